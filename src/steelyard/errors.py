@@ -1,0 +1,35 @@
+"""The errors and the warning that Steelyard raises, and the phrases they share."""
+
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Data, costs or options cannot be used. The message names the cause and the fix."""
+
+
+class ModelFileError(InputError):
+    """A model cannot be saved, or a file is not a whole, readable model."""
+
+
+class SteelyardWarning(UserWarning):
+    """The result stands, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SteelyardWarning, stacklevel=3)
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    texts = [repr(str(item)) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def did_you_mean(word: object, options: Iterable[object]) -> str:
+    """A sentence, with its leading space, that suggests the nearest option; or nothing."""
+    spelled = {str(option).casefold(): str(option) for option in options}
+    nearest = get_close_matches(str(word).casefold(), spelled, n=1)
+    return f" Did you mean {spelled[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,29 @@
+"""When two spellings of a label, a category or a column name mean the same."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
+
+
+def fold(name: object) -> str:
+    """The key that `Yes` and ` YES `, or `1`, `+1` and `1.0`, have in common."""
+    text = " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text
+
+
+def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None]:
+    """The position of each wanted name: its exact spelling, else its only other spelling."""
+    exact = {str(name): position for position, name in enumerate(names)}
+    positions = [exact.get(str(name)) for name in wanted]
+    if None not in positions:
+        return positions
+    unclaimed: dict[str, list[int]] = {}
+    for position in set(range(len(names))).difference(positions):
+        unclaimed.setdefault(fold(names[position]), []).append(position)
+    for index, name in enumerate(wanted):
+        if positions[index] is None and len(others := unclaimed.get(fold(name), [])) == 1:
+            positions[index] = others[0]
+    return positions
