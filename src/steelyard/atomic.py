@@ -1,0 +1,40 @@
+"""Write a file so that a reader, or a crash, sees the whole old one or the whole new one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from steelyard.errors import InputError
+
+
+@contextmanager
+def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary path to write to, which replaces `target` if the block succeeds."""
+    shown = os.fspath(target)
+    final = Path(os.path.realpath(target))  # A link keeps pointing at the new content.
+    if final.exists() and not final.is_file():
+        raise InputError(f"Cannot write {shown}: it is a folder or a device. Name a file.")
+    if not final.parent.is_dir():
+        raise InputError(f"Cannot write {shown}: there is no folder {final.parent}. Create it.")
+    # Hidden and without the target's ending, so that what a killed process leaves matches no glob.
+    temporary = final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.partial")
+    try:
+        temporary.touch(exist_ok=False)
+        if final.exists():
+            shutil.copymode(final, temporary)
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(final)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise InputError(
+            f"Cannot write {shown}: {cause}. Nothing was changed; "
+            "choose a place that you can write to and that has room."
+        ) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
