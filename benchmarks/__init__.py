@@ -1,0 +1,1 @@
+"""Speed, memory and quality against peers. Each module here is one family; see README.md."""
