@@ -1,0 +1,205 @@
+"""A table as one byte a cell, cut so that every class is seen in equal detail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.threads import run_blocks
+from steelyard.trees.forest import float_block
+
+#: The bin of gaps, and of categories too rare to have a bin of their own.
+GAP = 255
+N_BINS = 256
+
+_SAMPLED_ROWS = 16_384
+_SAMPLED_ROWS_OF_A_CLASS = 2048
+_FEATURES_PER_TASK = 8
+_ROWS_PER_TASK = 8192
+# Part of the cuts go by distance instead of by rows, so that thin tails are divided too.
+_SHARE_BY_DISTANCE = 0.2
+_MOST_CLASS_ENDS = 64
+_HUGE = 1e300
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTable:
+    """Training rows in the form that trees are grown on."""
+
+    #: (rows, features)
+    bins: np.ndarray
+    #: (rows,) each row's class, from 0 to `n_classes` - 1
+    codes: np.ndarray
+    #: (rows,)
+    weights: np.ndarray
+    n_classes: int
+    #: (features,) 0 for a number
+    level_counts: np.ndarray
+    #: (features, N_BINS) the upper bound of each bin of numbers, or the code of each category
+    edges: np.ndarray
+    #: (2, features, N_BINS) the least and the greatest value that training put in each bin
+    ranges: np.ndarray
+
+    def bins_of(self, X: np.ndarray) -> np.ndarray:
+        """The bins of further rows."""
+        bins = np.empty(X.shape, np.uint8)
+        unweighted = np.zeros(len(X), np.bool_)
+        _find_bins(float_block(X), self.edges, self.level_counts, unweighted, bins, self.ranges)
+        return bins
+
+
+def bin_table(
+    X: np.ndarray,
+    level_counts: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray | None = None,
+    n_classes: int | None = None,
+) -> BinnedTable:
+    """Bin a matrix of numbers, category codes and NaN gaps. Rows of no weight shape no bin."""
+    codes = np.array(codes, np.int32)
+    weights = np.ones(len(X)) if weights is None else np.array(weights, np.float64)
+    level_counts = np.array(level_counts, np.int64)
+    n_classes = n_classes or int(codes.max()) + 1
+    counted = weights > 0
+    edges = _choose_edges(X, level_counts, codes, counted, n_classes)
+    bins = np.empty(X.shape, np.uint8)
+
+    def fill(start: int, stop: int) -> np.ndarray:
+        ranges = np.empty((2, *edges.shape))
+        ranges[0], ranges[1] = _HUGE, -_HUGE
+        for first in range(start, stop, _ROWS_PER_TASK):
+            rows = slice(first, min(first + _ROWS_PER_TASK, stop))
+            _find_bins(float_block(X[rows]), edges, level_counts, counted[rows], bins[rows], ranges)
+        return ranges
+
+    parts = np.array(run_blocks(fill, len(X), max(_ROWS_PER_TASK, -(-len(X) // 16))))
+    ranges = np.stack([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)]).clip(-_HUGE, _HUGE)
+    return BinnedTable(bins, codes, weights, n_classes, level_counts, edges, ranges)
+
+
+def _choose_edges(
+    X: np.ndarray, level_counts: np.ndarray, codes: np.ndarray, counted: np.ndarray, n_classes: int
+) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    most = max(_SAMPLED_ROWS_OF_A_CLASS, _SAMPLED_ROWS // n_classes)
+    classes = sorted((np.flatnonzero(counted & (codes == k)) for k in range(n_classes)), key=len)
+    class_shares = 1 / np.maximum(np.bincount(codes[counted], minlength=n_classes), 1)
+    samples = [
+        rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+        for rows in classes
+    ]
+    bounds = np.cumsum([0, *map(len, samples)])
+    sample = np.concatenate(samples)
+    edges = np.full((X.shape[1], N_BINS), np.inf)
+
+    def choose(start: int, stop: int) -> None:
+        by_class = np.array(X[sample, start:stop].T, np.float64, order="C").clip(-_HUGE, _HUGE)
+        pooled = np.sort(by_class)
+        for k in range(n_classes):
+            by_class[:, bounds[k] : bounds[k + 1]].sort()
+        for feature in range(start, stop):
+            if not level_counts[feature]:
+                _cut(pooled[feature - start], by_class[feature - start], bounds, edges[feature])
+            elif level_counts[feature] <= GAP:
+                edges[feature, : level_counts[feature]] = np.arange(level_counts[feature])
+            else:
+                known = counted & (X[:, feature] >= 0)
+                levels = X[known, feature].astype(np.intp)
+                mass = np.bincount(levels, class_shares[codes[known]], level_counts[feature])
+                edges[feature, :GAP] = np.sort(np.argsort(-mass, kind="stable")[:GAP])
+
+    run_blocks(choose, X.shape[1], _FEATURES_PER_TASK)
+    return edges
+
+
+@compiled
+def _cut(pooled: np.ndarray, by_class: np.ndarray, bounds: np.ndarray, edges: np.ndarray) -> None:
+    """Write a feature's edges, given its sample sorted as a whole and within each class.
+
+    Every class has the same mass, and a cut falls at both ends of each, so a few rare rows
+    beyond the common ones never share their bin.
+    """
+    values = np.empty(len(pooled))
+    n = 0
+    for value in pooled:
+        if value == value and (n == 0 or value > values[n - 1]):
+            values[n] = value
+            n += 1
+    mass = np.zeros(n)
+    cut_before = np.zeros(n + 1, np.bool_)
+    n_ends = 0
+    for k in range(len(bounds) - 1):
+        at, lowest, share = 0, -1, 1 / (bounds[k + 1] - bounds[k])
+        for position in range(bounds[k], bounds[k + 1]):
+            if by_class[position] != by_class[position]:
+                break
+            while values[at] < by_class[position]:
+                at += 1
+            mass[at] += share
+            if lowest < 0:
+                lowest = at
+        if lowest >= 0 and n_ends < _MOST_CLASS_ENDS:
+            cut_before[lowest] = cut_before[at + 1] = True
+            n_ends += 2
+
+    # A much repeated value, or a wide empty stretch, can use only one cut: it hands the rest on.
+    n_cuts = GAP - 1 - n_ends
+    total = 0.0
+    for at in range(n):
+        total += mass[at]
+    for at in range(1, n):
+        distance = (values[at] - values[at - 1]) / (values[n - 1] - values[0])
+        by_rows = (mass[at - 1] + mass[at]) / (2 * total)
+        mass[at - 1] = _SHARE_BY_DISTANCE * distance + (1 - _SHARE_BY_DISTANCE) * by_rows
+    step = 1 / n_cuts
+    for _ in range(6):
+        total = 0.0
+        for at in range(n - 1):
+            total += min(mass[at], step)
+        step = total / n_cuts
+
+    n_edges, passed = 0, 0.0
+    for at in range(1, n):
+        passed += min(mass[at - 1], step)
+        due = passed >= step
+        if due:
+            passed -= step
+        if (due or cut_before[at] or n <= GAP) and n_edges < GAP - 1:
+            middle = (values[at - 1] + values[at]) / 2
+            edges[n_edges] = middle if middle < values[at] else values[at - 1]
+            n_edges += 1
+
+
+@compiled
+def _find_bins(
+    X: np.ndarray,
+    edges: np.ndarray,
+    level_counts: np.ndarray,
+    counted: np.ndarray,
+    bins: np.ndarray,
+    ranges: np.ndarray,
+) -> None:
+    """Bisect for a run of rows in step, so that no comparison waits for the one before."""
+    index = np.uint64
+    run = 128
+    values = np.empty(run)
+    found = np.empty(run, np.int64)
+    for first in range(0, len(X), run):
+        n = min(run, len(X) - first)
+        for feature in range(X.shape[1]):
+            for i in range(n):
+                values[i] = X[index(first + i), feature]
+                found[i] = 0
+            for power in range(7, -1, -1):
+                for i in range(n):
+                    edge = edges[feature, index(found[i] + (1 << power) - 1)]
+                    found[i] += np.int64(edge < values[i]) << power
+            is_category = level_counts[feature] > 0
+            for i in range(n):
+                row, at, value = index(first + i), index(found[i]), values[i]
+                if value != value or (is_category and edges[feature, at] != value):
+                    at = index(GAP)
+                elif counted[row]:
+                    ranges[0, feature, at] = min(ranges[0, feature, at], value)
+                    ranges[1, feature, at] = max(ranges[1, feature, at], value)
+                bins[row, feature] = at

@@ -1,0 +1,246 @@
+"""Any number of trees as a few flat arrays, and the one loop that scores them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steelyard.errors import InputError
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.threads import run_blocks
+from steelyard.state import require, require_array
+
+# The columns of `Forest.splits`.
+FEATURE, RULE, LEFT, RIGHT = range(4)
+# Rules. From FIRST_SET on, a rule names a row of `Forest.category_sets`.
+GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)
+
+_WALKS = 256
+_ROWS_PER_TASK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees whose leaf values are summed.
+
+    A link to a node is the index of a split, or `~i` for row i of `values`. A number goes left
+    if it is at most the threshold. A category code goes left if it is in the split's set; other
+    codes and gaps go right.
+    """
+
+    n_features: int
+    n_outputs: int
+    #: (trees,) the link to each tree's first node
+    roots: np.ndarray
+    #: (trees,) the first output that each tree's leaves add to
+    columns: np.ndarray
+    #: (trees, 3) how many splits, rows of values and category sets belong to each tree
+    sizes: np.ndarray
+    #: (splits, 4) feature, rule, left link, right link; a child comes after its parent
+    splits: np.ndarray
+    #: (splits,)
+    thresholds: np.ndarray
+    #: (sets, bytes) one bit for each category code, lowest first
+    category_sets: np.ndarray
+    #: (leaves, width)
+    values: np.ndarray
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        """The sum of each row's leaf values, as (rows, outputs). NaN marks a gap."""
+        if X.ndim != 2 or X.shape[1] != self.n_features:
+            raise InputError(f"The trees take rows of {self.n_features} features, not {X.shape}.")
+        sums = np.zeros((len(X), self.n_outputs))
+        trees = (self.roots, self.columns, self.splits, self.thresholds, self.category_sets)
+
+        def score(start: int, stop: int) -> None:
+            _add_leaves(float_block(X[start:stop]), *trees, self.values, sums[start:stop])
+
+        # A task must outweigh handing it to a thread, however few the trees.
+        run_blocks(score, len(X), _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees)))
+        return sums
+
+    def first(self, n_trees: int) -> "Forest":
+        """The first trees. A LightGBM round of K > 2 classes is K trees."""
+        return self.part(0, n_trees)
+
+    def part(self, start: int, stop: int) -> "Forest":
+        """The trees from `start` up to `stop`."""
+        before, end = self.sizes[:start].sum(axis=0), self.sizes[:stop].sum(axis=0)
+        splits, values, sets = map(slice, before, end)
+        roots, moved = _renumbered(self.roots[start:stop], self.splits[splits], -before)
+        return replace(
+            self,
+            roots=roots,
+            columns=self.columns[start:stop],
+            sizes=self.sizes[start:stop],
+            splits=moved,
+            thresholds=self.thresholds[splits],
+            category_sets=self.category_sets[sets],
+            values=self.values[values],
+        )
+
+    @classmethod
+    def join(cls, forests: Sequence["Forest"]) -> "Forest":
+        """One forest that scores the sum of several with the same features and outputs."""
+        totals = np.array([forest.sizes.sum(axis=0) for forest in forests])
+        starts = np.cumsum(totals, axis=0) - totals
+        width = max(forest.category_sets.shape[1] for forest in forests)
+        sets = np.zeros((totals[:, 2].sum(), width), np.uint8)
+        links = []
+        for forest, start in zip(forests, starts, strict=True):
+            links.append(_renumbered(forest.roots, forest.splits, start))
+            count, used = forest.category_sets.shape
+            sets[start[2] : start[2] + count, :used] = forest.category_sets
+        return replace(
+            forests[0],
+            roots=np.concatenate([roots for roots, _ in links]),
+            splits=np.concatenate([splits for _, splits in links]),
+            category_sets=sets,
+            **{
+                name: np.concatenate([getattr(forest, name) for forest in forests])
+                for name in ("columns", "sizes", "thresholds", "values")
+            },
+        )
+
+    def _check_state(self) -> None:
+        for count in (self.n_features, self.n_outputs):
+            require(isinstance(count, int) and count > 0, "a forest has features and outputs")
+        require_array(self.roots, "roots", kind="i")
+        require_array(self.columns, "columns", kind="i", shape=(self.n_trees,))
+        require_array(self.sizes, "sizes", kind="i", shape=(self.n_trees, 3))
+        require_array(self.splits, "splits", kind="i", shape=(None, 4))
+        require_array(self.thresholds, "thresholds", shape=(len(self.splits),))
+        require_array(self.category_sets, "category_sets", kind="u", shape=(None, None))
+        require_array(self.values, "values", shape=(None, None))
+        require(
+            all(a.dtype == np.int32 for a in (self.roots, self.columns, self.sizes, self.splits))
+            and self.thresholds.dtype == self.values.dtype == np.float64
+            and self.category_sets.dtype == np.uint8,
+            "a forest's arrays have their usual precision",
+        )
+        require(np.isfinite(self.values).all(), "leaf values are finite")
+        require(not np.isnan(self.thresholds).any(), "thresholds are numbers")
+        width = self.values.shape[1]
+        require(
+            width > 0 and _within(self.columns, 0, self.n_outputs - width + 1).all(),
+            "leaves add to existing outputs",
+        )
+        require(_within(self.splits[:, FEATURE], 0, self.n_features).all(), "features exist")
+        self._check_links()
+
+    def _check_links(self) -> None:
+        lengths = [len(self.splits), len(self.values), len(self.category_sets)]
+        require(
+            (self.sizes >= 0).all() and self.sizes.sum(axis=0).tolist() == lengths,
+            "the trees' sizes add up",
+        )
+        ends = np.cumsum(self.sizes, axis=0)
+        starts = ends - self.sizes
+
+        def lead_on(links: np.ndarray, tree: np.ndarray, earliest: np.ndarray) -> bool:
+            to_split = _within(links, earliest, ends[tree, 0])
+            return bool((to_split | _within(~links, starts[tree, 1], ends[tree, 1])).all())
+
+        trees = np.arange(self.n_trees)
+        owner = np.repeat(trees, self.sizes[:, 0])
+        following = np.arange(1, len(owner) + 1)
+        require(
+            lead_on(self.roots, trees, starts[:, 0])
+            and all(lead_on(self.splits[:, side], owner, following) for side in (LEFT, RIGHT)),
+            "every link leads down its own tree",
+        )
+        rules = self.splits[:, RULE]
+        names_set = _within(rules, starts[owner, 2] + FIRST_SET, ends[owner, 2] + FIRST_SET)
+        require((_within(rules, 0, FIRST_SET) | names_set).all(), "category sets exist")
+
+
+def float_block(X: np.ndarray) -> np.ndarray:
+    """Rows in the one form that the loops are compiled for; a view where they have it already."""
+    block = np.ascontiguousarray(X, dtype=np.float64).view()
+    block.flags.writeable = False
+    return block
+
+
+def _within(values: np.ndarray, low: np.ndarray | int, high: np.ndarray | int) -> np.ndarray:
+    return (values >= low) & (values < high)
+
+
+def _renumbered(
+    roots: np.ndarray, splits: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Roots and splits after the splits, values and category sets have moved by `shift`."""
+    by_splits, by_values, by_sets = shift.astype(np.int32)
+    moved = splits.copy()
+    moved[:, LEFT:] += np.where(splits[:, LEFT:] < 0, -by_values, by_splits)
+    moved[:, RULE] += (splits[:, RULE] >= FIRST_SET) * by_sets
+    return roots + np.where(roots < 0, -by_values, by_splits), moved
+
+
+@compiled
+def _add_leaves(
+    X: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    splits: np.ndarray,
+    thresholds: np.ndarray,
+    category_sets: np.ndarray,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Walk many (row, tree) pairs a level at a time.
+
+    One walk at a time would stall on each unpredictable branch. Here no step depends on the one
+    before, and a finished walk leaves the list without a branch. Indices are unsigned, which
+    spares Numba's test for negative ones.
+    """
+    index = np.uint64
+    cells, fields = X.reshape(-1), splits.reshape(-1)
+    n_codes = 8 * category_sets.shape[1]
+    links = np.empty(_WALKS, np.int32)
+    offsets = np.empty(_WALKS, np.uint64)
+    walking = np.empty(_WALKS, np.uint32)
+    for first_row in range(0, len(X), _WALKS // 2):
+        n_rows = min(_WALKS // 2, len(X) - first_row)
+        together = _WALKS // n_rows
+        for walk in range(together * n_rows):
+            offsets[walk] = (first_row + walk % n_rows) * X.shape[1]
+        for first_tree in range(0, len(roots), together):
+            n_trees = min(together, len(roots) - first_tree)
+            n_walking = 0
+            for tree in range(n_trees):
+                root = roots[first_tree + tree]
+                for row in range(n_rows):
+                    links[index(tree * n_rows + row)] = root
+                    walking[index(n_walking + row)] = tree * n_rows + row
+                n_walking += n_rows * (root >= 0)
+            while n_walking:
+                kept = 0
+                for position in range(n_walking):
+                    at = walking[index(position)]
+                    split = np.int64(links[at])
+                    value = cells[offsets[at] + index(fields[index(4 * split + FEATURE)])]
+                    rule = fields[index(4 * split + RULE)]
+                    side = LEFT + np.int64(value > thresholds[index(split)])
+                    if rule >= FIRST_SET:
+                        side = RIGHT
+                        if 0 <= value < n_codes:
+                            code = np.int64(value)
+                            byte = category_sets[index(rule - FIRST_SET), index(code >> 3)]
+                            side -= (byte >> (code & 7)) & 1
+                    elif value != value:
+                        side = LEFT + rule
+                    link = fields[index(4 * split + side)]
+                    links[at] = link
+                    walking[index(kept)] = at
+                    kept += link >= 0
+                n_walking = kept
+            for tree in range(n_trees):
+                for output in range(values.shape[1]):
+                    column = index(columns[first_tree + tree] + output)
+                    for row in range(n_rows):
+                        leaf = index(~links[index(tree * n_rows + row)])
+                        sums[index(first_row + row), column] += values[leaf, index(output)]

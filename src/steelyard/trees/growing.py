@@ -1,0 +1,243 @@
+"""The one tree grower: a binned table with weights in, a one-tree `Forest` out."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.numerics.compiled import compiled
+from steelyard.trees.binning import GAP, N_BINS, BinnedTable
+from steelyard.trees.forest import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE, Forest
+from steelyard.trees.splitting import BATCH, STRIDE, WORDS, find_split
+
+# A node's stretch of the rows, its depth, the field that links to it, and its best split.
+_START, _STOP, _DEPTH, _LINK, _MIDDLE, _FEATURE, _RULE = range(7)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How a tree is grown. None sets no limit."""
+
+    max_features: int | None = None
+    min_samples_leaf: int = 1
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    random_thresholds: bool = False
+
+
+def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np.ndarray]:
+    """A tree whose leaves hold class shares, and the impurity that each feature removed."""
+    rows = np.flatnonzero(table.weights > 0).astype(np.uint32)
+    n_features = table.bins.shape[1]
+    max_depth = min(growth.max_depth or len(rows), len(rows))
+    most_leaves = min(max(len(rows) // growth.min_samples_leaf, 1), 2 ** min(max_depth, 31))
+    # A power of two changes no comparison, and keeps the squares of any weights in range.
+    scale = 2.0 ** -math.frexp(table.weights.max())[1]
+    root, fields, thresholds, left_bins, values, gains = _grow(
+        table.bins,
+        table.codes,
+        table.weights * scale,
+        table.level_counts,
+        table.ranges,
+        rows,
+        table.n_classes,
+        min(growth.max_features or n_features, n_features),
+        growth.min_samples_leaf,
+        max_depth,
+        min(growth.max_leaf_nodes or most_leaves, most_leaves),
+        growth.max_leaf_nodes is not None,
+        growth.random_thresholds,
+        np.array([seed], np.uint64),
+    )
+    splits = fields.reshape(-1, 4).copy()
+    sets = _category_sets(table, splits, left_bins)
+    tree = Forest(
+        n_features=n_features,
+        n_outputs=table.n_classes,
+        roots=np.array([root], np.int32),
+        columns=np.zeros(1, np.int32),
+        sizes=np.array([[len(splits), len(values), len(sets)]], np.int32),
+        splits=splits,
+        thresholds=thresholds.copy(),
+        category_sets=sets,
+        values=values.copy(),
+    )
+    return tree, gains / scale
+
+
+def _category_sets(table: BinnedTable, splits: np.ndarray, left_bins: np.ndarray) -> np.ndarray:
+    """Turn sets of bins into sets of category codes."""
+    sets = np.zeros((len(left_bins), -(-table.level_counts.max() // 8)), np.uint8)
+    if len(sets):
+        owners, bins = np.nonzero(np.unpackbits(left_bins, axis=1, bitorder="little"))
+        features = splits[splits[:, RULE] >= FIRST_SET, FEATURE]
+        levels = table.edges[features[owners], bins].astype(np.intp)
+        np.bitwise_or.at(sets, (owners, levels >> 3), (1 << (levels & 7)).astype(np.uint8))
+    return sets
+
+
+@compiled
+def _partition(
+    bins: np.ndarray, feature: int, goes_left: np.ndarray, rows: np.ndarray, spare: np.ndarray
+) -> int:
+    """Put the left rows first, keeping their order so that memory is read forwards."""
+    index = np.uint64
+    n_left = 0
+    for position in range(len(rows)):
+        row = rows[position]
+        rows[index(n_left)] = spare[index(position - n_left)] = row
+        n_left += goes_left[bins[row, index(feature)]]
+    for position in range(len(rows) - n_left):
+        rows[index(n_left + position)] = spare[position]
+    return n_left
+
+
+@compiled
+def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> float:
+    for k in range(len(totals)):
+        totals[k] = 0.0
+    for row in rows:
+        totals[np.uint64(codes[row])] += weights[row]
+    total = 0.0
+    for weight in totals:
+        total += weight
+    return total
+
+
+@compiled
+def _grow(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    level_counts: np.ndarray,
+    ranges: np.ndarray,
+    rows: np.ndarray,
+    n_classes: int,
+    max_features: int,
+    min_leaf: int,
+    max_depth: int,
+    max_leaves: int,
+    best_first: bool,
+    at_random: bool,
+    state: np.ndarray,
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Examine each new node, then split a waiting one: the newest, or the one that gains most."""
+    n_features = bins.shape[1]
+    # These are sized for the largest possible tree, but only written pages take up memory.
+    nodes = np.empty((2 * max_leaves, 7), np.int64)
+    node_gains, node_thresholds = np.empty(2 * max_leaves), np.empty(2 * max_leaves)
+    node_bins = np.empty((2 * max_leaves, N_BINS // 8), np.uint8)
+    waiting = np.empty(max_leaves, np.int64)
+    splits = np.empty(4 * max_leaves, np.int32)
+    thresholds = np.empty(max_leaves)
+    left_bins = np.empty((max_leaves, N_BINS // 8), np.uint8)
+    gains = np.zeros(n_features)
+
+    features, spare = np.empty(n_features, np.uint32), np.empty(len(rows), np.uint32)
+    for feature in range(n_features):
+        features[feature] = feature
+    histograms = np.zeros(min(BATCH, max_features) * STRIDE * (n_classes + 1))
+    marks, slots = np.zeros(BATCH * WORDS, np.int64), np.empty(n_classes, np.int64)
+    totals, shares, scratch = np.empty(n_classes), np.empty(n_classes), np.empty(N_BINS + n_classes)
+    order, best_order = np.empty(N_BINS, np.int64), np.empty(N_BINS, np.int64)
+    goes_left = np.zeros(N_BINS, np.int64)
+
+    root_link = len(splits) - 1
+    nodes[0, _START], nodes[0, _STOP], nodes[0, _DEPTH], nodes[0, _LINK] = (
+        0,
+        len(rows),
+        0,
+        root_link,
+    )
+    n_nodes, n_examined, n_waiting, n_splits, n_sets = 1, 0, 0, 0, 0
+    while n_splits + 1 < max_leaves:
+        for node in range(n_examined, n_nodes):
+            own = rows[nodes[node, _START] : nodes[node, _STOP]]
+            if nodes[node, _DEPTH] >= max_depth or len(own) < 2 * min_leaf:
+                continue
+            total = _add_up(codes, weights, own, totals)
+            gain, feature, threshold, n_left, n_bins, left_weight = find_split(
+                bins, codes, weights, level_counts, ranges, own, totals, total,
+                max_features, min_leaf, at_random, state,
+                features, histograms, marks, slots, shares, scratch, order, best_order,
+            )  # fmt: skip
+            if gain < 0:
+                continue
+            # Gaps that this node has not seen will follow the heavier side.
+            gaps_left = 2 * left_weight > total
+            for i in range(n_bins):
+                if best_order[i] == GAP:
+                    gaps_left = i < n_left
+            # A set lists the side without the gaps, so that unseen categories go with them.
+            is_category = level_counts[feature] > 0
+            for i in range(n_bins):
+                goes_left[best_order[i]] = (i < n_left) != (is_category and gaps_left)
+            rule = GAPS_LEFT if gaps_left else GAPS_RIGHT
+            if is_category:
+                rule, threshold = FIRST_SET, 0.0
+                for byte in range(N_BINS // 8):
+                    node_bins[node, byte] = 0
+                for at in best_order[:n_bins]:
+                    node_bins[node, at >> 3] |= goes_left[at] << (at & 7)
+            middle = nodes[node, _START] + _partition(bins, feature, goes_left, own, spare)
+            nodes[node, _MIDDLE], nodes[node, _FEATURE], nodes[node, _RULE] = middle, feature, rule
+            node_gains[node], node_thresholds[node] = gain, threshold
+            waiting[n_waiting] = node
+            n_waiting += 1
+        n_examined = n_nodes
+        if not n_waiting:
+            break
+
+        n_waiting -= 1
+        node = waiting[n_waiting]
+        for i in range(n_waiting if best_first else 0):
+            if node_gains[waiting[i]] > node_gains[node]:
+                node, waiting[i] = waiting[i], node
+        rule = nodes[node, _RULE]
+        if rule == FIRST_SET:
+            for byte in range(N_BINS // 8):
+                left_bins[n_sets, byte] = node_bins[node, byte]
+            rule += n_sets
+            n_sets += 1
+        splits[4 * n_splits + FEATURE], splits[4 * n_splits + RULE] = nodes[node, _FEATURE], rule
+        splits[nodes[node, _LINK]], thresholds[n_splits] = n_splits, node_thresholds[node]
+        gains[nodes[node, _FEATURE]] += node_gains[node]
+        nodes[node, _LINK] = -1
+        for side in range(2):
+            nodes[n_nodes, _START] = nodes[node, _MIDDLE if side else _START]
+            nodes[n_nodes, _STOP] = nodes[node, _STOP if side else _MIDDLE]
+            nodes[n_nodes, _DEPTH] = nodes[node, _DEPTH] + 1
+            nodes[n_nodes, _LINK] = 4 * n_splits + LEFT + side
+            n_nodes += 1
+        n_splits += 1
+
+    values = _link_leaves(codes, weights, rows, nodes[:n_nodes], totals, splits)
+    fields = splits[: 4 * n_splits]
+    return splits[root_link], fields, thresholds[:n_splits], left_bins[:n_sets], values, gains
+
+
+@compiled
+def _link_leaves(
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    totals: np.ndarray,
+    splits: np.ndarray,
+) -> np.ndarray:
+    """The class shares in the nodes left unsplit. The pure leaves of a class share one row."""
+    values = np.empty((len(nodes) // 2 + 1, len(totals)))
+    pure_links = np.zeros(len(totals), np.int64)
+    n_values = 0
+    for node in range(len(nodes)):
+        if nodes[node, _LINK] < 0:
+            continue
+        total = _add_up(codes, weights, rows[nodes[node, _START] : nodes[node, _STOP]], totals)
+        link = ~n_values
+        for k in range(len(totals)):
+            values[n_values, k] = totals[k] / total
+            if totals[k] == total:
+                link = pure_links[k] = pure_links[k] or link
+        n_values += link == ~n_values
+        splits[nodes[node, _LINK]] = link
+    return values[:n_values]

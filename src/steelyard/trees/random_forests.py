@@ -1,0 +1,72 @@
+"""Whole forests from a binned table, for callers that have arrays and want no estimator."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from steelyard.numerics.threads import thread_map
+from steelyard.trees.binning import BinnedTable
+from steelyard.trees.forest import Forest
+from steelyard.trees.growing import Growth, grow_tree
+
+
+def extra_trees(
+    table: BinnedTable,
+    n_trees: int,
+    *,
+    max_features: int | None = None,
+    min_samples_leaf: int = 1,
+    seed: int = 0,
+) -> Forest:
+    """Trees with random thresholds on all rows. The scores are sums of class shares.
+
+    `max_features` is by default the square root of the number of features.
+    """
+    growth = Growth(max_features or _root(table), min_samples_leaf, random_thresholds=True)
+    return _grow_all(lambda _: table, growth, n_trees, seed)
+
+
+def balanced_forest(
+    table: BinnedTable,
+    n_trees: int,
+    *,
+    max_features: int | None = None,
+    min_samples_leaf: int = 1,
+    rows_per_class: int | None = None,
+    seed: int = 0,
+) -> Forest:
+    """Trees on equal draws from every class, by default as many rows as the smallest has.
+
+    Rows are drawn with replacement and keep their weights, scaled so that the classes weigh the
+    same. The scores are sums of class shares under equal priors.
+    """
+    pools = [
+        np.flatnonzero((table.codes == k) & (table.weights > 0)) for k in range(table.n_classes)
+    ]
+    pools = [pool for pool in pools if len(pool)]
+    size = rows_per_class or min(map(len, pools))
+
+    def draw(rng: np.random.Generator) -> BinnedTable:
+        drawn = np.concatenate([pool[rng.integers(len(pool), size=size)] for pool in pools])
+        rows, copies = np.unique(drawn, return_counts=True)
+        codes, weights = table.codes[rows], table.weights[rows] * copies
+        weights /= np.bincount(codes, weights)[codes]
+        return replace(table, bins=table.bins.take(rows, axis=0), codes=codes, weights=weights)
+
+    return _grow_all(draw, Growth(max_features or _root(table), min_samples_leaf), n_trees, seed)
+
+
+def _root(table: BinnedTable) -> int:
+    return math.isqrt(table.bins.shape[1])
+
+
+def _grow_all(
+    sample: Callable[[np.random.Generator], BinnedTable], growth: Growth, n_trees: int, seed: int
+) -> Forest:
+    def grow(number: int) -> Forest:
+        rng = np.random.default_rng([seed, number])
+        return grow_tree(sample(rng), growth, int(rng.integers(2**63)))[0]
+
+    return Forest.join(thread_map(grow, range(n_trees)))

@@ -1,0 +1,292 @@
+"""The search for a node's best split, by Gini impurity, over histograms of its bins.
+
+Every kind of split is a cut in some order of the occupied bins: numbers ascending with the gaps
+last or first, categories by their share of a class, or shuffled.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from steelyard.numerics.compiled import compiled
+from steelyard.trees.binning import GAP, N_BINS
+
+#: How many features share one pass over a node's rows.
+BATCH = 32
+#: Bins set aside for each histogram. The padding keeps equal bins out of one cache set.
+STRIDE = N_BINS + 4
+WORDS = N_BINS // 64
+
+# In a node with fewer rows, marking the bins it uses costs less than looking through them all.
+_FEW_ROWS = 512
+# A side lighter than this share of the node is rounding error in the running sums.
+_NEGLIGIBLE = 1e-13
+
+index = np.uint64
+
+
+@intrinsic
+def _lowest_bit(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
+
+    return word(word), emit
+
+
+@compiled
+def uniform(state: np.ndarray) -> float:
+    """The next number in [0, 1) from SplitMix64, whose state belongs to one tree."""
+    state[0] += index(0x9E3779B97F4A7C15)
+    bits = (state[0] ^ (state[0] >> index(30))) * index(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> index(27))) * index(0x94D049BB133111EB)
+    return ((bits ^ (bits >> index(31))) >> index(11)) * 2.0**-53
+
+
+@compiled
+def fill_histograms(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    features: np.ndarray,
+    slots: np.ndarray,
+    width: int,
+    count_rows: bool,
+    histograms: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    """Add each row's weight to its class's slot in a bin of `width` slots; the last may count."""
+    few = len(rows) < _FEW_ROWS
+    for row in rows:
+        weight, slot = weights[row], slots[index(codes[row])]
+        if few:
+            for j in range(len(features)):
+                at = np.int64(bins[row, features[j]])
+                histograms[index((j * STRIDE + at) * width + slot)] += weight
+                marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
+        else:
+            for j in range(len(features)):
+                histograms[index((j * STRIDE + bins[row, features[j]]) * width + slot)] += weight
+        if count_rows:
+            for j in range(len(features)):
+                histograms[index((j * STRIDE + bins[row, features[j]] + 1) * width - 1)] += 1
+    if not few:
+        for at in range(len(features) * N_BINS):
+            first = (at // N_BINS * STRIDE + at % N_BINS) * width
+            weight = 0.0
+            for slot in range(width):
+                weight += histograms[index(first + slot)]
+            marks[at >> 6] |= np.int64(weight > 0) << (at & 63)
+
+
+@compiled
+def list_marked(marks: np.ndarray, j: int, order: np.ndarray) -> int:
+    """Write the occupied bins of histogram j in ascending order, and unmark them."""
+    n = 0
+    for word in range(WORDS):
+        bits = marks[index(j * WORDS + word)]
+        marks[index(j * WORDS + word)] = 0
+        while bits:
+            order[index(n)] = 64 * word + _lowest_bit(bits)
+            bits &= bits - 1
+            n += 1
+    return n
+
+
+@compiled
+def best_cut(
+    histograms: np.ndarray,
+    base: int,
+    width: int,
+    order: np.ndarray,
+    first: int,
+    last: int,
+    shares: np.ndarray,
+    n_present: int,
+    total: float,
+    n_rows: int,
+    min_leaf: int,
+    left: np.ndarray,
+) -> tuple[float, int, float]:
+    """The largest fall in impurity with `first` to `last` bins left; their number and weight."""
+    best, best_count, best_weight = -1.0, 0, 0.0
+    weight, rows, of_first = 0.0, 0.0, 0.0
+    if n_present > 2:
+        for slot in range(n_present):
+            left[slot] = 0.0
+    for count in range(1, last + 1):
+        at = (base + order[index(count - 1)]) * width
+        if n_present == 2:
+            of_first += histograms[index(at)]
+            weight += histograms[index(at)] + histograms[index(at + 1)]
+            spread = 2 * (of_first - shares[0] * weight) ** 2
+        else:
+            in_bin, spread = 0.0, 0.0
+            for slot in range(n_present):
+                left[slot] += histograms[index(at + slot)]
+                in_bin += histograms[index(at + slot)]
+            weight += in_bin
+            if count >= first:
+                for slot in range(n_present):
+                    spread += (left[slot] - shares[slot] * weight) ** 2
+        if min_leaf > 1:
+            rows += histograms[index(at + width - 1)]
+            if rows < min_leaf or n_rows - rows < min_leaf:
+                continue
+        if count >= first:
+            gain = spread / (weight * max(total - weight, _NEGLIGIBLE * total))
+            if gain > best:
+                best, best_count, best_weight = gain, count, weight
+    return best * total, best_count, best_weight
+
+
+@compiled
+def sort_by_share(
+    histograms: np.ndarray,
+    base: int,
+    width: int,
+    n_present: int,
+    slot: int,
+    order: np.ndarray,
+    n: int,
+    keys: np.ndarray,
+) -> None:
+    """Order categories by one class's share. With two classes the best subset is then a cut."""
+    for i in range(n):
+        level, weight = order[i], 0.0
+        for other in range(n_present):
+            weight += histograms[(base + level) * width + other]
+        key = histograms[(base + level) * width + slot] / weight
+        at = i
+        while at and keys[at - 1] > key:
+            keys[at], order[at] = keys[at - 1], order[at - 1]
+            at -= 1
+        keys[at], order[at] = key, level
+
+
+@compiled
+def find_split(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    level_counts: np.ndarray,
+    ranges: np.ndarray,
+    rows: np.ndarray,
+    totals: np.ndarray,
+    total: float,
+    max_features: int,
+    min_leaf: int,
+    at_random: bool,
+    state: np.ndarray,
+    features: np.ndarray,
+    histograms: np.ndarray,
+    marks: np.ndarray,
+    slots: np.ndarray,
+    shares: np.ndarray,
+    scratch: np.ndarray,
+    order: np.ndarray,
+    best_order: np.ndarray,
+) -> tuple[float, int, float, int, int, float]:
+    """Gain, feature, threshold, how many of how many bins in `best_order` go left, their weight.
+
+    The gain is negative if the node cannot be split. More than `max_features` features are
+    tried only while none of them splits it.
+    """
+    n_present = 0
+    for k in range(len(totals)):
+        if totals[k] > 0:
+            slots[k], shares[n_present] = n_present, totals[k] / total
+            n_present += 1
+    width = n_present + (min_leaf > 1)
+    best, best_feature, best_threshold, best_count, best_n, best_weight = -1.0, 0, 0.0, 0, 0, 0.0
+    tried = 0
+    while n_present > 1 and tried < len(features) and (tried < max_features or best < 0):
+        size = min(BATCH, max(max_features - tried, 1))
+        for j in range(tried, tried + size):
+            other = j + int(uniform(state) * (len(features) - j))
+            features[j], features[other] = features[other], features[j]
+        batch = features[tried : tried + size]
+        tried += size
+        fill_histograms(
+            bins, codes, weights, rows, batch, slots, width, min_leaf > 1, histograms, marks
+        )
+        for j in range(size):
+            feature, base = np.int64(batch[j]), j * STRIDE
+            n = list_marked(marks, j, order)
+            is_category = level_counts[feature] > 0
+            n_numbers = n - (order[n - 1] == GAP)
+            if n < 2:
+                n_orders = 0
+            elif at_random:
+                n_orders = 1
+            elif is_category:
+                n_orders = n_present if n_present > 2 else 1
+            else:
+                n_orders = 2 if 1 < n_numbers < n else 1
+            for attempt in range(n_orders):
+                first, last, drawn, gaps_first = 1, n - 1, np.nan, attempt == 1
+                if is_category and at_random:
+                    for i in range(n - 1):
+                        other = i + int(uniform(state) * (n - i))
+                        order[i], order[other] = order[other], order[i]
+                    first = last = 1 + int(uniform(state) * (n - 1))
+                elif is_category:
+                    sort_by_share(histograms, base, width, n_present, attempt, order, n, scratch)
+                else:
+                    if at_random and n_numbers > 1:
+                        drawn, first = _draw_cut(ranges, feature, order, n_numbers, uniform(state))
+                        # The gaps may also be split off on their own.
+                        if n_numbers < n and uniform(state) * n_numbers < 1:
+                            first = n_numbers
+                        else:
+                            gaps_first = n_numbers < n and uniform(state) < 0.5
+                        last = first + gaps_first
+                    if gaps_first:
+                        for i in range(n - 1, 0, -1):
+                            order[i] = order[i - 1]
+                        order[0] = GAP
+                        first += 1
+                gain, count, weight = best_cut(
+                    histograms, base, width, order, first, last,
+                    shares, n_present, total, len(rows), min_leaf, scratch,
+                )  # fmt: skip
+                if count and gain > best:
+                    best, best_feature, best_count, best_n = gain, feature, count, n
+                    best_threshold, best_weight = drawn, weight
+                    for i in range(n):
+                        best_order[i] = order[i]
+            for i in range(n):
+                at = (base + order[i]) * width
+                histograms[index(at)] = histograms[index(at + 1)] = 0.0
+            for slot in range(2, width):
+                for i in range(n):
+                    histograms[index((base + order[i]) * width + slot)] = 0.0
+
+    if best >= 0 and not level_counts[best_feature]:
+        below, above = best_order[best_count - 1], best_order[best_count]
+        low, high = ranges[1, best_feature, below], ranges[0, best_feature, above]
+        if above == GAP:
+            best_threshold = np.inf
+        elif not low <= best_threshold < high:
+            best_threshold = (low + high) / 2 if (low + high) / 2 < high else low
+    return best, best_feature, best_threshold, best_count, best_n, best_weight
+
+
+@compiled
+def _draw_cut(
+    ranges: np.ndarray, feature: int, order: np.ndarray, n: int, fraction: float
+) -> tuple[float, int]:
+    """A threshold that far through the node's own range, and how many bins lie below it."""
+    low, high = ranges[0, feature, order[0]], ranges[1, feature, order[n - 1]]
+    threshold = low + fraction * (high - low)
+    count, most = 1, n - 1
+    while count < most:
+        middle = (count + most) // 2
+        at = order[middle]
+        if ranges[0, feature, at] + ranges[1, feature, at] <= 2 * threshold:
+            count = middle + 1
+        else:
+            most = middle
+    return threshold, count
