@@ -1,0 +1,1 @@
+"""Many classes from two-class models, by one code-matrix engine."""

@@ -1,0 +1,126 @@
+"""Code matrices: a row per class, a column per two-class problem, entries -1, +1 or 0 (left out)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import InputError
+
+_MOST_EXHAUSTIVE_CLASSES = 12
+_DRAWS = 500
+
+
+def one_vs_one_code(n_classes: int) -> np.ndarray:
+    """Columns for the pairs (0, 1), (0, 2), ..., (1, 2), ...; the later class is +1."""
+    earlier, later = np.triu_indices(n_classes, 1)
+    classes = np.eye(n_classes, dtype=np.int8)
+    return classes[:, later] - classes[:, earlier]
+
+
+def one_vs_rest_code(n_classes: int) -> np.ndarray:
+    """A column per class, which is +1 in it. Two classes need only the second column."""
+    code = 2 * np.eye(n_classes, dtype=np.int8) - 1
+    return code[:, 1:].copy() if n_classes == 2 else code
+
+
+def exhaustive_code(n_classes: int) -> np.ndarray:
+    """Every way to split the classes in two; any two rows differ in 2^(K-2) columns."""
+    if n_classes > _MOST_EXHAUSTIVE_CLASSES:
+        raise InputError(
+            f"An exhaustive code for {n_classes} classes needs {2 ** (n_classes - 1) - 1:,} "
+            "models. Use code='dense' or code='sparse'."
+        )
+    return _binary_digits(2 * np.arange(1, 2 ** (n_classes - 1)), n_classes).T
+
+
+def random_code(
+    n_classes: int, rng: np.random.Generator, *, sparse: bool = False, n_columns: int | None = None
+) -> np.ndarray:
+    """Of many random codes, the one whose two nearest rows are farthest apart.
+
+    No column equals or negates another, so few classes may get fewer columns than asked for.
+    Every two classes are on opposite sides in some column.
+    """
+    fewest = math.ceil(math.log2(n_classes))
+    if n_columns is None:
+        n_columns = math.ceil((15 if sparse else 10) * math.log2(n_classes))
+    if n_columns < fewest:
+        raise InputError(
+            f"n_columns={n_columns} cannot tell {n_classes} classes apart. Use {fewest} or more."
+        )
+    pool = _column_pool(n_classes, 20 * n_columns, sparse, rng)
+    if len(pool) <= n_columns:
+        return pool.T
+    draws = [pool[rng.choice(len(pool), n_columns, replace=False)].T for _ in range(_DRAWS)]
+    # Short random codes seldom tell all classes apart. Numbering them in binary always does.
+    numbered = _binary_digits(rng.permutation(n_classes), fewest).T
+    draws.append(_distinct(np.vstack([numbered, pool]))[:n_columns].T)
+    return max(draws, key=_merit)
+
+
+def row_distances(code: np.ndarray) -> np.ndarray:
+    """The Hamming distance of each pair of rows, a zero entry counting one half."""
+    signs = code.astype(float)
+    return (code.shape[1] - signs @ signs.T)[np.triu_indices(len(code), 1)] / 2
+
+
+def check_code(matrix: Any, labels: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """A user's matrix as a code for these labels, or an error that says what is wrong with it."""
+    try:
+        code = np.asarray(matrix, dtype=float)
+    except (TypeError, ValueError):
+        code = np.empty(0)
+    if code.ndim != 2 or not code.size or not np.isin(code, (-1, 0, 1)).all():
+        raise InputError("A code must be a matrix of -1, 0 and +1, with a row for each class.")
+    if len(code) != len(labels):
+        raise InputError(
+            f"The code has {len(code)} rows, but y has {len(labels)} classes. "
+            "Give a row for each class, in sorted order of the labels."
+        )
+    if len(one_sided := np.flatnonzero((code.max(axis=0) < 1) | (code.min(axis=0) > -1))):
+        raise InputError(
+            f"Column {one_sided[0]} of the code needs both a +1 and a -1. "
+            "A 0 leaves a class out; write the negative side as -1."
+        )
+    owners: dict[tuple[float, ...], Any] = {}
+    for label, row in zip(labels, map(tuple, code), strict=True):
+        if not any(row):
+            raise InputError(f"The code row of {str(label)!r} is all 0. Put it in some column.")
+        if row in owners:
+            raise InputError(
+                f"{str(owners[row])!r} and {str(label)!r} have the same code row. "
+                "Add a column that tells them apart."
+            )
+        owners[row] = label
+    return code.astype(np.int8)
+
+
+def _column_pool(n_classes: int, size: int, sparse: bool, rng: np.random.Generator) -> np.ndarray:
+    """`size` different random columns, one in each row of the result, or all that exist."""
+    entries = np.array([-1, 0, 0, 1] if sparse else [-1, 1], dtype=np.int8)
+    splits = 3**n_classes - 2 ** (n_classes + 1) + 1 if sparse else 2**n_classes - 2
+    pool = np.empty((0, n_classes), dtype=np.int8)
+    while len(pool) < min(size, splits // 2):
+        drawn = rng.choice(entries, (size, n_classes))
+        pool = _distinct(np.vstack([pool, drawn[np.ptp(drawn, axis=1) == 2]]))
+    return pool
+
+
+def _distinct(columns: np.ndarray) -> np.ndarray:
+    """Drop repeats and negations, keeping the order; the first class in each becomes -1."""
+    leading = columns[np.arange(len(columns)), np.argmax(columns != 0, axis=1)]
+    columns = -columns * leading[:, None]
+    return columns[np.sort(np.unique(columns, axis=0, return_index=True)[1])]
+
+
+def _merit(code: np.ndarray) -> tuple[bool, float, int]:
+    opposed = (code > 0).astype(float) @ (code < 0).astype(float).T
+    all_opposed = np.count_nonzero(opposed + opposed.T) == len(code) * (len(code) - 1)
+    distances = row_distances(code)
+    return bool(all_opposed), distances.min(), -np.count_nonzero(distances == distances.min())
+
+
+def _binary_digits(numbers: np.ndarray, count: int) -> np.ndarray:
+    return (2 * (numbers[:, None] >> np.arange(count) & 1) - 1).astype(np.int8)

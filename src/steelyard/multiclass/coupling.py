@@ -1,0 +1,58 @@
+"""Class probabilities from the probabilities of the two-class models of a code."""
+
+import numpy as np
+
+from steelyard.numerics.threads import run_blocks
+
+_MOST_ROUNDS = 500
+
+
+def couple(code: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """The class probabilities that agree best with `positive`, each column's P(+1 side).
+
+    Where some probabilities agree with every column, they are the result.
+    """
+    n_classes = len(code)
+    plus, minus = (code > 0).astype(float), (code < 0).astype(float)
+    positive = np.clip(positive, 1e-12, 1 - 1e-12)
+    if n_classes == 2:
+        return (positive @ plus.T + (1 - positive) @ minus.T) / code.shape[1]
+    if np.array_equal(code, 2 * np.eye(n_classes) - 1):
+        return positive / positive.sum(axis=1, keepdims=True)
+    meetings = plus @ minus.T
+    is_one_vs_one = np.array_equal(meetings + meetings.T, 1 - np.eye(n_classes))
+    solve = _pairwise if is_one_vs_one and (np.abs(code).sum(axis=0) == 2).all() else _grouped
+    parts = run_blocks(
+        lambda start, stop: solve(plus, minus, positive[start:stop]),
+        len(positive),
+        max(1, 2**17 // max(code.shape[1], n_classes**2 // 8)),
+    )
+    return np.vstack([np.empty((0, n_classes)), *parts])
+
+
+def _pairwise(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Minimise the sum of (r_ji p_i - r_ij p_j)^2 (Wu, Lin and Weng's second method)."""
+    n_classes = len(plus)
+    first, second, own = plus.argmax(axis=0), minus.argmax(axis=0), np.arange(n_classes)
+    system = np.ones((len(positive), n_classes + 1, n_classes + 1))
+    system[:, first, second] = system[:, second, first] = -positive * (1 - positive)
+    system[:, own, own] = (1 - positive) ** 2 @ plus.T + positive**2 @ minus.T
+    system[:, -1, -1] = 0
+    proba = np.maximum(np.linalg.solve(system, np.eye(n_classes + 1)[-1])[:, :-1], 1e-15)
+    return proba / proba.sum(axis=1, keepdims=True)
+
+
+def _grouped(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Minimise the columns' cross-entropy (Huang, Weng and Lin's Bradley-Terry model of teams)."""
+    result = np.full((len(positive), len(plus)), 1 / len(plus))
+    unsettled = np.arange(len(positive))
+    for _ in range(_MOST_ROUNDS):
+        before, wanted = result[unsettled], positive[unsettled]
+        ours, theirs = before @ plus, before @ minus
+        wins = (wanted / ours) @ plus.T + ((1 - wanted) / theirs) @ minus.T
+        after = np.maximum(before * wins / ((1 / (ours + theirs)) @ (plus + minus).T), 1e-15)
+        result[unsettled] = after = after / after.sum(axis=1, keepdims=True)
+        unsettled = unsettled[(np.abs(after - before) > 1e-5 * before + 1e-8).any(axis=1)]
+        if not len(unsettled):
+            break
+    return result
