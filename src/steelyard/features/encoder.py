@@ -1,0 +1,69 @@
+"""A scikit-learn transformer from a raw table to scaled numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.features.scaling import SCALES, Scaling
+from steelyard.features.schema import DATE_PARTS, TableSchema
+from steelyard.inputs import align_columns, check_option, remember_columns
+from steelyard.state import require
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turns numbers, text, booleans, dates and gaps into numbers for a linear model or an SVM.
+
+    Numbers are scaled, with a gap set to the median and marked in a column of its own. A category
+    becomes a 0/1 column for each of its 40 commonest levels. A date becomes its day count, month,
+    day of the month, weekday and hour. Constant columns are left out.
+
+    Parameters
+    ----------
+    scale : {"standard", "quantile", "log"}, default="standard"
+        Standard scores, normal scores of the ranks, or standard scores after long tails are drawn
+        in. All are capped at 8 deviations.
+    """
+
+    def __init__(self, scale: str = "standard") -> None:
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any = None) -> "TableEncoder":
+        check_option("scale", self.scale, SCALES)
+        X = remember_columns(self, X)
+        self.schema_ = TableSchema.fit(X)
+        self.scaling_ = Scaling.fit(self.schema_.encode(X), self.schema_.level_counts, self.scale)
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        return self.scaling_.transform(self.schema_.encode(align_columns(self, X)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        check_is_fitted(self)
+        columns = self.schema_.columns
+        features = [
+            f"{column.name} ({part})" if column.kind == "date" else column.name
+            for column in columns
+            for part in DATE_PARTS[: column.width]
+        ]
+        sources = self.schema_.sources
+        names = [features[feature] for feature in self.scaling_.numbers]
+        for feature, code in self.scaling_.indicators:
+            state = " is missing" if code < 0 else f"={columns[sources[feature]].levels[code]}"
+            names.append(features[feature] + state)
+        return np.array(names or ["constant"], dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_state(self) -> None:
+        require(
+            len(self.schema_.sources) == self.scaling_.n_features,
+            "the scaling covers the schema's features",
+        )

@@ -1,0 +1,135 @@
+"""Fitting and scoring any scikit-learn classifier inside one of ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from steelyard.base import Training
+from steelyard.calibration import RULED_OUT, log_scores
+from steelyard.errors import InputError
+from steelyard.folds import Split
+from steelyard.frames import row_count, take_rows
+from steelyard.numerics.threads import thread_map, workers_for
+
+Floats = NDArray[np.float64]
+Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
+
+
+def _weight_parameter(estimator: Any) -> str | None:
+    if not isinstance(estimator, Pipeline):
+        return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    name, last = estimator.steps[-1]
+    inner = _weight_parameter(last)
+    # A sampler in the pipeline would change the rows and leave the weights behind.
+    resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
+    return f"{name}__{inner}" if inner and not resamples else None
+
+
+def takes_weights(estimator: Any) -> bool:
+    return _weight_parameter(estimator) is not None
+
+
+def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArray[np.intp]:
+    """As many rows as there are, each about as often as its weight says, and every class once."""
+    ends = np.cumsum(weights) * (len(y) / weights.sum())
+    # Systematic draws: a row's count is its expected count, rounded up or down.
+    rows = np.searchsorted(ends, np.arange(len(y)) + np.random.default_rng(seed).random())
+    rows = np.minimum(rows, np.flatnonzero(weights)[-1])
+    lost = set(y[weights > 0]).difference(y[rows])
+    heaviest = [np.argmax(weights * (y == label)) for label in lost]
+    return np.sort(np.r_[rows, heaviest]).astype(np.intp)
+
+
+def fit_member(
+    estimator: Any, X: Any, y: NDArray[Any], weights: Floats | None = None, seed: int | None = None
+) -> Any:
+    """Fit a clone, seeding it where it has no seed. One that takes no weights gets drawn rows."""
+    member = clone(estimator)
+    if seed is not None:
+        unset = [
+            name
+            for name, value in member.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        member.set_params(**dict.fromkeys(unset, seed))
+    if weights is None or (weights == 1).all():
+        return member.fit(X, y)
+    parameter = _weight_parameter(member)
+    rows = np.flatnonzero(weights) if parameter else draw_by_weight(y, weights, seed)
+    if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
+        X, y, weights = take_rows(X, rows), y[rows], weights[rows]
+    return member.fit(X, y, **({parameter: weights} if parameter else {}))
+
+
+def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:
+    """The member's columns placed among all classes, some of which it may not have seen."""
+    if np.array_equal(member.classes_, classes):
+        return np.asarray(values, dtype=np.float64)
+    spread = np.full((len(values), len(classes)), absent)
+    spread[:, np.searchsorted(classes, member.classes_)] = values
+    return spread
+
+
+def class_votes(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """1 in the column of the predicted class."""
+    return (np.asarray(member.predict(X)).reshape(-1, 1) == classes).astype(np.float64)
+
+
+def class_proba(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """Probabilities with one column for each of `classes`; votes if the member has none."""
+    if not hasattr(member, "predict_proba"):
+        return class_votes(member, X, classes)
+    return _spread(member.predict_proba(X), member, classes, 0.0)
+
+
+def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """Scores to calibrate, a column a class: log probabilities, else margins, else log votes."""
+    if hasattr(member, "predict_proba") or not hasattr(member, "decision_function"):
+        return log_scores(class_proba(member, X, classes))
+    margins = np.asarray(member.decision_function(X), dtype=np.float64)
+    if margins.ndim == 1:
+        margins = np.column_stack([-margins / 2, margins / 2])
+    return _spread(margins, member, classes, RULED_OUT)
+
+
+class _OneClassSeen:
+    """Stands in for a member whose training fold holds a single class."""
+
+    def __init__(self, classes: NDArray[Any]) -> None:
+        self.classes_ = classes
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.ones((row_count(X), 1))
+
+
+def out_of_fold(
+    estimator: Any,
+    training: Training,
+    splits: list[Split],
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    score: Scorer = class_scores,
+) -> tuple[NDArray[np.intp], Floats]:
+    """The held-out rows in order, and their scores from models that did not train on them."""
+    X, y, weights = training.features, training.y, training.weights
+
+    def score_fold(split: Split) -> Floats:
+        train, held = split
+        seen = np.unique(training.codes[train][weights[train] > 0])
+        if not len(seen):
+            raise InputError("A training fold has no row with a weight above zero.")
+        if len(seen) == 1:
+            member = _OneClassSeen(training.classes[seen])
+        else:
+            member = fit_member(estimator, take_rows(X, train), y[train], weights[train], seed)
+        return score(member, take_rows(X, held), training.classes)
+
+    scores = np.concatenate(thread_map(score_fold, splits, workers_for(n_jobs)))
+    rows = np.concatenate([held for _, held in splits])
+    order = np.argsort(rows, kind="stable")
+    return rows[order], scores[order]

@@ -1,0 +1,184 @@
+"""How good decisions are: in cost, and by class."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard.assessment import assess
+from steelyard.costs import Costs
+from steelyard.decision import label_position
+from steelyard.errors import InputError, listed
+from steelyard.inputs import as_labels, check_weights
+from steelyard.names import locate
+from steelyard.pricing import cost_cells, costs_of_truth, default_class, match_costs
+
+__all__ = [
+    "CostCurve",
+    "average_cost",
+    "cost_curve",
+    "cost_scorer",
+    "g_mean",
+    "savings",
+    "sensitivity",
+    "specificity",
+]
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+
+
+def _encode(*vectors: Any) -> tuple[list[Any], list[Codes]]:
+    """The labels that occur, as the first vector spells them, and each vector's positions."""
+    labels: list[Any] = []
+    encoded = []
+    for vector in vectors:
+        codes, found = pd.factorize(as_labels(vector), sort=True)
+        known = locate(found.tolist(), labels)
+        labels += [x for x, at in zip(found.tolist(), known, strict=True) if at is None]
+        encoded.append(np.array(locate(found.tolist(), labels), dtype=np.intp)[codes])
+    if len({len(codes) for codes in encoded}) > 1 or not labels:
+        lengths = " and ".join(f"{len(codes):,}" for codes in encoded)
+        raise InputError(f"Truth and decisions need the same rows, at least one; got {lengths}.")
+    return labels, encoded
+
+
+def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Codes]]:
+    labels, encoded = _encode(*vectors)
+    # A sample may lack a class that the costs cover.
+    covered = [label for label in getattr(costs, "labels", ()) if label is not None]
+    absent = [x for x, at in zip(covered, locate(covered, labels), strict=True) if at is None]
+    if len(labels) < len(getattr(costs, "labels", ())):
+        labels += absent or [f"not {labels[0]}"]
+    costs = match_costs(costs, labels, data)
+    cells = cost_cells(costs, data)
+    if costs.columns and len(cells) != len(encoded[0]):
+        raise InputError(f"y has {len(encoded[0]):,} rows, but data has {len(cells):,}.")
+    return costs, cells, encoded
+
+
+def average_cost(
+    y: Any, decided: Any, costs: Costs, data: Any = None, *, sample_weight: Any = None
+) -> float:
+    """The mean cost per row. `data` holds the cost columns, if the costs name any."""
+    _, cells, (actual, chosen) = _price(costs, data, y, decided)
+    paid = costs_of_truth(cells, actual)[np.arange(len(actual)), chosen]
+    return float(np.average(paid, weights=check_weights(sample_weight, len(paid))))
+
+
+def savings(
+    y: Any,
+    decided: Any,
+    costs: Costs,
+    data: Any = None,
+    *,
+    sample_weight: Any = None,
+    capacity: float | None = None,
+) -> float:
+    """The share of the baseline's cost that the decisions save; NaN if the baseline costs 0.
+
+    The baseline is the cheapest constant decision or, given `capacity`, the cheapest policy
+    without a model that keeps to it.
+    """
+    costs, cells, (actual, chosen) = _price(costs, data, y, decided)
+    weights = check_weights(sample_weight, len(actual))
+    default = default_class(costs, np.bincount(actual, weights).astype(np.float64))
+    saved = assess(
+        actual, chosen, cells, costs.labels, default, weights=weights, capacity=capacity
+    ).savings
+    return float("nan") if saved is None else saved
+
+
+@dataclass(frozen=True)
+class _CostScorer:
+    costs: Costs
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return -average_cost(y, estimator.predict(X), self.costs, X, sample_weight=sample_weight)
+
+
+def cost_scorer(costs: Costs) -> _CostScorer:
+    """A scikit-learn `scoring=`: minus the average cost, with per-row costs read from X."""
+    return _CostScorer(costs)
+
+
+def _confusion(y: Any, decided: Any, sample_weight: Any) -> tuple[list[Any], Floats]:
+    labels, (actual, chosen) = _encode(y, decided)
+    counts = np.zeros((len(labels), len(labels)))
+    np.add.at(counts, (actual, chosen), check_weights(sample_weight, len(actual)))
+    return labels, counts
+
+
+def _positive(labels: list[Any], counts: Floats, positive: Any) -> int:
+    if positive is not None:
+        return label_position(positive, labels, "positive label")
+    if len(labels) > 2:
+        raise InputError(f"With more than two classes ({listed(labels)}), name one as positive=.")
+    if 1 in labels and set(labels) <= {-1, 0, 1}:
+        return labels.index(1)
+    return len(labels) - 1 - int(counts.sum(axis=1)[::-1].argmin())
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else float("nan")
+
+
+def sensitivity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
+    """The share of positive rows that are decided positive (recall).
+
+    Unless named, the positive class is 1 or True for such labels, and otherwise the rarer one.
+    """
+    labels, counts = _confusion(y, decided, sample_weight)
+    k = _positive(labels, counts, positive)
+    return _share(counts[k, k], counts[k].sum())
+
+
+def specificity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
+    """The share of the other rows that are not decided positive. `positive` as in `sensitivity`."""
+    labels, counts = _confusion(y, decided, sample_weight)
+    k = _positive(labels, counts, positive)
+    others = np.delete(counts, k, axis=0)
+    return 1 - _share(others[:, k].sum(), others.sum())
+
+
+def g_mean(y: Any, decided: Any, *, sample_weight: Any = None) -> float:
+    """The geometric mean of the recalls of the classes in `y`."""
+    _, counts = _confusion(y, decided, sample_weight)
+    totals = counts.sum(axis=1)
+    recalls = np.diag(counts)[totals > 0] / totals[totals > 0]
+    return float(np.prod(recalls ** (1 / len(recalls))))
+
+
+class CostCurve(NamedTuple):
+    """Point i flags the rows whose score is at least `thresholds[i]`; the first flags none."""
+
+    thresholds: Floats
+    flagged_share: Floats
+    cost_per_row: Floats
+
+
+def cost_curve(
+    y: Any, scores: Any, costs: Costs, data: Any = None, *, sample_weight: Any = None
+) -> CostCurve:
+    """The cost per row at every distinct score, for two classes.
+
+    A higher score speaks for the positive class; under a cost matrix that is the rarer one.
+    """
+    costs, cells, (actual,) = _price(costs, data, y)
+    scores = np.asarray(scores, dtype=np.float64)
+    if len(costs.labels) != 2 or scores.shape != actual.shape or np.isnan(scores).any():
+        raise InputError("cost_curve needs two classes and one score, not NaN, for each row.")
+    weights = check_weights(sample_weight, len(actual))
+    weights /= weights.sum()
+    negative = default_class(costs, np.bincount(actual, weights).astype(np.float64))
+    prices = costs_of_truth(cells, actual) * weights[:, None]
+    order = np.argsort(-scores, kind="stable")
+    last_of_score = np.r_[scores[order][1:] != scores[order][:-1], True]
+    change = np.cumsum((prices[:, 1 - negative] - prices[:, negative])[order])[last_of_score]
+    return CostCurve(
+        np.r_[np.inf, scores[order][last_of_score]],
+        np.r_[0.0, np.cumsum(weights[order])[last_of_score]],
+        prices[:, negative].sum() + np.r_[0.0, change],
+    )

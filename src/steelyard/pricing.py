@@ -1,0 +1,221 @@
+"""Costs met with a table: the numbers that each row's decisions cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import hypergeom
+
+from steelyard.costs import Costs
+from steelyard.errors import InputError, warn
+from steelyard.frames import as_table, column_names, find_columns, has_names, number_column
+from steelyard.state import require, require_array
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.integer]
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    """Costs in the order of a model's classes, with what the training rows say about them.
+
+    Attributes
+    ----------
+    costs : the costs, with the data's labels in the data's order.
+    priors : each class's share of the training rows.
+    typical : for each cost column, its mean in each class. It stands in for a missing value.
+    balanced : whether the costs were derived from the priors because none were given.
+    """
+
+    costs: Costs
+    priors: Floats
+    typical: dict[str, Floats]
+    balanced: bool
+
+    @classmethod
+    def fit(
+        cls, costs: Costs | None, X: Any, classes: Any, codes: Codes, weights: Floats
+    ) -> "Pricing":
+        """Check the costs against the training rows. None means balanced costs."""
+        totals = np.bincount(codes, weights, len(classes))
+        priors = totals / totals.sum()
+        if costs is None:
+            return cls(Costs.balanced(classes, totals), priors, {}, True)
+        costs = match_costs(costs, classes, X)
+        columns = read_cost_columns(costs, X)
+        typical = {}
+        for name, values in columns.items():
+            _refuse_standardised(name, values)
+            _refuse_hindsight(name, values, codes, costs.labels)
+            typical[name] = _class_means(name, values, codes, weights, len(classes))
+        pricing = cls(costs, priors, typical, False)
+        costs.vet(_fill_cells(costs, columns, typical))
+        pricing._warn_if_swapped()
+        return pricing
+
+    def with_costs(self, costs: Costs, X: Any = None) -> "Pricing":
+        """Other costs for the same classes, with no training rows needed."""
+        return replace(self, costs=match_costs(costs, self.costs.labels, X), balanced=False)
+
+    def cells(self, X: Any) -> Floats:
+        """(rows, actual, decided) costs; a single row if they are the same for all."""
+        return cost_cells(self.costs, X, self.typical)
+
+    @property
+    def mean_cells(self) -> Floats:
+        """(actual, decided) costs averaged over the training rows of each actual class."""
+        return _fill_cells(
+            self.costs, dict.fromkeys(self.typical, np.array([np.nan])), self.typical
+        )[0]
+
+    @property
+    def default(self) -> int:
+        """The class that an unflagged row gets: the negative one, else the commonest."""
+        return default_class(self.costs, self.priors)
+
+    def _warn_if_swapped(self) -> None:
+        rare, common = int(self.priors.argmin()), int(self.priors.argmax())
+        miss = regrets(self.mean_cells[None])[0].sum(axis=1) / (len(self.priors) - 1)
+        if miss[rare] < miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
+            labels = self.costs.labels
+            warn(
+                f"Missing the rare class {labels[rare]!r} costs {miss[rare]:.4g}, less than the "
+                f"{miss[common]:.4g} for an error on the common class {labels[common]!r}. Check "
+                "that the costs (fn and fp, or rows and columns) are not swapped."
+            )
+
+    def _check_state(self) -> None:
+        require(isinstance(self.costs, Costs), "a pricing holds costs")
+        for values in (self.priors, *self.typical.values()):
+            require_array(values, "a figure by class", shape=(len(self.costs.labels),))
+
+
+def default_class(costs: Costs, shares: Floats) -> int:
+    if costs.positive is None:
+        return int(shares.argmax())
+    return 1 - costs.labels.index(costs.positive)
+
+
+def match_costs(costs: Costs, labels: Sequence[Any], X: Any) -> Costs:
+    """The costs in the order of these labels, naming this table's columns."""
+    if not isinstance(costs, Costs):
+        raise InputError(
+            f"costs must be made by Costs.binary or Costs.matrix, not a {type(costs).__name__}: "
+            "a bare matrix does not say which class each row and column stands for."
+        )
+    costs = costs.for_labels(labels)
+    return costs.for_columns(column_names(X)) if costs.columns and has_names(X) else costs
+
+
+def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
+    if not costs.columns:
+        return {}
+    if X is None:
+        raise InputError(f"The costs read column {costs.columns[0]!r}: pass the table as data=.")
+    X = as_table(X)
+    why = "which the costs name"
+    if not has_names(X):
+        why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
+    positions = find_columns(costs.columns, column_names(X), why)
+    columns = {n: number_column(X, p) for n, p in zip(costs.columns, positions, strict=True)}
+    for name, values in columns.items():
+        for row in np.flatnonzero(np.isinf(values))[:1]:
+            raise InputError(f"Cost column {name!r} is not finite in row {row + 1:,}.")
+    return columns
+
+
+def cost_cells(costs: Costs, X: Any, typical: Mapping[str, Floats] | None = None) -> Floats:
+    """(rows or 1, actual, decided) costs. A gap is filled from `typical`, or else refused."""
+    columns = read_cost_columns(costs, X)
+    for name, values in columns.items():
+        gaps = np.flatnonzero(np.isnan(values))
+        if len(gaps) and name not in (typical or {}):
+            raise InputError(
+                f"Cost column {name!r} is missing in {len(gaps):,} rows, first row {gaps[0] + 1:,}"
+                ", and there are no training rows to estimate it from. Fill it in."
+            )
+        if len(gaps):
+            warn(
+                f"Cost column {name!r} is missing in {len(gaps):,} of {len(values):,} rows. They "
+                "were priced at its mean over the training rows of each class."
+            )
+    return _fill_cells(costs, columns, typical or {})
+
+
+def _fill_cells(
+    costs: Costs, columns: Mapping[str, Floats], typical: Mapping[str, Floats]
+) -> Floats:
+    n_rows = max(map(len, columns.values()), default=1)
+    cells = np.tile(costs.constants, (n_rows, 1, 1))
+    for actual, row in enumerate(costs.cells):
+        for decided, cell in enumerate(row):
+            if cell.column:
+                values = columns[cell.column]
+                if cell.column in typical:
+                    values = np.where(np.isnan(values), typical[cell.column][actual], values)
+                cells[:, actual, decided] += cell.scale * values
+    return cells
+
+
+def take_cells(cells: Floats, rows: Any) -> Floats:
+    """The cells of some rows, whether or not costs differ by row."""
+    return cells if len(cells) == 1 else cells[rows]
+
+
+def costs_of_truth(cells: Floats, codes: Codes) -> Floats:
+    """(rows, decided): what each decision costs, given each row's actual class."""
+    return cells[0, codes] if len(cells) == 1 else cells[np.arange(len(codes)), codes]
+
+
+def regrets(cells: Floats) -> Floats:
+    """What each decision costs beyond the right one, never below 0."""
+    return np.maximum(cells - np.einsum("nkk->nk", cells)[:, :, None], 0.0)
+
+
+def miss_costs(cells: Floats, codes: Codes) -> Floats:
+    """What getting each row wrong costs: its mean regret over the wrong decisions."""
+    return costs_of_truth(regrets(cells), codes).sum(axis=1) / (cells.shape[1] - 1)
+
+
+def _class_means(name: str, values: Floats, codes: Codes, weights: Floats, size: int) -> Floats:
+    known = ~np.isnan(values) & (weights > 0)
+    if not known.any():
+        raise InputError(f"Cost column {name!r} is empty in every training row.")
+    totals = np.bincount(codes[known], (weights * values)[known], size)
+    counts = np.bincount(codes[known], weights[known], size)
+    return np.divide(
+        totals, counts, out=np.full(size, totals.sum() / counts.sum()), where=counts > 0
+    )
+
+
+def _refuse_standardised(name: str, values: Floats) -> None:
+    known = values[~np.isnan(values)]
+    if len(known) > 4 and abs(known.mean()) < 0.1 and abs(known.std() - 1) < 0.1:
+        raise InputError(
+            f"Cost column {name!r} looks standardised (mean 0, deviation 1), so it no longer holds "
+            "prices. Put the estimator that takes costs around the scaler, not behind it."
+        )
+
+
+def _refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[Any]) -> None:
+    """Refuse a column that is filled in for some classes and blank for the others."""
+    counts = np.bincount(codes, minlength=len(labels))
+    filled = np.where(np.isnan(values), 0.0, values)
+    for code in np.argsort(-counts)[: np.count_nonzero(counts)]:
+        own = filled[codes == code]
+        recorded = filled != np.median(own)  # The blank may be a gap, 0 or a placeholder.
+        inside, total = recorded[codes == code].sum(), recorded.sum()
+        outside, others = total - inside, len(codes) - len(own)
+        if (
+            outside >= 0.2 * others
+            and inside <= 0.02 * min(outside, len(own))
+            and hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
+        ):
+            raise InputError(
+                f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows of "
+                f"other classes and for {inside:,} of the {len(own):,} {labels[code]!r} rows. A "
+                "cost must be known when deciding: use what is at stake in every row, such as "
+                "the amount, or a fixed number."
+            )
