@@ -1,0 +1,23 @@
+"""Reading and writing tables as people save them."""
+
+from steelyard.tables.costsfile import read_costs
+from steelyard.tables.files import check_output
+from steelyard.tables.labels import Labels, count_labels
+from steelyard.tables.options import ReadOptions
+from steelyard.tables.table import Batch, Table, open_table, read_table
+from steelyard.tables.writers import Writer, check_table_output, open_writer
+
+__all__ = [
+    "Batch",
+    "Labels",
+    "ReadOptions",
+    "Table",
+    "Writer",
+    "check_output",
+    "check_table_output",
+    "count_labels",
+    "open_table",
+    "open_writer",
+    "read_costs",
+    "read_table",
+]

@@ -1,0 +1,215 @@
+"""CSV and its relatives: DuckDB names the dialect, Arrow splits the cells."""
+
+import codecs
+import csv
+import re
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from steelyard.errors import InputError
+from steelyard.tables.cells import (
+    BLANKS,
+    Cells,
+    Source,
+    gathered,
+    without_empty_rows,
+    without_totals,
+)
+from steelyard.tables.files import TextFile, scratch_file
+from steelyard.tables.layout import HEAD_ROWS, find_layout
+from steelyard.tables.limits import MOST_LINE_BYTES
+from steelyard.tables.options import ReadOptions
+
+_SNIFF = """
+    SELECT Delimiter, Quote, Escape FROM sniff_csv(
+        ?, comment = '', all_varchar = true, ignore_errors = true, null_padding = true,
+        max_line_size = 20000000)
+"""
+_MOST_FOOTNOTES = 20
+
+
+class Delimited(Source):
+    def __init__(self, text: TextFile, options: ReadOptions, wanted: Collection[str]) -> None:
+        super().__init__(text.file)
+        csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
+        sample = list(_within(text.lines(), MOST_LINE_BYTES // 4))
+        self._sniff(sample, options.separator)
+        codec = codecs.lookup(text.encoding).name
+        self.marked_utf8 = codec not in ("utf-8", "ascii")
+        spaced = re.search(rf'{re.escape(self.separator)} +"[^"]+"', "".join(sample))
+        if spaced or codec not in ("utf-8", "utf-8-sig"):
+            text = self._plain_copy(text, spaced is not None)
+        self._text = text
+
+        reader = self._records(_within(text.lines(), MOST_LINE_BYTES))
+        head, ends = [], [0]
+        for record in islice(reader, HEAD_ROWS):
+            head.append(record)
+            ends.append(reader.line_num)
+        self._layout = find_layout(head, wanted, options.header, self.file)
+        self._lines_above = ends[self._layout.start]
+        self.names = list(self._layout.columns.values())
+        self.named = self._layout.named
+
+    def _sniff(self, lines: list[str], separator: str | None) -> None:
+        lines = [line.rstrip("\r\n") for line in lines[:HEAD_ROWS] if line.strip(BLANKS)]
+        if not lines:
+            raise InputError(f"{self.file} is empty. Export the table again.")
+        sample = "\n".join(lines) + "\n"
+        if all(";" in line or "\t" in line for line in lines[len(lines) // 2 : -1] or lines):
+            sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)  # Decimal commas separate nothing.
+        # DuckDB sees only this sample, so no name of the user's is taken for a pattern or a URL.
+        path = scratch_file(self)
+        path.write_text(sample, encoding="utf-8", newline="")
+        config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
+        try:
+            with duckdb.connect(config=config) as database:
+                [(sniffed, quote, escape)] = database.execute(_SNIFF, [str(path)]).fetchall()
+        except duckdb.Error:
+            raise InputError(
+                f"{self.file} does not look like a table: its first rows share no separator, or a "
+                "quote is never closed. Save it as CSV again."
+            ) from None
+        finally:
+            path.unlink()
+        self.separator = separator or sniffed
+        # An apostrophe that opens a word is no quote, and would swallow the rows after it.
+        paired = all(line.count("'") % 2 == 0 for line in lines)
+        self._quote = "'" if quote == "'" and paired else '"'
+        self._escape = escape if escape == "\\" else None
+
+    def _records(self, lines: Iterable[str], spaced: bool = False) -> Any:
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self._quote,
+            escapechar=self._escape,
+            skipinitialspace=spaced,
+        )
+
+    def _plain_copy(self, text: TextFile, spaced: bool) -> TextFile:
+        """The file in UTF-8, with no space before an opening quote: what Arrow reads."""
+        path = scratch_file(self)
+        with path.open("w", encoding="utf-8", newline="") as copy:
+            if spaced:
+                records = self._records(text.lines(), spaced=True)
+                csv.writer(copy, delimiter=self.separator).writerows(records)
+                self._quote, self._escape = '"', None
+            else:
+                copy.writelines(text.lines())
+        return TextFile(path, self.file, "utf-8")
+
+    def _arrow(self, read: Any, on_odd_row: Any = None) -> Any:
+        names = [str(position) for position in range(self._layout.width)]
+        packing = "gzip" if self._text.packed else None
+        return read(
+            pa.input_stream(self._text.path, compression=packing),
+            arrow_csv.ReadOptions(
+                use_threads=on_odd_row is None,  # Arrow numbers rows only on one thread.
+                block_size=MOST_LINE_BYTES,
+                skip_rows=self._lines_above,
+                column_names=names,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char=self._quote,
+                escape_char=self._escape or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_row,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def whole(self) -> list[Cells]:
+        try:
+            table = self._arrow(arrow_csv.read_csv)
+        except pa.ArrowInvalid:  # The pass on one thread says which row, or finds it harmless.
+            return super().whole()
+        rows = np.arange(len(table)) + self._lines_above + 1
+        return list(without_totals([self._tidy(table, rows)], self.notes))
+
+    def batches(self) -> Iterator[Cells]:
+        return without_totals(gathered(self._pieces()), self.notes)
+
+    def _pieces(self) -> Iterator[Cells]:
+        skipped: list[int] = []
+        odd: list[arrow_csv.InvalidRow] = []
+
+        def on_odd_row(row: arrow_csv.InvalidRow) -> str:
+            skipped.append(row.number)
+            if row.text.strip(BLANKS + self.separator):
+                odd.append(row)
+            return "skip" if len(odd) <= _MOST_FOOTNOTES else "error"
+
+        following = self._lines_above + 1
+        try:
+            for block in self._arrow(arrow_csv.open_csv, on_odd_row):
+                ahead = [number for number in skipped if number >= following]
+                rows = np.arange(following, following + len(block) + len(ahead))
+                rows = rows[~np.isin(rows, ahead)][: len(block)]
+                following = rows[-1] + 1 if len(rows) else following
+                cells = self._tidy(pa.Table.from_batches([block]), rows)
+                if odd and len(cells) and odd[0].number < cells.rows[-1]:
+                    raise self._ragged(odd[0])
+                yield cells
+        except pa.ArrowInvalid as error:
+            if odd:
+                raise self._ragged(odd[0]) from None
+            if "UTF8" in str(error):
+                raise UnicodeError(f"bytes that are not UTF-8, after row {following}") from None
+            raise InputError(
+                f"{self.file}: after row {following - 1}, a quote is never closed or a row is "
+                f"longer than the limit of {MOST_LINE_BYTES:,} bytes. Mend that row."
+            ) from None
+        for row in odd:
+            if row.actual_columns > 1 or row.text[0].isdigit() or row.text[0] == self._quote:
+                raise self._ragged(row)
+            self.notes[f"{self.file}: row {row.number}, {row.text[:40]!r}, was left out."] = None
+
+    def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
+        return InputError(
+            f"{self.file}, row {row.number}: {row.actual_columns} cells where the table has "
+            f"{row.expected_columns}, in {row.text[:60]!r}. Complete or remove the row, and put "
+            f"quotes around text that holds {self.separator!r}; or name another --separator."
+        )
+
+    @cached_property
+    def _quotes_close(self) -> bool:
+        """Arrow lets a last cell run to the end of the file, taking every later row with it."""
+        records = self._records(chain(self._text.lines(), ["\n", "end"]))
+        return deque(records, maxlen=1)[0] == ["end"]
+
+    def _tidy(self, table: pa.Table, rows: np.ndarray) -> Cells:
+        ending = table.columns[-1][-1].as_py() if len(table) else ""
+        swallowed = ending.splitlines()[1:]
+        if any(swallowed) and not self._quotes_close:
+            raise InputError(
+                f"{self.file}, row {rows[-1]}: a quote is never closed, so the rows after it "
+                "would be lost. Close or remove it."
+            )
+        for position in set(range(table.num_columns)).difference(self._layout.columns):
+            if len(found := without_empty_rows(Cells(table.select([position]), rows, self.file))):
+                raise InputError(
+                    f"{self.file}, row {found.rows[0]}: column {position + 1} has a value but no "
+                    "name. Name the column in the header, or remove the value."
+                )
+        kept = table.select(list(self._layout.columns)).rename_columns(self.names)
+        return without_empty_rows(Cells(kept, rows, self.file))
+
+
+def _within(lines: Iterable[str], size: int) -> Iterator[str]:
+    """The first lines: enough to see a dialect and a header, however wide they are."""
+    for count, line in enumerate(islice(lines, 5 * HEAD_ROWS)):
+        if size < 0 and count > 3:
+            return
+        size -= len(line)
+        yield line

@@ -1,0 +1,125 @@
+"""Where the table starts among the first rows of a file, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from steelyard.errors import InputError
+from steelyard.names import fold
+from steelyard.tables.cells import BLANKS
+from steelyard.tables.limits import check_width
+from steelyard.tables.numbers import MISSING_WORDS
+
+HEAD_ROWS = 200
+_FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,:/ \xa0'TZeE+-]*[%$€£)]?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int  # Index of the first data row.
+    width: int  # Cells in a row, those of empty columns included.
+    columns: dict[int, str]  # Position -> name, for the columns that count.
+    named: bool
+
+
+def position_name(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def check_names(names: Sequence[str], file: str) -> None:
+    check_width(len(names), file)
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{file} has {count} columns named {name!r}. Rename or remove all but one; "
+                "if the first row is data, pass --no-header."
+            )
+
+
+def find_layout(
+    head: Sequence[Sequence[str]], wanted: Collection[str], header: bool | None, file: str
+) -> Layout:
+    """Find the header among title lines. `wanted` are column names that the caller expects."""
+    check_width(max(map(len, head), default=0), file)
+    rows = [[cell.strip(BLANKS) for cell in row] for row in head]
+    used = [index for index, row in enumerate(rows) if any(row)]
+    if not used:
+        raise InputError(f"{file} is empty. Export the table again.")
+    lengths = Counter(len(rows[index]) for index in used if len(rows[index]) > 1)
+    width = max(lengths, key=lambda length: (lengths[length], length), default=1)
+    top = None if header is False else _header_row(rows, used, wanted, header is True)
+    if top is None:
+        start = next(index for index in used if len(rows[index]) >= min(width, 2))
+        last = max(p for row in rows[start:] for p, cell in enumerate(row) if cell)
+        return Layout(start, width, dict(enumerate(_numbered(min(last + 1, width), wanted))), False)
+
+    body = [row for row in rows[top + 1 :] if any(row)]
+    if not body:
+        raise InputError(f"{file} has a header but no rows. Export the table again.")
+    names = rows[top]
+    if any(names[width:]) or any(any(row[len(names) : width]) for row in body):
+        width = len(names)  # More than a trailing separator: the rows that differ get refused.
+    columns = {}
+    for position, name in enumerate([*names, *[""] * width][:width]):
+        if name or any(any(row[position : position + 1]) for row in body):
+            columns[position] = name or position_name(position)
+    check_names(list(columns.values()), file)
+    return Layout(top + 1, width, columns, True)
+
+
+def _numbered(count: int, wanted: Collection[str]) -> list[str]:
+    """Names by position. A file of just a model's columns has closed the gap left by the target."""
+    if len(set(wanted)) == count and all(re.fullmatch(r"column_\d+", name) for name in wanted):
+        return sorted(set(wanted), key=lambda name: (len(name), name))
+    return list(map(position_name, range(count)))
+
+
+def _header_row(
+    rows: list[list[str]], used: list[int], wanted: Collection[str], certain: bool
+) -> int | None:
+    filled = {index: sum(map(bool, rows[index])) for index in used}
+    typical = sorted(filled.values())[len(used) * 3 // 4]
+    wide = [index for index in used if 2 * filled[index] > typical]
+    keys = {fold(name) for name in wanted if not _FIGURE.fullmatch(name)}
+    if keys:
+        matches = {i: len(keys.intersection(map(fold, rows[i]))) for i in wide[:30]}
+        best = max(matches, key=lambda index: (matches[index], filled[index] >= typical))
+        if matches[best] and not _recurs(rows, best):
+            return best
+    wordy = []
+    for index in wide[:30]:
+        if any(map(_FIGURE.fullmatch, rows[index])):
+            break
+        wordy.append(index)
+    if wordy:
+        # Only a fuller row displaces the first: titles and group names leave cells empty.
+        best = (
+            wordy[0] if len(wordy) == len(wide[:30]) and filled[wordy[0]] >= typical - 1 else None
+        )
+        best = max(wordy, key=filled.__getitem__) if best is None else best
+        return best if certain or _tops_figures(rows, best) or not _recurs(rows, best) else None
+    first = next((index for index in wide if len(rows[index]) >= typical), wide[0])
+    counting = [cell for cell in rows[first] if cell] == [str(n) for n in range(filled[first])]
+    return first if certain or (counting and typical > 3) or _tops_figures(rows, first) else None
+
+
+def _below(rows: list[list[str]], index: int, position: int) -> list[str]:
+    return [row[position] for row in rows[index + 1 :] if position < len(row) and row[position]]
+
+
+def _recurs(rows: list[list[str]], index: int) -> bool:
+    """Whether the row's cells come again in their columns, as values do and names do not."""
+    others = [row for row in rows[index + 1 :] if row != rows[index]]
+    again = [cell in _below(others, -1, p) for p, cell in enumerate(rows[index][:100]) if cell]
+    return 2 * sum(again) >= len(again)
+
+
+def _tops_figures(rows: list[list[str]], index: int) -> bool:
+    """Whether a word in this row stands above a column of numbers or dates."""
+    for position, cell in enumerate(rows[index]):
+        if cell.lower() not in MISSING_WORDS and not any(map(str.isdigit, cell[:1])):
+            below = [c for c in _below(rows, index, position) if c.lower() not in MISSING_WORDS]
+            if below and not _FIGURE.fullmatch(cell) and all(map(_FIGURE.fullmatch, below)):
+                return True
+    return False

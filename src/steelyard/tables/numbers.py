@@ -1,0 +1,126 @@
+"""Numbers as people write them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steelyard.tables.cells import mask_of
+
+# Missing among numbers and dates, in any letter case. Among words, most are words.
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "---", "–", "—", ".", "..", "...", "\\n", "<na>", "<null>", "(null)"}
+    | {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "n/d", "k.a."}
+    | {"missing", "unknown", "undefined", "(blank)", "н/д", "0000-00-00", "0000-00-00 00:00:00"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#н/д"}
+    | {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity", "∞", "-∞"}
+)
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|RUB|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
+    r"|kr\.?|zł|Kč|Rs\.?|руб\.?|р\.|元|円"
+)
+_WRITTEN = (
+    rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(])?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d{1,3})?(?P<after>[-)])?"
+    rf"(?: ?(?P<unit>%|{_CURRENCY})|(?P<word> [\pL°][\pL°/.]{{0,11}}))?(?P<close>\))?$"
+)
+_DIGITS = {
+    ".": r"^(\d*|[1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
+    ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d*)?$",
+}
+_SURELY_POINT = r"^[-+]?(0?|\d{4,})\.\d|\.(\d{1,2}|\d{4,})$"
+_FEW = 200
+
+
+def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
+    """The values and the decimal mark that they prove, if the column is as a program writes it."""
+    head = text[:_FEW]
+    try:
+        head.cast(pa.float64())  # A failing cast is slow, so words should fail it early.
+        values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    if np.isinf(values).any():
+        return None
+    if mask_of(pc.match_substring_regex(head, _SURELY_POINT)).any():
+        return values, {"."}
+    data = text.buffers()[2]
+    if data is None or not (np.frombuffer(data, np.uint8) == ord(".")).any():
+        return values, set()
+    return (values, {"."}) if mask_of(pc.match_substring_regex(text, _SURELY_POINT)).any() else None
+
+
+def written_numbers(
+    text: pa.Array, counts: np.ndarray, any_unit: bool = False
+) -> dict[str, np.ndarray]:
+    """The value of each distinct cell under either decimal mark; NaN where it has none."""
+    if not mask_of(pc.string_is_ascii(text)).all():
+        text = pc.utf8_normalize(text, "NFKC")  # Full-width digits and no-break spaces.
+        text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
+    found = pc.extract_regex(text, _WRITTEN)
+    part = {
+        field.name: column.fill_null("")
+        for field, column in zip(found.type, found.flatten(), strict=True)
+    }
+
+    def marks(mark: str, *names: str) -> np.ndarray:
+        return np.sum([mask_of(pc.equal(part[name], mark)) for name in names], axis=0)
+
+    brackets, minuses = marks("(", "open", "inner"), marks("-", "sign", "inner", "after")
+    sound = mask_of(found.is_valid()) & (brackets == marks(")", "after", "close"))
+    sound &= brackets + minuses <= 1
+    percent = marks("%", "unit") > 0
+    # Moving the point in the text gives the very float that `0.07` gives; dividing does not.
+    shifted = percent & mask_of(pc.equal(part["power"], ""))
+    power = pc.if_else(shifted, "e-2", part["power"]).cast(text.type)
+    scale = np.where(brackets + minuses > 0, -1.0, 1.0) / np.where(percent & ~shifted, 100, 1)
+
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        valid = sound & mask_of(pc.match_substring_regex(part["digits"], pattern))
+        digits = part["digits"]
+        for filler in " '" + ("," if mark == "." else "."):
+            digits = pc.replace_substring(digits, filler, "")
+        bare = _together(pc.replace_substring(digits, ",", "."), power)
+        values = pc.if_else(valid, bare, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        readings[mark] = np.where(np.isinf(values), np.nan, values * scale)
+    either = np.fmax(*readings.values())
+    foreign = _in_another_unit(part, either, counts, any_unit)
+    return {mark: np.where(foreign, np.nan, values) for mark, values in readings.items()}
+
+
+def _together(*parts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, pa.scalar("", parts[0].type))
+
+
+def _in_another_unit(
+    part: dict[str, pa.Array], values: np.ndarray, counts: np.ndarray, any_unit: bool
+) -> np.ndarray:
+    """Euros among dollars, or `5 million` among plain numbers, cannot be read by their digits."""
+    units = _together(part["before"], part["unit"], part["word"]).dictionary_encode()
+    codes, names = np.asarray(units.indices), units.dictionary.to_pylist()
+    worded = mask_of(pc.not_equal(part["word"], ""))
+    if worded.all() and len(names) == 1 and (any_unit or len(values) > 10):
+        return ~worded
+    bare = codes == (names.index("") if "" in names else -1)
+    signed = ~np.isnan(values) & ~worded & ~bare
+    if not signed.any():
+        return worded
+    usual = np.bincount(codes[signed], counts[signed]).argmax()
+    foreign = worded | (signed & (codes != usual))
+    if names[usual] == "%" and (np.abs(values[bare]) > 1).any():
+        fewer_bare = counts[bare].sum() < counts[signed].sum()
+        foreign |= bare & (np.abs(values) > 1) if fewer_bare else signed
+    return foreign
+
+
+def are_identifiers(text: pa.Array, counts: np.ndarray | None = None) -> bool:
+    """Whether these are digits that a number would spoil: zeros in front, or too many."""
+    lengths = np.asarray(pc.binary_length(text).fill_null(0))
+    suspect = (mask_of(pc.starts_with(text, "0")) & (lengths > 1)) | (lengths > 15)
+    if not suspect.any():
+        return False
+    digits = mask_of(pc.ascii_is_decimal(text))
+    weights = (lengths > 0) if counts is None else counts
+    if weights[digits].sum() < 0.9 * weights.sum() or not (suspect := suspect & digits).any():
+        return False
+    return bool(np.ptp(lengths[digits]) == 0 or weights[suspect].sum() >= 0.01 * weights.sum())

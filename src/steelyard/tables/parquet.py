@@ -1,0 +1,105 @@
+"""Parquet: one file or many, read a row group at a time."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from steelyard.errors import InputError, listed
+from steelyard.tables.cells import Cells, Source, batch_rows, gathered
+from steelyard.tables.files import reading
+from steelyard.tables.layout import check_names
+
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+
+
+@dataclass(frozen=True)
+class _RowGroup:
+    path: Path
+    index: int
+    first_row: int  # Counted from 1 through all the files.
+    rows: int
+    keys: dict[str, str | None]  # Values that folders such as `year=2026` stand for.
+
+
+class Parquet(Source):
+    def __init__(self, paths: list[Path], file: str, root: Path) -> None:
+        super().__init__(file)
+        self._groups: list[_RowGroup] = []
+        schemas = []
+        following = 1
+        for path in paths:
+            with reading(file if len(paths) == 1 else str(path)), pq.ParquetFile(path) as parquet:
+                stored, metadata = parquet.schema_arrow, parquet.metadata
+            keys = {k: v for k, v in _folder_keys(path, root).items() if k not in stored.names}
+            fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
+            self.kinds |= {f.name: "category" for f in fields if pa.types.is_dictionary(f.type)}
+            schema = pa.schema([*map(_plain, fields), *((key, pa.string()) for key in keys)])
+            check_names(schema.names, file)
+            if schemas and (odd := set(schema.names) ^ set(schemas[0].names)):
+                raise InputError(
+                    f"{path} and {paths[0]} differ in the columns {listed(sorted(odd))}. "
+                    "Name only files that are parts of one table."
+                )
+            schemas.append(schema)
+            for index in range(metadata.num_row_groups):
+                rows = metadata.row_group(index).num_rows
+                self._groups.append(_RowGroup(path.absolute(), index, following, rows, keys))
+                following += rows
+        try:
+            self._schema = pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"The files of {file} disagree about a column ({error}). Give them one schema."
+            ) from None
+        self.names = self._schema.names
+
+    def parts(self) -> list["Parquet"]:
+        """Runs of row groups, each about a batch or more, that can be read on their own."""
+        parts: list[Parquet] = []
+        rows = 0
+        for group in self._groups:
+            if not parts or group.path != parts[-1]._groups[0].path or rows <= 0:
+                parts.append(copy(self))
+                parts[-1]._groups = []
+                rows = batch_rows(len(self.names))
+            parts[-1]._groups.append(group)
+            rows -= group.rows
+        return parts
+
+    def batches(self) -> Iterator[Cells]:
+        return gathered(piece for part in self.parts() for piece in part._pieces())
+
+    def _pieces(self) -> Iterator[Cells]:
+        first = self._groups[0]
+        following = first.first_row
+        indices = [group.index for group in self._groups]
+        # A buffered stream holds pages in memory, where the default holds whole row groups.
+        with pq.ParquetFile(first.path, buffer_size=1 << 16, pre_buffer=False) as parquet:
+            for block in parquet.iter_batches(batch_rows(len(self.names)), indices):
+                columns = [
+                    pa.repeat(pa.scalar(first.keys[name], pa.string()), len(block))
+                    if name in first.keys
+                    else block[name]
+                    for name in self.names
+                ]
+                table = pa.table(columns, names=self.names).cast(self._schema)
+                table.validate(full=True)  # Arrow's kernels trust text to be UTF-8.
+                yield Cells(table, np.arange(len(block)) + following, self.file)
+                following += len(block)
+
+
+def _plain(field: pa.Field) -> pa.Field:
+    stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    return pa.field(field.name, pa.large_string() if stored == pa.string_view() else stored)
+
+
+def _folder_keys(path: Path, root: Path) -> dict[str, str | None]:
+    folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else path.parts[:-1]
+    pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}

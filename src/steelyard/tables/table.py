@@ -1,0 +1,212 @@
+"""An opened table, to be read whole or in batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.names import fold, locate
+from steelyard.tables.cells import Cells, check_cell_lengths, joined
+from steelyard.tables.files import Location, find_files, reading
+from steelyard.tables.formats import open_source
+from steelyard.tables.labels import Labels, count_labels
+from steelyard.tables.meanings import Meanings
+from steelyard.tables.options import ReadOptions
+from steelyard.tables.parquet import Parquet
+
+_KINDS = ("number", "category", "date")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of a table: typed in `frame`, as they went in in `cells`, numbered in `rows`."""
+
+    frame: pd.DataFrame
+    cells: pa.Table
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+class Table:
+    """A table in any supported format, opened but not yet read.
+
+    Parameters
+    ----------
+    path : str or path
+        A file; a folder or pattern of Parquet files; or "-" for standard input.
+    options : ReadOptions, optional
+    target : str, optional
+        The column of labels, by name, by position from 1, or "last". It is read as text.
+    kinds : mapping, optional
+        Columns that must be there, each with its kind: "number", "category" or "date".
+    infer : bool, default=True
+        Whether to work out the kinds of the other columns, or to leave them as text.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the table.
+    files : list of Path
+    columns : list of str
+    target : str or None
+        As the file spells it.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        options: ReadOptions | None = None,
+        *,
+        target: str | int | None = None,
+        kinds: Mapping[str, str] | None = None,
+        infer: bool = True,
+    ) -> None:
+        options, kinds = options or ReadOptions(), kinds or {}
+        if odd := set(kinds.values()).difference(_KINDS):
+            raise InputError(f"A column's kind is one of {listed(_KINDS)}, not {listed(odd)}.")
+        location = os.fspath(path)
+        self.name = "standard input" if location == "-" else location
+        wanted = [str(name) for name in (*kinds, target) if name is not None]
+        with reading(self.name):
+            self.files = find_files(location, owner=self)
+            self.source = open_source(self.files, self.name, options, wanted)
+        self.columns = self.source.names
+        if not self.columns:
+            raise InputError(f"{self.name} is empty. Export the table again.")
+        self.target = None if target is None else self._target(str(target))
+
+        chosen: dict[str, str | None] = {
+            name: self.source.kinds.get(name) if infer else "category" for name in self.columns
+        }
+        chosen |= dict.fromkeys(self._find(options.categories), "category")
+        chosen |= zip(self._find(kinds), kinds.values(), strict=True)
+        if self.target is not None:
+            chosen[self.target] = "category"
+        self.meanings = Meanings(chosen, options, self.source.separator)
+        self._settled = False
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know about the reading; complete once the rows have been read."""
+        return [*self.source.notes, *self.meanings.notes]
+
+    def column(self, name: str) -> str:
+        """The file's own spelling of a column name."""
+        return self._find([name])[0]
+
+    def _find(self, names: Iterable[str]) -> list[str]:
+        names = list(names)
+        positions = locate(names, self.columns)
+        if absent := [n for n, position in zip(names, positions, strict=True) if position is None]:
+            unclaimed = set(self.columns) - {self.columns[p] for p in positions if p is not None}
+            advice = did_you_mean(absent[0], unclaimed) or f" It has {listed(self.columns)}."
+            if not self.source.named:
+                advice = (
+                    f" It seems to have no header, so its columns are {listed(self.columns, 2)}; "
+                    "a target can be a position from 1, or 'last'. If it has one, pass --header."
+                )
+            raise InputError(f"{self.source.file} has no column {listed(absent)}.{advice}")
+        return [self.columns[position] for position in positions if position is not None]
+
+    def _target(self, asked: str) -> str:
+        if locate([asked], self.columns) == [None]:
+            number = {"first": "1", "last": "-1"}.get(fold(asked), asked)
+            if number.removeprefix("-").isdecimal() and len(number) < 9:
+                if not 1 <= abs(position := int(number)) <= len(self.columns):
+                    raise InputError(
+                        f"{self.name} has no column {asked}: positions run from 1 to "
+                        f"{len(self.columns)}."
+                    )
+                return self.columns[position - 1 if position > 0 else position]
+        return self.column(asked)
+
+    def _checked(self, batches: Iterable[Cells]) -> Iterator[Cells]:
+        empty = True
+        with reading(self.name):
+            for cells in batches:
+                check_cell_lengths(cells)
+                empty = False
+                yield cells
+        if empty and not self._settled:
+            raise InputError(f"{self.source.file} has no rows. Export the table again.")
+
+    def _settle(self) -> None:
+        if not self._settled:
+            self.meanings.settle(self._checked(self.source.batches()))
+            self._settled = True
+
+    def read(self) -> Batch:
+        """Every row at once."""
+        with reading(self.name):
+            cells = joined(list(self._checked(self.source.whole())))
+        readings = None if self._settled else self.meanings.settle([cells])
+        self._settled = True
+        return Batch(self.meanings.frame(cells, readings), cells.table, cells.rows)
+
+    def batches(self) -> Iterator[Batch]:
+        """Every row in order, a bounded number at a time, with the same meanings throughout."""
+        self._settle()
+        for cells in self._checked(self.source.batches()):
+            yield Batch(self.meanings.frame(cells), cells.table, cells.rows)
+
+    def parts(self) -> list["Table"]:
+        """Tables that hold this one's rows between them, in order, to be read anywhere.
+
+        Only Parquet can be entered in the middle, so any other table is its own one part.
+        """
+        self._settle()
+        if not isinstance(self.source, Parquet):
+            return [self]
+        parts = []
+        for source in self.source.parts():
+            parts.append(part := copy(self))
+            part.source, part.files = source, []
+        return parts
+
+
+open_table = Table
+
+
+def read_table(
+    path: Location,
+    *,
+    target: str | int | None = None,
+    kinds: Mapping[str, str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Read a table as people save them, into numbers, dates and text.
+
+    Parameters
+    ----------
+    path : str or path
+        CSV, TSV (also gzipped), Parquet (a file, folder or pattern), xlsx, JSON Lines, ARFF,
+        KEEL or LIBSVM; "-" is standard input.
+    target : str or int, optional
+        The column of labels. It points to the sheet and the header, and is read as text with
+        one spelling for each label. Rows without a label are left out.
+    kinds : mapping, optional
+        Column -> "number", "category" or "date", such as a model's ``schema_.kinds``.
+    **options
+        `sheet`, `separator`, `encoding`, `header`, `decimal`, `date_order`, `missing` and
+        `categories`, as in `ReadOptions`.
+    """
+    table = Table(path, ReadOptions(**options), target=target, kinds=kinds)
+    frame = table.read().frame
+    notes = table.notes
+    if table.target is not None:
+        labels = Labels(count_labels(frame[table.target]), table.target)
+        y, labelled = labels.clean(frame[table.target])
+        frame = frame[labelled].reset_index(drop=True)
+        frame[table.target] = pd.array(y, dtype="str")
+        notes += labels.notes
+    for note in notes:
+        warn(note)
+    return frame

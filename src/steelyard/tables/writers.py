@@ -1,0 +1,129 @@
+"""Write a table in the format that its name asks for."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from steelyard.atomic import atomic_path
+from steelyard.errors import InputError, listed
+from steelyard.tables import sinks
+from steelyard.tables.cells import is_text
+from steelyard.tables.files import Location, check_output
+from steelyard.tables.table import Batch, Table
+
+_SINKS = {
+    ".csv": sinks.csv_sink,
+    ".tsv": sinks.csv_sink,
+    ".txt": sinks.csv_sink,
+    ".csv.gz": sinks.packed_csv_sink,
+    ".tsv.gz": sinks.packed_csv_sink,
+    ".parquet": sinks.parquet_sink,
+    ".xlsx": sinks.xlsx_sink,
+    ".jsonl": sinks.json_sink,
+}
+_TYPED = (".parquet", ".jsonl", ".xlsx")
+
+
+def _ending(output: Location) -> str:
+    name = os.fspath(output).lower()
+    if name == "-":
+        return ".csv"
+    for ending in _SINKS:
+        if name.endswith(ending):
+            return ending
+    raise InputError(f"Cannot tell what to write to {output}. End the name in {listed(_SINKS)}.")
+
+
+def check_table_output(output: Location, inputs: Iterable[Location | None]) -> None:
+    """Refuse, before any work is done, an output that is an input or in no known format."""
+    check_output(output, inputs)
+    _ending(output)
+
+
+class Writer:
+    """Takes a table's rows in order. The first batch fixes the columns."""
+
+    def __init__(
+        self, stream: IO[bytes], ending: str, like: Table | None, stack: ExitStack
+    ) -> None:
+        self._stream, self._ending, self._like, self._stack = stream, ending, like, stack
+        self._schema: pa.Schema | None = None
+        self.rows = 0
+
+    def write(self, frame: pd.DataFrame, beside: Batch | None = None) -> None:
+        """Write `frame`, to the right of the cells of `beside` as they went in."""
+        added = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+        names, columns = added.column_names, added.columns
+        if beside is not None:
+            names = [*_renamed(beside.cells.column_names, names), *names]
+            columns = [*self._input_columns(beside), *columns]
+        table = pa.table(columns, names=names)
+        if self._schema is None:
+            # A column that is empty so far may hold text later.
+            self._schema = pa.schema(
+                field.with_type(pa.large_string()) if pa.types.is_null(field.type) else field
+                for field in table.schema
+            )
+            sink = _SINKS[self._ending](self._stream, self._schema, self._style())
+            self._write = self._stack.enter_context(sink)
+        if len(table):
+            self._write(table.cast(self._schema) if self._ending == ".parquet" else table)
+        self.rows += len(table)
+
+    def _input_columns(self, batch: Batch) -> Iterator[Any]:
+        """Text that was read as numbers or dates goes into a typed format as such."""
+        for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
+            read = batch.frame[name]
+            if self._ending not in _TYPED or not is_text(column) or read.dtype.kind not in "ifM":
+                yield column
+            elif read.dtype.kind == "M":
+                yield pa.array(read, from_pandas=True)
+            elif self._ending == ".parquet":  # A later batch may have gaps or fractions.
+                yield pa.array(read.astype(float), from_pandas=True)
+            else:
+                yield pa.array(read, from_pandas=True)
+
+    def _style(self) -> sinks.Style:
+        tabs = "\t" if self._ending.startswith(".tsv") else None
+        if self._like is None:
+            return sinks.Style(tabs or ",")
+        source = self._like.source
+        return sinks.Style(
+            tabs or source.separator, self._like.meanings.decimal, source.marked_utf8
+        )
+
+
+def _renamed(inputs: list[str], added: list[str]) -> list[str]:
+    """Move input columns out of the way of added ones, as when last month's output comes back."""
+    taken = {*inputs, *added}
+    names = []
+    for name in inputs:
+        if name in added:
+            while name in taken:
+                name = f"input_{name}"
+            taken.add(name)
+        names.append(name)
+    return names
+
+
+@contextmanager
+def open_writer(output: Location, like: Table | None = None) -> Iterator[Writer]:
+    """Write a table that appears whole or not at all; "-" is CSV on standard output.
+
+    CSV takes its separator and decimal mark from `like`, which it may not overwrite.
+    """
+    check_table_output(output, like.files if like else [])
+    with ExitStack() as stack:
+        stream: IO[bytes]
+        if os.fspath(output) == "-":
+            stream = sys.stdout.buffer
+            stack.callback(stream.flush)
+        else:
+            stream = stack.enter_context(Path(stack.enter_context(atomic_path(output))).open("wb"))
+        yield Writer(stream, _ending(output), like, stack)
