@@ -6,6 +6,7 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
+from steelyard.trees.bits import index
 from steelyard.trees.forest import float_block
 
 #: The bin of gaps, and of categories too rare to have a bin of their own.
@@ -179,21 +180,25 @@ def _find_bins(
     bins: np.ndarray,
     ranges: np.ndarray,
 ) -> None:
-    """Bisect for a run of rows in step, so that no comparison waits for the one before."""
-    index = np.uint64
-    run = 128
-    values = np.empty(run)
+    """Bisect for four rows in step, so that no comparison waits for the one before."""
+    run = 256
+    values = np.zeros(run)
     found = np.empty(run, np.int64)
     for first in range(0, len(X), run):
         n = min(run, len(X) - first)
         for feature in range(X.shape[1]):
+            own = edges[feature]
             for i in range(n):
                 values[i] = X[index(first + i), feature]
-                found[i] = 0
-            for power in range(7, -1, -1):
-                for i in range(n):
-                    edge = edges[feature, index(found[i] + (1 << power) - 1)]
-                    found[i] += np.int64(edge < values[i]) << power
+            for i in range(0, n, 4):
+                a = b = c = d = 0
+                for power in range(7, -1, -1):
+                    step = (1 << power) - 1
+                    a += np.int64(own[index(a + step)] < values[index(i)]) << power
+                    b += np.int64(own[index(b + step)] < values[index(i + 1)]) << power
+                    c += np.int64(own[index(c + step)] < values[index(i + 2)]) << power
+                    d += np.int64(own[index(d + step)] < values[index(i + 3)]) << power
+                found[i], found[i + 1], found[i + 2], found[i + 3] = a, b, c, d
             is_category = level_counts[feature] > 0
             for i in range(n):
                 row, at, value = index(first + i), index(found[i]), values[i]

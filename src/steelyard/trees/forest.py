@@ -9,6 +9,7 @@ from steelyard.errors import InputError
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.state import require, require_array
+from steelyard.trees.bits import index, lowest_bit
 
 # The columns of `Forest.splits`.
 FEATURE, RULE, LEFT, RIGHT = range(4)
@@ -115,6 +116,7 @@ class Forest:
         require_array(self.splits, "splits", kind="i", shape=(None, 4))
         require_array(self.thresholds, "thresholds", shape=(len(self.splits),))
         require_array(self.category_sets, "category_sets", kind="u", shape=(None, None))
+        require(self.category_sets.shape[1] or not len(self.category_sets), "sets have bits")
         require_array(self.values, "values", shape=(None, None))
         require(
             all(a.dtype == np.int32 for a in (self.roots, self.columns, self.sizes, self.splits))
@@ -191,56 +193,72 @@ def _add_leaves(
     values: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Walk many (row, tree) pairs a level at a time.
+    """Walk many (row, tree) pairs a level at a time, then add their leaves in the trees' order.
 
-    One walk at a time would stall on each unpredictable branch. Here no step depends on the one
-    before, and a finished walk leaves the list without a branch. Indices are unsigned, which
-    spares Numba's test for negative ones.
+    One walk at a time would stall on each unpredictable branch.
     """
-    index = np.uint64
-    cells, fields = X.reshape(-1), splits.reshape(-1)
-    n_codes = 8 * category_sets.shape[1]
-    links = np.empty(_WALKS, np.int32)
-    offsets = np.empty(_WALKS, np.uint64)
-    walking = np.empty(_WALKS, np.uint32)
-    for first_row in range(0, len(X), _WALKS // 2):
-        n_rows = min(_WALKS // 2, len(X) - first_row)
+    links, offsets = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
+    walking = np.zeros(_WALKS // 64, np.int64)
+    for first_row in range(0, len(X), _WALKS):
+        n_rows = min(_WALKS, len(X) - first_row)
+        cells = X[first_row : first_row + n_rows].reshape(-1)
         together = _WALKS // n_rows
-        for walk in range(together * n_rows):
-            offsets[walk] = (first_row + walk % n_rows) * X.shape[1]
+        for tree in range(together):
+            for row in range(n_rows):
+                offsets[index(tree * n_rows + row)] = row * X.shape[1]
         for first_tree in range(0, len(roots), together):
             n_trees = min(together, len(roots) - first_tree)
-            n_walking = 0
             for tree in range(n_trees):
                 root = roots[first_tree + tree]
-                for row in range(n_rows):
-                    links[index(tree * n_rows + row)] = root
-                    walking[index(n_walking + row)] = tree * n_rows + row
-                n_walking += n_rows * (root >= 0)
-            while n_walking:
-                kept = 0
-                for position in range(n_walking):
-                    at = walking[index(position)]
-                    split = np.int64(links[at])
-                    value = cells[offsets[at] + index(fields[index(4 * split + FEATURE)])]
-                    rule = fields[index(4 * split + RULE)]
-                    side = LEFT + np.int64(value > thresholds[index(split)])
-                    if rule >= FIRST_SET:
-                        side = RIGHT
-                        if 0 <= value < n_codes:
-                            code = np.int64(value)
-                            byte = category_sets[index(rule - FIRST_SET), index(code >> 3)]
-                            side -= (byte >> (code & 7)) & 1
-                    elif value != value:
-                        side = LEFT + rule
-                    link = fields[index(4 * split + side)]
-                    links[at] = link
-                    walking[index(kept)] = at
-                    kept += link >= 0
-                n_walking = kept
+                for walk in range(tree * n_rows, (tree + 1) * n_rows):
+                    links[index(walk)] = root
+            for word in range(len(walking)):
+                bits = 0
+                for bit in range(min(64, n_trees * n_rows - 64 * word)):
+                    bits |= np.int64(links[index(64 * word + bit)] >= 0) << bit
+                walking[word] = bits
+            while _step(cells, offsets, splits, thresholds, category_sets, links, walking):
+                pass
             for tree in range(n_trees):
                 for output in range(values.shape[1]):
                     column = index(columns[first_tree + tree] + output)
                     for row in range(n_rows):
                         leaf = index(~links[index(tree * n_rows + row)])
                         sums[index(first_row + row), column] += values[leaf, index(output)]
+
+
+@compiled
+def _step(
+    cells: np.ndarray,
+    offsets: np.ndarray,
+    splits: np.ndarray,
+    thresholds: np.ndarray,
+    category_sets: np.ndarray,
+    links: np.ndarray,
+    walking: np.ndarray,
+) -> bool:
+    """Move each walk whose bit is set one level down, and say whether any goes on."""
+    n_codes = 8 * category_sets.shape[1]
+    any_left = 0
+    for word in range(len(walking)):
+        to_move = left = walking[word]
+        while to_move:
+            bit = lowest_bit(to_move)
+            to_move &= to_move - 1
+            walk = index(64 * word + bit)
+            split = index(links[walk])
+            value = cells[index(offsets[walk] + splits[split, FEATURE])]
+            side = LEFT + np.int64(value > thresholds[split])
+            if n_codes and splits[split, RULE] >= FIRST_SET:
+                side = RIGHT
+                if 0 <= value < n_codes:
+                    code = np.int64(value)
+                    byte = category_sets[index(splits[split, RULE] - FIRST_SET), index(code >> 3)]
+                    side -= (byte >> (code & 7)) & 1
+            elif value != value:
+                side = LEFT + splits[split, RULE]
+            link = links[walk] = splits[split, index(side)]
+            left ^= np.int64(link < 0) << bit
+        walking[word] = left
+        any_left |= left
+    return any_left != 0

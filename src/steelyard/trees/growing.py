@@ -7,6 +7,7 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
+from steelyard.trees.bits import index
 from steelyard.trees.forest import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE, Forest
 from steelyard.trees.splitting import BATCH, STRIDE, WORDS, find_split
 
@@ -81,7 +82,6 @@ def _partition(
     bins: np.ndarray, feature: int, goes_left: np.ndarray, rows: np.ndarray, spare: np.ndarray
 ) -> int:
     """Put the left rows first, keeping their order so that memory is read forwards."""
-    index = np.uint64
     n_left = 0
     for position in range(len(rows)):
         row = rows[position]
@@ -97,7 +97,7 @@ def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np
     for k in range(len(totals)):
         totals[k] = 0.0
     for row in rows:
-        totals[np.uint64(codes[row])] += weights[row]
+        totals[index(codes[row])] += weights[row]
     total = 0.0
     for weight in totals:
         total += weight

@@ -4,14 +4,11 @@ Every kind of split is a cut in some order of the occupied bins: numbers ascendi
 last or first, categories by their share of a class, or shuffled.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS
+from steelyard.trees.bits import index, lowest_bit, uniform
 
 #: How many features share one pass over a node's rows.
 BATCH = 32
@@ -23,25 +20,6 @@ WORDS = N_BINS // 64
 _FEW_ROWS = 512
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
-
-index = np.uint64
-
-
-@intrinsic
-def _lowest_bit(_: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
-
-    return word(word), emit
-
-
-@compiled
-def uniform(state: np.ndarray) -> float:
-    """The next number in [0, 1) from SplitMix64, whose state belongs to one tree."""
-    state[0] += index(0x9E3779B97F4A7C15)
-    bits = (state[0] ^ (state[0] >> index(30))) * index(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> index(27))) * index(0x94D049BB133111EB)
-    return ((bits ^ (bits >> index(31))) >> index(11)) * 2.0**-53
 
 
 @compiled
@@ -61,17 +39,13 @@ def fill_histograms(
     few = len(rows) < _FEW_ROWS
     for row in rows:
         weight, slot = weights[row], slots[index(codes[row])]
-        if few:
-            for j in range(len(features)):
-                at = np.int64(bins[row, features[j]])
-                histograms[index((j * STRIDE + at) * width + slot)] += weight
+        for j in range(len(features)):
+            at = np.int64(bins[row, features[j]])
+            histograms[index((j * STRIDE + at) * width + slot)] += weight
+            if few:
                 marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
-        else:
-            for j in range(len(features)):
-                histograms[index((j * STRIDE + bins[row, features[j]]) * width + slot)] += weight
-        if count_rows:
-            for j in range(len(features)):
-                histograms[index((j * STRIDE + bins[row, features[j]] + 1) * width - 1)] += 1
+            if count_rows:
+                histograms[index((j * STRIDE + at + 1) * width - 1)] += 1
     if not few:
         for at in range(len(features) * N_BINS):
             first = (at // N_BINS * STRIDE + at % N_BINS) * width
@@ -89,7 +63,7 @@ def list_marked(marks: np.ndarray, j: int, order: np.ndarray) -> int:
         bits = marks[index(j * WORDS + word)]
         marks[index(j * WORDS + word)] = 0
         while bits:
-            order[index(n)] = 64 * word + _lowest_bit(bits)
+            order[index(n)] = 64 * word + lowest_bit(bits)
             bits &= bits - 1
             n += 1
     return n
@@ -194,7 +168,7 @@ def find_split(
     The gain is negative if the node cannot be split. More than `max_features` features are
     tried only while none of them splits it.
     """
-    n_present = 0
+    n_present = np.int64(0)
     for k in range(len(totals)):
         if totals[k] > 0:
             slots[k], shares[n_present] = n_present, totals[k] / total
@@ -226,7 +200,7 @@ def find_split(
             else:
                 n_orders = 2 if 1 < n_numbers < n else 1
             for attempt in range(n_orders):
-                first, last, drawn, gaps_first = 1, n - 1, np.nan, attempt == 1
+                first, last, drawn, gaps_first = np.int64(1), n - 1, np.nan, attempt == 1
                 if is_category and at_random:
                     for i in range(n - 1):
                         other = i + int(uniform(state) * (n - i))
