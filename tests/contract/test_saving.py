@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+from contract_cases import CASES, SAVED_MODELS, fitted, outputs, table
+from sklearn.base import clone
+
+from steelyard import load, save
+from steelyard.modelfile import registry
+from steelyard.modelfile.archive import FORMAT
+
+
+@pytest.mark.parametrize("kind", ["array", "frame", "many"])
+@pytest.mark.parametrize("name", CASES)
+def test_a_loaded_model_is_the_saved_one(name, kind, tmp_path):
+    model = fitted(CASES[name], kind)
+    save(model, tmp_path / "first")
+    loaded = load(tmp_path / "first")
+
+    assert type(loaded) is type(model)
+    assert repr(clone(loaded)) == repr(model)
+    save(loaded, tmp_path / "second")
+    assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+
+    rows = table(kind, model, seed=1)
+    expected, found = outputs(model, *rows), outputs(loaded, *rows)
+    assert expected
+    assert found.keys() == expected.keys()
+    for method, values in expected.items():
+        np.testing.assert_array_equal(found[method], values, strict=True)
+
+
+@pytest.mark.parametrize("package", ["core", *registry.PACKAGES])
+def test_every_registered_class_checks_its_state(package):
+    classes = registry.classes_in(package)
+    assert [cls for cls in classes if not hasattr(cls, "_check_state")] == []
+    assert len({cls.__name__ for cls in classes}) == len(classes)
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_models_saved_in_each_format_decide_as_they_did(number):
+    folder = SAVED_MODELS / f"format-{number}"
+    recorded = json.loads((folder / "outputs.json").read_text(encoding="utf-8"))
+    assert recorded
+    for name, expected in recorded.items():
+        model = load(folder / f"{name}.steelyard")
+        found = outputs(model, *table("frame", model, seed=1))
+        for method, values in expected.items():
+            first = found[method][: len(values)]
+            if first.dtype.kind == "f":
+                np.testing.assert_allclose(first, values, rtol=1e-6, atol=1e-8, err_msg=name)
+            else:
+                assert first.tolist() == values, name

@@ -1,0 +1,69 @@
+"""The estimators that every contract covers, and the small tables they are tried on."""
+
+import runpy
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from steelyard import SteelyardWarning
+
+CONTRACT = Path(__file__).parent / "contract"
+SAVED_MODELS = CONTRACT / "saved"
+
+_FAMILIES = [runpy.run_path(str(path)) for path in sorted((CONTRACT / "cases").glob("*.py"))]
+ESTIMATORS = [estimator for family in _FAMILIES for estimator in family["ESTIMATORS"]]
+EXPECTED_FAILURES = {
+    name: checks
+    for family in _FAMILIES
+    for name, checks in family.get("EXPECTED_FAILURES", {}).items()
+}
+
+
+def _by_name(estimators):
+    seen = Counter()
+    for estimator in estimators:
+        name = type(estimator).__name__
+        seen[name] += 1
+        yield (name if seen[name] == 1 else f"{name}-{seen[name]}"), estimator
+
+
+CASES = dict(_by_name(ESTIMATORS))
+
+
+def table(kind, estimator, seed=0):
+    """Features and labels: an `array`, a `frame` with text labels, or `many` classes."""
+    rng = np.random.default_rng(seed)
+    tags = get_tags(estimator)
+    many = kind == "many" and (tags.classifier_tags is None or tags.classifier_tags.multi_class)
+    codes = rng.permutation(np.repeat([0, 1, 2], [36, 14, 10] if many else [45, 15, 0]))
+    X = rng.normal(size=(len(codes), 3)) + 1.5 * codes[:, None]
+    if kind != "frame":
+        return X, codes
+    frame = pd.DataFrame(X, columns=["size", "收入", "debt ratio"])
+    if tags.input_tags.allow_nan:  # Those that take gaps take raw tables.
+        frame.loc[::7, "size"] = np.nan
+        frame["town"] = rng.choice(["Lyon", "Тверь", "西安"], len(codes))
+        frame["opened"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(codes * 40, unit="D")
+    return frame, np.array(["good", "плохо"], dtype=object)[codes]
+
+
+def fitted(estimator, kind):
+    estimator = clone(estimator)
+    if "random_state" in estimator.get_params(deep=False):
+        estimator.set_params(random_state=0)
+    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+        return estimator.fit(*table(kind, estimator))
+
+
+def outputs(model, X, y):
+    """Everything the model says about these rows, by the name of the method that said it."""
+    methods = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
+    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+        if hasattr(model, "fit_resample"):
+            return {"fit_resample": np.asarray(model.fit_resample(X, y)[1])}
+        return {m: np.asarray(getattr(model, m)(X)) for m in methods if hasattr(model, m)}
