@@ -1,1 +1,16 @@
 """Many classes from two-class models, by one code-matrix engine."""
+
+from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.decoding import code_distances
+from steelyard.multiclass.reductions import ECOCClassifier, OneVsOneClassifier, OneVsRestClassifier
+from steelyard.multiclass.wrapping import ConstantMember, EncodedLogistic
+
+__all__ = [
+    "ECOCClassifier",
+    "OneVsOneClassifier",
+    "OneVsRestClassifier",
+    "code_distances",
+    "couple",
+]
+
+SAVED = (ConstantMember, ECOCClassifier, EncodedLogistic, OneVsOneClassifier, OneVsRestClassifier)

@@ -45,14 +45,19 @@ def _pairwise(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.n
 def _grouped(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """Minimise the columns' cross-entropy (Huang, Weng and Lin's Bradley-Terry model of teams)."""
     result = np.full((len(positive), len(plus)), 1 / len(plus))
+    momentum = np.zeros_like(result)
     unsettled = np.arange(len(positive))
     for _ in range(_MOST_ROUNDS):
-        before, wanted = result[unsettled], positive[unsettled]
-        ours, theirs = before @ plus, before @ minus
+        proba, wanted = result[unsettled], positive[unsettled]
+        ours, theirs = proba @ plus, proba @ minus
         wins = (wanted / ours) @ plus.T + ((1 - wanted) / theirs) @ minus.T
-        after = np.maximum(before * wins / ((1 / (ours + theirs)) @ (plus + minus).T), 1e-15)
-        result[unsettled] = after = after / after.sum(axis=1, keepdims=True)
-        unsettled = unsettled[(np.abs(after - before) > 1e-5 * before + 1e-8).any(axis=1)]
+        step = np.log(wins / ((1 / (ours + theirs)) @ (plus + minus).T))
+        # The plain update creeps for rare classes. Momentum, dropped on overshooting, does not.
+        momentum = step + 0.9 * np.clip(momentum, -0.5, 0.5) * (momentum * step > 0)
+        moved = np.maximum(proba * np.exp(momentum), 1e-15)
+        result[unsettled] = moved / moved.sum(axis=1, keepdims=True)
+        moving = (np.abs(step) * np.sqrt(proba)).max(axis=1) > 1e-6
+        unsettled, momentum = unsettled[moving], momentum[moving]
         if not len(unsettled):
             break
     return result

@@ -95,7 +95,8 @@ def fit_discriminant(
         values = np.where(values > 1e-15 * values[0], values, 0.0)
         scalings = (roots * coef).T @ vectors / np.sqrt(np.where(values > 0, values, np.inf))
         scalings *= np.where(offsets[-1] @ scalings < 0, -1.0, 1.0)
-        log_priors = np.log(np.maximum(shares if priors is None else priors, 1e-300))
+        priors = shares if priors is None else priors * (shares > 0)
+        log_priors = np.log(np.maximum(priors, 1e-300))
         intercept = log_priors - (coef * offsets).sum(axis=1) / 2 - (coef * units) @ scatter.mean
     return Discriminant(coef * units, intercept, scalings * units[:, None], values, amount)
 

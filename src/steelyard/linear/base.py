@@ -1,0 +1,37 @@
+"""What follows from `coef_` and `intercept_`, however they were found."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.utils import get_tags
+
+from steelyard.base import Classifier
+from steelyard.inputs import as_numbers
+from steelyard.state import require_array
+
+
+class LinearClassifier(Classifier):
+    """Base of the models whose log probabilities are linear in the features."""
+
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def _numbers(self, X: Any) -> Any:
+        return as_numbers(X, sparse=get_tags(self).input_tags.sparse)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of the second class, or with more classes a column of scores for each."""
+        scores = self._numbers(self._features(X)) @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.coef_) == 1 else scores
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return expit(np.outer(scores, [-1, 1])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        n_scores = 1 if len(self.classes_) == 2 else len(self.classes_)
+        require_array(self.coef_, "coef_", shape=(n_scores, self.n_features_in_))
+        require_array(self.intercept_, "intercept_", shape=(n_scores,))

@@ -1,0 +1,86 @@
+"""Logistic regression."""
+
+from typing import Any, Self
+
+from sklearn.utils import Tags
+
+from steelyard.errors import warn
+from steelyard.linear.base import LinearClassifier
+from steelyard.linear.options import check_count, check_number
+from steelyard.numerics.newton import fit_logistic
+
+
+class NewtonLogisticRegression(LinearClassifier):
+    """Logistic regression, multinomial for many classes, fitted by damped Newton steps.
+
+    Minimises `sum(sample_weight * log loss) + alpha / 2 * sum(coef_ ** 2)`. It takes dense or
+    sparse numbers, which need no scaling to converge.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the L2 penalty, scikit-learn's `1 / C`. 0 gives maximum likelihood.
+    fit_intercept : bool, default=True
+        Whether there is an intercept. It is never penalised.
+    tol : float, default=1e-10
+        The last step is the first that promises less than this share of the loss.
+    max_iter : int, default=100
+        The most Newton steps. Reaching it gives a warning.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    loss_ : float
+        The minimised objective; with `alpha=0`, the negative log-likelihood.
+    n_iter_ : int
+        The Newton steps taken on all rows.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 100,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_number("alpha", self.alpha, 0)
+        check_number("tol", self.tol, 0)
+        check_count("max_iter", self.max_iter)
+        training = self._start_fit(X, y, sample_weight)
+        fit = fit_logistic(
+            self._numbers(training.features),
+            training.codes,
+            training.weights,
+            len(self.classes_),
+            alpha=self.alpha,
+            fit_intercept=bool(self.fit_intercept),
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        if fit.separated:
+            warn(
+                "Some or all of the rows are perfectly separable, so without a penalty the "
+                "coefficients have no finite best value and the probabilities are too sure. "
+                "Set alpha above 0."
+            )
+        elif not fit.converged:
+            warn(
+                f"Logistic regression did not converge in {fit.n_iter} Newton steps. "
+                "Raise max_iter or alpha, or scale the columns."
+            )
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.loss_, self.n_iter_ = fit.loss, fit.n_iter
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,3 @@
+from steelyard.linear import FisherLDA, NewtonLogisticRegression
+
+ESTIMATORS = [FisherLDA(), NewtonLogisticRegression()]

@@ -1,0 +1,3 @@
+from steelyard.multiclass import ECOCClassifier, OneVsOneClassifier, OneVsRestClassifier
+
+ESTIMATORS = [ECOCClassifier(), OneVsOneClassifier(), OneVsRestClassifier()]
