@@ -1,0 +1,150 @@
+"""The exact solver for a linear kernel, in time linear in the rows.
+
+It is the proximal point method on the dual. Each of its subproblems is, in the primal weights
+and the unpenalised intercept, a hinge loss with a rounded corner, which Newton's method solves
+exactly. Only rows on the rounded part enter the Hessian, and that part narrows at each round.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+from steelyard.numerics.kernel_loops import combine_rows, row_products
+from steelyard.numerics.kernels import dense, squared_norms
+from steelyard.numerics.qp_loops import extremes, line_minimum
+from steelyard.numerics.qp_problem import Problem, Solution
+from steelyard.numerics.threads import run_blocks, serial_blas
+
+_WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
+_TASK_ENTRIES = 2**22
+_NARROWING = 4
+_NARROWEST = 1e-7  # as a share of the first gap
+
+
+def solve_linear(
+    X: Any, problem: Problem, tol: float, max_steps: int
+) -> tuple[Solution, np.ndarray]:
+    """The solution for K = XX', and its weights X'c. X is CSR, or dense and best centred."""
+    with serial_blas:
+        return _solve(X, problem, tol, max_steps)
+
+
+def _solve(X: Any, problem: Problem, tol: float, max_steps: int) -> tuple[Solution, np.ndarray]:
+    lower, upper = problem.lower, problem.upper
+    anchor = coefficients = problem.signs * problem.start
+    total, ones = anchor.sum(), np.ones(len(anchor))
+    weights = _combined(X, anchor)
+    implied = weights.copy()  # X'c, which equals the weights when a subproblem is solved
+    residuals = problem.targets - products(X, weights)
+    highest, lowest = extremes(anchor, residuals, lower, upper)
+    if highest - lowest <= tol:
+        return Solution(problem, anchor, residuals, 0), weights
+
+    norms = squared_norms(X)
+    longest = float(np.sqrt(norms.max()))
+    # The corner starts wide enough to hold every row, and to keep the Hessian well conditioned.
+    corner = max(highest - lowest, np.mean(problem.bounds * norms) / 10)
+    gains, narrowest = problem.bounds / corner, _NARROWEST * (highest - lowest)
+    intercept, steps, solved_sides = (highest + lowest) / 2, 0, None
+    while True:
+        unclipped = anchor + gains * (residuals - intercept)
+        shift = line_minimum(total, 0.0, ones, unclipped, gains, lower, upper)
+        intercept += shift
+        unclipped -= shift * gains
+        before, coefficients = coefficients, np.clip(unclipped, lower, upper)
+        implied += _combined(X, coefficients - before)
+        gradient = weights - implied
+        sides = (unclipped >= upper).view(np.int8) - (unclipped <= lower).view(np.int8)
+
+        # A Newton step that leaves every row on its side has hit the minimum, whatever
+        # rounding makes of the gradient.
+        exact = solved_sides is not None and np.array_equal(sides, solved_sides)
+        doubt = 0.0 if exact else longest * float(np.linalg.norm(gradient))
+        highest, lowest = extremes(coefficients, residuals, lower, upper)
+        if max(highest - lowest, doubt) <= tol or steps >= max_steps:
+            return Solution(problem, coefficients, residuals, steps, doubt), weights
+
+        steps += 1
+        progress = np.sum((coefficients - anchor) ** 2 / gains)
+        if highest - lowest > tol and (exact or gradient @ gradient <= 0.1 * progress):
+            anchor, solved_sides = coefficients, None
+            corner = max(corner / _NARROWING, narrowest)
+            gains = problem.bounds / corner
+            continue
+
+        free = np.flatnonzero(sides == 0)
+        direction, centre = _newton_direction(X, free, gains[free], gradient)
+        lift = -float(centre @ direction)
+        shifts = products(X, direction) + lift
+        slope, curvature = weights @ direction + total * lift, direction @ direction
+        length = line_minimum(slope, curvature, shifts, unclipped, gains, lower, upper)
+        weights = weights + length * direction
+        residuals -= length * (shifts - lift)
+        intercept += length * lift
+        settled = X.shape[1] <= _WIDEST_HESSIAN or length * np.abs(shifts).max() < 1e-4 * tol
+        solved_sides = sides if settled else None
+
+
+def _newton_direction(
+    X: Any, free: np.ndarray, gains: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The step in the weights, and the free rows' mean, through which the intercept drops out."""
+    width = X.shape[1]
+    if not len(free):
+        return -gradient, np.zeros(width)
+    if width > _WIDEST_HESSIAN:
+        return _iterated_direction(X[free], gains, gradient)
+    if sparse.issparse(X):
+        rows = X[free]
+        centre = rows.T @ gains / gains.sum()
+        hessian = dense(rows.T @ rows.multiply(gains[:, None]))
+        rounding = 1e-13 * hessian.diagonal()
+        hessian -= gains.sum() * np.outer(centre, centre)
+    else:
+        centre = combine_rows(X, free, gains) / gains.sum()
+
+        def scatter(start: int, stop: int) -> np.ndarray:
+            total = np.zeros((width, width))
+            for first in range(start, stop, 1024):
+                part = slice(first, min(first + 1024, stop))
+                rows = X[free[part]] - centre
+                rows *= np.sqrt(gains[part, None])
+                total += rows.T @ rows
+            return total
+
+        hessian = sum(run_blocks(scatter, len(free), max(4096, len(free) // 16 + 1)))
+        rounding = 1e-13 * hessian.diagonal()
+    hessian[np.diag_indices(width)] += np.maximum(1.0, rounding)
+    factor = cho_factor(hessian, overwrite_a=True, check_finite=False)
+    return -cho_solve(factor, gradient, check_finite=False), centre
+
+
+def _iterated_direction(
+    rows: Any, gains: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    columns = rows.T
+    centre = columns @ gains / gains.sum()
+
+    def curve(vector: np.ndarray) -> np.ndarray:
+        return vector + columns @ (gains * (rows @ vector - centre @ vector))
+
+    hessian = LinearOperator((len(centre),) * 2, matvec=curve, dtype=np.float64)
+    return -cg(hessian, gradient, rtol=0.05, maxiter=1000)[0], centre
+
+
+def products(X: Any, vector: np.ndarray) -> np.ndarray:
+    """X @ vector in float64."""
+    if sparse.issparse(X):
+        return X @ vector
+    block = 1 + _TASK_ENTRIES // X.shape[1]
+    return np.concatenate(run_blocks(lambda a, b: row_products(X[a:b], vector), len(X), block))
+
+
+def _combined(X: Any, coefficients: np.ndarray) -> np.ndarray:
+    if sparse.issparse(X):
+        return X.T @ coefficients
+    rows = np.flatnonzero(coefficients)
+    return combine_rows(X, rows, coefficients[rows])

@@ -1,0 +1,127 @@
+"""The SVM whose penalties are the costs, with FSVM-CIL's weights for instance complexity."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from steelyard.costs import Costs
+from steelyard.inputs import check_option
+from steelyard.numerics.machine import Machine, Solver
+from steelyard.numerics.spread import squared_distances_from_mean
+from steelyard.numerics.threads import serial_blas
+from steelyard.svm.classifier import CostSVC, Sides
+from steelyard.svm.kernel_estimator import positive
+
+
+class BiasedPenaltySVC(CostSVC):
+    """A support vector classifier that penalises each row by what getting it wrong costs.
+
+    A positive row's penalty is C * (fn - tp) and a negative row's C * (fp - tn), never below 0.
+    Neither features nor costs are scaled.
+
+    Parameters
+    ----------
+    costs : Costs, optional
+        Class or per-row costs. By default they are balanced, which gives the imbalance ratio.
+    C : float, default=1.0
+    kernel : {"rbf", "linear", "poly", "precomputed"} or callable, default="rbf"
+        A callable takes two matrices and returns the kernel between their rows.
+    gamma, degree, coef0, tol : as in scikit-learn's `SVC`, with its defaults.
+    complexity : {None, "class_centre", "centre", "margin"}, default=None
+        Lower a row's penalty with its distance d from its class's mean, from the mean of all
+        rows, or from the boundary of a plain SVM fitted first (FSVM-CIL).
+    decay : "linear" or float, default="linear"
+        The factor for `complexity`: 1 - d / (1.01 max d), or 2 / (1 + exp(decay * d)).
+    probability : bool, default=False
+        Calibrate on five folds. `predict` then takes the decision of least expected cost.
+    multiclass : {"ovo", "ovr", "ecoc"}, default="ovo"
+    solver : {"auto", "exact", "low_rank"}, default="auto"
+        "auto" is exact up to 100,000 rows. The linear kernel is exact at any size.
+    n_components : int, default=512
+        The rank of the low-rank solver, which takes 4 bytes a row for each.
+    cache_size : float, default=200
+        Megabytes for kernel values.
+    max_iter : int, default=-1
+        The most SMO or Newton steps; -1 leaves the limit to the solver.
+    drop : column names or positions, optional
+        Columns that are not features. Costs may still read them.
+    random_state : int, optional
+        Seeds calibration folds, landmarks and random codes.
+
+    Attributes
+    ----------
+    solver_ : "exact", "linear" or "low_rank".
+    gap_, n_iter_ : the largest breach of the optimality conditions, and the steps taken.
+    intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
+    support_, support_vectors_, dual_coef_, objective_ : the dual solution, for two classes.
+    machines_, code_ : the two-class machines, and each class's side in each.
+    """
+
+    def __init__(
+        self,
+        costs: Costs | None = None,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        complexity: str | None = None,
+        decay: float | str = "linear",
+        probability: bool = False,
+        multiclass: str = "ovo",
+        solver: str = "auto",
+        n_components: int = 512,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        drop: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.costs = costs
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.complexity = complexity
+        self.decay = decay
+        self.probability = probability
+        self.multiclass = multiclass
+        self.solver = solver
+        self.n_components = n_components
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.drop = drop
+        self.random_state = random_state
+
+    def _prepare(self, columns: list[Sides]) -> None:
+        check_option("complexity", self.complexity, (None, "class_centre", "centre", "margin"))
+        if self.decay not in ("linear", 0):
+            positive("decay", self.decay, otherwise="'linear', 0 or ")
+
+    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
+        penalties = self.C * sides.regret
+        if self.complexity and len(penalties):
+            with serial_blas:
+                penalties *= self._typicality(self._distances(X, sides, solver))
+        return sides.solve(X, solver, penalties)
+
+    def _distances(self, X: Any, sides: Sides, solver: Solver) -> np.ndarray:
+        if self.complexity == "margin":
+            plain = sides.solve(X, solver, np.full(len(sides.rows), float(self.C)))
+            return np.abs(plain(X[sides.rows]))
+        table = solver.kernel.points(X)[0] if self.kernel == "precomputed" else X
+        groups = sides.signs * (self.complexity == "class_centre")
+        squares = np.empty(len(groups))
+        for group in np.unique(groups):
+            own = groups == group
+            squares[own] = squared_distances_from_mean(table[sides.rows[own]], sides.weights[own])
+        return np.sqrt(squares)
+
+    def _typicality(self, distances: np.ndarray) -> np.ndarray:
+        if self.decay == "linear":
+            return 1 - distances / (1.01 * distances.max() or 1.0)
+        return 2 * expit(-float(self.decay) * distances)

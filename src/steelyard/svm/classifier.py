@@ -1,0 +1,180 @@
+"""The cost-sensitive SVM classifier. A method only states each row's penalty and margin."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.base import CostClassifier, Training
+from steelyard.calibration import Calibrator
+from steelyard.errors import InputError
+from steelyard.folds import make_splits
+from steelyard.inputs import check_option
+from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
+from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.decoding import code_scores
+from steelyard.numerics.machine import Machine, Solver
+from steelyard.numerics.qp_problem import Problem
+from steelyard.pricing import costs_of_truth, regrets
+from steelyard.state import require, require_array
+from steelyard.svm.kernel_estimator import KernelEstimator, positive
+
+_CALIBRATION_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The rows of one two-class problem, none with a weight of 0.
+
+    `price` is what deciding the other side costs, and `regret` how much of that being right saves.
+    """
+
+    rows: np.ndarray
+    signs: np.ndarray
+    weights: np.ndarray
+    price: np.ndarray
+    regret: np.ndarray
+
+    @classmethod
+    def of(cls, training: Training, column: np.ndarray) -> Self:
+        """The problem that a column of the code matrix sets."""
+        rows = np.flatnonzero(column[training.codes] * training.weights)
+        opposed = (np.outer(column, column) < 0)[training.codes]
+        count = np.maximum(opposed.sum(axis=1), 1)
+        price, regret = (
+            (costs_of_truth(cells, training.codes) * opposed).sum(axis=1) / count
+            for cells in (training.cells, regrets(training.cells))
+        )
+        signs = column[training.codes[rows]].astype(np.float64)
+        return cls(rows, signs, training.weights[rows], price[rows], regret[rows])
+
+    def __getitem__(self, index: np.ndarray) -> Self:
+        return type(self)(*(field[index] for field in vars(self).values()))
+
+    def mean(self, values: np.ndarray, sign: float) -> float:
+        """The weighted mean over one side; 0 if it is empty."""
+        weights = self.weights * (self.signs == sign)
+        return float(np.sum(weights * values) / (weights.sum() or 1.0))
+
+    def solve(self, X: Any, solver: Solver, penalties: np.ndarray, margins: Any = 1.0) -> Machine:
+        """Minimise |w|^2 / 2 + sum of weight * penalty * max(0, margin - sign * f(x))."""
+        bounds = self.weights * penalties
+        kept = np.flatnonzero(bounds)
+        signs = self.signs[kept]
+        if abs(signs.sum()) == len(signs):  # only one kind of error has a price
+            return Machine.constant(solver.kernel, float(np.sign(signs.sum())))
+        linear = -np.broadcast_to(margins, bounds.shape)[kept]
+        problem = Problem(linear, signs, bounds[kept], np.zeros(len(kept)))
+        return solver.fit(X, self.rows[kept], problem)[0]
+
+
+class CostSVC(KernelEstimator, CostClassifier):
+    """Base of the two-class SVMs, which reach many classes through a code matrix."""
+
+    C: float
+    probability: bool
+    multiclass: str
+
+    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
+        raise NotImplementedError
+
+    def _prepare(self, columns: list[Sides]) -> None:
+        """Check the method's own options, and record what it derives from the costs."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        positive("C", self.C)
+        check_option("multiclass", self.multiclass, ("ovo", "ovr", "ecoc"))
+        training = self._start_fit(X, y, sample_weight)
+        X = self._numbers(training.features)
+        solver = self._make_solver(X, training.weights)
+        self.code_ = self._code(solver.seed)
+        columns = [Sides.of(training, column) for column in self.code_.T]
+        self._prepare(columns)
+        self.machines_ = [self._fit_machine(X, sides, solver) for sides in columns]
+        gap = self.gap_
+        self.calibrators_: list[Calibrator] = []
+        if self.probability:
+            gap = max(gap, self._calibrate(X, training, columns, solver))
+        self._warn_if_short(gap)
+        return self
+
+    def _code(self, seed: int) -> np.ndarray:
+        n_classes = len(self.classes_)
+        if self.multiclass == "ovo" or n_classes == 2:
+            return one_vs_one_code(n_classes)
+        if self.multiclass == "ovr":
+            return one_vs_rest_code(n_classes)
+        return random_code(n_classes, np.random.default_rng(seed))
+
+    def _calibrate(self, X: Any, training: Training, columns: list[Sides], solver: Solver) -> float:
+        """Fit a sigmoid to each machine's held-out margins; return the largest gap met."""
+        splits = make_splits(_CALIBRATION_FOLDS, X, training.codes, None, solver.seed)
+        scores, gaps = np.empty(X.shape[0]), []
+        for sides in columns:
+            for train, held in splits:
+                machine = self._fit_machine(X, sides[np.isin(sides.rows, train)], solver)
+                scores[held] = machine(X[held])
+                gaps.append(machine.gap)
+            codes = (sides.signs > 0).astype(np.intp)
+            self.calibrators_.append(
+                Calibrator.fit(scores[sides.rows], codes, sides.weights)
+                if len(codes)
+                else Calibrator(0.0, np.zeros(2))
+            )
+        return max(gaps)
+
+    def _margins(self, X: Any) -> np.ndarray:
+        X = self._numbers(self._features(X))
+        return np.column_stack([machine(X) for machine in self.machines_])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The margin in favour of `classes_[1]`; with more classes, a score for each."""
+        margins = self._margins(X)
+        if len(self.classes_) == 2:
+            return margins[:, 0]
+        return code_scores(self.code_, margins, "loss" if self.code_.all() else "hamming")
+
+    def _has_probabilities(self) -> bool:
+        if not self.probability:
+            raise AttributeError("predict_proba needs probability=True.")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities of the real population: the costs do not tilt them."""
+        margins = self._margins(X)
+        if not self.calibrators_:
+            raise InputError("This model was fitted with probability=False. Fit it again.")
+        pairs = [c.probabilities(m) for c, m in zip(self.calibrators_, margins.T, strict=True)]
+        if len(self.classes_) == 2:
+            return pairs[0]
+        return couple(self.code_, np.column_stack([pair[:, 1] for pair in pairs]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The side of the margin; with `probability=True`, the decision of least expected cost."""
+        if self.probability:
+            return super().predict(X)
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._normals(len(self.used_columns_))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.code_, "code_", kind="i", shape=(len(self.classes_), None))
+        require(self.code_.size, "the code has a column")
+        self._check_machines(self.code_.shape[1], len(self.used_columns_))
+        require(
+            len(self.calibrators_) in (0, len(self.machines_))
+            and all(
+                isinstance(c, Calibrator) and len(c.intercepts) == 2 for c in self.calibrators_
+            ),
+            "each machine has a two-class calibrator",
+        )

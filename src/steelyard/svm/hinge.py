@@ -1,0 +1,116 @@
+"""The cost-sensitive hinge SVM of Masnadi-Shirazi and Vasconcelos."""
+
+from typing import Any
+
+import numpy as np
+
+from steelyard.costs import Costs
+from steelyard.errors import InputError
+from steelyard.numerics.machine import Machine, Solver
+from steelyard.svm.classifier import CostSVC, Sides
+from steelyard.svm.kernel_estimator import positive
+
+#: By default kappa is (cheaper cost / dearer cost) to this power; the benchmark compares powers.
+KAPPA_POWER = 0.25
+
+
+class CostSensitiveHingeSVC(CostSVC):
+    """A support vector classifier whose margins, as well as its penalties, follow the costs.
+
+    Rows of the dearer class must clear a margin of 1, and rows of the cheaper class only `kappa`.
+    So the boundary leans towards the cheaper class even where no training row is misclassified.
+
+    Parameters
+    ----------
+    costs : Costs, optional
+        Class or per-row costs. By default they are balanced.
+    kappa : "auto", "published" or float in (0, 1], default="auto"
+        "auto" is the fourth root of the cheaper class's mean cost over the dearer's. With that or
+        a number, the penalties are those of `BiasedPenaltySVC`. "published" takes fn and fp as
+        they are, for penalties C * fn and C * (2 fp - 1) and kappa = 1 / (2 fp - 1).
+    C, kernel, gamma, degree, coef0, tol, probability, multiclass : as in `BiasedPenaltySVC`.
+    solver, n_components, cache_size, max_iter, drop, random_state : as in `BiasedPenaltySVC`.
+
+    Attributes
+    ----------
+    kappa_ : the narrower margin; with many classes, an array with one for each machine.
+    The others are those of `BiasedPenaltySVC`.
+    """
+
+    def __init__(
+        self,
+        costs: Costs | None = None,
+        *,
+        kappa: float | str = "auto",
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        probability: bool = False,
+        multiclass: str = "ovo",
+        solver: str = "auto",
+        n_components: int = 512,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        drop: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.costs = costs
+        self.kappa = kappa
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.probability = probability
+        self.multiclass = multiclass
+        self.solver = solver
+        self.n_components = n_components
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.drop = drop
+        self.random_state = random_state
+
+    def _prepare(self, columns: list[Sides]) -> None:
+        if self.kappa not in ("auto", "published"):
+            positive("kappa", self.kappa, most=1, otherwise="'auto', 'published' or ")
+        if self.kappa == "published" and self.costs is None:
+            raise InputError("kappa='published' reads fn and fp as they are, so it needs costs.")
+        kappas = [self._kappa(sides) for sides in columns]
+        self.kappa_ = kappas[0] if len(kappas) == 1 else np.array(kappas)
+
+    def _narrow_side(self, sides: Sides) -> float:
+        """The cheaper side. At equal costs, and in the published form, it is the negative one."""
+        costs = self.pricing_.costs
+        negative = 1.0 if costs.positive is not None and costs.positive == costs.labels[0] else -1.0
+        if self.kappa == "published" and costs.positive is not None:
+            return negative
+        values = sides.price if self.kappa == "published" else sides.regret
+        dearer = sides.mean(values, negative) > sides.mean(values, -negative) * (1 + 1e-12)
+        return -negative if dearer else negative
+
+    def _kappa(self, sides: Sides) -> float:
+        narrow = self._narrow_side(sides)
+        if self.kappa == "published":
+            lowest = sides.price[sides.signs == narrow].min(initial=np.inf)
+            if lowest <= 0.5:
+                raise InputError(
+                    f"kappa='published' weighs a false alarm by 2 * fp - 1, so fp must be above "
+                    f"0.5, not {lowest:g}. Scale the costs up, or use kappa='auto'."
+                )
+            return 1 / (2 * (sides.mean(sides.price, narrow) or 1.0) - 1)
+        if self.kappa != "auto":
+            return float(self.kappa)
+        cheaper, dearer = sides.mean(sides.regret, narrow), sides.mean(sides.regret, -narrow)
+        return float((cheaper / dearer) ** KAPPA_POWER) if cheaper else 1.0
+
+    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
+        narrow = sides.signs == self._narrow_side(sides)
+        if self.kappa != "published":
+            margins = np.where(narrow, self._kappa(sides), 1.0)
+            return sides.solve(X, solver, self.C * sides.regret, margins)
+        penalties = np.where(narrow, 2 * sides.price - 1, sides.price).clip(min=0)
+        return sides.solve(X, solver, self.C * penalties, 1 / np.where(narrow, penalties, 1.0))

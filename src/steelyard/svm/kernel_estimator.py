@@ -1,0 +1,190 @@
+"""What every support vector estimator shares: kernel and solver options, and fitted attributes."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.errors import InputError, SteelyardWarning
+from steelyard.inputs import as_numbers, check_option, seeds
+from steelyard.numerics.kernels import KERNELS, Kernel
+from steelyard.numerics.machine import Machine, Solver
+from steelyard.state import require
+
+#: With more rows than this, `solver="auto"` approximates the kernel.
+MOST_EXACT_ROWS = 100_000
+
+
+class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
+    """A solver stopped short of its tolerance."""
+
+
+def positive(name: str, value: Any, most: float = np.inf, otherwise: str = "") -> float:
+    """The value of an option that must be a finite number above 0."""
+    if not (isinstance(value, Real) and 0 < float(value) <= most and np.isfinite(float(value))):
+        limit = f" and at most {most:g}" if most < np.inf else ""
+        raise InputError(f"{name} must be {otherwise}a number above 0{limit}, not {value!r}.")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1, otherwise: str = "") -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(
+            f"{name} must be {otherwise}a whole number of at least {least}, not {value!r}."
+        )
+    return int(value)
+
+
+class KernelEstimator:
+    """Mixin for estimators whose fitted state is `machines_` and `solver_`."""
+
+    kernel: Any
+    gamma: float | str
+    degree: int
+    coef0: float
+    tol: float
+    cache_size: float
+    max_iter: int
+    solver: str
+    n_components: int
+    random_state: Any
+    machines_: list[Machine]
+    solver_: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def _numbers(self, X: Any) -> Any:
+        X = as_numbers(X, sparse=self.kernel != "precomputed")
+        return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _make_solver(self, X: Any, weights: np.ndarray) -> Solver:
+        """Check the options and settle those that depend on the rows of weight above 0."""
+        if not callable(self.kernel):
+            check_option("kernel", self.kernel, KERNELS)
+        check_option("solver", self.solver, ("auto", "exact", "low_rank"))
+        if not (isinstance(self.coef0, Real) and np.isfinite(self.coef0)):
+            raise InputError(f"coef0 must be a finite number, not {self.coef0!r}.")
+        many = np.count_nonzero(weights) > MOST_EXACT_ROWS
+        method = self.solver if self.solver != "auto" else "low_rank" if many else "exact"
+        if self.kernel == "linear":
+            method = "linear"
+        elif self.kernel == "precomputed":
+            _check_kernel_matrix(X, self.solver)
+            method = "exact"
+        degree = whole("degree", self.degree, 0)
+        kernel = Kernel(self.kernel, self._gamma(X, weights), degree, float(self.coef0))
+        solver = Solver(
+            kernel,
+            method,
+            tol=positive("tol", self.tol),
+            cache_bytes=positive("cache_size", self.cache_size) * 2**20,
+            max_steps=None
+            if self.max_iter == -1
+            else whole("max_iter", self.max_iter, 1, "-1 or "),
+            n_components=whole("n_components", self.n_components),
+            seed=seeds(self.random_state, 1)[0],
+        )
+        self.solver_ = method
+        return solver
+
+    def _gamma(self, X: Any, weights: np.ndarray) -> float:
+        if self.gamma not in ("scale", "auto"):
+            return positive("gamma", self.gamma, otherwise="'scale', 'auto' or ")
+        if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
+            return 1 / int(X.shape[1])
+        X = X if weights.all() else X[np.flatnonzero(weights)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+        if not np.isfinite(variance):
+            raise InputError("The features are too large to square. Scale them.")
+        return float(1 / (X.shape[1] * variance)) if variance > 1e-300 else 1.0
+
+    def _warn_if_short(self, gap: float) -> None:
+        if not gap <= self.tol:
+            warnings.warn(
+                f"{type(self).__name__} did not converge: after {self.n_iter_:,} steps a gap of "
+                f"{gap:.3g} remains in the optimality conditions, above tol={self.tol:g}. Scale "
+                "the features, or raise max_iter or tol.",
+                NotConvergedWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def _machine(self) -> Machine:
+        check_is_fitted(self)
+        if len(self.machines_) > 1:
+            raise AttributeError("With many classes there are several machines: see machines_.")
+        return self.machines_[0]
+
+    @property
+    def support_(self) -> np.ndarray:
+        return self._machine.support
+
+    @property
+    def support_vectors_(self) -> Any:
+        if self._machine.vectors is None or self.solver_ != "exact":
+            raise AttributeError("This model does not keep its support vectors: use X[support_].")
+        return self._machine.vectors
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        return self._machine.coefficients[None]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array([machine.intercept for machine in self.machines_])
+
+    @property
+    def objective_(self) -> float:
+        return self._machine.objective
+
+    @property
+    def gap_(self) -> float:
+        check_is_fitted(self)
+        return max(machine.gap for machine in self.machines_)
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return sum(machine.steps for machine in self.machines_)
+
+    def _normals(self, n_features: int) -> np.ndarray:
+        """Each linear machine's weight vector."""
+        if self.solver_ != "linear":
+            raise AttributeError("Only kernel='linear' has weights in the features' own space.")
+        zero = np.zeros((1, n_features))
+        return np.vstack(
+            [zero if m.vectors is None else m.weights @ m.vectors for m in self.machines_]
+        )
+
+    def _check_machines(self, count: int, n_features: int) -> None:
+        require(
+            isinstance(self.machines_, list)
+            and len(self.machines_) == count
+            and all(isinstance(m, Machine) and m.takes(n_features) for m in self.machines_),
+            "the machines match the classes and the features",
+        )
+        require(self.solver_ in ("exact", "linear", "low_rank"), "the solver is known")
+
+
+def _check_kernel_matrix(X: np.ndarray, solver: str) -> None:
+    if solver == "low_rank":
+        raise InputError("A precomputed kernel is always solved exactly. Use solver='auto'.")
+    if X.shape[0] != X.shape[1]:
+        raise InputError(
+            f"A precomputed kernel must be a square matrix over the training rows, not {X.shape}."
+        )
+    step = 1 + len(X) // 256
+    sample = X[::step, ::step]
+    if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
+        raise InputError("A precomputed kernel must be symmetric. Pass K(X, X) to fit.")
