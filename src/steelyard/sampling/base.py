@@ -1,0 +1,214 @@
+"""What every sampler does alike: reading its inputs, and carrying out its plan."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from narwhals.dependencies import is_into_series
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from steelyard.errors import InputError, listed, warn
+from steelyard.features import TableSchema
+from steelyard.frames import column_names, is_frame, take_rows
+from steelyard.inputs import check_target, check_weights, remember_columns, seeds
+from steelyard.numerics.neighbours import Points
+from steelyard.numerics.threads import workers_for
+from steelyard.sampling.plan import Plan
+from steelyard.sampling.strategy import OVER, wanted_counts
+from steelyard.state import require, require_array
+
+LARGEST_NUMBER = 1e150  # Its square is still finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of positive weight, which are all that a plan may use."""
+
+    table: Any
+    classes: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    def rows_of(self, code: int) -> np.ndarray:
+        return np.flatnonzero(self.codes == code)
+
+    def keeping(self, chosen: dict[int, np.ndarray]) -> Plan:
+        """The chosen rows of some classes and all rows of the rest, in their order."""
+        whole = np.flatnonzero(~np.isin(self.codes, list(chosen)))
+        return Plan.of_rows(np.sort(np.concatenate([whole, *chosen.values()])))
+
+    @cached_property
+    def encoded(self) -> tuple[Any, np.ndarray | None]:
+        """The features on which distances are measured, and how many levels each has."""
+        if sparse.issparse(self.table):
+            features, levels = self.table, None
+            too_large = features.indices[np.abs(features.data) > np.float64(LARGEST_NUMBER)]
+        else:
+            schema = TableSchema.fit(self.table)
+            features = schema.encode(self.table)
+            if len(schema.sources) > len(schema.columns):  # Of a date's parts, only the day counts.
+                features = features[:, np.unique(schema.sources, return_index=True)[1]]
+            # A boolean is 0 or 1, so that a frame gives the same neighbours as its array.
+            levels = np.array([len({*c.levels} - {"true", "false"}) for c in schema.columns])
+            reach = max(np.fmax.reduce(features, None), -np.fmin.reduce(features, None))
+            too_large = np.empty(0, dtype=np.intp)
+            if float(reach) > LARGEST_NUMBER:
+                too_large = np.nonzero(np.abs(features) > np.float64(LARGEST_NUMBER))[1]
+        if len(too_large):
+            raise InputError(
+                f"Column {column_names(self.table)[too_large[0]]!r} holds infinity or a value too "
+                "large to measure distances with. Correct it, or make it a gap (NaN)."
+            )
+        return features, levels
+
+    @cached_property
+    def points(self) -> Points:
+        return Points.from_features(*self.encoded)
+
+
+class Sampler(OneToOneFeatureMixin, BaseEstimator):
+    """Base of the samplers. A subclass says only how to make the plan.
+
+    Attributes
+    ----------
+    plan_ : Plan
+        Where each output row comes from. It is not saved to a model file.
+    sample_indices_ : ndarray
+        The same as `plan_.source`.
+    classes_ : ndarray
+    class_factors_ : ndarray of shape (n_classes,)
+        Each class's total weight after sampling, over its total weight before.
+    sampling_strategy_ : dict
+        By label, as in imbalanced-learn: the rows to add for a sampler that adds, the rows to
+        keep for one that is given a count, and the rows examined for the others.
+    """
+
+    #: Whether a row's chance to be drawn is blind to where it lies, given its class and cost. If
+    #: so, dividing a model's probabilities by `class_factors` undoes the sampling exactly.
+    keeps_class_shapes: ClassVar[bool] = False
+    #: imbalanced-learn's ensembles look for this name.
+    _sampling_type: ClassVar[str]
+    _not_saved = ("plan_",)
+
+    sampling_strategy: Any
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        """`wanted` has the classes to resample, by code, with the final count of each."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Make `plan_` without building its rows. Rows of zero weight are left out of it."""
+        table = remember_columns(self, X)
+        classes, codes = check_target(y, table.shape[0])
+        weights = check_weights(sample_weight, len(codes))
+        used = np.flatnonzero(weights)
+        if len(used) < len(codes):
+            table = take_rows(table, used)
+        sample = Sample(table, classes, codes[used], weights[used])
+        if np.count_nonzero(sample.counts) < 2:
+            raise InputError("Only one class has a sample weight above zero; two are needed.")
+        kind, labels = self._sampling_type, classes[sample.codes]
+        wanted = wanted_counts(self.sampling_strategy, kind, classes, sample.counts, labels)
+        plan = self._plan(sample, wanted)
+
+        before = np.bincount(sample.codes, sample.weights, len(classes))
+        after = np.bincount(plan.take(sample.codes), plan.take(sample.weights), len(classes))
+        self.classes_ = classes
+        self.plan_ = Plan(used[plan.source], used[plan.partner], plan.fraction)
+        self.class_factors_ = np.divide(after, before, out=np.ones(len(classes)), where=before > 0)
+        self.sampling_strategy_ = {
+            classes.tolist()[code]: count - int(sample.counts[code]) * (kind == OVER)
+            for code, count in wanted.items()
+        }
+        if lost := [classes[code] for code, count in wanted.items() if count and not after[code]]:
+            warn(
+                f"{type(self).__name__} left no rows of class {listed(lost)}. To keep a class "
+                "whole, leave it out of sampling_strategy."
+            )
+        return self
+
+    def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        """The resampled `X` and `y` in the types that came in, and the weights if any did.
+
+        Resample training rows only: a model must be judged on rows that no sampler has seen.
+        """
+        X, y = _indexable(X), _indexable(y)
+        plan = self.fit(X, y, sample_weight).plan_
+        resampled = self._build(X, y), plan.take(y)
+        if sample_weight is None:
+            return resampled
+        return *resampled, plan.take(check_weights(sample_weight, len(y)))
+
+    def _build(self, X: Any, y: Any) -> Any:
+        return self.plan_.apply(X)
+
+    @property
+    def sample_indices_(self) -> np.ndarray:
+        return self.plan_.source
+
+    def class_factors(self, X: Any) -> np.ndarray:
+        """How much sampling multiplied each class at these rows: (rows or 1, n_classes)."""
+        check_is_fitted(self)
+        return self.class_factors_[None]
+
+    def kept_columns(self, X: Any) -> Any:
+        """New rows with the columns that `fit_resample` returns."""
+        return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "sampler"
+        tags.target_tags.required = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _check_state(self) -> None:
+        require_array(self.classes_, "classes_", kind="biufUO")
+        require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
+        require(isinstance(self.n_features_in_, Integral), "n_features_in_ is a count")
+
+
+def _indexable(values: Any) -> Any:
+    """Rows that can be taken by position: CSR for a sparse format that cannot give them."""
+    if sparse.issparse(values):
+        return values if values.format in ("csr", "csc") else values.tocsr()
+    is_container = is_frame(values) or is_into_series(values) or isinstance(values, list | None)
+    return values if is_container else np.asarray(values)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    return np.random.default_rng(seeds(random_state, 1))
+
+
+def neighbour_count(name: str, value: Any, counts_itself: bool = True) -> int:
+    """A count, or that of a Euclidean `NearestNeighbors` as imbalanced-learn reads it."""
+    count, metric = value, (getattr(value, "metric", None), getattr(value, "p", 2))
+    if metric in (("minkowski", 2), ("euclidean", 2)):
+        count = value.n_neighbors - counts_itself
+    if not isinstance(count, Integral) or int(count) < 1:
+        raise InputError(
+            f"{name} must be a number of neighbours, 1 or more, not {value!r}. Distances are "
+            "Euclidean: scale the columns to change what is near."
+        )
+    return int(count)
+
+
+@contextmanager
+def limited_to(n_jobs: int | None) -> Iterator[None]:
+    if n_jobs is None:
+        yield
+    else:
+        with threadpool_limits(workers_for(n_jobs)):
+            yield

@@ -1,0 +1,203 @@
+"""Samplers that draw real rows at random."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.base import _undropped
+from steelyard.costs import Costs
+from steelyard.errors import InputError
+from steelyard.frames import column_names
+from steelyard.inputs import align_columns, as_labels
+from steelyard.pricing import Pricing, miss_costs, regrets
+from steelyard.sampling.base import Sample, Sampler, generator
+from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
+from steelyard.sampling.mixing import add_noise
+from steelyard.sampling.plan import Plan
+from steelyard.sampling.strategy import CLEAN, OVER, UNDER
+from steelyard.state import require, require_array
+
+
+class RandomUnderSampler(Sampler):
+    """Keep a random part of each common class. Rows stay in their order.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        The classes to shrink to the rarest one's size; or the ratio of the rarest class to each
+        other one afterwards; or the rows wanted by label.
+    random_state : int, RandomState, Generator or None, default=None
+    replacement : bool, default=False
+        Whether a row can be drawn more than once.
+
+    Attributes
+    ----------
+    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
+    """
+
+    keeps_class_shapes = True
+    _sampling_type = UNDER
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        replacement: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.replacement = replacement
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        rng = generator(self.random_state)
+        return sample.keeping(
+            {
+                code: rng.choice(sample.rows_of(code), count, replace=self.replacement)
+                for code, count in wanted.items()
+            }
+        )
+
+
+class RandomOverSampler(Sampler):
+    """Add random copies of rare rows, after the input's rows.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        The classes to grow to the commonest one's size; or the ratio of each other class to the
+        commonest afterwards; or the rows wanted by label.
+    random_state : int, RandomState, Generator or None, default=None
+    shrinkage : float, dict or None, default=None
+        Add normal noise to the float columns of the copies: this many times Silverman's
+        bandwidth for their class. A dict gives it by label. The noise is not in the plan.
+
+    Attributes
+    ----------
+    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
+    """
+
+    keeps_class_shapes = True
+    _sampling_type = OVER
+
+    def __init__(
+        self, *, sampling_strategy: Any = "auto", random_state: Any = None, shrinkage: Any = None
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.shrinkage = shrinkage
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        rng = generator(self.random_state)
+        copies = [
+            rng.choice(sample.rows_of(code), count - sample.counts[code])
+            for code, count in wanted.items()
+        ]
+        return Plan.of_rows(np.concatenate([np.arange(len(sample.codes)), *copies]))
+
+    def _build(self, X: Any, y: Any) -> Any:
+        rows = super()._build(X, y)
+        if not self.shrinkage:
+            return rows
+        labels, added = self.plan_.take(as_labels(y)), sum(self.sampling_strategy_.values())
+        is_copy = np.arange(len(labels)) >= len(labels) - added
+        shrinkages = {label: self._shrinkage_of(label) for label in self.sampling_strategy_}
+        rng = generator(self.random_state).spawn(1)[0]
+        return add_noise(rows, lambda x: smoothing_noise(x, labels, is_copy, shrinkages, rng))
+
+    def _shrinkage_of(self, label: Any) -> float:
+        value = self.shrinkage.get(label) if isinstance(self.shrinkage, Mapping) else self.shrinkage
+        if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+            raise InputError(
+                f"shrinkage for class {str(label)!r} must be a number, 0 or more, not {value!r}."
+            )
+        return float(value)
+
+
+class CostProportionateSampler(Sampler):
+    """Keep each row with the chance that is its cost over the largest cost.
+
+    A row's cost is what getting it wrong costs beyond getting it right, averaged over the wrong
+    decisions. A learner that counts errors on the sample then minimises cost on the population
+    (Zadrozny, Langford and Abe, 2003).
+
+    Parameters
+    ----------
+    costs : Costs or None, default=None
+        By class or by row. None means balanced, which thins every class to the rarest's size.
+    drop : column names or None, default=None
+        Columns to leave out of the output, such as a cost column that is not a feature.
+    sampling_strategy : str or list of labels, default="all"
+        The classes that may lose rows.
+    random_state : int, RandomState, Generator or None, default=None
+
+    Attributes
+    ----------
+    pricing_ : Pricing
+        The costs, matched to the classes.
+    largest_cost_ : float
+        The cost of a row that is sure to be kept.
+    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
+    """
+
+    keeps_class_shapes = True
+    _sampling_type = CLEAN
+
+    def __init__(
+        self,
+        costs: Costs | None = None,
+        *,
+        drop: Any = None,
+        sampling_strategy: Any = "all",
+        random_state: Any = None,
+    ) -> None:
+        self.costs = costs
+        self.drop = drop
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        table, codes = sample.table, sample.codes
+        self.used_columns_ = _undropped(column_names(table), self.drop)
+        self.pricing_ = Pricing.fit(self.costs, table, sample.classes, codes, sample.weights)
+        costs = miss_costs(self.pricing_.cells(table), codes)
+        self.largest_cost_ = float(costs.max())
+        if not self.largest_cost_:
+            raise InputError("No row costs anything to get wrong, so none would be kept.")
+        chances = np.where(np.isin(codes, list(wanted)), costs, self.largest_cost_)
+        return draw_in_proportion(chances, generator(self.random_state))
+
+    def _build(self, X: Any, y: Any) -> Any:
+        rows = super()._build(X, y)
+        return rows if self.drop is None else self.kept_columns(rows)
+
+    def kept_columns(self, X: Any) -> Any:
+        """New rows without the columns in `drop`."""
+        check_is_fitted(self)
+        return align_columns(self, X, self.used_columns_.tolist())
+
+    def class_factors(self, X: Any) -> np.ndarray:
+        """The chance that each row would be kept, were it of each class."""
+        by_class = super().class_factors(X)
+        if not self.pricing_.costs.columns:
+            return by_class
+        costs = regrets(self.pricing_.cells(X)).sum(axis=2) / (len(self.classes_) - 1)
+        thinned = [label in self.sampling_strategy_ for label in self.classes_.tolist()]
+        return np.where(thinned, costs / self.largest_cost_, 1.0)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return super().get_feature_names_out(input_features)[self.used_columns_]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.used_columns_, "used_columns_", kind="i")
+        require(
+            isinstance(self.pricing_, Pricing)
+            and len(self.pricing_.priors) == len(self.classes_)
+            and self.largest_cost_ > 0
+            and np.isin(self.used_columns_, np.arange(self.n_features_in_)).all(),
+            "the sampler's costs and columns fit its table",
+        )
