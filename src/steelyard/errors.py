@@ -1,8 +1,12 @@
 """The errors and the warning that Steelyard raises, and the phrases they share."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
 class InputError(ValueError):
@@ -18,6 +22,9 @@ class SteelyardWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    for texts in _records.get():
+        if message not in texts:
+            texts.append(message)
     warnings.warn(message, SteelyardWarning, stacklevel=3)
 
 
@@ -33,3 +40,14 @@ def did_you_mean(word: object, options: Iterable[object]) -> str:
     spelled = {str(option).casefold(): str(option) for option in options}
     nearest = get_close_matches(str(word).casefold(), spelled, n=1)
     return f" Did you mean {spelled[nearest[0]]!r}?" if nearest else ""
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect the texts that `warn` issues in this thread, which are still issued as usual."""
+    texts: list[str] = []
+    token = _records.set((*_records.get(), texts))
+    try:
+        yield texts
+    finally:
+        _records.reset(token)

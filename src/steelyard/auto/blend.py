@@ -1,0 +1,82 @@
+"""Members' scores combined into calibrated probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from steelyard.auto.rows import Rows
+from steelyard.calibration import Calibrator
+from steelyard.numerics.pooling import fit_pool
+from steelyard.numerics.threads import run_blocks
+from steelyard.state import require, require_array
+
+Floats = NDArray[np.float64]
+
+# No member is believed beyond these odds, so that one wild score cannot outvote the rest.
+_LEAST_LOG_ODDS = -12.0
+_PULL_TO_EQUAL = 10.0
+_ROWS_PER_BLOCK = 4096
+
+
+def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
+    """A member's calibrated log odds against its favourite class."""
+    logits = calibrator.logits(scores)
+    return np.maximum(logits - logits.max(axis=1, keepdims=True), _LEAST_LOG_ODDS)
+
+
+def fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """Each member's weight and each class's intercept, from (rows, classes, members) opinions."""
+    n_members = opinions.shape[2]
+    penalty = _PULL_TO_EQUAL * (np.eye(n_members) - 1 / n_members) * n_members / 8
+    return fit_pool(opinions, rows.codes, rows.weights, penalty)
+
+
+@dataclass(frozen=True, eq=False)
+class Voice:
+    """One member in the blend: its final models, whose scores are averaged, and its weight."""
+
+    name: str
+    models: tuple[Any, ...]
+    calibrator: Calibrator
+    weight: float
+
+    def logits(self, matrix: Floats) -> Floats:
+        scores = sum(model.scores(matrix) for model in self.models) / len(self.models)
+        return self.weight * opinion(self.calibrator, scores)
+
+    def _check_state(self) -> None:
+        require(
+            isinstance(self.name, str)
+            and isinstance(self.calibrator, Calibrator)
+            and isinstance(self.weight, float)
+            and len(self.models) > 0
+            and all(hasattr(model, "scores") for model in self.models),
+            "a member of the blend has a name, models, a calibrator and a weight",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The weighted sum of the members' calibrated log odds. With no members it is the prior."""
+
+    voices: Sequence[Voice]
+    intercepts: Floats
+
+    def probabilities(self, matrix: Floats) -> Floats:
+        """Class probabilities for rows of the schema's matrix."""
+        logits = np.tile(self.intercepts, (len(matrix), 1))
+
+        def add(start: int, stop: int) -> None:
+            for voice in self.voices:
+                logits[start:stop] += voice.logits(matrix[start:stop])
+
+        run_blocks(add, len(matrix), _ROWS_PER_BLOCK)
+        return np.asarray(softmax(logits, axis=1))
+
+    def _check_state(self) -> None:
+        require_array(self.intercepts, "the blend's intercepts")
+        require(all(isinstance(voice, Voice) for voice in self.voices), "a blend has members")

@@ -1,0 +1,2 @@
+def fit_outline(rows, seed):
+    raise NotImplementedError

@@ -1,0 +1,101 @@
+"""Numbers that stand in for a category with too many levels to learn one by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.state import require, require_array
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+MANY_LEVELS = 40
+_PRIOR_ROWS = 10.0
+_MOST_COMPARED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSummary:
+    """Appends a level's class rates and size, and how far a row's numbers are from its level's.
+
+    The category itself keeps only its commonest levels.
+
+    Attributes
+    ----------
+    feature : the category.
+    compared : the numbers that are compared with their level's mean, on a log scale.
+    table : a row for each level and a last one for gaps and unseen levels: a log rate for each
+        class but the commonest, the log of the level's size, and the means.
+    """
+
+    feature: int
+    compared: Ints
+    table: Floats
+
+    @classmethod
+    def fit_transform(
+        cls, matrix: Floats, feature: int, level_counts: Ints, codes: Ints, folds: Ints
+    ) -> tuple["LevelSummary", Floats]:
+        """The summary, and the training rows with each one's figures taken from the other folds.
+
+        A row's own label is thus never part of its features.
+        """
+        numbers = np.flatnonzero(level_counts == 0)
+        compared = numbers if len(numbers) <= _MOST_COMPARED else numbers[:0]
+        levels = _level_rows(matrix[:, feature], level_counts[feature])
+        classes = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[1:]
+        logs = np.arcsinh(matrix[:, compared])
+
+        def summary(rows: NDArray[np.bool_]) -> "LevelSummary":
+            size = level_counts[feature] + 1
+            table = _summarise(levels[rows], size, classes[rows], logs[rows])
+            return cls(feature, compared, table)
+
+        whole = summary(np.ones(len(codes), dtype=bool))
+        transformed = whole.transform(matrix)
+        for fold in np.unique(folds):
+            transformed[folds == fold] = summary(folds != fold).transform(matrix[folds == fold])
+        return whole, transformed
+
+    def transform(self, matrix: Floats) -> Floats:
+        levels = matrix[:, self.feature]
+        figures = self.table[_level_rows(levels, len(self.table) - 1)]
+        means = figures[:, figures.shape[1] - len(self.compared) :]
+        means[:] = np.arcsinh(matrix[:, self.compared]) - means
+        extended = np.hstack([matrix, figures])
+        extended[levels >= MANY_LEVELS, self.feature] = np.nan
+        return extended
+
+    def _check_state(self) -> None:
+        require_array(self.compared, "the compared features", kind="i")
+        require_array(self.table, "a summary of levels", shape=(None, None))
+        require(
+            isinstance(self.feature, int) and len(self.table) > 0,
+            "a summary of levels has a feature and rows",
+        )
+
+
+def _level_rows(levels: Floats, n_levels: int) -> Ints:
+    return np.where((levels >= 0) & (levels < n_levels), levels, n_levels).astype(np.intp)
+
+
+def _summarise(levels: Ints, size: int, classes: NDArray[np.bool_], logs: Floats) -> Floats:
+    """Levels that these rows lack get the figures of no level: the prior, and no means."""
+    named = levels < size - 1
+    counts = np.bincount(levels[named], minlength=size)
+    priors = (classes.sum(axis=0) + 0.5) / (len(levels) + 1)
+    columns = [
+        np.log(
+            (np.bincount(levels[named], own[named], size) / prior + _PRIOR_ROWS)
+            / (counts + _PRIOR_ROWS)
+        )
+        for own, prior in zip(classes.T, priors, strict=True)
+    ]
+    columns.append(np.log1p(1000 * counts / max(1, len(levels))))
+    for values in logs.T:
+        known = named & np.isfinite(values)
+        seen = np.bincount(levels[known], minlength=size)
+        sums = np.bincount(levels[known], values[known], size)
+        columns.append(np.divide(sums, seen, out=np.full(size, np.nan), where=seen > 0))
+    return np.column_stack(columns)

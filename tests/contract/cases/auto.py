@@ -1,0 +1,4 @@
+from steelyard import AutoCostClassifier
+
+ESTIMATORS = [AutoCostClassifier(method="logistic", random_state=0)]
+EXPECTED_FAILURES = {}
