@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 
 from steelyard import Costs, ModelFileError, load, save
@@ -208,3 +209,11 @@ def test_loading_and_predicting_need_no_lightgbm(path):
     )
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     assert done.stdout.strip() == "[1 0]", done.stderr
+
+
+def test_a_frozen_model_inside_a_wrapper_is_saved(model, path):
+    X, y = blobs(40, 10, seed=1)
+    wrapped = LeastCostClassifier(FrozenEstimator(model), costs=Costs.binary(1, fn=5, fp=1))
+    save(wrapped.fit(X, y), path)
+    assert isinstance(load(path).estimator, FrozenEstimator)
+    np.testing.assert_array_equal(load(path).predict_proba(X), wrapped.predict_proba(X))

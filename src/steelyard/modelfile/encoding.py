@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
@@ -49,6 +50,8 @@ class Encoder:
         if sparse.issparse(value) and value.format == "csr":
             parts = [self._store(part, where) for part in (value.data, value.indices, value.indptr)]
             return {"csr": [[int(size) for size in value.shape], *parts]}
+        if kind is FrozenEstimator:
+            return {"frozen": self.encode(value.estimator, f"{where}.estimator")}
         if name := name_of(kind):
             state = _saved_state(value)
             return {"object": [name, {k: self.encode(v, f"{where}.{k}") for k, v in state.items()}]}
@@ -111,6 +114,8 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
                 return np.fromiter(value_of(items), dtype=object).reshape(shape)
             case {"csr": [list(shape), data, indices, starts]}:
                 return _csr(shape, stored(data), stored(indices), stored(starts))
+            case {"frozen": {"object": _} as inner}:
+                return FrozenEstimator(value_of(inner))
             case {"object": [str(name), dict(state)]}:
                 return _instance(name, {key: value_of(item) for key, item in state.items()})
         raise ModelFileError("it holds a value of an unknown kind")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 
 from steelyard.errors import ModelFileError
 from steelyard.features.schema import Column, TableSchema
@@ -98,6 +99,6 @@ def _parts(model: Any) -> Iterator[Any]:
             waiting.extend(part)
         elif isinstance(part, dict):
             waiting.extend(part.values())
-        elif type(part).__module__.startswith("steelyard."):
+        elif isinstance(part, FrozenEstimator) or type(part).__module__.startswith("steelyard."):
             yield part
             waiting.extend(value for _, value in sorted(vars(part).items()))
