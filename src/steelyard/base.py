@@ -84,7 +84,7 @@ class CostClassifier(Classifier):
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         given = super()._start_fit(X, y, sample_weight)
         X, classes, codes, weights = given.features, given.classes, given.codes, given.weights
-        self.used_columns_ = _undropped(column_names(X), self.drop)
+        self.used_columns_ = undropped_columns(column_names(X), self.drop)
         self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights)
         features = select_columns(X, self.used_columns_.tolist())
         return Training(features, classes, codes, weights, self.pricing_.cells(X))
@@ -113,7 +113,7 @@ class CostClassifier(Classifier):
         )
 
 
-def _undropped(names: list[str], drop: Any) -> NDArray[np.intp]:
+def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
     """The positions left after `drop`: one name or position, or several."""
     entries = [] if drop is None else [drop] if isinstance(drop, str | Integral) else list(drop)
     wanted = [

@@ -195,7 +195,7 @@ class Costs:
         return self
 
     def vet(self, cells: NDArray[np.float64]) -> None:
-        """Refuse values (rows, K, K) that leave nothing to decide; warn of those that reward error."""
+        """Refuse (rows, K, K) values that leave nothing to decide; warn if they reward errors."""
         regret = cells - np.einsum("nkk->nk", cells)[:, :, None]
         rewarded = np.argwhere((regret < 0).mean(axis=0) > 0.5)
         for actual, decided in rewarded[:1]:

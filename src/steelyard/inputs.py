@@ -47,7 +47,7 @@ def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     if classes.dtype == object and not all(isinstance(label, str) for label in classes):
         if not all(isinstance(label, int | float | np.number | np.bool_) for label in classes):
             raise InputError(
-                f"Unknown label type: labels must be all text or all numbers, not {listed(classes)}."
+                f"Unknown label type: labels must be all text or all numbers: {listed(classes)}."
             )
         classes = np.array(classes.tolist())
     elif labels.dtype != object:

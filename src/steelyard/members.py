@@ -46,7 +46,12 @@ def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArra
 
 
 def fit_member(
-    estimator: Any, X: Any, y: NDArray[Any], weights: Floats | None = None, seed: int | None = None
+    estimator: Any,
+    X: Any,
+    y: NDArray[Any],
+    weights: Floats | None = None,
+    seed: int | None = None,
+    groups: NDArray[Any] | None = None,
 ) -> Any:
     """Fit a clone, seeding it where it has no seed. One that takes no weights gets drawn rows."""
     member = clone(estimator)
@@ -57,13 +62,17 @@ def fit_member(
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         member.set_params(**dict.fromkeys(unset, seed))
-    if weights is None or (weights == 1).all():
-        return member.fit(X, y)
-    parameter = _weight_parameter(member)
-    rows = np.flatnonzero(weights) if parameter else draw_by_weight(y, weights, seed)
-    if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
-        X, y, weights = take_rows(X, rows), y[rows], weights[rows]
-    return member.fit(X, y, **({parameter: weights} if parameter else {}))
+    by_row = (
+        {"groups": groups} if groups is not None and has_fit_parameter(member, "groups") else {}
+    )
+    if weights is not None and not (weights == 1).all():
+        parameter = _weight_parameter(member)
+        by_row |= {parameter: weights} if parameter else {}
+        rows = np.flatnonzero(weights) if parameter else draw_by_weight(y, weights, seed)
+        if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
+            X, y = take_rows(X, rows), y[rows]
+            by_row = {name: values[rows] for name, values in by_row.items()}
+    return member.fit(X, y, **by_row)
 
 
 def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:

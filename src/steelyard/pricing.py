@@ -214,8 +214,8 @@ def _refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[
             and hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
         ):
             raise InputError(
-                f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows of "
-                f"other classes and for {inside:,} of the {len(own):,} {labels[code]!r} rows. A "
+                f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows "
+                f"of other classes and for {inside:,} of the {len(own):,} {labels[code]!r} rows. A "
                 "cost must be known when deciding: use what is at stake in every row, such as "
                 "the amount, or a fixed number."
             )

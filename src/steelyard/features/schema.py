@@ -192,5 +192,5 @@ def _date_parts(values: pd.Series, name: str) -> Floats:
                 f"{values.iloc[row]!r}. Convert the column, or read the file with read_table."
             )
     days = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds() / 86_400
-    parts = [days, dates.dt.month, dates.dt.day, dates.dt.weekday, dates.dt.hour]
+    parts = [days, dates.dt.month, dates.dt.day, dates.dt.day_of_week, dates.dt.hour]
     return np.column_stack([part.to_numpy(np.float64, na_value=np.nan) for part in parts])

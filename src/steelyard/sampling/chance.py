@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.base import _undropped
+from steelyard.base import undropped_columns
 from steelyard.costs import Costs
 from steelyard.errors import InputError
 from steelyard.frames import column_names
@@ -161,7 +161,7 @@ class CostProportionateSampler(Sampler):
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         table, codes = sample.table, sample.codes
-        self.used_columns_ = _undropped(column_names(table), self.drop)
+        self.used_columns_ = undropped_columns(column_names(table), self.drop)
         self.pricing_ = Pricing.fit(self.costs, table, sample.classes, codes, sample.weights)
         costs = miss_costs(self.pricing_.cells(table), codes)
         self.largest_cost_ = float(costs.max())
