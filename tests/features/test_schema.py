@@ -1,0 +1,100 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.stats import norm, rankdata
+
+from steelyard import InputError
+from steelyard.features import TableEncoder, TableSchema
+from steelyard.features.identifiers import find_identifiers
+from steelyard.features.levels import LevelSummary
+from support import payments
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (pd.array([1, None, 3], "Int64"), "number"),
+        ([Decimal("1.5"), None, Decimal(2)], "number"),
+        (["1.5", "?", "2"], "number"),
+        (pd.to_timedelta([1, 2, 3], "h"), "number"),
+        ([None, None, None], "number"),
+        (["1", "2", "3"], "category"),
+        (["007", "1.5", "2"], "category"),
+        (pd.Categorical([1.5, 2, 2]), "category"),
+        ([True, None, False], "category"),
+        (["NA", "EU", "None"], "category"),
+        (["2026-01-31", "2026-02-01", None], "date"),
+        ([datetime.date(2026, 1, 31)] * 3, "date"),
+        (pd.date_range("2026", periods=3, tz="Asia/Tokyo"), "date"),
+    ],
+)
+def test_kinds_and_that_few_rows_encode_as_many_do(values, kind):
+    few = pd.DataFrame({"c": values})
+    many = pd.concat([few] * 5)
+    schema = TableSchema.fit(many)
+    assert schema.kinds == {"c": kind}
+    np.testing.assert_array_equal(schema.encode(few), schema.encode(many)[:3])
+
+
+def test_date_parts():
+    frame = pd.DataFrame({"when": pd.to_datetime(["1970-02-03 06:00"])})
+    assert TableSchema.fit(frame).encode(frame).tolist() == [[33.25, 2, 3, 1, 6]]
+
+
+def test_categories_match_across_spellings_and_unseen_ones_are_gaps():
+    schema = TableSchema.fit(pd.DataFrame({"a": ["Yes", "yes", "No"], "b": [True, True, False]}))
+    got = schema.encode(pd.DataFrame({"a": [" YES ", "no", "maybe"], "b": [1, 0, 1]}))
+    np.testing.assert_array_equal(got, [[0, 0], [1, 1], [np.nan, 0]])
+
+
+def test_a_word_among_numbers_is_named_with_its_row():
+    schema = TableSchema.fit(pd.DataFrame({"age": [30, 40]}))
+    with pytest.raises(InputError, match="'age' should hold numbers, but row 2 has 'old'"):
+        schema.encode(pd.DataFrame({"age": ["30", "old"]}))
+
+
+def test_columns_are_matched_by_name_in_either_kind_of_frame():
+    X, _ = payments(100)
+    encoder = TableEncoder().fit(X)
+    shuffled = X[X.columns[::-1]].rename(columns=str.upper).assign(extra=1)
+    np.testing.assert_allclose(encoder.transform(pl.from_pandas(shuffled)), encoder.transform(X))
+    assert len(encoder.get_feature_names_out()) == encoder.transform(X).shape[1]
+    with pytest.raises(InputError, match=r"no column 'risk'.*Did you mean 'risks'"):
+        encoder.transform(X.rename(columns={"risk": "risks"}))
+
+
+def test_scales_agree_with_their_definitions():
+    x = np.random.default_rng(0).gamma(3, size=(2000, 1))
+    np.testing.assert_allclose(TableEncoder().fit_transform(x), (x - x.mean()) / x.std(), atol=1e-9)
+    normal_scores = norm.ppf((rankdata(x) - 0.5) / 2000)
+    assert np.abs(TableEncoder("quantile").fit_transform(x)[:, 0] - normal_scores).mean() < 0.01
+
+
+def test_identifiers_are_found_even_in_copied_rows():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "serial": rng.permutation(300)[:200],
+            "name": [f"person {i}" for i in range(200)],
+            "CustomerID": rng.choice(10**7, 200, replace=False),
+            "income": rng.choice(10**6, 200, replace=False),
+            "score": rng.random(200),
+            "day": pd.date_range("2026", periods=200),
+        }
+    )
+    for table in (frame, pd.concat([frame] * 3)):
+        assert find_identifiers(table, TableSchema.fit(table)) == [0, 1, 2]
+
+
+def test_a_rows_own_label_is_not_in_its_level_rate():
+    rng = np.random.default_rng(0)
+    levels, codes = rng.integers(1000, size=(3000, 1)) * 1.0, rng.integers(2, size=3000)
+    summary, crossed = LevelSummary.fit_transform(
+        levels, 0, np.array([1000]), codes, np.arange(3000) % 5
+    )
+    assert abs(np.corrcoef(crossed[:, 1], codes)[0, 1]) < 0.08
+    assert abs(np.corrcoef(summary.transform(levels)[:, 1], codes)[0, 1]) > 0.4
