@@ -1,7 +1,8 @@
 """Decision trees grown on a binned table, and the flat form in which they are scored."""
 
+from steelyard.trees.classifier import TreeClassifier
 from steelyard.trees.forest import Forest
 
-SAVED = (Forest,)
+__all__ = ["Forest", "TreeClassifier"]
 
-__all__ = ["Forest"]
+SAVED = (Forest, TreeClassifier)

@@ -64,6 +64,13 @@ class Forest:
         run_blocks(score, len(X), _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees)))
         return sums
 
+    def depth(self) -> int:
+        """The most splits on the way to any leaf."""
+        depth, links = 0, self.roots
+        while len(links := links[links >= 0]):
+            depth, links = depth + 1, np.unique(self.splits[links, LEFT:])
+        return depth
+
     def first(self, n_trees: int) -> "Forest":
         """The first trees. A LightGBM round of K > 2 classes is K trees."""
         return self.part(0, n_trees)

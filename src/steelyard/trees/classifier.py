@@ -1,0 +1,143 @@
+"""One decision tree as a scikit-learn classifier."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from steelyard.base import Classifier
+from steelyard.errors import InputError
+from steelyard.features import TableSchema
+from steelyard.inputs import check_option, seeds
+from steelyard.state import require, require_array
+from steelyard.trees.binning import bin_table
+from steelyard.trees.forest import Forest
+from steelyard.trees.growing import Growth, grow_tree
+
+
+class TreeClassifier(Classifier):
+    """A decision tree with Gini splits, grown on histograms.
+
+    It takes numbers, text, dates and gaps as they are. A number is cut into at most 255 bins, in
+    which every class is seen in equal detail. A category is split by subsets of its levels.
+
+    Parameters
+    ----------
+    max_depth : int or None, default=None
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf, whatever their weights.
+    max_leaf_nodes : int or None, default=None
+        With a limit, the splits that gain most are made first.
+    max_features : int, float, "sqrt", "log2" or None, default=None
+        How many features, or what share of them, each split chooses from. None means all.
+    splitter : {"best", "random"}, default="best"
+        "random" tries one random threshold for each feature, as extra-trees do.
+    random_state : int, RandomState, Generator or None, default=None
+        Draws the features and thresholds, and breaks ties between features.
+
+    Attributes
+    ----------
+    forest_ : Forest
+        The tree, whose leaves hold the weighted class shares.
+    schema_ : TableSchema
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the impurity that the tree removed.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        max_leaf_nodes: int | None = None,
+        max_features: float | str | None = None,
+        splitter: str = "best",
+        random_state: Any = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_features = max_features
+        self.splitter = splitter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        training = self._start_fit(X, y, sample_weight)
+        schema = TableSchema.fit(training.features)
+        growth = self.growth(len(schema.sources))
+        table = bin_table(
+            schema.encode(training.features), schema.level_counts, training.codes, training.weights
+        )
+        self.schema_ = schema
+        self.forest_, gains = grow_tree(table, growth, seeds(self.random_state, 1)[0])
+        self.feature_importances_ = column_importances(gains, schema)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The class shares in each row's leaf."""
+        features = self._features(X)
+        return self.forest_.scores(self.schema_.encode(features))
+
+    def growth(self, n_features: int) -> Growth:
+        """The checked parameters, as the grower takes them."""
+        check_option("splitter", self.splitter, ("best", "random"))
+        return Growth(
+            max_features=_feature_count(self.max_features, n_features),
+            min_samples_leaf=whole_number("min_samples_leaf", self.min_samples_leaf),
+            max_depth=_limit("max_depth", self.max_depth, 1),
+            max_leaf_nodes=_limit("max_leaf_nodes", self.max_leaf_nodes, 2),
+            random_thresholds=self.splitter == "random",
+        )
+
+    def get_n_leaves(self) -> int:
+        return len(self.forest_.splits) + 1
+
+    def get_depth(self) -> int:
+        return self.forest_.depth()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.feature_importances_, "importances", shape=(self.n_features_in_,))
+        require_forest(self.forest_, self.schema_, self.n_features_in_, len(self.classes_))
+
+
+def require_forest(forest: Forest, schema: TableSchema, n_columns: int, n_classes: int) -> None:
+    require(
+        isinstance(forest, Forest)
+        and isinstance(schema, TableSchema)
+        and len(schema.columns) == n_columns
+        and forest.n_features == len(schema.sources)
+        and forest.n_outputs == forest.values.shape[1] == n_classes,
+        "the trees fit the columns and the classes",
+    )
+
+
+def column_importances(gains: np.ndarray, schema: TableSchema) -> np.ndarray:
+    """Gains by feature as shares by column; zeros if nothing was gained."""
+    return np.bincount(schema.sources, gains) / (gains.sum() or 1.0)
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def _limit(name: str, value: Any, least: int) -> int | None:
+    return None if value is None else whole_number(name, value, least)
+
+
+def _feature_count(value: Any, n_features: int) -> int | None:
+    if isinstance(value, str):
+        check_option("max_features", value, ("sqrt", "log2"))
+        return max(1, int((math.sqrt if value == "sqrt" else math.log2)(n_features)))
+    if isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1:
+        return max(1, int(float(value) * n_features))
+    return _limit("max_features, unless it is a share of at most 1.0,", value, 1)
