@@ -18,7 +18,7 @@ Arrays = dict[str, np.ndarray]
 
 MOST_RUNS = 7
 SECONDS_FOR_REPEATS = 2.0
-WARM_UP_ROWS_PER_CLASS = 200
+WARM_UP_ROWS, WARM_UP_LEAST = 500, 50
 
 
 @dataclass
@@ -63,11 +63,12 @@ def _load(folder: Path | None) -> Arrays:
 
 
 def _few_rows(data: Arrays) -> Arrays:
-    """The first rows of each class. Arrays named `*_test` go with `y_test`, the rest with `y`."""
+    """A small table, still imbalanced. Arrays named `*_test` go with `y_test`, others with `y`."""
     few = dict(data)
     for target in {"y", "y_test"}.intersection(data):
         y = data[target]
-        firsts = [np.flatnonzero(y == label)[:WARM_UP_ROWS_PER_CLASS] for label in np.unique(y)]
+        classes = [np.flatnonzero(y == label) for label in np.unique(y)]
+        firsts = [own[: max(WARM_UP_LEAST, WARM_UP_ROWS * len(own) // len(y))] for own in classes]
         rows = np.sort(np.concatenate(firsts))
         for name, array in data.items():
             if name.endswith("_test") == (target == "y_test") and array.shape[:1] == y.shape:
