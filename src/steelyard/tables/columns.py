@@ -1,5 +1,6 @@
 """What one column holds, judged from its own cells."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ from steelyard.tables.numbers import (
 _MISSING_TEXT = ("", "?", "#N/A", "\\N")
 _USUAL_GAPS = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|日期|(\b|_)(day|time|when|at|on)$")
 _FEW_VALUES = 12
 _SAMPLE = 1_000
 
@@ -61,6 +63,18 @@ def read_column(cells: Cells, name: str, kind: str | None, missing: Sequence[str
     if kind != "number" and text.null_count < len(text) and (iso := iso_dates(text)) is not None:
         return Reading("date", iso)
     return _Written(text, missing, cells, name).read(kind)
+
+
+def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
+    """A spreadsheet's date without its format is a number, which only its size and name betray."""
+    if reading.kind != "number" or not _DATE_NAME.search(name):
+        return None
+    if (reading.values < 30_000).any() or (reading.values > 55_000).any():
+        return None
+    return (
+        f"{cells.file}, column {name!r}: these look like a spreadsheet's day numbers, and are read "
+        "as numbers. If they are dates, format them as dates and export the table again."
+    )
 
 
 def _stored(column: pa.ChunkedArray, kind: str | None, missing: Sequence[str]) -> Reading | None:

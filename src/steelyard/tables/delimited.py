@@ -25,7 +25,7 @@ from steelyard.tables.cells import (
 )
 from steelyard.tables.files import TextFile, scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
-from steelyard.tables.limits import MOST_LINE_BYTES
+from steelyard.tables.limits import MOST_LINE_BYTES, check_width
 from steelyard.tables.options import ReadOptions
 
 _SNIFF = """
@@ -34,6 +34,7 @@ _SNIFF = """
         max_line_size = 20000000)
 """
 _MOST_FOOTNOTES = 20
+_BLOCK_BYTES = MOST_LINE_BYTES  # Arrow needs a whole row in a block.
 
 
 class Delimited(Source):
@@ -63,6 +64,8 @@ class Delimited(Source):
         lines = [line.rstrip("\r\n") for line in lines[:HEAD_ROWS] if line.strip(BLANKS)]
         if not lines:
             raise InputError(f"{self.file} is empty. Export the table again.")
+        unquoted = "".join(max(lines, key=len).split('"')[::2])
+        check_width(max(map(unquoted.count, ",;\t|")) + 1, self.file)  # Before a slow sniff.
         sample = "\n".join(lines) + "\n"
         if all(";" in line or "\t" in line for line in lines[len(lines) // 2 : -1] or lines):
             sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)  # Decimal commas separate nothing.
@@ -114,7 +117,7 @@ class Delimited(Source):
             pa.input_stream(self._text.path, compression=packing),
             arrow_csv.ReadOptions(
                 use_threads=on_odd_row is None,  # Arrow numbers rows only on one thread.
-                block_size=MOST_LINE_BYTES,
+                block_size=_BLOCK_BYTES,
                 skip_rows=self._lines_above,
                 column_names=names,
             ),

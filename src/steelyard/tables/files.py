@@ -4,6 +4,7 @@ import csv
 import glob
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from steelyard.tables.limits import MOST_LINE_BYTES
 Location = str | os.PathLike[str]
 _BLOCK = 100_000
 _BLOCKS_SEARCHED = 640
+_MONEY = re.compile(rb"[-( ]*[\x80\xa3][-\d. )]*|[-\d. ]+[\x80\xa3]")  # € and £ on Windows.
 
 
 @contextmanager
@@ -115,6 +117,7 @@ class TextFile:
     def __init__(self, path: Path, file: str, encoding: str | None) -> None:
         self.path = path
         self.file = file
+        self.note: str | None = None
         with path.open("rb") as raw:
             self.packed = raw.read(2) == b"\x1f\x8b"
         self.encoding = encoding or self._detect_encoding()
@@ -130,8 +133,13 @@ class TextFile:
                     break
             else:
                 return "utf-8"
+        if b"\0" not in block:
+            # chardet is made for prose, so it gets each word once and none of the figures.
+            cells = dict.fromkeys(re.split(rb'[,;\t\r\n"]', block))
+            block = b" ".join(c for c in cells if not (c.isascii() or _MONEY.fullmatch(c)))
         encoding = chardet.detect(
             block,
+            empty_input_encoding="cp1252",
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             prefer_superset=True,
             compat_names=False,
@@ -140,6 +148,11 @@ class TextFile:
             raise InputError(
                 f"{self.file} is not a table that Steelyard reads. Use CSV, Parquet, xlsx, JSON "
                 "Lines, ARFF, KEEL or LIBSVM; if it is text, name its encoding with --encoding."
+            )
+        if not encoding.startswith("utf") and (words := block.decode(encoding, "replace").split()):
+            self.note = (
+                f"{self.file} is not Unicode, and was read as {encoding}. If "
+                f"{' '.join(words[:3])[:40]!r} looks wrong, name the encoding with --encoding."
             )
         return encoding
 

@@ -40,12 +40,19 @@ def open_source(
         )
 
     text = TextFile(paths[0], file, options.encoding)
+    source = _text_source(text, options, wanted)
+    if text.note:
+        source.notes[text.note] = None
+    return source
+
+
+def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) -> Source:
     lines = (line.strip() for line in islice(text.lines(), 5_000))
     head = list(islice((line for line in lines if line and line[0] not in "%#"), 5))
     first = head[0].lower() if head else ""
     if first.startswith(("@relation", "@attribute")):
         return Arff(text)
-    if re.match(r'\[?\s*\{\s*("|$)|\[$', first) or file.lower().endswith((".jsonl", ".ndjson")):
+    if re.match(r'\[?\s*\{\s*("|$)|\[$', first) or text.file.lower().endswith(".jsonl"):
         return JsonLines(text)
     sparse = [line for line in head if ":" in line]
     if sparse and all(_SPARSE_LINE.fullmatch(line) or _is_label(line) for line in head):

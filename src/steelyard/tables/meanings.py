@@ -8,7 +8,7 @@ import pandas as pd
 from steelyard.errors import InputError
 from steelyard.numerics.threads import thread_map
 from steelyard.tables.cells import Cells, as_text
-from steelyard.tables.columns import Reading, read_column
+from steelyard.tables.columns import Reading, day_count_note, read_column
 from steelyard.tables.options import ReadOptions
 
 _ADVICE = {
@@ -47,9 +47,11 @@ class Meanings:
             readings = self._read(cells, unsettled)
             first = first or readings
             for name, reading in readings.items():
+                inferred = self.kinds[name] is None
                 self.kinds[name] = reading.kind
                 self._proven[name] |= reading.proven
-                self.notes += [reading.note] if reading.note else []
+                if note := reading.note or (inferred and day_count_note(cells, name, reading)):
+                    self.notes.append(note)
                 if reading.doubt is not None:
                     doubts.setdefault(name, _cell(cells, name, reading.doubt))
             unsettled = [n for n in unsettled if self._is_open(n, readings[n], doubts.get(n))]

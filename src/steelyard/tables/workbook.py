@@ -110,20 +110,20 @@ def _choose_sheet(
                 f"{file} has no sheet {asked!r}; it has {listed(names)}."
                 + did_you_mean(asked, names)
             )
-        return book.get_sheet_by_index(index)
+        return book.get_sheet_by_name(names[index], load_merged_cells=False)
 
     keys = set(map(fold, wanted))
     ranks = {}
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            head = book.get_sheet_by_name(about.name).to_python(nrows=30)
+            head = book.get_sheet_by_name(about.name, load_merged_cells=False).to_python(nrows=30)
             ranks[about.name] = _rank([list(map(_text, row)) for row in head], keys)
     if not ranks:
         raise InputError(f"{file} has no visible sheet. Name one with --sheet.")
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and any(ranks[best[0]]):
         raise InputError(f"{file} has tables on the sheets {listed(best)}. Name one with --sheet.")
-    return book.get_sheet_by_name(best[0])
+    return book.get_sheet_by_name(best[0], load_merged_cells=False)
 
 
 def _rank(head: list[list[str]], keys: set[str]) -> tuple[int, bool, bool]:
@@ -131,9 +131,9 @@ def _rank(head: list[list[str]], keys: set[str]) -> tuple[int, bool, bool]:
     full = [row for row in head if sum(map(bool, row)) > 1]
     matches = [len(keys.intersection(map(fold, row))) for row in full]
     most = max(matches, default=0)
-    on_top = most > 0 and sum(map(bool, full[matches.index(most)])) > 2
+    wide = any(sum(map(bool, row)) > 2 for row, n in zip(full, matches, strict=True) if n == most)
     figures = sum(any(cell[:1].isdigit() for cell in row) for row in full)
-    return most, on_top, 2 * figures >= len(head) > 1
+    return most, wide, 2 * figures >= len(head) > 1
 
 
 def _text(cell: object) -> str:

@@ -1,0 +1,202 @@
+"""Formats other than delimited text."""
+
+import datetime
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from steelyard import InputError, read_table
+from steelyard.tables import open_table
+from support import DATA, needs_data, payments
+
+ROWS = [["id", "amount", "label"], ["007", 1.5, 0], ["008", 2, 1], ["009", "n/a", 0]]
+
+
+def workbook(path, **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return path
+
+
+def test_the_sheet_that_holds_the_target(tmp_path):
+    notes = [["Column", "Meaning"], ["label", "1 for fraud"]]
+    path = workbook(tmp_path / "b.xlsx", Notes=notes, Data=[[], ["Title"], [], *ROWS])
+    for target in ("label", None):
+        batch = open_table(path, target=target).read()
+        assert batch.frame["id"].tolist() == ["007", "008", "009"]
+        np.testing.assert_array_equal(batch.frame["amount"], [1.5, 2, np.nan])
+        assert batch.rows.tolist() == [5, 6, 7]
+
+
+def test_two_likely_sheets_need_the_option(tmp_path):
+    path = workbook(tmp_path / "b.xlsx", May=ROWS, June=ROWS[:3])
+    with pytest.raises(InputError, match="'May', 'June'. Name one with --sheet"):
+        read_table(path, target="label")
+    assert len(read_table(path, sheet="june")) == len(read_table(path, sheet="2")) == 2
+    with pytest.raises(InputError, match="Did you mean 'June'"):
+        read_table(path, sheet="Juen")
+
+
+def test_workbook_cells_keep_their_types(tmp_path):
+    day = datetime.datetime(2026, 4, 3)
+    rows = [["day", "mixed", "flag"], [day, 1.234, True], [day.replace(hour=5), "2,5", False]]
+    assert read_table(workbook(tmp_path / "b.xlsx", Data=rows)).to_dict("list") == {
+        "day": [day, day.replace(hour=5)],
+        "mixed": [1.234, 2.5],
+        "flag": ["true", "false"],
+    }
+
+
+def test_workbook_limits(tmp_path, monkeypatch):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(InputError, match="reaches cell XFD1048576"):
+        read_table(tmp_path / "far.xlsx")
+    monkeypatch.setattr("steelyard.tables.workbook.MOST_WORKBOOK_BYTES", 1_000)
+    with pytest.raises(InputError, match="unpacks to"):
+        read_table(workbook(tmp_path / "b.xlsx", Data=ROWS))
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("t.csv", "a,b\n1,2\n")
+    with pytest.raises(InputError, match="Unpack it"):
+        read_table(tmp_path / "t.zip")
+
+
+def test_parquet_reads_like_the_same_csv(tmp_path):
+    frame, _ = payments(50)
+    frame["card"] = 1234567890123456789 + np.arange(50)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.set_axis(np.arange(50) ** 2).to_parquet(tmp_path / "t.parquet")
+    from_text = read_table(tmp_path / "t.csv")
+    from_text["abroad"] = from_text["abroad"].str.lower()
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.parquet"), from_text)
+
+
+def test_parquet_folders_and_patterns(tmp_path, small_batches):
+    for part in range(11):
+        folder = tmp_path / "t" / f"label={'yes' if part > 8 else 'no'}"
+        folder.mkdir(parents=True, exist_ok=True)
+        numbers = np.arange(part * 700, part * 700 + 700).astype(float if part else int)
+        pq.write_table(
+            pa.table({"n": numbers}), folder / f"part.{part}.parquet", row_group_size=300
+        )
+    (tmp_path / "t" / "_SUCCESS").touch()
+    for path in (tmp_path / "t", tmp_path / "t" / "*" / "*.parquet"):
+        frame = read_table(path)
+        assert frame["n"].tolist() == list(range(7_700))
+        assert frame["label"].value_counts().to_dict() == {"no": 6_300, "yes": 1_400}
+    parts = open_table(tmp_path / "t").parts()
+    assert len(parts) == 22
+    rows = np.concatenate([batch.rows for part in parts for batch in part.batches()])
+    assert rows.tolist() == list(range(1, 7_701))
+    pq.write_table(pa.table({"m": [1]}), tmp_path / "t" / "label=no" / "odd.parquet")
+    with pytest.raises(InputError, match="differ in the columns 'm', 'n'"):
+        read_table(tmp_path / "t")
+
+
+def test_json_lines(saved):
+    text = (
+        '{"id": 1234567890123456789, "pay": {"amount": 1.234}, "tags": ["a"]}\n\n'
+        '{"pay": {"amount": null}, "id": 1234567890123456788, "ok": true}\n'
+    )
+    assert read_table(saved(text, "t.jsonl")).fillna({"pay.amount": 0}).fillna("").to_dict(
+        "list"
+    ) == {
+        "id": ["1234567890123456789", "1234567890123456788"],
+        "pay.amount": [1.234, 0],
+        "tags": ['["a"]', ""],
+        "ok": ["", "true"],
+    }
+
+
+def test_arff(saved):
+    text = r"""% A comment
+@RELATION test
+@ATTRIBUTE 'the size' NUMERIC
+@attribute grade{1,2,3}
+@attribute note string
+@attribute day date "yyyy-MM-dd"
+@data
+1.5, 2, 'it\'s, "so"', 2026-01-31 % Another
+?,3,50%,?
+{2 'a, b'}
+"""
+    frame = read_table(saved(text, "t.arff"))
+    np.testing.assert_array_equal(frame["the size"], [1.5, np.nan, 0])
+    assert frame["grade"].tolist() == ["2", "3", "1"]
+    assert frame["note"].tolist() == ['it\'s, "so"', "50%", "a, b"]
+    assert frame["day"][0] == pd.Timestamp("2026-01-31")
+
+
+def test_keel(saved):
+    text = (
+        "@relation t\n@attribute A real[0.1, 1.0]\n@attribute Class {positive, negative}\n"
+        "@inputs A\n@outputs Class\n@data\n0.5, negative\n<null>, positive\n"
+    )
+    frame = read_table(saved(text, "t.dat"))
+    assert frame.fillna({"A": -1}).to_dict("list") == {
+        "A": [0.5, -1],
+        "Class": ["negative", "positive"],
+    }
+
+
+def test_libsvm(saved):
+    path = saved("+1 1:0.5 3:2 # a note\n-1\n-1 qid:4 2:1e-1\n", "no_ending")
+    assert read_table(path, target="label", kinds={"feature_4": "number"}).to_dict("list") == {
+        "label": ["+1", "-1", "-1"],
+        "feature_1": [0.5, 0, 0],
+        "feature_2": [0, 0, 0.1],
+        "feature_3": [2, 0, 0],
+        "feature_4": [0, 0, 0],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": 1}\n{"a": \n', "row 2: not JSON Lines"),
+        ('{"a": 1, "a": 2}\n', "2 columns named 'a'"),
+        ('{"a": ' + "[" * 100_000 + "\n", "row 1: not JSON Lines"),
+        ("@relation t\n@attribute a real\n", "no @data"),
+        ("@relation t\n@attribute a real\n@data\n1,2\n", "row 4: 2 values for 1"),
+        ("@relation t\n@attribute a real\n@data\n{5 1}\n", "row 4: '5 1'"),
+        ("1 1:1\n" * 5 + "1 1:1 1:2\n", "row 6: '1:2'"),
+        ("1 999999999999:1\n", "limit is 20,000"),
+        (b"PAR1 and no more", "damaged or cut short"),
+        (b"PK\x03\x04 and no more", "damaged or cut short"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_refusals(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(text, "table"))
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "target", "counts", "numbers"),
+    [
+        ("ApsFailure_10051992_120210.csv", "class", {"neg": 976, "pos": 25}, 170),
+        ("Bank_Personal_Loan_Modelling.xlsx", "Personal Loan", {"0": 4520, "1": 480}, 13),
+        ("Verizon_miss_dubl.csv", "churn", {"0": 2496, "1": 1935}, 6),
+        ("bankloan.csv", "defaut", {"0": 517, "1": 183}, 7),
+        ("heart_scale", "label", {"-1": 150, "+1": 120}, 13),
+        ("mammography.csv", "last", {"-1": 10923, "1": 260}, 6),
+        ("yeast4.dat", "Class", {"negative": 1433, "positive": 51}, 8),
+        ("西瓜数据集3.0.csv", "好瓜", {"否": 9, "是": 8}, 2),
+    ],
+)
+def test_public_files(name, target, counts, numbers):
+    table = open_table(DATA / "wild" / name, target=target)
+    frame = table.read().frame
+    assert frame[table.target].value_counts().to_dict() == counts
+    assert frame.select_dtypes("number").shape[1] == numbers

@@ -1,0 +1,97 @@
+"""Outputs keep the input's cells and dialect, and never run them."""
+
+import csv
+import zipfile
+
+import pandas as pd
+import pytest
+from python_calamine import CalamineWorkbook
+
+from steelyard import InputError, read_table
+from steelyard.tables import check_output, open_table, open_writer
+
+INPUT = (
+    "id;card;amount;note\n"
+    '007;1234567890123456789;-1.234,50;"a;""b"""\n'
+    "008;1234567890123456788;2,00;=1+1\n"
+)
+
+
+def copy_with_scores(source, output):
+    table = open_table(source)
+    with open_writer(output, like=table) as writer:
+        for batch in table.batches():
+            writer.write(pd.DataFrame({"p": [-0.25] * len(batch)}), beside=batch)
+    return output
+
+
+def test_csv_keeps_cells_separator_and_decimal_mark(saved, tmp_path):
+    assert copy_with_scores(saved(INPUT), tmp_path / "out.csv").read_text() == (
+        "id;card;amount;note;p\n"
+        '007;1234567890123456789;-1.234,50;"a;""b""";-0,25\n'
+        '008;1234567890123456788;2,00;"\'=1+1";-0,25\n'
+    )
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "parquet", "xlsx", "jsonl"])
+def test_every_format_reads_back(saved, tmp_path, ending):
+    source = saved(INPUT)
+    output = copy_with_scores(source, tmp_path / f"out.{ending}")
+    pd.testing.assert_frame_equal(read_table(output), read_table(source).assign(p=-0.25))
+
+
+def test_formulas_are_inert_and_negative_numbers_are_not_touched(tmp_path):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "-1+cmd|' /C calc'!A0"]
+    others = ["-5", "-1,5", "-1e-3", "-$4.50", "+3", "-", "a=b", "<r><t>x</t></r>", "{=1}"]
+    frame = pd.DataFrame({"=name": formulas + others})
+    for name in ("out.csv", "out.xlsx"):
+        with open_writer(tmp_path / name) as writer:
+            writer.write(frame)
+    with (tmp_path / "out.csv").open(newline="") as stream:
+        cells = [cell for (cell,) in csv.reader(stream)]
+    assert cells == ["'" + text for text in ["=name", *formulas]] + others
+    with zipfile.ZipFile(tmp_path / "out.xlsx") as archive:
+        assert b"<f>" not in archive.read("xl/worksheets/sheet1.xml")
+    with CalamineWorkbook.from_path(tmp_path / "out.xlsx") as book:
+        rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert [cell for (cell,) in rows] == ["=name", *formulas, -5, *others[1:]]
+
+
+def test_batches_with_different_gaps_share_one_parquet_schema(saved, tmp_path, small_batches):
+    source = saved("n,note\n" + "1,\n" * 3_000 + ",late\n2.5,\n")
+    frame = pd.read_parquet(copy_with_scores(source, tmp_path / "out.parquet"))
+    assert (len(frame), frame["n"].sum(), frame["note"][3_000]) == (3_002, 3_002.5, "late")
+
+
+def test_an_input_column_makes_way_for_an_added_one(saved, tmp_path):
+    output = copy_with_scores(saved("p,input_p\n1,2\n"), tmp_path / "out.csv")
+    assert output.read_text() == "input_input_p,input_p,p\n1,2,-0.25\n"
+
+
+def test_an_output_that_is_an_input_is_refused(saved, tmp_path):
+    source = saved(INPUT)
+    (tmp_path / "link.csv").symlink_to(source)
+    for output in (source, tmp_path / "link.csv", tmp_path / "." / source.name):
+        with pytest.raises(InputError, match="also an input"):
+            check_output(output, [None, source])
+        with pytest.raises(InputError, match="also an input"):
+            copy_with_scores(source, output)
+    assert source.read_text() == INPUT
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx"])
+def test_a_late_refusal_leaves_the_old_output(saved, tmp_path, small_batches, ending):
+    source, output = saved("n,m\n" + "1.5,1\n" * 2_000 + "oops,1\n"), saved("old", f"out.{ending}")
+    with pytest.raises(InputError, match="oops"):
+        copy_with_scores(source, output)
+    assert output.read_text() == "old"
+    assert set(tmp_path.iterdir()) == {source, output}
+
+
+def test_unusable_outputs(saved, tmp_path):
+    with pytest.raises(InputError, match="End the name in"):
+        copy_with_scores(saved(INPUT), tmp_path / "out.doc")
+    with pytest.raises(InputError, match="no folder"):
+        copy_with_scores(saved(INPUT), tmp_path / "absent" / "out.csv")
+    with pytest.raises(InputError, match="32,767 characters"):
+        copy_with_scores(saved("a,b\n1," + "x" * 40_000), tmp_path / "out.xlsx")
