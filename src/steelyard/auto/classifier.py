@@ -1,39 +1,44 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard.assessment import Assessment, assess
+from steelyard.assessment import Assessment
 from steelyard.auto.blend import Blend
+from steelyard.auto.checks import check_table
 from steelyard.auto.crossfit import Problem
+from steelyard.auto.deciding import Decider
 from steelyard.auto.effort import plan_effort
-from steelyard.auto.novelty import Novelty, cross_fit_outline, cut_within_budget
-from steelyard.auto.outcomes import Decisions, HeldOut, Weighed
-from steelyard.auto.preparation import Prepared, bounded, plan_splits, prepare
+from steelyard.auto.novelty import cross_fit_outline
+from steelyard.auto.preparation import plan_splits, prepare
+from steelyard.auto.promise import decide_held_out, gain_cut, promise
+from steelyard.auto.reasons import Explainer
+from steelyard.auto.rows import Rows
 from steelyard.auto.runner import LocalRunner, Runner
 from steelyard.auto.search import search
-from steelyard.base import CostClassifier, Training
-from steelyard.capacity import capacity_limit, flag_gains, gain_ranks, limited_decisions
+from steelyard.base import Training
+from steelyard.capacity import capacity_limit
 from steelyard.costs import Costs
-from steelyard.decision import cheapest, expected_costs, label_position
+from steelyard.decision import label_position
 from steelyard.errors import InputError, listed, recorded_warnings, warn
 from steelyard.features.identifiers import find_identifiers
+from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.frames import has_names, select_columns, to_pandas
 from steelyard.inputs import seeds
 from steelyard.numerics.threads import serial_blas
-from steelyard.pricing import take_cells
+from steelyard.pricing import read_cost_columns
 from steelyard.state import require
 
 Floats = NDArray[np.float64]
 
 
-class AutoCostClassifier(CostClassifier):
+class AutoCostClassifier(Decider):
     """Blends several learners, calibrates them, and decides by least expected cost.
 
     Parameters
@@ -68,6 +73,8 @@ class AutoCostClassifier(CostClassifier):
         Those rows' probabilities and decisions. Not kept in a model file.
     member_weights_ : dict
         Each member's share of the blend. Empty if none did better than the class shares alone.
+    column_importances_ : dict
+        Each feature's share of the change in the probabilities when it is shuffled, largest first.
     gain_cut_ : float or None
         Under a capacity, the expected gain that a held-out row had to exceed to be flagged.
     schema_ : TableSchema
@@ -123,12 +130,16 @@ class AutoCostClassifier(CostClassifier):
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
         with recorded_warnings() as self.warnings_, serial_blas:
             training = self._learn_columns(self._start_fit(X, y, sample_weight))
-            self._fit_rows(training, groups, times, runner or LocalRunner(self.n_jobs))
+            rows = self._fit_rows(training, groups, times, runner or LocalRunner(self.n_jobs))
+            self._learn_to_explain(X, training, rows)
         return self
 
     def _learn_columns(self, training: Training) -> Training:
         features = training.features
         schema = TableSchema.fit(features)
+        if isinstance(features, np.ndarray):  # Keep the numbers that they had before `drop`.
+            named = zip(schema.columns, self.used_columns_, strict=True)
+            schema = TableSchema(tuple(replace(column, name=f"x{at}") for column, at in named))
         found = find_identifiers(to_pandas(features), schema) if has_names(features) else []
         found = [i for i in found if schema.columns[i].name not in self.pricing_.costs.columns]
         kept = [i for i in range(len(schema.columns)) if i not in found]
@@ -142,7 +153,7 @@ class AutoCostClassifier(CostClassifier):
             )
         return replace(training, features=select_columns(features, kept))
 
-    def _fit_rows(self, training: Training, groups: Any, times: Any, runner: Runner) -> None:
+    def _fit_rows(self, training: Training, groups: Any, times: Any, runner: Runner) -> Rows:
         normal = self._check_options()
         sample_seed, fold_seed, search_seed = seeds(self.random_state, 3)
         prepared = prepare(training, self.schema_, groups, times, sample_seed)
@@ -167,6 +178,8 @@ class AutoCostClassifier(CostClassifier):
                 f"{prepared.n_copies:,} of the {len(training.codes):,} rows are copies of another. "
                 "Copies count as one row with a weight, and are held out together."
             )
+        for finding in check_table(self.schema_, rows.matrix, rows.codes, self.classes_.tolist()):
+            warn(finding)
         found = search(problem, effort, runner, search_seed)
         self.blend_ = found.blend
         if not self.blend_.voices:
@@ -178,7 +191,18 @@ class AutoCostClassifier(CostClassifier):
         if normal is not None:
             n_splits = len(splits) // effort.repeats
             outline = normal, *cross_fit_outline(problem, n_splits, normal, runner, search_seed)
-        self._make_promise(training, prepared, found.held_out, outline)
+        self.held_out_, self.novelty_ = decide_held_out(
+            training,
+            prepared,
+            found.held_out,
+            self.default_,
+            self.capacity,
+            outline,
+            self.alarm_budget,
+        )
+        self.promise_ = promise(self.held_out_, self.pricing_.costs.labels, self.default_)
+        self.gain_cut_ = gain_cut(self.held_out_, self.default_)
+        return rows
 
     def _check_options(self) -> int | None:
         """Check options before the long part of a fit; give the normal class's position."""
@@ -194,48 +218,17 @@ class AutoCostClassifier(CostClassifier):
             raise InputError(f"alarm_budget is a share such as 0.02, not {self.alarm_budget!r}.")
         return label_position(self.novelty, labels, "normal class")
 
-    def _make_promise(
-        self,
-        training: Training,
-        prepared: Prepared,
-        held_out: Floats,
-        outline: tuple[int, Any, Floats] | None,
-    ) -> None:
-        scored = ~np.isnan(held_out[prepared.distinct, 0])
-        given, distinct = prepared.given[scored], prepared.distinct[scored]
-        proba, weights = held_out[distinct], prepared.weights[scored]
-        codes, cells = training.codes[given], take_cells(training.cells, given)
-
-        self.novelty_ = None
-        expected, novel = expected_costs(proba, cells), np.zeros(len(given), dtype=bool)
-        if outline is not None:
-            normal, model, strangeness = outline
-            own, strangeness = codes == normal, strangeness[distinct]
-            passed = cheapest(proba, cells) == normal
-            cut = cut_within_budget(strangeness[own], weights[own], passed[own], self.alarm_budget)
-            self.novelty_ = Novelty(normal, model, cut)
-            expected, novel = self.novelty_.divert(strangeness > cut, proba, cells)
-
-        capacity = self.capacity
-        if isinstance(capacity, Integral) and not scored.all():
-            capacity = min(1.0, int(capacity) / prepared.weights.sum())
-        decided = limited_decisions(expected, self.default_, capacity, weights)
-        passed_over = flag_gains(expected, self.default_)[1][decided == self.default_]
-        self.gain_cut_ = None if capacity is None else float(passed_over.max(initial=0.0))
-
-        units = prepared.rows.units[distinct]
-        self.held_out_ = HeldOut(
-            given, proba, codes, decided, weights, cells, units, novel, capacity
+    def _learn_to_explain(self, X: Any, training: Training, rows: Rows) -> None:
+        """Keep what reasons and drift warnings need, which is no training row."""
+        self.explainer_ = Explainer.fit(
+            self.blend_.probabilities, self.schema_, rows.matrix, rows.codes, self.default_
         )
-        self.promise_ = assess(
-            codes,
-            decided,
-            cells,
-            self.pricing_.costs.labels,
-            self.default_,
-            weights=weights,
-            units=units,
-            capacity=capacity,
+        self.profile_ = Profile.fit(
+            self.schema_,
+            training.features,
+            read_cost_columns(self.pricing_.costs, X),
+            training.weights,
+            np.average(self.held_out_.gains > 0, weights=self.held_out_.weights),
         )
 
     @property
@@ -243,64 +236,10 @@ class AutoCostClassifier(CostClassifier):
         total = sum(voice.weight for voice in self.blend_.voices)
         return {voice.name: voice.weight / total for voice in self.blend_.voices}
 
-    def encode(self, X: Any) -> Floats:
-        """The matrix that `blend_.probabilities` takes."""
-        features = self._features(X)
-        return bounded(self.schema_.encode(features))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities for the real population, a column for each of `classes_`."""
-        matrix = self.encode(X)
-        return self.blend_.probabilities(matrix)
-
-    def weigh(self, X: Any, costs: Costs | None = None) -> Weighed:
-        """Probabilities and expected costs. Each row's figures are the same in any batch."""
-        matrix = self.encode(X)
-        pricing = self.pricing_ if costs is None else self.pricing_.with_costs(costs, X)
-        cells, proba = pricing.cells(X), self.blend_.probabilities(matrix)
-        if self.novelty_ is None:
-            return Weighed(proba, cells, expected_costs(proba, cells), np.zeros(len(proba), bool))
-        return Weighed(
-            proba, cells, *self.novelty_.divert(self.novelty_.outside(matrix), proba, cells)
-        )
-
-    def decisions(
-        self,
-        X: Any,
-        costs: Costs | None = None,
-        capacity: float | None = None,
-        *,
-        min_gain: float | None = None,
-    ) -> Decisions:
-        """Decisions with their figures, under the model's costs and capacity or under others.
-
-        With `min_gain`, each row is decided on its own: flagged if its gain is above that. A
-        single row under the model's own capacity is decided so, against `gain_cut_`.
-        """
-        weighed = self.weigh(X, costs)
-        expected = weighed.expected
-        flags, gains = flag_gains(expected, self.default_)
-        if min_gain is None and len(gains) == 1 and costs is None and capacity is None:
-            min_gain = self.gain_cut_
-        if min_gain is None:
-            capacity = self.capacity if capacity is None else capacity
-            codes = limited_decisions(expected, self.default_, capacity)
-        else:
-            codes = np.where(gains > max(min_gain, 0.0), flags, self.default_)
-        paid = expected[np.arange(len(codes)), codes]
-        return Decisions(
-            self.classes_[codes],
-            codes,
-            weighed.probabilities,
-            paid,
-            gains,
-            gain_ranks(gains),
-            weighed.novel,
-        )
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The cheapest decision for each row, within the capacity if there is one."""
-        return self.decisions(X).decision
+    @property
+    def column_importances_(self) -> dict[str, float]:
+        shares = zip(self.schema_.kinds, self.explainer_.importances.tolist(), strict=True)
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -319,6 +258,13 @@ class AutoCostClassifier(CostClassifier):
             and self.default_ in range(n_classes)
             and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
             "the schema, the blend and the promise cover the model's columns and classes",
+        )
+        n_columns = len(self.schema_.columns)
+        require(
+            self.explainer_.ordinary.shape[1] == len(self.schema_.sources)
+            and len(self.explainer_.importances) == n_columns
+            and len(self.profile_.totals) == n_columns + len(self.profile_.cost_columns),
+            "the explainer and the profile cover the model's columns",
         )
 
 

@@ -50,6 +50,13 @@ class Decisions:
     rank: Ints
     novel: NDArray[np.bool_]
 
+    @classmethod
+    def of(
+        cls, weighed: Weighed, classes: NDArray[Any], codes: Ints, gains: Floats, ranks: Ints
+    ) -> "Decisions":
+        paid = weighed.expected[np.arange(len(codes)), codes]
+        return cls(classes[codes], codes, weighed.probabilities, paid, gains, ranks, weighed.novel)
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -59,6 +66,7 @@ class HeldOut:
     ----------
     rows : their positions in the training table.
     codes, decided : actual and decided classes, as positions in `classes_`.
+    gains : what flagging each row was expected to save.
     groups : equal for rows that were held out together: one group, or copies.
     capacity : the model's capacity for just these rows.
     """
@@ -67,6 +75,7 @@ class HeldOut:
     probabilities: Floats
     codes: Ints
     decided: Ints
+    gains: Floats
     weights: Floats
     cells: Floats
     groups: Ints

@@ -1,0 +1,79 @@
+"""Checks on a training table whose findings are shown with the result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.errors import listed
+from steelyard.features.schema import TableSchema
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+
+FEW_ROWS = 30
+_GIVEN_AWAY = 0.97
+_FEWEST_TO_JUDGE = 6
+_ROWS_PER_CLASS = 2000
+
+
+def check_table(schema: TableSchema, matrix: Any, codes: Codes, labels: Sequence[Any]) -> list[str]:
+    """Warnings on the distinct training rows, encoded by `schema`."""
+    return _giveaways(schema, matrix, codes) + _few_rows(codes, labels)
+
+
+def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
+    counts = np.bincount(codes, minlength=len(labels))
+    few = np.flatnonzero(counts < FEW_ROWS)
+    if not len(few):
+        return []
+    have = f"has only {counts[few[0]]}" if len(few) == 1 else f"have under {FEW_ROWS}"
+    return [
+        f"Too few rare rows to trust the figure: {listed(labels[code] for code in few)} {have} "
+        "distinct rows. The true cost may lie outside the interval; more labelled rows would help."
+    ]
+
+
+def _giveaways(schema: TableSchema, matrix: Any, codes: Codes) -> list[str]:
+    rng = np.random.default_rng(0)
+    judged = np.flatnonzero(np.bincount(codes) >= _FEWEST_TO_JUDGE)
+    if len(judged) < 2:
+        return []
+    rows = np.concatenate(
+        [rng.permutation(np.flatnonzero(codes == code))[:_ROWS_PER_CLASS] for code in judged]
+    )
+    sample, classes = matrix[rows], np.searchsorted(judged, codes[rows])
+    best = np.zeros(len(schema.columns))
+    for values, source, levels in zip(sample.T, schema.sources, schema.level_counts, strict=True):
+        best[source] = max(best[source], _accuracy_alone(values, classes, levels > 0))
+    found = [schema.columns[at].name for at in np.argsort(-best) if best[at] >= _GIVEN_AWAY]
+    if not found:
+        return []
+    subject = "Column" if len(found) == 1 else "Each of the columns"
+    return [
+        f"{subject} {listed(found)} alone gives the label away (up to {best.max():.0%} of held-out "
+        "rows right, classes counting equally). If it is not known when deciding, the saving is "
+        "not real: leave it out with --drop (drop= in Python)."
+    ]
+
+
+def _accuracy_alone(values: Floats, classes: Codes, is_category: bool) -> float:
+    """Balanced accuracy when each half of the rows is labelled from the other's nearest value."""
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if is_category:
+        # Levels seen once count as one level: a case number that only frauds have is a leak.
+        places = np.where(counts[places] == 1, -1, places)
+    elif np.isnan(distinct[-1]):
+        places = np.where(np.isnan(values), -len(values), places)
+    sizes = np.bincount(classes)
+    right = np.zeros(len(sizes))
+    first_half = np.arange(len(values)) % 2 == 0
+    for known in (first_half, ~first_half):
+        seen, at = np.unique(places[known], return_inverse=True)
+        votes = np.zeros((len(seen), len(sizes)))
+        np.add.at(votes, (at, classes[known]), 1 / sizes[classes[known]])
+        nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, places[~known])
+        hit = votes.argmax(axis=1)[nearest] == classes[~known]
+        right += np.bincount(classes[~known], hit, len(sizes))
+    return float((right / sizes).mean())

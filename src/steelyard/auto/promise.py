@@ -1,0 +1,75 @@
+"""The promised cost: held-out rows, decided as new rows will be."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.assessment import Assessment, assess
+from steelyard.auto.novelty import Novelty, cut_within_budget
+from steelyard.auto.outcomes import HeldOut
+from steelyard.auto.preparation import Prepared
+from steelyard.base import Training
+from steelyard.capacity import flag_gains, limited_decisions
+from steelyard.decision import cheapest, expected_costs
+from steelyard.pricing import take_cells
+
+Floats = NDArray[np.float64]
+
+
+def decide_held_out(
+    training: Training,
+    prepared: Prepared,
+    held_out: Floats,
+    default: int,
+    capacity: float | None,
+    outline: tuple[int, Any, Floats] | None,
+    alarm_budget: float,
+) -> tuple[HeldOut, Novelty | None]:
+    """Decide the rows that have held-out probabilities, and set the novelty cut on them.
+
+    `outline` is the normal class, its one-class model and each row's held-out strangeness.
+    """
+    scored = ~np.isnan(held_out[prepared.distinct, 0])
+    given, distinct = prepared.given[scored], prepared.distinct[scored]
+    proba, weights = held_out[distinct], prepared.weights[scored]
+    codes, cells = training.codes[given], take_cells(training.cells, given)
+
+    novelty = None
+    expected, novel = expected_costs(proba, cells), np.zeros(len(given), dtype=bool)
+    if outline is not None:
+        normal, model, strangeness = outline
+        own, strangeness = codes == normal, strangeness[distinct]
+        passed = cheapest(proba, cells) == normal
+        cut = cut_within_budget(strangeness[own], weights[own], passed[own], alarm_budget)
+        novelty = Novelty(normal, model, cut)
+        expected, novel = novelty.divert(strangeness > cut, proba, cells)
+
+    if isinstance(capacity, Integral) and not scored.all():
+        capacity = min(1.0, int(capacity) / prepared.weights.sum())
+    decided = limited_decisions(expected, default, capacity, weights)
+    gains, units = flag_gains(expected, default)[1], prepared.rows.units[distinct]
+    rows = HeldOut(given, proba, codes, decided, gains, weights, cells, units, novel, capacity)
+    return rows, novelty
+
+
+def promise(rows: HeldOut, labels: Sequence[Any], default: int) -> Assessment:
+    return assess(
+        rows.codes,
+        rows.decided,
+        rows.cells,
+        labels,
+        default,
+        weights=rows.weights,
+        units=rows.groups,
+        capacity=rows.capacity,
+    )
+
+
+def gain_cut(rows: HeldOut, default: int) -> float | None:
+    """The largest gain that the capacity left unflagged."""
+    if rows.capacity is None:
+        return None
+    return float(rows.gains[rows.decided == default].max(initial=0.0))

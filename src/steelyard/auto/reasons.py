@@ -1,0 +1,175 @@
+"""Which columns pushed a decision, and which matter overall, for any model of probabilities.
+
+A column's push is the mean of two changes in the log odds for flagging: when its value is taken
+out of the row, and when it is put into an ordinary row. That is its Shapley value wherever columns
+interact at most in pairs, at two evaluations a column.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard.costs import Costs
+from steelyard.features.schema import TableSchema
+from steelyard.frames import to_pandas
+from steelyard.pricing import take_cells
+from steelyard.state import require, require_array
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+#: From the matrix that a schema encodes to (rows, classes) probabilities.
+Probabilities = Callable[[Floats], Floats]
+
+_MOST_COLUMNS = 48
+_CELLS_AT_ONCE = 2_000_000
+_TINY = 1e-12
+# A push below this share of the row's largest is noise rather than a reason.
+_LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """What explaining needs to keep from the training rows.
+
+    Attributes
+    ----------
+    ordinary : a few made-up rows, from each feature's quantiles among the unflagged class.
+    importances : for each column, its share of the movement in the log probabilities when one
+        column at a time is shuffled.
+    """
+
+    ordinary: Floats
+    importances: Floats
+
+    @classmethod
+    def fit(
+        cls, proba: Probabilities, schema: TableSchema, matrix: Any, codes: Codes, default: int
+    ) -> "Explainer":
+        rng = np.random.default_rng(0)
+        n_columns = len(schema.columns)
+        usual = np.flatnonzero(codes == default) if default in codes else np.arange(len(codes))
+        sample = matrix[rng.permutation(usual)[:5000]].astype(np.float64)
+        count = int(np.clip(64 // n_columns, 1, 4))
+        ordinary = np.column_stack([rng.permutation(_spread(x, count)) for x in sample.T])
+
+        # Classes count equally here, or the columns that find the rare one would not show.
+        chances = 1 / np.bincount(codes)[codes]
+        size = int(np.clip(20_000 // n_columns, 4, 256))
+        rows, donors = matrix[rng.choice(len(codes), (2, size), p=chances / chances.sum())]
+        before = _centred_logs(proba(rows))[:, None]
+        after = _centred_logs(_swapped(proba, rows, donors, schema, np.arange(n_columns)))
+        moved = np.abs(after - before).mean(axis=(0, 2))
+        moved[moved < 1e-9] = 0
+        return cls(ordinary, moved / (moved.sum() or 1))
+
+    def pushes(
+        self, proba: Probabilities, schema: TableSchema, matrix: Floats, stakes: Floats
+    ) -> Floats:
+        """(rows, columns) pushes. `stakes` is (rows, actual): what flagging saves on each truth."""
+        columns = np.argsort(-self.importances, kind="stable")[:_MOST_COLUMNS]
+        stakes = stakes[:, None]
+        own = _log_odds(proba(matrix)[:, None], stakes)
+        pushes = np.zeros((len(matrix), len(schema.columns)))
+        for row, row_proba in zip(self.ordinary, proba(self.ordinary), strict=True):
+            ordinary = np.broadcast_to(row, matrix.shape)
+            taken_out = _log_odds(_swapped(proba, matrix, ordinary, schema, columns), stakes)
+            put_in = _log_odds(_swapped(proba, ordinary, matrix, schema, columns), stakes)
+            pushes[:, columns] += own - taken_out + put_in - _log_odds(row_proba, stakes)
+        return pushes / (2 * len(self.ordinary))
+
+    def reasons(
+        self,
+        proba: Probabilities,
+        schema: TableSchema,
+        features: Any,
+        costs: Costs,
+        cells: Floats,
+        decided: Codes,
+        default: int,
+        count: int,
+    ) -> NDArray[np.object_]:
+        """(rows, count) texts such as `amount = 912.5`; empty where the default was decided."""
+        texts = np.full((len(decided), count), "", dtype=object)
+        flagged = np.flatnonzero(decided != default)
+        if not len(flagged):
+            return texts
+        frame = to_pandas(features).iloc[flagged]
+        matrix = schema.encode(frame)
+        stakes = _stakes(take_cells(cells, flagged), decided[flagged], default)
+        pushes = self.pushes(proba, schema, matrix, stakes)
+
+        # A feature that is also a cost pushes a second way, by raising what is at stake.
+        for at, column in enumerate(schema.columns):
+            if column.name in costs.columns and column.kind == "number":
+                feature = np.searchsorted(schema.sources, at)
+                excess = matrix[:, feature] - np.median(self.ordinary[:, feature])
+                slopes = [[c.scale * (c.column == column.name) for c in r] for r in costs.cells]
+                per_unit = _stakes(np.array([slopes]), decided[flagged], default)
+                usual, own = stakes - np.nan_to_num(excess)[:, None] * per_unit, proba(matrix)
+                pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
+
+        values = frame.astype(object).to_numpy()
+        for row, push, cell in zip(flagged, pushes, values, strict=True):
+            for place, at in enumerate(np.argsort(-push, kind="stable")[:count]):
+                if push[at] > max(1e-9, _LEAST_SHARE * push.max()):
+                    texts[row, place] = _worded(schema.columns[at].name, cell[at])
+        return texts
+
+    def _check_state(self) -> None:
+        require_array(self.ordinary, "the ordinary rows", shape=(None, None))
+        require_array(self.importances, "the columns' importances")
+        require(0 < len(self.ordinary) <= 4, "there are one to four ordinary rows")
+
+
+def _spread(values: Floats, count: int) -> Floats:
+    """Evenly spaced quantiles, with gaps in their proportion."""
+    known = values[~np.isnan(values)]
+    filled = round(count * len(known) / len(values))
+    spread = np.full(count, np.nan)
+    if filled:
+        spread[:filled] = np.quantile(known, (np.arange(filled) + 0.5) / filled, method="lower")
+    return spread
+
+
+def _swapped(
+    proba: Probabilities, rows: Floats, donors: Floats, schema: TableSchema, columns: Codes
+) -> Floats:
+    """(rows, columns, classes) probabilities, with one column at a time taken from the donor."""
+    sources = schema.sources
+    row_of, column_of = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
+    step = max(1, _CELLS_AT_ONCE // len(sources))
+    parts = []
+    for start in range(0, len(row_of), step):
+        at, column = row_of[start : start + step], columns[column_of[start : start + step]]
+        parts.append(proba(np.where(sources == column[:, None], donors[at], rows[at])))
+    return np.concatenate(parts).reshape(len(rows), len(columns), -1)
+
+
+def _stakes(cells: Floats, decided: Codes, default: int) -> Floats:
+    cells = np.broadcast_to(cells, (len(decided), *cells.shape[1:]))
+    return cells[:, :, default] - cells[np.arange(len(decided)), :, decided]
+
+
+def _log_odds(proba: Floats, stakes: Floats) -> Floats:
+    """The log of what flagging is expected to save over what it is expected to lose."""
+    saved, lost = ((proba * np.maximum(side, 0)).sum(axis=-1) for side in (stakes, -stakes))
+    return np.log(saved + _TINY) - np.log(lost + _TINY)
+
+
+def _centred_logs(proba: Floats) -> Floats:
+    logs = np.log(proba + 1e-6)
+    return logs - logs.mean(axis=-1, keepdims=True)
+
+
+def _worded(name: str, value: Any) -> str:
+    if pd.isna(value) or value == "":
+        return f"{name} is missing"
+    if isinstance(value, float):
+        return f"{name} = {value:.12g}"
+    if isinstance(value, pd.Timestamp):
+        return f"{name} = {str(value).removesuffix(' 00:00:00')}"
+    return f"{name} = {value}"
