@@ -38,7 +38,7 @@ def test_the_sheet_that_holds_the_target(tmp_path):
 
 def test_two_likely_sheets_need_the_option(tmp_path):
     path = workbook(tmp_path / "b.xlsx", May=ROWS, June=ROWS[:3])
-    with pytest.raises(InputError, match="'May', 'June'. Name one with --sheet"):
+    with pytest.raises(InputError, match=r"'May', 'June'. Name one with --sheet"):
         read_table(path, target="label")
     assert len(read_table(path, sheet="june")) == len(read_table(path, sheet="2")) == 2
     with pytest.raises(InputError, match="Did you mean 'June'"):

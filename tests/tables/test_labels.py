@@ -32,7 +32,7 @@ def test_a_models_classes_give_the_spelling():
     values = ["1.0", "1.0"]
     y, _ = labels_of(values, known=np.array([0, 1])).clean(pd.Series(values))
     assert y.tolist() == [1, 1]
-    with pytest.raises(InputError, match="'frad'.*Did you mean 'fraud'"):
+    with pytest.raises(InputError, match=r"'frad'.*Did you mean 'fraud'"):
         labels_of(["ok", "frad"], known=["fraud", "ok"])
 
 

@@ -168,9 +168,9 @@ def test_a_name_that_exists_is_that_file(saved, name):
 
 def test_mistyped_names_get_a_suggestion(saved):
     path = saved(CLEAN)
-    with pytest.raises(InputError, match="Did you mean 'table.csv'"):
+    with pytest.raises(InputError, match=r"Did you mean 'table.csv'"):
         read_table(path.with_name("tabel.csv"))
-    with pytest.raises(InputError, match="no column 'lable'. Did you mean 'label'"):
+    with pytest.raises(InputError, match=r"no column 'lable'. Did you mean 'label'"):
         read_table(path, target="lable")
     assert open_table(path, target=" LABEL").target == "label"
 

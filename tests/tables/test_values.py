@@ -125,7 +125,7 @@ def test_the_order_of_day_and_month(column):
 
 
 def test_day_numbers_are_pointed_out(saved):
-    with pytest.warns(SteelyardWarning, match="'order_date'.*day numbers"):
+    with pytest.warns(SteelyardWarning, match=r"'order_date'.*day numbers"):
         read_table(saved("order_date,n\n46053,1\n46054,2\n"))
 
 
@@ -136,7 +136,7 @@ def test_kinds_from_a_model_overrule_the_cells(column):
     assert (dates == pd.Timestamp("2026-01-31")).all()
     with pytest.raises(InputError, match="row 2: 'red' is not a number"):
         column(["red", "blue"], kinds={"x": "number"})
-    with pytest.raises(InputError, match="no column 'xx'. Did you mean 'x'"):
+    with pytest.raises(InputError, match=r"no column 'xx'. Did you mean 'x'"):
         column(["1"], kinds={"xx": "number"})
 
 

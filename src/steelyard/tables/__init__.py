@@ -2,7 +2,7 @@
 
 from steelyard.tables.costsfile import read_costs
 from steelyard.tables.files import check_output
-from steelyard.tables.labels import Labels, count_labels
+from steelyard.tables.labels import Labels, check_spellings, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Batch, Table, open_table, read_table
 from steelyard.tables.writers import Writer, check_table_output, open_writer
@@ -14,6 +14,7 @@ __all__ = [
     "Table",
     "Writer",
     "check_output",
+    "check_spellings",
     "check_table_output",
     "count_labels",
     "open_table",

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -127,8 +127,8 @@ class TextFile:
 
     def _detect_encoding(self) -> str:
         with self._bytes() as stream:
-            for _ in range(_BLOCKS_SEARCHED):
-                block = stream.read(_BLOCK) + stream.readline(_BLOCK)
+            blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
+            for block in islice(blocks, _BLOCKS_SEARCHED):
                 if not block.isascii() or block.count(0) > len(block) // 4:
                     break
             else:

@@ -22,9 +22,14 @@ def count_labels(column: pd.Series) -> Counter[str]:
     """Rows for each spelling, with "" for none. Counts of batches can be added."""
     counts = Counter({str(label): int(rows) for label, rows in column.value_counts().items()})
     counts[""] += int(column.isna().sum())
-    if len(counts) > 10 * MOST_CLASSES:  # Refused now, before a stream has gathered millions.
-        _check_classes(counts, str(column.name))
+    check_spellings(counts, str(column.name))
     return +counts
+
+
+def check_spellings(spellings: Mapping[str, int], column: str) -> None:
+    """Refuse a target that cannot be classes, before a stream has gathered millions of them."""
+    if len(spellings) > 10 * MOST_CLASSES:
+        _check_classes(spellings, column)
 
 
 class Labels:
@@ -43,6 +48,8 @@ class Labels:
     ----------
     counts : dict
         Rows in each class.
+    classes : dict
+        The class of each spelling that is a label.
     unlabelled : int
     notes : list of str
     """
@@ -69,7 +76,7 @@ class Labels:
                 "Correct or remove those rows, or fit a model that has seen them."
             )
         self._labels = names or {key: texts[0] for key, texts in groups.items()}
-        self._spelled = {text: self._labels[key] for key, texts in groups.items() for text in texts}
+        self.classes = {text: self._labels[key] for key, texts in groups.items() for text in texts}
         counts = {self._labels[k]: sum(map(spellings.__getitem__, t)) for k, t in groups.items()}
         self.counts = dict(sorted(counts.items()))
         if not counts:
@@ -99,7 +106,7 @@ class Labels:
     def clean(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The classes of the labelled rows, and which rows those are."""
         codes, spellings = pd.factorize(column)
-        classes = np.array([*(self._spelled.get(str(text)) for text in spellings), None], object)
+        classes = np.array([*(self.classes.get(str(text)) for text in spellings), None], object)
         labelled = np.array([label is not None for label in classes])[codes]
         y = classes[codes[labelled]]
         return (y if self._known is None else y.astype(self._known.dtype)), labelled

@@ -94,10 +94,8 @@ def _header_row(
         wordy.append(index)
     if wordy:
         # Only a fuller row displaces the first: titles and group names leave cells empty.
-        best = (
-            wordy[0] if len(wordy) == len(wide[:30]) and filled[wordy[0]] >= typical - 1 else None
-        )
-        best = max(wordy, key=filled.__getitem__) if best is None else best
+        all_words = len(wordy) == len(wide[:30]) and filled[wordy[0]] >= typical - 1
+        best = wordy[0] if all_words else max(wordy, key=filled.__getitem__)
         return best if certain or _tops_figures(rows, best) or not _recurs(rows, best) else None
     first = next((index for index in wide if len(rows[index]) >= typical), wide[0])
     counting = [cell for cell in rows[first] if cell] == [str(n) for n in range(filled[first])]

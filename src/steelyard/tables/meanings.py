@@ -35,6 +35,9 @@ class Meanings:
         votes = [mark for proven in self._proven.values() for mark in proven]
         return self._options.decimal or ("," if votes.count(",") > votes.count(".") else ".")
 
+    def only(self, name: str) -> "Meanings":
+        return Meanings({name: self.kinds[name]}, self._options, self._separator)
+
     def settle(self, batches: Iterable[Cells]) -> dict[str, Reading]:
         """Learn from the first batch, and from later ones while a column is still in doubt.
 

@@ -34,6 +34,11 @@ _FEW = 200
 def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
     """The values and the decimal mark that they prove, if the column is as a program writes it."""
     head = text[:_FEW]
+    if mask_of(pc.match_substring(head, ",")).any():
+        if _holds_point(text):
+            return None
+        swapped = plain_numbers(pc.replace_substring(text, ",", "."))
+        return swapped and (swapped[0], {","})
     try:
         head.cast(pa.float64())  # A failing cast is slow, so words should fail it early.
         values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -43,10 +48,14 @@ def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
         return None
     if mask_of(pc.match_substring_regex(head, _SURELY_POINT)).any():
         return values, {"."}
-    data = text.buffers()[2]
-    if data is None or not (np.frombuffer(data, np.uint8) == ord(".")).any():
+    if not _holds_point(text):
         return values, set()
     return (values, {"."}) if mask_of(pc.match_substring_regex(text, _SURELY_POINT)).any() else None
+
+
+def _holds_point(text: pa.Array) -> bool:
+    data = text.buffers()[2]
+    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(".")).any())
 
 
 def written_numbers(

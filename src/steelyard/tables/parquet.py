@@ -31,7 +31,7 @@ class Parquet(Source):
     def __init__(self, paths: list[Path], file: str, root: Path) -> None:
         super().__init__(file)
         self._groups: list[_RowGroup] = []
-        schemas = []
+        schemas: list[pa.Schema] = []
         following = 1
         for path in paths:
             with reading(file if len(paths) == 1 else str(path)), pq.ParquetFile(path) as parquet:
@@ -48,9 +48,9 @@ class Parquet(Source):
                 )
             schemas.append(schema)
             for index in range(metadata.num_row_groups):
-                rows = metadata.row_group(index).num_rows
-                self._groups.append(_RowGroup(path.absolute(), index, following, rows, keys))
-                following += rows
+                if rows := metadata.row_group(index).num_rows:
+                    self._groups.append(_RowGroup(path.absolute(), index, following, rows, keys))
+                    following += rows
         try:
             self._schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
@@ -58,6 +58,13 @@ class Parquet(Source):
                 f"The files of {file} disagree about a column ({error}). Give them one schema."
             ) from None
         self.names = self._schema.names
+        self._batch_rows = batch_rows(len(self.names))
+
+    def only(self, name: str) -> "Parquet":
+        """One column, in the same parts."""
+        narrow = copy(self)
+        narrow.names, narrow._schema = [name], pa.schema([self._schema.field(name)])
+        return narrow
 
     def parts(self) -> list["Parquet"]:
         """Runs of row groups, each about a batch or more, that can be read on their own."""
@@ -67,7 +74,7 @@ class Parquet(Source):
             if not parts or group.path != parts[-1]._groups[0].path or rows <= 0:
                 parts.append(copy(self))
                 parts[-1]._groups = []
-                rows = batch_rows(len(self.names))
+                rows = self._batch_rows
             parts[-1]._groups.append(group)
             rows -= group.rows
         return parts
@@ -79,9 +86,10 @@ class Parquet(Source):
         first = self._groups[0]
         following = first.first_row
         indices = [group.index for group in self._groups]
+        stored = [name for name in self.names if name not in first.keys]
         # A buffered stream holds pages in memory, where the default holds whole row groups.
         with pq.ParquetFile(first.path, buffer_size=1 << 16, pre_buffer=False) as parquet:
-            for block in parquet.iter_batches(batch_rows(len(self.names)), indices):
+            for block in parquet.iter_batches(self._batch_rows, indices, stored):
                 columns = [
                     pa.repeat(pa.scalar(first.keys[name], pa.string()), len(block))
                     if name in first.keys

@@ -140,6 +140,8 @@ def _python_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 @contextmanager
 def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
+    written = 1  # The header.
+
     def too_large(what: str) -> InputError:
         return InputError(f"An xlsx sheet holds at most {what}. Write .csv or .parquet instead.")
 
@@ -186,7 +188,6 @@ def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wr
             width = 19 if pa.types.is_temporal(field.type) else min(len(field.name) + 3, 40)
             sheet.set_column(position, position, max(width, 10))
             write_cell(0, position, field.name, False)
-        written = 1
         yield write
         try:
             book.close()

@@ -157,11 +157,21 @@ class Table:
         for cells in self._checked(self.source.batches()):
             yield Batch(self.meanings.frame(cells), cells.table, cells.rows)
 
-    def parts(self) -> list["Table"]:
-        """Tables that hold this one's rows between them, in order, to be read anywhere.
+    def labels_only(self) -> "Table":
+        """The same rows with only the target in their frames, which is quicker to read."""
+        target, narrow = str(self.target), copy(self)
+        narrow.meanings, narrow._settled = self.meanings.only(target), True
+        if isinstance(self.source, Parquet):
+            narrow.source = self.source.only(target)
+        return narrow
 
-        Only Parquet can be entered in the middle, so any other table is its own one part.
-        """
+    @property
+    def divisible(self) -> bool:
+        """Only Parquet can be entered in the middle."""
+        return isinstance(self.source, Parquet)
+
+    def parts(self) -> list["Table"]:
+        """Tables that hold this one's rows between them, in order, to be read anywhere."""
         self._settle()
         if not isinstance(self.source, Parquet):
             return [self]

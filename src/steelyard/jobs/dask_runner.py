@@ -1,0 +1,192 @@
+"""Run a job's tasks on a Dask cluster."""
+
+import pickle
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+from dask.delayed import Delayed, delayed
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker, wait
+
+from steelyard.auto.runner import Progress
+from steelyard.errors import InputError
+from steelyard.jobs.workers import PartWork, Workers, batches_of
+from steelyard.numerics.threads import one_thread
+from steelyard.tables import Table
+from steelyard.version import __version__
+
+_SECONDS_WITHOUT_WORKERS = 15.0
+
+
+class DaskRunner(Workers):
+    """Runs the folds and members of a fit or a comparison as tasks on a Dask cluster.
+
+    Pass it as `runner`, inside a `with` block, whose end frees the workers' copies of the rows.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        Of a cluster that you trust, whose workers have this version of Steelyard.
+    progress : callable, optional
+        Called with a stage's name, the tasks done and the tasks in it.
+    """
+
+    def __init__(self, client: Client, progress: Progress | None = None) -> None:
+        super().__init__(progress)
+        self._client = client
+        self._shared: Any = None
+        self._parcel: str | None = None
+        with self._contact():
+            self._await_workers()
+            self._check_versions()
+
+    def __enter__(self) -> "DaskRunner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._recall()
+
+    def run(
+        self, stage: str, function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any]
+    ) -> list[Any]:
+        results: list[Any] = []
+        self.progress(stage, 0, len(tasks))
+        for result in self._in_order(function, shared, zip(tasks), ahead=len(tasks)):
+            results.append(result)
+            self.progress(stage, len(results), len(tasks))
+        return results
+
+    def reaches(self, data: Any) -> bool:
+        return not isinstance(data, Table) or data.divisible
+
+    def each(
+        self, work: PartWork, shared: Any, data: Any, arguments: Iterable[Any] | None = None
+    ) -> Iterator[Iterable[Any]]:
+        if not self.reaches(data):
+            return super().each(work, shared, data, arguments)
+        tasks = zip(repeat(work), self.parts(data), arguments or repeat(None), strict=False)
+        return self._in_order(_work_on_part, shared, tasks, ahead=None)
+
+    def _in_order(
+        self, function: Callable[..., Any], shared: Any, tasks: Iterable[Any], ahead: int | None
+    ) -> Iterator[Any]:
+        """Results in order, each once. Only `ahead` tasks are out, so results cannot pile up."""
+        running: deque[Future] = deque()
+        try:
+            with self._contact():
+                ahead = ahead or 2 * sum(self._client.nthreads().values())
+                parcel = self._send(shared)
+            for task in tasks:
+                with self._contact():
+                    running.append(self._submit(function, parcel, task))
+                if len(running) > ahead:
+                    yield self._result(running)
+            while running:
+                yield self._result(running)
+        finally:
+            for future in running:
+                future.release()
+
+    def _submit(self, function: Callable[..., Any], parcel: str, task: Any) -> Future:
+        # Dask would take dataclasses and lists apart in search of its own collections.
+        packed = [x if isinstance(x, Delayed) else _Packed(x) for x in task]
+        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        call = delayed(_run_task)(__version__, function, parcel, *packed, dask_key_name=key)
+        return self._client.compute(call)
+
+    def _result(self, running: deque[Future]) -> Any:
+        with self._contact():
+            while not running[0].done():
+                with suppress(TimeoutError):
+                    wait(running[0], timeout=1)
+                if not running[0].done():
+                    self._await_workers()
+            return running.popleft().result()
+
+    def _send(self, shared: Any) -> str:
+        """As a plugin, data goes once to each worker, also to one that joins or restarts later."""
+        if self._parcel is None or shared is not self._shared:
+            self._recall()
+            self._shared, self._parcel = shared, f"steelyard-{uuid.uuid4().hex}"
+            self._client.register_plugin(_Packed(shared), name=self._parcel)
+        return self._parcel
+
+    def _recall(self) -> None:
+        if self._parcel is not None and self._client.status == "running":
+            with suppress(OSError, KeyError):  # A lost worker has let go of it already.
+                self._client.unregister_worker_plugin(self._parcel)
+        self._shared = self._parcel = None
+
+    def _await_workers(self) -> None:
+        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
+        while not self._client.nthreads():
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS:g} seconds. "
+                    f"Start some with `dask worker {self._client.scheduler.address}`."
+                )
+            time.sleep(0.2)
+
+    def _check_versions(self) -> None:
+        def installed() -> str | None:  # Nested, so that it travels whole and needs no Steelyard.
+            try:
+                from steelyard.version import __version__ as found
+            except ImportError:
+                return None
+            return found
+
+        for address, found in self._client.run(installed, on_error="ignore").items():
+            _check_version(address, found, __version__)
+
+    @contextmanager
+    def _contact(self) -> Iterator[None]:
+        """Turn the ways in which a cluster can fail into our error."""
+        try:
+            yield
+        except KilledWorker:
+            raise InputError(
+                "One task ended every worker that tried it, most likely for want of memory. Give "
+                "the workers more, or fewer threads each."
+            ) from None
+        except (CancelledError, OSError) as error:
+            raise InputError(
+                f"Lost the Dask scheduler ({error}). Start it again, and repeat the command."
+            ) from None
+
+
+class _Packed(WorkerPlugin):
+    """A value that a worker unpacks on first use, in a task and not in its event loop."""
+
+    def __init__(self, value: Any) -> None:
+        self._pickled = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self._pickled)
+
+
+def _check_version(address: str, found: str | None, needed: str) -> None:
+    if found != needed:
+        has = f"Steelyard {found}" if found else "no Steelyard"
+        raise InputError(
+            f"The Dask worker at {address} has {has}, and this is {needed}. Install "
+            f"'steelyard[dask]=={needed}' on every worker, and restart them."
+        )
+
+
+def _run_task(version: str, function: Callable[..., Any], parcel: str, *fields: Any) -> Any:
+    worker = get_worker()
+    _check_version(worker.address, __version__, version)
+    shared = worker.plugins[parcel].value
+    with one_thread():
+        return function(shared, *(x.value if isinstance(x, _Packed) else x for x in fields))
+
+
+def _work_on_part(shared: Any, work: PartWork, part: Any, argument: Any) -> list[Any]:
+    return list(work(shared, batches_of(part), argument))

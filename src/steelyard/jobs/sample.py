@@ -1,0 +1,116 @@
+"""A training sample of a table too large to hold: every rare row, and some of the common ones."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard.jobs.workers import Workers
+from steelyard.tables import Batch, Table, check_spellings, count_labels
+
+Floats = NDArray[np.float64]
+
+#: A table with more rows or more cells than this is sampled.
+MOST_ROWS = 500_000
+MOST_CELLS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Census:
+    """The rows of each part, and of each spelling of a label ("" for none)."""
+
+    part_rows: list[int]
+    spellings: Counter[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labelled rows in the table's order. `weights` is None if they are all there."""
+
+    frame: pd.DataFrame
+    weights: Floats | None
+    notes: list[str]
+
+
+def take_census(workers: Workers, data: Any, target: str) -> Census:
+    narrow = data.labels_only() if isinstance(data, Table) else data[[target]]
+    part_rows, spellings = [], Counter[str]()
+    for part in workers.each(_count, target, narrow):
+        part_rows.append(0)
+        for counts in part:
+            part_rows[-1] += counts.total()
+            spellings += counts
+            check_spellings(spellings, target)
+            workers.progress("Counting labels", spellings.total(), 0)
+    return Census(part_rows, spellings)
+
+
+def _count(target: str, batches: Iterable[Batch], _: None) -> Iterator[Counter[str]]:
+    return (count_labels(batch.frame[target]) for batch in batches)
+
+
+def rows_held(columns: int) -> int:
+    """How many rows of this width are read whole."""
+    return min(MOST_ROWS, MOST_CELLS // columns)
+
+
+def draw_sample(
+    workers: Workers, data: Any, target: str, census: Census, classes: Mapping[str, Any], seed: int
+) -> Sample:
+    """`classes` gives the class of each spelling that is a label."""
+    counts: Counter[Any] = Counter()
+    for spelling, label in classes.items():
+        counts[label] += census.spellings[spelling]
+    most = _most_of_a_class(list(counts.values()), rows_held(len(data.columns)))
+    rates = {spelling: most / counts[label] for spelling, label in classes.items()}
+
+    frames, seen = [], 0
+    starts = accumulate(census.part_rows, initial=0)
+    for part in workers.each(_draw, (target, rates, seed), data, starts):
+        for frame, rows in part:
+            frames.append(frame)
+            workers.progress("Sampling rows", seen := seen + rows, sum(census.part_rows))
+    frame = pd.concat(frames, ignore_index=True)
+    if max(counts.values()) <= most:
+        return Sample(frame, None, [])
+
+    labels = frame[target].astype(str).map(dict(classes))
+    kept = labels.value_counts()
+    weights = labels.map(pd.Series(counts) / kept).to_numpy(np.float64)
+    thinned = [label for label, rows in counts.items() if kept[label] < rows]
+    shares = [f"{kept[label]:,} of the {counts[label]:,} {label!r} rows" for label in thinned]
+    rest = ", and every other row" if len(thinned) < len(counts) else ""
+    note = (
+        f"The table is large, so the fit used a random sample: {', '.join(shares)}{rest}. "
+        "They are weighted back, so probabilities and costs speak of the whole table."
+    )
+    return Sample(frame, weights, [note])
+
+
+def _most_of_a_class(counts: list[int], room: int) -> float:
+    """Half the room for any one class, and less if many large ones would overfill it twice."""
+    if sum(counts) <= room:
+        return float(room)
+    most = room / 2
+    while np.minimum(counts, most).sum() > 2 * room and most > 100:
+        most *= 0.95
+    return max(most, 100)
+
+
+def _draw(
+    shared: tuple[str, dict[str, float], int], batches: Iterable[Batch], start: int
+) -> Iterator[tuple[pd.DataFrame, int]]:
+    target, rates, seed = shared
+    for batch in batches:
+        codes, spellings = pd.factorize(batch.frame[target])
+        chances = np.array([*(rates.get(str(text), 0.0) for text in spellings), 0.0])[codes]
+        # A row's draw follows from its place in the whole table: not from its part, and not from
+        # its content, which would keep or drop all of a row's copies at once.
+        draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(batch))
+        start += len(batch)
+        yield batch.frame[draws < chances], len(batch)
