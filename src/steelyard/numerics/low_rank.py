@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard.numerics.kernels import Kernel
+from steelyard.numerics.kernels import Kernel, dense, is_thin
+from steelyard.numerics.spread import nearest_centre
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK = 1024
@@ -25,7 +26,10 @@ class Nystroem:
     def draw(cls, kernel: Kernel, X: Any, importance: np.ndarray, count: int, seed: int) -> Self:
         """Draw rows in proportion to their importance, so that a rare, dear class has its share."""
         arrivals = np.random.default_rng(seed).exponential(size=len(importance)) / importance
-        landmarks = X[np.sort(np.argsort(arrivals)[:count])]
+        order = np.argsort(arrivals)
+        landmarks = X[order[:count]]
+        if kernel.form == "rbf" and not is_thin(X) and len(order) > count:
+            landmarks = _towards_means(dense(landmarks), dense(X[order[: 16 * count]]))
         (points,) = kernel.points(landmarks)
         gram = points.block(points)
         values, vectors = np.linalg.eigh(gram)
@@ -44,3 +48,15 @@ class Nystroem:
 
         run_blocks(fill, len(features), _BLOCK)
         return features
+
+
+def _towards_means(landmarks: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Three rounds of k-means. A group's mean stands for it better than one of its rows does."""
+    origin = sample.mean(axis=0)
+    landmarks, sample = landmarks - origin, sample - origin
+    for _ in range(3):
+        owners = nearest_centre(sample, landmarks)
+        counts = np.bincount(owners, minlength=len(landmarks))
+        landmarks[counts > 0] = 0.0
+        np.add.at(landmarks, owners, sample / counts[owners, None])
+    return landmarks + origin

@@ -1,11 +1,23 @@
-"""Distances of rows from a centre."""
+"""Distances of rows from centres."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from steelyard.numerics.kernels import Points, squared_norms
+from steelyard.numerics.kernels import Kernel, Points, squared_norms
+from steelyard.numerics.threads import run_blocks, serial_blas
+
+
+def nearest_centre(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    origin = centres.mean(axis=0)
+    centres = centres - origin
+    halves = squared_norms(centres) / 2
+
+    def assign(start: int, stop: int) -> np.ndarray:
+        return ((X[start:stop] - origin) @ centres.T - halves).argmax(axis=1)
+
+    return np.concatenate(run_blocks(assign, len(X), 1024))
 
 
 def squared_distances(X: Any, centre: np.ndarray) -> np.ndarray:
@@ -21,3 +33,17 @@ def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
         return squared_distances(X, X.T @ shares)
     pull = X.times(X, shares)
     return np.maximum(X.diagonal() - 2 * pull + np.sum(shares * pull), 0.0)
+
+
+def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
+    """Roughly, the rows' typical squared distance from their mean in the kernel's space."""
+    rows = rows[:: 1 + len(rows) // 200]
+    if kernel.form == "precomputed":
+        sample = kernel.points(X)[0][rows]
+    else:
+        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])[0]
+    with serial_blas:
+        squares = squared_distances_from_mean(sample, np.ones(len(rows)))
+    # Rows that are all alike leave only rounding, which is no scale to measure a gap by.
+    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, Points) else 0.0
+    return float(max(np.median(squares), rounding)) or 1.0

@@ -11,7 +11,7 @@ from steelyard.svm.classifier import CostSVC, Sides
 from steelyard.svm.kernel_estimator import positive
 
 #: By default kappa is (cheaper cost / dearer cost) to this power; the benchmark compares powers.
-KAPPA_POWER = 0.25
+KAPPA_POWER = 0.5
 
 
 class CostSensitiveHingeSVC(CostSVC):
@@ -25,7 +25,7 @@ class CostSensitiveHingeSVC(CostSVC):
     costs : Costs, optional
         Class or per-row costs. By default they are balanced.
     kappa : "auto", "published" or float in (0, 1], default="auto"
-        "auto" is the fourth root of the cheaper class's mean cost over the dearer's. With that or
+        "auto" is the square root of the cheaper class's mean cost over the dearer's. With that or
         a number, the penalties are those of `BiasedPenaltySVC`. "published" takes fn and fp as
         they are, for penalties C * fn and C * (2 fp - 1) and kappa = 1 / (2 fp - 1).
     C, kernel, gamma, degree, coef0, tol, probability, multiclass : as in `BiasedPenaltySVC`.

@@ -1,0 +1,165 @@
+"""A classifier that learns one class, and uses the other rows only to place its cut."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Tags, get_tags
+
+from steelyard.base import CostClassifier, Training
+from steelyard.costs import Costs
+from steelyard.decision import label_position
+from steelyard.errors import InputError
+from steelyard.folds import make_splits
+from steelyard.frames import take_rows
+from steelyard.inputs import seeds
+from steelyard.members import fit_member
+from steelyard.meta.cuts import Cuts
+from steelyard.oneclass.support import OneClassSVM
+from steelyard.pricing import costs_of_truth
+from steelyard.state import require
+
+
+class OneClassClassifier(CostClassifier):
+    """Describes one class, and moves the outline to where the labelled rows cost least.
+
+    Parameters
+    ----------
+    estimator : outlier detector, optional
+        Anything with a `decision_function` that is high for typical rows, or a pipeline that
+        ends in one. By default `OneClassSVM()`.
+    costs : Costs, optional
+        Balanced by default.
+    target_class : "common", "rare" or a label, default="common"
+        The class to describe.
+    cv : int or splitter, default=5
+        The cut is chosen on scores of rows that the description did not train on.
+    drop : column names or positions, optional
+    random_state : int, optional
+
+    Attributes
+    ----------
+    estimator_ : the description, fitted on all rows of the class.
+    target_class_ : the label for rows inside the outline.
+    other_class_ : the label for rows outside: of several, the one that costs least.
+    threshold_ : rows whose `estimator_.decision_function` is below this are outside.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        costs: Costs | None = None,
+        *,
+        target_class: Any = "common",
+        cv: Any = 5,
+        drop: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.costs = costs
+        self.target_class = target_class
+        self.cv = cv
+        self.drop = drop
+        self.random_state = random_state
+
+    def _description(self) -> Any:
+        return OneClassSVM() if self.estimator is None else self.estimator
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self._description()).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags.classifier_tags.poor_score = True  # it never gives more than two labels
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        description = self._description()
+        if not hasattr(description, "decision_function") or is_classifier(description):
+            raise InputError(
+                f"estimator must describe one class, as SVDD does; {description!r} does not."
+            )
+        if get_tags(description).input_tags.pairwise:
+            raise InputError("OneClassClassifier needs rows, so give the kernel as a function.")
+        training = self._start_fit(X, y, sample_weight)
+        (seed,) = seeds(self.random_state, 1)
+        target = self._target(training)
+        self.estimator_ = self._describe(training, target, np.arange(len(training.codes)), seed)
+
+        splits = make_splits(self.cv, training.features, training.codes, None, seed)
+        held = np.concatenate([rows for _, rows in splits])
+        scores = np.concatenate(
+            [
+                self._describe(training, target, train, seed).decision_function(
+                    take_rows(training.features, rows)
+                )
+                for train, rows in splits
+            ]
+        )
+        counted = training.weights[held] > 0
+        self._place_cut(training, target, held[counted], scores[counted])
+        return self
+
+    def _target(self, training: Training) -> int:
+        labels, sizes = self.classes_.tolist(), training.class_weights
+        if self.target_class in labels or self.target_class not in ("common", "rare"):
+            return label_position(self.target_class, labels, "target_class")
+        if self.target_class == "common":
+            return int(sizes.argmax())
+        return len(sizes) - 1 - int(np.where(sizes > 0, sizes, np.inf)[::-1].argmin())
+
+    def _describe(self, training: Training, target: int, among: np.ndarray, seed: int) -> Any:
+        rows = among[(training.codes[among] == target) & (training.weights[among] > 0)]
+        if not len(rows):
+            raise InputError(
+                f"Class {str(self.classes_[target])!r} has too few different rows to describe it "
+                "and test the description. Choose another target_class."
+            )
+        X = take_rows(training.features, rows)
+        return fit_member(self._description(), X, training.y[rows], training.weights[rows], seed)
+
+    def _place_cut(
+        self, training: Training, target: int, rows: np.ndarray, scores: np.ndarray
+    ) -> None:
+        """Choose the cut, and the label for rows beyond it, that cost these rows least."""
+        prices = costs_of_truth(training.cells, training.codes)[rows]
+        strange, weights = training.codes[rows] != target, training.weights[rows]
+        choices = []
+        for other in np.delete(np.arange(len(self.classes_)), target):
+            cuts = Cuts.measure(-scores, strange, weights, prices[:, other], prices[:, target])
+            best = cuts.cheapest(np.arange(len(cuts.cost)))
+            choices.append((cuts.cost[best], other, -cuts.threshold[best]))
+        _, other, threshold = min(choices)
+        # A cut that rejects no row, or all, lies beyond the scores but stays finite.
+        reach = float(np.ptp(scores)) or 1.0
+        self.threshold_ = float(np.clip(threshold, scores.min() - reach, scores.max() + reach))
+        self.target_class_, self.other_class_ = self.classes_[[target, int(other)]].tolist()
+
+    def _inside(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        return self.estimator_.decision_function(features) - self.threshold_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The distance past the cut towards `classes_[1]`; with more classes, towards each."""
+        inside = self._inside(X)
+        if len(self.classes_) == 2:
+            return inside if self.target_class_ == self.classes_[1] else -inside
+        scores = np.repeat(-np.abs(inside)[:, None] - 1, len(self.classes_), axis=1)
+        scores[:, self.classes_ == self.target_class_] = inside[:, None]
+        scores[:, self.classes_ == self.other_class_] = -inside[:, None]
+        return scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """`target_class_` inside the outline, `other_class_` outside."""
+        inside = self._inside(X) >= 0
+        outcomes = np.searchsorted(self.classes_, [self.other_class_, self.target_class_])
+        return self.classes_[outcomes[inside.astype(int)]]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        labels = self.classes_.tolist()
+        require(
+            self.target_class_ in labels and self.other_class_ in labels,
+            "both outcomes are classes",
+        )
+        require(isinstance(self.threshold_, float), "threshold_ is a number")
+        require(hasattr(self.estimator_, "decision_function"), "the description gives scores")

@@ -1,0 +1,169 @@
+"""One class described cluster by cluster."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.cluster import KMeans
+
+from steelyard.inputs import check_option, seeds
+from steelyard.numerics.spread import nearest_centre, squared_distances
+from steelyard.oneclass.description import (
+    Description,
+    at_most_distinct,
+    held_out_scores,
+    units_of,
+)
+from steelyard.oneclass.support import SVDD
+from steelyard.state import require, require_array
+from steelyard.svm.kernel_estimator import whole
+
+_MOST_CLUSTERS = 20
+_ROWS_PER_CLUSTER = 15
+_MOST_ROWS_TO_CHOOSE = 4000
+_PATIENCE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Centres, with a ball for each or for none."""
+
+    centres: np.ndarray
+    balls: list[SVDD]
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        if not self.balls:
+            return -np.sqrt(squared_distances(X, self.centres[nearest_centre(X, self.centres)]))
+        # Far from its rows an RBF ball scores 2 * intercept - 1. Scaled by that, all balls agree.
+        scaled = [ball.score_samples(X) / (1 - 2 * ball.intercept_[0]) for ball in self.balls]
+        return np.max(scaled, axis=0)
+
+    def _check_state(self) -> None:
+        require_array(self.centres, "the cluster centres", shape=(None, None))
+        require(
+            len(self.centres) and all(isinstance(ball, SVDD) for ball in self.balls),
+            "there are clusters, and their outlines are balls",
+        )
+
+
+class ClusterDescription(Description):
+    """Splits the class by k-means and accepts the rows that belong to some cluster.
+
+    Distances are taken as the columns stand, so scale them first.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.05
+        The share of new rows to reject. The cut comes from held-out scores.
+    method : {"kmeans", "svdd"}, default="kmeans"
+        Score by minus the distance to the nearest centre, or by the best of one RBF SVDD a
+        cluster, which also follows each cluster's own size and shape.
+    n_clusters : "auto" or int, default="auto"
+        "auto" chooses, up to 20, the number whose balls hold held-out rows in the least volume.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    n_clusters_, cluster_centers_ : the clusters.
+    offset_ : the score on the outline.
+    """
+
+    def __init__(
+        self,
+        nu: float = 0.05,
+        *,
+        method: str = "kmeans",
+        n_clusters: int | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.nu = nu
+        self.method = method
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_option("method", self.method, ("kmeans", "svdd"))
+        X = self._start_fit(X)
+        (seed,) = seeds(self.random_state, 1)
+        if self.n_clusters == "auto":
+            count = _tightest_count(X, seed, own_radii=self.method == "svdd")
+        else:
+            count = whole("n_clusters", self.n_clusters, otherwise="'auto' or ")
+        self._cut(
+            held_out_scores(
+                lambda train, held: self._describe(train, count, seed).scores(held), X, seed
+            )
+        )
+        self.clusters_ = self._describe(X, count, seed)
+        return self
+
+    def _describe(self, X: np.ndarray, count: int, seed: int) -> Clusters:
+        centres = _centres(X, count, seed)
+        if self.method == "kmeans":
+            return Clusters(centres, [])
+        owners = nearest_centre(X, centres)
+        squares = squared_distances(X, centres[owners])
+        least = 1e-4 * squares.mean() or 1e-4 * X.var(axis=0).sum() or 1.0
+        balls = [
+            SVDD(self.nu, gamma=0.5 / max(squares[own].mean(), least), random_state=seed).fit(
+                X[own]
+            )
+            for own in (owners == cluster for cluster in np.unique(owners))
+        ]
+        return Clusters(centres, balls)
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        return self.clusters_.scores(X)
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        return self.clusters_.centres
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self.clusters_.centres)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(
+            isinstance(self.clusters_, Clusters)
+            and self.clusters_.centres.shape[1] == self.n_features_in_,
+            "the clusters cover the columns",
+        )
+
+
+def _centres(X: np.ndarray, count: int, seed: int) -> np.ndarray:
+    count = at_most_distinct(count, X)
+    if count == 1:
+        return X.mean(axis=0, keepdims=True)
+    return KMeans(count, n_init=3, random_state=seed).fit(X).cluster_centers_
+
+
+def _tightest_count(X: np.ndarray, seed: int, own_radii: bool) -> int:
+    """The fewest clusters whose balls hold held-out rows in nearly the least total volume."""
+    units = units_of(X)
+    rng = np.random.default_rng(seed)
+    is_held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
+    train, held = (
+        X[rng.permutation(np.flatnonzero(side))[: _MOST_ROWS_TO_CHOOSE // 2]]
+        for side in (~is_held, is_held)
+    )
+    log_volumes: list[float] = []
+    for count in range(1, int(np.clip(len(X) // _ROWS_PER_CLUSTER, 1, _MOST_CLUSTERS)) + 1):
+        centres = _centres(train, count, seed)
+        owners = nearest_centre(held, centres)
+        distances = np.sqrt(squared_distances(held, centres[owners]))
+        radii = np.full(count, _radius(distances))
+        if own_radii:
+            for cluster in np.flatnonzero(np.bincount(owners) >= _ROWS_PER_CLUSTER // 2):
+                radii[cluster] = _radius(distances[owners == cluster])
+        log_volumes.append(logsumexp(X.shape[1] * np.log(radii)))
+        if count >= _MOST_CLUSTERS // 2 and count - np.argmin(log_volumes) > _PATIENCE:
+            break
+    return int(np.argmax(log_volumes <= np.min(log_volumes) + np.log(1.1))) + 1
+
+
+def _radius(distances: np.ndarray) -> float:
+    """The mean of several outer quantiles is steadier than any one, and ignores stray rows."""
+    return max(float(np.quantile(distances, np.linspace(0.8, 0.96, 9)).mean()), 1e-300)

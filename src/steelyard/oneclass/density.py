@@ -1,0 +1,134 @@
+"""One class described by an estimate of its density."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.mixture import GaussianMixture
+
+from steelyard.inputs import check_option, seeds
+from steelyard.numerics.densities import Mixture, Parzen
+from steelyard.oneclass.description import (
+    ENOUGH_SCORES,
+    Description,
+    at_most_distinct,
+    held_out_scores,
+    some_rows,
+    units_of,
+)
+from steelyard.state import require, require_array
+from steelyard.svm.kernel_estimator import positive, whole
+
+_MOST_COMPONENTS = 10
+
+
+class DensityDescription(Description):
+    """Accepts the rows whose log density, the score, is high. Columns need no scaling.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.05
+        The share of new rows to reject. The cut comes from held-out scores.
+    method : {"gaussian", "mixture", "parzen"}, default="gaussian"
+    n_components : "auto" or int, default="auto"
+        The mixture's Gaussians; "auto" chooses up to 10 by BIC.
+    bandwidth : "auto" or float, default="auto"
+        The Parzen window, in deviations of each column; "auto" chooses by left-out likelihood.
+    reg_covar : float, default=1e-4
+        Added to each Gaussian's variances, as a share of the column's variance.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    offset_ : the log density on the outline.
+    n_components_, bandwidth_ : what was used; None for the methods that have no such thing.
+    mean_, scale_, density_ : the density of (X - mean_) / scale_.
+    """
+
+    def __init__(
+        self,
+        nu: float = 0.05,
+        *,
+        method: str = "gaussian",
+        n_components: int | str = "auto",
+        bandwidth: float | str = "auto",
+        reg_covar: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.nu = nu
+        self.method = method
+        self.n_components = n_components
+        self.bandwidth = bandwidth
+        self.reg_covar = reg_covar
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_option("method", self.method, ("gaussian", "mixture", "parzen"))
+        positive("reg_covar", self.reg_covar)
+        X = self._start_fit(X)
+        (seed,) = seeds(self.random_state, 1)
+        self.mean_ = X.mean(axis=0)
+        self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+        fit = self._fit_parzen if self.method == "parzen" else self._fit_mixture
+        self.density_, held_out = fit((X - self.mean_) / self.scale_, seed)
+        self._cut(held_out - np.log(self.scale_).sum())
+        return self
+
+    def _fit_parzen(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
+        groups = units_of(X)
+        if self.bandwidth == "auto":
+            window = Parzen.likeliest(X, groups, some_rows(len(X), 500, seed))
+        else:
+            window = Parzen(X, positive("bandwidth", self.bandwidth, otherwise="'auto' or "))
+        return window, window.left_out(groups, some_rows(len(X), ENOUGH_SCORES, seed))
+
+    def _fit_mixture(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
+        if self.method == "gaussian":
+            count = 1
+        elif self.n_components == "auto":
+            count = self._best_count(X[some_rows(len(X), ENOUGH_SCORES, seed)], seed)
+        else:
+            count = whole("n_components", self.n_components, otherwise="'auto' or ")
+        held_out = held_out_scores(
+            lambda train, held: self._mixture(train, count, seed).log_density(held), X, seed
+        )
+        return self._mixture(X, count, seed), held_out
+
+    def _best_count(self, X: np.ndarray, seed: int) -> int:
+        """Add Gaussians, each with rows enough for a covariance, until two in turn do not help."""
+        most = min(_MOST_COMPONENTS, len(X) // (2 * X.shape[1] + 2))
+        criteria: list[float] = []
+        for count in range(1, max(most, 1) + 1):
+            criteria.append(self._mixture(X, count, seed).bic(X))
+            if count - np.argmin(criteria) > 2:
+                break
+        return int(np.argmin(criteria)) + 1
+
+    def _mixture(self, X: np.ndarray, count: int, seed: int) -> Mixture:
+        count = at_most_distinct(count, X)
+        if count == 1:
+            return Mixture.of_one(X, self.reg_covar)
+        fitted = GaussianMixture(count, reg_covar=self.reg_covar, max_iter=300, random_state=seed)
+        fitted.fit(X)
+        return Mixture(fitted.weights_, fitted.means_, fitted.precisions_cholesky_)
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        standard = np.clip((X - self.mean_) / self.scale_, -1e100, 1e100)
+        return self.density_.log_density(standard) - np.log(self.scale_).sum()
+
+    @property
+    def n_components_(self) -> int | None:
+        return len(self.density_.shares) if isinstance(self.density_, Mixture) else None
+
+    @property
+    def bandwidth_(self) -> float | None:
+        return self.density_.width if isinstance(self.density_, Parzen) else None
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        for values in (self.mean_, self.scale_):
+            require_array(values, "a figure by column", shape=(self.n_features_in_,))
+        require(
+            isinstance(self.density_, Mixture | Parzen)
+            and self.density_.n_features == self.n_features_in_,
+            "the density covers the columns",
+        )

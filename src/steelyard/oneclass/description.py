@@ -1,0 +1,98 @@
+"""What every description of one class shares: scikit-learn's outlier conventions, and the cut."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.errors import InputError
+from steelyard.folds import copy_groups, splits_of, stratified_folds
+from steelyard.inputs import align_columns, as_numbers, remember_columns
+from steelyard.state import require, require_array
+from steelyard.svm.kernel_estimator import positive
+
+#: This many held-out scores fix the rejected share to within about a third of a per cent.
+ENOUGH_SCORES = 5000
+_FOLDS = 10
+
+
+class Description(OutlierMixin, BaseEstimator):
+    """Base of the estimators that draw an outline around one class."""
+
+    nu: float
+    offset_: float
+    n_features_in_: int
+
+    def _numbers(self, X: Any) -> Any:
+        return as_numbers(X)
+
+    def _start_fit(self, X: Any) -> Any:
+        positive("nu", self.nu, most=1)
+        return self._numbers(remember_columns(self, X))
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._numbers(align_columns(self, X))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """How typical each row is: the lower, the stranger."""
+        return self._scores(self._features(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` less `offset_`: negative outside the outline."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """+1 for rows inside the outline or on it, -1 for the others."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    def _cut(self, held_out: np.ndarray) -> None:
+        """Set `offset_` so that a new row scores below it with probability `nu`."""
+        cut = float(np.quantile(held_out, self.nu, method="weibull"))
+        # Rows that tie with the cut are inside, however their scores happen to round.
+        self.offset_ = cut - 1e-9 * abs(cut)
+
+    def _check_state(self) -> None:
+        require(isinstance(self.n_features_in_, Integral), "n_features_in_ is a count")
+        require(isinstance(self.offset_, float), "offset_ is a number")
+        if hasattr(self, "feature_names_in_"):
+            shape = (self.n_features_in_,)
+            require_array(self.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
+
+
+def units_of(X: np.ndarray) -> np.ndarray:
+    """The groups in which rows are held out: copies of a row go together."""
+    if len(X) < 2:
+        raise InputError("A description needs two rows or more, and got 1 sample.")
+    groups = copy_groups(X)
+    return groups if groups.any() else np.arange(len(X))
+
+
+def some_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(n_rows)[:most])
+
+
+def held_out_scores(
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray], X: np.ndarray, seed: int
+) -> np.ndarray:
+    """Gather `score(training rows, other rows)` over folds, until there are enough scores."""
+    folds = stratified_folds(np.zeros(len(X), np.intp), _FOLDS, units_of(X), seed)
+    scores = np.empty(0)
+    for train, held in splits_of(folds):
+        scores = np.append(scores, score(X[train], X[held]))
+        if len(scores) >= ENOUGH_SCORES:
+            break
+    return scores
+
+
+def at_most_distinct(count: int, X: np.ndarray) -> int:
+    """No more groups than there are different rows to fill them."""
+    if count == 1 or len(np.unique(X[: 10 * count], axis=0)) >= count:
+        return count
+    return min(count, len(np.unique(X, axis=0)))

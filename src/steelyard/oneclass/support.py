@@ -1,0 +1,212 @@
+"""The one-class SVM and SVDD: one dual problem, with and without a linear term."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.errors import InputError
+from steelyard.inputs import check_weights
+from steelyard.numerics.kernels import Kernel, dense, is_thin
+from steelyard.numerics.machine import Machine
+from steelyard.numerics.qp_problem import Problem
+from steelyard.numerics.spread import kernel_variance, squared_distances
+from steelyard.oneclass.description import Description
+from steelyard.state import require
+from steelyard.svm.kernel_estimator import KernelEstimator
+
+
+class SupportDescription(KernelEstimator, Description):
+    """Base of the two methods, which have the same parameters."""
+
+    def __init__(
+        self,
+        nu: float = 0.05,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        solver: str = "auto",
+        n_components: int = 512,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.solver = solver
+        self.n_components = n_components
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _solve(self, X: Any, sample_weight: Any, *, ball: bool) -> tuple[Machine, float]:
+        """The machine whose dual variables sum to 1, and its |w|^2."""
+        weights = check_weights(sample_weight, X.shape[0])
+        solver = self._make_solver(X, weights)
+        rows = np.flatnonzero(weights)
+        # LIBSVM's scale, on which bounds are 1 and the variables sum to nu * n, sets what `tol`
+        # means. Below a sum of 1, or for a kernel that hardly varies, that is far too loose.
+        total = max(self.nu * len(rows), 1.0)
+        bounds = weights[rows] * (total / (self.nu * weights.sum()))
+        unit = kernel_variance(solver.kernel, X, rows)
+        targets = total * solver.kernel.diagonal(X)[rows] / 2 if ball else np.zeros(len(rows))
+        start = bounds if self.nu == 1 else _fill(bounds, total)
+        problem = Problem(-targets, np.ones(len(rows)), bounds, start)
+        solver = replace(solver, tol=solver.tol * unit)
+        machine, solution = solver.fit(X, rows, problem)
+
+        # Rows on the outline scatter around it by up to the tolerance. All count as inside, so
+        # only rows at their bound are outside, and those are at most a share nu.
+        outermost = solution.extremes()[0]
+        level = max(solution.intercept, outermost + solver.tol / 4 + 1e-13 * abs(outermost))
+        square = float(np.sum(solution.coefficients * (targets - solution.residuals))) / total**2
+        scaled = replace(
+            machine,
+            weights=machine.weights / total,
+            intercept=level / total,
+            coefficients=machine.coefficients / total,
+            objective=machine.objective / total**2,
+            gap=machine.gap / unit,
+        )
+        return scaled, square
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_machines(1, self.n_features_in_)
+
+
+def _fill(bounds: np.ndarray, total: float) -> np.ndarray:
+    """A feasible start with few rows in it, spread over the table in case that is sorted."""
+    order = np.random.default_rng(0).permutation(len(bounds))
+    start = np.empty(len(bounds))
+    start[order] = total - (np.cumsum(bounds[order]) - bounds[order])
+    return np.where(start > bounds - 1e-12 * total, bounds, start) * (start > 1e-12 * total)
+
+
+class OneClassSVM(SupportDescription):
+    """The half-space, in the kernel's space, that parts the rows from the origin most widely.
+
+    The dual variables sum to 1, so scores are scikit-learn's divided by nu * n.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.05
+        At most this share of the training rows is rejected, and at least this share are
+        support vectors.
+    kernel, gamma, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
+    solver, n_components, cache_size, max_iter, random_state : likewise.
+
+    Attributes
+    ----------
+    offset_ : rho, the score on the outline.
+    coef_ : the weights, for the linear kernel.
+    solver_, gap_, n_iter_, support_, support_vectors_, dual_coef_, objective_ : as for the SVMs.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        machine, _ = self._solve(self._start_fit(X), sample_weight, ball=False)
+        self.machines_, self.offset_ = [machine], -machine.intercept
+        self._warn_if_short(self.gap_)
+        return self
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._machine(X) + self.offset_
+
+    @property
+    def coef_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._normals(self.n_features_in_)
+
+
+class SVDD(SupportDescription):
+    """Support vector data description: the smallest ball, in the kernel's space, around most rows.
+
+    A row's score is the squared radius less its squared distance from the centre.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.05
+        At most this share of the training rows is outside the ball. Tax and Duin's C is
+        1 / (nu * n).
+    kernel, gamma, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
+    solver, n_components, cache_size, max_iter, random_state : likewise.
+
+    Attributes
+    ----------
+    radius_, radius_squared_ : in the kernel's space.
+    centre_ : for the linear kernel, the only one whose centre is a point among the rows.
+    offset_ : 0, since the score is already 0 on the outline.
+    solver_, gap_, n_iter_, support_, support_vectors_, dual_coef_, objective_ : as for the SVMs.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X = self._start_fit(X)
+        # A ball moves with its rows, and squares of far-off rows would swamp their differences.
+        movable = self.kernel == "linear" and not is_thin(X)
+        origin = dense(X).mean(axis=0) if movable else 0.0
+        machine, square = self._solve(dense(X) - origin if movable else X, sample_weight, ball=True)
+        self.radius_squared_ = max(2 * machine.intercept + square, 0.0)
+        if movable:
+            centre = machine.weights @ machine.vectors + origin
+            machine = replace(machine, vectors=centre[None], weights=np.ones(1))
+        self.machines_, self.offset_ = [machine], 0.0
+        self.diagonal_ = _constant(X.diagonal()) if self.kernel == "precomputed" else None
+        self._warn_if_short(self.gap_)
+        return self
+
+    def score_samples(self, X: Any, diagonal: Any = None) -> np.ndarray:
+        """R^2 - squared distance. A precomputed kernel needs `diagonal`, each new row's K(x, x),
+        unless that was the same for all training rows."""
+        X = self._features(X)
+        if self.solver_ == "linear":
+            return self.radius_squared_ - squared_distances(X, self.centre_)
+        return 2 * self._machine(X) - self._own_kernel(self._machine.kernel, X, diagonal)
+
+    def decision_function(self, X: Any, diagonal: Any = None) -> np.ndarray:
+        """The same as `score_samples`: negative outside the ball."""
+        return self.score_samples(X, diagonal)
+
+    def predict(self, X: Any, diagonal: Any = None) -> np.ndarray:
+        """+1 for rows inside the ball or on it, -1 for the others."""
+        return np.where(self.score_samples(X, diagonal) >= 0, 1, -1)
+
+    def _own_kernel(self, kernel: Kernel, X: Any, diagonal: Any) -> Any:
+        if kernel.form != "precomputed":
+            return kernel.diagonal(X)
+        if diagonal is None and self.diagonal_ is not None:
+            return self.diagonal_
+        if np.shape(diagonal) != (len(X),):
+            raise InputError(
+                "A distance needs each row's kernel value with itself, which a precomputed matrix "
+                f"does not hold. Pass those {len(X):,} values as diagonal=."
+            )
+        return np.asarray(diagonal, dtype=np.float64)
+
+    @property
+    def radius_(self) -> float:
+        check_is_fitted(self)
+        return float(np.sqrt(self.radius_squared_))
+
+    @property
+    def centre_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._normals(self.n_features_in_)[0]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(
+            isinstance(self.radius_squared_, float) and isinstance(self.diagonal_, float | None),
+            "the radius and the kernel's diagonal are numbers",
+        )
+
+
+def _constant(values: np.ndarray) -> float | None:
+    return float(values[0]) if np.allclose(values, values[0], rtol=1e-12, atol=0) else None

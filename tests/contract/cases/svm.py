@@ -1,0 +1,8 @@
+from steelyard.svm import BiasedPenaltySVC, CostSensitiveHingeSVC
+
+# Weights equal repeats only once the solver has converged, and gamma="scale" ignores weights.
+ESTIMATORS = [
+    BiasedPenaltySVC(gamma=0.5, tol=1e-10),
+    CostSensitiveHingeSVC(kernel="linear", tol=1e-10),
+]
+EXPECTED_FAILURES = {}
