@@ -1,4 +1,4 @@
-"""Code matrices: a row per class, a column per two-class problem, entries -1, +1 or 0 (left out)."""
+"""Code matrices: a row per class, a column per two-class problem; 0 leaves a class out."""
 
 import math
 from collections.abc import Sequence
@@ -119,7 +119,7 @@ def _merit(code: np.ndarray) -> tuple[bool, float, int]:
     opposed = (code > 0).astype(float) @ (code < 0).astype(float).T
     all_opposed = np.count_nonzero(opposed + opposed.T) == len(code) * (len(code) - 1)
     distances = row_distances(code)
-    return bool(all_opposed), distances.min(), -np.count_nonzero(distances == distances.min())
+    return bool(all_opposed), distances.min(), -int(np.sum(distances == distances.min()))
 
 
 def _binary_digits(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -11,8 +11,9 @@ from steelyard.calibration import Calibrator
 from steelyard.folds import make_splits
 from steelyard.frames import take_rows
 from steelyard.inputs import seeds
-from steelyard.members import class_proba, class_scores, out_of_fold
+from steelyard.members import class_proba, class_scores
 from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.margins import held_out_margins
 from steelyard.multiclass.wrapping import (
     fit_or_constant,
     has_probabilities,
@@ -51,7 +52,7 @@ class CodeClassifier(Classifier):
             if not needs_sigmoid or has_probabilities(member):
                 return member, None
             splits = make_splits(self.cv, part.features, part.codes, None, seed)
-            held, scores = out_of_fold(template, part, splits, seed)
+            held, scores = held_out_margins(template, member, part, splits, seed)
             return member, Calibrator.fit(scores, part.codes[held], part.weights[held])
 
         fitted = thread_map(fit_column, self.code_.T, workers_for(self.n_jobs))

@@ -88,7 +88,7 @@ def _descend(
         progress = gain / max(point.loss, 1e-300)
         if progress <= tol or gain <= negligible:
             # Rows far out on their own side promise little, yet hold every step back.
-            drifting = tol < 1e-4 and objective.largest_change(step) > 0.5
+            drifting = tol < 1e-4 and objective.typical_change(point, step) > 0.3
             if not drifting:
                 parameters, loss, converged = point.parameters + step, point.loss - gain, True
                 break

@@ -152,9 +152,19 @@ class SoftmaxLoss:
 
         return thread_map(sketch, range(self.shape[0]))
 
-    def largest_change(self, step: np.ndarray) -> float:
-        """The most that a step moves any score of any row."""
-        return max(thread_map(lambda block: np.abs(_scores(step, block.rows)).max(), self._blocks))
+    def typical_change(self, point: Point, step: np.ndarray) -> float:
+        """How far a step moves the scores of the rows that its gain comes from."""
+
+        def moments(block: _Block, proba: np.ndarray) -> np.ndarray:
+            change = _scores(step, block.rows)
+            if len(step) > 1:
+                change -= np.einsum("ki,ki->i", proba, change)
+            squares = change**2
+            gains = _curvature(block, proba) * squares
+            return np.array([gains.sum(), np.vdot(gains, squares)])
+
+        second, fourth = self._total(moments, point)
+        return float(np.sqrt(fourth / second)) if second else 0.0
 
     def _total(self, part: Callable[[_Block, np.ndarray], np.ndarray], point: Point) -> np.ndarray:
         pairs = zip(self._blocks, point.proba, strict=True)

@@ -1,0 +1,89 @@
+"""What the cost wrappers share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+
+from steelyard.base import CostClassifier, Training
+from steelyard.errors import InputError, listed
+from steelyard.folds import make_splits
+from steelyard.inputs import seeds
+from steelyard.members import Scorer, fit_member, out_of_fold
+from steelyard.multiclass.margins import held_out_margins
+from steelyard.multiclass.wrapping import has_probabilities, member_template, with_member_inputs
+
+
+class CostWrapper(CostClassifier):
+    """Base of the classifiers that bring costs to an `estimator`."""
+
+    estimator: Any
+    n_jobs: int | None
+    random_state: Any
+
+    def _default_estimator(self, training: Training) -> Any:
+        return member_template(None, training.features)
+
+    def _template_to_refit(self, training: Training) -> Any:
+        if isinstance(self.estimator, FrozenEstimator):
+            raise InputError(
+                f"{type(self).__name__} works by refitting, which a frozen model ignores. "
+                "Pass it unfrozen, or use LeastCostClassifier."
+            )
+        if self.estimator is None:
+            return self._default_estimator(training)
+        return member_template(self.estimator, training.features)
+
+    def _refuse_costs_twice(self) -> None:
+        if isinstance(learner := last_step(self.estimator), CostClassifier):
+            raise InputError(
+                f"{type(learner).__name__} applies costs itself, so inside {type(self).__name__} "
+                "they would count twice. Give it the costs directly, or wrap a plain learner."
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_member_inputs(super().__sklearn_tags__(), self.estimator)
+
+
+class DecisionWrapper(CostWrapper):
+    """Base of the wrappers that leave the model as it is, and so also take a fitted one."""
+
+    cv: Any
+
+    def _fit_model(self, training: Training) -> int:
+        """Set `estimator_`, and return the seed that it was given."""
+        (seed,) = seeds(self.random_state, 1)
+        template = member_template(self.estimator, training.features)
+        if not isinstance(template, FrozenEstimator):
+            y = training.y
+            self.estimator_ = fit_member(template, training.features, y, training.weights, seed)
+            return seed
+        self.estimator_ = template.estimator
+        known = getattr(self.estimator_, "classes_", None)
+        if known is None:
+            raise InputError("The frozen model is not fitted. Fit it first, or pass it unfrozen.")
+        if not np.array_equal(known, self.classes_):
+            raise InputError(
+                f"The fitted model knows the classes {listed(known)}, but y has "
+                f"{listed(self.classes_)}. Pass rows of the same classes."
+            )
+        return seed
+
+    def _held_out(
+        self, training: Training, groups: Any, seed: int, score: Scorer
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and their scores from models that did not train on them."""
+        X = training.features
+        if isinstance(self.estimator, FrozenEstimator):
+            return np.arange(len(training.codes)), score(self.estimator_, X, self.classes_)
+        splits = make_splits(self.cv, X, training.codes, groups, seed)
+        template = member_template(self.estimator, X)
+        if not has_probabilities(self.estimator_):
+            return held_out_margins(template, self.estimator_, training, splits, seed, self.n_jobs)
+        return out_of_fold(template, training, splits, seed, self.n_jobs, score)
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator

@@ -1,0 +1,157 @@
+"""A sampler and a classifier, joined so that only training rows are ever resampled."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from steelyard.base import CostClassifier, Training
+from steelyard.costs import Costs
+from steelyard.decision import cheapest
+from steelyard.errors import InputError
+from steelyard.frames import take_rows
+from steelyard.members import class_scores, class_votes
+from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
+from steelyard.multiclass.wrapping import fit_or_constant, require_members
+from steelyard.names import locate
+from steelyard.sampling import RandomOverSampler, Sampler
+from steelyard.state import require, require_array
+
+
+class ResampledClassifier(ShiftedClassifier):
+    """Resamples in `fit` only, so it is safe in any cross-validation. Weights follow the rows.
+
+    Parameters
+    ----------
+    sampler : sampler, optional
+        One of `steelyard.sampling`, or anything with `fit_resample`. By default
+        `RandomOverSampler`.
+    estimator : classifier, optional
+        By default logistic regression.
+    costs : Costs, optional
+        If given, here or to the estimator, decisions are those of least expected cost under the
+        real probabilities. If not, they are the resampled model's own.
+    drop : column name or position, or a list of them, optional
+        Columns that neither the sampler nor the estimator sees. The costs can still read them.
+    calibrate : bool, default=True
+        Whether to calibrate `predict_proba` out of fold. False fits once and only corrects for
+        the class shares, which suits random sampling under a well-specified model.
+    cv, n_jobs, random_state
+        As for `LeastCostClassifier`. The seed also reaches a sampler that has none.
+
+    Attributes
+    ----------
+    sampler_ : sampler
+        Its `plan_` says where each training row came from.
+    estimator_ : classifier
+        The model fitted on the resampled rows.
+    class_factors_ : ndarray of shape (n_classes,)
+        Each class's total weight after sampling, over its total weight before.
+    """
+
+    def __init__(
+        self,
+        sampler: Any = None,
+        estimator: Any = None,
+        costs: Costs | None = None,
+        *,
+        drop: Any = None,
+        calibrate: bool = True,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.sampler = sampler
+        self.estimator = estimator
+        self.costs = costs
+        self.drop = drop
+        self.calibrate = calibrate
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
+        self.sampler_ = self._sampler_for(training, rows, seed)
+        given = training.weights[rows]
+        X, y, weights = _resample(
+            self.sampler_, take_rows(training.features, rows), training.y[rows], given
+        )
+        before = np.bincount(training.codes[rows], given, len(self.classes_))
+        after = np.bincount(np.searchsorted(self.classes_, y), weights, len(self.classes_))
+        self.class_factors_ = np.divide(after, before, out=np.ones_like(before), where=before > 0)
+        self.estimator_ = fit_or_constant(template, X, y, weights, seed)
+
+    def _sampler_for(self, training: Training, rows: np.ndarray, seed: int) -> Any:
+        sampler = RandomOverSampler() if self.sampler is None else self.sampler
+        if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
+            raise InputError(
+                f"sampler must be an object with fit_resample, such as SMOTE(), not {sampler!r}. "
+                "The sampler comes first: ResampledClassifier(sampler, estimator)."
+            )
+        sampler = clone(sampler, safe=False)
+        if getattr(sampler, "random_state", 0) is None:
+            sampler.random_state = seed
+        counts = getattr(sampler, "sampling_strategy", None)
+        if isinstance(counts, Mapping) and len(rows) < len(training.codes):
+            sampler.sampling_strategy = _counts_for_fold(counts, training, rows)
+        return sampler
+
+    def _member_features(self, features: Any) -> Any:
+        is_ours = isinstance(self.sampler_, Sampler)
+        return self.sampler_.kept_columns(features) if is_ours else features
+
+    def _unshifted(self, X: Any) -> list[np.ndarray]:
+        features = self._features(X)
+        scores = class_scores(self.estimator_, self._member_features(features), self.classes_)
+        versions = [unshift(scores, self.class_factors_)]
+        if hasattr(self.sampler_, "pricing_") and sees_cost_columns(self.sampler_):
+            by_row = self.sampler_.class_factors(features)
+            versions.append(unshift(scores, self.class_factors_, by_row))
+        return versions
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The decision of least expected cost if there are costs, else the resampled model's."""
+        if self.costs is not None:
+            return super().predict(X)
+        features, member = self._member_features(self._features(X)), self.estimator_
+        # Left to itself, the member would apply its costs on top of the sampler's shift.
+        if isinstance(member, CostClassifier) and member.costs is not None:
+            proba = self.predict_proba(X)[:, np.isin(self.classes_, member.classes_)]
+            return member.classes_[cheapest(proba, member.pricing_.cells(features))]
+        return self.classes_[class_votes(member, features, self.classes_).argmax(axis=1)]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(isinstance(self.sampler_, Sampler), "sampler_ is a sampler")
+        require_members([self.estimator_], 1)
+        require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
+
+
+def _resample(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
+    if isinstance(sampler, Sampler):
+        return sampler.fit_resample(X, y, weights)
+    kept = np.flatnonzero(weights)
+    X, y = sampler.fit_resample(take_rows(X, kept), y[kept])
+    y, weights = np.asarray(y), weights[kept]
+    if (weights == weights[0]).all():
+        return X, y, np.full(len(y), weights[0])
+    if not hasattr(sampler, "sample_indices_"):
+        raise InputError(
+            f"{type(sampler).__name__} does not say where its rows come from, so sample weights "
+            "cannot follow them. Use a sampler from steelyard.sampling."
+        )
+    return X, y, weights[sampler.sample_indices_]
+
+
+def _counts_for_fold(counts: Mapping, training: Training, rows: np.ndarray) -> dict:
+    """Counts meant for all rows, scaled to the part of each class that a fold holds."""
+    counted = training.weights > 0
+    whole = np.bincount(training.codes, counted)
+    part = np.bincount(training.codes[rows], counted[rows], len(whole))
+    codes = locate(list(counts), training.classes.tolist())
+    return {
+        label: math.ceil(count * part[code] / max(whole[code], 1))
+        for (label, count), code in zip(counts.items(), codes, strict=True)
+    }

@@ -1,0 +1,112 @@
+"""Real probabilities from a model that was trained on weighted or resampled rows."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.utils.metaestimators import available_if
+
+from steelyard.base import Training
+from steelyard.calibration import RULED_OUT, Calibrator
+from steelyard.folds import Split, make_splits
+from steelyard.frames import as_table, take_rows
+from steelyard.inputs import check_option, seeds
+from steelyard.meta.base import CostWrapper
+from steelyard.multiclass.wrapping import has_probabilities
+from steelyard.names import locate
+from steelyard.numerics.pooling import fit_pool
+from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.state import require
+
+# Few learners follow a row's cost all the way down to 0, so dividing by it would overshoot.
+_LEAST_ROW_FACTOR = 0.05
+
+
+class ShiftedClassifier(CostWrapper):
+    """Base of the wrappers that multiply each class's mass by a factor before training.
+
+    Dividing the probabilities by the factors undoes that only for a learner that responded in
+    full. A deep tree hardly responds, so the result is calibrated out of fold as well. Where the
+    factors differ by row, `row_share_` says how far the learner followed them beyond their means.
+    """
+
+    calibrate: bool
+    cv: Any
+
+    def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
+        """Fit the members on these rows."""
+        raise NotImplementedError
+
+    def _unshifted(self, X: Any) -> list[np.ndarray]:
+        """Class scores less the log factors: of the classes, then of the rows if they differ."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        check_option("calibrate", self.calibrate, (True, False))
+        training = self._start_fit(X, y, sample_weight)
+        template = self._template_to_refit(training)
+        (seed,) = seeds(self.random_state, 1)
+        self._fit_rows(template, training, np.arange(len(training.codes)), seed)
+        self.calibrator_, self.row_share_ = None, 1.0
+        if not self.calibrate:
+            return self
+        table = as_table(X)
+
+        def score_fold(split: Split) -> list[np.ndarray]:
+            train, held = split
+            seen = np.unique(training.codes[train][training.weights[train] > 0])
+            if len(seen) < 2:
+                return [np.zeros((len(held), len(self.classes_)))]
+            # Costs and samplers name every class, so one that the fold lacks is lent to it.
+            train = np.append(train, np.flatnonzero(~np.isin(training.codes, seen)))
+            fold = copy(self)
+            fold._fit_rows(template, training, train, seed)
+            return fold._unshifted(take_rows(table, held))
+
+        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
+        folds = thread_map(score_fold, splits, workers_for(self.n_jobs))
+        by_class, by_row = (np.vstack([versions[end] for versions in folds]) for end in (0, -1))
+        held = np.concatenate([rows for _, rows in splits])
+        codes, weights = training.codes[held], training.weights[held]
+        if any(len(versions) > 1 for versions in folds):
+            scores = np.stack([by_class, by_row], axis=2)
+            least = scores[scores > RULED_OUT].min() - np.log(2)
+            slopes, _ = fit_pool(np.maximum(scores, least), codes, weights)
+            self.row_share_ = float(slopes[1] / slopes.sum()) if slopes.any() else 0.0
+        self.calibrator_ = Calibrator.fit(self._mix(by_class, by_row), codes, weights)
+        return self
+
+    def _mix(self, by_class: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+        return by_class + self.row_share_ * (by_row - by_class)
+
+    @available_if(lambda self: self.calibrate or has_probabilities(self.estimator))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class in the real population, not in the shifted one."""
+        versions = self._unshifted(X)
+        scores = self._mix(versions[0], versions[-1])
+        if self.calibrator_ is None:
+            return softmax(scores, axis=1)
+        return self.calibrator_.probabilities(scores)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(isinstance(self.calibrator_, Calibrator | None), "calibrator_ is a calibrator")
+        require(isinstance(self.row_share_, float), "row_share_ is a number")
+
+
+def unshift(
+    scores: np.ndarray, factors: np.ndarray, by_row: np.ndarray | None = None
+) -> np.ndarray:
+    """Scores less the log of the classes' factors, or of the rows' if they are given."""
+    if by_row is not None:
+        factors = np.maximum(by_row, _LEAST_ROW_FACTOR * factors)
+    moved = scores - np.log(np.where(factors > 0, factors, 1.0))
+    return np.where(scores == RULED_OUT, RULED_OUT, moved)
+
+
+def sees_cost_columns(fitted: Any) -> bool:
+    """Whether a column that a fitted estimator's or sampler's costs read survives its `drop`."""
+    names = getattr(fitted, "feature_names_in_", [f"x{i}" for i in range(fitted.n_features_in_)])
+    positions = locate(fitted.pricing_.costs.columns, [names[i] for i in fitted.used_columns_])
+    return any(position is not None for position in positions)

@@ -1,0 +1,184 @@
+"""A threshold on one class's score, found by trying every cut."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from steelyard.costs import Costs
+from steelyard.decision import expected_costs, label_position
+from steelyard.errors import InputError, warn
+from steelyard.linear.options import check_number
+from steelyard.members import class_proba, class_scores
+from steelyard.meta.base import DecisionWrapper
+from steelyard.meta.cuts import Cuts
+from steelyard.multiclass.wrapping import has_probabilities, require_members
+from steelyard.pricing import costs_of_truth, take_cells
+from steelyard.state import require
+
+_LIMITS = ("min_precision", "min_recall", "max_false_alarm_rate")
+
+
+class ThresholdClassifier(DecisionWrapper):
+    """Flags the rows whose score is above a threshold chosen on out-of-fold scores.
+
+    The score is the estimator's probability of the positive class, or else its margin. With many
+    classes, a row that is not flagged gets the best of the other decisions.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default logistic regression. A fitted model in scikit-learn's `FrozenEstimator` has its
+        threshold chosen on the rows given to `fit`, which it must not have trained on.
+    costs : Costs, optional
+        The cheapest cut within the limits is chosen. With neither costs nor limits, costs are
+        balanced. With limits alone, the cut has the highest recall that they allow, or given
+        `min_recall`, the fewest false alarms.
+    drop : column name or position, or a list of them, optional
+        Columns that the estimator does not see. The costs can still read them.
+    positive : label, optional
+        The class to flag: by default that of binary costs, else the rarest.
+    min_precision, min_recall, max_false_alarm_rate : float from 0 to 1, optional
+        Limits on the out-of-fold rows. The last is a share of the rows that are not positive.
+    cv, n_jobs, random_state
+        As for `LeastCostClassifier`.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The model, fitted on all rows.
+    positive_ : label
+    threshold_ : float
+        Infinite if it is best to flag no row, or every row.
+    cuts_ : Cuts
+        Arrays `threshold`, `cost`, `precision`, `recall` and `false_alarm_rate`. Not saved.
+    best_index_ : int
+        The position of the chosen cut in them.
+    """
+
+    _not_saved = ("cuts_", "best_index_")
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        costs: Costs | None = None,
+        *,
+        drop: Any = None,
+        positive: Any = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        max_false_alarm_rate: float | None = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.costs = costs
+        self.drop = drop
+        self.positive = positive
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.max_false_alarm_rate = max_false_alarm_rate
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        for name in _LIMITS:
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 0, 1)
+        training = self._start_fit(X, y, sample_weight)
+        positive = self._find_positive()
+        self.positive_ = self.classes_[positive]
+        rows, outputs = self._held_out(training, groups, self._fit_model(training), self._outputs)
+        counted = training.weights[rows] > 0
+        rows, outputs = rows[counted], outputs[counted]
+        codes, cells = training.codes[rows], take_cells(training.cells, rows)
+        if (codes == positive).all() or not (codes == positive).any():
+            raise InputError(
+                f"A threshold needs held-out rows both of {str(self.positive_)!r} and of another "
+                "class. Check cv and the sample weights."
+            )
+        prices = costs_of_truth(cells, codes)
+        otherwise = self._other_merits(outputs, cells).argmax(axis=1)
+        self.cuts_ = Cuts.measure(
+            self._positive_score(outputs),
+            codes == positive,
+            training.weights[rows],
+            prices[:, positive],
+            prices[np.arange(len(rows)), otherwise],
+        )
+        self.best_index_ = self._choose(self.cuts_)
+        self.threshold_ = float(self.cuts_.threshold[self.best_index_])
+        if self.best_index_ == 0:
+            warn(
+                f"No row will be flagged as {str(self.positive_)!r}: on held-out rows, no "
+                "threshold does better under these costs and limits."
+            )
+        return self
+
+    def _find_positive(self) -> int:
+        label = self.pricing_.costs.positive if self.positive is None else self.positive
+        if label is not None:
+            return label_position(label, self.classes_.tolist(), "positive label")
+        shares = np.where(self.pricing_.priors > 0, self.pricing_.priors, np.inf)
+        return int(np.flatnonzero(shares == shares.min())[-1])
+
+    def _choose(self, cuts: Cuts) -> int:
+        limits = [getattr(self, name) for name in _LIMITS]
+        allowed = cuts.allowed(*limits)
+        if self.costs is not None or all(limit is None for limit in limits):
+            return cuts.cheapest(allowed)
+        return cuts.fewest_false_alarms(allowed) if self.min_recall else cuts.most_caught(allowed)
+
+    @property
+    def _positive_code(self) -> int:
+        return int(np.argmax(self.classes_ == self.positive_))
+
+    def _outputs(self, model: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+        output = class_proba if has_probabilities(self.estimator_) else class_scores
+        return output(model, X, classes)
+
+    def _positive_score(self, outputs: np.ndarray) -> np.ndarray:
+        # `class_scores` splits a two-class margin between the two columns.
+        is_half = len(self.classes_) == 2 and not has_probabilities(self.estimator_)
+        return outputs[:, self._positive_code] * (2 if is_half else 1)
+
+    def _other_merits(self, outputs: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """0 for the best decision other than flagging, and less for the rest."""
+        merits = -expected_costs(outputs, cells) if has_probabilities(self.estimator_) else outputs
+        merits = np.where(self.classes_ == self.positive_, -np.inf, merits)
+        return merits - merits.max(axis=1, keepdims=True)
+
+    def _decisions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """How far each row's score is above the threshold, and the merits of not flagging it."""
+        features = self._features(X)
+        outputs = self._outputs(self.estimator_, features, self.classes_)
+        cells = self.pricing_.cells(X) if len(self.classes_) > 2 else np.zeros((1, 2, 2))
+        excess = self._positive_score(outputs) - np.clip(self.threshold_, -1e30, 1e30)
+        return excess, self._other_merits(outputs, cells)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The score less the threshold, signed for the second class or in the positive's column."""
+        excess, merits = self._decisions(X)
+        if len(self.classes_) == 2:
+            return excess if self._positive_code else -excess
+        merits[:, self._positive_code] = excess
+        return merits
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The positive class where the score is above `threshold_`, else the best other class."""
+        excess, merits = self._decisions(X)
+        return self.classes_[np.where(excess > 0, self._positive_code, merits.argmax(axis=1))]
+
+    @available_if(lambda self: has_probabilities(self.estimator))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The estimator's own probabilities, to which `threshold_` applies."""
+        features = self._features(X)
+        return class_proba(self.estimator_, features, self.classes_)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_members([self.estimator_], 1)
+        require(self.positive_ in self.classes_.tolist(), "the positive label is a class")
+        require(isinstance(self.threshold_, float), "the threshold is a number")

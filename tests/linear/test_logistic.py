@@ -1,0 +1,156 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+from watermelon import watermelons
+
+from steelyard import InputError, SteelyardWarning
+from steelyard.linear import NewtonLogisticRegression
+from steelyard.numerics.newton import fit_logistic
+from support import blobs
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def problem(n_rows, n_features, n_classes, seed=0):
+    X, y = make_classification(
+        n_rows, n_features, n_informative=5, n_redundant=0, n_classes=n_classes, random_state=seed
+    )
+    return X, y, np.random.default_rng(seed).uniform(0.2, 3, n_rows)
+
+
+def largest_slope(model, X, y, weights):
+    """The objective's gradient, written out plainly, in units of each column."""
+    residuals = (model.predict_proba(X) - (y[:, None] == model.classes_)) * weights[:, None]
+    residuals = residuals[:, -len(model.coef_) :]
+    slopes = (residuals.T @ X + model.alpha * model.coef_) / np.abs(X).max(axis=0)
+    return max(np.abs(slopes).max(), model.fit_intercept * np.abs(residuals.sum(axis=0)).max())
+
+
+def test_the_watermelon_exercise():
+    X, y = watermelons()
+    model = NewtonLogisticRegression(alpha=0).fit(X, y)
+    assert_allclose(model.coef_, [[3.1583296623, 12.5211957919]], atol=1e-7)
+    assert_allclose(model.intercept_, [-4.4288645102], atol=1e-7)
+    assert model.loss_ == pytest.approx(8.6836605842)
+    assert np.flatnonzero(model.predict(X) != y).tolist() == [5, 6, 7, 13, 14]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("shape", [(200, 6, 2), (200, 6, 4), (400, 140, 2), (400, 30, 6)])
+def test_agrees_with_scikit_learn(shape, fit_intercept):
+    X, y, weights = problem(*shape)
+    ours = NewtonLogisticRegression(fit_intercept=fit_intercept).fit(X, y, weights)
+    theirs = LogisticRegression(solver="newton-cg", tol=1e-11, fit_intercept=fit_intercept)
+    theirs.fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_reaches_the_minimum_in_any_units(seed):
+    rng = np.random.default_rng(seed)
+    X, y, weights = problem(300, rng.choice([5, 40, 400]), rng.choice([2, 3, 7]), seed)
+    X = (X + rng.normal(size=X.shape[1]) * 100) * 10 ** rng.uniform(-2, 2, X.shape[1])
+    model = NewtonLogisticRegression(10 ** rng.uniform(-1, 2)).fit(X, y, weights)
+    assert largest_slope(model, X, y, weights) < 1e-4
+
+
+def test_a_large_rare_problem_is_solved_alike_on_any_threads():
+    X, y = blobs(90_000, 300)
+    fits = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            fits.append(NewtonLogisticRegression().fit(X, y))
+    assert_array_equal(fits[0].coef_, fits[1].coef_)
+    assert largest_slope(fits[0], X, y, np.ones(len(y))) < 1e-6
+
+
+@pytest.mark.parametrize("shape", [(150, 8, 2), (300, 60, 3), (100, 300, 3)])
+def test_sparse_rows_give_the_dense_model(shape):
+    X, y, weights = problem(*shape)
+    X[np.abs(X) < 1] = 0
+    dense = NewtonLogisticRegression().fit(X, y, weights)
+    model = NewtonLogisticRegression().fit(sparse.csc_matrix(X), y, weights)
+    assert_allclose(model.predict_proba(sparse.csr_array(X)), dense.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(300, 5, 2), (300, 5, 3), (1500, 40, 4)])
+def test_collinear_and_constant_columns_change_nothing(shape):
+    X, y, _ = problem(*shape)
+    padded = np.column_stack([X, X[:, 0], X[:, 1] - 2 * X[:, 2], np.full(len(X), 0.1)])
+    plain = NewtonLogisticRegression(alpha=0).fit(X, y)
+    model = NewtonLogisticRegression(alpha=0).fit(padded, y)
+    assert_allclose(model.predict_proba(padded), plain.predict_proba(X), atol=1e-5)
+    assert np.abs(model.coef_).max() < 2 * np.abs(plain.coef_).max()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_separable_rows_get_finite_coefficients_and_a_warning(n_classes):
+    y = np.repeat(np.arange(n_classes), 10)
+    X = (10 * y + np.linspace(0, 1, len(y)))[:, None]
+    with pytest.warns(SteelyardWarning, match="separable.*alpha above 0"):
+        model = NewtonLogisticRegression(alpha=0).fit(X, y)
+    assert np.isfinite(model.coef_).all()
+    assert model.score(X, y) == NewtonLogisticRegression().fit(X, y).score(X, y) == 1
+
+
+def test_a_column_that_separates_only_some_rows_is_reported_too():
+    X, y = blobs(60, 40)
+    with pytest.warns(SteelyardWarning, match="separable"):
+        NewtonLogisticRegression(alpha=0).fit(np.column_stack([X, np.arange(100) > 94]), y)
+
+
+def test_a_far_outlier_on_its_own_side_does_not_stall_the_fit():
+    X, y = blobs(100, 100)
+    plain = NewtonLogisticRegression(alpha=0).fit(X, y)
+    model = NewtonLogisticRegression(alpha=0).fit(np.vstack([X, [1e10, 0]]), np.append(y, 1))
+    assert_allclose(model.coef_, plain.coef_, rtol=1e-6)
+
+
+def test_rows_of_zero_weight_play_no_part():
+    X, y = np.array([[9], [-9], [-0.5], [0.5], [1.5], [2.5]]), np.array([0, 0, 0, 1, 1, 1])
+    model = NewtonLogisticRegression(alpha=0.01).fit(X, y, [0, 0, 1, 1, 1, 1])
+    assert model.predict(X[2:]).tolist() == [0, 1, 1, 1]
+
+
+def test_a_class_without_weight_gets_no_probability():
+    X, y, _ = problem(200, 6, 3)
+    proba = NewtonLogisticRegression(alpha=0.5).fit(X, y, y != 1).predict_proba(X)
+    assert proba[:, 1].max() < 1e-8
+
+
+def test_a_warm_start_saves_steps_and_a_bad_one_does_no_harm():
+    X, y, weights = problem(500, 6, 3)
+    cold = fit_logistic(X, y, weights, 3)
+    warm = fit_logistic(X, y, weights, 3, start=fit_logistic(X, y, weights, 3, alpha=3))
+    misled = fit_logistic(X, y, weights, 3, start=fit_logistic(-X, y, weights, 3))
+    assert warm.n_iter < cold.n_iter
+    assert_allclose([warm.coef, misled.coef], [cold.coef] * 2, atol=1e-6)
+
+
+def test_frames_are_matched_by_name_and_labels_kept():
+    X, y = blobs(40, 20)
+    frame, labels = pd.DataFrame(X, columns=["a", "b"]), np.array(["好", "bad"])[y]
+    model = NewtonLogisticRegression().fit(frame, labels)
+    expected = np.array(["好", "bad"])[NewtonLogisticRegression().fit(X, y).predict(X)]
+    assert_array_equal(model.predict(frame[["b", "a"]]), expected)
+    with pytest.raises(InputError, match=r"'town'.*TableEncoder"):
+        model.fit(frame.assign(town="Lyon"), labels)
+
+
+def test_running_out_of_steps_is_reported():
+    with pytest.warns(SteelyardWarning, match="did not converge in 1 "):
+        NewtonLogisticRegression(max_iter=1).fit(*blobs(40, 20))
+
+
+@pytest.mark.parametrize(
+    "option", [{"alpha": -1}, {"alpha": "1"}, {"tol": np.nan}, {"max_iter": 0}]
+)
+def test_bad_options_are_named(option):
+    with pytest.raises(InputError, match=f"{next(iter(option))} must be"):
+        NewtonLogisticRegression(**option).fit(*blobs(10, 10))
