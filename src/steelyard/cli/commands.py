@@ -1,0 +1,238 @@
+"""The commands: each reads its options, calls a job and prints the result."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from steelyard.cli.console import note, progress_bars, say
+from steelyard.cli.options import (
+    SEARCH,
+    Capacity,
+    CostFlags,
+    Data,
+    DefaultDecision,
+    Json,
+    Model,
+    ReadFlags,
+    Report,
+    RowFlags,
+    Seed,
+    Target,
+    option,
+    read_capacity,
+    read_share,
+)
+from steelyard.errors import InputError, recorded_warnings, warn
+
+if TYPE_CHECKING:
+    from steelyard.jobs.training import TrainingRequest
+
+
+def demo(
+    folder: Annotated[
+        Path, option("--folder", "FOLDER", "Where to write. Default: steelyard-demo.")
+    ] = Path("steelyard-demo"),
+) -> None:
+    """Simulate a table of card payments, then fit a model to it and write a report."""
+    from steelyard.cli import app
+    from steelyard.jobs.demo import ROWS, write_demo
+
+    payments, new_payments = map(str, write_demo(folder))
+    model, report = str(folder / "fraud.steelyard"), str(folder / "report.html")
+    costs = ["--positive", "fraud", "--fn", "amount", "--fp", "5", "--tp", "5"]
+    command = ["fit", payments, "--target", "outcome", *costs, "--drop", "payment_id"]
+    command += ["-o", model, "--report", report]
+    say(f"{payments} holds {ROWS:,} simulated card payments, 1% of them fraud; none is real.")
+    say("A missed fraud costs its amount, and checking a payment costs 5. Running:\n")
+    say(f"  steelyard {shlex.join(command)}\n")
+    if status := app(command, standalone_mode=False):
+        raise SystemExit(status)
+    say("\nOpen the report in a browser. Then try the model on new simulated payments:\n")
+    decisions = str(folder / "decisions.csv")
+    for step in (
+        ["predict", model, new_payments, "-o", decisions, "--capacity", "2%", "--reasons", "3"],
+        ["evaluate", model, new_payments],
+    ):
+        say(f"  steelyard {shlex.join(step)}")
+
+
+def fit(
+    data: Data,
+    *,
+    target: Target,
+    output: Annotated[Path, option("--output -o", "MODEL", "The model file to write.")],
+    costs: CostFlags,
+    rows: RowFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    capacity: Capacity = None,
+    default_decision: DefaultDecision = None,
+    method: Annotated[
+        str, option("--method", "NAME", "One learner, such as logistic, not the blend.", SEARCH)
+    ] = "auto",
+    budget: Annotated[
+        float | None, option("--budget", "SECONDS", "About how long to search.", SEARCH)
+    ] = None,
+    novelty: Annotated[
+        str | None,
+        option("--novelty", "LABEL", "Also flag rows that are unlike this normal class.", SEARCH),
+    ] = None,
+    alarm_budget: Annotated[
+        str | None,
+        option("--alarm-budget", "2%", "Normal rows that --novelty may flag. Default: 2%.", SEARCH),
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit the model that decides most cheaply, and say what its decisions will cost."""
+    if alarm_budget is not None and novelty is None:
+        raise InputError("--alarm-budget needs --novelty LABEL, which names the normal class.")
+    if str(output) == "-" or (report and report.resolve() == output.resolve()):
+        raise InputError("The model needs a file of its own. Name one with -o.")
+    settings = {
+        "method": method,
+        "capacity": read_capacity(capacity),
+        "default_decision": default_decision,
+        "budget": budget,
+        "novelty": novelty,
+        "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
+        "random_state": seed,
+    }
+    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+        from steelyard.jobs.fit import fit_file
+
+        request = _training(data, target, costs, rows, reading)
+        outcome = fit_file(request, output, settings, report=report, progress=progress)
+    _present(outcome, warned, report, as_json, f"Wrote the model to {output}")
+
+
+def predict(
+    model: Model,
+    data: Data,
+    *,
+    output: Annotated[
+        str, option("--output -o", "OUT", "A .csv, .parquet or .xlsx file; - for standard output.")
+    ],
+    costs: CostFlags,
+    reading: ReadFlags,
+    capacity: Capacity = None,
+    reasons: Annotated[
+        int, option("--reasons", "N", "Name the N columns that pushed each flag.", min=0, max=50)
+    ] = 0,
+) -> None:
+    """Write each row with its decision, probabilities and expected cost."""
+    with progress_bars("Reading the table") as progress:
+        from steelyard.jobs.predict import predict_file
+        from steelyard.report.text import predicted_text
+
+        predicted = predict_file(
+            model,
+            data,
+            output,
+            costs=costs.request(),
+            capacity=read_capacity(capacity),
+            reasons=reasons,
+            options=reading.options(),
+            progress=progress,
+        )
+    if output == "-":
+        note(predicted_text(predicted))
+    else:
+        say(f"Wrote {predicted.rows:,} rows to {output}\n\n{predicted_text(predicted)}")
+    for warning in predicted.warnings:
+        warn(warning)
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    *,
+    costs: CostFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    capacity: Capacity = None,
+    target: Annotated[
+        str | None, option("--target", "COL", "The column of labels. Default: as in fit.")
+    ] = None,
+    group: Annotated[
+        str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.")
+    ] = None,
+) -> None:
+    """Say what a model's decisions really cost on labelled rows, beside its promise."""
+    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+        from steelyard.jobs.evaluate import evaluate_file
+
+        outcome = evaluate_file(
+            model,
+            data,
+            costs=costs.request(),
+            capacity=read_capacity(capacity),
+            target=target,
+            group=group,
+            options=reading.options(),
+            report=report,
+            progress=progress,
+        )
+    _present(outcome, warned, report, as_json)
+
+
+def compare(
+    data: Data,
+    *,
+    target: Target,
+    costs: CostFlags,
+    rows: RowFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    method: Annotated[
+        list[str] | None,
+        option("--method", "NAME", "Only this method or family. Repeatable.", SEARCH),
+    ] = None,
+    folds: Annotated[
+        int | None, option("--folds", "N", "Default: 5, or 3 on a large table.", SEARCH)
+    ] = None,
+    budget: Annotated[
+        float | None,
+        option("--budget", "SECONDS", "Skip a method that would take longer.", SEARCH),
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Run every family of methods on the same folds, to see which helps on this table."""
+    settings = {"methods": method or None, "folds": folds, "budget": budget, "random_state": seed}
+    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+        from steelyard.jobs.compare import compare_file
+
+        request = _training(data, target, costs, rows, reading)
+        compared = compare_file(request, settings, report=report, progress=progress)
+    _present(compared, warned, report, as_json)
+
+
+def _training(
+    data: str, target: str, costs: CostFlags, rows: RowFlags, reading: ReadFlags
+) -> "TrainingRequest":
+    from steelyard.jobs.training import TrainingRequest
+
+    return TrainingRequest(
+        data, target, costs.request(), reading.options(), rows.drop or (), rows.group, rows.time
+    )
+
+
+def _present(
+    result: Any, warned: list[str], report: Path | None, as_json: bool, *done: str
+) -> None:
+    from steelyard.report import as_dict, as_text, write_report
+
+    result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *warned])))
+    if report is not None:
+        write_report(result, report)
+        done = (*done, f"Wrote the report to {report}")
+    if as_json:
+        print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
+    else:
+        say("\n".join([as_text(result), *([""] if done else []), *done]))
+    for warning in result.warnings:
+        warn(warning)

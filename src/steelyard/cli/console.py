@@ -1,0 +1,80 @@
+"""What the commands print. Users' text is never read as markup or as terminal codes."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from steelyard.errors import SteelyardWarning
+from steelyard.inert import inert
+
+
+def say(text: str = "") -> None:
+    """A result, on standard output."""
+    print(inert(text), flush=True)
+
+
+def note(text: str) -> None:
+    """A remark, on standard error."""
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def print_warning(text: str) -> None:
+    _labelled("Warning", "bold yellow", text)
+
+
+def print_error(text: str) -> None:
+    _labelled("Error", "bold red", text)
+
+
+def _labelled(label: str, style: str, text: str) -> None:
+    Console(stderr=True, soft_wrap=True).print(Text.assemble((f"{label}: ", style), inert(text)))
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print each warning once, as a sentence without a source line."""
+    shown = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print_warning(str(message))
+
+    with warnings.catch_warnings(action="always", category=SteelyardWarning):
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def progress_bars(first_stage: str) -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for the stage in hand, on a terminal only. A total of 0 means that it is unknown."""
+    bars = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[count]}"),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+    tasks = {first_stage: bars.add_task(first_stage, total=None, count="")}
+    lock = threading.Lock()
+
+    def advance(stage: str, done: int, total: int) -> None:
+        with lock:
+            if stage not in tasks:
+                bars.remove_task(tasks.popitem()[1])
+                tasks[stage] = bars.add_task(stage, total=total or None, count="")
+            count = f"{done:,}/{total:,}" if total else f"{done:,}"
+            bars.update(tasks[stage], completed=done, total=total or None, count=count)
+
+    with bars:
+        yield advance

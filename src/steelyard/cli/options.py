@@ -1,0 +1,189 @@
+"""Options that several commands share, and how their text is read."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from steelyard.errors import InputError
+
+if TYPE_CHECKING:
+    from steelyard.jobs.costs import CostRequest
+    from steelyard.tables import ReadOptions
+
+COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
+
+
+def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
+    return typer.Option(
+        *name.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+    )
+
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="A table: CSV, Parquet, xlsx and others; - for standard input."
+    ),
+]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
+Target = Annotated[str, option("--target", "COL", "The column of labels: a name or a position.")]
+Report = Annotated[Path | None, option("--report", "PAGE.html", "Also write a report page.")]
+Json = Annotated[bool, option("--json", None, "Print the result as one JSON object.")]
+Seed = Annotated[
+    int, option("--seed", "N", "One seed, one result. Default: 0.", min=0, max=2**32 - 1)
+]
+Capacity = Annotated[
+    str | None,
+    option("--capacity", "10%|N", "Flag at most this share or this number of rows.", COSTS),
+]
+DefaultDecision = Annotated[
+    str | None,
+    option(
+        "--default-decision",
+        "LABEL",
+        "The decision for rows that are not flagged. Default: the commonest class.",
+        COSTS,
+    ),
+]
+Cluster = Annotated[
+    str | None, option("--cluster", "ADDRESS", "Work on a Dask cluster; 'local' starts one.")
+]
+
+
+@dataclass
+class CostFlags:
+    positive: Annotated[
+        str | None, option("--positive", "LABEL", "The class to catch. Default: the rarer.", COSTS)
+    ] = None
+    fn: Annotated[
+        str | None,
+        option("--fn", "CELL", "Cost of a miss: a number, a column or a*column+b.", COSTS),
+    ] = None
+    fp: Annotated[str | None, option("--fp", "CELL", "Cost of a false alarm.", COSTS)] = None
+    tp: Annotated[str | None, option("--tp", "CELL", "Cost of a catch. Default: 0.", COSTS)] = None
+    tn: Annotated[
+        str | None, option("--tn", "CELL", "Cost of rightly passing a row. Default: 0.", COSTS)
+    ] = None
+    costs: Annotated[
+        Path | None,
+        option("--costs", "FILE", "A table of costs with labels along both edges.", COSTS),
+    ] = None
+
+    def request(self) -> "CostRequest":
+        from steelyard.jobs.costs import CostRequest
+
+        return CostRequest(self.positive, self.fn, self.fp, self.tp, self.tn, self.costs)
+
+
+@dataclass
+class RowFlags:
+    drop: Annotated[
+        list[str] | None,
+        option("--drop", "COL", "Not a feature; it can still be a cost. Repeatable.", ROWS),
+    ] = None
+    group: Annotated[
+        str | None, option("--group", "COL", "Rows with the same value share a fold.", ROWS)
+    ] = None
+    time: Annotated[
+        str | None, option("--time", "COL", "Validate forward in time on this column.", ROWS)
+    ] = None
+
+
+@dataclass
+class ReadFlags:
+    sheet: Annotated[str | None, option("--sheet", "NAME", "A workbook's sheet.", READING)] = None
+    separator: Annotated[
+        str | None, option("--separator", "CHAR", "What separates cells, or 'tab'.", READING)
+    ] = None
+    encoding: Annotated[
+        str | None, option("--encoding", "NAME", "Such as utf-8, gbk or cp1251.", READING)
+    ] = None
+    header: Annotated[
+        bool | None,
+        option("--header/--no-header", None, "Whether the first row holds names.", READING),
+    ] = None
+    decimal: Annotated[
+        str | None, option("--decimal", "point|comma", "The decimal mark.", READING)
+    ] = None
+    date_order: Annotated[
+        str | None, option("--date-order", "dmy|mdy", "How to read 03/04/2026.", READING)
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        option("--missing", "WORD", "Another word for a missing value. Repeatable.", READING),
+    ] = None
+    category: Annotated[
+        list[str] | None,
+        option("--category", "COL", "Read this column as categories. Repeatable.", READING),
+    ] = None
+
+    def options(self) -> "ReadOptions":
+        from steelyard.tables import ReadOptions
+
+        given = dataclasses.asdict(self)
+        missing, categories = given.pop("missing") or (), given.pop("category") or ()
+        return ReadOptions(**given, missing=tuple(missing), categories=tuple(categories))
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a command's dataclass parameters as an option of its own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    flat = [parameter for name, parameter in own.items() if name not in groups]
+    for group in groups.values():
+        flat += inspect.signature(group).parameters.values()
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        built = {
+            name: group(
+                **{field.name: given.pop(field.name) for field in dataclasses.fields(group)}
+            )
+            for name, group in groups.items()
+        }
+        command(**given, **built)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    gathered.__signature__ = signature  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gathered
+
+
+def read_share(text: str, name: str) -> float:
+    """`2%` or `0.02`, with a point or a comma."""
+    number = text.strip().replace(",", ".")
+    try:
+        share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+    except ValueError:
+        share = -1.0
+    if not 0 <= share <= 1:
+        raise InputError(f"{name} {text!r} is not a share. Write it as 2% or 0.02, up to 100%.")
+    return share
+
+
+def read_capacity(text: str | None) -> int | float | None:
+    """A whole number is a count of rows, anything else a share; `none` lifts a stored limit."""
+    if text is None:
+        return None
+    if text.strip().lower() == "none":
+        return 1.0
+    if text.strip().isdecimal():
+        return int(text)
+    try:
+        # 1,000 could be a count or a share, so a comma is read only before a percent sign.
+        if "," not in text or "%" in text:
+            return read_share(text, "--capacity")
+    except InputError:
+        pass
+    raise InputError(
+        f"--capacity {text!r} is neither a share up to 100% (such as 10% or 0.1) "
+        "nor a number of rows (such as 1000)."
+    )

@@ -1,0 +1,53 @@
+"""Compare the methods on a table in a file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from steelyard.auto.runner import LocalRunner, Progress
+from steelyard.auto.standings import Comparison
+from steelyard.jobs.costs import BALANCED
+from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
+from steelyard.tables import check_output
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """A comparison, with what is known of its table."""
+
+    comparison: Comparison
+    source: str = ""
+    class_counts: dict[Any, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def compare_file(
+    request: TrainingRequest,
+    settings: dict[str, Any],
+    *,
+    report: Path | None = None,
+    progress: Progress | None = None,
+) -> Compared:
+    """`settings` are keyword arguments of `compare`."""
+    from steelyard.auto.comparison import compare
+
+    table = open_training(request)
+    if report is not None:
+        check_output(report, [*table.files, request.costs.file])
+    rows = read_training(table, request)
+    with naming(table):
+        comparison = compare(
+            rows.X,
+            rows.y,
+            rows.costs,
+            drop=rows.drop,
+            groups=rows.groups,
+            times=rows.times,
+            runner=LocalRunner(-1, progress),
+            **settings,
+        )
+    notes = rows.notes if rows.costs else [BALANCED]
+    return Compared(
+        comparison, table.name, rows.class_counts, notes, [*rows.warnings, *comparison.warnings]
+    )

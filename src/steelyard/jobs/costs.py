@@ -1,0 +1,80 @@
+"""From the cost options of a command to `Costs`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from steelyard.costs import Cell, Costs
+from steelyard.decision import label_position
+from steelyard.errors import InputError, listed
+from steelyard.tables import read_costs
+
+BALANCED = "No costs were given, so they are balanced: each class matters equally."
+
+
+@dataclass(frozen=True)
+class CostRequest:
+    """Costs as typed: the cells of two classes, or a file, or nothing."""
+
+    positive: str | None = None
+    fn: str | None = None
+    fp: str | None = None
+    tp: str | None = None
+    tn: str | None = None
+    file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.file is not None and (self._typed or self.positive is not None):
+            raise InputError(
+                "--costs gives every cost, so it cannot go with --positive, --fn, --fp, --tp or "
+                "--tn. Use the file or the options."
+            )
+        if self._typed and (self.fn is None or self.fp is None):
+            raise InputError(
+                "Give both --fn (the cost of a miss) and --fp (the cost of a false alarm)."
+            )
+
+    @cached_property
+    def _typed(self) -> dict[str, Any]:
+        texts = {"fn": self.fn, "fp": self.fp, "tp": self.tp, "tn": self.tn}
+        return {name: Cell.parse(x, f"--{name}") for name, x in texts.items() if x is not None}
+
+    @cached_property
+    def _matrix(self) -> Costs | None:
+        return None if self.file is None else read_costs(self.file)
+
+    @property
+    def columns(self) -> set[str]:
+        """The names that may be cost columns: `loss-1` is a formula, or else a column."""
+        rows = self._matrix.cells if self._matrix else [self._typed.values()]
+        return {name for row in rows for x in row if x.column for name in (x.column, x.text)}
+
+    def costs(
+        self, counts: Mapping[Any, float], positive: Any = None
+    ) -> tuple[Costs | None, list[str]]:
+        """The costs (None if none were asked for), and notes on what was assumed.
+
+        `counts` has the size of each class; `positive` is the class to assume, else the rarer.
+        """
+        if self._matrix or not (self._typed or self.positive is not None):
+            return self._matrix, []
+        labels = list(counts)
+        if len(labels) != 2:
+            raise InputError(
+                f"--positive, --fn and --fp are for two classes, but there are {len(labels)}: "
+                f"{listed(labels)}. Give a cost matrix with --costs FILE."
+            )
+        notes = []
+        if self.positive is not None:
+            positive = labels[label_position(self.positive, labels, "positive label")]
+        elif positive is None:
+            positive = min(reversed(labels), key=counts.__getitem__)
+            notes.append(f"No --positive was given, so the rarer class, {positive!r}, is positive.")
+        if self._typed:
+            return Costs.binary(positive, **self._typed), notes
+        balanced = Costs.balanced(labels, list(counts.values())).constants
+        at = labels.index(positive)
+        notes.append(BALANCED)
+        return Costs.binary(positive, fn=balanced[at, 1 - at], fp=balanced[1 - at, at]), notes

@@ -1,0 +1,45 @@
+"""Fit a model to a table in a file, and save it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.runner import LocalRunner, Progress
+from steelyard.jobs.outcome import Outcome
+from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
+from steelyard.modelfile import save
+from steelyard.tables import check_output
+
+
+def fit_file(
+    request: TrainingRequest,
+    output: Path,
+    settings: dict[str, Any],
+    *,
+    report: Path | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """`settings` are parameters of `AutoCostClassifier`.
+
+    `report` is a page that the caller will write; its path is checked before any work.
+    """
+    table = open_training(request)
+    inputs = [*table.files, request.costs.file]
+    for path in filter(None, (output, report)):
+        check_output(path, inputs)
+    rows = read_training(table, request)
+    model = AutoCostClassifier(rows.costs, drop=rows.drop or None, **settings)
+    with naming(table):
+        model.fit(
+            rows.X, rows.y, groups=rows.groups, times=rows.times, runner=LocalRunner(-1, progress)
+        )
+    save(model, output)
+    outcome = Outcome.promised(model)
+    return replace(
+        outcome,
+        class_counts=rows.class_counts,
+        source=table.name,
+        notes=rows.notes,
+        warnings=[*rows.warnings, *outcome.warnings],
+    )

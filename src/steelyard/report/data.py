@@ -1,0 +1,104 @@
+"""A result as plain data, for `--json` and for programs."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from steelyard.assessment import Assessment
+from steelyard.jobs.compare import Compared
+from steelyard.jobs.outcome import Outcome
+from steelyard.report.summary import Result, resolved, summarise
+from steelyard.report.wording import caught
+
+
+def as_dict(result: Result) -> dict[str, Any]:
+    """The figures of a model, an evaluation or a comparison, as `--json` prints them."""
+    found = resolved(result)
+    details = _comparison(found) if isinstance(found, Compared) else _outcome(found)
+    summary = summarise(found)
+    return _plain(
+        {
+            "rows": sum(found.class_counts.values()) or round(summary.assessment.rows),
+            "class_counts": found.class_counts,
+            **_assessment(summary.assessment),
+            **details,
+            "notes": summary.setting,
+            "warnings": summary.warnings,
+        }
+    )
+
+
+def _assessment(assessment: Assessment) -> dict[str, Any]:
+    labels, counts, costs = assessment.labels, assessment.counts, assessment.costs
+    found, sought = caught(assessment)
+    return {
+        "cost_per_row": assessment.cost_per_row,
+        "cost_interval": assessment.cost_interval,
+        "baseline": assessment.baseline,
+        "baseline_cost_per_row": assessment.baseline_cost_per_row,
+        "saving_per_row": assessment.saving_per_row,
+        "savings": assessment.savings,
+        "savings_interval": assessment.savings_interval,
+        "default_decision": str(labels[assessment.default]),
+        "flagged": round(assessment.flagged_share * assessment.rows),
+        "flagged_share": assessment.flagged_share,
+        "caught": round(found),
+        "missed": round(sought - found),
+        "by_class": {
+            label: {
+                "rows": round(rows.sum()),
+                "cost_per_row": cost.sum() / rows.sum() if rows.any() else None,
+                "decided": dict(zip(labels, map(round, rows), strict=True)),
+            }
+            for label, rows, cost in zip(labels, counts, costs, strict=True)
+        },
+    }
+
+
+def _outcome(outcome: Outcome) -> dict[str, Any]:
+    model, costs = outcome.model, outcome.pricing.costs
+    shared = {
+        "positive": str(costs.labels[1 - outcome.pricing.default])
+        if len(costs.labels) == 2
+        else None,
+        "costs": {
+            actual: {
+                decided: cell.text if cell.column else cell.constant
+                for decided, cell in zip(costs.labels, row, strict=True)
+            }
+            for actual, row in zip(costs.labels, costs.cells, strict=True)
+        },
+        "capacity": outcome.capacity if outcome.realised else model.capacity,
+        "diverted_share": outcome.diverted_share,
+    }
+    if outcome.realised:
+        return shared | {"promised": _assessment(model.promise_)}
+    return shared | {
+        "gain_cut": model.gain_cut_,
+        "features": model.schema_.kinds,
+        "identifiers": model.identifiers_,
+        "column_importances": model.column_importances_,
+        "members": model.member_weights_,
+        "validation": model.validation_,
+    }
+
+
+def _comparison(compared: Compared) -> dict[str, Any]:
+    comparison = compared.comparison
+    return {
+        "methods": [asdict(method) for method in comparison.methods],
+        "tied": comparison.tied,
+        "validation": comparison.validation,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """JSON has text keys, lists, and no NaN."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

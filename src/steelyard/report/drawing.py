@@ -1,0 +1,143 @@
+"""Each chart, drawn on a Matplotlib axes from figures that are already computed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steelyard.assessment import Assessment
+from steelyard.auto.standings import MethodResult
+from steelyard.report.curves import ClassCurves
+from steelyard.report.figures import amount, count, share, short
+from steelyard.report.scenarios import Scenario
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Told apart with the common kinds of colour blindness too.
+COLOURS = ("#1f5f8b", "#d9730d", "#2a9d78", "#a4508b", "#6fb1d8", "#8c6d1f")
+GREY, INK = "#7b8794", "#1c2733"
+
+
+def text(name: object) -> str:
+    """A user's name that Matplotlib will not read as mathematics."""
+    return short(name).replace("$", r"\$")
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x)
+    ax.set_ylabel(y)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+    # Names are passed outright, since Matplotlib hides a label that starts with an underscore.
+    ax.legend(handles, names, frameon=False, fontsize="small")
+
+
+def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessment) -> None:
+    widest = max(chosen.flagged_share, shares[costs.argmin()])
+    end = min(1.0, max(4 * widest, 0.02))
+    shown = slice(np.searchsorted(shares, end) + 1)
+    (line,) = ax.plot(shares[shown], costs[shown], color=COLOURS[0], linewidth=2)
+    baseline = ax.axhline(chosen.baseline_cost_per_row, color=GREY, linestyle="--", linewidth=1.2)
+    (point,) = ax.plot(chosen.flagged_share, chosen.cost_per_row, "o", color=COLOURS[1], ms=8)
+    point.set_clip_on(False)
+    ax.set_xlim(0, end)
+    ax.xaxis.set_major_formatter(_percent)
+    label_axes(ax, "Share of rows flagged", "Cost per row")
+    names = ["Largest gains first", "Baseline", f"Chosen: {share(chosen.flagged_share)}"]
+    legend(ax, [line, baseline, point], names)
+
+
+def precision_recall(ax: Axes, curves: Sequence[ClassCurves], chosen: Assessment) -> None:
+    lines = []
+    for curve, colour in zip(curves, COLOURS, strict=False):
+        lines += ax.plot(curve.recall, curve.precision, color=colour, linewidth=1.8)
+        actual, decided = chosen.counts[curve.code], chosen.counts[:, curve.code]
+        if decided.sum():
+            right = actual[curve.code]
+            point = right / actual.sum(), right / decided.sum()
+            ax.plot(*point, "o", color=colour, ms=8, markeredgecolor="white", clip_on=False)
+    _percent_axes(ax, 1.0)
+    label_axes(ax, "Recall: share of the class found", "Precision: share that is right")
+    legend(ax, lines, [f"{text(c.label)} (average {c.average_precision:.0%})" for c in curves])
+
+
+def calibration(ax: Axes, curves: Sequence[ClassCurves]) -> None:
+    end = max((max(c.predicted.max(), c.observed.max()) for c in curves), default=1.0)
+    lines = ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1.2)
+    for curve, colour in zip(curves, COLOURS, strict=False):
+        lines += ax.plot(curve.predicted, curve.observed, "o-", color=colour, ms=4, linewidth=1.5)
+    _percent_axes(ax, min(1.0, 1.1 * end) or 1.0)
+    label_axes(ax, "Predicted probability", "Observed share")
+    legend(ax, lines, ["Perfect", *(text(curve.label) for curve in curves)])
+
+
+def what_if(ax: Axes, by_factor: Mapping[float, Scenario]) -> None:
+    factors, cases = list(by_factor), by_factor.values()
+    lines = [
+        *ax.plot(factors, [x.assessment.cost_per_row for x in cases], "o-", color=COLOURS[0]),
+        *ax.plot(factors, [x.unchanged_cost for x in cases], color=COLOURS[1], zorder=1),
+        *ax.plot(factors, [x.assessment.baseline_cost_per_row for x in cases], "--", color=GREY),
+    ]
+    ax.set_xscale("log")
+    ax.set_xticks(factors, [f"{factor:g}×" for factor in factors])
+    ax.minorticks_off()
+    label_axes(ax, "True cost of a miss, against the stated one", "Cost per row")
+    legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "Baseline"])
+
+
+def comparison(ax: Axes, methods: Sequence[MethodResult]) -> None:
+    scored = [method for method in methods if method.difference_interval is not None]
+    for place, method in enumerate(scored):
+        colour = COLOURS[2] if method.tied else GREY
+        ax.plot(method.difference_interval, [place, place], color=colour, linewidth=2)
+        ax.plot(method.difference, place, "o", color=colour, ms=5)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.set_yticks(range(len(scored)), [text(method.name) for method in scored])
+    ax.set_ylim(len(scored) - 0.4, -0.6)
+    ax.grid(axis="y", color="#eef1f4")
+    label_axes(ax, "Cost per row above the cheapest", "")
+
+
+def confusion(ax: Axes, assessment: Assessment, in_cost: bool) -> None:
+    figures, shades = confusion_cells(assessment, in_cost)
+    ax.imshow(shades, cmap="Oranges" if in_cost else "Blues", vmin=0, vmax=1)
+    for (row, column), shade in np.ndenumerate(shades):
+        ink = "white" if shade > 0.6 else INK
+        ax.text(column, row, figures[row][column], ha="center", va="center", color=ink)
+    names = [text(label) for label in assessment.labels]
+    ax.set_xticks(range(len(names)), names)
+    ax.set_yticks(range(len(names)), names)
+    ax.set(xlabel="Decided", ylabel="Actual", title="Total cost" if in_cost else "Rows")
+
+
+def confusion_cells(assessment: Assessment, in_cost: bool) -> tuple[list[list[str]], np.ndarray]:
+    """Each cell's figure, and its shade: its part in the cost, or in its actual class's rows."""
+    if in_cost:
+        largest = np.abs(assessment.costs).max() or 1
+        figures = [[amount(x, largest) if x else "0" for x in row] for row in assessment.costs]
+        return figures, np.abs(assessment.costs) / largest
+    totals = np.maximum(assessment.counts.sum(axis=1, keepdims=True), 1e-12)
+    return [[count(x) for x in row] for row in assessment.counts], assessment.counts / totals
+
+
+def bars(ax: Axes, shares: Mapping[str, float], what: str) -> None:
+    ax.barh(range(len(shares)), list(shares.values()), color=COLOURS[0])
+    ax.set_yticks(range(len(shares)), [text(name) for name in shares])
+    ax.invert_yaxis()
+    ax.xaxis.set_major_formatter(_percent)
+    label_axes(ax, what, "")
+
+
+def _percent_axes(ax: Axes, end: float) -> None:
+    ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.02 * end))
+    ax.xaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(_percent)
+
+
+def _percent(value: float, _: object) -> str:
+    return f"{100 * value:.6g}%"

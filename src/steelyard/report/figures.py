@@ -1,0 +1,36 @@
+"""Numbers and users' names as a reader sees them."""
+
+import math
+from numbers import Integral
+
+from steelyard.inert import inert
+
+
+def amount(value: float, like: float | None = None) -> str:
+    """A cost with three or four digits, and as many decimals as `like` would get."""
+    size = abs(value if like is None else like) or abs(value)
+    decimals = min(10, max(0, 2 - math.floor(math.log10(size)) + (size >= 1))) if size else 0
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def share(part: float | None, whole: float = 1.0) -> str:
+    if part is None or not whole or math.isnan(part):
+        return "n/a"
+    percent = 100 * part / whole
+    return f"{percent:.2g}%" if 0 < abs(percent) < 1 else f"{percent + 0.0:,.1f}%"
+
+
+def limit(capacity: float | None) -> str:
+    if capacity is None:
+        return "no limit"
+    return f"{capacity:,} rows" if isinstance(capacity, Integral) else f"{100 * capacity:.6g}%"
+
+
+def short(name: object, most: int = 28) -> str:
+    """A user's name on one short line."""
+    text = inert(" ".join(str(name).split()))
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,217 @@
+"""A result as one HTML page that needs no other file and no network."""
+
+import base64
+import hashlib
+import io
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from steelyard.assessment import Assessment
+from steelyard.atomic import atomic_path
+from steelyard.jobs.compare import Compared
+from steelyard.jobs.outcome import Outcome
+from steelyard.report import curves, drawing, scenarios, wording
+from steelyard.report.figures import amount, limit, share, short
+from steelyard.report.summary import Result, Summary, resolved, summarise
+from steelyard.version import __version__
+
+_MOST_CLASSES_IN_A_MATRIX = 30
+# Text stays text, so that the browser's fonts show any script; the salt makes pages repeatable.
+_CHART_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "steelyard",
+    "axes.edgecolor": drawing.GREY,
+    "axes.labelcolor": drawing.INK,
+    "xtick.color": "#566372",
+    "ytick.color": "#566372",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class NotebookReport:
+    """A page that a notebook shows in a frame, so that neither restyles the other."""
+
+    html: str
+    height: int
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe title="Report" sandbox="allow-scripts" srcdoc="{escape(self.html)}" '
+            f'style="width: 100%; height: {self.height:d}px; border: 0"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return "<Steelyard report: a notebook shows it, and write_report saves it>"
+
+
+def write_report(result: Result, path: str | PathLike[str]) -> None:
+    """Write the page for a fitted `AutoCostClassifier`, an evaluation or a comparison."""
+    page = as_html(result)
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+
+
+def show_report(result: Result, height: int = 820) -> NotebookReport:
+    """The same page for a notebook: make the call a cell's last line, or pass it to `display`."""
+    return NotebookReport(as_html(result), height)
+
+
+def as_html(result: Result) -> str:
+    found = resolved(result)
+    summary = summarise(found)
+    script = (files(__package__) / "templates" / "scenarios.js").read_text(encoding="utf-8")
+    if isinstance(found, Compared):
+        methods = found.comparison.methods
+        chart = _svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
+        name, details = "comparison.html", {"chart": chart}
+    else:
+        name, details = "outcome.html", _details(found)
+    return (
+        _templates()
+        .get_template(name)
+        .render(
+            summary=summary,
+            verdict=wording.verdict(summary.assessment),
+            tiles=wording.tiles(summary.assessment),
+            cost_bars=_cost_bars(summary),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=__version__,
+            **details,
+        )
+    )
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("steelyard.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"share": share, "short": short}
+    return templates
+
+
+def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
+    """Bars from 0 to each cost per row, as percentages of one shared scale."""
+    own = summary.assessment
+    bars: list[tuple[str, str, float, tuple[float, float] | None]] = [
+        ("Without a model", "muted", own.baseline_cost_per_row, None),
+        ("With the model", "model", own.cost_per_row, own.cost_interval),
+    ]
+    if promise := summary.promise:
+        bars.append(
+            ("Promised at fitting", "promised", promise.cost_per_row, promise.cost_interval)
+        )
+    ends = [0.0, *(end for _, _, cost, interval in bars for end in (cost, *(interval or ())))]
+    low, scale = min(ends), 100 / (np.ptp(ends) or 1)
+
+    def span(kind: str, *ends: float) -> tuple[str, float, float]:
+        return kind, round((min(ends) - low) * scale, 2), round(np.ptp(ends) * scale, 2)
+
+    return [
+        {
+            "name": name,
+            "figure": amount(cost),
+            "spans": [span(kind, 0, cost), *([span("range", *interval)] if interval else [])],
+        }
+        for name, kind, cost, interval in bars
+    ]
+
+
+def _details(outcome: Outcome) -> dict[str, Any]:
+    assessment, evidence = outcome.assessment, outcome.evidence
+    details: dict[str, Any] = {
+        "labels": [short(label) for label in assessment.labels],
+        "matrices": len(assessment.labels) <= _MOST_CLASSES_IN_A_MATRIX and _matrices(assessment),
+        "scenarios": None,
+    }
+    if evidence is None:
+        return details
+    by_class = curves.class_curves(evidence, assessment)
+    charts = {
+        "cost": _svg(
+            drawing.cost_curve, *curves.cost_by_share(evidence, assessment.default), assessment
+        ),
+        "what_if": _svg(drawing.what_if, scenarios.by_miss_cost(outcome)),
+        "precision": _svg(drawing.precision_recall, by_class, assessment),
+        "calibration": _svg(drawing.calibration, by_class),
+    }
+    factors, (limits, own_limit) = scenarios.FACTORS, scenarios.capacities(outcome)
+    table = [
+        [[_scenario(outcome, miss, alarm, capacity) for capacity in limits] for alarm in factors]
+        for miss in factors
+    ]
+    stated = factors.index(1)
+    return details | {
+        "charts": charts,
+        "scenarios": table,
+        "stated": table[stated][stated][own_limit],
+        "controls": [
+            ("miss", "A miss costs", len(factors), stated),
+            ("alarm", "A false alarm costs", len(factors), stated),
+            ("capacity", "Capacity:", len(limits), own_limit),
+        ],
+    }
+
+
+def _matrices(assessment: Assessment) -> dict[str, Any]:
+    return {
+        name: [
+            list(zip(texts, shades, strict=True))
+            for texts, shades in zip(*drawing.confusion_cells(assessment, in_cost), strict=True)
+        ]
+        for name, in_cost in (("counts", False), ("costs", True))
+    }
+
+
+def _scenario(
+    outcome: Outcome, miss: float, alarm: float, capacity: float | None
+) -> dict[str, str]:
+    case = scenarios.scenario(outcome, miss, alarm, capacity)
+    assessment = case.assessment
+    remark = f"The baseline is {assessment.baseline}."
+    if (miss, alarm) != (1, 1):
+        remark += f" Deciding by the stated costs would cost {amount(case.unchanged_cost)} per row."
+    return {
+        "miss": "as stated" if miss == 1 else f"{miss:g}× as much",
+        "alarm": "as stated" if alarm == 1 else f"{alarm:g}× as much",
+        "capacity": limit(capacity),
+        "savings": share(assessment.savings),
+        "cost": amount(assessment.cost_per_row),
+        "baseline": amount(assessment.baseline_cost_per_row),
+        "flagged": share(assessment.flagged_share),
+        "caught": share(*wording.caught(assessment)),
+        "remark": remark,
+    }
+
+
+def _svg(draw: Callable[..., None], *data: Any, width: float = 4.7, height: float = 3.2) -> Markup:
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _CHART_STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.subplots(), *data)
+        text = io.StringIO()
+        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", transparent=True, metadata=unsigned)
+    # Inside HTML the prologue and namespaces are not needed, and group ids would repeat.
+    svg = text.getvalue()
+    return Markup(
+        re.sub(r'(?<=<g) id="\w[\w.]*"| xmlns(:\w+)?="http[^"]*"', "", svg[svg.index("<svg") :])
+    )

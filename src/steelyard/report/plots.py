@@ -1,0 +1,148 @@
+"""The report's charts as functions. Each draws on `ax`, or on a new axes, and returns it.
+
+`result` is a fitted `AutoCostClassifier`, for its held-out rows, or what `evaluate` returns.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard.auto.standings import Comparison
+from steelyard.errors import InputError, SteelyardWarning
+from steelyard.frames import as_table, column_names, has_names, number_column
+from steelyard.inputs import as_labels
+from steelyard.jobs.evidence import Evidence
+from steelyard.jobs.outcome import Outcome
+from steelyard.report import curves, drawing, scenarios
+from steelyard.report.summary import as_outcome, leading_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False) -> Axes:
+    """The confusion matrix in rows or, with `in_cost`, in total cost."""
+    assessment = as_outcome(result).assessment
+    drawing.confusion(ax := _axes(ax), assessment, in_cost)
+    return ax
+
+
+def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
+    """The cost per row against the share flagged, with the baseline and the chosen point."""
+    outcome, evidence = _with_rows(result)
+    curve = curves.cost_by_share(evidence, outcome.assessment.default)
+    drawing.cost_curve(ax := _axes(ax), *curve, outcome.assessment)
+    return ax
+
+
+def plot_what_if(result: Any, ax: Axes | None = None) -> Axes:
+    """The cost per row if a miss really costs from a fifth to five times what was stated."""
+    cases = scenarios.by_miss_cost(_with_rows(result)[0])
+    drawing.what_if(ax := _axes(ax), cases)
+    return ax
+
+
+def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
+    """Precision by recall for the six largest flagged classes, with a dot at the decisions."""
+    outcome, evidence = _with_rows(result)
+    by_class = curves.class_curves(evidence, outcome.assessment)
+    drawing.precision_recall(ax := _axes(ax), by_class, outcome.assessment)
+    return ax
+
+
+def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
+    """The observed share against the predicted probability, for the same classes."""
+    outcome, evidence = _with_rows(result)
+    drawing.calibration(ax := _axes(ax), curves.class_curves(evidence, outcome.assessment))
+    return ax
+
+
+def plot_importances(result: Any, ax: Axes | None = None) -> Axes:
+    """The twelve columns that matter most."""
+    shares = leading_columns(as_outcome(result).model)
+    drawing.bars(ax := _axes(ax), shares, "Share of the change when shuffled")
+    return ax
+
+
+def plot_members(result: Any, ax: Axes | None = None) -> Axes:
+    """The members of the blend and their weights."""
+    weights = as_outcome(result).model.member_weights_
+    drawing.bars(ax := _axes(ax), weights, "Weight in the blend")
+    return ax
+
+
+def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Each method's cost above the cheapest, with its 95% interval."""
+    drawing.comparison(ax := _axes(ax), comparison.methods)
+    return ax
+
+
+def plot_decision_boundary(
+    model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, resolution: int = 200
+) -> Axes:
+    """What any classifier fitted on two numeric features decides across their plane.
+
+    The rows of `X` set the range, and are drawn in the colours of `y` if that is given. Under a
+    capacity, the boundary is at the model's `gain_cut_`.
+    """
+    X = as_table(X)
+    if X.shape[1] != 2:
+        raise InputError(
+            f"A decision boundary needs exactly two features, but X has {X.shape[1]}. Fit a model "
+            "on the two that you want to see."
+        )
+    names, values = column_names(X), [number_column(X, 0), number_column(X, 1)]
+    mesh = np.meshgrid(*(_span(column, resolution) for column in values))
+    points = np.column_stack([axis.ravel() for axis in mesh])
+    decided = _decisions(model, pd.DataFrame(points, columns=names) if has_names(X) else points)
+    actual = np.empty(0, decided.dtype) if y is None else as_labels(y)
+    codes, labels = pd.factorize(np.concatenate([decided, actual], dtype=object), sort=True)
+
+    ax = _axes(ax)
+    handles = []
+    for code, label in enumerate(labels):
+        colour = drawing.COLOURS[code % len(drawing.COLOURS)]
+        region = (codes[: len(points)] == code).reshape(mesh[0].shape).astype(float)
+        ax.contourf(*mesh, region, levels=[0.5, 1.5], colors=[colour], alpha=0.18)
+        rows = np.flatnonzero(actual == label)
+        own = values[0][rows], values[1][rows]
+        handles.append(ax.scatter(*own, s=16, color=colour, edgecolor="white", linewidth=0.4))
+    drawing.label_axes(ax, *map(drawing.text, names))
+    drawing.legend(ax, handles, [drawing.text(label) for label in labels])
+    return ax
+
+
+def _span(values: np.ndarray, resolution: int) -> np.ndarray:
+    known = values[np.isfinite(values)]
+    margin = 0.06 * np.ptp(known) or 1.0
+    return np.linspace(known.min() - margin, known.max() + margin, resolution)
+
+
+def _decisions(model: Any, points: Any) -> np.ndarray:
+    # A grid is no sample of the population, so neither drift nor a share of it means anything.
+    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+        if getattr(model, "gain_cut_", None) is not None:
+            return model.decisions(points, min_gain=model.gain_cut_).decision
+        return np.asarray(model.predict(points))
+
+
+def _with_rows(result: Any) -> tuple[Outcome, Evidence]:
+    outcome = as_outcome(result)
+    if outcome.evidence is None:
+        raise InputError(
+            "A loaded model has no held-out rows to draw this from. Pass "
+            "steelyard.report.evaluate(model, X, y) in its place."
+        )
+    return outcome, outcome.evidence
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(layout="constrained")[1]
+    return ax

@@ -1,0 +1,222 @@
+"""A result put into words and tables, which the terminal and the page then lay out."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.assessment import Assessment
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.standings import Comparison, MethodResult
+from steelyard.errors import InputError, listed
+from steelyard.jobs.compare import Compared
+from steelyard.jobs.outcome import Outcome
+from steelyard.report import wording
+from steelyard.report.figures import amount, count, limit, share
+
+#: Anything that can be reported on.
+Result = AutoCostClassifier | Outcome | Comparison | Compared
+
+_MOST_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of texts. A row of two cells has a remark in place of its figures."""
+
+    head: list[str]
+    rows: list[list[str]]
+    marked: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """`table` is by class, or by method; `setting` says what was assumed, `method` how."""
+
+    title: str
+    assessment: Assessment
+    headline: str
+    against: str
+    confidence: str
+    table: Grid
+    setting: list[str]
+    method: list[str]
+    warnings: list[str]
+    promise: Assessment | None = None
+    importances: dict[str, float] = field(default_factory=dict)
+    members: dict[str, float] = field(default_factory=dict)
+
+
+def as_outcome(result: Any) -> Outcome:
+    if isinstance(result, Outcome):
+        return result
+    if not isinstance(result, AutoCostClassifier):
+        raise InputError(
+            "Expected a fitted AutoCostClassifier, or the result of steelyard.report.evaluate, "
+            f"not a {type(result).__name__}."
+        )
+    check_is_fitted(result)
+    return Outcome.promised(result)
+
+
+def resolved(result: Result) -> Outcome | Compared:
+    if isinstance(result, Comparison):
+        return Compared(result, warnings=result.warnings)
+    return result if isinstance(result, Compared) else as_outcome(result)
+
+
+def summarise(result: Outcome | Compared) -> Summary:
+    return _of_comparison(result) if isinstance(result, Compared) else _of_outcome(result)
+
+
+def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
+    used = (pair for pair in model.column_importances_.items() if pair[1] > 0)
+    return dict(islice(used, _MOST_COLUMNS))
+
+
+def _of_outcome(outcome: Outcome) -> Summary:
+    model, assessment = outcome.model, outcome.assessment
+    promise = model.promise_ if outcome.realised else None
+    what = "Realised cost" if outcome.realised else "Promised cost"
+    return Summary(
+        _title(what, outcome.source, sum(outcome.class_counts.values())),
+        assessment,
+        wording.headline(assessment),
+        wording.against(assessment),
+        wording.confidence(assessment),
+        _by_class(assessment, promise),
+        _setting(outcome),
+        _method(outcome),
+        outcome.warnings,
+        promise,
+        leading_columns(model),
+        dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1])),
+    )
+
+
+def _title(what: str, source: str, rows: float) -> str:
+    where = f" on {PurePath(source).name or source}" if source else ""
+    return f"{what}{where}, {count(rows)} labelled rows"
+
+
+def _setting(outcome: Outcome) -> list[str]:
+    model = outcome.model
+    lines = [*outcome.notes, *wording.costs_in_words(outcome.pricing)]
+    if outcome.capacity not in (None, 1.0) or type(outcome.capacity) is int:
+        stated = outcome.capacity if outcome.realised else model.capacity
+        cut = "" if outcome.realised or not model.gain_cut_ else amount(model.gain_cut_)
+        lines.append(
+            f"The capacity is {limit(stated)}"
+            + (f", which flags a row if its expected gain is above {cut}." if cut else ".")
+        )
+    if outcome.realised and (
+        outcome.pricing.costs != model.pricing_.costs or outcome.capacity != model.capacity
+    ):
+        lines.append("The promise was made under other costs or another capacity than these.")
+    if outcome.diverted_share is not None:
+        lines.append(
+            f"{share(outcome.diverted_share)} of the rows were diverted for being unlike the "
+            f"{str(model.novelty)!r} rows of training."
+        )
+    return lines
+
+
+def _method(outcome: Outcome) -> list[str]:
+    if outcome.realised:
+        lines = ["The saved model decided these rows, and each decision was priced by its label."]
+    else:
+        lines = [
+            "Each row was decided by models that were fitted without it, and priced by its label.",
+            *wording.validation_in_words(outcome.model.validation_),
+        ]
+    units = "whole groups" if outcome.grouped else "the rows, with copies as one"
+    lines += [
+        wording.baseline_in_words(outcome.assessment, outcome.capacity is not None),
+        f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
+        "these and that the costs are right.",
+    ]
+    evidence = outcome.evidence
+    if evidence is None:
+        lines.append("A model file keeps no held-out rows; evaluate it on a table for the charts.")
+    elif len(evidence.codes) < evidence.seen:
+        lines.append(
+            f"Charts and what-ifs use a weighted sample of {count(len(evidence.codes))} rows."
+        )
+    return lines
+
+
+def _by_class(assessment: Assessment, promise: Assessment | None) -> Grid:
+    def figures(of: Assessment) -> list[list[str]]:
+        rows = np.r_[of.counts.sum(axis=1), of.rows]
+        right = np.r_[np.diag(of.counts), np.trace(of.counts)]
+        costs = np.r_[of.costs.sum(axis=1), of.costs.sum()]
+        return [
+            [count(n), share(hits, n), amount(cost / n) if n else "n/a"]
+            for n, hits, cost in zip(rows, right, costs, strict=True)
+        ]
+
+    names = [*map(str, assessment.labels), "All rows"]
+    rows = [[name, *own] for name, own in zip(names, figures(assessment), strict=True)]
+    if promise is None:
+        return Grid(["Actual class", "Rows", "Decided right", "Cost per row"], rows)
+    return Grid(
+        ["Actual class", "Rows", "Decided right", "Promised", "Cost per row", "Promised"],
+        [
+            [*row[:3], promised[1], row[3], promised[2]]
+            for row, promised in zip(rows, figures(promise), strict=True)
+        ],
+    )
+
+
+def _of_comparison(compared: Compared) -> Summary:
+    comparison = compared.comparison
+    best, (first, *others) = comparison.best, comparison.tied
+    ties = (
+        f"These rows cannot tell it from {listed(others, 5)}."
+        if others
+        else "No other method is tied with it."
+    )
+    head = ["Method", "Cost per row", "Above best", "95% interval", "Tied", "Recall", "Precision"]
+    return Summary(
+        _title(
+            "Methods compared", compared.source, sum(compared.class_counts.values()) or best.rows
+        ),
+        best,
+        f"Cheapest: {first}",
+        f"{wording.headline(best)} {wording.against(best)}",
+        f"{wording.confidence(best)} {ties}",
+        Grid(
+            [*head, "G-mean", "Average precision", "Calibration error", "Seconds"],
+            [_method_row(method, best) for method in comparison.methods],
+            tuple(at for at, method in enumerate(comparison.methods) if method.tied),
+        ),
+        compared.notes,
+        [
+            "Every method was fitted and judged on the same folds, resampling included.",
+            *wording.validation_in_words(comparison.validation),
+            wording.baseline_in_words(best, limited=False),
+            "A method is tied if the interval of its difference from the cheapest includes 0.",
+            "The cheapest of many methods looks a little better than it is. Quote the figure of "
+            "`steelyard fit` instead.",
+        ],
+        compared.warnings,
+    )
+
+
+def _method_row(method: MethodResult, best: Assessment) -> list[str]:
+    if method.cost_per_row is None or method.difference_interval is None:
+        return [method.name, method.status]
+    like = best.cost_per_row or best.baseline_cost_per_row
+    scores = (method.recall, method.precision, method.g_mean, method.average_precision)
+    return [
+        method.name,
+        amount(method.cost_per_row, like),
+        amount(method.difference or 0.0, like),
+        " to ".join(amount(end, like) for end in method.difference_interval),
+        "yes" if method.tied else "",
+        *("n/a" if x is None else f"{x:.3f}" for x in (*scores, method.calibration_error)),
+        f"{method.seconds:.1f}",
+    ]
