@@ -1,0 +1,42 @@
+"""Ensembles for rare classes: bagging, boosting, stages and stacking."""
+
+from steelyard.ensemble.bagging import BaggingClassifier
+from steelyard.ensemble.balanced_bagging import (
+    AsymmetricBaggingClassifier,
+    BalancedRandomForestClassifier,
+    OverBaggingClassifier,
+    SMOTEBaggingClassifier,
+    UnderBaggingClassifier,
+)
+from steelyard.ensemble.boosting import (
+    AdaBoostClassifier,
+    AdaCostClassifier,
+    RUSBoostClassifier,
+    SMOTEBoostClassifier,
+)
+from steelyard.ensemble.committees import ModelCommittee, TreeCommittee
+from steelyard.ensemble.stacking import StackingClassifier
+from steelyard.ensemble.staged import (
+    BalanceCascadeClassifier,
+    EasyEnsembleClassifier,
+    SelfPacedEnsembleClassifier,
+)
+
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaCostClassifier",
+    "AsymmetricBaggingClassifier",
+    "BaggingClassifier",
+    "BalanceCascadeClassifier",
+    "BalancedRandomForestClassifier",
+    "EasyEnsembleClassifier",
+    "OverBaggingClassifier",
+    "RUSBoostClassifier",
+    "SMOTEBaggingClassifier",
+    "SMOTEBoostClassifier",
+    "SelfPacedEnsembleClassifier",
+    "StackingClassifier",
+    "UnderBaggingClassifier",
+]
+
+SAVED = (ModelCommittee, TreeCommittee, *(globals()[name] for name in __all__))

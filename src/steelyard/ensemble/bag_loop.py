@@ -1,0 +1,64 @@
+"""The one bagging loop, and its out-of-bag estimates."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from steelyard.ensemble.base import Fitted
+from steelyard.ensemble.trainers import Bag, Trainer
+from steelyard.folds import copy_groups
+from steelyard.numerics.threads import thread_map
+
+#: Gives the bag of the member with this number.
+Draw = Callable[[int, Generator], Bag]
+
+_ROWS_PER_TASK = 4096
+
+
+def fit_bags(trainer: Trainer, draw: Draw, n_members: int, seed: int, workers: int) -> Fitted:
+    def fit(number: int) -> tuple[Any, np.ndarray, np.ndarray, float]:
+        rng = np.random.default_rng([seed, number])
+        bag = draw(number, rng)
+        seen = np.zeros(len(trainer), np.bool_)
+        seen[bag.plan.source] = seen[bag.plan.partner] = True
+        trained = np.bincount(bag.plan.take(trainer.codes), bag.weights, trainer.n_classes)
+        added = len(bag.plan) - len(trainer)
+        copied = max(0.0, 1 - bag.plan.synthetic.sum() / added) if added > 0 else 0.0
+        return trainer.fit(bag, int(rng.integers(2**31))), np.packbits(seen), trained, copied
+
+    results = thread_map(fit, range(n_members), workers)
+    members, seen, trained, copied = map(list, zip(*results, strict=True))
+    committee = trainer.committee(members, np.ones(n_members))
+    return Fitted(committee, np.mean(trained, axis=0), float(np.mean(copied)), seen, members)
+
+
+def left_out(trainer: Trainer, seen: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """(members, rows): whether the member saw nothing of the row, no copy and no mixture."""
+    groups = copy_groups(trainer.table)
+    has_copies = groups.max() + 1 < len(groups)
+    unseen = np.empty((len(seen), len(rows)), np.bool_)
+    for member, bits in enumerate(seen):
+        in_bag = np.unpackbits(bits, count=len(groups)).view(np.bool_)
+        if has_copies:
+            in_bag = (np.bincount(groups, in_bag) > 0)[groups]
+        unseen[member] = ~in_bag[rows]
+    return unseen
+
+
+def mean_shares(
+    trainer: Trainer, members: list[Any], rows: np.ndarray, unseen: np.ndarray, workers: int
+) -> np.ndarray:
+    """Each row's class shares over the members that left it out; NaN if none did."""
+
+    def average(start: int) -> np.ndarray:
+        block = slice(start, start + _ROWS_PER_TASK)
+        part = trainer.subset(rows[block])
+        total = np.zeros((trainer.n_classes, len(part)))
+        for member, counts in zip(members, unseen[:, block], strict=True):
+            total += part.outputs(member, voting=False).T * counts
+        with np.errstate(invalid="ignore"):
+            return (total / unseen[:, block].sum(axis=0)).T
+
+    return np.concatenate(thread_map(average, range(0, len(rows), _ROWS_PER_TASK), workers))

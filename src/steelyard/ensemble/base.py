@@ -1,0 +1,203 @@
+"""What bagged and boosted ensembles do alike: fit members, correct their scores, and decide."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.base import Classifier, CostClassifier
+from steelyard.calibration import Calibrator, log_scores
+from steelyard.ensemble.committees import Committee
+from steelyard.ensemble.inspection import on_users_columns, set_input_tags, spread_importances
+from steelyard.ensemble.priors import (
+    enough_to_calibrate,
+    judged_rows,
+    measured_shift,
+    prior_shift,
+    restore_shares,
+    shift_after_copying,
+)
+from steelyard.ensemble.trainers import Trainer, make_trainer
+from steelyard.errors import warn
+from steelyard.folds import make_splits
+from steelyard.frames import as_table
+from steelyard.inputs import align_columns, seeds
+from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.state import require, require_array
+from steelyard.trees import TreeClassifier
+from steelyard.trees.classifier import whole_number
+
+_CALIBRATION_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a method's loop hands back."""
+
+    committee: Committee
+    #: The weight of each class in the members' samples; None if it changed from round to round.
+    trained: np.ndarray | None
+    #: Of the rows that were added to the samples, the share that are copies.
+    copied: float = 0.0
+    #: For each member, the rows that it was trained on, as packed bits.
+    seen: list[np.ndarray] = field(default_factory=list)
+    members: list[Any] = field(default_factory=list)
+    #: Fitted attributes of the method's own.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Ensemble(Classifier):
+    """Base of the ensembles of one kind of member. A method supplies `_fit_members`."""
+
+    #: Whether members add up weighted margins, or average their class shares.
+    _boosted: ClassVar[bool] = False
+    #: Whether a member's output is its vote, or its class shares.
+    _voting: ClassVar[bool] = False
+    _not_saved = ("estimators_", "oob_decision_function_")
+
+    estimator: Any
+    n_estimators: int
+    n_jobs: int | None
+    random_state: Any
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        raise NotImplementedError
+
+    def _member(self) -> Any:
+        default = TreeClassifier(max_depth=1 if self._boosted else None)
+        return default if self.estimator is None else self.estimator
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        whole_number("n_estimators", self.n_estimators)
+        for name in (*self._not_saved, "oob_score_", "used_columns_"):
+            vars(self).pop(name, None)
+        training = self._start_fit(X, y, sample_weight)
+        vars(self).setdefault("used_columns_", np.arange(self.n_features_in_))
+        trainer = make_trainer(self._member(), training, as_table(X))
+        seed = seeds(self.random_state, 1)[0]
+        fitted = self._fit_members(trainer, seed)
+        self.committee_ = fitted.committee
+        self.priors_ = trainer.class_weights / trainer.class_weights.sum()
+        vars(self).update(fitted.attributes)
+        self.calibration_, self.calibrator_ = self._calibrate(trainer, fitted, seed)
+        for message in fitted.warnings:
+            warn(message)
+        return self
+
+    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+        if getattr(self, "costs", None) is not None and (held := self._held_out(trainer, seed)):
+            return "held-out", Calibrator.fit(*held)
+        return "prior shift", self._shift(trainer, fitted, seed)
+
+    def _shift(self, trainer: Trainer, fitted: Fitted, seed: int) -> Calibrator:
+        real = trainer.class_weights
+        if fitted.trained is not None and not fitted.copied:
+            return prior_shift(fitted.trained, real)
+        part = trainer.subset(judged_rows(trainer.codes, seed))
+        scores = self._scores(fitted.committee, part.inputs)
+        weights = restore_shares(part.codes, part.weights, real)
+        if fitted.trained is None:
+            return measured_shift(scores, np.eye(len(real))[part.codes], weights)
+        shares = (part.outputs(member, voting=False) for member in fitted.members)
+        return shift_after_copying(scores, shares, weights, fitted.trained, real, fitted.copied)
+
+    def _held_out(self, trainer: Trainer, seed: int) -> tuple[np.ndarray, ...] | None:
+        """Scores, codes and weights of rows, each from the same method fitted without it."""
+        if not enough_to_calibrate(trainer.codes, trainer.counts):
+            return None
+        splits = make_splits(_CALIBRATION_FOLDS, trainer.table, trainer.codes, None, seed)
+
+        def score(split: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
+            train, held = map(trainer.subset, split)
+            if np.count_nonzero(train.counts) < np.count_nonzero(trainer.counts):
+                return None  # All rows of a class are copies of one.
+            return self._scores(self._fit_members(train, seed).committee, held.inputs)
+
+        scores = thread_map(score, splits, workers_for(self.n_jobs))
+        if any(part is None for part in scores):
+            return None
+        rows = np.concatenate([held for _, held in splits])
+        return np.concatenate(scores), trainer.codes[rows], trainer.weights[rows]
+
+    def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
+        """A column a class, on the scale of log probabilities."""
+        total = committee.total(inputs, self._voting, workers_for(self.n_jobs))
+        return total if self._boosted else log_scores(total / len(committee.weights))
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self, "committee_")
+        return align_columns(self, X, self.used_columns_.tolist())
+
+    def _inputs(self, X: Any) -> Any:
+        features = self._features(X)
+        return self.committee_.inputs(features)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class in the real population."""
+        inputs = self._inputs(X)
+        scores = self._shift_by_row(self._scores(self.committee_, inputs), X)
+        return self.calibrator_.probabilities(scores)
+
+    def _shift_by_row(self, scores: np.ndarray, X: Any) -> np.ndarray:
+        """Undo the part of the sampling that depended on the row, not only on its class."""
+        return scores
+
+    def _tally(self, inputs: Any) -> np.ndarray:
+        """The published rule picks the class with the largest tally."""
+        return self.committee_.total(inputs, self._voting, workers_for(self.n_jobs))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that the method's published rule picks."""
+        return self._winners(self._tally(self._inputs(X)))
+
+    def _winners(self, tally: np.ndarray) -> np.ndarray:
+        # A tie goes to the rarer class, unless there is no member to have an opinion.
+        order = np.argsort(self.priors_ if self.committee_.weights.any() else -self.priors_)
+        order = order[self.priors_[order] > 0]
+        return self.classes_[order[tally[:, order].argmax(axis=1)]]
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """The members, which take the same tables as the ensemble and give the same labels."""
+        check_is_fitted(self, "committee_")
+        return on_users_columns(self, self._estimators)
+
+    def _estimators(self, inputs: dict[str, Any]) -> list[Any]:
+        return self.committee_.estimators(inputs)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The members' importances, averaged by their weights. A dropped column has 0."""
+        check_is_fitted(self, "committee_")
+        return spread_importances(self, self.committee_.weights @ self.committee_.importances)
+
+    def __sklearn_tags__(self) -> Tags:
+        return set_input_tags(super().__sklearn_tags__(), [self._member()])
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.used_columns_, "used_columns_", kind="i")
+        require_array(self.priors_, "priors_", shape=self.classes_.shape)
+        require(
+            np.isin(self.used_columns_, np.arange(self.n_features_in_)).all()
+            and (self.priors_ > 0).any()
+            and isinstance(self.committee_, Committee)
+            and isinstance(self.calibrator_, Calibrator)
+            and self.calibrator_.intercepts.shape == self.classes_.shape,
+            "an ensemble has columns, members and a calibrator",
+        )
+        self.committee_.check_fits(len(self.used_columns_), self.classes_)
+
+
+class RareEnsemble(Ensemble, CostClassifier):
+    """Base of the ensembles for rare classes, which take `costs` and `drop`."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The decision of least expected cost; without `costs`, that of the published rule."""
+        if self.costs is None:
+            return super().predict(X)
+        return self._cheapest(X, self.predict_proba(X))

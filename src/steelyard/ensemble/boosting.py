@@ -1,0 +1,276 @@
+"""AdaBoost, and its forms for rare classes."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from steelyard.calibration import Calibrator
+from steelyard.costs import Costs
+from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
+from steelyard.ensemble.boost_loop import Resample, boost
+from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods
+from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
+from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
+from steelyard.errors import InputError
+from steelyard.pricing import miss_costs
+from steelyard.sampling import Plan
+from steelyard.sampling.base import neighbour_count
+from steelyard.sampling.strategy import OVER, UNDER
+
+
+def positive_number(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+class Boosted(Ensemble):
+    """Base of the ensembles whose score is a weighted sum over weak members."""
+
+    _boosted = True
+    _voting = True
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The published rule's tally by class; with two classes, the second's lead."""
+        tally = self._tally(self._inputs(X))
+        return tally[:, 1] - tally[:, 0] if tally.shape[1] == 2 else tally
+
+
+class _OneChain(Boosted):
+    """One run of the boosting loop. A method supplies its rule and its resampling."""
+
+    learning_rate: float
+
+    def _rule(self, trainer: Trainer) -> Rule:
+        return RowWeights(trainer.codes, trainer.weights)
+
+    def _resample(self, trainer: Trainer) -> Resample | None:
+        return None
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        rate = positive_number("learning_rate", self.learning_rate)
+        rule, resample = self._rule(trainer), self._resample(trainer)
+        chain = boost(trainer, rule, resample, self.n_estimators, rate, np.random.default_rng(seed))
+        attributes = {
+            "estimator_errors_": np.array(chain.errors),
+            "n_redraws_": chain.redraws,
+            "n_restarts_": chain.restarts,
+        }
+        committee = trainer.committee(chain.members, np.array(chain.weights))
+        return Fitted(committee, None, attributes=attributes, warnings=chain.warnings)
+
+    @property
+    def estimator_weights_(self) -> np.ndarray:
+        return self.committee_.weights
+
+
+class AdaBoostClassifier(_OneChain):
+    """Discrete AdaBoost, as SAMME (Zhu et al., 2009) for more than two classes.
+
+    It ends early, with a warning, at a member that is perfect or no better than chance.
+
+    Parameters
+    ----------
+    estimator : classifier or None, default=None
+        The weak learner: any classifier, with or without weights. None is a stump.
+    n_estimators : int, default=50
+    learning_rate : float, default=1.0
+        Multiplies each member's weight.
+    n_jobs : int or None, default=None
+        Workers for what can run side by side: calibration folds, and members at prediction.
+    random_state : int, RandomState, Generator or None, default=None
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The members. They take the same tables as the ensemble and give the same labels.
+    estimator_weights_, estimator_errors_ : ndarray of shape (members,)
+    feature_importances_ : ndarray of shape (n_features_in_,)
+    n_redraws_, n_restarts_ : int
+        How many members no better than chance were thrown away and tried again, and how often
+        that failed so that the rows' weights were set back to where they began.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+        if not fitted.committee.weights.any():
+            return super()._calibrate(trainer, fitted, seed)
+        return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
+
+
+class RUSBoostClassifier(_OneChain, RareEnsemble):
+    """AdaBoost in which each member is trained on a random under-sample.
+
+    Seiffert et al. (2010). Errors are measured on all rows. A member no better than chance is
+    redrawn, so all `n_estimators` rounds are run.
+
+    Parameters
+    ----------
+    estimator, n_estimators, learning_rate, n_jobs, random_state
+        As in `AdaBoostClassifier`, whose attributes it also has.
+    sampling_strategy : str, float, dict or callable, default="auto"
+        The rows to draw of each class, as in `RandomUnderSampler`.
+    replacement : bool, default=False
+    costs, drop : as in `UnderBaggingClassifier`
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        sampling_strategy: Any = "auto",
+        replacement: bool = False,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.sampling_strategy = sampling_strategy
+        self.replacement = replacement
+        self.costs = costs
+        self.drop = drop
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _resample(self, trainer: Trainer) -> Resample:
+        sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
+        again = self.replacement & (sizes < trainer.counts)
+
+        def resample(weights: np.ndarray, rng: Generator) -> Bag:
+            rows = draw_rows(trainer.pools, sizes, again, rng)
+            return Bag(Plan.of_rows(rows), weights[rows])
+
+        return resample
+
+
+class SMOTEBoostClassifier(_OneChain, RareEnsemble):
+    """AdaBoost.M2 in which each member also gets fresh SMOTE rows.
+
+    Chawla et al. (2003). The new rows are discarded after each round, and the error is measured
+    on the original rows only. M2 steps by a member's confidence, which in a stump is too low to
+    get anywhere, so the default stump's class shares are stretched until one of them is 0.
+
+    Parameters
+    ----------
+    estimator, n_estimators, learning_rate, n_jobs, random_state
+        As in `AdaBoostClassifier`, whose attributes it also has.
+    sampling_strategy : str, float, dict or callable, default="auto"
+        How far each class is grown in a round, as in `SMOTE`. By default they are balanced.
+    k_neighbors : int, default=5
+    costs, drop : as in `UnderBaggingClassifier`
+    """
+
+    _voting = False
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        sampling_strategy: Any = "auto",
+        k_neighbors: Any = 5,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.sampling_strategy = sampling_strategy
+        self.k_neighbors = k_neighbors
+        self.costs = costs
+        self.drop = drop
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        if self.estimator is None and isinstance(trainer, TreeTrainer):
+            trainer = replace(trainer, stretches_leaves=True)
+        return super()._fit_members(trainer, seed)
+
+    def _rule(self, trainer: Trainer) -> Rule:
+        return PairWeights(trainer.codes, trainer.weights, trainer.counts > 0)
+
+    def _resample(self, trainer: Trainer) -> Resample | None:
+        added = class_sizes(trainer, self.sampling_strategy, OVER) - trainer.counts
+        k = neighbour_count("k_neighbors", self.k_neighbors)
+        partners = neighbourhoods(trainer, np.flatnonzero(added), k)
+        real = Plan.of_rows(np.arange(len(trainer)))
+
+        def resample(weights: np.ndarray, rng: Generator) -> Bag:
+            plan = Plan.join([real, *(near.draw(added[c], rng) for c, near in partners.items())])
+            return balanced_bag(trainer, plan, weights)
+
+        return resample if partners else None
+
+
+class AdaCostClassifier(_OneChain, RareEnsemble):
+    """AdaBoost in which every round multiplies each row's weight by its cost.
+
+    This is the variant AdaC2 (Sun et al., 2007). A row's cost is the mean cost of getting a row of
+    its class wrong; costs that differ by row enter once, when deciding.
+
+    Parameters
+    ----------
+    estimator, n_estimators, learning_rate, n_jobs, random_state
+        As in `AdaBoostClassifier`, whose attributes it also has.
+    costs : Costs or None, default=None
+        With costs, `predict` gives the decision of least expected cost. Without, the members are
+        trained with balanced costs, and vote.
+    drop : column names or None, default=None
+    cost_exponent : float or None, default=None
+        Each round multiplies by the cost to this power. None is 1 / `n_estimators`, so that over
+        all rounds the costs count once. At 1 they compound, and soon only the dearest class counts.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        costs: Costs | None = None,
+        drop: Any = None,
+        cost_exponent: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.costs = costs
+        self.drop = drop
+        self.cost_exponent = cost_exponent
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _rule(self, trainer: Trainer) -> Rule:
+        exponent = 1 / self.n_estimators if self.cost_exponent is None else self.cost_exponent
+        costs = miss_costs(self.pricing_.mean_cells[None], trainer.codes)
+        factors = (costs / (costs.max() or 1.0)) ** positive_number("cost_exponent", exponent)
+        return RowWeights(trainer.codes, trainer.weights, factors)

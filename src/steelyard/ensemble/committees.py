@@ -1,0 +1,144 @@
+"""An ensemble's fitted members with their weights: our own trees, or any classifiers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from steelyard.features import TableSchema
+from steelyard.members import class_proba, class_votes
+from steelyard.numerics.threads import thread_map
+from steelyard.state import require, require_array
+from steelyard.trees import Forest, TreeClassifier
+from steelyard.trees.classifier import require_forest
+
+
+@dataclass(frozen=True, eq=False)
+class TreeCommittee:
+    """Trees in one forest. `importances` has a row for each, by column."""
+
+    template: TreeClassifier
+    schema: TableSchema
+    forest: Forest
+    importances: np.ndarray
+    weights: np.ndarray
+
+    _not_saved = ("_shares", "_votes")
+
+    def inputs(self, X: Any) -> np.ndarray:
+        return self.schema.encode(X)
+
+    def total(self, inputs: np.ndarray, voting: bool, workers: int = 1) -> np.ndarray:
+        """The weighted sum of the members' votes, or of their class shares."""
+        return (self._votes if voting else self._shares).scores(inputs)
+
+    def part(self, start: int, stop: int) -> Self:
+        return replace(
+            self,
+            forest=self.forest.part(start, stop),
+            importances=self.importances[start:stop],
+            weights=self.weights[start:stop],
+        )
+
+    def estimators(self, inputs: dict[str, Any]) -> list[Any]:
+        """The members as classifiers, given the attributes that describe their inputs."""
+        trees = [clone(self.template) for _ in self.weights]
+        for number, tree in enumerate(trees):
+            vars(tree).update(inputs)
+            tree.schema_, tree.forest_ = self.schema, self.forest.part(number, number + 1)
+            tree.feature_importances_ = self.importances[number]
+        return trees
+
+    @cached_property
+    def _shares(self) -> Forest:
+        return self._weighted(self.forest)
+
+    @cached_property
+    def _votes(self) -> Forest:
+        return self._weighted(as_votes(self.forest))
+
+    def _weighted(self, forest: Forest) -> Forest:
+        by_leaf = np.repeat(self.weights, forest.sizes[:, 1])
+        return replace(forest, values=forest.values * by_leaf[:, None])
+
+    def check_fits(self, n_columns: int, classes: np.ndarray) -> None:
+        require_forest(self.forest, self.schema, n_columns, len(classes))
+        require_array(self.importances, "importances", shape=(len(self.weights), n_columns))
+
+    def _check_state(self) -> None:
+        require(isinstance(self.template, TreeClassifier), "the members are trees")
+        _require_weights(self.weights, self.forest.n_trees)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelCommittee:
+    """Classifiers that were fitted on the user's table and labels."""
+
+    models: list[Any]
+    classes: np.ndarray
+    weights: np.ndarray
+
+    def inputs(self, X: Any) -> Any:
+        return X
+
+    def total(self, inputs: Any, voting: bool, workers: int = 1) -> np.ndarray:
+        """The weighted sum of the members' votes, or of their probabilities."""
+        output = class_votes if voting else class_proba
+
+        def weighted(member: int) -> np.ndarray:
+            return self.weights[member] * output(self.models[member], inputs, self.classes)
+
+        # A few at a time, so that memory does not grow with the number of members.
+        total = np.zeros((inputs.shape[0], len(self.classes)))
+        for first in range(0, len(self.models), 4 * workers):
+            members = range(len(self.models))[first : first + 4 * workers]
+            for outputs in thread_map(weighted, members, workers):
+                total += outputs
+        return total
+
+    def part(self, start: int, stop: int) -> Self:
+        return replace(self, models=self.models[start:stop], weights=self.weights[start:stop])
+
+    def estimators(self, inputs: dict[str, Any]) -> list[Any]:
+        return list(self.models)
+
+    @property
+    def importances(self) -> np.ndarray:
+        return np.array([model.feature_importances_ for model in self.models])
+
+    def check_fits(self, n_columns: int, classes: np.ndarray) -> None:
+        require(np.array_equal(self.classes, classes), "the members have the ensemble's classes")
+        require(
+            all(
+                model.n_features_in_ == n_columns and np.isin(model.classes_, classes).all()
+                for model in self.models
+            ),
+            "the members fit the columns and the classes",
+        )
+
+    def _check_state(self) -> None:
+        _require_weights(self.weights, len(self.models))
+
+
+Committee = TreeCommittee | ModelCommittee
+
+
+def as_votes(forest: Forest) -> Forest:
+    """The same trees, with each leaf giving 1 to its largest class."""
+    return replace(forest, values=np.eye(forest.n_outputs)[forest.values.argmax(axis=1)])
+
+
+def stretched(tree: Forest) -> Forest:
+    """The same tree, with its class shares moved away from equal ones until the least is 0."""
+    equal = 1 / tree.n_outputs
+    reach = equal - tree.values.min()
+    if reach < 1e-9:
+        return tree
+    return replace(tree, values=(equal + (tree.values - equal) * (equal / reach)).clip(0, 1))
+
+
+def _require_weights(weights: np.ndarray, n_members: int) -> None:
+    require_array(weights, "member weights", shape=(n_members,))
+    require(n_members and (np.isfinite(weights) & (weights >= 0)).all(), "members have weights")

@@ -1,0 +1,86 @@
+"""From the scores of members trained on other class shares to the real population."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from steelyard.calibration import Calibrator, correct_priors, log_scores
+
+_FEWEST_ROWS_OF_A_CLASS = 5
+_FEWEST_JUDGED_ROWS_OF_A_CLASS = 5000
+_LEAST_SLOPE = 1e-3
+
+
+def enough_to_calibrate(codes: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether these rows hold a few of every class that the training rows count."""
+    found = np.bincount(codes, minlength=len(counts))
+    return bool((found[counts > 0] >= _FEWEST_ROWS_OF_A_CLASS).all())
+
+
+def judged_rows(codes: np.ndarray, seed: int) -> np.ndarray:
+    """Enough rows to calibrate on: all of a small class, and a sample of a large one."""
+    counts = np.maximum(np.bincount(codes), 1)
+    chances = max(_FEWEST_JUDGED_ROWS_OF_A_CLASS, len(codes) / 20) / counts
+    return np.flatnonzero(np.random.default_rng(seed).random(len(codes)) < chances[codes])
+
+
+def restore_shares(codes: np.ndarray, weights: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """Weights with which a sample's classes weigh what the real ones do."""
+    return weights * real[codes] / np.bincount(codes, weights)[codes]
+
+
+def prior_shift(trained: np.ndarray, real: np.ndarray) -> Calibrator:
+    """Multiply each class's probability by its real weight over its weight in training."""
+    factors = np.divide(real, trained, out=np.zeros(len(real)), where=trained > 0)
+    return Calibrator(1.0, log_scores(factors / factors.max()))
+
+
+def measured_shift(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Calibrator:
+    """The shift at which the probabilities average to what the targets do, class by class.
+
+    These are training rows, which flatter the scores. So they may tone them down, but never
+    sharpen them.
+    """
+    weights = weights / weights.sum()
+    shares = weights @ targets
+    scores = scores - scores.mean(axis=1, keepdims=True)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(point[0] * scores + point[1:], axis=1)
+        excess = weights[:, None] * (np.exp(logs) - targets)
+        gradient = np.r_[(excess * scores).sum(), excess.sum(axis=0)]
+        return -(weights[:, None] * targets * logs).sum(), gradient
+
+    point = minimize(
+        loss,
+        np.r_[1.0, log_scores(shares)],
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(_LEAST_SLOPE, 1.0), *[(None, None)] * len(shares)],
+        options={"gtol": 1e-3 * shares[shares > 0].min(), "ftol": 0.0},
+    ).x
+    return Calibrator(float(point[0]), point[1:])
+
+
+def shift_after_copying(
+    scores: np.ndarray,
+    members_shares: Iterable[np.ndarray],
+    weights: np.ndarray,
+    trained: np.ndarray,
+    real: np.ndarray,
+    copied: float,
+) -> Calibrator:
+    """The known shift, for samples in which a share of the added rows are copies.
+
+    Copies act as weights, which move each member's probabilities and leave a pure leaf alone. So
+    their part of the shift is made member by member, and only the rest on the members' mean.
+    """
+    total = sum(correct_priors(shares, trained, real) for shares in members_shares)
+    by_member = measured_shift(scores, total / np.sum(total, axis=1, keepdims=True), weights)
+    on_mean = prior_shift(trained, real)
+    return Calibrator(
+        copied * by_member.slope + 1 - copied,
+        copied * by_member.intercepts + (1 - copied) * on_mean.intercepts,
+    )

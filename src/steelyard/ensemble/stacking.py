@@ -1,0 +1,259 @@
+"""Unlike members under one combiner, which learns from their out-of-fold scores."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.base import CostClassifier, Training
+from steelyard.calibration import Calibrator, log_scores
+from steelyard.costs import Costs
+from steelyard.ensemble.draws import fit_sampler
+from steelyard.ensemble.inspection import on_users_columns, set_input_tags, spread_importances
+from steelyard.errors import InputError, listed
+from steelyard.folds import make_splits
+from steelyard.inputs import check_option, check_weights, seeds
+from steelyard.linear import NewtonLogisticRegression
+from steelyard.members import class_proba, class_scores, class_votes, fit_member, out_of_fold
+from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.state import require
+
+_PLAIN = {"vote": class_votes, "mean": class_proba}
+# A member's probability of 0 is read as this share of the rarest class's prior.
+_FLOOR = 0.02
+
+
+class _Resampled(BaseEstimator):
+    """A recipe whose `fit` resamples and returns the fitted member itself."""
+
+    def __init__(self, sampler: Any, member: Any, seed: int) -> None:
+        self.sampler = sampler
+        self.member = member
+        self.seed = seed
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None) -> Any:
+        weights = check_weights(sample_weight, len(y))
+        plan = fit_sampler(self.sampler, X, y, weights, self.seed).plan_
+        return fit_member(self.member, plan.apply(X), plan.take(y), plan.take(weights), self.seed)
+
+
+class StackingClassifier(CostClassifier):
+    """A final model on the members' out-of-fold scores, with the costs applied on top.
+
+    Wolpert (1992). The members are then refitted on all rows.
+
+    Parameters
+    ----------
+    estimators : list of (name, classifier)
+        Their parameters can be set as `name__parameter`.
+    final_estimator : classifier, "vote", "mean" or None, default=None
+        None is logistic regression. "vote" counts the members' predictions and "mean" averages
+        their probabilities; without `costs`, the largest count or mean then wins.
+    sampler : a sampler from `steelyard.sampling`, or None, default=None
+        Resamples the members' training rows inside each fold. Held-out rows are never resampled.
+    cv : int, splitter or pairs of positions, default=5
+        A number gives stratified folds that keep `groups`, or else copies of a row, together.
+    costs : Costs or None, default=None
+        `predict` gives the decision of least expected cost. None means balanced costs.
+    drop : column names or None, default=None
+    n_jobs : int or None, default=None
+    random_state : int, RandomState, Generator or None, default=None
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+    named_estimators_ : Bunch
+    final_estimator_ : classifier, "vote" or "mean"
+        A classifier's inputs are each member's log-odds (or margins): one column a member for two
+        classes, and one for each class otherwise.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The mean over the members that have them.
+    """
+
+    _not_saved = ("estimators_",)
+
+    def __init__(
+        self,
+        estimators: Any,
+        final_estimator: Any = None,
+        *,
+        sampler: Any = None,
+        cv: Any = 5,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.sampler = sampler
+        self.cv = cv
+        self.costs = costs
+        self.drop = drop
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one group are never on both sides of a fold."""
+        self._check_options()
+        vars(self).pop("estimators_", None)
+        training = self._start_fit(X, y, sample_weight)
+        named = self._named()
+        seed, *member_seeds = seeds(self.random_state, 1 + len(named))
+        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
+        self.final_estimator_ = self.final_estimator
+        recipes = [
+            (member if self.sampler is None else _Resampled(self.sampler, member, own), own)
+            for member, own in zip(named.values(), member_seeds, strict=True)
+        ]
+        held_out = [
+            out_of_fold(member, training, splits, own, self.n_jobs, self._outputs)
+            for member, own in recipes
+        ]
+        rows, inputs = held_out[0][0], self._combined([outputs for _, outputs in held_out])
+        top = replace(
+            training, features=inputs, codes=training.codes[rows], weights=training.weights[rows]
+        )
+        self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)
+
+        def refit(recipe: tuple[Any, int]) -> Any:
+            return fit_member(recipe[0], training.features, training.y, training.weights, recipe[1])
+
+        members = thread_map(refit, recipes, workers_for(self.n_jobs))
+        self.members_ = dict(zip(named, members, strict=True))
+        return self
+
+    def _fit_top(self, top: Training, groups: Any, seed: int) -> None:
+        final = self.final_estimator
+        if isinstance(final, str):
+            self.calibrator_ = Calibrator.fit(log_scores(top.features), top.codes, top.weights)
+            return
+        self.calibrator_ = Calibrator(1.0, np.zeros(len(top.classes)))
+        if final is None:
+            final = NewtonLogisticRegression()
+        else:  # It may be weighted by class, or have no probabilities at all.
+            units = np.arange(len(top.codes)) if groups is None else groups
+            splits = make_splits(3, top.features, top.codes, units, seed)
+            rows, scores = out_of_fold(final, top, splits, seed, self.n_jobs)
+            self.calibrator_ = Calibrator.fit(scores, top.codes[rows], top.weights[rows])
+        self.final_estimator_ = fit_member(final, top.features, top.y, top.weights, seed)
+
+    def _outputs(self, member: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+        if isinstance(self.final_estimator_, str):
+            return _PLAIN[self.final_estimator_](member, X, classes)
+        scores = class_scores(member, X, classes)
+        if hasattr(member, "predict_proba") or not hasattr(member, "decision_function"):
+            priors = self.pricing_.priors
+            scores = np.log(np.exp(scores) + _FLOOR * priors[priors > 0].min())
+        return scores[:, 1:] - scores[:, :1] if len(classes) == 2 else scores
+
+    def _combined(self, outputs: list[np.ndarray]) -> np.ndarray:
+        is_plain = isinstance(self.final_estimator_, str)
+        return np.mean(outputs, axis=0) if is_plain else np.hstack(outputs)
+
+    def _top_inputs(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+
+        def outputs(member: Any) -> np.ndarray:
+            return self._outputs(member, features, self.classes_)
+
+        return self._combined(thread_map(outputs, self.members_.values(), workers_for(self.n_jobs)))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class in the real population."""
+        inputs, final = self._top_inputs(X), self.final_estimator_
+        if isinstance(final, str):
+            return self.calibrator_.probabilities(log_scores(inputs))
+        return self.calibrator_.probabilities(class_scores(final, inputs, self.classes_))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The decision of least expected cost; without `costs`, a plain combiner's winner."""
+        check_is_fitted(self, "members_")
+        if self.costs is not None or not isinstance(self.final_estimator_, str):
+            return super().predict(X)
+        rarest_first = np.argsort(self.pricing_.priors)
+        return self.classes_[rarest_first[self._top_inputs(X)[:, rarest_first].argmax(axis=1)]]
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        check_is_fitted(self, "members_")
+        return on_users_columns(self, lambda _: list(self.members_.values()))
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        members = self.estimators_
+        return Bunch(**dict(zip(self.members_, members, strict=True)))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        known = [
+            m.feature_importances_ for m in self.estimators_ if hasattr(m, "feature_importances_")
+        ]
+        if not known:
+            raise AttributeError("No member has feature_importances_; use permutation_importance.")
+        total = np.sum([shares / (shares.sum() or 1.0) for shares in known], axis=0)
+        return spread_importances(self, total[self.used_columns_])
+
+    def _named(self) -> dict[str, Any]:
+        """The members by name; none if `estimators` is malformed, which `fit` reports."""
+        entries = self.estimators if isinstance(self.estimators, list | tuple) else []
+        is_named = all(
+            isinstance(entry, list | tuple)
+            and len(entry) == 2
+            and isinstance(entry[0], str)
+            and hasattr(entry[1], "get_params")
+            for entry in entries
+        )
+        return dict(entries) if is_named else {}
+
+    def _check_options(self) -> None:
+        if not self._named():
+            raise InputError(
+                "estimators must be a list of (name, classifier) pairs, such as "
+                "[('forest', BalancedRandomForestClassifier()), ('tree', TreeClassifier())]."
+            )
+        names = Counter([*(name for name, _ in self.estimators), *self.get_params(deep=False)])
+        if unusable := [name for name, count in names.items() if count > 1 or "__" in name]:
+            raise InputError(
+                f"Rename the member {listed(unusable)}: a name must differ from the other names "
+                "and from the parameters, and have no double underscore."
+            )
+        if isinstance(self.final_estimator, str):
+            check_option("final_estimator", self.final_estimator, _PLAIN)
+        if getattr(self.sampler, "drop", None) is not None:
+            raise InputError("Give drop to the StackingClassifier, not to its sampler.")
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        parameters = super().get_params(deep)
+        for name, member in self._named().items() if deep else ():
+            parameters[name] = member
+            parameters.update({f"{name}__{key}": x for key, x in member.get_params().items()})
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        self.estimators = parameters.pop("estimators", self.estimators)
+        named = self._named()
+        if named.keys() & parameters.keys():
+            self.estimators = [(name, parameters.pop(name, old)) for name, old in named.items()]
+        return super().set_params(**parameters)
+
+    def __sklearn_tags__(self) -> Tags:
+        return set_input_tags(super().__sklearn_tags__(), list(self._named().values()))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        final = self.final_estimator_
+        require(
+            isinstance(self.members_, dict)
+            and self.members_
+            and all(np.isin(m.classes_, self.classes_).all() for m in self.members_.values())
+            and (final in _PLAIN if isinstance(final, str) else hasattr(final, "classes_"))
+            and isinstance(self.calibrator_, Calibrator)
+            and self.calibrator_.intercepts.shape == self.classes_.shape,
+            "a stack has members, a combiner and a calibrator",
+        )

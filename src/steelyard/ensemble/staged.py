@@ -1,0 +1,227 @@
+"""Ensembles that work through the common rows in stages, a balanced sample at a time."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+
+from steelyard.calibration import Calibrator
+from steelyard.costs import Costs
+from steelyard.ensemble.base import Fitted, RareEnsemble
+from steelyard.ensemble.boost_loop import Chain
+from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted, positive_number
+from steelyard.ensemble.committees import Committee
+from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
+from steelyard.ensemble.trainers import Trainer
+from steelyard.numerics.threads import workers_for
+from steelyard.state import require, require_array
+from steelyard.trees.classifier import whole_number
+
+
+class _BoostedStages(Boosted, RareEnsemble):
+    """Stages of AdaBoost, whose weak learners are pooled in one sum."""
+
+    stage_sizes_: np.ndarray
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        n_rounds: int = 10,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.n_rounds = n_rounds
+        self.costs = costs
+        self.drop = drop
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _booster(self) -> AdaBoostClassifier:
+        """One stage's settings."""
+        given = self.estimator
+        if isinstance(given, AdaBoostClassifier | ensemble.AdaBoostClassifier):
+            rate = given.learning_rate
+            return AdaBoostClassifier(given.estimator, given.n_estimators, learning_rate=rate)
+        return AdaBoostClassifier(given, self.n_rounds)
+
+    def _member(self) -> Any:
+        return self._booster()._member()
+
+    def _stage(self) -> Stage:
+        booster = self._booster()
+        rate = positive_number("learning_rate", booster.learning_rate)
+        return Stage(whole_number("n_rounds", booster.n_estimators), rate)
+
+    def _pooled(
+        self, trainer: Trainer, chains: list[Chain], trained: np.ndarray | None, **more: Any
+    ) -> Fitted:
+        members = [member for chain in chains for member in chain.members]
+        committee = trainer.committee(members, np.concatenate([c.weights for c in chains]))
+        sizes = np.array([len(chain.members) for chain in chains])
+        warnings = []
+        if ended := [chain.warnings[0] for chain in chains if chain.warnings]:
+            warnings = [f"{len(ended)} of {len(chains)} stages ended early. In one: {ended[0]}"]
+        attributes = {"stage_sizes_": sizes, **more}
+        return Fitted(committee, trained, attributes=attributes, warnings=warnings)
+
+    def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
+        return super()._scores(committee, inputs) / self.n_estimators
+
+    def _estimators(self, inputs: dict[str, Any]) -> list[Any]:
+        stages = []
+        for stop, size in zip(np.cumsum(self.stage_sizes_), self.stage_sizes_, strict=True):
+            stage = self._booster()
+            vars(stage).update(inputs, used_columns_=np.arange(inputs["n_features_in_"]))
+            stage.committee_, stage.priors_ = self.committee_.part(stop - size, stop), self.priors_
+            stage.calibration_ = "none"
+            stage.calibrator_ = Calibrator(1.0, np.zeros(len(self.classes_)))
+            stages.append(stage)
+        return stages
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.stage_sizes_, "stage_sizes_", kind="i")
+        require(
+            (self.stage_sizes_ > 0).all()
+            and self.stage_sizes_.sum() == len(self.committee_.weights),
+            "the stages hold the members",
+        )
+
+
+class EasyEnsembleClassifier(_BoostedStages):
+    """AdaBoost on each of several balanced samples, with all weak learners pooled in one vote.
+
+    Liu, Wu and Zhou (2009). A sample has the smallest class whole and as many of each other class.
+
+    Parameters
+    ----------
+    estimator : classifier or None, default=None
+        The weak learner; None is a stump. An `AdaBoostClassifier` stands for a whole stage, and
+        gives its weak learner, its rounds and its learning rate.
+    n_estimators : int, default=10
+        The number of stages.
+    n_rounds : int, default=10
+        The boosting rounds in each stage.
+    costs, drop, n_jobs, random_state : as in `UnderBaggingClassifier`
+
+    Attributes
+    ----------
+    estimators_ : list of AdaBoostClassifier
+        The stages. The sum of their `decision_function` is the ensemble's.
+    stage_sizes_ : ndarray of shape (n_estimators,)
+        The weak learners in each stage.
+    feature_importances_, calibration_ : as in `UnderBaggingClassifier`
+    """
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        workers = workers_for(self.n_jobs)
+        chains = independent_stages(trainer, self._stage(), self.n_estimators, seed, workers)
+        return self._pooled(trainer, chains, 1.0 * (trainer.counts > 0))
+
+
+class BalanceCascadeClassifier(_BoostedStages):
+    """EasyEnsemble in sequence: each stage drops the common rows that it gets right.
+
+    Liu, Wu and Zhou (2009). A stage's threshold is moved to call a fixed share of the pool rare,
+    such that the last stage's pool is as small as the rare class. `predict` compares the sum of
+    all stages' scores with the sum of their thresholds.
+
+    Parameters
+    ----------
+    estimator, n_rounds, costs, drop, n_jobs, random_state
+        As in `EasyEnsembleClassifier`, whose attributes it also has.
+    n_estimators : int, default=4
+        The number of stages. With more, each drops less, so the thresholds are lower and the
+        published rule flags more rows: give `costs` then.
+
+    Attributes
+    ----------
+    pool_sizes_ : ndarray of shape (n_estimators, n_classes)
+        The rows of each class that each stage drew from.
+    thresholds_ : ndarray of shape (n_estimators, n_classes)
+        The lead over each class that the smallest needs for the stage to pick it.
+    """
+
+    thresholds_: np.ndarray
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 4,
+        *,
+        n_rounds: int = 10,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            estimator,
+            n_estimators,
+            n_rounds=n_rounds,
+            costs=costs,
+            drop=drop,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        chains, sizes, thresholds = cascade(trainer, self._stage(), self.n_estimators, seed)
+        return self._pooled(trainer, chains, None, pool_sizes_=sizes, thresholds_=thresholds)
+
+    def _tally(self, inputs: Any) -> np.ndarray:
+        return super()._tally(inputs) + self.thresholds_.sum(axis=0)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.thresholds_, "thresholds_", shape=(None, len(self.classes_)))
+
+
+class SelfPacedEnsembleClassifier(RareEnsemble):
+    """Members on balanced samples whose common rows move from the easy to the hard.
+
+    Liu et al. (2020). Common rows are binned by the error of the members so far, and each bin is
+    drawn from in proportion to 1 / (its mean error + a), where a rises from 0. `predict` picks
+    the class with the largest mean share.
+
+    Parameters
+    ----------
+    estimator, n_estimators, costs, drop, n_jobs, random_state
+        As in `UnderBaggingClassifier`.
+    k_bins : int, default=5
+        How many bins of equal width the errors are put in.
+
+    Attributes
+    ----------
+    estimators_, feature_importances_, calibration_ : as in `UnderBaggingClassifier`
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        k_bins: int = 5,
+        costs: Costs | None = None,
+        drop: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.k_bins = k_bins
+        self.costs = costs
+        self.drop = drop
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+        n_bins = whole_number("k_bins", self.k_bins)
+        members, trained = self_paced(trainer, self.n_estimators, n_bins, seed)
+        return Fitted(trainer.committee(members, np.ones(len(members))), trained)

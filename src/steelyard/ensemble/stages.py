@@ -1,0 +1,123 @@
+"""The staged ensembles' loops. Each larger class is a pool of its own against the smallest."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from steelyard.ensemble.boost_loop import Chain, boost
+from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
+from steelyard.ensemble.reweighting import RowWeights
+from steelyard.ensemble.trainers import Trainer
+from steelyard.numerics.threads import thread_map
+from steelyard.sampling import Plan
+from steelyard.sampling.strategy import rarest
+
+
+@dataclass(frozen=True)
+class Stage:
+    """AdaBoost on a balanced sample."""
+
+    n_rounds: int
+    rate: float
+
+    def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> Chain:
+        rows = np.sort(draw_rows(pools, smallest(trainer), False, rng))
+        weights = balanced_bag(trainer, Plan.of_rows(rows)).weights
+        sample = trainer.subset(rows)
+        return boost(sample, RowWeights(sample.codes, weights), None, self.n_rounds, self.rate, rng)
+
+
+def independent_stages(
+    trainer: Trainer, stage: Stage, n_stages: int, seed: int, workers: int
+) -> list[Chain]:
+    pools = trainer.pools
+    generators = np.random.default_rng(seed).spawn(n_stages)
+    return thread_map(lambda rng: stage.fit(trainer, pools, rng), generators, workers)
+
+
+def cascade(
+    trainer: Trainer, stage: Stage, n_stages: int, seed: int
+) -> tuple[list[Chain], np.ndarray, np.ndarray]:
+    """The stages, and by stage and class the size of the pool and the threshold."""
+    rng, pools = np.random.default_rng(seed), list(trainer.pools)
+    rare, size = rarest(trainer.counts), smallest(trainer)
+    chains, sizes = [], np.empty((n_stages, len(pools)), np.intp)
+    thresholds = np.zeros(sizes.shape)
+    for number in range(n_stages):
+        sizes[number] = [len(pool) for pool in pools]
+        chain = stage.fit(trainer, pools, rng)
+        chains.append(chain)
+        committee = trainer.committee(chain.members, np.array(chain.weights))
+        for code in np.flatnonzero(trainer.counts > size) if n_stages > 1 else ():
+            pool, count = pools[code], trainer.counts[code]
+            tally = committee.total(trainer.subset(pool).inputs, voting=True)
+            n_kept = max(1, round(count * (size / count) ** ((number + 1) / (n_stages - 1))))
+            if n_kept < len(pool):
+                kept, threshold = _largest(tally[:, rare] - tally[:, code], n_kept, rng)
+                pools[code], thresholds[number, code] = pool[kept], threshold
+    return chains, sizes, thresholds
+
+
+def _largest(leads: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray, float]:
+    """A mask of the `count` largest leads, with ties drawn by lot, and the cut below them."""
+    below, above = np.sort(leads)[[-count - 1, -count]]
+    kept = leads > above
+    kept[rng.choice(np.flatnonzero(leads == above), count - kept.sum(), replace=False)] = True
+    return kept, float(below + above) / 2
+
+
+def self_paced(
+    trainer: Trainer, n_members: int, n_bins: int, seed: int
+) -> tuple[list[Any], np.ndarray]:
+    """The members, and the weight that each class had in effect in their samples."""
+    rng, size = np.random.default_rng(seed), smallest(trainer)
+    members: list[Any] = []
+    summed = np.zeros((len(trainer), trainer.n_classes))
+    rates = np.zeros(len(trainer))
+    for number in range(n_members):
+        pace = math.tan(math.pi * number / (2 * n_members))
+        rows = [
+            pool[_draw_by_error(1 - summed[pool, code] / number, size, n_bins, pace, rng)]
+            if number and len(pool) > size
+            else rng.choice(pool, min(size, len(pool)), replace=False)
+            for code, pool in enumerate(trainer.pools)
+        ]
+        rates[np.concatenate(rows)] += 1 / n_members
+        bag = balanced_bag(trainer, Plan.of_rows(np.concatenate(rows)))
+        members.append(trainer.fit(bag, int(rng.integers(2**31))))
+        summed += trainer.outputs(members[-1], voting=False)
+    # The shift that matters is the rate at which rows were drawn where the classes overlap.
+    errors = 1 - summed[np.arange(len(trainer)), trainer.codes] / n_members + 1e-9
+    drawn, mass = (
+        np.bincount(trainer.codes, x, trainer.n_classes) for x in (errors * rates, errors)
+    )
+    return members, trainer.counts * drawn / np.where(mass > 0, mass, 1.0)
+
+
+def _draw_by_error(
+    errors: np.ndarray, size: int, n_bins: int, pace: float, rng: Generator
+) -> np.ndarray:
+    """Positions, drawn without replacement from bins of equal width."""
+    low, width = errors.min(), np.ptp(errors) or 1.0
+    bins = np.minimum((errors - low) * (n_bins / width), n_bins - 1).astype(np.intp)
+    counts = np.bincount(bins)
+    mean_errors = np.bincount(bins, errors) / np.maximum(counts, 1)
+    quotas = share_out(size, 1 / (mean_errors + pace), counts)
+    pools = [np.flatnonzero(bins == number) for number in range(len(counts))]
+    return draw_rows(pools, quotas, False, rng)
+
+
+def share_out(total: int, claims: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Whole shares in proportion to the claims. What one has no room for goes to the others."""
+    is_full = room == 0
+    while True:
+        open_claims = np.where(is_full, 0.0, claims)
+        shares = np.where(
+            is_full, room, (total - room[is_full].sum()) * open_claims / open_claims.sum()
+        )
+        if (shares <= room).all():
+            return np.diff(np.floor(np.cumsum(shares) + 0.5), prepend=0).astype(np.intp)
+        is_full |= shares > room

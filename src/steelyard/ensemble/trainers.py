@@ -1,0 +1,168 @@
+"""Training rows from which members are fitted by plan: our trees on one binned table, or any."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from steelyard.base import Training
+from steelyard.ensemble.committees import (
+    Committee,
+    ModelCommittee,
+    TreeCommittee,
+    as_votes,
+    stretched,
+)
+from steelyard.errors import InputError
+from steelyard.features import TableSchema
+from steelyard.frames import take_rows
+from steelyard.members import class_proba, class_votes, fit_member
+from steelyard.numerics.threads import run_blocks
+from steelyard.sampling import Plan
+from steelyard.trees import Forest, TreeClassifier
+from steelyard.trees.binning import BinnedTable, bin_table
+from steelyard.trees.classifier import column_importances
+from steelyard.trees.growing import Growth, grow_tree
+
+_SYNTHETIC_CELLS_PER_TASK = 2**16
+
+
+class Bag(NamedTuple):
+    """What one member is trained on: a plan, and a weight for each of its rows."""
+
+    plan: Plan
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Some of the training rows, all of positive weight. Plans count from its own first row."""
+
+    estimator: Any
+    training: Training
+    #: The user's table with its dropped columns, which may hold costs.
+    source: Any
+    #: The positions of its rows in `training`, ascending.
+    rows: np.ndarray
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.training.classes)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return self.own(self.training.codes)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.own(self.training.weights)
+
+    @cached_property
+    def table(self) -> Any:
+        """Its rows as the user gave them."""
+        return self.own(self.training.features)
+
+    @cached_property
+    def pools(self) -> list[np.ndarray]:
+        """The rows of each class."""
+        return [np.flatnonzero(self.codes == code) for code in range(self.n_classes)]
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=self.n_classes)
+
+    @cached_property
+    def class_weights(self) -> np.ndarray:
+        return np.bincount(self.codes, self.weights, self.n_classes)
+
+    def own(self, values: Any) -> Any:
+        return values if values.shape[0] == len(self) else take_rows(values, self.rows)
+
+    @property
+    def inputs(self) -> Any:
+        """Its rows as a committee takes them."""
+        return self.table
+
+    def fit(self, bag: Bag, seed: int) -> Any:
+        labels = self.training.classes[bag.plan.take(self.codes)]
+        return fit_member(self.estimator, bag.plan.apply(self.table), labels, bag.weights, seed)
+
+    def outputs(self, member: Any, voting: bool) -> np.ndarray:
+        """A member's votes or class shares on these rows."""
+        return (class_votes if voting else class_proba)(member, self.table, self.training.classes)
+
+    def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
+        return ModelCommittee(list(members), self.training.classes, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeTrainer(Trainer):
+    """Its members are pairs of a tree and the gains of its features."""
+
+    schema: TableSchema
+    growth: Growth
+    matrix: np.ndarray
+    binned: BinnedTable
+    stretches_leaves: bool = False
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        return self.own(self.matrix)
+
+    def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
+        plan, weights = bag
+        synthetic = plan.synthetic
+        new_rows, new_weights = plan[synthetic], weights[synthetic]
+        # The copies of a row are that row with their weights added up.
+        merged = np.bincount(plan.source, np.where(synthetic, 0.0, weights), len(self))
+        real = np.flatnonzero(merged > 0)
+        bins = np.empty((len(real) + len(new_rows), self.matrix.shape[1]), np.uint8)
+        self.binned.bins.take(self.rows[real], axis=0, out=bins[: len(real)], mode="clip")
+        if len(new_rows):
+            self._bin_synthetic(new_rows, bins[len(real) :])
+        codes = self.codes[np.concatenate([real, new_rows.source])].astype(np.int32)
+        weights = np.concatenate([merged[real], new_weights])
+        table = replace(self.binned, bins=bins, codes=codes, weights=weights)
+        tree, gains = grow_tree(table, self.growth, seed)
+        return stretched(tree) if self.stretches_leaves else tree, gains
+
+    def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
+        """A block at a time, so that the new rows never exist as a whole table of floats."""
+        inputs, categorical = self.inputs, self.binned.level_counts > 0
+
+        def fill(start: int, stop: int) -> None:
+            bins[start:stop] = self.binned.bins_of(plan[start:stop].apply(inputs, categorical))
+
+        run_blocks(fill, len(plan), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
+
+    def outputs(self, member: tuple[Forest, np.ndarray], voting: bool) -> np.ndarray:
+        return (as_votes(member[0]) if voting else member[0]).scores(self.inputs)
+
+    def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
+        forest = Forest.join([tree for tree, _ in members])
+        importances = np.array([column_importances(gains, self.schema) for _, gains in members])
+        return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
+
+
+def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:
+    if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+        raise InputError(
+            f"estimator must be a classifier, such as TreeClassifier(), not {estimator!r}."
+        )
+    rows = np.flatnonzero(training.weights > 0)
+    if type(estimator) is not TreeClassifier:  # A subclass may fit in its own way.
+        return Trainer(estimator, training, source, rows)
+    schema = TableSchema.fit(training.features)
+    growth = estimator.growth(len(schema.sources))
+    matrix = schema.encode(training.features)
+    binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)
+    return TreeTrainer(estimator, training, source, rows, schema, growth, matrix, binned)
