@@ -2,6 +2,8 @@
 
 import json
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +12,7 @@ from steelyard.cli.console import note, progress_bars, say
 from steelyard.cli.options import (
     SEARCH,
     Capacity,
+    Cluster,
     CostFlags,
     Data,
     DefaultDecision,
@@ -85,6 +88,7 @@ def fit(
         option("--alarm-budget", "2%", "Normal rows that --novelty may flag. Default: 2%.", SEARCH),
     ] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
 ) -> None:
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
     if alarm_budget is not None and novelty is None:
@@ -100,11 +104,11 @@ def fit(
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,
     }
-    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+    with recorded_warnings() as warned, _working(cluster) as how:
         from steelyard.jobs.fit import fit_file
 
         request = _training(data, target, costs, rows, reading)
-        outcome = fit_file(request, output, settings, report=report, progress=progress)
+        outcome = fit_file(request, output, settings, report=report, **how)
     _present(outcome, warned, report, as_json, f"Wrote the model to {output}")
 
 
@@ -121,9 +125,10 @@ def predict(
     reasons: Annotated[
         int, option("--reasons", "N", "Name the N columns that pushed each flag.", min=0, max=50)
     ] = 0,
+    cluster: Cluster = None,
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
-    with progress_bars("Reading the table") as progress:
+    with _working(cluster) as how:
         from steelyard.jobs.predict import predict_file
         from steelyard.report.text import predicted_text
 
@@ -135,7 +140,7 @@ def predict(
             capacity=read_capacity(capacity),
             reasons=reasons,
             options=reading.options(),
-            progress=progress,
+            **how,
         )
     if output == "-":
         note(predicted_text(predicted))
@@ -160,9 +165,10 @@ def evaluate(
     group: Annotated[
         str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.")
     ] = None,
+    cluster: Cluster = None,
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside its promise."""
-    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+    with recorded_warnings() as warned, _working(cluster) as how:
         from steelyard.jobs.evaluate import evaluate_file
 
         outcome = evaluate_file(
@@ -174,7 +180,7 @@ def evaluate(
             group=group,
             options=reading.options(),
             report=report,
-            progress=progress,
+            **how,
         )
     _present(outcome, warned, report, as_json)
 
@@ -200,15 +206,26 @@ def compare(
         option("--budget", "SECONDS", "Skip a method that would take longer.", SEARCH),
     ] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
 ) -> None:
     """Run every family of methods on the same folds, to see which helps on this table."""
     settings = {"methods": method or None, "folds": folds, "budget": budget, "random_state": seed}
-    with recorded_warnings() as warned, progress_bars("Reading the table") as progress:
+    with recorded_warnings() as warned, _working(cluster) as how:
         from steelyard.jobs.compare import compare_file
 
         request = _training(data, target, costs, rows, reading)
-        compared = compare_file(request, settings, report=report, progress=progress)
+        compared = compare_file(request, settings, report=report, **how)
     _present(compared, warned, report, as_json)
+
+
+@contextmanager
+def _working(cluster: str | None) -> Iterator[dict[str, Any]]:
+    """The arguments that tell a job where to run and how to show its progress."""
+    with progress_bars("Reading the table") as progress:
+        from steelyard.jobs.cluster import connect
+
+        with connect(cluster) as client:
+            yield {"progress": progress, "client": client}
 
 
 def _training(

@@ -93,6 +93,12 @@ class DriftWatch:
         self._flagged += int((gains > 0).sum())
         self._decided += len(gains)
 
+    def merge(self, other: "DriftWatch") -> None:
+        """Add what another watch of the same model has seen."""
+        self._totals += other._totals
+        self._flagged += other._flagged
+        self._decided += other._decided
+
     def warnings(self) -> list[str]:
         names = [*self._schema.kinds, *self._profile.cost_columns]
         chance = _FALSE_ALARM_RATE / len(names)

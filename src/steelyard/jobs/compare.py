@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from steelyard.auto.runner import LocalRunner, Progress
+from steelyard.auto.runner import Progress
 from steelyard.auto.standings import Comparison
 from steelyard.jobs.costs import BALANCED
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
+from steelyard.jobs.workers import workers_of
 from steelyard.tables import check_output
 
 
@@ -28,6 +29,7 @@ def compare_file(
     *,
     report: Path | None = None,
     progress: Progress | None = None,
+    client: Any = None,
 ) -> Compared:
     """`settings` are keyword arguments of `compare`."""
     from steelyard.auto.comparison import compare
@@ -35,19 +37,21 @@ def compare_file(
     table = open_training(request)
     if report is not None:
         check_output(report, [*table.files, request.costs.file])
-    rows = read_training(table, request)
-    with naming(table):
-        comparison = compare(
-            rows.X,
-            rows.y,
-            rows.costs,
-            drop=rows.drop,
-            groups=rows.groups,
-            times=rows.times,
-            runner=LocalRunner(-1, progress),
-            **settings,
-        )
-    notes = rows.notes if rows.costs else [BALANCED]
+    with workers_of(client, progress) as workers:
+        rows = read_training(table, request, workers, settings.get("random_state") or 0)
+        with naming(table):
+            comparison = compare(
+                rows.X,
+                rows.y,
+                rows.costs,
+                drop=rows.drop,
+                groups=rows.groups,
+                times=rows.times,
+                sample_weight=rows.weights,
+                runner=workers,
+                **settings,
+            )
+    notes = rows.notes if rows.costs else [BALANCED, *rows.notes]
     return Compared(
         comparison, table.name, rows.class_counts, notes, [*rows.warnings, *comparison.warnings]
     )

@@ -1,6 +1,5 @@
 """Run a job's tasks on a Dask cluster."""
 
-import pickle
 import time
 import uuid
 from collections import deque
@@ -11,8 +10,9 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any
 
+import cloudpickle
 from dask.delayed import Delayed, delayed
-from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker, wait
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from steelyard.auto.runner import Progress
 from steelyard.errors import InputError
@@ -40,8 +40,7 @@ class DaskRunner(Workers):
     def __init__(self, client: Client, progress: Progress | None = None) -> None:
         super().__init__(progress)
         self._client = client
-        self._shared: Any = None
-        self._parcel: str | None = None
+        self._parcels: dict[str, Any] = {}
         with self._contact():
             self._await_workers()
             self._check_versions()
@@ -50,7 +49,9 @@ class DaskRunner(Workers):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._recall()
+        while self._parcels and self._client.status == "running":
+            with suppress(OSError, KeyError):  # A lost worker has let go of it already.
+                self._client.unregister_worker_plugin(self._parcels.popitem()[0])
 
     def run(
         self, stage: str, function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any]
@@ -104,24 +105,19 @@ class DaskRunner(Workers):
         with self._contact():
             while not running[0].done():
                 with suppress(TimeoutError):
-                    wait(running[0], timeout=1)
+                    running[0].exception(timeout=1)  # Waits without fetching.
                 if not running[0].done():
                     self._await_workers()
             return running.popleft().result()
 
     def _send(self, shared: Any) -> str:
         """As a plugin, data goes once to each worker, also to one that joins or restarts later."""
-        if self._parcel is None or shared is not self._shared:
-            self._recall()
-            self._shared, self._parcel = shared, f"steelyard-{uuid.uuid4().hex}"
-            self._client.register_plugin(_Packed(shared), name=self._parcel)
-        return self._parcel
-
-    def _recall(self) -> None:
-        if self._parcel is not None and self._client.status == "running":
-            with suppress(OSError, KeyError):  # A lost worker has let go of it already.
-                self._client.unregister_worker_plugin(self._parcel)
-        self._shared = self._parcel = None
+        for name, sent in self._parcels.items():
+            if sent is shared:
+                return name
+        self._parcels[name := f"steelyard-{uuid.uuid4().hex}"] = shared
+        self._client.register_plugin(_Packed(shared), name=name)
+        return name
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
@@ -164,11 +160,11 @@ class _Packed(WorkerPlugin):
     """A value that a worker unpacks on first use, in a task and not in its event loop."""
 
     def __init__(self, value: Any) -> None:
-        self._pickled = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
+        self._pickled = cloudpickle.dumps(value)
 
     @cached_property
     def value(self) -> Any:
-        return pickle.loads(self._pickled)
+        return cloudpickle.loads(self._pickled)
 
 
 def _check_version(address: str, found: str | None, needed: str) -> None:

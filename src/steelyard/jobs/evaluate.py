@@ -1,8 +1,7 @@
 """What a model's decisions really cost on labelled rows."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +19,15 @@ from steelyard.inputs import as_labels
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.scoring import Scorer
-from steelyard.jobs.training import naming
+from steelyard.jobs.sample import take_census
+from steelyard.jobs.scoring import Prepare, Scorer
+from steelyard.jobs.training import column_of, naming
+from steelyard.jobs.workers import Workers, workers_of
 from steelyard.names import locate
-from steelyard.tables import Labels, ReadOptions, check_output, count_labels, open_table
+from steelyard.tables import Batch, Labels, ReadOptions, check_output, count_labels, open_table
 
-
-@dataclass(frozen=True, eq=False)
-class _Labelled:
-    frame: Any
-    codes: NDArray[np.intp]
-    units: NDArray[np.uint64]
+#: Each labelled row's class, and a number that it shares with the rows it is resampled with.
+_Truth = tuple[NDArray[np.intp], NDArray[np.uint64]]
 
 
 def evaluate_file(
@@ -44,6 +41,7 @@ def evaluate_file(
     options: ReadOptions | None = None,
     report: Path | None = None,
     progress: Progress | None = None,
+    client: Any = None,
 ) -> Outcome:
     """The target and the group column are those of the fit, unless they are named."""
     scorer = Scorer.from_file(model, costs, capacity)
@@ -53,24 +51,24 @@ def evaluate_file(
     table = open_table(data, options, target=target, kinds=scorer.kinds, infer=False)
     if report is not None:
         check_output(report, [*table.files, model, costs.file])
-    trained_group = scorer.model.group_name_
-    if group is None and trained_group and locate([trained_group], table.columns) != [None]:
-        group = trained_group
-    target, group = str(table.target), group and table.column(group)
-
-    spellings: Counter[str] = Counter()
-    for batch in table.batches():
-        spellings += count_labels(batch.frame[target])
-    with naming(table):
-        labels = Labels(spellings, target, known=scorer.model.classes_)
-
-    def batches() -> Iterator[_Labelled]:
-        for batch in table.batches():
-            frame = batch.frame
-            yield _labelled(scorer, labels, frame, frame[target], frame[group] if group else None)
-
-    outcome = _evaluate(scorer, batches, labels, bool(group), progress)
+    with workers_of(client, progress) as workers:
+        outcome = evaluate_stream(scorer, table, str(table.target), group, workers)
     return replace(outcome, source=table.name, warnings=[*table.notes, *outcome.warnings])
+
+
+def evaluate_stream(
+    scorer: Scorer, data: Any, target: str, group: str | None, workers: Workers
+) -> Outcome:
+    """The same for an opened table or a Dask frame."""
+    trained_group = scorer.model.group_name_
+    if group is None and trained_group and locate([trained_group], list(data.columns)) != [None]:
+        group = trained_group
+    group = group and column_of(data, group)
+    spellings = take_census(workers, data, target).spellings
+    with naming(data):
+        labels = Labels(spellings, target, known=scorer.model.classes_)
+    prepare = partial(_labelled_batch, labels, scorer.model.classes_, target, group)
+    return _evaluate(scorer, workers, data, prepare, labels, bool(group))
 
 
 def evaluate(
@@ -96,40 +94,52 @@ def evaluate(
     frame = to_pandas(X).reset_index(drop=True)
     if not hasattr(model, "feature_names_in_") or isinstance(X, np.ndarray):
         frame.columns = getattr(model, "feature_names_in_", frame.columns)
-    rows = _labelled(scorer, labels, frame, column, groups)
-    return _evaluate(scorer, lambda: [rows], labels, groups is not None, None)
+    rows = _labelled(labels, model.classes_, frame, column, groups)
+    return _evaluate(scorer, Workers(), frame, lambda _: rows, labels, groups is not None)
+
+
+def _labelled_batch(
+    labels: Labels, classes: NDArray[Any], target: str, group: str | None, batch: Batch
+) -> tuple[pd.DataFrame, _Truth]:
+    frame = batch.frame
+    return _labelled(labels, classes, frame, frame[target], frame[group] if group else None)
 
 
 def _labelled(
-    scorer: Scorer, labels: Labels, frame: pd.DataFrame, target: pd.Series, groups: pd.Series | None
-) -> _Labelled:
+    labels: Labels,
+    classes: NDArray[Any],
+    frame: pd.DataFrame,
+    target: pd.Series,
+    groups: pd.Series | None,
+) -> tuple[pd.DataFrame, _Truth]:
     y, labelled = labels.clean(target)
     # Copies of a row are resampled together, as are the rows of a group.
-    units = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    units = _hashes(frame)
     if groups is not None:
-        of_group = pd.util.hash_pandas_object(groups, index=False).to_numpy()
-        units = np.where(groups.isna(), units, of_group)
-    codes = pd.Index(scorer.model.classes_).get_indexer(y)
-    return _Labelled(frame if labelled.all() else frame[labelled], codes, units[labelled])
+        units = np.where(groups.isna(), units, _hashes(groups.to_frame()))
+    codes = pd.Index(classes).get_indexer(y)
+    return frame if labelled.all() else frame[labelled], (codes, units[labelled])
+
+
+def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:
+    # A column is whole numbers in one batch and floats in the next, if that has a gap.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("int64").columns, float))
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False))
 
 
 def _evaluate(
-    scorer: Scorer,
-    batches: Callable[[], Iterable[_Labelled]],
-    labels: Labels,
-    grouped: bool,
-    progress: Progress | None,
+    scorer: Scorer, workers: Workers, data: Any, prepare: Prepare, labels: Labels, grouped: bool
 ) -> Outcome:
     classes, novelty = scorer.pricing.costs.labels, scorer.model.novelty_
     counts = {label: labels.counts.get(label, 0) for label in classes}
     priors = np.array(list(counts.values())) / sum(counts.values())
     tally, evidence = Tally(classes, scorer.default), None
-    for decided in scorer.decide(lambda: (x for x in batches() if len(x.codes)), progress, priors):
-        rows, weighed, codes = decided.batch, decided.weighed, decided.decisions.codes
-        tally.add(rows.codes, codes, weighed.cells, units=rows.units, by_stake=decided.by_stake)
+    for decided in scorer.decide(workers, data, prepare, priors):
+        (actual, units), weighed, codes = decided.carried, decided.weighed, decided.decisions.codes
+        tally.add(actual, codes, weighed.cells, units=units, by_stake=decided.by_stake)
         more = Evidence(
             weighed.probabilities,
-            rows.codes,
+            actual,
             np.ones(len(codes)),
             weighed.cells,
             codes != scorer.default,

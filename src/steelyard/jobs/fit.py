@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.runner import LocalRunner, Progress
+from steelyard.auto.runner import Progress
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
+from steelyard.jobs.workers import workers_of
 from steelyard.modelfile import save
 from steelyard.tables import check_output
 
@@ -19,6 +20,7 @@ def fit_file(
     *,
     report: Path | None = None,
     progress: Progress | None = None,
+    client: Any = None,
 ) -> Outcome:
     """`settings` are parameters of `AutoCostClassifier`.
 
@@ -28,12 +30,11 @@ def fit_file(
     inputs = [*table.files, request.costs.file]
     for path in filter(None, (output, report)):
         check_output(path, inputs)
-    rows = read_training(table, request)
-    model = AutoCostClassifier(rows.costs, drop=rows.drop or None, **settings)
-    with naming(table):
-        model.fit(
-            rows.X, rows.y, groups=rows.groups, times=rows.times, runner=LocalRunner(-1, progress)
-        )
+    with workers_of(client, progress) as workers:
+        rows = read_training(table, request, workers, settings.get("random_state") or 0)
+        model = AutoCostClassifier(rows.costs, drop=rows.drop or None, **settings)
+        with naming(table):
+            model.fit(rows.X, rows.y, rows.weights, rows.groups, rows.times, runner=workers)
     save(model, output)
     outcome = Outcome.promised(model)
     return replace(

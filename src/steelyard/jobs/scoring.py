@@ -1,11 +1,12 @@
 """Decide a stream of batches, with one capacity across all of them."""
 
+import pickle
 import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +17,31 @@ from numpy.typing import NDArray
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.outcomes import Decisions, Weighed
 from steelyard.auto.runner import Progress
-from steelyard.capacity import capacity_limit, flag_gains, gain_ranks, within_capacity
+from steelyard.capacity import capacity_limit, flag_gains
 from steelyard.costs import Costs
 from steelyard.decision import expected_costs
 from steelyard.errors import InputError, SteelyardWarning
 from steelyard.features.profile import DriftWatch
 from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.ranking import Ranking
+from steelyard.jobs.workers import Workers
 from steelyard.modelfile import load
 from steelyard.pricing import read_cost_columns
+from steelyard.tables import Batch
 
 Floats = NDArray[np.float64]
 
 
+#: Gives a batch's rows to score, and whatever should stay with them until they are decided.
+Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]
+
+
 @dataclass(frozen=True, eq=False)
 class Decided:
-    """A batch and what became of it. Ranks are 0 unless there is a capacity."""
+    """What became of a batch. Ranks are 0 unless there is a capacity."""
 
-    batch: Any
+    part: int
+    carried: Any
     weighed: Weighed
     decisions: Decisions
     by_stake: NDArray[np.intp] | None = None
@@ -51,6 +60,8 @@ class Scorer:
         self.default = model.default_under(self.costs)
         self.capacity = model.capacity if capacity is None else capacity
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
+        self.decided: Counter[Any] = Counter()
+        self.expected_cost = 0.0
         self._watch = DriftWatch(model.profile_, model.schema_)
         self._cost_gaps: Counter[str] = Counter()
 
@@ -76,62 +87,68 @@ class Scorer:
         return dict.fromkeys(self.pricing.costs.columns, "number") | self.model.schema_.kinds
 
     def decide(
-        self,
-        batches: Callable[[], Iterable[Any]],
-        progress: Progress | None = None,
-        priors: Floats | None = None,
+        self, workers: Workers, data: Any, prepare: Prepare, priors: Floats | None = None
     ) -> Iterator[Decided]:
-        """Decide each batch, which is anything with a `frame`.
+        """Decide each batch of the data, in order.
 
-        Under a capacity, `batches` is called twice: the scores wait on disk until every gain is
-        known. Given `priors`, the rows with the most at stake are picked too, for the baseline.
+        Under a capacity, the scores and what they carry wait on disk until every gain is known.
+        Given `priors`, the rows with the most at stake are picked too, for the baseline.
         """
-        progress = progress or (lambda stage, done, total: None)
-        if self.capacity is None:
-            for batch in batches():
-                weighed, gains = self._weigh(batch.frame)
-                progress("Scoring rows", self.rows, 0)
-                codes = weighed.expected.argmin(axis=1)
-                yield Decided(batch, weighed, self._settle(weighed, codes, gains, 0 * codes))
+        scored = self._score(workers, data, prepare)
+        if self.capacity is not None:
+            yield from self._within_capacity(scored, self.capacity, priors, workers.progress)
             return
+        for part, carried, weighed, gains in scored:
+            codes = weighed.expected.argmin(axis=1)
+            yield Decided(part, carried, weighed, self._settle(weighed, codes, gains, 0 * codes))
 
+    def _score(
+        self, workers: Workers, data: Any, prepare: Prepare
+    ) -> Iterator[tuple[int, Any, Weighed, Floats]]:
+        parts = workers.each(_weigh, (self.model, self.costs, prepare), data)
+        for part, batches in enumerate(parts):
+            for carried, weighed, watch, cost_gaps in batches:
+                gains = flag_gains(weighed.expected, self.default)[1]
+                self._watch.merge(watch)
+                if self.costs is None:
+                    self._watch.add_gains(gains)
+                self._cost_gaps.update(cost_gaps)
+                self.rows += len(gains)
+                self.worth_flagging += int((gains > 0).sum())
+                workers.progress("Scoring rows", self.rows, 0)
+                yield part, carried, weighed, gains
+
+    def _within_capacity(
+        self,
+        scored: Iterable[tuple[int, Any, Weighed, Floats]],
+        capacity: float,
+        priors: Floats | None,
+        progress: Progress,
+    ) -> Iterator[Decided]:
         by_stake = priors is not None and bool(self.pricing.costs.columns)
-        with _spool() as spool:
-            all_gains, all_stakes = [], []
-            for batch in batches():
-                weighed, gains = self._weigh(batch.frame)
-                progress("Scoring rows", self.rows, 0)
-                for part in fields(weighed):
-                    np.save(spool, getattr(weighed, part.name))
-                all_gains.append(gains)
+        with _spool() as scores, _spool() as gain_runs, _spool() as stake_runs:
+            ranking, stake_ranking = Ranking(gain_runs), Ranking(stake_runs)
+            for part, carried, weighed, gains in scored:
+                pickle.dump((part, carried, weighed), scores)
+                ranking.add(gains)
                 if by_stake:
-                    all_stakes.append(self._stakes(weighed, priors)[1])
-            gains = np.concatenate(all_gains)
-            del all_gains
-            chosen, ranks = within_capacity(gains, self.capacity), gain_ranks(gains)
-            staked = (
-                within_capacity(np.concatenate(all_stakes), self.capacity) if by_stake else None
-            )
+                    stake_ranking.add(self._stakes(weighed, priors)[1])
+            limit = capacity_limit(capacity, self.rows)
 
-            spool.seek(0)
-            rows = slice(0, 0)
-            for batch in batches():
-                weighed = Weighed(*(np.load(spool) for _ in fields(Weighed)))
-                rows = slice(rows.stop, rows.stop + len(weighed.novel))
-                flags = flag_gains(weighed.expected, self.default)[0]
-                codes = np.where(chosen[rows], flags, self.default)
-                stake_codes = None
-                if staked is not None:
-                    stake_flags = self._stakes(weighed, priors)[0]
-                    stake_codes = np.where(staked[rows], stake_flags, self.default)
-                decisions = self._settle(weighed, codes, gains[rows], ranks[rows])
-                yield Decided(batch, weighed, decisions, stake_codes)
-                progress("Deciding within the capacity", rows.stop, self.rows)
+            def limited(flags: NDArray, gains: Floats, ranks: NDArray) -> NDArray[np.intp]:
+                return np.where((ranks <= limit) & (gains > 0), flags, self.default)
 
-    def reasons(self, decided: Decided, count: int) -> NDArray[Any]:
-        with _quietly():
-            frame, decisions = decided.batch.frame, decided.decisions
-            return self.model.reasons(frame, count, decisions=decisions, costs=self.costs)
+            scores.seek(0)
+            done = 0
+            while done < self.rows:
+                part, carried, weighed = pickle.load(scores)
+                flags, gains = flag_gains(weighed.expected, self.default)
+                ranks, staked = ranking.take(len(gains)), None
+                if by_stake:
+                    staked = limited(*self._stakes(weighed, priors), stake_ranking.take(len(gains)))
+                decisions = self._settle(weighed, limited(flags, gains, ranks), gains, ranks)
+                yield Decided(part, carried, weighed, decisions, staked)
+                progress("Deciding within the capacity", done := done + len(gains), self.rows)
 
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
@@ -149,27 +166,33 @@ class Scorer:
             )
         return found
 
-    def _weigh(self, frame: pd.DataFrame) -> tuple[Weighed, Floats]:
-        with _quietly():
-            weighed = self.model.weigh(frame, self.costs)
-        gains = flag_gains(weighed.expected, self.default)[1]
-        self.model.watch(frame, gains if self.costs is None else None, self._watch)
-        for name, values in read_cost_columns(self.pricing.costs, frame).items():
-            self._cost_gaps[name] += int(np.isnan(values).sum())
-        self.rows += len(gains)
-        self.worth_flagging += int((gains > 0).sum())
-        return weighed, gains
-
     def _stakes(self, weighed: Weighed, priors: Any) -> tuple[NDArray[np.intp], Floats]:
         return flag_gains(expected_costs(priors[None], weighed.cells), self.default)
 
     def _settle(self, weighed: Weighed, codes: NDArray, gains: Floats, ranks: NDArray) -> Decisions:
         self.flagged += int((codes != self.default).sum())
         self.diverted += int(weighed.novel.sum())
-        return Decisions.of(weighed, self.model.classes_, codes, gains, ranks)
+        decisions = Decisions.of(weighed, self.model.classes_, codes, gains, ranks)
+        counts = np.bincount(codes, minlength=len(self.model.classes_)).tolist()
+        self.decided += Counter(dict(zip(self.model.classes_.tolist(), counts, strict=True)))
+        self.expected_cost += float(decisions.expected_cost.sum())
+        return decisions
 
 
-def _quietly() -> warnings.catch_warnings:
+def _weigh(
+    shared: tuple[AutoCostClassifier, Costs | None, Prepare], batches: Iterable[Batch], _: None
+) -> Iterator[tuple[Any, Weighed, DriftWatch, dict[str, int]]]:
+    model, costs, prepare = shared
+    for frame, carried in map(prepare, batches):
+        if len(frame):
+            with quietly():
+                weighed = model.weigh(frame, costs)
+            columns = read_cost_columns(model.pricing_under(costs).costs, frame)
+            gaps = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
+            yield carried, weighed, model.watch(frame, None), gaps
+
+
+def quietly() -> warnings.catch_warnings:
     """Hold back the warnings of one batch; `Scorer.warnings` speaks for all of them."""
     return warnings.catch_warnings(action="ignore", category=SteelyardWarning)
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from steelyard.costs import Costs
 from steelyard.errors import InputError
+from steelyard.frames import find_columns
 from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.sample import Sample, draw_sample, rows_held, take_census
+from steelyard.jobs.workers import Workers
 from steelyard.names import fold
-from steelyard.tables import Labels, ReadOptions, Table, count_labels, open_table
+from steelyard.tables import Labels, ReadOptions, Table, open_table
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,11 @@ class TrainingRequest:
 
 @dataclass(frozen=True, eq=False)
 class TrainingTable:
-    """The labelled rows. `drop` names the columns of `X` that are not features."""
+    """The labelled rows, or a weighted sample. The columns in `drop` are not features."""
 
     X: pd.DataFrame
     y: pd.Series
+    weights: NDArray[np.float64] | None
     groups: pd.Series | None
     times: pd.Series | None
     drop: list[str]
@@ -64,36 +70,61 @@ def open_training(request: TrainingRequest) -> Table:
     return table
 
 
-def read_training(table: Table, request: TrainingRequest) -> TrainingTable:
-    frame, target = table.read().frame, str(table.target)
+def read_labelled(table: Table, workers: Workers, seed: int) -> tuple[Sample, pd.Series, Labels]:
+    """The labelled rows, sampled if they are too many, apart from their labels."""
+    target = str(table.target)
+    census = take_census(workers, table, target)
     with naming(table):
-        labels = Labels(count_labels(frame[target]), target)
-        costs, notes = request.costs.costs(labels.counts)
-    y, labelled = labels.clean(frame.pop(target))
-    X = frame if labelled.all() else frame[labelled].reset_index(drop=True)
+        labels = Labels(census.spellings, target)
+    if sum(census.part_rows) > rows_held(len(table.columns)):
+        sample = draw_sample(workers, table, target, census, labels.classes, seed)
+    else:
+        sample = Sample(table.read().frame, None, [])
+    y, labelled = labels.clean(sample.frame.pop(target))
+    X = sample.frame if labelled.all() else sample.frame[labelled].reset_index(drop=True)
     # The reader has settled that this text is categories, even where it looks like numbers.
     X = X.astype(dict.fromkeys(X.select_dtypes("str").columns, "category"))
+    return replace(sample, frame=X), pd.Series(y, name=target, dtype=object), labels
+
+
+def read_training(
+    table: Table, request: TrainingRequest, workers: Workers, seed: int
+) -> TrainingTable:
+    sample, y, labels = read_labelled(table, workers, seed)
+    with naming(table):
+        costs, notes = request.costs.costs(labels.counts)
+    X = sample.frame
     groups, times = (
         None if x is None else X[table.column(x)] for x in (request.group, request.time)
     )
     drop = [table.column(name) for name in (*request.drop, request.group) if name is not None]
     return TrainingTable(
         X,
-        pd.Series(y, name=target, dtype=object),
+        y,
+        sample.weights,
         groups,
         times,
         list(dict.fromkeys(drop)),
         costs,
         labels.counts,
-        notes,
+        [*notes, *sample.notes],
         [*table.notes, *labels.notes],
     )
 
 
+def column_of(data: Any, name: str) -> str:
+    """How a table or a Dask frame spells a column's name."""
+    if isinstance(data, Table):
+        return data.column(name)
+    return data.columns[find_columns([name], list(data.columns), "which was asked for")[0]]
+
+
 @contextmanager
-def naming(table: Table) -> Iterator[None]:
+def naming(table: Any) -> Iterator[None]:
     """Put the file's name before errors from code that sees only its rows."""
     try:
         yield
     except InputError as error:
+        if not isinstance(table, Table):
+            raise
         raise InputError(f"{table.name}: {error}") from error

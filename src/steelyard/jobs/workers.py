@@ -18,7 +18,7 @@ PartWork = Callable[[Any, Iterable[Batch], Any], Iterable[Any]]
 class Workers(LocalRunner):
     """Runs a fit's tasks on this machine's cores, and reads tables from start to end.
 
-    Wherever a method takes `data`, that is a `Table` or a Dask frame.
+    Wherever a method takes `data`, that is a `Table`, a Dask frame or a pandas frame.
     """
 
     def __init__(self, progress: Progress | None = None) -> None:
@@ -30,6 +30,8 @@ class Workers(LocalRunner):
         return False
 
     def parts(self, data: Any) -> list[Any]:
+        if isinstance(data, pd.DataFrame):
+            return [data]
         if not isinstance(data, Table):
             return list(data.to_delayed())
         return data.parts() if self.reaches(data) else [data]
@@ -39,9 +41,8 @@ class Workers(LocalRunner):
     ) -> Iterator[Iterable[Any]]:
         """What `work` gives for each of the data's parts, in order."""
         for part, argument in zip(self.parts(data), arguments or repeat(None), strict=False):
-            yield work(
-                shared, batches_of(part if isinstance(part, Table) else part.compute()), argument
-            )
+            at_hand = isinstance(part, Table | pd.DataFrame)
+            yield work(shared, batches_of(part if at_hand else part.compute()), argument)
 
 
 def batches_of(part: Table | pd.DataFrame) -> Iterable[Batch]:

@@ -5,7 +5,7 @@ from steelyard.tables.files import check_output
 from steelyard.tables.labels import Labels, check_spellings, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Batch, Table, open_table, read_table
-from steelyard.tables.writers import Writer, check_table_output, open_writer
+from steelyard.tables.writers import Writer, check_table_output, open_writer, renamed_inputs
 
 __all__ = [
     "Batch",
@@ -21,4 +21,5 @@ __all__ = [
     "open_writer",
     "read_costs",
     "read_table",
+    "renamed_inputs",
 ]

@@ -61,7 +61,7 @@ class Writer:
         added = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
         names, columns = added.column_names, added.columns
         if beside is not None:
-            names = [*_renamed(beside.cells.column_names, names), *names]
+            names = [*renamed_inputs(beside.cells.column_names, names), *names]
             columns = [*self._input_columns(beside), *columns]
         table = pa.table(columns, names=names)
         if self._schema is None:
@@ -99,7 +99,7 @@ class Writer:
         )
 
 
-def _renamed(inputs: list[str], added: list[str]) -> list[str]:
+def renamed_inputs(inputs: list[str], added: list[str]) -> list[str]:
     """Move input columns out of the way of added ones, as when last month's output comes back."""
     taken = {*inputs, *added}
     names = []

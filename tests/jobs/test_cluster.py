@@ -1,0 +1,184 @@
+"""A real scheduler and two worker processes on loopback, started here."""
+
+import os
+import signal
+import socket
+import sys
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+from steelyard import InputError, save
+from steelyard.auto.comparison import compare
+from steelyard.jobs import dask_runner
+from steelyard.jobs.cluster import connect
+from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.dask_runner import DaskRunner
+from steelyard.jobs.large import evaluate_large, fit_large, predict_large
+from steelyard.jobs.predict import predict_file
+from steelyard.jobs.training import read_labelled
+from steelyard.tables import open_table
+from steelyard.tables.parquet import Parquet
+
+pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("steelyard.jobs.cluster.cpu_count", lambda: 2)
+        with connect("local") as client:
+            yield client
+
+
+class Killer:
+    """A progress callback that kills a worker once a stage is under way."""
+
+    def __init__(self, client, stage):
+        client.wait_for_workers(2, timeout=60)
+        self.stage, self.victim = stage, min(client.run(os.getpid).values())
+
+    def __call__(self, stage, done, total):
+        if self.victim and stage == self.stage and done:
+            os.kill(self.victim, signal.SIGKILL)
+            self.victim = None
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    processes = map(psutil.Process, [os.getpid(), *client.run(os.getpid).values()])
+    sockets = [found for process in processes for found in process.net_connections()]
+    assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_the_cluster_gives_the_same_model_and_the_client_reads_only_a_first_batch(
+    client, rows, folder, model, unfitted, tmp_path, monkeypatch
+):
+    read_here, pieces = set(), Parquet._pieces
+
+    def watched(source):
+        for piece in pieces(source):
+            read_here.update(piece.rows)
+            yield piece
+
+    monkeypatch.setattr(Parquet, "_pieces", watched)
+    again = fit_large(unfitted(), folder, "label", client=client)
+    predict_large(again, folder, tmp_path / "there.csv", capacity=0.01, reasons=1, client=client)
+    found = evaluate_large(again, folder, "label", client=client)
+    assert len(read_here) <= len(rows) / 2
+
+    np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
+    predict_large(model, folder, tmp_path / "here.csv", capacity=0.01, reasons=1)
+    there, here = (pd.read_csv(tmp_path / name) for name in ("there.csv", "here.csv"))
+    pd.testing.assert_frame_equal(there, here)
+    assert found.savings_interval == pytest.approx(
+        evaluate_large(model, folder, "label").savings_interval
+    )
+    assert {path.name for path in tmp_path.iterdir()} == {"here.csv", "there.csv"}
+
+
+def test_dask_frames_and_text_files(client, rows, model, unfitted, tmp_path):
+    frame = dd.from_pandas(rows, npartitions=4)
+    again = fit_large(unfitted(), frame, "label", client=client)
+    decided = client.compute(predict_large(again, frame, client=client)).result()["decision"]
+    assert decided.tolist() == model.predict(rows).tolist()
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    predict_large(model, tmp_path / "rows.csv", tmp_path / "out.csv", client=client)
+    assert pd.read_csv(tmp_path / "out.csv")["decision"].tolist() == decided.tolist()
+
+
+def test_compare_runs_as_tasks(client, rows):
+    X, y = rows.drop(columns="label")[:400], rows["label"][:400]
+    with DaskRunner(client) as runner:
+        there = compare(X, y, methods=["logistic"], random_state=0, runner=runner)
+    here = compare(X, y, methods=["logistic"], random_state=0)
+    assert [x.cost_per_row for x in there.methods] == [x.cost_per_row for x in here.methods]
+
+
+def test_the_rows_are_sent_once_and_taken_back(client, rows, unfitted, monkeypatch):
+    def parcels(dask_worker):
+        return [name for name in dask_worker.plugins if name.startswith("steelyard")]
+
+    sizes, pack = [], dask_runner._Packed.__init__
+
+    def measured(self, value):
+        pack(self, value)
+        sizes.append(len(self._pickled))
+
+    monkeypatch.setattr(dask_runner._Packed, "__init__", measured)
+    with DaskRunner(client) as runner:
+        unfitted().fit(rows.drop(columns="label"), rows["label"], runner=runner)
+        assert list(map(len, client.run(parcels).values())) == [1, 1]
+    assert not any(client.run(parcels).values())
+    assert len(sizes) > 5
+    assert sum(sizes) < 1.1 * max(sizes)
+
+
+def test_a_bad_cell_on_a_worker_is_named(client, rows, model, tmp_path):
+    ages = rows["age"].astype(str).mask(rows.index == 5_500, "old")
+    rows.assign(age=ages).to_parquet(tmp_path / "rows.parquet", row_group_size=1_500)
+    with pytest.raises(InputError, match="column 'age', row 5501: 'old'"):
+        predict_large(model, tmp_path / "rows.parquet", tmp_path / "out.csv", client=client)
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.parquet"]
+
+
+def test_a_worker_on_another_version(client):
+    def pretend(version):
+        import steelyard.version
+
+        steelyard.version.__version__ = version
+
+    worker = next(iter(client.nthreads()))
+    client.run(pretend, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(InputError, match=r"has Steelyard 0\.0\.1, and this is"):
+            DaskRunner(client)
+    finally:
+        client.run(pretend, dask_runner.__version__, workers=[worker])
+
+
+def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
+    killer = Killer(client, "Cross-fitting")
+    with DaskRunner(client, killer) as runner:
+        sample, y, _ = read_labelled(open_table(folder, target="label"), runner, seed=0)
+        again = unfitted().fit(sample.frame, y, sample.weights, runner=runner)
+    assert killer.victim is None
+    np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
+
+
+def test_a_worker_killed_during_predict(client, rows, folder, model, tmp_path):
+    save(model, path := tmp_path / "m.steelyard")
+    killer, output = Killer(client, "Scoring rows"), str(tmp_path / "out.parquet")
+    predict_file(path, str(folder), output, costs=CostRequest(), progress=killer, client=client)
+    assert killer.victim is None
+    written = pd.read_parquet(output)
+    assert written["risk"].tolist() == rows["risk"].tolist()
+    assert written["decision"].tolist() == model.predict(rows).tolist()
+
+
+def test_an_unreachable_scheduler(monkeypatch):
+    monkeypatch.setattr("steelyard.jobs.cluster._SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(InputError, match="Cannot reach a Dask scheduler"), connect(address):
+            pass
+
+
+def test_a_cluster_without_workers(monkeypatch):
+    monkeypatch.setattr(dask_runner, "_SECONDS_WITHOUT_WORKERS", 0.1)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster, set_as_default=False) as idle,
+        pytest.raises(InputError, match="no worker"),
+    ):
+        DaskRunner(idle)
+
+
+def test_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"pip install 'steelyard\[dask\]'"), connect("local"):
+        pass

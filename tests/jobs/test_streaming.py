@@ -1,0 +1,82 @@
+"""Deciding in batches gives what deciding all rows at once gives."""
+
+import io
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from steelyard import InputError, read_table
+from steelyard.assessment import assess
+from steelyard.capacity import gain_ranks
+from steelyard.jobs.large import evaluate_large, predict_large
+from steelyard.jobs.ranking import Ranking
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ranks_from_runs_on_disk_equal_ranks_in_memory(seed):
+    rng = np.random.default_rng(seed)
+    gains = rng.normal(size=rng.integers(1, 6_000)).round(seed)  # With many ties, or few.
+    pieces = np.split(gains, np.sort(rng.integers(0, len(gains), 12)))
+    ranking = Ranking(io.BytesIO())
+    for piece in pieces:
+        ranking.add(piece)
+    ranks = np.concatenate([ranking.take(len(piece)) for piece in pieces])
+    np.testing.assert_array_equal(ranks, gain_ranks(gains))
+
+
+@pytest.mark.parametrize("capacity", [None, 0.03, 7])
+def test_predict(rows, folder, model, tmp_path, capacity):
+    summary = predict_large(model, folder, tmp_path / "out.csv", capacity=capacity)
+    written, expected = read_table(tmp_path / "out.csv"), model.decisions(rows, capacity=capacity)
+    pd.testing.assert_frame_equal(written[rows.columns], rows, check_dtype=False)
+    assert written["decision"].tolist() == expected.decision.tolist()
+    np.testing.assert_allclose(written["p_fraud"], expected.probabilities[:, 0])
+    assert summary.flagged == summary.decided["fraud"] == (expected.decision == "fraud").sum()
+    if capacity:
+        assert written["rank"].tolist() == expected.rank.tolist()
+
+
+@pytest.mark.parametrize("capacity", [None, 0.03])
+def test_evaluate(rows, model, tmp_path, capacity):
+    unlabelled = rows.head(2_000).assign(label=None)
+    pd.concat([unlabelled, rows]).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(UserWarning, match="2,000 rows have no label"):
+        found = evaluate_large(model, tmp_path / "rows.csv", "label", capacity=capacity)
+    codes, cells = (rows["label"] == "ok").to_numpy(int), model.pricing_.cells(rows)
+    decided = model.decisions(rows, capacity=capacity).codes
+    expected = assess(codes, decided, cells, ("fraud", "ok"), 1, capacity=capacity)
+    np.testing.assert_array_equal(found.counts, expected.counts)
+    assert found.cost_per_row == pytest.approx(expected.cost_per_row)
+    assert found.baseline_cost_per_row == pytest.approx(expected.baseline_cost_per_row)
+
+
+def test_drift_and_gaps_are_counted_across_batches(rows, model, tmp_path):
+    changed = rows.assign(age=rows["age"] * 365, amount=rows["amount"].mask(rows.index % 500 == 0))
+    changed.to_parquet(tmp_path / "rows.parquet")
+    with pytest.warns(UserWarning) as caught:
+        predict_large(model, tmp_path / "rows.parquet", tmp_path / "out.parquet")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "'age' may have changed its units" in said
+    assert "missing in 12 of 6,000 rows" in said
+
+
+@pytest.mark.parametrize("reasons", [0, 1])
+def test_a_dask_frame_comes_back_with_its_decisions(rows, model, reasons):
+    frame = dd.from_pandas(rows, npartitions=6)
+    frame = frame.map_partitions(lambda part: part[~np.isin(part.index // 1_000, [0, 3])])
+    found = predict_large(model, frame, capacity=20, reasons=reasons).compute()
+    assert found.index.tolist() == [*range(1_000, 3_000), *range(4_000, 6_000)]
+    expected = model.decisions(rows.loc[found.index], capacity=20).decision
+    assert found["decision"].tolist() == expected.tolist()
+    if reasons:
+        assert ((found["reason_1"].fillna("") != "") == (expected == "fraud")).all()
+    assert evaluate_large(model, frame, "label").rows == 4_000
+
+
+def test_other_data_is_refused(rows, folder, model):
+    with pytest.raises(InputError, match="a path or a Dask frame"):
+        predict_large(model, rows)
+    with pytest.raises(InputError, match="Give `output`"):
+        predict_large(model, folder)
