@@ -38,7 +38,7 @@ class Explainer:
     Attributes
     ----------
     ordinary : a few made-up rows, from each feature's quantiles among the unflagged class.
-    importances : for each column, its share of the movement in the log probabilities when one
+    importances : for each column, its share of the squared change in the log probabilities when one
         column at a time is shuffled.
     """
 
@@ -62,8 +62,8 @@ class Explainer:
         rows, donors = matrix[rng.choice(len(codes), (2, size), p=chances / chances.sum())]
         before = _centred_logs(proba(rows))[:, None]
         after = _centred_logs(_swapped(proba, rows, donors, schema, np.arange(n_columns)))
-        moved = np.abs(after - before).mean(axis=(0, 2))
-        moved[moved < 1e-9] = 0
+        moved = np.square(after - before).mean(axis=(0, 2))
+        moved[moved < 1e-18] = 0
         return cls(ordinary, moved / (moved.sum() or 1))
 
     def pushes(

@@ -109,7 +109,7 @@ def costs_in_words(pricing: Pricing) -> list[str]:
         return f"the row's {cell.text!r}" if cell.column else f"{cell.constant:,.6g}"
 
     prices = [
-        f"Missing a {str(costs.labels[positive])!r} row costs {price(positive, default)}",
+        f"A missed {str(costs.labels[positive])!r} row costs {price(positive, default)}",
         f"a false alarm {price(default, positive)}",
     ]
     for name, code in (("a catch", positive), ("a rightly passed row", default)):

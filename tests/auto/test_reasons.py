@@ -1,0 +1,117 @@
+import math
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning
+from steelyard.auto.reasons import Explainer
+from steelyard.features import TableSchema
+
+COSTS = Costs.binary("bad", fn=5, fp=1)
+
+
+def planted(rows, seed):
+    """A row is bad if it has high debt, or else if it came by fax."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 3)).round(3), columns=["noise", "долг", "other"])
+    X["渠道"] = rng.choice(["web", "shop", "fax"], rows, p=[0.5, 0.42, 0.08])
+    bad = ((X["долг"] > 1.4) | (X["渠道"] == "fax")) ^ (rng.random(rows) < 0.02)
+    return X, np.where(bad, "bad", "good")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return AutoCostClassifier(COSTS, random_state=0).fit(*planted(500, 0))
+
+
+def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
+    def logit(rows):
+        return rows[:, 0] - 2 * rows[:, 1] * rows[:, 2] + np.sin(rows[:, 3]) * rows[:, 0]
+
+    rng = np.random.default_rng(0)
+    rows, ordinary = rng.normal(size=(5, 4)), rng.normal(size=(2, 4))
+    exact = np.zeros((5, 4))
+    for start in ordinary:
+        for order in permutations(range(4)):
+            mixed = np.tile(start, (5, 1))
+            for column in order:
+                before = logit(mixed)
+                mixed[:, column] = rows[:, column]
+                exact[:, column] += (logit(mixed) - before) / (2 * math.factorial(4))
+
+    pushes = Explainer(ordinary, np.ones(4)).pushes(
+        lambda matrix: expit(logit(matrix)[:, None] * [-1, 1]),
+        TableSchema.fit(rows),
+        rows,
+        np.tile([-1.0, 5.0], (5, 1)),
+    )
+    np.testing.assert_allclose(pushes, exact, atol=1e-6)
+
+
+def test_the_first_reason_is_the_planted_cause_with_its_value(model):
+    X, _ = planted(600, 1)
+    first = model.reasons(X)[:, 0]
+    by_debt, by_fax = X["долг"] > 1.6, X["渠道"] == "fax"
+    only_debt, only_fax = by_debt & ~by_fax, by_fax & (X["долг"] < 1)
+    assert np.mean(first[only_debt] == [f"долг = {x}" for x in X["долг"][only_debt]]) > 0.9
+    assert np.mean(first[only_fax] == "渠道 = fax") > 0.9
+
+
+def test_two_sufficient_causes_are_both_named(model):
+    row = pd.DataFrame({"noise": [0.3], "долг": [2.5], "other": [-0.2], "渠道": ["fax"]})
+    assert set(model.reasons(row, 2)[0]) == {"долг = 2.5", "渠道 = fax"}
+
+
+def test_only_flagged_rows_have_reasons_and_batches_do_not_matter(model):
+    X, _ = planted(200, 1)
+    decisions = model.decisions(X, capacity=7)
+    reasons = model.reasons(X, 9, decisions=decisions)
+    assert reasons.shape == (200, 9)
+    np.testing.assert_array_equal(reasons[:, 0] != "", decisions.decision == "bad")
+    top = decisions.rank.argmin()
+    np.testing.assert_array_equal(model.reasons(X.iloc[[top]], 9)[0], reasons[top])
+
+
+def test_the_planted_columns_matter_most(model):
+    shares = model.column_importances_
+    assert sum(shares.values()) == pytest.approx(1)
+    assert shares["долг"] + shares["渠道"] > 0.9
+
+
+def test_a_large_amount_is_a_reason_though_it_moves_no_probability():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"risk": rng.normal(size=600), "amount": rng.uniform(5, 15, 600)})
+    y = rng.logistic(size=600) < 2 * X["risk"] - 2
+    costs = Costs.binary(True, fn="amount", fp=10)
+    model = AutoCostClassifier(costs, method="logistic", random_state=0).fit(X, y)
+    row = pd.DataFrame({"risk": [0.0], "amount": [1e6]})
+    assert model.reasons(row, 1)[0, 0] == "amount = 1000000"
+
+
+def test_many_classes_and_array_columns_after_a_drop():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = np.select([X[:, 1] > 1, X[:, 2] > 1], ["a", "b"], "usual")
+    model = AutoCostClassifier(drop=[0], method="logistic", random_state=0).fit(X, y)
+    reasons = model.reasons(np.array([[0, 3.0, 0], [0, 0, 3.0], [0, -1, -1]]), 1)
+    assert reasons[:, 0].tolist() == ["x1 = 3", "x2 = 3", ""]
+
+
+def test_mistakes_are_named(model):
+    X, _ = planted(5, 1)
+    with pytest.raises(InputError, match="1 or more"):
+        model.reasons(X, 0)
+    with pytest.raises(InputError, match="those of the rows"):
+        model.reasons(X, decisions=model.decisions(X.head(2)))
+
+
+def test_predict_warns_of_drift_and_not_of_a_fresh_sample(model):
+    X, _ = planted(400, 2)
+    assert model.drift(X) == []
+    X["долг"] /= 1000
+    with pytest.warns(SteelyardWarning) as caught:
+        model.predict(X)
+    assert "'долг' may have changed its units" in str(caught[0].message)

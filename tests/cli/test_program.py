@@ -1,0 +1,95 @@
+import io
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from steelyard import InputError
+from steelyard.cli import run
+from steelyard.cli.console import progress_bars
+from steelyard.cli.options import read_capacity
+from steelyard.jobs.demo import simulate_payments
+from steelyard.tables import Writer
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "steelyard", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint({"numpy", "pandas", "sklearn", "numba", "duckdb", "matplotlib"})
+    assert "Usage" in done.stdout
+
+
+def test_the_demo_says_what_it_does_and_its_next_steps_work(steelyard, monkeypatch):
+    monkeypatch.setattr("steelyard.jobs.demo.ROWS", 1500)
+    ran = steelyard("demo")
+    assert ran.status == 0
+    assert "simulated" in ran.out
+    assert Path("steelyard-demo/report.html").exists()
+    commands = [shlex.split(x)[1:] for x in ran.out.splitlines() if x.startswith("  steelyard ")]
+    assert [command[0] for command in commands] == ["fit", "predict", "evaluate"]
+    assert [run(command) for command in commands[1:]] == [0, 0]
+
+
+def test_the_demo_table_has_gaps_and_one_percent_fraud():
+    table = simulate_payments(2000)
+    assert (table["outcome"] == "fraud").sum() == 20
+    assert table["km_from_home"].isna().any()
+
+
+def test_an_interrupt_while_writing_leaves_the_old_file(steelyard, model, tables, monkeypatch):
+    write = Writer.write
+
+    def interrupted(*arguments, **options):
+        write(*arguments, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Writer, "write", interrupted)
+    Path("out.csv").write_text("old")
+    assert steelyard("predict", model, tables / "new.csv", "-o out.csv").status == 130
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.csv", "old")]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bars("Reading") as advance:
+        advance("Fitting", 1, 4)
+    assert ("1/4" in stream.getvalue()) if terminal else (stream.getvalue() == "")
+
+
+def test_capacities_are_counts_or_shares():
+    texts = ["10%", "2,5 %", "0.1", "1", "0", "100%", "None"]
+    assert repr([read_capacity(text) for text in texts]) == "[0.1, 0.025, 0.1, 1, 0, 1.0, 1.0]"
+    for text in ("-1", "nan", "2.5", "ten", ""):
+        with pytest.raises(InputError, match="--capacity"):
+            read_capacity(text)
+
+
+def test_users_text_is_inert_in_the_terminal_and_in_spreadsheets(steelyard):
+    risk = np.random.default_rng(0).normal(size=120).round(2)
+    rare, common = "=1+1", "[/bold]\x1b[2J"
+    labels = np.where(risk + np.resize([0.5, -0.5], 120) > 1, rare, common)
+    pd.DataFrame({"@SUM(A1)": risk, "label": labels}).to_csv("t.csv", index=False)
+    ran = steelyard("fit t.csv --target label --method logistic -o m")
+    assert "[/bold]\\x1b[2J" in ran.out
+    assert "\x1b" not in ran.out + ran.err
+    assert "'[/red]'" in steelyard("fit t.csv --target [/red] -o m").err
+
+    for name in ("out.csv", "out.xlsx"):
+        assert steelyard("predict m t.csv --reasons 1 -o", name).status == 0
+    out = pd.read_csv("out.csv")
+    texts = [*out, *out["decision"], *out["reason_1"].dropna()]
+    assert not any(text.startswith(("=", "@")) for text in texts)
+    np.testing.assert_array_equal(out.iloc[:, 0], risk)
+    _, *rows = pd.read_excel("out.xlsx", header=None, engine="calamine").to_numpy().tolist()
+    assert [row[0] for row in rows] == risk.tolist()
+    assert rare in {row[2] for row in rows}

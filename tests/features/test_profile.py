@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from steelyard.features import TableSchema
+from steelyard.features.profile import DriftWatch, Profile
+
+
+def population(rows, seed):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "income": rng.lognormal(3.6, 0.6, rows).round(),
+            "centred": rng.normal(size=rows),
+            "wild": rng.standard_cauchy(rows),
+            "mostly zero": np.where(rng.random(rows) < 0.9, 0, rng.lognormal(5, 1, rows)),
+            "mostly empty": np.where(rng.random(rows) < 0.8, np.nan, rng.random(rows)),
+            "count": rng.poisson(1.5, rows),
+            "constant": 0.1,
+            "town": rng.choice(["Lyon", "Tours", None], rows),
+            "product": [f"p{number}" for number in rng.zipf(1.3, rows)],
+            "opened": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 99, rows), "D"),
+        }
+    )
+
+
+def watching(X, flag_share=0.1, costs=None, weights=None):
+    schema = TableSchema.fit(X)
+    weights = np.ones(len(X)) if weights is None else weights
+    return DriftWatch(Profile.fit(schema, X, costs or {}, weights, flag_share), schema)
+
+
+def warnings_on(new, trained=1000, seed=0):
+    watch = watching(population(trained, seed))
+    watch.add(new, {})
+    return watch.warnings()
+
+
+@pytest.mark.parametrize(("trained", "rows"), [(40, 2000), (300, 1), (300, 8), (1000, 1000)])
+def test_fresh_samples_are_quiet(trained, rows):
+    for seed in range(8):
+        assert warnings_on(population(rows, 100 + seed), trained, seed) == []
+
+
+@pytest.mark.parametrize("factor", [1000, 12, 0.01])
+@pytest.mark.parametrize("column", ["income", "centred", "wild", "mostly zero"])
+def test_changed_units_name_the_column(column, factor):
+    new = population(600, 1)
+    new[column] *= factor
+    (warning,) = warnings_on(new)
+    assert warning.startswith(f"Column {column!r} may have changed its units")
+
+
+def test_one_row_far_outside_is_enough():
+    (warning,) = warnings_on(population(1, 1).assign(income=45_000))
+    assert "45,000" in warning
+
+
+def test_a_little_inflation_later_dates_and_other_spellings_are_quiet():
+    new = population(5000, 1)
+    new["income"] *= 1.05
+    new["opened"] += pd.Timedelta(days=400)
+    new["town"] = " " + new["town"].str.upper()
+    new["constant"] = new["constant"].astype(np.float32)
+    assert warnings_on(new) == []
+
+
+@pytest.mark.parametrize("column", ["income", "mostly empty", "town", "opened"])
+def test_a_column_gone_empty(column):
+    (warning,) = warnings_on(population(200, 1).assign(**{column: None}))
+    assert warning.startswith(f"Column {column!r} is empty in 100%")
+
+
+def test_zeros_in_place_of_values():
+    (warning,) = warnings_on(population(200, 1).assign(income=0))
+    assert warning.startswith("Column 'income' is 0 in 100%")
+
+
+def test_many_unseen_categories():
+    new = population(400, 1)
+    new.loc[:99, "town"] = "Nantes"
+    (warning,) = warnings_on(new)
+    assert "'town' has a category that training never saw in 25%" in warning
+
+
+def test_batches_of_a_sorted_table_add_up_to_the_whole():
+    new = population(600, 1).sort_values("income").assign(town="Nantes")
+    watch = watching(population(1000, 0))
+    for start in range(0, 600, 100):
+        watch.add(new.iloc[start : start + 100], {})
+    assert watch.warnings() == warnings_on(new)
+    assert len(watch.warnings()) == 1
+
+
+def test_weights_restore_a_sampled_class():
+    X = pd.DataFrame({"size": np.r_[np.linspace(1, 2, 300), np.linspace(100, 200, 300)]})
+    watch = watching(X, weights=np.repeat([99.0, 1.0], 300))
+    watch.add(X.iloc[:303], {})
+    assert watch.warnings() == []
+
+
+def test_a_cost_column_that_is_no_feature_is_watched():
+    X = population(300, 0)[["centred"]]
+    watch = watching(X, costs={"loss": np.linspace(10, 20, 300)})
+    watch.add(X, {"loss": np.linspace(1000, 2000, 300)})
+    assert [warning[:13] for warning in watch.warnings()] == ["Column 'loss'"]
+
+
+@pytest.mark.parametrize(
+    ("flagged", "rows", "warns"),
+    [(0, 500, True), (200, 500, True), (70, 500, False), (0, 10, False), (3, 10, False)],
+)
+def test_the_flag_rate_must_be_far_and_beyond_chance(flagged, rows, warns):
+    watch = watching(population(1000, 0), flag_share=0.1)
+    watch.add_gains(np.where(np.arange(rows) < flagged, 1.0, -1.0))
+    assert any("flag rate" in warning for warning in watch.warnings()) == warns

@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+from steelyard import AutoCostClassifier, Costs, InputError, metrics, report
+from steelyard.assessment import assess
+from steelyard.jobs.evidence import Evidence
+from steelyard.report import curves, scenarios, wording
+from steelyard.report.figures import amount, share
+from support import blobs, payments
+
+X, Y = payments(500, seed=1)
+
+
+@pytest.fixture(scope="module")
+def outcome(model):
+    return report.evaluate(model, X, Y)
+
+
+def test_the_cost_curve_passes_through_the_capacities(model, outcome):
+    shares, costs = curves.cost_by_share(outcome.evidence, outcome.assessment.default)
+    for point in (0, 5, 20):
+        decided = model.decisions(X, capacity=round(shares[point] * 500)).decision
+        assert costs[point] == pytest.approx(metrics.average_cost(Y, decided, model.costs, X))
+    assert (shares[-1], costs[-1]) == pytest.approx((1, 10))
+
+
+def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
+    (curve,) = curves.class_curves(outcome.evidence, outcome.assessment)
+    proba, fraud = model.predict_proba(X)[:, 0], Y == "fraud"
+    assert curve.average_precision == pytest.approx(average_precision_score(fraud, proba))
+    places = np.flatnonzero(fraud[np.argsort(-proba)]) + 1
+    np.testing.assert_allclose(curve.precision[::-1], np.arange(1, len(places) + 1) / places)
+    assert (np.diff(curve.predicted) > 0).all()
+    assert np.abs(curve.predicted - curve.observed).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("miss", "alarm", "capacity"), [(5, 1, None), (0.2, 2, None), (2, 1, 0.05)]
+)
+def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, alarm, capacity):
+    costs = Costs.binary("fraud", fn=f"{miss}*amount", fp=10 * alarm, tp=10)
+    real = report.evaluate(model, X, Y, costs=costs, capacity=capacity).assessment
+    case = scenarios.scenario(outcome, miss, alarm, capacity)
+    assert case.assessment.cost_per_row == pytest.approx(real.cost_per_row)
+    assert case.assessment.baseline_cost_per_row == pytest.approx(real.baseline_cost_per_row)
+    unchanged = model.decisions(X, capacity=capacity).decision
+    assert case.unchanged_cost == pytest.approx(metrics.average_cost(Y, unchanged, costs, X))
+
+
+def test_gains_are_scaled_with_the_error_that_forgoes_them(model):
+    gains = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-4))
+    doubled = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-8))
+    found = scenarios.scenario(gains, 2, 1, None).assessment
+    assert found.cost_per_row == pytest.approx(doubled.assessment.cost_per_row)
+
+
+def test_thinned_evidence_keeps_the_confusion_matrix():
+    rng = np.random.default_rng(0)
+    codes, flagged = (rng.random(30_000) < 0.01).astype(int), rng.random(30_000) < 0.03
+    none, cells = np.zeros(30_000, bool), 1 - np.eye(2)[None]
+    part = Evidence(np.eye(2)[codes], codes, np.ones(30_000), cells, flagged, none, None, 30_000)
+    whole = part.joined(part).thinned().joined(part).thinned()
+    assert len(whole.codes) < 45_000 < whole.seen
+    np.testing.assert_allclose(
+        np.bincount(2 * whole.codes + whole.flagged, whole.weights),
+        3 * np.bincount(2 * codes + flagged),
+    )
+
+
+def test_copies_do_not_narrow_the_interval(model, outcome):
+    rows = np.tile(np.arange(500), 4)
+    copied = report.evaluate(model, X.iloc[rows], Y[rows]).assessment
+    assert copied.savings_interval == pytest.approx(outcome.assessment.savings_interval)
+
+
+def test_arrays_and_number_labels_are_evaluated():
+    X, y = blobs(150, 50)
+    model = AutoCostClassifier(method="logistic", random_state=0).fit(X, y)
+    found = json.loads(json.dumps(report.as_dict(report.evaluate(model, X, y))))
+    assert found["class_counts"] == {"0": 150, "1": 50}
+    assert found["caught"] == (model.predict(X)[y == 1] == 1).sum()
+    with pytest.raises(InputError, match="one value for each"):
+        report.evaluate(model, X, y[1:])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "headline"), [(0, "Saves 100.0%"), (18, "May save 10.0%"), (60, "No saving")]
+)
+def test_the_headline_claims_no_more_than_the_interval(wrong, headline):
+    codes = np.repeat([0, 1], [180, 20])
+    decided = np.where(np.arange(200) < wrong, 1, codes)
+    assert wording.headline(assess(codes, decided, 1 - np.eye(2)[None], "ab", 0)) == headline
+
+
+def test_numbers_keep_their_digits():
+    values = [0.0012345, 0.5312, 33.456, 12345.6, -2.5, 0]
+    assert [amount(x) for x in values] == ["0.00123", "0.531", "33.46", "12,346", "-2.500", "0"]
+    assert [share(0.0004), share(1, 3), share(1, 0)] == ["0.04%", "33.3%", "n/a"]
