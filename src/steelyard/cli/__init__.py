@@ -11,6 +11,7 @@ import typer
 from steelyard.cli import commands
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.options import with_option_groups
+from steelyard.cli.resample import resample
 from steelyard.errors import InputError
 from steelyard.version import __version__
 
@@ -24,6 +25,7 @@ for _command in (
     commands.predict,
     commands.evaluate,
     commands.compare,
+    resample,
 ):
     app.command()(with_option_groups(_command))
 

@@ -1,0 +1,167 @@
+"""Resample a file of training rows, and record where each output row comes from."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from steelyard import sampling
+from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.jobs.costs import CostRequest
+from steelyard.sampling import Plan, Sampler
+from steelyard.tables import (
+    Batch,
+    Labels,
+    ReadOptions,
+    check_table_output,
+    count_labels,
+    open_table,
+    open_writer,
+)
+from steelyard.tables.files import Location
+
+METHODS: dict[str, type[Sampler]] = {
+    "smote": sampling.SMOTE,
+    "borderline-smote": sampling.BorderlineSMOTE,
+    "adasyn": sampling.ADASYN,
+    "random-over": sampling.RandomOverSampler,
+    "random-under": sampling.RandomUnderSampler,
+    "near-miss": sampling.NearMiss,
+    "tomek-links": sampling.TomekLinks,
+    "edited-nearest-neighbours": sampling.EditedNearestNeighbours,
+    "cost-proportionate": sampling.CostProportionateSampler,
+}
+_SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
+_WITHOUT_RATIO = ("tomek-links", "edited-nearest-neighbours", "cost-proportionate")
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The rows of each class before and after, and how many are mixtures."""
+
+    before: dict[str, int]
+    after: dict[str, int]
+    synthetic: int
+
+
+def resample_file(
+    data: Location,
+    output: Location,
+    *,
+    target: str,
+    method: str,
+    reading: ReadOptions,
+    costs: CostRequest,
+    ratio: float | None = None,
+    neighbours: int | None = None,
+    drop: Sequence[str] = (),
+    scale: bool = True,
+    seed: int = 0,
+) -> Resampled:
+    sampler = _sampler(method, ratio, neighbours, costs, seed)
+    table = open_table(data, reading, target=target)
+    check_table_output(output, [*table.files, costs.file])
+    unmixed = {str(table.target), *map(table.column, drop)}
+    if len(unmixed) == len(table.columns):
+        raise InputError(f"{table.name} has no column besides the target and those in --drop.")
+
+    whole = table.read()
+    labels = Labels(count_labels(whole.frame[table.target]), str(table.target))
+    y, labelled = labels.clean(whole.frame[table.target])
+    rows = Batch(whole.frame[labelled], whole.cells.filter(labelled), whole.rows[labelled])
+    notes = [*table.notes, *labels.notes]
+
+    if isinstance(sampler, sampling.CostProportionateSampler):
+        sampler.costs, assumed = costs.costs(labels.counts)
+        notes += assumed if sampler.costs else ["No costs were given, so they are balanced."]
+        features = rows.frame.drop(columns=table.target)
+    else:
+        features = rows.frame.drop(columns=list(unmixed))
+        features = features.apply(_standardised) if scale else features
+    for note in notes:
+        warn(note)
+
+    plan = sampler.fit(features, y).plan_
+    with open_writer(output, like=table) as writer:
+        writer.write(_provenance(plan, rows.rows), beside=_planned(rows, plan, unmixed))
+    counts = count_labels(pd.Series(plan.take(y)))
+    after = {label: counts[label] for label in labels.counts}
+    return Resampled(labels.counts, after, int(plan.synthetic.sum()))
+
+
+def _sampler(
+    method: str, ratio: float | None, neighbours: int | None, costs: CostRequest, seed: int
+) -> Sampler:
+    name = _method_named(method)
+    sampler = METHODS[name]()
+    takes = sampler.get_params()
+    settings: dict[str, Any] = {"random_state": seed}
+    if ratio is not None:
+        if name in _WITHOUT_RATIO:
+            raise InputError(f"{name} lets the data decide how many rows stay. Leave out --ratio.")
+        if not ratio:
+            raise InputError("--ratio must be above 0, such as 50% for one rare row to two common.")
+        settings["sampling_strategy"] = ratio
+    if neighbours is not None:
+        if not takes.keys() & {"k_neighbors", "n_neighbors"}:
+            raise InputError(f"{name} has no number of neighbours to set. Leave out --neighbours.")
+        if neighbours < 1:
+            raise InputError(f"--neighbours must be 1 or more, not {neighbours}.")
+        settings |= {"k_neighbors": neighbours, "n_neighbors": neighbours}
+    if costs != CostRequest() and "costs" not in takes:
+        raise InputError(f"{name} uses no costs. Leave them out, or use cost-proportionate.")
+    return sampler.set_params(**{key: settings[key] for key in settings.keys() & takes})
+
+
+def _method_named(text: str) -> str:
+    """The method's own name, given that, its class's name or a short one, spelled loosely."""
+    known = {name: name for name in METHODS} | _SHORT_NAMES
+    known |= {sampler.__name__: name for name, sampler in METHODS.items()}
+    for spelling, name in known.items():
+        if re.sub(r"[-_ ]", "", text).lower() == spelling.replace("-", "").lower():
+            return name
+    raise InputError(
+        f"--method {text!r} is not a sampler.{did_you_mean(text, METHODS)} "
+        f"The samplers are {listed(METHODS, most=len(METHODS))}."
+    )
+
+
+def _standardised(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        column = (column - column.min()).dt.total_seconds()
+    if column.dtype.kind not in "iuf":
+        return column
+    deviation = column[np.isfinite(column)].std()
+    return column / deviation if deviation > 0 else column
+
+
+def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
+    """The plan's rows. Cells keep their spelling, except in a column whose numbers were mixed."""
+    typed, cells = {}, {}
+    for name, column in rows.frame.items():
+        given = rows.cells[name]
+        if name not in unmixed and column.dtype.kind in "iuf" and plan.synthetic.any():
+            if not pa.types.is_floating(given.type):  # Gaps made floats of the whole numbers.
+                column = column.convert_dtypes()
+            typed[name] = plan.apply(column).array
+            cells[name] = pa.array(typed[name], from_pandas=True)
+        else:
+            parents = plan.source if name in unmixed else plan.nearer
+            typed[name], cells[name] = column.array.take(parents), given.take(parents)
+    return Batch(pd.DataFrame(typed), pa.table(cells), plan.take(rows.rows))
+
+
+def _provenance(plan: Plan, row_numbers: np.ndarray) -> pd.DataFrame:
+    partners = pd.Series(row_numbers[plan.partner], dtype="Int64").where(plan.synthetic)
+    return pd.DataFrame(
+        {
+            "source_row": row_numbers[plan.source],
+            "partner_row": partners,
+            "fraction": plan.fraction,
+            "synthetic": plan.synthetic,
+        }
+    )
