@@ -99,6 +99,11 @@ def as_floats(column: pd.Series, name: str) -> NDArray[np.float64]:
         values = column.astype(object)
         column = pd.to_numeric(values, errors="coerce")
         for row in np.flatnonzero(column.isna() & values.notna()):
+            if isinstance(values.iloc[row], dict | list):
+                raise TypeError(
+                    f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row {row + 1:,}: "
+                    "each argument must be a string or a number."
+                )
             if not is_gap_marker(values.iloc[row]):
                 raise InputError(
                     f"Column {name!r} should hold numbers, but row {row + 1:,} has "

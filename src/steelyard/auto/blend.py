@@ -23,9 +23,16 @@ _ROWS_PER_BLOCK = 4096
 
 
 def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
-    """A member's calibrated log odds against its favourite class."""
+    """A member's calibrated log odds against its favourite class, within bounds.
+
+    The other classes are bounded against the runner-up, so their order survives a sure favourite.
+    """
     logits = calibrator.logits(scores)
-    return np.maximum(logits - logits.max(axis=1, keepdims=True), _LEAST_LOG_ODDS)
+    second, best = np.partition(logits, -2, axis=1)[:, -2:].T[:, :, None]
+    behind = np.maximum(second - best, _LEAST_LOG_ODDS) + np.maximum(
+        logits - second, _LEAST_LOG_ODDS
+    )
+    return np.where(logits == best, 0.0, behind)
 
 
 def fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ from functools import partial
 from steelyard.auto.members import learners, views
 from steelyard.auto.members.boosting import boosting
 from steelyard.auto.members.member import Member, scaled
+from steelyard.auto.members.methods import CLASSIC
 
 _BOOSTING = partial(
     boosting,
@@ -21,4 +22,4 @@ BLENDED = (
     Member("boosting", _BOOSTING),
 )
 
-METHODS = {member.name: member for member in BLENDED}
+METHODS = {member.name: member for member in (*BLENDED, *CLASSIC)}
