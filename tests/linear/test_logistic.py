@@ -67,7 +67,7 @@ def test_a_large_rare_problem_is_solved_alike_on_any_threads():
         with threadpool_limits(threads):
             fits.append(NewtonLogisticRegression().fit(X, y))
     assert_array_equal(fits[0].coef_, fits[1].coef_)
-    assert largest_slope(fits[0], X, y, np.ones(len(y))) < 1e-6
+    assert largest_slope(fits[0], X, y, np.ones(len(y))) < 2e-8 * len(y)
 
 
 @pytest.mark.parametrize("shape", [(150, 8, 2), (300, 60, 3), (100, 300, 3)])

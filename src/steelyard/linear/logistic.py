@@ -22,7 +22,7 @@ class NewtonLogisticRegression(LinearClassifier):
         The strength of the L2 penalty, scikit-learn's `1 / C`. 0 gives maximum likelihood.
     fit_intercept : bool, default=True
         Whether there is an intercept. It is never penalised.
-    tol : float, default=1e-10
+    tol : float, default=1e-8
         The last step is the first that promises less than this share of the loss.
     max_iter : int, default=100
         The most Newton steps. Reaching it gives a warning.
@@ -42,7 +42,7 @@ class NewtonLogisticRegression(LinearClassifier):
         alpha: float = 1.0,
         *,
         fit_intercept: bool = True,
-        tol: float = 1e-10,
+        tol: float = 1e-8,
         max_iter: int = 100,
     ) -> None:
         self.alpha = alpha

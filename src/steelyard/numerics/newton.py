@@ -18,6 +18,7 @@ _MOST_EXACT_PARAMETERS = 128
 _MOST_SKETCHED_CELLS = 2**23
 _MOST_CONJUGATE_STEPS = 200
 _MOST_HALVINGS = 60
+_FEWEST_ROWS_TO_REUSE = 5000
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def fit_logistic(
             pilot_objective = SoftmaxLoss(
                 X[rows], codes[rows], pilot_weights, n_classes, alpha, fit_intercept
             )
-            start = _descend(pilot_objective, pilot_objective.at(parameters), 1.0, 1e-2, 12)
+            start = _descend(pilot_objective, pilot_objective.at(parameters), 1.0, 1e-3, 12)
         if start and (point := objective.at(_centred(start, objective))).loss < prior_loss:
             return _descend(objective, point, 1e-4, tol, max_iter)
         return _descend(objective, objective.at(parameters), 1.0, tol, max_iter)
@@ -78,13 +79,19 @@ def _descend(
     parameters, loss = point.parameters, point.loss
     negligible = 1e-10 * objective.least_weight  # Ends a descent in which the loss tends to 0.
     is_small = parameters.size <= _MOST_EXACT_PARAMETERS
-    solve = (_ExactSteps if is_small else _ConjugateSteps)(objective).solve
+    steps = _ExactSteps(objective) if is_small else _ConjugateSteps(objective, tol / 1000)
+    last_progress = 1.0
     while n_iter < max_iter and not converged:
         n_iter += 1
         # Far from the minimum, a cautious and rough step serves best; both fade as it nears.
-        softened = objective.softened(point, min(0.2, progress**0.5))
-        step = solve(softened, min(0.3, progress**0.25))
+        softened = objective.softened(point, min(0.2, 10 * progress))
+        # Curvature is dear on a long table, and changes little while the steps shrink fast.
+        settled = progress < min(steps.settled_below, last_progress * steps.shrinking)
+        if n_iter == 1 or objective.n_rows < _FEWEST_ROWS_TO_REUSE or not settled:
+            steps.measure(softened)
+        step = steps.solve(softened, min(0.3, progress**0.25))
         gain = max(-np.vdot(point.gradient, step) / 2, 0.0)
+        last_progress = progress if n_iter > 1 else 1.0
         progress = gain / max(point.loss, 1e-300)
         if progress <= tol or gain <= negligible:
             # Rows far out on their own side promise little, yet hold every step back.
@@ -116,27 +123,38 @@ def _damped(objective: SoftmaxLoss, point: Point, step: np.ndarray, gain: float)
     return None
 
 
-@dataclass
 class _ExactSteps:
-    objective: SoftmaxLoss
+    settled_below, shrinking = 0.01, 0.02
 
-    def solve(self, point: Point, accuracy: float) -> np.ndarray:
+    def __init__(self, objective: SoftmaxLoss) -> None:
+        self.objective = objective
+
+    def measure(self, point: Point) -> None:
         # Directions without curvature (collinear columns) are left alone, whatever the units.
         correlation, units = _unit_diagonal(self.objective.hessian(point))
         values, vectors = np.linalg.eigh(correlation)
         curved = values > 1e-14 * values[-1]
-        basis = vectors[:, curved] * units[:, None]
-        step = -basis @ (point.gradient.ravel() @ basis / values[curved])
+        self.whitening = vectors[:, curved] * units[:, None] / np.sqrt(values[curved])
+
+    def solve(self, point: Point, accuracy: float) -> np.ndarray:
+        step = -self.whitening @ (point.gradient.ravel() @ self.whitening)
         return _without_shift(step.reshape(point.gradient.shape))
 
 
-@dataclass
 class _ConjugateSteps:
-    objective: SoftmaxLoss
-    sketch_rows_per_column: int = 8
+    # An old preconditioner costs some time, but no accuracy.
+    settled_below, shrinking = 0.1, 0.3
+
+    def __init__(self, objective: SoftmaxLoss, tol: float) -> None:
+        self.objective = objective
+        self.tol = tol
+        self.sketch_rows_per_column = 8
+
+    def measure(self, point: Point) -> None:
+        self.precondition = _preconditioner(self.objective, point, self.sketch_rows_per_column)
 
     def solve(self, point: Point, accuracy: float) -> np.ndarray:
-        precondition = _preconditioner(self.objective, point, self.sketch_rows_per_column)
+        precondition = self.precondition
         residual = -_without_shift(point.gradient)
         step, direction = np.zeros_like(residual), _without_shift(precondition(residual))
         size = first_size = np.vdot(residual, direction)
@@ -149,7 +167,7 @@ class _ConjugateSteps:
             residual -= size / curvature * bent
             guess = _without_shift(precondition(residual))
             size, last_size = np.vdot(residual, guess), size
-            if size <= accuracy**2 * first_size:
+            if size <= max(accuracy**2 * first_size, min(self.tol * point.loss, first_size / 10)):
                 break
             direction = guess + size / last_size * direction
             if count == 15:  # Slow progress: later steps deserve a better preconditioner.
@@ -214,7 +232,7 @@ def _pilot_rows(
     codes: np.ndarray, weights: np.ndarray, n_classes: int, n_features: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """A reweighted sample of each class, on which the first, long steps come cheaply."""
-    per_class = max(2000, 50 * n_features)
+    per_class = max(2000, 50 * n_features, len(codes) // (8 * n_classes))
     if 4 * np.minimum(np.bincount(codes), per_class).sum() > len(codes):
         return None
     picks = [thin(weights * (codes == code), per_class) for code in range(n_classes)]

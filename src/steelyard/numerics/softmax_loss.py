@@ -56,12 +56,14 @@ class SoftmaxLoss:
             # A median is exact for a constant column, and no outlier drags it off the rest.
             self.centre = np.median(X[:: max(1, self.n_rows // 256)], axis=0)
 
+        centred = np.empty((0 if is_sparse else self.n_rows, self.shape[1]))
+
         def block(start: int, stop: int) -> _Block:
             if is_sparse:
                 ones = sparse.csr_array(np.ones((stop - start, int(fit_intercept))))
                 rows = sparse.hstack([sparse.csr_array(X[start:stop]), ones], format="csr")
             else:
-                rows = np.empty((stop - start, self.shape[1]))
+                rows = centred[start:stop]
                 np.subtract(X[start:stop], self.centre, out=rows[:, :n_features])
                 rows[:, n_features:] = 1.0
             return _Block(rows, codes[start:stop], weights[start:stop])
@@ -202,7 +204,7 @@ def _many_classes(scores: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, ..
 
 
 def _scores(parameters: np.ndarray, rows: Any) -> np.ndarray:
-    return np.ascontiguousarray(parameters @ rows.T)
+    return np.ascontiguousarray((rows @ parameters.T).T)
 
 
 def _curvature(block: _Block, proba: np.ndarray) -> np.ndarray:
