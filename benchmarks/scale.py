@@ -4,7 +4,6 @@ Simulated Parquet tables of 30 columns in which 0.5% of the rows are rare; a mis
 false alarm 1. Every fit is the default blend, and `predict` writes Parquet under a capacity of 5%.
 """
 
-import pickle
 import statistics
 import time
 import warnings
@@ -35,6 +34,8 @@ def new_model():
 
 def record_tasks():
     """Note what a cluster would have to send, and how long each task takes."""
+    from cloudpickle import dumps
+
     from steelyard.jobs.workers import Workers
 
     stages, run = [], Workers.run
@@ -57,9 +58,9 @@ def record_tasks():
                 "Elapsed, s": time.perf_counter() - start,
                 "All tasks, s": sum(seconds),
                 "Longest, s": max(seconds, default=0.0),
-                "Shared rows, MB": len(pickle.dumps(shared)) / 1e6,
-                "Task, kB": len(pickle.dumps(tasks)) / 1e3 / max(len(tasks), 1),
-                "All results, MB": len(pickle.dumps(results)) / 1e6,
+                "Shared rows, MB": len(dumps(shared)) / 1e6,
+                "Task, kB": len(dumps(tasks)) / 1e3 / max(len(tasks), 1),
+                "All results, MB": len(dumps(results)) / 1e6,
             }
         )
         return results

@@ -112,6 +112,14 @@ def test_without_a_header_no_row_is_lost(saved):
     assert len(read_table(saved("x,s,p\nx,y,e\nb,s,e\nx,s,p\nb,y,p\n"))) == 5
 
 
+def test_without_a_header_titles_are_skipped_and_a_stray_word_is_no_name(saved):
+    rows = "0.5,1.5,2.5,a\n0.25,1.25,2.25,b\n0.75,1.75,2.75,a\n"
+    for title in ("sep=,\n", "Report,,,\n\n"):
+        assert read_table(saved(title + rows)).shape == (3, 4)
+    with pytest.raises(InputError, match="row 1: 'about 0"):
+        read_table(saved("about " + rows))
+
+
 def test_a_headerless_file_may_lack_the_target_that_came_first(saved):
     kinds = {"column_2": "number", "column_3": "number"}
     frame = read_table(saved("1,10\n2,20\n"), kinds=kinds)

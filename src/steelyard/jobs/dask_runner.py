@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 from dask.delayed import Delayed, delayed
@@ -179,7 +179,7 @@ def _check_version(address: str, found: str | None, needed: str) -> None:
 def _run_task(version: str, function: Callable[..., Any], parcel: str, *fields: Any) -> Any:
     worker = get_worker()
     _check_version(worker.address, __version__, version)
-    shared = worker.plugins[parcel].value
+    shared = cast(_Packed, worker.plugins[parcel]).value
     with one_thread():
         return function(shared, *(x.value if isinstance(x, _Packed) else x for x in fields))
 

@@ -45,7 +45,7 @@ class Delimited(Source):
         self._sniff(sample, options.separator)
         codec = codecs.lookup(text.encoding).name
         self.marked_utf8 = codec not in ("utf-8", "ascii")
-        spaced = re.search(rf'{re.escape(self.separator)} +"[^"]+"', "".join(sample))
+        spaced = re.search(f"{re.escape(self.separator)} +{self._quote}", "".join(sample))
         if spaced or codec not in ("utf-8", "utf-8-sig"):
             text = self._plain_copy(text, spaced is not None)
         self._text = text

@@ -135,7 +135,7 @@ class TextFile:
                 return "utf-8"
         if b"\0" not in block:
             # chardet is made for prose, so it gets each word once and none of the figures.
-            cells = dict.fromkeys(re.split(rb'[,;\t\r\n"]', block))
+            cells = dict.fromkeys(re.split(rb'[,;"\x00-\x1f]', block))
             block = b" ".join(c for c in cells if not (c.isascii() or _MONEY.fullmatch(c)))
         encoding = chardet.detect(
             block,

@@ -13,6 +13,7 @@ from steelyard.tables.numbers import MISSING_WORDS
 
 HEAD_ROWS = 200
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,:/ \xa0'TZeE+-]*[%$€£)]?")
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,9 @@ def find_layout(
     width = max(lengths, key=lambda length: (lengths[length], length), default=1)
     top = None if header is False else _header_row(rows, used, wanted, header is True)
     if top is None:
-        start = next(index for index in used if len(rows[index]) >= min(width, 2))
-        last = max(p for row in rows[start:] for p, cell in enumerate(row) if cell)
+        start = next((index for index in used if not _is_title(rows[index], width)), used[0])
+        filled = [p for row in rows[start:] for p, cell in enumerate(row) if cell]
+        last = max(filled + [p for p in range(max(filled), width) if position_name(p) in wanted])
         return Layout(start, width, dict(enumerate(_numbered(min(last + 1, width), wanted))), False)
 
     body = [row for row in rows[top + 1 :] if any(row)]
@@ -66,6 +68,11 @@ def find_layout(
             columns[position] = name or position_name(position)
     check_names(list(columns.values()), file)
     return Layout(top + 1, width, columns, True)
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    alone = not any(row[1:]) and not _FIGURE.fullmatch(row[0])
+    return alone and (len(row) < width or width > 2)
 
 
 def _numbered(count: int, wanted: Collection[str]) -> list[str]:
@@ -99,7 +106,9 @@ def _header_row(
         return best if certain or _tops_figures(rows, best) or not _recurs(rows, best) else None
     first = next((index for index in wide if len(rows[index]) >= typical), wide[0])
     counting = [cell for cell in rows[first] if cell] == [str(n) for n in range(filled[first])]
-    return first if certain or (counting and typical > 3) or _tops_figures(rows, first) else None
+    # Years may be names, but fractions are data, even beside a stray word.
+    named = _tops_figures(rows, first) and sum(map(bool, map(_FRACTION.fullmatch, rows[first]))) < 2
+    return first if certain or (counting and typical > 3) or named else None
 
 
 def _below(rows: list[list[str]], index: int, position: int) -> list[str]:
