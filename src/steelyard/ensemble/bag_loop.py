@@ -8,13 +8,12 @@ from numpy.random import Generator
 
 from steelyard.ensemble.base import Fitted
 from steelyard.ensemble.trainers import Bag, Trainer
-from steelyard.folds import copy_groups
 from steelyard.numerics.threads import thread_map
 
 #: Gives the bag of the member with this number.
 Draw = Callable[[int, Generator], Bag]
 
-_ROWS_PER_TASK = 4096
+_ROWS_PER_TASK = 2560
 
 
 def fit_bags(trainer: Trainer, draw: Draw, n_members: int, seed: int, workers: int) -> Fitted:
@@ -36,12 +35,11 @@ def fit_bags(trainer: Trainer, draw: Draw, n_members: int, seed: int, workers: i
 
 def left_out(trainer: Trainer, seen: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """(members, rows): whether the member saw nothing of the row, no copy and no mixture."""
-    groups = copy_groups(trainer.table)
-    has_copies = groups.max() + 1 < len(groups)
+    groups = trainer.copies()
     unseen = np.empty((len(seen), len(rows)), np.bool_)
     for member, bits in enumerate(seen):
-        in_bag = np.unpackbits(bits, count=len(groups)).view(np.bool_)
-        if has_copies:
+        in_bag = np.unpackbits(bits, count=len(trainer)).view(np.bool_)
+        if groups is not None:
             in_bag = (np.bincount(groups, in_bag) > 0)[groups]
         unseen[member] = ~in_bag[rows]
     return unseen

@@ -140,7 +140,8 @@ class Ensemble(Classifier):
         """The probability of each class in the real population."""
         inputs = self._inputs(X)
         scores = self._shift_by_row(self._scores(self.committee_, inputs), X)
-        return self.calibrator_.probabilities(scores)
+        # NumPy sums across a few columns far faster when each column is contiguous.
+        return np.ascontiguousarray(self.calibrator_.probabilities(np.asfortranarray(scores)))
 
     def _shift_by_row(self, scores: np.ndarray, X: Any) -> np.ndarray:
         """Undo the part of the sampling that depended on the row, not only on its class."""

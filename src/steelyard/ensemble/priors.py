@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from steelyard.calibration import Calibrator, correct_priors, log_scores
 
 _FEWEST_ROWS_OF_A_CLASS = 5
-_FEWEST_JUDGED_ROWS_OF_A_CLASS = 5000
+_FEWEST_JUDGED_ROWS_OF_A_CLASS = 3000
 _LEAST_SLOPE = 1e-3
 
 
@@ -22,7 +22,7 @@ def enough_to_calibrate(codes: np.ndarray, counts: np.ndarray) -> bool:
 def judged_rows(codes: np.ndarray, seed: int) -> np.ndarray:
     """Enough rows to calibrate on: all of a small class, and a sample of a large one."""
     counts = np.maximum(np.bincount(codes), 1)
-    chances = max(_FEWEST_JUDGED_ROWS_OF_A_CLASS, len(codes) / 20) / counts
+    chances = max(_FEWEST_JUDGED_ROWS_OF_A_CLASS, len(codes) / 40) / counts
     return np.flatnonzero(np.random.default_rng(seed).random(len(codes)) < chances[codes])
 
 

@@ -105,12 +105,18 @@ class StackingClassifier(CostClassifier):
         training = self._start_fit(X, y, sample_weight)
         named = self._named()
         seed, *member_seeds = seeds(self.random_state, 1 + len(named))
-        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
         self.final_estimator_ = self.final_estimator
         recipes = [
             (member if self.sampler is None else _Resampled(self.sampler, member, own), own)
             for member, own in zip(named.values(), member_seeds, strict=True)
         ]
+
+        def refit(recipe: tuple[Any, int]) -> Any:
+            return fit_member(recipe[0], training.features, training.y, training.weights, recipe[1])
+
+        members = thread_map(refit, recipes, workers_for(self.n_jobs))
+        self.members_ = dict(zip(named, members, strict=True))
+        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
         held_out = [
             out_of_fold(member, training, splits, own, self.n_jobs, self._outputs)
             for member, own in recipes
@@ -120,12 +126,6 @@ class StackingClassifier(CostClassifier):
             training, features=inputs, codes=training.codes[rows], weights=training.weights[rows]
         )
         self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)
-
-        def refit(recipe: tuple[Any, int]) -> Any:
-            return fit_member(recipe[0], training.features, training.y, training.weights, recipe[1])
-
-        members = thread_map(refit, recipes, workers_for(self.n_jobs))
-        self.members_ = dict(zip(named, members, strict=True))
         return self
 
     def _fit_top(self, top: Training, groups: Any, seed: int) -> None:

@@ -18,6 +18,7 @@ from steelyard.ensemble.committees import (
 )
 from steelyard.errors import InputError
 from steelyard.features import TableSchema
+from steelyard.folds import copy_groups
 from steelyard.frames import take_rows
 from steelyard.members import class_proba, class_votes, fit_member
 from steelyard.numerics.threads import run_blocks
@@ -27,7 +28,7 @@ from steelyard.trees.binning import BinnedTable, bin_table
 from steelyard.trees.classifier import column_importances
 from steelyard.trees.growing import Growth, grow_tree
 
-_SYNTHETIC_CELLS_PER_TASK = 2**16
+_SYNTHETIC_CELLS_PER_TASK = 2**17
 
 
 class Bag(NamedTuple):
@@ -92,6 +93,11 @@ class Trainer:
         """Its rows as a committee takes them."""
         return self.table
 
+    def copies(self) -> np.ndarray | None:
+        """A number for each row that its copies share; None if no row has any."""
+        groups = copy_groups(self.table)
+        return groups if groups.max() + 1 < len(groups) else None
+
     def fit(self, bag: Bag, seed: int) -> Any:
         labels = self.training.classes[bag.plan.take(self.codes)]
         return fit_member(self.estimator, bag.plan.apply(self.table), labels, bag.weights, seed)
@@ -118,26 +124,29 @@ class TreeTrainer(Trainer):
     def inputs(self) -> np.ndarray:
         return self.own(self.matrix)
 
+    def copies(self) -> np.ndarray | None:
+        first = np.sort(self.own(self.matrix[:, 0]))  # One column often settles it, and fast.
+        return None if (first[1:] > first[:-1]).all() else super().copies()
+
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
         plan, weights = bag
         synthetic = plan.synthetic
         new_rows, new_weights = plan[synthetic], weights[synthetic]
-        # The copies of a row are that row with their weights added up.
-        merged = np.bincount(plan.source, np.where(synthetic, 0.0, weights), len(self))
-        real = np.flatnonzero(merged > 0)
+        real, merged = _merge_copies(plan.source[~synthetic], weights[~synthetic], len(self))
         bins = np.empty((len(real) + len(new_rows), self.matrix.shape[1]), np.uint8)
         self.binned.bins.take(self.rows[real], axis=0, out=bins[: len(real)], mode="clip")
         if len(new_rows):
             self._bin_synthetic(new_rows, bins[len(real) :])
         codes = self.codes[np.concatenate([real, new_rows.source])].astype(np.int32)
-        weights = np.concatenate([merged[real], new_weights])
+        weights = np.concatenate([merged, new_weights])
         table = replace(self.binned, bins=bins, codes=codes, weights=weights)
         tree, gains = grow_tree(table, self.growth, seed)
         return stretched(tree) if self.stretches_leaves else tree, gains
 
     def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
         """A block at a time, so that the new rows never exist as a whole table of floats."""
-        inputs, categorical = self.inputs, self.binned.level_counts > 0
+        inputs, levels = self.inputs, self.binned.level_counts
+        categorical = levels > 0 if levels.any() else None
 
         def fill(start: int, stop: int) -> None:
             bins[start:stop] = self.binned.bins_of(plan[start:stop].apply(inputs, categorical))
@@ -151,6 +160,16 @@ class TreeTrainer(Trainer):
         forest = Forest.join([tree for tree, _ in members])
         importances = np.array([column_importances(gains, self.schema) for _, gains in members])
         return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
+
+
+def _merge_copies(rows: np.ndarray, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, ...]:
+    """The distinct rows, ascending, each with the total weight of its copies."""
+    if 8 * len(rows) < n_rows:
+        distinct, copies = np.unique(rows, return_inverse=True)
+        return distinct, np.bincount(copies, weights)
+    totals = np.bincount(rows, weights)
+    distinct = np.flatnonzero(totals > 0)
+    return distinct, totals[distinct]
 
 
 def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:

@@ -6,14 +6,14 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
-from steelyard.trees.bits import index
+from steelyard.trees.bits import count_below, index
 from steelyard.trees.forest import float_block
 
 #: The bin of gaps, and of categories too rare to have a bin of their own.
 GAP = 255
 N_BINS = 256
 
-_SAMPLED_ROWS = 16_384
+_SAMPLED_ROWS = 8192
 _SAMPLED_ROWS_OF_A_CLASS = 2048
 _FEATURES_PER_TASK = 8
 _ROWS_PER_TASK = 8192
@@ -180,25 +180,16 @@ def _find_bins(
     bins: np.ndarray,
     ranges: np.ndarray,
 ) -> None:
-    """Bisect for four rows in step, so that no comparison waits for the one before."""
+    """Fill `bins`, and widen `ranges` to take in the counted rows."""
     run = 256
     values = np.zeros(run)
     found = np.empty(run, np.int64)
     for first in range(0, len(X), run):
         n = min(run, len(X) - first)
         for feature in range(X.shape[1]):
-            own = edges[feature]
             for i in range(n):
                 values[i] = X[index(first + i), feature]
-            for i in range(0, n, 4):
-                a = b = c = d = 0
-                for power in range(7, -1, -1):
-                    step = (1 << power) - 1
-                    a += np.int64(own[index(a + step)] < values[index(i)]) << power
-                    b += np.int64(own[index(b + step)] < values[index(i + 1)]) << power
-                    c += np.int64(own[index(c + step)] < values[index(i + 2)]) << power
-                    d += np.int64(own[index(d + step)] < values[index(i + 3)]) << power
-                found[i], found[i + 1], found[i + 2], found[i + 3] = a, b, c, d
+            count_below(edges[feature, :GAP], values, n, found)
             is_category = level_counts[feature] > 0
             for i in range(n):
                 row, at, value = index(first + i), index(found[i]), values[i]

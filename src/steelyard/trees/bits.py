@@ -1,4 +1,4 @@
-"""Bit tricks for compiled loops: walking through a set of bits, and random numbers."""
+"""Small parts of the compiled loops: sets of bits, random numbers and bisection."""
 
 from typing import Any
 
@@ -22,6 +22,18 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return word(word), emit
 
 
+@intrinsic
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A choice between two integers that the compiler will not turn into a branch."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
 @compiled
 def uniform(state: np.ndarray) -> float:
     """The next number in [0, 1) from SplitMix64, whose state is one unsigned word."""
@@ -30,3 +42,30 @@ def uniform(state: np.ndarray) -> float:
     bits = (state[0] ^ (state[0] >> word(30))) * word(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> word(27))) * word(0x94D049BB133111EB)
     return ((bits ^ (bits >> word(31))) >> word(11)) * 2.0**-53
+
+
+@compiled
+def count_below(cuts: np.ndarray, values: np.ndarray, n: int, counts: np.ndarray) -> None:
+    """For the first n values, how many of the ascending cuts lie below; none for NaN.
+
+    Four are bisected in step, so that no comparison waits for the one before. `values` and
+    `counts` must have room for n rounded up to a multiple of four.
+    """
+    for i in range(0, n, 4):
+        w, x, y, z = (
+            values[index(i)],
+            values[index(i + 1)],
+            values[index(i + 2)],
+            values[index(i + 3)],
+        )
+        a = b = c = d = -1
+        span = len(cuts)
+        while span:
+            half = (span + 1) >> 1
+            a = either(cuts[index(a + half)] < w, a + half, a)
+            b = either(cuts[index(b + half)] < x, b + half, b)
+            c = either(cuts[index(c + half)] < y, c + half, c)
+            d = either(cuts[index(d + half)] < z, d + half, d)
+            span >>= 1
+        counts[index(i)], counts[index(i + 1)] = a + 1, b + 1
+        counts[index(i + 2)], counts[index(i + 3)] = c + 1, d + 1

@@ -1,22 +1,19 @@
-"""Any number of trees as a few flat arrays, and the one loop that scores them."""
+"""Any number of trees as a few flat arrays, which can be scored, cut, joined and saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.state import require, require_array
-from steelyard.trees.bits import index, lowest_bit
+from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
+from steelyard.trees.sieving import Sieve, add_sieved, make_sieve, sieve_pays
+from steelyard.trees.walking import add_walked
 
-# The columns of `Forest.splits`.
-FEATURE, RULE, LEFT, RIGHT = range(4)
-# Rules. From FIRST_SET on, a rule names a row of `Forest.category_sets`.
-GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)
-
-_WALKS = 256
+_FEWEST_ROWS_TO_SIEVE = 8192
 _ROWS_PER_TASK = 4096
 
 
@@ -46,6 +43,8 @@ class Forest:
     #: (leaves, width)
     values: np.ndarray
 
+    _not_saved = ("_sieve",)
+
     @property
     def n_trees(self) -> int:
         return len(self.roots)
@@ -55,14 +54,26 @@ class Forest:
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise InputError(f"The trees take rows of {self.n_features} features, not {X.shape}.")
         sums = np.zeros((len(X), self.n_outputs))
+        sieve = self._sieve if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
         trees = (self.roots, self.columns, self.splits, self.thresholds, self.category_sets)
 
         def score(start: int, stop: int) -> None:
-            _add_leaves(float_block(X[start:stop]), *trees, self.values, sums[start:stop])
+            rows, own = float_block(X[start:stop]), sums[start:stop]
+            if sieve:
+                add_sieved(rows, self.roots, self.columns, self.sizes, *sieve, self.values, own)
+            else:
+                add_walked(rows, *trees, self.values, own)
 
         # A task must outweigh handing it to a thread, however few the trees.
         run_blocks(score, len(X), _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees)))
         return sums
+
+    @cached_property
+    def _sieve(self) -> Sieve | None:
+        """For many rows at once, where it pays. It gives the same sums to the last bit."""
+        if len(self.category_sets) or not sieve_pays(self.sizes, self.n_features):
+            return None
+        return make_sieve(self.splits, self.thresholds, self.n_features)
 
     def depth(self) -> int:
         """The most splits on the way to any leaf."""
@@ -187,85 +198,3 @@ def _renumbered(
     moved[:, LEFT:] += np.where(splits[:, LEFT:] < 0, -by_values, by_splits)
     moved[:, RULE] += (splits[:, RULE] >= FIRST_SET) * by_sets
     return roots + np.where(roots < 0, -by_values, by_splits), moved
-
-
-@compiled
-def _add_leaves(
-    X: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    splits: np.ndarray,
-    thresholds: np.ndarray,
-    category_sets: np.ndarray,
-    values: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Walk many (row, tree) pairs a level at a time, then add their leaves in the trees' order.
-
-    One walk at a time would stall on each unpredictable branch.
-    """
-    links, offsets = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
-    walking = np.zeros(_WALKS // 64, np.int64)
-    for first_row in range(0, len(X), _WALKS):
-        n_rows = min(_WALKS, len(X) - first_row)
-        cells = X[first_row : first_row + n_rows].reshape(-1)
-        together = _WALKS // n_rows
-        for tree in range(together):
-            for row in range(n_rows):
-                offsets[index(tree * n_rows + row)] = row * X.shape[1]
-        for first_tree in range(0, len(roots), together):
-            n_trees = min(together, len(roots) - first_tree)
-            for tree in range(n_trees):
-                root = roots[first_tree + tree]
-                for walk in range(tree * n_rows, (tree + 1) * n_rows):
-                    links[index(walk)] = root
-            for word in range(len(walking)):
-                bits = 0
-                for bit in range(min(64, n_trees * n_rows - 64 * word)):
-                    bits |= np.int64(links[index(64 * word + bit)] >= 0) << bit
-                walking[word] = bits
-            while _step(cells, offsets, splits, thresholds, category_sets, links, walking):
-                pass
-            for tree in range(n_trees):
-                for output in range(values.shape[1]):
-                    column = index(columns[first_tree + tree] + output)
-                    for row in range(n_rows):
-                        leaf = index(~links[index(tree * n_rows + row)])
-                        sums[index(first_row + row), column] += values[leaf, index(output)]
-
-
-@compiled
-def _step(
-    cells: np.ndarray,
-    offsets: np.ndarray,
-    splits: np.ndarray,
-    thresholds: np.ndarray,
-    category_sets: np.ndarray,
-    links: np.ndarray,
-    walking: np.ndarray,
-) -> bool:
-    """Move each walk whose bit is set one level down, and say whether any goes on."""
-    n_codes = 8 * category_sets.shape[1]
-    any_left = 0
-    for word in range(len(walking)):
-        to_move = left = walking[word]
-        while to_move:
-            bit = lowest_bit(to_move)
-            to_move &= to_move - 1
-            walk = index(64 * word + bit)
-            split = index(links[walk])
-            value = cells[index(offsets[walk] + splits[split, FEATURE])]
-            side = LEFT + np.int64(value > thresholds[split])
-            if n_codes and splits[split, RULE] >= FIRST_SET:
-                side = RIGHT
-                if 0 <= value < n_codes:
-                    code = np.int64(value)
-                    byte = category_sets[index(splits[split, RULE] - FIRST_SET), index(code >> 3)]
-                    side -= (byte >> (code & 7)) & 1
-            elif value != value:
-                side = LEFT + splits[split, RULE]
-            link = links[walk] = splits[split, index(side)]
-            left ^= np.int64(link < 0) << bit
-        walking[word] = left
-        any_left |= left
-    return any_left != 0

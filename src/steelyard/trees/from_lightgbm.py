@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.trees.forest import FIRST_SET, GAPS_LEFT, GAPS_RIGHT, Forest
+from steelyard.trees.forest import Forest
+from steelyard.trees.layout import FIRST_SET, GAPS_LEFT, GAPS_RIGHT
 
 # JSON has no infinity, so the dump writes this in its place.
 _DUMPED_INFINITY = 1e300

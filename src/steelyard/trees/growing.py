@@ -8,7 +8,8 @@ import numpy as np
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
 from steelyard.trees.bits import index
-from steelyard.trees.forest import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE, Forest
+from steelyard.trees.forest import Forest
+from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 from steelyard.trees.splitting import BATCH, STRIDE, WORDS, find_split
 
 # A node's stretch of the rows, its depth, the field that links to it, and its best split.

@@ -1,0 +1,3 @@
+from steelyard.trees import TreeClassifier
+
+ESTIMATORS = [TreeClassifier()]
