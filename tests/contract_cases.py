@@ -32,7 +32,9 @@ def _by_name(estimators):
         yield (name if seen[name] == 1 else f"{name}-{seen[name]}"), estimator
 
 
-CASES = dict(_by_name(ESTIMATORS))
+# SAVING_ONLY lists settings that are too slow for scikit-learn's checks, which fit many times.
+_SAVING_ONLY = [estimator for family in _FAMILIES for estimator in family.get("SAVING_ONLY", ())]
+CASES = dict(_by_name([*ESTIMATORS, *_SAVING_ONLY]))
 
 
 def table(kind, estimator, seed=0):

@@ -43,7 +43,7 @@ def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
 def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, alarm, capacity):
     costs = Costs.binary("fraud", fn=f"{miss}*amount", fp=10 * alarm, tp=10)
     real = report.evaluate(model, X, Y, costs=costs, capacity=capacity).assessment
-    case = scenarios.scenario(outcome, miss, alarm, capacity)
+    (case,) = scenarios.scenarios(outcome, [(miss, alarm)], [capacity])[miss, alarm]
     assert case.assessment.cost_per_row == pytest.approx(real.cost_per_row)
     assert case.assessment.baseline_cost_per_row == pytest.approx(real.baseline_cost_per_row)
     unchanged = model.decisions(X, capacity=capacity).decision
@@ -53,7 +53,7 @@ def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, ala
 def test_gains_are_scaled_with_the_error_that_forgoes_them(model):
     gains = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-4))
     doubled = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-8))
-    found = scenarios.scenario(gains, 2, 1, None).assessment
+    found = scenarios.by_miss_cost(gains)[2].assessment
     assert found.cost_per_row == pytest.approx(doubled.assessment.cost_per_row)
 
 

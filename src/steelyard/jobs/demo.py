@@ -8,7 +8,7 @@ import pandas as pd
 from steelyard.errors import InputError
 from steelyard.tables import open_writer
 
-ROWS = 20_000
+ROWS = 12_000
 FRAUD_SHARE = 0.01
 
 # Each level's share among honest payments, and among frauds.

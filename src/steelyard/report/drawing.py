@@ -34,7 +34,7 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     # Names are passed outright, since Matplotlib hides a label that starts with an underscore.
-    ax.legend(handles, names, frameon=False, fontsize="small")
+    ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small")
 
 
 def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessment) -> None:
@@ -119,7 +119,8 @@ def confusion_cells(assessment: Assessment, in_cost: bool) -> tuple[list[list[st
     """Each cell's figure, and its shade: its part in the cost, or in its actual class's rows."""
     if in_cost:
         largest = np.abs(assessment.costs).max() or 1
-        figures = [[amount(x, largest) if x else "0" for x in row] for row in assessment.costs]
+        like = max(largest, 1000) if np.allclose(assessment.costs % 1, 0) else largest
+        figures = [[amount(x, like) if x else "0" for x in row] for row in assessment.costs]
         return figures, np.abs(assessment.costs) / largest
     totals = np.maximum(assessment.counts.sum(axis=1, keepdims=True), 1e-12)
     return [[count(x) for x in row] for row in assessment.counts], assessment.counts / totals

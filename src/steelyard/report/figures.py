@@ -30,7 +30,7 @@ def limit(capacity: float | None) -> str:
     return f"{capacity:,} rows" if isinstance(capacity, Integral) else f"{100 * capacity:.6g}%"
 
 
-def short(name: object, most: int = 28) -> str:
+def short(name: object, most: int = 32) -> str:
     """A user's name on one short line."""
     text = inert(" ".join(str(name).split()))
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import product
 from os import PathLike
 from typing import Any
 
@@ -151,8 +152,15 @@ def _details(outcome: Outcome) -> dict[str, Any]:
         "calibration": _svg(drawing.calibration, by_class),
     }
     factors, (limits, own_limit) = scenarios.FACTORS, scenarios.capacities(outcome)
+    cases = scenarios.scenarios(outcome, product(factors, factors), limits)
     table = [
-        [[_scenario(outcome, miss, alarm, capacity) for capacity in limits] for alarm in factors]
+        [
+            [
+                _worded(case, miss, alarm, x)
+                for case, x in zip(cases[miss, alarm], limits, strict=True)
+            ]
+            for alarm in factors
+        ]
         for miss in factors
     ]
     stated = factors.index(1)
@@ -178,10 +186,9 @@ def _matrices(assessment: Assessment) -> dict[str, Any]:
     }
 
 
-def _scenario(
-    outcome: Outcome, miss: float, alarm: float, capacity: float | None
+def _worded(
+    case: scenarios.Scenario, miss: float, alarm: float, capacity: float | None
 ) -> dict[str, str]:
-    case = scenarios.scenario(outcome, miss, alarm, capacity)
     assessment = case.assessment
     remark = f"The baseline is {assessment.baseline}."
     if (miss, alarm) != (1, 1):

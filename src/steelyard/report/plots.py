@@ -100,13 +100,14 @@ def plot_decision_boundary(
     points = np.column_stack([axis.ravel() for axis in mesh])
     decided = _decisions(model, pd.DataFrame(points, columns=names) if has_names(X) else points)
     actual = np.empty(0, decided.dtype) if y is None else as_labels(y)
-    codes, labels = pd.factorize(np.concatenate([decided, actual], dtype=object), sort=True)
+    # The commonest class is drawn first, so that it hides no rare row.
+    labels = list(dict.fromkeys([*pd.Series(actual).value_counts().index, *pd.unique(decided)]))
 
     ax = _axes(ax)
     handles = []
     for code, label in enumerate(labels):
         colour = drawing.COLOURS[code % len(drawing.COLOURS)]
-        region = (codes[: len(points)] == code).reshape(mesh[0].shape).astype(float)
+        region = (decided == label).reshape(mesh[0].shape).astype(float)
         ax.contourf(*mesh, region, levels=[0.5, 1.5], colors=[colour], alpha=0.18)
         rows = np.flatnonzero(actual == label)
         own = values[0][rows], values[1][rows]

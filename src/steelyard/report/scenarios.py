@@ -1,5 +1,6 @@
 """What the same rows would cost if the costs or the capacity were different."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ from numpy.typing import NDArray
 
 from steelyard.assessment import Assessment, assess
 from steelyard.capacity import capacity_limit, limited_decisions
-from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
 from steelyard.pricing import costs_of_truth
 
@@ -41,35 +41,38 @@ def capacities(outcome: Outcome) -> tuple[list[float | None], int]:
     return limits, next(at for at, limit in enumerate(limits) if limit is own)
 
 
-def scenario(outcome: Outcome, miss: float, alarm: float, capacity: float | None) -> Scenario:
-    """Misses cost `miss` times, and false alarms `alarm` times, what was stated."""
+def scenarios(
+    outcome: Outcome, factors: Iterable[tuple[float, float]], limits: Sequence[float | None]
+) -> dict[tuple[float, float], list[Scenario]]:
+    """For each pair of factors on the cost of a miss and of a false alarm, a scenario a limit."""
     own, evidence = outcome.assessment, outcome.evidence
     assert evidence is not None
-    if miss == alarm == 1 and capacity is outcome.capacity:
-        return Scenario(own, own.cost_per_row)
-    cells = _scaled(evidence.cells, own.default, miss, alarm)
     codes, weights = evidence.codes, evidence.weights
-    assessment = assess(
-        codes,
-        _decided(evidence, cells, own.default, capacity),
-        cells,
-        own.labels,
-        own.default,
-        weights=weights,
-        units=np.zeros_like(codes),  # No interval is shown, and one unit resamples at once.
-        capacity=capacity,
-    )
-    unchanged = _decided(evidence, evidence.cells, own.default, capacity)
-    paid = costs_of_truth(cells, codes)[np.arange(len(codes)), unchanged]
-    return Scenario(assessment, float(np.average(paid, weights=weights)))
+
+    def decisions(cells: Floats) -> list[NDArray[np.intp]]:
+        expected = evidence.expected(cells)
+        return [limited_decisions(expected, own.default, limit, weights) for limit in limits]
+
+    stated = decisions(evidence.cells)
+    found: dict[tuple[float, float], list[Scenario]] = {}
+    for pair in factors:
+        cells, found[pair] = _scaled(evidence.cells, own.default, *pair), []
+        prices = costs_of_truth(cells, codes)
+        for limit, decided, unchanged in zip(limits, decisions(cells), stated, strict=True):
+            if pair == (1, 1) and limit is outcome.capacity:
+                found[pair].append(Scenario(own, own.cost_per_row))
+                continue
+            # No interval is shown, and one unit is resampled at once.
+            options: dict = {"weights": weights, "units": np.zeros_like(codes), "capacity": limit}
+            assessment = assess(codes, decided, cells, own.labels, own.default, **options)
+            paid = np.average(prices[np.arange(len(codes)), unchanged], weights=weights)
+            found[pair].append(Scenario(assessment, float(paid)))
+    return found
 
 
 def by_miss_cost(outcome: Outcome) -> dict[float, Scenario]:
-    return {factor: scenario(outcome, factor, 1, outcome.capacity) for factor in FACTORS}
-
-
-def _decided(evidence: Evidence, cells: Floats, default: int, capacity: float | None) -> NDArray:
-    return limited_decisions(evidence.expected(cells), default, capacity, evidence.weights)
+    found = scenarios(outcome, [(factor, 1) for factor in FACTORS], [outcome.capacity])
+    return {miss: case for (miss, _), (case,) in found.items()}
 
 
 def _scaled(cells: Floats, default: int, miss: float, alarm: float) -> Floats:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard.assessment import Assessment
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.standings import Comparison, MethodResult
+from steelyard.auto.standings import Comparison
 from steelyard.errors import InputError, listed
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
@@ -21,6 +21,13 @@ from steelyard.report.figures import amount, count, limit, share
 Result = AutoCostClassifier | Outcome | Comparison | Compared
 
 _MOST_COLUMNS = 12
+_SCORES = {
+    "Recall": "recall",
+    "Precision": "precision",
+    "G-mean": "g_mean",
+    "Avg. precision": "average_precision",
+    "Calibration error": "calibration_error",
+}
 
 
 @dataclass(frozen=True)
@@ -34,14 +41,14 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """`table` is by class, or by method; `setting` says what was assumed, `method` how."""
+    """`tables` are by class, or by method; `setting` says what was assumed, `method` how."""
 
     title: str
     assessment: Assessment
     headline: str
     against: str
     confidence: str
-    table: Grid
+    tables: list[Grid]
     setting: list[str]
     method: list[str]
     warnings: list[str]
@@ -87,7 +94,7 @@ def _of_outcome(outcome: Outcome) -> Summary:
         wording.headline(assessment),
         wording.against(assessment),
         wording.confidence(assessment),
-        _by_class(assessment, promise),
+        [_by_class(assessment, promise)],
         _setting(outcome),
         _method(outcome),
         outcome.warnings,
@@ -175,11 +182,10 @@ def _of_comparison(compared: Compared) -> Summary:
     comparison = compared.comparison
     best, (first, *others) = comparison.best, comparison.tied
     ties = (
-        f"These rows cannot tell it from {listed(others, 5)}."
+        f"These rows cannot tell it from {listed(others, 3)}."
         if others
         else "No other method is tied with it."
     )
-    head = ["Method", "Cost per row", "Above best", "95% interval", "Tied", "Recall", "Precision"]
     return Summary(
         _title(
             "Methods compared", compared.source, sum(compared.class_counts.values()) or best.rows
@@ -188,11 +194,7 @@ def _of_comparison(compared: Compared) -> Summary:
         f"Cheapest: {first}",
         f"{wording.headline(best)} {wording.against(best)}",
         f"{wording.confidence(best)} {ties}",
-        Grid(
-            [*head, "G-mean", "Average precision", "Calibration error", "Seconds"],
-            [_method_row(method, best) for method in comparison.methods],
-            tuple(at for at, method in enumerate(comparison.methods) if method.tied),
-        ),
+        _by_method(comparison),
         compared.notes,
         [
             "Every method was fitted and judged on the same folds, resampling included.",
@@ -200,23 +202,26 @@ def _of_comparison(compared: Compared) -> Summary:
             wording.baseline_in_words(best, limited=False),
             "A method is tied if the interval of its difference from the cheapest includes 0.",
             "The cheapest of many methods looks a little better than it is. Quote the figure of "
-            "`steelyard fit` instead.",
+            "a fit instead.",
         ],
         compared.warnings,
     )
 
 
-def _method_row(method: MethodResult, best: Assessment) -> list[str]:
-    if method.cost_per_row is None or method.difference_interval is None:
-        return [method.name, method.status]
-    like = best.cost_per_row or best.baseline_cost_per_row
-    scores = (method.recall, method.precision, method.g_mean, method.average_precision)
-    return [
-        method.name,
-        amount(method.cost_per_row, like),
-        amount(method.difference or 0.0, like),
-        " to ".join(amount(end, like) for end in method.difference_interval),
-        "yes" if method.tied else "",
-        *("n/a" if x is None else f"{x:.3f}" for x in (*scores, method.calibration_error)),
-        f"{method.seconds:.1f}",
-    ]
+def _by_method(comparison: Comparison) -> list[Grid]:
+    like = comparison.best.cost_per_row or comparison.best.baseline_cost_per_row
+    costs, scores = [], []
+    for method in comparison.methods:
+        if method.cost_per_row is None or method.difference_interval is None:
+            costs.append([method.name, method.status])
+            continue
+        gap = " to ".join(amount(end, like) for end in method.difference_interval)
+        amounts = amount(method.cost_per_row, like), amount(method.difference or 0.0, like)
+        costs.append(
+            [method.name, *amounts, gap, "yes" * bool(method.tied), f"{method.seconds:.1f}"]
+        )
+        figures = (getattr(method, name) for name in _SCORES.values())
+        scores.append([method.name, *("n/a" if x is None else f"{x:.3f}" for x in figures)])
+    tied = tuple(at for at, method in enumerate(comparison.methods) if method.tied)
+    head = ["Method", "Cost per row", "Above best", "95% interval", "Tied", "Seconds"]
+    return [Grid(head, costs, tied), Grid(["Method", *_SCORES], scores, tied)]

@@ -21,7 +21,7 @@ def as_text(result: Result) -> str:
         _wrapped(" ".join(summary.setting)),
         _wrapped(_opening(summary)) + "\n" + _wrapped(summary.confidence),
         _pairs(_figures(summary)),
-        _table(summary.table),
+        *map(_table, summary.tables),
     ]
     if summary.importances and summary.promise is None:
         lists = {"Columns that matter": summary.importances, "Members": summary.members}
@@ -81,10 +81,7 @@ def _pairs(pairs: dict[str, str]) -> str:
 
 
 def _table(grid: Grid) -> str:
-    # A long table's headings take two lines, so that it fits the terminal.
-    split = [name.rpartition(" ")[::2] for name in grid.head]
-    heads = list(zip(*split, strict=True)) if len(grid.head) > 6 else [tuple(grid.head)]
-    rows = [*heads, *([short(row[0]), *row[1:]] for row in grid.rows)]
+    rows = [grid.head, *([short(row[0]), *row[1:]] for row in grid.rows)]
     full = [row for row in rows if len(row) == len(grid.head)]
     widths = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
     widths[0] = max(cell_len(row[0]) for row in rows)

@@ -69,9 +69,7 @@ def tiles(assessment: Assessment) -> list[Tile]:
     flagged = assessment.flagged_share * assessment.rows
     found, sought = caught(assessment)
     usual = repr(str(labels[default]))
-    rare = (
-        f"{str(labels[1 - default])!r} rows" if len(labels) == 2 else f"rows that are not {usual}"
-    )
+    rare = f"{str(labels[1 - default])!r} rows" if len(labels) == 2 else "rows of other classes"
     named = np.trace(counts) - counts[default, default]
     rightly = "" if len(labels) == 2 else f"; {count(named)} given the right class"
     alarms = flagged - found
