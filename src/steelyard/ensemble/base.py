@@ -89,9 +89,16 @@ class Ensemble(Classifier):
         return self
 
     def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
-        if getattr(self, "costs", None) is not None and (held := self._held_out(trainer, seed)):
-            return "held-out", Calibrator.fit(*held)
-        return "prior shift", self._shift(trainer, fitted, seed)
+        held = None if getattr(self, "costs", None) is None else self._held_out(trainer, seed)
+        if held is None:
+            return "prior shift", self._shift(trainer, fitted, seed)
+        calibrator = Calibrator.fit(*held)
+        if fitted.trained is None:
+            slope, shift = calibrator.slope, self._shift(trainer, fitted, seed)
+            calibrator = Calibrator(
+                slope * shift.slope, slope * shift.intercepts + calibrator.intercepts
+            )
+        return "held-out", calibrator
 
     def _shift(self, trainer: Trainer, fitted: Fitted, seed: int) -> Calibrator:
         real = trainer.class_weights
@@ -115,7 +122,12 @@ class Ensemble(Classifier):
             train, held = map(trainer.subset, split)
             if np.count_nonzero(train.counts) < np.count_nonzero(trainer.counts):
                 return None  # All rows of a class are copies of one.
-            return self._scores(self._fit_members(train, seed).committee, held.inputs)
+            fitted = self._fit_members(train, seed)
+            scores = self._scores(fitted.committee, held.inputs)
+            # A measured shift differs from fit to fit, so each fit is first given its own.
+            if fitted.trained is None:
+                scores = self._shift(train, fitted, seed).logits(scores)
+            return scores
 
         scores = thread_map(score, splits, workers_for(self.n_jobs))
         if any(part is None for part in scores):
@@ -199,6 +211,7 @@ class RareEnsemble(Ensemble, CostClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """The decision of least expected cost; without `costs`, that of the published rule."""
-        if self.costs is None:
+        check_is_fitted(self, "committee_")
+        if self.pricing_.balanced:
             return super().predict(X)
         return self._cheapest(X, self.predict_proba(X))

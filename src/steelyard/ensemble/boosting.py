@@ -13,6 +13,7 @@ from steelyard.costs import Costs
 from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Resample, boost
 from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods
+from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
 from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
 from steelyard.errors import InputError
@@ -113,7 +114,7 @@ class AdaBoostClassifier(_OneChain):
     def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
         if not fitted.committee.weights.any():
             return super()._calibrate(trainer, fitted, seed)
-        return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
+        return "none", prior_shift(trainer.counts, trainer.counts)
 
 
 class RUSBoostClassifier(_OneChain, RareEnsemble):

@@ -174,7 +174,7 @@ class StackingClassifier(CostClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """The decision of least expected cost; without `costs`, a plain combiner's winner."""
         check_is_fitted(self, "members_")
-        if self.costs is not None or not isinstance(self.final_estimator_, str):
+        if not (self.pricing_.balanced and isinstance(self.final_estimator_, str)):
             return super().predict(X)
         rarest_first = np.argsort(self.pricing_.priors)
         return self.classes_[rarest_first[self._top_inputs(X)[:, rarest_first].argmax(axis=1)]]
