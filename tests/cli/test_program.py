@@ -2,13 +2,14 @@ import io
 import shlex
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import InputError
+from steelyard import InputError, read_table
 from steelyard.cli import run
 from steelyard.cli.console import progress_bars
 from steelyard.cli.options import read_capacity
@@ -90,6 +91,8 @@ def test_users_text_is_inert_in_the_terminal_and_in_spreadsheets(steelyard):
     texts = [*out, *out["decision"], *out["reason_1"].dropna()]
     assert not any(text.startswith(("=", "@")) for text in texts)
     np.testing.assert_array_equal(out.iloc[:, 0], risk)
-    _, *rows = pd.read_excel("out.xlsx", header=None, engine="calamine").to_numpy().tolist()
-    assert [row[0] for row in rows] == risk.tolist()
-    assert rare in {row[2] for row in rows}
+    sheet = read_table("out.xlsx")
+    np.testing.assert_array_equal(sheet["@SUM(A1)"], risk)
+    assert rare in set(sheet["decision"])
+    with zipfile.ZipFile("out.xlsx") as workbook:
+        assert b"<f>" not in workbook.read("xl/worksheets/sheet1.xml")

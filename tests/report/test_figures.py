@@ -99,3 +99,12 @@ def test_numbers_keep_their_digits():
     values = [0.0012345, 0.5312, 33.456, 12345.6, -2.5, 0]
     assert [amount(x) for x in values] == ["0.00123", "0.531", "33.46", "12,346", "-2.500", "0"]
     assert [share(0.0004), share(1, 3), share(1, 0)] == ["0.04%", "33.3%", "n/a"]
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning", "error::RuntimeWarning")
+def test_a_model_that_learnt_and_flags_nothing_still_has_a_page():
+    costs = Costs.binary(True, fn=0, fp=1, tp=-2, tn=-1)
+    model = AutoCostClassifier(costs, method="logistic", capacity=0, random_state=0)
+    model.fit(np.ones((60, 2)), np.arange(60) % 6 == 0)
+    assert "No saving" in report.as_text(model)
+    assert "nothing is flagged" in report.show_report(model).html

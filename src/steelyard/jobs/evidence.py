@@ -41,7 +41,7 @@ class Evidence:
             cells = np.concatenate(
                 [np.broadcast_to(x.cells, (len(x.codes), *cells.shape[1:])) for x in parts]
             )
-        stacked = {
+        stacked: dict = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("proba", "codes", "weights", "flagged", "novel")
         }

@@ -94,8 +94,8 @@ def comparison(ax: Axes, methods: Sequence[MethodResult]) -> None:
     scored = [method for method in methods if method.difference_interval is not None]
     for place, method in enumerate(scored):
         colour = COLOURS[2] if method.tied else GREY
-        ax.plot(method.difference_interval, [place, place], color=colour, linewidth=2)
-        ax.plot(method.difference, place, "o", color=colour, ms=5)
+        ax.plot(np.array(method.difference_interval), [place, place], color=colour, linewidth=2)
+        ax.plot(method.difference or 0.0, place, "o", color=colour, ms=5)
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.set_yticks(range(len(scored)), [text(method.name) for method in scored])
     ax.set_ylim(len(scored) - 0.4, -0.6)
