@@ -119,6 +119,7 @@ def one_row(data, clock, model):
     matrix = fitted.encode(row)
     calls = {
         "all": lambda: fitted.predict(row),
+        "frame": lambda: fitted.encode(row),
         "members": lambda: fitted.blend_.probabilities(matrix),
     }
     seconds = {name: [] for name in calls}
@@ -173,7 +174,8 @@ def run(bench):
 
     times = once(one_row, model=models[small]).value
     overhead = at_most(times["all"] / times["members"] - 1, 1)
-    row = {"predict, ms": times["all"], "Members alone, ms": times["members"], **overhead}
+    titles = {"all": "predict, ms", "frame": "Frame to matrix, ms", "members": "Members, ms"}
+    row = {title: times[name] for name, title in titles.items()} | overhead
     note = "A one-row pandas frame and a loaded model. Measured is all else over the members' time."
     bench.table("One row", [row], note)
 

@@ -91,6 +91,8 @@ def test_a_late_refusal_leaves_the_old_output(saved, tmp_path, small_batches, en
 def test_unusable_outputs(saved, tmp_path):
     with pytest.raises(InputError, match="End the name in"):
         copy_with_scores(saved(INPUT), tmp_path / "out.doc")
+    with pytest.raises(InputError, match="it is a folder"):
+        check_output(tmp_path, [])
     with pytest.raises(InputError, match="no folder"):
         copy_with_scores(saved(INPUT), tmp_path / "absent" / "out.csv")
     with pytest.raises(InputError, match="32,767 characters"):

@@ -28,9 +28,8 @@ def connect(address: str | None) -> Iterator[Any]:
 
     with ExitStack() as stack:
         # Dask logs a traceback for what is reported here in a sentence.
-        log = logging.getLogger("distributed")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)
+        logging.disable(logging.ERROR)
+        stack.callback(logging.disable, logging.NOTSET)
         scheduler: Any = address
         if address == "local":
             cluster = LocalCluster(

@@ -150,9 +150,9 @@ class DaskRunner(Workers):
                 "One task ended every worker that tried it, most likely for want of memory. Give "
                 "the workers more, or fewer threads each."
             ) from None
-        except (CancelledError, OSError) as error:
+        except (CancelledError, OSError):
             raise InputError(
-                f"Lost the Dask scheduler ({error}). Start it again, and repeat the command."
+                "Lost the Dask scheduler. Start it again, and repeat the command."
             ) from None
 
 

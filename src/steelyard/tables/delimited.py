@@ -5,7 +5,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -72,9 +72,8 @@ class Delimited(Source):
         # DuckDB sees only this sample, so no name of the user's is taken for a pattern or a URL.
         path = scratch_file(self)
         path.write_text(sample, encoding="utf-8", newline="")
-        config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
         try:
-            with duckdb.connect(config=config) as database:
+            with _database().cursor() as database:
                 [(sniffed, quote, escape)] = database.execute(_SNIFF, [str(path)]).fetchall()
         except duckdb.Error:
             raise InputError(
@@ -207,6 +206,11 @@ class Delimited(Source):
                 )
         kept = table.select(list(self._layout.columns)).rename_columns(self.names)
         return without_empty_rows(Cells(kept, rows, self.file))
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
 
 
 def _within(lines: Iterable[str], size: int) -> Iterator[str]:

@@ -21,6 +21,7 @@ from typing import IO, cast
 import chardet
 import pyarrow as pa
 
+from steelyard.atomic import check_writable
 from steelyard.errors import InputError, did_you_mean
 from steelyard.tables.limits import MOST_LINE_BYTES
 
@@ -100,12 +101,11 @@ def _natural_order(path: Path) -> list[str]:
 
 
 def check_output(output: Location, inputs: Iterable[Location | None]) -> None:
-    """Refuse an output path that would overwrite an input, under any of its names."""
+    """Refuse an output that cannot be written, or is an input under any of its names."""
     if os.fspath(output) == "-":
         return
     target = Path(output)
-    if not target.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {output}: there is no folder {target.parent}. Create it.")
+    check_writable(output)
     for given in inputs:
         if given and target.exists() and Path(given).exists() and target.samefile(given):
             raise InputError(f"The output {output} is also an input. Choose another name for it.")
