@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
@@ -109,6 +110,7 @@ def test_a_tiny_class_is_named_once(name, rare):
     [
         ("UnderBaggingClassifier", {"n_estimators": 0}),
         ("UnderBaggingClassifier", {"estimator": TreeClassifier}),
+        ("UnderBaggingClassifier", {"estimator": LinearRegression()}),
         ("BaggingClassifier", {"max_samples": 1.5}),
         ("AdaBoostClassifier", {"learning_rate": 0}),
         ("AdaCostClassifier", {"cost_exponent": -1}),

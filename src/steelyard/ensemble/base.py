@@ -74,15 +74,15 @@ class Ensemble(Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         whole_number("n_estimators", self.n_estimators)
         for name in (*self._not_saved, "oob_score_", "used_columns_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
-        vars(self).setdefault("used_columns_", np.arange(self.n_features_in_))
+        self.__dict__.setdefault("used_columns_", np.arange(self.n_features_in_))
         trainer = make_trainer(self._member(), training, as_table(X))
         seed = seeds(self.random_state, 1)[0]
         fitted = self._fit_members(trainer, seed)
         self.committee_ = fitted.committee
         self.priors_ = trainer.class_weights / trainer.class_weights.sum()
-        vars(self).update(fitted.attributes)
+        self.__dict__.update(fitted.attributes)
         self.calibration_, self.calibrator_ = self._calibrate(trainer, fitted, seed)
         for message in fitted.warnings:
             warn(message)
@@ -129,8 +129,9 @@ class Ensemble(Classifier):
                 scores = self._shift(train, fitted, seed).logits(scores)
             return scores
 
-        scores = thread_map(score, splits, workers_for(self.n_jobs))
-        if any(part is None for part in scores):
+        parts = thread_map(score, splits, workers_for(self.n_jobs))
+        scores = [part for part in parts if part is not None]
+        if len(scores) < len(splits):
             return None
         rows = np.concatenate([held for _, held in splits])
         return np.concatenate(scores), trainer.codes[rows], trainer.weights[rows]

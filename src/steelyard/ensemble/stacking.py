@@ -101,7 +101,7 @@ class StackingClassifier(CostClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group are never on both sides of a fold."""
         self._check_options()
-        vars(self).pop("estimators_", None)
+        self.__dict__.pop("estimators_", None)
         training = self._start_fit(X, y, sample_weight)
         named = self._named()
         seed, *member_seeds = seeds(self.random_state, 1 + len(named))

@@ -77,7 +77,7 @@ class _BoostedStages(Boosted, RareEnsemble):
         stages = []
         for stop, size in zip(np.cumsum(self.stage_sizes_), self.stage_sizes_, strict=True):
             stage = self._booster()
-            vars(stage).update(inputs, used_columns_=np.arange(inputs["n_features_in_"]))
+            stage.__dict__.update(inputs, used_columns_=np.arange(inputs["n_features_in_"]))
             stage.committee_, stage.priors_ = self.committee_.part(stop - size, stop), self.priors_
             stage.calibration_ = "none"
             stage.calibrator_ = Calibrator(1.0, np.zeros(len(self.classes_)))

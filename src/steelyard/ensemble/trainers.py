@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import RegressorMixin, clone
 
 from steelyard.base import Training
 from steelyard.ensemble.committees import (
@@ -129,6 +129,10 @@ class TreeTrainer(Trainer):
         return None if (first[1:] > first[:-1]).all() else super().copies()
 
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
+        tree, gains = grow_tree(self._table_of(bag), self.growth, seed)
+        return stretched(tree) if self.stretches_leaves else tree, gains
+
+    def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag
         synthetic = plan.synthetic
         new_rows, new_weights = plan[synthetic], weights[synthetic]
@@ -139,9 +143,7 @@ class TreeTrainer(Trainer):
             self._bin_synthetic(new_rows, bins[len(real) :])
         codes = self.codes[np.concatenate([real, new_rows.source])].astype(np.int32)
         weights = np.concatenate([merged, new_weights])
-        table = replace(self.binned, bins=bins, codes=codes, weights=weights)
-        tree, gains = grow_tree(table, self.growth, seed)
-        return stretched(tree) if self.stretches_leaves else tree, gains
+        return replace(self.binned, bins=bins, codes=codes, weights=weights)
 
     def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
         """A block at a time, so that the new rows never exist as a whole table of floats."""
@@ -173,7 +175,8 @@ def _merge_copies(rows: np.ndarray, weights: np.ndarray, n_rows: int) -> tuple[n
 
 
 def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:
-    if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+    predicts = hasattr(estimator, "predict") and not isinstance(estimator, type)
+    if not predicts or isinstance(estimator, RegressorMixin):
         raise InputError(
             f"estimator must be a classifier, such as TreeClassifier(), not {estimator!r}."
         )

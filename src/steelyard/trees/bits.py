@@ -3,13 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
+from llvmlite import ir
+from numba import extending, types
 
 from steelyard.numerics.compiled import compiled
 
 #: An unsigned index spares Numba's test for negative ones.
-index = np.uint64
+index: Any = np.uint64
+#: Keeps a value, or a constant that Numba would compile a function anew for, a plain integer.
+integer: Any = np.int64
+#: Decorates a function that writes its own machine instructions.
+intrinsic: Any = extending.intrinsic
 
 
 @intrinsic
@@ -32,6 +36,21 @@ def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return choice
 
     return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start loading the element at this position of a contiguous array, read as flat."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # Data to read, and to keep.
+
+    return types.void(array, types.int64), emit
 
 
 @compiled

@@ -117,12 +117,12 @@ class Forest:
         return replace(
             forests[0],
             roots=np.concatenate([roots for roots, _ in links]),
+            columns=np.concatenate([forest.columns for forest in forests]),
+            sizes=np.concatenate([forest.sizes for forest in forests]),
             splits=np.concatenate([splits for _, splits in links]),
+            thresholds=np.concatenate([forest.thresholds for forest in forests]),
             category_sets=sets,
-            **{
-                name: np.concatenate([getattr(forest, name) for forest in forests])
-                for name in ("columns", "sizes", "thresholds", "values")
-            },
+            values=np.concatenate([forest.values for forest in forests]),
         )
 
     def _check_state(self) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+
+from steelyard.trees.bits import intrinsic
 
 #: Words in a set: one cache line.
 WORDS = 8

@@ -8,7 +8,7 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS
-from steelyard.trees.bits import index, lowest_bit, uniform
+from steelyard.trees.bits import index, integer, lowest_bit, prefetch, uniform
 
 #: How many features share one pass over a node's rows.
 BATCH = 32
@@ -18,6 +18,8 @@ WORDS = N_BINS // 64
 
 # In a node with fewer rows, marking the bins it uses costs less than looking through them all.
 _FEW_ROWS = 512
+# A node's rows are scattered, and a large table is not in the cache.
+_ROWS_AHEAD = 6
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
 
@@ -37,10 +39,15 @@ def fill_histograms(
 ) -> None:
     """Add each row's weight to its class's slot in a bin of `width` slots; the last may count."""
     few = len(rows) < _FEW_ROWS
-    for row in rows:
+    for position, row in enumerate(rows):
+        if position + _ROWS_AHEAD < len(rows):
+            coming = integer(rows[index(position + _ROWS_AHEAD)])
+            prefetch(bins, coming * bins.shape[1])
+            prefetch(bins, (coming + 1) * bins.shape[1] - 1)
+            prefetch(weights, coming)
         weight, slot = weights[row], slots[index(codes[row])]
         for j in range(len(features)):
-            at = np.int64(bins[row, features[j]])
+            at = integer(bins[row, features[j]])
             histograms[index((j * STRIDE + at) * width + slot)] += weight
             if few:
                 marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
@@ -52,7 +59,7 @@ def fill_histograms(
             weight = 0.0
             for slot in range(width):
                 weight += histograms[index(first + slot)]
-            marks[at >> 6] |= np.int64(weight > 0) << (at & 63)
+            marks[at >> 6] |= integer(weight > 0) << (at & 63)
 
 
 @compiled
@@ -168,7 +175,7 @@ def find_split(
     The gain is negative if the node cannot be split. More than `max_features` features are
     tried only while none of them splits it.
     """
-    n_present = np.int64(0)
+    n_present = integer(0)
     for k in range(len(totals)):
         if totals[k] > 0:
             slots[k], shares[n_present] = n_present, totals[k] / total
@@ -187,7 +194,7 @@ def find_split(
             bins, codes, weights, rows, batch, slots, width, min_leaf > 1, histograms, marks
         )
         for j in range(size):
-            feature, base = np.int64(batch[j]), j * STRIDE
+            feature, base = integer(batch[j]), j * STRIDE
             n = list_marked(marks, j, order)
             is_category = level_counts[feature] > 0
             n_numbers = n - (order[n - 1] == GAP)
@@ -200,7 +207,7 @@ def find_split(
             else:
                 n_orders = 2 if 1 < n_numbers < n else 1
             for attempt in range(n_orders):
-                first, last, drawn, gaps_first = np.int64(1), n - 1, np.nan, attempt == 1
+                first, last, drawn, gaps_first = integer(1), n - 1, np.nan, attempt == 1
                 if is_category and at_random:
                     for i in range(n - 1):
                         other = i + int(uniform(state) * (n - i))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import index, lowest_bit
+from steelyard.trees.bits import index, integer, lowest_bit
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
 
 _WALKS = 256
@@ -42,7 +42,7 @@ def add_walked(
             for word in range(len(walking)):
                 bits = 0
                 for bit in range(min(64, n_trees * n_rows - 64 * word)):
-                    bits |= np.int64(links[index(64 * word + bit)] >= 0) << bit
+                    bits |= integer(links[index(64 * word + bit)] >= 0) << bit
                 walking[word] = bits
             while _step(cells, offsets, splits, thresholds, category_sets, links, walking):
                 pass
@@ -75,17 +75,17 @@ def _step(
             walk = index(64 * word + bit)
             split = index(links[walk])
             value = cells[index(offsets[walk] + splits[split, FEATURE])]
-            side = LEFT + np.int64(value > thresholds[split])
+            side = LEFT + integer(value > thresholds[split])
             if n_codes and splits[split, RULE] >= FIRST_SET:
                 side = RIGHT
                 if 0 <= value < n_codes:
-                    code = np.int64(value)
+                    code = integer(value)
                     byte = category_sets[index(splits[split, RULE] - FIRST_SET), index(code >> 3)]
                     side -= (byte >> (code & 7)) & 1
             elif value != value:
                 side = LEFT + splits[split, RULE]
             link = links[walk] = splits[split, index(side)]
-            left ^= np.int64(link < 0) << bit
+            left ^= integer(link < 0) << bit
         walking[word] = left
         any_left |= left
     return any_left != 0
