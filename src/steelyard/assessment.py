@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.capacity import capacity_limit, limited_decisions
 from steelyard.decision import expected_costs
+from steelyard.numerics.arrays import Codes, Floats
 from steelyard.pricing import costs_of_truth
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
-Codes = NDArray[np.integer]
 
 # Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
 _BUCKETS = 4093

@@ -13,11 +13,16 @@ from steelyard.costs import Costs
 from steelyard.decision import cheapest
 from steelyard.errors import InputError
 from steelyard.frames import column_names, find_columns, select_columns
-from steelyard.inputs import align_columns, check_target, check_weights, remember_columns
+from steelyard.inputs import (
+    align_columns,
+    check_target,
+    check_weights,
+    remember_columns,
+    require_columns,
+)
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import Pricing
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +72,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _check_state(self) -> None:
         require_array(self.classes_, "classes_", kind="biufUO")
         require(len(self.classes_) > 1, "a classifier has two classes or more")
-        require(isinstance(self.n_features_in_, Integral), "n_features_in_ is a count")
-        if hasattr(self, "feature_names_in_"):
-            shape = (self.n_features_in_,)
-            require_array(self.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
+        require_columns(self)
 
 
 class CostClassifier(Classifier):

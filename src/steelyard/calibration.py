@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from steelyard.errors import InputError
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import fit_pool
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
 
 #: The score of a class that a model rules out or has never seen.
 RULED_OUT = float(np.log(1e-15))

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.errors import InputError
-
-Floats = NDArray[np.float64]
+from steelyard.numerics.arrays import Floats
 
 
 def capacity_limit(capacity: float, total: float) -> float:

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard.errors import InputError, did_you_mean, listed, warn
@@ -116,6 +117,8 @@ class Costs:
         names = tuple(_plain(label) for label in labels)
         if len(names) < 2 or len({str(name) for name in names}) < len(names) or None in names:
             raise InputError(f"A cost matrix needs two or more distinct labels: {listed(names)}.")
+        if isinstance(rows, pd.DataFrame) and not isinstance(rows.columns, pd.RangeIndex):
+            rows = _in_order_of(names, rows)
         grid = np.array(rows, dtype=object)
         if grid.shape != (len(names), len(names)):
             raise InputError(
@@ -241,3 +244,18 @@ class Costs:
 
 def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
+
+
+def _in_order_of(labels: Sequence[Any], table: pd.DataFrame) -> Any:
+    """A frame's cells, matched to the labels by its own row and column names."""
+    across = locate(labels, table.columns.tolist())
+    is_numbered = isinstance(table.index, pd.RangeIndex) and len(table) == len(table.columns)
+    down = locate(labels, table.index.tolist())
+    if is_numbered and None in down:
+        down = across
+    if None in across + down or table.shape != (len(labels), len(labels)):
+        raise InputError(
+            f"The cost table has the rows {listed(table.index)} and the columns "
+            f"{listed(table.columns)}, but the labels are {listed(labels)}. Use those for both."
+        )
+    return table.iloc[down, across]

@@ -10,9 +10,8 @@ from steelyard.capacity import limited_decisions
 from steelyard.costs import Costs
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.names import locate
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import cost_cells, default_class, match_costs
-
-Floats = NDArray[np.float64]
 
 
 def expected_costs(proba: Floats, cells: Floats) -> Floats:

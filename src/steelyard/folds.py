@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from steelyard.errors import InputError
 from steelyard.frames import is_frame, to_pandas
+from steelyard.numerics.arrays import Ints
 
-Rows = NDArray[np.intp]
-Split = tuple[Rows, Rows]
+Split = tuple[Ints, Ints]
 
 # In a table with this many rows for each possible pattern of values, rows are alike by chance.
 _ROWS_PER_PATTERN_BY_CHANCE = 4
+_USUAL_FOLDS = 5
 
 
 def _columns(X: Any) -> Iterable[Any]:
@@ -27,7 +27,7 @@ def _columns(X: Any) -> Iterable[Any]:
     return np.asarray(X).reshape(len(X), -1).T
 
 
-def copy_groups(X: Any) -> Rows:
+def copy_groups(X: Any) -> Ints:
     """A number for each row, shared by its exact copies and given in order of first appearance.
 
     Where the columns allow so few patterns that rows must repeat (three yes/no answers from
@@ -47,7 +47,7 @@ def copy_groups(X: Any) -> Rows:
     return groups
 
 
-def group_codes(groups: Any, n_rows: int) -> Rows:
+def group_codes(groups: Any, n_rows: int) -> Ints:
     """The user's groups as numbers from 0. A row without a group is a group of its own."""
     values = np.asarray(groups)
     if values.shape != (n_rows,):
@@ -58,7 +58,7 @@ def group_codes(groups: Any, n_rows: int) -> Rows:
     return np.asarray(codes, dtype=np.intp)
 
 
-def stratified_folds(codes: Rows, n_folds: int, groups: Rows, seed: int) -> Rows:
+def stratified_folds(codes: Ints, n_folds: int, groups: Ints, seed: int) -> Ints:
     """Each row's fold. Groups are dealt out whole, class by class from the rarest."""
     groups = pd.factorize(groups)[0]
     n_groups = groups.max() + 1
@@ -74,13 +74,19 @@ def stratified_folds(codes: Rows, n_folds: int, groups: Rows, seed: int) -> Rows
     return folds[groups]
 
 
-def splits_of(folds: Rows) -> Iterator[Split]:
+def splits_of(folds: Ints) -> Iterator[Split]:
     for fold in np.unique(folds):
         yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
-def make_splits(cv: Any, X: Any, codes: Rows, groups: Any, seed: int) -> list[Split]:
+def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Split]:
     """(training rows, held-out rows) for `cv`: a number of folds, a splitter, or such pairs."""
+    cv = _USUAL_FOLDS if cv is None else cv
+    if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
+        raise InputError(
+            f"cv must be a number of folds, a splitter or pairs of positions, not {cv!r}. To use "
+            "a model that is already fitted, pass it in scikit-learn's FrozenEstimator."
+        )
     if hasattr(cv, "split"):
         cv = cv.split(X, codes, groups)
     if not isinstance(cv, Integral):

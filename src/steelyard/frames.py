@@ -101,8 +101,8 @@ def as_floats(column: pd.Series, name: str) -> NDArray[np.float64]:
         for row in np.flatnonzero(column.isna() & values.notna()):
             if isinstance(values.iloc[row], dict | list):
                 raise TypeError(
-                    f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row {row + 1:,}: "
-                    "each argument must be a string or a number."
+                    f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row "
+                    f"{row + 1:,}: each argument must be a string or a number."
                 )
             if not is_gap_marker(values.iloc[row]):
                 raise InputError(

@@ -1,7 +1,9 @@
 """Checks on what an estimator is handed: the table, the labels, the weights and the options."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
+from steelyard.decision import label_position
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.frames import (
     as_table,
@@ -19,6 +22,7 @@ from steelyard.frames import (
     select_columns,
     to_pandas,
 )
+from steelyard.state import require, require_array
 
 
 def as_labels(y: Any) -> NDArray[Any]:
@@ -117,6 +121,14 @@ def remember_columns(estimator: Any, X: Any) -> Any:
     return X
 
 
+def require_columns(estimator: Any) -> None:
+    """Check what `remember_columns` set, after loading a model file."""
+    require(isinstance(estimator.n_features_in_, Integral), "n_features_in_ is a count")
+    if hasattr(estimator, "feature_names_in_"):
+        shape = (estimator.n_features_in_,)
+        require_array(estimator.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
+
+
 def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> Any:
     """The training columns (those at `used`, or all) in their order and under their names.
 
@@ -155,3 +167,55 @@ def check_option(name: str, value: object, options: Collection[object]) -> None:
             f"{name} must be one of {listed(options, most=40)}, not {value!r}."
             + did_you_mean(value, options)
         )
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = np.inf, otherwise: str = ""
+) -> float:
+    """A finite number within bounds. `otherwise`, such as "'auto' or ", names other choices."""
+    if not (_is_number(value) and low <= value <= high):
+        bounds = f"from {low:g} to {high:g}" if high < np.inf else f"of {low:g} or more"
+        raise InputError(f"{name} must be {otherwise}a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any, most: float = np.inf, otherwise: str = "") -> float:
+    if not (_is_number(value) and 0 < value <= most):
+        limit = f" and at most {most:g}" if most < np.inf else ""
+        raise InputError(f"{name} must be {otherwise}a number above 0{limit}, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1, otherwise: str = "") -> int:
+    if not (_is_number(value) and isinstance(value, Integral) and int(value) >= least):
+        raise InputError(
+            f"{name} must be {otherwise}a whole number of {least} or more, not {value!r}."
+        )
+    return int(value)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def check_priors(priors: Any, classes: np.ndarray) -> np.ndarray:
+    """Class shares that sum to 1, from "uniform", a mapping by label, or a sequence."""
+    if isinstance(priors, str) and priors == "uniform":
+        priors = np.ones(len(classes))
+    elif isinstance(priors, Mapping | pd.Series):
+        labels = classes.tolist()
+        given = {label_position(key, labels, "prior's class"): x for key, x in priors.items()}
+        if missing := [label for code, label in enumerate(labels) if code not in given]:
+            raise InputError(f"priors has no share for {listed(missing)}. Give one for each class.")
+        priors = [given[code] for code in range(len(labels))]
+    shares = np.asarray(priors)
+    if (
+        shares.shape != classes.shape
+        or shares.dtype.kind not in "iuf"
+        or not (np.isfinite(shares) & (shares > 0)).all()
+    ):
+        raise InputError(
+            f"priors must be 'uniform' or a share above 0 for each of {listed(classes)}, "
+            f"not {priors!r}."
+        )
+    return shares / shares.sum()

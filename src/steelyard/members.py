@@ -1,12 +1,14 @@
 """Fitting and scoring any scikit-learn classifier inside one of ours."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from steelyard.base import Training
@@ -14,9 +16,10 @@ from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError
 from steelyard.folds import Split
 from steelyard.frames import row_count, take_rows
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.state import require, require_array
 
-Floats = NDArray[np.float64]
 Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
 
 
@@ -28,10 +31,6 @@ def _weight_parameter(estimator: Any) -> str | None:
     # A sampler in the pipeline would change the rows and leave the weights behind.
     resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
     return f"{name}__{inner}" if inner and not resamples else None
-
-
-def takes_weights(estimator: Any) -> bool:
-    return _weight_parameter(estimator) is not None
 
 
 def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArray[np.intp]:
@@ -106,14 +105,55 @@ def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
     return _spread(margins, member, classes, RULED_OUT)
 
 
-class _OneClassSeen:
-    """Stands in for a member whose training fold holds a single class."""
+@dataclass(frozen=True, eq=False)
+class ConstantMember:
+    """Stands in for a model whose training rows all have one label."""
 
-    def __init__(self, classes: NDArray[Any]) -> None:
-        self.classes_ = classes
+    classes_: np.ndarray
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> np.ndarray:
+        return np.repeat(self.classes_, row_count(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
         return np.ones((row_count(X), 1))
+
+    def _check_state(self) -> None:
+        require_array(self.classes_, "a constant model's label", kind="biufUO", shape=(1,))
+
+
+def fit_or_constant(
+    template: Any, X: Any, y: np.ndarray, weights: np.ndarray, seed: int | None
+) -> Any:
+    """A fitted clone, or a constant where the rows that count have a single label."""
+    counted = y[weights > 0] if weights.any() else y
+    if not weights.any() or (counted == counted[0]).all():
+        return ConstantMember(counted[:1].copy())
+    return fit_member(template, X, y, weights, seed)
+
+
+def has_probabilities(estimator: Any) -> bool:
+    return estimator is None or hasattr(estimator, "predict_proba")
+
+
+def require_members(members: Any, count: int) -> None:
+    require(
+        isinstance(members, list)
+        and len(members) == count
+        and all(hasattr(member, "classes_") and hasattr(member, "predict") for member in members),
+        "a wrapper has its fitted members",
+    )
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def with_member_inputs(tags: Tags, *members: Any) -> Tags:
+    """A wrapper takes the gaps and sparse matrices that all its members take."""
+    inputs = [get_tags(m).input_tags for m in members if isinstance(m, BaseEstimator)]
+    tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
+    tags.input_tags.sparse = all(member.sparse for member in inputs)
+    return tags
 
 
 def out_of_fold(
@@ -133,7 +173,7 @@ def out_of_fold(
         if not len(seen):
             raise InputError("A training fold has no row with a weight above zero.")
         if len(seen) == 1:
-            member = _OneClassSeen(training.classes[seen])
+            member = ConstantMember(training.classes[seen])
         else:
             member = fit_member(estimator, take_rows(X, train), y[train], weights[train], seed)
         return score(member, take_rows(X, held), training.classes)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard.assessment import assess
 from steelyard.costs import Costs
@@ -13,6 +12,7 @@ from steelyard.decision import label_position
 from steelyard.errors import InputError, listed
 from steelyard.inputs import as_labels, check_weights
 from steelyard.names import locate
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.pricing import cost_cells, costs_of_truth, default_class, match_costs
 
 __all__ = [
@@ -26,11 +26,8 @@ __all__ = [
     "specificity",
 ]
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
 
-
-def _encode(*vectors: Any) -> tuple[list[Any], list[Codes]]:
+def _encode(*vectors: Any) -> tuple[list[Any], list[Ints]]:
     """The labels that occur, as the first vector spells them, and each vector's positions."""
     labels: list[Any] = []
     encoded = []
@@ -45,7 +42,7 @@ def _encode(*vectors: Any) -> tuple[list[Any], list[Codes]]:
     return labels, encoded
 
 
-def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Codes]]:
+def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Ints]]:
     labels, encoded = _encode(*vectors)
     # A sample may lack a class that the costs cover.
     covered = [label for label in getattr(costs, "labels", ()) if label is not None]
@@ -105,20 +102,25 @@ def cost_scorer(costs: Costs) -> _CostScorer:
 
 
 def _confusion(y: Any, decided: Any, sample_weight: Any) -> tuple[list[Any], Floats]:
+    """The labels, and (actual, decided) weights with a spare, empty class at the end."""
     labels, (actual, chosen) = _encode(y, decided)
-    counts = np.zeros((len(labels), len(labels)))
+    counts = np.zeros((len(labels) + 1, len(labels) + 1))
     np.add.at(counts, (actual, chosen), check_weights(sample_weight, len(actual)))
     return labels, counts
 
 
 def _positive(labels: list[Any], counts: Floats, positive: Any) -> int:
+    """Its position. A sample of one class may lack it, and then it is the spare one."""
     if positive is not None:
+        if len(labels) == 1 and locate([positive], labels) == [None]:
+            return 1
         return label_position(positive, labels, "positive label")
     if len(labels) > 2:
         raise InputError(f"With more than two classes ({listed(labels)}), name one as positive=.")
-    if 1 in labels and set(labels) <= {-1, 0, 1}:
-        return labels.index(1)
-    return len(labels) - 1 - int(counts.sum(axis=1)[::-1].argmin())
+    if set(labels) <= {-1, 0, 1} and set(labels) != {-1, 0}:
+        return labels.index(1) if 1 in labels else len(labels)
+    sizes = counts.sum(axis=1)[: len(labels)]
+    return len(labels) - 1 - int(sizes[::-1].argmin()) if len(labels) > 1 else len(labels)
 
 
 def _share(part: float, whole: float) -> float:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
 
 
@@ -26,4 +28,8 @@ def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None
     for index, name in enumerate(wanted):
         if positions[index] is None and len(others := unclaimed.get(fold(name), [])) == 1:
             positions[index] = others[0]
+        elif positions[index] is None and isinstance(name, int | float | np.number | np.bool_):
+            # As in Python, True is 1 and False is 0.
+            equal = (at for group in unclaimed.values() for at in group if names[at] == name)
+            positions[index] = next(equal, None)
     return positions

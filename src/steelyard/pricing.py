@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from steelyard.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.frames import as_table, column_names, find_columns, has_names, number_column
+from steelyard.numerics.arrays import Codes, Floats
 from steelyard.state import require, require_array
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.integer]
+# A handful of rare rows may well share one amount.
+_FEWEST_ROWS_TO_TELL = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +75,13 @@ class Pricing:
         """The class that an unflagged row gets: the negative one, else the commonest."""
         return default_class(self.costs, self.priors)
 
+    @property
+    def rarest(self) -> int:
+        """The smallest class that has weight; of equals, the last."""
+        return int(np.flatnonzero(self.priors == self.priors[self.priors > 0].min())[-1])
+
     def _warn_if_swapped(self) -> None:
-        rare, common = int(self.priors.argmin()), int(self.priors.argmax())
+        rare, common = self.rarest, int(self.priors.argmax())
         miss = regrets(self.mean_cells[None])[0].sum(axis=1) / (len(self.priors) - 1)
         if miss[rare] < miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
             labels = self.costs.labels
@@ -203,7 +208,7 @@ def _refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[
     """Refuse a column that is filled in for some classes and blank for the others."""
     counts = np.bincount(codes, minlength=len(labels))
     filled = np.where(np.isnan(values), 0.0, values)
-    for code in np.argsort(-counts)[: np.count_nonzero(counts)]:
+    for code in np.argsort(-counts)[: max(1, np.count_nonzero(counts >= _FEWEST_ROWS_TO_TELL))]:
         own = filled[codes == code]
         recorded = filled != np.median(own)  # The blank may be a gap, 0 or a placeholder.
         inside, total = recorded[codes == code].sum(), recorded.sum()

@@ -131,3 +131,19 @@ def test_a_cost_column_behind_a_scaler_is_refused():
         fit(costs, scaler.fit_transform(frame), codes)
     with pytest.raises(InputError, match="looks standardised"):
         fit(costs, scaler.set_output(transform="pandas").fit_transform(frame), codes)
+
+
+def test_a_frame_of_costs_is_read_by_its_own_labels():
+    table = pd.DataFrame([[0, 5], [1, 0]], index=["bad", "good"], columns=["bad", "good"])
+    expected = Costs.matrix([[0, 1], [5, 0]], ["good", "bad"])
+    assert Costs.matrix(table, ["good", "bad"]) == expected
+    assert Costs.matrix(table.reset_index(drop=True), ["good", "bad"]) == expected
+    with pytest.raises(InputError, match="Use those for both"):
+        Costs.matrix(table, ["good", "poor"])
+
+
+def test_a_few_rare_rows_may_share_one_amount():
+    table = pd.DataFrame({"amount": np.r_[np.arange(500.0), 9.99, 9.99, 9.99]})
+    codes = np.repeat([0, 1], [500, 3])
+    pricing = Pricing.fit(Costs.binary(1, "amount", 2), table, [0, 1], codes, np.ones(503))
+    assert pricing.typical["amount"][1] == pytest.approx(9.99)

@@ -109,3 +109,16 @@ def test_the_interval_resamples_groups_and_batches_add_up():
         tally.add(y, decided, cells, units=np.arange(600))
     assert tally.assessment().rows == 5400
     assert tally.assessment().savings_interval == pytest.approx(once.savings_interval)
+
+
+def test_booleans_and_ones_are_the_same_labels():
+    y, decided = [False, False, True, True], [0, 1, 1, 1]
+    assert g_mean(y, decided) == pytest.approx(0.5**0.5)
+    assert average_cost(y, decided, Costs.binary(1, fn=5, fp=2)) == 0.5
+
+
+@pytest.mark.parametrize(("label", "positive"), [(0, None), (False, None), ("ok", "fraud")])
+def test_a_sample_without_positives_has_no_sensitivity(label, positive):
+    y = [label] * 3
+    assert np.isnan(sensitivity(y, y, positive=positive))
+    assert specificity(y, y, positive=positive) == 1

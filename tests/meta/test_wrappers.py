@@ -146,3 +146,19 @@ def test_copies_and_groups_of_noise_earn_no_confidence(wrapper, grouped):
     assert proba[:, 1].max() < 0.35
     fresh, truth = blobs(800, 200, seed=1, shift=0)
     assert roc_auc_score(truth, model.predict_proba(fresh)[:, 1]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_cv_none_is_five_folds_and_prefit_is_explained():
+    X, y = blobs(60, 20)
+    models = [LeastCostClassifier(cv=cv, random_state=0).fit(X, y) for cv in (None, 5)]
+    assert models[0].calibrator_.slope == models[1].calibrator_.slope
+    with pytest.raises(InputError, match="FrozenEstimator"):
+        LeastCostClassifier(cv="prefit").fit(X, y)
+
+
+def test_a_missing_cost_that_is_also_a_feature_is_filled_and_counted():
+    frame, y = payments()
+    frame = frame[["amount", "risk"]]
+    model = LeastCostClassifier(costs=Costs.binary("fraud", fn="amount", fp=5)).fit(frame, y)
+    with pytest.warns(SteelyardWarning, match="missing in 1 of 1 rows"):
+        assert model.predict(frame[:1].assign(amount=np.nan, risk=3)) == ["fraud"]

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import multiclass
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -127,3 +128,24 @@ def test_works_in_a_search_over_a_pipeline():
 def test_bad_options_are_explained(option, message):
     with pytest.raises(InputError, match=message):
         ECOCClassifier(**option).fit(*animals())
+
+
+@pytest.mark.parametrize("as_numbers", [False, True])
+@pytest.mark.parametrize("reduction", REDUCTIONS[1:])
+def test_class_weights_by_label_reach_members_that_face_groups(reduction, as_numbers):
+    X, y = animals()
+    labels, codes = np.unique(y, return_inverse=True)
+    labels, y = (range(4), codes) if as_numbers else (labels, y)
+    weights = np.array([1, 9, 1, 30])
+    member = LogisticRegression(class_weight=dict(zip(labels, weights, strict=True)))
+    by_class = reduction(member, random_state=0).fit(X, y)
+    by_row = reduction(LogisticRegression(), random_state=0).fit(X, y, weights[codes])
+    assert_allclose(by_class.margins(X), by_row.margins(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pl.DataFrame, sparse.csr_array])
+def test_the_default_member_takes_gaps_that_training_did_not_have(container):
+    X, y = blobs(60, 20)
+    model = OneVsOneClassifier().fit(container(X), y)
+    found = model.predict_proba(container(np.array([[np.nan, 2], [X[:, 0].mean(), 2]])))
+    assert_allclose(found[0], found[1])

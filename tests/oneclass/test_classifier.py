@@ -87,3 +87,8 @@ def test_scores_stay_finite_when_no_cut_pays():
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         OneClassClassifier(**options).fit(*blobs(30, 1))
+
+
+def test_a_single_class_is_sent_to_the_description():
+    with pytest.raises(InputError, match="Fit the description by itself"):
+        OneClassClassifier().fit(np.eye(5), ["ok"] * 5)

@@ -51,7 +51,7 @@ def test_svdd_on_the_watermelons(case):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_scores_are_libsvms_over_nu_n(container):
     X, weights = normal(1500, 4), np.random.default_rng(1).uniform(0.5, 2, 1500)
-    ours = OneClassSVM(tol=1e-6).fit(container(X), sample_weight=weights)
+    ours = OneClassSVM(gamma="scale", tol=1e-6).fit(container(X), sample_weight=weights)
     theirs = svm.OneClassSVM(nu=0.05, tol=1e-6).fit(X, sample_weight=weights)
     total = 0.05 * weights.sum()
     assert_allclose(ours.decision_function(X), theirs.decision_function(X) / total, atol=1e-6)
@@ -129,3 +129,24 @@ def test_the_low_rank_outline_is_near_the_exact_one(estimator):
 def test_identical_rows_are_inside(estimator, kernel):
     model = estimator(kernel=kernel).fit(np.full((30, 2), 0.1))
     assert model.predict([[0.1, 0.1], [-3, -3]]).tolist() == [1, -1]
+
+
+@BOTH
+@pytest.mark.parametrize("shape", [(200, 30), (100, 10), (200, 100)])
+def test_the_default_rejects_about_nu_of_new_rows_in_many_columns(estimator, shape):
+    X, new = normal(*shape), normal(2000, shape[1], seed=1)
+    assert (estimator(gamma="scale").fit(X).predict(new) < 0).mean() > 0.25
+    models = [estimator().fit(normal(*shape, seed=seed)) for seed in range(2, 8)]
+    assert 0.03 < np.mean([model.predict(new) < 0 for model in models]) < 0.07
+    assert np.mean([model.predict(2 * new) < 0 for model in models]) > 0.8
+
+
+def test_a_widened_outline_is_one_for_both_methods_and_ignores_rows_without_weight():
+    X = normal(150, 20)
+    X[0] += 3
+    plane = OneClassSVM(tol=1e-7).fit(X)
+    padded = sparse.csr_array(np.vstack([X, X[:30] + 5]))
+    ball = SVDD(tol=1e-7).fit(padded, sample_weight=np.arange(180) < 150)
+    assert ball.gamma_ == pytest.approx(plane.gamma_) and plane.gamma_ < 0.5 / 20
+    assert_allclose(ball.decision_function(X), 2 * plane.decision_function(X), atol=1e-6)
+    assert plane.predict(X)[0] == -1

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65

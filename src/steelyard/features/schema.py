@@ -13,9 +13,8 @@ from scipy import sparse
 from steelyard.errors import InputError
 from steelyard.frames import as_floats, column_names, is_frame, is_gap_marker, to_pandas
 from steelyard.names import fold
+from steelyard.numerics.arrays import Floats
 from steelyard.state import require
-
-Floats = NDArray[np.float64]
 
 DATE_PARTS = ("day", "month", "day of month", "weekday", "hour")
 MOST_LEVELS = 50_000

@@ -7,8 +7,8 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard.errors import InputError
+from steelyard.inputs import check_count, check_number, check_priors
 from steelyard.linear.base import LinearClassifier
-from steelyard.linear.options import check_count, check_number, check_priors
 from steelyard.numerics.discriminant import Shrinkage, fit_discriminant, measure_scatter
 from steelyard.state import require_array
 
@@ -57,7 +57,7 @@ class FisherLDA(TransformerMixin, LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.shrinkage not in (None, "auto"):
-            check_number("shrinkage, unless it is 'auto',", self.shrinkage, 0, 1)
+            check_number("shrinkage", self.shrinkage, 0, 1, otherwise="None, 'auto' or ")
         training = self._start_fit(X, y, sample_weight)
         n_classes, kept = len(self.classes_), self._component_count()
         self.priors_ = training.class_weights / training.weights.sum()

@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn.utils import Tags
 
 from steelyard.errors import warn
+from steelyard.inputs import check_count, check_number
 from steelyard.linear.base import LinearClassifier
-from steelyard.linear.options import check_count, check_number
 from steelyard.numerics.newton import fit_logistic
 
 

@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
 from steelyard.base import CostClassifier, Training
 from steelyard.errors import InputError, listed
 from steelyard.folds import make_splits
 from steelyard.inputs import seeds
-from steelyard.members import Scorer, fit_member, out_of_fold
+from steelyard.members import (
+    Scorer,
+    fit_member,
+    has_probabilities,
+    last_step,
+    out_of_fold,
+    with_member_inputs,
+)
+from steelyard.multiclass.default_member import member_template
 from steelyard.multiclass.margins import held_out_margins
-from steelyard.multiclass.wrapping import has_probabilities, member_template, with_member_inputs
 
 
 class CostWrapper(CostClassifier):
@@ -83,7 +89,3 @@ class DecisionWrapper(CostWrapper):
         if not has_probabilities(self.estimator_):
             return held_out_margins(template, self.estimator_, training, splits, seed, self.n_jobs)
         return out_of_fold(template, training, splits, seed, self.n_jobs, score)
-
-
-def last_step(estimator: Any) -> Any:
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator

@@ -8,11 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from steelyard.calibration import Calibrator, correct_priors
 from steelyard.costs import Costs
 from steelyard.errors import InputError
-from steelyard.inputs import check_option
-from steelyard.linear.options import check_priors
-from steelyard.members import class_proba, class_scores
+from steelyard.inputs import check_option, check_priors
+from steelyard.members import class_proba, class_scores, has_probabilities, require_members
 from steelyard.meta.base import DecisionWrapper
-from steelyard.multiclass.wrapping import has_probabilities, require_members
 from steelyard.state import require, require_array
 
 

@@ -13,11 +13,15 @@ from steelyard.costs import Costs
 from steelyard.decision import expected_costs
 from steelyard.errors import InputError, listed, warn
 from steelyard.frames import take_rows
-from steelyard.inputs import check_option, seeds
-from steelyard.linear.options import check_count
-from steelyard.members import class_proba, class_votes
+from steelyard.inputs import check_count, check_option, seeds
+from steelyard.members import (
+    class_proba,
+    class_votes,
+    fit_or_constant,
+    has_probabilities,
+    require_members,
+)
 from steelyard.meta.base import CostWrapper
-from steelyard.multiclass.wrapping import fit_or_constant, has_probabilities, require_members
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.trees import TreeClassifier
 

@@ -12,9 +12,8 @@ from steelyard.costs import Costs
 from steelyard.decision import cheapest
 from steelyard.errors import InputError
 from steelyard.frames import take_rows
-from steelyard.members import class_scores, class_votes
+from steelyard.members import class_scores, class_votes, fit_or_constant, last_step, require_members
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.multiclass.wrapping import fit_or_constant, require_members
 from steelyard.names import locate
 from steelyard.sampling import RandomOverSampler, Sampler
 from steelyard.state import require, require_array
@@ -117,9 +116,9 @@ class ResampledClassifier(ShiftedClassifier):
             return super().predict(X)
         features, member = self._member_features(self._features(X)), self.estimator_
         # Left to itself, the member would apply its costs on top of the sampler's shift.
-        if isinstance(member, CostClassifier) and member.costs is not None:
-            proba = self.predict_proba(X)[:, np.isin(self.classes_, member.classes_)]
-            return member.classes_[cheapest(proba, member.pricing_.cells(features))]
+        if isinstance(learner := last_step(member), CostClassifier) and learner.costs is not None:
+            proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
+            return learner.classes_[cheapest(proba, learner.pricing_.cells(features))]
         return self.classes_[class_votes(member, features, self.classes_).argmax(axis=1)]
 
     def _check_state(self) -> None:

@@ -12,8 +12,8 @@ from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.folds import Split, make_splits
 from steelyard.frames import as_table, take_rows
 from steelyard.inputs import check_option, seeds
+from steelyard.members import has_probabilities
 from steelyard.meta.base import CostWrapper
-from steelyard.multiclass.wrapping import has_probabilities
 from steelyard.names import locate
 from steelyard.numerics.pooling import fit_pool
 from steelyard.numerics.threads import thread_map, workers_for

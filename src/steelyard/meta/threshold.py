@@ -8,11 +8,10 @@ from sklearn.utils.metaestimators import available_if
 from steelyard.costs import Costs
 from steelyard.decision import expected_costs, label_position
 from steelyard.errors import InputError, warn
-from steelyard.linear.options import check_number
-from steelyard.members import class_proba, class_scores
+from steelyard.inputs import check_number
+from steelyard.members import class_proba, class_scores, has_probabilities, require_members
 from steelyard.meta.base import DecisionWrapper
 from steelyard.meta.cuts import Cuts
-from steelyard.multiclass.wrapping import has_probabilities, require_members
 from steelyard.pricing import costs_of_truth, take_cells
 from steelyard.state import require
 
@@ -121,8 +120,7 @@ class ThresholdClassifier(DecisionWrapper):
         label = self.pricing_.costs.positive if self.positive is None else self.positive
         if label is not None:
             return label_position(label, self.classes_.tolist(), "positive label")
-        shares = np.where(self.pricing_.priors > 0, self.pricing_.priors, np.inf)
-        return int(np.flatnonzero(shares == shares.min())[-1])
+        return self.pricing_.rarest
 
     def _choose(self, cuts: Cuts) -> int:
         limits = [getattr(self, name) for name in _LIMITS]

@@ -9,13 +9,12 @@ from steelyard.base import Training
 from steelyard.calibration import log_scores
 from steelyard.costs import Costs
 from steelyard.frames import take_rows
-from steelyard.members import class_scores, class_votes
+from steelyard.members import class_scores, class_votes, fit_or_constant, require_members
 from steelyard.meta.rescaling import rescaling_weights
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.multiclass.codes import one_vs_one_code
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_scores
-from steelyard.multiclass.wrapping import fit_or_constant, require_members
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.pricing import regrets
 from steelyard.state import require, require_array

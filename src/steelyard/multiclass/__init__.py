@@ -1,9 +1,10 @@
 """Many classes from two-class models, by one code-matrix engine."""
 
+from steelyard.members import ConstantMember
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_distances
+from steelyard.multiclass.default_member import EncodedLogistic, FilledLogistic
 from steelyard.multiclass.reductions import ECOCClassifier, OneVsOneClassifier, OneVsRestClassifier
-from steelyard.multiclass.wrapping import ConstantMember, EncodedLogistic
 
 __all__ = [
     "ECOCClassifier",
@@ -13,4 +14,11 @@ __all__ = [
     "couple",
 ]
 
-SAVED = (ConstantMember, ECOCClassifier, EncodedLogistic, OneVsOneClassifier, OneVsRestClassifier)
+SAVED = (
+    ConstantMember,
+    ECOCClassifier,
+    EncodedLogistic,
+    FilledLogistic,
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+)

@@ -1,26 +1,32 @@
 """Fit a two-class model for each column of a code, and read classes back from their outputs."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from steelyard.base import Classifier, Training
 from steelyard.calibration import Calibrator
+from steelyard.decision import label_position
 from steelyard.folds import make_splits
 from steelyard.frames import take_rows
 from steelyard.inputs import seeds
-from steelyard.members import class_proba, class_scores
-from steelyard.multiclass.coupling import couple
-from steelyard.multiclass.margins import held_out_margins
-from steelyard.multiclass.wrapping import (
+from steelyard.members import (
+    class_proba,
+    class_scores,
     fit_or_constant,
     has_probabilities,
-    member_template,
+    last_step,
     require_members,
     with_member_inputs,
 )
+from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.default_member import member_template
+from steelyard.multiclass.margins import held_out_margins
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.state import require, require_array
 
@@ -45,15 +51,19 @@ class CodeClassifier(Classifier):
         code_seed, seed = seeds(self.random_state, 2)
         self.code_ = self._make_code(np.random.default_rng(code_seed))
         needs_sigmoid = not has_probabilities(template) and self.cv is not None
+        weighted = training
+        if (np.count_nonzero(self.code_, axis=0) > 2).any():
+            template, weighted = _weigh_by_label(template, training)
 
         def fit_column(column: np.ndarray) -> tuple[Any, Calibrator | None]:
-            part = _two_class_problem(training, column)
+            part = _two_class_problem(weighted, column)
             member = fit_or_constant(template, part.features, part.y, part.weights, seed)
             if not needs_sigmoid or has_probabilities(member):
                 return member, None
             splits = make_splits(self.cv, part.features, part.codes, None, seed)
             held, scores = held_out_margins(template, member, part, splits, seed)
-            return member, Calibrator.fit(scores, part.codes[held], part.weights[held])
+            real = training.weights[column[training.codes] != 0]
+            return member, Calibrator.fit(scores, part.codes[held], real[held])
 
         fitted = thread_map(fit_column, self.code_.T, workers_for(self.n_jobs))
         self.estimators_ = [member for member, _ in fitted]
@@ -140,3 +150,19 @@ def _two_class_problem(training: Training, column: np.ndarray) -> Training:
     features = training.features if column.all() else take_rows(training.features, rows)
     codes = np.where(signs[rows] > 0, plus, 1 - plus)
     return Training(features, labels, codes, training.weights[rows], 1 - np.eye(2)[None])
+
+
+def _weigh_by_label(template: Any, training: Training) -> tuple[Any, Training]:
+    """Move a `class_weight` that names the user's labels from the member to the rows.
+
+    A member that faces groups of classes sees 0 and 1, for which those names do not stand.
+    """
+    given = getattr(last_step(template), "class_weight", None)
+    if not isinstance(given, Mapping) or set(given) <= {0, 1}:
+        return template, training
+    by_class = np.ones(len(training.classes))
+    for label, weight in given.items():
+        by_class[label_position(label, training.classes.tolist(), "weighted class")] = weight
+    template = clone(template)
+    last_step(template).set_params(class_weight=None)
+    return template, replace(training, weights=training.weights * by_class[training.codes])

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.inputs import check_option
-from steelyard.linear.options import check_count
+from steelyard.inputs import check_count, check_option
 from steelyard.multiclass import codes
 from steelyard.multiclass.decoding import DECODINGS, LOSSES, code_scores
 from steelyard.multiclass.engine import CodeClassifier

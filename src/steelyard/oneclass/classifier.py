@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+import pandas as pd
+from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
 
 from steelyard.base import CostClassifier, Training
@@ -12,8 +13,8 @@ from steelyard.decision import label_position
 from steelyard.errors import InputError
 from steelyard.folds import make_splits
 from steelyard.frames import take_rows
-from steelyard.inputs import seeds
-from steelyard.members import fit_member
+from steelyard.inputs import as_labels, seeds
+from steelyard.members import fit_member, last_step, with_member_inputs
 from steelyard.meta.cuts import Cuts
 from steelyard.oneclass.support import OneClassSVM
 from steelyard.pricing import costs_of_truth
@@ -27,7 +28,7 @@ class OneClassClassifier(CostClassifier):
     ----------
     estimator : outlier detector, optional
         Anything with a `decision_function` that is high for typical rows, or a pipeline that
-        ends in one. By default `OneClassSVM()`.
+        ends in one. By default `OneClassSVM(nu=0.2)`.
     costs : Costs, optional
         Balanced by default.
     target_class : "common", "rare" or a label, default="common"
@@ -63,12 +64,16 @@ class OneClassClassifier(CostClassifier):
         self.random_state = random_state
 
     def _description(self) -> Any:
-        return OneClassSVM() if self.estimator is None else self.estimator
+        # The cut often falls well inside the class, where a small nu leaves the scores flat.
+        description = OneClassSVM(nu=0.2) if self.estimator is None else self.estimator
+        if getattr(last_step(description), "gamma", None) == "adaptive":
+            # Labelled rows place the cut, and every fold must score on one scale.
+            description = clone(description)
+            last_step(description).set_params(gamma="scale")
+        return description
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        inner = get_tags(self._description()).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags = with_member_inputs(super().__sklearn_tags__(), self._description())
         tags.classifier_tags.poor_score = True  # it never gives more than two labels
         return tags
 
@@ -80,6 +85,11 @@ class OneClassClassifier(CostClassifier):
             )
         if get_tags(description).input_tags.pairwise:
             raise InputError("OneClassClassifier needs rows, so give the kernel as a function.")
+        if len(pd.unique(as_labels(y))) == 1:
+            raise InputError(
+                "y has only one class, so no row can place a cut by cost. Fit the description "
+                "by itself, such as OneClassSVM(nu=0.05), where nu is the share to reject."
+            )
         training = self._start_fit(X, y, sample_weight)
         (seed,) = seeds(self.random_state, 1)
         target = self._target(training)
@@ -103,9 +113,7 @@ class OneClassClassifier(CostClassifier):
         labels, sizes = self.classes_.tolist(), training.class_weights
         if self.target_class in labels or self.target_class not in ("common", "rare"):
             return label_position(self.target_class, labels, "target_class")
-        if self.target_class == "common":
-            return int(sizes.argmax())
-        return len(sizes) - 1 - int(np.where(sizes > 0, sizes, np.inf)[::-1].argmin())
+        return int(sizes.argmax()) if self.target_class == "common" else self.pricing_.rarest
 
     def _describe(self, training: Training, target: int, among: np.ndarray, seed: int) -> Any:
         rows = among[(training.codes[among] == target) & (training.weights[among] > 0)]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.cluster import KMeans
 
-from steelyard.inputs import check_option, seeds
+from steelyard.inputs import check_count, check_option, seeds
 from steelyard.numerics.spread import nearest_centre, squared_distances
 from steelyard.oneclass.description import (
     Description,
@@ -17,7 +17,6 @@ from steelyard.oneclass.description import (
 )
 from steelyard.oneclass.support import SVDD
 from steelyard.state import require, require_array
-from steelyard.svm.kernel_estimator import whole
 
 _MOST_CLUSTERS = 20
 _ROWS_PER_CLUSTER = 15
@@ -89,12 +88,11 @@ class ClusterDescription(Description):
         if self.n_clusters == "auto":
             count = _tightest_count(X, seed, own_radii=self.method == "svdd")
         else:
-            count = whole("n_clusters", self.n_clusters, otherwise="'auto' or ")
-        self._cut(
-            held_out_scores(
-                lambda train, held: self._describe(train, count, seed).scores(held), X, seed
-            )
+            count = check_count("n_clusters", self.n_clusters, otherwise="'auto' or ")
+        _, held_out = held_out_scores(
+            lambda train, held: self._describe(X[train], count, seed).scores(X[held]), X, seed
         )
+        self._cut(held_out)
         self.clusters_ = self._describe(X, count, seed)
         return self
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from steelyard.inputs import check_option, seeds
+from steelyard.inputs import check_count, check_option, check_positive, seeds
 from steelyard.numerics.densities import Mixture, Parzen
 from steelyard.oneclass.description import (
     ENOUGH_SCORES,
@@ -16,7 +16,6 @@ from steelyard.oneclass.description import (
     units_of,
 )
 from steelyard.state import require, require_array
-from steelyard.svm.kernel_estimator import positive, whole
 
 _MOST_COMPONENTS = 10
 
@@ -63,7 +62,7 @@ class DensityDescription(Description):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("gaussian", "mixture", "parzen"))
-        positive("reg_covar", self.reg_covar)
+        check_positive("reg_covar", self.reg_covar)
         X = self._start_fit(X)
         (seed,) = seeds(self.random_state, 1)
         self.mean_ = X.mean(axis=0)
@@ -78,7 +77,7 @@ class DensityDescription(Description):
         if self.bandwidth == "auto":
             window = Parzen.likeliest(X, groups, some_rows(len(X), 500, seed))
         else:
-            window = Parzen(X, positive("bandwidth", self.bandwidth, otherwise="'auto' or "))
+            window = Parzen(X, check_positive("bandwidth", self.bandwidth, otherwise="'auto' or "))
         return window, window.left_out(groups, some_rows(len(X), ENOUGH_SCORES, seed))
 
     def _fit_mixture(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
@@ -87,9 +86,9 @@ class DensityDescription(Description):
         elif self.n_components == "auto":
             count = self._best_count(X[some_rows(len(X), ENOUGH_SCORES, seed)], seed)
         else:
-            count = whole("n_components", self.n_components, otherwise="'auto' or ")
-        held_out = held_out_scores(
-            lambda train, held: self._mixture(train, count, seed).log_density(held), X, seed
+            count = check_count("n_components", self.n_components, otherwise="'auto' or ")
+        _, held_out = held_out_scores(
+            lambda train, held: self._mixture(X[train], count, seed).log_density(X[held]), X, seed
         )
         return self._mixture(X, count, seed), held_out
 

@@ -1,7 +1,6 @@
 """What every description of one class shares: scikit-learn's outlier conventions, and the cut."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard.errors import InputError
 from steelyard.folds import copy_groups, splits_of, stratified_folds
-from steelyard.inputs import align_columns, as_numbers, remember_columns
-from steelyard.state import require, require_array
-from steelyard.svm.kernel_estimator import positive
+from steelyard.inputs import (
+    align_columns,
+    as_numbers,
+    check_positive,
+    remember_columns,
+    require_columns,
+)
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.state import require
 
 #: This many held-out scores fix the rejected share to within about a third of a per cent.
 ENOUGH_SCORES = 5000
@@ -30,7 +35,7 @@ class Description(OutlierMixin, BaseEstimator):
         return as_numbers(X)
 
     def _start_fit(self, X: Any) -> Any:
-        positive("nu", self.nu, most=1)
+        check_positive("nu", self.nu, most=1)
         return self._numbers(remember_columns(self, X))
 
     def _features(self, X: Any) -> Any:
@@ -59,19 +64,16 @@ class Description(OutlierMixin, BaseEstimator):
         self.offset_ = cut - 1e-9 * abs(cut)
 
     def _check_state(self) -> None:
-        require(isinstance(self.n_features_in_, Integral), "n_features_in_ is a count")
+        require_columns(self)
         require(isinstance(self.offset_, float), "offset_ is a number")
-        if hasattr(self, "feature_names_in_"):
-            shape = (self.n_features_in_,)
-            require_array(self.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
 
 
-def units_of(X: np.ndarray) -> np.ndarray:
+def units_of(X: Any) -> np.ndarray:
     """The groups in which rows are held out: copies of a row go together."""
-    if len(X) < 2:
+    if X.shape[0] < 2:
         raise InputError("A description needs two rows or more, and got 1 sample.")
     groups = copy_groups(X)
-    return groups if groups.any() else np.arange(len(X))
+    return groups if groups.any() else np.arange(len(groups))
 
 
 def some_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
@@ -79,16 +81,16 @@ def some_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
 
 
 def held_out_scores(
-    score: Callable[[np.ndarray, np.ndarray], np.ndarray], X: np.ndarray, seed: int
-) -> np.ndarray:
-    """Gather `score(training rows, other rows)` over folds, until there are enough scores."""
-    folds = stratified_folds(np.zeros(len(X), np.intp), _FOLDS, units_of(X), seed)
-    scores = np.empty(0)
+    score: Callable[[Ints, Ints], Floats], X: Any, seed: int
+) -> tuple[Ints, Floats]:
+    """Rows, and `score(training rows, those rows)`, from folds until there are enough."""
+    folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, units_of(X), seed)
+    rows, scores = np.empty(0, np.intp), np.empty(0)
     for train, held in splits_of(folds):
-        scores = np.append(scores, score(X[train], X[held]))
+        rows, scores = np.append(rows, held), np.append(scores, score(train, held))
         if len(scores) >= ENOUGH_SCORES:
             break
-    return scores
+    return rows, scores
 
 
 def at_most_distinct(count: int, X: np.ndarray) -> int:

@@ -9,23 +9,30 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard.errors import InputError
 from steelyard.inputs import check_weights
 from steelyard.numerics.kernels import Kernel, dense, is_thin
-from steelyard.numerics.machine import Machine
+from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.qp_problem import Problem
 from steelyard.numerics.spread import kernel_variance, squared_distances
-from steelyard.oneclass.description import Description
+from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.state import require
 from steelyard.svm.kernel_estimator import KernelEstimator
+
+# New rows are rejected about as often as training rows are support vectors. With
+# gamma="adaptive" that share may exceed nu by this much, and gamma is halved at most this often.
+_TOLERATED_EXCESS = 0.04
+_MOST_HALVINGS = 3
 
 
 class SupportDescription(KernelEstimator, Description):
     """Base of the two methods, which have the same parameters."""
+
+    _gamma_rules = ("adaptive", "scale", "auto")
 
     def __init__(
         self,
         nu: float = 0.05,
         *,
         kernel: Any = "rbf",
-        gamma: float | str = "scale",
+        gamma: float | str = "adaptive",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
@@ -47,10 +54,40 @@ class SupportDescription(KernelEstimator, Description):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _solve(self, X: Any, sample_weight: Any, *, ball: bool) -> tuple[Machine, float]:
-        """The machine whose dual variables sum to 1, and its |w|^2."""
+    def _outline(self, X: Any, sample_weight: Any, *, ball: bool) -> tuple[Machine, float]:
+        """What `_solve` gives, after any widening that gamma="adaptive" calls for."""
         weights = check_weights(sample_weight, X.shape[0])
         solver = self._make_solver(X, weights)
+        machine, square = self._solve(X, weights, solver, ball)
+        if not (self.gamma == "adaptive" and self.kernel == "rbf"):
+            return machine, square
+        most = (self.nu + _TOLERATED_EXCESS) * weights.sum()
+        if weights[machine.support].sum() <= most or len(machine.support) < 2:
+            return machine, square
+        for _ in range(_MOST_HALVINGS):
+            solver = replace(solver, kernel=replace(solver.kernel, gamma=solver.kernel.gamma / 2))
+            machine, square = self._solve(X, weights, solver, ball)
+            if weights[machine.support].sum() <= most:
+                break
+        # An RBF ball has the same outline as the half-space, and an intercept larger by 1/2.
+        level = self._held_out_level(X, weights, solver) + ball / 2
+        return replace(machine, intercept=max(machine.intercept, level)), square
+
+    def _held_out_level(self, X: Any, weights: np.ndarray, solver: Solver) -> float:
+        """The intercept at which the one-class SVM rejects a share nu of rows that it never saw."""
+        X, weights = X[np.flatnonzero(weights)], weights[weights > 0]
+
+        def score(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            machine, _ = self._solve(X[train], weights[train], solver, ball=False)
+            return machine(X[held]) - machine.intercept
+
+        rows, scores = held_out_scores(score, X, seed=0)
+        return -float(np.quantile(scores, self.nu, weights=weights[rows], method="inverted_cdf"))
+
+    def _solve(
+        self, X: Any, weights: np.ndarray, solver: Solver, ball: bool
+    ) -> tuple[Machine, float]:
+        """The machine whose dual variables sum to 1, and its |w|^2."""
         rows = np.flatnonzero(weights)
         # LIBSVM's scale, on which bounds are 1 and the variables sum to nu * n, sets what `tol`
         # means. Below a sum of 1, or for a kernel that hardly varies, that is far too loose.
@@ -101,18 +138,23 @@ class OneClassSVM(SupportDescription):
     nu : float in (0, 1], default=0.05
         At most this share of the training rows is rejected, and at least this share are
         support vectors.
-    kernel, gamma, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
+    gamma : "adaptive", "scale", "auto" or float, default="adaptive"
+        "adaptive" is "scale", unless the RBF outline would then reject far more than `nu` of new
+        rows, as with few rows in many columns. The kernel is then widened, and the outline moved
+        out as far as held-out rows call for. The others give the plain optimum.
+    kernel, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
     solver, n_components, cache_size, max_iter, random_state : likewise.
 
     Attributes
     ----------
     offset_ : rho, the score on the outline.
     coef_ : the weights, for the linear kernel.
-    solver_, gap_, n_iter_, support_, support_vectors_, dual_coef_, objective_ : as for the SVMs.
+    solver_, gamma_, gap_, n_iter_ : as for the SVMs.
+    support_, support_vectors_, dual_coef_, objective_ : likewise.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        machine, _ = self._solve(self._start_fit(X), sample_weight, ball=False)
+        machine, _ = self._outline(self._start_fit(X), sample_weight, ball=False)
         self.machines_, self.offset_ = [machine], -machine.intercept
         self._warn_if_short(self.gap_)
         return self
@@ -136,7 +178,8 @@ class SVDD(SupportDescription):
     nu : float in (0, 1], default=0.05
         At most this share of the training rows is outside the ball. Tax and Duin's C is
         1 / (nu * n).
-    kernel, gamma, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
+    gamma : as in `OneClassSVM`.
+    kernel, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
     solver, n_components, cache_size, max_iter, random_state : likewise.
 
     Attributes
@@ -144,7 +187,8 @@ class SVDD(SupportDescription):
     radius_, radius_squared_ : in the kernel's space.
     centre_ : for the linear kernel, the only one whose centre is a point among the rows.
     offset_ : 0, since the score is already 0 on the outline.
-    solver_, gap_, n_iter_, support_, support_vectors_, dual_coef_, objective_ : as for the SVMs.
+    solver_, gamma_, gap_, n_iter_ : as for the SVMs.
+    support_, support_vectors_, dual_coef_, objective_ : likewise.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -152,7 +196,8 @@ class SVDD(SupportDescription):
         # A ball moves with its rows, and squares of far-off rows would swamp their differences.
         movable = self.kernel == "linear" and not is_thin(X)
         origin = dense(X).mean(axis=0) if movable else 0.0
-        machine, square = self._solve(dense(X) - origin if movable else X, sample_weight, ball=True)
+        X = dense(X) - origin if movable else X
+        machine, square = self._outline(X, sample_weight, ball=True)
         self.radius_squared_ = max(2 * machine.intercept + square, 0.0)
         if movable:
             centre = machine.weights @ machine.vectors + origin

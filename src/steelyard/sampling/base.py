@@ -18,12 +18,12 @@ from threadpoolctl import threadpool_limits
 from steelyard.errors import InputError, listed, warn
 from steelyard.features import TableSchema
 from steelyard.frames import column_names, is_frame, take_rows
-from steelyard.inputs import check_target, check_weights, remember_columns, seeds
+from steelyard.inputs import check_target, check_weights, remember_columns, require_columns, seeds
 from steelyard.numerics.neighbours import Points
 from steelyard.numerics.threads import workers_for
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER, wanted_counts
-from steelyard.state import require, require_array
+from steelyard.state import require_array
 
 LARGEST_NUMBER = 1e150  # Its square is still finite.
 
@@ -95,9 +95,6 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         keep for one that is given a count, and the rows examined for the others.
     """
 
-    #: Whether a row's chance to be drawn is blind to where it lies, given its class and cost. If
-    #: so, dividing a model's probabilities by `class_factors` undoes the sampling exactly.
-    keeps_class_shapes: ClassVar[bool] = False
     #: imbalanced-learn's ensembles look for this name.
     _sampling_type: ClassVar[str]
     _not_saved = ("plan_",)
@@ -177,7 +174,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
     def _check_state(self) -> None:
         require_array(self.classes_, "classes_", kind="biufUO")
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
-        require(isinstance(self.n_features_in_, Integral), "n_features_in_ is a count")
+        require_columns(self)
 
 
 def _indexable(values: Any) -> Any:

@@ -38,7 +38,6 @@ class RandomUnderSampler(Sampler):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    keeps_class_shapes = True
     _sampling_type = UNDER
 
     def __init__(
@@ -80,7 +79,6 @@ class RandomOverSampler(Sampler):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    keeps_class_shapes = True
     _sampling_type = OVER
 
     def __init__(
@@ -143,7 +141,6 @@ class CostProportionateSampler(Sampler):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    keeps_class_shapes = True
     _sampling_type = CLEAN
 
     def __init__(

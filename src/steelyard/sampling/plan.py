@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from steelyard.frames import take_rows
 from steelyard.sampling.mixing import mix_rows
@@ -68,8 +69,6 @@ class Plan:
         """
         return mix_rows(X, self, categorical) if self.synthetic.any() else self.take(X)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """The plan as a pandas frame."""
-        import pandas as pd
-
         return pd.DataFrame(vars(self))

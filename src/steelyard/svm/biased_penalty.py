@@ -6,12 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from steelyard.costs import Costs
-from steelyard.inputs import check_option
+from steelyard.inputs import check_option, check_positive
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.spread import squared_distances_from_mean
 from steelyard.numerics.threads import serial_blas
 from steelyard.svm.classifier import CostSVC, Sides
-from steelyard.svm.kernel_estimator import positive
 
 
 class BiasedPenaltySVC(CostSVC):
@@ -52,6 +51,7 @@ class BiasedPenaltySVC(CostSVC):
     Attributes
     ----------
     solver_ : "exact", "linear" or "low_rank".
+    gamma_ : the number that `gamma` stood for.
     gap_, n_iter_ : the largest breach of the optimality conditions, and the steps taken.
     intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
     support_, support_vectors_, dual_coef_, objective_ : the dual solution, for two classes.
@@ -100,7 +100,7 @@ class BiasedPenaltySVC(CostSVC):
     def _prepare(self, columns: list[Sides]) -> None:
         check_option("complexity", self.complexity, (None, "class_centre", "centre", "margin"))
         if self.decay not in ("linear", 0):
-            positive("decay", self.decay, otherwise="'linear', 0 or ")
+            check_positive("decay", self.decay, otherwise="'linear', 0 or ")
 
     def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
         penalties = self.C * sides.regret

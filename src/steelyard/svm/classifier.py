@@ -11,7 +11,7 @@ from steelyard.base import CostClassifier, Training
 from steelyard.calibration import Calibrator
 from steelyard.errors import InputError
 from steelyard.folds import make_splits
-from steelyard.inputs import check_option
+from steelyard.inputs import check_option, check_positive
 from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_scores
@@ -19,7 +19,7 @@ from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.qp_problem import Problem
 from steelyard.pricing import costs_of_truth, regrets
 from steelyard.state import require, require_array
-from steelyard.svm.kernel_estimator import KernelEstimator, positive
+from steelyard.svm.kernel_estimator import KernelEstimator
 
 _CALIBRATION_FOLDS = 5
 
@@ -84,7 +84,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         """Check the method's own options, and record what it derives from the costs."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        positive("C", self.C)
+        check_positive("C", self.C)
         check_option("multiclass", self.multiclass, ("ovo", "ovr", "ecoc"))
         training = self._start_fit(X, y, sample_weight)
         X = self._numbers(training.features)

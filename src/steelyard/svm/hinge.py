@@ -6,9 +6,9 @@ import numpy as np
 
 from steelyard.costs import Costs
 from steelyard.errors import InputError
+from steelyard.inputs import check_positive
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.svm.classifier import CostSVC, Sides
-from steelyard.svm.kernel_estimator import positive
 
 #: By default kappa is (cheaper cost / dearer cost) to this power; the benchmark compares powers.
 KAPPA_POWER = 0.5
@@ -76,7 +76,7 @@ class CostSensitiveHingeSVC(CostSVC):
 
     def _prepare(self, columns: list[Sides]) -> None:
         if self.kappa not in ("auto", "published"):
-            positive("kappa", self.kappa, most=1, otherwise="'auto', 'published' or ")
+            check_positive("kappa", self.kappa, most=1, otherwise="'auto', 'published' or ")
         if self.kappa == "published" and self.costs is None:
             raise InputError("kappa='published' reads fn and fp as they are, so it needs costs.")
         kappas = [self._kappa(sides) for sides in columns]

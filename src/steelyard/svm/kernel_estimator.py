@@ -1,8 +1,8 @@
 """What every support vector estimator shares: kernel and solver options, and fitted attributes."""
 
 import warnings
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.errors import InputError, SteelyardWarning
-from steelyard.inputs import as_numbers, check_option, seeds
+from steelyard.errors import InputError, SteelyardWarning, listed
+from steelyard.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.kernels import KERNELS, Kernel
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.state import require
@@ -24,24 +24,10 @@ class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
     """A solver stopped short of its tolerance."""
 
 
-def positive(name: str, value: Any, most: float = np.inf, otherwise: str = "") -> float:
-    """The value of an option that must be a finite number above 0."""
-    if not (isinstance(value, Real) and 0 < float(value) <= most and np.isfinite(float(value))):
-        limit = f" and at most {most:g}" if most < np.inf else ""
-        raise InputError(f"{name} must be {otherwise}a number above 0{limit}, not {value!r}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, least: int = 1, otherwise: str = "") -> int:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(
-            f"{name} must be {otherwise}a whole number of at least {least}, not {value!r}."
-        )
-    return int(value)
-
-
 class KernelEstimator:
     """Mixin for estimators whose fitted state is `machines_` and `solver_`."""
+
+    _gamma_rules: ClassVar[tuple[str, ...]] = ("scale", "auto")
 
     kernel: Any
     gamma: float | str
@@ -80,25 +66,25 @@ class KernelEstimator:
         elif self.kernel == "precomputed":
             _check_kernel_matrix(X, self.solver)
             method = "exact"
-        degree = whole("degree", self.degree, 0)
+        degree = check_count("degree", self.degree, 0)
         kernel = Kernel(self.kernel, self._gamma(X, weights), degree, float(self.coef0))
         solver = Solver(
             kernel,
             method,
-            tol=positive("tol", self.tol),
-            cache_bytes=positive("cache_size", self.cache_size) * 2**20,
+            tol=check_positive("tol", self.tol),
+            cache_bytes=check_positive("cache_size", self.cache_size) * 2**20,
             max_steps=None
             if self.max_iter == -1
-            else whole("max_iter", self.max_iter, 1, "-1 or "),
-            n_components=whole("n_components", self.n_components),
+            else check_count("max_iter", self.max_iter, 1, "-1 or "),
+            n_components=check_count("n_components", self.n_components),
             seed=seeds(self.random_state, 1)[0],
         )
         self.solver_ = method
         return solver
 
     def _gamma(self, X: Any, weights: np.ndarray) -> float:
-        if self.gamma not in ("scale", "auto"):
-            return positive("gamma", self.gamma, otherwise="'scale', 'auto' or ")
+        if self.gamma not in self._gamma_rules:
+            return check_positive("gamma", self.gamma, otherwise=f"{listed(self._gamma_rules)} or ")
         if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
             return 1 / int(X.shape[1])
         X = X if weights.all() else X[np.flatnonzero(weights)]
@@ -147,6 +133,11 @@ class KernelEstimator:
     @property
     def objective_(self) -> float:
         return self._machine.objective
+
+    @property
+    def gamma_(self) -> float:
+        check_is_fitted(self)
+        return self.machines_[0].kernel.gamma
 
     @property
     def gap_(self) -> float:

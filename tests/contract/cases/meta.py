@@ -11,7 +11,7 @@ from steelyard.sampling import SMOTE
 ESTIMATORS = [
     CostWeightedClassifier(FisherLDA(), cv=2),
     LeastCostClassifier(cv=2),
-    MetaCostClassifier(FisherLDA(), n_estimators=3),
+    MetaCostClassifier(n_estimators=3),
     ResampledClassifier(SMOTE(), FisherLDA(), cv=2),
     ThresholdClassifier(FisherLDA(), cv=2),
 ]

@@ -1,20 +1,42 @@
-"""What a wrapper needs around its `estimator`: a default, a stand-in, tags and checks."""
+"""The `estimator` that a wrapper clones: the user's, or a default that suits the table."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import get_tags
 
 from steelyard.base import Classifier
 from steelyard.errors import InputError
 from steelyard.features import TableEncoder
-from steelyard.frames import is_frame, row_count, to_pandas
+from steelyard.frames import is_frame, to_pandas
+from steelyard.inputs import as_numbers, check_weights
 from steelyard.linear import NewtonLogisticRegression
-from steelyard.members import fit_member
+from steelyard.members import require_members
 from steelyard.state import require, require_array
+
+
+class FilledLogistic(NewtonLogisticRegression):
+    """The default member for numbers. A gap in a new row counts as its column's training mean."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        super().fit(X, y, sample_weight)
+        rows = as_numbers(X, sparse=True)
+        weights = check_weights(sample_weight, rows.shape[0])
+        self.fills_ = rows.T @ (weights / weights.sum())
+        return self
+
+    def _features(self, X: Any) -> Any:
+        rows = as_numbers(super()._features(X), sparse=True, allow_nan=True)
+        if not sparse.issparse(rows):
+            return np.where(np.isnan(rows), self.fills_, rows)
+        filled = np.where(np.isnan(rows.data), self.fills_[rows.indices], rows.data)
+        return sparse.csr_array((filled, rows.indices, rows.indptr), shape=rows.shape)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.fills_, "fills_", shape=(self.n_features_in_,))
 
 
 class EncodedLogistic(Classifier):
@@ -36,26 +58,10 @@ class EncodedLogistic(Classifier):
         require_members([self.model_], 1)
 
 
-@dataclass(frozen=True, eq=False)
-class ConstantMember:
-    """Stands in for a model whose training rows all have one label."""
-
-    classes_: np.ndarray
-
-    def predict(self, X: Any) -> np.ndarray:
-        return np.repeat(self.classes_, row_count(X))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return np.ones((row_count(X), 1))
-
-    def _check_state(self) -> None:
-        require_array(self.classes_, "a constant model's label", kind="biufUO", shape=(1,))
-
-
 def member_template(estimator: Any, X: Any) -> Any:
     """The estimator to clone for this table: the user's, or else logistic regression."""
     if estimator is None:
-        return NewtonLogisticRegression() if _is_plain_numbers(X) else EncodedLogistic()
+        return FilledLogistic() if _is_plain_numbers(X) else EncodedLogistic()
     if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
         raise InputError(
             f"estimator must be an instance of a scikit-learn classifier, not {estimator!r}."
@@ -66,39 +72,6 @@ def member_template(estimator: Any, X: Any) -> Any:
             "or resampled by rows. Pass the features, and give it the kernel as a name or function."
         )
     return estimator
-
-
-def fit_or_constant(
-    template: Any, X: Any, y: np.ndarray, weights: np.ndarray, seed: int | None
-) -> Any:
-    """A fitted clone, or a constant where the rows that count have a single label."""
-    counted = y[weights > 0] if weights.any() else y
-    if not weights.any() or (counted == counted[0]).all():
-        return ConstantMember(counted[:1].copy())
-    return fit_member(template, X, y, weights, seed)
-
-
-def has_probabilities(estimator: Any) -> bool:
-    return estimator is None or hasattr(estimator, "predict_proba")
-
-
-def with_member_inputs(tags: Tags, estimator: Any) -> Tags:
-    """A wrapper accepts the tables that its member accepts."""
-    if isinstance(estimator, BaseEstimator):
-        inputs = get_tags(estimator).input_tags
-        tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
-    else:
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-    return tags
-
-
-def require_members(members: Any, count: int) -> None:
-    require(
-        isinstance(members, list)
-        and len(members) == count
-        and all(hasattr(member, "classes_") and hasattr(member, "predict") for member in members),
-        "a wrapper has its fitted members",
-    )
 
 
 def _is_plain_numbers(X: Any) -> bool:
