@@ -96,7 +96,8 @@ class CostClassifier(Classifier):
         return align_columns(self, X, self.used_columns_.tolist())
 
     def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
-        return self.classes_[cheapest(proba, self.pricing_.cells(X))]
+        """Under `costs` as they are now: deciding from probabilities needs no refit."""
+        return self.classes_[cheapest(proba, self.pricing_.with_costs(self.costs, X).cells(X))]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The decision of least expected cost for each row."""
@@ -119,7 +120,9 @@ def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
     """The positions left after `drop`: one name or position, or several."""
     entries = [] if drop is None else [drop] if isinstance(drop, str | Integral) else list(drop)
     wanted = [
-        names[int(entry)] if isinstance(entry, Integral) and abs(entry) < len(names) else str(entry)
+        names[int(entry)]
+        if isinstance(entry, Integral) and -len(names) <= int(entry) < len(names)
+        else str(entry)
         for entry in entries
     ]
     kept = np.setdiff1d(np.arange(len(names)), find_columns(wanted, names, "which drop names"))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -112,7 +112,7 @@ class Costs:
         return cls(cells, (None, _plain(positive)), _plain(positive))._vetted()
 
     @classmethod
-    def matrix(cls, rows: Any, labels: Sequence[Any]) -> "Costs":
+    def matrix(cls, rows: Any, labels: Iterable[Any]) -> "Costs":
         """Costs for any number of classes: `rows[i][j]` is for deciding j when the truth is i."""
         names = tuple(_plain(label) for label in labels)
         if len(names) < 2 or len({str(name) for name in names}) < len(names) or None in names:

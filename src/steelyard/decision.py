@@ -54,7 +54,7 @@ def decide(
     labels : sequence, optional
         The class of each column of `proba`, usually `model.classes_`. It may be left out for a
         cost matrix whose labels are in sorted order, as scikit-learn's columns are.
-    data : frame or array, optional
+    data : frame, dict of columns or named series, optional
         The same rows, if the costs read a column. A missing cost is refused.
     capacity : int or float, optional
         At most this count (int) or share (float) of the rows gets anything but the default

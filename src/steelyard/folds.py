@@ -90,7 +90,10 @@ def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Sp
     if hasattr(cv, "split"):
         cv = cv.split(X, codes, groups)
     if not isinstance(cv, Integral):
-        return [(np.asarray(train), np.asarray(held)) for train, held in cv]
+        splits = [(np.asarray(train), np.asarray(held)) for train, held in cv]
+        if len({code for _, held in splits for code in np.unique(codes[held])}) < 2:
+            raise InputError("cv must hold out rows of two classes or more. Use stratified folds.")
+        return splits
     if int(cv) < 2:
         raise InputError(f"cv must be at least 2 folds, not {cv}.")
     units = copy_groups(X) if groups is None else group_codes(groups, len(codes))

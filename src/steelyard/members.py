@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
@@ -71,7 +72,8 @@ def fit_member(
         if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
             X, y = take_rows(X, rows), y[rows]
             by_row = {name: values[rows] for name, values in by_row.items()}
-    return member.fit(X, y, **by_row)
+    with config_context(enable_metadata_routing=False):  # These arguments are addressed by name.
+        return member.fit(X, y, **by_row)
 
 
 def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import hypergeom
+import pandas as pd
+from narwhals.dependencies import is_into_series
 
+from steelyard.cost_checks import refuse_hindsight, refuse_scaled
 from steelyard.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.frames import as_table, column_names, find_columns, has_names, number_column
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.state import require, require_array
-
-# A handful of rare rows may well share one amount.
-_FEWEST_ROWS_TO_TELL = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +46,22 @@ class Pricing:
         columns = read_cost_columns(costs, X)
         typical = {}
         for name, values in columns.items():
-            _refuse_standardised(name, values)
-            _refuse_hindsight(name, values, codes, costs.labels)
+            refuse_scaled(name, values, X)
+            refuse_hindsight(name, values, codes, costs.labels)
             typical[name] = _class_means(name, values, codes, weights, len(classes))
         pricing = cls(costs, priors, typical, False)
         costs.vet(_fill_cells(costs, columns, typical))
         pricing._warn_if_swapped()
         return pricing
 
-    def with_costs(self, costs: Costs, X: Any = None) -> "Pricing":
-        """Other costs for the same classes, with no training rows needed."""
+    def with_costs(self, costs: Costs | None, X: Any = None) -> "Pricing":
+        """Other costs for the same classes, with no training rows needed. None means balanced."""
+        if costs is None:
+            if self.balanced:
+                return self
+            return replace(
+                self, costs=Costs.balanced(self.costs.labels, self.priors), balanced=True
+            )
         return replace(self, costs=match_costs(costs, self.costs.labels, X), balanced=False)
 
     def cells(self, X: Any) -> Floats:
@@ -111,7 +116,16 @@ def match_costs(costs: Costs, labels: Sequence[Any], X: Any) -> Costs:
             "a bare matrix does not say which class each row and column stands for."
         )
     costs = costs.for_labels(labels)
-    return costs.for_columns(column_names(X)) if costs.columns and has_names(X) else costs
+    if costs.columns and has_names(X := _as_frame(X)):
+        return costs.for_columns(column_names(X))
+    return costs
+
+
+def _as_frame(data: Any) -> Any:
+    """Cost columns may also come as a dict of columns, or as one named series."""
+    if isinstance(data, Mapping):
+        return pd.DataFrame({name: np.asarray(values) for name, values in data.items()})
+    return data.to_frame() if is_into_series(data) else data
 
 
 def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
@@ -119,7 +133,7 @@ def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
         return {}
     if X is None:
         raise InputError(f"The costs read column {costs.columns[0]!r}: pass the table as data=.")
-    X = as_table(X)
+    X = as_table(_as_frame(X))
     why = "which the costs name"
     if not has_names(X):
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
@@ -193,34 +207,3 @@ def _class_means(name: str, values: Floats, codes: Codes, weights: Floats, size:
     return np.divide(
         totals, counts, out=np.full(size, totals.sum() / counts.sum()), where=counts > 0
     )
-
-
-def _refuse_standardised(name: str, values: Floats) -> None:
-    known = values[~np.isnan(values)]
-    if len(known) > 4 and abs(known.mean()) < 0.1 and abs(known.std() - 1) < 0.1:
-        raise InputError(
-            f"Cost column {name!r} looks standardised (mean 0, deviation 1), so it no longer holds "
-            "prices. Put the estimator that takes costs around the scaler, not behind it."
-        )
-
-
-def _refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[Any]) -> None:
-    """Refuse a column that is filled in for some classes and blank for the others."""
-    counts = np.bincount(codes, minlength=len(labels))
-    filled = np.where(np.isnan(values), 0.0, values)
-    for code in np.argsort(-counts)[: max(1, np.count_nonzero(counts >= _FEWEST_ROWS_TO_TELL))]:
-        own = filled[codes == code]
-        recorded = filled != np.median(own)  # The blank may be a gap, 0 or a placeholder.
-        inside, total = recorded[codes == code].sum(), recorded.sum()
-        outside, others = total - inside, len(codes) - len(own)
-        if (
-            outside >= 0.2 * others
-            and inside <= 0.02 * min(outside, len(own))
-            and hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
-        ):
-            raise InputError(
-                f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows "
-                f"of other classes and for {inside:,} of the {len(own):,} {labels[code]!r} rows. A "
-                "cost must be known when deciding: use what is at stake in every row, such as "
-                "the amount, or a fixed number."
-            )

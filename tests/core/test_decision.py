@@ -74,3 +74,9 @@ def test_an_int_is_a_count_and_a_float_a_share_even_among_ties():
 def test_bad_input(proba, options, message):
     with pytest.raises(InputError, match=message):
         decide(proba, Costs.binary(1, fn=5, fp=1), **{"labels": [0, 1], **options})
+
+
+@pytest.mark.parametrize("data", [{"amount": [1, 100]}, pd.Series([1, 100], name="amount")])
+def test_a_cost_column_may_come_without_its_frame(data):
+    costs = Costs.binary(1, fn="amount", fp=10)
+    assert decide([[0.8, 0.2]] * 2, costs, [0, 1], data=data).tolist() == [0, 1]

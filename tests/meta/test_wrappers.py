@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
@@ -26,6 +27,7 @@ from steelyard.meta import (
     ThresholdClassifier,
 )
 from steelyard.metrics import average_cost, cost_scorer
+from steelyard.sampling import CostProportionateSampler
 from support import blobs, payments
 
 CALIBRATED = [LeastCostClassifier, CostWeightedClassifier, ResampledClassifier]
@@ -162,3 +164,44 @@ def test_a_missing_cost_that_is_also_a_feature_is_filled_and_counted():
     model = LeastCostClassifier(costs=Costs.binary("fraud", fn="amount", fp=5)).fit(frame, y)
     with pytest.warns(SteelyardWarning, match="missing in 1 of 1 rows"):
         assert model.predict(frame[:1].assign(amount=np.nan, risk=3)) == ["fraud"]
+
+
+@pytest.mark.parametrize("wrapper", [LeastCostClassifier, ResampledClassifier])
+def test_new_costs_need_no_refit(wrapper):
+    X, y = blobs(200, 30)
+    dearer = Costs.binary(1, fn=100, fp=1)
+    model = wrapper(costs=Costs.binary(1, fn=2, fp=1), random_state=0).fit(X, y)
+    before = model.predict(X)
+    after = model.set_params(costs=dearer).predict(X)
+    assert after.sum() > before.sum()
+    assert (after == wrapper(costs=dearer, random_state=0).fit(X, y).predict(X)).all()
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler, RobustScaler, MinMaxScaler])
+def test_a_cost_column_behind_a_scaler_is_refused(scaler):
+    frame, y = payments()
+    model = LeastCostClassifier(costs=Costs.binary("fraud", fn="amount", fp=5))
+    with pytest.raises(InputError, match="around the scaler"):
+        make_pipeline(scaler().set_output(transform="pandas"), model).fit(
+            frame[["amount", "risk"]], y
+        )
+
+
+def test_weights_reach_a_pipeline_under_metadata_routing():
+    X, y = blobs(100, 20)
+    model = CostWeightedClassifier(make_pipeline(StandardScaler(), FisherLDA()), calibrate=False)
+    with config_context(enable_metadata_routing=True):
+        routed = model.fit(X, y).predict(X)
+    assert (routed == model.fit(X, y).predict(X)).all()
+
+
+def test_folds_that_hold_out_no_rare_row_are_refused():
+    X, y = blobs(100, 10)
+    with pytest.raises(InputError, match="two classes"):
+        LeastCostClassifier(cv=TimeSeriesSplit(3)).fit(X[::-1], y[::-1])
+
+
+def test_a_samplers_cost_column_is_dropped_by_the_sampler():
+    sampler = CostProportionateSampler(Costs.binary("fraud", fn="amount", fp=5))
+    with pytest.raises(InputError, match="sampler's own drop"):
+        ResampledClassifier(sampler, drop="amount").fit(*payments())

@@ -92,3 +92,9 @@ def test_bad_options_are_named(options, message):
 def test_a_single_class_is_sent_to_the_description():
     with pytest.raises(InputError, match="Fit the description by itself"):
         OneClassClassifier().fit(np.eye(5), ["ok"] * 5)
+
+
+def test_the_default_needs_no_scaling():
+    X, y = blobs(200, 30)
+    plain, stretched = (OneClassClassifier(random_state=0).fit(X * s, y) for s in (1, [1, 1e4]))
+    assert_array_equal(plain.predict(X), stretched.predict(X * [1, 1e4]))

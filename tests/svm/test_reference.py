@@ -99,3 +99,9 @@ def test_many_classes_vote_as_libsvm_does():
     stored = BiasedPenaltySVC(kernel="precomputed", tol=1e-6).fit(gram, y)
     assert_array_equal(ours.predict(X), theirs.predict(X))
     assert_array_equal(stored.predict(gram), theirs.predict(X))
+
+
+def test_support_vectors_are_counted_by_class():
+    X, y = blobs(80, 20)
+    model = BiasedPenaltySVC().fit(X, y)
+    assert model.n_support_.tolist() == np.bincount(y[model.support_]).tolist()

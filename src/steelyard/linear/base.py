@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils import get_tags
 
 from steelyard.base import Classifier
@@ -29,6 +29,11 @@ class LinearClassifier(Classifier):
         """The probability of each class, in the order of `classes_`."""
         scores = self.decision_function(X)
         return expit(np.outer(scores, [-1, 1])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        scores = self.decision_function(X)
+        return log_expit(np.outer(scores, [-1, 1])) if scores.ndim == 1 else log_softmax(scores, 1)
 
     def _check_state(self) -> None:
         super()._check_state()

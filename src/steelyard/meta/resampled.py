@@ -11,7 +11,7 @@ from steelyard.base import CostClassifier, Training
 from steelyard.costs import Costs
 from steelyard.decision import cheapest
 from steelyard.errors import InputError
-from steelyard.frames import take_rows
+from steelyard.frames import column_names, take_rows
 from steelyard.members import class_scores, class_votes, fit_or_constant, last_step, require_members
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.names import locate
@@ -89,6 +89,13 @@ class ResampledClassifier(ShiftedClassifier):
                 f"sampler must be an object with fit_resample, such as SMOTE(), not {sampler!r}. "
                 "The sampler comes first: ResampledClassifier(sampler, estimator)."
             )
+        if self.drop is not None and isinstance(costs := getattr(sampler, "costs", None), Costs):
+            names = column_names(training.features)
+            if None in locate(costs.for_columns(names).columns, names):
+                raise InputError(
+                    "The sampler's costs read a column that it does not get. Name that column in "
+                    "the sampler's own drop, not in that of ResampledClassifier."
+                )
         sampler = clone(sampler, safe=False)
         if getattr(sampler, "random_state", 0) is None:
             sampler.random_state = seed

@@ -33,7 +33,7 @@ def _exp2_for(power: Any) -> Any:
         power = power if power < zero else zero
         nearest = np.rint(power)
         fraction = power - nearest
-        series = terms[0]
+        series: Any = terms[0]
         for k in range(1, degree + 1):
             series = series * fraction + terms[k]
         return series * whole((np.int32(nearest) + bias) << mantissa).view(real)

@@ -114,9 +114,18 @@ class Solver:
                 solution, normal = self._solve_centred(features, basis.centre, problem)
                 vectors, weights = basis.landmarks, basis.whitening @ normal
         used = np.flatnonzero(solution.coefficients)
-        dual = (rows[used], solution.coefficients[used])
-        report = (solution.objective, solution.gap, solution.steps)
-        return Machine(self.kernel, vectors, weights, solution.intercept, *dual, *report), solution
+        machine = Machine(
+            self.kernel,
+            vectors,
+            weights,
+            solution.intercept,
+            support=rows[used],
+            coefficients=solution.coefficients[used],
+            objective=solution.objective,
+            gap=solution.gap,
+            steps=solution.steps,
+        )
+        return machine, solution
 
     def _solve_centred(
         self, centred: Any, centre: np.ndarray, problem: Problem

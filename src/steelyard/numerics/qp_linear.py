@@ -115,7 +115,8 @@ def _newton_direction(
                 total += rows.T @ rows
             return total
 
-        hessian = sum(run_blocks(scatter, len(free), max(4096, len(free) // 16 + 1)))
+        parts = run_blocks(scatter, len(free), max(4096, len(free) // 16 + 1))
+        hessian = sum(parts, np.zeros((width, width)))
         rounding = 1e-13 * hessian.diagonal()
     hessian[np.diag_indices(width)] += np.maximum(1.0, rounding)
     factor = cho_factor(hessian, overwrite_a=True, check_finite=False)

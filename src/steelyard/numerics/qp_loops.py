@@ -12,7 +12,7 @@ _FLAT = 1e-14  # stands in for the curvature between identical rows
 
 
 @compiled
-def _ranked(score: float, row: int) -> int:
+def _ranked(score: float, row: int) -> np.int64:
     bits = np.float64(score).view(np.int64)
     return ((bits ^ ((bits >> 63) & _MAGNITUDE)) & ~_ROW_BITS) | row
 
@@ -53,7 +53,7 @@ def smo(
             curvature = own + diagonal[k] - 2.0 * row_i[k]
             curvature = curvature if curvature > _FLAT else _FLAT
             gain = np.float64(slope * slope / curvature).view(np.int64)
-            best = max(best, (gain & ~_ROW_BITS) | k)
+            best = max(best, int(gain & ~_ROW_BITS) | k)
             breaches += slope > tol
         if not breaches:
             return step

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
 
@@ -16,6 +17,7 @@ from steelyard.frames import take_rows
 from steelyard.inputs import as_labels, seeds
 from steelyard.members import fit_member, last_step, with_member_inputs
 from steelyard.meta.cuts import Cuts
+from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM
 from steelyard.pricing import costs_of_truth
 from steelyard.state import require
@@ -28,7 +30,7 @@ class OneClassClassifier(CostClassifier):
     ----------
     estimator : outlier detector, optional
         Anything with a `decision_function` that is high for typical rows, or a pipeline that
-        ends in one. By default `OneClassSVM(nu=0.2)`.
+        ends in one. By default a Parzen `DensityDescription`, or for sparse rows a `OneClassSVM`.
     costs : Costs, optional
         Balanced by default.
     target_class : "common", "rare" or a label, default="common"
@@ -63,28 +65,26 @@ class OneClassClassifier(CostClassifier):
         self.drop = drop
         self.random_state = random_state
 
-    def _description(self) -> Any:
-        # The cut often falls well inside the class, where a small nu leaves the scores flat.
-        description = OneClassSVM(nu=0.2) if self.estimator is None else self.estimator
+    def _description(self, X: Any) -> Any:
+        if self.estimator is None:
+            # The cut often falls well inside the class, where an SVM with a small nu scores flat.
+            svm = OneClassSVM(nu=0.2, gamma="scale")
+            return svm if sparse.issparse(X) else DensityDescription(method="parzen")
+        description = clone(self.estimator)
         if getattr(last_step(description), "gamma", None) == "adaptive":
             # Labelled rows place the cut, and every fold must score on one scale.
-            description = clone(description)
             last_step(description).set_params(gamma="scale")
         return description
 
     def __sklearn_tags__(self) -> Tags:
-        tags = with_member_inputs(super().__sklearn_tags__(), self._description())
+        description = OneClassSVM() if self.estimator is None else self.estimator
+        tags = with_member_inputs(super().__sklearn_tags__(), description)
         tags.classifier_tags.poor_score = True  # it never gives more than two labels
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        description = self._description()
-        if not hasattr(description, "decision_function") or is_classifier(description):
-            raise InputError(
-                f"estimator must describe one class, as SVDD does; {description!r} does not."
-            )
-        if get_tags(description).input_tags.pairwise:
-            raise InputError("OneClassClassifier needs rows, so give the kernel as a function.")
+        if self.estimator is not None:
+            _check_description(self.estimator)
         if len(pd.unique(as_labels(y))) == 1:
             raise InputError(
                 "y has only one class, so no row can place a cut by cost. Fit the description "
@@ -117,13 +117,13 @@ class OneClassClassifier(CostClassifier):
 
     def _describe(self, training: Training, target: int, among: np.ndarray, seed: int) -> Any:
         rows = among[(training.codes[among] == target) & (training.weights[among] > 0)]
-        if not len(rows):
+        if len(rows) < 2:
             raise InputError(
                 f"Class {str(self.classes_[target])!r} has too few different rows to describe it "
                 "and test the description. Choose another target_class."
             )
         X = take_rows(training.features, rows)
-        return fit_member(self._description(), X, training.y[rows], training.weights[rows], seed)
+        return fit_member(self._description(X), X, training.y[rows], training.weights[rows], seed)
 
     def _place_cut(
         self, training: Training, target: int, rows: np.ndarray, scores: np.ndarray
@@ -171,3 +171,12 @@ class OneClassClassifier(CostClassifier):
         )
         require(isinstance(self.threshold_, float), "threshold_ is a number")
         require(hasattr(self.estimator_, "decision_function"), "the description gives scores")
+
+
+def _check_description(description: Any) -> None:
+    if not hasattr(description, "decision_function") or is_classifier(description):
+        raise InputError(
+            f"estimator must describe one class, as SVDD does; {description!r} does not."
+        )
+    if get_tags(description).input_tags.pairwise:
+        raise InputError("OneClassClassifier needs rows, so give the kernel as a function.")

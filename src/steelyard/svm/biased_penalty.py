@@ -54,7 +54,7 @@ class BiasedPenaltySVC(CostSVC):
     gamma_ : the number that `gamma` stood for.
     gap_, n_iter_ : the largest breach of the optimality conditions, and the steps taken.
     intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
-    support_, support_vectors_, dual_coef_, objective_ : the dual solution, for two classes.
+    support_, n_support_, support_vectors_, dual_coef_, objective_ : the dual, for two classes.
     machines_, code_ : the two-class machines, and each class's side in each.
     """
 

@@ -166,6 +166,10 @@ class CostSVC(KernelEstimator, CostClassifier):
         check_is_fitted(self)
         return self._normals(len(self.used_columns_))
 
+    @property
+    def n_support_(self) -> np.ndarray:
+        return np.bincount(self._machine.coefficients > 0, minlength=2)
+
     def _check_state(self) -> None:
         super()._check_state()
         require_array(self.code_, "code_", kind="i", shape=(len(self.classes_), None))
