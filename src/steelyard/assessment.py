@@ -50,7 +50,7 @@ class Assessment:
     @property
     def saving_per_row(self) -> float:
         saving = self.baseline_cost_per_row - self.cost_per_row
-        return 0.0 if abs(saving) < 1e-12 * abs(self.cost_per_row) else saving
+        return 0.0 if abs(saving) < 1e-9 * abs(self.cost_per_row) else saving
 
     @property
     def savings(self) -> float | None:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
-from steelyard.numerics.pooling import fit_pool
+from steelyard.numerics.pooling import fit_pool, row_losses
 from steelyard.numerics.threads import run_blocks
 from steelyard.state import require, require_array
 
@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 
 # No member is believed beyond these odds, so that one wild score cannot outvote the rest.
 _LEAST_LOG_ODDS = -12.0
-_PULL_TO_EQUAL = 10.0
+_PULL = 50.0
 _ROWS_PER_BLOCK = 4096
 
 
@@ -36,10 +36,15 @@ def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
 
 
 def fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    """Each member's weight and each class's intercept, from (rows, classes, members) opinions."""
-    n_members = opinions.shape[2]
-    penalty = _PULL_TO_EQUAL * (np.eye(n_members) - 1 / n_members) * n_members / 8
-    return fit_pool(opinions, rows.codes, rows.weights, penalty)
+    """Each member's weight and each class's intercept, from (rows, classes, members) opinions.
+
+    A few rare rows cannot tell eight members apart, so the weights are pulled toward a guess: equal
+    for members with the same loss, and a third as much for each tenth more.
+    """
+    losses = rows.weights @ row_losses(opinions, rows.codes)
+    guess = softmax(-10 * np.log(losses + 1e-9))
+    pull = _PULL * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
+    return fit_pool(opinions, rows.codes, rows.weights, pull, guess)
 
 
 @dataclass(frozen=True, eq=False)

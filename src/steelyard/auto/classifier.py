@@ -13,7 +13,7 @@ from steelyard.auto.blend import Blend
 from steelyard.auto.checks import check_table
 from steelyard.auto.crossfit import Problem
 from steelyard.auto.deciding import Decider
-from steelyard.auto.effort import plan_effort
+from steelyard.auto.effort import plan_effort, rows_to_keep
 from steelyard.auto.novelty import cross_fit_outline
 from steelyard.auto.preparation import plan_splits, prepare
 from steelyard.auto.promise import decide_held_out, gain_cut, promise
@@ -156,7 +156,9 @@ class AutoCostClassifier(Decider):
     def _fit_rows(self, training: Training, groups: Any, times: Any, runner: Runner) -> Rows:
         normal = self._check_options()
         sample_seed, fold_seed, search_seed = seeds(self.random_state, 3)
-        prepared = prepare(training, self.schema_, groups, times, sample_seed)
+        prepared = prepare(
+            training, self.schema_, groups, times, rows_to_keep(self.budget), sample_seed
+        )
         rows = prepared.rows
         effort = plan_effort(rows, self.method, self.budget, forward=times is not None)
         splits = plan_splits(

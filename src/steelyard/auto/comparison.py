@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from steelyard.assessment import Assessment, assess, interval, resample_sums, unit_sums
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.contenders import CONTENDERS, Contender
+from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS
 from steelyard.auto.preparation import plan_splits, prepare
 from steelyard.auto.runner import LocalRunner, Runner
 from steelyard.auto.standings import Comparison, MethodResult, class_figures, score_figures
@@ -27,7 +28,7 @@ from steelyard.folds import Split
 from steelyard.frames import as_table, column_names, take_rows
 from steelyard.inputs import check_option, seeds
 from steelyard.members import class_proba, class_scores, fit_member
-from steelyard.pricing import Pricing, costs_of_truth, read_cost_columns, take_cells
+from steelyard.pricing import Pricing, costs_of_truth, miss_costs, read_cost_columns, take_cells
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -101,7 +102,7 @@ def compare(
     with recorded_warnings() as warned:
         reader = AutoCostClassifier(costs, drop=drop)
         training = reader._learn_columns(reader._start_fit(X, y, sample_weight))
-    prepared = prepare(training, reader.schema_, groups, times, sample_seed)
+    prepared = prepare(training, reader.schema_, groups, times, MOST_ROWS_OF_A_CLASS, sample_seed)
     rows, given = prepared.rows, prepared.given
     if folds is not None and folds < 2:
         raise InputError(f"folds must be at least 2, not {folds}.")
@@ -203,6 +204,8 @@ def _fit_and_decide(
         drop = list(prices)
     if contender.takes_costs:
         estimator.set_params(costs=arena.costs, drop=drop)
+    if contender.family == "SVMs":  # Their penalty is C times the cost, whatever its unit.
+        estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
     groups = None if arena.groups is None else arena.groups[train]
     weights = training.weights[train]
     fitted = fit_member(

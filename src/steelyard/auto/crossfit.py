@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 
 from steelyard.auto.members.member import Member, settle
 from steelyard.auto.members.models import Prior
@@ -15,11 +14,14 @@ from steelyard.auto.members.views import summarise_levels
 from steelyard.auto.rows import Rows, thinned_weights
 from steelyard.calibration import Calibrator
 from steelyard.folds import Split
+from steelyard.numerics.pooling import row_losses
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
 _PATIENCE = 2
+_TRAINING_SHARE = 0.8
+_MOST_JUDGES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,16 @@ class Problem:
 
     rows: Rows
     splits: list[Split]
+
+    def judges(self) -> Floats:
+        """Weights for choosing stages and blends: a sample of the rows that are ever held out."""
+        held = np.zeros(len(self.rows), dtype=bool)
+        held[np.concatenate([rows for _, rows in self.splits])] = True
+        weights = np.zeros(len(self.rows))
+        weights[held] = thinned_weights(
+            self.rows.codes[held], self.rows.weights[held], _MOST_JUDGES, 0
+        )
+        return weights
 
 
 @dataclass(frozen=True)
@@ -40,10 +52,6 @@ class Task:
     stage: int = 0
 
 
-def row_losses(logits: Floats, codes: Ints) -> Floats:
-    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(codes)), codes])
-
-
 def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:
     """The member's steps and path, and the factor by which each class's weights were scaled.
 
@@ -54,7 +62,10 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
     weights = thinned_weights(rows.codes, rows.weights, task.member.most_rows, task.seed)
     kept = np.bincount(rows.codes[weights > 0], minlength=rows.n_classes)
     factors = np.divide(kept, rows.class_weights, out=np.ones(len(kept)), where=kept > 0)
-    rows = replace(rows, weights=weights * factors[rows.codes]).take(train[weights[train] > 0])
+    weights *= factors[rows.codes]
+    # The same total in every fit, so that a penalty shrinks the final model as it did the folds'.
+    weights *= _TRAINING_SHARE * weights.sum() / (weights[train].sum() or 1.0)
+    rows = replace(rows, weights=weights).take(train[weights[train] > 0])
     if np.count_nonzero(rows.class_counts) < 2:
         return [], iter([Prior(np.log(rows.class_counts + 0.5))]), factors
     steps: list[Any]
@@ -99,21 +110,27 @@ def choose_stage(problem: Problem, paths: Sequence[NDArray[np.float32]]) -> tupl
     """
     rows, helds = problem.rows, [held for _, held in problem.splits]
     times_held = np.bincount(np.concatenate(helds), minlength=len(rows))
-    scored = np.flatnonzero(times_held)
+    judges = problem.judges()
+    scored = np.flatnonzero(judges)
 
-    def gather(stages: Sequence[int]) -> Floats:
+    def gather(stages: Sequence[int], shifts: Floats, scales: Floats) -> Floats:
         scores = np.zeros((len(rows), rows.n_classes))
         for held, path, stage in zip(helds, paths, stages, strict=True):
-            scores[held] += path[min(stage, len(path) - 1)]
+            scores[held] += (path[min(stage, len(path) - 1)] - shifts[stage]) * scales[stage]
         return scores / np.maximum(times_held, 1)[:, None]
 
     n_stages = max(map(len, paths))
+    means, spreads = np.zeros((n_stages, rows.n_classes)), np.ones(n_stages)
     losses = np.zeros((n_stages, len(rows)))
-    codes, weights = rows.codes[scored], rows.weights[scored]
+    codes, weights = rows.codes[scored], judges[scored]
     for stage in range(n_stages if n_stages > 1 else 0):
-        scores = gather([stage] * len(paths))[scored]
+        scores = gather([stage] * len(paths), means, spreads)[scored]
         logits = Calibrator.fit(scores, codes, weights).logits(scores)
         losses[stage, scored] = weights * row_losses(logits, codes)
+        means[stage] = scores.mean(axis=0)
+        spreads[stage] = np.std(np.diff(scores - means[stage], axis=1)) or 1.0
     totals = losses.sum(axis=1)
+    best = int(totals.argmin())
     by_others = [int((totals - losses[:, held].sum(axis=1)).argmin()) for held in helds]
-    return int(totals.argmin()), gather(by_others)
+    # Stages differ in scale, and one calibrator must serve them all: match them to the best.
+    return best, gather(by_others, means, spreads[best] / spreads) + means[best]

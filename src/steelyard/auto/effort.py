@@ -3,22 +3,79 @@
 from dataclasses import dataclass, replace
 from numbers import Real
 
+import numpy as np
+
 from steelyard.auto.members import BLENDED, METHODS
 from steelyard.auto.members.member import Member
 from steelyard.auto.rows import Rows
 from steelyard.errors import InputError
 from steelyard.inputs import check_option
 
+#: Beyond this many distinct rows, a class is sampled and weighted back.
+MOST_ROWS_OF_A_CLASS = 150_000
+_MOST_REPEATS = 6
+
 
 @dataclass(frozen=True)
 class Effort:
     members: tuple[Member, ...]
-    folds: int = 5
-    repeats: int = 1
+    folds: int
+    repeats: int
+
+    def seconds(self, rows: Rows) -> float:
+        """A rough time on one core, from timings of the cost suite."""
+        per_row = (4e-4 + 1e-5 * rows.matrix.shape[1]) * max(1.0, rows.n_classes / 2.5)
+        return sum(
+            member.work
+            * (0.8 + per_row * np.minimum(rows.class_counts, member.most_rows).sum())
+            * ((self.folds - 1) * self.repeats + member.refits)
+            / 5
+            for member in self.members
+        )
+
+    def with_rows(self, factor: float) -> "Effort":
+        members = (replace(m, most_rows=max(300, int(m.most_rows * factor))) for m in self.members)
+        return replace(self, members=tuple(members))
+
+
+def rows_to_keep(budget: float | None) -> int:
+    """The most rows of a class that a fit looks at: scoring them all takes time too."""
+    if budget is None:
+        return MOST_ROWS_OF_A_CLASS
+    if not (isinstance(budget, Real) and budget > 0):
+        raise InputError(f"budget must be a number of seconds above 0, not {budget!r}.")
+    return int(min(MOST_ROWS_OF_A_CLASS, 5000 + 2000 * budget))
 
 
 def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) -> Effort:
+    """Forward splits are fixed by time, so they are never repeated."""
     check_option("method", method, ["auto", *METHODS])
-    if budget is not None and not (isinstance(budget, Real) and budget > 0):
-        raise InputError(f"budget must be a number of seconds above 0, not {budget!r}.")
-    return Effort(BLENDED if method == "auto" else (METHODS[method],))
+    members = BLENDED if method == "auto" else (METHODS[method],)
+    repeats = 2 if len(rows) < 1000 and method == "auto" and not forward else 1
+    effort = Effort(members, 3 if rows.class_counts.min() >= 2000 else 5, repeats)
+    if budget is None:
+        return effort
+    if effort.seconds(rows) > budget:
+        return next(
+            (less for less in _less(effort) if less.seconds(rows) <= budget), _less(effort)[-1]
+        )
+    return [more for more in _more(effort, forward) if more.seconds(rows) <= budget][-1]
+
+
+def _less(effort: Effort) -> list[Effort]:
+    """Ever cheaper plans: fewer folds, then fewer members, then fewer rows."""
+    once = replace(effort, repeats=1)
+    plans = [once, replace(once, folds=3).with_rows(0.5)]
+    for count in range(len(effort.members) - 1, 1, -1):
+        plans.append(replace(plans[-1], members=effort.members[:count]).with_rows(0.5))
+    return plans + [plans[-1].with_rows(0.5**halvings) for halvings in range(1, 7)]
+
+
+def _more(effort: Effort, forward: bool) -> list[Effort]:
+    """Ever dearer plans: more rows, more final models to average, and repeated folds."""
+    plans = [effort]
+    for level in range(2, _MOST_REPEATS + 1):
+        members = tuple(replace(m, refits=m.refits * level) for m in effort.members)
+        repeats = 1 if forward else max(effort.repeats, level - 1)
+        plans.append(Effort(members, 5, repeats).with_rows(level))
+    return plans

@@ -17,8 +17,6 @@ from steelyard.pricing import miss_costs
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
-#: Beyond this many distinct rows, a class is sampled and weighted back.
-MOST_ROWS_OF_A_CLASS = 150_000
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 
 
@@ -50,8 +48,9 @@ def bounded(matrix: Floats) -> Floats:
 
 
 def prepare(
-    training: Training, schema: TableSchema, groups: Any, times: Any, seed: int
+    training: Training, schema: TableSchema, groups: Any, times: Any, most: int, seed: int
 ) -> Prepared:
+    """Merge copies, and keep at most `most` distinct rows of each class."""
     n_rows = len(training.codes)
     given = np.flatnonzero(training.weights)
     matrix = bounded(schema.encode(training.features))
@@ -68,7 +67,7 @@ def prepare(
 
     totals = np.bincount(distinct, weights).astype(np.float64)
     stakes = np.bincount(distinct, weights * miss_costs(training.cells, training.codes)[given])
-    sampled = thinned_weights(codes[first], totals, MOST_ROWS_OF_A_CLASS, seed)
+    sampled = thinned_weights(codes[first], totals, most, seed)
     kept = np.flatnonzero(sampled)
     chosen = first[kept]
     rows = Rows(

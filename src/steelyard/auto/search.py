@@ -1,6 +1,6 @@
 """The search: cross-fit the members, blend them, and score every row with what did not see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from steelyard.auto.blend import Blend, Voice, fit_weights, opinion
-from steelyard.auto.crossfit import Problem, Task, choose_stage, refit, row_losses, score_split
+from steelyard.auto.crossfit import Problem, Task, choose_stage, refit, score_split
 from steelyard.auto.effort import Effort
 from steelyard.auto.members.member import Member
 from steelyard.auto.rows import Rows
 from steelyard.auto.runner import Runner
 from steelyard.calibration import Calibrator
 from steelyard.inputs import seeds
+from steelyard.numerics.pooling import row_losses
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -22,6 +23,7 @@ Ints = NDArray[np.intp]
 # On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
 _NATS_BY_CHANCE = 2.0
 _FEWEST_ROWS_TO_JUDGE = 50
+_LEAST_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +45,22 @@ class _Candidate:
 def search(problem: Problem, effort: Effort, runner: Runner, seed: int) -> Found:
     candidates = _cross_fit(problem, effort, runner, seed)
     rows = problem.rows
-    scored = np.unique(np.concatenate([held for _, held in problem.splits]))
+    judges = replace(rows.with_features(rows.matrix[:, :0]), weights=problem.judges())
+    scored = np.flatnonzero(judges.weights)
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
     logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
     for train, held in problem.splits[: len(problem.splits) // effort.repeats]:
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            calibrators, weights, intercepts = _combine(candidates, rows, known)
+            calibrators, weights, intercepts = _combine(candidates, judges, known)
             logits[held] = _opinions(candidates, calibrators, held) @ weights + intercepts
             priors[held] = _log_prior(rows, train)
     if not _has_skill(logits, priors, rows):
         prior = _log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
 
-    calibrators, weights, intercepts = _combine(candidates, rows, scored)
+    calibrators, weights, intercepts = _combine(candidates, judges, scored)
     chosen = [(c, k, w) for c, k, w in zip(candidates, calibrators, weights, strict=True) if w > 0]
     tasks = [
         Task(c.member, c.seed + number, stage=c.stage)
@@ -87,7 +90,7 @@ def _combine(
     candidates: list[_Candidate], rows: Rows, known: Ints
 ) -> tuple[list[Calibrator], Floats, Floats]:
     """Calibrators, weights and intercepts. A member no better than the prior gets no weight."""
-    sample = rows.with_features(rows.matrix[:, :0]).take(known)
+    sample = rows.take(known)
     calibrators = [
         Calibrator.fit(c.scores[known], sample.codes, sample.weights) for c in candidates
     ]
@@ -95,8 +98,12 @@ def _combine(
     weights = np.zeros(len(candidates))
     if not useful.any():
         return calibrators, weights, _log_prior(rows, known)
-    opinions = _opinions(candidates, calibrators, known)[:, :, useful]
-    weights[useful], intercepts = fit_weights(opinions, sample)
+    opinions = _opinions(candidates, calibrators, known)
+    weights[useful], intercepts = fit_weights(opinions[:, :, useful], sample)
+    worth_keeping = weights > _LEAST_SHARE * weights.sum()
+    if worth_keeping.any() and weights[~worth_keeping].any():
+        weights[:] = 0
+        weights[worth_keeping], intercepts = fit_weights(opinions[:, :, worth_keeping], sample)
     return calibrators, weights, intercepts
 
 

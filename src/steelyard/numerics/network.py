@@ -31,10 +31,13 @@ def train_network(
     seed: int,
     width: int = 64,
     rate: float = 3e-3,
-    decay: float = 0.1,
-    noise: float = 0.0,
+    decay: float = 0.3,
+    noise: float = 0.1,
 ) -> Iterator[Layers]:
-    """Yield the running average of the weights after each count of steps in `stops`."""
+    """Yield the running average of the weights after each count of steps in `stops`.
+
+    `decay` pulls the weights toward 0, and `noise` is the deviation of what is added to the inputs.
+    """
     rng = np.random.default_rng(seed)
     X = np.ascontiguousarray(X, dtype=np.float32)
     shapes = [

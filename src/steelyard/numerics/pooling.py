@@ -7,10 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
+from scipy.special import log_softmax
 
 from steelyard.numerics.compiled import compiled
 
 Floats = NDArray[np.float64]
+
+
+def row_losses(logits: Floats, codes: NDArray[np.integer]) -> Floats:
+    """Each row's log loss, for logits with the classes on the second axis."""
+    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(codes)), codes])
 
 
 def fit_pool(
@@ -51,9 +57,7 @@ def fit_pool(
     point = np.r_[np.zeros(n_members), origin[n_members:]]
     loss, gradient, hessian = objective(point)
     for _ in range(100):
-        root = np.linalg.cholesky(hessian + 1e-10 * np.diag(np.diag(hessian)))
-        target = -solve_triangular(root, gradient, lower=True)
-        step = lsq_linear(root.T, target, (lower - point, np.inf), method="bvls").x
+        step = _bounded_step(hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point)
         if -gradient @ step <= 1e-9 * max(loss, one_row):
             break
         while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
@@ -61,6 +65,15 @@ def fit_pool(
         point = np.maximum(point + step, lower)
         loss, gradient, hessian = trial
     return point[:n_members], point[n_members:] - point[n_members:].mean()
+
+
+def _bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
+    step = -np.linalg.solve(hessian, gradient)
+    if (step >= least).all():
+        return step
+    root = np.linalg.cholesky(hessian)
+    target = -solve_triangular(root, gradient, lower=True)
+    return np.asarray(lsq_linear(root.T, target, (least, np.inf), method="bvls").x)
 
 
 @compiled

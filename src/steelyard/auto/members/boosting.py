@@ -14,7 +14,7 @@ from steelyard.trees.from_lightgbm import from_lightgbm
 
 Floats = NDArray[np.float64]
 
-ROUNDS = (10, 20, 35, 55, 80, 120, 170, 240, 340, 480, 680, 1000, 1400)
+_ROUNDS = (8, 16, 28, 45, 70, 100, 140, 200, 280, 400, 560)
 _CELLS_WORTH_THREADS = 1_000_000
 
 
@@ -39,7 +39,6 @@ def start_booster(rows: Rows, seed: int, **settings: Any) -> Any:
         "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
         "min_data_in_bin": 1 if len(rows) < 200 else 3,
         "min_data_per_group": 30,
-        "max_bin": 127,
         # Without a cap, the first leaves of a class with a handful of rows take huge steps.
         "max_delta_step": 5.0,
         "metric": "None",
@@ -83,10 +82,42 @@ class _Growing:
         return Boosted(from_lightgbm(self._booster.dump_model()))
 
 
-def boosting(rows: Rows, seed: int, **settings: Any) -> Iterator[_Growing]:
+def _path(rows: Rows, seed: int, **settings: Any) -> Iterator[_Growing]:
     booster = start_booster(rows, seed, **settings)
     model = _Growing(booster)
-    for rounds in np.diff(ROUNDS, prepend=0):
+    for rounds in np.diff(_ROUNDS, prepend=0):
         for _ in range(rounds):
             booster.update()
         yield model
+
+
+def _share_of_columns(rows: Rows, share: float, most: int) -> float:
+    return min(share, most / rows.matrix.shape[1])
+
+
+def deep(rows: Rows, seed: int) -> Iterator[_Growing]:
+    """Larger trees, each on a sample of rows and columns, for interactions under noise."""
+    return _path(
+        rows,
+        seed,
+        num_leaves=24,
+        learning_rate=0.07,
+        lambda_l2=3,
+        feature_fraction=_share_of_columns(rows, 0.5, 25),
+        bagging_fraction=0.8,
+        bagging_freq=1,
+    )
+
+
+def shallow(rows: Rows, seed: int) -> Iterator[_Growing]:
+    """Small trees with small leaves that see nearly everything, for sharp rules."""
+    return _path(
+        rows,
+        seed,
+        num_leaves=8,
+        max_depth=4,
+        learning_rate=0.12,
+        lambda_l2=1,
+        feature_fraction=_share_of_columns(rows, 0.9, 50),
+        min_data_in_leaf=int(np.clip(len(rows) // 20, 1, 4)),
+    )

@@ -6,7 +6,6 @@ from typing import Any
 
 from steelyard.auto.members.models import Chain
 from steelyard.auto.rows import Rows
-from steelyard.features.scaling import Scaling
 
 #: Yields models of rising complexity, each with `scores(matrix)`: a column for each class. One
 #: that is not yet plain data also has `settled()`, which gives the form to keep.
@@ -26,6 +25,7 @@ class Member:
     most_rows : how many rows of each class it learns from, at the default effort.
     stops_early : its scores are logits, so the path may end once their log loss stops falling.
     refits : how many differently seeded final models are averaged.
+    work : its time as a share of the default blend's, for planning within a budget.
     """
 
     name: str
@@ -34,6 +34,7 @@ class Member:
     most_rows: int = 30_000
     stops_early: bool = True
     refits: int = 1
+    work: float = 0.3
 
 
 def settle(steps: list[Any], model: Any) -> Any:
@@ -42,11 +43,3 @@ def settle(steps: list[Any], model: Any) -> Any:
     for step in reversed(steps):
         model = Chain(step, model)
     return model
-
-
-def scaled(scale: str) -> View:
-    def view(rows: Rows, seed: int) -> tuple[Scaling, Rows]:
-        scaling = Scaling.fit(rows.matrix, rows.level_counts, scale)
-        return scaling, rows.with_features(scaling.transform(rows.matrix))
-
-    return view

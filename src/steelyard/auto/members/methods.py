@@ -6,7 +6,8 @@ from typing import Any
 
 from steelyard import ensemble, meta, multiclass, oneclass, sampling, svm
 from steelyard.auto.members.estimators import costed, plain
-from steelyard.auto.members.member import Member, scaled
+from steelyard.auto.members.member import Member
+from steelyard.auto.members.views import scaled
 from steelyard.linear import NewtonLogisticRegression
 from steelyard.trees import TreeClassifier
 

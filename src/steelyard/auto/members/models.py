@@ -79,6 +79,10 @@ class Voting:
     forest: Forest
     floors: Floats
 
+    @classmethod
+    def of(cls, forest: Forest, class_weights: Floats) -> "Voting":
+        return cls(forest, 0.003 + 0.02 * class_weights / class_weights.sum())
+
     def scores(self, matrix: Floats) -> Floats:
         return np.log(self.forest.scores(matrix) / self.forest.n_trees + self.floors)
 

@@ -3,13 +3,11 @@
 import numpy as np
 
 from steelyard.auto.members.boosting import start_booster
+from steelyard.auto.members.member import View
 from steelyard.auto.rows import Rows
-from steelyard.features.derived import Pairs, Projection, Ramps
 from steelyard.features.levels import MANY_LEVELS, LevelSummary
+from steelyard.features.ramps import Ramps
 from steelyard.features.scaling import Scaling
-from steelyard.numerics.newton import fit_logistic
-
-_PAIRED_FEATURES = 7
 
 
 def summarise_levels(rows: Rows, seed: int) -> tuple[list[LevelSummary], Rows]:
@@ -25,36 +23,26 @@ def summarise_levels(rows: Rows, seed: int) -> tuple[list[LevelSummary], Rows]:
     return steps, rows
 
 
+def scaled(scale: str) -> View:
+    def view(rows: Rows, seed: int) -> tuple[Scaling, Rows]:
+        scaling = Scaling.fit(rows.matrix, rows.level_counts, scale)
+        return scaling, rows.with_features(scaling.transform(rows.matrix))
+
+    return view
+
+
 def ramps(rows: Rows, seed: int) -> tuple[Ramps, Rows]:
-    step = Ramps.fit(rows.matrix, most_in_all=200, most_each=8)
-    return step, rows.with_features(step.transform(rows.matrix))
+    """Ramps, with emphasis on what a few boosted trees find telling.
 
-
-def _importances(rows: Rows, seed: int) -> np.ndarray:
+    Unlike trees, a network has no way of its own to pass over columns of noise.
+    """
     booster = start_booster(
         rows, seed, num_leaves=8, learning_rate=0.2, lambda_l2=5, max_bin=31, feature_fraction=0.5
     )
     for _ in range(20):
         booster.update()
-    return np.asarray(booster.feature_importance("gain"))
-
-
-def pairs(rows: Rows, seed: int) -> tuple[Pairs, Rows]:
-    """Ratios and differences of the numbers that a few boosted trees find most telling."""
-    order = np.argsort(-_importances(rows, seed), kind="stable")
-    measured = (
-        f for f in order if not rows.level_counts[f] and len(np.unique(rows.matrix[:2000, f])) > 8
-    )
-    chosen = [feature for feature, _ in zip(measured, range(_PAIRED_FEATURES), strict=False)]
-    step = Pairs.fit(rows.matrix, np.array(chosen, dtype=np.intp))
-    return step, rows.with_features(step.transform(rows.matrix), rows.level_counts)
-
-
-def projections(rows: Rows, seed: int) -> tuple[Projection, Rows]:
-    """The leading principal components, and the directions of a logistic regression."""
-    scaling = Scaling.fit(rows.matrix, rows.level_counts, "log")
-    scaled = scaling.transform(rows.matrix)
-    _, vectors = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T)))
-    fit = fit_logistic(scaled, rows.codes, rows.weights, rows.n_classes, alpha=10.0, tol=1e-2)
-    step = Projection(scaling, np.vstack([vectors.T[::-1][:10], fit.coef]))
-    return step, rows.with_features(step.transform(rows.matrix), rows.level_counts)
+    gains = booster.feature_importance("gain")
+    # The floor and the root keep a voice for columns that so few trees happened not to use.
+    emphasis = (gains / (gains.sum() or 1.0) + 0.15 / len(gains)) ** 0.375
+    step = Ramps.fit(rows.matrix, emphasis / np.sqrt(np.mean(emphasis**2)))
+    return step, rows.with_features(step.transform(rows.matrix))

@@ -1,0 +1,65 @@
+"""Piecewise-linear features, with which a linear model bends and a network learns steps quickly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steelyard.state import require, require_array
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+_MOST_RAMPS = 150
+_FEWEST_EACH, _MOST_EACH = 3, 7
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps:
+    """Appends ramps that rise from 0 to 1 between a feature's quantiles, and weighs each feature.
+
+    A linear model on them is additive, and its L2 penalty makes it smooth.
+    """
+
+    features: Ints
+    starts: Floats
+    slopes: Floats
+    #: What each input, and its ramps, is multiplied by.
+    emphasis: Floats
+
+    @classmethod
+    def fit(cls, scaled: Floats, emphasis: Floats) -> "Ramps":
+        """In a wide table, only the features with the most emphasis get ramps."""
+        levels = [np.unique(column) for column in scaled[:: 1 + len(scaled) // 5000].T]
+        varied = [f for f in np.argsort(-emphasis, kind="stable") if len(levels[f]) > 2]
+        varied = varied[: _MOST_RAMPS // _FEWEST_EACH]
+        shares = np.linspace(0, 1, 1 + min(_MOST_EACH, _MOST_RAMPS // max(1, len(varied))))
+        features, starts, ends = [], [], []
+        for feature in varied:
+            knots = np.unique(np.quantile(scaled[:, feature], shares))
+            if len(knots) <= (len(shares) + 1) // 2:  # One value fills most of the column.
+                knots = np.unique(np.quantile(levels[feature], shares, method="nearest"))
+            features += [feature] * (len(knots) - 1)
+            starts += knots[:-1].tolist()
+            ends += knots[1:].tolist()
+        slopes = 1 / np.subtract(ends, starts)
+        return cls(np.array(features, np.intp), np.array(starts), slopes, emphasis)
+
+    def transform(self, scaled: Floats) -> Floats:
+        ramps = scaled.take(self.features, axis=1)
+        ramps -= self.starts
+        ramps *= self.slopes
+        ramps -= 0.5
+        ramps.clip(-0.5, 0.5, out=ramps)
+        ramps *= self.emphasis[self.features]
+        return np.hstack([scaled * self.emphasis, ramps])
+
+    def _check_state(self) -> None:
+        require_array(self.features, "the ramps' features", kind="i")
+        require_array(self.emphasis, "the features' emphasis")
+        for values in (self.starts, self.slopes):
+            require_array(values, "the ramps", shape=self.features.shape)
+        require(
+            ((self.features >= 0) & (self.features < len(self.emphasis))).all(),
+            "ramps rise over features that exist",
+        )
