@@ -26,6 +26,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--write", action="store_true", help="save docs/benchmarks/NAME.md")
     parser.add_argument("--threads", type=int, default=2, help="for every library (default: 2)")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="the suite's fold seeds")
+    parser.add_argument("--rerun-peers", action="store_true", help="the suite's, not peers.csv")
     options = parser.parse_args()
     for name in set(options.names).difference(families()):
         parser.error(f"no benchmark is called {name!r}; choose from {', '.join(families())}")
@@ -39,7 +41,8 @@ def parse_options() -> argparse.Namespace:
 def run_family(name: str, options: argparse.Namespace) -> None:
     family = import_module(f"benchmarks.{name}")
     with TemporaryDirectory(prefix="steelyard-benchmark-") as scratch:
-        bench = Bench(name, Path(scratch), options.data, options.quick, options.threads)
+        settings = (options.quick, options.threads, options.seeds, options.rerun_peers)
+        bench = Bench(name, Path(scratch), options.data, *settings)
         try:
             family.run(bench)
         finally:  # What was measured before a failure is still worth seeing.

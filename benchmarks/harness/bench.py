@@ -37,6 +37,8 @@ class Bench:
     data_folder: Path | None
     quick: bool
     threads: int
+    seeds: Sequence[int]
+    rerun_peers: bool
     _blocks: list[str] = field(default_factory=list)
     _versions: dict[str, str] = field(default_factory=dict)
 
@@ -109,6 +111,8 @@ class Bench:
         """The Markdown page. The first line of the family's docstring is its title."""
         title, _, introduction = (docstring or self.name).strip().partition("\n")
         flags = " --data FOLDER" * bool(self.data_folder) + " --quick" * self.quick
+        flags += f" --seeds {' '.join(map(str, self.seeds))}" * (list(self.seeds) != [0])
+        flags += " --rerun-peers" * self.rerun_peers
         setting = [
             f"- Command: `python -m benchmarks {self.name}{flags} --threads {self.threads}`",
             f"- Hardware: {_hardware()}; Python {platform.python_version()}",

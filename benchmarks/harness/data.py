@@ -104,6 +104,26 @@ class Task:
             return (y == self.positive).astype(np.int64)
         return np.array([self.costs["labels"].index(label) for label in y])
 
+    def cells(self, frame: "pd.DataFrame") -> np.ndarray:
+        """(rows, actual, decided) costs in the order of `codes`, worked out without Steelyard."""
+        if "matrix" in self.costs:
+            return np.tile(np.array(self.costs["matrix"], dtype=float), (len(frame), 1, 1))
+        given = (self.costs.get(name, 0) for name in ("tn", "fp", "fn", "tp"))
+        columns = [frame[x] if isinstance(x, str) else np.full(len(frame), x) for x in given]
+        return np.column_stack(columns).astype(float).reshape(-1, 2, 2)
+
+    def prices(self, split: dict[str, Any]) -> np.ndarray:
+        """(test rows, decided): what each decision costs, given the truth."""
+        truth = self.codes(split["y_test"])
+        return self.cells(split["X_test"])[np.arange(len(truth)), truth]
+
+    def steelyard_costs(self) -> Any:
+        from steelyard import Costs
+
+        if "matrix" in self.costs:
+            return Costs.matrix(self.costs["matrix"], self.costs["labels"])
+        return Costs.binary(self.positive, **self.costs)
+
     def read(self, file: Path) -> tuple["pd.DataFrame", np.ndarray]:
         import pandas as pd
 

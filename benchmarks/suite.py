@@ -1,0 +1,164 @@
+"""The cost suite
+
+`AutoCostClassifier` with its defaults, against nine peers on public tables with costs. Each table
+is cut into three stratified folds. A task's **relative cost** is the total cost of the decisions on
+all test rows over that of the cheapest constant decision. Its **ratio** is (relative cost + 0.05)
+over the same for the best peer on that task, picked with hindsight; the 0.05 keeps a few rows of an
+almost solved task from ruling the mean. The **score** is the geometric mean of the ratios. Cost
+columns are not features.
+
+The members and their settings were chosen on these tables, under fold seeds 1 and 2, by one rule
+for all tables. The seeds below took no part in that, but the tables are the same ones, so expect a
+somewhat smaller lead on yours.
+"""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from benchmarks._suite_peers import PEERS
+from benchmarks.harness import at_most
+
+TIMED_PEER = "calibrated-lightgbm+least-cost"
+AUTOGLUON_OVER_TIMED_PEER = 13
+
+
+def _totals(task, split, decided):
+    """The cost of the decisions, then of each constant decision."""
+    prices = task.prices(split)
+    return np.r_[prices[np.arange(len(prices)), decided].sum(), prices.sum(axis=0)]
+
+
+def ours(_, clock, tasks, seed):
+    from steelyard import AutoCostClassifier
+
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    warm = rng.normal(size=(300, 3))
+    AutoCostClassifier().fit(warm, warm[:, 0] > rng.random(300)).predict(warm)
+    results = {}
+    for task in tasks:
+        totals, promised, splits = 0, 0, list(task.splits(seed))
+        with clock(task.name):
+            for split in splits:
+                model = AutoCostClassifier(
+                    task.steelyard_costs(), drop=task.cost_columns, n_jobs=-1, random_state=0
+                ).fit(split["X"], split["y"])
+                totals += _totals(task, split, task.codes(model.predict(split["X_test"])))
+                promised += model.promise_.cost_per_row * len(split["y_test"])
+        results[task.name] = np.array([totals[0], promised]) / totals[1:].min(), totals[0]
+    return results
+
+
+def peer(_, clock, tasks, seed, name):
+    warnings.simplefilter("ignore")
+    recipe, _, takes_many_classes = PEERS[name]
+    results = {}
+    for task in tasks:
+        if task.positive is None and not takes_many_classes:
+            continue
+        totals, splits = 0, list(zip(task.splits(seed), task.numeric_splits(seed), strict=True))
+        with clock(task.name):
+            for split, data in splits:
+                for part in ("", "_test"):
+                    data[f"cells{part}"] = task.cells(split[f"X{part}"])
+                    data[f"frame{part}"] = split[f"X{part}"].drop(columns=task.cost_columns)
+                totals += _totals(task, split, np.asarray(recipe(data), dtype=int))
+        results[task.name] = totals[0] / totals[1:].min()
+    return results
+
+
+def _score(relative, best):
+    return float(np.exp(np.log((relative + 0.05) / (best + 0.05)).mean()))
+
+
+def _report(bench, tasks, seed):
+    names = [task.name for task in tasks]
+    runs = {
+        name: bench.measure(peer, peer=home, repeat=False, tasks=tasks, seed=seed, name=name)
+        for name, (_, home, _) in PEERS.items()
+        if bench.rerun_peers or name == TIMED_PEER
+    }
+    rerun = pd.DataFrame({name: run.value for name, run in runs.items()})
+    peers = (
+        rerun if bench.rerun_peers else pd.read_csv(bench.data_folder / "peers.csv", index_col=0)
+    )
+    peers = peers.loc[names]
+    run = bench.measure(ours, repeat=False, tasks=tasks, seed=seed)
+    relative, promised = (pd.Series({n: run.value[n][0][i] for n in names}) for i in (0, 1))
+    best = peers.min(axis=1)
+    ratios = (relative + 0.05) / (best + 0.05)
+
+    seconds = {name: sum(found.cpu_seconds.values()) for name, found in runs.items()}
+    autogluon = seconds.get("autogluon+least-cost", AUTOGLUON_OVER_TIMED_PEER * seconds[TIMED_PEER])
+    our_seconds = sum(run.cpu_seconds.values())
+    bench.table(
+        f"Fold seed {seed}",
+        [
+            {"Figure": "Score", **at_most(_score(relative, best), 0.98, "")},
+            {"Figure": f"Worst ratio (`{ratios.idxmax()}`)", **at_most(ratios.max(), 1.1, "")},
+            {
+                "Figure": "Score against calibrated LightGBM alone, rerun on these folds",
+                "Measured": _score(relative, rerun[TIMED_PEER]),
+            },
+            {
+                "Figure": "Promised against realised cost: mean gap, signed",
+                "Measured": f"{100 * (promised / relative - 1).mean():+.1f}%",
+                "Target": "within 5%",
+                "Met": "yes" if abs((promised / relative - 1).mean()) <= 0.05 else "**no**",
+            },
+            {
+                "Figure": "The same, unsigned (it includes the test rows' own noise)",
+                "Measured": f"{100 * (promised / relative - 1).abs().mean():.1f}%",
+            },
+            {"Figure": "CPU time over AutoGluon's", **at_most(our_seconds / autogluon, 0.5)},
+        ],
+        f"Steelyard took {our_seconds:.0f} CPU seconds and calibrated LightGBM "
+        f"{seconds[TIMED_PEER]:.0f}."
+        + (
+            ""
+            if bench.rerun_peers
+            else " The other peers were not rerun: their costs are from `peers.csv`, measured on "
+            f"fold seed 0 and one thread, where AutoGluon took {AUTOGLUON_OVER_TIMED_PEER} times "
+            "as long as calibrated LightGBM."
+        ),
+    )
+    bench.table(
+        f"By task, fold seed {seed}",
+        [
+            {
+                "Task": task.name,
+                "Rows": task.rows,
+                "Cost per row": run.value[task.name][1] / task.rows,
+                "Relative cost": relative[task.name],
+                "Promised": promised[task.name],
+                "Best peer": peers.loc[task.name].idxmin(),
+                "Its relative cost": best[task.name],
+                "Ratio": f"{ratios[task.name]:.3f}" + " (loss)" * bool(ratios[task.name] > 1),
+                "Seconds a fold": run.seconds[task.name] / 3,
+            }
+            for task in tasks
+        ],
+    )
+    return peers
+
+
+def run(bench):
+    tasks = [task for task in bench.tasks() if task.suite == "folds"]
+    tasks = sorted(tasks, key=lambda task: task.rows)[:1] if bench.quick else tasks
+    if not tasks:
+        bench.text("This benchmark needs `--data`.")
+        return
+    peers, *_ = [_report(bench, tasks, seed) for seed in bench.seeds]
+    scores = {name: _score(costs.dropna(), peers.min(axis=1)) for name, costs in peers.items()}
+    bench.table(
+        "The peers' scores",
+        [
+            {"Peer": name, "Tasks": int(peers[name].count()), "Score": scores[name]}
+            for name in sorted(scores, key=scores.get)
+        ],
+        "Peers have default settings, one-hot text and median-filled numbers. `+least-cost` is the "
+        "least-expected-cost rule on their probabilities. AutoGluon 1.6 has the raw frame, its "
+        "default preset without neural networks, log loss and 30 s a fit.",
+    )
