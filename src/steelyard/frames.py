@@ -68,6 +68,11 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], why: str) -> list[
     return [position for position in positions if position is not None]
 
 
+def non_numeric_columns(frame: Any) -> list[Any]:
+    kinds = to_pandas(frame).infer_objects().dtypes
+    return [name for name, kind in kinds.items() if kind.kind not in "biuf"]
+
+
 def take_rows(X: Any, rows: NDArray[np.integer]) -> Any:
     """The rows at these positions, in the same kind of container."""
     if isinstance(X, pd.DataFrame | pd.Series):

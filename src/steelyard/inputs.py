@@ -19,6 +19,7 @@ from steelyard.frames import (
     find_columns,
     has_names,
     is_frame,
+    non_numeric_columns,
     select_columns,
     to_pandas,
 )
@@ -92,8 +93,7 @@ def as_numbers(
     advice = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
     if is_frame(X):
         X = to_pandas(X).infer_objects()
-        others = [name for name, kind in X.dtypes.items() if kind.kind not in "biuf"]
-        if others:
+        if others := non_numeric_columns(X):
             raise InputError(f"Column {listed(others)} does not hold numbers. {advice}")
         if not allow_nan and (gaps := X.isna().any()).any():
             raise InputError(f"Input X contains NaN in column {listed(gaps.index[gaps])}. {advice}")

@@ -1,5 +1,6 @@
 """Fitting and scoring any scikit-learn classifier inside one of ours."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +15,17 @@ from sklearn.utils.validation import has_fit_parameter
 
 from steelyard.base import Training
 from steelyard.calibration import RULED_OUT, log_scores
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.folds import Split
-from steelyard.frames import row_count, take_rows
+from steelyard.frames import is_frame, non_numeric_columns, row_count, take_rows
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.state import require, require_array
 
 Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
+
+# What NumPy says when text or dates are read as floats.
+_CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\) argument")
 
 
 def _weight_parameter(estimator: Any) -> str | None:
@@ -72,8 +76,17 @@ def fit_member(
         if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
             X, y = take_rows(X, rows), y[rows]
             by_row = {name: values[rows] for name, values in by_row.items()}
-    with config_context(enable_metadata_routing=False):  # These arguments are addressed by name.
-        return member.fit(X, y, **by_row)
+    try:
+        with config_context(enable_metadata_routing=False):  # The arguments name their step.
+            return member.fit(X, y, **by_row)
+    except (ValueError, TypeError) as error:
+        if not (is_frame(X) and _CANNOT_CONVERT.search(str(error)) and non_numeric_columns(X)):
+            raise
+        raise InputError(
+            f"{type(member).__name__} failed on a value that is not a number, and column "
+            f"{listed(non_numeric_columns(X))} holds such values. Put "
+            "steelyard.features.TableEncoder before it in a pipeline, or drop the column."
+        ) from error
 
 
 def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
@@ -205,3 +206,10 @@ def test_a_samplers_cost_column_is_dropped_by_the_sampler():
     sampler = CostProportionateSampler(Costs.binary("fraud", fn="amount", fp=5))
     with pytest.raises(InputError, match="sampler's own drop"):
         ResampledClassifier(sampler, drop="amount").fit(*payments())
+
+
+@pytest.mark.parametrize("column", ["channel", "when"])
+def test_a_member_that_fails_on_text_or_dates_is_sent_to_the_encoder(column):
+    frame, y = payments(100)
+    with pytest.raises(InputError, match=f"'{column}'.*TableEncoder"):
+        LeastCostClassifier(LogisticRegression()).fit(frame[["risk", column]], y)
