@@ -9,6 +9,8 @@ from pathlib import Path
 
 from steelyard.errors import InputError
 
+_LONGEST_NAME = 255
+
 
 def check_writable(target: str | os.PathLike[str]) -> Path:
     """The file that writing to `target` would replace: a link keeps pointing at it."""
@@ -17,6 +19,8 @@ def check_writable(target: str | os.PathLike[str]) -> Path:
         raise InputError(f"Cannot write {target}: it is a folder or a device. Name a file.")
     if not os.path.isdir(final.parent):  # noqa: PTH112  (Path.is_dir can raise)
         raise InputError(f"Cannot write {target}: there is no folder {final.parent}. Create it.")
+    if len(os.fsencode(final.name)) > _LONGEST_NAME:
+        raise InputError(f"Cannot write {target}: the name is too long. Choose a shorter one.")
     if not os.access(final.parent, os.W_OK):
         raise InputError(f"Cannot write {target}: {final.parent} is read-only. Choose another.")
     return final

@@ -36,13 +36,6 @@ def test_a_models_classes_give_the_spelling():
         labels_of(["ok", "frad"], known=["fraud", "ok"])
 
 
-def test_a_mistyped_label_gets_a_suggestion():
-    labels = labels_of(["Fraud", "ok"])
-    assert labels.find(" FRAUD") == "Fraud"
-    with pytest.raises(InputError, match="Did you mean 'Fraud'"):
-        labels.find("fruad")
-
-
 @pytest.mark.parametrize(
     ("values", "message"),
     [

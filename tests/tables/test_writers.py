@@ -8,7 +8,8 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from steelyard import InputError, read_table
-from steelyard.tables import check_output, open_table, open_writer
+from steelyard.tables import open_table, open_writer
+from steelyard.tables.files import check_output
 
 INPUT = (
     "id;card;amount;note\n"
@@ -63,6 +64,7 @@ def test_batches_with_different_gaps_share_one_parquet_schema(saved, tmp_path, s
     assert (len(frame), frame["n"].sum(), frame["note"][3_000]) == (3_002, 3_002.5, "late")
 
 
+@pytest.mark.filterwarnings("ignore:The output adds")
 def test_an_input_column_makes_way_for_an_added_one(saved, tmp_path):
     output = copy_with_scores(saved("p,input_p\n1,2\n"), tmp_path / "out.csv")
     assert output.read_text() == "input_input_p,input_p,p\n1,2,-0.25\n"

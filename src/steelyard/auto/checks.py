@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.errors import listed
 from steelyard.features.schema import TableSchema
-
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
+from steelyard.numerics.arrays import Codes, Floats
 
 FEW_ROWS = 30
 _GIVEN_AWAY = 0.97
@@ -28,10 +25,12 @@ def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
     few = np.flatnonzero(counts < FEW_ROWS)
     if not len(few):
         return []
-    have = f"has only {counts[few[0]]}" if len(few) == 1 else f"have under {FEW_ROWS}"
+    have = f"have under {FEW_ROWS} distinct rows"
+    if len(few) == 1:
+        have = f"has only {counts[few[0]]} distinct row" + "s" * int(counts[few[0]] != 1)
     return [
-        f"Too few rare rows to trust the figure: {listed(labels[code] for code in few)} {have} "
-        "distinct rows. The true cost may lie outside the interval; more labelled rows would help."
+        f"Too few rare rows to trust the figure: {listed(labels[code] for code in few.tolist())} {have}. "
+        "The true cost may lie outside the interval; more labelled rows would help."
     ]
 
 

@@ -20,9 +20,8 @@ from steelyard.features.profile import DriftWatch, Profile
 from steelyard.features.schema import TableSchema
 from steelyard.frames import as_table, column_names, number_column
 from steelyard.names import locate
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import Pricing
-
-Floats = NDArray[np.float64]
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30

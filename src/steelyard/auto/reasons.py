@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 from steelyard.costs import Costs
 from steelyard.features.schema import TableSchema
 from steelyard.frames import to_pandas
+from steelyard.numerics.arrays import Codes, Floats
 from steelyard.pricing import take_cells
 from steelyard.state import require, require_array
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
 #: From the matrix that a schema encodes to (rows, classes) probabilities.
 Probabilities = Callable[[Floats], Floats]
 

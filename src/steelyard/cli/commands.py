@@ -93,7 +93,7 @@ def fit(
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
     if alarm_budget is not None and novelty is None:
         raise InputError("--alarm-budget needs --novelty LABEL, which names the normal class.")
-    if str(output) == "-" or (report and report.resolve() == output.resolve()):
+    if report and report.resolve() == output.resolve():
         raise InputError("The model needs a file of its own. Name one with -o.")
     settings = {
         "method": method,
@@ -130,13 +130,14 @@ def predict(
     """Write each row with its decision, probabilities and expected cost."""
     with _working(cluster) as how:
         from steelyard.jobs.predict import predict_file
+        from steelyard.report.figures import rows_of
         from steelyard.report.text import predicted_text
 
         predicted = predict_file(
             model,
             data,
             output,
-            costs=costs.request(),
+            costs=costs.request(reading),
             capacity=read_capacity(capacity),
             reasons=reasons,
             options=reading.options(),
@@ -145,7 +146,7 @@ def predict(
     if output == "-":
         note(predicted_text(predicted))
     else:
-        say(f"Wrote {predicted.rows:,} rows to {output}\n\n{predicted_text(predicted)}")
+        say(f"Wrote {rows_of(predicted.rows)} to {output}\n\n{predicted_text(predicted)}")
     for warning in predicted.warnings:
         warn(warning)
 
@@ -174,7 +175,7 @@ def evaluate(
         outcome = evaluate_file(
             model,
             data,
-            costs=costs.request(),
+            costs=costs.request(reading),
             capacity=read_capacity(capacity),
             target=target,
             group=group,
@@ -233,9 +234,8 @@ def _training(
 ) -> "TrainingRequest":
     from steelyard.jobs.training import TrainingRequest
 
-    return TrainingRequest(
-        data, target, costs.request(), reading.options(), rows.drop or (), rows.group, rows.time
-    )
+    roles = rows.drop or (), rows.group, rows.time
+    return TrainingRequest(data, target, costs.request(reading), reading.options(), *roles)
 
 
 def _present(

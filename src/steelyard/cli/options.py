@@ -75,10 +75,11 @@ class CostFlags:
         option("--costs", "FILE", "A table of costs with labels along both edges.", COSTS),
     ] = None
 
-    def request(self) -> "CostRequest":
+    def request(self, reading: "ReadFlags") -> "CostRequest":
         from steelyard.jobs.costs import CostRequest
 
-        return CostRequest(self.positive, self.fn, self.fp, self.tp, self.tn, self.costs)
+        cells = self.fn, self.fp, self.tp, self.tn
+        return CostRequest(self.positive, *cells, self.costs, reading.decimal)
 
 
 @dataclass

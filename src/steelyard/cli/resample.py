@@ -57,7 +57,7 @@ def resample(
         target=target,
         method=method,
         reading=reading.options(),
-        costs=costs.request(),
+        costs=costs.request(reading),
         ratio=None if ratio is None else read_share(ratio, "--ratio"),
         neighbours=neighbours,
         drop=drop or (),

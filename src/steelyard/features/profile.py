@@ -11,9 +11,8 @@ from scipy.stats import hypergeom
 
 from steelyard.features.schema import Column, TableSchema
 from steelyard.frames import to_pandas
+from steelyard.numerics.arrays import Floats
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
 
 _QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
 # A change must be large as well as beyond chance: with many rows, every change is beyond chance.

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from steelyard.auto.runner import Progress
 from steelyard.auto.standings import Comparison
-from steelyard.jobs.costs import BALANCED
+from steelyard.costs import Costs
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
 from steelyard.jobs.workers import workers_of
-from steelyard.tables import check_output
+from steelyard.pricing import Pricing
+from steelyard.tables import check_other_output
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,7 @@ class Compared:
     class_counts: dict[Any, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    pricing: Pricing | None = None
 
 
 def compare_file(
@@ -36,7 +40,7 @@ def compare_file(
 
     table = open_training(request)
     if report is not None:
-        check_output(report, [*table.files, request.costs.file])
+        check_other_output(report, [*table.files, request.costs.file], "report.html")
     with workers_of(client, progress) as workers:
         rows = read_training(table, request, workers, settings.get("random_state") or 0)
         with naming(table):
@@ -51,7 +55,15 @@ def compare_file(
                 runner=workers,
                 **settings,
             )
-    notes = rows.notes if rows.costs else [BALANCED, *rows.notes]
+    counts = np.array(list(rows.class_counts.values()), float)
+    balanced = Pricing(
+        Costs.balanced(list(rows.class_counts), counts), counts / counts.sum(), {}, True
+    )
     return Compared(
-        comparison, table.name, rows.class_counts, notes, [*rows.warnings, *comparison.warnings]
+        comparison,
+        table.name,
+        rows.class_counts,
+        rows.notes,
+        [*rows.warnings, *comparison.warnings],
+        balanced.with_costs(rows.costs, rows.X),
     )

@@ -1,7 +1,8 @@
 """From the cost options of a command to `Costs`."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 from steelyard.costs import Cell, Costs
 from steelyard.decision import label_position
 from steelyard.errors import InputError, listed
-from steelyard.tables import read_costs
+from steelyard.tables import ReadOptions, read_costs
 
 BALANCED = "No costs were given, so they are balanced: each class matters equally."
+_DRESSED_NUMBER = re.compile(r"-?[$€£¥]?[\d.,]+ ?[$€£¥%]?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class CostRequest:
     tp: str | None = None
     tn: str | None = None
     file: Path | None = None
+    decimal: str | None = field(default=None, compare=False)  # The file's, where it is in doubt.
 
     def __post_init__(self) -> None:
         if self.file is not None and (self._typed or self.positive is not None):
@@ -39,11 +42,20 @@ class CostRequest:
     @cached_property
     def _typed(self) -> dict[str, Any]:
         texts = {"fn": self.fn, "fp": self.fp, "tp": self.tp, "tn": self.tn}
-        return {name: Cell.parse(x, f"--{name}") for name, x in texts.items() if x is not None}
+        cells = {name: Cell.parse(x, f"--{name}") for name, x in texts.items() if x is not None}
+        for name, cell in cells.items():
+            if cell.column and _DRESSED_NUMBER.fullmatch(cell.text):
+                raise InputError(
+                    f"--{name} {cell.text!r} is not a plain number. Write it as 1500.5 is written, "
+                    "with no comma, currency or percent sign."
+                )
+        return cells
 
     @cached_property
     def _matrix(self) -> Costs | None:
-        return None if self.file is None else read_costs(self.file)
+        if self.file is None:
+            return None
+        return read_costs(self.file, ReadOptions(decimal=self.decimal))
 
     @property
     def columns(self) -> set[str]:

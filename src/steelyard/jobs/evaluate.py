@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from steelyard.assessment import Tally
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.runner import Progress
+from steelyard.cost_checks import refuse_hindsight
 from steelyard.costs import Costs
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.frames import as_table, to_pandas
 from steelyard.inputs import as_labels
 from steelyard.jobs.costs import CostRequest
@@ -21,10 +22,18 @@ from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Prepare, Scorer
-from steelyard.jobs.training import column_of, naming
+from steelyard.jobs.training import column_of, naming, refuse_target_as_cost
 from steelyard.jobs.workers import Workers, workers_of
 from steelyard.names import locate
-from steelyard.tables import Batch, Labels, ReadOptions, check_output, count_labels, open_table
+from steelyard.pricing import Pricing, read_cost_columns
+from steelyard.tables import (
+    Batch,
+    Labels,
+    ReadOptions,
+    check_other_output,
+    count_labels,
+    open_table,
+)
 
 #: Each labelled row's class, and a number that it shares with the rows it is resampled with.
 _Truth = tuple[NDArray[np.intp], NDArray[np.uint64]]
@@ -49,8 +58,9 @@ def evaluate_file(
     if target is None:
         raise InputError(f"{model} does not name its column of labels. Give it with --target.")
     table = open_table(data, options, target=target, kinds=scorer.kinds, infer=False)
+    refuse_target_as_cost(table, scorer.pricing.costs.columns)
     if report is not None:
-        check_output(report, [*table.files, model, costs.file])
+        check_other_output(report, [*table.files, model, costs.file], "report.html")
     with workers_of(client, progress) as workers:
         outcome = evaluate_stream(scorer, table, str(table.target), group, workers)
     return replace(outcome, source=table.name, warnings=[*table.notes, *outcome.warnings])
@@ -67,7 +77,7 @@ def evaluate_stream(
     spellings = take_census(workers, data, target).spellings
     with naming(data):
         labels = Labels(spellings, target, known=scorer.model.classes_)
-    prepare = partial(_labelled_batch, labels, scorer.model.classes_, target, group)
+    prepare = partial(_labelled_batch, labels, scorer.pricing, target, group)
     return _evaluate(scorer, workers, data, prepare, labels, bool(group))
 
 
@@ -94,20 +104,20 @@ def evaluate(
     frame = to_pandas(X).reset_index(drop=True)
     if not hasattr(model, "feature_names_in_") or isinstance(X, np.ndarray):
         frame.columns = getattr(model, "feature_names_in_", frame.columns)
-    rows = _labelled(labels, model.classes_, frame, column, groups)
+    rows = _labelled(labels, scorer.pricing, frame, column, groups)
     return _evaluate(scorer, Workers(), frame, lambda _: rows, labels, groups is not None)
 
 
 def _labelled_batch(
-    labels: Labels, classes: NDArray[Any], target: str, group: str | None, batch: Batch
+    labels: Labels, pricing: Pricing, target: str, group: str | None, batch: Batch
 ) -> tuple[pd.DataFrame, _Truth]:
     frame = batch.frame
-    return _labelled(labels, classes, frame, frame[target], frame[group] if group else None)
+    return _labelled(labels, pricing, frame, frame[target], frame[group] if group else None)
 
 
 def _labelled(
     labels: Labels,
-    classes: NDArray[Any],
+    pricing: Pricing,
     frame: pd.DataFrame,
     target: pd.Series,
     groups: pd.Series | None,
@@ -117,8 +127,14 @@ def _labelled(
     units = _hashes(frame)
     if groups is not None:
         units = np.where(groups.isna(), units, _hashes(groups.to_frame()))
-    codes = pd.Index(classes).get_indexer(y)
-    return frame if labelled.all() else frame[labelled], (codes, units[labelled])
+    costs = pricing.costs
+    codes = pd.Index(costs.labels).get_indexer(y)
+    frame = frame if labelled.all() else frame[labelled]
+    if len(frame):
+        for name, values in read_cost_columns(costs, frame).items():
+            if name not in pricing.typical:  # The fit has checked those.
+                refuse_hindsight(name, values, codes, costs.labels)
+    return frame, (codes, units[labelled])
 
 
 def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:
@@ -148,6 +164,12 @@ def _evaluate(
             len(codes),
         )
         evidence = (more if evidence is None else evidence.joined(more)).thinned()
+    found = [*labels.notes, *scorer.warnings()]
+    if len(labels.counts) == 1:
+        found.append(
+            f"Every labelled row is {listed(labels.counts)}, so the baseline makes no mistake "
+            "that it can avoid, and the saving says little. Evaluate on rows of every class."
+        )
     return Outcome(
         scorer.model,
         tally.assessment(scorer.capacity),
@@ -158,5 +180,5 @@ def _evaluate(
         None if novelty is None else scorer.diverted / scorer.rows,
         realised=True,
         grouped=grouped,
-        warnings=[*labels.notes, *scorer.warnings()],
+        warnings=found,
     )

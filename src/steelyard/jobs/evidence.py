@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from steelyard.auto.novelty import Novelty
 from steelyard.auto.rows import thinned_weights
 from steelyard.decision import expected_costs
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import take_cells
-
-Floats = NDArray[np.float64]
 
 _MOST_ROWS = 40_000
 

@@ -10,7 +10,7 @@ from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
 from steelyard.jobs.workers import workers_of
 from steelyard.modelfile import save
-from steelyard.tables import check_output
+from steelyard.tables import check_other_output
 
 
 def fit_file(
@@ -28,8 +28,9 @@ def fit_file(
     """
     table = open_training(request)
     inputs = [*table.files, request.costs.file]
-    for path in filter(None, (output, report)):
-        check_output(path, inputs)
+    check_other_output(output, inputs, "model.steelyard")
+    if report is not None:
+        check_other_output(report, inputs, "report.html")
     with workers_of(client, progress) as workers:
         rows = read_training(table, request, workers, settings.get("random_state") or 0)
         model = AutoCostClassifier(rows.costs, drop=rows.drop or None, **settings)

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from steelyard.numerics.arrays import Floats, Ints
 
 _RUN = 2_000_000
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from steelyard import sampling
 from steelyard.errors import InputError, did_you_mean, listed, warn
-from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.sampling import Plan, Sampler
 from steelyard.tables import (
     Batch,
@@ -35,6 +35,7 @@ METHODS: dict[str, type[Sampler]] = {
     "edited-nearest-neighbours": sampling.EditedNearestNeighbours,
     "cost-proportionate": sampling.CostProportionateSampler,
 }
+PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
 _WITHOUT_RATIO = ("tomek-links", "edited-nearest-neighbours", "cost-proportionate")
 
@@ -77,7 +78,7 @@ def resample_file(
 
     if isinstance(sampler, sampling.CostProportionateSampler):
         sampler.costs, assumed = costs.costs(labels.counts)
-        notes += assumed if sampler.costs else ["No costs were given, so they are balanced."]
+        notes += assumed if sampler.costs else [BALANCED]
         features = rows.frame.drop(columns=table.target)
     else:
         features = rows.frame.drop(columns=list(unmixed))
@@ -157,11 +158,5 @@ def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
 
 def _provenance(plan: Plan, row_numbers: np.ndarray) -> pd.DataFrame:
     partners = pd.Series(row_numbers[plan.partner], dtype="Int64").where(plan.synthetic)
-    return pd.DataFrame(
-        {
-            "source_row": row_numbers[plan.source],
-            "partner_row": partners,
-            "fraction": plan.fraction,
-            "synthetic": plan.synthetic,
-        }
-    )
+    columns = row_numbers[plan.source], partners, plan.fraction, plan.synthetic
+    return pd.DataFrame(dict(zip(PROVENANCE, columns, strict=True)))

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard.jobs.workers import Workers
+from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, Table, check_spellings, count_labels
-
-Floats = NDArray[np.float64]
 
 #: A table with more rows or more cells than this is sampled.
 MOST_ROWS = 500_000

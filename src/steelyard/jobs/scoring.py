@@ -26,11 +26,9 @@ from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.ranking import Ranking
 from steelyard.jobs.workers import Workers
 from steelyard.modelfile import load
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import read_cost_columns
 from steelyard.tables import Batch
-
-Floats = NDArray[np.float64]
-
 
 #: Gives a batch's rows to score, and whatever should stay with them until they are decided.
 Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]

@@ -1,6 +1,6 @@
 """A training table, read into what `fit` and `compare` take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard.costs import Costs
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.frames import find_columns
 from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.resample import PROVENANCE
 from steelyard.jobs.sample import Sample, draw_sample, rows_held, take_census
 from steelyard.jobs.workers import Workers
 from steelyard.names import fold
@@ -60,14 +61,18 @@ def open_training(request: TrainingRequest) -> Table:
     for role, name in roles + [("--drop", name) for name in request.drop]:
         if name is not None and table.column(name) == table.target:
             raise InputError(f"{name!r} is the target, so it cannot also be given to {role}.")
-    if fold(table.target) in map(fold, request.costs.columns):
-        raise InputError(f"{table.target!r} is the target: a cost must be known when deciding.")
+    refuse_target_as_cost(table, request.costs.columns)
     if len(table.columns) == 1:
         raise InputError(
             f"{table.name} has no column besides the target. If it should, name what separates "
             "its cells with --separator."
         )
     return table
+
+
+def refuse_target_as_cost(table: Table, cost_columns: Iterable[str]) -> None:
+    if fold(table.target) in map(fold, cost_columns):
+        raise InputError(f"{table.target!r} is the target: a cost must be known when deciding.")
 
 
 def read_labelled(table: Table, workers: Workers, seed: int) -> tuple[Sample, pd.Series, Labels]:
@@ -98,18 +103,35 @@ def read_training(
         None if x is None else X[table.column(x)] for x in (request.group, request.time)
     )
     drop = [table.column(name) for name in (*request.drop, request.group) if name is not None]
+    useless, warnings = _useless_columns(X, drop)
     return TrainingTable(
         X,
         y,
         sample.weights,
         groups,
         times,
-        list(dict.fromkeys(drop)),
+        list(dict.fromkeys([*drop, *useless])),
         costs,
         labels.counts,
         [*notes, *sample.notes],
-        [*table.notes, *labels.notes],
+        [*table.notes, *labels.notes, *warnings],
     )
+
+
+def _useless_columns(X: pd.DataFrame, dropped: list[str]) -> tuple[list[str], list[str]]:
+    """Columns that a model must not ask of later files, and what to say of them."""
+    useless = [name for name in X if name not in dropped and X[name].isna().all()]
+    warnings = []
+    if useless:
+        warnings.append(f"Left out of the features, being empty in every row: {listed(useless)}.")
+    if set(PROVENANCE) <= set(X):
+        useless += PROVENANCE
+        warnings.append(
+            f"This table was written by resample; {listed(PROVENANCE)} are left out of the "
+            "features. Its class shares are not the real ones, so neither are the probabilities "
+            "and the cost. Use the original table."
+        )
+    return useless, warnings
 
 
 def column_of(data: Any, name: str) -> str:

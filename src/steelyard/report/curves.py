@@ -10,9 +10,8 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 from steelyard.assessment import Assessment
 from steelyard.capacity import flag_gains
 from steelyard.jobs.evidence import Evidence
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import costs_of_truth
-
-Floats = NDArray[np.float64]
 
 _POINTS = 200
 _BINS = 8

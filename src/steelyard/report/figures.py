@@ -17,6 +17,10 @@ def count(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def rows_of(value: float) -> str:
+    return "1 row" if count(value) == "1" else f"{count(value)} rows"
+
+
 def share(part: float | None, whole: float = 1.0) -> str:
     if part is None or not whole or math.isnan(part):
         return "n/a"
@@ -27,7 +31,7 @@ def share(part: float | None, whole: float = 1.0) -> str:
 def limit(capacity: float | None) -> str:
     if capacity is None:
         return "no limit"
-    return f"{capacity:,} rows" if isinstance(capacity, Integral) else f"{100 * capacity:.6g}%"
+    return rows_of(capacity) if isinstance(capacity, Integral) else f"{100 * capacity:.6g}%"
 
 
 def short(name: object, most: int = 32) -> str:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from steelyard.assessment import Assessment, assess
 from steelyard.capacity import capacity_limit, limited_decisions
 from steelyard.jobs.outcome import Outcome
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import costs_of_truth
-
-Floats = NDArray[np.float64]
 
 FACTORS = (0.2, 0.5, 1.0, 2.0, 5.0)
 _SHARES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)

@@ -123,6 +123,8 @@ def _setting(outcome: Outcome) -> list[str]:
         outcome.pricing.costs != model.pricing_.costs or outcome.capacity != model.capacity
     ):
         lines.append("The promise was made under other costs or another capacity than these.")
+    if not outcome.realised:
+        lines += _time_note(model.validation_)
     if outcome.diverted_share is not None:
         lines.append(
             f"{share(outcome.diverted_share)} of the rows were diverted for being unlike the "
@@ -195,7 +197,7 @@ def _of_comparison(compared: Compared) -> Summary:
         f"{wording.headline(best)} {wording.against(best)}",
         f"{wording.confidence(best)} {ties}",
         _by_method(comparison),
-        compared.notes,
+        _comparison_setting(compared),
         [
             "Every method was fitted and judged on the same folds, resampling included.",
             *wording.validation_in_words(comparison.validation),
@@ -206,6 +208,16 @@ def _of_comparison(compared: Compared) -> Summary:
         ],
         compared.warnings,
     )
+
+
+def _comparison_setting(compared: Compared) -> list[str]:
+    costs = [] if compared.pricing is None else wording.costs_in_words(compared.pricing)
+    return [*compared.notes, *costs, *_time_note(compared.comparison.validation)]
+
+
+def _time_note(validation: dict[str, Any]) -> list[str]:
+    forward = validation["kind"] == "forward"
+    return ["The earliest rows were only learnt from, and are not in the figures."] * forward
 
 
 def _by_method(comparison: Comparison) -> list[Grid]:

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from steelyard.inert import inert
 from steelyard.jobs.predict import Predicted
 from steelyard.report import wording
-from steelyard.report.figures import amount, count, limit, share, short
+from steelyard.report.figures import amount, count, limit, rows_of, share, short
 from steelyard.report.summary import Grid, Result, Summary, resolved, summarise
 
 _WIDTH = 96
@@ -31,7 +31,7 @@ def as_text(result: Result) -> str:
 
 def predicted_text(predicted: Predicted) -> str:
     rows = predicted.rows
-    flagged = f"{count(predicted.flagged)} of {count(rows)} rows ({share(predicted.flagged, rows)})"
+    flagged = f"{count(predicted.flagged)} of {rows_of(rows)} ({share(predicted.flagged, rows)})"
     if predicted.worth_flagging > predicted.flagged:
         flagged += (
             f", at a capacity of {limit(predicted.capacity)}; "

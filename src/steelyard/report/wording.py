@@ -122,8 +122,7 @@ def validation_in_words(validation: dict[str, Any]) -> list[str]:
     split = {
         "stratified": f"The rows were split into {folds} folds with the same class shares{times}.",
         "grouped": f"The rows were split into {folds} folds{times}, each group within one fold.",
-        "forward": f"Each of {folds} periods was decided by a model of the rows before it. The "
-        "earliest rows were only learnt from, and are not in the figures.",
+        "forward": f"Each of {folds} periods was decided by a model of the rows before it.",
     }[validation["kind"]]
     copies = f"{count(validation['copies'])} copies of rows stayed in the fold of their original."
     return [split, copies] if validation["copies"] else [split]

@@ -1,11 +1,16 @@
 """Reading and writing tables as people save them."""
 
 from steelyard.tables.costsfile import read_costs
-from steelyard.tables.files import check_output
 from steelyard.tables.labels import Labels, check_spellings, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Batch, Table, open_table, read_table
-from steelyard.tables.writers import Writer, check_table_output, open_writer, renamed_inputs
+from steelyard.tables.writers import (
+    Writer,
+    check_other_output,
+    check_table_output,
+    open_writer,
+    renamed_inputs,
+)
 
 __all__ = [
     "Batch",
@@ -13,7 +18,7 @@ __all__ = [
     "ReadOptions",
     "Table",
     "Writer",
-    "check_output",
+    "check_other_output",
     "check_spellings",
     "check_table_output",
     "count_labels",

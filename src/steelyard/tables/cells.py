@@ -15,6 +15,8 @@ from steelyard.errors import InputError
 from steelyard.tables.limits import MOST_CELL_BYTES
 
 BLANKS = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+#: A cell that starts with the mark that keeps a spreadsheet from running it.
+MARKED_FORMULA = r"^'([-=+@])"
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
 _TOTAL = re.compile(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import BLANKS, Cells, as_text, mask_of
+from steelyard.tables.cells import BLANKS, MARKED_FORMULA, Cells, as_text, mask_of
 from steelyard.tables.dates import iso_dates, numbered_dates, stored_dates, written_dates
 from steelyard.tables.numbers import (
     MISSING_WORDS,
@@ -40,8 +40,8 @@ class Reading:
 
 def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa.Array:
     text = pc.utf8_trim(as_text(column), BLANKS)
-    if mask_of(pc.starts_with(text, "'")).any():  # The mark that keeps text from being a formula.
-        text = pc.replace_substring_regex(text, r"^'([-=+@])", r"\1")
+    if mask_of(pc.starts_with(text, "'")).any():
+        text = pc.replace_substring_regex(text, MARKED_FORMULA, r"\1")
     gaps = pc.is_in(text, pa.array([*_MISSING_TEXT, *missing], text.type))
     return pc.if_else(gaps, None, text) if gaps.true_count else text
 

@@ -74,11 +74,13 @@ def written_dates(text: pa.Array) -> dict[str, np.ndarray]:
 
 
 def numbered_dates(numbers: np.ndarray) -> np.ndarray:
-    """Numbers in a column known to hold dates: 20260131, or a spreadsheet's count of days."""
+    """Numbers among dates: 20260131, a spreadsheet's days, or JSON's milliseconds since 1970."""
     serial = (numbers > 10_000) & (numbers < 80_000)
     seconds = np.round((np.where(serial, numbers, np.nan) - 25_569) * 86_400)
+    seconds = np.where((numbers >= 1e12) & (numbers < 5e12), numbers / 1000, seconds)
     packed = np.where((numbers >= 1e7) & (numbers < 1e8), numbers, np.nan)
-    return np.fmax(seconds * 1e6, _days(packed // 10_000, packed // 100 % 100, packed % 100) * _DAY)
+    days = _days(packed // 10_000, packed // 100 % 100, packed % 100)
+    return np.fmax(np.round(seconds * 1e6), days * _DAY)
 
 
 def _parts(text: pa.Array, spelling: str) -> dict[str, np.ndarray]:

@@ -104,8 +104,7 @@ def check_output(output: Location, inputs: Iterable[Location | None]) -> None:
     """Refuse an output that cannot be written, or is an input under any of its names."""
     if os.fspath(output) == "-":
         return
-    target = Path(output)
-    check_writable(output)
+    target = check_writable(output)
     for given in inputs:
         if given and target.exists() and Path(given).exists() and target.samefile(given):
             raise InputError(f"The output {output} is also an input. Choose another name for it.")

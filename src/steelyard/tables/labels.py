@@ -57,7 +57,6 @@ class Labels:
     def __init__(
         self, spellings: Mapping[str, int], column: str, known: Iterable[Any] | None = None
     ) -> None:
-        self.column = column
         groups: dict[str, list[str]] = {}
         for spelling in sorted(spellings, key=lambda text: (-spellings[text], len(text), text)):
             groups.setdefault(fold(spelling), []).append(spelling)
@@ -75,9 +74,9 @@ class Labels:
                 f"{listed(names.values())}.{did_you_mean(strangers[0], names.values())} "
                 "Correct or remove those rows, or fit a model that has seen them."
             )
-        self._labels = names or {key: texts[0] for key, texts in groups.items()}
-        self.classes = {text: self._labels[key] for key, texts in groups.items() for text in texts}
-        counts = {self._labels[k]: sum(map(spellings.__getitem__, t)) for k, t in groups.items()}
+        labels = names or {key: texts[0] for key, texts in groups.items()}
+        self.classes = {text: labels[key] for key, texts in groups.items() for text in texts}
+        counts = {labels[k]: sum(map(spellings.__getitem__, t)) for k, t in groups.items()}
         self.counts = dict(sorted(counts.items()))
         if not counts:
             raise InputError(f"Column {column!r} holds no labels. Is it the right --target?")
@@ -85,23 +84,13 @@ class Labels:
             _check_classes(counts, column)
 
         self.notes = [
-            f"In column {column!r}, {listed(texts)} are read as one label, {self._labels[key]!r}."
+            f"In column {column!r}, {listed(texts)} are read as one label, {labels[key]!r}."
             for key, texts in groups.items()
             if len(texts) > 1
         ]
         if self.unlabelled:
             rows = "1 row has" if self.unlabelled == 1 else f"{self.unlabelled:,} rows have"
             self.notes.append(f"Left out: {rows} no label in column {column!r}.")
-
-    def find(self, label: object) -> Any:
-        """The class that a user means by `label`."""
-        if fold(label) not in self._labels:
-            classes = list(self._labels.values())
-            raise InputError(
-                f"Column {self.column!r} has no label {str(label)!r}; it has {listed(classes)}."
-                + did_you_mean(label, classes)
-            )
-        return self._labels[fold(label)]
 
     def clean(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The classes of the labelled rows, and which rows those are."""

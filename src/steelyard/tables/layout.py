@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from steelyard.errors import InputError
 from steelyard.names import fold
-from steelyard.tables.cells import BLANKS
+from steelyard.tables.cells import BLANKS, MARKED_FORMULA
 from steelyard.tables.limits import check_width
 from steelyard.tables.numbers import MISSING_WORDS
 
@@ -59,7 +59,7 @@ def find_layout(
     body = [row for row in rows[top + 1 :] if any(row)]
     if not body:
         raise InputError(f"{file} has a header but no rows. Export the table again.")
-    names = rows[top]
+    names = [re.sub(MARKED_FORMULA, r"\1", name) for name in rows[top]]
     if any(names[width:]) or any(any(row[len(names) : width]) for row in body):
         width = len(names)  # More than a trailing separator: the rows that differ get refused.
     columns = {}

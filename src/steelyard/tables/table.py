@@ -107,7 +107,10 @@ class Table:
         positions = locate(names, self.columns)
         if absent := [n for n, position in zip(names, positions, strict=True) if position is None]:
             unclaimed = set(self.columns) - {self.columns[p] for p in positions if p is not None}
-            advice = did_you_mean(absent[0], unclaimed) or f" It has {listed(self.columns)}."
+            fix = "Add the column, or correct its name."
+            if len(self.columns) == 1:
+                fix = "If that is several columns, name what separates them with --separator."
+            advice = did_you_mean(absent[0], unclaimed) or f" It has {listed(self.columns)}. {fix}"
             if not self.source.named:
                 advice = (
                     f" It seems to have no header, so its columns are {listed(self.columns, 2)}; "

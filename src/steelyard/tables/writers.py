@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard.atomic import atomic_path
-from steelyard.errors import InputError, listed
+from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.cells import is_text
 from steelyard.tables.files import Location, check_output
@@ -46,6 +46,14 @@ def check_table_output(output: Location, inputs: Iterable[Location | None]) -> N
     _ending(output)
 
 
+def check_other_output(output: Location, inputs: Iterable[Location | None], what: str) -> None:
+    """The same for a model or a report, which a slip must not put in the place of a table."""
+    check_output(output, inputs)
+    name = os.fspath(output).lower()
+    if name == "-" or name.endswith(tuple(_SINKS)):
+        raise InputError(f"{output} is a name for a table. Choose a name such as {what}.")
+
+
 class Writer:
     """Takes a table's rows in order. The first batch fixes the columns."""
 
@@ -61,7 +69,11 @@ class Writer:
         added = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
         names, columns = added.column_names, added.columns
         if beside is not None:
-            names = [*renamed_inputs(beside.cells.column_names, names), *names]
+            given = beside.cells.column_names
+            names = [*renamed_inputs(given, names), *names]
+            for old, new in zip(given, names, strict=False):
+                if old != new and self._schema is None:
+                    warn(f"The output adds {old!r}, so the input's is written as {new!r}.")
             columns = [*self._input_columns(beside), *columns]
         table = pa.table(columns, names=names)
         if self._schema is None:
