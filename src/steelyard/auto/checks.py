@@ -28,8 +28,9 @@ def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
     have = f"have under {FEW_ROWS} distinct rows"
     if len(few) == 1:
         have = f"has only {counts[few[0]]} distinct row" + "s" * int(counts[few[0]] != 1)
+    names = listed(labels[code] for code in few.tolist())
     return [
-        f"Too few rare rows to trust the figure: {listed(labels[code] for code in few.tolist())} {have}. "
+        f"Too few rare rows to trust the figure: {names} {have}. "
         "The true cost may lie outside the interval; more labelled rows would help."
     ]
 

@@ -50,11 +50,21 @@ class Decider(CostClassifier):
         matrix = self.encode(X)
         return self.blend_.probabilities(matrix)
 
+    def new_costs(self, costs: Costs | None = None) -> Costs | None:
+        """The costs given, else those that `set_params` has set; None while the fit's hold."""
+        if costs is not None:
+            return costs
+        fitted = self.pricing_.costs
+        now = self.pricing_.with_costs(self.costs).costs
+        return None if now == fitted or now.for_columns(fitted.columns) == fitted else now
+
     def pricing_under(self, costs: Costs | None, X: Any = None) -> Pricing:
+        costs = self.new_costs(costs)
         return self.pricing_ if costs is None else self.pricing_.with_costs(costs, X)
 
     def default_under(self, costs: Costs | None) -> int:
         """The position of the default decision, which new binary costs can change."""
+        costs = self.new_costs(costs)
         if costs is None or costs.positive is None or self.default_decision is not None:
             return self.default_
         return self.pricing_under(costs).default
@@ -83,7 +93,7 @@ class Decider(CostClassifier):
         single row under the model's own capacity is decided so, against `gain_cut_`.
         Given 30 rows or more, this warns of what `drift` finds.
         """
-        weighed = self.weigh(X, costs)
+        weighed, costs = self.weigh(X, costs), self.new_costs(costs)
         expected, default = weighed.expected, self.default_under(costs)
         flags, gains = flag_gains(expected, default)
         if len(gains) >= _FEWEST_WATCHED:
@@ -141,7 +151,8 @@ class Decider(CostClassifier):
 
     def drift(self, X: Any) -> list[str]:
         """How these rows differ from the training rows, in sentences; none if they do not."""
-        return self.watch(X, flag_gains(self.weigh(X).expected, self.default_)[1]).warnings()
+        gains = flag_gains(self.weigh(X).expected, self.default_)[1]
+        return self.watch(X, gains if self.new_costs() is None else None).warnings()
 
     def watch(self, X: Any, gains: Floats | None, watch: DriftWatch | None = None) -> DriftWatch:
         """Add a batch to a drift watch. `gains` are its gains, if under the model's own costs."""

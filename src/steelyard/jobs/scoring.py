@@ -52,7 +52,7 @@ class Scorer:
         self, model: AutoCostClassifier, costs: Costs | None = None, capacity: float | None = None
     ) -> None:
         names = list(getattr(model, "feature_names_in_", ()))
-        self.model = model
+        self.model, costs = model, model.new_costs(costs)
         self.costs = None if costs is None else model.pricing_under(costs).costs.for_columns(names)
         self.pricing = model.pricing_under(self.costs)
         self.default = model.default_under(self.costs)
