@@ -31,9 +31,9 @@ def lightgbm(data):
 
 def calibrated_lightgbm(data):
     from sklearn.calibration import CalibratedClassifierCV
-    from sklearn.model_selection import StratifiedKFold
 
-    model = CalibratedClassifierCV(_lightgbm(), method="sigmoid", cv=StratifiedKFold(5))
+    folds = min(5, int(np.bincount(data["y"]).min()))
+    model = CalibratedClassifierCV(_lightgbm(), method="sigmoid", cv=folds)
     return _least_cost(model.fit(data["X"], data["y"]).predict_proba(data["X_test"]), data)
 
 

@@ -83,10 +83,10 @@ def fit(data, clock, table, model, most_rows=None):
 
 def fit_all_rows(data, clock, table, model):
     from steelyard import read_table, save
-    from steelyard.auto import preparation
+    from steelyard.auto import effort
 
     X = read_table(table)
-    preparation.MOST_ROWS_OF_A_CLASS = len(X)
+    effort.MOST_ROWS_OF_A_CLASS = len(X)
     with clock("fit"):
         y = X.pop("label")
         save(new_model().fit(X, y), model)
@@ -169,7 +169,10 @@ def run(bench):
         for title, name, fitted in (("All rows", "all", whole), ("The sample", small, fits[0]))
     ]
     results[1] |= at_most(100 * (costs[small][0] / costs["all"][0] - 1), 2, "%")
-    note = f"Cost per row of fits on {small:,} rows, realised on as many new ones."
+    note = (
+        f"Cost per row of fits on {small:,} rows, realised on as many new ones. The fit on all "
+        "rows holds out and prices every row; as in any fit, each member draws its own sample."
+    )
     bench.table("What sampling costs", results, note)
 
     times = once(one_row, model=models[small]).value

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import fit_pool, row_losses
 from steelyard.numerics.threads import run_blocks
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
 
 # No member is believed beyond these odds, so that one wild score cannot outvote the rest.
 _LEAST_LOG_ODDS = -12.0
@@ -57,7 +55,7 @@ class Voice:
     weight: float
 
     def logits(self, matrix: Floats) -> Floats:
-        scores = sum(model.scores(matrix) for model in self.models) / len(self.models)
+        scores = np.mean([model.scores(matrix) for model in self.models], axis=0)
         return self.weight * opinion(self.calibrator, scores)
 
     def _check_state(self) -> None:

@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from steelyard.assessment import Assessment
@@ -34,8 +33,6 @@ from steelyard.inputs import seeds
 from steelyard.numerics.threads import serial_blas
 from steelyard.pricing import read_cost_columns
 from steelyard.state import require
-
-Floats = NDArray[np.float64]
 
 
 class AutoCostClassifier(Decider):

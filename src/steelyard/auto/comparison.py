@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -28,10 +27,8 @@ from steelyard.folds import Split
 from steelyard.frames import as_table, column_names, take_rows
 from steelyard.inputs import check_option, seeds
 from steelyard.members import class_proba, class_scores, fit_member
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.pricing import Pricing, costs_of_truth, miss_costs, read_cost_columns, take_cells
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)

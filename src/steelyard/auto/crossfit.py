@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 
 from steelyard.auto.members.member import Member, settle
 from steelyard.auto.members.models import Prior
@@ -14,10 +15,8 @@ from steelyard.auto.members.views import summarise_levels
 from steelyard.auto.rows import Rows, thinned_weights
 from steelyard.calibration import Calibrator
 from steelyard.folds import Split
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 _PATIENCE = 2
 _TRAINING_SHARE = 0.8
@@ -85,9 +84,13 @@ def score_split(problem: Problem, task: Task) -> NDArray[np.float32]:
     for step in steps:
         matrix = step.transform(matrix)
     weights = rows.weights[held] * factors[codes]
+    unseen = np.bincount(rows.codes[train], minlength=rows.n_classes) == 0
     stages, losses = [], []
     for model in path:
         scores = model.scores(matrix)
+        if unseen.any():  # A learner rules such a class out, which would distort calibration.
+            rest = logsumexp(scores[:, ~unseen], axis=1, keepdims=True)
+            scores = np.where(unseen, rest - np.log(2 * len(train)), scores)
         stages.append(scores.astype(np.float32))
         losses.append(weights @ row_losses(scores, codes))
         if task.member.stops_early and len(losses) - 1 - np.argmin(losses) >= _PATIENCE:

@@ -11,9 +11,9 @@ from steelyard.auto.members.outline import fit_outline
 from steelyard.auto.runner import Runner
 from steelyard.decision import expected_costs
 from steelyard.errors import InputError
+from steelyard.numerics.arrays import Floats
 from steelyard.state import require
 
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _FEWEST_NORMAL_ROWS = 20

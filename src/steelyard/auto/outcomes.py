@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from steelyard.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard.auto.rows import Rows, thinned_weights
 from steelyard.base import Training
 from steelyard.errors import InputError
 from steelyard.features.schema import Column, TableSchema
 from steelyard.folds import Split, copy_groups, group_codes, splits_of, stratified_folds
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.pricing import miss_costs
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.assessment import Assessment, assess
 from steelyard.auto.novelty import Novelty, cut_within_budget
@@ -14,9 +13,8 @@ from steelyard.auto.preparation import Prepared
 from steelyard.base import Training
 from steelyard.capacity import flag_gains, limited_decisions
 from steelyard.decision import cheapest, expected_costs
+from steelyard.numerics.arrays import Floats
 from steelyard.pricing import take_cells
-
-Floats = NDArray[np.float64]
 
 
 def decide_held_out(

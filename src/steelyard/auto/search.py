@@ -1,10 +1,10 @@
 """The search: cross-fit the members, blend them, and score every row with what did not see it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from steelyard.auto.blend import Blend, Voice, fit_weights, opinion
@@ -14,11 +14,11 @@ from steelyard.auto.members.member import Member
 from steelyard.auto.rows import Rows
 from steelyard.auto.runner import Runner
 from steelyard.calibration import Calibrator
+from steelyard.folds import Split
 from steelyard.inputs import seeds
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from steelyard.numerics.threads import thread_map
 
 # On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
 _NATS_BY_CHANCE = 2.0
@@ -50,12 +50,16 @@ def search(problem: Problem, effort: Effort, runner: Runner, seed: int) -> Found
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
     logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
-    for train, held in problem.splits[: len(problem.splits) // effort.repeats]:
+
+    def blend_without(split: Split) -> None:
+        train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
             calibrators, weights, intercepts = _combine(candidates, judges, known)
             logits[held] = _opinions(candidates, calibrators, held) @ weights + intercepts
             priors[held] = _log_prior(rows, train)
+
+    thread_map(blend_without, problem.splits[: len(problem.splits) // effort.repeats])
     if not _has_skill(logits, priors, rows):
         prior = _log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
@@ -79,11 +83,10 @@ def _cross_fit(problem: Problem, effort: Effort, runner: Runner, seed: int) -> l
     n_splits = len(problem.splits)
     seeded = list(zip(effort.members, seeds(seed, len(effort.members)), strict=True))
     tasks = [Task(member, own, split) for member, own in seeded for split in range(n_splits)]
-    paths = iter(runner.run("Cross-fitting", score_split, problem, tasks))
-    return [
-        _Candidate(member, own, *choose_stage(problem, list(islice(paths, n_splits))))
-        for member, own in seeded
-    ]
+    paths = runner.run("Cross-fitting", score_split, problem, tasks)
+    by_member = [paths[start : start + n_splits] for start in range(0, len(paths), n_splits)]
+    choices = thread_map(partial(choose_stage, problem), by_member)
+    return [_Candidate(*pair, *choice) for pair, choice in zip(seeded, choices, strict=True)]
 
 
 def _combine(

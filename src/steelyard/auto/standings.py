@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from steelyard.assessment import Assessment
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from steelyard.numerics.arrays import Floats, Ints
 
 _CALIBRATION_BINS = 10
 

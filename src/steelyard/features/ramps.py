@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 _MOST_RAMPS = 150
 _FEWEST_EACH, _MOST_EACH = 3, 7

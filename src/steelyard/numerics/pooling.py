@@ -9,9 +9,8 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 from scipy.special import log_softmax
 
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
-
-Floats = NDArray[np.float64]
 
 
 def row_losses(logits: Floats, codes: NDArray[np.integer]) -> Floats:
@@ -70,7 +69,7 @@ def fit_pool(
 def _bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
     step = -np.linalg.solve(hessian, gradient)
     if (step >= least).all():
-        return step
+        return np.asarray(step, dtype=np.float64)
     root = np.linalg.cholesky(hessian)
     target = -solve_triangular(root, gradient, lower=True)
     return np.asarray(lsq_linear(root.T, target, (least, np.inf), method="bvls").x)

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.auto.members.models import Boosted, by_class
 from steelyard.auto.rows import Rows
 from steelyard.errors import InputError
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import thread_count
 from steelyard.trees.from_lightgbm import from_lightgbm
-
-Floats = NDArray[np.float64]
 
 _ROUNDS = (8, 16, 28, 45, 70, 100, 140, 200, 280, 400, 560)
 _CELLS_WORTH_THREADS = 1_000_000

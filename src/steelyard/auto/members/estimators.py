@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard.auto.rows import Rows
 from steelyard.costs import Costs
 from steelyard.members import class_scores, fit_member
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.network import Layers, network_scores
 from steelyard.state import require, require_array
 from steelyard.trees.forest import Forest
-
-Floats = NDArray[np.float64]
 
 
 def by_class(scores: Floats) -> Floats:

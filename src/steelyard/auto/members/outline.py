@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.auto.members.models import Chain
 from steelyard.auto.rows import Rows
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.densities import Mixture
 from steelyard.numerics.spread import nearest_centre
 from steelyard.state import require, require_array
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 _MOST_ROWS = 20_000
 _MOST_LEVELS = 12
