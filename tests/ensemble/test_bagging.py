@@ -5,6 +5,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
+from steelyard import ensemble
 from steelyard.costs import Costs
 from steelyard.ensemble import (
     AsymmetricBaggingClassifier,
@@ -164,3 +165,17 @@ def test_the_shared_table_gives_the_trees_that_copying_would(method):
     )
     for ours, theirs in zip(shared.estimators_, copied.estimators_, strict=True):
         assert np.mean(ours.predict(data) == theirs.predict(data)) > 0.9
+
+
+def test_a_unanimous_vote_is_not_a_certainty():
+    model = ensemble.OverBaggingClassifier(random_state=0).fit(*blobs(400, 20))
+    assert model.calibration_ == "prior shift"
+    assert model.predict_proba([[-3, -3]])[0, 1] > 1e-5
+
+
+def test_the_forest_can_bootstrap_its_balanced_draw():
+    X, y = blobs(200, 30)
+    forest = ensemble.BalancedRandomForestClassifier(
+        20, replacement=False, bootstrap=True, oob_score=True, random_state=0
+    )
+    assert not np.isnan(forest.fit(X, y).oob_decision_function_[y == 1]).any()

@@ -184,3 +184,10 @@ def test_the_default_vote_finds_the_rare_class(method):
     X, y = blobs(1900, 100, seed=1)
     model = method(random_state=0).fit(*blobs(1900, 100))
     assert balanced_accuracy_score(y, model.predict(X)) > 0.75
+
+
+def test_easy_ensembles_probabilities_average_to_the_real_share():
+    model = EasyEnsembleClassifier(random_state=0).fit(*blobs(1900, 100))
+    assert model.predict_proba(blobs(1900, 100, seed=1)[0])[:, 1].mean() == pytest.approx(
+        0.05, abs=0.01
+    )

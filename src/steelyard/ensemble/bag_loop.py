@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from steelyard.ensemble.base import Fitted
 from steelyard.ensemble.trainers import Bag, Trainer
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
 
 #: Gives the bag of the member with this number.
@@ -20,17 +21,33 @@ def fit_bags(trainer: Trainer, draw: Draw, n_members: int, seed: int, workers: i
     def fit(number: int) -> tuple[Any, np.ndarray, np.ndarray, float]:
         rng = np.random.default_rng([seed, number])
         bag = draw(number, rng)
-        seen = np.zeros(len(trainer), np.bool_)
-        seen[bag.plan.source] = seen[bag.plan.partner] = True
-        trained = np.bincount(bag.plan.take(trainer.codes), bag.weights, trainer.n_classes)
-        added = len(bag.plan) - len(trainer)
-        copied = max(0.0, 1 - bag.plan.synthetic.sum() / added) if added > 0 else 0.0
-        return trainer.fit(bag, int(rng.integers(2**31))), np.packbits(seen), trained, copied
+        plan = bag.plan
+        seen, trained, n_synthetic = _summarise(
+            plan.source, plan.partner, bag.weights, trainer.codes, trainer.n_classes
+        )
+        added = len(plan) - len(trainer)
+        copied = max(0.0, 1 - n_synthetic / added) if added > 0 else 0.0
+        return trainer.fit(bag, int(rng.integers(2**31))), seen, trained, copied
 
     results = thread_map(fit, range(n_members), workers)
     members, seen, trained, copied = map(list, zip(*results, strict=True))
     committee = trainer.committee(members, np.ones(n_members))
     return Fitted(committee, np.mean(trained, axis=0), float(np.mean(copied)), seen, members)
+
+
+@compiled
+def _summarise(
+    source: np.ndarray, partner: np.ndarray, weights: np.ndarray, codes: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """A bag's rows and parents as packed bits, its weight by class, and its number of mixtures."""
+    seen, trained, n_synthetic = np.zeros(len(codes) // 8 + 1, np.uint8), np.zeros(n_classes), 0
+    for at, row in enumerate(source):
+        seen[row >> 3] |= 128 >> (row & 7)
+        trained[codes[row]] += weights[at]
+        if partner[at] != row:
+            seen[partner[at] >> 3] |= 128 >> (partner[at] & 7)
+            n_synthetic += 1
+    return seen, trained, n_synthetic
 
 
 def left_out(trainer: Trainer, seen: list[np.ndarray], rows: np.ndarray) -> np.ndarray:

@@ -165,6 +165,8 @@ class BalancedRandomForestClassifier(Bagged, RareEnsemble):
     sampling_strategy : str, float, dict or callable, default="all"
         The rows to draw of each class, as in `RandomUnderSampler`.
     replacement : bool, default=True
+    bootstrap : bool, default=False
+        Whether each tree gets a bootstrap sample of that draw, again within each class.
     costs, drop, oob_score, n_jobs, random_state
         As in `UnderBaggingClassifier`, whose attributes it also has.
     """
@@ -180,6 +182,7 @@ class BalancedRandomForestClassifier(Bagged, RareEnsemble):
         splitter: str = "best",
         sampling_strategy: Any = "all",
         replacement: bool = True,
+        bootstrap: bool = False,
         costs: Costs | None = None,
         drop: Any = None,
         oob_score: Any = False,
@@ -194,6 +197,7 @@ class BalancedRandomForestClassifier(Bagged, RareEnsemble):
         self.splitter = splitter
         self.sampling_strategy = sampling_strategy
         self.replacement = replacement
+        self.bootstrap = bootstrap
         self.costs = costs
         self.drop = drop
         self.oob_score = oob_score
@@ -211,4 +215,12 @@ class BalancedRandomForestClassifier(Bagged, RareEnsemble):
 
     def _draw(self, trainer: Trainer) -> Draw:
         sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
-        return _draws_of(trainer, sizes, self.replacement)
+        if not self.bootstrap:
+            return _draws_of(trainer, sizes, self.replacement)
+
+        def draw(_: int, rng: Generator) -> Bag:
+            rows = draw_rows(trainer.pools, sizes, self.replacement, rng)
+            pools = np.split(rows, np.cumsum(sizes)[:-1])
+            return balanced_bag(trainer, Plan.of_rows(draw_rows(pools, sizes, True, rng)))
+
+        return draw

@@ -1,6 +1,6 @@
 """What bagged and boosted ensembles do alike: fit members, correct their scores, and decide."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard.base import Classifier, CostClassifier
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.committees import Committee
-from steelyard.ensemble.inspection import on_users_columns, set_input_tags, spread_importances
+from steelyard.ensemble.inspection import on_users_columns, spread_importances
 from steelyard.ensemble.priors import (
     enough_to_calibrate,
     judged_rows,
@@ -20,17 +20,18 @@ from steelyard.ensemble.priors import (
     restore_shares,
     shift_after_copying,
 )
-from steelyard.ensemble.trainers import Trainer, make_trainer
+from steelyard.ensemble.trainers import Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
 from steelyard.folds import make_splits
 from steelyard.frames import as_table
-from steelyard.inputs import align_columns, seeds
+from steelyard.inputs import align_columns, check_count, seeds
+from steelyard.members import with_member_inputs
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.state import require, require_array
 from steelyard.trees import TreeClassifier
-from steelyard.trees.classifier import whole_number
 
 _CALIBRATION_FOLDS = 3
+_LEAST_VOTE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class Ensemble(Classifier):
         return default if self.estimator is None else self.estimator
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        whole_number("n_estimators", self.n_estimators)
+        check_count("n_estimators", self.n_estimators)
         for name in (*self._not_saved, "oob_score_", "used_columns_"):
             self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
@@ -91,7 +92,11 @@ class Ensemble(Classifier):
     def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
         held = None if getattr(self, "costs", None) is None else self._held_out(trainer, seed)
         if held is None:
-            return "prior shift", self._shift(trainer, fitted, seed)
+            shift = self._shift(trainer, fitted, seed)
+            if isinstance(trainer, TreeTrainer) and not self._boosted:
+                # Trees that all agree are not certain: the other classes keep part of a vote.
+                shift = replace(shift, floor=float(np.log(_LEAST_VOTE / self.n_estimators)))
+            return "prior shift", shift
         calibrator = Calibrator.fit(*held)
         if fitted.trained is None:
             slope, shift = calibrator.slope, self._shift(trainer, fitted, seed)
@@ -190,7 +195,7 @@ class Ensemble(Classifier):
         return spread_importances(self, self.committee_.weights @ self.committee_.importances)
 
     def __sklearn_tags__(self) -> Tags:
-        return set_input_tags(super().__sklearn_tags__(), [self._member()])
+        return with_member_inputs(super().__sklearn_tags__(), self._member())
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -213,6 +218,6 @@ class RareEnsemble(Ensemble, CostClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """The decision of least expected cost; without `costs`, that of the published rule."""
         check_is_fitted(self, "committee_")
-        if self.pricing_.balanced:
+        if self.costs is None:
             return super().predict(X)
         return self._cheapest(X, self.predict_proba(X))

@@ -1,8 +1,6 @@
 """AdaBoost, and its forms for rare classes."""
 
-import math
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,17 +14,11 @@ from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neigh
 from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
 from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
-from steelyard.errors import InputError
+from steelyard.inputs import check_positive
 from steelyard.pricing import miss_costs
 from steelyard.sampling import Plan
 from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import OVER, UNDER
-
-
-def positive_number(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a number above 0, not {value!r}.")
-    return float(value)
 
 
 class Boosted(Ensemble):
@@ -53,7 +45,7 @@ class _OneChain(Boosted):
         return None
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
-        rate = positive_number("learning_rate", self.learning_rate)
+        rate = check_positive("learning_rate", self.learning_rate)
         rule, resample = self._rule(trainer), self._resample(trainer)
         chain = boost(trainer, rule, resample, self.n_estimators, rate, np.random.default_rng(seed))
         attributes = {
@@ -172,7 +164,8 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
     Chawla et al. (2003). The new rows are discarded after each round, and the error is measured
     on the original rows only. M2 steps by a member's confidence, which in a stump is too low to
-    get anywhere, so the default stump's class shares are stretched until one of them is 0.
+    get anywhere, so the default stump's class shares are stretched until one of them is 0. A small,
+    pure leaf would leave no room for that, so it splits by least error instead of by Gini.
 
     Parameters
     ----------
@@ -211,7 +204,8 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
-            trainer = replace(trainer, stretches_leaves=True)
+            growth = replace(trainer.growth, even_sides=True)
+            trainer = replace(trainer, growth=growth, stretches_leaves=True)
         return super()._fit_members(trainer, seed)
 
     def _rule(self, trainer: Trainer) -> Rule:
@@ -273,5 +267,5 @@ class AdaCostClassifier(_OneChain, RareEnsemble):
     def _rule(self, trainer: Trainer) -> Rule:
         exponent = 1 / self.n_estimators if self.cost_exponent is None else self.cost_exponent
         costs = miss_costs(self.pricing_.mean_cells[None], trainer.codes)
-        factors = (costs / (costs.max() or 1.0)) ** positive_number("cost_exponent", exponent)
+        factors = (costs / (costs.max() or 1.0)) ** check_positive("cost_exponent", exponent)
         return RowWeights(trainer.codes, trainer.weights, factors)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
 from steelyard.frames import take_rows
+from steelyard.numerics.compiled import compiled
 from steelyard.sampling import Neighbourhood, Plan, Sampler
 from steelyard.sampling.base import Sample
 from steelyard.sampling.strategy import wanted_counts
@@ -32,10 +33,12 @@ def smallest(trainer: Trainer) -> int:
 
 def draw_rows(pools: Sequence[np.ndarray], sizes: Any, replace: Any, rng: Generator) -> np.ndarray:
     """Rows from each pool that has any. The size and the manner may differ by pool."""
-    sizes, replace = np.broadcast_to(sizes, len(pools)), np.broadcast_to(replace, len(pools))
+    sizes, replace = np.full(len(pools), sizes), np.full(len(pools), replace)
     return np.concatenate(
         [
-            rng.choice(pool, size, replace=bool(again), shuffle=False)
+            pool.take(rng.integers(len(pool), size=size))
+            if again
+            else rng.choice(pool, size, replace=False, shuffle=False)
             for pool, size, again in zip(pools, sizes, replace, strict=True)
             if len(pool)
         ]
@@ -44,10 +47,24 @@ def draw_rows(pools: Sequence[np.ndarray], sizes: Any, replace: Any, rng: Genera
 
 def balanced_bag(trainer: Trainer, plan: Plan, weights: np.ndarray | None = None) -> Bag:
     """Row weights count within each class; between classes only the plan's counts do."""
-    codes = plan.take(trainer.codes)
-    weights = plan.take(trainer.weights if weights is None else weights)
-    counts, totals = np.bincount(codes), np.bincount(codes, weights)
-    return Bag(plan, weights * (counts / np.where(totals > 0, totals, 1))[codes])
+    weights = trainer.weights if weights is None else weights
+    return Bag(plan, _balanced(plan.source, trainer.codes, weights, trainer.n_classes))
+
+
+@compiled
+def _balanced(
+    rows: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
+    own_codes, own_weights = np.empty(len(rows), np.uint32), np.empty(len(rows))
+    for at, row in enumerate(rows):
+        own_codes[at], own_weights[at] = codes[row], weights[row]
+    counts, totals = np.zeros(n_classes), np.zeros(n_classes)
+    for at, code in enumerate(own_codes):
+        counts[code] += 1
+        totals[code] += own_weights[at]
+    for at, code in enumerate(own_codes):
+        own_weights[at] *= counts[code] / (totals[code] or 1.0)
+    return own_weights
 
 
 def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: int) -> dict[int, Neighbourhood]:

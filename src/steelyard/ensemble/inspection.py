@@ -1,11 +1,9 @@
 """An ensemble's members and importances, in terms of the table that the user gave."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, get_tags
 
 from steelyard.inputs import align_columns
 
@@ -57,11 +55,3 @@ def spread_importances(model: Any, of_used: np.ndarray) -> np.ndarray:
     importances = np.zeros(model.n_features_in_)
     importances[model.used_columns_] = of_used / (of_used.sum() or 1.0)
     return importances
-
-
-def set_input_tags(tags: Tags, members: Sequence[Any]) -> Tags:
-    """An ensemble takes the gaps and sparse matrices that all its members take."""
-    inputs = [get_tags(m).input_tags for m in members if isinstance(m, BaseEstimator)]
-    tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
-    tags.input_tags.sparse = all(member.sparse for member in inputs)
-    return tags

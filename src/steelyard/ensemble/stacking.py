@@ -14,12 +14,19 @@ from steelyard.base import CostClassifier, Training
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.costs import Costs
 from steelyard.ensemble.draws import fit_sampler
-from steelyard.ensemble.inspection import on_users_columns, set_input_tags, spread_importances
+from steelyard.ensemble.inspection import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
 from steelyard.folds import make_splits
 from steelyard.inputs import check_option, check_weights, seeds
 from steelyard.linear import NewtonLogisticRegression
-from steelyard.members import class_proba, class_scores, class_votes, fit_member, out_of_fold
+from steelyard.members import (
+    class_proba,
+    class_scores,
+    class_votes,
+    fit_member,
+    out_of_fold,
+    with_member_inputs,
+)
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.state import require
 
@@ -174,7 +181,7 @@ class StackingClassifier(CostClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """The decision of least expected cost; without `costs`, a plain combiner's winner."""
         check_is_fitted(self, "members_")
-        if not (self.pricing_.balanced and isinstance(self.final_estimator_, str)):
+        if not (self.costs is None and isinstance(self.final_estimator_, str)):
             return super().predict(X)
         rarest_first = np.argsort(self.pricing_.priors)
         return self.classes_[rarest_first[self._top_inputs(X)[:, rarest_first].argmax(axis=1)]]
@@ -243,7 +250,7 @@ class StackingClassifier(CostClassifier):
         return super().set_params(**parameters)
 
     def __sklearn_tags__(self) -> Tags:
-        return set_input_tags(super().__sklearn_tags__(), list(self._named().values()))
+        return with_member_inputs(super().__sklearn_tags__(), *self._named().values())
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -9,13 +9,13 @@ from steelyard.calibration import Calibrator
 from steelyard.costs import Costs
 from steelyard.ensemble.base import Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Chain
-from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted, positive_number
+from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
 from steelyard.ensemble.trainers import Trainer
+from steelyard.inputs import check_count, check_positive
 from steelyard.numerics.threads import workers_for
 from steelyard.state import require, require_array
-from steelyard.trees.classifier import whole_number
 
 
 class _BoostedStages(Boosted, RareEnsemble):
@@ -55,8 +55,8 @@ class _BoostedStages(Boosted, RareEnsemble):
 
     def _stage(self) -> Stage:
         booster = self._booster()
-        rate = positive_number("learning_rate", booster.learning_rate)
-        return Stage(whole_number("n_rounds", booster.n_estimators), rate)
+        rate = check_positive("learning_rate", booster.learning_rate)
+        return Stage(check_count("n_rounds", booster.n_estimators), rate)
 
     def _pooled(
         self, trainer: Trainer, chains: list[Chain], trained: np.ndarray | None, **more: Any
@@ -122,7 +122,9 @@ class EasyEnsembleClassifier(_BoostedStages):
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
         workers = workers_for(self.n_jobs)
         chains = independent_stages(trainer, self._stage(), self.n_estimators, seed, workers)
-        return self._pooled(trainer, chains, 1.0 * (trainer.counts > 0))
+        # Boosted scores follow a shift in priors only loosely, so any shift is measured.
+        is_shifted = np.ptp(trainer.class_weights[trainer.counts > 0]) > 0
+        return self._pooled(trainer, chains, None if is_shifted else 1.0 * (trainer.counts > 0))
 
 
 class BalanceCascadeClassifier(_BoostedStages):
@@ -222,6 +224,6 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
         self.random_state = random_state
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
-        n_bins = whole_number("k_bins", self.k_bins)
+        n_bins = check_count("k_bins", self.k_bins)
         members, trained = self_paced(trainer, self.n_estimators, n_bins, seed)
         return Fitted(trainer.committee(members, np.ones(len(members))), trained)

@@ -11,6 +11,7 @@ from steelyard.ensemble.boost_loop import Chain, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
 from steelyard.ensemble.reweighting import RowWeights
 from steelyard.ensemble.trainers import Trainer
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import rarest
@@ -80,7 +81,7 @@ def self_paced(
     for number in range(n_members):
         pace = math.tan(math.pi * number / (2 * n_members))
         rows = [
-            pool[_draw_by_error(1 - summed[pool, code] / number, size, n_bins, pace, rng)]
+            _draw_by_error(_bin_errors(summed, code, pool, number, n_bins), size, pace, rng)
             if number and len(pool) > size
             else rng.choice(pool, min(size, len(pool)), replace=False)
             for code, pool in enumerate(trainer.pools)
@@ -97,17 +98,39 @@ def self_paced(
     return members, trainer.counts * drawn / np.where(mass > 0, mass, 1.0)
 
 
+@compiled
+def _bin_errors(
+    summed: np.ndarray, code: int, pool: np.ndarray, n_members: int, n_bins: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pool in order of bins of equal width in error; each bin's rows and total error."""
+    errors, low, high = np.empty(len(pool)), np.inf, -np.inf
+    for at, row in enumerate(pool):
+        error = errors[at] = 1 - summed[row, code] / n_members
+        low, high = min(low, error), max(high, error)
+    scale = n_bins / (high - low or 1.0)
+    bins = np.empty(len(pool), np.uint32)
+    counts, totals = np.zeros(n_bins, np.int64), np.zeros(n_bins)
+    for at, error in enumerate(errors):
+        number = min(int((error - low) * scale), n_bins - 1)
+        bins[at] = number
+        counts[number] += 1
+        totals[number] += error
+    ordered, places = np.empty(len(pool), np.int64), np.zeros(n_bins, np.int64)
+    for number in range(1, n_bins):
+        places[number] = places[number - 1] + counts[number - 1]
+    for at, own in enumerate(bins):
+        ordered[places[own]] = pool[at]
+        places[own] += 1
+    return ordered, counts, totals
+
+
 def _draw_by_error(
-    errors: np.ndarray, size: int, n_bins: int, pace: float, rng: Generator
+    bins: tuple[np.ndarray, ...], size: int, pace: float, rng: Generator
 ) -> np.ndarray:
-    """Positions, drawn without replacement from bins of equal width."""
-    low, width = errors.min(), np.ptp(errors) or 1.0
-    bins = np.minimum((errors - low) * (n_bins / width), n_bins - 1).astype(np.intp)
-    counts = np.bincount(bins)
-    mean_errors = np.bincount(bins, errors) / np.maximum(counts, 1)
-    quotas = share_out(size, 1 / (mean_errors + pace), counts)
-    pools = [np.flatnonzero(bins == number) for number in range(len(counts))]
-    return draw_rows(pools, quotas, False, rng)
+    """Rows drawn without replacement from the bins."""
+    ordered, counts, totals = bins
+    quotas = share_out(size, 1 / (totals / np.maximum(counts, 1) + pace), counts)
+    return draw_rows(np.split(ordered, np.cumsum(counts)[:-1]), quotas, False, rng)
 
 
 def share_out(total: int, claims: np.ndarray, room: np.ndarray) -> np.ndarray:

@@ -21,10 +21,12 @@ from steelyard.features import TableSchema
 from steelyard.folds import copy_groups
 from steelyard.frames import take_rows
 from steelyard.members import class_proba, class_votes, fit_member
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.sampling import Plan
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.binning import BinnedTable, bin_table
+from steelyard.trees.bits import count_bits, index
 from steelyard.trees.classifier import column_importances
 from steelyard.trees.growing import Growth, grow_tree
 
@@ -135,15 +137,21 @@ class TreeTrainer(Trainer):
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag
         synthetic = plan.synthetic
-        new_rows, new_weights = plan[synthetic], weights[synthetic]
-        real, merged = _merge_copies(plan.source[~synthetic], weights[~synthetic], len(self))
-        bins = np.empty((len(real) + len(new_rows), self.matrix.shape[1]), np.uint8)
-        self.binned.bins.take(self.rows[real], axis=0, out=bins[: len(real)], mode="clip")
-        if len(new_rows):
-            self._bin_synthetic(new_rows, bins[len(real) :])
-        codes = self.codes[np.concatenate([real, new_rows.source])].astype(np.int32)
-        weights = np.concatenate([merged, new_weights])
-        return replace(self.binned, bins=bins, codes=codes, weights=weights)
+        mixed = np.flatnonzero(synthetic)
+        copies = (
+            (plan.source[~synthetic], weights[~synthetic]) if len(mixed) else (plan.source, weights)
+        )
+        rows, merged = _merge_copies(*copies, len(self))
+        bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
+        positions = rows if len(self) == len(self.matrix) else self.rows.take(rows)
+        self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
+        if len(mixed):
+            new_rows = plan[mixed]
+            self._bin_synthetic(new_rows, bins[len(rows) :])
+            rows = np.concatenate([rows, new_rows.source])
+            merged = np.concatenate([merged, weights[mixed]])
+        codes = self.codes.take(rows).astype(np.int32)
+        return replace(self.binned, bins=bins, codes=codes, weights=merged)
 
     def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
         """A block at a time, so that the new rows never exist as a whole table of floats."""
@@ -164,14 +172,23 @@ class TreeTrainer(Trainer):
         return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
 
 
+@compiled
 def _merge_copies(rows: np.ndarray, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, ...]:
     """The distinct rows, ascending, each with the total weight of its copies."""
-    if 8 * len(rows) < n_rows:
-        distinct, copies = np.unique(rows, return_inverse=True)
-        return distinct, np.bincount(copies, weights)
-    totals = np.bincount(rows, weights)
-    distinct = np.flatnonzero(totals > 0)
-    return distinct, totals[distinct]
+    present = np.zeros(n_rows // 64 + 1, np.int64)
+    for row in rows:
+        present[index(row >> 6)] |= 1 << (row & 63)
+    before, n = np.empty(len(present), np.int64), 0
+    for word in range(len(present)):
+        before[word] = n
+        n += count_bits(present[word])
+    distinct, totals = np.empty(n, np.int64), np.zeros(n)
+    for position, row in enumerate(rows):
+        word = index(row >> 6)
+        rank = index(before[word] + count_bits(present[word] & ~(-1 << (row & 63))))
+        distinct[rank] = row
+        totals[rank] += weights[position]
+    return distinct, totals
 
 
 def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:

@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
-from steelyard.trees.bits import count_below, index
+from steelyard.trees.bits import count_of_eight_below, index, prefetch
 from steelyard.trees.forest import float_block
 
 #: The bin of gaps, and of categories too rare to have a bin of their own.
@@ -17,6 +17,7 @@ _SAMPLED_ROWS = 8192
 _SAMPLED_ROWS_OF_A_CLASS = 2048
 _FEATURES_PER_TASK = 8
 _ROWS_PER_TASK = 8192
+_RUN = 256
 # Part of the cuts go by distance instead of by rows, so that thin tails are divided too.
 _SHARE_BY_DISTANCE = 0.2
 _MOST_CLASS_ENDS = 64
@@ -181,15 +182,30 @@ def _find_bins(
     ranges: np.ndarray,
 ) -> None:
     """Fill `bins`, and widen `ranges` to take in the counted rows."""
-    run = 256
-    values = np.zeros(run)
-    found = np.empty(run, np.int64)
-    for first in range(0, len(X), run):
-        n = min(run, len(X) - first)
-        for feature in range(X.shape[1]):
+    n_features = X.shape[1]
+    # Each search narrows 256 bins to 64, to 8 and to one, by the last edge of each group.
+    signposts = np.full((n_features, 40), np.inf)
+    for feature in range(n_features):
+        for group in range(31):
+            signposts[feature, 8 + group] = edges[feature, 8 * group + 7]
+        for group in range(3):
+            signposts[feature, group] = edges[feature, 64 * group + 63]
+    values, found = np.empty(_RUN), np.empty(_RUN, np.int64)
+    for first in range(0, len(X), _RUN):
+        n = min(_RUN, len(X) - first)
+        for feature in range(n_features):
+            coming = (first + _RUN) * n_features + feature * _RUN
+            for cell in range(coming, min(coming + _RUN, X.size), 8):
+                prefetch(X, cell)
+            # A pass for each step, so that no comparison waits for the one before.
             for i in range(n):
                 values[i] = X[index(first + i), feature]
-            count_below(edges[feature, :GAP], values, n, found)
+                found[i] = 8 * count_of_eight_below(signposts, 40 * feature, values[i])
+            for i in range(n):
+                found[i] += count_of_eight_below(signposts, 40 * feature + 8 + found[i], values[i])
+            for i in range(n):
+                low = 8 * found[i]
+                found[i] = low + count_of_eight_below(edges, N_BINS * feature + low, values[i])
             is_category = level_counts[feature] > 0
             for i in range(n):
                 row, at, value = index(first + i), index(found[i]), values[i]

@@ -27,6 +27,33 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """How many bits of a word are set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return word(word), emit
+
+
+@intrinsic
+def count_of_eight_below(_: Any, cuts: Any, position: Any, value: Any) -> Any:
+    """How many of eight floats, from this position of a contiguous array, lie below the value."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(cuts)(context, builder, arguments[0]).data
+        eight = ir.VectorType(ir.DoubleType(), 8)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), eight.as_pointer())
+        repeated = ir.Constant(eight, None)
+        for lane in range(8):
+            repeated = builder.insert_element(repeated, arguments[2], ir.IntType(32)(lane))
+        below = builder.fcmp_ordered("<", builder.load(address, align=8), repeated)
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(8)), ir.IntType(64)))
+
+    return types.int64(cuts, types.int64, types.float64), emit
+
+
+@intrinsic
 def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice between two integers that the compiler will not turn into a branch."""
 

@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from steelyard.base import Classifier
-from steelyard.errors import InputError
 from steelyard.features import TableSchema
-from steelyard.inputs import check_option, seeds
+from steelyard.inputs import check_count, check_option, seeds
 from steelyard.state import require, require_array
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
@@ -85,7 +84,7 @@ class TreeClassifier(Classifier):
         check_option("splitter", self.splitter, ("best", "random"))
         return Growth(
             max_features=_feature_count(self.max_features, n_features),
-            min_samples_leaf=whole_number("min_samples_leaf", self.min_samples_leaf),
+            min_samples_leaf=check_count("min_samples_leaf", self.min_samples_leaf),
             max_depth=_limit("max_depth", self.max_depth, 1),
             max_leaf_nodes=_limit("max_leaf_nodes", self.max_leaf_nodes, 2),
             random_thresholds=self.splitter == "random",
@@ -124,14 +123,8 @@ def column_importances(gains: np.ndarray, schema: TableSchema) -> np.ndarray:
     return np.bincount(schema.sources, gains) / (gains.sum() or 1.0)
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
-
-
 def _limit(name: str, value: Any, least: int) -> int | None:
-    return None if value is None else whole_number(name, value, least)
+    return None if value is None else check_count(name, value, least)
 
 
 def _feature_count(value: Any, n_features: int) -> int | None:

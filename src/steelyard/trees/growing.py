@@ -7,13 +7,16 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
-from steelyard.trees.bits import index
+from steelyard.trees.bits import index, integer, prefetch
 from steelyard.trees.forest import Forest
+from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
-from steelyard.trees.splitting import BATCH, STRIDE, WORDS, find_split
+from steelyard.trees.splitting import find_split
 
-# A node's stretch of the rows, its depth, the field that links to it, and its best split.
-_START, _STOP, _DEPTH, _LINK, _MIDDLE, _FEATURE, _RULE = range(7)
+# A node's stretch of the rows, its depth, the field that links to it, its best split, and its
+# place on the shelf of histograms, or -1.
+_START, _STOP, _DEPTH, _LINK, _MIDDLE, _FEATURE, _RULE, _PLACE = range(8)
+_ROWS_AHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Growth:
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     random_thresholds: bool = False
+    #: Score each split as if its sides weighed the same, where Gini favours a small, pure side.
+    #: Between two classes of equal weight, that picks the split of least error.
+    even_sides: bool = False
 
 
 def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np.ndarray]:
@@ -35,20 +41,26 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
     most_leaves = min(max(len(rows) // growth.min_samples_leaf, 1), 2 ** min(max_depth, 31))
     # A power of two changes no comparison, and keeps the squares of any weights in range.
     scale = 2.0 ** -math.frexp(table.weights.max())[1]
+    weights, cells = table.weights * scale, n_features * STRIDE * table.n_classes
+    max_features = min(growth.max_features or n_features, n_features)
+    subtracts = max_features == n_features and growth.min_samples_leaf == 1 and max_depth > 1
+    shelf = np.empty((shelf_places(weights, rows, cells) if subtracts else 0, cells))
     root, fields, thresholds, left_bins, values, gains = _grow(
         table.bins,
         table.codes,
-        table.weights * scale,
+        weights,
         table.level_counts,
         table.ranges,
         rows,
+        shelf,
         table.n_classes,
-        min(growth.max_features or n_features, n_features),
+        max_features,
         growth.min_samples_leaf,
         max_depth,
         min(growth.max_leaf_nodes or most_leaves, most_leaves),
         growth.max_leaf_nodes is not None,
         growth.random_thresholds,
+        growth.even_sides,
         np.array([seed], np.uint64),
     )
     splits = fields.reshape(-1, 4).copy()
@@ -85,6 +97,8 @@ def _partition(
     """Put the left rows first, keeping their order so that memory is read forwards."""
     n_left = 0
     for position in range(len(rows)):
+        if position + _ROWS_AHEAD < len(rows):
+            prefetch(bins, integer(rows[index(position + _ROWS_AHEAD)]) * bins.shape[1] + feature)
         row = rows[position]
         rows[index(n_left)] = spare[index(position - n_left)] = row
         n_left += goes_left[bins[row, index(feature)]]
@@ -106,6 +120,47 @@ def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np
 
 
 @compiled
+def _add_up_bins(kept: np.ndarray, totals: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(totals)):
+        totals[k] = 0.0
+        for at in range(N_BINS):
+            totals[k] += kept[at * len(totals) + k]
+        total += totals[k]
+    return total
+
+
+@compiled
+def _hand_down(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    n_classes: int,
+    nodes: np.ndarray,
+    parent: int,
+    left: int,
+    shelf: np.ndarray,
+    holders: np.ndarray,
+) -> None:
+    """Divide a node's histograms between its children, if the shelf has a free place."""
+    place, free = nodes[parent, _PLACE], 0
+    while free < len(shelf) and nodes[holders[free], _PLACE] == free:
+        free += 1
+    nodes[parent, _PLACE] = -1
+    if free == len(shelf):
+        return
+    left_is_larger = 2 * nodes[parent, _MIDDLE] > nodes[parent, _START] + nodes[parent, _STOP]
+    smaller, larger = left + left_is_larger, left + 1 - left_is_larger
+    own = rows[nodes[smaller, _START] : nodes[smaller, _STOP]]
+    shelve(bins, codes, weights, own, n_classes, shelf[free])
+    for cell in range(shelf.shape[1]):
+        shelf[place, cell] -= shelf[free, cell]
+    nodes[smaller, _PLACE], nodes[larger, _PLACE] = free, place
+    holders[free], holders[place] = smaller, larger
+
+
+@compiled
 def _grow(
     bins: np.ndarray,
     codes: np.ndarray,
@@ -113,6 +168,7 @@ def _grow(
     level_counts: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
+    shelf: np.ndarray,
     n_classes: int,
     max_features: int,
     min_leaf: int,
@@ -120,12 +176,13 @@ def _grow(
     max_leaves: int,
     best_first: bool,
     at_random: bool,
+    even: bool,
     state: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Examine each new node, then split a waiting one: the newest, or the one that gains most."""
     n_features = bins.shape[1]
     # These are sized for the largest possible tree, but only written pages take up memory.
-    nodes = np.empty((2 * max_leaves, 7), np.int64)
+    nodes = np.empty((2 * max_leaves, 8), np.int64)
     node_gains, node_thresholds = np.empty(2 * max_leaves), np.empty(2 * max_leaves)
     node_bins = np.empty((2 * max_leaves, N_BINS // 8), np.uint8)
     waiting = np.empty(max_leaves, np.int64)
@@ -150,20 +207,32 @@ def _grow(
         0,
         root_link,
     )
+    nodes[0, _PLACE] = -1
+    holders, nothing = np.zeros(len(shelf), np.int64), np.empty(0)
+    if len(shelf):
+        nodes[0, _PLACE] = 0
+        shelve(bins, codes, weights, rows, n_classes, shelf[0])
     n_nodes, n_examined, n_waiting, n_splits, n_sets = 1, 0, 0, 0, 0
     while n_splits + 1 < max_leaves:
         for node in range(n_examined, n_nodes):
             own = rows[nodes[node, _START] : nodes[node, _STOP]]
+            # A node holds on to its place only if it will be split, and is large.
+            place, nodes[node, _PLACE] = nodes[node, _PLACE], -1
             if nodes[node, _DEPTH] >= max_depth or len(own) < 2 * min_leaf:
                 continue
-            total = _add_up(codes, weights, own, totals)
+            kept = shelf[place] if place >= 0 else nothing
+            total = (
+                _add_up_bins(kept, totals) if place >= 0 else _add_up(codes, weights, own, totals)
+            )
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
-                bins, codes, weights, level_counts, ranges, own, totals, total,
-                max_features, min_leaf, at_random, state,
+                bins, codes, weights, level_counts, ranges, own, kept, totals, total,
+                max_features, min_leaf, at_random, even, state,
                 features, histograms, marks, slots, shares, scratch, order, best_order,
             )  # fmt: skip
             if gain < 0:
                 continue
+            if len(own) >= MANY_ROWS:
+                nodes[node, _PLACE] = place
             # Gaps that this node has not seen will follow the heavier side.
             gaps_left = 2 * left_weight > total
             for i in range(n_bins):
@@ -209,7 +278,12 @@ def _grow(
             nodes[n_nodes, _STOP] = nodes[node, _STOP if side else _MIDDLE]
             nodes[n_nodes, _DEPTH] = nodes[node, _DEPTH] + 1
             nodes[n_nodes, _LINK] = 4 * n_splits + LEFT + side
+            nodes[n_nodes, _PLACE] = -1
             n_nodes += 1
+        if nodes[node, _PLACE] >= 0:
+            _hand_down(
+                bins, codes, weights, rows, n_classes, nodes, node, n_nodes - 2, shelf, holders
+            )
         n_splits += 1
 
     values = _link_leaves(codes, weights, rows, nodes[:n_nodes], totals, splits)

@@ -7,73 +7,12 @@ last or first, categories by their share of a class, or shuffled.
 import numpy as np
 
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.binning import GAP, N_BINS
-from steelyard.trees.bits import index, integer, lowest_bit, prefetch, uniform
+from steelyard.trees.binning import GAP
+from steelyard.trees.bits import index, integer, uniform
+from steelyard.trees.histograms import BATCH, STRIDE, copy_histograms, fill_histograms, list_marked
 
-#: How many features share one pass over a node's rows.
-BATCH = 32
-#: Bins set aside for each histogram. The padding keeps equal bins out of one cache set.
-STRIDE = N_BINS + 4
-WORDS = N_BINS // 64
-
-# In a node with fewer rows, marking the bins it uses costs less than looking through them all.
-_FEW_ROWS = 512
-# A node's rows are scattered, and a large table is not in the cache.
-_ROWS_AHEAD = 6
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
-
-
-@compiled
-def fill_histograms(
-    bins: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    features: np.ndarray,
-    slots: np.ndarray,
-    width: int,
-    count_rows: bool,
-    histograms: np.ndarray,
-    marks: np.ndarray,
-) -> None:
-    """Add each row's weight to its class's slot in a bin of `width` slots; the last may count."""
-    few = len(rows) < _FEW_ROWS
-    for position, row in enumerate(rows):
-        if position + _ROWS_AHEAD < len(rows):
-            coming = integer(rows[index(position + _ROWS_AHEAD)])
-            prefetch(bins, coming * bins.shape[1])
-            prefetch(bins, (coming + 1) * bins.shape[1] - 1)
-            prefetch(weights, coming)
-        weight, slot = weights[row], slots[index(codes[row])]
-        for j in range(len(features)):
-            at = integer(bins[row, features[j]])
-            histograms[index((j * STRIDE + at) * width + slot)] += weight
-            if few:
-                marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
-            if count_rows:
-                histograms[index((j * STRIDE + at + 1) * width - 1)] += 1
-    if not few:
-        for at in range(len(features) * N_BINS):
-            first = (at // N_BINS * STRIDE + at % N_BINS) * width
-            weight = 0.0
-            for slot in range(width):
-                weight += histograms[index(first + slot)]
-            marks[at >> 6] |= integer(weight > 0) << (at & 63)
-
-
-@compiled
-def list_marked(marks: np.ndarray, j: int, order: np.ndarray) -> int:
-    """Write the occupied bins of histogram j in ascending order, and unmark them."""
-    n = 0
-    for word in range(WORDS):
-        bits = marks[index(j * WORDS + word)]
-        marks[index(j * WORDS + word)] = 0
-        while bits:
-            order[index(n)] = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            n += 1
-    return n
 
 
 @compiled
@@ -89,10 +28,16 @@ def best_cut(
     total: float,
     n_rows: int,
     min_leaf: int,
+    even: bool,
+    to_beat: float,
     left: np.ndarray,
 ) -> tuple[float, int, float]:
-    """The largest fall in impurity with `first` to `last` bins left; their number and weight."""
+    """The largest fall in impurity with `first` to `last` bins left; their number and weight.
+
+    The number is 0 if no cut comes near `to_beat`. Few do, so few pay for a division.
+    """
     best, best_count, best_weight = -1.0, 0, 0.0
+    bar = to_beat / total * (1 - _NEGLIGIBLE)
     weight, rows, of_first = 0.0, 0.0, 0.0
     if n_present > 2:
         for slot in range(n_present):
@@ -116,10 +61,9 @@ def best_cut(
             rows += histograms[index(at + width - 1)]
             if rows < min_leaf or n_rows - rows < min_leaf:
                 continue
-        if count >= first:
-            gain = spread / (weight * max(total - weight, _NEGLIGIBLE * total))
-            if gain > best:
-                best, best_count, best_weight = gain, count, weight
+        sides = total * total / 4 if even else weight * max(total - weight, _NEGLIGIBLE * total)
+        if spread >= bar * sides and count >= first and spread / sides > best:
+            best, best_count, best_weight = spread / sides, count, weight
     return best * total, best_count, best_weight
 
 
@@ -155,11 +99,13 @@ def find_split(
     level_counts: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
+    kept: np.ndarray,
     totals: np.ndarray,
     total: float,
     max_features: int,
     min_leaf: int,
     at_random: bool,
+    even: bool,
     state: np.ndarray,
     features: np.ndarray,
     histograms: np.ndarray,
@@ -173,7 +119,7 @@ def find_split(
     """Gain, feature, threshold, how many of how many bins in `best_order` go left, their weight.
 
     The gain is negative if the node cannot be split. More than `max_features` features are
-    tried only while none of them splits it.
+    tried only while none of them splits it. `kept` holds the node's histograms, or is empty.
     """
     n_present = integer(0)
     for k in range(len(totals)):
@@ -190,9 +136,12 @@ def find_split(
             features[j], features[other] = features[other], features[j]
         batch = features[tried : tried + size]
         tried += size
-        fill_histograms(
-            bins, codes, weights, rows, batch, slots, width, min_leaf > 1, histograms, marks
-        )
+        if len(kept):
+            copy_histograms(kept, batch, totals, slots, width, histograms, marks)
+        else:
+            fill_histograms(
+                bins, codes, weights, rows, batch, slots, width, min_leaf > 1, histograms, marks
+            )
         for j in range(size):
             feature, base = integer(batch[j]), j * STRIDE
             n = list_marked(marks, j, order)
@@ -231,7 +180,7 @@ def find_split(
                         first += 1
                 gain, count, weight = best_cut(
                     histograms, base, width, order, first, last,
-                    shares, n_present, total, len(rows), min_leaf, scratch,
+                    shares, n_present, total, len(rows), min_leaf, even, best, scratch,
                 )  # fmt: skip
                 if count and gain > best:
                     best, best_feature, best_count, best_n = gain, feature, count, n

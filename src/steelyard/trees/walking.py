@@ -3,10 +3,12 @@
 import numpy as np
 
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import index, integer, lowest_bit
+from steelyard.trees.bits import either, index, integer, prefetch
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
 
 _WALKS = 256
+#: Cells in a cache line.
+_LINE = 8
 
 
 @compiled
@@ -25,32 +27,37 @@ def add_walked(
     One walk at a time would stall on each unpredictable branch.
     """
     links, offsets = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
-    walking = np.zeros(_WALKS // 64, np.int64)
+    walks, leaves = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
+    fields = splits.reshape(-1)
+    # Walks read a row in no order that the processor could foresee.
+    reads_most_cells = X.shape[1] < min(len(splits), 64 * len(roots))
     for first_row in range(0, len(X), _WALKS):
         n_rows = min(_WALKS, len(X) - first_row)
         cells = X[first_row : first_row + n_rows].reshape(-1)
         together = _WALKS // n_rows
-        for tree in range(together):
-            for row in range(n_rows):
-                offsets[index(tree * n_rows + row)] = row * X.shape[1]
+        ahead = len(cells) if reads_most_cells else 2 * len(cells)
         for first_tree in range(0, len(roots), together):
             n_trees = min(together, len(roots) - first_tree)
             for tree in range(n_trees):
                 root = roots[first_tree + tree]
-                for walk in range(tree * n_rows, (tree + 1) * n_rows):
-                    links[index(walk)] = root
-            for word in range(len(walking)):
-                bits = 0
-                for bit in range(min(64, n_trees * n_rows - 64 * word)):
-                    bits |= integer(links[index(64 * word + bit)] >= 0) << bit
-                walking[word] = bits
-            while _step(cells, offsets, splits, thresholds, category_sets, links, walking):
-                pass
+                for row in range(n_rows):
+                    walk = index(tree * n_rows + row)
+                    links[walk], offsets[walk], walks[walk] = root, row * X.shape[1], walk
+            n = n_trees * n_rows
+            while n:
+                n_finished = 0 if len(splits) else n
+                # Setting the finished walks aside costs about as much as a step.
+                while 3 * n_finished < n:
+                    n_finished = _step(
+                        cells, offsets, fields, thresholds, category_sets, links, n, ahead
+                    )
+                    ahead += _LINE * n
+                n = _set_aside(links, offsets, walks, n, leaves)
             for tree in range(n_trees):
                 for output in range(values.shape[1]):
                     column = index(columns[first_tree + tree] + output)
                     for row in range(n_rows):
-                        leaf = index(~links[index(tree * n_rows + row)])
+                        leaf = index(leaves[index(tree * n_rows + row)])
                         sums[index(first_row + row), column] += values[leaf, index(output)]
 
 
@@ -58,34 +65,47 @@ def add_walked(
 def _step(
     cells: np.ndarray,
     offsets: np.ndarray,
-    splits: np.ndarray,
+    fields: np.ndarray,
     thresholds: np.ndarray,
     category_sets: np.ndarray,
     links: np.ndarray,
-    walking: np.ndarray,
-) -> bool:
-    """Move each walk whose bit is set one level down, and say whether any goes on."""
+    n: int,
+    ahead: int,
+) -> int:
+    """Move the first n walks one level down, and count those at a leaf, which stay there.
+
+    Meanwhile the next block of rows is fetched, from the position `ahead` on.
+    """
     n_codes = 8 * category_sets.shape[1]
-    any_left = 0
-    for word in range(len(walking)):
-        to_move = left = walking[word]
-        while to_move:
-            bit = lowest_bit(to_move)
-            to_move &= to_move - 1
-            walk = index(64 * word + bit)
-            split = index(links[walk])
-            value = cells[index(offsets[walk] + splits[split, FEATURE])]
-            side = LEFT + integer(value > thresholds[split])
-            if n_codes and splits[split, RULE] >= FIRST_SET:
-                side = RIGHT
-                if 0 <= value < n_codes:
-                    code = integer(value)
-                    byte = category_sets[index(splits[split, RULE] - FIRST_SET), index(code >> 3)]
-                    side -= (byte >> (code & 7)) & 1
-            elif value != value:
-                side = LEFT + splits[split, RULE]
-            link = links[walk] = splits[split, index(side)]
-            left ^= integer(link < 0) << bit
-        walking[word] = left
-        any_left |= left
-    return any_left != 0
+    n_finished = 0
+    for walk in range(n):
+        if ahead + _LINE * walk < 2 * len(cells):
+            prefetch(cells, ahead + _LINE * walk)
+        link = links[walk]
+        split = either(link < 0, 0, link)
+        value = cells[index(offsets[walk] + fields[index(4 * split + FEATURE)])]
+        side = LEFT + integer(value > thresholds[index(split)])
+        if n_codes and fields[index(4 * split + RULE)] >= FIRST_SET:
+            side = RIGHT
+            if 0 <= value < n_codes:
+                code, members = integer(value), fields[index(4 * split + RULE)] - FIRST_SET
+                side -= (category_sets[index(members), index(code >> 3)] >> (code & 7)) & 1
+        elif value != value:
+            side = LEFT + fields[index(4 * split + RULE)]
+        link = links[walk] = either(link < 0, link, fields[index(4 * split + side)])
+        n_finished -= link >> 63
+    return n_finished
+
+
+@compiled
+def _set_aside(
+    links: np.ndarray, offsets: np.ndarray, walks: np.ndarray, n: int, leaves: np.ndarray
+) -> int:
+    """Note the leaves of the finished walks, move the others to the front, and count them."""
+    kept = 0
+    for at in range(n):
+        link, walk = links[at], walks[at]
+        leaves[index(walk)] = ~link
+        links[index(kept)], offsets[index(kept)], walks[index(kept)] = link, offsets[at], walk
+        kept += link >= 0
+    return kept
