@@ -103,9 +103,7 @@ def test_novelty_reports_the_share_diverted(steelyard, tables, train):
 
 
 def test_compare_lists_methods_from_the_cheapest(steelyard, tables):
-    from steelyard.auto.contenders import CONTENDERS
-
-    names = [contender.name for contender in CONTENDERS[:2]]
+    names = ["logistic", "logistic + least cost"]
     methods = [part for name in names for part in ("--method", Path(name))]
     command = "compare", tables / "train.csv", "--target label --fn 5 --fp 1 --folds 2", *methods
     found = steelyard(*command, "--json --report page.html").json["methods"]
@@ -133,6 +131,9 @@ def test_compare_lists_methods_from_the_cheapest(steelyard, tables):
         ("--time channel", "dates or numbers"),
         ("--capacity 150%", "--capacity"),
         ("--capacity 1,000", "--capacity"),
+        ("--capacity 1.000", "--capacity"),
+        ("--drop id,age", "one column at a time"),
+        ("--report older.steelyard", "no name for a page"),
         ("--alarm-budget 2%", "needs --novelty"),
         ("--method logistc", "Did you mean 'logistic'"),
         ("--budget -1", "budget"),

@@ -40,7 +40,7 @@ def test_a_model_or_a_report_never_replaces_a_table(steelyard, model, tables):
     ]:
         ran = steelyard(*parts)
         assert ran.status == 2
-        assert "a name for a table" in ran.err
+        assert "a name for a table" in ran.err or "no name for a page" in ran.err
     assert [path.read_text() for path in Path().iterdir()] == ["kept"]
 
 
@@ -99,3 +99,23 @@ def test_a_comparison_states_its_costs_and_the_rows_left_out(steelyard, tables):
     notes = " ".join(steelyard("compare", tables / "train.csv", options).json["notes"])
     assert "A missed 'fraud' row costs the row's 'amount', a false alarm 10." in notes
     assert "earliest rows" in notes
+
+
+def test_the_model_remembers_what_stood_for_a_gap(steelyard, train):
+    train.to_csv("gaps.csv", index=False)
+    train.to_csv("coded.csv", index=False, na_rep="-999")
+    train.fillna(-999).to_csv("floats.csv", index=False)
+    steelyard("fit coded.csv", FIT, "--missing -999")
+    steelyard("predict m.steelyard gaps.csv -o out.csv")
+    expected = pd.read_csv("out.csv")["p_fraud"].tolist()
+    for name in ("coded.csv", "floats.csv"):
+        assert steelyard("predict m.steelyard", name, "-o out.csv").status == 0
+        assert pd.read_csv("out.csv")["p_fraud"].tolist() == expected
+
+
+def test_an_earlier_runs_reasons_do_not_pass_for_new_ones(steelyard, model, tables):
+    steelyard("predict", model, tables / "new.csv", "-o old.csv --capacity 5 --reasons 1")
+    steelyard("predict", model, "old.csv -o out.csv")
+    old, out = pd.read_csv("old.csv"), pd.read_csv("out.csv")
+    assert not {"gain", "rank", "reason_1"} & set(out)
+    assert out["input_rank"].tolist() == old["rank"].tolist()

@@ -5,12 +5,14 @@ import signal
 import socket
 import sys
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 
 from steelyard import InputError, save
 from steelyard.auto.comparison import compare
@@ -21,15 +23,19 @@ from steelyard.jobs.dask_runner import DaskRunner
 from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 from steelyard.jobs.predict import predict_file
 from steelyard.jobs.training import read_labelled
-from steelyard.tables import open_table
+from steelyard.tables import Table
 from steelyard.tables.parquet import Parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+PRELOADED = ["dask.dataframe", "steelyard.jobs.dask_runner", "steelyard.jobs.large"]
 
 
 @pytest.fixture(scope="module")
 def client():
-    with pytest.MonkeyPatch.context() as patch:
+    # Workers, and those that replace killed ones, fork from one process that has done the imports.
+    forking = dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
+    with forking, pytest.MonkeyPatch.context() as patch:
+        get_mp_context().set_forkserver_preload(PRELOADED)
         patch.setattr("steelyard.jobs.cluster.cpu_count", lambda: 2)
         with connect("local") as client:
             yield client
@@ -143,7 +149,7 @@ def test_a_worker_on_another_version(client):
 def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
     killer = Killer(client, "Cross-fitting")
     with DaskRunner(client, killer) as runner:
-        sample, y, _ = read_labelled(open_table(folder, target="label"), runner, seed=0)
+        sample, y, _ = read_labelled(Table(folder, target="label"), runner, seed=0)
         again = unfitted().fit(sample.frame, y, sample.weights, runner=runner)
     assert killer.victim is None
     np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))

@@ -15,16 +15,20 @@ resource = pytest.importorskip("resource")
 
 # The system ends the process, with no cleaning up, at the write that passes the limit.
 KILLED_WHILE_WRITING = """
-import resource, signal, sys
+import os, resource, signal, sys
 from steelyard import load, save
 from steelyard.jobs.large import predict_large
 
-source, data, output = sys.argv[1:]
-model = load(source)
-signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, 1_000))
-save(model, output) if output.endswith("steelyard") else predict_large(model, data, output)
+source, data, *outputs = sys.argv[1:]
+for output in outputs:
+    if not os.fork():
+        model = load(source)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, 1_000))
+        save(model, output) if output.endswith("steelyard") else predict_large(model, data, output)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
@@ -38,14 +42,16 @@ def room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-@pytest.mark.parametrize("name", ["new.steelyard", "out.csv"])
-def test_a_kill_while_writing_leaves_the_old_file(model, folder, tmp_path, name):
+def test_a_kill_while_writing_leaves_the_old_file(model, folder, tmp_path):
     save(model, source := tmp_path / "m.steelyard")
-    (output := tmp_path / name).write_text("old")
-    command = [sys.executable, "-B", "-c", KILLED_WHILE_WRITING, source, folder, output]
-    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGXFSZ
-    assert output.read_text() == "old"
-    assert [path.stat().st_size for path in tmp_path.glob(".*.partial")] == [1_000]
+    outputs = tmp_path / "new.steelyard", tmp_path / "out.csv"
+    for output in outputs:
+        output.write_text("old")
+    command = [sys.executable, "-B", "-c", KILLED_WHILE_WRITING, source, folder, *outputs]
+    statuses = subprocess.run(command, capture_output=True).stdout.split()
+    assert list(map(int, statuses)) == [-signal.SIGXFSZ] * 2
+    assert [output.read_text() for output in outputs] == ["old"] * 2
+    assert [path.stat().st_size for path in tmp_path.glob(".*.partial")] == [1_000] * 2
 
 
 def test_a_full_disk_leaves_the_old_model(model, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from steelyard.jobs.large import fit_large
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.workers import Workers
-from steelyard.tables import Labels, open_table
+from steelyard.tables import Labels, Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -20,7 +20,7 @@ def sample_of(data, seed=0):
 
 
 def test_every_rare_row_is_kept_and_each_class_weighs_what_it_did(rows, folder):
-    sample = sample_of(open_table(folder, target="label"))
+    sample = sample_of(Table(folder, target="label"))
     rare = sample.frame["label"] == "fraud"
     assert sample.frame["risk"][rare].tolist() == rows["risk"][rows["label"] == "fraud"].tolist()
     assert (sample.weights[rare] == 1).all()
@@ -32,8 +32,8 @@ def test_every_rare_row_is_kept_and_each_class_weighs_what_it_did(rows, folder):
 def test_the_sample_depends_on_the_seed_and_not_on_the_parts(rows, folder, tmp_path):
     rows.to_csv(tmp_path / "rows.csv", index=False)
     forms = [
-        open_table(folder, target="label"),
-        open_table(tmp_path / "rows.csv", target="label"),
+        Table(folder, target="label"),
+        Table(tmp_path / "rows.csv", target="label"),
         dd.from_pandas(rows, npartitions=7),
     ]
     expected = sample_of(rows).frame["risk"].tolist()

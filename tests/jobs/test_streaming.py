@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import InputError, read_table
+from steelyard import Costs, InputError, read_table
 from steelyard.assessment import assess
 from steelyard.capacity import gain_ranks
 from steelyard.jobs.large import evaluate_large, predict_large
@@ -80,3 +80,11 @@ def test_other_data_is_refused(rows, folder, model):
         predict_large(model, rows)
     with pytest.raises(InputError, match="Give `output`"):
         predict_large(model, folder)
+
+
+def test_a_gap_in_a_new_cost_column_is_named_by_its_row_in_the_file(rows, model, tmp_path):
+    fees = rows["amount"].mask(rows.index == 5_000)
+    rows.assign(fee=fees).to_csv(tmp_path / "rows.csv", index=False)
+    costs = Costs.binary("fraud", fn="fee", fp=10)
+    with pytest.raises(InputError, match="'fee' is missing in row 5002,"):
+        predict_large(model, tmp_path / "rows.csv", tmp_path / "out.csv", costs=costs)

@@ -108,3 +108,8 @@ def test_a_model_that_learnt_and_flags_nothing_still_has_a_page():
     model.fit(np.ones((60, 2)), np.arange(60) % 6 == 0)
     assert "No saving" in report.as_text(model)
     assert "nothing is flagged" in report.show_report(model).html
+
+
+def test_a_share_is_never_an_exponent_nor_rounded_up_to_all():
+    parts = [1e-7, 1e-17, -1e-17, 0.00996, 0.9997, 1]
+    assert list(map(share, parts)) == ["0.00001%", "0.0%", "0.0%", "1%", "99.9%", "100.0%"]

@@ -68,3 +68,10 @@ def test_a_boundary_needs_two_features_and_no_labels(ax):
     assert report.plot_decision_boundary(model, X, ax=ax, resolution=20).has_data()
     with pytest.raises(InputError, match="exactly two"):
         report.plot_decision_boundary(model, np.c_[X, X])
+
+
+def test_the_saving_shows_when_flagging_nothing_is_ruinous(model):
+    X, y = payments(300, seed=1)
+    outcome = report.evaluate(model, X, y, costs=Costs.binary("fraud", fn=1e4, fp=1, tp=1))
+    low, high = report.plot_cost_curve(outcome, Figure().subplots()).get_ylim()
+    assert low < outcome.assessment.cost_per_row <= 1 < high < 5

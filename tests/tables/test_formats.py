@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from steelyard import InputError, read_table
-from steelyard.tables import open_table
+from steelyard.tables import Table
 from support import DATA, needs_data, payments
 
 ROWS = [["id", "amount", "label"], ["007", 1.5, 0], ["008", 2, 1], ["009", "n/a", 0]]
@@ -30,7 +30,7 @@ def test_the_sheet_that_holds_the_target(tmp_path):
     notes = [["Column", "Meaning"], ["label", "1 for fraud"]]
     path = workbook(tmp_path / "b.xlsx", Notes=notes, Data=[[], ["Title"], [], *ROWS])
     for target in ("label", None):
-        batch = open_table(path, target=target).read()
+        batch = Table(path, target=target).read()
         assert batch.frame["id"].tolist() == ["007", "008", "009"]
         np.testing.assert_array_equal(batch.frame["amount"], [1.5, 2, np.nan])
         assert batch.rows.tolist() == [5, 6, 7]
@@ -94,7 +94,7 @@ def test_parquet_folders_and_patterns(tmp_path, small_batches):
         frame = read_table(path)
         assert frame["n"].tolist() == list(range(7_700))
         assert frame["label"].value_counts().to_dict() == {"no": 6_300, "yes": 1_400}
-    parts = open_table(tmp_path / "t").parts()
+    parts = Table(tmp_path / "t").parts()
     assert len(parts) == 22
     rows = np.concatenate([batch.rows for part in parts for batch in part.batches()])
     assert rows.tolist() == list(range(1, 7_701))
@@ -196,7 +196,7 @@ def test_refusals(saved, text, message):
     ],
 )
 def test_public_files(name, target, counts, numbers):
-    table = open_table(DATA / "wild" / name, target=target)
+    table = Table(DATA / "wild" / name, target=target)
     frame = table.read().frame
     assert frame[table.target].value_counts().to_dict() == counts
     assert frame.select_dtypes("number").shape[1] == numbers

@@ -25,7 +25,9 @@ def test_spellings_merge_and_unlabelled_rows_are_counted():
 
 
 def test_none_is_a_class_among_words():
-    assert labels_of(["None", "theft", "NA"]).counts == {"NA": 1, "None": 1, "theft": 1}
+    labels = labels_of(["None", "theft", "NA"])
+    assert labels.counts == {"NA": 1, "None": 1, "theft": 1}
+    assert ["--missing 'NA'" in note for note in labels.notes] == [True]
 
 
 def test_a_models_classes_give_the_spelling():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError
-from steelyard.tables import open_table, open_writer, read_costs
+from steelyard.tables import Table, open_writer, read_costs
 
 ROUNDS = int(os.environ.get("STEELYARD_FUZZ_ROUNDS", 12))
 WORDS = ["web", "NA", "None", "a, b", "c; d", "e|f", 'the "best"', "two\nlines", "Köln", "O'Neil"]
@@ -57,12 +57,12 @@ def in_a_random_dialect(frame, choose):
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_a_table_in_a_random_dialect_reads_back(saved, tmp_path, seed):
     frame = random_table(seed)
-    table = open_table(saved(in_a_random_dialect(frame, random.Random(seed).choice)))
+    table = Table(saved(in_a_random_dialect(frame, random.Random(seed).choice)))
     batch = table.read()
     pd.testing.assert_frame_equal(batch.frame, frame, check_dtype=False, check_exact=True)
     with open_writer(tmp_path / "out.csv", like=table) as writer:
         writer.write(pd.DataFrame({"p": np.full(len(batch), 0.125)}), beside=batch)
-    again = open_table(tmp_path / "out.csv").read().frame
+    again = Table(tmp_path / "out.csv").read().frame
     pd.testing.assert_frame_equal(again, batch.frame.assign(p=0.125))
 
 
@@ -102,8 +102,8 @@ def test_a_damaged_file_gives_a_result_or_our_own_error(saved, tmp_path, form):
             if form == "costs":
                 read_costs(path)
             else:
-                whole = open_table(path).read()
-                assert len(whole.frame) == sum(map(len, open_table(path).batches())) > 0
+                whole = Table(path).read()
+                assert len(whole.frame) == sum(map(len, Table(path).batches())) > 0
         except InputError as error:
             assert "damaged" in str(error)
             refused += 1

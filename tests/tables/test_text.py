@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import open_table
+from steelyard.tables import Table
 
 CLEAN = "city,amount,label\nParis,1.5,no\nRome,-20.25,yes\nOslo,3,no\nBern,4,no\n"
 EXPECTED = {
@@ -67,7 +67,7 @@ def test_a_line_below_the_table_is_left_out_and_named(saved, ending):
 )
 def test_encodings(saved, encoding, words):
     text = "place;n\n" + "".join(f"{word};{n}\n" for n, word in enumerate(words * 5))
-    table = open_table(saved(text, encoding=encoding))
+    table = Table(saved(text, encoding=encoding))
     assert table.read().frame["place"].tolist() == words * 5
     assert any("--encoding" in note for note in table.notes) != encoding.startswith("utf")
 
@@ -78,7 +78,7 @@ def test_pounds_from_windows(saved):
 
 def test_the_first_foreign_letter_may_come_late(saved):
     text = "place,n\n" + "Paris,1\n" * 40_000 + "北京市朝阳区,2\n"
-    frame = open_table(saved(text, encoding="gbk")).read().frame
+    frame = Table(saved(text, encoding="gbk")).read().frame
     assert frame["place"].iloc[-1] == "北京市朝阳区"
 
 
@@ -91,7 +91,7 @@ def test_gzip_and_standard_input(saved, monkeypatch):
     packed = gzip.compress(CLEAN.encode())
     assert read_table(saved(packed, "t.csv.gz")).to_dict("list") == EXPECTED
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
-    table = open_table("-")
+    table = Table("-")
     assert table.read().frame.to_dict("list") == EXPECTED
     assert next(table.batches()).frame.to_dict("list") == EXPECTED
 
@@ -152,6 +152,7 @@ def test_text_that_looks_like_syntax(saved):
         (CLEAN.replace("Oslo,3,no", "Oslo"), "row 4: 1 cells"),
         (CLEAN + "Kyiv,7", "row 6: 2 cells"),
         (CLEAN + "Kyiv,7,no\n" * 300 + 'Riga,1,"no\nGraz,2,no\n', "row 306: a quote is never"),
+        ("a, b\n" + '1, "x"\n' * 300 + '2, "y\n3, z\n', "row 302: a quote is never"),
         ("a,b\n1," + "x" * 1_100_000 + "\n", "longer than the limit"),
         ("a,b\n1," + "x" * 4_100_000 + "\n", "longer than the limit"),
         (
@@ -180,15 +181,21 @@ def test_mistyped_names_get_a_suggestion(saved):
         read_table(path.with_name("tabel.csv"))
     with pytest.raises(InputError, match=r"no column 'lable'. Did you mean 'label'"):
         read_table(path, target="lable")
-    assert open_table(path, target=" LABEL").target == "label"
+    assert Table(path, target=" LABEL").target == "label"
 
 
 def test_rows_are_numbered_as_in_an_editor(saved, small_batches):
     lines = ["Title", "", "n,m"] + [f"{n},1" if n % 700 else " " for n in range(4, 3_000)]
-    table = open_table(saved("\n".join(lines)))
+    table = Table(saved("\n".join(lines)))
     batches = list(table.batches())
     assert len(batches) > 3
     assert all(batch.frame["n"].tolist() == batch.rows.tolist() for batch in batches)
     with warnings.catch_warnings(action="error"):
         whole = read_table(table.files[0])
     pd.testing.assert_frame_equal(pd.concat([b.frame for b in batches], ignore_index=True), whole)
+
+
+def test_a_backslash_escapes_only_what_needs_it(saved):
+    frame = read_table(saved('n,note\n1,"say \\"hi\\", twice"\n\\N,E:\\new\n3,"a\\\\b"\n'))
+    assert frame["note"].tolist() == ['say "hi", twice', "E:\\new", "a\\b"]
+    assert frame["n"].isna().tolist() == [False, True, False]

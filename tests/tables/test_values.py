@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import open_table
+from steelyard.tables import Table
 
 NAN = np.nan
 
@@ -33,6 +33,8 @@ def column(saved):
         (["(12)", "3-", "−4", "１２", "+5", "1,5E+3", ".5"], [-12, -3, -4, 12, 5, 1500, 0.5]),
         (["1", "?", "na", "NULL", "#N/A", "", "n/a", "-", "None", "inf"], [1] + [NAN] * 9),
         ([f"{n}.5 kg" for n in range(12)], np.arange(12) + 0.5),
+        ([" $-   ", " $   1,200.50 ", "$ -", "$ -"], [0, 1200.5, 0, 0]),
+        (["-   €", "2,50 €", "-"], [0, 2.5, NAN]),
         (["0012.50", "0003.25"], [12.5, 3.25]),
     ],
 )
@@ -49,6 +51,8 @@ def test_numbers(column, cells, numbers):
         ["1 year", "2 years", "3 years", "new"],
         ["1.2.10", "1.3.11", "2.1.12"],
         ["10.0.0.1", "192.168.100.200", "10.0.0.2"],
+        ["192.168.100.200", "192.168.101.105", "10.0.0.2"],
+        ["$", "$$", "$$$"],
         ["0x1F", "0x20"],
     ],
 )
@@ -142,7 +146,7 @@ def test_kinds_from_a_model_overrule_the_cells(column):
 
 def test_batches_share_meanings_that_only_a_late_row_settles(saved, small_batches):
     text = "n;day;note\n" + "1,234;01/01/2026;\n" * 1_000 + "1,234;02/01/2026;\n" * 1_000
-    batches = list(open_table(saved(text + "2,5;13/01/2026;NA\n2;14/01/2026;late\n")).batches())
+    batches = list(Table(saved(text + "2,5;13/01/2026;NA\n2;14/01/2026;late\n")).batches())
     assert len(batches) > 2
     assert all(batch.frame["note"].dtype == "str" for batch in batches)
     frame = pd.concat(batch.frame for batch in batches)
@@ -153,12 +157,27 @@ def test_batches_share_meanings_that_only_a_late_row_settles(saved, small_batche
 def test_a_late_batch_cannot_change_a_meaning(saved, small_batches):
     start = "n;m\n" + "1.5;1\n" * 2_000
     with pytest.raises(InputError, match="row 2002: 'oops'"):
-        list(open_table(saved(start + "oops;1\n")).batches())
+        list(Table(saved(start + "oops;1\n")).batches())
     with pytest.raises(InputError, match="--decimal"):
-        list(open_table(saved(start + "2,5;1\n1,234;1\n")).batches())
+        list(Table(saved(start + "2,5;1\n1,234;1\n")).batches())
 
 
 def test_the_frame_can_be_edited(saved):
     frame = read_table(saved("a,b\n1.5,x\n2.5,y\n"))
     frame.loc[0, "a"] = 9
     assert frame["a"].tolist() == [9, 2.5]
+
+
+def test_points_that_look_like_thousands_are_not_guessed(column):
+    cells = ["1.234", "2.500", "950"]
+    with pytest.raises(InputError, match="--decimal"):
+        column(cells, "\t")
+    assert column(cells, "\t", decimal="comma").tolist() == [1234, 2500, 950]
+    assert column(cells, "\t", other="0.5").tolist() == [1.234, 2.5, 950]
+
+
+def test_a_missing_word_matches_in_any_spelling(column):
+    for cells in (["-999.0", "-999", "2.5"], ["-999,00", "PENDING", "2,5"]):
+        found = column(cells, missing=["-999", "pending"])
+        np.testing.assert_array_equal(found, [NAN, NAN, 2.5])
+    assert column(["Pending", "paid"], missing=["pending"]).isna().tolist() == [True, False]

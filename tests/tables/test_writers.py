@@ -8,8 +8,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from steelyard import InputError, read_table
-from steelyard.tables import open_table, open_writer
-from steelyard.tables.files import check_output
+from steelyard.tables import Table, check_table_output, open_writer
 
 INPUT = (
     "id;card;amount;note\n"
@@ -19,7 +18,7 @@ INPUT = (
 
 
 def copy_with_scores(source, output):
-    table = open_table(source)
+    table = Table(source)
     with open_writer(output, like=table) as writer:
         for batch in table.batches():
             writer.write(pd.DataFrame({"p": [-0.25] * len(batch)}), beside=batch)
@@ -64,7 +63,7 @@ def test_batches_with_different_gaps_share_one_parquet_schema(saved, tmp_path, s
     assert (len(frame), frame["n"].sum(), frame["note"][3_000]) == (3_002, 3_002.5, "late")
 
 
-@pytest.mark.filterwarnings("ignore:The output adds")
+@pytest.mark.filterwarnings("ignore:To make way")
 def test_an_input_column_makes_way_for_an_added_one(saved, tmp_path):
     output = copy_with_scores(saved("p,input_p\n1,2\n"), tmp_path / "out.csv")
     assert output.read_text() == "input_input_p,input_p,p\n1,2,-0.25\n"
@@ -75,7 +74,7 @@ def test_an_output_that_is_an_input_is_refused(saved, tmp_path):
     (tmp_path / "link.csv").symlink_to(source)
     for output in (source, tmp_path / "link.csv", tmp_path / "." / source.name):
         with pytest.raises(InputError, match="also an input"):
-            check_output(output, [None, source])
+            check_table_output(output, [None, source])
         with pytest.raises(InputError, match="also an input"):
             copy_with_scores(source, output)
     assert source.read_text() == INPUT
@@ -94,7 +93,7 @@ def test_unusable_outputs(saved, tmp_path):
     with pytest.raises(InputError, match="End the name in"):
         copy_with_scores(saved(INPUT), tmp_path / "out.doc")
     with pytest.raises(InputError, match="it is a folder"):
-        check_output(tmp_path, [])
+        check_table_output(tmp_path, [])
     with pytest.raises(InputError, match="no folder"):
         copy_with_scores(saved(INPUT), tmp_path / "absent" / "out.csv")
     with pytest.raises(InputError, match="32,767 characters"):

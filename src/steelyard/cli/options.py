@@ -179,8 +179,8 @@ def read_capacity(text: str | None) -> int | float | None:
     if text.strip().isdecimal():
         return int(text)
     try:
-        # 1,000 could be a count or a share, so a comma is read only before a percent sign.
-        if "," not in text or "%" in text:
+        # 1,000 and 1.000 could each be a count or a share.
+        if "%" in text or not ("," in text or text.strip() == "1.000"):
             return read_share(text, "--capacity")
     except InputError:
         pass

@@ -12,7 +12,7 @@ from steelyard.costs import Costs
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
 from steelyard.jobs.workers import workers_of
 from steelyard.pricing import Pricing
-from steelyard.tables import check_other_output
+from steelyard.tables import check_report_output
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,7 @@ def compare_file(
     from steelyard.auto.comparison import compare
 
     table = open_training(request)
-    if report is not None:
-        check_other_output(report, [*table.files, request.costs.file], "report.html")
+    check_report_output(report, [*table.files, request.costs.file])
     with workers_of(client, progress) as workers:
         rows = read_training(table, request, workers, settings.get("random_state") or 0)
         with naming(table):

@@ -76,7 +76,8 @@ class CostRequest:
         if len(labels) != 2:
             raise InputError(
                 f"--positive, --fn and --fp are for two classes, but there are {len(labels)}: "
-                f"{listed(labels)}. Give a cost matrix with --costs FILE."
+                f"{listed(labels)}. Give a cost matrix with --costs FILE, or pass a word that "
+                "stands for no label to --missing."
             )
         notes = []
         if self.positive is not None:

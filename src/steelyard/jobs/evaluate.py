@@ -30,9 +30,8 @@ from steelyard.tables import (
     Batch,
     Labels,
     ReadOptions,
-    check_other_output,
+    check_report_output,
     count_labels,
-    open_table,
 )
 
 #: Each labelled row's class, and a number that it shares with the rows it is resampled with.
@@ -57,10 +56,9 @@ def evaluate_file(
     target = target or scorer.model.target_name_
     if target is None:
         raise InputError(f"{model} does not name its column of labels. Give it with --target.")
-    table = open_table(data, options, target=target, kinds=scorer.kinds, infer=False)
+    table = scorer.open(data, options, target)
     refuse_target_as_cost(table, scorer.pricing.costs.columns)
-    if report is not None:
-        check_other_output(report, [*table.files, model, costs.file], "report.html")
+    check_report_output(report, [*table.files, model, costs.file])
     with workers_of(client, progress) as workers:
         outcome = evaluate_stream(scorer, table, str(table.target), group, workers)
     return replace(outcome, source=table.name, warnings=[*table.notes, *outcome.warnings])

@@ -7,10 +7,16 @@ from typing import Any
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.runner import Progress
 from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
+from steelyard.jobs.training import (
+    TrainingRequest,
+    keep_missing_words,
+    naming,
+    open_training,
+    read_training,
+)
 from steelyard.jobs.workers import workers_of
 from steelyard.modelfile import save
-from steelyard.tables import check_other_output
+from steelyard.tables import check_model_output, check_report_output
 
 
 def fit_file(
@@ -28,14 +34,14 @@ def fit_file(
     """
     table = open_training(request)
     inputs = [*table.files, request.costs.file]
-    check_other_output(output, inputs, "model.steelyard")
-    if report is not None:
-        check_other_output(report, inputs, "report.html")
+    check_model_output(output, inputs)
+    check_report_output(report, inputs)
     with workers_of(client, progress) as workers:
         rows = read_training(table, request, workers, settings.get("random_state") or 0)
         model = AutoCostClassifier(rows.costs, drop=rows.drop or None, **settings)
         with naming(table):
             model.fit(rows.X, rows.y, rows.weights, rows.groups, rows.times, runner=workers)
+    keep_missing_words(model, table)
     save(model, output)
     outcome = Outcome.promised(model)
     return replace(

@@ -14,13 +14,12 @@ from steelyard.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.inputs import seeds
 from steelyard.jobs.evaluate import evaluate_stream
-from steelyard.jobs.predict import Predicted, added_by_part, write_decisions
+from steelyard.jobs.predict import Predicted, added_by_part, earlier_output, write_decisions
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.scoring import Scorer
-from steelyard.jobs.training import column_of, read_labelled
+from steelyard.jobs.training import column_of, keep_missing_words, left_as_text, read_labelled
 from steelyard.jobs.workers import Workers, workers_of
-from steelyard.names import fold
-from steelyard.tables import Labels, ReadOptions, check_table_output, open_table, renamed_inputs
+from steelyard.tables import Labels, ReadOptions, Table, check_table_output, renamed_inputs
 
 
 def fit_large(
@@ -51,9 +50,9 @@ def fit_large(
     seed = int(state) if isinstance(state, Integral) else seeds(state, 1)[0]
     with workers_of(client) as workers:
         if _is_path(data):
-            data = open_table(
-                data, ReadOptions(**options), target=target, kinds=_unused(model, time)
-            )
+            dropped = model.drop if isinstance(model.drop, list | tuple) else [model.drop]
+            kinds = left_as_text(dropped, [*(model.costs.columns if model.costs else ()), time])
+            data = Table(data, ReadOptions(**options), target=target, kinds=kinds)
             sample, y, labels = read_labelled(data, workers, seed)
             notes = [*data.notes, *labels.notes]
         else:
@@ -66,6 +65,7 @@ def fit_large(
         X = sample.frame
         groups, times = (None if x is None else X[column_of(data, x)] for x in (group, time))
         model.fit(X, y, sample.weights, groups, times, runner=workers)
+    keep_missing_words(model, data)
     model.warnings_ += notes + sample.notes
     _say(notes + sample.notes)
     return model
@@ -95,7 +95,7 @@ def predict_large(
             frame = _with_decisions(scorer, data, reasons, workers)
             _say(scorer.warnings())
             return frame
-        table = open_table(data, ReadOptions(**options), kinds=scorer.kinds, infer=False)
+        table = scorer.open(data, ReadOptions(**options))
         check_table_output(output, table.files)
         predicted = write_decisions(scorer, table, os.fspath(output), reasons, workers)
     _say(predicted.warnings)
@@ -116,8 +116,7 @@ def evaluate_large(
     """What the model's decisions cost on a labelled file or Dask frame, in bounded memory."""
     scorer = Scorer(model, costs, capacity)
     if is_path := _is_path(data):
-        reading = ReadOptions(**options)
-        data = open_table(data, reading, target=target, kinds=scorer.kinds, infer=False)
+        data = scorer.open(data, ReadOptions(**options), target)
     with workers_of(client) as workers:
         target = data.target if is_path else column_of(data, target)
         outcome = evaluate_stream(scorer, data, target, group, workers)
@@ -132,13 +131,6 @@ def _is_path(data: Any) -> bool:
             "memory, use the model's own methods."
         )
     return isinstance(data, str | os.PathLike)
-
-
-def _unused(model: AutoCostClassifier, time: str | None) -> dict[str, str]:
-    """Dropped columns that nothing computes with stay text, so no odd cell can refuse the file."""
-    computed = {fold(name) for name in (*(model.costs.columns if model.costs else ()), time)}
-    dropped = model.drop if isinstance(model.drop, list | tuple) else [model.drop]
-    return {x: "category" for x in dropped if isinstance(x, str) and fold(x) not in computed}
 
 
 def _with_decisions(scorer: Scorer, frame: Any, reasons: int, workers: Workers) -> Any:
@@ -157,7 +149,9 @@ def _with_decisions(scorer: Scorer, frame: Any, reasons: int, workers: Workers) 
 
 
 def _beside(rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.set_axis(renamed_inputs(list(rows), list(added)), axis="columns")
+    rows = rows.set_axis(
+        renamed_inputs(list(rows), [*added, *earlier_output(list(rows))]), axis="columns"
+    )
     return pd.concat([rows, added.set_axis(rows.index)], axis="columns")
 
 

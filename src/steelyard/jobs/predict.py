@@ -1,5 +1,6 @@
 """Decide the rows of a table, and write them with their decisions."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -21,10 +22,11 @@ from steelyard.errors import InputError
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.scoring import Scorer, quietly
 from steelyard.jobs.workers import Workers, workers_of
-from steelyard.tables import Batch, ReadOptions, Table, check_table_output, open_table, open_writer
+from steelyard.tables import Batch, ReadOptions, Table, check_table_output, open_writer
 
 #: The model, the costs and the capacity of a run, and how many reasons it gives.
 _Shared = tuple[AutoCostClassifier, Costs | None, float | None, int]
+_SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_\d+")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def predict_file(
     client: Any = None,
 ) -> Predicted:
     scorer = Scorer.from_file(model, costs, capacity)
-    table = open_table(data, options, kinds=scorer.kinds, infer=False)
+    table = scorer.open(data, options)
     check_table_output(output, [*table.files, model, costs.file])
     with workers_of(client, progress) as workers:
         return write_decisions(scorer, table, output, reasons, workers)
@@ -70,10 +72,11 @@ def write_decisions(
         # Under a capacity no row is decided until all are scored, so the table is read twice.
         once = scorer.capacity is None
         again, shared = table.batches(), (scorer.model, scorer.costs, scorer.capacity, reasons)
+        stale = earlier_output(table.columns)
         with open_writer(output, like=table) as writer:
             for decided in scorer.decide(workers, table, _with_batch if once else _bare):
                 batch = decided.carried if once else next(again)
-                writer.write(_columns(shared, batch, decided.decisions), beside=batch)
+                writer.write(_columns(shared, batch, decided.decisions), batch, stale)
     return Predicted(
         scorer.rows,
         dict(scorer.decided.most_common()),
@@ -84,6 +87,13 @@ def write_decisions(
         scorer.expected_cost / scorer.rows,
         [*table.notes, *scorer.warnings()],
     )
+
+
+def earlier_output(columns: list[str]) -> list[str]:
+    """An earlier run's ranks and reasons, which would be taken for those of the new decisions."""
+    if not {"decision", "expected_cost"} <= set(columns):
+        return []
+    return [name for name in columns if _SOMETIMES_ADDED.fullmatch(str(name))]
 
 
 def added_by_part(
@@ -137,9 +147,10 @@ def _join(table: Table, paths: tuple[Path, Path | str]) -> None:
             "the same path."
         )
     batches = (batch for part in table.parts() for batch in part.batches())
+    stale = earlier_output(table.columns)
     with open_writer(output, like=table) as writer:
         for number, batch in enumerate(batches):
-            writer.write(pd.read_feather(folder / str(number)), beside=batch)
+            writer.write(pd.read_feather(folder / str(number)), batch, stale)
 
 
 def _with_batch(batch: Batch) -> tuple[pd.DataFrame, Batch]:

@@ -17,9 +17,9 @@ from steelyard.tables import (
     Batch,
     Labels,
     ReadOptions,
+    Table,
     check_table_output,
     count_labels,
-    open_table,
     open_writer,
 )
 from steelyard.tables.files import Location
@@ -64,7 +64,7 @@ def resample_file(
     seed: int = 0,
 ) -> Resampled:
     sampler = _sampler(method, ratio, neighbours, costs, seed)
-    table = open_table(data, reading, target=target)
+    table = Table(data, reading, target=target)
     check_table_output(output, [*table.files, costs.file])
     unmixed = {str(table.target), *map(table.column, drop)}
     if len(unmixed) == len(table.columns):

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from steelyard.jobs.workers import Workers
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats
 from steelyard.pricing import read_cost_columns
-from steelyard.tables import Batch
+from steelyard.tables import Batch, ReadOptions, Table
+from steelyard.tables.files import Location
 
 #: Gives a batch's rows to score, and whatever should stay with them until they are decided.
 Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]
@@ -79,10 +80,14 @@ class Scorer:
         costs, _ = request.costs(shares, model.pricing_.costs.positive or flagged)
         return cls(model, costs, capacity)
 
-    @property
-    def kinds(self) -> dict[str, str]:
-        """The columns that a table must have, and how to read them."""
-        return dict.fromkeys(self.pricing.costs.columns, "number") | self.model.schema_.kinds
+    def open(self, data: Location, options: ReadOptions | None, target: str | None = None) -> Table:
+        """A table that has the model's columns, read as they were for the fit."""
+        kinds = dict.fromkeys(self.pricing.costs.columns, "number") | self.model.schema_.kinds
+        options = options or ReadOptions()
+        missing = (*getattr(self.model, "missing_words_", ()), *options.missing)
+        return Table(
+            data, replace(options, missing=missing), target=target, kinds=kinds, infer=False
+        )
 
     def decide(
         self, workers: Workers, data: Any, prepare: Prepare, priors: Floats | None = None
@@ -181,13 +186,23 @@ def _weigh(
     shared: tuple[AutoCostClassifier, Costs | None, Prepare], batches: Iterable[Batch], _: None
 ) -> Iterator[tuple[Any, Weighed, DriftWatch, dict[str, int]]]:
     model, costs, prepare = shared
-    for frame, carried in map(prepare, batches):
-        if len(frame):
-            with quietly():
-                weighed = model.weigh(frame, costs)
-            columns = read_cost_columns(model.pricing_under(costs).costs, frame)
-            gaps = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
-            yield carried, weighed, model.watch(frame, None), gaps
+    pricing = model.pricing_under(costs)
+    for batch in batches:
+        frame, carried = prepare(batch)
+        if not len(frame):
+            continue
+        columns = read_cost_columns(pricing.costs, frame)
+        gaps = {name: np.flatnonzero(np.isnan(values)) for name, values in columns.items()}
+        for name, rows in gaps.items():
+            # The model would refuse this too, but it counts rows from the start of the batch.
+            if len(rows) and name not in pricing.typical and batch.cells is not None:
+                raise InputError(
+                    f"Cost column {name!r} is missing in row {batch.rows[frame.index[rows[0]]]}, "
+                    "and the fit did not use it, so it cannot be estimated. Fill it in."
+                )
+        with quietly():
+            weighed = model.weigh(frame, costs)
+        yield carried, weighed, model.watch(frame, None), {n: len(x) for n, x in gaps.items()}
 
 
 def quietly() -> warnings.catch_warnings:

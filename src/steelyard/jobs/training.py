@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steelyard.auto import AutoCostClassifier
 from steelyard.costs import Costs
 from steelyard.errors import InputError, listed
 from steelyard.frames import find_columns
@@ -17,7 +18,7 @@ from steelyard.jobs.resample import PROVENANCE
 from steelyard.jobs.sample import Sample, draw_sample, rows_held, take_census
 from steelyard.jobs.workers import Workers
 from steelyard.names import fold
-from steelyard.tables import Labels, ReadOptions, Table, open_table
+from steelyard.tables import Labels, ReadOptions, Table
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,8 @@ class TrainingTable:
 
 
 def open_training(request: TrainingRequest) -> Table:
-    # A column that nothing computes with stays text, so that no odd cell in it can refuse the file.
-    computed = {fold(name) for name in (*request.costs.columns, request.time) if name is not None}
-    unused = [
-        x for x in (*request.drop, request.group) if x is not None and fold(x) not in computed
-    ]
-    kinds = dict.fromkeys(unused, "category")
-    table = open_table(request.data, request.options, target=request.target, kinds=kinds)
+    kinds = left_as_text([*request.drop, request.group], [*request.costs.columns, request.time])
+    table = Table(request.data, request.options, target=request.target, kinds=kinds)
     roles = [("--group", request.group), ("--time", request.time)]
     for role, name in roles + [("--drop", name) for name in request.drop]:
         if name is not None and table.column(name) == table.target:
@@ -68,6 +64,19 @@ def open_training(request: TrainingRequest) -> Table:
             "its cells with --separator."
         )
     return table
+
+
+def left_as_text(dropped: Iterable[Any], computed: Iterable[str | None]) -> dict[str, str]:
+    """Columns that nothing computes with stay text, so that no odd cell can refuse the file."""
+    keys = {fold(name) for name in computed if name is not None}
+    return {x: "category" for x in dropped if isinstance(x, str) and fold(x) not in keys}
+
+
+def keep_missing_words(model: AutoCostClassifier, data: Any) -> None:
+    """A code such as -999 must be a gap in later files too, or it is scored as a number."""
+    vars(model).pop("missing_words_", None)
+    if isinstance(data, Table) and data.options.missing:
+        vars(model)["missing_words_"] = tuple(data.options.missing)
 
 
 def refuse_target_as_cost(table: Table, cost_columns: Iterable[str]) -> None:

@@ -46,6 +46,11 @@ def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessme
     (point,) = ax.plot(chosen.flagged_share, chosen.cost_per_row, "o", color=COLOURS[1], ms=8)
     point.set_clip_on(False)
     ax.set_xlim(0, end)
+    # Flagging nothing can cost a hundred times the baseline, which would flatten the saving.
+    marks = costs[shown].min(), chosen.cost_per_row, chosen.baseline_cost_per_row
+    room = 2 * max(np.ptp(marks), 0.25 * abs(chosen.baseline_cost_per_row))
+    if room and costs[shown].max() > max(marks) + 2 * room:
+        ax.set_ylim(min(marks) - room / 10, max(marks) + room)
     ax.xaxis.set_major_formatter(_percent)
     label_axes(ax, "Share of rows flagged", "Cost per row")
     names = ["Largest gains first", "Baseline", f"Chosen: {share(chosen.flagged_share)}"]

@@ -24,8 +24,10 @@ def rows_of(value: float) -> str:
 def share(part: float | None, whole: float = 1.0) -> str:
     if part is None or not whole or math.isnan(part):
         return "n/a"
-    percent = 100 * part / whole
-    return f"{percent:.2g}%" if 0 < abs(percent) < 1 else f"{percent + 0.0:,.1f}%"
+    percent = round(100 * part / whole, 6) + 0.0
+    if 0 < abs(percent) < 1:
+        return f"{float(f'{percent:.2g}'):f}".rstrip("0").rstrip(".") + "%"
+    return f"{min(percent, 99.9) if percent < 100 else percent:,.1f}%"  # Nearly all is not all.
 
 
 def limit(capacity: float | None) -> str:

@@ -3,10 +3,11 @@
 from steelyard.tables.costsfile import read_costs
 from steelyard.tables.labels import Labels, check_spellings, count_labels
 from steelyard.tables.options import ReadOptions
-from steelyard.tables.table import Batch, Table, open_table, read_table
+from steelyard.tables.table import Batch, Table, read_table
 from steelyard.tables.writers import (
     Writer,
-    check_other_output,
+    check_model_output,
+    check_report_output,
     check_table_output,
     open_writer,
     renamed_inputs,
@@ -18,11 +19,11 @@ __all__ = [
     "ReadOptions",
     "Table",
     "Writer",
-    "check_other_output",
+    "check_model_output",
+    "check_report_output",
     "check_spellings",
     "check_table_output",
     "count_labels",
-    "open_table",
     "open_writer",
     "read_costs",
     "read_table",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from steelyard.errors import InputError
 from steelyard.tables.cells import BLANKS, Cells, Source, from_records
-from steelyard.tables.files import TextFile
 from steelyard.tables.layout import check_names
 from steelyard.tables.limits import check_width
+from steelyard.tables.textfile import TextFile
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)

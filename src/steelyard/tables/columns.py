@@ -22,6 +22,9 @@ _MISSING_TEXT = ("", "?", "#N/A", "\\N")
 _USUAL_GAPS = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|日期|(\b|_)(day|time|when|at|on)$")
+_CODE = re.compile(r"[-+]?[0-9]+(\.[0-9]+|,[0-9]{1,2})?")
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IP_ADDRESS = rf"^({_OCTET}\.){{3}}{_OCTET}$"
 _FEW_VALUES = 12
 _SAMPLE = 1_000
 
@@ -35,6 +38,7 @@ class Reading:
     ways: dict[str, np.ndarray] = field(default_factory=dict)
     proven: set[str] = field(default_factory=set)  # Conventions that some cell alone fits.
     doubt: int | None = None  # The first cell whose value depends on the convention.
+    grouped: bool = False  # Whether its points look like marks between thousands.
     note: str | None = None
 
 
@@ -42,14 +46,31 @@ def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa
     text = pc.utf8_trim(as_text(column), BLANKS)
     if mask_of(pc.starts_with(text, "'")).any():
         text = pc.replace_substring_regex(text, MARKED_FORMULA, r"\1")
-    gaps = pc.is_in(text, pa.array([*_MISSING_TEXT, *missing], text.type))
+    gaps = pc.is_in(text, pa.array(_MISSING_TEXT, text.type))
+    if missing:
+        words = pc.utf8_lower(pa.array(missing, text.type))
+        gaps = pc.or_(gaps, pc.is_in(pc.utf8_lower(text), words))
     return pc.if_else(gaps, None, text) if gaps.true_count else text
 
 
 def read_column(cells: Cells, name: str, kind: str | None, missing: Sequence[str]) -> Reading:
     """Read a column as `kind`, or as whatever it turns out to be."""
+    reading = _read(cells, name, kind, missing)
+    # A code such as -999 is matched by its value, since another program writes it as -999.0.
+    codes = [float(word.replace(",", ".")) for word in missing if _CODE.fullmatch(word)]
+    if codes and reading.kind == "number":
+
+        def blanked(values: np.ndarray) -> np.ndarray:
+            return np.where(np.isin(values, codes), np.nan, values)
+
+        reading.values = blanked(reading.values)
+        reading.ways = {way: blanked(values) for way, values in reading.ways.items()}
+    return reading
+
+
+def _read(cells: Cells, name: str, kind: str | None, missing: Sequence[str]) -> Reading:
     column = cells.table[name]
-    if kind != "category" and (stored := _stored(column, kind, missing)):
+    if kind != "category" and (stored := _stored(column, kind)):
         return stored
     if kind in (None, "number") and not missing and (plain := _plain(as_text(column), kind)):
         return plain
@@ -62,7 +83,7 @@ def read_column(cells: Cells, name: str, kind: str | None, missing: Sequence[str
             return Reading("category", text) if plain.kind == "category" else plain
     if kind != "number" and text.null_count < len(text) and (iso := iso_dates(text)) is not None:
         return Reading("date", iso)
-    return _Written(text, missing, cells, name).read(kind)
+    return _Written(text, cells, name).read(kind)
 
 
 def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
@@ -77,7 +98,7 @@ def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
     )
 
 
-def _stored(column: pa.ChunkedArray, kind: str | None, missing: Sequence[str]) -> Reading | None:
+def _stored(column: pa.ChunkedArray, kind: str | None) -> Reading | None:
     """Columns that a format has typed already."""
     stored = column.type
     if kind != "number" and (pa.types.is_timestamp(stored) or pa.types.is_date(stored)):
@@ -89,8 +110,7 @@ def _stored(column: pa.ChunkedArray, kind: str | None, missing: Sequence[str]) -
         kind is None and pa.types.is_integer(stored) and (np.abs(values) >= 1e15).any()
     ):
         return None
-    codes = [float(word) for word in missing if word.lstrip("-").replace(".", "", 1).isdecimal()]
-    return Reading("number", np.where(np.isin(values, codes), np.nan, values) if codes else values)
+    return Reading("number", values)
 
 
 def _plain(text: pa.Array, kind: str | None) -> Reading | None:
@@ -108,10 +128,10 @@ def _plain(text: pa.Array, kind: str | None) -> Reading | None:
 class _Written:
     """A column of text that needs a closer look, which each distinct cell gets once."""
 
-    def __init__(self, text: pa.Array, missing: Sequence[str], cells: Cells, name: str) -> None:
+    def __init__(self, text: pa.Array, cells: Cells, name: str) -> None:
         self.text, self.cells, self.name = text, cells, name
         encoded = text.dictionary_encode()
-        gaps = pa.array([*MISSING_WORDS, *map(str.lower, missing)], text.type)
+        gaps = pa.array(list(MISSING_WORDS), text.type)
         present = ~mask_of(pc.is_in(pc.utf8_lower(encoded.dictionary), gaps))
         self.distinct = encoded.dictionary.filter(present)
         # Missing cells get the code after the last distinct one.
@@ -125,8 +145,11 @@ class _Written:
             return Reading(kind, np.full(len(self.text), np.nan))
         if kind is not None:
             return self._reading(kind, self._forced(kind))
-        figures = mask_of(pc.match_substring_regex(self.distinct, "[0-9０-９]"))
-        if not self._mostly(figures) or are_identifiers(self.distinct, self.counts):
+        if (
+            not self._mostly(self._matching(r"[0-9０-９\p{Sc}]"))
+            or are_identifiers(self.distinct, self.counts)
+            or self.counts[self._matching(_IP_ADDRESS)].sum() > self.counts.sum() / 2
+        ):
             return Reading("category", self.text)
         for kind in ("number", "date"):
             sample = np.arange(0, len(self.distinct), len(self.distinct) // _SAMPLE + 1)
@@ -136,6 +159,9 @@ class _Written:
             if len(sample) == len(self.distinct) and self._mostly(fits := _fitting(ways)):
                 return self._as_codes(kind, fits) or self._reading(kind, ways)
         return Reading("category", self.text)
+
+    def _matching(self, pattern: str) -> np.ndarray:
+        return mask_of(pc.match_substring_regex(self.distinct, pattern))
 
     def _parse(self, kind: str, chosen: np.ndarray) -> dict[str, np.ndarray]:
         text = self.distinct.take(chosen)
@@ -195,6 +221,10 @@ class _Written:
         }
         if (doubtful := (first < second) | (first > second)).any():
             reading.doubt = self._first(doubtful)
+            # With a decimal point, a program would write 2.500 as 2.5, or else 950 as 950.000.
+            reading.grouped = bool(
+                self._matching(r"\.\d\d0$").any() and self._matching(r"^-?[1-9]\d*$").any()
+            )
         return reading
 
     def _stray(self, kind: str, fits: np.ndarray) -> InputError:

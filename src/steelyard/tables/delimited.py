@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import duckdb
@@ -23,16 +23,18 @@ from steelyard.tables.cells import (
     without_empty_rows,
     without_totals,
 )
-from steelyard.tables.files import TextFile, scratch_file
+from steelyard.tables.files import scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
 from steelyard.tables.limits import MOST_LINE_BYTES, check_width
 from steelyard.tables.options import ReadOptions
+from steelyard.tables.textfile import TextFile
 
 _SNIFF = """
     SELECT Delimiter, Quote, Escape FROM sniff_csv(
         ?, comment = '', all_varchar = true, ignore_errors = true, null_padding = true,
         max_line_size = 20000000)
 """
+_END = "end"  # A line put after the last, which an unclosed quote swallows.
 _MOST_FOOTNOTES = 20
 _BLOCK_BYTES = MOST_LINE_BYTES  # Arrow needs a whole row in a block.
 
@@ -46,7 +48,7 @@ class Delimited(Source):
         codec = codecs.lookup(text.encoding).name
         self.marked_utf8 = codec not in ("utf-8", "ascii")
         spaced = re.search(f"{re.escape(self.separator)} +{self._quote}", "".join(sample))
-        if spaced or codec not in ("utf-8", "utf-8-sig"):
+        if spaced or self._escape or codec not in ("utf-8", "utf-8-sig"):
             text = self._plain_copy(text, spaced is not None)
         self._text = text
 
@@ -89,6 +91,9 @@ class Delimited(Source):
         self._escape = escape if escape == "\\" else None
 
     def _records(self, lines: Iterable[str], spaced: bool = False) -> Any:
+        if self._escape:  # Before anything else, as in \N or C:\dir, a backslash is only itself.
+            escaped = re.compile(rf"(\\[\\{self._quote}{re.escape(self.separator)}\r\n])|\\")
+            lines = (escaped.sub(lambda found: found[1] or "\\\\", line) for line in lines)
         return csv.reader(
             lines,
             delimiter=self.separator,
@@ -98,12 +103,18 @@ class Delimited(Source):
         )
 
     def _plain_copy(self, text: TextFile, spaced: bool) -> TextFile:
-        """The file in UTF-8, with no space before an opening quote: what Arrow reads."""
+        """The file in UTF-8, with no escapes and no space before a quote: what Arrow reads."""
         path = scratch_file(self)
         with path.open("w", encoding="utf-8", newline="") as copy:
-            if spaced:
-                records = self._records(text.lines(), spaced=True)
-                csv.writer(copy, delimiter=self.separator).writerows(records)
+            if spaced or self._escape:
+                writer = csv.writer(copy, delimiter=self.separator)
+                records = self._records(chain(text.lines(), ["\n", _END]), spaced)
+                row, last = 1, None
+                for record, last in pairwise(records):  # noqa: B007
+                    writer.writerow(record)
+                    row += 1
+                if last != [_END]:
+                    raise self._unclosed(row)
                 self._quote, self._escape = '"', None
             else:
                 copy.writelines(text.lines())
@@ -123,7 +134,6 @@ class Delimited(Source):
             arrow_csv.ParseOptions(
                 delimiter=self.separator,
                 quote_char=self._quote,
-                escape_char=self._escape or False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,
@@ -184,20 +194,23 @@ class Delimited(Source):
             f"quotes around text that holds {self.separator!r}; or name another --separator."
         )
 
+    def _unclosed(self, row: int) -> InputError:
+        return InputError(
+            f"{self.file}, row {row}: a quote is never closed, so the rows after it would be "
+            "lost. Close or remove it."
+        )
+
     @cached_property
     def _quotes_close(self) -> bool:
         """Arrow lets a last cell run to the end of the file, taking every later row with it."""
-        records = self._records(chain(self._text.lines(), ["\n", "end"]))
-        return deque(records, maxlen=1)[0] == ["end"]
+        records = self._records(chain(self._text.lines(), ["\n", _END]))
+        return deque(records, maxlen=1)[0] == [_END]
 
     def _tidy(self, table: pa.Table, rows: np.ndarray) -> Cells:
         ending = table.columns[-1][-1].as_py() if len(table) else ""
         swallowed = ending.splitlines()[1:]
         if any(swallowed) and not self._quotes_close:
-            raise InputError(
-                f"{self.file}, row {rows[-1]}: a quote is never closed, so the rows after it "
-                "would be lost. Close or remove it."
-            )
+            raise self._unclosed(rows[-1])
         for position in set(range(table.num_columns)).difference(self._layout.columns):
             if len(found := without_empty_rows(Cells(table.select([position]), rows, self.file))):
                 raise InputError(

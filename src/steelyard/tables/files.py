@@ -1,34 +1,24 @@
-"""From what a user typed to files, and from their bytes to text."""
+"""From what a user typed to files that can be read."""
 
 import csv
 import glob
-import gzip
 import os
-import re
 import shutil
 import sys
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from io import TextIOWrapper
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
-from typing import IO, cast
 
-import chardet
 import pyarrow as pa
 
-from steelyard.atomic import check_writable
 from steelyard.errors import InputError, did_you_mean
-from steelyard.tables.limits import MOST_LINE_BYTES
 
 Location = str | os.PathLike[str]
-_BLOCK = 100_000
-_BLOCKS_SEARCHED = 640
-_MONEY = re.compile(rb"[-( ]*[\x80\xa3][-\d. )]*|[-\d. ]+[\x80\xa3]")  # € and £ on Windows.
 
 
 @contextmanager
@@ -98,70 +88,3 @@ def _natural_order(path: Path) -> list[str]:
     """Puts part.2 before part.10, the order in which they were written."""
     runs = groupby(str(path), str.isdigit)
     return ["".join(run).rjust(20 if digits else 0, "0") for digits, run in runs]
-
-
-def check_output(output: Location, inputs: Iterable[Location | None]) -> None:
-    """Refuse an output that cannot be written, or is an input under any of its names."""
-    if os.fspath(output) == "-":
-        return
-    target = check_writable(output)
-    for given in inputs:
-        if given and target.exists() and Path(given).exists() and target.samefile(given):
-            raise InputError(f"The output {output} is also an input. Choose another name for it.")
-
-
-class TextFile:
-    """A text file in any encoding, packed with gzip or not."""
-
-    def __init__(self, path: Path, file: str, encoding: str | None) -> None:
-        self.path = path
-        self.file = file
-        self.note: str | None = None
-        with path.open("rb") as raw:
-            self.packed = raw.read(2) == b"\x1f\x8b"
-        self.encoding = encoding or self._detect_encoding()
-
-    def _bytes(self) -> IO[bytes]:
-        return cast(IO[bytes], gzip.open(self.path)) if self.packed else self.path.open("rb")
-
-    def _detect_encoding(self) -> str:
-        with self._bytes() as stream:
-            blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
-            for block in islice(blocks, _BLOCKS_SEARCHED):
-                if not block.isascii() or block.count(0) > len(block) // 4:
-                    break
-            else:
-                return "utf-8"
-        if b"\0" not in block:
-            # chardet is made for prose, so it gets each word once and none of the figures.
-            cells = dict.fromkeys(re.split(rb'[,;"\x00-\x1f]', block))
-            block = b" ".join(c for c in cells if not (c.isascii() or _MONEY.fullmatch(c)))
-        encoding = chardet.detect(
-            block,
-            empty_input_encoding="cp1252",
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=True,
-            compat_names=False,
-        )["encoding"]
-        if encoding is None:
-            raise InputError(
-                f"{self.file} is not a table that Steelyard reads. Use CSV, Parquet, xlsx, JSON "
-                "Lines, ARFF, KEEL or LIBSVM; if it is text, name its encoding with --encoding."
-            )
-        if not encoding.startswith("utf") and (words := block.decode(encoding, "replace").split()):
-            self.note = (
-                f"{self.file} is not Unicode, and was read as {encoding}. If "
-                f"{' '.join(words[:3])[:40]!r} looks wrong, name the encoding with --encoding."
-            )
-        return encoding
-
-    def lines(self) -> Iterator[str]:
-        """Each line with its own line end."""
-        with reading(self.file), TextIOWrapper(self._bytes(), self.encoding, newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MOST_LINE_BYTES), ""), 1):
-                if len(line) >= MOST_LINE_BYTES:
-                    raise InputError(
-                        f"{self.file}, row {number}: the line is longer than the limit of "
-                        f"{MOST_LINE_BYTES:,} bytes. A table has one line for each row."
-                    )
-                yield line.removeprefix("\ufeff")

@@ -9,11 +9,11 @@ from steelyard.errors import InputError
 from steelyard.tables.arff import Arff
 from steelyard.tables.cells import Source
 from steelyard.tables.delimited import Delimited
-from steelyard.tables.files import TextFile
 from steelyard.tables.jsonlines import JsonLines
 from steelyard.tables.libsvm import Libsvm
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
+from steelyard.tables.textfile import TextFile
 from steelyard.tables.workbook import Workbook
 
 _SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")

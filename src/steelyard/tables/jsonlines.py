@@ -6,9 +6,9 @@ from typing import Any
 
 from steelyard.errors import InputError
 from steelyard.tables.cells import BLANKS, Cells, Source, from_records
-from steelyard.tables.files import TextFile
 from steelyard.tables.layout import check_names
 from steelyard.tables.limits import check_width
+from steelyard.tables.textfile import TextFile
 
 
 class _Object(list[tuple[str, Any]]):

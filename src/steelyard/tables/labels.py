@@ -88,6 +88,13 @@ class Labels:
             for key, texts in groups.items()
             if len(texts) > 1
         ]
+        if not names and len(counts) > 2:
+            self.notes += [
+                f"In column {column!r}, {labels[key]!r} is read as a class. If it stands for no "
+                f"label, pass --missing {labels[key]!r}."
+                for key in groups
+                if key in MISSING_WORDS - {"none"}
+            ]
         if self.unlabelled:
             rows = "1 row has" if self.unlabelled == 1 else f"{self.unlabelled:,} rows have"
             self.notes.append(f"Left out: {rows} no label in column {column!r}.")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
 from steelyard.tables.cells import BLANKS, Cells, Source, from_records
-from steelyard.tables.files import TextFile
 from steelyard.tables.limits import check_width
+from steelyard.tables.textfile import TextFile
 
 _FEATURE = re.compile(r"feature_(\d{1,9})")
 

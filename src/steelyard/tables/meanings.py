@@ -28,6 +28,7 @@ class Meanings:
         self._options = options
         self._separator = separator
         self._proven: dict[str, set[str]] = {name: set() for name in kinds}
+        self._grouped: set[str] = set()
 
     @property
     def decimal(self) -> str:
@@ -53,6 +54,8 @@ class Meanings:
                 inferred = self.kinds[name] is None
                 self.kinds[name] = reading.kind
                 self._proven[name] |= reading.proven
+                if reading.grouped:
+                    self._grouped.add(name)
                 if note := reading.note or (inferred and day_count_note(cells, name, reading)):
                     self.notes.append(note)
                 if reading.doubt is not None:
@@ -94,7 +97,7 @@ class Meanings:
         if kind == "date":
             return "dmy" if "." in cell[:3] else None
         # Semicolons come from places where a point may group thousands.
-        return "." if "," not in cell and self._separator != ";" else None
+        return None if "," in cell or self._separator == ";" or name in self._grouped else "."
 
     def frame(self, cells: Cells, readings: dict[str, Reading] | None = None) -> pd.DataFrame:
         readings = readings or self._read(cells, list(self.kinds))

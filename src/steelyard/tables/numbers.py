@@ -23,6 +23,8 @@ _WRITTEN = (
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d{1,3})?(?P<after>[-)])?"
     rf"(?: ?(?P<unit>%|{_CURRENCY})|(?P<word> [\pL°][\pL°/.]{{0,11}}))?(?P<close>\))?$"
 )
+# Spreadsheets' accounting formats show 0 as a dash beside the currency sign.
+_ACCOUNTING_ZERO = rf"^({_CURRENCY}) ?-$|^- ?({_CURRENCY})$"
 _DIGITS = {
     ".": r"^(\d*|[1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
     ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d*)?$",
@@ -65,7 +67,8 @@ def written_numbers(
     if not mask_of(pc.string_is_ascii(text)).all():
         text = pc.utf8_normalize(text, "NFKC")  # Full-width digits and no-break spaces.
         text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
-    found = pc.extract_regex(text, _WRITTEN)
+    text = pc.replace_substring_regex(text, "  +", " ")
+    found = pc.extract_regex(pc.replace_substring_regex(text, _ACCOUNTING_ZERO, "0"), _WRITTEN)
     part = {
         field.name: column.fill_null("")
         for field, column in zip(found.type, found.flatten(), strict=True)

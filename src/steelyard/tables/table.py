@@ -55,6 +55,7 @@ class Table:
     name : str
         What messages call the table.
     files : list of Path
+    options : ReadOptions
     columns : list of str
     target : str or None
         As the file spells it.
@@ -91,6 +92,7 @@ class Table:
         if self.target is not None:
             chosen[self.target] = "category"
         self.meanings = Meanings(chosen, options, self.source.separator)
+        self.options = options
         self._settled = False
 
     @property
@@ -111,6 +113,8 @@ class Table:
             if len(self.columns) == 1:
                 fix = "If that is several columns, name what separates them with --separator."
             advice = did_you_mean(absent[0], unclaimed) or f" It has {listed(self.columns)}. {fix}"
+            if None not in locate(str(absent[0]).split(","), self.columns):
+                advice = " Name one column at a time, and repeat the option."
             if not self.source.named:
                 advice = (
                     f" It seems to have no header, so its columns are {listed(self.columns, 2)}; "
@@ -183,9 +187,6 @@ class Table:
             parts.append(part := copy(self))
             part.source, part.files = source, []
         return parts
-
-
-open_table = Table
 
 
 def read_table(

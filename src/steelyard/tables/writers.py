@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -10,11 +10,11 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from steelyard.atomic import atomic_path
+from steelyard.atomic import atomic_path, check_writable
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.cells import is_text
-from steelyard.tables.files import Location, check_output
+from steelyard.tables.files import Location
 from steelyard.tables.table import Batch, Table
 
 _SINKS = {
@@ -42,16 +42,32 @@ def _ending(output: Location) -> str:
 
 def check_table_output(output: Location, inputs: Iterable[Location | None]) -> None:
     """Refuse, before any work is done, an output that is an input or in no known format."""
-    check_output(output, inputs)
-    _ending(output)
+    if os.fspath(output) != "-":
+        _check_place(output, inputs)
+        _ending(output)
 
 
-def check_other_output(output: Location, inputs: Iterable[Location | None], what: str) -> None:
-    """The same for a model or a report, which a slip must not put in the place of a table."""
-    check_output(output, inputs)
+def check_model_output(output: Location, inputs: Iterable[Location | None]) -> None:
+    """The same for a model, which a slip must not put in the place of a table."""
+    _check_place(output, inputs)
     name = os.fspath(output).lower()
-    if name == "-" or name.endswith(tuple(_SINKS)):
-        raise InputError(f"{output} is a name for a table. Choose a name such as {what}.")
+    if name == "-" or name.endswith((*_SINKS, ".arff", ".xls")):
+        raise InputError(f"{output} is a name for a table. Choose a name such as model.steelyard.")
+
+
+def check_report_output(output: Location | None, inputs: Iterable[Location | None]) -> None:
+    """The same for a report, if there is one, which must replace nothing but a page."""
+    if output is not None:
+        _check_place(output, inputs)
+        if not os.fspath(output).lower().endswith((".html", ".htm")):
+            raise InputError(f"{output} is no name for a page. Choose one such as report.html.")
+
+
+def _check_place(output: Location, inputs: Iterable[Location | None]) -> None:
+    target = check_writable(output)
+    for given in inputs:
+        if given and target.exists() and Path(given).exists() and target.samefile(given):
+            raise InputError(f"The output {output} is also an input. Choose another name for it.")
 
 
 class Writer:
@@ -62,18 +78,25 @@ class Writer:
     ) -> None:
         self._stream, self._ending, self._like, self._stack = stream, ending, like, stack
         self._schema: pa.Schema | None = None
-        self.rows = 0
 
-    def write(self, frame: pd.DataFrame, beside: Batch | None = None) -> None:
-        """Write `frame`, to the right of the cells of `beside` as they went in."""
+    def write(
+        self, frame: pd.DataFrame, beside: Batch | None = None, stale: Collection[str] = ()
+    ) -> None:
+        """Write `frame`, to the right of the cells of `beside` as they went in.
+
+        The columns of `beside` that are in `frame` too, or in `stale`, are renamed.
+        """
         added = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
         names, columns = added.column_names, added.columns
         if beside is not None:
             given = beside.cells.column_names
-            names = [*renamed_inputs(given, names), *names]
-            for old, new in zip(given, names, strict=False):
-                if old != new and self._schema is None:
-                    warn(f"The output adds {old!r}, so the input's is written as {new!r}.")
+            names = [*renamed_inputs(given, [*names, *stale]), *names]
+            moved = {old: new for old, new in zip(given, names, strict=False) if old != new}
+            if moved and self._schema is None:
+                warn(
+                    f"To make way for the added columns, the input's {listed(moved, 3)} will be "
+                    f"written as {listed(moved.values(), 3)}."
+                )
             columns = [*self._input_columns(beside), *columns]
         table = pa.table(columns, names=names)
         if self._schema is None:
@@ -86,7 +109,6 @@ class Writer:
             self._write = self._stack.enter_context(sink)
         if len(table):
             self._write(table.cast(self._schema) if self._ending == ".parquet" else table)
-        self.rows += len(table)
 
     def _input_columns(self, batch: Batch) -> Iterator[Any]:
         """Text that was read as numbers or dates goes into a typed format as such."""
