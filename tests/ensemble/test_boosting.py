@@ -89,6 +89,17 @@ def test_smoteboost_adds_fresh_rows_each_round(strategy, rare):
     assert len(np.unique([member.X_[:, 0] for member in members])) == 120 + 3 * (rare - 20)
 
 
+@pytest.mark.parametrize(("rare", "new_weight"), [(20, 50), (80, 20)])
+def test_smoteboosts_new_rows_never_outweigh_the_real_ones(rare, new_weight):
+    X, y = blobs(100, rare)
+    model = SMOTEBoostClassifier(Recorder(max_depth=1), 1, random_state=0).fit(X, y)
+    (member,) = model.estimators_
+    is_new = ~np.isin(member.X_[:, 0], X[:, 0])
+    weights = np.ones(200) if member.weights_ is None else member.weights_
+    np.testing.assert_allclose(np.bincount(member.y_, weights), 100)
+    assert weights[is_new].sum() == pytest.approx(new_weight)
+
+
 def test_rusboost_redraws_instead_of_stopping():
     X, y = blobs(500, 25)
     model = RUSBoostClassifier(Recorder(max_depth=1), random_state=0).fit(X, y)

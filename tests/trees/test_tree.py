@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from steelyard.errors import InputError
 from steelyard.trees import TreeClassifier
 from steelyard.trees.binning import GAP, bin_table
+from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.random_forests import balanced_forest, extra_trees
 from support import blobs, payments
 
@@ -33,6 +34,41 @@ def test_is_the_exact_tree_while_every_value_has_a_bin(n_classes, limit):
     np.testing.assert_allclose(ours.predict_proba(X), exact.predict_proba(X), atol=1e-12)
     np.testing.assert_allclose(ours.feature_importances_, exact.feature_importances_, atol=1e-9)
     assert (ours.get_depth(), ours.get_n_leaves()) == (exact.get_depth(), exact.get_n_leaves())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("limit", [{"max_depth": 5}, {"max_leaf_nodes": 20}], ids=str)
+def test_subtracting_histograms_leaves_a_large_tree_exact(n_classes, limit):
+    rng = np.random.default_rng(0)
+    X = rng.integers(200, size=(20_000, 3)).astype(float)
+    y = np.digitize(X.sum(axis=1) + rng.normal(0, 80, len(X)), [280, 400]) % n_classes
+    weights = 0.1 + rng.exponential(size=len(X))
+    ours = TreeClassifier(**limit, random_state=0).fit(X, y, weights)
+    exact = DecisionTreeClassifier(**limit, random_state=0).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(X), exact.predict_proba(X), atol=1e-8)
+    full = TreeClassifier(random_state=0).fit(X, y, weights)
+    exact = DecisionTreeClassifier(random_state=0).fit(X, y, weights)
+    np.testing.assert_allclose(full.predict_proba(X), exact.predict_proba(X), atol=1e-8)
+
+
+def test_even_sides_give_the_stump_of_least_error():
+    rng = np.random.default_rng(0)
+    y = np.arange(240) % 2
+    x = rng.normal(0.5 * y, 1 + 0.5 * y)
+    table = bin_table(x[:, None], np.zeros(1), y)
+    stump, _ = grow_tree(table, Growth(max_depth=1, even_sides=True), 0)
+    best = max(np.mean((x > cut) == y) for cut in x)
+    assert np.mean(stump.scores(x[:, None]).argmax(axis=1) == y) == best
+
+
+def test_a_threshold_is_halfway_or_else_at_the_edge_of_a_bin():
+    X = np.array([[0.0, 0], [10, 0], [1, 1], [2, 1], [3, 1], [4, 1]])
+    tree = TreeClassifier().fit(X, [0, 1, 2, 2, 2, 2])
+    assert sorted(tree.forest_.thresholds) == [0.5, 5]
+    X, y = blobs(2000, 2000)
+    table = bin_table(X, np.zeros(2), y)
+    tree, _ = grow_tree(table, Growth(), 0)
+    assert np.isin(tree.thresholds, table.edges).mean() > 0.95
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])

@@ -218,8 +218,13 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
         real = Plan.of_rows(np.arange(len(trainer)))
 
         def resample(weights: np.ndarray, rng: Generator) -> Bag:
-            plan = Plan.join([real, *(near.draw(added[c], rng) for c, near in partners.items())])
-            return balanced_bag(trainer, plan, weights)
+            plans, parts = [real], [weights]
+            for code, near in partners.items():
+                plans.append(near.draw(added[code], rng))
+                # Mixtures blur their class, so together they weigh at most as its real rows do.
+                share = min(1.0, trainer.counts[code] / added[code])
+                parts.append(share * weights.take(plans[-1].source))
+            return balanced_bag(trainer, Plan.join(plans), np.concatenate(parts))
 
         return resample if partners else None
 

@@ -46,25 +46,23 @@ def draw_rows(pools: Sequence[np.ndarray], sizes: Any, replace: Any, rng: Genera
 
 
 def balanced_bag(trainer: Trainer, plan: Plan, weights: np.ndarray | None = None) -> Bag:
-    """Row weights count within each class; between classes only the plan's counts do."""
-    weights = trainer.weights if weights is None else weights
-    return Bag(plan, _balanced(plan.source, trainer.codes, weights, trainer.n_classes))
+    """Weights count within each class; between classes only the plan's counts do.
+
+    `weights` has one for each of the plan's rows, and is rescaled in place.
+    """
+    weights = trainer.weights.take(plan.source) if weights is None else weights
+    _balance(trainer.codes.take(plan.source), weights, trainer.n_classes)
+    return Bag(plan, weights)
 
 
 @compiled
-def _balanced(
-    rows: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
-) -> np.ndarray:
-    own_codes, own_weights = np.empty(len(rows), np.uint32), np.empty(len(rows))
-    for at, row in enumerate(rows):
-        own_codes[at], own_weights[at] = codes[row], weights[row]
+def _balance(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
     counts, totals = np.zeros(n_classes), np.zeros(n_classes)
-    for at, code in enumerate(own_codes):
+    for at, code in enumerate(codes):
         counts[code] += 1
-        totals[code] += own_weights[at]
-    for at, code in enumerate(own_codes):
-        own_weights[at] *= counts[code] / (totals[code] or 1.0)
-    return own_weights
+        totals[code] += weights[at]
+    for at, code in enumerate(codes):
+        weights[at] *= counts[code] / (totals[code] or 1.0)
 
 
 def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: int) -> dict[int, Neighbourhood]:

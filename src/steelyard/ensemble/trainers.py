@@ -136,32 +136,28 @@ class TreeTrainer(Trainer):
 
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag
-        synthetic = plan.synthetic
-        mixed = np.flatnonzero(synthetic)
-        copies = (
-            (plan.source[~synthetic], weights[~synthetic]) if len(mixed) else (plan.source, weights)
-        )
-        rows, merged = _merge_copies(*copies, len(self))
+        mixed = np.flatnonzero(plan.synthetic)
+        rows, merged = _merge_copies(plan.source, plan.partner, weights, len(self))
         bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
         positions = rows if len(self) == len(self.matrix) else self.rows.take(rows)
         self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
+        codes = self.binned.codes.take(positions)
         if len(mixed):
-            new_rows = plan[mixed]
-            self._bin_synthetic(new_rows, bins[len(rows) :])
-            rows = np.concatenate([rows, new_rows.source])
+            self._bin_synthetic(plan, mixed, bins[len(rows) :])
+            codes = np.concatenate([codes, self.codes.take(plan.source[mixed])], dtype=np.int32)
             merged = np.concatenate([merged, weights[mixed]])
-        codes = self.codes.take(rows).astype(np.int32)
         return replace(self.binned, bins=bins, codes=codes, weights=merged)
 
-    def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
+    def _bin_synthetic(self, plan: Plan, mixed: np.ndarray, bins: np.ndarray) -> None:
         """A block at a time, so that the new rows never exist as a whole table of floats."""
         inputs, levels = self.inputs, self.binned.level_counts
         categorical = levels > 0 if levels.any() else None
 
         def fill(start: int, stop: int) -> None:
-            bins[start:stop] = self.binned.bins_of(plan[start:stop].apply(inputs, categorical))
+            new_rows = plan[mixed[start:stop]].apply(inputs, categorical)
+            bins[start:stop] = self.binned.bins_of(new_rows)
 
-        run_blocks(fill, len(plan), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
+        run_blocks(fill, len(mixed), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
 
     def outputs(self, member: tuple[Forest, np.ndarray], voting: bool) -> np.ndarray:
         return (as_votes(member[0]) if voting else member[0]).scores(self.inputs)
@@ -173,21 +169,25 @@ class TreeTrainer(Trainer):
 
 
 @compiled
-def _merge_copies(rows: np.ndarray, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, ...]:
-    """The distinct rows, ascending, each with the total weight of its copies."""
+def _merge_copies(
+    rows: np.ndarray, partners: np.ndarray, weights: np.ndarray, n_rows: int
+) -> tuple[np.ndarray, ...]:
+    """A plan's distinct real rows, ascending, each with the total weight of its copies."""
     present = np.zeros(n_rows // 64 + 1, np.int64)
-    for row in rows:
-        present[index(row >> 6)] |= 1 << (row & 63)
+    for position, row in enumerate(rows):
+        if row == partners[position]:
+            present[index(row >> 6)] |= 1 << (row & 63)
     before, n = np.empty(len(present), np.int64), 0
     for word in range(len(present)):
         before[word] = n
         n += count_bits(present[word])
     distinct, totals = np.empty(n, np.int64), np.zeros(n)
     for position, row in enumerate(rows):
-        word = index(row >> 6)
-        rank = index(before[word] + count_bits(present[word] & ~(-1 << (row & 63))))
-        distinct[rank] = row
-        totals[rank] += weights[position]
+        if row == partners[position]:
+            word = index(row >> 6)
+            rank = index(before[word] + count_bits(present[word] & ~(-1 << (row & 63))))
+            distinct[rank] = row
+            totals[rank] += weights[position]
     return distinct, totals
 
 

@@ -14,6 +14,9 @@ index: Any = np.uint64
 integer: Any = np.int64
 #: Decorates a function that writes its own machine instructions.
 intrinsic: Any = extending.intrinsic
+#: Decorates a function that allocates nothing, and that only compiled code may call. Without
+#: reference counts and an entry from Python, it compiles sooner and costs less to call.
+inner: Any = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 @intrinsic
@@ -80,7 +83,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
-@compiled
+@inner
 def uniform(state: np.ndarray) -> float:
     """The next number in [0, 1) from SplitMix64, whose state is one unsigned word."""
     word = np.uint64
@@ -90,28 +93,18 @@ def uniform(state: np.ndarray) -> float:
     return ((bits ^ (bits >> word(31))) >> word(11)) * 2.0**-53
 
 
-@compiled
+@inner
 def count_below(cuts: np.ndarray, values: np.ndarray, n: int, counts: np.ndarray) -> None:
     """For the first n values, how many of the ascending cuts lie below; none for NaN.
 
-    Four are bisected in step, so that no comparison waits for the one before. `values` and
-    `counts` must have room for n rounded up to a multiple of four.
+    All are bisected in step, so that no comparison waits for the one before.
     """
-    for i in range(0, n, 4):
-        w, x, y, z = (
-            values[index(i)],
-            values[index(i + 1)],
-            values[index(i + 2)],
-            values[index(i + 3)],
-        )
-        a = b = c = d = -1
-        span = len(cuts)
-        while span:
-            half = (span + 1) >> 1
-            a = either(cuts[index(a + half)] < w, a + half, a)
-            b = either(cuts[index(b + half)] < x, b + half, b)
-            c = either(cuts[index(c + half)] < y, c + half, c)
-            d = either(cuts[index(d + half)] < z, d + half, d)
-            span >>= 1
-        counts[index(i)], counts[index(i + 1)] = a + 1, b + 1
-        counts[index(i + 2)], counts[index(i + 3)] = c + 1, d + 1
+    for i in range(n):
+        counts[i] = 0
+    span = len(cuts)
+    while span:
+        half = (span + 1) >> 1
+        for i in range(n):
+            count = counts[i]
+            counts[i] = either(cuts[index(count + half - 1)] < values[i], count + half, count)
+        span >>= 1

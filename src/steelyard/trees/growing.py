@@ -7,7 +7,7 @@ import numpy as np
 
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
-from steelyard.trees.bits import index, integer, prefetch
+from steelyard.trees.bits import index, inner, integer, prefetch
 from steelyard.trees.forest import Forest
 from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
@@ -50,6 +50,7 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
         table.codes,
         weights,
         table.level_counts,
+        table.edges,
         table.ranges,
         rows,
         shelf,
@@ -90,7 +91,7 @@ def _category_sets(table: BinnedTable, splits: np.ndarray, left_bins: np.ndarray
     return sets
 
 
-@compiled
+@inner
 def _partition(
     bins: np.ndarray, feature: int, goes_left: np.ndarray, rows: np.ndarray, spare: np.ndarray
 ) -> int:
@@ -107,7 +108,7 @@ def _partition(
     return n_left
 
 
-@compiled
+@inner
 def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> float:
     for k in range(len(totals)):
         totals[k] = 0.0
@@ -119,7 +120,7 @@ def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np
     return total
 
 
-@compiled
+@inner
 def _add_up_bins(kept: np.ndarray, totals: np.ndarray) -> float:
     total = 0.0
     for k in range(len(totals)):
@@ -130,7 +131,7 @@ def _add_up_bins(kept: np.ndarray, totals: np.ndarray) -> float:
     return total
 
 
-@compiled
+@inner
 def _hand_down(
     bins: np.ndarray,
     codes: np.ndarray,
@@ -166,6 +167,7 @@ def _grow(
     codes: np.ndarray,
     weights: np.ndarray,
     level_counts: np.ndarray,
+    edges: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
     shelf: np.ndarray,
@@ -225,7 +227,7 @@ def _grow(
                 _add_up_bins(kept, totals) if place >= 0 else _add_up(codes, weights, own, totals)
             )
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
-                bins, codes, weights, level_counts, ranges, own, kept, totals, total,
+                bins, codes, weights, level_counts, edges, ranges, own, kept, totals, total,
                 max_features, min_leaf, at_random, even, state,
                 features, histograms, marks, slots, shares, scratch, order, best_order,
             )  # fmt: skip

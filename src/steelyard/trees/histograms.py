@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import N_BINS
-from steelyard.trees.bits import index, integer, lowest_bit, prefetch
+from steelyard.trees.bits import index, inner, integer, lowest_bit, prefetch
 
 #: How many features share one pass over a node's rows.
 BATCH = 32
@@ -48,7 +47,7 @@ def shelf_places(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
     return places
 
 
-@compiled
+@inner
 def shelve(
     bins: np.ndarray,
     codes: np.ndarray,
@@ -74,7 +73,7 @@ def shelve(
                 kept[index(at * n_classes + code)] += weight
 
 
-@compiled
+@inner
 def copy_histograms(
     kept: np.ndarray,
     features: np.ndarray,
@@ -93,7 +92,7 @@ def copy_histograms(
     _mark_occupied(histograms, len(features), width, marks)
 
 
-@compiled
+@inner
 def _mark_occupied(histograms: np.ndarray, count: int, width: int, marks: np.ndarray) -> None:
     for word in range(count * WORDS):
         first, bits = word // WORDS * STRIDE + word % WORDS * 64, 0
@@ -103,7 +102,7 @@ def _mark_occupied(histograms: np.ndarray, count: int, width: int, marks: np.nda
         marks[word] = bits
 
 
-@compiled
+@inner
 def fill_histograms(
     bins: np.ndarray,
     codes: np.ndarray,
@@ -136,7 +135,7 @@ def fill_histograms(
         _mark_occupied(histograms, len(features), width, marks)
 
 
-@compiled
+@inner
 def list_marked(marks: np.ndarray, j: int, order: np.ndarray) -> int:
     """Write the occupied bins of histogram j in ascending order, and unmark them."""
     n = 0

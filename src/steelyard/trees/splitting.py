@@ -6,16 +6,22 @@ last or first, categories by their share of a class, or shuffled.
 
 import numpy as np
 
-from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP
-from steelyard.trees.bits import index, integer, uniform
-from steelyard.trees.histograms import BATCH, STRIDE, copy_histograms, fill_histograms, list_marked
+from steelyard.trees.bits import index, inner, integer, lowest_bit, uniform
+from steelyard.trees.histograms import (
+    BATCH,
+    STRIDE,
+    WORDS,
+    copy_histograms,
+    fill_histograms,
+    list_marked,
+)
 
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
 
 
-@compiled
+@inner
 def best_cut(
     histograms: np.ndarray,
     base: int,
@@ -67,7 +73,43 @@ def best_cut(
     return best * total, best_count, best_weight
 
 
-@compiled
+@inner
+def sweep(
+    histograms: np.ndarray,
+    marks: np.ndarray,
+    j: int,
+    order: np.ndarray,
+    share: float,
+    total: float,
+    to_beat: float,
+) -> tuple[float, int, float, int]:
+    """`list_marked`, `best_cut` and the emptying of histogram j in one pass; last, its bins' count.
+
+    For the usual case: two classes, numbers with no gaps, and any cut allowed.
+    """
+    best, best_count, best_weight = -1.0, 0, 0.0
+    bar = to_beat / total * (1 - _NEGLIGIBLE)
+    weight, of_first, n = 0.0, 0.0, 0
+    for word in range(WORDS):
+        bits = marks[index(j * WORDS + word)]
+        marks[index(j * WORDS + word)] = 0
+        while bits:
+            spread = 2 * (of_first - share * weight) ** 2
+            sides = weight * max(total - weight, _NEGLIGIBLE * total)
+            if spread >= bar * sides and n and spread / sides > best:
+                best, best_count, best_weight = spread / sides, n, weight
+                bar = max(bar, best * (1 - _NEGLIGIBLE))
+            own = order[index(n)] = 64 * word + lowest_bit(bits)
+            at = 2 * (j * STRIDE + own)
+            of_first += histograms[index(at)]
+            weight += histograms[index(at)] + histograms[index(at + 1)]
+            histograms[index(at)] = histograms[index(at + 1)] = 0.0
+            bits &= bits - 1
+            n += 1
+    return best * total, best_count, best_weight, n
+
+
+@inner
 def sort_by_share(
     histograms: np.ndarray,
     base: int,
@@ -91,12 +133,13 @@ def sort_by_share(
         keys[at], order[at] = key, level
 
 
-@compiled
+@inner
 def find_split(
     bins: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
     level_counts: np.ndarray,
+    edges: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
     kept: np.ndarray,
@@ -127,7 +170,8 @@ def find_split(
             slots[k], shares[n_present] = n_present, totals[k] / total
             n_present += 1
     width = n_present + (min_leaf > 1)
-    best, best_feature, best_threshold, best_count, best_n, best_weight = -1.0, 0, 0.0, 0, 0, 0.0
+    best, best_threshold, best_weight = -1.0, np.nan, 0.0
+    best_feature = best_count = best_n = integer(0)
     tried = 0
     while n_present > 1 and tried < len(features) and (tried < max_features or best < 0):
         size = min(BATCH, max(max_features - tried, 1))
@@ -144,9 +188,18 @@ def find_split(
             )
         for j in range(size):
             feature, base = integer(batch[j]), j * STRIDE
-            n = list_marked(marks, j, order)
             is_category = level_counts[feature] > 0
-            n_numbers = n - (order[n - 1] == GAP)
+            has_gaps = marks[index((j + 1) * WORDS - 1)] < 0  # Theirs is the last bit.
+            if width == 2 and not (is_category or has_gaps or at_random or even):
+                gain, count, weight, n = sweep(histograms, marks, j, order, shares[0], total, best)
+                if count and gain > best:
+                    best, best_feature, best_count, best_n = gain, feature, count, n
+                    best_weight = weight
+                    for i in range(n):
+                        best_order[i] = order[i]
+                continue
+            n = list_marked(marks, j, order)
+            n_numbers = n - has_gaps
             if n < 2:
                 n_orders = 0
             elif at_random:
@@ -200,11 +253,27 @@ def find_split(
         if above == GAP:
             best_threshold = np.inf
         elif not low <= best_threshold < high:
-            best_threshold = (low + high) / 2 if (low + high) / 2 < high else low
+            best_threshold = _halfway(edges, ranges, best_feature, below, above)
     return best, best_feature, best_threshold, best_count, best_n, best_weight
 
 
-@compiled
+@inner
+def _halfway(edges: np.ndarray, ranges: np.ndarray, feature: int, below: int, above: int) -> float:
+    """The middle between two bins. Inside a bin of several values, it moves to the nearer edge.
+
+    A forest then has few distinct thresholds, and many rows are scored much sooner.
+    """
+    low, high = ranges[1, feature, below], ranges[0, feature, above]
+    middle, at = (low + high) / 2, below
+    while at < above and edges[feature, index(at)] < middle:
+        at += 1
+    if ranges[0, feature, at] == ranges[1, feature, at]:
+        return middle if middle < high else low
+    before, after = edges[feature, max(at - 1, below)], edges[feature, min(at, above - 1)]
+    return before if middle - before < after - middle else after
+
+
+@inner
 def _draw_cut(
     ranges: np.ndarray, feature: int, order: np.ndarray, n: int, fraction: float
 ) -> tuple[float, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import either, index, integer, prefetch
+from steelyard.trees.bits import either, index, inner, integer, prefetch
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
 
 _WALKS = 256
@@ -61,7 +61,7 @@ def add_walked(
                         sums[index(first_row + row), column] += values[leaf, index(output)]
 
 
-@compiled
+@inner
 def _step(
     cells: np.ndarray,
     offsets: np.ndarray,
@@ -97,7 +97,7 @@ def _step(
     return n_finished
 
 
-@compiled
+@inner
 def _set_aside(
     links: np.ndarray, offsets: np.ndarray, walks: np.ndarray, n: int, leaves: np.ndarray
 ) -> int:
