@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 
 
 def fold(name: object) -> str:
-    """The key that `Yes` and ` YES `, or `1`, `+1` and `1.0`, have in common."""
+    """The key that `Yes` and ` YES `, `1`, `+1` and `1.0`, or `1.5` and `1,5` share."""
     text = " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
-    number = _WHOLE_NUMBER.fullmatch(text)
-    return number[1] if number else text
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1]
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
 
 
 def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None]:

@@ -119,3 +119,12 @@ def test_an_earlier_runs_reasons_do_not_pass_for_new_ones(steelyard, model, tabl
     old, out = pd.read_csv("old.csv"), pd.read_csv("out.csv")
     assert not {"gain", "rank", "reason_1"} & set(out)
     assert out["input_rank"].tolist() == old["rank"].tolist()
+
+
+def test_categories_that_are_fractions_survive_another_decimal_mark(steelyard, train):
+    train["grade"] = (train.pop("risk") > 1) + 0.5
+    train.to_csv("point.csv", index=False)
+    train.to_csv("comma.csv", index=False, sep=";", decimal=",")
+    steelyard("fit point.csv", FIT, "--category grade")
+    point, comma = (steelyard(f"evaluate m.steelyard {x}.csv --json") for x in ("point", "comma"))
+    assert comma.json["by_class"] == point.json["by_class"]

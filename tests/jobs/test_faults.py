@@ -1,5 +1,6 @@
 """Kills, full disks and read-only installs. A limit on file size stands in for the disk."""
 
+import io
 import os
 import signal
 import subprocess
@@ -78,6 +79,14 @@ def test_a_full_disk_leaves_the_old_predictions(model, folder, tmp_path, name, c
         predict_large(model, folder, output, capacity=capacity)
     assert output.read_text() == "old"
     assert list(tmp_path.iterdir()) == [output]
+
+
+def test_a_full_disk_behind_unbuffered_standard_output(model, rows, tmp_path, monkeypatch):
+    rows.head(300).to_parquet(tmp_path / "rows.parquet")
+    with io.TextIOWrapper((tmp_path / "out.csv").open("wb", buffering=0)) as stdout:
+        monkeypatch.setattr(sys, "stdout", stdout)
+        with pytest.raises(InputError, match="not whole"), room_for(10_000):
+            predict_large(model, tmp_path / "rows.parquet", "-")
 
 
 def test_a_replaced_file_keeps_its_permissions_and_links(model, tmp_path):

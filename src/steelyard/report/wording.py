@@ -50,7 +50,8 @@ def confidence(assessment: Assessment) -> str:
     if assessment.savings_interval is None:
         return f"95% interval of the cost per row: {cost_range(assessment)}."
     low, high = assessment.savings_interval
-    doubt = " These rows do not rule out that it saves nothing." if low <= 0 < high else ""
+    unsure = assessment.saving_per_row > 0 and low <= 0
+    doubt = " These rows do not rule out that it saves nothing." if unsure else ""
     return f"95% interval of the saving: {share(low)} to {share(high)}.{doubt}"
 
 

@@ -1,5 +1,6 @@
 """Write a table in the format that its name asks for."""
 
+import io
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -154,10 +155,25 @@ def open_writer(output: Location, like: Table | None = None) -> Iterator[Writer]
     """
     check_table_output(output, like.files if like else [])
     with ExitStack() as stack:
-        stream: IO[bytes]
         if os.fspath(output) == "-":
-            stream = sys.stdout.buffer
-            stack.callback(stream.flush)
+            stream = stack.enter_context(_standard_output())
         else:
             stream = stack.enter_context(Path(stack.enter_context(atomic_path(output))).open("wb"))
         yield Writer(stream, _ending(output), like, stack)
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    stream: Any = sys.stdout.buffer
+    if isinstance(stream, io.RawIOBase):  # As under `python -u`, where a write may stop short.
+        stream = io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False))
+    try:
+        yield stream
+        stream.flush()
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to standard output: {error.strerror}. What was written is not whole; "
+            "send it to a place that has room."
+        ) from error
