@@ -6,6 +6,7 @@ boosted stumps a stage, so that both grow the same number of trees.
 """
 
 import warnings
+from contextlib import nullcontext
 from importlib import import_module
 
 import numpy as np
@@ -35,7 +36,7 @@ IMBLEARN_SAMPLERS = {
 MOST_TRAINING_CELLS = 300_000
 
 
-def build(library, method):
+def build(library, method, n_jobs):
     from sklearn.ensemble import AdaBoostClassifier
 
     module = import_module(f"{library}.ensemble")
@@ -48,16 +49,16 @@ def build(library, method):
     if library != OURS and method in ("EasyEnsemble", "BalanceCascade"):
         model.set_params(estimator=AdaBoostClassifier(n_estimators=10))
     if "n_jobs" in model.get_params():
-        model.set_params(n_jobs=-1)
+        model.set_params(n_jobs=n_jobs)
     return model.set_params(n_estimators=METHODS[method][0], random_state=0)
 
 
-def fit_and_predict(data, clock, library, method):
+def fit_and_predict(data, clock, library, method, n_jobs=-1):
     """The test AUC."""
     from sklearn.metrics import roc_auc_score
 
     warnings.simplefilter("ignore")
-    model = build(library, method)
+    model = build(library, method, n_jobs)
     with clock("fit"):
         model.fit(data["X"], data["y"])
     with clock("predict"):
@@ -66,15 +67,18 @@ def fit_and_predict(data, clock, library, method):
 
 
 def real_aucs(_, clock, library, tasks):
-    """(tables, methods) AUCs on each table's first fold."""
-    aucs = []
-    for task in tasks:
-        data = next(task.numeric_splits())
-        rows = np.random.default_rng(0).permutation(len(data["y"]))
-        rows = rows[: MOST_TRAINING_CELLS // data["X"].shape[1]]
-        data |= {"X": data["X"][rows], "y": data["y"][rows]}
-        aucs.append([fit_and_predict(data, clock, library, method) for method in METHODS])
-    return np.array(aucs)
+    """(tables, methods) AUCs. Nothing is timed, so the tables run side by side."""
+    from joblib import Parallel, delayed
+
+    return np.array(Parallel(n_jobs=-1)(delayed(first_fold_aucs)(x, library) for x in tasks))
+
+
+def first_fold_aucs(task, library):
+    data = next(task.numeric_splits())
+    rows = np.random.default_rng(0).permutation(len(data["y"]))
+    rows = rows[: MOST_TRAINING_CELLS // data["X"].shape[1]]
+    data |= {"X": data["X"][rows], "y": data["y"][rows]}
+    return [fit_and_predict(data, nullcontext, library, method, n_jobs=1) for method in METHODS]
 
 
 def run(bench):
@@ -82,9 +86,12 @@ def run(bench):
     data = bench.save(**simulated(rows, rare=0.02, test_rows=rows))
     larger = simulated(10 * rows, rare=0.02, test_rows=1000)
     input_mb, larger = larger["X"].nbytes / 1e6, bench.save(**larger)
+    # Large enough to compile the loops that only many rows reach.
+    warm_up = bench.save(**simulated(10_000, rare=0.02, test_rows=10_000))
+    own = {"library": OURS, "warm_up": warm_up}
     fits, predictions, aucs, times, memory = [], [], [], [], []
     for method, (members, target, libraries) in METHODS.items():
-        ours = bench.measure(fit_and_predict, data, library=OURS, method=method)
+        ours = bench.measure(fit_and_predict, data, method=method, **own)
         peers = {
             PEERS[x].name: bench.measure(
                 fit_and_predict, data, peer=PEERS[x], library=x, method=method
@@ -96,7 +103,7 @@ def run(bench):
         predictions.append(row | speed_cells(ours, peers, "predict", 3))
         aucs.append(row | auc_cells(ours.value, max(peer.value for peer in peers.values())))
 
-        large = bench.measure(fit_and_predict, larger, library=OURS, method=method)
+        large = bench.measure(fit_and_predict, larger, method=method, **own)
         seconds, extra_mb = large.seconds["fit"], large.extra_mb["fit"]
         times.append(row | {"Seconds": seconds} | at_most(seconds / ours.seconds["fit"], 12))
         memory.append(row | {"MB": extra_mb} | at_most(extra_mb / input_mb, 2))
@@ -113,6 +120,7 @@ def on_real_tables(bench):
     tasks = [task for task in bench.tasks() if task.positive is not None]
     if not (tasks := sorted(tasks, key=lambda task: task.rows)[: 1 if bench.quick else None]):
         return
+    tasks.reverse()  # The longest first, so that no core is left with one at the end.
     once = {"warm_up": False, "repeat": False, "tasks": tasks}
     ours = bench.measure(real_aucs, library=OURS, **once).value
     peer = bench.measure(real_aucs, peer=IMBALANCED_ENSEMBLE, library=IMBENS, **once).value
