@@ -50,16 +50,19 @@ def table(kind, estimator, seed=0):
     if tags.input_tags.allow_nan:  # Those that take gaps take raw tables.
         frame.loc[::7, "size"] = np.nan
         frame["town"] = rng.choice(["Lyon", "Тверь", "西安"], len(codes))
+        frame["street"] = [f"street {row % 45}" for row in range(len(codes))]
         frame["opened"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(codes * 40, unit="D")
     return frame, np.array(["good", "плохо"], dtype=object)[codes]
 
 
 def fitted(estimator, kind):
-    estimator = clone(estimator)
+    estimator, (X, y) = clone(estimator), table(kind, estimator)
     if "random_state" in estimator.get_params(deep=False):
         estimator.set_params(random_state=0)
+    if getattr(estimator, "novelty", None):
+        estimator.set_params(novelty=Counter(y.tolist()).most_common(1)[0][0])
     with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
-        return estimator.fit(*table(kind, estimator))
+        return estimator.fit(X, y)
 
 
 def outputs(model, X, y):

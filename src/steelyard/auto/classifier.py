@@ -78,6 +78,9 @@ class AutoCostClassifier(Decider):
         The features; `schema_.kinds` gives the kind of each.
     identifiers_ : list of str
         The columns that were left out for naming the rows.
+    missing_words_ : tuple of str
+        The codes for a gap, such as `-999`, that the training file was read with. The commands
+        read later files with them too.
     validation_ : dict
         `kind` (stratified, grouped or forward), `folds`, `repeats`, and `copies` merged.
     warnings_ : list of str
@@ -125,6 +128,7 @@ class AutoCostClassifier(Decider):
         each period is held out after those before it. `runner` runs the folds and members.
         """
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
+        self.missing_words_: tuple[str, ...] = ()
         with recorded_warnings() as self.warnings_, serial_blas:
             training = self._learn_columns(self._start_fit(X, y, sample_weight))
             rows = self._fit_rows(training, groups, times, runner or LocalRunner(self.n_jobs))
@@ -163,11 +167,7 @@ class AutoCostClassifier(Decider):
         )
         problem = Problem(rows, splits)
         self.validation_ = {
-            "kind": "forward"
-            if times is not None
-            else "stratified"
-            if groups is None
-            else "grouped",
+            "kind": prepared.kind,
             "folds": len(splits) // effort.repeats,
             "repeats": effort.repeats,
             "copies": prepared.n_copies,
@@ -258,6 +258,7 @@ class AutoCostClassifier(Decider):
             and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
             "the schema, the blend and the promise cover the model's columns and classes",
         )
+        require(all(isinstance(word, str) for word in self.missing_words_), "gap codes are text")
         n_columns = len(self.schema_.columns)
         require(
             self.explainer_.ordinary.shape[1] == len(self.schema_.sources)

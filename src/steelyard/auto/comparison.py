@@ -138,8 +138,7 @@ def compare(
         for c in contenders
         if c.name in skipped
     ]
-    kind = "forward" if times is not None else "stratified" if groups is None else "grouped"
-    validation = {"kind": kind, "folds": len(splits), "copies": prepared.n_copies}
+    validation = {"kind": prepared.kind, "folds": len(splits), "copies": prepared.n_copies}
     return Comparison(tuple(results), best, validation, warned)
 
 

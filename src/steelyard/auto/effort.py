@@ -20,7 +20,7 @@ _MOST_REPEATS = 6
 class Effort:
     members: tuple[Member, ...]
     folds: int
-    repeats: int
+    repeats: int = 1
 
     def seconds(self, rows: Rows) -> float:
         """A rough time on one core, from timings of the cost suite."""
@@ -48,11 +48,13 @@ def rows_to_keep(budget: float | None) -> int:
 
 
 def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) -> Effort:
-    """Forward splits are fixed by time, so they are never repeated."""
     check_option("method", method, ["auto", *METHODS])
     members = BLENDED if method == "auto" else (METHODS[method],)
-    repeats = 2 if len(rows) < 1000 and method == "auto" and not forward else 1
-    effort = Effort(members, 3 if rows.class_counts.min() >= 2000 else 5, repeats)
+    folds = 3 if rows.class_counts.min() >= 2000 else 5
+    # On a small table, a model that lacks a fifth of the rows promises too little of the final one.
+    if method == "auto" and not forward and len(rows) < 5000:
+        folds = 10 if len(rows) < 1000 else 7
+    effort = Effort(members, folds)
     if budget is None:
         return effort
     if effort.seconds(rows) > budget:
@@ -64,8 +66,7 @@ def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) ->
 
 def _less(effort: Effort) -> list[Effort]:
     """Ever cheaper plans: fewer folds, then fewer members, then fewer rows."""
-    once = replace(effort, repeats=1)
-    plans = [once, replace(once, folds=3).with_rows(0.5)]
+    plans = [replace(effort, folds=min(5, effort.folds)), replace(effort, folds=3).with_rows(0.5)]
     for count in range(len(effort.members) - 1, 1, -1):
         plans.append(replace(plans[-1], members=effort.members[:count]).with_rows(0.5))
     return plans + [plans[-1].with_rows(0.5**halvings) for halvings in range(1, 7)]
@@ -76,6 +77,6 @@ def _more(effort: Effort, forward: bool) -> list[Effort]:
     plans = [effort]
     for level in range(2, _MOST_REPEATS + 1):
         members = tuple(replace(m, refits=m.refits * level) for m in effort.members)
-        repeats = 1 if forward else max(effort.repeats, level - 1)
-        plans.append(Effort(members, 5, repeats).with_rows(level))
+        repeats = 1 if forward else level - 1  # Time allows only one way to split.
+        plans.append(Effort(members, max(5, effort.folds), repeats).with_rows(level))
     return plans

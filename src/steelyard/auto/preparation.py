@@ -28,6 +28,7 @@ class Prepared:
     weights : their weights in the real population.
     times : the rank in time of each of `rows`, if the rows have times.
     n_copies : how many of the user's rows repeat an earlier one.
+    kind : how rows are held out: `stratified`, `grouped` or `forward`.
     """
 
     rows: Rows
@@ -36,6 +37,7 @@ class Prepared:
     weights: Floats
     times: Ints | None
     n_copies: int
+    kind: str
 
 
 def bounded(matrix: Floats) -> Floats:
@@ -84,6 +86,7 @@ def prepare(
         (weights * (sampled / totals)[distinct])[taking_part],
         None if ranks is None else ranks[chosen],
         len(given) - len(first),
+        "forward" if times is not None else "stratified" if groups is None else "grouped",
     )
 
 

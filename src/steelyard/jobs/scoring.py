@@ -84,7 +84,7 @@ class Scorer:
         """A table that has the model's columns, read as they were for the fit."""
         kinds = dict.fromkeys(self.pricing.costs.columns, "number") | self.model.schema_.kinds
         options = options or ReadOptions()
-        missing = (*getattr(self.model, "missing_words_", ()), *options.missing)
+        missing = (*self.model.missing_words_, *options.missing)
         return Table(
             data, replace(options, missing=missing), target=target, kinds=kinds, infer=False
         )

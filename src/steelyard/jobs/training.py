@@ -74,9 +74,8 @@ def left_as_text(dropped: Iterable[Any], computed: Iterable[str | None]) -> dict
 
 def keep_missing_words(model: AutoCostClassifier, data: Any) -> None:
     """A code such as -999 must be a gap in later files too, or it is scored as a number."""
-    model.__dict__.pop("missing_words_", None)
-    if isinstance(data, Table) and data.options.missing:
-        model.__dict__["missing_words_"] = tuple(data.options.missing)
+    if isinstance(data, Table):
+        model.missing_words_ = tuple(data.options.missing)
 
 
 def refuse_target_as_cost(table: Table, cost_columns: Iterable[str]) -> None:
