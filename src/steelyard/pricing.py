@@ -137,6 +137,8 @@ def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
     why = "which the costs name"
     if not has_names(X):
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
+    elif any(sign in name for name in costs.columns for sign in "/*+^("):
+        why += ". A cost is a number, a column, or a formula such as 0.5*amount+2"
     positions = find_columns(costs.columns, column_names(X), why)
     columns = {n: number_column(X, p) for n, p in zip(costs.columns, positions, strict=True)}
     for name, values in columns.items():

@@ -21,7 +21,7 @@ from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.threads import thread_map
 
 # On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
-_NATS_BY_CHANCE = 2.0
+_NATS_BY_CHANCE = 4.0
 _FEWEST_ROWS_TO_JUDGE = 50
 _LEAST_SHARE = 0.02
 
