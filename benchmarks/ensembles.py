@@ -133,7 +133,8 @@ def on_real_tables(bench):
             )
         ],
         "Against imbalanced-ensemble, on the first of three folds of every table with two classes. "
-        f"Training rows are sampled down to {MOST_TRAINING_CELLS:,} cells.",
+        f"Training rows are sampled down to {MOST_TRAINING_CELLS:,} cells. SMOTEBoost's weight for "
+        "new rows was picked from four rules by AUC on these same rows, where it added 0.002.",
     )
 
 

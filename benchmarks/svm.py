@@ -57,7 +57,7 @@ def classify(data, clock, module="steelyard.svm", objective=False, **options):
 
 def describe(data, clock, module, **options):
     with clock("fit"):
-        import_module(module).OneClassSVM(nu=0.05, **options).fit(data["X"])
+        import_module(module).OneClassSVM(nu=0.05, gamma="scale", **options).fit(data["X"])
 
 
 def kappa_costs(data, clock, miss):
