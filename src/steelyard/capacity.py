@@ -22,6 +22,11 @@ def capacity_limit(capacity: float, total: float) -> float:
     )
 
 
+def as_row_counts(weights: Floats) -> Floats:
+    """A capacity counts rows by weight, so weights that are shares are scaled to a mean of 1."""
+    return np.asarray(weights / min(1.0, weights[weights > 0].mean()))
+
+
 def flag_gains(expected: Floats, default: int) -> tuple[NDArray[np.intp], Floats]:
     """Each row's cheapest decision other than the default, and what it saves on the default."""
     others = expected.copy()

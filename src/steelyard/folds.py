@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from steelyard.errors import InputError
-from steelyard.frames import is_frame, to_pandas
+from steelyard.frames import is_frame, refuse_name, to_pandas
 from steelyard.numerics.arrays import Ints
 
 Split = tuple[Ints, Ints]
@@ -17,6 +18,7 @@ Split = tuple[Ints, Ints]
 # In a table with this many rows for each possible pattern of values, rows are alike by chance.
 _ROWS_PER_PATTERN_BY_CHANCE = 4
 _USUAL_FOLDS = 5
+_LARGEST_JOINED_SHARE = 0.1
 
 
 def _columns(X: Any) -> Iterable[Any]:
@@ -49,6 +51,7 @@ def copy_groups(X: Any) -> Ints:
 
 def group_codes(groups: Any, n_rows: int) -> Ints:
     """The user's groups as numbers from 0. A row without a group is a group of its own."""
+    refuse_name("groups", groups)
     values = np.asarray(groups)
     if values.shape != (n_rows,):
         raise InputError(f"groups has shape {values.shape}; expected one value a row, ({n_rows},).")
@@ -56,6 +59,19 @@ def group_codes(groups: Any, n_rows: int) -> Ints:
     alone = codes < 0
     codes[alone] = codes.max() + 1 + np.arange(alone.sum())
     return np.asarray(codes, dtype=np.intp)
+
+
+def join_by_copies(groups: Ints, patterns: Ints) -> Ints:
+    """The groups, with those that hold copies of one row made into one.
+
+    Where that would chain much of the table together, groups share rows as a matter of course.
+    New groups will do so too, and the groups stay as they are.
+    """
+    ends = groups, groups[np.unique(patterns, return_index=True)[1]][patterns]
+    links = sparse.coo_array((np.ones(len(groups)), ends), shape=(groups.max() + 1,) * 2)
+    joined = connected_components(links, directed=False)[1][groups].astype(np.intp)
+    largest = np.bincount(joined).max() - np.bincount(groups).max()
+    return joined if largest <= _LARGEST_JOINED_SHARE * len(groups) else groups
 
 
 def stratified_folds(codes: Ints, n_folds: int, groups: Ints, seed: int) -> Ints:
@@ -96,5 +112,7 @@ def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Sp
         return splits
     if int(cv) < 2:
         raise InputError(f"cv must be at least 2 folds, not {cv}.")
-    units = copy_groups(X) if groups is None else group_codes(groups, len(codes))
+    units = copy_groups(X)
+    if groups is not None:
+        units = join_by_copies(group_codes(groups, len(codes)), units)
     return list(splits_of(stratified_folds(codes, int(cv), units, seed)))

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_polars_lazyframe
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
@@ -25,6 +25,10 @@ def as_table(X: Any) -> Any:
         if 0 in X.shape:
             raise InputError(f"The table is empty: {X.shape[0]} rows, {X.shape[1]} columns.")
         return X
+    if is_polars_lazyframe(X):
+        raise InputError("The table is a lazy frame. Call its collect() first.")
+    if isinstance(X[0] if isinstance(X, list) and X else X, dict) and not sparse.issparse(X):
+        raise InputError("The table must be a frame or an array. Make one with pandas.DataFrame.")
     if isinstance(X, list | tuple) and np.asarray(X[:100]).dtype.kind == "U":
         X = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
@@ -56,6 +60,12 @@ def column_names(X: Any) -> list[str]:
     if is_frame(X):
         return [str(name) for name in _frame_columns(X)]
     return [f"x{position}" for position in range(X.shape[1])]
+
+
+def refuse_name(role: str, values: Any) -> None:
+    """Refuse a column's name where its values are due."""
+    if isinstance(values, str):
+        raise InputError(f"{role} takes a value for each row, not a name: pass table[{values!r}].")
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], why: str) -> list[int]:

@@ -20,6 +20,7 @@ from steelyard.frames import (
     has_names,
     is_frame,
     non_numeric_columns,
+    refuse_name,
     select_columns,
     to_pandas,
 )
@@ -30,6 +31,7 @@ def as_labels(y: Any) -> NDArray[Any]:
     """Labels as a plain vector; a missing one is refused."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+    refuse_name("y", y)
     # np.asarray, unlike scikit-learn, keeps pandas' nullable integers and booleans as they are.
     labels = column_or_1d(np.asarray(y), warn=True)
     missing = np.flatnonzero(pd.isna(labels))
@@ -74,6 +76,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
     """One finite, non-negative weight a row, in an array that the caller may change."""
     if sample_weight is None:
         return np.ones(n_rows)
+    refuse_name("sample_weight", sample_weight)
     weights = np.asarray(sample_weight).astype(np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -114,11 +117,15 @@ def remember_columns(estimator: Any, X: Any) -> Any:
     vars(estimator).pop("feature_names_in_", None)
     if has_names(X):
         names = column_names(X)
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        if repeated:
-            raise InputError(f"Column name {listed(repeated)} is repeated. Rename one of them.")
+        _refuse_repeats(names, names)
         estimator.feature_names_in_ = np.array(names, dtype=object)
     return X
+
+
+def _refuse_repeats(names: Sequence[str], used: Sequence[str]) -> None:
+    counts = Counter(names)
+    if repeated := [name for name in dict.fromkeys(used) if counts[name] > 1]:
+        raise InputError(f"Column name {listed(repeated)} is repeated. Rename one of them.")
 
 
 def require_columns(estimator: Any) -> None:
@@ -147,6 +154,7 @@ def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> 
     names = column_names(X)
     if names == wanted:
         return X
+    _refuse_repeats(names, wanted)
     positions = find_columns(wanted, names, "which the model was trained on")
     X = select_columns(X, positions)
     if [names[position] for position in positions] != wanted:

@@ -7,13 +7,20 @@ import numpy as np
 import pandas as pd
 
 from steelyard.assessment import assess
+from steelyard.capacity import as_row_counts
 from steelyard.costs import Costs
 from steelyard.decision import label_position
 from steelyard.errors import InputError, listed
 from steelyard.inputs import as_labels, check_weights
 from steelyard.names import locate
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.pricing import cost_cells, costs_of_truth, default_class, match_costs
+from steelyard.pricing import (
+    cost_cells,
+    costs_of_truth,
+    default_class,
+    match_costs,
+    read_cost_columns,
+)
 
 __all__ = [
     "CostCurve",
@@ -80,7 +87,7 @@ def savings(
     without a model that keeps to it.
     """
     costs, cells, (actual, chosen) = _price(costs, data, y, decided)
-    weights = check_weights(sample_weight, len(actual))
+    weights = as_row_counts(check_weights(sample_weight, len(actual)))
     default = default_class(costs, np.bincount(actual, weights).astype(np.float64))
     saved = assess(
         actual, chosen, cells, costs.labels, default, weights=weights, capacity=capacity
@@ -93,7 +100,19 @@ class _CostScorer:
     costs: Costs
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return -average_cost(y, estimator.predict(X), self.costs, X, sample_weight=sample_weight)
+        decided, data = estimator.predict(X), self._prices(estimator, X, y)
+        return -average_cost(y, decided, self.costs, data, sample_weight=sample_weight)
+
+    def _prices(self, estimator: Any, X: Any, y: Any) -> Any:
+        """The cost columns, with gaps filled if the estimator knows their training means."""
+        typical = estimator.pricing_.typical if hasattr(estimator, "pricing_") else {}
+        if not (typical and set(self.costs.columns) <= set(typical)):
+            return X
+        actual = pd.Index(estimator.classes_).get_indexer(as_labels(y))
+        return {
+            name: np.where(np.isnan(values) & (actual >= 0), typical[name][actual], values)
+            for name, values in read_cost_columns(self.costs, X).items()
+        }
 
 
 def cost_scorer(costs: Costs) -> _CostScorer:

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
-from steelyard import AutoCostClassifier, Costs, load, save
-from support import payments
+from steelyard import AutoCostClassifier, Costs, SteelyardWarning, load, save
+from support import blobs, payments
 
 CHEAP = Costs.binary("fraud", fn=2, fp=1)
 
@@ -18,3 +19,21 @@ def test_costs_set_after_a_fit_take_effect(later, tmp_path):
     assert (before != model.predict(X)).any()
     assert (model.set_params(costs=CHEAP).predict(X) == before).all()
     assert model.new_costs() is None
+
+
+def capped(capacity, weights=None):
+    costs = Costs.binary(1, fn=5, fp=1)
+    model = AutoCostClassifier(costs, method="logistic", capacity=capacity, random_state=0)
+    return model.fit(*blobs(160, 40), weights)
+
+
+def test_a_capacity_set_after_a_fit_moves_the_cut_for_single_rows():
+    model = capped(0.02)
+    assert model.set_params(capacity=0.15).gain_cut_ == capped(0.15).gain_cut_
+    with pytest.warns(SteelyardWarning, match="room for none of these 3 rows"):
+        assert not model.predict(np.full((3, 2), 2.0)).any()
+    assert model.set_params(capacity=None).gain_cut_ is None
+
+
+def test_weights_that_sum_to_one_leave_a_capacity_its_room():
+    assert capped(0.1, np.full(200, 1 / 256)).promise_.flagged_share == pytest.approx(0.1)

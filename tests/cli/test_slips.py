@@ -128,3 +128,20 @@ def test_categories_that_are_fractions_survive_another_decimal_mark(steelyard, t
     steelyard("fit point.csv", FIT, "--category grade")
     point, comma = (steelyard(f"evaluate m.steelyard {x}.csv --json") for x in ("point", "comma"))
     assert comma.json["by_class"] == point.json["by_class"]
+
+
+def test_a_bad_option_is_refused_before_the_table_is_opened(steelyard):
+    for command, said in [
+        ("fit -o m.steelyard --method logistik", "Did you mean 'logistic'?"),
+        ("fit -o m.steelyard --budget 0", "budget"),
+        ("compare --method smot", "method must be"),
+        ("compare --folds 1", "folds"),
+    ]:
+        ran = steelyard(command, "absent.csv --target label")
+        assert ran.status == 2 and said in " ".join(ran.err.split())
+
+
+def test_a_column_of_words_is_no_cost(steelyard):
+    Path("t.csv").write_text("city,label\nOslo,a\nLima,b\n")
+    ran = steelyard("fit t.csv --target label --fn city --fp 1 -o m.steelyard")
+    assert "'city' should hold numbers, but has 'Lima', 'Oslo'" in " ".join(ran.err.split())

@@ -12,10 +12,10 @@ from steelyard.auto.blend import Blend
 from steelyard.auto.checks import check_table
 from steelyard.auto.crossfit import Problem
 from steelyard.auto.deciding import Decider
-from steelyard.auto.effort import plan_effort, rows_to_keep
+from steelyard.auto.effort import check_effort, plan_effort, rows_to_keep
 from steelyard.auto.novelty import cross_fit_outline
 from steelyard.auto.preparation import plan_splits, prepare
-from steelyard.auto.promise import decide_held_out, gain_cut, promise
+from steelyard.auto.promise import decide_held_out, gain_cut, gain_cut_under, promise
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.runner import LocalRunner, Runner
@@ -127,12 +127,23 @@ class AutoCostClassifier(Decider):
         Rows with one value in `groups` are held out together. With `times` (dates or numbers),
         each period is held out after those before it. `runner` runs the folds and members.
         """
+        check_effort(self.method, self.budget)
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
         self.missing_words_: tuple[str, ...] = ()
         with recorded_warnings() as self.warnings_, serial_blas:
             training = self._learn_columns(self._start_fit(X, y, sample_weight))
             rows = self._fit_rows(training, groups, times, runner or LocalRunner(self.n_jobs))
             self._learn_to_explain(X, training, rows)
+        return self
+
+    def set_params(self, **params: Any) -> "AutoCostClassifier":
+        """New costs and a new capacity take effect with no refit."""
+        old = self.capacity
+        super().set_params(**params)
+        # The count 1 equals the share 1.0, but is another limit.
+        if hasattr(self, "gain_cut_") and repr(self.capacity) != repr(old):
+            rows = getattr(self, "held_out_", None)
+            self.gain_cut_ = rows and gain_cut_under(rows, self.capacity)
         return self
 
     def _learn_columns(self, training: Training) -> Training:

@@ -4,28 +4,27 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from steelyard.assessment import Assessment, assess, interval, resample_sums, unit_sums
+from steelyard.auto.checks import check_table
 from steelyard.auto.classifier import AutoCostClassifier
-from steelyard.auto.contenders import CONTENDERS, Contender
-from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS
+from steelyard.auto.contenders import Contender, choose_contenders
+from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS, check_budget
 from steelyard.auto.preparation import plan_splits, prepare
 from steelyard.auto.runner import LocalRunner, Runner
 from steelyard.auto.standings import Comparison, MethodResult, class_figures, score_figures
-from steelyard.base import Training
+from steelyard.base import Training, undropped_columns
 from steelyard.costs import Costs
-from steelyard.errors import InputError, SteelyardWarning, recorded_warnings
+from steelyard.errors import InputError, SteelyardWarning, recorded_warnings, warn
 from steelyard.features import TableEncoder
 from steelyard.folds import Split
 from steelyard.frames import as_table, column_names, take_rows
-from steelyard.inputs import check_option, seeds
+from steelyard.inputs import check_count, seeds
 from steelyard.members import class_proba, class_scores, fit_member
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.pricing import Pricing, costs_of_truth, miss_costs, read_cost_columns, take_cells
@@ -82,7 +81,7 @@ def compare(
         The built-in methods or families to run, by their names in the table. By default all.
     estimators : dict, optional
         Your own classifiers by name; each one's `predict` is judged. One with a `costs` parameter
-        gets all of X, and any other gets X without the dropped columns.
+        gets all of X, with the dropped columns added to its `drop`; any other gets X without them.
     folds : int, optional
         By default 5, or 3 from 5,000 distinct rows.
     budget : float, default=300
@@ -94,15 +93,17 @@ def compare(
     Comparison
         Print it, or read `.methods`, `.tied` and `.to_frame()`.
     """
-    contenders = _choose(methods, estimators or {})
+    check_comparison(methods, folds, budget)
+    contenders = choose_contenders(methods, estimators or {})
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
     with recorded_warnings() as warned:
         reader = AutoCostClassifier(costs, drop=drop)
         training = reader._learn_columns(reader._start_fit(X, y, sample_weight))
-    prepared = prepare(training, reader.schema_, groups, times, MOST_ROWS_OF_A_CLASS, sample_seed)
-    rows, given = prepared.rows, prepared.given
-    if folds is not None and folds < 2:
-        raise InputError(f"folds must be at least 2, not {folds}.")
+        schema = reader.schema_
+        prepared = prepare(training, schema, groups, times, MOST_ROWS_OF_A_CLASS, sample_seed)
+        rows, given = prepared.rows, prepared.given
+        for finding in check_table(schema, rows.matrix, rows.codes, training.classes.tolist()):
+            warn(finding)
     folds = folds or (5 if len(rows) < 5000 else 3)
     splits = [
         (given[np.isin(prepared.distinct, train)], given[np.isin(prepared.distinct, held)])
@@ -142,22 +143,14 @@ def compare(
     return Comparison(tuple(results), best, validation, warned)
 
 
-def _choose(methods: Sequence[str] | None, estimators: Mapping[str, Any]) -> list[Contender]:
-    known = dict.fromkeys(text for c in CONTENDERS for text in (c.name, c.family))
-    for method in methods or ():
-        check_option("method", method, known)
-    chosen = [c for c in CONTENDERS if methods is None or {c.name, c.family} & set(methods)]
-    taken = {contender.name for contender in chosen}
-    return chosen + [
-        Contender(
-            f"{name} (yours)" if name in taken else name,
-            "yours",
-            partial(clone, own),
-            False,
-            seconds=0,
-        )
-        for name, own in estimators.items()
-    ]
+def check_comparison(
+    methods: Sequence[str] | None, folds: int | None, budget: float | None
+) -> None:
+    """Refuse bad options, with no need of the table."""
+    choose_contenders(methods, {})
+    check_budget(budget)
+    if folds is not None:
+        check_count("folds", folds, 2)
 
 
 def _too_long(contender: Contender, arena: _Arena, budget: float) -> str | None:
@@ -199,7 +192,10 @@ def _fit_and_decide(
         )
         drop = list(prices)
     if contender.takes_costs:
-        estimator.set_params(costs=arena.costs, drop=drop)
+        estimator.set_params(costs=_among(arena.costs, training.codes[train]), drop=drop)
+    elif sees_costs and "drop" in estimator.get_params():
+        own = np.delete(names := column_names(X), undropped_columns(names, estimator.drop))
+        estimator.set_params(drop=[*own.tolist(), *drop])
     if contender.family == "SVMs":  # Their penalty is C times the cost, whatever its unit.
         estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
     groups = None if arena.groups is None else arena.groups[train]
@@ -213,6 +209,15 @@ def _fit_and_decide(
         raise InputError("It predicted labels that the table does not have.")
     has_proba = hasattr(fitted, "predict_proba")
     return decided, (class_proba if has_proba else class_scores)(fitted, X_held, classes), has_proba
+
+
+def _among(costs: Costs, codes: Ints) -> Costs:
+    """The costs among the classes that a fold's training rows have."""
+    seen = np.unique(codes)
+    if len(seen) in (1, len(costs.labels)):
+        return costs
+    cells = [[costs.cells[actual][decided] for decided in seen] for actual in seen]
+    return Costs.matrix(cells, [costs.labels[code] for code in seen])
 
 
 def _rank(

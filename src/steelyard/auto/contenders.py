@@ -1,16 +1,19 @@
 """The methods that `compare` runs, each as a user of its family would set it up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from steelyard import ensemble, meta, oneclass, sampling, svm
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.members.boosting import import_lightgbm
+from steelyard.errors import InputError
 from steelyard.features import TableEncoder
+from steelyard.inputs import check_option
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.numerics.threads import thread_count
 
@@ -117,3 +120,27 @@ CONTENDERS = (
     Contender("easy-ensemble", "ensembles", ensemble.EasyEnsembleClassifier),
     Contender("self-paced", "ensembles", ensemble.SelfPacedEnsembleClassifier),
 )
+
+
+def choose_contenders(
+    methods: Sequence[str] | None, estimators: Mapping[str, Any]
+) -> list[Contender]:
+    """The built-in methods and families that are named, then the user's own."""
+    if not isinstance(estimators, Mapping):
+        raise InputError("estimators must be a dict, from a name to a classifier.")
+    methods = [methods] if isinstance(methods, str) else methods
+    known = dict.fromkeys(text for c in CONTENDERS for text in (c.name, c.family))
+    for method in methods or ():
+        check_option("method", method, known)
+    chosen = [c for c in CONTENDERS if methods is None or {c.name, c.family} & set(methods)]
+    taken = {contender.name for contender in chosen}
+    return chosen + [
+        Contender(
+            f"{name} (yours)" if name in taken else name,
+            "yours",
+            partial(clone, own),
+            False,
+            seconds=0,
+        )
+        for name, own in estimators.items()
+    ]

@@ -12,7 +12,7 @@ from steelyard.auto.outcomes import Decisions, Weighed
 from steelyard.auto.preparation import bounded
 from steelyard.auto.reasons import Explainer
 from steelyard.base import CostClassifier
-from steelyard.capacity import flag_gains, gain_ranks, limited_decisions
+from steelyard.capacity import capacity_limit, flag_gains, gain_ranks, limited_decisions
 from steelyard.costs import Costs
 from steelyard.decision import expected_costs
 from steelyard.errors import InputError, warn
@@ -104,6 +104,11 @@ class Decider(CostClassifier):
         if min_gain is None:
             capacity = self.capacity if capacity is None else capacity
             codes = limited_decisions(expected, default, capacity)
+            if capacity and gains.max() > 0 and not capacity_limit(capacity, len(gains)):
+                warn(
+                    f"A capacity of {capacity:g} leaves room for none of these {len(gains):,} "
+                    "rows, so none is flagged. Pass more rows at once, a count, or min_gain."
+                )
         else:
             codes = np.where(gains > max(min_gain, 0.0), flags, default)
         return Decisions.of(weighed, self.classes_, codes, gains, gain_ranks(gains))

@@ -1,15 +1,13 @@
 """How much work a fit does: set by the table's size and the budget, never by the clock."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 
 from steelyard.auto.members import BLENDED, METHODS
 from steelyard.auto.members.member import Member
 from steelyard.auto.rows import Rows
-from steelyard.errors import InputError
-from steelyard.inputs import check_option
+from steelyard.inputs import check_option, check_positive
 
 #: Beyond this many distinct rows, a class is sampled and weighted back.
 MOST_ROWS_OF_A_CLASS = 150_000
@@ -38,17 +36,24 @@ class Effort:
         return replace(self, members=tuple(members))
 
 
+def check_effort(method: str, budget: float | None) -> None:
+    check_option("method", method, ["auto", *METHODS])
+    check_budget(budget)
+
+
+def check_budget(budget: float | None) -> None:
+    if budget is not None and budget != np.inf:
+        check_positive("budget, in seconds,", budget)
+
+
 def rows_to_keep(budget: float | None) -> int:
     """The most rows of a class that a fit looks at: scoring them all takes time too."""
     if budget is None:
         return MOST_ROWS_OF_A_CLASS
-    if not (isinstance(budget, Real) and budget > 0):
-        raise InputError(f"budget must be a number of seconds above 0, not {budget!r}.")
     return int(min(MOST_ROWS_OF_A_CLASS, 5000 + 2000 * budget))
 
 
 def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) -> Effort:
-    check_option("method", method, ["auto", *METHODS])
     members = BLENDED if method == "auto" else (METHODS[method],)
     folds = 3 if rows.class_counts.min() >= 2000 else 5
     # On a small table, a model that lacks a fifth of the rows promises too little of the final one.

@@ -8,13 +8,23 @@ import pandas as pd
 
 from steelyard.auto.rows import Rows, thinned_weights
 from steelyard.base import Training
-from steelyard.errors import InputError
+from steelyard.capacity import as_row_counts
+from steelyard.errors import InputError, warn
 from steelyard.features.schema import Column, TableSchema
-from steelyard.folds import Split, copy_groups, group_codes, splits_of, stratified_folds
+from steelyard.folds import (
+    Split,
+    copy_groups,
+    group_codes,
+    join_by_copies,
+    splits_of,
+    stratified_folds,
+)
+from steelyard.frames import refuse_name
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.pricing import miss_costs
 
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
+_MANY_SHARED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +64,12 @@ def prepare(
     given = np.flatnonzero(training.weights)
     matrix = bounded(schema.encode(training.features))
     matrix = matrix if len(given) == n_rows else matrix[given]
-    codes, weights = training.codes[given], training.weights[given]
+    codes, weights = training.codes[given], as_row_counts(training.weights[given])
 
-    patterns = copy_groups(matrix)
-    units = patterns if groups is None else group_codes(groups, n_rows)[given]
+    units = patterns = copy_groups(matrix)
+    if groups is not None:
+        units = join_by_copies(group_codes(groups, n_rows)[given], patterns)
+        _warn_of_shared_rows(units, patterns)
     ranks = None if times is None else time_ranks(times, n_rows)[given]
     distinct = patterns
     for key in (codes, units) if ranks is None else (codes, units, ranks):
@@ -90,6 +102,16 @@ def prepare(
     )
 
 
+def _warn_of_shared_rows(units: Ints, patterns: Ints) -> None:
+    repeats = len(pd.unique(patterns * (units.max() + 1) + units)) - (patterns.max() + 1)
+    if repeats >= _MANY_SHARED * len(units):
+        warn(
+            f"{repeats:,} of the {len(units):,} rows repeat a row of another group, so the figure "
+            "holds only if new groups repeat training rows as often. If these are mere copies, "
+            "remove them, or fit without groups."
+        )
+
+
 def _tempered(weights: Floats, patterns: Ints) -> Floats:
     """Weights to learn by, with a mean of 1 and a cap on what equal features weigh together.
 
@@ -103,6 +125,7 @@ def _tempered(weights: Floats, patterns: Ints) -> Floats:
 
 
 def time_ranks(times: Any, n_rows: int) -> Ints:
+    refuse_name("times", times)
     values = pd.Series(times if isinstance(times, pd.Series) else np.asarray(times))
     if len(values) != n_rows:
         raise InputError(f"times has {len(values):,} values for {n_rows:,} rows.")

@@ -11,7 +11,7 @@ from steelyard.auto.novelty import Novelty, cut_within_budget
 from steelyard.auto.outcomes import HeldOut
 from steelyard.auto.preparation import Prepared
 from steelyard.base import Training
-from steelyard.capacity import flag_gains, limited_decisions
+from steelyard.capacity import flag_gains, limited_decisions, within_capacity
 from steelyard.decision import cheapest, expected_costs
 from steelyard.numerics.arrays import Floats
 from steelyard.pricing import take_cells
@@ -71,3 +71,10 @@ def gain_cut(rows: HeldOut, default: int) -> float | None:
     if rows.capacity is None:
         return None
     return float(rows.gains[rows.decided == default].max(initial=0.0))
+
+
+def gain_cut_under(rows: HeldOut, capacity: float | None) -> float | None:
+    """The same under another capacity."""
+    if capacity is None:
+        return None
+    return float(rows.gains[~within_capacity(rows.gains, capacity, rows.weights)].max(initial=0.0))

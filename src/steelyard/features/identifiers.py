@@ -31,12 +31,17 @@ def find_identifiers(frame: pd.DataFrame, schema: TableSchema) -> list[int]:
     return found if len(found) < len(schema.columns) else []
 
 
+def _are_whole(values: pd.Series) -> bool:
+    numbers = values.dropna().to_numpy(np.float64)
+    return bool((np.isfinite(numbers) & (numbers == numbers.round())).all())
+
+
 def _names_rows(name: str, kind: str, values: pd.Series, distinct_rows: int) -> bool:
     if kind == "category":
         return bool(values.nunique() >= _NEARLY_ALL * distinct_rows)
-    if values.dtype.kind not in "iuf" or (values.head(1000).dropna() % 1 != 0).any():
+    if values.dtype.kind not in "iuf" or not _are_whole(values.head(1000)):
         return False
-    serials = values.dropna().unique().astype(np.float64)
+    serials = np.asarray(values.dropna().unique(), np.float64)
     if values.nunique() < _NEARLY_ALL * distinct_rows:
         return False
     words = [word.casefold() for word in _WORD.findall(name)]

@@ -155,7 +155,7 @@ def _kind(name: str, values: pd.Series) -> str:
     content = infer_dtype(values)
     if values.dtype.kind in "iufm" or content in _NUMBER_TYPES or values.isna().all():
         return "number"
-    if values.dtype.kind == "M" or content in ("date", "datetime"):
+    if values.dtype.kind == "M" or content in ("date", "datetime", "period"):
         return "date"
     try:
         texts = pd.Series(values.dropna().unique()).astype(str).str.strip()
@@ -182,6 +182,8 @@ def _kind_of_text(texts: pd.Series) -> str:
 
 
 def _date_parts(values: pd.Series, name: str) -> Floats:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
     dates = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
     unread = values.notna() & (dates.isna() | (values.dtype.kind in "biuf"))
     for row in np.flatnonzero(unread):

@@ -36,8 +36,9 @@ def compare_file(
     client: Any = None,
 ) -> Compared:
     """`settings` are keyword arguments of `compare`."""
-    from steelyard.auto.comparison import compare
+    from steelyard.auto.comparison import check_comparison, compare
 
+    check_comparison(*map(settings.get, ("methods", "folds", "budget")))
     table = open_training(request)
     check_report_output(report, [*table.files, request.costs.file])
     with workers_of(client, progress) as workers:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.effort import check_effort
 from steelyard.auto.runner import Progress
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.training import (
@@ -32,6 +33,7 @@ def fit_file(
 
     `report` is a page that the caller will write; its path is checked before any work.
     """
+    check_effort(settings.get("method", "auto"), settings.get("budget"))
     table = open_training(request)
     inputs = [*table.files, request.costs.file]
     check_model_output(output, inputs)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from steelyard.assessment import Assessment
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.effort import check_effort
 from steelyard.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.inputs import seeds
@@ -46,6 +47,7 @@ def fit_large(
     **options
         How to read a file, as in `read_table`.
     """
+    check_effort(model.method, model.budget)
     state = model.random_state
     seed = int(state) if isinstance(state, Integral) else seeds(state, 1)[0]
     with workers_of(client) as workers:

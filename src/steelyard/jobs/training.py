@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steelyard.auto import AutoCostClassifier
 from steelyard.costs import Costs
 from steelyard.errors import InputError, listed
-from steelyard.frames import find_columns
+from steelyard.frames import find_columns, is_gap_marker
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.resample import PROVENANCE
 from steelyard.jobs.sample import Sample, draw_sample, rows_held, take_census
@@ -110,6 +110,7 @@ def read_training(
     groups, times = (
         None if x is None else X[table.column(x)] for x in (request.group, request.time)
     )
+    _check_roles(table, X, request.costs.columns, times)
     drop = [table.column(name) for name in (*request.drop, request.group) if name is not None]
     useless, warnings = _useless_columns(X, drop)
     return TrainingTable(
@@ -124,6 +125,27 @@ def read_training(
         [*notes, *sample.notes],
         [*table.notes, *labels.notes, *warnings],
     )
+
+
+def _check_roles(
+    table: Table, X: pd.DataFrame, cost_columns: Iterable[str], times: pd.Series | None
+) -> None:
+    """The model would refuse these too, but by a position that is not the file's row number."""
+    keys = set(map(fold, cost_columns))
+    for name, values in X.select_dtypes("category").items():
+        if fold(name) in keys:
+            levels = values.cat.categories
+            words = levels[pd.to_numeric(levels, errors="coerce").isna()]
+            if words := [word for word in words if not is_gap_marker(word)]:
+                raise InputError(
+                    f"{table.name}: cost column {name!r} should hold numbers, but has "
+                    f"{listed(words, 3)}. Name a column of amounts, or correct those values."
+                )
+    if times is not None and (gaps := int(times.isna().sum())):
+        raise InputError(
+            f"{table.name}: {times.name!r} is empty in {gaps:,} of {len(times):,} rows; with "
+            "--time, each row needs its time. Fill it in, or remove those rows."
+        )
 
 
 def _useless_columns(X: pd.DataFrame, dropped: list[str]) -> tuple[list[str], list[str]]:
