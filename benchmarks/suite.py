@@ -122,6 +122,8 @@ def _report(bench, tasks, seed):
             else " The other peers were not rerun: their costs are from `peers.csv`, measured on "
             f"fold seed 0 and one thread, where AutoGluon took {AUTOGLUON_OVER_TIMED_PEER} times "
             "as long as calibrated LightGBM."
+            + " So these ratios also carry the difference between two sets of folds."
+            * bool(seed)
         ),
     )
     bench.table(

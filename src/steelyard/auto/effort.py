@@ -55,8 +55,8 @@ def rows_to_keep(budget: float | None) -> int:
 
 def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) -> Effort:
     members = BLENDED if method == "auto" else (METHODS[method],)
-    folds = 3 if rows.class_counts.min() >= 2000 else 5
-    # On a small table, a model that lacks a fifth of the rows promises too little of the final one.
+    # The fewer the rows, the more a fold's model falls short of the final one, and so its promise.
+    folds = 3 if rows.class_counts.min() >= 20_000 else 5
     if method == "auto" and not forward and len(rows) < 5000:
         folds = 10 if len(rows) < 1000 else 7
     effort = Effort(members, folds)
