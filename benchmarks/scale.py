@@ -145,16 +145,24 @@ def run(bench):
     # Fills Numba's cache, so that the smaller table does not pay for compiling.
     once(fit, table=write_table(folder / "warm", 4_000, 4_000, 0), model=models["warm"])
     fits = [once(fit, table=tables[n], model=models[n], most_rows=most_rows) for n in sizes]
+    # The machine's speed drifts over minutes, so short runs stand on both sides of the long one.
     predictions = [
-        once(predict, table=tables[n], model=models[small], output=output) for n in sizes
+        once(predict, table=tables[n], model=models[small], output=output)
+        for n in (small, small, 10 * small, small, small)
     ]
+    longer = predictions.pop(2)
+    shorter = max(predictions, key=lambda measured: measured.peak_mb["predict"])
+    shorter.seconds["predict"] = statistics.mean(p.seconds["predict"] for p in predictions)
     memory, growth = [], []
-    for job, runs, limit in (("fit", fits, 3_000), ("predict", predictions, 1_500)):
+    for job, runs, limit in (("fit", fits, 3_000), ("predict", (shorter, longer), 1_500)):
         for rows, measured in zip(sizes, runs, strict=True):
             peak = at_most(measured.peak_mb[job], limit, " MB")
             memory.append({"Job": job, "Rows": rows, "Seconds": measured.seconds[job], **peak})
         growth.append({"Job": job, **at_most(runs[1].seconds[job] / runs[0].seconds[job], 12)})
-    bench.table("Time and peak memory", memory)
+    note = (
+        "The smaller table is predicted twice before the larger and twice after, for a mean time."
+    )
+    bench.table("Time and peak memory", memory, note)
     bench.table("Time for ten times the rows", growth)
 
     whole = once(fit_all_rows, table=tables[small], model=models["all"])
