@@ -145,14 +145,15 @@ def run(bench):
     # Fills Numba's cache, so that the smaller table does not pay for compiling.
     once(fit, table=write_table(folder / "warm", 4_000, 4_000, 0), model=models["warm"])
     fits = [once(fit, table=tables[n], model=models[n], most_rows=most_rows) for n in sizes]
-    # The machine's speed drifts over minutes, so short runs stand on both sides of the long one.
+    # The machine's speed drifts over minutes, so both sizes are timed for about as long.
     predictions = [
         once(predict, table=tables[n], model=models[small], output=output)
-        for n in (small, small, 10 * small, small, small)
+        for n in (*[small] * 5, 10 * small, *[small] * 5)
     ]
-    longer = predictions.pop(2)
+    longer = predictions.pop(5)
     shorter = max(predictions, key=lambda measured: measured.peak_mb["predict"])
-    shorter.seconds["predict"] = statistics.mean(p.seconds["predict"] for p in predictions)
+    seconds = [measured.seconds["predict"] for measured in predictions]
+    shorter.seconds["predict"] = statistics.mean(seconds)
     memory, growth = [], []
     for job, runs, limit in (("fit", fits, 3_000), ("predict", (shorter, longer), 1_500)):
         for rows, measured in zip(sizes, runs, strict=True):
@@ -160,7 +161,8 @@ def run(bench):
             memory.append({"Job": job, "Rows": rows, "Seconds": measured.seconds[job], **peak})
         growth.append({"Job": job, **at_most(runs[1].seconds[job] / runs[0].seconds[job], 12)})
     note = (
-        "The smaller table is predicted twice before the larger and twice after, for a mean time."
+        "The smaller table's time to predict is the mean of five runs before the larger and five "
+        f"after, which took from {min(seconds):.1f} to {max(seconds):.1f} s."
     )
     bench.table("Time and peak memory", memory, note)
     bench.table("Time for ten times the rows", growth)
