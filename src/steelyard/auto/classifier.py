@@ -15,7 +15,7 @@ from steelyard.auto.deciding import Decider
 from steelyard.auto.effort import check_effort, plan_effort, rows_to_keep
 from steelyard.auto.novelty import cross_fit_outline
 from steelyard.auto.preparation import plan_splits, prepare
-from steelyard.auto.promise import decide_held_out, gain_cut, gain_cut_under, promise
+from steelyard.auto.promise import decide_held_out, gain_cut, promise
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.runner import LocalRunner, Runner
@@ -143,7 +143,7 @@ class AutoCostClassifier(Decider):
         # The count 1 equals the share 1.0, but is another limit.
         if hasattr(self, "gain_cut_") and repr(self.capacity) != repr(old):
             rows = getattr(self, "held_out_", None)
-            self.gain_cut_ = rows and gain_cut_under(rows, self.capacity)
+            self.gain_cut_ = rows and gain_cut(rows, self.capacity)
         return self
 
     def _learn_columns(self, training: Training) -> Training:
@@ -211,7 +211,7 @@ class AutoCostClassifier(Decider):
             self.alarm_budget,
         )
         self.promise_ = promise(self.held_out_, self.pricing_.costs.labels, self.default_)
-        self.gain_cut_ = gain_cut(self.held_out_, self.default_)
+        self.gain_cut_ = gain_cut(self.held_out_, self.held_out_.capacity)
         return rows
 
     def _check_options(self) -> int | None:

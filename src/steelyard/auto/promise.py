@@ -66,15 +66,8 @@ def promise(rows: HeldOut, labels: Sequence[Any], default: int) -> Assessment:
     )
 
 
-def gain_cut(rows: HeldOut, default: int) -> float | None:
-    """The largest gain that the capacity left unflagged."""
-    if rows.capacity is None:
-        return None
-    return float(rows.gains[rows.decided == default].max(initial=0.0))
-
-
-def gain_cut_under(rows: HeldOut, capacity: float | None) -> float | None:
-    """The same under another capacity."""
+def gain_cut(rows: HeldOut, capacity: float | None) -> float | None:
+    """The largest gain that the capacity leaves unflagged."""
     if capacity is None:
         return None
     return float(rows.gains[~within_capacity(rows.gains, capacity, rows.weights)].max(initial=0.0))
