@@ -159,7 +159,7 @@ def test_text_that_looks_like_syntax(saved):
             ",".join(f"c{n}" for n in range(20_001)) + "\n" + "1," * 20_000 + "1\n",
             "limit is 20,000",
         ),
-        (gzip.compress(CLEAN.encode() * 50)[:-20], "cut short"),
+        (gzip.compress(CLEAN.encode() * 50, mtime=0)[:-20], "cut short"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table"),
     ],
     ids=lambda value: repr(value)[:20],
