@@ -21,10 +21,10 @@ def test_costs_set_after_a_fit_take_effect(later, tmp_path):
     assert model.new_costs() is None
 
 
-def capped(capacity, weights=None):
+def capped(capacity, weights=None, times=None):
     costs = Costs.binary(1, fn=5, fp=1)
     model = AutoCostClassifier(costs, method="logistic", capacity=capacity, random_state=0)
-    return model.fit(*blobs(160, 40), weights)
+    return model.fit(*blobs(160, 40), weights, times=times)
 
 
 def test_a_capacity_set_after_a_fit_moves_the_cut_for_single_rows():
@@ -33,6 +33,12 @@ def test_a_capacity_set_after_a_fit_moves_the_cut_for_single_rows():
     with pytest.warns(SteelyardWarning, match="room for none of these 3 rows"):
         assert not model.predict(np.full((3, 2), 2.0)).any()
     assert model.set_params(capacity=None).gain_cut_ is None
+
+
+def test_a_count_set_after_a_forward_fit_is_for_the_whole_table():
+    times = np.random.default_rng(0).permutation(200)
+    later = capped(None, times=times).set_params(capacity=20)
+    assert later.gain_cut_ == capped(20, times=times).gain_cut_ > 0
 
 
 def test_weights_that_sum_to_one_leave_a_capacity_its_room():

@@ -211,7 +211,7 @@ class AutoCostClassifier(Decider):
             self.alarm_budget,
         )
         self.promise_ = promise(self.held_out_, self.pricing_.costs.labels, self.default_)
-        self.gain_cut_ = gain_cut(self.held_out_, self.held_out_.capacity)
+        self.gain_cut_ = gain_cut(self.held_out_, self.capacity)
         return rows
 
     def _check_options(self) -> int | None:

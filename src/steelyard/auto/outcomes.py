@@ -68,6 +68,7 @@ class HeldOut:
     gains : what flagging each row was expected to save.
     groups : equal for rows that were held out together: one group, or copies.
     capacity : the model's capacity for just these rows.
+    whole_weight : the weight of all training rows, if some of them were never held out.
     """
 
     rows: Ints
@@ -80,3 +81,4 @@ class HeldOut:
     groups: Ints
     novel: NDArray[np.bool_]
     capacity: float | None
+    whole_weight: float | None

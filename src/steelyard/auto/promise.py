@@ -45,12 +45,21 @@ def decide_held_out(
         novelty = Novelty(normal, model, cut)
         expected, novel = novelty.divert(strangeness > cut, proba, cells)
 
-    if isinstance(capacity, Integral) and not scored.all():
-        capacity = min(1.0, int(capacity) / prepared.weights.sum())
+    whole = None if scored.all() else float(prepared.weights.sum())
+    capacity = _for_held_out(capacity, whole)
     decided = limited_decisions(expected, default, capacity, weights)
     gains, units = flag_gains(expected, default)[1], prepared.rows.units[distinct]
-    rows = HeldOut(given, proba, codes, decided, gains, weights, cells, units, novel, capacity)
+    rows = HeldOut(
+        given, proba, codes, decided, gains, weights, cells, units, novel, capacity, whole
+    )
     return rows, novelty
+
+
+def _for_held_out(capacity: float | None, whole_weight: float | None) -> float | None:
+    """A count is meant for the whole table, so a part of it gets the same share."""
+    if isinstance(capacity, Integral) and whole_weight is not None:
+        return min(1.0, int(capacity) / whole_weight)
+    return capacity
 
 
 def promise(rows: HeldOut, labels: Sequence[Any], default: int) -> Assessment:
@@ -68,6 +77,7 @@ def promise(rows: HeldOut, labels: Sequence[Any], default: int) -> Assessment:
 
 def gain_cut(rows: HeldOut, capacity: float | None) -> float | None:
     """The largest gain that the capacity leaves unflagged."""
+    capacity = _for_held_out(capacity, rows.whole_weight)
     if capacity is None:
         return None
     return float(rows.gains[~within_capacity(rows.gains, capacity, rows.weights)].max(initial=0.0))
