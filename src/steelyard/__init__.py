@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from steelyard.version import __version__
+from steelyard._support.version import __version__
 
 if TYPE_CHECKING:
-    from steelyard.auto import AutoCostClassifier, compare
-    from steelyard.costs import Costs
-    from steelyard.decision import decide
+    from steelyard.auto import AutoCostClassifier
+    from steelyard.comparison import compare
+    from steelyard.decisions.costs import Costs
+    from steelyard.decisions.decision import decide
     from steelyard.errors import InputError, ModelFileError, SteelyardWarning
     from steelyard.modelfile import load, save
     from steelyard.tables import read_table
@@ -30,12 +31,12 @@ __all__ = [
 # Names are imported on first use, so that `steelyard --help` starts at once.
 _HOMES = {
     "AutoCostClassifier": "auto",
-    "Costs": "costs",
+    "Costs": "decisions.costs",
     "InputError": "errors",
     "ModelFileError": "errors",
     "SteelyardWarning": "errors",
-    "compare": "auto",
-    "decide": "decision",
+    "compare": "comparison",
+    "decide": "decisions.decision",
     "load": "modelfile",
     "read_table": "tables",
     "save": "modelfile",

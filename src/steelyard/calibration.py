@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import fit_pool
-from steelyard.state import require, require_array
 
 #: The score of a class that a model rules out or has never seen.
 RULED_OUT = float(np.log(1e-15))

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from steelyard.assessment import assess
-from steelyard.capacity import as_row_counts
-from steelyard.costs import Costs
-from steelyard.decision import label_position
-from steelyard.errors import InputError, listed
-from steelyard.inputs import as_labels, check_weights
-from steelyard.names import locate
-from steelyard.numerics.arrays import Floats, Ints
-from steelyard.pricing import (
+from steelyard._support.names import locate
+from steelyard.decisions.assessment import assess
+from steelyard.decisions.capacity import as_row_counts
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import label_position
+from steelyard.decisions.pricing import (
     cost_cells,
     costs_of_truth,
     default_class,
     match_costs,
     read_cost_columns,
 )
+from steelyard.errors import InputError, listed
+from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.numerics.arrays import Floats, Ints
 
 __all__ = [
     "CostCurve",

@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_score
 from threadpoolctl import threadpool_limits
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, decide, load, save
-from steelyard.auto.members import METHODS
+from steelyard.auto.learners import METHODS
 from steelyard.auto.rows import thinned_weights
 from steelyard.metrics import average_cost, cost_scorer, savings
 from support import DATA, blobs, needs_data, payments

@@ -13,7 +13,7 @@ from steelyard import InputError, read_table
 from steelyard.cli import run
 from steelyard.cli.console import progress_bars
 from steelyard.cli.options import read_capacity
-from steelyard.jobs.demo import simulate_payments
+from steelyard.datasets import simulate_payments
 from steelyard.tables import Writer
 
 

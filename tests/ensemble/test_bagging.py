@@ -6,7 +6,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from steelyard import ensemble
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble import (
     AsymmetricBaggingClassifier,
     BaggingClassifier,

@@ -4,7 +4,7 @@ from sklearn import ensemble
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble import (
     AdaBoostClassifier,
     AdaCostClassifier,

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
 
 from steelyard import InputError, save
-from steelyard.auto.comparison import compare
+from steelyard.comparison.running import compare
 from steelyard.jobs import dask_runner
 from steelyard.jobs.cluster import connect
 from steelyard.jobs.costs import CostRequest
@@ -133,9 +133,9 @@ def test_a_bad_cell_on_a_worker_is_named(client, rows, model, tmp_path):
 
 def test_a_worker_on_another_version(client):
     def pretend(version):
-        import steelyard.version
+        import steelyard._support.version
 
-        steelyard.version.__version__ = version
+        steelyard._support.version.__version__ = version
 
     worker = next(iter(client.nthreads()))
     client.run(pretend, "0.0.1", workers=[worker])

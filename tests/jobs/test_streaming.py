@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from steelyard import Costs, InputError, read_table
-from steelyard.assessment import assess
-from steelyard.capacity import gain_ranks
+from steelyard.decisions.assessment import assess
+from steelyard.decisions.capacity import gain_ranks
 from steelyard.jobs.large import evaluate_large, predict_large
 from steelyard.jobs.ranking import Ranking
 

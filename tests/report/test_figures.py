@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from steelyard import AutoCostClassifier, Costs, InputError, metrics, report
-from steelyard.assessment import assess
+from steelyard.decisions.assessment import assess
 from steelyard.jobs.evidence import Evidence
 from steelyard.report import curves, scenarios, wording
 from steelyard.report.figures import amount, share

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from steelyard._support.state import require, require_array
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import fit_pool, row_losses
 from steelyard.numerics.threads import run_blocks
-from steelyard.state import require, require_array
 
 # No member is believed beyond these odds, so that one wild score cannot outvote the rest.
 _LEAST_LOG_ODDS = -12.0

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from steelyard.assessment import Assessment
+from steelyard._support.frames import has_names, select_columns, to_pandas
+from steelyard._support.state import require
 from steelyard.auto.blend import Blend
 from steelyard.auto.checks import check_table
 from steelyard.auto.crossfit import Problem
@@ -18,21 +19,20 @@ from steelyard.auto.preparation import plan_splits, prepare
 from steelyard.auto.promise import decide_held_out, gain_cut, promise
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
-from steelyard.auto.runner import LocalRunner, Runner
 from steelyard.auto.search import search
-from steelyard.base import Training
-from steelyard.capacity import capacity_limit
-from steelyard.costs import Costs
-from steelyard.decision import label_position
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.capacity import capacity_limit
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import label_position
+from steelyard.decisions.pricing import read_cost_columns
 from steelyard.errors import InputError, listed, recorded_warnings, warn
+from steelyard.estimator.base import Training
+from steelyard.estimator.inputs import seeds
+from steelyard.estimator.runner import LocalRunner, Runner
 from steelyard.features.identifiers import find_identifiers
 from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
-from steelyard.frames import has_names, select_columns, to_pandas
-from steelyard.inputs import seeds
 from steelyard.numerics.threads import serial_blas
-from steelyard.pricing import read_cost_columns
-from steelyard.state import require
 
 
 class AutoCostClassifier(Decider):

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from steelyard.auto.members.member import Member, settle
-from steelyard.auto.members.models import Prior
-from steelyard.auto.members.views import summarise_levels
+from steelyard.auto.learners.member import Member, settle
+from steelyard.auto.learners.models import Prior
+from steelyard.auto.learners.views import summarise_levels
 from steelyard.auto.rows import Rows, thinned_weights
 from steelyard.calibration import Calibrator
-from steelyard.folds import Split
+from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
 

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard._support.frames import as_table, column_names, number_column
+from steelyard._support.names import locate
 from steelyard.auto.blend import Blend
 from steelyard.auto.novelty import Novelty
 from steelyard.auto.outcomes import Decisions, Weighed
 from steelyard.auto.preparation import bounded
 from steelyard.auto.reasons import Explainer
-from steelyard.base import CostClassifier
-from steelyard.capacity import capacity_limit, flag_gains, gain_ranks, limited_decisions
-from steelyard.costs import Costs
-from steelyard.decision import expected_costs
+from steelyard.decisions.capacity import capacity_limit, flag_gains, gain_ranks, limited_decisions
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import Pricing
 from steelyard.errors import InputError, warn
+from steelyard.estimator.base import CostClassifier
 from steelyard.features.profile import DriftWatch, Profile
 from steelyard.features.schema import TableSchema
-from steelyard.frames import as_table, column_names, number_column
-from steelyard.names import locate
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import Pricing
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30

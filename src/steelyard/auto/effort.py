@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steelyard.auto.members import BLENDED, METHODS
-from steelyard.auto.members.member import Member
+from steelyard.auto.learners import BLENDED, METHODS
+from steelyard.auto.learners.member import Member
 from steelyard.auto.rows import Rows
-from steelyard.inputs import check_option, check_positive
+from steelyard.estimator.inputs import check_option, check_positive
 
 #: Beyond this many distinct rows, a class is sampled and weighted back.
 MOST_ROWS_OF_A_CLASS = 150_000

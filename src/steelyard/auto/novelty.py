@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard._support.state import require
 from steelyard.auto.crossfit import Problem
-from steelyard.auto.members.outline import fit_outline
-from steelyard.auto.runner import Runner
-from steelyard.decision import expected_costs
+from steelyard.auto.learners.outline import fit_outline
+from steelyard.decisions.decision import expected_costs
 from steelyard.errors import InputError
+from steelyard.estimator.runner import Runner
 from steelyard.numerics.arrays import Floats
-from steelyard.state import require
 
 Flags = NDArray[np.bool_]
 

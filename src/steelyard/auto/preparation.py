@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard._support.frames import refuse_name
 from steelyard.auto.rows import Rows, thinned_weights
-from steelyard.base import Training
-from steelyard.capacity import as_row_counts
+from steelyard.decisions.capacity import as_row_counts
+from steelyard.decisions.pricing import miss_costs
 from steelyard.errors import InputError, warn
-from steelyard.features.schema import Column, TableSchema
-from steelyard.folds import (
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import (
     Split,
     copy_groups,
     group_codes,
@@ -19,9 +20,8 @@ from steelyard.folds import (
     splits_of,
     stratified_folds,
 )
-from steelyard.frames import refuse_name
+from steelyard.features.schema import Column, TableSchema
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.pricing import miss_costs
 
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 _MANY_SHARED = 0.25

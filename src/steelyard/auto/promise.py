@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.assessment import Assessment, assess
 from steelyard.auto.novelty import Novelty, cut_within_budget
 from steelyard.auto.outcomes import HeldOut
 from steelyard.auto.preparation import Prepared
-from steelyard.base import Training
-from steelyard.capacity import flag_gains, limited_decisions, within_capacity
-from steelyard.decision import cheapest, expected_costs
+from steelyard.decisions.assessment import Assessment, assess
+from steelyard.decisions.capacity import flag_gains, limited_decisions, within_capacity
+from steelyard.decisions.decision import cheapest, expected_costs
+from steelyard.decisions.pricing import take_cells
+from steelyard.estimator.base import Training
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import take_cells
 
 
 def decide_held_out(

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard.costs import Costs
+from steelyard._support.frames import to_pandas
+from steelyard._support.state import require, require_array
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import take_cells
 from steelyard.features.schema import TableSchema
-from steelyard.frames import to_pandas
 from steelyard.numerics.arrays import Codes, Floats
-from steelyard.pricing import take_cells
-from steelyard.state import require, require_array
 
 #: From the matrix that a schema encodes to (rows, classes) probabilities.
 Probabilities = Callable[[Floats], Floats]

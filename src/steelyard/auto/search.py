@@ -10,12 +10,12 @@ from scipy.special import softmax
 from steelyard.auto.blend import Blend, Voice, fit_weights, opinion
 from steelyard.auto.crossfit import Problem, Task, choose_stage, refit, score_split
 from steelyard.auto.effort import Effort
-from steelyard.auto.members.member import Member
+from steelyard.auto.learners.member import Member
 from steelyard.auto.rows import Rows
-from steelyard.auto.runner import Runner
 from steelyard.calibration import Calibrator
-from steelyard.folds import Split
-from steelyard.inputs import seeds
+from steelyard.estimator.folds import Split
+from steelyard.estimator.inputs import seeds
+from steelyard.estimator.runner import Runner
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.threads import thread_map

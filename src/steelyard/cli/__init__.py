@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
+from steelyard._support.version import __version__
 from steelyard.cli import commands
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
 from steelyard.errors import InputError
-from steelyard.version import __version__
 
 BAD_INPUT = 2
 

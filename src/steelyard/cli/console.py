@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from steelyard._support.inert import inert
 from steelyard.errors import SteelyardWarning
-from steelyard.inert import inert
 
 
 def say(text: str = "") -> None:

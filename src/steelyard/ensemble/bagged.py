@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
+from steelyard._support.frames import take_rows
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.bag_loop import Draw, fit_bags, left_out, mean_shares
 from steelyard.ensemble.base import Ensemble, Fitted
 from steelyard.ensemble.priors import enough_to_calibrate, judged_rows, restore_shares
 from steelyard.ensemble.trainers import Trainer
 from steelyard.errors import listed, warn
-from steelyard.frames import take_rows
 from steelyard.numerics.threads import workers_for
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.base import Training
+from steelyard._support.frames import take_rows
+from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.ensemble.bag_loop import Draw
 from steelyard.ensemble.bagged import Bagged
@@ -15,9 +16,8 @@ from steelyard.ensemble.base import Ensemble, Fitted
 from steelyard.ensemble.draws import draw_rows, fit_sampler
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
-from steelyard.frames import take_rows
+from steelyard.estimator.base import Training
 from steelyard.sampling import Plan, Sampler
-from steelyard.state import require
 
 
 class BaggingClassifier(Bagged):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bag_loop import Draw
 from steelyard.ensemble.bagged import Bagged
 from steelyard.ensemble.base import RareEnsemble

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.base import Classifier, CostClassifier
+from steelyard._support.frames import as_table
+from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.inspection import on_users_columns, spread_importances
@@ -22,12 +23,11 @@ from steelyard.ensemble.priors import (
 )
 from steelyard.ensemble.trainers import Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
-from steelyard.folds import make_splits
-from steelyard.frames import as_table
-from steelyard.inputs import align_columns, check_count, seeds
-from steelyard.members import with_member_inputs
+from steelyard.estimator.base import Classifier, CostClassifier
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import align_columns, check_count, seeds
+from steelyard.estimator.wrapping import with_member_inputs
 from steelyard.numerics.threads import thread_map, workers_for
-from steelyard.state import require, require_array
 from steelyard.trees import TreeClassifier
 
 _CALIBRATION_FOLDS = 3

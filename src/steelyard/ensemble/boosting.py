@@ -7,15 +7,15 @@ import numpy as np
 from numpy.random import Generator
 
 from steelyard.calibration import Calibrator
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import miss_costs
 from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Resample, boost
 from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods
 from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
 from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
-from steelyard.inputs import check_positive
-from steelyard.pricing import miss_costs
+from steelyard.estimator.inputs import check_positive
 from steelyard.sampling import Plan
 from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import OVER, UNDER

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from steelyard._support.state import require, require_array
+from steelyard.estimator.wrapping import class_proba, class_votes
 from steelyard.features import TableSchema
-from steelyard.members import class_proba, class_votes
 from steelyard.numerics.threads import thread_map
-from steelyard.state import require, require_array
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.classifier import require_forest
 

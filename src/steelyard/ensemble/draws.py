@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.base import clone
 
+from steelyard._support.frames import take_rows
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
-from steelyard.frames import take_rows
 from steelyard.numerics.compiled import compiled
 from steelyard.sampling import Neighbourhood, Plan, Sampler
 from steelyard.sampling.base import Sample

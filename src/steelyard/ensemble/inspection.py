@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.inputs import align_columns
+from steelyard.estimator.inputs import align_columns
 
 _TAKE_A_TABLE = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 

@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.base import CostClassifier, Training
+from steelyard._support.state import require
 from steelyard.calibration import Calibrator, log_scores
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble.draws import fit_sampler
 from steelyard.ensemble.inspection import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
-from steelyard.folds import make_splits
-from steelyard.inputs import check_option, check_weights, seeds
-from steelyard.linear import NewtonLogisticRegression
-from steelyard.members import (
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import check_option, check_weights, seeds
+from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
     class_votes,
@@ -27,8 +27,8 @@ from steelyard.members import (
     out_of_fold,
     with_member_inputs,
 )
+from steelyard.linear import NewtonLogisticRegression
 from steelyard.numerics.threads import thread_map, workers_for
-from steelyard.state import require
 
 _PLAIN = {"vote": class_votes, "mean": class_proba}
 # A member's probability of 0 is read as this share of the rarest class's prior.

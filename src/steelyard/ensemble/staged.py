@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble
 
+from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble.base import Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Chain
 from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
 from steelyard.ensemble.trainers import Trainer
-from steelyard.inputs import check_count, check_positive
+from steelyard.estimator.inputs import check_count, check_positive
 from steelyard.numerics.threads import workers_for
-from steelyard.state import require, require_array
 
 
 class _BoostedStages(Boosted, RareEnsemble):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import RegressorMixin, clone
 
-from steelyard.base import Training
+from steelyard._support.frames import take_rows
 from steelyard.ensemble.committees import (
     Committee,
     ModelCommittee,
@@ -17,10 +17,10 @@ from steelyard.ensemble.committees import (
     stretched,
 )
 from steelyard.errors import InputError
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import copy_groups
+from steelyard.estimator.wrapping import class_proba, class_votes, fit_member
 from steelyard.features import TableSchema
-from steelyard.folds import copy_groups
-from steelyard.frames import take_rows
-from steelyard.members import class_proba, class_votes, fit_member
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.sampling import Plan

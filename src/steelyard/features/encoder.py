@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.state import require
+from steelyard.estimator.inputs import align_columns, check_option, remember_columns
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import DATE_PARTS, TableSchema
-from steelyard.inputs import align_columns, check_option, remember_columns
-from steelyard.state import require
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from steelyard.estimator.folds import copy_groups
 from steelyard.features.schema import TableSchema
-from steelyard.folds import copy_groups
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _NAMING_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "number", "ref", "index", "row"}

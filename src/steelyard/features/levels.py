@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.state import require, require_array
 
 MANY_LEVELS = 40
 _PRIOR_ROWS = 10.0

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
+from steelyard._support.frames import to_pandas
+from steelyard._support.state import require, require_array
 from steelyard.features.schema import Column, TableSchema
-from steelyard.frames import to_pandas
 from steelyard.numerics.arrays import Floats
-from steelyard.state import require, require_array
 
 _QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
 # A change must be large as well as beyond chance: with many rows, every change is beyond chance.

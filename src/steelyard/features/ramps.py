@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.state import require, require_array
 
 _MOST_RAMPS = 150
 _FEWEST_EACH, _MOST_EACH = 3, 7

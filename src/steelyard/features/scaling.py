@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
-from steelyard.state import require, require_array
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65

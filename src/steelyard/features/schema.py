@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+from steelyard._support.frames import as_floats, column_names, is_frame, is_gap_marker, to_pandas
+from steelyard._support.names import fold
+from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.frames import as_floats, column_names, is_frame, is_gap_marker, to_pandas
-from steelyard.names import fold
 from steelyard.numerics.arrays import Floats
-from steelyard.state import require
 
 DATE_PARTS = ("day", "month", "day of month", "weekday", "hour")
 MOST_LEVELS = 50_000

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto.runner import Progress
-from steelyard.auto.standings import Comparison
-from steelyard.costs import Costs
+from steelyard.comparison.standings import Comparison
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import Pricing
+from steelyard.estimator.runner import Progress
 from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
 from steelyard.jobs.workers import workers_of
-from steelyard.pricing import Pricing
 from steelyard.tables import check_report_output
 
 
@@ -36,7 +36,7 @@ def compare_file(
     client: Any = None,
 ) -> Compared:
     """`settings` are keyword arguments of `compare`."""
-    from steelyard.auto.comparison import check_comparison, compare
+    from steelyard.comparison.running import check_comparison, compare
 
     check_comparison(*map(settings.get, ("methods", "folds", "budget")))
     table = open_training(request)

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from steelyard.costs import Cell, Costs
-from steelyard.decision import label_position
+from steelyard.decisions.costs import Cell, Costs
+from steelyard.decisions.decision import label_position
 from steelyard.errors import InputError, listed
 from steelyard.tables import ReadOptions, read_costs
 

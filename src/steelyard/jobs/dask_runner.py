@@ -14,12 +14,12 @@ import cloudpickle
 from dask.delayed import Delayed, delayed
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
-from steelyard.auto.runner import Progress
+from steelyard._support.version import __version__
 from steelyard.errors import InputError
+from steelyard.estimator.runner import Progress
 from steelyard.jobs.workers import PartWork, Workers, batches_of
 from steelyard.numerics.threads import one_thread
 from steelyard.tables import Table
-from steelyard.version import __version__
 
 _SECONDS_WITHOUT_WORKERS = 15.0
 
@@ -132,7 +132,7 @@ class DaskRunner(Workers):
     def _check_versions(self) -> None:
         def installed() -> str | None:  # Nested, so that it travels whole and needs no Steelyard.
             try:
-                from steelyard.version import __version__ as found
+                from steelyard._support.version import __version__ as found
             except ImportError:
                 return None
             return found

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard.assessment import Tally
+from steelyard._support.frames import as_table, to_pandas
+from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.runner import Progress
-from steelyard.cost_checks import refuse_hindsight
-from steelyard.costs import Costs
+from steelyard.decisions.assessment import Tally
+from steelyard.decisions.cost_checks import refuse_hindsight
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.errors import InputError, listed
-from steelyard.frames import as_table, to_pandas
-from steelyard.inputs import as_labels
+from steelyard.estimator.inputs import as_labels
+from steelyard.estimator.runner import Progress
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
@@ -24,8 +26,6 @@ from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Prepare, Scorer
 from steelyard.jobs.training import column_of, naming, refuse_target_as_cost
 from steelyard.jobs.workers import Workers, workers_of
-from steelyard.names import locate
-from steelyard.pricing import Pricing, read_cost_columns
 from steelyard.tables import (
     Batch,
     Labels,

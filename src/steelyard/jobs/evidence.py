@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from steelyard.auto.novelty import Novelty
 from steelyard.auto.rows import thinned_weights
-from steelyard.decision import expected_costs
+from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import take_cells
 
 _MOST_ROWS = 40_000
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.effort import check_effort
-from steelyard.auto.runner import Progress
+from steelyard.estimator.runner import Progress
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.training import (
     TrainingRequest,

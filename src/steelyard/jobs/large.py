@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from steelyard.assessment import Assessment
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.effort import check_effort
-from steelyard.costs import Costs
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
-from steelyard.inputs import seeds
+from steelyard.estimator.inputs import seeds
 from steelyard.jobs.evaluate import evaluate_stream
 from steelyard.jobs.predict import Predicted, added_by_part, earlier_output, write_decisions
 from steelyard.jobs.sample import draw_sample, take_census

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.assessment import Assessment
 from steelyard.auto import AutoCostClassifier
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.pricing import Pricing
 from steelyard.jobs.evidence import Evidence
-from steelyard.pricing import Pricing
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,12 @@ from typing import Any
 
 import pandas as pd
 
-from steelyard.atomic import atomic_path
+from steelyard._support.atomic import atomic_path
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.outcomes import Decisions
-from steelyard.auto.runner import Progress
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
+from steelyard.estimator.runner import Progress
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.scoring import Scorer, quietly
 from steelyard.jobs.workers import Workers, workers_of

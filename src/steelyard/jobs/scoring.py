@@ -16,18 +16,18 @@ from numpy.typing import NDArray
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.outcomes import Decisions, Weighed
-from steelyard.auto.runner import Progress
-from steelyard.capacity import capacity_limit, flag_gains
-from steelyard.costs import Costs
-from steelyard.decision import expected_costs
+from steelyard.decisions.capacity import capacity_limit, flag_gains
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import read_cost_columns
 from steelyard.errors import InputError, SteelyardWarning
+from steelyard.estimator.runner import Progress
 from steelyard.features.profile import DriftWatch
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.ranking import Ranking
 from steelyard.jobs.workers import Workers
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import read_cost_columns
 from steelyard.tables import Batch, ReadOptions, Table
 from steelyard.tables.files import Location
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steelyard._support.frames import find_columns, is_gap_marker
+from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, listed
-from steelyard.frames import find_columns, is_gap_marker
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.resample import PROVENANCE
 from steelyard.jobs.sample import Sample, draw_sample, rows_held, take_census
 from steelyard.jobs.workers import Workers
-from steelyard.names import fold
 from steelyard.tables import Labels, ReadOptions, Table
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard.auto.runner import LocalRunner, Progress
+from steelyard.estimator.runner import LocalRunner, Progress
 from steelyard.tables import Batch, Table
 
 #: Takes what all parts share, a part's batches, and the part's own argument.

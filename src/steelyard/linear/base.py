@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils import get_tags
 
-from steelyard.base import Classifier
-from steelyard.inputs import as_numbers
-from steelyard.state import require_array
+from steelyard._support.state import require_array
+from steelyard.estimator.base import Classifier
+from steelyard.estimator.inputs import as_numbers
 
 
 class LinearClassifier(Classifier):

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.state import require_array
 from steelyard.errors import InputError
-from steelyard.inputs import check_count, check_number, check_priors
+from steelyard.estimator.inputs import check_count, check_number, check_priors
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.discriminant import Shrinkage, fit_discriminant, measure_scatter
-from steelyard.state import require_array
 
 
 class FisherLDA(TransformerMixin, LinearClassifier):

@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.utils import Tags
 
 from steelyard.errors import warn
-from steelyard.inputs import check_count, check_number
+from steelyard.estimator.inputs import check_count, check_number
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.newton import fit_logistic
 

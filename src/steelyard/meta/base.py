@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
-from steelyard.base import CostClassifier, Training
 from steelyard.errors import InputError, listed
-from steelyard.folds import make_splits
-from steelyard.inputs import seeds
-from steelyard.members import (
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import seeds
+from steelyard.estimator.wrapping import (
     Scorer,
     fit_member,
     has_probabilities,

@@ -5,13 +5,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, correct_priors
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.inputs import check_option, check_priors
-from steelyard.members import class_proba, class_scores, has_probabilities, require_members
+from steelyard.estimator.inputs import check_option, check_priors
+from steelyard.estimator.wrapping import (
+    class_proba,
+    class_scores,
+    has_probabilities,
+    require_members,
+)
 from steelyard.meta.base import DecisionWrapper
-from steelyard.state import require, require_array
 
 
 class LeastCostClassifier(DecisionWrapper):

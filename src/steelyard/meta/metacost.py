@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
-from steelyard.base import Training
-from steelyard.costs import Costs
-from steelyard.decision import expected_costs
+from steelyard._support.frames import take_rows
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import expected_costs
 from steelyard.errors import InputError, listed, warn
-from steelyard.frames import take_rows
-from steelyard.inputs import check_count, check_option, seeds
-from steelyard.members import (
+from steelyard.estimator.base import Training
+from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.wrapping import (
     class_proba,
     class_votes,
     fit_or_constant,

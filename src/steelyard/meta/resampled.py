@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from steelyard.base import CostClassifier, Training
-from steelyard.costs import Costs
-from steelyard.decision import cheapest
+from steelyard._support.frames import column_names, take_rows
+from steelyard._support.names import locate
+from steelyard._support.state import require, require_array
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import cheapest
 from steelyard.errors import InputError
-from steelyard.frames import column_names, take_rows
-from steelyard.members import class_scores, class_votes, fit_or_constant, last_step, require_members
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.wrapping import (
+    class_scores,
+    class_votes,
+    fit_or_constant,
+    last_step,
+    require_members,
+)
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.names import locate
 from steelyard.sampling import RandomOverSampler, Sampler
-from steelyard.state import require, require_array
 
 
 class ResampledClassifier(ShiftedClassifier):

@@ -7,17 +7,17 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils.metaestimators import available_if
 
-from steelyard.base import Training
+from steelyard._support.frames import as_table, take_rows
+from steelyard._support.names import locate
+from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
-from steelyard.folds import Split, make_splits
-from steelyard.frames import as_table, take_rows
-from steelyard.inputs import check_option, seeds
-from steelyard.members import has_probabilities
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import Split, make_splits
+from steelyard.estimator.inputs import check_option, seeds
+from steelyard.estimator.wrapping import has_probabilities
 from steelyard.meta.base import CostWrapper
-from steelyard.names import locate
 from steelyard.numerics.pooling import fit_pool
 from steelyard.numerics.threads import thread_map, workers_for
-from steelyard.state import require
 
 # Few learners follow a row's cost all the way down to 0, so dividing by it would overshoot.
 _LEAST_ROW_FACTOR = 0.05

@@ -5,15 +5,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from steelyard.costs import Costs
-from steelyard.decision import expected_costs, label_position
+from steelyard._support.state import require
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import expected_costs, label_position
+from steelyard.decisions.pricing import costs_of_truth, take_cells
 from steelyard.errors import InputError, warn
-from steelyard.inputs import check_number
-from steelyard.members import class_proba, class_scores, has_probabilities, require_members
+from steelyard.estimator.inputs import check_number
+from steelyard.estimator.wrapping import (
+    class_proba,
+    class_scores,
+    has_probabilities,
+    require_members,
+)
 from steelyard.meta.base import DecisionWrapper
 from steelyard.meta.cuts import Cuts
-from steelyard.pricing import costs_of_truth, take_cells
-from steelyard.state import require
 
 _LIMITS = ("min_precision", "min_recall", "max_false_alarm_rate")
 

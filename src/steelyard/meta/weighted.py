@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from steelyard.base import Training
+from steelyard._support.frames import take_rows
+from steelyard._support.state import require, require_array
 from steelyard.calibration import log_scores
-from steelyard.costs import Costs
-from steelyard.frames import take_rows
-from steelyard.members import class_scores, class_votes, fit_or_constant, require_members
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import regrets
+from steelyard.estimator.base import Training
+from steelyard.estimator.wrapping import class_scores, class_votes, fit_or_constant, require_members
 from steelyard.meta.rescaling import rescaling_weights
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.multiclass.codes import one_vs_one_code
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_scores
 from steelyard.numerics.threads import thread_map, workers_for
-from steelyard.pricing import regrets
-from steelyard.state import require, require_array
 
 
 class CostWeightedClassifier(ShiftedClassifier):

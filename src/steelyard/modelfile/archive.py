@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from steelyard._support.state import require
+from steelyard._support.version import __version__
 from steelyard.errors import ModelFileError
-from steelyard.state import require
-from steelyard.version import __version__
 
 FORMAT = 1
 

@@ -15,10 +15,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
+from steelyard._support.state import require, require_array
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
 from steelyard.modelfile.registry import class_named, name_of
-from steelyard.state import require, require_array
 
 
 class Encoder:

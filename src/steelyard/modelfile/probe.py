@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
+from steelyard._support.state import require_array
 from steelyard.errors import ModelFileError
 from steelyard.features.schema import Column, TableSchema
-from steelyard.state import require_array
 
 _ROWS = 10
 _MOST_CELLS = 1_000_000

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
-from steelyard.assessment import Assessment
 from steelyard.calibration import Calibrator
-from steelyard.costs import Cell, Costs
-from steelyard.pricing import Pricing
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.costs import Cell, Costs
+from steelyard.decisions.pricing import Pricing
 
 CORE = (Assessment, Calibrator, Cell, Costs, Pricing)
 

@@ -7,13 +7,13 @@ from typing import Any, BinaryIO
 
 from sklearn.base import BaseEstimator
 
-from steelyard.atomic import atomic_path
+from steelyard._support.atomic import atomic_path
+from steelyard._support.state import require
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import Contents, pack, unpack
 from steelyard.modelfile.encoding import Encoder, decode, is_fitted
 from steelyard.modelfile.migrations import migrate
 from steelyard.modelfile.probe import check_probe, make_probe
-from steelyard.state import require
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:

@@ -1,6 +1,6 @@
 """Many classes from two-class models, by one code-matrix engine."""
 
-from steelyard.members import ConstantMember
+from steelyard.estimator.wrapping import ConstantMember
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_distances
 from steelyard.multiclass.default_member import EncodedLogistic, FilledLogistic

@@ -7,14 +7,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import get_tags
 
-from steelyard.base import Classifier
+from steelyard._support.frames import is_frame, to_pandas
+from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
+from steelyard.estimator.base import Classifier
+from steelyard.estimator.inputs import as_numbers, check_weights
+from steelyard.estimator.wrapping import require_members
 from steelyard.features import TableEncoder
-from steelyard.frames import is_frame, to_pandas
-from steelyard.inputs import as_numbers, check_weights
 from steelyard.linear import NewtonLogisticRegression
-from steelyard.members import require_members
-from steelyard.state import require, require_array
 
 
 class FilledLogistic(NewtonLogisticRegression):

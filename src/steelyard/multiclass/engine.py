@@ -9,13 +9,14 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from steelyard.base import Classifier, Training
+from steelyard._support.frames import take_rows
+from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.decision import label_position
-from steelyard.folds import make_splits
-from steelyard.frames import take_rows
-from steelyard.inputs import seeds
-from steelyard.members import (
+from steelyard.decisions.decision import label_position
+from steelyard.estimator.base import Classifier, Training
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import seeds
+from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
     fit_or_constant,
@@ -28,7 +29,6 @@ from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.default_member import member_template
 from steelyard.multiclass.margins import held_out_margins
 from steelyard.numerics.threads import thread_map, workers_for
-from steelyard.state import require, require_array
 
 
 class CodeClassifier(Classifier):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.base import Training
-from steelyard.folds import Split
-from steelyard.frames import take_rows
-from steelyard.members import class_scores, out_of_fold
+from steelyard._support.frames import take_rows
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import Split
+from steelyard.estimator.wrapping import class_scores, out_of_fold
 from steelyard.numerics.threads import thread_map, workers_for
 
 _ROWS_COMPARED = 1000

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.inputs import check_count, check_option
+from steelyard.estimator.inputs import check_count, check_option
 from steelyard.multiclass import codes
 from steelyard.multiclass.decoding import DECODINGS, LOSSES, code_scores
 from steelyard.multiclass.engine import CodeClassifier

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp
 
+from steelyard._support.state import require, require_array
 from steelyard.numerics.kernel_loops import exp2_in_place
 from steelyard.numerics.kernels import squared_norms
 from steelyard.numerics.threads import run_blocks
-from steelyard.state import require, require_array
 
 _BLOCK_ENTRIES = 2**18
 _WIDTH_FACTORS = 2.0 ** (np.arange(-8, 3) / 2)  # around Scott's rule

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.numerics.kernel_loops import add_exp2_products, combine_rows, exp2_in_place
 from steelyard.numerics.threads import run_blocks, serial_blas
-from steelyard.state import require
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from steelyard._support.state import require, require_array
 from steelyard.numerics.kernels import Kernel, dense, is_thin
 from steelyard.numerics.low_rank import Nystroem
 from steelyard.numerics.qp import solve_exact
 from steelyard.numerics.qp_linear import products, solve_linear
 from steelyard.numerics.qp_problem import Problem, Solution
 from steelyard.numerics.threads import serial_blas
-from steelyard.state import require, require_array
 
 _MOST_NEWTON_STEPS = 1000
 _MOST_SMO_STEPS = 50_000_000

@@ -8,19 +8,19 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
 
-from steelyard.base import CostClassifier, Training
-from steelyard.costs import Costs
-from steelyard.decision import label_position
+from steelyard._support.frames import take_rows
+from steelyard._support.state import require
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import label_position
+from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
-from steelyard.folds import make_splits
-from steelyard.frames import take_rows
-from steelyard.inputs import as_labels, seeds
-from steelyard.members import fit_member, last_step, with_member_inputs
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import as_labels, seeds
+from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
 from steelyard.meta.cuts import Cuts
 from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM
-from steelyard.pricing import costs_of_truth
-from steelyard.state import require
 
 
 class OneClassClassifier(CostClassifier):

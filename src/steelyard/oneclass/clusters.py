@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.cluster import KMeans
 
-from steelyard.inputs import check_count, check_option, seeds
+from steelyard._support.state import require, require_array
+from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.numerics.spread import nearest_centre, squared_distances
 from steelyard.oneclass.description import (
     Description,
@@ -16,7 +17,6 @@ from steelyard.oneclass.description import (
     units_of,
 )
 from steelyard.oneclass.support import SVDD
-from steelyard.state import require, require_array
 
 _MOST_CLUSTERS = 20
 _ROWS_PER_CLUSTER = 15

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from steelyard.inputs import check_count, check_option, check_positive, seeds
+from steelyard._support.state import require, require_array
+from steelyard.estimator.inputs import check_count, check_option, check_positive, seeds
 from steelyard.numerics.densities import Mixture, Parzen
 from steelyard.oneclass.description import (
     ENOUGH_SCORES,
@@ -15,7 +16,6 @@ from steelyard.oneclass.description import (
     some_rows,
     units_of,
 )
-from steelyard.state import require, require_array
 
 _MOST_COMPONENTS = 10
 

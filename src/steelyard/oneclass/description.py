@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.folds import copy_groups, splits_of, stratified_folds
-from steelyard.inputs import (
+from steelyard.estimator.folds import copy_groups, splits_of, stratified_folds
+from steelyard.estimator.inputs import (
     align_columns,
     as_numbers,
     check_positive,
@@ -17,7 +18,6 @@ from steelyard.inputs import (
     require_columns,
 )
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.state import require
 
 #: This many held-out scores fix the rejected share to within about a third of a per cent.
 ENOUGH_SCORES = 5000

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.inputs import check_weights
+from steelyard.estimator.inputs import check_weights
 from steelyard.numerics.kernels import Kernel, dense, is_thin
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.qp_problem import Problem
 from steelyard.numerics.spread import kernel_variance, squared_distances
 from steelyard.oneclass.description import Description, held_out_scores
-from steelyard.state import require
 from steelyard.svm.kernel_estimator import KernelEstimator
 
 # New rows are rejected about as often as training rows are support vectors. With

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
-from steelyard.assessment import Assessment
-from steelyard.capacity import flag_gains
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.capacity import flag_gains
+from steelyard.decisions.pricing import costs_of_truth
 from steelyard.jobs.evidence import Evidence
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import costs_of_truth
 
 _POINTS = 200
 _BINS = 8

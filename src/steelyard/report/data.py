@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.assessment import Assessment
+from steelyard.decisions.assessment import Assessment
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.summary import Result, resolved, summarise

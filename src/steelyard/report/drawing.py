@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from steelyard.assessment import Assessment
-from steelyard.auto.standings import MethodResult
+from steelyard.comparison.standings import MethodResult
+from steelyard.decisions.assessment import Assessment
 from steelyard.report.curves import ClassCurves
 from steelyard.report.figures import amount, count, share, short
 from steelyard.report.scenarios import Scenario

@@ -3,7 +3,7 @@
 import math
 from numbers import Integral
 
-from steelyard.inert import inert
+from steelyard._support.inert import inert
 
 
 def amount(value: float, like: float | None = None) -> str:

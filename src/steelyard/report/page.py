@@ -17,14 +17,14 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from steelyard.assessment import Assessment
-from steelyard.atomic import atomic_path
+from steelyard._support.atomic import atomic_path
+from steelyard._support.version import __version__
+from steelyard.decisions.assessment import Assessment
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios, wording
 from steelyard.report.figures import amount, limit, share, short
 from steelyard.report.summary import Result, Summary, resolved, summarise
-from steelyard.version import __version__
 
 _MOST_CLASSES_IN_A_MATRIX = 30
 # Text stays text, so that the browser's fonts show any script; the salt makes pages repeatable.

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from steelyard.auto.standings import Comparison
+from steelyard._support.frames import as_table, column_names, has_names, number_column
+from steelyard.comparison.standings import Comparison
 from steelyard.errors import InputError, SteelyardWarning
-from steelyard.frames import as_table, column_names, has_names, number_column
-from steelyard.inputs import as_labels
+from steelyard.estimator.inputs import as_labels
 from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.assessment import Assessment, assess
-from steelyard.capacity import capacity_limit, limited_decisions
+from steelyard.decisions.assessment import Assessment, assess
+from steelyard.decisions.capacity import capacity_limit, limited_decisions
+from steelyard.decisions.pricing import costs_of_truth
 from steelyard.jobs.outcome import Outcome
 from steelyard.numerics.arrays import Floats
-from steelyard.pricing import costs_of_truth
 
 FACTORS = (0.2, 0.5, 1.0, 2.0, 5.0)
 _SHARES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.assessment import Assessment
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.standings import Comparison
+from steelyard.comparison.standings import Comparison
+from steelyard.decisions.assessment import Assessment
 from steelyard.errors import InputError, listed
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome

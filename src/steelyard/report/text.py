@@ -4,7 +4,7 @@ import textwrap
 
 from rich.cells import cell_len
 
-from steelyard.inert import inert
+from steelyard._support.inert import inert
 from steelyard.jobs.predict import Predicted
 from steelyard.report import wording
 from steelyard.report.figures import amount, count, limit, rows_of, share, short

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.assessment import Assessment
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed
 from steelyard.jobs.costs import BALANCED
-from steelyard.pricing import Pricing
 from steelyard.report.figures import amount, count, share
 
 

@@ -15,15 +15,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from steelyard._support.frames import column_names, is_frame, take_rows
+from steelyard._support.state import require_array
 from steelyard.errors import InputError, listed, warn
+from steelyard.estimator.inputs import (
+    check_target,
+    check_weights,
+    remember_columns,
+    require_columns,
+    seeds,
+)
 from steelyard.features import TableSchema
-from steelyard.frames import column_names, is_frame, take_rows
-from steelyard.inputs import check_target, check_weights, remember_columns, require_columns, seeds
 from steelyard.numerics.neighbours import Points
 from steelyard.numerics.threads import workers_for
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER, wanted_counts
-from steelyard.state import require_array
 
 LARGEST_NUMBER = 1e150  # Its square is still finite.
 

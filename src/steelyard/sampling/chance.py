@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.base import undropped_columns
-from steelyard.costs import Costs
+from steelyard._support.frames import column_names
+from steelyard._support.state import require, require_array
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
-from steelyard.frames import column_names
-from steelyard.inputs import align_columns, as_labels
-from steelyard.pricing import Pricing, miss_costs, regrets
+from steelyard.estimator.base import undropped_columns
+from steelyard.estimator.inputs import align_columns, as_labels
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
 from steelyard.sampling.mixing import add_noise
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER
-from steelyard.state import require, require_array
 
 
 class RandomUnderSampler(Sampler):

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from steelyard._support.frames import is_frame
 from steelyard.errors import InputError
-from steelyard.frames import is_frame
 from steelyard.numerics.threads import run_blocks
 
 if TYPE_CHECKING:

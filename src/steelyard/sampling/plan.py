@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from steelyard.frames import take_rows
+from steelyard._support.frames import take_rows
 from steelyard.sampling.mixing import mix_rows
 
 

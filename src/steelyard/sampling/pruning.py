@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.inputs import check_option
+from steelyard.estimator.inputs import check_option
 from steelyard.sampling.base import Sample, Sampler, limited_to, neighbour_count
 from steelyard.sampling.choosing import near_miss_order, outvoted, tomek_linked
 from steelyard.sampling.drawing import warn_of_few_rows

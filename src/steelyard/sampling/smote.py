@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.inputs import check_option
+from steelyard.estimator.inputs import check_option
 from steelyard.sampling.base import Sample, Sampler, generator, neighbour_count
 from steelyard.sampling.choosing import foreign_neighbours
 from steelyard.sampling.drawing import Neighbourhood

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.names import locate
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 

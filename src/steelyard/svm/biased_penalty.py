@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from steelyard.costs import Costs
-from steelyard.inputs import check_option, check_positive
+from steelyard.decisions.costs import Costs
+from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.spread import squared_distances_from_mean
 from steelyard.numerics.threads import serial_blas

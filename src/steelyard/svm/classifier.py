@@ -7,18 +7,18 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.base import CostClassifier, Training
+from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
+from steelyard.decisions.pricing import costs_of_truth, regrets
 from steelyard.errors import InputError
-from steelyard.folds import make_splits
-from steelyard.inputs import check_option, check_positive
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.folds import make_splits
+from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.decoding import code_scores
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.qp_problem import Problem
-from steelyard.pricing import costs_of_truth, regrets
-from steelyard.state import require, require_array
 from steelyard.svm.kernel_estimator import KernelEstimator
 
 _CALIBRATION_FOLDS = 5

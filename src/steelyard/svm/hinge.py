@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.costs import Costs
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.inputs import check_positive
+from steelyard.estimator.inputs import check_positive
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.svm.classifier import CostSVC, Sides
 

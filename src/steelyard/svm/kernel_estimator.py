@@ -10,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed
-from steelyard.inputs import as_numbers, check_count, check_option, check_positive, seeds
+from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.kernels import KERNELS, Kernel
 from steelyard.numerics.machine import Machine, Solver
-from steelyard.state import require
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from steelyard.costs import Costs
+from steelyard._support.names import fold, locate
+from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, listed
-from steelyard.names import fold, locate
 from steelyard.tables.cells import Cells
 from steelyard.tables.files import Location
 from steelyard.tables.meanings import Meanings

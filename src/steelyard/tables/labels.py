@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard._support.names import fold
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.names import fold
 from steelyard.tables.limits import MOST_CLASSES
 from steelyard.tables.numbers import MISSING_WORDS
 

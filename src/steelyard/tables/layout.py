@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from steelyard._support.names import fold
 from steelyard.errors import InputError
-from steelyard.names import fold
 from steelyard.tables.cells import BLANKS, MARKED_FORMULA
 from steelyard.tables.limits import check_width
 from steelyard.tables.numbers import MISSING_WORDS

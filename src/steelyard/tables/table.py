@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
-from steelyard.names import fold, locate
 from steelyard.tables.cells import Cells, check_cell_lengths, joined
 from steelyard.tables.files import Location, find_files, reading
 from steelyard.tables.formats import open_source

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.names import fold, locate
 from steelyard.tables.cells import (
     Cells,
     Source,

@@ -11,7 +11,7 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from steelyard.atomic import atomic_path, check_writable
+from steelyard._support.atomic import atomic_path, check_writable
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.cells import is_text

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from steelyard.base import Classifier
+from steelyard._support.state import require, require_array
+from steelyard.estimator.base import Classifier
+from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.features import TableSchema
-from steelyard.inputs import check_count, check_option, seeds
-from steelyard.state import require, require_array
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
-from steelyard.state import require, require_array
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
 from steelyard.trees.sieving import Sieve, add_sieved, make_sieve, sieve_pays
 from steelyard.trees.walking import add_walked

@@ -1,0 +1,1 @@
+"""Plumbing that every room may use: frames, names, atomic writes."""

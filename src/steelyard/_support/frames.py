@@ -1,0 +1,141 @@
+"""Rows and columns of whatever holds the table: a frame, an array or a sparse matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_into_dataframe, is_polars_lazyframe
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from steelyard._support.names import locate
+from steelyard.errors import InputError, did_you_mean, listed
+
+
+def is_frame(X: object) -> bool:
+    return isinstance(X, pd.DataFrame) or (not isinstance(X, np.ndarray) and is_into_dataframe(X))
+
+
+def as_table(X: Any) -> Any:
+    """A frame as it is, a sparse matrix as CSR, anything else as a two-dimensional array."""
+    if is_frame(X):
+        if 0 in X.shape:
+            raise InputError(f"The table is empty: {X.shape[0]} rows, {X.shape[1]} columns.")
+        return X
+    if is_polars_lazyframe(X):
+        raise InputError("The table is a lazy frame. Call its collect() first.")
+    if isinstance(X[0] if isinstance(X, list) and X else X, dict) and not sparse.issparse(X):
+        raise InputError("The table must be a frame or an array. Make one with pandas.DataFrame.")
+    if isinstance(X, list | tuple) and np.asarray(X[:100]).dtype.kind == "U":
+        X = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+
+def to_pandas(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if is_frame(X):
+        return nw.from_native(X, eager_only=True).to_pandas()
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, columns=column_names(X))
+
+
+def row_count(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def _frame_columns(X: Any) -> list[Any]:
+    return X.columns.tolist() if isinstance(X, pd.DataFrame) else nw.from_native(X).columns
+
+
+def has_names(X: Any) -> bool:
+    """Whether columns are known by name; pandas' default 0, 1, 2 are positions."""
+    return is_frame(X) and any(isinstance(name, str) for name in _frame_columns(X))
+
+
+def column_names(X: Any) -> list[str]:
+    """A frame's column names, or `x0`, `x1`, ... for an array."""
+    if is_frame(X):
+        return [str(name) for name in _frame_columns(X)]
+    return [f"x{position}" for position in range(X.shape[1])]
+
+
+def refuse_name(role: str, values: Any) -> None:
+    """Refuse a column's name where its values are due."""
+    if isinstance(values, str):
+        raise InputError(f"{role} takes a value for each row, not a name: pass table[{values!r}].")
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], why: str) -> list[int]:
+    """The positions of the wanted columns. `why` finishes the sentence 'no column X, ...'."""
+    positions = locate(wanted, names)
+    missing = [name for name, position in zip(wanted, positions, strict=True) if position is None]
+    if missing:
+        hint = did_you_mean(missing[0], set(names).difference(wanted))
+        raise InputError(f"The table has no column {listed(missing)}, {why}.{hint}")
+    return [position for position in positions if position is not None]
+
+
+def non_numeric_columns(frame: Any) -> list[Any]:
+    kinds = to_pandas(frame).infer_objects().dtypes
+    return [name for name, kind in kinds.items() if kind.kind not in "biuf"]
+
+
+def take_rows(X: Any, rows: NDArray[np.integer]) -> Any:
+    """The rows at these positions, in the same kind of container."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.take(rows)
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
+
+
+def select_columns(X: Any, positions: Sequence[int]) -> Any:
+    """The columns at these positions, in the same kind of container."""
+    positions = list(positions)
+    if positions == list(range(X.shape[1])):
+        return X
+    if isinstance(X, pd.DataFrame):
+        return X.take(positions, axis=1)
+    if is_frame(X):
+        return nw.from_native(X, eager_only=True)[:, positions].to_native()
+    return X[:, positions]
+
+
+def as_floats(column: pd.Series, name: str) -> NDArray[np.float64]:
+    """A column as floats with NaN for gaps. A value that is no number is named with its row."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    elif column.dtype.kind not in "biuf":
+        values = column.astype(object)
+        column = pd.to_numeric(values, errors="coerce")
+        for row in np.flatnonzero(column.isna() & values.notna()):
+            if isinstance(values.iloc[row], dict | list):
+                raise TypeError(
+                    f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row "
+                    f"{row + 1:,}: each argument must be a string or a number."
+                )
+            if not is_gap_marker(values.iloc[row]):
+                raise InputError(
+                    f"Column {name!r} should hold numbers, but row {row + 1:,} has "
+                    f"{values.iloc[row]!r}. Correct the value or leave it empty."
+                )
+    return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def is_gap_marker(value: object) -> bool:
+    """Whether text among numbers stands for a missing one."""
+    return str(value).strip().casefold() in {"", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+def number_column(X: Any, position: int) -> NDArray[np.float64]:
+    """One column as floats."""
+    if isinstance(X, pd.DataFrame):
+        column = X.iloc[:, position]
+    else:
+        column = to_pandas(select_columns(X, [position])).iloc[:, 0]
+    return as_floats(column, column_names(X)[position])

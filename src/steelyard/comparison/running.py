@@ -1,0 +1,275 @@
+"""Every family of methods on the same folds, to see which of them helps on one table."""
+
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from steelyard._support.frames import as_table, column_names, take_rows
+from steelyard.auto.checks import check_table
+from steelyard.auto.classifier import AutoCostClassifier
+from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS, check_budget
+from steelyard.auto.preparation import plan_splits, prepare
+from steelyard.comparison.contenders import Contender, choose_contenders
+from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
+from steelyard.decisions.assessment import Assessment, assess, interval, resample_sums, unit_sums
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import (
+    Pricing,
+    costs_of_truth,
+    miss_costs,
+    read_cost_columns,
+    take_cells,
+)
+from steelyard.errors import InputError, SteelyardWarning, recorded_warnings, warn
+from steelyard.estimator.base import Training, undropped_columns
+from steelyard.estimator.folds import Split
+from steelyard.estimator.inputs import check_count, seeds
+from steelyard.estimator.runner import LocalRunner, Runner
+from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
+from steelyard.features import TableEncoder
+from steelyard.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class _Arena:
+    """What all tasks share. `table` is the user's, and `training.features` its usable columns."""
+
+    table: Any
+    training: Training
+    costs: Costs
+    drop: list[str]
+    groups: Ints | None
+    splits: list[Split]
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """One method on one fold."""
+
+    seconds: float
+    decided: Ints | None = None
+    scores: Floats | None = None
+    are_probabilities: bool = False
+    fault: str | None = None
+
+
+def compare(
+    X: Any,
+    y: Any,
+    costs: Costs | None = None,
+    *,
+    drop: Any = None,
+    groups: Any = None,
+    times: Any = None,
+    sample_weight: Any = None,
+    methods: Sequence[str] | None = None,
+    estimators: Mapping[str, Any] | None = None,
+    folds: int | None = None,
+    budget: float | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    runner: Runner | None = None,
+) -> Comparison:
+    """Cross-validate plain learners, samplers, SVMs, ensembles and the blend on one table.
+
+    Parameters
+    ----------
+    X, y, costs, drop, groups, times, sample_weight, n_jobs, runner
+        As for `AutoCostClassifier`. Everything a method learns, it learns inside the fold.
+    methods : list of str, optional
+        The built-in methods or families to run, by their names in the table. By default all.
+    estimators : dict, optional
+        Your own classifiers by name; each one's `predict` is judged. One with a `costs` parameter
+        gets all of X, with the dropped columns added to its `drop`; any other gets X without them.
+    folds : int, optional
+        By default 5, or 3 from 5,000 distinct rows.
+    budget : float, default=300
+        A method expected to take more seconds than this is skipped, and its row says so.
+    random_state : int, default=0
+
+    Returns
+    -------
+    Comparison
+        Print it, or read `.methods`, `.tied` and `.to_frame()`.
+    """
+    check_comparison(methods, folds, budget)
+    contenders = choose_contenders(methods, estimators or {})
+    sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
+    with recorded_warnings() as warned:
+        reader = AutoCostClassifier(costs, drop=drop)
+        training = reader._learn_columns(reader._start_fit(X, y, sample_weight))
+        schema = reader.schema_
+        prepared = prepare(training, schema, groups, times, MOST_ROWS_OF_A_CLASS, sample_seed)
+        rows, given = prepared.rows, prepared.given
+        for finding in check_table(schema, rows.matrix, rows.codes, training.classes.tolist()):
+            warn(finding)
+    folds = folds or (5 if len(rows) < 5000 else 3)
+    splits = [
+        (given[np.isin(prepared.distinct, train)], given[np.isin(prepared.distinct, held)])
+        for train, held in plan_splits(rows.codes, rows.units, prepared.times, folds, 1, fold_seed)
+    ]
+    weights, units = np.zeros(len(training.codes)), np.zeros(len(training.codes), np.intp)
+    weights[given], units[given] = prepared.weights, rows.units[prepared.distinct]
+    training = replace(training, weights=weights)
+    table = as_table(X)
+    unused = np.delete(column_names(table), reader.used_columns_).tolist()
+    arena = _Arena(
+        table,
+        training,
+        reader.pricing_.costs,
+        unused,
+        None if groups is None else units,
+        splits,
+        fit_seed,
+    )
+
+    skipped = {c.name: why for c in contenders if (why := _too_long(c, arena, budget or 300))}
+    running = [c for c in contenders if c.name not in skipped]
+    tasks = [(contender, fold) for contender in running for fold in range(len(splits))]
+    with warnings.catch_warnings():
+        # What is worth saying of the table was said above, not once for each method and fold.
+        warnings.simplefilter("ignore", SteelyardWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        runs = (runner or LocalRunner(n_jobs)).run("Comparing methods", _run, arena, tasks)
+    by_method = [runs[start : start + len(splits)] for start in range(0, len(runs), len(splits))]
+    results, best = _rank(running, by_method, arena, reader.pricing_, units)
+    results += [
+        MethodResult(c.name, c.family, skipped[c.name], 0.0)
+        for c in contenders
+        if c.name in skipped
+    ]
+    validation = {"kind": prepared.kind, "folds": len(splits), "copies": prepared.n_copies}
+    return Comparison(tuple(results), best, validation, warned)
+
+
+def check_comparison(
+    methods: Sequence[str] | None, folds: int | None, budget: float | None
+) -> None:
+    """Refuse bad options, with no need of the table."""
+    choose_contenders(methods, {})
+    check_budget(budget)
+    if folds is not None:
+        check_count("folds", folds, 2)
+
+
+def _too_long(contender: Contender, arena: _Arena, budget: float) -> str | None:
+    width = max(1.0, arena.training.features.shape[1] / 30)
+    growth = sum((len(train) / 10_000) ** contender.power for train, _ in arena.splits)
+    seconds = contender.seconds * growth * width
+    if seconds <= budget:
+        return None
+    return f"skipped: it would take about {seconds:,.0f} s, and the budget is {budget:,.4g} s"
+
+
+def _run(arena: _Arena, task: tuple[Contender, int]) -> _Run:
+    contender, fold = task
+    started = time.perf_counter()
+    try:
+        decided, scores, are_probabilities = _fit_and_decide(arena, contender, *arena.splits[fold])
+    except Exception as error:  # A method that fails is a result, and the others go on.
+        fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
+        return _Run(time.perf_counter() - started, fault=fault)
+    return _Run(time.perf_counter() - started, decided, scores, are_probabilities)
+
+
+def _fit_and_decide(
+    arena: _Arena, contender: Contender, train: Ints, held: Ints
+) -> tuple[Ints, Floats, bool]:
+    training = arena.training
+    estimator = contender.build()
+    sees_costs = contender.takes_costs or (
+        contender.family == "yours" and "costs" in estimator.get_params()
+    )
+    X, drop = (arena.table, arena.drop) if sees_costs else (training.features, [])
+    if contender.needs_numbers:
+        encoder = TableEncoder("log").fit(take_rows(training.features, train))
+        prices = read_cost_columns(arena.costs, arena.table) if sees_costs else {}
+        X = (
+            pd.DataFrame(encoder.transform(training.features))
+            .add_prefix("encoded ")
+            .assign(**prices)
+        )
+        drop = list(prices)
+    if contender.takes_costs:
+        estimator.set_params(costs=_among(arena.costs, training.codes[train]), drop=drop)
+    elif sees_costs and "drop" in estimator.get_params():
+        own = np.delete(names := column_names(X), undropped_columns(names, estimator.drop))
+        estimator.set_params(drop=[*own.tolist(), *drop])
+    if contender.family == "SVMs":  # Their penalty is C times the cost, whatever its unit.
+        estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
+    groups = None if arena.groups is None else arena.groups[train]
+    weights = training.weights[train]
+    fitted = fit_member(
+        estimator, take_rows(X, train), training.y[train], weights, arena.seed, groups
+    )
+    X_held, classes = take_rows(X, held), training.classes
+    decided = pd.Index(classes).get_indexer(np.asarray(fitted.predict(X_held)))
+    if (decided < 0).any():
+        raise InputError("It predicted labels that the table does not have.")
+    has_proba = hasattr(fitted, "predict_proba")
+    return decided, (class_proba if has_proba else class_scores)(fitted, X_held, classes), has_proba
+
+
+def _among(costs: Costs, codes: Ints) -> Costs:
+    """The costs among the classes that a fold's training rows have."""
+    seen = np.unique(codes)
+    if len(seen) in (1, len(costs.labels)):
+        return costs
+    cells = [[costs.cells[actual][decided] for decided in seen] for actual in seen]
+    return Costs.matrix(cells, [costs.labels[code] for code in seen])
+
+
+def _rank(
+    contenders: list[Contender],
+    by_method: list[list[_Run]],
+    arena: _Arena,
+    pricing: Pricing,
+    units: Ints,
+) -> tuple[list[MethodResult], Assessment]:
+    held = np.concatenate([held for _, held in arena.splits])
+    training, units = arena.training, units[held]
+    codes, weights = training.codes[held], training.weights[held]
+    cells = take_cells(training.cells, held)
+    prices = costs_of_truth(cells, codes) * weights[:, None]
+    finished, failed = [], []
+    for contender, runs in zip(contenders, by_method, strict=True):
+        fault = next((run.fault for run in runs if run.fault), None)
+        seconds = sum(run.seconds for run in runs)
+        result = MethodResult(contender.name, contender.family, fault or "ok", seconds)
+        if fault:
+            failed.append(result)
+            continue
+        decided = np.concatenate([run.decided for run in runs])
+        scores = np.concatenate([run.scores for run in runs])
+        labels, default = pricing.costs.labels, pricing.default
+        assessment = assess(codes, decided, cells, labels, default, weights=weights, units=units)
+        figures: dict[str, Any] = class_figures(assessment) | score_figures(
+            scores, runs[0].are_probabilities, codes, weights, default
+        )
+        result = replace(
+            result, cost_per_row=assessment.cost_per_row, savings=assessment.savings, **figures
+        )
+        finished.append((result, assessment, prices[np.arange(len(held)), decided]))
+    if not finished:
+        faults = "; ".join(f"{result.name} {result.status}" for result in failed[:3])
+        raise InputError(f"No method ran to the end. {faults or 'Name one, or raise the budget.'}")
+
+    finished.sort(key=lambda entry: entry[1].cost_per_row)
+    _, best, best_paid = finished[0]
+    extra = np.column_stack([weights, *(paid - best_paid for _, _, paid in finished)])
+    resampled = resample_sums(unit_sums(extra, units))
+    ranked = []
+    for (result, assessment, _), differences in zip(finished, resampled.T[1:], strict=True):
+        low, high = interval(differences / resampled[:, 0])
+        difference = assessment.cost_per_row - best.cost_per_row
+        ranked.append(
+            replace(result, difference=difference, difference_interval=(low, high), tied=low <= 0)
+        )
+    return ranked + failed, best

@@ -1,0 +1,115 @@
+"""The table that a comparison gives: each method's figures on the same held-out rows."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score
+
+from steelyard.decisions.assessment import Assessment
+from steelyard.numerics.arrays import Floats, Ints
+
+_CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    """One row of a comparison. The figures are None where `status` is not `ok`.
+
+    Attributes
+    ----------
+    status : `ok`, or a sentence that starts with `failed:` or `skipped:`.
+    seconds : fitting and deciding, summed over the folds.
+    difference, difference_interval : the cost per row above the cheapest method's, on the same
+        rows, and its 95% interval.
+    tied : whether that interval includes 0. The cheapest method is tied with itself.
+    recall, precision, average_precision : of the positive class; with many classes, the mean over
+        all but the default one.
+    calibration_error : the mean gap between probability and frequency in ten equal-sized bins, for
+        the same classes. None for a method without probabilities.
+    """
+
+    name: str
+    family: str
+    status: str
+    seconds: float
+    cost_per_row: float | None = None
+    savings: float | None = None
+    difference: float | None = None
+    difference_interval: tuple[float, float] | None = None
+    tied: bool | None = None
+    recall: float | None = None
+    precision: float | None = None
+    g_mean: float | None = None
+    average_precision: float | None = None
+    calibration_error: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Methods from the cheapest down; those that failed or were skipped come last.
+
+    Attributes
+    ----------
+    best : the cheapest method's assessment, which also names the baseline and its cost. Being the
+        best of many, it flatters; `AutoCostClassifier.promise_` is the figure to quote.
+    validation : `kind` (stratified, grouped or forward), `folds`, and `copies` held out together.
+    """
+
+    methods: tuple[MethodResult, ...]
+    best: Assessment
+    validation: dict[str, Any]
+    warnings: list[str]
+
+    @property
+    def tied(self) -> list[str]:
+        """The methods that these rows cannot tell from the cheapest, which comes first."""
+        return [method.name for method in self.methods if method.tied]
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(map(asdict, self.methods))
+
+    def __repr__(self) -> str:
+        table = self.to_frame().drop(columns="difference_interval")
+        return str(table.to_string(index=False, float_format="{:.4g}".format, max_colwidth=60))
+
+    def _repr_html_(self) -> str:
+        return str(self.to_frame().to_html(index=False, float_format="{:.4g}".format))
+
+
+def class_figures(assessment: Assessment) -> dict[str, float]:
+    counts = assessment.counts
+    actual, decided, right = counts.sum(axis=1), counts.sum(axis=0), np.diag(counts)
+    present = actual > 0
+    flags = present & (np.arange(len(counts)) != assessment.default)
+    if not flags.any():
+        return {}
+    return {
+        "recall": float(np.mean(right[flags] / actual[flags])),
+        "precision": float(np.mean(right[flags] / np.maximum(decided[flags], 1e-300))),
+        "g_mean": float(np.prod((right[present] / actual[present]) ** (1 / present.sum()))),
+    }
+
+
+def score_figures(
+    scores: Floats, are_probabilities: bool, codes: Ints, weights: Floats, default: int
+) -> dict[str, float]:
+    flags = [code for code in np.unique(codes) if code != default]
+    if not flags:
+        return {}
+    ranking = [
+        average_precision_score(codes == k, scores[:, k], sample_weight=weights) for k in flags
+    ]
+    figures = {"average_precision": float(np.mean(ranking))}
+    if are_probabilities:
+        gaps = [_calibration_error(scores[:, k], codes == k, weights) for k in flags]
+        figures["calibration_error"] = float(np.mean(gaps))
+    return figures
+
+
+def _calibration_error(proba: Floats, happened: NDArray[np.bool_], weights: Floats) -> float:
+    edges = np.quantile(proba, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
+    gaps = np.bincount(np.searchsorted(edges, proba), weights * (proba - happened))
+    return float(np.abs(gaps).sum() / weights.sum())

@@ -1,0 +1,1 @@
+"""From probabilities and costs to decisions, and what those decisions cost."""

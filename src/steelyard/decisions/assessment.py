@@ -1,0 +1,188 @@
+"""What decisions cost on labelled rows, against the cheapest policy that needs no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard.decisions.capacity import capacity_limit, limited_decisions
+from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import costs_of_truth
+from steelyard.numerics.arrays import Codes, Floats
+
+# Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
+_BUCKETS = 4093
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The cost of decisions, the baseline's, and the saving with its 95% interval.
+
+    Attributes
+    ----------
+    labels : the classes, in the order of the matrices.
+    default : the position of the decision that does not count as a flag.
+    counts, costs : (actual, decided) rows, by weight, and their total cost.
+    baseline : the cheapest policy without a model, in words.
+    cost_interval, savings_interval : 95% intervals of `cost_per_row` and of `savings`.
+    """
+
+    labels: tuple[Any, ...]
+    default: int
+    counts: Floats
+    costs: Floats
+    baseline: str
+    baseline_cost_per_row: float
+    cost_interval: tuple[float, float]
+    savings_interval: tuple[float, float] | None
+
+    @property
+    def rows(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def cost_per_row(self) -> float:
+        return float(self.costs.sum()) / self.rows
+
+    @property
+    def saving_per_row(self) -> float:
+        saving = self.baseline_cost_per_row - self.cost_per_row
+        return 0.0 if abs(saving) < 1e-9 * abs(self.cost_per_row) else saving
+
+    @property
+    def savings(self) -> float | None:
+        """The saving as a share of the baseline's absolute cost; None if that is 0."""
+        baseline = abs(self.baseline_cost_per_row)
+        return self.saving_per_row / baseline if baseline else None
+
+    @property
+    def flagged_share(self) -> float:
+        return 1 - float(self.counts[:, self.default].sum()) / self.rows
+
+    def _check_state(self) -> None:
+        size = len(self.labels)
+        require_array(self.counts, "an assessment's counts", shape=(size, size))
+        require_array(self.costs, "an assessment's costs", shape=(size, size))
+        require(self.default in range(size) and self.rows > 0, "an assessment covers some rows")
+
+
+class Tally:
+    """Adds up batches of decided, labelled rows in constant memory."""
+
+    def __init__(self, labels: Sequence[Any], default: int) -> None:
+        size = len(labels)
+        self._labels, self._default = tuple(labels), default
+        self._counts, self._costs = np.zeros((size, size)), np.zeros((size, size))
+        # For each bucket: weight, the cost of the decisions, of `by_stake`, and of each constant.
+        self._sums = np.zeros((_BUCKETS, 3 + size))
+        self._rows_seen = 0
+        self._has_stakes = False
+
+    def add(
+        self,
+        codes: Codes,
+        decided: Codes,
+        cells: Floats,
+        weights: Floats | None = None,
+        units: Codes | None = None,
+        by_stake: Codes | None = None,
+    ) -> None:
+        """Add rows. Those with one number in `units` (a group, or copies) are resampled together.
+
+        `by_stake` holds the decisions of `stake_decisions`, where there is a capacity.
+        """
+        rows = np.arange(len(codes))
+        weights = np.ones(len(codes)) if weights is None else weights
+        buckets = ((rows + self._rows_seen if units is None else units) % _BUCKETS).astype(np.intp)
+        self._rows_seen += len(codes)
+        self._has_stakes |= by_stake is not None
+        prices = costs_of_truth(cells, codes) * weights[:, None]
+        paid = prices[rows, decided]
+        stake_paid = paid if by_stake is None else prices[rows, by_stake]
+        for column, values in enumerate([weights, paid, stake_paid, *prices.T]):
+            self._sums[:, column] += np.bincount(buckets, values, _BUCKETS)
+        np.add.at(self._counts, (codes, decided), weights)
+        np.add.at(self._costs, (codes, decided), paid)
+
+    def assessment(self, capacity: float | None = None) -> Assessment:
+        sums = self._sums[self._sums[:, 0] > 0]
+        total = sums[:, 0].sum()
+        share = 1.0 if capacity is None else min(1.0, capacity_limit(capacity, total) / total)
+        constants = sums[:, 3:]
+        policies = share * constants + (1 - share) * constants[:, [self._default]]
+        if self._has_stakes:
+            policies = np.column_stack([policies, sums[:, 2]])
+        totals = policies.sum(axis=0)
+        ties = np.flatnonzero(totals <= totals.min() + 1e-12 * abs(totals.min()))
+        best = self._default if self._default in ties else int(ties[0])
+
+        resampled = resample_sums(np.column_stack([sums[:, :2], policies]))
+        cost, baseline = resampled[:, 1], resampled[:, 2:].min(axis=1)
+        savings = (baseline - cost) / np.where(
+            baseline != 0, np.abs(baseline), abs(totals[best]) or 1
+        )
+        return Assessment(
+            self._labels,
+            self._default,
+            self._counts.copy(),
+            self._costs.copy(),
+            self._policy_name(best, share),
+            float(totals[best] / total),
+            interval(cost / resampled[:, 0]),
+            interval(savings.round(12) + 0.0) if totals[best] else None,
+        )
+
+    def _policy_name(self, policy: int, share: float) -> str:
+        if policy == len(self._labels):
+            return f"flagging the rows with the most at stake, up to {share:.1%} of them"
+        if share == 1 or policy == self._default:
+            return f"deciding {self._labels[policy]!r} for every row"
+        return f"deciding {self._labels[policy]!r} for a random {share:.1%} of the rows"
+
+
+def resample_sums(sums: Floats) -> Floats:
+    """Column totals of (units, columns) under seeded Bayesian bootstrap weights (Rubin 1981)."""
+    draws = np.random.default_rng(0).standard_exponential((_RESAMPLES, len(sums)))
+    return np.einsum("ru,uc->rc", draws, sums)
+
+
+def unit_sums(values: Floats, units: Codes) -> Floats:
+    """(rows, columns) summed by unit, ready for `resample_sums`."""
+    buckets = np.unique(units % _BUCKETS, return_inverse=True)[1]
+    return np.column_stack([np.bincount(buckets, column) for column in values.T])
+
+
+def interval(resampled: Floats) -> tuple[float, float]:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def stake_decisions(
+    priors: Floats, cells: Floats, default: int, capacity: float | None, weights: Floats | None
+) -> Codes | None:
+    """What a team does under a capacity with no model: flag the rows with the most at stake."""
+    if capacity is None or len(cells) == 1:
+        return None
+    return limited_decisions(expected_costs(priors[None], cells), default, capacity, weights)
+
+
+def assess(
+    codes: Codes,
+    decided: Codes,
+    cells: Floats,
+    labels: Sequence[Any],
+    default: int,
+    *,
+    weights: Floats | None = None,
+    units: Codes | None = None,
+    capacity: float | None = None,
+) -> Assessment:
+    """Assess rows that are all in memory."""
+    totals = np.bincount(codes, weights, len(labels))
+    by_stake = stake_decisions(totals / totals.sum(), cells, default, capacity, weights)
+    tally = Tally(labels, default)
+    tally.add(codes, decided, cells, weights, units, by_stake)
+    return tally.assessment(capacity)

@@ -1,0 +1,1 @@
+"""What estimators share: base classes, input checks, folds, cross-fitting and wrapping."""

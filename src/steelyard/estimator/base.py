@@ -1,0 +1,131 @@
+"""What every classifier here does alike: reading its inputs, and pricing its decisions."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard._support.frames import column_names, find_columns, select_columns
+from steelyard._support.state import require, require_array
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.decision import cheapest
+from steelyard.decisions.pricing import Pricing
+from steelyard.errors import InputError
+from steelyard.estimator.inputs import (
+    align_columns,
+    check_target,
+    check_weights,
+    remember_columns,
+    require_columns,
+)
+from steelyard.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Checked training rows. `features` is the user's table, less any dropped columns."""
+
+    features: Any
+    classes: NDArray[Any]
+    codes: NDArray[np.intp]
+    weights: Floats
+    #: (rows or 1, actual, decided) costs; 1 for every error if the classifier takes no costs.
+    cells: Floats
+
+    @property
+    def y(self) -> NDArray[Any]:
+        return self.classes[self.codes]
+
+    @property
+    def class_weights(self) -> Floats:
+        """The total weight of each class."""
+        return np.bincount(self.codes, self.weights, len(self.classes)).astype(np.float64)
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Base of the classifiers that take no costs."""
+
+    classes_: NDArray[Any]
+    n_features_in_: int
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+        X = remember_columns(self, X)
+        self.classes_, codes = check_target(y, X.shape[0])
+        weights = check_weights(sample_weight, len(codes))
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise InputError("Only one class has a sample weight above zero; two are needed.")
+        return Training(X, self.classes_, codes, weights, 1 - np.eye(len(self.classes_))[None])
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return align_columns(self, X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _check_state(self) -> None:
+        require_array(self.classes_, "classes_", kind="biufUO")
+        require(len(self.classes_) > 1, "a classifier has two classes or more")
+        require_columns(self)
+
+
+class CostClassifier(Classifier):
+    """Base of the classifiers with the parameters `costs` and `drop`."""
+
+    costs: Costs | None
+    drop: Any
+    pricing_: Pricing
+    used_columns_: NDArray[np.intp]
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+        given = super()._start_fit(X, y, sample_weight)
+        X, classes, codes, weights = given.features, given.classes, given.codes, given.weights
+        self.used_columns_ = undropped_columns(column_names(X), self.drop)
+        self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights)
+        features = select_columns(X, self.used_columns_.tolist())
+        return Training(features, classes, codes, weights, self.pricing_.cells(X))
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return align_columns(self, X, self.used_columns_.tolist())
+
+    def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
+        """Under `costs` as they are now: deciding from probabilities needs no refit."""
+        return self.classes_[cheapest(proba, self.pricing_.with_costs(self.costs, X).cells(X))]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The decision of least expected cost for each row."""
+        return self._cheapest(X, self.predict_proba(X))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array(self.used_columns_, "used_columns_", kind="i")
+        require(
+            ((self.used_columns_ >= 0) & (self.used_columns_ < self.n_features_in_)).all(),
+            "the used columns are among the training columns",
+        )
+        require(
+            isinstance(self.pricing_, Pricing) and len(self.pricing_.priors) == len(self.classes_),
+            "the costs cover the classes",
+        )
+
+
+def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
+    """The positions left after `drop`: one name or position, or several."""
+    entries = [] if drop is None else [drop] if isinstance(drop, str | Integral) else list(drop)
+    wanted = [
+        names[int(entry)]
+        if isinstance(entry, Integral) and -len(names) <= int(entry) < len(names)
+        else str(entry)
+        for entry in entries
+    ]
+    kept = np.setdiff1d(np.arange(len(names)), find_columns(wanted, names, "which drop names"))
+    if not len(kept):
+        raise InputError("Every column is dropped, so there is nothing to learn from.")
+    return kept.astype(np.intp)

@@ -1,0 +1,118 @@
+"""Folds that do not leak: copies of a row, and rows of one group, stay together."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from steelyard._support.frames import is_frame, refuse_name, to_pandas
+from steelyard.errors import InputError
+from steelyard.numerics.arrays import Ints
+
+Split = tuple[Ints, Ints]
+
+# In a table with this many rows for each possible pattern of values, rows are alike by chance.
+_ROWS_PER_PATTERN_BY_CHANCE = 4
+_USUAL_FOLDS = 5
+_LARGEST_JOINED_SHARE = 0.1
+
+
+def _columns(X: Any) -> Iterable[Any]:
+    if is_frame(X):
+        return (column for _, column in to_pandas(X).items())
+    if sparse.issparse(X):
+        return (X @ np.random.default_rng(0).random((X.shape[1], 2))).T
+    return np.asarray(X).reshape(len(X), -1).T
+
+
+def copy_groups(X: Any) -> Ints:
+    """A number for each row, shared by its exact copies and given in order of first appearance.
+
+    Where the columns allow so few patterns that rows must repeat (three yes/no answers from
+    thousands of people), equal rows are separate observations, and each keeps its own number.
+    """
+    n_rows = X.shape[0]
+    groups, patterns = np.zeros(n_rows, dtype=np.intp), 1
+    for column in _columns(X):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        groups, distinct = pd.factorize(groups * len(values) + codes)
+        patterns *= len(values)
+        if len(distinct) == n_rows:
+            return groups
+    repeats_of_the_whole = int(np.gcd.reduce(np.bincount(groups))) if groups.max() >= 30 else 1
+    if patterns * _ROWS_PER_PATTERN_BY_CHANCE * repeats_of_the_whole <= n_rows:
+        return np.arange(n_rows)
+    return groups
+
+
+def group_codes(groups: Any, n_rows: int) -> Ints:
+    """The user's groups as numbers from 0. A row without a group is a group of its own."""
+    refuse_name("groups", groups)
+    values = np.asarray(groups)
+    if values.shape != (n_rows,):
+        raise InputError(f"groups has shape {values.shape}; expected one value a row, ({n_rows},).")
+    codes = pd.factorize(values)[0]
+    alone = codes < 0
+    codes[alone] = codes.max() + 1 + np.arange(alone.sum())
+    return np.asarray(codes, dtype=np.intp)
+
+
+def join_by_copies(groups: Ints, patterns: Ints) -> Ints:
+    """The groups, with those that hold copies of one row made into one.
+
+    Where that would chain much of the table together, groups share rows as a matter of course.
+    New groups will do so too, and the groups stay as they are.
+    """
+    ends = groups, groups[np.unique(patterns, return_index=True)[1]][patterns]
+    links = sparse.coo_array((np.ones(len(groups)), ends), shape=(groups.max() + 1,) * 2)
+    joined = connected_components(links, directed=False)[1][groups].astype(np.intp)
+    largest = np.bincount(joined).max() - np.bincount(groups).max()
+    return joined if largest <= _LARGEST_JOINED_SHARE * len(groups) else groups
+
+
+def stratified_folds(codes: Ints, n_folds: int, groups: Ints, seed: int) -> Ints:
+    """Each row's fold. Groups are dealt out whole, class by class from the rarest."""
+    groups = pd.factorize(groups)[0]
+    n_groups = groups.max() + 1
+    if n_groups < 2:
+        raise InputError("All rows are in one group, so none can be held out for validation.")
+    rarity = np.argsort(np.argsort(np.bincount(codes), kind="stable"))[codes]
+    rarest = np.full(n_groups, rarity.max())
+    np.minimum.at(rarest, groups, rarity)
+    size_class = np.log2(np.bincount(groups, rarity == rarest[groups])).astype(int)
+    order = np.lexsort((np.random.default_rng(seed).random(n_groups), -size_class, rarest))
+    folds = np.empty(n_groups, dtype=np.intp)
+    folds[order] = np.arange(n_groups) % n_folds
+    return folds[groups]
+
+
+def splits_of(folds: Ints) -> Iterator[Split]:
+    for fold in np.unique(folds):
+        yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Split]:
+    """(training rows, held-out rows) for `cv`: a number of folds, a splitter, or such pairs."""
+    cv = _USUAL_FOLDS if cv is None else cv
+    if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
+        raise InputError(
+            f"cv must be a number of folds, a splitter or pairs of positions, not {cv!r}. To use "
+            "a model that is already fitted, pass it in scikit-learn's FrozenEstimator."
+        )
+    if hasattr(cv, "split"):
+        cv = cv.split(X, codes, groups)
+    if not isinstance(cv, Integral):
+        splits = [(np.asarray(train), np.asarray(held)) for train, held in cv]
+        if len({code for _, held in splits for code in np.unique(codes[held])}) < 2:
+            raise InputError("cv must hold out rows of two classes or more. Use stratified folds.")
+        return splits
+    if int(cv) < 2:
+        raise InputError(f"cv must be at least 2 folds, not {cv}.")
+    units = copy_groups(X)
+    if groups is not None:
+        units = join_by_copies(group_codes(groups, len(codes)), units)
+    return list(splits_of(stratified_folds(codes, int(cv), units, seed)))

@@ -1,0 +1,229 @@
+"""Checks on what an estimator is handed: the table, the labels, the weights and the options."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import check_array, check_random_state, column_or_1d
+
+from steelyard._support.frames import (
+    as_table,
+    column_names,
+    find_columns,
+    has_names,
+    is_frame,
+    non_numeric_columns,
+    refuse_name,
+    select_columns,
+    to_pandas,
+)
+from steelyard._support.state import require, require_array
+from steelyard.decisions.decision import label_position
+from steelyard.errors import InputError, did_you_mean, listed
+
+
+def as_labels(y: Any) -> NDArray[Any]:
+    """Labels as a plain vector; a missing one is refused."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    refuse_name("y", y)
+    # np.asarray, unlike scikit-learn, keeps pandas' nullable integers and booleans as they are.
+    labels = column_or_1d(np.asarray(y), warn=True)
+    missing = np.flatnonzero(pd.isna(labels))
+    if len(missing):
+        raise InputError(
+            f"Input y contains NaN: {len(missing):,} rows have no label, first row "
+            f"{missing[0] + 1:,}. Leave those rows out."
+        )
+    return np.asarray(labels)
+
+
+def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The sorted classes, and each row's position among them."""
+    labels = as_labels(y)
+    if len(labels) != n_rows:
+        raise InputError(
+            f"Found inconsistent numbers of samples: X has {n_rows:,} rows, y {len(labels):,}."
+        )
+    codes, classes = pd.factorize(labels, sort=True)
+    if classes.dtype == object and not all(isinstance(label, str) for label in classes):
+        if not all(isinstance(label, int | float | np.number | np.bool_) for label in classes):
+            raise InputError(
+                f"Unknown label type: labels must be all text or all numbers: {listed(classes)}."
+            )
+        classes = np.array(classes.tolist())
+    elif labels.dtype != object:
+        classes = classes.astype(labels.dtype)
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise InputError(
+            "Unknown label type: continuous. The target holds fractions or infinity, which makes "
+            "this regression; classification needs a label for each row."
+        )
+    if len(classes) < 2:
+        raise InputError(f"The target has only one class, {listed(classes)}; two are needed.")
+    return classes, codes.astype(np.intp, copy=False)
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+    """One finite, non-negative weight a row, in an array that the caller may change."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    refuse_name("sample_weight", sample_weight)
+    weights = np.asarray(sample_weight).astype(np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise InputError("Every sample weight is zero; at least one must be above zero.")
+    return weights
+
+
+def as_numbers(
+    X: Any, *, sparse: bool = False, allow_nan: bool = False, dtype: Any = np.float64
+) -> Any:
+    """A row-major array of floats, or CSR if `sparse`. A column that will not do is named."""
+    advice = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
+    if is_frame(X):
+        X = to_pandas(X).infer_objects()
+        if others := non_numeric_columns(X):
+            raise InputError(f"Column {listed(others)} does not hold numbers. {advice}")
+        if not allow_nan and (gaps := X.isna().any()).any():
+            raise InputError(f"Input X contains NaN in column {listed(gaps.index[gaps])}. {advice}")
+    return check_array(
+        X,
+        accept_sparse="csr" if sparse else False,
+        dtype=dtype,
+        order="C",
+        ensure_all_finite="allow-nan" if allow_nan else True,
+        input_name="X",
+    )
+
+
+def remember_columns(estimator: Any, X: Any) -> Any:
+    """Set `n_features_in_` and `feature_names_in_`; return X as a table."""
+    X = as_table(X)
+    estimator.n_features_in_ = X.shape[1]
+    vars(estimator).pop("feature_names_in_", None)
+    if has_names(X):
+        names = column_names(X)
+        _refuse_repeats(names, names)
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    return X
+
+
+def _refuse_repeats(names: Sequence[str], used: Sequence[str]) -> None:
+    counts = Counter(names)
+    if repeated := [name for name in dict.fromkeys(used) if counts[name] > 1]:
+        raise InputError(f"Column name {listed(repeated)} is repeated. Rename one of them.")
+
+
+def require_columns(estimator: Any) -> None:
+    """Check what `remember_columns` set, after loading a model file."""
+    require(isinstance(estimator.n_features_in_, Integral), "n_features_in_ is a count")
+    if hasattr(estimator, "feature_names_in_"):
+        shape = (estimator.n_features_in_,)
+        require_array(estimator.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
+
+
+def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> Any:
+    """The training columns (those at `used`, or all) in their order and under their names.
+
+    Columns are matched by name where both tables have names, and by position otherwise.
+    """
+    X = as_table(X)
+    used = range(estimator.n_features_in_) if used is None else used
+    if not (hasattr(estimator, "feature_names_in_") and has_names(X)):
+        if X.shape[1] != estimator.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
+                f"{estimator.n_features_in_} features as input."
+            )
+        return select_columns(X, used)
+    wanted = [estimator.feature_names_in_[position] for position in used]
+    names = column_names(X)
+    if names == wanted:
+        return X
+    _refuse_repeats(names, wanted)
+    positions = find_columns(wanted, names, "which the model was trained on")
+    X = select_columns(X, positions)
+    if [names[position] for position in positions] != wanted:
+        X = to_pandas(X).set_axis(wanted, axis=1)
+    return X
+
+
+def seeds(random_state: Any, count: int) -> list[int]:
+    """Seeds drawn up front, so that results do not depend on the order in which work runs."""
+    if isinstance(random_state, np.random.Generator):
+        return list(map(int, random_state.integers(2**31 - 1, size=count)))
+    return list(map(int, check_random_state(random_state).randint(2**31 - 1, size=count)))
+
+
+def check_option(name: str, value: object, options: Collection[object]) -> None:
+    if not any(value == option for option in options):
+        raise InputError(
+            f"{name} must be one of {listed(options, most=40)}, not {value!r}."
+            + did_you_mean(value, options)
+        )
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = np.inf, otherwise: str = ""
+) -> float:
+    """A finite number within bounds. `otherwise`, such as "'auto' or ", names other choices."""
+    if not (_is_number(value) and low <= value <= high):
+        bounds = f"from {low:g} to {high:g}" if high < np.inf else f"of {low:g} or more"
+        raise InputError(f"{name} must be {otherwise}a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any, most: float = np.inf, otherwise: str = "") -> float:
+    if not (_is_number(value) and 0 < value <= most):
+        limit = f" and at most {most:g}" if most < np.inf else ""
+        raise InputError(f"{name} must be {otherwise}a number above 0{limit}, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1, otherwise: str = "") -> int:
+    if not (_is_number(value) and isinstance(value, Integral) and int(value) >= least):
+        raise InputError(
+            f"{name} must be {otherwise}a whole number of {least} or more, not {value!r}."
+        )
+    return int(value)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def check_priors(priors: Any, classes: np.ndarray) -> np.ndarray:
+    """Class shares that sum to 1, from "uniform", a mapping by label, or a sequence."""
+    if isinstance(priors, str) and priors == "uniform":
+        priors = np.ones(len(classes))
+    elif isinstance(priors, Mapping | pd.Series):
+        labels = classes.tolist()
+        given = {label_position(key, labels, "prior's class"): x for key, x in priors.items()}
+        if missing := [label for code, label in enumerate(labels) if code not in given]:
+            raise InputError(f"priors has no share for {listed(missing)}. Give one for each class.")
+        priors = [given[code] for code in range(len(labels))]
+    shares = np.asarray(priors)
+    if (
+        shares.shape != classes.shape
+        or shares.dtype.kind not in "iuf"
+        or not (np.isfinite(shares) & (shares > 0)).all()
+    ):
+        raise InputError(
+            f"priors must be 'uniform' or a share above 0 for each of {listed(classes)}, "
+            f"not {priors!r}."
+        )
+    return shares / shares.sum()

@@ -1,0 +1,199 @@
+"""Fitting and scoring any scikit-learn classifier inside one of ours."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from steelyard._support.frames import is_frame, non_numeric_columns, row_count, take_rows
+from steelyard._support.state import require, require_array
+from steelyard.calibration import RULED_OUT, log_scores
+from steelyard.errors import InputError, listed
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import Split
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.threads import thread_map, workers_for
+
+Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
+
+# What NumPy says when text or dates are read as floats.
+_CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\) argument")
+
+
+def _weight_parameter(estimator: Any) -> str | None:
+    if not isinstance(estimator, Pipeline):
+        return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    name, last = estimator.steps[-1]
+    inner = _weight_parameter(last)
+    # A sampler in the pipeline would change the rows and leave the weights behind.
+    resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
+    return f"{name}__{inner}" if inner and not resamples else None
+
+
+def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArray[np.intp]:
+    """As many rows as there are, each about as often as its weight says, and every class once."""
+    ends = np.cumsum(weights) * (len(y) / weights.sum())
+    # Systematic draws: a row's count is its expected count, rounded up or down.
+    rows = np.searchsorted(ends, np.arange(len(y)) + np.random.default_rng(seed).random())
+    rows = np.minimum(rows, np.flatnonzero(weights)[-1])
+    lost = set(y[weights > 0]).difference(y[rows])
+    heaviest = [np.argmax(weights * (y == label)) for label in lost]
+    return np.sort(np.r_[rows, heaviest]).astype(np.intp)
+
+
+def fit_member(
+    estimator: Any,
+    X: Any,
+    y: NDArray[Any],
+    weights: Floats | None = None,
+    seed: int | None = None,
+    groups: NDArray[Any] | None = None,
+) -> Any:
+    """Fit a clone, seeding it where it has no seed. One that takes no weights gets drawn rows."""
+    member = clone(estimator)
+    if seed is not None:
+        unset = [
+            name
+            for name, value in member.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        member.set_params(**dict.fromkeys(unset, seed))
+    by_row = (
+        {"groups": groups} if groups is not None and has_fit_parameter(member, "groups") else {}
+    )
+    if weights is not None and not (weights == 1).all():
+        parameter = _weight_parameter(member)
+        by_row |= {parameter: weights} if parameter else {}
+        rows = np.flatnonzero(weights) if parameter else draw_by_weight(y, weights, seed)
+        if parameter is None or len(rows) < len(y):  # Some learners misread rows of weight zero.
+            X, y = take_rows(X, rows), y[rows]
+            by_row = {name: values[rows] for name, values in by_row.items()}
+    try:
+        with config_context(enable_metadata_routing=False):  # The arguments name their step.
+            return member.fit(X, y, **by_row)
+    except (ValueError, TypeError) as error:
+        if not (is_frame(X) and _CANNOT_CONVERT.search(str(error)) and non_numeric_columns(X)):
+            raise
+        raise InputError(
+            f"{type(member).__name__} failed on a value that is not a number, and column "
+            f"{listed(non_numeric_columns(X))} holds such values. Put "
+            "steelyard.features.TableEncoder before it in a pipeline, or drop the column."
+        ) from error
+
+
+def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:
+    """The member's columns placed among all classes, some of which it may not have seen."""
+    if np.array_equal(member.classes_, classes):
+        return np.asarray(values, dtype=np.float64)
+    spread = np.full((len(values), len(classes)), absent)
+    spread[:, np.searchsorted(classes, member.classes_)] = values
+    return spread
+
+
+def class_votes(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """1 in the column of the predicted class."""
+    return (np.asarray(member.predict(X)).reshape(-1, 1) == classes).astype(np.float64)
+
+
+def class_proba(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """Probabilities with one column for each of `classes`; votes if the member has none."""
+    if not hasattr(member, "predict_proba"):
+        return class_votes(member, X, classes)
+    return _spread(member.predict_proba(X), member, classes, 0.0)
+
+
+def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """Scores to calibrate, a column a class: log probabilities, else margins, else log votes."""
+    if hasattr(member, "predict_proba") or not hasattr(member, "decision_function"):
+        return log_scores(class_proba(member, X, classes))
+    margins = np.asarray(member.decision_function(X), dtype=np.float64)
+    if margins.ndim == 1:
+        margins = np.column_stack([-margins / 2, margins / 2])
+    return _spread(margins, member, classes, RULED_OUT)
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantMember:
+    """Stands in for a model whose training rows all have one label."""
+
+    classes_: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.repeat(self.classes_, row_count(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.ones((row_count(X), 1))
+
+    def _check_state(self) -> None:
+        require_array(self.classes_, "a constant model's label", kind="biufUO", shape=(1,))
+
+
+def fit_or_constant(
+    template: Any, X: Any, y: np.ndarray, weights: np.ndarray, seed: int | None
+) -> Any:
+    """A fitted clone, or a constant where the rows that count have a single label."""
+    counted = y[weights > 0] if weights.any() else y
+    if not weights.any() or (counted == counted[0]).all():
+        return ConstantMember(counted[:1].copy())
+    return fit_member(template, X, y, weights, seed)
+
+
+def has_probabilities(estimator: Any) -> bool:
+    return estimator is None or hasattr(estimator, "predict_proba")
+
+
+def require_members(members: Any, count: int) -> None:
+    require(
+        isinstance(members, list)
+        and len(members) == count
+        and all(hasattr(member, "classes_") and hasattr(member, "predict") for member in members),
+        "a wrapper has its fitted members",
+    )
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def with_member_inputs(tags: Tags, *members: Any) -> Tags:
+    """A wrapper takes the gaps and sparse matrices that all its members take."""
+    inputs = [get_tags(m).input_tags for m in members if isinstance(m, BaseEstimator)]
+    tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
+    tags.input_tags.sparse = all(member.sparse for member in inputs)
+    return tags
+
+
+def out_of_fold(
+    estimator: Any,
+    training: Training,
+    splits: list[Split],
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    score: Scorer = class_scores,
+) -> tuple[NDArray[np.intp], Floats]:
+    """The held-out rows in order, and their scores from models that did not train on them."""
+    X, y, weights = training.features, training.y, training.weights
+
+    def score_fold(split: Split) -> Floats:
+        train, held = split
+        seen = np.unique(training.codes[train][weights[train] > 0])
+        if not len(seen):
+            raise InputError("A training fold has no row with a weight above zero.")
+        if len(seen) == 1:
+            member = ConstantMember(training.classes[seen])
+        else:
+            member = fit_member(estimator, take_rows(X, train), y[train], weights[train], seed)
+        return score(member, take_rows(X, held), training.classes)
+
+    scores = np.concatenate(thread_map(score_fold, splits, workers_for(n_jobs)))
+    rows = np.concatenate([held for _, held in splits])
+    order = np.argsort(rows, kind="stable")
+    return rows[order], scores[order]
