@@ -1,5 +1,6 @@
 """What every classifier here does alike: reading its inputs, and pricing its decisions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.decision import cheapest
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import InputError
+from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import (
     align_columns,
     check_target,
@@ -27,7 +29,7 @@ from steelyard.numerics.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Checked training rows. `features` is the user's table, less any dropped columns."""
+    """Training rows as they were given, checked. `features` lacks any dropped columns."""
 
     features: Any
     classes: NDArray[Any]
@@ -35,6 +37,12 @@ class Training:
     weights: Floats
     #: (rows or 1, actual, decided) costs; 1 for every error if the classifier takes no costs.
     cells: Floats
+    #: The user's whole table, with its cost columns.
+    table: Any = None
+    #: A value a row, if the user gave any: rows to hold out together, and their order in time.
+    groups: Any = None
+    times: Any = None
+    splits: Sequence[Split] = ()
 
     @property
     def y(self) -> NDArray[Any]:
@@ -89,7 +97,7 @@ class CostClassifier(Classifier):
         self.used_columns_ = undropped_columns(column_names(X), self.drop)
         self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights)
         features = select_columns(X, self.used_columns_.tolist())
-        return Training(features, classes, codes, weights, self.pricing_.cells(X))
+        return Training(features, classes, codes, weights, self.pricing_.cells(X), X)
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -97,7 +97,7 @@ class DaskRunner(Workers):
     def _submit(self, function: Callable[..., Any], parcel: str, task: Any) -> Future:
         # Dask would take dataclasses and lists apart in search of its own collections.
         packed = [x if isinstance(x, Delayed) else _Packed(x) for x in task]
-        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        key = f"steelyard-task-{uuid.uuid4().hex}"
         call = delayed(_run_task)(__version__, function, parcel, *packed, dask_key_name=key)
         return self._client.compute(call)
 

@@ -1,0 +1,48 @@
+"""The one loop that fits on some rows and scores the others."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from steelyard.estimator.folds import Split
+from steelyard.estimator.runner import Runner
+from steelyard.numerics.arrays import Floats, Ints
+
+
+class Folded(Protocol):
+    """Rows that know their splits, so that a runner sends both to a worker once."""
+
+    @property
+    def splits(self) -> Sequence[Split]: ...
+
+
+Shared = TypeVar("Shared", bound=Folded)
+Result = TypeVar("Result")
+
+
+def cross_fit(
+    work: Callable[[Shared, Any, Ints, Ints], Result],
+    rows: Shared,
+    methods: Sequence[Any],
+    runner: Runner,
+    stage: str = "Cross-fitting",
+) -> list[list[Result]]:
+    """For each method, `work(rows, method, training rows, held-out rows)` on each split."""
+    count = len(rows.splits)
+    tasks = [(method, split) for method in methods for split in range(count)]
+    results = runner.run(stage, partial(_on_split, work), rows, tasks)
+    return [results[start : start + count] for start in range(0, len(results), count)]
+
+
+def _on_split(work: Callable[..., Any], rows: Folded, task: tuple[Any, int]) -> Any:
+    method, split = task
+    return work(rows, method, *rows.splits[split])
+
+
+def in_row_order(splits: Sequence[Split], parts: Sequence[Floats]) -> tuple[Ints, Floats]:
+    """The held-out rows in order, and the values that each split gave for them."""
+    rows = np.concatenate([held for _, held in splits])
+    order = np.argsort(rows, kind="stable")
+    return rows[order], np.concatenate(parts)[order]
