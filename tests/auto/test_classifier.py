@@ -7,7 +7,8 @@ from sklearn.model_selection import cross_val_score
 from threadpoolctl import threadpool_limits
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, decide, load, save
-from steelyard.auto.learners import METHODS
+from steelyard.auto.catalogue import LEARNERS
+from steelyard.auto.learners import BLENDED
 from steelyard.auto.rows import thinned_weights
 from steelyard.metrics import average_cost, cost_scorer, savings
 from support import DATA, blobs, needs_data, payments
@@ -147,7 +148,7 @@ def test_an_identifier_is_left_out_and_need_not_come_back():
     assert model.identifiers_ == ["row"] and len(model.predict(X)) == 200
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", dict.fromkeys(m.name for m in (*BLENDED, *LEARNERS)))
 def test_every_method_fits_alone_and_saves(method, tmp_path):
     X, y = blobs(90, 30, shift=4)
     X = pd.DataFrame(X, columns=["a", "b"]).assign(kind=np.resize(["x", "y", "z"], 120))

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from steelyard.auto.catalogue import SAMPLERS
 from steelyard.cli import run
-from steelyard.jobs.resample import METHODS
 from steelyard.sampling import TomekLinks
 from support import payments
 
@@ -26,7 +26,7 @@ def resample(options, output="out.csv"):
     return run(["resample", "in.csv", "--target", "status", "-o", output, *options.split()])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SAMPLERS)
 def test_real_rows_are_the_input_rows_that_they_name(table, method, capsys):
     assert resample(f"--method {method}") == 0
     out = pd.read_csv("out.csv")

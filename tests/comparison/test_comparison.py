@@ -59,3 +59,9 @@ def test_a_slow_method_is_a_row_that_says_so():
     ]
     with pytest.raises(InputError, match="Did you mean 'samplers'"):
         compare(*blobs(40, 10), methods=["sampler"])
+
+
+def test_a_classic_method_outside_the_usual_set_joins_when_named():
+    names = ["adacost", "tree", "near-miss + least cost", "cost-weighted", "ecoc"]
+    result = compare(*payments(150), methods=names, folds=2)
+    assert {m.name: m.status for m in result.methods} == dict.fromkeys(names, "ok")

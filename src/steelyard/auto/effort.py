@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steelyard.auto.learners import BLENDED, METHODS
+from steelyard.auto.learners import BLENDED
 from steelyard.auto.learners.member import Member
 from steelyard.auto.rows import Rows
 from steelyard.estimator.inputs import check_option, check_positive
@@ -36,8 +36,20 @@ class Effort:
         return replace(self, members=tuple(members))
 
 
+def members_named(method: str) -> tuple[Member, ...]:
+    """The blend's members, or the one learner of that name."""
+    if blended := tuple(member for member in BLENDED if method in ("auto", member.name)):
+        return blended
+    from steelyard.auto.catalogue import LEARNERS  # Only a classic method pays for importing all.
+
+    check_option(
+        "method", method, dict.fromkeys(["auto", *(m.name for m in (*BLENDED, *LEARNERS))])
+    )
+    return tuple(classic.as_member() for classic in LEARNERS if classic.name == method)
+
+
 def check_effort(method: str, budget: float | None) -> None:
-    check_option("method", method, ["auto", *METHODS])
+    members_named(method)
     check_budget(budget)
 
 
@@ -54,7 +66,7 @@ def rows_to_keep(budget: float | None) -> int:
 
 
 def plan_effort(rows: Rows, method: str, budget: float | None, forward: bool) -> Effort:
-    members = BLENDED if method == "auto" else (METHODS[method],)
+    members = members_named(method)
     # The fewer the rows, the more a fold's model falls short of the final one, and so its promise.
     folds = 3 if rows.class_counts.min() >= 20_000 else 5
     if method == "auto" and not forward and len(rows) < 5000:

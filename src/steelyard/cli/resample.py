@@ -7,12 +7,7 @@ from steelyard.cli.options import ROWS, CostFlags, Data, ReadFlags, Seed, Target
 
 Method = Annotated[
     str,
-    option(
-        "--method",
-        "NAME",
-        "smote, borderline-smote, adasyn, random-over, random-under, near-miss, tomek-links, "
-        "edited-nearest-neighbours or cost-proportionate.",
-    ),
+    option("--method", "NAME", "A sampler, such as smote or random-under. A wrong name lists all."),
 ]
 Output = Annotated[str, option("--output -o", "OUT", "The table to write; - for standard output.")]
 Ratio = Annotated[

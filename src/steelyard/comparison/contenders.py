@@ -8,7 +8,8 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from steelyard import ensemble, meta, oneclass, sampling, svm
+from steelyard import meta, sampling
+from steelyard.auto.catalogue import LEARNERS, Method
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.learners.boosting import import_lightgbm
 from steelyard.errors import InputError
@@ -26,8 +27,7 @@ class Contender:
     ----------
     build : makes the estimator; given `costs` and `drop` if it `takes_costs`.
     needs_numbers : its features are encoded and scaled first, with the cost columns left raw.
-    seconds, power : roughly how long one fit takes on 10,000 rows of 30 columns, and how that
-        grows with the rows. They only serve to skip what would take far too long.
+    seconds, power : as in the catalogue's `Method`.
     """
 
     name: str
@@ -65,16 +65,15 @@ def _after(sampler: Any, **settings: Any) -> Any:
     return _around(meta.ResampledClassifier, _boosting, sampler=sampler(), **settings)
 
 
-def _one_class(model: Any, **settings: Any) -> Any:
-    return oneclass.OneClassClassifier(model(), **settings)
-
-
-def _sampler(name: str, sampler: Any, power: float = 1.0) -> Contender:
-    return Contender(f"{name} + least cost", "samplers", partial(_after, sampler), power=power)
-
-
-def _kernel(name: str, family: str, build: Any) -> Contender:
-    return Contender(name, family, build, needs_numbers=True, seconds=0.5, power=2.0)
+def _contender(method: Method) -> Contender:
+    """A classic method as it is, or a sampler before boosting."""
+    name, family, build = method.name, method.family, method.build
+    if family == "samplers":
+        return Contender(f"{name} + least cost", family, partial(_after, build), power=method.power)
+    takes_costs = "costs" in build().get_params()
+    return Contender(
+        name, family, build, takes_costs, method.needs_numbers, method.seconds, method.power
+    )
 
 
 CONTENDERS = (
@@ -99,27 +98,9 @@ CONTENDERS = (
     ),
     Contender("cost weights", "weights", partial(_around, meta.CostWeightedClassifier, _boosting)),
     Contender("smote alone", "samplers", partial(_after, sampling.SMOTE), takes_costs=False),
-    _sampler("smote", sampling.SMOTE),
-    _sampler("borderline-smote", sampling.BorderlineSMOTE, power=1.5),
-    _sampler("adasyn", sampling.ADASYN, power=1.5),
-    _sampler("random-over", sampling.RandomOverSampler),
-    _sampler("random-under", sampling.RandomUnderSampler),
-    _sampler("tomek-links", sampling.TomekLinks, power=1.5),
-    _sampler("edited-nearest-neighbours", sampling.EditedNearestNeighbours, power=2.0),
-    Contender("metacost", "MetaCost", meta.MetaCostClassifier),
-    _kernel("biased-penalty-svm", "SVMs", svm.BiasedPenaltySVC),
-    _kernel("hinge-svm", "SVMs", svm.CostSensitiveHingeSVC),
-    _kernel("one-class-svm", "one-class", partial(_one_class, oneclass.OneClassSVM)),
-    Contender(
-        "density", "one-class", partial(_one_class, oneclass.DensityDescription), needs_numbers=True
-    ),
-    Contender("under-bagging", "ensembles", ensemble.UnderBaggingClassifier),
-    Contender("smote-bagging", "ensembles", ensemble.SMOTEBaggingClassifier),
-    Contender("balanced-forest", "ensembles", ensemble.BalancedRandomForestClassifier),
-    Contender("rusboost", "ensembles", ensemble.RUSBoostClassifier),
-    Contender("easy-ensemble", "ensembles", ensemble.EasyEnsembleClassifier),
-    Contender("self-paced", "ensembles", ensemble.SelfPacedEnsembleClassifier),
+    *(_contender(method) for method in LEARNERS if method.compared),
 )
+_ON_REQUEST = tuple(_contender(method) for method in LEARNERS if not method.compared)
 
 
 def choose_contenders(
@@ -130,9 +111,11 @@ def choose_contenders(
         raise InputError("estimators must be a dict, from a name to a classifier.")
     methods = [methods] if isinstance(methods, str) else methods
     known = dict.fromkeys(text for c in CONTENDERS for text in (c.name, c.family))
+    known |= dict.fromkeys(c.name for c in _ON_REQUEST)
     for method in methods or ():
         check_option("method", method, known)
     chosen = [c for c in CONTENDERS if methods is None or {c.name, c.family} & set(methods)]
+    chosen += [c for c in _ON_REQUEST if c.name in (methods or ())]
     taken = {contender.name for contender in chosen}
     return chosen + [
         Contender(

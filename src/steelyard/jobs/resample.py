@@ -10,9 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard import sampling
+from steelyard.auto.catalogue import SAMPLERS
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.sampling import Plan, Sampler
+from steelyard.sampling.strategy import CLEAN
 from steelyard.tables import (
     Batch,
     Labels,
@@ -24,20 +26,8 @@ from steelyard.tables import (
 )
 from steelyard.tables.files import Location
 
-METHODS: dict[str, type[Sampler]] = {
-    "smote": sampling.SMOTE,
-    "borderline-smote": sampling.BorderlineSMOTE,
-    "adasyn": sampling.ADASYN,
-    "random-over": sampling.RandomOverSampler,
-    "random-under": sampling.RandomUnderSampler,
-    "near-miss": sampling.NearMiss,
-    "tomek-links": sampling.TomekLinks,
-    "edited-nearest-neighbours": sampling.EditedNearestNeighbours,
-    "cost-proportionate": sampling.CostProportionateSampler,
-}
 PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
-_WITHOUT_RATIO = ("tomek-links", "edited-nearest-neighbours", "cost-proportionate")
 
 
 @dataclass(frozen=True)
@@ -98,11 +88,11 @@ def _sampler(
     method: str, ratio: float | None, neighbours: int | None, costs: CostRequest, seed: int
 ) -> Sampler:
     name = _method_named(method)
-    sampler = METHODS[name]()
+    sampler = SAMPLERS[name]()
     takes = sampler.get_params()
     settings: dict[str, Any] = {"random_state": seed}
     if ratio is not None:
-        if name in _WITHOUT_RATIO:
+        if sampler._sampling_type == CLEAN:
             raise InputError(f"{name} lets the data decide how many rows stay. Leave out --ratio.")
         if not ratio:
             raise InputError("--ratio must be above 0, such as 50% for one rare row to two common.")
@@ -120,14 +110,14 @@ def _sampler(
 
 def _method_named(text: str) -> str:
     """The method's own name, given that, its class's name or a short one, spelled loosely."""
-    known = {name: name for name in METHODS} | _SHORT_NAMES
-    known |= {sampler.__name__: name for name, sampler in METHODS.items()}
+    known = {name: name for name in SAMPLERS} | _SHORT_NAMES
+    known |= {sampler.__name__: name for name, sampler in SAMPLERS.items()}
     for spelling, name in known.items():
         if re.sub(r"[-_ ]", "", text).lower() == spelling.replace("-", "").lower():
             return name
     raise InputError(
-        f"--method {text!r} is not a sampler.{did_you_mean(text, METHODS)} "
-        f"The samplers are {listed(METHODS, most=len(METHODS))}."
+        f"--method {text!r} is not a sampler.{did_you_mean(text, SAMPLERS)} "
+        f"The samplers are {listed(SAMPLERS, most=len(SAMPLERS))}."
     )
 
 

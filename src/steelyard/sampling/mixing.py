@@ -1,8 +1,9 @@
 """Builds the rows of a plan, in the container and the column types that came in."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -13,13 +14,35 @@ from steelyard._support.frames import is_frame
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
 
-if TYPE_CHECKING:
-    from steelyard.sampling.plan import Plan
-
 BLOCK_CELLS = 2**16
 
 
-def mix_rows(X: Any, plan: "Plan", categorical: np.ndarray | None) -> Any:
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Pairs of rows, and how far each output row lies from the first toward the second."""
+
+    source: np.ndarray
+    partner: np.ndarray
+    fraction: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(self.source[rows], self.partner[rows], self.fraction[rows])
+
+    @property
+    def synthetic(self) -> np.ndarray:
+        """Whether each output row is a mixture of two rows."""
+        return self.source != self.partner
+
+    @property
+    def nearer(self) -> np.ndarray:
+        """The parent that gives each row whatever cannot be mixed: categories, dates and gaps."""
+        return np.where(self.fraction > 0.5, self.partner, self.source)
+
+
+def mix_rows(X: Any, plan: Mixture, categorical: np.ndarray | None) -> Any:
     if sparse.issparse(X):
         return _mix_sparse(X, plan)
     if isinstance(X, pd.DataFrame):
@@ -72,7 +95,7 @@ def _between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.nda
     return np.where(rising, origin + step, origin - step).astype(start.dtype)
 
 
-def _mix_array(X: np.ndarray, plan: "Plan", categorical: np.ndarray | None = None) -> np.ndarray:
+def _mix_array(X: np.ndarray, plan: Mixture, categorical: np.ndarray | None = None) -> np.ndarray:
     table = X.reshape(len(X), -1)
     rows = np.empty((len(plan), table.shape[1]), dtype=X.dtype)
 
@@ -93,7 +116,7 @@ def _mix_array(X: np.ndarray, plan: "Plan", categorical: np.ndarray | None = Non
     return rows.reshape(len(plan), *X.shape[1:])
 
 
-def _mix_objects(column: np.ndarray, plan: "Plan") -> np.ndarray:
+def _mix_objects(column: np.ndarray, plan: Mixture) -> np.ndarray:
     """A column of Python objects is mixed if all that it holds are numbers."""
     mixed, known = column[plan.nearer], ~pd.isna(column)
     types = set(map(type, column[known]))
@@ -103,13 +126,13 @@ def _mix_objects(column: np.ndarray, plan: "Plan") -> np.ndarray:
     return mixed
 
 
-def _mix_known(numbers: Any, known: np.ndarray, plan: "Plan") -> tuple[np.ndarray, np.ndarray]:
+def _mix_known(numbers: Any, known: np.ndarray, plan: Mixture) -> tuple[np.ndarray, np.ndarray]:
     """The new rows whose parents both have a value, and their mixtures."""
     rows = np.flatnonzero(plan.synthetic & known[plan.source] & known[plan.partner])
     return rows, _mix_array(np.asarray(numbers), plan[rows])
 
 
-def _mix_series(series: Any, plan: "Plan") -> Any:
+def _mix_series(series: Any, plan: Mixture) -> Any:
     if not isinstance(series, pd.Series):
         return _mix_column(nw.from_native(series, series_only=True), plan).to_native()
     if isinstance(series.dtype, np.dtype | pd.SparseDtype):
@@ -123,7 +146,7 @@ def _mix_series(series: Any, plan: "Plan") -> Any:
     return pd.Series(values, series.index[plan.source], series.dtype, series.name, copy=False)
 
 
-def _mix_column(column: nw.Series[Any], plan: "Plan") -> nw.Series[Any]:
+def _mix_column(column: nw.Series[Any], plan: Mixture) -> nw.Series[Any]:
     values = column[plan.nearer]
     if not (column.dtype.is_float() or column.dtype.is_integer()):
         return values
@@ -131,7 +154,7 @@ def _mix_column(column: nw.Series[Any], plan: "Plan") -> nw.Series[Any]:
     return values.scatter(rows.tolist(), mixed) if len(rows) else values
 
 
-def _mix_sparse(X: Any, plan: "Plan") -> Any:
+def _mix_sparse(X: Any, plan: Mixture) -> Any:
     table = sparse.csr_array(X)
     start, end = table[plan.source], table[plan.partner]
     cells = ((start != 0) + (end != 0)).nonzero()

@@ -1,18 +1,16 @@
 """What a sampler decides: where each output row comes from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import take_rows
-from steelyard.sampling.mixing import mix_rows
+from steelyard.sampling.mixing import Mixture, mix_rows
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(Mixture):
     """Output row i is `X[source[i]] + fraction[i] * (X[partner[i]] - X[source[i]])`.
 
     Attributes
@@ -25,10 +23,6 @@ class Plan:
         How far the row lies from its source toward its partner, in [0, 1). 0 for a real row.
     """
 
-    source: np.ndarray
-    partner: np.ndarray
-    fraction: np.ndarray
-
     @classmethod
     def of_rows(cls, rows: Any) -> Self:
         """The plan that takes the rows at these positions as they are."""
@@ -40,22 +34,6 @@ class Plan:
         """The rows of the plans, one after another."""
         fields = [(plan.source, plan.partner, plan.fraction) for plan in plans]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.source[rows], self.partner[rows], self.fraction[rows])
-
-    @property
-    def synthetic(self) -> np.ndarray:
-        """Whether each output row is a mixture of two rows."""
-        return self.source != self.partner
-
-    @property
-    def nearer(self) -> np.ndarray:
-        """The parent that gives each row whatever cannot be mixed: categories, dates and gaps."""
-        return np.where(self.fraction > 0.5, self.partner, self.source)
 
     def take(self, values: Any) -> Any:
         """Each output row's label, weight or group: that of its source."""

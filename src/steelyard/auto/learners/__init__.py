@@ -1,8 +1,7 @@
-"""The learners that the search can blend, or fit alone. To add one, add a line here."""
+"""The learners that the search can blend. To add one, add a line here."""
 
 from steelyard.auto.learners import boosting, paths
 from steelyard.auto.learners.member import Member
-from steelyard.auto.learners.methods import CLASSIC
 from steelyard.auto.learners.views import ramps, scaled
 
 #: In the order in which a small budget keeps them.
@@ -16,5 +15,3 @@ BLENDED = (
     Member("boosting", boosting.deep, work=0.27),
     Member("additive", paths.logistic, (scaled("log"), ramps), most_rows=15_000, work=0.1),
 )
-
-METHODS = {member.name: member for member in (*BLENDED, *CLASSIC)}
