@@ -1,7 +1,7 @@
 """How good decisions are: in cost, and by class."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from steelyard._support.names import locate
 from steelyard.decisions.assessment import assess
 from steelyard.decisions.capacity import as_row_counts
 from steelyard.decisions.costs import Costs
+from steelyard.decisions.curves import CostCurve, Sweep
 from steelyard.decisions.decision import label_position
 from steelyard.decisions.pricing import (
     cost_cells,
@@ -172,14 +173,6 @@ def g_mean(y: Any, decided: Any, *, sample_weight: Any = None) -> float:
     return float(np.prod(recalls ** (1 / len(recalls))))
 
 
-class CostCurve(NamedTuple):
-    """Point i flags the rows whose score is at least `thresholds[i]`; the first flags none."""
-
-    thresholds: Floats
-    flagged_share: Floats
-    cost_per_row: Floats
-
-
 def cost_curve(
     y: Any, scores: Any, costs: Costs, data: Any = None, *, sample_weight: Any = None
 ) -> CostCurve:
@@ -192,14 +185,6 @@ def cost_curve(
     if len(costs.labels) != 2 or scores.shape != actual.shape or np.isnan(scores).any():
         raise InputError("cost_curve needs two classes and one score, not NaN, for each row.")
     weights = check_weights(sample_weight, len(actual))
-    weights /= weights.sum()
     negative = default_class(costs, np.bincount(actual, weights).astype(np.float64))
-    prices = costs_of_truth(cells, actual) * weights[:, None]
-    order = np.argsort(-scores, kind="stable")
-    last_of_score = np.r_[scores[order][1:] != scores[order][:-1], True]
-    change = np.cumsum((prices[:, 1 - negative] - prices[:, negative])[order])[last_of_score]
-    return CostCurve(
-        np.r_[np.inf, scores[order][last_of_score]],
-        np.r_[0.0, np.cumsum(weights[order])[last_of_score]],
-        prices[:, negative].sum() + np.r_[0.0, change],
-    )
+    prices = costs_of_truth(cells, actual)
+    return Sweep(scores, weights).costs(prices[:, 1 - negative], prices[:, negative])

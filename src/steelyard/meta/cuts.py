@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from steelyard.decisions.curves import Sweep
 from steelyard.errors import InputError
 
 _ROUNDING = 1e-12
@@ -33,22 +34,14 @@ class Cuts:
         cost_if_flagged: np.ndarray,
         cost_if_passed: np.ndarray,
     ) -> Self:
-        order = np.argsort(-scores, kind="stable")
-        ranked = scores[order]
-        ends = np.append(np.flatnonzero(ranked[:-1] > ranked[1:]), len(ranked) - 1)
-        above, below = ranked[ends[:-1]], ranked[ends[:-1] + 1]
+        sweep = Sweep(scores, weights)
+        curve = sweep.costs(cost_if_flagged, cost_if_passed)
+        above, below = curve.thresholds[1:-1], curve.thresholds[2:]
         middle = above / 2 + below / 2  # Between adjacent floats this can round up to `above`.
-
-        def flagged_total(values: np.ndarray) -> np.ndarray:
-            return np.append(0.0, np.cumsum((weights * values)[order])[ends])
-
-        caught, false_alarms = flagged_total(is_positive), flagged_total(~is_positive)
-        cost = weights @ cost_if_passed + flagged_total(cost_if_flagged - cost_if_passed)
+        caught, false_alarms = sweep.flagged_total(is_positive), sweep.flagged_total(~is_positive)
         return cls(
-            threshold=np.concatenate(
-                [[np.inf], np.where(middle < above, middle, below), [-np.inf]]
-            ),
-            cost=cost / weights.sum(),
+            threshold=np.r_[np.inf, np.where(middle < above, middle, below), -np.inf],
+            cost=curve.cost_per_row,
             precision=np.append(np.nan, caught[1:] / (caught + false_alarms)[1:]),
             recall=caught / caught[-1],
             false_alarm_rate=false_alarms / false_alarms[-1],
