@@ -1,6 +1,6 @@
 """Plain bagging, alone or around any sampler."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,9 +17,11 @@ from steelyard.ensemble.draws import draw_rows, fit_sampler
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan, Sampler
 
 
+@parameters
 class BaggingClassifier(Bagged):
     """Members trained on bootstrap samples, whose probabilities are averaged.
 
@@ -37,26 +39,15 @@ class BaggingClassifier(Bagged):
         Whether they are drawn with replacement.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        sampler: Any = None,
-        max_samples: float = 1.0,
-        bootstrap: bool = True,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.sampler = sampler
-        self.max_samples = max_samples
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    sampler: Any = None
+    max_samples: float = 1.0
+    bootstrap: bool = True
+    oob_score: Any = False
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         training = super()._start_fit(X, y, sample_weight)

@@ -1,5 +1,6 @@
 """Bagging in which every bag has as many rows of one class as of another."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from steelyard.ensemble.bagged import Bagged
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods, smallest
 from steelyard.ensemble.trainers import Bag, Trainer
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import UNDER, rarest
@@ -22,25 +24,16 @@ def _draws_of(trainer: Trainer, sizes: Any, replace: Any) -> Draw:
     return lambda _, rng: balanced_bag(trainer, Plan.of_rows(draw_rows(pools, sizes, replace, rng)))
 
 
+@parameters
 class _BalancedBagging(Bagged, RareEnsemble):
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        costs: Costs | None = None,
-        drop: Any = None,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.costs = costs
-        self.drop = drop
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    costs: Costs | None = None
+    drop: Any = None
+    oob_score: Any = False
+    n_jobs: int | None = None
+    random_state: Any = None
 
 
 class UnderBaggingClassifier(_BalancedBagging):
@@ -103,6 +96,7 @@ class AsymmetricBaggingClassifier(_BalancedBagging):
         return _draws_of(trainer, smallest(trainer), replace=~is_rarest)
 
 
+@parameters
 class SMOTEBaggingClassifier(Bagged, RareEnsemble):
     """Each bag grows every class to the largest one's size, partly by copies and partly by SMOTE.
 
@@ -116,26 +110,15 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
         How many neighbours a new row's partner is drawn from.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        k_neighbors: Any = 5,
-        costs: Costs | None = None,
-        drop: Any = None,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.k_neighbors = k_neighbors
-        self.costs = costs
-        self.drop = drop
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    k_neighbors: Any = 5
+    costs: Costs | None = None
+    drop: Any = None
+    oob_score: Any = False
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _draw(self, trainer: Trainer) -> Draw:
         pools, size = trainer.pools, int(trainer.counts.max())
@@ -152,6 +135,7 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
         return draw
 
 
+@parameters
 class BalancedRandomForestClassifier(Bagged, RareEnsemble):
     """A random forest in which each tree gets an equal draw from every class.
 
@@ -171,38 +155,21 @@ class BalancedRandomForestClassifier(Bagged, RareEnsemble):
         As in `UnderBaggingClassifier`, whose attributes it also has.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        max_leaf_nodes: int | None = None,
-        max_features: float | str | None = "sqrt",
-        splitter: str = "best",
-        sampling_strategy: Any = "all",
-        replacement: bool = True,
-        bootstrap: bool = False,
-        costs: Costs | None = None,
-        drop: Any = None,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.splitter = splitter
-        self.sampling_strategy = sampling_strategy
-        self.replacement = replacement
-        self.bootstrap = bootstrap
-        self.costs = costs
-        self.drop = drop
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_estimators: int = 100
+    _: KW_ONLY
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    max_leaf_nodes: int | None = None
+    max_features: float | str | None = "sqrt"
+    splitter: str = "best"
+    sampling_strategy: Any = "all"
+    replacement: bool = True
+    bootstrap: bool = False
+    costs: Costs | None = None
+    drop: Any = None
+    oob_score: Any = False
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _member(self) -> TreeClassifier:
         return TreeClassifier(

@@ -24,10 +24,11 @@ from steelyard.ensemble.priors import (
 from steelyard.ensemble.trainers import Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
 from steelyard.estimator.base import Classifier, CostClassifier
+from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import align_columns, check_count, seeds
 from steelyard.estimator.wrapping import with_member_inputs
-from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.numerics.threads import workers_for
 from steelyard.trees import TreeClassifier
 
 _CALIBRATION_FOLDS = 3
@@ -123,7 +124,7 @@ class Ensemble(Classifier):
             return None
         splits = make_splits(_CALIBRATION_FOLDS, trainer.table, trainer.codes, None, seed)
 
-        def score(split: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
+        def score(*split: np.ndarray) -> np.ndarray | None:
             train, held = map(trainer.subset, split)
             if np.count_nonzero(train.counts) < np.count_nonzero(trainer.counts):
                 return None  # All rows of a class are copies of one.
@@ -134,11 +135,10 @@ class Ensemble(Classifier):
                 scores = self._shift(train, fitted, seed).logits(scores)
             return scores
 
-        parts = thread_map(score, splits, workers_for(self.n_jobs))
-        scores = [part for part in parts if part is not None]
+        scores = [part for part in each_split(score, splits, self.n_jobs) if part is not None]
         if len(scores) < len(splits):
             return None
-        rows = np.concatenate([held for _, held in splits])
+        rows = held_rows(splits)
         return np.concatenate(scores), trainer.codes[rows], trainer.weights[rows]
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """AdaBoost, and its forms for rare classes."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
 from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
 from steelyard.estimator.inputs import check_positive
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import OVER, UNDER
@@ -61,6 +62,7 @@ class _OneChain(Boosted):
         return self.committee_.weights
 
 
+@parameters
 class AdaBoostClassifier(_OneChain):
     """Discrete AdaBoost, as SAMME (Zhu et al., 2009) for more than two classes.
 
@@ -88,20 +90,12 @@ class AdaBoostClassifier(_OneChain):
         that failed so that the rows' weights were set back to where they began.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        learning_rate: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    learning_rate: float = 1.0
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
         if not fitted.committee.weights.any():
@@ -109,6 +103,7 @@ class AdaBoostClassifier(_OneChain):
         return "none", prior_shift(trainer.counts, trainer.counts)
 
 
+@parameters
 class RUSBoostClassifier(_OneChain, RareEnsemble):
     """AdaBoost in which each member is trained on a random under-sample.
 
@@ -125,28 +120,16 @@ class RUSBoostClassifier(_OneChain, RareEnsemble):
     costs, drop : as in `UnderBaggingClassifier`
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        learning_rate: float = 1.0,
-        sampling_strategy: Any = "auto",
-        replacement: bool = False,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.sampling_strategy = sampling_strategy
-        self.replacement = replacement
-        self.costs = costs
-        self.drop = drop
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    learning_rate: float = 1.0
+    sampling_strategy: Any = "auto"
+    replacement: bool = False
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _resample(self, trainer: Trainer) -> Resample:
         sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
@@ -159,6 +142,7 @@ class RUSBoostClassifier(_OneChain, RareEnsemble):
         return resample
 
 
+@parameters
 class SMOTEBoostClassifier(_OneChain, RareEnsemble):
     """AdaBoost.M2 in which each member also gets fresh SMOTE rows.
 
@@ -179,28 +163,16 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
     _voting = False
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        learning_rate: float = 1.0,
-        sampling_strategy: Any = "auto",
-        k_neighbors: Any = 5,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.sampling_strategy = sampling_strategy
-        self.k_neighbors = k_neighbors
-        self.costs = costs
-        self.drop = drop
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    learning_rate: float = 1.0
+    sampling_strategy: Any = "auto"
+    k_neighbors: Any = 5
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
@@ -229,6 +201,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
         return resample if partners else None
 
 
+@parameters
 class AdaCostClassifier(_OneChain, RareEnsemble):
     """AdaBoost in which every round multiplies each row's weight by its cost.
 
@@ -248,26 +221,15 @@ class AdaCostClassifier(_OneChain, RareEnsemble):
         all rounds the costs count once. At 1 they compound, and soon only the dearest class counts.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        learning_rate: float = 1.0,
-        costs: Costs | None = None,
-        drop: Any = None,
-        cost_exponent: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.costs = costs
-        self.drop = drop
-        self.cost_exponent = cost_exponent
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    learning_rate: float = 1.0
+    costs: Costs | None = None
+    drop: Any = None
+    cost_exponent: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _rule(self, trainer: Trainer) -> Rule:
         exponent = 1 / self.n_estimators if self.cost_exponent is None else self.cost_exponent

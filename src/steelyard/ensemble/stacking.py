@@ -1,7 +1,7 @@
 """Unlike members under one combiner, which learns from their out-of-fold scores."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_option, check_weights, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
@@ -49,6 +50,7 @@ class _Resampled(BaseEstimator):
         return fit_member(self.member, plan.apply(X), plan.take(y), plan.take(weights), self.seed)
 
 
+@parameters
 class StackingClassifier(CostClassifier):
     """A final model on the members' out-of-fold scores, with the costs applied on top.
 
@@ -84,26 +86,15 @@ class StackingClassifier(CostClassifier):
 
     _not_saved = ("estimators_",)
 
-    def __init__(
-        self,
-        estimators: Any,
-        final_estimator: Any = None,
-        *,
-        sampler: Any = None,
-        cv: Any = 5,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.sampler = sampler
-        self.cv = cv
-        self.costs = costs
-        self.drop = drop
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimators: Any
+    final_estimator: Any = None
+    _: KW_ONLY
+    sampler: Any = None
+    cv: Any = 5
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group are never on both sides of a fold."""

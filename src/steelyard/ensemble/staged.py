@@ -1,5 +1,6 @@
 """Ensembles that work through the common rows in stages, a balanced sample at a time."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -15,32 +16,22 @@ from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
 from steelyard.ensemble.trainers import Trainer
 from steelyard.estimator.inputs import check_count, check_positive
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.threads import workers_for
 
 
+@parameters
 class _BoostedStages(Boosted, RareEnsemble):
     """Stages of AdaBoost, whose weak learners are pooled in one sum."""
 
-    stage_sizes_: np.ndarray
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        n_rounds: int = 10,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.n_rounds = n_rounds
-        self.costs = costs
-        self.drop = drop
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    n_rounds: int = 10
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _booster(self) -> AdaBoostClassifier:
         """One stage's settings."""
@@ -127,6 +118,7 @@ class EasyEnsembleClassifier(_BoostedStages):
         return self._pooled(trainer, chains, None if is_shifted else 1.0 * (trainer.counts > 0))
 
 
+@parameters
 class BalanceCascadeClassifier(_BoostedStages):
     """EasyEnsemble in sequence: each stage drops the common rows that it gets right.
 
@@ -150,28 +142,14 @@ class BalanceCascadeClassifier(_BoostedStages):
         The lead over each class that the smallest needs for the stage to pick it.
     """
 
-    thresholds_: np.ndarray
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 4,
-        *,
-        n_rounds: int = 10,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            estimator,
-            n_estimators,
-            n_rounds=n_rounds,
-            costs=costs,
-            drop=drop,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
+    estimator: Any = None
+    n_estimators: int = 4
+    _: KW_ONLY
+    n_rounds: int = 10
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
         chains, sizes, thresholds = cascade(trainer, self._stage(), self.n_estimators, seed)
@@ -185,6 +163,7 @@ class BalanceCascadeClassifier(_BoostedStages):
         require_array(self.thresholds_, "thresholds_", shape=(None, len(self.classes_)))
 
 
+@parameters
 class SelfPacedEnsembleClassifier(RareEnsemble):
     """Members on balanced samples whose common rows move from the easy to the hard.
 
@@ -204,24 +183,14 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     estimators_, feature_importances_, calibration_ : as in `UnderBaggingClassifier`
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 50,
-        *,
-        k_bins: int = 5,
-        costs: Costs | None = None,
-        drop: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.k_bins = k_bins
-        self.costs = costs
-        self.drop = drop
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    n_estimators: int = 50
+    _: KW_ONLY
+    k_bins: int = 5
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
         n_bins = check_count("k_bins", self.k_bins)

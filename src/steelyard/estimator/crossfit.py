@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from steelyard.estimator.folds import Split
-from steelyard.estimator.runner import Runner
+from steelyard.estimator.runner import LocalRunner, Runner
 from steelyard.numerics.arrays import Floats, Ints
 
 
@@ -41,8 +42,21 @@ def _on_split(work: Callable[..., Any], rows: Folded, task: tuple[Any, int]) -> 
     return work(rows, method, *rows.splits[split])
 
 
+def each_split(
+    work: Callable[[Ints, Ints], Result], splits: Sequence[Split], n_jobs: int | None = None
+) -> list[Result]:
+    """`cross_fit` of one method on this machine, where `work` may hold the rows itself."""
+    rows = SimpleNamespace(splits=splits)
+    return cross_fit(lambda _, __, *split: work(*split), rows, [None], LocalRunner(n_jobs))[0]
+
+
+def held_rows(splits: Sequence[Split]) -> Ints:
+    """The held-out rows, split after split."""
+    return np.concatenate([held for _, held in splits])
+
+
 def in_row_order(splits: Sequence[Split], parts: Sequence[Floats]) -> tuple[Ints, Floats]:
     """The held-out rows in order, and the values that each split gave for them."""
-    rows = np.concatenate([held for _, held in splits])
+    rows = held_rows(splits)
     order = np.argsort(rows, kind="stable")
     return rows[order], np.concatenate(parts)[order]

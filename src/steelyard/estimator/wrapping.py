@@ -18,9 +18,9 @@ from steelyard._support.state import require, require_array
 from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import Training
+from steelyard.estimator.crossfit import each_split, in_row_order
 from steelyard.estimator.folds import Split
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.numerics.arrays import Floats, Ints
 
 Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
 
@@ -171,6 +171,14 @@ def with_member_inputs(tags: Tags, *members: Any) -> Tags:
     return tags
 
 
+def fit_fold(estimator: Any, training: Training, rows: Ints, seed: int | None) -> Any:
+    """A member fitted on these rows of the training table."""
+    if not (weights := training.weights[rows]).any():
+        raise InputError("A training fold has no row with a weight above zero.")
+    X, y = take_rows(training.features, rows), training.classes[training.codes[rows]]
+    return fit_or_constant(estimator, X, y, weights, seed)
+
+
 def out_of_fold(
     estimator: Any,
     training: Training,
@@ -178,22 +186,11 @@ def out_of_fold(
     seed: int | None = None,
     n_jobs: int | None = None,
     score: Scorer = class_scores,
-) -> tuple[NDArray[np.intp], Floats]:
+) -> tuple[Ints, Floats]:
     """The held-out rows in order, and their scores from models that did not train on them."""
-    X, y, weights = training.features, training.y, training.weights
 
-    def score_fold(split: Split) -> Floats:
-        train, held = split
-        seen = np.unique(training.codes[train][weights[train] > 0])
-        if not len(seen):
-            raise InputError("A training fold has no row with a weight above zero.")
-        if len(seen) == 1:
-            member = ConstantMember(training.classes[seen])
-        else:
-            member = fit_member(estimator, take_rows(X, train), y[train], weights[train], seed)
-        return score(member, take_rows(X, held), training.classes)
+    def score_fold(train: Ints, held: Ints) -> Floats:
+        member = fit_fold(estimator, training, train, seed)
+        return score(member, take_rows(training.features, held), training.classes)
 
-    scores = np.concatenate(thread_map(score_fold, splits, workers_for(n_jobs)))
-    rows = np.concatenate([held for _, held in splits])
-    order = np.argsort(rows, kind="stable")
-    return rows[order], scores[order]
+    return in_row_order(splits, each_split(score_fold, splits, n_jobs))

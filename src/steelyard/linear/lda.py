@@ -1,5 +1,6 @@
 """Fisher's linear discriminant analysis."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require_array
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_count, check_number, check_priors
+from steelyard.estimator.parameters import parameters
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.discriminant import Shrinkage, fit_discriminant, measure_scatter
 
 
+@parameters
 class FisherLDA(TransformerMixin, LinearClassifier):
     """The directions that best separate the classes, as a projection and as a classifier.
 
@@ -48,12 +51,10 @@ class FisherLDA(TransformerMixin, LinearClassifier):
         The shrinkage that was used.
     """
 
-    def __init__(
-        self, n_components: int | None = None, *, priors: Any = None, shrinkage: Shrinkage = None
-    ) -> None:
-        self.n_components = n_components
-        self.priors = priors
-        self.shrinkage = shrinkage
+    n_components: int | None = None
+    _: KW_ONLY
+    priors: Any = None
+    shrinkage: Shrinkage = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.shrinkage not in (None, "auto"):

@@ -1,15 +1,18 @@
 """Logistic regression."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from sklearn.utils import Tags
 
 from steelyard.errors import warn
 from steelyard.estimator.inputs import check_count, check_number
+from steelyard.estimator.parameters import parameters
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.newton import fit_logistic
 
 
+@parameters
 class NewtonLogisticRegression(LinearClassifier):
     """Logistic regression, multinomial for many classes, fitted by damped Newton steps.
 
@@ -37,18 +40,11 @@ class NewtonLogisticRegression(LinearClassifier):
         The Newton steps taken on all rows.
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        max_iter: int = 100,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    alpha: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    max_iter: int = 100
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_number("alpha", self.alpha, 0)

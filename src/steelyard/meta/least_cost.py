@@ -1,5 +1,6 @@
 """Decisions of least expected cost, from calibrated probabilities."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from steelyard.calibration import Calibrator, correct_priors
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_option, check_priors
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
@@ -19,6 +21,7 @@ from steelyard.estimator.wrapping import (
 from steelyard.meta.base import DecisionWrapper
 
 
+@parameters
 class LeastCostClassifier(DecisionWrapper):
     """Trains on the data as given, calibrates, and decides by least expected cost.
 
@@ -51,26 +54,15 @@ class LeastCostClassifier(DecisionWrapper):
         The class shares that `predict_proba` speaks of.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        calibrate: bool | str = "auto",
-        priors: Any = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.costs = costs
-        self.drop = drop
-        self.calibrate = calibrate
-        self.priors = priors
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    calibrate: bool | str = "auto"
+    priors: Any = None
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         check_option("calibrate", self.calibrate, ("auto", True, False))

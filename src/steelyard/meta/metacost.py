@@ -1,6 +1,7 @@
 """MetaCost: relabel the training rows with their cheapest decisions, then refit."""
 
 import math
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from steelyard.decisions.decision import expected_costs
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_votes,
@@ -26,6 +28,7 @@ from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.trees import TreeClassifier
 
 
+@parameters
 class MetaCostClassifier(CostWrapper):
     """Domingos's MetaCost: one ordinary model that has the costs built into its labels.
 
@@ -71,28 +74,16 @@ class MetaCostClassifier(CostWrapper):
 
     _not_saved = ("training_labels_", "training_proba_", "relabelled_")
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        n_estimators: int = 50,
-        max_samples: float = 1.0,
-        voting: str = "soft",
-        judges: str = "all",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.costs = costs
-        self.drop = drop
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.voting = voting
-        self.judges = judges
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    n_estimators: int = 50
+    max_samples: float = 1.0
+    voting: str = "soft"
+    judges: str = "all"
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _default_estimator(self, training: Training) -> Any:
         # A tree grown to single rows would hand every training label back unchanged.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.decision import cheapest
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_scores,
     class_votes,
@@ -25,6 +27,7 @@ from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.sampling import RandomOverSampler, Sampler
 
 
+@parameters
 class ResampledClassifier(ShiftedClassifier):
     """Resamples in `fit` only, so it is safe in any cross-validation. Weights follow the rows.
 
@@ -56,26 +59,15 @@ class ResampledClassifier(ShiftedClassifier):
         Each class's total weight after sampling, over its total weight before.
     """
 
-    def __init__(
-        self,
-        sampler: Any = None,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        calibrate: bool = True,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.sampler = sampler
-        self.estimator = estimator
-        self.costs = costs
-        self.drop = drop
-        self.calibrate = calibrate
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    sampler: Any = None
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    calibrate: bool = True
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
         self.sampler_ = self._sampler_for(training, rows, seed)

@@ -12,12 +12,12 @@ from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.estimator.base import Training
-from steelyard.estimator.folds import Split, make_splits
+from steelyard.estimator.crossfit import each_split, held_rows
+from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_option, seeds
 from steelyard.estimator.wrapping import has_probabilities
 from steelyard.meta.base import CostWrapper
 from steelyard.numerics.pooling import fit_pool
-from steelyard.numerics.threads import thread_map, workers_for
 
 # Few learners follow a row's cost all the way down to 0, so dividing by it would overshoot.
 _LEAST_ROW_FACTOR = 0.05
@@ -53,8 +53,7 @@ class ShiftedClassifier(CostWrapper):
             return self
         table = as_table(X)
 
-        def score_fold(split: Split) -> list[np.ndarray]:
-            train, held = split
+        def score_fold(train: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
             seen = np.unique(training.codes[train][training.weights[train] > 0])
             if len(seen) < 2:
                 return [np.zeros((len(held), len(self.classes_)))]
@@ -65,9 +64,8 @@ class ShiftedClassifier(CostWrapper):
             return fold._unshifted(take_rows(table, held))
 
         splits = make_splits(self.cv, training.features, training.codes, groups, seed)
-        folds = thread_map(score_fold, splits, workers_for(self.n_jobs))
+        folds, held = each_split(score_fold, splits, self.n_jobs), held_rows(splits)
         by_class, by_row = (np.vstack([versions[end] for versions in folds]) for end in (0, -1))
-        held = np.concatenate([rows for _, rows in splits])
         codes, weights = training.codes[held], training.weights[held]
         if any(len(versions) > 1 for versions in folds):
             scores = np.stack([by_class, by_row], axis=2)

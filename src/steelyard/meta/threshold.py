@@ -1,5 +1,6 @@
 """A threshold on one class's score, found by trying every cut."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from steelyard.decisions.decision import expected_costs, label_position
 from steelyard.decisions.pricing import costs_of_truth, take_cells
 from steelyard.errors import InputError, warn
 from steelyard.estimator.inputs import check_number
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
@@ -23,6 +25,7 @@ from steelyard.meta.cuts import Cuts
 _LIMITS = ("min_precision", "min_recall", "max_false_alarm_rate")
 
 
+@parameters
 class ThresholdClassifier(DecisionWrapper):
     """Flags the rows whose score is above a threshold chosen on out-of-fold scores.
 
@@ -62,30 +65,17 @@ class ThresholdClassifier(DecisionWrapper):
 
     _not_saved = ("cuts_", "best_index_")
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        positive: Any = None,
-        min_precision: float | None = None,
-        min_recall: float | None = None,
-        max_false_alarm_rate: float | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.costs = costs
-        self.drop = drop
-        self.positive = positive
-        self.min_precision = min_precision
-        self.min_recall = min_recall
-        self.max_false_alarm_rate = max_false_alarm_rate
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    positive: Any = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+    max_false_alarm_rate: float | None = None
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         for name in _LIMITS:

@@ -1,5 +1,6 @@
 """Costs as row weights."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from steelyard.calibration import log_scores
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import regrets
 from steelyard.estimator.base import Training
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import class_scores, class_votes, fit_or_constant, require_members
 from steelyard.meta.rescaling import rescaling_weights
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
@@ -20,6 +22,7 @@ from steelyard.multiclass.decoding import code_scores
 from steelyard.numerics.threads import thread_map, workers_for
 
 
+@parameters
 class CostWeightedClassifier(ShiftedClassifier):
     """Trains on rows weighted by what getting them wrong costs, and takes the model's decision.
 
@@ -51,24 +54,14 @@ class CostWeightedClassifier(ShiftedClassifier):
         The fitted model, if there is only one.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        calibrate: bool = True,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.costs = costs
-        self.drop = drop
-        self.calibrate = calibrate
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    calibrate: bool = True
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
 
     @property
     def estimator_(self) -> Any:

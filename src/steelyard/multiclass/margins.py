@@ -6,9 +6,9 @@ import numpy as np
 
 from steelyard._support.frames import take_rows
 from steelyard.estimator.base import Training
+from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import Split
-from steelyard.estimator.wrapping import class_scores, out_of_fold
-from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.estimator.wrapping import class_scores, fit_fold
 
 _ROWS_COMPARED = 1000
 
@@ -27,19 +27,16 @@ def held_out_margins(
     in one fold than in the next. Mean and spread are matched on rows that both models trained on.
     """
 
-    def one_fold(split: Split) -> tuple[np.ndarray, np.ndarray]:
-        train = split[0][training.weights[split[0]] > 0]
-        shared = take_rows(training.features, train[:: 1 + len(train) // _ROWS_COMPARED])
+    def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+        X, classes = training.features, training.classes
+        member = fit_fold(template, training, train, seed)
+        scores = class_scores(member, take_rows(X, held), classes)
+        if not np.array_equal(member.classes_, refitted.classes_):
+            return scores
+        train = train[training.weights[train] > 0]
+        shared = take_rows(X, train[:: 1 + len(train) // _ROWS_COMPARED])
+        own, wanted = (class_scores(model, shared, classes) for model in (member, refitted))
+        stretch = np.sqrt(wanted.var(axis=0).sum() / (own.var(axis=0).sum() or np.inf))
+        return wanted.mean(axis=0) + stretch * (scores - own.mean(axis=0))
 
-        def score(member: Any, X: Any, classes: np.ndarray) -> np.ndarray:
-            scores = class_scores(member, X, classes)
-            if not np.array_equal(member.classes_, refitted.classes_):
-                return scores
-            own, wanted = (class_scores(model, shared, classes) for model in (member, refitted))
-            stretch = np.sqrt(wanted.var(axis=0).sum() / (own.var(axis=0).sum() or np.inf))
-            return wanted.mean(axis=0) + stretch * (scores - own.mean(axis=0))
-
-        return out_of_fold(template, training, [split], seed, score=score)
-
-    rows, scores = zip(*thread_map(one_fold, splits, workers_for(n_jobs)), strict=True)
-    return np.concatenate(rows), np.concatenate(scores)
+    return held_rows(splits), np.concatenate(each_split(score_fold, splits, n_jobs))

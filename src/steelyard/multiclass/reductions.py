@@ -1,28 +1,24 @@
 """One-vs-one, one-vs-rest and error-correcting output codes."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
 from steelyard.estimator.inputs import check_count, check_option
+from steelyard.estimator.parameters import parameters
 from steelyard.multiclass import codes
 from steelyard.multiclass.decoding import DECODINGS, LOSSES, code_scores
 from steelyard.multiclass.engine import CodeClassifier
 
 
+@parameters
 class _FixedCodeClassifier(CodeClassifier):
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        cv: int | None = 3,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    cv: int | None = 3
+    n_jobs: int | None = None
+    random_state: Any = None
 
 
 class OneVsOneClassifier(_FixedCodeClassifier):
@@ -86,6 +82,7 @@ class OneVsRestClassifier(_FixedCodeClassifier):
         return margins if len(self.classes_) > 2 else margins @ self.code_.T / 2
 
 
+@parameters
 class ECOCClassifier(CodeClassifier):
     """Error-correcting output codes: a model for each column of a matrix with a row per class.
 
@@ -118,26 +115,15 @@ class ECOCClassifier(CodeClassifier):
         The Hamming distance between the two nearest rows of `code_`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        code: Any = "dense",
-        n_columns: int | None = None,
-        decoding: str = "loss",
-        loss: str = "hinge",
-        cv: int | None = 3,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.code = code
-        self.n_columns = n_columns
-        self.decoding = decoding
-        self.loss = loss
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    code: Any = "dense"
+    n_columns: int | None = None
+    decoding: str = "loss"
+    loss: str = "hinge"
+    cv: int | None = 3
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
         self._check_decoding()

@@ -1,5 +1,6 @@
 """A classifier that learns one class, and uses the other rows only to place its cut."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +16,17 @@ from steelyard.decisions.decision import label_position
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import as_labels, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
 from steelyard.meta.cuts import Cuts
 from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM
 
 
+@parameters
 class OneClassClassifier(CostClassifier):
     """Describes one class, and moves the outline to where the labelled rows cost least.
 
@@ -48,22 +52,13 @@ class OneClassClassifier(CostClassifier):
     threshold_ : rows whose `estimator_.decision_function` is below this are outside.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        costs: Costs | None = None,
-        *,
-        target_class: Any = "common",
-        cv: Any = 5,
-        drop: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.costs = costs
-        self.target_class = target_class
-        self.cv = cv
-        self.drop = drop
-        self.random_state = random_state
+    estimator: Any = None
+    costs: Costs | None = None
+    _: KW_ONLY
+    target_class: Any = "common"
+    cv: Any = 5
+    drop: Any = None
+    random_state: Any = None
 
     def _description(self, X: Any) -> Any:
         if self.estimator is None:
@@ -95,16 +90,12 @@ class OneClassClassifier(CostClassifier):
         target = self._target(training)
         self.estimator_ = self._describe(training, target, np.arange(len(training.codes)), seed)
 
+        def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            description = self._describe(training, target, train, seed)
+            return description.decision_function(take_rows(training.features, held))
+
         splits = make_splits(self.cv, training.features, training.codes, None, seed)
-        held = np.concatenate([rows for _, rows in splits])
-        scores = np.concatenate(
-            [
-                self._describe(training, target, train, seed).decision_function(
-                    take_rows(training.features, rows)
-                )
-                for train, rows in splits
-            ]
-        )
+        held, scores = held_rows(splits), np.concatenate(each_split(score_fold, splits))
         counted = training.weights[held] > 0
         self._place_cut(training, target, held[counted], scores[counted])
         return self

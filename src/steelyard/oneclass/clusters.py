@@ -1,6 +1,6 @@
 """One class described cluster by cluster."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.cluster import KMeans
 
 from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.spread import nearest_centre, squared_distances
 from steelyard.oneclass.description import (
     Description,
@@ -46,6 +47,7 @@ class Clusters:
         )
 
 
+@parameters
 class ClusterDescription(Description):
     """Splits the class by k-means and accepts the rows that belong to some cluster.
 
@@ -68,18 +70,11 @@ class ClusterDescription(Description):
     offset_ : the score on the outline.
     """
 
-    def __init__(
-        self,
-        nu: float = 0.05,
-        *,
-        method: str = "kmeans",
-        n_clusters: int | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.method = method
-        self.n_clusters = n_clusters
-        self.random_state = random_state
+    nu: float = 0.05
+    _: KW_ONLY
+    method: str = "kmeans"
+    n_clusters: int | str = "auto"
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("kmeans", "svdd"))

@@ -1,5 +1,6 @@
 """One class described by an estimate of its density."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.mixture import GaussianMixture
 
 from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import check_count, check_option, check_positive, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.densities import Mixture, Parzen
 from steelyard.oneclass.description import (
     ENOUGH_SCORES,
@@ -20,6 +22,7 @@ from steelyard.oneclass.description import (
 _MOST_COMPONENTS = 10
 
 
+@parameters
 class DensityDescription(Description):
     """Accepts the rows whose log density, the score, is high. Columns need no scaling.
 
@@ -43,22 +46,13 @@ class DensityDescription(Description):
     mean_, scale_, density_ : the density of (X - mean_) / scale_.
     """
 
-    def __init__(
-        self,
-        nu: float = 0.05,
-        *,
-        method: str = "gaussian",
-        n_components: int | str = "auto",
-        bandwidth: float | str = "auto",
-        reg_covar: float = 1e-4,
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.method = method
-        self.n_components = n_components
-        self.bandwidth = bandwidth
-        self.reg_covar = reg_covar
-        self.random_state = random_state
+    nu: float = 0.05
+    _: KW_ONLY
+    method: str = "gaussian"
+    n_components: int | str = "auto"
+    bandwidth: float | str = "auto"
+    reg_covar: float = 1e-4
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("gaussian", "mixture", "parzen"))

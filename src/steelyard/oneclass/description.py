@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
+from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
     align_columns,
@@ -85,12 +86,9 @@ def held_out_scores(
 ) -> tuple[Ints, Floats]:
     """Rows, and `score(training rows, those rows)`, from folds until there are enough."""
     folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, units_of(X), seed)
-    rows, scores = np.empty(0, np.intp), np.empty(0)
-    for train, held in splits_of(folds):
-        rows, scores = np.append(rows, held), np.append(scores, score(train, held))
-        if len(scores) >= ENOUGH_SCORES:
-            break
-    return rows, scores
+    splits = list(splits_of(folds))
+    splits = splits[: 1 + np.searchsorted(np.cumsum(np.bincount(folds)), ENOUGH_SCORES)]
+    return held_rows(splits), np.concatenate(each_split(score, splits))
 
 
 def at_most_distinct(count: int, X: np.ndarray) -> int:

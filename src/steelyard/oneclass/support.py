@@ -1,6 +1,6 @@
 """The one-class SVM and SVDD: one dual problem, with and without a linear term."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.kernels import Kernel, dense, is_thin
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.qp_problem import Problem
@@ -22,37 +23,24 @@ _TOLERATED_EXCESS = 0.04
 _MOST_HALVINGS = 3
 
 
+@parameters
 class SupportDescription(KernelEstimator, Description):
     """Base of the two methods, which have the same parameters."""
 
     _gamma_rules = ("adaptive", "scale", "auto")
 
-    def __init__(
-        self,
-        nu: float = 0.05,
-        *,
-        kernel: Any = "rbf",
-        gamma: float | str = "adaptive",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        solver: str = "auto",
-        n_components: int = 512,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.solver = solver
-        self.n_components = n_components
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.random_state = random_state
+    nu: float = 0.05
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    gamma: float | str = "adaptive"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    solver: str = "auto"
+    n_components: int = 512
+    cache_size: float = 200
+    max_iter: int = -1
+    random_state: Any = None
 
     def _outline(self, X: Any, sample_weight: Any, *, ball: bool) -> tuple[Machine, float]:
         """What `_solve` gives, after any widening that gamma="adaptive" calls for."""

@@ -1,5 +1,6 @@
 """The SVM whose penalties are the costs, with FSVM-CIL's weights for instance complexity."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ from scipy.special import expit
 
 from steelyard.decisions.costs import Costs
 from steelyard.estimator.inputs import check_option, check_positive
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.numerics.spread import squared_distances_from_mean
 from steelyard.numerics.threads import serial_blas
 from steelyard.svm.classifier import CostSVC, Sides
 
 
+@parameters
 class BiasedPenaltySVC(CostSVC):
     """A support vector classifier that penalises each row by what getting it wrong costs.
 
@@ -58,44 +61,24 @@ class BiasedPenaltySVC(CostSVC):
     machines_, code_ : the two-class machines, and each class's side in each.
     """
 
-    def __init__(
-        self,
-        costs: Costs | None = None,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        complexity: str | None = None,
-        decay: float | str = "linear",
-        probability: bool = False,
-        multiclass: str = "ovo",
-        solver: str = "auto",
-        n_components: int = 512,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        drop: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.costs = costs
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.complexity = complexity
-        self.decay = decay
-        self.probability = probability
-        self.multiclass = multiclass
-        self.solver = solver
-        self.n_components = n_components
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.drop = drop
-        self.random_state = random_state
+    costs: Costs | None = None
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: Any = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    complexity: str | None = None
+    decay: float | str = "linear"
+    probability: bool = False
+    multiclass: str = "ovo"
+    solver: str = "auto"
+    n_components: int = 512
+    cache_size: float = 200
+    max_iter: int = -1
+    drop: Any = None
+    random_state: Any = None
 
     def _prepare(self, columns: list[Sides]) -> None:
         check_option("complexity", self.complexity, (None, "class_centre", "centre", "margin"))

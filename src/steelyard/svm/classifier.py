@@ -1,6 +1,7 @@
 """The cost-sensitive SVM classifier. A method only states each row's penalty and margin."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from steelyard.calibration import Calibrator
 from steelyard.decisions.pricing import costs_of_truth, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.crossfit import each_split, in_row_order
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
@@ -111,12 +113,15 @@ class CostSVC(KernelEstimator, CostClassifier):
     def _calibrate(self, X: Any, training: Training, columns: list[Sides], solver: Solver) -> float:
         """Fit a sigmoid to each machine's held-out margins; return the largest gap met."""
         splits = make_splits(_CALIBRATION_FOLDS, X, training.codes, None, solver.seed)
-        scores, gaps = np.empty(X.shape[0]), []
+        gaps = []
+
+        def score_fold(sides: Sides, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            machine = self._fit_machine(X, sides[np.isin(sides.rows, train)], solver)
+            gaps.append(machine.gap)
+            return machine(X[held])
+
         for sides in columns:
-            for train, held in splits:
-                machine = self._fit_machine(X, sides[np.isin(sides.rows, train)], solver)
-                scores[held] = machine(X[held])
-                gaps.append(machine.gap)
+            _, scores = in_row_order(splits, each_split(partial(score_fold, sides), splits))
             codes = (sides.signs > 0).astype(np.intp)
             self.calibrators_.append(
                 Calibrator.fit(scores[sides.rows], codes, sides.weights)

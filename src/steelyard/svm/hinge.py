@@ -1,5 +1,6 @@
 """The cost-sensitive hinge SVM of Masnadi-Shirazi and Vasconcelos."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.machine import Machine, Solver
 from steelyard.svm.classifier import CostSVC, Sides
 
@@ -14,6 +16,7 @@ from steelyard.svm.classifier import CostSVC, Sides
 KAPPA_POWER = 0.5
 
 
+@parameters
 class CostSensitiveHingeSVC(CostSVC):
     """A support vector classifier whose margins, as well as its penalties, follow the costs.
 
@@ -37,42 +40,23 @@ class CostSensitiveHingeSVC(CostSVC):
     The others are those of `BiasedPenaltySVC`.
     """
 
-    def __init__(
-        self,
-        costs: Costs | None = None,
-        *,
-        kappa: float | str = "auto",
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        probability: bool = False,
-        multiclass: str = "ovo",
-        solver: str = "auto",
-        n_components: int = 512,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        drop: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.costs = costs
-        self.kappa = kappa
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.probability = probability
-        self.multiclass = multiclass
-        self.solver = solver
-        self.n_components = n_components
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.drop = drop
-        self.random_state = random_state
+    costs: Costs | None = None
+    _: KW_ONLY
+    kappa: float | str = "auto"
+    C: float = 1.0
+    kernel: Any = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    probability: bool = False
+    multiclass: str = "ovo"
+    solver: str = "auto"
+    n_components: int = 512
+    cache_size: float = 200
+    max_iter: int = -1
+    drop: Any = None
+    random_state: Any = None
 
     def _prepare(self, columns: list[Sides]) -> None:
         if self.kappa not in ("auto", "published"):
