@@ -7,9 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from steelyard import sampling
+
 #: Public tables are not part of the project; tests that need them skip where they are absent.
 DATA = Path(os.environ.get("STEELYARD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no folder of public tables")
+
+SAMPLERS = [
+    cls
+    for cls in (getattr(sampling, name) for name in sampling.__all__)
+    if hasattr(cls, "fit_resample") and cls is not sampling.Sampler
+]
 
 
 def blobs(common, rare, seed=0, shift=1.5):

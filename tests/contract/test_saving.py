@@ -6,8 +6,6 @@ from contract_cases import CASES, SAVED_MODELS, fitted, outputs, table
 from sklearn.base import clone
 
 from steelyard import load, save
-from steelyard.modelfile import registry
-from steelyard.modelfile.archive import FORMAT
 
 
 @pytest.mark.parametrize("kind", ["array", "frame", "many"])
@@ -30,16 +28,8 @@ def test_a_loaded_model_is_the_saved_one(name, kind, tmp_path):
         np.testing.assert_array_equal(found[method], values, strict=True)
 
 
-@pytest.mark.parametrize("package", ["core", *registry.PACKAGES])
-def test_every_registered_class_checks_its_state(package):
-    classes = registry.classes_in(package)
-    assert [cls for cls in classes if not hasattr(cls, "_check_state")] == []
-    assert len({cls.__name__ for cls in classes}) == len(classes)
-
-
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_models_saved_in_each_format_decide_as_they_did(number):
-    folder = SAVED_MODELS / f"format-{number}"
+@pytest.mark.parametrize("folder", sorted(SAVED_MODELS.glob("format-*")))
+def test_models_saved_in_each_format_decide_as_they_did(folder):
     recorded = json.loads((folder / "outputs.json").read_text(encoding="utf-8"))
     assert recorded
     for name, expected in recorded.items():

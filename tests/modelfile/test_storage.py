@@ -15,7 +15,7 @@ from steelyard import Costs, ModelFileError, load, save
 from steelyard.features import TableEncoder
 from steelyard.linear import NewtonLogisticRegression
 from steelyard.meta import LeastCostClassifier
-from steelyard.modelfile import archive, migrations
+from steelyard.modelfile import archive
 from steelyard.modelfile.encoding import Encoder, decode
 from steelyard.modelfile.storage import to_bytes
 from support import blobs, payments
@@ -172,7 +172,7 @@ def test_only_registered_classes_are_built(model, path, name):
 def test_an_attribute_cannot_replace_a_method(model, path):
     contents = contents_of(model)
     state_of(contents)["_check_state"] = None
-    assert "hides a method" in refusal(path, archive.pack(contents))
+    assert "'_check_state', which is no field" in refusal(path, archive.pack(contents))
 
 
 def test_a_wrong_shape_and_a_wrong_score_are_refused(model, path):
@@ -182,19 +182,6 @@ def test_a_wrong_shape_and_a_wrong_score_are_refused(model, path):
     assert "no longer gives" in refusal(path, archive.pack(contents))
     contents.arrays[coef] = np.ones((1, 7))
     assert "inconsistent" in refusal(path, archive.pack(contents))
-
-
-def test_an_older_format_is_migrated(model, path, monkeypatch):
-    contents = contents_of(model)
-    state_of(contents)["weights_"] = state_of(contents).pop("coef_")
-    path.write_bytes(archive.pack(contents))
-
-    def rename(old):
-        state_of(old)["coef_"] = state_of(old).pop("weights_")
-
-    monkeypatch.setitem(migrations.STEPS, archive.FORMAT, rename)
-    monkeypatch.setattr(migrations, "FORMAT", archive.FORMAT + 1)
-    np.testing.assert_array_equal(load(path).coef_, model.coef_)
 
 
 def test_loading_and_predicting_need_no_lightgbm(path):

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from steelyard.sampling import SAVED, SMOTE, Plan, TomekLinks
-from support import blobs, payments
+from steelyard.sampling import SMOTE, Plan, TomekLinks
+from support import SAMPLERS, blobs, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -56,7 +56,7 @@ def test_halfway_between_indicators_still_sets_one():
     assert plan.apply(np.eye(2, dtype=int)).tolist() == [[1, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("sampler", SAVED)
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_pandas_types_and_index_follow_the_rows(sampler):
     X, y = payments(200)
     X = X.assign(
@@ -97,7 +97,7 @@ def test_numbers_are_mixed_and_the_rest_comes_from_the_nearer_parent():
     assert 0 < rows["age"][plan.synthetic].isna().mean() < 0.3
 
 
-@pytest.mark.parametrize("sampler", SAVED)
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_polars_gives_what_pandas_gives(sampler):
     X, y = payments(200)
     X = X.assign(count=X["age"].astype("UInt8"), risk=X["risk"].astype("float32"))
@@ -110,7 +110,7 @@ def test_polars_gives_what_pandas_gives(sampler):
     assert (labels.name, labels.to_list()) == ("status", expected_labels.tolist())
 
 
-@pytest.mark.parametrize("sampler", SAVED)
+@pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])
 def test_sparse_gives_what_dense_gives(sampler, container):
     X = np.maximum(np.random.default_rng(0).normal(size=(120, 20)), 0)

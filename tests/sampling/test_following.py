@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 
 from steelyard import Costs, InputError, SteelyardWarning
 from steelyard.sampling import (
-    SAVED,
     SMOTE,
     CostProportionateSampler,
     EditedNearestNeighbours,
@@ -18,7 +17,7 @@ from steelyard.sampling import (
     RandomUnderSampler,
     draw_in_proportion,
 )
-from support import blobs
+from support import SAMPLERS, blobs
 
 BY_AMOUNT = Costs.binary(positive=1, fn="amount", fp=3, tp=1)
 
@@ -33,7 +32,7 @@ def with_amounts(common, rare):
     return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "amount": amounts}), y
 
 
-@pytest.mark.parametrize("sampler", SAVED)
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_weights_follow_the_rows(sampler):
     X, y = blobs(120, 30)
     sampler, weights = seeded(sampler), np.arange(1.0, 151)
@@ -47,7 +46,7 @@ def test_weights_follow_the_rows(sampler):
     np.testing.assert_allclose(sampler.class_factors(X), [factors])
 
 
-@pytest.mark.parametrize("sampler", SAVED)
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_rows_of_zero_weight_might_as_well_be_absent(sampler):
     X, y = blobs(120, 40)
     y[:5] = 2  # A whole class without weight.

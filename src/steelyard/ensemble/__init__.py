@@ -14,7 +14,6 @@ from steelyard.ensemble.boosting import (
     RUSBoostClassifier,
     SMOTEBoostClassifier,
 )
-from steelyard.ensemble.committees import ModelCommittee, TreeCommittee
 from steelyard.ensemble.stacking import StackingClassifier
 from steelyard.ensemble.staged import (
     BalanceCascadeClassifier,
@@ -38,5 +37,3 @@ __all__ = [
     "StackingClassifier",
     "UnderBaggingClassifier",
 ]
-
-SAVED = (ModelCommittee, TreeCommittee, *(globals()[name] for name in __all__))

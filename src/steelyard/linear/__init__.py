@@ -4,5 +4,3 @@ from steelyard.linear.lda import FisherLDA
 from steelyard.linear.logistic import NewtonLogisticRegression
 
 __all__ = ["FisherLDA", "NewtonLogisticRegression"]
-
-SAVED = (FisherLDA, NewtonLogisticRegression)

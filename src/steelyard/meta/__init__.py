@@ -13,11 +13,3 @@ __all__ = [
     "ResampledClassifier",
     "ThresholdClassifier",
 ]
-
-SAVED = (
-    CostWeightedClassifier,
-    LeastCostClassifier,
-    MetaCostClassifier,
-    ResampledClassifier,
-    ThresholdClassifier,
-)

@@ -5,20 +5,27 @@ object with one key that names its kind: `{"tuple": [...]}`, `{"array": 3}`, and
 """
 
 import hashlib
-import inspect
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
 from steelyard._support.state import require, require_array
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
-from steelyard.modelfile.registry import class_named, name_of
+from steelyard.modelfile.manifest import entries, entry_of
+
+
+class Record(dict[str, Any]):
+    """An object as a file holds it: a tag, and fields that are plain values, arrays or records."""
+
+    def __init__(self, tag: str, /, **fields: Any) -> None:
+        super().__init__(fields)
+        self.tag = tag
 
 
 class Encoder:
@@ -52,9 +59,11 @@ class Encoder:
             return {"csr": [[int(size) for size in value.shape], *parts]}
         if kind is FrozenEstimator:
             return {"frozen": self.encode(value.estimator, f"{where}.estimator")}
-        if name := name_of(kind):
+        if entry := entry_of(kind):
             state = _saved_state(value)
-            return {"object": [name, {k: self.encode(v, f"{where}.{k}") for k, v in state.items()}]}
+            entry.check(state, where)
+            fields = {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
+            return {"object": [entry.tag, fields]}
         raise ModelFileError(
             f"{where} is a {kind.__module__}.{kind.__qualname__}, and a model file holds only "
             "Steelyard's own classes and plain data. Use one of Steelyard's estimators in its "
@@ -87,8 +96,10 @@ def _saved_state(instance: Any) -> dict[str, Any]:
     }
 
 
-def decode(node: Any, arrays: list[np.ndarray]) -> Any:
-    """Rebuild a value. Each object checks its own state, after its parts have checked theirs."""
+def decode(
+    node: Any, arrays: list[np.ndarray], migrate: Callable[[Record], None] | None = None
+) -> Any:
+    """Rebuild a value, with a record for each object. `migrate` edits each, the innermost first."""
 
     def stored(number: Any) -> np.ndarray:
         require(type(number) is int and 0 <= number < len(arrays), "an array is missing")
@@ -116,8 +127,11 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
                 return _csr(shape, stored(data), stored(indices), stored(starts))
             case {"frozen": {"object": _} as inner}:
                 return FrozenEstimator(value_of(inner))
-            case {"object": [str(name), dict(state)]}:
-                return _instance(name, {key: value_of(item) for key, item in state.items()})
+            case {"object": [str(tag), dict(state)]}:
+                record = Record(tag, **{name: value_of(item) for name, item in state.items()})
+                if migrate:
+                    migrate(record)
+                return record
         raise ModelFileError("it holds a value of an unknown kind")
 
     return value_of(node)
@@ -133,22 +147,25 @@ def _csr(shape: list, data: np.ndarray, indices: np.ndarray, starts: np.ndarray)
     return matrix
 
 
-def _instance(name: str, state: dict[str, Any]) -> Any:
-    cls: Any = class_named(name)
-    if cls is None:
-        raise ModelFileError(f"it names the class {name[:80]!r}, which this Steelyard lacks")
-    require(
-        not any(key.startswith("__") or callable(getattr(cls, key, None)) for key in state),
-        f"an attribute of {name} hides a method",
-    )
-    instance = object.__new__(cls)
-    vars(instance).update(state)
-    # An estimator with only its parameters is the unfitted template that a wrapper clones.
-    if not issubclass(cls, BaseEstimator) or is_fitted(instance):
+def build(value: Any, where: str = "model") -> Any:
+    """Make each record an object, which checks its state after its parts have checked theirs."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind(
+            x if type(x) is str else build(x, f"{where}[{at}]") for at, x in enumerate(value)
+        )
+    if kind is dict:
+        return {key: build(item, f"{where}[{key!r}]") for key, item in value.items()}
+    if kind is FrozenEstimator:
+        return FrozenEstimator(build(value.estimator, f"{where}.estimator"))
+    if kind is not Record:
+        return value
+    entry = entries().get(value.tag)
+    if entry is None:
+        raise ModelFileError(f"it names the class {value.tag[:80]!r}, which this Steelyard lacks")
+    entry.check(value, where)
+    instance = object.__new__(entry.import_class())
+    vars(instance).update({name: build(item, f"{where}.{name}") for name, item in value.items()})
+    if not entry.is_template(value):
         instance._check_state()
     return instance
-
-
-def is_fitted(estimator: BaseEstimator) -> bool:
-    parameters = inspect.signature(type(estimator)).parameters
-    return not vars(estimator).keys() <= {*parameters, "_sklearn_output_config"}

@@ -1,18 +1,61 @@
-"""Steps that bring the contents of an older file up to the current format.
+"""How the objects of a format-1 file become those of today's format.
 
-To rename or reshape a saved attribute, raise `archive.FORMAT` and add the step from the format
-before it. The probe rows then confirm that the migrated model scores as it did when saved.
+Each change to what is saved is an `add` or a `step` below, under the tag that format 1 used. They
+run in the order written, on an object's parts before the object, and before any class is built.
+The probe rows then confirm that the model scores as it did when it was saved.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
 
-from steelyard.modelfile.archive import FORMAT, Contents
+from steelyard.errors import listed, warn
+from steelyard.modelfile.encoding import Record
+from steelyard.modelfile.manifest import entries
 
-# STEPS[n] edits contents of format n, in place, into those of format n + 1.
-STEPS: dict[int, Callable[[Contents], None]] = {}
+Step = Callable[[Record], None]
+
+_STEPS: dict[str, list[Step]] = defaultdict(list)
 
 
-def migrate(contents: Contents) -> None:
-    while contents.format < FORMAT:
-        STEPS[contents.format](contents)
-        contents.format += 1
+def from_format_1(record: Record) -> None:
+    for change in _STEPS.get(record.tag, ()):
+        change(record)
+    # Format 1 took any attribute that a program had put on a model.
+    if (entry := entries().get(record.tag)) and (own := sorted(record.keys() - entry.declared)):
+        warn(f"Left out of the model: {listed(own)}, which is no field of {record.tag}.")
+        for name in own:
+            del record[name]
+
+
+def add(*tags: str, **implied: Any) -> None:
+    """New parameters or fields, with the values that a format-1 file implies."""
+
+    def fill(old: Record) -> None:
+        unfitted = _is_template(old)
+        old.update({k: deepcopy(v) for k, v in implied.items() if not (unfitted and k[-1] == "_")})
+
+    step(*tags, templates=True)(fill)
+
+
+def step(*tags: str, templates: bool = False) -> Callable[[Step], None]:
+    """Register a function that edits a record's fields, or its tag, in place.
+
+    It sees the unfitted estimators inside wrappers only with `templates`.
+    """
+
+    def register(change: Step) -> None:
+        for tag in tags:
+            _STEPS[tag].append(
+                lambda old: change(old) if templates or not _is_template(old) else None
+            )
+
+    return register
+
+
+def _is_template(record: Record) -> bool:
+    return record.tag in entries() and entries()[record.tag].is_template(record)
+
+
+# The changes since format 1.

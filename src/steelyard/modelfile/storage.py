@@ -11,8 +11,8 @@ from steelyard._support.atomic import atomic_path
 from steelyard._support.state import require
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import Contents, pack, unpack
-from steelyard.modelfile.encoding import Encoder, decode, is_fitted
-from steelyard.modelfile.migrations import migrate
+from steelyard.modelfile.encoding import Encoder, build, decode
+from steelyard.modelfile.migrations import from_format_1
 from steelyard.modelfile.probe import check_probe, make_probe
 
 
@@ -58,7 +58,7 @@ def load(path: str | PathLike[str]) -> Any:
 def to_bytes(model: Any) -> bytes:
     encoder = Encoder()
     state = encoder.encode(model, "model")
-    if not isinstance(model, BaseEstimator) or not is_fitted(model):
+    if not _is_fitted_estimator(model):
         raise ModelFileError(f"this {type(model).__name__} is not a fitted estimator. Call fit")
     probe = encoder.encode(make_probe(model), "probe")
     return pack(Contents({"model": state, "probe": probe}, encoder.arrays))
@@ -67,9 +67,9 @@ def to_bytes(model: Any) -> bytes:
 def read(file: BinaryIO) -> Any:
     try:
         contents = unpack(file)
-        migrate(contents)
-        model = decode(contents.document["model"], contents.arrays)
-        require(isinstance(model, BaseEstimator) and is_fitted(model), "no fitted estimator")
+        migrate = from_format_1 if contents.format == 1 else None
+        model = build(decode(contents.document["model"], contents.arrays, migrate))
+        require(_is_fitted_estimator(model), "no fitted estimator")
         check_probe(model, decode(contents.document["probe"], contents.arrays))
     except ModelFileError:
         raise
@@ -78,3 +78,7 @@ def read(file: BinaryIO) -> Any:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise ModelFileError(f"its contents are damaged ({cause})") from error
     return model
+
+
+def _is_fitted_estimator(model: Any) -> bool:
+    return isinstance(model, BaseEstimator) and any(name.endswith("_") for name in vars(model))

@@ -26,15 +26,3 @@ __all__ = [
     "TomekLinks",
     "draw_in_proportion",
 ]
-
-SAVED = (
-    ADASYN,
-    BorderlineSMOTE,
-    CostProportionateSampler,
-    EditedNearestNeighbours,
-    NearMiss,
-    RandomOverSampler,
-    RandomUnderSampler,
-    SMOTE,
-    TomekLinks,
-)

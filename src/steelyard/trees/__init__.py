@@ -4,5 +4,3 @@ from steelyard.trees.classifier import TreeClassifier
 from steelyard.trees.forest import Forest
 
 __all__ = ["Forest", "TreeClassifier"]
-
-SAVED = (Forest, TreeClassifier)

@@ -1,4 +1,4 @@
-from steelyard.sampling import SAVED
+from support import SAMPLERS
 
-ESTIMATORS = [sampler() for sampler in SAVED]
+ESTIMATORS = [sampler() for sampler in SAMPLERS]
 EXPECTED_FAILURES = {}
