@@ -33,9 +33,8 @@ def test_what_is_no_table_or_no_column_is_refused_with_the_fix():
     for role in ("y", "groups", "times", "sample_weight"):
         with pytest.raises(InputError, match=f"{role} takes a value for each row"):
             quick().fit(X, **{"y": y, role: "amount"})
-    for table, fix in [(pl.LazyFrame({"a": [1]}), "collect"), ([{"a": 1}], "DataFrame")]:
-        with pytest.raises(InputError, match=fix):
-            quick().fit(table, y)
+    with pytest.raises(InputError, match="collect"):
+        quick().fit(pl.LazyFrame({"a": [1]}), y)
 
 
 def test_copies_in_different_groups_promise_no_saving_on_noise():

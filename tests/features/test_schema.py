@@ -98,3 +98,12 @@ def test_a_rows_own_label_is_not_in_its_level_rate():
     )
     assert abs(np.corrcoef(crossed[:, 1], codes)[0, 1]) < 0.08
     assert abs(np.corrcoef(summary.transform(levels)[:, 1], codes)[0, 1]) > 0.4
+
+
+def test_a_dict_is_one_row_and_a_list_of_dicts_is_rows():
+    X, _ = payments(100)
+    encoder = TableEncoder().fit(X)
+    rows, expected = X.head(3).to_dict("records"), encoder.transform(X.head(3))
+    np.testing.assert_array_equal(encoder.transform(rows), expected)
+    np.testing.assert_array_equal(encoder.transform(rows[0]), expected[:1])
+    np.testing.assert_array_equal(encoder.transform(X.head(3).to_dict("list")), expected)

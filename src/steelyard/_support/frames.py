@@ -1,6 +1,6 @@
 """Rows and columns of whatever holds the table: a frame, an array or a sparse matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_polars_lazyframe
 from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -20,15 +21,20 @@ def is_frame(X: object) -> bool:
 
 
 def as_table(X: Any) -> Any:
-    """A frame as it is, a sparse matrix as CSR, anything else as a two-dimensional array."""
+    """A frame as it is, a sparse matrix as CSR, anything else as a two-dimensional array.
+
+    A dict is one row (or columns, if it holds only lists), and a list of dicts is rows.
+    """
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        X = pd.DataFrame(X if X and all(map(is_list_like, X.values())) else [X])
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        X = pd.DataFrame(X)
     if is_frame(X):
         if 0 in X.shape:
             raise InputError(f"The table is empty: {X.shape[0]} rows, {X.shape[1]} columns.")
         return X
     if is_polars_lazyframe(X):
         raise InputError("The table is a lazy frame. Call its collect() first.")
-    if isinstance(X[0] if isinstance(X, list) and X else X, dict) and not sparse.issparse(X):
-        raise InputError("The table must be a frame or an array. Make one with pandas.DataFrame.")
     if isinstance(X, list | tuple) and np.asarray(X[:100]).dtype.kind == "U":
         X = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)

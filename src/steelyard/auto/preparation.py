@@ -20,7 +20,8 @@ from steelyard.estimator.folds import (
     splits_of,
     stratified_folds,
 )
-from steelyard.features.schema import Column, TableSchema
+from steelyard.features.clock import read_clock
+from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats, Ints
 
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
@@ -126,14 +127,10 @@ def _tempered(weights: Floats, patterns: Ints) -> Floats:
 
 def time_ranks(times: Any, n_rows: int) -> Ints:
     refuse_name("times", times)
-    values = pd.Series(times if isinstance(times, pd.Series) else np.asarray(times))
-    if len(values) != n_rows:
-        raise InputError(f"times has {len(values):,} values for {n_rows:,} rows.")
+    if len(times) != n_rows:
+        raise InputError(f"times has {len(times):,} values for {n_rows:,} rows.")
     name = str(getattr(times, "name", None) or "times")
-    column = Column.fit(name, values)
-    if column.kind == "category":
-        raise InputError(f"{name!r} must hold dates or numbers, so that rows can be put in order.")
-    moments = column.encode(values)[:, 0]
+    moments = read_clock(times, name).instants
     for row in np.flatnonzero(np.isnan(moments))[:1]:
         raise InputError(f"{name!r} is empty in row {row + 1:,}; each row needs its time.")
     return np.unique(moments, return_inverse=True)[1]

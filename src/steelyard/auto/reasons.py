@@ -103,7 +103,7 @@ class Explainer:
 
         # A feature that is also a cost pushes a second way, by raising what is at stake.
         for at, column in enumerate(schema.columns):
-            if column.name in costs.columns and column.kind == "number":
+            if column.name in costs.columns and column.is_amount:
                 feature = np.searchsorted(schema.sources, at)
                 excess = matrix[:, feature] - np.median(self.ordinary[:, feature])
                 slopes = [[c.scale * (c.column == column.name) for c in r] for r in costs.cells]

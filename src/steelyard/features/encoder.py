@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.estimator.inputs import align_columns, check_option, remember_columns
 from steelyard.features.scaling import SCALES, Scaling
-from steelyard.features.schema import DATE_PARTS, TableSchema
+from steelyard.features.schema import TableSchema
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -46,9 +46,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         columns = self.schema_.columns
         features = [
-            f"{column.name} ({part})" if column.kind == "date" else column.name
+            f"{column.name} ({part})" if part else column.name
             for column in columns
-            for part in DATE_PARTS[: column.width]
+            for part in column.parts
         ]
         sources = self.schema_.sources
         names = [features[feature] for feature in self.scaling_.numbers]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.estimator.folds import copy_groups
+from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
@@ -24,9 +25,7 @@ def find_identifiers(frame: pd.DataFrame, schema: TableSchema) -> list[int]:
         for position, (column, (_, values)) in enumerate(
             zip(schema.columns, frame.items(), strict=True)
         )
-        if distinct_rows >= 12
-        and column.kind != "date"
-        and _names_rows(column.name, column.kind, values, distinct_rows)
+        if distinct_rows >= 12 and _names_rows(column, values, distinct_rows)
     ]
     return found if len(found) < len(schema.columns) else []
 
@@ -36,15 +35,15 @@ def _are_whole(values: pd.Series) -> bool:
     return bool((np.isfinite(numbers) & (numbers == numbers.round())).all())
 
 
-def _names_rows(name: str, kind: str, values: pd.Series, distinct_rows: int) -> bool:
-    if kind == "category":
+def _names_rows(column: Column, values: pd.Series, distinct_rows: int) -> bool:
+    if column.levels:
         return bool(values.nunique() >= _NEARLY_ALL * distinct_rows)
     if values.dtype.kind not in "iuf" or not _are_whole(values.head(1000)):
         return False
     serials = np.asarray(values.dropna().unique(), np.float64)
     if values.nunique() < _NEARLY_ALL * distinct_rows:
         return False
-    words = [word.casefold() for word in _WORD.findall(name)]
+    words = [word.casefold() for word in _WORD.findall(column.name)]
     # Measurements that crowd a range this closely would repeat; serial numbers do not.
     crowded = np.ptp(serials) < len(serials) * np.clip(len(serials) / 20, 1, 4)
     of_one_length = serials.min() >= 1e8 and np.ptp(np.log10(serials).astype(int)) == 0

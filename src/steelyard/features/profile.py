@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
-from steelyard.features.schema import Column, TableSchema
+from steelyard.features.kinds import Column, Number
+from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
 
 _QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
@@ -58,9 +58,9 @@ class Profile:
         weights = weights * weights.sum() / np.square(weights).sum()
         edges, totals = [], []
         for column, values, gaps in _columns(schema, features, others, cost_values):
-            edges.append(_size_edges(values if column.kind == "number" else values[:0]))
+            edges.append(_size_edges(values if column.is_amount else values[:0]))
             totals.append(_totals(column, values, gaps, edges[-1], weights))
-            if column.kind == "category":
+            if column.levels:
                 # Good and Turing: new rows bring unseen levels as often as a level was seen once.
                 codes = np.nan_to_num(values + 1).astype(np.intp)
                 totals[-1][_UNSEEN] += weights[(np.bincount(codes)[codes] == 1) & (codes > 0)].sum()
@@ -132,14 +132,10 @@ def _columns(
     """Each column, its numbers or level codes, and where it is empty."""
     for column, (_, cells) in zip(schema.columns, to_pandas(features).items(), strict=True):
         values = column.encode(cells)[:, 0]
-        gaps = np.isnan(values)
-        if column.kind == "category" and gaps.any():
-            uncoded = cells[gaps]
-            gaps[gaps.copy()] = pd.isna(uncoded) | (uncoded.astype(str).str.strip() == "")
-        yield column, values, gaps
+        yield column, values, column.gaps(cells, values)
     for name in others:
         values = cost_values.get(name, np.empty(0))
-        yield Column(name, "number"), values, np.isnan(values)
+        yield Number(name), values, np.isnan(values)
 
 
 def _size_edges(values: Floats) -> Floats:
@@ -156,9 +152,8 @@ def _totals(
 ) -> Floats:
     totals = np.zeros(_WIDTH)
     totals[_ROWS], totals[_GAPS] = weights.sum(), weights[gaps].sum()
-    if column.kind == "category":
-        totals[_UNSEEN] = weights[np.isnan(values) & ~gaps].sum()
-    elif column.kind == "number":
+    totals[_UNSEEN] = weights[np.isnan(values) & ~gaps].sum()
+    if column.is_amount:
         totals[_ZEROS] = weights[values == 0].sum()
         sized = np.isfinite(values) & (values != 0)
         sizes, weights = np.abs(values[sized]), weights[sized]

@@ -59,3 +59,12 @@ def _is_template(record: Record) -> bool:
 
 
 # The changes since format 1.
+
+
+@step("features.Column")
+def _a_class_for_each_kind(old: Record) -> None:
+    old.tag, levels = f"features.{old.pop('kind').title()}", old.pop("levels")
+    if old.tag == "features.Category":
+        old["levels"] = levels
+    elif old.tag == "features.Date":
+        old["parts"] = ("day", "month", "day of month", "weekday", "hour")

@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 
 from steelyard._support.state import require_array
 from steelyard.errors import ModelFileError
-from steelyard.features.schema import Column, TableSchema
+from steelyard.features.kinds import Column
+from steelyard.features.schema import TableSchema
 
 _ROWS = 10
 _MOST_CELLS = 1_000_000
@@ -30,9 +31,9 @@ def make_probe(model: Any) -> dict[str, Any] | None:
     # The columns' scales are unknown, so half of the rows range over several.
     numbers[1::2] = np.abs(numbers[1::2]) * 10.0 ** rng.integers(0, 5, numbers[1::2].shape)
     texts = {
-        position: _texts(column, rows, rng)
+        position: cells
         for position, column in _columns(model).items()
-        if column.kind != "number"
+        if (cells := column.made_up(rows, rng)) is not None
     }
     probe: dict[str, Any] = {"numbers": numbers, "texts": texts}
     probe["scores"] = {name: _score(model, name, probe) for name in methods or ["predict"]}
@@ -70,13 +71,6 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
             rows.isetitem(position, np.array(texts, dtype=object))
     with warnings.catch_warnings(action="ignore"):
         return np.asarray(getattr(model, method)(rows))
-
-
-def _texts(column: Column, rows: int, rng: np.random.Generator) -> list[str | None]:
-    if column.kind == "date":
-        return [str(day) for day in np.datetime64("2020-01-01") + rng.integers(0, 3000, rows)]
-    common = column.levels[:20] or (None,)
-    return [common[index] for index in rng.integers(0, len(common), rows)]
 
 
 def _columns(model: Any) -> dict[int, Column]:

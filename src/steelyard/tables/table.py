@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.features.kinds import KINDS
 from steelyard.tables.cells import Cells, check_cell_lengths, joined
 from steelyard.tables.files import Location, find_files, reading
 from steelyard.tables.formats import open_source
@@ -19,8 +20,6 @@ from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.meanings import Meanings
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
-
-_KINDS = ("number", "category", "date")
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ class Table:
         infer: bool = True,
     ) -> None:
         options, kinds = options or ReadOptions(), kinds or {}
-        if odd := set(kinds.values()).difference(_KINDS):
-            raise InputError(f"A column's kind is one of {listed(_KINDS)}, not {listed(odd)}.")
+        if odd := set(kinds.values()).difference(KINDS):
+            raise InputError(f"A column's kind is one of {listed(KINDS)}, not {listed(odd)}.")
         location = os.fspath(path)
         self.name = "standard input" if location == "-" else location
         wanted = [str(name) for name in (*kinds, target) if name is not None]
@@ -88,7 +87,7 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        chosen |= zip(self._find(kinds), kinds.values(), strict=True)
+        chosen |= zip(self._find(kinds), (KINDS[x].reads for x in kinds.values()), strict=True)
         if self.target is not None:
             chosen[self.target] = "category"
         self.meanings = Meanings(chosen, options, self.source.separator)

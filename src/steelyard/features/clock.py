@@ -1,0 +1,36 @@
+"""A column that puts rows in order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard.errors import InputError
+from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """Each row's time, with NaN for a gap: seconds since 1970 if `dated`, else plain numbers.
+
+    `instants` gives order and distance. `local` is what a clock on the wall showed, so that
+    `local // 86_400` is the day in the column's own zone.
+    """
+
+    instants: Floats
+    local: Floats
+    dated: bool
+
+
+def read_clock(values: Any, name: str, column: Date | Number | None = None) -> Clock:
+    """Read times as the fitted `column` does, or as whatever they turn out to be."""
+    values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+    found = column or fit_column(name, values)
+    if isinstance(found, Date):
+        return Clock(*found.seconds(values), dated=True)
+    if not found.is_amount:
+        raise InputError(f"{name!r} must hold dates or numbers, so that rows can be put in order.")
+    numbers = found.encode(values)[:, 0]
+    return Clock(numbers, numbers, dated=False)

@@ -1,0 +1,57 @@
+"""What the rest of the program may ask of a column, whatever its kind."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard._support.state import require
+from steelyard.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One input column, and what training taught about its cells."""
+
+    name: str
+
+    #: Its name in `TableSchema.kinds`.
+    kind: ClassVar[str]
+    #: What its cells are read as: `number`, `date`, or `category` for text as it stands.
+    reads: ClassVar[str]
+    #: The names of its features. Samplers and drift look at the first alone.
+    parts: ClassVar[tuple[str, ...]] = ("",)
+    #: Whether it is a quantity, which can be a cost and can change its units.
+    is_amount: ClassVar[bool] = False
+    #: What its codes stand for, if its feature is a code.
+    levels: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def suits(cls, values: pd.Series) -> bool:
+        """Whether a column whose cells this kind reads is of this kind."""
+        return True
+
+    @classmethod
+    def fit(cls, name: str, values: pd.Series) -> Self:
+        return cls(name)
+
+    def encode(self, values: pd.Series) -> Floats:
+        """(rows, parts) floats, with NaN for a gap."""
+        raise NotImplementedError
+
+    def encode_cell(self, cell: Any) -> list[float] | None:
+        """A shortcut to one row of `encode`, or None if the cell needs the long way."""
+        return None
+
+    def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
+        return np.isnan(first_part)
+
+    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
+        """Cells on which to try a model; None if any number will do."""
+        return None
+
+    def _check_state(self) -> None:
+        texts = (self.name, *self.levels)
+        require(all(isinstance(text, str) for text in texts), "a column's name and levels are text")
