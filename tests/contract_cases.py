@@ -13,10 +13,9 @@ from sklearn.utils import get_tags
 from steelyard import SteelyardWarning
 
 CONTRACT = Path(__file__).parent / "contract"
-SAVED_MODELS = CONTRACT / "saved"
 
 _FAMILIES = [runpy.run_path(str(path)) for path in sorted((CONTRACT / "cases").glob("*.py"))]
-ESTIMATORS = [estimator for family in _FAMILIES for estimator in family["ESTIMATORS"]]
+ESTIMATORS = [estimator for family in _FAMILIES for estimator in family.get("ESTIMATORS", ())]
 EXPECTED_FAILURES = {
     name: checks
     for family in _FAMILIES
@@ -35,6 +34,8 @@ def _by_name(estimators):
 # SAVING_ONLY lists settings that are too slow for scikit-learn's checks, which fit many times.
 _SAVING_ONLY = [estimator for family in _FAMILIES for estimator in family.get("SAVING_ONLY", ())]
 CASES = dict(_by_name([*ESTIMATORS, *_SAVING_ONLY]))
+# FITTED gives a name two functions: one fits a model, one gives the tables to try it on, by name.
+FITTED = {name: case for family in _FAMILIES for name, case in family.get("FITTED", {}).items()}
 
 
 def table(kind, estimator, seed=0):

@@ -1,33 +1,48 @@
-"""Save a small model of every estimator in the current format, for later releases to open.
+"""Save small models of every class in the current format, for later releases to open.
 
-Run `python tests/write_saved_models.py` after adding an estimator or raising the format. Models
-already there are kept, since their worth is that an earlier release wrote them.
+Run `python tests/write_saved_models.py` after adding a class. Models already there are kept, since
+their worth is that an earlier release wrote them. While the format is unreleased, `--rewrite`
+replaces them all.
 """
 
 import json
+import shutil
+import sys
 
-from contract_cases import CASES, SAVED_MODELS, fitted, outputs, table
+from saved_models import CURRENT, NAMES, answers, model_named, read_record, tables_for, tags_in
 
-from steelyard import save
-from steelyard.modelfile.archive import FORMAT
+from steelyard import load, save
+from steelyard.modelfile.manifest import entries
 
-RECORDED_ROWS = 12
+
+def trials(name, model):
+    recorded = {}
+    for trial, rows in tables_for(name, model).items():
+        try:
+            recorded[trial] = {key: x.tolist() for key, x in answers(model, *rows).items()}
+        except ValueError as error:  # Not every model takes gaps or infinities.
+            if trial == "plain":
+                raise
+            print(f"  refuses {trial}: {str(error)[:60]}")
+    return recorded
 
 
 def main():
-    folder = SAVED_MODELS / f"format-{FORMAT}"
-    folder.mkdir(parents=True, exist_ok=True)
-    record = folder / "outputs.json"
-    recorded = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
-    for name, estimator in CASES.items():
+    if "--rewrite" in sys.argv:
+        shutil.rmtree(CURRENT, ignore_errors=True)
+    CURRENT.mkdir(parents=True, exist_ok=True)
+    recorded = read_record(CURRENT)
+    for name in NAMES:
+        path = CURRENT / f"{name}.steelyard"
+        if not path.exists():
+            save(model_named(name), path)
         if name not in recorded:
-            model = fitted(estimator, "frame")
-            save(model, folder / f"{name}.steelyard")
-            said = outputs(model, *table("frame", model, seed=1))
-            recorded[name] = {method: said[method][:RECORDED_ROWS].tolist() for method in said}
-            print(f"Saved {name}")
+            print(name)
+            recorded[name] = trials(name, load(path))
     lines = [f"{json.dumps(name)}: {json.dumps(said)}" for name, said in recorded.items()]
-    record.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    (CURRENT / "outputs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    if missed := sorted(entries().keys() - tags_in(CURRENT.glob("*.steelyard"))):
+        sys.exit(f"No model holds {', '.join(missed)}. Add one in tests/contract/cases.")
 
 
 if __name__ == "__main__":

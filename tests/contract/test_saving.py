@@ -1,8 +1,6 @@
-import json
-
 import numpy as np
 import pytest
-from contract_cases import CASES, SAVED_MODELS, fitted, outputs, table
+from contract_cases import CASES, fitted, outputs, table
 from sklearn.base import clone
 
 from steelyard import load, save
@@ -26,18 +24,3 @@ def test_a_loaded_model_is_the_saved_one(name, kind, tmp_path):
     assert found.keys() == expected.keys()
     for method, values in expected.items():
         np.testing.assert_array_equal(found[method], values, strict=True)
-
-
-@pytest.mark.parametrize("folder", sorted(SAVED_MODELS.glob("format-*")))
-def test_models_saved_in_each_format_decide_as_they_did(folder):
-    recorded = json.loads((folder / "outputs.json").read_text(encoding="utf-8"))
-    assert recorded
-    for name, expected in recorded.items():
-        model = load(folder / f"{name}.steelyard")
-        found = outputs(model, *table("frame", model, seed=1))
-        for method, values in expected.items():
-            first = found[method][: len(values)]
-            if first.dtype.kind == "f":
-                np.testing.assert_allclose(first, values, rtol=1e-6, atol=1e-8, err_msg=name)
-            else:
-                assert first.tolist() == values, name

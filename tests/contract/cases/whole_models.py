@@ -1,0 +1,95 @@
+"""Models that need a table or a fit of their own, to hold the parts that the others lack."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from awkward_tables import ledger, ledger_tables
+
+from steelyard import AutoCostClassifier, Costs, load
+from steelyard.cli import run
+from steelyard.ensemble import UnderBaggingClassifier
+from steelyard.features import TableEncoder
+from steelyard.linear import FisherLDA
+from steelyard.meta import MetaCostClassifier
+from steelyard.modelfile.manifest import entries
+from steelyard.multiclass import OneVsRestClassifier
+from steelyard.oneclass import DensityDescription
+from steelyard.trees import TreeClassifier
+
+X, y = ledger(150)
+NUMBERS = ["amount", "risk"]
+FIXED = Costs.binary(positive=1, fn=5, fp=1)
+BY_AMOUNT = Costs.binary(positive=1, fn="0.5*amount+1", fp=4, tp=4)
+
+
+def auto(costs=FIXED, method="logistic", **options):
+    return AutoCostClassifier(costs, method=method, random_state=0, **options)
+
+
+def every_member():
+    X, y = ledger(80, seed=8)  # A table on which no member is left out.
+    return auto(BY_AMOUNT, "auto").fit(X[["amount", "risk", "channel", "abroad"]], y)
+
+
+def three_classes():
+    costs = Costs.matrix([[0, 1, 2], [4, 0, 1], [9, 3, 0]], ["a", "b", "c"])
+    labels = np.array(["a", "b", "c"])[y * (1 + X["abroad"])]
+    return auto(costs, capacity=0.25, default_decision="a").fit(X, labels)
+
+
+def with_a_prior():
+    """A member is the prior only where its rows have one class, which no small table leads to."""
+    model = auto().fit(X, y)
+    (voice,) = model.blend_.voices
+    prior = entries()["auto.Prior"].import_class()(np.log([0.7, 0.3]))
+    model.blend_ = replace(model.blend_, voices=(replace(voice, models=(*voice.models, prior)),))
+    return model
+
+
+def from_the_command_line():
+    with TemporaryDirectory() as folder:
+        table, model = Path(folder, "ledger.csv"), Path(folder, "model.steelyard")
+        X.assign(late=y).to_csv(table, index=False, na_rep="-999")
+        options = "--target late --positive 1 --fn amount --fp 9 --method logistic --missing=-999"
+        assert run(["fit", str(table), *options.split(), "--capacity=25%", "-o", str(model)]) == 0
+        return load(model)
+
+
+def on_numbers(estimator):
+    def tables():
+        gaps = ledger_tables()["gaps"][NUMBERS]
+        return {"plain": gaps.fillna(0), "gaps": gaps}
+
+    return lambda: estimator.fit(X[NUMBERS].fillna(0), y), tables
+
+
+_ON_THE_LEDGER = {
+    "every-member": every_member,
+    "capacity-share": lambda: auto(capacity=0.25).fit(X, y),
+    "capacity-count": lambda: auto(capacity=4).fit(X, y),
+    "row-costs": lambda: auto(BY_AMOUNT, drop=["amount"], capacity=0.25).fit(X, y),
+    "forward": lambda: auto(capacity=0.25).fit(X, y, times=X["opened"]),
+    "novelty": lambda: auto(novelty=0, alarm_budget=0.2).fit(X, y),
+    "no-skill": lambda: auto().fit(X, y.to_numpy()[::-1]),
+    "three-classes": three_classes,
+    "prior": with_a_prior,
+    "command-line": from_the_command_line,
+    "ledger-encoder": lambda: TableEncoder().set_output(transform="pandas").fit(X),
+    "ledger-tree": lambda: TreeClassifier(random_state=0).fit(X, y),
+}
+
+FITTED = {
+    **{name: (fit, ledger_tables) for name, fit in _ON_THE_LEDGER.items()},
+    "model-committee": on_numbers(
+        UnderBaggingClassifier(FisherLDA(), 3, oob_score=True, random_state=0)
+    ),
+    "filled-logistic": on_numbers(OneVsRestClassifier(random_state=0)),
+    "constant-member": on_numbers(
+        MetaCostClassifier(
+            FisherLDA(), Costs.binary(1, fn=1, fp=1e9), n_estimators=3, random_state=0
+        )
+    ),
+    "parzen": on_numbers(DensityDescription(method="parzen", random_state=0)),
+}
