@@ -36,9 +36,9 @@ def record_tasks():
     """Note what a cluster would have to send, and how long each task takes."""
     from cloudpickle import dumps
 
-    from steelyard.jobs.workers import Workers
+    from steelyard.estimator.runner import Runner
 
-    stages, run = [], Workers.run
+    stages, run = [], Runner.run
 
     def recorded(self, stage, function, shared, tasks):
         seconds = []
@@ -65,7 +65,7 @@ def record_tasks():
         )
         return results
 
-    Workers.run = recorded
+    Runner.run = recorded
     return stages
 
 
@@ -113,13 +113,14 @@ def evaluate(data, clock, table, model):
 
 def one_row(data, clock, model):
     from steelyard import load
+    from steelyard.auto.deciding import encode
 
     fitted = load(model)
     row = pd.DataFrame(simulated(1, 0)["X"]).add_prefix("x")
-    matrix = fitted.encode(row)
+    matrix = encode(fitted, row)
     calls = {
         "all": lambda: fitted.predict(row),
-        "frame": lambda: fitted.encode(row),
+        "frame": lambda: encode(fitted, row),
         "members": lambda: fitted.blend_.probabilities(matrix),
     }
     seconds = {name: [] for name in calls}

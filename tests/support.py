@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 from steelyard import sampling
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.results import Scored
 
 #: Public tables are not part of the project; tests that need them skip where they are absent.
 DATA = Path(os.environ.get("STEELYARD_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -42,3 +45,9 @@ def payments(n_rows=600, seed=0):
     )
     logit = -4 + 2 * frame["risk"] + 1.2 * (frame["channel"] == "web") + frame["abroad"]
     return frame, np.where(rng.logistic(size=n_rows) < logit, "fraud", "ok").astype(object)
+
+
+def priced(costs, rows):
+    """A policy of constant costs, and so many rows for it to assess."""
+    policy = Policy.of(Pricing.untrained(costs, np.arange(len(costs.labels), 0, -1.0)))
+    return policy, Scored(probabilities=np.zeros((rows, 0)), cells=costs.constants[None])

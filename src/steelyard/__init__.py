@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
     from steelyard.comparison import compare
     from steelyard.decisions.costs import Costs
-    from steelyard.decisions.decision import decide
+    from steelyard.decisions.decide import decide
     from steelyard.errors import InputError, ModelFileError, SteelyardWarning
     from steelyard.modelfile import load, save
     from steelyard.tables import read_table
@@ -36,7 +36,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "SteelyardWarning": "errors",
     "compare": "comparison",
-    "decide": "decisions.decision",
+    "decide": "decisions.decide",
     "load": "modelfile",
     "read_table": "tables",
     "save": "modelfile",

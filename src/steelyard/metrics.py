@@ -8,17 +8,19 @@ import pandas as pd
 
 from steelyard._support.names import locate
 from steelyard.decisions.assessment import assess
-from steelyard.decisions.capacity import as_row_counts
-from steelyard.decisions.costs import Costs
+from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.curves import CostCurve, Sweep
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.limits import as_row_counts
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import (
+    Pricing,
     cost_cells,
     costs_of_truth,
     default_class,
     match_costs,
     read_cost_columns,
 )
+from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import as_labels, check_weights
 from steelyard.numerics.arrays import Floats, Ints
@@ -89,10 +91,10 @@ def savings(
     """
     costs, cells, (actual, chosen) = _price(costs, data, y, decided)
     weights = as_row_counts(check_weights(sample_weight, len(actual)))
-    default = default_class(costs, np.bincount(actual, weights).astype(np.float64))
-    saved = assess(
-        actual, chosen, cells, costs.labels, default, weights=weights, capacity=capacity
-    ).savings
+    totals = np.bincount(actual, weights, len(costs.labels)).astype(np.float64)
+    policy = Policy.of(Pricing.untrained(costs, totals), capacity=capacity)
+    known = Scored(probabilities=np.eye(len(totals))[actual], cells=cells, weights=weights)
+    saved = assess(policy, known, actual, chosen).savings
     return float("nan") if saved is None else saved
 
 

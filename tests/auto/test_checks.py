@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from steelyard import AutoCostClassifier, SteelyardWarning
-from steelyard.auto.checks import check_table
+from steelyard.auto.validation.checks import check_table
 from steelyard.features import TableSchema
 
 CODES = np.random.default_rng(0).permutation(np.repeat([0, 1], [900, 60]))

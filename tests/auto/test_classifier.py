@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, decide, load, save
 from steelyard.auto.catalogue import LEARNERS
 from steelyard.auto.learners import BLENDED
-from steelyard.auto.rows import thinned_weights
 from steelyard.metrics import average_cost, cost_scorer, savings
+from steelyard.numerics.thinning import thinned_weights
 from support import DATA, blobs, needs_data, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steelyard import AutoCostClassifier, Costs, SteelyardWarning, load, save
+from steelyard import AutoCostClassifier, Costs, load, save
 from support import blobs, payments
 
 CHEAP = Costs.binary("fraud", fn=2, fp=1)
@@ -18,7 +18,6 @@ def test_costs_set_after_a_fit_take_effect(later, tmp_path):
         assert (changed.predict(X) == refitted.predict(X)).all()
     assert (before != model.predict(X)).any()
     assert (model.set_params(costs=CHEAP).predict(X) == before).all()
-    assert model.new_costs() is None
 
 
 def capped(capacity, weights=None, times=None):
@@ -30,8 +29,6 @@ def capped(capacity, weights=None, times=None):
 def test_a_capacity_set_after_a_fit_moves_the_cut_for_single_rows():
     model = capped(0.02)
     assert model.set_params(capacity=0.15).gain_cut_ == capped(0.15).gain_cut_
-    with pytest.warns(SteelyardWarning, match="room for none of these 3 rows"):
-        assert not model.predict(np.full((3, 2), 2.0)).any()
     assert model.set_params(capacity=None).gain_cut_ is None
 
 

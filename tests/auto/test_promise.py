@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from steelyard import AutoCostClassifier, Costs, InputError
-from steelyard.auto.preparation import plan_splits
+from steelyard.estimator.folds import plan_splits
 from steelyard.metrics import average_cost
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from steelyard import Costs, InputError, decide
-from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import expected_costs
 
 
 def test_worked_example():

@@ -16,6 +16,7 @@ from steelyard.metrics import (
     sensitivity,
     specificity,
 )
+from support import priced
 
 FIVE_TO_ONE = Costs.binary(1, fn=5, fp=1)
 
@@ -93,20 +94,18 @@ def noisy_decisions(n_rows, rng):
 
 
 def test_the_interval_covers_the_true_saving():
-    rng, cells = np.random.default_rng(0), FIVE_TO_ONE.constants[None]
+    rng, terms = np.random.default_rng(0), priced(FIVE_TO_ONE, 500)
     truth = 1 - (0.01 * 5 + 0.09) / 0.5
-    intervals = [
-        assess(*noisy_decisions(500, rng), cells, [0, 1], 0).savings_interval for _ in range(100)
-    ]
+    intervals = [assess(*terms, *noisy_decisions(500, rng)).savings_interval for _ in range(100)]
     assert 88 <= sum(low <= truth <= high for low, high in intervals) < 100
 
 
 def test_the_interval_resamples_groups_and_batches_add_up():
     y, decided = noisy_decisions(600, np.random.default_rng(0))
-    cells = FIVE_TO_ONE.constants[None]
-    once, tally = assess(y, decided, cells, [0, 1], 0), Tally([0, 1], 0)
+    policy, rows = priced(FIVE_TO_ONE, 600)
+    once, tally = assess(policy, rows, y, decided), Tally(policy, np.bincount(y))
     for _ in range(9):
-        tally.add(y, decided, cells, units=np.arange(600))
+        tally.add(rows, y, decided, units=np.arange(600))
     assert tally.assessment().rows == 5400
     assert tally.assessment().savings_interval == pytest.approx(once.savings_interval)
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import norm, rankdata
 
 from steelyard import InputError
+from steelyard.auto.validation.identifiers import find_identifiers
 from steelyard.features import TableEncoder, TableSchema
-from steelyard.features.identifiers import find_identifiers
 from steelyard.features.levels import LevelSummary
 from support import payments
 

@@ -14,16 +14,17 @@ import pytest
 from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
 
-from steelyard import InputError, save
+from steelyard import InputError
 from steelyard.comparison.running import compare
 from steelyard.jobs import dask_runner
 from steelyard.jobs.cluster import connect
-from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.dask_runner import DaskRunner
+from steelyard.jobs.fit import fit
 from steelyard.jobs.large import evaluate_large, fit_large, predict_large
-from steelyard.jobs.predict import predict_file
-from steelyard.jobs.training import read_labelled
-from steelyard.tables import Table
+from steelyard.jobs.predict import predict
+from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.source import Source
+from steelyard.jobs.training import Roles
 from steelyard.tables.parquet import Parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -149,16 +150,15 @@ def test_a_worker_on_another_version(client):
 def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
     killer = Killer(client, "Cross-fitting")
     with DaskRunner(client, killer) as runner:
-        sample, y, _ = read_labelled(Table(folder, target="label"), runner, seed=0)
-        again = unfitted().fit(sample.frame, y, sample.weights, runner=runner)
+        fit(again := unfitted(), Source.open(folder, target="label"), Roles("label"), runner)
     assert killer.victim is None
     np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
 
 
 def test_a_worker_killed_during_predict(client, rows, folder, model, tmp_path):
-    save(model, path := tmp_path / "m.steelyard")
     killer, output = Killer(client, "Scoring rows"), str(tmp_path / "out.parquet")
-    predict_file(path, str(folder), output, costs=CostRequest(), progress=killer, client=client)
+    with DaskRunner(client, killer) as runner:
+        predict(Scorer(model), Source.open(folder), output, 0, runner)
     assert killer.victim is None
     written = pd.read_parquet(output)
     assert written["risk"].tolist() == rows["risk"].tolist()

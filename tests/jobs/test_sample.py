@@ -1,22 +1,27 @@
 """Fitting on a sample of the common rows."""
 
+from types import SimpleNamespace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
+from steelyard.estimator.runner import Runner
 from steelyard.jobs.large import fit_large
 from steelyard.jobs.sample import draw_sample, take_census
-from steelyard.jobs.workers import Workers
+from steelyard.jobs.source import Source
 from steelyard.tables import Labels, Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
 
 def sample_of(data, seed=0):
-    census = take_census(Workers(), data, "label")
+    source = Source(data, "label")
+    census = take_census(Runner(), source)
     classes = Labels(census.spellings, "label").classes
-    return draw_sample(Workers(), data, "label", census, classes, seed)
+    frame, weights, notes = draw_sample(Runner(), source, census, classes, seed)
+    return SimpleNamespace(frame=frame, weights=weights, notes=notes)
 
 
 def test_every_rare_row_is_kept_and_each_class_weighs_what_it_did(rows, folder):

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import Costs, InputError, read_table
-from steelyard.decisions.assessment import assess
-from steelyard.decisions.capacity import gain_ranks
+from steelyard import Costs, InputError, metrics, read_table
+from steelyard.decisions.ranking import Ranking, gain_ranks
 from steelyard.jobs.large import evaluate_large, predict_large
-from steelyard.jobs.ranking import Ranking
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,12 +42,11 @@ def test_evaluate(rows, model, tmp_path, capacity):
     pd.concat([unlabelled, rows]).to_csv(tmp_path / "rows.csv", index=False)
     with pytest.warns(UserWarning, match="2,000 rows have no label"):
         found = evaluate_large(model, tmp_path / "rows.csv", "label", capacity=capacity)
-    codes, cells = (rows["label"] == "ok").to_numpy(int), model.pricing_.cells(rows)
-    decided = model.decisions(rows, capacity=capacity).codes
-    expected = assess(codes, decided, cells, ("fraud", "ok"), 1, capacity=capacity)
-    np.testing.assert_array_equal(found.counts, expected.counts)
-    assert found.cost_per_row == pytest.approx(expected.cost_per_row)
-    assert found.baseline_cost_per_row == pytest.approx(expected.baseline_cost_per_row)
+    decided = model.decisions(rows, capacity=capacity).decision
+    given = rows["label"], decided, model.costs, rows
+    np.testing.assert_array_equal(found.counts, pd.crosstab(rows["label"], decided))
+    assert found.cost_per_row == pytest.approx(metrics.average_cost(*given))
+    assert found.savings == pytest.approx(metrics.savings(*given, capacity=capacity))
 
 
 def test_drift_and_gaps_are_counted_across_batches(rows, model, tmp_path):

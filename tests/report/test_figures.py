@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,10 +7,11 @@ from sklearn.metrics import average_precision_score
 
 from steelyard import AutoCostClassifier, Costs, InputError, metrics, report
 from steelyard.decisions.assessment import assess
-from steelyard.jobs.evidence import Evidence
+from steelyard.decisions.limits import read_limits
+from steelyard.decisions.results import Evidence
 from steelyard.report import curves, scenarios, wording
 from steelyard.report.figures import amount, share
-from support import blobs, payments
+from support import blobs, payments, priced
 
 X, Y = payments(500, seed=1)
 
@@ -20,7 +22,7 @@ def outcome(model):
 
 
 def test_the_cost_curve_passes_through_the_capacities(model, outcome):
-    shares, costs = curves.cost_by_share(outcome.evidence, outcome.assessment.default)
+    shares, costs = curves.cost_by_share(outcome.evidence, outcome.policy)
     for point in (0, 5, 20):
         decided = model.decisions(X, capacity=round(shares[point] * 500)).decision
         assert costs[point] == pytest.approx(metrics.average_cost(Y, decided, model.costs, X))
@@ -43,7 +45,7 @@ def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
 def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, alarm, capacity):
     costs = Costs.binary("fraud", fn=f"{miss}*amount", fp=10 * alarm, tp=10)
     real = report.evaluate(model, X, Y, costs=costs, capacity=capacity).assessment
-    (case,) = scenarios.scenarios(outcome, [(miss, alarm)], [capacity])[miss, alarm]
+    (case,) = scenarios.scenarios(outcome, [(miss, alarm)], [read_limits(capacity)])[miss, alarm]
     assert case.assessment.cost_per_row == pytest.approx(real.cost_per_row)
     assert case.assessment.baseline_cost_per_row == pytest.approx(real.baseline_cost_per_row)
     unchanged = model.decisions(X, capacity=capacity).decision
@@ -60,12 +62,13 @@ def test_gains_are_scaled_with_the_error_that_forgoes_them(model):
 def test_thinned_evidence_keeps_the_confusion_matrix():
     rng = np.random.default_rng(0)
     codes, flagged = (rng.random(30_000) < 0.01).astype(int), rng.random(30_000) < 0.03
-    none, cells = np.zeros(30_000, bool), 1 - np.eye(2)[None]
-    part = Evidence(np.eye(2)[codes], codes, np.ones(30_000), cells, flagged, none, None, 30_000)
-    whole = part.joined(part).thinned().joined(part).thinned()
+    policy, rows = priced(Costs.matrix(1 - np.eye(2), "ab"), 30_000)
+    rows = replace(rows, probabilities=np.eye(2)[1 * flagged])
+    part = Evidence.of(rows, policy.decide(rows), codes, *[np.arange(30_000)] * 2)
+    whole = part.joined(part).thinned(0).joined(part).thinned(0)
     assert len(whole.codes) < 45_000 < whole.seen
     np.testing.assert_allclose(
-        np.bincount(2 * whole.codes + whole.flagged, whole.weights),
+        np.bincount(2 * whole.codes + whole.decided, whole.weights),
         3 * np.bincount(2 * codes + flagged),
     )
 
@@ -92,7 +95,8 @@ def test_arrays_and_number_labels_are_evaluated():
 def test_the_headline_claims_no_more_than_the_interval(wrong, headline):
     codes = np.repeat([0, 1], [180, 20])
     decided = np.where(np.arange(200) < wrong, 1, codes)
-    assert wording.headline(assess(codes, decided, 1 - np.eye(2)[None], "ab", 0)) == headline
+    terms = priced(Costs.matrix(1 - np.eye(2), "ab"), 200)
+    assert wording.headline(assess(*terms, codes, decided)) == headline
 
 
 def test_numbers_keep_their_digits():

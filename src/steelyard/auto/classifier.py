@@ -1,41 +1,39 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
-from dataclasses import replace
-from numbers import Real
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import has_names, select_columns, to_pandas
-from steelyard._support.state import require
-from steelyard.auto.blend import Blend
-from steelyard.auto.checks import check_table
-from steelyard.auto.crossfit import Problem
-from steelyard.auto.deciding import Decider
+from steelyard._support.frames import as_table
+from steelyard.auto.deciding import Decider, encode
 from steelyard.auto.effort import check_effort, plan_effort, rows_to_keep
-from steelyard.auto.novelty import cross_fit_outline
-from steelyard.auto.preparation import plan_splits, prepare
-from steelyard.auto.promise import decide_held_out, gain_cut, promise
+from steelyard.auto.fitted import FittedModel
+from steelyard.auto.novelty import fit_novelty, normal_class
+from steelyard.auto.promise import promise, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
-from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.capacity import capacity_limit
+from steelyard.auto.validation import validate
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import read_cost_columns
-from steelyard.errors import InputError, listed, recorded_warnings, warn
+from steelyard.decisions.results import Decisions
+from steelyard.errors import recorded_warnings
 from steelyard.estimator.base import Training
+from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
-from steelyard.estimator.runner import LocalRunner, Runner
-from steelyard.features.identifiers import find_identifiers
+from steelyard.estimator.parameters import parameters
+from steelyard.estimator.runner import Runner
 from steelyard.features.profile import Profile
-from steelyard.features.schema import TableSchema
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import serial_blas
 
 
-class AutoCostClassifier(Decider):
+@parameters
+class AutoCostClassifier(FittedModel):
     """Blends several learners, calibrates them, and decides by least expected cost.
 
     Parameters
@@ -66,12 +64,14 @@ class AutoCostClassifier(Decider):
     ----------
     promise_ : Assessment
         Cost, baseline, saving and interval, on rows held out from all that decided them.
-    held_out_ : HeldOut
+    held_out_ : Evidence
         Those rows' probabilities and decisions. Not kept in a model file.
     member_weights_ : dict
         Each member's share of the blend. Empty if none did better than the class shares alone.
     column_importances_ : dict
         Each feature's share of the change in the probabilities when it is shuffled, largest first.
+    policy_ : Policy
+        The costs, the default decision and the capacity of the fit.
     gain_cut_ : float or None
         Under a capacity, the expected gain that a held-out row had to exceed to be flagged.
     schema_ : TableSchema
@@ -88,30 +88,17 @@ class AutoCostClassifier(Decider):
 
     _not_saved = ("held_out_",)
 
-    def __init__(
-        self,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        method: str = "auto",
-        capacity: float | None = None,
-        default_decision: Any = None,
-        budget: float | None = None,
-        novelty: Any = None,
-        alarm_budget: float = 0.02,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.costs = costs
-        self.drop = drop
-        self.method = method
-        self.capacity = capacity
-        self.default_decision = default_decision
-        self.budget = budget
-        self.novelty = novelty
-        self.alarm_budget = alarm_budget
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    method: str = "auto"
+    capacity: Any = None
+    default_decision: Any = None
+    budget: float | None = None
+    novelty: Any = None
+    alarm_budget: float = 0.02
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(
         self,
@@ -129,154 +116,103 @@ class AutoCostClassifier(Decider):
         """
         check_effort(self.method, self.budget)
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
-        self.missing_words_: tuple[str, ...] = ()
+        self.missing_words_ = ()
         with recorded_warnings() as self.warnings_, serial_blas:
-            training = self._learn_columns(self._start_fit(X, y, sample_weight))
-            rows = self._fit_rows(training, groups, times, runner or LocalRunner(self.n_jobs))
-            self._learn_to_explain(X, training, rows)
+            training = replace(self._start_fit(X, y, sample_weight), groups=groups, times=times)
+            self._learn(training, runner or Runner(self.n_jobs))
         return self
 
-    def set_params(self, **params: Any) -> "AutoCostClassifier":
-        """New costs and a new capacity take effect with no refit."""
-        old = self.capacity
-        super().set_params(**params)
-        # The count 1 equals the share 1.0, but is another limit.
-        if hasattr(self, "gain_cut_") and repr(self.capacity) != repr(old):
-            rows = getattr(self, "held_out_", None)
-            self.gain_cut_ = rows and gain_cut(rows, self.capacity)
-        return self
-
-    def _learn_columns(self, training: Training) -> Training:
-        features = training.features
-        schema = TableSchema.fit(features)
-        if isinstance(features, np.ndarray):  # Keep the numbers that they had before `drop`.
-            named = zip(schema.columns, self.used_columns_, strict=True)
-            schema = TableSchema(tuple(replace(column, name=f"x{at}") for column, at in named))
-        found = find_identifiers(to_pandas(features), schema) if has_names(features) else []
-        found = [i for i in found if schema.columns[i].name not in self.pricing_.costs.columns]
-        kept = [i for i in range(len(schema.columns)) if i not in found]
-        self.identifiers_ = [schema.columns[i].name for i in found]
-        self.schema_ = TableSchema(tuple(schema.columns[i] for i in kept))
-        self.used_columns_ = self.used_columns_[kept]
-        if found:
-            warn(
-                f"Left out of the features: {listed(self.identifiers_)}. With a different value in "
-                "nearly every row, that is an identifier, which says nothing of new rows."
-            )
-        return replace(training, features=select_columns(features, kept))
-
-    def _fit_rows(self, training: Training, groups: Any, times: Any, runner: Runner) -> Rows:
-        normal = self._check_options()
+    def _learn(self, given: Training, runner: Runner) -> None:
+        policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
+        normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
         sample_seed, fold_seed, search_seed = seeds(self.random_state, 3)
-        prepared = prepare(
-            training, self.schema_, groups, times, rows_to_keep(self.budget), sample_seed
-        )
-        rows = prepared.rows
-        effort = plan_effort(rows, self.method, self.budget, forward=times is not None)
+
+        training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed)
+        effort = plan_effort(rows, self.method, self.budget, forward=rows.times is not None)
         splits = plan_splits(
-            rows.codes, rows.units, prepared.times, effort.folds, effort.repeats, fold_seed
+            rows.codes, rows.units, rows.times, effort.folds, effort.repeats, fold_seed
         )
-        problem = Problem(rows, splits)
-        self.validation_ = {
-            "kind": prepared.kind,
-            "folds": len(splits) // effort.repeats,
-            "repeats": effort.repeats,
-            "copies": prepared.n_copies,
-        }
-        if prepared.n_copies >= 0.01 * len(training.codes):
-            warn(
-                f"{prepared.n_copies:,} of the {len(training.codes):,} rows are copies of another. "
-                "Copies count as one row with a weight, and are held out together."
-            )
-        for finding in check_table(self.schema_, rows.matrix, rows.codes, self.classes_.tolist()):
-            warn(finding)
-        found = search(problem, effort, runner, search_seed)
-        self.blend_ = found.blend
-        if not self.blend_.voices:
-            warn(
-                "No model did better than the class shares alone on held-out rows, so decisions "
-                "rest on those shares and the costs. The columns may say nothing of the label."
-            )
-        outline = None
+        rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
+        self.validation_ |= {"folds": folds, "repeats": effort.repeats}
+
+        found = search(rows, effort, runner, search_seed)
+        held, scored = score_held_out(training, rows, found.held_out)
+        self.blend_, self.novelty_ = found.blend, None
         if normal is not None:
-            n_splits = len(splits) // effort.repeats
-            outline = normal, *cross_fit_outline(problem, n_splits, normal, runner, search_seed)
-        self.held_out_, self.novelty_ = decide_held_out(
-            training,
-            prepared,
-            found.held_out,
-            self.default_,
-            self.capacity,
-            outline,
-            self.alarm_budget,
-        )
-        self.promise_ = promise(self.held_out_, self.pricing_.costs.labels, self.default_)
-        self.gain_cut_ = gain_cut(self.held_out_, self.capacity)
-        return rows
+            once = replace(rows, splits=splits[:folds])
+            self.novelty_, scored = fit_novelty(
+                once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
+            )
+            policy = replace(policy, normal=normal)
 
-    def _check_options(self) -> int | None:
-        """Check options before the long part of a fit; give the normal class's position."""
-        labels = self.pricing_.costs.labels
-        self.default_ = self.pricing_.default
-        if self.default_decision is not None:
-            self.default_ = label_position(self.default_decision, labels, "default decision")
-        if self.capacity is not None:
-            capacity_limit(self.capacity, 1)
-        if self.novelty is None:
-            return None
-        if not (isinstance(self.alarm_budget, Real) and 0 <= self.alarm_budget < 1):
-            raise InputError(f"alarm_budget is a share such as 0.02, not {self.alarm_budget!r}.")
-        return label_position(self.novelty, labels, "normal class")
+        self.policy_, self.held_out_, self.promise_ = promise(policy, training, rows, held, scored)
+        self._learn_to_explain(replace(training, weights=given.weights), rows)
 
-    def _learn_to_explain(self, X: Any, training: Training, rows: Rows) -> None:
+    def _learn_to_explain(self, training: Training, rows: Rows) -> None:
         """Keep what reasons and drift warnings need, which is no training row."""
         self.explainer_ = Explainer.fit(
-            self.blend_.probabilities, self.schema_, rows.matrix, rows.codes, self.default_
+            self.blend_.probabilities, self.schema_, rows.matrix, rows.codes, self.policy_.default
         )
         self.profile_ = Profile.fit(
             self.schema_,
             training.features,
-            read_cost_columns(self.pricing_.costs, X),
+            read_cost_columns(self.pricing_.costs, training.table),
             training.weights,
             np.average(self.held_out_.gains > 0, weights=self.held_out_.weights),
         )
 
-    @property
-    def member_weights_(self) -> dict[str, float]:
-        total = sum(voice.weight for voice in self.blend_.voices)
-        return {voice.name: voice.weight / total for voice in self.blend_.voices}
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities for the real population, a column for each of `classes_`."""
+        matrix = encode(self, X)
+        return self.blend_.probabilities(matrix)
 
-    @property
-    def column_importances_(self) -> dict[str, float]:
-        shares = zip(self.schema_.kinds, self.explainer_.importances.tolist(), strict=True)
-        return dict(sorted(shares, key=lambda pair: -pair[1]))
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The cheapest decision for each row, within the capacity if there is one."""
+        return self.decisions(X).decision
+
+    def decisions(
+        self,
+        X: Any,
+        costs: Costs | None = None,
+        capacity: Any = None,
+        *,
+        min_gain: float | None = None,
+    ) -> Decisions:
+        """Decisions with their figures, under the model's costs and capacity or under others.
+
+        X is a table, or a dict for one row. Rows that are too few to compete for the capacity are
+        each flagged if their gain is above the stored cut; `min_gain` does that for any rows.
+        Given 30 rows or more, this warns of what `drift` finds.
+        """
+        X = as_table(X)
+        return Decider(self, costs, capacity, X).decide(X, min_gain)
+
+    def reasons(
+        self,
+        X: Any,
+        count: int = 3,
+        *,
+        decisions: Decisions | None = None,
+        costs: Costs | None = None,
+    ) -> NDArray[Any]:
+        """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
+
+        The array has `count` texts a row, strongest first; they are empty for a row that is not
+        flagged, and where fewer columns pushed. Pass `decisions`, and the `costs` that they were
+        made under, to explain those instead of the model's own.
+        """
+        decider = Decider(self, costs, like=(X := as_table(X)))
+        return decider.reasons(X, count, decisions or decider.decide(X))
+
+    def drift(self, X: Any) -> list[str]:
+        """How these rows differ from the training rows, in sentences; none if they do not."""
+        decider = Decider(self, like=(X := as_table(X)))
+        return decider.watch(X, decider.score(X)).warnings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        n_classes = len(self.classes_)
-        require(
-            isinstance(self.schema_, TableSchema)
-            and len(self.schema_.columns) == len(self.used_columns_)
-            and isinstance(self.blend_, Blend)
-            and len(self.blend_.intercepts) == n_classes
-            and isinstance(self.promise_, Assessment)
-            and self.default_ in range(n_classes)
-            and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
-            "the schema, the blend and the promise cover the model's columns and classes",
-        )
-        require(all(isinstance(word, str) for word in self.missing_words_), "gap codes are text")
-        n_columns = len(self.schema_.columns)
-        require(
-            self.explainer_.ordinary.shape[1] == len(self.schema_.sources)
-            and len(self.explainer_.importances) == n_columns
-            and len(self.profile_.totals) == n_columns + len(self.profile_.cost_columns),
-            "the explainer and the profile cover the model's columns",
-        )
 
 
 def _name_of(values: Any) -> str | None:

@@ -12,42 +12,32 @@ from scipy.special import logsumexp
 from steelyard.auto.learners.member import Member, settle
 from steelyard.auto.learners.models import Prior
 from steelyard.auto.learners.views import summarise_levels
-from steelyard.auto.rows import Rows, thinned_weights
+from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
-from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
+from steelyard.numerics.thinning import thinned_weights
 
 _PATIENCE = 2
 _TRAINING_SHARE = 0.8
 _MOST_JUDGES = 20_000
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """What all tasks share: the rows, and their splits into training and held-out rows."""
-
-    rows: Rows
-    splits: list[Split]
-
-    def judges(self) -> Floats:
-        """Weights for choosing stages and blends: a sample of the rows that are ever held out."""
-        held = np.zeros(len(self.rows), dtype=bool)
-        held[np.concatenate([rows for _, rows in self.splits])] = True
-        weights = np.zeros(len(self.rows))
-        weights[held] = thinned_weights(
-            self.rows.codes[held], self.rows.weights[held], _MOST_JUDGES, 0
-        )
-        return weights
+def judges(rows: Rows) -> Floats:
+    """Weights for choosing stages and blends: a sample of the rows that are ever held out."""
+    held = np.zeros(len(rows), dtype=bool)
+    held[np.concatenate([part for _, part in rows.splits])] = True
+    weights = np.zeros(len(rows))
+    weights[held] = thinned_weights(rows.codes[held], rows.weights[held], _MOST_JUDGES, 0)
+    return weights
 
 
 @dataclass(frozen=True)
 class Task:
-    """One member on one split; or with `split` None on all rows, up to `stage` of its path."""
+    """One member; for a fit on all rows, up to `stage` of its path."""
 
     member: Member
     seed: int
-    split: int | None = None
     stage: int = 0
 
 
@@ -75,10 +65,8 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
     return steps, task.member.path(rows, task.seed), factors
 
 
-def score_split(problem: Problem, task: Task) -> NDArray[np.float32]:
+def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> NDArray[np.float32]:
     """(stages, held-out rows, classes) scores along the member's path."""
-    rows = problem.rows
-    train, held = problem.splits[task.split or 0]
     steps, path, factors = _start(rows, train, task)
     matrix, codes = rows.matrix[held], rows.codes[held]
     for step in steps:
@@ -98,23 +86,23 @@ def score_split(problem: Problem, task: Task) -> NDArray[np.float32]:
     return np.stack(stages)
 
 
-def refit(problem: Problem, task: Task) -> Any:
+def refit(rows: Rows, task: Task) -> Any:
     """The member's model at the chosen stage, from all rows."""
-    steps, path, _ = _start(problem.rows, np.arange(len(problem.rows)), task)
+    steps, path, _ = _start(rows, np.arange(len(rows)), task)
     *_, model = islice(path, task.stage + 1)
     return settle(steps, model)
 
 
-def choose_stage(problem: Problem, paths: Sequence[NDArray[np.float32]]) -> tuple[int, Floats]:
+def choose_stage(rows: Rows, paths: Sequence[NDArray[np.float32]]) -> tuple[int, Floats]:
     """The best stage of a path, and each row's held-out scores (0 for a row never held out).
 
     Stages are compared after calibration, since a model that ranks better may be overconfident.
     A split's rows are scored at the stage that the other rows prefer, never at their own best.
     """
-    rows, helds = problem.rows, [held for _, held in problem.splits]
+    helds = [held for _, held in rows.splits]
     times_held = np.bincount(np.concatenate(helds), minlength=len(rows))
-    judges = problem.judges()
-    scored = np.flatnonzero(judges)
+    judging = judges(rows)
+    scored = np.flatnonzero(judging)
 
     def gather(stages: Sequence[int], shifts: Floats, scales: Floats) -> Floats:
         scores = np.zeros((len(rows), rows.n_classes))
@@ -125,7 +113,7 @@ def choose_stage(problem: Problem, paths: Sequence[NDArray[np.float32]]) -> tupl
     n_stages = max(map(len, paths))
     means, spreads = np.zeros((n_stages, rows.n_classes)), np.ones(n_stages)
     losses = np.zeros((n_stages, len(rows)))
-    codes, weights = rows.codes[scored], judges[scored]
+    codes, weights = rows.codes[scored], judging[scored]
     for stage in range(n_stages if n_stages > 1 else 0):
         scores = gather([stage] * len(paths), means, spreads)[scored]
         logits = Calibrator.fit(scores, codes, weights).logits(scores)

@@ -1,170 +1,96 @@
-"""What a fitted blend does with new rows: probabilities, decisions, reasons and drift."""
+"""What a fitted model does with new rows: probabilities, decisions, reasons and drift."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import as_table, column_names, number_column
 from steelyard._support.names import locate
-from steelyard.auto.blend import Blend
-from steelyard.auto.novelty import Novelty
-from steelyard.auto.outcomes import Decisions, Weighed
-from steelyard.auto.preparation import bounded
-from steelyard.auto.reasons import Explainer
-from steelyard.decisions.capacity import capacity_limit, flag_gains, gain_ranks, limited_decisions
+from steelyard.auto.fitted import FittedModel
+from steelyard.auto.rows import bounded
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import expected_costs
-from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import CostClassifier
-from steelyard.features.profile import DriftWatch, Profile
-from steelyard.features.schema import TableSchema
-from steelyard.numerics.arrays import Floats
+from steelyard.features.profile import DriftWatch
+from steelyard.numerics.arrays import Floats, Ints
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30
 
 
-class Decider(CostClassifier):
-    """The methods of `AutoCostClassifier` that use a fit rather than make one."""
+def encode(model: FittedModel, X: Any) -> Floats:
+    """The matrix that the model's blend takes."""
+    features = model._features(X)
+    return bounded(model.schema_.encode(features))
 
-    capacity: float | None
-    default_decision: Any
-    blend_: Blend
-    default_: int
-    explainer_: Explainer
-    gain_cut_: float | None
-    novelty_: Novelty | None
-    profile_: Profile
-    schema_: TableSchema
 
-    def encode(self, X: Any) -> Floats:
-        """The matrix that `blend_.probabilities` takes."""
-        features = self._features(X)
-        return bounded(self.schema_.encode(features))
+class Decider:
+    """A fitted model under the costs and the capacity of one call; None keeps the model's own.
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities for the real population, a column for each of `classes_`."""
-        matrix = self.encode(X)
-        return self.blend_.probabilities(matrix)
+    `like` is a table with the columns that the costs may name.
+    """
 
-    def new_costs(self, costs: Costs | None = None) -> Costs | None:
-        """The costs given, else those that `set_params` has set; None while the fit's hold."""
-        if costs is not None:
-            return costs
-        fitted = self.pricing_.costs
-        now = self.pricing_.with_costs(self.costs).costs
-        return None if now == fitted or now.for_columns(fitted.columns) == fitted else now
+    def __init__(
+        self, model: FittedModel, costs: Costs | None = None, capacity: Any = None, like: Any = None
+    ) -> None:
+        check_is_fitted(model)
+        self.model, self.policy = model, model._policy(costs, capacity, like)
 
-    def pricing_under(self, costs: Costs | None, X: Any = None) -> Pricing:
-        costs = self.new_costs(costs)
-        return self.pricing_ if costs is None else self.pricing_.with_costs(costs, X)
-
-    def default_under(self, costs: Costs | None) -> int:
-        """The position of the default decision, which new binary costs can change."""
-        costs = self.new_costs(costs)
-        if costs is None or costs.positive is None or self.default_decision is not None:
-            return self.default_
-        return self.pricing_under(costs).default
-
-    def weigh(self, X: Any, costs: Costs | None = None) -> Weighed:
-        """Probabilities and expected costs. Each row's figures are the same in any batch."""
-        matrix = self.encode(X)
-        cells, proba = self.pricing_under(costs, X).cells(X), self.blend_.probabilities(matrix)
-        if self.novelty_ is None:
-            return Weighed(proba, cells, expected_costs(proba, cells), np.zeros(len(proba), bool))
-        return Weighed(
-            proba, cells, *self.novelty_.divert(self.novelty_.outside(matrix), proba, cells)
+    def score(self, X: Any) -> Scored:
+        """Each row's figures, which are the same in any batch."""
+        model, matrix = self.model, encode(self.model, X)
+        return Scored(
+            probabilities=model.blend_.probabilities(matrix),
+            cells=self.policy.pricing.cells(X),
+            outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
         )
 
-    def decisions(
-        self,
-        X: Any,
-        costs: Costs | None = None,
-        capacity: float | None = None,
-        *,
-        min_gain: float | None = None,
-    ) -> Decisions:
-        """Decisions with their figures, under the model's costs and capacity or under others.
+    def settle(self, scored: Scored, codes: Ints | None, ranks: Ints | None = None) -> Decisions:
+        made = self.policy.decide(scored, codes, ranks)
+        return replace(made, decision=self.model.classes_[made.codes])
 
-        With `min_gain`, each row is decided on its own: flagged if its gain is above that. A
-        single row under the model's own capacity is decided so, against `gain_cut_`.
-        Given 30 rows or more, this warns of what `drift` finds.
-        """
-        weighed, costs = self.weigh(X, costs), self.new_costs(costs)
-        expected, default = weighed.expected, self.default_under(costs)
-        flags, gains = flag_gains(expected, default)
-        if len(gains) >= _FEWEST_WATCHED:
-            for change in self.watch(X, gains if costs is None else None).warnings():
+    def decide(self, X: Any, min_gain: float | None = None) -> Decisions:
+        scored = self.score(X)
+        codes = None if min_gain is None else self.policy.choose_above(scored, min_gain)
+        made = self.settle(scored, codes)
+        if len(scored) >= _FEWEST_WATCHED:
+            for change in self.watch(X, scored).warnings():
                 warn(change)
-        if min_gain is None and len(gains) == 1 and costs is None and capacity is None:
-            min_gain = self.gain_cut_
-        if min_gain is None:
-            capacity = self.capacity if capacity is None else capacity
-            codes = limited_decisions(expected, default, capacity)
-            if capacity and gains.max() > 0 and not capacity_limit(capacity, len(gains)):
-                warn(
-                    f"A capacity of {capacity:g} leaves room for none of these {len(gains):,} "
-                    "rows, so none is flagged. Pass more rows at once, a count, or min_gain."
-                )
-        else:
-            codes = np.where(gains > max(min_gain, 0.0), flags, default)
-        return Decisions.of(weighed, self.classes_, codes, gains, gain_ranks(gains))
+        return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The cheapest decision for each row, within the capacity if there is one."""
-        return self.decisions(X).decision
-
-    def reasons(
-        self,
-        X: Any,
-        count: int = 3,
-        *,
-        decisions: Decisions | None = None,
-        costs: Costs | None = None,
-    ) -> NDArray[Any]:
-        """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
-
-        The array has `count` texts a row, strongest first; they are empty for a row that is not
-        flagged, and where fewer columns pushed. Pass `decisions`, and the `costs` that they were
-        made under, to explain those instead of the model's own.
-        """
+    def reasons(self, X: Any, count: int, decisions: Decisions) -> NDArray[Any]:
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"The number of reasons must be 1 or more, not {count!r}.")
-        features = self._features(X)
-        decisions = self.decisions(X, costs) if decisions is None else decisions
+        model, pricing, features = self.model, self.policy.pricing, self.model._features(X)
         if len(decisions.codes) != features.shape[0]:
             raise InputError("The decisions to explain must be those of the rows of X.")
-        pricing = self.pricing_under(costs, X)
-        texts = self.explainer_.reasons(
-            lambda matrix: self.blend_.probabilities(bounded(matrix)),
-            self.schema_,
+        texts = model.explainer_.reasons(
+            lambda matrix: model.blend_.probabilities(bounded(matrix)),
+            model.schema_,
             features,
             pricing.costs,
             pricing.cells(X),
             decisions.codes,
-            self.default_under(costs),
+            self.policy.default,
             count,
         )
-        if self.novelty_ is not None:
-            novel = decisions.novel & (decisions.codes != self.novelty_.normal)
+        if model.novelty_ is not None:
+            novel = decisions.novel & (decisions.codes != model.novelty_.normal)
             texts[novel, 1:] = texts[novel, :-1]
-            texts[novel, 0] = f"unlike the {self.classes_[self.novelty_.normal]} rows in training"
+            texts[novel, 0] = f"unlike the {model.classes_[model.novelty_.normal]} rows in training"
         return texts
 
-    def drift(self, X: Any) -> list[str]:
-        """How these rows differ from the training rows, in sentences; none if they do not."""
-        gains = flag_gains(self.weigh(X).expected, self.default_)[1]
-        return self.watch(X, gains if self.new_costs() is None else None).warnings()
-
-    def watch(self, X: Any, gains: Floats | None, watch: DriftWatch | None = None) -> DriftWatch:
-        """Add a batch to a drift watch. `gains` are its gains, if under the model's own costs."""
-        watch = watch or DriftWatch(self.profile_, self.schema_)
-        X, names = as_table(X), self.profile_.cost_columns
+    def watch(self, X: Any, scored: Scored) -> DriftWatch:
+        """How these rows compare with training's. The flag rate counts only under its costs."""
+        model, policy = self.model, self.policy
+        watch = DriftWatch(model.profile_, model.schema_)
+        X, names = as_table(X), model.profile_.cost_columns
         found = zip(names, locate(names, column_names(X)), strict=True)
-        watch.add(self._features(X), {n: number_column(X, at) for n, at in found if at is not None})
-        if gains is not None:
-            watch.add_gains(gains)
+        watch.add(model._features(X), {n: number_column(X, p) for n, p in found if p is not None})
+        if policy.pricing is model.policy_.pricing:
+            watch.add_gains(policy.gains(policy.expected(scored)[0])[1])
         return watch

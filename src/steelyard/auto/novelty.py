@@ -1,20 +1,22 @@
 """Rows of a kind that training never saw: they would pass as normal, but lie outside it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard._support.state import require
-from steelyard.auto.crossfit import Problem
 from steelyard.auto.learners.outline import fit_outline
-from steelyard.decisions.decision import expected_costs
+from steelyard.auto.rows import Rows
+from steelyard.decisions.costs import label_position
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
+from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.runner import Runner
-from steelyard.numerics.arrays import Floats
-
-Flags = NDArray[np.bool_]
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _FEWEST_NORMAL_ROWS = 20
 
@@ -30,16 +32,6 @@ class Novelty:
     def outside(self, matrix: Floats) -> Flags:
         return np.asarray(self.outline.scores(matrix)[:, 0] > self.cut)
 
-    def divert(self, outside: Flags, proba: Floats, cells: Floats) -> tuple[Floats, Flags]:
-        """Expected costs and novel rows. A novel row is priced given that it is not normal."""
-        expected = expected_costs(proba, cells)
-        others = proba.copy()
-        others[:, self.normal] = 0
-        given_not = expected_costs(others / others.sum(axis=1, keepdims=True), cells)
-        novel = outside & (expected.argmin(axis=1) == self.normal)
-        novel &= given_not.argmin(axis=1) != self.normal
-        return np.where(novel[:, None], given_not, expected), novel
-
     def _check_state(self) -> None:
         require(
             isinstance(self.normal, int)
@@ -49,28 +41,45 @@ class Novelty:
         )
 
 
-def _outline_split(problem: Problem, task: tuple[int, int, int | None]) -> Any:
-    """Held-out strangeness for a split, or with no split the outline of all normal rows."""
-    normal, seed, split = task
-    rows = problem.rows
-    train, held = (np.arange(len(rows)), None) if split is None else problem.splits[split]
+def normal_class(label: Any, alarm_budget: float, labels: Sequence[Any]) -> int | None:
+    """Check the options before the long part of a fit."""
+    if label is None:
+        return None
+    if not (isinstance(alarm_budget, Real) and 0 <= alarm_budget < 1):
+        raise InputError(f"alarm_budget is a share such as 0.02, not {alarm_budget!r}.")
+    return label_position(label, labels, "normal class")
+
+
+def fit_novelty(
+    rows: Rows,
+    given: Ints,
+    scored: Scored,
+    policy: Policy,
+    normal: int,
+    budget: float,
+    runner: Runner,
+    seed: int,
+) -> tuple[Novelty, Scored]:
+    """The check, with its cut set on the held-out rows at `given`; and those rows, checked."""
+    (parts,) = cross_fit(_strangeness, rows, [(normal, seed)], runner, "Outlining normal rows")
+    strangeness = np.full(len(rows), np.nan)
+    strangeness[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
+    strangeness, own = strangeness[rows.places[given]], rows.codes[rows.places[given]] == normal
+    passed = policy.expected(scored)[0].argmin(axis=1) == normal
+    cut = cut_within_budget(strangeness[own], scored.row_weights[own], passed[own], budget)
+    novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), cut)
+    return novelty, replace(scored, outside=strangeness > cut)
+
+
+def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
     own = train[rows.codes[train] == normal]
     if len(own) < _FEWEST_NORMAL_ROWS // 2:
         raise InputError(f"Novelty needs at least {_FEWEST_NORMAL_ROWS} distinct normal rows.")
-    outline = fit_outline(rows.take(own), seed)
-    return outline if held is None else outline.scores(rows.matrix[held])[:, 0]
+    return fit_outline(rows.take(own), seed)
 
 
-def cross_fit_outline(
-    problem: Problem, n_splits: int, normal: int, runner: Runner, seed: int
-) -> tuple[Any, Floats]:
-    """The outline, and each row's strangeness under an outline drawn without it."""
-    tasks = [(normal, seed, split) for split in (None, *range(n_splits))]
-    outline, *scores = runner.run("Outlining normal rows", _outline_split, problem, tasks)
-    strangeness = np.full(len(problem.rows), np.nan)
-    for (_, held), held_scores in zip(problem.splits, scores, strict=False):
-        strangeness[held] = held_scores
-    return outline, strangeness
+def _strangeness(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:
+    return np.asarray(_outline(rows, train, *task).scores(rows.matrix[held])[:, 0])
 
 
 def cut_within_budget(strangeness: Floats, weights: Floats, passed: Flags, budget: float) -> float:

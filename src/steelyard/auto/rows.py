@@ -1,10 +1,14 @@
 """Training rows as the search sees them: encoded, distinct and weighted."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
+
+_LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +16,8 @@ class Rows:
     """A schema's matrix with its labels.
 
     `units` numbers the rows that must stay together (a group, or equal features), and `stakes` is
-    what getting each row wrong costs.
+    what getting each row wrong costs. `times` is each row's rank in time, if rows have times.
+    `places` has each given row's position here, or -1; it and `splits` are of the whole table only.
     """
 
     matrix: Floats
@@ -22,6 +27,9 @@ class Rows:
     weights: Floats
     units: Ints
     stakes: Floats
+    times: Ints | None = None
+    places: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    splits: Sequence[Split] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -34,6 +42,8 @@ class Rows:
             weights=self.weights[rows],
             units=self.units[rows],
             stakes=self.stakes[rows],
+            times=None if self.times is None else self.times[rows],
+            splits=(),
         )
 
     def with_features(self, matrix: Floats, level_counts: Ints | None = None) -> "Rows":
@@ -58,17 +68,7 @@ class Rows:
         return float((self.class_weights[counts > 0] / counts[counts > 0]).min())
 
 
-def thinned_weights(codes: Ints, weights: Floats, most: int, seed: int) -> Floats:
-    """Weights under which at most about `most` rows of each class remain, and the rest are 0.
-
-    Priority sampling (Duffield, Lund and Thorup 2007): heavy rows stay, and the light ones that
-    are drawn stand in for those left out. Each class keeps its total weight.
-    """
-    thinned = weights.copy()
-    priorities = weights / (1 - np.random.default_rng(seed).random(len(weights)))
-    for code in np.flatnonzero(np.bincount(codes) > most):
-        own = codes == code
-        cut = np.partition(priorities[own], -most - 1)[-most - 1]
-        kept = np.where(priorities[own] > cut, np.maximum(weights[own], cut), 0.0)
-        thinned[own] = kept * (weights[own].sum() / kept.sum())
-    return thinned
+def bounded(matrix: Floats) -> Floats:
+    matrix = np.asarray(matrix, dtype=np.float64)
+    too_large = np.abs(matrix) > _LARGEST_VALUE
+    return np.clip(matrix, -_LARGEST_VALUE, _LARGEST_VALUE) if too_large.any() else matrix

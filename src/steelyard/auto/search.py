@@ -8,11 +8,13 @@ import numpy as np
 from scipy.special import softmax
 
 from steelyard.auto.blend import Blend, Voice, fit_weights, opinion
-from steelyard.auto.crossfit import Problem, Task, choose_stage, refit, score_split
+from steelyard.auto.crossfit import Task, choose_stage, judges, refit, score_split
 from steelyard.auto.effort import Effort
 from steelyard.auto.learners.member import Member
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
+from steelyard.errors import warn
+from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
@@ -42,11 +44,10 @@ class _Candidate:
     scores: Floats
 
 
-def search(problem: Problem, effort: Effort, runner: Runner, seed: int) -> Found:
-    candidates = _cross_fit(problem, effort, runner, seed)
-    rows = problem.rows
-    judges = replace(rows.with_features(rows.matrix[:, :0]), weights=problem.judges())
-    scored = np.flatnonzero(judges.weights)
+def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
+    candidates = _cross_fit(rows, effort, runner, seed)
+    judging = replace(rows.with_features(rows.matrix[:, :0]), weights=judges(rows))
+    scored = np.flatnonzero(judging.weights)
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
     logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
@@ -55,23 +56,27 @@ def search(problem: Problem, effort: Effort, runner: Runner, seed: int) -> Found
         train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            calibrators, weights, intercepts = _combine(candidates, judges, known)
+            calibrators, weights, intercepts = _combine(candidates, judging, known)
             logits[held] = _opinions(candidates, calibrators, held) @ weights + intercepts
             priors[held] = _log_prior(rows, train)
 
-    thread_map(blend_without, problem.splits[: len(problem.splits) // effort.repeats])
+    thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
     if not _has_skill(logits, priors, rows):
+        warn(
+            "No model did better than the class shares alone on held-out rows, so decisions "
+            "rest on those shares and the costs. The columns may say nothing of the label."
+        )
         prior = _log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
 
-    calibrators, weights, intercepts = _combine(candidates, judges, scored)
+    calibrators, weights, intercepts = _combine(candidates, judging, scored)
     chosen = [(c, k, w) for c, k, w in zip(candidates, calibrators, weights, strict=True) if w > 0]
     tasks = [
         Task(c.member, c.seed + number, stage=c.stage)
         for c, _, _ in chosen
         for number in range(c.member.refits)
     ]
-    models = iter(runner.run("Fitting on all rows", refit, problem, tasks))
+    models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
     voices = tuple(
         Voice(c.member.name, tuple(islice(models, c.member.refits)), calibrator, float(weight))
         for c, calibrator, weight in chosen
@@ -79,13 +84,10 @@ def search(problem: Problem, effort: Effort, runner: Runner, seed: int) -> Found
     return Found(Blend(voices, intercepts), softmax(logits, axis=1))
 
 
-def _cross_fit(problem: Problem, effort: Effort, runner: Runner, seed: int) -> list[_Candidate]:
-    n_splits = len(problem.splits)
+def _cross_fit(rows: Rows, effort: Effort, runner: Runner, seed: int) -> list[_Candidate]:
     seeded = list(zip(effort.members, seeds(seed, len(effort.members)), strict=True))
-    tasks = [Task(member, own, split) for member, own in seeded for split in range(n_splits)]
-    paths = runner.run("Cross-fitting", score_split, problem, tasks)
-    by_member = [paths[start : start + n_splits] for start in range(0, len(paths), n_splits)]
-    choices = thread_map(partial(choose_stage, problem), by_member)
+    by_member = cross_fit(score_split, rows, [Task(*pair) for pair in seeded], runner)
+    choices = thread_map(partial(choose_stage, rows), by_member)
     return [_Candidate(*pair, *choice) for pair, choice in zip(seeded, choices, strict=True)]
 
 

@@ -30,7 +30,10 @@ from steelyard.cli.options import (
 from steelyard.errors import InputError, recorded_warnings, warn
 
 if TYPE_CHECKING:
-    from steelyard.jobs.training import TrainingRequest
+    from steelyard.auto import AutoCostClassifier
+    from steelyard.estimator.runner import Runner
+    from steelyard.jobs.source import Source
+    from steelyard.jobs.training import Roles
 
 
 def demo(
@@ -104,11 +107,15 @@ def fit(
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,
     }
-    with recorded_warnings() as warned, _working(cluster) as how:
-        from steelyard.jobs.fit import fit_file
+    with recorded_warnings() as warned, _working(cluster) as runner:
+        from steelyard.jobs.fit import fit as job
+        from steelyard.modelfile import save
+        from steelyard.tables import check_model_output
 
-        request = _training(data, target, costs, rows, reading)
-        outcome = fit_file(request, output, settings, report=report, **how)
+        model, source, roles = _training(data, target, costs, rows, reading, report, settings)
+        check_model_output(output, [*source.files, costs.costs])
+        outcome = job(model, source, roles, runner)
+        save(model, output)
     _present(outcome, warned, report, as_json, f"Wrote the model to {output}")
 
 
@@ -128,21 +135,17 @@ def predict(
     cluster: Cluster = None,
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
-    with _working(cluster) as how:
-        from steelyard.jobs.predict import predict_file
+    with _working(cluster) as runner:
+        from steelyard.jobs.predict import predict as job
+        from steelyard.jobs.scoring import Scorer
         from steelyard.report.figures import rows_of
         from steelyard.report.text import predicted_text
+        from steelyard.tables import check_table_output
 
-        predicted = predict_file(
-            model,
-            data,
-            output,
-            costs=costs.request(reading),
-            capacity=read_capacity(capacity),
-            reasons=reasons,
-            options=reading.options(),
-            **how,
-        )
+        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity))
+        source = scorer.open(data, reading.options())
+        check_table_output(output, [model, costs.costs])
+        predicted = job(scorer, source, output, reasons, runner)
     if output == "-":
         note(predicted_text(predicted))
     else:
@@ -169,20 +172,17 @@ def evaluate(
     cluster: Cluster = None,
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside its promise."""
-    with recorded_warnings() as warned, _working(cluster) as how:
-        from steelyard.jobs.evaluate import evaluate_file
+    with recorded_warnings() as warned, _working(cluster) as runner:
+        from steelyard.jobs.evaluate import evaluate as job
+        from steelyard.jobs.scoring import Scorer
+        from steelyard.tables import check_report_output
 
-        outcome = evaluate_file(
-            model,
-            data,
-            costs=costs.request(reading),
-            capacity=read_capacity(capacity),
-            target=target,
-            group=group,
-            options=reading.options(),
-            report=report,
-            **how,
-        )
+        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity))
+        if not (target := target or scorer.model.target_name_):
+            raise InputError(f"{model} does not name its column of labels. Give it with --target.")
+        source = scorer.open(data, reading.options(), target)
+        check_report_output(report, [*source.files, model, costs.costs])
+        outcome = job(scorer, source, group, runner)
     _present(outcome, warned, report, as_json)
 
 
@@ -210,32 +210,46 @@ def compare(
     cluster: Cluster = None,
 ) -> None:
     """Run every family of methods on the same folds, to see which helps on this table."""
-    settings = {"methods": method or None, "folds": folds, "budget": budget, "random_state": seed}
-    with recorded_warnings() as warned, _working(cluster) as how:
-        from steelyard.jobs.compare import compare_file
+    settings: dict[str, Any] = {"methods": method or None, "folds": folds, "budget": budget}
+    with recorded_warnings() as warned, _working(cluster) as runner:
+        from steelyard.comparison.running import check_comparison
+        from steelyard.jobs.compare import compare as job
 
-        request = _training(data, target, costs, rows, reading)
-        compared = compare_file(request, settings, report=report, **how)
+        check_comparison(**settings)
+        opened = _training(data, target, costs, rows, reading, report, {"random_state": seed})
+        compared = job(*opened, settings, runner)
     _present(compared, warned, report, as_json)
 
 
 @contextmanager
-def _working(cluster: str | None) -> Iterator[dict[str, Any]]:
-    """The arguments that tell a job where to run and how to show its progress."""
+def _working(cluster: str | None) -> Iterator["Runner"]:
+    """Where a job runs, with its progress on show."""
     with progress_bars("Reading the table") as progress:
-        from steelyard.jobs.cluster import connect
+        from steelyard.jobs.cluster import connect, runner_for
 
-        with connect(cluster) as client:
-            yield {"progress": progress, "client": client}
+        with connect(cluster) as client, runner_for(client, progress) as runner:
+            yield runner
 
 
 def _training(
-    data: str, target: str, costs: CostFlags, rows: RowFlags, reading: ReadFlags
-) -> "TrainingRequest":
-    from steelyard.jobs.training import TrainingRequest
+    data: str,
+    target: str,
+    costs: CostFlags,
+    rows: RowFlags,
+    reading: ReadFlags,
+    report: Path | None,
+    settings: dict[str, Any],
+) -> tuple["AutoCostClassifier", "Source", "Roles"]:
+    from steelyard.auto import AutoCostClassifier
+    from steelyard.jobs.training import Roles, open_training
+    from steelyard.tables import check_report_output
 
-    roles = rows.drop or (), rows.group, rows.time
-    return TrainingRequest(data, target, costs.request(reading), reading.options(), *roles)
+    roles = Roles(target, rows.group, rows.time, costs.request(reading))
+    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), rows.group])))
+    model = AutoCostClassifier(drop=drop or None, **settings)
+    source = open_training(model, data, roles, reading.options())
+    check_report_output(report, [*source.files, costs.costs])
+    return model, source, roles
 
 
 def _present(

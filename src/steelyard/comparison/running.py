@@ -10,42 +10,40 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from steelyard._support.frames import as_table, column_names, take_rows
-from steelyard.auto.checks import check_table
+from steelyard._support.frames import column_names, take_rows
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS, check_budget
-from steelyard.auto.preparation import plan_splits, prepare
+from steelyard.auto.validation import validate
 from steelyard.comparison.contenders import Contender, choose_contenders
 from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
 from steelyard.decisions.assessment import Assessment, assess, interval, resample_sums, unit_sums
 from steelyard.decisions.costs import Costs
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import (
-    Pricing,
     costs_of_truth,
     miss_costs,
     read_cost_columns,
     take_cells,
 )
-from steelyard.errors import InputError, SteelyardWarning, recorded_warnings, warn
+from steelyard.decisions.results import Scored
+from steelyard.errors import InputError, SteelyardWarning, recorded_warnings
 from steelyard.estimator.base import Training, undropped_columns
-from steelyard.estimator.folds import Split
+from steelyard.estimator.crossfit import cross_fit
+from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import check_count, seeds
-from steelyard.estimator.runner import LocalRunner, Runner
+from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.features import TableEncoder
 from steelyard.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class _Arena:
-    """What all tasks share. `table` is the user's, and `training.features` its usable columns."""
+class _Entry:
+    """A method, with what it needs besides the rows. The columns in `drop` are no features."""
 
-    table: Any
-    training: Training
+    contender: Contender
     costs: Costs
     drop: list[str]
-    groups: Ints | None
-    splits: list[Split]
     seed: int
 
 
@@ -104,48 +102,34 @@ def compare(
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
     with recorded_warnings() as warned:
         reader = AutoCostClassifier(costs, drop=drop)
-        training = reader._learn_columns(reader._start_fit(X, y, sample_weight))
-        schema = reader.schema_
-        prepared = prepare(training, schema, groups, times, MOST_ROWS_OF_A_CLASS, sample_seed)
-        rows, given = prepared.rows, prepared.given
-        for finding in check_table(schema, rows.matrix, rows.codes, training.classes.tolist()):
-            warn(finding)
+        given = replace(reader._start_fit(X, y, sample_weight), groups=groups, times=times)
+        training, rows = validate(reader, given, MOST_ROWS_OF_A_CLASS, sample_seed)
     folds = folds or (5 if len(rows) < 5000 else 3)
     splits = [
-        (given[np.isin(prepared.distinct, train)], given[np.isin(prepared.distinct, held)])
-        for train, held in plan_splits(rows.codes, rows.units, prepared.times, folds, 1, fold_seed)
+        (np.flatnonzero(np.isin(rows.places, train)), np.flatnonzero(np.isin(rows.places, held)))
+        for train, held in plan_splits(rows.codes, rows.units, rows.times, folds, 1, fold_seed)
     ]
-    weights, units = np.zeros(len(training.codes)), np.zeros(len(training.codes), np.intp)
-    weights[given], units[given] = prepared.weights, rows.units[prepared.distinct]
-    training = replace(training, weights=weights)
-    table = as_table(X)
-    unused = np.delete(column_names(table), reader.used_columns_).tolist()
-    arena = _Arena(
-        table,
-        training,
-        reader.pricing_.costs,
-        unused,
-        None if groups is None else units,
-        splits,
-        fit_seed,
+    units = rows.units[rows.places]
+    training = replace(
+        training, groups=None if groups is None else units, times=None, splits=splits
     )
+    unused = np.delete(column_names(training.table), reader.used_columns_).tolist()
 
-    skipped = {c.name: why for c in contenders if (why := _too_long(c, arena, budget or 300))}
+    skipped = {c.name: why for c in contenders if (why := _too_long(c, training, budget or 300))}
     running = [c for c in contenders if c.name not in skipped]
-    tasks = [(contender, fold) for contender in running for fold in range(len(splits))]
+    entries = [_Entry(contender, reader.pricing_.costs, unused, fit_seed) for contender in running]
     with warnings.catch_warnings():
         # What is worth saying of the table was said above, not once for each method and fold.
         warnings.simplefilter("ignore", SteelyardWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        runs = (runner or LocalRunner(n_jobs)).run("Comparing methods", _run, arena, tasks)
-    by_method = [runs[start : start + len(splits)] for start in range(0, len(runs), len(splits))]
-    results, best = _rank(running, by_method, arena, reader.pricing_, units)
+        runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
+    results, best = _rank(running, runs, training, Policy.of(reader.pricing_), units)
     results += [
         MethodResult(c.name, c.family, skipped[c.name], 0.0)
         for c in contenders
         if c.name in skipped
     ]
-    validation = {"kind": prepared.kind, "folds": len(splits), "copies": prepared.n_copies}
+    validation = reader.validation_ | {"folds": len(splits)}
     return Comparison(tuple(results), best, validation, warned)
 
 
@@ -159,20 +143,19 @@ def check_comparison(
         check_count("folds", folds, 2)
 
 
-def _too_long(contender: Contender, arena: _Arena, budget: float) -> str | None:
-    width = max(1.0, arena.training.features.shape[1] / 30)
-    growth = sum((len(train) / 10_000) ** contender.power for train, _ in arena.splits)
+def _too_long(contender: Contender, training: Training, budget: float) -> str | None:
+    width = max(1.0, training.features.shape[1] / 30)
+    growth = sum((len(train) / 10_000) ** contender.power for train, _ in training.splits)
     seconds = contender.seconds * growth * width
     if seconds <= budget:
         return None
     return f"skipped: it would take about {seconds:,.0f} s, and the budget is {budget:,.4g} s"
 
 
-def _run(arena: _Arena, task: tuple[Contender, int]) -> _Run:
-    contender, fold = task
+def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
     started = time.perf_counter()
     try:
-        decided, scores, are_probabilities = _fit_and_decide(arena, contender, *arena.splits[fold])
+        decided, scores, are_probabilities = _fit_and_decide(training, entry, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
         return _Run(time.perf_counter() - started, fault=fault)
@@ -180,17 +163,17 @@ def _run(arena: _Arena, task: tuple[Contender, int]) -> _Run:
 
 
 def _fit_and_decide(
-    arena: _Arena, contender: Contender, train: Ints, held: Ints
+    training: Training, entry: _Entry, train: Ints, held: Ints
 ) -> tuple[Ints, Floats, bool]:
-    training = arena.training
+    contender = entry.contender
     estimator = contender.build()
     sees_costs = contender.takes_costs or (
         contender.family == "yours" and "costs" in estimator.get_params()
     )
-    X, drop = (arena.table, arena.drop) if sees_costs else (training.features, [])
+    X, drop = (training.table, entry.drop) if sees_costs else (training.features, [])
     if contender.needs_numbers:
         encoder = TableEncoder("log").fit(take_rows(training.features, train))
-        prices = read_cost_columns(arena.costs, arena.table) if sees_costs else {}
+        prices = read_cost_columns(entry.costs, training.table) if sees_costs else {}
         X = (
             pd.DataFrame(encoder.transform(training.features))
             .add_prefix("encoded ")
@@ -198,16 +181,16 @@ def _fit_and_decide(
         )
         drop = list(prices)
     if contender.takes_costs:
-        estimator.set_params(costs=_among(arena.costs, training.codes[train]), drop=drop)
+        estimator.set_params(costs=_among(entry.costs, training.codes[train]), drop=drop)
     elif sees_costs and "drop" in estimator.get_params():
         own = np.delete(names := column_names(X), undropped_columns(names, estimator.drop))
         estimator.set_params(drop=[*own.tolist(), *drop])
     if contender.family == "SVMs":  # Their penalty is C times the cost, whatever its unit.
         estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
-    groups = None if arena.groups is None else arena.groups[train]
+    groups = None if training.groups is None else training.groups[train]
     weights = training.weights[train]
     fitted = fit_member(
-        estimator, take_rows(X, train), training.y[train], weights, arena.seed, groups
+        estimator, take_rows(X, train), training.y[train], weights, entry.seed, groups
     )
     X_held, classes = take_rows(X, held), training.classes
     decided = pd.Index(classes).get_indexer(np.asarray(fitted.predict(X_held)))
@@ -229,12 +212,12 @@ def _among(costs: Costs, codes: Ints) -> Costs:
 def _rank(
     contenders: list[Contender],
     by_method: list[list[_Run]],
-    arena: _Arena,
-    pricing: Pricing,
+    training: Training,
+    policy: Policy,
     units: Ints,
 ) -> tuple[list[MethodResult], Assessment]:
-    held = np.concatenate([held for _, held in arena.splits])
-    training, units = arena.training, units[held]
+    held = np.concatenate([held for _, held in training.splits])
+    units = units[held]
     codes, weights = training.codes[held], training.weights[held]
     cells = take_cells(training.cells, held)
     prices = costs_of_truth(cells, codes) * weights[:, None]
@@ -248,10 +231,10 @@ def _rank(
             continue
         decided = np.concatenate([run.decided for run in runs])
         scores = np.concatenate([run.scores for run in runs])
-        labels, default = pricing.costs.labels, pricing.default
-        assessment = assess(codes, decided, cells, labels, default, weights=weights, units=units)
+        scored = Scored(probabilities=scores, cells=cells, weights=weights)
+        assessment = assess(policy, scored, codes, decided, units)
         figures: dict[str, Any] = class_figures(assessment) | score_figures(
-            scores, runs[0].are_probabilities, codes, weights, default
+            scores, runs[0].are_probabilities, codes, weights, policy.default
         )
         result = replace(
             result, cost_per_row=assessment.cost_per_row, savings=assessment.savings, **figures

@@ -1,15 +1,14 @@
 """What decisions cost on labelled rows, against the cheapest policy that needs no model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from steelyard._support.state import require, require_array
-from steelyard.decisions.capacity import capacity_limit, limited_decisions
-from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.policy import Policy, Queue
 from steelyard.decisions.pricing import costs_of_truth
+from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Codes, Floats
 
 # Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
@@ -70,47 +69,47 @@ class Assessment:
 
 
 class Tally:
-    """Adds up batches of decided, labelled rows in constant memory."""
+    """Adds up batches of decided, labelled rows in constant memory; `totals` are by class."""
 
-    def __init__(self, labels: Sequence[Any], default: int) -> None:
-        size = len(labels)
-        self._labels, self._default = tuple(labels), default
+    def __init__(self, policy: Policy, totals: Any) -> None:
+        self._labels, self._default = policy.pricing.costs.labels, policy.default
+        self._limits, size = policy.limits, len(self._labels)
         self._counts, self._costs = np.zeros((size, size)), np.zeros((size, size))
         # For each bucket: weight, the cost of the decisions, of `by_stake`, and of each constant.
         self._sums = np.zeros((_BUCKETS, 3 + size))
         self._rows_seen = 0
-        self._has_stakes = False
+        self._priors = totals / totals.sum()
+        # What a team with no model does under a capacity: it flags where most is at stake.
+        self._has_stakes = bool(policy.limits and policy.pricing.costs.columns)
+        self._by_stake = Queue(policy, strict=True)
 
-    def add(
-        self,
-        codes: Codes,
-        decided: Codes,
-        cells: Floats,
-        weights: Floats | None = None,
-        units: Codes | None = None,
-        by_stake: Codes | None = None,
-    ) -> None:
-        """Add rows. Those with one number in `units` (a group, or copies) are resampled together.
+    def _unscored(self, scored: Scored) -> Scored:
+        guesses = np.broadcast_to(self._priors, (len(scored), len(self._priors)))
+        return replace(scored, probabilities=guesses, outside=None)
 
-        `by_stake` holds the decisions of `stake_decisions`, where there is a capacity.
-        """
+    def preview(self, scored: Scored) -> None:
+        """Under a capacity, every batch comes here before the first is added."""
+        if self._has_stakes:
+            self._by_stake.add(self._unscored(scored))
+
+    def add(self, scored: Scored, codes: Codes, decided: Codes, units: Codes | None = None) -> None:
+        """Add rows. Those with one number in `units` (a group, copies) are resampled together."""
         rows = np.arange(len(codes))
-        weights = np.ones(len(codes)) if weights is None else weights
+        weights = scored.row_weights
         buckets = ((rows + self._rows_seen if units is None else units) % _BUCKETS).astype(np.intp)
         self._rows_seen += len(codes)
-        self._has_stakes |= by_stake is not None
-        prices = costs_of_truth(cells, codes) * weights[:, None]
+        by_stake = self._by_stake.take(self._unscored(scored)) if self._has_stakes else decided
+        prices = costs_of_truth(scored.cells, codes) * weights[:, None]
         paid = prices[rows, decided]
-        stake_paid = paid if by_stake is None else prices[rows, by_stake]
-        for column, values in enumerate([weights, paid, stake_paid, *prices.T]):
+        for column, values in enumerate([weights, paid, prices[rows, by_stake], *prices.T]):
             self._sums[:, column] += np.bincount(buckets, values, _BUCKETS)
         np.add.at(self._counts, (codes, decided), weights)
         np.add.at(self._costs, (codes, decided), paid)
 
-    def assessment(self, capacity: float | None = None) -> Assessment:
+    def assessment(self) -> Assessment:
         sums = self._sums[self._sums[:, 0] > 0]
         total = sums[:, 0].sum()
-        share = 1.0 if capacity is None else min(1.0, capacity_limit(capacity, total) / total)
+        share = min([1.0, *(float(limit.room(total) / total) for limit in self._limits)])
         constants = sums[:, 3:]
         policies = share * constants + (1 - share) * constants[:, [self._default]]
         if self._has_stakes:
@@ -160,29 +159,11 @@ def interval(resampled: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def stake_decisions(
-    priors: Floats, cells: Floats, default: int, capacity: float | None, weights: Floats | None
-) -> Codes | None:
-    """What a team does under a capacity with no model: flag the rows with the most at stake."""
-    if capacity is None or len(cells) == 1:
-        return None
-    return limited_decisions(expected_costs(priors[None], cells), default, capacity, weights)
-
-
 def assess(
-    codes: Codes,
-    decided: Codes,
-    cells: Floats,
-    labels: Sequence[Any],
-    default: int,
-    *,
-    weights: Floats | None = None,
-    units: Codes | None = None,
-    capacity: float | None = None,
+    policy: Policy, scored: Scored, codes: Codes, decided: Codes, units: Codes | None = None
 ) -> Assessment:
-    """Assess rows that are all in memory."""
-    totals = np.bincount(codes, weights, len(labels))
-    by_stake = stake_decisions(totals / totals.sum(), cells, default, capacity, weights)
-    tally = Tally(labels, default)
-    tally.add(codes, decided, cells, weights, units, by_stake)
-    return tally.assessment(capacity)
+    """Assess rows that are all in memory. Only their costs and weights are read."""
+    tally = Tally(policy, np.bincount(codes, scored.weights, scored.cells.shape[1]))
+    tally.preview(scored)
+    tally.add(scored, codes, decided, units)
+    return tally.assessment()

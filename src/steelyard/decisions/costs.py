@@ -242,6 +242,17 @@ class Costs:
         )
 
 
+def label_position(label: Any, labels: Sequence[Any], role: str) -> int:
+    """Where a label that the user named stands among the classes."""
+    (position,) = locate([label], labels)
+    if position is None:
+        raise InputError(
+            f"The {role} {label!r} is not among the labels, {listed(labels)}."
+            + did_you_mean(label, labels)
+        )
+    return position
+
+
 def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 

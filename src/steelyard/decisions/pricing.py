@@ -54,6 +54,11 @@ class Pricing:
         pricing._warn_if_swapped()
         return pricing
 
+    @classmethod
+    def untrained(cls, costs: Costs, totals: Floats) -> "Pricing":
+        """Costs that already match the classes, with no training rows to fill a gap from."""
+        return cls(costs, totals / totals.sum(), {}, False)
+
     def with_costs(self, costs: Costs | None, X: Any = None) -> "Pricing":
         """Other costs for the same classes, with no training rows needed. None means balanced."""
         if costs is None:
@@ -68,12 +73,14 @@ class Pricing:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
         return cost_cells(self.costs, X, self.typical)
 
+    def cells_of(self, columns: Mapping[str, Floats]) -> Floats:
+        """The same, from the values of the cost columns."""
+        return _fill_cells(self.costs, columns, self.typical)
+
     @property
     def mean_cells(self) -> Floats:
         """(actual, decided) costs averaged over the training rows of each actual class."""
-        return _fill_cells(
-            self.costs, dict.fromkeys(self.typical, np.array([np.nan])), self.typical
-        )[0]
+        return self.cells_of(dict.fromkeys(self.typical, np.array([np.nan])))[0]
 
     @property
     def default(self) -> int:
@@ -178,6 +185,11 @@ def _fill_cells(
                     values = np.where(np.isnan(values), typical[cell.column][actual], values)
                 cells[:, actual, decided] += cell.scale * values
     return cells
+
+
+def expected_costs(proba: Floats, cells: Floats) -> Floats:
+    """(rows, decided) expected costs under (rows or 1, actual, decided) cells."""
+    return np.einsum("...a,...ad->...d", proba, cells)
 
 
 def take_cells(cells: Floats, rows: Any) -> Floats:

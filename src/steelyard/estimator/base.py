@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.frames import column_names, find_columns, select_columns
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import cheapest
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import (
@@ -105,7 +106,9 @@ class CostClassifier(Classifier):
 
     def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
-        return self.classes_[cheapest(proba, self.pricing_.with_costs(self.costs, X).cells(X))]
+        pricing = self.pricing_.with_costs(self.costs, X)
+        scored = Scored(probabilities=proba, cells=pricing.cells(X))
+        return self.classes_[Policy.of(pricing).choose(scored)]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The decision of least expected cost for each row."""

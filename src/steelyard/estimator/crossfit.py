@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from steelyard.estimator.folds import Split
-from steelyard.estimator.runner import LocalRunner, Runner
+from steelyard.estimator.runner import Runner
 from steelyard.numerics.arrays import Floats, Ints
 
 
@@ -47,7 +47,7 @@ def each_split(
 ) -> list[Result]:
     """`cross_fit` of one method on this machine, where `work` may hold the rows itself."""
     rows = SimpleNamespace(splits=splits)
-    return cross_fit(lambda _, __, *split: work(*split), rows, [None], LocalRunner(n_jobs))[0]
+    return cross_fit(lambda _, __, *split: work(*split), rows, [None], Runner(n_jobs))[0]
 
 
 def held_rows(splits: Sequence[Split]) -> Ints:

@@ -95,6 +95,34 @@ def splits_of(folds: Ints) -> Iterator[Split]:
         yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
+def plan_splits(
+    codes: Ints, units: Ints, times: Ints | None, folds: int, repeats: int, seed: int
+) -> list[Split]:
+    """Repeated stratified folds or, with times, each period after all that came before it."""
+    if times is None:
+        return [
+            split
+            for repeat in range(repeats)
+            for split in splits_of(stratified_folds(codes, folds, units, seed + repeat))
+        ]
+    ordered = np.sort(times)
+    # The first period is the longest: a model of a few early rows says little of the final one.
+    starts = ordered[(np.linspace(0.3, 1, folds + 2)[:-1] * len(times)).astype(int)]
+    starts = np.unique(starts[starts > ordered[0]])
+    splits = []
+    for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
+        held = (times >= start) & (times < stop)
+        train = (times < start) & ~np.isin(units, units[held])
+        if train.any():
+            splits.append((np.flatnonzero(train), np.flatnonzero(held)))
+    if len(splits) < 2:
+        raise InputError(
+            "Validating forward in time needs at least three periods: to train on, to calibrate on "
+            "and to test on. These rows have too few distinct times, or every group spans them all."
+        )
+    return splits
+
+
 def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Split]:
     """(training rows, held-out rows) for `cv`: a number of folds, a splitter, or such pairs."""
     cv = _USUAL_FOLDS if cv is None else cv
@@ -115,4 +143,4 @@ def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Sp
     units = copy_groups(X)
     if groups is not None:
         units = join_by_copies(group_codes(groups, len(codes)), units)
-    return list(splits_of(stratified_folds(codes, int(cv), units, seed)))
+    return plan_splits(codes, units, None, int(cv), 1, seed)

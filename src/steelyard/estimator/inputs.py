@@ -23,7 +23,7 @@ from steelyard._support.frames import (
     to_pandas,
 )
 from steelyard._support.state import require, require_array
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, did_you_mean, listed
 
 

@@ -1,4 +1,4 @@
-"""From `--cluster` to a Dask client."""
+"""From `--cluster` to a Dask client, and from that to a runner."""
 
 import logging
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Any
 from joblib import cpu_count
 
 from steelyard.errors import InputError
+from steelyard.estimator.runner import Progress, Runner
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5
@@ -51,3 +52,15 @@ def connect(address: str | None) -> Iterator[Any]:
             ) from None
         stack.callback(client.close)
         yield client
+
+
+@contextmanager
+def runner_for(client: Any, progress: Progress | None = None) -> Iterator[Runner]:
+    """The workers of a Dask client; without one, this machine's cores."""
+    if client is None:
+        yield Runner(-1, progress)
+        return
+    from steelyard.jobs.dask_runner import DaskRunner  # Dask is an extra.
+
+    with DaskRunner(client, progress) as runner:
+        yield runner

@@ -1,18 +1,18 @@
-"""Compare the methods on a table in a file."""
+"""Compare the methods on a source's rows."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from steelyard.auto import AutoCostClassifier
+from steelyard.comparison import running
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing
-from steelyard.estimator.runner import Progress
-from steelyard.jobs.training import TrainingRequest, naming, open_training, read_training
-from steelyard.jobs.workers import workers_of
-from steelyard.tables import check_report_output
+from steelyard.estimator.runner import Runner
+from steelyard.jobs.source import Source
+from steelyard.jobs.training import Roles, read_training
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,43 +27,25 @@ class Compared:
     pricing: Pricing | None = None
 
 
-def compare_file(
-    request: TrainingRequest,
+def compare(
+    reader: AutoCostClassifier,
+    source: Source,
+    roles: Roles,
     settings: dict[str, Any],
-    *,
-    report: Path | None = None,
-    progress: Progress | None = None,
-    client: Any = None,
+    runner: Runner,
 ) -> Compared:
-    """`settings` are keyword arguments of `compare`."""
-    from steelyard.comparison.running import check_comparison, compare
-
-    check_comparison(*map(settings.get, ("methods", "folds", "budget")))
-    table = open_training(request)
-    check_report_output(report, [*table.files, request.costs.file])
-    with workers_of(client, progress) as workers:
-        rows = read_training(table, request, workers, settings.get("random_state") or 0)
-        with naming(table):
-            comparison = compare(
-                rows.X,
-                rows.y,
-                rows.costs,
-                drop=rows.drop,
-                groups=rows.groups,
-                times=rows.times,
-                sample_weight=rows.weights,
-                runner=workers,
-                **settings,
-            )
-    counts = np.array(list(rows.class_counts.values()), float)
-    balanced = Pricing(
-        Costs.balanced(list(rows.class_counts), counts), counts / counts.sum(), {}, True
-    )
+    """`reader` has the costs, the columns to drop and the seed; `settings` the other options."""
+    rows, labels, notes = read_training(reader, source, roles, runner)
+    shared = {name: getattr(reader, name) for name in ("costs", "drop", "random_state")}
+    with source.naming():
+        comparison = running.compare(**rows, **shared, **settings, runner=runner)
+    counts = np.array(list(labels.counts.values()), float)
+    balanced = Pricing(Costs.balanced(list(labels.counts), counts), counts / counts.sum(), {}, True)
     return Compared(
         comparison,
-        table.name,
-        rows.class_counts,
-        rows.notes,
-        [*rows.warnings, *comparison.warnings],
-        balanced.with_costs(rows.costs, rows.X),
+        source.name,
+        labels.counts,
+        notes,
+        [*source.notes, *labels.notes, *comparison.warnings],
+        balanced.with_costs(reader.costs, rows["X"]),
     )

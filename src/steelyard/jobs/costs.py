@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from steelyard.decisions.costs import Cell, Costs
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.costs import Cell, Costs, label_position
 from steelyard.errors import InputError, listed
 from steelyard.tables import ReadOptions, read_costs
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import repeat
 from typing import Any, cast
 
 import cloudpickle
@@ -16,15 +15,13 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from steelyard._support.version import __version__
 from steelyard.errors import InputError
-from steelyard.estimator.runner import Progress
-from steelyard.jobs.workers import PartWork, Workers, batches_of
+from steelyard.estimator.runner import Progress, Runner
 from steelyard.numerics.threads import one_thread
-from steelyard.tables import Table
 
 _SECONDS_WITHOUT_WORKERS = 15.0
 
 
-class DaskRunner(Workers):
+class DaskRunner(Runner):
     """Runs the folds and members of a fit or a comparison as tasks on a Dask cluster.
 
     Pass it as `runner`, inside a `with` block, whose end frees the workers' copies of the rows.
@@ -37,8 +34,10 @@ class DaskRunner(Workers):
         Called with a stage's name, the tasks done and the tasks in it.
     """
 
+    is_remote = True
+
     def __init__(self, client: Client, progress: Progress | None = None) -> None:
-        super().__init__(progress)
+        super().__init__(progress=progress)
         self._client = client
         self._parcels: dict[str, Any] = {}
         with self._contact():
@@ -63,16 +62,10 @@ class DaskRunner(Workers):
             self.progress(stage, len(results), len(tasks))
         return results
 
-    def reaches(self, data: Any) -> bool:
-        return not isinstance(data, Table) or data.divisible
-
-    def each(
-        self, work: PartWork, shared: Any, data: Any, arguments: Iterable[Any] | None = None
+    def stream(
+        self, function: Callable[..., Iterable[Any]], shared: Any, tasks: Iterable[Sequence[Any]]
     ) -> Iterator[Iterable[Any]]:
-        if not self.reaches(data):
-            return super().each(work, shared, data, arguments)
-        tasks = zip(repeat(work), self.parts(data), arguments or repeat(None), strict=False)
-        return self._in_order(_work_on_part, shared, tasks, ahead=None)
+        return self._in_order(_listed, shared, ((function, *task) for task in tasks), ahead=None)
 
     def _in_order(
         self, function: Callable[..., Any], shared: Any, tasks: Iterable[Any], ahead: int | None
@@ -184,5 +177,5 @@ def _run_task(version: str, function: Callable[..., Any], parcel: str, *fields: 
         return function(shared, *(x.value if isinstance(x, _Packed) else x for x in fields))
 
 
-def _work_on_part(shared: Any, work: PartWork, part: Any, argument: Any) -> list[Any]:
-    return list(work(shared, batches_of(part), argument))
+def _listed(shared: Any, function: Callable[..., Iterable[Any]], *task: Any) -> list[Any]:
+    return list(function(shared, *task))

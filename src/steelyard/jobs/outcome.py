@@ -7,8 +7,8 @@ import numpy as np
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.pricing import Pricing
-from steelyard.jobs.evidence import Evidence
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.results import Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Outcome:
 
     Attributes
     ----------
-    pricing, capacity : what the rows were decided under.
+    policy : what the rows were decided under.
     class_counts : labelled rows by label, copies included.
     evidence : None for a loaded model, whose file keeps no held-out rows.
     diverted_share : the share of rows that the novelty check diverted, if there is one.
@@ -28,8 +28,7 @@ class Outcome:
 
     model: AutoCostClassifier
     assessment: Assessment
-    pricing: Pricing
-    capacity: float | None
+    policy: Policy
     class_counts: dict[Any, int]
     evidence: Evidence | None
     diverted_share: float | None
@@ -42,27 +41,15 @@ class Outcome:
     @classmethod
     def promised(cls, model: AutoCostClassifier) -> "Outcome":
         promise, held = model.promise_, getattr(model, "held_out_", None)
-        evidence = diverted = None
-        if held is not None:
-            evidence = Evidence(
-                held.probabilities,
-                held.codes,
-                held.weights,
-                held.cells,
-                held.decided != promise.default,
-                held.novel,
-                model.novelty_,
-                len(held.codes),
-            ).thinned()
-            if model.novelty_ is not None:
-                diverted = float(np.average(held.novel, weights=held.weights))
+        diverted = None
+        if held is not None and model.novelty_ is not None:
+            diverted = float(np.average(held.novel, weights=held.weights))
         return cls(
             model,
             promise,
-            model.pricing_,
-            model.capacity if held is None else held.capacity,
+            model.policy_.for_part(promise.rows),
             dict(zip(promise.labels, map(round, promise.counts.sum(axis=1)), strict=True)),
-            evidence,
+            held and held.thinned(promise.default),
             diverted,
             realised=False,
             grouped=model.validation_["kind"] == "grouped" or model.group_name_ is not None,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, groupby, repeat
-from operator import attrgetter
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,18 +14,17 @@ from typing import Any
 import pandas as pd
 
 from steelyard._support.atomic import atomic_path
-from steelyard.auto import AutoCostClassifier
-from steelyard.auto.outcomes import Decisions
-from steelyard.decisions.costs import Costs
+from steelyard.auto.deciding import Decider
+from steelyard.decisions.limits import Limits
+from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
-from steelyard.estimator.runner import Progress
-from steelyard.jobs.costs import CostRequest
+from steelyard.estimator.runner import Runner
 from steelyard.jobs.scoring import Scorer, quietly
-from steelyard.jobs.workers import Workers, workers_of
-from steelyard.tables import Batch, ReadOptions, Table, check_table_output, open_writer
+from steelyard.jobs.source import Source
+from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
 
-#: The model, the costs and the capacity of a run, and how many reasons it gives.
-_Shared = tuple[AutoCostClassifier, Costs | None, float | None, int]
+#: What decides, and how many reasons it gives.
+_Shared = tuple[Decider, int]
 _SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_\d+")
 
 
@@ -38,54 +37,42 @@ class Predicted:
     flagged: int
     worth_flagging: int
     diverted: int | None
-    capacity: float | None
+    limits: Limits
     expected_cost_per_row: float
     warnings: list[str]
+    frame: Any = None
 
 
-def predict_file(
-    model: Path,
-    data: str,
-    output: str,
-    *,
-    costs: CostRequest,
-    capacity: float | None = None,
-    reasons: int = 0,
-    options: ReadOptions | None = None,
-    progress: Progress | None = None,
-    client: Any = None,
+def predict(
+    scorer: Scorer, source: Source, output: str | None, reasons: int, runner: Runner
 ) -> Predicted:
-    scorer = Scorer.from_file(model, costs, capacity)
-    table = scorer.open(data, options)
-    check_table_output(output, [*table.files, model, costs.file])
-    with workers_of(client, progress) as workers:
-        return write_decisions(scorer, table, output, reasons, workers)
-
-
-def write_decisions(
-    scorer: Scorer, table: Table, output: str, reasons: int, workers: Workers
-) -> Predicted:
-    if workers.reaches(table):
-        added = chain.from_iterable(added_by_part(scorer, table, reasons, workers))
-        _write_on_a_worker(table, added, output, workers)
+    """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
+    table, frame = source.table, None
+    if output is not None:
+        check_table_output(output, source.files)
+    if table is None or output is None:
+        frame = _beside_each_part(source.data, _added_by_part(scorer, source, reasons, runner))
+    elif source.is_spread_by(runner):
+        added = chain.from_iterable(_added_by_part(scorer, source, reasons, runner))
+        _write_on_a_worker(table, added, output, runner)
     else:
         # Under a capacity no row is decided until all are scored, so the table is read twice.
-        once = scorer.capacity is None
-        again, shared = table.batches(), (scorer.model, scorer.costs, scorer.capacity, reasons)
-        stale = earlier_output(table.columns)
+        once, again = not scorer.policy.limits, table.batches()
+        stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
         with open_writer(output, like=table) as writer:
-            for decided in scorer.decide(workers, table, _with_batch if once else _bare):
-                batch = decided.carried if once else next(again)
-                writer.write(_columns(shared, batch, decided.decisions), batch, stale)
+            for _, carried, _, made in scorer.decide(runner, source, prepare):
+                batch = carried if once else next(again)
+                writer.write(_columns((scorer.decider, reasons), batch, made), batch, stale)
     return Predicted(
         scorer.rows,
         dict(scorer.decided.most_common()),
         scorer.flagged,
         scorer.worth_flagging,
         None if scorer.model.novelty_ is None else scorer.diverted,
-        scorer.capacity,
+        scorer.policy.limits,
         scorer.expected_cost / scorer.rows,
-        [*table.notes, *scorer.warnings()],
+        [*source.notes, *scorer.warnings()],
+        frame,
     )
 
 
@@ -96,21 +83,21 @@ def earlier_output(columns: list[str]) -> list[str]:
     return [name for name in columns if _SOMETIMES_ADDED.fullmatch(str(name))]
 
 
-def added_by_part(
-    scorer: Scorer, data: Any, reasons: int, workers: Workers
+def _added_by_part(
+    scorer: Scorer, source: Source, reasons: int, runner: Runner
 ) -> Iterator[Iterable[pd.DataFrame]]:
     """For each part of the data, the columns to add to each of its batches."""
 
     def decisions_by_part() -> Iterator[list[Decisions]]:
         following = 0
-        for part, group in groupby(scorer.decide(workers, data, _bare), attrgetter("part")):
+        for part, group in groupby(scorer.decide(runner, source, _bare), itemgetter(0)):
             yield from repeat([], part - following)  # Parts without rows.
-            yield [decided.decisions for decided in group]
+            yield [made for *_, made in group]
             following = part + 1
 
-    shared = scorer.model, scorer.costs, scorer.capacity, reasons
+    shared = scorer.decider, reasons
     if reasons:
-        return workers.each(_explain, shared, data, decisions_by_part())
+        return source.each(runner, _explain, shared, decisions_by_part())
     return ([_columns(shared, None, x) for x in part] for part in decisions_by_part())
 
 
@@ -121,7 +108,7 @@ def _explain(
 
 
 def _write_on_a_worker(
-    table: Table, added: Iterable[pd.DataFrame], output: str, workers: Workers
+    table: Table, added: Iterable[pd.DataFrame], output: str, runner: Runner
 ) -> None:
     """Only the added columns come here. A worker joins them to the table, beside the output."""
     with ExitStack() as stack:
@@ -134,7 +121,7 @@ def _write_on_a_worker(
             _join(table, (folder, output))
             return
         written = folder / Path(output).name
-        workers.run("Writing", _join, table, [(folder, written)])
+        runner.run("Writing", _join, table, [(folder, written)])
         shutil.copymode(temporary, written)
         written.replace(temporary)
 
@@ -163,18 +150,32 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
 
 def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
     """The columns that `predict` adds. Only reasons need the batch."""
-    model, costs, capacity, reasons = shared
-    columns = {"decision": decisions.decision}
-    for label, proba in zip(model.classes_, decisions.probabilities.T, strict=True):
-        columns[f"p_{label}"] = proba
-    columns["expected_cost"] = decisions.expected_cost
-    if capacity is not None:
-        columns |= {"gain": decisions.gain, "rank": decisions.rank}
-    if model.novelty_ is not None:
-        columns["novel"] = decisions.novel
+    (decider, reasons), columns = shared, decisions.to_frame()
+    if not decider.policy.limits:
+        columns = columns.drop(columns=["gain", "rank"])
+    if decider.policy.normal is None:
+        columns = columns.drop(columns="novel")
     if reasons and batch is not None:
         with quietly():
-            found = model.reasons(batch.frame, reasons, decisions=decisions, costs=costs)
+            found = decider.reasons(batch.frame, reasons, decisions)
         for number, texts in enumerate(found.T, start=1):
             columns[f"reason_{number}"] = pd.array(texts, dtype="str")
-    return pd.DataFrame(columns)
+    return columns
+
+
+def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:
+    from dask import delayed
+    from dask.dataframe import from_delayed
+    from dask.dataframe.utils import make_meta
+
+    added = [next(iter(part), None) for part in added_by_part]
+    pairs = [(x, y) for x, y in zip(frame.to_delayed(), added, strict=False) if y is not None]
+    if not pairs:
+        raise InputError("The Dask frame has no rows.")
+    parts = [delayed(_beside)(*pair) for pair in pairs]
+    return from_delayed(parts, _beside(make_meta(frame), pairs[0][1][:0]))
+
+
+def _beside(rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    names = renamed_inputs(list(rows), [*added, *earlier_output(list(rows))])
+    return pd.concat([rows.set_axis(names, axis=1), added.set_axis(rows.index)], axis=1)

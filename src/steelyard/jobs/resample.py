@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from steelyard import sampling
 from steelyard.auto.catalogue import SAMPLERS
+from steelyard.auto.validation.columns import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.sampling import Plan, Sampler
@@ -26,7 +27,6 @@ from steelyard.tables import (
 )
 from steelyard.tables.files import Location
 
-PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard.jobs.workers import Workers
+from steelyard.estimator.runner import Runner
+from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
-from steelyard.tables import Batch, Table, check_spellings, count_labels
+from steelyard.tables import Batch, check_spellings, count_labels
 
 #: A table with more rows or more cells than this is sampled.
 MOST_ROWS = 500_000
@@ -26,25 +27,16 @@ class Census:
     spellings: Counter[str]
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Labelled rows in the table's order. `weights` is None if they are all there."""
-
-    frame: pd.DataFrame
-    weights: Floats | None
-    notes: list[str]
-
-
-def take_census(workers: Workers, data: Any, target: str) -> Census:
-    narrow = data.labels_only() if isinstance(data, Table) else data[[target]]
+def take_census(runner: Runner, source: Source) -> Census:
+    target = str(source.target)
     part_rows, spellings = [], Counter[str]()
-    for part in workers.each(_count, target, narrow):
+    for part in source.labels_only().each(runner, _count, target):
         part_rows.append(0)
         for counts in part:
             part_rows[-1] += counts.total()
             spellings += counts
             check_spellings(spellings, target)
-            workers.progress("Counting labels", spellings.total(), 0)
+            runner.progress("Counting labels", spellings.total(), 0)
     return Census(part_rows, spellings)
 
 
@@ -58,24 +50,28 @@ def rows_held(columns: int) -> int:
 
 
 def draw_sample(
-    workers: Workers, data: Any, target: str, census: Census, classes: Mapping[str, Any], seed: int
-) -> Sample:
-    """`classes` gives the class of each spelling that is a label."""
+    runner: Runner, source: Source, census: Census, classes: Mapping[str, Any], seed: int
+) -> tuple[pd.DataFrame, Floats | None, list[str]]:
+    """Labelled rows in order, their weights unless all are there, and notes.
+
+    `classes` gives the class of each spelling that is a label.
+    """
+    target = str(source.target)
     counts: Counter[Any] = Counter()
     for spelling, label in classes.items():
         counts[label] += census.spellings[spelling]
-    most = _most_of_a_class(list(counts.values()), rows_held(len(data.columns)))
+    most = _most_of_a_class(list(counts.values()), rows_held(len(source.columns)))
     rates = {spelling: most / counts[label] for spelling, label in classes.items()}
 
     frames, seen = [], 0
     starts = accumulate(census.part_rows, initial=0)
-    for part in workers.each(_draw, (target, rates, seed), data, starts):
+    for part in source.each(runner, _draw, (target, rates, seed), starts):
         for frame, rows in part:
             frames.append(frame)
-            workers.progress("Sampling rows", seen := seen + rows, sum(census.part_rows))
+            runner.progress("Sampling rows", seen := seen + rows, sum(census.part_rows))
     frame = pd.concat(frames, ignore_index=True)
     if max(counts.values()) <= most:
-        return Sample(frame, None, [])
+        return frame, None, []
 
     labels = frame[target].astype(str).map(dict(classes))
     kept = labels.value_counts()
@@ -87,7 +83,7 @@ def draw_sample(
         f"The table is large, so the fit used a random sample: {', '.join(shares)}{rest}. "
         "They are weighted back, so probabilities and costs speak of the whole table."
     )
-    return Sample(frame, weights, [note])
+    return frame, weights, [note]
 
 
 def _most_of_a_class(counts: list[int], room: int) -> float:

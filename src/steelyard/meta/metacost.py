@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import take_rows
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import expected_costs
+from steelyard.decisions.pricing import expected_costs
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import check_count, check_option, seeds

@@ -12,7 +12,6 @@ from steelyard._support.frames import column_names, take_rows
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import cheapest
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.parameters import parameters
@@ -123,7 +122,7 @@ class ResampledClassifier(ShiftedClassifier):
         # Left to itself, the member would apply its costs on top of the sampler's shift.
         if isinstance(learner := last_step(member), CostClassifier) and learner.costs is not None:
             proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
-            return learner.classes_[cheapest(proba, learner.pricing_.cells(features))]
+            return learner._cheapest(features, proba)
         return self.classes_[class_votes(member, features, self.classes_).argmax(axis=1)]
 
     def _check_state(self) -> None:

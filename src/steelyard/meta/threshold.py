@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.state import require
-from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import expected_costs, label_position
-from steelyard.decisions.pricing import costs_of_truth, take_cells
+from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.pricing import costs_of_truth, expected_costs, take_cells
 from steelyard.errors import InputError, warn
 from steelyard.estimator.inputs import check_number
 from steelyard.estimator.parameters import parameters

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
 from steelyard.modelfile.encoding import Record
 from steelyard.modelfile.manifest import entries
@@ -68,3 +69,18 @@ def _a_class_for_each_kind(old: Record) -> None:
         old["levels"] = levels
     elif old.tag == "features.Date":
         old["parts"] = ("day", "month", "day of month", "weekday", "hour")
+
+
+@step("auto.AutoCostClassifier")
+def _gather_the_policy(old: Record) -> None:
+    """Format 1 kept one cut, and nothing from which to find another."""
+    cut, limits = old.pop("gain_cut_"), read_limits(old["capacity"])
+    old["policy_"] = Record(
+        "core.Policy",
+        pricing=old["pricing_"],
+        default=old.pop("default_"),
+        limits=tuple(Record("core.Limit", amount=x.amount, is_share=x.is_share) for x in limits),
+        normal=None if old["novelty_"] is None else old["novelty_"]["normal"],
+        sketch=None,
+        stored_cuts=(cut,) if limits and cut is not None else None,
+    )

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from steelyard._support.frames import take_rows
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.costs import label_position
 from steelyard.estimator.base import Classifier, Training
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import seeds

@@ -7,3 +7,4 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 #: Positions among the classes, in any integer type.
 Codes = NDArray[np.integer]
+Flags = NDArray[np.bool_]

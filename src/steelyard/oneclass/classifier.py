@@ -11,8 +11,7 @@ from sklearn.utils import Tags, get_tags
 
 from steelyard._support.frames import take_rows
 from steelyard._support.state import require
-from steelyard.decisions.costs import Costs
-from steelyard.decisions.decision import label_position
+from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training

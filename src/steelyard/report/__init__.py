@@ -1,7 +1,7 @@
 """A model, an evaluation or a comparison as text, data, a page or charts."""
 
-from steelyard.jobs.evaluate import evaluate
 from steelyard.report.data import as_dict
+from steelyard.report.evaluation import evaluate
 from steelyard.report.page import show_report, write_report
 from steelyard.report.plots import (
     plot_calibration,

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.capacity import flag_gains
+from steelyard.decisions.curves import Sweep
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
-from steelyard.jobs.evidence import Evidence
+from steelyard.decisions.results import Evidence
 from steelyard.numerics.arrays import Floats
 
 _POINTS = 200
@@ -31,17 +32,15 @@ class ClassCurves:
     observed: Floats
 
 
-def cost_by_share(evidence: Evidence, default: int) -> tuple[Floats, Floats]:
+def cost_by_share(evidence: Evidence, policy: Policy) -> tuple[Floats, Floats]:
     """The share flagged and the cost per row, as rows are flagged in the order of their gains."""
-    flags, gains = flag_gains(evidence.expected(evidence.cells), default)
-    shares = evidence.weights / evidence.weights.sum()
-    prices = costs_of_truth(evidence.cells, evidence.codes) * shares[:, None]
-    order = np.argsort(-gains, kind="stable")
-    flagged = np.r_[0, np.cumsum(shares[order])]
-    change = np.r_[0, np.cumsum(prices[order, flags[order]] - prices[order, default])]
+    flags, gains = policy.gains(policy.expected(evidence)[0])
+    prices = costs_of_truth(evidence.cells, evidence.codes)
+    if_flagged = prices[np.arange(len(flags)), flags]
+    _, flagged, cost = Sweep(gains, evidence.weights).costs(if_flagged, prices[:, policy.default])
     # Denser near 0, where the choice lies for a rare class.
     kept = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 2 * _POINTS) ** 3 * flagged[-1]))
-    return flagged[kept], prices[:, default].sum() + change[kept]
+    return flagged[kept], cost[kept]
 
 
 def class_curves(evidence: Evidence, assessment: Assessment) -> list[ClassCurves]:
@@ -53,7 +52,11 @@ def class_curves(evidence: Evidence, assessment: Assessment) -> list[ClassCurves
 
 
 def _curves(evidence: Evidence, code: int, label: Any) -> ClassCurves:
-    truth, proba, weights = evidence.codes == code, evidence.proba[:, code], evidence.weights
+    truth, proba, weights = (
+        evidence.codes == code,
+        evidence.probabilities[:, code],
+        evidence.weights,
+    )
     precision, recall, _ = precision_recall_curve(truth, proba, sample_weight=weights)
     # The highest cut that reaches each step of recall.
     steps = np.linspace(1, 1 / _POINTS, _POINTS)

@@ -58,9 +58,10 @@ def _assessment(assessment: Assessment) -> dict[str, Any]:
 
 
 def _outcome(outcome: Outcome) -> dict[str, Any]:
-    model, costs = outcome.model, outcome.pricing.costs
+    model, costs = outcome.model, outcome.policy.pricing.costs
+    limits = (outcome.policy if outcome.realised else model.policy_).limits
     shared = {
-        "positive": str(costs.labels[1 - outcome.pricing.default])
+        "positive": str(costs.labels[1 - outcome.policy.pricing.default])
         if len(costs.labels) == 2
         else None,
         "costs": {
@@ -70,13 +71,13 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
             }
             for actual, row in zip(costs.labels, costs.cells, strict=True)
         },
-        "capacity": outcome.capacity if outcome.realised else model.capacity,
+        "capacity": limits[0].value if limits else None,
         "diverted_share": outcome.diverted_share,
     }
     if outcome.realised:
         return shared | {"promised": _assessment(model.promise_)}
     return shared | {
-        "gain_cut": model.gain_cut_,
+        "gain_cut": next(iter(model.policy_.cuts or ()), None),
         "features": model.schema_.kinds,
         "identifiers": model.identifiers_,
         "column_importances": model.column_importances_,

@@ -1,9 +1,10 @@
 """Numbers and users' names as a reader sees them."""
 
 import math
-from numbers import Integral
+from collections.abc import Sequence
 
 from steelyard._support.inert import inert
+from steelyard.decisions.limits import Limit
 
 
 def amount(value: float, like: float | None = None) -> str:
@@ -30,10 +31,9 @@ def share(part: float | None, whole: float = 1.0) -> str:
     return f"{min(percent, 99.9) if percent < 100 else percent:,.1f}%"  # Nearly all is not all.
 
 
-def limit(capacity: float | None) -> str:
-    if capacity is None:
-        return "no limit"
-    return rows_of(capacity) if isinstance(capacity, Integral) else f"{100 * capacity:.6g}%"
+def limit(limits: Sequence[Limit]) -> str:
+    texts = [f"{100 * x.amount:.6g}%" if x.is_share else rows_of(x.amount) for x in limits]
+    return " and ".join(texts) or "no limit"
 
 
 def short(name: object, most: int = 32) -> str:

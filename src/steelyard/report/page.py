@@ -20,6 +20,7 @@ from markupsafe import Markup, escape
 from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.limits import Limits
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios, wording
@@ -145,7 +146,7 @@ def _details(outcome: Outcome) -> dict[str, Any]:
     by_class = curves.class_curves(evidence, assessment)
     charts = {
         "cost": _svg(
-            drawing.cost_curve, *curves.cost_by_share(evidence, assessment.default), assessment
+            drawing.cost_curve, *curves.cost_by_share(evidence, outcome.policy), assessment
         ),
         "what_if": _svg(drawing.what_if, scenarios.by_miss_cost(outcome)),
         "precision": _svg(drawing.precision_recall, by_class, assessment),
@@ -186,9 +187,7 @@ def _matrices(assessment: Assessment) -> dict[str, Any]:
     }
 
 
-def _worded(
-    case: scenarios.Scenario, miss: float, alarm: float, capacity: float | None
-) -> dict[str, str]:
+def _worded(case: scenarios.Scenario, miss: float, alarm: float, limits: Limits) -> dict[str, str]:
     assessment = case.assessment
     remark = f"The baseline is {assessment.baseline}."
     if (miss, alarm) != (1, 1):
@@ -196,7 +195,7 @@ def _worded(
     return {
         "miss": "as stated" if miss == 1 else f"{miss:g}× as much",
         "alarm": "as stated" if alarm == 1 else f"{alarm:g}× as much",
-        "capacity": limit(capacity),
+        "capacity": limit(limits),
         "savings": share(assessment.savings),
         "cost": amount(assessment.cost_per_row),
         "baseline": amount(assessment.baseline_cost_per_row),

@@ -13,9 +13,9 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, column_names, has_names, number_column
 from steelyard.comparison.standings import Comparison
+from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, SteelyardWarning
 from steelyard.estimator.inputs import as_labels
-from steelyard.jobs.evidence import Evidence
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios
 from steelyard.report.summary import as_outcome, leading_columns
@@ -34,7 +34,7 @@ def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False
 def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
     """The cost per row against the share flagged, with the baseline and the chosen point."""
     outcome, evidence = _with_rows(result)
-    curve = curves.cost_by_share(evidence, outcome.assessment.default)
+    curve = curves.cost_by_share(evidence, outcome.policy)
     drawing.cost_curve(ax := _axes(ax), *curve, outcome.assessment)
     return ax
 

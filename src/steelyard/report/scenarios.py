@@ -1,13 +1,12 @@
 """What the same rows would cost if the costs or the capacity were different."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.decisions.assessment import Assessment, assess
-from steelyard.decisions.capacity import capacity_limit, limited_decisions
+from steelyard.decisions.limits import Limits, read_limits
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.jobs.outcome import Outcome
 from steelyard.numerics.arrays import Floats
@@ -25,52 +24,45 @@ class Scenario:
     unchanged_cost: float
 
 
-def capacities(outcome: Outcome) -> tuple[list[float | None], int]:
-    """Limits worth trying, from tight to none, and the position of the one in force."""
-    evidence, default = outcome.evidence, outcome.assessment.default
+def capacities(outcome: Outcome) -> tuple[list[Limits], int]:
+    """Limits worth trying, from tight to none, and the position of those in force."""
+    evidence, own = outcome.evidence, outcome.policy.limits
     assert evidence is not None
-    flagged = evidence.expected(evidence.cells).argmin(axis=1) != default
-    unlimited = np.average(flagged, weights=evidence.weights)
-    rows = evidence.weights.sum()
-    limits: list = [x for x in _SHARES if max(unlimited / 25, 1 / rows) <= x < 2 * unlimited][-6:]
-    if (own := outcome.capacity) is not None:
-        limits = [x for x in limits if capacity_limit(x, rows) != capacity_limit(own, rows)]
-        limits = sorted([*limits, own], key=lambda limit: capacity_limit(limit, rows))
-    limits.append(None)
-    return limits, next(at for at, limit in enumerate(limits) if limit is own)
+    unlimited, rows = (
+        np.average(evidence.gains > 0, weights=evidence.weights),
+        evidence.weights.sum(),
+    )
+    shares = [x for x in _SHARES if max(unlimited / 25, 1 / rows) <= x < 2 * unlimited][-6:]
+    by_room = {x[0].room(rows): x for x in (*map(read_limits, shares), own) if x}
+    limits = [*(by_room[room] for room in sorted(by_room)), ()]
+    return limits, limits.index(own)
 
 
 def scenarios(
-    outcome: Outcome, factors: Iterable[tuple[float, float]], limits: Sequence[float | None]
+    outcome: Outcome, factors: Iterable[tuple[float, float]], limits: Sequence[Limits]
 ) -> dict[tuple[float, float], list[Scenario]]:
     """For each pair of factors on the cost of a miss and of a false alarm, a scenario a limit."""
     own, evidence = outcome.assessment, outcome.evidence
     assert evidence is not None
-    codes, weights = evidence.codes, evidence.weights
-
-    def decisions(cells: Floats) -> list[NDArray[np.intp]]:
-        expected = evidence.expected(cells)
-        return [limited_decisions(expected, own.default, limit, weights) for limit in limits]
-
-    stated = decisions(evidence.cells)
+    codes, policies = evidence.codes, [replace(outcome.policy, limits=x) for x in limits]
+    stated = [policy.choose(evidence, strict=True) for policy in policies]
     found: dict[tuple[float, float], list[Scenario]] = {}
     for pair in factors:
-        cells, found[pair] = _scaled(evidence.cells, own.default, *pair), []
-        prices = costs_of_truth(cells, codes)
-        for limit, decided, unchanged in zip(limits, decisions(cells), stated, strict=True):
-            if pair == (1, 1) and limit is outcome.capacity:
+        rows, found[pair] = replace(evidence, cells=_scaled(evidence.cells, own.default, *pair)), []
+        prices = costs_of_truth(rows.cells, codes)
+        for policy, unchanged in zip(policies, stated, strict=True):
+            if pair == (1, 1) and policy.limits == outcome.policy.limits:
                 found[pair].append(Scenario(own, own.cost_per_row))
                 continue
             # No interval is shown, and one unit is resampled at once.
-            options: dict = {"weights": weights, "units": np.zeros_like(codes), "capacity": limit}
-            assessment = assess(codes, decided, cells, own.labels, own.default, **options)
-            paid = np.average(prices[np.arange(len(codes)), unchanged], weights=weights)
+            assessment = assess(policy, rows, codes, policy.choose(rows, strict=True), 0 * codes)
+            paid = np.average(prices[np.arange(len(codes)), unchanged], weights=rows.weights)
             found[pair].append(Scenario(assessment, float(paid)))
     return found
 
 
 def by_miss_cost(outcome: Outcome) -> dict[float, Scenario]:
-    found = scenarios(outcome, [(factor, 1) for factor in FACTORS], [outcome.capacity])
+    found = scenarios(outcome, [(factor, 1) for factor in FACTORS], [outcome.policy.limits])
     return {miss: case for (miss, _), (case,) in found.items()}
 
 

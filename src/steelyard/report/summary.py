@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard.auto import AutoCostClassifier
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
@@ -111,17 +112,15 @@ def _title(what: str, source: str, rows: float) -> str:
 
 def _setting(outcome: Outcome) -> list[str]:
     model = outcome.model
-    lines = [*outcome.notes, *wording.costs_in_words(outcome.pricing)]
-    if outcome.capacity not in (None, 1.0) or type(outcome.capacity) is int:
-        stated = outcome.capacity if outcome.realised else model.capacity
-        cut = "" if outcome.realised or not model.gain_cut_ else amount(model.gain_cut_)
+    policy = outcome.policy if outcome.realised else model.policy_
+    lines = [*outcome.notes, *wording.costs_in_words(policy.pricing)]
+    if policy.limits not in ((), read_limits(1.0)):
+        cut = 0.0 if outcome.realised else max(policy.cuts or [0.0])
         lines.append(
-            f"The capacity is {limit(stated)}"
-            + (f", which flags a row if its expected gain is above {cut}." if cut else ".")
+            f"The capacity is {limit(policy.limits)}"
+            + (f", which flags a row if its expected gain is above {amount(cut)}." if cut else ".")
         )
-    if outcome.realised and (
-        outcome.pricing.costs != model.pricing_.costs or outcome.capacity != model.capacity
-    ):
+    if policy is not model.policy_:
         lines.append("The promise was made under other costs or another capacity than these.")
     if not outcome.realised:
         lines += _time_note(model.validation_)
@@ -143,7 +142,7 @@ def _method(outcome: Outcome) -> list[str]:
         ]
     units = "whole groups" if outcome.grouped else "the rows, with copies as one"
     lines += [
-        wording.baseline_in_words(outcome.assessment, outcome.capacity is not None),
+        wording.baseline_in_words(outcome.assessment, bool(outcome.policy.limits)),
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
         "these and that the costs are right.",
     ]

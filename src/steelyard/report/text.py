@@ -34,7 +34,7 @@ def predicted_text(predicted: Predicted) -> str:
     flagged = f"{count(predicted.flagged)} of {rows_of(rows)} ({share(predicted.flagged, rows)})"
     if predicted.worth_flagging > predicted.flagged:
         flagged += (
-            f", at a capacity of {limit(predicted.capacity)}; "
+            f", at a capacity of {limit(predicted.limits)}; "
             f"{count(predicted.worth_flagging)} would be worth flagging"
         )
     figures = {

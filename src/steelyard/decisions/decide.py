@@ -1,4 +1,4 @@
-"""From probabilities to decisions: the one place where costs are applied."""
+"""A policy's decisions for probabilities from any model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,33 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard._support.names import locate
-from steelyard.decisions.capacity import limited_decisions
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.pricing import cost_cells, default_class, match_costs
-from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.pricing import Pricing, cost_cells, match_costs
+from steelyard.decisions.results import Scored
+from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
-
-
-def expected_costs(proba: Floats, cells: Floats) -> Floats:
-    """(rows, decided) expected costs under (rows or 1, actual, decided) cells."""
-    return np.einsum("...a,...ad->...d", proba, cells)
-
-
-def cheapest(proba: Floats, cells: Floats) -> NDArray[np.intp]:
-    """The position of each row's least expected cost; a tie goes to the first."""
-    return expected_costs(proba, cells).argmin(axis=1)
-
-
-def label_position(label: Any, labels: Sequence[Any], role: str) -> int:
-    """Where a label that the user named stands among the classes."""
-    (position,) = locate([label], labels)
-    if position is None:
-        raise InputError(
-            f"The {role} {label!r} is not among the labels, {listed(labels)}."
-            + did_you_mean(label, labels)
-        )
-    return position
 
 
 def decide(
@@ -58,7 +37,8 @@ def decide(
         The same rows, if the costs read a column. A missing cost is refused.
     capacity : int or float, optional
         At most this count (int) or share (float) of the rows gets anything but the default
-        decision: those with the largest expected gain, and none at an expected loss.
+        decision: those with the largest expected gain, and none at an expected loss. There is no
+        stored cut here, so a share that leaves room for no row flags none.
     default_decision : label, optional
         The negative class of binary costs, else the class with the most probability in total.
 
@@ -72,11 +52,8 @@ def decide(
     cells = cost_cells(costs, data)
     if costs.columns and len(cells) != len(proba):
         raise InputError(f"proba has {len(proba):,} rows, but data has {len(cells):,}.")
-    if default_decision is None:
-        default = default_class(costs, proba.sum(axis=0))
-    else:
-        default = label_position(default_decision, costs.labels, "default decision")
-    return names[limited_decisions(expected_costs(proba, cells), default, capacity)]
+    policy = Policy.of(Pricing.untrained(costs, proba.sum(axis=0)), default_decision, capacity)
+    return names[policy.choose(Scored(probabilities=proba, cells=cells), strict=True)]
 
 
 def _implied_labels(costs: Costs) -> list[Any]:

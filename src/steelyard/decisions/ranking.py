@@ -1,4 +1,4 @@
-"""Rank more gains than memory holds."""
+"""The order of rows by gain, also for more gains than memory holds."""
 
 from collections.abc import Iterator
 from typing import IO
@@ -8,6 +8,17 @@ import numpy as np
 from steelyard.numerics.arrays import Floats, Ints
 
 _RUN = 2_000_000
+
+
+def by_gain(gains: Floats) -> Ints:
+    """The rows from the largest gain down; of equal gains, the earlier row comes first."""
+    return np.argsort(-gains, kind="stable")
+
+
+def gain_ranks(gains: Floats) -> Ints:
+    ranks = np.empty(len(gains), dtype=np.intp)
+    ranks[by_gain(gains)] = np.arange(1, len(gains) + 1)
+    return ranks
 
 
 class Ranking:
@@ -38,10 +49,9 @@ class Ranking:
         return ranks
 
     def _write_run(self) -> None:
-        keys = -np.concatenate(self._held)
-        order = np.argsort(keys, kind="stable")
+        order = by_gain(gains := np.concatenate(self._held))
         self._starts.append(self._spool.tell())
-        np.save(self._spool, keys[order])
+        np.save(self._spool, -gains[order])
         np.save(self._spool, order)
         self._held, self._held_rows = [], 0
 

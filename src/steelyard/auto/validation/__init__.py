@@ -1,0 +1,5 @@
+"""The step before the search: which columns are safe, and how rows are held out."""
+
+from steelyard.auto.validation.step import validate
+
+__all__ = ["validate"]

@@ -1,0 +1,126 @@
+"""Rows on their way through a policy: scored, decided, and at last judged by their labels."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard.decisions.pricing import take_cells
+from steelyard.numerics.arrays import Flags, Floats, Ints
+from steelyard.numerics.thinning import thinned_weights
+
+_MOST_EVIDENCE = 40_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scored:
+    """All that a policy needs to know of some rows.
+
+    Attributes
+    ----------
+    probabilities : (rows, classes).
+    cells : (rows or 1, actual, decided) costs.
+    outside : the rows that lie outside the normal class, if the model has a novelty check.
+    weights : how many real rows each stands for.
+    """
+
+    probabilities: Floats
+    cells: Floats
+    outside: Flags | None = None
+    weights: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def _by_row(self) -> dict[str, Any]:
+        found = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {k: v for k, v in found.items() if k != "cells" and isinstance(v, np.ndarray)}
+
+    def take(self, rows: Any) -> Self:
+        taken = {name: values[rows] for name, values in self._by_row().items()}
+        return replace(self, cells=take_cells(self.cells, rows), **taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """One entry a row.
+
+    Attributes
+    ----------
+    decision, codes : the decided label, and its position in `classes_`.
+    probabilities : (rows, classes), in the order of `classes`.
+    expected_cost : of the decision.
+    gain : what the best flag is expected to save on the default decision; negative for a loss.
+    rank : 1 for the largest gain.
+    novel : whether the row was diverted for lying outside the normal class.
+    """
+
+    decision: NDArray[Any]
+    codes: Ints
+    probabilities: Floats
+    expected_cost: Floats
+    gain: Floats
+    rank: Ints
+    novel: Flags
+    classes: tuple[Any, ...]
+    index: Any = None
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns that `steelyard predict` adds, under the index of the rows."""
+        columns = {"decision": self.decision}
+        columns |= {f"p_{x}": p for x, p in zip(self.classes, self.probabilities.T, strict=True)}
+        columns |= {x: getattr(self, x) for x in ("expected_cost", "gain", "rank", "novel")}
+        return pd.DataFrame(columns, index=self.index)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence(Scored):
+    """Labelled rows as a policy decided them: held-out ones for a promise, or new ones.
+
+    Attributes
+    ----------
+    codes, decided : actual classes and decisions, as positions.
+    gains, novel : as in `Decisions`.
+    groups : equal for rows that are resampled together: one group, or copies.
+    rows : their positions in the table.
+    seen : how many rows these stand for, if they are a sample.
+    """
+
+    weights: Floats
+    codes: Ints
+    decided: Ints
+    gains: Floats
+    novel: Flags
+    groups: Ints
+    rows: Ints
+    seen: int
+
+    @classmethod
+    def of(cls, scored: Scored, made: Decisions, codes: Ints, groups: Ints, rows: Ints) -> Self:
+        known = {**scored._by_row(), "weights": scored.row_weights, "cells": scored.cells}
+        decided: dict[str, Any] = {"decided": made.codes, "gains": made.gain, "novel": made.novel}
+        return cls(**known, **decided, codes=codes, groups=groups, rows=rows, seen=len(codes))
+
+    def joined(self, more: Self) -> Self:
+        cells = self.cells
+        if len(cells) > 1 or not np.array_equal(cells, more.cells):
+            cells = np.concatenate(
+                [np.broadcast_to(x.cells, (len(x), *cells.shape[1:])) for x in (self, more)]
+            )
+        stacked = {k: np.concatenate([v, getattr(more, k)]) for k, v in self._by_row().items()}
+        return replace(self, cells=cells, seen=self.seen + more.seen, **stacked)
+
+    def thinned(self, default: int) -> Self:
+        """As many rows as charts need, keeping the flagged and unflagged total of every class."""
+        if len(self) <= _MOST_EVIDENCE:
+            return self
+        most = max(100, _MOST_EVIDENCE // (2 * self.probabilities.shape[1]))
+        strata = 2 * self.codes + (self.decided != default)
+        weights = thinned_weights(strata, self.weights, most, self.seen)
+        return replace(self, weights=weights).take(np.flatnonzero(weights))

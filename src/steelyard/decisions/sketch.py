@@ -1,0 +1,75 @@
+"""The little that a model keeps of its held-out rows, to find a cut for other limits or costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.ranking import by_gain
+from steelyard.decisions.results import Scored
+from steelyard.numerics.arrays import Flags, Floats
+
+_MOST_POINTS = 4000
+_MOST_PROBABILITIES = 100_000
+_STEPS_IN_A_DOUBLING = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Weighted points that stand for all training rows. They hold no features and no labels.
+
+    `amounts` has the cost columns, rounded to about one part in a hundred.
+    """
+
+    probabilities: Floats
+    outside: Flags | None
+    weights: Floats
+    amounts: dict[str, Floats]
+
+    @classmethod
+    def of(
+        cls, scored: Scored, gains: Floats, amounts: Mapping[str, Floats], weights: Floats
+    ) -> "Sketch":
+        """One point for each run of rows by gain. Runs are shortest at the top, where cuts lie."""
+        order, n_classes = by_gain(gains), scored.probabilities.shape[1]
+        most = min(_MOST_POINTS, _MOST_PROBABILITIES // n_classes)
+        starts = np.arange(len(order))
+        if len(order) > most:
+            starts = np.unique(np.geomspace(1, len(order), most).astype(np.intp)) - 1
+        kept = order[starts]
+        points = scored.take(kept)
+        rounded = {name: _rounded(values[kept]) for name, values in amounts.items()}
+        totals = np.add.reduceat(weights[order], starts)
+        return cls(points.probabilities, points.outside, totals, rounded)
+
+    def scored(self, pricing: Pricing) -> Scored | None:
+        """The points under these costs; None if those read a column that the fit's did not."""
+        if not set(pricing.costs.columns) <= set(self.amounts):
+            return None
+        cells = pricing.cells_of({name: self.amounts[name] for name in pricing.costs.columns})
+        return Scored(
+            probabilities=self.probabilities,
+            cells=cells,
+            outside=self.outside,
+            weights=self.weights,
+        )
+
+    def _check_state(self) -> None:
+        require_array(self.weights, "a sketch's weights")
+        size = len(self.weights)
+        require_array(self.probabilities, "a sketch's probabilities", shape=(size, None))
+        require(
+            size and np.isfinite(self.weights).all() and np.isfinite(self.probabilities).all(),
+            "a sketch has finite points",
+        )
+        for values in self.amounts.values():
+            require_array(values, "a sketch's amounts", shape=(size,))
+        if self.outside is not None:
+            require_array(self.outside, "a sketch's novel points", kind="b", shape=(size,))
+
+
+def _rounded(values: Floats) -> Floats:
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.round(fraction * _STEPS_IN_A_DOUBLING) / _STEPS_IN_A_DOUBLING, exponent)

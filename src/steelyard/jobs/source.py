@@ -1,0 +1,100 @@
+"""Rows for a job to work through: in a file, in a Dask frame or in memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import find_columns
+from steelyard.errors import InputError
+from steelyard.estimator.runner import Runner
+from steelyard.tables import Batch, ReadOptions, Table
+
+#: Takes what all parts share, a part's batches, and the part's own argument.
+PartWork = Callable[[Any, Iterable[Batch], Any], Iterable[Any]]
+
+
+class Source:
+    """Rows in parts, each of which a runner can read in batches.
+
+    `data` is an opened `Table`, a Dask frame or a pandas frame. `table` is the first, or None.
+    """
+
+    def __init__(self, data: Any, target: str | None = None) -> None:
+        self.data, self.table = data, data if isinstance(data, Table) else None
+        self.columns = list(data.columns)
+        self.name = self.table.name if self.table else ""
+        self.files: list[Path] = self.table.files if self.table else []
+        self.target = self.table.target if self.table else target and self.column(target)
+
+    @classmethod
+    def open(
+        cls,
+        data: Any,
+        options: ReadOptions | None = None,
+        target: str | None = None,
+        kinds: Mapping[str, str] | None = None,
+        infer: bool = True,
+    ) -> "Source":
+        """From a path or a Dask frame. The other arguments are those of `Table`."""
+        if isinstance(data, str | os.PathLike):
+            return cls(Table(data, options, target=target, kinds=kinds, infer=infer))
+        if not hasattr(data, "to_delayed"):
+            raise InputError(
+                f"data must be a path or a Dask frame, not a {type(data).__name__}. For rows in "
+                "memory, use the model's own methods."
+            )
+        return cls(data, target)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.table.notes if self.table else []
+
+    def column(self, name: str) -> str:
+        """The source's own spelling of a column's name."""
+        if self.table:
+            return self.table.column(name)
+        return self.columns[find_columns([name], self.columns, "which was asked for")[0]]
+
+    def labels_only(self) -> "Source":
+        narrow = self.table.labels_only() if self.table else self.data[[self.target]]
+        return Source(narrow, self.target)
+
+    def is_spread_by(self, runner: Runner) -> bool:
+        """Whether other processes will read the rows."""
+        return runner.is_remote and (self.table is None or self.table.divisible)
+
+    def each(
+        self, runner: Runner, work: PartWork, shared: Any, arguments: Iterable[Any] | None = None
+    ) -> Iterator[Iterable[Any]]:
+        """What `work` gives for each part, in order."""
+        is_spread, parts = self.is_spread_by(runner), [self.data]
+        if hasattr(self.data, "to_delayed"):
+            parts = list(self.data.to_delayed())
+        elif self.table and is_spread:
+            parts = self.table.parts()
+        tasks = zip(repeat(work), parts, arguments or repeat(None), strict=False)
+        return (runner if is_spread else Runner()).stream(_work_on_part, shared, tasks)
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Put the file's name before errors from code that sees only its rows."""
+        try:
+            yield
+        except InputError as error:
+            if not self.name:
+                raise
+            raise InputError(f"{self.name}: {error}") from error
+
+
+def _work_on_part(shared: Any, work: PartWork, part: Any, argument: Any) -> Iterable[Any]:
+    if isinstance(part, Table):
+        return work(shared, part.batches(), argument)
+    frame = part if isinstance(part, pd.DataFrame) else part.compute()
+    batches = [Batch(frame, None, np.arange(1, len(frame) + 1))] if len(frame) else []
+    return work(shared, batches, argument)
