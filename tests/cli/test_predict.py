@@ -61,7 +61,9 @@ def test_a_stored_capacity_holds_until_it_is_lifted(steelyard, tables, new):
     lifted = steelyard("evaluate m", tables / "new.csv", "--capacity none --json").json
     assert stored["flagged"] == 10 < lifted["flagged"]
     new.head(20).to_csv("few.csv", index=False)
-    assert "less than one row" in steelyard("predict m few.csv -o out.csv").err
+    assert "judged against the stored cut" in " ".join(
+        steelyard("predict m few.csv -o out.csv").out.split()
+    )
 
 
 def test_standard_output_gets_only_the_table(steelyard, model, tables):
