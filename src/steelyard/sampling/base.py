@@ -1,7 +1,6 @@
 """What every sampler does alike: reading its inputs, and carrying out its plan."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -124,7 +123,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
             raise InputError("Only one class has a sample weight above zero; two are needed.")
         kind, labels = self._sampling_type, classes[sample.codes]
         wanted = wanted_counts(self.sampling_strategy, kind, classes, sample.counts, labels)
-        plan = self._plan(sample, wanted)
+        n_jobs = getattr(self, "n_jobs", None)
+        with nullcontext() if n_jobs is None else threadpool_limits(workers_for(n_jobs)):
+            plan = self._plan(sample, wanted)
 
         before = np.bincount(sample.codes, sample.weights, len(classes))
         after = np.bincount(plan.take(sample.codes), plan.take(sample.weights), len(classes))
@@ -206,12 +207,3 @@ def neighbour_count(name: str, value: Any, counts_itself: bool = True) -> int:
             "Euclidean: scale the columns to change what is near."
         )
     return int(count)
-
-
-@contextmanager
-def limited_to(n_jobs: int | None) -> Iterator[None]:
-    if n_jobs is None:
-        yield
-    else:
-        with threadpool_limits(workers_for(n_jobs)):
-            yield

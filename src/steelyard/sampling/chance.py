@@ -1,6 +1,7 @@
 """Samplers that draw real rows at random."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import undropped_columns
 from steelyard.estimator.inputs import align_columns, as_labels
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
 from steelyard.sampling.mixing import add_noise
@@ -21,6 +23,7 @@ from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER
 
 
+@parameters
 class RandomUnderSampler(Sampler):
     """Keep a random part of each common class. Rows stay in their order.
 
@@ -40,16 +43,10 @@ class RandomUnderSampler(Sampler):
 
     _sampling_type = UNDER
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        replacement: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.replacement = replacement
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    random_state: Any = None
+    replacement: bool = False
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         rng = generator(self.random_state)
@@ -61,6 +58,7 @@ class RandomUnderSampler(Sampler):
         )
 
 
+@parameters
 class RandomOverSampler(Sampler):
     """Add random copies of rare rows, after the input's rows.
 
@@ -81,12 +79,10 @@ class RandomOverSampler(Sampler):
 
     _sampling_type = OVER
 
-    def __init__(
-        self, *, sampling_strategy: Any = "auto", random_state: Any = None, shrinkage: Any = None
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.shrinkage = shrinkage
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    random_state: Any = None
+    shrinkage: Any = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         rng = generator(self.random_state)
@@ -115,6 +111,7 @@ class RandomOverSampler(Sampler):
         return float(value)
 
 
+@parameters
 class CostProportionateSampler(Sampler):
     """Keep each row with the chance that is its cost over the largest cost.
 
@@ -143,18 +140,11 @@ class CostProportionateSampler(Sampler):
 
     _sampling_type = CLEAN
 
-    def __init__(
-        self,
-        costs: Costs | None = None,
-        *,
-        drop: Any = None,
-        sampling_strategy: Any = "all",
-        random_state: Any = None,
-    ) -> None:
-        self.costs = costs
-        self.drop = drop
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    sampling_strategy: Any = "all"
+    random_state: Any = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         table, codes = sample.table, sample.codes

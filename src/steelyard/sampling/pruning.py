@@ -1,17 +1,20 @@
 """Samplers that remove rows by what lies near them. The rest stay in their order."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
 from steelyard.estimator.inputs import check_option
-from steelyard.sampling.base import Sample, Sampler, limited_to, neighbour_count
+from steelyard.estimator.parameters import parameters
+from steelyard.sampling.base import Sample, Sampler, neighbour_count
 from steelyard.sampling.choosing import near_miss_order, outvoted, tomek_linked
 from steelyard.sampling.drawing import warn_of_few_rows
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, UNDER, rarest
 
 
+@parameters
 class TomekLinks(Sampler):
     """Remove a row if it and a row of another class are each other's nearest neighbour.
 
@@ -29,16 +32,16 @@ class TomekLinks(Sampler):
 
     _sampling_type = CLEAN
 
-    def __init__(self, *, sampling_strategy: Any = "auto", n_jobs: int | None = None) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        with limited_to(self.n_jobs):
-            linked = tomek_linked(sample.points, sample.codes)
+        linked = tomek_linked(sample.points, sample.codes)
         return Plan.of_rows(np.flatnonzero(~(linked & np.isin(sample.codes, list(wanted)))))
 
 
+@parameters
 class EditedNearestNeighbours(Sampler):
     """Remove the rows whose nearest neighbours disagree with their label.
 
@@ -60,29 +63,22 @@ class EditedNearestNeighbours(Sampler):
 
     _sampling_type = CLEAN
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
-        kind_sel: str = "all",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.n_neighbors = n_neighbors
-        self.kind_sel = kind_sel
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    n_neighbors: Any = 3
+    kind_sel: str = "all"
+    n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         check_option("kind_sel", self.kind_sel, ("all", "mode"))
         k = neighbour_count("n_neighbors", self.n_neighbors)
         kept = np.ones(len(sample.codes), dtype=bool)
-        with limited_to(self.n_jobs):
-            for code in wanted:
-                kept[outvoted(sample.points, sample.codes, code, k, self.kind_sel == "all")] = False
+        for code in wanted:
+            kept[outvoted(sample.points, sample.codes, code, k, self.kind_sel == "all")] = False
         return Plan.of_rows(np.flatnonzero(kept))
 
 
+@parameters
 class NearMiss(Sampler):
     """Keep the common rows that lie closest to the rarest class.
 
@@ -108,20 +104,12 @@ class NearMiss(Sampler):
 
     _sampling_type = UNDER
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        version: int = 1,
-        n_neighbors: Any = 3,
-        n_neighbors_ver3: Any = 3,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.version = version
-        self.n_neighbors = n_neighbors
-        self.n_neighbors_ver3 = n_neighbors_ver3
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    version: int = 1
+    n_neighbors: Any = 3
+    n_neighbors_ver3: Any = 3
+    n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         check_option("version", self.version, (1, 2, 3))
@@ -136,7 +124,6 @@ class NearMiss(Sampler):
                 chosen[code] = rare[:0]
             elif count < sample.counts[code]:
                 rows, used = sample.rows_of(code), min(k, len(rare) - (code == rare_code))
-                with limited_to(self.n_jobs):
-                    order = near_miss_order(sample.points, rows, rare, self.version, used, listed)
+                order = near_miss_order(sample.points, rows, rare, self.version, used, listed)
                 chosen[code] = order[:count]
         return sample.keeping(chosen)

@@ -1,11 +1,13 @@
 """Samplers that make new rare rows between neighbouring ones."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
 from steelyard.errors import warn
 from steelyard.estimator.inputs import check_option
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator, neighbour_count
 from steelyard.sampling.choosing import foreign_neighbours
 from steelyard.sampling.drawing import Neighbourhood
@@ -44,6 +46,7 @@ def _unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | 
     return None
 
 
+@parameters
 class SMOTE(_Interpolator):
     """Add rare rows at random points between a rare row and one of its nearest rare neighbours.
 
@@ -64,18 +67,17 @@ class SMOTE(_Interpolator):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    def __init__(
-        self, *, sampling_strategy: Any = "auto", random_state: Any = None, k_neighbors: Any = 5
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    random_state: Any = None
+    k_neighbors: Any = 5
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         k = neighbour_count("k_neighbors", self.k_neighbors)
         return _own_class(sample, code, k).draw(count, rng)
 
 
+@parameters
 class BorderlineSMOTE(_Interpolator):
     """SMOTE from the rows at the border: half or more of their neighbours, not all, are foreign.
 
@@ -95,20 +97,12 @@ class BorderlineSMOTE(_Interpolator):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
-        kind: str = "borderline-1",
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.m_neighbors = m_neighbors
-        self.kind = kind
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    random_state: Any = None
+    k_neighbors: Any = 5
+    m_neighbors: Any = 10
+    kind: str = "borderline-1"
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         check_option("kind", self.kind, ("borderline-1", "borderline-2"))
@@ -126,6 +120,7 @@ class BorderlineSMOTE(_Interpolator):
         return Plan(plan.source, plan.partner, plan.fraction * reach)
 
 
+@parameters
 class ADASYN(_Interpolator):
     """SMOTE in which a row's share of the new rows follows how many of its neighbours are foreign.
 
@@ -143,12 +138,10 @@ class ADASYN(_Interpolator):
     plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
-    def __init__(
-        self, *, sampling_strategy: Any = "auto", random_state: Any = None, n_neighbors: Any = 5
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.n_neighbors = n_neighbors
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    random_state: Any = None
+    n_neighbors: Any = 5
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         k = neighbour_count("n_neighbors", self.n_neighbors)

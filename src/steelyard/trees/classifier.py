@@ -1,6 +1,7 @@
 """One decision tree as a scikit-learn classifier."""
 
 import math
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,12 +11,14 @@ from sklearn.utils import Tags
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import Classifier
 from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.parameters import parameters
 from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
 
 
+@parameters
 class TreeClassifier(Classifier):
     """A decision tree with Gini splits, grown on histograms.
 
@@ -45,22 +48,13 @@ class TreeClassifier(Classifier):
         Each column's share of the impurity that the tree removed.
     """
 
-    def __init__(
-        self,
-        *,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        max_leaf_nodes: int | None = None,
-        max_features: float | str | None = None,
-        splitter: str = "best",
-        random_state: Any = None,
-    ) -> None:
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.splitter = splitter
-        self.random_state = random_state
+    _: KW_ONLY
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    max_leaf_nodes: int | None = None
+    max_features: float | str | None = None
+    splitter: str = "best"
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         training = self._start_fit(X, y, sample_weight)
