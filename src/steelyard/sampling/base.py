@@ -84,7 +84,7 @@ class Sample:
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator):
-    """Base of the samplers. A subclass says only how to make the plan.
+    """Base of the samplers, which all have these attributes. A subclass only makes the plan.
 
     Attributes
     ----------

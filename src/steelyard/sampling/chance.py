@@ -35,10 +35,6 @@ class RandomUnderSampler(Sampler):
     random_state : int, RandomState, Generator or None, default=None
     replacement : bool, default=False
         Whether a row can be drawn more than once.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = UNDER
@@ -71,10 +67,6 @@ class RandomOverSampler(Sampler):
     shrinkage : float, dict or None, default=None
         Add normal noise to the float columns of the copies: this many times Silverman's
         bandwidth for their class. A dict gives it by label. The noise is not in the plan.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = OVER
@@ -135,7 +127,6 @@ class CostProportionateSampler(Sampler):
         The costs, matched to the classes.
     largest_cost_ : float
         The cost of a row that is sure to be kept.
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = CLEAN

@@ -24,10 +24,6 @@ class TomekLinks(Sampler):
         The classes that may lose rows: all but the rarest by default, or "all" for both ends.
     n_jobs : int or None, default=None
         A limit on the threads. None leaves it to the machine and threadpoolctl.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = CLEAN
@@ -55,10 +51,6 @@ class EditedNearestNeighbours(Sampler):
         the label that sorts first. A row with enough of its own class as near as any other stays.
     n_jobs : int or None, default=None
         A limit on the threads. None leaves it to the machine and threadpoolctl.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = CLEAN
@@ -96,10 +88,6 @@ class NearMiss(Sampler):
         How many rows each rare row puts on the shortlist.
     n_jobs : int or None, default=None
         A limit on the threads. None leaves it to the machine and threadpoolctl.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _sampling_type = UNDER

@@ -61,10 +61,6 @@ class SMOTE(_Interpolator):
     random_state : int, RandomState, Generator or None, default=None
     k_neighbors : int, default=5
         How many neighbours a partner is drawn from. A smaller class uses fewer, with a warning.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _: KW_ONLY
@@ -91,10 +87,6 @@ class BorderlineSMOTE(_Interpolator):
     kind : {"borderline-1", "borderline-2"}, default="borderline-1"
         In the second kind a partner can be of another class; the new row then lies less than
         halfway to it.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _: KW_ONLY
@@ -132,10 +124,6 @@ class ADASYN(_Interpolator):
     n_neighbors : int, default=5
         How many neighbours of any class set a row's share, and how many of its own class a
         partner is drawn from.
-
-    Attributes
-    ----------
-    plan_, sample_indices_, classes_, class_factors_, sampling_strategy_ : see `Sampler`
     """
 
     _: KW_ONLY
