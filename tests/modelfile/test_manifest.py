@@ -43,6 +43,7 @@ def test_an_entry_describes_its_class(tag):
     cls = entry.import_class()
     assert manifest.entry_of(cls) is entry, "`class` names the module that defines it"
     assert hasattr(cls, "_check_state")
+    assert entry.finite <= entry.declared
     if issubclass(cls, BaseEstimator):
         assert entry.parameters == set(inspect.signature(cls).parameters)
         assert not entry.is_template(entry.fields), "a fitted attribute ends in an underscore"
@@ -110,4 +111,4 @@ def test_loading_imports_only_the_rooms_that_the_model_needs(tmp_path):
     command = [sys.executable, "-c", script, tmp_path / "model"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "steelyard.linear" in modules
-    assert {"steelyard.auto", "steelyard.trees", "steelyard.svm"}.isdisjoint(modules)
+    assert {"steelyard.auto", "steelyard.trees", "steelyard.features"}.isdisjoint(modules)

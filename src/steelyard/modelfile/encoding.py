@@ -18,6 +18,7 @@ from steelyard._support.state import require, require_array
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
 from steelyard.modelfile.manifest import entries, entry_of
+from steelyard.modelfile.soundness import check_object
 
 
 class Record(dict[str, Any]):
@@ -167,5 +168,5 @@ def build(value: Any, where: str = "model") -> Any:
     instance = object.__new__(entry.import_class())
     vars(instance).update({name: build(item, f"{where}.{name}") for name, item in value.items()})
     if not entry.is_template(value):
-        instance._check_state()
+        check_object(instance, entry, where)
     return instance

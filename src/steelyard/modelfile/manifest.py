@@ -21,10 +21,12 @@ _NAMES, _OUTPUT = "feature_names_in_", "_sklearn_output_config"
 class Entry:
     tag: str
     location: str
-    #: What an estimator's constructor takes; None for a class that is not an estimator.
-    parameters: frozenset[str] | None
     fields: frozenset[str]
-    optional: frozenset[str]
+    optional: frozenset[str] = frozenset()
+    #: What an estimator's constructor takes; None for a class that is not an estimator.
+    parameters: frozenset[str] | None = None
+    #: The fields whose numbers are never NaN or infinite.
+    finite: frozenset[str] = frozenset()
 
     @property
     def declared(self) -> frozenset[str]:
@@ -57,10 +59,7 @@ def entries() -> dict[str, Entry]:
             for tag, table in tomllib.loads(file.read_text(encoding="utf-8")).items():
                 location = f"steelyard.{table.pop('class')}"
                 names = {key: frozenset(text.split()) for key, text in table.items()}
-                optional = names.get("optional", frozenset())
-                found[tag] = Entry(
-                    tag, location, names.get("parameters"), names["fields"], optional
-                )
+                found[tag] = Entry(tag, location, **names)
     return found
 
 

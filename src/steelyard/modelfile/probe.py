@@ -3,16 +3,15 @@
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from steelyard._support.state import require_array
-from steelyard.errors import ModelFileError
-from steelyard.features.kinds import Column
-from steelyard.features.schema import TableSchema
+from steelyard._support.state import require, require_array
+from steelyard.errors import InputError, ModelFileError
 
 _ROWS = 10
 _MOST_CELLS = 1_000_000
@@ -41,13 +40,20 @@ def make_probe(model: Any) -> dict[str, Any] | None:
 
 
 def check_probe(model: Any, probe: dict[str, Any] | None) -> None:
+    """Every way of scoring must run, and those whose results were saved must give them again."""
+    methods = [name for name in (*_SCORES, "predict") if hasattr(model, name)]
     if probe is None:
+        require(not methods, "a model that scores has a probe")
         return
     require_array(probe["numbers"], "the probe", shape=(None, model.n_features_in_))
-    for method in ("predict", *_SCORES):
-        if method in probe["scores"] and not _agree(
-            _score(model, method, probe), probe["scores"][method]
-        ):
+    saved = probe["scores"]
+    require(saved and saved.keys() <= set(methods), "the probe's scores are the model's")
+    for method in methods:
+        if method not in saved:
+            # Made-up rows may be no use for deciding, as when a cost comes out negative.
+            with suppress(InputError) if method == "predict" else nullcontext():
+                _score(model, method, probe)
+        elif not _agree(_score(model, method, probe), saved[method]):
             raise ModelFileError(
                 f"{method} no longer gives the results that it gave when the model was saved, so "
                 "its decisions cannot be trusted. Refit the model"
@@ -73,8 +79,10 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
         return np.asarray(getattr(model, method)(rows))
 
 
-def _columns(model: Any) -> dict[int, Column]:
+def _columns(model: Any) -> dict[int, Any]:
     """What the model's outermost schemas say of its input columns, by position."""
+    from steelyard.features.schema import TableSchema  # Slow, and loading does without it.
+
     schemas = [part.columns for part in _parts(model) if isinstance(part, TableSchema)]
     if hasattr(model, "feature_names_in_"):
         named = {column.name: column for columns in reversed(schemas) for column in columns}
