@@ -1,21 +1,58 @@
-"""Run the examples of the README and the manual, page by page, in an empty folder."""
+"""Run the examples of the README and the manual, page by page, in an empty folder.
+
+An example that cannot run here shows as a skip. To set a block aside, put the line
+`<!-- not run: the reason -->` above it.
+"""
 
 import re
 import shlex
-from itertools import pairwise
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
+from steelyard.cli import run
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
-BLOCK = re.compile(r"^( *)```(python|sh|bash|shell|console)\n(.*?)^\1```", re.M | re.S)
+BLOCK = re.compile(
+    r"^(?: *<!-- not run: (?P<excuse>[^\n]*?) -->\n+)?"
+    r"(?P<indent> *)```(?P<language>python|py|sh|bash|shell|console)\n(?P<body>.*?)^(?P=indent)```",
+    re.M | re.S,
+)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
-FILE_NAME = re.compile(r".*(\.[a-z]\w+|/)")
-OUTPUT_OPTIONS = {"-o", "--output", "--report"}
+
+# What the manual of 0.1.0 imports or names, by module.
+RELEASED = {
+    "": "AutoCostClassifier Costs InputError ModelFileError SteelyardWarning compare decide load "
+    "read_table save",
+    ".calibration": "Calibrator correct_priors",
+    ".cli": "run",
+    ".ensemble": "AdaBoostClassifier AdaCostClassifier AsymmetricBaggingClassifier "
+    "BaggingClassifier BalanceCascadeClassifier BalancedRandomForestClassifier "
+    "EasyEnsembleClassifier OverBaggingClassifier RUSBoostClassifier SMOTEBaggingClassifier "
+    "SMOTEBoostClassifier SelfPacedEnsembleClassifier StackingClassifier UnderBaggingClassifier",
+    ".features": "TableEncoder",
+    ".jobs.dask_runner": "DaskRunner",
+    ".jobs.demo": "simulate_payments",
+    ".jobs.large": "evaluate_large fit_large predict_large",
+    ".linear": "FisherLDA NewtonLogisticRegression",
+    ".meta": "CostWeightedClassifier LeastCostClassifier MetaCostClassifier ResampledClassifier "
+    "ThresholdClassifier",
+    ".metrics": "average_cost cost_curve cost_scorer g_mean savings sensitivity specificity",
+    ".multiclass": "ECOCClassifier OneVsOneClassifier OneVsRestClassifier code_distances couple",
+    ".oneclass": "SVDD ClusterDescription DensityDescription OneClassClassifier OneClassSVM",
+    ".report": "as_dict as_text evaluate plot_calibration plot_comparison plot_confusion "
+    "plot_cost_curve plot_decision_boundary plot_importances plot_members "
+    "plot_precision_recall plot_what_if show_report write_report",
+    ".sampling": "ADASYN SMOTE BorderlineSMOTE CostProportionateSampler EditedNearestNeighbours "
+    "NearMiss RandomOverSampler RandomUnderSampler TomekLinks",
+    ".svm": "BiasedPenaltySVC CostSensitiveHingeSVC",
+    ".trees": "TreeClassifier",
+}
 
 
 def page_name(page):
@@ -23,24 +60,31 @@ def page_name(page):
 
 
 def examples(page):
-    """Python blocks as code objects, and `steelyard` lines as argument lists, in order."""
+    """In order: a line number, a block's code or a command's words, and why it is not run."""
     text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):
-        indent, language, body = block.groups()
-        body = re.sub(rf"(?m)^{indent}", "", body)
-        if language == "python":
-            yield compile("\n" * text.count("\n", 0, block.start(3)) + body, str(page), "exec")
-        else:
-            for line in re.findall(r"(?m)^(?:\$ )?steelyard (.*)", body.replace("\\\n", " ")):
-                yield shlex.split(line, comments=True)
+        body = re.sub(rf"(?m)^{block['indent']}", "", block["body"])
+        above, excuse = text.count("\n", 0, block.start("body")), block["excuse"]
+        if block["language"] in ("python", "py"):
+            excuse = excuse or (block["language"] == "py" and "it is marked as a fragment")
+            yield above + 1, compile("\n" * above + body, str(page), "exec"), excuse
+            continue
+        prompt = r"\$ " if block["language"] == "console" else r"(?:\$ )?"
+        for line in re.finditer(rf"(?m)^{prompt}([^#\s](?:.*\\\n)*.*)", body):
+            command = line[1].replace("\\\n", " ")
+            ours = command.startswith(("steelyard ", "cd "))
+            words = shlex.split(command, comments=True) if ours else [command]
+            yield above + 1 + body.count("\n", 0, line.start()), words, excuse or obstacle(words)
 
 
-def can_run(arguments):
-    """Whether a command needs no shell, no cluster, and no file that the page has not made."""
-    if {"|", "<", ">", "-", "--cluster"} & {word.partition("=")[0] for word in arguments}:
-        return False
-    inputs = [word for before, word in pairwise(arguments) if before not in OUTPUT_OPTIONS]
-    return all(Path(word).exists() for word in inputs if FILE_NAME.fullmatch(word))
+def obstacle(words):
+    if words[0] not in ("steelyard", "cd"):
+        return "it runs another program"
+    if {"|", "<", ">", "-", "&", "&&"} & set(words):
+        return "it needs a shell"
+    if any(word.startswith("--cluster") for word in words):
+        return "it needs a cluster"
+    return "it runs until it is stopped" if words[1] == "serve" else None
 
 
 @pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -48,17 +92,45 @@ def can_run(arguments):
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=page_name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("steelyard.jobs.demo.ROWS", 1500)
     matplotlib.use("agg")
     namespace = {"__name__": "__main__"}
-    for example in examples(page):
+    for _, example, excuse in examples(page):
+        if excuse:
+            continue
         if not isinstance(example, list):
             exec(example, namespace)
-        elif can_run(example):
-            from steelyard.cli import run
-
-            monkeypatch.setattr("steelyard.jobs.demo.ROWS", 1500)
-            assert run(example) == 0, shlex.join(example)
+        elif example[0] == "cd":
+            monkeypatch.chdir(example[1])
+        else:
+            assert run(example[1:]) == 0, shlex.join(example)
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        pytest.param(f"{page_name(page)}:{line}: {excuse}", id=f"{page_name(page)}:{line}")
+        for page in PAGES
+        for line, _, excuse in examples(page)
+        if excuse
+    ],
+)
+def test_an_example_that_is_not_run(reason):
+    pytest.skip(reason)
+
+
+def test_the_readmes_commands_are_among_those_run():
+    commands = [(x, why) for _, x, why in examples(PAGES[0]) if isinstance(x, list) and x[1:]]
+    assert {"demo", "fit", "predict", "evaluate", "compare"} <= {
+        words[1] for words, excuse in commands if not excuse
+    }
+
+
+@pytest.mark.parametrize("module", RELEASED, ids="steelyard{}".format)
+def test_what_the_released_manual_imports_is_still_there(module):
+    found = import_module(f"steelyard{module}")
+    assert [name for name in RELEASED[module].split() if not hasattr(found, name)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
