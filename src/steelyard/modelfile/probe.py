@@ -36,6 +36,9 @@ def make_probe(model: Any) -> dict[str, Any] | None:
     }
     probe: dict[str, Any] = {"numbers": numbers, "texts": texts}
     probe["scores"] = {name: _score(model, name, probe) for name in methods or ["predict"]}
+    # Made-up rows may be no use for deciding, as when a cost comes out negative.
+    with suppress(InputError):
+        probe["decides"] = hasattr(model, "predict") and len(_score(model, "predict", probe)) > 0
     return probe
 
 
@@ -50,8 +53,8 @@ def check_probe(model: Any, probe: dict[str, Any] | None) -> None:
     require(saved and saved.keys() <= set(methods), "the probe's scores are the model's")
     for method in methods:
         if method not in saved:
-            # Made-up rows may be no use for deciding, as when a cost comes out negative.
-            with suppress(InputError) if method == "predict" else nullcontext():
+            may_refuse = method == "predict" and not probe.get("decides")
+            with suppress(InputError) if may_refuse else nullcontext():
                 _score(model, method, probe)
         elif not _agree(_score(model, method, probe), saved[method]):
             raise ModelFileError(
