@@ -51,12 +51,11 @@ def test_an_entry_describes_its_class(tag):
         assert entry.parameters is None
 
 
-def test_a_class_that_moved_and_was_renamed_reads_and_writes_the_same_bytes(monkeypatch, request):
+def test_a_class_that_moved_and_was_renamed_reads_and_writes_the_same_bytes(monkeypatch):
     data = to_bytes(FisherLDA().fit(X, y))
     entry = manifest.entry_of(FisherLDA)
     moved = replace(entry, location=f"{Renamed.__module__}.Renamed")
     monkeypatch.setitem(manifest.entries(), entry.tag, moved)
-    request.addfinalizer(manifest.entry_of.cache_clear)
     model = read(io.BytesIO(data))
     assert type(model) is Renamed
     assert to_bytes(model) == data

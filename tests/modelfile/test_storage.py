@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from saved_models import model_named
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
@@ -182,6 +183,25 @@ def test_a_wrong_shape_and_a_wrong_score_are_refused(model, path):
     assert "no longer gives" in refusal(path, archive.pack(contents))
     contents.arrays[coef] = np.ones((1, 7))
     assert "inconsistent" in refusal(path, archive.pack(contents))
+
+
+@pytest.mark.parametrize(
+    ("path_to", "value", "complaint"),
+    [
+        (["costs"], "x", "model.costs is not valid"),
+        (["n_jobs"], 0, "model.n_jobs is not valid"),
+        (["capacity"], [[]], "capacity must be"),
+        (["promise_", "cost_interval"], {"tuple": [1.0]}, "cost_interval has the wrong type"),
+        (["promise_", "baseline_cost_per_row"], {"float": "nan"}, "must be finite"),
+    ],
+)
+def test_state_that_the_scores_do_not_show_is_checked(path, path_to, value, complaint):
+    contents = contents_of(model_named("capacity-share"))
+    fields = state_of(contents)
+    for name in path_to[:-1]:
+        fields = fields[name]["object"][1]
+    fields[path_to[-1]] = value
+    assert complaint in refusal(path, archive.pack(contents))
 
 
 def test_loading_and_predicting_need_no_lightgbm(path):

@@ -63,7 +63,6 @@ def entries() -> dict[str, Entry]:
     return found
 
 
-@cache
 def entry_of(cls: type) -> Entry | None:
     """None for a class that a file cannot hold, as a subclass of one that it can."""
     location = f"{cls.__module__}.{cls.__qualname__}"
