@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from steelyard._support.state import require, require_array
+from steelyard._support.state import require_array
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import fit_pool
@@ -69,10 +69,6 @@ class Calibrator:
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "a calibrator's intercepts")
-        require(
-            isinstance(self.slope, float) and isinstance(self.floor, float | None),
-            "a calibrator's slope and floor are numbers",
-        )
 
 
 def _by_class(scores: Any) -> Floats:

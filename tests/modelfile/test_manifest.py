@@ -42,7 +42,7 @@ def test_an_entry_describes_its_class(tag):
     entry = manifest.entries()[tag]
     cls = entry.import_class()
     assert manifest.entry_of(cls) is entry, "`class` names the module that defines it"
-    assert hasattr(cls, "_check_state")
+    assert hasattr(cls, "_check_state") or hasattr(cls, "__dataclass_fields__")
     assert entry.finite <= entry.declared
     if issubclass(cls, BaseEstimator):
         assert entry.parameters == set(inspect.signature(cls).parameters)

@@ -59,14 +59,7 @@ class Voice:
         return self.weight * opinion(self.calibrator, scores)
 
     def _check_state(self) -> None:
-        require(
-            isinstance(self.name, str)
-            and isinstance(self.calibrator, Calibrator)
-            and isinstance(self.weight, float)
-            and len(self.models) > 0
-            and all(hasattr(model, "scores") for model in self.models),
-            "a member of the blend has a name, models, a calibrator and a weight",
-        )
+        require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,4 +82,3 @@ class Blend:
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")
-        require(all(isinstance(voice, Voice) for voice in self.voices), "a blend has members")

@@ -42,9 +42,8 @@ def members_named(method: str) -> tuple[Member, ...]:
         return blended
     from steelyard.auto.catalogue import LEARNERS  # Only a classic method pays for importing all.
 
-    check_option(
-        "method", method, dict.fromkeys(["auto", *(m.name for m in (*BLENDED, *LEARNERS))])
-    )
+    known = [*(member.name for member in BLENDED), *(classic.name for classic in LEARNERS)]
+    check_option("method", method, dict.fromkeys(["auto", *known]))
     return tuple(classic.as_member() for classic in LEARNERS if classic.name == method)
 
 

@@ -33,12 +33,7 @@ class Novelty:
         return np.asarray(self.outline.scores(matrix)[:, 0] > self.cut)
 
     def _check_state(self) -> None:
-        require(
-            isinstance(self.normal, int)
-            and isinstance(self.cut, float)
-            and hasattr(self.outline, "scores"),
-            "a novelty check has a class, an outline and a cut",
-        )
+        require(type(self.normal) is int and hasattr(self.outline, "scores"), "an outline scores")
 
 
 def normal_class(label: Any, alarm_budget: float, labels: Sequence[Any]) -> int | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from narwhals.dependencies import is_into_series
 
 from steelyard._support.frames import as_table, column_names, find_columns, has_names, number_column
-from steelyard._support.state import require, require_array
+from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
@@ -104,7 +104,6 @@ class Pricing:
             )
 
     def _check_state(self) -> None:
-        require(isinstance(self.costs, Costs), "a pricing holds costs")
         for values in (self.priors, *self.typical.values()):
             require_array(values, "a figure by class", shape=(len(self.costs.labels),))
 

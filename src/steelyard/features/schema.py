@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from steelyard._support.frames import column_names, is_frame, to_pandas
-from steelyard._support.state import require
 from steelyard.features.kinds import Column, Number, fit_column
 from steelyard.numerics.arrays import Floats
 
@@ -72,9 +71,6 @@ class TableSchema:
                 row += parts
             rows.append(row)
         return np.array(rows, dtype=np.float64)
-
-    def _check_state(self) -> None:
-        require(all(isinstance(x, Column) for x in self.columns), "a schema is made of columns")
 
 
 def _is_numeric_array(X: Any) -> bool:

@@ -33,7 +33,8 @@ def check_object(instance: Any, entry: Entry, where: str) -> None:
         for name, holds in _CONVENTIONS.items():
             value = fields.get(name)
             require(value is None or holds(value), f"{where}.{name} is not valid")
-    instance._check_state()
+    if hasattr(instance, "_check_state"):
+        instance._check_state()
 
 
 def _is_of_type(value: Any, annotation: Any) -> bool:

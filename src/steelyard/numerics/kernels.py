@@ -234,7 +234,6 @@ class Kernel:
         require(isinstance(self.form, str) and self.form in KERNELS, "the kernel is known")
         require(isinstance(self.gamma, float) and self.gamma > 0, "gamma is positive")
         require(isinstance(self.degree, int) and 0 <= self.degree <= 1000, "the degree is whole")
-        require(isinstance(self.coef0, float), "coef0 is a number")
 
 
 def dense(X: Any) -> np.ndarray:

@@ -62,8 +62,6 @@ class Machine:
         return bool(self.vectors.shape[1] == n_features)
 
     def _check_state(self) -> None:
-        require(isinstance(self.kernel, Kernel), "a machine has a kernel")
-        require(isinstance(self.intercept, float), "a machine's intercept is a number")
         require_array(self.support, "the support rows", kind="i")
         require((self.support >= 0).all(), "support rows are positions")
         require_array(self.coefficients, "the dual coefficients", shape=self.support.shape)

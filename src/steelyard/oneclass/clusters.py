@@ -41,10 +41,7 @@ class Clusters:
 
     def _check_state(self) -> None:
         require_array(self.centres, "the cluster centres", shape=(None, None))
-        require(
-            len(self.centres) and all(isinstance(ball, SVDD) for ball in self.balls),
-            "there are clusters, and their outlines are balls",
-        )
+        require(len(self.centres), "there are clusters")
 
 
 @parameters

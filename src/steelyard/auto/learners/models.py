@@ -66,9 +66,6 @@ class Boosted:
     def scores(self, matrix: Floats) -> Floats:
         return by_class(self.forest.scores(matrix))
 
-    def _check_state(self) -> None:
-        require(isinstance(self.forest, Forest), "boosted trees are a forest")
-
 
 @dataclass(frozen=True, eq=False)
 class Voting:
@@ -85,7 +82,7 @@ class Voting:
         return np.log(self.forest.scores(matrix) / self.forest.n_trees + self.floors)
 
     def _check_state(self) -> None:
-        require(isinstance(self.forest, Forest) and self.forest.n_trees, "a vote needs trees")
+        require(self.forest.n_trees, "a vote needs trees")
         require_array(self.floors, "the votes' floors", shape=(self.forest.n_outputs,))
 
 

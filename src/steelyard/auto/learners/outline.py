@@ -78,10 +78,7 @@ class Strangeness:
         return -np.mean([mixture.log_density(matrix) for mixture in self.mixtures], axis=0)[:, None]
 
     def _check_state(self) -> None:
-        require(
-            self.mixtures and all(isinstance(mixture, Mixture) for mixture in self.mixtures),
-            "an outline is made of mixtures",
-        )
+        require(self.mixtures, "an outline is made of mixtures")
 
 
 def fit_outline(rows: Rows, seed: int) -> Chain:
