@@ -13,6 +13,14 @@ class InputError(ValueError):
     """Data, costs or options cannot be used. The message names the cause and the fix."""
 
 
+class RowError(InputError):
+    """A fault in one row. The message is its three arguments: text, the row's position, text."""
+
+    def __str__(self) -> str:
+        before, position, after = self.args
+        return f"{before}{position + 1:,}{after}"
+
+
 class ModelFileError(InputError):
     """A model cannot be saved, or a file is not a whole, readable model."""
 

@@ -10,7 +10,7 @@ from steelyard._support.names import locate
 from steelyard.decisions.assessment import assess
 from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.curves import CostCurve, Sweep
-from steelyard.decisions.limits import as_row_counts
+from steelyard.decisions.limits import as_row_counts, local_seconds
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import (
     Pricing,
@@ -19,6 +19,7 @@ from steelyard.decisions.pricing import (
     default_class,
     match_costs,
     read_cost_columns,
+    refuse_actions,
 )
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, listed
@@ -53,7 +54,14 @@ def _encode(*vectors: Any) -> tuple[list[Any], list[Ints]]:
 
 
 def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Ints]]:
-    labels, encoded = _encode(*vectors)
+    """The costs in the order of the labels, each row's cells, and the vectors as positions."""
+    actions = getattr(costs, "actions", None)
+    labels, encoded = _encode(*vectors[: 1 if actions else None])
+    for decided in vectors[1:] if actions else ():
+        taken, (codes,) = _encode(decided)
+        if len(codes) != len(encoded[0]):
+            raise InputError(f"y has {len(encoded[0]):,} rows, the decisions {len(codes):,}.")
+        encoded.append(np.array([costs.position_of(x, "decision") for x in taken])[codes])
     # A sample may lack a class that the costs cover.
     covered = [label for label in getattr(costs, "labels", ()) if label is not None]
     absent = [x for x, at in zip(covered, locate(covered, labels), strict=True) if at is None]
@@ -82,18 +90,20 @@ def savings(
     data: Any = None,
     *,
     sample_weight: Any = None,
-    capacity: float | None = None,
+    capacity: Any = None,
+    times: Any = None,
 ) -> float:
     """The share of the baseline's cost that the decisions save; NaN if the baseline costs 0.
 
     The baseline is the cheapest constant decision or, given `capacity`, the cheapest policy
-    without a model that keeps to it.
+    without a model that keeps to it. A limit per period needs `times`, a datetime a row.
     """
     costs, cells, (actual, chosen) = _price(costs, data, y, decided)
     weights = as_row_counts(check_weights(sample_weight, len(actual)))
     totals = np.bincount(actual, weights, len(costs.labels)).astype(np.float64)
-    policy = Policy.of(Pricing.untrained(costs, totals), capacity=capacity)
-    known = Scored(probabilities=np.eye(len(totals))[actual], cells=cells, weights=weights)
+    policy = Policy.of(Pricing.untrained(costs, totals, data), capacity=capacity)
+    truth, local = np.eye(len(totals))[actual], local_seconds(times, len(actual))
+    known = Scored(probabilities=truth, cells=cells, weights=weights, times=local)
     saved = assess(policy, known, actual, chosen).savings
     return float("nan") if saved is None else saved
 
@@ -182,6 +192,7 @@ def cost_curve(
 
     A higher score speaks for the positive class; under a cost matrix that is the rarer one.
     """
+    refuse_actions(costs, "cost_curve")
     costs, cells, (actual,) = _price(costs, data, y)
     scores = np.asarray(scores, dtype=np.float64)
     if len(costs.labels) != 2 or scores.shape != actual.shape or np.isnan(scores).any():

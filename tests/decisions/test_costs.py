@@ -7,7 +7,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from steelyard import Costs, InputError, SteelyardWarning
-from steelyard.decisions.costs import Cell
+from steelyard.decisions.cells import Cell
 from steelyard.decisions.pricing import Pricing, cost_cells, match_costs, miss_costs
 
 LABELS = np.array(["fraud", "ok"])
@@ -34,7 +34,9 @@ def fit(costs, frame, codes):
 )
 def test_cells_are_parsed_not_evaluated(text, parts):
     cell = Cell.parse(text, "fn")
-    assert (cell.constant, cell.column, cell.scale) == parts
+    constant, column, scale = parts
+    assert cell.columns == ((column,) if column else ())
+    assert cell.value({column: 7.0}) == pytest.approx(constant + 7 * scale * bool(column))
 
 
 def test_a_column_whose_name_looks_like_a_formula_is_that_column():
@@ -138,7 +140,7 @@ def test_a_frame_of_costs_is_read_by_its_own_labels():
     expected = Costs.matrix([[0, 1], [5, 0]], ["good", "bad"])
     assert Costs.matrix(table, ["good", "bad"]) == expected
     assert Costs.matrix(table.reset_index(drop=True), ["good", "bad"]) == expected
-    with pytest.raises(InputError, match="Use those for both"):
+    with pytest.raises(InputError, match="Use those, or name other columns"):
         Costs.matrix(table, ["good", "poor"])
 
 

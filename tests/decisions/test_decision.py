@@ -38,7 +38,7 @@ def test_per_row_costs(frame):
     costs, proba = Costs.binary("fraud", fn="amount", fp=50, tp=50), [[0.1, 0.9]] * 2
     data = frame({"amount": [499.0, 501.0]})
     assert decide(proba, costs, ["fraud", "ok"], data=data).tolist() == ["ok", "fraud"]
-    with pytest.raises(InputError, match="'amount' is missing in 1 rows, first row 2"):
+    with pytest.raises(InputError, match="'amount' is missing in row 2,"):
         decide(proba, costs, ["fraud", "ok"], data=frame({"amount": [1.0, None]}))
 
 

@@ -12,7 +12,7 @@ from steelyard.auto.deciding import Decider, encode
 from steelyard.auto.effort import check_effort, plan_effort, rows_to_keep
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.novelty import fit_novelty, normal_class
-from steelyard.auto.promise import promise, score_held_out
+from steelyard.auto.promise import promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
@@ -44,10 +44,11 @@ class AutoCostClassifier(FittedModel):
         Columns that are not features. A cost column is one unless it is named here.
     method : str, default="auto"
         The blend, or the name of one learner to calibrate and use alone.
-    capacity : int or float, optional
-        At most this count (int) or share (float) of the rows in a call gets flagged.
-    default_decision : label, optional
-        What an unflagged row gets: the negative class, or with a cost matrix the commonest.
+    capacity : int, float, str, dict or list, optional
+        At most this count (int) or share (float) of the rows in a call gets flagged. A limit can
+        be for a period or an action, `"100/day"` or `{"review": 0.05}`; a list gives several.
+    default_decision : label or action, optional
+        What an unflagged row gets: that of the negative class, or with a matrix of the commonest.
     budget : float, optional
         About how many seconds the fit may take on one core. By default effort follows the table's
         size.
@@ -64,6 +65,8 @@ class AutoCostClassifier(FittedModel):
     ----------
     promise_ : Assessment
         Cost, baseline, saving and interval, on rows held out from all that decided them.
+    promise_in_order_ : Assessment or None
+        Under a capacity, the same for rows that are decided as they come.
     held_out_ : Evidence
         Those rows' probabilities and decisions. Not kept in a model file.
     member_weights_ : dict
@@ -73,7 +76,9 @@ class AutoCostClassifier(FittedModel):
     policy_ : Policy
         The costs, the default decision and the capacity of the fit.
     gain_cut_ : float or None
-        Under a capacity, the expected gain that a held-out row had to exceed to be flagged.
+        Under one limit, the expected gain that a held-out row had to exceed to be flagged.
+    cuts_ : dict
+        The same for each of several limits.
     schema_ : TableSchema
         The features; `schema_.kinds` gives the kind of each.
     identifiers_ : list of str
@@ -136,7 +141,7 @@ class AutoCostClassifier(FittedModel):
         self.validation_ |= {"folds": folds, "repeats": effort.repeats}
 
         found = search(rows, effort, runner, search_seed)
-        held, scored = score_held_out(training, rows, found.held_out)
+        held, scored = score_held_out(training, rows, found.held_out, None)
         self.blend_, self.novelty_ = found.blend, None
         if normal is not None:
             once = replace(rows, splits=splits[:folds])
@@ -146,6 +151,7 @@ class AutoCostClassifier(FittedModel):
             policy = replace(policy, normal=normal)
 
         self.policy_, self.held_out_, self.promise_ = promise(policy, training, rows, held, scored)
+        self.promise_in_order_ = promise_in_order(self.policy_, self.held_out_)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:
@@ -166,9 +172,9 @@ class AutoCostClassifier(FittedModel):
         matrix = encode(self, X)
         return self.blend_.probabilities(matrix)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, *, in_order: bool = False) -> NDArray[Any]:
         """The cheapest decision for each row, within the capacity if there is one."""
-        return self.decisions(X).decision
+        return self.decisions(X, in_order=in_order).decision
 
     def decisions(
         self,
@@ -177,15 +183,17 @@ class AutoCostClassifier(FittedModel):
         capacity: Any = None,
         *,
         min_gain: float | None = None,
+        in_order: bool = False,
     ) -> Decisions:
         """Decisions with their figures, under the model's costs and capacity or under others.
 
         X is a table, or a dict for one row. Rows that are too few to compete for the capacity are
         each flagged if their gain is above the stored cut; `min_gain` does that for any rows.
+        `in_order` decides each row as it comes: against the cuts, until its period is full.
         Given 30 rows or more, this warns of what `drift` finds.
         """
         X = as_table(X)
-        return Decider(self, costs, capacity, X).decide(X, min_gain)
+        return Decider(self, costs, capacity, X).decide(X, min_gain, in_order)
 
     def reasons(
         self,

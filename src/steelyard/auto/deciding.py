@@ -13,6 +13,7 @@ from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import bounded
 from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
 from steelyard.features.profile import DriftWatch
@@ -49,13 +50,18 @@ class Decider:
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
         )
 
-    def settle(self, scored: Scored, codes: Ints | None, ranks: Ints | None = None) -> Decisions:
+    def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)
-        return replace(made, decision=self.model.classes_[made.codes])
+        return replace(made, decision=self.model._named(self.policy.pricing.costs, made.codes))
 
-    def decide(self, X: Any, min_gain: float | None = None) -> Decisions:
+    def decide(self, X: Any, min_gain: float | None = None, in_order: bool = False) -> Decisions:
         scored = self.score(X)
-        codes = None if min_gain is None else self.policy.choose_above(scored, min_gain)
+        if min_gain is None:
+            codes = self.policy.line().take(scored) if in_order else self.policy.choose(scored)
+        elif in_order:
+            raise InputError("min_gain takes the place of the cuts that in_order uses. Give one.")
+        else:
+            codes = self.policy.choose_above(scored, min_gain)
         made = self.settle(scored, codes)
         if len(scored) >= _FEWEST_WATCHED:
             for change in self.watch(X, scored).warnings():
@@ -72,14 +78,14 @@ class Decider:
             lambda matrix: model.blend_.probabilities(bounded(matrix)),
             model.schema_,
             features,
-            pricing.costs,
-            pricing.cells(X),
+            pricing,
+            read_cost_columns(pricing.costs, X),
             decisions.codes,
             self.policy.default,
             count,
         )
         if model.novelty_ is not None:
-            novel = decisions.novel & (decisions.codes != model.novelty_.normal)
+            novel = decisions.novel & (decisions.codes != pricing.fitting[model.novelty_.normal])
             texts[novel, 1:] = texts[novel, :-1]
             texts[novel, 0] = f"unlike the {model.classes_[model.novelty_.normal]} rows in training"
         return texts

@@ -17,6 +17,8 @@ from steelyard.features.schema import TableSchema
 class FittedModel(CostClassifier):
     """The parts that `AutoCostClassifier.fit` leaves behind, and what can be read off them."""
 
+    _takes_actions = True
+
     capacity: Any
     default_decision: Any
     blend_: Blend
@@ -27,6 +29,7 @@ class FittedModel(CostClassifier):
     policy_: Policy
     profile_: Profile
     promise_: Assessment
+    promise_in_order_: Assessment | None
     schema_: TableSchema
     validation_: dict[str, Any]
 
@@ -39,7 +42,12 @@ class FittedModel(CostClassifier):
     @property
     def gain_cut_(self) -> float | None:
         cuts = self._policy().cuts
-        return cuts[0] if cuts else None
+        return cuts[0] if cuts and len(cuts) == 1 else None
+
+    @property
+    def cuts_(self) -> dict[str, float]:
+        policy = self._policy()
+        return dict(zip(map(str, policy.limits), policy.cuts or (), strict=False))
 
     @property
     def member_weights_(self) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """The promised cost: held-out rows, decided as new rows will be."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from steelyard.auto.rows import Rows
@@ -12,13 +14,16 @@ from steelyard.estimator.base import Training
 from steelyard.numerics.arrays import Floats, Ints
 
 
-def score_held_out(training: Training, rows: Rows, proba: Floats) -> tuple[Ints, Scored]:
+def score_held_out(
+    training: Training, rows: Rows, proba: Floats, local: Floats | None
+) -> tuple[Ints, Scored]:
     """The given rows that have held-out probabilities, from those of the prepared rows."""
     given = np.flatnonzero(training.weights)
     given = given[~np.isnan(proba[rows.places[given], 0])]
     return given, Scored(
         probabilities=proba[rows.places[given]],
-        cells=take_cells(training.cells, given),
+        cells=take_cells(training.offered, given),
+        times=None if local is None else local[given],
         weights=training.weights[given],
     )
 
@@ -31,7 +36,7 @@ def promise(
     amounts = read_cost_columns(policy.pricing.costs, training.table)
     policy = policy.with_cuts(scored, {name: x[given] for name, x in amounts.items()}, total)
     for limit in policy.limits:
-        if not limit.is_share and 0 < limit.amount < total:
+        if not (limit.is_share or limit.period) and 0 < limit.amount < total:
             warn(
                 f"A capacity of {limit.amount:,.0f} limits one call. For the promise and the cut "
                 f"it was spread over all {total:,.0f} training rows, where it amounts to "
@@ -42,3 +47,14 @@ def promise(
     found = Evidence.of(scored, held.decide(scored), codes, units, given)
     assessment = assess(held, scored, codes, found.decided, units)
     return policy, found, assessment
+
+
+def promise_in_order(policy: Policy, held_out: Evidence) -> Assessment | None:
+    """Under limits, what the same rows cost if each is decided as it comes."""
+    if not policy.limits:
+        return None
+    rows = (
+        held_out if held_out.times is None else held_out.take(held_out.times.argsort(kind="stable"))
+    )
+    held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.cuts)
+    return assess(held, rows, rows.codes, held.line().take(rows), rows.groups)

@@ -6,6 +6,7 @@ interact at most in pairs, at two evaluations a column.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 
 from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
-from steelyard.decisions.costs import Costs
-from steelyard.decisions.pricing import take_cells
+from steelyard.decisions.pricing import Pricing
+from steelyard.errors import RowError
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
 
@@ -85,8 +86,8 @@ class Explainer:
         proba: Probabilities,
         schema: TableSchema,
         features: Any,
-        costs: Costs,
-        cells: Floats,
+        pricing: Pricing,
+        amounts: dict[str, Floats],
         decided: Codes,
         default: int,
         count: int,
@@ -98,18 +99,19 @@ class Explainer:
             return texts
         frame = to_pandas(features).iloc[flagged]
         matrix = schema.encode(frame)
-        stakes = _stakes(take_cells(cells, flagged), decided[flagged], default)
+        amounts = {name: values[flagged] for name, values in amounts.items()}
+        stakes = _stakes(pricing.cells_of(amounts), decided[flagged], default)
         pushes = self.pushes(proba, schema, matrix, stakes)
 
         # A feature that is also a cost pushes a second way, by raising what is at stake.
         for at, column in enumerate(schema.columns):
-            if column.name in costs.columns and column.is_amount:
-                feature = np.searchsorted(schema.sources, at)
-                excess = matrix[:, feature] - np.median(self.ordinary[:, feature])
-                slopes = [[c.scale * (c.column == column.name) for c in r] for r in costs.cells]
-                per_unit = _stakes(np.array([slopes]), decided[flagged], default)
-                usual, own = stakes - np.nan_to_num(excess)[:, None] * per_unit, proba(matrix)
-                pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
+            if column.name in amounts and column.is_amount:
+                ordinary = self.ordinary[:, np.searchsorted(schema.sources, at)]
+                instead = {column.name: np.full(len(flagged), np.median(ordinary))}
+                with suppress(RowError):  # The formula may be undefined for an ordinary value.
+                    usual = _stakes(pricing.cells_of(amounts | instead), decided[flagged], default)
+                    own = proba(matrix)
+                    pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
 
         values = frame.astype(object).to_numpy()
         for row, push, cell in zip(flagged, pushes, values, strict=True):

@@ -16,6 +16,7 @@ from steelyard.cli.options import (
     CostFlags,
     Data,
     DefaultDecision,
+    InOrder,
     Json,
     Model,
     ReadFlags,
@@ -129,6 +130,7 @@ def predict(
     costs: CostFlags,
     reading: ReadFlags,
     capacity: Capacity = None,
+    in_order: InOrder = False,
     reasons: Annotated[
         int, option("--reasons", "N", "Name the N columns that pushed each flag.", min=0, max=50)
     ] = 0,
@@ -142,7 +144,7 @@ def predict(
         from steelyard.report.text import predicted_text
         from steelyard.tables import check_table_output
 
-        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity))
+        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity), in_order)
         source = scorer.open(data, reading.options())
         check_table_output(output, [model, costs.costs])
         predicted = job(scorer, source, output, reasons, runner)
@@ -163,6 +165,7 @@ def evaluate(
     report: Report = None,
     as_json: Json = False,
     capacity: Capacity = None,
+    in_order: InOrder = False,
     target: Annotated[
         str | None, option("--target", "COL", "The column of labels. Default: as in fit.")
     ] = None,
@@ -177,7 +180,7 @@ def evaluate(
         from steelyard.jobs.scoring import Scorer
         from steelyard.tables import check_report_output
 
-        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity))
+        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity), in_order)
         if not (target := target or scorer.model.target_name_):
             raise InputError(f"{model} does not name its column of labels. Give it with --target.")
         source = scorer.open(data, reading.options(), target)

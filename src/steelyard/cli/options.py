@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
+LIMITS = "Limits"
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
@@ -39,16 +40,25 @@ Seed = Annotated[
     int, option("--seed", "N", "One seed, one result. Default: 0.", min=0, max=2**32 - 1)
 ]
 Capacity = Annotated[
-    str | None,
-    option("--capacity", "10%|N", "Flag at most this share or this number of rows.", COSTS),
+    list[str] | None,
+    option(
+        "--capacity",
+        "LIMIT",
+        "Flag at most so many rows: 10%, 50, 100/day, review=100/day. Repeatable.",
+        LIMITS,
+    ),
+]
+InOrder = Annotated[
+    bool,
+    option("--in-order", None, "Decide each row as it comes, as a live system must.", LIMITS),
 ]
 DefaultDecision = Annotated[
     str | None,
     option(
         "--default-decision",
-        "LABEL",
-        "The decision for rows that are not flagged. Default: the commonest class.",
-        COSTS,
+        "NAME",
+        "The label or action for rows that are not flagged. Default: the commonest class's.",
+        LIMITS,
     ),
 ]
 Cluster = Annotated[
@@ -63,7 +73,7 @@ class CostFlags:
     ] = None
     fn: Annotated[
         str | None,
-        option("--fn", "CELL", "Cost of a miss: a number, a column or a*column+b.", COSTS),
+        option("--fn", "CELL", "Cost of a miss: a number, a column or a formula.", COSTS),
     ] = None
     fp: Annotated[str | None, option("--fp", "CELL", "Cost of a false alarm.", COSTS)] = None
     tp: Annotated[str | None, option("--tp", "CELL", "Cost of a catch. Default: 0.", COSTS)] = None
@@ -72,7 +82,7 @@ class CostFlags:
     ] = None
     costs: Annotated[
         Path | None,
-        option("--costs", "FILE", "A table of costs with labels along both edges.", COSTS),
+        option("--costs", "FILE", "A table of costs: classes by labels or actions.", COSTS),
     ] = None
 
     def request(self, reading: "ReadFlags") -> "CostRequest":
@@ -170,21 +180,10 @@ def read_share(text: str, name: str) -> float:
     return share
 
 
-def read_capacity(text: str | None) -> int | float | None:
-    """A whole number is a count of rows, anything else a share; `none` lifts a stored limit."""
-    if text is None:
-        return None
-    if text.strip().lower() == "none":
-        return 1.0
-    if text.strip().isdecimal():
-        return int(text)
+def read_capacity(texts: list[str] | None) -> Any:
+    from steelyard.decisions.limits import as_capacity, read_limits
+
     try:
-        # 1,000 and 1.000 could each be a count or a share.
-        if "%" in text or not ("," in text or text.strip() == "1.000"):
-            return read_share(text, "--capacity")
-    except InputError:
-        pass
-    raise InputError(
-        f"--capacity {text!r} is neither a share up to 100% (such as 10% or 0.1) "
-        "nor a number of rows (such as 1000)."
-    )
+        return as_capacity(read_limits(texts))
+    except InputError as error:
+        raise InputError(str(error).replace("The capacity", "--capacity", 1)) from None

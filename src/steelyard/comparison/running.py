@@ -23,6 +23,7 @@ from steelyard.decisions.pricing import (
     costs_of_truth,
     miss_costs,
     read_cost_columns,
+    refuse_actions,
     take_cells,
 )
 from steelyard.decisions.results import Scored
@@ -98,6 +99,7 @@ def compare(
         Print it, or read `.methods`, `.tied` and `.to_frame()`.
     """
     check_comparison(methods, folds, budget)
+    refuse_actions(costs, "compare")
     contenders = choose_contenders(methods, estimators or {})
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
     with recorded_warnings() as warned:

@@ -1,6 +1,7 @@
 """The table that a comparison gives: each method's figures on the same held-out rows."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.cells import plain_number
 from steelyard.numerics.arrays import Floats, Ints
 
 _CALIBRATION_BINS = 10
+_SHORT = partial(plain_number, digits=4)
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,10 @@ class Comparison:
 
     def __repr__(self) -> str:
         table = self.to_frame().drop(columns="difference_interval")
-        return str(table.to_string(index=False, float_format="{:.4g}".format, max_colwidth=60))
+        return str(table.to_string(index=False, float_format=_SHORT, max_colwidth=60))
 
     def _repr_html_(self) -> str:
-        return str(self.to_frame().to_html(index=False, float_format="{:.4g}".format))
+        return str(self.to_frame().to_html(index=False, float_format=_SHORT))
 
 
 def class_figures(assessment: Assessment) -> dict[str, float]:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.state import require, require_array
-from steelyard.decisions.policy import Policy, Queue
+from steelyard.decisions.baselines import blind_mixes, mix_in_words
+from steelyard.decisions.limits import Load
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Codes, Floats
@@ -22,15 +24,20 @@ class Assessment:
 
     Attributes
     ----------
-    labels : the classes, in the order of the matrices.
+    labels, decisions : the classes and what can be decided, in the order of the matrices.
     default : the position of the decision that does not count as a flag.
+    usual : the position of the class that is not sought: the one that the default is for.
+    fitting : for each class, the position of the decision that is right for it.
     counts, costs : (actual, decided) rows, by weight, and their total cost.
     baseline : the cheapest policy without a model, in words.
     cost_interval, savings_interval : 95% intervals of `cost_per_row` and of `savings`.
     """
 
     labels: tuple[Any, ...]
+    decisions: tuple[Any, ...]
     default: int
+    usual: int
+    fitting: tuple[int, ...]
     counts: Floats
     costs: Floats
     baseline: str
@@ -61,27 +68,37 @@ class Assessment:
     def flagged_share(self) -> float:
         return 1 - float(self.counts[:, self.default].sum()) / self.rows
 
+    @property
+    def right(self) -> Floats:
+        """For each class, the rows that got the decision that is right for it."""
+        return self.counts[np.arange(len(self.labels)), self.fitting]
+
     def _check_state(self) -> None:
-        size = len(self.labels)
-        require_array(self.counts, "an assessment's counts", shape=(size, size))
-        require_array(self.costs, "an assessment's costs", shape=(size, size))
-        require(self.default in range(size) and self.rows > 0, "an assessment covers some rows")
+        shape = len(self.labels), len(self.decisions)
+        require_array(self.counts, "an assessment's counts", shape=shape)
+        require_array(self.costs, "an assessment's costs", shape=shape)
+        require(
+            all(at in range(shape[1]) for at in (self.default, *self.fitting))
+            and len(self.fitting) == shape[0]
+            and self.usual in range(shape[0])
+            and self.rows > 0,
+            "an assessment covers some rows",
+        )
 
 
 class Tally:
     """Adds up batches of decided, labelled rows in constant memory; `totals` are by class."""
 
     def __init__(self, policy: Policy, totals: Any) -> None:
-        self._labels, self._default = policy.pricing.costs.labels, policy.default
-        self._limits, size = policy.limits, len(self._labels)
-        self._counts, self._costs = np.zeros((size, size)), np.zeros((size, size))
-        # For each bucket: weight, the cost of the decisions, of `by_stake`, and of each constant.
-        self._sums = np.zeros((_BUCKETS, 3 + size))
+        self._policy, self._load, costs = policy, Load(policy.limits), policy.pricing.costs
+        self._counts, self._costs = np.zeros((2, len(costs.labels), len(costs.decisions)))
+        # For each bucket: weight, the decisions' cost, that of those by stake, each constant's.
+        self._sums = np.zeros((_BUCKETS, 3 + len(costs.decisions)))
         self._rows_seen = 0
         self._priors = totals / totals.sum()
         # What a team with no model does under a capacity: it flags where most is at stake.
         self._has_stakes = bool(policy.limits and policy.pricing.costs.columns)
-        self._by_stake = Queue(policy, strict=True)
+        self._by_stake = policy.queue(strict=True)
 
     def _unscored(self, scored: Scored) -> Scored:
         guesses = np.broadcast_to(self._priors, (len(scored), len(self._priors)))
@@ -98,6 +115,7 @@ class Tally:
         weights = scored.row_weights
         buckets = ((rows + self._rows_seen if units is None else units) % _BUCKETS).astype(np.intp)
         self._rows_seen += len(codes)
+        self._load.add(weights, scored.times)
         by_stake = self._by_stake.take(self._unscored(scored)) if self._has_stakes else decided
         prices = costs_of_truth(scored.cells, codes) * weights[:, None]
         paid = prices[rows, decided]
@@ -109,14 +127,13 @@ class Tally:
     def assessment(self) -> Assessment:
         sums = self._sums[self._sums[:, 0] > 0]
         total = sums[:, 0].sum()
-        share = min([1.0, *(float(limit.room(total) / total) for limit in self._limits)])
-        constants = sums[:, 3:]
-        policies = share * constants + (1 - share) * constants[:, [self._default]]
+        policy, constants = self._policy, sums[:, 3:]
+        mixes = blind_mixes(policy, constants.sum(axis=0), self._load.shares())
+        policies = constants @ mixes.T
         if self._has_stakes:
             policies = np.column_stack([policies, sums[:, 2]])
         totals = policies.sum(axis=0)
-        ties = np.flatnonzero(totals <= totals.min() + 1e-12 * abs(totals.min()))
-        best = self._default if self._default in ties else int(ties[0])
+        best = int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
 
         resampled = resample_sums(np.column_stack([sums[:, :2], policies]))
         cost, baseline = resampled[:, 1], resampled[:, 2:].min(axis=1)
@@ -124,22 +141,25 @@ class Tally:
             baseline != 0, np.abs(baseline), abs(totals[best]) or 1
         )
         return Assessment(
-            self._labels,
-            self._default,
+            policy.pricing.costs.labels,
+            policy.pricing.costs.decisions,
+            policy.default,
+            policy.usual,
+            policy.pricing.fitting,
             self._counts.copy(),
             self._costs.copy(),
-            self._policy_name(best, share),
+            mix_in_words(policy, mixes[best]) if best < len(mixes) else self._by_stake_in_words(),
             float(totals[best] / total),
             interval(cost / resampled[:, 0]),
             interval(savings.round(12) + 0.0) if totals[best] else None,
         )
 
-    def _policy_name(self, policy: int, share: float) -> str:
-        if policy == len(self._labels):
-            return f"flagging the rows with the most at stake, up to {share:.1%} of them"
-        if share == 1 or policy == self._default:
-            return f"deciding {self._labels[policy]!r} for every row"
-        return f"deciding {self._labels[policy]!r} for a random {share:.1%} of the rows"
+    def _by_stake_in_words(self) -> str:
+        (first, *others), (share, *_) = self._policy.limits, self._load.shares()
+        bound = f"up to {share:.1%} of them"
+        if others or first.action is not None or first.period:
+            bound = f"within {' and '.join(map(str, self._policy.limits))}"
+        return f"flagging the rows with the most at stake, {bound}"
 
 
 def resample_sums(sums: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Refusing a cost column that does not hold what is at stake when deciding."""
+"""Checks on costs once they have met the rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,12 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard.errors import InputError
+from steelyard.errors import InputError, warn
 from steelyard.numerics.arrays import Codes, Floats
 
 # A handful of rare rows may well share one amount.
 _FEWEST_ROWS_TO_TELL = 10
+_ROWS_TRIED = 40
 
 
 def refuse_scaled(name: str, values: Floats, X: Any) -> None:
@@ -65,3 +66,33 @@ def refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[A
                 "cost must be known when deciding: use what is at stake in every row, such as "
                 "the amount, or a fixed number."
             )
+
+
+def warn_of_idle_actions(cells: Floats, actions: Sequence[Any]) -> None:
+    """Name each action that is the cheapest under no probabilities, for any of these rows."""
+    by_stake = np.argsort(np.ptp(cells, axis=(1, 2)), kind="stable")
+    tried = cells[by_stake[np.unique(np.linspace(0, len(cells) - 1, _ROWS_TRIED).astype(int))]]
+    for at, action in enumerate(actions):
+        if not any(_widest_lead(matrix, at) > 1e-9 for matrix in tried[::-1]):
+            warn(
+                f"The action {action!r} is never worth taking: whatever the probabilities, another "
+                "is as cheap or cheaper. It can be decided only where a limit bars the others."
+            )
+
+
+def _widest_lead(matrix: Floats, action: int) -> float:
+    """The most by which an action can undercut all others, as a share of the costs' range."""
+    from scipy.optimize import linprog  # Slow to import, and only a fit needs it.
+
+    excess = (matrix[:, [action]] - np.delete(matrix, action, axis=1)).T / (np.ptp(matrix) or 1)
+    # The unknowns are the probabilities, then the lead.
+    sums_to_one = np.r_[np.ones(len(matrix)), 0]
+    best = linprog(
+        sums_to_one - 1,
+        np.column_stack([excess, np.ones(len(excess))]),
+        np.zeros(len(excess)),
+        sums_to_one[None],
+        [1],
+        [*[(0, 1)] * len(matrix), (None, None)],
+    )
+    return -float(best.fun)

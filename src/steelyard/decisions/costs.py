@@ -1,10 +1,8 @@
 """What each decision costs, keyed by label: rows are actual, columns are decided."""
 
-import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,66 +11,8 @@ from numpy.typing import NDArray
 
 from steelyard._support.names import locate
 from steelyard._support.state import require
+from steelyard.decisions.cells import Cell
 from steelyard.errors import InputError, did_you_mean, listed, warn
-
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_FORMULA = re.compile(
-    rf"""(?:(?P<first>[+-]?{_NUMBER})\s*(?=[+-]))?
-    (?P<sign>[+-])?\s*
-    (?:(?P<before>{_NUMBER})\s*\*\s*)?
-    (?P<column>.+?)
-    (?:\s*\*\s*(?P<after>[+-]?{_NUMBER}))?
-    (?:\s*(?P<last>[+-]\s*{_NUMBER}))?""",
-    re.VERBOSE | re.DOTALL,
-)
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One cost: `scale * column + constant`, or the constant alone. `text` is as it was typed."""
-
-    text: str
-    constant: float = 0.0
-    column: str | None = None
-    scale: float = 1.0
-
-    @classmethod
-    def parse(cls, value: object, where: str) -> "Cell":
-        """Read a number, a column's name or `a*column + b`. Nothing is evaluated."""
-        if isinstance(value, Cell):
-            return value
-        if not isinstance(value, Real | str) or not str(value).strip():
-            raise InputError(
-                f"The cost {where} must be a number, a column's name or 'a*column + b', not "
-                f"{value!r}. Put per-row costs in a column of the table and give its name."
-            )
-        try:
-            cell = cls(f"{float(value):.10g}", float(value))
-        except ValueError:
-            cell = cls._formula(str(value).strip())
-        if not (math.isfinite(cell.constant) and math.isfinite(cell.scale)):
-            raise InputError(f"The cost {where} is {value}; every cost must be finite.")
-        return cell
-
-    @classmethod
-    def _formula(cls, text: str) -> "Cell":
-        parts = _FORMULA.fullmatch(text)
-        assert parts is not None  # Any text matches, if only as a column's name.
-        scale = float(parts["before"] or 1) * float(parts["after"] or 1)
-        constant = float(parts["first"] or 0) + float("".join((parts["last"] or "0").split()))
-        return cls(text, constant, parts["column"], -scale if parts["sign"] == "-" else scale)
-
-    def among(self, names: Sequence[str]) -> "Cell":
-        """This cell, but a text such as `loss-1` is the column of that name if there is one."""
-        return Cell(self.text, 0.0, self.text) if self.column and self.text in names else self
-
-    def _check_state(self) -> None:
-        require(
-            isinstance(self.text, str)
-            and isinstance(self.column, str | None)
-            and all(isinstance(x, Real) and math.isfinite(x) for x in (self.constant, self.scale)),
-            "a cost is a finite number or a column",
-        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,18 +20,21 @@ class Costs:
     """The price of each decision for each actual class. Immutable.
 
     Build one with `Costs.binary` or `Costs.matrix`. A cell is a number (negative for a gain), the
-    name of a column of the table, or `a*column + b`.
+    name of a column of the table, or a formula such as `min(amount, 500) + 15`.
 
     Attributes
     ----------
-    cells : rows are the actual class and columns the decided one, in the order of `labels`.
+    cells : rows are the actual class and columns the decision, in the order of `labels` and
+        `decisions`.
     labels : None stands for "the other class" in binary costs that have not met data yet.
     positive : the positive label of binary costs, else None.
+    actions : what can be decided, if that is not the labels; else None.
     """
 
     cells: tuple[tuple[Cell, ...], ...]
     labels: tuple[Any, ...]
     positive: Any = None
+    actions: tuple[Any, ...] | None = None
 
     @classmethod
     def binary(
@@ -112,27 +55,36 @@ class Costs:
         return cls(cells, (None, _plain(positive)), _plain(positive))._vetted()
 
     @classmethod
-    def matrix(cls, rows: Any, labels: Iterable[Any]) -> "Costs":
-        """Costs for any number of classes: `rows[i][j]` is for deciding j when the truth is i."""
-        names = tuple(_plain(label) for label in labels)
-        if len(names) < 2 or len({str(name) for name in names}) < len(names) or None in names:
-            raise InputError(f"A cost matrix needs two or more distinct labels: {listed(names)}.")
+    def matrix(
+        cls, rows: Any, labels: Iterable[Any], actions: Iterable[Any] | None = None
+    ) -> "Costs":
+        """Costs for any number of classes: `rows[i][j]` is for deciding j when the truth is i.
+
+        The columns are the labels too, unless `actions` names them: approve, review, decline.
+        """
+        names = _distinct(labels, "labels")
+        offered = names if actions is None else _distinct(actions, "actions")
         if isinstance(rows, pd.DataFrame) and not isinstance(rows.columns, pd.RangeIndex):
-            rows = _in_order_of(names, rows)
+            rows = _in_order_of(names, offered, rows)
         grid = np.array(rows, dtype=object)
-        if grid.shape != (len(names), len(names)):
+        if grid.shape != (len(names), len(offered)):
             raise InputError(
-                f"The cost matrix must have one row and one column for each of its {len(names)} "
-                f"labels ({listed(names)}), but its shape is {grid.shape}."
+                f"The cost matrix must have one row for each of its {len(names)} labels "
+                f"({listed(names)}) and one column for each decision ({listed(offered)}), but its "
+                f"shape is {grid.shape}."
+                + " To name other columns, pass actions=."
+                * (actions is None)
             )
-        cells = tuple(
+        if len(offered) == len(names) and None not in (order := locate(names, offered)):
+            grid, offered = grid[:, np.array(order)], names
+        parsed = tuple(
             tuple(
                 Cell.parse(value, f"of deciding {decided!r} when the truth is {actual!r}")
-                for decided, value in zip(names, row, strict=True)
+                for decided, value in zip(offered, row, strict=True)
             )
             for actual, row in zip(names, grid, strict=True)
         )
-        return cls(cells, names)._vetted()
+        return cls(parsed, names, actions=None if offered is names else offered)._vetted()
 
     @classmethod
     def balanced(cls, labels: Sequence[Any], counts: Any) -> "Costs":
@@ -144,13 +96,18 @@ class Costs:
         return cls.matrix(miss[:, None] * (1 - np.eye(len(counts))), labels)
 
     @property
+    def decisions(self) -> tuple[Any, ...]:
+        """What the matrix's columns stand for: the actions, or else the labels."""
+        return self.actions or self.labels
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns of the table that these costs read."""
-        return tuple(dict.fromkeys(c.column for row in self.cells for c in row if c.column))
+        return tuple(dict.fromkeys(x for row in self.cells for c in row for x in c.columns))
 
-    @property
+    @cached_property
     def constants(self) -> NDArray[np.float64]:
-        """The matrix without its per-row parts: all of it, if `columns` is empty."""
+        """The matrix, with 0 for a cell that reads a column."""
         return np.array([[cell.constant for cell in row] for row in self.cells], dtype=float)
 
     def for_labels(self, labels: Sequence[Any]) -> "Costs":
@@ -172,6 +129,17 @@ class Costs:
             )
         return self._reordered(order, names, None)
 
+    def names(self, positions: Any) -> NDArray[Any]:
+        """The decisions at these positions."""
+        has_text = any(isinstance(name, str) for name in self.decisions)
+        return np.array(self.decisions, dtype=object if has_text else None)[positions]
+
+    def position_of(self, decision: Any, role: str) -> int:
+        """Where a decision that the user named stands among the columns."""
+        return label_position(
+            decision, self.decisions, role, "actions" if self.actions else "labels"
+        )
+
     def for_columns(self, names: Sequence[str]) -> "Costs":
         return replace(self, cells=tuple(tuple(c.among(names) for c in row) for row in self.cells))
 
@@ -190,7 +158,9 @@ class Costs:
         return position
 
     def _reordered(self, order: Sequence[Any], labels: tuple[Any, ...], positive: Any) -> "Costs":
-        return Costs(tuple(tuple(self.cells[i][j] for j in order) for i in order), labels, positive)
+        across = range(len(self.actions)) if self.actions else order
+        cells = tuple(tuple(self.cells[i][j] for j in across) for i in order)
+        return Costs(cells, labels, positive, self.actions)
 
     def _vetted(self) -> "Costs":
         if not self.columns:
@@ -198,8 +168,9 @@ class Costs:
         return self
 
     def vet(self, cells: NDArray[np.float64]) -> None:
-        """Refuse (rows, K, K) values that leave nothing to decide; warn if they reward errors."""
-        regret = cells - np.einsum("nkk->nk", cells)[:, :, None]
+        """Refuse values that leave nothing to decide; warn if they reward errors."""
+        right = cells.min(axis=2) if self.actions else np.einsum("nkk->nk", cells)
+        regret = cells - right[:, :, None]
         rewarded = np.argwhere((regret < 0).mean(axis=0) > 0.5)
         for actual, decided in rewarded[:1]:
             warn(
@@ -212,8 +183,8 @@ class Costs:
         if len(never_worse) and not len(rewarded):
             raise InputError(
                 f"The decision cannot matter under {self!r}: always deciding "
-                f"{self._name(never_worse[0])} is never dearer than anything else, whatever the "
-                "truth. Give each kind of error a higher cost than the right answer."
+                f"{self._decision_name(never_worse[0])} is never dearer than anything else, "
+                "whatever the truth. Give each kind of error a higher cost than the right answer."
             )
 
     def _name(self, position: int) -> str:
@@ -221,11 +192,15 @@ class Costs:
             return f"not {self.positive!r}"
         return repr(self.labels[position])
 
+    def _decision_name(self, position: int) -> str:
+        return repr(self.actions[position]) if self.actions else self._name(position)
+
     def __repr__(self) -> str:
-        shown = [[repr(c.text) if c.column else c.text for c in row] for row in self.cells]
+        shown = [[repr(c.text) if c.columns else c.text for c in row] for row in self.cells]
         if self.positive is None:
             rows = ", ".join(f"[{', '.join(row)}]" for row in shown)
-            return f"Costs.matrix([{rows}], labels={list(self.labels)!r})"
+            actions = f", actions={list(self.actions)!r}" if self.actions else ""
+            return f"Costs.matrix([{rows}], labels={list(self.labels)!r}{actions})"
         p = self.labels.index(self.positive)
         return (
             f"Costs.binary(positive={self.positive!r}, fn={shown[p][1 - p]}, "
@@ -235,19 +210,19 @@ class Costs:
     def _check_state(self) -> None:
         require(
             len(self.cells) == len(self.labels) > 1
-            and all(len(row) == len(self.labels) for row in self.cells)
+            and all(len(row) == len(self.decisions) > 1 for row in self.cells)
             and all(isinstance(cell, Cell) for row in self.cells for cell in row)
             and (self.positive is None or (self.positive in self.labels and len(self.labels) == 2)),
-            "the costs form a square matrix over their labels",
+            "the costs form a matrix over their labels and decisions",
         )
 
 
-def label_position(label: Any, labels: Sequence[Any], role: str) -> int:
+def label_position(label: Any, labels: Sequence[Any], role: str, among: str = "labels") -> int:
     """Where a label that the user named stands among the classes."""
     (position,) = locate([label], labels)
     if position is None:
         raise InputError(
-            f"The {role} {label!r} is not among the labels, {listed(labels)}."
+            f"The {role} {label!r} is not among the {among}, {listed(labels)}."
             + did_you_mean(label, labels)
         )
     return position
@@ -257,16 +232,23 @@ def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _in_order_of(labels: Sequence[Any], table: pd.DataFrame) -> Any:
-    """A frame's cells, matched to the labels by its own row and column names."""
-    across = locate(labels, table.columns.tolist())
-    is_numbered = isinstance(table.index, pd.RangeIndex) and len(table) == len(table.columns)
+def _distinct(given: Iterable[Any], what: str) -> tuple[Any, ...]:
+    names = tuple(_plain(name) for name in given)
+    if len(names) < 2 or len({str(name) for name in names}) < len(names) or None in names:
+        raise InputError(f"A cost matrix needs two or more distinct {what}: {listed(names)}.")
+    return names
+
+
+def _in_order_of(labels: Sequence[Any], decisions: Sequence[Any], table: pd.DataFrame) -> Any:
+    """A frame's cells, matched by its own row and column names."""
+    across = locate(decisions, table.columns.tolist())
     down = locate(labels, table.index.tolist())
-    if is_numbered and None in down:
-        down = across
-    if None in across + down or table.shape != (len(labels), len(labels)):
+    if isinstance(table.index, pd.RangeIndex) and len(table) == len(labels) and None in down:
+        down = across if decisions is labels else list(range(len(labels)))
+    if None in across + down or table.shape != (len(labels), len(decisions)):
         raise InputError(
             f"The cost table has the rows {listed(table.index)} and the columns "
-            f"{listed(table.columns)}, but the labels are {listed(labels)}. Use those for both."
+            f"{listed(table.columns)}, but the labels are {listed(labels)} and the decisions "
+            f"{listed(decisions)}. Use those, or name other columns with actions=."
         )
     return table.iloc[down, across]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.decisions.costs import Costs
+from steelyard.decisions.limits import local_seconds
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing, cost_cells, match_costs
 from steelyard.decisions.results import Scored
@@ -20,8 +21,9 @@ def decide(
     labels: Sequence[Any] | None = None,
     *,
     data: Any = None,
-    capacity: float | None = None,
+    capacity: Any = None,
     default_decision: Any = None,
+    times: Any = None,
 ) -> NDArray[Any]:
     """The decisions of least expected cost, for probabilities from any model.
 
@@ -35,16 +37,20 @@ def decide(
         cost matrix whose labels are in sorted order, as scikit-learn's columns are.
     data : frame, dict of columns or named series, optional
         The same rows, if the costs read a column. A missing cost is refused.
-    capacity : int or float, optional
+    capacity : int, float, str, dict or list, optional
         At most this count (int) or share (float) of the rows gets anything but the default
         decision: those with the largest expected gain, and none at an expected loss. There is no
-        stored cut here, so a share that leaves room for no row flags none.
-    default_decision : label, optional
-        The negative class of binary costs, else the class with the most probability in total.
+        stored cut here, so a share that leaves room for no row flags none. A limit can also
+        be for a period or an action: `"100/day"`, `{"review": 0.05}`.
+    default_decision : label or action, optional
+        What is right for the negative class of binary costs, else for the class with the most
+        probability in total.
+    times : array of datetimes, optional
+        When each row came, for a limit per period.
 
     Returns
     -------
-    An array with one label a row. A tie goes to the label that comes first.
+    An array with one label or action a row. A tie goes to the one that comes first.
     """
     names = np.asarray(_implied_labels(costs) if labels is None else labels)
     costs = match_costs(costs, list(names), data)
@@ -52,8 +58,12 @@ def decide(
     cells = cost_cells(costs, data)
     if costs.columns and len(cells) != len(proba):
         raise InputError(f"proba has {len(proba):,} rows, but data has {len(cells):,}.")
-    policy = Policy.of(Pricing.untrained(costs, proba.sum(axis=0)), default_decision, capacity)
-    return names[policy.choose(Scored(probabilities=proba, cells=cells), strict=True)]
+    policy = Policy.of(
+        Pricing.untrained(costs, proba.sum(axis=0), data), default_decision, capacity
+    )
+    local = local_seconds(times, len(proba))
+    codes = policy.choose(Scored(probabilities=proba, cells=cells, times=local), strict=True)
+    return costs.names(codes) if costs.actions else names[codes]
 
 
 def _implied_labels(costs: Costs) -> list[Any]:

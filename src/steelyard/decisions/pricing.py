@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from narwhals.dependencies import is_into_series
 
 from steelyard._support.frames import as_table, column_names, find_columns, has_names, number_column
 from steelyard._support.state import require_array
-from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled
+from steelyard.decisions.cells import plain_number
+from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
 from steelyard.decisions.costs import Costs
-from steelyard.errors import InputError, warn
+from steelyard.errors import InputError, RowError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
 
 
@@ -35,7 +37,13 @@ class Pricing:
 
     @classmethod
     def fit(
-        cls, costs: Costs | None, X: Any, classes: Any, codes: Codes, weights: Floats
+        cls,
+        costs: Costs | None,
+        X: Any,
+        classes: Any,
+        codes: Codes,
+        weights: Floats,
+        takes_actions: bool = False,
     ) -> "Pricing":
         """Check the costs against the training rows. None means balanced costs."""
         totals = np.bincount(codes, weights, len(classes))
@@ -43,6 +51,8 @@ class Pricing:
         if costs is None:
             return cls(Costs.balanced(classes, totals), priors, {}, True)
         costs = match_costs(costs, classes, X)
+        if not takes_actions:
+            refuse_actions(costs, "This method")
         columns = read_cost_columns(costs, X)
         typical = {}
         for name, values in columns.items():
@@ -50,14 +60,19 @@ class Pricing:
             refuse_hindsight(name, values, codes, costs.labels)
             typical[name] = _class_means(name, values, codes, weights, len(classes))
         pricing = cls(costs, priors, typical, False)
-        costs.vet(_fill_cells(costs, columns, typical))
-        pricing._warn_if_swapped()
+        costs.vet(cells := pricing.cells_of(columns))
+        if costs.actions:
+            warn_of_idle_actions(cells, costs.actions)
+        else:
+            pricing._warn_if_swapped()
         return pricing
 
     @classmethod
-    def untrained(cls, costs: Costs, totals: Floats) -> "Pricing":
-        """Costs that already match the classes, with no training rows to fill a gap from."""
-        return cls(costs, totals / totals.sum(), {}, False)
+    def untrained(cls, costs: Costs, totals: Floats, X: Any = None) -> "Pricing":
+        """Costs that already match the classes, for rows X that come with no training rows."""
+        columns = read_cost_columns(costs, X)
+        typical = {name: np.full(len(totals), x.mean()) for name, x in columns.items()}
+        return cls(costs, totals / totals.sum(), typical, False)
 
     def with_costs(self, costs: Costs | None, X: Any = None) -> "Pricing":
         """Other costs for the same classes, with no training rows needed. None means balanced."""
@@ -67,7 +82,19 @@ class Pricing:
             return replace(
                 self, costs=Costs.balanced(self.costs.labels, self.priors), balanced=True
             )
+        if self._means(costs):
+            return self
         return replace(self, costs=match_costs(costs, self.costs.labels, X), balanced=False)
+
+    def _means(self, costs: Costs) -> bool:
+        """Whether these are the same costs: then a formula is read as it was, in any table."""
+        own, other = self.costs, match_costs(costs, self.costs.labels, None)
+
+        def typed(of: Costs) -> Any:
+            cells = [(cell.text, cell.constant) for row in of.cells for cell in row]
+            return cells, of.positive, of.actions
+
+        return typed(own) == typed(other)
 
     def cells(self, X: Any) -> Floats:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
@@ -79,13 +106,25 @@ class Pricing:
 
     @property
     def mean_cells(self) -> Floats:
-        """(actual, decided) costs averaged over the training rows of each actual class."""
-        return self.cells_of(dict.fromkeys(self.typical, np.array([np.nan])))[0]
+        """(actual, decided) costs at the columns' training means in each actual class."""
+        unknown = dict.fromkeys(self.costs.columns, np.ones(len(self.priors)))
+        means = unknown | self.typical
+        rows = enumerate(self.costs.cells)
+        return np.array(
+            [[c.value({k: means[k][at] for k in c.columns}) for c in x] for at, x in rows]
+        )
+
+    @cached_property
+    def fitting(self) -> tuple[int, ...]:
+        """For each class, the decision that is right for it: its label, or its cheapest action."""
+        if not self.costs.actions:
+            return tuple(range(len(self.priors)))
+        return tuple(np.nan_to_num(self.mean_cells, nan=np.inf).argmin(axis=1).tolist())
 
     @property
     def default(self) -> int:
-        """The class that an unflagged row gets: the negative one, else the commonest."""
-        return default_class(self.costs, self.priors)
+        """What an unflagged row gets: what is right for the negative class, else the commonest."""
+        return self.fitting[default_class(self.costs, self.priors)]
 
     @property
     def rarest(self) -> int:
@@ -98,9 +137,10 @@ class Pricing:
         if miss[rare] < miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
             labels = self.costs.labels
             warn(
-                f"Missing the rare class {labels[rare]!r} costs {miss[rare]:.4g}, less than the "
-                f"{miss[common]:.4g} for an error on the common class {labels[common]!r}. Check "
-                "that the costs (fn and fp, or rows and columns) are not swapped."
+                f"Missing the rare class {labels[rare]!r} costs {plain_number(miss[rare], 4)}, "
+                f"less than the {plain_number(miss[common], 4)} for an error on the common class "
+                f"{labels[common]!r}. Check that the costs (fn and fp, or rows and columns) "
+                "are not swapped."
             )
 
     def _check_state(self) -> None:
@@ -122,9 +162,16 @@ def match_costs(costs: Costs, labels: Sequence[Any], X: Any) -> Costs:
             "a bare matrix does not say which class each row and column stands for."
         )
     costs = costs.for_labels(labels)
-    if costs.columns and has_names(X := _as_frame(X)):
-        return costs.for_columns(column_names(X))
-    return costs
+    return costs.for_columns(column_names(X)) if has_names(X := _as_frame(X)) else costs
+
+
+def refuse_actions(costs: Costs | None, who: str) -> None:
+    if isinstance(costs, Costs) and costs.actions:
+        raise InputError(
+            f"{who} needs decisions that are labels, but the costs have the actions "
+            f"{listed(costs.actions)}. Use AutoCostClassifier (steelyard fit), "
+            "LeastCostClassifier, or decide on any model's probabilities."
+        )
 
 
 def _as_frame(data: Any) -> Any:
@@ -143,13 +190,11 @@ def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
     why = "which the costs name"
     if not has_names(X):
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
-    elif any(sign in name for name in costs.columns for sign in "/*+^("):
-        why += ". A cost is a number, a column, or a formula such as 0.5*amount+2"
     positions = find_columns(costs.columns, column_names(X), why)
     columns = {n: number_column(X, p) for n, p in zip(costs.columns, positions, strict=True)}
     for name, values in columns.items():
         for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise InputError(f"Cost column {name!r} is not finite in row {row + 1:,}.")
+            raise RowError(f"Cost column {name!r} is not finite in row ", row, ".")
     return columns
 
 
@@ -159,9 +204,10 @@ def cost_cells(costs: Costs, X: Any, typical: Mapping[str, Floats] | None = None
     for name, values in columns.items():
         gaps = np.flatnonzero(np.isnan(values))
         if len(gaps) and name not in (typical or {}):
-            raise InputError(
-                f"Cost column {name!r} is missing in {len(gaps):,} rows, first row {gaps[0] + 1:,}"
-                ", and there are no training rows to estimate it from. Fill it in."
+            raise RowError(
+                f"Cost column {name!r} is missing in row ",
+                gaps[0],
+                ", and no training rows have it to estimate it from. Fill it in.",
             )
         if len(gaps):
             warn(
@@ -176,13 +222,21 @@ def _fill_cells(
 ) -> Floats:
     n_rows = max(map(len, columns.values()), default=1)
     cells = np.tile(costs.constants, (n_rows, 1, 1))
-    for actual, row in enumerate(costs.cells):
+    for actual, row in enumerate(costs.cells if columns else ()):
+        filled = {
+            name: np.where(np.isnan(x), typical[name][actual], x) if name in typical else x
+            for name, x in columns.items()
+        }
         for decided, cell in enumerate(row):
-            if cell.column:
-                values = columns[cell.column]
-                if cell.column in typical:
-                    values = np.where(np.isnan(values), typical[cell.column][actual], values)
-                cells[:, actual, decided] += cell.scale * values
+            if cell.columns:
+                cells[:, actual, decided] = values = cell.value(filled)
+                for at in np.flatnonzero(~np.isfinite(values))[:1]:
+                    read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
+                    raise RowError(
+                        f"The cost {cell.text!r} is not finite in row ",
+                        at,
+                        f", where {read}. Correct the row, or bound the formula with min or max.",
+                    )
     return cells
 
 

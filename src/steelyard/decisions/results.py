@@ -24,12 +24,14 @@ class Scored:
     cells : (rows or 1, actual, decided) costs.
     outside : the rows that lie outside the normal class, if the model has a novelty check.
     weights : how many real rows each stands for.
+    times : seconds since 1970 on the local clock, if the rows have dates.
     """
 
     probabilities: Floats
     cells: Floats
     outside: Flags | None = None
     weights: Floats | None = None
+    times: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.probabilities)
@@ -53,7 +55,7 @@ class Decisions:
 
     Attributes
     ----------
-    decision, codes : the decided label, and its position in `classes_`.
+    decision, codes : the decided label or action, and its position in `classes_` or the actions.
     probabilities : (rows, classes), in the order of `classes`.
     expected_cost : of the decision.
     gain : what the best flag is expected to save on the default decision; negative for a loss.

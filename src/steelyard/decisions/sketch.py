@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard._support.state import require, require_array
+from steelyard.decisions.limits import PERIODS, Limit, period_numbers
 from steelyard.decisions.pricing import Pricing
 from steelyard.decisions.ranking import by_gain
 from steelyard.decisions.results import Scored
@@ -20,17 +21,19 @@ _STEPS_IN_A_DOUBLING = 128
 class Sketch:
     """Weighted points that stand for all training rows. They hold no features and no labels.
 
-    `amounts` has the cost columns, rounded to about one part in a hundred.
+    `amounts` has the cost columns, rounded to about one part in a hundred. `period_rows` has the
+    rows in a usual hour, day, week and month, if they had dates.
     """
 
     probabilities: Floats
     outside: Flags | None
     weights: Floats
     amounts: dict[str, Floats]
+    period_rows: dict[str, float]
 
     @classmethod
     def of(
-        cls, scored: Scored, gains: Floats, amounts: Mapping[str, Floats], weights: Floats
+        cls, scored: Scored, gains: Floats, amounts: Mapping[str, Floats], total: float
     ) -> "Sketch":
         """One point for each run of rows by gain. Runs are shortest at the top, where cuts lie."""
         order, n_classes = by_gain(gains), scored.probabilities.shape[1]
@@ -41,8 +44,17 @@ class Sketch:
         kept = order[starts]
         points = scored.take(kept)
         rounded = {name: _rounded(values[kept]) for name, values in amounts.items()}
-        totals = np.add.reduceat(weights[order], starts)
-        return cls(points.probabilities, points.outside, totals, rounded)
+        weights, times = scored.row_weights, scored.times
+        totals = np.add.reduceat(weights[order], starts) * (total / weights.sum())
+        usual = {} if times is None else {x: _usual_rows(times, weights, x) for x in PERIODS}
+        return cls(points.probabilities, points.outside, totals, rounded, usual)
+
+    def room(self, limit: Limit) -> float:
+        """How much of the points' weight a limit has room for, on average."""
+        total = float(self.weights.sum())
+        if limit.is_share or limit.period is None:
+            return float(limit.room(total))
+        return limit.amount * total / self.period_rows.get(limit.period, total)
 
     def scored(self, pricing: Pricing) -> Scored | None:
         """The points under these costs; None if those read a column that the fit's did not."""
@@ -64,10 +76,17 @@ class Sketch:
             size and np.isfinite(self.weights).all() and np.isfinite(self.probabilities).all(),
             "a sketch has finite points",
         )
+        require(all(rows > 0 for rows in self.period_rows.values()), "a period has rows")
         for values in self.amounts.values():
             require_array(values, "a sketch's amounts", shape=(size,))
         if self.outside is not None:
             require_array(self.outside, "a sketch's novel points", kind="b", shape=(size,))
+
+
+def _usual_rows(times: Floats, weights: Floats, period: str) -> float:
+    """The size of a usual row's period, which a part of one at either end hardly moves."""
+    sizes = np.bincount(np.unique(period_numbers(times, period), return_inverse=True)[1], weights)
+    return float(np.average(sizes, weights=sizes))
 
 
 def _rounded(values: Floats) -> Floats:

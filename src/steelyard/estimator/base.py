@@ -40,6 +40,8 @@ class Training:
     cells: Floats
     #: The user's whole table, with its cost columns.
     table: Any = None
+    #: The costs of the real decisions. Under actions, `cells` has each class's right one.
+    offered: Any = None
     #: A value a row, if the user gave any: rows to hold out together, and their order in time.
     groups: Any = None
     times: Any = None
@@ -91,14 +93,18 @@ class CostClassifier(Classifier):
     drop: Any
     pricing_: Pricing
     used_columns_: NDArray[np.intp]
+    #: Whether it only decides from probabilities, so that any actions will do.
+    _takes_actions = False
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         given = super()._start_fit(X, y, sample_weight)
         X, classes, codes, weights = given.features, given.classes, given.codes, given.weights
         self.used_columns_ = undropped_columns(column_names(X), self.drop)
-        self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights)
+        self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights, self._takes_actions)
         features = select_columns(X, self.used_columns_.tolist())
-        return Training(features, classes, codes, weights, self.pricing_.cells(X), X)
+        offered = self.pricing_.cells(X)
+        cells = offered[:, :, self.pricing_.fitting] if self.pricing_.costs.actions else offered
+        return Training(features, classes, codes, weights, cells, X, offered)
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -108,7 +114,10 @@ class CostClassifier(Classifier):
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
         pricing = self.pricing_.with_costs(self.costs, X)
         scored = Scored(probabilities=proba, cells=pricing.cells(X))
-        return self.classes_[Policy.of(pricing).choose(scored)]
+        return self._named(pricing.costs, Policy.of(pricing).choose(scored))
+
+    def _named(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:
+        return costs.names(decided) if costs.actions else self.classes_[decided]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The decision of least expected cost for each row."""

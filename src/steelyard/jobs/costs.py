@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from steelyard.decisions.costs import Cell, Costs, label_position
+from steelyard.decisions.cells import Cell
+from steelyard.decisions.costs import Costs, label_position
 from steelyard.errors import InputError, listed
 from steelyard.tables import ReadOptions, read_costs
 
@@ -43,7 +44,7 @@ class CostRequest:
         texts = {"fn": self.fn, "fp": self.fp, "tp": self.tp, "tn": self.tn}
         cells = {name: Cell.parse(x, f"--{name}") for name, x in texts.items() if x is not None}
         for name, cell in cells.items():
-            if cell.column and _DRESSED_NUMBER.fullmatch(cell.text):
+            if cell.columns and _DRESSED_NUMBER.fullmatch(cell.text):
                 raise InputError(
                     f"--{name} {cell.text!r} is not a plain number. Write it as 1500.5 is written, "
                     "with no comma, currency or percent sign."
@@ -60,7 +61,7 @@ class CostRequest:
     def columns(self) -> set[str]:
         """The names that may be cost columns: `loss-1` is a formula, or else a column."""
         rows = self._matrix.cells if self._matrix else [self._typed.values()]
-        return {name for row in rows for x in row if x.column for name in (x.column, x.text)}
+        return {name for row in rows for cell in row for name in cell.possible_columns}
 
     def costs(
         self, counts: Mapping[Any, float], positive: Any = None

@@ -68,6 +68,7 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
         grouped=bool(group),
         warnings=found,
         source=source.name,
+        in_order=scorer.in_order,
     )
 
 

@@ -58,6 +58,7 @@ def predict_large(
     *,
     costs: Costs | None = None,
     capacity: Any = None,
+    in_order: bool = False,
     reasons: int = 0,
     client: Any = None,
     **options: Any,
@@ -67,7 +68,7 @@ def predict_large(
     A file is written to `output` in bounded memory, and a summary is returned. A Dask frame is
     scored now, and returned with the new columns, which this process holds.
     """
-    scorer = Scorer(model, costs, capacity)
+    scorer = Scorer(model, costs, capacity, in_order)
     source = scorer.open(data, ReadOptions(**options))
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
@@ -85,11 +86,12 @@ def evaluate_large(
     group: str | None = None,
     costs: Costs | None = None,
     capacity: Any = None,
+    in_order: bool = False,
     client: Any = None,
     **options: Any,
 ) -> Assessment:
     """What the model's decisions cost on a labelled file or Dask frame, in bounded memory."""
-    scorer = Scorer(model, costs, capacity)
+    scorer = Scorer(model, costs, capacity, in_order)
     source = scorer.open(data, ReadOptions(**options), target)
     with runner_for(client) as runner:
         outcome = evaluate(scorer, source, group, runner)

@@ -24,6 +24,7 @@ class Outcome:
     grouped : whether the interval resamples groups.
     source : the table's name.
     notes : what was assumed, in sentences.
+    in_order : whether each row was decided as it came.
     """
 
     model: AutoCostClassifier
@@ -37,6 +38,12 @@ class Outcome:
     warnings: list[str]
     source: str = ""
     notes: list[str] = field(default_factory=list)
+    in_order: bool = False
+
+    @property
+    def promise(self) -> Assessment:
+        """The fit's figures for this way of deciding."""
+        return (self.in_order and self.model.promise_in_order_) or self.model.promise_
 
     @classmethod
     def promised(cls, model: AutoCostClassifier) -> "Outcome":

@@ -23,8 +23,8 @@ from steelyard.jobs.scoring import Scorer, quietly
 from steelyard.jobs.source import Source
 from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
 
-#: What decides, and how many reasons it gives.
-_Shared = tuple[Decider, int]
+#: What decides, whether it ranks, and how many reasons it gives.
+_Shared = tuple[Decider, bool, int]
 _SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_\d+")
 
 
@@ -40,6 +40,7 @@ class Predicted:
     limits: Limits
     expected_cost_per_row: float
     warnings: list[str]
+    in_order: bool
     frame: Any = None
 
 
@@ -57,12 +58,13 @@ def predict(
         _write_on_a_worker(table, added, output, runner)
     else:
         # Under a capacity no row is decided until all are scored, so the table is read twice.
-        once, again = not scorer.policy.limits, table.batches()
+        once, again = not scorer.ranks, table.batches()
         stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
+        shared = scorer.decider, scorer.ranks, reasons
         with open_writer(output, like=table) as writer:
             for _, carried, _, made in scorer.decide(runner, source, prepare):
                 batch = carried if once else next(again)
-                writer.write(_columns((scorer.decider, reasons), batch, made), batch, stale)
+                writer.write(_columns(shared, batch, made), batch, stale)
     return Predicted(
         scorer.rows,
         dict(scorer.decided.most_common()),
@@ -72,6 +74,7 @@ def predict(
         scorer.policy.limits,
         scorer.expected_cost / scorer.rows,
         [*source.notes, *scorer.warnings()],
+        scorer.in_order,
         frame,
     )
 
@@ -95,7 +98,7 @@ def _added_by_part(
             yield [made for *_, made in group]
             following = part + 1
 
-    shared = scorer.decider, reasons
+    shared = scorer.decider, scorer.ranks, reasons
     if reasons:
         return source.each(runner, _explain, shared, decisions_by_part())
     return ([_columns(shared, None, x) for x in part] for part in decisions_by_part())
@@ -150,11 +153,9 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
 
 def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
     """The columns that `predict` adds. Only reasons need the batch."""
-    (decider, reasons), columns = shared, decisions.to_frame()
-    if not decider.policy.limits:
-        columns = columns.drop(columns=["gain", "rank"])
-    if decider.policy.normal is None:
-        columns = columns.drop(columns="novel")
+    decider, ranks, reasons = shared
+    wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}
+    columns = decisions.to_frame().drop(columns=[x for x in wanted if not wanted[x]])
     if reasons and batch is not None:
         with quietly():
             found = decider.reasons(batch.frame, reasons, decisions)

@@ -16,11 +16,10 @@ import pandas as pd
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.deciding import Decider
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.policy import Queue
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
-from steelyard.errors import InputError, SteelyardWarning
+from steelyard.errors import InputError, RowError, SteelyardWarning
 from steelyard.estimator.runner import Runner
 from steelyard.features.profile import DriftWatch
 from steelyard.jobs.costs import CostRequest
@@ -39,11 +38,15 @@ class Scorer:
     """One run of a model over a source, under its own costs and capacity or under others."""
 
     def __init__(
-        self, model: AutoCostClassifier, costs: Costs | None = None, capacity: Any = None
+        self,
+        model: AutoCostClassifier,
+        costs: Costs | None = None,
+        capacity: Any = None,
+        in_order: bool = False,
     ) -> None:
         like = pd.DataFrame(columns=getattr(model, "feature_names_in_", None))
         self.model, self.decider = model, Decider(model, costs, capacity, like)
-        self.policy = self.decider.policy
+        self.policy, self.in_order = self.decider.policy, in_order
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
@@ -51,7 +54,9 @@ class Scorer:
         self._cost_gaps: Counter[str] = Counter()
 
     @classmethod
-    def from_file(cls, path: Path, request: CostRequest, capacity: Any) -> "Scorer":
+    def from_file(
+        cls, path: Path, request: CostRequest, capacity: Any, in_order: bool = False
+    ) -> "Scorer":
         model = load(path)
         if not isinstance(model, AutoCostClassifier):
             raise InputError(
@@ -60,11 +65,16 @@ class Scorer:
             )
         labels = model.pricing_.costs.labels
         shares = dict(zip(labels, model.pricing_.priors, strict=True))
-        flagged = labels[1 - model.policy_.default] if len(labels) == 2 else None
+        flagged = labels[1 - model.policy_.usual] if len(labels) == 2 else None
         if request.positive is not None and request.fn is None:
             raise InputError("To change the model's costs, give --fn and --fp with --positive.")
         costs, _ = request.costs(shares, model.pricing_.costs.positive or flagged)
-        return cls(model, costs, capacity)
+        return cls(model, costs, capacity, in_order)
+
+    @property
+    def ranks(self) -> bool:
+        """Whether no row can be decided until all are scored."""
+        return bool(self.policy.limits) and not self.in_order
 
     def open(self, data: Any, options: ReadOptions, target: str | None = None) -> Source:
         """A source that has the model's columns, read as they were for the fit."""
@@ -77,17 +87,18 @@ class Scorer:
         runner: Runner,
         source: Source,
         prepare: Prepare,
-        on_scored: Callable[[Scored], None] = lambda _: None,
+        on_scored: Callable[[Scored], None] | None = None,
     ) -> Iterator[tuple[int, Any, Scored, Decisions]]:
         """Each batch's part, what it carried, its scores and its decisions, in order.
 
-        Under a capacity, batches wait on disk until `on_scored` has seen them all. Without one,
-        ranks are 0.
+        If they are to be ranked, or seen first by `on_scored` under a capacity, batches wait on
+        disk until all are scored. Otherwise ranks are 0.
         """
-        queue, batches = Queue(self.policy), self._score(runner, source, prepare)
-        if not self.policy.limits:
+        queue, line = self.policy.queue(), self.policy.line()
+        batches = self._score(runner, source, prepare)
+        if not (self.ranks or (on_scored and self.policy.limits)):
             for part, carried, scored in batches:
-                codes = queue.take(scored)
+                codes = line.take(scored)
                 yield part, carried, scored, self._settle(scored, codes, 0 * codes)
             return
         with _spool() as scores, _spool() as gains:
@@ -96,11 +107,13 @@ class Scorer:
                 pickle.dump(batch, scores)
                 queue.add(scored := batch[-1])
                 ranking.add(self.policy.gains(self.policy.expected(scored)[0])[1])
-                on_scored(scored)
+                if on_scored:
+                    on_scored(scored)
             scores.seek(0)
             while done < self.rows:
                 part, carried, scored = pickle.load(scores)
-                made = self._settle(scored, queue.take(scored), ranking.take(len(scored)))
+                codes = (queue if self.ranks else line).take(scored)
+                made = self._settle(scored, codes, ranking.take(len(scored)))
                 yield part, carried, scored, made
                 done += len(scored)
                 runner.progress("Deciding within the capacity", done, self.rows)
@@ -119,8 +132,8 @@ class Scorer:
         self.flagged += int((codes != self.policy.default).sum())
         self.worth_flagging += int((made.gain > 0).sum())
         self.diverted += int(made.novel.sum())
-        counts = np.bincount(codes, minlength=len(self.model.classes_)).tolist()
-        self.decided += Counter(dict(zip(self.model.classes_.tolist(), counts, strict=True)))
+        names = self.policy.pricing.costs.decisions
+        self.decided += Counter(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
         self.expected_cost += float(made.expected_cost.sum())
         return made
 
@@ -142,18 +155,23 @@ def _score(
         frame, carried = prepare(batch)
         if not len(frame):
             continue
-        columns = read_cost_columns(pricing.costs, frame)
-        gaps = {name: np.flatnonzero(np.isnan(values)) for name, values in columns.items()}
-        for name, rows in gaps.items():
-            # The model would refuse this too, but it counts rows from the start of the batch.
-            if len(rows) and name not in pricing.typical and batch.cells is not None:
-                raise InputError(
-                    f"Cost column {name!r} is missing in row {batch.rows[frame.index[rows[0]]]}, "
-                    "and the fit did not use it, so it cannot be estimated. Fill it in."
-                )
-        with quietly():
+        with quietly(), _numbered(batch, frame):
             scored = decider.score(frame)
-        yield carried, scored, decider.watch(frame, scored), {n: len(x) for n, x in gaps.items()}
+        columns = read_cost_columns(pricing.costs, frame)
+        gaps = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
+        yield carried, scored, decider.watch(frame, scored), gaps
+
+
+@contextmanager
+def _numbered(batch: Batch, frame: pd.DataFrame) -> Iterator[None]:
+    """The model counts rows from the start of the batch; a file has numbers of its own."""
+    try:
+        yield
+    except RowError as error:
+        if batch.cells is None:
+            raise
+        before, position, after = error.args
+        raise InputError(f"{before}{batch.rows[frame.index[position]]}{after}") from None
 
 
 def quietly() -> warnings.catch_warnings:

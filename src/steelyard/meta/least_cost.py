@@ -64,6 +64,8 @@ class LeastCostClassifier(DecisionWrapper):
     n_jobs: int | None = None
     random_state: Any = None
 
+    _takes_actions = True
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         check_option("calibrate", self.calibrate, ("auto", True, False))
         training = self._start_fit(X, y, sample_weight)

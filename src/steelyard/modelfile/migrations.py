@@ -8,8 +8,10 @@ The probe rows then confirm that the model scores as it did when it was saved.
 from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import asdict
 from typing import Any
 
+from steelyard.decisions.cells import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
 from steelyard.modelfile.encoding import Record
@@ -79,8 +81,24 @@ def _gather_the_policy(old: Record) -> None:
         "core.Policy",
         pricing=old["pricing_"],
         default=old.pop("default_"),
-        limits=tuple(Record("core.Limit", amount=x.amount, is_share=x.is_share) for x in limits),
+        limits=tuple(Record("core.Limit", **asdict(x)) for x in limits),
         normal=None if old["novelty_"] is None else old["novelty_"]["normal"],
         sketch=None,
         stored_cuts=(cut,) if limits and cut is not None else None,
     )
+
+
+add("auto.AutoCostClassifier", promise_in_order_=None)
+add("core.Costs", actions=None)
+
+
+@step("core.Cell")
+def _a_cell_is_a_formula(old: Record) -> None:
+    column, scale, constant = (old.pop(name) for name in ("column", "scale", "constant"))
+    old["steps"] = linear_steps(column, scale, constant) if column else (("number", constant),)
+
+
+@step("core.Assessment")
+def _decisions_were_labels(old: Record) -> None:
+    labels = old["labels"]
+    old.update(decisions=labels, usual=old["default"], fitting=tuple(range(len(labels))))

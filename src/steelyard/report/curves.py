@@ -45,7 +45,7 @@ def cost_by_share(evidence: Evidence, policy: Policy) -> tuple[Floats, Floats]:
 
 def class_curves(evidence: Evidence, assessment: Assessment) -> list[ClassCurves]:
     """Curves for the largest classes other than the default one."""
-    labels, default = assessment.labels, assessment.default
+    labels, default = assessment.labels, assessment.usual
     totals = np.bincount(evidence.codes, evidence.weights, len(labels))
     codes = [int(k) for k in np.argsort(-totals, kind="stable") if k != default and totals[k]]
     return [_curves(evidence, code, labels[code]) for code in codes[:_MOST_CLASSES]]

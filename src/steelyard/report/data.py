@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.limits import as_capacity
+from steelyard.decisions.pricing import default_class
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.summary import Result, resolved, summarise
@@ -32,6 +34,7 @@ def as_dict(result: Result) -> dict[str, Any]:
 
 def _assessment(assessment: Assessment) -> dict[str, Any]:
     labels, counts, costs = assessment.labels, assessment.counts, assessment.costs
+    decisions = assessment.decisions
     found, sought = caught(assessment)
     return {
         "cost_per_row": assessment.cost_per_row,
@@ -41,7 +44,7 @@ def _assessment(assessment: Assessment) -> dict[str, Any]:
         "saving_per_row": assessment.saving_per_row,
         "savings": assessment.savings,
         "savings_interval": assessment.savings_interval,
-        "default_decision": str(labels[assessment.default]),
+        "default_decision": str(decisions[assessment.default]),
         "flagged": round(assessment.flagged_share * assessment.rows),
         "flagged_share": assessment.flagged_share,
         "caught": round(found),
@@ -50,7 +53,7 @@ def _assessment(assessment: Assessment) -> dict[str, Any]:
             label: {
                 "rows": round(rows.sum()),
                 "cost_per_row": cost.sum() / rows.sum() if rows.any() else None,
-                "decided": dict(zip(labels, map(round, rows), strict=True)),
+                "decided": dict(zip(decisions, map(round, rows), strict=True)),
             }
             for label, rows, cost in zip(labels, counts, costs, strict=True)
         },
@@ -60,24 +63,26 @@ def _assessment(assessment: Assessment) -> dict[str, Any]:
 def _outcome(outcome: Outcome) -> dict[str, Any]:
     model, costs = outcome.model, outcome.policy.pricing.costs
     limits = (outcome.policy if outcome.realised else model.policy_).limits
+    usual = default_class(costs, outcome.policy.pricing.priors)
     shared = {
-        "positive": str(costs.labels[1 - outcome.policy.pricing.default])
-        if len(costs.labels) == 2
-        else None,
+        "positive": str(costs.labels[1 - usual]) if len(costs.labels) == 2 else None,
         "costs": {
             actual: {
-                decided: cell.text if cell.column else cell.constant
-                for decided, cell in zip(costs.labels, row, strict=True)
+                decided: cell.text if cell.columns else cell.constant
+                for decided, cell in zip(costs.decisions, row, strict=True)
             }
             for actual, row in zip(costs.labels, costs.cells, strict=True)
         },
-        "capacity": limits[0].value if limits else None,
+        "capacity": as_capacity(limits),
         "diverted_share": outcome.diverted_share,
     }
     if outcome.realised:
-        return shared | {"promised": _assessment(model.promise_)}
+        return shared | {"promised": _assessment(outcome.promise)}
+    cuts = model.policy_.cuts or ()
     return shared | {
-        "gain_cut": next(iter(model.policy_.cuts or ()), None),
+        "gain_cut": cuts[0] if len(cuts) == 1 else None,
+        "cuts": dict(zip(limits, cuts, strict=False)),
+        "in_order": model.promise_in_order_ and _assessment(model.promise_in_order_),
         "features": model.schema_.kinds,
         "identifiers": model.identifiers_,
         "column_importances": model.column_importances_,

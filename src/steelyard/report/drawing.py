@@ -61,9 +61,9 @@ def precision_recall(ax: Axes, curves: Sequence[ClassCurves], chosen: Assessment
     lines = []
     for curve, colour in zip(curves, COLOURS, strict=False):
         lines += ax.plot(curve.recall, curve.precision, color=colour, linewidth=1.8)
-        actual, decided = chosen.counts[curve.code], chosen.counts[:, curve.code]
+        actual, decided = chosen.counts[curve.code], chosen.counts[:, chosen.fitting[curve.code]]
         if decided.sum():
-            right = actual[curve.code]
+            right = chosen.right[curve.code]
             point = right / actual.sum(), right / decided.sum()
             ax.plot(*point, "o", color=colour, ms=8, markeredgecolor="white", clip_on=False)
     _percent_axes(ax, 1.0)
@@ -114,9 +114,8 @@ def confusion(ax: Axes, assessment: Assessment, in_cost: bool) -> None:
     for (row, column), shade in np.ndenumerate(shades):
         ink = "white" if shade > 0.6 else INK
         ax.text(column, row, figures[row][column], ha="center", va="center", color=ink)
-    names = [text(label) for label in assessment.labels]
-    ax.set_xticks(range(len(names)), names)
-    ax.set_yticks(range(len(names)), names)
+    ax.set_xticks(range(len(assessment.decisions)), [text(x) for x in assessment.decisions])
+    ax.set_yticks(range(len(assessment.labels)), [text(x) for x in assessment.labels])
     ax.set(xlabel="Decided", ylabel="Actual", title="Total cost" if in_cost else "Rows")
 
 

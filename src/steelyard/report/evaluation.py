@@ -17,6 +17,7 @@ def evaluate(
     *,
     costs: Costs | None = None,
     capacity: Any = None,
+    in_order: bool = False,
     groups: Any = None,
 ) -> Outcome:
     """Decide labelled rows in memory, under the model's costs and capacity or under others.
@@ -24,6 +25,6 @@ def evaluate(
     The result goes to any report or plot function, and its `assessment` holds the figures. Rows
     with one value in `groups` are resampled together for the interval.
     """
-    scorer = Scorer(model, costs, capacity)
+    scorer = Scorer(model, costs, capacity, in_order)
     source, names = job.labelled_source(model, X, y, groups=groups)
     return job.evaluate(scorer, source, names.get("groups"), Runner())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from steelyard._support.inert import inert
+from steelyard.decisions.cells import plain_number
 from steelyard.decisions.limits import Limit
 
 
@@ -12,6 +13,12 @@ def amount(value: float, like: float | None = None) -> str:
     size = abs(value if like is None else like) or abs(value)
     decimals = min(10, max(0, 2 - math.floor(math.log10(size)) + (size >= 1))) if size else 0
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def stated(value: float) -> str:
+    """A cost that the user gave, with no more decimals than it needs."""
+    whole, point, decimals = plain_number(abs(value)).partition(".")
+    return f"{'-' * (value < 0)}{int(whole):,}{point}{decimals}"
 
 
 def count(value: float) -> str:
@@ -32,8 +39,12 @@ def share(part: float | None, whole: float = 1.0) -> str:
 
 
 def limit(limits: Sequence[Limit]) -> str:
-    texts = [f"{100 * x.amount:.6g}%" if x.is_share else rows_of(x.amount) for x in limits]
-    return " and ".join(texts) or "no limit"
+    def worded(one: Limit) -> str:
+        size = f"{100 * one.amount:.6g}%" if one.is_share else rows_of(one.amount)
+        period = {None: "", "hour": " an hour"}.get(one.period, f" a {one.period}")
+        return size + period + ("" if one.action is None else f" for {str(one.action)!r}")
+
+    return " and ".join(map(worded, limits)) or "no limit"
 
 
 def short(name: object, most: int = 32) -> str:

@@ -138,6 +138,7 @@ def _details(outcome: Outcome) -> dict[str, Any]:
     assessment, evidence = outcome.assessment, outcome.evidence
     details: dict[str, Any] = {
         "labels": [short(label) for label in assessment.labels],
+        "decisions": [short(name) for name in assessment.decisions],
         "matrices": len(assessment.labels) <= _MOST_CLASSES_IN_A_MATRIX and _matrices(assessment),
         "scenarios": None,
     }

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steelyard.decisions.assessment import Assessment, assess
-from steelyard.decisions.limits import Limits, read_limits
+from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.jobs.outcome import Outcome
 from steelyard.numerics.arrays import Floats
 
 FACTORS = (0.2, 0.5, 1.0, 2.0, 5.0)
 _SHARES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+_OF_OWN_LIMITS = (0.5, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,19 @@ def capacities(outcome: Outcome) -> tuple[list[Limits], int]:
         np.average(evidence.gains > 0, weights=evidence.weights),
         evidence.weights.sum(),
     )
-    shares = [x for x in _SHARES if max(unlimited / 25, 1 / rows) <= x < 2 * unlimited][-6:]
-    by_room = {x[0].room(rows): x for x in (*map(read_limits, shares), own) if x}
-    limits = [*(by_room[room] for room in sorted(by_room)), ()]
+    if outcome.policy.has_periods or any(limit.action is not None for limit in own):
+        tried = [tuple(_times(limit, factor) for limit in own) for factor in _OF_OWN_LIMITS]
+        limits = [*dict.fromkeys(tried), ()]
+    else:
+        shares = [x for x in _SHARES if max(unlimited / 25, 1 / rows) <= x < 2 * unlimited][-6:]
+        by_room = {x[0].room(rows): x for x in (*map(read_limits, shares), own) if x}
+        limits = [*(by_room[room] for room in sorted(by_room)), ()]
     return limits, limits.index(own)
+
+
+def _times(limit: Limit, factor: float) -> Limit:
+    amount = limit.amount * factor
+    return replace(limit, amount=min(amount, 1.0) if limit.is_share else float(round(amount)))
 
 
 def scenarios(
@@ -44,11 +54,11 @@ def scenarios(
     """For each pair of factors on the cost of a miss and of a false alarm, a scenario a limit."""
     own, evidence = outcome.assessment, outcome.evidence
     assert evidence is not None
-    codes, policies = evidence.codes, [replace(outcome.policy, limits=x) for x in limits]
+    codes, policies = evidence.codes, [outcome.policy.within(x) for x in limits]
     stated = [policy.choose(evidence, strict=True) for policy in policies]
     found: dict[tuple[float, float], list[Scenario]] = {}
     for pair in factors:
-        rows, found[pair] = replace(evidence, cells=_scaled(evidence.cells, own.default, *pair)), []
+        rows, found[pair] = replace(evidence, cells=_scaled(evidence.cells, own, *pair)), []
         prices = costs_of_truth(rows.cells, codes)
         for policy, unchanged in zip(policies, stated, strict=True):
             if pair == (1, 1) and policy.limits == outcome.policy.limits:
@@ -66,10 +76,10 @@ def by_miss_cost(outcome: Outcome) -> dict[float, Scenario]:
     return {miss: case for (miss, _), (case,) in found.items()}
 
 
-def _scaled(cells: Floats, default: int, miss: float, alarm: float) -> Floats:
-    size = cells.shape[1]
-    factors = np.ones((size, size))
-    factors[:, default], factors[default], factors[default, default] = miss, alarm, 1
+def _scaled(cells: Floats, of: Assessment, miss: float, alarm: float) -> Floats:
+    factors, classes = np.ones(cells.shape[1:]), np.arange(cells.shape[1])
+    factors[:, of.default], factors[of.usual], factors[of.usual, of.default] = miss, alarm, 1
     # A gain for being right is what the error forgoes, so it is scaled with the error.
-    gains = np.diag(np.where(np.arange(size) == default, alarm, miss))
+    gains = np.zeros_like(factors)
+    gains[classes, of.fitting] = np.where(classes == of.usual, alarm, miss)
     return cells * np.where((cells < 0) & (gains > 0), gains, factors)

@@ -87,7 +87,7 @@ def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
 
 def _of_outcome(outcome: Outcome) -> Summary:
     model, assessment = outcome.model, outcome.assessment
-    promise = model.promise_ if outcome.realised else None
+    promise = outcome.promise if outcome.realised else None
     what = "Realised cost" if outcome.realised else "Promised cost"
     return Summary(
         _title(what, outcome.source, sum(outcome.class_counts.values())),
@@ -115,10 +115,18 @@ def _setting(outcome: Outcome) -> list[str]:
     policy = outcome.policy if outcome.realised else model.policy_
     lines = [*outcome.notes, *wording.costs_in_words(policy.pricing)]
     if policy.limits not in ((), read_limits(1.0)):
-        cut = 0.0 if outcome.realised else max(policy.cuts or [0.0])
+        is_plain = len(policy.limits) == 1 and policy.limits[0].action is None
+        cut = max(policy.cuts or [0.0]) if is_plain and not outcome.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
             + (f", which flags a row if its expected gain is above {amount(cut)}." if cut else ".")
+        )
+    if outcome.in_order:
+        lines.append("Each row was decided as it came, against the stored cuts.")
+    elif not outcome.realised and policy.has_periods and (live := model.promise_in_order_):
+        lines.append(
+            "The figures are for picking each period's best rows. Deciding each row as it comes "
+            f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
     if policy is not model.policy_:
         lines.append("The promise was made under other costs or another capacity than these.")
@@ -159,7 +167,7 @@ def _method(outcome: Outcome) -> list[str]:
 def _by_class(assessment: Assessment, promise: Assessment | None) -> Grid:
     def figures(of: Assessment) -> list[list[str]]:
         rows = np.r_[of.counts.sum(axis=1), of.rows]
-        right = np.r_[np.diag(of.counts), np.trace(of.counts)]
+        right = np.r_[of.right, of.right.sum()]
         costs = np.r_[of.costs.sum(axis=1), of.costs.sum()]
         return [
             [count(n), share(hits, n), amount(cost / n) if n else "n/a"]

@@ -37,7 +37,9 @@ def predicted_text(predicted: Predicted) -> str:
             f", at a capacity of {limit(predicted.limits)}; "
             f"{count(predicted.worth_flagging)} would be worth flagging"
         )
-    if not all(x.can_rank(rows) for x in predicted.limits):
+    if predicted.in_order and predicted.limits:
+        flagged += ". Each row was decided as it came, against the stored cut"
+    elif not all(x.can_rank(rows, rows) for x in predicted.limits):
         flagged += ". The rows are too few to rank, so each was judged against the stored cut"
     figures = {
         "Decided": ", ".join(f"{count(n)} {str(x)!r}" for x, n in predicted.decided.items()),

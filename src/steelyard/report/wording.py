@@ -9,7 +9,7 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed
 from steelyard.jobs.costs import BALANCED
-from steelyard.report.figures import amount, count, share
+from steelyard.report.figures import amount, count, share, stated
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,18 @@ def cost_range(assessment: Assessment) -> str:
 
 def caught(assessment: Assessment) -> tuple[float, float]:
     """Of the rows outside the default class, how many are flagged, and how many there are."""
-    sought = np.delete(assessment.counts, assessment.default, axis=0)
+    sought = np.delete(assessment.counts, assessment.usual, axis=0)
     return float(sought.sum() - sought[:, assessment.default].sum()), float(sought.sum())
 
 
 def tiles(assessment: Assessment) -> list[Tile]:
-    labels, default, counts = assessment.labels, assessment.default, assessment.counts
+    labels, code = assessment.labels, assessment.usual
     flagged = assessment.flagged_share * assessment.rows
     found, sought = caught(assessment)
-    usual = repr(str(labels[default]))
-    rare = f"{str(labels[1 - default])!r} rows" if len(labels) == 2 else "rows of other classes"
-    named = np.trace(counts) - counts[default, default]
-    rightly = "" if len(labels) == 2 else f"; {count(named)} given the right class"
+    usual, passed = repr(str(labels[code])), repr(str(assessment.decisions[assessment.default]))
+    rare = f"{str(labels[1 - code])!r} rows" if len(labels) == 2 else "rows of other classes"
+    named = np.delete(assessment.right, code).sum()
+    rightly = "" if len(labels) == 2 else f"; {count(named)} given the right decision"
     alarms = flagged - found
     return [
         Tile(
@@ -83,7 +83,7 @@ def tiles(assessment: Assessment) -> list[Tile]:
         Tile(
             "Caught", count(found), f"{share(found, sought)} of the {count(sought)} {rare}{rightly}"
         ),
-        Tile("Missed", count(sought - found), f"{rare} that pass as {usual}"),
+        Tile("Missed", count(sought - found), f"{rare} that pass as {passed}"),
         Tile(
             "False alarms",
             count(abs(alarms)),
@@ -97,6 +97,8 @@ def tiles(assessment: Assessment) -> list[Tile]:
 def costs_in_words(pricing: Pricing) -> list[str]:
     costs, default = pricing.costs, pricing.default
     lines = [BALANCED] if pricing.balanced else []
+    if costs.actions:
+        return [f"The costs are a matrix of the actions {listed(costs.actions)}."]
     if len(costs.labels) > 2:
         return lines or [f"The costs are a matrix over {listed(costs.labels)}."]
     positive = 1 - default
@@ -105,7 +107,7 @@ def costs_in_words(pricing: Pricing) -> list[str]:
 
     def price(actual: int, decided: int) -> str:
         cell = costs.cells[actual][decided]
-        return f"the row's {cell.text!r}" if cell.column else f"{cell.constant:,.6g}"
+        return f"the row's {cell.text!r}" if cell.columns else stated(cell.constant)
 
     prices = [
         f"A missed {str(costs.labels[positive])!r} row costs {price(positive, default)}",

@@ -1,11 +1,11 @@
-"""A costs file: a table with labels along both edges."""
+"""A costs file: the classes along one edge, and labels or actions along the other."""
 
 import numpy as np
 import pyarrow as pa
 
 from steelyard._support.names import fold, locate
 from steelyard.decisions.costs import Costs
-from steelyard.errors import InputError, listed
+from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.cells import Cells
 from steelyard.tables.files import Location
 from steelyard.tables.meanings import Meanings
@@ -30,13 +30,9 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
         )
     batch = table.read()
     down = batch.frame[corner].fillna("").tolist()
-    order = locate(down, across)
-    if None in order or len(set(order)) != len(down) or len(down) != len(across):
-        raise InputError(
-            f"{table.name}: the rows are labelled {listed(down)} and the columns {listed(across)}. "
-            "Both edges need the same labels, each once."
-        )
-    written = batch.frame[[across[position] for position in order if position is not None]]
+    labels, decisions = (down, across) if fold(corner) == "actual" else (across, down)
+    _refuse_slips(table.name, labels, decisions)
+    written = batch.frame[across]
     if (gaps := np.argwhere(written.isna().to_numpy())).size:
         row, column = gaps[0]
         raise InputError(
@@ -48,12 +44,27 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     cells = written.to_numpy(dtype=object).ravel()
     ways = written_numbers(pa.array(cells, pa.large_string()), np.ones(len(cells)))
     figures = ~np.isnan(np.fmax(*ways.values()))
-    rows = np.repeat(batch.rows, len(down))[figures]
+    rows = np.repeat(batch.rows, len(across))[figures]
     numbers = Cells(pa.table({"costs": pa.array(cells[figures], pa.string())}), rows, table.name)
     meanings = Meanings({"costs": "number"}, options, table.source.separator)
     cells[figures] = meanings.frame(numbers)["costs"].astype(float).tolist()
     matrix = cells.reshape(len(down), -1)
+    by_class = matrix if labels is down else matrix.T
     try:
-        return Costs.matrix((matrix if fold(corner) == "actual" else matrix.T).tolist(), down)
+        return Costs.matrix(by_class.tolist(), labels, decisions)
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
+
+
+def _refuse_slips(file: str, labels: list[str], decisions: list[str]) -> None:
+    """Some labels among the decisions, but not all, is more likely a slip than a set of actions."""
+    found = locate(labels, decisions)
+    is_repeated = any(len(set(map(fold, edge))) < len(edge) for edge in (labels, decisions))
+    lost = [label for label, at in zip(labels, found, strict=True) if at is None]
+    others = [name for at, name in enumerate(decisions) if at not in found]
+    is_partial = 0 < len(lost) < len(labels) and (not others or did_you_mean(lost[0], others))
+    if is_repeated or is_partial or "" in (*labels, *decisions):
+        raise InputError(
+            f"{file}: the classes are {listed(labels)} and the decisions {listed(decisions)}. "
+            "Both edges need the same labels, each once, unless the decisions are named actions."
+        )

@@ -1,0 +1,152 @@
+"""Arithmetic over columns, parsed into steps. No text is ever run as code."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from steelyard.errors import InputError, did_you_mean
+
+#: In the order of a stack machine: ("number", 2.0), ("column", "amount"), or ("*", None).
+Steps = tuple[tuple[str, Any], ...]
+
+OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+LONGEST = 1000
+DEEPEST = 20
+
+NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_END = r"(?=\s*(?:[-+*/(),^]|$))"
+_LONE_NUMBER = re.compile(NUMBER + _END)
+_QUOTED = re.compile(r"""(["'`])(.+?)\1""", re.DOTALL)
+_BARE_NAME = re.compile(r"""[^-+*/(),^"'`\s][^-+*/(),^]*?""" + _END)
+_OPERAND_ENDS = re.compile(r"\s*(?:[-+*/),]|$)")
+
+
+def parse(text: str, names: Sequence[str] = ()) -> Steps:
+    """Where one of `names` holds signs, as `fee/month` does, it is read as that column."""
+    return _Parser(text, names).whole()
+
+
+def compute(
+    steps: Steps,
+    column: Callable[[str], Any],
+    number: Callable[[float], Any] = np.float64,
+    operations: Mapping[str, Callable[[Any, Any], Any]] = OPERATIONS,
+) -> Any:
+    """The steps' value, given each column's."""
+    stack = []
+    with np.errstate(all="ignore"):
+        for kind, value in steps:
+            if kind in operations:
+                right = stack.pop()
+                stack.append(operations[kind](stack.pop(), right))
+            else:
+                stack.append({"column": column, "number": number}[kind](value))
+    (result,) = stack
+    return result
+
+
+class _Parser:
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        self._text, self._at = text, 0
+        self._steps: list[tuple[str, Any]] = []
+        spelled = (name for name in names if name.strip() and not re.fullmatch(NUMBER, name))
+        self._names = sorted(spelled, key=len, reverse=True)
+
+    def whole(self) -> Steps:
+        self._sum(0)
+        if self._at < len(self._text):
+            self._fail("+, -, * or / is due")
+        return tuple(self._steps)
+
+    def _take(self, signs: str) -> str | None:
+        self._at = len(self._text) - len(self._text[self._at :].lstrip())
+        if (sign := self._text[self._at : self._at + 1]) and sign in signs:
+            self._at += 1
+            return sign
+        return None
+
+    def _sum(self, depth: int) -> None:
+        self._product(depth)
+        while sign := self._take("+-"):
+            self._product(depth)
+            self._steps.append((sign, None))
+
+    def _product(self, depth: int) -> None:
+        self._operand(depth)
+        while sign := self._take("*/"):
+            self._operand(depth)
+            self._steps.append((sign, None))
+
+    def _operand(self, depth: int) -> None:
+        self._take("")
+        text, start = self._text, self._at
+        if depth > DEEPEST:
+            self._fail(f"it is nested more than {DEEPEST} deep")
+        if name := next(filter(self._stands_next, self._names), None):
+            self._add("column", name, start + len(name))
+        elif sign := self._take("+-"):
+            self._operand(depth + 1)
+            self._steps += [("number", -1.0), ("*", None)] * (sign == "-")
+        elif self._take("("):
+            self._sum(depth + 1)
+            self._close()
+        elif found := _LONE_NUMBER.match(text, start):
+            self._add("number", float(found[0]), found.end())
+        elif found := _QUOTED.match(text, start):
+            self._add("column", found[2], found.end())
+        elif found := _BARE_NAME.match(text, start):
+            self._name_or_call(found, depth)
+        elif text.startswith(tuple("\"'`"), start):
+            self._fail("this quote is never closed")
+        else:
+            self._fail("a number, a column or a bracket is due")
+
+    def _stands_next(self, name: str) -> bool:
+        end = self._at + len(name)
+        same = self._text[self._at : end].casefold() == name.casefold()
+        # Of two columns that differ in case alone, the exact spelling is meant.
+        exact = self._text[self._at : end] == name or self._text[self._at : end] not in self._names
+        return same and exact and _OPERAND_ENDS.match(self._text, end) is not None
+
+    def _name_or_call(self, found: re.Match[str], depth: int) -> None:
+        self._at = found.end()
+        if not self._take("("):
+            self._steps.append(("column", found[0]))
+            return
+        if (function := found[0].casefold()) not in ("min", "max"):
+            self._at = found.start()
+            hint = did_you_mean(function, ["min", "max"]).rstrip("?")
+            self._fail(f"{found[0]!r} is no function; there are min and max.{hint}".rstrip("."))
+        self._sum(depth + 1)
+        if not self._take(","):
+            self._fail(f"{function} needs a comma and a second value")
+        self._at -= 1
+        while self._take(","):
+            self._sum(depth + 1)
+            self._steps.append((function, None))
+        self._close()
+
+    def _close(self) -> None:
+        if not self._take(")"):
+            self._fail("a closing bracket is due")
+
+    def _add(self, kind: str, value: Any, end: int) -> None:
+        self._steps.append((kind, value))
+        self._at = end
+
+    def _fail(self, why: str) -> NoReturn:
+        start = max(0, self._at - 50)
+        shown = re.sub(r"\s", " ", self._text[start : self._at + 30])
+        raise InputError(
+            f"The cost formula cannot be read at character {self._at + 1}: {why}.\n"
+            f"  {shown}\n  {' ' * (self._at - start)}^"
+        )
