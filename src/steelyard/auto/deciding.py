@@ -52,7 +52,9 @@ class Decider:
 
     def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)
-        return replace(made, decision=self.model._named(self.policy.pricing.costs, made.codes))
+        return replace(
+            made, decision=self.model._decision_names(self.policy.pricing.costs, made.codes)
+        )
 
     def decide(self, X: Any, min_gain: float | None = None, in_order: bool = False) -> Decisions:
         scored = self.score(X)

@@ -42,14 +42,14 @@ def compute(
     operations: Mapping[str, Callable[[Any, Any], Any]] = OPERATIONS,
 ) -> Any:
     """The steps' value, given each column's."""
-    stack = []
+    stack: list[Any] = []
     with np.errstate(all="ignore"):
         for kind, value in steps:
             if kind in operations:
                 right = stack.pop()
                 stack.append(operations[kind](stack.pop(), right))
             else:
-                stack.append({"column": column, "number": number}[kind](value))
+                stack.append(column(value) if kind == "column" else number(value))
     (result,) = stack
     return result
 

@@ -114,9 +114,9 @@ class CostClassifier(Classifier):
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
         pricing = self.pricing_.with_costs(self.costs, X)
         scored = Scored(probabilities=proba, cells=pricing.cells(X))
-        return self._named(pricing.costs, Policy.of(pricing).choose(scored))
+        return self._decision_names(pricing.costs, Policy.of(pricing).choose(scored))
 
-    def _named(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:
+    def _decision_names(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:
         return costs.names(decided) if costs.actions else self.classes_[decided]
 
     def predict(self, X: Any) -> NDArray[Any]:
