@@ -1,0 +1,70 @@
+"""A log's rows as plain columns, fetched one at a time so that they can live on disk."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Longs = NDArray[np.int64]
+
+#: The key of an empty cell, and the arrival of a label that never counts.
+GAP, NEVER = -(2**63), 2**63 - 1
+UNLABELLED, NEGATIVE, POSITIVE = -1, 0, 1
+#: Beside the watched columns, which go by their names.
+TIME, LABEL, ARRIVAL = 0, 1, 2
+
+Field = int | str
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Times and arrivals in ticks, keys of entities and levels, numbers, and labels.
+
+    `ARRIVAL` is there only if each label has its own. `zone` is that of the times as they were
+    given, or "" if they had none.
+    """
+
+    count: int
+    fields: tuple[Field, ...]
+    fetch: Callable[[Field], NDArray[Any]]
+    zone: str = ""
+
+    @classmethod
+    def of(cls, columns: Mapping[Field, NDArray[Any]], zone: str = "") -> "Events":
+        return cls(len(columns[TIME]), tuple(columns), columns.__getitem__, zone)
+
+    @classmethod
+    def spilled(cls, batches: Iterable["Events"], folder: Path) -> "Events":
+        """Write one batch or more to files in the folder, which must outlast the result."""
+        count, files = 0, {}
+        for batch in batches:
+            count += len(batch)
+            for number, field in enumerate(batch.fields):
+                values = batch[field]
+                files[field] = folder / str(number), values.dtype
+                with files[field][0].open("ab") as file:
+                    file.write(np.ascontiguousarray(values).data)
+        return cls(count, tuple(files), lambda field: np.fromfile(*files[field]), batch.zone)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, field: Field) -> NDArray[Any]:
+        return self.fetch(field)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Events":
+        if kept.all():
+            return self
+        return replace(self, count=int(kept.sum()), fetch=lambda field: self[field][kept])
+
+    def then(self, more: "Events") -> "Events":
+        if not len(self):
+            return more
+        count = len(self) + len(more)
+        return replace(self, count=count, fetch=lambda x: np.concatenate([self[x], more[x]]))
+
+    def replacing(self, columns: Mapping[Field, NDArray[Any]]) -> "Events":
+        return replace(self, fetch=lambda x: columns[x] if x in columns else self[x])

@@ -1,0 +1,186 @@
+"""The kinds of history feature: what each is made of, its formula and its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard._support.state import require
+from steelyard.history.tallies import Measure, Tally, Values
+from steelyard.history.timeline import MOST_TICKS, Timeline
+
+#: A rate is drawn to the log's own as if by this many labels.
+PRIOR_LABELS = 2.0
+#: What stands in for a tally, to ask for the row's own number.
+OWN = "own"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One number about the past of a row's entity, or with `entity` "" of the whole log.
+
+    Attributes
+    ----------
+    kind : a key of `KINDS`.
+    window : how many ticks it looks back.
+    column : the number, category or other entity that it is about, if any.
+    baseline : the longer window with which it compares, if any.
+    """
+
+    kind: str
+    entity: str
+    window: int
+    column: str = ""
+    baseline: int = 0
+
+    @property
+    def measures(self) -> list[Measure]:
+        """What its formula takes."""
+        by = (self.entity,) if self.entity else ()
+        tallies = {
+            "events": Tally(by, "events"),
+            "known": Tally(by, "known"),
+            "positives": Tally(by, "positives"),
+            "pair": Tally(tuple(sorted((*by, self.column))), "events"),
+            "numbers": Tally(by, "numbers", self.column),
+        }
+        measures = []
+        for need in KINDS[self.kind].needs:
+            if need == OWN:
+                measures.append(Measure(Tally((), OWN, self.column), "last", 0))
+            else:
+                tally, statistic, *longer = need.split()
+                window = self.baseline if longer else self.window
+                measures.append(Measure(tallies[tally], statistic, window))
+        return measures
+
+    @property
+    def topic(self) -> tuple[str, str]:
+        """Features of one topic say much the same, and make one reason."""
+        about_labels = self.measures[0].tally.counts_labels
+        return self.entity, "\0labels" if about_labels else self.column
+
+    def name(self, timeline: Timeline) -> str:
+        words = KINDS[self.kind].name.format(
+            column=self.column,
+            window=timeline.short(self.window),
+            baseline=timeline.short(self.baseline),
+        )
+        return f"{self.entity or 'whole log'}: {words}"
+
+    def _check_state(self) -> None:
+        require(
+            self.kind in KINDS
+            and all(type(x) is int and 0 <= x <= MOST_TICKS for x in (self.window, self.baseline)),
+            "a history feature has a known kind and a window",
+        )
+
+
+@dataclass(frozen=True)
+class Constants:
+    """What a formula may use beside its measures.
+
+    Attributes
+    ----------
+    window, baseline : the feature's, in the unit of its times.
+    prior : the share of positives in training.
+    least_spread : added to a number's spread, so that a constant past gives a finite score.
+    """
+
+    window: float
+    baseline: float
+    prior: float
+    least_spread: float
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`needs` are a tally and a statistic each, over the window or else over the baseline."""
+
+    name: str
+    needs: tuple[str, ...]
+    formula: Callable[..., Values] = lambda _, measure: measure
+
+
+def _waited(constants: Constants, time: Values, count: Values) -> Any:
+    """With nothing in the window, the wait is at least that long."""
+    return np.where(count == 0, constants.window, time)
+
+
+def _rate(constants: Constants, positives: Values, known: Values) -> Any:
+    return (positives + PRIOR_LABELS * constants.prior) / (known + PRIOR_LABELS)
+
+
+def _pace(constants: Constants, recent: Values, usual: Values) -> Any:
+    return (recent + 1) / (usual * (constants.window / constants.baseline) + 1)
+
+
+def _over(top: Values, bottom: Values) -> Any:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _score(constants: Constants, number: Values, mean: Values, spread: Values) -> Any:
+    return (number - mean) / (spread + constants.least_spread)
+
+
+KINDS = {
+    "count": Kind("events in {window}", ("events count",)),
+    "since": Kind("time since last event, up to {window}", ("events since", "events count"), _waited),
+    "pace": Kind(
+        "pace in {window} against {baseline}", ("events count", "events count baseline"), _pace
+    ),
+    "mean": Kind("mean {column} in {window}", ("numbers mean",)),
+    "spread": Kind("spread of {column} in {window}", ("numbers spread",)),
+    "ratio": Kind(
+        "{column} over its mean in {window}",
+        (OWN, "numbers mean"),
+        lambda _, number, mean: _over(number, mean),
+    ),
+    "score": Kind(
+        "{column} in spreads from its mean in {window}",
+        (OWN, "numbers mean", "numbers spread"),
+        _score,
+    ),
+    "change": Kind(
+        "change in {column} since last event, up to {window}",
+        (OWN, "numbers last"),
+        lambda _, number, last: number - last,
+    ),
+    "trend": Kind(
+        "trend of {column} in {window} against {baseline}",
+        ("numbers mean", "numbers mean baseline", "numbers spread baseline"),
+        _score,
+    ),
+    "seen": Kind("events with this {column} in {window}", ("pair count",)),
+    "new": Kind(
+        "this {column} is new in {window}",
+        ("pair count",),
+        lambda _, seen: 1 - np.minimum(seen, 1),
+    ),
+    "share": Kind(
+        "share of events with this {column} in {window}",
+        ("pair count", "events count"),
+        lambda _, seen, count: _over(seen, count),
+    ),
+    "acquainted": Kind(
+        "time since first event with this {column}, up to {window}",
+        ("pair age", "pair count"),
+        lambda _, age, seen: np.where(seen == 0, 0, age),
+    ),
+    "positives": Kind(
+        "positives in {window}", ("positives count", "known count"), lambda _, count, known: count
+    ),
+    "rate": Kind("rate of positives in {window}", ("positives count", "known count"), _rate),
+    "latest": Kind(
+        "time since last positive, up to {window}", ("positives since", "positives count"), _waited
+    ),
+    "earliest": Kind(
+        "time since first positive, up to {window}", ("positives age", "positives count"), _waited
+    ),
+    "cleared": Kind(
+        "time from last positive to last label, up to {window}",
+        ("positives since", "positives count", "known since"),
+        lambda constants, since, count, label: _waited(constants, since - label, count),
+    ),
+}

@@ -1,0 +1,48 @@
+"""Ids and levels as 64-bit keys, so that a log of any size needs no dictionary of them."""
+
+import re
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.names import fold
+from steelyard.history.events import GAP, Longs
+from steelyard.numerics.compiled import compiled
+
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+def keys_of(values: pd.Series) -> Longs:
+    """One key for 2134, '2134' and 2134.0, and for spellings that are one level."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "i":
+        keys = values.to_numpy(np.int64)
+        if ((keys > -(10**18)) & (keys < 10**18)).all():
+            return keys
+    positions, distinct = pd.factorize(values)
+    return np.array([*map(key_of, distinct.tolist()), GAP], np.int64)[positions]
+
+
+@lru_cache(maxsize=1 << 18, typed=True)
+def key_of(cell: Any) -> int:
+    if pd.isna(cell):
+        return GAP
+    whole = isinstance(cell, bool | np.bool_) or (isinstance(cell, float) and cell.is_integer())
+    text = fold(int(cell) if whole else cell)
+    text = {"true": "1", "false": "0"}.get(text, text)
+    if _WHOLE_NUMBER.fullmatch(text):
+        return int(text)
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True) if text else GAP
+
+
+@compiled
+def mix_into(mixed: Longs, keys: Longs) -> None:
+    """Fold a column into evenly spread keys of several, by SplitMix64's one-to-one finaliser."""
+    for row in range(len(keys)):
+        bits = np.uint64(mixed[row] + keys[row]) + np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        mixed[row] = np.int64(bits ^ (bits >> np.uint64(31)))

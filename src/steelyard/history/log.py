@@ -1,0 +1,231 @@
+"""The part that each column of a log plays, and its rows as events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard._support.frames import column_names, find_columns, is_gap_marker, to_pandas
+from steelyard._support.names import locate
+from steelyard._support.state import require, require_array
+from steelyard.errors import InputError, listed
+from steelyard.features.kinds import Column
+from steelyard.history.events import (
+    ARRIVAL,
+    LABEL,
+    NEGATIVE,
+    NEVER,
+    POSITIVE,
+    TIME,
+    UNLABELLED,
+    Events,
+    Field,
+    Longs,
+)
+from steelyard.history.keys import keys_of
+from steelyard.history.tallies import BITS
+from steelyard.history.timeline import MOST_TICKS, Timeline, zone_of
+from steelyard.numerics.arrays import Floats
+
+MOST_NUMBERS, MOST_CATEGORIES = 32, 8
+_LARGEST_VALUE = 1e30
+# In a window's sums, a number counts up to this many times as far from the median as 99% are.
+_HEADROOM = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """A log's labels, and when they become known.
+
+    Attributes
+    ----------
+    target : their column's name, if it has one.
+    classes, usual : the labels, and the position of the negative one. Any other is positive.
+    arrival : the column with each label's time, if there is one.
+    delay : ticks until a label is known; with `arrival`, the most for which one is awaited.
+        None if labels are not used.
+    """
+
+    target: str | None = None
+    classes: tuple[Any, ...] = ()
+    usual: int = 0
+    arrival: str | None = None
+    delay: int | None = None
+
+    def signs(self, labels: Any) -> NDArray[np.int8]:
+        positions, distinct = pd.factorize(as_series(labels))
+        signs = []
+        for label, found in ((x, locate([x], self.classes)[0]) for x in distinct.tolist()):
+            if found is None and not is_gap_marker(label):
+                raise InputError(
+                    f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or "
+                    "leave it empty if it is not known yet."
+                )
+            signs.append(
+                UNLABELLED if found is None else NEGATIVE if found == self.usual else POSITIVE
+            )
+        return np.array([*signs, UNLABELLED], np.int8)[positions]
+
+    def _check_state(self) -> None:
+        require(
+            self.delay is None or (type(self.delay) is int and 0 <= self.delay <= MOST_TICKS),
+            "a label delay is a count of ticks",
+        )
+        require(self.delay is None or self.usual in range(len(self.classes)), "a class is usual")
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Attributes
+    ----------
+    categories, numbers : the other columns that are followed through an entity's past.
+    scales : for each of `numbers`, its centre and the worth of a step in a window's sums.
+    """
+
+    timeline: Timeline
+    entities: tuple[str, ...]
+    categories: tuple[str, ...]
+    numbers: tuple[Column, ...]
+    scales: Floats
+    outcomes: Outcomes
+
+    @classmethod
+    def fit(
+        cls,
+        rows: pd.DataFrame,
+        time: str,
+        entities: Sequence[str],
+        outcomes: Outcomes,
+        label_delay: Any,
+    ) -> "Log":
+        """A log that follows no other column yet. The names are those of the frame."""
+        timeline = Timeline.fit(time, rows[time])
+        if label_delay is not None:
+            outcomes = replace(outcomes, delay=timeline.ticks_in(label_delay, "The label delay"))
+        elif outcomes.arrival is not None:
+            times, arrivals = (timeline.read(rows[x], x) for x in (time, outcomes.arrival))
+            waits = (arrivals - times)[(arrivals != NEVER) & (times != NEVER)]
+            if not len(waits):
+                raise InputError(
+                    f"{outcomes.arrival!r} is empty in every row. It should hold the time at "
+                    "which each label became known; or give a label delay in its place."
+                )
+            outcomes = replace(outcomes, delay=int(np.clip(2 * waits.max(), 1, MOST_TICKS)))
+        return cls(timeline, tuple(entities), (), (), np.zeros((0, 2)), outcomes)
+
+    def following(self, rows: pd.DataFrame, columns: Sequence[Column]) -> "Log":
+        """The same log, following those of the columns whose past can tell something."""
+        roles = (self.time, *self.entities, self.outcomes.arrival, self.outcomes.target)
+        free = [x for x in columns if x.name not in roles and rows[x.name].nunique() > 1]
+        numbers = tuple(column for column in free if column.is_amount)[:MOST_NUMBERS]
+        categories = [x.name for x in free if 0 < len(x.levels) <= len(rows) / 2]
+        scales = [_scale(_read_numbers(column, rows[column.name])) for column in numbers]
+        return replace(
+            self,
+            categories=tuple(categories[:MOST_CATEGORIES]),
+            numbers=numbers,
+            scales=np.reshape(scales, (-1, 2)),
+        )
+
+    @property
+    def time(self) -> str:
+        return self.timeline.column.name
+
+    @property
+    def number_names(self) -> list[str]:
+        return [column.name for column in self.numbers]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that every row needs; a label and its time may be absent."""
+        return [self.time, *self.entities, *self.categories, *self.number_names]
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.outcomes.delay is not None
+
+    def labels_in(self, X: Any) -> pd.Series | None:
+        """The table's column of labels, if it has one and they are used."""
+        if not self.uses_labels or self.outcomes.target is None:
+            return None
+        [position] = locate([self.outcomes.target], column_names(X))
+        return None if position is None else to_pandas(X).iloc[:, position]
+
+    def read(self, X: Any, labels: Any = None, row_numbers: Sequence[int] | None = None) -> Events:
+        """Rows with their labels, if any. Messages use `row_numbers`, by default from 1."""
+        frame, names = to_pandas(X), column_names(X)
+        numbered = range(1, len(frame) + 1) if row_numbers is None else row_numbers
+        found = find_columns(self.columns, names, "which the history of each entity needs")
+        cells = {name: frame.iloc[:, at] for name, at in zip(self.columns, found, strict=True)}
+        times = self.timeline.read(cells[self.time], self.time)
+        for row in np.flatnonzero(times == NEVER)[:1]:
+            raise InputError(
+                f"{self.time!r} is empty in row {numbered[row]:,}. In a log each row needs its "
+                "time: fill it in, or remove the row."
+            )
+        columns: dict[Field, NDArray[Any]] = {TIME: times}
+        columns |= {name: keys_of(cells[name]) for name in (*self.entities, *self.categories)}
+        columns |= {x.name: _read_numbers(x, cells[x.name]) for x in self.numbers}
+        columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
+        if labels is not None and self.outcomes.classes:
+            if len(labels) != len(frame):
+                raise InputError(f"There are {len(labels):,} labels for {len(frame):,} rows.")
+            columns[LABEL] = self.outcomes.signs(labels)
+        if (arrival := self.outcomes.arrival) is not None:
+            columns[ARRIVAL] = np.full(len(frame), NEVER)
+            if (columns[LABEL] != UNLABELLED).any():
+                [at] = find_columns([arrival], names, "which says when each label became known")
+                arrivals = self.timeline.read(frame.iloc[:, at], arrival)
+                self._refuse_early_labels(arrivals < times, numbered)
+                columns[ARRIVAL] = self.arrivals(times, arrivals)
+        return Events.of(columns, zone_of(cells[self.time]))
+
+    def arrivals(self, times: Longs, given: Longs) -> Longs:
+        """When labels count: after their own row, and never if they took longer than awaited."""
+        awaited = given <= times + (self.outcomes.delay or 0)
+        return np.where(awaited, np.maximum(given, times + 1), NEVER)
+
+    def _refuse_early_labels(self, early: NDArray[np.bool_], numbered: Sequence[int]) -> None:
+        for row in np.flatnonzero(early)[:1]:
+            raise InputError(
+                f"{self.outcomes.arrival!r} is earlier than {self.time!r} in row "
+                f"{numbered[row]:,}, but a label cannot be known before its event. Correct it; if "
+                "it is a date with no time of day, give the day after."
+            )
+
+    def _check_state(self) -> None:
+        require_array(self.scales, "the scales of a log's numbers", shape=(len(self.numbers), 2))
+        require(
+            isinstance(self.timeline, Timeline)
+            and isinstance(self.outcomes, Outcomes)
+            and all(isinstance(column, Column) for column in self.numbers)
+            and all(isinstance(name, str) for name in self.columns)
+            and len(set(self.columns)) == len(self.columns)
+            and np.isfinite(self.scales).all()
+            and (self.scales[:, 1] > 0).all(),
+            "a log has a timeline, outcomes and distinct columns",
+        )
+
+
+def as_series(labels: Any) -> pd.Series:
+    return labels if isinstance(labels, pd.Series) else pd.Series(np.ravel(np.asarray(labels)))
+
+
+def _read_numbers(column: Column, values: pd.Series) -> Floats:
+    """Single precision, so that a Parquet float and its text in a CSV are one number."""
+    numbers = column.encode(values)[:, 0]
+    return np.where(np.abs(numbers) < _LARGEST_VALUE, numbers, np.nan).astype(np.float32)
+
+
+def _scale(numbers: Floats) -> tuple[float, float]:
+    """A centre, and a power of two as the step, so that whole numbers are summed exactly."""
+    known = numbers[~np.isnan(numbers)].astype(np.float64)
+    if not len(known):
+        return 0.0, 1.0
+    distances = np.abs(known - np.median(known))
+    reach = np.quantile(distances, 0.99) or distances.max() or 1.0
+    step = 2.0 ** (np.ceil(np.log2(reach * _HEADROOM)) - BITS)
+    return float(np.rint(np.median(known) / step) * step), float(step)

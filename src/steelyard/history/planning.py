@@ -1,0 +1,127 @@
+"""The time scales that suit a log, and the features worth trying on them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from steelyard.errors import InputError
+from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events, Longs
+from steelyard.history.features import Feature
+from steelyard.history.log import Log
+from steelyard.history.recipe import Recipe
+from steelyard.history.sweep import Grouped, time_order
+from steelyard.history.timeline import Timeline
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_ROUND_SECONDS = (
+    *(0.001, 0.01, 0.1, 1, 5, 15),
+    *(_MINUTE * minutes for minutes in (1, 5, 15)),
+    *(_HOUR * hours for hours in (1, 3, 8)),
+    *(_DAY * days for days in (1, 3, 7, 14, 30, 90, 365, 1095)),
+)
+_ROUND_NUMBERS = tuple(digit * 10.0**power for power in range(-6, 18) for digit in (1, 3))
+_MOST_WINDOWS = 6
+# A window that fits into the log fewer times than this, over all of an entity's values, only
+# tells the periods apart, which a model would learn by heart.
+_FEWEST_STRETCHES = 60
+# The rows before this share of the log have had less than the longest window behind them.
+_LONGEST_SHARE = 0.27
+_MANY_NUMBERS = 6
+
+
+def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Recipe:
+    """Every feature worth trying, on these windows or on those that suit each entity."""
+    times = events[TIME]
+    span = int(times.max() - times.min())
+    _check_span(log, span)
+    order = time_order(times)
+    features: list[Feature] = []
+    for entity in (*log.entities, ""):
+        grouped = Grouped.of(events, [entity] if entity else [], order, times)
+        if not len(grouped.rows):
+            raise InputError(f"The entity {entity!r} is empty in every row. Name another column.")
+        own = sorted(set(windows or _windows(log.timeline, grouped, span)))
+        del grouped
+        features += _of_events(entity, own)
+        if log.uses_labels:
+            features += _of_labels(entity, own)
+        if entity:
+            features += _of_pairs(log, entity, own)
+            features += _of_numbers(log, events, entity, own)
+    labels = events[LABEL]
+    prior = np.count_nonzero(labels == POSITIVE) / max(1, np.count_nonzero(labels >= NEGATIVE))
+    return Recipe(log, tuple(dict.fromkeys(features)), float(prior))
+
+
+def count_values(events: Events, name: str) -> int:
+    keys = np.sort(events[name])
+    return int(np.count_nonzero(keys[1:] != keys[:-1]) + (keys[0] != GAP))
+
+
+def _check_span(log: Log, span: int) -> None:
+    if not span:
+        raise InputError(
+            f"{log.time!r} is the same in every row, so no row has a past. Name the column that "
+            "holds the time of each event."
+        )
+    delay, timeline = log.outcomes.delay, log.timeline
+    if delay is not None and log.outcomes.arrival is None and delay >= span:
+        raise InputError(
+            f"The label delay, {timeline.spoken(delay)}, is longer than the log, which covers "
+            f"{timeline.spoken(span)}: no label would ever be known. Check the delay's unit, or "
+            "use a longer log."
+        )
+
+
+def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
+    """Round lengths, from the gaps between an entity's events to the longest that the log can teach."""
+    rounds = _ROUND_SECONDS if timeline.timed else _ROUND_NUMBERS
+    ladder = np.array([round(x * timeline.unit) for x in rounds if 1 <= x * timeline.unit < 2**60])
+    same = grouped.keys[1:] == grouped.keys[:-1]
+    gaps = np.diff(grouped.times)[same]
+    gaps = gaps[gaps > 0]
+    sizes = np.diff(np.flatnonzero(np.r_[True, ~same, True])).astype(np.float64)
+    effective_values = sizes.sum() ** 2 / np.square(sizes).sum()
+    longest = span * min(_LONGEST_SHARE, effective_values / _FEWEST_STRETCHES)
+    ladder = ladder[: max(1, np.searchsorted(ladder, longest, side="right"))]
+    short, usual = np.quantile(gaps, [0.05, 0.5]) if len(gaps) else (longest, longest)
+    # Shorter windows are mostly empty, so one of them is enough to show a burst.
+    burst, first = np.minimum(np.searchsorted(ladder, [short, usual]), len(ladder) - 1)
+    return [int(ladder[burst]), *_thinned(ladder[first:], _MOST_WINDOWS)]
+
+
+def _thinned(windows: Sequence[int] | Longs, most: int) -> list[int]:
+    """At most so many, with the longest among them."""
+    places = np.linspace(len(windows) - 1, 0, min(most, len(windows))).round().astype(int)
+    return [int(windows[place]) for place in places[::-1]]
+
+
+def _of_events(entity: str, windows: list[int]) -> Iterator[Feature]:
+    yield Feature("since", entity, windows[-1])
+    yield from (Feature("count", entity, window) for window in windows)
+    yield from (Feature("pace", entity, x, baseline=windows[-1]) for x in windows[:-1])
+
+
+def _of_labels(entity: str, windows: list[int]) -> Iterator[Feature]:
+    for window in windows:
+        yield from (Feature(kind, entity, window) for kind in ("positives", "rate"))
+    yield from (Feature(kind, entity, windows[-1]) for kind in ("latest", "earliest", "cleared"))
+
+
+def _of_pairs(log: Log, entity: str, windows: list[int]) -> Iterator[Feature]:
+    for column in (*log.entities, *log.categories):
+        if column != entity:
+            yield from (Feature(x, entity, windows[-1], column) for x in ("new", "acquainted"))
+            for window in _thinned(windows, 3):
+                yield from (Feature(kind, entity, window, column) for kind in ("seen", "share"))
+
+
+def _of_numbers(log: Log, events: Events, entity: str, windows: list[int]) -> Iterator[Feature]:
+    longest, many = windows[-1], len(log.numbers) > _MANY_NUMBERS
+    for column in log.number_names:
+        kinds = ["score", "spread", "change"] + ["ratio"] * (not (events[column] < 0).any())
+        yield from (Feature(kind, entity, longest, column) for kind in kinds)
+        yield Feature("mean", entity, longest, column)
+        for window in _thinned(windows[:-1], 3)[1:2] if many else windows[:-1]:
+            yield Feature("mean", entity, window, column)
+            yield Feature("trend", entity, window, column, longest)

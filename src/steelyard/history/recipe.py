@@ -1,0 +1,129 @@
+"""Which features a log gets, and how to work them out. It holds no row and no id."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steelyard._support.state import require
+from steelyard.history.events import Events
+from steelyard.history.features import KINDS, OWN, Constants, Feature
+from steelyard.history.log import Log
+from steelyard.history.sweep import sweep
+from steelyard.history.tallies import Measure, Reading, Values
+
+# In steps of a number's scale: about a 300th of the distance from the median that 99% are within.
+_LEAST_SPREAD = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Events give (rows, measures), which give (rows, features) and the words for them.
+
+    Attributes
+    ----------
+    prior : the share of positives in training.
+    """
+
+    log: Log
+    features: tuple[Feature, ...]
+    prior: float
+
+    def keeping(self, positions: Sequence[int]) -> "Recipe":
+        return replace(self, features=tuple(self.features[at] for at in positions))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name(self.log.timeline) for feature in self.features]
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return sorted({measure for feature in self.features for measure in feature.measures})
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        unit, tallies = self.log.timeline.unit, dict.fromkeys(x.tally for x in self.measures)
+        return [
+            Reading.of(tally, self.measures, (unit, *self._scale_of(tally.column)))
+            for tally in tallies
+            if tally.of != OWN
+        ]
+
+    @cached_property
+    def own_numbers(self) -> dict[int, str]:
+        """The measures that are just a row's own number, by position."""
+        return {at: x.tally.column for at, x in enumerate(self.measures) if x.tally.of == OWN}
+
+    @cached_property
+    def inputs(self) -> list[list[int]]:
+        """For each feature, the positions of its measures."""
+        places = {measure: at for at, measure in enumerate(self.measures)}
+        return [[places[measure] for measure in feature.measures] for feature in self.features]
+
+    @property
+    def delay(self) -> int:
+        """At least a tick, so that no row sees its own label or one of its own time."""
+        return max(self.log.outcomes.delay or 0, 1)
+
+    @cached_property
+    def reach(self) -> int:
+        """No feature depends on an event that is more ticks than this before its row."""
+        spans = (x.window + self.delay * x.tally.counts_labels for x in self.measures)
+        return max(spans, default=0)
+
+    def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
+        """Some measures' positions and their values for the rows, until all have been given."""
+        for reading, values in sweep(self.readings, events, rows, self.delay):
+            yield reading.places, values
+            del values
+        for place, column in self.own_numbers.items():
+            yield [place], rows[column][:, None]
+
+    def measure(self, events: Events, rows: Events) -> Values:
+        """(rows, measures) of the events. The rows count only if they are among the events."""
+        measures = np.empty((len(rows), len(self.measures)), np.float32, order="F")
+        for places, values in self.measure_blocks(events, rows):
+            for start in range(0, len(rows), 8192):  # Transposed within the cache.
+                measures[start : start + 8192, places] = values[start : start + 8192]
+        return measures
+
+    def values(self, measures: Values) -> Values:
+        """(rows, features), with NaN where a row has no entity or its past says nothing."""
+        values = np.empty((len(measures), len(self.features)), np.float32, order="F")
+        with np.errstate(over="ignore"):
+            for at, (feature, constants) in enumerate(self._constants):
+                taken = (measures[:, place] for place in self.inputs[at])
+                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
+        return values
+
+    @cached_property
+    def _constants(self) -> list[tuple[Feature, Constants]]:
+        unit = self.log.timeline.unit
+        return [
+            (x, Constants(x.window / unit, x.baseline / unit, self.prior, _LEAST_SPREAD * step))
+            for x in self.features
+            for _, step in [self._scale_of(x.column)]
+        ]
+
+    def _scale_of(self, column: str) -> list[float]:
+        scales = dict(zip(self.log.number_names, self.log.scales.tolist(), strict=True))
+        return scales.get(column, [0.0, 1.0])
+
+    def _check_state(self) -> None:
+        require(
+            isinstance(self.log, Log)
+            and all(isinstance(feature, Feature) for feature in self.features)
+            and 0 <= self.prior <= 1,
+            "history has a log, features and a share of positives",
+        )
+        keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names
+        require(
+            all(
+                keyed.issuperset(tally.by)
+                and (tally.of not in ("numbers", OWN) or tally.column in numbers)
+                and (self.log.uses_labels or not tally.counts_labels)
+                for tally, _, _ in self.measures
+            ),
+            "history features use the log's columns",
+        )
