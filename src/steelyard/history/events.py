@@ -1,12 +1,14 @@
 """A log's rows as plain columns, fetched one at a time so that they can live on disk."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from steelyard.history.spool import Spool
 
 Longs = NDArray[np.int64]
 
@@ -33,27 +35,28 @@ class Events:
     zone: str = ""
 
     @classmethod
-    def of(cls, columns: Mapping[Field, NDArray[Any]], zone: str = "") -> "Events":
+    def of(cls, columns: dict[Field, NDArray[Any]], zone: str = "") -> "Events":
         return cls(len(columns[TIME]), tuple(columns), columns.__getitem__, zone)
 
     @classmethod
-    def spilled(cls, batches: Iterable["Events"], folder: Path) -> "Events":
-        """Write one batch or more to files in the folder, which must outlast the result."""
-        count, files = 0, {}
+    def spilled(cls, batches: Iterable["Events"]) -> "Events":
+        """One batch or more, kept in temporary files."""
+        spools: dict[Field, Spool] = defaultdict(Spool)
         for batch in batches:
-            count += len(batch)
-            for number, field in enumerate(batch.fields):
-                values = batch[field]
-                files[field] = folder / str(number), values.dtype
-                with files[field][0].open("ab") as file:
-                    file.write(np.ascontiguousarray(values).data)
-        return cls(count, tuple(files), lambda field: np.fromfile(*files[field]), batch.zone)
+            for field in batch.fields:
+                spools[field].append(batch[field])
+        return cls(len(spools[TIME]), tuple(spools), lambda field: spools[field][:], batch.zone)
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, field: Field) -> NDArray[Any]:
         return self.fetch(field)
+
+    def records(self) -> Iterator[dict[Field, Any]]:
+        """Each event as plain numbers, by field."""
+        columns = [self[field].tolist() for field in self.fields]
+        return (dict(zip(self.fields, row, strict=True)) for row in zip(*columns, strict=True))
 
     def where(self, kept: NDArray[np.bool_]) -> "Events":
         if kept.all():

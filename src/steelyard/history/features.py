@@ -56,10 +56,9 @@ class Feature:
         return measures
 
     @property
-    def topic(self) -> tuple[str, str]:
+    def topic(self) -> tuple[str, str, bool]:
         """Features of one topic say much the same, and make one reason."""
-        about_labels = self.measures[0].tally.counts_labels
-        return self.entity, "\0labels" if about_labels else self.column
+        return self.entity, self.column, self.measures[0].tally.counts_labels
 
     def name(self, timeline: Timeline) -> str:
         words = KINDS[self.kind].name.format(
@@ -124,9 +123,12 @@ def _score(constants: Constants, number: Values, mean: Values, spread: Values) -
     return (number - mean) / (spread + constants.least_spread)
 
 
+_LABELS = ("positives count", "known count")
 KINDS = {
     "count": Kind("events in {window}", ("events count",)),
-    "since": Kind("time since last event, up to {window}", ("events since", "events count"), _waited),
+    "since": Kind(
+        "time since last event, up to {window}", ("events since", "events count"), _waited
+    ),
     "pace": Kind(
         "pace in {window} against {baseline}", ("events count", "events count baseline"), _pace
     ),
@@ -168,19 +170,21 @@ KINDS = {
         ("pair age", "pair count"),
         lambda _, age, seen: np.where(seen == 0, 0, age),
     ),
-    "positives": Kind(
-        "positives in {window}", ("positives count", "known count"), lambda _, count, known: count
-    ),
-    "rate": Kind("rate of positives in {window}", ("positives count", "known count"), _rate),
+    "positives": Kind("positives in {window}", _LABELS, lambda _, count, known: count),
+    "rate": Kind("rate of positives in {window}", _LABELS, _rate),
     "latest": Kind(
-        "time since last positive, up to {window}", ("positives since", "positives count"), _waited
+        "time since last positive, up to {window}",
+        (*_LABELS, "positives since"),
+        lambda constants, count, _, since: _waited(constants, since, count),
     ),
     "earliest": Kind(
-        "time since first positive, up to {window}", ("positives age", "positives count"), _waited
+        "time since first positive, up to {window}",
+        (*_LABELS, "positives age"),
+        lambda constants, count, _, age: _waited(constants, age, count),
     ),
     "cleared": Kind(
         "time from last positive to last label, up to {window}",
-        ("positives since", "positives count", "known since"),
-        lambda constants, since, count, label: _waited(constants, since - label, count),
+        (*_LABELS, "positives since", "known since"),
+        lambda constants, count, _, since, label: _waited(constants, since - label, count),
     ),
 }

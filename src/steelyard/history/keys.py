@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from steelyard._support.names import fold
 from steelyard.history.events import GAP, Longs
@@ -22,6 +24,10 @@ def keys_of(values: pd.Series) -> Longs:
         if ((keys > -(10**18)) & (keys < 10**18)).all():
             return keys
     positions, distinct = pd.factorize(values)
+    if isinstance(distinct.dtype, pd.StringDtype):  # As a file's ids are: spare them the long way.
+        texts = pa.array(distinct.array)
+        if pc.all(pc.match_substring_regex(texts, f"^({_WHOLE_NUMBER.pattern})$")).as_py():
+            return np.append(texts.cast(pa.int64()).to_numpy(), GAP)[positions]
     return np.array([*map(key_of, distinct.tolist()), GAP], np.int64)[positions]
 
 

@@ -1,6 +1,6 @@
 """The part that each column of a log plays, and its rows as events."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,14 +26,10 @@ from steelyard.history.events import (
     Longs,
 )
 from steelyard.history.keys import keys_of
-from steelyard.history.tallies import BITS
 from steelyard.history.timeline import MOST_TICKS, Timeline, zone_of
 from steelyard.numerics.arrays import Floats
 
-MOST_NUMBERS, MOST_CATEGORIES = 32, 8
 _LARGEST_VALUE = 1e30
-# In a window's sums, a number counts up to this many times as far from the median as 99% are.
-_HEADROOM = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +75,9 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Attributes
+    """The columns of a log that history is made from.
+
+    Attributes
     ----------
     categories, numbers : the other columns that are followed through an entity's past.
     scales : for each of `numbers`, its centre and the worth of a step in a window's sums.
@@ -92,42 +90,14 @@ class Log:
     scales: Floats
     outcomes: Outcomes
 
-    @classmethod
-    def fit(
-        cls,
-        rows: pd.DataFrame,
-        time: str,
-        entities: Sequence[str],
-        outcomes: Outcomes,
-        label_delay: Any,
-    ) -> "Log":
-        """A log that follows no other column yet. The names are those of the frame."""
-        timeline = Timeline.fit(time, rows[time])
-        if label_delay is not None:
-            outcomes = replace(outcomes, delay=timeline.ticks_in(label_delay, "The label delay"))
-        elif outcomes.arrival is not None:
-            times, arrivals = (timeline.read(rows[x], x) for x in (time, outcomes.arrival))
-            waits = (arrivals - times)[(arrivals != NEVER) & (times != NEVER)]
-            if not len(waits):
-                raise InputError(
-                    f"{outcomes.arrival!r} is empty in every row. It should hold the time at "
-                    "which each label became known; or give a label delay in its place."
-                )
-            outcomes = replace(outcomes, delay=int(np.clip(2 * waits.max(), 1, MOST_TICKS)))
-        return cls(timeline, tuple(entities), (), (), np.zeros((0, 2)), outcomes)
-
-    def following(self, rows: pd.DataFrame, columns: Sequence[Column]) -> "Log":
-        """The same log, following those of the columns whose past can tell something."""
-        roles = (self.time, *self.entities, self.outcomes.arrival, self.outcomes.target)
-        free = [x for x in columns if x.name not in roles and rows[x.name].nunique() > 1]
-        numbers = tuple(column for column in free if column.is_amount)[:MOST_NUMBERS]
-        categories = [x.name for x in free if 0 < len(x.levels) <= len(rows) / 2]
-        scales = [_scale(_read_numbers(column, rows[column.name])) for column in numbers]
+    def narrowed(self, names: Collection[str]) -> "Log":
+        """The same log, following only these columns."""
+        kept = [at for at, name in enumerate(self.number_names) if name in names]
         return replace(
             self,
-            categories=tuple(categories[:MOST_CATEGORIES]),
-            numbers=numbers,
-            scales=np.reshape(scales, (-1, 2)),
+            categories=tuple(name for name in self.categories if name in names),
+            numbers=tuple(self.numbers[at] for at in kept),
+            scales=self.scales[kept],
         )
 
     @property
@@ -168,7 +138,7 @@ class Log:
             )
         columns: dict[Field, NDArray[Any]] = {TIME: times}
         columns |= {name: keys_of(cells[name]) for name in (*self.entities, *self.categories)}
-        columns |= {x.name: _read_numbers(x, cells[x.name]) for x in self.numbers}
+        columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
         columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
         if labels is not None and self.outcomes.classes:
             if len(labels) != len(frame):
@@ -214,18 +184,7 @@ def as_series(labels: Any) -> pd.Series:
     return labels if isinstance(labels, pd.Series) else pd.Series(np.ravel(np.asarray(labels)))
 
 
-def _read_numbers(column: Column, values: pd.Series) -> Floats:
+def read_numbers(column: Column, values: pd.Series) -> Floats:
     """Single precision, so that a Parquet float and its text in a CSV are one number."""
     numbers = column.encode(values)[:, 0]
     return np.where(np.abs(numbers) < _LARGEST_VALUE, numbers, np.nan).astype(np.float32)
-
-
-def _scale(numbers: Floats) -> tuple[float, float]:
-    """A centre, and a power of two as the step, so that whole numbers are summed exactly."""
-    known = numbers[~np.isnan(numbers)].astype(np.float64)
-    if not len(known):
-        return 0.0, 1.0
-    distances = np.abs(known - np.median(known))
-    reach = np.quantile(distances, 0.99) or distances.max() or 1.0
-    step = 2.0 ** (np.ceil(np.log2(reach * _HEADROOM)) - BITS)
-    return float(np.rint(np.median(known) / step) * step), float(step)

@@ -50,7 +50,10 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
             features += _of_numbers(log, events, entity, own)
     labels = events[LABEL]
     prior = np.count_nonzero(labels == POSITIVE) / max(1, np.count_nonzero(labels >= NEGATIVE))
-    return Recipe(log, tuple(dict.fromkeys(features)), float(prior))
+    pauses = np.diff(times[order])
+    pauses = pauses[pauses > 0]
+    pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
+    return Recipe(log, tuple(dict.fromkeys(features)), float(prior), int(pause))
 
 
 def count_values(events: Events, name: str) -> int:
@@ -74,7 +77,7 @@ def _check_span(log: Log, span: int) -> None:
 
 
 def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
-    """Round lengths, from the gaps between an entity's events to the longest that the log can teach."""
+    """Round lengths, from an entity's usual gap to the longest that the log can teach."""
     rounds = _ROUND_SECONDS if timeline.timed else _ROUND_NUMBERS
     ladder = np.array([round(x * timeline.unit) for x in rounds if 1 <= x * timeline.unit < 2**60])
     same = grouped.keys[1:] == grouped.keys[:-1]
@@ -83,8 +86,9 @@ def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
     sizes = np.diff(np.flatnonzero(np.r_[True, ~same, True])).astype(np.float64)
     effective_values = sizes.sum() ** 2 / np.square(sizes).sum()
     longest = span * min(_LONGEST_SHARE, effective_values / _FEWEST_STRETCHES)
-    ladder = ladder[: max(1, np.searchsorted(ladder, longest, side="right"))]
-    short, usual = np.quantile(gaps, [0.05, 0.5]) if len(gaps) else (longest, longest)
+    least, short, usual = np.quantile(gaps, [0, 0.05, 0.5]) if len(gaps) else [longest] * 3
+    # Whatever else, one window must be long enough to hold an event.
+    ladder = ladder[: max(np.searchsorted(ladder, least) + 1, (ladder <= longest).sum())]
     # Shorter windows are mostly empty, so one of them is enough to show a burst.
     burst, first = np.minimum(np.searchsorted(ladder, [short, usual]), len(ladder) - 1)
     return [int(ladder[burst]), *_thinned(ladder[first:], _MOST_WINDOWS)]

@@ -24,11 +24,13 @@ class Recipe:
     Attributes
     ----------
     prior : the share of positives in training.
+    pause : the longest time without an event that is ordinary in this log, in ticks.
     """
 
     log: Log
     features: tuple[Feature, ...]
     prior: float
+    pause: int
 
     def keeping(self, positions: Sequence[int]) -> "Recipe":
         return replace(self, features=tuple(self.features[at] for at in positions))
@@ -75,7 +77,7 @@ class Recipe:
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
         """Some measures' positions and their values for the rows, until all have been given."""
         for reading, values in sweep(self.readings, events, rows, self.delay):
-            yield reading.places, values
+            yield reading.asks[:, 2].tolist(), values
             del values
         for place, column in self.own_numbers.items():
             yield [place], rows[column][:, None]
@@ -114,7 +116,8 @@ class Recipe:
         require(
             isinstance(self.log, Log)
             and all(isinstance(feature, Feature) for feature in self.features)
-            and 0 <= self.prior <= 1,
+            and 0 <= self.prior <= 1
+            and type(self.pause) is int,
             "history has a log, features and a share of positives",
         )
         keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names

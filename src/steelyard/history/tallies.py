@@ -55,14 +55,13 @@ class Reading:
 
     Attributes
     ----------
-    places : each measure's position among those of all tallies.
-    asks : a row for each measure, of its window and statistic. Equal windows are adjacent.
+    asks : a row for each measure, shortest window first: its window, its statistic, and its
+        position among the measures of all tallies.
     lag : ticks until an entry counts: 1 for events, so that rows of one time ignore each other.
     units : ticks to a unit of time; then for numbers, their centre and the worth of a step.
     """
 
     tally: Tally
-    places: list[int]
     asks: Longs
     lag: int
     units: NDArray[np.float64]
@@ -74,13 +73,8 @@ class Reading:
             for place, measure in enumerate(measures)
             if measure.tally == tally
         )
-        return cls(
-            tally,
-            [place for *_, place in asks],
-            np.array([ask[:2] for ask in asks], np.int64),
-            int(not tally.counts_labels),
-            np.array(units, np.float64),
-        )
+        lag = int(not tally.counts_labels)
+        return cls(tally, np.array(asks, np.int64), lag, np.array(units, np.float64))
 
     @property
     def width(self) -> int:
@@ -89,21 +83,22 @@ class Reading:
 
 
 @compiled(inline="always")
-def add_number(totals: Longs, before: int, after: int, number: float, units: Any) -> None:
+def in_steps(number: float, units: Any) -> tuple[int, int, int]:
+    """What a number adds to the running totals."""
     most = float((1 << BITS) - 1)
-    steps = np.int64(np.rint(min(max((number - units[1]) / units[2], -most), most)))
-    square = steps * steps
-    totals[after, 0] = totals[before, 0] + steps
-    totals[after, 1] = totals[before, 1] + (square >> BITS)
-    totals[after, 2] = totals[before, 2] + (square & ((1 << BITS) - 1))
+    steps: Any = np.int64(np.rint(min(max((number - units[1]) / units[2], -most), most)))
+    return steps, (steps * steps) >> BITS, (steps * steps) & ((1 << BITS) - 1)
 
 
 @compiled
-def running_totals(numbers: NDArray[np.float64], units: Any) -> Longs:
+def running_totals(numbers: Values, units: Any) -> Longs:
     """Row i has the totals of the entries before i."""
-    totals = np.zeros((len(numbers) + 1, 3), np.int64)
+    totals = np.empty((len(numbers) + 1, 3), np.int64)
+    totals[0] = 0
     for at in range(len(numbers)):
-        add_number(totals, at, at + 1, numbers[at], units)
+        own = in_steps(numbers[at], units)
+        for total in range(3):
+            totals[at + 1, total] = totals[at, total] + own[total]
     return totals
 
 
@@ -145,13 +140,14 @@ def statistic(
 
 @compiled
 def read_one(
-    times: Longs, totals: Longs, count: int, now: int, asks: Longs, lag: int, units: Any, out: Any
+    table: Longs, count: int, now: int, asks: Longs, lag: int, units: Any, out: Values
 ) -> None:
-    """The measures at one time, of a group with `count` entries."""
+    """Set the measures of one row. The table has a group's times, then its running totals."""
+    times, totals = table[:, 0], table[:, 1:]
     high = first_after(times, 0, count, now - lag)
-    for ask in range(len(asks)):
-        low = first_after(times, 0, high, now - lag - asks[ask, 0])
-        out[ask] = statistic(asks[ask, 1], times, totals, low, high, now, units)
+    for window, which, place in asks:
+        low = first_after(times, 0, high, now - lag - window)
+        out[place] = statistic(which, times, totals, low, high, now, units)
 
 
 @compiled

@@ -1,0 +1,130 @@
+"""New rows and the history that comes with them, as one log."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import as_table, is_frame
+from steelyard.errors import InputError
+from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Longs
+from steelyard.history.keys import mix_into
+from steelyard.history.log import Log
+from steelyard.history.recipe import Recipe
+from steelyard.history.timeline import check_same_zone
+from steelyard.numerics.arrays import Flags
+
+_ENOUGH_ROWS = 100
+
+
+def is_cold_start(history: Any) -> bool:
+    return isinstance(history, str) and history.strip().lower() == "none"
+
+
+def read_history(log: Log, history: Any) -> Events | None:
+    """From a frame with its labels, or a pair of rows and labels. None if there are no rows."""
+    if is_cold_start(history):
+        return None
+    is_pair = isinstance(history, tuple) and len(history) == 2 and is_frame(history[0])
+    rows, labels = history if is_pair else (history, None)
+    if not (is_frame(rows) or isinstance(rows, list)):
+        raise InputError(
+            f"history takes a frame of earlier rows, a pair (rows, labels) or 'none', not a "
+            f"{type(rows).__name__}. Read a file with steelyard.read_table."
+        )
+    if not len(rows):
+        return None
+    try:
+        rows = as_table(rows)
+        labels = log.labels_in(rows) if labels is None else labels
+        if labels is None and log.uses_labels:
+            raise no_labels(log, " Or pass a pair: history=(rows, labels).")
+        return log.read(rows, labels)
+    except InputError as error:
+        raise InputError(f"In the history: {error}") from error
+
+
+def no_labels(log: Log, more: str = "") -> InputError:
+    named = "column of labels" if log.outcomes.target is None else f"column {log.outcomes.target!r}"
+    return InputError(
+        f"There is no {named}, and earlier labels are part of each entity's history. Add it, "
+        f"with empty cells where a label is not known yet.{more}"
+    )
+
+
+def joined(log: Log, history: Events | None, rows: Events, reach: int | None = None) -> Events:
+    """All events that can matter to the rows, each once.
+
+    A row that is also in the history keeps its own label, or takes the history's if it has none.
+    """
+    if history is None:
+        return rows
+    check_same_zone(log.time, history, rows)
+    times, earlier = rows[TIME], history[TIME]
+    first, last = times.min(), times.max()
+    kept = (earlier <= last) & (True if reach is None else earlier >= first - reach)
+    overlapping = kept & (earlier >= first)
+    if overlapping.any():
+        candidates = times <= earlier[overlapping].max()
+        del times, earlier
+        theirs, ours = _matches(_marks(log, history, overlapping), _marks(log, rows, candidates))
+        theirs, ours = np.flatnonzero(overlapping)[theirs], np.flatnonzero(candidates)[ours]
+        kept[theirs] = False
+        lacking = rows[LABEL][ours] == UNLABELLED
+        filled = {field: rows[field].copy() for field in (LABEL, ARRIVAL) if field in rows.fields}
+        for field, values in filled.items():
+            values[ours[lacking]] = history[field][theirs[lacking]]
+        rows = rows.replacing(filled) if lacking.any() else rows
+    return history.where(kept).then(rows)
+
+
+def _marks(log: Log, events: Events, chosen: Flags) -> Longs:
+    """A number for each chosen row that equal rows share."""
+    marks = np.zeros(int(chosen.sum()), np.int64)
+    for field in (TIME, *log.columns[1:]):
+        values = events[field][chosen]
+        if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 the same bits.
+            values = (values + np.float32(0)).view(np.int32).astype(np.int64)
+        mix_into(marks, values)
+    return marks
+
+
+def _matches(theirs: Longs, ours: Longs) -> tuple[Longs, Longs]:
+    """Positions of equal marks, paired off in order: of three and two, one is left over."""
+    their_order, our_order = (np.argsort(marks, kind="stable") for marks in (theirs, ours))
+    theirs, ours = theirs[their_order], ours[our_order]
+    partners = np.searchsorted(theirs, ours)
+    partners += np.arange(len(ours)) - np.searchsorted(ours, ours)
+    found = (partners < len(theirs)) & (theirs.take(partners, mode="clip") == ours)
+    return their_order[partners[found]], our_order[found]
+
+
+def cautions(recipe: Recipe, history: Events | None, rows: Events) -> Iterator[str]:
+    """Ways in which this history will make the rows look other than they are."""
+    if history is None:
+        return
+    timeline, times, earlier = recipe.log.timeline, rows[TIME], history[TIME]
+    first, start = int(times.min()), int(earlier.min())
+    before = earlier[earlier <= first]
+    pause = first - int(before.max()) if len(before) else 0
+    if pause > max(2 * recipe.pause, recipe.reach / 50):
+        yield (
+            f"The history ends {timeline.spoken(pause)} before the new rows begin, at "
+            f"{timeline.moment(first - pause, history.zone)}. Entities will look quieter than they "
+            "were, and the promised cost may not hold. Give history up to the first new row."
+        )
+    elif np.mean(times < min(start, first) + 0.75 * recipe.reach) > 0.5:
+        yield (
+            f"The history starts at {timeline.moment(start, history.zone)}, but the model looks "
+            f"back {timeline.spoken(recipe.reach)}. Entities will look newer than they are, and "
+            "the promised cost may not hold. Give a longer history."
+        )
+    for entity in recipe.log.entities if len(before) >= _ENOUGH_ROWS else ():
+        ours = pd.unique(rows[entity][: 100 * _ENOUGH_ROWS])
+        ours = ours[ours != GAP]
+        if len(ours) >= _ENOUGH_ROWS and not pd.Series(history[entity]).isin(ours).any():
+            yield (
+                f"No {entity!r} of the new rows is in the history. If some should be, check that "
+                "both spell their ids in the same way."
+            )

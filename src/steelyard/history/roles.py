@@ -1,0 +1,123 @@
+"""From what a user names to a `Log`."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import column_names, find_columns, to_pandas
+from steelyard.errors import InputError
+from steelyard.features.kinds import fit_column
+from steelyard.history.durations import read_duration
+from steelyard.history.events import NEVER
+from steelyard.history.log import Log, Outcomes, read_numbers
+from steelyard.history.tallies import BITS
+from steelyard.history.timeline import MOST_TICKS, Timeline
+from steelyard.numerics.arrays import Floats
+
+MOST_NUMBERS, MOST_CATEGORIES = 32, 8
+_ROWS_LOOKED_AT = 50_000
+# In a window's sums, a number counts up to this many times as far from the median as 99% are.
+_HEADROOM = 2048
+
+
+def name_list(names: Any) -> list[str]:
+    """From None, one name or several."""
+    return [] if names is None else [str(x) for x in np.atleast_1d(np.asarray(names, object))]
+
+
+def named_frame(X: Any) -> pd.DataFrame:
+    return to_pandas(X).set_axis(column_names(X), axis=1)
+
+
+def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
+    """The weight of each label, gaps apart."""
+    positions, distinct = pd.factorize(labels)
+    counts = np.bincount(positions + 1, weights, len(distinct) + 1)[1:]
+    kept = [bool(str(label).strip()) for label in distinct]
+    return pd.Series(counts, np.asarray(distinct, object))[kept]
+
+
+def check_roles(entities: Any, time: Any, label_delay: Any, label_time: Any) -> None:
+    """What can be checked before any row is read."""
+    if not name_list(entities):
+        raise InputError(
+            "History needs an entity, such as a card or a machine, whose past it can follow. Name "
+            "its column with --entity (entities= in Python)."
+        )
+    if time is None or time is False:
+        raise InputError(
+            "An entity's history needs the time of each row. Name its column with --time (time= "
+            "in Python)."
+        )
+    if label_delay is not None and label_time is not None:
+        raise InputError(
+            "Give one delay for all labels (--label-delay) or a column with each label's own time "
+            "(--label-time), not both."
+        )
+    if label_delay is not None:
+        read_duration(label_delay, "The label delay")
+
+
+def fit_log(
+    rows: pd.DataFrame, roles: Any, target: Any, counts: pd.Series, free: Collection[str]
+) -> Log:
+    """`roles` has `entities`, `time`, `label_delay` and `label_time`, as the estimators do.
+
+    `counts` is the weight of each label, and `free` the columns that may be followed.
+    """
+    names = list(rows.columns)
+
+    def spelled(wanted: Any, why: str) -> list[str]:
+        return [names[at] for at in find_columns(name_list(wanted), names, why)]
+
+    entities = tuple(dict.fromkeys(spelled(roles.entities, "which is named as an entity")))
+    [time] = spelled(roles.time, "which is named as the time")
+    arrival = next(iter(spelled(roles.label_time, "which is named as the label time")), None)
+    taken = [*entities, time, arrival]
+    if twice := [name for name in (time, arrival) if taken.count(name) > 1]:
+        raise InputError(
+            f"{twice[0]!r} is given two parts. The time, the label time and the entities must be "
+            "different columns."
+        )
+    timeline = Timeline.fit(time, rows[time])
+    delay = None
+    if roles.label_delay is not None:
+        delay = timeline.ticks_in(roles.label_delay, "The label delay")
+    elif arrival is not None:
+        delay = _longest_wait(timeline, rows[time], rows[arrival])
+    usual = int(counts.argmax()) if len(counts) else 0
+    target = None if target in (None, "") else str(target)
+    outcomes = Outcomes(target, tuple(counts.index.tolist()), usual, arrival, delay)
+
+    some = rows.iloc[:: -(-len(rows) // _ROWS_LOOKED_AT)]
+    others = (name for name in names if name in free and name not in (*taken, target))
+    columns = [fit_column(name, some[name]) for name in others if some[name].nunique() > 1]
+    numbers = tuple(column for column in columns if column.is_amount)[:MOST_NUMBERS]
+    categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)
+    scales = np.reshape([_scale(read_numbers(x, some[x.name])) for x in numbers], (-1, 2))
+    return Log(timeline, entities, categories[:MOST_CATEGORIES], numbers, scales, outcomes)
+
+
+def _longest_wait(timeline: Timeline, times: pd.Series, arrivals: pd.Series) -> int:
+    """Twice the longest seen. Without a limit, no event could ever be forgotten."""
+    starts, ends = (timeline.read(values, str(values.name)) for values in (times, arrivals))
+    waits = (ends - starts)[(starts != NEVER) & (ends != NEVER)]
+    if not len(waits):
+        raise InputError(
+            f"{arrivals.name!r} is empty in every labelled row. It should hold the time at which "
+            "each label became known; or give a label delay in its place."
+        )
+    return int(np.clip(2 * waits.max(), 1, MOST_TICKS))
+
+
+def _scale(numbers: Floats) -> tuple[float, float]:
+    """A centre, and a power of two as the step, so that whole numbers are summed exactly."""
+    known = numbers[~np.isnan(numbers)].astype(np.float64)
+    if not len(known):
+        return 0.0, 1.0
+    distances = np.abs(known - np.median(known))
+    reach = np.quantile(distances, 0.99) or distances.max() or 1.0
+    step = 2.0 ** (np.ceil(np.log2(reach * _HEADROOM)) - BITS)
+    return float(np.rint(np.median(known) / step) * step), float(step)

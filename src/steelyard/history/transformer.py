@@ -1,0 +1,120 @@
+"""History features for people's own pipelines."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard._support.frames import as_table, find_columns
+from steelyard.errors import InputError, warn
+from steelyard.estimator.inputs import remember_columns
+from steelyard.estimator.parameters import parameters
+from steelyard.history.events import Events
+from steelyard.history.joining import cautions, joined, read_history
+from steelyard.history.log import as_series
+from steelyard.history.planning import plan
+from steelyard.history.roles import check_roles, count_labels, fit_log, name_list, named_frame
+
+
+@parameters
+class HistoryFeatures(TransformerMixin, BaseEstimator):
+    """Turns each row of a log into numbers about what came before it, for its entities.
+
+    A row sees only earlier rows, and a label only once it was known. The result has only the new
+    columns; join them to others with `make_union`.
+
+    Parameters
+    ----------
+    entities : str or list of str
+        The columns that say who or what a row is about.
+    time : str
+        The column of each row's time: dates or numbers.
+    label_delay : str, timedelta or number, optional
+        How long after its row a label becomes known, such as "7d".
+    label_time : str, optional
+        In place of one delay, the column with the time at which each label became known. With
+        neither, labels are not used.
+    columns : list of str, optional
+        The numbers and categories to compare with each entity's past. By default all others.
+    windows : list of durations, optional
+        How far to look back. By default they are chosen for each entity, from its gaps in time.
+
+    Attributes
+    ----------
+    recipe_ : Recipe
+        The features, and how far back they reach.
+    events_ : Events
+        The training rows, which are the history of later rows unless `transform` is given another.
+    """
+
+    entities: Any = None
+    time: Any = None
+    _: KW_ONLY
+    label_delay: Any = None
+    label_time: Any = None
+    columns: Any = None
+    windows: Any = None
+
+    def fit(self, X: Any, y: Any = None) -> "HistoryFeatures":
+        """`y` has a gap for each label that is not known yet."""
+        check_roles(self.entities, self.time, self.label_delay, self.label_time)
+        rows = named_frame(remember_columns(self, X))
+        uses_labels = self.label_delay is not None or self.label_time is not None
+        if uses_labels and y is None:
+            raise InputError("A label delay or a label time needs labels: pass y to fit.")
+        labels = as_series(y) if uses_labels else pd.Series([], dtype=object)
+        names = list(rows.columns)
+        if self.columns is not None:
+            found = find_columns(name_list(self.columns), names, "which columns names")
+            names = [names[at] for at in found]
+        log = fit_log(rows, self, getattr(y, "name", None), count_labels(labels), names)
+        windows = None
+        if self.windows is not None:
+            given = np.atleast_1d(np.asarray(self.windows, object))
+            windows = [log.timeline.ticks_in(window, "A window") for window in given]
+            if not windows or not all(windows):
+                raise InputError("windows must be one length of time or more, each above 0.")
+        self.events_ = log.read(rows, y)
+        self.recipe_ = plan(log, self.events_, windows)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **_: Any) -> pd.DataFrame:
+        self.fit(X, y)
+        return self._frame(X, self.events_, self.events_)
+
+    def transform(self, X: Any, y: Any = None, *, history: Any = None) -> pd.DataFrame:
+        """The features of new rows, which are also each other's history.
+
+        Their labels count too, if they are in `y` or in a column named as `y` was in `fit`.
+        `history` replaces the training rows: a frame with its labels, a pair (rows, labels), or
+        "none" for a cold start.
+        """
+        check_is_fitted(self)
+        X, recipe, log = as_table(X), self.recipe_, self.recipe_.log
+        rows = log.read(X, log.labels_in(X) if y is None else y)
+        earlier = self.events_ if history is None else read_history(log, history)
+        events = joined(log, earlier, rows, recipe.reach)
+        if history is not None:
+            for caution in cautions(recipe, earlier, rows):
+                warn(caution)
+        return self._frame(X, events, rows)
+
+    def _frame(self, X: Any, events: Events, rows: Events) -> pd.DataFrame:
+        values = self.recipe_.values(self.recipe_.measure(events, rows))
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index, self.recipe_.names, copy=False)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        check_is_fitted(self)
+        return np.array(self.recipe_.names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
