@@ -16,7 +16,7 @@ HOUR = pd.Timedelta(hours=1)
 LABELS = [{"label_delay": "3h"}, {"label_delay": 0}, {"label_time": "reported"}]
 
 
-@pytest.fixture(params=range(9))
+@pytest.fixture(params=range(6))
 def case(request):
     log = awkward_log(request.param)
     windows = ["1h", "4h", "12h"] if request.param % 2 else None

@@ -20,6 +20,7 @@ STATISTICS = ("count", "since", "age", "mean", "spread", "last")
 _COUNT, _SINCE, _AGE, _MEAN, _SPREAD, _LAST = range(len(STATISTICS))
 #: Numbers are held as this many bits and a sign. A square then fits, in two such halves.
 BITS = 31
+_BLOCK = 1024
 
 
 class Tally(NamedTuple):
@@ -113,29 +114,40 @@ def first_after(times: Longs, start: int, stop: int, time: int) -> int:
     return start
 
 
-@compiled(inline="always")
-def statistic(
-    which: int, times: Longs, totals: Longs, low: int, high: int, now: int, units: Any
-) -> float:
-    """Of the entries from `low` up to `high`; NaN if they are too few."""
-    if which == _COUNT:
-        return float(high - low)
-    if high - low < 1 + (which == _SPREAD):
-        return np.nan
-    if which <= _AGE:
-        return (now - times[high - 1 if which == _SINCE else low]) / units[0]
-    if which == _LAST:
-        tied = high - low > 1 and times[high - 2] == times[high - 1]
-        low = first_after(times, low, high, times[high - 1] - 1) if tied else high - 1
-    count = high - low
-    mean = (totals[high, 0] - totals[low, 0]) / count
-    if which != _SPREAD:
-        return units[1] + units[2] * mean
-    squares = (totals[high, 1] - totals[low, 1]) * float(1 << BITS)
-    squares = (squares + (totals[high, 2] - totals[low, 2])) / count
-    variance = squares - mean * mean
-    # What is left of equal numbers is rounding.
-    return units[2] * np.sqrt(variance * count / (count - 1)) if variance > 1e-15 * squares else 0.0
+@compiled
+def _fill(
+    which: int,
+    times: Longs,
+    totals: Longs,
+    lows: Longs,
+    highs: Longs,
+    nows: Longs,
+    units: Any,
+    out: Values,
+) -> None:
+    """One statistic of the entries from each of `lows` up to its high; NaN if they are too few."""
+    unit, centre, step = units[0], units[1], units[2]
+    for at in range(len(nows)):
+        low, high = lows[at], highs[at]
+        if which == _COUNT:
+            out[at] = high - low
+        elif high - low < 1 + (which == _SPREAD):
+            out[at] = np.nan
+        elif which <= _AGE:
+            out[at] = (nows[at] - times[high - 1 if which == _SINCE else low]) / unit
+        elif which == _SPREAD:
+            count = high - low
+            mean = (totals[high, 0] - totals[low, 0]) / count
+            squares = (totals[high, 1] - totals[low, 1]) * float(1 << BITS)
+            squares = (squares + (totals[high, 2] - totals[low, 2])) / count
+            variance = squares - mean * mean
+            is_rounding = variance <= 1e-15 * squares
+            out[at] = 0.0 if is_rounding else step * np.sqrt(variance * count / (count - 1))
+        else:
+            if which == _LAST:
+                tied = high - low > 1 and times[high - 2] == times[high - 1]
+                low = first_after(times, low, high, times[high - 1] - 1) if tied else high - 1
+            out[at] = centre + step * ((totals[high, 0] - totals[low, 0]) / (high - low))
 
 
 @compiled
@@ -144,10 +156,28 @@ def read_one(
 ) -> None:
     """Set the measures of one row. The table has a group's times, then its running totals."""
     times, totals = table[:, 0], table[:, 1:]
-    high = first_after(times, 0, count, now - lag)
+    lows, highs, nows = np.empty(1, np.int64), np.empty(1, np.int64), np.full(1, now)
+    highs[0] = first_after(times, 0, count, now - lag)
     for window, which, place in asks:
-        low = first_after(times, 0, high, now - lag - window)
-        out[place] = statistic(which, times, totals, low, high, now, units)
+        lows[0] = first_after(times, 0, highs[0], now - lag - window)
+        _fill(which, times, totals, lows, highs, nows, units, out[place:])
+
+
+@compiled
+def _advance(
+    keys: Longs, times: Longs, start: int, asking_keys: Longs, nows: Longs, back: int, out: Longs
+) -> int:
+    """For each asking row, the first entry beyond its key's entries up to `back` before it."""
+    at, entry = 0, start
+    # A merge without branches: which side moves next is as good as random.
+    while at < len(nows) and entry < len(keys):
+        key, own = keys[entry], asking_keys[at]
+        passed = (key < own) | ((key == own) & (times[entry] <= nows[at] - back))
+        out[at] = entry
+        entry += passed
+        at += 1 - passed
+    out[at:] = entry
+    return entry
 
 
 @compiled
@@ -164,22 +194,18 @@ def read_all(
     out: Values,
 ) -> None:
     """Fill `out[row]` for each asking row. Entries and rows are in order of key, then time."""
-    lows = np.zeros(len(asks), np.int64)
-    high = 0
-    for at in range(len(asking_rows)):
-        key, now, row = asking_keys[at], asking_times[at], asking_rows[at]
-        if at == 0 or key != asking_keys[at - 1]:
-            while high < len(keys) and keys[high] < key:
-                high += 1
-            for ask in range(len(asks)):
-                lows[ask] = high
-        while high < len(keys) and keys[high] == key and times[high] <= now - lag:
-            high += 1
-        low = 0
+    lows, highs = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
+    block = np.empty((len(asks), _BLOCK + 16), np.float32)
+    cursors, high = np.zeros(len(asks), np.int64), 0
+    for start in range(0, len(asking_rows), _BLOCK):
+        owns, nows = asking_keys[start : start + _BLOCK], asking_times[start : start + _BLOCK]
+        high = _advance(keys, times, high, owns, nows, lag, highs)
         for ask in range(len(asks)):
             if ask == 0 or asks[ask, 0] != asks[ask - 1, 0]:
-                low, edge = lows[ask], now - lag - asks[ask, 0]
-                while low < high and times[low] <= edge:
-                    low += 1
-                lows[ask] = low
-            out[row, ask] = statistic(asks[ask, 1], times, totals, low, high, now, units)
+                back = lag + asks[ask, 0]
+                cursors[ask] = _advance(keys, times, cursors[ask], owns, nows, back, lows)
+            _fill(asks[ask, 1], times, totals, lows, highs, nows, units, block[ask])
+        for at in range(len(nows)):
+            row = asking_rows[start + at]
+            for ask in range(len(asks)):
+                out[row, ask] = block[ask, at]
