@@ -25,6 +25,10 @@ SAME = {
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
+    "aligned": "".join("{:>8}{:>9} {}\n".format(*line.split(",")) for line in CLEAN.split()),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned, with a title and decimal commas": "Report of May 2026\n\n"
+    + CLEAN.replace(",", "   ").replace(".", ","),
     "spaces": CLEAN.replace(",", " , "),
     "space before a quote": CLEAN.replace(",no", ', "no"'),
     "quotes": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"\n',
@@ -59,10 +63,9 @@ def test_a_line_below_the_table_is_left_out_and_named(saved, ending):
         ("utf-8-sig", ["Köln", "北京"]),
         ("utf-16", ["Köln", "北京"]),
         ("utf-16-le", ["Köln", "Genève"]),
-        ("gbk", ["正常", "欺诈"]),
         ("gbk", ["北京市朝阳区", "上海市浦东新区"]),
         ("cp1251", ["Нижний Новгород", "Москва и область"]),
-        ("cp1252", ["Marié à Genève", "Célibataire"]),
+        ("cp1252", ["München", "São Paulo"]),
     ],
 )
 def test_encodings(saved, encoding, words):
@@ -72,14 +75,24 @@ def test_encodings(saved, encoding, words):
     assert any("--encoding" in note for note in table.notes) != encoding.startswith("utf")
 
 
-def test_pounds_from_windows(saved):
-    assert read_table(saved("a,b\n£1.50,1\n£2,2\n", encoding="cp1252"))["a"].tolist() == [1.5, 2]
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("gbk", ["正常", "欺诈"]), ("cp1252", ["Marié à Genève", "Célibataire"])],
+)
+def test_words_that_do_not_show_their_encoding_need_the_option(saved, encoding, words):
+    path = saved("place;n\n" + "".join(f"{word};1\n" for word in words * 5), encoding=encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding)["place"].tolist() == words * 5
 
 
-def test_the_first_foreign_letter_may_come_late(saved):
-    text = "place,n\n" + "Paris,1\n" * 40_000 + "北京市朝阳区,2\n"
-    frame = Table(saved(text, encoding="gbk")).read().frame
-    assert frame["place"].iloc[-1] == "北京市朝阳区"
+def test_the_first_foreign_letter_may_come_late(saved, monkeypatch):
+    text = "place,n\n" + "Paris,1\n" * 40_000 + "Genève,2\n"
+    assert Table(saved(text, encoding="cp1252")).read().frame["place"].iloc[-1] == "Genève"
+    monkeypatch.setattr("steelyard.tables.textfile._MOST_BYTES", 1_000)
+    assert read_table(saved(text))["place"].iloc[-1] == "Genève"
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(saved(text, encoding="cp1252"))
 
 
 def test_a_wrong_encoding_names_the_option(saved):
@@ -147,7 +160,6 @@ def test_text_that_looks_like_syntax(saved):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
-        ("a,b,a\n1,2,3\n", "2 columns named 'a'"),
         (CLEAN.replace("Oslo,3", "Oslo,3,5"), "row 4: 4 cells where the table has 3"),
         (CLEAN.replace("Oslo,3,no", "Oslo"), "row 4: 1 cells"),
         (CLEAN + "Kyiv,7", "row 6: 2 cells"),
@@ -193,6 +205,50 @@ def test_rows_are_numbered_as_in_an_editor(saved, small_batches):
     with warnings.catch_warnings(action="error"):
         whole = read_table(table.files[0])
     pd.testing.assert_frame_equal(pd.concat([b.frame for b in batches], ignore_index=True), whole)
+
+
+@pytest.mark.parametrize("separator", "\t|")
+@pytest.mark.parametrize("before", [0, 300])
+@pytest.mark.parametrize(
+    "texts",
+    [['"Hello', "win", 'bye"', "ok"], ['"Hi" she said', "ok"], ["ok", '"never closed'], ['"', '"']],
+)
+def test_between_tabs_a_quote_may_be_only_text(saved, separator, before, texts):
+    texts = ["fine"] * before + texts
+    for row in ("ham{0}{1}\n", "{1}{0}ham\n"):
+        lines = [row.format(separator, text) for text in ["t", *texts]]
+        lines[0] = lines[0].replace("ham", "y")
+        assert read_table(saved("".join(lines)))["t"].tolist() == texts
+
+
+def test_between_tabs_a_spreadsheet_still_quotes(saved):
+    text = 'y\tt\nham\t"two\n\nlines"\nham\t"say ""hi"""\nham\t"a\tb"\nspam\t"stray\nham\t"ok"\n'
+    expected = ["two\n\nlines", 'say "hi"', "a\tb", '"stray', "ok"]
+    assert read_table(saved(text))["t"].tolist() == expected
+
+
+def test_rows_between_two_quotes_in_csv_are_one_cell_and_named(saved):
+    with pytest.warns(SteelyardWarning, match="row 2: quotes make one cell of 3 lines"):
+        assert len(read_table(saved('y,t\nham,"Hello\nspam,win\nham,bye"\nham,ok\n'))) == 2
+
+
+def test_aligned_columns_may_hold_spaces(saved):
+    cars = '18.0   8   ?\t"chevy, malibu"\n 9.5  10  3.5\t"ford"\n'
+    frame = read_table(saved(cars))
+    assert frame["column_1"].tolist() == [18, 9.5]
+    assert frame["column_4"].tolist() == ["chevy, malibu", "ford"]
+    frame = read_table(saved("Home town   Loan size\nNew York    5\nRome        6\n"))
+    assert frame.to_dict("list") == {"Home town": ["New York", "Rome"], "Loan size": [5, 6]}
+    assert read_table(saved("1\t\t2 a\n3\t4  b\n"), separator=" ").shape == (2, 3)
+    with pytest.raises(InputError, match="row 31: 2 cells where the table has 3"):
+        read_table(saved("1  2  a\n" * 30 + "1     a\n" + "1  2  b\n"))
+
+
+@pytest.mark.parametrize("name", ["opened", "opened on"])
+@pytest.mark.parametrize("cell", ["31 Jan 2026", "2026-01-31 10:00", "call me back at noon"])
+def test_one_column_is_not_split_at_its_spaces(saved, name, cell):
+    path = saved(f"{name}\n" + f"{cell}\n" * 20)
+    assert list(read_table(path, kinds={name: "category"})) == [name]
 
 
 def test_a_backslash_escapes_only_what_needs_it(saved):

@@ -1,14 +1,22 @@
 """Outputs keep the input's cells and dialect, and never run them."""
 
 import csv
+import datetime
+import gc
+import json
+import uuid
 import zipfile
+from decimal import Decimal
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from python_calamine import CalamineWorkbook
 
 from steelyard import InputError, read_table
 from steelyard.tables import Table, check_table_output, open_writer
+from steelyard.tables.cells import as_text
 
 INPUT = (
     "id;card;amount;note\n"
@@ -17,8 +25,8 @@ INPUT = (
 )
 
 
-def copy_with_scores(source, output):
-    table = Table(source)
+def copy_with_scores(source, output, infer=True):
+    table = Table(source, infer=infer)
     with open_writer(output, like=table) as writer:
         for batch in table.batches():
             writer.write(pd.DataFrame({"p": [-0.25] * len(batch)}), beside=batch)
@@ -87,6 +95,60 @@ def test_a_late_refusal_leaves_the_old_output(saved, tmp_path, small_batches, en
         copy_with_scores(source, output)
     assert output.read_text() == "old"
     assert set(tmp_path.iterdir()) == {source, output}
+
+
+KEY = uuid.UUID("61616161-6161-6161-6161-616161616161")  # Its bytes are sound text too.
+STORED = {
+    "key": (pa.array([KEY.bytes], pa.uuid()), str(KEY)),
+    "raw": (pa.array([b"\xff\x00"]), "ff00"),
+    "price": (pa.array([Decimal("950.125")]), "950.125"),
+    "long": (pa.array([Decimal("12345678901234567.89")]), "12345678901234567.89"),
+    "short": (pa.array([0.1], pa.float32()), "0.1"),
+    "ratio": (pa.array([float("inf")]), "inf"),
+    "took": (pa.array([datetime.timedelta(hours=36, seconds=1)]), "36:00:01"),
+    "at": (pa.array([datetime.time(14, 5, 31)]), "14:05:31"),
+    "tags": (pa.array([["a", "b"]]), '["a", "b"]'),
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx", "jsonl"])
+def test_stored_cells_come_out_as_they_came(tmp_path, ending):
+    source = tmp_path / "in.parquet"
+    pq.write_table(pa.table({name: column for name, (column, _) in STORED.items()}), source)
+    output = copy_with_scores(source, tmp_path / f"out.{ending}", infer=False)
+    if ending == "jsonl":
+        row = json.loads(output.read_text(), parse_float=Decimal)
+        assert (row["long"], row["tags"]) == (Decimal("12345678901234567.89"), ["a", "b"])
+    cells = Table(output, infer=False).read().cells
+    for name, (_, text) in STORED.items():
+        if (ending, name) != ("jsonl", "long"):
+            assert as_text(cells[name]).to_pylist() == [text]
+
+
+def test_codes_stay_text_in_a_sheet(saved, tmp_path):
+    source = saved("version,zip,fine,n\n1.10,-01,0.12345678901234567,2.5\n1.1,2,1,-3\n")
+    output = copy_with_scores(source, tmp_path / "out.xlsx", infer=False)
+    with CalamineWorkbook.from_path(output) as book:
+        assert book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1:] == [
+            ["1.10", "-01", "0.12345678901234567", 2.5, -0.25],
+            ["1.1", "2", "1", -3, -0.25],
+        ]
+
+
+def test_json_keeps_its_types(saved, tmp_path):
+    row = {"id": 7, "code": "7", "rate": 1.5, "ok": True, "none": None}
+    output = copy_with_scores(saved(json.dumps(row)), tmp_path / "out.jsonl", infer=False)
+    assert output.read_text() == json.dumps(row | {"p": -0.25}) + "\n"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sheet_too_large_for_its_archive_is_refused(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 20_000)
+    source = saved("a,b\n" + "1,2\n" * 1_000)
+    with pytest.raises(InputError, match="at most 2 GiB"):
+        copy_with_scores(source, tmp_path / "out.xlsx")
+    gc.collect()
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_unusable_outputs(saved, tmp_path):

@@ -1,22 +1,25 @@
 """Cells as a file holds them, before anyone asks what they mean."""
 
+import datetime
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import InputError
-from steelyard.tables.limits import MOST_CELL_BYTES
+from steelyard.tables.limits import MOST_CELL_BYTES, check_width
 
 BLANKS = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 #: A cell that starts with the mark that keeps a spreadsheet from running it.
 MARKED_FORMULA = r"^'([-=+@])"
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
 _TOTAL = re.compile(
@@ -38,6 +41,9 @@ class Cells:
     def keep(self, mask: np.ndarray) -> "Cells":
         return Cells(self.table.filter(mask), self.rows[mask], self.file)
 
+    def only(self, names: list[str]) -> "Cells":
+        return Cells(self.table.select(names), self.rows, self.file)
+
     def place(self, column: str, index: int) -> str:
         return f"{self.file}, column {column!r}, row {self.rows[index]}"
 
@@ -49,11 +55,34 @@ class Source(ABC):
     separator = ","
     marked_utf8 = False  # Whether a CSV made from this one needs a byte-order mark.
     named = True  # Whether the column names are the file's own.
+    nameless: tuple[str, ...] = ()  # Columns that have a place in the header but no name.
+    decimal: str | None = None  # The decimal mark, if the format fixes one for numbers in text.
 
     def __init__(self, file: str) -> None:
         self.file = file
         self.kinds: dict[str, str] = {}  # What the format itself declares.
         self.notes: dict[str, None] = {}  # An ordered set, as a second pass says the same.
+        self.repeats: dict[str, str] = {}  # A column's name -> the name that it had in the file.
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def distinct_names(self, names: Iterable[str]) -> list[str]:
+        """The names, with `a.1`, `a.2`... for the repeats of `a`, as pandas has them."""
+        given = list(names)
+        check_width(len(given), self.file)
+        taken = set(given)
+        suffixes: dict[str, Iterator[int]] = {}
+        for position, name in enumerate(given):
+            if name in suffixes:
+                given[position] = next(
+                    f for n in suffixes[name] if (f := f"{name}.{n}") not in taken
+                )
+                taken.add(given[position])
+                self.repeats[given[position]] = name
+            else:
+                suffixes[name] = count(1)
+        return given
 
     @abstractmethod
     def batches(self) -> Iterator[Cells]:
@@ -61,6 +90,18 @@ class Source(ABC):
 
     def whole(self) -> list[Cells]:
         return list(self.batches())
+
+
+class HeldSource(Source):
+    """A format whose library gives the whole table at once."""
+
+    held: list[Cells]
+
+    def batches(self) -> Iterator[Cells]:
+        step = batch_rows(len(self.names))
+        for cells in self.held:
+            for start in range(0, len(cells), step):
+                yield Cells(cells.table.slice(start, step), cells.rows[start:][:step], self.file)
 
 
 def batch_rows(width: int) -> int:
@@ -91,18 +132,58 @@ def gathered(pieces: Iterable[Cells]) -> Iterator[Cells]:
 
 
 def from_records(
-    records: Iterable[tuple[int, Sequence[str | None]]], names: list[str], file: str
+    records: Iterable[tuple[int, Sequence[Any]]],
+    names: list[str],
+    file: str,
+    types: Sequence[pa.DataType] | None = None,
 ) -> Iterator[Cells]:
-    """Batches from numbered rows of Python strings."""
+    """Batches from numbered rows of Python values, which are strings unless `types` are given."""
     remaining = iter(records)
+    types = types or [pa.string()] * len(names)
 
     def pieces() -> Iterator[Cells]:
         while block := list(islice(remaining, batch_rows(len(names)) // 10 + 1)):
             numbers, rows = zip(*block, strict=True)
-            columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+            columns = list(map(pa.array, zip(*rows, strict=True), types))
             yield Cells(pa.table(columns, names=names), np.array(numbers), file)
 
     return gathered(pieces())
+
+
+def typed_column(cells: Sequence[Any]) -> pa.Array:
+    """A column of Python values in the type that they share, or else as text."""
+    values = [None if cell == "" or cell != cell else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {int, float}:
+        numbers = np.array(values, dtype=float)
+        whole = np.isnan(numbers) | ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53))
+        column = pa.array(numbers, from_pandas=True)
+        return column.cast(pa.int64()) if whole.all() else column
+    if types in ({bool}, {datetime.date}, {datetime.time}, {datetime.timedelta}):
+        return pa.array(values)
+    if types and types <= {datetime.date, datetime.datetime}:
+        return pa.array(np.array(values, dtype="datetime64[us]"))
+    return pa.array(list(map(among_text, values)), pa.string())
+
+
+def among_text(value: object) -> str | None:
+    """A value for a column of text, where 1.234 could be taken to have a thousands point."""
+    if value is None:
+        return None
+    text = value_text(value)
+    return f"{text}0" if isinstance(value, float) and _THREE_DECIMALS.fullmatch(text) else text
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=value_text)
+    if isinstance(value, datetime.timedelta):  # As a spreadsheet's [h]:mm:ss.
+        hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
+        clock = f"{rest.seconds // 60:02}:{rest.seconds % 60:02}.{rest.microseconds:06}"
+        return f"{'-' * (value.days < 0)}{hours}:{clock.rstrip('0').removesuffix('.')}"
+    return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
@@ -115,17 +196,20 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
+    if isinstance(column.type, pa.UuidType) or pa.types.is_duration(column.type):
+        return _text_by_value(column)  # A cast would give raw bytes, or ticks without their unit.
     try:
         text = column.cast(pa.large_string())
     except pa.ArrowException:  # Lists, records and raw bytes have no cast.
-        values = [
-            None if value is None else json.dumps(value, ensure_ascii=False, default=str)
-            for value in column.to_pylist()
-        ]
-        return pa.array(values, pa.large_string())
-    if pa.types.is_timestamp(column.type):
+        return _text_by_value(column)
+    if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
         text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def _text_by_value(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    texts = [None if value is None else value_text(value) for value in column.to_pylist()]
+    return pa.array(texts, pa.large_string())
 
 
 def mask_of(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -1,17 +1,16 @@
-"""CSV and its relatives: DuckDB names the dialect, Arrow splits the cells."""
+"""CSV and its relatives, split into cells by Arrow."""
 
 import codecs
 import csv
-import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
-from itertools import chain, islice, pairwise
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
@@ -23,101 +22,59 @@ from steelyard.tables.cells import (
     without_empty_rows,
     without_totals,
 )
+from steelyard.tables.dialect import Dialect, find_dialect
 from steelyard.tables.files import scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
-from steelyard.tables.limits import MOST_LINE_BYTES, check_width
+from steelyard.tables.limits import MOST_LINE_BYTES
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.textfile import TextFile
 
-_SNIFF = """
-    SELECT Delimiter, Quote, Escape FROM sniff_csv(
-        ?, comment = '', all_varchar = true, ignore_errors = true, null_padding = true,
-        max_line_size = 20000000)
-"""
 _END = "end"  # A line put after the last, which an unclosed quote swallows.
 _MOST_FOOTNOTES = 20
 _BLOCK_BYTES = MOST_LINE_BYTES  # Arrow needs a whole row in a block.
 
 
 class Delimited(Source):
+    _noted_rows_in_cell = False
+
     def __init__(self, text: TextFile, options: ReadOptions, wanted: Collection[str]) -> None:
         super().__init__(text.file)
         csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
         sample = list(_within(text.lines(), MOST_LINE_BYTES // 4))
-        self._sniff(sample, options.separator)
+        self._dialect = find_dialect(sample, text.lines(), options.separator, wanted, self.file)
+        self.separator = self._dialect.separator
         codec = codecs.lookup(text.encoding).name
         self.marked_utf8 = codec not in ("utf-8", "ascii")
-        spaced = re.search(f"{re.escape(self.separator)} +{self._quote}", "".join(sample))
-        if spaced or self._escape or codec not in ("utf-8", "utf-8-sig"):
-            text = self._plain_copy(text, spaced is not None)
+        if not self._dialect.is_plain or codec not in ("utf-8", "utf-8-sig"):
+            text = self._plain_copy(text)
         self._text = text
 
-        reader = self._records(_within(text.lines(), MOST_LINE_BYTES))
+        reader = self._dialect.records(_within(text.lines(), MOST_LINE_BYTES))
         head, ends = [], [0]
         for record in islice(reader, HEAD_ROWS):
             head.append(record)
             ends.append(reader.line_num)
         self._layout = find_layout(head, wanted, options.header, self.file)
         self._lines_above = ends[self._layout.start]
-        self.names = list(self._layout.columns.values())
-        self.named = self._layout.named
+        self.names = self.distinct_names(self._layout.columns.values())
+        self.named, self.nameless = self._layout.named, self._layout.nameless
 
-    def _sniff(self, lines: list[str], separator: str | None) -> None:
-        lines = [line.rstrip("\r\n") for line in lines[:HEAD_ROWS] if line.strip(BLANKS)]
-        if not lines:
-            raise InputError(f"{self.file} is empty. Export the table again.")
-        unquoted = "".join(max(lines, key=len).split('"')[::2])
-        check_width(max(map(unquoted.count, ",;\t|")) + 1, self.file)  # Before a slow sniff.
-        sample = "\n".join(lines) + "\n"
-        if all(";" in line or "\t" in line for line in lines[len(lines) // 2 : -1] or lines):
-            sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)  # Decimal commas separate nothing.
-        # DuckDB sees only this sample, so no name of the user's is taken for a pattern or a URL.
-        path = scratch_file(self)
-        path.write_text(sample, encoding="utf-8", newline="")
-        try:
-            with _database().cursor() as database:
-                [(sniffed, quote, escape)] = database.execute(_SNIFF, [str(path)]).fetchall()
-        except duckdb.Error:
-            raise InputError(
-                f"{self.file} does not look like a table: its first rows share no separator, or a "
-                "quote is never closed. Save it as CSV again."
-            ) from None
-        finally:
-            path.unlink()
-        self.separator = separator or sniffed
-        # An apostrophe that opens a word is no quote, and would swallow the rows after it.
-        paired = all(line.count("'") % 2 == 0 for line in lines)
-        self._quote = "'" if quote == "'" and paired else '"'
-        self._escape = escape if escape == "\\" else None
-
-    def _records(self, lines: Iterable[str], spaced: bool = False) -> Any:
-        if self._escape:  # Before anything else, as in \N or C:\dir, a backslash is only itself.
-            escaped = re.compile(rf"(\\[\\{self._quote}{re.escape(self.separator)}\r\n])|\\")
-            lines = (escaped.sub(lambda found: found[1] or "\\\\", line) for line in lines)
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            quotechar=self._quote,
-            escapechar=self._escape,
-            skipinitialspace=spaced,
-        )
-
-    def _plain_copy(self, text: TextFile, spaced: bool) -> TextFile:
-        """The file in UTF-8, with no escapes and no space before a quote: what Arrow reads."""
+    def _plain_copy(self, text: TextFile) -> TextFile:
+        """The file in UTF-8 and a plain dialect: what Arrow reads."""
         path = scratch_file(self)
         with path.open("w", encoding="utf-8", newline="") as copy:
-            if spaced or self._escape:
+            if self._dialect.is_plain:
+                copy.writelines(text.lines())
+            else:
                 writer = csv.writer(copy, delimiter=self.separator)
-                records = self._records(chain(text.lines(), ["\n", _END]), spaced)
+                records = self._dialect.records(text.lines(), _END)
                 row, last = 1, None
                 for record, last in pairwise(records):  # noqa: B007
                     writer.writerow(record)
                     row += 1
                 if last != [_END]:
                     raise self._unclosed(row)
-                self._quote, self._escape = '"', None
-            else:
-                copy.writelines(text.lines())
+                self._dialect = Dialect(self.separator)
         return TextFile(path, self.file, "utf-8")
 
     def _arrow(self, read: Any, on_odd_row: Any = None) -> Any:
@@ -133,7 +90,7 @@ class Delimited(Source):
             ),
             arrow_csv.ParseOptions(
                 delimiter=self.separator,
-                quote_char=self._quote,
+                quote_char=self._dialect.quote,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,
@@ -183,9 +140,9 @@ class Delimited(Source):
                 f"longer than the limit of {MOST_LINE_BYTES:,} bytes. Mend that row."
             ) from None
         for row in odd:
-            if row.actual_columns > 1 or row.text[0].isdigit() or row.text[0] == self._quote:
+            if row.actual_columns > 1 or row.text[0] in f"0123456789{self._dialect.quote}":
                 raise self._ragged(row)
-            self.notes[f"{self.file}: row {row.number}, {row.text[:40]!r}, was left out."] = None
+            self.note(f"{self.file}: row {row.number}, {row.text[:40]!r}, was left out.")
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
         return InputError(
@@ -203,7 +160,7 @@ class Delimited(Source):
     @cached_property
     def _quotes_close(self) -> bool:
         """Arrow lets a last cell run to the end of the file, taking every later row with it."""
-        records = self._records(chain(self._text.lines(), ["\n", _END]))
+        records = self._dialect.records(self._text.lines(), _END)
         return deque(records, maxlen=1)[0] == [_END]
 
     def _tidy(self, table: pa.Table, rows: np.ndarray) -> Cells:
@@ -218,12 +175,32 @@ class Delimited(Source):
                     "name. Name the column in the header, or remove the value."
                 )
         kept = table.select(list(self._layout.columns)).rename_columns(self.names)
-        return without_empty_rows(Cells(kept, rows, self.file))
+        cells = Cells(kept, rows, self.file)
+        self._note_rows_in_cells(cells)
+        return without_empty_rows(cells)
+
+    def _note_rows_in_cells(self, cells: Cells) -> None:
+        """Two stray quotes make one sound cell of the rows between them."""
+        marks = self._layout.width - 1
+        for name, column in zip(self.names, cells.table.columns, strict=True):
+            if self._noted_rows_in_cell or not marks or not _holds_line_end(column):
+                continue
+            breaks = np.asarray(pc.count_substring(column, "\n"))
+            separators = np.asarray(pc.count_substring(column, self.separator))
+            for index in np.flatnonzero((separators == breaks * marks) & (separators > 1)):
+                inner = column[int(index)].as_py().split("\n")[1:-1]
+                if all(line.count(self.separator) == marks for line in inner):
+                    self._noted_rows_in_cell = True
+                    self.note(
+                        f"{cells.place(name, index)}: quotes make one cell of {breaks[index] + 1} "
+                        "lines that look like rows. If they are rows, remove the quotes."
+                    )
+                    break
 
 
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+def _holds_line_end(column: pa.ChunkedArray) -> bool:
+    texts = filter(None, (chunk.buffers()[2] for chunk in column.chunks))
+    return any(b"\n" in text.to_pybytes() for text in texts)
 
 
 def _within(lines: Iterable[str], size: int) -> Iterator[str]:

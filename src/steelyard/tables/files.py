@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from itertools import groupby
 from pathlib import Path
 
@@ -19,6 +20,12 @@ import pyarrow as pa
 from steelyard.errors import InputError, did_you_mean
 
 Location = str | os.PathLike[str]
+# Tables that keep their history, and the log by which their folder is known.
+_VERSIONED = {
+    "a Delta Lake": "_delta_log",
+    "an Apache Hudi": ".hoodie",
+    "an Apache Iceberg": "metadata/*.metadata.json*",
+}
 
 
 @contextmanager
@@ -65,7 +72,9 @@ def find_files(location: str, owner: object) -> list[Path]:
     if path.is_file():
         return [path]
     matches = [str(path)] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    files = {file for match in map(Path, matches) for file in _data_files(match)}
+    found = [match for match in map(Path, matches) if not _passes_aside(match, path)]
+    files = {file for match in found for file in _data_files(match)}
+    _refuse_versioned_tables(files, location)
     if not files or not location:
         if path.is_dir():
             raise InputError(f"The folder {location!r} holds no table. Name a file.")
@@ -74,14 +83,38 @@ def find_files(location: str, owner: object) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
+def _is_aside(name: str) -> bool:
+    """Spark and Dask leave markers, checksums and unfinished work beside the data."""
+    return name.startswith(("_", ".")) and "=" not in name
+
+
+def _passes_aside(match: Path, pattern: Path) -> bool:
+    """Whether a wildcard has led into such a folder, which the pattern did not ask for."""
+    asked = list(filter(_is_aside, pattern.parts))
+    return any(
+        _is_aside(part) and part not in asked and not any(fnmatch(part, name) for name in asked)
+        for part in match.parts
+    )
+
+
 def _data_files(path: Path) -> Iterator[Path]:
     if path.is_file() and not path.name.startswith(("_", ".")):
         yield path
     elif path.is_dir():
         for inner in path.iterdir():
-            # Spark and Dask leave markers, checksums and logs beside the data.
-            if "=" in inner.name or not inner.name.startswith(("_", ".")):
+            if not _is_aside(inner.name):
                 yield from _data_files(inner)
+
+
+def _refuse_versioned_tables(files: set[Path], location: str) -> None:
+    """Only such a table's log says which of its files and rows still count."""
+    for folder in {folder for file in files for folder in file.resolve().parents}:
+        for name, log in _VERSIONED.items():
+            if glob.glob(log, root_dir=folder):  # noqa: PTH207
+                raise InputError(
+                    f"{location} holds files of {name} table, which keep deleted rows and old "
+                    "versions of updated ones. Export the current rows as plain Parquet."
+                )
 
 
 def _natural_order(path: Path) -> list[str]:

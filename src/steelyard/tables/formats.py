@@ -13,36 +13,63 @@ from steelyard.tables.jsonlines import JsonLines
 from steelyard.tables.libsvm import Libsvm
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
+from steelyard.tables.spare import Narrowed, spare_columns
+from steelyard.tables.statsfile import StatsFile
 from steelyard.tables.textfile import TextFile
 from steelyard.tables.workbook import Workbook
 
 _SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")
+_STATS_FILES = {
+    "SPSS": rb"\$FL[23]",
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
+    "SAS": rb"\x00{12}\xc2\xea\x81\x60",
+}
 
 
 def open_source(
-    paths: list[Path], file: str, options: ReadOptions, wanted: Collection[str]
+    paths: list[Path],
+    file: str,
+    options: ReadOptions,
+    wanted: Collection[str],
+    numbers: Collection[str] = (),
 ) -> Source:
-    """`wanted` names columns that the caller expects; they point to the sheet and the header."""
+    """`wanted` names columns that the caller expects; they point to the sheet and the header.
+
+    `numbers` are those of them that it expects to be numbers.
+    """
+    source = _by_content(paths, file, options, wanted, numbers)
+    if not (spare := spare_columns(source, wanted)):
+        return source
+    names = [name for name in source.names if name not in spare]
+    return source.only(*names) if isinstance(source, Parquet) else Narrowed(source, names)
+
+
+def _by_content(
+    paths: list[Path],
+    file: str,
+    options: ReadOptions,
+    wanted: Collection[str],
+    numbers: Collection[str],
+) -> Source:
     starts = list(map(_first_bytes, paths))
-    if all(start == b"PAR1" for start in starts):
+    others = [path for path, start in zip(paths, starts, strict=True) if start[:4] != b"PAR1"]
+    if not others:
         return Parquet(paths, file, Path(file))
     if len(paths) > 1:
-        other = next(path for path, start in zip(paths, starts, strict=True) if start != b"PAR1")
         raise InputError(
-            f"{file} stands for {len(paths)} files, and {other} is not Parquet. Name one file, "
+            f"{file} stands for {len(paths)} files, and {others[0]} is not Parquet. Name one file, "
             "or a pattern such as 'folder/*.parquet'."
         )
-    if starts[0] == b"PK\x03\x04":
-        return Workbook(paths[0], file, options, wanted)
-    if starts[0] == b"\xd0\xcf\x11\xe0":
-        raise InputError(
-            f"{file} is an old .xls workbook or has a password. Save it as plain xlsx or CSV."
-        )
+    if starts[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return Workbook(paths[0], file, options, wanted, zipped=starts[0].startswith(b"PK"))
+    for program, start in _STATS_FILES.items():
+        if re.match(start, starts[0]):
+            return StatsFile(paths[0], file, program, options.encoding, numbers)
 
     text = TextFile(paths[0], file, options.encoding)
     source = _text_source(text, options, wanted)
     if text.note:
-        source.notes[text.note] = None
+        source.note(text.note)
     return source
 
 
@@ -51,9 +78,13 @@ def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) 
     head = list(islice((line for line in lines if line and line[0] not in "%#"), 5))
     first = head[0].lower() if head else ""
     if first.startswith(("@relation", "@attribute")):
-        return Arff(text)
+        return Arff(text, wanted)
     if re.match(r'\[?\s*\{\s*("|$)|\[$', first) or text.file.lower().endswith(".jsonl"):
         return JsonLines(text)
+    if re.match(r"<(\?xml|!doctype|html|table)\b", first):  # Often under the name .xls.
+        raise InputError(
+            f"{text.file} is HTML or XML. Open it in a spreadsheet and save it as xlsx or CSV."
+        )
     sparse = [line for line in head if ":" in line]
     if sparse and all(_SPARSE_LINE.fullmatch(line) or _is_label(line) for line in head):
         return Libsvm(text, wanted)
@@ -62,7 +93,7 @@ def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) 
 
 def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as stream:
-        return stream.read(4)
+        return stream.read(16)
 
 
 def _is_label(line: str) -> bool:

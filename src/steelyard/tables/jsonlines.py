@@ -1,37 +1,51 @@
 """JSON Lines: one object for each row."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+
 from steelyard.errors import InputError
-from steelyard.tables.cells import BLANKS, Cells, Source, from_records
-from steelyard.tables.layout import check_names
+from steelyard.tables.cells import BLANKS, Cells, Source, among_text, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
 
 
-class _Object(list[tuple[str, Any]]):
-    """An object's pairs, so that a repeated key is seen and not overwritten."""
+class _Object(dict[str, Any]):
+    """An object that keeps its pairs, so that a repeated key is seen and not overwritten."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
 
 
-# Numbers stay as written: a float would lose the end of a long identifier.
-_DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_Object
-)
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object)
+_TYPES = {
+    frozenset({bool}): pa.bool_(),
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+}
 
 
 class JsonLines(Source):
+    """Arrow's own reader refuses a column that holds both numbers and words, such as "n/a"."""
+
     def __init__(self, text: TextFile) -> None:
         super().__init__(text.file)
         self._text = text
-        keys: dict[str, Any] = {}
+        held: defaultdict[str, set[type]] = defaultdict(set)
         for _, record in self._objects():
-            keys.update(record)
-            check_width(len(keys), self.file)
-        self.names = list(keys)
+            for key, value in record.items():
+                # A float would lose the end of a long identifier.
+                held[key].add(str if type(value) is int and abs(value) > 2**53 else type(value))
+            check_width(len(held), self.file)
+        self.names = list(held)
+        self._types = [_TYPES.get(frozenset(t - {type(None)}), pa.string()) for t in held.values()]
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, str | None]]]:
+    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(self._text.lines(), 1):
             if not (line := line.strip(BLANKS)):
                 continue
@@ -46,19 +60,24 @@ class JsonLines(Source):
                     'Each line must be one whole object, such as {"amount": 12.5}.'
                 ) from None
             if len(record := dict(pairs)) < len(pairs):
-                check_names([key for key, _ in pairs], f"{self.file}, row {number},")
+                keys, values = zip(*pairs, strict=True)
+                record = dict(zip(self.distinct_names(keys), values, strict=True))
             yield number, record
 
     def batches(self) -> Iterator[Cells]:
-        rows = ((number, list(map(record.get, self.names))) for number, record in self._objects())
-        return from_records(rows, self.names, self.file)
+        texts = [n for n, kind in zip(self.names, self._types, strict=True) if kind == pa.string()]
+
+        def row(record: dict[str, Any]) -> list[Any]:
+            record |= {name: among_text(record.get(name)) for name in texts}
+            return list(map(record.get, self.names))
+
+        rows = ((number, row(record)) for number, record in self._objects())
+        return from_records(rows, self.names, self.file, self._types)
 
 
-def _flattened(pairs: _Object, prefix: str) -> Iterator[tuple[str, str | None]]:
-    for key, value in pairs:
+def _flattened(parsed: _Object, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in parsed.pairs:
         if isinstance(value, _Object):
             yield from _flattened(value, f"{prefix}{key}.")
-        elif value is None or isinstance(value, str):
-            yield prefix + key, value
         else:
-            yield prefix + key, json.dumps(value, ensure_ascii=False)
+            yield prefix + key, value

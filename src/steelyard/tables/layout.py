@@ -22,20 +22,11 @@ class Layout:
     width: int  # Cells in a row, those of empty columns included.
     columns: dict[int, str]  # Position -> name, for the columns that count.
     named: bool
+    nameless: tuple[str, ...] = ()  # Columns under an empty cell of the header.
 
 
 def position_name(position: int) -> str:
     return f"column_{position + 1}"
-
-
-def check_names(names: Sequence[str], file: str) -> None:
-    check_width(len(names), file)
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(
-                f"{file} has {count} columns named {name!r}. Rename or remove all but one; "
-                "if the first row is data, pass --no-header."
-            )
 
 
 def find_layout(
@@ -49,6 +40,8 @@ def find_layout(
         raise InputError(f"{file} is empty. Export the table again.")
     lengths = Counter(len(rows[index]) for index in used if len(rows[index]) > 1)
     width = max(lengths, key=lambda length: (lengths[length], length), default=1)
+    if len(used) > 2 and any(rows[used[0]][width:]) and used[1] > used[0] + 1:
+        del used[0]  # A title of more words than the table has columns, set off by an empty row.
     top = None if header is False else _header_row(rows, used, wanted, header is True)
     if top is None:
         start = next((index for index in used if not _is_title(rows[index], width)), used[0])
@@ -62,12 +55,9 @@ def find_layout(
     names = [re.sub(MARKED_FORMULA, r"\1", name) for name in rows[top]]
     if any(names[width:]) or any(any(row[len(names) : width]) for row in body):
         width = len(names)  # More than a trailing separator: the rows that differ get refused.
-    columns = {}
-    for position, name in enumerate([*names, *[""] * width][:width]):
-        if name or any(any(row[position : position + 1]) for row in body):
-            columns[position] = name or position_name(position)
-    check_names(list(columns.values()), file)
-    return Layout(top + 1, width, columns, True)
+    columns = {p: name or position_name(p) for p, name in enumerate(names[:width])}
+    nameless = tuple(columns[p] for p in columns if not names[p] and columns[p] not in names)
+    return Layout(top + 1, width, columns, True, nameless)
 
 
 def _is_title(row: list[str], width: int) -> bool:

@@ -12,6 +12,10 @@ _FEATURE = re.compile(r"feature_(\d{1,9})")
 
 
 class Libsvm(Source):
+    """scikit-learn's reader needs a number as every row's label, and names no row when it fails."""
+
+    decimal = "."
+
     def __init__(self, text: TextFile, wanted: Collection[str]) -> None:
         super().__init__(text.file)
         self._text = text

@@ -1,5 +1,6 @@
 """Parquet: one file or many, read a row group at a time."""
 
+import json
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -7,13 +8,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError, listed
 from steelyard.tables.cells import Cells, Source, batch_rows, gathered
 from steelyard.tables.files import reading
-from steelyard.tables.layout import check_names
 
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
@@ -34,13 +35,13 @@ class Parquet(Source):
         schemas: list[pa.Schema] = []
         following = 1
         for path in paths:
-            with reading(file if len(paths) == 1 else str(path)), pq.ParquetFile(path) as parquet:
-                stored, metadata = parquet.schema_arrow, parquet.metadata
-            keys = {k: v for k, v in _folder_keys(path, root).items() if k not in stored.names}
+            with reading(file if len(paths) == 1 else str(path)), _open(path) as parquet:
+                stored, metadata = self._fields(parquet), parquet.metadata
+            names = {field.name for field in stored}
+            keys = {k: v for k, v in _folder_keys(path, root).items() if k not in names}
             fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
             self.kinds |= {f.name: "category" for f in fields if pa.types.is_dictionary(f.type)}
             schema = pa.schema([*map(_plain, fields), *((key, pa.string()) for key in keys)])
-            check_names(schema.names, file)
             if schemas and (odd := set(schema.names) ^ set(schemas[0].names)):
                 raise InputError(
                     f"{path} and {paths[0]} differ in the columns {listed(sorted(odd))}. "
@@ -60,10 +61,19 @@ class Parquet(Source):
         self.names = self._schema.names
         self._batch_rows = batch_rows(len(self.names))
 
-    def only(self, name: str) -> "Parquet":
-        """One column, in the same parts."""
+    def _fields(self, parquet: pq.ParquetFile) -> list[pa.Field]:
+        stored = parquet.schema_arrow
+        leaves = map(parquet.schema.column, range(len(parquet.schema)))
+        uuids = {leaf.path for leaf in leaves if leaf.logical_type.type == "UUID"}
+        return [
+            (field.with_type(pa.uuid()) if field.name in uuids else field).with_name(name)
+            for field, name in zip(stored, self.distinct_names(stored.names), strict=True)
+        ]
+
+    def only(self, *names: str) -> "Parquet":
+        """Some columns, in the same parts."""
         narrow = copy(self)
-        narrow.names, narrow._schema = [name], pa.schema([self._schema.field(name)])
+        narrow.names, narrow._schema = list(names), pa.schema(map(self._schema.field, names))
         return narrow
 
     def parts(self) -> list["Parquet"]:
@@ -87,13 +97,16 @@ class Parquet(Source):
         following = first.first_row
         indices = [group.index for group in self._groups]
         stored = [name for name in self.names if name not in first.keys]
-        # A buffered stream holds pages in memory, where the default holds whole row groups.
-        with pq.ParquetFile(first.path, buffer_size=1 << 16, pre_buffer=False) as parquet:
-            for block in parquet.iter_batches(self._batch_rows, indices, stored):
+        with _open(first.path) as parquet:
+            fields = {field.name: field for field in self._fields(parquet)}
+            # A repeated name cannot say which column it means.
+            asked = None if self.repeats else stored
+            for block in parquet.iter_batches(self._batch_rows, indices, asked):
+                block = block.rename_columns(list(fields)) if self.repeats else block
                 columns = [
                     pa.repeat(pa.scalar(first.keys[name], pa.string()), len(block))
                     if name in first.keys
-                    else block[name]
+                    else _periods_as_dates(block[name], fields[name])
                     for name in self.names
                 ]
                 table = pa.table(columns, names=self.names).cast(self._schema)
@@ -102,7 +115,32 @@ class Parquet(Source):
                 following += len(block)
 
 
+def _open(path: Path) -> pq.ParquetFile:
+    # A buffered stream holds pages in memory, where the default holds whole row groups.
+    # In the default nanoseconds, Spark's timestamps would wrap around after the year 2262.
+    return pq.ParquetFile(
+        path, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+
+
+def _period_unit(field: pa.Field) -> str | None:
+    """pandas stores a period as a count of this unit. Arrow may or may not know the type."""
+    about = field.metadata or {}
+    if about.get(b"ARROW:extension:name") == b"pandas.period":
+        return json.loads(about[b"ARROW:extension:metadata"])["freq"]
+    return getattr(field.type, "freq", None)
+
+
+def _periods_as_dates(column: pa.Array, field: pa.Field) -> pa.Array:
+    if (unit := _period_unit(field)) is None:
+        return column
+    counts = column.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+    return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=unit).to_timestamp())
+
+
 def _plain(field: pa.Field) -> pa.Field:
+    if _period_unit(field):
+        return pa.field(field.name, pa.timestamp("us"))
     stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     return pa.field(field.name, pa.large_string() if stored == pa.string_view() else stored)
 

@@ -1,29 +1,23 @@
 """Arrow tables into files, a batch at a time, with users' text kept inert."""
 
-import datetime
 import gzip
 import json
-import re
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
+from decimal import Decimal
 from typing import IO, Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import xlsxwriter
-from xlsxwriter.exceptions import FileCreateError
 
-from steelyard.errors import InputError
-from steelyard.tables.cells import as_text, is_text, mask_of
+from steelyard.tables.cells import as_text, mask_of, value_text
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _HARMLESS = r"^\s*[-+]+\s*$|^\s*[-+] ?\p{Sc}?[\d.,'\pZ]+([eE][-+]?\d+)?(%|\p{Sc}|\pL{0,3})\s*$"
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
-_SHORT_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -117,84 +111,31 @@ def parquet_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator
 
 @contextmanager
 def json_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
+    encode = json.JSONEncoder(ensure_ascii=False, default=value_text).encode
+    keys = [f"{encode(name)}: " for name in schema.names]
+
+    def token(value: Any) -> str:
+        return f"{value:f}" if isinstance(value, Decimal) else encode(value)
+
     def write(table: pa.Table) -> None:
-        for row in _python_rows(table):
-            record = dict(zip(schema.names, row, strict=True))
-            stream.write(json.dumps(record, ensure_ascii=False, default=str).encode() + b"\n")
+        for row in python_rows(table):
+            pairs = ", ".join(key + token(value) for key, value in zip(keys, row, strict=True))
+            stream.write(f"{{{pairs}}}\n".encode())
 
     yield write
 
 
-def _python_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    columns = [
-        pc.if_else(pc.is_finite(column), column, None)
-        if pa.types.is_floating(column.type)
-        else column
-        for column in table.columns
-    ]
+def python_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(table), 5_000):
-        yield from zip(
-            *(column[start : start + 5_000].to_pylist() for column in columns), strict=True
-        )
+        yield from zip(*map(_python_values, table.slice(start, 5_000).columns), strict=True)
 
 
-@contextmanager
-def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
-    written = 1  # The header.
-
-    def too_large(what: str) -> InputError:
-        return InputError(f"An xlsx sheet holds at most {what}. Write .csv or .parquet instead.")
-
-    def write_cell(row: int, column: int, value: Any, numeric: bool) -> None:
-        if isinstance(value, bool):
-            sheet.write_boolean(row, column, value)
-        elif isinstance(value, datetime.date) and value.year > 1900:
-            timed = isinstance(value, datetime.datetime)
-            sheet.write_datetime(row, column, value, moment if timed else day)
-        elif isinstance(value, float):
-            sheet.write_number(row, column, value)
-        elif numeric and _SHORT_NUMBER.fullmatch(figure := str(value).translate(to_point)):
-            sheet.write_number(row, column, float(figure))
-        elif len(str(value)) > _SHEET_CELL:
-            raise too_large(f"{_SHEET_CELL:,} characters in a cell")
-        elif (text := str(value)).startswith("<r>") and text.endswith("</r>"):
-            # XlsxWriter would copy such a string into the sheet as markup.
-            sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-        else:
-            sheet.write_string(row, column, text)
-
-    def write(table: pa.Table) -> None:
-        nonlocal written
-        if written + len(table) > _SHEET_ROWS:
-            raise too_large(f"{_SHEET_ROWS:,} rows")
-        numeric = [not is_text(c) or _all_figures(c) for c in table.columns]
-        for row in _python_rows(table):
-            for column, value in enumerate(row):
-                if value is not None and value != "":
-                    write_cell(written, column, value, numeric[column])
-            written += 1
-
-    if len(schema) > _SHEET_COLUMNS:
-        raise too_large(f"{_SHEET_COLUMNS:,} columns")
-    to_point = str.maketrans(",.", ".,") if style.decimal == "," else {}
-    with TemporaryDirectory(prefix="steelyard-") as scratch:
-        settings = {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch}
-        book = xlsxwriter.Workbook(stream, settings)
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        day = book.add_format({"num_format": "yyyy-mm-dd"})
-        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        for position, field in enumerate(schema):
-            width = 19 if pa.types.is_temporal(field.type) else min(len(field.name) + 3, 40)
-            sheet.set_column(position, position, max(width, 10))
-            write_cell(0, position, field.name, False)
-        yield write
-        try:
-            book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-
-
-def _all_figures(text: pa.ChunkedArray) -> bool:
-    """Whether no cell is an identifier, so that the column's figures can be numbers."""
-    return not mask_of(pc.match_substring_regex(text, r"^(0\d|\d{16})")).any()
+def _python_values(column: pa.ChunkedArray) -> list[Any]:
+    """Neither JSON nor a sheet has a number for infinity, so that is a word."""
+    if pa.types.is_floating(column.type):
+        # Widening a short float directly would turn 0.1 into 0.10000000149.
+        wide = column if column.type == pa.float64() else as_text(column).cast(pa.float64())
+        values = wide.to_numpy(zero_copy_only=False).tolist()
+        return [x if math.isfinite(x) else str(x) if math.isinf(x) else None for x in values]
+    binary = column.type in (pa.binary(), pa.large_binary())
+    return (as_text(column) if binary else column).to_pylist()

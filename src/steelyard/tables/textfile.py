@@ -1,10 +1,8 @@
 """From a file's bytes to lines of text."""
 
 import gzip
-import re
 from collections.abc import Iterator
 from io import TextIOWrapper
-from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -14,13 +12,18 @@ from steelyard.errors import InputError
 from steelyard.tables.files import reading
 from steelyard.tables.limits import MOST_LINE_BYTES
 
-_BLOCK = 100_000
-_BLOCKS_SEARCHED = 640
-_MONEY = re.compile(rb"[-( ]*[\x80\xa3][-\d. )]*|[-\d. ]+[\x80\xa3]")  # € and £ on Windows.
+_MOST_BYTES = 8_000_000
+# A table has too few words to tell more code pages apart.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("gb18030", "cp1251", "cp1252"),
+)
+# Nearly any bytes are Cyrillic letters, so that reading wins wherever nothing fits.
+_LEAST_CONFIDENCE = {"cp1251": 0.05}
 
 
 class TextFile:
-    """A text file in any encoding, packed with gzip or not."""
+    """A text file, packed with gzip or not."""
 
     def __init__(self, path: Path, file: str, encoding: str | None) -> None:
         self.path = path
@@ -28,41 +31,33 @@ class TextFile:
         self.note: str | None = None
         with path.open("rb") as raw:
             self.packed = raw.read(2) == b"\x1f\x8b"
-        self.encoding = encoding or self._detect_encoding()
+        self.encoding = encoding or self._encoding()
 
     def _bytes(self) -> IO[bytes]:
         return cast(IO[bytes], gzip.open(self.path)) if self.packed else self.path.open("rb")
 
-    def _detect_encoding(self) -> str:
+    def _encoding(self) -> str:
         with self._bytes() as stream:
-            blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
-            for block in islice(blocks, _BLOCKS_SEARCHED):
-                if not block.isascii() or block.count(0) > len(block) // 4:
-                    break
-            else:
-                return "utf-8"
-        if b"\0" not in block:
-            # chardet is made for prose, so it gets each word once and none of the figures.
-            cells = dict.fromkeys(re.split(rb'[,;"\x00-\x1f]', block))
-            block = b" ".join(c for c in cells if not (c.isascii() or _MONEY.fullmatch(c)))
-        encoding = chardet.detect(
-            block,
-            empty_input_encoding="cp1252",
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=True,
-            compat_names=False,
-        )["encoding"]
-        if encoding is None:
+            start = stream.read(_MOST_BYTES + 1)  # The extra byte tells chardet that more follows.
+        found = chardet.detect(
+            start, max_bytes=_MOST_BYTES, include_encodings=_ENCODINGS, compat_names=False
+        )
+        if (encoding := found["encoding"]) is None:
             raise InputError(
-                f"{self.file} is not a table that Steelyard reads. Use CSV, Parquet, xlsx, JSON "
-                "Lines, ARFF, KEEL or LIBSVM; if it is text, name its encoding with --encoding."
+                f"{self.file} is not a table that Steelyard reads: its type is "
+                f"{found['mime_type']}. Unpack it, or export it as CSV, Parquet or xlsx."
             )
-        if not encoding.startswith("utf") and (words := block.decode(encoding, "replace").split()):
+        if found["confidence"] < _LEAST_CONFIDENCE.get(encoding, 0):
+            raise InputError(
+                f"{self.file} is not Unicode, and its words do not show which encoding it has. "
+                "Name it with --encoding, such as cp1252, cp1251 or gbk, or save it as UTF-8."
+            )
+        if not encoding.startswith(("utf", "ascii")):
             self.note = (
-                f"{self.file} is not Unicode, and was read as {encoding}. If "
-                f"{' '.join(words[:3])[:40]!r} looks wrong, name the encoding with --encoding."
+                f"{self.file} is not Unicode, and was read as {encoding}. If its letters come out "
+                "wrong, name the encoding with --encoding."
             )
-        return encoding
+        return "utf-8" if encoding == "ascii" else encoding
 
     def lines(self) -> Iterator[str]:
         """Each line with its own line end."""

@@ -17,6 +17,7 @@ from steelyard.tables import sinks
 from steelyard.tables.cells import is_text
 from steelyard.tables.files import Location
 from steelyard.tables.table import Batch, Table
+from steelyard.tables.xlsxsink import xlsx_sink
 
 _SINKS = {
     ".csv": sinks.csv_sink,
@@ -25,7 +26,7 @@ _SINKS = {
     ".csv.gz": sinks.packed_csv_sink,
     ".tsv.gz": sinks.packed_csv_sink,
     ".parquet": sinks.parquet_sink,
-    ".xlsx": sinks.xlsx_sink,
+    ".xlsx": xlsx_sink,
     ".jsonl": sinks.json_sink,
 }
 _TYPED = (".parquet", ".jsonl", ".xlsx")
@@ -52,7 +53,7 @@ def check_model_output(output: Location, inputs: Iterable[Location | None]) -> N
     """The same for a model, which a slip must not put in the place of a table."""
     _check_place(output, inputs)
     name = os.fspath(output).lower()
-    if name == "-" or name.endswith((*_SINKS, ".arff", ".xls")):
+    if name == "-" or name.endswith((*_SINKS, ".arff", ".xls", ".sav", ".dta", ".sas7bdat")):
         raise InputError(f"{output} is a name for a table. Choose a name such as model.steelyard.")
 
 
