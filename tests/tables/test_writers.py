@@ -16,7 +16,7 @@ from python_calamine import CalamineWorkbook
 
 from steelyard import InputError, read_table
 from steelyard.tables import Table, check_table_output, open_writer
-from steelyard.tables.cells import as_text
+from steelyard.values.cells import as_text
 
 INPUT = (
     "id;card;amount;note\n"

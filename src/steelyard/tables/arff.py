@@ -8,9 +8,10 @@ from functools import cache
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import BLANKS, Cells, Source, from_records
+from steelyard.tables.cells import Source, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
+from steelyard.values.cells import BLANKS, Cells
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)

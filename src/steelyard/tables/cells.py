@@ -1,11 +1,8 @@
-"""Cells as a file holds them, before anyone asks what they mean."""
+"""What every reader offers: a file's cells, in batches."""
 
-import datetime
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
@@ -15,37 +12,13 @@ import pyarrow.compute as pc
 
 from steelyard.errors import InputError
 from steelyard.tables.limits import MOST_CELL_BYTES, check_width
+from steelyard.values.cells import BLANKS, Cells, as_text, is_text, mask_of
 
-BLANKS = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
-#: A cell that starts with the mark that keeps a spreadsheet from running it.
-MARKED_FORMULA = r"^'([-=+@])"
-_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|总计|合計", re.IGNORECASE
 )
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Some rows of a file, with the numbers under which an editor shows them."""
-
-    table: pa.Table
-    rows: np.ndarray
-    file: str
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def keep(self, mask: np.ndarray) -> "Cells":
-        return Cells(self.table.filter(mask), self.rows[mask], self.file)
-
-    def only(self, names: list[str]) -> "Cells":
-        return Cells(self.table.select(names), self.rows, self.file)
-
-    def place(self, column: str, index: int) -> str:
-        return f"{self.file}, column {column!r}, row {self.rows[index]}"
 
 
 class Source(ABC):
@@ -55,6 +28,7 @@ class Source(ABC):
     separator = ","
     marked_utf8 = False  # Whether a CSV made from this one needs a byte-order mark.
     named = True  # Whether the column names are the file's own.
+    keeps_types = False  # Whether digits that are stored as text were meant as text.
     nameless: tuple[str, ...] = ()  # Columns that have a place in the header but no name.
     decimal: str | None = None  # The decimal mark, if the format fixes one for numbers in text.
 
@@ -148,72 +122,6 @@ def from_records(
             yield Cells(pa.table(columns, names=names), np.array(numbers), file)
 
     return gathered(pieces())
-
-
-def typed_column(cells: Sequence[Any]) -> pa.Array:
-    """A column of Python values in the type that they share, or else as text."""
-    values = [None if cell == "" or cell != cell else cell for cell in cells]
-    types = set(map(type, values)) - {type(None)}
-    if types and types <= {int, float}:
-        numbers = np.array(values, dtype=float)
-        whole = np.isnan(numbers) | ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53))
-        column = pa.array(numbers, from_pandas=True)
-        return column.cast(pa.int64()) if whole.all() else column
-    if types in ({bool}, {datetime.date}, {datetime.time}, {datetime.timedelta}):
-        return pa.array(values)
-    if types and types <= {datetime.date, datetime.datetime}:
-        return pa.array(np.array(values, dtype="datetime64[us]"))
-    return pa.array(list(map(among_text, values)), pa.string())
-
-
-def among_text(value: object) -> str | None:
-    """A value for a column of text, where 1.234 could be taken to have a thousands point."""
-    if value is None:
-        return None
-    text = value_text(value)
-    return f"{text}0" if isinstance(value, float) and _THREE_DECIMALS.fullmatch(text) else text
-
-
-def value_text(value: object) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=value_text)
-    if isinstance(value, datetime.timedelta):  # As a spreadsheet's [h]:mm:ss.
-        hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
-        clock = f"{rest.seconds // 60:02}:{rest.seconds % 60:02}.{rest.microseconds:06}"
-        return f"{'-' * (value.days < 0)}{hours}:{clock.rstrip('0').removesuffix('.')}"
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
-    return column.type in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Any column as one array of strings, with nulls where it has none."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
-    if isinstance(column.type, pa.UuidType) or pa.types.is_duration(column.type):
-        return _text_by_value(column)  # A cast would give raw bytes, or ticks without their unit.
-    try:
-        text = column.cast(pa.large_string())
-    except pa.ArrowException:  # Lists, records and raw bytes have no cast.
-        return _text_by_value(column)
-    if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
-        text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
-    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-
-
-def _text_by_value(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    texts = [None if value is None else value_text(value) for value in column.to_pylist()]
-    return pa.array(texts, pa.large_string())
-
-
-def mask_of(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(flags.fill_null(False))
 
 
 def check_cell_lengths(cells: Cells) -> None:

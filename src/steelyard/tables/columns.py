@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import BLANKS, MARKED_FORMULA, Cells, as_text, mask_of
 from steelyard.tables.dates import iso_dates, numbered_dates, stored_dates, written_dates
 from steelyard.tables.numbers import (
     MISSING_WORDS,
@@ -17,6 +16,7 @@ from steelyard.tables.numbers import (
     plain_numbers,
     written_numbers,
 )
+from steelyard.values.cells import BLANKS, MARKED_FORMULA, Cells, as_text, mask_of
 
 _MISSING_TEXT = ("", "?", "#N/A", "\\N")
 _USUAL_GAPS = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())

@@ -6,12 +6,12 @@ import pyarrow as pa
 from steelyard._support.names import fold, locate
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.cells import Cells
 from steelyard.tables.files import Location
 from steelyard.tables.meanings import Meanings
 from steelyard.tables.numbers import written_numbers
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Table
+from steelyard.values.cells import Cells
 
 _CORNERS = ("actual", "decided", "predicted")
 

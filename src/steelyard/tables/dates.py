@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.tables.cells import mask_of
+from steelyard.values.cells import mask_of
 
 _DAY = 86_400e6
 _CLOCK = (

@@ -14,9 +14,9 @@ from typing import Any
 
 from steelyard._support.names import fold
 from steelyard.errors import InputError
-from steelyard.tables.cells import BLANKS
 from steelyard.tables.layout import HEAD_ROWS
 from steelyard.tables.limits import check_width
+from steelyard.values.cells import BLANKS
 
 _SNIFF = """
     SELECT Delimiter, Quote, Escape FROM sniff_csv(

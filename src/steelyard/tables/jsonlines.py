@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import BLANKS, Cells, Source, among_text, from_records
+from steelyard.tables.cells import Source, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
+from steelyard.values.cells import BLANKS, Cells, among_text
 
 
 class _Object(dict[str, Any]):

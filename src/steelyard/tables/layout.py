@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from steelyard._support.names import fold
 from steelyard.errors import InputError
-from steelyard.tables.cells import BLANKS, MARKED_FORMULA
 from steelyard.tables.limits import check_width
 from steelyard.tables.numbers import MISSING_WORDS
+from steelyard.values.cells import BLANKS, MARKED_FORMULA
 
 HEAD_ROWS = 200
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,:/ \xa0'TZeE+-]*[%$€£)]?")

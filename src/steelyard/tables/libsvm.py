@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import BLANKS, Cells, Source, from_records
+from steelyard.tables.cells import Source, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
+from steelyard.values.cells import BLANKS, Cells
 
 _FEATURE = re.compile(r"feature_(\d{1,9})")
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from steelyard.errors import InputError
 from steelyard.numerics.threads import thread_map
-from steelyard.tables.cells import Cells, as_text
 from steelyard.tables.columns import Reading, day_count_note, read_column
 from steelyard.tables.options import ReadOptions
+from steelyard.values.cells import Cells, as_text
 
 _ADVICE = {
     "number": "Pass --decimal point or --decimal comma to name the decimal mark.",

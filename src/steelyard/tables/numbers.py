@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.tables.cells import mask_of
+from steelyard.values.cells import mask_of
 
 # Missing among numbers and dates, in any letter case. Among words, most are words.
 MISSING_WORDS = frozenset(

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import Cells, Source, batch_rows, gathered
+from steelyard.tables.cells import Source, batch_rows, gathered
 from steelyard.tables.files import reading
+from steelyard.values.cells import Cells
 
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
@@ -29,6 +30,8 @@ class _RowGroup:
 
 
 class Parquet(Source):
+    keeps_types = True
+
     def __init__(self, paths: list[Path], file: str, root: Path) -> None:
         super().__init__(file)
         self._groups: list[_RowGroup] = []

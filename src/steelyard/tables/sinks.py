@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from steelyard.tables.cells import as_text, mask_of, value_text
+from steelyard.values.cells import as_text, mask_of, value_text
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _HARMLESS = r"^\s*[-+]+\s*$|^\s*[-+] ?\p{Sc}?[\d.,'\pZ]+([eE][-+]?\d+)?(%|\p{Sc}|\pL{0,3})\s*$"

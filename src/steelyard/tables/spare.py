@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 
 from steelyard._support.names import fold
 from steelyard.errors import listed
-from steelyard.tables.cells import Cells, Source, as_text, without_empty_rows
+from steelyard.tables.cells import Source, without_empty_rows
 from steelyard.tables.layout import position_name
+from steelyard.values.cells import Cells, as_text
 
 
 def spare_columns(source: Source, wanted: Collection[str]) -> set[str]:

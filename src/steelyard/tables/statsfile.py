@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import Cells, HeldSource, typed_column, value_text
+from steelyard.tables.cells import HeldSource
+from steelyard.values.cells import Cells, typed_column, value_text
 
 _READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat"}
 

@@ -13,13 +13,14 @@ import pyarrow as pa
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.features.kinds import KINDS
-from steelyard.tables.cells import Cells, check_cell_lengths, joined
+from steelyard.tables.cells import check_cell_lengths, joined
 from steelyard.tables.files import Location, find_files, reading
 from steelyard.tables.formats import open_source
 from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.meanings import Meanings
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
+from steelyard.values.cells import Cells
 
 
 @dataclass(frozen=True)

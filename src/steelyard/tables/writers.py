@@ -14,10 +14,10 @@ import pyarrow as pa
 from steelyard._support.atomic import atomic_path, check_writable
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
-from steelyard.tables.cells import is_text
 from steelyard.tables.files import Location
 from steelyard.tables.table import Batch, Table
 from steelyard.tables.xlsxsink import xlsx_sink
+from steelyard.values.cells import is_text
 
 _SINKS = {
     ".csv": sinks.csv_sink,
@@ -116,7 +116,9 @@ class Writer:
         """Text that was read as numbers or dates goes into a typed format as such."""
         for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
             read = batch.frame[name]
-            if self._ending not in _TYPED or not is_text(column) or read.dtype.kind not in "ifM":
+            zoned = isinstance(read.dtype, pd.DatetimeTZDtype)  # The next offset may differ.
+            parsed = is_text(column) and read.dtype.kind in "ifM" and not zoned
+            if self._ending not in _TYPED or not parsed:
                 yield column
             elif read.dtype.kind == "M":
                 yield pa.array(read, from_pandas=True)

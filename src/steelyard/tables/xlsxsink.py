@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import is_text, mask_of, value_text
 from steelyard.tables.sinks import Style, Write, python_rows
+from steelyard.values.cells import is_text, mask_of, value_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
 _FORMATS = {
