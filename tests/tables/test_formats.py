@@ -310,6 +310,7 @@ def test_libsvm(saved):
     ("text", "message"),
     [
         ('{"a": 1}\n{"a": \n', "row 2: not JSON Lines"),
+        ('[{"a": 1}, {"a": 2}]', "one JSON array"),
         ("<html><table><tr><td>1</td></tr></table></html>\n", "HTML or XML"),
         (b"\xd0\xcf\x11\xe0 and no more", "not a readable workbook"),
         ("@relation t\n@attribute a date yy-MM\n@data\nMay\n", "row 4: 'May' cannot be read as"),

@@ -36,6 +36,7 @@ SAME = {
     "title": "Report; May 2026\n\n" + CLEAN,
     "padded title": "Report,,\n,,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "a rule under the names": CLEAN.replace("label\n", "label\n----,------,-----\n"),
     "group names": "Customer,,Outcome\n" + CLEAN,
     "empty rows": CLEAN.replace("Oslo", "\n,,\n  \nOslo") + ",,\n\n",
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
@@ -211,7 +212,13 @@ def test_rows_are_numbered_as_in_an_editor(saved, small_batches):
 @pytest.mark.parametrize("before", [0, 300])
 @pytest.mark.parametrize(
     "texts",
-    [['"Hello', "win", 'bye"', "ok"], ['"Hi" she said', "ok"], ["ok", '"never closed'], ['"', '"']],
+    [
+        ['"Hello', "win", 'bye"', "ok"],
+        ['"a \\"b\\" c', "win", 'bye"'],
+        ['"Hi" she said', "ok"],
+        ["ok", '"never closed'],
+        ['"', '"'],
+    ],
 )
 def test_between_tabs_a_quote_may_be_only_text(saved, separator, before, texts):
     texts = ["fine"] * before + texts
@@ -240,6 +247,8 @@ def test_aligned_columns_may_hold_spaces(saved):
     frame = read_table(saved("Home town   Loan size\nNew York    5\nRome        6\n"))
     assert frame.to_dict("list") == {"Home town": ["New York", "Rome"], "Loan size": [5, 6]}
     assert read_table(saved("1\t\t2 a\n3\t4  b\n"), separator=" ").shape == (2, 3)
+    assert read_table(saved("y\tt\nham\ta  b\nspam\tc  d\n"))["t"].tolist() == ["a  b", "c  d"]
+    assert list(read_table(saved("full name\nJo Smith\nAnn Lee\n"))) == ["full name"]
     with pytest.raises(InputError, match="row 31: 2 cells where the table has 3"):
         read_table(saved("1  2  a\n" * 30 + "1     a\n" + "1  2  b\n"))
 

@@ -36,7 +36,7 @@ class Delimited(Source):
         csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
         sample = list(_within(text.lines(), MOST_LINE_BYTES // 4))
         self._dialect = find_dialect(sample, text.lines(), options.separator, wanted, self.file)
-        self.separator = self._dialect.separator
+        self.separator, self._aligned = self._dialect.separator, bool(self._dialect.aligned)
         codec = codecs.lookup(text.encoding).name
         self.marked_utf8 = codec not in ("utf-8", "ascii")
         if not self._dialect.is_plain or codec not in ("utf-8", "utf-8-sig"):
@@ -139,10 +139,12 @@ class Delimited(Source):
             self.note(f"{self.file}: row {row.number}, {row.text[:40]!r}, was left out.")
 
     def _ragged(self, row: arrow_csv.InvalidRow) -> InputError:
+        mark = " " if self._aligned else self.separator
         return InputError(
             f"{self.file}, row {row.number}: {row.actual_columns} cells where the table has "
-            f"{row.expected_columns}, in {row.text[:60]!r}. Complete or remove the row, and put "
-            f"quotes around text that holds {self.separator!r}; or name another --separator."
+            f"{row.expected_columns}, in {row.text[:60].replace(self.separator, mark)!r}. Complete "
+            f"or remove the row, and put quotes around text that holds {mark!r}; or name another "
+            "--separator."
         )
 
     def _unclosed(self, row: int) -> InputError:

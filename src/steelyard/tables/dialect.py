@@ -88,8 +88,10 @@ def find_dialect(
     spaced = re.search(f"{re.escape(separator)} +{quote}", "".join(head)) is not None
     escaped = escape == "\\" and any("\\" in line for line in lines)
     # Programs that separate with tabs or bars often write text as it is, quotes and all.
-    if separator in "\t|" and quote == '"' and not escaped:
+    if separator in "\t|" and quote == '"':
         width = mode(line.count(separator) for line in lines) + 1
+        if escaped:
+            all_lines = (line.replace('\\"', "") for line in all_lines)
         if width > 1 and any(bare for _, bare in _requoted(all_lines, separator, width)):
             return Dialect(separator, spaced=spaced, bare_width=width)
     return Dialect(separator, quote, escaped, spaced)
@@ -130,7 +132,9 @@ def _only_blanks_separate(lines: list[str], wanted: Collection[str]) -> bool:
     rows = [_NO_SEPARATOR.sub("x", line) for line in lines[len(lines) // 2 :]]
     if 2 * sum(any(mark in row for mark in ",;|") for row in rows) >= len(rows):
         return False
-    return all("\t" not in row or re.search(r"\S  +\S", row) for row in rows)
+    if any("\t" in line and not re.search(r"\S  +\S", line) for line in lines):
+        return False
+    return any(re.search(r"\d|  |\S \S+ \S", row) for row in rows)  # Two words may be one name.
 
 
 def _alignment(lines: list[str]) -> re.Pattern[str] | None:

@@ -50,6 +50,11 @@ class JsonLines(Source):
         for number, line in enumerate(self._text.lines(), 1):
             if not (line := line.strip(BLANKS)):
                 continue
+            if number == 1 and line.startswith("["):
+                raise InputError(
+                    f"{self.file} is one JSON array, not JSON Lines. Write an object on each line, "
+                    "as `jq -c '.[]'` does."
+                )
             try:
                 parsed = _DECODER.decode(line)
                 if not isinstance(parsed, _Object):

@@ -57,7 +57,8 @@ def find_layout(
         width = len(names)  # More than a trailing separator: the rows that differ get refused.
     columns = {p: name or position_name(p) for p, name in enumerate(names[:width])}
     nameless = tuple(columns[p] for p in columns if not names[p] and columns[p] not in names)
-    return Layout(top + 1, width, columns, True, nameless)
+    ruled = len(body) > 1 and re.fullmatch(r"[-=+:]{4,}", "".join(rows[top + 1])) is not None
+    return Layout(top + 1 + ruled, width, columns, True, nameless)
 
 
 def _is_title(row: list[str], width: int) -> bool:
