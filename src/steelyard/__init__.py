@@ -1,8 +1,8 @@
 """The cheapest decisions when one class is rare and mistakes have unequal prices."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from steelyard._support.lazy import on_first_use
 from steelyard._support.version import __version__
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ __all__ = [
     "save",
 ]
 
-# Names are imported on first use, so that `steelyard --help` starts at once.
 _HOMES = {
     "AutoCostClassifier": "auto",
     "Costs": "decisions.costs",
@@ -41,12 +40,7 @@ _HOMES = {
     "read_table": "tables",
     "save": "modelfile",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'steelyard' has no attribute {name!r}")
-    return getattr(import_module(f"steelyard.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -13,6 +13,7 @@ from steelyard.cli import commands
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
+from steelyard.cli.startup import spare_last_collection
 from steelyard.errors import InputError
 
 BAD_INPUT = 2
@@ -63,4 +64,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a label's script.
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    spare_last_collection()
+    sys.exit(status)

@@ -28,6 +28,7 @@ from steelyard.cli.options import (
     read_capacity,
     read_share,
 )
+from steelyard.cli.startup import loading
 from steelyard.errors import InputError, recorded_warnings, warn
 
 if TYPE_CHECKING:
@@ -138,13 +139,16 @@ def predict(
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
     with _working(cluster) as runner:
-        from steelyard.jobs.predict import predict as job
-        from steelyard.jobs.scoring import Scorer
-        from steelyard.report.figures import rows_of
-        from steelyard.report.text import predicted_text
-        from steelyard.tables import check_table_output
+        with loading():
+            from steelyard.jobs.predict import predict as job
+            from steelyard.jobs.scoring import Scorer
+            from steelyard.report.figures import rows_of
+            from steelyard.report.predicted import predicted_text
+            from steelyard.tables import check_table_output
 
-        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity), in_order)
+            scorer = Scorer.from_file(
+                model, costs.request(reading), read_capacity(capacity), in_order
+            )
         source = scorer.open(data, reading.options())
         check_table_output(output, [model, costs.costs])
         predicted = job(scorer, source, output, reasons, runner)
@@ -228,7 +232,8 @@ def compare(
 def _working(cluster: str | None) -> Iterator["Runner"]:
     """Where a job runs, with its progress on show."""
     with progress_bars("Reading the table") as progress:
-        from steelyard.jobs.cluster import connect, runner_for
+        with loading():
+            from steelyard.jobs.cluster import connect, runner_for
 
         with connect(cluster) as client, runner_for(client, progress) as runner:
             yield runner
