@@ -1,18 +1,81 @@
 """The one way in which loops are compiled: cached on disk, and free of the GIL."""
 
-from collections.abc import Callable
-from functools import partial
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache, NullCache
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Decorate a function over plain arrays, as `@compiled` or `@compiled(fastmath=True)`."""
     if function is None:
         return partial(compiled, **options)
-    options = {"nogil": True, "error_model": "numpy", **options}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # Numba found no folder that it can write its cache to.
-        return njit(**options)(function)
+    dispatcher: Any = njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    with suppress(OSError):  # Without its source a function has no stamp, and so no cache.
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+class _Cache(NullCache):
+    """Numba's cache, named after all that goes into a function, and passed over if it fails.
+
+    Numba's own stamp covers one file, though the machine code also holds what the function calls
+    and the constants that it reads. It fails in many ways: no folder, no room, a file cut short.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        # Read now, since an upgrade may replace the files while this process runs.
+        self._sources = _digest(__file__) + _digest(inspect.getfile(function))
+
+    @cached_property
+    def _on_disk(self) -> Any:
+        function = self._function
+        stamp = hashlib.sha256(" ".join([self._sources, *_ingredients(function, set())]).encode())
+        named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        named.__qualname__ = f"{function.__qualname__}-{stamp.hexdigest()[:12]}"
+        return FunctionCache(named)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return self._on_disk.load_overload(sig, target_context)
+        except Exception:
+            with suppress(Exception):
+                self._on_disk.flush()  # A new index, so that the next run has a cache again.
+            return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        with suppress(Exception):
+            self._on_disk.save_overload(sig, cres)
+
+
+def _ingredients(value: Any, seen: set[int]) -> Iterator[str]:
+    """A constant's text, or the digests of a function's file and of all that it names."""
+    if isinstance(value, int | float | str | tuple):
+        yield repr(value)
+    elif inspect.ismodule(value):
+        if value.__name__.startswith("steelyard."):
+            yield _digest(inspect.getfile(value))
+    elif inspect.isfunction(function := inspect.unwrap(value)) and id(function) not in seen:
+        seen.add(id(function))
+        yield _digest(inspect.getfile(function))
+        for name in _names(function.__code__):
+            yield from _ingredients(function.__globals__.get(name), seen)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for nested in filter(inspect.iscode, code.co_consts):
+        yield from _names(nested)
+
+
+@cache
+def _digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
