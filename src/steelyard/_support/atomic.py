@@ -5,11 +5,22 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from steelyard.errors import InputError
 
 _LONGEST_NAME = 255
+
+
+class _Written(NamedTuple):
+    target: object
+    final: Path
+    temporary: Path
+
+
+_waiting: ContextVar[list[_Written] | None] = ContextVar("waiting", default=None)
 
 
 def check_writable(target: str | os.PathLike[str]) -> Path:
@@ -27,25 +38,96 @@ def check_writable(target: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
+def all_or_none() -> Iterator[None]:
+    """Hold back the files that this thread writes in the block, until every one is whole."""
+    if _waiting.get() is not None:
+        yield
+        return
+    waiting: list[_Written] = []
+    token = _waiting.set(waiting)
+    try:
+        yield
+        _put_in_place(waiting)
+    finally:
+        _waiting.reset(token)
+        for written in waiting:
+            _remove(written.temporary)
+
+
+@contextmanager
 def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path to write to, which replaces `target` if the block succeeds."""
     final = check_writable(target)
-    # Hidden and without the target's ending, so that what a killed process leaves matches no glob.
-    temporary = final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.partial")
+    written = _Written(target, final, _beside(final))
     try:
-        temporary.touch(exist_ok=False)
-        if final.exists():
-            shutil.copymode(final, temporary)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(final)
+        with _blaming(target):
+            written.temporary.touch(exist_ok=False)
+            if final.exists():
+                _copy_access(final, written.temporary)
+            yield written.temporary
+            with written.temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+        if (waiting := _waiting.get()) is None:
+            _put_in_place([written])
+        else:
+            waiting.append(written)
+    except BaseException:
+        _remove(written.temporary)
+        raise
+
+
+def _put_in_place(files: list[_Written]) -> None:
+    """Rename each file, and undo that if a later one fails."""
+    if not files:
+        return
+    (target, final, temporary), *later = files
+    old = _beside(final)
+    try:
+        with _blaming(target):
+            if later and final.exists():
+                try:
+                    old.hardlink_to(final)
+                except OSError:  # Some file systems have no links.
+                    shutil.copy2(final, old)
+            temporary.replace(final)
+        try:
+            _put_in_place(later)
+        except BaseException:
+            old.replace(final) if old.exists() else final.unlink()
+            raise
+    finally:
+        _remove(old)
+
+
+def _beside(final: Path) -> Path:
+    # Hidden and without the target's ending, so that what a killed process leaves matches no glob.
+    return final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.partial")
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The old file's permissions, access list, group and owner, as far as this user may."""
+    before = old.stat()
+    for owner in (before.st_uid, -1) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, owner, before.st_gid)
+    shutil.copystat(old, new)
+    os.utime(new)
+    if new.stat().st_gid != before.st_gid:  # Another group gets no more than everybody has.
+        new.chmod(before.st_mode & (0o707 | before.st_mode << 3 & 0o070))
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def _blaming(target: object) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise InputError(
             f"Cannot write {target}: {cause}. Nothing was changed; "
             "choose a place that you can write to and that has room."
         ) from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
