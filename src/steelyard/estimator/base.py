@@ -6,8 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import column_names, find_columns, select_columns
@@ -20,6 +22,7 @@ from steelyard.errors import InputError
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import (
     align_columns,
+    as_labels,
     check_target,
     check_weights,
     remember_columns,
@@ -79,6 +82,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose label `predict` gives. It takes the labels that `fit` takes."""
+        labels = pd.Series(as_labels(y)).infer_objects()
+        return float(accuracy_score(labels, self.predict(X), sample_weight=sample_weight))
 
     def _check_state(self) -> None:
         require_array(self.classes_, "classes_", kind="biufUO")

@@ -17,7 +17,7 @@ from steelyard._support.frames import is_frame, non_numeric_columns, row_count, 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError, listed
-from steelyard.estimator.base import Training
+from steelyard.estimator.base import Classifier, Training
 from steelyard.estimator.crossfit import each_split, in_row_order
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
@@ -26,6 +26,8 @@ Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
 
 # What NumPy says when text or dates are read as floats.
 _CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\) argument")
+# What XGBoost says of labels other than 0, 1, 2, ...
+_WANTS_CODES = "Invalid classes inferred"
 
 
 def _weight_parameter(estimator: Any) -> str | None:
@@ -69,6 +71,7 @@ def fit_member(
     by_row = (
         {"groups": groups} if groups is not None and has_fit_parameter(member, "groups") else {}
     )
+    parameter = None
     if weights is not None and not (weights == 1).all():
         parameter = _weight_parameter(member)
         by_row |= {parameter: weights} if parameter else {}
@@ -80,6 +83,10 @@ def fit_member(
         with config_context(enable_metadata_routing=False):  # The arguments name their step.
             return member.fit(X, y, **by_row)
     except (ValueError, TypeError) as error:
+        if _WANTS_CODES in str(error) and not np.array_equal(y, codes := np.unique_inverse(y)[1]):
+            counted = None if not parameter else by_row[parameter]
+            coded = fit_member(estimator, X, codes, counted, seed, by_row.get("groups"))
+            return CodedMember(coded, np.unique(y))
         if not (is_frame(X) and _CANNOT_CONVERT.search(str(error)) and non_numeric_columns(X)):
             raise
         raise InputError(
@@ -134,6 +141,23 @@ class ConstantMember:
 
     def _check_state(self) -> None:
         require_array(self.classes_, "a constant model's label", kind="biufUO", shape=(1,))
+
+
+class CodedMember:
+    """A model that takes only the labels 0, 1, 2, ..., answering in the user's labels."""
+
+    def __init__(self, model: Any, classes: np.ndarray) -> None:
+        self.model, self.classes_ = model, classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.model.predict(X)]
+
+    score = Classifier.score
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "model" or name.startswith("__"):  # Copying and pickling are not the model's.
+            raise AttributeError(name)
+        return getattr(self.model, name)
 
 
 def fit_or_constant(
