@@ -140,8 +140,8 @@ def test_bad_settings_are_explained(sampler, words):
         counts_after(sampler, (40, 10))
 
 
-def test_infinity_is_refused_by_column():
+def test_a_huge_value_is_refused_by_column():
     X, y = blobs(20, 10)
-    X[3, 1] = -np.inf
-    with pytest.raises(InputError, match="'x1' holds infinity"):
+    X[3, 1] = -1e300
+    with pytest.raises(InputError, match="'x1' holds a value too large"):
         SMOTE().fit(X, y)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
 from steelyard._support.frames import (
@@ -25,6 +26,7 @@ from steelyard._support.frames import (
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.numerics.extremes import LARGEST_NUMBER
 
 
 def as_labels(y: Any) -> NDArray[Any]:
@@ -89,10 +91,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
     return weights
 
 
-def as_numbers(
-    X: Any, *, sparse: bool = False, allow_nan: bool = False, dtype: Any = np.float64
-) -> Any:
-    """A row-major array of floats, or CSR if `sparse`. A column that will not do is named."""
+def as_numbers(X: Any, *, sparse: bool = False, allow_nan: bool = False) -> Any:
+    """A row-major array of floats, or CSR if `sparse`. A column that will not do is named.
+
+    Values stop at `LARGEST_NUMBER`, as infinity does where gaps are allowed.
+    """
     advice = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
     if is_frame(X):
         X = to_pandas(X).infer_objects()
@@ -100,14 +103,30 @@ def as_numbers(
             raise InputError(f"Column {listed(others)} does not hold numbers. {advice}")
         if not allow_nan and (gaps := X.isna().any()).any():
             raise InputError(f"Input X contains NaN in column {listed(gaps.index[gaps])}. {advice}")
-    return check_array(
+    numbers = check_array(
         X,
         accept_sparse="csr" if sparse else False,
-        dtype=dtype,
+        dtype=np.float64,
         order="C",
-        ensure_all_finite="allow-nan" if allow_nan else True,
+        ensure_all_finite=False,
         input_name="X",
     )
+    values = numbers.data if issparse(numbers) else numbers.ravel()
+    if np.vdot(values, values) < LARGEST_NUMBER**2:
+        return numbers
+    if not allow_nan and len(odd := np.flatnonzero(~np.isfinite(values))):
+        if issparse(numbers):
+            row, column = (axis[odd[0]] for axis in numbers.tocoo().coords)
+        else:
+            row, column = divmod(odd[0], numbers.shape[1])
+        raise InputError(
+            f"Input X contains {'NaN' if np.isnan(values[odd[0]]) else 'infinity'} in column "
+            f"{column_names(X)[column]!r}, row {row + 1:,}. {advice}"
+        )
+    numbers = numbers.copy()
+    values = numbers.data if issparse(numbers) else numbers
+    values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values)
+    return numbers
 
 
 def remember_columns(estimator: Any, X: Any) -> Any:

@@ -19,7 +19,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Numbers are scaled, with a gap set to the median and marked in a column of its own. A category
     becomes a 0/1 column for each of its 40 commonest levels. A date becomes its day count, month,
-    day of the month, weekday and hour. Constant columns are left out.
+    day of the month, weekday and hour. Constant columns are left out. Infinity, or a number far
+    apart from the rest such as 99999, is drawn in to them and marked in a column of its own.
 
     Parameters
     ----------
@@ -51,7 +52,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             for part in column.parts
         ]
         sources = self.schema_.sources
-        names = [features[feature] for feature in self.scaling_.numbers]
+        maps = zip(self.scaling_.numbers, self.scaling_.marks, strict=True)
+        names = [features[feature] + " is extreme" * int(mark) for feature, mark in maps]
         for feature, code in self.scaling_.indicators:
             state = " is missing" if code < 0 else f"={columns[sources[feature]].levels[code]}"
             names.append(features[feature] + state)

@@ -9,11 +9,16 @@ from scipy.special import ndtri
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.extremes import usual_range
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65
 _FARTHEST = 8.0  # Standard deviations: one wild value must not rule a distance or a logit.
 _MOST_INDICATORS_PER_COLUMN = 40
+_LARGEST = 1e300  # Leaves room for the knots beyond it, and for their differences.
+
+#: Knots, their values and the value of a gap.
+Map = tuple[Floats, Floats, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,8 @@ class Scaling:
 
     Attributes
     ----------
-    numbers : the features that are mapped. A gap takes the value in `fills`.
+    numbers : the feature that each map reads. A gap takes the value in `fills`. A feature with
+        extreme or infinite values has a further map, which marks them by -1 or 1.
     knots, values : (numbers, knots) points of each map, which is flat beyond its ends.
     indicators : (feature, code) of each 0/1 column; code -1 marks a gap.
     """
@@ -41,12 +47,13 @@ class Scaling:
         gap_patterns: set[bytes] = set()
         for feature, column in enumerate(matrix.T):
             gaps = np.isnan(column)
-            known = column[np.isfinite(column)]
             if level_counts[feature]:
-                indicators += [(feature, code) for code in _common_levels(known, gaps.any())]
-            elif len(known) and known.min() < known.max():
-                numbers.append(feature)
-                maps.append(_fit_map(np.sort(known).astype(np.float64), scale))
+                levels = _common_levels(column[~gaps], gaps.any())
+                indicators += [(feature, code) for code in levels]
+            elif not gaps.all():
+                own = _fit_maps(np.sort(column[~gaps]).astype(np.float64), scale)
+                numbers += [feature] * len(own)
+                maps += own
             if gaps.any() and not gaps.all() and gaps.tobytes() not in gap_patterns:
                 gap_patterns.add(gaps.tobytes())
                 indicators.append((feature, -1))
@@ -63,6 +70,11 @@ class Scaling:
     def width(self) -> int:
         """At least 1: a table of constants becomes one column of zeros."""
         return max(1, len(self.numbers) + len(self.indicators))
+
+    @property
+    def marks(self) -> NDArray[np.bool_]:
+        """Whether each map is a feature's second, which marks its extreme values."""
+        return np.diff(self.numbers, prepend=-1) == 0
 
     def transform(self, matrix: Floats) -> Floats:
         require(matrix.shape[1] == self.n_features, "a scaling gets the features it was fitted on")
@@ -92,8 +104,30 @@ def _common_levels(codes: Floats, has_gaps: bool) -> list[int]:
     return [int(level) for level in levels[:_MOST_INDICATORS_PER_COLUMN]]
 
 
-def _fit_map(ordered: Floats, scale: str) -> tuple[Floats, Floats, float]:
-    """Knots, their values and the value of a gap, from a column's sorted numbers."""
+def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
+    """A map of the usual values if they vary, and one that marks any others.
+
+    Left among the usual values, one 99999 would squeeze them all into a point.
+    """
+    finite = ordered[np.isfinite(ordered)].clip(-_LARGEST, _LARGEST)
+    ordered = ordered.clip(-2 * _LARGEST, 2 * _LARGEST)
+    low, high = usual_range(finite) if len(finite) else (0.0, 0.0)
+    usual = finite[(finite >= low) & (finite <= high)]
+    maps = [_fit_map(usual, scale)] if low < high else []
+    if len(usual) < len(ordered) and ordered[0] < ordered[-1]:
+        # A new value a little past the usual ones gets only a little of the mark.
+        reach = 2 * (high - low) or abs(high) or 1.0
+        knots = np.array([low - reach, low, high, high + reach])
+        marks = np.array([-float(ordered[0] < low), 0.0, 0.0, float(ordered[-1] > high)])
+        maps.append(_padded(knots, marks, 0.0))
+    if len(maps) > 1 and scale == "standard":  # Its line would run on past the usual values.
+        knots, values, fill = maps[0]
+        ends = knots[:2].clip(*np.where(marks[[0, -1]], [low, high], [-np.inf, np.inf]))
+        maps[0] = _padded(ends, np.interp(ends, knots[:2], values[:2]), fill)
+    return maps
+
+
+def _fit_map(ordered: Floats, scale: str) -> Map:
     size = len(ordered)
     median = ordered[size // 2]
     if not ((ordered > ordered[0]) & (ordered < ordered[-1])).any():
@@ -101,7 +135,8 @@ def _fit_map(ordered: Floats, scale: str) -> tuple[Floats, Floats, float]:
         knots, values = ordered[[0, -1]], np.array([0.0, 1.0])
     elif scale == "standard":
         values = np.array([-_FARTHEST, _FARTHEST])
-        knots = ordered.mean() + ordered.std() * values
+        unit = 2.0 ** np.frexp(max(-ordered[0], ordered[-1]))[1]  # No square overflows or vanishes.
+        knots = unit * ((ordered / unit).mean() + (ordered / unit).std() * values)
     else:
         half = np.geomspace(1 / size, 0.5, _KNOTS // 4)
         shares = np.r_[0, half, np.linspace(0, 1, _KNOTS // 2 + 1)[1:-1], 1 - half, 1]
@@ -115,8 +150,11 @@ def _fit_map(ordered: Floats, scale: str) -> tuple[Floats, Floats, float]:
             )
         mapped = np.interp(ordered, knots, values)
         values = np.clip((values - mapped.mean()) / mapped.std(), -_FARTHEST, _FARTHEST)
+    return _padded(knots, values, float(np.interp(median, knots, values)))
+
+
+def _padded(knots: Floats, values: Floats, fill: float) -> Map:
     padding = (0, _KNOTS - len(knots))
-    fill = float(np.interp(median, knots, values))
     return np.pad(knots, padding, "edge"), np.pad(values, padding, "edge"), fill
 
 

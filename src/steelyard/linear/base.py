@@ -7,7 +7,8 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils import get_tags
 
 from steelyard._support.state import require_array
-from steelyard.estimator.base import Classifier
+from steelyard.estimator.base import Classifier, Training
+from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.inputs import as_numbers
 
 
@@ -19,6 +20,11 @@ class LinearClassifier(Classifier):
 
     def _numbers(self, X: Any) -> Any:
         return as_numbers(X, sparse=get_tags(self).input_tags.sparse)
+
+    def _training_numbers(self, training: Training) -> Any:
+        rows = self._numbers(training.features)
+        check_extremes(rows, training.features)
+        return rows
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log odds of the second class, or with more classes a column of scores for each."""

@@ -64,7 +64,7 @@ class FisherLDA(TransformerMixin, LinearClassifier):
         self.priors_ = training.class_weights / training.weights.sum()
         if self.priors is not None:
             self.priors_ = check_priors(self.priors, self.classes_)
-        rows = self._numbers(training.features)
+        rows = self._training_numbers(training)
         scatter = measure_scatter(rows, training.codes, training.weights, n_classes)
         fit = fit_discriminant(scatter, self.shrinkage, self.priors_)
 

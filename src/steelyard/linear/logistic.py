@@ -52,7 +52,7 @@ class NewtonLogisticRegression(LinearClassifier):
         check_count("max_iter", self.max_iter)
         training = self._start_fit(X, y, sample_weight)
         fit = fit_logistic(
-            self._numbers(training.features),
+            self._training_numbers(training),
             training.codes,
             training.weights,
             len(self.classes_),

@@ -15,6 +15,7 @@ from steelyard.estimator.inputs import as_numbers, check_weights
 from steelyard.estimator.wrapping import require_members
 from steelyard.features import TableEncoder
 from steelyard.linear import NewtonLogisticRegression
+from steelyard.numerics.extremes import LARGEST_NUMBER, column_ranges
 
 
 class FilledLogistic(NewtonLogisticRegression):
@@ -40,7 +41,7 @@ class FilledLogistic(NewtonLogisticRegression):
 
 
 class EncodedLogistic(Classifier):
-    """`TableEncoder`, then logistic regression: the default member for text, dates or gaps."""
+    """`TableEncoder`, then logistic regression: the default for text, dates, gaps or extremes."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         table = self._start_fit(X, y, sample_weight).features
@@ -75,8 +76,14 @@ def member_template(estimator: Any, X: Any) -> Any:
 
 
 def _is_plain_numbers(X: Any) -> bool:
-    if is_frame(X):
-        table = to_pandas(X)
-        return all(kind.kind in "biuf" for kind in table.dtypes) and not table.isna().any(axis=None)
-    values = X.data if sparse.issparse(X) else X
-    return values.dtype.kind in "biuf" and not np.isnan(values).any()
+    """Whether logistic regression can take the table as it stands."""
+    kinds = to_pandas(X).dtypes if is_frame(X) else [X.dtype]
+    if not all(kind.kind in "biuf" for kind in kinds):
+        return False
+    rows = as_numbers(X, sparse=True, allow_nan=True)
+    if sparse.issparse(rows):  # Encoding makes it dense, which only a gap is worth.
+        return not np.isnan(rows.data).any()
+    if np.isnan(rows).any():
+        return False
+    whole, usual = column_ranges(rows)
+    return bool((whole == usual).all() and np.abs(whole).max() < LARGEST_NUMBER)

@@ -52,7 +52,7 @@ class Nystroem:
 
 def _towards_means(landmarks: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Three rounds of k-means. A group's mean stands for it better than one of its rows does."""
-    origin = sample.mean(axis=0)
+    origin = np.median(landmarks, axis=0)
     landmarks, sample = landmarks - origin, sample - origin
     for _ in range(3):
         owners = nearest_centre(sample, landmarks)

@@ -10,7 +10,7 @@ from steelyard.numerics.threads import run_blocks, serial_blas
 
 
 def nearest_centre(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    origin = centres.mean(axis=0)
+    origin = np.median(centres, axis=0)  # One far centre would drag a mean away from all rows.
     centres = centres - origin
     halves = squared_norms(centres) / 2
 

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -23,9 +23,9 @@ class _BlasHold:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._limit = ExitStack()
         self._holders = 0
         self._threads_before = 1
+        self._limits_before: list[int] = []
 
     def threads_allowed(self) -> int:
         with self._lock:
@@ -35,14 +35,15 @@ class _BlasHold:
         with self._lock:
             if not self._holders:
                 self._threads_before = _blas_threads()
-                self._limit.enter_context(_blas().limit(limits=1))
+                self._limits_before = [library.num_threads for library in _blas().lib_controllers]
+                _set_blas([1] * len(self._limits_before))
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._limit.close()
+                _set_blas(self._limits_before)
 
 
 #: Inside `with serial_blas:` a product rounds the same way on any number of cores.
@@ -52,6 +53,15 @@ serial_blas = _BlasHold()
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _set_blas(limits: list[int]) -> None:
+    """Set limits that another thread may lift: the last holder is often not the first."""
+    for library, limit in zip(_blas().lib_controllers, limits, strict=True):
+        library.set_num_threads(limit)
+    # threadpoolctl lets only this thread change them again, until it leaves a block of limits.
+    with _blas().limit(limits=None):
+        pass
 
 
 @cache
@@ -81,13 +91,27 @@ def one_thread() -> Iterator[None]:
         _this_thread.is_worker = before
 
 
+@contextmanager
+def limited_to(n_jobs: int | None) -> Iterator[None]:
+    """Give this thread's loops `n_jobs` threads, whatever other threads are doing."""
+    before = getattr(_this_thread, "limit", None)
+    _this_thread.limit = before if n_jobs is None else workers_for(n_jobs)
+    try:
+        with nullcontext() if n_jobs is None else serial_blas:
+            yield
+    finally:
+        _this_thread.limit = before
+
+
 def _is_worker() -> bool:
     return getattr(_this_thread, "is_worker", False)
 
 
 def thread_count() -> int:
     """How many threads a compiled loop may use here: one inside a worker."""
-    return 1 if _is_worker() else serial_blas.threads_allowed()
+    if _is_worker():
+        return 1
+    return getattr(_this_thread, "limit", None) or serial_blas.threads_allowed()
 
 
 def workers_for(n_jobs: int | None) -> int:

@@ -11,11 +11,13 @@ from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.spread import nearest_centre, squared_distances
+from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     Description,
     at_most_distinct,
     held_out_scores,
     units_of,
+    without_strays,
 )
 from steelyard.oneclass.support import SVDD
 
@@ -75,7 +77,7 @@ class ClusterDescription(Description):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("kmeans", "svdd"))
-        X = self._start_fit(X)
+        X, strays = without_strays(self._start_fit(X))
         (seed,) = seeds(self.random_state, 1)
         if self.n_clusters == "auto":
             count = _tightest_count(X, seed, own_radii=self.method == "svdd")
@@ -84,7 +86,7 @@ class ClusterDescription(Description):
         _, held_out = held_out_scores(
             lambda train, held: self._describe(X[train], count, seed).scores(X[held]), X, seed
         )
-        self._cut(held_out)
+        self._cut(held_out, strays)
         self.clusters_ = self._describe(X, count, seed)
         return self
 
@@ -127,7 +129,8 @@ def _centres(X: np.ndarray, count: int, seed: int) -> np.ndarray:
     count = at_most_distinct(count, X)
     if count == 1:
         return X.mean(axis=0, keepdims=True)
-    return KMeans(count, n_init=3, random_state=seed).fit(X).cluster_centers_
+    with serial_blas:  # KMeans sets a limit of its own, which must not outlast ours.
+        return KMeans(count, n_init=3, random_state=seed).fit(X).cluster_centers_
 
 
 def _tightest_count(X: np.ndarray, seed: int, own_radii: bool) -> int:

@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
+from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
+from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.inputs import check_count, check_option, check_positive, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.densities import Mixture, Parzen
+from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     ENOUGH_SCORES,
     Description,
@@ -17,6 +20,7 @@ from steelyard.oneclass.description import (
     held_out_scores,
     some_rows,
     units_of,
+    without_strays,
 )
 
 _MOST_COMPONENTS = 10
@@ -57,13 +61,15 @@ class DensityDescription(Description):
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("gaussian", "mixture", "parzen"))
         check_positive("reg_covar", self.reg_covar)
-        X = self._start_fit(X)
+        table = as_table(X)
+        X, strays = without_strays(self._start_fit(table))
+        check_extremes(X, table)
         (seed,) = seeds(self.random_state, 1)
         self.mean_ = X.mean(axis=0)
         self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
         fit = self._fit_parzen if self.method == "parzen" else self._fit_mixture
         self.density_, held_out = fit((X - self.mean_) / self.scale_, seed)
-        self._cut(held_out - np.log(self.scale_).sum())
+        self._cut(held_out - np.log(self.scale_).sum(), strays)
         return self
 
     def _fit_parzen(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
@@ -101,7 +107,8 @@ class DensityDescription(Description):
         if count == 1:
             return Mixture.of_one(X, self.reg_covar)
         fitted = GaussianMixture(count, reg_covar=self.reg_covar, max_iter=300, random_state=seed)
-        fitted.fit(X)
+        with serial_blas:
+            fitted.fit(X)
         return Mixture(fitted.weights_, fitted.means_, fitted.precisions_cholesky_)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:

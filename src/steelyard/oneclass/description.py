@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.crossfit import each_split, held_rows
+from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.folds import copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
     align_columns,
@@ -19,10 +20,12 @@ from steelyard.estimator.inputs import (
     require_columns,
 )
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.extremes import column_ranges
 
 #: This many held-out scores fix the rejected share to within about a third of a per cent.
 ENOUGH_SCORES = 5000
 _FOLDS = 10
+_MOST_STRAYS = 0.02
 
 
 class Description(OutlierMixin, BaseEstimator):
@@ -35,9 +38,15 @@ class Description(OutlierMixin, BaseEstimator):
     def _numbers(self, X: Any) -> Any:
         return as_numbers(X)
 
+    @property
+    def _shrugs_off_extremes(self) -> bool:
+        return True
+
     def _start_fit(self, X: Any) -> Any:
         check_positive("nu", self.nu, most=1)
-        return self._numbers(remember_columns(self, X))
+        rows = self._numbers(table := remember_columns(self, X))
+        check_extremes(rows, table, are_harmless=self._shrugs_off_extremes)
+        return rows
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -58,15 +67,31 @@ class Description(OutlierMixin, BaseEstimator):
         """+1 for rows inside the outline or on it, -1 for the others."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
-    def _cut(self, held_out: np.ndarray) -> None:
-        """Set `offset_` so that a new row scores below it with probability `nu`."""
-        cut = float(np.quantile(held_out, self.nu, method="weibull"))
+    def _cut(self, held_out: np.ndarray, strays: float) -> None:
+        """Set `offset_` so that a new row scores below it with probability `nu`.
+
+        `strays` is the share of rows that were left out, whose like will be rejected anyway.
+        """
+        share = max((self.nu - strays) / (1 - strays), self.nu / 2)
+        cut = float(np.quantile(held_out, share, method="weibull"))
         # Rows that tie with the cut are inside, however their scores happen to round.
         self.offset_ = cut - 1e-9 * abs(cut)
 
     def _check_state(self) -> None:
         require_columns(self)
         require(isinstance(self.offset_, float), "offset_ is a number")
+
+
+def without_strays(X: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rows without an extreme cell, and the share that had one.
+
+    A few such rows would set every mean and scale. Many are a part of the class, and stay.
+    """
+    low, high = column_ranges(X)[1]
+    is_stray = ((low > X) | (high < X)).any(axis=1)
+    if not 0 < is_stray.sum() <= min(max(3, _MOST_STRAYS * len(X)), len(X) / 10):
+        return X, 0.0
+    return X[~is_stray], float(is_stray.mean())
 
 
 def units_of(X: Any) -> np.ndarray:

@@ -12,7 +12,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from steelyard._support.frames import column_names, is_frame, take_rows
 from steelyard._support.state import require_array
@@ -25,12 +24,10 @@ from steelyard.estimator.inputs import (
     seeds,
 )
 from steelyard.features import TableSchema
+from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.neighbours import Points
-from steelyard.numerics.threads import workers_for
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER, wanted_counts
-
-LARGEST_NUMBER = 1e150  # Its square is still finite.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +67,12 @@ class Sample:
             reach = max(np.fmax.reduce(features, None), -np.fmin.reduce(features, None))
             too_large = np.empty(0, dtype=np.intp)
             if float(reach) > LARGEST_NUMBER:
+                features = _with_finite_ends(features)
                 too_large = np.nonzero(np.abs(features) > np.float64(LARGEST_NUMBER))[1]
         if len(too_large):
             raise InputError(
-                f"Column {column_names(self.table)[too_large[0]]!r} holds infinity or a value too "
-                "large to measure distances with. Correct it, or make it a gap (NaN)."
+                f"Column {column_names(self.table)[too_large[0]]!r} holds a value too large "
+                "to measure distances with. Correct it, or make it a gap (NaN)."
             )
         return features, levels
 
@@ -182,6 +180,17 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         require_array(self.classes_, "classes_", kind="biufUO")
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
         require_columns(self)
+
+
+def _with_finite_ends(features: np.ndarray) -> np.ndarray:
+    """Infinity stands beyond its column's finite values, by as much again as they span."""
+    features = features.astype(np.float64)
+    for column in features.T:
+        finite = column[np.isfinite(column)].clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+        low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+        span = high - low or abs(high) or 1.0
+        np.nan_to_num(column, copy=False, nan=np.nan, posinf=high + span, neginf=low - span)
+    return features
 
 
 def _indexable(values: Any) -> Any:

@@ -79,7 +79,8 @@ def add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
 def _between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
     """Values part of the way from `start` to `end`, in their type; else those of the nearer."""
     if start.dtype.kind == "f":
-        mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
+        with np.errstate(invalid="ignore", over="ignore"):
+            mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
         gaps = ~np.isfinite(mixed)
         if gaps.any():
             mixed[gaps] = np.where(fraction > 0.5, end, start)[gaps]

@@ -14,6 +14,7 @@ from steelyard.decisions.pricing import costs_of_truth, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.crossfit import each_split, in_row_order
+from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
@@ -90,6 +91,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         check_option("multiclass", self.multiclass, ("ovo", "ovr", "ecoc"))
         training = self._start_fit(X, y, sample_weight)
         X = self._numbers(training.features)
+        check_extremes(X, training.features, are_harmless=self._shrugs_off_extremes)
         solver = self._make_solver(X, training.weights)
         self.code_ = self._code(solver.seed)
         columns = [Sides.of(training, column) for column in self.code_.T]

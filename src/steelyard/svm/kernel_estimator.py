@@ -8,16 +8,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
-from steelyard.numerics.kernels import KERNELS, Kernel
+from steelyard.numerics.extremes import column_ranges
+from steelyard.numerics.kernels import KERNELS, Kernel, dense, is_thin
 from steelyard.numerics.machine import Machine, Solver
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000
+_SWOLLEN = 1000.0
 
 
 class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
@@ -47,6 +50,11 @@ class KernelEstimator:
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+    @property
+    def _shrugs_off_extremes(self) -> bool:
+        """A far row has no say in the RBF kernel. In the user's own it may or may not."""
+        return self.kernel not in ("linear", "poly")
 
     def _numbers(self, X: Any) -> Any:
         X = as_numbers(X, sparse=self.kernel != "precomputed")
@@ -88,10 +96,16 @@ class KernelEstimator:
         if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
             return 1 / int(X.shape[1])
         X = X if weights.all() else X[np.flatnonzero(weights)]
-        with np.errstate(over="ignore", invalid="ignore"):
-            variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
-        if not np.isfinite(variance):
-            raise InputError("The features are too large to square. Scale them.")
+        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+        # An offset or an extreme cell swells that variance, but sets no usual rows apart.
+        if variance > _SWOLLEN * (usual := _usual_variance(X)) > 0:
+            if self.kernel == "rbf" and not is_thin(X):
+                variance = usual
+            elif variance > _SWOLLEN**2 * usual:
+                raise InputError(
+                    "An extreme value, or a column's distance from 0, drowns the differences "
+                    "between rows in this kernel. Put steelyard.features.TableEncoder before it."
+                )
         return float(1 / (X.shape[1] * variance)) if variance > 1e-300 else 1.0
 
     def _warn_if_short(self, gap: float) -> None:
@@ -166,6 +180,15 @@ class KernelEstimator:
             "the machines match the classes and the features",
         )
         require(self.solver_ in ("exact", "linear", "low_rank"), "the solver is known")
+
+
+def _usual_variance(X: Any) -> float:
+    """The columns' mean variance, with extreme values drawn in to the usual ones."""
+    if is_thin(X):
+        return float(mean_variance_axis(X, 0)[1].mean())
+    X = dense(X)
+    low, high = column_ranges(X)[1]
+    return float((X.clip(low, high) - low).var(axis=0).mean())
 
 
 def _check_kernel_matrix(X: np.ndarray, solver: str) -> None:
