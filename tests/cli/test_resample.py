@@ -109,3 +109,15 @@ def test_bad_input_is_explained_and_writes_nothing(table, tmp_path, capsys, opti
     assert resample(options) == 2
     assert words in " ".join(capsys.readouterr().err.split())
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("value", [99999999, 1e300])
+def test_one_extreme_cell_does_not_silence_its_column(table, value):
+    def partners():
+        assert resample("--method smote --drop id") == 0
+        return pd.read_csv("out.csv")["partner_row"].dropna()
+
+    clean = partners()
+    table.loc[table.index[table["status"] == "ok"][0], "risk"] = value
+    table.to_csv("in.csv", index=False)
+    assert (partners() == clean).mean() > 0.9

@@ -1,9 +1,12 @@
 """A real scheduler and two worker processes on loopback, started here."""
 
+import errno
 import os
 import signal
 import socket
+import subprocess
 import sys
+import time
 
 import dask
 import dask.dataframe as dd
@@ -53,6 +56,12 @@ class Killer:
         if self.victim and stage == self.stage and done:
             os.kill(self.victim, signal.SIGKILL)
             self.victim = None
+
+
+def parcels(client):
+    """The names of the rows that each worker holds."""
+    held = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+    return [[name for name in names if name.startswith("steelyard")] for names in held]
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
@@ -106,9 +115,6 @@ def test_compare_runs_as_tasks(client, rows):
 
 
 def test_the_rows_are_sent_once_and_taken_back(client, rows, unfitted, monkeypatch):
-    def parcels(dask_worker):
-        return [name for name in dask_worker.plugins if name.startswith("steelyard")]
-
     sizes, pack = [], dask_runner._Packed.__init__
 
     def measured(self, value):
@@ -118,10 +124,52 @@ def test_the_rows_are_sent_once_and_taken_back(client, rows, unfitted, monkeypat
     monkeypatch.setattr(dask_runner._Packed, "__init__", measured)
     with DaskRunner(client) as runner:
         unfitted().fit(rows.drop(columns="label"), rows["label"], runner=runner)
-        assert list(map(len, client.run(parcels).values())) == [1, 1]
-    assert not any(client.run(parcels).values())
+        assert list(map(len, parcels(client))) == [1, 1]
+    assert not any(parcels(client))
     assert len(sizes) > 5
     assert sum(sizes) < 1.1 * max(sizes)
+
+
+def test_the_rows_of_a_killed_client_are_freed(client):
+    program = (
+        "import operator, os, sys; from distributed import Client\n"
+        "from steelyard.jobs.dask_runner import DaskRunner\n"
+        "print(DaskRunner(Client(sys.argv[1])).run('', operator.add, 1, [2]), flush=True)\n"
+        "os.kill(os.getpid(), 9)"
+    )
+    with DaskRunner(client) as runner:
+        runner.run("", max, 1, [2])
+        ours = parcels(client)
+        command = [sys.executable, "-c", program, client.scheduler.address]
+        assert subprocess.run(command, capture_output=True).stdout == b"[3]\n"
+        deadline = time.monotonic() + 20
+        while parcels(client) != ours and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert parcels(client) == ours != [[], []]
+
+
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), TimeoutError("slow")])
+def test_a_tasks_own_error_is_not_blamed_on_the_scheduler(client, error):
+    def fail(error, _):
+        raise error
+
+    with DaskRunner(client) as runner, pytest.raises(type(error), match=error.args[-1]):
+        runner.run("", fail, error, [0])
+
+
+def test_workers_paused_for_memory_are_not_awaited_for_ever(client, monkeypatch):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    monkeypatch.setattr(dask_runner, "_SECONDS_PAUSED", 0.1)
+    client.run(pause_above, 1e-9)
+    try:
+        while {w["status"] for w in client.scheduler_info()["workers"].values()} != {"paused"}:
+            time.sleep(0.05)
+        with DaskRunner(client) as runner, pytest.raises(InputError, match="paused for want of"):
+            runner.run("", max, 1, [2])
+    finally:
+        client.run(pause_above, 0.8)
 
 
 def test_a_bad_cell_on_a_worker_is_named(client, rows, model, tmp_path):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from steelyard import InputError, load, save
+from steelyard.cli import run
 from steelyard.jobs.large import predict_large
 
 resource = pytest.importorskip("resource")
@@ -87,6 +88,19 @@ def test_a_full_disk_behind_unbuffered_standard_output(model, rows, tmp_path, mo
         monkeypatch.setattr(sys, "stdout", stdout)
         with pytest.raises(InputError, match="not whole"), room_for(10_000):
             predict_large(model, tmp_path / "rows.parquet", "-")
+
+
+def test_no_room_for_the_report_leaves_the_old_model(rows, tmp_path, capsys):
+    rows.head(600).to_csv(data := tmp_path / "rows.csv", index=False)
+    outputs = model, report = tmp_path / "old.steelyard", tmp_path / "old.html"
+    for output in outputs:
+        output.write_text("old")
+    command = f"fit {data} --target label --method logistic -o {model} --report {report}"
+    with room_for(30_000):
+        assert run(command.split()) == 2
+    assert "old.html: File too large" in " ".join(capsys.readouterr().err.split())
+    assert [output.read_text() for output in outputs] == ["old"] * 2
+    assert sorted(tmp_path.iterdir()) == sorted([data, *outputs])
 
 
 def test_a_replaced_file_keeps_its_permissions_and_links(model, tmp_path):

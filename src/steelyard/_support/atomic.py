@@ -62,9 +62,9 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         with _blaming(target):
             written.temporary.touch(exist_ok=False)
-            if final.exists():
-                _copy_access(final, written.temporary)
+            _copy_access(final, written.temporary)
             yield written.temporary
+            _copy_access(final, written.temporary)  # The block may have put another file there.
             with written.temporary.open("rb+") as file:
                 os.fsync(file.fileno())
         if (waiting := _waiting.get()) is None:
@@ -106,6 +106,8 @@ def _beside(final: Path) -> Path:
 
 def _copy_access(old: Path, new: Path) -> None:
     """The old file's permissions, access list, group and owner, as far as this user may."""
+    if not old.exists():
+        return
     before = old.stat()
     for owner in (before.st_uid, -1) if hasattr(os, "chown") else ():
         with suppress(OSError):

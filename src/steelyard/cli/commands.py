@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from steelyard._support.atomic import all_or_none
 from steelyard.cli.console import note, progress_bars, say
 from steelyard.cli.options import (
     SEARCH,
@@ -111,14 +112,12 @@ def fit(
     }
     with recorded_warnings() as warned, _working(cluster) as runner:
         from steelyard.jobs.fit import fit as job
-        from steelyard.modelfile import save
         from steelyard.tables import check_model_output
 
         model, source, roles = _training(data, target, costs, rows, reading, report, settings)
         check_model_output(output, [*source.files, costs.costs])
         outcome = job(model, source, roles, runner)
-        save(model, output)
-    _present(outcome, warned, report, as_json, f"Wrote the model to {output}")
+    _present(outcome, warned, report, as_json, (model, output))
 
 
 def predict(
@@ -261,14 +260,25 @@ def _training(
 
 
 def _present(
-    result: Any, warned: list[str], report: Path | None, as_json: bool, *done: str
+    result: Any,
+    warned: list[str],
+    report: Path | None,
+    as_json: bool,
+    to_save: tuple[Any, Path] | None = None,
 ) -> None:
+    """Write the report and any model, both or neither, and print the result."""
+    from steelyard.modelfile import save
     from steelyard.report import as_dict, as_text, write_report
 
     result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *warned])))
-    if report is not None:
-        write_report(result, report)
-        done = (*done, f"Wrote the report to {report}")
+    done = []
+    with all_or_none():
+        if to_save is not None:
+            save(*to_save)
+            done.append(f"Wrote the model to {to_save[1]}")
+        if report is not None:
+            write_report(result, report)
+            done.append(f"Wrote the report to {report}")
     if as_json:
         print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
     else:

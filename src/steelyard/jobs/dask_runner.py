@@ -1,5 +1,6 @@
 """Run a job's tasks on a Dask cluster."""
 
+import asyncio
 import time
 import uuid
 from collections import deque
@@ -11,7 +12,7 @@ from typing import Any, cast
 
 import cloudpickle
 from dask.delayed import Delayed, delayed
-from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+from distributed import Client, Future, KilledWorker, SchedulerPlugin, WorkerPlugin, get_worker
 
 from steelyard._support.version import __version__
 from steelyard.errors import InputError
@@ -19,6 +20,7 @@ from steelyard.estimator.runner import Progress, Runner
 from steelyard.numerics.threads import one_thread
 
 _SECONDS_WITHOUT_WORKERS = 15.0
+_SECONDS_PAUSED = 30.0
 
 
 class DaskRunner(Runner):
@@ -43,6 +45,7 @@ class DaskRunner(Runner):
         with self._contact():
             self._await_workers()
             self._check_versions()
+            client.register_plugin(_Sweeper())
 
     def __enter__(self) -> "DaskRunner":
         return self
@@ -95,20 +98,41 @@ class DaskRunner(Runner):
         return self._client.compute(call)
 
     def _result(self, running: deque[Future]) -> Any:
+        future, last_moving = running[0], time.monotonic()
         with self._contact():
-            while not running[0].done():
+            while not future.done():
                 with suppress(TimeoutError):
-                    running[0].exception(timeout=1)  # Waits without fetching.
-                if not running[0].done():
-                    self._await_workers()
-            return running.popleft().result()
+                    future.exception(timeout=1)  # Waits without fetching.
+                if future.done():
+                    break
+                self._await_workers()
+                if not (paused := self._paused_before(future)):
+                    last_moving = time.monotonic()
+                elif time.monotonic() - last_moving > _SECONDS_PAUSED:
+                    raise InputError(
+                        f"The Dask worker at {paused[0]} has paused for want of memory, and held "
+                        f"up the work for {_SECONDS_PAUSED:g} seconds. Give the workers more "
+                        "(--memory-limit), or start fewer of them."
+                    )
+            if future.status != "error" or isinstance(future.exception(), KilledWorker):
+                return running.popleft().result()
+        return running.popleft().result()  # Raises the task's own error, whatever its type.
+
+    def _paused_before(self, future: Future) -> list[str]:
+        """The paused workers that keep this task from running."""
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        busy = {at for at, w in workers.items() if w["metrics"]["task_counts"].get("executing")}
+        paused = [at for at, w in workers.items() if w["status"] == "paused" and at not in busy]
+        if not (paused and busy):
+            return paused
+        return [at for at, keys in self._client.processing(paused).items() if future.key in keys]
 
     def _send(self, shared: Any) -> str:
         """As a plugin, data goes once to each worker, also to one that joins or restarts later."""
         for name, sent in self._parcels.items():
             if sent is shared:
                 return name
-        self._parcels[name := f"steelyard-{uuid.uuid4().hex}"] = shared
+        self._parcels[name := f"steelyard-{self._client.id}-{uuid.uuid4().hex}"] = shared
         self._client.register_plugin(_Packed(shared), name=name)
         return name
 
@@ -158,6 +182,22 @@ class _Packed(WorkerPlugin):
     @cached_property
     def value(self) -> Any:
         return cloudpickle.loads(self._pickled)
+
+
+class _Sweeper(SchedulerPlugin):
+    """Frees the rows of a client that is gone, since one that was killed could not."""
+
+    name, idempotent = "steelyard-sweeper", True
+
+    def __init__(self) -> None:
+        self._sweeps: set[asyncio.Task[Any]] = set()  # The event loop holds its tasks only weakly.
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        for name in scheduler.worker_plugins:
+            if name.startswith(f"steelyard-{client}-"):
+                sweep = asyncio.create_task(scheduler.unregister_worker_plugin(None, name))
+                self._sweeps.add(sweep)
+                sweep.add_done_callback(self._sweeps.discard)
 
 
 def _check_version(address: str, found: str | None, needed: str) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from steelyard._support.atomic import all_or_none
 from steelyard.datasets import simulate_payments
 from steelyard.errors import InputError
 from steelyard.tables import open_writer
@@ -18,7 +19,8 @@ def write_demo(folder: Path) -> tuple[Path, Path]:
             f"Cannot create the folder {folder}: {error.strerror}. Name another with --folder."
         ) from error
     paths = folder / "payments.csv", folder / "new_payments.csv"
-    for seed, (path, rows) in enumerate(zip(paths, (ROWS, ROWS // 2), strict=True)):
-        with open_writer(path) as writer:
-            writer.write(simulate_payments(rows, seed))
+    with all_or_none():
+        for seed, (path, rows) in enumerate(zip(paths, (ROWS, ROWS // 2), strict=True)):
+            with open_writer(path) as writer:
+                writer.write(simulate_payments(rows, seed))
     return paths

@@ -14,6 +14,7 @@ from steelyard.auto.catalogue import SAMPLERS
 from steelyard.auto.validation.columns import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.jobs.costs import BALANCED, CostRequest
+from steelyard.numerics.extremes import usual_range
 from steelyard.sampling import Plan, Sampler
 from steelyard.sampling.strategy import CLEAN
 from steelyard.tables import (
@@ -27,6 +28,7 @@ from steelyard.tables import (
 )
 from steelyard.tables.files import Location
 
+_FARTHEST = 1e6
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
 
 
@@ -126,8 +128,14 @@ def _standardised(column: pd.Series) -> pd.Series:
         column = (column - column.min()).dt.total_seconds()
     if column.dtype.kind not in "iuf":
         return column
-    deviation = column[np.isfinite(column)].std()
-    return column / deviation if deviation > 0 else column
+    finite = np.sort(column[np.isfinite(column)].to_numpy(np.float64))
+    if not len(finite):
+        return column
+    low, high = usual_range(finite)
+    # Extreme values stay far off, but neither set the unit nor overflow a distance.
+    unit = high - low or 1.0
+    spread = ((finite[(finite >= low) & (finite <= high)] - low) / unit).std() or 1.0
+    return ((column.astype(np.float64) - low) / unit / spread).clip(-_FARTHEST, _FARTHEST)
 
 
 def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
