@@ -3,13 +3,14 @@
 import numpy as np
 
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.threads import run_blocks
 
 LARGEST_NUMBER = 1e150  # Its square is still finite.
 #: Values are extreme beyond a leap of this many times the distance from the column's middle.
 LEAP = 8.0
 #: Beyond such a leap, one value among a few hundred outweighs all the others in a sum of squares.
 RULING_LEAP = 30.0
-_SAMPLE = 512
+_SAMPLE = 256
 
 
 def usual_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
@@ -30,12 +31,17 @@ def usual_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
 
 def column_ranges(X: Floats, leap: float = LEAP) -> tuple[Floats, Floats]:
     """Two (2, columns) arrays: the least and greatest values, and those that are not extreme."""
-    # NumPy reduces a few long rows far faster than many short ones.
-    folded, fold = len(X) // _SAMPLE * _SAMPLE, max(1, _SAMPLE >> X.shape[1].bit_length())
-    parts = [part for part in (X[:folded].reshape(-1, fold * X.shape[1]), X[folded:]) if part.size]
-    ends = [end(part, axis=0).reshape(-1, X.shape[1]) for part in parts for end in (np.min, np.max)]
+    width = X.shape[1]
+    fold = max(1, 1024 // width)
+
+    def ends(start: int, stop: int) -> Floats:
+        # NumPy reduces a few long rows far faster than many short ones.
+        rows = X[start:stop].reshape(-1, width * (1 if (stop - start) % fold else fold))
+        return np.vstack([rows.min(axis=0), rows.max(axis=0)]).reshape(-1, width)
+
+    found = np.vstack(run_blocks(ends, len(X), 128 * fold))
+    outline = np.array([found.min(axis=0), found.max(axis=0)])
     # A sample, with each column's ends, clears most columns and spares sorting them.
-    outline = np.sort(np.vstack(ends), axis=0)[[0, -1]]
     sample = np.sort(np.vstack([X[:: 1 + len(X) // _SAMPLE], outline]), axis=0)
     first, middle, last = sample[np.array([1, 2, 3]) * len(sample) // 4]
     bulk = np.minimum(middle - first, last - middle)
