@@ -108,7 +108,8 @@ def test_a_column_that_separates_only_some_rows_is_reported_too():
 def test_a_far_outlier_on_its_own_side_does_not_stall_the_fit():
     X, y = blobs(100, 100)
     plain = NewtonLogisticRegression(alpha=0).fit(X, y)
-    model = NewtonLogisticRegression(alpha=0).fit(np.vstack([X, [1e10, 0]]), np.append(y, 1))
+    with pytest.warns(SteelyardWarning, match="far from its other values"):
+        model = NewtonLogisticRegression(alpha=0).fit(np.vstack([X, [1e10, 0]]), np.append(y, 1))
     assert_allclose(model.coef_, plain.coef_, rtol=1e-6)
 
 
