@@ -1,6 +1,5 @@
 """What every sampler does alike: reading its inputs, and carrying out its plan."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -26,6 +25,7 @@ from steelyard.estimator.inputs import (
 from steelyard.features import TableSchema
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.neighbours import Points
+from steelyard.numerics.threads import limited_to
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER, wanted_counts
 
@@ -121,8 +121,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
             raise InputError("Only one class has a sample weight above zero; two are needed.")
         kind, labels = self._sampling_type, classes[sample.codes]
         wanted = wanted_counts(self.sampling_strategy, kind, classes, sample.counts, labels)
-        n_jobs = getattr(self, "n_jobs", None)
-        with nullcontext() if n_jobs is None else threadpool_limits(workers_for(n_jobs)):
+        with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
 
         before = np.bincount(sample.codes, sample.weights, len(classes))
