@@ -63,11 +63,14 @@ def test_parts_join_to_the_whole():
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 10])
-def test_a_row_scores_the_same_in_a_batch_of_any_size(min_samples_leaf):
+@pytest.mark.parametrize("n_levels", [0, 40])
+def test_a_row_scores_the_same_in_a_batch_of_any_size(min_samples_leaf, n_levels):
     X, y = table(600, 0)
-    forest = balanced_forest(bin_table(X, np.zeros(4), y), 20, min_samples_leaf=min_samples_leaf)
+    binned = bin_table(X, np.array([0, n_levels, 0, 0]), y)
+    forest = balanced_forest(binned, 20, min_samples_leaf=min_samples_leaf)
+    assert bool(len(forest.category_sets)) == bool(n_levels)
     X = odd_rows(9001)
-    in_parts = np.vstack([forest.scores(part) for part in np.array_split(X, 7)])
+    in_parts = np.vstack([forest.scores(part) for part in np.array_split(X, 70)])
     np.testing.assert_array_equal(forest.scores(np.asfortranarray(X)), in_parts)
     assert forest._sieve is not None
 

@@ -10,10 +10,10 @@ from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
-from steelyard.trees.sieving import Sieve, add_sieved, make_sieve, sieve_pays
-from steelyard.trees.walking import add_walked
+from steelyard.trees.sieving import Sieve, add_sieved, make_sieve, sieving_cycles
+from steelyard.trees.walking import add_walked, walking_cycles
 
-_FEWEST_ROWS_TO_SIEVE = 8192
+_FEWEST_ROWS_TO_SIEVE = 160
 _ROWS_PER_TASK = 4096
 
 
@@ -54,26 +54,29 @@ class Forest:
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise InputError(f"The trees take rows of {self.n_features} features, not {X.shape}.")
         sums = np.zeros((len(X), self.n_outputs))
-        sieve = self._sieve if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
-        trees = (self.roots, self.columns, self.splits, self.thresholds, self.category_sets)
-
-        def score(start: int, stop: int) -> None:
-            rows, own = float_block(X[start:stop]), sums[start:stop]
-            if sieve:
-                add_sieved(rows, self.roots, self.columns, self.sizes, *sieve, self.values, own)
-            else:
-                add_walked(rows, *trees, self.values, own)
-
         # A task must outweigh handing it to a thread, however few the trees.
-        run_blocks(score, len(X), _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees)))
+        task = _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees))
+        sieve = self._sieve if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
+        if len(X) <= task:
+            self._add(X, sieve, sums)
+        else:
+            run_blocks(lambda at, end: self._add(X[at:end], sieve, sums[at:end]), len(X), task)
         return sums
+
+    def _add(self, X: np.ndarray, sieve: Sieve | None, sums: np.ndarray) -> None:
+        rows, roots, columns = float_block(X), self.roots, self.columns
+        if sieve:
+            add_sieved(rows, roots, columns, self.sizes, *sieve, self.values, sums)
+        else:
+            nodes = self.splits, self.thresholds, self.category_sets, self.values
+            add_walked(rows, roots, columns, *nodes, sums)
 
     @cached_property
     def _sieve(self) -> Sieve | None:
         """For many rows at once, where it pays. It gives the same sums to the last bit."""
-        if len(self.category_sets) or not sieve_pays(self.sizes, self.n_features):
+        if sieving_cycles(self.sizes, self.n_features) >= walking_cycles(self.sizes):
             return None
-        return make_sieve(self.splits, self.thresholds, self.n_features)
+        return make_sieve(self.splits, self.thresholds, self.category_sets, self.n_features)
 
     def depth(self) -> int:
         """The most splits on the way to any leaf."""

@@ -1,7 +1,8 @@
 """Scoring many rows at once, by passing sets of rows down the trees as bits.
 
-For a block of rows, a table holds the set above each distinct threshold. A split then costs a few
-operations on words for the whole block, where a walk pays for every row at every level.
+For a block of rows, a table holds the rows above each distinct threshold, and those in each
+distinct set of categories. A split then costs a few operations on words for the whole block, where
+a walk pays for every row at every level.
 """
 
 from typing import NamedTuple
@@ -9,38 +10,65 @@ from typing import NamedTuple
 import numpy as np
 
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import count_below, either, index, lowest_bit
-from steelyard.trees.layout import FEATURE, GAPS_RIGHT, LEFT, RULE
+from steelyard.trees.bits import count_below, either, index, integer, lowest_bit
+from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
 from steelyard.trees.row_sets import WORDS, divide, unite
 
 _BLOCK = 64 * WORDS
 
 
 class Sieve(NamedTuple):
+    """Its table has, in order, the rows above each cut, with a gap in each feature, in each
+    category set, and at each level.
+    """
+
     #: Each feature's distinct thresholds in ascending order, one feature after another.
     cuts: np.ndarray
     #: (features + 1,) where each feature's cuts begin
     starts: np.ndarray
-    #: (splits, 4) the two sets in the table whose rows go right, and the left and right links
+    #: (features + 1,) where each feature's levels begin in the table, which ends with them
+    levels: np.ndarray
+    #: (members, 2) the places in the table of a level, and of a category set that holds it
+    members: np.ndarray
+    #: (splits, 4) two places in the table, the link for the rows in neither, and that for the rest
     steps: np.ndarray
 
 
-def sieve_pays(sizes: np.ndarray, n_features: int) -> bool:
-    """Compare rough counts of processor cycles for a row."""
-    splits, leaves = sizes[:, 0], sizes[:, 1]
-    walking = (10 + 10 * np.log2(splits + 1)).sum()
+def sieving_cycles(sizes: np.ndarray, n_features: int) -> float:
+    """A rough count of processor cycles for a row."""
+    splits, leaves, sets = sizes.T
     ranking = min(n_features, splits.sum()) * (10 + 3 * np.log2(splits.sum() / n_features + 1))
-    return bool(ranking + (4 + splits / 25 + leaves / 4).sum() < walking)
+    return float(ranking + (10 + splits / 50 + leaves / 16 + sets / 25).sum())
 
 
-def make_sieve(splits: np.ndarray, thresholds: np.ndarray, n_features: int) -> Sieve:
-    features = splits[:, FEATURE].astype(np.int64)
-    distinct, ranks = np.unique(thresholds, return_inverse=True)
+def make_sieve(
+    splits: np.ndarray, thresholds: np.ndarray, category_sets: np.ndarray, n_features: int
+) -> Sieve:
+    steps = splits.copy()
+    by_set = splits[:, RULE] >= FIRST_SET
+
+    features = splits[~by_set, FEATURE].astype(np.int64)
+    distinct, ranks = np.unique(thresholds[~by_set], return_inverse=True)
     keys, above = np.unique(features * len(distinct) + ranks, return_inverse=True)
     starts = np.searchsorted(keys, np.arange(n_features + 1) * len(distinct))
-    gaps = np.where(splits[:, RULE] == GAPS_RIGHT, len(keys) + features, above)
-    steps = np.column_stack([above, gaps, splits[:, LEFT:]]).astype(np.int32)
-    return Sieve(distinct[keys % len(distinct)], starts, steps)
+    gaps = np.where(splits[~by_set, RULE] == GAPS_RIGHT, len(keys) + features, above)
+    steps[~by_set, :LEFT] = np.column_stack([above, gaps])
+
+    features = splits[by_set, FEATURE]
+    bits = category_sets[splits[by_set, RULE] - FIRST_SET]
+    texts = np.hstack([features[:, None].view(np.uint8), bits])
+    _, firsts, within = np.unique(
+        texts.view(f"V{texts.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
+    first_set = len(keys) + n_features
+    steps[by_set, :LEFT] = first_set + within[:, None]
+    steps[by_set, LEFT:] = splits[by_set, LEFT:][:, ::-1]  # A set's members go left.
+    sets, codes = np.nonzero(np.unpackbits(bits[firsts], axis=1, bitorder="little"))
+    n_levels = np.zeros(n_features + 1, np.int64)
+    np.maximum.at(n_levels, features[firsts][sets] + 1, codes + 1)
+    levels = first_set + len(firsts) + np.cumsum(n_levels)
+    members = np.column_stack([levels[features[firsts][sets]] + codes, first_set + sets])
+    return Sieve(distinct[keys % len(distinct)], starts, levels, members.astype(np.int32), steps)
 
 
 @compiled
@@ -51,18 +79,14 @@ def _empty_sets(count: int) -> np.ndarray:
 
 
 @compiled
-def _fill_table(X: np.ndarray, cuts: np.ndarray, starts: np.ndarray, table: np.ndarray) -> None:
-    """The rows above each cut, and after those the rows with a gap in each feature."""
+def _note_numbers(X: np.ndarray, cuts: np.ndarray, starts: np.ndarray, table: np.ndarray) -> None:
+    """Put into an empty table the rows above each cut, and those with a gap in each feature."""
     column, ranks = np.zeros(_BLOCK), np.empty(_BLOCK, np.int64)
     for feature in range(X.shape[1]):
         start, stop = starts[feature], starts[feature + 1]
         if start == stop:
             continue
         gaps = (len(cuts) + feature) * WORDS
-        for at in range(start * WORDS, stop * WORDS):
-            table[index(at)] = 0
-        for word in range(WORDS):
-            table[gaps + word] = 0
         for row in range(len(X)):
             column[row] = X[row, feature]
         count_below(cuts[start:stop], column, len(X), ranks)
@@ -76,6 +100,21 @@ def _fill_table(X: np.ndarray, cuts: np.ndarray, starts: np.ndarray, table: np.n
 
 
 @compiled
+def _note_categories(
+    X: np.ndarray, levels: np.ndarray, members: np.ndarray, table: np.ndarray
+) -> None:
+    """Put into an empty table the rows at each level, and those in each category set."""
+    for feature in range(X.shape[1]):
+        start, stop = levels[feature], levels[feature + 1]
+        for row in range(len(X) if start < stop else 0):
+            code = X[row, feature]
+            if 0 <= code < stop - start:
+                table[index((start + integer(code)) * WORDS + (row >> 6))] |= 1 << (row & 63)
+    for member in range(len(members)):
+        unite(table, members[member, 0], members[member, 1])
+
+
+@compiled
 def add_sieved(
     X: np.ndarray,
     roots: np.ndarray,
@@ -83,12 +122,14 @@ def add_sieved(
     sizes: np.ndarray,
     cuts: np.ndarray,
     starts: np.ndarray,
+    levels: np.ndarray,
+    members: np.ndarray,
     steps: np.ndarray,
     values: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Add each tree's leaf values to the sums of the rows that reach them."""
-    table = _empty_sets(len(cuts) + X.shape[1])
+    table = _empty_sets(levels[-1])
     n_nodes = 0
     for tree in range(len(roots)):
         n_nodes = max(n_nodes, sizes[tree, 0] + sizes[tree, 1])
@@ -97,7 +138,10 @@ def add_sieved(
     reached = _empty_sets(n_nodes)
     for first_row in range(0, len(X), _BLOCK):
         block = X[first_row : first_row + _BLOCK]
-        _fill_table(block, cuts, starts, table)
+        for at in range(len(table) if first_row else 0):
+            table[at] = 0
+        _note_numbers(block, cuts, starts, table)
+        _note_categories(block, levels, members, table)
         first_split, first_leaf = 0, 0
         for tree in range(len(roots)):
             n_splits, n_leaves = sizes[tree, 0], sizes[tree, 1]

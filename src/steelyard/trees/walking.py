@@ -11,6 +11,11 @@ _WALKS = 256
 _LINE = 8
 
 
+def walking_cycles(sizes: np.ndarray) -> float:
+    """A rough count of processor cycles for a row."""
+    return float((10 + 10 * np.log2(sizes[:, 0] + 1)).sum())
+
+
 @compiled
 def add_walked(
     X: np.ndarray,
