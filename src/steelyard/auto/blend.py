@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from steelyard._support.state import require, require_array
-from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.pooling import fit_pool, row_losses
+from steelyard.features.subset import Subset
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 
 # No member is believed beyond these odds, so that one wild score cannot outvote the rest.
 _LEAST_LOG_ODDS = -12.0
-_PULL = 50.0
-_ROWS_PER_BLOCK = 4096
+# Few enough for a block's features to stay in the processor's cache.
+_ROWS_PER_BLOCK = 1024
 
 
 def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
@@ -26,23 +25,40 @@ def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
     The other classes are bounded against the runner-up, so their order survives a sure favourite.
     """
     logits = calibrator.logits(scores)
-    second, best = np.partition(logits, -2, axis=1)[:, -2:].T[:, :, None]
-    behind = np.maximum(second - best, _LEAST_LOG_ODDS) + np.maximum(
-        logits - second, _LEAST_LOG_ODDS
-    )
-    return np.where(logits == best, 0.0, behind)
+    bounded = np.zeros(logits.shape)
+    _add_bounded(logits, 1.0, bounded)
+    return bounded
 
 
-def fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    """Each member's weight and each class's intercept, from (rows, classes, members) opinions.
+@compiled
+def _add_bounded(logits: Floats, weight: float, sums: Floats) -> None:
+    for row in range(len(logits)):
+        best = second = -np.inf
+        for k in range(logits.shape[1]):
+            best, second = max(best, logits[row, k]), max(second, min(best, logits[row, k]))
+        lead = max(second - best, _LEAST_LOG_ODDS)
+        for k in range(logits.shape[1]):
+            behind = lead + max(logits[row, k] - second, _LEAST_LOG_ODDS)
+            sums[row, k] += 0.0 if logits[row, k] == best else weight * behind
 
-    A few rare rows cannot tell eight members apart, so the weights are pulled toward a guess: equal
-    for members with the same loss, and a third as much for each tenth more.
-    """
-    losses = rows.weights @ row_losses(opinions, rows.codes)
-    guess = softmax(-10 * np.log(losses + 1e-9))
-    pull = _PULL * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
-    return fit_pool(opinions, rows.codes, rows.weights, pull, guess)
+
+@compiled
+def _to_probabilities(logits: Floats, intercepts: Floats) -> None:
+    """Softmax in place. For two classes, in a form whose rounding never turns an order round."""
+    for row in range(len(logits)):
+        top, total = -np.inf, 0.0
+        for k in range(len(intercepts)):
+            logits[row, k] += intercepts[k]
+            top = max(top, logits[row, k])
+        if len(intercepts) == 2:
+            odds = np.exp(logits[row, 1] - logits[row, 0])
+            logits[row, 0], logits[row, 1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+            continue
+        for k in range(len(intercepts)):
+            logits[row, k] = np.exp(logits[row, k] - top)
+            total += logits[row, k]
+        for k in range(len(intercepts)):
+            logits[row, k] /= total
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +70,13 @@ class Voice:
     calibrator: Calibrator
     weight: float
 
-    def logits(self, matrix: Floats) -> Floats:
-        scores = np.mean([model.scores(matrix) for model in self.models], axis=0)
-        return self.weight * opinion(self.calibrator, scores)
+    def add_opinion(self, matrix: Floats, logits: Floats) -> None:
+        scores = self.models[0].scores(matrix)
+        if others := self.models[1:]:
+            scores = sum((model.scores(matrix) for model in others), scores) / len(self.models)
+        own = self.calibrator.logits(scores)
+        require(own.shape == logits.shape, "a member scores each class")
+        _add_bounded(own, self.weight, logits)
 
     def _check_state(self) -> None:
         require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")
@@ -71,14 +91,24 @@ class Blend:
 
     def probabilities(self, matrix: Floats) -> Floats:
         """Class probabilities for rows of the schema's matrix."""
-        logits = np.tile(self.intercepts, (len(matrix), 1))
+        proba = np.zeros((len(matrix), len(self.intercepts)))
 
-        def add(start: int, stop: int) -> None:
+        def fill(start: int, stop: int) -> None:
+            rows, own = matrix[start:stop], proba[start:stop]
             for voice in self.voices:
-                logits[start:stop] += voice.logits(matrix[start:stop])
+                voice.add_opinion(rows, own)
+            _to_probabilities(own, self.intercepts)
 
-        run_blocks(add, len(matrix), _ROWS_PER_BLOCK)
-        return np.asarray(softmax(logits, axis=1))
+        run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)
+        return proba
+
+    def features_read(self, n_features: int) -> Ints:
+        """The features of the schema's matrix that can change a probability."""
+        read = np.zeros(n_features, dtype=bool)
+        for model in (model for voice in self.voices for model in voice.models):
+            first = getattr(model, "step", None)
+            read[first.features if isinstance(first, Subset) else slice(None)] = True
+        return np.flatnonzero(read)
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from steelyard._support.frames import as_table
+from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.deciding import Decider, encode
-from steelyard.auto.effort import check_effort, plan_effort, rows_to_keep
+from steelyard.auto.effort import check_effort, members_named, plan_effort, rows_to_keep
 from steelyard.auto.fitted import FittedModel
+from steelyard.auto.learners.own import own_members
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.promise import promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
@@ -52,6 +54,10 @@ class AutoCostClassifier(FittedModel):
     budget : float, optional
         About how many seconds the fit may take on one core. By default effort follows the table's
         size.
+    monotone : dict, optional
+        Column name -> 1 if the positive class's probability may only rise with it, -1 if only fall.
+    estimators : dict, optional
+        Name -> a scikit-learn classifier, to be cross-fitted and blended with the other members.
     novelty : label, optional
         The normal class. A row that would pass as normal but lies outside that class gets the
         cheapest decision given that it is not normal.
@@ -100,6 +106,8 @@ class AutoCostClassifier(FittedModel):
     capacity: Any = None
     default_decision: Any = None
     budget: float | None = None
+    monotone: Any = None
+    estimators: Any = None
     novelty: Any = None
     alarm_budget: float = 0.02
     n_jobs: int | None = None
@@ -131,9 +139,12 @@ class AutoCostClassifier(FittedModel):
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
         sample_seed, fold_seed, search_seed = seeds(self.random_state, 3)
+        members = members_named(self.method)
+        members += own_members(self.estimators, members)
 
         training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed)
-        effort = plan_effort(rows, self.method, self.budget, forward=rows.times is not None)
+        rows = replace(rows, signs=feature_signs(self, training))
+        effort = plan_effort(rows, members_keeping(rows.signs, members), self.budget)
         splits = plan_splits(
             rows.codes, rows.units, rows.times, effort.folds, effort.repeats, fold_seed
         )

@@ -11,25 +11,19 @@ from scipy.special import logsumexp
 
 from steelyard.auto.learners.member import Member, settle
 from steelyard.auto.learners.models import Prior
-from steelyard.auto.learners.views import summarise_levels
+from steelyard.auto.learners.timing import microseconds
+from steelyard.auto.learners.views import fit_steps
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
+from steelyard.estimator.crossfit import held_rows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.thinning import thinned_weights
 
 _PATIENCE = 2
 _TRAINING_SHARE = 0.8
-_MOST_JUDGES = 20_000
-
-
-def judges(rows: Rows) -> Floats:
-    """Weights for choosing stages and blends: a sample of the rows that are ever held out."""
-    held = np.zeros(len(rows), dtype=bool)
-    held[np.concatenate([part for _, part in rows.splits])] = True
-    weights = np.zeros(len(rows))
-    weights[held] = thinned_weights(rows.codes[held], rows.weights[held], _MOST_JUDGES, 0)
-    return weights
+# The share of its loss that a larger model must save for each microsecond that it adds to a row.
+_PRICE_OF_A_MICROSECOND = 3e-4
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,40 @@ class Task:
     member: Member
     seed: int
     stage: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A member's path on one split."""
+
+    #: (stages, held-out rows, classes)
+    scores: NDArray[np.float32]
+    #: (stages,) the modelled time to score a row
+    microseconds: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A member at its best stage, with each row's held-out scores (0 for a row never held out)."""
+
+    task: Task
+    scores: Floats
+    microseconds: float
+
+
+def judges(rows: Rows, most: int) -> Rows:
+    """The rows without features. A sample of those that are ever held out has all the weight."""
+    held = np.zeros(len(rows), dtype=bool)
+    held[held_rows(rows.splits)] = True
+    weights = np.zeros(len(rows))
+    weights[held] = thinned_weights(rows.codes[held], rows.weights[held], most, 0)
+    return replace(rows.with_features(rows.matrix[:, :0]), weights=weights)
+
+
+def priced_losses(scores: Floats, codes: Ints, weights: Floats, time: float) -> Floats:
+    """Each row's weighted log loss after calibration, raised by the price of the time to score."""
+    logits = Calibrator.fit(scores, codes, weights).logits(scores)
+    return weights * row_losses(logits, codes) * (1 + _PRICE_OF_A_MICROSECOND * time)
 
 
 def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:
@@ -57,23 +85,18 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
     rows = replace(rows, weights=weights).take(train[weights[train] > 0])
     if np.count_nonzero(rows.class_counts) < 2:
         return [], iter([Prior(np.log(rows.class_counts + 0.5))]), factors
-    steps: list[Any]
-    steps, rows = summarise_levels(rows, task.seed)
-    for view in task.member.views:
-        step, rows = view(rows, task.seed)
-        steps.append(step)
+    steps, rows = fit_steps(task.member, rows, task.seed)
     return steps, task.member.path(rows, task.seed), factors
 
 
-def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> NDArray[np.float32]:
-    """(stages, held-out rows, classes) scores along the member's path."""
+def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> Trial:
     steps, path, factors = _start(rows, train, task)
     matrix, codes = rows.matrix[held], rows.codes[held]
     for step in steps:
         matrix = step.transform(matrix)
     weights = rows.weights[held] * factors[codes]
     unseen = np.bincount(rows.codes[train], minlength=rows.n_classes) == 0
-    stages, losses = [], []
+    stages, losses, times = [], [], []
     for model in path:
         scores = model.scores(matrix)
         if unseen.any():  # A learner rules such a class out, which would distort calibration.
@@ -81,9 +104,10 @@ def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> NDArray[np.f
             scores = np.where(unseen, rest - np.log(2 * len(train)), scores)
         stages.append(scores.astype(np.float32))
         losses.append(weights @ row_losses(scores, codes))
+        times.append(sum(map(microseconds, [*steps, model])))
         if task.member.stops_early and len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
             break
-    return np.stack(stages)
+    return Trial(np.stack(stages), np.array(times))
 
 
 def refit(rows: Rows, task: Task) -> Any:
@@ -93,35 +117,35 @@ def refit(rows: Rows, task: Task) -> Any:
     return settle(steps, model)
 
 
-def choose_stage(rows: Rows, paths: Sequence[NDArray[np.float32]]) -> tuple[int, Floats]:
-    """The best stage of a path, and each row's held-out scores (0 for a row never held out).
+def choose_stage(judging: Rows, task: Task, trials: Sequence[Trial]) -> Candidate:
+    """The member at the best stage of its path, from a trial on each split.
 
     Stages are compared after calibration, since a model that ranks better may be overconfident.
     A split's rows are scored at the stage that the other rows prefer, never at their own best.
     """
-    helds = [held for _, held in rows.splits]
-    times_held = np.bincount(np.concatenate(helds), minlength=len(rows))
-    judging = judges(rows)
-    scored = np.flatnonzero(judging)
+    helds, paths = [held for _, held in judging.splits], [trial.scores for trial in trials]
+    times_held = np.bincount(np.concatenate(helds), minlength=len(judging))
+    scored = np.flatnonzero(judging.weights)
 
     def gather(stages: Sequence[int], shifts: Floats, scales: Floats) -> Floats:
-        scores = np.zeros((len(rows), rows.n_classes))
+        scores = np.zeros((len(judging), judging.n_classes))
         for held, path, stage in zip(helds, paths, stages, strict=True):
             scores[held] += (path[min(stage, len(path) - 1)] - shifts[stage]) * scales[stage]
         return scores / np.maximum(times_held, 1)[:, None]
 
-    n_stages = max(map(len, paths))
-    means, spreads = np.zeros((n_stages, rows.n_classes)), np.ones(n_stages)
-    losses = np.zeros((n_stages, len(rows)))
-    codes, weights = rows.codes[scored], judging[scored]
+    times = max((trial.microseconds for trial in reversed(trials)), key=len)
+    n_stages = len(times)
+    means, spreads = np.zeros((n_stages, judging.n_classes)), np.ones(n_stages)
+    losses = np.zeros((n_stages, len(judging)))
+    codes, weights = judging.codes[scored], judging.weights[scored]
     for stage in range(n_stages if n_stages > 1 else 0):
         scores = gather([stage] * len(paths), means, spreads)[scored]
-        logits = Calibrator.fit(scores, codes, weights).logits(scores)
-        losses[stage, scored] = weights * row_losses(logits, codes)
+        losses[stage, scored] = priced_losses(scores, codes, weights, times[stage])
         means[stage] = scores.mean(axis=0)
         spreads[stage] = np.std(np.diff(scores - means[stage], axis=1)) or 1.0
     totals = losses.sum(axis=1)
     best = int(totals.argmin())
     by_others = [int((totals - losses[:, held].sum(axis=1)).argmin()) for held in helds]
     # Stages differ in scale, and one calibrator must serve them all: match them to the best.
-    return best, gather(by_others, means, spreads[best] / spreads) + means[best]
+    scores = gather(by_others, means, spreads[best] / spreads) + means[best]
+    return Candidate(replace(task, stage=best), scores, float(times[best]))

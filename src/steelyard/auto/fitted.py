@@ -21,6 +21,7 @@ class FittedModel(CostClassifier):
 
     capacity: Any
     default_decision: Any
+    monotone: Any
     blend_: Blend
     explainer_: Explainer
     identifiers_: list[str]

@@ -18,6 +18,7 @@ class Rows:
     `units` numbers the rows that must stay together (a group, or equal features), and `stakes` is
     what getting each row wrong costs. `times` is each row's rank in time, if rows have times.
     `places` has each given row's position here, or -1; it and `splits` are of the whole table only.
+    `signs` is 1 for a feature with which the second class's score may only rise, -1 or 0.
     """
 
     matrix: Floats
@@ -30,6 +31,10 @@ class Rows:
     times: Ints | None = None
     places: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     splits: Sequence[Split] = ()
+    signs: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "signs", _padded(self.signs, self.matrix.shape[1]))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -46,12 +51,12 @@ class Rows:
             splits=(),
         )
 
-    def with_features(self, matrix: Floats, level_counts: Ints | None = None) -> "Rows":
-        """The same rows with other features; those beyond `level_counts` are numbers."""
-        counts = np.zeros(matrix.shape[1], dtype=np.intp)
-        if level_counts is not None:
-            counts[: len(level_counts)] = level_counts
-        return replace(self, matrix=matrix, level_counts=counts)
+    def with_features(
+        self, matrix: Floats, level_counts: Ints | None = None, signs: Ints | None = None
+    ) -> "Rows":
+        """The same rows with other features; any beyond those described are free numbers."""
+        counts, signs = _padded(level_counts, matrix.shape[1]), _padded(signs, matrix.shape[1])
+        return replace(self, matrix=matrix, level_counts=counts, signs=signs)
 
     @property
     def class_counts(self) -> Ints:
@@ -66,6 +71,13 @@ class Rows:
         """What a row of the least sampled class weighs: the unit of evidence."""
         counts = self.class_counts
         return float((self.class_weights[counts > 0] / counts[counts > 0]).min())
+
+
+def _padded(values: Ints | None, length: int) -> Ints:
+    padded = np.zeros(length, dtype=np.intp)
+    if values is not None:
+        padded[: len(values)] = values
+    return padded
 
 
 def bounded(matrix: Floats) -> Floats:

@@ -1,31 +1,29 @@
 """The search: cross-fit the members, blend them, and score every row with what did not see it."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
 from scipy.special import softmax
 
-from steelyard.auto.blend import Blend, Voice, fit_weights, opinion
-from steelyard.auto.crossfit import Task, choose_stage, judges, refit, score_split
+from steelyard.auto.blend import Blend, Voice
+from steelyard.auto.climb import climb
+from steelyard.auto.crossfit import Candidate, Task, choose_stage, judges, refit, score_split
 from steelyard.auto.effort import Effort
-from steelyard.auto.learners.member import Member
+from steelyard.auto.mixing import Mix, log_prior, mix
 from steelyard.auto.rows import Rows
-from steelyard.calibration import Calibrator
 from steelyard.errors import warn
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.threads import thread_map
 
 # On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
 _NATS_BY_CHANCE = 4.0
 _FEWEST_ROWS_TO_JUDGE = 50
-_LEAST_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +34,9 @@ class Found:
     held_out: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class _Candidate:
-    member: Member
-    seed: int
-    stage: int
-    scores: Floats
-
-
 def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
-    candidates = _cross_fit(rows, effort, runner, seed)
-    judging = replace(rows.with_features(rows.matrix[:, :0]), weights=judges(rows))
+    judging = judges(rows, effort.most_judges)
+    candidates = _cross_fit(rows, judging, effort, runner, seed)
     scored = np.flatnonzero(judging.weights)
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
@@ -56,9 +46,8 @@ def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
         train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            calibrators, weights, intercepts = _combine(candidates, judging, known)
-            logits[held] = _opinions(candidates, calibrators, held) @ weights + intercepts
-            priors[held] = _log_prior(rows, train)
+            logits[held] = mix(candidates, judging, known, effort.leeway).logits(candidates, held)
+            priors[held] = log_prior(rows, train)
 
     thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
     if not _has_skill(logits, priors, rows):
@@ -66,60 +55,40 @@ def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
             "No model did better than the class shares alone on held-out rows, so decisions "
             "rest on those shares and the costs. The columns may say nothing of the label."
         )
-        prior = _log_prior(rows, np.arange(len(rows)))
+        prior = log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
 
-    calibrators, weights, intercepts = _combine(candidates, judging, scored)
-    chosen = [(c, k, w) for c, k, w in zip(candidates, calibrators, weights, strict=True) if w > 0]
+    final = mix(candidates, judging, scored, effort.leeway)
+    return Found(_fit_blend(rows, candidates, final, runner), softmax(logits, axis=1))
+
+
+def _cross_fit(
+    rows: Rows, judging: Rows, effort: Effort, runner: Runner, seed: int
+) -> list[Candidate]:
+    tasks = list(map(Task, effort.members, seeds(seed, len(effort.members))))
+    trials = cross_fit(score_split, rows, tasks, runner)
+    candidates = thread_map(
+        lambda at: choose_stage(judging, tasks[at], trials[at]), range(len(tasks))
+    )
+    if not effort.seconds_to_climb:
+        return candidates
+    return climb(rows, judging, candidates, [own[-1] for own in trials], effort, runner)
+
+
+def _fit_blend(rows: Rows, candidates: list[Candidate], final: Mix, runner: Runner) -> Blend:
     tasks = [
-        Task(c.member, c.seed + number, stage=c.stage)
-        for c, _, _ in chosen
-        for number in range(c.member.refits)
+        replace(candidate.task, seed=candidate.task.seed + number)
+        for candidate, count in zip(candidates, final.n_models, strict=True)
+        for number in range(count)
     ]
     models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
+    parts = zip(candidates, final.n_models, final.calibrators, final.weights.tolist(), strict=True)
     voices = tuple(
-        Voice(c.member.name, tuple(islice(models, c.member.refits)), calibrator, float(weight))
-        for c, calibrator, weight in chosen
+        Voice(candidate.task.member.name, tuple(islice(models, count)), calibrator, weight)
+        for candidate, count, calibrator, weight in parts
+        if count
     )
-    return Found(Blend(voices, intercepts), softmax(logits, axis=1))
-
-
-def _cross_fit(rows: Rows, effort: Effort, runner: Runner, seed: int) -> list[_Candidate]:
-    seeded = list(zip(effort.members, seeds(seed, len(effort.members)), strict=True))
-    by_member = cross_fit(score_split, rows, [Task(*pair) for pair in seeded], runner)
-    choices = thread_map(partial(choose_stage, rows), by_member)
-    return [_Candidate(*pair, *choice) for pair, choice in zip(seeded, choices, strict=True)]
-
-
-def _combine(
-    candidates: list[_Candidate], rows: Rows, known: Ints
-) -> tuple[list[Calibrator], Floats, Floats]:
-    """Calibrators, weights and intercepts. A member no better than the prior gets no weight."""
-    sample = rows.take(known)
-    calibrators = [
-        Calibrator.fit(c.scores[known], sample.codes, sample.weights) for c in candidates
-    ]
-    useful = np.array([calibrator.slope > 0 for calibrator in calibrators])
-    weights = np.zeros(len(candidates))
-    if not useful.any():
-        return calibrators, weights, _log_prior(rows, known)
-    opinions = _opinions(candidates, calibrators, known)
-    weights[useful], intercepts = fit_weights(opinions[:, :, useful], sample)
-    worth_keeping = weights > _LEAST_SHARE * weights.sum()
-    if worth_keeping.any() and weights[~worth_keeping].any():
-        weights[:] = 0
-        weights[worth_keeping], intercepts = fit_weights(opinions[:, :, worth_keeping], sample)
-    return calibrators, weights, intercepts
-
-
-def _opinions(candidates: list[_Candidate], calibrators: list[Calibrator], rows: Ints) -> Floats:
-    pairs = zip(candidates, calibrators, strict=True)
-    return np.stack([opinion(calibrator, c.scores[rows]) for c, calibrator in pairs], axis=2)
-
-
-def _log_prior(rows: Rows, known: Ints) -> Floats:
-    totals = np.bincount(rows.codes[known], rows.weights[known], rows.n_classes)
-    return np.log(np.maximum(totals / totals.sum(), 0.1 * rows.weights.min() / totals.sum()))
+    return Blend(voices, final.intercepts)
 
 
 def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:

@@ -29,11 +29,12 @@ def cross_fit(
     methods: Sequence[Any],
     runner: Runner,
     stage: str = "Cross-fitting",
+    only: slice = slice(None),
 ) -> list[list[Result]]:
     """For each method, `work(rows, method, training rows, held-out rows)` on each split."""
-    count = len(rows.splits)
-    tasks = [(method, split) for method in methods for split in range(count)]
-    results = runner.run(stage, partial(_on_split, work), rows, tasks)
+    splits = range(len(rows.splits))[only]
+    count, tasks = len(splits), [(method, split) for method in methods for split in splits]
+    results = runner.run(stage, partial(_on_split, work), rows, tasks) if tasks else []
     return [results[start : start + count] for start in range(0, len(results), count)]
 
 

@@ -33,21 +33,19 @@ class LevelSummary:
 
     @classmethod
     def fit_transform(
-        cls, matrix: Floats, feature: int, level_counts: Ints, codes: Ints, folds: Ints
+        cls, matrix: Floats, feature: int, n_levels: int, numbers: Ints, codes: Ints, folds: Ints
     ) -> tuple["LevelSummary", Floats]:
         """The summary, and the training rows with each one's figures taken from the other folds.
 
-        A row's own label is thus never part of its features.
+        A row's own label is thus never part of its features. `numbers` are compared if few.
         """
-        numbers = np.flatnonzero(level_counts == 0)
         compared = numbers if len(numbers) <= _MOST_COMPARED else numbers[:0]
-        levels = _level_rows(matrix[:, feature], level_counts[feature])
-        classes = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[1:]
+        levels = _level_rows(matrix[:, feature], n_levels)
+        classes = rare_classes(codes)
         logs = np.arcsinh(matrix[:, compared])
 
         def summary(rows: NDArray[np.bool_]) -> "LevelSummary":
-            size = level_counts[feature] + 1
-            table = _summarise(levels[rows], size, classes[rows], logs[rows])
+            table = _summarise(levels[rows], n_levels + 1, classes[rows], logs[rows])
             return cls(feature, compared, table)
 
         whole = summary(np.ones(len(codes), dtype=bool))
@@ -78,8 +76,16 @@ def _level_rows(levels: Floats, n_levels: int) -> Ints:
     return np.where((levels >= 0) & (levels < n_levels), levels, n_levels).astype(np.intp)
 
 
-def _summarise(levels: Ints, size: int, classes: NDArray[np.bool_], logs: Floats) -> Floats:
-    """Levels that these rows lack get the figures of no level: the prior, and no means."""
+def rare_classes(codes: Ints) -> NDArray[np.bool_]:
+    """(rows, classes) whether each row is of each class but the commonest."""
+    return codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[1:]
+
+
+def class_rates(levels: Ints, size: int, classes: NDArray[np.bool_]) -> Floats:
+    """For each level, the log of each class's rate over its prior, then the log of its size.
+
+    The last level stands for none, and has zeros, as has any level that these rows lack.
+    """
     named = levels < size - 1
     counts = np.bincount(levels[named], minlength=size)
     priors = (classes.sum(axis=0) + 0.5) / (len(levels) + 1)
@@ -90,9 +96,13 @@ def _summarise(levels: Ints, size: int, classes: NDArray[np.bool_], logs: Floats
         )
         for own, prior in zip(classes.T, priors, strict=True)
     ]
-    columns.append(np.log1p(1000 * counts / max(1, len(levels))))
+    return np.column_stack([*columns, np.log1p(1000 * counts / max(1, len(levels)))])
+
+
+def _summarise(levels: Ints, size: int, classes: NDArray[np.bool_], logs: Floats) -> Floats:
+    columns = [class_rates(levels, size, classes)]
     for values in logs.T:
-        known = named & np.isfinite(values)
+        known = (levels < size - 1) & np.isfinite(values)
         seen = np.bincount(levels[known], minlength=size)
         sums = np.bincount(levels[known], values[known], size)
         columns.append(np.divide(sums, seen, out=np.full(size, np.nan), where=seen > 0))

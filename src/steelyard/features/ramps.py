@@ -6,6 +6,7 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.compiled import compiled
 
 _MOST_RAMPS = 150
 _FEWEST_EACH, _MOST_EACH = 3, 7
@@ -43,13 +44,8 @@ class Ramps:
         return cls(np.array(features, np.intp), np.array(starts), slopes, emphasis)
 
     def transform(self, scaled: Floats) -> Floats:
-        ramps = scaled.take(self.features, axis=1)
-        ramps -= self.starts
-        ramps *= self.slopes
-        ramps -= 0.5
-        ramps.clip(-0.5, 0.5, out=ramps)
-        ramps *= self.emphasis[self.features]
-        return np.hstack([scaled * self.emphasis, ramps])
+        require(scaled.shape[1] == len(self.emphasis), "ramps get the features they were fitted on")
+        return _extend(scaled, self.features, self.starts, self.slopes, self.emphasis)
 
     def _check_state(self) -> None:
         require_array(self.features, "the ramps' features", kind="i")
@@ -60,3 +56,23 @@ class Ramps:
             ((self.features >= 0) & (self.features < len(self.emphasis))).all(),
             "ramps rise over features that exist",
         )
+
+
+@compiled
+def _extend(
+    scaled: Floats, features: Ints, starts: Floats, slopes: Floats, emphasis: Floats
+) -> Floats:
+    width = scaled.shape[1]
+    extended = np.empty((len(scaled), width + len(features)))
+    heights = np.empty(len(features))
+    for j in range(len(features)):
+        heights[j] = emphasis[features[j]]
+    for row in range(len(scaled)):
+        own, ramps = scaled[row], extended[row, width:]
+        for j in range(width):
+            extended[row, j] = own[j] * emphasis[j]
+        for j in range(len(features)):
+            ramps[j] = own[np.uint64(features[j])]
+        for j in range(len(features)):
+            ramps[j] = min(max((ramps[j] - starts[j]) * slopes[j] - 0.5, -0.5), 0.5) * heights[j]
+    return extended

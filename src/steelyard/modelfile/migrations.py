@@ -88,7 +88,7 @@ def _gather_the_policy(old: Record) -> None:
     )
 
 
-add("auto.AutoCostClassifier", promise_in_order_=None)
+add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
 add("core.Costs", actions=None)
 
 

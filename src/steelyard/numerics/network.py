@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
 
 Singles = NDArray[np.float32]
@@ -12,12 +13,21 @@ Singles = NDArray[np.float32]
 Layers = tuple[Singles, ...]
 
 
-def network_scores(layers: Layers, X: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Class logits, in float64 so that a row scores the same in any batch."""
-    signal = np.asarray(X, dtype=np.float64)
-    for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-        signal = np.maximum(signal @ weights + biases, 0)
-    return np.asarray(signal @ layers[-2] + layers[-1])
+def network_scores(layers: Sequence[Floats], X: Floats) -> Floats:
+    """Class logits, from layers in float64 so that a row scores the same in any batch."""
+    signal = np.ascontiguousarray(X, dtype=np.float64)
+    for at in range(0, len(layers), 2):
+        signal = _layer(signal, layers[at], layers[at + 1], at + 2 < len(layers))
+    return signal
+
+
+@compiled
+def _layer(signal: Floats, weights: Floats, biases: Floats, is_hidden: bool) -> Floats:
+    passed, least = np.dot(signal, weights), 0.0 if is_hidden else -np.inf
+    for i in range(len(passed)):
+        for j in range(len(biases)):
+            passed[i, j] = max(passed[i, j] + biases[j], least)
+    return passed
 
 
 def train_network(

@@ -56,7 +56,7 @@ def fit_pool(
     point = np.r_[np.zeros(n_members), origin[n_members:]]
     loss, gradient, hessian = objective(point)
     for _ in range(100):
-        step = _bounded_step(hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point)
+        step = bounded_step(hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point)
         if -gradient @ step <= 1e-9 * max(loss, one_row):
             break
         while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
@@ -66,7 +66,8 @@ def fit_pool(
     return point[:n_members], point[n_members:] - point[n_members:].mean()
 
 
-def _bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
+def bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
+    """The best step on a quadratic that goes nowhere below `least`."""
     step = -np.linalg.solve(hessian, gradient)
     if (step >= least).all():
         return np.asarray(step, dtype=np.float64)
@@ -83,6 +84,7 @@ def _derivatives(
     size = n_members + n_classes
     loss, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
     logits, proba, mean = np.zeros(n_classes), np.zeros(n_classes), np.zeros(n_members)
+    rooted = np.empty((n_rows, n_classes))
     for row in range(n_rows):
         weight, code = weights[row], codes[row]
         top = -np.inf
@@ -96,18 +98,20 @@ def _derivatives(
             proba[k] = np.exp(logits[k] - top)
             total += proba[k]
         log_total = top + np.log(total)
+        root = np.sqrt(weight)
+        for k in range(n_classes):
+            proba[k] /= total
+            rooted[row, k] = root * proba[k]
         for m in range(n_members):
             mean[m] = 0.0
             for k in range(n_classes):
-                mean[m] += proba[k] / total * scores[row, k, m]
+                mean[m] += proba[k] * scores[row, k, m]
         for k in range(n_classes):
-            p = proba[k] / total
+            p = proba[k]
             target = 1 - softening[code] if k == code else softening[code] / (n_classes - 1)
             loss += weight * target * (log_total - logits[k])
             gradient[n_members + k] += weight * (p - target)
             hessian[n_members + k, n_members + k] += weight * p
-            for other in range(n_classes):
-                hessian[n_members + k, n_members + other] -= weight * p * proba[other] / total
             for m in range(n_members):
                 spread = weight * p * (scores[row, k, m] - mean[m])
                 gradient[m] += weight * (p - target) * scores[row, k, m]
@@ -115,4 +119,9 @@ def _derivatives(
                 hessian[n_members + k, m] += spread
                 for other in range(n_members):
                     hessian[m, other] += spread * (scores[row, k, other] - mean[other])
+    # The one term that grows with the square of the classes is left to BLAS.
+    products = np.dot(rooted.T, rooted)
+    for k in range(n_classes):
+        for other in range(n_classes):
+            hessian[n_members + k, n_members + other] -= products[k, other]
     return loss, gradient, hessian

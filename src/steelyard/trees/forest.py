@@ -14,6 +14,8 @@ from steelyard.trees.sieving import Sieve, add_sieved, make_sieve, sieving_cycle
 from steelyard.trees.walking import add_walked, walking_cycles
 
 _FEWEST_ROWS_TO_SIEVE = 160
+# Making the sieve takes about this many walks down a tree for each split.
+_WALKS_A_SPLIT = 2
 _ROWS_PER_TASK = 4096
 
 
@@ -43,7 +45,7 @@ class Forest:
     #: (leaves, width)
     values: np.ndarray
 
-    _not_saved = ("_sieve",)
+    _not_saved = ("_rows_seen",)
 
     @property
     def n_trees(self) -> int:
@@ -56,7 +58,7 @@ class Forest:
         sums = np.zeros((len(X), self.n_outputs))
         # A task must outweigh handing it to a thread, however few the trees.
         task = _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees))
-        sieve = self._sieve if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
+        sieve = self._sieve_for(len(X)) if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
         if len(X) <= task:
             self._add(X, sieve, sums)
         else:
@@ -70,6 +72,12 @@ class Forest:
         else:
             nodes = self.splits, self.thresholds, self.category_sets, self.values
             add_walked(rows, roots, columns, *nodes, sums)
+
+    def _sieve_for(self, n_rows: int) -> Sieve | None:
+        """None until walking has cost as much as making the sieve: a fold's forest is used once."""
+        state = vars(self)
+        state["_rows_seen"] = seen = state.get("_rows_seen", 0) + n_rows
+        return self._sieve if seen * self.n_trees >= _WALKS_A_SPLIT * len(self.splits) else None
 
     @cached_property
     def _sieve(self) -> Sieve | None:

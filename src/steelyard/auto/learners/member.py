@@ -1,10 +1,13 @@
 """What the search needs to know of a kind of learner."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from steelyard.auto.learners.models import Chain
+from steelyard.auto.learners.timing import Pace
 from steelyard.auto.rows import Rows
 
 #: Yields models of rising complexity, each with `scores(matrix)`: a column for each class. One
@@ -12,6 +15,11 @@ from steelyard.auto.rows import Rows
 Path = Callable[[Rows, int], Iterator[Any]]
 #: Fits a step with `transform(matrix)`, and gives it with the transformed rows.
 View = Callable[[Rows, int], tuple[Any, Rows]]
+#: Gives a member that can learn more from these rows, or None if it can go no further that way.
+Move = Callable[["Member", Rows], "Member | None"]
+
+#: The most features that a member keeps of a wide table.
+MOST_FEATURES = 1000
 
 
 @dataclass(frozen=True)
@@ -22,19 +30,41 @@ class Member:
     ----------
     path : its models, simplest first. Held-out rows choose among them.
     views : steps that the matrix goes through first, each learnt inside the fold.
-    most_rows : how many rows of each class it learns from, at the default effort.
+    most_rows : how many rows of each class it learns from.
+    fewest_features : of a wide table it keeps the features that are related to the class, and at
+        least this many. None keeps them all.
+    most_crosses : for how many combinations of features it is given counts and rates.
     stops_early : its scores are logits, so the path may end once their log loss stops falling.
-    refits : how many differently seeded final models are averaged.
-    work : its time as a share of the default blend's, for planning within a budget.
+    refits : how many differently seeded final models are averaged, if they pay for their time.
+    monotone : its scores follow `Rows.signs`.
+    moves : the ways in which it can grow on a large table, in the order to try them.
+    always_climbs : it tries its moves even while it is not winning.
+    is_own : the user brought it, so no budget leaves it out.
+    pace : its time to fit, for planning.
     """
 
     name: str
     path: Path
     views: tuple[View, ...] = ()
     most_rows: int = 30_000
+    fewest_features: int | None = None
+    most_crosses: int = 0
     stops_early: bool = True
     refits: int = 1
-    work: float = 0.3
+    monotone: bool = False
+    moves: tuple[Move, ...] = ()
+    always_climbs: bool = False
+    is_own: bool = False
+    pace: Pace = field(default_factory=Pace)
+
+    def seconds(self, rows: Rows, stages: int | None = None) -> float:
+        """Roughly how long it takes to fit on all of these rows, up to so many stages."""
+        n_rows, width = np.minimum(rows.class_counts, self.most_rows).sum(), rows.matrix.shape[1]
+        preparing = n_rows * (1e-8 * width + 1e-6 * self.most_crosses)
+        if self.fewest_features is not None:
+            width = min(width, MOST_FEATURES // 2)
+        width += 2 * self.most_crosses
+        return float(preparing + self.pace.seconds(n_rows, width, rows.n_classes, stages))
 
 
 def settle(steps: list[Any], model: Any) -> Any:

@@ -1,19 +1,23 @@
 """What a fitted member is made of. Each part is plain data, and scores without LightGBM."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.network import Layers, network_scores
 from steelyard.trees.forest import Forest
+
+_HALVES = np.array([-0.5, 0.5])
 
 
 def by_class(scores: Floats) -> Floats:
     """A column for each class, where two classes share one logit."""
-    return scores * np.array([-0.5, 0.5]) if scores.shape[1] == 1 else scores
+    return scores * _HALVES if scores.shape[1] == 1 else scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +43,26 @@ class Linear:
     intercept: Floats
 
     def scores(self, matrix: Floats) -> Floats:
-        return by_class(matrix @ self.coef.T + self.intercept)
+        if len(self.coef) > 1:
+            return matrix @ self.coef.T + self.intercept
+        require(matrix.shape[1] == self.coef.shape[1], "each feature has a coefficient")
+        return _two_scores(matrix, self.coef, self.intercept)
 
     def _check_state(self) -> None:
         require_array(self.intercept, "the intercepts")
         require_array(self.coef, "the coefficients", shape=(len(self.intercept), None))
+
+
+@compiled
+def _two_scores(matrix: Floats, coef: Floats, intercept: Floats) -> Floats:
+    """BLAS rounds a row by its place in the batch, which could turn a monotone tie round."""
+    scores = np.empty((len(matrix), 2))
+    for row in range(len(matrix)):
+        logit = intercept[0]
+        for j in range(matrix.shape[1]):
+            logit += matrix[row, j] * coef[0, j]
+        scores[row, 0], scores[row, 1] = -logit / 2, logit / 2
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +110,11 @@ class Network:
     layers: Layers
 
     def scores(self, matrix: Floats) -> Floats:
-        return network_scores(self.layers, matrix)
+        return network_scores(self._doubles, matrix)
+
+    @cached_property
+    def _doubles(self) -> list[Floats]:
+        return [np.ascontiguousarray(layer, np.float64) for layer in self.layers]
 
     def _check_state(self) -> None:
         require(len(self.layers) > 0 and len(self.layers) % 2 == 0, "layers come with biases")

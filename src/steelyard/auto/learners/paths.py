@@ -1,6 +1,7 @@
 """The paths of the linear, forest and neural members."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,16 +10,30 @@ from steelyard.auto.rows import Rows
 from steelyard.numerics.discriminant import fit_discriminant, measure_scatter
 from steelyard.numerics.network import train_network
 from steelyard.numerics.newton import fit_logistic
+from steelyard.numerics.signed_logistic import fit_signed_logistic
 from steelyard.trees import random_forests
 from steelyard.trees.binning import BinnedTable, bin_table
 
 _PENALTIES = (200.0, 50.0, 15.0, 4.0, 1.0, 0.2, 0.02)
 _SHRINKAGES = (0.9, 0.5, 0.15, 0.03, 0.003)
-_NETWORK_STEPS = (32, 64, 112, 192, 320, 512, 800, 1280, 2048)
+NETWORK_STEPS = (32, 64, 112, 192, 320, 512, 800, 1280, 2048)
 _TREES = 100
 
 
 def logistic(rows: Rows, seed: int) -> Iterator[Linear]:
+    return _signed_logistic(rows) if rows.signs.any() else _free_logistic(rows)
+
+
+def _signed_logistic(rows: Rows) -> Iterator[Linear]:
+    fit = None
+    for alpha in _PENALTIES:
+        fit = fit_signed_logistic(
+            rows.matrix, rows.codes, rows.weights, rows.signs, alpha=alpha, tol=1e-3, start=fit
+        )
+        yield Linear(fit[None, :-1], fit[-1:])
+
+
+def _free_logistic(rows: Rows) -> Iterator[Linear]:
     fit = None
     for alpha in _PENALTIES:
         fit = fit_logistic(
@@ -53,11 +68,17 @@ def balanced_forest(rows: Rows, seed: int) -> Iterator[Voting]:
     yield Voting.of(forest, np.ones(rows.n_classes))
 
 
-def network(rows: Rows, seed: int) -> Iterator[Network]:
-    batch = int(np.clip(len(rows) // 32, 16, 128))
-    longer = max(1.0, len(rows) / 32 / batch) ** 0.5
-    stops = [round(steps * longer) for steps in _NETWORK_STEPS]
-    path = train_network(
-        rows.matrix, rows.codes, rows.weights, rows.n_classes, stops=stops, batch=batch, seed=seed
-    )
-    return map(Network, path)
+@dataclass(frozen=True)
+class NetworkPath:
+    """A network's path of more and more steps, which `length` multiplies."""
+
+    width: int = 64
+    length: float = 1.0
+
+    def __call__(self, rows: Rows, seed: int) -> Iterator[Network]:
+        batch = int(np.clip(len(rows) // 32, 16, 128))
+        longer = self.length * max(1.0, len(rows) / 32 / batch) ** 0.5
+        stops = [round(steps * longer) for steps in NETWORK_STEPS]
+        given = rows.matrix, rows.codes, rows.weights, rows.n_classes
+        path = train_network(*given, stops=stops, batch=batch, seed=seed, width=self.width)
+        return map(Network, path)

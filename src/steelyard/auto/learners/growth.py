@@ -1,0 +1,53 @@
+"""The moves by which a member grows on a large table."""
+
+from dataclasses import replace
+
+from steelyard.auto.learners.boosting import Boosting
+from steelyard.auto.learners.member import Member
+from steelyard.auto.learners.paths import NetworkPath
+from steelyard.auto.rows import Rows
+
+_MOST_CROSSES = 8
+# A cross adds a feature for each class.
+_MOST_CLASSES_TO_CROSS = 8
+_MOST_LEAVES = 400
+_SLOWEST_RATE = 0.02
+_WIDEST = 256
+
+
+def more_rows(member: Member, rows: Rows) -> Member | None:
+    largest = int(rows.class_counts.max())
+    if largest < 1.2 * member.most_rows:
+        return None
+    # A last step of a few rows would not be worth a trial of its own.
+    most = largest if largest < 4.5 * member.most_rows else 3 * member.most_rows
+    return replace(member, most_rows=most)
+
+
+def crossed(member: Member, rows: Rows) -> Member | None:
+    if member.most_crosses or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
+        return None
+    return replace(member, most_crosses=_MOST_CROSSES)
+
+
+def deeper(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, Boosting) or (leaves := round(2.5 * path.leaves)) > _MOST_LEAVES:
+        return None
+    path = replace(path, leaves=leaves, most_depth=-1, most_rounds=None)
+    return replace(member, path=path, pace=member.pace.times(1.6))
+
+
+def slower(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, Boosting) or path.rate / 2 < _SLOWEST_RATE:
+        return None
+    return replace(member, path=replace(path, rate=path.rate / 2, most_rounds=None))
+
+
+def wider(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, NetworkPath) or path.width >= _WIDEST:
+        return None
+    path = replace(path, width=2 * path.width, length=1.5 * path.length)
+    return replace(member, path=path, pace=member.pace.times(3))

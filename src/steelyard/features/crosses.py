@@ -1,0 +1,121 @@
+"""Counts and class rates for combinations of columns, such as a carrier on a day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard.features.levels import class_rates, rare_classes
+from steelyard.numerics.arrays import Floats, Ints
+
+_MOST_VALUES = 64
+_BANDS = 8
+# A combination seen once would put one row's label into the model.
+_FEWEST_ROWS = 2
+
+
+def cuts_of(column: Floats, n_levels: int) -> Floats:
+    """Where to divide a number into bins: between its values if they are few, else at quantiles."""
+    known = column[:0] if n_levels else column[~np.isnan(column)]
+    values = np.unique(known)
+    if len(values) <= _MOST_VALUES:
+        return values[:-1]
+    return np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower"))
+
+
+def count_bins(cuts: Floats, n_levels: int) -> int:
+    """The last bin is for gaps."""
+    return int(n_levels or len(cuts) + 1) + 1
+
+
+def find_bins(column: Floats, cuts: Floats, n_bins: int) -> Ints:
+    """How many cuts lie below each value; with no cuts, the value is a category's code."""
+    bins = np.searchsorted(cuts, column) if len(cuts) else column
+    known = (column == column) & (bins >= 0) & (bins < n_bins - 1)
+    return np.where(known, bins, n_bins - 1).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Crosses:
+    """Appends, for each cross of features, the class rates and the size of the row's combination.
+
+    Attributes
+    ----------
+    features, cuts, n_bins : the features that take part, and how `find_bins` divides each.
+    strides : (features, crosses). A row's bins times these are its key in each cross.
+    keys : for each cross, the ascending keys of the combinations that training saw.
+    tables : for each cross, a row of figures for each key, and a last one for any other.
+    """
+
+    features: Ints
+    cuts: tuple[Floats, ...]
+    n_bins: Ints
+    strides: Ints
+    keys: tuple[Ints, ...]
+    tables: tuple[Floats, ...]
+
+    @classmethod
+    def fit_transform(
+        cls,
+        matrix: Floats,
+        crosses: Sequence[Sequence[int]],
+        level_counts: Ints,
+        codes: Ints,
+        folds: Ints,
+    ) -> tuple["Crosses", Floats]:
+        """The step, and the training rows with each one's figures taken from the other folds."""
+        features = np.unique(np.concatenate(crosses))
+        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features)
+        n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
+        strides = np.zeros((len(features), len(crosses)), np.int64)
+        for number, cross in enumerate(crosses):
+            parts = np.searchsorted(features, cross)
+            strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
+
+        classes = rare_classes(codes)
+        keys, tables, appended = [], [], []
+        for row_keys in cls(features, cuts, n_bins, strides, (), ())._keys(matrix):
+            seen, cells, counts = np.unique(row_keys, return_inverse=True, return_counts=True)
+            common = counts >= _FEWEST_ROWS
+            keys.append(seen[common])
+            tables.append(_figures(cells, len(seen), classes)[np.r_[common, True]])
+            figures = np.empty((len(matrix), tables[-1].shape[1]))
+            for fold in np.unique(folds):
+                own = folds == fold
+                figures[own] = _figures(cells[~own], len(seen), classes[~own])[cells[own]]
+            appended.append(figures)
+        step = cls(features, cuts, n_bins, strides, tuple(keys), tuple(tables))
+        return step, np.hstack([matrix, *appended])
+
+    def _keys(self, matrix: Floats) -> Ints:
+        bins = list(map(find_bins, matrix.T[self.features], self.cuts, self.n_bins))
+        return self.strides.T @ bins
+
+    def transform(self, matrix: Floats) -> Floats:
+        appended = []
+        for row_keys, keys, table in zip(self._keys(matrix), self.keys, self.tables, strict=True):
+            at = keys.searchsorted(row_keys)
+            appended.append(table[np.where(keys.take(at, mode="clip") == row_keys, at, -1)])
+        return np.hstack([matrix, *appended])
+
+    def _check_state(self) -> None:
+        require_array(self.features, "the crossed features", kind="i")
+        require_array(self.n_bins, "the counts of bins", kind="i", shape=self.features.shape)
+        shape = len(self.features), len(self.keys)
+        require_array(self.strides, "the crosses' strides", kind="i", shape=shape)
+        require(
+            (len(self.cuts), len(self.tables)) == shape,
+            "each crossed feature has cuts, and each cross a table",
+        )
+        for cuts in self.cuts:
+            require_array(cuts, "a crossed feature's cuts")
+        for keys, table in zip(self.keys, self.tables, strict=True):
+            require_array(keys, "a cross's keys", kind="i")
+            require_array(table, "a cross's figures", shape=(len(keys) + 1, None))
+
+
+def _figures(cells: Ints, n_cells: int, classes: np.ndarray) -> Floats:
+    """A row for each cell and one for none, whose figures the cells with too few rows share."""
+    common = np.bincount(cells)[cells] >= _FEWEST_ROWS
+    return class_rates(np.where(common, cells, n_cells), n_cells + 1, classes)
