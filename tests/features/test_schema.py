@@ -94,7 +94,7 @@ def test_a_rows_own_label_is_not_in_its_level_rate():
     rng = np.random.default_rng(0)
     levels, codes = rng.integers(1000, size=(3000, 1)) * 1.0, rng.integers(2, size=3000)
     summary, crossed = LevelSummary.fit_transform(
-        levels, 0, np.array([1000]), codes, np.arange(3000) % 5
+        levels, 0, 1000, np.arange(0), codes, np.arange(3000) % 5
     )
     assert abs(np.corrcoef(crossed[:, 1], codes)[0, 1]) < 0.08
     assert abs(np.corrcoef(summary.transform(levels)[:, 1], codes)[0, 1]) > 0.4

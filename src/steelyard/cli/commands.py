@@ -27,6 +27,7 @@ from steelyard.cli.options import (
     Target,
     option,
     read_capacity,
+    read_directions,
     read_share,
 )
 from steelyard.cli.startup import loading
@@ -85,6 +86,14 @@ def fit(
     budget: Annotated[
         float | None, option("--budget", "SECONDS", "About how long to search.", SEARCH)
     ] = None,
+    increasing: Annotated[
+        list[str] | None,
+        option("--increasing", "COL", "More of it never lowers the risk. Repeatable.", SEARCH),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None,
+        option("--decreasing", "COL", "More of it never raises the risk. Repeatable.", SEARCH),
+    ] = None,
     novelty: Annotated[
         str | None,
         option("--novelty", "LABEL", "Also flag rows that are unlike this normal class.", SEARCH),
@@ -106,6 +115,7 @@ def fit(
         "capacity": read_capacity(capacity),
         "default_decision": default_decision,
         "budget": budget,
+        "monotone": read_directions(increasing or [], decreasing or []),
         "novelty": novelty,
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,

@@ -180,6 +180,13 @@ def read_share(text: str, name: str) -> float:
     return share
 
 
+def read_directions(increasing: list[str], decreasing: list[str]) -> dict[str, int] | None:
+    for name in increasing:
+        if name in decreasing:
+            raise InputError(f"Column {name!r} cannot be both increasing and decreasing.")
+    return (dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)) or None
+
+
 def read_capacity(texts: list[str] | None) -> Any:
     from steelyard.decisions.limits import as_capacity, read_limits
 

@@ -48,7 +48,8 @@ class Encoder:
         if kind is tuple:
             return {"tuple": self._each(value, where)}
         if kind is dict:
-            return {"dict": [self._each(pair, where) for pair in value.items()]}
+            pairs = value.items()
+            return {"dict": [[self.encode(x, f"{where}[{p[0]!r}]") for x in p] for p in pairs]}
         if isinstance(value, np.generic):
             return {"scalar": self._store(np.asarray(value), where)}
         if isinstance(value, np.ndarray):
@@ -63,7 +64,9 @@ class Encoder:
         if entry := entry_of(kind):
             state = _saved_state(value)
             entry.check(state, where)
-            fields = {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
+            # Parameters first, so that a refusal names what the user passed, not its fitted copy.
+            names = sorted(state, key=lambda name: name.endswith("_"))
+            fields = {name: self.encode(state[name], f"{where}.{name}") for name in names}
             return {"object": [entry.tag, fields]}
         raise ModelFileError(
             f"{where} is a {kind.__module__}.{kind.__qualname__}, and a model file holds only "

@@ -8,9 +8,13 @@ import numpy as np
 from awkward_tables import ledger, ledger_tables
 
 from steelyard import AutoCostClassifier, Costs, load
+from steelyard.auto.deciding import encode
+from steelyard.auto.learners.models import Chain, Linear
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
 from steelyard.features import TableEncoder
+from steelyard.features.crosses import Crosses
+from steelyard.features.subset import Subset
 from steelyard.linear import FisherLDA
 from steelyard.meta import MetaCostClassifier
 from steelyard.modelfile.manifest import entries
@@ -48,6 +52,20 @@ def with_a_prior():
     return model
 
 
+def with_crosses():
+    """Only a wide table is narrowed, and only a large one has its columns crossed."""
+    model = auto().fit(X[["amount", "channel", "risk", "abroad"]], y)
+    (voice,) = model.blend_.voices
+    subset = Subset(np.array([1, 2, 3]))
+    matrix = subset.transform(encode(model, X))
+    levels, folds = model.schema_.level_counts[subset.features], np.arange(len(y)) % 5
+    crosses, _ = Crosses.fit_transform(matrix, [(0, 1), (0, 1, 2)], levels, y.to_numpy(), folds)
+    rates = Chain(Subset(np.arange(3, 7)), Linear(np.array([[1.0, 0.1, 0.5, -0.1]]), np.zeros(1)))
+    crossed = Chain(subset, Chain(crosses, rates))
+    model.blend_ = replace(model.blend_, voices=(replace(voice, models=(*voice.models, crossed)),))
+    return model
+
+
 def from_the_command_line():
     with TemporaryDirectory() as folder:
         table, model = Path(folder, "ledger.csv"), Path(folder, "model.steelyard")
@@ -75,6 +93,8 @@ _ON_THE_LEDGER = {
     "no-skill": lambda: auto().fit(X, y.to_numpy()[::-1]),
     "three-classes": three_classes,
     "prior": with_a_prior,
+    "crosses": with_crosses,
+    "monotone": lambda: auto(monotone={"risk": 1}).fit(X, y),
     "command-line": from_the_command_line,
     "ledger-encoder": lambda: TableEncoder().set_output(transform="pandas").fit(X),
     "ledger-tree": lambda: TreeClassifier(random_state=0).fit(X, y),
