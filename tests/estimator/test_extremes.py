@@ -121,6 +121,15 @@ def test_the_encoder_marks_what_it_draws_in():
     np.testing.assert_allclose(encoder.transform(X).T, [scores, [-1, 0, 0, 0, 0, 1]])
 
 
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("size", [1.7e308, 1e-310])
+def test_the_encoder_does_not_care_for_the_unit(scale, size):
+    X = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    X[:5, 0], X[5:9, 0] = np.inf, np.nan
+    expected = TableEncoder(scale).fit_transform(X)
+    np.testing.assert_allclose(TableEncoder(scale).fit_transform(X * size), expected, atol=1e-9)
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=12), st.sampled_from(SCALES))
 def test_any_numbers_are_encoded_in_order_and_within_bounds(values, scale):

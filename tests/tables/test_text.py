@@ -65,7 +65,8 @@ def test_a_line_below_the_table_is_left_out_and_named(saved, ending):
         ("utf-16", ["Köln", "北京"]),
         ("utf-16-le", ["Köln", "Genève"]),
         ("gbk", ["北京市朝阳区", "上海市浦东新区"]),
-        ("cp1251", ["Нижний Новгород", "Москва и область"]),
+        ("cp932", ["東京都です", "大阪府から"]),
+        ("cp1252", ["Marié à Genève", "Célibataire"]),
         ("cp1252", ["München", "São Paulo"]),
     ],
 )
@@ -77,12 +78,11 @@ def test_encodings(saved, encoding, words):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "words"),
-    [("gbk", ["正常", "欺诈"]), ("cp1252", ["Marié à Genève", "Célibataire"])],
+    ("encoding", "words"), [("cp1251", ["Москва", "Казань"]), ("cp1250", ["Łódź", "Gdańsk"])]
 )
-def test_words_that_do_not_show_their_encoding_need_the_option(saved, encoding, words):
+def test_other_code_pages_need_the_option(saved, encoding, words):
     path = saved("place;n\n" + "".join(f"{word};1\n" for word in words * 5), encoding=encoding)
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.warns(SteelyardWarning, match=f"looks wrong.*--encoding.*{encoding}"):
         read_table(path)
     assert read_table(path, encoding=encoding)["place"].tolist() == words * 5
 

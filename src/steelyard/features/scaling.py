@@ -15,7 +15,8 @@ SCALES = ("standard", "quantile", "log")
 _KNOTS = 65
 _FARTHEST = 8.0  # Standard deviations: one wild value must not rule a distance or a logit.
 _MOST_INDICATORS_PER_COLUMN = 40
-_LARGEST = 1e300  # Leaves room for the knots beyond it, and for their differences.
+_LARGEST = float(np.finfo(np.float64).max)
+_NEGLIGIBLE = 1e-250
 
 #: Knots, their values and the value of a gap.
 Map = tuple[Floats, Floats, float]
@@ -109,22 +110,27 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
 
     Left among the usual values, one 99999 would squeeze them all into a point.
     """
-    finite = ordered[np.isfinite(ordered)].clip(-_LARGEST, _LARGEST)
-    ordered = ordered.clip(-2 * _LARGEST, 2 * _LARGEST)
+    finite = ordered[np.isfinite(ordered)]
     low, high = usual_range(finite) if len(finite) else (0.0, 0.0)
-    usual = finite[(finite >= low) & (finite <= high)]
+    below, above = ordered[0] < low, ordered[-1] > high
+    # In units of the largest usual value, no square, difference or slope overflows.
+    unit = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1) if low or high else 1.0
+    usual = finite[(finite >= low) & (finite <= high)] / unit
+    usual[np.abs(usual) < _NEGLIGIBLE] = 0
+    low, high = low / unit, high / unit
     maps = [_fit_map(usual, scale)] if low < high else []
     if len(usual) < len(ordered) and ordered[0] < ordered[-1]:
         # A new value a little past the usual ones gets only a little of the mark.
         reach = 2 * (high - low) or abs(high) or 1.0
         knots = np.array([low - reach, low, high, high + reach])
-        marks = np.array([-float(ordered[0] < low), 0.0, 0.0, float(ordered[-1] > high)])
+        marks = np.array([-float(below), 0.0, 0.0, float(above)])
         maps.append(_padded(knots, marks, 0.0))
-    if len(maps) > 1 and scale == "standard":  # Its line would run on past the usual values.
+    farthest = _LARGEST / max(unit, 1.0)
+    if low < high and scale == "standard":  # Its line would run on past the usual values.
         knots, values, fill = maps[0]
-        ends = knots[:2].clip(*np.where(marks[[0, -1]], [low, high], [-np.inf, np.inf]))
+        ends = knots[:2].clip(low if below else -farthest, high if above else farthest)
         maps[0] = _padded(ends, np.interp(ends, knots[:2], values[:2]), fill)
-    return maps
+    return [(knots.clip(-farthest, farthest) * unit, values, fill) for knots, values, fill in maps]
 
 
 def _fit_map(ordered: Floats, scale: str) -> Map:
@@ -135,8 +141,7 @@ def _fit_map(ordered: Floats, scale: str) -> Map:
         knots, values = ordered[[0, -1]], np.array([0.0, 1.0])
     elif scale == "standard":
         values = np.array([-_FARTHEST, _FARTHEST])
-        unit = 2.0 ** np.frexp(max(-ordered[0], ordered[-1]))[1]  # No square overflows or vanishes.
-        knots = unit * ((ordered / unit).mean() + (ordered / unit).std() * values)
+        knots = ordered.mean() + ordered.std() * values
     else:
         half = np.geomspace(1 / size, 0.5, _KNOTS // 4)
         shares = np.r_[0, half, np.linspace(0, 1, _KNOTS // 2 + 1)[1:-1], 1 - half, 1]
@@ -186,7 +191,10 @@ def _apply(
                         low = middle
                     else:
                         high = middle
-                along = (x - knots[j, low]) / (knots[j, high] - knots[j, low])
+                start, stop = knots[j, low], knots[j, high]
+                if np.isinf(stop - start):
+                    x, start, stop = x / 2, start / 2, stop / 2
+                along = (x - start) / (stop - start)
                 scaled[row, j] = values[j, low] + along * (values[j, high] - values[j, low])
         for j in range(len(indicators)):
             x = matrix[row, indicators[j, 0]]

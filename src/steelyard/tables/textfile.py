@@ -1,6 +1,7 @@
 """From a file's bytes to lines of text."""
 
 import gzip
+import re
 from collections.abc import Iterator
 from io import TextIOWrapper
 from pathlib import Path
@@ -13,13 +14,11 @@ from steelyard.tables.files import reading
 from steelyard.tables.limits import MOST_LINE_BYTES
 
 _MOST_BYTES = 8_000_000
-# A table has too few words to tell more code pages apart.
+# A table has too few words to tell one single-byte code page from another.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "cp1251", "cp1252"),
+    *("gb18030", "cp932", "cp949", "cp1252"),
 )
-# Nearly any bytes are Cyrillic letters, so that reading wins wherever nothing fits.
-_LEAST_CONFIDENCE = {"cp1251": 0.05}
 
 
 class TextFile:
@@ -47,15 +46,14 @@ class TextFile:
                 f"{self.file} is not a table that Steelyard reads: its type is "
                 f"{found['mime_type']}. Unpack it, or export it as CSV, Parquet or xlsx."
             )
-        if found["confidence"] < _LEAST_CONFIDENCE.get(encoding, 0):
-            raise InputError(
-                f"{self.file} is not Unicode, and its words do not show which encoding it has. "
-                "Name it with --encoding, such as cp1252, cp1251 or gbk, or save it as UTF-8."
-            )
         if not encoding.startswith(("utf", "ascii")):
+            sample = re.search(
+                r"[a-zA-Z]{0,12}[^\0-\x7f][^\r\n,;\t]{0,20}", start.decode(encoding, "replace")
+            )
             self.note = (
-                f"{self.file} is not Unicode, and was read as {encoding}. If its letters come out "
-                "wrong, name the encoding with --encoding."
+                f"{self.file} is not Unicode, and was read as {encoding}. If "
+                f"{sample and sample[0]!r} looks wrong, name the encoding with --encoding, such "
+                "as cp1251 for Cyrillic or cp1250 for Central European text."
             )
         return "utf-8" if encoding == "ascii" else encoding
 
