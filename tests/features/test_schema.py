@@ -23,7 +23,7 @@ from support import payments
         (pd.to_timedelta([1, 2, 3], "h"), "number"),
         ([None, None, None], "number"),
         (["1", "2", "3"], "category"),
-        (["007", "1.5", "2"], "category"),
+        (["007", "15", "2"], "category"),
         (pd.Categorical([1.5, 2, 2]), "category"),
         ([True, None, False], "category"),
         (["NA", "EU", "None"], "category"),

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 def sample_of(data, seed=0):
     source = Source(data, "label")
     census = take_census(Runner(), source)
-    classes = Labels(census.spellings, "label").classes
+    classes = Labels.found(census.spellings, "label").classes
     frame, weights, notes = draw_sample(Runner(), source, census, classes, seed)
     return SimpleNamespace(frame=frame, weights=weights, notes=notes)
 

@@ -298,7 +298,7 @@ def test_keel(saved):
 def test_libsvm(saved):
     path = saved("+1 1:0.5 3:2 # a note\n-1\n-1 qid:4 2:1e-1\n", "no_ending")
     assert read_table(path, target="label", kinds={"feature_4": "number"}).to_dict("list") == {
-        "label": ["+1", "-1", "-1"],
+        "label": [1, -1, -1],
         "feature_1": [0.5, 0, 0],
         "feature_2": [0, 0, 0.1],
         "feature_3": [2, 0, 0],

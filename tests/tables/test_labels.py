@@ -9,7 +9,8 @@ from steelyard.tables import Labels, count_labels, read_costs
 
 
 def labels_of(values, known=None):
-    return Labels(count_labels(pd.Series(values, dtype="str")), "y", known)
+    counts = count_labels(pd.Series(values, dtype=object))
+    return Labels.found(counts, "y") if known is None else Labels.known(counts, "y", known)
 
 
 def test_spellings_merge_and_unlabelled_rows_are_counted():
@@ -21,7 +22,7 @@ def test_spellings_merge_and_unlabelled_rows_are_counted():
     assert (labels.counts, labels.unlabelled) == ({"Yes": 3, "no": 1}, 2)
     assert "'Yes', 'yes' are read as one label" in labels.notes[0]
     assert "2 rows have no label" in labels.notes[1]
-    assert labels_of(["1.0", "1", "0"]).counts == {"0": 1, "1": 2}
+    assert labels_of(["1.0", "1", "0"]).counts == {0: 1, 1: 2}
 
 
 def test_none_is_a_class_among_words():

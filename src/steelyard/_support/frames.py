@@ -1,6 +1,6 @@
 """Rows and columns of whatever holds the table: a frame, an array or a sparse matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -26,9 +26,9 @@ def as_table(X: Any) -> Any:
     A dict is one row (or columns, if it holds only lists), and a list of dicts is rows.
     """
     if isinstance(X, Mapping) and not sparse.issparse(X):
-        X = pd.DataFrame(X if X and all(map(is_list_like, X.values())) else [X])
+        X = pd.DataFrame(X) if X and all(map(is_list_like, X.values())) else _of_rows([X])
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        X = pd.DataFrame(X)
+        X = _of_rows(X)
     if is_frame(X):
         if 0 in X.shape:
             raise InputError(f"The table is empty: {X.shape[0]} rows, {X.shape[1]} columns.")
@@ -40,11 +40,32 @@ def as_table(X: Any) -> Any:
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
+def _of_rows(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows)
+    return _exact(frame, lambda name: [row.get(name) for row in rows]) if len(rows) > 1 else frame
+
+
+def _exact(frame: pd.DataFrame, cells_of: Callable[[Any], list[Any]]) -> pd.DataFrame:
+    """Beside a gap, pandas makes floats of integers, which spoils the end of a long identifier."""
+    floats = frame.select_dtypes(np.float64)
+    for name in floats.columns[(np.abs(floats.to_numpy()) >= 2**53).any(axis=0)]:
+        if any(isinstance(cell, int) for cell in cells_of(name)):
+            frame[name] = pd.Series(cells_of(name), dtype=object)
+    return frame
+
+
 def to_pandas(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if is_frame(X):
-        return nw.from_native(X, eager_only=True).to_pandas()
+        frame = nw.from_native(X, eager_only=True)
+        converted = frame.to_pandas()
+        if any(
+            kind in (nw.Int64, nw.UInt64) and frame[x].null_count()
+            for x, kind in frame.schema.items()
+        ):
+            return _exact(converted, lambda name: frame[name].to_list())
+        return converted
     return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, columns=column_names(X))
 
 
@@ -58,7 +79,9 @@ def _frame_columns(X: Any) -> list[Any]:
 
 def has_names(X: Any) -> bool:
     """Whether columns are known by name; pandas' default 0, 1, 2 are positions."""
-    return is_frame(X) and any(isinstance(name, str) for name in _frame_columns(X))
+    return is_frame(X) and any(
+        not isinstance(name, int) or name != at for at, name in enumerate(_frame_columns(X))
+    )
 
 
 def column_names(X: Any) -> list[str]:
@@ -110,38 +133,3 @@ def select_columns(X: Any, positions: Sequence[int]) -> Any:
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions].to_native()
     return X[:, positions]
-
-
-def as_floats(column: pd.Series, name: str) -> NDArray[np.float64]:
-    """A column as floats with NaN for gaps. A value that is no number is named with its row."""
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    elif column.dtype.kind not in "biuf":
-        values = column.astype(object)
-        column = pd.to_numeric(values, errors="coerce")
-        for row in np.flatnonzero(column.isna() & values.notna()):
-            if isinstance(values.iloc[row], dict | list):
-                raise TypeError(
-                    f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row "
-                    f"{row + 1:,}: each argument must be a string or a number."
-                )
-            if not is_gap_marker(values.iloc[row]):
-                raise InputError(
-                    f"Column {name!r} should hold numbers, but row {row + 1:,} has "
-                    f"{values.iloc[row]!r}. Correct the value or leave it empty."
-                )
-    return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
-
-
-def is_gap_marker(value: object) -> bool:
-    """Whether text among numbers stands for a missing one."""
-    return str(value).strip().casefold() in {"", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-
-
-def number_column(X: Any, position: int) -> NDArray[np.float64]:
-    """One column as floats."""
-    if isinstance(X, pd.DataFrame):
-        column = X.iloc[:, position]
-    else:
-        column = to_pandas(select_columns(X, [position])).iloc[:, 0]
-    return as_floats(column, column_names(X)[position])

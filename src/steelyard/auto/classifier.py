@@ -90,8 +90,10 @@ class AutoCostClassifier(FittedModel):
     identifiers_ : list of str
         The columns that were left out for naming the rows.
     missing_words_ : tuple of str
-        The codes for a gap, such as `-999`, that the training file was read with. The commands
-        read later files with them too.
+        The codes for a gap, such as `-999`, that the training file was read with. Later rows
+        are read with them too.
+    pooled_labels_ : dict
+        The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
         `kind` (stratified, grouped or forward), `folds`, `repeats`, and `copies` merged.
     warnings_ : list of str
@@ -129,7 +131,7 @@ class AutoCostClassifier(FittedModel):
         """
         check_effort(self.method, self.budget)
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
-        self.missing_words_ = ()
+        self.missing_words_, self.pooled_labels_ = (), {}
         with recorded_warnings() as self.warnings_, serial_blas:
             training = replace(self._start_fit(X, y, sample_weight), groups=groups, times=times)
             self._learn(training, runner or Runner(self.n_jobs))

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.frames import as_table, column_names, number_column
+from steelyard._support.frames import as_table, column_names
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import bounded
@@ -18,6 +18,7 @@ from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
 from steelyard.features.profile import DriftWatch
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30

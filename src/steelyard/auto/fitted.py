@@ -28,6 +28,7 @@ class FittedModel(CostClassifier):
     missing_words_: tuple[str, ...]
     novelty_: Novelty | None
     policy_: Policy
+    pooled_labels_: dict[str, str]
     profile_: Profile
     promise_: Assessment
     promise_in_order_: Assessment | None
@@ -74,6 +75,9 @@ class FittedModel(CostClassifier):
             "the schema, the blend and the policy cover the model's columns and classes",
         )
         require(all(isinstance(word, str) for word in self.missing_words_), "gap codes are text")
+        require(
+            {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
+        )
         n_columns = len(self.schema_.columns)
         require(
             self.explainer_.ordinary.shape[1] == len(self.schema_.sources)

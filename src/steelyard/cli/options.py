@@ -69,7 +69,8 @@ Cluster = Annotated[
 @dataclass
 class CostFlags:
     positive: Annotated[
-        str | None, option("--positive", "LABEL", "The class to catch. Default: the rarer.", COSTS)
+        list[str] | None,
+        option("--positive", "LABEL", "A label to catch. Repeatable. Default: the rarer.", COSTS),
     ] = None
     fn: Annotated[
         str | None,
@@ -89,7 +90,7 @@ class CostFlags:
         from steelyard.jobs.costs import CostRequest
 
         cells = self.fn, self.fp, self.tp, self.tn
-        return CostRequest(self.positive, *cells, self.costs, reading.decimal)
+        return CostRequest(tuple(self.positive or ()), *cells, self.costs, reading.decimal)
 
 
 @dataclass

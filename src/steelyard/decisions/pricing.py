@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_series
 
-from steelyard._support.frames import as_table, column_names, find_columns, has_names, number_column
+from steelyard._support.frames import as_table, column_names, find_columns, has_names
 from steelyard._support.state import require_array
 from steelyard.decisions.cells import plain_number
 from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, RowError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
+from steelyard.values.series import number_column
 
 
 @dataclass(frozen=True, eq=False)

@@ -200,7 +200,7 @@ def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:
     rows = np.flatnonzero(training.weights > 0)
     if type(estimator) is not TreeClassifier:  # A subclass may fit in its own way.
         return Trainer(estimator, training, source, rows)
-    schema = TableSchema.fit(training.features)
+    schema = TableSchema.fit(training.features, training.codes)
     growth = estimator.growth(len(schema.sources))
     matrix = schema.encode(training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)

@@ -9,6 +9,7 @@ import pandas as pd
 from steelyard.errors import InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
+from steelyard.values.series import as_floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,17 @@ class Clock:
 def read_clock(values: Any, name: str, column: Date | Number | None = None) -> Clock:
     """Read times as the fitted `column` does, or as whatever they turn out to be."""
     values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+    if column is None and isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
     found = column or fit_column(name, values)
     if isinstance(found, Date):
         return Clock(*found.seconds(values), dated=True)
-    if not found.is_amount:
-        raise InputError(f"{name!r} must hold dates or numbers, so that rows can be put in order.")
-    numbers = found.encode(values)[:, 0]
+    try:  # Digits that are too long or too tidy to be a quantity still give an order.
+        numbers = as_floats(values, name, found.habits)
+    except InputError:
+        if found.is_amount:
+            raise
+        raise InputError(
+            f"{name!r} must hold dates or numbers, so that rows can be put in order."
+        ) from None
     return Clock(numbers, numbers, dated=False)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -35,7 +36,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> "TableEncoder":
         check_option("scale", self.scale, SCALES)
         X = remember_columns(self, X)
-        self.schema_ = TableSchema.fit(X)
+        self.schema_ = TableSchema.fit(X, _codes_of(y, X.shape[0]))
         self.scaling_ = Scaling.fit(self.schema_.encode(X), self.schema_.level_counts, self.scale)
         return self
 
@@ -69,3 +70,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             len(self.schema_.sources) == self.scaling_.n_features,
             "the scaling covers the schema's features",
         )
+
+
+def _codes_of(y: Any, n_rows: int) -> NDArray[np.intp] | None:
+    """The classes, if `y` is a label for each row. A pipeline may pass any other target."""
+    if y is None or np.shape(y := np.asarray(y)) != (n_rows,):
+        return None
+    codes, classes = pd.factorize(y, use_na_sentinel=False)
+    return codes if len(classes) ** 2 <= n_rows else None

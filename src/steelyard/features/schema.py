@@ -1,6 +1,7 @@
 """What each column of a table is, and the table as one matrix of floats."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,35 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from steelyard._support.frames import column_names, is_frame, to_pandas
-from steelyard.features.kinds import Column, Number, fit_column
-from steelyard.numerics.arrays import Floats
+from steelyard.features.kinds import Column, Number, fit_columns
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.habits import Habits, Kind
 
 
 @dataclass(frozen=True, eq=False)
 class TableSchema:
-    """The columns of a table, in order. It learns nothing from labels."""
+    """The columns of a table, in order."""
 
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, X: Any) -> "TableSchema":
+    def fit(cls, X: Any, codes: Ints | None = None) -> "TableSchema":
+        """The rows' classes, if given, only settle whether `a` and `A` are one level."""
         names = column_names(X)
         if _is_numeric_array(X):
             return cls(tuple(map(Number, names)))
-        series = (values for _, values in to_pandas(X).items())
-        return cls(tuple(map(fit_column, names, series)))
+        return cls(fit_columns(names, [values for _, values in to_pandas(X).items()], codes))
+
+    def with_habits(self, habits: Mapping[str, Habits]) -> "TableSchema":
+        """With what a reader saw of the columns before it made a frame of them."""
+        return TableSchema(
+            tuple(replace(x, habits=habits.get(x.name, x.habits)) for x in self.columns)
+        )
 
     @property
     def kinds(self) -> dict[str, str]:
-        """Column name -> its kind, such as `number`, `category` or `date`."""
-        return {column.name: column.kind for column in self.columns}
+        """Column name -> its kind, such as `number`, `category`, `date` or `time`."""
+        return {x.name: Kind.of(x.kind, x.reads, x.habits) for x in self.columns}
 
     @property
     def sources(self) -> NDArray[np.intp]:
@@ -47,12 +55,12 @@ class TableSchema:
 
         X has the schema's columns in order. An array of float32 or float64 is returned as it is.
         """
-        if _is_numeric_array(X) and all(column.is_amount for column in self.columns):
+        if _is_numeric_array(X) and all(x.is_amount and not x.habits.missing for x in self.columns):
             X = X.toarray() if sparse.issparse(X) else X
             return np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64)
         frame = to_pandas(X)
-        if len(frame) <= 8 and (few := self._encode_few(frame)) is not None:
-            return few
+        if 0 < len(frame) <= 8:
+            return self._encode_few(frame)
         matrix = np.empty((len(frame), len(self.sources)))
         start = 0
         for column, (_, values) in zip(self.columns, frame.items(), strict=True):
@@ -60,16 +68,15 @@ class TableSchema:
             start += len(column.parts)
         return matrix
 
-    def _encode_few(self, frame: pd.DataFrame) -> Floats | None:
+    def _encode_few(self, frame: pd.DataFrame) -> Floats:
         """Cell by cell, which for a service's single row beats making a Series of each column."""
-        rows = []
-        for cells in frame.to_numpy(dtype=object).tolist():
-            row: list[float] = []
-            for column, cell in zip(self.columns, cells, strict=True):
-                if (parts := column.encode_cell(cell)) is None:
-                    return None
-                row += parts
-            rows.append(row)
+        rows: list[list[float]] = [[] for _ in range(len(frame))]
+        for column, cells in zip(self.columns, frame.to_numpy(dtype=object).T, strict=True):
+            encoded = list(map(column.encode_cell, cells))
+            if None in encoded:
+                encoded = column.encode(pd.Series(cells, dtype=object)).tolist()
+            for row, parts in zip(rows, encoded, strict=True):
+                row += parts or ()
         return np.array(rows, dtype=np.float64)
 
 

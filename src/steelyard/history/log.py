@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import column_names, find_columns, is_gap_marker, to_pandas
+from steelyard._support.frames import column_names, find_columns, to_pandas
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError, listed
@@ -28,6 +28,7 @@ from steelyard.history.events import (
 from steelyard.history.keys import keys_of
 from steelyard.history.timeline import MOST_TICKS, Timeline, zone_of
 from steelyard.numerics.arrays import Floats
+from steelyard.values.numbers import is_gap_word
 
 _LARGEST_VALUE = 1e30
 
@@ -55,7 +56,7 @@ class Outcomes:
         positions, distinct = pd.factorize(as_series(labels))
         signs = []
         for label, found in ((x, locate([x], self.classes)[0]) for x in distinct.tolist()):
-            if found is None and not is_gap_marker(label):
+            if found is None and not is_gap_word(label):
                 raise InputError(
                     f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or "
                     "leave it empty if it is not known yet."

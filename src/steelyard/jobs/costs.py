@@ -1,7 +1,7 @@
 """From the cost options of a command to `Costs`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ _DRESSED_NUMBER = re.compile(r"-?[$€£¥]?[\d.,]+ ?[$€£¥%]?")
 class CostRequest:
     """Costs as typed: the cells of two classes, or a file, or nothing."""
 
-    positive: str | None = None
+    positive: Sequence[str] = ()
     fn: str | None = None
     fp: str | None = None
     tp: str | None = None
@@ -29,7 +29,7 @@ class CostRequest:
     decimal: str | None = field(default=None, compare=False)  # The file's, where it is in doubt.
 
     def __post_init__(self) -> None:
-        if self.file is not None and (self._typed or self.positive is not None):
+        if self.file is not None and (self._typed or self.positive):
             raise InputError(
                 "--costs gives every cost, so it cannot go with --positive, --fn, --fp, --tp or "
                 "--tn. Use the file or the options."
@@ -64,24 +64,28 @@ class CostRequest:
         return {name for row in rows for cell in row for name in cell.possible_columns}
 
     def costs(
-        self, counts: Mapping[Any, float], positive: Any = None
+        self,
+        counts: Mapping[Any, float],
+        positive: Any = None,
+        pooled: Mapping[str, str] | None = None,
     ) -> tuple[Costs | None, list[str]]:
         """The costs (None if none were asked for), and notes on what was assumed.
 
         `counts` has the size of each class; `positive` is the class to assume, else the rarer.
+        `pooled` has the class of each label, where classes are made of several.
         """
-        if self._matrix or not (self._typed or self.positive is not None):
+        if self._matrix or not (self._typed or self.positive):
             return self._matrix, []
         labels = list(counts)
         if len(labels) != 2:
             raise InputError(
-                f"--positive, --fn and --fp are for two classes, but there are {len(labels)}: "
-                f"{listed(labels)}. Give a cost matrix with --costs FILE, or pass a word that "
-                "stands for no label to --missing."
+                f"--fn and --fp are for two classes, but there are {len(labels)}: {listed(labels)}"
+                ". Give a cost matrix with --costs FILE, fit with a --positive for each label to "
+                "catch, or pass a word that stands for no label to --missing."
             )
         notes = []
-        if self.positive is not None:
-            positive = labels[label_position(self.positive, labels, "positive label")]
+        if self.positive:
+            positive = self._positive_class(labels, pooled or {})
         elif positive is None:
             positive = min(reversed(labels), key=counts.__getitem__)
             notes.append(f"No --positive was given, so the rarer class, {positive!r}, is positive.")
@@ -91,3 +95,15 @@ class CostRequest:
         at = labels.index(positive)
         notes.append(BALANCED)
         return Costs.binary(positive, fn=balanced[at, 1 - at], fp=balanced[1 - at, at]), notes
+
+    def _positive_class(self, labels: list[Any], pooled: Mapping[str, str]) -> Any:
+        names = list(dict.fromkeys([*pooled, *labels]))
+        named = {names[label_position(name, names, "positive label")] for name in self.positive}
+        positive, *others = {pooled.get(name, name) for name in named}
+        members = {label for label in pooled if pooled[label] == positive}
+        if others or not (named >= members or positive in named):
+            raise InputError(
+                f"--positive must name the labels of one class, and the classes are "
+                f"{listed(labels)}. To pool labels otherwise, fit again."
+            )
+        return positive

@@ -42,7 +42,7 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
     group = group and source.column(group)
     spellings = take_census(runner, source).spellings
     with source.naming():
-        labels = Labels(spellings, target, known=model.classes_)
+        labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     counts = {label: labels.counts.get(label, 0) for label in policy.pricing.costs.labels}
     tally, evidence = Tally(policy, np.array(list(counts.values()), float)), None
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_

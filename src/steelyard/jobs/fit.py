@@ -14,8 +14,10 @@ def fit(model: AutoCostClassifier, source: Source, roles: Roles, runner: Runner)
     rows, labels, notes = read_training(model, source, roles, runner)
     with source.naming():
         model.fit(**rows, runner=runner)
-    if source.table:  # A code such as -999 must be a gap in later files too.
+    model.pooled_labels_ = labels.pooled
+    if source.table:  # A code such as -999 must be a gap in later rows too.
         model.missing_words_ = tuple(source.table.options.missing)
+        model.schema_ = model.schema_.with_habits(source.table.meanings.habits)
     return replace(
         Outcome.promised(model),
         class_counts=labels.counts,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from steelyard import sampling
 from steelyard.auto.catalogue import SAMPLERS
 from steelyard.auto.validation.columns import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.features.kinds import KINDS
 from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.numerics.extremes import usual_range
 from steelyard.sampling import Plan, Sampler
@@ -63,18 +64,19 @@ def resample_file(
         raise InputError(f"{table.name} has no column besides the target and those in --drop.")
 
     whole = table.read()
-    labels = Labels(count_labels(whole.frame[table.target]), str(table.target))
+    spellings = count_labels(whole.frame[table.target])
+    labels = Labels.found(spellings, str(table.target), as_text=True, positive=costs.positive)
     y, labelled = labels.clean(whole.frame[table.target])
     rows = Batch(whole.frame[labelled], whole.cells.filter(labelled), whole.rows[labelled])
     notes = [*table.notes, *labels.notes]
 
     if isinstance(sampler, sampling.CostProportionateSampler):
-        sampler.costs, assumed = costs.costs(labels.counts)
+        sampler.costs, assumed = costs.costs(labels.counts, pooled=labels.pooled)
         notes += assumed if sampler.costs else [BALANCED]
         features = rows.frame.drop(columns=table.target)
     else:
         features = rows.frame.drop(columns=list(unmixed))
-        features = features.apply(_standardised) if scale else features
+        features = pd.DataFrame({x: _measured(features[x], table, scale) for x in features})
     for note in notes:
         warn(note)
 
@@ -105,7 +107,7 @@ def _sampler(
         if neighbours < 1:
             raise InputError(f"--neighbours must be 1 or more, not {neighbours}.")
         settings |= {"k_neighbors": neighbours, "n_neighbors": neighbours}
-    if costs != CostRequest() and "costs" not in takes:
+    if replace(costs, positive=()) != CostRequest() and "costs" not in takes:
         raise InputError(f"{name} uses no costs. Leave them out, or use cost-proportionate.")
     return sampler.set_params(**{key: settings[key] for key in settings.keys() & takes})
 
@@ -123,19 +125,26 @@ def _method_named(text: str) -> str:
     )
 
 
-def _standardised(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "M":
-        column = (column - column.min()).dt.total_seconds()
-    if column.dtype.kind not in "iuf":
-        return column
-    finite = np.sort(column[np.isfinite(column)].to_numpy(np.float64))
+def _measured(column: pd.Series, table: Table, scale: bool) -> Any:
+    """What distances are taken on. A date's first feature is its day count."""
+    name = str(column.name)
+    kind = KINDS[str(table.meanings.kinds[name])]
+    if kind.reads == "category":
+        return column.astype("category").array
+    values = kind.fit(name, column).encode(column)[:, 0]
+    return _standardised(values) if scale else values
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    finite = np.sort(values[np.isfinite(values)])
     if not len(finite):
-        return column
+        return values
     low, high = usual_range(finite)
     # Extreme values stay far off, but neither set the unit nor overflow a distance.
     unit = high - low or 1.0
     spread = ((finite[(finite >= low) & (finite <= high)] - low) / unit).std() or 1.0
-    return ((column.astype(np.float64) - low) / unit / spread).clip(-_FARTHEST, _FARTHEST)
+    with np.errstate(over="ignore"):
+        return ((values - low) / unit / spread).clip(-_FARTHEST, _FARTHEST)
 
 
 def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
@@ -143,9 +152,10 @@ def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
     typed, cells = {}, {}
     for name, column in rows.frame.items():
         given = rows.cells[name]
-        if name not in unmixed and column.dtype.kind in "iuf" and plan.synthetic.any():
-            if not pa.types.is_floating(given.type):  # Gaps made floats of the whole numbers.
-                column = column.convert_dtypes()
+        mixable = column.dtype.kind in "iuf" and not pa.types.is_duration(given.type)
+        if name not in unmixed and mixable and plan.synthetic.any():
+            if not pa.types.is_floating(given.type) and not np.isinf(column).any():
+                column = column.convert_dtypes()  # Gaps made floats of the whole numbers.
             typed[name] = plan.apply(column).array
             cells[name] = pa.array(typed[name], from_pandas=True)
         else:

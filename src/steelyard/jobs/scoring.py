@@ -66,9 +66,12 @@ class Scorer:
         labels = model.pricing_.costs.labels
         shares = dict(zip(labels, model.pricing_.priors, strict=True))
         flagged = labels[1 - model.policy_.usual] if len(labels) == 2 else None
-        if request.positive is not None and request.fn is None:
+        if request.positive and request.fn is None:
             raise InputError("To change the model's costs, give --fn and --fp with --positive.")
-        costs, _ = request.costs(shares, model.pricing_.costs.positive or flagged)
+        positive = model.pricing_.costs.positive
+        costs, _ = request.costs(
+            shares, flagged if positive is None else positive, model.pooled_labels_
+        )
         return cls(model, costs, capacity, in_order)
 
     @property

@@ -55,6 +55,12 @@ class Source:
     def notes(self) -> list[str]:
         return self.table.notes if self.table else []
 
+    @property
+    def has_text_labels(self) -> bool:
+        if self.table:
+            return self.table.has_text_labels
+        return self.data[self.target].dtype.kind not in "biuf"
+
     def column(self, name: str) -> str:
         """The source's own spelling of a column's name."""
         if self.table:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from steelyard._support.frames import is_gap_marker
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.effort import check_effort
@@ -18,6 +17,8 @@ from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.sample import draw_sample, rows_held, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import Labels, ReadOptions
+from steelyard.values.reading import TEXT
+from steelyard.values.series import as_floats
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,10 @@ def read_training(
     target, state = str(source.target), model.random_state
     census = take_census(runner, source)
     with source.naming():
-        labels = Labels(census.spellings, target)
-        costs, notes = roles.costs.costs(labels.counts)
+        labels = Labels.found(
+            census.spellings, target, as_text=source.has_text_labels, positive=roles.costs.positive
+        )
+        costs, notes = roles.costs.costs(labels.counts, pooled=labels.pooled)
     model.costs = costs or model.costs
     if source.table and sum(census.part_rows) <= rows_held(len(source.columns)):
         X, weights = source.table.read().frame, None
@@ -80,10 +83,10 @@ def read_training(
     y = X.pop(target)
     if source.table or y.dtype.kind not in "biuf":
         classes, labelled = labels.clean(y)
-        y = pd.Series(classes, name=target, dtype=object)
+        y = pd.Series(classes, name=target, dtype=classes.dtype)
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
     if source.table:  # The reader has settled that this text is categories, whatever its look.
-        X = X.astype(dict.fromkeys(X.select_dtypes("str").columns, "category"))
+        X = X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
     groups, times = (x and X[source.column(x)] for x in (roles.group, roles.time))
     with source.naming():
         _check_roles(X, _cost_columns(model, roles), times)
@@ -103,13 +106,14 @@ def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> No
     keys = set(map(fold, cost_columns))
     for name, values in X.select_dtypes("category").items():
         if fold(name) in keys:
-            levels = values.cat.categories
-            words = levels[pd.to_numeric(levels, errors="coerce").isna()]
-            if words := [word for word in words if not is_gap_marker(word)]:
+            try:
+                as_floats(values, name)
+            except InputError:
+                words = listed(values.cat.categories, 3)
                 raise InputError(
-                    f"cost column {name!r} should hold numbers, but has {listed(words, 3)}. Name "
-                    "a column of amounts, or correct those values."
-                )
+                    f"cost column {name!r} should hold numbers, but has {words}. Name a column of "
+                    "amounts, or correct those values."
+                ) from None
     if times is not None and (gaps := int(times.isna().sum())):
         raise InputError(
             f"{times.name!r} is empty in {gaps:,} of {len(times):,} rows; with --time, each row "

@@ -66,11 +66,32 @@ def _is_template(record: Record) -> bool:
 
 @step("features.Column")
 def _a_class_for_each_kind(old: Record) -> None:
+    """Format 1 moved times to UTC, ended two-digit years with 2068, and only folded levels."""
     old.tag, levels = f"features.{old.pop('kind').title()}", old.pop("levels")
+    old["habits"] = Record(
+        "features.Habits",
+        mark="",
+        convention=None,
+        last_year=2068,
+        missing=(),
+        missing_in_files=(),
+        days_as_seconds=False,
+    )
     if old.tag == "features.Category":
-        old["levels"] = levels
+        old.update(levels=levels, matches_loosely=False)
     elif old.tag == "features.Date":
-        old["parts"] = ("day", "month", "day of month", "weekday", "hour")
+        parts = ("day", "month", "day of month", "weekday", "hour")
+        old.update(parts=parts, zone="UTC", refuses_utc=False)
+
+
+@step("auto.AutoCostClassifier")
+def _infinity_was_a_gap_in_files(old: Record) -> None:
+    """A model that a command fitted, which always had text for labels, has seen it only so."""
+    old["pooled_labels_"] = {}
+    if old["classes_"].dtype.kind in "OU":
+        for column in old["schema_"]["columns"]:
+            if column.tag == "features.Number":
+                column["habits"]["missing_in_files"] = ("inf",)
 
 
 @step("auto.AutoCostClassifier")

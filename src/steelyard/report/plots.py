@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import as_table, column_names, has_names, number_column
+from steelyard._support.frames import as_table, column_names, has_names
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, SteelyardWarning
@@ -19,6 +19,7 @@ from steelyard.estimator.inputs import as_labels
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios
 from steelyard.report.summary import as_outcome, leading_columns
+from steelyard.values.series import number_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import fold
+from steelyard._support.names import Names, fold, plain
+from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.limits import MOST_CLASSES
-from steelyard.tables.numbers import MISSING_WORDS
+from steelyard.values.numbers import FIGURE_WORDS
 
 _NUMBER = re.compile(r"[-+]?[$€£]?[\d.,]*\d(e[-+]?\d+)?%?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+_GAPS = set(map(plain, FIGURE_WORDS))
 _NEVER_LABELS = {"", "null", "nan", "<na>", "#n/a"}
 
 
@@ -33,83 +36,151 @@ def check_spellings(spellings: Mapping[str, int], column: str) -> None:
 
 
 class Labels:
-    """The classes among counted spellings. Each keeps its commonest spelling.
-
-    Parameters
-    ----------
-    spellings : mapping
-        From `count_labels`.
-    column : str
-        The target's name, for messages.
-    known : iterable, optional
-        A model's classes. They give the spellings, and any other label is refused.
+    """The classes among counted spellings, which come from `count_labels`.
 
     Attributes
     ----------
-    counts : dict
-        Rows in each class.
     classes : dict
         The class of each spelling that is a label.
+    counts : dict
+        Rows in each class.
+    pooled : dict
+        Where several labels make one class, the class of each label: the positive ones first.
     unlabelled : int
     notes : list of str
     """
 
     def __init__(
-        self, spellings: Mapping[str, int], column: str, known: Iterable[Any] | None = None
+        self,
+        spellings: Mapping[str, int],
+        column: str,
+        classes: dict[str, Any],
+        notes: list[str],
+        pooled: Mapping[str, str] | None = None,
     ) -> None:
-        groups: dict[str, list[str]] = {}
-        for spelling in sorted(spellings, key=lambda text: (-spellings[text], len(text), text)):
-            groups.setdefault(fold(spelling), []).append(spelling)
-        self._known = None if known is None else np.asarray(list(known))
-        names = {} if self._known is None else {fold(k): k for k in self._known.tolist()}
-
-        # `NA` can be a class among words, but not among numbers or beside yes and no.
-        rest = set(groups) - MISSING_WORDS
-        closed = bool(names) or (len(rest) > 1 and all(map(_is_number_or_answer, rest)))
-        gaps = (set(groups) & (MISSING_WORDS if closed else _NEVER_LABELS)) - set(names)
-        self.unlabelled = sum(spellings[text] for key in gaps for text in groups.pop(key))
-        if names and (strangers := [texts[0] for key, texts in groups.items() if key not in names]):
-            raise InputError(
-                f"Column {column!r} holds {listed(strangers)}, but the model knows only "
-                f"{listed(names.values())}.{did_you_mean(strangers[0], names.values())} "
-                "Correct or remove those rows, or fit a model that has seen them."
-            )
-        labels = names or {key: texts[0] for key, texts in groups.items()}
-        self.classes = {text: labels[key] for key, texts in groups.items() for text in texts}
-        counts = {labels[k]: sum(map(spellings.__getitem__, t)) for k, t in groups.items()}
-        self.counts = dict(sorted(counts.items()))
-        if not counts:
+        if not classes:
             raise InputError(f"Column {column!r} holds no labels. Is it the right --target?")
-        if not names:
-            _check_classes(counts, column)
-
-        self.notes = [
-            f"In column {column!r}, {listed(texts)} are read as one label, {labels[key]!r}."
-            for key, texts in groups.items()
-            if len(texts) > 1
-        ]
-        if not names and len(counts) > 2:
-            self.notes += [
-                f"In column {column!r}, {labels[key]!r} is read as a class. If it stands for no "
-                f"label, pass --missing {labels[key]!r}."
-                for key in groups
-                if key in MISSING_WORDS - {"none"}
-            ]
+        counts: Counter[Any] = Counter()
+        for spelling, label in classes.items():
+            counts[label] += spellings[spelling]
+        self.classes, self.counts = classes, dict(sorted(counts.items()))
+        self.notes, self.pooled = notes, dict(pooled or {})
+        self.unlabelled = sum(spellings.values()) - counts.total()
         if self.unlabelled:
             rows = "1 row has" if self.unlabelled == 1 else f"{self.unlabelled:,} rows have"
             self.notes.append(f"Left out: {rows} no label in column {column!r}.")
 
+    @classmethod
+    def found(
+        cls,
+        spellings: Mapping[str, int],
+        column: str,
+        *,
+        as_text: bool = False,
+        positive: Sequence[str] = (),
+    ) -> "Labels":
+        """Integers or booleans if all are, unless `as_text`; else each its commonest spelling.
+
+        Given `positive` labels, they make one class and the rest another.
+        """
+        groups: dict[str, list[str]] = {}
+        for spelling in _commonest_first(spellings):
+            groups.setdefault(plain(spelling), []).append(spelling)
+        # `NA` can be a class among words, but not among numbers or beside yes and no.
+        rest = set(groups) - _GAPS
+        closed = len(rest) > 1 and all(key in _ANSWERS or _NUMBER.fullmatch(key) for key in rest)
+        groups = {k: x for k, x in groups.items() if k not in (_GAPS if closed else _NEVER_LABELS)}
+        labels: dict[str, Any] = {key: texts[0] for key, texts in groups.items()}
+        if not as_text and all(map(_INTEGER.fullmatch, groups)):
+            labels = {key: int(key) for key in groups}
+        elif not as_text and set(groups) <= {"true", "false"}:
+            labels = {key: key == "true" for key in groups}
+        classes = {text: labels[key] for key, texts in groups.items() for text in texts}
+        _check_classes({x[0]: sum(spellings[text] for text in x) for x in groups.values()}, column)
+
+        notes = _merged(classes, column) + [
+            f"In column {column!r}, {label!r} is read as a class. If it stands for no label, pass "
+            f"--missing {label!r}."
+            for key, label in labels.items()
+            if key in _GAPS - {"none"} and len(labels) > 2
+        ]
+        if not positive or len(labels) == 2:
+            return cls(spellings, column, classes, notes)
+        pooled = _pooled(positive, list(map(str, labels.values())))
+        negatives = [label for label in pooled if pooled[label] == _negative(pooled)]
+        notes.append(f"In column {column!r}, the negative class is {listed(negatives, 20)}.")
+        classes = {text: pooled[str(label)] for text, label in classes.items()}
+        return cls(spellings, column, classes, notes, pooled)
+
+    @classmethod
+    def known(
+        cls,
+        spellings: Mapping[str, int],
+        column: str,
+        classes: Iterable[Any],
+        pooled: Mapping[str, str] | None = None,
+    ) -> "Labels":
+        """By a model's `classes` and `pooled` labels. Unless it pools, others are refused."""
+        labels = np.asarray(list(classes)).tolist()
+        known = {label: label for label in labels} | dict(pooled or {})
+        names, finder, found, strangers = list(known), Names(known), {}, []
+        for spelling in _commonest_first(spellings):
+            if (position := finder.find(spelling)) is not None:
+                found[spelling] = names[position]
+            elif plain(spelling) not in _GAPS:
+                strangers.append(spelling)
+        notes = _merged(found, column)
+        found = {spelling: known[name] for spelling, name in found.items()}
+        if strangers and not (pooled and found):
+            raise InputError(
+                f"Column {column!r} holds {listed(strangers)}, but the model knows only "
+                f"{listed(pooled or labels)}.{did_you_mean(strangers[0], pooled or labels)} "
+                "Correct or remove those rows, or fit a model that has seen them."
+            )
+        if strangers and pooled:
+            found |= dict.fromkeys(strangers, _negative(pooled))
+            notes.append(
+                f"Column {column!r} holds {listed(strangers)}, which training did not. As no "
+                "--positive named them, they count as negative."
+            )
+        return cls(spellings, column, found, notes, pooled)
+
     def clean(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The classes of the labelled rows, and which rows those are."""
         codes, spellings = pd.factorize(column)
-        classes = np.array([*(self.classes.get(str(text)) for text in spellings), None], object)
-        labelled = np.array([label is not None for label in classes])[codes]
-        y = classes[codes[labelled]]
-        return (y if self._known is None else y.astype(self._known.dtype)), labelled
+        order = {label: position for position, label in enumerate(self.counts)}
+        positions = [order.get(self.classes.get(str(text)), -1) for text in spellings]
+        rows = np.array([*positions, -1])[codes]
+        labels = np.array(list(order), object if isinstance(next(iter(order)), str) else None)
+        return labels[rows[rows >= 0]], rows >= 0
 
 
-def _is_number_or_answer(key: str) -> bool:
-    return key in _ANSWERS or _NUMBER.fullmatch(key) is not None
+def _commonest_first(spellings: Mapping[str, int]) -> list[str]:
+    return sorted(spellings, key=lambda text: (-spellings[text], len(text), text))
+
+
+def _merged(classes: Mapping[str, Any], column: str) -> list[str]:
+    spellings: dict[Any, list[str]] = {}
+    for spelling, label in classes.items():
+        spellings.setdefault(label, []).append(spelling)
+    return [
+        f"In column {column!r}, {listed(texts)} are read as one label, {label!r}."
+        for label, texts in spellings.items()
+        if len(texts) > 1
+    ]
+
+
+def _pooled(positive: Sequence[str], labels: list[str]) -> dict[str, str]:
+    chosen = sorted({labels[label_position(name, labels, "positive label")] for name in positive})
+    if not (rest := [label for label in labels if label not in chosen]):
+        raise InputError("--positive names every label. Leave out those of the negative class.")
+    name = " or ".join(chosen)
+    other = rest[0] if len(rest) == 1 else "other" if fold(name) != "other" else "not other"
+    return dict.fromkeys(chosen, name) | dict.fromkeys(rest, other)
+
+
+def _negative(pooled: Mapping[str, str]) -> str:
+    return list(pooled.values())[-1]
 
 
 def _check_classes(counts: Mapping[str, int], column: str) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from steelyard._support.names import fold
 from steelyard.errors import InputError
 from steelyard.tables.limits import check_width
-from steelyard.tables.numbers import MISSING_WORDS
 from steelyard.values.cells import BLANKS, MARKED_FORMULA
+from steelyard.values.numbers import FIGURE_WORDS
 
 HEAD_ROWS = 200
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,:/ \xa0'TZeE+-]*[%$€£)]?")
@@ -116,8 +116,8 @@ def _recurs(rows: list[list[str]], index: int) -> bool:
 def _tops_figures(rows: list[list[str]], index: int) -> bool:
     """Whether a word in this row stands above a column of numbers or dates."""
     for position, cell in enumerate(rows[index]):
-        if cell.lower() not in MISSING_WORDS and not any(map(str.isdigit, cell[:1])):
-            below = [c for c in _below(rows, index, position) if c.lower() not in MISSING_WORDS]
+        if cell.lower() not in FIGURE_WORDS and not any(map(str.isdigit, cell[:1])):
+            below = [c for c in _below(rows, index, position) if c.lower() not in FIGURE_WORDS]
             if below and not _FIGURE.fullmatch(cell) and all(map(_FIGURE.fullmatch, below)):
                 return True
     return False

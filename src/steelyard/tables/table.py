@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,16 @@ import pyarrow as pa
 
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
-from steelyard.features.kinds import KINDS
 from steelyard.tables.cells import check_cell_lengths, joined
 from steelyard.tables.files import Location, find_files, reading
 from steelyard.tables.formats import open_source
 from steelyard.tables.labels import Labels, count_labels
-from steelyard.tables.meanings import Meanings
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
-from steelyard.values.cells import Cells
+from steelyard.values.cells import Cells, is_text
+from steelyard.values.habits import NO_HABITS, READINGS, Habits, Kind
+from steelyard.values.meanings import Context, Meanings
+from steelyard.values.reading import TEXT
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Table:
     target : str, optional
         The column of labels, by name, by position from 1, or "last". It is read as text.
     kinds : mapping, optional
-        Columns that must be there, each with its kind: "number", "category" or "date".
+        Columns that must be there, each with its kind: "number", "category", "date" or
+        "time". Those of a model's ``schema_.kinds`` also bring what its training rows settled.
     infer : bool, default=True
         Whether to work out the kinds of the other columns, or to leave them as text.
 
@@ -70,15 +72,15 @@ class Table:
         kinds: Mapping[str, str] | None = None,
         infer: bool = True,
     ) -> None:
-        options, kinds = options or ReadOptions(), kinds or {}
-        if odd := set(kinds.values()).difference(KINDS):
-            raise InputError(f"A column's kind is one of {listed(KINDS)}, not {listed(odd)}.")
+        options = options or ReadOptions()
+        expected = {name: _expected(kind) for name, kind in (kinds or {}).items()}
         location = os.fspath(path)
         self.name = "standard input" if location == "-" else location
-        wanted = [str(name) for name in (*kinds, target) if name is not None]
+        wanted = [str(name) for name in (*expected, target) if name is not None]
+        numbers = [name for name, kind in expected.items() if kind.reads == "number"]
         with reading(self.name):
             self.files = find_files(location, owner=self)
-            self.source = open_source(self.files, self.name, options, wanted)
+            self.source = open_source(self.files, self.name, options, wanted, numbers)
         self.columns = self.source.names
         if not self.columns:
             raise InputError(f"{self.name} is empty. Export the table again.")
@@ -88,17 +90,30 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        chosen |= zip(self._find(kinds), (KINDS[x].reads for x in kinds.values()), strict=True)
+        habits = dict.fromkeys(self.columns, Habits(missing=tuple(options.missing)))
+        for name, kind in zip(self._find(expected), expected.values(), strict=True):
+            words = (*options.missing, *kind.habits.missing, *kind.habits.missing_in_files)
+            chosen[name], habits[name] = kind.reads, replace(kind.habits, missing=words)
         if self.target is not None:
             chosen[self.target] = "category"
-        self.meanings = Meanings(chosen, options, self.source.separator)
+        source = self.source
+        decimal = source.decimal or options.decimal
+        context = Context(decimal, options.date_order, source.separator, source.keeps_types)
+        self.meanings = Meanings(chosen, habits, context)
         self.options = options
         self._settled = False
 
     @property
     def notes(self) -> list[str]:
         """What a user should know about the reading; complete once the rows have been read."""
-        return [*self.source.notes, *self.meanings.notes]
+        return [*self.source.notes, *self.meanings.notes.values()]
+
+    @property
+    def has_text_labels(self) -> bool:
+        """Whether the format stores the target as text, though it could have stored numbers."""
+        if not self.source.keeps_types:
+            return False
+        return is_text(next(self._checked(self.labels_only().source.batches())).table[self.target])
 
     def column(self, name: str) -> str:
         """The file's own spelling of a column name."""
@@ -204,23 +219,40 @@ def read_table(
         CSV, TSV (also gzipped), Parquet (a file, folder or pattern), xlsx, JSON Lines, ARFF,
         KEEL or LIBSVM; "-" is standard input.
     target : str or int, optional
-        The column of labels. It points to the sheet and the header, and is read as text with
-        one spelling for each label. Rows without a label are left out.
+        The column of labels. It points to the sheet and the header, and is read as integers,
+        booleans or text with one spelling for each label. Rows without a label are left out.
     kinds : mapping, optional
-        Column -> "number", "category" or "date", such as a model's ``schema_.kinds``.
+        Column -> "number", "category", "date" or "time", such as a model's ``schema_.kinds``.
     **options
         `sheet`, `separator`, `encoding`, `header`, `decimal`, `date_order`, `missing` and
         `categories`, as in `ReadOptions`.
     """
     table = Table(path, ReadOptions(**options), target=target, kinds=kinds)
-    frame = table.read().frame
-    notes = table.notes
+    declared = {name for name, kind in table.meanings.kinds.items() if kind} - {table.target}
+    frame, notes = table.read().frame, table.notes
+    for name in declared:
+        # Text that could pass for figures must stay categories when a model is fitted on it.
+        if table.meanings.kinds[name] == "category" and frame[name].str.contains(r"\d").any():
+            frame[name] = frame[name].astype("category")
     if table.target is not None:
-        labels = Labels(count_labels(frame[table.target]), table.target)
-        y, labelled = labels.clean(frame[table.target])
+        column = frame[table.target]
+        labels = Labels.found(count_labels(column), table.target, as_text=table.has_text_labels)
+        y, labelled = labels.clean(column)
         frame = frame[labelled].reset_index(drop=True)
-        frame[table.target] = pd.array(y, dtype="str")
+        frame[table.target] = pd.array(y, dtype=TEXT) if y.dtype == object else y
         notes += labels.notes
     for note in notes:
         warn(note)
     return frame
+
+
+def _expected(kind: str) -> Kind:
+    if isinstance(kind, Kind):
+        return kind
+    if kind in READINGS:
+        return Kind.of(kind, kind, NO_HABITS)
+    from steelyard.features.kinds import KINDS  # Slow to import, and seldom needed.
+
+    if kind not in KINDS:
+        raise InputError(f"A column's kind is one of {listed(KINDS)}, not {kind!r}.")
+    return Kind.of(kind, KINDS[kind].reads, NO_HABITS)

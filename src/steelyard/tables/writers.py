@@ -113,11 +113,14 @@ class Writer:
             self._write(table.cast(self._schema) if self._ending == ".parquet" else table)
 
     def _input_columns(self, batch: Batch) -> Iterator[Any]:
-        """Text that was read as numbers or dates goes into a typed format as such."""
+        """Cells that were read as numbers or dates go into a typed format as such."""
         for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
             read = batch.frame[name]
-            zoned = isinstance(read.dtype, pd.DatetimeTZDtype)  # The next offset may differ.
-            parsed = is_text(column) and read.dtype.kind in "ifM" and not zoned
+            if read.dtype.kind == "M":
+                zoned = isinstance(read.dtype, pd.DatetimeTZDtype)  # The next offset may differ.
+                parsed = not (zoned or pa.types.is_temporal(column.type))
+            else:
+                parsed = is_text(column) and read.dtype.kind in "if"
             if self._ending not in _TYPED or not parsed:
                 yield column
             elif read.dtype.kind == "M":

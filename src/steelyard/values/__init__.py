@@ -1,1 +1,1 @@
-"""What a cell and a column mean, whether they come from a file, a frame or a request."""
+"""What a column and its cells mean, whether they come from a file, a frame or a request."""

@@ -19,7 +19,10 @@ _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 @dataclass(frozen=True)
 class Cells:
-    """Some rows of a file, with the numbers under which an editor shows them."""
+    """Some rows of a file, with the numbers under which an editor shows them.
+
+    Those of a frame have no `file`.
+    """
 
     table: pa.Table
     rows: np.ndarray
@@ -35,7 +38,8 @@ class Cells:
         return Cells(self.table.select(names), self.rows, self.file)
 
     def place(self, column: str, index: int) -> str:
-        return f"{self.file}, column {column!r}, row {self.rows[index]}"
+        where = f"{self.file}, column" if self.file else "Column"
+        return f"{where} {column!r}, row {self.rows[index]}"
 
 
 def typed_column(cells: Sequence[Any]) -> pa.Array:

@@ -18,7 +18,7 @@ PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 def choose_columns(model: FittedModel, training: Training) -> Training:
     """Set the model's schema, and leave out the columns that it must not ask of later rows."""
     features = training.features
-    schema = TableSchema.fit(features)
+    schema = TableSchema.fit(features, training.codes)
     if isinstance(features, np.ndarray):  # Keep the numbers that they had before `drop`.
         named = zip(schema.columns, model.used_columns_, strict=True)
         schema = TableSchema(tuple(replace(column, name=f"x{at}") for column, at in named))

@@ -1,21 +1,34 @@
 """A class for each kind of column. A new kind is a subclass of `Column`, listed in `KINDS`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import pandas as pd
 
 from steelyard.features.kinds.base import Column
 from steelyard.features.kinds.category import Category
-from steelyard.features.kinds.content import content_of
 from steelyard.features.kinds.date import Date
 from steelyard.features.kinds.number import Number
+from steelyard.features.kinds.time_of_day import TimeOfDay
+from steelyard.numerics.arrays import Ints
+from steelyard.values.series import infer_kinds
 
-__all__ = ["KINDS", "Category", "Column", "Date", "Number", "fit_column"]
+__all__ = ["KINDS", "Category", "Column", "Date", "Number", "fit_column", "fit_columns"]
 
 #: By name. The first that suits a column gets it, so a narrow kind precedes a broad one.
-KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, Category)}
+KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, TimeOfDay, Category)}
+
+
+def fit_columns(
+    names: Sequence[str], columns: Sequence[pd.Series], codes: Ints | None = None
+) -> tuple[Column, ...]:
+    """Columns as their cells show them to be. To force a kind, call that kind's `fit`."""
+    fitted = []
+    for name, (reads, habits, values) in zip(names, infer_kinds(names, columns), strict=True):
+        kind = next(x for x in KINDS.values() if x.reads == reads and x.suits(values))
+        fitted.append(replace(kind.fit(name, values, codes), habits=habits))
+    return tuple(fitted)
 
 
 def fit_column(name: str, values: pd.Series) -> Column:
-    """The column as its cells show it to be. To force a kind, call that kind's `fit`."""
-    content = content_of(name, values)
-    suited = (kind for kind in KINDS.values() if kind.reads == content and kind.suits(values))
-    return next(suited).fit(name, values)
+    return fit_columns([name], [values])[0]

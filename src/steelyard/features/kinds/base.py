@@ -1,6 +1,6 @@
 """What the rest of the program may ask of a column, whatever its kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.state import require
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.habits import NO_HABITS, Habits
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,10 +17,11 @@ class Column:
     """One input column, and what training taught about its cells."""
 
     name: str
+    habits: Habits = field(default=NO_HABITS, kw_only=True)
 
     #: Its name in `TableSchema.kinds`.
     kind: ClassVar[str]
-    #: What its cells are read as: `number`, `date`, or `category` for text as it stands.
+    #: What its cells are read as: `number`, `date`, `time`, or `category` for text as it stands.
     reads: ClassVar[str]
     #: The names of its features. Samplers and drift look at the first alone.
     parts: ClassVar[tuple[str, ...]] = ("",)
@@ -34,7 +36,8 @@ class Column:
         return True
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series) -> Self:
+    def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
+        """`codes` are the rows' classes, if known. A column must not learn them by heart."""
         return cls(name)
 
     def encode(self, values: pd.Series) -> Floats:
@@ -53,5 +56,5 @@ class Column:
         return None
 
     def _check_state(self) -> None:
-        texts = (self.name, *self.levels)
-        require(all(isinstance(text, str) for text in texts), "a column's name and levels are text")
+        require(isinstance(self.name, str), "a column's name is text")
+        require(isinstance(self.habits, Habits), "a column has habits")

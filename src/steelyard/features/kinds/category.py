@@ -8,50 +8,144 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import chdtrc
 
-from steelyard._support.names import fold
+from steelyard._support.names import by_value, fold, only_positions, plain, tidy
+from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.cells import BLANKS, value_text
+from steelyard.values.columns import MISSING_TEXT
 
 MOST_LEVELS = 50_000
 _SAME_ANSWER = {"true": "1", "false": "0", "1": "true", "0": "false"}
+# A spelling is common with the first many rows and that share of its word's, or with the second.
+_FEW_ROWS, _SMALL_SHARE, _MANY_ROWS = 5, 0.05, 100
+_BY_CHANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Category(Column):
-    """`levels` are its folded values, commonest first. One that training never saw is a gap."""
+    """A level that training never saw is a gap.
+
+    Attributes
+    ----------
+    levels : commonest first. They are folded, unless their spellings are kept apart.
+    matches_loosely : whether a value may also find its level by `plain` or `by_value`.
+    """
 
     levels: tuple[str, ...] = ()  # type: ignore[misc]
+    matches_loosely: bool = True
 
     kind = reads = "category"
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series) -> Self:
+    def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
+        positions, distinct = pd.factorize(values)
+        spellings = np.array(
+            [*(tidy(x) if _is_filled(x) else "" for x in distinct.tolist()), ""], object
+        )
         counts: Counter[str] = Counter()
-        for value, count in values.value_counts(sort=False).items():
-            if count and (level := fold(value)):
-                counts[level] += count
-        levels = sorted(counts, key=lambda level: (-counts[level], level))
-        return cls(name, tuple(levels[:MOST_LEVELS]))
+        for spelling, count in zip(spellings, np.bincount(positions + 1)[1:], strict=False):
+            counts[spelling] += int(count)
+        words: dict[str, list[str]] = {}
+        for spelling in sorted(counts.keys() - {""}, key=lambda text: (-counts[text], text)):
+            words.setdefault(plain(spelling), []).append(spelling)
+
+        rivals = [x for word in words.values() if len(x := _common(word, counts)) > 1]
+        if (
+            rivals
+            and codes is not None
+            and not _classes_differ(rivals, spellings, positions, codes)
+        ):
+            rivals = []
+        apart = {spelling for rival in rivals for spelling in rival}
+        sizes: Counter[str] = Counter()
+        for word in words.values():
+            usual = word[0] if word[0] in apart else fold(word[0])
+            for spelling in word:
+                sizes[spelling if spelling in apart else usual] += counts[spelling]
+        if strays := [(x, word[0]) for word in words.values() for x in word[1:] if x not in apart]:
+            others, usuals = zip(*strays, strict=True)
+            warn(
+                f"In column {name!r}, other spellings of a category are merged with it: "
+                f"{listed(others, 3)} with {listed(usuals[:3])}."
+            )
+        return cls(name, tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        codes = {level: code for code, level in enumerate(self.levels)}
-        return {_SAME_ANSWER[x]: codes[x] for x in _SAME_ANSWER if x in codes} | codes
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _other_codes(self) -> dict[Any, dict[str, Any]]:
+        """By ever looser keys. Of spellings that are kept apart, a stray one gets the commonest."""
+        rarest_first = list(enumerate(self.levels))[::-1]
+        folded = {fold(level): code for code, level in rarest_first}
+        answers = {_SAME_ANSWER[x]: folded[x] for x in _SAME_ANSWER if x in folded}
+        loose = {
+            plain: {plain(level): code for code, level in rarest_first},
+            by_value: only_positions(self.levels, by_value),
+        }
+        return {fold: answers | folded} | (loose if self.matches_loosely else {})
 
     def encode(self, values: pd.Series) -> Floats:
-        positions, distinct = pd.factorize(values)
-        return np.array([*map(self.encode_cell, distinct.tolist()), [np.nan]])[positions]
+        try:
+            positions, distinct = pd.factorize(values)
+        except TypeError:  # Lists, which a file's reader gives as text.
+            positions, distinct = pd.factorize(values.map(value_text, na_action="ignore"))
+        return np.array([*map(self._code_of, distinct.tolist()), np.nan])[positions, None]
 
-    def encode_cell(self, cell: Any) -> list[float]:
-        return [np.nan if pd.isna(cell) else self._codes.get(fold(cell), np.nan)]
+    def encode_cell(self, cell: Any) -> list[float] | None:
+        if isinstance(cell, str | int):
+            return [self._code_of(cell)]
+        return [np.nan] if cell is None or cell is np.nan else None
+
+    def _code_of(self, value: Any) -> float:
+        text = value.hex() if isinstance(value, bytes) and self.matches_loosely else str(value)
+        code = self._codes.get(text)
+        if code is None and (code := self._codes.get(tidy(text))) is None:
+            found = (codes.get(key(text)) for key, codes in self._other_codes.items())
+            return next((code for code in found if code is not None), np.nan)
+        return code
 
     def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
         gaps = np.isnan(first_part)
-        uncoded = values[gaps]
-        gaps[gaps.copy()] = pd.isna(uncoded) | (uncoded.astype(str).str.strip() == "")
+        uncoded = values[gaps].astype(object)
+        words = uncoded.astype(str).str.strip(BLANKS).isin([*MISSING_TEXT, *self.habits.missing])
+        gaps[gaps.copy()] = uncoded.isna() | words
         return gaps
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         common = self.levels[:20] or (None,)
         return [common[index] for index in rng.integers(0, len(common), rows)]
+
+
+def _is_filled(value: Any) -> bool:
+    return str(value).strip(BLANKS) not in MISSING_TEXT
+
+
+def _common(spellings: list[str], counts: Counter[str]) -> list[str]:
+    least = _SMALL_SHARE * sum(counts[spelling] for spelling in spellings)
+    return [x for x in spellings if counts[x] >= min(max(least, _FEW_ROWS), _MANY_ROWS)]
+
+
+def _classes_differ(
+    rivals: list[list[str]], spellings: NDArray[Any], positions: Ints, codes: Ints
+) -> bool:
+    """Pearson's test that the spellings of one word differ in their classes, over all words.
+
+    It is passed as well by any one word that is that much surer for being one of many.
+    """
+    index = pd.Index([spelling for rival in rivals for spelling in rival], dtype=object)
+    rows = index.get_indexer(spellings)[positions]
+    table = np.zeros((len(index) + 1, codes.max() + 1))
+    np.add.at(table, (rows, codes), 1)
+    statistics, freedom = [], []
+    for seen in np.split(table[:-1], np.cumsum([len(rival) for rival in rivals])[:-1]):
+        seen = seen[:, seen.any(axis=0)]
+        expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
+        statistics.append((np.square(seen - expected) / expected).sum())
+        freedom.append(max(1, (len(seen) - 1) * (seen.shape[1] - 1)))
+    chances = chdtrc(sum(freedom), sum(statistics)), chdtrc(freedom, statistics).min() * len(rivals)
+    return bool(min(chances) < _BY_CHANCE)

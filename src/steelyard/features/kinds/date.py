@@ -1,49 +1,86 @@
-"""A day, or a moment in one."""
+"""A day, or a moment in one. Its features follow the clock on the wall."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import is_gap_marker
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.features.kinds.base import Column
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.dates import DAY
+from steelyard.values.series import read_series
+from steelyard.values.zones import HOUR, as_datetimes, fixed_offset, offsets_in, rules_of
 
 DATE_PARTS = ("day", "month", "day of month", "weekday", "hour")
 
 
 @dataclass(frozen=True, eq=False)
 class Date(Column):
+    """
+    Attributes
+    ----------
+    zone : the one zone of the training rows, if any. Later times are moved to it, and one without
+        a zone is taken to be in it. Otherwise each time is read by its own clock.
+    refuses_utc : whether training had local times of day, which a time in UTC does not tell.
+    """
+
     parts: tuple[str, ...] = DATE_PARTS  # type: ignore[misc]
+    zone: str = ""
+    refuses_utc: bool = False
 
     kind = reads = "date"
 
+    @classmethod
+    def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
+        dates = read_series(values, name, "date")
+        has_utc = dates.offsets is not None and (dates.offsets == 0).any()
+        is_local = not (dates.zone or has_utc) and bool((dates.values % DAY > 0).any())
+        return cls(name, zone=dates.zone, refuses_utc=is_local)
+
     def encode(self, values: pd.Series) -> Floats:
-        dates = self._dates(values).dt
-        parts = [_seconds(dates.tz_localize(None)) / 86_400, dates.month, dates.day]
-        named = dict(zip(DATE_PARTS, [*parts, dates.day_of_week, dates.hour], strict=True))
-        return np.column_stack([np.asarray(named[part], np.float64) for part in self.parts])
+        local = self._read(values)[0]
+        moments = as_datetimes(local)
+        hours, days, months = (moments.astype(f"datetime64[{unit}]") for unit in "hDM")
+        parts = {
+            "day": local / 1e6 / 86_400,
+            "month": months.view(np.int64) % 12 + 1,
+            "day of month": (days - months).view(np.int64) + 1,
+            "weekday": (days.view(np.int64) + 3) % 7,
+            "hour": hours.view(np.int64) % 24,
+        }
+        matrix = np.column_stack([parts[part] for part in self.parts]).astype(float, copy=False)
+        matrix[np.isnan(local)] = np.nan
+        return matrix
 
     def seconds(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Seconds since 1970: in UTC, and by the clock on the wall."""
-        dates = self._dates(values).dt
-        local = dates.tz_convert(getattr(values.dtype, "tz", "UTC")).dt
-        return _seconds(dates.tz_localize(None)), _seconds(local.tz_localize(None))
+        local, offsets = self._read(values)
+        usual = np.zeros(len(local))
+        if self.zone and np.isnan(offsets).any():
+            usual = offsets_in(self.zone, local - offsets_in(self.zone, local))
+        return (local - np.where(np.isnan(offsets), usual, offsets)) / 1e6, local / 1e6
 
-    def _dates(self, values: pd.Series) -> pd.Series:
-        if isinstance(values.dtype, pd.PeriodDtype):
-            values = values.dt.start_time
-        dates = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
-        unread = values.notna() & (dates.isna() | (values.dtype.kind in "biuf"))
-        for row in np.flatnonzero(unread):
-            if not is_gap_marker(values.iloc[row]):
-                raise InputError(
-                    f"Column {self.name!r} should hold dates, but row {row + 1:,} has "
-                    f"{values.iloc[row]!r}. Convert the column, or read the file with read_table."
-                )
-        return dates
+    def _read(self, values: pd.Series) -> tuple[Floats, Floats]:
+        """Microseconds by the local clock, and how far it was ahead of UTC, if the cell says."""
+        dates = read_series(values, self.name, "date", self.habits)
+        local, offsets = dates.values, dates.offsets
+        if offsets is None:
+            return local, np.full(len(local), np.nan)
+        if self.refuses_utc and (offsets == 0).any() and dates.zone in ("", "UTC", "Etc/UTC"):
+            raise InputError(
+                f"Column {self.name!r} holds times in UTC, but the model was fitted on local "
+                "times, so the hour of the day is unknown. Give local times, with or without "
+                "their offset. If training's times were in UTC too, leave the zone out."
+            )
+        if not self.zone:
+            return local, offsets
+        home = offsets_in(self.zone, local - offsets)
+        if fixed_offset(self.zone):  # Training saw one season, and the clocks have changed since.
+            home = np.where((np.abs(offsets - home) == HOUR) & (offsets != 0), offsets, home)
+        return np.where(np.isnan(offsets), local, local - offsets + home), home
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         return [str(day) for day in np.datetime64("2020-01-01") + rng.integers(0, 3000, rows)]
@@ -51,7 +88,4 @@ class Date(Column):
     def _check_state(self) -> None:
         super()._check_state()
         require(self.parts and set(self.parts) <= set(DATE_PARTS), "a date has known parts")
-
-
-def _seconds(dates: pd.Series) -> Floats:
-    return np.asarray((dates - pd.Timestamp(0)).dt.total_seconds(), np.float64)
+        require(self.zone == "" or rules_of(self.zone), "a date's zone is known")

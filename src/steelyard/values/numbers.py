@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import mask_of
+from steelyard.values.cells import BLANKS, mask_of
 
 # Missing among numbers and dates, in any letter case. Among words, most are words.
 MISSING_WORDS = frozenset(
@@ -12,8 +12,12 @@ MISSING_WORDS = frozenset(
     | {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "n/d", "k.a."}
     | {"missing", "unknown", "undefined", "(blank)", "н/д", "0000-00-00", "0000-00-00 00:00:00"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#н/д"}
-    | {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity", "∞", "-∞"}
 )
+INFINITIES = {
+    sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
+}
+#: Words that can stand among figures.
+FIGURE_WORDS = MISSING_WORDS.union(INFINITIES)
 _CURRENCY = (
     r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|RUB|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
     r"|kr\.?|zł|Kč|Rs\.?|руб\.?|р\.|元|円"
@@ -30,7 +34,14 @@ _DIGITS = {
     ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d*)?$",
 }
 _SURELY_POINT = r"^[-+]?(0?|\d{4,})\.\d|\.(\d{1,2}|\d{4,})$"
+_SCALING_WORD = r"(?i)^ (k|thousands?|tsd|[mb]illions?|mn|bn|mio|mrd|lakhs?|crores?|万|亿)\.?$"
+# Where these signs lead an amount, a comma before three digits groups thousands.
+_COMMA_GROUPS = r"^[-+(]? ?(US|CA?|AU?|NZ|HK|S)?[$£¥￥₹].*,\d{3}\)?$"
 _FEW = 200
+
+
+def is_gap_word(cell: object) -> bool:
+    return str(cell).strip(BLANKS).lower() in MISSING_WORDS
 
 
 def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
@@ -45,8 +56,6 @@ def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
         head.cast(pa.float64())  # A failing cast is slow, so words should fail it early.
         values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
-        return None
-    if np.isinf(values).any():
         return None
     if mask_of(pc.match_substring_regex(head, _SURELY_POINT)).any():
         return values, {"."}
@@ -94,7 +103,7 @@ def written_numbers(
             digits = pc.replace_substring(digits, filler, "")
         bare = _together(pc.replace_substring(digits, ",", "."), power)
         values = pc.if_else(valid, bare, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        readings[mark] = np.where(np.isinf(values), np.nan, values * scale)
+        readings[mark] = values * scale
     either = np.fmax(*readings.values())
     foreign = _in_another_unit(part, either, counts, any_unit)
     return {mark: np.where(foreign, np.nan, values) for mark, values in readings.items()}
@@ -111,8 +120,12 @@ def _in_another_unit(
     units = _together(part["before"], part["unit"], part["word"]).dictionary_encode()
     codes, names = np.asarray(units.indices), units.dictionary.to_pylist()
     worded = mask_of(pc.not_equal(part["word"], ""))
-    if worded.all() and len(names) == 1 and (any_unit or len(values) > 10):
-        return ~worded
+    if any_unit:  # The column is known to hold numbers, and a batch may have one row.
+        scaling = mask_of(pc.match_substring_regex(part["word"], _SCALING_WORD))
+        any_unit = not scaling.any()
+    read = ~np.isnan(values)
+    if read.any() and worded[read].all() and np.ptp(codes[read]) == 0:
+        return worded & (not any_unit and read.sum() <= 10)
     bare = codes == (names.index("") if "" in names else -1)
     signed = ~np.isnan(values) & ~worded & ~bare
     if not signed.any():
@@ -123,6 +136,23 @@ def _in_another_unit(
         fewer_bare = counts[bare].sum() < counts[signed].sum()
         foreign |= bare & (np.abs(values) > 1) if fewer_bare else signed
     return foreign
+
+
+def money_convention(text: pa.Array, doubtful: np.ndarray) -> str | None:
+    """The decimal mark under which doubtful amounts of money are whole, as `$67,349` is.
+
+    Fuel costs `1,859 €` or `$3.459`, so other signs and marks need whole amounts beside them.
+    """
+
+    def matching(pattern: str) -> np.ndarray:
+        return mask_of(pc.match_substring_regex(text, pattern))
+
+    if matching(_COMMA_GROUPS)[doubtful].all():
+        return "."
+    money, commas = matching(_CURRENCY), matching(r"\d,\d")[doubtful]
+    if not (money[doubtful].all() and (money & matching(r"^\D*[1-9]\d\d+\D*$")).any()):
+        return None
+    return "." if commas.all() else None if commas.any() else ","
 
 
 def are_identifiers(text: pa.Array, counts: np.ndarray | None = None) -> bool:

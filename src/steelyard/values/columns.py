@@ -1,0 +1,136 @@
+"""What one column holds, judged from its own cells. The quick ways are tried first."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steelyard.values.cells import BLANKS, MARKED_FORMULA, Cells, as_text, is_text, mask_of
+from steelyard.values.dates import DAY, iso_dates, stored_dates
+from steelyard.values.habits import Habits
+from steelyard.values.numbers import MISSING_WORDS, are_identifiers, plain_numbers
+from steelyard.values.reading import Reading
+from steelyard.values.times import stored_seconds
+from steelyard.values.written import Written
+
+#: Missing even among words.
+MISSING_TEXT = ("", "?", "#N/A", "\\N")
+#: Whole numbers this long may be identifiers, whose ends a float would lose.
+LONG_NUMBER = 10**15
+_USUAL_GAPS = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|日期|(\b|_)(day|time|when|at|on)$")
+
+
+def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa.Array:
+    text = pc.utf8_trim(as_text(column), BLANKS)
+    if mask_of(pc.starts_with(text, "'")).any():
+        text = pc.replace_substring_regex(text, MARKED_FORMULA, r"\1")
+    gaps = pc.is_in(text, pa.array(MISSING_TEXT, text.type))
+    if missing:
+        words = pc.utf8_lower(pa.array(missing, text.type))
+        gaps = pc.or_(gaps, pc.is_in(pc.utf8_lower(text), words))
+    return pc.if_else(gaps, None, text) if gaps.true_count else text
+
+
+def read_column(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
+    """Read a column as `kind`, or as whatever it turns out to be."""
+    reading = _read(cells, name, kind, habits)
+    if codes := missing_codes(habits.missing, reading.kind):
+
+        def blanked(values: np.ndarray) -> np.ndarray:
+            return np.where(np.isin(values, codes), np.nan, values)
+
+        reading.values = blanked(reading.values)
+        reading.ways = {way: blanked(values) for way, values in reading.ways.items()}
+    return reading
+
+
+def missing_codes(missing: Sequence[str], kind: str | None) -> list[float]:
+    """A code such as -999 is matched by its value, since another program writes it as -999.0."""
+    codes: list[float] = []
+    for word in missing:
+        if kind == "date" and (dates := iso_dates(pa.array([word]))):
+            codes += dates[0].tolist()
+        elif kind == "number":
+            with suppress(ValueError):
+                code = float(re.sub(r",(\d\d?)$", r".\1", word))
+                codes += [code, -code] if code == np.inf else [code]
+    return codes
+
+
+def _read(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
+    column = cells.table[name]
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if kind != "category" and (stored := _stored(column, kind)):
+        return stored
+    # A code for no value could pass for an identifier's digits, so it goes before they are judged.
+    unmarked = kind == "number" or (kind is None and not habits.missing)
+    if unmarked and (plain := _plain(as_text(column), kind)):
+        return plain
+    text = clean_text(column, habits.missing)
+    if kind == "category":
+        return Reading(kind, text)
+    if kind in (None, "number"):
+        unworded = pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)
+        if plain := _plain(unworded, kind):
+            if plain.digits and unworded.null_count > column.null_count:
+                plain.digits = False
+            return Reading("category", text) if plain.kind == "category" else plain
+    if kind in (None, "date") and text.null_count < len(text) and (iso := iso_dates(text)):
+        return Reading.of_dates(iso)
+    return Written(text, cells, name, habits).read(kind)
+
+
+def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
+    """A spreadsheet's date without its format is a number, which only its size and name betray."""
+    if reading.kind != "number" or not cells.file or not _DATE_NAME.search(name):
+        return None
+    if (reading.values < 30_000).any() or (reading.values > 55_000).any():
+        return None
+    return (
+        f"{cells.file}, column {name!r}: these look like a spreadsheet's day numbers, and are read "
+        "as numbers. If they are dates, format them as dates and export the table again."
+    )
+
+
+def _stored(column: pa.ChunkedArray, kind: str | None) -> Reading | None:
+    """Columns that a format has typed already. None if they must be read as text."""
+    stored, types = column.type, pa.types
+    if is_text(column):
+        return None
+    if types.is_timestamp(stored) or types.is_date(stored):
+        dates = Reading.of_dates(stored_dates(column), getattr(stored, "tz", None))
+        if kind == "time" and not (dates.values > -25_000 * DAY).any():
+            return Reading(kind, dates.values % DAY / 1e6)  # A spreadsheet's time on its day 0.
+        return dates if kind in (None, "date") else None
+    if kind != "date" and (types.is_time(stored) or types.is_duration(stored)):
+        own = "time" if types.is_time(stored) else "number"
+        return Reading(kind or own, stored_seconds(column))
+    if kind not in (None, "number"):
+        return None
+    whole = types.is_integer(stored) or (types.is_decimal(stored) and stored.scale == 0)
+    if types.is_decimal(stored):
+        column = as_text(column)  # Arrow's direct cast is not the nearest float.
+    elif not (whole or types.is_floating(stored) or (kind and types.is_boolean(stored))):
+        return None
+    values = np.asarray(column.cast(pa.float64(), safe=False))
+    if kind is None and whole and (np.abs(values) >= LONG_NUMBER).any():
+        return None
+    return Reading("number", values)
+
+
+def _plain(text: pa.Array, kind: str | None) -> Reading | None:
+    if (plain := plain_numbers(text)) is None:
+        return None
+    values, proven = plain
+    if kind is None and not proven:
+        if not np.isfinite(values).any():  # `INF` alone may be a word.
+            return None if np.isinf(values).any() else Reading(None, values)
+        if are_identifiers(text):
+            return Reading("category", text)
+        return Reading("number", values, digits=pc.utf8_is_digit(text).false_count == 0)
+    return Reading("number", values, proven=proven)

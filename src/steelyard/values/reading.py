@@ -1,0 +1,56 @@
+"""A column's values, once read."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from steelyard.values.dates import Dates
+from steelyard.values.times import times_column
+from steelyard.values.zones import dates_column, only_zone
+
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+
+
+@dataclass
+class Reading:
+    """Numbers, seconds, microseconds on the wall's clock, or text, as `kind` has it."""
+
+    kind: str | None  # None while there is nothing but missing values.
+    values: np.ndarray | pa.Array
+    offsets: np.ndarray | None = None  # Of dates, if any has a zone.
+    zone: str = ""  # The one zone of those that have one.
+    digits: bool = False  # Whether it is whole numbers and nothing else, stored as text.
+    note: str | None = None
+
+    # Where a convention matters, the values are given under each one.
+    ways: dict[str, np.ndarray] = field(default_factory=dict)
+    proven: set[str] = field(default_factory=set)  # Conventions that some cell alone fits.
+    doubt: int | None = None  # The first cell whose value depends on the convention.
+    likely: str | None = None  # The convention that its amounts of money point to.
+    grouped: bool = False  # Whether its points look like marks between thousands.
+
+    @classmethod
+    def of_dates(cls, dates: Dates, zone: str | None = None) -> "Reading":
+        local, offsets = dates
+        if offsets is None or np.isnan(offsets).all():
+            return cls("date", local)
+        return cls("date", local, offsets, zone or only_zone(offsets))
+
+    def column(self) -> object:
+        """The values in the type that a frame has for them."""
+        values = self.values
+        if self.kind == "category":
+            return pd.array(values, dtype=TEXT)
+        if self.kind == "date":
+            return dates_column(values, self.offsets, self.zone)
+        if self.kind == "time":
+            return times_column(values)
+        if _are_whole(values[:100]) and _are_whole(values):
+            return values.astype(np.int64)
+        return np.require(values, requirements="W")  # Arrow's own memory is read-only.
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool((values == np.floor(values)).all() and (np.abs(values) < 2**53).all())

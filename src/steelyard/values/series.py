@@ -1,0 +1,141 @@
+"""A frame's columns, turned into cells and read as a file's are."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from steelyard._support.frames import column_names, select_columns, to_pandas
+from steelyard.errors import InputError, warn
+from steelyard.numerics.arrays import Floats
+from steelyard.values.cells import Cells, typed_column
+from steelyard.values.columns import LONG_NUMBER, missing_codes
+from steelyard.values.habits import NO_HABITS, Habits
+from steelyard.values.meanings import Context, Meanings
+from steelyard.values.reading import Reading
+
+_OF_FRAMES = Context(keeps_types=True)
+
+
+class CellTypeError(InputError, TypeError):
+    """A cell holds a container. scikit-learn expects a TypeError of that."""
+
+
+def infer_kinds(
+    names: Sequence[str], columns: Sequence[pd.Series]
+) -> list[tuple[str, Habits, pd.Series]]:
+    """What each column is read as, its habits, and its values: typed, unless they are text."""
+    known = list(map(_kind_of_type, columns))
+    found = [(kind or "", NO_HABITS, values) for kind, values in zip(known, columns, strict=True)]
+    unknown: dict[str, int] = {}
+    for position, kind in enumerate(known):
+        if kind is None:  # pandas allows a name twice.
+            name = names[position]
+            unknown[f"{name} ({position + 1})" if name in unknown else name] = position
+    if unknown:
+        cells = _cells({name: columns[position] for name, position in unknown.items()})
+        meanings = Meanings(dict.fromkeys(unknown), {}, _OF_FRAMES)
+        first = meanings.settle([cells], numbers_beside="number" in known)
+        for name, reading in meanings.resolved(cells, first).items():
+            at, kind = unknown[name], reading.kind or "number"
+            values = columns[at] if kind == "category" else pd.Series(reading.column())
+            found[at] = kind, meanings.habits[name], values
+        for note in meanings.notes.values():
+            warn(note)
+    return found
+
+
+def read_series(values: pd.Series, name: str, kind: str, habits: Habits = NO_HABITS) -> Reading:
+    """A column as `kind`. A cell that is no such thing is refused by its row."""
+    cells = _cells({name: values})
+    return Meanings({name: kind}, {name: habits}, _OF_FRAMES).resolved(cells)[name]
+
+
+def as_floats(values: pd.Series, name: str, habits: Habits = NO_HABITS) -> Floats:
+    """A column as floats, with NaN for gaps."""
+    if values.dtype.kind not in "biuf":
+        return np.asarray(read_series(values, name, "number", habits).values)
+    floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
+    if codes := missing_codes(habits.missing, "number"):
+        return np.where(np.isin(floats, codes), np.nan, floats)
+    return np.asarray(floats)
+
+
+def number_column(X: Any, position: int, habits: Habits = NO_HABITS) -> Floats:
+    """One column of any table as floats."""
+    if isinstance(X, pd.DataFrame):
+        column = X.iloc[:, position]
+    else:
+        column = to_pandas(select_columns(X, [position])).iloc[:, 0]
+    return as_floats(column, column_names(X)[position], habits)
+
+
+def _kind_of_type(values: pd.Series) -> str | None:
+    """The kind, if the type settles it with no look at each cell."""
+    if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind == "b":
+        return "category"
+    if values.dtype.kind in "iu":
+        return None if (np.abs(as_floats(values, "")) >= LONG_NUMBER).any() else "number"
+    return "number" if values.dtype.kind == "f" else None
+
+
+def _cells(columns: Mapping[str, pd.Series]) -> Cells:
+    table = pa.table({name: _arrow(values, name) for name, values in columns.items()})
+    return Cells(table, np.arange(1, len(table) + 1), "")
+
+
+def _arrow(values: pd.Series, name: str) -> pa.Array | pa.ChunkedArray:
+    dtype = values.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return pa.array(values.dt.start_time)
+    typed = dtype.kind in "biufmM" or isinstance(dtype, pd.ArrowDtype)
+    if (typed or getattr(dtype, "storage", "") == "pyarrow") and not isinstance(
+        dtype, pd.SparseDtype
+    ):
+        return pa.array(values, from_pandas=True)
+    objects = values.to_numpy(dtype=object)
+    objects = np.where(pd.isna(objects), None, objects)
+    types = set(map(type, objects)) - {type(None)}
+    if types in ({float}, {datetime.date}, {datetime.time}):
+        return pa.array(objects)
+    if types == {str}:
+        try:
+            return pa.array(objects, pa.large_string())
+        except UnicodeError:  # Half of a surrogate pair, which JSON allows.
+            pass
+    cells = [_plain(cell, name, row) for row, cell in enumerate(objects, 1)]
+    zones = {getattr(cell, "tzinfo", None) for cell in cells if cell is not None}
+    if zones <= {None}:
+        return typed_column(cells)
+    if len(zones) == 1 and types <= {pd.Timestamp, datetime.datetime}:
+        return pa.array(cells)
+    return typed_column([str(x) if getattr(x, "tzinfo", None) else x for x in cells])
+
+
+def _plain(cell: Any, name: str, row: int) -> Any:
+    """A cell as one of the standard library's simple values."""
+    match cell:
+        case pd.Period():
+            return _plain(cell.start_time, name, row)
+        case pd.Timestamp() | np.datetime64():
+            return pd.Timestamp(cell).to_pydatetime(warn=False)
+        case pd.Timedelta() | np.timedelta64():
+            return pd.Timedelta(cell).to_pytimedelta()
+        case str():
+            return cell.encode(errors="replace").decode()
+        case np.generic():
+            return _plain(float(cell) if isinstance(cell, np.floating) else cell.item(), name, row)
+        case Decimal():
+            return _plain(int(cell) if cell.as_tuple().exponent == 0 else float(cell), name, row)
+        case int() if abs(cell) >= LONG_NUMBER:
+            return str(Decimal(cell))  # Python refuses to print an int of thousands of digits.
+        case dict() | list() | set() | np.ndarray():
+            raise CellTypeError(
+                f"Column {name!r} holds a {type(cell).__name__} in row {row:,}: each argument must "
+                "be a string or a number."
+            )
+    return cell
