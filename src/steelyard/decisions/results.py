@@ -73,12 +73,14 @@ class Decisions:
     classes: tuple[Any, ...]
     index: Any = None
 
-    def to_frame(self) -> pd.DataFrame:
-        """The columns that `steelyard predict` adds, under the index of the rows."""
+    def columns(self) -> dict[str, NDArray[Any]]:
         columns = {"decision": self.decision}
         columns |= {f"p_{x}": p for x, p in zip(self.classes, self.probabilities.T, strict=True)}
-        columns |= {x: getattr(self, x) for x in ("expected_cost", "gain", "rank", "novel")}
-        return pd.DataFrame(columns, index=self.index)
+        return columns | {x: getattr(self, x) for x in ("expected_cost", "gain", "rank", "novel")}
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns that `steelyard predict` adds, under the index of the rows."""
+        return pd.DataFrame(self.columns(), index=self.index)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -151,17 +151,24 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
     return batch.frame, None
 
 
-def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-    """The columns that `predict` adds. Only reasons need the batch."""
-    decider, ranks, reasons = shared
+def added_columns(
+    decider: Decider, decisions: Decisions, ranks: bool, reasons: int, rows: Any
+) -> dict[str, Any]:
+    """What `predict` adds and the service answers. Only reasons need the rows."""
     wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}
-    columns = decisions.to_frame().drop(columns=[x for x in wanted if not wanted[x]])
-    if reasons and batch is not None:
+    columns: dict[str, Any] = {k: v for k, v in decisions.columns().items() if wanted.get(k, True)}
+    if reasons:
         with quietly():
-            found = decider.reasons(batch.frame, reasons, decisions)
+            found = decider.reasons(rows, reasons, decisions)
         for number, texts in enumerate(found.T, start=1):
             columns[f"reason_{number}"] = pd.array(texts, dtype="str")
     return columns
+
+
+def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
+    decider, ranks, reasons = shared
+    rows = None if batch is None else batch.frame
+    return pd.DataFrame(added_columns(decider, decisions, ranks, reasons, rows))
 
 
 def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:
