@@ -76,6 +76,46 @@ def test_zeros_in_place_of_values():
     assert warning.startswith("Column 'income' is 0 in 100%")
 
 
+@pytest.mark.parametrize(
+    ("column", "value"), [("income", 37), ("centred", 0.6), ("count", 1), ("town", "Lyon")]
+)
+def test_a_feed_stuck_at_an_ordinary_value(column, value):
+    (warning,) = warnings_on(population(200, 1).assign(**{column: value}))
+    assert warning.startswith(f"Column {column!r} has become one constant")
+
+
+def test_a_rare_flag_that_never_comes_up_needs_enough_rows():
+    rng = np.random.default_rng(0)
+    for rows, warned in [(50, 0), (3000, 1)]:
+        watch = watching(pd.DataFrame({"flag": (rng.random(5000) < 0.03).astype(int)}))
+        watch.add(pd.DataFrame({"flag": np.zeros(rows)}), {})
+        assert len(watch.warnings()) == warned
+
+
+def test_one_level_taking_over_is_seen_across_watches():
+    new = population(400, 1)
+    new.loc[:299, "product"] = "p3"
+    watch, other = watching(population(1000, 0)), watching(population(1000, 0))
+    watch.add(new.iloc[300:], {})
+    other.add(new.iloc[:300], {})
+    watch.merge(other)
+    (warning,) = watch.warnings()
+    assert warning.startswith("Column 'product' is 'p3' in 77%")
+
+
+def test_a_flag_that_comes_up_far_more_often():
+    watch = watching(pd.DataFrame({"flag": np.arange(1000) % 10 == 0}, dtype=int))
+    watch.add(pd.DataFrame({"flag": np.arange(300) % 10 < 7}, dtype=int), {})
+    assert watch.warnings()[0].startswith("Column 'flag' is 0 in only 30%")
+
+
+def test_one_day_of_a_column_that_goes_by_days_is_quiet():
+    days = np.tile(np.repeat(["mon", "tue", "wed", "thu"], 100), 3)
+    watch = watching(pd.DataFrame({"weekday": days}))
+    watch.add(pd.DataFrame({"weekday": ["tue"] * 100}), {})
+    assert watch.warnings() == []
+
+
 def test_many_unseen_categories():
     new = population(400, 1)
     new.loc[:99, "town"] = "Nantes"

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import hypergeom
 
 from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
+from steelyard.features.feeds import WATCHED_LEVELS, FeedWatch, beyond_chance, usual_shares
 from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
@@ -36,12 +36,14 @@ class Profile:
     edges : for each column, rounded quantiles of the sizes of its non-zero numbers.
     totals : for each column, the weighted counts that `DriftWatch` also keeps of new rows.
     flag_share : the share of held-out rows that were worth flagging, whatever the capacity.
+    shares : for each column, what `usual_shares` gives.
     """
 
     cost_columns: tuple[str, ...]
     edges: Floats
     totals: Floats
     flag_share: float
+    shares: Floats
 
     @classmethod
     def fit(
@@ -56,19 +58,23 @@ class Profile:
         others = tuple(name for name in cost_values if name not in schema.kinds)
         # Scaled to the number of rows that they are worth, so that chance is judged rightly.
         weights = weights * weights.sum() / np.square(weights).sum()
-        edges, totals = [], []
+        edges, totals, shares = [], [], []
         for column, values, gaps in _columns(schema, features, others, cost_values):
             edges.append(_size_edges(values if column.is_amount else values[:0]))
             totals.append(_totals(column, values, gaps, edges[-1], weights))
+            shares.append(usual_shares(column, values, weights))
             if column.levels:
                 # Good and Turing: new rows bring unseen levels as often as a level was seen once.
                 codes = np.nan_to_num(values + 1).astype(np.intp)
                 totals[-1][_UNSEEN] += weights[(np.bincount(codes)[codes] == 1) & (codes > 0)].sum()
-        return cls(others, np.array(edges), np.array(totals), float(flag_share))
+        return cls(others, np.array(edges), np.array(totals), float(flag_share), np.array(shares))
 
     def _check_state(self) -> None:
         require_array(self.edges, "a profile's edges", shape=(None, len(_QUANTILES)))
         require_array(self.totals, "a profile's totals", shape=(len(self.edges), _WIDTH))
+        require_array(
+            self.shares, "a profile's shares", shape=(len(self.edges), WATCHED_LEVELS + 1)
+        )
         require(0 <= self.flag_share <= 1, "the share flagged lies between 0 and 1")
 
 
@@ -79,6 +85,8 @@ class DriftWatch:
         self._profile, self._schema = profile, schema
         self._totals = np.zeros_like(profile.totals)
         self._flagged = self._decided = 0
+        columns = [*schema.columns, *map(Number, profile.cost_columns)]
+        self._feeds = list(map(FeedWatch, columns, profile.shares))
 
     def add(self, features: Any, cost_values: Mapping[str, Floats]) -> None:
         """A cost column that is absent from `cost_values` is not watched."""
@@ -86,6 +94,7 @@ class DriftWatch:
         for at, (column, values, gaps) in enumerate(columns):
             edges = self._profile.edges[at]
             self._totals[at] += _totals(column, values, gaps, edges, np.ones(len(values)))
+            self._feeds[at].add(values[~gaps])
 
     def add_gains(self, gains: Floats) -> None:
         """The gains of flagging these rows, if they are under the costs used in training."""
@@ -95,6 +104,8 @@ class DriftWatch:
     def merge(self, other: "DriftWatch") -> None:
         """Add what another watch of the same model has seen."""
         self._totals += other._totals
+        for feed, more in zip(self._feeds, other._feeds, strict=True):
+            feed.merge(more)
         self._flagged += other._flagged
         self._decided += other._decided
 
@@ -103,8 +114,10 @@ class DriftWatch:
         chance = _FALSE_ALARM_RATE / len(names)
         found = [
             f"Column {name!r} {change}"
-            for name, new, old in zip(names, self._totals, self._profile.totals, strict=True)
-            if new[_ROWS] and (change := _change(new, old, chance))
+            for name, new, old, feed in zip(
+                names, self._totals, self._profile.totals, self._feeds, strict=True
+            )
+            if new[_ROWS] and (change := _change(new, old, feed, chance))
         ]
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS:,} more columns have changed."]
@@ -115,8 +128,8 @@ class DriftWatch:
             return []
         rows, trained = self._decided, self._profile.totals[0, _ROWS]
         now, then = self._flagged / rows, self._profile.flag_share
-        rose = now > 2 * then and _beyond_chance(now, rows, then, trained, _FALSE_ALARM_RATE / 4)
-        fell = then > 2 * now and _beyond_chance(then, trained, now, rows, _FALSE_ALARM_RATE / 4)
+        rose = now > 2 * then and beyond_chance(now, rows, then, trained, _FALSE_ALARM_RATE / 4)
+        fell = then > 2 * now and beyond_chance(then, trained, now, rows, _FALSE_ALARM_RATE / 4)
         if not (rose or fell):
             return []
         return [
@@ -164,7 +177,7 @@ def _totals(
     return totals
 
 
-def _change(new: Floats, old: Floats, chance: float) -> str | None:
+def _change(new: Floats, old: Floats, feed: FeedWatch, chance: float) -> str | None:
     """The rest of a sentence on what is most wrong with a column, if anything is."""
     for total, least, state, advice in (
         (_GAPS, _LARGE_SHIFT, "is empty", "Check the export"),
@@ -173,11 +186,19 @@ def _change(new: Floats, old: Floats, chance: float) -> str | None:
     ):
         now, then = new[total] / new[_ROWS], old[total] / old[_ROWS]
         large = now - then > least or (now == 1 and total == _GAPS)
-        if large and _beyond_chance(now, new[_ROWS], then, old[_ROWS], chance):
+        if large and beyond_chance(now, new[_ROWS], then, old[_ROWS], chance):
             return (
                 f"{state} in {now:.0%} of the rows, against {then:.0%} expected from training. "
                 f"{advice}, or refit on recent rows."
             )
+    if change := feed.change(old[_ROWS] - old[_GAPS], chance):
+        return change
+    now, then = new[_ZEROS] / new[_ROWS], old[_ZEROS] / old[_ROWS]
+    if then - now > _LARGE_SHIFT and beyond_chance(then, old[_ROWS], now, new[_ROWS], chance):
+        return (
+            f"is 0 in only {now:.0%} of the rows, against {then:.0%} in training. Check the "
+            "export, or refit on recent rows."
+        )
     return _change_of_size(new, old, chance)
 
 
@@ -196,13 +217,6 @@ def _change_of_size(new: Floats, old: Floats, chance: float) -> str | None:
     if max(now / then, then / now) < 1.5:
         return f"has shifted: {sizes}. Check the export, or refit on recent rows."
     return f"may have changed its units: {sizes}. Convert it, or refit on recent rows."
-
-
-def _beyond_chance(high: float, rows: float, low: float, other_rows: float, chance: float) -> bool:
-    """Fisher's exact test that the share `high` of some rows exceeds the share `low` of others."""
-    rows, other_rows = round(rows), round(other_rows)
-    hits, other_hits = round(high * rows), round(low * other_rows)
-    return bool(hypergeom.sf(hits - 1, rows + other_rows, hits + other_hits, rows) < chance)
 
 
 def _rounded(size: float) -> str:

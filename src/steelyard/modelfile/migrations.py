@@ -11,6 +11,8 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from steelyard.decisions.cells import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
@@ -123,3 +125,8 @@ def _a_cell_is_a_formula(old: Record) -> None:
 def _decisions_were_labels(old: Record) -> None:
     labels = old["labels"]
     old.update(decisions=labels, usual=old["default"], fitting=tuple(range(len(labels))))
+
+
+@step("features.Profile")
+def _no_shares_to_watch(old: Record) -> None:
+    old["shares"] = np.full((len(old["edges"]), 41), np.nan)
