@@ -49,6 +49,6 @@ def test_few_rare_rows_are_counted_and_chance_is_no_leak():
 
 def test_the_model_keeps_its_findings():
     X = pd.DataFrame({"noise": NOISE, "refund": RARE * 5.0})
-    with pytest.warns(SteelyardWarning, match="'refund' alone"):
+    with pytest.warns(SteelyardWarning, match="'refund' is left out"):
         model = AutoCostClassifier(method="logistic", random_state=0).fit(X, CODES)
-    assert any("'refund' alone" in warning for warning in model.warnings_)
+    assert any("'refund' is left out" in warning for warning in model.warnings_)

@@ -61,7 +61,7 @@ def test_a_comparison_hides_dropped_columns_from_your_own_estimators():
     X, own = X.assign(leak=y), {"mine": quick()}
     hidden = compare(X, y, BY_AMOUNT, drop="leak", methods=[], estimators=own, folds=2)
     assert hidden.best.cost_per_row > 0.5 and not any("leak" in x for x in hidden.warnings)
-    assert "'leak' alone gives the label away" in compare(X, y, methods="lda").warnings[0]
+    assert "'leak' is left out" in compare(X, y, methods="lda").warnings[0]
 
 
 def test_a_comparison_runs_where_a_fold_lacks_a_class_of_the_cost_matrix():

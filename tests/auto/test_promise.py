@@ -50,7 +50,7 @@ def test_groups_share_a_fold():
     groups = np.repeat(np.arange(60), 8)
     X = rng.normal(size=(60, 4))[groups] + 0.01 * rng.normal(size=(480, 4))
     y = (rng.random(60) < 0.25).astype(int)[groups]
-    assert fit(X, y).promise_.savings > 0.7
+    assert fit(X, y, groups=np.arange(480)).promise_.savings > 0.7
     assert fit(X, y, groups=groups).promise_.savings < 0.2
 
 
@@ -60,7 +60,8 @@ def test_time_validates_forward():
     X = np.c_[times, rng.normal(size=900)]
     y = (times // 25 % 4 == 0).astype(int)  # Bursts, which only hindsight can place.
     forward = fit(X, y, times=times)
-    assert fit(X, y).promise_.savings > 0.6
+    shuffled = AutoCostClassifier(COSTS, method="boosting", keep=0, time=False, random_state=0)
+    assert shuffled.fit(X, y).promise_.savings > 0.6
     assert forward.promise_.savings < 0.1
     assert forward.validation_["kind"] == "forward"
 

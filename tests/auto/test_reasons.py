@@ -24,7 +24,7 @@ def planted(rows, seed):
 
 @pytest.fixture(scope="module")
 def model():
-    return AutoCostClassifier(COSTS, random_state=0).fit(*planted(500, 0))
+    return AutoCostClassifier(COSTS, keep="渠道", random_state=0).fit(*planted(500, 0))
 
 
 def test_pushes_are_shapley_values_where_columns_interact_in_pairs():

@@ -18,12 +18,12 @@ from steelyard.auto.promise import promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
-from steelyard.auto.validation import validate
+from steelyard.auto.validation import validate, why_no_skill
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions
-from steelyard.errors import recorded_warnings
+from steelyard.errors import recorded_warnings, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
@@ -44,6 +44,13 @@ class AutoCostClassifier(FittedModel):
         By default balanced: missing class k costs n / (K * n_k).
     drop : list of str, optional
         Columns that are not features. A cost column is one unless it is named here.
+    keep : list of str, optional
+        Columns that stay features although a check would leave them out.
+    recurring : list of str, optional
+        Columns such as a customer's id whose levels will return in new rows.
+    time : str or False, optional
+        The column that puts rows in order, or False if they are exchangeable. By default a clock
+        is looked for.
     method : str, default="auto"
         The blend, or the name of one learner to calibrate and use alone.
     capacity : int, float, str, dict or list, optional
@@ -95,7 +102,11 @@ class AutoCostClassifier(FittedModel):
     pooled_labels_ : dict
         The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
-        `kind` (stratified, grouped or forward), `folds`, `repeats`, and `copies` merged.
+        `kind` (stratified, grouped or forward), `folds`, `repeats`, `copies` merged, the `clock`,
+        the `entities` found, the `half_life` of a row's weight, the columns `left_out` with the
+        reason for each, and the `choices` in sentences.
+    clock_ : Date, Number or None
+        The clock's column.
     warnings_ : list of str
     """
 
@@ -104,6 +115,9 @@ class AutoCostClassifier(FittedModel):
     costs: Costs | None = None
     _: KW_ONLY
     drop: Any = None
+    keep: Any = None
+    recurring: Any = None
+    time: Any = None
     method: str = "auto"
     capacity: Any = None
     default_decision: Any = None
@@ -148,12 +162,20 @@ class AutoCostClassifier(FittedModel):
         rows = replace(rows, signs=feature_signs(self, training))
         effort = plan_effort(rows, members_keeping(rows.signs, members), self.budget)
         splits = plan_splits(
-            rows.codes, rows.units, rows.times, effort.folds, effort.repeats, fold_seed
+            rows.codes,
+            rows.units,
+            rows.times,
+            effort.folds,
+            effort.repeats,
+            fold_seed,
+            rows.arrivals,
         )
         rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
         self.validation_ |= {"folds": folds, "repeats": effort.repeats}
 
         found = search(rows, effort, runner, search_seed)
+        if not found.blend.voices:
+            warn(why_no_skill(self.validation_, rows))
         held, scored = score_held_out(training, rows, found.held_out, None)
         self.blend_, self.novelty_ = found.blend, None
         if normal is not None:
@@ -163,7 +185,7 @@ class AutoCostClassifier(FittedModel):
             )
             policy = replace(policy, normal=normal)
 
-        self.policy_, self.held_out_, self.promise_ = promise(policy, training, rows, held, scored)
+        self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
         self.promise_in_order_ = promise_in_order(self.policy_, self.held_out_)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
 

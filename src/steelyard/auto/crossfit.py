@@ -80,8 +80,14 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
     kept = np.bincount(rows.codes[weights > 0], minlength=rows.n_classes)
     factors = np.divide(kept, rows.class_weights, out=np.ones(len(kept)), where=kept > 0)
     weights *= factors[rows.codes]
-    # The same total in every fit, so that a penalty shrinks the final model as it did the folds'.
-    weights *= _TRAINING_SHARE * weights.sum() / (weights[train].sum() or 1.0)
+    if rows.recency is None:
+        # One total in every fit, so that a penalty shrinks the final model as it did the folds'.
+        weights *= _TRAINING_SHARE * weights.sum() / (weights[train].sum() or 1.0)
+    else:
+        train, fading = rows.faded(train)
+        codes, faded = rows.codes[train], rows.weights[train] * fading
+        faded = thinned_weights(codes, faded, task.member.most_rows, task.seed) * factors[codes]
+        weights[train] = faded * faded.sum() / (faded @ faded)  # As many rows as they are worth.
     rows = replace(rows, weights=weights).take(train[weights[train] > 0])
     if np.count_nonzero(rows.class_counts) < 2:
         return [], iter([Prior(np.log(rows.class_counts + 0.5))]), factors

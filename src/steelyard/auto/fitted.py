@@ -10,6 +10,7 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.estimator.base import CostClassifier
+from steelyard.features.kinds import Date, Number
 from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
 
@@ -22,8 +23,13 @@ class FittedModel(CostClassifier):
     capacity: Any
     default_decision: Any
     monotone: Any
+    keep: Any
+    recurring: Any
+    time: Any
     blend_: Blend
+    clock_: Date | Number | None
     explainer_: Explainer
+    group_name_: str | None
     identifiers_: list[str]
     missing_words_: tuple[str, ...]
     novelty_: Novelty | None
@@ -78,6 +84,7 @@ class FittedModel(CostClassifier):
         require(
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
+        require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
         n_columns = len(self.schema_.columns)
         require(
             self.explainer_.ordinary.shape[1] == len(self.schema_.sources)

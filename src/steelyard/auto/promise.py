@@ -29,7 +29,7 @@ def score_held_out(
 
 
 def promise(
-    policy: Policy, training: Training, rows: Rows, given: Ints, scored: Scored
+    policy: Policy, training: Training, given: Ints, scored: Scored
 ) -> tuple[Policy, Evidence, Assessment]:
     """The policy with its cuts, the held-out rows as it decides them, and what that costs."""
     total = float(training.weights.sum())
@@ -43,9 +43,10 @@ def promise(
                 f"{100 * limit.amount / total:.2g}%. If that is not what you meant, give a share."
             )
     held = policy.for_part(scored.row_weights.sum())
-    codes, units = training.codes[given], rows.units[rows.places[given]]
+    codes, units = training.codes[given], training.groups[given]
     found = Evidence.of(scored, held.decide(scored), codes, units, given)
-    assessment = assess(held, scored, codes, found.decided, units)
+    times = None if training.times is None else training.times[given]
+    assessment = assess(held, scored, codes, found.decided, units, times)
     return policy, found, assessment
 
 

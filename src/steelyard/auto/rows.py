@@ -9,6 +9,7 @@ from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 
 _LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
+_FADED = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class Rows:
     places: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     splits: Sequence[Split] = ()
     signs: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    #: The last rank in time at which each row's label had not arrived, if labels come late.
+    arrivals: Ints | None = None
+    #: What each row counts for in learning, against the latest, if old rows should fade.
+    recency: Floats | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "signs", _padded(self.signs, self.matrix.shape[1]))
@@ -49,7 +54,15 @@ class Rows:
             stakes=self.stakes[rows],
             times=None if self.times is None else self.times[rows],
             splits=(),
+            arrivals=None,
+            recency=None,
         )
+
+    def faded(self, train: Ints) -> tuple[Ints, Floats]:
+        """Those of these rows that still count after the last of them, and by what factor."""
+        factors = np.ones(len(train)) if self.recency is None else self.recency[train]
+        factors = factors / factors.max()
+        return train[factors > _FADED], factors[factors > _FADED]
 
     def with_features(
         self, matrix: Floats, level_counts: Ints | None = None, signs: Ints | None = None

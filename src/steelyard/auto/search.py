@@ -12,7 +12,6 @@ from steelyard.auto.crossfit import Candidate, Task, choose_stage, judges, refit
 from steelyard.auto.effort import Effort
 from steelyard.auto.mixing import Mix, log_prior, mix
 from steelyard.auto.rows import Rows
-from steelyard.errors import warn
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
@@ -51,10 +50,6 @@ def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
 
     thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
     if not _has_skill(logits, priors, rows):
-        warn(
-            "No model did better than the class shares alone on held-out rows, so decisions "
-            "rest on those shares and the costs. The columns may say nothing of the label."
-        )
         prior = log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
 

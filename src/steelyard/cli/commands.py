@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 from steelyard._support.atomic import all_or_none
 from steelyard.cli.console import note, progress_bars, say
 from steelyard.cli.options import (
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from steelyard.estimator.runner import Runner
     from steelyard.jobs.source import Source
     from steelyard.jobs.training import Roles
+
+WORSE_THAN_PROMISED = 3
 
 
 def demo(
@@ -185,6 +189,9 @@ def evaluate(
     group: Annotated[
         str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 3 if the verdict is worse.")
+    ] = False,
     cluster: Cluster = None,
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside its promise."""
@@ -200,6 +207,8 @@ def evaluate(
         check_report_output(report, [*source.files, model, costs.costs])
         outcome = job(scorer, source, group, runner)
     _present(outcome, warned, report, as_json)
+    if strict and outcome.verdict and outcome.verdict.word == "worse":
+        raise SystemExit(WORSE_THAN_PROMISED)
 
 
 def compare(
@@ -261,8 +270,11 @@ def _training(
     from steelyard.jobs.training import Roles, open_training
     from steelyard.tables import check_report_output
 
-    roles = Roles(target, rows.group, rows.time, costs.request(reading))
-    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), rows.group])))
+    roles = Roles(target, rows.group, costs=costs.request(reading))
+    group = None if rows.group in (rows.keep or ()) else rows.group
+    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), group])))
+    time = False if (rows.time or "").casefold() == "none" else rows.time
+    settings |= {"keep": rows.keep or None, "recurring": rows.recurring or None, "time": time}
     model = AutoCostClassifier(drop=drop or None, **settings)
     source = open_training(model, data, roles, reading.options())
     check_report_output(report, [*source.files, costs.costs])
@@ -279,6 +291,7 @@ def _present(
     """Write the report and any model, both or neither, and print the result."""
     from steelyard.modelfile import save
     from steelyard.report import as_dict, as_text, write_report
+    from steelyard.report.summary import summarise
 
     result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *warned])))
     done = []
@@ -293,5 +306,5 @@ def _present(
         print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
     else:
         say("\n".join([as_text(result), *([""] if done else []), *done]))
-    for warning in result.warnings:
+    for warning in result.warnings if as_json else summarise(result).cautions:
         warn(warning)

@@ -103,7 +103,16 @@ class RowFlags:
         str | None, option("--group", "COL", "Rows with the same value share a fold.", ROWS)
     ] = None
     time: Annotated[
-        str | None, option("--time", "COL", "Validate forward in time on this column.", ROWS)
+        str | None,
+        option("--time", "COL", "The clock, or none for no order. Default: look for one.", ROWS),
+    ] = None
+    recurring: Annotated[
+        list[str] | None,
+        option("--recurring", "COL", "Its ids will return in new rows. Repeatable.", ROWS),
+    ] = None
+    keep: Annotated[
+        list[str] | None,
+        option("--keep", "COL", "A feature, whatever the checks find. Repeatable.", ROWS),
     ] = None
 
 

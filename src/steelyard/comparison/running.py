@@ -1,9 +1,9 @@
 """Every family of methods on the same folds, to see which of them helps on one table."""
 
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS, check_budget
 from steelyard.auto.validation import validate
 from steelyard.comparison.contenders import Contender, choose_contenders
+from steelyard.comparison.protection import protect
 from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
 from steelyard.decisions.assessment import Assessment, assess, interval, resample_sums, unit_sums
 from steelyard.decisions.costs import Costs
@@ -45,6 +46,8 @@ class _Entry:
     contender: Contender
     costs: Costs
     drop: list[str]
+    auto_settings: dict[str, Any]
+    recency: Floats | None
     seed: int
 
 
@@ -65,6 +68,9 @@ def compare(
     costs: Costs | None = None,
     *,
     drop: Any = None,
+    keep: Any = None,
+    recurring: Any = None,
+    time: Any = None,
     groups: Any = None,
     times: Any = None,
     sample_weight: Any = None,
@@ -80,7 +86,7 @@ def compare(
 
     Parameters
     ----------
-    X, y, costs, drop, groups, times, sample_weight, n_jobs, runner
+    X, y, costs, drop, keep, recurring, time, groups, times, sample_weight, n_jobs, runner
         As for `AutoCostClassifier`. Everything a method learns, it learns inside the fold.
     methods : list of str, optional
         The built-in methods or families to run, by their names in the table. By default all.
@@ -103,23 +109,26 @@ def compare(
     contenders = choose_contenders(methods, estimators or {})
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
     with recorded_warnings() as warned:
-        reader = AutoCostClassifier(costs, drop=drop)
+        reader = AutoCostClassifier(costs, drop=drop, keep=keep, recurring=recurring, time=time)
         given = replace(reader._start_fit(X, y, sample_weight), groups=groups, times=times)
         training, rows = validate(reader, given, MOST_ROWS_OF_A_CLASS, sample_seed)
     folds = folds or (5 if len(rows) < 5000 else 3)
+    planned = plan_splits(rows.codes, rows.units, rows.times, folds, 1, fold_seed, rows.arrivals)
     splits = [
         (np.flatnonzero(np.isin(rows.places, train)), np.flatnonzero(np.isin(rows.places, held)))
-        for train, held in plan_splits(rows.codes, rows.units, rows.times, folds, 1, fold_seed)
+        for train, held in planned
     ]
-    units = rows.units[rows.places]
-    training = replace(
-        training, groups=None if groups is None else units, times=None, splits=splits
-    )
-    unused = np.delete(column_names(training.table), reader.used_columns_).tolist()
+    units, grouped = training.groups, groups is not None or reader.validation_["kind"] == "grouped"
+    protected = protect(reader, training)
+    training = replace(protected.training, groups=units if grouped else None, splits=splits)
+    recency = None if rows.recency is None else rows.recency[rows.places]
 
     skipped = {c.name: why for c in contenders if (why := _too_long(c, training, budget or 300))}
     running = [c for c in contenders if c.name not in skipped]
-    entries = [_Entry(contender, reader.pricing_.costs, unused, fit_seed) for contender in running]
+    entries = [
+        _Entry(c, reader.pricing_.costs, protected.drop, protected.settings, recency, fit_seed)
+        for c in running
+    ]
     with warnings.catch_warnings():
         # What is worth saying of the table was said above, not once for each method and fold.
         warnings.simplefilter("ignore", SteelyardWarning)
@@ -155,13 +164,13 @@ def _too_long(contender: Contender, training: Training, budget: float) -> str | 
 
 
 def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
-    started = time.perf_counter()
+    started = perf_counter()
     try:
         decided, scores, are_probabilities = _fit_and_decide(training, entry, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
-        return _Run(time.perf_counter() - started, fault=fault)
-    return _Run(time.perf_counter() - started, decided, scores, are_probabilities)
+        return _Run(perf_counter() - started, fault=fault)
+    return _Run(perf_counter() - started, decided, scores, are_probabilities)
 
 
 def _fit_and_decide(
@@ -191,6 +200,13 @@ def _fit_and_decide(
         estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
     groups = None if training.groups is None else training.groups[train]
     weights = training.weights[train]
+    if isinstance(estimator, AutoCostClassifier):
+        estimator.set_params(**entry.auto_settings)
+        if contender.family == "yours":  # It may drop columns that the others keep.
+            estimator.set_params(keep=[x for x in estimator.keep if x not in estimator.drop])
+    elif entry.recency is not None:
+        fading = entry.recency[train] / entry.recency[train].max()
+        weights = weights * fading * fading.sum() / (fading @ fading)
     fitted = fit_member(
         estimator, take_rows(X, train), training.y[train], weights, entry.seed, groups
     )
@@ -222,6 +238,7 @@ def _rank(
     units = units[held]
     codes, weights = training.codes[held], training.weights[held]
     cells = take_cells(training.cells, held)
+    times = None if training.times is None else training.times[held]
     prices = costs_of_truth(cells, codes) * weights[:, None]
     finished, failed = [], []
     for contender, runs in zip(contenders, by_method, strict=True):
@@ -234,7 +251,7 @@ def _rank(
         decided = np.concatenate([run.decided for run in runs])
         scores = np.concatenate([run.scores for run in runs])
         scored = Scored(probabilities=scores, cells=cells, weights=weights)
-        assessment = assess(policy, scored, codes, decided, units)
+        assessment = assess(policy, scored, codes, decided, units, times)
         figures: dict[str, Any] = class_figures(assessment) | score_figures(
             scores, runs[0].are_probabilities, codes, weights, policy.default
         )

@@ -8,6 +8,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.decisions.baselines import blind_mixes, mix_in_words
 from steelyard.decisions.limits import Load
+from steelyard.decisions.periods import PeriodSums, period_swings
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.decisions.results import Scored
@@ -31,6 +32,7 @@ class Assessment:
     counts, costs : (actual, decided) rows, by weight, and their total cost.
     baseline : the cheapest policy without a model, in words.
     cost_interval, savings_interval : 95% intervals of `cost_per_row` and of `savings`.
+    period_spread : the standard deviation that the spread between periods gives each of those two.
     """
 
     labels: tuple[Any, ...]
@@ -44,6 +46,7 @@ class Assessment:
     baseline_cost_per_row: float
     cost_interval: tuple[float, float]
     savings_interval: tuple[float, float] | None
+    period_spread: tuple[float, float] = (0.0, 0.0)
 
     @property
     def rows(self) -> float:
@@ -84,6 +87,18 @@ class Assessment:
             and self.rows > 0,
             "an assessment covers some rows",
         )
+        require_array(np.array(self.period_spread), "the spread between periods", shape=(2,))
+
+
+@dataclass(frozen=True)
+class Period:
+    """What the rows from one time to another cost."""
+
+    first: float
+    last: float
+    cost_per_row: float
+    savings: float | None
+    rows: float
 
 
 class Tally:
@@ -94,6 +109,7 @@ class Tally:
         self._counts, self._costs = np.zeros((2, len(costs.labels), len(costs.decisions)))
         # For each bucket: weight, the decisions' cost, that of those by stake, each constant's.
         self._sums = np.zeros((_BUCKETS, 3 + len(costs.decisions)))
+        self._by_time = PeriodSums(self._sums.shape[1])
         self._rows_seen = 0
         self._priors = totals / totals.sum()
         # What a team with no model does under a capacity: it flags where most is at stake.
@@ -109,7 +125,14 @@ class Tally:
         if self._has_stakes:
             self._by_stake.add(self._unscored(scored))
 
-    def add(self, scored: Scored, codes: Codes, decided: Codes, units: Codes | None = None) -> None:
+    def add(
+        self,
+        scored: Scored,
+        codes: Codes,
+        decided: Codes,
+        units: Codes | None = None,
+        times: Floats | None = None,
+    ) -> None:
         """Add rows. Those with one number in `units` (a group, copies) are resampled together."""
         rows = np.arange(len(codes))
         weights = scored.row_weights
@@ -119,27 +142,29 @@ class Tally:
         by_stake = self._by_stake.take(self._unscored(scored)) if self._has_stakes else decided
         prices = costs_of_truth(scored.cells, codes) * weights[:, None]
         paid = prices[rows, decided]
-        for column, values in enumerate([weights, paid, prices[rows, by_stake], *prices.T]):
+        columns = [weights, paid, prices[rows, by_stake], *prices.T]
+        if times is not None:
+            self._by_time.add(times, np.column_stack(columns))
+        for column, values in enumerate(columns):
             self._sums[:, column] += np.bincount(buckets, values, _BUCKETS)
         np.add.at(self._counts, (codes, decided), weights)
         np.add.at(self._costs, (codes, decided), paid)
 
-    def assessment(self) -> Assessment:
+    def assessment(self, stretches: int = 1) -> Assessment:
+        """The intervals allow for the spread between the periods of this many such stretches."""
         sums = self._sums[self._sums[:, 0] > 0]
-        total = sums[:, 0].sum()
-        policy, constants = self._policy, sums[:, 3:]
-        mixes = blind_mixes(policy, constants.sum(axis=0), self._load.shares())
-        policies = constants @ mixes.T
-        if self._has_stakes:
-            policies = np.column_stack([policies, sums[:, 2]])
-        totals = policies.sum(axis=0)
+        policy, mixes = self._policy, self._mixes()
+        total, totals = sums[:, 0].sum(), self._baselines(sums).sum(axis=0)
         best = int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
 
-        resampled = resample_sums(np.column_stack([sums[:, :2], policies]))
-        cost, baseline = resampled[:, 1], resampled[:, 2:].min(axis=1)
-        savings = (baseline - cost) / np.where(
-            baseline != 0, np.abs(baseline), abs(totals[best]) or 1
-        )
+        figures, swings = self._figures(resample_sums(sums)), np.zeros((2, _RESAMPLES))
+        if len(periods := self._by_time.periods()[2]):
+            by_periods = self._figures(resample_sums(periods, seed=1))
+            pairs = zip(figures, by_periods, strict=True)
+            swings = np.array([period_swings(*pair, len(periods)) for pair in pairs])
+        cost, savings = figures + np.sqrt(stretches) * swings
+        if (self._costs >= 0).all():  # Nothing costs less than nothing.
+            cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
         return Assessment(
             policy.pricing.costs.labels,
             policy.pricing.costs.decisions,
@@ -150,9 +175,34 @@ class Tally:
             self._costs.copy(),
             mix_in_words(policy, mixes[best]) if best < len(mixes) else self._by_stake_in_words(),
             float(totals[best] / total),
-            interval(cost / resampled[:, 0]),
+            interval(cost),
             interval(savings.round(12) + 0.0) if totals[best] else None,
+            (float(swings[0].std()), float(swings[1].std())),
         )
+
+    def periods(self) -> list[Period]:
+        """A few periods of about equally many rows; none if the rows came without times."""
+        first, last, sums = self._by_time.periods()
+        costs, savings = self._figures(sums).tolist()
+        known = [
+            x if cost else None
+            for x, cost in zip(savings, self._baselines(sums).min(axis=1), strict=True)
+        ]
+        return list(map(Period, first.tolist(), last.tolist(), costs, known, sums[:, 0].tolist()))
+
+    def _mixes(self) -> Floats:
+        return blind_mixes(self._policy, self._sums[:, 3:].sum(axis=0), self._load.shares())
+
+    def _baselines(self, sums: Floats) -> Floats:
+        """For each row of sums, the cost of each policy that needs no model."""
+        policies = sums[:, 3:] @ self._mixes().T
+        return np.column_stack([policies, sums[:, 2]]) if self._has_stakes else policies
+
+    def _figures(self, sums: Floats) -> Floats:
+        """For each row of sums, the cost per row and the saving."""
+        baseline = self._baselines(sums).min(axis=1)
+        scale = np.where(baseline != 0, np.abs(baseline), np.abs(baseline).max(initial=0) or 1)
+        return np.array([sums[:, 1] / sums[:, 0], (baseline - sums[:, 1]) / scale])
 
     def _by_stake_in_words(self) -> str:
         (first, *others), (share, *_) = self._policy.limits, self._load.shares()
@@ -162,9 +212,9 @@ class Tally:
         return f"flagging the rows with the most at stake, {bound}"
 
 
-def resample_sums(sums: Floats) -> Floats:
+def resample_sums(sums: Floats, seed: int = 0) -> Floats:
     """Column totals of (units, columns) under seeded Bayesian bootstrap weights (Rubin 1981)."""
-    draws = np.random.default_rng(0).standard_exponential((_RESAMPLES, len(sums)))
+    draws = np.random.default_rng(seed).standard_exponential((_RESAMPLES, len(sums)))
     return np.einsum("ru,uc->rc", draws, sums)
 
 
@@ -180,10 +230,18 @@ def interval(resampled: Floats) -> tuple[float, float]:
 
 
 def assess(
-    policy: Policy, scored: Scored, codes: Codes, decided: Codes, units: Codes | None = None
+    policy: Policy,
+    scored: Scored,
+    codes: Codes,
+    decided: Codes,
+    units: Codes | None = None,
+    times: Floats | None = None,
 ) -> Assessment:
-    """Assess rows that are all in memory. Only their costs and weights are read."""
+    """Assess rows that are all in memory. Only their costs and weights are read.
+
+    With `times`, the intervals foretell a later stretch, which has periods of its own.
+    """
     tally = Tally(policy, np.bincount(codes, scored.weights, scored.cells.shape[1]))
     tally.preview(scored)
-    tally.add(scored, codes, decided, units)
-    return tally.assessment()
+    tally.add(scored, codes, decided, units, times)
+    return tally.assessment(stretches=2)

@@ -48,6 +48,8 @@ class Training:
     #: A value a row, if the user gave any: rows to hold out together, and their order in time.
     groups: Any = None
     times: Any = None
+    #: When each row's label arrived, in the clock's seconds or numbers, if later than the row.
+    arrivals: Floats | None = None
     splits: Sequence[Split] = ()
 
     @property
@@ -144,16 +146,20 @@ class CostClassifier(Classifier):
         )
 
 
-def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
-    """The positions left after `drop`: one name or position, or several."""
-    entries = [] if drop is None else [drop] if isinstance(drop, str | Integral) else list(drop)
+def named_columns(names: list[str], given: Any, parameter: str) -> list[int]:
+    """The positions that a parameter names: by one name or position, or by several."""
+    entries = [] if given is None else [given] if isinstance(given, str | Integral) else list(given)
     wanted = [
         names[int(entry)]
         if isinstance(entry, Integral) and -len(names) <= int(entry) < len(names)
         else str(entry)
         for entry in entries
     ]
-    kept = np.setdiff1d(np.arange(len(names)), find_columns(wanted, names, "which drop names"))
+    return find_columns(wanted, names, f"which {parameter} names")
+
+
+def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
+    kept = np.setdiff1d(np.arange(len(names)), named_columns(names, drop, "drop"))
     if not len(kept):
         raise InputError("Every column is dropped, so there is nothing to learn from.")
     return kept.astype(np.intp)

@@ -1,5 +1,6 @@
 """Folds that do not leak: copies of a row, and rows of one group, stay together."""
 
+import math
 from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any
@@ -11,12 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from steelyard._support.frames import is_frame, refuse_name, to_pandas
 from steelyard.errors import InputError
-from steelyard.numerics.arrays import Ints
+from steelyard.numerics.arrays import Flags, Ints
 
 Split = tuple[Ints, Ints]
 
 # In a table with this many rows for each possible pattern of values, rows are alike by chance.
 _ROWS_PER_PATTERN_BY_CHANCE = 4
+_MOST_SETTLING = 4
 _USUAL_FOLDS = 5
 _LARGEST_JOINED_SHARE = 0.1
 
@@ -36,17 +38,41 @@ def copy_groups(X: Any) -> Ints:
     thousands of people), equal rows are separate observations, and each keeps its own number.
     """
     n_rows = X.shape[0]
-    groups, patterns = np.zeros(n_rows, dtype=np.intp), 1
+    groups = np.zeros(n_rows, dtype=np.intp)
     for column in _columns(X):
         codes, values = pd.factorize(column, use_na_sentinel=False)
         groups, distinct = pd.factorize(groups * len(values) + codes)
-        patterns *= len(values)
         if len(distinct) == n_rows:
             return groups
-    repeats_of_the_whole = int(np.gcd.reduce(np.bincount(groups))) if groups.max() >= 30 else 1
-    if patterns * _ROWS_PER_PATTERN_BY_CHANCE * repeats_of_the_whole <= n_rows:
-        return np.arange(n_rows)
-    return groups
+    most = n_rows / (_ROWS_PER_PATTERN_BY_CHANCE * whole_repeats(groups))
+    if groups.max() >= most:
+        return groups
+    columns = [pd.factorize(column, use_na_sentinel=False)[0] for column in _columns(X)]
+    free = free_columns(columns, np.zeros(len(columns), dtype=bool))
+    # Where one column tells all rows apart, they may as well be copies of a few.
+    sizes = [int(column.max()) + 1 for column in (free if len(free) > 1 else columns)]
+    return np.arange(n_rows) if math.prod(sizes) <= most else groups
+
+
+def whole_repeats(patterns: Ints) -> int:
+    """How many times over a table with these patterns has been stacked on itself."""
+    return int(np.gcd.reduce(np.bincount(patterns))) if patterns.max() >= 30 else 1
+
+
+def free_columns(columns: list[Ints], is_category: Flags) -> list[Ints]:
+    """The columns of codes, less those that a category settles, as a shop does its floor area.
+
+    A column with no more levels than each has rows counts as a category too.
+    """
+    free: list[Ints] = []
+    settling: list[Ints] = []
+    for at in sorted(range(len(columns)), key=lambda at: (-columns[at].max(), not is_category[at])):
+        codes, size = columns[at], columns[at].max() + 1
+        if not any(len(pd.unique(x * size + codes)) == x.max() + 1 for x in settling):
+            free.append(codes)
+            if (is_category[at] or size**2 <= len(codes)) and len(settling) < _MOST_SETTLING:
+                settling.append(codes)
+    return free
 
 
 def group_codes(groups: Any, n_rows: int) -> Ints:
@@ -96,9 +122,18 @@ def splits_of(folds: Ints) -> Iterator[Split]:
 
 
 def plan_splits(
-    codes: Ints, units: Ints, times: Ints | None, folds: int, repeats: int, seed: int
+    codes: Ints,
+    units: Ints,
+    times: Ints | None,
+    folds: int,
+    repeats: int,
+    seed: int,
+    arrivals: Ints | None = None,
 ) -> list[Split]:
-    """Repeated stratified folds or, with times, each period after all that came before it."""
+    """Repeated stratified folds or, with times, each period after all that came before it.
+
+    A row is learnt from only for the periods that start after its time in `arrivals`.
+    """
     if times is None:
         return [
             split
@@ -112,7 +147,7 @@ def plan_splits(
     splits = []
     for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
         held = (times >= start) & (times < stop)
-        train = (times < start) & ~np.isin(units, units[held])
+        train = ((times if arrivals is None else arrivals) < start) & ~np.isin(units, units[held])
         if train.any():
             splits.append((np.flatnonzero(train), np.flatnonzero(held)))
     if len(splits) < 2:

@@ -42,3 +42,10 @@ def read_clock(values: Any, name: str, column: Date | Number | None = None) -> C
             f"{name!r} must hold dates or numbers, so that rows can be put in order."
         ) from None
     return Clock(numbers, numbers, dated=False)
+
+
+def spell_time(instant: float, dated: bool) -> str:
+    """A day, with its time if it has one, or the plain number."""
+    if not dated:
+        return f"{instant:.12g}"
+    return str(np.datetime64(round(instant), "s"))[:-3].replace("T", " ").removesuffix(" 00:00")

@@ -34,9 +34,10 @@ def compare(
     settings: dict[str, Any],
     runner: Runner,
 ) -> Compared:
-    """`reader` has the costs, the columns to drop and the seed; `settings` the other options."""
+    """`reader` has the costs, the columns' parts and the seed; `settings` the other options."""
     rows, labels, notes = read_training(reader, source, roles, runner)
-    shared = {name: getattr(reader, name) for name in ("costs", "drop", "random_state")}
+    names = ("costs", "drop", "keep", "recurring", "time", "random_state")
+    shared = {name: getattr(reader, name) for name in names}
     with source.naming():
         comparison = running.compare(**rows, **shared, **settings, runner=runner)
     counts = np.array(list(labels.counts.values()), float)

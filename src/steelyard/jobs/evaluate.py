@@ -14,19 +14,23 @@ from steelyard.decisions.assessment import Tally
 from steelyard.decisions.cost_checks import refuse_hindsight
 from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.decisions.results import Evidence
+from steelyard.decisions.verdict import NOT_COMPARABLE, judge
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
+from steelyard.features.clock import read_clock
+from steelyard.features.kinds import Date, Number
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import refuse_target_as_cost
+from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, Labels
 
-#: Each labelled row's class, a number that it shares with the rows it is resampled with, and its
-#: number in the source.
-_Truth = tuple[NDArray[np.intp], NDArray[np.uint64], NDArray[np.intp]]
+#: Each labelled row's class, a number that it shares with the rows it is resampled with, its
+#: number in the source, and its time.
+_Truth = tuple[NDArray[np.intp], NDArray[np.uint64], NDArray[np.intp], Floats | None]
 
 
 def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) -> Outcome:
@@ -46,10 +50,10 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
     counts = {label: labels.counts.get(label, 0) for label in policy.pricing.costs.labels}
     tally, evidence = Tally(policy, np.array(list(counts.values()), float)), None
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
-    prepare = partial(_labelled, labels, policy.pricing, target, group, width)
-    for _, truth, scored, made in scorer.decide(runner, source, prepare, tally.preview):
+    prepare = partial(_labelled, labels, policy.pricing, target, group, model.clock_, width)
+    for _, (*truth, times), scored, made in scorer.decide(runner, source, prepare, tally.preview):
         more = Evidence.of(scored, made, *truth)
-        tally.add(scored, more.codes, more.decided, more.groups)
+        tally.add(scored, more.codes, more.decided, more.groups, times)
         evidence = (more if evidence is None else evidence.joined(more)).thinned(policy.default)
     found = [*source.notes, *labels.notes, *scorer.warnings()]
     if len(labels.counts) == 1:
@@ -57,6 +61,10 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
             f"Every labelled row is {listed(labels.counts)}, so the baseline makes no mistake "
             "that it can avoid, and the saving says little. Evaluate on rows of every class."
         )
+    verdict = NOT_COMPARABLE
+    if policy is model.policy_:
+        promise = (scorer.in_order and model.promise_in_order_) or model.promise_
+        verdict = judge(promise, tally.assessment(stretches=0), tally.periods())
     return Outcome(
         model,
         tally.assessment(),
@@ -69,6 +77,7 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
         warnings=found,
         source=source.name,
         in_order=scorer.in_order,
+        verdict=verdict,
     )
 
 
@@ -97,6 +106,7 @@ def _labelled(
     pricing: Pricing,
     target: str,
     group: str | None,
+    clock: Date | Number | None,
     width: int | None,
     batch: Batch,
 ) -> tuple[pd.DataFrame, _Truth]:
@@ -114,7 +124,14 @@ def _labelled(
         for name, values in read_cost_columns(costs, frame).items():
             if name not in pricing.typical:  # The fit has checked those.
                 refuse_hindsight(name, values, codes, costs.labels)
-    return frame, (codes, units[labelled], batch.rows[labelled])
+    return frame, (codes, units[labelled], batch.rows[labelled], _times(frame, clock))
+
+
+def _times(frame: pd.DataFrame, clock: Date | Number | None) -> Floats | None:
+    """None without the clock's column, which a table need not have if it is no feature."""
+    if clock is None or (at := locate([clock.name], list(frame.columns))[0]) is None:
+        return None
+    return read_clock(frame.iloc[:, at], clock.name, clock).instants
 
 
 def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:

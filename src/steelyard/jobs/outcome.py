@@ -9,6 +9,7 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Evidence
+from steelyard.decisions.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Outcome:
     source : the table's name.
     notes : what was assumed, in sentences.
     in_order : whether each row was decided as it came.
+    verdict : how realised rows stand to the promise.
     """
 
     model: AutoCostClassifier
@@ -38,6 +40,7 @@ class Outcome:
     warnings: list[str]
     source: str = ""
     notes: list[str] = field(default_factory=list)
+    verdict: Verdict | None = None
     in_order: bool = False
 
     @property

@@ -82,6 +82,8 @@ class Scorer:
     def open(self, data: Any, options: ReadOptions, target: str | None = None) -> Source:
         """A source that has the model's columns, read as they were for the fit."""
         kinds = dict.fromkeys(self.policy.pricing.costs.columns, "number")
+        if clock := self.model.clock_:
+            kinds[clock.name] = clock.kind
         options = replace(options, missing=(*self.model.missing_words_, *options.missing))
         return Source.open(data, options, target, kinds | self.model.schema_.kinds, infer=False)
 

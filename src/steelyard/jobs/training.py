@@ -35,13 +35,14 @@ def open_training(
     model: AutoCostClassifier, data: Any, roles: Roles, options: ReadOptions | None
 ) -> Source:
     check_effort(model.method, model.budget)
-    drop = model.drop if isinstance(model.drop, list | tuple) else [model.drop]
-    dropped, cost_columns = [x for x in drop if isinstance(x, str)], _cost_columns(model, roles)
+    dropped, cost_columns = _names(model.drop), _cost_columns(model, roles)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
-    computed = {fold(name) for name in (*cost_columns, roles.time) if name is not None}
+    computed = {fold(name) for name in (*cost_columns, _clock(model, roles)) if name is not None}
     kinds = {name: "category" for name in dropped if fold(name) not in computed}
     source = Source.open(data, options, roles.target, kinds)
-    named = [("--group", roles.group), ("--time", roles.time), *(("--drop", x) for x in dropped)]
+    named = [("--group", roles.group), ("--time", _clock(model, roles))]
+    for role in ("drop", "keep", "recurring"):
+        named += [(f"--{role}", name) for name in _names(getattr(model, role))]
     for role, name in named:
         if name is not None and source.column(name) == source.target:
             raise InputError(f"{name!r} is the target, so it cannot also be given to {role}.")
@@ -87,14 +88,24 @@ def read_training(
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
     if source.table:  # The reader has settled that this text is categories, whatever its look.
         X = X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
-    groups, times = (x and X[source.column(x)] for x in (roles.group, roles.time))
+    named = roles.group, roles.time, _clock(model, roles)
+    groups, times, clock = (name and X[source.column(name)] for name in named)
     with source.naming():
-        _check_roles(X, _cost_columns(model, roles), times)
+        _check_roles(X, _cost_columns(model, roles), clock)
     return (
         {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times},
         labels,
         notes,
     )
+
+
+def _names(given: Any) -> list[str]:
+    entries = given if isinstance(given, list | tuple) else [given]
+    return [entry for entry in entries if isinstance(entry, str)]
+
+
+def _clock(model: AutoCostClassifier, roles: Roles) -> str | None:
+    return roles.time or next(iter(_names(model.time)), None)
 
 
 def _cost_columns(model: AutoCostClassifier, roles: Roles) -> set[str]:

@@ -130,3 +130,7 @@ def _decisions_were_labels(old: Record) -> None:
 @step("features.Profile")
 def _no_shares_to_watch(old: Record) -> None:
     old["shares"] = np.full((len(old["edges"]), 41), np.nan)
+
+
+add("auto.AutoCostClassifier", keep=None, recurring=None, time=None, clock_=None)
+add("core.Assessment", period_spread=(0.0, 0.0))

@@ -12,6 +12,7 @@ from steelyard.decisions.pricing import default_class
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.summary import Result, resolved, summarise
+from steelyard.report.verdict import verdict_as_data
 from steelyard.report.wording import caught
 
 
@@ -26,7 +27,7 @@ def as_dict(result: Result) -> dict[str, Any]:
             "class_counts": found.class_counts,
             **_assessment(summary.assessment),
             **details,
-            "notes": summary.setting,
+            "notes": [*summary.setting, *summary.choices],
             "warnings": summary.warnings,
         }
     )
@@ -77,7 +78,7 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         "diverted_share": outcome.diverted_share,
     }
     if outcome.realised:
-        return shared | {"promised": _assessment(outcome.promise)}
+        return shared | {"promised": _assessment(outcome.promise)} | verdict_as_data(outcome)
     cuts = model.policy_.cuts or ()
     return shared | {
         "gain_cut": cuts[0] if len(cuts) == 1 else None,

@@ -17,6 +17,7 @@ from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import wording
 from steelyard.report.figures import amount, count, limit, share
+from steelyard.report.verdict import verdict_in_words
 
 #: Anything that can be reported on.
 Result = AutoCostClassifier | Outcome | Comparison | Compared
@@ -56,6 +57,14 @@ class Summary:
     promise: Assessment | None = None
     importances: dict[str, float] = field(default_factory=dict)
     members: dict[str, float] = field(default_factory=dict)
+    #: How rows were held out and which columns were used, or how the promise has fared.
+    choices: list[str] = field(default_factory=list)
+    verdict: list[str] = field(default_factory=list)
+
+    @property
+    def cautions(self) -> list[str]:
+        """The warnings that are not among the choices already."""
+        return [warning for warning in self.warnings if warning not in self.choices]
 
 
 def as_outcome(result: Any) -> Outcome:
@@ -102,6 +111,8 @@ def _of_outcome(outcome: Outcome) -> Summary:
         promise,
         leading_columns(model),
         dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1])),
+        [] if outcome.realised else model.validation_.get("choices", []),
+        verdict_in_words(outcome),
     )
 
 
@@ -128,8 +139,6 @@ def _setting(outcome: Outcome) -> list[str]:
             "The figures are for picking each period's best rows. Deciding each row as it comes "
             f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
-    if policy is not model.policy_:
-        lines.append("The promise was made under other costs or another capacity than these.")
     if not outcome.realised:
         lines += _time_note(model.validation_)
     if outcome.diverted_share is not None:
@@ -149,6 +158,8 @@ def _method(outcome: Outcome) -> list[str]:
             *wording.validation_in_words(outcome.model.validation_),
         ]
     units = "whole groups" if outcome.grouped else "the rows, with copies as one"
+    if any(outcome.assessment.period_spread):
+        units += ", and allows for the spread between periods"
     lines += [
         wording.baseline_in_words(outcome.assessment, bool(outcome.policy.limits)),
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
@@ -214,6 +225,7 @@ def _of_comparison(compared: Compared) -> Summary:
             "a fit instead.",
         ],
         compared.warnings,
+        choices=comparison.validation["choices"],
     )
 
 

@@ -15,7 +15,9 @@ def as_text(result: Result) -> str:
     parts = [
         summary.title,
         wrapped(" ".join(summary.setting)),
+        "\n".join(wrapped(choice, "- ") for choice in summary.choices),
         wrapped(_opening(summary)) + "\n" + wrapped(summary.confidence),
+        wrapped(" ".join(summary.verdict)),
         aligned(_figures(summary)),
         *map(_table, summary.tables),
     ]

@@ -1,23 +1,48 @@
 """Checks on a training table whose findings are shown with the result."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
+from steelyard.auto.rows import Rows
 from steelyard.errors import listed
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
 
 FEW_ROWS = 30
+_TELLING = ("hindsight", "row number", "time")
 _GIVEN_AWAY = 0.97
 _FEWEST_TO_JUDGE = 6
 _ROWS_PER_CLASS = 2000
 
 
-def check_table(schema: TableSchema, matrix: Any, codes: Codes, labels: Sequence[Any]) -> list[str]:
-    """Warnings on the distinct training rows, encoded by `schema`."""
-    return _giveaways(schema, matrix, codes) + _few_rows(codes, labels)
+def check_table(
+    schema: TableSchema, matrix: Any, codes: Codes, labels: Sequence[Any], keep: Container[str] = ()
+) -> list[str]:
+    """Warnings on the distinct training rows, encoded by `schema`; none on columns to `keep`."""
+    return _giveaways(schema, matrix, codes, keep) + _few_rows(codes, labels)
+
+
+def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
+    """The warning for a search in which nothing beat the class shares, with the likeliest cause."""
+    left_out = [x for x, why in validation["left_out"].items() if why in _TELLING]
+    if len(rows) - rows.class_counts.max() < FEW_ROWS:
+        cause = "There may be too few distinct rare rows to learn from."
+    elif validation["kind"] == "forward":
+        cause = "Nothing that earlier periods showed held in later ones."
+    elif validation["kind"] == "grouped":
+        cause = "Nothing that some groups showed held for the others."
+    elif validation["copies"] > len(rows):
+        cause = f"Without their copies, these are only {len(rows):,} rows."
+    elif left_out:
+        cause = f"Without {listed(left_out)}, the columns may say nothing of the label."
+    else:
+        cause = "The columns may say nothing of the label."
+    return (
+        "No model did better than the class shares alone on held-out rows, so decisions rest on "
+        f"those shares and the costs. {cause}"
+    )
 
 
 def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
@@ -35,7 +60,8 @@ def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
     ]
 
 
-def _giveaways(schema: TableSchema, matrix: Any, codes: Codes) -> list[str]:
+def _giveaways(schema: TableSchema, matrix: Any, codes: Codes, keep: Container[str]) -> list[str]:
+    """Columns that were not left out, since an honest one could be as strong, but that may leak."""
     rng = np.random.default_rng(0)
     judged = np.flatnonzero(np.bincount(codes) >= _FEWEST_TO_JUDGE)
     if len(judged) < 2:
@@ -47,6 +73,7 @@ def _giveaways(schema: TableSchema, matrix: Any, codes: Codes) -> list[str]:
     best = np.zeros(len(schema.columns))
     for values, source, levels in zip(sample.T, schema.sources, schema.level_counts, strict=True):
         best[source] = max(best[source], _accuracy_alone(values, classes, levels > 0))
+    best[[column.name in keep for column in schema.columns]] = 0
     found = [schema.columns[at].name for at in np.argsort(-best) if best[at] >= _GIVEN_AWAY]
     if not found:
         return []

@@ -1,51 +1,72 @@
-"""Which columns become features."""
+"""Columns that must not become features: empty ones, row numbers, and those known only later."""
 
-from dataclasses import replace
+import shlex
 
-import numpy as np
-
-from steelyard._support.frames import has_names, select_columns, to_pandas
-from steelyard.auto.fitted import FittedModel
-from steelyard.auto.validation.identifiers import find_identifiers
+from steelyard._support.frames import has_names
+from steelyard.auto.validation.hindsight import find_hindsight
+from steelyard.auto.validation.identifiers import names_rows
+from steelyard.auto.validation.row_numbers import counts_rows
+from steelyard.auto.validation.table import Table
 from steelyard.errors import InputError, listed, warn
-from steelyard.estimator.base import Training
-from steelyard.features.schema import TableSchema
 
 #: The columns that `resample` adds.
 PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 
 
-def choose_columns(model: FittedModel, training: Training) -> Training:
-    """Set the model's schema, and leave out the columns that it must not ask of later rows."""
-    features = training.features
-    schema = TableSchema.fit(features, training.codes)
-    if isinstance(features, np.ndarray):  # Keep the numbers that they had before `drop`.
-        named = zip(schema.columns, model.used_columns_, strict=True)
-        schema = TableSchema(tuple(replace(column, name=f"x{at}") for column, at in named))
-    names, unfit, model.identifiers_ = list(schema.kinds), [], []
-    if has_names(features):
-        frame = to_pandas(features)
-        if unfit := [name for name, empty in zip(names, frame.isna().all(), strict=True) if empty]:
-            warn(f"Left out of the features, being empty in every row: {listed(unfit)}.")
-        if set(PROVENANCE) <= set(names):
-            unfit += PROVENANCE
-            warn(
-                f"This table was written by resample; {listed(PROVENANCE)} are left out of the "
-                "features. Its class shares are not the real ones, so neither are the "
-                "probabilities and the cost. Use the original table."
-            )
-        spared = {*unfit, *model.pricing_.costs.columns}
-        found = (names[at] for at in find_identifiers(frame, schema))
-        model.identifiers_ = [name for name in found if name not in spared]
-    if model.identifiers_:
-        warn(
-            f"Left out of the features: {listed(model.identifiers_)}. With a different value in "
-            "nearly every row, that is an identifier, which says nothing of new rows."
-        )
-    left_out = {*unfit, *model.identifiers_}
-    kept = [at for at, name in enumerate(names) if name not in left_out]
-    if not kept:
+def leave_out_unfit(table: Table) -> None:
+    if not has_names(table.training.features):
+        return
+    empty = [name for name, cells in table.cells.items() if cells.isna().all()]
+    if len(empty) == len(table.columns):
         raise InputError("Every column is empty or left out, so there is nothing to learn from.")
-    model.schema_ = TableSchema(tuple(schema.columns[at] for at in kept))
-    model.used_columns_ = model.used_columns_[kept]
-    return replace(training, features=select_columns(features, kept))
+    if empty := [name for name in empty if table.leave_out(name, "empty")]:
+        warn(f"Left out of the features, being empty in every row: {listed(empty)}.")
+    if set(PROVENANCE) <= set(table.cells):
+        for name in set(PROVENANCE).intersection(table.columns):
+            table.leave_out(name, "provenance")
+        warn(
+            f"This table was written by resample; {listed(PROVENANCE)} are left out of the "
+            "features. Its class shares are not the real ones, so neither are the "
+            "probabilities and the cost. Use the original table."
+        )
+
+
+def leave_out_row_names(table: Table, spared: set[str]) -> None:
+    """Identifiers and row numbers. A model would learn the order of the file from them."""
+    fields = [field for field in table.tested if field.name not in spared]
+    if has_names(table.training.features):
+        found = [field.name for field in fields if names_rows(field)]
+        found = found if len(found) < len(table.columns) else []
+        if found := [name for name in found if table.leave_out(name, "identifier")]:
+            warn(
+                f"Left out of the features: {listed(found)}. With a different value in "
+                "nearly every row, that is an identifier, which says nothing of new rows."
+            )
+    for field in fields:
+        evidence = field.name in table.columns and counts_rows(field, table.sample.codes)
+        if evidence and table.leave_out(field.name, "row number"):
+            table.say(
+                f"{field.name!r} is left out, for it only follows the file's order: {evidence}. "
+                f"If it is a real measurement, overrule that with {option('keep', field.name)}.",
+                loudly=True,
+            )
+    if len(table.fields) < len(table.sample.fields):
+        table.resample()
+
+
+def leave_out_hindsight(table: Table, clock: str | None) -> None:
+    sample, labels = table.sample, table.training.classes.tolist()
+    fields = [field for field in table.tested if field.name != clock]
+    for found in find_hindsight(fields, sample.codes, sample.weights):
+        name = found.field.name
+        if table.leave_out(name, "hindsight"):
+            table.say(
+                f"{name!r} is left out, for it gives the label away: "
+                f"{found.evidence(sample.codes, sample.weights, labels)}. If it really is known "
+                f"when deciding, overrule that with {option('keep', name)}.",
+                loudly=True,
+            )
+
+
+def option(name: str, column: str) -> str:
+    return f"--{name} {shlex.quote(column)} ({name}= in Python)"

@@ -1,50 +1,24 @@
 """Columns that name a row and say nothing of it."""
 
-import re
-
 import numpy as np
-import pandas as pd
 
-from steelyard.estimator.folds import copy_groups
-from steelyard.features.kinds import Column
-from steelyard.features.schema import TableSchema
+from steelyard.auto.validation.fields import Field
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _NAMING_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "number", "ref", "index", "row"}
 _NEARLY_ALL = 0.95
+_FEWEST_ROWS = 12
 
 
-def find_identifiers(frame: pd.DataFrame, schema: TableSchema) -> list[int]:
-    """Positions of the columns with a value for (nearly) each row that look like names or serials.
-
-    A model would learn the order of the file from them, which new rows do not continue.
-    """
-    distinct_rows = int(copy_groups(frame).max()) + 1
-    found = [
-        position
-        for position, (column, (_, values)) in enumerate(
-            zip(schema.columns, frame.items(), strict=True)
-        )
-        if distinct_rows >= 12 and _names_rows(column, values, distinct_rows)
-    ]
-    return found if len(found) < len(schema.columns) else []
-
-
-def _are_whole(values: pd.Series) -> bool:
-    numbers = values.dropna().to_numpy(np.float64)
-    return bool((np.isfinite(numbers) & (numbers == numbers.round())).all())
-
-
-def _names_rows(column: Column, values: pd.Series, distinct_rows: int) -> bool:
-    if column.levels:
-        return bool(values.nunique() >= _NEARLY_ALL * distinct_rows)
-    if values.dtype.kind not in "iuf" or not _are_whole(values.head(1000)):
+def names_rows(field: Field) -> bool:
+    """Whether the column has a value for (nearly) each row, and they look like names or serials."""
+    serials = field.distinct[~np.isnan(field.distinct)]
+    if len(serials) < _NEARLY_ALL * len(field.values) or len(field.values) < _FEWEST_ROWS:
         return False
-    serials = np.asarray(values.dropna().unique(), np.float64)
-    if values.nunique() < _NEARLY_ALL * distinct_rows:
-        return False
-    words = [word.casefold() for word in _WORD.findall(column.name)]
+    if not field.is_whole:
+        return field.kind == "category"
     # Measurements that crowd a range this closely would repeat; serial numbers do not.
     crowded = np.ptp(serials) < len(serials) * np.clip(len(serials) / 20, 1, 4)
-    of_one_length = serials.min() >= 1e8 and np.ptp(np.log10(serials).astype(int)) == 0
-    return bool(crowded or of_one_length or _NAMING_WORDS.intersection(words[-1:]))
+    # Prices can be as long as account numbers, but hardly ever as long as card numbers.
+    of_one_length = serials[0] >= 1e8 and np.ptp(np.log10(serials).astype(int)) == 0
+    is_long = of_one_length and (serials[0] >= 1e12 or field.named_as_individual)
+    return bool(crowded or is_long or _NAMING_WORDS.intersection(field.words[-1:]))

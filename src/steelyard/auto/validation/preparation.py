@@ -1,22 +1,17 @@
 """From the user's rows to the search's: encoded, with copies merged and large classes thinned."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import refuse_name
 from steelyard.auto.rows import Rows, bounded
+from steelyard.auto.validation.copies import find_copies
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.pricing import miss_costs
-from steelyard.errors import InputError, warn
+from steelyard.errors import warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import (
-    copy_groups,
-    group_codes,
     join_by_copies,
 )
-from steelyard.features.clock import read_clock
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
@@ -34,12 +29,18 @@ def prepare(
     matrix = matrix if len(given) == n_rows else matrix[given]
     codes, weights = training.codes[given], as_row_counts(training.weights[given])
 
-    units = patterns = copy_groups(matrix)
+    ranks = arrivals = None
+    if times is None:
+        patterns = find_copies(matrix, schema.level_counts, codes)
+    else:  # An equal row at another time is another event, as it will be in use.
+        moments, ranks = np.unique(times[given], return_inverse=True)
+        patterns = find_copies(np.c_[matrix, ranks], np.r_[schema.level_counts, 0], codes)
+        if training.arrivals is not None:
+            arrivals = np.maximum(ranks, np.searchsorted(moments, training.arrivals[given]) - 1)
+    units = distinct = patterns
     if groups is not None:
-        units = join_by_copies(group_codes(groups, n_rows)[given], patterns)
+        units = join_by_copies(groups[given], patterns)
         _warn_of_shared_rows(units, patterns)
-    ranks = None if times is None else time_ranks(times, n_rows)[given]
-    distinct = patterns
     for key in (codes, units) if ranks is None else (codes, units, ranks):
         distinct = pd.factorize(distinct * (key.max() + 1) + key)[0]
     first = np.unique(distinct, return_index=True)[1]
@@ -62,6 +63,7 @@ def prepare(
         (stakes / totals)[kept],
         None if ranks is None else ranks[chosen],
         places,
+        arrivals=None if arrivals is None else arrivals[chosen],
     )
     return rows, real, len(given) - len(first)
 
@@ -86,14 +88,3 @@ def _tempered(weights: Floats, patterns: Ints) -> Floats:
     cap = max(20 * weights.mean(), 0.001 * weights.sum())
     weights = weights * np.minimum(1.0, cap / totals)
     return np.asarray(weights / weights.mean())
-
-
-def time_ranks(times: Any, n_rows: int) -> Ints:
-    refuse_name("times", times)
-    if len(times) != n_rows:
-        raise InputError(f"times has {len(times):,} values for {n_rows:,} rows.")
-    name = str(getattr(times, "name", None) or "times")
-    moments = read_clock(times, name).instants
-    for row in np.flatnonzero(np.isnan(moments))[:1]:
-        raise InputError(f"{name!r} is empty in row {row + 1:,}; each row needs its time.")
-    return np.unique(moments, return_inverse=True)[1]

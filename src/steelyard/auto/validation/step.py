@@ -2,26 +2,131 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows
+from steelyard.auto.validation import columns, grouping, timing
+from steelyard.auto.validation.agreement import equal_blocks, has_bursts
 from steelyard.auto.validation.checks import check_table
-from steelyard.auto.validation.columns import choose_columns
 from steelyard.auto.validation.preparation import prepare
-from steelyard.errors import warn
-from steelyard.estimator.base import Training
+from steelyard.auto.validation.table import Table
+from steelyard.auto.validation.timing import Timing
+from steelyard.errors import InputError, warn
+from steelyard.estimator.base import Training, named_columns
+from steelyard.estimator.folds import group_codes
+from steelyard.features.kinds import Category
+from steelyard.features.schema import TableSchema
+from steelyard.numerics.arrays import Ints
+
+_BLOCKS_OF_TIME = 15
 
 
 def validate(model: FittedModel, training: Training, most: int, seed: int) -> tuple[Training, Rows]:
-    """The rows as given and as prepared, at most `most` of a class; the model notes the choices."""
-    training = choose_columns(model, training)
+    """The rows as given and as prepared, at most `most` of a class; the model notes the choices.
+
+    In the given rows, `times` become seconds or plain numbers, if validation goes forward, and
+    `groups` the units that an interval resamples.
+    """
+    clock = timing.given_timing(model.time, training)
+    groups = None if training.groups is None else group_codes(training.groups, len(training.codes))
+    table, recurring = _open(model, training)
+    names = list(table.columns)
+
+    columns.leave_out_unfit(table)
+    clock = clock or timing.found_timing(table)
+    of_time = [] if clock is None else timing.columns_of_time(table, clock)
+    spared = {*recurring, *model.pricing_.costs.columns}
+    columns.leave_out_row_names(table, spared | {clock.name} if clock else spared)
+    of_time = [name for name in of_time if name in table.columns]
+    columns.leave_out_hindsight(table, clock.name if clock else None)
+    of_time = [name for name in of_time if name in table.columns]
+    entities = grouping.entities_of(table, recurring, {*of_time, *spared - recurring})
+
+    clock = None if model.time is False else clock
+    forward = clock if clock and _go_forward(table, clock, of_time, groups) else None
+    units = None
+    if forward is None:
+        own = grouping.group_entities(table, entities, groups)
+        groups = _group_the_rest(table, recurring, clock) if own is None else own
+    elif groups is None and entities:
+        units = grouping.individuals(table, entities[0])
+    if entities and training.groups is None:
+        model.group_name_ = entities[0].field.name
+
+    kept = [names.index(name) for name in table.columns]
+    model.schema_ = TableSchema(tuple(table.columns.values()))
+    model.used_columns_, model.clock_ = model.used_columns_[kept], clock.column if clock else None
+    model.identifiers_ = [name for name, why in table.left_out.items() if why == "identifier"]
+    features, times = select_columns(training.features, kept), forward and forward.instants
+    training = replace(table.training, features=features, groups=groups, times=times)
     rows, weights, copies = prepare(training, model.schema_, most, seed)
-    kind = "stratified" if training.groups is None else "grouped"
-    model.validation_ = {"kind": kind if training.times is None else "forward", "copies": copies}
-    if copies >= 0.01 * len(weights):
+    rows, half_life = timing.prefer_recent(table, forward, rows) if forward else (rows, None)
+    model.validation_ = {
+        "kind": "forward" if forward else "stratified" if groups is None else "grouped",
+        "copies": copies,
+        "clock": clock and clock.name,
+        "entities": [entity.field.name for entity in entities if entity.is_name],
+        "half_life": half_life,
+        "left_out": table.left_out,
+        "choices": table.choices,
+    }
+    _warn_of_rows(model.schema_, training, rows, copies, table.keep)
+    units = rows.units[rows.places] if units is None else units
+    return replace(training, weights=weights, groups=units), rows
+
+
+def _open(model: FittedModel, training: Training) -> tuple[Table, set[str]]:
+    """The table, and the columns whose levels will return."""
+    names = np.array(column_names(training.table), dtype=object)[model.used_columns_].tolist()
+    fitted = TableSchema.fit(training.features, training.codes).columns
+    # An array's columns keep the numbers that they had before `drop`.
+    named = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
+    keep, recurring = (_named(role, model, training, names) for role in ("keep", "recurring"))
+    table = Table(training, TableSchema(tuple(named)), keep | recurring)
+    for name in sorted(recurring.intersection(table.fields)):
+        if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
+            table.set_column(Category.fit(name, table.cells[name]))
+    return table, recurring
+
+
+def _named(role: str, model: FittedModel, training: Training, features: list[str]) -> set[str]:
+    """The features that a parameter names: by one name or position, or by several."""
+    names = column_names(training.table)
+    found = {names[at] for at in named_columns(names, getattr(model, role), role)}
+    for name in sorted(found.difference(features)):
+        raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
+    return found
+
+
+def _go_forward(table: Table, clock: Timing, of_time: list[str], groups: Ints | None) -> bool:
+    timing.skip_unrecorded(table, clock, of_time)
+    obstacle = clock.evidence and timing.why_not_forward(table, clock, groups)
+    if obstacle:
+        table.say(f"{clock.name!r} looks like the clock, but {obstacle} to validate forward.")
+    else:
+        timing.say_forward(table, clock)
+    timing.forget_dates(table, of_time)
+    return not obstacle
+
+
+def _group_the_rest(table: Table, recurring: set[str], clock: Timing | None) -> Ints | None:
+    """With no groups and no entities: stretches of time if labels come in bursts, else clumps."""
+    sample = table.sample
+    if clock is not None and has_bursts(clock.instants[sample.rows], sample.codes):
+        table.say("Labels come in bursts, so whole stretches of time are held out together.")
+        return equal_blocks(clock.instants, _BLOCKS_OF_TIME)
+    return grouping.group_clumps(table, recurring)
+
+
+def _warn_of_rows(
+    schema: TableSchema, training: Training, rows: Rows, copies: int, keep: set[str]
+) -> None:
+    if copies >= 0.01 * len(training.codes):
         warn(
-            f"{copies:,} of the {len(weights):,} rows are copies of another. "
+            f"{copies:,} of the {len(training.codes):,} rows are copies of another. "
             "Copies count as one row with a weight, and are held out together."
         )
-    for finding in check_table(model.schema_, rows.matrix, rows.codes, training.classes.tolist()):
+    for finding in check_table(schema, rows.matrix, rows.codes, training.classes.tolist(), keep):
         warn(finding)
-    return replace(training, weights=weights), rows

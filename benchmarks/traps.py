@@ -1,0 +1,76 @@
+"""Whether the promise holds on tables whose rows are not independent
+
+Each simulated table gets a default fit, with a miss costing 10 and a false alarm 1, and is then
+judged on 20,000 fresh rows. "Plain" is a logistic regression that is told the honest columns and,
+where things change, which rows are recent enough. A seed is "held" if the realised saving is
+within 5 points of the promised interval. The targets are 9 seeds of 10, and a mean realised saving
+at most 6 points under the plain model's. [How rows are held out](../hold-out.md) has the checks.
+"""
+
+import warnings
+
+import numpy as np
+
+from benchmarks._trap_tables import TRAPS
+
+MISS, FRESH_ROWS = 10, 20_000
+
+
+def _saving(labels, flagged):
+    prices = np.c_[MISS * labels, 1 - labels]
+    return 1 - prices[np.arange(len(labels)), flagged.astype(int)].sum() / prices.sum(axis=0).min()
+
+
+def try_trap(trap, seed, **settings):
+    """The promised saving and its interval, the realised saving, and the plain model's."""
+    from sklearn.linear_model import LogisticRegression
+
+    from steelyard import AutoCostClassifier, Costs
+
+    rng = np.random.default_rng(seed)
+    train, fresh = trap.make(rng, trap.rows, False), trap.make(rng, FRESH_ROWS, True)
+    y, truth = train.pop("label").to_numpy(), fresh.pop("label").to_numpy()
+    honest = [name for name in train if name.startswith("_")]
+    model = AutoCostClassifier(
+        Costs.binary(1, fn=MISS, fp=1), random_state=seed, **trap.options, **settings
+    ).fit(train.drop(columns=honest), y)
+    recent = slice(-(trap.latest or len(y)), None)
+    plain = LogisticRegression(max_iter=500).fit(train[honest].iloc[recent], y[recent])
+    return (
+        model.promise_.savings,
+        *model.promise_.savings_interval,
+        _saving(truth, model.predict(fresh)),
+        _saving(truth, plain.predict_proba(fresh[honest])[:, 1] > 1 / (1 + MISS)),
+    )
+
+
+def simulate(_, clock, seeds):
+    from steelyard.numerics.threads import thread_map
+
+    warnings.simplefilter("ignore")
+    with clock("all"):
+        cases = [(trap, seed) for trap in TRAPS for seed in range(seeds)]
+        figures = thread_map(lambda case: try_trap(*case), cases)
+    return np.reshape(figures, (len(TRAPS), seeds, -1))
+
+
+def row_of(name, figures):
+    promised, low, high, realised, plain = figures.T
+    held = int(((low - 0.05 <= realised) & (realised <= high + 0.05)).sum())
+    met = held >= 0.9 * len(figures) and realised.mean() >= plain.mean() - 0.06
+    return {
+        "Table": name,
+        "Promised": f"{promised.mean():.0%}",
+        "Interval": f"{low.mean():.0%} to {high.mean():.0%}",
+        "Realised": f"{realised.mean():.1%}",
+        "Plain": f"{plain.mean():.1%}",
+        "Held": f"{held} of {len(figures)}",
+        "Met": "yes" if met else "**no**",
+    }
+
+
+def run(bench):
+    seeds = 1 if bench.quick else 10
+    figures = bench.measure(simulate, repeat=False, warm_up=False, seeds=seeds).value
+    rows = [row_of(trap.name, own) for trap, own in zip(TRAPS, figures, strict=True)]
+    bench.table("Savings, as means over the seeds", rows)

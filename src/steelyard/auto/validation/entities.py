@@ -1,0 +1,100 @@
+"""Columns that name who a row is about, as against ordinary categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.auto.validation.agreement import agree_within, has_trend
+from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.numerics.arrays import Floats, Ints
+
+_FEWEST_NAMED = 15
+_FEWEST_UNNAMED = 50
+#: A value that this share of the rows have stands for nobody, like a guest's 0.
+_PLACEHOLDER = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Entity:
+    """A column whose equal values mark the rows of one individual.
+
+    Attributes
+    ----------
+    nobody : the values that stand for no one.
+    is_name : whether the values only name them. If not, it is a measure such as a salary.
+    """
+
+    field: Field
+    nobody: Floats
+    is_name: bool
+
+    @property
+    def count(self) -> int:
+        return len(self.field.distinct) - len(self.nobody)
+
+
+def find_entities(fields: list[Field], recurring: list[Field], codes: Ints) -> list[Entity]:
+    """Those among `fields`, the surest first. `recurring` are known to be ordinary."""
+    ordinary = [*recurring, *(field for field in fields if _is_named_category(field))]
+    found = [
+        entity
+        for field in fields
+        if field not in ordinary
+        and (entity := _entity(field, codes))
+        # A product's price or a shop's size is as ordinary as the product or the shop.
+        and (field.named_as_individual or not any(depends_on(field, x) for x in ordinary))
+    ]
+    return sorted(found, key=lambda x: (not x.field.named_as_individual, not x.is_name, x.count))
+
+
+def _is_named_category(field: Field) -> bool:
+    return field.named_as_category and (field.kind == "category" or field.is_whole)
+
+
+def _entity(field: Field, codes: Ints) -> Entity | None:
+    if field.kind == "other" or len(field.distinct) < _FEWEST_NAMED:
+        return None
+    nobody = np.isnan(field.distinct)
+    if len(field.distinct) >= _FEWEST_UNNAMED:
+        nobody |= field.counts > _PLACEHOLDER * len(codes)
+    known = ~nobody[field.places]
+    individuals, sizes = field.places[known], field.counts[field.places[known]]
+    # In a sample of a large table, only the rare class may still have several rows of each.
+    repeated = np.bincount(codes[known], sizes > 1, codes.max() + 1) / np.maximum(
+        np.bincount(codes), 1
+    )
+    if repeated.max() < 0.02:
+        return None
+    is_category, no_one = field.kind == "category", field.distinct[nobody]
+    assigned = is_category or (
+        repeated.max() >= 0.6 and _sizes_are_unrelated(field.counts[~nobody])
+    )
+    # Numbers under a bare `loan` or `card` may be amounts or counts.
+    is_id = assigned or len(field.words) > 1 or field.named_as_id
+    if field.named_as_individual and (is_category or field.is_whole) and is_id:
+        return Entity(field, no_one, True)
+    # A category has few levels with many rows each. Individuals are many, with few rows each.
+    typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
+    many = (~nobody).sum() >= _FEWEST_UNNAMED and typical < 0.8 * np.sqrt(len(codes))
+    if not (assigned and (many or _labels_are_fixed(individuals, codes[known]))):
+        return None
+    if not agree_within(individuals, codes[known], ordered=not is_category):
+        return None
+    is_name = is_category or (field.is_whole and not has_trend(individuals, codes[known]))
+    return Entity(field, no_one, is_name)
+
+
+def _sizes_are_unrelated(counts: Ints) -> bool:
+    """A measurement that is common lies among common ones. An id says nothing of the next one's."""
+    if len(counts) < _FEWEST_NAMED:
+        return False
+    sizes = np.log(counts)
+    ranges = [part.mean() for part in np.array_split(sizes, 10)]
+    return bool(np.var(ranges) <= (0.03 + 30 / len(sizes)) * sizes.var() + 1e-12)
+
+
+def _labels_are_fixed(individuals: Ints, codes: Ints) -> bool:
+    """Whether the label belongs to the individual, as a diagnosis does to a patient."""
+    usual = np.zeros(individuals.max() + 1, dtype=np.intp)
+    usual[individuals] = codes
+    return bool((usual[individuals] == codes).all())

@@ -1,0 +1,65 @@
+"""Whether recent rows should count for more, as tried going forward."""
+
+import numpy as np
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.validation.agreement import equal_blocks
+from steelyard.auto.validation.probe import Probe
+from steelyard.numerics.arrays import Floats, Ints
+
+#: Half-lives to try, as shares of the rows.
+_HALF_LIVES = (1 / 3, 1 / 6, 1 / 12, 1 / 24)
+_PERIODS, _FIRST_JUDGED = 12, 5
+_MOST_PROBED = 12_000
+_FEWEST_RARE = 12
+_NATS_BY_CHANCE = 4.0
+_NEARLY_AS_GOOD = 0.9
+
+
+def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | None:
+    """The share of the rows over which a weight should halve, if that clearly does better."""
+    rng = np.random.default_rng(0)
+    some = np.concatenate(
+        [
+            rng.permutation(np.flatnonzero(rows.codes == code))[: _MOST_PROBED // rows.n_classes]
+            for code in range(rows.n_classes)
+        ]
+    )
+    codes, places, periods = rows.codes[some], positions(rows)[some], equal_blocks(times, _PERIODS)
+    # Fading must leave enough rare rows to learn from.
+    rare = len(rows) - rows.class_counts.max()
+    lives = [np.inf, *(life for life in _HALF_LIVES if life * rare >= _FEWEST_RARE)]
+    if len(lives) == 1 or periods.max() < _FIRST_JUDGED + 2:
+        return None
+    probe, losses = Probe(rows.matrix[some], rows.level_counts, codes), []
+    known = (times if arrivals is None else arrivals)[some]
+    for period in range(_FIRST_JUDGED, periods.max() + 1):
+        train = np.flatnonzero(known < times[periods == period].min())
+        held = np.flatnonzero(periods[some] == period)
+        if len(train) and len(held):
+            losses.append([_loss(probe, codes, places, train, held, life) for life in lives])
+    if len(losses) < 3:
+        return None
+    gains = np.array(losses)[:, :1] - losses
+    totals = gains.sum(axis=0)
+    # The probe is simpler than the blend and misses old rows less, so lean to the longer life.
+    best = int((totals >= _NEARLY_AS_GOOD * totals.max()).argmax())
+    by_chance = max(_NATS_BY_CHANCE, 1.5 * gains[:, best].std(ddof=1) * np.sqrt(len(gains)))
+    # A change in the last period or two is too young to be steady, but can be too large to doubt.
+    lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0
+    large = totals[best] > 0.005 * np.sum(losses, axis=0)[0]
+    return lives[best] if large and (totals[best] > by_chance or lately) else None
+
+
+def _loss(probe: Probe, codes: Ints, places: Floats, train: Ints, held: Ints, life: float) -> float:
+    weights = 0.5 ** ((places[train].max() - places[train]) / life)
+    train, weights = train[weights > 0.01], weights[weights > 0.01]
+    proba = probe.probabilities(train, weights * weights.sum() / (weights @ weights), held)
+    return float(-np.log(proba[np.arange(len(held)), codes[held]]).sum())
+
+
+def positions(rows: Rows) -> Floats:
+    """How far through the table each row lies in time, from 0 to 1. One wild date moves nothing."""
+    assert rows.times is not None
+    totals = np.bincount(rows.times, rows.weights)
+    return np.asarray(((np.cumsum(totals) - totals / 2) / totals.sum())[rows.times])

@@ -1,0 +1,106 @@
+"""The training table while it is being checked: what is left of it, and what was chosen."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from steelyard._support.frames import to_pandas
+from steelyard.auto.validation.copies import labels_differ
+from steelyard.auto.validation.fields import Field
+from steelyard.errors import warn
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import copy_groups
+from steelyard.features.kinds import Column
+from steelyard.features.schema import TableSchema
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.thinning import thinned_weights
+
+_MOST_TESTED_OF_A_CLASS = 150_000
+
+
+class Sample:
+    """The rows on which suspicions are tested: in the table's order, without copies, not too many.
+
+    Copies would pass for evidence. Equal rows whose labels differ are no copies, and stay.
+
+    Attributes
+    ----------
+    originals : for each row of the table, the first of its copies.
+    distinct : the rows that are no copies, of which `rows` are drawn.
+    coincide : whether many rows are equal without being copies.
+    """
+
+    def __init__(self, fields: list[Field], codes: Ints, weights: Floats, most: int) -> None:
+        rows = np.flatnonzero(weights)
+        self.originals, self.coincide = np.arange(len(codes)), False
+        if fields:
+            columns = pd.DataFrame({at: x.values[rows] for at, x in enumerate(fields)}, copy=False)
+            patterns = copy_groups(columns)
+            self.coincide = labels_differ(patterns, codes[rows])
+            if not self.coincide:
+                alike = patterns * (codes.max() + 1) + codes[rows]
+                first, places = np.unique(alike, return_index=True, return_inverse=True)[1:]
+                self.originals[rows] = rows[first][places]
+                rows = np.sort(rows[first])
+        self.distinct = rows
+        totals = np.bincount(self.originals, weights)[rows].astype(float)
+        thinned = thinned_weights(codes[rows], totals, most, 0)
+        self.rows, self.weights = rows[thinned > 0], thinned[thinned > 0]
+        self.codes = codes[self.rows]
+        whole = len(self.rows) == len(codes)
+        self.fields = {x.name: x if whole else x.take(self.rows) for x in fields}
+
+
+class Table:
+    """`columns` and `fields` hold the remaining features by name. Those to `keep` remain."""
+
+    def __init__(self, training: Training, schema: TableSchema, keep: Iterable[str]) -> None:
+        self.training, self.keep = training, set(keep)
+        self.columns = {column.name: column for column in schema.columns}
+        self.cells: dict[str, pd.Series] = {}
+        if not sparse.issparse(training.features):  # Counts of words and the like need no checks.
+            series = (values for _, values in to_pandas(training.features).items())
+            self.cells = dict(zip(self.columns, series, strict=True))
+        self.fields = {name: Field.of(self.columns[name], x) for name, x in self.cells.items()}
+        self.left_out: dict[str, str] = {}
+        self.choices: list[str] = []
+
+    @cached_property
+    def sample(self) -> Sample:
+        fields, training = list(self.fields.values()), self.training
+        return Sample(fields, training.codes, training.weights, _MOST_TESTED_OF_A_CLASS)
+
+    @property
+    def tested(self) -> list[Field]:
+        return [self.sample.fields[name] for name in self.fields]
+
+    def resample(self) -> None:
+        """Look for copies again: a column that is gone may have told them apart."""
+        self.__dict__.pop("sample", None)
+
+    def set_weights(self, weights: Floats) -> None:
+        self.training = replace(self.training, weights=weights)
+        self.resample()
+
+    def set_column(self, column: Column) -> None:
+        self.columns[column.name] = column
+        self.fields[column.name] = Field.of(column, self.cells[column.name])
+        self.resample()
+
+    def leave_out(self, name: str, why: str) -> bool:
+        """Take a column from the features, unless it is to be kept or is the last one."""
+        if name in self.keep or len(self.columns) == 1:
+            return False
+        del self.columns[name], self.fields[name]
+        self.left_out[name] = why
+        return True
+
+    def say(self, choice: str, loudly: bool = False) -> None:
+        """Note a choice. One that takes columns or rows from the user is a warning too."""
+        self.choices.append(choice)
+        if loudly:
+            warn(choice)

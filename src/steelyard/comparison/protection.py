@@ -1,0 +1,48 @@
+"""The table as every method of a comparison gets it, with nothing that `fit` would not learn."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import column_names, to_pandas
+from steelyard.auto.classifier import AutoCostClassifier
+from steelyard.estimator.base import Training
+from steelyard.features.kinds import Date
+from steelyard.features.kinds.date import DATE_PARTS
+
+
+@dataclass(frozen=True, eq=False)
+class Protected:
+    """`drop` are the table's columns that are no features; `settings` are for the automatic blend,
+    which is told what was chosen on the whole table so that no fold chooses otherwise."""
+
+    training: Training
+    drop: list[str]
+    settings: dict[str, Any]
+
+
+def protect(reader: AutoCostClassifier, training: Training) -> Protected:
+    """From a model and rows that have been through `validate`."""
+    names, features = column_names(training.table), list(reader.schema_.kinds)
+    changes: dict[str, Any] = {}
+    settings: dict[str, Any] = {"time": False}
+    for column in reader.schema_.columns:
+        is_clock = isinstance(column, Date) and column.parts != DATE_PARTS
+        if is_clock or (column.levels and reader.recurring is not None):
+            cells = to_pandas(training.table).iloc[:, names.index(column.name)]
+            if is_clock:
+                parts = [f"{column.name} ({part})" for part in column.parts]
+                changes |= zip(parts, column.encode(cells).T, strict=True)
+                features = [*(name for name in features if name != column.name), *parts]
+            elif column.name not in reader.pricing_.costs.columns:
+                changes[column.name] = pd.Categorical(cells)
+    if training.times is not None:
+        settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
+        changes[settings["time"]] = np.asarray(training.times)
+    if changes:
+        table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
+        training, names = replace(training, table=table, features=table[features]), list(table)
+    drop = [name for name in names if name not in set(features)]
+    return Protected(training, drop, settings | {"keep": features})

@@ -1,0 +1,67 @@
+"""Totals by stretch of time, and how much more an interval must allow for when those differ."""
+
+import numpy as np
+from scipy.stats import t as student
+
+from steelyard.numerics.arrays import Floats
+
+MOST_PERIODS = 8
+_FEWEST_PERIODS = 3
+_MOST_SLOTS = 512
+_DAY = 86_400.0
+
+
+class PeriodSums:
+    """Adds up values by time in constant memory, with the same result for any order of batches.
+
+    Slots are a day times a power of two, and are doubled whenever there are too many.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._length = _DAY * 2.0**-40
+        self._first, self._last, self._sums = np.empty(0), np.empty(0), np.empty((0, width))
+
+    def add(self, times: Floats, values: Floats) -> None:
+        """The first column of `values` is each row's weight. A row with no time is passed over."""
+        known = np.isfinite(times)
+        self._first, self._last = np.r_[self._first, times[known]], np.r_[self._last, times[known]]
+        self._sums = np.vstack([self._sums, values[known]])
+        slots = np.unique(self._first // self._length)
+        while len(slots) > _MOST_SLOTS:
+            self._length *= 2
+            slots = np.unique(slots // 2)
+        self._first, self._last, self._sums = self._merged(self._first // self._length)
+
+    def periods(self) -> tuple[Floats, Floats, Floats]:
+        """The first and last time and the sums of a few periods of about equal weight."""
+        weights = self._sums[:, 0]
+        if not weights.any():
+            return self._merged(weights)
+        days = self._first // _DAY
+        # Whole days make better periods, where there are enough of them.
+        keys = days if len(np.unique(days)) >= 2 * MOST_PERIODS else self._first
+        slots = np.unique(keys, return_inverse=True)[1]
+        totals = np.bincount(slots, weights)
+        middles = (np.cumsum(totals) - totals / 2) / totals.sum()
+        return self._merged((middles * MOST_PERIODS // 1)[slots])
+
+    def _merged(self, keys: Floats) -> tuple[Floats, Floats, Floats]:
+        distinct, slots = np.unique(keys, return_inverse=True)
+        first, last = np.full(len(distinct), np.inf), np.full(len(distinct), -np.inf)
+        np.minimum.at(first, slots, self._first)
+        np.maximum.at(last, slots, self._last)
+        sums = [np.bincount(slots, column, len(distinct)) for column in self._sums.T]
+        return first, last, np.column_stack(sums)
+
+
+def period_swings(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats:
+    """How a resampled figure moves with the periods, beyond what its rows' luck explains.
+
+    `by_periods` comes from resampling whole periods. So few of them understate the variance and
+    leave it uncertain, which the factors of the bootstrap and of Student's t make up for.
+    """
+    if n_periods < _FEWEST_PERIODS or not by_periods.var():
+        return np.zeros(len(by_periods))
+    excess = max(0.0, by_periods.var() * (n_periods + 1) / (n_periods - 1) - by_rows.var())
+    scale = np.sqrt(excess / by_periods.var()) * student.ppf(0.975, n_periods - 1) / 1.96
+    return np.asarray(scale * (by_periods - by_periods.mean()))

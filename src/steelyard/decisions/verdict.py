@@ -1,0 +1,78 @@
+"""Whether realised costs kept to the promise, and what moved if they did not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.decisions.assessment import Assessment, Period
+
+_SHORTEST_SHARE = 1 / 50
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """How an evaluation stands to the model's promise.
+
+    Attributes
+    ----------
+    word : `kept`, `better`, `worse` or `not comparable`.
+    figures : those of `cost` and `saving` that moved that way beyond chance.
+    moved_class : the position of the class whose part of the cost per row changed most.
+    moved_period : the period that did worst (best, if things are better), if it stands out.
+    """
+
+    word: str
+    figures: tuple[str, ...] = ()
+    moved_class: int | None = None
+    moved_period: Period | None = None
+
+
+NOT_COMPARABLE = Verdict("not comparable")
+
+
+def judge(promise: Assessment, realised: Assessment, periods: list[Period]) -> Verdict:
+    """`realised` has the interval of its rows alone: a break among its periods is no excuse."""
+    moves = _moves(promise, realised, realised.cost_per_row, realised.savings, realised.rows)
+    # A lower cost with a lower saving means an easier world and a model that does less in it.
+    sign = -1 if min(moves.values()) < -1 else 1 if max(moves.values()) > 1 else 0
+    word = {-1: "worse", 0: "kept", 1: "better"}[sign]
+    figures = tuple(name for name, move in moves.items() if sign * move > 1)
+    parts = [x.costs.sum(axis=1) / x.rows for x in (promise, realised)]
+    moved_class = int(np.abs(parts[1] - parts[0]).argmax()) if sign else None
+
+    toward = sign or -1
+    sizes = [
+        max(
+            toward * move
+            for move in _moves(promise, realised, x.cost_per_row, x.savings, x.rows).values()
+        )
+        for x in periods
+    ]
+    # Of several periods, one is likelier to look odd by chance, so it must go further.
+    stands_out = len(sizes) > 1 and max(sizes) > (1 if sign else 1.5) and min(sizes) < 1
+    return Verdict(word, figures, moved_class, periods[np.argmax(sizes)] if stands_out else None)
+
+
+def _moves(
+    promise: Assessment, realised: Assessment, cost: float, savings: float | None, rows: float
+) -> dict[str, float]:
+    """How much better than promised some of the realised rows did, in margins of chance."""
+    # Fewer rows than the promise was judged on have more luck of their own, and of their period's.
+    luck = np.sqrt(realised.rows / rows)
+    brevity = np.sqrt(1 / np.clip(rows / promise.rows, _SHORTEST_SHARE, 1) - 1)
+
+    def move(now: float, name: str, interval: str, spread: float) -> float:
+        then, whole = getattr(promise, name), getattr(realised, name)
+        low, high = getattr(promise, interval)
+        own_low, own_high = getattr(realised, interval)
+        sides = (high - then, whole - own_low) if now > then else (then - low, own_high - whole)
+        # A small batch may hold no costly row at all, and then its own interval shows no doubt.
+        expected = max(sides[0] - 2 * spread, 0) * np.sqrt(promise.rows / rows)
+        margin = np.linalg.norm([sides[0], max(luck * sides[1], expected), 2 * brevity * spread])
+        return float((now - then) / max(margin, 1e-9 * max(abs(then), 1)))
+
+    cost_spread, savings_spread = promise.period_spread
+    moves = {"cost": -move(cost, "cost_per_row", "cost_interval", cost_spread)}
+    if None not in (savings, promise.savings_interval, realised.savings_interval):
+        moves["saving"] = move(savings or 0.0, "savings", "savings_interval", savings_spread)
+    return moves
