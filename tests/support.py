@@ -16,11 +16,14 @@ from steelyard.decisions.results import Scored
 DATA = Path(os.environ.get("STEELYARD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no folder of public tables")
 
+_BASES = (sampling.Sampler, sampling.BaseSampler)
+#: Every public sampler, with the arguments that it cannot do without.
 SAMPLERS = [
-    cls
+    cls([-1]) if cls is sampling.SMOTENC else cls()
     for cls in (getattr(sampling, name) for name in sampling.__all__)
-    if hasattr(cls, "fit_resample") and cls is not sampling.Sampler
+    if hasattr(cls, "fit_resample") and cls not in _BASES
 ]
+each_sampler = pytest.mark.parametrize("sampler", SAMPLERS, ids=lambda x: type(x).__name__)
 
 
 def blobs(common, rare, seed=0, shift=1.5):

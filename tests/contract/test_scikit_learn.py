@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steelyard
-from steelyard.sampling import Sampler
+from steelyard.sampling import BaseSampler, Sampler
 
 
 @pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -26,7 +26,7 @@ def test_every_public_estimator_has_a_case():
         getattr(module, name) for module in modules for name in getattr(module, "__all__", ())
     ]
     estimators = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
-    estimators.remove(Sampler)  # Public as a base class only.
+    estimators -= {Sampler, BaseSampler}  # Public as base classes only.
     assert steelyard.AutoCostClassifier in estimators
     assert estimators - {type(estimator) for estimator in ESTIMATORS} == set()
 

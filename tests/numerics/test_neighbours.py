@@ -4,7 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from steelyard.numerics.neighbours import Points, farthest, nearest, surrounded
+from steelyard.numerics.neighbours import farthest, nearest, surrounded
+from steelyard.numerics.points import Points
 
 ROWS = 1100  # More than one tile.
 KINDS = ["tree", "wide", "offset", "scales", "outlier", "tiny", "ties", "mixed", "codes", "sparse"]

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 
+from steelyard.estimator.wrapping import seeded
 from steelyard.sampling import SMOTE, Plan, TomekLinks
-from support import SAMPLERS, blobs, payments
+from support import blobs, each_sampler, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -56,7 +57,7 @@ def test_halfway_between_indicators_still_sets_one():
     assert plan.apply(np.eye(2, dtype=int)).tolist() == [[1, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@each_sampler
 def test_pandas_types_and_index_follow_the_rows(sampler):
     X, y = payments(200)
     X = X.assign(
@@ -69,7 +70,7 @@ def test_pandas_types_and_index_follow_the_rows(sampler):
         empty=np.nan,
     ).set_axis([f"row {number // 2}" for number in range(200)])
     y, before = pd.Series(y, X.index, "category", "status"), X.copy()
-    sampler = sampler()
+    sampler = seeded(sampler, 0)
     rows, labels = sampler.fit_resample(X, y)
 
     plan = sampler.plan_
@@ -97,12 +98,12 @@ def test_numbers_are_mixed_and_the_rest_comes_from_the_nearer_parent():
     assert 0 < rows["age"][plan.synthetic].isna().mean() < 0.3
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@each_sampler
 def test_polars_gives_what_pandas_gives(sampler):
     X, y = payments(200)
     X = X.assign(count=X["age"].astype("UInt8"), risk=X["risk"].astype("float32"))
     frame = pl.from_pandas(X).with_columns(pl.col("channel").cast(pl.Categorical))
-    sampler = sampler(**{"random_state": 0} if hasattr(sampler(), "random_state") else {})
+    sampler = seeded(sampler, 0)
     rows, labels = sampler.fit_resample(frame, pl.Series("status", y.tolist()))
     expected, expected_labels = sampler.fit_resample(X, y)
     assert rows.schema == frame.schema
@@ -110,12 +111,14 @@ def test_polars_gives_what_pandas_gives(sampler):
     assert (labels.name, labels.to_list()) == ("status", expected_labels.tolist())
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@each_sampler
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])
 def test_sparse_gives_what_dense_gives(sampler, container):
     X = np.maximum(np.random.default_rng(0).normal(size=(120, 20)), 0)
     y = np.repeat([0, 1], [95, 25])
-    sampler = sampler(**{"random_state": 0} if hasattr(sampler(), "random_state") else {})
+    sampler = seeded(sampler, 0)
+    if hasattr(sampler, "voting"):  # Its default depends on the container.
+        sampler.voting = "soft"
     rows, _ = sampler.fit_resample(container(X), y)
     assert type(rows) is (sparse.csr_matrix if container is sparse.coo_matrix else container)
     np.testing.assert_allclose(rows.toarray(), sampler.fit_resample(X, y)[0])

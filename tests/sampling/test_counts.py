@@ -3,9 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 
-from steelyard import InputError, SteelyardWarning
+from steelyard import InputError, SteelyardWarning, sampling
 from steelyard.sampling import (
     ADASYN,
     SMOTE,
@@ -18,7 +19,15 @@ from steelyard.sampling import (
 )
 from support import blobs
 
-ADDING = [RandomOverSampler, SMOTE, BorderlineSMOTE, ADASYN]
+ADDING = [
+    RandomOverSampler,
+    SMOTE,
+    BorderlineSMOTE,
+    ADASYN,
+    sampling.SVMSMOTE,
+    sampling.KMeansSMOTE,
+    sampling.SMOTEN,
+]
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
 
@@ -49,7 +58,12 @@ def test_adding_hits_the_count(sampler, strategy, before, after):
 
 @pytest.mark.parametrize(
     "sampler",
-    [RandomUnderSampler(), *(NearMiss(version=version) for version in (1, 2, 3))],
+    [
+        RandomUnderSampler(),
+        *(NearMiss(version=version) for version in (1, 2, 3)),
+        sampling.ClusterCentroids(),
+        sampling.InstanceHardnessThreshold(estimator=GaussianNB()),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize(
@@ -128,7 +142,14 @@ def test_a_neighbour_search_object_gives_its_count():
         (RandomUnderSampler(sampling_strategy={"a": 99}), "Ask for at most 40"),
         (TomekLinks(sampling_strategy=0.5), "list of the classes"),
         (SMOTE(k_neighbors=0), "k_neighbors must be"),
-        (SMOTE(k_neighbors=NearestNeighbors(metric="cosine")), "Euclidean"),
+        (SMOTE(k_neighbors=NearestNeighbors(n_neighbors=1)), "n_neighbors of 2 or more"),
+        (sampling.SMOTENC("auto"), "No column is a category"),
+        (sampling.SMOTENC([7]), "some of the 2 columns"),
+        (sampling.SMOTEENN(smote=TomekLinks()), "smote must be a sampler"),
+        (sampling.SVMSMOTE(svm_estimator=GaussianNB()), "must have support_"),
+        (sampling.ClusterCentroids(estimator=GaussianNB()), "must be a clusterer"),
+        (sampling.KMeansSMOTE(cluster_balance_threshold=2), "from 0 to 1"),
+        (sampling.InstanceHardnessThreshold(estimator=NearestNeighbors()), "predict_proba"),
         (BorderlineSMOTE(kind="borderline1"), "Did you mean 'borderline-1'"),
         (EditedNearestNeighbours(kind_sel="any"), "kind_sel"),
         (NearMiss(version=4), "version"),

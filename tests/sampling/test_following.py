@@ -9,21 +9,19 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from steelyard import Costs, InputError, SteelyardWarning
+from steelyard.estimator.wrapping import seeded
 from steelyard.sampling import (
     SMOTE,
     CostProportionateSampler,
     EditedNearestNeighbours,
+    Plan,
     RandomOverSampler,
     RandomUnderSampler,
     draw_in_proportion,
 )
-from support import SAMPLERS, blobs
+from support import blobs, each_sampler
 
 BY_AMOUNT = Costs.binary(positive=1, fn="amount", fp=3, tp=1)
-
-
-def seeded(sampler):
-    return sampler(**{"random_state": 0} if hasattr(sampler(), "random_state") else {})
 
 
 def with_amounts(common, rare):
@@ -32,27 +30,30 @@ def with_amounts(common, rare):
     return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "amount": amounts}), y
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.filterwarnings("ignore:.*prevails in no cluster")
+@each_sampler
 def test_weights_follow_the_rows(sampler):
     X, y = blobs(120, 30)
-    sampler, weights = seeded(sampler), np.arange(1.0, 151)
+    sampler, weights = seeded(sampler, 0), np.arange(1.0, 151)
     rows, labels, followed = sampler.fit_resample(X, y, sample_weight=weights)
     source, partner, fraction = sampler.plan_.to_frame().to_dict("list").values()
-    np.testing.assert_allclose(rows, X[source] + (X[partner] - X[source]) * np.c_[fraction])
+    if type(sampler.plan_) is Plan:  # Votes and centres have tests of their own.
+        np.testing.assert_allclose(rows, X[source] + (X[partner] - X[source]) * np.c_[fraction])
     np.testing.assert_array_equal(followed, weights[source])
     np.testing.assert_array_equal(labels, y[source])
-    np.testing.assert_allclose(sampler.plan_.apply(X[:, 0]), rows[:, 0])
+    np.testing.assert_allclose(sampler.plan_.of_column(0).apply(X[:, 0]), rows[:, 0])
     factors = np.bincount(labels, followed) / np.bincount(y, weights)
     np.testing.assert_allclose(sampler.class_factors(X), [factors])
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.filterwarnings("ignore:.*prevails in no cluster")
+@each_sampler
 def test_rows_of_zero_weight_might_as_well_be_absent(sampler):
     X, y = blobs(120, 40)
     y[:5] = 2  # A whole class without weight.
     used = (np.arange(160) % 4 > 0) & (y != 2)
-    rows, labels, _ = seeded(sampler).fit_resample(X, y, sample_weight=used)
-    expected_rows, expected_labels = seeded(sampler).fit_resample(X[used], y[used])
+    rows, labels, _ = seeded(sampler, 0).fit_resample(X, y, sample_weight=used)
+    expected_rows, expected_labels = seeded(sampler, 0).fit_resample(X[used], y[used])
     np.testing.assert_array_equal(rows, expected_rows)
     np.testing.assert_array_equal(labels, expected_labels)
 
@@ -146,3 +147,19 @@ def test_memory_is_linear_even_with_a_level_for_every_row(sampler):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2400 * 2400 * 4
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+@each_sampler
+def test_one_hot_labels_come_back_one_hot(sampler):
+    X, y = blobs(60, 25)
+    y[:15] = 2
+    rows, labels = seeded(sampler, 0).fit_resample(X, np.eye(3, dtype=int)[y])
+    expected_rows, expected_labels = seeded(sampler, 0).fit_resample(X, y)
+    np.testing.assert_array_equal(rows, expected_rows)
+    np.testing.assert_array_equal(labels, np.eye(3)[expected_labels])
+
+
+def test_several_labels_a_row_are_refused():
+    with pytest.raises(InputError, match="row 2 is not a single 1"):
+        SMOTE().fit(np.eye(3), [[0, 1], [1, 1], [1, 0]])

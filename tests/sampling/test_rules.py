@@ -4,14 +4,28 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestNeighbors
+from sklearn.svm import SVC
 
 from steelyard.sampling import (
     ADASYN,
     SMOTE,
+    SMOTEENN,
+    SVMSMOTE,
+    AllKNN,
     BorderlineSMOTE,
+    CondensedNearestNeighbour,
     EditedNearestNeighbours,
+    InstanceHardnessThreshold,
     NearMiss,
     Neighbourhood,
+    NeighbourhoodCleaningRule,
+    OneSidedSelection,
+    RepeatedEditedNearestNeighbours,
+    SMOTETomek,
     TomekLinks,
 )
 
@@ -108,3 +122,117 @@ def test_one_search_serves_many_different_draws(table):
     assert {len(plan) for plan in plans} == {3}
     assert {row for plan in plans for row in plan.source} == set(np.flatnonzero(y == 2))
     assert len(hood.draw(0, rng)) == 0
+
+
+def edit(distances, y, kept, k):
+    """One round over the rows that are left, of every class but the one that is now rarest."""
+    votes = y[kept][distances[np.ix_(kept, kept)].argsort(axis=1)[:, 1 : k + 1]]
+    is_rarest = y[kept] == np.bincount(y[kept]).argmin()
+    return kept[(votes == y[kept, None]).all(axis=1) | is_rarest]
+
+
+@pytest.mark.parametrize(
+    ("sampler", "sizes"), [(AllKNN(), [1, 2, 3]), (RepeatedEditedNearestNeighbours(), [3] * 100)]
+)
+@pytest.mark.parametrize("merged", [False, True])
+@pytest.mark.filterwarnings("ignore:.*left no rows")
+def test_rounds_of_editing_stop_once_a_class_is_smaller_than_the_rarest(
+    table, sampler, sizes, merged
+):
+    X, y, distances, _ = table
+    y, kept = y // 2 if merged else y, np.arange(len(y))
+    for k in sizes:
+        kept = edit(distances, y, kept, k)
+        if np.bincount(y[kept]).min() < 40:
+            break
+    np.testing.assert_array_equal(sampler.fit(X, y).sample_indices_, kept)
+
+
+@pytest.mark.parametrize("neighbours", [3, NearestNeighbors(n_neighbors=4)])
+def test_neighbourhood_cleaning_rule(table, neighbours):
+    X, y, _, ranked = table
+    removed = stats.mode(y[ranked[:, :3]], axis=1).mode != y
+    for row in np.flatnonzero(y == 2):
+        if stats.mode(y[[row, *ranked[row, :2]]]).mode != 2:
+            removed[ranked[row, :3]] = True
+    kept = NeighbourhoodCleaningRule(n_neighbors=neighbours).fit(X, y).sample_indices_
+    np.testing.assert_array_equal(kept, np.flatnonzero(~removed | (y == 2)))
+
+
+def called_rare(distances, y, row, store, k):
+    return np.bincount(y[store][distances[row, store].argsort()[:k]]).argmax() == 2
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_condensing_keeps_the_rows_that_those_before_them_get_wrong(table, k):
+    X, y, distances, _ = table
+    settings = {"sampling_strategy": [0], "n_neighbors": k, "random_state": 0}
+    kept = CondensedNearestNeighbour(**settings).fit(X, y).sample_indices_
+
+    def grown_from(seed):
+        store = [*np.flatnonzero(y == 2), seed]
+        for row in np.flatnonzero(y == 0):
+            if row != seed and called_rare(distances, y, row, store, k):
+                if row not in kept:
+                    return None
+                store.append(row)
+        return sorted([*store, *np.flatnonzero(y == 1)])
+
+    assert any(grown_from(seed) == kept.tolist() for seed in kept[y[kept] == 0])
+
+
+def test_one_sided_selection_is_one_pass_and_then_tomek_links(table):
+    X, y, distances, _ = table
+    kept = OneSidedSelection(sampling_strategy=[0], random_state=0).fit(X, y).sample_indices_
+
+    def from_seed(seed):
+        chosen = (y != 0) | (distances[:, y == 2].min(axis=1) < distances[:, seed])
+        chosen[seed] = True
+        rows = np.flatnonzero(chosen)
+        return rows[TomekLinks(sampling_strategy=[0]).fit(X[rows], y[rows]).sample_indices_]
+
+    assert any(np.array_equal(from_seed(seed), kept) for seed in np.flatnonzero(y == 0))
+
+
+@pytest.mark.filterwarnings("ignore:.*left no rows")
+def test_a_search_object_brings_its_own_measure(table):
+    X, y, _, _ = table
+    search = NearestNeighbors(n_neighbors=4, metric="manhattan")
+    distances = cdist(X, X, "cityblock")
+    kept = EditedNearestNeighbours(n_neighbors=search).fit(X, y).sample_indices_
+    np.testing.assert_array_equal(kept, edit(distances, y, np.arange(len(y)), 3))
+    plan, rare = new_rows(SMOTE(k_neighbors=search), X, y), np.flatnonzero(y == 2)
+    lines = {(a, b) for a in rare for b in rare[distances[a, rare].argsort()[1:4]]}
+    assert set(zip(plan.source, plan.partner, strict=True)) == lines
+
+
+@pytest.mark.parametrize("svm", [None, SVC()])
+def test_svm_smote_steps_inward_where_crowded_and_outward_elsewhere(table, svm):
+    X, y, _, ranked = table
+    support = np.isin(np.arange(len(y)), SVC().fit(X, y).support_)
+    foreign = (y[ranked[:, :10]] != 2).sum(axis=1)
+    plan = new_rows(SVMSMOTE(svm_estimator=svm, out_step=0.3), X, y)
+    assert set(plan.source) == set(np.flatnonzero(support & (y == 2) & (foreign < 10)))
+    np.testing.assert_array_equal(plan.fraction < 0, foreign[plan.source] < 5)
+    assert plan.fraction.min() > -0.3
+
+
+def test_instance_hardness_keeps_the_surest_rows(table):
+    X, y, _, _ = table
+    cv = StratifiedKFold(4)
+    ease = cross_val_predict(GaussianNB(), X, y, cv=cv, method="predict_proba")
+    kept = InstanceHardnessThreshold(estimator=GaussianNB(), cv=cv).fit(X, y).sample_indices_
+    for code in (0, 1):
+        assert set(kept[y[kept] == code]) == set(np.argsort(-ease[:, code] * (y == code))[:40])
+    by_forest = InstanceHardnessThreshold(random_state=0).fit(X, y).sample_indices_
+    assert ease[by_forest[y[by_forest] == 0], 0].mean() > ease[y == 0, 0].mean() + 0.08
+
+
+@pytest.mark.parametrize(
+    ("combined", "cleaner"), [(SMOTEENN(), EditedNearestNeighbours()), (SMOTETomek(), TomekLinks())]
+)
+def test_a_combination_is_its_two_steps(table, combined, cleaner):
+    X, y, _, _ = table
+    grown = SMOTE(random_state=3).fit_resample(X, y)
+    expected = clone(cleaner).set_params(sampling_strategy="all").fit_resample(*grown)
+    np.testing.assert_equal(combined.set_params(random_state=3).fit_resample(X, y), expected)

@@ -77,16 +77,30 @@ def _stack() -> Any:
 
 _weighted = partial(meta.CostWeightedClassifier, calibrate=False)
 _KERNEL: dict[str, Any] = {"seconds": 0.5, "power": 2.0}
+_ON_REQUEST: dict[str, Any] = {"compared": False, "power": 2.0}
 
 METHODS = (
     _sampler("smote", sampling.SMOTE),
     _sampler("borderline-smote", sampling.BorderlineSMOTE, power=1.5),
     _sampler("adasyn", sampling.ADASYN, power=1.5),
+    _sampler("svm-smote", sampling.SVMSMOTE, **_ON_REQUEST),
+    _sampler("kmeans-smote", sampling.KMeansSMOTE, compared=False),
+    Method("smote-nc", "samplers", partial(sampling.SMOTENC, "auto"), compared=False),
+    Method("smote-n", "samplers", sampling.SMOTEN, compared=False),
+    _sampler("smote-enn", sampling.SMOTEENN, **_ON_REQUEST),
+    _sampler("smote-tomek", sampling.SMOTETomek, **_ON_REQUEST),
     _sampler("random-over", sampling.RandomOverSampler),
     _sampler("random-under", sampling.RandomUnderSampler),
     _sampler("near-miss", sampling.NearMiss, power=1.5, compared=False),
     _sampler("tomek-links", sampling.TomekLinks, power=1.5),
     _sampler("edited-nearest-neighbours", sampling.EditedNearestNeighbours, power=2.0),
+    _sampler("repeated-enn", sampling.RepeatedEditedNearestNeighbours, **_ON_REQUEST),
+    _sampler("all-knn", sampling.AllKNN, **_ON_REQUEST),
+    _sampler("neighbourhood-cleaning", sampling.NeighbourhoodCleaningRule, **_ON_REQUEST),
+    _sampler("condensed-nearest-neighbour", sampling.CondensedNearestNeighbour, **_ON_REQUEST),
+    _sampler("one-sided-selection", sampling.OneSidedSelection, **_ON_REQUEST),
+    _sampler("cluster-centroids", sampling.ClusterCentroids, **_ON_REQUEST),
+    _sampler("instance-hardness", sampling.InstanceHardnessThreshold, compared=False),
     _sampler("cost-proportionate", sampling.CostProportionateSampler, learns_costs=True),
     _costed("cost-weighted", "weights", _weighted, compared=False),
     Method("metacost", "MetaCost", meta.MetaCostClassifier, learns_costs=True),

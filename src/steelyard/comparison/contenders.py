@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from steelyard import meta, sampling
-from steelyard.auto.catalogue import LEARNERS, Method
+from steelyard.auto.catalogue import LEARNERS, SAMPLERS, Method
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.learners.boosting import import_lightgbm
 from steelyard.errors import InputError
@@ -112,6 +112,8 @@ def choose_contenders(
     methods = [methods] if isinstance(methods, str) else methods
     known = dict.fromkeys(text for c in CONTENDERS for text in (c.name, c.family))
     known |= dict.fromkeys(c.name for c in _ON_REQUEST)
+    in_full = {name: f"{name} + least cost" for name in SAMPLERS}
+    methods = methods and [in_full.get(method, method) for method in methods]
     for method in methods or ():
         check_option("method", method, known)
     chosen = [c for c in CONTENDERS if methods is None or {c.name, c.family} & set(methods)]

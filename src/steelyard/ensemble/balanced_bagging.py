@@ -14,7 +14,6 @@ from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neigh
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
-from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import UNDER, rarest
 from steelyard.trees import TreeClassifier
 
@@ -106,7 +105,7 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
     ----------
     estimator, n_estimators, costs, drop, oob_score, n_jobs, random_state
         As in `UnderBaggingClassifier`, whose attributes it also has.
-    k_neighbors : int, default=5
+    k_neighbors : int or neighbour search, default=5
         How many neighbours a new row's partner is drawn from.
     """
 
@@ -123,8 +122,7 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
     def _draw(self, trainer: Trainer) -> Draw:
         pools, size = trainer.pools, int(trainer.counts.max())
         is_smaller = (trainer.counts > 0) & (trainer.counts < size)
-        k = neighbour_count("k_neighbors", self.k_neighbors)
-        partners = neighbourhoods(trainer, np.flatnonzero(is_smaller), k).values()
+        partners = neighbourhoods(trainer, np.flatnonzero(is_smaller), self.k_neighbors).values()
 
         def draw(number: int, rng: Generator) -> Bag:
             copies = round(size * (number % 10 + 1) / 10)

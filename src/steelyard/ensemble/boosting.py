@@ -18,7 +18,6 @@ from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
 from steelyard.estimator.inputs import check_positive
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
-from steelyard.sampling.base import neighbour_count
 from steelyard.sampling.strategy import OVER, UNDER
 
 
@@ -157,7 +156,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
         As in `AdaBoostClassifier`, whose attributes it also has.
     sampling_strategy : str, float, dict or callable, default="auto"
         How far each class is grown in a round, as in `SMOTE`. By default they are balanced.
-    k_neighbors : int, default=5
+    k_neighbors : int or neighbour search, default=5
     costs, drop : as in `UnderBaggingClassifier`
     """
 
@@ -185,8 +184,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
     def _resample(self, trainer: Trainer) -> Resample | None:
         added = class_sizes(trainer, self.sampling_strategy, OVER) - trainer.counts
-        k = neighbour_count("k_neighbors", self.k_neighbors)
-        partners = neighbourhoods(trainer, np.flatnonzero(added), k)
+        partners = neighbourhoods(trainer, np.flatnonzero(added), self.k_neighbors)
         real = Plan.of_rows(np.arange(len(trainer)))
 
         def resample(weights: np.ndarray, rng: Generator) -> Bag:

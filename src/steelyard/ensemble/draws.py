@@ -65,7 +65,7 @@ def _balance(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         weights[at] *= counts[code] / (totals[code] or 1.0)
 
 
-def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: int) -> dict[int, Neighbourhood]:
+def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Neighbourhood]:
     """SMOTE's partners within each of these classes, found once for all members."""
     found, classes = {}, trainer.training.classes
     is_fold = len(trainer) < np.count_nonzero(trainer.training.weights)
@@ -73,7 +73,7 @@ def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: int) -> dict[int, Nei
         pool = trainer.pools[code]
         table = take_rows(trainer.training.features, trainer.rows[pool])
         features, levels = Sample(
-            table, classes, trainer.codes[pool], trainer.weights[pool]
+            table, classes, trainer.codes[pool], trainer.weights[pool], pool
         ).encoded
         label = None if is_fold else classes[code]  # A small class is warned of only once.
         near = Neighbourhood.search(features, np.arange(len(pool)), k, levels, label)

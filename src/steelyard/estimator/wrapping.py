@@ -51,6 +51,18 @@ def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArra
     return np.sort(np.r_[rows, heaviest]).astype(np.intp)
 
 
+def seeded(estimator: Any, seed: int | None) -> Any:
+    """A clone, with this seed wherever it has none."""
+    member = clone(estimator)
+    unset = [
+        name
+        for name, value in member.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    member.set_params(**dict.fromkeys(unset, seed))
+    return member
+
+
 def fit_member(
     estimator: Any,
     X: Any,
@@ -60,14 +72,7 @@ def fit_member(
     groups: NDArray[Any] | None = None,
 ) -> Any:
     """Fit a clone, seeding it where it has no seed. One that takes no weights gets drawn rows."""
-    member = clone(estimator)
-    if seed is not None:
-        unset = [
-            name
-            for name, value in member.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        member.set_params(**dict.fromkeys(unset, seed))
+    member = seeded(estimator, seed)
     by_row = (
         {"groups": groups} if groups is not None and has_fit_parameter(member, "groups") else {}
     )

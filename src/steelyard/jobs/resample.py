@@ -82,7 +82,9 @@ def resample_file(
 
     plan = sampler.fit(features, y).plan_
     with open_writer(output, like=table) as writer:
-        writer.write(_provenance(plan, rows.rows), beside=_planned(rows, plan, unmixed))
+        writer.write(
+            _provenance(plan, rows.rows), beside=_planned(rows, plan, list(features), unmixed)
+        )
     counts = count_labels(pd.Series(plan.take(y)))
     after = {label: counts[label] for label in labels.counts}
     return Resampled(labels.counts, after, int(plan.synthetic.sum()))
@@ -101,7 +103,9 @@ def _sampler(
         if not ratio:
             raise InputError("--ratio must be above 0, such as 50% for one rare row to two common.")
         settings["sampling_strategy"] = ratio
-    if neighbours is not None:
+    if neighbours is not None and "smote" in takes:
+        settings["smote"] = _sampler("smote", None, neighbours, costs, seed)
+    elif neighbours is not None:
         if not takes.keys() & {"k_neighbors", "n_neighbors"}:
             raise InputError(f"{name} has no number of neighbours to set. Leave out --neighbours.")
         if neighbours < 1:
@@ -115,7 +119,7 @@ def _sampler(
 def _method_named(text: str) -> str:
     """The method's own name, given that, its class's name or a short one, spelled loosely."""
     known = {name: name for name in SAMPLERS} | _SHORT_NAMES
-    known |= {sampler.__name__: name for name, sampler in SAMPLERS.items()}
+    known |= {type(build()).__name__: name for name, build in SAMPLERS.items()}
     for spelling, name in known.items():
         if re.sub(r"[-_ ]", "", text).lower() == spelling.replace("-", "").lower():
             return name
@@ -147,21 +151,23 @@ def _standardised(values: np.ndarray) -> np.ndarray:
         return ((values - low) / unit / spread).clip(-_FARTHEST, _FARTHEST)
 
 
-def _planned(rows: Batch, plan: Plan, unmixed: Collection[str]) -> Batch:
+def _planned(rows: Batch, whole: Plan, features: list[str], unmixed: Collection[str]) -> Batch:
     """The plan's rows. Cells keep their spelling, except in a column whose numbers were mixed."""
     typed, cells = {}, {}
     for name, column in rows.frame.items():
         given = rows.cells[name]
+        plan = (
+            Plan.of_rows(whole.source) if name in unmixed else whole.of_column(features.index(name))
+        )
         mixable = column.dtype.kind in "iuf" and not pa.types.is_duration(given.type)
-        if name not in unmixed and mixable and plan.synthetic.any():
+        if mixable and plan.synthetic.any():
             if not pa.types.is_floating(given.type) and not np.isinf(column).any():
                 column = column.convert_dtypes()  # Gaps made floats of the whole numbers.
             typed[name] = plan.apply(column).array
             cells[name] = pa.array(typed[name], from_pandas=True)
         else:
-            parents = plan.source if name in unmixed else plan.nearer
-            typed[name], cells[name] = column.array.take(parents), given.take(parents)
-    return Batch(pd.DataFrame(typed), pa.table(cells), plan.take(rows.rows))
+            typed[name], cells[name] = column.array.take(plan.nearer), given.take(plan.nearer)
+    return Batch(pd.DataFrame(typed), pa.table(cells), whole.take(rows.rows))
 
 
 def _provenance(plan: Plan, row_numbers: np.ndarray) -> pd.DataFrame:

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from narwhals.dependencies import is_into_series
 from scipy import sparse
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.frames import column_names, is_frame, take_rows
+from steelyard._support.frames import column_names, is_frame, row_count, take_rows
 from steelyard._support.state import require_array
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.inputs import (
@@ -24,10 +23,10 @@ from steelyard.estimator.inputs import (
 )
 from steelyard.features import TableSchema
 from steelyard.numerics.extremes import LARGEST_NUMBER
-from steelyard.numerics.neighbours import Points
+from steelyard.numerics.points import Points
 from steelyard.numerics.threads import limited_to
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.strategy import OVER, wanted_counts
+from steelyard.sampling.strategy import OVER, by_label, check_target_type, wanted_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +37,12 @@ class Sample:
     classes: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
+    #: Their positions in the input.
+    given: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.classes[self.codes]
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -64,10 +69,9 @@ class Sample:
                 features = features[:, np.unique(schema.sources, return_index=True)[1]]
             # A boolean is 0 or 1, so that a frame gives the same neighbours as its array.
             levels = np.array([len({*c.levels} - {"true", "false"}) for c in schema.columns])
-            reach = max(np.fmax.reduce(features, None), -np.fmin.reduce(features, None))
             too_large = np.empty(0, dtype=np.intp)
-            if float(reach) > LARGEST_NUMBER:
-                features = _with_finite_ends(features)
+            if not float(np.vdot(features, features)) < LARGEST_NUMBER:  # One pass clears most.
+                features = _with_finite_ends(features) if np.isinf(features).any() else features
                 too_large = np.nonzero(np.abs(features) > np.float64(LARGEST_NUMBER))[1]
         if len(too_large):
             raise InputError(
@@ -100,7 +104,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
 
     #: imbalanced-learn's ensembles look for this name.
     _sampling_type: ClassVar[str]
-    _not_saved = ("plan_",)
+    _not_saved: ClassVar[tuple[str, ...]] = ("plan_",)
 
     sampling_strategy: Any
 
@@ -108,31 +112,31 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         """`wanted` has the classes to resample, by code, with the final count of each."""
         raise NotImplementedError
 
+    def _strategy(self) -> Any:
+        return self.sampling_strategy
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make `plan_` without building its rows. Rows of zero weight are left out of it."""
         table = remember_columns(self, X)
-        classes, codes = check_target(y, table.shape[0])
+        classes, codes = check_target(check_target_type(y), table.shape[0])
         weights = check_weights(sample_weight, len(codes))
         used = np.flatnonzero(weights)
         if len(used) < len(codes):
             table = take_rows(table, used)
-        sample = Sample(table, classes, codes[used], weights[used])
+        sample = Sample(table, classes, codes[used], weights[used], used)
         if np.count_nonzero(sample.counts) < 2:
             raise InputError("Only one class has a sample weight above zero; two are needed.")
-        kind, labels = self._sampling_type, classes[sample.codes]
-        wanted = wanted_counts(self.sampling_strategy, kind, classes, sample.counts, labels)
+        kind = self._sampling_type
+        wanted = wanted_counts(self._strategy(), kind, classes, sample.counts, sample.labels)
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
 
         before = np.bincount(sample.codes, sample.weights, len(classes))
         after = np.bincount(plan.take(sample.codes), plan.take(sample.weights), len(classes))
         self.classes_ = classes
-        self.plan_ = Plan(used[plan.source], used[plan.partner], plan.fraction)
+        self.plan_ = plan if len(used) == len(codes) else plan.renumbered(used)
         self.class_factors_ = np.divide(after, before, out=np.ones(len(classes)), where=before > 0)
-        self.sampling_strategy_ = {
-            classes.tolist()[code]: count - int(sample.counts[code]) * (kind == OVER)
-            for code, count in wanted.items()
-        }
+        self.sampling_strategy_ = by_label(wanted, kind, classes, sample.counts)
         if lost := [classes[code] for code, count in wanted.items() if count and not after[code]]:
             warn(
                 f"{type(self).__name__} left no rows of class {listed(lost)}. To keep a class "
@@ -143,14 +147,15 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         """The resampled `X` and `y` in the types that came in, and the weights if any did.
 
-        Resample training rows only: a model must be judged on rows that no sampler has seen.
+        `y` may be one-hot. Resample training rows only: a model must be judged on rows that no
+        sampler has seen.
         """
-        X, y = _indexable(X), _indexable(y)
+        X, y = indexable(X), indexable(y)
         plan = self.fit(X, y, sample_weight).plan_
         resampled = self._build(X, y), plan.take(y)
         if sample_weight is None:
             return resampled
-        return *resampled, plan.take(check_weights(sample_weight, len(y)))
+        return *resampled, plan.take(check_weights(sample_weight, row_count(y)))
 
     def _build(self, X: Any, y: Any) -> Any:
         return self.plan_.apply(X)
@@ -192,7 +197,7 @@ def _with_finite_ends(features: np.ndarray) -> np.ndarray:
     return features
 
 
-def _indexable(values: Any) -> Any:
+def indexable(values: Any) -> Any:
     """Rows that can be taken by position: CSR for a sparse format that cannot give them."""
     if sparse.issparse(values):
         return values if values.format in ("csr", "csc") else values.tocsr()
@@ -200,18 +205,21 @@ def _indexable(values: Any) -> Any:
     return values if is_container else np.asarray(values)
 
 
+def is_sampler(estimator: Any) -> bool:
+    """Whether an object resamples: it has `fit_resample`."""
+    return hasattr(estimator, "fit_resample") and not isinstance(estimator, type)
+
+
+def own_sampler(name: str, given: Any, kind: str) -> Sampler:
+    """A clone of a sampler that is a part of another."""
+    if not (isinstance(given, Sampler) and given._sampling_type == kind):
+        example = "SMOTE()" if kind == OVER else "TomekLinks()"
+        raise InputError(
+            f"{name} must be a sampler of steelyard.sampling for {kind}, as {example} is, "
+            f"not {given!r}."
+        )
+    return clone(given)
+
+
 def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(seeds(random_state, 1))
-
-
-def neighbour_count(name: str, value: Any, counts_itself: bool = True) -> int:
-    """A count, or that of a Euclidean `NearestNeighbors` as imbalanced-learn reads it."""
-    count, metric = value, (getattr(value, "metric", None), getattr(value, "p", 2))
-    if metric in (("minkowski", 2), ("euclidean", 2)):
-        count = value.n_neighbors - counts_itself
-    if not isinstance(count, Integral) or int(count) < 1:
-        raise InputError(
-            f"{name} must be a number of neighbours, 1 or more, not {value!r}. Distances are "
-            "Euclidean: scale the columns to change what is near."
-        )
-    return int(count)

@@ -14,13 +14,13 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import undropped_columns
-from steelyard.estimator.inputs import align_columns, as_labels
+from steelyard.estimator.inputs import align_columns
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
 from steelyard.sampling.mixing import add_noise
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.strategy import CLEAN, OVER, UNDER
+from steelyard.sampling.strategy import CLEAN, OVER, UNDER, check_target_type
 
 
 @parameters
@@ -35,6 +35,12 @@ class RandomUnderSampler(Sampler):
     random_state : int, RandomState, Generator or None, default=None
     replacement : bool, default=False
         Whether a row can be drawn more than once.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> np.bincount(RandomUnderSampler().fit_resample(X, y)[1]).tolist()
+    [8, 8]
     """
 
     _sampling_type = UNDER
@@ -67,6 +73,12 @@ class RandomOverSampler(Sampler):
     shrinkage : float, dict or None, default=None
         Add normal noise to the float columns of the copies: this many times Silverman's
         bandwidth for their class. A dict gives it by label. The noise is not in the plan.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> np.bincount(RandomOverSampler().fit_resample(X, y)[1]).tolist()
+    [12, 12]
     """
 
     _sampling_type = OVER
@@ -88,11 +100,17 @@ class RandomOverSampler(Sampler):
         rows = super()._build(X, y)
         if not self.shrinkage:
             return rows
-        labels, added = self.plan_.take(as_labels(y)), sum(self.sampling_strategy_.values())
+        labels, added = self.plan_.take(check_target_type(y)), sum(self.sampling_strategy_.values())
         is_copy = np.arange(len(labels)) >= len(labels) - added
-        shrinkages = {label: self._shrinkage_of(label) for label in self.sampling_strategy_}
+        shrinkages = self.shrinkage_ or {}
         rng = generator(self.random_state).spawn(1)[0]
         return add_noise(rows, lambda x: smoothing_noise(x, labels, is_copy, shrinkages, rng))
+
+    @property
+    def shrinkage_(self) -> dict[Any, float] | None:
+        """The shrinkage of each class that grows; None without any."""
+        labels = self.sampling_strategy_
+        return None if self.shrinkage is None else {x: self._shrinkage_of(x) for x in labels}
 
     def _shrinkage_of(self, label: Any) -> float:
         value = self.shrinkage.get(label) if isinstance(self.shrinkage, Mapping) else self.shrinkage
@@ -127,6 +145,13 @@ class CostProportionateSampler(Sampler):
         The costs, matched to the classes.
     largest_cost_ : float
         The cost of a row that is sure to be kept.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> sampler = CostProportionateSampler(Costs.binary(positive=1, fn=4, fp=1))
+    >>> np.bincount(sampler.fit_resample(X, y)[1]).tolist()
+    [3, 8]
     """
 
     _sampling_type = CLEAN

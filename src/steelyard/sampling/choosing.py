@@ -2,49 +2,111 @@
 
 import numpy as np
 
-from steelyard.numerics.neighbours import Points, farthest, nearest, surrounded
+from steelyard.numerics.neighbours import farthest, nearest, surrounded
+from steelyard.numerics.points import Points
+
+#: The code of a row that has been removed, and so is nobody's neighbour.
+GONE = -1
+_BLOCK = 256
 
 
 def foreign_neighbours(
     points: Points, codes: np.ndarray, rows: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The k nearest of all rows to each of `rows`, and whether each is of another class."""
-    found = nearest(points, rows, np.arange(len(codes)), min(k, len(codes) - 1))[0]
+    every = np.flatnonzero(codes != GONE)
+    found = nearest(points, rows, every, min(k, len(every) - 1))[0]
     return found, codes[found] != codes[rows, None]
 
 
 def tomek_linked(points: Points, codes: np.ndarray) -> np.ndarray:
     """Whether each row and a row of another class are each other's nearest."""
     # Every link has an end outside the largest class, whose rows need only answer back.
-    in_largest = codes == np.bincount(codes).argmax()
-    every, rows = np.arange(len(codes)), np.flatnonzero(~in_largest)
+    every = np.flatnonzero(codes != GONE)
+    in_largest = codes == np.bincount(codes[every]).argmax()
+    rows = every[~in_largest[every]]
+    if points.suits_bounds and 8 * len(rows) > len(every):
+        # Few rows are the nearest foreigner to any, and only those can be in a link.
+        sides = [(codes[rows] == code, codes[every] != code) for code in np.unique(codes[rows])]
+        rows = np.unique(
+            np.vstack([nearest(points, rows[own], every[rest], 1)[0] for own, rest in sides])
+        )
     closest = np.full(len(codes), -1)
     closest[rows] = nearest(points, rows, every, 1)[0][:, 0]
-    asked = np.unique(closest[rows][in_largest[closest[rows]]])
+    rows = rows[codes[closest[rows]] != codes[rows]]
+    asked = np.unique(closest[rows][closest[closest[rows]] < 0])
     closest[asked] = nearest(points, asked, every, 1)[0][:, 0]
-    ends = rows[(closest[closest[rows]] == rows) & (codes[closest[rows]] != codes[rows])]
-    return np.isin(every, [ends, closest[ends]])
+    ends = rows[closest[closest[rows]] == rows]
+    return np.isin(np.arange(len(codes)), [ends, closest[ends]])
 
 
 def outvoted(points: Points, codes: np.ndarray, code: int, k: int, unanimous: bool) -> np.ndarray:
     """The rows of a class whose k nearest are not all, or not mostly, of that class."""
-    rows, others = np.flatnonzero(codes == code), np.flatnonzero(codes != code)
+    rows, others = np.flatnonzero(codes == code), np.flatnonzero((codes != code) & (codes != GONE))
+    if not len(others):
+        return others
     doubtful = rows[~surrounded(points, rows, others, k)]
     if unanimous:
         return doubtful
-    neighbours = foreign_neighbours(points, codes, doubtful, k)[0]
-    votes = np.zeros((len(doubtful), codes.max() + 1), dtype=np.intp)
-    np.add.at(votes, (np.arange(len(doubtful))[:, None], codes[neighbours]), 1)
-    return doubtful[votes.argmax(axis=1) != code]
+    return doubtful[commonest(codes[foreign_neighbours(points, codes, doubtful, k)[0]]) != code]
+
+
+def commonest(votes: np.ndarray) -> np.ndarray:
+    """Each row's commonest code. A tie goes to the lowest."""
+    tally = np.zeros((len(votes), votes.max(initial=0) + 1), dtype=np.intp)
+    np.add.at(tally, (np.arange(len(votes))[:, None], votes), 1)
+    return tally.argmax(axis=1)
+
+
+def misclassified(
+    points: Points,
+    rows: np.ndarray,
+    store: np.ndarray,
+    rare: np.ndarray,
+    k: int,
+    wins_ties: bool,
+    one_by_one: bool,
+) -> np.ndarray:
+    """Those of `rows` that a vote of their k nearest in `store` and `rare` calls rare.
+
+    `rows` and `store` are of one class. With `one_by_one`, each such row joins the store before the
+    next is judged. That can only help the others, so a second pass would add nothing.
+    """
+    k = min(k, len(store) + len(rare))
+    needed = k // 2 + 1 - (wins_ties and k % 2 == 0)
+    if k - needed >= len(rare):
+        return rows[:0]
+    # A row is safe once `needed` stored rows are as near as the rare row that would outvote them.
+    radii = nearest(points, rows, rare, k - needed + 1)[1][:, -1:]
+    size, seeded = _BLOCK if one_by_one else max(1, len(rows)), len(store)
+    for start in range(0, len(rows), size):
+        block, reach = rows[start : start + size], radii[start : start + size]
+        squares = nearest(points, block, store, min(needed, len(store)))[1]
+        lacking = needed - (squares <= reach).sum(axis=1)
+        block, reach, lacking = (values[lacking > 0] for values in (block, reach, lacking))
+        if one_by_one and len(block) > 1:
+            found, squares = nearest(points, block, block, len(block) - 1)
+            places, joined = np.searchsorted(block, found), np.zeros(len(block), dtype=bool)
+            for at, within in enumerate(squares <= reach):
+                joined[at] = np.count_nonzero(joined[places[at, within]]) < lacking[at]
+            block = block[joined]
+        store = np.concatenate([store, block])
+    return store[seeded:]
 
 
 def near_miss_order(
-    points: Points, rows: np.ndarray, rare: np.ndarray, version: int, k: int, shortlist_k: int
+    points: Points,
+    rows: np.ndarray,
+    rare: np.ndarray,
+    version: int,
+    k: int,
+    listing: tuple[Points, int],
 ) -> np.ndarray:
     """`rows` from the first to keep to the last, by their distances to k of the `rare` rows."""
     search = farthest if version == 2 else nearest
     distances = np.sqrt(search(points, rows, rare, k)[1]).sum(axis=1)
     if version != 3:
         return rows[np.argsort(distances, kind="stable")]
-    shortlisted = np.isin(rows, nearest(points, rare, rows, min(shortlist_k, len(rows)))[0])
+    points, k = listing
+    shortlisted = np.isin(rows, nearest(points, rare, rows, min(k, len(rows)))[0])
     return rows[np.lexsort((np.where(shortlisted, -distances, distances), ~shortlisted))]

@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.numerics.neighbours import Points, nearest
+from steelyard.numerics.neighbours import nearest
+from steelyard.numerics.points import Points
 from steelyard.sampling.plan import Plan
+from steelyard.sampling.searching import with_search
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +24,32 @@ class Neighbourhood:
         cls,
         features: Any,
         rows: np.ndarray,
-        k: int,
+        k: Any,
         level_counts: np.ndarray | None = None,
         label: object = None,
     ) -> Self:
-        """Find each row's k nearest among `rows`. Too few rows get a warning, given a label."""
+        """Find each row's k nearest among `rows`. Too few rows get a warning, given a label.
+
+        `k` is a count or a neighbour search, as SMOTE's `k_neighbors` is.
+        """
         rows = np.asarray(rows, dtype=np.intp)
+        points = Points.from_features(features[rows], level_counts)
+        return cls.among(rows, *with_search(points, "k_neighbors", k), label)
+
+    @classmethod
+    def among(cls, rows: np.ndarray, points: Points, k: int, label: object = None) -> Self:
+        """As `search`, where `points` are these rows and no others."""
         if label is not None and len(rows) <= k:
             warn_of_few_rows(label, len(rows), len(rows) - 1, k)
         if len(rows) == 1:
             return cls(rows, rows[:, None])
-        points, own = Points.from_features(features[rows], level_counts), np.arange(len(rows))
+        own = np.arange(len(rows))
         return cls(rows, rows[nearest(points, own, own, min(k, len(rows) - 1))[0]])
 
     def draw(self, count: int, rng: np.random.Generator, chances: np.ndarray | None = None) -> Plan:
         """`count` new rows. Each source gets its share by `chances`, to within one row."""
         shares = np.ones(len(self.rows)) if chances is None else chances
-        picks = _spread(shares * (count / shares.sum()), count, rng)
+        picks = spread(shares * (count / shares.sum()), count, rng)
         source = self.rows[picks]
         partner = self.partners[picks, rng.integers(self.partners.shape[1], size=count)]
         return Plan(source, partner, rng.random(count) * (source != partner))
@@ -79,7 +90,7 @@ def smoothing_noise(
     return noise
 
 
-def _spread(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def spread(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Systematic sampling: position i comes up `shares[i]` times, rounded up or down."""
     order = rng.permutation(np.flatnonzero(shares))
     ends = np.cumsum(shares[order])

@@ -1,7 +1,8 @@
 """Builds the rows of a plan, in the container and the column types that came in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -12,9 +13,10 @@ from scipy import sparse
 
 from steelyard._support.frames import is_frame
 from steelyard.errors import InputError
+from steelyard.numerics.segments import between, mix_floats
 from steelyard.numerics.threads import run_blocks
 
-BLOCK_CELLS = 2**16
+BLOCK_CELLS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +31,55 @@ class Mixture:
         return len(self.source)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.source[rows], self.partner[rows], self.fraction[rows])
+        source, partner, fraction = self.source[rows], self.partner[rows], self.fraction[rows]
+        return replace(self, source=source, partner=partner, fraction=fraction)
 
-    @property
+    @cached_property
     def synthetic(self) -> np.ndarray:
-        """Whether each output row is a mixture of two rows."""
+        """Whether each output row is a mixture of rows."""
         return self.source != self.partner
 
-    @property
+    @cached_property
     def nearer(self) -> np.ndarray:
         """The parent that gives each row whatever cannot be mixed: categories, dates and gaps."""
         return np.where(self.fraction > 0.5, self.partner, self.source)
 
+    def _dense(self, table: np.ndarray) -> np.ndarray:
+        """The output rows of a two-dimensional array of one plain type."""
+        rows = np.empty((len(self), table.shape[1]), dtype=table.dtype)
+        table = np.ascontiguousarray(table)
+
+        def fill(start: int, stop: int) -> None:
+            part, block = self[start:stop], rows[start:stop]
+            if table.dtype in (np.float32, np.float64):
+                mix_floats(table, part.source, part.partner, part.fraction, block)
+            elif part.synthetic.any():
+                block[:] = between(table[part.source], table[part.partner], part.fraction[:, None])
+            else:
+                block[:] = table[part.source]
+
+        run_blocks(fill, len(self), max(1, BLOCK_CELLS // table.shape[1]))
+        return rows
+
+    def _known(self, numbers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of a column with gaps: the new rows whose parents have a value, and their mixtures."""
+        rows = np.flatnonzero(self.synthetic & known[self.source] & known[self.partner])
+        return rows, self[rows]._dense(numbers[:, None])[:, 0]
+
+    def _sparse(self, table: Any) -> Any:
+        start, end = table[self.source], table[self.partner]
+        cells = ((start != 0) + (end != 0)).nonzero()
+        if not len(cells[0]):
+            return start
+        values = between(start[cells], end[cells], self.fraction[cells[0]])
+        mixed = sparse.csr_array((values, cells), shape=start.shape)
+        mixed.eliminate_zeros()
+        return mixed
+
 
 def mix_rows(X: Any, plan: Mixture, categorical: np.ndarray | None) -> Any:
     if sparse.issparse(X):
-        return _mix_sparse(X, plan)
+        return type(X)(plan._sparse(sparse.csr_array(X)))
     if isinstance(X, pd.DataFrame):
         # By position, because pandas allows any column names, and the same one twice.
         columns = [_mix_series(column, plan) for _, column in X.items()]
@@ -58,6 +93,27 @@ def mix_rows(X: Any, plan: Mixture, categorical: np.ndarray | None) -> Any:
     if isinstance(X, list | tuple):
         return _mix_array(np.array(X, dtype=object), plan, categorical).tolist()
     return _mix_array(np.asarray(X), plan, categorical)
+
+
+def with_cells(rows: Any, X: Any, columns: np.ndarray, donors: Callable[[int], np.ndarray]) -> Any:
+    """The built rows, with each of these columns taken from the rows `donors(column)` of X."""
+    if isinstance(X, pd.DataFrame):
+        for at in columns.tolist():
+            rows.isetitem(at, X.iloc[donors(at), at].set_axis(rows.index))
+        return rows
+    if is_frame(X):
+        given, built = (nw.from_native(frame, eager_only=True) for frame in (X, rows))
+        taken = [given[given.columns[at]][donors(at)] for at in columns.tolist()]
+        return built.with_columns(taken).to_native()
+    if sparse.issparse(X):
+        given, others = sparse.csc_array(X), np.setdiff1d(np.arange(X.shape[1]), columns)
+        parts = [rows[:, others], *(given[:, [at]].tocsr()[donors(at)] for at in columns)]
+        return type(X)(sparse.hstack(parts, format="csc")[:, np.argsort([*others, *columns])])
+    is_list = isinstance(rows, list)
+    table, cells = (np.asarray(x, dtype=object if is_list else None) for x in (X, rows))
+    for at in columns:
+        cells[:, at] = table[donors(at), at]
+    return cells.tolist() if is_list else cells
 
 
 def add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
@@ -76,42 +132,12 @@ def add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
     raise InputError("shrinkage adds noise to dense columns of floats, and this table has none.")
 
 
-def _between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-    """Values part of the way from `start` to `end`, in their type; else those of the nearer."""
-    if start.dtype.kind == "f":
-        with np.errstate(invalid="ignore", over="ignore"):
-            mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
-        gaps = ~np.isfinite(mixed)
-        if gaps.any():
-            mixed[gaps] = np.where(fraction > 0.5, end, start)[gaps]
-        return mixed
-    near, far = np.where(fraction > 0.5, end, start), np.where(fraction > 0.5, start, end)
-    if start.dtype.kind not in "iu":
-        return near
-    # Unsigned 64-bit steps are exact across any integer type's whole range. A step from the
-    # nearer parent that rounds a half down cannot split a set of 0/1 indicator columns.
-    rising, origin, goal = far > near, near.astype(np.uint64), far.astype(np.uint64)
-    span = np.where(rising, goal - origin, origin - goal)
-    step = np.ceil(np.minimum(fraction, 1 - fraction) * span - 0.5).astype(np.uint64)
-    return np.where(rising, origin + step, origin - step).astype(start.dtype)
-
-
 def _mix_array(X: np.ndarray, plan: Mixture, categorical: np.ndarray | None = None) -> np.ndarray:
     table = X.reshape(len(X), -1)
-    rows = np.empty((len(plan), table.shape[1]), dtype=X.dtype)
-
-    def fill(start: int, stop: int) -> None:
-        part = plan[start:stop]
-        block = table[part.source]
-        if part.synthetic.any():
-            block = _between(block, table[part.partner], part.fraction[:, None])
-        rows[start:stop] = block
-
     if X.dtype == object:
-        for column in range(table.shape[1]):
-            rows[:, column] = _mix_objects(table[:, column], plan)
+        rows = np.column_stack([_mix_objects(column, plan) for column in table.T])
     else:
-        run_blocks(fill, len(plan), max(1, BLOCK_CELLS // table.shape[1]))
+        rows = plan._dense(table)
     if categorical is not None:
         rows[:, categorical] = table[np.ix_(plan.nearer, categorical)]
     return rows.reshape(len(plan), *X.shape[1:])
@@ -122,15 +148,11 @@ def _mix_objects(column: np.ndarray, plan: Mixture) -> np.ndarray:
     mixed, known = column[plan.nearer], ~pd.isna(column)
     types = set(map(type, column[known]))
     if bool not in types and all(issubclass(kind, Real) for kind in types):
-        rows, numbers = _mix_known(np.where(known, column, 0).tolist(), known, plan)
-        mixed[rows] = numbers
+        numbers = np.array(np.where(known, column, 0).tolist())
+        if numbers.dtype != object:  # Fractions, and integers beyond 64 bits, stay as they are.
+            rows, numbers = plan._known(numbers, known)
+            mixed[rows] = numbers
     return mixed
-
-
-def _mix_known(numbers: Any, known: np.ndarray, plan: Mixture) -> tuple[np.ndarray, np.ndarray]:
-    """The new rows whose parents both have a value, and their mixtures."""
-    rows = np.flatnonzero(plan.synthetic & known[plan.source] & known[plan.partner])
-    return rows, _mix_array(np.asarray(numbers), plan[rows])
 
 
 def _mix_series(series: Any, plan: Mixture) -> Any:
@@ -142,7 +164,7 @@ def _mix_series(series: Any, plan: Mixture) -> Any:
         values = series.array.take(plan.nearer)
         if series.dtype.kind in "fiu":
             numbers = series.to_numpy(dtype=series.dtype.numpy_dtype, na_value=0)
-            rows, mixed = _mix_known(numbers, series.notna().to_numpy(), plan)
+            rows, mixed = plan._known(numbers, series.notna().to_numpy())
             values[rows] = mixed
     return pd.Series(values, series.index[plan.source], series.dtype, series.name, copy=False)
 
@@ -151,17 +173,5 @@ def _mix_column(column: nw.Series[Any], plan: Mixture) -> nw.Series[Any]:
     values = column[plan.nearer]
     if not (column.dtype.is_float() or column.dtype.is_integer()):
         return values
-    rows, mixed = _mix_known(column.fill_null(0).to_numpy(), ~column.is_null().to_numpy(), plan)
+    rows, mixed = plan._known(column.fill_null(0).to_numpy(), ~column.is_null().to_numpy())
     return values.scatter(rows.tolist(), mixed) if len(rows) else values
-
-
-def _mix_sparse(X: Any, plan: Mixture) -> Any:
-    table = sparse.csr_array(X)
-    start, end = table[plan.source], table[plan.partner]
-    cells = ((start != 0) + (end != 0)).nonzero()
-    if not len(cells[0]):
-        return type(X)(start)
-    values = _between(start[cells], end[cells], plan.fraction[cells[0]])
-    mixed = sparse.csr_array((values, cells), shape=start.shape)
-    mixed.eliminate_zeros()
-    return type(X)(mixed)

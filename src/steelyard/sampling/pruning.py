@@ -7,10 +7,11 @@ import numpy as np
 
 from steelyard.estimator.inputs import check_option
 from steelyard.estimator.parameters import parameters
-from steelyard.sampling.base import Sample, Sampler, neighbour_count
-from steelyard.sampling.choosing import near_miss_order, outvoted, tomek_linked
+from steelyard.sampling.base import Sample, Sampler
+from steelyard.sampling.choosing import near_miss_order, tomek_linked
 from steelyard.sampling.drawing import warn_of_few_rows
 from steelyard.sampling.plan import Plan
+from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import CLEAN, UNDER, rarest
 
 
@@ -24,6 +25,11 @@ class TomekLinks(Sampler):
         The classes that may lose rows: all but the rarest by default, or "all" for both ends.
     n_jobs : int or None, default=None
         A limit on the threads. None leaves it to the machine and threadpoolctl.
+
+    Examples
+    --------
+    >>> TomekLinks().fit_resample([[0], [1], [5], [6], [9]], [0, 0, 0, 1, 1])
+    ([[0], [1], [6], [9]], [0, 0, 1, 1])
     """
 
     _sampling_type = CLEAN
@@ -38,39 +44,6 @@ class TomekLinks(Sampler):
 
 
 @parameters
-class EditedNearestNeighbours(Sampler):
-    """Remove the rows whose nearest neighbours disagree with their label.
-
-    Parameters
-    ----------
-    sampling_strategy : str or list of labels, default="auto"
-        The classes that may lose rows: all but the rarest by default.
-    n_neighbors : int, default=3
-    kind_sel : {"all", "mode"}, default="all"
-        Whether a row needs all its neighbours to agree, or only their vote. A tied vote goes to
-        the label that sorts first. A row with enough of its own class as near as any other stays.
-    n_jobs : int or None, default=None
-        A limit on the threads. None leaves it to the machine and threadpoolctl.
-    """
-
-    _sampling_type = CLEAN
-
-    _: KW_ONLY
-    sampling_strategy: Any = "auto"
-    n_neighbors: Any = 3
-    kind_sel: str = "all"
-    n_jobs: int | None = None
-
-    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        check_option("kind_sel", self.kind_sel, ("all", "mode"))
-        k = neighbour_count("n_neighbors", self.n_neighbors)
-        kept = np.ones(len(sample.codes), dtype=bool)
-        for code in wanted:
-            kept[outvoted(sample.points, sample.codes, code, k, self.kind_sel == "all")] = False
-        return Plan.of_rows(np.flatnonzero(kept))
-
-
-@parameters
 class NearMiss(Sampler):
     """Keep the common rows that lie closest to the rarest class.
 
@@ -82,15 +55,22 @@ class NearMiss(Sampler):
         1 keeps the rows nearest on average to their nearest rare rows, and 2 to their farthest.
         3 shortlists the nearest rows to each rare row, and of those keeps the farthest from their
         nearest rare rows; if the list is too short, version 1 makes up the count.
-    n_neighbors : int, default=3
+    n_neighbors : int or neighbour search, default=3
         How many rare rows a distance is averaged over.
-    n_neighbors_ver3 : int, default=3
+    n_neighbors_ver3 : int or neighbour search, default=3
         How many rows each rare row puts on the shortlist.
     n_jobs : int or None, default=None
         A limit on the threads. None leaves it to the machine and threadpoolctl.
+
+    Examples
+    --------
+    >>> NearMiss(n_neighbors=1).fit_resample([[0], [1], [5], [6], [9]], [0, 0, 0, 1, 1])
+    ([[1], [5], [6], [9]], [0, 0, 1, 1])
     """
 
     _sampling_type = UNDER
+    nn_ = search_of("n_neighbors", counts_itself=False)
+    nn_ver3_ = search_of("n_neighbors_ver3", counts_itself=False)
 
     _: KW_ONLY
     sampling_strategy: Any = "auto"
@@ -101,8 +81,8 @@ class NearMiss(Sampler):
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         check_option("version", self.version, (1, 2, 3))
-        k = neighbour_count("n_neighbors", self.n_neighbors, counts_itself=False)
-        listed = neighbour_count("n_neighbors_ver3", self.n_neighbors_ver3, counts_itself=False)
+        points, k = with_search(sample.points, "n_neighbors", self.n_neighbors, False)
+        listing = with_search(sample.points, "n_neighbors_ver3", self.n_neighbors_ver3, False)
         rare_code = rarest(sample.counts)
         rare, chosen = sample.rows_of(rare_code), {}
         if len(rare) < k:
@@ -112,6 +92,6 @@ class NearMiss(Sampler):
                 chosen[code] = rare[:0]
             elif count < sample.counts[code]:
                 rows, used = sample.rows_of(code), min(k, len(rare) - (code == rare_code))
-                order = near_miss_order(sample.points, rows, rare, self.version, used, listed)
+                order = near_miss_order(points, rows, rare, self.version, used, listing)
                 chosen[code] = order[:count]
         return sample.keeping(chosen)

@@ -8,24 +8,29 @@ import numpy as np
 from steelyard.errors import warn
 from steelyard.estimator.inputs import check_option
 from steelyard.estimator.parameters import parameters
-from steelyard.sampling.base import Sample, Sampler, generator, neighbour_count
+from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.choosing import foreign_neighbours
 from steelyard.sampling.drawing import Neighbourhood
 from steelyard.sampling.plan import Plan
+from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import OVER
 
 
-class _Interpolator(Sampler):
+class Interpolator(Sampler):
     """The input's rows, then the new rows of each class in turn."""
 
     _sampling_type = OVER
     random_state: Any
+
+    def _prepare(self, sample: Sample, rng: np.random.Generator) -> None:
+        """Check the options, and learn what all classes share."""
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         raise NotImplementedError
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         rng = generator(self.random_state)
+        self._prepare(sample, rng)
         added = [
             self._new_rows(sample, code, count - sample.counts[code], rng)
             for code, count in wanted.items()
@@ -34,12 +39,18 @@ class _Interpolator(Sampler):
         return Plan.join([Plan.of_rows(np.arange(len(sample.codes))), *added])
 
 
-def _own_class(sample: Sample, code: int, k: int) -> Neighbourhood:
+def own_class(sample: Sample, code: int, k: Any) -> Neighbourhood:
     features, levels = sample.encoded
     return Neighbourhood.search(features, sample.rows_of(code), k, levels, sample.classes[code])
 
 
-def _unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | None:
+def foreign_shares(sample: Sample, rows: np.ndarray, m_neighbors: Any) -> np.ndarray:
+    """The share of each row's neighbours that are of another class."""
+    points, m = with_search(sample.points, "m_neighbors", m_neighbors)
+    return foreign_neighbours(points, sample.codes, rows, m)[1].mean(axis=1)
+
+
+def unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | None:
     if chances.any():
         return chances.astype(np.float64)
     warn(f"No row of class {str(label)!r} {lack}, so new rows come from all of it, as in SMOTE.")
@@ -47,7 +58,7 @@ def _unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | 
 
 
 @parameters
-class SMOTE(_Interpolator):
+class SMOTE(Interpolator):
     """Add rare rows at random points between a rare row and one of its nearest rare neighbours.
 
     Numbers are mixed, and rounded if their column holds integers. Categories, booleans, dates
@@ -59,8 +70,16 @@ class SMOTE(_Interpolator):
         The classes to grow to the commonest one's size; or the ratio of each other class to the
         commonest afterwards; or the rows wanted by label.
     random_state : int, RandomState, Generator or None, default=None
-    k_neighbors : int, default=5
+    k_neighbors : int or neighbour search, default=5
         How many neighbours a partner is drawn from. A smaller class uses fewer, with a warning.
+        An object such as `NearestNeighbors(n_neighbors=6, metric="cosine")` does the search
+        itself, and its count includes the row.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> np.bincount(SMOTE().fit_resample(X, y)[1]).tolist()
+    [12, 12]
     """
 
     _: KW_ONLY
@@ -68,13 +87,14 @@ class SMOTE(_Interpolator):
     random_state: Any = None
     k_neighbors: Any = 5
 
+    nn_k_ = search_of("k_neighbors")
+
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        k = neighbour_count("k_neighbors", self.k_neighbors)
-        return _own_class(sample, code, k).draw(count, rng)
+        return own_class(sample, code, self.k_neighbors).draw(count, rng)
 
 
 @parameters
-class BorderlineSMOTE(_Interpolator):
+class BorderlineSMOTE(Interpolator):
     """SMOTE from the rows at the border: half or more of their neighbours, not all, are foreign.
 
     A class with no such row is sampled as by `SMOTE`, with a warning.
@@ -82,11 +102,17 @@ class BorderlineSMOTE(_Interpolator):
     Parameters
     ----------
     sampling_strategy, random_state, k_neighbors : as in `SMOTE`
-    m_neighbors : int, default=10
+    m_neighbors : int or neighbour search, default=10
         How many neighbours, of any class, decide whether a row is at the border.
     kind : {"borderline-1", "borderline-2"}, default="borderline-1"
         In the second kind a partner can be of another class; the new row then lies less than
         halfway to it.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> np.bincount(BorderlineSMOTE().fit_resample(X, y)[1]).tolist()
+    [12, 12]
     """
 
     _: KW_ONLY
@@ -96,24 +122,35 @@ class BorderlineSMOTE(_Interpolator):
     m_neighbors: Any = 10
     kind: str = "borderline-1"
 
-    def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
+    nn_k_, nn_m_ = search_of("k_neighbors"), search_of("m_neighbors")
+    _not_saved = ("plan_", "_in_danger")
+
+    def _prepare(self, sample: Sample, rng: np.random.Generator) -> None:
         check_option("kind", self.kind, ("borderline-1", "borderline-2"))
-        k = neighbour_count("k_neighbors", self.k_neighbors)
-        m = neighbour_count("m_neighbors", self.m_neighbors)
-        rows = sample.rows_of(code)
-        found, foreign = foreign_neighbours(sample.points, sample.codes, rows, max(k, m))
-        shares = foreign[:, :m].mean(axis=1)
+        self._in_danger: dict[Any, np.ndarray] = {}
+
+    @property
+    def in_danger_indices(self) -> dict[Any, np.ndarray]:
+        """By label, which of the class's own rows are at the border."""
+        return self._in_danger
+
+    def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
+        rows, label = sample.rows_of(code), sample.classes.tolist()[code]
+        shares = foreign_shares(sample, rows, self.m_neighbors)
         at_border = (shares >= 0.5) & (shares < 1)
-        chances = _unless_none(at_border, sample.classes[code], "lies at the border")
+        self._in_danger[label] = np.flatnonzero(at_border)
+        chances = unless_none(at_border, label, "lies at the border")
         if self.kind == "borderline-1" or chances is None:
-            return _own_class(sample, code, k).draw(count, rng, chances)
-        plan = Neighbourhood(rows, found[:, :k]).draw(count, rng, chances)
+            return own_class(sample, code, self.k_neighbors).draw(count, rng, chances)
+        points, k = with_search(sample.points, "k_neighbors", self.k_neighbors)
+        found = foreign_neighbours(points, sample.codes, rows, k)[0]
+        plan = Neighbourhood(rows, found).draw(count, rng, chances)
         reach = np.where(sample.codes[plan.partner] == code, 1.0, 0.5)
         return Plan(plan.source, plan.partner, plan.fraction * reach)
 
 
 @parameters
-class ADASYN(_Interpolator):
+class ADASYN(Interpolator):
     """SMOTE in which a row's share of the new rows follows how many of its neighbours are foreign.
 
     A class with no foreign neighbours is sampled as by `SMOTE`, with a warning.
@@ -121,9 +158,15 @@ class ADASYN(_Interpolator):
     Parameters
     ----------
     sampling_strategy, random_state : as in `SMOTE`
-    n_neighbors : int, default=5
+    n_neighbors : int or neighbour search, default=5
         How many neighbours of any class set a row's share, and how many of its own class a
         partner is drawn from.
+
+    Examples
+    --------
+    >>> X, y = np.arange(20.0)[:, None], [0, 0, 1, 0, 1] * 4
+    >>> np.bincount(ADASYN().fit_resample(X, y)[1]).tolist()
+    [12, 12]
     """
 
     _: KW_ONLY
@@ -131,8 +174,10 @@ class ADASYN(_Interpolator):
     random_state: Any = None
     n_neighbors: Any = 5
 
+    nn_ = search_of("n_neighbors")
+
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        k = neighbour_count("n_neighbors", self.n_neighbors)
-        foreign = foreign_neighbours(sample.points, sample.codes, sample.rows_of(code), k)[1]
-        chances = _unless_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
-        return _own_class(sample, code, k).draw(count, rng, chances)
+        points, k = with_search(sample.points, "n_neighbors", self.n_neighbors)
+        foreign = foreign_neighbours(points, sample.codes, sample.rows_of(code), k)[1]
+        chances = unless_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
+        return own_class(sample, code, self.n_neighbors).draw(count, rng, chances)

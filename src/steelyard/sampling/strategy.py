@@ -5,11 +5,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.estimator.inputs import as_labels, check_option, check_target
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
+BYPASS = "bypass"
 
 
 def wanted_counts(
@@ -37,6 +40,71 @@ def wanted_counts(
         f"sampling_strategy={strategy!r} cannot be used. Give 'auto', a ratio of the rare class "
         "to the common one that is above 0 and at most 1, or a dict of the rows wanted by class."
     )
+
+
+def by_label(
+    wanted: dict[int, int], kind: str, classes: np.ndarray, counts: np.ndarray
+) -> dict[Any, int]:
+    """As imbalanced-learn states them: for a sampler that adds, the rows to add."""
+    labels = classes.tolist()
+    return {labels[code]: n - int(counts[code]) * (kind == OVER) for code, n in wanted.items()}
+
+
+def check_sampling_strategy(
+    sampling_strategy: Any, y: Any, sampling_type: str, **kwargs: Any
+) -> Any:
+    """What a sampler's `sampling_strategy_` would be for these labels.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict, list or callable
+    y : labels
+    sampling_type : {"over-sampling", "under-sampling", "clean-sampling", "ensemble", "bypass"}
+        The last two give the strategy back as it is.
+    **kwargs
+        Passed on to a callable strategy.
+
+    Examples
+    --------
+    >>> check_sampling_strategy("auto", [0, 0, 0, 1], "over-sampling")
+    {1: 2}
+    """
+    check_option("sampling_type", sampling_type, (OVER, UNDER, CLEAN, "ensemble", BYPASS))
+    if sampling_type in ("ensemble", BYPASS):
+        return sampling_strategy
+    labels = check_target_type(y)
+    classes, codes = check_target(labels, len(labels))
+    strategy = sampling_strategy(y, **kwargs) if callable(sampling_strategy) else sampling_strategy
+    counts = np.bincount(codes)
+    wanted = wanted_counts(strategy, sampling_type, classes, counts, labels)
+    return by_label(wanted, sampling_type, classes, counts)
+
+
+def check_target_type(y: Any, indicate_one_vs_all: bool = False) -> Any:
+    """Labels as a vector. One-hot labels become the numbers of their columns.
+
+    Parameters
+    ----------
+    y : labels, as a vector or one-hot
+    indicate_one_vs_all : bool, default=False
+        Whether to return also whether they were one-hot.
+
+    Examples
+    --------
+    >>> check_target_type([[0, 1], [1, 0]]).tolist()
+    [1, 0]
+    """
+    cells = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    one_hot = cells.ndim == 2 and cells.shape[1] > 1
+    if one_hot:
+        is_set = cells == 1
+        if len(odd := np.flatnonzero((is_set.sum(1) != 1) | (~is_set & (cells != 0)).any(1))):
+            raise InputError(
+                f"y has {cells.shape[1]} columns but is not one-hot: row {odd[0] + 1:,} is not a "
+                "single 1 among zeros. Multilabel and multioutput targets cannot be resampled."
+            )
+    labels = is_set.argmax(axis=1) if one_hot else as_labels(y)
+    return (labels, one_hot) if indicate_one_vs_all else labels
 
 
 def rarest(counts: np.ndarray) -> int:

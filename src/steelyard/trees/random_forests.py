@@ -28,6 +28,18 @@ def extra_trees(
     return _grow_all(lambda _: table, growth, n_trees, seed)
 
 
+def random_forest(table: BinnedTable, rows: np.ndarray, n_trees: int, seed: int = 0) -> Forest:
+    """Breiman's forest on some of the rows. The scores are sums of class shares."""
+
+    def draw(rng: np.random.Generator) -> BinnedTable:
+        copies = np.bincount(
+            rows[rng.integers(len(rows), size=len(rows))], minlength=len(table.codes)
+        )
+        return replace(table, weights=table.weights * copies)
+
+    return _grow_all(draw, Growth(_root(table)), n_trees, seed)
+
+
 def balanced_forest(
     table: BinnedTable,
     n_trees: int,

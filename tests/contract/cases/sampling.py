@@ -1,4 +1,4 @@
 from support import SAMPLERS
 
-ESTIMATORS = [sampler() for sampler in SAMPLERS]
+ESTIMATORS = SAMPLERS
 EXPECTED_FAILURES = {}

@@ -1,0 +1,131 @@
+"""k-means that stays quick with thousands of clusters.
+
+A full search gives each row its few nearest centres, and Lloyd's steps then look at those alone.
+That is repeated until a search moves almost no row.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.neighbours import nearest
+from steelyard.numerics.points import Points
+from steelyard.numerics.spread import nearest_centre
+from steelyard.numerics.threads import run_blocks
+
+_ROWS_A_CLUSTER, _SEEDING_ROWS_A_CLUSTER, _FEWEST_SEEDING_ROWS = 256, 8, 2048
+_CANDIDATES, _MOST_SEARCHES, _STEPS_A_SEARCH, _SETTLED = 6, 10, 8, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """A result, under scikit-learn's names."""
+
+    cluster_centers_: np.ndarray
+    labels_: np.ndarray
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.cluster_centers_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return nearest_centre(np.asarray(X, dtype=np.float64), self.cluster_centers_)
+
+
+def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
+    """Centres are learnt from at most 256 rows a cluster. A cluster can be empty if rows repeat."""
+    if sparse.issparse(X):
+        fitted = KMeans(count, random_state=int(rng.integers(2**31))).fit(X)
+        return Clustering(fitted.cluster_centers_, fitted.labels_)
+    rows = _some(X, _ROWS_A_CLUSTER * count, rng)
+    few = _some(rows, max(_SEEDING_ROWS_A_CLUSTER * count, _FEWEST_SEEDING_ROWS), rng)
+    centred = few - few.mean(axis=0)
+    columns = np.ascontiguousarray(centred.T / (np.abs(centred).max() or 1.0), dtype=np.float32)
+    centres = few[_seeds(columns, rng.random((count, 2 + int(math.log(count)))))]
+    labels = np.full(len(rows), -1)
+    for _ in range(_MOST_SEARCHES):
+        candidates = _nearest_centres(rows, centres, min(_CANDIDATES, count))
+        moved, labels = np.mean(labels != candidates[:, 0]), candidates[:, 0].copy()
+        _move_centres(rows, labels, centres)
+        if moved <= _SETTLED:
+            break
+        _settle(rows, centres, candidates, labels)
+    return Clustering(centres, labels if rows is X else nearest_centre(X, centres))
+
+
+def _some(X: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return X if len(X) <= most else X[np.sort(rng.choice(len(X), most, replace=False))]
+
+
+def _nearest_centres(rows: np.ndarray, centres: np.ndarray, k: int) -> np.ndarray:
+    points, count = Points.from_features(np.vstack([centres, rows])), len(centres)
+    return nearest(points, np.arange(count, len(points)), np.arange(count), k)[0]
+
+
+def _settle(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, labels: Any) -> None:
+    def assign(start: int, stop: int) -> int:
+        return _assign(rows[start:stop], centres, candidates[start:stop], labels[start:stop])
+
+    for _ in range(_STEPS_A_SEARCH):
+        if not sum(run_blocks(assign, len(rows), 8192)):
+            break
+        _move_centres(rows, labels, centres)
+
+
+@compiled(fastmath=True)
+def _seeds(columns: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few draws at each step."""
+    n_rows = columns.shape[1]
+    chosen = np.empty(len(draws), np.int64)
+    least = np.full(n_rows, np.float32(4 * len(columns)))
+    trial, best = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    for step in range(len(draws)):
+        ends, lowest = np.cumsum(least.astype(np.float64)), 1e300
+        for draw in draws[step]:
+            row = min(np.searchsorted(ends, draw * ends[-1], side="right"), n_rows - 1)
+            trial[:] = 0
+            for column in columns:
+                value = column[row]
+                for at in range(n_rows):
+                    trial[at] += (column[at] - value) ** 2
+            total = np.float32(0)
+            for at in range(n_rows):
+                trial[at] = min(trial[at], least[at])
+                total += trial[at]
+            if total < lowest:
+                lowest, chosen[step], best, trial = total, row, trial, best
+        least, best = best, least
+    return chosen
+
+
+@compiled(fastmath=True)
+def _assign(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, labels: Any) -> int:
+    moved = 0
+    for at in range(len(rows)):
+        best, least = labels[at], 1e308
+        for centre in candidates[at]:
+            square = 0.0
+            for column in range(rows.shape[1]):
+                square += (rows[at, column] - centres[centre, column]) ** 2
+            if square < least:
+                best, least = centre, square
+        moved += best != labels[at]
+        labels[at] = best
+    return moved
+
+
+@compiled
+def _move_centres(rows: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> None:
+    sums, counts = np.zeros(centres.shape), np.zeros(len(centres))
+    for at, label in enumerate(labels):
+        counts[label] += 1
+        for column in range(rows.shape[1]):
+            sums[label, column] += rows[at, column]
+    for label in np.flatnonzero(counts):
+        for column in range(rows.shape[1]):
+            centres[label, column] = sums[label, column] / counts[label]

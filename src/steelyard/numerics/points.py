@@ -1,0 +1,119 @@
+"""Rows of numbers, categories and gaps, as points with distances between them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from steelyard.numerics.threads import run_blocks
+
+TREE_COLUMNS = 8
+SKETCH_LEVELS = 16
+MOST_DENSE_CELLS, MOST_DENSE_COLUMNS = 2**24, 128
+
+#: Given query rows, rows to search and a count, gives as scikit-learn's `kneighbors` does the
+#: distances to the nearest, and their places among the rows searched.
+Finder = Callable[[np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows whose squared distance is Euclidean in `numbers`, plus `mismatch` per unequal code."""
+
+    numbers: Any
+    codes: np.ndarray
+    mismatch: float
+    #: A search with a measure of its own, which then stands in for that distance.
+    finder: Finder | None = None
+
+    @classmethod
+    def from_features(cls, features: Any, level_counts: np.ndarray | None = None) -> Self:
+        """Columns with levels are categories: a difference counts as one typical deviation.
+
+        A gap stands at its column's median (zero if sparse), or is a category of its own.
+        """
+        no_codes = np.empty((features.shape[0], 0), dtype=np.int32)
+        if sparse.issparse(features):
+            numbers = sparse.csr_array(features, dtype=np.float64, copy=True)
+            np.nan_to_num(numbers.data, copy=False)
+            return cls(numbers, no_codes, 0.0)
+        if level_counts is None or not np.any(level_counts):
+            return cls(_without_gaps(features), no_codes, 0.0)
+        is_category = np.asarray(level_counts) > 0
+        numbers = _without_gaps(features[:, ~is_category])
+        codes = np.nan_to_num(features[:, is_category], nan=-1).astype(np.int32, order="C")
+        variances = numbers.var(axis=0)
+        varied = variances[variances > 0]
+        return cls(numbers, codes, float(np.median(varied)) if len(varied) else 1.0)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def suits_tree(self) -> bool:
+        plain = not (sparse.issparse(self.numbers) or self.codes.size)
+        return plain and self.numbers.shape[1] <= TREE_COLUMNS
+
+    @property
+    def suits_bounds(self) -> bool:
+        return not (self.finder or self.suits_tree or sparse.issparse(self.numbers))
+
+    def matrix(self, rows: Any = slice(None)) -> Any:
+        """Plain numbers at the same distances: categories are one-hot. Sparse only if large."""
+        numbers, codes = self.numbers[rows], self.codes[rows]
+        if not (codes.size or sparse.issparse(numbers)):
+            return numbers
+        widths = self.codes.max(axis=0, initial=0) + 2
+        places = (np.cumsum(widths) - widths + codes % widths).ravel()
+        cells = np.full(len(places), (self.mismatch / 2) ** 0.5)
+        starts = np.arange(len(codes) + 1) * codes.shape[1]
+        hot = sparse.csr_array((cells, places, starts), (len(codes), widths.sum()))
+        whole = sparse.hstack([sparse.csr_array(numbers), hot], format="csr")
+        if len(self) * whole.shape[1] <= MOST_DENSE_CELLS or whole.shape[1] <= MOST_DENSE_COLUMNS:
+            return whole.toarray()
+        # scikit-learn's compiled loops take 32-bit indices only.
+        return sparse.csr_array((whole.data, *sparse.safely_cast_index_arrays(whole)), whole.shape)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return np.median(self.numbers[:: max(1, len(self) // 256)], axis=0)
+
+    @cached_property
+    def sketch(self) -> tuple[np.ndarray, float]:
+        """Single-precision rows (x, s), and the scale of their squared distances.
+
+        s is |x|² less the most that rounding can add, so s + s' - 2 x·x' never exceeds the scaled
+        squared distance. Categories are one-hot, and levels that share a column only lower it.
+        """
+        n_numbers = self.numbers.shape[1]
+        widths = np.minimum(self.codes.max(axis=0, initial=0) + 2, SKETCH_LEVELS)
+        reach = max(self.numbers.max(initial=0), -self.numbers.min(initial=0), self.mismatch**0.5)
+        unit = 2.0**40 / max(reach, 1e-100)  # Keeps squares well inside the range of float32.
+        sketch = np.zeros((len(self), n_numbers + widths.sum() + 1), dtype=np.float32)
+        slack = 4 * (sketch.shape[1] + 4) * float(np.finfo(np.float32).eps)
+        centre = self.centre
+
+        def fill(start: int, stop: int) -> None:
+            block = sketch[start:stop]
+            block[:, :n_numbers] = (self.numbers[start:stop] - centre) * unit
+            hot = n_numbers + np.cumsum(widths) - widths + self.codes[start:stop] % widths
+            np.put_along_axis(block, hot, unit * (self.mismatch / 2) ** 0.5, axis=1)
+            block[:, -1] = np.einsum("ij,ij->i", block, block) * (1 - slack) - 1e-30
+
+        run_blocks(fill, len(self), 4096)
+        return sketch, unit * unit
+
+
+def _without_gaps(features: np.ndarray) -> np.ndarray:
+    numbers = np.require(features, np.float64, ["C", "W"])
+    gaps = np.isnan(numbers)
+    if not gaps.any():
+        return numbers
+    numbers = numbers.copy()
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        known = numbers[~gaps[:, column], column]
+        numbers[gaps[:, column], column] = np.median(known) if len(known) else 0.0
+    return numbers

@@ -1,0 +1,54 @@
+"""Values on the line through two others, in the type that those have."""
+
+import numpy as np
+
+from steelyard.numerics.compiled import compiled
+
+
+def between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    """Values part of the way from `start` to `end`; those of the nearer if they are not numbers.
+
+    A negative fraction leads away from `end`.
+    """
+    if start.dtype.kind == "f":
+        with np.errstate(invalid="ignore", over="ignore"):
+            mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
+        gaps = ~np.isfinite(mixed)
+        if gaps.any():
+            mixed[gaps] = np.where(fraction > 0.5, end, start)[gaps]
+        return mixed
+    near, far = np.where(fraction > 0.5, end, start), np.where(fraction > 0.5, start, end)
+    if start.dtype.kind not in "iu":
+        return near
+    # Unsigned 64-bit steps are exact across any integer type's whole range. A step from the
+    # nearer parent that rounds a half down cannot split a set of 0/1 indicator columns.
+    rising, origin, goal = far > near, near.astype(np.uint64), far.astype(np.uint64)
+    span = np.where(rising, goal - origin, origin - goal)
+    share = np.abs(np.minimum(fraction, 1 - fraction))
+    step = np.ceil(np.minimum(share * span, 2.0**63) - 0.5).astype(np.uint64)
+    if (fraction < 0).any():  # Outward steps stop at the ends of the type.
+        rising, limits = rising ^ (fraction < 0), np.iinfo(start.dtype)
+        low, high = np.array([limits.min, limits.max], start.dtype).astype(np.uint64)
+        step = np.minimum(step, np.where(rising, high - origin, origin - low))
+    return np.where(rising, origin + step, origin - step).astype(start.dtype)
+
+
+@compiled
+def mix_floats(
+    table: np.ndarray,
+    source: np.ndarray,
+    partner: np.ndarray,
+    fraction: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`between` for pairs of a table's rows, in one pass."""
+    for at in range(len(source)):
+        start, end, row, share = table[source[at]], table[partner[at]], out[at], fraction[at]
+        if source[at] == partner[at]:
+            for column in range(len(row)):
+                row[column] = start[column]
+            continue
+        near = end if share > 0.5 else start
+        for column in range(len(row)):
+            mixed = out.dtype.type(start[column] + share * (end[column] - start[column]))
+            row[column] = mixed if abs(mixed) < np.inf else near[column]

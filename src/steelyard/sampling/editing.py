@@ -1,0 +1,238 @@
+"""Samplers that remove the rows whose neighbours disagree with them (Wilson, 1972)."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard.estimator.inputs import check_count, check_number, check_option
+from steelyard.estimator.parameters import parameters
+from steelyard.numerics.points import Points
+from steelyard.sampling.base import Sample, Sampler, own_sampler
+from steelyard.sampling.choosing import GONE, commonest, foreign_neighbours, outvoted
+from steelyard.sampling.plan import Plan
+from steelyard.sampling.searching import search_of, with_search
+from steelyard.sampling.strategy import CLEAN, rarest, wanted_counts
+
+
+class _Editor(Sampler):
+    _sampling_type = CLEAN
+    nn_ = search_of("n_neighbors")
+
+    n_neighbors: Any
+    kind_sel: str
+
+    def _search(self, sample: Sample) -> tuple[Points, int]:
+        check_option("kind_sel", self.kind_sel, ("all", "mode"))
+        return with_search(sample.points, "n_neighbors", self.n_neighbors)
+
+    def _edited(self, points: Points, codes: np.ndarray, open_to: Iterable[int], k: int) -> Any:
+        edited = codes.copy()
+        for code in open_to:
+            edited[outvoted(points, codes, code, k, self.kind_sel == "all")] = GONE
+        return edited
+
+
+@parameters
+class EditedNearestNeighbours(_Editor):
+    """Remove the rows whose nearest neighbours disagree with their label.
+
+    Parameters
+    ----------
+    sampling_strategy : str or list of labels, default="auto"
+        The classes that may lose rows: all but the rarest by default.
+    n_neighbors : int or neighbour search, default=3
+        An object does the search itself, and its count includes the row.
+    kind_sel : {"all", "mode"}, default="all"
+        Whether a row needs all its neighbours to agree, or only their vote. A tied vote goes to
+        the label that sorts first. A row with enough of its own class as near as any other stays.
+    n_jobs : int or None, default=None
+        A limit on the threads. None leaves it to the machine and threadpoolctl.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [3], [7], [8], [10]], [0, 0, 0, 0, 1, 1]
+    >>> EditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
+    [[0], [1], [3], [8], [10]]
+    """
+
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    n_neighbors: Any = 3
+    kind_sel: str = "all"
+    n_jobs: int | None = None
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        points, k = self._search(sample)
+        return Plan.of_rows(np.flatnonzero(self._edited(points, sample.codes, wanted, k) != GONE))
+
+
+class _Rounds(_Editor):
+    """Editing over and over, each time of what the round before has left."""
+
+    def _round(self, sample: Sample, points: Points, codes: np.ndarray, k: int) -> np.ndarray:
+        # A strategy such as "auto" names its classes by the sizes that they have now.
+        counts, labels = _counts(sample, codes), sample.classes[codes[codes != GONE]]
+        open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, labels)
+        return self._edited(points, codes, open_to, k)
+
+    @property
+    def enn_(self) -> EditedNearestNeighbours:
+        """An unfitted sampler with the settings of a round."""
+        check_is_fitted(self)
+        names = EditedNearestNeighbours().get_params()
+        return EditedNearestNeighbours(**{name: getattr(self, name) for name in names})
+
+
+def _counts(sample: Sample, codes: np.ndarray) -> np.ndarray:
+    return np.bincount(codes[codes != GONE], minlength=len(sample.classes))
+
+
+def _went_too_far(sample: Sample, codes: np.ndarray, allow_minority: bool = False) -> bool:
+    """Whether a class is gone, or has fewer rows than the rarest had at the start."""
+    rare = rarest(sample.counts)
+    floors = np.minimum(sample.counts, 1 if allow_minority else sample.counts[rare])
+    floors[rare] = 1
+    return bool((_counts(sample, codes) < floors).any())
+
+
+@parameters
+class RepeatedEditedNearestNeighbours(_Rounds):
+    """Edit again and again, until nothing is removed (Tomek, 1976).
+
+    It also stops after a round that leaves a class empty, or smaller than the rarest one was.
+
+    Parameters
+    ----------
+    sampling_strategy, n_neighbors, kind_sel, n_jobs : as in `EditedNearestNeighbours`
+    max_iter : int, default=100
+        The most rounds.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The rounds that were run.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [3], [7], [10], [11], [13]], [0, 0, 0, 0, 0, 1, 1]
+    >>> RepeatedEditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
+    [[0], [1], [3], [7], [11], [13]]
+    """
+
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    n_neighbors: Any = 3
+    max_iter: int = 100
+    kind_sel: str = "all"
+    n_jobs: int | None = None
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        (points, k), codes = self._search(sample), sample.codes
+        for number in range(check_count("max_iter", self.max_iter)):
+            before, codes = codes, self._round(sample, points, codes, k)
+            self.n_iter_ = number + 1
+            if np.array_equal(before, codes) or _went_too_far(sample, codes):
+                break
+        return Plan.of_rows(np.flatnonzero(codes != GONE))
+
+
+@parameters
+class AllKNN(_Rounds):
+    """Edit by the nearest neighbour, then by the two nearest, and so on (Tomek, 1976).
+
+    Parameters
+    ----------
+    sampling_strategy, kind_sel, n_jobs : as in `EditedNearestNeighbours`
+    n_neighbors : int or neighbour search, default=3
+        The neighbours of the last round.
+    allow_minority : bool, default=False
+        Whether to go on once a class is smaller than the rarest one was. An empty class ends it.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [3], [8], [10], [11], [13]], [0, 0, 0, 0, 0, 1, 1]
+    >>> AllKNN(n_neighbors=2).fit_resample(X, y)[0]
+    [[0], [1], [3], [11], [13]]
+    """
+
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    n_neighbors: Any = 3
+    kind_sel: str = "all"
+    allow_minority: bool = False
+    n_jobs: int | None = None
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        (points, most), codes = self._search(sample), sample.codes
+        for k in range(1, most + 1):
+            codes = self._round(sample, points, codes, k)
+            if _went_too_far(sample, codes, self.allow_minority):
+                break
+        return Plan.of_rows(np.flatnonzero(codes != GONE))
+
+
+@parameters
+class NeighbourhoodCleaningRule(Sampler):
+    """Edit the common classes, and remove the neighbours of rare rows that they outvote.
+
+    Laurikkala (2001). As in imbalanced-learn, a rare row is one of its own `n_neighbors` voters.
+
+    Parameters
+    ----------
+    sampling_strategy, n_jobs : as in `EditedNearestNeighbours`
+    edited_nearest_neighbours : EditedNearestNeighbours or None, default=None
+        The first step. None edits by the vote of `n_neighbors` rows.
+    n_neighbors : int or neighbour search, default=3
+        As in `EditedNearestNeighbours`.
+    threshold_cleaning : float, default=0.5
+        The second step takes only from classes larger than this many times the rarest.
+
+    Attributes
+    ----------
+    edited_nearest_neighbours_ : the fitted first step, which is not saved to a model file
+    classes_to_clean_ : list
+        The labels that the second step takes from.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [3], [6], [10], [12], [13], [15]], [0, 0, 0, 0, 0, 1, 0, 0]
+    >>> NeighbourhoodCleaningRule().fit_resample(X, y)[0]
+    [[0], [1], [3], [6], [12]]
+    """
+
+    _sampling_type = CLEAN
+    _not_saved = ("plan_", "edited_nearest_neighbours_")
+    nn_ = search_of("n_neighbors")
+
+    _: KW_ONLY
+    sampling_strategy: Any = "auto"
+    edited_nearest_neighbours: Any = None
+    n_neighbors: Any = 3
+    threshold_cleaning: float = 0.5
+    n_jobs: int | None = None
+
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        points, k = with_search(sample.points, "n_neighbors", self.n_neighbors)
+        threshold = check_number("threshold_cleaning", self.threshold_cleaning, 0)
+        editor = self.edited_nearest_neighbours
+        if editor is None:
+            editor = EditedNearestNeighbours(
+                sampling_strategy=self.sampling_strategy,
+                n_neighbors=self.n_neighbors,
+                kind_sel="mode",
+            )
+        editor = own_sampler("edited_nearest_neighbours", editor, CLEAN)
+        self.edited_nearest_neighbours_ = editor.fit(sample.table, sample.labels)
+
+        rare, codes = rarest(sample.counts), sample.codes
+        large = [code for code in wanted if sample.counts[code] > threshold * sample.counts[rare]]
+        self.classes_to_clean_ = sample.classes[large].tolist()
+        rows = sample.rows_of(rare)
+        found = foreign_neighbours(points, codes, rows, k)[0]
+        blamed = found[commonest(codes[np.column_stack([rows, found])[:, :k]]) != rare]
+        return Plan.of_rows(
+            np.setdiff1d(editor.sample_indices_, blamed[np.isin(codes[blamed], large)])
+        )
