@@ -115,3 +115,19 @@ def test_predict_warns_of_drift_and_not_of_a_fresh_sample(model):
     with pytest.warns(SteelyardWarning) as caught:
         model.predict(X)
     assert "'долг' may have changed its units" in str(caught[0].message)
+
+
+def test_a_code_names_the_column_and_the_direction_alike_in_every_fit():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": rng.normal(size=1500), "pay": rng.normal(size=1500)})
+    X["home"], X["job"] = rng.choice(["own", "rent"], 1500), rng.normal(size=1500)
+    X.loc[:150, "job"] = np.nan
+    odds = 2 * X["debt"] - 2 * X["pay"] + 3 * (X["home"] == "rent") + 4 * X["job"].isna() - 5
+    y, order = (rng.logistic(size=1500) < odds).to_numpy(), rng.permutation(1500)
+    row = {"debt": 2.5, "pay": -2.0, "home": "rent", "job": np.nan}
+    for half in (order[:750], order[750:]):
+        model = AutoCostClassifier(method="logistic", random_state=0).fit(X.iloc[half], y[half])
+        (codes,), (texts,) = model.reasons(row, 4, codes=True), model.reasons(row, 4)
+        assert set(codes) == {"debt:high", "pay:low", "home:value", "job:missing"}
+        assert [code.split(":")[0] for code in codes] == [text.split()[0] for text in texts]
+    assert ((model.reasons(X, codes=True) == "") == (model.reasons(X) == "")).all()

@@ -38,7 +38,8 @@ def test_rows_come_back_in_order_with_the_models_decisions(predicted, model, new
 
 def test_a_capacity_takes_the_largest_gains_and_none_at_a_loss(predicted):
     out = predicted("--capacity 3% --reasons 2")
-    assert list(out)[-4:] == ["gain", "rank", "reason_1", "reason_2"]
+    assert list(out)[-6:-2] == ["gain", "rank", "reason_1", "reason_2"]
+    assert list(out)[-2:] == ["reason_code_1", "reason_code_2"]
     np.testing.assert_allclose(out["gain"], out["p_fraud"] * out["amount"] - out["p_ok"] * 10)
     assert out.sort_values("rank")["gain"].is_monotonic_decreasing
     np.testing.assert_array_equal(out["decision"] == "fraud", out["rank"] <= 15)

@@ -237,15 +237,18 @@ class AutoCostClassifier(FittedModel):
         *,
         decisions: Decisions | None = None,
         costs: Costs | None = None,
+        codes: bool = False,
     ) -> NDArray[Any]:
         """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
 
         The array has `count` texts a row, strongest first; they are empty for a row that is not
         flagged, and where fewer columns pushed. Pass `decisions`, and the `costs` that they were
-        made under, to explain those instead of the model's own.
+        made under, to explain those instead of the model's own. With `codes`, each reason is given
+        as its stable code, such as `age:low`.
         """
         decider = Decider(self, costs, like=(X := as_table(X)))
-        return decider.reasons(X, count, decisions or decider.decide(X))
+        found = decider.reasons(X, count, decisions or decider.decide(X))
+        return found.codes if codes else found.texts
 
     def drift(self, X: Any) -> list[str]:
         """How these rows differ from the training rows, in sentences; none if they do not."""

@@ -5,12 +5,12 @@ from numbers import Integral
 from typing import Any
 
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import as_table, column_names
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
+from steelyard.auto.reasons import Reasons
 from steelyard.auto.rows import bounded
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import read_cost_columns
@@ -71,13 +71,13 @@ class Decider:
                 warn(change)
         return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
 
-    def reasons(self, X: Any, count: int, decisions: Decisions) -> NDArray[Any]:
+    def reasons(self, X: Any, count: int, decisions: Decisions) -> Reasons:
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"The number of reasons must be 1 or more, not {count!r}.")
         model, pricing, features = self.model, self.policy.pricing, self.model._features(X)
         if len(decisions.codes) != features.shape[0]:
             raise InputError("The decisions to explain must be those of the rows of X.")
-        texts = model.explainer_.reasons(
+        found = model.explainer_.reasons(
             lambda matrix: model.blend_.probabilities(bounded(matrix)),
             model.schema_,
             features,
@@ -89,9 +89,11 @@ class Decider:
         )
         if model.novelty_ is not None:
             novel = decisions.novel & (decisions.codes != pricing.fitting[model.novelty_.normal])
-            texts[novel, 1:] = texts[novel, :-1]
-            texts[novel, 0] = f"unlike the {model.classes_[model.novelty_.normal]} rows in training"
-        return texts
+            unlike = f"unlike the {model.classes_[model.novelty_.normal]} rows in training"
+            for array, first in zip(found, (unlike, "novel"), strict=True):
+                array[novel, 1:] = array[novel, :-1]
+                array[novel, 0] = first
+        return found
 
     def watch(self, X: Any, scored: Scored) -> DriftWatch:
         """How these rows compare with training's. The flag rate counts only under its costs."""

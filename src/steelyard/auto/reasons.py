@@ -5,10 +5,11 @@ out of the row, and when it is put into an ordinary row. That is its Shapley val
 interact at most in pairs, at two evaluations a column.
 """
 
+import statistics
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import RowError
+from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
 
@@ -29,6 +31,13 @@ _CELLS_AT_ONCE = 2_000_000
 _TINY = 1e-12
 # A push below this share of the row's largest is noise rather than a reason.
 _LEAST_SHARE = 0.02
+
+
+class Reasons(NamedTuple):
+    """(rows, count) texts such as `amount = 912.5`, and their codes such as `amount:high`."""
+
+    texts: NDArray[np.object_]
+    codes: NDArray[np.object_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +100,12 @@ class Explainer:
         decided: Codes,
         default: int,
         count: int,
-    ) -> NDArray[np.object_]:
-        """(rows, count) texts such as `amount = 912.5`; empty where the default was decided."""
-        texts = np.full((len(decided), count), "", dtype=object)
+    ) -> Reasons:
+        """Empty where the default was decided."""
+        texts, codes = np.full((2, len(decided), count), "", dtype=object)
         flagged = np.flatnonzero(decided != default)
         if not len(flagged):
-            return texts
+            return Reasons(texts, codes)
         frame = to_pandas(features).iloc[flagged]
         matrix = schema.encode(frame)
         amounts = {name: values[flagged] for name, values in amounts.items()}
@@ -114,11 +123,15 @@ class Explainer:
                     pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
 
         values = frame.astype(object).to_numpy()
-        for row, push, cell in zip(flagged, pushes, values, strict=True):
+        firsts = np.searchsorted(schema.sources, np.arange(len(schema.columns)))
+        encoded, middles = matrix[:, firsts], list(map(_middle, self.ordinary.T[firsts]))
+        for row, push, cell, number in zip(flagged, pushes, values, encoded, strict=True):
             for place, at in enumerate(np.argsort(-push, kind="stable")[:count]):
                 if push[at] > max(1e-9, _LEAST_SHARE * push.max()):
-                    texts[row, place] = _worded(schema.columns[at].name, cell[at])
-        return texts
+                    column = schema.columns[at]
+                    texts[row, place] = _worded(column.name, cell[at])
+                    codes[row, place] = _coded(column, cell[at], number[at], middles[at])
+        return Reasons(texts, codes)
 
     def _check_state(self) -> None:
         require_array(self.ordinary, "the ordinary rows", shape=(None, None))
@@ -164,6 +177,23 @@ def _log_odds(proba: Floats, stakes: Floats) -> Floats:
 def _centred_logs(proba: Floats) -> Floats:
     logs = np.log(proba + 1e-6)
     return logs - logs.mean(axis=-1, keepdims=True)
+
+
+def _middle(ordinary: Floats) -> float:
+    """What a high value is above. Their median, with a tie broken toward their mean."""
+    known = ordinary[~np.isnan(ordinary)].tolist()
+    if not known:
+        return np.nan
+    return 0.999 * statistics.median(known) + 0.001 * statistics.fmean(known)
+
+
+def _coded(column: Column, value: Any, number: float, middle: float) -> str:
+    """The column and the direction, which say nothing of the row's own value."""
+    if pd.isna(value) or value == "" or (column.is_amount and np.isnan(number)):
+        return f"{column.name}:missing"
+    if not column.is_amount or np.isnan(middle):
+        return f"{column.name}:value"
+    return f"{column.name}:{'high' if number > middle else 'low'}"
 
 
 def _worded(name: str, value: Any) -> str:

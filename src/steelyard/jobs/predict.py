@@ -25,7 +25,7 @@ from steelyard.tables import Batch, Table, check_table_output, open_writer, rena
 
 #: What decides, whether it ranks, and how many reasons it gives.
 _Shared = tuple[Decider, bool, int]
-_SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_\d+")
+_SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_(code_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -160,8 +160,9 @@ def added_columns(
     if reasons:
         with quietly():
             found = decider.reasons(rows, reasons, decisions)
-        for number, texts in enumerate(found.T, start=1):
-            columns[f"reason_{number}"] = pd.array(texts, dtype="str")
+        for name, array in zip(("reason", "reason_code"), found, strict=True):
+            for number, texts in enumerate(array.T, start=1):
+                columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
     return columns
 
 
