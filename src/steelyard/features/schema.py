@@ -13,6 +13,7 @@ from steelyard._support.frames import column_names, is_frame, to_pandas
 from steelyard.features.kinds import Column, Number, fit_columns
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.habits import Habits, Kind
+from steelyard.values.shortcuts import FEW_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class TableSchema:
             X = X.toarray() if sparse.issparse(X) else X
             return np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64)
         frame = to_pandas(X)
-        if 0 < len(frame) <= 8:
+        if 0 < len(frame) <= FEW_ROWS:
             return self._encode_few(frame)
         matrix = np.empty((len(frame), len(self.sources)))
         start = 0

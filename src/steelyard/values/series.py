@@ -17,6 +17,7 @@ from steelyard.values.columns import LONG_NUMBER, missing_codes
 from steelyard.values.habits import NO_HABITS, Habits
 from steelyard.values.meanings import Context, Meanings
 from steelyard.values.reading import Reading
+from steelyard.values.shortcuts import FEW_ROWS, read_few
 
 _OF_FRAMES = Context(keeps_types=True)
 
@@ -50,7 +51,9 @@ def infer_kinds(
 
 
 def read_series(values: pd.Series, name: str, kind: str, habits: Habits = NO_HABITS) -> Reading:
-    """A column as `kind`. A cell that is no such thing is refused by its row."""
+    """A column as numbers, dates or times. A cell that is no such thing is refused by its row."""
+    if 0 < len(values) <= FEW_ROWS and (few := read_few(values.tolist(), kind, habits)):
+        return few
     cells = _cells({name: values})
     return Meanings({name: kind}, {name: habits}, _OF_FRAMES).resolved(cells)[name]
 

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from steelyard.features.kinds.base import Column
 from steelyard.numerics.arrays import Floats
-from steelyard.values.columns import LONG_NUMBER
 from steelyard.values.series import as_floats
+from steelyard.values.shortcuts import plain_number
 
 
 class Number(Column):
@@ -19,7 +18,5 @@ class Number(Column):
         return as_floats(values, self.name, self.habits)[:, None]
 
     def encode_cell(self, cell: Any) -> list[float] | None:
-        if cell is None:
-            return [np.nan]
-        is_plain = isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < LONG_NUMBER)
-        return [cell] if is_plain and not self.habits.missing else None
+        number = plain_number(cell, self.habits)
+        return None if number is None else [number]
