@@ -41,7 +41,8 @@ def read_by_each_route(cells, tmp_path):
     tables = [frame, pl.DataFrame({"c": cells, "other": 0.5}), read_table(tmp_path / "t.csv")]
     schemas = list(map(TableSchema.fit, tables))
     return [
-        (x.kinds["c"], x.encode(X)[:, 0].tolist()) for x, X in zip(schemas, tables, strict=True)
+        (x.columns[0].kind, x.encode(X)[:, 0].tolist())
+        for x, X in zip(schemas, tables, strict=True)
     ]
 
 
@@ -72,6 +73,7 @@ def test_text_means_the_same_in_a_frame_and_a_file(cells, kind, values, tmp_path
         (pd.Series([datetime.timedelta(hours=26), None], dtype=object), "number", [93_600, NAN]),
         (pd.to_timedelta([90, None], "s").as_unit("ms"), "number", [90, NAN]),
         ([datetime.time(14, 5, 31), None], "time", [50_731, NAN]),
+        ([b"web", b"shop", b"web", b"?"], "category", [0, 1, 0, NAN]),
         (pd.PeriodIndex(["2015-12", None], freq="M"), "date", [16_770, NAN]),
     ],
 )
@@ -80,7 +82,9 @@ def test_typed_cells(cells, kind, values, tmp_path):
     frame.to_parquet(tmp_path / "t.parquet")
     for table in (frame, read_table(tmp_path / "t.parquet")):
         schema = TableSchema.fit(table)
-        np.testing.assert_equal((schema.kinds["c"], schema.encode(table)[:, 0]), (kind, values))
+        np.testing.assert_equal(
+            (schema.columns[0].kind, schema.encode(table)[:, 0]), (kind, values)
+        )
 
 
 def test_a_stray_word_in_a_frame_is_refused_by_its_row(rng):
@@ -91,13 +95,13 @@ def test_a_stray_word_in_a_frame_is_refused_by_its_row(rng):
 
 
 def test_infinity_lies_beyond_every_finite_value(steelyard, rng):
-    y = (rng.random(ROWS) < 0.1).astype(int)
-    ratio = np.where(y, np.inf, np.where(rng.random(ROWS) < 0.3, NAN, rng.random(ROWS)))
+    ratio = rng.choice([np.inf, NAN, 0], ROWS, p=[0.1, 0.3, 0.6]) + rng.random(ROWS)
+    y = (rng.random(ROWS) < np.where(ratio == np.inf, 0.8, 0.02)).astype(int)
     frame = pd.DataFrame({"ratio": ratio, "noise": rng.normal(size=ROWS), "y": y})
     frame.to_csv("t.csv", index=False)
     steelyard("fit t.csv", FIT)
     for model in (load("m"), fitted(frame)):
-        assert model.predict(frame).tolist() == y.tolist()
+        assert model.predict(frame).tolist() == (ratio == np.inf).tolist()
 
 
 @pytest.fixture

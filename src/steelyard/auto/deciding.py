@@ -18,6 +18,7 @@ from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
 from steelyard.features.profile import DriftWatch
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.habits import Habits
 from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
@@ -28,6 +29,13 @@ def encode(model: FittedModel, X: Any) -> Floats:
     """The matrix that the model's blend takes."""
     features = model._features(X)
     return bounded(model.schema_.encode(features))
+
+
+def _habits_of(model: FittedModel, name: str) -> Habits:
+    """A cost column is read as in training, whether or not it is a feature."""
+    columns = model.schema_.columns
+    (position,) = locate([name], [column.name for column in columns])
+    return Habits(missing=model.missing_words_) if position is None else columns[position].habits
 
 
 class Decider:
@@ -41,13 +49,14 @@ class Decider:
     ) -> None:
         check_is_fitted(model)
         self.model, self.policy = model, model._policy(costs, capacity, like)
+        self._habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
 
     def score(self, X: Any) -> Scored:
         """Each row's figures, which are the same in any batch."""
         model, matrix = self.model, encode(self.model, X)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
-            cells=self.policy.pricing.cells(X),
+            cells=self.policy.pricing.cells(X, self._habits),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
         )
 
@@ -82,7 +91,7 @@ class Decider:
             model.schema_,
             features,
             pricing,
-            read_cost_columns(pricing.costs, X),
+            read_cost_columns(pricing.costs, X, self._habits),
             decisions.codes,
             self.policy.default,
             count,
@@ -101,7 +110,8 @@ class Decider:
         watch = DriftWatch(model.profile_, model.schema_)
         X, names = as_table(X), model.profile_.cost_columns
         found = zip(names, locate(names, column_names(X)), strict=True)
-        watch.add(model._features(X), {n: number_column(X, p) for n, p in found if p is not None})
+        amounts = {n: number_column(X, p, _habits_of(model, n)) for n, p in found if p is not None}
+        watch.add(model._features(X), amounts)
         if policy.pricing is model.policy_.pricing:
             watch.add_gains(policy.gains(policy.expected(scored)[0])[1])
         return watch

@@ -16,6 +16,7 @@ from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, war
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, RowError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
+from steelyard.values.habits import NO_HABITS, Habits
 from steelyard.values.series import number_column
 
 
@@ -97,9 +98,9 @@ class Pricing:
 
         return typed(own) == typed(other)
 
-    def cells(self, X: Any) -> Floats:
+    def cells(self, X: Any, habits: Mapping[str, Habits] | None = None) -> Floats:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
-        return cost_cells(self.costs, X, self.typical)
+        return cost_cells(self.costs, X, self.typical, habits)
 
     def cells_of(self, columns: Mapping[str, Floats]) -> Floats:
         """The same, from the values of the cost columns."""
@@ -182,7 +183,9 @@ def _as_frame(data: Any) -> Any:
     return data.to_frame() if is_into_series(data) else data
 
 
-def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
+def read_cost_columns(
+    costs: Costs, X: Any, habits: Mapping[str, Habits] | None = None
+) -> dict[str, Floats]:
     if not costs.columns:
         return {}
     if X is None:
@@ -192,16 +195,24 @@ def read_cost_columns(costs: Costs, X: Any) -> dict[str, Floats]:
     if not has_names(X):
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
     positions = find_columns(costs.columns, column_names(X), why)
-    columns = {n: number_column(X, p) for n, p in zip(costs.columns, positions, strict=True)}
+    columns = {
+        name: number_column(X, position, (habits or {}).get(name, NO_HABITS))
+        for name, position in zip(costs.columns, positions, strict=True)
+    }
     for name, values in columns.items():
         for row in np.flatnonzero(np.isinf(values))[:1]:
             raise RowError(f"Cost column {name!r} is not finite in row ", row, ".")
     return columns
 
 
-def cost_cells(costs: Costs, X: Any, typical: Mapping[str, Floats] | None = None) -> Floats:
+def cost_cells(
+    costs: Costs,
+    X: Any,
+    typical: Mapping[str, Floats] | None = None,
+    habits: Mapping[str, Habits] | None = None,
+) -> Floats:
     """(rows or 1, actual, decided) costs. A gap is filled from `typical`, or else refused."""
-    columns = read_cost_columns(costs, X)
+    columns = read_cost_columns(costs, X, habits)
     for name, values in columns.items():
         gaps = np.flatnonzero(np.isnan(values))
         if len(gaps) and name not in (typical or {}):

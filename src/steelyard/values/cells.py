@@ -75,7 +75,15 @@ def value_text(value: object) -> str:
         hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
         clock = f"{rest.seconds // 60:02}:{rest.seconds % 60:02}.{rest.microseconds:06}"
         return f"{'-' * (value.days < 0)}{hours}:{clock.rstrip('0').removesuffix('.')}"
-    return value.hex() if isinstance(value, bytes) else str(value)
+    return decoded(value) if isinstance(value, bytes) else str(value)
+
+
+def decoded(raw: bytes) -> str:
+    """Text, as SciPy's ARFF reader and older Parquet writers store it; else hexadecimal."""
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.hex()
 
 
 def is_text(column: pa.Array | pa.ChunkedArray) -> bool:

@@ -14,7 +14,7 @@ from steelyard._support.names import by_value, fold, only_positions, plain, tidy
 from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.cells import BLANKS, value_text
+from steelyard.values.cells import BLANKS, decoded, value_text
 from steelyard.values.columns import MISSING_TEXT
 
 MOST_LEVELS = 50_000
@@ -42,9 +42,7 @@ class Category(Column):
     @classmethod
     def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
         positions, distinct = pd.factorize(values)
-        spellings = np.array(
-            [*(tidy(x) if _is_filled(x) else "" for x in distinct.tolist()), ""], object
-        )
+        spellings = np.array([*map(_spelling, distinct.tolist()), ""], object)
         counts: Counter[str] = Counter()
         for spelling, count in zip(spellings, np.bincount(positions + 1)[1:], strict=False):
             counts[spelling] += int(count)
@@ -102,7 +100,7 @@ class Category(Column):
         return [np.nan] if cell is None or cell is np.nan else None
 
     def _code_of(self, value: Any) -> float:
-        text = value.hex() if isinstance(value, bytes) and self.matches_loosely else str(value)
+        text = decoded(value) if isinstance(value, bytes) and self.matches_loosely else str(value)
         code = self._codes.get(text)
         if code is None and (code := self._codes.get(tidy(text))) is None:
             found = (codes.get(key(text)) for key, codes in self._other_codes.items())
@@ -121,8 +119,9 @@ class Category(Column):
         return [common[index] for index in rng.integers(0, len(common), rows)]
 
 
-def _is_filled(value: Any) -> bool:
-    return str(value).strip(BLANKS) not in MISSING_TEXT
+def _spelling(value: Any) -> str:
+    text = decoded(value) if isinstance(value, bytes) else str(value)
+    return "" if text.strip(BLANKS) in MISSING_TEXT else tidy(text)
 
 
 def _common(spellings: list[str], counts: Counter[str]) -> list[str]:
