@@ -1,6 +1,7 @@
 """Simulated tables, for trying Steelyard without data of one's own."""
 
 from steelyard.datasets.card_log import simulate_card_log
+from steelyard.datasets.imbalance import make_imbalance
 from steelyard.datasets.payments import simulate_payments
 
-__all__ = ["simulate_card_log", "simulate_payments"]
+__all__ = ["make_imbalance", "simulate_card_log", "simulate_payments"]

@@ -1,4 +1,4 @@
-"""How good decisions are: in cost, and by class."""
+"""What decisions cost."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 
 from steelyard._support.names import locate
 from steelyard.decisions.assessment import assess
-from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.costs import Costs
 from steelyard.decisions.curves import CostCurve, Sweep
 from steelyard.decisions.limits import as_row_counts, local_seconds
 from steelyard.decisions.policy import Policy
@@ -22,43 +22,18 @@ from steelyard.decisions.pricing import (
     refuse_actions,
 )
 from steelyard.decisions.results import Scored
-from steelyard.errors import InputError, listed
+from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.metrics.counting import encode
 from steelyard.numerics.arrays import Floats, Ints
-
-__all__ = [
-    "CostCurve",
-    "average_cost",
-    "cost_curve",
-    "cost_scorer",
-    "g_mean",
-    "savings",
-    "sensitivity",
-    "specificity",
-]
-
-
-def _encode(*vectors: Any) -> tuple[list[Any], list[Ints]]:
-    """The labels that occur, as the first vector spells them, and each vector's positions."""
-    labels: list[Any] = []
-    encoded = []
-    for vector in vectors:
-        codes, found = pd.factorize(as_labels(vector), sort=True)
-        known = locate(found.tolist(), labels)
-        labels += [x for x, at in zip(found.tolist(), known, strict=True) if at is None]
-        encoded.append(np.array(locate(found.tolist(), labels), dtype=np.intp)[codes])
-    if len({len(codes) for codes in encoded}) > 1 or not labels:
-        lengths = " and ".join(f"{len(codes):,}" for codes in encoded)
-        raise InputError(f"Truth and decisions need the same rows, at least one; got {lengths}.")
-    return labels, encoded
 
 
 def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Ints]]:
     """The costs in the order of the labels, each row's cells, and the vectors as positions."""
     actions = getattr(costs, "actions", None)
-    labels, encoded = _encode(*vectors[: 1 if actions else None])
+    labels, encoded = encode(*vectors[: 1 if actions else None])
     for decided in vectors[1:] if actions else ():
-        taken, (codes,) = _encode(decided)
+        taken, (codes,) = encode(decided)
         if len(codes) != len(encoded[0]):
             raise InputError(f"y has {len(encoded[0]):,} rows, the decisions {len(codes):,}.")
         encoded.append(np.array([costs.position_of(x, "decision") for x in taken])[codes])
@@ -131,58 +106,6 @@ class _CostScorer:
 def cost_scorer(costs: Costs) -> _CostScorer:
     """A scikit-learn `scoring=`: minus the average cost, with per-row costs read from X."""
     return _CostScorer(costs)
-
-
-def _confusion(y: Any, decided: Any, sample_weight: Any) -> tuple[list[Any], Floats]:
-    """The labels, and (actual, decided) weights with a spare, empty class at the end."""
-    labels, (actual, chosen) = _encode(y, decided)
-    counts = np.zeros((len(labels) + 1, len(labels) + 1))
-    np.add.at(counts, (actual, chosen), check_weights(sample_weight, len(actual)))
-    return labels, counts
-
-
-def _positive(labels: list[Any], counts: Floats, positive: Any) -> int:
-    """Its position. A sample of one class may lack it, and then it is the spare one."""
-    if positive is not None:
-        if len(labels) == 1 and locate([positive], labels) == [None]:
-            return 1
-        return label_position(positive, labels, "positive label")
-    if len(labels) > 2:
-        raise InputError(f"With more than two classes ({listed(labels)}), name one as positive=.")
-    if set(labels) <= {-1, 0, 1} and set(labels) != {-1, 0}:
-        return labels.index(1) if 1 in labels else len(labels)
-    sizes = counts.sum(axis=1)[: len(labels)]
-    return len(labels) - 1 - int(sizes[::-1].argmin()) if len(labels) > 1 else len(labels)
-
-
-def _share(part: float, whole: float) -> float:
-    return float(part / whole) if whole else float("nan")
-
-
-def sensitivity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
-    """The share of positive rows that are decided positive (recall).
-
-    Unless named, the positive class is 1 or True for such labels, and otherwise the rarer one.
-    """
-    labels, counts = _confusion(y, decided, sample_weight)
-    k = _positive(labels, counts, positive)
-    return _share(counts[k, k], counts[k].sum())
-
-
-def specificity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
-    """The share of the other rows that are not decided positive. `positive` as in `sensitivity`."""
-    labels, counts = _confusion(y, decided, sample_weight)
-    k = _positive(labels, counts, positive)
-    others = np.delete(counts, k, axis=0)
-    return 1 - _share(others[:, k].sum(), others.sum())
-
-
-def g_mean(y: Any, decided: Any, *, sample_weight: Any = None) -> float:
-    """The geometric mean of the recalls of the classes in `y`."""
-    _, counts = _confusion(y, decided, sample_weight)
-    totals = counts.sum(axis=1)
-    recalls = np.diag(counts)[totals > 0] / totals[totals > 0]
-    return float(np.prod(recalls ** (1 / len(recalls))))
 
 
 def cost_curve(

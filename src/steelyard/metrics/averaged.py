@@ -1,0 +1,286 @@
+"""Scores by class, averaged as scikit-learn does. A share of no rows is 0, with a warning."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+
+from steelyard._support.names import locate
+from steelyard.decisions.costs import label_position
+from steelyard.errors import InputError, listed
+from steelyard.estimator.inputs import as_labels, check_number, check_option, check_weights
+from steelyard.metrics.counting import confusion, encode
+from steelyard.numerics.arrays import Floats
+
+
+class Tally(NamedTuple):
+    """The weight of each outcome, for each class against the rest."""
+
+    labels: list[Any]
+    hits: Floats
+    misses: Floats
+    false_alarms: Floats
+    passes: Floats
+
+    @property
+    def support(self) -> Floats:
+        return self.hits + self.misses
+
+
+def tally(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> Tally:
+    """Of these labels, or else of all that occur, sorted."""
+    found, counts = confusion(y_true, y_pred, sample_weight)
+    if labels is None:
+        labels = sorted(found, key=lambda label: (isinstance(label, str), label))
+    labels = np.asarray(labels, dtype=object).tolist()
+    places = [len(found) if at is None else at for at in locate(labels, found)]
+    if all(at == len(found) for at in places) and len(found) > 1:
+        raise InputError(f"labels names none of those that occur, which are {listed(found)}.")
+    errors = counts - np.diag(np.diag(counts))
+    outcomes = np.diag(counts), errors.sum(axis=1), errors.sum(axis=0)
+    # Summed and not subtracted, so that no rows gives exactly 0 under any weights.
+    passes = np.array([np.delete(counts.sum(axis=1) - counts[:, at], at).sum() for at in places])
+    hits, misses, false_alarms = (values[places] for values in outcomes)
+    return Tally(labels, hits, misses, false_alarms, passes)
+
+
+def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
+    """`part / (part + rest)`. Given its name, a share of no rows gets a warning."""
+    whole = part + rest
+    if name and not whole.all():
+        message = f"{name.capitalize()} is ill-defined for a class, for lack of rows, and set to 0."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    return np.divide(part, whole, out=np.full(len(whole), otherwise), where=whole > 0)
+
+
+def _positive_label(y_true: Any, y_pred: Any, pos_label: Any) -> Any:
+    found = encode(y_true, y_pred)[0]
+    if len(found) > 2:
+        raise InputError(
+            f"Target is multiclass ({listed(found)}) but average='binary'. Choose 'macro', "
+            "'micro', 'weighted' or None."
+        )
+    return found[label_position(pos_label, found, "pos_label")] if len(found) == 2 else pos_label
+
+
+def _warn_if_unused(pos_label: Any, average: Any) -> None:
+    if average != "binary" and pos_label not in (None, 1):
+        message = f"pos_label is ignored unless average='binary'. Use labels=[{pos_label!r}]."
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def sensitivity_specificity_support(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = None,
+    warn_for: Any = ("sensitivity", "specificity"),
+    sample_weight: Any = None,
+) -> tuple[Any, Any, Any]:
+    """The shares of a class's rows that are found and of the others that are passed, and its size.
+
+    Parameters
+    ----------
+    y_true, y_pred : labels
+    labels : list of labels or None, default=None
+        The classes to score, in order. None is all that occur, sorted.
+    pos_label : label, default=1
+        The class to score if `average` is "binary".
+    average : {None, "binary", "micro", "macro", "weighted"}, default=None
+        None gives arrays by class. "micro" pools the classes' counts, "macro" averages their
+        scores, and "weighted" does so by size. With an average, the size is None.
+    warn_for : collection of str, default=("sensitivity", "specificity")
+        The scores that warn when there are no rows to take them on.
+    sample_weight : array or None, default=None
+
+    Examples
+    --------
+    >>> sensitivity_specificity_support([0, 0, 1, 1], [0, 0, 0, 1], average="binary")
+    (0.5, 1.0, None)
+    """
+    check_option("average", average, (None, "binary", "micro", "macro", "weighted"))
+    _warn_if_unused(pos_label, average)
+    if average == "binary":
+        labels = [_positive_label(y_true, y_pred, pos_label)]
+    counts = tally(y_true, y_pred, labels, sample_weight)
+    if average == "micro":
+        counts = Tally([None], *(values.sum(keepdims=True) for values in counts[1:]))
+    named = {name: name for name in warn_for}
+    found = share(counts.hits, counts.misses, named.get("sensitivity"))
+    passed = share(counts.passes, counts.false_alarms, named.get("specificity"))
+    support = counts.support
+    if average is None:
+        return found, passed, support.astype(np.int64) if sample_weight is None else support
+    weights = support if average == "weighted" and support.any() else None
+    return float(np.average(found, None, weights)), float(np.average(passed, None, weights)), None
+
+
+def sensitivity_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+) -> Any:
+    """The share of a class's rows that are decided as that class.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, average, sample_weight
+        As in `sensitivity_specificity_support`, but `average` is "binary" by default.
+
+    Examples
+    --------
+    >>> sensitivity_score([0, 0, 1, 1], [0, 0, 0, 1])
+    0.5
+    """
+    options = {"labels": labels, "pos_label": pos_label, "sample_weight": sample_weight}
+    return sensitivity_specificity_support(
+        y_true, y_pred, average=average, warn_for=["sensitivity"], **options
+    )[0]
+
+
+def specificity_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+) -> Any:
+    """The share of the other classes' rows that are not decided as a class.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, average, sample_weight
+        As in `sensitivity_specificity_support`, but `average` is "binary" by default.
+
+    Examples
+    --------
+    >>> specificity_score([0, 0, 1], [0, 1, 1], sample_weight=[3, 1, 9])
+    0.75
+    """
+    options = {"labels": labels, "pos_label": pos_label, "sample_weight": sample_weight}
+    return sensitivity_specificity_support(
+        y_true, y_pred, average=average, warn_for=["specificity"], **options
+    )[1]
+
+
+def geometric_mean_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "multiclass",
+    sample_weight: Any = None,
+    correction: float = 0.0,
+) -> Any:
+    """The geometric mean of the classes' sensitivities, or of sensitivity and specificity.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, pos_label, sample_weight : as in `sensitivity_specificity_support`
+    average : {"multiclass", None, "binary", "micro", "macro", "weighted"}, default="multiclass"
+        The first takes the mean over the classes' sensitivities. The others take it over
+        sensitivity and specificity, each averaged in that way.
+    correction : float, default=0.0
+        With "multiclass", stands in for a sensitivity of 0.
+
+    Examples
+    --------
+    >>> geometric_mean_score([0, 0, 0, 0, 1], [0, 1, 1, 1, 1])
+    0.5
+    """
+    options = {"labels": labels, "pos_label": pos_label, "sample_weight": sample_weight}
+    check_option("average", average, ("multiclass", None, "binary", "micro", "macro", "weighted"))
+    check_number("correction", correction, 0, 1)
+    if average == "multiclass":
+        found = sensitivity_score(
+            y_true, y_pred, labels=labels, average=None, sample_weight=sample_weight
+        )
+        return float(np.prod(np.where(found > 0, found, correction) ** (1 / len(found))))
+    if correction:
+        warnings.warn("correction is ignored unless average='multiclass'.", stacklevel=2)
+    found, passed, _ = sensitivity_specificity_support(y_true, y_pred, average=average, **options)
+    return (found * passed) ** 0.5
+
+
+def make_index_balanced_accuracy(*, alpha: float = 0.1, squared: bool = True) -> Callable[..., Any]:
+    """A decorator that multiplies a score by 1 + alpha x (sensitivity - specificity).
+
+    Garcia, Mollineda and Sanchez (2009). The two are averaged as the score is: "macro" for
+    "multiclass". For a score without `average`, that is "binary", or "macro" with many classes.
+
+    Parameters
+    ----------
+    alpha : float, default=0.1
+    squared : bool, default=True
+        Whether the score is squared first.
+
+    Examples
+    --------
+    >>> balanced = make_index_balanced_accuracy(alpha=1, squared=False)(specificity_score)
+    >>> balanced([0, 0, 1, 1], [0, 0, 0, 1])
+    0.5
+    """
+
+    def decorate(score: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(score)
+
+        @wraps(score)
+        def balanced(*positional: Any, **named: Any) -> Any:
+            if not {"y_true", "y_pred"} <= signature.parameters.keys():
+                raise AttributeError(
+                    f"{score.__name__} does not take y_true and y_pred. Only a score of decisions "
+                    "can be balanced."
+                )
+            call = signature.bind(*positional, **named)
+            call.apply_defaults()
+            given = call.arguments
+            vectors = given["y_true"], given["y_pred"]
+            average = given.get("average", "binary" if len(encode(*vectors)[0]) < 3 else "macro")
+            options = {x: given[x] for x in ("labels", "pos_label", "sample_weight") if x in given}
+            found, passed, _ = sensitivity_specificity_support(
+                *vectors, average="macro" if average == "multiclass" else average, **options
+            )
+            return (1 + alpha * (found - passed)) * score(*positional, **named) ** (1 + squared)
+
+        return balanced
+
+    return decorate
+
+
+def macro_averaged_mean_absolute_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None
+) -> float:
+    """The mean absolute error within each true class, averaged over the classes.
+
+    Parameters
+    ----------
+    y_true, y_pred : labels that are numbers, such as grades
+    sample_weight : array or None, default=None
+        Counts within each class. A class with no weight is left out.
+
+    Examples
+    --------
+    >>> macro_averaged_mean_absolute_error([1, 1, 1, 3], [1, 1, 1, 2])
+    0.5
+    """
+    _, (codes, _) = encode(y_true, y_pred)
+    try:
+        errors = np.abs(as_labels(y_true).astype(float) - as_labels(y_pred).astype(float))
+    except ValueError as error:
+        raise InputError(f"An absolute error needs labels that are numbers: {error}.") from None
+    weights = check_weights(sample_weight, len(codes))
+    sums, totals = np.bincount(codes, weights * errors), np.bincount(codes, weights)
+    return float(np.mean(sums[totals > 0] / totals[totals > 0]))
