@@ -18,6 +18,7 @@ from steelyard.auto.promise import promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
+from steelyard.auto.texts import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import validate, why_no_skill
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
@@ -48,6 +49,8 @@ class AutoCostClassifier(FittedModel):
         Columns that stay features although a check would leave them out.
     recurring : list of str, optional
         Columns such as a customer's id whose levels will return in new rows.
+    text : list of str, optional
+        Columns of free text, besides those that are found.
     time : str or False, optional
         The column that puts rows in order, or False if they are exchangeable. By default a clock
         is looked for.
@@ -117,6 +120,7 @@ class AutoCostClassifier(FittedModel):
     drop: Any = None
     keep: Any = None
     recurring: Any = None
+    text: Any = None
     time: Any = None
     method: str = "auto"
     capacity: Any = None
@@ -160,7 +164,8 @@ class AutoCostClassifier(FittedModel):
 
         training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed)
         rows = replace(rows, signs=feature_signs(self, training))
-        effort = plan_effort(rows, members_keeping(rows.signs, members), self.budget)
+        budget = budget_for_members(self.schema_, self.budget)
+        effort = plan_effort(rows, members_keeping(rows.signs, members), budget)
         splits = plan_splits(
             rows.codes,
             rows.units,
@@ -172,6 +177,12 @@ class AutoCostClassifier(FittedModel):
         )
         rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
         self.validation_ |= {"folds": folds, "repeats": effort.repeats}
+
+        self.schema_, rows = score_texts(
+            self.schema_, training.features, rows, self.budget, runner, search_seed
+        )
+        if self.method == "auto":
+            effort = replace(effort, members=effort.members + text_members(rows))
 
         found = search(rows, effort, runner, search_seed)
         if not found.blend.voices:

@@ -96,6 +96,7 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
 
 
 def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> Trial:
+    rows = rows.seen_by(held)
     steps, path, factors = _start(rows, train, task)
     matrix, codes = rows.matrix[held], rows.codes[held]
     for step in steps:

@@ -74,6 +74,7 @@ def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
 
 
 def _strangeness(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:
+    rows = rows.seen_by(held)
     return np.asarray(_outline(rows, train, *task).scores(rows.matrix[held])[:, 0])
 
 

@@ -125,11 +125,12 @@ class Explainer:
         values = frame.astype(object).to_numpy()
         firsts = np.searchsorted(schema.sources, np.arange(len(schema.columns)))
         encoded, middles = matrix[:, firsts], list(map(_middle, self.ordinary.T[firsts]))
-        for row, push, cell, number in zip(flagged, pushes, values, encoded, strict=True):
+        rows = zip(flagged, pushes, values, encoded, stakes * proba(matrix), strict=True)
+        for row, push, cell, number, saved in rows:
             for place, at in enumerate(np.argsort(-push, kind="stable")[:count]):
                 if push[at] > max(1e-9, _LEAST_SHARE * push.max()):
                     column = schema.columns[at]
-                    texts[row, place] = _worded(column.name, cell[at])
+                    texts[row, place] = column.worded(cell[at], saved)
                     codes[row, place] = _coded(column, cell[at], number[at], middles[at])
         return Reasons(texts, codes)
 
@@ -194,13 +195,3 @@ def _coded(column: Column, value: Any, number: float, middle: float) -> str:
     if not column.is_amount or np.isnan(middle):
         return f"{column.name}:value"
     return f"{column.name}:{'high' if number > middle else 'low'}"
-
-
-def _worded(name: str, value: Any) -> str:
-    if pd.isna(value) or value == "":
-        return f"{name} is missing"
-    if isinstance(value, float):
-        return f"{name} = {value:.12g}"
-    if isinstance(value, pd.Timestamp):
-        return f"{name} = {str(value).removesuffix(' 00:00:00')}"
-    return f"{name} = {value}"

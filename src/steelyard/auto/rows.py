@@ -13,6 +13,15 @@ _FADED = 0.01
 
 
 @dataclass(frozen=True, eq=False)
+class SplitFeatures:
+    """Features that were learnt from labels, so that each split has its own values of them."""
+
+    features: Ints
+    #: (splits, rows, features)
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
     """A schema's matrix with its labels.
 
@@ -37,6 +46,7 @@ class Rows:
     arrivals: Ints | None = None
     #: What each row counts for in learning, against the latest, if old rows should fade.
     recency: Floats | None = None
+    by_split: SplitFeatures | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "signs", _padded(self.signs, self.matrix.shape[1]))
@@ -54,6 +64,7 @@ class Rows:
             stakes=self.stakes[rows],
             times=None if self.times is None else self.times[rows],
             splits=(),
+            by_split=None,
             arrivals=None,
             recency=None,
         )
@@ -63,6 +74,15 @@ class Rows:
         factors = np.ones(len(train)) if self.recency is None else self.recency[train]
         factors = factors / factors.max()
         return train[factors > _FADED], factors[factors > _FADED]
+
+    def seen_by(self, held: Ints) -> "Rows":
+        """With features that know no label of the split that holds out these rows."""
+        if self.by_split is None:
+            return self
+        split = [np.array_equal(own, held) for _, own in self.splits].index(True)
+        matrix = self.matrix.copy()
+        matrix[:, self.by_split.features] = self.by_split.values[split]
+        return replace(self, matrix=matrix)
 
     def with_features(
         self, matrix: Floats, level_counts: Ints | None = None, signs: Ints | None = None

@@ -275,6 +275,7 @@ def _training(
     drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), group])))
     time = False if (rows.time or "").casefold() == "none" else rows.time
     settings |= {"keep": rows.keep or None, "recurring": rows.recurring or None, "time": time}
+    settings["text"] = rows.text or None
     model = AutoCostClassifier(drop=drop or None, **settings)
     source = open_training(model, data, roles, reading.options())
     check_report_output(report, [*source.files, costs.costs])

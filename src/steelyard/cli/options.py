@@ -110,6 +110,10 @@ class RowFlags:
         list[str] | None,
         option("--recurring", "COL", "Its ids will return in new rows. Repeatable.", ROWS),
     ] = None
+    text: Annotated[
+        list[str] | None,
+        option("--text", "COL", "Free text, if that is not found by itself. Repeatable.", ROWS),
+    ] = None
     keep: Annotated[
         list[str] | None,
         option("--keep", "COL", "A feature, whatever the checks find. Repeatable.", ROWS),

@@ -9,7 +9,7 @@ import pandas as pd
 from steelyard._support.frames import column_names, to_pandas
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.estimator.base import Training
-from steelyard.features.kinds import Date
+from steelyard.features.kinds import Date, Text
 from steelyard.features.kinds.date import DATE_PARTS
 
 
@@ -45,4 +45,5 @@ def protect(reader: AutoCostClassifier, training: Training) -> Protected:
         table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
         training, names = replace(training, table=table, features=table[features]), list(table)
     drop = [name for name in names if name not in set(features)]
-    return Protected(training, drop, settings | {"keep": features})
+    text = [column.name for column in reader.schema_.columns if isinstance(column, Text)]
+    return Protected(training, drop, settings | {"keep": features, "text": text})

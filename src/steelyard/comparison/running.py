@@ -70,6 +70,7 @@ def compare(
     drop: Any = None,
     keep: Any = None,
     recurring: Any = None,
+    text: Any = None,
     time: Any = None,
     groups: Any = None,
     times: Any = None,
@@ -86,7 +87,7 @@ def compare(
 
     Parameters
     ----------
-    X, y, costs, drop, keep, recurring, time, groups, times, sample_weight, n_jobs, runner
+    X, y, costs, drop, keep, recurring, text, time, groups, times, sample_weight, n_jobs, runner
         As for `AutoCostClassifier`. Everything a method learns, it learns inside the fold.
     methods : list of str, optional
         The built-in methods or families to run, by their names in the table. By default all.
@@ -109,7 +110,9 @@ def compare(
     contenders = choose_contenders(methods, estimators or {})
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
     with recorded_warnings() as warned:
-        reader = AutoCostClassifier(costs, drop=drop, keep=keep, recurring=recurring, time=time)
+        reader = AutoCostClassifier(
+            costs, drop=drop, keep=keep, recurring=recurring, text=text, time=time
+        )
         given = replace(reader._start_fit(X, y, sample_weight), groups=groups, times=times)
         training, rows = validate(reader, given, MOST_ROWS_OF_A_CLASS, sample_seed)
     folds = folds or (5 if len(rows) < 5000 else 3)

@@ -144,7 +144,7 @@ def _columns(
 ) -> Iterator[tuple[Column, Floats, NDArray[np.bool_]]]:
     """Each column, its numbers or level codes, and where it is empty."""
     for column, (_, cells) in zip(schema.columns, to_pandas(features).items(), strict=True):
-        values = column.encode(cells)[:, 0]
+        values = column.first_part(cells)
         yield column, values, column.gaps(cells, values)
     for name in others:
         values = cost_values.get(name, np.empty(0))

@@ -23,12 +23,13 @@ class TableSchema:
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, X: Any, codes: Ints | None = None) -> "TableSchema":
+    def fit(cls, X: Any, codes: Ints | None = None, finds_text: bool = True) -> "TableSchema":
         """The rows' classes, if given, only settle whether `a` and `A` are one level."""
         names = column_names(X)
         if _is_numeric_array(X):
             return cls(tuple(map(Number, names)))
-        return cls(fit_columns(names, [values for _, values in to_pandas(X).items()], codes))
+        series = [values for _, values in to_pandas(X).items()]
+        return cls(fit_columns(names, series, codes, finds_text))
 
     def with_habits(self, habits: Mapping[str, Habits]) -> "TableSchema":
         """With what a reader saw of the columns before it made a frame of them."""

@@ -36,7 +36,7 @@ def compare(
 ) -> Compared:
     """`reader` has the costs, the columns' parts and the seed; `settings` the other options."""
     rows, labels, notes = read_training(reader, source, roles, runner)
-    names = ("costs", "drop", "keep", "recurring", "time", "random_state")
+    names = ("costs", "drop", "keep", "recurring", "text", "time", "random_state")
     shared = {name: getattr(reader, name) for name in names}
     with source.naming():
         comparison = running.compare(**rows, **shared, **settings, runner=runner)

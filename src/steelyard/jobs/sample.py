@@ -14,9 +14,10 @@ from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, check_spellings, count_labels
 
-#: A table with more rows or more cells than this is sampled.
+#: A table with more rows, cells or text than this is sampled.
 MOST_ROWS = 500_000
 MOST_CELLS = 30_000_000
+MOST_TEXT_BYTES = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Census:
 
     part_rows: list[int]
     spellings: Counter[str]
+    #: How many rows like these are read whole.
+    room: int
 
 
 def take_census(runner: Runner, source: Source) -> Census:
@@ -37,16 +40,16 @@ def take_census(runner: Runner, source: Source) -> Census:
             spellings += counts
             check_spellings(spellings, target)
             runner.progress("Counting labels", spellings.total(), 0)
-    return Census(part_rows, spellings)
+    return Census(part_rows, spellings, _room(runner, source))
 
 
 def _count(target: str, batches: Iterable[Batch], _: None) -> Iterator[Counter[str]]:
     return (count_labels(batch.frame[target]) for batch in batches)
 
 
-def rows_held(columns: int) -> int:
-    """How many rows of this width are read whole."""
-    return min(MOST_ROWS, MOST_CELLS // columns)
+def _room(runner: Runner, source: Source) -> int:
+    by_size = int(MOST_TEXT_BYTES / max(1, source.text_bytes(runner)))
+    return min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size)
 
 
 def draw_sample(
@@ -60,7 +63,7 @@ def draw_sample(
     counts: Counter[Any] = Counter()
     for spelling, label in classes.items():
         counts[label] += census.spellings[spelling]
-    most = _most_of_a_class(list(counts.values()), rows_held(len(source.columns)))
+    most = _most_of_a_class(list(counts.values()), census.room)
     rates = {spelling: most / counts[label] for spelling, label in classes.items()}
 
     frames, seen = [], 0

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from steelyard._support.frames import find_columns
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.tables import Batch, ReadOptions, Table
+from steelyard.tables.files import reading
+
+_LONG_TEXT = 128
 
 #: Takes what all parts share, a part's batches, and the part's own argument.
 PartWork = Callable[[Any, Iterable[Batch], Any], Iterable[Any]]
@@ -71,6 +74,17 @@ class Source:
         narrow = self.table.labels_only() if self.table else self.data[[self.target]]
         return Source(narrow, self.target)
 
+    def text_bytes(self, runner: Runner) -> float:
+        """What a row's long texts weigh, judged by the first rows."""
+        if self.table:
+            with reading(self.name):
+                first = [cells.table for cells in islice(self.table.source.batches(), 1)]
+            sizes = [x.nbytes / len(x) for table in first for x in table.columns if len(x)]
+        else:
+            head = Source(self.data.partitions[0]) if hasattr(self.data, "to_delayed") else self
+            sizes = [size for part in head.each(runner, _cell_bytes, None) for size in part]
+        return float(sum(size for size in sizes if size > _LONG_TEXT))
+
     def is_spread_by(self, runner: Runner) -> bool:
         """Whether other processes will read the rows."""
         return runner.is_remote and (self.table is None or self.table.divisible)
@@ -96,6 +110,11 @@ class Source:
             if not self.name:
                 raise
             raise InputError(f"{self.name}: {error}") from error
+
+
+def _cell_bytes(_: None, batches: Iterable[Batch], __: None) -> Iterator[float]:
+    for batch in batches:
+        yield from batch.frame.memory_usage(index=False, deep=True) / len(batch)
 
 
 def _work_on_part(shared: Any, work: PartWork, part: Any, argument: Any) -> Iterable[Any]:

@@ -14,7 +14,7 @@ from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.sample import draw_sample, rows_held, take_census
+from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import Labels, ReadOptions
 from steelyard.values.reading import TEXT
@@ -41,7 +41,7 @@ def open_training(
     kinds = {name: "category" for name in dropped if fold(name) not in computed}
     source = Source.open(data, options, roles.target, kinds)
     named = [("--group", roles.group), ("--time", _clock(model, roles))]
-    for role in ("drop", "keep", "recurring"):
+    for role in ("drop", "keep", "recurring", "text"):
         named += [(f"--{role}", name) for name in _names(getattr(model, role))]
     for role, name in named:
         if name is not None and source.column(name) == source.target:
@@ -75,7 +75,7 @@ def read_training(
         )
         costs, notes = roles.costs.costs(labels.counts, pooled=labels.pooled)
     model.costs = costs or model.costs
-    if source.table and sum(census.part_rows) <= rows_held(len(source.columns)):
+    if source.table and sum(census.part_rows) <= census.room:
         X, weights = source.table.read().frame, None
     else:
         seed = int(state) if isinstance(state, Integral) else seeds(state, 1)[0]

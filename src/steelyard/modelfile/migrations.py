@@ -112,6 +112,7 @@ def _gather_the_policy(old: Record) -> None:
 
 
 add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
+add("auto.AutoCostClassifier", text=None)
 add("core.Costs", actions=None)
 
 

@@ -63,7 +63,7 @@ class Sample:
             features, levels = self.table, None
             too_large = features.indices[np.abs(features.data) > np.float64(LARGEST_NUMBER)]
         else:
-            schema = TableSchema.fit(self.table, self.codes)
+            schema = TableSchema.fit(self.table, self.codes, finds_text=False)
             features = schema.encode(self.table)
             if len(schema.sources) > len(schema.columns):  # Of a date's parts, only the day counts.
                 features = features[:, np.unique(schema.sources, return_index=True)[1]]

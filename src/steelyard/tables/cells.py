@@ -16,6 +16,7 @@ from steelyard.values.cells import BLANKS, Cells, as_text, is_text, mask_of
 
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
+_FIRST_RECORDS = 64  # Their size tells how many to take at a time.
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|总计|合計", re.IGNORECASE
 )
@@ -78,8 +79,8 @@ class HeldSource(Source):
                 yield Cells(cells.table.slice(start, step), cells.rows[start:][:step], self.file)
 
 
-def batch_rows(width: int) -> int:
-    return max(_BATCH_CELLS // max(width, 12), 1)
+def batch_rows(width: int, row_bytes: float = 1.0) -> int:
+    return max(min(_BATCH_CELLS // max(width, 12), int(_BATCH_BYTES / max(row_bytes, 1))), 1)
 
 
 def joined(pieces: Sequence[Cells]) -> Cells:
@@ -116,10 +117,13 @@ def from_records(
     types = types or [pa.string()] * len(names)
 
     def pieces() -> Iterator[Cells]:
-        while block := list(islice(remaining, batch_rows(len(names)) // 10 + 1)):
+        count = _FIRST_RECORDS
+        while block := list(islice(remaining, count)):
             numbers, rows = zip(*block, strict=True)
             columns = list(map(pa.array, zip(*rows, strict=True), types))
-            yield Cells(pa.table(columns, names=names), np.array(numbers), file)
+            table = pa.table(columns, names=names)
+            count = batch_rows(len(names), table.nbytes / len(block)) // 10 + 1
+            yield Cells(table, np.array(numbers), file)
 
     return gathered(pieces())
 

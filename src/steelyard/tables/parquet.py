@@ -104,7 +104,9 @@ class Parquet(Source):
             fields = {field.name: field for field in self._fields(parquet)}
             # A repeated name cannot say which column it means.
             asked = None if self.repeats else stored
-            for block in parquet.iter_batches(self._batch_rows, indices, asked):
+            groups = map(parquet.metadata.row_group, indices)
+            rows = batch_rows(len(self.names), max(x.total_byte_size / x.num_rows for x in groups))
+            for block in parquet.iter_batches(min(rows, self._batch_rows), indices, asked):
                 block = block.rename_columns(list(fields)) if self.repeats else block
                 columns = [
                     pa.repeat(pa.scalar(first.keys[name], pa.string()), len(block))

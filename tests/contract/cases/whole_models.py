@@ -97,6 +97,7 @@ _ON_THE_LEDGER = {
     "monotone": lambda: auto(monotone={"risk": 1}).fit(X, y),
     "command-line": from_the_command_line,
     "ledger-encoder": lambda: TableEncoder().set_output(transform="pandas").fit(X),
+    "text": lambda: auto(method="auto", budget=1).fit(X[["amount", "note"]], y),
     "ledger-tree": lambda: TreeClassifier(random_state=0).fit(X, y),
 }
 

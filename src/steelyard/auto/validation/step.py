@@ -13,6 +13,7 @@ from steelyard.auto.validation.checks import check_table
 from steelyard.auto.validation.preparation import prepare
 from steelyard.auto.validation.table import Table
 from steelyard.auto.validation.timing import Timing
+from steelyard.auto.validation.wordy import as_text_or_not
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes
@@ -84,7 +85,12 @@ def _open(model: FittedModel, training: Training) -> tuple[Table, set[str]]:
     # An array's columns keep the numbers that they had before `drop`.
     named = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
     keep, recurring = (_named(role, model, training, names) for role in ("keep", "recurring"))
-    table = Table(training, TableSchema(tuple(named)), keep | recurring)
+    text = _named("text", model, training, names)
+    settled = [
+        as_text_or_not(column, training.features, at, column.name in text, column.name in recurring)
+        for at, column in enumerate(named)
+    ]
+    table = Table(training, TableSchema(tuple(settled)), keep | recurring)
     for name in sorted(recurring.intersection(table.fields)):
         if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
             table.set_column(Category.fit(name, table.cells[name]))

@@ -9,23 +9,29 @@ from steelyard.features.kinds.base import Column
 from steelyard.features.kinds.category import Category
 from steelyard.features.kinds.date import Date
 from steelyard.features.kinds.number import Number
+from steelyard.features.kinds.text import Text
 from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.numerics.arrays import Ints
 from steelyard.values.series import infer_kinds
 
-__all__ = ["KINDS", "Category", "Column", "Date", "Number", "fit_column", "fit_columns"]
+__all__ = ["KINDS", "Category", "Column", "Date", "Number", "Text", "fit_column", "fit_columns"]
 
 #: By name. The first that suits a column gets it, so a narrow kind precedes a broad one.
-KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (Number, Date, TimeOfDay, Category)}
+KINDS: dict[str, type[Column]] = {
+    kind.kind: kind for kind in (Number, Date, TimeOfDay, Text, Category)
+}
 
 
 def fit_columns(
-    names: Sequence[str], columns: Sequence[pd.Series], codes: Ints | None = None
+    names: Sequence[str],
+    columns: Sequence[pd.Series],
+    codes: Ints | None = None,
+    finds_text: bool = True,
 ) -> tuple[Column, ...]:
     """Columns as their cells show them to be. To force a kind, call that kind's `fit`."""
-    fitted = []
+    fitted, kinds = [], [x for x in KINDS.values() if finds_text or x is not Text]
     for name, (reads, habits, values) in zip(names, infer_kinds(names, columns), strict=True):
-        kind = next(x for x in KINDS.values() if x.reads == reads and x.suits(values))
+        kind = next(x for x in kinds if x.reads == reads and x.suits(values))
         fitted.append(replace(kind.fit(name, values, codes), habits=habits))
     return tuple(fitted)
 

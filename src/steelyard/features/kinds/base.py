@@ -48,8 +48,22 @@ class Column:
         """A shortcut to one row of `encode`, or None if the cell needs the long way."""
         return None
 
+    def first_part(self, values: pd.Series) -> Floats:
+        """What drift looks at. A kind whose other features are dear can skip them."""
+        return self.encode(values)[:, 0]
+
     def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
         return np.isnan(first_part)
+
+    def worded(self, cell: Any, stakes: Floats) -> str:
+        """The cell as a reason for a decision, which is expected to save `stakes` on each class."""
+        if pd.isna(cell) or cell == "":
+            return f"{self.name} is missing"
+        if isinstance(cell, float):
+            return f"{self.name} = {cell:.12g}"
+        if isinstance(cell, pd.Timestamp):
+            return f"{self.name} = {str(cell).removesuffix(' 00:00:00')}"
+        return f"{self.name} = {cell}"
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
         """Cells on which to try a model; None if any number will do."""

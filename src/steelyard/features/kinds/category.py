@@ -13,6 +13,7 @@ from scipy.special import chdtrc
 from steelyard._support.names import by_value, fold, only_positions, plain, tidy
 from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
+from steelyard.features.text.prose import is_sentence
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.cells import BLANKS, decoded, value_text
 from steelyard.values.columns import MISSING_TEXT
@@ -46,6 +47,8 @@ class Category(Column):
         counts: Counter[str] = Counter()
         for spelling, count in zip(spellings, np.bincount(positions + 1)[1:], strict=False):
             counts[spelling] += int(count)
+        for spelling in [x for x, count in counts.items() if count < _FEW_ROWS and is_sentence(x)]:
+            del counts[spelling]  # Someone's message, which must not reach a model file.
         words: dict[str, list[str]] = {}
         for spelling in sorted(counts.keys() - {""}, key=lambda text: (-counts[text], text)):
             words.setdefault(plain(spelling), []).append(spelling)

@@ -1,0 +1,150 @@
+"""Scores for texts, from linear models of their hashed n-grams."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard.features.text.characters import Characters, in_blocks
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.bags import Bags, Float32s
+from steelyard.numerics.ngrams import BUCKETS, Int32s
+
+MOST_CLASSES = 50
+_MOST_WEIGHTS = 1_000_000
+_MOST_BUCKETS = 200_000
+# Runs of characters are many, and would otherwise drown the words.
+_WORD_EMPHASIS = 2.0
+# How far an n-gram is scaled by its leaning to the class rather than by its rarity, and C. A
+# close fit suits clean signals and a loose one noisy signals, so two classes get both.
+_FOR_TWO_CLASSES, _FOR_MORE = ((0.0, 0.7), (1.0, 0.07)), ((0.5, 0.3),)
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Labelled texts as bags of n-grams. Feature j is `buckets[j]`, and the last is any other."""
+
+    bags: Bags
+    buckets: Int32s
+    codes: Ints
+    weights: Floats
+    #: The class that each machine tells from the rest.
+    classes: Ints
+
+    @classmethod
+    def of(cls, texts: Iterable[str], codes: Ints, weights: Floats, most_grams: int) -> Self:
+        """Of the first texts, as many as have about `most_grams` n-grams between them."""
+        parts, bounds, counts = [], [np.zeros(1, np.intp)], np.zeros(BUCKETS, np.int32)
+        for block in in_blocks(texts):
+            members, ends = block.bags()
+            counts += Bags(members, ends, BUCKETS).counts(np.arange(len(ends) - 1))
+            parts.append(members)
+            bounds.append(bounds[-1][-1] + ends[1:])
+            if bounds[-1][-1] >= most_grams:
+                break
+        buckets = np.flatnonzero(counts > 1).astype(np.int32)
+        places = _places(buckets)
+        for part in parts:
+            part[:] = places[part]
+        bags = Bags(np.concatenate(parts), np.concatenate(bounds), len(buckets) + 1)
+        return cls(bags, buckets, codes[: len(bags)], weights[: len(bags)], scored_classes(codes))
+
+    def fit(self, rows: Ints) -> tuple[Float32s, Floats]:
+        """Terms and intercepts from these rows alone. An n-gram must occur in two of them."""
+        counts, codes, n_machines = self.bags.counts(rows), self.codes[rows], len(self.classes)
+        counts[-1] = 0
+        most = min(_MOST_BUCKETS, _MOST_WEIGHTS // n_machines)
+        known = np.flatnonzero(counts > 1)
+        if len(known) > most:
+            known = known[np.argpartition(-counts[known], most)[:most]]
+        counts, scales = counts[known], np.zeros(self.bags.width)
+        rarity = 1 + np.log((1 + len(rows)) / (1 + counts))
+        emphasis = np.where(self.buckets[known] % 2, 1.0, _WORD_EMPHASIS)
+        terms = np.zeros((self.bags.width, n_machines, 2), np.float32)
+        intercepts = np.zeros(n_machines)
+        recipes = _FOR_MORE * n_machines if np.ptp(self.classes) else _FOR_TWO_CLASSES
+        for at, (code, (power, C)) in enumerate(zip(self.classes, recipes, strict=True)):
+            own = codes == code
+            if own.any() and not own.all():
+                leaning = _leaning(self.bags.counts(rows[own])[known], counts) if power else 1.0
+                scales[known] = emphasis * leaning**power * rarity ** (1 - power)
+                penalties = C * _balanced(self.weights[rows], own)
+                terms[:, at], intercepts[at] = self.bags.fit(rows, own, penalties, scales)
+        return terms, intercepts
+
+
+def scored_classes(codes: Ints) -> Ints:
+    """The class of each score: twice the second of two, else each of the commonest once."""
+    present, counts = np.unique(codes, return_counts=True)
+    if len(present) <= 2:
+        return np.repeat(present[-1], len(_FOR_TWO_CLASSES))
+    return np.sort(present[np.argsort(-counts, kind="stable")[:MOST_CLASSES]])
+
+
+def _leaning(own: Int32s, counts: Int32s) -> Floats:
+    """The size of naive Bayes' log ratio (Wang and Manning, 2012), drawn towards 0 if rare."""
+    share = (own.sum() + 1) / (counts.sum() + 2)
+    return np.asarray(np.abs(np.log((own / share + 2) / ((counts - own) / (1 - share) + 2))))
+
+
+def _balanced(weights: Floats, own: np.ndarray) -> Floats:
+    sides = own.astype(np.intp)
+    return np.asarray(weights * len(weights) / 2 / np.bincount(sides, weights)[sides])
+
+
+def _places(buckets: Int32s) -> Int32s:
+    places = np.full(BUCKETS, len(buckets), np.int32)
+    places[buckets] = np.arange(len(buckets))
+    return places
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Linear machines over buckets of n-grams. It holds no word.
+
+    Attributes
+    ----------
+    terms : (buckets + 1, machines, 2), as `Bags.fit` gives them. Any other bucket has the last.
+    classes : the class that each machine's score speaks for.
+    """
+
+    buckets: Int32s
+    terms: Float32s
+    intercepts: Floats
+    classes: Ints
+
+    @classmethod
+    def fit(cls, corpus: Corpus, rows: Ints) -> Self:
+        terms, intercepts = corpus.fit(rows)
+        used = np.flatnonzero(terms[:, :, 0].any(axis=1) | terms[:, :, 1].any(axis=1))
+        return cls(corpus.buckets[used], terms[np.r_[used, -1]], intercepts, corpus.classes)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(f"score {at + 1}" for at in range(len(self.classes)))
+
+    @cached_property
+    def places(self) -> Int32s:
+        """Each bucket's row of `terms`."""
+        return _places(self.buckets)
+
+    def transform(self, texts: Characters) -> Floats:
+        return self.scores(*texts.bags())
+
+    def scores(self, buckets: Int32s, bounds: Ints) -> Floats:
+        bags = Bags(self.places.take(buckets), bounds, len(self.terms))
+        return bags.scores(np.arange(len(bags)), self.terms) + self.intercepts
+
+    def _check_state(self) -> None:
+        require_array(self.buckets, "a reader's buckets", kind="i")
+        require_array(self.classes, "a reader's classes", kind="i")
+        require_array(self.intercepts, "a reader's intercepts", shape=self.classes.shape)
+        shape = (len(self.buckets) + 1, len(self.classes), 2)
+        require_array(self.terms, "a reader's terms", shape=shape)
+        require(
+            ((self.buckets >= 0) & (self.buckets < BUCKETS)).all() and len(self.classes) > 0,
+            "a reader has machines, and buckets that exist",
+        )
