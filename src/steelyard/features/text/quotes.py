@@ -27,7 +27,8 @@ def quotes(reader: Reader, text: str, stakes: Floats) -> list[str]:
     sums = np.r_[0, np.cumsum(_pushes(reader, characters, leanings))]
     pushes = sums[stops] - sums[starts]
 
-    taken, found = np.zeros(len(starts), dtype=bool), {}
+    taken = np.zeros(len(starts), dtype=bool)
+    found: dict[str, str] = {}
     for word in np.argsort(-pushes, kind="stable")[:_MOST_WORDS].tolist():
         if pushes[word] <= max(0, _LEAST_SHARE * pushes.max()):
             break
