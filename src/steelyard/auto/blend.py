@@ -24,22 +24,32 @@ def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
 
     The other classes are bounded against the runner-up, so their order survives a sure favourite.
     """
-    logits = calibrator.logits(scores)
-    bounded = np.zeros(logits.shape)
-    _add_bounded(logits, 1.0, bounded)
-    return bounded
+    logits = np.zeros(scores.shape)
+    _add_opinion(calibrator, scores, 1.0, logits)
+    return logits
+
+
+def _add_opinion(calibrator: Calibrator, scores: Floats, weight: float, sums: Floats) -> None:
+    slope, intercepts, floor = calibrator.slope, calibrator.intercepts, calibrator.floor
+    scores = np.ascontiguousarray(scores, np.float64)
+    require(scores.shape == sums.shape == (len(sums), len(intercepts)), "each class has a score")
+    _add_bounded(scores, slope, intercepts, -np.inf if floor is None else floor, weight, sums)
 
 
 @compiled
-def _add_bounded(logits: Floats, weight: float, sums: Floats) -> None:
-    for row in range(len(logits)):
+def _add_bounded(
+    scores: Floats, slope: float, intercepts: Floats, floor: float, weight: float, sums: Floats
+) -> None:
+    logits = np.empty(len(intercepts))
+    for row in range(len(scores)):
         best = second = -np.inf
-        for k in range(logits.shape[1]):
-            best, second = max(best, logits[row, k]), max(second, min(best, logits[row, k]))
+        for k in range(len(logits)):
+            logits[k] = slope * max(scores[row, k], floor) + intercepts[k]
+            best, second = max(best, logits[k]), max(second, min(best, logits[k]))
         lead = max(second - best, _LEAST_LOG_ODDS)
-        for k in range(logits.shape[1]):
-            behind = lead + max(logits[row, k] - second, _LEAST_LOG_ODDS)
-            sums[row, k] += 0.0 if logits[row, k] == best else weight * behind
+        for k in range(len(logits)):
+            behind = lead + max(logits[k] - second, _LEAST_LOG_ODDS)
+            sums[row, k] += 0.0 if logits[k] == best else weight * behind
 
 
 @compiled
@@ -74,9 +84,7 @@ class Voice:
         scores = self.models[0].scores(matrix)
         if others := self.models[1:]:
             scores = sum((model.scores(matrix) for model in others), scores) / len(self.models)
-        own = self.calibrator.logits(scores)
-        require(own.shape == logits.shape, "a member scores each class")
-        _add_bounded(own, self.weight, logits)
+        _add_opinion(self.calibrator, scores, self.weight, logits)
 
     def _check_state(self) -> None:
         require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")

@@ -21,12 +21,12 @@ from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
 from steelyard.estimator.wrapping import class_proba, class_votes, fit_member
 from steelyard.features import TableSchema
+from steelyard.numerics.bits import count_bits, index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.sampling import Plan
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.binning import BinnedTable, bin_table
-from steelyard.trees.bits import count_bits, index
 from steelyard.trees.classifier import column_importances
 from steelyard.trees.growing import Growth, grow_tree
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.features.levels import class_rates, rare_classes
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.bits import count_below
+from steelyard.numerics.compiled import compiled
 
 _MOST_VALUES = 64
 _BANDS = 8
@@ -29,11 +32,15 @@ def count_bins(cuts: Floats, n_levels: int) -> int:
     return int(n_levels or len(cuts) + 1) + 1
 
 
+@compiled
 def find_bins(column: Floats, cuts: Floats, n_bins: int) -> Ints:
     """How many cuts lie below each value; with no cuts, the value is a category's code."""
-    bins = np.searchsorted(cuts, column) if len(cuts) else column
-    known = (column == column) & (bins >= 0) & (bins < n_bins - 1)
-    return np.where(known, bins, n_bins - 1).astype(np.int64)
+    bins = np.empty(len(column), np.int64)
+    count_below(cuts, column, len(column), bins)
+    for row in range(len(column)):
+        at = bins[row] if len(cuts) else column[row]
+        bins[row] = at if column[row] == column[row] and 0 <= at < n_bins - 1 else n_bins - 1
+    return bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +82,8 @@ class Crosses:
 
         classes = rare_classes(codes)
         keys, tables, appended = [], [], []
-        for row_keys in cls(features, cuts, n_bins, strides, (), ())._keys(matrix):
+        bins = list(map(find_bins, np.ascontiguousarray(matrix.T[features]), cuts, n_bins))
+        for row_keys in strides.T @ bins:
             seen, cells, counts = np.unique(row_keys, return_inverse=True, return_counts=True)
             common = counts >= _FEWEST_ROWS
             keys.append(seen[common])
@@ -88,24 +96,25 @@ class Crosses:
         step = cls(features, cuts, n_bins, strides, tuple(keys), tuple(tables))
         return step, np.hstack([matrix, *appended])
 
-    def _keys(self, matrix: Floats) -> Ints:
-        bins = list(map(find_bins, matrix.T[self.features], self.cuts, self.n_bins))
-        return self.strides.T @ bins
-
     def transform(self, matrix: Floats) -> Floats:
-        appended = []
-        for row_keys, keys, table in zip(self._keys(matrix), self.keys, self.tables, strict=True):
-            at = keys.searchsorted(row_keys)
-            appended.append(table[np.where(keys.take(at, mode="clip") == row_keys, at, -1)])
-        return np.hstack([matrix, *appended])
+        require(self.features.max() < matrix.shape[1], "the crossed features exist")
+        rows = np.require(matrix, np.float64, ["C", "W"])
+        return _extend(rows, self.features, self.n_bins, self.strides, *self._joined)
+
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, ...]:
+        """Cuts, keys and tables end to end, then where each one's cuts and keys start."""
+        starts = (np.cumsum([0, *map(len, parts)]) for parts in (self.cuts, self.keys))
+        return *map(np.concatenate, (self.cuts, self.keys, self.tables)), *starts
 
     def _check_state(self) -> None:
         require_array(self.features, "the crossed features", kind="i")
+        require(len(self.features) and self.features.min() >= 0, "some features are crossed")
         require_array(self.n_bins, "the counts of bins", kind="i", shape=self.features.shape)
         shape = len(self.features), len(self.keys)
         require_array(self.strides, "the crosses' strides", kind="i", shape=shape)
         require(
-            (len(self.cuts), len(self.tables)) == shape,
+            (len(self.cuts), len(self.tables)) == shape and len(self.keys),
             "each crossed feature has cuts, and each cross a table",
         )
         for cuts in self.cuts:
@@ -113,9 +122,49 @@ class Crosses:
         for keys, table in zip(self.keys, self.tables, strict=True):
             require_array(keys, "a cross's keys", kind="i")
             require_array(table, "a cross's figures", shape=(len(keys) + 1, None))
+            require(table.shape[1] == self.tables[0].shape[1], "crosses have the same figures")
 
 
 def _figures(cells: Ints, n_cells: int, classes: np.ndarray) -> Floats:
     """A row for each cell and one for none, whose figures the cells with too few rows share."""
     common = np.bincount(cells)[cells] >= _FEWEST_ROWS
     return class_rates(np.where(common, cells, n_cells), n_cells + 1, classes)
+
+
+@compiled
+def _extend(
+    matrix: Floats,
+    features: Ints,
+    n_bins: Ints,
+    strides: Ints,
+    cuts: Floats,
+    keys: Ints,
+    tables: Floats,
+    cut_starts: Ints,
+    key_starts: Ints,
+) -> Floats:
+    (n_rows, width), n_crosses, n_figures = matrix.shape, strides.shape[1], tables.shape[1]
+    extended = np.empty((n_rows, width + n_crosses * n_figures))
+    row_keys = np.zeros((n_crosses, n_rows), np.int64)
+    column, places = np.empty(n_rows), np.empty(n_rows, np.int64)
+    for row in range(n_rows):
+        for j in range(width):
+            extended[row, j] = matrix[row, j]
+    for j in range(len(features)):
+        for row in range(n_rows):
+            column[row] = matrix[row, features[j]]
+        bins = find_bins(column, cuts[cut_starts[j] : cut_starts[j + 1]], n_bins[j])
+        for cross in range(n_crosses):
+            for row in range(n_rows):
+                row_keys[cross, row] += strides[j, cross] * bins[row]
+    for cross in range(n_crosses):
+        own_keys = keys[key_starts[cross] : key_starts[cross + 1]]
+        count_below(own_keys, row_keys[cross], n_rows, places)
+        for row in range(n_rows):
+            at = places[row]
+            if at < len(own_keys) and own_keys[at] != row_keys[cross, row]:
+                at = len(own_keys)
+            for k in range(n_figures):
+                figure = tables[key_starts[cross] + cross + at, k]
+                extended[row, width + cross * n_figures + k] = figure
+    return extended

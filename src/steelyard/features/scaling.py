@@ -13,6 +13,7 @@ from steelyard.numerics.extremes import usual_range
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65
+_ROWS_AT_ONCE = 64
 _FARTHEST = 8.0  # Standard deviations: one wild value must not rule a distance or a logit.
 _MOST_INDICATORS_PER_COLUMN = 40
 _LARGEST = float(np.finfo(np.float64).max)
@@ -173,30 +174,29 @@ def _apply(
     indicators: Ints,
     scaled: Floats,
 ) -> None:
-    last = knots.shape[1] - 1
-    for row in range(len(matrix)):
+    last, below = knots.shape[1] - 1, np.empty(_ROWS_AT_ONCE, np.uint64)
+    column = np.empty(_ROWS_AT_ONCE)
+    for start in range(0, len(matrix), _ROWS_AT_ONCE):
+        rows, into = matrix[start : start + _ROWS_AT_ONCE], scaled[start : start + _ROWS_AT_ONCE]
         for j in range(len(numbers)):
-            x = matrix[row, numbers[j]]
-            if np.isnan(x):
-                scaled[row, j] = fills[j]
-            elif x <= knots[j, 0]:
-                scaled[row, j] = values[j, 0]
-            elif x >= knots[j, last]:
-                scaled[row, j] = values[j, last]
-            else:
-                low, high = 0, last
-                while high - low > 1:
-                    middle = (low + high) // 2
-                    if knots[j, middle] <= x:
-                        low = middle
-                    else:
-                        high = middle
-                start, stop = knots[j, low], knots[j, high]
-                if np.isinf(stop - start):
-                    x, start, stop = x / 2, start / 2, stop / 2
-                along = (x - start) / (stop - start)
-                scaled[row, j] = values[j, low] + along * (values[j, high] - values[j, low])
-        for j in range(len(indicators)):
-            x = matrix[row, indicators[j, 0]]
-            if np.isnan(x) if indicators[j, 1] < 0 else x == indicators[j, 1]:
-                scaled[row, len(numbers) + j] = 1.0
+            own, heights, feature = knots[j], values[j], np.uint64(numbers[j])
+            for row in range(len(rows)):
+                column[row], below[row] = min(max(rows[row, feature], own[0]), own[last]), 0
+            # All rows are bisected in step, with no branch to mispredict.
+            span = 1 if own[1] == own[last] else last
+            while span > 1:
+                half = np.uint64(span // 2)
+                for row in range(len(rows)):
+                    below[row] += half * np.uint64(own[below[row] + half] < column[row])
+                span -= span // 2
+            for row in range(len(rows)):
+                low, high = below[row], below[row] + np.uint64(1)
+                along = (column[row] - own[low]) / max(own[high] - own[low], 5e-324)
+                # Rounding must not carry a value past the next knot's: the map never falls.
+                value = min(heights[low] + along * (heights[high] - heights[low]), heights[high])
+                value = heights[last] if column[row] >= own[last] else value
+                into[row, j] = fills[j] if np.isnan(rows[row, feature]) else value
+        for row in range(len(rows)):
+            for j in range(len(indicators)):
+                x, code = rows[row, np.uint64(indicators[j, 0])], indicators[j, 1]
+                into[row, len(numbers) + j] = np.isnan(x) if code < 0 else x == code

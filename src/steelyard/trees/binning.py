@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steelyard.numerics.bits import count_of_eight_below, index, prefetch
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
-from steelyard.trees.bits import count_of_eight_below, index, prefetch
 from steelyard.trees.forest import float_block
 
 #: The bin of gaps, and of categories too rare to have a bin of their own.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steelyard.numerics.bits import index, inner, integer, prefetch
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
-from steelyard.trees.bits import index, inner, integer, prefetch
 from steelyard.trees.forest import Forest
 from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from steelyard.numerics.bits import index, inner, integer, lowest_bit, prefetch
 from steelyard.trees.binning import N_BINS
-from steelyard.trees.bits import index, inner, integer, lowest_bit, prefetch
 
 #: How many features share one pass over a node's rows.
 BATCH = 32

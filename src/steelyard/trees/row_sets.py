@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from steelyard.trees.bits import intrinsic
+from steelyard.numerics.bits import intrinsic
 
 #: Words in a set: one cache line.
 WORDS = 8

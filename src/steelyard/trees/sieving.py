@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steelyard.numerics.bits import count_below, either, index, integer, lowest_bit
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import count_below, either, index, integer, lowest_bit
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
 from steelyard.trees.row_sets import WORDS, divide, unite
 

@@ -6,8 +6,8 @@ last or first, categories by their share of a class, or shuffled.
 
 import numpy as np
 
+from steelyard.numerics.bits import index, inner, integer, lowest_bit, uniform
 from steelyard.trees.binning import GAP
-from steelyard.trees.bits import index, inner, integer, lowest_bit, uniform
 from steelyard.trees.histograms import (
     BATCH,
     STRIDE,

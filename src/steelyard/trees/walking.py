@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from steelyard.numerics.bits import either, index, inner, integer, prefetch
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.bits import either, index, inner, integer, prefetch
 from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
 
 _WALKS = 256

@@ -40,7 +40,7 @@ def choose_crosses(rows: Rows, folds: Ints, most: int, seed: int) -> list[Cross]
     bins = {}
     for feature in np.argsort(-appeal, kind="stable").tolist():
         if len(bins) < _MOST_FEATURES and not rows.signs[feature]:
-            column, n_levels = rows.matrix[:, feature], rows.level_counts[feature]
+            column, n_levels = rows.matrix[:, feature].copy(), rows.level_counts[feature]
             cuts = cuts_of(column, n_levels)
             if n_levels or len(cuts):
                 bins[feature] = find_bins(column, cuts, count_bins(cuts, n_levels))
