@@ -1,6 +1,6 @@
-"""On a large table, the members that are winning grow for as long as that pays.
+"""On a large table, members race on one split, the pilot, before any is fitted on the others.
 
-Each move is tried on one split, the pilot. Only the member that results is fitted on the others.
+The winners grow for as long as that pays, and the losers' time goes to them.
 """
 
 from collections import deque
@@ -9,15 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from steelyard.auto.crossfit import (
-    Candidate,
-    Task,
-    Trial,
-    choose_stage,
-    judges,
-    priced_losses,
-    score_split,
-)
+from steelyard.auto.crossfit import Candidate, Task, Trial, judges, priced_losses, score_split
 from steelyard.auto.effort import Effort
 from steelyard.auto.learners.member import Member, Move
 from steelyard.auto.mixing import mix
@@ -30,105 +22,129 @@ _PILOT, _OTHERS = slice(-1, None), slice(-1)
 # These two fall as the effort's leeway rises.
 _WINNING_SHARE = 0.15
 _DEVIATIONS_TO_MOVE = 1.0
+_DEVIATIONS_TO_LOSE = 3.0
 # A forest this slow to score would also make a model file of tens of megabytes.
 _MOST_MICROSECONDS = 30.0
 
 
+@dataclass(frozen=True, eq=False)
+class _Result:
+    """A member on the pilot: its trial, then its best stage and that stage's losses."""
+
+    trial: Trial
+    best: Candidate
+    losses: Floats
+
+
 @dataclass(eq=False)
 class _Climber:
-    """A member as far as it has grown, with its trial and its best stage's losses on the pilot."""
+    """A member as far as it has grown, and the moves that it has yet to try."""
 
-    place: int
-    task: Task
-    trial: Trial
-    losses: Floats
+    result: _Result
     moves: deque[Move] = field(default_factory=deque)
-    #: The seconds that it will take on the other splits; 0 until it has grown.
-    owed: float = 0.0
+
+    @property
+    def task(self) -> Task:
+        return self.result.best.task
+
+
+class _Race:
+    def __init__(self, rows: Rows, effort: Effort, runner: Runner) -> None:
+        self._rows, self._effort, self._runner = rows, effort, runner
+        # One split must do the judging of all.
+        judging, held = judges(rows, effort.most_judges * len(rows.splits)), rows.splits[-1][1]
+        self._judged = np.flatnonzero(judging.weights[held])
+        self._judges = judging.take(held[self._judged])
+        self._shares = [len(train) / len(rows) for train, _ in rows.splits]
+
+    def run(self, tasks: Sequence[Task]) -> list[_Climber]:
+        climbers = list(map(_Climber, self._try(tasks, "Racing the members")))
+        spare = self._effort.seconds_to_climb + sum(self._owed(task.member) for task in tasks)
+        shares = self._weigh(climbers)
+        for climber, share in zip(climbers, shares, strict=True):
+            if share > _WINNING_SHARE / self._effort.leeway or climber.task.member.always_climbs:
+                climber.moves += climber.task.member.moves
+        climbers = self._without_losers(climbers, shares)
+        spare -= sum(self._owed(x.task.member, len(x.result.trial.scores)) for x in climbers)
+        self._grow(sorted(climbers, key=lambda climber: climber.result.losses.sum()), spare)
+        return self._without_losers(climbers, self._weigh(climbers))
+
+    def _try(self, tasks: Sequence[Task], title: str) -> list[_Result]:
+        trials = cross_fit(score_split, self._rows, tasks, self._runner, title, _PILOT)
+        return [self._judge(task, trial) for task, (trial,) in zip(tasks, trials, strict=True)]
+
+    def _judge(self, task: Task, trial: Trial) -> _Result:
+        results, judges = [], self._judges
+        # A path that stops early ends soon after its best stage.
+        for stage in range(len(trial.scores))[-4 if task.member.stops_early else 0 :]:
+            scores, time = (
+                trial.scores[stage, self._judged].astype(float),
+                trial.microseconds[stage],
+            )
+            losses = priced_losses(scores, judges.codes, judges.weights, time)
+            results.append(_Result(trial, Candidate(task, scores, time), losses))
+        return min(results, key=lambda result: result.losses.sum())
+
+    def _weigh(self, climbers: list[_Climber]) -> Floats:
+        candidates, everyone = [x.result.best for x in climbers], np.arange(len(self._judges))
+        weights = mix(candidates, self._judges, everyone, self._effort.leeway).weights
+        return np.asarray(weights / (weights.sum() or 1.0))
+
+    def _without_losers(self, climbers: list[_Climber], shares: Floats) -> list[_Climber]:
+        """A loser has no weight in the pilot's blend, and is surely worse than the best."""
+        least = min((climber.result.losses for climber in climbers), key=np.sum)
+        return [
+            x
+            for x, share in zip(climbers, shares, strict=True)
+            if share or x.moves or not _is_sure(x.result.losses - least, _DEVIATIONS_TO_LOSE)
+        ]
+
+    def _owed(self, member: Member, stages: int | None = None) -> float:
+        """The seconds that a member takes on the other splits and on all rows."""
+        return member.seconds(self._rows, stages) * (sum(self._shares[:-1]) + member.refits)
+
+    def _grow(self, climbers: list[_Climber], spare: float) -> None:
+        """Try a move of each climber at a time. One that pays is tried again after the others."""
+
+        def seconds(climber: _Climber, member: Member, stages: int) -> tuple[float, float]:
+            """What the larger member takes on the pilot, and how much more after it."""
+            before = self._owed(climber.task.member, len(climber.result.trial.scores))
+            on_pilot = member.seconds(self._rows, stages) * self._shares[-1]
+            return on_pilot, self._owed(member, stages) - before
+
+        while any(climber.moves for climber in climbers):
+            planned, unplanned = [], spare
+            for climber in climbers:
+                while climber.moves:
+                    move = climber.moves.popleft()
+                    if member := move(climber.task.member, self._rows):
+                        stages = len(climber.result.trial.scores) + member.pace.extra_stages
+                        stages -= climber.task.member.pace.extra_stages
+                        if (needed := sum(seconds(climber, member, stages))) <= unplanned:
+                            unplanned -= needed
+                            planned.append((climber, move, replace(climber.task, member=member)))
+                            break
+            results = self._try([task for _, _, task in planned], "Trying larger members")
+            for (climber, move, task), result in zip(planned, results, strict=True):
+                spent, more = seconds(climber, task.member, len(result.trial.scores))
+                spare -= spent
+                gains = climber.result.losses - result.losses
+                affordable = more <= max(spare, 0) and result.best.microseconds < _MOST_MICROSECONDS
+                if affordable and _is_sure(gains, _DEVIATIONS_TO_MOVE / self._effort.leeway):
+                    spare -= more
+                    climber.result = result
+                    climber.moves.append(move)
+
+
+def _is_sure(gains: Floats, deviations: float) -> bool:
+    return bool(gains.sum() > deviations * np.linalg.norm(gains))
 
 
 def climb(
-    rows: Rows,
-    judging: Rows,
-    candidates: Sequence[Candidate],
-    pilots: Sequence[Trial],
-    effort: Effort,
-    runner: Runner,
-) -> list[Candidate]:
-    """The candidates, each replaced by a larger one where all splits together prefer that."""
-    scored = np.flatnonzero(judging.weights)
-    weights = mix(candidates, judging, scored, effort.leeway).weights
-    # One split must do the judging of all.
-    on_pilot = judges(rows, effort.most_judges * len(rows.splits))
-    climbers = []
-    for place in np.argsort(-weights, kind="stable").tolist():
-        task, trial = candidates[place].task, pilots[place]
-        is_winning = weights[place] > _WINNING_SHARE / effort.leeway * weights.sum()
-        if task.member.moves and (is_winning or task.member.always_climbs):
-            losses = _pilot_losses(on_pilot, trial)
-            climbers.append(_Climber(place, task, trial, losses, deque(task.member.moves)))
-    _grow(climbers, rows, on_pilot, effort, runner)
-
-    grown = [climber for climber in climbers if climber.owed]
-    tasks = [climber.task for climber in grown]
-    others = cross_fit(score_split, rows, tasks, runner, "Cross-fitting larger members", _OTHERS)
-
-    def loss(candidate: Candidate) -> float:
-        judged = candidate.scores[scored], judging.codes[scored], judging.weights[scored]
-        return float(priced_losses(*judged, candidate.microseconds).sum())
-
-    best = list(candidates)
-    for climber, trials in zip(grown, others, strict=True):
-        larger = choose_stage(judging, climber.task, [*trials, climber.trial])
-        best[climber.place] = min(best[climber.place], larger, key=loss)
-    return best
-
-
-def _grow(
-    climbers: list[_Climber], rows: Rows, judging: Rows, effort: Effort, runner: Runner
-) -> None:
-    """Try a move of each climber at a time. One that pays is tried again after the others."""
-    spare = effort.seconds_to_climb
-    share_trained = [len(train) / len(rows) for train, _ in rows.splits]
-
-    def seconds(member: Member, stages: int) -> tuple[float, float]:
-        """On the pilot, and on all that follows it."""
-        once = member.seconds(rows, stages)
-        return once * share_trained[-1], once * (sum(share_trained[:-1]) + member.refits)
-
-    while any(climber.moves for climber in climbers):
-        planned, unplanned = [], spare
-        for climber in climbers:
-            while climber.moves:
-                move = climber.moves.popleft()
-                if member := move(climber.task.member, rows):
-                    needed = sum(seconds(member, len(climber.trial.scores))) - climber.owed
-                    if needed <= unplanned:
-                        unplanned -= needed
-                        planned.append((climber, move, replace(climber.task, member=member)))
-                        break
-        tasks = [task for _, _, task in planned]
-        trials = cross_fit(score_split, rows, tasks, runner, "Trying larger members", _PILOT)
-        for (climber, move, task), (trial,) in zip(planned, trials, strict=True):
-            spent, owed = seconds(task.member, len(trial.scores))
-            spare -= spent
-            losses = _pilot_losses(judging, trial)
-            affordable = owed - climber.owed <= spare and trial.microseconds[0] < _MOST_MICROSECONDS
-            if affordable and _pays(climber.losses - losses, effort.leeway):
-                spare -= owed - climber.owed
-                climber.task, climber.trial, climber.losses = task, trial, losses
-                climber.owed = owed
-                climber.moves.append(move)
-
-
-def _pays(gains: Floats, leeway: int) -> bool:
-    return bool(gains.sum() > _DEVIATIONS_TO_MOVE / leeway * np.linalg.norm(gains))
-
-
-def _pilot_losses(judging: Rows, trial: Trial) -> Floats:
-    held = judging.splits[-1][1]
-    judged = np.flatnonzero(judging.weights[held])
-    codes, weights = judging.codes[held[judged]], judging.weights[held[judged]]
-    # A path ends soon after its best stage.
-    stages = list(zip(trial.scores, trial.microseconds, strict=True))[-4:]
-    return min((priced_losses(x[judged], codes, weights, time) for x, time in stages), key=np.sum)
+    rows: Rows, tasks: Sequence[Task], effort: Effort, runner: Runner
+) -> tuple[list[Task], list[list[Trial]]]:
+    """The members that stay in the race, as they have grown, and their trials on each split."""
+    climbers = _Race(rows, effort, runner).run(tasks)
+    grown = [climber.task for climber in climbers]
+    others = cross_fit(score_split, rows, grown, runner, only=_OTHERS)
+    return grown, [[*own, x.result.trial] for own, x in zip(others, climbers, strict=True)]

@@ -23,7 +23,7 @@ from steelyard.numerics.thinning import thinned_weights
 _PATIENCE = 2
 _TRAINING_SHARE = 0.8
 # The share of its loss that a larger model must save for each microsecond that it adds to a row.
-_PRICE_OF_A_MICROSECOND = 3e-4
+PRICE_OF_A_MICROSECOND = 5e-4
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def judges(rows: Rows, most: int) -> Rows:
 def priced_losses(scores: Floats, codes: Ints, weights: Floats, time: float) -> Floats:
     """Each row's weighted log loss after calibration, raised by the price of the time to score."""
     logits = Calibrator.fit(scores, codes, weights).logits(scores)
-    return weights * row_losses(logits, codes) * (1 + _PRICE_OF_A_MICROSECOND * time)
+    return weights * row_losses(logits, codes) * (1 + PRICE_OF_A_MICROSECOND * time)
 
 
 def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:

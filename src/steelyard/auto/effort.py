@@ -16,7 +16,7 @@ _MOST_REPEATS = 6
 _MOST_LEEWAY_TO_CLIMB = 3
 _LARGE, _FEWEST_ROWS_TO_CLIMB = 20_000, 5000
 # By default a large table gets this long, or twice the time of the members before they grow.
-_DEFAULT_SECONDS = 45.0
+_DEFAULT_SECONDS = 36.0
 _MOST_DEFAULT_SECONDS = 300.0
 
 
@@ -41,9 +41,11 @@ class Effort:
         """A rough time on one core, without the climb."""
         cells = np.minimum(rows.class_counts, self.most_judges).sum() * rows.n_classes
         calibrating = 1e-3 + cells * (1e-7 + 3e-10 * rows.n_classes)
+        scoring = len(rows) * self.repeats * (2e-6 + 1e-8 * rows.matrix.shape[1])
         return float(
             sum(
                 member.seconds(rows) * ((self.folds - 1) * self.repeats + member.refits)
+                + scoring
                 + calibrating * (min(8, len(member.pace.lengths)) + 2 * self.folds)
                 for member in self.members
             )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from steelyard.auto.blend import opinion
-from steelyard.auto.crossfit import Candidate
+from steelyard.auto.crossfit import PRICE_OF_A_MICROSECOND, Candidate
 from steelyard.auto.rows import Rows
 from steelyard.calibration import Calibrator
 from steelyard.numerics.arrays import Floats, Ints
@@ -16,7 +16,7 @@ from steelyard.numerics.pooling import fit_pool, row_losses
 _PULL = 50.0
 _LEAST_SHARE = 0.02
 # A member may take its share of this time on a row. To take more, it must show a gain.
-_MICROSECONDS_TO_SHARE = 15.0
+_MICROSECONDS_TO_SHARE = 8.0
 _DEVIATIONS_OF_NOISE = 2.0
 
 
@@ -72,7 +72,7 @@ def _fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
 def _worth_keeping(
     opinions: Floats, weights: Floats, intercepts: Floats, dues: Floats, rows: Rows
 ) -> np.ndarray:
-    """Not those with next to no weight, nor those too slow for theirs whose gain may be noise."""
+    """Not those of almost no weight, nor those too slow for theirs that show no clear gain."""
     total = weights.sum()
     kept = weights > _LEAST_SHARE * total
 
@@ -83,8 +83,10 @@ def _worth_keeping(
     for member in sorted(np.flatnonzero(kept), key=lambda at: -dues[at] / weights[at]):
         others = kept & (np.arange(len(kept)) != member)
         if others.any() and weights[member] < dues[member] * weights[kept].sum():
-            gains = losses(others) - losses(kept)
-            kept[member] = gains.sum() > _DEVIATIONS_OF_NOISE * np.linalg.norm(gains)
+            with_it = losses(kept)
+            gains = losses(others) - with_it
+            price = PRICE_OF_A_MICROSECOND * _MICROSECONDS_TO_SHARE * dues[member] * with_it.sum()
+            kept[member] = gains.sum() > max(price, _DEVIATIONS_OF_NOISE * np.linalg.norm(gains))
     return kept
 
 

@@ -61,13 +61,11 @@ def _cross_fit(
     rows: Rows, judging: Rows, effort: Effort, runner: Runner, seed: int
 ) -> list[Candidate]:
     tasks = list(map(Task, effort.members, seeds(seed, len(effort.members))))
-    trials = cross_fit(score_split, rows, tasks, runner)
-    candidates = thread_map(
-        lambda at: choose_stage(judging, tasks[at], trials[at]), range(len(tasks))
-    )
-    if not effort.seconds_to_climb:
-        return candidates
-    return climb(rows, judging, candidates, [own[-1] for own in trials], effort, runner)
+    if effort.seconds_to_climb and len(rows.splits) > 1:
+        tasks, trials = climb(rows, tasks, effort, runner)
+    else:
+        trials = cross_fit(score_split, rows, tasks, runner)
+    return thread_map(lambda at: choose_stage(judging, tasks[at], trials[at]), range(len(tasks)))
 
 
 def _fit_blend(rows: Rows, candidates: list[Candidate], final: Mix, runner: Runner) -> Blend:

@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from steelyard.numerics.threads import thread_map
-from steelyard.trees.binning import BinnedTable
+from steelyard.trees.binning import GAP, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
+from steelyard.trees.layout import FEATURE
+
+_GRID = 256
 
 
 def extra_trees(
@@ -25,7 +28,28 @@ def extra_trees(
     `max_features` is by default the square root of the number of features.
     """
     growth = Growth(max_features or _root(table), min_samples_leaf, random_thresholds=True)
-    return _grow_all(lambda _: table, growth, n_trees, seed)
+    return _with_few_thresholds(_grow_all(lambda _: table, growth, n_trees, seed), table)
+
+
+def _with_few_thresholds(forest: Forest, table: BinnedTable) -> Forest:
+    """Round each threshold to a grid within its bin, or its gap between bins.
+
+    No training row changes sides, and the sieve's table of thresholds fits the processor's cache.
+    """
+    thresholds, features = forest.thresholds.copy(), forest.splits[:, FEATURE]
+    order = np.argsort(features, kind="stable")
+    groups = np.split(order, np.searchsorted(features[order], range(1, forest.n_features)))
+    for feature in np.flatnonzero(table.level_counts == 0):
+        lows, highs = table.ranges[:, feature, :GAP]
+        ends, own = np.unique([lows[lows <= highs], highs[lows <= highs]]), groups[feature]
+        if len(ends) > 1:
+            own = own[(thresholds[own] >= ends[0]) & (thresholds[own] < ends[-1])]
+            after = np.searchsorted(ends, thresholds[own], side="right")
+            low, high, steps = ends[after - 1], ends[after], max(1, _GRID // len(ends))
+            along = (np.floor((thresholds[own] - low) / (high - low) * steps) + 0.5) / steps
+            rounded = low + along * (high - low)
+            thresholds[own] = np.where(rounded < high, rounded, low)
+    return replace(forest, thresholds=thresholds)
 
 
 def random_forest(table: BinnedTable, rows: np.ndarray, n_trees: int, seed: int = 0) -> Forest:

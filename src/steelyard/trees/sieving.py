@@ -38,7 +38,7 @@ def sieving_cycles(sizes: np.ndarray, n_features: int) -> float:
     """A rough count of processor cycles for a row."""
     splits, leaves, sets = sizes.T
     ranking = min(n_features, splits.sum()) * (10 + 3 * np.log2(splits.sum() / n_features + 1))
-    return float(ranking + (10 + splits / 50 + leaves / 16 + sets / 25).sum())
+    return float(ranking + (10 + splits / 30 + leaves / 16 + sets / 25).sum())
 
 
 def make_sieve(

@@ -12,8 +12,9 @@ _LINE = 8
 
 
 def walking_cycles(sizes: np.ndarray) -> float:
-    """A rough count of processor cycles for a row."""
-    return float((10 + 10 * np.log2(sizes[:, 0] + 1)).sum())
+    """A rough count of processor cycles for a row. A large tree is seldom in the cache."""
+    splits = sizes[:, 0]
+    return float((10 + 10 * np.log2(splits + 1) + splits / 10).sum())
 
 
 @compiled

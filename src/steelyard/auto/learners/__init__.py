@@ -34,7 +34,7 @@ BLENDED = (
         most_rows=6000,
         fewest_features=16,
         moves=(more_rows,),
-        pace=Pace(0.02, 1e-5, 3e-7, 0.05),
+        pace=Pace(0.02, 3e-5, 6e-7, 0.05),
     ),
     Member(
         "lda",
@@ -58,7 +58,7 @@ BLENDED = (
         most_rows=15_000,
         fewest_features=16,
         refits=3,
-        moves=(more_rows, crossed, wider),
+        moves=(crossed, wider, more_rows),
         pace=Pace(0.05, 1e-5, 3e-7, 0.1, _STEPS),
     ),
     Member(
@@ -77,7 +77,7 @@ BLENDED = (
         most_rows=15_000,
         fewest_features=8,
         monotone=True,
-        moves=(more_rows, crossed),
+        moves=(crossed, more_rows),
         pace=Pace(0.02, 5e-6, 3e-7, 0.5, _PENALTIES),
     ),
 )

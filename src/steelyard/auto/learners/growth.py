@@ -7,7 +7,7 @@ from steelyard.auto.learners.member import Member
 from steelyard.auto.learners.paths import NetworkPath
 from steelyard.auto.rows import Rows
 
-_MOST_CROSSES = 8
+_FIRST_CROSSES, _MOST_CROSSES = 8, 16
 # A cross adds a feature for each class.
 _MOST_CLASSES_TO_CROSS = 8
 _MOST_LEAVES = 400
@@ -25,9 +25,10 @@ def more_rows(member: Member, rows: Rows) -> Member | None:
 
 
 def crossed(member: Member, rows: Rows) -> Member | None:
-    if member.most_crosses or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
+    most = 2 * member.most_crosses or _FIRST_CROSSES
+    if most > _MOST_CROSSES or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
         return None
-    return replace(member, most_crosses=_MOST_CROSSES)
+    return replace(member, most_crosses=most)
 
 
 def deeper(member: Member, rows: Rows) -> Member | None:
@@ -42,7 +43,8 @@ def slower(member: Member, rows: Rows) -> Member | None:
     path = member.path
     if not isinstance(path, Boosting) or path.rate / 2 < _SLOWEST_RATE:
         return None
-    return replace(member, path=replace(path, rate=path.rate / 2, most_rounds=None))
+    pace = replace(member.pace, extra_stages=member.pace.extra_stages + 2)  # Twice the rounds.
+    return replace(member, path=replace(path, rate=path.rate / 2, most_rounds=None), pace=pace)
 
 
 def wider(member: Member, rows: Rows) -> Member | None:

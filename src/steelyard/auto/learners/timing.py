@@ -1,6 +1,6 @@
 """How long learners take to fit and to score, modelled from sizes so that no clock is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Pace:
     start, per_row, per_cell : the seconds for two classes and a path of the usual length.
     per_class : the share of those that each further class adds.
     lengths : how far each stage is along the path, where 1 is the usual length.
+    extra_stages : how much further than at first the path is expected to go.
     """
 
     start: float = 0.05
@@ -31,6 +32,7 @@ class Pace:
     per_cell: float = 6e-7
     per_class: float = 0.4
     lengths: tuple[float, ...] = (1.0,)
+    extra_stages: int = 0
 
     def seconds(self, n_rows: float, width: int, n_classes: int, stages: int | None) -> float:
         length = 1.0 if stages is None else self.lengths[min(stages, len(self.lengths)) - 1]
@@ -38,8 +40,8 @@ class Pace:
         return for_two * length * (1 + self.per_class * (n_classes - 2))
 
     def times(self, factor: float) -> "Pace":
-        seconds = (factor * x for x in (self.start, self.per_row, self.per_cell))
-        return Pace(*seconds, self.per_class, self.lengths)  # type: ignore[call-arg, arg-type]
+        start, per_row, per_cell = (factor * x for x in (self.start, self.per_row, self.per_cell))
+        return replace(self, start=start, per_row=per_row, per_cell=per_cell)
 
 
 def microseconds(part: Any) -> float:
@@ -58,7 +60,7 @@ def microseconds(part: Any) -> float:
         case Ramps():
             return 5e-4 * (len(part.emphasis) + len(part.features))
         case Crosses():
-            return 0.06 * len(part.keys) + 0.02 * len(part.features)
+            return 0.02 * len(part.keys) + 0.01 * len(part.features)
         case LevelSummary():
             return 0.1
     return float(getattr(part, "microseconds", 0.0))
