@@ -8,7 +8,7 @@ from steelyard.errors import InputError, ModelFileError
 from steelyard.trees import Forest
 from steelyard.trees.binning import bin_table
 from steelyard.trees.from_lightgbm import from_lightgbm
-from steelyard.trees.random_forests import balanced_forest
+from steelyard.trees.random_forests import balanced_forest, extra_trees
 
 
 def table(n_rows, seed):
@@ -109,3 +109,11 @@ def test_a_damaged_forest_is_refused(name, position, value):
     damaged[position] = value
     with pytest.raises(ModelFileError):
         replace(forest, **{name: damaged})._check_state()
+
+
+def test_extra_trees_share_thresholds_and_still_part_their_training_rows():
+    rng = np.random.default_rng(0)
+    X, codes = rng.normal(size=(200, 3)).round(2), rng.integers(2, size=200)
+    forest = extra_trees(bin_table(X, np.zeros(3, int), codes), 60)
+    assert len(np.unique(forest.thresholds)) < 800 < len(forest.thresholds) / 5
+    np.testing.assert_array_equal(forest.scores(X)[:, 1], 60 * codes)

@@ -12,7 +12,7 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.bits import count_below
 from steelyard.numerics.compiled import compiled
 
-_MOST_VALUES = 64
+MOST_VALUES = 64
 _BANDS = 8
 # A combination seen once would put one row's label into the model.
 _FEWEST_ROWS = 2
@@ -22,7 +22,7 @@ def cuts_of(column: Floats, n_levels: int) -> Floats:
     """Where to divide a number into bins: between its values if they are few, else at quantiles."""
     known = column[:0] if n_levels else column[~np.isnan(column)]
     values = np.unique(known)
-    if len(values) <= _MOST_VALUES:
+    if len(values) <= MOST_VALUES:
         return values[:-1]
     return np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower"))
 

@@ -58,8 +58,8 @@ BLENDED = (
         most_rows=15_000,
         fewest_features=16,
         refits=3,
-        moves=(crossed, wider, more_rows),
-        pace=Pace(0.05, 1e-5, 3e-7, 0.1, _STEPS),
+        moves=(crossed, more_rows, wider),
+        pace=Pace(0.05, 2e-5, 3e-7, 0.1, _STEPS),
     ),
     Member(
         "boosting",

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from steelyard.auto.learners.boosting import Boosting
 from steelyard.auto.learners.member import Member
 from steelyard.auto.learners.paths import NetworkPath
 from steelyard.auto.rows import Rows
+from steelyard.features.crosses import MOST_VALUES
 
 _FIRST_CROSSES, _MOST_CROSSES = 8, 16
 # A cross adds a feature for each class.
@@ -28,7 +31,14 @@ def crossed(member: Member, rows: Rows) -> Member | None:
     most = 2 * member.most_crosses or _FIRST_CROSSES
     if most > _MOST_CROSSES or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
         return None
-    return replace(member, most_crosses=most)
+    return replace(member, most_crosses=most) if _has_a_category(rows) else None
+
+
+def _has_a_category(rows: Rows) -> bool:
+    """Or a number with few values. Trees cross flags and quantities well enough themselves."""
+    sample = np.sort(rows.matrix[:: max(1, len(rows) // 2000)], axis=0)
+    distinct = 1 + np.count_nonzero(sample[1:] > sample[:-1], axis=0)
+    return bool(((distinct > 3) & ((rows.level_counts > 0) | (distinct <= MOST_VALUES))).any())
 
 
 def deeper(member: Member, rows: Rows) -> Member | None:

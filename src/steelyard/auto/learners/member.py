@@ -60,7 +60,7 @@ class Member:
     def seconds(self, rows: Rows, stages: int | None = None) -> float:
         """Roughly how long it takes to fit on all of these rows, up to so many stages."""
         n_rows, width = np.minimum(rows.class_counts, self.most_rows).sum(), rows.matrix.shape[1]
-        preparing = n_rows * (1e-8 * width + 1e-6 * self.most_crosses)
+        preparing = n_rows * (1e-8 * width + 2e-6 * self.most_crosses)
         if self.fewest_features is not None:
             width = min(width, MOST_FEATURES // 2)
         width += 2 * self.most_crosses

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from steelyard import AutoCostClassifier
+from steelyard.auto.climb import climb
+from steelyard.auto.crossfit import Candidate, Task
+from steelyard.auto.effort import Effort, plan_effort
+from steelyard.auto.learners import BLENDED
+from steelyard.auto.learners.crossing import choose_crosses
+from steelyard.auto.mixing import mix
+from steelyard.auto.rows import Rows
+from steelyard.estimator.folds import plan_splits
+from steelyard.estimator.runner import Runner
+
+MEMBERS = {member.name: member for member in BLENDED}
+
+
+def rows_of(matrix, codes, levels=0):
+    ones, units = np.ones(len(codes)), np.arange(len(codes))
+    counts = np.full(matrix.shape[1], levels)
+    rows = Rows(matrix, counts, codes, codes.max() + 1, ones, units, ones)
+    return replace(rows, splits=plan_splits(codes, units, None, 3, 1, 0))
+
+
+def categories(strength, n=6000):
+    """Four categories. Only the combination of the second and the fourth tells anything."""
+    rng = np.random.default_rng(0)
+    matrix = rng.integers(15, size=(n, 4))
+    logits = strength * rng.normal(size=(15, 15))[matrix[:, 1], matrix[:, 3]] - 2
+    return rows_of(matrix * 1.0, (rng.random(n) < expit(logits)).astype(np.intp), 15)
+
+
+def test_the_pair_that_matters_is_found_and_none_in_noise():
+    folds = np.arange(6000) % 5
+    assert choose_crosses(categories(2), folds, 8, 0) == [(1, 3)]
+    assert choose_crosses(categories(0), folds, 8, 0) == []
+
+
+@pytest.mark.parametrize(("seconds", "grows"), [(100, True), (1e-9, False)])
+def test_a_winner_grows_if_there_is_time(seconds, grows):
+    rows, member = categories(2), replace(MEMBERS["additive"], always_climbs=True)
+    member = replace(member, pace=replace(member.pace, lengths=(1.0,)))
+    effort = Effort((member,), 3, 20_000, seconds_to_climb=seconds)
+    (task,), (trials,) = climb(rows, [Task(member, 0)], effort, Runner())
+    assert bool(task.member.most_crosses) == grows
+    assert [trial.scores.shape[1] for trial in trials] == [len(held) for _, held in rows.splits]
+
+
+def test_a_loser_leaves_the_race():
+    matrix = np.random.default_rng(0).normal(size=(3000, 2))
+    rows = rows_of(matrix, ((matrix**2).sum(axis=1) > 4).astype(np.intp))
+    members = MEMBERS["lda"], replace(MEMBERS["additive"], moves=())
+    effort = Effort(members, 3, 20_000, seconds_to_climb=1)
+    tasks, _ = climb(rows, [Task(member, 0) for member in members], effort, Runner())
+    assert [task.member.name for task in tasks] == ["additive"]
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "own_signal", "kept"), [(0.5, 0, True), (40, 0, False), (40, 1.5, True)]
+)
+def test_a_slow_member_stays_only_for_a_clear_gain(microseconds, own_signal, kept):
+    rng = np.random.default_rng(0)
+    shared, own, noise, other_noise = rng.normal(size=(4, 3000))
+    codes = (rng.random(3000) < expit(2 * shared + own_signal * own - 2)).astype(np.intp)
+
+    def candidate(score, time):
+        return Candidate(Task(MEMBERS["lda"], 0), np.outer(score, [-0.5, 0.5]), time)
+
+    quick = candidate(shared + 0.1 * noise, 0.5)
+    slow = candidate(shared + own_signal * own + 0.1 * other_noise, microseconds)
+    mixed = mix([quick, slow], rows_of(np.empty((3000, 0)), codes), np.arange(3000), 1)
+    assert (mixed.weights[1] > 0) == kept
+
+
+@pytest.mark.parametrize("shape", [(6000, 10, 200), (1000, 5000, 2), (100_000, 30, 2)])
+def test_a_plan_keeps_to_its_budget_and_a_larger_one_buys_more(shape):
+    n, width, n_classes = shape
+    rows = rows_of(np.broadcast_to(0.0, (n, width)), np.arange(n) % n_classes)
+    plans = {budget: plan_effort(rows, BLENDED, budget) for budget in (2, 20, 600)}
+    seconds = [plan.seconds(rows) + plan.seconds_to_climb for plan in plans.values()]
+    assert seconds == sorted(seconds)
+    assert all(spent <= 1.001 * budget for spent, budget in zip(seconds, plans, strict=True))
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+def test_one_strong_column_is_found_among_many():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 600))
+    y = rng.random(400) < expit(4 * X[:, 123] - 3)
+    model = AutoCostClassifier(method="logistic", random_state=0).fit(X, y)
+    assert next(iter(model.column_importances_)) == "x123"
+    assert model.promise_.savings > 0.55

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from steelyard.numerics.signed_logistic import fit_signed_logistic
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_finds_the_optimum_that_a_bounded_optimiser_finds(seed):
+    rng = np.random.default_rng(seed)
+    X, weights, signs = rng.normal(size=(200, 6)), rng.random(200), np.resize([1, -1, 0], 6)
+    codes = (rng.random(200) < expit(X @ rng.normal(size=6))).astype(int)
+
+    def loss(point):
+        logits = X @ point[:-1] + point[-1]
+        return weights @ (np.logaddexp(0, logits) - codes * logits) + point[:-1] @ point[:-1]
+
+    bounds = [(0 if s > 0 else None, 0 if s < 0 else None) for s in [*signs, 0]]
+    expected = minimize(loss, np.zeros(7), bounds=bounds, tol=1e-13).x
+    found = fit_signed_logistic(X, codes, weights, signs, alpha=2)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert (signs * found[:-1] >= 0).all()
