@@ -42,4 +42,5 @@ def test_it_learns_what_no_line_can():
     X = np.random.default_rng(0).normal(size=(600, 2))
     codes = (X[:, 0] * X[:, 1] > 0).astype(int)
     (layers,) = train_network(X, codes, np.ones(600), 2, stops=[500], batch=32, seed=0)
+    layers = [layer.astype(float) for layer in layers]
     assert np.mean(network_scores(layers, X).argmax(axis=1) == codes) > 0.95

@@ -4,11 +4,13 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from steelyard import AutoCostClassifier, InputError, load, save
+from steelyard import AutoCostClassifier, Costs, InputError, load, save
 from steelyard.errors import ModelFileError
 from steelyard.trees import TreeClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+
+EQUAL = Costs.binary("out", fn=1, fp=1)
 
 
 def ring(n=500, seed=0):
@@ -17,7 +19,7 @@ def ring(n=500, seed=0):
 
 
 def beside_logistic(**estimators):
-    return AutoCostClassifier(method="logistic", estimators=estimators, random_state=0)
+    return AutoCostClassifier(EQUAL, method="logistic", estimators=estimators, random_state=0)
 
 
 @pytest.mark.parametrize("estimator", [SVC(), KNeighborsClassifier()], ids=["margins", "votes"])

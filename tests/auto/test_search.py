@@ -50,8 +50,10 @@ def test_a_winner_grows_if_there_is_time(seconds, grows):
 
 
 def test_a_loser_leaves_the_race():
-    matrix = np.random.default_rng(0).normal(size=(3000, 2))
-    rows = rows_of(matrix, ((matrix**2).sum(axis=1) > 4).astype(np.intp))
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(6000, 2))
+    chances = expit(2 * np.abs(matrix[:, 0]) + matrix[:, 1] - 3)
+    rows = rows_of(matrix, (rng.random(6000) < chances).astype(np.intp))
     members = MEMBERS["lda"], replace(MEMBERS["additive"], moves=())
     effort = Effort(members, 3, 20_000, seconds_to_climb=1)
     tasks, _ = climb(rows, [Task(member, 0) for member in members], effort, Runner())

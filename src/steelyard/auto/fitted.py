@@ -41,6 +41,9 @@ class FittedModel(CostClassifier):
     schema_: TableSchema
     validation_: dict[str, Any]
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "used_columns_")
+
     def _policy(self, costs: Costs | None = None, capacity: Any = None, X: Any = None) -> Policy:
         """Under the terms given, else the parameters as they are now: neither needs a refit."""
         costs = self.costs if costs is None else costs

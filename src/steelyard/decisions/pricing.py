@@ -84,9 +84,15 @@ class Pricing:
             return replace(
                 self, costs=Costs.balanced(self.costs.labels, self.priors), balanced=True
             )
-        if self._means(costs):
+        if costs is self._last_meant[0] or self._means(costs):
+            self._last_meant[0] = costs
             return self
         return replace(self, costs=match_costs(costs, self.costs.labels, X), balanced=False)
+
+    @cached_property
+    def _last_meant(self) -> list[Costs | None]:
+        """Comparing costs takes longer than scoring a row, and each call brings the same ones."""
+        return [None]
 
     def _means(self, costs: Costs) -> bool:
         """Whether these are the same costs: then a formula is read as it was, in any table."""

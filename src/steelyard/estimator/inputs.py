@@ -162,14 +162,17 @@ def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> 
     """
     X = as_table(X)
     used = range(estimator.n_features_in_) if used is None else used
-    if not (hasattr(estimator, "feature_names_in_") and has_names(X)):
+    known = getattr(estimator, "feature_names_in_", None)
+    wanted = [] if known is None else known[used].tolist()
+    if isinstance(X, pd.DataFrame) and X.columns.tolist() == wanted:
+        return X
+    if known is None or not has_names(X):
         if X.shape[1] != estimator.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
                 f"{estimator.n_features_in_} features as input."
             )
         return select_columns(X, used)
-    wanted = [estimator.feature_names_in_[position] for position in used]
     names = column_names(X)
     if names == wanted:
         return X

@@ -8,7 +8,7 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.features.levels import class_rates, rare_classes
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.bits import count_below
 from steelyard.numerics.compiled import compiled
 
@@ -98,7 +98,7 @@ class Crosses:
 
     def transform(self, matrix: Floats) -> Floats:
         require(self.features.max() < matrix.shape[1], "the crossed features exist")
-        rows = np.require(matrix, np.float64, ["C", "W"])
+        rows = plain_doubles(matrix)
         return _extend(rows, self.features, self.n_bins, self.strides, *self._joined)
 
     @cached_property

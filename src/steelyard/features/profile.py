@@ -172,7 +172,7 @@ def _totals(
         sizes, weights = np.abs(values[sized]), weights[sized]
         totals[_LOG_SIZE] = (np.log(sizes) * weights).sum()
         # The margin keeps a value on an edge in its bin when it is read as float32 instead.
-        bins = np.searchsorted(edges * (1 + 1e-6), sizes)
+        bins = (sizes > edges[:, None] * (1 + 1e-6)).sum(axis=0, dtype=np.uint8)
         totals[_SIZES:] = np.bincount(bins, weights, len(edges) + 1)
     return totals
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from steelyard._support.state import require, require_array
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import usual_range
 
@@ -81,7 +81,7 @@ class Scaling:
     def transform(self, matrix: Floats) -> Floats:
         require(matrix.shape[1] == self.n_features, "a scaling gets the features it was fitted on")
         scaled = np.zeros((len(matrix), self.width))
-        matrix = np.require(matrix, np.float64, ["C", "W"])
+        matrix = plain_doubles(matrix)
         _apply(matrix, self.numbers, self.knots, self.values, self.fills, self.indicators, scaled)
         return scaled
 

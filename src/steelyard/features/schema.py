@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class TableSchema:
 
         X has the schema's columns in order. An array of float32 or float64 is returned as it is.
         """
-        if _is_numeric_array(X) and all(x.is_amount and not x.habits.missing for x in self.columns):
+        if _is_numeric_array(X) and self._takes_numbers_as_they_are:
             X = X.toarray() if sparse.issparse(X) else X
             return np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64)
         frame = to_pandas(X)
@@ -70,10 +71,17 @@ class TableSchema:
             start += len(column.parts)
         return matrix
 
+    @cached_property
+    def _takes_numbers_as_they_are(self) -> bool:
+        return all(column.is_amount and not column.habits.missing for column in self.columns)
+
     def _encode_few(self, frame: pd.DataFrame) -> Floats:
         """Cell by cell, which for a service's single row beats making a Series of each column."""
         rows: list[list[float]] = [[] for _ in range(len(frame))]
-        for column, cells in zip(self.columns, frame.to_numpy(dtype=object).T, strict=True):
+        table = frame.to_numpy(dtype=object)
+        if self._takes_numbers_as_they_are and set(map(type, table.flat)) == {float}:
+            return table.astype(np.float64, order="C")
+        for column, cells in zip(self.columns, table.T.tolist(), strict=True):
             encoded = list(map(column.encode_cell, cells))
             if None in encoded:
                 encoded = column.encode(pd.Series(cells, dtype=object)).tolist()

@@ -13,9 +13,8 @@ Singles = NDArray[np.float32]
 Layers = tuple[Singles, ...]
 
 
-def network_scores(layers: Sequence[NDArray[np.floating]], X: Floats) -> Floats:
-    """Class logits, in float64 so that a row scores the same in any batch."""
-    layers = [np.ascontiguousarray(layer, dtype=np.float64) for layer in layers]
+def network_scores(layers: Sequence[Floats], X: Floats) -> Floats:
+    """Class logits, from layers in float64 so that a row scores the same in any batch."""
     signal = np.ascontiguousarray(X, dtype=np.float64)
     for at in range(0, len(layers), 2):
         signal = _layer(signal, layers[at], layers[at + 1], at + 2 < len(layers))

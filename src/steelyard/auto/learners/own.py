@@ -1,7 +1,7 @@
 """The user's own classifiers as members."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import clone, is_regressor
@@ -50,6 +50,8 @@ class _Own:
     estimator: Any
 
     def __call__(self, rows: Rows, seed: int) -> Iterator[Fitted]:
+        # Equal weights become exactly 1, so one that takes none is not given drawn rows.
+        rows = replace(rows, weights=(rows.weights / rows.weights.mean()).round(9))
         try:
             if "costs" in self.estimator.get_params():
                 return iter([*costed(clone(self.estimator).set_params, rows, seed)])
