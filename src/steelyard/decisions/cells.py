@@ -68,6 +68,8 @@ class Cell:
     @property
     def constant(self) -> float:
         """Its value, or 0 if it reads a column."""
+        if len(self.steps) == 1 and self.steps[0][0] == "number":
+            return float(self.steps[0][1])
         return 0.0 if self.columns else float(self.value({}))
 
     @property

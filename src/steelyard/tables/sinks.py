@@ -105,7 +105,8 @@ def _formulas(text: pa.Array) -> np.ndarray:
 
 @contextmanager
 def parquet_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
-    with pq.ParquetWriter(stream, schema) as writer:
+    # Filling a dictionary that a column of measurements will outgrow would take most of the time.
+    with pq.ParquetWriter(stream, schema, dictionary_pagesize_limit=1 << 15) as writer:
         yield writer.write_table
 
 
