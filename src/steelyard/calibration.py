@@ -49,7 +49,7 @@ class Calibrator:
         scores, codes = _by_class(scores), np.asarray(codes)
         weights = np.ones(len(codes)) if weights is None else np.asarray(weights, dtype=float)
         floor = None
-        ruled_out = scores == RULED_OUT
+        ruled_out = np.abs(scores - RULED_OUT) < 1e-5  # They may have been kept as float32.
         if ruled_out.any() and not ruled_out.all():
             # A vote of 0 in 100 is a little less than 1 in 100, not thirty nats less.
             floor = float(scores[~ruled_out].min() - np.log(2))
