@@ -76,7 +76,7 @@ def test_costs_with_numbers_for_labels(saved):
     [
         (",a,b\na,0,1\nb,5,0\n", "corner cell is empty. Write 'actual'"),
         ("class,a,b\na,0,1\nb,5,0\n", "corner cell is 'class'"),
-        ("actual,a,b\na,0,1\nc,5,0\n", "Both edges"),
+        ("actual,good,bad\ngood,0,1\nbadd,5,0\n", "Both edges"),
         ("actual,a,b\na,0,1\nb,,0\n", "column 'a', row 3: the cost is missing"),
         ('actual,a,b\na,0,1\nb,"1,500",0\n', "row 3.*--decimal"),
     ],

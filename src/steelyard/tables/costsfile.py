@@ -50,6 +50,8 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     cells[figures] = meanings.frame(numbers)["costs"].astype(float).tolist()
     matrix = cells.reshape(len(down), -1)
     by_class = matrix if labels is down else matrix.T
+    if len(down) == len(across) and None not in (order := locate(down, labels)):
+        by_class, labels = by_class[np.array(order)], down  # Labels go by the first column.
     try:
         return Costs.matrix(by_class.tolist(), labels, decisions)
     except InputError as error:
