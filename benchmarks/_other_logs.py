@@ -16,6 +16,8 @@ class OtherLog:
     entities: tuple[str, ...]
     label_delay: str
     costs: dict[str, float]
+    #: Picked for the peer, by one who knows how the log was made.
+    windows: tuple[str, ...]
 
 
 def _log(milliseconds, label, **columns):
@@ -46,7 +48,7 @@ def machines(seed=0, count=250, days=600):
         pressure=sensor(100, 10, 5, 0),
         voltage=sensor(230, 1, 4, 0),
     )
-    return OtherLog(rows, ("machine",), "3d", {"fn": 20, "fp": 1})
+    return OtherLog(rows, ("machine",), "3d", {"fn": 20, "fp": 1}, ("3d", "14d", "90d"))
 
 
 def logins(seed=0, rows=150_000, hours=48):
@@ -76,7 +78,7 @@ def logins(seed=0, rows=150_000, hours=48):
         country=np.char.add("c", country.astype(str)),
         result=np.where(failed, "failed", "passed"),
     )
-    return OtherLog(log, ("user", "address"), "15min", {"fn": 10, "fp": 1})
+    return OtherLog(log, ("user", "address"), "15min", {"fn": 10, "fp": 1}, ("2min", "1h", "12h"))
 
 
 def claims(seed=0, rows=40_000, years=8):
@@ -95,7 +97,7 @@ def claims(seed=0, rows=40_000, years=8):
         bill=(usual * rng.lognormal(0.45 * padded, 0.4)).round(),
         car_age=rng.integers(20, size=rows),
     )
-    return OtherLog(log, ("garage", "policy"), "90d", {"fn": 8, "fp": 1})
+    return OtherLog(log, ("garage", "policy"), "90d", {"fn": 8, "fp": 1}, ("30d", "180d", "730d"))
 
 
 OTHER_LOGS = {"machines": machines, "logins": logins, "claims": claims}

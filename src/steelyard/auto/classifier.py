@@ -1,5 +1,6 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
@@ -20,12 +21,13 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
 from steelyard.auto.texts import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import validate, why_no_skill
+from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions
 from steelyard.errors import recorded_warnings, warn
-from steelyard.estimator.base import Training
+from steelyard.estimator.base import Training, share_right
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
@@ -54,6 +56,15 @@ class AutoCostClassifier(FittedModel):
     time : str or False, optional
         The column that puts rows in order, or False if they are exchangeable. By default a clock
         is looked for.
+    entities : list of str, optional
+        In a log, the columns such as a card or a machine whose history is learnt from. The scoring
+        methods then need `history=`: a frame of earlier rows with their labels, a pair (rows,
+        labels), or "none" for a cold start.
+    label_delay : str, timedelta or number, optional
+        How long after its row a label becomes known, such as "7d". Earlier labels are then part of
+        the history.
+    label_time : str, optional
+        In place of one delay, the column with the time at which each label became known.
     method : str, default="auto"
         The blend, or the name of one learner to calibrate and use alone.
     capacity : int, float, str, dict or list, optional
@@ -106,10 +117,12 @@ class AutoCostClassifier(FittedModel):
         The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
         `kind` (stratified, grouped or forward), `folds`, `repeats`, `copies` merged, the `clock`,
-        the `entities` found, the `half_life` of a row's weight, the columns `left_out` with the
-        reason for each, and the `choices` in sentences.
+        the `entities` found and those `followed`, the `half_life` of a row's weight, the columns
+        `left_out` with the reason for each, and the `choices` in sentences.
     clock_ : Date, Number or None
         The clock's column.
+    recipe_ : Recipe or None
+        With `entities`, the features of the history that were kept; `recipe_.names` lists them.
     warnings_ : list of str
     """
 
@@ -122,6 +135,9 @@ class AutoCostClassifier(FittedModel):
     recurring: Any = None
     text: Any = None
     time: Any = None
+    entities: Any = None
+    label_delay: Any = None
+    label_time: Any = None
     method: str = "auto"
     capacity: Any = None
     default_decision: Any = None
@@ -146,23 +162,40 @@ class AutoCostClassifier(FittedModel):
 
         Rows with one value in `groups` are held out together. With `times` (dates or numbers),
         each period is held out after those before it. `runner` runs the folds and members.
+        With `entities`, a gap in `y` marks a row that is only history.
         """
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
+        return self._fit(given, runner or Runner(self.n_jobs))
+
+    def _fit(
+        self, given: dict[str, Any], runner: Runner, whole: WholeLog | None = None
+    ) -> "AutoCostClassifier":
         check_effort(self.method, self.budget)
-        self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
+        self.target_name_, self.group_name_ = _name_of(given["y"]), _name_of(given["groups"])
         self.missing_words_, self.pooled_labels_ = (), {}
+        own_seeds, logged = seeds(self.random_state, 4), None
         with recorded_warnings() as self.warnings_, serial_blas:
-            training = replace(self._start_fit(X, y, sample_weight), groups=groups, times=times)
-            self._learn(training, runner or Runner(self.n_jobs))
+            if log_roles(self):
+                most = rows_to_keep(self.budget)
+                logged, given = open_log(self, given, whole, most, own_seeds[3])
+            with logged.numbering() if logged else nullcontext():
+                training = self._start_fit(given["X"], given["y"], given["sample_weight"])
+                training = replace(training, groups=given["groups"], times=given["times"])
+                self._learn(training, runner, own_seeds[:3], logged)
+        if logged:
+            self.held_out_ = replace(self.held_out_, rows=logged.kept[self.held_out_.rows])
         return self
 
-    def _learn(self, given: Training, runner: Runner) -> None:
+    def _learn(
+        self, given: Training, runner: Runner, own_seeds: list[int], logged: LogRows | None
+    ) -> None:
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
-        sample_seed, fold_seed, search_seed = seeds(self.random_state, 3)
+        sample_seed, fold_seed, search_seed = own_seeds
         members = members_named(self.method)
         members += own_members(self.estimators, members)
 
-        training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed)
+        training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed, logged)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
         effort = plan_effort(rows, members_keeping(rows.signs, members), budget)
@@ -202,8 +235,9 @@ class AutoCostClassifier(FittedModel):
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:
         """Keep what reasons and drift warnings need, which is no training row."""
+        schema = self._blend_schema
         self.explainer_ = Explainer.fit(
-            self.blend_.probabilities, self.schema_, rows.matrix, rows.codes, self.policy_.default
+            self.blend_.probabilities, schema, rows.matrix, rows.codes, self.policy_.default
         )
         self.profile_ = Profile.fit(
             self.schema_,
@@ -213,14 +247,18 @@ class AutoCostClassifier(FittedModel):
             np.average(self.held_out_.gains > 0, weights=self.held_out_.weights),
         )
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
         """Calibrated probabilities for the real population, a column for each of `classes_`."""
-        matrix = encode(self, X)
+        matrix = encode(self, X, self._recall(X, history))
         return self.blend_.probabilities(matrix)
 
-    def predict(self, X: Any, *, in_order: bool = False) -> NDArray[Any]:
+    def predict(self, X: Any, *, in_order: bool = False, history: Any = None) -> NDArray[Any]:
         """The cheapest decision for each row, within the capacity if there is one."""
-        return self.decisions(X, in_order=in_order).decision
+        return self.decisions(X, in_order=in_order, history=history).decision
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
+        """The share of rows whose label `predict` gives."""
+        return share_right(y, self.predict(X, history=history), sample_weight)
 
     def decisions(
         self,
@@ -230,6 +268,7 @@ class AutoCostClassifier(FittedModel):
         *,
         min_gain: float | None = None,
         in_order: bool = False,
+        history: Any = None,
     ) -> Decisions:
         """Decisions with their figures, under the model's costs and capacity or under others.
 
@@ -239,7 +278,8 @@ class AutoCostClassifier(FittedModel):
         Given 30 rows or more, this warns of what `drift` finds.
         """
         X = as_table(X)
-        return Decider(self, costs, capacity, X).decide(X, min_gain, in_order)
+        decider = Decider(self, costs, capacity, X)
+        return decider.decide(X, min_gain, in_order, self._recall(X, history))
 
     def reasons(
         self,
@@ -249,6 +289,7 @@ class AutoCostClassifier(FittedModel):
         decisions: Decisions | None = None,
         costs: Costs | None = None,
         codes: bool = False,
+        history: Any = None,
     ) -> NDArray[Any]:
         """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
 
@@ -258,13 +299,14 @@ class AutoCostClassifier(FittedModel):
         as its stable code, such as `age:low`.
         """
         decider = Decider(self, costs, like=(X := as_table(X)))
-        found = decider.reasons(X, count, decisions or decider.decide(X))
+        past = self._recall(X, history)
+        found = decider.reasons(X, count, decisions or decider.decide(X, past=past), past)
         return found.codes if codes else found.texts
 
-    def drift(self, X: Any) -> list[str]:
+    def drift(self, X: Any, *, history: Any = None) -> list[str]:
         """How these rows differ from the training rows, in sentences; none if they do not."""
         decider = Decider(self, like=(X := as_table(X)))
-        return decider.watch(X, decider.score(X)).warnings()
+        return decider.watch(X, decider.score(X, self._recall(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -26,8 +26,12 @@ def feature_signs(model: FittedModel, training: Training) -> Ints:
                 "held increasing or decreasing. Write it as numbers in the order that you mean, "
                 "or leave it unconstrained."
             )
+    features = model.recipe_.features if model.recipe_ else ()
+    rising = np.array([directions.get(x.column, 0) * x.rises_with_row for x in features], np.intp)
     # The constraint is on the class that is flagged, which may be the first.
-    return np.asarray(signs[schema.sources] * (1 if model.pricing_.default == 0 else -1))
+    return np.asarray(
+        np.r_[signs[schema.sources], rising] * (1 if model.pricing_.default == 0 else -1)
+    )
 
 
 def _directions(monotone: Any, training: Training) -> dict[str, int]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +18,7 @@ from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
 from steelyard.features.profile import DriftWatch
+from steelyard.history.past import Past
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.habits import Habits
 from steelyard.values.series import number_column
@@ -25,10 +27,13 @@ from steelyard.values.series import number_column
 _FEWEST_WATCHED = 30
 
 
-def encode(model: FittedModel, X: Any) -> Floats:
-    """The matrix that the model's blend takes."""
+def encode(model: FittedModel, X: Any, past: Past | None = None) -> Floats:
+    """The matrix that the model's blend takes. A model with a recipe needs the rows' `past`."""
     features = model._features(X)
-    return bounded(model.schema_.encode(features))
+    if past is None:
+        model._check_history(None)
+    matrix = model.schema_.encode(features)
+    return bounded(matrix if past is None else np.hstack([matrix, past.values]))
 
 
 def _habits_of(model: FittedModel, name: str) -> Habits:
@@ -51,9 +56,9 @@ class Decider:
         self.model, self.policy = model, model._policy(costs, capacity, like)
         self._habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
 
-    def score(self, X: Any) -> Scored:
+    def score(self, X: Any, past: Past | None = None) -> Scored:
         """Each row's figures, which are the same in any batch."""
-        model, matrix = self.model, encode(self.model, X)
+        model, matrix = self.model, encode(self.model, X, past)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
             cells=self.policy.pricing.cells(X, self._habits),
@@ -66,8 +71,14 @@ class Decider:
             made, decision=self.model._decision_names(self.policy.pricing.costs, made.codes)
         )
 
-    def decide(self, X: Any, min_gain: float | None = None, in_order: bool = False) -> Decisions:
-        scored = self.score(X)
+    def decide(
+        self,
+        X: Any,
+        min_gain: float | None = None,
+        in_order: bool = False,
+        past: Past | None = None,
+    ) -> Decisions:
+        scored = self.score(X, past)
         if min_gain is None:
             codes = self.policy.line().take(scored) if in_order else self.policy.choose(scored)
         elif in_order:
@@ -80,7 +91,9 @@ class Decider:
                 warn(change)
         return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
 
-    def reasons(self, X: Any, count: int, decisions: Decisions) -> Reasons:
+    def reasons(
+        self, X: Any, count: int, decisions: Decisions, past: Past | None = None
+    ) -> Reasons:
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"The number of reasons must be 1 or more, not {count!r}.")
         model, pricing, features = self.model, self.policy.pricing, self.model._features(X)
@@ -88,13 +101,14 @@ class Decider:
             raise InputError("The decisions to explain must be those of the rows of X.")
         found = model.explainer_.reasons(
             lambda matrix: model.blend_.probabilities(bounded(matrix)),
-            model.schema_,
-            features,
+            model._blend_schema,
+            features if past is None else past.beside(features),
             pricing,
             read_cost_columns(pricing.costs, X, self._habits),
             decisions.codes,
             self.policy.default,
             count,
+            past,
         )
         if model.novelty_ is not None:
             novel = decisions.novel & (decisions.codes != pricing.fitting[model.novelty_.normal])

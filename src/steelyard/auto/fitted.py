@@ -1,7 +1,11 @@
 """What a fitted automatic model holds."""
 
+from collections import defaultdict
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
+from steelyard._support.frames import is_frame, to_pandas
 from steelyard._support.state import require
 from steelyard.auto.blend import Blend
 from steelyard.auto.novelty import Novelty
@@ -9,10 +13,14 @@ from steelyard.auto.reasons import Explainer
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
+from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
 from steelyard.features.kinds import Date, Number
 from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
+from steelyard.history.joining import is_cold_start
+from steelyard.history.past import Past
+from steelyard.history.recipe import Recipe
 
 
 class FittedModel(CostClassifier):
@@ -23,7 +31,10 @@ class FittedModel(CostClassifier):
     capacity: Any
     default_decision: Any
     monotone: Any
+    entities: Any
     keep: Any
+    label_delay: Any
+    label_time: Any
     recurring: Any
     time: Any
     blend_: Blend
@@ -38,7 +49,9 @@ class FittedModel(CostClassifier):
     profile_: Profile
     promise_: Assessment
     promise_in_order_: Assessment | None
+    recipe_: Recipe | None
     schema_: TableSchema
+    target_name_: str | None
     validation_: dict[str, Any]
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -49,6 +62,37 @@ class FittedModel(CostClassifier):
         costs = self.costs if costs is None else costs
         capacity = self.capacity if capacity is None else capacity
         return self.policy_.under(costs, capacity, self.default_decision, X)
+
+    @property
+    def _blend_schema(self) -> TableSchema:
+        """What the blend takes: the table's own features, then those of the history."""
+        if self.recipe_ is None:
+            return self.schema_
+        return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
+
+    def _recall(self, X: Any, history: Any) -> Past | None:
+        check_is_fitted(self)
+        self._check_history(history)
+        return None if self.recipe_ is None else Past.recall(self.recipe_, X, history)
+
+    def _check_history(self, history: Any) -> None:
+        if (recipe := self.recipe_) is not None and history is None:
+            raise InputError(
+                f"This model decides from what came before for each {listed(recipe.log.entities)}, "
+                "and it holds no rows. Give the log of at least the "
+                f"{recipe.log.timeline.spoken(recipe.reach)} before the new rows with --history "
+                "DATA (history= in Python). If nothing came before, say so with --history none."
+            )
+        if recipe is None and not (history is None or is_cold_start(history)):
+            raise InputError(
+                "This model looks at each row alone, so it has no use for a history. Leave that "
+                "out, or fit with --entity (entities= in Python)."
+            )
+
+    def _features(self, X: Any) -> Any:
+        is_log = getattr(self, "recipe_", None) is not None
+        # Only pandas keeps the rows of a frame with no columns, which a log's features may be.
+        return super()._features(to_pandas(X) if is_frame(X) and is_log else X)
 
     @property
     def gain_cut_(self) -> float | None:
@@ -67,8 +111,11 @@ class FittedModel(CostClassifier):
 
     @property
     def column_importances_(self) -> dict[str, float]:
-        shares = zip(self.schema_.kinds, self.explainer_.importances.tolist(), strict=True)
-        return dict(sorted(shares, key=lambda pair: -pair[1]))
+        topics = [feature.topic for feature in self.recipe_.features] if self.recipe_ else []
+        names, shares = [*self.schema_.kinds, *topics], defaultdict[str, float](float)
+        for name, share in zip(names, self.explainer_.importances.tolist(), strict=True):
+            shares[name] += share
+        return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -88,10 +135,18 @@ class FittedModel(CostClassifier):
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
         require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
-        n_columns = len(self.schema_.columns)
         require(
-            self.explainer_.ordinary.shape[1] == len(self.schema_.sources)
-            and len(self.explainer_.importances) == n_columns
+            self.recipe_ is None
+            or (
+                isinstance(self.recipe_, Recipe)
+                and {*self.recipe_.log.columns} <= {*getattr(self, "feature_names_in_", ())}
+            ),
+            "history is made from the training columns",
+        )
+        n_columns, blended = len(self.schema_.columns), self._blend_schema
+        require(
+            self.explainer_.ordinary.shape[1] == len(blended.sources)
+            and len(self.explainer_.importances) == len(blended.columns)
             and len(self.profile_.totals) == n_columns + len(self.profile_.cost_columns),
             "the explainer and the profile cover the model's columns",
         )

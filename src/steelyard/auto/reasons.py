@@ -21,6 +21,7 @@ from steelyard.decisions.pricing import Pricing
 from steelyard.errors import RowError
 from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
+from steelyard.history.past import Past
 from steelyard.numerics.arrays import Codes, Floats
 
 #: From the matrix that a schema encodes to (rows, classes) probabilities.
@@ -100,6 +101,7 @@ class Explainer:
         decided: Codes,
         default: int,
         count: int,
+        past: Past | None = None,
     ) -> Reasons:
         """Empty where the default was decided."""
         texts, codes = np.full((2, len(decided), count), "", dtype=object)
@@ -122,6 +124,10 @@ class Explainer:
                     own = proba(matrix)
                     pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
 
+        n_own = len(schema.columns) - (0 if past is None else len(past.recipe.features))
+        if past is not None:
+            pushes[:, n_own:] = past.by_topic(pushes[:, n_own:])
+
         values = frame.astype(object).to_numpy()
         firsts = np.searchsorted(schema.sources, np.arange(len(schema.columns)))
         encoded, middles = matrix[:, firsts], list(map(_middle, self.ordinary.T[firsts]))
@@ -130,7 +136,11 @@ class Explainer:
             for place, at in enumerate(np.argsort(-push, kind="stable")[:count]):
                 if push[at] > max(1e-9, _LEAST_SHARE * push.max()):
                     column = schema.columns[at]
-                    texts[row, place] = column.worded(cell[at], saved)
+                    texts[row, place] = (
+                        column.worded(cell[at], saved)
+                        if past is None or at < n_own
+                        else past.sentence(row, at - n_own)
+                    )
                     codes[row, place] = _coded(column, cell[at], number[at], middles[at])
         return Reasons(texts, codes)
 

@@ -11,6 +11,7 @@ import typer
 from steelyard._support.version import __version__
 from steelyard.cli import commands
 from steelyard.cli.console import print_error, showing_warnings
+from steelyard.cli.demo import demo
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
 from steelyard.cli.startup import spare_last_collection
@@ -21,7 +22,7 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 for _command in (
-    commands.demo,
+    demo,
     commands.fit,
     commands.predict,
     commands.evaluate,
@@ -50,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and give its exit status."""
     try:
         with showing_warnings():
-            app(list(arguments), prog_name="steelyard")
+            app(list(arguments), prog_name="steelyard", obj=list(arguments))
     except InputError as error:
         print_error(str(error))
         return BAD_INPUT

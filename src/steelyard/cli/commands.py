@@ -19,8 +19,10 @@ from steelyard.cli.options import (
     CostFlags,
     Data,
     DefaultDecision,
+    History,
     InOrder,
     Json,
+    LogFlags,
     Model,
     ReadFlags,
     Report,
@@ -44,41 +46,15 @@ if TYPE_CHECKING:
 WORSE_THAN_PROMISED = 3
 
 
-def demo(
-    folder: Annotated[
-        Path, option("--folder", "FOLDER", "Where to write. Default: steelyard-demo.")
-    ] = Path("steelyard-demo"),
-) -> None:
-    """Simulate a table of card payments, then fit a model to it and write a report."""
-    from steelyard.cli import app
-    from steelyard.jobs.demo import ROWS, write_demo
-
-    payments, new_payments = map(str, write_demo(folder))
-    model, report = str(folder / "fraud.steelyard"), str(folder / "report.html")
-    costs = ["--positive", "fraud", "--fn", "amount", "--fp", "5", "--tp", "5"]
-    command = ["fit", payments, "--target", "outcome", *costs, "--drop", "payment_id"]
-    command += ["-o", model, "--report", report]
-    say(f"{payments} holds {ROWS:,} simulated card payments, 1% of them fraud; none is real.")
-    say("A missed fraud costs its amount, and checking a payment costs 5. Running:\n")
-    say(f"  steelyard {shlex.join(command)}\n")
-    if status := app(command, standalone_mode=False):
-        raise SystemExit(status)
-    say("\nOpen the report in a browser. Then try the model on new simulated payments:\n")
-    decisions = str(folder / "decisions.csv")
-    for step in (
-        ["predict", model, new_payments, "-o", decisions, "--capacity", "2%", "--reasons", "3"],
-        ["evaluate", model, new_payments],
-    ):
-        say(f"  steelyard {shlex.join(step)}")
-
-
 def fit(
     data: Data,
     *,
+    context: typer.Context,
     target: Target,
     output: Annotated[Path, option("--output -o", "MODEL", "The model file to write.")],
     costs: CostFlags,
     rows: RowFlags,
+    log: LogFlags,
     reading: ReadFlags,
     report: Report = None,
     as_json: Json = False,
@@ -123,6 +99,7 @@ def fit(
         "novelty": novelty,
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,
+        **log.settings(),
     }
     with recorded_warnings() as warned, _working(cluster) as runner:
         from steelyard.jobs.fit import fit as job
@@ -132,6 +109,19 @@ def fit(
         check_model_output(output, [*source.files, costs.costs])
         outcome = job(model, source, roles, runner)
     _present(outcome, warned, report, as_json, (model, output))
+    if command := _with_entities(context.obj, rows.time, model.validation_):
+        (note if as_json else say)(
+            "\nTo learn from each entity's history too, run this, and add how late the labels "
+            f"come, as in --label-delay 7d:\n\n  steelyard {shlex.join(command)}"
+        )
+
+
+def _with_entities(typed: list[str] | None, time: str | None, found: dict[str, Any]) -> list[str]:
+    """The command as it was typed, with the clock and the entities that the fit found, if any."""
+    if not (typed and found["clock"] and found["entities"]) or found["followed"]:
+        return []
+    entities = [word for name in found["entities"] for word in ("--entity", name)]
+    return [*typed, *([] if time else ["--time", found["clock"]]), *entities]
 
 
 def predict(
@@ -145,6 +135,7 @@ def predict(
     reading: ReadFlags,
     capacity: Capacity = None,
     in_order: InOrder = False,
+    history: History = None,
     reasons: Annotated[
         int, option("--reasons", "N", "Name the N columns that pushed each flag.", min=0, max=50)
     ] = 0,
@@ -160,10 +151,10 @@ def predict(
             from steelyard.tables import check_table_output
 
             scorer = Scorer.from_file(
-                model, costs.request(reading), read_capacity(capacity), in_order
+                model, costs.request(reading), read_capacity(capacity), in_order, history
             )
         source = scorer.open(data, reading.options())
-        check_table_output(output, [model, costs.costs])
+        check_table_output(output, [model, costs.costs, history])
         predicted = job(scorer, source, output, reasons, runner)
     if output == "-":
         note(predicted_text(predicted))
@@ -183,6 +174,7 @@ def evaluate(
     as_json: Json = False,
     capacity: Capacity = None,
     in_order: InOrder = False,
+    history: History = None,
     target: Annotated[
         str | None, option("--target", "COL", "The column of labels. Default: as in fit.")
     ] = None,
@@ -200,11 +192,13 @@ def evaluate(
         from steelyard.jobs.scoring import Scorer
         from steelyard.tables import check_report_output
 
-        scorer = Scorer.from_file(model, costs.request(reading), read_capacity(capacity), in_order)
+        scorer = Scorer.from_file(
+            model, costs.request(reading), read_capacity(capacity), in_order, history
+        )
         if not (target := target or scorer.model.target_name_):
             raise InputError(f"{model} does not name its column of labels. Give it with --target.")
         source = scorer.open(data, reading.options(), target)
-        check_report_output(report, [*source.files, model, costs.costs])
+        check_report_output(report, [*source.files, model, costs.costs, history])
         outcome = job(scorer, source, group, runner)
     _present(outcome, warned, report, as_json)
     if strict and outcome.verdict and outcome.verdict.word == "worse":

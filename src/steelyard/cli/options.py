@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
-LIMITS = "Limits"
+LIMITS, LOGS = "Limits", "Event logs"
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
@@ -60,6 +60,10 @@ DefaultDecision = Annotated[
         "The label or action for rows that are not flagged. Default: the commonest class's.",
         LIMITS,
     ),
+]
+History = Annotated[
+    str | None,
+    option("--history", "DATA", "The log before these rows, or none for a cold start.", LOGS),
 ]
 Cluster = Annotated[
     str | None, option("--cluster", "ADDRESS", "Work on a Dask cluster; 'local' starts one.")
@@ -118,6 +122,24 @@ class RowFlags:
         list[str] | None,
         option("--keep", "COL", "A feature, whatever the checks find. Repeatable.", ROWS),
     ] = None
+
+
+@dataclass
+class LogFlags:
+    entity: Annotated[
+        list[str] | None,
+        option("--entity", "COL", "Learn from each card's or machine's past. Repeatable.", LOGS),
+    ] = None
+    label_delay: Annotated[
+        str | None, option("--label-delay", "7d", "How long until a row's label is known.", LOGS)
+    ] = None
+    label_time: Annotated[
+        str | None, option("--label-time", "COL", "Or: when each label became known.", LOGS)
+    ] = None
+
+    def settings(self) -> dict[str, Any]:
+        given = {"label_delay": self.label_delay, "label_time": self.label_time}
+        return {"entities": self.entity or None, **given}
 
 
 @dataclass

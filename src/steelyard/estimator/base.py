@@ -87,8 +87,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label `predict` gives. It takes the labels that `fit` takes."""
-        labels = pd.Series(as_labels(y)).infer_objects()
-        return float(accuracy_score(labels, self.predict(X), sample_weight=sample_weight))
+        return share_right(y, self.predict(X), sample_weight)
 
     def _check_state(self) -> None:
         require_array(self.classes_, "classes_", kind="biufUO")
@@ -144,6 +143,11 @@ class CostClassifier(Classifier):
             isinstance(self.pricing_, Pricing) and len(self.pricing_.priors) == len(self.classes_),
             "the costs cover the classes",
         )
+
+
+def share_right(y: Any, decided: NDArray[Any], sample_weight: Any) -> float:
+    labels = pd.Series(as_labels(y)).infer_objects()
+    return float(accuracy_score(labels, decided, sample_weight=sample_weight))
 
 
 def named_columns(names: list[str], given: Any, parameter: str) -> list[int]:

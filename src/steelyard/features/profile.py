@@ -67,7 +67,13 @@ class Profile:
                 # Good and Turing: new rows bring unseen levels as often as a level was seen once.
                 codes = np.nan_to_num(values + 1).astype(np.intp)
                 totals[-1][_UNSEEN] += weights[(np.bincount(codes)[codes] == 1) & (codes > 0)].sum()
-        return cls(others, np.array(edges), np.array(totals), float(flag_share), np.array(shares))
+        return cls(
+            others,
+            np.reshape(edges, (-1, len(_QUANTILES))),
+            np.reshape(totals, (-1, _WIDTH)),
+            float(flag_share),
+            np.reshape(shares, (-1, WATCHED_LEVELS + 1)),
+        )
 
     def _check_state(self) -> None:
         require_array(self.edges, "a profile's edges", shape=(None, len(_QUANTILES)))
@@ -111,6 +117,8 @@ class DriftWatch:
 
     def warnings(self) -> list[str]:
         names = [*self._schema.kinds, *self._profile.cost_columns]
+        if not names:  # A log may have no feature but its history.
+            return []
         chance = _FALSE_ALARM_RATE / len(names)
         found = [
             f"Column {name!r} {change}"

@@ -56,9 +56,15 @@ class Feature:
         return measures
 
     @property
-    def topic(self) -> tuple[str, str, bool]:
+    def topic(self) -> str:
         """Features of one topic say much the same, and make one reason."""
-        return self.entity, self.column, self.measures[0].tally.counts_labels
+        of = "known labels" if self.measures[0].tally.counts_labels else "earlier events"
+        return f"{self.entity or 'whole log'}: {f'past {self.column}' if self.column else of}"
+
+    @property
+    def rises_with_row(self) -> bool:
+        """Whether it takes the row's own value of its column. Each that does rises with it."""
+        return OWN in KINDS[self.kind].needs
 
     def name(self, timeline: Timeline) -> str:
         words = KINDS[self.kind].name.format(

@@ -12,7 +12,7 @@ from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Even
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
 from steelyard.history.recipe import Recipe
-from steelyard.history.timeline import check_same_zone
+from steelyard.history.zones import check_same_zone
 from steelyard.numerics.arrays import Flags
 
 _ENOUGH_ROWS = 100
@@ -58,9 +58,9 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
 
     A row that is also in the history keeps its own label, or takes the history's if it has none.
     """
-    if history is None:
+    if history is None or not len(rows):
         return rows
-    check_same_zone(log.time, history, rows)
+    check_same_zone(log.time, history.zone, rows.zone)
     times, earlier = rows[TIME], history[TIME]
     first, last = times.min(), times.max()
     kept = (earlier <= last) & (True if reach is None else earlier >= first - reach)
@@ -102,7 +102,7 @@ def _matches(theirs: Longs, ours: Longs) -> tuple[Longs, Longs]:
 
 def cautions(recipe: Recipe, history: Events | None, rows: Events) -> Iterator[str]:
     """Ways in which this history will make the rows look other than they are."""
-    if history is None:
+    if history is None or not len(rows):
         return
     timeline, times, earlier = recipe.log.timeline, rows[TIME], history[TIME]
     first, start = int(times.min()), int(earlier.min())

@@ -1,18 +1,19 @@
 """The part that each column of a log plays, and its rows as events."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.frames import column_names, find_columns, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError, listed
-from steelyard.features.kinds import Column
+from steelyard.features.kinds import Column, Date, Number
 from steelyard.history.events import (
     ARRIVAL,
     LABEL,
@@ -26,8 +27,10 @@ from steelyard.history.events import (
     Longs,
 )
 from steelyard.history.keys import keys_of
-from steelyard.history.timeline import MOST_TICKS, Timeline, zone_of
+from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
+from steelyard.history.zones import zone_of
 from steelyard.numerics.arrays import Floats
+from steelyard.values.habits import Habits, Kind
 from steelyard.values.numbers import is_gap_word
 
 _LARGEST_VALUE = 1e30
@@ -44,6 +47,8 @@ class Outcomes:
     arrival : the column with each label's time, if there is one.
     delay : ticks until a label is known; with `arrival`, the most for which one is awaited.
         None if labels are not used.
+    slack : ticks added to each label's time. A bare date stands for the end of its day.
+    pooled : the class of each label, where classes are made of several. Any other is negative.
     """
 
     target: str | None = None
@@ -51,20 +56,30 @@ class Outcomes:
     usual: int = 0
     arrival: str | None = None
     delay: int | None = None
+    slack: int = 0
+    pooled: dict[str, str] = field(default_factory=dict)
 
     def signs(self, labels: Any) -> NDArray[np.int8]:
         positions, distinct = pd.factorize(as_series(labels))
-        signs = []
-        for label, found in ((x, locate([x], self.classes)[0]) for x in distinct.tolist()):
-            if found is None and not is_gap_word(label):
-                raise InputError(
-                    f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or "
-                    "leave it empty if it is not known yet."
-                )
-            signs.append(
-                UNLABELLED if found is None else NEGATIVE if found == self.usual else POSITIVE
-            )
-        return np.array([*signs, UNLABELLED], np.int8)[positions]
+        return np.array([*map(self.sign, distinct.tolist()), UNLABELLED], np.int8)[positions]
+
+    def sign(self, label: Any) -> int:
+        known, names = self._known
+        if (found := names.find(label)) is not None:
+            return NEGATIVE if known[found] == self.classes[self.usual] else POSITIVE
+        if label is None or is_gap_word(label):
+            return UNLABELLED
+        if self.pooled:
+            return self.sign(list(self.pooled.values())[-1])
+        raise InputError(
+            f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or leave it "
+            "empty if it is not known yet."
+        )
+
+    @cached_property
+    def _known(self) -> tuple[list[Any], Names]:
+        classes = {label: label for label in self.classes} | self.pooled
+        return list(classes.values()), Names(classes)
 
     def _check_state(self) -> None:
         require(
@@ -72,6 +87,10 @@ class Outcomes:
             "a label delay is a count of ticks",
         )
         require(self.delay is None or self.usual in range(len(self.classes)), "a class is usual")
+        require(
+            self.slack in (0, A_DAY) and {*self.pooled.values()} <= {*self.classes},
+            "a label's time is exact or a day, and labels pool into classes",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +101,7 @@ class Log:
     ----------
     categories, numbers : the other columns that are followed through an entity's past.
     scales : for each of `numbers`, its centre and the worth of a step in a window's sums.
+    missing : more words and codes that stand for no id or level.
     """
 
     timeline: Timeline
@@ -90,6 +110,16 @@ class Log:
     numbers: tuple[Column, ...]
     scales: Floats
     outcomes: Outcomes
+    missing: tuple[str, ...] = ()
+
+    def as_read(self, habits: Mapping[str, Habits], missing: Sequence[str]) -> "Log":
+        """With what a reader saw of the columns before it made a frame of them."""
+        time, *numbers = (
+            replace(x, habits=habits.get(x.name, x.habits))
+            for x in (self.timeline.column, *self.numbers)
+        )
+        timeline = replace(self.timeline, column=cast("Date | Number", time))
+        return replace(self, timeline=timeline, numbers=tuple(numbers), missing=tuple(missing))
 
     def narrowed(self, names: Collection[str]) -> "Log":
         """The same log, following only these columns."""
@@ -115,6 +145,13 @@ class Log:
         return [self.time, *self.entities, *self.categories, *self.number_names]
 
     @property
+    def kinds(self) -> dict[str, str]:
+        """How a reader is to read each of `columns`."""
+        typed = (self.timeline.column, *self.numbers)
+        texts = dict.fromkeys((*self.entities, *self.categories), "category")
+        return texts | {x.name: Kind.of(x.kind, x.reads, x.habits) for x in typed}
+
+    @property
     def uses_labels(self) -> bool:
         return self.outcomes.delay is not None
 
@@ -138,7 +175,7 @@ class Log:
                 "time: fill it in, or remove the row."
             )
         columns: dict[Field, NDArray[Any]] = {TIME: times}
-        columns |= {name: keys_of(cells[name]) for name in (*self.entities, *self.categories)}
+        columns |= {x: keys_of(cells[x], self.missing) for x in (*self.entities, *self.categories)}
         columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
         columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
         if labels is not None and self.outcomes.classes:
@@ -150,21 +187,23 @@ class Log:
             if (columns[LABEL] != UNLABELLED).any():
                 [at] = find_columns([arrival], names, "which says when each label became known")
                 arrivals = self.timeline.read(frame.iloc[:, at], arrival)
-                self._refuse_early_labels(arrivals < times, numbered)
+                self._refuse_early_labels(arrivals < times - self.outcomes.slack, numbered)
                 columns[ARRIVAL] = self.arrivals(times, arrivals)
-        return Events.of(columns, zone_of(cells[self.time]))
+        clock = self.timeline.column
+        zone = zone_of(cells[self.time], self.time, clock.habits) if isinstance(clock, Date) else ""
+        return Events.of(columns, zone)
 
     def arrivals(self, times: Longs, given: Longs) -> Longs:
         """When labels count: after their own row, and never if they took longer than awaited."""
-        awaited = given <= times + (self.outcomes.delay or 0)
-        return np.where(awaited, np.maximum(given, times + 1), NEVER)
+        slack = self.outcomes.slack
+        awaited = given <= times + (self.outcomes.delay or 0) - slack
+        return np.where(awaited, np.maximum(given * awaited + slack, times + 1), NEVER)
 
     def _refuse_early_labels(self, early: NDArray[np.bool_], numbered: Sequence[int]) -> None:
         for row in np.flatnonzero(early)[:1]:
             raise InputError(
                 f"{self.outcomes.arrival!r} is earlier than {self.time!r} in row "
-                f"{numbered[row]:,}, but a label cannot be known before its event. Correct it; if "
-                "it is a date with no time of day, give the day after."
+                f"{numbered[row]:,}, but a label cannot be known before its event. Correct it."
             )
 
     def _check_state(self) -> None:

@@ -33,7 +33,6 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
     """Every feature worth trying, on these windows or on those that suit each entity."""
     times = events[TIME]
     span = int(times.max() - times.min())
-    _check_span(log, span)
     order = time_order(times)
     features: list[Feature] = []
     for entity in (*log.entities, ""):
@@ -61,8 +60,8 @@ def count_values(events: Events, name: str) -> int:
     return int(np.count_nonzero(keys[1:] != keys[:-1]) + (keys[0] != GAP))
 
 
-def _check_span(log: Log, span: int) -> None:
-    if not span:
+def check_span(log: Log, events: Events) -> None:
+    if not (span := int(np.ptp(events[TIME]))):
         raise InputError(
             f"{log.time!r} is the same in every row, so no row has a past. Name the column that "
             "holds the time of each event."

@@ -12,6 +12,7 @@ from steelyard.history.features import KINDS, OWN, Constants, Feature
 from steelyard.history.log import Log
 from steelyard.history.sweep import sweep
 from steelyard.history.tallies import Measure, Reading, Values
+from steelyard.numerics.arrays import Ints
 
 # In steps of a number's scale: about a 300th of the distance from the median that 99% are within.
 _LEAST_SPREAD = 2048
@@ -62,6 +63,12 @@ class Recipe:
         """For each feature, the positions of its measures."""
         places = {measure: at for at, measure in enumerate(self.measures)}
         return [[places[measure] for measure in feature.measures] for feature in self.features]
+
+    @cached_property
+    def topics(self) -> list[Ints]:
+        """The positions of features that say much the same."""
+        topics = [feature.topic for feature in self.features]
+        return [np.flatnonzero([x == topic for x in topics]) for topic in dict.fromkeys(topics)]
 
     @property
     def delay(self) -> int:

@@ -1,19 +1,21 @@
 """From what a user names to a `Log`."""
 
+import warnings
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, find_columns, to_pandas
-from steelyard.errors import InputError
-from steelyard.features.kinds import fit_column
+from steelyard.errors import InputError, SteelyardWarning
+from steelyard.features.kinds import Column, fit_column
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
 from steelyard.history.log import Log, Outcomes, read_numbers
 from steelyard.history.tallies import BITS
-from steelyard.history.timeline import MOST_TICKS, Timeline
+from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.numerics.arrays import Floats
 
 MOST_NUMBERS, MOST_CATEGORIES = 32, 8
@@ -39,34 +41,39 @@ def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
     return pd.Series(counts, np.asarray(distinct, object))[kept]
 
 
-def check_roles(entities: Any, time: Any, label_delay: Any, label_time: Any) -> None:
-    """What can be checked before any row is read."""
-    if not name_list(entities):
-        raise InputError(
-            "History needs an entity, such as a card or a machine, whose past it can follow. Name "
-            "its column with --entity (entities= in Python)."
-        )
-    if time is None or time is False:
-        raise InputError(
-            "An entity's history needs the time of each row. Name its column with --time (time= "
-            "in Python)."
-        )
-    if label_delay is not None and label_time is not None:
-        raise InputError(
-            "Give one delay for all labels (--label-delay) or a column with each label's own time "
-            "(--label-time), not both."
-        )
-    if label_delay is not None:
-        read_duration(label_delay, "The label delay")
+@dataclass(frozen=True)
+class Roles:
+    """The columns' parts as a user names them. What needs no rows is checked at once."""
+
+    entities: Any
+    time: Any
+    label_delay: Any
+    label_time: Any
+
+    def __post_init__(self) -> None:
+        if not name_list(self.entities):
+            raise InputError(
+                "History needs an entity, such as a card or a machine, whose past it can follow. "
+                "Name its column with --entity (entities= in Python)."
+            )
+        if self.time is False:
+            raise InputError(
+                "An entity's history needs rows in order of time, so it cannot go with --time "
+                "none (time=False in Python). Name the column of times."
+            )
+        if self.label_delay is not None and self.label_time is not None:
+            raise InputError(
+                "Give one delay for all labels (--label-delay) or a column with each label's own "
+                "time (--label-time), not both."
+            )
+        if self.label_delay is not None:
+            read_duration(self.label_delay, "The label delay")
 
 
 def fit_log(
-    rows: pd.DataFrame, roles: Any, target: Any, counts: pd.Series, free: Collection[str]
+    rows: pd.DataFrame, roles: Roles, target: Any, counts: pd.Series, free: Collection[str]
 ) -> Log:
-    """`roles` has `entities`, `time`, `label_delay` and `label_time`, as the estimators do.
-
-    `counts` is the weight of each label, and `free` the columns that may be followed.
-    """
+    """`counts` is the weight of each label, and `free` the columns that may be followed."""
     names = list(rows.columns)
 
     def spelled(wanted: Any, why: str) -> list[str]:
@@ -82,26 +89,34 @@ def fit_log(
             "different columns."
         )
     timeline = Timeline.fit(time, rows[time])
-    delay = None
+    delay, slack = None, 0
     if roles.label_delay is not None:
         delay = timeline.ticks_in(roles.label_delay, "The label delay")
     elif arrival is not None:
-        delay = _longest_wait(timeline, rows[time], rows[arrival])
+        delay, slack = _waits(timeline, rows[time], rows[arrival])
     usual = int(counts.argmax()) if len(counts) else 0
     target = None if target in (None, "") else str(target)
-    outcomes = Outcomes(target, tuple(counts.index.tolist()), usual, arrival, delay)
+    outcomes = Outcomes(target, tuple(counts.index.tolist()), usual, arrival, delay, slack)
 
     some = rows.iloc[:: -(-len(rows) // _ROWS_LOOKED_AT)]
     others = (name for name in names if name in free and name not in (*taken, target))
-    columns = [fit_column(name, some[name]) for name in others if some[name].nunique() > 1]
+    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):  # The model's to say.
+        columns = [x for x in (fit_column(name, some[name]) for name in others) if _varies(x, some)]
     numbers = tuple(column for column in columns if column.is_amount)[:MOST_NUMBERS]
     categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)
     scales = np.reshape([_scale(read_numbers(x, some[x.name])) for x in numbers], (-1, 2))
     return Log(timeline, entities, categories[:MOST_CATEGORIES], numbers, scales, outcomes)
 
 
-def _longest_wait(timeline: Timeline, times: pd.Series, arrivals: pd.Series) -> int:
-    """Twice the longest seen. Without a limit, no event could ever be forgotten."""
+def _varies(column: Column, rows: pd.DataFrame) -> bool:
+    return len(column.levels) > 1 or (column.is_amount and rows[column.name].nunique() > 1)
+
+
+def _waits(timeline: Timeline, times: pd.Series, arrivals: pd.Series) -> tuple[int, int]:
+    """The most for which a label is awaited, and the slack in its time.
+
+    That is twice the longest wait seen: without a limit, no event could ever be forgotten.
+    """
     starts, ends = (timeline.read(values, str(values.name)) for values in (times, arrivals))
     waits = (ends - starts)[(starts != NEVER) & (ends != NEVER)]
     if not len(waits):
@@ -109,7 +124,8 @@ def _longest_wait(timeline: Timeline, times: pd.Series, arrivals: pd.Series) -> 
             f"{arrivals.name!r} is empty in every labelled row. It should hold the time at which "
             "each label became known; or give a label delay in its place."
         )
-    return int(np.clip(2 * waits.max(), 1, MOST_TICKS))
+    slack = A_DAY * (timeline.are_days(arrivals) and not timeline.are_days(times))
+    return int(np.clip(2 * (waits.max() + slack), 1, MOST_TICKS)), slack
 
 
 def _scale(numbers: Floats) -> tuple[float, float]:

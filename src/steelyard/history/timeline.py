@@ -1,8 +1,6 @@
 """A log's clock in whole ticks, so that the edge of a window is exact."""
 
-import re
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +8,15 @@ import pandas as pd
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.features.clock import read_clock
+from steelyard.features.clock import Clock, read_clock
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
-from steelyard.history.events import NEVER, Events, Longs
+from steelyard.history.events import NEVER, Longs
 
 TICKS_A_SECOND = 1_000_000
 #: Times and durations stay below this many ticks, so that a few of them add up without overflow.
 MOST_TICKS = 2**60
-_OFFSET = re.compile(r":\d\d(?:[.,]\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$")
-_OFFSETS = "offsets from UTC"
+A_DAY = 86_400 * TICKS_A_SECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +39,7 @@ class Timeline:
         clock = read_clock(values, name, column)
         if clock.dated:
             return cls(column, float(TICKS_A_SECOND), True)
+        column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
         numbers = clock.instants[np.isfinite(clock.instants)]
         for a_second in (1, 1e3, 1e6, 1e9):
             if len(numbers) and 6e8 <= numbers.min() / a_second <= numbers.max() / a_second < 4.2e9:
@@ -56,17 +54,25 @@ class Timeline:
 
     def read(self, values: pd.Series, name: str) -> Longs:
         """Ticks, with `NEVER` for a gap."""
-        ticks = np.rint(read_clock(values, name, self.column).instants * self.scale)
+        ticks = np.rint(self._clock(values, name).instants * self.scale)
         gaps = ~(np.abs(ticks) < MOST_TICKS)
         ticks[gaps] = 0
         return np.where(gaps, NEVER, ticks.astype(np.int64))
+
+    def are_days(self, values: pd.Series) -> bool:
+        """Whether they are dates with no time of day."""
+        clock = self._clock(values, str(values.name))
+        return clock.dated and not (clock.local % 86_400 > 0).any()
+
+    def _clock(self, values: pd.Series, name: str) -> Clock:
+        return read_clock(values, name, replace(self.column, name=name))
 
     def ticks_in(self, duration: Any, what: str) -> int:
         length, has_unit = read_duration(duration, what)
         if has_unit and not self.timed:
             raise InputError(
-                f"{self.column.name!r} holds plain numbers, whose unit is not known, so {what} "
-                f"cannot be {duration!r}. Give it as a bare number, in that column's unit."
+                f"{self.column.name!r} holds plain numbers, whose unit is not known, so "
+                f"{what.lower()} cannot be {duration!r}. Give a bare number, in that column's unit."
             )
         if length and not has_unit and isinstance(self.column, Date):
             raise InputError(f"{what} needs a unit (s, min, h, d or w), such as {length:g}d.")
@@ -90,26 +96,4 @@ class Timeline:
         require(
             isinstance(self.column, Date | Number) and 0 < self.scale <= TICKS_A_SECOND,
             "a timeline has a column of dates or numbers, and a scale",
-        )
-
-
-def zone_of(values: pd.Series) -> str:
-    if zone := getattr(values.dtype, "tz", None):
-        return "UTC" if str(zone) in ("Etc/UTC", "GMT", "UTC+00:00") else str(zone)
-    first = values.iloc[0] if len(values) else None
-    aware = first.tzinfo if isinstance(first, datetime) else _OFFSET.search(str(first).strip())
-    return _OFFSETS if aware else ""
-
-
-def check_same_zone(name: str, history: Events, rows: Events) -> None:
-    """Times that each state their offset go with any zone."""
-    zones = history.zone, rows.zone
-    if zones[0] != zones[1] and not (_OFFSETS in zones and all(zones)):
-        theirs, ours = (
-            zone if zone == _OFFSETS else f"the time zone {zone}" if zone else "no time zone"
-            for zone in zones
-        )
-        raise InputError(
-            f"{name!r} has {theirs} in the history, but {ours} in the new rows. Export both with "
-            "the same zone, so that they can be put in one order."
         )

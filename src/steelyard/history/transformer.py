@@ -17,8 +17,8 @@ from steelyard.estimator.parameters import parameters
 from steelyard.history.events import Events
 from steelyard.history.joining import cautions, joined, read_history
 from steelyard.history.log import as_series
-from steelyard.history.planning import plan
-from steelyard.history.roles import check_roles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.planning import check_span, plan
+from steelyard.history.roles import Roles, count_labels, fit_log, name_list, named_frame
 
 
 @parameters
@@ -62,7 +62,9 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "HistoryFeatures":
         """`y` has a gap for each label that is not known yet."""
-        check_roles(self.entities, self.time, self.label_delay, self.label_time)
+        roles = Roles(self.entities, self.time, self.label_delay, self.label_time)
+        if self.time is None:
+            raise InputError("History needs the time of each row. Name its column with time=.")
         rows = named_frame(remember_columns(self, X))
         uses_labels = self.label_delay is not None or self.label_time is not None
         if uses_labels and y is None:
@@ -72,7 +74,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         if self.columns is not None:
             found = find_columns(name_list(self.columns), names, "which columns names")
             names = [names[at] for at in found]
-        log = fit_log(rows, self, getattr(y, "name", None), count_labels(labels), names)
+        log = fit_log(rows, roles, getattr(y, "name", None), count_labels(labels), names)
         windows = None
         if self.windows is not None:
             given = np.atleast_1d(np.asarray(self.windows, object))
@@ -80,6 +82,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
             if not windows or not all(windows):
                 raise InputError("windows must be one length of time or more, each above 0.")
         self.events_ = log.read(rows, y)
+        check_span(log, self.events_)
         self.recipe_ = plan(log, self.events_, windows)
         return self
 

@@ -1,5 +1,6 @@
 """What a model's decisions really cost on labelled rows."""
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.features.clock import read_clock
 from steelyard.features.kinds import Date, Number
+from steelyard.jobs.following import without_unripe
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Scorer
@@ -44,7 +46,11 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
     ):
         group = model.group_name_
     group = group and source.column(group)
-    spellings = take_census(runner, source).spellings
+    source, followed = scorer.follow(runner, source)
+    due, unripe = 0, list[str]()
+    if model.recipe_ and followed:
+        source, due, unripe = without_unripe(model.recipe_, source, followed)
+    spellings = take_census(runner, source).spellings - Counter({"": due})
     with source.naming():
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     counts = {label: labels.counts.get(label, 0) for label in policy.pricing.costs.labels}
@@ -55,7 +61,7 @@ def evaluate(scorer: Scorer, source: Source, group: str | None, runner: Runner) 
         more = Evidence.of(scored, made, *truth)
         tally.add(scored, more.codes, more.decided, more.groups, times)
         evidence = (more if evidence is None else evidence.joined(more)).thinned(policy.default)
-    found = [*source.notes, *labels.notes, *scorer.warnings()]
+    found = [*source.notes, *labels.notes, *unripe, *scorer.warnings()]
     if len(labels.counts) == 1:
         found.append(
             f"Every labelled row is {listed(labels.counts)}, so the baseline makes no mistake "
@@ -111,7 +117,7 @@ def _labelled(
     batch: Batch,
 ) -> tuple[pd.DataFrame, _Truth]:
     """A model without column names takes the first `width` columns."""
-    frame = batch.frame
+    frame = batch.frame.reset_index(drop=True)
     y, labelled = labels.clean(frame[target])
     # Copies of a row are resampled together, as are the rows of a group.
     units = _hashes(frame)

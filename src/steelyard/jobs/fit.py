@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.estimator.runner import Runner
+from steelyard.jobs.following import read_events
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import Roles, read_training
@@ -13,11 +14,17 @@ def fit(model: AutoCostClassifier, source: Source, roles: Roles, runner: Runner)
     """Fit in place: past a size, on a weighted sample of the common rows."""
     rows, labels, notes = read_training(model, source, roles, runner)
     with source.naming():
-        model.fit(**rows, runner=runner)
+        model._fit(rows, runner, lambda log: read_events(runner, source, log, labels).events)
     model.pooled_labels_ = labels.pooled
     if source.table:  # A code such as -999 must be a gap in later rows too.
         model.missing_words_ = tuple(source.table.options.missing)
         model.schema_ = model.schema_.with_habits(source.table.meanings.habits)
+    if model.recipe_ is not None:
+        log = model.recipe_.log
+        log = replace(log, outcomes=replace(log.outcomes, pooled=labels.pooled))
+        if source.table:
+            log = log.as_read(source.table.meanings.habits, model.missing_words_)
+        model.recipe_ = replace(model.recipe_, log=log)
     return replace(
         Outcome.promised(model),
         class_counts=labels.counts,

@@ -59,6 +59,7 @@ def predict_large(
     costs: Costs | None = None,
     capacity: Any = None,
     in_order: bool = False,
+    history: Any = None,
     reasons: int = 0,
     client: Any = None,
     **options: Any,
@@ -68,7 +69,7 @@ def predict_large(
     A file is written to `output` in bounded memory, and a summary is returned. A Dask frame is
     scored now, and returned with the new columns, which this process holds.
     """
-    scorer = Scorer(model, costs, capacity, in_order)
+    scorer = Scorer(model, costs, capacity, in_order, history)
     source = scorer.open(data, ReadOptions(**options))
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
@@ -87,11 +88,12 @@ def evaluate_large(
     costs: Costs | None = None,
     capacity: Any = None,
     in_order: bool = False,
+    history: Any = None,
     client: Any = None,
     **options: Any,
 ) -> Assessment:
     """What the model's decisions cost on a labelled file or Dask frame, in bounded memory."""
-    scorer = Scorer(model, costs, capacity, in_order)
+    scorer = Scorer(model, costs, capacity, in_order, history)
     source = scorer.open(data, ReadOptions(**options), target)
     with runner_for(client) as runner:
         outcome = evaluate(scorer, source, group, runner)

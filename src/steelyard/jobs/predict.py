@@ -19,6 +19,7 @@ from steelyard.decisions.limits import Limits
 from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
+from steelyard.history.past import Past
 from steelyard.jobs.scoring import Scorer, quietly
 from steelyard.jobs.source import Source
 from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
@@ -51,6 +52,7 @@ def predict(
     table, frame = source.table, None
     if output is not None:
         check_table_output(output, source.files)
+    source, _ = scorer.follow(runner, source)
     if table is None or output is None:
         frame = _beside_each_part(source.data, _added_by_part(scorer, source, reasons, runner))
     elif source.is_spread_by(runner):
@@ -58,7 +60,7 @@ def predict(
         _write_on_a_worker(table, added, output, runner)
     else:
         # Under a capacity no row is decided until all are scored, so the table is read twice.
-        once, again = not scorer.ranks, table.batches()
+        once, again = not scorer.ranks, source.batches()
         stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
         shared = scorer.decider, scorer.ranks, reasons
         with open_writer(output, like=table) as writer:
@@ -152,14 +154,19 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
 
 
 def added_columns(
-    decider: Decider, decisions: Decisions, ranks: bool, reasons: int, rows: Any
+    decider: Decider,
+    decisions: Decisions,
+    ranks: bool,
+    reasons: int,
+    rows: Any,
+    past: Past | None = None,
 ) -> dict[str, Any]:
-    """What `predict` adds and the service answers. Only reasons need the rows."""
+    """What `predict` adds and the service answers. Only reasons need the rows and their past."""
     wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}
     columns: dict[str, Any] = {k: v for k, v in decisions.columns().items() if wanted.get(k, True)}
     if reasons:
         with quietly():
-            found = decider.reasons(rows, reasons, decisions)
+            found = decider.reasons(rows, reasons, decisions, past)
         for name, array in zip(("reason", "reason_code"), found, strict=True):
             for number, texts in enumerate(array.T, start=1):
                 columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
@@ -168,8 +175,8 @@ def added_columns(
 
 def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
     decider, ranks, reasons = shared
-    rows = None if batch is None else batch.frame
-    return pd.DataFrame(added_columns(decider, decisions, ranks, reasons, rows))
+    rows, past = (None, None) if batch is None else (batch.frame, batch.past)
+    return pd.DataFrame(added_columns(decider, decisions, ranks, reasons, rows, past))
 
 
 def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:

@@ -22,7 +22,10 @@ from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, RowError, SteelyardWarning
 from steelyard.estimator.runner import Runner
 from steelyard.features.profile import DriftWatch
+from steelyard.history.joining import cautions
+from steelyard.history.past import Past
 from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.following import Followed, follow, open_with, read_earlier, read_events
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Ints
@@ -43,6 +46,7 @@ class Scorer:
         costs: Costs | None = None,
         capacity: Any = None,
         in_order: bool = False,
+        history: Any = None,
     ) -> None:
         like = pd.DataFrame(columns=getattr(model, "feature_names_in_", None))
         self.model, self.decider = model, Decider(model, costs, capacity, like)
@@ -52,10 +56,17 @@ class Scorer:
         self.expected_cost = 0.0
         self._watch = DriftWatch(model.profile_, model.schema_)
         self._cost_gaps: Counter[str] = Counter()
+        model._check_history(history)
+        self._history, self._options, self._cautions = history, ReadOptions(), list[str]()
 
     @classmethod
     def from_file(
-        cls, path: Path, request: CostRequest, capacity: Any, in_order: bool = False
+        cls,
+        path: Path,
+        request: CostRequest,
+        capacity: Any,
+        in_order: bool = False,
+        history: Any = None,
     ) -> "Scorer":
         model = load(path)
         if not isinstance(model, AutoCostClassifier):
@@ -72,7 +83,7 @@ class Scorer:
         costs, _ = request.costs(
             shares, flagged if positive is None else positive, model.pooled_labels_
         )
-        return cls(model, costs, capacity, in_order)
+        return cls(model, costs, capacity, in_order, history)
 
     @property
     def ranks(self) -> bool:
@@ -85,7 +96,20 @@ class Scorer:
         if clock := self.model.clock_:
             kinds[clock.name] = clock.kind
         options = replace(options, missing=(*self.model.missing_words_, *options.missing))
-        return Source.open(data, options, target, kinds | self.model.schema_.kinds, infer=False)
+        self._options, log = options, self.model.recipe_ and self.model.recipe_.log
+        kinds = (log.kinds if log else {}) | kinds | self.model.schema_.kinds
+        source = Source.open(data, options, target, kinds, infer=False)
+        return open_with(log, source) if log else source
+
+    def follow(self, runner: Runner, source: Source) -> tuple[Source, Followed | None]:
+        """The source as `decide` needs it: for a model of a log, with each row's history."""
+        if (recipe := self.model.recipe_) is None:
+            return source, None
+        history = read_earlier(runner, recipe.log, self._history, self._options, source.target)
+        rows = read_events(runner, source, recipe.log, name=source.name)
+        source = follow(runner, recipe, source, rows, history)
+        self._cautions = list(cautions(recipe, history, rows.events))
+        return source, rows
 
     def decide(
         self,
@@ -144,11 +168,12 @@ class Scorer:
 
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
-        return self._watch.warnings() + [
+        gaps = [
             f"Cost column {name!r} is missing in {gaps:,} of {self.rows:,} rows. They were priced "
             "at its mean over the training rows of each class."
             for name, gaps in (+self._cost_gaps).items()
         ]
+        return [*self._cautions, *self._watch.warnings(), *gaps]
 
 
 def _score(
@@ -161,10 +186,17 @@ def _score(
         if not len(frame):
             continue
         with quietly(), _numbered(batch, frame):
-            scored = decider.score(frame)
+            scored = decider.score(frame, _past_of(batch, frame))
         columns = read_cost_columns(pricing.costs, frame)
         gaps = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
         yield carried, scored, decider.watch(frame, scored), gaps
+
+
+def _past_of(batch: Batch, frame: pd.DataFrame) -> Past | None:
+    """That of the batch's rows that are in the frame."""
+    if batch.past is None or len(frame) == len(batch):
+        return batch.past
+    return batch.past[frame.index.to_numpy()]
 
 
 @contextmanager

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice, repeat
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, islice, pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,22 @@ _LONG_TEXT = 128
 
 #: Takes what all parts share, a part's batches, and the part's own argument.
 PartWork = Callable[[Any, Iterable[Batch], Any], Iterable[Any]]
+#: Changes a batch, given its rows' share of some values.
+Amend = Callable[[Batch, Any], Batch]
+
+
+@dataclass(frozen=True)
+class _Amendment:
+    """`values` can be sliced by row, and a part's begin at `start`."""
+
+    amend: Amend
+    values: Any
+    start: int = 0
+
+    def applied(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        start = self.start
+        for batch in batches:
+            yield self.amend(batch, self.values[start : (start := start + len(batch))])
 
 
 class Source:
@@ -34,6 +52,8 @@ class Source:
         self.name = self.table.name if self.table else ""
         self.files: list[Path] = self.table.files if self.table else []
         self.target = self.table.target if self.table else target and self.column(target)
+        self._amendments: tuple[_Amendment, ...] = ()
+        self._part_rows: list[int] = []
 
     @classmethod
     def open(
@@ -70,9 +90,22 @@ class Source:
             return self.table.column(name)
         return self.columns[find_columns([name], self.columns, "which was asked for")[0]]
 
+    def amended(self, amend: Amend, values: Any, part_rows: list[int]) -> "Source":
+        """The same rows, with each batch changed by its slice of `values`."""
+        source = copy(self)
+        source._amendments = (*self._amendments, _Amendment(amend, values))
+        source._part_rows = part_rows
+        return source
+
+    def batches(self) -> Iterator[Batch]:
+        """Read here and in order."""
+        return chain.from_iterable(self.each(Runner(), lambda _, batches, __: batches, None))
+
     def labels_only(self) -> "Source":
         narrow = self.table.labels_only() if self.table else self.data[[self.target]]
-        return Source(narrow, self.target)
+        source = copy(self)
+        source.data, source.table = narrow, narrow if self.table else None
+        return source
 
     def text_bytes(self, runner: Runner) -> float:
         """What a row's long texts weigh, judged by the first rows."""
@@ -98,8 +131,18 @@ class Source:
             parts = list(self.data.to_delayed())
         elif self.table and is_spread:
             parts = self.table.parts()
-        tasks = zip(repeat(work), parts, arguments or repeat(None), strict=False)
+        amendments = self._amendments_by_part(is_spread)
+        tasks = zip(repeat(work), parts, amendments, arguments or repeat(None), strict=False)
         return (runner if is_spread else Runner()).stream(_work_on_part, shared, tasks)
+
+    def _amendments_by_part(self, is_spread: bool) -> Iterator[list[_Amendment]]:
+        """Other processes are sent their part's values, and this one reads them as it goes."""
+        for start, stop in pairwise(accumulate(self._part_rows, initial=0)):
+            yield [
+                replace(x, values=x.values[start:stop]) if is_spread else replace(x, start=start)
+                for x in self._amendments
+            ]
+        yield from repeat([])
 
     @contextmanager
     def naming(self) -> Iterator[None]:
@@ -117,9 +160,15 @@ def _cell_bytes(_: None, batches: Iterable[Batch], __: None) -> Iterator[float]:
         yield from batch.frame.memory_usage(index=False, deep=True) / len(batch)
 
 
-def _work_on_part(shared: Any, work: PartWork, part: Any, argument: Any) -> Iterable[Any]:
+def _work_on_part(
+    shared: Any, work: PartWork, part: Any, amendments: list[_Amendment], argument: Any
+) -> Iterable[Any]:
+    batches: Iterable[Batch]
     if isinstance(part, Table):
-        return work(shared, part.batches(), argument)
-    frame = part if isinstance(part, pd.DataFrame) else part.compute()
-    batches = [Batch(frame, None, np.arange(1, len(frame) + 1))] if len(frame) else []
+        batches = part.batches()
+    else:
+        frame = part if isinstance(part, pd.DataFrame) else part.compute()
+        batches = [Batch(frame, None, np.arange(1, len(frame) + 1))] if len(frame) else []
+    for amendment in amendments:
+        batches = amendment.applied(batches)
     return work(shared, batches, argument)

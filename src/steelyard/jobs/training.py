@@ -10,6 +10,7 @@ import pandas as pd
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.effort import check_effort
+from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
@@ -35,12 +36,16 @@ def open_training(
     model: AutoCostClassifier, data: Any, roles: Roles, options: ReadOptions | None
 ) -> Source:
     check_effort(model.method, model.budget)
+    log_roles(model)
     dropped, cost_columns = _names(model.drop), _cost_columns(model, roles)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
     computed = {fold(name) for name in (*cost_columns, _clock(model, roles)) if name is not None}
     kinds = {name: "category" for name in dropped if fold(name) not in computed}
+    kinds |= {name: "category" for name in _names(model.entities) if fold(name) not in computed}
     source = Source.open(data, options, roles.target, kinds)
     named = [("--group", roles.group), ("--time", _clock(model, roles))]
+    named += [("--label-time", model.label_time)]
+    named += [("--entity", name) for name in _names(model.entities)]
     for role in ("drop", "keep", "recurring", "text"):
         named += [(f"--{role}", name) for name in _names(getattr(model, role))]
     for role, name in named:

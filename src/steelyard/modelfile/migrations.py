@@ -134,4 +134,5 @@ def _no_shares_to_watch(old: Record) -> None:
 
 
 add("auto.AutoCostClassifier", keep=None, recurring=None, time=None, clock_=None)
+add("auto.AutoCostClassifier", entities=None, label_delay=None, label_time=None, recipe_=None)
 add("core.Assessment", period_spread=(0.0, 0.0))

@@ -79,7 +79,8 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
         for position, texts in probe["texts"].items():
             rows.isetitem(position, np.array(texts, dtype=object))
     with warnings.catch_warnings(action="ignore"):
-        return np.asarray(getattr(model, method)(rows))
+        cold = {} if getattr(model, "recipe_", None) is None else {"history": "none"}
+        return np.asarray(getattr(model, method)(rows, **cold))
 
 
 def _columns(model: Any) -> dict[int, Any]:
@@ -87,6 +88,8 @@ def _columns(model: Any) -> dict[int, Any]:
     from steelyard.features.schema import TableSchema  # Slow, and loading does without it.
 
     schemas = [part.columns for part in _parts(model) if isinstance(part, TableSchema)]
+    if recipe := getattr(model, "recipe_", None):
+        schemas.append((recipe.log.timeline.column,))
     if hasattr(model, "feature_names_in_"):
         named = {column.name: column for columns in reversed(schemas) for column in columns}
         return {at: named[x] for at, x in enumerate(model.feature_names_in_) if x in named}

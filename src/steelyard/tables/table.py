@@ -31,6 +31,8 @@ class Batch:
     frame: pd.DataFrame
     cells: pa.Table
     rows: np.ndarray
+    #: In a log, what came before each row.
+    past: Any = None
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -17,7 +17,7 @@ def leave_out_unfit(table: Table) -> None:
     if not has_names(table.training.features):
         return
     empty = [name for name, cells in table.cells.items() if cells.isna().all()]
-    if len(empty) == len(table.columns):
+    if table.fewest and len(empty) == len(table.columns):
         raise InputError("Every column is empty or left out, so there is nothing to learn from.")
     if empty := [name for name in empty if table.leave_out(name, "empty")]:
         warn(f"Left out of the features, being empty in every row: {listed(empty)}.")
@@ -36,7 +36,7 @@ def leave_out_row_names(table: Table, spared: set[str]) -> None:
     fields = [field for field in table.tested if field.name not in spared]
     if has_names(table.training.features):
         found = [field.name for field in fields if names_rows(field)]
-        found = found if len(found) < len(table.columns) else []
+        found = found if len(found) <= len(table.columns) - table.fewest else []
         if found := [name for name in found if table.leave_out(name, "identifier")]:
             warn(
                 f"Left out of the features: {listed(found)}. With a different value in "

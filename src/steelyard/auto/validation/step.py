@@ -7,9 +7,10 @@ import numpy as np
 from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation import columns, grouping, timing
+from steelyard.auto.validation import columns, entity_history, grouping, timing
 from steelyard.auto.validation.agreement import equal_blocks, has_bursts
 from steelyard.auto.validation.checks import check_table
+from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.preparation import prepare
 from steelyard.auto.validation.table import Table
 from steelyard.auto.validation.timing import Timing
@@ -24,7 +25,9 @@ from steelyard.numerics.arrays import Ints
 _BLOCKS_OF_TIME = 15
 
 
-def validate(model: FittedModel, training: Training, most: int, seed: int) -> tuple[Training, Rows]:
+def validate(
+    model: FittedModel, training: Training, most: int, seed: int, logged: LogRows | None = None
+) -> tuple[Training, Rows]:
     """The rows as given and as prepared, at most `most` of a class; the model notes the choices.
 
     In the given rows, `times` become seconds or plain numbers, if validation goes forward, and
@@ -32,7 +35,8 @@ def validate(model: FittedModel, training: Training, most: int, seed: int) -> tu
     """
     clock = timing.given_timing(model.time, training)
     groups = None if training.groups is None else group_codes(training.groups, len(training.codes))
-    table, recurring = _open(model, training)
+    table, recurring = _open(model, training, logged)
+    training = table.training
     names = list(table.columns)
 
     columns.leave_out_unfit(table)
@@ -55,6 +59,10 @@ def validate(model: FittedModel, training: Training, most: int, seed: int) -> tu
         units = grouping.individuals(table, entities[0])
     if entities and training.groups is None:
         model.group_name_ = entities[0].field.name
+    if logged and groups is None and (clustered := entity_history.clustering(logged)):
+        model.group_name_, units = clustered
+    if clock and entities and not logged:
+        entity_history.suggest(table, [x.field.name for x in entities if x.is_name])
 
     kept = [names.index(name) for name in table.columns]
     model.schema_ = TableSchema(tuple(table.columns.values()))
@@ -62,35 +70,48 @@ def validate(model: FittedModel, training: Training, most: int, seed: int) -> tu
     model.identifiers_ = [name for name, why in table.left_out.items() if why == "identifier"]
     features, times = select_columns(training.features, kept), forward and forward.instants
     training = replace(table.training, features=features, groups=groups, times=times)
-    rows, weights, copies = prepare(training, model.schema_, most, seed)
+    model.recipe_, blended = None, training
+    if logged:
+        model.recipe_ = entity_history.choose_recipe(logged, table, most, seed)
+        blended = entity_history.widened(training, logged, model.recipe_)
+    rows, weights, copies = prepare(blended, model._blend_schema, most, seed)
     rows, half_life = timing.prefer_recent(table, forward, rows) if forward else (rows, None)
     model.validation_ = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
         "clock": clock and clock.name,
         "entities": [entity.field.name for entity in entities if entity.is_name],
+        "followed": list(logged.log.entities) if logged else [],
         "half_life": half_life,
         "left_out": table.left_out,
         "choices": table.choices,
     }
-    _warn_of_rows(model.schema_, training, rows, copies, table.keep)
+    # In a log, rows of different entities are often alike without being copies.
+    _warn_of_rows(model.schema_, training, rows, 0 if logged else copies, table.keep)
     units = rows.units[rows.places] if units is None else units
     return replace(training, weights=weights, groups=units), rows
 
 
-def _open(model: FittedModel, training: Training) -> tuple[Table, set[str]]:
+def _open(model: FittedModel, training: Training, logged: LogRows | None) -> tuple[Table, set[str]]:
     """The table, and the columns whose levels will return."""
+    withheld: dict[str, str] = {}
+    if logged:
+        training, withheld = entity_history.withhold(model, training, logged)
     names = np.array(column_names(training.table), dtype=object)[model.used_columns_].tolist()
     fitted = TableSchema.fit(training.features, training.codes).columns
     # An array's columns keep the numbers that they had before `drop`.
     named = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
     keep, recurring = (_named(role, model, training, names) for role in ("keep", "recurring"))
+    if logged:
+        recurring |= {*logged.log.entities}.intersection(names)
     text = _named("text", model, training, names)
     settled = [
         as_text_or_not(column, training.features, at, column.name in text, column.name in recurring)
         for at, column in enumerate(named)
     ]
     table = Table(training, TableSchema(tuple(settled)), keep | recurring)
+    if logged:
+        table.fewest, table.left_out, table.choices = 0, withheld, [*logged.choices]
     for name in sorted(recurring.intersection(table.fields)):
         if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
             table.set_column(Category.fit(name, table.cells[name]))
@@ -134,5 +155,6 @@ def _warn_of_rows(
             f"{copies:,} of the {len(training.codes):,} rows are copies of another. "
             "Copies count as one row with a weight, and are held out together."
         )
-    for finding in check_table(schema, rows.matrix, rows.codes, training.classes.tolist(), keep):
+    own = rows.matrix[:, : len(schema.sources)]
+    for finding in check_table(schema, own, rows.codes, training.classes.tolist(), keep):
         warn(finding)

@@ -66,6 +66,8 @@ class Table:
             series = (values for _, values in to_pandas(training.features).items())
             self.cells = dict(zip(self.columns, series, strict=True))
         self.fields = {name: Field.of(self.columns[name], x) for name, x in self.cells.items()}
+        #: The fewest that must remain. A log has its history to learn from.
+        self.fewest = 1
         self.left_out: dict[str, str] = {}
         self.choices: list[str] = []
 
@@ -93,7 +95,7 @@ class Table:
 
     def leave_out(self, name: str, why: str) -> bool:
         """Take a column from the features, unless it is to be kept or is the last one."""
-        if name in self.keep or len(self.columns) == 1:
+        if name in self.keep or len(self.columns) == self.fewest:
             return False
         del self.columns[name], self.fields[name]
         self.left_out[name] = why

@@ -1,0 +1,122 @@
+"""What follows from named entities: which ids may be features, and which history is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import column_names, select_columns
+from steelyard.auto.fitted import FittedModel
+from steelyard.auto.rows import Rows, bounded
+from steelyard.auto.validation.log_rows import LogRows
+from steelyard.auto.validation.selection import earning
+from steelyard.auto.validation.table import Table
+from steelyard.errors import InputError, listed
+from steelyard.estimator.base import Training, named_columns
+from steelyard.estimator.folds import group_codes
+from steelyard.features.levels import MANY_LEVELS
+from steelyard.features.schema import TableSchema
+from steelyard.history.events import GAP, LABEL, POSITIVE, TIME
+from steelyard.history.past import Past
+from steelyard.history.planning import plan
+from steelyard.history.recipe import Recipe
+from steelyard.history.ripeness import known_at
+from steelyard.numerics.arrays import Ints
+from steelyard.numerics.thinning import thinned_weights
+
+#: An entity with more values than this is no category, and its ids stay out of the model.
+MOST_IDS = 200
+_MOST_TRIED_OF_A_CLASS = 25_000
+
+
+def withhold(
+    model: FittedModel, training: Training, logged: LogRows
+) -> tuple[Training, dict[str, str]]:
+    """The rows without the columns that are never features, and the reason for each of those."""
+    reasons = {name: "entity" for name, size in logged.sizes.items() if size > MOST_IDS}
+    if logged.log.outcomes.arrival is not None:
+        reasons[logged.log.outcomes.arrival] = "label time"
+    names = column_names(training.table)
+    for role in ("keep", "recurring"):
+        for name in (names[at] for at in named_columns(names, getattr(model, role), role)):
+            if name in reasons:
+                why = f"has over {MOST_IDS} ids" if name in logged.sizes else "comes with the label"
+                raise InputError(f"{name!r} {why}, so it is no feature. Do not name it by {role}.")
+    kept = [at for at, column in enumerate(model.used_columns_) if names[column] not in reasons]
+    model.used_columns_ = model.used_columns_[kept]
+    return replace(training, features=select_columns(training.features, kept)), reasons
+
+
+def clustering(logged: LogRows) -> tuple[str, Ints] | None:
+    """The entity of many ids within which positives bunch most, and a number for each row's id."""
+    rows, many = logged.rows, [name for name, size in logged.sizes.items() if size > MOST_IDS]
+    positive, units = rows[LABEL] == POSITIVE, {}
+    for name in many:
+        units[name] = group_codes(
+            np.where(rows[name] == GAP, np.nan, pd.factorize(rows[name])[0]), len(rows)
+        )
+    return max(
+        units.items(), key=lambda x: np.square(np.bincount(x[1], positive)).sum(), default=None
+    )
+
+
+def widened(training: Training, logged: LogRows, recipe: Recipe) -> Training:
+    """With the history's features after the table's own, and the time at which each label came."""
+    features = Past(recipe, recipe.measure(logged.events, logged.rows)).beside(training.features)
+    arrivals = known_at(logged.log, logged.rows) / logged.log.timeline.scale
+    return replace(training, features=features, arrivals=arrivals)
+
+
+def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe:
+    """The history that helps beside the table's remaining columns, and is made from those alone."""
+    recipe = plan(logged.log.narrowed(table.columns), logged.events)
+    codes = (logged.rows[LABEL] == POSITIVE).astype(np.intp)
+    most = min(most, _MOST_TRIED_OF_A_CLASS)
+    tried = thinned_weights(codes, table.training.weights, most, seed) > 0
+    events, count = logged.rows.where(tried), int(tried.sum())
+
+    own = TableSchema(tuple(x for x in table.columns.values() if x.kind != "text"))
+    cells = pd.DataFrame({x: table.cells[x].array[tried] for x in own.kinds}, range(count))
+    matrix, levels = own.encode(cells), own.level_counts
+    matrix = np.where((levels > 0) & (matrix >= MANY_LEVELS), np.nan, matrix)
+    candidates = recipe.values(recipe.measure(logged.events, events))
+    ones, known = np.ones(count), known_at(logged.log, logged.rows)[tried]
+    rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
+    rows = rows.with_features(bounded(np.c_[matrix, candidates]), np.minimum(levels, MANY_LEVELS))
+    kept = earning(replace(rows, arrivals=known), len(levels), recipe.topics, seed)
+    # A model of a log always takes a history, so that a refit breaks no program that uses it.
+    chosen = recipe.keeping(kept.tolist() or [0])
+    for sentence in _choices(logged, chosen, len(recipe.features), len(kept)):
+        table.say(sentence)
+    return chosen
+
+
+def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[str]:
+    log, timeline = recipe.log, recipe.log.timeline
+    entities = " and ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
+    choices = [
+        f"Of {tried:,} features of the history of {entities}, {helped or 'none'} helped going "
+        f"forward. New rows need the {timeline.spoken(recipe.reach)} before them as --history "
+        "(history= in Python)." + " A fit without entities would do as well." * (not helped)
+    ]
+    if log.outcomes.arrival is not None:
+        choices.append(f"A label counts from its {log.outcomes.arrival!r} on, also in validation.")
+    elif log.outcomes.delay is not None:
+        wait = timeline.spoken(log.outcomes.delay)
+        choices.append(f"A label counts from {wait} after its row, also in validation.")
+    else:
+        choices.append(
+            "No earlier label is used. Say when labels become known, with --label-delay 7d or "
+            "--label-time COL (label_delay= or label_time= in Python), to add the count, rate and "
+            f"recency of known positives for each {listed(log.entities)}, which often say the most."
+        )
+    return choices
+
+
+def suggest(table: Table, entities: list[str]) -> None:
+    if entities:
+        table.say(
+            f"With a clock and repeated {listed(entities)}, this looks like a log, in which each "
+            "one's history often says more than a row alone. To learn from it, name them with "
+            "--entity (entities= in Python)."
+        )

@@ -1,0 +1,154 @@
+"""From a log as it is given, to its events and the rows that can be learnt from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.frames import as_table, has_names, refuse_name
+from steelyard._support.names import locate
+from steelyard.auto.fitted import FittedModel
+from steelyard.auto.validation.clock import find_clock
+from steelyard.auto.validation.fields import Field
+from steelyard.errors import InputError, RowError, warn
+from steelyard.estimator.base import named_columns
+from steelyard.estimator.inputs import check_weights
+from steelyard.features.kinds import fit_column
+from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
+from steelyard.history.log import Log, as_series
+from steelyard.history.planning import check_span, count_values
+from steelyard.history.ripeness import find_unripe, usual_wait
+from steelyard.history.roles import Roles, count_labels, fit_log, name_list, named_frame
+from steelyard.numerics.arrays import Ints
+from steelyard.numerics.thinning import thinned_weights
+
+#: Reads every row of a log, of which the rows given to `fit` are a sample.
+WholeLog = Callable[[Log], Events]
+
+_LONGEST_WAIT = 0.7
+_ROWS_LOOKED_AT = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class LogRows:
+    """
+    Attributes
+    ----------
+    events : every row of the log.
+    rows, kept : those to learn from, and their positions among the rows that were given.
+    sizes : how many values each entity has.
+    choices : what was settled on the way, in sentences.
+    """
+
+    log: Log
+    events: Events
+    rows: Events
+    kept: Ints
+    sizes: dict[str, int]
+    choices: list[str]
+
+    @contextmanager
+    def numbering(self) -> Iterator[None]:
+        """Name a faulty row by its place among those that were given."""
+        try:
+            yield
+        except RowError as error:
+            before, position, after = error.args
+            raise RowError(before, int(self.kept[position]), after) from None
+
+
+def log_roles(model: FittedModel) -> Roles | None:
+    """None unless the model is told of a log."""
+    if not name_list(model.entities) and model.label_delay is None and model.label_time is None:
+        return None
+    return Roles(model.entities, model.time, model.label_delay, model.label_time)
+
+
+def open_log(
+    model: FittedModel, given: dict[str, Any], whole: WholeLog | None, most: int, seed: int
+) -> tuple[LogRows, dict[str, Any]]:
+    """Narrow `fit`'s arguments to rows with ripe labels, and to at most `most` of a class."""
+    X, y, groups = as_table(given["X"]), given["y"], given["groups"]
+    if not has_names(X):
+        raise InputError("entities names columns, so X must be a frame with named columns.")
+    refuse_name("y", y)
+    frame, labels = named_frame(X), as_series(y)
+    for name, values in (("y", labels), ("groups", groups)):
+        refuse_name(name, values)
+        if values is not None and len(values) != len(frame):
+            raise InputError(f"{name} has {len(values):,} values for {len(frame):,} rows.")
+    weights, choices = check_weights(given["sample_weight"], len(frame)), list[str]()
+    counts = count_labels(labels, weights)
+    if len(counts) < 2:
+        raise InputError("The log has labels of only one class, or none; two classes are needed.")
+
+    time = _named_clock(model, frame, given["times"])
+    if time is None:
+        time, evidence = _found_clock(model, frame, labels != counts.idxmax())
+        choices.append(f"{time!r} is taken for the clock, as {evidence}; --time names another.")
+    names = list(frame.columns)
+    free = np.delete(np.array(names, object), named_columns(names, model.drop, "drop"))
+    roles = Roles(model.entities, time, model.label_delay, model.label_time)
+    log = fit_log(frame, roles, model.target_name_, counts, free.tolist())
+    events = whole(log) if whole else None
+    rows = log.read(frame, labels)
+    events = rows if events is None else events
+    check_span(log, events)
+
+    weights[rows[LABEL] < NEGATIVE] = 0
+    if unripe := find_unripe(log, events):
+        weights[rows[TIME] > unripe.after] = 0
+        warn(unripe.note)
+    _check_wait(log, events, rows.where(weights > 0))
+    thinned = thinned_weights(np.maximum(pd.factorize(labels)[0], 0), weights, most, seed)
+    kept, sizes = np.flatnonzero(thinned), {x: count_values(events, x) for x in log.entities}
+    frame = frame.iloc[kept]
+    return LogRows(log, events, rows.where(thinned > 0), kept, sizes, choices), {
+        "X": frame,
+        "y": _without_gaps(labels).iloc[kept],
+        "sample_weight": thinned[kept],
+        "groups": None if groups is None else np.asarray(groups)[kept],
+        "times": None if model.time else frame[log.time],
+    }
+
+
+def _without_gaps(labels: pd.Series) -> pd.Series:
+    """pandas makes floats of whole numbers to hold a gap; the classes are still 0 and 1."""
+    has_gaps = labels.dtype.kind == "f" and labels.hasnans
+    return labels.convert_dtypes() if has_gaps else labels
+
+
+def _named_clock(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
+    if times is None or model.time:
+        return model.time
+    if locate([name := getattr(times, "name", None)], list(frame.columns)) == [None]:
+        raise InputError("With entities, the time is a column of the table: name it with time=.")
+    return name
+
+
+def _found_clock(model: FittedModel, frame: pd.DataFrame, positive: pd.Series) -> tuple[str, str]:
+    taken = locate([*name_list(model.entities), *name_list(model.label_time)], list(frame.columns))
+    step = -(-len(frame) // _ROWS_LOOKED_AT)
+    others = (cells[::step] for at, (_, cells) in enumerate(frame.items()) if at not in taken)
+    fields = [Field.of(fit_column(str(cells.name), cells), cells) for cells in others]
+    codes = positive.to_numpy(bool, na_value=False)[::step].astype(np.intp)
+    if not (found := find_clock(fields, codes)):
+        raise InputError(
+            "An entity's history needs the time of each row, and no column looks like a clock. "
+            "Name it with --time (time= in Python)."
+        )
+    return found[0].name, found[1]
+
+
+def _check_wait(log: Log, events: Events, ripe: Events) -> None:
+    wait, timeline = usual_wait(log, events), log.timeline
+    span = int(np.ptp(ripe[TIME])) if len(ripe) else 0
+    if wait > _LONGEST_WAIT * span:
+        raise InputError(
+            f"Labels take {timeline.spoken(wait)} to arrive, and the rows that have theirs cover "
+            f"only {timeline.spoken(span)}. That leaves none to judge a model on. Check the label "
+            "delay and its unit, or use a longer log."
+        )
