@@ -66,10 +66,16 @@ def fitted(estimator, kind):
         return estimator.fit(X, y)
 
 
+def cold_start(model):
+    """What a model of a log must be told; its rows are then each other's history."""
+    return {"history": "none"} if getattr(model, "entities", None) else {}
+
+
 def outputs(model, X, y):
     """Everything the model says about these rows, by the name of the method that said it."""
     methods = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
     with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
         if hasattr(model, "fit_resample"):
             return {"fit_resample": np.asarray(model.fit_resample(X, y)[1])}
-        return {m: np.asarray(getattr(model, m)(X)) for m in methods if hasattr(model, m)}
+        given = cold_start(model)
+        return {m: np.asarray(getattr(model, m)(X, **given)) for m in methods if hasattr(model, m)}

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 from awkward_tables import variants_of
-from contract_cases import CASES, CONTRACT, FITTED, fitted, outputs, table
+from contract_cases import CASES, CONTRACT, FITTED, cold_start, fitted, outputs, table
 
 from steelyard import SteelyardWarning
 from steelyard.modelfile.archive import FORMAT
@@ -39,8 +39,11 @@ def answers(model, X, y):
     said = outputs(model, X, y)
     if hasattr(model, "decisions"):
         with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
-            said["expected_cost"] = model.decisions(X).expected_cost
-            lone = [model.decisions(X[row : row + 1]) for row in range(min(len(X), 6))]
+            said["expected_cost"] = model.decisions(X, **cold_start(model)).expected_cost
+            lone = [
+                model.decisions(X[row : row + 1], **cold_start(model))
+                for row in range(min(len(X), 6))
+            ]
         said["alone"] = np.concatenate([one.decision for one in lone])
         said["probabilities alone"] = np.concatenate([one.probabilities for one in lone])
         said["promise"] = np.array([model.promise_.cost_per_row, *model.promise_.cost_interval])
