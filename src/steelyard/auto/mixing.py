@@ -97,4 +97,4 @@ def _opinions(candidates: Sequence[Candidate], calibrators: list[Calibrator], ro
 
 def log_prior(rows: Rows, known: Ints) -> Floats:
     totals = np.bincount(rows.codes[known], rows.weights[known], rows.n_classes)
-    return np.log(np.maximum(totals / totals.sum(), 0.1 * rows.weights.min() / totals.sum()))
+    return np.log(np.maximum(totals, 0.1 * rows.weights[rows.weights > 0].min()) / totals.sum())
