@@ -47,6 +47,9 @@ class Events:
                 spools[field].append(batch[field])
         return cls(len(spools[TIME]), tuple(spools), lambda field: spools[field][:], batch.zone)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Events.of, ({field: self[field] for field in self.fields}, self.zone)
+
     def __len__(self) -> int:
         return self.count
 

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import column_names, find_columns, to_pandas
+from steelyard._support.frames import as_table, column_names, find_columns, to_pandas
 from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError, listed
 from steelyard.features.kinds import Column, Date, Number
 from steelyard.history.events import (
     ARRIVAL,
+    GAP,
     LABEL,
     NEGATIVE,
     NEVER,
@@ -26,7 +27,8 @@ from steelyard.history.events import (
     Field,
     Longs,
 )
-from steelyard.history.keys import keys_of
+from steelyard.history.keys import key_of, keys_of
+from steelyard.history.tallies import Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.history.zones import zone_of
 from steelyard.numerics.arrays import Floats
@@ -157,10 +159,7 @@ class Log:
 
     def labels_in(self, X: Any) -> pd.Series | None:
         """The table's column of labels, if it has one and they are used."""
-        if not self.uses_labels or self.outcomes.target is None:
-            return None
-        [position] = locate([self.outcomes.target], column_names(X))
-        return None if position is None else to_pandas(X).iloc[:, position]
+        return _column(X, self.outcomes.target) if self.uses_labels else None
 
     def read(self, X: Any, labels: Any = None, row_numbers: Sequence[int] | None = None) -> Events:
         """Rows with their labels, if any. Messages use `row_numbers`, by default from 1."""
@@ -178,33 +177,67 @@ class Log:
         columns |= {x: keys_of(cells[x], self.missing) for x in (*self.entities, *self.categories)}
         columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
         columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
-        if labels is not None and self.outcomes.classes:
-            if len(labels) != len(frame):
-                raise InputError(f"There are {len(labels):,} labels for {len(frame):,} rows.")
-            columns[LABEL] = self.outcomes.signs(labels)
-        if (arrival := self.outcomes.arrival) is not None:
+        if self.outcomes.arrival is not None:
             columns[ARRIVAL] = np.full(len(frame), NEVER)
-            if (columns[LABEL] != UNLABELLED).any():
-                [at] = find_columns([arrival], names, "which says when each label became known")
-                arrivals = self.timeline.read(frame.iloc[:, at], arrival)
-                self._refuse_early_labels(arrivals < times - self.outcomes.slack, numbered)
-                columns[ARRIVAL] = self.arrivals(times, arrivals)
         clock = self.timeline.column
         zone = zone_of(cells[self.time], self.time, clock.habits) if isinstance(clock, Date) else ""
-        return Events.of(columns, zone)
+        events = Events.of(columns, zone)
+        if labels is None:
+            return events
+        label_times = _column(frame, self.outcomes.arrival)
+        return self.labelled(events, labels, label_times, row_numbers)
 
-    def arrivals(self, times: Longs, given: Longs) -> Longs:
+    def read_row(self, cells: Mapping[str, Any]) -> Events:
+        """What `read` gives for one row without a label, but quickly if its cells are plain."""
+        time = self.timeline.plain_ticks(cells.get(self.time))
+        numbers = [x.encode_cell(cells.get(x.name)) for x in self.numbers]
+        if time is None or None in numbers or not all(name in cells for name in self.columns):
+            return self.read(as_table(dict(cells)))
+        gaps, keyed = [*map(key_of, self.missing)], (*self.entities, *self.categories)
+        keys = [GAP if (key := key_of(cells[name])) in gaps else key for name in keyed]
+        columns: dict[Field, NDArray[Any]] = {TIME: np.array(time[:1])}
+        columns |= zip(keyed, np.array(keys, np.int64)[:, None], strict=True)
+        singles = _as_singles(np.array(numbers, np.float64))
+        columns |= zip(self.number_names, singles, strict=True)
+        columns[LABEL] = np.array([UNLABELLED], np.int8)
+        if self.outcomes.arrival is not None:
+            columns[ARRIVAL] = np.array([NEVER])
+        return Events.of(columns, time[1])
+
+    def labelled(
+        self,
+        events: Events,
+        labels: Any,
+        label_times: Any = None,
+        row_numbers: Sequence[int] | None = None,
+    ) -> Events:
+        """The same events with these labels, and with their times if each has its own."""
+        if not self.outcomes.classes:
+            return events
+        if len(labels) != len(events):
+            raise InputError(f"There are {len(labels):,} labels for {len(events):,} rows.")
+        signs, arrival = self.outcomes.signs(labels), self.outcomes.arrival
+        if arrival is None or (signs == UNLABELLED).all():
+            return events.replacing({LABEL: signs})
+        if label_times is None:
+            raise InputError(
+                f"There are labels but no {arrival!r}, which says when each became known. Add that "
+                "column, or leave the labels out."
+            )
+        times, given = events[TIME], self.timeline.read(as_series(label_times), arrival)
+        for row in np.flatnonzero(given < times - self.outcomes.slack)[:1]:
+            number = row + 1 if row_numbers is None else row_numbers[row]
+            raise InputError(
+                f"{arrival!r} is earlier than {self.time!r} in row {number:,}, but a label cannot "
+                "be known before its event. Correct it."
+            )
+        return events.replacing({LABEL: signs, ARRIVAL: self._arrivals(times, given)})
+
+    def _arrivals(self, times: Longs, given: Longs) -> Longs:
         """When labels count: after their own row, and never if they took longer than awaited."""
         slack = self.outcomes.slack
         awaited = given <= times + (self.outcomes.delay or 0) - slack
         return np.where(awaited, np.maximum(given * awaited + slack, times + 1), NEVER)
-
-    def _refuse_early_labels(self, early: NDArray[np.bool_], numbered: Sequence[int]) -> None:
-        for row in np.flatnonzero(early)[:1]:
-            raise InputError(
-                f"{self.outcomes.arrival!r} is earlier than {self.time!r} in row "
-                f"{numbered[row]:,}, but a label cannot be known before its event. Correct it."
-            )
 
     def _check_state(self) -> None:
         require_array(self.scales, "the scales of a log's numbers", shape=(len(self.numbers), 2))
@@ -220,11 +253,19 @@ class Log:
         )
 
 
+def _column(X: Any, name: str | None) -> pd.Series | None:
+    [position] = [None] if name is None else locate([name], column_names(X))
+    return None if position is None else to_pandas(X).iloc[:, position]
+
+
 def as_series(labels: Any) -> pd.Series:
     return labels if isinstance(labels, pd.Series) else pd.Series(np.ravel(np.asarray(labels)))
 
 
-def read_numbers(column: Column, values: pd.Series) -> Floats:
+def read_numbers(column: Column, values: pd.Series) -> Values:
+    return _as_singles(column.encode(values)[:, 0])
+
+
+def _as_singles(numbers: Floats) -> Values:
     """Single precision, so that a Parquet float and its text in a CSV are one number."""
-    numbers = column.encode(values)[:, 0]
     return np.where(np.abs(numbers) < _LARGEST_VALUE, numbers, np.nan).astype(np.float32)

@@ -14,7 +14,7 @@ from steelyard.features.kinds import Column, fit_column
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
 from steelyard.history.log import Log, Outcomes, read_numbers
-from steelyard.history.tallies import BITS
+from steelyard.history.tallies import BITS, Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.numerics.arrays import Floats
 
@@ -128,7 +128,7 @@ def _waits(timeline: Timeline, times: pd.Series, arrivals: pd.Series) -> tuple[i
     return int(np.clip(2 * (waits.max() + slack), 1, MOST_TICKS)), slack
 
 
-def _scale(numbers: Floats) -> tuple[float, float]:
+def _scale(numbers: Values) -> tuple[float, float]:
     """A centre, and a power of two as the step, so that whole numbers are summed exactly."""
     known = numbers[~np.isnan(numbers)].astype(np.float64)
     if not len(known):

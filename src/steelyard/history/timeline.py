@@ -12,6 +12,8 @@ from steelyard.features.clock import Clock, read_clock
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
 from steelyard.history.events import NEVER, Longs
+from steelyard.values.shortcuts import plain_date
+from steelyard.values.zones import only_zone
 
 TICKS_A_SECOND = 1_000_000
 #: Times and durations stay below this many ticks, so that a few of them add up without overflow.
@@ -58,6 +60,20 @@ class Timeline:
         gaps = ~(np.abs(ticks) < MOST_TICKS)
         ticks[gaps] = 0
         return np.where(gaps, NEVER, ticks.astype(np.int64))
+
+    def plain_ticks(self, cell: Any) -> tuple[int, str] | None:
+        """A shortcut to one cell's ticks and zone, or None if the cell needs the long way."""
+        column, instant, zone = self.column, np.nan, ""
+        if isinstance(column, Number):
+            [instant] = column.encode_cell(cell) or [np.nan]
+        elif isinstance(cell, str) and (found := plain_date(cell, column.habits)):
+            local, offset = found
+            if np.isnan(offset) and not column.zone:
+                instant = local / 1e6
+            elif not (np.isnan(offset) or column.refuses_utc):
+                instant, zone = (local - offset) / 1e6, only_zone(np.array([offset]))
+        ticks = instant * self.scale
+        return (round(ticks), zone) if abs(ticks) < MOST_TICKS else None
 
     def are_days(self, values: pd.Series) -> bool:
         """Whether they are dates with no time of day."""

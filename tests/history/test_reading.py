@@ -1,0 +1,102 @@
+"""Times, ids and labels, as people write them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from history_reference import START, awkward_log
+from numpy.testing import assert_allclose, assert_array_equal
+
+from steelyard import InputError
+from steelyard.history import HistoryFeatures
+from steelyard.history.events import GAP
+from steelyard.history.keys import keys_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+LOG = awkward_log(0)
+SECONDS = (LOG["time"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
+ZONED = LOG["time"].dt.tz_localize("UTC")
+CLOCKS = {
+    "text": LOG["time"].astype(str),
+    "offsets": ZONED.dt.tz_convert("Asia/Kolkata").map(pd.Timestamp.isoformat),
+    "zoned": ZONED.dt.tz_convert("Europe/Paris"),
+    "seconds": SECONDS,
+    "milliseconds": 1000 * SECONDS,
+    "nanoseconds": 10**9 * SECONDS,
+}
+
+
+def fitted(log, **settings):
+    settings = {"label_delay": "3h", "windows": ["2h", "9h"], "columns": "amount", **settings}
+    model = HistoryFeatures(["card", "shop"], "time", **settings)
+    return model, model.fit_transform(log.drop(columns="fraud"), log["fraud"])
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_every_kind_of_clock_gives_the_same_features_and_single_events(clock):
+    log = LOG.assign(time=CLOCKS[clock])
+    model, found = fitted(log)
+    assert_array_equal(found, fitted(LOG)[1])
+    reader = model.recipe_.log
+    whole = reader.read(log)
+    rows = log.astype(object).where(log.notna(), None).to_dict("records")[:12]
+    for at, event in enumerate(map(reader.read_row, rows)):
+        assert (event.fields, event.zone) == (whole.fields, whole.zone)
+        for field in whole.fields:
+            assert_array_equal(event[field], whole[field][[at]], strict=True)
+
+
+def test_a_clock_of_plain_numbers_takes_a_bare_delay():
+    log = LOG.assign(time=(LOG["time"] - START) / pd.Timedelta(hours=1))
+    found = fitted(log, label_delay=3, windows=[2, 9])[1]
+    assert_allclose(found["card: positives in 9"], fitted(LOG)[1]["card: positives in 9h"])
+    with pytest.raises(InputError, match="bare number"):
+        fitted(log)
+
+
+def test_spellings_of_an_id():
+    same = [2134, 2134.0, "2134", " 2134 ", "02134", "2134.0"]
+    assert set(keys_of(pd.Series(same, dtype=object))) == {2134}
+    assert set(keys_of(pd.Series(["2134", "002134"], dtype="category"))) == {2134}
+    assert set(keys_of(pd.Series([None, "", "?", "-999", np.nan]), ["-999"])) == {GAP}
+    long = [2**63 - 1, 2**63 - 2]
+    assert_array_equal(keys_of(pd.Series(long)), keys_of(pd.Series(long).astype(str)))
+    assert len(set(keys_of(pd.Series(long)))) == 2
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "agree"),
+    [
+        ("+01:00", "+02:00", True),
+        ("+02:00", "Europe/Paris", True),
+        ("UTC", "Europe/Paris", False),
+        ("Asia/Tokyo", "Europe/Paris", False),
+        ("-05:00", "+01:00", False),
+        (None, "UTC", False),
+    ],
+)
+def test_zones(theirs, ours, agree):
+    history, rows = (LOG.assign(time=ZONED.dt.tz_convert(zone)) for zone in (theirs, ours))
+    model, whole = fitted(rows)
+    if agree:
+        assert_array_equal(model.transform(rows[:9], history=history), whole[:9])
+    else:
+        with pytest.raises(InputError, match=r"in the history, but .* in the new rows"):
+            model.transform(rows[:9], history=history)
+
+
+def test_a_label_with_only_a_date_counts_from_the_end_of_that_day():
+    days = LOG["reported"].dt.normalize()
+    settings = {"label_delay": None, "label_time": "reported"}
+    exact = fitted(LOG.assign(reported=days + pd.Timedelta(hours=23.99)), **settings)[1]
+    found = fitted(LOG.assign(reported=days), **settings)[1]
+    assert found["card: positives in 9h"].sum() > 0
+    assert_array_equal(found["card: positives in 9h"], exact["card: positives in 9h"])
+    with pytest.raises(InputError, match="earlier than 'time' in row"):
+        fitted(LOG.assign(reported=days - pd.Timedelta(days=2)), **settings)
+
+
+def test_the_transformer_can_be_pickled():
+    model, whole = fitted(LOG)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).transform(LOG), whole)
