@@ -89,7 +89,7 @@ def test_unripe_and_unlabelled_rows_are_only_history(card_log, fit_log, log_mode
     due = rows["time"] > rows["time"].max() - 6 * DAY
     found = evaluate(fresh, rows, rows["fraud"].mask(due, 0), history=earlier)
     assert found.assessment.rows == (~due).sum()
-    assert [x for x in found.warnings if "Left out" in x][0].count("have not all arrived") == 1
+    assert ["have not all arrived" in x for x in found.warnings if "Left out" in x] == [True]
     with pytest.raises(InputError, match="have not arrived yet"):
         evaluate(fresh, rows[due], np.zeros(due.sum(), int), history=rows)
 
