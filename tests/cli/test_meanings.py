@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from awkward_tables import ledger
+from saved_models import FOLDERS
 
 from steelyard import (
     AutoCostClassifier,
@@ -18,6 +20,7 @@ from steelyard import (
     save,
 )
 from steelyard.features import TableSchema
+from steelyard.tables import Table, open_writer
 
 ROWS = 400
 FIT = "--target y --positive 1 --fn 5 --fp 1 --method logistic --seed 0 -o m"
@@ -210,3 +213,36 @@ def test_a_cost_column_keeps_its_code_for_a_gap(steelyard, nights, rng, drop):
     with pytest.warns(SteelyardWarning):
         found = load("m").decisions(nights).expected_cost
     np.testing.assert_allclose(found, pd.read_csv("out.csv")["expected_cost"], atol=1e-3)
+
+
+def test_a_format_1_model_reads_files_by_its_old_rules(steelyard):
+    path, rows = FOLDERS[0] / "command-line.steelyard", ledger(4)[0]
+    model = load(path)
+    assert model.classes_.tolist() == ["0", "1"]
+    ticks = np.array([-1, 0, 1, 2])
+    for stored, meant in [(np.inf, NAN), (ticks.astype("m8[ms]"), ticks)]:
+        rows.assign(risk=stored).to_parquet("t.parquet")
+        steelyard("predict", path, "t.parquet -o out.csv")
+        expected = model.predict_proba(rows.assign(risk=meant))[:, 1]
+        np.testing.assert_allclose(pd.read_csv("out.csv")["p_1"], expected)
+
+
+def test_resampled_durations_keep_their_spelling(steelyard, nights):
+    nights.assign(waited=nights["when"] - nights["when"].min()).to_csv("t.csv", index=False)
+    steelyard("resample t.csv --target y --method smote -o out.csv")
+    assert set(pd.read_csv("out.csv")["waited"]) == set(pd.read_csv("t.csv")["waited"])
+
+
+def test_parquet_output_refuses_an_offset_after_times_without_one(tmp_path):
+    batches = []
+    for cell in ("2026-01-31 10:00", "2026-01-31 10:00+01:00"):
+        (tmp_path / "t.csv").write_text(f"when,x\n{cell},1\n")
+        batches.append(Table(tmp_path / "t.csv").read())
+
+    def write():
+        with open_writer(tmp_path / "out.parquet") as writer:
+            for batch in batches:
+                writer.write(pd.DataFrame({"decision": [1]}), batch)
+
+    with pytest.raises(InputError, match="'when' has times with an offset"):
+        write()

@@ -40,6 +40,11 @@ def test_kinds_and_that_few_rows_encode_as_many_do(values, kind):
     np.testing.assert_array_equal(schema.encode(few), schema.encode(many)[:3])
 
 
+def test_a_time_finds_its_level_whatever_its_precision():
+    schema = TableSchema.fit(pd.DataFrame({"c": pd.Categorical(["08:00:00.000000"])}))
+    assert schema.encode(pd.DataFrame({"c": [datetime.time(8)]})).tolist() == [[0]]
+
+
 def test_date_parts():
     frame = pd.DataFrame({"when": pd.to_datetime(["1970-02-03 06:00"])})
     assert TableSchema.fit(frame).encode(frame).tolist() == [[33.25, 2, 3, 1, 6]]

@@ -28,6 +28,7 @@ from steelyard.tables import (
     open_writer,
 )
 from steelyard.tables.files import Location
+from steelyard.values.times import holds_durations
 
 _FARTHEST = 1e6
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
@@ -159,7 +160,7 @@ def _planned(rows: Batch, whole: Plan, features: list[str], unmixed: Collection[
         plan = (
             Plan.of_rows(whole.source) if name in unmixed else whole.of_column(features.index(name))
         )
-        mixable = column.dtype.kind in "iuf" and not pa.types.is_duration(given.type)
+        mixable = column.dtype.kind in "iuf" and not holds_durations(given)
         if mixable and plan.synthetic.any():
             if not pa.types.is_floating(given.type) and not np.isinf(column).any():
                 column = column.convert_dtypes()  # Gaps made floats of the whole numbers.

@@ -78,6 +78,7 @@ def _a_class_for_each_kind(old: Record) -> None:
         missing=(),
         missing_in_files=(),
         days_as_seconds=False,
+        ticks_in_files=False,
     )
     if old.tag == "features.Category":
         old.update(levels=levels, matches_loosely=False)
@@ -87,13 +88,13 @@ def _a_class_for_each_kind(old: Record) -> None:
 
 
 @step("auto.AutoCostClassifier")
-def _infinity_was_a_gap_in_files(old: Record) -> None:
-    """A model that a command fitted, which always had text for labels, has seen it only so."""
+def _files_had_rules_of_their_own(old: Record) -> None:
+    """A model that a command fitted, which always had text for labels, has seen only those."""
     old["pooled_labels_"] = {}
     if old["classes_"].dtype.kind in "OU":
         for column in old["schema_"]["columns"]:
             if column.tag == "features.Number":
-                column["habits"]["missing_in_files"] = ("inf",)
+                column["habits"].update(missing_in_files=("inf",), ticks_in_files=True)
 
 
 @step("auto.AutoCostClassifier")

@@ -110,7 +110,7 @@ class Writer:
             sink = _SINKS[self._ending](self._stream, self._schema, self._style())
             self._write = self._stack.enter_context(sink)
         if len(table):
-            self._write(table.cast(self._schema) if self._ending == ".parquet" else table)
+            self._write(_as_begun(table, self._schema) if self._ending == ".parquet" else table)
 
     def _input_columns(self, batch: Batch) -> Iterator[Any]:
         """Cells that were read as numbers or dates go into a typed format as such."""
@@ -138,6 +138,16 @@ class Writer:
         return sinks.Style(
             tabs or source.separator, self._like.meanings.decimal, source.marked_utf8
         )
+
+
+def _as_begun(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    for field, column in zip(schema, table.columns, strict=True):
+        if pa.types.is_timestamp(field.type) and is_text(column):
+            raise InputError(
+                f"Column {field.name!r} has times with an offset after rows without one, and a "
+                "Parquet column cannot hold both. Write CSV or JSON Lines instead."
+            )
+    return table.cast(schema)
 
 
 def renamed_inputs(inputs: list[str], added: list[str]) -> list[str]:

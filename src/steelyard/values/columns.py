@@ -65,6 +65,8 @@ def _read(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
     column = cells.table[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if habits.ticks_in_files and cells.file and pa.types.is_duration(column.type):
+        column = column.cast(pa.int64())
     if kind != "category" and (stored := _stored(column, kind)):
         return stored
     # A code for no value could pass for an identifier's digits, so it goes before they are judged.

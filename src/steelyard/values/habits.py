@@ -22,6 +22,7 @@ class Habits:
     missing : more words and codes that stand for no value.
     missing_in_files : the same, but not in frames.
     days_as_seconds : whether `30 days` is a duration, or else the number 30.
+    ticks_in_files : whether a duration that a file stores counts in the file's unit, not seconds.
     """
 
     mark: str = ""
@@ -30,6 +31,7 @@ class Habits:
     missing: tuple[str, ...] = ()
     missing_in_files: tuple[str, ...] = ()
     days_as_seconds: bool = True
+    ticks_in_files: bool = False
 
     def _check_state(self) -> None:
         require(

@@ -1,5 +1,6 @@
 """One of a set of levels."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ from steelyard.values.columns import MISSING_TEXT
 
 MOST_LEVELS = 50_000
 _SAME_ANSWER = {"true": "1", "false": "0", "1": "true", "0": "false"}
+_WHOLE_SECOND = re.compile(r"(\d\d:\d\d:\d\d)\.0+")
 # A spelling is common with the first many rows and that share of its word's, or with the second.
 _FEW_ROWS, _SMALL_SHARE, _MANY_ROWS = 5, 0.05, 100
 _BY_CHANCE = 0.01
@@ -84,11 +86,12 @@ class Category(Column):
         rarest_first = list(enumerate(self.levels))[::-1]
         folded = {fold(level): code for code, level in rarest_first}
         answers = {_SAME_ANSWER[x]: folded[x] for x in _SAME_ANSWER if x in folded}
+        times = {found[1]: folded[x] for x in folded if (found := _WHOLE_SECOND.fullmatch(x))}
         loose = {
             plain: {plain(level): code for code, level in rarest_first},
             by_value: only_positions(self.levels, by_value),
         }
-        return {fold: answers | folded} | (loose if self.matches_loosely else {})
+        return {fold: answers | times | folded} | (loose if self.matches_loosely else {})
 
     def encode(self, values: pd.Series) -> Floats:
         try:
