@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 from scipy.stats import norm, rankdata
 
-from steelyard import InputError
-from steelyard.auto.validation.identifiers import find_identifiers
+from steelyard import AutoCostClassifier, InputError
 from steelyard.features import TableEncoder, TableSchema
 from steelyard.features.levels import LevelSummary
 from support import payments
@@ -91,8 +90,11 @@ def test_identifiers_are_found_even_in_copied_rows():
             "day": pd.date_range("2026", periods=200),
         }
     )
-    for table in (frame, pd.concat([frame] * 3)):
-        assert find_identifiers(table, TableSchema.fit(table)) == [0, 1, 2]
+    y = rng.random(200) < frame["score"]
+    for copies in (1, 3):
+        model = AutoCostClassifier(method="logistic", random_state=0)
+        model.fit(pd.concat([frame] * copies), np.tile(y, copies))
+        assert model.identifiers_ == ["serial", "name", "CustomerID"]
 
 
 def test_a_rows_own_label_is_not_in_its_level_rate():
