@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steelyard.auto.effects import Effect
 from steelyard.comparison.standings import MethodResult
 from steelyard.decisions.assessment import Assessment
 from steelyard.report.curves import ClassCurves
-from steelyard.report.figures import amount, count, share, short
+from steelyard.report.figures import amount, count, share, short, stated
 from steelyard.report.scenarios import Scenario
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **layout: Any) -> None:
     # Names are passed outright, since Matplotlib hides a label that starts with an underscore.
-    ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small")
+    ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small", **layout)
 
 
 def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessment) -> None:
@@ -52,6 +53,7 @@ def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessme
     if room and costs[shown].max() > max(marks) + 2 * room:
         ax.set_ylim(min(marks) - room / 10, max(marks) + room)
     ax.xaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(_money)
     label_axes(ax, "Share of rows flagged", "Cost per row")
     names = ["Largest gains first", "Baseline", f"Chosen: {share(chosen.flagged_share)}"]
     legend(ax, [line, baseline, point], names)
@@ -91,6 +93,7 @@ def what_if(ax: Axes, by_factor: Mapping[float, Scenario]) -> None:
     ax.set_xscale("log")
     ax.set_xticks(factors, [f"{factor:g}×" for factor in factors])
     ax.minorticks_off()
+    ax.yaxis.set_major_formatter(_money)
     label_axes(ax, "True cost of a miss, against the stated one", "Cost per row")
     legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "Baseline"])
 
@@ -105,6 +108,7 @@ def comparison(ax: Axes, methods: Sequence[MethodResult]) -> None:
     ax.set_yticks(range(len(scored)), [text(method.name) for method in scored])
     ax.set_ylim(len(scored) - 0.4, -0.6)
     ax.grid(axis="y", color="#eef1f4")
+    ax.xaxis.set_major_formatter(_money)
     label_axes(ax, "Cost per row above the cheapest", "")
 
 
@@ -136,6 +140,72 @@ def bars(ax: Axes, shares: Mapping[str, float], what: str) -> None:
     ax.invert_yaxis()
     ax.xaxis.set_major_formatter(_percent)
     label_axes(ax, what, "")
+
+
+def by_period(ax: Axes, names: Sequence[str], totals: Mapping[str, Sequence[float]]) -> None:
+    """`totals` has the baseline first and the model last."""
+    colours = [GREY, *COLOURS[1 : len(totals) - 1], COLOURS[0]]
+    lines = [
+        ax.plot(costs, "--" if colour == GREY else ".-", color=colour, linewidth=1.6)[0]
+        for costs, colour in zip(totals.values(), colours, strict=True)
+    ]
+    _some_ticks(ax, names)
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(0, low), high + 0.2 * (high - min(0, low)))
+    ax.yaxis.set_major_formatter(_money)
+    label_axes(ax, "", "Total cost")
+    legend(ax, lines, list(totals), ncols=2, loc="upper left")
+
+
+def workload(ax: Axes, days: np.ndarray, loads: Mapping[str, np.ndarray]) -> None:
+    places = (days - days[0]).astype(int)
+    edges, below, areas = np.c_[places - 0.5, places + 0.5].ravel(), np.zeros(len(days)), []
+    for rows, colour in zip(loads.values(), COLOURS, strict=False):
+        # A step of no height after each day leaves days without rows empty.
+        top, bottom = (np.c_[x, 0 * x].ravel()[:-1] for x in (below + rows, below))
+        areas.append(ax.stairs(top, edges, baseline=bottom, fill=True, color=colour))
+        below = below + rows
+    ticks = np.unique(np.linspace(0, places[-1], 4).round().astype(int))
+    ax.set_xticks(ticks, [str(days[0] + at) for at in ticks], fontsize="small")
+    ax.set_ylim(0, 1.25 * max(below.max(), 1))
+    ax.locator_params(axis="y", integer=True)
+    ax.yaxis.set_major_formatter(_money)
+    label_axes(ax, "", "Rows a day")
+    legend(ax, areas, list(map(text, loads)), ncols=3, loc="upper left")
+
+
+def effect(ax: Axes, effect: Effect, levels: Sequence[str], span: tuple[float, float]) -> None:
+    """`span` is of the changes that any of the curves shows, so that they can be compared."""
+    odds, values = np.exp(effect.changes), effect.values
+    if levels:
+        order = np.argsort(odds)
+        ax.hlines(range(len(odds)), 1, odds[order], color=COLOURS[0])
+        ax.plot(odds[order], range(len(odds)), "o", color=COLOURS[0], ms=5)
+        ax.set_yticks(range(len(odds)), [text(short(levels[int(x)], 16)) for x in values[order]])
+        ax.set_ylim(-0.6, len(odds) - 0.4)
+        ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+        ax.set(xscale="log", xlim=np.exp(span))
+    else:
+        ax.plot(values, odds, ".-", color=COLOURS[0], linewidth=1.8)
+        ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
+        ax.set(yscale="log", ylim=np.exp(span))
+        ax.locator_params(axis="x", nbins=4)
+        ax.xaxis.set_major_formatter(_money)
+    base = 10 if np.ptp(span) > 5 else 2
+    powers = np.arange(np.ceil(span[0] / np.log(base)), span[1] / np.log(base))
+    ticks = float(base) ** powers[powers % (1 + len(powers) // 6) == 0]
+    (ax.xaxis if levels else ax.yaxis).set_ticks(ticks, [f"{stated(x)}×" for x in ticks])
+    ax.minorticks_off()
+    label_axes(ax, "", "")
+
+
+def _some_ticks(ax: Axes, names: Sequence[str]) -> None:
+    ticks = np.arange(0, len(names), -(-len(names) // (4 if len(names[0]) <= 10 else 3)))
+    ax.set_xticks(ticks, [text(names[at]) for at in ticks], fontsize="small")
+
+
+def _money(value: float, _: object) -> str:
+    return stated(round(value, 10))
 
 
 def _percent_axes(ax: Axes, end: float) -> None:

@@ -1,0 +1,141 @@
+"""The rule in use today, read from a column of its decisions or of its score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.names import fold, locate
+from steelyard.decisions.policy import Policy
+from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.jobs.refusals import Outcomes, chance_above, doubts_of_decisions, doubts_of_score
+from steelyard.jobs.survey import Survey
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.series import as_floats
+
+_ANSWERS = dict.fromkeys(("1", "yes", "y", "true", "t"), 1) | dict.fromkeys(
+    ("0", "no", "n", "false", "f"), 0
+)
+_MOST_SPELLINGS = 5000
+_GAP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Incumbent:
+    """For each of the survey's values and for a gap: a decision, or else a score.
+
+    A higher score is riskier. `is_partial` says that the rule's refusals have no outcome.
+    """
+
+    survey: Survey
+    decided: Ints | None = None
+    scores: Floats | None = None
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    is_partial: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What a column's values are: `decisions`, `labels`, `answers` (1 for yes) or `scores`."""
+
+    survey: Survey
+    kind: str
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, survey: Survey, labels: Sequence[Any], actions: Sequence[Any] | None) -> "Reading":
+        """Refuses values that are none of those, which a fit needs to know before its search."""
+        decisions, name = actions or labels, survey.name
+        if len(survey.values) > _MOST_SPELLINGS:
+            texts = [str(x) for x in survey.values[:_MOST_SPELLINGS]]
+        else:
+            texts = [str(x) for x in survey.values]
+            if not any(map(fold, texts)):
+                raise InputError(f"The incumbent {name!r} is empty in every row.")
+            answers = [_ANSWERS.get(fold(x)) for x in texts]
+            for kind, found in (
+                ("decisions", _among(texts, decisions)),
+                ("labels", _among(texts, labels)),
+                ("answers", answers if len(decisions) == 2 else [None] * len(texts)),
+            ):
+                found = [at if fold(x) else _GAP for x, at in zip(texts, found, strict=True)]
+                if None not in found:
+                    return cls(survey, kind, np.array([*found, _GAP]))
+        try:
+            return cls(survey, "scores", np.r_[as_floats(survey.values, name), np.nan])
+        except InputError:
+            raise _unknown_values(name, texts, decisions) from None
+
+    def under(self, policy: Policy) -> Incumbent:
+        survey, usual = self.survey, str(policy.pricing.costs.labels[policy.usual])
+        outcomes = Outcomes(
+            survey.rows(survey.classes == usual),
+            survey.rows(pd.notna(survey.classes) & (survey.classes != usual)),
+            survey.rows(pd.isna(survey.classes)),
+        )
+        if self.kind == "scores":
+            return _of_scores(survey, self.values, outcomes)
+        names, default = policy.pricing.costs.decisions, policy.default
+        gaps, decided, notes = self.values == _GAP, self.values, []
+        if self.kind == "labels":
+            decided = np.array(policy.pricing.fitting)[decided]
+        elif self.kind == "answers":
+            yes = int(not _means_accepted(self.values, outcomes))
+            decided = np.where(self.values == yes, 1 - default, default)
+            notes.append(
+                f"In {survey.name!r}, {('no (0)', 'yes (1)')[yes]} is read as the decision "
+                f"{str(names[1 - default])!r}."
+            )
+        if empty := survey.rows()[gaps].sum():
+            notes.append(
+                f"{survey.name!r} is empty in {empty:,.0f} rows, which are read as not flagged."
+            )
+        decided = np.where(gaps, default, decided)
+        doubts, is_partial = doubts_of_decisions(survey.name, decided, policy, outcomes)
+        return Incumbent(survey, decided, None, notes, doubts, is_partial)
+
+
+def _among(texts: list[str], names: Sequence[Any]) -> list[int | None]:
+    return [locate([text], names)[0] for text in texts]
+
+
+def _unknown_values(name: str, texts: list[str], decisions: Sequence[Any]) -> InputError:
+    found = _among(texts, decisions)
+    odd = [x for x, at in zip(texts, found, strict=True) if at is None and fold(x)]
+    words = [x for x in odd if pd.isna(pd.to_numeric(fold(x), errors="coerce"))]
+    odd = [x for x in words if fold(x) not in _ANSWERS] or odd or texts
+    return InputError(
+        f"The incumbent {name!r} holds {listed(odd, 4)}.{did_you_mean(odd[0], decisions)} It must "
+        f"hold either decisions ({listed(decisions)}"
+        + (", or yes and no for a flag" if len(decisions) == 2 else "")
+        + ") or a score in numbers. Correct those values, or name the actions in a costs file."
+    )
+
+
+def _means_accepted(answers: Ints, outcomes: Outcomes) -> bool:
+    """Whether yes is for most rows, and clearly for the safer ones, as in a column `approved`."""
+    rows = outcomes.rows
+    yes, no = rows[answers == 1].sum(), rows[answers == 0].sum()
+    if not 0 < no < yes:
+        return bool(yes and not no)
+    safe = [outcomes.usual[answers == x].sum() for x in (1, 0)]
+    pooled = sum(safe) / (yes + no)
+    spread = np.sqrt(pooled * (1 - pooled) * (1 / yes + 1 / no))
+    return bool(safe[0] / yes - safe[1] / no > 2 * spread)
+
+
+def _of_scores(survey: Survey, scores: Floats, outcomes: Outcomes) -> Incumbent:
+    name, sign = survey.name, 1 if chance_above(scores, outcomes.sought, outcomes.usual) >= 0.5 else -1
+    if len(np.unique(scores[~np.isnan(scores)])) < 2:
+        raise InputError(
+            f"The incumbent {name!r} holds one number in every row, so it is neither a score nor "
+            "one of the decisions. Name a column that tells rows apart."
+        )
+    notes = [f"{name!r} is read as a score on which {'higher' if sign > 0 else 'lower'} is riskier."]
+    if empty := survey.rows()[np.isnan(scores)].sum():
+        notes.append(f"It is empty in {empty:,.0f} rows, which are read as the safest.")
+    oriented = np.where(np.isnan(scores), -np.inf, sign * scores)
+    return Incumbent(survey, None, oriented, notes, *doubts_of_score(name, sign * scores, outcomes))

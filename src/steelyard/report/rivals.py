@@ -1,0 +1,150 @@
+"""A model against its rivals, in words and as data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from steelyard.decisions.rivalry import Rivalry
+from steelyard.jobs.outcome import Outcome
+from steelyard.report.figures import amount, count, share, short
+from steelyard.report.grid import Grid
+from steelyard.report.wording import caught
+
+_CHANGES = {
+    "newly_caught": "Newly caught",
+    "newly_missed": "Newly missed",
+    "new_false_alarms": "New false alarms",
+    "spared_false_alarms": "False alarms spared",
+    "other_flag": "Flagged differently",
+}
+_ADVICE = {
+    "switch": "Switch: the new model is cheaper beyond chance.",
+    "keep": "Do not switch: the old model is cheaper beyond chance.",
+    "unsure": "No case to switch yet: these rows cannot tell the two models apart.",
+}
+_LISTED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Contest:
+    """`tone` is `saves`, `loses` or `unsure`; `notes` say how the rival was read."""
+
+    name: str
+    tone: str
+    headline: str
+    against: str
+    confidence: str
+    changes: Grid
+    notes: list[str]
+    cost_per_row: float
+
+
+def contests(outcome: Outcome) -> list[Contest]:
+    return [_contest(outcome, *pair) for pair in outcome.findings.rivals.items()]
+
+
+def rival_name(role: str, rival: Rivalry) -> str:
+    if role == "incumbent":
+        return f"the incumbent {short(rival.name)!r}"
+    return f"the old model {short(rival.name)!r}" if rival.name else "the old model"
+
+
+def _contest(outcome: Outcome, role: str, rival: Rivalry) -> Contest:
+    saving, total = rival.saving_per_row, amount(abs(rival.saving_per_row) * rival.rows)
+    size = total if rival.savings is None else share(abs(rival.savings))
+    if rival.verdict == "keep":
+        headline = f"Costs {size} more"
+    elif saving > 0:
+        headline = f"Saves {size}" if rival.verdict == "switch" else f"May save {size}"
+    else:
+        headline = "No saving"
+    name = rival_name(role, rival)
+    rows = f"{count(rival.rows)} rows"
+    rows = f"the {rows} that have an outcome" if rival.is_partial else f"these {rows}"
+    difference = "the same cost"
+    if saving:
+        each = amount(abs(saving), rival.cost_per_row)
+        difference = f"{each} {'less' if saving > 0 else 'more'} per row, or {total} over {rows}"
+    ends = f"in total, {_total_range(rival)}"
+    if rival.savings_interval is not None:
+        ends = f"{' to '.join(map(share, rival.savings_interval))}; {ends}"
+    advice = " " + _ADVICE[rival.verdict] if role == "against" else ""
+    changes = [
+        [_CHANGES[kind], count(x.rows), amount(x.saving, _largest(rival)) if x.saving else "0"]
+        for kind, x in rival.changes.items()
+        if kind != "other_flag" or len(outcome.assessment.decisions) > 2
+    ]
+    return Contest(
+        name,
+        {"switch": "saves", "keep": "loses"}.get(rival.verdict, "unsure"),
+        headline,
+        f"{'on top of' if rival.is_partial else 'against'} {name}: {difference}.",
+        f"Paired 95% interval of the saving: {ends}.{advice}",
+        Grid(["Where they differ", "Rows", "Saving"], changes),
+        rival.notes,
+        rival.cost_per_row,
+    )
+
+
+def _largest(rival: Rivalry) -> float:
+    return max(abs(change.saving) for change in rival.changes.values())
+
+
+def _total_range(rival: Rivalry) -> str:
+    like = max(map(abs, rival.saving_interval)) * rival.rows
+    return " to ".join(amount(end * rival.rows, like) for end in rival.saving_interval)
+
+
+def totals(outcome: Outcome) -> Grid:
+    """What each way of deciding costs over all the rows, and what the model saves on it."""
+    own, workload = outcome.assessment, outcome.findings.workload
+    rows, baseline = own.rows, own.baseline_cost_per_row
+    like = max(abs(baseline), abs(own.cost_per_row)) * rows
+
+    def line(name: str, cost: float, saving: str, *flags: float) -> list[str]:
+        daily = [amount(cost * rows / len(workload.days), like / len(workload.days))] if workload else []
+        return [name, amount(cost * rows, like), *daily, saving, *(map(count, flags) if flags else "––")]
+
+    saving = amount(own.saving_per_row * rows, like)
+    if own.savings_interval:
+        ends = (amount(x * abs(baseline) * rows, like) for x in own.savings_interval)
+        saving += "\n" + " to ".join(ends)
+    lines = [line("Without a model", baseline, saving)]
+    for role, rival in outcome.findings.rivals.items():
+        name = rival_name(role, rival)
+        saving = f"{amount(rival.saving_per_row * rows, like)}\n{_total_range(rival)}"
+        lines.append(line("T" + name[1:], rival.cost_per_row, saving, rival.flagged, rival.caught))
+    lines.append(line("This model", own.cost_per_row, "–", own.flagged_share * rows, caught(own)[0]))
+    head = ["", "Total cost", *["Per day"] * bool(workload), "This model saves", "Flagged", "Caught"]
+    return Grid(head, lines, (len(lines) - 1,))
+
+
+def rivals_as_data(outcome: Outcome) -> dict[str, Any]:
+    return {role: _as_data(x, outcome.realised) for role, x in outcome.findings.rivals.items()}
+
+
+def _as_data(rival: Rivalry, has_numbers: bool) -> dict[str, Any]:
+    changes: dict[str, dict[str, Any]] = {
+        kind: {"rows": round(x.rows), "saving": x.saving} for kind, x in rival.changes.items()
+    }
+    if has_numbers:  # Held-out rows are numbered as the fit saw them, and not as the file does.
+        for kind, change in changes.items():
+            stakes = rival.differences["saving"][rival.differences["change"] == kind].abs()
+            change["largest"] = stakes.nlargest(_LISTED_ROWS).index.tolist()
+    return {
+        "name": rival.name,
+        "cost_per_row": rival.cost_per_row,
+        "saving_per_row": rival.saving_per_row,
+        "saving_per_row_interval": rival.saving_interval,
+        "savings": rival.savings,
+        "savings_interval": rival.savings_interval,
+        "total_saving": rival.saving_per_row * rival.rows,
+        "advice": rival.verdict,
+        "switch": rival.verdict == "switch",
+        "flagged": round(rival.flagged),
+        "caught": round(rival.caught),
+        "newly_caught": changes["newly_caught"]["rows"],
+        "newly_missed": changes["newly_missed"]["rows"],
+        "changes": changes,
+        "refusals_without_outcome": rival.is_partial,
+        "notes": rival.notes,
+    }

@@ -1,0 +1,167 @@
+"""What a validator asks for: the score's power, its bands, stability, and the model's origin."""
+
+from dataclasses import asdict
+from typing import Any
+
+from steelyard._support.version import __version__
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.origin import Origin
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.limits import as_capacity
+from steelyard.features.clock import spell_time
+from steelyard.features.kinds import Date
+from steelyard.features.stability import Shift
+from steelyard.jobs.outcome import Outcome
+from steelyard.report.discrimination import Scores
+from steelyard.report.figures import count, share, short, stated
+from steelyard.report.grid import Grid, estimate_as_data, with_interval
+from steelyard.report.wording import Tile
+
+_MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "average_precision": "Avg. precision"}
+_MOST_SHIFTS = 30
+_SHOWN_ELSEWHERE = ("costs", "capacity", "n_jobs")
+
+
+def scores_of(outcome: Outcome) -> Scores | None:
+    return None if outcome.evidence is None else Scores(outcome.evidence, outcome.assessment.usual)
+
+
+def measure_tiles(scores: Scores) -> list[Tile]:
+    return [
+        Tile(_MEASURES[key], f"{x.value:.3f}", f"95% interval {x.low:.3f} to {x.high:.3f}")
+        for key, x in scores.measures().items()
+    ]
+
+
+def band_table(scores: Scores) -> Grid:
+    rows = [
+        [
+            f"to {share(x.top)}",
+            f"{share(x.lowest)} to {share(x.highest)}",
+            count(x.rows),
+            count(x.sought),
+            share(x.predicted),
+            with_interval(x.observed, share),
+            share(x.found),
+            f"{x.lift:,.1f}",
+        ]
+        for x in scores.bands()
+    ]
+    head = ["Top share", "Score", "Rows", "Sought", "Predicted", "Observed", "Found so far", "Lift"]
+    return Grid(head, rows)
+
+
+def _shifts(outcome: Outcome) -> list[tuple[str, Shift]]:
+    columns = outcome.stability.columns if outcome.stability else {}
+    return sorted(columns.items(), key=lambda pair: -pair[1].index)
+
+
+def stability_table(outcome: Outcome) -> Grid | None:
+    if outcome.stability is None:
+        return None
+    score = outcome.stability.score
+    shifts = [*([("The score", score)] if score else []), *_shifts(outcome)[:_MOST_SHIFTS]]
+    rows = [[short(name, 60), f"{x.index:.3f}", f"{x.by_chance:.3f}", x.word] for name, x in shifts]
+    return Grid(["Column", "PSI", "By chance", "Shift"], rows) if rows else None
+
+
+def stability_in_words(outcome: Outcome) -> str:
+    if outcome.stability is None:
+        return ""
+    score, shifts = outcome.stability.score, _shifts(outcome)
+    parts = [f"score {score.index:.3f} (shift: {score.word})"] if score else []
+    if moved := [f"{short(name)} {x.index:.3f}" for name, x in shifts if x.word != "none"]:
+        rest = f" and {len(moved) - 5} more" if len(moved) > 5 else ""
+        parts.append(f"columns that shifted: {', '.join(moved[:5])}{rest}")
+    elif shifts:
+        parts.append(f"no column shifted (highest: {short(shifts[0][0])} {shifts[0][1].index:.3f})")
+    return "; ".join(parts)
+
+
+def provenance(model: AutoCostClassifier) -> dict[str, str]:
+    """What the model was fitted on, with which options and version."""
+    costs, lines = model.policy_.pricing.costs, {}
+    if model.origin_ is None:
+        lines["Fitted by"] = "Steelyard 0.1.0, whose files do not say on which rows"
+    for verb, origin in (("Fitted", model.origin_), ("Recalibrated", model.recalibration_)):
+        if origin is not None:
+            lines[f"{verb} on"] = _origin_in_words(model, origin)
+            lines[f"{verb} by"] = f"Steelyard {origin.version}"
+    kinds = model.schema_.kinds
+    rest = f" and {len(kinds) - 60:,} more" if len(kinds) > 60 else ""
+    features = (f"{short(name)} ({kind})" for name, kind in list(kinds.items())[:60])
+    options = (f"{name} = {value}" for name, value in _options(model).items())
+    return lines | {
+        "Target": str(model.target_name_ or "not named"),
+        "Features": ", ".join(features) + rest,
+        "Costs": _costs_in_full(costs),
+        "Options": "; ".join(options) or "the defaults",
+        "Reported by": f"Steelyard {__version__}",
+    }
+
+
+def _origin_in_words(model: AutoCostClassifier, origin: Origin) -> str:
+    found = _origin_as_data(model, origin)
+    classes = [f"{count(n)} {short(x)!r}" for x, n in found["class_counts"].items()]
+    where = f" of {origin.source}" if origin.source else ""
+    when = f", from {found['from']} to {found['to']}" if origin.span else ""
+    shown = ", ".join(classes[:12]) + ", …" * (len(classes) > 12)
+    return f"{count(found['rows'])} rows{where}{when}: {shown}"
+
+
+def _origin_as_data(model: AutoCostClassifier, origin: Origin) -> dict[str, Any]:
+    dated = isinstance(model.clock_, Date)
+    first, last = (spell_time(x, dated) for x in origin.span) if origin.span else (None, None)
+    labels = model.pricing_.costs.labels
+    return {
+        "source": origin.source or None,
+        "rows": round(origin.rows.sum()),
+        "class_counts": dict(zip(labels, map(round, origin.rows), strict=False)),
+        "from": first,
+        "to": last,
+        "version": origin.version,
+    }
+
+
+def _options(model: AutoCostClassifier) -> dict[str, str]:
+    """Those that are not at their defaults, and the method."""
+    usual = type(model)().get_params(deep=False)
+    given = {
+        name: value
+        for name, value in model.get_params(deep=False).items()
+        if name not in _SHOWN_ELSEWHERE and (name == "method" or repr(value) != repr(usual[name]))
+    }
+    if model.policy_.limits:
+        given["capacity"] = as_capacity(model.policy_.limits)
+    return {
+        name: ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        for name, value in given.items()
+    }
+
+
+def _costs_in_full(costs: Costs) -> str:
+    cells = [
+        f"{short(actual)} decided {short(decided)}: {cell.text if cell.columns else stated(cell.constant)}"
+        for actual, row in zip(costs.labels, costs.cells, strict=True)
+        for decided, cell in zip(costs.decisions, row, strict=True)
+        if cell.columns or cell.constant
+    ]
+    return "; ".join(cells[:40]) + "; …" * (len(cells) > 40)
+
+
+def validation_as_data(outcome: Outcome) -> dict[str, Any]:
+    model, found = outcome.model, dict[str, Any]()
+    if scores := scores_of(outcome):
+        for key, estimate in scores.measures().items():
+            found |= estimate_as_data(key, estimate)
+        found["score_bands"] = [
+            asdict(x) | estimate_as_data("observed", x.observed) for x in scores.bands()
+        ]
+    if stability := outcome.stability:
+        found["psi"] = {
+            "score": stability.score and stability.score.index,
+            "columns": {name: x.index for name, x in stability.columns.items()},
+        }
+    for key, origin in (("fitted_on", model.origin_), ("recalibrated_on", model.recalibration_)):
+        found[key] = origin and _origin_as_data(model, origin)
+    return found
