@@ -10,7 +10,7 @@ _HOUSING = {"owner": -0.4, "tenant": 0.2, "with family": 0.1}
 def simulate_loans(
     rows: int, seed: int = 0, start: str = "2024-01-01", stress: float = 0.0
 ) -> pd.DataFrame:
-    """A year's applications, of which about 9% default. `stress` is added to the log odds of that.
+    """A year's applications, of which about 8% default. `stress` is added to the log odds of that.
 
     `bureau_score` knows the arrears and the debts alone, and `decision_today` cuts it twice. Unlike
     a real book, this one has the outcome of every application, also of a declined one.
