@@ -59,7 +59,7 @@ def test_the_first_screen_answers_a_manager(opened, model):
     assert page.locator(".tiles h3").all_text_contents()[:3] == ["Flagged", "Caught", "Missed"]
     tiles = page.locator(".tiles").bounding_box()
     assert tiles["y"] + tiles["height"] < 720
-    assert page.locator(".chart svg").count() == 4
+    assert page.locator(".chart svg").count() == 6 + len(model.effects_)
 
 
 def test_each_control_changes_the_figures(opened, model):

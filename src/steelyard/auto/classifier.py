@@ -4,22 +4,24 @@ from contextlib import nullcontext
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from steelyard._support.frames import as_table
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.deciding import Decider, encode
+from steelyard.auto.effects import column_effects
 from steelyard.auto.effort import check_effort, members_named, plan_effort, rows_to_keep
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.learners.own import own_members
 from steelyard.auto.novelty import fit_novelty, normal_class
+from steelyard.auto.origin import Origin, training_marks
 from steelyard.auto.promise import promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
 from steelyard.auto.texts import budget_for_members, score_texts, text_members
+from steelyard.auto.upkeep import Recent, recalibrate
 from steelyard.auto.validation import validate, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
@@ -32,6 +34,7 @@ from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
+from steelyard.features.clock import clock_in, local_times
 from steelyard.features.profile import Profile
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import serial_blas
@@ -123,6 +126,10 @@ class AutoCostClassifier(FittedModel):
         The clock's column.
     recipe_ : Recipe or None
         With `entities`, the features of the history that were kept; `recipe_.names` lists them.
+    effects_ : dict
+        For the main columns, how the log odds move with their values.
+    origin_, recalibration_ : Origin or None
+        The rows of the fit, and of the last `recalibrate`: how many, from when, and the version.
     warnings_ : list of str
     """
 
@@ -196,6 +203,7 @@ class AutoCostClassifier(FittedModel):
         members += own_members(self.estimators, members)
 
         training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed, logged)
+        local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
         effort = plan_effort(rows, members_keeping(rows.signs, members), budget)
@@ -220,7 +228,7 @@ class AutoCostClassifier(FittedModel):
         found = search(rows, effort, runner, search_seed)
         if not found.blend.voices:
             warn(why_no_skill(self.validation_, rows))
-        held, scored = score_held_out(training, rows, found.held_out, None)
+        held, scored = score_held_out(training, rows, found.held_out, local)
         self.blend_, self.novelty_ = found.blend, None
         if normal is not None:
             once = replace(rows, splits=splits[:folds])
@@ -234,18 +242,35 @@ class AutoCostClassifier(FittedModel):
         self._learn_to_explain(replace(training, weights=given.weights), rows)
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:
-        """Keep what reasons and drift warnings need, which is no training row."""
+        """Keep what reasons, drift warnings and the report need, which is no training row."""
+        proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
         schema = self._blend_schema
-        self.explainer_ = Explainer.fit(
-            self.blend_.probabilities, schema, rows.matrix, rows.codes, self.policy_.default
-        )
+        self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)
         self.profile_ = Profile.fit(
             self.schema_,
             training.features,
             read_cost_columns(self.pricing_.costs, training.table),
             training.weights,
-            np.average(self.held_out_.gains > 0, weights=self.held_out_.weights),
-        )
+        ).with_scores(held.risks(usual), held.gains, held.weights)
+        importances = self.explainer_.importances
+        self.effects_ = column_effects(proba, schema, rows, importances, usual)
+        clock = clock_in(training.table, self.clock_)
+        self.origin_ = Origin.of(training.class_weights, clock and clock.local)
+        self.marks_, self.recalibration_ = training_marks(proba, rows.matrix), None
+
+    def recalibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, history: Any = None
+    ) -> "AutoCostClassifier":
+        """Refresh the calibration, the cuts and `promise_` from recent labelled rows, in place.
+
+        The members are not refitted. Give rows that they were not fitted on. A model of a log
+        needs `history`, and leaves out the rows whose labels are missing or still due.
+        """
+        decider = Decider(self, like=(X := as_table(X)))
+        self._check_history(history)
+        recent = Recent.of(decider, X, y, sample_weight, groups, history)
+        recalibrate(self, decider.policy, recent)
+        return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
         """Calibrated probabilities for the real population, a column for each of `classes_`."""

@@ -9,6 +9,7 @@ from steelyard._support.frames import column_names, find_columns
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.learners import BLENDED
 from steelyard.auto.learners.member import Member
+from steelyard.decisions.pricing import default_class
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.numerics.arrays import Ints
@@ -28,10 +29,9 @@ def feature_signs(model: FittedModel, training: Training) -> Ints:
             )
     features = model.recipe_.features if model.recipe_ else ()
     rising = np.array([directions.get(x.column, 0) * x.rises_with_row for x in features], np.intp)
+    usual = default_class(model.pricing_.costs, model.pricing_.priors)
     # The constraint is on the class that is flagged, which may be the first.
-    return np.asarray(
-        np.r_[signs[schema.sources], rising] * (1 if model.pricing_.default == 0 else -1)
-    )
+    return np.asarray(np.r_[signs[schema.sources], rising] * (1 if usual == 0 else -1))
 
 
 def _directions(monotone: Any, training: Training) -> dict[str, int]:

@@ -17,6 +17,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, warn
+from steelyard.features.clock import local_times
 from steelyard.features.profile import DriftWatch
 from steelyard.history.past import Past
 from steelyard.numerics.arrays import Floats, Ints
@@ -63,7 +64,12 @@ class Decider:
             probabilities=model.blend_.probabilities(matrix),
             cells=self.policy.pricing.cells(X, self._habits),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
+            times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
         )
+
+    def amounts(self, X: Any) -> dict[str, Floats]:
+        """The columns that the costs read."""
+        return read_cost_columns(self.policy.pricing.costs, X, self._habits)
 
     def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)
@@ -104,7 +110,7 @@ class Decider:
             model._blend_schema,
             features if past is None else past.beside(features),
             pricing,
-            read_cost_columns(pricing.costs, X, self._habits),
+            self.amounts(X),
             decisions.codes,
             self.policy.default,
             count,

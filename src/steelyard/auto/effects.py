@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard._support.state import require_array
+from steelyard.auto.rows import Rows
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
 
@@ -31,19 +32,20 @@ class Effect:
 def column_effects(
     proba: Callable[[Floats], Floats],
     schema: TableSchema,
-    matrix: Floats,
-    weights: Floats,
+    rows: Rows,
     importances: Floats,
     usual: int,
 ) -> dict[str, Effect]:
     """On the odds against the usual class, for the main columns that are numbers or categories."""
-    rng = np.random.default_rng(0)
+    rng, matrix, weights = np.random.default_rng(0), rows.matrix, rows.weights
     drawn = rng.choice(len(matrix), 4000, p=weights / weights.sum())
-    size = int(np.clip(_MOST_CELLS // (_MOST_COLUMNS * len(_QUANTILES) * matrix.shape[1]), 4, _ROWS))
+    size = int(
+        np.clip(_MOST_CELLS // (_MOST_COLUMNS * len(_QUANTILES) * matrix.shape[1]), 4, _ROWS)
+    )
     sample, effects = np.asarray(matrix[drawn[:size]], np.float64), dict[str, Effect]()
 
-    def log_odds(rows: Floats) -> Floats:
-        own = proba(rows)
+    def log_odds(some: Floats) -> Floats:
+        own = proba(some)
         others = np.delete(own, usual, axis=1).sum(axis=1)
         return np.log(others + 1e-12) - np.log(own[:, usual] + 1e-12)
 
@@ -73,5 +75,7 @@ def _values(seen: Floats, is_coded: bool) -> Floats:
     else:
         marks = np.quantile(seen, _QUANTILES, method="nearest")
     # Rounded, so that the model keeps no row's value.
-    digits = 3 + int(np.log10(1 + np.abs(marks).max() / np.ptp(marks))) if len(set(marks)) > 1 else 3
+    digits = (
+        3 + int(np.log10(1 + np.abs(marks).max() / np.ptp(marks))) if len(set(marks)) > 1 else 3
+    )
     return np.unique([float(f"{mark:.{digits}g}") for mark in marks])

@@ -6,13 +6,16 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard._support.state import require
+from steelyard._support.state import require, require_array
 from steelyard.auto.blend import Blend
+from steelyard.auto.effects import Effect
 from steelyard.auto.novelty import Novelty
+from steelyard.auto.origin import Origin
 from steelyard.auto.reasons import Explainer
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
+from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
 from steelyard.features.kinds import Date, Number
@@ -21,6 +24,7 @@ from steelyard.features.schema import TableSchema
 from steelyard.history.joining import is_cold_start
 from steelyard.history.past import Past
 from steelyard.history.recipe import Recipe
+from steelyard.numerics.arrays import Floats
 
 
 class FittedModel(CostClassifier):
@@ -39,17 +43,22 @@ class FittedModel(CostClassifier):
     time: Any
     blend_: Blend
     clock_: Date | Number | None
+    effects_: dict[str, Effect]
     explainer_: Explainer
     group_name_: str | None
+    held_out_: Evidence
     identifiers_: list[str]
+    marks_: Floats
     missing_words_: tuple[str, ...]
     novelty_: Novelty | None
+    origin_: Origin | None
     policy_: Policy
     pooled_labels_: dict[str, str]
     profile_: Profile
     promise_: Assessment
     promise_in_order_: Assessment | None
     recipe_: Recipe | None
+    recalibration_: Origin | None
     schema_: TableSchema
     target_name_: str | None
     validation_: dict[str, Any]
@@ -135,6 +144,13 @@ class FittedModel(CostClassifier):
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
         require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
+        require_array(self.marks_, "the marks of training rows", shape=(None, n_classes))
+        require(
+            all(isinstance(x, Origin | None) for x in (self.origin_, self.recalibration_))
+            and all(isinstance(x, Effect) for x in self.effects_.values())
+            and self.effects_.keys() <= self._blend_schema.kinds.keys(),
+            "a model has its origin, and effects of its own columns",
+        )
         require(
             self.recipe_ is None
             or (

@@ -1,6 +1,7 @@
 """What a model was fitted on and recalibrated on, for whoever must vouch for it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
 from steelyard.numerics.arrays import Floats
 
-MARKS = 100
+_MARKS = 100
 _FEWEST_MARKS_FOUND = 0.08
 
 
@@ -27,21 +28,26 @@ class Origin:
     rows: Floats
     span: tuple[float, float] | None
     source: str = ""
-    version: str = field(default=__version__)
+    version: str = __version__
 
     @classmethod
-    def of(cls, rows: Floats, times: Floats | None) -> "Origin":
+    def of(cls, rows: Floats, times: Floats | None, source: str = "") -> "Origin":
         if times is None or not np.isfinite(times).any():
-            return cls(rows, None)
-        return cls(rows, (float(np.nanmin(times)), float(np.nanmax(times))))
+            return cls(rows, None, source)
+        return cls(rows, (float(np.nanmin(times)), float(np.nanmax(times))), source)
 
     def _check_state(self) -> None:
         require_array(self.rows, "the rows of a fit")
         require(np.isfinite(self.span or 0).all(), "a fit's times are finite")
 
 
+def training_marks(proba: Callable[[Floats], Floats], matrix: Floats) -> Floats:
+    """The probabilities of a few training rows, by which to know those rows again."""
+    return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:_MARKS]])
+
+
 def holds_training_rows(marks: Floats, proba: Floats) -> bool:
-    """Whether a few training rows' probabilities, the `marks`, turn up among these.
+    """Whether the `training_marks` turn up among these probabilities.
 
     Where probabilities repeat anyway, as in a table of a few categories, that shows nothing.
     """

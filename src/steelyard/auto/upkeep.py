@@ -1,21 +1,33 @@
 """A fitted model's calibration, cuts and promise, refreshed from recent labelled rows."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
+from steelyard._support.frames import column_names, row_count, to_pandas
+from steelyard._support.names import locate
 from steelyard.auto.blend import Blend
+from steelyard.auto.deciding import Decider
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.origin import Origin, holds_training_rows
 from steelyard.auto.promise import promise, promise_in_order
 from steelyard.calibration import log_scores
+from steelyard.decisions.costs import label_position
+from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
-from steelyard.estimator.folds import Split, plan_splits
+from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_splits
+from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.features.clock import Clock, clock_in
+from steelyard.history.events import TIME
+from steelyard.history.past import Past
+from steelyard.history.ripeness import find_unripe
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import fit_pool
 
@@ -26,30 +38,79 @@ _ENOUGH_RARE_ROWS = 30
 _PULL_ON_SLOPE = 25.0
 
 
-def recalibrate(
-    model: FittedModel, policy: Policy, recent: Training, scored: Scored, local: Floats | None
-) -> None:
-    """Change the model in place, once all has gone well.
+@dataclass(frozen=True, eq=False)
+class Recent:
+    """Labelled rows: what the model made of them, their classes, units and cost columns."""
 
-    `recent` has the rows' classes, weights, cost columns (as its table), units and instants;
-    `scored` is what the model made of them, and `local` their times by the clock on the wall.
-    """
-    _check(model, recent, scored)
-    logs, weights = log_scores(scored.probabilities), recent.weights
+    scored: Scored
+    codes: Ints
+    units: Ints
+    amounts: dict[str, Floats]
+    clock: Clock | None
+    source: str = ""
+
+    @classmethod
+    def of(
+        cls, decider: Decider, X: Any, y: Any, weights: Any, groups: Any, history: Any
+    ) -> "Recent":
+        """From rows in memory. The groups are those of the fit's column, unless they are given."""
+        model, costs, size = decider.model, decider.policy.pricing.costs, row_count(X)
+        places, distinct = pd.factorize(labels := np.asarray(y) if model.recipe_ else as_labels(y))
+        if len(labels) != size:
+            raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
+        weights, past = as_row_counts(check_weights(weights, size)) * (places >= 0), None
+        if recipe := model.recipe_:
+            past, events = Past.recall(recipe, X, history, labels), recipe.log.read(X, labels)
+            if unripe := find_unripe(recipe.log, events, recipe.prior):
+                weights[events[TIME] > unripe.after] = 0
+                warn(unripe.note)
+        named = (model.pooled_labels_.get(str(x), x) for x in distinct.tolist())
+        codes = np.array([label_position(x, costs.labels, "label") for x in named])[places]
+        (at,) = locate([model.group_name_], column_names(X))
+        if groups is None and model.group_name_ and at is not None:
+            groups = to_pandas(X).iloc[:, at]
+        units = copy_groups(X) if groups is None else group_codes(groups, size)
+        kept, clock = np.flatnonzero(weights), clock_in(X, model.clock_)
+        return cls(
+            replace(decider.score(X, past), weights=weights).take(kept),
+            codes[kept],
+            units[kept],
+            {name: x[kept] for name, x in decider.amounts(X).items()},
+            clock and Clock(clock.instants[kept], clock.local[kept], clock.dated),
+        )
+
+
+def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
+    """Change the model in place, once all has gone well."""
+    scored, codes, clock = recent.scored, recent.codes, recent.clock
+    if clock and clock.dated and not np.isnan(clock.local).any():  # Any later limit may need them.
+        scored = replace(scored, times=clock.local)
+    _check(model, recent)
+    logs, weights = log_scores(scored.probabilities), scored.row_weights
     splits, is_forward = _splits(model, recent)
     held = np.full_like(logs, np.nan)
     for train, test in splits:
-        slope, shifts = _correction(logs[train], recent.codes[train], weights[train])
+        slope, shifts = _correction(logs[train], codes[train], weights[train])
         held[test] = softmax(slope * logs[test] + shifts, axis=1)
     given = np.flatnonzero(~np.isnan(held[:, 0]))
-    recent = recent if is_forward else replace(recent, times=None)
+    times = clock.instants if clock and is_forward else None
+    rows = Training(
+        None,
+        model.classes_,
+        codes,
+        weights,
+        scored.cells,
+        recent.amounts,
+        groups=recent.units,
+        times=times,
+    )
     _, evidence, promised = promise(
-        policy, recent, given, replace(scored, probabilities=held).take(given)
+        policy, rows, given, replace(scored, probabilities=held).take(given)
     )
 
-    slope, shifts = _correction(logs, recent.codes, weights)
+    slope, shifts = _correction(logs, codes, weights)
     final = replace(scored, probabilities=softmax(slope * logs + shifts, axis=1))
-    policy = policy.with_cuts(final, recent.table, float(weights.sum()))
+    policy = policy.with_cuts(final, recent.amounts, float(weights.sum()))
     in_order = promise_in_order(policy, evidence)
     gains = policy.gains(policy.expected(final)[0])[1]
 
@@ -61,25 +122,25 @@ def recalibrate(
     model.profile_ = model.profile_.with_scores(final.risks(policy.usual), gains, weights)
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
-    model.recalibration_ = Origin.of(recent.class_weights, local)
+    model.recalibration_ = Origin.of(rows.class_weights, clock and clock.local, recent.source)
     how = {"forward": is_forward, "folds": len(splits), "slope": slope}
     model.validation_ = model.validation_ | {"recalibration": how}
 
 
-def _check(model: FittedModel, recent: Training, scored: Scored) -> None:
-    counts = np.bincount(recent.codes, minlength=len(recent.classes))
+def _check(model: FittedModel, recent: Recent) -> None:
+    counts = np.bincount(recent.codes, minlength=len(model.classes_))
     if (rare := counts.sum() - counts.max()) < _FEWEST_RARE_ROWS:
         raise InputError(
             f"Recalibrating needs at least {_FEWEST_RARE_ROWS} labelled rows that are not "
-            f"{str(recent.classes[counts.argmax()])!r}, and these have {rare}. Take a longer "
+            f"{str(model.classes_[counts.argmax()])!r}, and these have {rare}. Take a longer "
             "stretch of recent rows."
         )
     if (few := counts < _ENOUGH_RARE_ROWS).any():
         warn(
-            f"There are under {_ENOUGH_RARE_ROWS} recent rows of {listed(recent.classes[few])}, so "
+            f"There are under {_ENOUGH_RARE_ROWS} recent rows of {listed(model.classes_[few])}, so "
             "the new calibration and its figure are unsure. A longer stretch would be safer."
         )
-    if holds_training_rows(model.marks_, scored.probabilities):
+    if holds_training_rows(model.marks_, recent.scored.probabilities):
         warn(
             "Some of these rows are ones that the model was fitted on. It is surer of them than "
             "it can be of new rows, so the new calibration and promise flatter it. Recalibrate "
@@ -87,9 +148,9 @@ def _check(model: FittedModel, recent: Training, scored: Scored) -> None:
         )
 
 
-def _splits(model: FittedModel, recent: Training) -> tuple[list[Split], bool]:
+def _splits(model: FittedModel, recent: Recent) -> tuple[list[Split], bool]:
     """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
-    codes, units, times = recent.codes, recent.groups, recent.times
+    codes, units, times = recent.codes, recent.units, recent.clock and recent.clock.instants
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():
         with suppress(InputError):
             ranks = np.unique(times, return_inverse=True)[1]

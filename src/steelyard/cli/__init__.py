@@ -26,6 +26,7 @@ for _command in (
     commands.fit,
     commands.predict,
     commands.evaluate,
+    commands.recalibrate,
     commands.compare,
     resample,
 ):

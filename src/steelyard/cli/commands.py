@@ -13,6 +13,7 @@ import typer
 from steelyard._support.atomic import all_or_none
 from steelyard.cli.console import note, progress_bars, say
 from steelyard.cli.options import (
+    RIVALS,
     SEARCH,
     Capacity,
     Cluster,
@@ -22,8 +23,11 @@ from steelyard.cli.options import (
     History,
     InOrder,
     Json,
+    KnownGroup,
+    KnownTarget,
     LogFlags,
     Model,
+    QuestionFlags,
     ReadFlags,
     Report,
     RowFlags,
@@ -55,6 +59,7 @@ def fit(
     costs: CostFlags,
     rows: RowFlags,
     log: LogFlags,
+    asked: QuestionFlags,
     reading: ReadFlags,
     report: Report = None,
     as_json: Json = False,
@@ -88,8 +93,7 @@ def fit(
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
     if alarm_budget is not None and novelty is None:
         raise InputError("--alarm-budget needs --novelty LABEL, which names the normal class.")
-    if report and report.resolve() == output.resolve():
-        raise InputError("The model needs a file of its own. Name one with -o.")
+    _refuse_one_file(report, output)
     settings = {
         "method": method,
         "capacity": read_capacity(capacity),
@@ -105,9 +109,11 @@ def fit(
         from steelyard.jobs.fit import fit as job
         from steelyard.tables import check_model_output
 
-        model, source, roles = _training(data, target, costs, rows, reading, report, settings)
+        model, source, roles = _training(
+            data, target, costs, rows, reading, report, settings, asked.incumbent
+        )
         check_model_output(output, [*source.files, costs.costs])
-        outcome = job(model, source, roles, runner)
+        outcome = job(model, source, roles, runner, asked.questions())
     _present(outcome, warned, report, as_json, (model, output))
     if command := _with_entities(context.obj, rows.time, model.validation_):
         (note if as_json else say)(
@@ -175,11 +181,15 @@ def evaluate(
     capacity: Capacity = None,
     in_order: InOrder = False,
     history: History = None,
-    target: Annotated[
-        str | None, option("--target", "COL", "The column of labels. Default: as in fit.")
+    target: KnownTarget = None,
+    group: KnownGroup = None,
+    asked: QuestionFlags,
+    against: Annotated[
+        Path | None, option("--against", "MODEL", "An older model, to compare with.", RIVALS)
     ] = None,
-    group: Annotated[
-        str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.")
+    differences: Annotated[
+        Path | None,
+        option("--differences", "OUT", "Write the rows on which the rival differs.", RIVALS),
     ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with status 3 if the verdict is worse.")
@@ -187,22 +197,67 @@ def evaluate(
     cluster: Cluster = None,
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside its promise."""
+    if differences and (asked.incumbent is None) == (against is None):
+        raise InputError("--differences needs one rival: give either --incumbent or --against.")
     with recorded_warnings() as warned, _working(cluster) as runner:
+        from steelyard.jobs.against import OldModel
         from steelyard.jobs.evaluate import evaluate as job
         from steelyard.jobs.scoring import Scorer
-        from steelyard.tables import check_report_output
+        from steelyard.tables import check_report_output, check_table_output
 
         scorer = Scorer.from_file(
-            model, costs.request(reading), read_capacity(capacity), in_order, history
+            model,
+            costs.request(reading),
+            read_capacity(capacity),
+            in_order,
+            history,
+            against is not None,
         )
-        if not (target := target or scorer.model.target_name_):
-            raise InputError(f"{model} does not name its column of labels. Give it with --target.")
-        source = scorer.open(data, reading.options(), target)
-        check_report_output(report, [*source.files, model, costs.costs, history])
-        outcome = job(scorer, source, group, runner)
-    _present(outcome, warned, report, as_json)
+        old = None if against is None else OldModel(against, scorer, history)
+        target = _target(target, scorer.model, model)
+        source = scorer.open(data, reading.options(), target, old and old.scorer)
+        inputs = [*source.files, model, against, costs.costs, history]
+        check_report_output(report, inputs)
+        if differences is not None:
+            if str(differences) == "-":
+                raise InputError("Standard output takes the summary. Give --differences a file.")
+            check_table_output(differences, inputs)
+        outcome = job(scorer, source, group, runner, asked.questions(), old)
+    _present(outcome, warned, report, as_json, differing=differences and (source, differences))
     if strict and outcome.verdict and outcome.verdict.word == "worse":
         raise SystemExit(WORSE_THAN_PROMISED)
+
+
+def recalibrate(
+    model: Model,
+    data: Data,
+    *,
+    output: Annotated[Path, option("--output -o", "NEW", "The model file to write.")],
+    costs: CostFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    capacity: Capacity = None,
+    history: History = None,
+    target: KnownTarget = None,
+    group: KnownGroup = None,
+    cluster: Cluster = None,
+) -> None:
+    """Refresh a model's probabilities, cuts and promise from recent labels, with no refit."""
+    _refuse_one_file(report, output)
+    with recorded_warnings() as warned, _working(cluster) as runner:
+        from steelyard.jobs.recalibrate import recalibrate as job
+        from steelyard.jobs.scoring import Scorer
+        from steelyard.tables import check_model_output, check_report_output
+
+        scorer = Scorer.from_file(
+            model, costs.request(reading), read_capacity(capacity), history=history
+        )
+        source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
+        check_model_output(output, inputs := [*source.files, model, costs.costs, history])
+        check_report_output(report, inputs)
+        outcome = job(scorer, source, group, runner)
+    _present(outcome, warned, report, as_json, (scorer.model, output))
 
 
 def compare(
@@ -251,6 +306,17 @@ def _working(cluster: str | None) -> Iterator["Runner"]:
             yield runner
 
 
+def _refuse_one_file(report: Path | None, output: Path) -> None:
+    if report and report.resolve() == output.resolve():
+        raise InputError("The model needs a file of its own. Name one with -o.")
+
+
+def _target(given: str | None, model: "AutoCostClassifier", path: Path) -> str:
+    if not (target := given or model.target_name_):
+        raise InputError(f"{path} does not name its column of labels. Give it with --target.")
+    return target
+
+
 def _training(
     data: str,
     target: str,
@@ -259,14 +325,15 @@ def _training(
     reading: ReadFlags,
     report: Path | None,
     settings: dict[str, Any],
+    incumbent: str | None = None,
 ) -> tuple["AutoCostClassifier", "Source", "Roles"]:
     from steelyard.auto import AutoCostClassifier
     from steelyard.jobs.training import Roles, open_training
     from steelyard.tables import check_report_output
 
-    roles = Roles(target, rows.group, costs=costs.request(reading))
+    roles = Roles(target, rows.group, costs=costs.request(reading), incumbent=incumbent)
     group = None if rows.group in (rows.keep or ()) else rows.group
-    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), group])))
+    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), group, incumbent])))
     time = False if (rows.time or "").casefold() == "none" else rows.time
     settings |= {"keep": rows.keep or None, "recurring": rows.recurring or None, "time": time}
     settings["text"] = rows.text or None
@@ -282,8 +349,10 @@ def _present(
     report: Path | None,
     as_json: bool,
     to_save: tuple[Any, Path] | None = None,
+    differing: tuple[Any, Path] | None = None,
 ) -> None:
-    """Write the report and any model, both or neither, and print the result."""
+    """Write the report and any other file, all or none, and print the result."""
+    from steelyard.jobs.differences import write_differences
     from steelyard.modelfile import save
     from steelyard.report import as_dict, as_text, write_report
     from steelyard.report.summary import summarise
@@ -294,6 +363,10 @@ def _present(
         if to_save is not None:
             save(*to_save)
             done.append(f"Wrote the model to {to_save[1]}")
+        if differing is not None:
+            (rival,), (source, path) = result.findings.rivals.values(), differing
+            write_differences(rival, source.table, path)
+            done.append(f"Wrote the rows that differ to {path}")
         if report is not None:
             write_report(result, report)
             done.append(f"Wrote the report to {report}")

@@ -14,10 +14,12 @@ from steelyard.errors import InputError
 
 if TYPE_CHECKING:
     from steelyard.jobs.costs import CostRequest
+    from steelyard.jobs.questions import Questions
     from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
 LIMITS, LOGS = "Limits", "Event logs"
+RIVALS, OUTPUT = "Rivals and breakdowns", "Output"
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
@@ -34,8 +36,10 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
 Target = Annotated[str, option("--target", "COL", "The column of labels: a name or a position.")]
-Report = Annotated[Path | None, option("--report", "PAGE.html", "Also write a report page.")]
-Json = Annotated[bool, option("--json", None, "Print the result as one JSON object.")]
+Report = Annotated[
+    Path | None, option("--report", "PAGE.html", "Also write a report page.", OUTPUT)
+]
+Json = Annotated[bool, option("--json", None, "Print the result as one JSON object.", OUTPUT)]
 Seed = Annotated[
     int, option("--seed", "N", "One seed, one result. Default: 0.", min=0, max=2**32 - 1)
 ]
@@ -68,6 +72,29 @@ History = Annotated[
 Cluster = Annotated[
     str | None, option("--cluster", "ADDRESS", "Work on a Dask cluster; 'local' starts one.")
 ]
+KnownTarget = Annotated[
+    str | None, option("--target", "COL", "The column of labels. Default: as in fit.", ROWS)
+]
+KnownGroup = Annotated[
+    str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.", ROWS)
+]
+
+
+@dataclass
+class QuestionFlags:
+    incumbent: Annotated[
+        str | None,
+        option("--incumbent", "COL", "Today's decisions or score, to compare with.", RIVALS),
+    ] = None
+    by: Annotated[
+        list[str] | None,
+        option("--by", "COL", "Give the figures for each of its levels. Repeatable.", RIVALS),
+    ] = None
+
+    def questions(self) -> "Questions":
+        from steelyard.jobs.questions import Questions
+
+        return Questions(self.incumbent, self.by or ())
 
 
 @dataclass

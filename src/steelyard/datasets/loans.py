@@ -1,4 +1,4 @@
-"""A simulated book of loans, with the score and the decisions of the rule that a lender has today."""
+"""A simulated book of loans, with the score and the decisions that its lender has today."""
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,9 @@ def simulate_loans(
             "debt_to_income": debts,
             "arrears": arrears,
             "bureau_score": score,
-            "decision_today": np.select([score < 610, score < 640], ["decline", "refer"], "approve"),
+            "decision_today": np.select(
+                [score < 610, score < 640], ["decline", "refer"], "approve"
+            ),
             "outcome": np.where(rng.logistic(size=rows) < odds, "default", "repaid"),
         }
     )

@@ -132,8 +132,11 @@ class Tally:
         decided: Codes,
         units: Codes | None = None,
         times: Floats | None = None,
-    ) -> None:
-        """Add rows. Those with one number in `units` (a group, copies) are resampled together."""
+    ) -> Floats:
+        """Add rows. Those with one number in `units` (a group, copies) are resampled together.
+
+        Gives what was added for each, from which `baseline_costs` can later be found.
+        """
         rows = np.arange(len(codes))
         weights = scored.row_weights
         buckets = ((rows + self._rows_seen if units is None else units) % _BUCKETS).astype(np.intp)
@@ -142,20 +145,25 @@ class Tally:
         by_stake = self._by_stake.take(self._unscored(scored)) if self._has_stakes else decided
         prices = costs_of_truth(scored.cells, codes) * weights[:, None]
         paid = prices[rows, decided]
-        columns = [weights, paid, prices[rows, by_stake], *prices.T]
+        columns = np.array([weights, paid, prices[rows, by_stake], *prices.T])
         if times is not None:
-            self._by_time.add(times, np.column_stack(columns))
+            self._by_time.add(times, columns.T)
         for column, values in enumerate(columns):
             self._sums[:, column] += np.bincount(buckets, values, _BUCKETS)
         np.add.at(self._counts, (codes, decided), weights)
         np.add.at(self._costs, (codes, decided), paid)
+        return columns.T
+
+    def baseline_costs(self, added: Floats) -> Floats:
+        """What the policy that is the baseline for all rows pays on each of these."""
+        return self._baselines(added)[:, _cheapest(self._baselines(self._sums).sum(axis=0))]
 
     def assessment(self, stretches: int = 1) -> Assessment:
         """The intervals allow for the spread between the periods of this many such stretches."""
         sums = self._sums[self._sums[:, 0] > 0]
         policy, mixes = self._policy, self._mixes()
         total, totals = sums[:, 0].sum(), self._baselines(sums).sum(axis=0)
-        best = int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
+        best = _cheapest(totals)
 
         figures, swings = self._figures(resample_sums(sums)), np.zeros((2, _RESAMPLES))
         if len(periods := self._by_time.periods()[2]):
@@ -210,6 +218,11 @@ class Tally:
         if others or first.action is not None or first.period:
             bound = f"within {' and '.join(map(str, self._policy.limits))}"
         return f"flagging the rows with the most at stake, {bound}"
+
+
+def _cheapest(totals: Floats) -> int:
+    """Of totals that differ only by rounding, the first."""
+    return int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
 
 
 def resample_sums(sums: Floats, seed: int = 0) -> Floats:

@@ -1,5 +1,6 @@
 """Rows on their way through a policy: scored, decided, and at last judged by their labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -39,6 +40,21 @@ class Scored:
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    def risks(self, usual: int) -> Floats:
+        """The score: each row's probability of any class but the usual one."""
+        return np.asarray(np.delete(self.probabilities, usual, axis=1).sum(axis=1))
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        first = parts[0]
+        cells = first.cells
+        if len(cells) > 1 or any(not np.array_equal(cells, x.cells) for x in parts):
+            cells = np.concatenate(
+                [np.broadcast_to(x.cells, (len(x), *cells.shape[1:])) for x in parts]
+            )
+        by_row = {k: np.concatenate([getattr(x, k) for x in parts]) for k in first._by_row()}
+        return replace(first, cells=cells, **by_row)
 
     def _by_row(self) -> dict[str, Any]:
         found = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -112,13 +128,7 @@ class Evidence(Scored):
         return cls(**known, **decided, codes=codes, groups=groups, rows=rows, seen=len(codes))
 
     def joined(self, more: Self) -> Self:
-        cells = self.cells
-        if len(cells) > 1 or not np.array_equal(cells, more.cells):
-            cells = np.concatenate(
-                [np.broadcast_to(x.cells, (len(x), *cells.shape[1:])) for x in (self, more)]
-            )
-        stacked = {k: np.concatenate([v, getattr(more, k)]) for k, v in self._by_row().items()}
-        return replace(self, cells=cells, seen=self.seen + more.seen, **stacked)
+        return replace(self.stacked([self, more]), seen=self.seen + more.seen)
 
     def thinned(self, default: int) -> Self:
         """As many rows as charts need, keeping the flagged and unflagged total of every class."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard.errors import InputError
+from steelyard._support.frames import as_table, column_names, select_columns, to_pandas
+from steelyard._support.names import locate
+from steelyard.errors import InputError, RowError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
 from steelyard.values.series import as_floats
@@ -42,6 +44,25 @@ def read_clock(values: Any, name: str, column: Date | Number | None = None) -> C
             f"{name!r} must hold dates or numbers, so that rows can be put in order."
         ) from None
     return Clock(numbers, numbers, dated=False)
+
+
+def clock_in(X: Any, column: Date | Number | None) -> Clock | None:
+    """None without the clock's column, which a table need not have if it is no feature."""
+    if column is None or (at := locate([column.name], column_names(X))[0]) is None:
+        return None
+    return read_clock(to_pandas(select_columns(X, [at])).iloc[:, 0], column.name, column)
+
+
+def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:
+    """For periods: each row's time by the clock on the wall, if all have a date."""
+    clock = clock_in(as_table(X), column)
+    if column is None or clock is None or not clock.dated:
+        return None
+    gaps = np.flatnonzero(np.isnan(clock.local))
+    if len(gaps) and needed:
+        advice = ", and a capacity per period needs each row's time. Fill it in."
+        raise RowError(f"The clock {column.name!r} is empty in row ", gaps[0], advice)
+    return None if len(gaps) else clock.local
 
 
 def spell_time(instant: float, dated: bool) -> str:

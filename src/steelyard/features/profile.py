@@ -1,7 +1,7 @@
 """A small profile of each training column, and warnings when new rows no longer fit it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from steelyard._support.state import require, require_array
 from steelyard.features.feeds import WATCHED_LEVELS, FeedWatch, beyond_chance, usual_shares
 from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
+from steelyard.features.stability import Bands, Stability
 from steelyard.numerics.arrays import Floats
 
 _QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
@@ -37,6 +38,7 @@ class Profile:
     totals : for each column, the weighted counts that `DriftWatch` also keeps of new rows.
     flag_share : the share of held-out rows that were worth flagging, whatever the capacity.
     shares : for each column, what `usual_shares` gives.
+    bands, score_bands : for the stability of each feature, and of the score. 0.1.0 kept neither.
     """
 
     cost_columns: tuple[str, ...]
@@ -44,6 +46,8 @@ class Profile:
     totals: Floats
     flag_share: float
     shares: Floats
+    bands: tuple[Bands, ...] = ()
+    score_bands: Bands | None = None
 
     @classmethod
     def fit(
@@ -52,17 +56,19 @@ class Profile:
         features: Any,
         cost_values: Mapping[str, Floats],
         weights: Floats,
-        flag_share: float,
+        flag_share: float = 0.0,
     ) -> "Profile":
         """`features` has the schema's columns in order; `cost_values` holds the cost columns."""
         others = tuple(name for name in cost_values if name not in schema.kinds)
         # Scaled to the number of rows that they are worth, so that chance is judged rightly.
         weights = weights * weights.sum() / np.square(weights).sum()
-        edges, totals, shares = [], [], []
+        edges, totals, shares, bands = [], [], [], []
         for column, values, gaps in _columns(schema, features, others, cost_values):
             edges.append(_size_edges(values if column.is_amount else values[:0]))
             totals.append(_totals(column, values, gaps, edges[-1], weights))
             shares.append(usual_shares(column, values, weights))
+            if column.name not in others:
+                bands.append(Bands.fit(values, gaps, weights, bool(column.levels)))
             if column.levels:
                 # Good and Turing: new rows bring unseen levels as often as a level was seen once.
                 codes = np.nan_to_num(values + 1).astype(np.intp)
@@ -73,7 +79,14 @@ class Profile:
             np.reshape(totals, (-1, _WIDTH)),
             float(flag_share),
             np.reshape(shares, (-1, WATCHED_LEVELS + 1)),
+            tuple(bands),
         )
+
+    def with_scores(self, risks: Floats, gains: Floats, weights: Floats) -> "Profile":
+        """From rows that the members were not fitted on."""
+        share = float(np.average(gains > 0, weights=weights))
+        rows = weights * weights.sum() / np.square(weights).sum()
+        return replace(self, flag_share=share, score_bands=Bands.fit(risks, np.isnan(risks), rows))
 
     def _check_state(self) -> None:
         require_array(self.edges, "a profile's edges", shape=(None, len(_QUANTILES)))
@@ -81,6 +94,8 @@ class Profile:
         require_array(
             self.shares, "a profile's shares", shape=(len(self.edges), WATCHED_LEVELS + 1)
         )
+        n_features = len(self.edges) - len(self.cost_columns)
+        require(len(self.bands) in (0, n_features), "a profile has bands for each feature")
         require(0 <= self.flag_share <= 1, "the share flagged lies between 0 and 1")
 
 
@@ -93,6 +108,8 @@ class DriftWatch:
         self._flagged = self._decided = 0
         columns = [*schema.columns, *map(Number, profile.cost_columns)]
         self._feeds = list(map(FeedWatch, columns, profile.shares))
+        self._in_bands = [np.zeros_like(bands.counts) for bands in profile.bands]
+        self._scores_in_bands: Any = 0
 
     def add(self, features: Any, cost_values: Mapping[str, Floats]) -> None:
         """A cost column that is absent from `cost_values` is not watched."""
@@ -101,6 +118,12 @@ class DriftWatch:
             edges = self._profile.edges[at]
             self._totals[at] += _totals(column, values, gaps, edges, np.ones(len(values)))
             self._feeds[at].add(values[~gaps])
+            if at < len(self._in_bands):
+                self._in_bands[at] += self._profile.bands[at].count(values, gaps)
+
+    def add_risks(self, risks: Floats) -> None:
+        if bands := self._profile.score_bands:
+            self._scores_in_bands += bands.count(risks, np.isnan(risks))
 
     def add_gains(self, gains: Floats) -> None:
         """The gains of flagging these rows, if they are under the costs used in training."""
@@ -112,8 +135,20 @@ class DriftWatch:
         self._totals += other._totals
         for feed, more in zip(self._feeds, other._feeds, strict=True):
             feed.merge(more)
+        for counts, others in zip(self._in_bands, other._in_bands, strict=True):
+            counts += others
+        self._scores_in_bands += other._scores_in_bands
         self._flagged += other._flagged
         self._decided += other._decided
+
+    def stability(self, clock: str | None = None) -> Stability:
+        """The clock is left out, since later rows are later by nature."""
+        score, counts = self._profile.score_bands, self._scores_in_bands
+        columns = zip(self._schema.kinds, self._profile.bands, self._in_bands, strict=False)
+        return Stability(
+            score.shift(counts) if score and np.any(counts) else None,
+            {name: bands.shift(x) for name, bands, x in columns if name != clock and x.any()},
+        )
 
     def warnings(self) -> list[str]:
         names = [*self._schema.kinds, *self._profile.cost_columns]

@@ -64,9 +64,7 @@ class Bands:
         require((self.counts >= 0).all() and self.counts.any(), "some band has rows")
 
 
-def _count(
-    edges: Floats, values: Floats, gaps: NDArray[np.bool_], weights: Floats
-) -> Floats:
+def _count(edges: Floats, values: Floats, gaps: NDArray[np.bool_], weights: Floats) -> Floats:
     # NaN sorts last, so a level that training never saw joins its rare ones.
     bands = np.where(gaps, len(edges) + 1, np.searchsorted(edges, values))
     return np.bincount(bands, weights, len(edges) + 2).astype(np.float64)

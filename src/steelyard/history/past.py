@@ -24,10 +24,10 @@ class Past:
     measures: Values
 
     @classmethod
-    def recall(cls, recipe: Recipe, X: Any, history: Any) -> "Past":
-        """Of rows in memory, which are also each other's history."""
+    def recall(cls, recipe: Recipe, X: Any, history: Any, y: Any = None) -> "Past":
+        """Of rows in memory, which are also each other's history, with `y` or their own labels."""
         X, log = as_table(X), recipe.log
-        rows = log.read(X, log.labels_in(X))
+        rows = log.read(X, log.labels_in(X) if y is None else y)
         earlier = read_history(log, history)
         events = joined(log, earlier, rows, recipe.reach)
         for caution in cautions(recipe, earlier, rows):

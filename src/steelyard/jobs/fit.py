@@ -1,18 +1,29 @@
 """Fit a model to a source's rows."""
 
 from dataclasses import replace
+from pathlib import PurePath
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.estimator.runner import Runner
+from steelyard.features.clock import clock_in
 from steelyard.jobs.following import read_events
 from steelyard.jobs.outcome import Outcome
+from steelyard.jobs.questions import NO_QUESTIONS, Questions
+from steelyard.jobs.review import review_held_out
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import Roles, read_training
 
 
-def fit(model: AutoCostClassifier, source: Source, roles: Roles, runner: Runner) -> Outcome:
+def fit(
+    model: AutoCostClassifier,
+    source: Source,
+    roles: Roles,
+    runner: Runner,
+    questions: Questions = NO_QUESTIONS,
+) -> Outcome:
     """Fit in place: past a size, on a weighted sample of the common rows."""
     rows, labels, notes = read_training(model, source, roles, runner)
+    asked = questions.surveyed(runner, source, labels, model.costs and model.costs.actions)
     with source.naming():
         model._fit(rows, runner, lambda log: read_events(runner, source, log, labels).events)
     model.pooled_labels_ = labels.pooled
@@ -25,10 +36,13 @@ def fit(model: AutoCostClassifier, source: Source, roles: Roles, runner: Runner)
         if source.table:
             log = log.as_read(source.table.meanings.habits, model.missing_words_)
         model.recipe_ = replace(model.recipe_, log=log)
+    model.origin_ = model.origin_ and replace(model.origin_, source=PurePath(source.name).name)
+    clock = clock_in(rows["X"], model.clock_)
+    findings = review_held_out(model, clock and clock.local, asked, rows["X"])
     return replace(
-        Outcome.promised(model),
+        Outcome.promised(model, findings),
         class_counts=labels.counts,
         source=source.name,
         notes=notes,
-        warnings=[*source.notes, *labels.notes, *model.warnings_],
+        warnings=[*source.notes, *labels.notes, *model.warnings_, *findings.warnings],
     )

@@ -39,11 +39,15 @@ class Incumbent:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What a column's values are: `decisions`, `labels`, `answers` (1 for yes) or `scores`."""
+    """What a column's values are: `decisions`, `labels`, `answers` (1 for yes) or `scores`.
+
+    Decisions and labels are positions among `names`.
+    """
 
     survey: Survey
     kind: str
     values: np.ndarray
+    names: Sequence[Any] = ()
 
     @classmethod
     def of(cls, survey: Survey, labels: Sequence[Any], actions: Sequence[Any] | None) -> "Reading":
@@ -63,7 +67,12 @@ class Reading:
             ):
                 found = [at if fold(x) else _GAP for x, at in zip(texts, found, strict=True)]
                 if None not in found:
-                    return cls(survey, kind, np.array([*found, _GAP]))
+                    return cls(
+                        survey,
+                        kind,
+                        np.array([*found, _GAP]),
+                        labels if kind == "labels" else decisions,
+                    )
         try:
             return cls(survey, "scores", np.r_[as_floats(survey.values, name), np.nan])
         except InputError:
@@ -80,20 +89,26 @@ class Reading:
             return _of_scores(survey, self.values, outcomes)
         names, default = policy.pricing.costs.decisions, policy.default
         gaps, decided, notes = self.values == _GAP, self.values, []
-        if self.kind == "labels":
-            decided = np.array(policy.pricing.fitting)[decided]
-        elif self.kind == "answers":
-            yes = int(not _means_accepted(self.values, outcomes))
-            decided = np.where(self.values == yes, 1 - default, default)
+        if self.kind == "decisions":
+            decided = np.array(locate(self.names, names))[decided]
+        elif self.kind == "labels":
+            classes = np.array(locate(self.names, policy.pricing.costs.labels))
+            decided = np.array(policy.pricing.fitting)[classes[decided]]
+        else:
+            answers = np.maximum(self.values, 0)
+            yes = int(not _means_accepted(answers, outcomes))
+            decided = np.where(answers == yes, 1 - default, default)
             notes.append(
                 f"In {survey.name!r}, {('no (0)', 'yes (1)')[yes]} is read as the decision "
                 f"{str(names[1 - default])!r}."
             )
+        if self.kind != "answers":
+            decided = np.where(gaps, default, decided)
         if empty := survey.rows()[gaps].sum():
             notes.append(
-                f"{survey.name!r} is empty in {empty:,.0f} rows, which are read as not flagged."
+                f"{survey.name!r} is empty in {empty:,.0f} rows, which are read as "
+                f"{str(names[decided[-1]])!r}."
             )
-        decided = np.where(gaps, default, decided)
         doubts, is_partial = doubts_of_decisions(survey.name, decided, policy, outcomes)
         return Incumbent(survey, decided, None, notes, doubts, is_partial)
 
@@ -128,13 +143,18 @@ def _means_accepted(answers: Ints, outcomes: Outcomes) -> bool:
 
 
 def _of_scores(survey: Survey, scores: Floats, outcomes: Outcomes) -> Incumbent:
-    name, sign = survey.name, 1 if chance_above(scores, outcomes.sought, outcomes.usual) >= 0.5 else -1
+    name, sign = (
+        survey.name,
+        1 if chance_above(scores, outcomes.sought, outcomes.usual) >= 0.5 else -1,
+    )
     if len(np.unique(scores[~np.isnan(scores)])) < 2:
         raise InputError(
             f"The incumbent {name!r} holds one number in every row, so it is neither a score nor "
             "one of the decisions. Name a column that tells rows apart."
         )
-    notes = [f"{name!r} is read as a score on which {'higher' if sign > 0 else 'lower'} is riskier."]
+    notes = [
+        f"{name!r} is read as a score on which {'higher' if sign > 0 else 'lower'} is riskier."
+    ]
     if empty := survey.rows()[np.isnan(scores)].sum():
         notes.append(f"It is empty in {empty:,.0f} rows, which are read as the safest.")
     oriented = np.where(np.isnan(scores), -np.inf, sign * scores)

@@ -10,6 +10,8 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Evidence
 from steelyard.decisions.verdict import Verdict
+from steelyard.features.stability import Stability
+from steelyard.jobs.review import Findings, review_held_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Outcome:
     notes : what was assumed, in sentences.
     in_order : whether each row was decided as it came.
     verdict : how realised rows stand to the promise.
+    findings : the rivals, the breakdowns and the periods.
+    stability : how far realised rows lie from those of training.
     """
 
     model: AutoCostClassifier
@@ -42,6 +46,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     in_order: bool = False
+    findings: Findings = field(default_factory=Findings)
+    stability: Stability | None = None
 
     @property
     def promise(self) -> Assessment:
@@ -49,7 +55,7 @@ class Outcome:
         return (self.in_order and self.model.promise_in_order_) or self.model.promise_
 
     @classmethod
-    def promised(cls, model: AutoCostClassifier) -> "Outcome":
+    def promised(cls, model: AutoCostClassifier, findings: Findings | None = None) -> "Outcome":
         promise, held = model.promise_, getattr(model, "held_out_", None)
         diverted = None
         if held is not None and model.novelty_ is not None:
@@ -64,4 +70,5 @@ class Outcome:
             realised=False,
             grouped=model.validation_["kind"] == "grouped" or model.group_name_ is not None,
             warnings=list(model.warnings_),
+            findings=findings or (Findings() if held is None else review_held_out(model)),
         )

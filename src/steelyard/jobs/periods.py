@@ -11,7 +11,7 @@ from steelyard.numerics.arrays import Floats, Ints
 
 _DAY = 86_400
 _MOST = {"hour": 48, "day": 35, "week": 30, "month": 48}
-_MOST_OF_A_LIMIT = 130
+_MOST_OF_A_LIMIT = 62
 _MOST_YEARS = 100
 _STRETCHES = 8
 

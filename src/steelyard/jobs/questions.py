@@ -32,14 +32,23 @@ class Questions:
         return found
 
     def surveyed(
-        self, runner: Runner, source: Source, labels: Labels, classes: Sequence[Any], actions: Any
+        self,
+        runner: Runner,
+        source: Source,
+        labels: Labels,
+        actions: Any,
+        classes: Sequence[Any] = (),
     ) -> "Answerable":
         """Reads the columns once, so that a fault in them is found before the long work."""
         own = self.spelled_in(source)
         names = list(dict.fromkeys(filter(None, [own.incumbent, *own.by])))
         found = dict(zip(names, survey(runner, source, labels, names), strict=True))
         with source.naming():
-            reading = Reading.of(found[own.incumbent], classes, actions) if own.incumbent else None
+            reading = (
+                Reading.of(found[own.incumbent], classes or list(labels.counts), actions)
+                if own.incumbent
+                else None
+            )
         return Answerable(reading, [found[name] for name in own.by])
 
 
@@ -59,4 +68,4 @@ class Answerable:
         return list(dict.fromkeys(x.name for x in self.surveys))
 
 
-NO_QUESTIONS = Questions()
+NO_QUESTIONS, NOTHING_ASKED = Questions(), Answerable()

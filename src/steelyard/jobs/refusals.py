@@ -43,7 +43,10 @@ def chance_above(scores: Floats, some: Floats, others: Floats) -> float:
 
 def doubts_of_score(name: str, risks: Floats, outcomes: Outcomes) -> Doubts:
     unknown, labelled = outcomes.unknown.sum(), outcomes.usual + outcomes.sought
-    if unknown < _FEWEST_TO_TELL or chance_above(risks, outcomes.unknown, labelled) < _CLEARLY_ABOVE:
+    if (
+        unknown < _FEWEST_TO_TELL
+        or chance_above(risks, outcomes.unknown, labelled) < _CLEARLY_ABOVE
+    ):
         return [], False
     return [
         f"The {unknown:,.0f} rows with no outcome lie at the risky end of {name!r}, as its "
@@ -62,11 +65,19 @@ def doubts_of_decisions(name: str, decided: Ints, policy: Policy, outcomes: Outc
         ], True
     if not unknown:
         return _one_outcome(name, np.where(refused, decided, -1), policy, outcomes), False
-    count = f"{unknown:,.0f} of the {total:,.0f} rows that {name!r} refused have no outcome"
     elsewhere = outcomes.unknown[~refused].sum() / max(outcomes.rows[~refused].sum(), 1)
-    if unknown / total > min(2 * elsewhere, (1 + elsewhere) / 2) + 0.02:
-        return [f"{count}, and are left out. {_ON_TOP}"], True
-    return [f"{count}. They are left out, as are other rows without one."], False
+    counts = []
+    for at in np.unique(decided[refused]):
+        rows, lacking = (x[decided == at].sum() for x in (outcomes.rows, outcomes.unknown))
+        if lacking > rows * (min(2 * elsewhere, (1 + elsewhere) / 2) + 0.02):
+            action = str(policy.pricing.costs.decisions[at])
+            counts.append(f"{lacking:,.0f} of the {rows:,.0f} rows that {name!r} gave {action!r}")
+    if counts:
+        return [f"{' and '.join(counts)} have no outcome, and are left out. {_ON_TOP}"], True
+    return [
+        f"{unknown:,.0f} of the {total:,.0f} rows that {name!r} refused have no outcome. They are "
+        "left out, as are other rows without one."
+    ], False
 
 
 def _one_outcome(name: str, refusals: Ints, policy: Policy, outcomes: Outcomes) -> list[str]:

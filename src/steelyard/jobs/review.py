@@ -1,5 +1,6 @@
 """A second look at decided rows: against rivals, by level and by period."""
 
+import io
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from steelyard.features.kinds import Date
 from steelyard.jobs.incumbent import Incumbent
 from steelyard.jobs.levels import MISSING, Levels
 from steelyard.jobs.periods import Calendar, DaySums, Workload
-from steelyard.jobs.questions import Answerable
+from steelyard.jobs.questions import NOTHING_ASKED, Answerable
 from steelyard.numerics.arrays import Floats, Ints
 
 
@@ -61,12 +62,19 @@ class Review:
     """Takes each batch that a tally takes. They wait in `spool` until the totals are known."""
 
     def __init__(
-        self, model: AutoCostClassifier, policy: Policy, asked: Answerable, spool: IO[bytes]
+        self,
+        model: AutoCostClassifier,
+        policy: Policy,
+        asked: Answerable,
+        spool: IO[bytes],
+        against: Rival | None = None,
     ) -> None:
         self._model, self._policy, self._spool = model, policy, spool
+        self._against = against
         self._incumbent = asked.incumbent and asked.incumbent.under(policy)
         columns = {fold(column.name): column for column in model.schema_.columns}
-        self._is_feature = {x.name: fold(x.name) in columns for x in asked.surveys}
+        read = {*columns, *map(fold, model.recipe_.log.columns if model.recipe_ else ())}
+        self._is_feature = {x.name: fold(x.name) in read for x in asked.surveys}
         self._levels = [
             Levels.of(x, bool(getattr(columns.get(fold(x.name)), "levels", ()))) for x in asked.by
         ]
@@ -76,6 +84,8 @@ class Review:
         self, evidence: Evidence, tallied: Floats, times: Floats | None, cells: pd.DataFrame
     ) -> None:
         """`tallied` is from `Tally.add`, and `cells` has the columns that were asked about."""
+        if times is None and not (self._incumbent or self._against or self._levels):
+            return
         policy, weights = self._policy, evidence.weights
         rows = Judged(
             weights,
@@ -95,12 +105,13 @@ class Review:
         pickle.dump((rows, times, cells), self._spool)
         self._batches += 1
 
-    def findings(self, tally: Tally, against: Rival | None = None, stretches: int = 1) -> Findings:
+    def findings(self, tally: Tally, stretches: int = 1) -> Findings:
+        """`stretches` is as in `Tally.assessment`."""
         policy, rivals = self._policy, {}
         if self._incumbent:
             rivals["incumbent"] = self._todays(self._incumbent)
-        if against:
-            rivals["against"] = against
+        if self._against:
+            rivals["against"] = self._against
         duels = {role: Duel(policy) for role in rivals}
         by_level = [SliceSums(policy, levels.names) for levels in self._levels]
         calendar, days = self._calendar(), DaySums(len(policy.pricing.costs.decisions))
@@ -197,3 +208,24 @@ class Review:
         elif size > 2:
             how += ", as many for each action, with the gravest for the riskiest"
         return theirs, how + "."
+
+
+def review_held_out(
+    model: AutoCostClassifier,
+    times: Floats | None = None,
+    asked: Answerable = NOTHING_ASKED,
+    X: pd.DataFrame | None = None,
+    against: Rival | None = None,
+) -> Findings:
+    """`times` (by the clock on the wall) and X are of all the rows that the model was given."""
+    held = model.held_out_
+    times = held.times if times is None else times[held.rows]
+    if times is None and not (asked.surveys or against):
+        return Findings()
+    policy = model.policy_.for_part(model.promise_.rows)
+    tally = Tally(policy, np.bincount(held.codes, held.weights, len(model.classes_)))
+    tally.preview(held)
+    review = Review(model, policy, asked, io.BytesIO(), against)
+    cells = pd.DataFrame() if X is None else X[asked.columns].iloc[held.rows]
+    review.add(held, tally.add(held, held.codes, held.decided), times, cells)
+    return review.findings(tally, stretches=2)

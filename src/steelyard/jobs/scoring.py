@@ -37,8 +37,21 @@ Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]
 _Waiting = tuple[int, Any, Scored]
 
 
+def load_model(path: Any) -> AutoCostClassifier:
+    model = load(path)
+    if not isinstance(model, AutoCostClassifier):
+        raise InputError(
+            f"{path} holds a {type(model).__name__}, and commands need a model made by "
+            "`steelyard fit` or an AutoCostClassifier. Load this one in Python."
+        )
+    return model
+
+
 class Scorer:
-    """One run of a model over a source, under its own costs and capacity or under others."""
+    """One run of a model over a source, under its own costs and capacity or under others.
+
+    With `shares_history`, the history may be meant for another model alone.
+    """
 
     def __init__(
         self,
@@ -47,6 +60,7 @@ class Scorer:
         capacity: Any = None,
         in_order: bool = False,
         history: Any = None,
+        shares_history: bool = False,
     ) -> None:
         like = pd.DataFrame(columns=getattr(model, "feature_names_in_", None))
         self.model, self.decider = model, Decider(model, costs, capacity, like)
@@ -54,9 +68,10 @@ class Scorer:
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
-        self._watch = DriftWatch(model.profile_, model.schema_)
+        self.watch = DriftWatch(model.profile_, model.schema_)
         self._cost_gaps: Counter[str] = Counter()
-        model._check_history(history)
+        if model.recipe_ or not shares_history:
+            model._check_history(history)
         self._history, self._options, self._cautions = history, ReadOptions(), list[str]()
 
     @classmethod
@@ -67,13 +82,9 @@ class Scorer:
         capacity: Any,
         in_order: bool = False,
         history: Any = None,
+        shares_history: bool = False,
     ) -> "Scorer":
-        model = load(path)
-        if not isinstance(model, AutoCostClassifier):
-            raise InputError(
-                f"{path} holds a {type(model).__name__}, and commands need a model made by "
-                "`steelyard fit` or an AutoCostClassifier. Load this one in Python."
-            )
+        model = load_model(path)
         labels = model.pricing_.costs.labels
         shares = dict(zip(labels, model.pricing_.priors, strict=True))
         flagged = labels[1 - model.policy_.usual] if len(labels) == 2 else None
@@ -83,23 +94,38 @@ class Scorer:
         costs, _ = request.costs(
             shares, flagged if positive is None else positive, model.pooled_labels_
         )
-        return cls(model, costs, capacity, in_order, history)
+        return cls(model, costs, capacity, in_order, history, shares_history)
 
     @property
     def ranks(self) -> bool:
         """Whether no row can be decided until all are scored."""
         return bool(self.policy.limits) and not self.in_order
 
-    def open(self, data: Any, options: ReadOptions, target: str | None = None) -> Source:
-        """A source that has the model's columns, read as they were for the fit."""
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The columns that a table needs, and how each is read."""
         kinds = dict.fromkeys(self.policy.pricing.costs.columns, "number")
         if clock := self.model.clock_:
             kinds[clock.name] = clock.kind
+        log = self.model.recipe_.log.kinds if self.model.recipe_ else {}
+        return log | kinds | self.model.schema_.kinds
+
+    def open(
+        self,
+        data: Any,
+        options: ReadOptions,
+        target: str | None = None,
+        other: "Scorer | None" = None,
+    ) -> Source:
+        """A source that has the model's columns, and any other's, read as they were for the fit."""
         options = replace(options, missing=(*self.model.missing_words_, *options.missing))
-        self._options, log = options, self.model.recipe_ and self.model.recipe_.log
-        kinds = (log.kinds if log else {}) | kinds | self.model.schema_.kinds
+        scorers = [x for x in (other, self) if x]
+        kinds = {name: kind for x in scorers for name, kind in x.kinds.items()}
         source = Source.open(data, options, target, kinds, infer=False)
-        return open_with(log, source) if log else source
+        for scorer in scorers:
+            scorer._options, recipe = options, scorer.model.recipe_
+            source = open_with(recipe.log, source) if recipe else source
+        return source
 
     def follow(self, runner: Runner, source: Source) -> tuple[Source, Followed | None]:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
@@ -124,13 +150,13 @@ class Scorer:
         disk until all are scored. Otherwise ranks are 0.
         """
         queue, line = self.policy.queue(), self.policy.line()
-        batches = self._score(runner, source, prepare)
+        batches = self.score(runner, source, prepare)
         if not (self.ranks or (on_scored and self.policy.limits)):
             for part, carried, scored in batches:
                 codes = line.take(scored)
                 yield part, carried, scored, self._settle(scored, codes, 0 * codes)
             return
-        with _spool() as scores, _spool() as gains:
+        with spool() as scores, spool() as gains:
             ranking, done = Ranking(gains), 0
             for batch in batches:
                 pickle.dump(batch, scores)
@@ -147,10 +173,11 @@ class Scorer:
                 done += len(scored)
                 runner.progress("Deciding within the capacity", done, self.rows)
 
-    def _score(self, runner: Runner, source: Source, prepare: Prepare) -> Iterator[_Waiting]:
+    def score(self, runner: Runner, source: Source, prepare: Prepare) -> Iterator[_Waiting]:
+        """Each batch's part, what it carried and its scores, with no decisions."""
         for part, batches in enumerate(source.each(runner, _score, (self.decider, prepare))):
             for carried, scored, watch, cost_gaps in batches:
-                self._watch.merge(watch)
+                self.watch.merge(watch)
                 self._cost_gaps.update(cost_gaps)
                 self.rows += len(scored)
                 runner.progress("Scoring rows", self.rows, 0)
@@ -173,7 +200,7 @@ class Scorer:
             "at its mean over the training rows of each class."
             for name, gaps in (+self._cost_gaps).items()
         ]
-        return [*self._cautions, *self._watch.warnings(), *gaps]
+        return [*self._cautions, *self.watch.warnings(), *gaps]
 
 
 def _score(
@@ -217,7 +244,7 @@ def quietly() -> warnings.catch_warnings:
 
 
 @contextmanager
-def _spool() -> Iterator[Any]:
+def spool() -> Iterator[Any]:
     try:
         with tempfile.TemporaryFile() as file:
             yield file

@@ -30,6 +30,7 @@ class Roles:
     group: str | None = None
     time: str | None = None
     costs: CostRequest = field(default_factory=CostRequest)
+    incumbent: str | None = None
 
 
 def open_training(
@@ -44,7 +45,7 @@ def open_training(
     kinds |= {name: "category" for name in _names(model.entities) if fold(name) not in computed}
     source = Source.open(data, options, roles.target, kinds)
     named = [("--group", roles.group), ("--time", _clock(model, roles))]
-    named += [("--label-time", model.label_time)]
+    named += [("--label-time", model.label_time), ("--incumbent", roles.incumbent)]
     named += [("--entity", name) for name in _names(model.entities)]
     for role in ("drop", "keep", "recurring", "text"):
         named += [(f"--{role}", name) for name in _names(getattr(model, role))]

@@ -115,6 +115,13 @@ def _gather_the_policy(old: Record) -> None:
 add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
 add("auto.AutoCostClassifier", text=None)
 add("core.Costs", actions=None)
+add("features.Profile", bands=(), score_bands=None)
+
+
+@step("auto.AutoCostClassifier")
+def _nothing_on_its_origin(old: Record) -> None:
+    marks = np.empty((0, len(old["classes_"])))
+    old.update(effects_={}, marks_=marks, origin_=None, recalibration_=None)
 
 
 @step("core.Cell")

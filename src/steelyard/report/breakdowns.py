@@ -95,7 +95,11 @@ def daily_loads(outcome: Outcome) -> dict[str, np.ndarray]:
     own = outcome.assessment
     loads = {str(x): n for x, n in zip(own.decisions, workload.decided.T, strict=True)}
     del loads[str(own.decisions[own.default])]
-    return loads if 1 < len(loads) <= _MOST_ACTIONS else {"flagged": sum(loads.values(), 0 * workload.decided[:, 0])}
+    return (
+        loads
+        if 1 < len(loads) <= _MOST_ACTIONS
+        else {"flagged": sum(loads.values(), 0 * workload.decided[:, 0])}
+    )
 
 
 def workload_in_words(outcome: Outcome) -> str:

@@ -11,7 +11,10 @@ from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.pricing import default_class
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
+from steelyard.report.breakdowns import breakdowns_as_data
+from steelyard.report.rivals import rivals_as_data
 from steelyard.report.summary import Result, resolved, summarise
+from steelyard.report.validation import validation_as_data
 from steelyard.report.verdict import verdict_as_data
 from steelyard.report.wording import caught
 
@@ -76,6 +79,9 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         },
         "capacity": as_capacity(limits),
         "diverted_share": outcome.diverted_share,
+        **rivals_as_data(outcome),
+        **breakdowns_as_data(outcome),
+        **validation_as_data(outcome),
     }
     if outcome.realised:
         return shared | {"promised": _assessment(outcome.promise)} | verdict_as_data(outcome)

@@ -33,7 +33,7 @@ class Band:
 
 
 class Scores:
-    """The probability of any class but the usual one, from the highest down; equals are one step."""
+    """Labelled rows from the highest score down. Equal scores are one step."""
 
     def __init__(self, evidence: Evidence, usual: int) -> None:
         falling, self._steps = np.unique(-evidence.risks(usual), return_inverse=True)

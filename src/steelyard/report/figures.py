@@ -18,7 +18,7 @@ def amount(value: float, like: float | None = None) -> str:
 def stated(value: float) -> str:
     """A cost that the user gave, with no more decimals than it needs."""
     whole, point, decimals = plain_number(abs(value)).partition(".")
-    return f"{'-' * (value < 0)}{int(whole):,}{point}{decimals}"
+    return f"{'-' if value < 0 else ''}{int(whole):,}{point}{decimals}"
 
 
 def count(value: float) -> str:

@@ -23,8 +23,8 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import Limits
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
-from steelyard.report import curves, drawing, scenarios, wording
-from steelyard.report.figures import amount, limit, share, short
+from steelyard.report import breakdowns, curves, drawing, rivals, scenarios, validation, wording
+from steelyard.report.figures import amount, count, limit, share, short
 from steelyard.report.summary import Result, Summary, resolved, summarise
 
 _MOST_CLASSES_IN_A_MATRIX = 30
@@ -78,6 +78,7 @@ def as_html(result: Result) -> str:
         name, details = "comparison.html", {"chart": chart}
     else:
         name, details = "outcome.html", _details(found)
+        details |= _for_a_manager(found) | _for_a_validator(found)
     return (
         _templates()
         .get_template(name)
@@ -112,6 +113,10 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     own = summary.assessment
     bars: list[tuple[str, str, float, tuple[float, float] | None]] = [
         ("Without a model", "muted", own.baseline_cost_per_row, None),
+        *(
+            (x.name[0].upper() + x.name[1:], "rival", x.cost_per_row, None)
+            for x in summary.contests
+        ),
         ("With the model", "model", own.cost_per_row, own.cost_interval),
     ]
     if promise := summary.promise:
@@ -175,6 +180,51 @@ def _details(outcome: Outcome) -> dict[str, Any]:
             ("alarm", "A false alarm costs", len(factors), stated),
             ("capacity", "Capacity:", len(limits), own_limit),
         ],
+    }
+
+
+def _for_a_manager(outcome: Outcome) -> dict[str, Any]:
+    findings, charts = outcome.findings, {}
+    if len(periods := findings.periods.values()) > 1:
+        lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
+        for role in findings.rivals:
+            name = "The incumbent" if role == "incumbent" else "The old model"
+            lines[name] = [x.rival_costs[role] * x.rows for x in periods]
+        lines["This model"] = [x.cost.value * x.rows for x in periods]
+        charts["periods"] = _svg(drawing.by_period, list(findings.periods), lines)
+    days = findings.workload.days if findings.workload else np.empty(0)
+    if len(days) > 1:
+        charts["workload"] = _svg(drawing.workload, days, breakdowns.daily_loads(outcome))
+    return {
+        "span": f", {days[0]}{f' to {days[-1]}' * (len(days) > 1)}" if len(days) else "",
+        "rows": f"{count(outcome.assessment.rows)} {'held-out ' * (not outcome.realised)}rows",
+        "totals": rivals.totals(outcome),
+        "timelines": charts,
+    }
+
+
+def _for_a_validator(outcome: Outcome) -> dict[str, Any]:
+    model, own, scores = outcome.model, outcome.assessment, validation.scores_of(outcome)
+    levels = {column.name: column.levels for column in model._blend_schema.columns}
+    changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
+    span = 1.1 * changes.min(), 1.1 * changes.max()
+
+    def sought(usual: int) -> str:
+        if len(own.labels) == 2:
+            return repr(short(own.labels[1 - usual]))
+        return f"any class but {short(own.labels[usual])!r}"
+
+    return {
+        "sought": sought(own.usual),
+        "odds_of": sought(model.policy_.usual),
+        "measures": scores and validation.measure_tiles(scores),
+        "bands": scores and validation.band_table(scores),
+        "stability": validation.stability_table(outcome),
+        "effects": {
+            name: _svg(drawing.effect, effect, levels[name], span, width=3.3, height=2.2)
+            for name, effect in model.effects_.items()
+        },
+        "provenance": validation.provenance(model),
     }
 
 

@@ -42,9 +42,12 @@ def contests(outcome: Outcome) -> list[Contest]:
     return [_contest(outcome, *pair) for pair in outcome.findings.rivals.items()]
 
 
-def rival_name(role: str, rival: Rivalry) -> str:
+def rival_name(outcome: Outcome, role: str) -> str:
+    rival = outcome.findings.rivals[role]
     if role == "incumbent":
         return f"the incumbent {short(rival.name)!r}"
+    if not outcome.realised:
+        return "the old calibration"
     return f"the old model {short(rival.name)!r}" if rival.name else "the old model"
 
 
@@ -57,7 +60,7 @@ def _contest(outcome: Outcome, role: str, rival: Rivalry) -> Contest:
         headline = f"Saves {size}" if rival.verdict == "switch" else f"May save {size}"
     else:
         headline = "No saving"
-    name = rival_name(role, rival)
+    name = rival_name(outcome, role)
     rows = f"{count(rival.rows)} rows"
     rows = f"the {rows} that have an outcome" if rival.is_partial else f"these {rows}"
     difference = "the same cost"
@@ -101,8 +104,18 @@ def totals(outcome: Outcome) -> Grid:
     like = max(abs(baseline), abs(own.cost_per_row)) * rows
 
     def line(name: str, cost: float, saving: str, *flags: float) -> list[str]:
-        daily = [amount(cost * rows / len(workload.days), like / len(workload.days))] if workload else []
-        return [name, amount(cost * rows, like), *daily, saving, *(map(count, flags) if flags else "––")]
+        daily = (
+            [amount(cost * rows / len(workload.days), like / len(workload.days))]
+            if workload
+            else []
+        )
+        return [
+            name,
+            amount(cost * rows, like),
+            *daily,
+            saving,
+            *(map(count, flags) if flags else "––"),
+        ]
 
     saving = amount(own.saving_per_row * rows, like)
     if own.savings_interval:
@@ -110,11 +123,20 @@ def totals(outcome: Outcome) -> Grid:
         saving += "\n" + " to ".join(ends)
     lines = [line("Without a model", baseline, saving)]
     for role, rival in outcome.findings.rivals.items():
-        name = rival_name(role, rival)
+        name = rival_name(outcome, role)
         saving = f"{amount(rival.saving_per_row * rows, like)}\n{_total_range(rival)}"
         lines.append(line("T" + name[1:], rival.cost_per_row, saving, rival.flagged, rival.caught))
-    lines.append(line("This model", own.cost_per_row, "–", own.flagged_share * rows, caught(own)[0]))
-    head = ["", "Total cost", *["Per day"] * bool(workload), "This model saves", "Flagged", "Caught"]
+    lines.append(
+        line("This model", own.cost_per_row, "–", own.flagged_share * rows, caught(own)[0])
+    )
+    head = [
+        "",
+        "Total cost",
+        *["Per day"] * bool(workload),
+        "This model saves",
+        "Flagged",
+        "Caught",
+    ]
     return Grid(head, lines, (len(lines) - 1,))
 
 

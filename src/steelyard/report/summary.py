@@ -16,7 +16,11 @@ from steelyard.errors import InputError, listed
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import wording
+from steelyard.report.breakdowns import Section, level_sections, period_section, workload_in_words
 from steelyard.report.figures import amount, count, limit, share
+from steelyard.report.grid import Grid
+from steelyard.report.rivals import Contest, contests
+from steelyard.report.validation import stability_in_words
 from steelyard.report.verdict import verdict_in_words
 
 #: Anything that can be reported on.
@@ -30,15 +34,6 @@ _SCORES = {
     "Avg. precision": "average_precision",
     "Calibration error": "calibration_error",
 }
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table of texts. A row of two cells has a remark in place of its figures."""
-
-    head: list[str]
-    rows: list[list[str]]
-    marked: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +55,11 @@ class Summary:
     #: How rows were held out and which columns were used, or how the promise has fared.
     choices: list[str] = field(default_factory=list)
     verdict: list[str] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    levels: list[Section] = field(default_factory=list)
+    periods: Section | None = None
+    workload: str = ""
+    stability: str = ""
 
     @property
     def cautions(self) -> list[str]:
@@ -111,8 +111,13 @@ def _of_outcome(outcome: Outcome) -> Summary:
         promise,
         leading_columns(model),
         dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1])),
-        [] if outcome.realised else model.validation_.get("choices", []),
+        [] if outcome.realised or model.recalibration_ else model.validation_.get("choices", []),
         verdict_in_words(outcome),
+        contests(outcome),
+        level_sections(outcome),
+        period_section(outcome),
+        workload_in_words(outcome),
+        stability_in_words(outcome),
     )
 
 
@@ -139,7 +144,9 @@ def _setting(outcome: Outcome) -> list[str]:
             "The figures are for picking each period's best rows. Deciding each row as it comes "
             f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
-    if not outcome.realised:
+    if not outcome.realised and (again := model.validation_.get("recalibration")):
+        lines += wording.recalibration_in_words(again)
+    elif not outcome.realised:
         lines += _time_note(model.validation_)
     if outcome.diverted_share is not None:
         lines.append(
@@ -152,6 +159,11 @@ def _setting(outcome: Outcome) -> list[str]:
 def _method(outcome: Outcome) -> list[str]:
     if outcome.realised:
         lines = ["The saved model decided these rows, and each decision was priced by its label."]
+    elif again := outcome.model.validation_.get("recalibration"):
+        how = "forward in time" if again["forward"] else f"by {again['folds']} folds"
+        lines = [
+            f"Each recent row was decided with a calibration that was fitted without it, {how}."
+        ]
     else:
         lines = [
             "Each row was decided by models that were fitted without it, and priced by its label.",
@@ -165,12 +177,15 @@ def _method(outcome: Outcome) -> list[str]:
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
         "these and that the costs are right.",
     ]
+    if outcome.findings.rivals:
+        lines.append("A rival's interval is paired: both sides are resampled on the same rows.")
     evidence = outcome.evidence
     if evidence is None:
         lines.append("A model file keeps no held-out rows; evaluate it on a table for the charts.")
     elif len(evidence.codes) < evidence.seen:
         lines.append(
-            f"Charts and what-ifs use a weighted sample of {count(len(evidence.codes))} rows."
+            "Charts, what-ifs and the figures of the score use a weighted sample of "
+            f"{count(len(evidence.codes))} rows."
         )
     return lines
 

@@ -1,12 +1,16 @@
 """A result as plain text, for a terminal or a log."""
 
+from itertools import zip_longest
+
 from rich.cells import cell_len
 
 from steelyard._support.inert import inert
 from steelyard.report import wording
 from steelyard.report.figures import amount, short
+from steelyard.report.grid import Grid
 from steelyard.report.lines import aligned, wrapped
-from steelyard.report.summary import Grid, Result, Summary, resolved, summarise
+from steelyard.report.rivals import Contest
+from steelyard.report.summary import Result, Summary, resolved, summarise
 
 
 def as_text(result: Result) -> str:
@@ -16,15 +20,29 @@ def as_text(result: Result) -> str:
         summary.title,
         wrapped(" ".join(summary.setting)),
         "\n".join(wrapped(choice, "- ") for choice in summary.choices),
+        *map(_contest, summary.contests),
         wrapped(_opening(summary)) + "\n" + wrapped(summary.confidence),
         wrapped(" ".join(summary.verdict)),
         aligned(_figures(summary)),
         *map(_table, summary.tables),
     ]
+    for section in summary.levels:
+        parts += [wrapped(" ".join([f"{section.title}.", *section.notes]))]
+        parts += map(_table, section.tables)
+    if summary.levels and summary.periods:  # Periods come unasked, and would fill the screen.
+        (grid,) = summary.periods.tables
+        bare = [[cell.partition("\n")[0] for cell in row] for row in grid.rows]
+        parts += [f"{summary.periods.title}. The report and --json have the intervals."]
+        parts += [_table(Grid(grid.head, bare))]
     if summary.importances and summary.promise is None:
         lists = {"Columns that matter": summary.importances, "Members": summary.members}
         parts.append(aligned({name: _leading(shares) for name, shares in lists.items()}))
     return inert("\n\n".join(filter(None, parts)))
+
+
+def _contest(contest: Contest) -> str:
+    lines = f"{contest.headline} {contest.against}", contest.confidence, " ".join(contest.notes)
+    return "\n".join([*map(wrapped, filter(None, lines)), "", _table(contest.changes)])
 
 
 def _opening(summary: Summary) -> str:
@@ -39,7 +57,9 @@ def _figures(summary: Summary) -> dict[str, str]:
     if promise is not None:
         figures["Promised"] = f"{amount(promise.cost_per_row)} ({wording.cost_range(promise)})"
     figures["Baseline"] = f"{amount(assessment.baseline_cost_per_row)} ({assessment.baseline})"
-    return figures | {x.name: f"{x.figure} ({x.detail})" for x in wording.tiles(assessment)}
+    figures |= {x.name: f"{x.figure} ({x.detail})" for x in wording.tiles(assessment)}
+    more = {"Workload": summary.workload, "Stability": summary.stability}
+    return figures | {name: text for name, text in more.items() if text}
 
 
 def _leading(shares: dict[str, float]) -> str:
@@ -47,7 +67,10 @@ def _leading(shares: dict[str, float]) -> str:
 
 
 def _table(grid: Grid) -> str:
-    rows = [grid.head, *([short(row[0]), *row[1:]] for row in grid.rows)]
+    rows = [[short(grid.head[0]), *grid.head[1:]]]
+    for name, *cells in grid.rows:
+        parts = zip_longest([short(name)], *(x.split("\n") for x in cells), fillvalue="")
+        rows += map(list, parts)
     full = [row for row in rows if len(row) == len(grid.head)]
     widths = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
     widths[0] = max(cell_len(row[0]) for row in rows)

@@ -69,7 +69,7 @@ def stability_in_words(outcome: Outcome) -> str:
     if outcome.stability is None:
         return ""
     score, shifts = outcome.stability.score, _shifts(outcome)
-    parts = [f"score {score.index:.3f} (shift: {score.word})"] if score else []
+    parts = [f"PSI of the score {score.index:.3f} (shift: {score.word})"] if score else []
     if moved := [f"{short(name)} {x.index:.3f}" for name, x in shifts if x.word != "none"]:
         rest = f" and {len(moved) - 5} more" if len(moved) > 5 else ""
         parts.append(f"columns that shifted: {', '.join(moved[:5])}{rest}")
@@ -141,7 +141,8 @@ def _options(model: AutoCostClassifier) -> dict[str, str]:
 
 def _costs_in_full(costs: Costs) -> str:
     cells = [
-        f"{short(actual)} decided {short(decided)}: {cell.text if cell.columns else stated(cell.constant)}"
+        f"{short(actual)} decided {short(decided)}: "
+        f"{cell.text if cell.columns else stated(cell.constant)}"
         for actual, row in zip(costs.labels, costs.cells, strict=True)
         for decided, cell in zip(costs.decisions, row, strict=True)
         if cell.columns or cell.constant

@@ -131,6 +131,12 @@ def validation_in_words(validation: dict[str, Any]) -> list[str]:
     return [split, copies] if validation["copies"] else [split]
 
 
+def recalibration_in_words(how: dict[str, Any]) -> list[str]:
+    left_out = ["The earliest rows were only calibrated on, and are not in the figures."]
+    said = f"The model was recalibrated, with a slope of {how['slope']:.2f} on the log odds."
+    return [said, *left_out * how["forward"]]
+
+
 def baseline_in_words(assessment: Assessment, limited: bool) -> str:
     rule = "that keeps to the same capacity" if limited else "of one decision for all"
     return f"The baseline is the cheapest policy {rule}, with no model: {assessment.baseline}."

@@ -1,0 +1,152 @@
+"""A source's labelled rows, as a fitted model is judged or recalibrated on them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard._support.frames import as_table, to_pandas
+from steelyard._support.names import locate
+from steelyard.auto import AutoCostClassifier
+from steelyard.decisions.cost_checks import refuse_hindsight
+from steelyard.decisions.pricing import Pricing, read_cost_columns
+from steelyard.errors import InputError
+from steelyard.estimator.inputs import as_labels
+from steelyard.estimator.runner import Runner
+from steelyard.features.clock import Clock, clock_in
+from steelyard.features.kinds import Date, Number
+from steelyard.jobs.following import without_unripe
+from steelyard.jobs.sample import take_census
+from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.source import Source
+from steelyard.jobs.training import refuse_target_as_cost
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.tables import Batch, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What is known of a batch's labelled rows besides their features.
+
+    Attributes
+    ----------
+    codes : their classes.
+    units : equal for rows that are resampled together.
+    rows : their numbers in the source.
+    amounts : the cost columns.
+    cells : the columns that were asked to be carried along.
+    """
+
+    codes: Ints
+    units: NDArray[Any]
+    rows: Ints
+    clock: Clock | None
+    amounts: dict[str, Floats]
+    cells: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Parts each batch into the rows to score and their `Truth`.
+
+    A model without column names takes the first `width` columns.
+    """
+
+    labels: Labels
+    pricing: Pricing
+    target: str
+    group: str | None
+    clock: Date | Number | None
+    width: int | None
+    notes: list[str]
+    carried: Sequence[str] = ()
+
+    @property
+    def counts(self) -> dict[Any, int]:
+        return {label: self.labels.counts.get(label, 0) for label in self.pricing.costs.labels}
+
+    def __call__(self, batch: Batch) -> tuple[pd.DataFrame, Truth]:
+        frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs
+        y, labelled = self.labels.clean(frame[self.target])
+        # Copies of a row are resampled together, as are the rows of a group.
+        units = _hashes(frame)
+        if self.group is not None:
+            units = np.where(frame[self.group].isna(), units, _hashes(frame[[self.group]]))
+        codes = pd.Index(costs.labels).get_indexer(y)
+        frame = (frame if labelled.all() else frame[labelled]).drop(columns=self.target)
+        cells, frame = frame[list(self.carried)], frame.iloc[:, : self.width]
+        amounts = read_cost_columns(costs, frame) if len(frame) else {}
+        for name, values in amounts.items():
+            if name not in self.pricing.typical:  # The fit has checked those.
+                refuse_hindsight(name, values, codes, costs.labels)
+        clock = clock_in(frame, self.clock)
+        return frame, Truth(codes, units[labelled], batch.rows[labelled], clock, amounts, cells)
+
+
+def open_labelled(
+    scorers: Sequence[Scorer], source: Source, group: str | None, runner: Runner
+) -> tuple[Labelled, list[Source]]:
+    """The rows as the first scorer's model knows them, and the source as each scorer needs it.
+
+    The group column is that of the fit, unless it is named.
+    """
+    model, pricing, target = scorers[0].model, scorers[0].policy.pricing, str(source.target)
+    refuse_target_as_cost(source, pricing.costs.columns)
+    if (
+        group is None
+        and model.group_name_
+        and None not in locate([model.group_name_], source.columns)
+    ):
+        group = model.group_name_
+    group = group and source.column(group)
+    followed = [scorer.follow(runner, source) for scorer in scorers]
+    sources, due, unripe = [own for own, _ in followed], 0, list[str]()
+    for scorer, (_, events) in zip(scorers, followed, strict=True):
+        if (recipe := scorer.model.recipe_) and events:  # One log says for all what is still due.
+            ripe = [without_unripe(recipe, own, events) for own in sources]
+            sources, (_, due, unripe) = [own for own, *_ in ripe], ripe[0]
+            break
+    spellings = take_census(runner, sources[0]).spellings - Counter({"": due})
+    with source.naming():
+        labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
+    width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
+    notes = [*labels.notes, *unripe]
+    return Labelled(labels, pricing, target, group, model.clock_, width, notes), sources
+
+
+def labelled_source(
+    model: AutoCostClassifier, X: Any, y: Any, has_gaps: bool = False, **columns: Any
+) -> tuple[Source, dict[str, str]]:
+    """Rows in memory as one frame, with the names under which the other values joined it.
+
+    With `has_gaps`, rows may lack a label.
+    """
+    X = as_table(X)
+    frame, names = to_pandas(X).reset_index(drop=True), {}
+    if not hasattr(model, "feature_names_in_") or isinstance(X, np.ndarray):
+        frame = frame.set_axis(getattr(model, "feature_names_in_", frame.columns), axis=1)
+    labels = (
+        pd.Series(np.asarray(y)).astype("str")
+        if has_gaps and np.ndim(y) == 1
+        else as_labels(y).astype(str)
+    )
+    for role, values in {"y": labels, **columns}.items():
+        if values is None:
+            continue
+        if np.shape(values) != (len(frame),):
+            raise InputError(f"{role} needs one value for each of {len(frame):,} rows.")
+        names[role] = role
+        while names[role] in frame:
+            names[role] += "_"
+        frame = frame.assign(**{names[role]: np.asarray(values)})
+    return Source(frame, names["y"]), names
+
+
+def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:
+    # A column is whole numbers in one batch and floats in the next, if that has a gap.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("int64").columns, float))
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False))

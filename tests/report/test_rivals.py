@@ -1,0 +1,213 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from steelyard import AutoCostClassifier, Costs, InputError, report
+from steelyard.datasets import simulate_loans
+from steelyard.decisions.rivalry import cut_to_volume
+
+pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+
+BINARY = Costs.binary("default", fn="0.6*amount", fp="0.1*amount")
+ACTIONS = Costs.matrix(
+    [[0, 90, "0.1*amount"], ["0.6*amount", "60 + 0.3*amount", 0]],
+    labels=["repaid", "default"],
+    actions=["approve", "refer", "decline"],
+)
+FEATURES = ["applied", "income", "amount", "debt_to_income", "arrears", "purpose"]
+
+
+def fitted(columns=FEATURES, costs=BINARY):
+    train = simulate_loans(1500)
+    model = AutoCostClassifier(costs, time="applied", method="logistic", random_state=0)
+    return model.fit(train[columns], train["outcome"])
+
+
+@pytest.fixture(scope="module")
+def lender():
+    return fitted()
+
+
+@pytest.fixture(scope="module")
+def book():
+    table = simulate_loans(2000, seed=1, start="2025-01-01")
+    return table.drop(columns="outcome"), table["outcome"]
+
+
+def binary_cost(X, y, flagged):
+    return np.where(y == "default", 0.6 * ~flagged, 0.1 * flagged) * X["amount"].to_numpy()
+
+
+def figures(*arguments, **options):
+    return report.as_dict(report.evaluate(*arguments, **options))
+
+
+@pytest.mark.parametrize(
+    "spellings", [("repaid", " DEFAULT"), (0, 1), (False, True), ("no", "Yes"), (1, 0), (None, "y")]
+)
+def test_todays_decisions_are_priced_on_the_same_rows(lender, book, spellings):
+    X, y = book
+    theirs, ours = (X["bureau_score"] < 630).to_numpy(), lender.predict(X) == "default"
+    column = pd.Series(theirs).map(dict(zip((False, True), spellings, strict=True)))
+    found = figures(lender, X.assign(rule=column), y, incumbent="rule")["incumbent"]
+    paid = binary_cost(X, y, theirs)
+    saved = paid - binary_cost(X, y, ours)
+    assert found["cost_per_row"] == pytest.approx(paid.mean())
+    assert found["savings"] == pytest.approx(saved.sum() / paid.sum())
+    assert found["newly_caught"] == (ours & ~theirs & (y == "default")).sum()
+    assert found["newly_missed"] == (~ours & theirs & (y == "default")).sum()
+    assert sum(x["saving"] for x in found["changes"].values()) == pytest.approx(saved.sum())
+    assert found["changes"]["newly_caught"]["largest"][0] == 1 + saved.argmax()
+
+
+def test_the_interval_is_paired(book):
+    X, y = book
+    model = AutoCostClassifier(BINARY, method="logistic", random_state=0)
+    train = simulate_loans(1500)
+    ours = model.fit(train[FEATURES[1:]], train["outcome"]).predict(X) == "default"
+    theirs = ours ^ (np.arange(len(X)) % 8 == 0)
+    found = figures(model, X, y, incumbent=theirs)["incumbent"]
+    saved = binary_cost(X, y, theirs) - binary_cost(X, y, ours)
+    expected = stats.ttest_1samp(saved, 0).confidence_interval()
+    assert found["saving_per_row_interval"] == pytest.approx(expected, abs=0.1 * np.ptp(expected))
+    same = figures(model, X, y, incumbent=ours)["incumbent"]
+    assert (same["savings_interval"], same["advice"]) == ([0, 0], "unsure")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_score_of_either_sign_is_cut_to_the_models_volume(lender, book, sign):
+    X, y = book
+    score = X["bureau_score"] + np.random.default_rng(0).random(len(X))
+    found = figures(lender, X, y, incumbent=sign * score)
+    theirs = (score.rank() <= found["flagged"]).to_numpy()
+    assert found["incumbent"]["cost_per_row"] == pytest.approx(binary_cost(X, y, theirs).mean())
+
+
+def test_a_score_gets_each_actions_volume_in_each_period(lender, book):
+    X, y = book
+    terms = {"costs": ACTIONS, "capacity": "refer=5/month"}
+    result = report.evaluate(lender, X, y, incumbent="bureau_score", **terms)
+    ours = pd.Series(lender.decisions(X, **terms).decision)
+    theirs, differing = ours.copy(), result.findings.rivals["incumbent"].differences
+    theirs[differing.index - 1] = differing["rival_decision"].astype(str).to_numpy()
+    month = X["applied"].str[:7]
+    assert (pd.crosstab(month, theirs).to_numpy() == pd.crosstab(month, ours).to_numpy()).all()
+    gravity = theirs.map({"decline": 0, "refer": 1, "approve": 2})
+    ordered = X.assign(gravity=gravity).sort_values(["bureau_score", "gravity"])
+    assert ordered.groupby(month)["gravity"].is_monotonic_increasing.all()
+
+
+def test_equal_scores_do_not_follow_the_files_order():
+    decided = np.repeat([1, 0], 500)
+    theirs = cut_to_volume(np.zeros(1000), np.ones(1000), 0 * decided, decided, [1, 0])
+    assert theirs.sum() == 500
+    assert 200 < theirs[:500].sum() < 300
+
+
+def test_with_several_classes_a_score_is_lent_the_models_best_flag(hostile_model):
+    names = hostile_model.feature_names_in_
+    X = pd.DataFrame(np.random.default_rng(1).normal(0.5, 1.5, (300, 5)), columns=names)
+    made = hostile_model.decisions(X)
+    found = figures(hostile_model, X, made.decision, incumbent=made.gain, by=X.iloc[:, 0] > 0)
+    assert found["incumbent"]["cost_per_row"] == pytest.approx(found["cost_per_row"])
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["repaid", "defualt"], "'defualt'. Did you mean 'default'"),
+        (["0.3", "default"], "either decisions"),
+        ([None, None], "empty in every row"),
+        ([7, 7], "one number in every row"),
+    ],
+)
+def test_an_incumbent_that_cannot_be_read_is_refused(lender, book, values, message):
+    with pytest.raises(InputError, match=message):
+        report.evaluate(lender, *book, incumbent=np.tile(np.array(values, object), 1000))
+
+
+def test_a_rule_with_no_refusals_or_one_that_is_a_feature_is_pointed_out(lender, book):
+    X, y = book
+    found = figures(lender, X, y, incumbent=np.full(len(X), "repaid"))
+    assert found["incumbent"]["refusals_without_outcome"]
+    assert any("as a feature" in x for x in figures(lender, X, y, incumbent="arrears")["warnings"])
+    refused = X["bureau_score"] < 620
+    found = figures(lender, X, y.mask(refused, "repaid"), incumbent=refused)
+    assert any("no real outcome" in x for x in found["warnings"])
+
+
+def test_an_old_model_decides_on_the_new_ones_terms(lender, book):
+    old = fitted(["applied", "purpose", "term"], Costs.binary("default", fn=3, fp=1))
+    terms = {"costs": ACTIONS, "capacity": "refer=5%"}
+    found, alone = figures(lender, *book, against=old, **terms), figures(old, *book, **terms)
+    assert found["against"]["cost_per_row"] == pytest.approx(alone["cost_per_row"])
+    assert found["against"]["switch"]
+    assert old.capacity is None
+    assert figures(old, *book, against=lender, **terms)["against"]["advice"] == "keep"
+
+
+def test_models_of_other_classes_are_not_compared(lender, hostile_model, book):
+    with pytest.raises(InputError, match="same classes"):
+        report.evaluate(lender, *book, against=hostile_model)
+
+
+def test_each_level_has_the_figures_of_its_rows(lender, book):
+    X, y = book
+    X = X.assign(sex=X["sex"].mask(X.index % 50 == 0).mask(X.index % 50 == 1, " MALE"))
+    found = figures(lender, X, y, by=["sex", "purpose", "age"])
+    flagged, bad = lender.predict(X) == "default", (y == "default").to_numpy()
+    levels = X["sex"].str.strip().str.lower().fillna("(missing)")
+    assert list(found["by"]["sex"]) == ["female", "male", "(missing)"]
+    rates = pd.Series(flagged).groupby(levels).mean()
+    for level, own in found["by"]["sex"].items():
+        rows = (levels == level).to_numpy()
+        assert own["cost_per_row"] == pytest.approx(binary_cost(X, y, flagged)[rows].mean())
+        assert own["catch_rate"] == pytest.approx(flagged[rows & bad].mean())
+        assert own["false_alarm_rate"] == pytest.approx(flagged[rows & ~bad].mean())
+        assert own["predicted_rate"] == pytest.approx(lender.predict_proba(X)[rows, 0].mean())
+        assert own["adverse_ratio"] == pytest.approx(rates[level] / rates.min())
+        wilson = stats.binomtest(bad[rows].sum(), rows.sum()).proportion_ci(method="wilson")
+        assert own["observed_rate_interval"] == pytest.approx(wilson, rel=0.1)
+    assert found["by_features"] == ["purpose"]
+    assert any("'purpose' is a feature" in x for x in found["warnings"])
+    assert [round(x["rows"], -2) for x in found["by"]["age"].values()] == pytest.approx(
+        [400] * 5, abs=100
+    )
+
+
+def test_a_ratios_interval_is_near_the_usual_one_for_large_counts(lender, book):
+    levels = figures(lender, *book, by="purpose")["by"]["purpose"].values()
+    best, *_, worst = sorted(levels, key=lambda x: x["adverse_rate"])
+    risk = stats.contingency.relative_risk(
+        *(x[k] for x in (worst, best) for k in ("flagged", "rows"))
+    )
+    assert worst["adverse_ratio_interval"] == pytest.approx(risk.confidence_interval(), rel=0.1)
+
+
+def test_rows_of_a_group_widen_a_levels_interval(lender, book):
+    X, y = (pd.concat([x[:300]] * 8, ignore_index=True) for x in book)
+    X["application"] = np.arange(len(X))
+    widths = [
+        np.ptp(
+            figures(lender, X, y, by="sex", groups=g)["by"]["sex"]["male"]["flagged_share_interval"]
+        )
+        for g in (None, np.arange(len(X)) % 300)
+    ]
+    assert widths[1] > 2 * widths[0]
+
+
+def test_periods_and_days_add_up_to_the_whole(lender, book):
+    X, y = book
+    found = figures(lender, X, y)
+    assert found["period"] == "month"
+    assert {k: x["rows"] for k, x in found["periods"].items()} == dict(
+        X["applied"].str[:7].value_counts()
+    )
+    for key in ("cost_per_row", "baseline_cost_per_row"):
+        total = sum(x[key] * x["rows"] for x in found["periods"].values())
+        assert total == pytest.approx(found[key] * len(X))
+    daily = pd.Series(lender.predict(X) == "default").groupby(X["applied"]).sum()
+    assert {day: x["default"] for day, x in found["workload"].items()} == dict(daily)
+    weeks = figures(lender, X[:300], y[:300])["periods"]
+    assert set(pd.to_datetime(list(weeks)).day_name()) == {"Monday"}
