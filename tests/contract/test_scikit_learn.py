@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steelyard
+from steelyard.history import HistoryFeatures
 from steelyard.metrics import ValueDifferenceMetric
 from steelyard.sampling import BaseSampler, Sampler
 
@@ -29,6 +30,7 @@ def test_every_public_estimator_has_a_case():
     estimators = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
     estimators -= {Sampler, BaseSampler}  # Public as base classes only.
     estimators.remove(ValueDifferenceMetric)  # A distance, which is part of no model.
+    estimators.remove(HistoryFeatures)  # It needs named columns, and is tested in history/.
     assert steelyard.AutoCostClassifier in estimators
     assert estimators - {type(estimator) for estimator in ESTIMATORS} == set()
 

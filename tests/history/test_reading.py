@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 from history_reference import START, awkward_log
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 from steelyard import InputError
 from steelyard.history import HistoryFeatures
@@ -97,6 +100,10 @@ def test_a_label_with_only_a_date_counts_from_the_end_of_that_day():
         fitted(LOG.assign(reported=days - pd.Timedelta(days=2)), **settings)
 
 
-def test_the_transformer_can_be_pickled():
+def test_the_transformer_works_in_a_pipeline_and_can_be_pickled():
     model, whole = fitted(LOG)
+    pipeline = make_pipeline(clone(model), SimpleImputer(strategy="constant", fill_value=-1))
+    found = pipeline.set_output(transform="pandas").fit_transform(LOG, LOG["fraud"])
+    assert list(found) == list(model.get_feature_names_out())
+    assert_array_equal(found, whole.fillna(-1))
     assert_array_equal(pickle.loads(pickle.dumps(model)).transform(LOG), whole)

@@ -17,8 +17,9 @@ import pytest
 from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
 
-from steelyard import InputError
+from steelyard import AutoCostClassifier, Costs, InputError
 from steelyard.comparison.running import compare
+from steelyard.datasets import simulate_card_log
 from steelyard.jobs import dask_runner
 from steelyard.jobs.cluster import connect
 from steelyard.jobs.dask_runner import DaskRunner
@@ -43,6 +44,38 @@ def client():
         patch.setattr("steelyard.jobs.cluster.cpu_count", lambda: 2)
         with connect("local") as client:
             yield client
+
+
+def test_a_sampled_log_gives_the_same_decisions_by_every_route(client, tmp_path):
+    log = simulate_card_log(7000, days=40)
+    log.loc[6700:, "fraud"] = 0  # Their labels are still due.
+    earlier, new = log[:5000], log[5000:]
+    paths = tmp_path / "log.parquet", tmp_path / "new.parquet"
+    for rows, path in zip((earlier, new), paths, strict=True):
+        path.mkdir()
+        for start in range(0, len(rows), 900):
+            rows[start : start + 900].to_parquet(path / f"{start:04}.parquet", index=False)
+    settings = {"entities": ["customer", "terminal"], "label_delay": "2d", "capacity": 0.02}
+    settings |= {"costs": Costs.binary(1, fn=30, fp=1), "method": "logistic", "random_state": 0}
+
+    found = []
+    for where in (None, client):
+        model = AutoCostClassifier(**settings)
+        fit_large(model, paths[0], "fraud", time="time", client=where)
+        given, output = {"history": paths[0], "client": where}, tmp_path / "out.parquet"
+        predict_large(model, paths[1], output, reasons=1, **given)
+        found.append((pd.read_parquet(output), evaluate_large(model, paths[1], "fraud", **given)))
+    assert any("The table is large" in warning for warning in model.warnings_)
+    pd.testing.assert_frame_equal(found[0][0], found[1][0])
+    assert found[0][1].cost_per_row == pytest.approx(found[1][1].cost_per_row)
+    assert found[0][1].rows == found[1][1].rows < len(new)
+
+    frames = [dd.from_pandas(rows, npartitions=3) for rows in (new, earlier)]
+    spread = predict_large(model, frames[0], history=frames[1], client=client).compute()
+    in_memory = model.decisions(new, history=earlier)
+    for table in (found[0][0], spread):
+        np.testing.assert_array_equal(table["decision"], in_memory.decision)
+        np.testing.assert_allclose(table["p_1"], in_memory.probabilities[:, 1])
 
 
 class Killer:
