@@ -17,7 +17,7 @@ from steelyard.ensemble import (
 )
 from steelyard.errors import InputError, SteelyardWarning
 from steelyard.linear import NewtonLogisticRegression
-from steelyard.sampling import SMOTE, CostProportionateSampler, RandomOverSampler, TomekLinks
+from steelyard.sampling import SMOTE, CostProportionateSampler, TomekLinks
 from steelyard.trees import TreeClassifier
 from support import blobs
 
@@ -112,10 +112,9 @@ def test_a_sampler_that_reads_each_rows_cost_is_undone_row_by_row():
     assert model.estimators_[0].coef_.size == 1
 
 
-@pytest.mark.parametrize("sampler", ["smote", RandomOverSampler(shrinkage=1.0)])
-def test_a_sampler_that_cannot_be_followed_is_refused(sampler):
-    with pytest.raises(InputError, match="member"):
-        BaggingClassifier(sampler=sampler).fit(X, Y)
+def test_what_is_no_sampler_is_refused():
+    with pytest.raises(InputError, match="fit_resample"):
+        BaggingClassifier(sampler="smote").fit(X, Y)
 
 
 def test_out_of_bag_estimates_use_only_members_that_never_saw_the_row():
@@ -168,7 +167,7 @@ def test_the_shared_table_gives_the_trees_that_copying_would(method):
 
 
 def test_a_unanimous_vote_is_not_a_certainty():
-    model = ensemble.OverBaggingClassifier(random_state=0).fit(*blobs(400, 20))
+    model = ensemble.OverBaggingClassifier(random_state=0).fit(*blobs(400, 4))
     assert model.calibration_ == "prior shift"
     assert model.predict_proba([[-3, -3]])[0, 1] > 1e-5
 

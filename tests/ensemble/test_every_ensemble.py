@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from steelyard import Costs, decide, ensemble, load, save
 from steelyard.errors import InputError, SteelyardWarning
 from steelyard.linear import NewtonLogisticRegression
+from steelyard.sampling import SMOTE
 from steelyard.trees import TreeClassifier
 from support import blobs, payments
 
@@ -112,6 +113,12 @@ def test_a_tiny_class_is_named_once(name, rare):
         ("UnderBaggingClassifier", {"estimator": TreeClassifier}),
         ("UnderBaggingClassifier", {"estimator": LinearRegression()}),
         ("BaggingClassifier", {"max_samples": 1.5}),
+        ("BalancedBaggingClassifier", {"max_features": 3}),
+        ("BalancedBaggingClassifier", {"replacement": True, "sampler": SMOTE()}),
+        ("BalancedRandomForestClassifier", {"max_samples": 0.5}),
+        ("BalancedRandomForestClassifier", {"class_weight": "even"}),
+        ("BalancedRandomForestClassifier", {"criterion": "mse"}),
+        ("RUSBoostClassifier", {"algorithm": "SAMME.R"}),
         ("AdaBoostClassifier", {"learning_rate": 0}),
         ("AdaCostClassifier", {"cost_exponent": -1}),
         ("EasyEnsembleClassifier", {"n_rounds": 0}),

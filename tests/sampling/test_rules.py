@@ -50,6 +50,7 @@ def test_tomek_links(table, strategy, open_to):
     removed = (closest[closest] == np.arange(len(y))) & (y[closest] != y) & np.isin(y, open_to)
     kept = TomekLinks(sampling_strategy=strategy, n_jobs=1).fit(X, y).sample_indices_
     assert removed.any()
+    np.testing.assert_array_equal(TomekLinks.is_tomek(y, closest, open_to), removed)
     np.testing.assert_array_equal(kept, np.flatnonzero(~removed))
 
 

@@ -156,7 +156,7 @@ def test_a_balanced_forest_weighs_the_classes_equally():
     "option",
     [
         {"max_depth": 0},
-        {"min_samples_leaf": 0.5},
+        {"min_samples_leaf": 1.5},
         {"max_leaf_nodes": 1},
         {"max_features": 1.5},
         {"max_features": "half"},
@@ -166,3 +166,35 @@ def test_a_balanced_forest_weighs_the_classes_equally():
 def test_a_bad_option_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         TreeClassifier(**option).fit(*blobs(10, 10))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"criterion": "entropy", "max_depth": 3},
+        {"criterion": "entropy", "min_impurity_decrease": 0.03},
+        {"min_impurity_decrease": 0.01},
+        {"min_samples_split": 60},
+        {"min_samples_split": 0.3, "min_samples_leaf": 0.05},
+        {"min_weight_fraction_leaf": 0.08},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_limits_and_entropy_are_those_of_scikit_learn(settings, n_classes):
+    rng = np.random.default_rng(1)
+    y, weights = rng.integers(n_classes, size=240), rng.uniform(1, 3, 240)
+    X = rng.normal(size=(240, 3)) + y[:, None] / 2
+    ours = TreeClassifier(**settings).fit(X, y, weights)
+    theirs = DecisionTreeClassifier(**settings).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
+    np.testing.assert_array_equal(ours.decision_path(X).sum(1), theirs.decision_path(X).sum(1))
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 20, 1000])
+def test_a_leafs_rows_give_its_shares(min_samples_leaf):
+    X, y = payments()
+    tree = TreeClassifier(min_samples_leaf=min_samples_leaf).fit(X, y)
+    shares = pd.Series(y == "ok").groupby(tree.apply(X))
+    assert shares.ngroups == tree.get_n_leaves()
+    np.testing.assert_allclose(shares.transform("mean"), tree.predict_proba(X)[:, 1])

@@ -116,6 +116,7 @@ METHODS = (
     _ensemble("over-bagging", ensemble.OverBaggingClassifier, compared=False),
     _ensemble("smote-bagging", ensemble.SMOTEBaggingClassifier),
     _ensemble("asymmetric-bagging", ensemble.AsymmetricBaggingClassifier, compared=False),
+    _ensemble("balanced-bagging", ensemble.BalancedBaggingClassifier, compared=False),
     _ensemble("balanced-forest", ensemble.BalancedRandomForestClassifier),
     _ensemble("adaboost", ensemble.AdaBoostClassifier, compared=False),
     _ensemble("smoteboost", ensemble.SMOTEBoostClassifier, compared=False),

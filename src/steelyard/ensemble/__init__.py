@@ -1,9 +1,8 @@
 """Ensembles for rare classes: bagging, boosting, stages and stacking."""
 
-from steelyard.ensemble.bagging import BaggingClassifier
+from steelyard.ensemble.bagging import BaggingClassifier, BalancedBaggingClassifier
 from steelyard.ensemble.balanced_bagging import (
     AsymmetricBaggingClassifier,
-    BalancedRandomForestClassifier,
     OverBaggingClassifier,
     SMOTEBaggingClassifier,
     UnderBaggingClassifier,
@@ -14,6 +13,7 @@ from steelyard.ensemble.boosting import (
     RUSBoostClassifier,
     SMOTEBoostClassifier,
 )
+from steelyard.ensemble.forest import BalancedRandomForestClassifier
 from steelyard.ensemble.stacking import StackingClassifier
 from steelyard.ensemble.staged import (
     BalanceCascadeClassifier,
@@ -27,6 +27,7 @@ __all__ = [
     "AsymmetricBaggingClassifier",
     "BaggingClassifier",
     "BalanceCascadeClassifier",
+    "BalancedBaggingClassifier",
     "BalancedRandomForestClassifier",
     "EasyEnsembleClassifier",
     "OverBaggingClassifier",

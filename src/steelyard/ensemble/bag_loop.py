@@ -17,22 +17,25 @@ Draw = Callable[[int, Generator], Bag]
 _ROWS_PER_TASK = 2560
 
 
-def fit_bags(trainer: Trainer, draw: Draw, n_members: int, seed: int, workers: int) -> Fitted:
-    def fit(number: int) -> tuple[Any, np.ndarray, np.ndarray, float]:
+def fit_bags(trainer: Trainer, draw: Draw, numbers: range, seed: int, workers: int) -> Fitted:
+    def fit(number: int) -> tuple[Any, ...]:
         rng = np.random.default_rng([seed, number])
         bag = draw(number, rng)
         plan = bag.plan
+        weights = np.zeros(len(plan)) if bag.built else bag.weights
         seen, trained, n_synthetic = _summarise(
-            plan.source, plan.partner, bag.weights, trainer.codes, trainer.n_classes
+            plan.source, plan.partner, weights, trainer.codes, trainer.n_classes
         )
+        if bag.built:
+            trained = np.bincount(bag.built[1], bag.weights, trainer.n_classes)
         added = len(plan) - len(trainer)
         copied = max(0.0, 1 - n_synthetic / added) if added > 0 else 0.0
-        return trainer.fit(bag, int(rng.integers(2**31))), seen, trained, copied
+        return trainer.fit(bag, int(rng.integers(2**31))), seen, trained, copied, bag.origin
 
-    results = thread_map(fit, range(n_members), workers)
-    members, seen, trained, copied = map(list, zip(*results, strict=True))
-    committee = trainer.committee(members, np.ones(n_members))
-    return Fitted(committee, np.mean(trained, axis=0), float(np.mean(copied)), seen, members)
+    results = thread_map(fit, numbers, workers)
+    members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
+    committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, axis=0)
+    return Fitted(committee, mean, float(np.mean(copied)), seen, members, origins=origins)
 
 
 @compiled

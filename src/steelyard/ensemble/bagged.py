@@ -24,8 +24,10 @@ class Bagged(Ensemble):
         raise NotImplementedError
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
-        draw = self._draw(trainer)
-        return fit_bags(trainer, draw, self.n_estimators, seed, workers_for(self.n_jobs))
+        return self._fit_some(trainer, seed, range(self.n_estimators))
+
+    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> Fitted:
+        return fit_bags(trainer, self._draw(trainer), numbers, seed, workers_for(self.n_jobs))
 
     def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
         self._score_out_of_bag(trainer, fitted)

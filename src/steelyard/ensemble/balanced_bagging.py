@@ -10,12 +10,11 @@ from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bag_loop import Draw
 from steelyard.ensemble.bagged import Bagged
 from steelyard.ensemble.base import RareEnsemble
-from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods, smallest
+from steelyard.ensemble.draws import balanced_bag, draw_rows, neighbourhoods, smallest
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
-from steelyard.sampling.strategy import UNDER, rarest
-from steelyard.trees import TreeClassifier
+from steelyard.sampling.strategy import rarest
 
 
 def _draws_of(trainer: Trainer, sizes: Any, replace: Any) -> Draw:
@@ -67,6 +66,13 @@ class UnderBaggingClassifier(_BalancedBagging):
         With `oob_score`: the mean class shares, uncorrected, over the members that saw neither
         the row nor a copy of it. NaN if there is none. It is not saved to a model file.
     oob_score_ : float
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = UnderBaggingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     def _draw(self, trainer: Trainer) -> Draw:
@@ -74,20 +80,53 @@ class UnderBaggingClassifier(_BalancedBagging):
 
 
 class OverBaggingClassifier(_BalancedBagging):
-    """Each bag draws, with replacement, as many rows of every class as the largest has.
+    """Each bag is a bootstrap sample in which copies grow every class to the largest one's size.
 
-    Wang and Yao (2009). Parameters and attributes are those of `UnderBaggingClassifier`.
+    Wang and Yao (2009).
+
+    Parameters
+    ----------
+    estimator, n_estimators, costs, drop, oob_score, n_jobs, random_state
+        As in `UnderBaggingClassifier`, whose attributes it also has.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = OverBaggingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     def _draw(self, trainer: Trainer) -> Draw:
-        return _draws_of(trainer, trainer.counts.max(), replace=True)
+        counts = trainer.counts
+
+        # Drawn straight from the table, every bag would hold every rare row, and agree too well.
+        def draw(_: int, rng: Generator) -> Bag:
+            rows = draw_rows(trainer.pools, counts, True, rng)
+            copies = draw_rows(
+                np.split(rows, np.cumsum(counts)[:-1]), counts.max() - counts, True, rng
+            )
+            return balanced_bag(trainer, Plan.of_rows(np.concatenate([rows, copies])))
+
+        return draw
 
 
 class AsymmetricBaggingClassifier(_BalancedBagging):
     """Each bag has every row of the smallest class once, and as many draws of each other class.
 
-    Tao et al. (2006). Parameters and attributes are those of `UnderBaggingClassifier`. No rare
-    row is ever out of the bag.
+    Tao et al. (2006). No rare row is ever out of the bag.
+
+    Parameters
+    ----------
+    estimator, n_estimators, costs, drop, oob_score, n_jobs, random_state
+        As in `UnderBaggingClassifier`, whose attributes it also has.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = AsymmetricBaggingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     def _draw(self, trainer: Trainer) -> Draw:
@@ -107,6 +146,13 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
         As in `UnderBaggingClassifier`, whose attributes it also has.
     k_neighbors : int or neighbour search, default=5
         How many neighbours a new row's partner is drawn from.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = SMOTEBaggingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None
@@ -129,63 +175,5 @@ class SMOTEBaggingClassifier(Bagged, RareEnsemble):
             real = draw_rows(pools, np.where(is_smaller, copies, size), True, rng)
             new = [near.draw(size - copies, rng) for near in partners]
             return balanced_bag(trainer, Plan.join([Plan.of_rows(real), *new]))
-
-        return draw
-
-
-@parameters
-class BalancedRandomForestClassifier(Bagged, RareEnsemble):
-    """A random forest in which each tree gets an equal draw from every class.
-
-    Chen, Liaw and Breiman (2004).
-
-    Parameters
-    ----------
-    n_estimators : int, default=100
-    max_depth, min_samples_leaf, max_leaf_nodes, max_features, splitter
-        As in `TreeClassifier`, but `max_features` is "sqrt" by default.
-    sampling_strategy : str, float, dict or callable, default="all"
-        The rows to draw of each class, as in `RandomUnderSampler`.
-    replacement : bool, default=True
-    bootstrap : bool, default=False
-        Whether each tree gets a bootstrap sample of that draw, again within each class.
-    costs, drop, oob_score, n_jobs, random_state
-        As in `UnderBaggingClassifier`, whose attributes it also has.
-    """
-
-    n_estimators: int = 100
-    _: KW_ONLY
-    max_depth: int | None = None
-    min_samples_leaf: int = 1
-    max_leaf_nodes: int | None = None
-    max_features: float | str | None = "sqrt"
-    splitter: str = "best"
-    sampling_strategy: Any = "all"
-    replacement: bool = True
-    bootstrap: bool = False
-    costs: Costs | None = None
-    drop: Any = None
-    oob_score: Any = False
-    n_jobs: int | None = None
-    random_state: Any = None
-
-    def _member(self) -> TreeClassifier:
-        return TreeClassifier(
-            max_depth=self.max_depth,
-            min_samples_leaf=self.min_samples_leaf,
-            max_leaf_nodes=self.max_leaf_nodes,
-            max_features=self.max_features,
-            splitter=self.splitter,
-        )
-
-    def _draw(self, trainer: Trainer) -> Draw:
-        sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
-        if not self.bootstrap:
-            return _draws_of(trainer, sizes, self.replacement)
-
-        def draw(_: int, rng: Generator) -> Bag:
-            rows = draw_rows(trainer.pools, sizes, self.replacement, rng)
-            pools = np.split(rows, np.cumsum(sizes)[:-1])
-            return balanced_bag(trainer, Plan.of_rows(draw_rows(pools, sizes, True, rng)))
 
         return draw

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,9 +22,9 @@ from steelyard.ensemble.priors import (
     restore_shares,
     shift_after_copying,
 )
-from steelyard.ensemble.trainers import Trainer, TreeTrainer, make_trainer
+from steelyard.ensemble.trainers import Origin, Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
-from steelyard.estimator.base import Classifier, CostClassifier
+from steelyard.estimator.base import Classifier, CostClassifier, Training
 from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import align_columns, check_count, seeds
@@ -50,6 +51,8 @@ class Fitted:
     #: Fitted attributes of the method's own.
     attributes: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    #: For each member or stage, where its rows came from, if the method shows that.
+    origins: list[Origin | None] = field(default_factory=list)
 
 
 class Ensemble(Classifier):
@@ -59,7 +62,7 @@ class Ensemble(Classifier):
     _boosted: ClassVar[bool] = False
     #: Whether a member's output is its vote, or its class shares.
     _voting: ClassVar[bool] = False
-    _not_saved = ("estimators_", "oob_decision_function_")
+    _not_saved: ClassVar[tuple[str, ...]] = ("estimators_", "oob_decision_function_")
 
     estimator: Any
     n_estimators: int
@@ -73,15 +76,22 @@ class Ensemble(Classifier):
         default = TreeClassifier(max_depth=1 if self._boosted else None)
         return default if self.estimator is None else self.estimator
 
+    def _trainer(self, training: Training, source: Any) -> Trainer:
+        return make_trainer(self._member(), training, source)
+
+    def _train(self, trainer: Trainer, seed: int) -> Fitted:
+        """The members that the model keeps, where `_fit_members` also serves folds."""
+        return self._fit_members(trainer, seed)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_count("n_estimators", self.n_estimators)
         for name in (*self._not_saved, "oob_score_", "used_columns_"):
             self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
         self.__dict__.setdefault("used_columns_", np.arange(self.n_features_in_))
-        trainer = make_trainer(self._member(), training, as_table(X))
+        trainer = self._trainer(training, as_table(X))
         seed = seeds(self.random_state, 1)[0]
-        fitted = self._fit_members(trainer, seed)
+        fitted = self._train(trainer, seed)
         self.committee_ = fitted.committee
         self.priors_ = trainer.class_weights / trainer.class_weights.sum()
         self.__dict__.update(fitted.attributes)
@@ -157,7 +167,14 @@ class Ensemble(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class in the real population."""
         inputs = self._inputs(X)
-        scores = self._shift_by_row(self._scores(self.committee_, inputs), X)
+        return self._probabilities(self._shift_by_row(self._scores(self.committee_, inputs), X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         # NumPy sums across a few columns far faster when each column is contiguous.
         return np.ascontiguousarray(self.calibrator_.probabilities(np.asfortranarray(scores)))
 
@@ -178,6 +195,16 @@ class Ensemble(Classifier):
         order = np.argsort(self.priors_ if self.committee_.weights.any() else -self.priors_)
         order = order[self.priors_[order] > 0]
         return self.classes_[order[tally[:, order].argmax(axis=1)]]
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    @property
+    def estimator_(self) -> Any:
+        """The unfitted member."""
+        check_is_fitted(self, "committee_")
+        return clone(self._member())
 
     @cached_property
     def estimators_(self) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from steelyard.ensemble.reweighting import Rule
-from steelyard.ensemble.trainers import Bag, Trainer
+from steelyard.ensemble.trainers import Bag, Origin, Trainer
 from steelyard.sampling import Plan
 
 #: Gives a round's bag from the rows' current weights.
@@ -26,11 +26,13 @@ class Chain:
     members: list[Any] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
+    origins: list[Origin | None] = field(default_factory=list)
     redraws: int = 0
     restarts: int = 0
     warnings: list[str] = field(default_factory=list)
 
-    def add(self, member: Any, weight: float, error: float) -> None:
+    def add(self, member: Any, bag: Bag, weight: float, error: float) -> None:
+        self.origins.append(bag.origin)
         self.members.append(member)
         self.weights.append(weight)
         self.errors.append(error)
@@ -59,22 +61,22 @@ def boost(
     can_differ = resample is not None or rule.drifts
     failures, is_fresh = 0, True
     while len(chain.members) < n_rounds:
-        plan, weights = resample(rule.weights, rng) if resample else (every_row, rule.weights)
+        bag = resample(rule.weights, rng) if resample else Bag(every_row, rule.weights)
         # A penalised member should see weights of the size that the user gave.
-        scale = total_weight * len(plan) / (len(trainer) * weights.sum())
-        member = trainer.fit(Bag(plan, weights * scale), int(rng.integers(2**31)))
+        scale = total_weight * len(bag.plan) / (len(trainer) * bag.weights.sum())
+        member = trainer.fit(bag._replace(weights=bag.weights * scale), int(rng.integers(2**31)))
         error = rule.judge(trainer.outputs(member, rule.voting))
 
         if error < _ROUNDING:
             # The formula's infinite weight becomes that of getting half a row wrong.
             weight = rate * _member_weight(rule.chance / (len(trainer) + 1), rule.chance)
-            chain.add(member, weight if resample else weight + sum(chain.weights), error)
+            chain.add(member, bag, weight if resample else weight + sum(chain.weights), error)
             if not resample:
                 chain.end(n_rounds, "a member makes no error on the training rows, so there is "
                           "nothing to boost. Use a weaker one, or look for a leak.")  # fmt: skip
                 break
         elif error < rule.chance - _ROUNDING:
-            chain.add(member, rate * _member_weight(error, rule.chance), error)
+            chain.add(member, bag, rate * _member_weight(error, rule.chance), error)
             rule.update(chain.weights[-1])
             failures, is_fresh = 0, False
         elif can_differ and failures + 1 < _TRIES:
@@ -85,7 +87,7 @@ def boost(
             failures, is_fresh, chain.restarts = 0, True, chain.restarts + 1
         else:
             if not chain.members:
-                chain.add(member, 0.0, error)
+                chain.add(member, bag, 0.0, error)
             chain.end(n_rounds, "the next member is no better than chance. Use a stronger one.")
             break
     return chain

@@ -1,24 +1,34 @@
 """AdaBoost, and its forms for rare classes."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from sklearn.metrics import accuracy_score
 
 from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import miss_costs
 from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Resample, boost
-from steelyard.ensemble.draws import balanced_bag, class_sizes, draw_rows, neighbourhoods
+from steelyard.ensemble.draws import (
+    balanced_bag,
+    class_sizes,
+    draw_rows,
+    neighbourhoods,
+    under_sizes,
+)
 from steelyard.ensemble.priors import prior_shift
+from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
-from steelyard.ensemble.trainers import Bag, Trainer, TreeTrainer
+from steelyard.ensemble.trainers import Bag, Origin, Trainer, TreeTrainer
+from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
-from steelyard.sampling.strategy import OVER, UNDER
+from steelyard.sampling.strategy import OVER
 
 
 class Boosted(Ensemble):
@@ -29,8 +39,11 @@ class Boosted(Ensemble):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The published rule's tally by class; with two classes, the second's lead."""
-        tally = self._tally(self._inputs(X))
-        return tally[:, 1] - tally[:, 0] if tally.shape[1] == 2 else tally
+        return _lead(self._tally(self._inputs(X)))
+
+
+def _lead(tally: np.ndarray) -> np.ndarray:
+    return tally[:, 1] - tally[:, 0] if tally.shape[1] == 2 else tally
 
 
 class _OneChain(Boosted):
@@ -54,11 +67,37 @@ class _OneChain(Boosted):
             "n_restarts_": chain.restarts,
         }
         committee = trainer.committee(chain.members, np.array(chain.weights))
-        return Fitted(committee, None, attributes=attributes, warnings=chain.warnings)
+        return Fitted(
+            committee, None, attributes=attributes, warnings=chain.warnings, origins=chain.origins
+        )
 
     @property
     def estimator_weights_(self) -> np.ndarray:
         return self.committee_.weights
+
+    def _staged_tallies(self, X: Any) -> Iterator[np.ndarray]:
+        inputs, tally = self._inputs(X), np.zeros(1)
+        for at in range(len(self.committee_.weights)):
+            tally = tally + self.committee_.part(at, at + 1).total(inputs, self._voting)
+            yield tally
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function` after each round."""
+        return map(_lead, self._staged_tallies(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round, with the correction that was found for the last."""
+        return map(self._probabilities, self._staged_tallies(X))
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        if isinstance(self, RareEnsemble) and self.costs is not None:
+            return (self._cheapest(X, proba) for proba in self.staged_predict_proba(X))
+        return map(self._winners, self._staged_tallies(X))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """The accuracy after each round."""
+        return (accuracy_score(y, x, sample_weight=sample_weight) for x in self.staged_predict(X))
 
 
 @parameters
@@ -87,6 +126,13 @@ class AdaBoostClassifier(_OneChain):
     n_redraws_, n_restarts_ : int
         How many members no better than chance were thrown away and tried again, and how often
         that failed so that the rows' weights were set back to where they began.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 47 + [1, 0] + [1] * 11
+    >>> model = AdaBoostClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None
@@ -103,7 +149,7 @@ class AdaBoostClassifier(_OneChain):
 
 
 @parameters
-class RUSBoostClassifier(_OneChain, RareEnsemble):
+class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
     """AdaBoost in which each member is trained on a random under-sample.
 
     Seiffert et al. (2010). Errors are measured on all rows. A member no better than chance is
@@ -116,7 +162,21 @@ class RUSBoostClassifier(_OneChain, RareEnsemble):
     sampling_strategy : str, float, dict or callable, default="auto"
         The rows to draw of each class, as in `RandomUnderSampler`.
     replacement : bool, default=False
+    algorithm : {"deprecated", "SAMME"}, default="deprecated"
+        Both mean SAMME. It is there for programs written for imbalanced-learn.
     costs, drop : as in `UnderBaggingClassifier`
+
+    Attributes
+    ----------
+    samplers_, pipelines_, base_sampler_, estimators_samples_, estimator_, n_classes_
+        As in `BalancedRandomForestClassifier`.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = RUSBoostClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None
@@ -125,18 +185,22 @@ class RUSBoostClassifier(_OneChain, RareEnsemble):
     learning_rate: float = 1.0
     sampling_strategy: Any = "auto"
     replacement: bool = False
+    algorithm: str = "deprecated"
     costs: Costs | None = None
     drop: Any = None
     n_jobs: int | None = None
     random_state: Any = None
 
     def _resample(self, trainer: Trainer) -> Resample:
-        sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
-        again = self.replacement & (sizes < trainer.counts)
+        if self.algorithm not in ("deprecated", "SAMME"):
+            raise InputError(
+                f"algorithm={self.algorithm!r} is not offered. Leave it out for SAMME."
+            )
+        sizes, again = under_sizes(trainer, self.sampling_strategy, self.replacement)
 
         def resample(weights: np.ndarray, rng: Generator) -> Bag:
             rows = draw_rows(trainer.pools, sizes, again, rng)
-            return Bag(Plan.of_rows(rows), weights[rows])
+            return Bag(Plan.of_rows(rows), weights[rows], origin=Origin(rows))
 
         return resample
 
@@ -158,6 +222,13 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
         How far each class is grown in a round, as in `SMOTE`. By default they are balanced.
     k_neighbors : int or neighbour search, default=5
     costs, drop : as in `UnderBaggingClassifier`
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = SMOTEBoostClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     _voting = False
@@ -217,6 +288,13 @@ class AdaCostClassifier(_OneChain, RareEnsemble):
     cost_exponent : float or None, default=None
         Each round multiplies by the cost to this power. None is 1 / `n_estimators`, so that over
         all rounds the costs count once. At 1 they compound, and soon only the dearest class counts.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 47 + [1, 0] + [1] * 11
+    >>> model = AdaCostClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None

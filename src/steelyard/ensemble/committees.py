@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from steelyard._support.frames import is_frame, select_columns, to_pandas
 from steelyard._support.state import require, require_array
-from steelyard.estimator.wrapping import class_proba, class_votes
+from steelyard.estimator.wrapping import class_proba, class_votes, require_members
 from steelyard.features import TableSchema
 from steelyard.numerics.threads import thread_map
 from steelyard.trees import Forest, TreeClassifier
@@ -41,6 +42,10 @@ class TreeCommittee:
             importances=self.importances[start:stop],
             weights=self.weights[start:stop],
         )
+
+    def members(self) -> list[Any]:
+        """As a trainer gives them."""
+        return [(self.forest.part(at, at + 1), own) for at, own in enumerate(self.importances)]
 
     def estimators(self, inputs: dict[str, Any]) -> list[Any]:
         """The members as classifiers, given the attributes that describe their inputs."""
@@ -101,8 +106,11 @@ class ModelCommittee:
     def part(self, start: int, stop: int) -> Self:
         return replace(self, models=self.models[start:stop], weights=self.weights[start:stop])
 
-    def estimators(self, inputs: dict[str, Any]) -> list[Any]:
+    def members(self) -> list[Any]:
         return list(self.models)
+
+    def estimators(self, inputs: dict[str, Any]) -> list[Any]:
+        return [x.model if isinstance(x, OnColumns) else x for x in self.models]
 
     @property
     def importances(self) -> np.ndarray:
@@ -123,6 +131,44 @@ class ModelCommittee:
 
 
 Committee = TreeCommittee | ModelCommittee
+
+
+@dataclass(frozen=True, eq=False)
+class OnColumns:
+    """A member that learnt from some of the columns, taking tables that have them all."""
+
+    model: Any
+    columns: np.ndarray
+    n_features_in_: int
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.model.classes_
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return np.bincount(self.columns, self.model.feature_importances_, self.n_features_in_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.model.predict(drawn_columns(X, self.columns))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return class_proba(self.model, drawn_columns(X, self.columns), self.classes_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.model.decision_function(drawn_columns(X, self.columns))
+
+    def _check_state(self) -> None:
+        require_members([self.model], 1)
+        require_array(self.columns, "columns", kind="i", shape=(self.model.n_features_in_,))
+        require(((self.columns >= 0) & (self.columns < self.n_features_in_)).all(), "columns exist")
+
+
+def drawn_columns(X: Any, columns: np.ndarray) -> Any:
+    """A frame is renamed if a column comes twice."""
+    if not is_frame(X) or len(set(columns)) == len(columns):
+        return select_columns(X, columns.tolist())
+    return to_pandas(X).iloc[:, columns].set_axis(range(len(columns)), axis=1)
 
 
 def as_votes(forest: Forest) -> Forest:

@@ -1,6 +1,7 @@
 """How the rows of a bag are drawn. Every draw is made within each class."""
 
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,46 @@ from steelyard._support.frames import take_rows
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
 from steelyard.numerics.compiled import compiled
-from steelyard.sampling import Neighbourhood, Plan, Sampler
+from steelyard.sampling import Neighbourhood, Plan, is_sampler
 from steelyard.sampling.base import Sample
-from steelyard.sampling.strategy import wanted_counts
+from steelyard.sampling.strategy import UNDER, wanted_counts
+
+
+def _asked(trainer: Trainer, strategy: Any, kind: str) -> tuple[np.ndarray, list[int]]:
+    training = trainer.training
+    whole = np.bincount(training.codes[training.weights > 0], minlength=trainer.n_classes)
+    labels = training.y[training.weights > 0] if callable(strategy) else training.classes
+    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, labels)
+    sizes[list(wanted)] = list(wanted.values())
+    return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp), list(wanted)
 
 
 def class_sizes(trainer: Trainer, strategy: Any, kind: str) -> np.ndarray:
     """The rows of each class that `sampling_strategy` asks for; in a fold, that fold's share."""
-    training = trainer.training
-    whole = np.bincount(training.codes[training.weights > 0], minlength=trainer.n_classes)
-    labels = training.y[training.weights > 0] if callable(strategy) else training.classes
-    sizes = whole.copy()
-    for code, count in wanted_counts(strategy, kind, training.classes, whole, labels).items():
-        sizes[code] = count
-    return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp)
+    return _asked(trainer, strategy, kind)[0]
+
+
+def under_sizes(trainer: Trainer, strategy: Any, replacement: bool) -> tuple[np.ndarray, ...]:
+    """What `RandomUnderSampler` would draw of each class, and whether with replacement."""
+    sizes, named = _asked(trainer, strategy, UNDER)
+    return sizes, np.isin(np.arange(len(sizes)), named) & bool(replacement)
+
+
+def apportion(total: int, counts: np.ndarray) -> np.ndarray:
+    """So many rows in the proportions of the counts, and at least one of each class present."""
+    ends = np.floor(np.cumsum(counts) * (total / counts.sum()) + 0.5)
+    return np.maximum(np.diff(ends, prepend=0), counts > 0).astype(np.intp)
+
+
+def count_of(name: str, value: Any, whole: int, things: str) -> int:
+    """A parameter that is a count, or as a float a share of the whole."""
+    share = value / whole if isinstance(value, Integral) else value
+    if not isinstance(share, Real) or not 0 < float(share) <= 1:
+        raise InputError(
+            f"{name} must be a count of at most the {whole:,} {things}, or a share above 0 and at "
+            f"most 1.0, not {value!r}."
+        )
+    return max(1, int(float(share) * whole + 1e-6))
 
 
 def smallest(trainer: Trainer) -> int:
@@ -81,18 +108,10 @@ def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Nei
     return found
 
 
-def fit_sampler(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray, seed: int) -> Sampler:
-    """A clone with its plan made. It is always reseeded, or every bag would be drawn alike."""
-    if not isinstance(sampler, Sampler):
-        raise InputError(
-            f"sampler must be one from steelyard.sampling, such as SMOTE(), not {sampler!r}. To "
-            "use another, put it in a pipeline and make that the member."
-        )
-    parameters = sampler.get_params()
-    if parameters.get("shrinkage"):
-        raise InputError(
-            "An ensemble follows the sampler's plan, which has no place for the noise that "
-            "shrinkage adds. Leave it out, or make a ResampledClassifier the member."
-        )
-    seeded = {"random_state": seed} if "random_state" in parameters else {}
-    return clone(sampler).set_params(**seeded).fit(X, y, weights)
+def reseeded(sampler: Any, seed: int) -> Any:
+    """A clone with this seed in place of all its own, or every bag would be drawn alike."""
+    if not is_sampler(sampler):
+        raise InputError(f"sampler must have fit_resample, as SMOTE() has, not {sampler!r}.")
+    sampler = clone(sampler, safe=False)
+    names = [x for x in getattr(sampler, "get_params", dict)() if x.endswith("random_state")]
+    return sampler.set_params(**dict.fromkeys(names, seed)) if names else sampler

@@ -7,7 +7,15 @@ import numpy as np
 
 from steelyard.estimator.inputs import align_columns
 
-_TAKE_A_TABLE = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
+_TAKE_A_TABLE = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score",
+    "apply",
+    "decision_path",
+)
 
 
 class MemberOnColumns:

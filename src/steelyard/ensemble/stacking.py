@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.draws import fit_sampler
+from steelyard.ensemble.draws import reseeded
 from steelyard.ensemble.inspection import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training
@@ -30,6 +30,7 @@ from steelyard.estimator.wrapping import (
 )
 from steelyard.linear import NewtonLogisticRegression
 from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.sampling.base import resample_with
 
 _PLAIN = {"vote": class_votes, "mean": class_proba}
 # A member's probability of 0 is read as this share of the rarest class's prior.
@@ -46,8 +47,8 @@ class _Resampled(BaseEstimator):
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None) -> Any:
         weights = check_weights(sample_weight, len(y))
-        plan = fit_sampler(self.sampler, X, y, weights, self.seed).plan_
-        return fit_member(self.member, plan.apply(X), plan.take(y), plan.take(weights), self.seed)
+        X, y, weights = resample_with(reseeded(self.sampler, self.seed), X, y, weights)
+        return fit_member(self.member, X, y, weights, self.seed)
 
 
 @parameters
@@ -82,6 +83,14 @@ class StackingClassifier(CostClassifier):
         classes, and one for each class otherwise.
     feature_importances_ : ndarray of shape (n_features_in_,)
         The mean over the members that have them.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> members = [("bayes", GaussianNB()), ("logistic", NewtonLogisticRegression())]
+    >>> StackingClassifier(members, random_state=0).fit(X, y).predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     _not_saved = ("estimators_",)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
@@ -13,6 +15,9 @@ from steelyard.ensemble.base import Fitted, RareEnsemble
 from steelyard.ensemble.boost_loop import Chain
 from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
+from steelyard.ensemble.draws import smallest, under_sizes
+from steelyard.ensemble.extending import Extensible
+from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
 from steelyard.ensemble.trainers import Trainer
 from steelyard.estimator.inputs import check_count, check_positive
@@ -20,18 +25,10 @@ from steelyard.estimator.parameters import parameters
 from steelyard.numerics.threads import workers_for
 
 
-@parameters
 class _BoostedStages(Boosted, RareEnsemble):
     """Stages of AdaBoost, whose weak learners are pooled in one sum."""
 
-    estimator: Any = None
-    n_estimators: int = 10
-    _: KW_ONLY
-    n_rounds: int = 10
-    costs: Costs | None = None
-    drop: Any = None
-    n_jobs: int | None = None
-    random_state: Any = None
+    n_rounds: int
 
     def _booster(self) -> AdaBoostClassifier:
         """One stage's settings."""
@@ -44,10 +41,16 @@ class _BoostedStages(Boosted, RareEnsemble):
     def _member(self) -> Any:
         return self._booster()._member()
 
-    def _stage(self) -> Stage:
+    @property
+    def estimator_(self) -> AdaBoostClassifier:
+        """An unfitted stage."""
+        check_is_fitted(self, "committee_")
+        return clone(self._booster())
+
+    def _stage(self, *draws: Any) -> Stage:
         booster = self._booster()
         rate = check_positive("learning_rate", booster.learning_rate)
-        return Stage(check_count("n_rounds", booster.n_estimators), rate)
+        return Stage(check_count("n_rounds", booster.n_estimators), rate, *draws)
 
     def _pooled(
         self, trainer: Trainer, chains: list[Chain], trained: np.ndarray | None, **more: Any
@@ -59,7 +62,8 @@ class _BoostedStages(Boosted, RareEnsemble):
         if ended := [chain.warnings[0] for chain in chains if chain.warnings]:
             warnings = [f"{len(ended)} of {len(chains)} stages ended early. In one: {ended[0]}"]
         attributes = {"stage_sizes_": sizes, **more}
-        return Fitted(committee, trained, attributes=attributes, warnings=warnings)
+        origins = [chain.origins[0] for chain in chains]
+        return Fitted(committee, trained, attributes=attributes, warnings=warnings, origins=origins)
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
         return super()._scores(committee, inputs) / self.n_estimators
@@ -85,7 +89,8 @@ class _BoostedStages(Boosted, RareEnsemble):
         )
 
 
-class EasyEnsembleClassifier(_BoostedStages):
+@parameters
+class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
     """AdaBoost on each of several balanced samples, with all weak learners pooled in one vote.
 
     Liu, Wu and Zhou (2009). A sample has the smallest class whole and as many of each other class.
@@ -99,6 +104,10 @@ class EasyEnsembleClassifier(_BoostedStages):
         The number of stages.
     n_rounds : int, default=10
         The boosting rounds in each stage.
+    sampling_strategy : str, float, dict or callable, default="auto"
+        The rows to draw of each class, as in `RandomUnderSampler`.
+    replacement : bool, default=False
+    warm_start, verbose : as in `BalancedRandomForestClassifier`
     costs, drop, n_jobs, random_state : as in `UnderBaggingClassifier`
 
     Attributes
@@ -108,14 +117,45 @@ class EasyEnsembleClassifier(_BoostedStages):
     stage_sizes_ : ndarray of shape (n_estimators,)
         The weak learners in each stage.
     feature_importances_, calibration_ : as in `UnderBaggingClassifier`
+    estimators_samples_, estimators_features_ : list of ndarray
+        Each stage's balanced sample, which is not saved to a model file, and its columns.
+    samplers_, pipelines_, base_sampler_, estimator_, n_classes_
+        As in `BalancedRandomForestClassifier`, with stages for trees.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = EasyEnsembleClassifier(n_rounds=1, random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    n_rounds: int = 10
+    sampling_strategy: Any = "auto"
+    replacement: bool = False
+    warm_start: bool = False
+    verbose: int = 0
+    costs: Costs | None = None
+    drop: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
-        workers = workers_for(self.n_jobs)
-        chains = independent_stages(trainer, self._stage(), self.n_estimators, seed, workers)
+        return self._fit_some(trainer, seed, range(self.n_estimators))
+
+    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> Fitted:
+        stage = self._stage(*under_sizes(trainer, self.sampling_strategy, self.replacement))
+        chains = independent_stages(trainer, stage, numbers, seed, workers_for(self.n_jobs))
         # Boosted scores follow a shift in priors only loosely, so any shift is measured.
-        is_shifted = np.ptp(trainer.class_weights[trainer.counts > 0]) > 0
-        return self._pooled(trainer, chains, None if is_shifted else 1.0 * (trainer.counts > 0))
+        present = trainer.counts > 0
+        is_shifted = np.ptp(trainer.class_weights[present]) or np.ptp(stage.sizes[present])
+        return self._pooled(trainer, chains, None if is_shifted else 1.0 * present)
+
+    def _size(self) -> int:
+        return len(self.stage_sizes_)
 
 
 @parameters
@@ -140,6 +180,13 @@ class BalanceCascadeClassifier(_BoostedStages):
         The rows of each class that each stage drew from.
     thresholds_ : ndarray of shape (n_estimators, n_classes)
         The lead over each class that the smallest needs for the stage to pick it.
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = BalanceCascadeClassifier(n_estimators=3, n_rounds=1, random_state=0).fit(X, y)
+    >>> model.pool_sizes_[:, 0].tolist()
+    [48, 24, 12]
     """
 
     estimator: Any = None
@@ -152,7 +199,8 @@ class BalanceCascadeClassifier(_BoostedStages):
     random_state: Any = None
 
     def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
-        chains, sizes, thresholds = cascade(trainer, self._stage(), self.n_estimators, seed)
+        stage = self._stage(smallest(trainer))
+        chains, sizes, thresholds = cascade(trainer, stage, self.n_estimators, seed)
         return self._pooled(trainer, chains, None, pool_sizes_=sizes, thresholds_=thresholds)
 
     def _tally(self, inputs: Any) -> np.ndarray:
@@ -181,6 +229,13 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     Attributes
     ----------
     estimators_, feature_importances_, calibration_ : as in `UnderBaggingClassifier`
+
+    Examples
+    --------
+    >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
+    >>> model = SelfPacedEnsembleClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [58]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None

@@ -1,7 +1,7 @@
 """The staged ensembles' loops. Each larger class is a pool of its own against the smallest."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.random import Generator
 from steelyard.ensemble.boost_loop import Chain, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
 from steelyard.ensemble.reweighting import RowWeights
-from steelyard.ensemble.trainers import Trainer
+from steelyard.ensemble.trainers import Origin, Trainer
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
 from steelyard.sampling import Plan
@@ -23,19 +23,26 @@ class Stage:
 
     n_rounds: int
     rate: float
+    #: The rows to draw of each class, and whether with replacement.
+    sizes: Any
+    again: Any = False
 
     def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> Chain:
-        rows = np.sort(draw_rows(pools, smallest(trainer), False, rng))
-        weights = balanced_bag(trainer, Plan.of_rows(rows)).weights
+        drawn = np.sort(draw_rows(pools, self.sizes, self.again, rng))
+        rows, places = np.unique(drawn, return_inverse=True)
+        weights = np.bincount(places, balanced_bag(trainer, Plan.of_rows(drawn)).weights)
         sample = trainer.subset(rows)
-        return boost(sample, RowWeights(sample.codes, weights), None, self.n_rounds, self.rate, rng)
+        chain = boost(
+            sample, RowWeights(sample.codes, weights), None, self.n_rounds, self.rate, rng
+        )
+        return replace(chain, origins=[Origin(drawn)])
 
 
 def independent_stages(
-    trainer: Trainer, stage: Stage, n_stages: int, seed: int, workers: int
+    trainer: Trainer, stage: Stage, numbers: range, seed: int, workers: int
 ) -> list[Chain]:
     pools = trainer.pools
-    generators = np.random.default_rng(seed).spawn(n_stages)
+    generators = np.random.default_rng(seed).spawn(numbers.stop)[numbers.start :]
     return thread_map(lambda rng: stage.fit(trainer, pools, rng), generators, workers)
 
 

@@ -12,8 +12,10 @@ from steelyard._support.frames import take_rows
 from steelyard.ensemble.committees import (
     Committee,
     ModelCommittee,
+    OnColumns,
     TreeCommittee,
     as_votes,
+    drawn_columns,
     stretched,
 )
 from steelyard.errors import InputError
@@ -33,11 +35,27 @@ from steelyard.trees.growing import Growth, grow_tree
 _SYNTHETIC_CELLS_PER_TASK = 2**17
 
 
+class Origin(NamedTuple):
+    """Where a member's rows came from, as positions among its trainer's."""
+
+    drawn: np.ndarray
+    #: The under-sample that they were drawn from, if they are not that themselves.
+    kept: np.ndarray | None = None
+    #: The fitted sampler that they went through next.
+    sampler: Any = None
+
+
 class Bag(NamedTuple):
     """What one member is trained on: a plan, and a weight for each of its rows."""
 
     plan: Plan
     weights: np.ndarray
+    #: A table and its codes, if a sampler built them. The plan then has the rows that it saw.
+    built: tuple[Any, np.ndarray] | None = None
+    #: The columns to learn from, if not all.
+    columns: np.ndarray | None = None
+    #: Only for a method that shows it to the user.
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +119,12 @@ class Trainer:
         return groups if groups.max() + 1 < len(groups) else None
 
     def fit(self, bag: Bag, seed: int) -> Any:
-        labels = self.training.classes[bag.plan.take(self.codes)]
-        return fit_member(self.estimator, bag.plan.apply(self.table), labels, bag.weights, seed)
+        table, codes = bag.built or (bag.plan.apply(self.table), bag.plan.take(self.codes))
+        rows = self.training.classes[codes], bag.weights, seed
+        if bag.columns is None:
+            return fit_member(self.estimator, table, *rows)
+        model = fit_member(self.estimator, drawn_columns(table, bag.columns), *rows)
+        return OnColumns(model, bag.columns, table.shape[1])
 
     def outputs(self, member: Any, voting: bool) -> np.ndarray:
         """A member's votes or class shares on these rows."""
@@ -114,7 +136,7 @@ class Trainer:
 
 @dataclass(frozen=True, eq=False)
 class TreeTrainer(Trainer):
-    """Its members are pairs of a tree and the gains of its features."""
+    """Its members are pairs of a tree and its importances by column."""
 
     schema: TableSchema
     growth: Growth
@@ -132,10 +154,16 @@ class TreeTrainer(Trainer):
 
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
         tree, gains = grow_tree(self._table_of(bag), self.growth, seed)
-        return stretched(tree) if self.stretches_leaves else tree, gains
+        return stretched(tree) if self.stretches_leaves else tree, column_importances(
+            gains, self.schema
+        )
 
     def _table_of(self, bag: Bag) -> BinnedTable:
-        plan, weights = bag
+        plan, weights = bag.plan, bag.weights
+        if bag.built:
+            table, codes = bag.built
+            bins = self.binned.bins_of(self.schema.encode(table))
+            return replace(self.binned, bins=bins, codes=codes.astype(np.int32), weights=weights)
         mixed = np.flatnonzero(plan.synthetic)
         rows, merged = _merge_copies(plan.source, plan.partner, weights, len(self))
         bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
@@ -164,7 +192,7 @@ class TreeTrainer(Trainer):
 
     def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
         forest = Forest.join([tree for tree, _ in members])
-        importances = np.array([column_importances(gains, self.schema) for _, gains in members])
+        importances = np.array([own for _, own in members])
         return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
 
 
@@ -191,16 +219,24 @@ def _merge_copies(
     return distinct, totals
 
 
-def make_trainer(estimator: Any, training: Training, source: Any) -> Trainer:
+def make_trainer(
+    estimator: Any,
+    training: Training,
+    source: Any,
+    shared: bool = True,
+    schema: TableSchema | None = None,
+) -> Trainer:
+    """Our trees share one binned table, if `shared`. Trees that join others get their `schema`."""
     predicts = hasattr(estimator, "predict") and not isinstance(estimator, type)
     if not predicts or isinstance(estimator, RegressorMixin):
         raise InputError(
             f"estimator must be a classifier, such as TreeClassifier(), not {estimator!r}."
+            + f" For so many members, write n_estimators={estimator}." * isinstance(estimator, int)
         )
     rows = np.flatnonzero(training.weights > 0)
-    if type(estimator) is not TreeClassifier:  # A subclass may fit in its own way.
+    if type(estimator) is not TreeClassifier or not shared:  # A subclass may fit in its own way.
         return Trainer(estimator, training, source, rows)
-    schema = TableSchema.fit(training.features, training.codes)
+    schema = schema or TableSchema.fit(training.features, training.codes)
     growth = estimator.growth(len(schema.sources))
     matrix = schema.encode(training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)

@@ -24,6 +24,7 @@ from steelyard.estimator.wrapping import (
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.sampling import RandomOverSampler, Sampler
+from steelyard.sampling.base import resample_with
 
 
 @parameters
@@ -71,7 +72,7 @@ class ResampledClassifier(ShiftedClassifier):
     def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
         self.sampler_ = self._sampler_for(training, rows, seed)
         given = training.weights[rows]
-        X, y, weights = _resample(
+        X, y, weights = resample_with(
             self.sampler_, take_rows(training.features, rows), training.y[rows], given
         )
         before = np.bincount(training.codes[rows], given, len(self.classes_))
@@ -130,22 +131,6 @@ class ResampledClassifier(ShiftedClassifier):
         require(isinstance(self.sampler_, Sampler), "sampler_ is a sampler")
         require_members([self.estimator_], 1)
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
-
-
-def _resample(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
-    if isinstance(sampler, Sampler):
-        return sampler.fit_resample(X, y, weights)
-    kept = np.flatnonzero(weights)
-    X, y = sampler.fit_resample(take_rows(X, kept), y[kept])
-    y, weights = np.asarray(y), weights[kept]
-    if (weights == weights[0]).all():
-        return X, y, np.full(len(y), weights[0])
-    if not hasattr(sampler, "sample_indices_"):
-        raise InputError(
-            f"{type(sampler).__name__} does not say where its rows come from, so sample weights "
-            "cannot follow them. Use a sampler from steelyard.sampling."
-        )
-    return X, y, weights[sampler.sample_indices_]
 
 
 def _counts_for_fold(counts: Mapping, training: Training, rows: np.ndarray) -> dict:

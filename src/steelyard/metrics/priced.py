@@ -52,7 +52,21 @@ def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[
 def average_cost(
     y: Any, decided: Any, costs: Costs, data: Any = None, *, sample_weight: Any = None
 ) -> float:
-    """The mean cost per row. `data` holds the cost columns, if the costs name any."""
+    """The mean cost per row.
+
+    Parameters
+    ----------
+    y, decided : labels, or for `decided` the costs' actions
+    costs : Costs
+    data : table or None, default=None
+        Holds the cost columns, if the costs name any.
+    sample_weight : array or None, default=None
+
+    Examples
+    --------
+    >>> average_cost([0, 0, 1, 1], [0, 1, 0, 1], Costs.binary(positive=1, fn=9, fp=1))
+    2.5
+    """
     _, cells, (actual, chosen) = _price(costs, data, y, decided)
     paid = costs_of_truth(cells, actual)[np.arange(len(actual)), chosen]
     return float(np.average(paid, weights=check_weights(sample_weight, len(paid))))
@@ -71,7 +85,19 @@ def savings(
     """The share of the baseline's cost that the decisions save; NaN if the baseline costs 0.
 
     The baseline is the cheapest constant decision or, given `capacity`, the cheapest policy
-    without a model that keeps to it. A limit per period needs `times`, a datetime a row.
+    without a model that keeps to it.
+
+    Parameters
+    ----------
+    y, decided, costs, data, sample_weight : as in `average_cost`
+    capacity : as in `AutoCostClassifier`, default=None
+    times : a datetime a row, or None, default=None
+        Needed for a limit per period.
+
+    Examples
+    --------
+    >>> savings([0, 0, 1, 1], [0, 1, 1, 1], Costs.binary(positive=1, fn=9, fp=1))
+    0.5
     """
     costs, cells, (actual, chosen) = _price(costs, data, y, decided)
     weights = as_row_counts(check_weights(sample_weight, len(actual)))
@@ -104,7 +130,19 @@ class _CostScorer:
 
 
 def cost_scorer(costs: Costs) -> _CostScorer:
-    """A scikit-learn `scoring=`: minus the average cost, with per-row costs read from X."""
+    """A scikit-learn `scoring=`: minus the average cost, with per-row costs read from X.
+
+    Parameters
+    ----------
+    costs : Costs
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, [0, 0, 0, 1]
+    >>> cost_scorer(Costs.binary(positive=1, fn=8, fp=1))(DummyClassifier().fit(X, y), X, y)
+    -2.0
+    """
     return _CostScorer(costs)
 
 
@@ -114,6 +152,17 @@ def cost_curve(
     """The cost per row at every distinct score, for two classes.
 
     A higher score speaks for the positive class; under a cost matrix that is the rarer one.
+
+    Parameters
+    ----------
+    y, costs, data, sample_weight : as in `average_cost`
+    scores : array of shape (n_rows,)
+
+    Examples
+    --------
+    >>> curve = cost_curve([0, 0, 1, 0], [1, 2, 3, 4], Costs.binary(positive=1, fn=8, fp=1))
+    >>> float(curve.cost_per_row.min())
+    0.25
     """
     refuse_actions(costs, "cost_curve")
     costs, cells, (actual,) = _price(costs, data, y)

@@ -32,7 +32,17 @@ def _share(part: float, whole: float) -> float:
 def sensitivity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
     """The share of positive rows that are decided positive (recall).
 
-    Unless named, the positive class is 1 or True for such labels, and otherwise the rarer one.
+    Parameters
+    ----------
+    y, decided : labels
+    positive : label or None, default=None
+        None is 1 or True for such labels, and otherwise the rarer class.
+    sample_weight : array or None, default=None
+
+    Examples
+    --------
+    >>> sensitivity(["ok", "ok", "ok", "bad", "bad"], ["ok", "ok", "ok", "ok", "bad"])
+    0.5
     """
     labels, counts = confusion(y, decided, sample_weight)
     k = _positive(labels, counts, positive)
@@ -40,7 +50,17 @@ def sensitivity(y: Any, decided: Any, *, positive: Any = None, sample_weight: An
 
 
 def specificity(y: Any, decided: Any, *, positive: Any = None, sample_weight: Any = None) -> float:
-    """The share of the other rows that are not decided positive. `positive` as in `sensitivity`."""
+    """The share of the other rows that are not decided positive.
+
+    Parameters
+    ----------
+    y, decided, positive, sample_weight : as in `sensitivity`
+
+    Examples
+    --------
+    >>> specificity([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
+    0.75
+    """
     labels, counts = confusion(y, decided, sample_weight)
     k = _positive(labels, counts, positive)
     others = np.delete(counts, k, axis=0)
@@ -48,7 +68,17 @@ def specificity(y: Any, decided: Any, *, positive: Any = None, sample_weight: An
 
 
 def g_mean(y: Any, decided: Any, *, sample_weight: Any = None) -> float:
-    """The geometric mean of the recalls of the classes in `y`."""
+    """The geometric mean of the recalls of the classes in `y`.
+
+    Parameters
+    ----------
+    y, decided, sample_weight : as in `sensitivity`
+
+    Examples
+    --------
+    >>> g_mean([0, 0, 0, 0, 1], [0, 1, 1, 1, 1])
+    0.5
+    """
     _, counts = confusion(y, decided, sample_weight)
     totals = counts.sum(axis=1)
     recalls = np.diag(counts)[totals > 0] / totals[totals > 0]

@@ -65,6 +65,14 @@ def _is_template(record: Record) -> bool:
 
 # The changes since format 1.
 
+_FOREST = "ensemble.BalancedRandomForestClassifier"
+add(_FOREST, "trees.TreeClassifier", criterion="gini", min_samples_split=2)
+add(_FOREST, "trees.TreeClassifier", min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0)
+add(_FOREST, max_samples=None, class_weight=None, ccp_alpha=0.0, monotonic_cst=None)
+add(_FOREST, "ensemble.EasyEnsembleClassifier", warm_start=False, verbose=0)
+add("ensemble.EasyEnsembleClassifier", sampling_strategy="auto", replacement=False)
+add("ensemble.RUSBoostClassifier", algorithm="deprecated")
+
 
 @step("features.Column")
 def _a_class_for_each_kind(old: Record) -> None:

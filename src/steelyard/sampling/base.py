@@ -206,8 +206,35 @@ def indexable(values: Any) -> Any:
 
 
 def is_sampler(estimator: Any) -> bool:
-    """Whether an object resamples: it has `fit_resample`."""
+    """Whether an object resamples: it has `fit_resample`.
+
+    Parameters
+    ----------
+    estimator : object
+
+    Examples
+    --------
+    >>> is_sampler(BaseEstimator())
+    False
+    """
     return hasattr(estimator, "fit_resample") and not isinstance(estimator, type)
+
+
+def resample_with(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
+    """The rows, labels and weights that any library's sampler gives."""
+    if isinstance(sampler, Sampler):
+        return sampler.fit_resample(X, y, weights)
+    kept = np.flatnonzero(weights)
+    X, y = sampler.fit_resample(take_rows(X, kept), y[kept])
+    y, weights = np.asarray(y), weights[kept]
+    if (weights == weights[0]).all():
+        return X, y, np.full(len(y), weights[0])
+    if not hasattr(sampler, "sample_indices_"):
+        raise InputError(
+            f"{type(sampler).__name__} does not say where its rows come from, so sample weights "
+            "cannot follow them. Use a sampler from steelyard.sampling."
+        )
+    return X, y, weights[sampler.sample_indices_]
 
 
 def own_sampler(name: str, given: Any, kind: str) -> Sampler:

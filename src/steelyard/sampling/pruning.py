@@ -42,6 +42,13 @@ class TomekLinks(Sampler):
         linked = tomek_linked(sample.points, sample.codes)
         return Plan.of_rows(np.flatnonzero(~(linked & np.isin(sample.codes, list(wanted)))))
 
+    @staticmethod
+    def is_tomek(y: Any, nn_index: Any, class_type: Any) -> np.ndarray:
+        """Whether each row is of a class in `class_type` and in a link, given its nearest row."""
+        y, closest = np.asarray(y), np.asarray(nn_index)
+        is_mutual = closest[closest] == np.arange(len(y))
+        return is_mutual & (y[closest] != y) & np.isin(y, list(class_type))
+
 
 @parameters
 class NearMiss(Sampler):

@@ -6,21 +6,23 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Tags
 
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import Classifier
-from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.inputs import check_count, check_number, check_option, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
+from steelyard.trees.paths import paths
 
 
 @parameters
 class TreeClassifier(Classifier):
-    """A decision tree with Gini splits, grown on histograms.
+    """A decision tree grown on histograms.
 
     It takes numbers, text, dates and gaps as they are. A number is cut into at most 255 bins, in
     which every class is seen in equal detail. A category is split by subsets of its levels.
@@ -28,8 +30,15 @@ class TreeClassifier(Classifier):
     Parameters
     ----------
     max_depth : int or None, default=None
-    min_samples_leaf : int, default=1
-        The fewest rows in a leaf, whatever their weights.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity that splits remove. The last two are the same.
+    min_samples_leaf, min_samples_split : int or float, default=1 and 2
+        The fewest rows in a leaf, and in a node that is split, whatever their weights. A float is
+        a share of the rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the whole weight in a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least that a split must take off the whole tree's impurity.
     max_leaf_nodes : int or None, default=None
         With a limit, the splits that gain most are made first.
     max_features : int, float, "sqrt", "log2" or None, default=None
@@ -46,11 +55,20 @@ class TreeClassifier(Classifier):
     schema_ : TableSchema
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the impurity that the tree removed.
+
+    Examples
+    --------
+    >>> TreeClassifier().fit([[1], [2], [8], [9]], [0, 0, 1, 1]).predict([[7]]).tolist()
+    [1]
     """
 
     _: KW_ONLY
     max_depth: int | None = None
-    min_samples_leaf: int = 1
+    criterion: str = "gini"
+    min_samples_leaf: float = 1
+    min_samples_split: float = 2
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     max_features: float | str | None = None
     splitter: str = "best"
@@ -76,13 +94,30 @@ class TreeClassifier(Classifier):
     def growth(self, n_features: int) -> Growth:
         """The checked parameters, as the grower takes them."""
         check_option("splitter", self.splitter, ("best", "random"))
+        check_option("criterion", self.criterion, ("gini", "entropy", "log_loss"))
         return Growth(
+            entropy=self.criterion != "gini",
+            min_samples_split=_rows("min_samples_split", self.min_samples_split, 2),
+            min_weight=check_number(
+                "min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5
+            ),
+            min_gain=check_number("min_impurity_decrease", self.min_impurity_decrease, 0),
             max_features=_feature_count(self.max_features, n_features),
-            min_samples_leaf=check_count("min_samples_leaf", self.min_samples_leaf),
+            min_samples_leaf=_rows("min_samples_leaf", self.min_samples_leaf, 1),
             max_depth=_limit("max_depth", self.max_depth, 1),
             max_leaf_nodes=_limit("max_leaf_nodes", self.max_leaf_nodes, 2),
             random_thresholds=self.splitter == "random",
         )
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """(rows, nodes): 1 where a row passes a node. Splits come first, and then leaves."""
+        features = self._features(X)
+        return paths(self.forest_, self.schema_.encode(features))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches."""
+        passed = self.decision_path(X)
+        return passed.indices[passed.indptr[1:] - 1].astype(np.intp)
 
     def get_n_leaves(self) -> int:
         return len(self.forest_.splits) + 1
@@ -115,6 +150,12 @@ def require_forest(forest: Forest, schema: TableSchema, n_columns: int, n_classe
 def column_importances(gains: np.ndarray, schema: TableSchema) -> np.ndarray:
     """Gains by feature as shares by column; zeros if nothing was gained."""
     return np.bincount(schema.sources, gains) / (gains.sum() or 1.0)
+
+
+def _rows(name: str, value: Any, least: int) -> float:
+    if isinstance(value, float) and 0 < value <= 1:
+        return value
+    return check_count(name, value, least, otherwise="a share of the rows or ")
 
 
 def _limit(name: str, value: Any, least: int) -> int | None:

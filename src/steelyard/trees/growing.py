@@ -11,7 +11,7 @@ from steelyard.trees.binning import GAP, N_BINS, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
-from steelyard.trees.splitting import find_split
+from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
 
 # A node's stretch of the rows, its depth, the field that links to it, its best split, and its
 # place on the shelf of histograms, or -1.
@@ -24,13 +24,19 @@ class Growth:
     """How a tree is grown. None sets no limit."""
 
     max_features: int | None = None
-    min_samples_leaf: int = 1
+    #: A count, or as a float a share of the rows; so is `min_samples_split`.
+    min_samples_leaf: float = 1
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     random_thresholds: bool = False
     #: Score each split as if its sides weighed the same, where Gini favours a small, pure side.
     #: Between two classes of equal weight, that picks the split of least error.
     even_sides: bool = False
+    entropy: bool = False
+    min_samples_split: float = 2
+    #: Shares of the whole weight: the least that a leaf holds, and the least that a split gains.
+    min_weight: float = 0.0
+    min_gain: float = 0.0
 
 
 def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np.ndarray]:
@@ -38,13 +44,18 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
     rows = np.flatnonzero(table.weights > 0).astype(np.uint32)
     n_features = table.bins.shape[1]
     max_depth = min(growth.max_depth or len(rows), len(rows))
-    most_leaves = min(max(len(rows) // growth.min_samples_leaf, 1), 2 ** min(max_depth, 31))
+    min_leaf, min_split = (
+        math.ceil(least * len(rows)) if isinstance(least, float) else int(least)
+        for least in (growth.min_samples_leaf, growth.min_samples_split)
+    )
+    most_leaves = min(max(len(rows) // min_leaf, 1), 2 ** min(max_depth, 31))
     # A power of two changes no comparison, and keeps the squares of any weights in range.
     scale = 2.0 ** -math.frexp(table.weights.max())[1]
     weights, cells = table.weights * scale, n_features * STRIDE * table.n_classes
     max_features = min(growth.max_features or n_features, n_features)
-    subtracts = max_features == n_features and growth.min_samples_leaf == 1 and max_depth > 1
+    subtracts = max_features == n_features and min_leaf == 1 and max_depth > 1
     shelf = np.empty((shelf_places(weights, rows, cells) if subtracts else 0, cells))
+    total = float(weights.sum())
     root, fields, thresholds, left_bins, values, gains = _grow(
         table.bins,
         table.codes,
@@ -56,12 +67,15 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
         shelf,
         table.n_classes,
         max_features,
-        growth.min_samples_leaf,
+        min_leaf,
+        max(min_split, 2 * min_leaf),
+        growth.min_weight * total,
+        growth.min_gain * total,
         max_depth,
         min(growth.max_leaf_nodes or most_leaves, most_leaves),
         growth.max_leaf_nodes is not None,
         growth.random_thresholds,
-        growth.even_sides,
+        EVEN if growth.even_sides else ENTROPY if growth.entropy else GINI,
         np.array([seed], np.uint64),
     )
     splits = fields.reshape(-1, 4).copy()
@@ -174,11 +188,14 @@ def _grow(
     n_classes: int,
     max_features: int,
     min_leaf: int,
+    min_split: int,
+    lightest: float,
+    min_gain: float,
     max_depth: int,
     max_leaves: int,
     best_first: bool,
     at_random: bool,
-    even: bool,
+    measure: int,
     state: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Examine each new node, then split a waiting one: the newest, or the one that gains most."""
@@ -220,7 +237,7 @@ def _grow(
             own = rows[nodes[node, _START] : nodes[node, _STOP]]
             # A node holds on to its place only if it will be split, and is large.
             place, nodes[node, _PLACE] = nodes[node, _PLACE], -1
-            if nodes[node, _DEPTH] >= max_depth or len(own) < 2 * min_leaf:
+            if nodes[node, _DEPTH] >= max_depth or len(own) < min_split:
                 continue
             kept = shelf[place] if place >= 0 else nothing
             total = (
@@ -228,10 +245,10 @@ def _grow(
             )
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
                 bins, codes, weights, level_counts, edges, ranges, own, kept, totals, total,
-                max_features, min_leaf, at_random, even, state,
+                max_features, min_leaf, at_random, measure, lightest, state,
                 features, histograms, marks, slots, shares, scratch, order, best_order,
             )  # fmt: skip
-            if gain < 0:
+            if gain < min_gain:
                 continue
             if len(own) >= MANY_ROWS:
                 nodes[node, _PLACE] = place

@@ -1,8 +1,10 @@
-"""The search for a node's best split, by Gini impurity, over histograms of its bins.
+"""The search for a node's best split, by Gini impurity or entropy, over histograms of its bins.
 
 Every kind of split is a cut in some order of the occupied bins: numbers ascending with the gaps
 last or first, categories by their share of a class, or shuffled.
 """
+
+import math
 
 import numpy as np
 
@@ -19,6 +21,24 @@ from steelyard.trees.histograms import (
 
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
+#: What a split is scored by. EVEN is Gini as if both sides weighed the same.
+GINI, ENTROPY, EVEN = range(3)
+
+
+@inner
+def _information(
+    left: np.ndarray, shares: np.ndarray, n: int, weight: float, total: float
+) -> float:
+    """The fall in entropy, in bits, given the weight of each class and of all on the left."""
+    bits = 0.0
+    for slot in range(n):
+        for side in range(2):
+            own = shares[slot] * total - left[slot] if side else left[slot]
+            if own > _NEGLIGIBLE * total:
+                bits += own * math.log2(
+                    own / (shares[slot] * max(total - weight if side else weight, own))
+                )
+    return max(bits / total, 0.0)
 
 
 @inner
@@ -34,7 +54,8 @@ def best_cut(
     total: float,
     n_rows: int,
     min_leaf: int,
-    even: bool,
+    measure: int,
+    lightest: float,
     to_beat: float,
     left: np.ndarray,
 ) -> tuple[float, int, float]:
@@ -45,12 +66,13 @@ def best_cut(
     best, best_count, best_weight = -1.0, 0, 0.0
     bar = to_beat / total * (1 - _NEGLIGIBLE)
     weight, rows, of_first = 0.0, 0.0, 0.0
-    if n_present > 2:
+    is_pair = n_present == 2 and measure != ENTROPY
+    if not is_pair:
         for slot in range(n_present):
             left[slot] = 0.0
     for count in range(1, last + 1):
         at = (base + order[index(count - 1)]) * width
-        if n_present == 2:
+        if is_pair:
             of_first += histograms[index(at)]
             weight += histograms[index(at)] + histograms[index(at + 1)]
             spread = 2 * (of_first - shares[0] * weight) ** 2
@@ -67,7 +89,13 @@ def best_cut(
             rows += histograms[index(at + width - 1)]
             if rows < min_leaf or n_rows - rows < min_leaf:
                 continue
-        sides = total * total / 4 if even else weight * max(total - weight, _NEGLIGIBLE * total)
+        if lightest and min(weight, total - weight) < lightest:
+            continue
+        sides = weight * max(total - weight, _NEGLIGIBLE * total)
+        if measure == EVEN:
+            sides = total * total / 4
+        elif measure == ENTROPY:
+            spread, sides = _information(left, shares, n_present, weight, total), 1.0
         if spread >= bar * sides and count >= first and spread / sides > best:
             best, best_count, best_weight = spread / sides, count, weight
     return best * total, best_count, best_weight
@@ -148,7 +176,8 @@ def find_split(
     max_features: int,
     min_leaf: int,
     at_random: bool,
-    even: bool,
+    measure: int,
+    lightest: float,
     state: np.ndarray,
     features: np.ndarray,
     histograms: np.ndarray,
@@ -190,7 +219,7 @@ def find_split(
             feature, base = integer(batch[j]), j * STRIDE
             is_category = level_counts[feature] > 0
             has_gaps = marks[index((j + 1) * WORDS - 1)] < 0  # Theirs is the last bit.
-            if width == 2 and not (is_category or has_gaps or at_random or even):
+            if width == 2 and not (is_category or has_gaps or at_random or measure or lightest):
                 gain, count, weight, n = sweep(histograms, marks, j, order, shares[0], total, best)
                 if count and gain > best:
                     best, best_feature, best_count, best_n = gain, feature, count, n
@@ -233,7 +262,7 @@ def find_split(
                         first += 1
                 gain, count, weight = best_cut(
                     histograms, base, width, order, first, last,
-                    shares, n_present, total, len(rows), min_leaf, even, best, scratch,
+                    shares, n_present, total, len(rows), min_leaf, measure, lightest, best, scratch,
                 )  # fmt: skip
                 if count and gain > best:
                     best, best_feature, best_count, best_n = gain, feature, count, n

@@ -9,6 +9,7 @@ ESTIMATORS = [
     else getattr(ensemble, name)(n_estimators=3)
     for name in ensemble.__all__
 ]
+SAVING_ONLY = [ensemble.BalancedBaggingClassifier(n_estimators=3, max_features=2)]
 
 DRAWN = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
@@ -28,5 +29,6 @@ EXPECTED_FAILURES = {
     **{name: DRAWN for name in ensemble.__all__ if "Ada" not in name and "Stacking" not in name},
     "AdaCostClassifier": ROUNDED | VOTED,
     "BalanceCascadeClassifier": DRAWN | VOTED,
+    "BalancedBaggingClassifier": DRAWN | VOTED,
     "RUSBoostClassifier": DRAWN | VOTED,
 }
