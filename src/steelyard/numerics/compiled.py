@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -45,7 +46,10 @@ class _Cache(NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return self._on_disk.load_overload(sig, target_context)
+            # Numba's `load_overload` first imports its whole compiler, a tenth of a short run.
+            # Finished machine code needs only the runtime, unless it hashes text.
+            rtsys.initialize(target_context)
+            return self._on_disk._load_overload(sig, target_context)
         except Exception:
             with suppress(Exception):
                 self._on_disk.flush()  # A new index, so that the next run has a cache again.
