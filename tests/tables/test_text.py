@@ -84,6 +84,8 @@ def test_other_code_pages_need_the_option(saved, encoding, words):
     path = saved("place;n\n" + "".join(f"{word};1\n" for word in words * 5), encoding=encoding)
     with pytest.warns(SteelyardWarning, match=f"looks wrong.*--encoding.*{encoding}"):
         read_table(path)
+    with pytest.raises(InputError, match=r"no column.*--encoding"):
+        read_table(path, target="город")
     assert read_table(path, encoding=encoding)["place"].tolist() == words * 5
 
 

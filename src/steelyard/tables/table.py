@@ -137,6 +137,7 @@ class Table:
                     f" It seems to have no header, so its columns are {listed(self.columns, 2)}; "
                     "a target can be a position from 1, or 'last'. If it has one, pass --header."
                 )
+            advice += "".join(f" {note}" for note in self.source.notes)  # They may hold the cause.
             raise InputError(f"{self.source.file} has no column {listed(absent)}.{advice}")
         return [self.columns[position] for position in positions if position is not None]
 
