@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import hypergeom
+import scipy
 
 from steelyard._support.frames import is_frame, to_pandas
 from steelyard.errors import InputError, warn
@@ -58,7 +58,7 @@ def refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[A
         if (
             outside >= 0.2 * others
             and inside <= 0.02 * min(outside, len(own))
-            and hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
+            and scipy.stats.hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
         ):
             raise InputError(
                 f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows "

@@ -1,7 +1,7 @@
 """Totals by stretch of time, and how much more an interval must allow for when those differ."""
 
 import numpy as np
-from scipy.stats import t as student
+import scipy
 
 from steelyard.numerics.arrays import Floats
 
@@ -63,5 +63,5 @@ def period_swings(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats
     if n_periods < _FEWEST_PERIODS or not by_periods.var():
         return np.zeros(len(by_periods))
     excess = max(0.0, by_periods.var() * (n_periods + 1) / (n_periods - 1) - by_rows.var())
-    scale = np.sqrt(excess / by_periods.var()) * student.ppf(0.975, n_periods - 1) / 1.96
+    scale = np.sqrt(excess / by_periods.var()) * scipy.stats.t.ppf(0.975, n_periods - 1) / 1.96
     return np.asarray(scale * (by_periods - by_periods.mean()))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import column_names, find_columns, select_columns
@@ -147,7 +147,7 @@ class CostClassifier(Classifier):
 
 def share_right(y: Any, decided: NDArray[Any], sample_weight: Any) -> float:
     labels = pd.Series(as_labels(y)).infer_objects()
-    return float(accuracy_score(labels, decided, sample_weight=sample_weight))
+    return float(sklearn.metrics.accuracy_score(labels, decided, sample_weight=sample_weight))
 
 
 def named_columns(names: list[str], given: Any, parameter: str) -> list[int]:

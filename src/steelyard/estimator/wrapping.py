@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -31,7 +31,7 @@ _WANTS_CODES = "Invalid classes inferred"
 
 
 def _weight_parameter(estimator: Any) -> str | None:
-    if not isinstance(estimator, Pipeline):
+    if not isinstance(estimator, sklearn.pipeline.Pipeline):
         return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
     name, last = estimator.steps[-1]
     inner = _weight_parameter(last)
@@ -189,7 +189,9 @@ def require_members(members: Any, count: int) -> None:
 
 
 def last_step(estimator: Any) -> Any:
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+    return (
+        last_step(estimator[-1]) if isinstance(estimator, sklearn.pipeline.Pipeline) else estimator
+    )
 
 
 def with_member_inputs(tags: Tags, *members: Any) -> Tags:

@@ -1,7 +1,8 @@
 """Signs that a column's feed has died: one value in every row, or one level in far too many."""
 
 import numpy as np
-from scipy.stats import hypergeom
+import scipy
+from scipy.special import gammaln
 
 from steelyard.features.kinds import Column
 from steelyard.numerics.arrays import Floats
@@ -89,4 +90,13 @@ def beyond_chance(high: float, rows: float, low: float, other_rows: float, chanc
     """Fisher's exact test that the share `high` of some rows exceeds the share `low` of others."""
     rows, other_rows = round(rows), round(other_rows)
     hits, other_hits = round(high * rows), round(low * other_rows)
-    return bool(hypergeom.sf(hits - 1, rows + other_rows, hits + other_hits, rows) < chance)
+    everyone, all_hits = rows + other_rows, hits + other_hits
+    # The tail's first term settles most small batches, which then need not load `scipy.stats`.
+    first = _log_ways(rows, hits) + _log_ways(other_rows, other_hits)
+    if np.exp(first - _log_ways(everyone, all_hits)) >= chance:
+        return False
+    return bool(scipy.stats.hypergeom.sf(hits - 1, everyone, all_hits, rows) < chance)
+
+
+def _log_ways(count: int, chosen: int) -> float:
+    return float(gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1))

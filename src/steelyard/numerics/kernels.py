@@ -7,8 +7,8 @@ from math import log, sqrt
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
@@ -228,7 +228,7 @@ class Kernel:
         return values
 
     def _from_differences(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        return np.exp(-self.gamma * cdist(A, B, "sqeuclidean"))
+        return np.exp(-self.gamma * scipy.spatial.distance.cdist(A, B, "sqeuclidean"))
 
     def _check_state(self) -> None:
         require(isinstance(self.form, str) and self.form in KERNELS, "the kernel is known")

@@ -4,9 +4,9 @@ With one score it is Platt or temperature scaling; with several it is a blend on
 """
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
-from scipy.optimize import lsq_linear
 from scipy.special import log_softmax
 
 from steelyard.numerics.arrays import Floats
@@ -73,7 +73,7 @@ def bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
         return np.asarray(step, dtype=np.float64)
     root = np.linalg.cholesky(hessian)
     target = -solve_triangular(root, gradient, lower=True)
-    return np.asarray(lsq_linear(root.T, target, (least, np.inf), method="bvls").x)
+    return np.asarray(scipy.optimize.lsq_linear(root.T, target, (least, np.inf), method="bvls").x)
 
 
 @compiled

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import f_oneway
+import scipy
 
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -55,7 +55,7 @@ def has_trend(places: Ints, codes: Ints) -> bool:
     for own in indicators(codes):
         ranges = np.array_split(np.bincount(places, own) / sizes, 5)
         varied = min(map(len, ranges)) > 1 and any(map(np.ptp, ranges))
-        if varied and f_oneway(*ranges).pvalue < 1e-3:
+        if varied and scipy.stats.f_oneway(*ranges).pvalue < 1e-3:
             return True
     return False
 

@@ -1,7 +1,7 @@
 """Which column is the clock, and which parts of a date can be learnt from the time it spans."""
 
 import numpy as np
-from scipy.stats import f_oneway, spearmanr
+import scipy
 
 from steelyard.auto.validation.agreement import has_bursts, has_trend, indicators
 from steelyard.auto.validation.fields import Field
@@ -84,7 +84,9 @@ def _in_order(field: Field, codes: Ints) -> bool:
 
 
 def _go_together(one: Ints | Floats, other: Ints | Floats) -> bool:
-    return bool(np.ptp(one) and np.ptp(other) and abs(spearmanr(one, other)[0]) >= _CLOSELY)
+    return bool(
+        np.ptp(one) and np.ptp(other) and abs(scipy.stats.spearmanr(one, other)[0]) >= _CLOSELY
+    )
 
 
 def _are_stamps(values: Floats) -> bool:
@@ -130,6 +132,6 @@ def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
     for own in indicators(codes):
         shares = np.bincount(visits, own[order]) / np.bincount(visits)
         by_value = [shares[visited == value] for value in np.unique(visited)]
-        if not any(map(np.ptp, by_value)) or f_oneway(*by_value).pvalue < 0.01:
+        if not any(map(np.ptp, by_value)) or scipy.stats.f_oneway(*by_value).pvalue < 0.01:
             return True
     return False

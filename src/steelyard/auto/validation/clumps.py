@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from steelyard.auto.validation.fields import Field, depends_on
 from steelyard.numerics.arrays import Floats, Ints
@@ -51,7 +51,7 @@ def _points(fields: list[Field]) -> Points:
     columns = [
         field.places
         if field.kind == "category"
-        else norm.ppf((np.cumsum(field.counts) - field.counts / 2) / len(field.values))[
+        else scipy.stats.norm.ppf((np.cumsum(field.counts) - field.counts / 2) / len(field.values))[
             field.places
         ]
         for field in fields

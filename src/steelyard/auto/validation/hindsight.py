@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
+import sklearn
 from numpy.typing import NDArray
-from scipy.stats import binom, hypergeom
-from sklearn.metrics import roc_auc_score
 
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe
@@ -73,7 +73,7 @@ def _giveaway(field: Field, codes: Ints, weights: Floats) -> Giveaway | None:
         for sign, state, values in _signs(field, inside, outside, common):
             marked = values[field.places]
             drawn = len(codes), sizes[code], marked.sum()
-            if hypergeom.sf(own[marked].sum() - 1, *drawn) < _BY_CHANCE:
+            if scipy.stats.hypergeom.sf(own[marked].sum() - 1, *drawn) < _BY_CHANCE:
                 return Giveaway(field, code, marked, sign, state)
     return None
 
@@ -135,7 +135,7 @@ def _span_apart(
     for border in (*values[max(start - 1, 0) : start], *values[stop : stop + 1]):
         depths = (rows - border) / (middle - border)
         near, half = int((depths < 1 / 3).sum()), int((depths <= 1).sum())
-        if near > 0.2 * half or binom.cdf(near, half, 1 / 3) > 0.005:
+        if near > 0.2 * half or scipy.stats.binom.cdf(near, half, 1 / 3) > 0.005:
             return None
         # An honest measurement can move a whole class, though hardly this far from the rest.
         if is_whole and np.mean(depths < 0.5) > 0.002:
@@ -168,4 +168,4 @@ def _plain_to_see(found: Giveaway, others: list[Field], codes: Ints) -> bool:
     halves = np.arange(0, len(rows), 2), np.arange(1, len(rows), 2)
     for train, held in (halves, halves[::-1]):
         scores[held] = probe.probabilities(train, np.ones(len(train)), held)[:, 1]
-    return bool(roc_auc_score(truth, scores) >= _PLAIN_TO_SEE)
+    return bool(sklearn.metrics.roc_auc_score(truth, scores) >= _PLAIN_TO_SEE)
