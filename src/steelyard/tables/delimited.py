@@ -183,8 +183,8 @@ class Delimited(Source):
                 continue
             breaks = np.asarray(pc.count_substring(column, "\n"))
             separators = np.asarray(pc.count_substring(column, self.separator))
-            for index in np.flatnonzero((separators == breaks * marks) & (separators > 1)):
-                inner = column[int(index)].as_py().split("\n")[1:-1]
+            for index in np.flatnonzero((separators == breaks * marks) & (separators > 1)).tolist():
+                inner = column[index].as_py().split("\n")[1:-1]
                 if all(line.count(self.separator) == marks for line in inner):
                     self._noted_rows_in_cell = True
                     self.note(

@@ -182,7 +182,8 @@ def _requoted(lines: Iterable[str], separator: str, width: int) -> Iterator[tupl
 def _with_following(lines: Iterable[str]) -> Iterator[tuple[str, list[str], str | None]]:
     """Each line, the empty lines after it, and the line after those."""
     remaining = iter(lines)
-    line, blanks = next(remaining, ""), []
+    line = next(remaining, "")
+    blanks: list[str] = []
     for following in remaining:
         if following.strip("\r\n"):
             yield line, blanks, following
