@@ -109,7 +109,7 @@ def _field(bench):
 
 def _size(bench):
     rows, path = [], bench.scratch / "messages.csv"
-    sizes = [(100, 1000), (5000, 15)] if bench.quick else [(500, 140_000), (1_000_000, 15)]
+    sizes = [(100, 1000), (5000, 15)] if bench.quick else [(400, 140_000), (1_000_000, 15)]
     for count, words_each in sizes:
         write_messages(path, count, words_each)
         found = bench.measure(fit_and_predict, warm_up=False, repeat=False, path=path)

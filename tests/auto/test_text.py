@@ -12,6 +12,7 @@ from steelyard import AutoCostClassifier, Costs, compare, load, save
 from steelyard.auto.rows import Rows
 from steelyard.auto.texts import score_texts
 from steelyard.cli import run
+from steelyard.datasets import simulate_card_log
 from steelyard.errors import InputError
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
@@ -177,6 +178,30 @@ def test_files_and_frames_give_one_model(tmp_path):
     np.testing.assert_allclose(load(saved).predict_proba(NEW), expected, atol=1e-6)
     predict_large(load(saved), tmp_path / "new.csv", tmp_path / "out.csv", reasons=1)
     assert 'message has "ombudsman"' in set(pd.read_csv(tmp_path / "out.csv")["reason_1"])
+
+
+def test_a_file_of_long_texts_is_sampled(tmp_path, monkeypatch):
+    monkeypatch.setattr("steelyard.jobs.sample.MOST_TEXT_BYTES", 150_000)
+    X.assign(message=(X["message"] + " ") * 10, label=y).to_parquet(tmp_path / "long.parquet")
+    model = fit_large(auto(), tmp_path / "long.parquet", "label")
+    assert any("used a random sample" in note for note in model.warnings_)
+    assert model.promise_.savings > 0.6
+
+
+def test_a_log_has_text_beside_its_history():
+    log = simulate_card_log(3000, days=40)
+    is_fraud = log.pop("fraud") == 1
+    log["memo"] = messages(len(log), words=(PLAIN, PLAIN))[0]["message"]
+    log.loc[is_fraud & (log.index % 4 > 0), "memo"] += " solicitor"
+    model = auto(
+        Costs.binary(True, fn=9, fp=1), entities=["customer"], time="time", label_delay="1d"
+    )
+    model.fit(log, is_fraud)
+    assert model.schema_.kinds["memo"] == "text"
+    assert model.promise_.savings > 0.4
+    assert 'memo has "solicitor"' in model.reasons(
+        log[-1000:], history=log[:-1000].assign(fraud=is_fraud)
+    )
 
 
 def test_compare_gives_every_method_the_words():

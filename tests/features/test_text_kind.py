@@ -101,7 +101,8 @@ def test_the_sparse_machine_is_liblinears():
     bags = Bags(ones.indices, ones.indptr.astype(np.intp), 60)
     terms, intercept = bags.fit(rows, y, 0.7 * weights, scales, tol=1e-6)
 
-    X = normalize(ones @ sparse.diags(scales))
+    X = normalize(ones @ sparse.diags(scales)).toarray()
+    X -= X.mean(axis=0)
     peer = LinearSVC(C=0.7, intercept_scaling=0.5, tol=1e-9).fit(X, y, sample_weight=weights)
     found = bags.scores(rows, terms[:, None])[:, 0] + intercept
     np.testing.assert_allclose(found, peer.decision_function(X), atol=1e-3)

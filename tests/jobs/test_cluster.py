@@ -16,6 +16,7 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
+from messages import messages
 
 from steelyard import AutoCostClassifier, Costs, InputError
 from steelyard.comparison.running import compare
@@ -44,6 +45,16 @@ def client():
         patch.setattr("steelyard.jobs.cluster.cpu_count", lambda: 2)
         with connect("local") as client:
             yield client
+
+
+def test_text_gives_the_same_model_on_a_cluster(client):
+    X, y = messages(400)
+    frame = dd.from_pandas(X.assign(label=y), npartitions=3)
+    here, there = (AutoCostClassifier(method="logistic", random_state=0) for _ in range(2))
+    fit_large(there, frame, "label", client=client)
+    np.testing.assert_allclose(there.predict_proba(X), here.fit(X, y).predict_proba(X), atol=1e-6)
+    decided = predict_large(there, frame, reasons=1, client=client).compute()
+    assert decided["reason_1"].tolist() == here.reasons(X, 1)[:, 0].tolist()
 
 
 def test_a_sampled_log_gives_the_same_decisions_by_every_route(client, tmp_path):

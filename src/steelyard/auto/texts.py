@@ -54,7 +54,7 @@ def score_texts(
         scores.append(own)
 
     # A text's last feature was its fingerprint. It makes way for as many as there are scores.
-    widths = np.ones(len(schema.sources), np.intp)
+    widths = np.ones(rows.matrix.shape[1], np.intp)
     widths[np.searchsorted(schema.sources, places, side="right") - 1] = scores[0].shape[2]
     sources = np.repeat(np.arange(len(widths)), widths)
     scored, by_split = np.flatnonzero(widths[sources] > 1), np.concatenate(scores, axis=2)

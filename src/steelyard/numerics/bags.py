@@ -11,7 +11,7 @@ from steelyard.numerics.ngrams import Int32s
 
 Float32s = NDArray[np.float32]
 
-_MOST_PASSES = 40
+_FEWEST_PASSES, _MOST_PASSES, _MOST_VISITS = 4, 40, 100_000_000
 # The intercept is the weight of a constant feature. A larger one would slow the descent.
 _CONSTANT_SQUARED = 0.25
 
@@ -44,13 +44,16 @@ class Bags:
 
         `penalties` is each row's C. A feature's terms are its weight times its scale, and its
         scale squared. The method is descent on the dual (Hsieh et al., 2008), until a pass finds
-        the gradient's root mean square below `tol`.
+        the gradient's root mean square below `tol`; on many rows, a few passes are enough. Rows are
+        centred, since what long texts have in common would slow the descent.
         """
         terms = np.zeros((self.width, 2), np.float32)
         terms[:, 1] = np.square(scales)
         order = np.random.default_rng(0).permutation(len(rows))
         signs, slacks = np.where(positive, 1.0, -1.0)[order], 0.5 / penalties[order]
-        return terms, _descend(self.members, self.bounds, rows[order], signs, slacks, terms, tol)
+        passes = int(np.clip(_MOST_VISITS / (1 + len(self.members)), _FEWEST_PASSES, _MOST_PASSES))
+        sparse = self.members, self.bounds, rows[order]
+        return terms, _descend(*sparse, signs, slacks, terms, tol, passes)
 
 
 @compiled
@@ -82,6 +85,25 @@ def _scores(members: Int32s, bounds: Ints, rows: Ints, terms: Float32s) -> Float
 
 
 @compiled
+def _mean_row(
+    members: Int32s, bounds: Ints, rows: Ints, terms: Float32s
+) -> tuple[Float32s, Floats]:
+    """The mean row in the form of terms, and each row's product with it."""
+    mean = terms.copy()
+    for row in rows:
+        bag = members[bounds[row] : bounds[row + 1]]
+        _add(bag, mean, _sums(bag, mean)[1] / len(rows))
+    return mean, np.array([_sums(members[bounds[x] : bounds[x + 1]], mean)[0] for x in rows])
+
+
+@compiled(inline="always")
+def _add(bag: Int32s, terms: Float32s, amount: float) -> None:
+    change = np.float32(amount)
+    for feature in bag:
+        terms[np.uint32(feature), 0] += change * terms[np.uint32(feature), 1]
+
+
+@compiled
 def _descend(
     members: Int32s,
     bounds: Ints,
@@ -90,25 +112,32 @@ def _descend(
     slacks: Floats,
     terms: Float32s,
     tol: float,
+    passes: int,
 ) -> float:
-    duals, order, intercept, state = np.zeros(len(rows)), np.arange(len(rows)), 0.0, 1
-    for _ in range(_MOST_PASSES):
+    """The weights are `terms` less `total` times the mean row, so that a step stays sparse."""
+    mean, overlaps = _mean_row(members, bounds, rows, terms)
+    mean_squared, total, score_of_mean = overlaps.mean(), 0.0, 0.0
+    duals, order, state = np.zeros(len(rows)), np.arange(len(rows)), 1
+    for _ in range(passes):
         squares, moved = 0.0, 0
         for at in order:
             bag = members[bounds[rows[at]] : bounds[rows[at] + 1]]
             score, shrink = _sums(bag, terms)
-            gradient = signs[at] * (score + intercept) - 1 + slacks[at] * duals[at]
-            step = max(-duals[at], -gradient / ((shrink > 0) + _CONSTANT_SQUARED + slacks[at]))
+            offset = mean_squared - overlaps[at] + _CONSTANT_SQUARED
+            score += total * offset - score_of_mean
+            gradient = signs[at] * score - 1 + slacks[at] * duals[at]
+            step = max(-duals[at], -gradient / ((shrink > 0) - overlaps[at] + offset + slacks[at]))
             if step:
                 squares, moved = squares + gradient**2, moved + 1
                 duals[at] += step
-                intercept += step * signs[at] * _CONSTANT_SQUARED
-                change = np.float32(step * signs[at] * shrink)
-                for feature in bag:
-                    terms[np.uint32(feature), 0] += change * terms[np.uint32(feature), 1]
+                total += step * signs[at]
+                score_of_mean += step * signs[at] * overlaps[at]
+                _add(bag, terms, step * signs[at] * shrink)
         if squares <= tol**2 * moved:
             break
         for at in range(1, len(order)):  # A new order for each pass converges far sooner.
             state = state * 48_271 % 2_147_483_647
             order[at], order[state % (at + 1)] = order[state % (at + 1)], order[at]
-    return intercept
+    for feature in range(len(terms)):
+        terms[feature, 0] -= total * mean[feature, 0]
+    return total * (mean_squared + _CONSTANT_SQUARED) - score_of_mean
