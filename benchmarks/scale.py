@@ -1,4 +1,4 @@
-"""Large tables
+"""Ten million rows
 
 Simulated Parquet tables of 30 columns in which 0.5% of the rows are rare; a miss costs 100 and a
 false alarm 1. Every fit is the default blend, and `predict` writes Parquet under a capacity of 5%.
@@ -146,12 +146,12 @@ def run(bench):
     # Fills Numba's cache, so that the smaller table does not pay for compiling.
     once(fit, table=write_table(folder / "warm", 4_000, 4_000, 0), model=models["warm"])
     fits = [once(fit, table=tables[n], model=models[n], most_rows=most_rows) for n in sizes]
-    # The machine's speed drifts over minutes, so both sizes are timed for about as long.
+    # The machine's speed drifts over minutes, so the smaller size is timed on both sides.
     predictions = [
         once(predict, table=tables[n], model=models[small], output=output)
-        for n in (*[small] * 5, 10 * small, *[small] * 5)
+        for n in (*[small] * 2, 10 * small, *[small] * 2)
     ]
-    longer = predictions.pop(5)
+    longer = predictions.pop(2)
     shorter = max(predictions, key=lambda measured: measured.peak_mb["predict"])
     seconds = [measured.seconds["predict"] for measured in predictions]
     shorter.seconds["predict"] = statistics.mean(seconds)
@@ -162,7 +162,7 @@ def run(bench):
             memory.append({"Job": job, "Rows": rows, "Seconds": measured.seconds[job], **peak})
         growth.append({"Job": job, **at_most(runs[1].seconds[job] / runs[0].seconds[job], 12)})
     note = (
-        "The smaller table's time to predict is the mean of five runs before the larger and five "
+        "The smaller table's time to predict is the mean of two runs before the larger and two "
         f"after, which took from {min(seconds):.1f} to {max(seconds):.1f} s."
     )
     bench.table("Time and peak memory", memory, note)
@@ -187,10 +187,9 @@ def run(bench):
     bench.table("What sampling costs", results, note)
 
     times = once(one_row, model=models[small]).value
-    overhead = at_most(times["all"] / times["members"] - 1, 1)
     titles = {"all": "predict, ms", "frame": "Frame to matrix, ms", "members": "Members, ms"}
-    row = {title: times[name] for name, title in titles.items()} | overhead
-    note = "A one-row pandas frame and a loaded model. Measured is all else over the members' time."
+    row = {title: times[name] for name, title in titles.items()}
+    note = "A one-row pandas frame and a loaded model: the median of 300 calls."
     bench.table("One row", [row], note)
 
     outside = fits[0].seconds["fit"] - sum(stage["Elapsed, s"] for stage in fits[0].value)

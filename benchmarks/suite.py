@@ -5,13 +5,14 @@ is cut into three stratified folds. A task's **relative cost** is the total cost
 all test rows over that of the cheapest constant decision. Its **ratio** is (relative cost + 0.05)
 over the same for the best peer on that task, picked with hindsight; the 0.05 keeps a few rows of an
 almost solved task from ruling the mean. The **score** is the geometric mean of the ratios. Cost
-columns are not features.
+columns are not features. Scoring is timed on the last fold's test rows, as the best of seven calls.
 
 The members and their settings were chosen on these tables, under fold seeds 1 and 2, by one rule
 for all tables. The seeds below took no part in that, but the tables are the same ones, so expect a
 somewhat smaller lead on yours.
 """
 
+import timeit
 import warnings
 
 import numpy as np
@@ -28,6 +29,21 @@ def _totals(task, split, decided):
     """The cost of the decisions, then of each constant decision."""
     prices = task.prices(split)
     return np.r_[prices[np.arange(len(prices)), decided].sum(), prices.sum(axis=0)]
+
+
+def _scoring_ratio(model, task, split):
+    """The time of `predict_proba` on the test rows, over that of a default LightGBM."""
+    from lightgbm import LGBMClassifier
+
+    table = pd.concat([split["X"], split["X_test"]]).drop(columns=task.cost_columns)
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number").columns, "category"))
+    table.columns, n = [f"x{at}" for at in range(table.shape[1])], len(split["y"])
+    lightgbm = LGBMClassifier(verbose=-1, n_jobs=-1).fit(table[:n], task.codes(split["y"]))
+
+    def seconds(scorer, rows):
+        return min(timeit.repeat(lambda: scorer.predict_proba(rows), number=1, repeat=7))
+
+    return seconds(model, split["X_test"]) / seconds(lightgbm, table[n:])
 
 
 def ours(_, clock, tasks, seed):
@@ -47,7 +63,8 @@ def ours(_, clock, tasks, seed):
                 ).fit(split["X"], split["y"])
                 totals += _totals(task, split, task.codes(model.predict(split["X_test"])))
                 promised += model.promise_.cost_per_row * len(split["y_test"])
-        results[task.name] = np.array([totals[0], promised]) / totals[1:].min(), totals[0]
+        relative = np.array([totals[0], promised]) / totals[1:].min()
+        results[task.name] = relative, totals[0], _scoring_ratio(model, task, split)
     return results
 
 
@@ -96,7 +113,7 @@ def _report(bench, tasks, seed):
     bench.table(
         f"Fold seed {seed}",
         [
-            {"Figure": "Score", **at_most(_score(relative, best), 0.98, "")},
+            {"Figure": "Score", **at_most(_score(relative, best), 0.96, "")},
             {"Figure": f"Worst ratio (`{ratios.idxmax()}`)", **at_most(ratios.max(), 1.1, "")},
             {
                 "Figure": "Score against calibrated LightGBM alone, rerun on these folds",
@@ -111,6 +128,10 @@ def _report(bench, tasks, seed):
             {
                 "Figure": "The same, unsigned (it includes the test rows' own noise)",
                 "Measured": f"{100 * (promised / relative - 1).abs().mean():.1f}%",
+            },
+            {
+                "Figure": "`predict_proba`'s time over a default LightGBM's, median",
+                **at_most(np.median([run.value[name][2] for name in names]), 2.5),
             },
             {"Figure": "CPU time over AutoGluon's", **at_most(our_seconds / autogluon, 0.5)},
         ],
@@ -139,6 +160,7 @@ def _report(bench, tasks, seed):
                 "Its relative cost": best[task.name],
                 "Ratio": f"{ratios[task.name]:.3f}" + " (loss)" * bool(ratios[task.name] > 1),
                 "Seconds a fold": run.seconds[task.name] / 3,
+                "Scoring time over LightGBM's": run.value[task.name][2],
             }
             for task in tasks
         ],

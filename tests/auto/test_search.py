@@ -41,8 +41,7 @@ def test_the_pair_that_matters_is_found_and_none_in_noise():
 
 @pytest.mark.parametrize(("seconds", "grows"), [(100, True), (1e-9, False)])
 def test_a_winner_grows_if_there_is_time(seconds, grows):
-    rows, member = categories(2), replace(MEMBERS["additive"], always_climbs=True)
-    member = replace(member, pace=replace(member.pace, lengths=(1.0,)))
+    rows, member = categories(2), replace(MEMBERS["additive"], starts_small=True)
     effort = Effort((member,), 3, 20_000, seconds_to_climb=seconds)
     (task,), (trials,) = climb(rows, [Task(member, 0)], effort, Runner())
     assert bool(task.member.most_crosses) == grows

@@ -279,7 +279,8 @@ class AutoCostClassifier(FittedModel):
 
     def predict(self, X: Any, *, in_order: bool = False, history: Any = None) -> NDArray[Any]:
         """The cheapest decision for each row, within the capacity if there is one."""
-        return self.decisions(X, in_order=in_order, history=history).decision
+        decider = Decider(self, like=(X := as_table(X)))
+        return decider.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
         """The share of rows whose label `predict` gives."""

@@ -23,6 +23,7 @@ _PILOT, _OTHERS = slice(-1, None), slice(-1)
 _WINNING_SHARE = 0.15
 _DEVIATIONS_TO_MOVE = 1.0
 _DEVIATIONS_TO_LOSE = 3.0
+_NEAR = 1.4
 # A forest this slow to score would also make a model file of tens of megabytes.
 _MOST_MICROSECONDS = 30.0
 
@@ -61,9 +62,11 @@ class _Race:
         climbers = list(map(_Climber, self._try(tasks, "Racing the members")))
         spare = self._effort.seconds_to_climb + sum(self._owed(task.member) for task in tasks)
         shares = self._weigh(climbers)
+        least = min(climber.result.losses.sum() for climber in climbers)
         for climber, share in zip(climbers, shares, strict=True):
-            if share > _WINNING_SHARE / self._effort.leeway or climber.task.member.always_climbs:
-                climber.moves += climber.task.member.moves
+            member, is_near = climber.task.member, climber.result.losses.sum() < _NEAR * least
+            if share > _WINNING_SHARE / self._effort.leeway or (member.starts_small and is_near):
+                climber.moves += member.moves
         climbers = self._without_losers(climbers, shares)
         spare -= sum(self._owed(x.task.member, len(x.result.trial.scores)) for x in climbers)
         self._grow(sorted(climbers, key=lambda climber: climber.result.losses.sum()), spare)

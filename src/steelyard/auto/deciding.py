@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import NDArray
 
 from steelyard._support.frames import as_table, column_names
 from steelyard._support.names import locate
@@ -53,7 +53,7 @@ class Decider:
     def __init__(
         self, model: FittedModel, costs: Costs | None = None, capacity: Any = None, like: Any = None
     ) -> None:
-        check_is_fitted(model)
+        model._check_fitted()
         self.model, self.policy = model, model._policy(costs, capacity, like)
         self._habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
 
@@ -84,6 +84,17 @@ class Decider:
         in_order: bool = False,
         past: Past | None = None,
     ) -> Decisions:
+        made = self.settle(*self._choose(X, min_gain, in_order, past))
+        return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
+
+    def names(self, X: Any, in_order: bool, past: Past | None) -> NDArray[Any]:
+        """The decisions alone, without the work of their figures."""
+        _, codes = self._choose(X, None, in_order, past)
+        return self.model._decision_names(self.policy.pricing.costs, codes)
+
+    def _choose(
+        self, X: Any, min_gain: float | None, in_order: bool, past: Past | None
+    ) -> tuple[Scored, Ints]:
         scored = self.score(X, past)
         if min_gain is None:
             codes = self.policy.line().take(scored) if in_order else self.policy.choose(scored)
@@ -91,11 +102,10 @@ class Decider:
             raise InputError("min_gain takes the place of the cuts that in_order uses. Give one.")
         else:
             codes = self.policy.choose_above(scored, min_gain)
-        made = self.settle(scored, codes)
         if len(scored) >= _FEWEST_WATCHED:
             for change in self.watch(X, scored).warnings():
                 warn(change)
-        return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
+        return scored, codes
 
     def reasons(
         self, X: Any, count: int, decisions: Decisions, past: Past | None = None

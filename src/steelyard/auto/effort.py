@@ -16,7 +16,7 @@ _MOST_REPEATS = 6
 _MOST_LEEWAY_TO_CLIMB = 3
 _LARGE, _FEWEST_ROWS_TO_CLIMB = 20_000, 5000
 # By default a large table gets this long, or twice the time of the members before they grow.
-_DEFAULT_SECONDS = 36.0
+_DEFAULT_SECONDS = 40.0
 _MOST_DEFAULT_SECONDS = 300.0
 
 

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from steelyard._support.frames import is_frame, to_pandas
 from steelyard._support.state import require, require_array
 from steelyard.auto.blend import Blend
@@ -63,9 +61,6 @@ class FittedModel(CostClassifier):
     target_name_: str | None
     validation_: dict[str, Any]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "used_columns_")
-
     def _policy(self, costs: Costs | None = None, capacity: Any = None, X: Any = None) -> Policy:
         """Under the terms given, else the parameters as they are now: neither needs a refit."""
         costs = self.costs if costs is None else costs
@@ -80,7 +75,7 @@ class FittedModel(CostClassifier):
         return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
 
     def _recall(self, X: Any, history: Any) -> Past | None:
-        check_is_fitted(self)
+        self._check_fitted()
         self._check_history(history)
         return None if self.recipe_ is None else Past.recall(self.recipe_, X, history)
 

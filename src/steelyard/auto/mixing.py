@@ -16,7 +16,7 @@ from steelyard.numerics.pooling import fit_pool, row_losses
 _PULL = 50.0
 _LEAST_SHARE = 0.02
 # A member may take its share of this time on a row. To take more, it must show a gain.
-_MICROSECONDS_TO_SHARE = 8.0
+_MICROSECONDS_TO_SHARE = 15.0
 _DEVIATIONS_OF_NOISE = 2.0
 
 

@@ -76,8 +76,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("Only one class has a sample weight above zero; two are needed.")
         return Training(X, self.classes_, codes, weights, 1 - np.eye(len(self.classes_))[None])
 
+    def _check_fitted(self) -> None:
+        if "classes_" not in vars(self):  # scikit-learn's check takes as long as scoring a row.
+            check_is_fitted(self)
+
     def _features(self, X: Any) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return align_columns(self, X)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -116,7 +120,7 @@ class CostClassifier(Classifier):
         return Training(features, classes, codes, weights, cells, X, offered)
 
     def _features(self, X: Any) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return align_columns(self, X, self.used_columns_.tolist())
 
     def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:

@@ -73,7 +73,7 @@ class Crosses:
     ) -> tuple["Crosses", Floats]:
         """The step, and the training rows with each one's figures taken from the other folds."""
         features = np.unique(np.concatenate(crosses))
-        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features)
+        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features.tolist())
         n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
         strides = np.zeros((len(features), len(crosses)), np.int64)
         for number, cross in enumerate(crosses):

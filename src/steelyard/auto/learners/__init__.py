@@ -67,7 +67,7 @@ BLENDED = (
         fewest_features=250,
         monotone=True,
         moves=(crossed, more_rows, deeper, slower),
-        always_climbs=True,
+        starts_small=True,
         pace=Pace(0.05, 1e-5, 3e-7, 0.6, _ROUNDS),
     ),
     Member(

@@ -37,7 +37,7 @@ def choose_crosses(rows: Rows, folds: Ints, most: int, seed: int) -> list[Cross]
     # A category can matter in a pair although the trees had no use for it alone.
     gains = booster.feature_importance("gain")
     appeal = gains + gains.mean() * (rows.level_counts > 2)
-    bins = {}
+    bins: dict[int, Ints] = {}
     for feature in np.argsort(-appeal, kind="stable").tolist():
         if len(bins) < _MOST_FEATURES and not rows.signs[feature]:
             column, n_levels = rows.matrix[:, feature].copy(), rows.level_counts[feature]

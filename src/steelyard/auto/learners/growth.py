@@ -24,7 +24,9 @@ def more_rows(member: Member, rows: Rows) -> Member | None:
         return None
     # A last step of a few rows would not be worth a trial of its own.
     most = largest if largest < 4.5 * member.most_rows else 3 * member.most_rows
-    return replace(member, most_rows=most)
+    path = member.path
+    path = replace(path, most_rounds=None) if isinstance(path, Boosting) else path
+    return replace(member, most_rows=most, path=path)
 
 
 def crossed(member: Member, rows: Rows) -> Member | None:
@@ -36,7 +38,8 @@ def crossed(member: Member, rows: Rows) -> Member | None:
 
 def _has_a_category(rows: Rows) -> bool:
     """Or a number with few values. Trees cross flags and quantities well enough themselves."""
-    sample = np.sort(rows.matrix[:: max(1, len(rows) // 2000)], axis=0)
+    stride = min(len(rows) // 2000, rows.matrix.size // 500_000) or 1
+    sample = np.sort(rows.matrix[::stride], axis=0)
     distinct = 1 + np.count_nonzero(sample[1:] > sample[:-1], axis=0)
     return bool(((distinct > 3) & ((rows.level_counts > 0) | (distinct <= MOST_VALUES))).any())
 

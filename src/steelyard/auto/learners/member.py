@@ -38,7 +38,7 @@ class Member:
     refits : how many differently seeded final models are averaged, if they pay for their time.
     monotone : its scores follow `Rows.signs`.
     moves : the ways in which it can grow on a large table, in the order to try them.
-    always_climbs : it tries its moves even while it is not winning.
+    starts_small : it has far to grow, so it tries its moves if it is only near the winners.
     is_own : the user brought it, so no budget leaves it out.
     pace : its time to fit, for planning.
     """
@@ -53,7 +53,7 @@ class Member:
     refits: int = 1
     monotone: bool = False
     moves: tuple[Move, ...] = ()
-    always_climbs: bool = False
+    starts_small: bool = False
     is_own: bool = False
     pace: Pace = field(default_factory=Pace)
 
