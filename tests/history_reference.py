@@ -66,6 +66,8 @@ def _value(feature, row, rows, prior, least_spread):
         return _of_numbers(kind, row["amount"], recent, longer, least_spread)
     if row[column] is None:
         return nan
+    if kind == "joint":
+        return _of_labels("rate", [x for x in past if x[column] == row[column]], now, window, prior)
     alike = [x for x in recent if x[column] == row[column]]
     return {
         "seen": len(alike),

@@ -199,3 +199,13 @@ def test_bad_settings(card_log, fit_log, settings, message):
 def test_bad_history(card_log, log_model, spoil, message):
     with pytest.raises(InputError, match=message):
         log_model.predict(card_log[1], history=spoil(card_log[0]))
+
+
+def test_a_tide_before_the_judged_rows_widens_the_interval(card_log, fit_log, monkeypatch):
+    earlier = card_log[0]
+    calm = earlier.drop(earlier.index[(earlier.index < 2600) & (earlier["fraud"] == 1)][4:])
+    low, high = fit_log(calm).promise_.cost_interval
+    monkeypatch.setattr(classifier, "allow_for_tides", lambda promised, *_: promised)
+    plain_low, plain_high = fit_log(calm).promise_.cost_interval
+    assert low <= plain_low
+    assert high - low > 1.2 * (plain_high - plain_low)

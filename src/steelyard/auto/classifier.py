@@ -16,7 +16,7 @@ from steelyard.auto.fitted import FittedModel
 from steelyard.auto.learners.own import own_members
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.origin import Origin, training_marks
-from steelyard.auto.promise import promise, promise_in_order, score_held_out
+from steelyard.auto.promise import allow_for_tides, promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
 from steelyard.auto.search import search
@@ -239,6 +239,10 @@ class AutoCostClassifier(FittedModel):
 
         self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
         self.promise_in_order_ = promise_in_order(self.policy_, self.held_out_)
+        if logged:
+            self.promise_ = allow_for_tides(self.promise_, training, held)
+        if logged and self.promise_in_order_:
+            self.promise_in_order_ = allow_for_tides(self.promise_in_order_, training, held)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:

@@ -50,6 +50,30 @@ def promise(
     return policy, found, assessment
 
 
+def allow_for_tides(promised: Assessment, training: Training, given: Ints) -> Assessment:
+    """Widen the cost's interval if the rows that were never judged had another level of trouble.
+
+    Neighbouring periods are alike, so their spread misses slow tides such as seasons. The early
+    rows against the judged ones are one look at those, and get as much say as the periods.
+    """
+    cost, (low, high) = promised.cost_per_row, promised.cost_interval
+    weights, judged = training.weights, np.zeros(len(training.codes), dtype=bool)
+    judged[given] = True
+    cells = np.broadcast_to(training.offered, (len(judged), *training.offered.shape[1:]))
+    unaided = cells[np.arange(len(judged)), training.codes, promised.default]
+    means, noise = [], 0.0
+    for rows in (judged, ~judged):
+        shares = weights[rows] / weights[rows].sum()
+        means.append(shares @ unaided[rows])
+        noise += np.square(shares * (unaided[rows] - means[-1])).sum()
+    if min(cost, low, *means) < 0 or not means[0]:  # With gains, cost is not in proportion.
+        return promised
+    seen = (np.diff(means)[0] ** 2 - noise) * (cost / means[0]) ** 2
+    extra = max(0.0, seen * 1.96**2 - ((high - low) / 2) ** 2) / 2
+    below, above = np.sqrt(np.square([cost - low, high - cost]) + extra).tolist()
+    return replace(promised, cost_interval=(max(0.0, cost - below), cost + above))
+
+
 def promise_in_order(policy: Policy, held_out: Evidence) -> Assessment | None:
     """Under limits, what the same rows cost if each is decided as it comes."""
     if not policy.limits:

@@ -38,11 +38,14 @@ class Feature:
     def measures(self) -> list[Measure]:
         """What its formula takes."""
         by = (self.entity,) if self.entity else ()
+        pair = tuple(sorted((*by, self.column)))
         tallies = {
             "events": Tally(by, "events"),
             "known": Tally(by, "known"),
             "positives": Tally(by, "positives"),
-            "pair": Tally(tuple(sorted((*by, self.column))), "events"),
+            "pair": Tally(pair, "events"),
+            "pair-known": Tally(pair, "known"),
+            "pair-positives": Tally(pair, "positives"),
             "numbers": Tally(by, "numbers", self.column),
         }
         measures = []
@@ -58,8 +61,10 @@ class Feature:
     @property
     def topic(self) -> str:
         """Features of one topic say much the same, and make one reason."""
-        of = "known labels" if self.measures[0].tally.counts_labels else "earlier events"
-        return f"{self.entity or 'whole log'}: {f'past {self.column}' if self.column else of}"
+        entity, column = self.entity or "whole log", self.column
+        if self.measures[0].tally.counts_labels:
+            return f"{entity}{column and ' and '}{column}: known labels"
+        return f"{entity}: past {column}" if column else f"{entity}: earlier events"
 
     @property
     def rises_with_row(self) -> bool:
@@ -178,6 +183,11 @@ KINDS = {
     ),
     "positives": Kind("positives in {window}", _LABELS, lambda _, count, known: count),
     "rate": Kind("rate of positives in {window}", _LABELS, _rate),
+    "joint": Kind(
+        "rate of positives with this {column} in {window}",
+        ("pair-positives count", "pair-known count"),
+        _rate,
+    ),
     "latest": Kind(
         "time since last positive, up to {window}",
         (*_LABELS, "positives since"),

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events, Longs
+from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events
 from steelyard.history.features import Feature
 from steelyard.history.log import Log
 from steelyard.history.recipe import Recipe
+from steelyard.history.ripeness import usual_wait
 from steelyard.history.sweep import Grouped, time_order
 from steelyard.history.timeline import Timeline
 
@@ -27,6 +28,7 @@ _FEWEST_STRETCHES = 60
 # The rows before this share of the log have had less than the longest window behind them.
 _LONGEST_SHARE = 0.27
 _MANY_NUMBERS = 6
+_FINEST_PART_OF_THE_DELAY = 8
 
 
 def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Recipe:
@@ -39,11 +41,15 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
         grouped = Grouped.of(events, [entity] if entity else [], order, times)
         if not len(grouped.rows):
             raise InputError(f"The entity {entity!r} is empty in every row. Name another column.")
-        own = sorted(set(windows or _windows(log.timeline, grouped, span)))
+        burst, *ladder = windows or _windows(log.timeline, grouped, span)
         del grouped
+        own = sorted({burst, *(ladder if windows else _thinned(ladder, _MOST_WINDOWS))})
         features += _of_events(entity, own)
         if log.uses_labels:
-            features += _of_labels(entity, own)
+            # Labels that come a week late say nothing of the last hour.
+            least = min(usual_wait(log, events) // _FINEST_PART_OF_THE_DELAY, own[-1])
+            slow = _thinned([x for x in ladder if x >= least], _MOST_WINDOWS + 1)
+            features += _of_labels(log, entity, own if windows else slow)
         if entity:
             features += _of_pairs(log, entity, own)
             features += _of_numbers(log, events, entity, own)
@@ -76,7 +82,7 @@ def check_span(log: Log, events: Events) -> None:
 
 
 def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
-    """Round lengths, from an entity's usual gap to the longest that the log can teach."""
+    """Round lengths: one for a burst, then from the usual gap to the longest that can be learnt."""
     rounds = _ROUND_SECONDS if timeline.timed else _ROUND_NUMBERS
     ladder = np.array([round(x * timeline.unit) for x in rounds if 1 <= x * timeline.unit < 2**60])
     same = grouped.keys[1:] == grouped.keys[:-1]
@@ -90,10 +96,10 @@ def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
     ladder = ladder[: max(np.searchsorted(ladder, least) + 1, (ladder <= longest).sum())]
     # Shorter windows are mostly empty, so one of them is enough to show a burst.
     burst, first = np.minimum(np.searchsorted(ladder, [short, usual]), len(ladder) - 1)
-    return [int(ladder[burst]), *_thinned(ladder[first:], _MOST_WINDOWS)]
+    return [int(ladder[burst]), *ladder[first:].tolist()]
 
 
-def _thinned(windows: Sequence[int] | Longs, most: int) -> list[int]:
+def _thinned(windows: Sequence[int], most: int) -> list[int]:
     """At most so many, with the longest among them."""
     places = np.linspace(len(windows) - 1, 0, min(most, len(windows))).round().astype(int)
     return [int(windows[place]) for place in places[::-1]]
@@ -105,10 +111,12 @@ def _of_events(entity: str, windows: list[int]) -> Iterator[Feature]:
     yield from (Feature("pace", entity, x, baseline=windows[-1]) for x in windows[:-1])
 
 
-def _of_labels(entity: str, windows: list[int]) -> Iterator[Feature]:
+def _of_labels(log: Log, entity: str, windows: list[int]) -> Iterator[Feature]:
     for window in windows:
         yield from (Feature(kind, entity, window) for kind in ("positives", "rate"))
     yield from (Feature(kind, entity, windows[-1]) for kind in ("latest", "earliest", "cleared"))
+    for other in log.entities[log.entities.index(entity) + 1 :] if entity else ():
+        yield from (Feature("joint", entity, window, other) for window in _thinned(windows, 4))
 
 
 def _of_pairs(log: Log, entity: str, windows: list[int]) -> Iterator[Feature]:

@@ -18,7 +18,8 @@ def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
         return f"{feature.entity} or {feature.column} is missing".replace(" or  is", " is")
     tally = feature.measures[-1].tally
     words = _of_labels if tally.counts_labels else _of_numbers if tally.column else _of_events
-    return f"{feature.entity or 'whole log'}: {words(log, feature, *measures)}"
+    also = f" and {feature.column}" if tally.counts_labels and feature.column else ""
+    return f"{feature.entity or 'whole log'}{also}: {words(log, feature, *measures)}"
 
 
 def positive_word(outcomes: Outcomes) -> str:

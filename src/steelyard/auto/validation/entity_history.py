@@ -93,7 +93,7 @@ def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe
 
 def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[str]:
     log, timeline = recipe.log, recipe.log.timeline
-    entities = " and ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
+    entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
     choices = [
         f"Of {tried:,} features of the history of {entities}, {helped or 'none'} helped going "
         f"forward. New rows need the {timeline.spoken(recipe.reach)} before them as --history "
