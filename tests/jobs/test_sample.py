@@ -66,7 +66,8 @@ def test_probabilities_and_the_promise_speak_of_the_whole_table(rows, model, unf
     X, y = rows.drop(columns="label"), rows["label"]
     whole = unfitted().fit(X, y).promise_
     assert model.predict_proba(X)[:, 0].mean() == pytest.approx((y == "fraud").mean(), rel=0.1)
-    np.testing.assert_allclose(model.promise_.counts.sum(axis=1), whole.counts.sum(axis=1))
+    # Both go forward in time, and the sample's periods start a few rows off.
+    np.testing.assert_allclose(model.promise_.counts.sum(1), whole.counts.sum(1), rtol=0.03)
     low, high = model.promise_.cost_interval
     assert low < whole.cost_per_row < high
     assert high - low > np.ptp(whole.cost_interval)  # Sampling adds doubt of its own.

@@ -47,6 +47,8 @@ class Rows:
     #: What each row counts for in learning, against the latest, if old rows should fade.
     recency: Floats | None = None
     by_split: SplitFeatures | None = None
+    #: Whether class shares leap up and down in time, with nothing in the features to foretell it.
+    in_bursts: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "signs", _padded(self.signs, self.matrix.shape[1]))

@@ -16,7 +16,7 @@ from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.threads import thread_map
 
@@ -41,11 +41,19 @@ def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
     logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
 
+    def mixed(train: Ints, known: Ints) -> Mix:
+        found = mix(candidates, judging, known, effort.leeway)
+        if not rows.in_bursts:
+            return found
+        # The scored periods hold few bursts, so all the rows tell the class shares better.
+        shift = log_prior(rows, train) - log_prior(judging, known)
+        return replace(found, intercepts=found.intercepts + shift)
+
     def blend_without(split: Split) -> None:
         train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            logits[held] = mix(candidates, judging, known, effort.leeway).logits(candidates, held)
+            logits[held] = mixed(train, known).logits(candidates, held)
             priors[held] = log_prior(rows, train)
 
     thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
@@ -53,7 +61,7 @@ def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> Found:
         prior = log_prior(rows, np.arange(len(rows)))
         return Found(Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1))
 
-    final = mix(candidates, judging, scored, effort.leeway)
+    final = mixed(np.arange(len(rows)), scored)
     return Found(_fit_blend(rows, candidates, final, runner), softmax(logits, axis=1))
 
 
@@ -91,4 +99,17 @@ def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
     if len(codes) < _FEWEST_ROWS_TO_JUDGE:
         return True
     gain = weights @ (row_losses(priors[scored], codes) - row_losses(logits[scored], codes))
+    if rows.times is not None:
+        gain = max(gain, sum(_gain_within(logits, rows, held) for _, held in rows.splits))
     return bool(gain > _NATS_BY_CHANCE * rows.one_row)
+
+
+def _gain_within(logits: Floats, rows: Rows, period: Ints) -> float:
+    """The gain if a period's class shares were known: bursts in them would drown any skill."""
+    if np.isnan(logits := logits[period]).any():
+        return 0.0
+    codes, weights, prior = rows.codes[period], rows.weights[period], log_prior(rows, period)
+    for _ in range(10):
+        shares = np.average(softmax(logits, axis=1), axis=0, weights=weights)
+        logits = logits + prior - np.log(shares + 1e-12)
+    return float(weights @ (-prior[codes] - row_losses(logits, codes)))

@@ -96,6 +96,7 @@ class Profile:
         )
         n_features = len(self.edges) - len(self.cost_columns)
         require(len(self.bands) in (0, n_features), "a profile has bands for each feature")
+        require(not (np.abs(self.shares - 0.5) > 0.501).any(), "shares lie between 0 and 1")
         require(0 <= self.flag_share <= 1, "the share flagged lies between 0 and 1")
 
 

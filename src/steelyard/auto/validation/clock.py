@@ -9,6 +9,7 @@ from steelyard.numerics.arrays import Floats, Ints
 
 IN_ORDER = "the rows are in its order"
 MERELY_DATES = "it holds dates and no age"
+_BURSTS = "labels come in bursts along it"
 
 _FEWEST_TIMES = 8
 _ENOUGH_ROWS = 500
@@ -39,10 +40,28 @@ def find_clock(fields: list[Field], codes: Ints) -> tuple[Field, str] | None:
     )
 
 
+def calendar_fields(fields: list[Field], codes: Ints) -> list[Field]:
+    """Columns of the year, month and day that make up a date, if the rows are in its order."""
+    named = {" ".join(x.words): x for x in fields if x.is_whole and np.isfinite(x.values).all()}
+    parts = [named[word] for word in ("year", "month", "day") if word in named]
+    if len(parts) < 2 or "month" not in named:
+        return []
+    date = Field("", "number", as_date_number(parts))
+    return parts if len(date.distinct) >= _FEWEST_TIMES and _in_order(date, codes) else []
+
+
+def as_date_number(parts: list[Field]) -> Floats:
+    """Like 20250131."""
+    return np.column_stack([x.values for x in parts]) @ 100.0 ** np.arange(len(parts))[::-1]
+
+
 def _why_clock(field: Field, codes: Ints) -> str | None:
     known = np.isfinite(field.values)
-    if field.named_as_attribute or len(field.distinct) < _FEWEST_TIMES or known.mean() < 0.9:
+    if len(field.distinct) < _FEWEST_TIMES or known.mean() < 0.9:
         return None
+    if field.named_as_attribute:  # `opened` may be an account's age, or the time of a ticket.
+        is_log = field.kind == "date" and _in_order(field, codes)
+        return _BURSTS if is_log and has_bursts(field.places[known], codes[known]) else None
     in_order = _in_order(field, codes)
     values, places, codes = field.values[known], field.places[known], codes[known]
     if field.kind == "number":
@@ -58,7 +77,7 @@ def _why_clock(field: Field, codes: Ints) -> str | None:
         suspect = field.named_as_time and not cyclic
         # Sorted by a measurement, a file shows a smooth curve. Only time brings bursts.
         suspect |= in_order and 5 * len(field.distinct) > len(codes) and not field.is_whole
-        return "labels come in bursts along it" if suspect and has_bursts(places, codes) else None
+        return _BURSTS if suspect and has_bursts(places, codes) else None
     if field.named_as_time:
         return IN_ORDER if in_order else "it dates the rows"
     if np.ptp(np.quantile(values, [0.02, 0.98])) > _LONGEST_LOG:
@@ -66,7 +85,7 @@ def _why_clock(field: Field, codes: Ints) -> str | None:
     if in_order:
         return IN_ORDER
     if has_bursts(places, codes):
-        return "labels come in bursts along it"
+        return _BURSTS
     # A steady effect in a file of another order is that of an age, such as a licence's.
     return None if has_trend(places, codes) else MERELY_DATES
 
@@ -74,7 +93,7 @@ def _why_clock(field: Field, codes: Ints) -> str | None:
 def _in_order(field: Field, codes: Ints) -> bool:
     """Whether the file runs through the values, or does so for each class in turn."""
     known = np.isfinite(field.values)
-    by_class = (field.places[known & (codes == code)] for code in np.unique(codes))
+    by_class = (field.places[known & (codes == code)] for code in range(codes.max() + 1))
     runs = [places for places in by_class if len(places) > 2]
     steps = (max(1, len(run) // _ENOUGH_ROWS) for run in runs)
     return bool(runs) and all(
@@ -84,9 +103,14 @@ def _in_order(field: Field, codes: Ints) -> bool:
 
 
 def _go_together(one: Ints | Floats, other: Ints | Floats) -> bool:
-    return bool(
-        np.ptp(one) and np.ptp(other) and abs(scipy.stats.spearmanr(one, other)[0]) >= _CLOSELY
-    )
+    """Spearman's correlation is near 1 or -1. Wide tables call this thousands of times."""
+    one, other = (_centred_ranks(values) for values in (one, other))
+    return bool(abs(one @ other) > _CLOSELY * np.sqrt((one @ one) * (other @ other)))
+
+
+def _centred_ranks(values: Ints | Floats) -> Floats:
+    ordered = np.sort(values)
+    return ordered.searchsorted(values) + ordered.searchsorted(values, "right") - float(len(values))
 
 
 def _are_stamps(values: Floats) -> bool:

@@ -35,7 +35,7 @@ def leave_out_row_names(table: Table, spared: set[str]) -> None:
     """Identifiers and row numbers. A model would learn the order of the file from them."""
     fields = [field for field in table.tested if field.name not in spared]
     if has_names(table.training.features):
-        found = [field.name for field in fields if names_rows(field)]
+        found = [field.name for field in fields if names_rows(field, table.sample.codes)]
         found = found if len(found) <= len(table.columns) - table.fewest else []
         if found := [name for name in found if table.leave_out(name, "identifier")]:
             warn(

@@ -101,9 +101,10 @@ def _signs(
         return
     places = np.arange(len(inside))
     usual, typical = int(outside.argmax()), int(inside.argmax())
-    if marks(places == typical, least):
+    # A mark on most of a rare class is telling even if a few were set by mistake.
+    if marks(places == typical, least) or (not common and marks(places == typical, 0.6, 0.85)):
         yield "value", f"is {_spelt(field, typical)}", places == typical
-    if marks(places != usual, least):
+    if marks(places != usual, least) or (not common and marks(places != usual, 0.6, 0.85)):
         yield "value", f"is not {_spelt(field, usual)}", places != usual
     if field.kind == "category":
         # A few levels only: among very many, some are pure by chance or by being one entity's.

@@ -3,16 +3,21 @@
 import numpy as np
 
 from steelyard.auto.validation.fields import Field
+from steelyard.numerics.arrays import Ints
 
 _NAMING_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "number", "ref", "index", "row"}
 _NEARLY_ALL = 0.95
 _FEWEST_ROWS = 12
 
 
-def names_rows(field: Field) -> bool:
+def names_rows(field: Field, codes: Ints) -> bool:
     """Whether the column has a value for (nearly) each row, and they look like names or serials."""
     serials = field.distinct[~np.isnan(field.distinct)]
-    if len(serials) < _NEARLY_ALL * len(field.values) or len(field.values) < _FEWEST_ROWS:
+    count = len(serials)
+    if field.kind == "category" and 2 * count > len(codes):  # Each class may start them anew.
+        known = ~np.isnan(field.values)
+        count = len(np.unique((field.places * (codes.max() + 1) + codes)[known]))
+    if count < _NEARLY_ALL * len(codes) or len(codes) < _FEWEST_ROWS:
         return False
     if not field.is_whole:
         return field.kind == "category"

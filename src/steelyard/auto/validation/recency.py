@@ -3,7 +3,7 @@
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation.agreement import equal_blocks
+from steelyard.auto.validation.agreement import equal_blocks, has_bursts
 from steelyard.auto.validation.probe import Probe
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -44,9 +44,12 @@ def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | 
     totals = gains.sum(axis=0)
     # The probe is simpler than the blend and misses old rows less, so lean to the longer life.
     best = int((totals >= _NEARLY_AS_GOOD * totals.max()).argmax())
-    by_chance = max(_NATS_BY_CHANCE, 1.5 * gains[:, best].std(ddof=1) * np.sqrt(len(gains)))
+    # Among bursts, the latest rows are now and then a better guide by luck.
+    bursts = has_bursts(times, rows.codes)
+    error = gains[:, best].std(ddof=1) * np.sqrt(len(gains))
+    by_chance = max(_NATS_BY_CHANCE, (2.5 if bursts else 1.5) * error)
     # A change in the last period or two is too young to be steady, but can be too large to doubt.
-    lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0
+    lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0 and not bursts
     large = totals[best] > 0.005 * np.sum(losses, axis=0)[0]
     return lives[best] if large and (totals[best] > by_chance or lately) else None
 

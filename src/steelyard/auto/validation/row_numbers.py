@@ -6,6 +6,7 @@ from steelyard.auto.validation.fields import Field
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_STEPS = 20
+_FEWEST_BATCHES = 15
 _FEW_RUNS = 6
 _NEARLY_ALL = 0.95
 
@@ -15,16 +16,14 @@ def counts_rows(field: Field, codes: Ints) -> str | None:
 
     A measurement by which the file was sorted is no such column: it has ties and uneven steps.
     """
-    if len(field.distinct) < 2 * _FEWEST_STEPS or not field.is_whole:
+    if len(field.distinct) < _FEWEST_BATCHES or not field.is_whole or np.isnan(field.distinct[-1]):
         return None
-    if np.isnan(field.distinct[-1]):
-        return None
-    if runs := _even_runs(field.values, codes):
+    if len(field.distinct) >= 2 * _FEWEST_STEPS and (runs := _even_runs(field.values, codes)):
         again = f", and starts again {runs - 1:,} time" + "s" * (runs > 2) if runs > 1 else ""
         return f"it goes on by the same step from each row to the next{again}"
     steps = np.diff(field.values)
-    stacked = np.count_nonzero(np.diff(codes)) < len(np.unique(codes))
-    if stacked and max(np.mean(steps > 0), np.mean(steps < 0)) == 1:
+    stacked = np.count_nonzero(np.diff(codes)) < np.count_nonzero(np.bincount(codes))
+    if stacked and (steps.min() >= 0 or steps.max() <= 0):
         return "it runs on from the first row to the last, and the classes lie one above the other"
     if _is_serial_by_class(field.values, codes):
         return "within each class it holds serial numbers, close together and never repeated"

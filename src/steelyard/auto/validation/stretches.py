@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard.auto.validation.agreement import equal_blocks
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe
 from steelyard.numerics.arrays import Floats, Ints
@@ -40,7 +41,8 @@ def find_stretches(
             enough = np.bincount(codes[rest], minlength=codes.max() + 1) >= np.minimum(
                 np.bincount(codes), _FEWEST_MISSING
             )
-            if enough.all() and weights[rest].sum() >= (1 - _LONGEST) * weights.sum():
+            leaves_enough = enough.all() and weights[rest].sum() >= (1 - _LONGEST) * weights.sum()
+            if leaves_enough and not _is_calm(moments, own, weights, rest, rows):
                 share = np.average(own[rest], weights=weights[rest])
                 foreseen = _foreseen(fields, own, weights, rest, rows) if fields else share
                 if foreseen >= 0.4 * share:  # Otherwise the columns explain it, as winter's do.
@@ -69,6 +71,20 @@ def _lulls(moments: Ints, own: NDArray[np.bool_], weights: Floats) -> list[NDArr
         for start, stop, missing in spans[:-1]
         if missing >= least and totals[start:stop].sum() >= _SHORTEST * totals.sum()
     ]
+
+
+def _is_calm(
+    moments: Ints,
+    own: NDArray[np.bool_],
+    weights: Floats,
+    rest: NDArray[np.bool_],
+    stretch: NDArray[np.bool_],
+) -> bool:
+    """Whether the stretch is much like a quiet period. Bursts raise the mean far above that."""
+    blocks = equal_blocks(moments[rest], int(np.clip(own[rest].sum() // 8, 1, 30)))
+    shares = np.bincount(blocks, (weights * own)[rest]) / np.bincount(blocks, weights[rest])
+    due = np.quantile(shares, 0.3) * weights[stretch].sum() / weights[own].mean()
+    return bool(due < _FEWEST_MISSING * 2 / 3 + _STRAY / 2 * own[stretch].sum())
 
 
 def _foreseen(

@@ -12,6 +12,8 @@ from steelyard.auto.validation.agreement import has_bursts, has_trend
 from steelyard.auto.validation.clock import (
     IN_ORDER,
     MERELY_DATES,
+    as_date_number,
+    calendar_fields,
     find_clock,
     moves_with,
     recurring_parts,
@@ -75,7 +77,10 @@ def given_timing(time: Any, training: Training) -> Timing | None:
 def found_timing(table: Table) -> Timing | None:
     codes = table.sample.codes
     if not (found := find_clock(table.tested, codes)):
-        return None
+        if not (names := [x.name for x in calendar_fields(table.tested, codes)]):
+            return None
+        dates = as_date_number([table.fields[name] for name in names])
+        return Timing("-".join(names), np.nan_to_num(dates), False, None, IN_ORDER)
     field, evidence = found
     # On so little evidence, it is safer to hold individuals out together than to go forward.
     if evidence == MERELY_DATES and find_entities(table.tested, [], codes):
@@ -181,7 +186,8 @@ def prefer_recent(table: Table, timing: Timing, rows: Rows) -> tuple[Rows, float
     assert rows.times is not None
     life = choose_half_life(rows, rows.times, rows.arrivals)
     if life is None:
-        return rows, None
+        foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
+        return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
     weights = table.training.weights
     count, span = (
         life * weights.sum(),
