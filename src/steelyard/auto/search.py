@@ -100,7 +100,9 @@ def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
         return True
     gain = weights @ (row_losses(priors[scored], codes) - row_losses(logits[scored], codes))
     if rows.times is not None:
-        gain = max(gain, sum(_gain_within(logits, rows, held) for _, held in rows.splits))
+        # The first period that is judged was calibrated on one other, which may have been calm.
+        first, *later = (_gain_within(logits, rows, held) for _, held in rows.splits[1:])
+        gain = max(gain, max(first, 0) + sum(later))
     return bool(gain > _NATS_BY_CHANCE * rows.one_row)
 
 
