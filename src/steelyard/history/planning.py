@@ -53,6 +53,8 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
         if entity:
             features += _of_pairs(log, entity, own)
             features += _of_numbers(log, events, entity, own)
+            if not windows and 2 * own[-1] <= span / 2:
+                features += _against_habit(log, events, entity, 2 * own[-1])
     labels = events[LABEL]
     prior = np.count_nonzero(labels == POSITIVE) / max(1, np.count_nonzero(labels >= NEGATIVE))
     pauses = np.diff(times[order])
@@ -130,9 +132,19 @@ def _of_pairs(log: Log, entity: str, windows: list[int]) -> Iterator[Feature]:
 def _of_numbers(log: Log, events: Events, entity: str, windows: list[int]) -> Iterator[Feature]:
     longest, many = windows[-1], len(log.numbers) > _MANY_NUMBERS
     for column in log.number_names:
-        kinds = ["score", "spread", "change"] + ["ratio"] * (not (events[column] < 0).any())
+        kinds = [*_comparisons(events, column), "spread", "change"]
         yield from (Feature(kind, entity, longest, column) for kind in kinds)
         yield Feature("mean", entity, longest, column)
         for window in _thinned(windows[:-1], 3)[1:2] if many else windows[:-1]:
             yield Feature("mean", entity, window, column)
             yield Feature("trend", entity, window, column, longest)
+
+
+def _against_habit(log: Log, events: Events, entity: str, window: int) -> Iterator[Feature]:
+    """A long spell of trouble shifts a shorter window's mean, and then looks usual."""
+    for column in log.number_names:
+        yield from (Feature(kind, entity, window, column) for kind in _comparisons(events, column))
+
+
+def _comparisons(events: Events, column: str) -> list[str]:
+    return ["score"] if (events[column] < 0).any() else ["score", "ratio"]

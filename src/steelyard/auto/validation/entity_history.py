@@ -27,6 +27,7 @@ from steelyard.numerics.thinning import thinned_weights
 #: An entity with more values than this is no category, and its ids stay out of the model.
 MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 25_000
+_MOST_WARMING = 1 / 3
 
 
 def withhold(
@@ -65,6 +66,12 @@ def widened(training: Training, logged: LogRows, recipe: Recipe) -> Training:
     features = Past(recipe, recipe.measure(logged.events, logged.rows)).beside(training.features)
     arrivals = known_at(logged.log, logged.rows) / logged.log.timeline.scale
     return replace(training, features=features, arrivals=arrivals)
+
+
+def warming(training: Training, logged: LogRows, recipe: Recipe) -> float:
+    """The share of the rows that had less history behind them than the model looks at."""
+    early = logged.rows[TIME] < logged.events[TIME].min() + recipe.reach
+    return min(float(np.average(early, weights=training.weights)), _MOST_WARMING)
 
 
 def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe:

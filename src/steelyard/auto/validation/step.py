@@ -70,12 +70,15 @@ def validate(
     model.identifiers_ = [name for name, why in table.left_out.items() if why == "identifier"]
     features, times = select_columns(training.features, kept), forward and forward.instants
     training = replace(table.training, features=features, groups=groups, times=times)
-    model.recipe_, blended = None, training
+    model.recipe_, blended, warming = None, training, 0.0
     if logged:
         model.recipe_ = entity_history.choose_recipe(logged, table, most, seed)
         blended = entity_history.widened(training, logged, model.recipe_)
+        warming = entity_history.warming(training, logged, model.recipe_)
     rows, weights, copies = prepare(blended, model._blend_schema, most, seed)
-    rows, half_life = timing.prefer_recent(table, forward, rows) if forward else (rows, None)
+    rows, half_life = (
+        timing.prefer_recent(table, forward, rows, warming) if forward else (rows, None)
+    )
     model.validation_ = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,

@@ -181,14 +181,21 @@ def say_forward(table: Table, timing: Timing) -> None:
         )
 
 
-def prefer_recent(table: Table, timing: Timing, rows: Rows) -> tuple[Rows, float | None]:
-    """The rows with weights that fade, if that does better; and the half-life in real rows."""
+def prefer_recent(
+    table: Table, timing: Timing, rows: Rows, warming: float = 0.0
+) -> tuple[Rows, float | None]:
+    """The rows with weights that fade, if that does better; and the half-life in real rows.
+
+    The first `warming` share of the rows had too short a history. That is no sign of change.
+    """
     assert rows.times is not None
-    life = choose_half_life(rows, rows.times, rows.arrivals)
+    warm = np.flatnonzero(positions(rows) >= warming)
+    arrivals = None if rows.arrivals is None else rows.arrivals[warm]
+    life = choose_half_life(rows.take(warm) if warming else rows, rows.times[warm], arrivals)
     if life is None:
         foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
         return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
-    weights = table.training.weights
+    life, weights = life * (1 - warming), table.training.weights
     count, span = (
         life * weights.sum(),
         np.ptp(np.quantile(timing.instants[weights > 0], [0.1, 0.9])),
