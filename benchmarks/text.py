@@ -118,7 +118,8 @@ def _size(bench):
             row[f"`{part}`, CPU seconds"] = found.cpu_seconds[part]
             row[f"`{part}`, peak MB"] = found.peak_mb[part]
         rows.append(row | {"Promised saving": f"{found.value:.0%}"})
-    bench.table("Long messages, and many", rows, "Simulated messages in a CSV file.")
+    note = "Simulated, in a CSV file. The peak of `predict` includes what the fit left in memory."
+    bench.table("Long messages, and many", rows, note)
     seconds = bench.measure(hash_messages, path=path).cpu_seconds
     bench.text(
         f"Hashing the short messages is {seconds['peer'] / seconds['ours']:.0f} times as fast as "
