@@ -135,9 +135,9 @@ def _descend(
                 _add(bag, terms, step * signs[at] * shrink)
         if squares <= tol**2 * moved:
             break
-        for at in range(1, len(order)):  # A new order for each pass converges far sooner.
+        for k in range(1, len(order)):  # A new order for each pass converges far sooner.
             state = state * 48_271 % 2_147_483_647
-            order[at], order[state % (at + 1)] = order[state % (at + 1)], order[at]
+            order[k], order[state % (k + 1)] = order[state % (k + 1)], order[k]
     for feature in range(len(terms)):
         terms[feature, 0] -= total * mean[feature, 0]
     return total * (mean_squared + _CONSTANT_SQUARED) - score_of_mean

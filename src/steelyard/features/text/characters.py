@@ -64,9 +64,9 @@ class Characters:
     @classmethod
     def of(cls, texts: list[str]) -> Self:
         raw = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
-        folded, sorts, capitals = (table.take(raw, mode="clip") for table in _tables())
-        bounds = np.cumsum([0, *map(len, texts)])
-        return cls(np.where(raw < _PLANE, folded, raw), sorts, capitals, bounds)
+        (folded, sorts, capitals), at = _tables(), np.minimum(raw, _PLANE - 1)
+        points = np.where(raw < _PLANE, folded[at], raw)
+        return cls(points, sorts[at], capitals[at], np.cumsum([0, *map(len, texts)]))
 
     def bags(self) -> tuple[Int32s, Ints]:
         """The distinct buckets of each text's n-grams, and their bounds."""
