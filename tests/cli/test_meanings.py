@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from awkward_tables import ledger
 from saved_models import FOLDERS
+from sklearn.linear_model import LogisticRegression
 
 from steelyard import (
     AutoCostClassifier,
@@ -20,6 +21,7 @@ from steelyard import (
     save,
 )
 from steelyard.features import TableSchema
+from steelyard.meta import LeastCostClassifier
 from steelyard.tables import Table, open_writer
 
 ROWS = 400
@@ -202,6 +204,7 @@ def test_several_positive_labels_make_one_class(steelyard, nights, rng):
         model.predict_proba(nights), fitted(nights).predict_proba(nights)[:, ::-1], atol=1e-6
     )
     assert steelyard("evaluate m t.csv --json").json["savings"] > 0.5
+    assert model.score(nights, pd.read_csv("t.csv")["y"]) > 0.9
 
 
 @pytest.mark.parametrize("drop", ["", "--drop amount"])
@@ -219,6 +222,7 @@ def test_a_format_1_model_reads_files_by_its_old_rules(steelyard):
     path, rows = FOLDERS[0] / "command-line.steelyard", ledger(4)[0]
     model = load(path)
     assert model.classes_.tolist() == ["0", "1"]
+    assert model.score(rows, model.predict(rows).astype(int)) == 1
     ticks = np.array([-1, 0, 1, 2])
     for stored, meant in [(np.inf, NAN), (ticks.astype("m8[ms]"), ticks)]:
         rows.assign(risk=stored).to_parquet("t.parquet")
@@ -246,3 +250,10 @@ def test_parquet_output_refuses_an_offset_after_times_without_one(tmp_path):
 
     with pytest.raises(InputError, match="'when' has times with an offset"):
         write()
+
+
+def test_a_wrapped_estimator_prices_a_dict():
+    X, y = ledger(100)
+    costs = Costs.binary(1, fn="amount", fp=8)
+    model = LeastCostClassifier(LogisticRegression(), costs).fit(X[["amount"]], y)
+    assert [model.predict({"amount": amount})[0] for amount in (1, 900)] == [0, 1]

@@ -143,12 +143,12 @@ def test_any_two_routes_give_the_same_decisions(steelyard, seed):
     assert len(set(expected.decision)) == 2
 
     routes = ["polars", "request", "read_table", "read_csv", "pandas", *FILES]
-    if (route := first := routes[seed % len(routes)]) in FILES:
+    if (first := routes[seed % len(routes)]) in FILES:
         options = f"--target label --positive {positive} --fn amount --fp 10 --method logistic"
-        ran = steelyard("fit", sent(old.assign(label=y), route, "old"), options, "--seed 0 -o m")
+        ran = steelyard("fit", sent(old.assign(label=y), first, "old"), options, "--seed 0 -o m")
         assert ran.status == 0, ran.err
     else:
-        save(fitted(sent(old, route, "old"), y, positive), "m")
+        save(fitted(sent(old, first, "old"), y, positive), "m")
     model = load("m")
     assert list(model.schema_.kinds.values()) == list(reference.schema_.kinds.values())
 

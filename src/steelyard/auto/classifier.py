@@ -288,7 +288,7 @@ class AutoCostClassifier(FittedModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
         """The share of rows whose label `predict` gives."""
-        return share_right(y, self.predict(X, history=history), sample_weight)
+        return share_right(self._as_classes(y), self.predict(X, history=history), sample_weight)
 
     def decisions(
         self,

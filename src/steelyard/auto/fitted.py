@@ -3,7 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
+import pandas as pd
+
 from steelyard._support.frames import is_frame, to_pandas
+from steelyard._support.names import Names
 from steelyard._support.state import require, require_array
 from steelyard.auto.blend import Blend
 from steelyard.auto.effects import Effect
@@ -16,6 +19,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
+from steelyard.estimator.inputs import as_labels
 from steelyard.features.kinds import Date, Number
 from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
@@ -73,6 +77,13 @@ class FittedModel(CostClassifier):
         if self.recipe_ is None:
             return self.schema_
         return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
+
+    def _as_classes(self, y: Any) -> Any:
+        """Labels in any spelling, as the classes that they belong to. Others stay as they are."""
+        known = {label: label for label in self.classes_.tolist()} | self.pooled_labels_
+        names, classes, labels = Names(known), list(known.values()), pd.Series(as_labels(y))
+        found = {label: names.find(label) for label in labels.unique()}
+        return labels.map({x: x if at is None else classes[at] for x, at in found.items()})
 
     def _recall(self, X: Any, history: Any) -> Past | None:
         self._check_fitted()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_series
+from pandas.api.types import is_list_like
 
 from steelyard._support.frames import as_table, column_names, find_columns, has_names
 from steelyard._support.state import require_array
@@ -184,7 +185,7 @@ def refuse_actions(costs: Costs | None, who: str) -> None:
 
 def _as_frame(data: Any) -> Any:
     """Cost columns may also come as a dict of columns, or as one named series."""
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and all(map(is_list_like, data.values())):
         return pd.DataFrame({name: np.asarray(values) for name, values in data.items()})
     return data.to_frame() if is_into_series(data) else data
 

@@ -1,5 +1,7 @@
 """Durations and times of day as people write them, as seconds, NaN for none."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +21,7 @@ _ISO += r"(?:(?P<second>\d+(?:\.\d+)?)S)?)?$"
 LIKE_A_TIME = r"^[^:]{1,20}:\d\d|^-?P-?[T\d]+\.?\d*[DHMS]"
 
 
-def parts_of(text: pa.Array, pattern: str, words: tuple[str, ...]) -> dict[str, np.ndarray]:
+def parts_of(text: pa.Array, pattern: str, words: tuple[str, ...]) -> dict[str, Any]:
     """A pattern's groups as numbers: 0 if absent, NaN if the cell does not match.
 
     The groups in `words` stay Arrow text. There are no groups if no cell matches.

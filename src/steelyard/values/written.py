@@ -180,4 +180,4 @@ def _or_else(ways: Ways, others: np.ndarray) -> Ways:
 
 
 def _fitting(ways: Ways) -> np.ndarray:
-    return ~np.isnan(list(ways.values())).all(axis=0)
+    return ~np.isnan(np.fmax.reduce(list(ways.values())))

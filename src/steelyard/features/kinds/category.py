@@ -87,7 +87,7 @@ class Category(Column):
         folded = {fold(level): code for code, level in rarest_first}
         answers = {_SAME_ANSWER[x]: folded[x] for x in _SAME_ANSWER if x in folded}
         times = {found[1]: folded[x] for x in folded if (found := _WHOLE_SECOND.fullmatch(x))}
-        loose = {
+        loose: dict[Any, dict[str, Any]] = {
             plain: {plain(level): code for code, level in rarest_first},
             by_value: only_positions(self.levels, by_value),
         }
