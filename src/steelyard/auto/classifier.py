@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
@@ -15,7 +16,7 @@ from steelyard.auto.effort import check_effort, members_named, plan_effort, rows
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.learners.own import own_members
 from steelyard.auto.novelty import fit_novelty, normal_class
-from steelyard.auto.origin import Origin, training_marks
+from steelyard.auto.origin import Origin, training_marks, training_scores
 from steelyard.auto.promise import allow_for_tides, promise, promise_in_order, score_held_out
 from steelyard.auto.reasons import Explainer
 from steelyard.auto.rows import Rows
@@ -250,16 +251,19 @@ class AutoCostClassifier(FittedModel):
         proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
         schema = self._blend_schema
         self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)
+        scores = held.risks(usual), held.weights
+        if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
+            scores = training_scores(proba, rows, usual)
         self.profile_ = Profile.fit(
             self.schema_,
             training.features,
             read_cost_columns(self.pricing_.costs, training.table),
             training.weights,
-        ).with_scores(held.risks(usual), held.gains, held.weights)
+        ).with_scores(*scores, np.average(held.gains > 0, weights=held.weights))
         importances = self.explainer_.importances
         self.effects_ = column_effects(proba, schema, rows, importances, usual)
         clock = clock_in(training.table, self.clock_)
-        self.origin_ = Origin.of(training.class_weights, clock and clock.local)
+        self.origin_ = Origin.of(training.class_weights, clock.local if clock else None)
         self.marks_, self.recalibration_ = training_marks(proba, rows.matrix), None
 
     def recalibrate(

@@ -7,9 +7,11 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
+from steelyard.auto.rows import Rows
 from steelyard.numerics.arrays import Floats
 
 _MARKS = 100
+_MOST_SCORED = 4000
 _FEWEST_MARKS_FOUND = 0.08
 
 
@@ -44,6 +46,14 @@ class Origin:
 def training_marks(proba: Callable[[Floats], Floats], matrix: Floats) -> Floats:
     """The probabilities of a few training rows, by which to know those rows again."""
     return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:_MARKS]])
+
+
+def training_scores(
+    proba: Callable[[Floats], Floats], rows: Rows, usual: int
+) -> tuple[Floats, Floats]:
+    """The scores of a sample of the training rows, and their weights."""
+    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
+    return 1 - proba(rows.matrix[sample])[:, usual], rows.weights[sample]
 
 
 def holds_training_rows(marks: Floats, proba: Floats) -> bool:

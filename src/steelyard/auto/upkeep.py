@@ -119,10 +119,14 @@ def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
     model.blend_ = Blend(voices, slope * model.blend_.intercepts + shifts)
     model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, evidence
     model.promise_, model.promise_in_order_ = promised, in_order
-    model.profile_ = model.profile_.with_scores(final.risks(policy.usual), gains, weights)
+    model.profile_ = model.profile_.with_scores(
+        final.risks(policy.usual), weights, np.average(gains > 0, weights=weights)
+    )
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
-    model.recalibration_ = Origin.of(rows.class_weights, clock and clock.local, recent.source)
+    model.recalibration_ = Origin.of(
+        rows.class_weights, clock.local if clock else None, recent.source
+    )
     how = {"forward": is_forward, "folds": len(splits), "slope": slope}
     model.validation_ = model.validation_ | {"recalibration": how}
 
@@ -150,7 +154,11 @@ def _check(model: FittedModel, recent: Recent) -> None:
 
 def _splits(model: FittedModel, recent: Recent) -> tuple[list[Split], bool]:
     """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
-    codes, units, times = recent.codes, recent.units, recent.clock and recent.clock.instants
+    codes, units, times = (
+        recent.codes,
+        recent.units,
+        recent.clock.instants if recent.clock else None,
+    )
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():
         with suppress(InputError):
             ranks = np.unique(times, return_inverse=True)[1]

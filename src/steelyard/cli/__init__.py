@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from steelyard._support.version import __version__
-from steelyard.cli import commands
+from steelyard.cli import commands, judging
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.demo import demo
 from steelyard.cli.options import with_option_groups
@@ -25,8 +25,8 @@ for _command in (
     demo,
     commands.fit,
     commands.predict,
-    commands.evaluate,
-    commands.recalibrate,
+    judging.evaluate,
+    judging.recalibrate,
     commands.compare,
     resample,
 ):

@@ -1,19 +1,13 @@
-"""The commands: each reads its options, calls a job and prints the result."""
+"""The commands that fit and decide: each reads its options, calls a job and prints the result."""
 
-import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steelyard._support.atomic import all_or_none
-from steelyard.cli.console import note, progress_bars, say
+from steelyard.cli.console import note, say
 from steelyard.cli.options import (
-    RIVALS,
     SEARCH,
     Capacity,
     Cluster,
@@ -23,8 +17,6 @@ from steelyard.cli.options import (
     History,
     InOrder,
     Json,
-    KnownGroup,
-    KnownTarget,
     LogFlags,
     Model,
     QuestionFlags,
@@ -38,16 +30,14 @@ from steelyard.cli.options import (
     read_directions,
     read_share,
 )
+from steelyard.cli.running import present, refuse_one_file, working
 from steelyard.cli.startup import loading
 from steelyard.errors import InputError, recorded_warnings, warn
 
 if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
-    from steelyard.estimator.runner import Runner
     from steelyard.jobs.source import Source
     from steelyard.jobs.training import Roles
-
-WORSE_THAN_PROMISED = 3
 
 
 def fit(
@@ -93,7 +83,7 @@ def fit(
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
     if alarm_budget is not None and novelty is None:
         raise InputError("--alarm-budget needs --novelty LABEL, which names the normal class.")
-    _refuse_one_file(report, output)
+    refuse_one_file(report, output)
     settings = {
         "method": method,
         "capacity": read_capacity(capacity),
@@ -105,7 +95,7 @@ def fit(
         "random_state": seed,
         **log.settings(),
     }
-    with recorded_warnings() as warned, _working(cluster) as runner:
+    with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.fit import fit as job
         from steelyard.tables import check_model_output
 
@@ -114,7 +104,7 @@ def fit(
         )
         check_model_output(output, [*source.files, costs.costs])
         outcome = job(model, source, roles, runner, asked.questions())
-    _present(outcome, warned, report, as_json, (model, output))
+    present(outcome, warned, report, as_json, (model, output))
     if command := _with_entities(context.obj, rows.time, model.validation_):
         (note if as_json else say)(
             "\nTo learn from each entity's history too, run this, and add how late the labels "
@@ -148,7 +138,7 @@ def predict(
     cluster: Cluster = None,
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
-    with _working(cluster) as runner:
+    with working(cluster) as runner:
         with loading():
             from steelyard.jobs.predict import predict as job
             from steelyard.jobs.scoring import Scorer
@@ -168,96 +158,6 @@ def predict(
         say(f"Wrote {rows_of(predicted.rows)} to {output}\n\n{predicted_text(predicted)}")
     for warning in predicted.warnings:
         warn(warning)
-
-
-def evaluate(
-    model: Model,
-    data: Data,
-    *,
-    costs: CostFlags,
-    reading: ReadFlags,
-    report: Report = None,
-    as_json: Json = False,
-    capacity: Capacity = None,
-    in_order: InOrder = False,
-    history: History = None,
-    target: KnownTarget = None,
-    group: KnownGroup = None,
-    asked: QuestionFlags,
-    against: Annotated[
-        Path | None, option("--against", "MODEL", "An older model, to compare with.", RIVALS)
-    ] = None,
-    differences: Annotated[
-        Path | None,
-        option("--differences", "OUT", "Write the rows on which the rival differs.", RIVALS),
-    ] = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with status 3 if the verdict is worse.")
-    ] = False,
-    cluster: Cluster = None,
-) -> None:
-    """Say what a model's decisions really cost on labelled rows, beside its promise."""
-    if differences and (asked.incumbent is None) == (against is None):
-        raise InputError("--differences needs one rival: give either --incumbent or --against.")
-    with recorded_warnings() as warned, _working(cluster) as runner:
-        from steelyard.jobs.against import OldModel
-        from steelyard.jobs.evaluate import evaluate as job
-        from steelyard.jobs.scoring import Scorer
-        from steelyard.tables import check_report_output, check_table_output
-
-        scorer = Scorer.from_file(
-            model,
-            costs.request(reading),
-            read_capacity(capacity),
-            in_order,
-            history,
-            against is not None,
-        )
-        old = None if against is None else OldModel(against, scorer, history)
-        target = _target(target, scorer.model, model)
-        source = scorer.open(data, reading.options(), target, old and old.scorer)
-        inputs = [*source.files, model, against, costs.costs, history]
-        check_report_output(report, inputs)
-        if differences is not None:
-            if str(differences) == "-":
-                raise InputError("Standard output takes the summary. Give --differences a file.")
-            check_table_output(differences, inputs)
-        outcome = job(scorer, source, group, runner, asked.questions(), old)
-    _present(outcome, warned, report, as_json, differing=differences and (source, differences))
-    if strict and outcome.verdict and outcome.verdict.word == "worse":
-        raise SystemExit(WORSE_THAN_PROMISED)
-
-
-def recalibrate(
-    model: Model,
-    data: Data,
-    *,
-    output: Annotated[Path, option("--output -o", "NEW", "The model file to write.")],
-    costs: CostFlags,
-    reading: ReadFlags,
-    report: Report = None,
-    as_json: Json = False,
-    capacity: Capacity = None,
-    history: History = None,
-    target: KnownTarget = None,
-    group: KnownGroup = None,
-    cluster: Cluster = None,
-) -> None:
-    """Refresh a model's probabilities, cuts and promise from recent labels, with no refit."""
-    _refuse_one_file(report, output)
-    with recorded_warnings() as warned, _working(cluster) as runner:
-        from steelyard.jobs.recalibrate import recalibrate as job
-        from steelyard.jobs.scoring import Scorer
-        from steelyard.tables import check_model_output, check_report_output
-
-        scorer = Scorer.from_file(
-            model, costs.request(reading), read_capacity(capacity), history=history
-        )
-        source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
-        check_model_output(output, inputs := [*source.files, model, costs.costs, history])
-        check_report_output(report, inputs)
-        outcome = job(scorer, source, group, runner)
-    _present(outcome, warned, report, as_json, (scorer.model, output))
 
 
 def compare(
@@ -285,36 +185,14 @@ def compare(
 ) -> None:
     """Run every family of methods on the same folds, to see which helps on this table."""
     settings: dict[str, Any] = {"methods": method or None, "folds": folds, "budget": budget}
-    with recorded_warnings() as warned, _working(cluster) as runner:
+    with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.comparison.running import check_comparison
         from steelyard.jobs.compare import compare as job
 
         check_comparison(**settings)
         opened = _training(data, target, costs, rows, reading, report, {"random_state": seed})
         compared = job(*opened, settings, runner)
-    _present(compared, warned, report, as_json)
-
-
-@contextmanager
-def _working(cluster: str | None) -> Iterator["Runner"]:
-    """Where a job runs, with its progress on show."""
-    with progress_bars("Reading the table") as progress:
-        with loading():
-            from steelyard.jobs.cluster import connect, runner_for
-
-        with connect(cluster) as client, runner_for(client, progress) as runner:
-            yield runner
-
-
-def _refuse_one_file(report: Path | None, output: Path) -> None:
-    if report and report.resolve() == output.resolve():
-        raise InputError("The model needs a file of its own. Name one with -o.")
-
-
-def _target(given: str | None, model: "AutoCostClassifier", path: Path) -> str:
-    if not (target := given or model.target_name_):
-        raise InputError(f"{path} does not name its column of labels. Give it with --target.")
-    return target
+    present(compared, warned, report, as_json)
 
 
 def _training(
@@ -341,38 +219,3 @@ def _training(
     source = open_training(model, data, roles, reading.options())
     check_report_output(report, [*source.files, costs.costs])
     return model, source, roles
-
-
-def _present(
-    result: Any,
-    warned: list[str],
-    report: Path | None,
-    as_json: bool,
-    to_save: tuple[Any, Path] | None = None,
-    differing: tuple[Any, Path] | None = None,
-) -> None:
-    """Write the report and any other file, all or none, and print the result."""
-    from steelyard.jobs.differences import write_differences
-    from steelyard.modelfile import save
-    from steelyard.report import as_dict, as_text, write_report
-    from steelyard.report.summary import summarise
-
-    result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *warned])))
-    done = []
-    with all_or_none():
-        if to_save is not None:
-            save(*to_save)
-            done.append(f"Wrote the model to {to_save[1]}")
-        if differing is not None:
-            (rival,), (source, path) = result.findings.rivals.values(), differing
-            write_differences(rival, source.table, path)
-            done.append(f"Wrote the rows that differ to {path}")
-        if report is not None:
-            write_report(result, report)
-            done.append(f"Wrote the report to {report}")
-    if as_json:
-        print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
-    else:
-        say("\n".join([as_text(result), *([""] if done else []), *done]))
-    for warning in result.warnings if as_json else summarise(result).cautions:
-        warn(warning)

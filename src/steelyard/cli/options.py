@@ -20,11 +20,18 @@ if TYPE_CHECKING:
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
 LIMITS, LOGS = "Limits", "Event logs"
 RIVALS, OUTPUT = "Rivals and breakdowns", "Output"
+#: As `--help` shows them, after the options that have no group.
+_PANELS = (COSTS, LIMITS, ROWS, LOGS, RIVALS, SEARCH, OUTPUT, READING)
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
     return typer.Option(
-        *name.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+        *name.split(),
+        metavar=metavar or " ",
+        help=text,
+        rich_help_panel=panel,
+        show_default=False,
+        **more,
     )
 
 
@@ -205,6 +212,12 @@ class ReadFlags:
         return ReadOptions(**given, missing=tuple(missing), categories=tuple(categories))
 
 
+def _place_in_help(parameter: inspect.Parameter) -> int:
+    (declared,) = getattr(parameter.annotation, "__metadata__", [None])
+    panel = getattr(declared, "rich_help_panel", None)
+    return _PANELS.index(panel) if panel in _PANELS else -1
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a command's dataclass parameters as an option of its own."""
     own = inspect.signature(command).parameters
@@ -214,6 +227,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat = [parameter for name, parameter in own.items() if name not in groups]
     for group in groups.values():
         flat += inspect.signature(group).parameters.values()
+    flat.sort(key=_place_in_help)
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:

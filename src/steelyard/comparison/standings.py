@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
+from steelyard._support.amounts import plain_number
 from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.cells import plain_number
 from steelyard.numerics.arrays import Floats, Ints
 
 _CALIBRATION_BINS = 10

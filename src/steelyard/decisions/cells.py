@@ -8,8 +8,7 @@ from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
+from steelyard._support.amounts import plain_number
 from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.decisions import formulas
@@ -94,13 +93,6 @@ class Cell:
             names_are_text and isinstance(value, float) and all(map(math.isfinite, numbers)),
             "a cost is a finite number, a column or a formula",
         )
-
-
-def plain_number(value: float, digits: int = 6) -> str:
-    """With so many significant digits, but all of those before the point, and no exponent."""
-    if not math.isfinite(value) or abs(value) >= 10**digits:
-        return f"{value:.0f}"
-    return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
 def linear_steps(column: str, scale: float, constant: float) -> Steps:

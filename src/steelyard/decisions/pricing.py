@@ -10,9 +10,9 @@ import pandas as pd
 from narwhals.dependencies import is_into_series
 from pandas.api.types import is_list_like
 
+from steelyard._support.amounts import plain_number
 from steelyard._support.frames import as_table, column_names, find_columns, has_names
 from steelyard._support.state import require_array
-from steelyard.decisions.cells import plain_number
 from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, RowError, listed, warn

@@ -133,7 +133,7 @@ class SliceSums:
         np.add.at(self._decided, (parts, rows.decided), weights)
         for role, theirs in rivals.items():
             paid = np.bincount(parts, rows.cost_of(theirs), len(self._names))
-            self._rivals[role] = self._rivals.get(role, 0) + paid
+            self._rivals[role] = self._rivals.get(role, 0.0) + paid.astype(np.float64)
 
     def slices(self) -> dict[str, Slice]:
         """Those that have rows."""

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 from scipy.special import gammaln
 
+from steelyard._support.amounts import grouped_number
 from steelyard.features.kinds import Column
 from steelyard.numerics.arrays import Floats
 
@@ -62,7 +63,7 @@ class FeedWatch:
         if self._least == self._most and (self._least >= 0 or not levels):
             usual = self._shares[min(int(self._least), WATCHED_LEVELS) if levels else 0]
             if beyond_chance(1.0, self._rows, usual, trained, chance):
-                value = repr(levels[int(self._least)]) if levels else f"{self._least:,.6g}"
+                value = repr(levels[int(self._least)]) if levels else grouped_number(self._least)
                 return f"has become one constant: it is {value} wherever it is filled in. {advice}"
         if not levels:
             return None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steelyard._support.amounts import grouped_number
 from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
 from steelyard.features.feeds import WATCHED_LEVELS, FeedWatch, beyond_chance, usual_shares
@@ -82,11 +83,11 @@ class Profile:
             tuple(bands),
         )
 
-    def with_scores(self, risks: Floats, gains: Floats, weights: Floats) -> "Profile":
-        """From rows that the members were not fitted on."""
-        share = float(np.average(gains > 0, weights=weights))
+    def with_scores(self, risks: Floats, weights: Floats, flag_share: float) -> "Profile":
         rows = weights * weights.sum() / np.square(weights).sum()
-        return replace(self, flag_share=share, score_bands=Bands.fit(risks, np.isnan(risks), rows))
+        return replace(
+            self, flag_share=float(flag_share), score_bands=Bands.fit(risks, np.isnan(risks), rows)
+        )
 
     def _check_state(self) -> None:
         require_array(self.edges, "a profile's edges", shape=(None, len(_QUANTILES)))
@@ -264,4 +265,4 @@ def _change_of_size(new: Floats, old: Floats, chance: float) -> str | None:
 
 
 def _rounded(size: float) -> str:
-    return f"{float(f'{size:.3g}'):,.12g}"
+    return grouped_number(float(f"{size:.3g}"))

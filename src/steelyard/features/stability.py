@@ -72,7 +72,7 @@ def _count(edges: Floats, values: Floats, gaps: NDArray[np.bool_], weights: Floa
 
 def _level_edges(codes: Floats, weights: Floats) -> Floats:
     rows = np.bincount(codes.astype(np.intp), weights)[:_MOST_LEVELS]
-    return np.flatnonzero(rows >= _FEWEST_IN_A_LEVEL * weights.sum()) + 0.5
+    return np.flatnonzero(rows >= _FEWEST_IN_A_LEVEL * weights.sum()).astype(np.float64) + 0.5
 
 
 def _number_edges(values: Floats, weights: Floats) -> Floats:

@@ -32,7 +32,7 @@ def evaluate(
     labelled, (source, *others) = open_labelled(scorers, source, group, runner)
     labels, costs = labelled.labels, policy.pricing.costs
     asked = questions.surveyed(runner, source, labels, costs.actions, costs.labels)
-    rival = against and against.decide(runner, others[0], labelled)
+    rival = against.decide(runner, others[0], labelled) if against else None
     tally, evidence = Tally(policy, np.array(list(labelled.counts.values()), float)), None
     prepare = replace(labelled, carried=asked.columns)
     with spool() as waiting:
@@ -73,5 +73,5 @@ def evaluate(
         in_order=scorer.in_order,
         verdict=verdict,
         findings=findings,
-        stability=scorer.watch.stability(model.clock_ and model.clock_.name),
+        stability=scorer.watch.stability(model.clock_.name if model.clock_ else None),
     )

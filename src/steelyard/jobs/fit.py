@@ -38,7 +38,7 @@ def fit(
         model.recipe_ = replace(model.recipe_, log=log)
     model.origin_ = model.origin_ and replace(model.origin_, source=PurePath(source.name).name)
     clock = clock_in(rows["X"], model.clock_)
-    findings = review_held_out(model, clock and clock.local, asked, rows["X"])
+    findings = review_held_out(model, clock.local if clock else None, asked, rows["X"])
     return replace(
         Outcome.promised(model, findings),
         class_counts=labels.counts,

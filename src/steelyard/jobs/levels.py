@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from steelyard._support.amounts import plain_number
 from steelyard._support.names import fold
-from steelyard.decisions.cells import plain_number
 from steelyard.errors import InputError
 from steelyard.features.clock import read_clock, spell_time
 from steelyard.jobs.survey import Survey

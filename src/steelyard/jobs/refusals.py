@@ -36,7 +36,7 @@ def chance_above(scores: Floats, some: Floats, others: Floats) -> float:
     """The chance that one of some rows has a higher score than one of the others."""
     known = ~np.isnan(scores)
     places = np.unique(scores[known], return_inverse=True)[1]
-    some, others = (np.bincount(places, x[known]) + 0.0 for x in (some, others))
+    some, others = (np.bincount(places, x[known]).astype(np.float64) for x in (some, others))
     pairs = some.sum() * others.sum()
     return float(some @ (np.cumsum(others) - others / 2) / pairs) if pairs else 0.5
 

@@ -38,7 +38,9 @@ class Survey:
 
     def rows(self, where: Any = True) -> Floats:
         """For each value and then for a gap, the rows of those pairs that `where` picks."""
-        return np.bincount(self.positions, self.counts * where, len(self.values) + 1) + 0.0
+        return np.bincount(self.positions, self.counts * where, len(self.values) + 1).astype(
+            np.float64
+        )
 
 
 def survey(runner: Runner, source: Source, labels: Labels, names: Sequence[str]) -> list[Survey]:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steelyard._support.amounts import grouped_number
 from steelyard.auto.effects import Effect
 from steelyard.comparison.standings import MethodResult
 from steelyard.decisions.assessment import Assessment
 from steelyard.report.curves import ClassCurves
-from steelyard.report.figures import amount, count, share, short, stated
+from steelyard.report.figures import amount, count, share, short
 from steelyard.report.scenarios import Scenario
 
 if TYPE_CHECKING:
@@ -194,18 +195,18 @@ def effect(ax: Axes, effect: Effect, levels: Sequence[str], span: tuple[float, f
     base = 10 if np.ptp(span) > 5 else 2
     powers = np.arange(np.ceil(span[0] / np.log(base)), span[1] / np.log(base))
     ticks = float(base) ** powers[powers % (1 + len(powers) // 6) == 0]
-    (ax.xaxis if levels else ax.yaxis).set_ticks(ticks, [f"{stated(x)}×" for x in ticks])
+    (ax.xaxis if levels else ax.yaxis).set_ticks(ticks, [f"{grouped_number(x)}×" for x in ticks])
     ax.minorticks_off()
     label_axes(ax, "", "")
 
 
 def _some_ticks(ax: Axes, names: Sequence[str]) -> None:
-    ticks = np.arange(0, len(names), -(-len(names) // (4 if len(names[0]) <= 10 else 3)))
+    ticks = range(0, len(names), -(-len(names) // (4 if len(names[0]) <= 10 else 3)))
     ax.set_xticks(ticks, [text(names[at]) for at in ticks], fontsize="small")
 
 
 def _money(value: float, _: object) -> str:
-    return stated(round(value, 10))
+    return grouped_number(round(value, 10))
 
 
 def _percent_axes(ax: Axes, end: float) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from steelyard._support.inert import inert
-from steelyard.decisions.cells import plain_number
 from steelyard.decisions.limits import Limit
 
 
@@ -13,12 +12,6 @@ def amount(value: float, like: float | None = None) -> str:
     size = abs(value if like is None else like) or abs(value)
     decimals = min(10, max(0, 2 - math.floor(math.log10(size)) + (size >= 1))) if size else 0
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
-
-
-def stated(value: float) -> str:
-    """A cost that the user gave, with no more decimals than it needs."""
-    whole, point, decimals = plain_number(abs(value)).partition(".")
-    return f"{'-' if value < 0 else ''}{int(whole):,}{point}{decimals}"
 
 
 def count(value: float) -> str:

@@ -2,10 +2,6 @@
 
 import base64
 import hashlib
-import io
-import re
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -23,20 +19,13 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import Limits
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.outcome import Outcome
-from steelyard.report import breakdowns, curves, drawing, rivals, scenarios, validation, wording
-from steelyard.report.figures import amount, count, limit, share, short
+from steelyard.report import curves, drawing, scenarios, wording
+from steelyard.report.figures import amount, limit, share, short
+from steelyard.report.readers import for_a_manager, for_a_validator
 from steelyard.report.summary import Result, Summary, resolved, summarise
+from steelyard.report.svg import as_svg
 
 _MOST_CLASSES_IN_A_MATRIX = 30
-# Text stays text, so that the browser's fonts show any script; the salt makes pages repeatable.
-_CHART_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "steelyard",
-    "axes.edgecolor": drawing.GREY,
-    "axes.labelcolor": drawing.INK,
-    "xtick.color": "#566372",
-    "ytick.color": "#566372",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,11 +63,11 @@ def as_html(result: Result) -> str:
     script = (files(__package__) / "templates" / "scenarios.js").read_text(encoding="utf-8")
     if isinstance(found, Compared):
         methods = found.comparison.methods
-        chart = _svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
+        chart = as_svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
         name, details = "comparison.html", {"chart": chart}
     else:
         name, details = "outcome.html", _details(found)
-        details |= _for_a_manager(found) | _for_a_validator(found)
+        details |= for_a_manager(found) | for_a_validator(found)
     return (
         _templates()
         .get_template(name)
@@ -151,12 +140,12 @@ def _details(outcome: Outcome) -> dict[str, Any]:
         return details
     by_class = curves.class_curves(evidence, assessment)
     charts = {
-        "cost": _svg(
+        "cost": as_svg(
             drawing.cost_curve, *curves.cost_by_share(evidence, outcome.policy), assessment
         ),
-        "what_if": _svg(drawing.what_if, scenarios.by_miss_cost(outcome)),
-        "precision": _svg(drawing.precision_recall, by_class, assessment),
-        "calibration": _svg(drawing.calibration, by_class),
+        "what_if": as_svg(drawing.what_if, scenarios.by_miss_cost(outcome)),
+        "precision": as_svg(drawing.precision_recall, by_class, assessment),
+        "calibration": as_svg(drawing.calibration, by_class),
     }
     factors, (limits, own_limit) = scenarios.FACTORS, scenarios.capacities(outcome)
     cases = scenarios.scenarios(outcome, product(factors, factors), limits)
@@ -180,51 +169,6 @@ def _details(outcome: Outcome) -> dict[str, Any]:
             ("alarm", "A false alarm costs", len(factors), stated),
             ("capacity", "Capacity:", len(limits), own_limit),
         ],
-    }
-
-
-def _for_a_manager(outcome: Outcome) -> dict[str, Any]:
-    findings, charts = outcome.findings, {}
-    if len(periods := findings.periods.values()) > 1:
-        lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
-        for role in findings.rivals:
-            name = "The incumbent" if role == "incumbent" else "The old model"
-            lines[name] = [x.rival_costs[role] * x.rows for x in periods]
-        lines["This model"] = [x.cost.value * x.rows for x in periods]
-        charts["periods"] = _svg(drawing.by_period, list(findings.periods), lines)
-    days = findings.workload.days if findings.workload else np.empty(0)
-    if len(days) > 1:
-        charts["workload"] = _svg(drawing.workload, days, breakdowns.daily_loads(outcome))
-    return {
-        "span": f", {days[0]}{f' to {days[-1]}' * (len(days) > 1)}" if len(days) else "",
-        "rows": f"{count(outcome.assessment.rows)} {'held-out ' * (not outcome.realised)}rows",
-        "totals": rivals.totals(outcome),
-        "timelines": charts,
-    }
-
-
-def _for_a_validator(outcome: Outcome) -> dict[str, Any]:
-    model, own, scores = outcome.model, outcome.assessment, validation.scores_of(outcome)
-    levels = {column.name: column.levels for column in model._blend_schema.columns}
-    changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
-    span = 1.1 * changes.min(), 1.1 * changes.max()
-
-    def sought(usual: int) -> str:
-        if len(own.labels) == 2:
-            return repr(short(own.labels[1 - usual]))
-        return f"any class but {short(own.labels[usual])!r}"
-
-    return {
-        "sought": sought(own.usual),
-        "odds_of": sought(model.policy_.usual),
-        "measures": scores and validation.measure_tiles(scores),
-        "bands": scores and validation.band_table(scores),
-        "stability": validation.stability_table(outcome),
-        "effects": {
-            name: _svg(drawing.effect, effect, levels[name], span, width=3.3, height=2.2)
-            for name, effect in model.effects_.items()
-        },
-        "provenance": validation.provenance(model),
     }
 
 
@@ -254,21 +198,3 @@ def _worded(case: scenarios.Scenario, miss: float, alarm: float, limits: Limits)
         "caught": share(*wording.caught(assessment)),
         "remark": remark,
     }
-
-
-def _svg(draw: Callable[..., None], *data: Any, width: float = 4.7, height: float = 3.2) -> Markup:
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
-    with style.context(["default", _CHART_STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(width, height), layout="constrained")
-        draw(figure.subplots(), *data)
-        text = io.StringIO()
-        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", transparent=True, metadata=unsigned)
-    # Inside HTML the prologue and namespaces are not needed, and group ids would repeat.
-    svg = text.getvalue()
-    return Markup(
-        re.sub(r'(?<=<g) id="\w[\w.]*"| xmlns(:\w+)?="http[^"]*"', "", svg[svg.index("<svg") :])
-    )

@@ -103,17 +103,15 @@ def totals(outcome: Outcome) -> Grid:
     rows, baseline = own.rows, own.baseline_cost_per_row
     like = max(abs(baseline), abs(own.cost_per_row)) * rows
 
+    days = [len(workload.days)] if workload else []
+
     def line(name: str, cost: float, saving: str, *flags: float) -> list[str]:
-        daily = (
-            [amount(cost * rows / len(workload.days), like / len(workload.days))]
-            if workload
-            else []
-        )
+        daily = (amount(cost * rows / n, like / n) for n in days)
         return [
             name,
             amount(cost * rows, like),
-            *daily,
             saving,
+            *daily,
             *(map(count, flags) if flags else "––"),
         ]
 
@@ -129,14 +127,7 @@ def totals(outcome: Outcome) -> Grid:
     lines.append(
         line("This model", own.cost_per_row, "–", own.flagged_share * rows, caught(own)[0])
     )
-    head = [
-        "",
-        "Total cost",
-        *["Per day"] * bool(workload),
-        "This model saves",
-        "Flagged",
-        "Caught",
-    ]
+    head = ["", "Total cost", "This model saves", *["Cost a day"] * len(days), "Flagged", "Caught"]
     return Grid(head, lines, (len(lines) - 1,))
 
 

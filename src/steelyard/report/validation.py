@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from steelyard._support.amounts import grouped_number
 from steelyard._support.version import __version__
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.origin import Origin
@@ -13,8 +14,8 @@ from steelyard.features.kinds import Date
 from steelyard.features.stability import Shift
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.discrimination import Scores
-from steelyard.report.figures import count, share, short, stated
-from steelyard.report.grid import Grid, estimate_as_data, with_interval
+from steelyard.report.figures import count, share, short
+from steelyard.report.grid import Grid, estimate_as_data
 from steelyard.report.wording import Tile
 
 _MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "average_precision": "Avg. precision"}
@@ -34,20 +35,32 @@ def measure_tiles(scores: Scores) -> list[Tile]:
 
 
 def band_table(scores: Scores) -> Grid:
+    bands = scores.bands()
     rows = [
         [
-            f"to {share(x.top)}",
+            f"{round(100 * start, 1):g} to {round(100 * x.top, 1):g}%",
             f"{share(x.lowest)} to {share(x.highest)}",
             count(x.rows),
             count(x.sought),
             share(x.predicted),
-            with_interval(x.observed, share),
+            share(x.observed.value),
+            f"{share(x.observed.low)} to {share(x.observed.high)}",
             share(x.found),
             f"{x.lift:,.1f}",
         ]
-        for x in scores.bands()
+        for start, x in zip([0, *(x.top for x in bands)], bands, strict=False)
     ]
-    head = ["Top share", "Score", "Rows", "Sought", "Predicted", "Observed", "Found so far", "Lift"]
+    head = [
+        "From the top",
+        "Score",
+        "Rows",
+        "Sought",
+        "Predicted",
+        "Observed",
+        "95% interval",
+        "Found so far",
+        "Lift",
+    ]
     return Grid(head, rows)
 
 
@@ -133,16 +146,19 @@ def _options(model: AutoCostClassifier) -> dict[str, str]:
     }
     if model.policy_.limits:
         given["capacity"] = as_capacity(model.policy_.limits)
-    return {
-        name: ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        for name, value in given.items()
-    }
+    return {name: _spelled(value) for name, value in given.items()}
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{key}: {item}" for key, item in value.items()]
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _costs_in_full(costs: Costs) -> str:
     cells = [
         f"{short(actual)} decided {short(decided)}: "
-        f"{cell.text if cell.columns else stated(cell.constant)}"
+        f"{cell.text if cell.columns else grouped_number(cell.constant)}"
         for actual, row in zip(costs.labels, costs.cells, strict=True)
         for decided, cell in zip(costs.decisions, row, strict=True)
         if cell.columns or cell.constant

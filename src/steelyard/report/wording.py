@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from steelyard._support.amounts import grouped_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed
 from steelyard.jobs.costs import BALANCED
-from steelyard.report.figures import amount, count, share, stated
+from steelyard.report.figures import amount, count, share
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def costs_in_words(pricing: Pricing) -> list[str]:
 
     def price(actual: int, decided: int) -> str:
         cell = costs.cells[actual][decided]
-        return f"the row's {cell.text!r}" if cell.columns else stated(cell.constant)
+        return f"the row's {cell.text!r}" if cell.columns else grouped_number(cell.constant)
 
     prices = [
         f"A missed {str(costs.labels[positive])!r} row costs {price(positive, default)}",

@@ -92,6 +92,7 @@ _ON_THE_LEDGER = {
     "novelty": lambda: auto(novelty=0, alarm_budget=0.2).fit(X, y),
     "no-skill": lambda: auto().fit(X, y.to_numpy()[::-1]),
     "three-classes": three_classes,
+    "recalibrated": lambda: auto(capacity=0.25).fit(X, y).recalibrate(*ledger(400, seed=5)),
     "prior": with_a_prior,
     "crosses": with_crosses,
     "monotone": lambda: auto(monotone={"risk": 1}).fit(X, y),

@@ -9,6 +9,7 @@ import scipy
 import sklearn
 from numpy.typing import NDArray
 
+from steelyard._support.amounts import grouped_number
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe
 from steelyard.numerics.arrays import Floats, Ints
@@ -153,7 +154,7 @@ def _spelt(field: Field, place: int) -> str:
         return str(np.datetime64(int(np.floor(value)), "D"))
     if field.kind == "category":
         return repr(field.levels[int(value)]) if value < len(field.levels) else "a rare level"
-    return f"{value:,.6g}"
+    return grouped_number(value)
 
 
 def _plain_to_see(found: Giveaway, others: list[Field], codes: Ints) -> bool:

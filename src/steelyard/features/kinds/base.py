@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steelyard._support.amounts import grouped_number
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.habits import NO_HABITS, Habits
@@ -60,7 +61,7 @@ class Column:
         if pd.isna(cell) or cell == "":
             return f"{self.name} is missing"
         if isinstance(cell, float):
-            return f"{self.name} = {cell:.12g}"
+            return f"{self.name} = {grouped_number(cell, 12).replace(',', '')}"
         if isinstance(cell, pd.Timestamp):
             return f"{self.name} = {str(cell).removesuffix(' 00:00:00')}"
         return f"{self.name} = {cell}"

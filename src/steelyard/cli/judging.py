@@ -1,0 +1,129 @@
+"""The commands that hold a fitted model to labelled rows."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from steelyard.cli.options import (
+    OUTPUT,
+    RIVALS,
+    Capacity,
+    Cluster,
+    CostFlags,
+    Data,
+    History,
+    InOrder,
+    Json,
+    KnownGroup,
+    KnownTarget,
+    Model,
+    QuestionFlags,
+    ReadFlags,
+    Report,
+    option,
+    read_capacity,
+)
+from steelyard.cli.running import present, refuse_one_file, working
+from steelyard.errors import InputError, recorded_warnings
+
+if TYPE_CHECKING:
+    from steelyard.auto import AutoCostClassifier
+
+WORSE_THAN_PROMISED = 3
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    *,
+    costs: CostFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    capacity: Capacity = None,
+    in_order: InOrder = False,
+    history: History = None,
+    target: KnownTarget = None,
+    group: KnownGroup = None,
+    asked: QuestionFlags,
+    against: Annotated[
+        Path | None, option("--against", "MODEL", "An older model, to compare with.", RIVALS)
+    ] = None,
+    differences: Annotated[
+        Path | None,
+        option("--differences", "OUT", "Write the rows on which the rival differs.", RIVALS),
+    ] = None,
+    strict: Annotated[
+        bool, option("--strict", None, "Exit with status 3 if the verdict is worse.", OUTPUT)
+    ] = False,
+    cluster: Cluster = None,
+) -> None:
+    """Say what a model's decisions really cost on labelled rows, beside its promise."""
+    if differences and (asked.incumbent is None) == (against is None):
+        raise InputError("--differences needs one rival: give either --incumbent or --against.")
+    with recorded_warnings() as warned, working(cluster) as runner:
+        from steelyard.jobs.against import OldModel
+        from steelyard.jobs.evaluate import evaluate as job
+        from steelyard.jobs.scoring import Scorer
+        from steelyard.tables import check_report_output, check_table_output
+
+        scorer = Scorer.from_file(
+            model,
+            costs.request(reading),
+            read_capacity(capacity),
+            in_order,
+            history,
+            against is not None,
+        )
+        old = None if against is None else OldModel(against, scorer, history)
+        target = _target(target, scorer.model, model)
+        source = scorer.open(data, reading.options(), target, old.scorer if old else None)
+        inputs = [*source.files, model, against, costs.costs, history]
+        check_report_output(report, inputs)
+        if differences is not None:
+            if str(differences) == "-":
+                raise InputError("Standard output takes the summary. Give --differences a file.")
+            check_table_output(differences, inputs)
+        outcome = job(scorer, source, group, runner, asked.questions(), old)
+    present(
+        outcome, warned, report, as_json, differing=(source, differences) if differences else None
+    )
+    if strict and outcome.verdict and outcome.verdict.word == "worse":
+        raise SystemExit(WORSE_THAN_PROMISED)
+
+
+def recalibrate(
+    model: Model,
+    data: Data,
+    *,
+    output: Annotated[Path, option("--output -o", "NEW", "The model file to write.")],
+    costs: CostFlags,
+    reading: ReadFlags,
+    report: Report = None,
+    as_json: Json = False,
+    capacity: Capacity = None,
+    history: History = None,
+    target: KnownTarget = None,
+    group: KnownGroup = None,
+    cluster: Cluster = None,
+) -> None:
+    """Refresh a model's probabilities, cuts and promise from recent labels, with no refit."""
+    refuse_one_file(report, output)
+    with recorded_warnings() as warned, working(cluster) as runner:
+        from steelyard.jobs.recalibrate import recalibrate as job
+        from steelyard.jobs.scoring import Scorer
+        from steelyard.tables import check_model_output, check_report_output
+
+        scorer = Scorer.from_file(
+            model, costs.request(reading), read_capacity(capacity), history=history
+        )
+        source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
+        check_model_output(output, inputs := [*source.files, model, costs.costs, history])
+        check_report_output(report, inputs)
+        outcome = job(scorer, source, group, runner)
+    present(outcome, warned, report, as_json, (scorer.model, output))
+
+
+def _target(given: str | None, model: "AutoCostClassifier", path: Path) -> str:
+    if not (target := given or model.target_name_):
+        raise InputError(f"{path} does not name its column of labels. Give it with --target.")
+    return target
