@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,17 @@ X, Y = payments(500, seed=1)
 @pytest.fixture(scope="module")
 def outcome(model):
     return report.evaluate(model, X, Y)
+
+
+def test_large_amounts_have_no_exponent():
+    X, y = payments(500)
+    costs = Costs.binary("fraud", fn="amount", fp=1.2e12)
+    model = AutoCostClassifier(costs, method="logistic", random_state=0)
+    model.fit(X := X.assign(amount=X["amount"] * 1e11), y)
+    page = re.sub(r"<[^>]*>", " ", report.show_report(model).html)
+    assert "1,200,000,000,000" in page
+    texts = [page, report.as_text(model), *model.reasons(X).ravel()]
+    assert not re.search(r"\de[+-]?\d+\b", re.sub(r"#\w+", "", " ".join(texts)))
 
 
 def test_the_cost_curve_passes_through_the_capacities(model, outcome):

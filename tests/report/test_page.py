@@ -1,9 +1,11 @@
 import shutil
 
+import numpy as np
 import pytest
 
 from steelyard import report
 from steelyard.report.figures import amount, share
+from support import payments
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -21,6 +23,10 @@ def pages(model, hostile_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     report.write_report(model, folder / "two.html")
     report.write_report(hostile_model, folder / "five.html")
+    X, y = payments(400, 1)
+    X["<i>by</i>"] = np.resize(["<img src=x onerror=hit=1>", "long" * 40], len(X))
+    asked = {"incumbent": X["amount"], "against": model, "by": "<i>by</i>"}
+    report.write_report(report.evaluate(model, X, y, **asked), folder / "rivals.html")
     notebook = report.show_report(hostile_model)._repr_html_()
     (folder / "notebook.html").write_text(f"<meta charset=utf-8>{notebook}", encoding="utf-8")
     return folder
@@ -62,6 +68,17 @@ def test_the_first_screen_answers_a_manager(opened, model):
     assert page.locator(".chart svg").count() == 6 + len(model.effects_)
 
 
+def test_each_reader_has_a_part(opened):
+    page = opened("rivals.html")
+    assert "against the incumbent" in page.inner_text(".lead")
+    manager, validator = page.inner_text("main").split("FOR A VALIDATOR")
+    for text in ("Total cost", "Newly missed", "The old model", "Daily workload"):
+        assert text in manager
+    for text in ("GINI", "Score bands", "By <i>by</i>", "onerror", "PSI", "method = logistic"):
+        assert text in validator
+    assert page.locator("img").count() == 0
+
+
 def test_each_control_changes_the_figures(opened, model):
     page = opened("two.html")
     costs = [page.inner_text("[data-figure=cost]")]
@@ -93,7 +110,7 @@ def test_names_show_as_they_were_written_and_do_nothing(opened):
     assert page.locator(".warnings").bounding_box()["y"] < 720
 
 
-@pytest.mark.parametrize("name", ["two.html", "five.html"])
+@pytest.mark.parametrize("name", ["two.html", "five.html", "rivals.html"])
 def test_a_phone_needs_no_sideways_scrolling(opened, name):
     page = opened(name)
     page.set_viewport_size({"width": 360, "height": 700})

@@ -127,6 +127,25 @@ def test_an_incumbent_that_cannot_be_read_is_refused(lender, book, values, messa
         report.evaluate(lender, *book, incumbent=np.tile(np.array(values, object), 1000))
 
 
+def test_a_flag_does_not_say_which_action(lender, book):
+    with pytest.raises(InputError, match="does not say which"):
+        report.evaluate(lender, *book, costs=ACTIONS, incumbent=book[0]["arrears"] > 0)
+
+
+def test_labels_the_wrong_way_round_are_priced_as_written_and_pointed_out(lender, book):
+    reversed_rule = np.where(book[0]["bureau_score"] < 630, "repaid", "default")
+    found = figures(lender, *book, incumbent=reversed_rule)
+    assert found["incumbent"]["flagged"] == (reversed_rule == "default").sum()
+    assert any("mean the reverse" in x for x in found["warnings"])
+
+
+def test_a_constraint_is_on_the_rare_class_under_actions_too():
+    train = simulate_loans(800)
+    model = AutoCostClassifier(ACTIONS, method="logistic", monotone={"arrears": 1}, random_state=0)
+    effect = model.fit(train[["arrears", "amount"]], train["outcome"]).effects_["arrears"]
+    assert (np.diff(effect.changes) > 0).all()
+
+
 def test_a_rule_with_no_refusals_or_one_that_is_a_feature_is_pointed_out(lender, book):
     X, y = book
     found = figures(lender, X, y, incumbent=np.full(len(X), "repaid"))

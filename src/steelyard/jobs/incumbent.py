@@ -18,7 +18,7 @@ from steelyard.values.series import as_floats
 _ANSWERS = dict.fromkeys(("1", "yes", "y", "true", "t"), 1) | dict.fromkeys(
     ("0", "no", "n", "false", "f"), 0
 )
-_MOST_SPELLINGS = 5000
+_MOST_SPELLINGS = 1000
 _GAP = -1
 
 
@@ -26,7 +26,7 @@ _GAP = -1
 class Incumbent:
     """For each of the survey's values and for a gap: a decision, or else a score.
 
-    A higher score is riskier. `is_partial` says that the rule's refusals have no outcome.
+    A higher score is flagged sooner. `is_partial` says that the rule's refusals have no outcome.
     """
 
     survey: Survey
@@ -53,26 +53,23 @@ class Reading:
     def of(cls, survey: Survey, labels: Sequence[Any], actions: Sequence[Any] | None) -> "Reading":
         """Refuses values that are none of those, which a fit needs to know before its search."""
         decisions, name = actions or labels, survey.name
-        if len(survey.values) > _MOST_SPELLINGS:
-            texts = [str(x) for x in survey.values[:_MOST_SPELLINGS]]
-        else:
-            texts = [str(x) for x in survey.values]
-            if not any(map(fold, texts)):
-                raise InputError(f"The incumbent {name!r} is empty in every row.")
-            answers = [_ANSWERS.get(fold(x)) for x in texts]
-            for kind, found in (
-                ("decisions", _among(texts, decisions)),
-                ("labels", _among(texts, labels)),
-                ("answers", answers if len(decisions) == 2 else [None] * len(texts)),
-            ):
-                found = [at if fold(x) else _GAP for x, at in zip(texts, found, strict=True)]
-                if None not in found:
-                    return cls(
-                        survey,
-                        kind,
-                        np.array([*found, _GAP]),
-                        labels if kind == "labels" else decisions,
-                    )
+        texts = [str(x) for x in survey.values[:_MOST_SPELLINGS]]
+        if not any(map(fold, texts)):
+            raise InputError(f"The incumbent {name!r} is empty in every row.")
+        for kind, names, found in (
+            ("decisions", decisions, _among(texts, decisions)),
+            ("labels", labels, _among(texts, labels)),
+            ("answers", (), [_ANSWERS.get(fold(x)) for x in texts]),
+        ):
+            found = [at if fold(x) else _GAP for x, at in zip(texts, found, strict=True)]
+            if None in found or len(texts) < len(survey.values):
+                continue
+            if kind == "answers" and len(decisions) > 2:
+                raise InputError(
+                    f"The incumbent {name!r} holds {listed(texts)}, which does not say which of "
+                    f"{listed(decisions)} a row got. Write those names in it."
+                )
+            return cls(survey, kind, np.array([*found, _GAP]), names)
         try:
             return cls(survey, "scores", np.r_[as_floats(survey.values, name), np.nan])
         except InputError:
@@ -86,7 +83,7 @@ class Reading:
             survey.rows(pd.isna(survey.classes)),
         )
         if self.kind == "scores":
-            return _of_scores(survey, self.values, outcomes)
+            return _of_scores(survey, self.values, outcomes, policy)
         names, default = policy.pricing.costs.decisions, policy.default
         gaps, decided, notes = self.values == _GAP, self.values, []
         if self.kind == "decisions":
@@ -94,6 +91,7 @@ class Reading:
         elif self.kind == "labels":
             classes = np.array(locate(self.names, policy.pricing.costs.labels))
             decided = np.array(policy.pricing.fitting)[classes[decided]]
+            notes.append(f"Each label in {survey.name!r} is read as the action that suits it.")
         else:
             answers = np.maximum(self.values, 0)
             yes = int(not _means_accepted(answers, outcomes))
@@ -110,6 +108,12 @@ class Reading:
                 f"{str(names[decided[-1]])!r}."
             )
         doubts, is_partial = doubts_of_decisions(survey.name, decided, policy, outcomes)
+        flags = (decided != default).astype(np.intp)
+        if not flags[outcomes.rows > 0].all() and _means_accepted(flags, outcomes):
+            doubts.append(
+                f"{survey.name!r} flags most rows, and the safer ones. Its values are read as the "
+                f"decisions {listed(names)}; if they mean the reverse, swap them."
+            )
         return Incumbent(survey, decided, None, notes, doubts, is_partial)
 
 
@@ -142,7 +146,7 @@ def _means_accepted(answers: Ints, outcomes: Outcomes) -> bool:
     return bool(safe[0] / yes - safe[1] / no > 2 * spread)
 
 
-def _of_scores(survey: Survey, scores: Floats, outcomes: Outcomes) -> Incumbent:
+def _of_scores(survey: Survey, scores: Floats, outcomes: Outcomes, policy: Policy) -> Incumbent:
     name, sign = (
         survey.name,
         1 if chance_above(scores, outcomes.sought, outcomes.usual) >= 0.5 else -1,
@@ -152,10 +156,10 @@ def _of_scores(survey: Survey, scores: Floats, outcomes: Outcomes) -> Incumbent:
             f"The incumbent {name!r} holds one number in every row, so it is neither a score nor "
             "one of the decisions. Name a column that tells rows apart."
         )
-    notes = [
-        f"{name!r} is read as a score on which {'higher' if sign > 0 else 'lower'} is riskier."
-    ]
+    end = "highest" if sign > 0 else "lowest"
+    notes = [f"{name!r} is read as a score whose {end} values are flagged first."]
     if empty := survey.rows()[np.isnan(scores)].sum():
-        notes.append(f"It is empty in {empty:,.0f} rows, which are read as the safest.")
+        notes.append(f"It is empty in {empty:,.0f} rows, which come last.")
     oriented = np.where(np.isnan(scores), -np.inf, sign * scores)
-    return Incumbent(survey, None, oriented, notes, *doubts_of_score(name, sign * scores, outcomes))
+    risks = sign * scores * (1 if policy.default == policy.pricing.default else -1)
+    return Incumbent(survey, None, oriented, notes, *doubts_of_score(name, risks, outcomes))
