@@ -134,7 +134,7 @@ class Decider:
                 array[novel, 0] = first
         return found
 
-    def watch(self, X: Any, scored: Scored) -> DriftWatch:
+    def watch(self, X: Any, scored: Scored | None = None) -> DriftWatch:
         """How these rows compare with training's. The flag rate counts only under its costs."""
         model, policy = self.model, self.policy
         watch = DriftWatch(model.profile_, model.schema_)
@@ -142,6 +142,6 @@ class Decider:
         found = zip(names, locate(names, column_names(X)), strict=True)
         amounts = {n: number_column(X, p, _habits_of(model, n)) for n, p in found if p is not None}
         watch.add(model._features(X), amounts)
-        if policy.pricing is model.policy_.pricing:
+        if scored is not None and policy.pricing is model.policy_.pricing:
             watch.add_gains(policy.gains(policy.expected(scored)[0])[1])
         return watch

@@ -14,6 +14,7 @@ from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.demo import demo
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
+from steelyard.cli.serve import serve
 from steelyard.cli.startup import spare_last_collection
 from steelyard.errors import InputError
 
@@ -27,6 +28,7 @@ for _command in (
     commands.predict,
     judging.evaluate,
     judging.recalibrate,
+    serve,
     commands.compare,
     resample,
 ):

@@ -1,5 +1,6 @@
 """From probabilities to decisions: the one place where costs and limits are applied."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -138,7 +139,7 @@ class Policy:
 
     def line(self, ledger: Ledger | None = None) -> Line:
         """For rows that are decided as they come. `ledger` has the places taken before them."""
-        return Line(self, {} if ledger is None else ledger)
+        return Line(self, defaultdict(float) if ledger is None else ledger)
 
     def choose(self, scored: Scored, strict: bool = False) -> Ints:
         """The positions of the cheapest decisions that keep the limits, for the rows of a call."""

@@ -13,6 +13,7 @@ from steelyard.numerics.allotment import NO_LANE, allot
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
 #: The places taken so far, by what a limit counts (such as `review/day`) and the period's number.
+#: It gives 0 for a period that it has not seen.
 Ledger = MutableMapping[tuple[str, int], float]
 
 
@@ -98,9 +99,9 @@ class Line:
         for row, wishes in zip(waiting, np.argsort(-gains[waiting], kind="stable"), strict=True):
             for lane in wishes[gains[row, wishes] > 0]:
                 needs = [((name, at[row]), room) for own, name, at, room in counted if own[lane]]
-                if all(ledger.get(key, 0.0) + weights[row] <= room for key, room in needs):
+                if all(ledger[key] + weights[row] <= room for key, room in needs):
                     for key in {key for key, _ in needs}:
-                        ledger[key] = ledger.get(key, 0.0) + float(weights[row])
+                        ledger[key] += float(weights[row])
                     lanes[row] = lane
                     break
         return offers.chosen(lanes)

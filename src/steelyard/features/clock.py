@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import as_table, column_names, select_columns, to_pandas
+from steelyard._support.frames import (
+    as_table,
+    column_names,
+    find_columns,
+    select_columns,
+    to_pandas,
+)
 from steelyard._support.names import locate
 from steelyard.errors import InputError, RowError
 from steelyard.features.kinds import Date, Number, fit_column
@@ -53,16 +59,27 @@ def clock_in(X: Any, column: Date | Number | None) -> Clock | None:
     return read_clock(to_pandas(select_columns(X, [at])).iloc[:, 0], column.name, column)
 
 
+def unix_unit(numbers: Floats) -> float | None:
+    """How many make a second, if all are Unix times from 1989 to 2103 in a usual unit."""
+    if len(known := numbers[np.isfinite(numbers)]):
+        for unit in (1, 1e3, 1e6, 1e9):
+            if 6e8 <= known.min() / unit <= known.max() / unit < 4.2e9:
+                return unit
+    return None
+
+
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:
-    """For periods: each row's time by the clock on the wall, if all have a date."""
-    clock = clock_in(as_table(X), column)
-    if column is None or clock is None or not clock.dated:
+    """For periods: each row's time by the clock on the wall, which for Unix times is UTC."""
+    X = as_table(X)
+    if column is not None and needed:
+        find_columns([column.name], column_names(X), "which a capacity per period needs")
+    if column is None or (clock := clock_in(X, column)) is None:
         return None
-    gaps = np.flatnonzero(np.isnan(clock.local))
+    gaps, unit = np.flatnonzero(~np.isfinite(clock.local)), clock.dated or unix_unit(clock.local)
     if len(gaps) and needed:
         advice = ", and a capacity per period needs each row's time. Fill it in."
         raise RowError(f"The clock {column.name!r} is empty in row ", gaps[0], advice)
-    return None if len(gaps) else clock.local
+    return None if len(gaps) or not unit else clock.local / unit
 
 
 def spell_time(instant: float, dated: bool) -> str:

@@ -152,18 +152,20 @@ class DriftWatch:
             {name: bands.shift(x) for name, bands, x in columns if name != clock and x.any()},
         )
 
-    def warnings(self) -> list[str]:
+    def changes(self) -> dict[str, str | None]:
+        """For each column, a sentence on what is most wrong with it, if anything is."""
         names = [*self._schema.kinds, *self._profile.cost_columns]
-        if not names:  # A log may have no feature but its history.
+        chance = _FALSE_ALARM_RATE / max(1, len(names))  # A log may have only its history.
+        columns = zip(names, self._totals, self._profile.totals, self._feeds, strict=True)
+        found = {
+            x: _change(new, *rest, chance) if new[_ROWS] else None for x, new, *rest in columns
+        }
+        return {name: change and f"Column {name!r} {change}" for name, change in found.items()}
+
+    def warnings(self) -> list[str]:
+        if not (changes := self.changes()):
             return []
-        chance = _FALSE_ALARM_RATE / len(names)
-        found = [
-            f"Column {name!r} {change}"
-            for name, new, old, feed in zip(
-                names, self._totals, self._profile.totals, self._feeds, strict=True
-            )
-            if new[_ROWS] and (change := _change(new, old, feed, chance))
-        ]
+        found = list(filter(None, changes.values()))
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS:,} more columns have changed."]
         return found + self._flag_rate_warning()

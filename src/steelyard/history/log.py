@@ -231,9 +231,9 @@ class Log:
                 f"{arrival!r} is earlier than {self.time!r} in row {number:,}, but a label cannot "
                 "be known before its event. Correct it."
             )
-        return events.replacing({LABEL: signs, ARRIVAL: self._arrivals(times, given)})
+        return events.replacing({LABEL: signs, ARRIVAL: self.arrivals(times, given)})
 
-    def _arrivals(self, times: Longs, given: Longs) -> Longs:
+    def arrivals(self, times: Longs, given: Longs) -> Longs:
         """When labels count: after their own row, and never if they took longer than awaited."""
         slack = self.outcomes.slack
         awaited = given <= times + (self.outcomes.delay or 0) - slack

@@ -85,15 +85,25 @@ def read_earlier(
     is_path = isinstance(history, str | os.PathLike) and not is_cold_start(history)
     if not (is_path or hasattr(history, "to_delayed")):
         return read_history(log, history)
-    source = open_with(log, Source.open(history, options, None, log.kinds, infer=False))
-    name = f"In the history, {source.name}" if source.name else "In the history"
+    source = open_history(log, history, options, target, log.kinds)
+    return read_events(runner, source, log, name=_in_history(source)).events
+
+
+def open_history(
+    log: Log, history: Any, options: ReadOptions, target: str | None, kinds: dict[str, str]
+) -> Source:
+    source = open_with(log, Source.open(history, options, None, kinds, infer=False))
     if log.uses_labels:
         names = [x for x in (log.outcomes.target, target) if x is not None]
         found = [at for x in names for at in locate([x], source.columns) if at is not None]
         if not found:
-            raise InputError(f"{name}: {no_labels(log)}")
+            raise InputError(f"{_in_history(source)}: {no_labels(log)}")
         source.target = source.columns[found[0]]
-    return read_events(runner, source, log, name=name).events
+    return source
+
+
+def _in_history(source: Source) -> str:
+    return f"In the history, {source.name}" if source.name else "In the history"
 
 
 def follow(

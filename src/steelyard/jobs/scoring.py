@@ -103,12 +103,19 @@ class Scorer:
 
     @property
     def kinds(self) -> dict[str, str]:
-        """The columns that a table needs, and how each is read."""
-        kinds = dict.fromkeys(self.policy.pricing.costs.columns, "number")
-        if clock := self.model.clock_:
-            kinds[clock.name] = clock.kind
-        log = self.model.recipe_.log.kinds if self.model.recipe_ else {}
-        return log | kinds | self.model.schema_.kinds
+        """How each column is read. A table may lack the clock, if it is not `needed`."""
+        clock = self.model.clock_
+        return ({clock.name: clock.kind} if clock else {}) | self.needed
+
+    @property
+    def needed(self) -> dict[str, str]:
+        model, kinds = self.model, dict.fromkeys(self.policy.pricing.costs.columns, "number")
+        if model.clock_ and self.policy.has_periods:
+            kinds[model.clock_.name] = model.clock_.kind
+        return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, missing=(*self.model.missing_words_, *options.missing))
 
     def open(
         self,
@@ -118,8 +125,7 @@ class Scorer:
         other: "Scorer | None" = None,
     ) -> Source:
         """A source that has the model's columns, and any other's, read as they were for the fit."""
-        options = replace(options, missing=(*self.model.missing_words_, *options.missing))
-        scorers = [x for x in (other, self) if x]
+        options, scorers = self.reading(options), [x for x in (other, self) if x]
         kinds = {name: kind for x in scorers for name, kind in x.kinds.items()}
         source = Source.open(data, options, target, kinds, infer=False)
         for scorer in scorers:

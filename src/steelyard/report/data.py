@@ -28,7 +28,7 @@ def as_dict(result: Result) -> dict[str, Any]:
         {
             "rows": sum(found.class_counts.values()) or round(summary.assessment.rows),
             "class_counts": found.class_counts,
-            **_assessment(summary.assessment),
+            **assessment_dict(summary.assessment),
             **details,
             "notes": [*summary.setting, *summary.choices],
             "warnings": summary.warnings,
@@ -36,7 +36,7 @@ def as_dict(result: Result) -> dict[str, Any]:
     )
 
 
-def _assessment(assessment: Assessment) -> dict[str, Any]:
+def assessment_dict(assessment: Assessment) -> dict[str, Any]:
     labels, counts, costs = assessment.labels, assessment.counts, assessment.costs
     decisions = assessment.decisions
     found, sought = caught(assessment)
@@ -84,12 +84,12 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         **validation_as_data(outcome),
     }
     if outcome.realised:
-        return shared | {"promised": _assessment(outcome.promise)} | verdict_as_data(outcome)
+        return shared | {"promised": assessment_dict(outcome.promise)} | verdict_as_data(outcome)
     cuts = model.policy_.cuts or ()
     return shared | {
         "gain_cut": cuts[0] if len(cuts) == 1 else None,
         "cuts": dict(zip(limits, cuts, strict=False)),
-        "in_order": model.promise_in_order_ and _assessment(model.promise_in_order_),
+        "in_order": model.promise_in_order_ and assessment_dict(model.promise_in_order_),
         "features": model.schema_.kinds,
         "identifiers": model.identifiers_,
         "column_importances": model.column_importances_,

@@ -1,0 +1,65 @@
+"""Who may call the service, and how much they may send."""
+
+import asyncio
+import ipaddress
+from hashlib import sha256
+from hmac import compare_digest
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from steelyard.serve.bodies import MOST_BYTES, Refusal
+
+TOKEN = "STEELYARD_TOKEN"
+SECONDS_FOR_A_BODY = 30
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def check_caller(request: Request, token: str, is_open: bool) -> None:
+    """An open path tells nothing of the model's columns or of any row, so it needs no token."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    if origin is not None and origin.partition("://")[2] != host:
+        raise Refusal(403, "Requests from other sites' pages are refused.")
+    # A page can point its own site's name at this machine, but it cannot know the token.
+    if not token and host and not is_loopback(_name_in(host)):
+        raise Refusal(403, f"Without {TOKEN}, the service answers only to a loopback name.")
+    if token and not is_open:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        # Digests have one length, so the time does not tell the token's either.
+        theirs, ours = sha256(given.strip().encode("latin-1")), sha256(token.encode())
+        if not compare_digest(theirs.digest(), ours.digest()) or scheme.lower() != "bearer":
+            raise Refusal(401, "Send the service's token as `Authorization: Bearer TOKEN`.")
+
+
+async def read_body(request: Request) -> bytes:
+    # A browser sends this type to another site only if that site agrees, and this one never does.
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind != "application/json":
+        raise Refusal(415, "Send JSON, with `Content-Type: application/json`.")
+    stated, body = int(request.headers.get("content-length", 0)), bytearray()
+    try:
+        async with asyncio.timeout(SECONDS_FOR_A_BODY):
+            if stated <= MOST_BYTES:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > MOST_BYTES:
+                        break
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, f"The body did not arrive in {SECONDS_FOR_A_BODY} seconds.") from None
+    if max(stated, len(body)) > MOST_BYTES:
+        raise Refusal(413, f"The body is over {MOST_BYTES >> 20} MiB. Send fewer rows at once.")
+    return bytes(body)
+
+
+def _name_in(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

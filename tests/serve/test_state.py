@@ -1,0 +1,155 @@
+"""History, limits and ids in the store."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from served import EARLIER, LATER, LOG, assert_same, client_of, log_model, predicted, records
+from steelyard import InputError, save
+from steelyard.datasets import simulate_card_log
+
+UNLABELLED = LATER.drop(columns="fraud")
+ROWS = records(UNLABELLED)
+
+
+def decide(client, rows, query=""):
+    answer = client.post(f"/decide{query}", json=rows)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def labels_of(rows):
+    return records(rows[["payment", "fraud"]].set_axis(["id", "label"], axis=1))
+
+
+def test_labels_that_come_early_wait_for_their_delay(log_file, history, tmp_path):
+    expected = predicted(tmp_path, log_file, LATER, "--history", history, "--reasons", 2)
+    blind = predicted(tmp_path, log_file, UNLABELLED, "--history", history)
+    assert (expected["decision"] != blind["decision"]).any()
+    answers = []
+    for part in (slice(0, 900), slice(900, None)):  # Each start gives the history again.
+        with client_of(log_file, history=history, id_column="payment") as client:
+            for start in range(len(LATER))[part][::50]:
+                rows = LATER[start : start + 50]
+                answers += decide(client, ROWS[start : start + 50], "?reasons=2")
+                wrong = labels_of(rows.assign(fraud=1 - rows["fraud"]))
+                for labels in (wrong, [*labels_of(rows), {"id": 7, "label": 1}]):
+                    found = client.post("/labels", json=labels).json()
+                assert found == {"stored": 50, "unknown": [7]}
+    assert_same(answers, expected)
+    assert not any(answer["warnings"] for answer in answers)
+
+
+@pytest.mark.parametrize("id_column", [None, "payment"])
+def test_history_that_overlaps_the_requests_counts_once(log_file, tmp_path, id_column):
+    LOG.to_csv(whole := tmp_path / "whole.csv", index=False)
+    with client_of(log_file, history=str(whole), id_column=id_column) as client:
+        answers = decide(client, ROWS[:400]) + [decide(client, row) for row in ROWS[400:430]]
+    assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:430], "--history", whole))
+
+
+def test_each_label_may_have_its_own_time(tmp_path):
+    log = LOG.assign(known=LOG["time"] + pd.to_timedelta(1 + LOG.index % 70, "h"))
+    model = log_model().__sklearn_clone__().set_params(label_delay=None, label_time="known")
+    save(model.fit(log[:7000].drop(columns="fraud"), EARLIER["fraud"]), path := tmp_path / "m")
+    log[:7000].to_parquet(history := str(tmp_path / "earlier.parquet"))
+    answers = []
+    with client_of(path, history=history, id_column="payment") as client:
+        for start in range(0, 800, 4):
+            answers += decide(client, ROWS[start : start + 4])
+            labels = log[7000 + start :][:4][["payment", "fraud", "known"]]
+            client.post("/labels", json=records(labels.set_axis(["id", "label", "time"], axis=1)))
+    assert_same(answers, predicted(tmp_path, path, log[7000:7800], "--history", history))
+
+
+def test_a_repeat_counts_once_and_other_values_conflict(log_file, history, monkeypatch):
+    with client_of(log_file, history=history, id_column="payment") as client:
+        first, held = decide(client, ROWS[:20]), client.desk.recall.count
+        respelt = dict(reversed(ROWS[3].items())) | {"customer": str(ROWS[3]["customer"])}
+        assert decide(client, respelt) == first[3]
+        again = decide(client, [ROWS[20], ROWS[0], ROWS[20]])
+        assert again[0] == again[2] and again[1] == first[0]
+        for changed in (ROWS[0], ROWS[21], records(EARLIER[-1:])[0]):
+            answer = client.post("/decide", json=[ROWS[21], changed | {"amount": 1e4}])
+            assert (answer.status_code, answer.json()["row"]) == (409, 2)
+        assert client.post("/decide", json=ROWS[21] | {"payment": None}).status_code == 422
+        tomorrow = time.time() + 86_401
+        monkeypatch.setattr(time, "time", lambda: tomorrow)
+        assert client.post("/decide", json=ROWS[0] | {"note": "new"}).status_code == 200
+        assert client.desk.recall.count == held + 1
+
+
+def test_a_full_disk_or_a_bad_row_changes_nothing(log_file, history, tmp_path):
+    with client_of(log_file, history=history, id_column="payment") as client:
+        store, answers = client.desk.store, decide(client, ROWS[:100])
+        bad = [*ROWS[100:300], ROWS[300] | {"amount": "inf"}]
+        assert client.post("/decide", json=bad).status_code == 422
+        store.run("VACUUM")
+        store.run("PRAGMA max_page_count = 1")
+        assert client.post("/decide", json=ROWS[100:300]).status_code == 503
+        assert decide(client, ROWS[:100]) == answers
+        assert client.get("/health").status_code == 503
+        store.run("PRAGMA max_page_count = 1000000")
+        assert client.get("/health").status_code == 200
+        answers += decide(client, ROWS[100:500])
+    assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:500], "--history", history))
+
+
+def test_pruning_bounds_the_store_and_changes_no_answer(log_file, tmp_path):
+    log, answers, sizes = simulate_card_log(9000, seed=1, days=600), [], []
+    wrong_year = records(log[:1].assign(time=pd.Timestamp("2205-01-01")))
+    for part in (log[:4500], log[4500:]):
+        with client_of(log_file, history="none") as client:
+            decide(client, wrong_year * 300)
+            for start in range(0, 4500, 300):
+                answers += decide(client, records(part[start : start + 300]))
+            sizes.append((client.desk.recall.count, len(client.desk.recall._memory)))
+            late = decide(client, records(log[:1])[0])
+    assert_same(answers, predicted(tmp_path, log_file, log, "--history", "none"))
+    assert sizes[0][0] < 4000 and all(b < 1.4 * a for a, b in zip(*sizes, strict=True))
+    assert "late" in late["warnings"][0]
+
+
+def test_a_new_model_takes_over_the_store(log_file, history, tmp_path):
+    store = {"store": tmp_path / "state", "id_column": "payment"}
+    save(log_model(entities="customer", drop=("payment", "terminal")), narrow := tmp_path / "old")
+    with client_of(narrow, history=history, capacity="none", **store) as client:
+        first = decide(client, records(LATER[:300]))
+    with (
+        pytest.raises(InputError, match=r"did not use 'terminal'.*--history"),
+        client_of(log_file, **store),
+    ):
+        pass
+    LOG[:7300].to_parquet(so_far := str(tmp_path / "so_far.parquet"))
+    with client_of(log_file, history=so_far, capacity="none", **store) as client:
+        assert decide(client, records(LATER[:300])) == first
+        second = decide(client, records(LATER[300:600]))
+    with client_of(narrow, capacity="none", **store) as client:
+        third = decide(client, records(LATER[600:900]))
+    options = "--history", history, "--capacity", "none"
+    assert_same(second, predicted(tmp_path, log_file, LATER[:900], *options)[300:600])
+    assert_same(third, predicted(tmp_path, narrow, LATER[:900], *options)[600:])
+
+
+def test_what_cannot_be_a_store_is_refused_and_left_alone(log_file, history, tmp_path):
+    with pytest.raises(InputError, match="--history"), client_of(log_file):
+        pass
+    with closing(sqlite3.connect(other := tmp_path / "other.db")) as database:
+        database.execute("CREATE TABLE accounts (name)")
+    with client_of(log_file, history="none", store=(newer := tmp_path / "newer")) as client:
+        client.desk.store.run("PRAGMA user_version = 99")
+    for path, words in ((other, "not a Steelyard"), (log_file, "not a Steelyard"), (newer, "99")):
+        before = path.read_bytes()
+        with (
+            pytest.raises(InputError, match=words),
+            client_of(log_file, history="none", store=path),
+        ):
+            pass
+        assert path.read_bytes() == before
+    with pytest.raises(InputError, match="twice"):
+        EARLIER.assign(payment="p").to_parquet(history)
+        client_of(log_file, history=history, id_column="payment").__enter__()
+    assert not list(tmp_path.glob("*.sqlite"))
