@@ -34,11 +34,8 @@ class Inputs:
         for number, row in enumerate(rows, 1):
             if not found or keys != list(row):
                 found = self._find(keys := list(row), number)
-            aligned.append({name: None if x is None else row[x] for name, x in found.items()})
-            for name, cell in aligned[-1].items():
-                if isinstance(cell, list | dict):
-                    problem = f"column {name!r} must be a number, a text, true, false or null."
-                    raise Refusal(422, problem, number, name)
+            cells = ((name, None if key is None else row[key]) for name, key in found.items())
+            aligned.append({name: _plain(cell, number, name) for name, cell in cells})
         return aligned
 
     def _find(self, keys: list[str], number: int) -> dict[str, str | None]:
@@ -74,6 +71,16 @@ class Inputs:
             text = _OWN_ROW.sub("", text, 1)
         named = [x for x in self.names if repr(x) in text] or [x for x in self.names if x in text]
         return Refusal(422, text, number, min(named, key=text.index, default=None))
+
+
+def _plain(cell: object, number: int, column: str) -> object:
+    """JSON allows what a frame cannot hold: half of a character, and integers of any length."""
+    if isinstance(cell, list | dict):
+        problem = f"column {column!r} must be a number, a text, true, false or null."
+        raise Refusal(422, problem, number, column)
+    if isinstance(cell, str):
+        return cell.encode(errors="replace").decode()
+    return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell
 
 
 def cell_warnings(row: Row, categories: Sequence[Column], cost_columns: Sequence[str]) -> list[str]:
