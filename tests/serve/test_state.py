@@ -103,9 +103,9 @@ def test_pruning_bounds_the_store_and_changes_no_answer(log_file, tmp_path):
     wrong_year = records(log[:1].assign(time=pd.Timestamp("2205-01-01")))
     for part in (log[:4500], log[4500:]):
         with client_of(log_file, history="none") as client:
-            decide(client, wrong_year * 300)
             for start in range(0, 4500, 300):
                 answers += decide(client, records(part[start : start + 300]))
+                decide(client, wrong_year * 300 if len(answers) == 3000 else [])
             sizes.append((client.desk.recall.count, len(client.desk.recall._memory)))
             late = decide(client, records(log[:1])[0])
     assert_same(answers, predicted(tmp_path, log_file, log, "--history", "none"))

@@ -128,7 +128,8 @@ class Explainer:
         if past is not None:
             pushes[:, n_own:] = past.by_topic(pushes[:, n_own:])
 
-        values = frame.astype(object).to_numpy()
+        cells = zip(schema.columns, frame.items(), strict=True)
+        values = zip(*(column.shown(own) for column, (_, own) in cells), strict=True)
         firsts = np.searchsorted(schema.sources, np.arange(len(schema.columns)))
         encoded, middles = matrix[:, firsts], list(map(_middle, self.ordinary.T[firsts]))
         rows = zip(flagged, pushes, values, encoded, stakes * proba(matrix), strict=True)

@@ -14,7 +14,7 @@ from steelyard.serve.bodies import Refusal, Row
 from steelyard.values.numbers import is_gap_word
 
 #: A row that is read alone is row 1 to its reader.
-_OWN_ROW = re.compile(r"(,| in) row 1\b")
+_OWN_ROW = re.compile(r"\brow 1\b")
 
 
 class Inputs:
@@ -68,7 +68,7 @@ class Inputs:
     def _refusal(self, error: InputError, number: int | None) -> Refusal:
         text = str(error)
         if number is not None:
-            text = _OWN_ROW.sub("", text, 1)
+            text = _OWN_ROW.sub("this row", text, 1)
         named = [x for x in self.names if repr(x) in text] or [x for x in self.names if x in text]
         return Refusal(422, text, number, min(named, key=text.index, default=None))
 

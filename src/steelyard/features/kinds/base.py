@@ -56,6 +56,12 @@ class Column:
     def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
         return np.isnan(first_part)
 
+    def shown(self, values: pd.Series) -> list[Any]:
+        """The cells as a reason shows them, which is the same however a file wrote them."""
+        gaps = self.gaps(values, self.first_part(values))
+        cells = zip(values.tolist(), gaps, strict=True)
+        return [None if gap else _without_form(cell) for cell, gap in cells]
+
     def worded(self, cell: Any, stakes: Floats) -> str:
         """The cell as a reason for a decision, which is expected to save `stakes` on each class."""
         if pd.isna(cell) or cell == "":
@@ -73,3 +79,9 @@ class Column:
     def _check_state(self) -> None:
         require(isinstance(self.name, str), "a column's name is text")
         require(isinstance(self.habits, Habits), "a column has habits")
+
+
+def _without_form(cell: Any) -> Any:
+    if isinstance(cell, str | bool) and str(cell).strip().lower() in ("true", "false"):
+        return str(cell).strip().lower()
+    return cell.strip() if isinstance(cell, str) else cell

@@ -1,7 +1,7 @@
 """A day, or a moment in one. Its features follow the clock on the wall."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,9 @@ class Date(Column):
         matrix = np.column_stack([parts[part] for part in self.parts]).astype(float, copy=False)
         matrix[np.isnan(local)] = np.nan
         return matrix
+
+    def shown(self, values: pd.Series) -> list[Any]:
+        return list(pd.DatetimeIndex(as_datetimes(self._read(values)[0])))
 
     def seconds(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Seconds since 1970: in UTC, and by the clock on the wall."""

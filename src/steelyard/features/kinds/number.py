@@ -20,3 +20,6 @@ class Number(Column):
     def encode_cell(self, cell: Any) -> list[float] | None:
         number = plain_number(cell, self.habits)
         return None if number is None else [number]
+
+    def shown(self, values: pd.Series) -> list[Any]:
+        return list(self.first_part(values).tolist())
