@@ -94,6 +94,7 @@ _ON_THE_LEDGER = {
     "three-classes": three_classes,
     "recalibrated": lambda: auto(capacity=0.25).fit(X, y).recalibrate(*ledger(400, seed=5)),
     "prior": with_a_prior,
+    "own-member": lambda: auto(estimators={"tree": TreeClassifier(max_depth=2)}).fit(X, y),
     "crosses": with_crosses,
     "monotone": lambda: auto(monotone={"risk": 1}).fit(X, y),
     "command-line": from_the_command_line,
