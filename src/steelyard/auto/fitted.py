@@ -95,7 +95,7 @@ class FittedModel(CostClassifier):
             raise InputError(
                 f"This model decides from what came before for each {listed(recipe.log.entities)}, "
                 "and it holds no rows. Give the log of at least the "
-                f"{recipe.log.timeline.spoken(recipe.reach)} before the new rows with --history "
+                f"{recipe.spoken_reach} before the new rows with --history "
                 "DATA (history= in Python). If nothing came before, say so with --history none."
             )
         if recipe is None and not (history is None or is_cold_start(history)):

@@ -37,9 +37,9 @@ def short_duration(seconds: float) -> str:
     return f"{seconds / _UNITS[unit]:.12g}{unit}"
 
 
-def spoken_duration(seconds: float) -> str:
-    """Such as `7 days`, to two figures or so."""
+def spoken_duration(seconds: float, up: bool = False) -> str:
+    """Such as `7 days`, to two figures or so, or rounded `up` to a whole number."""
     unit = next((x for x in _WORDS if seconds >= _UNITS[x]), "s")
-    count = seconds / _UNITS[unit]
+    count = max(1, math.ceil(seconds / _UNITS[unit] - 1e-6)) if up else seconds / _UNITS[unit]
     shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
     return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")

@@ -117,7 +117,7 @@ def cautions(recipe: Recipe, history: Events | None, rows: Events) -> Iterator[s
     elif np.mean(times < min(start, first) + 0.75 * recipe.reach) > 0.5:
         yield (
             f"The history starts at {timeline.moment(start, history.zone)}, but the model looks "
-            f"back {timeline.spoken(recipe.reach)}. Entities will look newer than they are, and "
+            f"back {recipe.spoken_reach}. Entities will look newer than they are, and "
             "the promised cost may not hold. Give a longer history."
         )
     for entity in recipe.log.entities if len(before) >= _ENOUGH_ROWS else ():

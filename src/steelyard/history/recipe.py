@@ -1,8 +1,9 @@
 """Which features a log gets, and how to work them out. It holds no row and no id."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from steelyard.numerics.arrays import Ints
 
 # In steps of a number's scale: about a 300th of the distance from the median that 99% are within.
 _LEAST_SPREAD = 2048
+_ROWS_IN_CACHE = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,30 +83,53 @@ class Recipe:
         spans = (x.window + self.delay * x.tally.counts_labels for x in self.measures)
         return max(spans, default=0)
 
+    @property
+    def spoken_reach(self) -> str:
+        return self.log.timeline.spoken(self.reach, up=True)
+
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
         """Some measures' positions and their values for the rows, until all have been given."""
+        for place, column in self.own_numbers.items():
+            yield [place], rows[column][:, None]
         for reading, values in sweep(self.readings, events, rows, self.delay):
             yield reading.asks[:, 2].tolist(), values
             del values
-        for place, column in self.own_numbers.items():
-            yield [place], rows[column][:, None]
 
     def measure(self, events: Events, rows: Events) -> Values:
         """(rows, measures) of the events. The rows count only if they are among the events."""
         measures = np.empty((len(rows), len(self.measures)), np.float32, order="F")
         for places, values in self.measure_blocks(events, rows):
-            for start in range(0, len(rows), 8192):  # Transposed within the cache.
-                measures[start : start + 8192, places] = values[start : start + 8192]
+            for part in _parts(len(rows)):
+                measures[part, places] = values[part]
         return measures
 
     def values(self, measures: Values) -> Values:
         """(rows, features), with NaN where a row has no entity or its past says nothing."""
         values = np.empty((len(measures), len(self.features)), np.float32, order="F")
-        with np.errstate(over="ignore"):
-            for at, (feature, constants) in enumerate(self._constants):
-                taken = (measures[:, place] for place in self.inputs[at])
-                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
+        self._fill(values, range(len(self.features)), measures.T)
         return values
+
+    def values_for(self, events: Events, rows: Events) -> Values:
+        """The `values` of `measure`, holding each measure only until its last use."""
+        values = np.empty((len(rows), len(self.features)), np.float32, order="F")
+        held: dict[int, Values] = {}
+        waiting = set(range(len(self.features)))
+        for places, block in self.measure_blocks(events, rows):
+            held |= zip(places, block.T, strict=True)
+            ready = sorted(at for at in waiting if held.keys() >= {*self.inputs[at]})
+            for part in _parts(len(rows)):
+                self._fill(values[part], ready, {at: x[part] for at, x in held.items()})
+            waiting.difference_update(ready)
+            held = {x: held[x] for at in waiting for x in self.inputs[at] if x in held}
+            del block
+        return values
+
+    def _fill(self, values: Values, features: Iterable[int], measures: Any) -> None:
+        with np.errstate(over="ignore"):
+            for at in features:
+                feature, constants = self._constants[at]
+                taken = (measures[place] for place in self.inputs[at])
+                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
 
     @cached_property
     def _constants(self) -> list[tuple[Feature, Constants]]:
@@ -137,3 +162,7 @@ class Recipe:
             ),
             "history features use the log's columns",
         )
+
+
+def _parts(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_IN_CACHE) for start in range(0, count, _ROWS_IN_CACHE))

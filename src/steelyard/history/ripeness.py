@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import pdtr
+from scipy.special import gammaincc
 
 from steelyard.errors import InputError
 from steelyard.history.events import (
@@ -17,11 +17,13 @@ from steelyard.history.events import (
     Longs,
 )
 from steelyard.history.log import Log
+from steelyard.numerics.arrays import Flags
 
 # Labels that trickle in over the delay leave its last part the emptiest.
 _SHARES_OF_THE_DELAY = (1, 0.5, 0.25)
-_FAR_FEWER, _HARDLY_ANY = 0.6, 0.25
+_FAR_FEWER, _HARDLY_ANY = 0.5, 0.25
 _ENOUGH_POSITIVES = 20
+_STRETCHES, _MOST_BUNCHING = 50, 4.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Unripe 
         after = end - int(share * wait)
         last = positive[times > after]
         found, due = int(last.sum()), len(last) * (prior or 0)
-        if found >= _FAR_FEWER * due or pdtr(found, due) > (0.01 if found else 0.05):
+        if found >= _FAR_FEWER * due:
+            continue
+        bunch = _bunching(end - times, positive, end - after, wait) if found else 1.0
+        if gammaincc(found / bunch + 1, due / bunch) > (0.01 if found else 0.05):
             continue
         evidence = (
             f"the last {log.timeline.spoken(end - after)} hold {found:,} positive labels in "
@@ -87,3 +92,15 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Unripe 
             f"{evidence}. They still count as history.",
         )
     return None
+
+
+def _bunching(ages: Longs, positive: Flags, length: int, wait: int) -> float:
+    """How many positives count as one, by how earlier stretches of this length differ in turn."""
+    ripe = (ages >= wait) & ((ages - wait) // _STRETCHES < length)
+    stretches = (ages[ripe] - wait) // max(length, 1)
+    rows, counts = np.bincount(stretches), np.bincount(stretches, positive[ripe])
+    if len(rows) < 3 or not counts.any():
+        return 1.0
+    due = rows * counts.sum() / rows.sum()
+    variance = np.square(np.diff(counts - due)).mean() / 2
+    return float(np.clip(variance / due.mean(), 1, _MOST_BUNCHING))

@@ -96,9 +96,9 @@ class Timeline:
     def short(self, ticks: float) -> str:
         return short_duration(ticks / self.unit) if self.timed else f"{ticks / self.unit:.12g}"
 
-    def spoken(self, ticks: float) -> str:
+    def spoken(self, ticks: float, up: bool = False) -> str:
         if self.timed:
-            return spoken_duration(ticks / self.unit)
+            return spoken_duration(ticks / self.unit, up)
         return f"{ticks / self.unit:,.6g} of {self.column.name}"
 
     def moment(self, ticks: int, zone: str = "") -> str:

@@ -108,7 +108,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         return self._frame(X, events, rows)
 
     def _frame(self, X: Any, events: Events, rows: Events) -> pd.DataFrame:
-        values = self.recipe_.values(self.recipe_.measure(events, rows))
+        values = self.recipe_.values_for(events, rows)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, self.recipe_.names, copy=False)
 

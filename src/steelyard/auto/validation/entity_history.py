@@ -86,7 +86,7 @@ def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe
     cells = pd.DataFrame({x: table.cells[x].array[tried] for x in own.kinds}, range(count))
     matrix, levels = own.encode(cells), own.level_counts
     matrix = np.where((levels > 0) & (matrix >= MANY_LEVELS), np.nan, matrix)
-    candidates = recipe.values(recipe.measure(logged.events, events))
+    candidates = recipe.values_for(logged.events, events)
     ones, known = np.ones(count), known_at(logged.log, logged.rows)[tried]
     rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
     rows = rows.with_features(bounded(np.c_[matrix, candidates]), np.minimum(levels, MANY_LEVELS))
@@ -103,7 +103,7 @@ def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[s
     entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
     choices = [
         f"Of {tried:,} features of the history of {entities}, {helped or 'none'} helped going "
-        f"forward. New rows need the {timeline.spoken(recipe.reach)} before them as --history "
+        f"forward. New rows need the {recipe.spoken_reach} before them as --history "
         "(history= in Python)." + " A fit without entities would do as well." * (not helped)
     ]
     if log.outcomes.arrival is not None:
