@@ -10,6 +10,7 @@ from steelyard.auto.crossfit import Candidate, Task
 from steelyard.auto.effort import Effort, plan_effort
 from steelyard.auto.learners import BLENDED
 from steelyard.auto.learners.crossing import choose_crosses
+from steelyard.auto.learners.timing import Pace
 from steelyard.auto.mixing import mix
 from steelyard.auto.rows import Rows
 from steelyard.estimator.folds import plan_splits
@@ -46,6 +47,19 @@ def test_a_winner_grows_if_there_is_time(seconds, grows):
     (task,), (trials,) = climb(rows, [Task(member, 0)], effort, Runner())
     assert bool(task.member.most_crosses) == grows
     assert [trial.scores.shape[1] for trial in trials] == [len(held) for _, held in rows.splits]
+
+
+def test_a_path_that_outruns_the_time_is_cut_short():
+    rows, small = categories(2), replace(MEMBERS["shallow-boosting"], most_stages=2)
+
+    def longer(member, rows):
+        return replace(member, most_stages=None) if member.most_stages == 2 else None
+
+    small = replace(small, moves=(longer,), pace=Pace(1, 0, 0, 0, (0.1, 0.2, 0.4, 0.8, *[1] * 10)))
+    effort = Effort((small,), 3, 20_000, seconds_to_climb=1e-9)
+    (task,), (trials,) = climb(rows, [Task(small, 0)], effort, Runner())
+    assert task.member.most_stages == 3
+    assert [len(trial.scores) for trial in trials] == [3, 3, 3]
 
 
 def test_a_loser_leaves_the_race():

@@ -129,14 +129,27 @@ class _Race:
                             break
             results = self._try([task for _, _, task in planned], "Trying larger members")
             for (climber, move, task), result in zip(planned, results, strict=True):
-                spent, more = seconds(climber, task.member, len(result.trial.scores))
-                spare -= spent
-                gains = climber.result.losses - result.losses
-                affordable = more <= max(spare, 0) and result.best.microseconds < _MOST_MICROSECONDS
-                if affordable and _is_sure(gains, _DEVIATIONS_TO_MOVE / self._effort.leeway):
-                    spare -= more
-                    climber.result = result
+                stages = len(result.trial.scores)
+                spare -= seconds(climber, task.member, stages)[0]
+                # A path that ran on for too long may still pay as far as there is time for it.
+                while stages and seconds(climber, task.member, stages)[1] > max(spare, 0):
+                    stages -= 1
+                if not stages:
+                    continue
+                larger = self._cut_short(result, stages)
+                gains, leeway = climber.result.losses - larger.losses, self._effort.leeway
+                is_quick = larger.best.microseconds < _MOST_MICROSECONDS
+                if is_quick and _is_sure(gains, _DEVIATIONS_TO_MOVE / leeway):
+                    spare -= seconds(climber, task.member, stages)[1]
+                    climber.result = larger
                     climber.moves.append(move)
+
+    def _cut_short(self, result: _Result, stages: int) -> _Result:
+        task, trial = result.best.task, result.trial
+        if stages == len(trial.scores):
+            return result
+        task = replace(task, member=replace(task.member, most_stages=stages))
+        return self._judge(task, Trial(trial.scores[:stages], trial.microseconds[:stages]))
 
 
 def _is_sure(gains: Floats, deviations: float) -> bool:

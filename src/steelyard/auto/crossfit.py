@@ -104,7 +104,7 @@ def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> Trial:
     weights = rows.weights[held] * factors[codes]
     unseen = np.bincount(rows.codes[train], minlength=rows.n_classes) == 0
     stages, losses, times = [], [], []
-    for model in path:
+    for model in islice(path, task.member.most_stages):
         scores = model.scores(matrix)
         if unseen.any():  # A learner rules such a class out, which would distort calibration.
             rest = logsumexp(scores[:, ~unseen], axis=1, keepdims=True)

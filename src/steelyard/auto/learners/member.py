@@ -34,6 +34,7 @@ class Member:
     fewest_features : of a wide table it keeps the features that are related to the class, and at
         least this many. None keeps them all.
     most_crosses : for how many combinations of features it is given counts and rates.
+    most_stages : how many models of its path are tried, if not all.
     stops_early : its scores are logits, so the path may end once their log loss stops falling.
     refits : how many differently seeded final models are averaged, if they pay for their time.
     monotone : its scores follow `Rows.signs`.
@@ -49,6 +50,7 @@ class Member:
     most_rows: int = 30_000
     fewest_features: int | None = None
     most_crosses: int = 0
+    most_stages: int | None = None
     stops_early: bool = True
     refits: int = 1
     monotone: bool = False
