@@ -187,33 +187,35 @@ def strong(rng, rows, fresh):
 
 _BY_DAY = {"time": "day"}
 
+#: The first so many tables are one of each kind.
+KINDS = 10
 TRAPS = (
     Trap("customer numbers", partial(repeated, column="customer")),
     Trap("customer ids as text", partial(repeated, column="customer", pattern="C{}")),
+    Trap("near-copies", remeasured),
+    Trap("bad days", partial(bad_days, column="date")),
+    Trap("stacked classes", partial(two_files, column="Unnamed: 0")),
+    Trap("filled in afterwards", partial(afterwards, column="loss", before=np.nan, after=_amounts)),
+    Trap("slow change", turning, options=_BY_DAY, latest=700),
+    Trap("late positives", partial(unrecorded, start=0, stop=0.5), options=_BY_DAY, latest=700),
+    Trap("few patterns", few_patterns, rows=20_000),
+    Trap("control: birth dates", partial(aged, column="born", years=62)),
     Trap("ids under another name", partial(repeated, column="k7", each=25), rows=6000),
     Trap("text ids under another name", partial(repeated, column="src", pattern="{:x}h", each=4)),
     Trap("people known only by salary", unnamed_people),
-    Trap("near-copies", remeasured),
     Trap("looser near-copies", partial(remeasured, each=6, width=12, error=0.1, uneven=True)),
     Trap("jittered copies", padded, rows=3000),
-    Trap("bad days", partial(bad_days, column="date")),
     Trap("bad days, shuffled", partial(bad_days, column="stamp", shuffled=True)),
     Trap("bad days, numbered", partial(bad_days, column="day", written=_day_numbers)),
     Trap("bad days, Unix time", partial(bad_days, column="ts", written=_unix_seconds)),
-    Trap("stacked classes", partial(two_files, column="Unnamed: 0")),
     Trap("stacked, then shuffled", partial(two_files, column="pos", step=10, shuffled=True)),
-    Trap("filled in afterwards", partial(afterwards, column="loss", before=np.nan, after=_amounts)),
     Trap(
         "0 until afterwards",
         partial(afterwards, column="refund", before=0.0, after=_amounts, share=0.6, strays=0.001),
     ),
     Trap("status set afterwards", partial(afterwards, column="st", before=_states, after=_closed)),
-    Trap("slow change", turning, options=_BY_DAY, latest=700),
     Trap("sudden change", partial(turning, span=90, sudden=True), latest=1900),
-    Trap("late positives", partial(unrecorded, start=0, stop=0.5), options=_BY_DAY, latest=700),
     Trap("an outage", partial(unrecorded, start=0.4, stop=0.75), latest=1000),
-    Trap("few patterns", few_patterns, rows=20_000),
-    Trap("control: birth dates", partial(aged, column="born", years=62)),
     Trap("control: licence dates", partial(aged, column="licence_date", years=8)),
     Trap("control: sorted by birth", partial(aged, column="d1", years=62, in_order=True)),
     Trap("control: 150 products", partial(many_levels, column="product", levels=150, skew=0.3)),

@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 
-from benchmarks._trap_tables import TRAPS
+from benchmarks._trap_tables import KINDS, TRAPS
 
 MISS, FRESH_ROWS = 10, 20_000
 
@@ -44,14 +44,14 @@ def try_trap(trap, seed, **settings):
     )
 
 
-def simulate(_, clock, seeds):
+def simulate(_, clock, traps, seeds):
     from steelyard.numerics.threads import thread_map
 
     warnings.simplefilter("ignore")
     with clock("all"):
-        cases = [(trap, seed) for trap in TRAPS for seed in range(seeds)]
+        cases = [(trap, seed) for trap in TRAPS[traps] for seed in range(seeds)]
         figures = thread_map(lambda case: try_trap(*case), cases)
-    return np.reshape(figures, (len(TRAPS), seeds, -1))
+    return np.reshape(figures, (len(TRAPS[traps]), seeds, -1))
 
 
 def row_of(name, figures):
@@ -70,7 +70,12 @@ def row_of(name, figures):
 
 
 def run(bench):
-    seeds = 1 if bench.quick else 10
-    figures = bench.measure(simulate, repeat=False, warm_up=False, seeds=seeds).value
-    rows = [row_of(trap.name, own) for trap, own in zip(TRAPS, figures, strict=True)]
-    bench.table("Savings, as means over the seeds", rows)
+    parts = (
+        ("Each kind: mean savings", slice(KINDS), 10),
+        ("The same kinds in other forms", slice(KINDS, None), 2),
+    )
+    for title, traps, seeds in parts:
+        seeds = 1 if bench.quick else seeds
+        found = bench.measure(simulate, repeat=False, warm_up=False, traps=traps, seeds=seeds)
+        pairs = zip(TRAPS[traps], found.value, strict=True)
+        bench.table(title, [row_of(trap.name, figures) for trap, figures in pairs])

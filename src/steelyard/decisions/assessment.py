@@ -8,7 +8,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.decisions.baselines import blind_mixes, mix_in_words
 from steelyard.decisions.limits import Load
-from steelyard.decisions.periods import PeriodSums, period_swings
+from steelyard.decisions.periods import PeriodSums, period_swings, persistence
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.decisions.results import Scored
@@ -166,11 +166,15 @@ class Tally:
         best = _cheapest(totals)
 
         figures, swings = self._figures(resample_sums(sums)), np.zeros((2, _RESAMPLES))
+        repeats = float(stretches)
         if len(periods := self._by_time.periods()[2]):
             by_periods = self._figures(resample_sums(periods, seed=1))
             pairs = zip(figures, by_periods, strict=True)
             swings = np.array([period_swings(*pair, len(periods)) for pair in pairs])
-        cost, savings = figures + np.sqrt(stretches) * swings
+            if stretches > 1 and (swings.std(axis=1) > 2 * figures.std(axis=1)).any():
+                at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
+                repeats = min(stretches * persistence(at_stake), len(periods) + 1.0)
+        cost, savings = figures + np.sqrt(repeats) * swings
         if (self._costs >= 0).all():  # Nothing costs less than nothing.
             cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
         return Assessment(

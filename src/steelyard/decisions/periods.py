@@ -65,3 +65,16 @@ def period_swings(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats
     excess = max(0.0, by_periods.var() * (n_periods + 1) / (n_periods - 1) - by_rows.var())
     scale = np.sqrt(excess / by_periods.var()) * scipy.stats.t.ppf(0.975, n_periods - 1) / 1.96
     return np.asarray(scale * (by_periods - by_periods.mean()))
+
+
+def persistence(series: Floats) -> float:
+    """How many times the variance of a mean is raised because one period resembles the next.
+
+    A short series understates its autocorrelation r by about (1 + 4r) / n (Marriott and Pope 1954).
+    No proof is asked, since so few periods could seldom prove a season.
+    """
+    centred, count = series - series.mean(), len(series)
+    if count <= 4 or (lagged := centred[1:] @ centred[:-1]) <= 0:
+        return 1.0
+    correlation = min(0.9, (count * lagged / (centred @ centred) + 1) / (count - 4))
+    return float((1 + correlation) / (1 - correlation))

@@ -7,6 +7,8 @@ import numpy as np
 from steelyard.decisions.assessment import Assessment, Period
 
 _SHORTEST_SHARE = 1 / 50
+#: The most of a promised interval's side, in `period_spread`s, that the periods can account for.
+_WIDEST = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,8 @@ def _moves(
         own_low, own_high = getattr(realised, interval)
         sides = (high - then, whole - own_low) if now > then else (then - low, own_high - whole)
         # A small batch may hold no costly row at all, and then its own interval shows no doubt.
-        expected = max(sides[0] - 2 * spread, 0) * np.sqrt(promise.rows / rows)
+        of_rows = max(sides[0] ** 2 - (_WIDEST * spread) ** 2, 0)
+        expected = np.sqrt(of_rows * promise.rows / rows)
         margin = np.linalg.norm([sides[0], max(luck * sides[1], expected), 2 * brevity * spread])
         return float((now - then) / max(margin, 1e-9 * max(abs(then), 1)))
 

@@ -14,7 +14,7 @@ from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe
 from steelyard.numerics.arrays import Floats, Ints
 
-_FEWEST_ROWS = 6
+_FEWEST_ROWS, _FEWEST_MARKED = 6, 15
 _MOST_CLASSES = 20
 _BY_CHANCE = 1e-7
 _PURE = 0.95
@@ -71,7 +71,7 @@ def _giveaway(field: Field, codes: Ints, weights: Floats) -> Giveaway | None:
         inside = np.bincount(field.places, weights * own).astype(float)
         outside = np.bincount(field.places, weights * ~own).astype(float)
         common = code == totals.argmax()
-        for sign, state, values in _signs(field, inside, outside, common):
+        for sign, state, values in _signs(field, inside, outside, common, int(sizes[code])):
             marked = values[field.places]
             drawn = len(codes), sizes[code], marked.sum()
             if scipy.stats.hypergeom.sf(own[marked].sum() - 1, *drawn) < _BY_CHANCE:
@@ -80,7 +80,7 @@ def _giveaway(field: Field, codes: Ints, weights: Floats) -> Giveaway | None:
 
 
 def _signs(
-    field: Field, inside: Floats, outside: Floats, common: bool
+    field: Field, inside: Floats, outside: Floats, common: bool, size: int
 ) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
     """Sets of the column's values that mark a class, from each value's weight in and outside it."""
 
@@ -102,10 +102,12 @@ def _signs(
         return
     places = np.arange(len(inside))
     usual, typical = int(outside.argmax()), int(inside.argmax())
-    # A mark on most of a rare class is telling even if a few were set by mistake.
-    if marks(places == typical, least) or (not common and marks(places == typical, 0.6, 0.85)):
+    # Of a small class, an honest value can be pure by luck. Of a large one, a mark on most rows
+    # is telling even if a few were set by mistake.
+    least, lenient = max(least, min(0.9, _FEWEST_MARKED / size)), not common and size >= 50
+    if marks(places == typical, least) or (lenient and marks(places == typical, 0.6, 0.85)):
         yield "value", f"is {_spelt(field, typical)}", places == typical
-    if marks(places != usual, least) or (not common and marks(places != usual, 0.6, 0.85)):
+    if marks(places != usual, least) or (lenient and marks(places != usual, 0.6, 0.85)):
         yield "value", f"is not {_spelt(field, usual)}", places != usual
     if field.kind == "category":
         # A few levels only: among very many, some are pure by chance or by being one entity's.
