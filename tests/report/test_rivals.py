@@ -75,6 +75,18 @@ def test_the_interval_is_paired(book):
     assert (same["savings_interval"], same["advice"]) == ([0, 0], "unsure")
 
 
+@pytest.mark.parametrize("gain", [0, "-0.03*amount"])
+def test_the_share_and_the_amount_agree_on_whether_it_is_a_saving(lender, book, gain):
+    X, y = book
+    costs = Costs.binary("default", fn="0.6*amount", fp="0.1*amount", tn=gain)
+    for cut in (620, 660, 700):
+        rule = (X["bureau_score"] < cut) & (X["applied"] > "2025-05")
+        found = figures(lender, X, y, costs=costs, incumbent=rule)["incumbent"]
+        shares, amounts = found["savings_interval"], found["saving_per_row_interval"]
+        assert np.sign(shares).tolist() == np.sign(amounts).tolist()
+        assert amounts[0] < found["saving_per_row"] < amounts[1]
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_score_of_either_sign_is_cut_to_the_models_volume(lender, book, sign):
     X, y = book

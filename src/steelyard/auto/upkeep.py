@@ -14,7 +14,7 @@ from steelyard.auto.blend import Blend
 from steelyard.auto.deciding import Decider
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.origin import Origin, holds_training_rows
-from steelyard.auto.promise import promise, promise_in_order
+from steelyard.auto.promise import allow_for_tides, promise, promise_in_order
 from steelyard.calibration import log_scores
 from steelyard.decisions.costs import label_position
 from steelyard.decisions.limits import as_row_counts
@@ -101,6 +101,7 @@ def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
         weights,
         scored.cells,
         recent.amounts,
+        offered=scored.cells,
         groups=recent.units,
         times=times,
     )
@@ -112,6 +113,9 @@ def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
     final = replace(scored, probabilities=softmax(slope * logs + shifts, axis=1))
     policy = policy.with_cuts(final, recent.amounts, float(weights.sum()))
     in_order = promise_in_order(policy, evidence)
+    if model.recipe_ and is_forward:
+        promised = allow_for_tides(promised, rows, given)
+        in_order = in_order and allow_for_tides(in_order, rows, given)
     gains = policy.gains(policy.expected(final)[0])[1]
 
     # The blend is a sum of log odds, so the correction goes into its weights and intercepts.

@@ -106,15 +106,19 @@ class Duel:
         sums = self._sums[self._sums[:, 0] > 0]
         weight, paid, saved = sums.sum(axis=0).tolist()
 
-        def figures(totals: Floats) -> Floats:
-            scale = np.where(totals[:, 1] != 0, np.abs(totals[:, 1]), 1)
-            return np.array([totals[:, 2] / totals[:, 0], totals[:, 2] / scale])
-
-        resampled = figures(resample_sums(sums))
-        if len(periods := self._by_time.periods()[2]):
-            pairs = zip(resampled, figures(resample_sums(periods, seed=1)), strict=True)
-            swings = np.array([period_swings(*pair, len(periods)) for pair in pairs])
-            resampled = resampled + np.sqrt(stretches) * swings
+        weights, costs, savings = resample_sums(sums).T
+        if len(by_time := self._by_time.periods()[2]):
+            # One swing moves both the share and the amount, so that they agree on the sign. It is
+            # that of the share, unless gains bring the rival's cost near 0.
+            periods = resample_sums(by_time, seed=1)
+            is_steady = (periods[:, 1] * paid > 0).all() and (costs * paid > 0).all()
+            scale, by_period = (costs, periods[:, 1]) if is_steady else (weights, periods[:, 0])
+            swings = period_swings(
+                savings / abs(scale), periods[:, 2] / abs(by_period), len(by_time)
+            )
+            savings = savings + np.sqrt(stretches) * swings * abs(scale)
+        if (sums[:, 1] >= sums[:, 2]).all():  # The model cannot cost less than nothing.
+            savings = np.minimum(savings, costs)
         return Rivalry(
             name,
             weight,
@@ -122,8 +126,8 @@ class Duel:
             self._flagged,
             self._caught,
             saved / weight,
-            interval(resampled[0]),
-            interval(resampled[1]) if paid else None,
+            interval(savings / weights),
+            interval(savings / abs(costs)) if paid else None,
             dict(zip(CHANGES, map(Change, *self._changes.tolist()), strict=True)),
             pd.concat(self._differences),
         )
