@@ -19,7 +19,7 @@ def first_screen():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1080, "height": 720})
         page.goto(Path("steelyard-demo/report.html").resolve().as_uri())
-        card = page.locator(".matrix").first.locator("xpath=../..").bounding_box()
+        card = page.locator("table").first.locator("xpath=../..").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1080, "height": card["y"] + card["height"] + 12}
         page.screenshot(path=DOCS / "images" / "report.png", clip=clip, full_page=True)
 
