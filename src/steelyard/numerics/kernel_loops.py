@@ -8,6 +8,8 @@ from numba import types
 from numba.extending import overload
 
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.lanes import WIDE, exp2, lane_sum, load_wide, repeat_wide
+from steelyard.numerics.panels import GROUP, panels_a_tile, products
 
 # A tile of this shape stays in a core's second-level cache between the product and the sum.
 _TILE_ROWS, _TILE_COLUMNS = 128, 256
@@ -52,8 +54,7 @@ def add_exp2_products(
     left: np.ndarray, right: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     """out += 2 ** (left @ right.T) @ weights, one tile at a time."""
-    buffer = np.empty(_TILE_ROWS * _TILE_COLUMNS, left.dtype)
-    zero = left.dtype.type(0)
+    buffer = np.empty(_TILE_ROWS * _TILE_COLUMNS)
     for first in range(0, len(right), _TILE_COLUMNS):
         columns = right[first : first + _TILE_COLUMNS]
         factors = weights[first : first + _TILE_COLUMNS]
@@ -62,7 +63,7 @@ def add_exp2_products(
             tile = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
             np.dot(rows, columns.T, tile)
             for i in range(len(rows)):
-                total = zero
+                total = 0.0
                 for j in range(len(columns)):
                     total += _exp2(tile[i, j]) * factors[j]
                 out[top + i] += total
@@ -89,3 +90,34 @@ def row_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
             total += matrix[i, j] * vector[j]
         out[i] = total
     return out
+
+
+@compiled
+def add_exp2_panels(
+    rows: np.ndarray, panels: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """`add_exp2_products` in single precision, without a tile in memory."""
+    if len(rows) < GROUP:
+        given, rows = rows, np.zeros((GROUP, rows.shape[1]), np.float32)
+        for row, column in np.ndindex(given.shape):
+            rows[row, column] = given[row, column]
+    tile, sums = panels_a_tile(rows.shape[1]), np.empty(GROUP)
+    for first in range(0, len(panels), tile):
+        for start in range(0, len(rows), GROUP):
+            top = min(start, len(rows) - GROUP)
+            a = b = c = d = e = f = repeat_wide(0)
+            for panel in range(first, min(first + tile, len(panels))):
+                powers, factors = (
+                    products(rows, top, panels, panel),
+                    load_wide(weights, panel * WIDE),
+                )
+                a += exp2(powers[0]) * factors
+                b += exp2(powers[1]) * factors
+                c += exp2(powers[2]) * factors
+                d += exp2(powers[3]) * factors
+                e += exp2(powers[4]) * factors
+                f += exp2(powers[5]) * factors
+            sums[0], sums[1], sums[2] = lane_sum(a), lane_sum(b), lane_sum(c)
+            sums[3], sums[4], sums[5] = lane_sum(d), lane_sum(e), lane_sum(f)
+            for row in range(start, min(top + GROUP, len(out))):
+                out[row] += sums[row - top]

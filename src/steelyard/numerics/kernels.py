@@ -12,13 +12,21 @@ from scipy import sparse
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.numerics.kernel_loops import add_exp2_products, combine_rows, exp2_in_place
+from steelyard.numerics.kernel_loops import (
+    add_exp2_panels,
+    add_exp2_products,
+    combine_rows,
+    exp2_in_place,
+)
+from steelyard.numerics.lanes import WIDE
+from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
 
 _BLOCK = 512
-_TASK_ENTRIES = 2**19  # enough work to be worth handing to a thread
+_CHEAP_WIDTH = 48
+_TASK_ENTRIES = 2**20  # enough work to be worth handing to a thread
 # Largest gamma * |x|^2 at which |x|^2 + |z|^2 - 2 x.z still gives a useful RBF kernel.
 _LONGEST_REACH = 1e6
 
@@ -63,6 +71,11 @@ class Points(ABC):
         """K(x, x) for each point."""
         parts = (self[part] for part in _slices(len(self), 64))
         return np.concatenate([part.block(part).diagonal().copy() for part in parts])
+
+    @property
+    def is_worth_storing(self) -> bool:
+        """Whether reading a kernel value from memory is quicker than computing it."""
+        return True
 
     def stored(self) -> "StoredPoints":
         """The same points with their whole kernel matrix computed."""
@@ -110,10 +123,16 @@ class GaussianPoints(Points):
     def _product_adder(
         self, other: Self, weights: np.ndarray, out: np.ndarray
     ) -> Callable[[int, int], None]:
-        columns, factors = other._as_columns(), weights.astype(self.dtype)
-        return lambda start, stop: add_exp2_products(
-            self.rows[start:stop], columns, factors, out[start:stop]
-        )
+        columns, add = other._as_columns(), add_exp2_products
+        if self.dtype == np.float32:
+            columns, add = pack_panels(columns, np.arange(len(other)), 0.0), add_exp2_panels
+        factors = np.zeros(len(other) + WIDE, self.dtype)
+        factors[: len(other)] = weights
+        return lambda start, stop: add(self.rows[start:stop], columns, factors, out[start:stop])
+
+    @property
+    def is_worth_storing(self) -> bool:
+        return self.dtype == np.float64 or self.rows.shape[1] > _CHEAP_WIDTH
 
     def diagonal(self) -> np.ndarray:
         return np.ones(len(self))

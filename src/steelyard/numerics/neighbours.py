@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from steelyard.numerics.neighbour_loops import pack_panels, search_panels
+from steelyard.numerics.neighbour_loops import search_panels
+from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
 from steelyard.numerics.threads import run_blocks, thread_count
 
@@ -112,7 +113,7 @@ def _by_bounds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """With `radii`, a query ends once it has any k rows inside its radius; -1 pads the rest."""
     sketch, scale = points.sketch
-    panels = pack_panels(sketch, among)
+    panels = pack_panels(sketch, among, np.nan)  # NaN is within no limit.
     found = np.full((len(queries), k), -1, dtype=np.intp)
     squares = np.full(found.shape, np.inf) if radii is None else np.repeat(radii, k, axis=1)
     shared = (sketch, scale, points.numbers, points.codes, points.mismatch, panels, among)

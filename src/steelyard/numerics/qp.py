@@ -76,7 +76,7 @@ class _Rows:
             if not gap > tol:
                 break
             # The matrix is cached once computing its columns afresh has cost more than it would.
-            if columns > 2 * n and matrix_bytes <= cache_bytes:
+            if columns > 2 * n and matrix_bytes <= cache_bytes and self.points.is_worth_storing:
                 self.points = self.points.stored()
                 cache_bytes, matrix_bytes = cache_bytes - matrix_bytes, np.inf
             in_play = (self.coefficients < self.upper) & (self.residuals >= lowest)
@@ -125,12 +125,12 @@ class _Rows:
         return np.flatnonzero(chosen)
 
     def _solve_dense(self, tol: float, max_steps: int) -> int:
-        kernel = self.points.block(self.points).astype(np.float64, copy=False)
+        kernel = self.points.block(self.points)
         patience = _STEPS_PER_ROW * len(kernel)
         state = (self.coefficients, self.residuals, self.lower, self.upper)
         steps = smo(kernel, *state, tol, min(patience, max_steps))
         if steps == patience < max_steps:
-            self._take_newton_steps(kernel, tol)
+            self._take_newton_steps(kernel.astype(np.float64, copy=False), tol)
             steps += smo(kernel, *state, tol, min(patience, max_steps - steps))
         return steps
 

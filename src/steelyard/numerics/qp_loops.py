@@ -42,7 +42,7 @@ def smo(
         row_i, row_j = kernel[i], kernel[j]
         best = -_MAGNITUDE
         for k in range(n):
-            residuals[k] -= move * (row_i[k] - row_j[k])
+            residuals[k] -= move * (np.float64(row_i[k]) - row_j[k])
             best = max(best, _ranked(residuals[k] - bar_rise[k], k))
         i = best & _ROW_BITS
         row_i, highest, own = kernel[i], residuals[i] - bar_rise[i], diagonal[i]
