@@ -14,7 +14,6 @@ from steelyard.ensemble import (
     SelfPacedEnsembleClassifier,
     SMOTEBoostClassifier,
 )
-from steelyard.ensemble.stages import share_out
 from steelyard.errors import SteelyardWarning
 from steelyard.trees import TreeClassifier
 from support import blobs
@@ -179,15 +178,10 @@ def test_self_paced_samples_follow_the_bins_of_error():
         counts = np.bincount(bins)
         means = np.bincount(bins, errors) / np.maximum(counts, 1)
         claims = (counts > 0) / (means + np.tan(np.pi * number / 12))
-        rows = rows_of(members[number], X)
-        assert np.bincount(y[rows]).tolist() == [60, 60]
+        rows = np.nonzero(members[number].X_[:, :1] == X[:, 0])[1]
+        assert np.bincount(y[rows]).tolist() == [60, 60] and len(set(rows[60:])) < 50
         drawn = np.bincount(bins[rows[:60]], minlength=3)
         np.testing.assert_allclose(drawn, 60 * claims / claims.sum(), atol=1)
-
-
-def test_a_bin_with_too_few_rows_hands_on_its_share():
-    shares = share_out(20, np.array([1.0, 9, 3, 5]), np.array([99, 4, 99, 0]))
-    assert shares.tolist() == [4, 4, 12, 0]
 
 
 @pytest.mark.parametrize("method", [AdaCostClassifier, SMOTEBoostClassifier, RUSBoostClassifier])

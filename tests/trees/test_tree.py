@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from steelyard.errors import InputError
 from steelyard.trees import TreeClassifier
 from steelyard.trees.binning import GAP, bin_table
 from steelyard.trees.growing import Growth, grow_tree
+from steelyard.trees.on_bins import add_scores, by_feature
 from steelyard.trees.random_forests import balanced_forest, extra_trees
 from support import blobs, payments
 
@@ -198,3 +201,31 @@ def test_a_leafs_rows_give_its_shares(min_samples_leaf):
     shares = pd.Series(y == "ok").groupby(tree.apply(X))
     assert shares.ngroups == tree.get_n_leaves()
     np.testing.assert_allclose(shares.transform("mean"), tree.predict_proba(X)[:, 1])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_quick_round_finds_the_best_split_at_every_size(seed):
+    rng = np.random.default_rng(seed)
+    for n_rows in (3, 16, 17, 32, 33, 250):
+        X, y = rng.normal(size=(n_rows, 40)).round(seed % 3 + 1), np.arange(n_rows) % 2
+        X[rng.random(n_rows) < 0.3, : seed % 2 * 9] = np.nan
+        weights = rng.lognormal(0, seed**2 / 16, n_rows)
+        ours = TreeClassifier(max_depth=1).fit(X, y, weights)
+        theirs = DecisionTreeClassifier(max_depth=1).fit(X, y, weights)
+        assert gini(ours, X, weights) == pytest.approx(gini(theirs, X, weights), rel=1e-6)
+
+
+@pytest.mark.parametrize("depth", [1, 4, None])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_scores_from_the_bins_are_those_from_the_numbers(depth, n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 4)), rng.integers(n_classes, size=3000)
+    X[:, 0], X[:9, 2], X[9:20, 2] = X[:, 0].round(1), np.inf, -np.inf
+    X[rng.random(3000) < 0.1 + 0.2 * y, 1] = np.nan
+    table = bin_table(X, np.zeros(4), y)
+    tree, _ = grow_tree(
+        replace(table, weights=1.0 * (np.arange(3000) % 5 == 0)), Growth(max_depth=depth), 0
+    )
+    rows, sums = np.arange(0, 3000, 2), np.zeros((1500, n_classes))
+    add_scores(tree, table, by_feature(table.bins, rows), sums)
+    np.testing.assert_array_equal(sums, tree.scores(X[rows]))

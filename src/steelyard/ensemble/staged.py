@@ -216,8 +216,8 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     """Members on balanced samples whose common rows move from the easy to the hard.
 
     Liu et al. (2020). Common rows are binned by the error of the members so far, and each bin is
-    drawn from in proportion to 1 / (its mean error + a), where a rises from 0. `predict` picks
-    the class with the largest mean share.
+    drawn from in proportion to 1 / (its mean error + a), where a rises from 0. All draws are
+    with replacement. `predict` picks the class with the largest mean share.
 
     Parameters
     ----------

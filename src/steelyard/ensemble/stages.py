@@ -11,6 +11,7 @@ from steelyard.ensemble.boost_loop import Chain, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
 from steelyard.ensemble.reweighting import RowWeights
 from steelyard.ensemble.trainers import Origin, Trainer
+from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
 from steelyard.sampling import Plan
@@ -90,13 +91,15 @@ def self_paced(
         rows = [
             _draw_by_error(_bin_errors(summed, code, pool, number, n_bins), size, pace, rng)
             if number and len(pool) > size
-            else rng.choice(pool, min(size, len(pool)), replace=False)
+            else draw_rows([pool], size, True, rng)
+            if len(pool)
+            else pool
             for code, pool in enumerate(trainer.pools)
         ]
-        rates[np.concatenate(rows)] += 1 / n_members
+        np.add.at(rates, np.concatenate(rows), 1 / n_members)
         bag = balanced_bag(trainer, Plan.of_rows(np.concatenate(rows)))
         members.append(trainer.fit(bag, int(rng.integers(2**31))))
-        summed += trainer.outputs(members[-1], voting=False)
+        trainer.add_shares(members[-1], summed)
     # The shift that matters is the rate at which rows were drawn where the classes overlap.
     errors = 1 - summed[np.arange(len(trainer)), trainer.codes] / n_members + 1e-9
     drawn, mass = (
@@ -105,49 +108,46 @@ def self_paced(
     return members, trainer.counts * drawn / np.where(mass > 0, mass, 1.0)
 
 
-@compiled
+@compiled(fastmath={"nnan", "nsz", "reassoc"})
 def _bin_errors(
     summed: np.ndarray, code: int, pool: np.ndarray, n_members: int, n_bins: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pool in order of bins of equal width in error; each bin's rows and total error."""
     errors, low, high = np.empty(len(pool)), np.inf, -np.inf
     for at, row in enumerate(pool):
-        error = errors[at] = 1 - summed[row, code] / n_members
+        error = errors[at] = 1 - summed[index(row), code] * (1 / n_members)
         low, high = min(low, error), max(high, error)
     scale = n_bins / (high - low or 1.0)
-    bins = np.empty(len(pool), np.uint32)
-    counts, totals = np.zeros(n_bins, np.int64), np.zeros(n_bins)
+    # Most rows are in the first bin, which is kept in registers and written first.
+    ordered, hard = np.empty(len(pool) + 1, np.int64), np.empty(len(pool) + 1, np.int64)
+    n_easy, easy_total = 0, 0.0
     for at, error in enumerate(errors):
-        number = min(int((error - low) * scale), n_bins - 1)
-        bins[at] = number
+        is_easy = (error - low) * scale < 1
+        ordered[index(n_easy)], hard[index(at - n_easy)] = pool[at], at
+        n_easy, easy_total = n_easy + is_easy, easy_total + error * is_easy
+    counts, totals = np.zeros(n_bins, np.int64), np.zeros(n_bins)
+    counts[0], totals[0], hard = n_easy, easy_total, hard[: len(pool) - n_easy]
+    for at in hard:
+        number = min(int((errors[at] - low) * scale), n_bins - 1)
         counts[number] += 1
-        totals[number] += error
-    ordered, places = np.empty(len(pool), np.int64), np.zeros(n_bins, np.int64)
-    for number in range(1, n_bins):
+        totals[number] += errors[at]
+    places = np.full(n_bins, n_easy)
+    for number in range(2, n_bins):
         places[number] = places[number - 1] + counts[number - 1]
-    for at, own in enumerate(bins):
-        ordered[places[own]] = pool[at]
-        places[own] += 1
-    return ordered, counts, totals
+    for at in hard:
+        number = min(int((errors[at] - low) * scale), n_bins - 1)
+        ordered[places[number]] = pool[at]
+        places[number] += 1
+    return ordered[:-1], counts, totals
 
 
 def _draw_by_error(
     bins: tuple[np.ndarray, ...], size: int, pace: float, rng: Generator
 ) -> np.ndarray:
-    """Rows drawn without replacement from the bins."""
+    """A small bin of hard rows keeps its whole share, by giving its rows more than once."""
     ordered, counts, totals = bins
-    quotas = share_out(size, 1 / (totals / np.maximum(counts, 1) + pace), counts)
-    return draw_rows(np.split(ordered, np.cumsum(counts)[:-1]), quotas, False, rng)
-
-
-def share_out(total: int, claims: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Whole shares in proportion to the claims. What one has no room for goes to the others."""
-    is_full = room == 0
-    while True:
-        open_claims = np.where(is_full, 0.0, claims)
-        shares = np.where(
-            is_full, room, (total - room[is_full].sum()) * open_claims / open_claims.sum()
-        )
-        if (shares <= room).all():
-            return np.diff(np.floor(np.cumsum(shares) + 0.5), prepend=0).astype(np.intp)
-        is_full |= shares > room
+    claims = (counts > 0) / (totals / np.maximum(counts, 1) + pace)
+    quotas = np.diff(np.floor(np.cumsum(claims) * (size / claims.sum()) + 0.5), prepend=0)
+    numbers = np.repeat(np.arange(len(counts)), quotas.astype(np.intp))
+    places = (rng.random(size) * counts[numbers]).astype(np.intp)
+    return ordered[(np.cumsum(counts) - counts)[numbers] + places]

@@ -30,9 +30,11 @@ from steelyard.sampling import Plan
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.binning import BinnedTable, bin_table
 from steelyard.trees.classifier import column_importances
+from steelyard.trees.forest import float_block
 from steelyard.trees.growing import Growth, grow_tree
+from steelyard.trees.on_bins import add_scores, by_feature, suits_bins
 
-_SYNTHETIC_CELLS_PER_TASK = 2**17
+_SYNTHETIC_CELLS_PER_TASK = 2**19
 
 
 class Origin(NamedTuple):
@@ -130,6 +132,9 @@ class Trainer:
         """A member's votes or class shares on these rows."""
         return (class_votes if voting else class_proba)(member, self.table, self.training.classes)
 
+    def add_shares(self, member: Any, sums: np.ndarray) -> None:
+        sums += self.outputs(member, voting=False)
+
     def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
         return ModelCommittee(list(members), self.training.classes, weights)
 
@@ -142,11 +147,17 @@ class TreeTrainer(Trainer):
     growth: Growth
     matrix: np.ndarray
     binned: BinnedTable
+    #: Whether every member that it will score was grown on these bins.
+    grew_all: bool
     stretches_leaves: bool = False
 
     @cached_property
     def inputs(self) -> np.ndarray:
         return self.own(self.matrix)
+
+    @cached_property
+    def _floats(self) -> np.ndarray:
+        return float_block(self.inputs)
 
     def copies(self) -> np.ndarray | None:
         first = np.sort(self.own(self.matrix[:, 0]))  # One column often settles it, and fast.
@@ -171,24 +182,33 @@ class TreeTrainer(Trainer):
         self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
         codes = self.binned.codes.take(positions)
         if len(mixed):
-            self._bin_synthetic(plan, mixed, bins[len(rows) :])
+            self._bin_synthetic(plan[mixed], bins[len(rows) :])
             codes = np.concatenate([codes, self.codes.take(plan.source[mixed])], dtype=np.int32)
             merged = np.concatenate([merged, weights[mixed]])
         return replace(self.binned, bins=bins, codes=codes, weights=merged)
 
-    def _bin_synthetic(self, plan: Plan, mixed: np.ndarray, bins: np.ndarray) -> None:
-        """A block at a time, so that the new rows never exist as a whole table of floats."""
-        inputs, levels = self.inputs, self.binned.level_counts
-        categorical = levels > 0 if levels.any() else None
+    def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
+        inputs = self._floats
 
         def fill(start: int, stop: int) -> None:
-            new_rows = plan[mixed[start:stop]].apply(inputs, categorical)
-            bins[start:stop] = self.binned.bins_of(new_rows)
+            self.binned.bin_mixtures(inputs, plan[start:stop], bins[start:stop])
 
-        run_blocks(fill, len(mixed), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
+        run_blocks(fill, len(plan), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
 
     def outputs(self, member: tuple[Forest, np.ndarray], voting: bool) -> np.ndarray:
-        return (as_votes(member[0]) if voting else member[0]).scores(self.inputs)
+        sums = np.zeros((len(self), self.n_classes))
+        self.add_shares((as_votes(member[0]), member[1]) if voting else member, sums)
+        return sums
+
+    def add_shares(self, member: tuple[Forest, np.ndarray], sums: np.ndarray) -> None:
+        if self.grew_all and not self.growth.random_thresholds and suits_bins(member[0]):
+            add_scores(member[0], self.binned, self._blocks, sums)
+        else:
+            sums += member[0].scores(self.inputs)
+
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        return by_feature(self.binned.bins, self.rows)
 
     def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
         forest = Forest.join([tree for tree, _ in members])
@@ -236,8 +256,9 @@ def make_trainer(
     rows = np.flatnonzero(training.weights > 0)
     if type(estimator) is not TreeClassifier or not shared:  # A subclass may fit in its own way.
         return Trainer(estimator, training, source, rows)
+    grew_all = schema is None
     schema = schema or TableSchema.fit(training.features, training.codes)
     growth = estimator.growth(len(schema.sources))
     matrix = schema.encode(training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)
-    return TreeTrainer(estimator, training, source, rows, schema, growth, matrix, binned)
+    return TreeTrainer(estimator, training, source, rows, schema, growth, matrix, binned, grew_all)

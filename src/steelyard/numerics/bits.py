@@ -108,3 +108,25 @@ def count_below(cuts: np.ndarray, values: np.ndarray, n: int, counts: np.ndarray
             count = counts[i]
             counts[i] = either(cuts[index(count + half - 1)] < values[i], count + half, count)
         span >>= 1
+
+
+@intrinsic
+def bytes_above(_: Any, array: Any, position: Any, shift: Any, limit: Any) -> Any:
+    """A bit for each of 64 bytes from this position, set if (byte + shift) % 256 > limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        line = ir.VectorType(ir.IntType(8), 64)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), line.as_pointer())
+        added, bound = (
+            builder.shuffle_vector(
+                builder.insert_element(line(None), byte, ir.IntType(32)(0)),
+                line(None),
+                ir.VectorType(ir.IntType(32), 64)(None),
+            )
+            for byte in arguments[2:]
+        )
+        shifted = builder.add(builder.load(address, align=1), added)
+        return builder.bitcast(builder.icmp_unsigned(">", shifted, bound), ir.IntType(64))
+
+    return types.int64(array, types.int64, types.uint8, types.uint8), emit

@@ -33,7 +33,7 @@ def between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndar
     return np.where(rising, origin + step, origin - step).astype(start.dtype)
 
 
-@compiled
+@compiled(_nrt=False)  # Counting references to each row would cost more than mixing it.
 def mix_floats(
     table: np.ndarray,
     source: np.ndarray,
@@ -48,7 +48,12 @@ def mix_floats(
             for column in range(len(row)):
                 row[column] = start[column]
             continue
-        near = end if share > 0.5 else start
+        is_finite = True
         for column in range(len(row)):
-            mixed = out.dtype.type(start[column] + share * (end[column] - start[column]))
-            row[column] = mixed if abs(mixed) < np.inf else near[column]
+            row[column] = mixed = out.dtype.type(
+                start[column] + share * (end[column] - start[column])
+            )
+            is_finite &= abs(mixed) < np.inf
+        for column in range(0 if is_finite else len(row)):
+            if not abs(row[column]) < np.inf:
+                row[column] = end[column] if share > 0.5 else start[column]

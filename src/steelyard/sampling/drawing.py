@@ -50,8 +50,8 @@ class Neighbourhood:
         """`count` new rows. Each source gets its share by `chances`, to within one row."""
         shares = np.ones(len(self.rows)) if chances is None else chances
         picks = spread(shares * (count / shares.sum()), count, rng)
-        source = self.rows[picks]
-        partner = self.partners[picks, rng.integers(self.partners.shape[1], size=count)]
+        source, k = self.rows.take(picks), self.partners.shape[1]
+        partner = self.partners.take(picks * k + rng.integers(k, size=count))
         return Plan(source, partner, rng.random(count) * (source != partner))
 
 
@@ -93,5 +93,6 @@ def smoothing_noise(
 def spread(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Systematic sampling: position i comes up `shares[i]` times, rounded up or down."""
     order = rng.permutation(np.flatnonzero(shares))
-    ends = np.cumsum(shares[order])
-    return order[np.searchsorted(ends[:-1], np.arange(count) + rng.random(), side="right")]
+    ends = np.ceil(np.cumsum(shares[order]) - rng.random()).clip(0, count).astype(np.intp)
+    ends[-1:] = count
+    return np.repeat(order, np.diff(ends, prepend=0))

@@ -1,11 +1,13 @@
 """A table as one byte a cell, cut so that every class is seen in equal detail."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from steelyard.numerics.bits import count_of_eight_below, index, prefetch
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.segments import mix_floats
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.forest import float_block
 
@@ -48,6 +50,11 @@ class BinnedTable:
         unweighted = np.zeros(len(X), np.bool_)
         _find_bins(float_block(X), self.edges, self.level_counts, unweighted, bins, self.ranges)
         return bins
+
+    def bin_mixtures(self, X: np.ndarray, plan: Any, bins: np.ndarray) -> None:
+        """Fill in the bins of a plan's rows, which never exist as a whole table of floats."""
+        pairs = plan.source, plan.partner, plan.fraction
+        _bin_mixtures(X, *pairs, self.edges, self.level_counts, bins, self.ranges)
 
 
 def bin_table(
@@ -215,3 +222,27 @@ def _find_bins(
                     ranges[0, feature, at] = min(ranges[0, feature, at], value)
                     ranges[1, feature, at] = max(ranges[1, feature, at], value)
                 bins[row, feature] = at
+
+
+@compiled
+def _bin_mixtures(
+    X: np.ndarray,
+    source: np.ndarray,
+    partner: np.ndarray,
+    fraction: np.ndarray,
+    edges: np.ndarray,
+    level_counts: np.ndarray,
+    bins: np.ndarray,
+    ranges: np.ndarray,
+) -> None:
+    mixed, uncounted = np.empty((2 * _RUN, X.shape[1])), np.zeros(2 * _RUN, np.bool_)
+    for first in range(0, len(bins), len(mixed)):
+        own = slice(first, min(first + len(mixed), len(bins)))
+        rows = mixed[: own.stop - first]
+        mix_floats(X, source[own], partner[own], fraction[own], rows)
+        for feature in range(X.shape[1]):
+            for at in range(first, own.stop if level_counts[feature] else 0):
+                rows[at - first, feature] = X[
+                    partner[at] if fraction[at] > 0.5 else source[at], feature
+                ]
+        _find_bins(rows, edges, level_counts, uncounted, bins[own], ranges)

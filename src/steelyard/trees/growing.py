@@ -11,6 +11,7 @@ from steelyard.trees.binning import GAP, N_BINS, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
+from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_room
 from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
 
 # A node's stretch of the rows, its depth, the field that links to it, its best split, and its
@@ -54,6 +55,8 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
     weights, cells = table.weights * scale, n_features * STRIDE * table.n_classes
     max_features = min(growth.max_features or n_features, n_features)
     subtracts = max_features == n_features and min_leaf == 1 and max_depth > 1
+    screens = weights.max() <= MOST_UNEQUAL * weights.take(rows).min()
+    subtracts &= not screens or table.n_classes > 2 or len(rows) > MOST_ROWS
     shelf = np.empty((shelf_places(weights, rows, cells) if subtracts else 0, cells))
     total = float(weights.sum())
     root, fields, thresholds, left_bins, values, gains = _grow(
@@ -65,6 +68,7 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
         table.ranges,
         rows,
         shelf,
+        make_room() if screens else np.empty(0, np.float32),
         table.n_classes,
         max_features,
         min_leaf,
@@ -116,7 +120,7 @@ def _partition(
             prefetch(bins, integer(rows[index(position + _ROWS_AHEAD)]) * bins.shape[1] + feature)
         row = rows[position]
         rows[index(n_left)] = spare[index(position - n_left)] = row
-        n_left += goes_left[bins[row, index(feature)]]
+        n_left += integer(goes_left[bins[row, index(feature)]])
     for position in range(len(rows) - n_left):
         rows[index(n_left + position)] = spare[position]
     return n_left
@@ -124,6 +128,15 @@ def _partition(
 
 @inner
 def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> float:
+    if len(totals) == 2:  # In registers, no sum waits for the one before to be stored.
+        first = second = 0.0
+        for row in rows:
+            first, second = (
+                first + weights[row] * (1 - codes[row]),
+                second + weights[row] * codes[row],
+            )
+        totals[0], totals[1] = first, second
+        return first + second
     for k in range(len(totals)):
         totals[k] = 0.0
     for row in rows:
@@ -185,6 +198,7 @@ def _grow(
     ranges: np.ndarray,
     rows: np.ndarray,
     shelf: np.ndarray,
+    room: np.ndarray,
     n_classes: int,
     max_features: int,
     min_leaf: int,
@@ -217,7 +231,7 @@ def _grow(
     marks, slots = np.zeros(BATCH * WORDS, np.int64), np.empty(n_classes, np.int64)
     totals, shares, scratch = np.empty(n_classes), np.empty(n_classes), np.empty(N_BINS + n_classes)
     order, best_order = np.empty(N_BINS, np.int64), np.empty(N_BINS, np.int64)
-    goes_left = np.zeros(N_BINS, np.int64)
+    goes_left = np.zeros(N_BINS, np.uint8)
 
     root_link = len(splits) - 1
     nodes[0, _START], nodes[0, _STOP], nodes[0, _DEPTH], nodes[0, _LINK] = (
@@ -243,10 +257,12 @@ def _grow(
             total = (
                 _add_up_bins(kept, totals) if place >= 0 else _add_up(codes, weights, own, totals)
             )
+            if len(totals) == 2 and not (totals[0] and totals[1]):
+                continue
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
                 bins, codes, weights, level_counts, edges, ranges, own, kept, totals, total,
                 max_features, min_leaf, at_random, measure, lightest, state,
-                features, histograms, marks, slots, shares, scratch, order, best_order,
+                features, histograms, marks, slots, shares, scratch, order, best_order, room,
             )  # fmt: skip
             if gain < min_gain:
                 continue
@@ -259,8 +275,12 @@ def _grow(
                     gaps_left = i < n_left
             # A set lists the side without the gaps, so that unseen categories go with them.
             is_category = level_counts[feature] > 0
-            for i in range(n_bins):
-                goes_left[best_order[i]] = (i < n_left) != (is_category and gaps_left)
+            below = best_order[n_left - 1]
+            for at in range(N_BINS):
+                goes_left[at] = np.uint8(at) <= np.uint8(below)
+            goes_left[GAP] = gaps_left
+            for i in range(n_bins if is_category else 0):
+                goes_left[best_order[i]] = (i < n_left) != gaps_left
             rule = GAPS_LEFT if gaps_left else GAPS_RIGHT
             if is_category:
                 rule, threshold = FIRST_SET, 0.0

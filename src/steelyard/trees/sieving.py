@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steelyard.numerics.bits import count_below, either, index, integer, lowest_bit
+from steelyard.numerics.bits import count_below, either, index, inner, integer, lowest_bit
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
 from steelyard.trees.row_sets import WORDS, divide, unite
 
-_BLOCK = 64 * WORDS
+BLOCK = 64 * WORDS
 
 
 class Sieve(NamedTuple):
@@ -72,7 +72,7 @@ def make_sieve(
 
 
 @compiled
-def _empty_sets(count: int) -> np.ndarray:
+def empty_sets(count: int) -> np.ndarray:
     """Each in one cache line."""
     words = np.zeros((count + 1) * WORDS, np.int64)
     return words[-np.int64(words.ctypes.data) // 8 % WORDS :]
@@ -81,7 +81,7 @@ def _empty_sets(count: int) -> np.ndarray:
 @compiled
 def _note_numbers(X: np.ndarray, cuts: np.ndarray, starts: np.ndarray, table: np.ndarray) -> None:
     """Put into an empty table the rows above each cut, and those with a gap in each feature."""
-    column, ranks = np.zeros(_BLOCK), np.empty(_BLOCK, np.int64)
+    column, ranks = np.zeros(BLOCK), np.empty(BLOCK, np.int64)
     for feature in range(X.shape[1]):
         start, stop = starts[feature], starts[feature + 1]
         if start == stop:
@@ -129,42 +129,58 @@ def add_sieved(
     sums: np.ndarray,
 ) -> None:
     """Add each tree's leaf values to the sums of the rows that reach them."""
-    table = _empty_sets(levels[-1])
+    table = empty_sets(levels[-1])
     n_nodes = 0
     for tree in range(len(roots)):
         n_nodes = max(n_nodes, sizes[tree, 0] + sizes[tree, 1])
     # The rows at each node of one tree: its leaves backwards, then its splits. A node is emptied
     # when it is read, ready for the next tree.
-    reached = _empty_sets(n_nodes)
-    for first_row in range(0, len(X), _BLOCK):
-        block = X[first_row : first_row + _BLOCK]
+    reached = empty_sets(n_nodes)
+    for first_row in range(0, len(X), BLOCK):
+        block = X[first_row : first_row + BLOCK]
         for at in range(len(table) if first_row else 0):
             table[at] = 0
         _note_numbers(block, cuts, starts, table)
         _note_categories(block, levels, members, table)
-        first_split, first_leaf = 0, 0
-        for tree in range(len(roots)):
-            n_splits, n_leaves = sizes[tree, 0], sizes[tree, 1]
-            to_split, to_leaf = n_leaves - first_split, n_leaves + first_leaf
-            root = roots[tree] + (to_leaf if roots[tree] < 0 else to_split)
+        own = sums[first_row : first_row + BLOCK]
+        pass_down(roots, columns, sizes, steps, values, table, reached, own)
+
+
+@inner
+def pass_down(
+    roots: np.ndarray,
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    table: np.ndarray,
+    reached: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Score one block of rows, given its table."""
+    first_split, first_leaf = 0, 0
+    for tree in range(len(roots)):
+        n_splits, n_leaves = sizes[tree, 0], sizes[tree, 1]
+        to_split, to_leaf = n_leaves - first_split, n_leaves + first_leaf
+        root = roots[tree] + (to_leaf if roots[tree] < 0 else to_split)
+        for word in range(WORDS):
+            n_bits = min(64, len(sums) - 64 * word)
+            reached[root * WORDS + word] = ~(-2 << (n_bits - 1)) if n_bits > 0 else 0
+        for split in range(first_split, first_split + n_splits):
+            above, gaps = steps[index(split), 0], steps[index(split), 1]
+            left, right = steps[index(split), 2], steps[index(split), 3]
+            left += either(left < 0, to_leaf, to_split)
+            right += either(right < 0, to_leaf, to_split)
+            divide(reached, split + to_split, left, right, table, above, gaps)
+        for leaf in range(first_leaf, first_leaf + n_leaves):
+            node = (~leaf + to_leaf) * WORDS
+            for output in range(values.shape[1]):
+                value, column = values[leaf, output], index(columns[tree] + output)
+                for word in range(WORDS if value else 0):
+                    rows = reached[index(node + word)]
+                    while rows:
+                        sums[index(64 * word + lowest_bit(rows)), column] += value
+                        rows &= rows - 1
             for word in range(WORDS):
-                n_bits = min(64, len(block) - 64 * word)
-                reached[root * WORDS + word] = ~(-2 << (n_bits - 1)) if n_bits > 0 else 0
-            for split in range(first_split, first_split + n_splits):
-                above, gaps = steps[index(split), 0], steps[index(split), 1]
-                left, right = steps[index(split), 2], steps[index(split), 3]
-                left += either(left < 0, to_leaf, to_split)
-                right += either(right < 0, to_leaf, to_split)
-                divide(reached, split + to_split, left, right, table, above, gaps)
-            for leaf in range(first_leaf, first_leaf + n_leaves):
-                node = (~leaf + to_leaf) * WORDS
-                for output in range(values.shape[1]):
-                    value, column = values[leaf, output], index(columns[tree] + output)
-                    for word in range(WORDS if value else 0):
-                        rows = reached[index(node + word)]
-                        while rows:
-                            sums[index(first_row + 64 * word + lowest_bit(rows)), column] += value
-                            rows &= rows - 1
-                for word in range(WORDS):
-                    reached[index(node + word)] = 0
-            first_split, first_leaf = first_split + n_splits, first_leaf + n_leaves
+                reached[index(node + word)] = 0
+        first_split, first_leaf = first_split + n_splits, first_leaf + n_leaves

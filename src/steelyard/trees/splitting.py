@@ -18,6 +18,7 @@ from steelyard.trees.histograms import (
     fill_histograms,
     list_marked,
 )
+from steelyard.trees.screening import MOST_ROWS, screen, weigh_cut
 
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
@@ -187,11 +188,13 @@ def find_split(
     scratch: np.ndarray,
     order: np.ndarray,
     best_order: np.ndarray,
+    room: np.ndarray,
 ) -> tuple[float, int, float, int, int, float]:
     """Gain, feature, threshold, how many of how many bins in `best_order` go left, their weight.
 
     The gain is negative if the node cannot be split. More than `max_features` features are
     tried only while none of them splits it. `kept` holds the node's histograms, or is empty.
+    An empty `room` rules out screening.
     """
     n_present = integer(0)
     for k in range(len(totals)):
@@ -202,6 +205,8 @@ def find_split(
     best, best_threshold, best_weight = -1.0, np.nan, 0.0
     best_feature = best_count = best_n = integer(0)
     tried = 0
+    screens = width == 2 and not (at_random or measure or lightest or len(kept))
+    screens = screens and len(rows) <= MOST_ROWS and len(room) > 0
     while n_present > 1 and tried < len(features) and (tried < max_features or best < 0):
         size = min(BATCH, max(max_features - tried, 1))
         for j in range(tried, tried + size):
@@ -209,6 +214,22 @@ def find_split(
             features[j], features[other] = features[other], features[j]
         batch = features[tried : tried + size]
         tried += size
+        if screens:
+            size, cut = screen(
+                bins, codes, weights, level_counts, rows, slots, total, shares[0], batch, room
+            )
+            batch, feature = batch[:size], integer(batch[0])
+            if cut >= 0:
+                weight, of_first, below, above = weigh_cut(
+                    bins, codes, weights, rows, slots, feature, cut
+                )
+                gain = (
+                    2 * (of_first - shares[0] * weight) ** 2 / (weight * (total - weight)) * total
+                )
+                if gain > best and above < GAP:
+                    best, best_feature, best_count, best_n = gain, feature, 1, 2
+                    best_order[0], best_order[1], best_weight = below, above, weight
+                continue
         if len(kept):
             copy_histograms(kept, batch, totals, slots, width, histograms, marks)
         else:

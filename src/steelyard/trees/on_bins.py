@@ -1,0 +1,91 @@
+"""Scoring a tree's own training table from its bins, 64 rows to an instruction.
+
+It is for the loops that score every row after each member.
+"""
+
+import numpy as np
+
+from steelyard.numerics.bits import bytes_above, index
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.threads import run_blocks
+from steelyard.trees.binning import GAP, BinnedTable
+from steelyard.trees.forest import Forest
+from steelyard.trees.layout import FEATURE, GAPS_LEFT, LEFT, RULE
+from steelyard.trees.row_sets import WORDS
+from steelyard.trees.sieving import BLOCK, empty_sets, pass_down
+
+_MOST_SPLITS = 2500  # Beyond that, a walk is quicker.
+_STEPS_A_TASK = 2**15
+
+
+def suits_bins(tree: Forest) -> bool:
+    return len(tree.splits) <= _MOST_SPLITS and not len(tree.category_sets)
+
+
+@compiled
+def by_feature(bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The bins of these rows as (blocks, features, rows of a block)."""
+    shape = -(-len(rows) // BLOCK), bins.shape[1], BLOCK
+    cells = np.zeros(shape[0] * shape[1] * BLOCK + 64, np.uint8)
+    start = -np.int64(cells.ctypes.data) % 64
+    blocks = cells[start : len(cells) - 64 + start].reshape(shape)
+    for at, row in enumerate(rows):
+        for feature in range(bins.shape[1]):
+            blocks[index(at // BLOCK), feature, index(at % BLOCK)] = bins[index(row), feature]
+    return blocks
+
+
+def add_scores(tree: Forest, table: BinnedTable, blocks: np.ndarray, sums: np.ndarray) -> None:
+    """Add one tree's leaf values to the sums of rows that shaped the bins.
+
+    No threshold may lie among the values of one bin, as a random one can.
+    """
+    limits = _first_bins_right(tree.splits, tree.thresholds, table.edges, table.ranges)
+    steps = tree.splits.copy()
+    steps[:, :LEFT] = np.arange(len(steps))[:, None]  # Each split has its own set in the table.
+    parts = tree.splits, limits, tree.roots, tree.columns, tree.sizes, steps, tree.values
+
+    def add(start: int, stop: int) -> None:
+        _add(blocks[start:stop], *parts, sums[start * BLOCK : stop * BLOCK])
+
+    run_blocks(add, len(blocks), _STEPS_A_TASK // (len(tree.splits) + 128))
+
+
+@compiled
+def _first_bins_right(
+    splits: np.ndarray, thresholds: np.ndarray, edges: np.ndarray, ranges: np.ndarray
+) -> np.ndarray:
+    firsts = np.empty(len(splits), np.int64)
+    for split, threshold in enumerate(thresholds):
+        feature, at = splits[split, FEATURE], 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            at += step * (edges[feature, at + step - 1] < threshold)
+        firsts[split] = GAP if threshold == np.inf else at + (ranges[0, feature, at] <= threshold)
+    return firsts
+
+
+@compiled
+def _add(
+    blocks: np.ndarray,
+    splits: np.ndarray,
+    firsts: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    table, reached = empty_sets(len(splits)), empty_sets(len(splits) + len(values))
+    for block in range(len(blocks)):
+        for split in range(len(splits)):
+            start = (block * blocks.shape[1] + splits[split, FEATURE]) * BLOCK
+            # Gaps have the last bin, so adding 1 makes it the first.
+            shift = splits[split, RULE] == GAPS_LEFT
+            limit = firsts[split] - 1 + shift
+            for word in range(WORDS):
+                table[index(split * WORDS + word)] = bytes_above(
+                    blocks, start + 64 * word, shift, limit
+                )
+        own = sums[block * BLOCK : (block + 1) * BLOCK]
+        pass_down(roots, columns, sizes, steps, values, table, reached, own)

@@ -1,0 +1,179 @@
+"""A quick first round among a node's features, so that only the best is looked at exactly.
+
+It is for two classes and Gini impurity, and scores sixteen cuts at a time in single precision.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from steelyard.numerics.bits import either, index, inner, integer, lowest_bit
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.lanes import (
+    LANES,
+    at_most,
+    lane_max,
+    last,
+    load,
+    numbered,
+    repeat,
+    running_sum,
+    store,
+    where_below,
+)
+from steelyard.trees.binning import GAP, N_BINS
+from steelyard.trees.histograms import BATCH
+
+#: With more rows, or weights further apart, sums of single precision would lose a row.
+MOST_ROWS, MOST_UNEQUAL = 8192, 256
+# Up to here, comparing each row with every other costs less than going through all bins.
+_FEW_ROWS = 32
+_STRIDE = 2 * N_BINS + LANES
+_COLUMNS, _WEIGHTS = BATCH * _STRIDE, BATCH * (_STRIDE + _FEW_ROWS)
+#: The numbers that `screen` works in: histograms, which it leaves empty, columns and weights.
+_ROOM = _WEIGHTS + 2 * _FEW_ROWS
+# Scores closer than this count as equal, and one below the next is left to the exact search.
+_TIE, _FAINT = 1 + 2e-6, 1e-4
+
+
+@compiled(inline="always")
+def _scores(left_a: Any, left_b: Any, all_a: Any, all_b: Any) -> Any:
+    """Of cuts, given each class's weight on their left and in all."""
+    lead = left_a * all_b - left_b * all_a
+    sides = (left_a + left_b) * ((all_a - left_a) + (all_b - left_b))
+    return where_below(repeat(0), sides, lead * lead / sides, repeat(0))
+
+
+@compiled(inline="always")
+def _by_rows(room: np.ndarray, j: int, n: int, all_a: float, all_b: float) -> tuple[Any, Any, bool]:
+    """Each lane's best score and its last bin on the left, and whether there are gaps."""
+    start = _COLUMNS + j * _FEW_ROWS
+    best = best_cuts = top = repeat(0)
+    for first in range(0, n, LANES):
+        cuts = load(room, start + first)
+        a = b = repeat(0)
+        for at in range(n):
+            own = repeat(room[index(start + at)])
+            a = where_below(cuts, own, a, a + repeat(room[index(_WEIGHTS + 2 * at)]))
+            b = where_below(cuts, own, b, b + repeat(room[index(_WEIGHTS + 2 * at + 1)]))
+        scores = _scores(a, b, repeat(all_a), repeat(all_b))
+        best_cuts = where_below(best, scores, cuts, best_cuts)
+        best = where_below(best, scores, scores, best)
+        # Lanes beyond the last row hold an earlier node's bins: cuts like any other, but no gaps.
+        top = where_below(numbered(), repeat(n - first), where_below(top, cuts, cuts, top), top)
+    return best, best_cuts, at_most(repeat(GAP), top) != 0
+
+
+@compiled(inline="always")
+def _by_bins(room: np.ndarray, j: int) -> tuple[Any, Any, bool]:
+    """The same from a histogram, in which each lane runs through sixteen neighbouring bins."""
+    start = j * _STRIDE
+    has_gaps = room[index(start + GAP)] + room[index(start + N_BINS + GAP)] > 0
+    lane_a = lane_b = best = best_cuts = repeat(0)
+    for step in range(LANES):
+        lane_a += load(room, start + step * LANES)
+        lane_b += load(room, start + step * LANES + N_BINS)
+    a, b = running_sum(lane_a), running_sum(lane_b)
+    all_a, all_b, a, b = last(a), last(b), a - lane_a, b - lane_b
+    for step in range(LANES):
+        at = start + step * LANES
+        a, b = a + load(room, at), b + load(room, at + N_BINS)
+        store(room, at, repeat(0))
+        store(room, at + N_BINS, repeat(0))
+        scores = _scores(a, b, all_a, all_b)
+        best_cuts = where_below(best, scores, repeat(step), best_cuts)
+        best = where_below(best, scores, scores, best)
+    return best, best_cuts + numbered() * repeat(LANES), has_gaps
+
+
+@inner
+def screen(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    level_counts: np.ndarray,
+    rows: np.ndarray,
+    slots: np.ndarray,
+    total: float,
+    share: float,
+    batch: np.ndarray,
+    room: np.ndarray,
+) -> tuple[int, int]:
+    """Move the features still in the running to the front, in their order, and count them.
+
+    Those are the best one, and all that it cannot judge: categories, and numbers with gaps. If the
+    best is alone, the second result is its last bin on the left, and otherwise -1.
+    """
+    few, unit = len(rows) <= _FEW_ROWS, 1 / total
+    all_a = all_b = np.float32(0)
+    for at, row in enumerate(rows):
+        slot = slots[index(codes[row])]
+        weight = np.float32(weights[row] * unit)
+        if few:
+            a, b = weight * np.float32(1 - slot), weight * np.float32(slot)
+            room[index(_WEIGHTS + 2 * at)], room[index(_WEIGHTS + 2 * at + 1)] = a, b
+            all_a, all_b = all_a + a, all_b + b
+            for j in range(len(batch)):
+                room[index(_COLUMNS + j * _FEW_ROWS + at)] = bins[row, batch[j]]
+        else:
+            for j in range(len(batch)):
+                own = bins[row, batch[j]]
+                room[index(j * _STRIDE + slot * N_BINS + np.uint8(own << 4 | own >> 4))] += weight
+
+    to_beat, winner, unjudged = repeat(_FAINT * share * (1 - share)), -1, 0
+    winning = winning_cuts = repeat(0)
+    for j in range(len(batch)):
+        scores, cuts, has_gaps = (
+            _by_rows(room, j, len(rows), all_a, all_b) if few else _by_bins(room, j)
+        )
+        if has_gaps or level_counts[batch[j]]:
+            unjudged |= 1 << j
+        elif at_most(to_beat, scores):
+            to_beat, winner, winning, winning_cuts = (
+                repeat(lane_max(scores) * _TIE),
+                j,
+                scores,
+                cuts,
+            )
+    if winner < 0:
+        return len(batch), -1
+    n, running = integer(0), unjudged | 1 << winner
+    while running:
+        j = lowest_bit(running)
+        batch[n], batch[j] = batch[j], batch[n]
+        n, running = n + 1, running & (running - 1)
+    if unjudged:
+        return n, -1
+    lowest = repeat(0) - winning_cuts
+    lowest = where_below(winning * repeat(_TIE * _TIE), to_beat, repeat(-N_BINS), lowest)
+    return n, int(-lane_max(lowest))
+
+
+@inner
+def weigh_cut(
+    bins: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    slots: np.ndarray,
+    feature: int,
+    cut: int,
+) -> tuple[float, float, int, int]:
+    """The weight on the left, that of the first class, and the occupied bins on either side."""
+    weight = of_first = 0.0
+    below, above = integer(0), integer(GAP)
+    for row in rows:
+        own = integer(bins[row, index(feature)])
+        on_left = weights[row] * (own <= cut)
+        weight += on_left
+        of_first += on_left * (1 - slots[index(codes[row])])
+        below = max(below, either(own <= cut, own, 0))
+        above = min(above, either(own <= cut, GAP, own))
+    return weight, of_first, below, above
+
+
+@compiled
+def make_room() -> np.ndarray:
+    """For `screen`, starting at a line of the cache."""
+    cells = np.zeros(_ROOM + LANES, np.float32)
+    return cells[-np.int64(cells.ctypes.data) // 4 % LANES :]
