@@ -38,6 +38,7 @@ def window_features(log, entities, numbers, windows, label_delay, threads):
         tick=log["time"].to_numpy("datetime64[us]").view(np.int64), place=np.arange(len(log))
     )
     with duckdb.connect(config={"threads": threads}) as connection:
+        connection.execute("SET enable_progress_bar = false")
         connection.register("events", events)
         query = f"SELECT {', '.join(columns)} FROM events WINDOW {', '.join(frames)} ORDER BY place"
         return connection.sql(query).df()

@@ -106,8 +106,9 @@ def whole_commands(data, clock, log, model):
     warnings.simplefilter("ignore", UserWarning)
     costs = Costs.binary(1, fn="amount", fp=5, tp=5)
     settings = {"entities": CARD_ENTITIES, "time": "time", "label_delay": CARD_DELAY}
+    settings |= {"method": "logistic", "n_jobs": -1, "random_state": 0}
     with clock("fit"):
-        fitted = fit_large(AutoCostClassifier(costs, **settings, n_jobs=-1), log, "y")
+        fitted = fit_large(AutoCostClassifier(costs, **settings), log, "y")
     with clock("predict"):
         predict_large(fitted, log, f"{model}.parquet", history="none")
 
@@ -204,8 +205,9 @@ def speed_tables(bench):
             }
             for step in ("fit", "predict")
         ],
-        "The default model on the same logs. `predict` decides and writes every row. The memory "
-        "is that for the larger log.",
+        'The same logs, with features chosen as usual and `method="logistic"`, so that the '
+        "history is most of the work. `predict` decides and writes every row. The memory is that "
+        "for the larger log.",
     )
 
 
@@ -224,6 +226,7 @@ def run(bench):
         "Other time scales",
         [other_task(bench, name) for name in (["claims"] if bench.quick else OTHER_LOGS)],
         "Simulated for this benchmark: daily readings of machines, two days of logins, and eight "
-        "years of insurance claims.",
+        "years of insurance claims. They were made beside the features, so they show that those "
+        "adapt, and not how large the lead on a real log will be.",
     )
     speed_tables(bench)

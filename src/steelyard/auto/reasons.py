@@ -140,7 +140,7 @@ class Explainer:
                     texts[row, place] = (
                         column.worded(cell[at], saved)
                         if past is None or at < n_own
-                        else past.sentence(row, at - n_own)
+                        else past.sentence(int(row), int(at) - n_own)
                     )
                     codes[row, place] = _coded(column, cell[at], number[at], middles[at])
         return Reasons(texts, codes)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, is_frame
 from steelyard.errors import InputError
-from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Longs
+from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
 from steelyard.history.recipe import Recipe
@@ -72,7 +72,9 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
         theirs, ours = np.flatnonzero(overlapping)[theirs], np.flatnonzero(candidates)[ours]
         kept[theirs] = False
         lacking = rows[LABEL][ours] == UNLABELLED
-        filled = {field: rows[field].copy() for field in (LABEL, ARRIVAL) if field in rows.fields}
+        filled: dict[Field, Any] = {
+            field: rows[field].copy() for field in (LABEL, ARRIVAL) if field in rows.fields
+        }
         for field, values in filled.items():
             values[ours[lacking]] = history[field][theirs[lacking]]
         rows = rows.replacing(filled) if lacking.any() else rows
@@ -82,7 +84,8 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
 def _marks(log: Log, events: Events, chosen: Flags) -> Longs:
     """A number for each chosen row that equal rows share."""
     marks = np.zeros(int(chosen.sum()), np.int64)
-    for field in (TIME, *log.columns[1:]):
+    fields: list[Field] = [TIME, *log.columns[1:]]
+    for field in fields:
         values = events[field][chosen]
         if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 the same bits.
             values = (values + np.float32(0)).view(np.int32).astype(np.int64)

@@ -161,7 +161,7 @@ class Log:
         """The table's column of labels, if it has one and they are used."""
         return _column(X, self.outcomes.target) if self.uses_labels else None
 
-    def read(self, X: Any, labels: Any = None, row_numbers: Sequence[int] | None = None) -> Events:
+    def read(self, X: Any, labels: Any = None, row_numbers: Longs | None = None) -> Events:
         """Rows with their labels, if any. Messages use `row_numbers`, by default from 1."""
         frame, names = to_pandas(X), column_names(X)
         numbered = range(1, len(frame) + 1) if row_numbers is None else row_numbers
@@ -209,7 +209,7 @@ class Log:
         events: Events,
         labels: Any,
         label_times: Any = None,
-        row_numbers: Sequence[int] | None = None,
+        row_numbers: Longs | None = None,
     ) -> Events:
         """The same events with these labels, and with their times if each has its own."""
         if not self.outcomes.classes:

@@ -56,7 +56,7 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
             if not windows and 2 * own[-1] <= span / 2:
                 features += _against_habit(log, events, entity, 2 * own[-1])
     labels = events[LABEL]
-    prior = np.count_nonzero(labels == POSITIVE) / max(1, np.count_nonzero(labels >= NEGATIVE))
+    prior = int((labels == POSITIVE).sum()) / max(1, int((labels >= NEGATIVE).sum()))
     pauses = np.diff(times[order])
     pauses = pauses[pauses > 0]
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.

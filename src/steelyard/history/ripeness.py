@@ -70,7 +70,7 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Unripe 
         found, due = int(last.sum()), len(last) * (prior or 0)
         if found >= _FAR_FEWER * due:
             continue
-        bunch = _bunching(end - times, positive, end - after, wait) if found else 1.0
+        bunch = _bunching(end - times, positive, end - after, wait)
         if gammaincc(found / bunch + 1, due / bunch) > (0.01 if found else 0.05):
             continue
         evidence = (

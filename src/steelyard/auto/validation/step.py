@@ -114,7 +114,7 @@ def _open(model: FittedModel, training: Training, logged: LogRows | None) -> tup
     ]
     table = Table(training, TableSchema(tuple(settled)), keep | recurring)
     if logged:
-        table.fewest, table.left_out, table.choices = 0, withheld, [*logged.choices]
+        table.is_log, table.left_out, table.choices = True, withheld, [*logged.choices]
     for name in sorted(recurring.intersection(table.fields)):
         if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
             table.set_column(Category.fit(name, table.cells[name]))

@@ -66,10 +66,14 @@ class Table:
             series = (values for _, values in to_pandas(training.features).items())
             self.cells = dict(zip(self.columns, series, strict=True))
         self.fields = {name: Field.of(self.columns[name], x) for name, x in self.cells.items()}
-        #: The fewest that must remain. A log has its history to learn from.
-        self.fewest = 1
+        self.is_log = False
         self.left_out: dict[str, str] = {}
         self.choices: list[str] = []
+
+    @property
+    def fewest(self) -> int:
+        """The columns that must remain. A log has its history to learn from."""
+        return 0 if self.is_log else 1
 
     @cached_property
     def sample(self) -> Sample:

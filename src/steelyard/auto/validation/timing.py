@@ -31,6 +31,8 @@ from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_RARE_ROWS, _FEWEST_IF_CALM = 40, 120
+#: In a log, one entity's trouble makes dozens of positives, so that many may be absent by chance.
+_LONGEST_LULL = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +134,8 @@ def skip_unrecorded(table: Table, timing: Timing, of_time: list[str]) -> None:
     fields = [x for x in table.tested if x.name not in of_time and x.kind != "other"]
     weights = table.training.weights.copy()
     for stretch in find_stretches(fields, times, sample.codes, sample.weights):
+        if table.is_log and stretch.expected < _LONGEST_LULL:
+            continue
         start, stop = times[stretch.rows].min(), times[stretch.rows].max()
         rows = (timing.instants >= start) & (timing.instants <= stop)
         seen = weights[rows & (table.training.codes == stretch.code)].sum()
