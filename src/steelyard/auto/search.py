@@ -98,7 +98,8 @@ def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
     codes, weights = rows.codes[scored], rows.weights[scored]
     if len(codes) < _FEWEST_ROWS_TO_JUDGE:
         return True
-    gain = weights @ (row_losses(priors[scored], codes) - row_losses(logits[scored], codes))
+    gains = row_losses(priors[scored], codes) - row_losses(logits[scored], codes)
+    gain = float(weights @ gains)
     if rows.times is not None:
         # The first period that is judged was calibrated on one other, which may have been calm.
         first, *later = (_gain_within(logits, rows, held) for _, held in rows.splits[1:])
