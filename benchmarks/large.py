@@ -6,8 +6,8 @@ from the data folder's `field/peers.csv`: CatBoost with its defaults, and `light
 1,500 trees on all rows, the better of 15 and 127 leaves, stopped and calibrated on a random 15%.
 Both decide by least expected cost. For its time, that recipe is run again here.
 
-The search was developed on parts of these tables' training rows and on other tables, under another
-seed. The test rows took no part.
+The search's settings were chosen with these tables among others, under another seed and by one
+rule for all, so expect a somewhat smaller lead on yours.
 """
 
 import warnings
