@@ -43,7 +43,7 @@ class Giveaway:
             for side in (codes == self.code, codes != self.code)
         )
         rest = "none" if other == 0 else f"{other:.1%}" if other >= 0.001 else "under 0.1%"
-        label = labels[self.code]
+        label = str(labels[self.code])
         return f"it {self.state} in {own:.0%} of the {label!r} rows and in {rest} of the others"
 
 
@@ -94,7 +94,7 @@ def _signs(
     filled = ~np.isnan(field.distinct)
     # Honest columns often rule a rare class out, so a mark of the common class must cover more.
     if marks(filled, 0.5) if common else marks(filled, _MUCH, 0.75) or marks(filled, 0.1):
-        yield "presence", "is filled in", filled
+        yield "presence", "has a value", filled
     least = 0.9 if common else _MUCH
     if marks(~filled, least):
         yield "presence", "is empty", ~filled

@@ -129,7 +129,7 @@ def forget_dates(table: Table, names: list[str]) -> None:
 
 def skip_unrecorded(table: Table, timing: Timing, of_time: list[str]) -> None:
     """Give no weight to the rows of a stretch in which a class was not recorded."""
-    sample, labels = table.sample, table.training.classes.tolist()
+    sample, labels = table.sample, [str(label) for label in table.training.classes]
     times = timing.instants[sample.rows]
     fields = [x for x in table.tested if x.name not in of_time and x.kind != "other"]
     weights = table.training.weights.copy()
