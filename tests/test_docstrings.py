@@ -5,27 +5,63 @@ import inspect
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 
+import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
-MODULES = ["ensemble", "metrics", "model_selection", "pipeline", "sampling"]
-#: Base classes, and the parts that plans and results are made of.
-NOT_CALLED = {"CostCurve", "Neighbourhood", "Plan", "Sampler", "draw_in_proportion"}
-PUBLIC = [
-    getattr(module, name)
-    for module in (import_module(f"steelyard.{name}") for name in MODULES)
-    for name in module.__all__
-    if name not in NOT_CALLED
+import steelyard
+from steelyard import AutoCostClassifier, Costs
+
+REFERENCE = "\n".join(page.read_text() for page in Path(__file__).parents[1].glob("docs/api/*.md"))
+MODULE = re.compile(r"automodule:: (\S+)(?:\n +:exclude-members: (.*))?")
+#: The base class, and what is returned but never built.
+NOT_CALLED = {"CostCurve", "Plan", "Sampler"}
+
+
+def documented():
+    """The classes and functions of the API reference."""
+    yield from (getattr(steelyard, name) for name in steelyard.__all__ if name != "__version__")
+    for path, left_out in MODULE.findall(REFERENCE):
+        module = import_module(path)
+        own = [name for name, x in vars(module).items() if getattr(x, "__module__", "") == path]
+        for name in getattr(module, "__all__", own):
+            if name[0] != "_" and name not in {*NOT_CALLED, *left_out.split(", ")}:
+                yield getattr(module, name)
+
+
+def is_error(public):
+    return inspect.isclass(public) and issubclass(public, Exception)
+
+
+PUBLIC = [public for public in documented() if not is_error(public)]
+METHODS = [Costs.binary, Costs.matrix] + [
+    method
+    for name, method in vars(AutoCostClassifier).items()
+    if inspect.isfunction(method) and name[0] != "_"
 ]
 
 
-@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
-@pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
-def test_a_docstring_is_whole_and_true(public):
-    text = inspect.getdoc(public)
-    named = set(re.findall(r"\w+", text.partition("Parameters\n")[2].partition("Examples\n")[0]))
+def name_of(public):
+    return public.__qualname__
+
+
+@pytest.mark.parametrize("public", [x for x in PUBLIC + METHODS if x is not Costs], ids=name_of)
+def test_each_parameter_is_named(public):
+    section = re.search(r"(?s)Parameters\n-+\n(.*?)(\n\n\w+\n-+\n|\Z)", inspect.getdoc(public))
+    heads = re.findall(r"(?m)^[\w*, ]+", section[1] if section else "")
+    named = {"self", *re.findall(r"\w+", " ".join(heads))}
     assert inspect.signature(public).parameters.keys() - named == set()
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+@pytest.mark.parametrize("public", PUBLIC, ids=name_of)
+def test_the_example_runs(public, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
     names = dict(vars(sys.modules[public.__module__]))
-    example = doctest.DocTestParser().get_doctest(text, names, public.__name__, None, 0)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(public), names, "", None, 0)
     result = doctest.DocTestRunner().run(example)
+    plt.close("all")
     assert result.attempted and not result.failed

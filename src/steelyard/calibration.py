@@ -22,7 +22,18 @@ def log_scores(proba: Floats) -> Floats:
 
 
 def correct_priors(proba: Any, trained: Any, real: Any) -> Floats:
-    """Move probabilities from the class shares (or counts) seen in training to the real ones."""
+    """Move probabilities from the class shares (or counts) seen in training to the real ones.
+
+    Parameters
+    ----------
+    proba : array of shape (rows, classes)
+    trained, real : a share or a count for each class.
+
+    Examples
+    --------
+    >>> correct_priors([[0.5, 0.5]], trained=[1, 1], real=[99, 1]).round(2).tolist()
+    [[0.99, 0.01]]
+    """
     proba, trained, real = (np.asarray(x, dtype=np.float64) for x in (proba, trained, real))
     if not trained.shape == real.shape == proba.shape[-1:] or min(*trained, *real) < 0:
         raise InputError("Priors need one share, 0 or more, for each column of the probabilities.")
@@ -37,6 +48,18 @@ class Calibrator:
 
     Scores are one column a class (margins or `log_scores`), or for two classes one vector in
     favour of the second. The slope is never negative, so a ranking is never turned round.
+
+    Parameters
+    ----------
+    slope, intercepts : as `fit` finds them.
+    floor : float, optional
+        Lower scores are raised to it, so that no class is ruled out.
+
+    Examples
+    --------
+    >>> calibrator = Calibrator.fit([-2.0, -1.1, 0.3, -0.2, 1.8], [0, 0, 0, 1, 1])
+    >>> calibrator.probabilities([-2.0, 2.0]).argmax(axis=1).tolist()
+    [0, 1]
     """
 
     slope: float
@@ -45,7 +68,14 @@ class Calibrator:
 
     @classmethod
     def fit(cls, scores: Any, codes: Any, weights: Any = None) -> "Calibrator":
-        """Fit on scores of rows that the model did not train on; codes index the classes."""
+        """Fit on rows that the model did not train on.
+
+        Parameters
+        ----------
+        scores : array of shape (rows, classes) or (rows,)
+        codes : each row's class, as a position from 0.
+        weights : array, optional
+        """
         scores, codes = _by_class(scores), np.asarray(codes)
         weights = np.ones(len(codes)) if weights is None else np.asarray(weights, dtype=float)
         floor = None
@@ -65,6 +95,7 @@ class Calibrator:
         return self.slope * scores + self.intercepts
 
     def probabilities(self, scores: Any) -> Floats:
+        """A row of probabilities for each row of `scores`."""
         return np.asarray(softmax(self.logits(scores), axis=1))
 
     def _check_state(self) -> None:

@@ -132,6 +132,17 @@ class AutoCostClassifier(FittedModel):
     origin_, recalibration_ : Origin or None
         The rows of the fit, and of the last `recalibrate`: how many, from when, and the version.
     warnings_ : list of str
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from steelyard.datasets import simulate_payments
+    >>> X = simulate_payments(1000)
+    >>> y = X.pop("outcome")
+    >>> costs = Costs.binary(positive="fraud", fn="amount", fp=5, tp=5)
+    >>> model = AutoCostClassifier(costs, method="logistic", random_state=0).fit(X, y)
+    >>> model.predict(X.head(2)).tolist()
+    ['ok', 'ok']
     """
 
     _not_saved = ("held_out_",)
@@ -166,11 +177,21 @@ class AutoCostClassifier(FittedModel):
         times: Any = None,
         runner: Runner | None = None,
     ) -> "AutoCostClassifier":
-        """Fit on a frame or an array.
+        """Learn from labelled rows, and estimate the cost on new ones as `promise_`.
 
-        Rows with one value in `groups` are held out together. With `times` (dates or numbers),
-        each period is held out after those before it. `runner` runs the folds and members.
-        With `entities`, a gap in `y` marks a row that is only history.
+        Parameters
+        ----------
+        X : frame or array
+        y : labels
+            With `entities`, a gap marks a row that is only history.
+        sample_weight : array, optional
+            How many real rows each row stands for.
+        groups : array, optional
+            Rows with one value are held out together.
+        times : array of dates or numbers, optional
+            Each period is held out after those before it. To name a column, use `time`.
+        runner : Runner, optional
+            Runs the folds and members, such as a `DaskRunner` on its cluster.
         """
         given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
         return self._fit(given, runner or Runner(self.n_jobs))
@@ -274,7 +295,12 @@ class AutoCostClassifier(FittedModel):
         """Refresh the calibration, the cuts and `promise_` from recent labelled rows, in place.
 
         The members are not refitted. Give rows that they were not fitted on. A model of a log
-        needs `history`, and leaves out the rows whose labels are missing or still due.
+        leaves out the rows whose labels are missing or still due.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups : as in `fit`.
+        history : as in `decisions`.
         """
         decider = Decider(self, like=(X := as_table(X)))
         self._check_history(history)
@@ -283,17 +309,33 @@ class AutoCostClassifier(FittedModel):
         return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
-        """Calibrated probabilities for the real population, a column for each of `classes_`."""
+        """Calibrated probabilities for the real population, a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X, history : as in `decisions`.
+        """
         matrix = encode(self, X, self._recall(X, history))
         return self.blend_.probabilities(matrix)
 
     def predict(self, X: Any, *, in_order: bool = False, history: Any = None) -> NDArray[Any]:
-        """The cheapest decision for each row, within the capacity if there is one."""
+        """The cheapest decision for each row, within the capacity if there is one.
+
+        Parameters
+        ----------
+        X, in_order, history : as in `decisions`.
+        """
         decider = Decider(self, like=(X := as_table(X)))
         return decider.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
-        """The share of rows whose label `predict` gives."""
+        """The share of rows whose label `predict` gives.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `fit`.
+        history : as in `decisions`.
+        """
         return share_right(self._as_classes(y), self.predict(X, history=history), sample_weight)
 
     def decisions(
@@ -306,12 +348,21 @@ class AutoCostClassifier(FittedModel):
         in_order: bool = False,
         history: Any = None,
     ) -> Decisions:
-        """Decisions with their figures, under the model's costs and capacity or under others.
+        """Decisions with their figures. Given 30 rows or more, it warns of what `drift` finds.
 
-        X is a table, or a dict for one row. Rows that are too few to compete for the capacity are
-        each flagged if their gain is above the stored cut; `min_gain` does that for any rows.
-        `in_order` decides each row as it comes: against the cuts, until its period is full.
-        Given 30 rows or more, this warns of what `drift` finds.
+        Rows that are too few to compete for the capacity are each flagged if their gain, the
+        expected saving from a flag, is above the stored cut.
+
+        Parameters
+        ----------
+        X : frame or array, or a dict for one row
+        costs, capacity : in place of the model's own, for this call.
+        min_gain : float, optional
+            Flag every row whose gain is above this, with no limit.
+        in_order : bool, default=False
+            Decide each row as it comes: against the cuts, until its period is full.
+        history : frame, pair of rows and labels, or "none"
+            The earlier rows, for a model with `entities`.
         """
         X = as_table(X)
         decider = Decider(self, costs, capacity, X)
@@ -329,10 +380,16 @@ class AutoCostClassifier(FittedModel):
     ) -> NDArray[Any]:
         """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
 
-        The array has `count` texts a row, strongest first; they are empty for a row that is not
-        flagged, and where fewer columns pushed. Pass `decisions`, and the `costs` that they were
-        made under, to explain those instead of the model's own. With `codes`, each reason is given
-        as its stable code, such as `age:low`.
+        The strongest is first. Texts are empty for an unflagged row, or where fewer columns pushed.
+
+        Parameters
+        ----------
+        X, history : as in `decisions`.
+        count : int, default=3
+            How many texts a row.
+        decisions, costs : decisions to explain in place of the model's own, and their costs.
+        codes : bool, default=False
+            Give each reason as its stable code, such as `age:low`.
         """
         decider = Decider(self, costs, like=(X := as_table(X)))
         past = self._recall(X, history)
@@ -340,7 +397,12 @@ class AutoCostClassifier(FittedModel):
         return found.codes if codes else found.texts
 
     def drift(self, X: Any, *, history: Any = None) -> list[str]:
-        """How these rows differ from the training rows, in sentences; none if they do not."""
+        """How these rows differ from the training rows, in sentences; none if they do not.
+
+        Parameters
+        ----------
+        X, history : as in `decisions`.
+        """
         decider = Decider(self, like=(X := as_table(X)))
         return decider.watch(X, decider.score(X, self._recall(X, history))).warnings()
 

@@ -104,6 +104,14 @@ def compare(
     -------
     Comparison
         Print it, or read `.methods`, `.tied` and `.to_frame()`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> result = compare(X[:, :4], y, methods=["logistic", "smote"], folds=3)
+    >>> sorted(method.name for method in result.methods)
+    ['logistic', 'smote + least cost']
     """
     check_comparison(methods, folds, budget)
     refuse_actions(costs, "compare")

@@ -19,6 +19,19 @@ def simulate_card_log(rows: int, seed: int = 0, *, days: int = 120) -> pd.DataFr
     About 2% are frauds, of two kinds. A stolen card makes a short spree at strange terminals, for
     more than its owner spends. A terminal with a skimmer turns most payments into frauds for four
     weeks, and those look like any others. More rows bring more customers and terminals.
+
+    Parameters
+    ----------
+    rows : int
+    seed : int, default=0
+        One seed gives one table.
+    days : int, default=120
+        How long the log runs.
+
+    Examples
+    --------
+    >>> simulate_card_log(2000).columns.tolist()
+    ['time', 'customer', 'terminal', 'channel', 'amount', 'fraud']
     """
     rows, days = check_count("rows", rows), check_count("days", days)
     rng = np.random.default_rng(seed)

@@ -10,10 +10,25 @@ _HOUSING = {"owner": -0.4, "tenant": 0.2, "with family": 0.1}
 def simulate_loans(
     rows: int, seed: int = 0, start: str = "2024-01-01", stress: float = 0.0
 ) -> pd.DataFrame:
-    """A year's applications, of which about 8% default. `stress` is added to the log odds of that.
+    """A year's applications, of which about 8% default.
 
     `bureau_score` knows the arrears and the debts alone, and `decision_today` cuts it twice. Unlike
     a real book, this one has the outcome of every application, also of a declined one.
+
+    Parameters
+    ----------
+    rows : int
+    seed : int, default=0
+        One seed gives one table.
+    start : str, default="2024-01-01"
+        The first day.
+    stress : float, default=0.0
+        Added to the log odds of a default, for a downturn.
+
+    Examples
+    --------
+    >>> sorted(set(simulate_loans(500)["outcome"]))
+    ['default', 'repaid']
     """
     rng = np.random.default_rng(seed)
     days = pd.to_timedelta(np.sort(rng.integers(0, 365, rows)), unit="D")

@@ -23,7 +23,19 @@ _TYPICAL_AMOUNT = {"electronics": 140, "travel": 210, "clothing": 60, "gift card
 
 
 def simulate_payments(rows: int, seed: int = 0) -> pd.DataFrame:
-    """Payments of which 1% are frauds: larger, more often online, at night and far from home."""
+    """Payments of which 1% are frauds: larger, more often online, at night and far from home.
+
+    Parameters
+    ----------
+    rows : int
+    seed : int, default=0
+        One seed gives one table.
+
+    Examples
+    --------
+    >>> sorted(set(simulate_payments(1000)["outcome"]))
+    ['fraud', 'ok']
+    """
     rng = np.random.default_rng(seed)
     fraud = rng.permutation(rows) < round(rows * FRAUD_SHARE)
     # Some frauds look like any other payment, so no model can catch them all.

@@ -29,6 +29,12 @@ class Costs:
     labels : None stands for "the other class" in binary costs that have not met data yet.
     positive : the positive label of binary costs, else None.
     actions : what can be decided, if that is not the labels; else None.
+
+    Examples
+    --------
+    >>> costs = Costs.binary(positive="fraud", fn="amount", fp=5, tp=5)
+    >>> costs.positive
+    'fraud'
     """
 
     cells: tuple[tuple[Cell, ...], ...]
@@ -45,7 +51,14 @@ class Costs:
         tp: float | str = 0,
         tn: float | str = 0,
     ) -> "Costs":
-        """Costs for two classes: a miss (`fn`), a false alarm (`fp`), and the two right answers."""
+        """Costs for two classes. Each is a number, a column or a formula.
+
+        Parameters
+        ----------
+        positive : the label to catch.
+        fn, fp : the cost of a miss, and of a false alarm.
+        tp, tn : the cost of a catch, and of a rightly passed row.
+        """
         if positive is None:
             raise InputError("Binary costs need the positive label: the class that fn misses.")
         cells = (
@@ -58,9 +71,15 @@ class Costs:
     def matrix(
         cls, rows: Any, labels: Iterable[Any], actions: Iterable[Any] | None = None
     ) -> "Costs":
-        """Costs for any number of classes: `rows[i][j]` is for deciding j when the truth is i.
+        """Costs for any number of classes.
 
-        The columns are the labels too, unless `actions` names them: approve, review, decline.
+        Parameters
+        ----------
+        rows : list of lists
+            `rows[i][j]` is the cost of deciding j when the truth is i.
+        labels : the class of each row.
+        actions : list, optional
+            What each column decides, such as approve, review and decline. By default the labels.
         """
         names = _distinct(labels, "labels")
         offered = names if actions is None else _distinct(actions, "actions")

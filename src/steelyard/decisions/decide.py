@@ -51,6 +51,12 @@ def decide(
     Returns
     -------
     An array with one label or action a row. A tie goes to the one that comes first.
+
+    Examples
+    --------
+    >>> costs = Costs.binary(positive="bad", fn=5, fp=1)
+    >>> decide([[0.2, 0.8], [0.1, 0.9]], costs, labels=["bad", "good"]).tolist()
+    ['bad', 'good']
     """
     names = np.asarray(_implied_labels(costs) if labels is None else labels)
     costs = match_costs(costs, list(names), data)

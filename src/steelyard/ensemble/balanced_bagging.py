@@ -59,7 +59,7 @@ class UnderBaggingClassifier(_BalancedBagging):
     ----------
     estimators_ : list of classifiers
         The members. They take the same tables as the ensemble and give the same labels.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
     calibration_ : {"out-of-bag", "held-out", "prior shift"}
         How `predict_proba` is brought back to the real class shares.
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)

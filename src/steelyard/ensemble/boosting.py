@@ -122,7 +122,7 @@ class AdaBoostClassifier(_OneChain):
     estimators_ : list of classifiers
         The members. They take the same tables as the ensemble and give the same labels.
     estimator_weights_, estimator_errors_ : ndarray of shape (members,)
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
     n_redraws_, n_restarts_ : int
         How many members no better than chance were thrown away and tried again, and how often
         that failed so that the rows' weights were set back to where they began.

@@ -81,7 +81,7 @@ class StackingClassifier(CostClassifier):
     final_estimator_ : classifier, "vote" or "mean"
         A classifier's inputs are each member's log-odds (or margins): one column a member for two
         classes, and one for each class otherwise.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         The mean over the members that have them.
 
     Examples

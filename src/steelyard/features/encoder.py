@@ -28,6 +28,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     scale : {"standard", "quantile", "log"}, default="standard"
         Standard scores, normal scores of the ranks, or standard scores after long tails are drawn
         in. All are capped at 8 deviations.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"amount": [5.0, 80.0, None, 12.0], "shop": ["a", "b", "a", "b"]})
+    >>> TableEncoder().fit_transform(table).shape
+    (4, 4)
     """
 
     def __init__(self, scale: str = "standard") -> None:

@@ -50,6 +50,14 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         The features, and how far back they reach.
     events_ : Events
         The training rows, which are the history of later rows unless `transform` is given another.
+
+    Examples
+    --------
+    >>> from steelyard.datasets import simulate_card_log
+    >>> log = simulate_card_log(2000)
+    >>> fraud = log.pop("fraud")
+    >>> len(HistoryFeatures("customer", "time", label_delay="7d").fit_transform(log, fraud))
+    2000
     """
 
     entities: Any = None

@@ -40,6 +40,12 @@ def fit_large(
         Reads, samples and fits on its cluster.
     **options
         How to read a file, as in `read_table`.
+
+    Examples
+    --------
+    >>> from steelyard.datasets import simulate_payments
+    >>> simulate_payments(1000).to_csv("payments.csv", index=False)
+    >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     """
     roles = Roles(target, group, time)
     source = open_training(model, data, roles, ReadOptions(**options))
@@ -68,6 +74,23 @@ def predict_large(
 
     A file is written to `output` in bounded memory, and a summary is returned. A Dask frame is
     scored now, and returned with the new columns, which this process holds.
+
+    Parameters
+    ----------
+    model, data, client, **options : as in `fit_large`.
+    output : str or path, optional
+        Its ending chooses the format.
+    costs, capacity, in_order : as in the model's `decisions`.
+    history : the earlier rows, for a model of a log, or "none".
+    reasons : int, default=0
+        How many to add for each flagged row.
+
+    Examples
+    --------
+    >>> from steelyard.datasets import simulate_payments
+    >>> simulate_payments(1000).to_csv("payments.csv", index=False)
+    >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
+    >>> summary = predict_large(model, "payments.csv", "decisions.parquet")
     """
     scorer = Scorer(model, costs, capacity, in_order, history)
     source = scorer.open(data, ReadOptions(**options))
@@ -92,7 +115,22 @@ def evaluate_large(
     client: Any = None,
     **options: Any,
 ) -> Assessment:
-    """What the model's decisions cost on a labelled file or Dask frame, in bounded memory."""
+    """What the model's decisions cost on a labelled file or Dask frame, in bounded memory.
+
+    Parameters
+    ----------
+    model, data, target, group, client, **options : as in `fit_large`.
+    costs, capacity, in_order, history : as in `predict_large`.
+
+    Examples
+    --------
+    >>> from steelyard.datasets import simulate_payments
+    >>> simulate_payments(1000).to_csv("payments.csv", index=False)
+    >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
+    >>> simulate_payments(500, seed=1).to_csv("new.csv", index=False)
+    >>> round(evaluate_large(model, "new.csv", "outcome").rows)
+    500
+    """
     scorer = Scorer(model, costs, capacity, in_order, history)
     source = scorer.open(data, ReadOptions(**options), target)
     with runner_for(client) as runner:

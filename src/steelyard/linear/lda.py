@@ -49,6 +49,13 @@ class FisherLDA(TransformerMixin, LinearClassifier):
     priors_ : ndarray of shape (n_classes,)
     shrinkage_ : float
         The shrinkage that was used.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> FisherLDA().fit(X, y).transform(X).shape
+    (150, 2)
     """
 
     n_components: int | None = None

@@ -38,6 +38,12 @@ class NewtonLogisticRegression(LinearClassifier):
         The minimised objective; with `alpha=0`, the negative log-likelihood.
     n_iter_ : int
         The Newton steps taken on all rows.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    >>> NewtonLogisticRegression().fit(X, y).predict([[0], [5]]).tolist()
+    [0, 1]
     """
 
     alpha: float = 1.0

@@ -52,6 +52,16 @@ class LeastCostClassifier(DecisionWrapper):
     calibrator_ : Calibrator or None
     priors_ : ndarray of shape (n_classes,)
         The class shares that `predict_proba` speaks of.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = LeastCostClassifier(costs=costs, random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None

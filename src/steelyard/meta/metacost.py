@@ -70,6 +70,16 @@ class MetaCostClassifier(CostWrapper):
         The averaged votes or probabilities.
     relabelled_ : pandas.DataFrame
         The rows that changed, by position: `label`, `new_label` and `expected_saving`.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = MetaCostClassifier(costs=costs, random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     _not_saved = ("training_labels_", "training_proba_", "relabelled_")

@@ -57,6 +57,15 @@ class ResampledClassifier(ShiftedClassifier):
         The model fitted on the resampled rows.
     class_factors_ : ndarray of shape (n_classes,)
         Each class's total weight after sampling, over its total weight before.
+
+    Examples
+    --------
+    >>> from steelyard.sampling import SMOTE
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = ResampledClassifier(SMOTE(), random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     sampler: Any = None

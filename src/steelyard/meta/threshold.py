@@ -60,6 +60,16 @@ class ThresholdClassifier(DecisionWrapper):
         Arrays `threshold`, `cost`, `precision`, `recall` and `false_alarm_rate`. Not saved.
     best_index_ : int
         The position of the chosen cut in them.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = ThresholdClassifier(costs=costs, random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     _not_saved = ("cuts_", "best_index_")

@@ -52,6 +52,16 @@ class CostWeightedClassifier(ShiftedClassifier):
         The fitted model, or one for each pair of classes (0, 1), (0, 2), ..., (1, 2), ...
     estimator_ : classifier
         The fitted model, if there is only one.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = CostWeightedClassifier(costs=costs, random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None

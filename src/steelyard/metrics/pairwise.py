@@ -36,7 +36,7 @@ class ValueDifferenceMetric(BaseEstimator):
 
     Attributes
     ----------
-    n_categories_ : ndarray of shape (n_features_in_,)
+    n_categories_ : ndarray of shape (n_features,)
     proba_per_class_ : list of ndarray of shape (n_categories, n_classes)
 
     Examples

@@ -21,10 +21,20 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
     The file is replaced whole or not at all, and the same model always gives the same bytes.
 
+    Parameters
+    ----------
+    model : a fitted estimator
+    path : str or path
+
     Raises
     ------
     ModelFileError
         If the model is not fitted, or holds an estimator or function that is not Steelyard's.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> save(FisherLDA().fit([[0], [1], [5], [6]], [0, 0, 1, 1]), "lda.steelyard")
     """
     if isinstance(model, str | PathLike):
         raise ModelFileError("The model comes first and the path second: save(model, path).")
@@ -41,10 +51,21 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 def load(path: str | PathLike[str]) -> Any:
     """Read an estimator written by `save` or by `steelyard fit`. No code in the file is run.
 
+    Parameters
+    ----------
+    path : str or path
+
     Raises
     ------
     ModelFileError
         If the file is missing, cut, altered, too large, or in a newer format.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> save(FisherLDA().fit([[0], [1], [5], [6]], [0, 0, 1, 1]), "lda.steelyard")
+    >>> load("lda.steelyard").predict([[7]]).tolist()
+    [1]
     """
     try:
         with Path(path).open("rb") as file:

@@ -11,6 +11,19 @@ def couple(code: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """The class probabilities that agree best with `positive`, each column's P(+1 side).
 
     Where some probabilities agree with every column, they are the result.
+
+    Parameters
+    ----------
+    code : array of shape (classes, columns)
+        Each class's side in each two-class model: +1, -1, or 0 for left out.
+    positive : array of shape (rows, columns)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> one_vs_rest = 2 * np.eye(3) - 1
+    >>> couple(one_vs_rest, np.array([[0.6, 0.3, 0.1]])).round(2).tolist()
+    [[0.6, 0.3, 0.1]]
     """
     n_classes = len(code)
     plus, minus = (code > 0).astype(float), (code < 0).astype(float)

@@ -15,7 +15,22 @@ DECODINGS = ("hamming", "euclidean", "loss")
 def code_distances(
     code: np.ndarray, outputs: np.ndarray, decoding: str = "hamming", loss: str = "hinge"
 ) -> np.ndarray:
-    """How far each row of outputs is from each class's row of the code: (rows, classes)."""
+    """How far each row of outputs is from each class's row of the code: (rows, classes).
+
+    Parameters
+    ----------
+    code : array of shape (classes, columns)
+        Each class's side in each two-class model: +1, -1, or 0 for left out.
+    outputs : array of shape (rows, columns) or (columns,)
+    decoding : {"hamming", "euclidean", "loss"}, default="hamming"
+    loss : {"hinge", "logistic", "exponential"}, default="hinge"
+        For `decoding="loss"`.
+
+    Examples
+    --------
+    >>> code_distances([[1, 1, -1], [-1, 1, 1]], [0.8, 0.3, -0.5]).tolist()
+    [0.0, 2.0]
+    """
     code, outputs = np.asarray(code, dtype=float), np.asarray(outputs, dtype=float)
     if decoding == "hamming":
         return (code.shape[1] - np.sign(outputs) @ code.T) / 2

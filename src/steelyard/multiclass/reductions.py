@@ -43,6 +43,14 @@ class OneVsOneClassifier(_FixedCodeClassifier):
     code_ : ndarray of shape (n_classes, n_pairs)
     estimators_ : list
         A fitted member for each column of `code_`.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> OneVsOneClassifier(FisherLDA()).fit(X, y).predict(X[[0, -10]]).tolist()
+    [0, 2]
     """
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
@@ -71,6 +79,14 @@ class OneVsRestClassifier(_FixedCodeClassifier):
     code_ : ndarray of shape (n_classes, n_classes), or (2, 1)
     estimators_ : list
         A fitted member for each column of `code_`.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> OneVsRestClassifier(FisherLDA()).fit(X, y).predict(X[[0, -10]]).tolist()
+    [0, 2]
     """
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
@@ -113,6 +129,14 @@ class ECOCClassifier(CodeClassifier):
         A fitted member for each column of `code_`.
     min_distance_ : float
         The Hamming distance between the two nearest rows of `code_`.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ECOCClassifier(FisherLDA()).fit(X, y).predict(X[[0, -10]]).tolist()
+    [0, 2]
     """
 
     estimator: Any = None

@@ -49,6 +49,14 @@ class OneClassClassifier(CostClassifier):
     target_class_ : the label for rows inside the outline.
     other_class_ : the label for rows outside: of several, the one that costs least.
     threshold_ : rows whose `estimator_.decision_function` is below this are outside.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = OneClassClassifier(random_state=0).fit(X[:, :2], y)
+    >>> model.predict([[25, 30], [12, 17]]).tolist()
+    [0, 1]
     """
 
     estimator: Any = None

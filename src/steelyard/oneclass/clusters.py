@@ -67,6 +67,13 @@ class ClusterDescription(Description):
     ----------
     n_clusters_, cluster_centers_ : the clusters.
     offset_ : the score on the outline.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> normal = np.random.default_rng(0).normal(size=(200, 2))
+    >>> ClusterDescription(random_state=0).fit(normal).predict([[0, 0], [9, 9]]).tolist()
+    [1, -1]
     """
 
     nu: float = 0.05

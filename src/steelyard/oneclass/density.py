@@ -48,6 +48,13 @@ class DensityDescription(Description):
     offset_ : the log density on the outline.
     n_components_, bandwidth_ : what was used; None for the methods that have no such thing.
     mean_, scale_, density_ : the density of (X - mean_) / scale_.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> normal = np.random.default_rng(0).normal(size=(200, 2))
+    >>> DensityDescription().fit(normal).predict([[0, 0], [9, 9]]).tolist()
+    [1, -1]
     """
 
     nu: float = 0.05

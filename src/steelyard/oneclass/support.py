@@ -139,6 +139,13 @@ class OneClassSVM(SupportDescription):
     coef_ : the weights, for the linear kernel.
     solver_, gamma_, gap_, n_iter_ : as for the SVMs.
     support_, support_vectors_, dual_coef_, objective_ : likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> normal = np.random.default_rng(0).normal(size=(200, 2))
+    >>> OneClassSVM().fit(normal).predict([[0, 0], [9, 9]]).tolist()
+    [1, -1]
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -177,6 +184,13 @@ class SVDD(SupportDescription):
     offset_ : 0, since the score is already 0 on the outline.
     solver_, gamma_, gap_, n_iter_ : as for the SVMs.
     support_, support_vectors_, dual_coef_, objective_ : likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> normal = np.random.default_rng(0).normal(size=(200, 2))
+    >>> SVDD().fit(normal).predict([[0, 0], [9, 9]]).tolist()
+    [1, -1]
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

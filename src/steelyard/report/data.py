@@ -20,7 +20,21 @@ from steelyard.report.wording import caught
 
 
 def as_dict(result: Result) -> dict[str, Any]:
-    """The figures of a model, an evaluation or a comparison, as `--json` prints them."""
+    """The figures of a model, an evaluation or a comparison, as `--json` prints them.
+
+    Parameters
+    ----------
+    result : a fitted `AutoCostClassifier`, or what `evaluate` or `compare` returns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> as_dict(model)["rows"]
+    150
+    """
     found = resolved(result)
     details = _comparison(found) if isinstance(found, Compared) else _outcome(found)
     summary = summarise(found)

@@ -27,15 +27,33 @@ def evaluate(
     against: Any = None,
     by: Any = None,
 ) -> Outcome:
-    """Decide labelled rows in memory, under the model's costs and capacity or under others.
+    """What a model's decisions cost on labelled rows in memory.
 
-    The result goes to any report or plot function, and its `assessment` holds the figures. Rows
-    with one value in `groups` are resampled together for the interval. A model of a log needs
-    `history`, as its own methods do.
+    The result goes to any report or plot function. Its `assessment` holds the figures, and its
+    `findings` what `incumbent`, `against` and `by` show.
 
-    `incumbent` is a column of today's decisions or of a score: its name, or its values. `against`
-    is another model, or its file. `by` is a column's name, a list of names, or a column's values.
-    The result's `findings` hold what they show. With an incumbent or a history, `y` may have gaps.
+    Parameters
+    ----------
+    model : a fitted `AutoCostClassifier`
+    X, y : rows that it was not fitted on. With an incumbent or a history, `y` may have gaps.
+    costs, capacity, in_order, history : as in the model's `decisions`.
+    groups : array, optional
+        Rows with one value are resampled together for the interval.
+    incumbent : str or array, optional
+        A column of today's decisions, or of a score.
+    against : model or path, optional
+        Another model, to compare with.
+    by : str, list of str or array, optional
+        Columns to break the figures down by.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X[::2], y[::2])
+    >>> round(evaluate(model, X[1::2], y[1::2]).assessment.rows)
+    75
     """
     scorer = Scorer(model, costs, capacity, in_order, history, against is not None)
     old = None if against is None else OldModel(against, scorer, history)

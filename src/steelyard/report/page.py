@@ -46,14 +46,43 @@ class NotebookReport:
 
 
 def write_report(result: Result, path: str | PathLike[str]) -> None:
-    """Write the page for a fitted `AutoCostClassifier`, an evaluation or a comparison."""
+    """Write the report as one HTML file that opens offline.
+
+    Parameters
+    ----------
+    result : a fitted `AutoCostClassifier`, or what `evaluate` or `compare` returns.
+    path : str or path
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> write_report(model, "report.html")
+    """
     page = as_html(result)
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
 def show_report(result: Result, height: int = 820) -> NotebookReport:
-    """The same page for a notebook: make the call a cell's last line, or pass it to `display`."""
+    """The report for a notebook: make the call a cell's last line, or pass it to `display`.
+
+    Parameters
+    ----------
+    result : a fitted `AutoCostClassifier`, or what `evaluate` or `compare` returns.
+    height : int, default=820
+        In pixels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> page = show_report(model)
+    """
     return NotebookReport(as_html(result), height)
 
 

@@ -26,14 +26,44 @@ if TYPE_CHECKING:
 
 
 def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False) -> Axes:
-    """The confusion matrix in rows or, with `in_cost`, in total cost."""
+    """The confusion matrix.
+
+    Parameters
+    ----------
+    result : a fitted `AutoCostClassifier`, or what `evaluate` returns.
+    ax : Axes, optional
+        Where to draw; by default a new figure. It is returned.
+    in_cost : bool, default=False
+        Show total costs in place of rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_confusion(model)
+    """
     assessment = as_outcome(result).assessment
     drawing.confusion(ax := _axes(ax), assessment, in_cost)
     return ax
 
 
 def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
-    """The cost per row against the share flagged, with the baseline and the chosen point."""
+    """The cost per row against the share flagged, with the baseline and the chosen point.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_cost_curve(model)
+    """
     outcome, evidence = _with_rows(result)
     curve = curves.cost_by_share(evidence, outcome.policy)
     drawing.cost_curve(ax := _axes(ax), *curve, outcome.assessment)
@@ -41,14 +71,40 @@ def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_what_if(result: Any, ax: Axes | None = None) -> Axes:
-    """The cost per row if a miss really costs from a fifth to five times what was stated."""
+    """The cost per row if a miss really costs from a fifth to five times what was stated.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_what_if(model)
+    """
     cases = scenarios.by_miss_cost(_with_rows(result)[0])
     drawing.what_if(ax := _axes(ax), cases)
     return ax
 
 
 def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
-    """Precision by recall for the six largest flagged classes, with a dot at the decisions."""
+    """Precision by recall for the six largest flagged classes, with a dot at the decisions.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_precision_recall(model)
+    """
     outcome, evidence = _with_rows(result)
     by_class = curves.class_curves(evidence, outcome.assessment)
     drawing.precision_recall(ax := _axes(ax), by_class, outcome.assessment)
@@ -56,28 +112,80 @@ def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
-    """The observed share against the predicted probability, for the same classes."""
+    """The observed share against the predicted probability, for the same classes.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_calibration(model)
+    """
     outcome, evidence = _with_rows(result)
     drawing.calibration(ax := _axes(ax), curves.class_curves(evidence, outcome.assessment))
     return ax
 
 
 def plot_importances(result: Any, ax: Axes | None = None) -> Axes:
-    """The twelve columns that matter most."""
+    """The twelve columns that matter most.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_importances(model)
+    """
     shares = leading_columns(as_outcome(result).model)
     drawing.bars(ax := _axes(ax), shares, "Share of the change when shuffled")
     return ax
 
 
 def plot_members(result: Any, ax: Axes | None = None) -> Axes:
-    """The members of the blend and their weights."""
+    """The members of the blend and their weights.
+
+    Parameters
+    ----------
+    result, ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> ax = plot_members(model)
+    """
     weights = as_outcome(result).model.member_weights_
     drawing.bars(ax := _axes(ax), weights, "Weight in the blend")
     return ax
 
 
 def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
-    """Each method's cost above the cheapest, with its 95% interval."""
+    """Each method's cost above the cheapest, with its 95% interval.
+
+    Parameters
+    ----------
+    comparison : what `compare` returns.
+    ax : as in `plot_confusion`.
+
+    Examples
+    --------
+    >>> from steelyard import compare
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot_comparison(compare(X, y == 2, methods=["logistic", "lda"]))
+    """
     drawing.comparison(ax := _axes(ax), comparison.methods)
     return ax
 
@@ -85,10 +193,26 @@ def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
 def plot_decision_boundary(
     model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, resolution: int = 200
 ) -> Axes:
-    """What any classifier fitted on two numeric features decides across their plane.
+    """What a classifier decides across the plane of its two numeric features.
 
-    The rows of `X` set the range, and are drawn in the colours of `y` if that is given. Under a
-    capacity, the boundary is at the model's `gain_cut_`.
+    Under a capacity, the boundary is at the model's `gain_cut_`.
+
+    Parameters
+    ----------
+    model : any fitted classifier
+    X : rows that set the range.
+    y : labels, optional
+        If given, the rows are drawn in their colours.
+    ax : as in `plot_confusion`.
+    resolution : int, default=200
+        Points along each axis.
+
+    Examples
+    --------
+    >>> from steelyard.linear import FisherLDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot_decision_boundary(FisherLDA().fit(X[:, :2], y), X[:, :2], y)
     """
     X = as_table(X)
     if X.shape[1] != 2:

@@ -14,7 +14,21 @@ from steelyard.report.summary import Result, Summary, resolved, summarise
 
 
 def as_text(result: Result) -> str:
-    """The summary that the commands print, less the warnings."""
+    """The summary that the commands print, less the warnings.
+
+    Parameters
+    ----------
+    result : a fitted `AutoCostClassifier`, or what `evaluate` or `compare` returns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
+    >>> "Saves" in as_text(model)
+    True
+    """
     summary = summarise(resolved(result))
     parts = [
         summary.title,

@@ -59,6 +59,16 @@ class BiasedPenaltySVC(CostSVC):
     intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
     support_, n_support_, support_vectors_, dual_coef_, objective_ : the dual, for two classes.
     machines_, code_ : the two-class machines, and each class's side in each.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = BiasedPenaltySVC(costs=costs).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     costs: Costs | None = None

@@ -37,7 +37,18 @@ class CostSensitiveHingeSVC(CostSVC):
     Attributes
     ----------
     kappa_ : the narrower margin; with many classes, an array with one for each machine.
+
     The others are those of `BiasedPenaltySVC`.
+
+    Examples
+    --------
+    >>> from steelyard import Costs
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> costs = Costs.binary(positive=0, fn=10, fp=1)
+    >>> model = CostSensitiveHingeSVC(costs=costs).fit(X[:, :2], y)
+    >>> model.predict([[20, 25], [10, 15]]).tolist()
+    [0, 1]
     """
 
     costs: Costs | None = None

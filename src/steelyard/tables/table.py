@@ -219,8 +219,8 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        CSV, TSV (also gzipped), Parquet (a file, folder or pattern), xlsx, JSON Lines, ARFF,
-        KEEL or LIBSVM; "-" is standard input.
+        CSV, TSV (also gzipped), Parquet (a file, folder or pattern), xlsx, xls, JSON Lines, ARFF,
+        KEEL, LIBSVM, SPSS, Stata or SAS; "-" is standard input.
     target : str or int, optional
         The column of labels. It points to the sheet and the header, and is read as integers,
         booleans or text with one spelling for each label. Rows without a label are left out.
@@ -228,7 +228,15 @@ def read_table(
         Column -> "number", "category", "date" or "time", such as a model's ``schema_.kinds``.
     **options
         `sheet`, `separator`, `encoding`, `header`, `decimal`, `date_order`, `missing` and
-        `categories`, as in `ReadOptions`.
+        `categories`, as in `steelyard.tables.ReadOptions`.
+
+    Examples
+    --------
+    >>> with open("claims.csv", "w") as file:
+    ...     for line in ("amount;paid", "1.200,50;yes", "80,25;no"):
+    ...         print(line, file=file)
+    >>> read_table("claims.csv")["amount"].tolist()
+    [1200.5, 80.25]
     """
     table = Table(path, ReadOptions(**options), target=target, kinds=kinds)
     declared = {name for name, kind in table.meanings.kinds.items() if kind} - {table.target}

@@ -53,7 +53,7 @@ class TreeClassifier(Classifier):
     forest_ : Forest
         The tree, whose leaves hold the weighted class shares.
     schema_ : TableSchema
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the impurity that the tree removed.
 
     Examples
