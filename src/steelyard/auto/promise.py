@@ -38,7 +38,7 @@ def promise(
     for limit in policy.limits:
         if not (limit.is_share or limit.period) and 0 < limit.amount < total:
             warn(
-                f"A capacity of {limit.amount:,.0f} limits one call. For the promise and the cut "
+                f"A capacity of {limit.amount:,.0f} limits one call. To estimate the cost, "
                 f"it was spread over all {total:,.0f} training rows, where it amounts to "
                 f"{100 * limit.amount / total:.2g}%. If that is not what you meant, give a share."
             )

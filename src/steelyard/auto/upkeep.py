@@ -151,7 +151,7 @@ def _check(model: FittedModel, recent: Recent) -> None:
     if holds_training_rows(model.marks_, recent.scored.probabilities):
         warn(
             "Some of these rows are ones that the model was fitted on. It is surer of them than "
-            "it can be of new rows, so the new calibration and promise flatter it. Recalibrate "
+            "it can be of new rows, so the new calibration and estimate flatter it. Recalibrate "
             "on later rows only."
         )
 

@@ -53,11 +53,11 @@ def evaluate(
         option("--differences", "OUT", "Write the rows on which the rival differs.", RIVALS),
     ] = None,
     strict: Annotated[
-        bool, option("--strict", None, "Exit with status 3 if the verdict is worse.", OUTPUT)
+        bool, option("--strict", None, "Exit with status 3 if worse than estimated.", OUTPUT)
     ] = False,
     cluster: Cluster = None,
 ) -> None:
-    """Say what a model's decisions really cost on labelled rows, beside its promise."""
+    """Say what a model's decisions really cost on labelled rows, beside the fit's estimate."""
     if differences and (asked.incumbent is None) == (against is None):
         raise InputError("--differences needs one rival: give either --incumbent or --against.")
     with recorded_warnings() as warned, working(cluster) as runner:
@@ -106,7 +106,7 @@ def recalibrate(
     group: KnownGroup = None,
     cluster: Cluster = None,
 ) -> None:
-    """Refresh a model's probabilities, cuts and promise from recent labels, with no refit."""
+    """Refresh a model's probabilities and cost estimate from recent labels, with no refit."""
     refuse_one_file(report, output)
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.recalibrate import recalibrate as job

@@ -180,8 +180,8 @@ class DriftWatch:
         if not (rose or fell):
             return []
         return [
-            f"The flag rate is far from the promised one: {now:.1%} of these rows are worth "
-            f"flagging, against {then:.1%} in training. The promised cost may not hold; check "
+            f"The flag rate is far from that of the fit: {now:.1%} of these rows are worth "
+            f"flagging, against {then:.1%} in training. The estimated cost may not hold; check "
             "the table, or refit on recent rows."
         ]
 

@@ -115,13 +115,13 @@ def cautions(recipe: Recipe, history: Events | None, rows: Events) -> Iterator[s
         yield (
             f"The history ends {timeline.spoken(pause)} before the new rows begin, at "
             f"{timeline.moment(first - pause, history.zone)}. Entities will look quieter than they "
-            "were, and the promised cost may not hold. Give history up to the first new row."
+            "were, and the estimated cost may not hold. Give history up to the first new row."
         )
     elif np.mean(times < min(start, first) + 0.75 * recipe.reach) > 0.5:
         yield (
             f"The history starts at {timeline.moment(start, history.zone)}, but the model looks "
             f"back {recipe.spoken_reach}. Entities will look newer than they are, and "
-            "the promised cost may not hold. Give a longer history."
+            "the estimated cost may not hold. Give a longer history."
         )
     for entity in recipe.log.entities if len(before) >= _ENOUGH_ROWS else ():
         ours = pd.unique(rows[entity][: 100 * _ENOUGH_ROWS])

@@ -52,8 +52,8 @@ def evaluate(
     found = [*source.notes, *labelled.notes, *scorer.warnings(), *findings.warnings]
     if len(labels.counts) == 1:
         found.append(
-            f"Every labelled row is {listed(labels.counts)}, so the baseline makes no mistake "
-            "that it can avoid, and the saving says little. Evaluate on rows of every class."
+            f"Every labelled row is {listed(labels.counts)}, so one decision for all cannot be "
+            "bettered, and the saving says little. Evaluate on rows of every class."
         )
     verdict = NOT_COMPARABLE
     if policy is model.policy_:

@@ -47,7 +47,7 @@ class DensityDescription(Description):
     ----------
     offset_ : the log density on the outline.
     n_components_, bandwidth_ : what was used; None for the methods that have no such thing.
-    mean_, scale_, density_ : the density of (X - mean_) / scale_.
+    mean_, scale_, density_ : the density of `(X - mean_) / scale_`.
 
     Examples
     --------

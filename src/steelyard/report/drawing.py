@@ -56,7 +56,7 @@ def cost_curve(ax: Axes, shares: np.ndarray, costs: np.ndarray, chosen: Assessme
     ax.xaxis.set_major_formatter(_percent)
     ax.yaxis.set_major_formatter(_money)
     label_axes(ax, "Share of rows flagged", "Cost per row")
-    names = ["Largest gains first", "Baseline", f"Chosen: {share(chosen.flagged_share)}"]
+    names = ["Largest savings first", "No model", f"Chosen: {share(chosen.flagged_share)}"]
     legend(ax, [line, baseline, point], names)
 
 
@@ -96,7 +96,7 @@ def what_if(ax: Axes, by_factor: Mapping[float, Scenario]) -> None:
     ax.minorticks_off()
     ax.yaxis.set_major_formatter(_money)
     label_axes(ax, "True cost of a miss, against the stated one", "Cost per row")
-    legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "Baseline"])
+    legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "No model"])
 
 
 def comparison(ax: Axes, methods: Sequence[MethodResult]) -> None:

@@ -139,7 +139,7 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     ]
     if promise := summary.promise:
         bars.append(
-            ("Promised at fitting", "promised", promise.cost_per_row, promise.cost_interval)
+            ("Estimated at fitting", "promised", promise.cost_per_row, promise.cost_interval)
         )
     ends = [0.0, *(end for _, _, cost, interval in bars for end in (cost, *(interval or ())))]
     low, scale = min(ends), 100 / (np.ptp(ends) or 1)
@@ -213,7 +213,7 @@ def _matrices(assessment: Assessment) -> dict[str, Any]:
 
 def _worded(case: scenarios.Scenario, miss: float, alarm: float, limits: Limits) -> dict[str, str]:
     assessment = case.assessment
-    remark = f"The baseline is {assessment.baseline}."
+    remark = f"The best with no model is {assessment.baseline}."
     if (miss, alarm) != (1, 1):
         remark += f" Deciding by the stated costs would cost {amount(case.unchanged_cost)} per row."
     return {

@@ -97,7 +97,7 @@ def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
 def _of_outcome(outcome: Outcome) -> Summary:
     model, assessment = outcome.model, outcome.assessment
     promise = outcome.promise if outcome.realised else None
-    what = "Realised cost" if outcome.realised else "Promised cost"
+    what = "Realised cost" if outcome.realised else "Estimated cost"
     return Summary(
         _title(what, outcome.source, sum(outcome.class_counts.values())),
         assessment,
@@ -135,7 +135,7 @@ def _setting(outcome: Outcome) -> list[str]:
         cut = max(policy.cuts or [0.0]) if is_plain and not outcome.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
-            + (f", which flags a row if its expected gain is above {amount(cut)}." if cut else ".")
+            + (f", so a flag must be expected to save over {amount(cut)}." if cut else ".")
         )
     if outcome.in_order:
         lines.append("Each row was decided as it came, against the stored cuts.")
@@ -168,6 +168,7 @@ def _method(outcome: Outcome) -> list[str]:
         lines = [
             "Each row was decided by models that were fitted without it, and priced by its label.",
             *wording.validation_in_words(outcome.model.validation_),
+            "This estimate for new rows is the model's promise, to be checked on later labels.",
         ]
     units = "whole groups" if outcome.grouped else "the rows, with copies as one"
     if any(outcome.assessment.period_spread):

@@ -70,7 +70,8 @@ def _figures(summary: Summary) -> dict[str, str]:
     figures = {"Cost per row": f"{cost} (95% interval {wording.cost_range(assessment)})"}
     if promise is not None:
         figures["Promised"] = f"{amount(promise.cost_per_row)} ({wording.cost_range(promise)})"
-    figures["Baseline"] = f"{amount(assessment.baseline_cost_per_row)} ({assessment.baseline})"
+    baseline = amount(assessment.baseline_cost_per_row)
+    figures["Baseline"] = f"{baseline} (the best with no model: {assessment.baseline})"
     figures |= {x.name: f"{x.figure} ({x.detail})" for x in wording.tiles(assessment)}
     more = {"Workload": summary.workload, "Stability": summary.stability}
     return figures | {name: text for name, text in more.items() if text}

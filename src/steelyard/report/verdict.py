@@ -9,10 +9,12 @@ from steelyard.jobs.outcome import Outcome
 from steelyard.report.figures import amount, share
 
 _OPENINGS = {
-    "kept": "The promise was kept: what differs from it may be chance.",
-    "not comparable": "Not comparable: the promise was made under other costs or another capacity.",
-    "better": "Better than promised, beyond chance",
-    "worse": "Worse than promised, beyond chance",
+    "kept": "The fit's estimate (its promise) holds: what differs from it may be chance.",
+    "not comparable": (
+        "Not comparable: the fit's estimate (its promise) is for other costs or another capacity."
+    ),
+    "better": "Better than the fit's estimate (its promise), beyond chance",
+    "worse": "Worse than the fit's estimate (its promise), beyond chance",
 }
 
 

@@ -140,4 +140,4 @@ def recalibration_in_words(how: dict[str, Any]) -> list[str]:
 
 def baseline_in_words(assessment: Assessment, limited: bool) -> str:
     rule = "that keeps to the same capacity" if limited else "of one decision for all"
-    return f"The baseline is the cheapest policy {rule}, with no model: {assessment.baseline}."
+    return f"With no model, the cheapest policy {rule} is {assessment.baseline}: the baseline."
