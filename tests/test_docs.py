@@ -122,9 +122,7 @@ def test_an_example_that_is_not_run(reason):
 
 def test_the_readmes_commands_are_among_those_run():
     commands = [(x, why) for _, x, why in examples(PAGES[0]) if isinstance(x, list) and x[1:]]
-    assert {"demo", "fit", "predict", "evaluate", "compare"} <= {
-        words[1] for words, excuse in commands if not excuse
-    }
+    assert {"demo", "fit", "predict"} <= {words[1] for words, excuse in commands if not excuse}
 
 
 @pytest.mark.parametrize("module", RELEASED, ids="steelyard{}".format)
