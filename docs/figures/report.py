@@ -1,4 +1,4 @@
-"""The pictures of docs/report.md and the README. It needs Playwright and Chromium."""
+"""The pictures of docs/report.md and the start page. It needs Playwright and Chromium."""
 
 import re
 import shutil
