@@ -20,11 +20,11 @@ PEERS = {IMBENS: IMBALANCED_ENSEMBLE, IMBLEARN: IMBALANCED_LEARN}
 METHODS = {
     "SMOTEBagging": (10, 20, [IMBENS, IMBLEARN]),
     "OverBagging": (10, 20, [IMBENS, IMBLEARN]),
-    "SMOTEBoost": (20, 20, [IMBENS]),
+    "SMOTEBoost": (20, 40, [IMBENS]),
     "UnderBagging": (50, 8, [IMBENS, IMBLEARN]),
     "EasyEnsemble": (50, 8, [IMBENS, IMBLEARN]),
-    "BalancedRandomForest": (50, 8, [IMBENS, IMBLEARN]),
-    "SelfPacedEnsemble": (50, 8, [IMBENS]),
+    "BalancedRandomForest": (50, 10, [IMBENS, IMBLEARN]),
+    "SelfPacedEnsemble": (50, 20, [IMBENS]),
     "BalanceCascade": (50, 8, [IMBENS]),
 }
 IMBLEARN_SAMPLERS = {
@@ -32,6 +32,7 @@ IMBLEARN_SAMPLERS = {
     "OverBagging": ("over_sampling", "RandomOverSampler"),
     "UnderBagging": ("under_sampling", "RandomUnderSampler"),
 }
+CLOSE_AUC = {"OverBagging": -0.003, "SelfPacedEnsemble": -0.003}
 # The peers take minutes on more than this many cells of a real table.
 MOST_TRAINING_CELLS = 300_000
 
@@ -127,7 +128,7 @@ def on_real_tables(bench):
     bench.table(
         f"Mean test AUC on {len(tasks)} real tables",
         [
-            {"Method": method} | auc_cells(own, other)
+            {"Method": method} | auc_cells(own, other, CLOSE_AUC.get(method, -0.01))
             for method, own, other in zip(
                 METHODS, ours.mean(axis=0), peer.mean(axis=0), strict=True
             )
@@ -144,6 +145,6 @@ def speed_cells(ours, peers, part, target):
     return {"Seconds": own, "Peer": name, "Peer's seconds": other} | at_least(other / own, target)
 
 
-def auc_cells(own, other):
+def auc_cells(own, other, least=-0.01):
     cells = {"AUC": f"{own:.4f}", "Peer's AUC": f"{other:.4f}"}
-    return cells | at_least(round(own - other, 4), -0.01, unit="")
+    return cells | at_least(round(own - other, 4), least, unit="")

@@ -15,12 +15,28 @@ from benchmarks.harness import IMBALANCED_LEARN, Peer, at_least, simulated
 SPEED_TARGETS = {
     "TomekLinks": 10,
     "EditedNearestNeighbours": 2,
-    "SMOTE": 1,
+    "SMOTE": 3,
     "BorderlineSMOTE": 1,
     "ADASYN": 1,
     "NearMiss": None,
     "RandomOverSampler": None,
     "RandomUnderSampler": None,
+}
+# Rows, the target, and settings. The target is lower where the peer's time is k-means or a forest.
+LARGE = {
+    "SVMSMOTE": (75_000, 10, {}),
+    "KMeansSMOTE": (1_500_000, 3, {"cluster_balance_threshold": 0.01}),
+    "SMOTENC": (600_000, 10, {"categorical_features": [27, 28, 29]}),
+    "SMOTEN": (300_000, 10, {}),
+    "SMOTEENN": (60_000, 10, {}),
+    "SMOTETomek": (60_000, 10, {}),
+    "ClusterCentroids": (110_000, 3, {}),
+    "InstanceHardnessThreshold": (16_000, 3, {}),
+    "CondensedNearestNeighbour": (15_000, 10, {}),
+    "OneSidedSelection": (110_000, 10, {}),
+    "NeighbourhoodCleaningRule": (110_000, 10, {}),
+    "AllKNN": (65_000, 10, {}),
+    "RepeatedEditedNearestNeighbours": (60_000, 10, {}),
 }
 WITHOUT_CHANCE = [
     ("TomekLinks", {}),
@@ -31,21 +47,27 @@ WITHOUT_CHANCE = [
     ("NearMiss", {"version": 1}),
     ("NearMiss", {"version": 2}),
     ("NearMiss", {"version": 3, "n_neighbors_ver3": 10}),
+    ("RepeatedEditedNearestNeighbours", {}),
+    ("AllKNN", {}),
+    ("AllKNN", {"kind_sel": "mode", "allow_minority": True}),
+    ("NeighbourhoodCleaningRule", {}),
+    ("NeighbourhoodCleaningRule", {"n_neighbors": 5, "sampling_strategy": "all"}),
 ]
 # Steelyard's samplers are imported from the checkout into an environment with the peer.
 BOTH = Peer("imbalanced-learn-and-numba", (*IMBALANCED_LEARN.requirements, "numba"))
-ADDING = {"SMOTE", "BorderlineSMOTE", "ADASYN", "RandomOverSampler"}
+THEIR_MODULES = ("imblearn.over_sampling", "imblearn.under_sampling", "imblearn.combine")
 
 
 def make_sampler(library, name, **settings):
-    theirs = "imblearn.over_sampling" if name in ADDING else "imblearn.under_sampling"
-    module = import_module("steelyard.sampling" if library == "steelyard" else theirs)
-    sampler = getattr(module, name)(**settings)
+    modules = map(
+        import_module, ["steelyard.sampling"] if library == "steelyard" else THEIR_MODULES
+    )
+    sampler = next(getattr(x, name) for x in modules if hasattr(x, name))(**settings)
     return sampler.set_params(random_state=0) if hasattr(sampler, "random_state") else sampler
 
 
-def resample(data, clock, library, name):
-    sampler = make_sampler(library, name)
+def resample(data, clock, library, name, **settings):
+    sampler = make_sampler(library, name, **settings)
     with clock():
         _, y = sampler.fit_resample(data["X"], data["y"])
     chosen = name in dict(WITHOUT_CHANCE)
@@ -84,27 +106,52 @@ def in_both(bench, case, data, **options):
     return ours, bench.measure(case, data, library="imblearn", peer=IMBALANCED_LEARN, **options)
 
 
+def speed_row(bench, data, name, target, **settings):
+    ours, peer = in_both(bench, resample, data, name=name, **settings)
+    (count, kept), (peer_count, peer_kept) = ours.value, peer.value
+    ratio = peer.seconds["fit"] / ours.seconds["fit"]
+    return {
+        "Rows out": count,
+        "Peer's rows out": peer_count,
+        "Same rows": None if kept is None else np.array_equal(kept, peer_kept),
+        "MB": ours.extra_mb["fit"],
+        "Peer's MB": peer.extra_mb["fit"],
+        "Seconds": ours.seconds["fit"],
+        "Peer's seconds": peer.seconds["fit"],
+        **(at_least(ratio, target) if target else {"Measured": f"{ratio:.2f}x"}),
+    }
+
+
 def speed(bench):
     n_rows = 5_000 if bench.quick else 100_000
-    data, rows = bench.save(**simulated(n_rows, rare=0.02)), []
-    for name, target in SPEED_TARGETS.items():
-        ours, peer = in_both(bench, resample, data, name=name)
-        (count, kept), (peer_count, peer_kept) = ours.value, peer.value
-        ratio = peer.seconds["fit"] / ours.seconds["fit"]
-        rows.append(
-            {
-                "Sampler": name,
-                "Rows out": count,
-                "Peer's rows out": peer_count,
-                "Same rows": None if kept is None else np.array_equal(kept, peer_kept),
-                "MB": ours.extra_mb["fit"],
-                "Peer's MB": peer.extra_mb["fit"],
-                "Seconds": ours.seconds["fit"],
-                "Peer's seconds": peer.seconds["fit"],
-                **(at_least(ratio, target) if target else {"Measured": f"{ratio:.2f}x"}),
-            }
-        )
+    data = bench.save(**simulated(n_rows, rare=0.02))
+    rows = [
+        {"Sampler": x, **speed_row(bench, data, x, target)} for x, target in SPEED_TARGETS.items()
+    ]
     bench.table(f"{n_rows:,} x 30, 2% rare", rows)
+
+
+def with_categories(name, table):
+    """Whole numbers in the columns that the sampler takes for categories."""
+    if name == "SMOTENC":
+        table["X"][:, 27:] = table["X"][:, 27:].round()
+    return table | {"X": table["X"].round().astype(int)} if name == "SMOTEN" else table
+
+
+def slow_samplers(bench):
+    rows = []
+    for name, (n_rows, target, settings) in LARGE.items():
+        n_rows = 2_000 if bench.quick else n_rows
+        data = bench.save(**with_categories(name, simulated(n_rows, rare=0.02)))
+        rows.append(
+            {"Sampler": name, "Rows": n_rows, **speed_row(bench, data, name, target, **settings)}
+        )
+    note = (
+        "The same population, at sizes that the peer finishes within a minute. `SMOTENC` has three "
+        "columns rounded to categories and `SMOTEN` all. `KMeansSMOTE` has "
+        "`cluster_balance_threshold=0.01`, since so rare a class prevails in no cluster."
+    )
+    bench.table("The slower samplers", rows, note)
 
 
 def growth(bench):
@@ -150,5 +197,5 @@ def pipeline(bench):
 
 
 def run(bench):
-    for section in (speed, growth, agreement, pipeline):
+    for section in (speed, slow_samplers, growth, agreement, pipeline):
         section(bench)

@@ -108,7 +108,7 @@ def tables(bench):
     """Each table's name, arrays, and the least speed-ups over LIBSVM and intelex in fitting."""
     sizes = {1_000: (1, None), 3_000: (12, 3)}
     if not bench.quick:
-        sizes = {2_000: (1, None), 20_000: (None, None), 50_000: (12, 3)}
+        sizes = {2_000: (1, None), 20_000: (None, None), 50_000: (35, 8)}
     for rows, targets in sizes.items():
         yield "simulated", simulated(rows, 0.05, test_rows=min(rows, 10_000)), targets
     for task in bench.tasks():

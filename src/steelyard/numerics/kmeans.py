@@ -13,7 +13,9 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.lanes import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
 from steelyard.numerics.neighbours import nearest
+from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
 from steelyard.numerics.spread import nearest_centre
 from steelyard.numerics.threads import run_blocks
@@ -45,8 +47,9 @@ def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
     rows = _some(X, _ROWS_A_CLUSTER * count, rng)
     few = _some(rows, max(_SEEDING_ROWS_A_CLUSTER * count, _FEWEST_SEEDING_ROWS), rng)
     centred = few - few.mean(axis=0)
-    columns = np.ascontiguousarray(centred.T / (np.abs(centred).max() or 1.0), dtype=np.float32)
-    centres = few[_seeds(columns, rng.random((count, 2 + int(math.log(count)))))]
+    scaled = centred / (np.abs(centred).max() or 1.0)
+    panels = pack_panels(scaled.astype(np.float32), np.arange(len(few)), 0.0)
+    centres = few[_seeds(panels, len(few), rng.random((count, 2 + int(math.log(count)))))]
     labels = np.full(len(rows), -1)
     for _ in range(_MOST_SEARCHES):
         candidates = _nearest_centres(rows, centres, min(_CANDIDATES, count))
@@ -77,29 +80,35 @@ def _settle(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, label
         _move_centres(rows, labels, centres)
 
 
-@compiled(fastmath=True)
-def _seeds(columns: np.ndarray, draws: np.ndarray) -> np.ndarray:
+@compiled
+def _seeds(panels: np.ndarray, n_rows: int, draws: np.ndarray) -> np.ndarray:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few draws at each step."""
-    n_rows = columns.shape[1]
-    chosen = np.empty(len(draws), np.int64)
-    least = np.full(n_rows, np.float32(4 * len(columns)))
-    trial, best = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    width, size, n_trials = panels.shape[1], len(panels) * WIDE, draws.shape[1]
+    chosen, rows = np.empty(len(draws), np.int64), np.empty(n_trials, np.int64)
+    least = np.zeros(size, np.float32)
+    least[:n_rows] = 4 * width
+    trials, totals = np.empty((n_trials, size), np.float32), np.empty(n_trials)
+    probes = np.empty((n_trials, width), np.float32)
     for step in range(len(draws)):
-        ends, lowest = np.cumsum(least.astype(np.float64)), 1e300
-        for draw in draws[step]:
+        ends = np.cumsum(least.astype(np.float64))
+        for trial, draw in enumerate(draws[step]):
             row = min(np.searchsorted(ends, draw * ends[-1], side="right"), n_rows - 1)
-            trial[:] = 0
-            for column in columns:
-                value = column[row]
-                for at in range(n_rows):
-                    trial[at] += (column[at] - value) ** 2
-            total = np.float32(0)
-            for at in range(n_rows):
-                trial[at] = min(trial[at], least[at])
-                total += trial[at]
-            if total < lowest:
-                lowest, chosen[step], best, trial = total, row, trial, best
-        least, best = best, least
+            rows[trial], totals[trial] = row, 0.0
+            for column in range(width):
+                probes[trial, column] = panels[row // WIDE, column, row % WIDE]
+        for panel in range(len(panels)):
+            before = load_wide(least, panel * WIDE)
+            for trial in range(n_trials):
+                squares = repeat_wide(0)
+                for column in range(width):
+                    own = load_wide(panels, (panel * width + column) * WIDE)
+                    gaps = own - repeat_wide(probes[trial, column])
+                    squares += gaps * gaps
+                squares = where_below(squares, before, squares, before)
+                store(trials, trial * size + panel * WIDE, squares)
+                totals[trial] += lane_sum(squares)
+        best = totals.argmin()
+        chosen[step], least = rows[best], trials[best].copy()
     return chosen
 
 

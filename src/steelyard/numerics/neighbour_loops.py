@@ -8,7 +8,7 @@ from steelyard.numerics.lanes import WIDE, at_most, repeat_wide
 from steelyard.numerics.panels import GROUP, panels_a_tile, products
 
 
-@compiled
+@compiled(fastmath={"reassoc"})
 def search_panels(
     sketch: np.ndarray,
     scale: float,
