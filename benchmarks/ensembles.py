@@ -33,11 +33,12 @@ IMBLEARN_SAMPLERS = {
     "UnderBagging": ("under_sampling", "RandomUnderSampler"),
 }
 CLOSE_AUC = {"OverBagging": -0.003, "SelfPacedEnsemble": -0.003}
+SEEDS_FOR_CLOSE_AUC = 5  # One seed moves the mean by more than that target.
 # The peers take minutes on more than this many cells of a real table.
 MOST_TRAINING_CELLS = 300_000
 
 
-def build(library, method, n_jobs):
+def build(library, method, n_jobs, seed=0):
     from sklearn.ensemble import AdaBoostClassifier
 
     module = import_module(f"{library}.ensemble")
@@ -51,15 +52,15 @@ def build(library, method, n_jobs):
         model.set_params(estimator=AdaBoostClassifier(n_estimators=10))
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=n_jobs)
-    return model.set_params(n_estimators=METHODS[method][0], random_state=0)
+    return model.set_params(n_estimators=METHODS[method][0], random_state=seed)
 
 
-def fit_and_predict(data, clock, library, method, n_jobs=-1):
+def fit_and_predict(data, clock, library, method, n_jobs=-1, seed=0):
     """The test AUC."""
     from sklearn.metrics import roc_auc_score
 
     warnings.simplefilter("ignore")
-    model = build(library, method, n_jobs)
+    model = build(library, method, n_jobs, seed)
     with clock("fit"):
         model.fit(data["X"], data["y"])
     with clock("predict"):
@@ -79,7 +80,12 @@ def first_fold_aucs(task, library):
     rows = np.random.default_rng(0).permutation(len(data["y"]))
     rows = rows[: MOST_TRAINING_CELLS // data["X"].shape[1]]
     data |= {"X": data["X"][rows], "y": data["y"][rows]}
-    return [fit_and_predict(data, nullcontext, library, method, n_jobs=1) for method in METHODS]
+
+    def mean_auc(method):
+        seeds = range(SEEDS_FOR_CLOSE_AUC if method in CLOSE_AUC else 1)
+        return np.mean([fit_and_predict(data, nullcontext, library, method, 1, x) for x in seeds])
+
+    return [mean_auc(method) for method in METHODS]
 
 
 def run(bench):
@@ -135,7 +141,8 @@ def on_real_tables(bench):
         ],
         "Against imbalanced-ensemble, on the first of three folds of every table with two classes. "
         f"Training rows are sampled down to {MOST_TRAINING_CELLS:,} cells. SMOTEBoost's weight for "
-        "new rows was picked from four rules by AUC on these same rows, where it added 0.002.",
+        "new rows was picked from four rules by AUC on these same rows, where it added 0.002. "
+        f"The two with the closer target are means over {SEEDS_FOR_CLOSE_AUC} seeds on both sides.",
     )
 
 

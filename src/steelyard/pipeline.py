@@ -68,6 +68,8 @@ class Pipeline(pipeline.Pipeline):
     [14.0, 14.0]
     """
 
+    steps: list[tuple[str, Any]]
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit each step on what the one before gives."""
         self._run("fit", X, y, params)

@@ -74,7 +74,7 @@ class BaggingClassifier(Bagged):
         if not isinstance(self.sampler_, Sampler):
             return training
         self.sampler_.fit(training.features, training.y, training.weights)
-        vars(self.sampler_).pop("plan_", None)
+        self.sampler_.__dict__.pop("plan_", None)
         if hasattr(self.sampler_, "used_columns_"):
             self.used_columns_ = self.sampler_.used_columns_
         return replace(training, features=self.sampler_.kept_columns(training.features))
@@ -112,7 +112,7 @@ class BaggingClassifier(Bagged):
         return super()._calibrate(trainer, fitted, seed)
 
     def _shift_by_row(self, scores: np.ndarray, X: Any) -> np.ndarray:
-        if not hasattr(self.sampler_, "pricing_"):
+        if self.sampler_ is None or not hasattr(self.sampler_, "pricing_"):
             return scores
         by_row, by_class = self.sampler_.class_factors(X), self.sampler_.class_factors_
         known = (by_row > 0) & (by_class > 0)

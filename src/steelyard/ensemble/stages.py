@@ -124,19 +124,19 @@ def _bin_errors(
     for at, error in enumerate(errors):
         is_easy = (error - low) * scale < 1
         ordered[index(n_easy)], hard[index(at - n_easy)] = pool[at], at
-        n_easy, easy_total = n_easy + is_easy, easy_total + error * is_easy
+        n_easy, easy_total = n_easy + int(is_easy), easy_total + error * is_easy
     counts, totals = np.zeros(n_bins, np.int64), np.zeros(n_bins)
     counts[0], totals[0], hard = n_easy, easy_total, hard[: len(pool) - n_easy]
-    for at in hard:
-        number = min(int((errors[at] - low) * scale), n_bins - 1)
+    for place in hard:
+        number = min(int((errors[place] - low) * scale), n_bins - 1)
         counts[number] += 1
-        totals[number] += errors[at]
+        totals[number] += errors[place]
     places = np.full(n_bins, n_easy)
     for number in range(2, n_bins):
         places[number] = places[number - 1] + counts[number - 1]
-    for at in hard:
-        number = min(int((errors[at] - low) * scale), n_bins - 1)
-        ordered[places[number]] = pool[at]
+    for place in hard:
+        number = min(int((errors[place] - low) * scale), n_bins - 1)
+        ordered[places[number]] = pool[place]
         places[number] += 1
     return ordered[:-1], counts, totals
 

@@ -32,13 +32,12 @@ def nearest(
     if not len(queries):
         return np.empty((0, k), dtype=np.intp), np.empty((0, k))
     if points.finder:
-        return _without_itself(
-            *points.finder(queries, among, min(k + 1, len(among))), queries, among, k
-        )
+        distances, places = points.finder(queries, among, min(k + 1, len(among)))
+        return _without_itself(distances, places, queries, among, k)
     if points.suits_tree:
         tree = KDTree(points.numbers[among], balanced_tree=False)
-        found = tree.query(points.numbers[queries], k + 1, workers=thread_count())
-        return _without_itself(*found, queries, among, k)
+        distances, places = tree.query(points.numbers[queries], k + 1, workers=thread_count())
+        return _without_itself(distances, places, queries, among, k)
     if sparse.issparse(points.numbers):
         return _by_blocks(points, queries, among, k, sign=1)
     return _by_bounds(points, queries, among, k)

@@ -75,7 +75,7 @@ class BaseSampler(Sampler):
 
         given = take_rows(_numbers_if_all(table), used)
         sources = _matches(given, codes[used], rows, new_codes)
-        vars(self).pop("plan_", None)
+        self.__dict__.pop("plan_", None)
         if sources is None:
             followed = _same_for_all(weights[used], len(new_codes), self)
             of_class = np.unique(codes, return_index=True)[1]
@@ -130,7 +130,7 @@ class FunctionSampler(BaseSampler):
             if sparse.issparse(X) and not self.accept_sparse:
                 raise TypeError("Sparse data was passed, but accept_sparse is False.")
             return super().fit_resample(X, y, sample_weight)
-        vars(self).pop("plan_", None)
+        self.__dict__.pop("plan_", None)
         self.sampling_strategy_ = self._strategy()
         rows, labels = self._fit_resample(X, y)
         if sample_weight is None:

@@ -48,7 +48,7 @@ class _Voter(Sampler):
         return (self._usual_encoder() if given is None else clone(given)).fit(self._categories)
 
     def _remember(self, categories: Any) -> None:
-        vars(self).pop("categorical_encoder_", None)
+        self.__dict__.pop("categorical_encoder_", None)
         self._categories = categories.toarray() if sparse.issparse(categories) else categories
 
     def _voted(
