@@ -157,10 +157,8 @@ class DriftWatch:
         names = [*self._schema.kinds, *self._profile.cost_columns]
         chance = _FALSE_ALARM_RATE / max(1, len(names))  # A log may have only its history.
         columns = zip(names, self._totals, self._profile.totals, self._feeds, strict=True)
-        found = {
-            x: _change(new, *rest, chance) if new[_ROWS] else None for x, new, *rest in columns
-        }
-        return {name: change and f"Column {name!r} {change}" for name, change in found.items()}
+        found = {x: new[_ROWS] and _change(new, old, feed, chance) for x, new, old, feed in columns}
+        return {x: f"Column {x!r} {change}" if change else None for x, change in found.items()}
 
     def warnings(self) -> list[str]:
         if not (changes := self.changes()):

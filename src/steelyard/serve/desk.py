@@ -44,7 +44,8 @@ class Desk:
                 optional = [self._log.outcomes.target, self._log.outcomes.arrival]
         if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
             optional = [f"x{at}" for at in range(model.n_features_in_)]
-        self.inputs = Inputs(scorer.needed, [x for x in optional if x], answers and answers.column)
+        id_column = answers.column if answers else None
+        self.inputs = Inputs(scorer.needed, [x for x in optional if x], id_column)
         self._categories = [column for column in model.schema_.columns if column.levels]
         self.gauges = Gauges(self.decider, checksum)
         self.gauges.events.set_function(lambda: self.recall.count if self.recall else 0)
@@ -54,10 +55,10 @@ class Desk:
         given, is_list = read_rows(body)
         rows, made = self.inputs.aligned(given), None
         with self._changing() as undo:
-            texts, firsts = [None] * len(rows), list(range(len(rows)))
+            texts, firsts = [""] * len(rows), list(range(len(rows)))
             if self.answers:
                 texts, firsts, keys = self.answers.recognise(rows, given)
-            new = [at for at, first in enumerate(firsts) if first == at and texts[at] is None]
+            new = [at for at, first in enumerate(firsts) if first == at and not texts[at]]
             if new:
                 ids = [keys[at][0] if self.answers else None for at in new]
                 fresh = [rows[at] for at in new]
@@ -126,7 +127,8 @@ class Desk:
         """The added columns of rows with no history, as if each were flagged. Nothing changes."""
         self._events(frame)
         recipe, policy = self.decider.model.recipe_, self.decider.policy
-        past = recipe and Past(recipe, np.zeros((len(frame), len(recipe.measures)), np.float32))
+        blank = np.zeros((len(frame), len(recipe.measures) if recipe else 0), np.float32)
+        past = Past(recipe, blank) if recipe else None
         scored = self.decider.score(frame, past)
         made = self.decider.settle(scored, policy.gains(policy.expected(scored)[0])[0])
         return added_columns(self.decider, made, False, reasons, frame, past)

@@ -48,7 +48,8 @@ def open_desk(settings: Settings) -> Iterator[Desk]:
     checksum = sha256(settings.model.read_bytes()).hexdigest()
     recipe, id_column = scorer.model.recipe_, settings.id_column
     options = scorer.reading(settings.reading)
-    seed = recipe and read_seed(scorer.model, recipe, settings.history, options, id_column)
+    history = settings.history
+    seed = read_seed(scorer.model, recipe, history, options, id_column) if recipe else None
     with ExitStack() as stack:
         store = answers = None
         if recipe or id_column or scorer.policy.has_periods or settings.store:

@@ -48,8 +48,8 @@ class Answers:
 
     def recognise(
         self, rows: list[Row], given: list[Row]
-    ) -> tuple[list[Any], list[int], list[tuple[str, bytes]]]:
-        """Each row's earlier answer or None, the first row with its id, and its id and digest."""
+    ) -> tuple[list[str], list[int], list[tuple[str, bytes]]]:
+        """Each row's earlier answer, if any, the first row with its id, and its id and digest."""
         keys = [
             (read_id(row, self.column, at + 1), digest_of(given[at])) for at, row in enumerate(rows)
         ]
@@ -58,7 +58,7 @@ class Answers:
         for at, (key, digest) in enumerate(keys):
             firsts.append(first := seen.setdefault(key, at))
             stored = self._store.run(query, key, time.time() - self.seconds).fetchone()
-            earlier, text = stored or (keys[first][1], None)
+            earlier, text = stored or (keys[first][1], "")
             if digest != earlier:
                 raise conflict(self.column, at + 1)
             texts.append(text)

@@ -141,9 +141,9 @@ def _merged(seed: list[Event], stored: list[Event], names: list[str]) -> Iterato
     """An event is known by its id, or where either has none, by its time and cells."""
     by_id, ids = {x.id: x for x in stored if x.id is not None}, {x.id for x in seed}
     alike: dict[tuple[Any, ...], deque[Event]] = defaultdict(deque)
-    for old in sorted(stored, key=lambda x: not x.seeded):
-        if old.id is None or old.id not in ids:
-            alike[old.facts(names)].append(old)
+    for event in sorted(stored, key=lambda x: not x.seeded):
+        if event.id is None or event.id not in ids:
+            alike[event.facts(names)].append(event)
     for new in seed:
         old = by_id.get(new.id or "")
         if old is None and (twins := alike.get(new.facts(names))):
