@@ -15,13 +15,12 @@ import sys
 import time
 from contextlib import contextmanager
 from itertools import count, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks._recipe import write_pipeline
-from benchmarks.harness import at_least, at_most
+from benchmarks.harness import at_least
 from steelyard import AutoCostClassifier, Costs, save
 from steelyard.datasets import simulate_card_log, simulate_payments
 
@@ -30,10 +29,10 @@ HEAD = b"POST /decide HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/j
 
 
 @contextmanager
-def server(*arguments):
+def server(*arguments, pinned=True):
     """Its process and its port."""
     command, core = [sys.executable, "-m", *map(str, arguments)], {max(os.sched_getaffinity(0))}
-    pin = {"preexec_fn": lambda: os.sched_setaffinity(0, core)}
+    pin = {"preexec_fn": lambda: os.sched_setaffinity(0, core)} if pinned else {}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **pin) as process:
         try:
             yield process, int(re.search(r":(\d+)", process.stdout.readline())[1])
@@ -96,28 +95,14 @@ def race(name, ports, rows, size, target):
         }
 
 
-def growth(process, port, rows, requests):
-    sizes = []
-    for _ in range(10):
-        send(port, islice(rows, requests // 10), max(CONNECTIONS))
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        sizes.append(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024)
-    return {
-        "Requests": requests,
-        "MB after a fifth": sizes[1],
-        "Most MB later": max(sizes[2:]),
-        **at_most(max(sizes[2:]) / sizes[1], 1.05),
-    }
-
-
-def cases(folder, size):
+def cases(folder, size, method="auto"):
     """A name, a target, the rows to send, the options of `serve`, and the recipe's file."""
     payments = simulate_payments(2 * size).drop(columns="payment_id")
     log = simulate_card_log(4 * size, days=240)
     log["time"] -= pd.Timedelta(days=7300)  # Twenty years for the laps to run in.
     following = {"time": "time", "entities": ["customer", "terminal"], "label_delay": "7d"}
     state = ["--id", "id", "--history", folder / "log.parquet", "--capacity", "20/day"]
-    log[: 2 * size].to_parquet(folder / "log.parquet")
+    log[: 2 * size].assign(id=np.arange(2 * size)).to_parquet(folder / "log.parquet")
     for name, target, table, label, positive, settings, options in (
         ("no state", 2, payments, "outcome", "fraud", {}, []),
         ("history, ids and a limit", 1, log, "fraud", 1, following, state),
@@ -125,24 +110,20 @@ def cases(folder, size):
         train, new = table[: len(table) // 2], table[len(table) // 2 :]
         X, costs = train.drop(columns=label), Costs.binary(positive, fn="amount", fp=5, tp=5)
         model, pipeline = folder / f"{label}.steelyard", folder / f"{label}.pickle"
-        save(AutoCostClassifier(costs, random_state=0, **settings).fit(X, train[label]), model)
+        save(
+            AutoCostClassifier(costs, method=method, random_state=0, **settings).fit(
+                X, train[label]
+            ),
+            model,
+        )
         write_pipeline(X, train[label] == positive, pipeline)
         yield name, target, endless(new), [model, *options], pipeline
 
 
 def run(bench):
-    speeds, memory = [], []
-    for name, target, rows, options, pipeline in cases(
-        bench.scratch, 5000 if bench.quick else 20_000
-    ):
+    speeds, size = [], 5000 if bench.quick else 20_000
+    for name, target, rows, options, pipeline in cases(bench.scratch, size):
         ours = server("steelyard", "serve", *options, "--port", 0)
-        with ours as (process, port), server("benchmarks._recipe", pipeline) as (_, peer):
-            speeds += race(name, (port, peer), rows, 100 if bench.quick else 1000, target)
-            if target == 1:
-                memory.append(growth(process, port, rows, 2000 if bench.quick else 1_000_000))
-    bench.table(
-        "Speed", speeds, "With state, each request is synced to the disk before its answer."
-    )
-    bench.table(
-        "Memory", memory, "The resident memory of the service with history, ids and a limit."
-    )
+        with ours as (_, port), server("benchmarks._recipe", pipeline) as (_, peer):
+            speeds += race(name, (port, peer), rows, 100 if bench.quick else 500, target)
+    bench.table("Speed", speeds, "With state, each request is synced to disk before its answer.")

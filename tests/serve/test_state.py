@@ -43,9 +43,10 @@ def test_labels_that_come_early_wait_for_their_delay(log_file, history, tmp_path
     assert not any(answer["warnings"] for answer in answers)
 
 
-@pytest.mark.parametrize("id_column", [None, "payment"])
-def test_history_that_overlaps_the_requests_counts_once(log_file, tmp_path, id_column):
-    LOG.to_csv(whole := tmp_path / "whole.csv", index=False)
+@pytest.mark.parametrize(("id_column", "has_ids"), [(None, 0), ("payment", 0), ("payment", 1)])
+def test_history_that_overlaps_the_requests_counts_once(log_file, tmp_path, id_column, has_ids):
+    whole = tmp_path / "whole.csv"
+    LOG.drop(columns=[] if has_ids else "payment").to_csv(whole, index=False)
     with client_of(log_file, history=str(whole), id_column=id_column) as client:
         answers = decide(client, ROWS[:400]) + [decide(client, row) for row in ROWS[400:430]]
     assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:430], "--history", whole))

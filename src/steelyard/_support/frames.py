@@ -133,3 +133,9 @@ def select_columns(X: Any, positions: Sequence[int]) -> Any:
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions].to_native()
     return X[:, positions]
+
+
+def column_at(X: Any, position: int) -> pd.Series:
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, position]
+    return to_pandas(select_columns(X, [position])).iloc[:, 0]

@@ -8,10 +8,9 @@ import pandas as pd
 
 from steelyard._support.frames import (
     as_table,
+    column_at,
     column_names,
     find_columns,
-    select_columns,
-    to_pandas,
 )
 from steelyard._support.names import locate
 from steelyard.errors import InputError, RowError
@@ -56,7 +55,7 @@ def clock_in(X: Any, column: Date | Number | None) -> Clock | None:
     """None without the clock's column, which a table need not have if it is no feature."""
     if column is None or (at := locate([column.name], column_names(X))[0]) is None:
         return None
-    return read_clock(to_pandas(select_columns(X, [at])).iloc[:, 0], column.name, column)
+    return read_clock(column_at(X, at), column.name, column)
 
 
 def unix_unit(numbers: Floats) -> float | None:

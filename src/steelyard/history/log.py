@@ -62,6 +62,8 @@ class Outcomes:
     pooled: dict[str, str] = field(default_factory=dict)
 
     def signs(self, labels: Any) -> NDArray[np.int8]:
+        if isinstance(labels, list) and len(labels) == 1:  # A request's, which must be quick.
+            return np.array([self.sign(labels[0])], np.int8)
         positions, distinct = pd.factorize(as_series(labels))
         return np.array([*map(self.sign, distinct.tolist()), UNLABELLED], np.int8)[positions]
 

@@ -85,14 +85,12 @@ def read_earlier(
     is_path = isinstance(history, str | os.PathLike) and not is_cold_start(history)
     if not (is_path or hasattr(history, "to_delayed")):
         return read_history(log, history)
-    source = open_history(log, history, options, target, log.kinds)
+    source = open_history(log, history, options, target)
     return read_events(runner, source, log, name=_in_history(source)).events
 
 
-def open_history(
-    log: Log, history: Any, options: ReadOptions, target: str | None, kinds: dict[str, str]
-) -> Source:
-    source = open_with(log, Source.open(history, options, None, kinds, infer=False))
+def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:
+    source = open_with(log, Source.open(history, options, None, log.kinds, infer=False))
     if log.uses_labels:
         names = [x for x in (log.outcomes.target, target) if x is not None]
         found = [at for x in names for at in locate([x], source.columns) if at is not None]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import as_table
 from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
 from steelyard.history.events import Events
@@ -78,7 +77,7 @@ class Desk:
         self, rows: list[Row], places: list[int], ids: list[Any], reasons: int, undo: ExitStack
     ) -> tuple[Decisions, Events | None, list[str]]:
         policy, numbers = self.decider.policy, [at + 1 for at in places]
-        frame, past, late = as_table(rows), None, [list[str]()] * len(rows)
+        frame, past, late = self.inputs.frame(rows), None, [list[str]()] * len(rows)
         try:
             events = self._events(frame, rows)
             if self.recall and events is not None:

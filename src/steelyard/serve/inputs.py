@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from math import isnan
 
+import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import as_table
@@ -12,6 +13,7 @@ from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
 from steelyard.serve.bodies import Refusal, Row
 from steelyard.values.numbers import is_gap_word
+from steelyard.values.shortcuts import FEW_ROWS
 
 #: A row that is read alone is row 1 to its reader.
 _OWN_ROW = re.compile(r"\brow 1\b")
@@ -25,6 +27,7 @@ class Inputs:
     ) -> None:
         self.kinds = ({id_column: "id"} if id_column else {}) | dict(kinds)
         self.names = list(dict.fromkeys([*optional, *self.kinds]))
+        self._index = pd.Index(self.names, dtype=object)
 
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
         """Each row's cells under the model's names. Other columns are passed over."""
@@ -48,6 +51,13 @@ class Inputs:
                 raise Refusal(422, problem, number, name)
         return found
 
+    def frame(self, rows: list[Row]) -> pd.DataFrame:
+        """Of aligned rows. For a few, finding each column's type would take longer than scoring."""
+        if len(rows) > FEW_ROWS:
+            return as_table(rows)
+        cells = np.array([list(row.values()) for row in rows], dtype=object)
+        return pd.DataFrame(cells, columns=self._index, dtype=object, copy=False)
+
     def blame(
         self,
         error: InputError,
@@ -60,7 +70,7 @@ class Inputs:
             return self._refusal(error, numbers[0])
         for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
             try:
-                read(as_table(rows[half]))
+                read(self.frame(rows[half]))
             except InputError as narrower:
                 return self.blame(narrower, read, rows[half], numbers[half])
         return self._refusal(error, None)

@@ -7,7 +7,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from steelyard._support.frames import as_table
 from steelyard.errors import InputError, warn
 from steelyard.history.durations import read_duration
 from steelyard.history.memory import Memory
@@ -82,9 +81,9 @@ def _warm(desk: Desk) -> None:
     [row] = desk.inputs.aligned([row])
     with quietly():
         for rows in (1, 2, 300):
-            desk.rehearse(frame := as_table([row] * rows), reasons=int(rows < 3))
+            desk.rehearse(frame := desk.inputs.frame([row] * rows), reasons=int(rows < 3))
         decider.watch(frame).changes()
     if recipe := decider.model.recipe_:
-        memory, events = Memory(recipe), recipe.log.read(as_table([row]))
+        memory, events = Memory(recipe), recipe.log.read_row(row)
         memory.measure(events)
         memory.remove(events)

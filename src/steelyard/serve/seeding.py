@@ -68,8 +68,7 @@ def read_seed(
 def _blocks(
     model: FittedModel, recipe: Recipe, history: Any, options: ReadOptions, id_column: str | None
 ) -> Iterator[tuple[Events, Any]]:
-    wide, ids = widened(recipe.log, model), {id_column: "category"} if id_column else {}
-    source = open_history(recipe.log, history, options, None, wide.kinds | ids)
+    wide, source = widened(recipe.log, model), open_history(recipe.log, history, options)
     assert source.table is not None
     has = [name for name in wide.columns if locate([name], source.columns) != [None]]
     log, [id_at] = widened(recipe.log, model, has), locate([id_column], source.columns)

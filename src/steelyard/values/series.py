@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from steelyard._support.frames import column_names, select_columns, to_pandas
+from steelyard._support.frames import column_at, column_names
 from steelyard.errors import InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
@@ -70,11 +70,7 @@ def as_floats(values: pd.Series, name: str, habits: Habits = NO_HABITS) -> Float
 
 def number_column(X: Any, position: int, habits: Habits = NO_HABITS) -> Floats:
     """One column of any table as floats."""
-    if isinstance(X, pd.DataFrame):
-        column = X.iloc[:, position]
-    else:
-        column = to_pandas(select_columns(X, [position])).iloc[:, 0]
-    return as_floats(column, column_names(X)[position], habits)
+    return as_floats(column_at(X, position), column_names(X)[position], habits)
 
 
 def _kind_of_type(values: pd.Series) -> str | None:
