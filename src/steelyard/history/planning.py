@@ -10,7 +10,7 @@ from steelyard.history.features import Feature
 from steelyard.history.log import Log
 from steelyard.history.recipe import Recipe
 from steelyard.history.ripeness import usual_wait
-from steelyard.history.sweep import Grouped, time_order
+from steelyard.history.sweep import Grouped, Sorted
 from steelyard.history.timeline import Timeline
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -35,10 +35,9 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
     """Every feature worth trying, on these windows or on those that suit each entity."""
     times = events[TIME]
     span = int(times.max() - times.min())
-    order = time_order(times)
     features: list[Feature] = []
     for entity in (*log.entities, ""):
-        grouped = Grouped.of(events, [entity] if entity else [], order, times)
+        grouped = Sorted(events, [entity] if entity else [])[:]
         if not len(grouped.rows):
             raise InputError(f"The entity {entity!r} is empty in every row. Name another column.")
         burst, *ladder = windows or _windows(log.timeline, grouped, span)
@@ -57,7 +56,7 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
                 features += _against_habit(log, events, entity, 2 * own[-1])
     labels = events[LABEL]
     prior = int((labels == POSITIVE).sum()) / max(1, int((labels >= NEGATIVE).sum()))
-    pauses = np.diff(times[order])
+    pauses = np.diff(np.sort(times))
     pauses = pauses[pauses > 0]
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
     return Recipe(log, tuple(dict.fromkeys(features)), float(prior), int(pause))

@@ -1,9 +1,9 @@
 """Which features a log gets, and how to work them out. It holds no row and no id."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from steelyard._support.state import require
 from steelyard.history.events import Events
 from steelyard.history.features import KINDS, OWN, Constants, Feature
 from steelyard.history.log import Log
-from steelyard.history.sweep import sweep
+from steelyard.history.sweep import Sweep
 from steelyard.history.tallies import Measure, Reading, Values
 from steelyard.numerics.arrays import Ints
+from steelyard.numerics.threads import run_blocks
 
 # In steps of a number's scale: about a 300th of the distance from the median that 99% are within.
 _LEAST_SPREAD = 2048
-_ROWS_IN_CACHE = 16_384
+_ROWS_IN_CACHE = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,49 +88,56 @@ class Recipe:
     def spoken_reach(self) -> str:
         return self.log.timeline.spoken(self.reach, up=True)
 
-    def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
-        """Some measures' positions and their values for the rows, until all have been given."""
-        for place, column in self.own_numbers.items():
-            yield [place], rows[column][:, None]
-        for reading, values in sweep(self.readings, events, rows, self.delay):
-            yield reading.asks[:, 2].tolist(), values
-            del values
-
     def measure(self, events: Events, rows: Events) -> Values:
         """(rows, measures) of the events. The rows count only if they are among the events."""
-        measures = np.empty((len(rows), len(self.measures)), np.float32, order="F")
-        for places, values in self.measure_blocks(events, rows):
-            for part in _parts(len(rows)):
-                measures[part, places] = values[part]
+        return self._measure(events, rows, len(self.measures))
+
+    def _measure(self, events: Events, rows: Events, width: int) -> Values:
+        measures = np.empty((len(rows), width), np.float32)
+        for place, column in self.own_numbers.items():
+            measures[:, place] = rows[column]
+        for by, readings in self._by_columns.items():
+            Sweep(events, rows, by, self.delay).fill(readings, measures, _places(readings))
         return measures
+
+    def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
+        """The same in little memory: a tally's positions and its measures, for each in turn."""
+        for place, column in self.own_numbers.items():
+            yield [place], rows[column][:, None]
+        for by, readings in self._by_columns.items():
+            sweep = Sweep(events, rows, by, self.delay)
+            for reading in readings:
+                block = np.empty((len(rows), len(reading.asks)), np.float32)
+                sweep.fill([reading], block, np.arange(block.shape[1]))
+                yield _places([reading]).tolist(), block
+                del block
+            del sweep
+
+    @cached_property
+    def _by_columns(self) -> dict[tuple[str, ...], list[Reading]]:
+        found = groupby(self.readings, lambda reading: reading.tally.by)
+        return {by: list(readings) for by, readings in found}
 
     def values(self, measures: Values) -> Values:
         """(rows, features), with NaN where a row has no entity or its past says nothing."""
+        measures = np.asfortranarray(measures)
         values = np.empty((len(measures), len(self.features)), np.float32, order="F")
-        self._fill(values, range(len(self.features)), measures.T)
+        with np.errstate(over="ignore"):
+            for at, (feature, constants) in enumerate(self._constants):
+                taken = (measures[:, place] for place in self.inputs[at])
+                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
         return values
 
     def values_for(self, events: Events, rows: Events) -> Values:
-        """The `values` of `measure`, holding each measure only until its last use."""
-        values = np.empty((len(rows), len(self.features)), np.float32, order="F")
-        held: dict[int, Values] = {}
-        waiting = set(range(len(self.features)))
-        for places, block in self.measure_blocks(events, rows):
-            held |= zip(places, block.T, strict=True)
-            ready = sorted(at for at in waiting if held.keys() >= {*self.inputs[at]})
-            for part in _parts(len(rows)):
-                self._fill(values[part], ready, {at: x[part] for at, x in held.items()})
-            waiting.difference_update(ready)
-            held = {x: held[x] for at in waiting for x in self.inputs[at] if x in held}
-            del block
-        return values
+        """The `values` of `measure`, in the memory that the measures had."""
+        width = len(self.features)
+        table = self._measure(events, rows, max(width, len(self.measures)))
 
-    def _fill(self, values: Values, features: Iterable[int], measures: Any) -> None:
-        with np.errstate(over="ignore"):
-            for at in features:
-                feature, constants = self._constants[at]
-                taken = (measures[place] for place in self.inputs[at])
-                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
+        def convert(start: int, stop: int) -> None:
+            table[start:stop, :width] = self.values(table[start:stop, : len(self.measures)])
+
+        run_blocks(convert, len(rows), _ROWS_IN_CACHE)
+        return table[:, :width]
 
     @cached_property
     def _constants(self) -> list[tuple[Feature, Constants]]:
@@ -164,5 +172,5 @@ class Recipe:
         )
 
 
-def _parts(count: int) -> Iterator[slice]:
-    return (slice(start, start + _ROWS_IN_CACHE) for start in range(0, count, _ROWS_IN_CACHE))
+def _places(readings: Sequence[Reading]) -> Ints:
+    return np.concatenate([reading.asks[:, 2] for reading in readings])

@@ -20,7 +20,6 @@ STATISTICS = ("count", "since", "age", "mean", "spread", "last")
 _COUNT, _SINCE, _AGE, _MEAN, _SPREAD, _LAST = range(len(STATISTICS))
 #: Numbers are held as this many bits and a sign. A square then fits, in two such halves.
 BITS = 31
-_BLOCK = 1024
 
 
 class Tally(NamedTuple):
@@ -163,21 +162,30 @@ def read_one(
         _fill(which, times, totals, lows, highs, nows, units, out[place:])
 
 
+@compiled(inline="always")
+def _step(keys: Longs, times: Longs, entry: Any, own: int, edge: int) -> Any:
+    """1 if the entry comes before this key's entries after the edge, else 0."""
+    return np.uint64((keys[entry] < own) | ((keys[entry] == own) & (times[entry] <= edge)))
+
+
 @compiled
-def _advance(
-    keys: Longs, times: Longs, start: int, asking_keys: Longs, nows: Longs, back: int, out: Longs
-) -> int:
+def _advance(keys: Longs, times: Longs, owns: Longs, nows: Longs, back: int, out: Longs) -> None:
     """For each asking row, the first entry beyond its key's entries up to `back` before it."""
-    at, entry = 0, start
-    # A merge without branches: which side moves next is as good as random.
-    while at < len(nows) and entry < len(keys):
-        key, own = keys[entry], asking_keys[at]
-        passed = (key < own) | ((key == own) & (times[entry] <= nows[at] - back))
-        out[at] = entry
-        entry += passed
-        at += 1 - passed
-    out[at:] = entry
-    return entry
+    # Unsigned positions spare each step the test for a negative one.
+    one, at, entry = np.uint64(1), np.uint64(0), np.uint64(0)
+    stop, end = np.uint64(len(nows)), np.uint64(len(keys))
+    # Which side moves next is as good as random, so this merge has no branches. It goes from both
+    # ends at once, since each step must wait for the one before it.
+    while 8 * len(keys) > len(nows) and at + one < stop and entry + one < end:
+        passed = _step(keys, times, entry, owns[at], nows[at] - back)
+        last = _step(keys, times, end - one, owns[stop - one], nows[stop - one] - back)
+        out[at], out[stop - one] = entry, end
+        entry, at = entry + passed, at + one - passed
+        end, stop = end - one + last, stop - last
+    for row in range(at, stop):
+        while entry < end and _step(keys, times, entry, owns[row], nows[row] - back):
+            entry += one
+        out[row] = entry
 
 
 @compiled
@@ -186,26 +194,16 @@ def read_all(
     times: Longs,
     totals: Longs,
     asking_keys: Longs,
-    asking_times: Longs,
-    asking_rows: Longs,
+    nows: Longs,
     asks: Longs,
     lag: int,
     units: Any,
     out: Values,
 ) -> None:
-    """Fill `out[row]` for each asking row. Entries and rows are in order of key, then time."""
-    lows, highs = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    block = np.empty((len(asks), _BLOCK + 16), np.float32)
-    cursors, high = np.zeros(len(asks), np.int64), 0
-    for start in range(0, len(asking_rows), _BLOCK):
-        owns, nows = asking_keys[start : start + _BLOCK], asking_times[start : start + _BLOCK]
-        high = _advance(keys, times, high, owns, nows, lag, highs)
-        for ask in range(len(asks)):
-            if ask == 0 or asks[ask, 0] != asks[ask - 1, 0]:
-                back = lag + asks[ask, 0]
-                cursors[ask] = _advance(keys, times, cursors[ask], owns, nows, back, lows)
-            _fill(asks[ask, 1], times, totals, lows, highs, nows, units, block[ask])
-        for at in range(len(nows)):
-            row = asking_rows[start + at]
-            for ask in range(len(asks)):
-                out[row, ask] = block[ask, at]
+    """Fill a row of `out` for each ask. Entries and asking rows are in order of key, then time."""
+    lows, highs = np.empty(len(nows), np.int64), np.empty(len(nows), np.int64)
+    _advance(keys, times, asking_keys, nows, lag, highs)
+    for ask in range(len(asks)):
+        if ask == 0 or asks[ask, 0] != asks[ask - 1, 0]:
+            _advance(keys, times, asking_keys, nows, lag + asks[ask, 0], lows)
+        _fill(asks[ask, 1], times, totals, lows, highs, nows, units, out[ask])
