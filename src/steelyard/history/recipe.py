@@ -93,7 +93,7 @@ class Recipe:
         return self._measure(events, rows, len(self.measures))
 
     def _measure(self, events: Events, rows: Events, width: int) -> Values:
-        measures = np.empty((len(rows), width), np.float32)
+        measures = _gaps(len(rows), width)
         for place, column in self.own_numbers.items():
             measures[:, place] = rows[column]
         for by, readings in self._by_columns.items():
@@ -107,7 +107,7 @@ class Recipe:
         for by, readings in self._by_columns.items():
             sweep = Sweep(events, rows, by, self.delay)
             for reading in readings:
-                block = np.empty((len(rows), len(reading.asks)), np.float32)
+                block = _gaps(len(rows), len(reading.asks))
                 sweep.fill([reading], block, np.arange(block.shape[1]))
                 yield _places([reading]).tolist(), block
                 del block
@@ -170,6 +170,13 @@ class Recipe:
             ),
             "history features use the log's columns",
         )
+
+
+def _gaps(rows: int, width: int) -> Values:
+    """Filled by all threads, since fresh memory is slow to come by."""
+    table = np.empty((rows, width), np.float32)
+    run_blocks(lambda start, stop: table[start:stop].fill(np.nan), rows, 16 * _ROWS_IN_CACHE)
+    return table
 
 
 def _places(readings: Sequence[Reading]) -> Ints:

@@ -26,6 +26,7 @@ from steelyard.numerics.threads import thread_map
 
 _NO_TOTALS = np.zeros((0, 3), np.int64)
 _ROWS_IN_CACHE = 16_384
+_ROWS_IN_FLIGHT = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,11 @@ class Sorted:
     def __getitem__(self, part: slice) -> Grouped:
         rows = self._packed[part] & self._low_bits
         rows = self._order[rows] if len(self._order) else rows
-        keys = self._keys[rows]
+        keys = self._keys.take(rows)
         if (keys[1:] < keys[:-1]).any():  # Some differ only in their low bits.
             order = np.argsort(keys, kind="stable")
             rows, keys = rows[order], keys[order]
-        return Grouped(rows, keys, self._times[rows])
+        return Grouped(rows, keys, self._times.take(rows))
 
 
 @compiled
@@ -93,9 +94,10 @@ class Sweep:
         self._asking = self._entries if asking is events else Sorted(asking, by)
 
     def fill(self, readings: Sequence[Reading], out: Values, places: Longs) -> None:
-        """Put the readings' measures, in the order of their asks, in these columns of `out`."""
-        if len(self._asking) < len(out):
-            out[:, places] = np.nan
+        """Put the readings' measures, in the order of their asks, in these columns of `out`.
+
+        A row that lacks an id is left as it is.
+        """
         needed: set[Field] = {x.tally.column for x in readings if x.tally.column}
         if any(x.tally.counts_labels for x in readings):
             needed |= {LABEL, ARRIVAL}.intersection(self._events.fields)
@@ -105,7 +107,7 @@ class Sweep:
             grouped = asking = self._entries[parts[0]]
             if self._asking is not self._entries:
                 asking = self._asking[parts[1]]
-            own = {field: values[grouped.rows] for field, values in columns.items()}
+            own = {field: values.take(grouped.rows) for field, values in columns.items()}
             block, start = np.empty((len(places), len(asking.rows)), np.float32), 0
             for x in readings:
                 entries = _entries(x, own, grouped, self._delay)
@@ -120,9 +122,13 @@ class Sweep:
 
 @compiled
 def _scatter(block: Values, rows: Longs, places: Longs, out: Values) -> None:
-    for at in range(len(rows)):
+    """A measure at a time, so that many of the far-flung rows are on their way from memory."""
+    for start in range(0, len(rows), _ROWS_IN_FLIGHT):
+        some = rows[start : start + _ROWS_IN_FLIGHT]
         for measure in range(len(places)):
-            out[rows[at], places[measure]] = block[measure, at]
+            values, column = block[measure, start:], out[:, places[measure]]
+            for at in range(len(some)):
+                column[np.uint64(some[at])] = values[at]
 
 
 def _entries(
