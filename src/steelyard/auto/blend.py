@@ -14,7 +14,7 @@ from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 
 # No member is believed beyond these odds, so that one wild score cannot outvote the rest.
-_LEAST_LOG_ODDS = -12.0
+LEAST_LOG_ODDS = -12.0
 # Few enough for a block's features to stay in the processor's cache.
 _ROWS_PER_BLOCK = 1024
 
@@ -46,9 +46,9 @@ def _add_bounded(
         for k in range(len(logits)):
             logits[k] = slope * max(scores[row, k], floor) + intercepts[k]
             best, second = max(best, logits[k]), max(second, min(best, logits[k]))
-        lead = max(second - best, _LEAST_LOG_ODDS)
+        lead = max(second - best, LEAST_LOG_ODDS)
         for k in range(len(logits)):
-            behind = lead + max(logits[k] - second, _LEAST_LOG_ODDS)
+            behind = lead + max(logits[k] - second, LEAST_LOG_ODDS)
             sums[row, k] += 0.0 if logits[k] == best else weight * behind
 
 

@@ -55,21 +55,21 @@ class Decider:
     ) -> None:
         model._check_fitted()
         self.model, self.policy = model, model._policy(costs, capacity, like)
-        self._habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
+        self.habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
 
     def score(self, X: Any, past: Past | None = None) -> Scored:
         """Each row's figures, which are the same in any batch."""
         model, matrix = self.model, encode(self.model, X, past)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
-            cells=self.policy.pricing.cells(X, self._habits),
+            cells=self.policy.pricing.cells(X, self.habits),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
             times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
         )
 
     def amounts(self, X: Any) -> dict[str, Floats]:
         """The columns that the costs read."""
-        return read_cost_columns(self.policy.pricing.costs, X, self._habits)
+        return read_cost_columns(self.policy.pricing.costs, X, self.habits)
 
     def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)

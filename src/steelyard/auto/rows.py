@@ -8,7 +8,7 @@ import numpy as np
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 
-_LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
+LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 _FADED = 0.01
 
 
@@ -117,5 +117,5 @@ def _padded(values: Ints | None, length: int) -> Ints:
 
 def bounded(matrix: Floats) -> Floats:
     matrix = np.asarray(matrix, dtype=np.float64)
-    too_large = np.abs(matrix) > _LARGEST_VALUE
-    return np.clip(matrix, -_LARGEST_VALUE, _LARGEST_VALUE) if too_large.any() else matrix
+    too_large = np.abs(matrix) > LARGEST_VALUE
+    return np.clip(matrix, -LARGEST_VALUE, LARGEST_VALUE) if too_large.any() else matrix

@@ -12,6 +12,7 @@ from steelyard._support.version import __version__
 from steelyard.cli import commands, judging
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.demo import demo
+from steelyard.cli.export import export
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
 from steelyard.cli.serve import serve
@@ -29,6 +30,7 @@ for _command in (
     judging.evaluate,
     judging.recalibrate,
     serve,
+    export,
     commands.compare,
     resample,
 ):

@@ -11,6 +11,7 @@ from steelyard.numerics.arrays import Floats, Ints
 MANY_LEVELS = 40
 _PRIOR_ROWS = 10.0
 _MOST_COMPARED = 6
+_GRAIN = 2.0**-24
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,14 @@ class LevelSummary:
     compared : the numbers that are compared with their level's mean, on a log scale.
     table : a row for each level and a last one for gaps and unseen levels: a log rate for each
         class but the commonest, the log of the level's size, and the means.
+    grain : the step to which a distance from the mean is rounded; 0 for none. Where a number never
+        varies within a level, the distance is rounding error, which must not be learnt from.
     """
 
     feature: int
     compared: Ints
     table: Floats
+    grain: float = _GRAIN
 
     @classmethod
     def fit_transform(
@@ -59,6 +63,8 @@ class LevelSummary:
         figures = self.table[_level_rows(levels, len(self.table) - 1)]
         means = figures[:, figures.shape[1] - len(self.compared) :]
         means[:] = np.arcsinh(matrix[:, self.compared]) - means
+        if self.grain:
+            means[:] = np.round(means / self.grain) * self.grain
         extended = np.hstack([matrix, figures])
         extended[levels >= MANY_LEVELS, self.feature] = np.nan
         return extended
@@ -67,8 +73,8 @@ class LevelSummary:
         require_array(self.compared, "the compared features", kind="i")
         require_array(self.table, "a summary of levels", shape=(None, None))
         require(
-            isinstance(self.feature, int) and len(self.table) > 0,
-            "a summary of levels has a feature and rows",
+            isinstance(self.feature, int) and len(self.table) > 0 and 0 <= self.grain < 1,
+            "a summary of levels has a feature, rows and a grain",
         )
 
 

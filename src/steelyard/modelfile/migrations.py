@@ -89,7 +89,7 @@ def _a_class_for_each_kind(old: Record) -> None:
         ticks_in_files=False,
     )
     if old.tag == "features.Category":
-        old.update(levels=levels, matches_loosely=False)
+        old.update(levels=levels, matches_loosely=False, spellings=())
     elif old.tag == "features.Date":
         parts = ("day", "month", "day of month", "weekday", "hour")
         old.update(parts=parts, zone="UTC", refuses_utc=False)
@@ -123,6 +123,7 @@ def _gather_the_policy(old: Record) -> None:
 add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
 add("auto.AutoCostClassifier", text=None)
 add("core.Costs", actions=None)
+add("features.LevelSummary", grain=0.0)
 add("features.Profile", bands=(), score_bands=None)
 
 

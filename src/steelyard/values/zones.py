@@ -11,9 +11,9 @@ from steelyard.errors import InputError
 
 HOUR = 3_600e6
 _FIXED = re.compile(r"([-+])(\d\d):(\d\d)")
-_RULES_KNOWN = (-2e15, 9e15)  # 1906 to 2255. Beyond, pandas overflows on dates such as 9999-12-31.
+RULES_KNOWN = (-2e15, 9e15)  # 1906 to 2255. Beyond, pandas overflows on dates such as 9999-12-31.
 # The last is the latest float that does not round to the year 10000.
-_CALENDAR = (-62_135_596_800e6, 253_402_300_800e6 - 32)
+CALENDAR = (-62_135_596_800e6, 253_402_300_800e6 - 32)
 
 
 def fixed_offset(zone: str) -> float | None:
@@ -36,7 +36,7 @@ def offsets_in(zone: str, instants: np.ndarray) -> np.ndarray:
     """How far the zone's clocks were ahead of UTC."""
     if (fixed := fixed_offset(zone)) is not None:
         return instants * 0 + fixed
-    utc = pd.DatetimeIndex(as_datetimes(np.clip(instants, *_RULES_KNOWN)), tz="UTC")
+    utc = pd.DatetimeIndex(as_datetimes(np.clip(instants, *RULES_KNOWN)), tz="UTC")
     shown = utc.tz_convert(rules_of(zone)).tz_localize(None)
     return np.where(np.isnan(instants), np.nan, shown.asi8 - utc.asi8)
 
@@ -55,7 +55,7 @@ def _fixed_rules(offset: float) -> datetime.tzinfo:
 
 def as_datetimes(moments: np.ndarray) -> np.ndarray:
     gaps = np.isnan(moments)
-    ticks = np.clip(np.where(gaps, 0, moments), *_CALENDAR).astype(np.int64)
+    ticks = np.clip(np.where(gaps, 0, moments), *CALENDAR).astype(np.int64)
     return np.where(gaps, np.datetime64("NaT", "us"), ticks.view("datetime64[us]"))
 
 
@@ -66,7 +66,7 @@ def dates_column(local: np.ndarray, offsets: np.ndarray | None, zone: str) -> ob
     if zone and (np.isnan(offsets) == np.isnan(local)).all():
         instants = local - offsets
         # In a zone, the calendar's first and last days can fall outside what Python can show.
-        instants = np.clip(instants, _CALENDAR[0] + 24 * HOUR, _CALENDAR[1] - 24 * HOUR)
+        instants = np.clip(instants, CALENDAR[0] + 24 * HOUR, CALENDAR[1] - 24 * HOUR)
         return pd.DatetimeIndex(as_datetimes(instants), tz="UTC").tz_convert(rules_of(zone)).array
     cells = as_datetimes(local).astype(object)
     for offset in np.unique(offsets[~np.isnan(offsets)]):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,10 +35,13 @@ class Category(Column):
     ----------
     levels : commonest first. They are folded, unless their spellings are kept apart.
     matches_loosely : whether a value may also find its level by `plain` or `by_value`.
+    spellings : training's other ways to write a level, beyond capitals from A to Z. They serve
+        programs that look levels up in a list.
     """
 
     levels: tuple[str, ...] = ()  # type: ignore[misc]
     matches_loosely: bool = True
+    spellings: tuple[str, ...] = ()
 
     kind = reads = "category"
 
@@ -74,7 +77,15 @@ class Category(Column):
                 f"In column {name!r}, other spellings of a category are merged with it: "
                 f"{listed(others, 3)} with {listed(usuals[:3])}."
             )
-        return cls(name, tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]))
+        column = cls(name, tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]))
+        written = zip(distinct.tolist(), spellings, strict=False)
+        return column._with_spellings({x for x, tidied in written if tidied in counts})
+
+    def _with_spellings(self, written: set[Any]) -> Self:
+        texts = (x for x in written if isinstance(x, str) and x not in self._codes)
+        odd = (x for x in texts if not (x.isascii() and x.lower() in self._codes))
+        known = sorted(x for x in odd if not np.isnan(self._code_of(x)))
+        return replace(self, spellings=tuple(known[:MOST_LEVELS]))
 
     @cached_property
     def _codes(self) -> dict[str, int]:

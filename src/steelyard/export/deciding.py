@@ -1,0 +1,109 @@
+"""From probabilities to decisions, as a policy's `Line` takes rows that no count limits."""
+
+from collections.abc import Mapping
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+
+from steelyard.decisions import formulas
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.pricing import Pricing
+from steelyard.export.graph import Tensor, side_by_side, where
+from steelyard.numerics.arrays import Floats
+
+_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "min": "Min", "max": "Max"}
+
+
+def decide(
+    policy: Policy, proba: Tensor, amounts: Mapping[str, Tensor], outside: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Each row's decision by position, and its expected cost.
+
+    A row whose costs `predict` refuses gets the position after the last, and NaN.
+    """
+    cells = _cells(policy.pricing, proba, amounts)
+    expected = _expected(proba, cells)
+    unpriced = reduce(or_, map(_is_not_finite, [expected.across("Sum"), *_given(amounts)]))
+    if outside is not None:
+        expected = _with_novelty(policy, proba, cells, expected, outside)
+    expected = where(unpriced.as_column(), 0.0, expected)
+    codes = _within_limits(policy, expected) if policy.limits else expected.cheapest()
+    none = len(policy.pricing.costs.decisions)
+    return where(unpriced, none, codes), where(unpriced, np.nan, expected.at(codes))
+
+
+def lane_prices(policy: Policy) -> Floats:
+    """The gain that a row must exceed in each lane. A limit of 0 closes its lanes."""
+    covers = policy.lanes.covers
+    closed = covers[[not limit.amount for limit in policy.limits]].any(axis=0)
+    return np.where(closed, np.inf, policy.needed_cuts() @ covers)
+
+
+def _given(amounts: Mapping[str, Tensor]) -> list[Tensor]:
+    return [values.filled(0.0) for values in amounts.values()]
+
+
+def _is_not_finite(values: Tensor) -> Tensor:
+    return ~(values.then("Abs") < np.inf)
+
+
+def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> list[Tensor]:
+    """For each actual class, what each decision costs."""
+    graph = proba.graph
+    operations = {sign: partial(_operation, name) for sign, name in _OPERATORS.items()}
+    rows = []
+    for actual, cells in enumerate(pricing.costs.cells):
+        if not any(cell.columns for cell in cells):
+            rows.append(graph.constant(pricing.costs.constants[actual]))
+            continue
+        filled = {
+            name: x.filled(pricing.typical[name][actual]) if name in pricing.typical else x
+            for name, x in amounts.items()
+        }
+        values = [
+            formulas.compute(
+                cell.steps, filled.__getitem__, lambda x: graph.constant(float(x)), operations
+            ).as_column()
+            if cell.columns
+            else proba.for_each_row([cell.constant])
+            for cell in cells
+        ]
+        rows.append(side_by_side(values))
+    return rows
+
+
+def _operation(name: str, left: Tensor, right: Tensor) -> Tensor:
+    result = left.then(name, right)
+    # NumPy passes a NaN through min and max, and not every runtime does.
+    return (
+        where(left.is_gap() | right.is_gap(), np.nan, result) if name in ("Min", "Max") else result
+    )
+
+
+def _expected(proba: Tensor, cells: list[Tensor]) -> Tensor:
+    return proba.graph.node("Sum", *(proba.columns([at]) * row for at, row in enumerate(cells)))
+
+
+def _with_novelty(
+    policy: Policy, proba: Tensor, cells: list[Tensor], expected: Tensor, outside: Tensor
+) -> Tensor:
+    normal = policy.normal or 0
+    others = proba * (np.arange(len(cells)) != normal).astype(float)
+    given_not = _expected(others / others.across("Sum", keep=True), cells)
+    passed = policy.pricing.fitting[normal]
+    novel = outside & expected.cheapest().equals(passed) & ~given_not.cheapest().equals(passed)
+    return where(novel.as_column(), given_not, expected)
+
+
+def _within_limits(policy: Policy, expected: Tensor) -> Tensor:
+    def best_of(decisions: np.ndarray) -> Tensor:
+        return expected.columns(decisions).cheapest().look_up(decisions)
+
+    chosen = best_of(policy.lanes.free)
+    fallback, best_gain = expected.at(chosen), expected.graph.constant(0.0)
+    for members, price in zip(policy.lanes.members, lane_prices(policy), strict=True):
+        offer = best_of(members)
+        gain = fallback - expected.at(offer) - price
+        chosen, best_gain = where(gain > best_gain, offer, chosen), gain.at_least(best_gain)
+    return chosen

@@ -1,0 +1,60 @@
+"""Build a model's graph, and hand it over only once it has agreed with the model."""
+
+from hashlib import sha256
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from steelyard._support.atomic import atomic_path
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.deciding import Decider
+from steelyard.errors import InputError
+from steelyard.jobs.scoring import load_model
+from steelyard.tables import check_model_output
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from steelyard.export.checking import Agreement
+
+
+def to_onnx(model: AutoCostClassifier) -> "ModelProto":
+    """The graph from raw columns to `decision`, `probabilities` and `expected_cost`.
+
+    It decides each row as `predict(in_order=True)` does. Save it with `onnx.save`.
+
+    Raises
+    ------
+    InputError
+        If the model has a part that a graph cannot hold, or if ONNX Runtime does not reproduce it
+        on made-up rows.
+    """
+    return _checked_graph(model, {})[0]
+
+
+def export_file(model: Path, output: Path) -> tuple["ModelProto", "Agreement"]:
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"{output} is no name for a graph. Choose one such as model.onnx.")
+    check_model_output(output, [model])
+    fitted = load_model(model)
+    graph, agreement = _checked_graph(fitted, {"model": sha256(model.read_bytes()).hexdigest()})
+    with atomic_path(output) as temporary:
+        temporary.write_bytes(graph.SerializeToString())
+    return graph, agreement
+
+
+def _checked_graph(
+    model: AutoCostClassifier, metadata: dict[str, str]
+) -> tuple["ModelProto", "Agreement"]:
+    try:
+        import_module("onnx"), import_module("onnxruntime")
+    except ImportError:
+        raise InputError("An export needs the onnx extra: pip install 'steelyard[onnx]'.") from None
+    from steelyard.export.assembly import assemble
+    from steelyard.export.checking import check
+    from steelyard.export.refusals import refuse_what_no_graph_holds
+
+    refuse_what_no_graph_holds(model)
+    decider = Decider(model)
+    graph = assemble(decider, metadata)
+    return graph, check(graph, decider)

@@ -1,0 +1,122 @@
+"""The steps that a member's matrix goes through, each as its `transform` does it."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from steelyard.auto.learners.outline import Departure
+from steelyard.export.arithmetic import arcsinh, count_below
+from steelyard.export.graph import DOUBLE, INT64, Tensor, side_by_side, where
+from steelyard.features.crosses import Crosses
+from steelyard.features.levels import MANY_LEVELS, LevelSummary
+from steelyard.features.ramps import Ramps
+from steelyard.features.scaling import Scaling
+from steelyard.features.subset import Subset
+from steelyard.numerics.arrays import Floats, Ints
+
+_ROUNDING_ERROR = 1e-11
+
+
+@singledispatch
+def transformed(step: Any, matrix: Tensor) -> Tensor:
+    raise NotImplementedError(type(step).__name__)
+
+
+@transformed.register
+def _subset(step: Subset, matrix: Tensor) -> Tensor:
+    return matrix.columns(step.features)
+
+
+@transformed.register
+def _scaling(step: Scaling, matrix: Tensor) -> Tensor:
+    parts = [_mapped(step, matrix.columns(step.numbers))] if len(step.numbers) else []
+    return side_by_side(
+        parts + _indicators(step.indicators, matrix) or [matrix.for_each_row([0.0])]
+    )
+
+
+def _mapped(step: Scaling, numbers: Tensor) -> Tensor:
+    first, last = step.knots[:, 0], step.knots[:, -1]
+    inner = [knots[1:][knots[1:] < knots[-1]] for knots in step.knots]
+    width = 2 + max(map(len, inner))
+    knots, values = step.knots[:, :width], step.values[:, :width]
+    within = numbers.filled(first).at_least(first).at_most(last)
+    piece = count_below(within, inner) + np.arange(len(knots)) * (width - 1)
+
+    def of_piece(table: Floats) -> Tensor:
+        return piece.look_up(table.ravel())
+
+    along = (within - of_piece(knots[:, :-1])) / of_piece(np.maximum(np.diff(knots), 5e-324))
+    mapped = of_piece(values[:, :-1]) + along * of_piece(np.diff(values))
+    return where(numbers.is_gap(), step.fills, where(within >= last, step.values[:, -1], mapped))
+
+
+def _indicators(indicators: Ints, matrix: Tensor) -> list[Tensor]:
+    if not len(indicators):
+        return []
+    values, codes = matrix.columns(indicators[:, 0]), indicators[:, 1]
+    marks = values.equals(np.where(codes < 0, np.nan, codes)) | (values.is_gap() & (codes < 0))
+    return [marks.cast(DOUBLE)]
+
+
+@transformed.register
+def _ramps(step: Ramps, matrix: Tensor) -> Tensor:
+    if not len(step.features):
+        return matrix * step.emphasis
+    rising = (matrix.columns(step.features) - step.starts) * step.slopes - 0.5
+    ramps = rising.then("Clip", -0.5, 0.5) * step.emphasis[step.features]
+    return side_by_side([matrix * step.emphasis, ramps])
+
+
+@transformed.register
+def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
+    values, for_gaps = matrix.columns(step.features), step.n_bins - 1.0
+    has_cuts = np.array([len(cuts) > 0 for cuts in step.cuts])
+    bins = where(
+        matrix.graph.constant(has_cuts), count_below(values, step.cuts).cast(DOUBLE), values
+    )
+    known = ~values.is_gap() & (bins >= 0.0) & (bins < for_gaps)
+    keys = (where(known, bins, for_gaps).then("Floor") @ step.strides.astype(float)).cast(INT64)
+    figures = []
+    for cross, (seen, table) in enumerate(zip(step.keys, step.tables, strict=True)):
+        rows = {key: row for row, key in enumerate(seen.tolist())} or {-1: 0}
+        figures.append(keys.columns(cross).coded(rows, len(seen)).look_up(table))
+    return side_by_side([matrix, *figures])
+
+
+@transformed.register
+def _level_summary(step: LevelSummary, matrix: Tensor) -> Tensor:
+    levels, n_rates = matrix.columns(step.feature), step.table.shape[1] - len(step.compared)
+    rows = levels.filled(len(step.table) - 1.0).cast(INT64)
+    common = where(levels >= float(MANY_LEVELS), np.nan, levels).as_column()
+    own = matrix.then("ScatterElements", matrix.for_each_row([step.feature]), common, axis=1)
+    parts = [own, rows.look_up(step.table[:, :n_rates])]
+    if len(step.compared):
+        means = step.table[:, n_rates:]
+        away = arcsinh(matrix.columns(step.compared)) - rows.look_up(means)
+        if step.grain:
+            parts.append((away / step.grain).then("Round") * step.grain)
+        else:
+            errors = rows.look_up(_rounding_errors(means))
+            parts.append(where(away.then("Abs") < _ROUNDING_ERROR, errors, away))
+    return side_by_side(parts)
+
+
+def _rounding_errors(means: Floats) -> Floats:
+    """How far NumPy puts a level's only value from its own mean, if that value is a short decimal.
+
+    The trees of format 1 can split on this error, and a graph's logarithm has another.
+    """
+    only = np.vectorize(lambda x: float(f"{x:.10g}"))(np.sinh(means))
+    errors = np.arcsinh(only) - means
+    return np.where(np.abs(errors) < _ROUNDING_ERROR, errors, 0.0)
+
+
+@transformed.register
+def _departure(step: Departure, matrix: Tensor) -> Tensor:
+    numbers = arcsinh((matrix - step.centres) / step.units).filled(0.0)
+    for feature, rarity in step.rarities.items():
+        rarities = matrix.columns([feature]).filled(-1.0).cast(INT64).look_up(rarity)
+        numbers = numbers.then("ScatterElements", matrix.for_each_row([feature]), rarities, axis=1)
+    return side_by_side([numbers, *_indicators(step.indicators, matrix)])
