@@ -202,7 +202,8 @@ def test_history_text_and_other_methods_are_refused_by_name(model):
     own = {"mine": NewtonLogisticRegression()}
     with pytest.raises(InputError, match="own member 'mine'"):
         to_onnx(fit(None, X[["risk"]].fillna(0), method="balanced-forest", estimators=own))
-    model.schema_ = replace(model.schema_, columns=(Text("note"),))
+    notes = pd.Series(["please call me back about my order"] * 9)
+    model.schema_ = replace(model.schema_, columns=(Text.fit("note", notes),))
     with pytest.raises(InputError, match=r"text column 'note'.*--drop 'note'"):
         to_onnx(model)
     with pytest.raises(InputError, match="not a NewtonLogisticRegression"):

@@ -176,4 +176,5 @@ def test_levels_that_differ_only_in_capitals_stay_apart():
 def test_format_1_knows_the_usual_ways_to_capitalise_other_letters():
     column = Category("c", levels=("école", "strasse", "οδοσ"), matches_loosely=False)
     texts = ["École", "ÉCOLE", "Straße", "STRASSE", "Οδος", "ΟΔΟΣ"]
-    assert codes_of(column, texts) == ([0, 0, 1, 1, 2, 2],) * 2
+    with pytest.warns(UserWarning, match="did not keep how training spelled"):
+        assert codes_of(column, texts) == ([0, 0, 1, 1, 2, 2],) * 2

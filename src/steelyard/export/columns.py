@@ -20,6 +20,7 @@ from steelyard.tables import renamed_inputs
 from steelyard.values.columns import missing_codes
 from steelyard.values.habits import Habits
 from steelyard.values.series import as_floats
+from steelyard.values.zones import fixed_offset
 
 KINDS = (Number, Category, Date, TimeOfDay)
 OUTPUTS = ("decision", "probabilities", "expected_cost")
@@ -43,6 +44,8 @@ class Input:
                 return 'a level, spelled as in training; "" for a gap'
             case Date(zone=""):
                 what = "seconds since 1970 on the local clock: read the time as if it were UTC"
+            case Date(zone=zone) if fixed_offset(zone):
+                what = f"seconds since 1970 in UTC, plus any change of the clocks from {zone}"
             case Date(zone=zone):
                 what = f"seconds since 1970 in UTC; the graph moves them to the zone {zone}"
             case TimeOfDay():

@@ -23,11 +23,25 @@ def to_onnx(model: AutoCostClassifier) -> "ModelProto":
 
     It decides each row as `predict(in_order=True)` does. Save it with `onnx.save`.
 
+    Parameters
+    ----------
+    model : AutoCostClassifier
+        Fitted. Its costs, capacity and default decision count as they are now.
+
     Raises
     ------
     InputError
         If the model has a part that a graph cannot hold, or if ONNX Runtime does not reproduce it
         on made-up rows.
+
+    Examples
+    --------
+    >>> from steelyard.datasets import simulate_payments
+    >>> payments = simulate_payments(2000)
+    >>> model = AutoCostClassifier(method="logistic")
+    >>> graph = to_onnx(model.fit(payments[["channel", "amount"]], payments["outcome"]))
+    >>> [column.name for column in graph.graph.input]
+    ['channel', 'amount']
     """
     return _checked_graph(model, {})[0]
 

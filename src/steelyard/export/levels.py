@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.names import fold
+from steelyard.errors import warn
 from steelyard.export.graph import Tensor, where
 from steelyard.features.kinds import Category
 
@@ -25,6 +26,11 @@ def level_codes(column: Category, texts: Tensor) -> Tensor:
     """The position of each text's level, or UNSEEN."""
     if not column.levels:
         return texts.coded({"": UNSEEN}, UNSEEN)
+    if not column.matches_loosely and any(map(_has_other_capitals, column.levels)):
+        warn(
+            f"This model file did not keep how training spelled the levels of {column.name!r}. "
+            "Give the graph their letters beyond A to Z in lower case, as its metadata lists them."
+        )
     exact = _codes(column, [*column.levels, *column.spellings])
     commonest = {fold(level): code for code, level in reversed([*enumerate(column.levels)])}
     lowered = {
@@ -59,6 +65,10 @@ def _codes(column: Category, texts: Iterable[str]) -> dict[str, int]:
     return {x: int(code) for x, code in zip(distinct, codes, strict=True) if not np.isnan(code)}
 
 
+def _has_other_capitals(level: str) -> bool:
+    return level.upper() != level.encode(errors="replace").upper().decode()
+
+
 def _is_unicode(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
 
@@ -68,7 +78,8 @@ def _likely_spellings(column: Category) -> Iterator[str]:
     for level in column.levels:
         yield level
         if level.removeprefix("-").isdecimal():
-            yield f"{level}.0"
+            yield from (f"{level}.0", f"{level}.00", f"{level},0", f"{level},00", f"+{level}")
+        yield level.replace(".", ",")
         # Folding makes ß into ss and ς into σ, and a format-1 model kept only the result.
         for text in (level, level.upper().lower(), level.replace("ss", "ß")):
             if not text.isascii():
