@@ -3,12 +3,12 @@
 import doctest
 import inspect
 import re
-import sys
 from importlib import import_module
 from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import steelyard
@@ -18,24 +18,25 @@ REFERENCE = "\n".join(page.read_text() for page in Path(__file__).parents[1].glo
 MODULE = re.compile(r"automodule:: (\S+)(?:\n +:exclude-members: (.*))?")
 #: The base class, and what is returned but never built.
 NOT_CALLED = {"CostCurve", "Plan", "Sampler"}
+TOP = {name: getattr(steelyard, name) for name in steelyard.__all__ if name[0] != "_"}
 
 
 def documented():
-    """The classes and functions of the API reference."""
-    yield from (getattr(steelyard, name) for name in steelyard.__all__ if name != "__version__")
+    """For each module of the API reference, its classes and functions by name."""
+    yield TOP
     for path, left_out in MODULE.findall(REFERENCE):
         module = import_module(path)
         own = [name for name, x in vars(module).items() if getattr(x, "__module__", "") == path]
-        for name in getattr(module, "__all__", own):
-            if name[0] != "_" and name not in {*NOT_CALLED, *left_out.split(", ")}:
-                yield getattr(module, name)
+        names = set(getattr(module, "__all__", own)) - NOT_CALLED - set(left_out.split(", "))
+        yield {name: getattr(module, name) for name in sorted(names) if name[0] != "_"}
 
 
 def is_error(public):
     return inspect.isclass(public) and issubclass(public, Exception)
 
 
-PUBLIC = [public for public in documented() if not is_error(public)]
+NEIGHBOURS = {x: names for names in documented() for x in names.values() if not is_error(x)}
+PUBLIC = list(NEIGHBOURS)
 METHODS = [Costs.binary, Costs.matrix] + [
     method
     for name, method in vars(AutoCostClassifier).items()
@@ -60,7 +61,7 @@ def test_each_parameter_is_named(public):
 def test_the_example_runs(public, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    names = dict(vars(sys.modules[public.__module__]))
+    names = {"np": np} | TOP | NEIGHBOURS[public]
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(public), names, "", None, 0)
     result = doctest.DocTestRunner().run(example)
     plt.close("all")

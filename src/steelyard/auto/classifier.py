@@ -91,6 +91,7 @@ class AutoCostClassifier(FittedModel):
     n_jobs : int, optional
         How many members and folds are fitted at once. It does not change the model.
     random_state : int, optional
+        One seed gives one model.
 
     Attributes
     ----------

@@ -87,6 +87,7 @@ class StackingClassifier(CostClassifier):
     Examples
     --------
     >>> from sklearn.naive_bayes import GaussianNB
+    >>> from steelyard.linear import NewtonLogisticRegression
     >>> X, y = np.arange(60.0)[:, None], [0] * 48 + [1] * 12
     >>> members = [("bayes", GaussianNB()), ("logistic", NewtonLogisticRegression())]
     >>> StackingClassifier(members, random_state=0).fit(X, y).predict([[3], [58]]).tolist()

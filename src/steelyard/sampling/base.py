@@ -214,7 +214,7 @@ def is_sampler(estimator: Any) -> bool:
 
     Examples
     --------
-    >>> is_sampler(BaseEstimator())
+    >>> is_sampler(AutoCostClassifier())
     False
     """
     return hasattr(estimator, "fit_resample") and not isinstance(estimator, type)
