@@ -227,8 +227,6 @@ class AutoCostClassifier(FittedModel):
 
         training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed, logged)
         local = local_times(training.table, self.clock_, policy.has_periods)
-        for limit in policy.limits:  # A period with no clock is refused before the search.
-            limit.periods(local, 0)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
         effort = plan_effort(rows, members_keeping(rows.signs, members), budget)

@@ -58,9 +58,8 @@ class Limit:
             return np.zeros(rows, dtype=np.intp)
         if times is None:
             raise InputError(
-                f"The capacity {self} needs a clock: a column of dates that says when each row "
-                "came. Name it at the fit with --time (time= in Python; times= for decide and the "
-                "metrics), or give a capacity without a period."
+                f"The capacity {self} needs a clock. Give each row's date with times=, or give a "
+                "capacity without a period."
             )
         return period_numbers(times, self.period)
 

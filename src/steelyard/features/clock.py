@@ -18,6 +18,8 @@ from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
 from steelyard.values.series import as_floats
 
+_UNITS = (1, 1e3, 1e6, 1e9)
+
 
 @dataclass(frozen=True, eq=False)
 class Clock:
@@ -58,27 +60,30 @@ def clock_in(X: Any, column: Date | Number | None) -> Clock | None:
     return read_clock(column_at(X, at), column.name, column)
 
 
-def unix_unit(numbers: Floats) -> float | None:
-    """How many make a second, if all are Unix times from 1989 to 2103 in a usual unit."""
-    if len(known := numbers[np.isfinite(numbers)]):
-        for unit in (1, 1e3, 1e6, 1e9):
-            if 6e8 <= known.min() / unit <= known.max() / unit < 4.2e9:
-                return unit
-    return None
+def unix_units(numbers: Floats) -> Floats:
+    """How many of each number make a second, if it is a Unix time from 1989 to 2103; else NaN."""
+    return np.select([(numbers >= 6e8 * x) & (numbers < 4.2e9 * x) for x in _UNITS], _UNITS, np.nan)
 
 
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:
     """For periods: each row's time by the clock on the wall, which for Unix times is UTC."""
     X = as_table(X)
-    if column is not None and needed:
+    if needed and column is None:
+        raise InputError(
+            "A capacity per period needs a clock: a column of dates that says when each row came. "
+            "Name it at the fit with --time (time= in Python), or give a capacity without a period."
+        )
+    if needed and column is not None:
         find_columns([column.name], column_names(X), "which a capacity per period needs")
     if column is None or (clock := clock_in(X, column)) is None:
         return None
-    gaps, unit = np.flatnonzero(~np.isfinite(clock.local)), clock.dated or unix_unit(clock.local)
+    local = clock.local if clock.dated else clock.local / unix_units(clock.local)
+    gaps = np.flatnonzero(np.isnan(local))
     if len(gaps) and needed:
-        advice = ", and a capacity per period needs each row's time. Fill it in."
-        raise RowError(f"The clock {column.name!r} is empty in row ", gaps[0], advice)
-    return None if len(gaps) or not unit else clock.local / unit
+        state = "is empty" if np.isnan(clock.local[gaps[0]]) else "is no date or Unix time"
+        advice = ", and a capacity per period needs a clock with each row's date."
+        raise RowError(f"The clock {column.name!r} {state} in row ", gaps[0], advice)
+    return None if len(gaps) else local
 
 
 def spell_time(instant: float, dated: bool) -> str:

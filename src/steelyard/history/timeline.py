@@ -8,7 +8,7 @@ import pandas as pd
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.features.clock import Clock, read_clock, unix_unit
+from steelyard.features.clock import Clock, read_clock, unix_units
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
 from steelyard.history.events import NEVER, Longs
@@ -43,8 +43,8 @@ class Timeline:
             return cls(column, float(TICKS_A_SECOND), True)
         column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
         numbers = clock.instants[np.isfinite(clock.instants)]
-        if a_second := unix_unit(numbers):
-            return cls(column, TICKS_A_SECOND / a_second, True)
+        if len(numbers) and np.ptp(units := unix_units(np.r_[numbers.min(), numbers.max()])) == 0:
+            return cls(column, float(TICKS_A_SECOND / units[0]), True)
         digits = np.ceil(np.log10(np.abs(numbers).max(initial=1.0)))
         return cls(column, float(10 ** min(6, 15 - digits)), False)
 

@@ -14,6 +14,7 @@ from steelyard.serve.desk import Desk
 from steelyard.values.zones import fixed_offset
 
 MOST_REASONS = 50
+_A_UNIX_TIME = 1.7e9
 _CELL = ["string", "number", "boolean", "null"]
 _KINDS = {
     "number": "A number.",
@@ -38,6 +39,8 @@ def example_row(desk: Desk) -> Row:
     model, rng = desk.decider.model, np.random.default_rng(0)
     schema, row = model.schema_, dict[str, Any]()
     typical = {k: float(x @ model.pricing_.priors) for k, x in model.pricing_.typical.items()}
+    if model.clock_:
+        typical.setdefault(model.clock_.name, _A_UNIX_TIME)
     for at, column in enumerate(schema.columns):
         ordinary = model.explainer_.ordinary[:, np.flatnonzero(schema.sources == at)[:1]]
         if column.is_amount and np.isfinite(ordinary).any():
