@@ -16,6 +16,7 @@ from steelyard import (
     load,
     metrics,
     report,
+    save,
 )
 from steelyard.cli import run
 from steelyard.ensemble import AdaCostClassifier
@@ -143,3 +144,17 @@ def test_the_commands_take_actions_and_limits(model, tmp_path, monkeypatch, caps
     assert (pd.read_csv("out.csv")["decision"] == load("m").predict(NEW, in_order=True)).all()
     assert run(["predict", "m", "new.csv", "-o", "no.csv", "--capacity", "hold=3"]) == 2
     assert not (tmp_path / "no.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["risk/amount", "loss (EUR)"])
+def test_new_costs_may_name_a_column_that_training_lacked(model, tmp_path, name):
+    table, costs = NEW.assign(**{name: 70.0}), Costs.binary("fraud", fn=name, fp=5)
+    expected = model.decisions(NEW, Costs.binary("fraud", fn=70, fp=5)).decision
+    save(model, path := tmp_path / "m")
+    table.to_csv(new := tmp_path / "new.csv", index=False)
+    command = ["predict", path, new, "-o", tmp_path / "out.csv", "--fn", name, "--fp", 5]
+    assert run(list(map(str, command))) == 0
+    assert (pd.read_csv(tmp_path / "out.csv")["decision"] == expected).all()
+    assert (model.decisions(table, costs).decision == expected).all()
+    found = report.evaluate(model, table, NEW_Y, costs=costs).assessment
+    assert found.flagged_share == pytest.approx(np.mean(expected == "fraud"))

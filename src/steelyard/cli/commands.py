@@ -147,7 +147,12 @@ def predict(
             from steelyard.tables import check_table_output
 
             scorer = Scorer.from_file(
-                model, costs.request(reading), read_capacity(capacity), in_order, history
+                model,
+                costs.request(reading),
+                read_capacity(capacity),
+                in_order,
+                history,
+                table=(data, reading.options()),
             )
         source = scorer.open(data, reading.options())
         check_table_output(output, [model, costs.costs, history])

@@ -73,6 +73,7 @@ def evaluate(
             in_order,
             history,
             against is not None,
+            table=(data, reading.options()),
         )
         old = None if against is None else OldModel(against, scorer, history)
         target = _target(target, scorer.model, model)
@@ -114,7 +115,11 @@ def recalibrate(
         from steelyard.tables import check_model_output, check_report_output
 
         scorer = Scorer.from_file(
-            model, costs.request(reading), read_capacity(capacity), history=history
+            model,
+            costs.request(reading),
+            read_capacity(capacity),
+            history=history,
+            table=(data, reading.options()),
         )
         source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
         check_model_output(output, inputs := [*source.files, model, costs.costs, history])

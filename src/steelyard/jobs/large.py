@@ -92,8 +92,9 @@ def predict_large(
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     >>> summary = predict_large(model, "payments.csv", "decisions.parquet")
     """
-    scorer = Scorer(model, costs, capacity, in_order, history)
-    source = scorer.open(data, ReadOptions(**options))
+    table = data, ReadOptions(**options)
+    scorer = Scorer(model, costs, capacity, in_order, history, table=table)
+    source = scorer.open(*table)
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
     with runner_for(client) as runner:
@@ -131,8 +132,9 @@ def evaluate_large(
     >>> round(evaluate_large(model, "new.csv", "outcome").rows)
     500
     """
-    scorer = Scorer(model, costs, capacity, in_order, history)
-    source = scorer.open(data, ReadOptions(**options), target)
+    table = data, ReadOptions(**options)
+    scorer = Scorer(model, costs, capacity, in_order, history, table=table)
+    source = scorer.open(*table, target)
     with runner_for(client) as runner:
         outcome = evaluate(scorer, source, group, runner)
     _say(outcome.warnings)

@@ -1,5 +1,6 @@
 """Decide a stream of batches, with one capacity across all of them."""
 
+import os
 import pickle
 import tempfile
 import warnings
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard._support.frames import column_names, has_names
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.deciding import Decider
 from steelyard.decisions.costs import Costs
@@ -50,7 +52,8 @@ def load_model(path: Any) -> AutoCostClassifier:
 class Scorer:
     """One run of a model over a source, under its own costs and capacity or under others.
 
-    With `shares_history`, the history may be meant for another model alone.
+    With `shares_history`, the history may be meant for another model alone. Other costs are
+    read for the columns of `table`, the data with its options: `fee/month` may be one of them.
     """
 
     def __init__(
@@ -61,8 +64,12 @@ class Scorer:
         in_order: bool = False,
         history: Any = None,
         shares_history: bool = False,
+        table: tuple[Any, ReadOptions] | None = None,
     ) -> None:
-        like = pd.DataFrame(columns=getattr(model, "feature_names_in_", None))
+        names = getattr(model, "feature_names_in_", None)
+        if table and isinstance(costs, Costs) and costs.columns:
+            names = _names_in(*table) or names
+        like = pd.DataFrame(columns=names)
         self.model, self.decider = model, Decider(model, costs, capacity, like)
         self.policy, self.in_order = self.decider.policy, in_order
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
@@ -83,6 +90,7 @@ class Scorer:
         in_order: bool = False,
         history: Any = None,
         shares_history: bool = False,
+        table: tuple[Any, ReadOptions] | None = None,
     ) -> "Scorer":
         model = load_model(path)
         labels = model.pricing_.costs.labels
@@ -94,7 +102,7 @@ class Scorer:
         costs, _ = request.costs(
             shares, flagged if positive is None else positive, model.pooled_labels_
         )
-        return cls(model, costs, capacity, in_order, history, shares_history)
+        return cls(model, costs, capacity, in_order, history, shares_history, table)
 
     @property
     def ranks(self) -> bool:
@@ -207,6 +215,12 @@ class Scorer:
             for name, gaps in (+self._cost_gaps).items()
         ]
         return [*self._cautions, *self.watch.warnings(), *gaps]
+
+
+def _names_in(data: Any, options: ReadOptions) -> list[str]:
+    if isinstance(data, str | os.PathLike):  # Standard input cannot be read twice.
+        return [] if data == "-" else Source.open(data, options, infer=False).columns
+    return column_names(data) if has_names(data) else list(map(str, getattr(data, "columns", ())))
 
 
 def _score(

@@ -11,6 +11,7 @@ from steelyard.jobs.labelled import labelled_source
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.questions import Questions
 from steelyard.jobs.scoring import Scorer
+from steelyard.tables import ReadOptions
 
 
 def evaluate(
@@ -55,7 +56,9 @@ def evaluate(
     >>> round(evaluate(model, X[1::2], y[1::2]).assessment.rows)
     75
     """
-    scorer = Scorer(model, costs, capacity, in_order, history, against is not None)
+    scorer = Scorer(
+        model, costs, capacity, in_order, history, against is not None, (X, ReadOptions())
+    )
     old = None if against is None else OldModel(against, scorer, history)
     given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
     by = [] if by is None else [by] if isinstance(by, str) else by
