@@ -24,19 +24,19 @@ SPEED_TARGETS = {
 }
 # Rows, the target, and settings. The target is lower where the peer's time is k-means or a forest.
 LARGE = {
-    "SVMSMOTE": (75_000, 10, {}),
-    "KMeansSMOTE": (1_500_000, 3, {"cluster_balance_threshold": 0.01}),
-    "SMOTENC": (600_000, 10, {"categorical_features": [27, 28, 29]}),
-    "SMOTEN": (300_000, 10, {}),
-    "SMOTEENN": (60_000, 10, {}),
-    "SMOTETomek": (60_000, 10, {}),
-    "ClusterCentroids": (110_000, 3, {}),
-    "InstanceHardnessThreshold": (16_000, 3, {}),
-    "CondensedNearestNeighbour": (15_000, 10, {}),
-    "OneSidedSelection": (110_000, 10, {}),
-    "NeighbourhoodCleaningRule": (110_000, 10, {}),
-    "AllKNN": (65_000, 10, {}),
-    "RepeatedEditedNearestNeighbours": (60_000, 10, {}),
+    "SVMSMOTE": (50_000, 10, {}),
+    "KMeansSMOTE": (800_000, 3, {"cluster_balance_threshold": 0.01}),
+    "SMOTENC": (250_000, 10, {"categorical_features": [27, 28, 29]}),
+    "SMOTEN": (160_000, 10, {}),
+    "SMOTEENN": (35_000, 10, {}),
+    "SMOTETomek": (35_000, 10, {}),
+    "ClusterCentroids": (60_000, 3, {}),
+    "InstanceHardnessThreshold": (8_000, 3, {}),
+    "CondensedNearestNeighbour": (8_000, 10, {}),
+    "OneSidedSelection": (70_000, 10, {}),
+    "NeighbourhoodCleaningRule": (65_000, 10, {}),
+    "AllKNN": (40_000, 10, {}),
+    "RepeatedEditedNearestNeighbours": (35_000, 10, {}),
 }
 WITHOUT_CHANCE = [
     ("TomekLinks", {}),
@@ -147,7 +147,7 @@ def slow_samplers(bench):
             {"Sampler": name, "Rows": n_rows, **speed_row(bench, data, name, target, **settings)}
         )
     note = (
-        "The same population, at sizes that the peer finishes within a minute. `SMOTENC` has three "
+        "The same population, at sizes that take the peer a fraction of a minute. `SMOTENC` has three "
         "columns rounded to categories and `SMOTEN` all. `KMeansSMOTE` has "
         "`cluster_balance_threshold=0.01`, since so rare a class prevails in no cluster."
     )

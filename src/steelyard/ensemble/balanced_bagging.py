@@ -80,7 +80,7 @@ class UnderBaggingClassifier(_BalancedBagging):
 
 
 class OverBaggingClassifier(_BalancedBagging):
-    """Each bag is a bootstrap sample in which copies grow every class to the largest one's size.
+    """Each bag draws, from a bootstrap sample, as many rows of every class as the largest has.
 
     Wang and Yao (2009).
 
@@ -102,11 +102,8 @@ class OverBaggingClassifier(_BalancedBagging):
 
         # Drawn straight from the table, every bag would hold every rare row, and agree too well.
         def draw(_: int, rng: Generator) -> Bag:
-            rows = draw_rows(trainer.pools, counts, True, rng)
-            copies = draw_rows(
-                np.split(rows, np.cumsum(counts)[:-1]), counts.max() - counts, True, rng
-            )
-            return balanced_bag(trainer, Plan.of_rows(np.concatenate([rows, copies])))
+            pools = np.split(draw_rows(trainer.pools, counts, True, rng), np.cumsum(counts)[:-1])
+            return balanced_bag(trainer, Plan.of_rows(draw_rows(pools, counts.max(), True, rng)))
 
         return draw
 
