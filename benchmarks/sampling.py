@@ -147,8 +147,8 @@ def slow_samplers(bench):
             {"Sampler": name, "Rows": n_rows, **speed_row(bench, data, name, target, **settings)}
         )
     note = (
-        "The same population, at sizes that take the peer a fraction of a minute. `SMOTENC` has three "
-        "columns rounded to categories and `SMOTEN` all. `KMeansSMOTE` has "
+        "The same population, at sizes that take the peer a fraction of a minute. `SMOTENC` has "
+        "three columns rounded to categories and `SMOTEN` all. `KMeansSMOTE` has "
         "`cluster_balance_threshold=0.01`, since so rare a class prevails in no cluster."
     )
     bench.table("The slower samplers", rows, note)

@@ -8,7 +8,7 @@ from steelyard.numerics.lanes import WIDE, at_most, repeat_wide
 from steelyard.numerics.panels import GROUP, panels_a_tile, products
 
 
-@compiled(fastmath={"reassoc"})
+@compiled
 def search_panels(
     sketch: np.ndarray,
     scale: float,
@@ -69,7 +69,7 @@ def search_panels(
                     probes[at, column] = probes[n_open, column]
 
 
-@compiled(inline="always")
+@compiled(forceinline=True, _nrt=False)
 def _insert(found: np.ndarray, squares: np.ndarray, slot: int, row: int, square: float) -> None:
     place = found.shape[1] - 1
     if square < squares[slot, place]:
@@ -80,7 +80,7 @@ def _insert(found: np.ndarray, squares: np.ndarray, slot: int, row: int, square:
         squares[slot, place], found[slot, place] = square, row
 
 
-@compiled(inline="always")
+@compiled(forceinline=True, _nrt=False, fastmath={"reassoc"})
 def _square(numbers: np.ndarray, codes: np.ndarray, mismatch: float, a: int, b: int) -> float:
     total = 0.0
     for column in range(numbers.shape[1]):

@@ -34,7 +34,7 @@ def panels_a_tile(width: int) -> int:
     return max(2, _TILE_CELLS // (width * WIDE))
 
 
-@compiled(inline="always")
+@compiled(forceinline=True, _nrt=False)  # Threads would contend for counts of references.
 def products(rows: np.ndarray, top: int, panels: np.ndarray, panel: int) -> Any:
     """`rows[top : top + GROUP] @ panels[panel]`, as the lanes of each row."""
     width = rows.shape[1]
