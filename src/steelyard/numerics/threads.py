@@ -144,6 +144,26 @@ def thread_map(
 
 def run_blocks(function: Callable[[int, int], Result], n_rows: int, block: int) -> list[Result]:
     """Call `function(start, stop)` on blocks whose bounds do not depend on the thread count."""
-    return thread_map(
-        lambda start: function(start, min(start + block, n_rows)), range(0, n_rows, block)
-    )
+    starts = range(0, n_rows, block)
+    workers = thread_count() if len(starts) > 1 else 1
+    if workers == 1:
+        return [function(start, min(start + block, n_rows)) for start in starts]
+    waiting = iter(starts)
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        with one_thread():
+            while not errors and (start := next(waiting, None)) is not None:
+                try:
+                    results[start] = function(start, min(start + block, n_rows))
+                except BaseException as error:
+                    errors[start] = error
+
+    # This thread works too: blocks are short, and waking a thread can take as long as one.
+    helpers = [_pool(workers, os.getpid()).submit(work) for _ in range(workers - 1)]
+    work()
+    wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[min(errors)]
+    return [results[start] for start in starts]

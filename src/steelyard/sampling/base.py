@@ -22,6 +22,7 @@ from steelyard.estimator.inputs import (
     seeds,
 )
 from steelyard.features import TableSchema
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points
 from steelyard.numerics.threads import limited_to
@@ -120,19 +121,19 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         table = remember_columns(self, X)
         classes, codes = check_target(check_target_type(y), table.shape[0])
         weights = check_weights(sample_weight, len(codes))
-        used = np.flatnonzero(weights)
+        used = np.flatnonzero(weights > 0)
+        sample = Sample(table, classes, codes, weights, used)
         if len(used) < len(codes):
-            table = take_rows(table, used)
-        sample = Sample(table, classes, codes[used], weights[used], used)
+            sample = Sample(take_rows(table, used), classes, codes[used], weights[used], used)
         if np.count_nonzero(sample.counts) < 2:
             raise InputError("Only one class has a sample weight above zero; two are needed.")
-        kind = self._sampling_type
-        wanted = wanted_counts(self._strategy(), kind, classes, sample.counts, sample.labels)
+        kind, strategy = self._sampling_type, self._strategy()
+        strategy = strategy(sample.labels) if callable(strategy) else strategy
+        wanted = wanted_counts(strategy, kind, classes, sample.counts, classes)
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
 
-        before = np.bincount(sample.codes, sample.weights, len(classes))
-        after = np.bincount(plan.take(sample.codes), plan.take(sample.weights), len(classes))
+        before, after = _class_weights(sample.codes, sample.weights, plan.source, len(classes))
         self.classes_ = classes
         self.plan_ = plan if len(used) == len(codes) else plan.renumbered(used)
         self.class_factors_ = np.divide(after, before, out=np.ones(len(classes)), where=before > 0)
@@ -184,6 +185,19 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         require_array(self.classes_, "classes_", kind="biufUO")
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
         require_columns(self)
+
+
+@compiled
+def _class_weights(
+    codes: np.ndarray, weights: np.ndarray, source: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of all rows, and of those that a plan takes."""
+    before, after = np.zeros(n_classes), np.zeros(n_classes)
+    for row, code in enumerate(codes):
+        before[code] += weights[row]
+    for taken in source:
+        after[codes[taken]] += weights[taken]
+    return before, after
 
 
 def _with_finite_ends(features: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import warn
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.points import Points
 from steelyard.sampling.plan import Plan
@@ -50,9 +51,23 @@ class Neighbourhood:
         """`count` new rows. Each source gets its share by `chances`, to within one row."""
         shares = np.ones(len(self.rows)) if chances is None else chances
         picks = spread(shares * (count / shares.sum()), count, rng)
-        source, k = self.rows.take(picks), self.partners.shape[1]
-        partner = self.partners.take(picks * k + rng.integers(k, size=count))
-        return Plan(source, partner, rng.random(count) * (source != partner))
+        plan = Plan(picks, rng.integers(self.partners.shape[1], size=count), rng.random(count))
+        _look_up(self.rows, self.partners, plan.source, plan.partner, plan.fraction)
+        return plan
+
+
+@compiled
+def _look_up(
+    rows: np.ndarray,
+    partners: np.ndarray,
+    source: np.ndarray,
+    partner: np.ndarray,
+    fraction: np.ndarray,
+) -> None:
+    """Turn places in a neighbourhood into rows, in place: new arrays cost more than the work."""
+    for at, pick in enumerate(source):
+        source[at], partner[at] = rows[pick], partners[pick, partner[at]]
+        fraction[at] *= source[at] != partner[at]
 
 
 def warn_of_few_rows(label: object, rows: int, used: int, asked: int) -> None:
