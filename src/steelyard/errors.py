@@ -59,3 +59,15 @@ def recorded_warnings() -> Iterator[list[str]]:
         yield texts
     finally:
         _records.reset(token)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect those texts, and neither issue them nor let them be recorded further out."""
+    texts: list[str] = []
+    token = _records.set((texts,))
+    try:
+        with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+            yield texts
+    finally:
+        _records.reset(token)

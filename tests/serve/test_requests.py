@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -215,3 +216,14 @@ def test_metrics_follow_recent_rows(plain_file):
         assert list(client.get("/model").json()["drift"]) == ["amount"]
         client.post("/decide", json=records(payments(10_000, seed=3)[0]))
         assert metrics(client)["steelyard_drift", "amount"] == 0
+
+
+def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
+    model = deepcopy(plain_model())
+    model.missing_words_ = ("-999",)
+    save(model, tmp_path / "coded")
+    coded = [name for name, kind in model.schema_.kinds.items() if kind == "category"]
+    with client_of(tmp_path / "coded") as client:
+        answer = client.post("/decide", json=ROW | dict.fromkeys(["amount", *coded], -999.0))
+    [warning] = answer.json()["warnings"]
+    assert warning.startswith("Cost column 'amount' is missing")

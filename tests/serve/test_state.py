@@ -154,3 +154,17 @@ def test_what_cannot_be_a_store_is_refused_and_left_alone(log_file, history, tmp
         EARLIER.assign(payment="p").to_parquet(history)
         client_of(log_file, history=history, id_column="payment").__enter__()
     assert not list(tmp_path.glob("*.sqlite"))
+
+
+def test_a_store_without_events_does_not_stand_in_for_a_history(plain_file, log_file, tmp_path):
+    settings = {"store": tmp_path / "store", "id_column": "payment"}
+    with client_of(plain_file, **settings):
+        pass
+    with pytest.raises(InputError, match="--history none"), client_of(log_file, **settings):
+        pass
+    for history in ("none", None):
+        with client_of(log_file, history=history, **settings) as client:
+            assert decide(client, ROWS[0])["decision"]
+            endless = '{"id": 1e999, "label": 1}'
+            headers = {"content-type": "application/json"}
+            assert client.post("/labels", content=endless, headers=headers).status_code == 422

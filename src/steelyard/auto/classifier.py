@@ -261,7 +261,7 @@ class AutoCostClassifier(FittedModel):
             policy = replace(policy, normal=normal)
 
         self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
-        self.promise_in_order_ = promise_in_order(self.policy_, self.held_out_)
+        self.promise_in_order_ = promise_in_order(self.policy_, training, self.held_out_)
         if logged:
             self.promise_ = allow_for_tides(self.promise_, training, held)
         if logged and self.promise_in_order_:
@@ -328,14 +328,15 @@ class AutoCostClassifier(FittedModel):
         return decider.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
-        """The share of rows whose label `predict` gives.
+        """The share of rows for which `predict` gives the label, or the action that suits it.
 
         Parameters
         ----------
         X, y, sample_weight : as in `fit`.
         history : as in `decisions`.
         """
-        return share_right(self._as_classes(y), self.predict(X, history=history), sample_weight)
+        decided = self.predict(X, history=history)
+        return share_right(self._right_decisions(X, self._as_classes(y)), decided, sample_weight)
 
     def decisions(
         self,

@@ -74,7 +74,7 @@ def allow_for_tides(promised: Assessment, training: Training, given: Ints) -> As
     return replace(promised, cost_interval=(max(0.0, cost - below), cost + above))
 
 
-def promise_in_order(policy: Policy, held_out: Evidence) -> Assessment | None:
+def promise_in_order(policy: Policy, training: Training, held_out: Evidence) -> Assessment | None:
     """Under limits, what the same rows cost if each is decided as it comes."""
     if not policy.limits:
         return None
@@ -82,4 +82,5 @@ def promise_in_order(policy: Policy, held_out: Evidence) -> Assessment | None:
         held_out if held_out.times is None else held_out.take(held_out.times.argsort(kind="stable"))
     )
     held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.cuts)
-    return assess(held, rows, rows.codes, held.line().take(rows), rows.groups)
+    times = None if training.times is None else training.times[rows.rows]
+    return assess(held, rows, rows.codes, held.line().take(rows), rows.groups, times)

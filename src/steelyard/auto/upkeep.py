@@ -64,7 +64,7 @@ class Recent:
             if unripe := find_unripe(recipe.log, events, recipe.prior):
                 weights[events[TIME] > unripe.after] = 0
                 warn(unripe.note)
-        named = (model.pooled_labels_.get(str(x), x) for x in distinct.tolist())
+        named = model._as_classes(distinct).tolist() if len(distinct) else []
         codes = np.array([label_position(x, costs.labels, "label") for x in named])[places]
         (at,) = locate([model.group_name_], column_names(X))
         if groups is None and model.group_name_ and at is not None:
@@ -83,8 +83,8 @@ class Recent:
 def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
     """Change the model in place, once all has gone well."""
     scored, codes, clock = recent.scored, recent.codes, recent.clock
-    if clock and clock.dated and not np.isnan(clock.local).any():  # Any later limit may need them.
-        scored = replace(scored, times=clock.local)
+    if clock and not np.isnan(clock.calendar_times).any():  # Any later limit may need them.
+        scored = replace(scored, times=clock.calendar_times)
     _check(model, recent)
     logs, weights = log_scores(scored.probabilities), scored.row_weights
     splits, is_forward = _splits(model, recent)
@@ -112,7 +112,7 @@ def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
     slope, shifts = _correction(logs, codes, weights)
     final = replace(scored, probabilities=softmax(slope * logs + shifts, axis=1))
     policy = policy.with_cuts(final, recent.amounts, float(weights.sum()))
-    in_order = promise_in_order(policy, evidence)
+    in_order = promise_in_order(policy, rows, evidence)
     if model.recipe_ and is_forward:
         promised = allow_for_tides(promised, rows, given)
         in_order = in_order and allow_for_tides(in_order, rows, given)

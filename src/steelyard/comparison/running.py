@@ -28,7 +28,7 @@ from steelyard.decisions.pricing import (
     take_cells,
 )
 from steelyard.decisions.results import Scored
-from steelyard.errors import InputError, SteelyardWarning, recorded_warnings
+from steelyard.errors import InputError, held_warnings, recorded_warnings
 from steelyard.estimator.base import Training, undropped_columns
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import plan_splits
@@ -140,10 +140,8 @@ def compare(
         _Entry(c, reader.pricing_.costs, protected.drop, protected.settings, recency, fit_seed)
         for c in running
     ]
-    with warnings.catch_warnings():
-        # What is worth saying of the table was said above, not once for each method and fold.
-        warnings.simplefilter("ignore", SteelyardWarning)
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    # What is worth saying of the table was said above, not once for each method and fold.
+    with held_warnings(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
     results, best = _rank(running, runs, training, Policy.of(reader.pricing_), units)
     results += [

@@ -63,7 +63,10 @@ class Policy:
     def with_cuts(self, scored: Scored, amounts: Mapping[str, Floats], total: float) -> "Policy":
         """Learn the cuts from held-out rows, which stand for training rows of weight `total`."""
         gains = self.gains(self.expected(scored)[0])[1]
-        sketched = replace(self, sketch=Sketch.of(scored, gains, amounts, total), stored_cuts=None)
+        sketch = Sketch.of(scored, gains, amounts, total)
+        if self.sketch and scored.times is None:  # These rows do not say how full a period is.
+            sketch = replace(sketch, period_rows=self.sketch.period_rows)
+        sketched = replace(self, sketch=sketch, stored_cuts=None)
         return replace(sketched, stored_cuts=sketched.cuts)
 
     def for_part(self, rows: float) -> "Policy":

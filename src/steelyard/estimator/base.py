@@ -91,7 +91,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label `predict` gives. It takes the labels that `fit` takes."""
-        return share_right(y, self.predict(X), sample_weight)
+        decided = self.predict(X)
+        return share_right(self._right_decisions(X, y), decided, sample_weight)
+
+    def _right_decisions(self, X: Any, y: Any) -> Any:
+        return y
 
     def _check_state(self) -> None:
         require_array(self.classes_, "classes_", kind="biufUO")
@@ -128,6 +132,14 @@ class CostClassifier(Classifier):
         pricing = self.pricing_.with_costs(self.costs, X)
         scored = Scored(probabilities=proba, cells=pricing.cells(X))
         return self._decision_names(pricing.costs, Policy.of(pricing).choose(scored))
+
+    def _right_decisions(self, X: Any, y: Any) -> Any:
+        """Where decisions are actions, the one that suits each label."""
+        if not (self._takes_actions and self.costs and self.costs.actions):
+            return y
+        pricing = self.pricing_.with_costs(self.costs, X)
+        suited = pricing.costs.names(np.array(pricing.fitting))
+        return pd.Series(as_labels(y)).map(dict(zip(self.classes_.tolist(), suited, strict=True)))
 
     def _decision_names(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:
         return costs.names(decided) if costs.actions else self.classes_[decided]

@@ -33,6 +33,11 @@ class Clock:
     local: Floats
     dated: bool
 
+    @property
+    def calendar_times(self) -> Floats:
+        """`local` in seconds, for Unix times in UTC; NaN for any other number."""
+        return self.local if self.dated else self.local / unix_units(self.local)
+
 
 def read_clock(values: Any, name: str, column: Date | Number | None = None) -> Clock:
     """Read times as the fitted `column` does, or as whatever they turn out to be."""
@@ -66,7 +71,7 @@ def unix_units(numbers: Floats) -> Floats:
 
 
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:
-    """For periods: each row's time by the clock on the wall, which for Unix times is UTC."""
+    """For periods: the `calendar_times` of a table's clock."""
     X = as_table(X)
     if needed and column is None:
         raise InputError(
@@ -77,7 +82,7 @@ def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | 
         find_columns([column.name], column_names(X), "which a capacity per period needs")
     if column is None or (clock := clock_in(X, column)) is None:
         return None
-    local = clock.local if clock.dated else clock.local / unix_units(clock.local)
+    local = clock.calendar_times
     gaps = np.flatnonzero(np.isnan(local))
     if len(gaps) and needed:
         state = "is empty" if np.isnan(clock.local[gaps[0]]) else "is no date or Unix time"

@@ -1,6 +1,5 @@
 """From what a user names to a `Log`."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, find_columns, to_pandas
-from steelyard.errors import InputError, SteelyardWarning
+from steelyard.errors import InputError, held_warnings
 from steelyard.features.kinds import Column, fit_column
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
@@ -100,7 +99,7 @@ def fit_log(
 
     some = rows.iloc[:: -(-len(rows) // _ROWS_LOOKED_AT)]
     others = (name for name in names if name in free and name not in (*taken, target))
-    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):  # The model's to say.
+    with held_warnings():  # The model's to say.
         columns = [x for x in (fit_column(name, some[name]) for name in others) if _varies(x, some)]
     numbers = tuple(column for column in columns if column.is_amount)[:MOST_NUMBERS]
     categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)

@@ -38,10 +38,8 @@ def evaluate(
     with spool() as waiting:
         review = Review(model, policy, asked, waiting, rival)
         for _, truth, scored, made in scorer.decide(runner, source, prepare, tally.preview):
-            more, clock = (
-                Evidence.of(scored, made, truth.codes, truth.units, truth.rows),
-                truth.clock,
-            )
+            more = Evidence.of(scored, made, truth.codes, truth.units, truth.rows)
+            clock = truth.clock
             tallied = tally.add(
                 scored, more.codes, more.decided, more.groups, clock and clock.instants
             )
@@ -57,7 +55,7 @@ def evaluate(
         )
     verdict = NOT_COMPARABLE
     if policy is model.policy_:
-        promise = (scorer.in_order and model.promise_in_order_) or model.promise_
+        promise = model._promise(scorer.in_order)
         verdict = judge(promise, tally.assessment(stretches=0), tally.periods())
     return Outcome(
         model,

@@ -51,8 +51,7 @@ class Outcome:
 
     @property
     def promise(self) -> Assessment:
-        """The fit's figures for this way of deciding."""
-        return (self.in_order and self.model.promise_in_order_) or self.model.promise_
+        return self.model._promise(self.in_order)
 
     @classmethod
     def promised(cls, model: AutoCostClassifier, findings: Findings | None = None) -> "Outcome":

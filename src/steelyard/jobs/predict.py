@@ -17,10 +17,10 @@ from steelyard._support.atomic import atomic_path
 from steelyard.auto.deciding import Decider
 from steelyard.decisions.limits import Limits
 from steelyard.decisions.results import Decisions
-from steelyard.errors import InputError
+from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.history.past import Past
-from steelyard.jobs.scoring import Scorer, quietly
+from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
 from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
 
@@ -165,7 +165,7 @@ def added_columns(
     wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}
     columns: dict[str, Any] = {k: v for k, v in decisions.columns().items() if wanted.get(k, True)}
     if reasons:
-        with quietly():
+        with held_warnings():
             found = decider.reasons(rows, reasons, decisions, past)
         for name, array in zip(("reason", "reason_code"), found, strict=True):
             for number, texts in enumerate(array.T, start=1):

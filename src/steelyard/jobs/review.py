@@ -87,6 +87,7 @@ class Review:
         if times is None and not (self._incumbent or self._against or self._levels):
             return
         policy, weights = self._policy, evidence.weights
+        times = evidence.times if policy.has_periods else times  # A Unix time has become seconds.
         rows = Judged(
             weights,
             evidence.codes,

@@ -3,7 +3,6 @@
 import os
 import pickle
 import tempfile
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,10 +17,9 @@ from steelyard._support.frames import column_names, has_names
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.deciding import Decider
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
-from steelyard.errors import InputError, RowError, SteelyardWarning
+from steelyard.errors import InputError, RowError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.profile import DriftWatch
 from steelyard.history.joining import cautions
@@ -227,15 +225,15 @@ def _score(
     shared: tuple[Decider, Prepare], batches: Iterable[Batch], _: None
 ) -> Iterator[tuple[Any, Scored, DriftWatch, dict[str, int]]]:
     decider, prepare = shared
-    pricing = decider.policy.pricing
     for batch in batches:
         frame, carried = prepare(batch)
         if not len(frame):
             continue
-        with quietly(), _numbered(batch, frame):
+        with held_warnings(), _numbered(batch, frame):  # `Scorer.warnings` speaks for all batches.
             scored = decider.score(frame, _past_of(batch, frame))
-        columns = read_cost_columns(pricing.costs, frame)
-        gaps = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
+        gaps = {
+            name: int(np.isnan(values).sum()) for name, values in decider.amounts(frame).items()
+        }
         yield carried, scored, decider.watch(frame, scored), gaps
 
 
@@ -256,11 +254,6 @@ def _numbered(batch: Batch, frame: pd.DataFrame) -> Iterator[None]:
             raise
         before, position, after = error.args
         raise InputError(f"{before}{batch.rows[frame.index[position]]}{after}") from None
-
-
-def quietly() -> warnings.catch_warnings:
-    """Hold back the warnings of one batch; `Scorer.warnings` speaks for all of them."""
-    return warnings.catch_warnings(action="ignore", category=SteelyardWarning)
 
 
 @contextmanager

@@ -7,14 +7,13 @@ import numpy as np
 from steelyard._support.frames import as_table
 from steelyard._support.version import __version__
 from steelyard.errors import listed
-from steelyard.features.kinds import Column, Date
+from steelyard.features.kinds import Column, Date, Number
 from steelyard.report.data import assessment_dict
 from steelyard.serve.bodies import MOST_BYTES, MOST_ROWS, Row
 from steelyard.serve.desk import Desk
 from steelyard.values.zones import fixed_offset
 
 MOST_REASONS = 50
-_A_UNIX_TIME = 1.7e9
 _CELL = ["string", "number", "boolean", "null"]
 _KINDS = {
     "number": "A number.",
@@ -39,8 +38,6 @@ def example_row(desk: Desk) -> Row:
     model, rng = desk.decider.model, np.random.default_rng(0)
     schema, row = model.schema_, dict[str, Any]()
     typical = {k: float(x @ model.pricing_.priors) for k, x in model.pricing_.typical.items()}
-    if model.clock_:
-        typical.setdefault(model.clock_.name, _A_UNIX_TIME)
     for at, column in enumerate(schema.columns):
         ordinary = model.explainer_.ordinary[:, np.flatnonzero(schema.sources == at)[:1]]
         if column.is_amount and np.isfinite(ordinary).any():
@@ -53,6 +50,9 @@ def example_row(desk: Desk) -> Row:
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
     clock, zone = model.clock_, desk.recall and desk.recall.zone
+    span = (origin := model.recalibration_ or model.origin_) and origin.span
+    if isinstance(clock, Number) and clock.name in row and span:
+        row[clock.name] = span[1]
     if isinstance(clock, Date) and zone and not clock.zone:  # It must go with the history's times.
         row[clock.name] += f"T12:00:00{'+01:00' if fixed_offset(zone) is None else zone}"
     return row
@@ -60,7 +60,7 @@ def example_row(desk: Desk) -> Row:
 
 def describe(desk: Desk) -> dict[str, Any]:
     model, policy = desk.decider.model, desk.decider.policy
-    promise, recipe = model.promise_in_order_ or model.promise_, model.recipe_
+    promise, recipe = model._promise(in_order=True), model.recipe_
     return {
         "model": desk.checksum,
         "version": __version__,

@@ -103,9 +103,10 @@ class Desk:
         self, columns: dict[str, Any], rows: list[Row], late: Sequence[list[str]]
     ) -> Iterator[str]:
         priced, by_row = self.decider.policy.pricing.costs.columns, map(_plain, columns.values())
+        missing = self.decider.model.missing_words_
         for row, own, *values in zip(rows, late, *by_row, strict=True):
             answer = dict(zip(columns, values, strict=True))
-            warnings = own + cell_warnings(row, self._categories, priced)
+            warnings = own + cell_warnings(row, self._categories, priced, missing)
             yield json.dumps(answer | {"model": self.checksum, "warnings": warnings})
 
     def _events(self, frame: pd.DataFrame, rows: Sequence[Row] = ()) -> Events | None:

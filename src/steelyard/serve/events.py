@@ -83,8 +83,9 @@ def stored_events(store: Store, where: str, *values: Any) -> Iterator[Event]:
 
 def keep_events(store: Store, events: Sequence[Event]) -> None:
     """Add them, or where they have a `place`, put them in that of the old ones."""
+    texts = (json.dumps(x.cells, separators=(",", ":")) for x in events)
     store.run_each(
         "INSERT OR REPLACE INTO events (id, time, cells, label, arrival, seeded, rowid) "
         "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (x._replace(cells=json.dumps(x.cells, separators=",:")) for x in events),  # type: ignore[arg-type]
+        ((x.id, x.time, text, *x[3:]) for x, text in zip(events, texts, strict=True)),
     )

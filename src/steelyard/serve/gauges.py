@@ -49,7 +49,7 @@ class Gauges:
         self._drift = new(Gauge, "drift", "1 if recent rows differ from training's.", "column")
         new(Gauge, "model_info", "The model in use.", "checksum").labels(checksum).set(1)
         model = decider.model
-        promised = (model.promise_in_order_ or model.promise_).flagged_share
+        promised = model._promise(in_order=True).flagged_share
         new(Gauge, "promised_flag_rate", "The same in the promise; NaN under other terms.").set(
             promised if decider.policy is model.policy_ else np.nan
         )

@@ -12,6 +12,7 @@ from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
 from steelyard.serve.bodies import Refusal, Row
+from steelyard.values.cells import value_text
 from steelyard.values.numbers import is_gap_word
 from steelyard.values.shortcuts import FEW_ROWS
 
@@ -93,20 +94,25 @@ def _plain(cell: object, number: int, column: str) -> object:
     return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell
 
 
-def cell_warnings(row: Row, categories: Sequence[Column], cost_columns: Sequence[str]) -> list[str]:
+def cell_warnings(
+    row: Row, categories: Sequence[Column], cost_columns: Sequence[str], missing: Sequence[str]
+) -> list[str]:
     """What a file's warnings say of many rows, for one."""
     gaps = [
         f"Cost column {name!r} is missing. It was priced at its mean over the training rows of "
         "each class."
         for name in cost_columns
-        if _is_gap(row[name])
+        if _is_gap(row[name], missing)
     ]
     return gaps + [
         f"Column {column.name!r} has a category that training never saw. It was read as a gap."
         for column in categories
-        if isnan((column.encode_cell(cell := row[column.name]) or [0])[0]) and not _is_gap(cell)
+        if isnan((column.encode_cell(cell := row[column.name]) or [0])[0])
+        and not _is_gap(cell, missing)
     ]
 
 
-def _is_gap(cell: object) -> bool:
+def _is_gap(cell: object, missing: Sequence[str]) -> bool:
+    if missing and locate([value_text(cell)], missing) != [None]:
+        return True
     return cell is None or cell != cell or (isinstance(cell, str) and is_gap_word(cell))

@@ -7,11 +7,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from steelyard.errors import InputError, warn
+from steelyard.errors import InputError, held_warnings, warn
 from steelyard.history.durations import read_duration
 from steelyard.history.memory import Memory
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.scoring import Scorer, quietly
+from steelyard.jobs.scoring import Scorer
 from steelyard.serve.contract import example_row
 from steelyard.serve.desk import Desk
 from steelyard.serve.repeats import Answers
@@ -55,6 +55,8 @@ def open_desk(settings: Settings) -> Iterator[Desk]:
             store = stack.enter_context(closing(Store(path)))
             answers = Answers(store, id_column, seconds) if id_column else None
         if store and recipe:
+            if seed is None and store.fact("clock") is None:  # No model has kept events in it.
+                scorer.model._check_history(None)
             with store.transaction():
                 prepare_store(store, recipe, seed)
         del seed
@@ -79,7 +81,7 @@ def _warm(desk: Desk) -> None:
     """Load and compile all that a request can need, with rows that are kept nowhere."""
     row, decider = example_row(desk), desk.decider
     [row] = desk.inputs.aligned([row])
-    with quietly():
+    with held_warnings():
         for rows in (1, 2, 300):
             desk.rehearse(frame := desk.inputs.frame([row] * rows), reasons=int(rows < 3))
         decider.watch(frame).changes()

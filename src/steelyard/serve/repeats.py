@@ -1,6 +1,7 @@
 """Answers kept by their row's id, so that a repeated request counts once."""
 
 import json
+import math
 import time
 from hashlib import blake2b
 from typing import Any
@@ -14,7 +15,9 @@ LONGEST_ID = 200
 
 def id_text(cell: Any) -> str | None:
     """One text for 17, 17.0 and '17'; None for what cannot be an id."""
-    if isinstance(cell, bool) or not isinstance(cell, str | int | float) or cell != cell:
+    if isinstance(cell, bool) or not isinstance(cell, str | int | float):
+        return None
+    if isinstance(cell, float) and not math.isfinite(cell):
         return None
     text = value_text(cell).strip()
     return text if 0 < len(text) <= LONGEST_ID and text.isprintable() else None

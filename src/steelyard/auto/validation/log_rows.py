@@ -13,7 +13,7 @@ from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.validation.clock import find_clock
 from steelyard.auto.validation.fields import Field
-from steelyard.errors import InputError, RowError, warn
+from steelyard.errors import InputError, RowError, held_warnings, warn
 from steelyard.estimator.base import named_columns
 from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
@@ -133,7 +133,8 @@ def _found_clock(model: FittedModel, frame: pd.DataFrame, positive: pd.Series) -
     taken = locate([*name_list(model.entities), *name_list(model.label_time)], list(frame.columns))
     step = -(-len(frame) // _ROWS_LOOKED_AT)
     others = (cells[::step] for at, (_, cells) in enumerate(frame.items()) if at not in taken)
-    fields = [Field.of(fit_column(str(cells.name), cells), cells) for cells in others]
+    with held_warnings():
+        fields = [Field.of(fit_column(str(cells.name), cells), cells) for cells in others]
     codes = positive.to_numpy(bool, na_value=False)[::step].astype(np.intp)
     if not (found := find_clock(fields, codes)):
         raise InputError(

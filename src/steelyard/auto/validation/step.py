@@ -15,10 +15,11 @@ from steelyard.auto.validation.preparation import prepare
 from steelyard.auto.validation.table import Table
 from steelyard.auto.validation.timing import Timing
 from steelyard.auto.validation.wordy import as_text_or_not
-from steelyard.errors import InputError, warn
+from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes
 from steelyard.features.kinds import Category
+from steelyard.features.kinds.category import merged_spellings_in
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Ints
 
@@ -35,7 +36,8 @@ def validate(
     """
     clock = timing.given_timing(model.time, training)
     groups = None if training.groups is None else group_codes(training.groups, len(training.codes))
-    table, recurring = _open(model, training, logged)
+    with held_warnings() as of_cells:
+        table, recurring = _open(model, training, logged)
     training = table.training
     names = list(table.columns)
 
@@ -64,6 +66,7 @@ def validate(
     if clock and entities and not logged:
         entity_history.suggest(table, [x.field.name for x in entities if x.is_name])
 
+    _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
     kept = [names.index(name) for name in table.columns]
     model.schema_ = TableSchema(tuple(table.columns.values()))
     model.used_columns_, model.clock_ = model.used_columns_[kept], clock.column if clock else None
@@ -148,6 +151,14 @@ def _group_the_rest(table: Table, recurring: set[str], clock: Timing | None) -> 
         table.say("Labels come in bursts, so whole stretches of time are held out together.")
         return equal_blocks(clock.instants, _BLOCKS_OF_TIME)
     return grouping.group_clumps(table, recurring)
+
+
+def _warn_of_cells(notes: list[str], uncoded: list[str]) -> None:
+    """A model keeps its warnings, so none may quote the spellings of an id or of a text."""
+    private = tuple(map(merged_spellings_in, uncoded))
+    for note in notes:
+        if not note.startswith(private):
+            warn(note)
 
 
 def _warn_of_rows(

@@ -1,0 +1,90 @@
+"""Where two features meet."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from steelyard import AutoCostClassifier, Costs, report, save
+from steelyard.errors import recorded_warnings
+from steelyard.meta import LeastCostClassifier
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+COSTS = Costs.binary(1, fn=10, fp=1)
+START = 1_740_009_600  # 2025-02-20
+
+
+def table(rows=1500, seed=0, tide=0.0):
+    """Thirty days, with the clock in Unix milliseconds."""
+    rng = np.random.default_rng(seed)
+    days, x = np.sort(rng.uniform(0, 30, rows)), rng.normal(size=rows)
+    chance = 1 / (1 + np.exp(2.5 - 2 * x - tide * np.sin(days)))
+    ticks = (1000 * (START + 86_400 * days)).astype("int64")
+    return pd.DataFrame({"ts": ticks, "x": x}), (rng.random(rows) < chance).astype(int)
+
+
+def fitted(X, y, costs=COSTS, **settings):
+    return AutoCostClassifier(costs, method="logistic", random_state=0, **settings).fit(X, y)
+
+
+def test_periods_of_a_limit_are_days_in_any_unit_of_unix_time():
+    model = fitted(*table(), time="ts", capacity="5/day")
+    found = report.evaluate(model, *table(seed=1)).findings
+    assert (found.period, next(iter(found.periods))) == ("day", "2025-02-20")
+    assert len(found.workload.days) == 30
+    assert found.workload.decided[:, 1].max() == 5
+
+
+def test_the_promise_in_order_allows_for_the_spread_between_periods():
+    model = fitted(*table(3000, tide=2.0), time="ts", capacity="20/day")
+    spread = model.promise_.period_spread[0]
+    assert spread > 0
+    assert model.promise_in_order_.period_spread[0] == pytest.approx(spread, rel=0.5)
+
+
+@pytest.mark.parametrize("columns", [["ts", "x"], ["x"]])
+def test_a_recalibrated_model_still_knows_how_full_a_day_is(columns):
+    model, (X, y) = fitted(*table(), time="ts"), table(seed=1)
+    model.recalibrate(X[columns], y)
+    decided = model.decisions(X, capacity="5/day", in_order=True)
+    assert 3 * 30 < decided.codes.sum() <= 5 * 30
+
+
+def test_no_warning_takes_an_id_or_a_text_into_the_model_file(tmp_path):
+    X, y = table(400)
+    X = X[["x"]].assign(
+        email=[f"user{at}@example.org" for at in range(400)],
+        shop=[f"corner{at % 150}" for at in range(400)],
+        town=["York", "Leeds"] * 200,
+    )
+    X.loc[0, ["email", "shop", "town"]] = "USER1@example.org", "CORNER1", "YORK"
+    save(model := fitted(X, y, text=["shop"]), tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        content = b"".join(map(archive.read, archive.namelist())).lower()
+    assert b"user1@" not in content
+    assert b"corner1" not in content
+    assert sum("'YORK' with 'York'" in text for text in model.warnings_) == 1
+
+
+def test_an_action_is_right_if_it_suits_the_label():
+    X, y = table(400)
+    costs = Costs.matrix([[5, 0, 1], [0, 10, 1]], [0, 1], ["decline", "approve", "review"])
+    least = LeastCostClassifier(LogisticRegression(), costs=costs).fit(X[["x"]], y)
+    for model in (fitted(X[["x"]], y, costs), least):
+        right = model.predict(X[["x"]]) == np.where(y, "decline", "approve")
+        assert model.score(X[["x"]], y) == right.mean() > 0.5
+
+
+def test_a_batch_has_no_warning_of_its_own_and_a_code_for_a_gap_counts():
+    X, y = table(400)
+    X = X[["x"]].assign(fee=10.0 + np.arange(400) % 7)
+    model = fitted(X, y, Costs.binary(1, fn="fee", fp=1), drop=["fee"])
+    model.missing_words_ = ("-999",)
+    X.loc[:2, "fee"] = -999
+    with recorded_warnings() as warned:
+        found = report.evaluate(model, X, y).warnings
+    assert not warned
+    assert any("'fee' is missing in 3 of 400 rows" in text for text in found)
