@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from steelyard import AutoCostClassifier, Costs, report, save
+from steelyard import AutoCostClassifier, Costs, load, report, save
+from steelyard.cli import run
 from steelyard.errors import recorded_warnings
+from steelyard.jobs.large import predict_large
 from steelyard.meta import LeastCostClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -88,3 +90,27 @@ def test_a_batch_has_no_warning_of_its_own_and_a_code_for_a_gap_counts():
         found = report.evaluate(model, X, y).warnings
     assert not warned
     assert any("'fee' is missing in 3 of 400 rows" in text for text in found)
+
+
+def by_command(folder, X, y, *options):
+    X.assign(y=y).to_csv(folder / "rows.csv", index=False)
+    command = ["fit", folder / "rows.csv", "--target", "y", "--method", "logistic", "--time", "ts"]
+    assert run(list(map(str, [*command, "-o", folder / "m", *options]))) == 0
+    return load(folder / "m")
+
+
+def test_the_clock_keeps_the_date_order_of_the_training_file(tmp_path):
+    X, y = table(600)
+    X["ts"] = pd.to_datetime(X["ts"], unit="ms").dt.strftime("%d/%m/%Y")
+    model = by_command(tmp_path, X, y, "--capacity", "20/month", "--drop", "ts")
+    april = pd.DataFrame({"ts": ["03/04/2025", "05/04/2025"] * 30, "x": 4.0})
+    april.to_csv(tmp_path / "april.csv", index=False)
+    assert model.predict(april).sum() == 20
+    assert predict_large(model, tmp_path / "april.csv", tmp_path / "out.csv").flagged == 20
+
+
+def test_a_unix_time_that_is_as_long_as_a_code_is_a_clock(tmp_path):
+    X, y = table(600)
+    X["ts"] *= 1_000_000
+    model = by_command(tmp_path, X, y, "--capacity", "1/day")
+    assert 25 <= predict_large(model, tmp_path / "rows.csv", tmp_path / "out.csv").flagged <= 30

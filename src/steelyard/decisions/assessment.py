@@ -15,7 +15,7 @@ from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Codes, Floats
 
 # Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
-_BUCKETS = 4093
+BUCKETS = 4093
 _RESAMPLES = 1000
 
 
@@ -108,7 +108,7 @@ class Tally:
         self._policy, self._load, costs = policy, Load(policy.limits), policy.pricing.costs
         self._counts, self._costs = np.zeros((2, len(costs.labels), len(costs.decisions)))
         # For each bucket: weight, the decisions' cost, that of those by stake, each constant's.
-        self._sums = np.zeros((_BUCKETS, 3 + len(costs.decisions)))
+        self._sums = np.zeros((BUCKETS, 3 + len(costs.decisions)))
         self._by_time = PeriodSums(self._sums.shape[1])
         self._rows_seen = 0
         self._priors = totals / totals.sum()
@@ -139,7 +139,7 @@ class Tally:
         """
         rows = np.arange(len(codes))
         weights = scored.row_weights
-        buckets = ((rows + self._rows_seen if units is None else units) % _BUCKETS).astype(np.intp)
+        buckets = ((rows + self._rows_seen if units is None else units) % BUCKETS).astype(np.intp)
         self._rows_seen += len(codes)
         self._load.add(weights, scored.times)
         by_stake = self._by_stake.take(self._unscored(scored)) if self._has_stakes else decided
@@ -149,7 +149,7 @@ class Tally:
         if times is not None:
             self._by_time.add(times, columns.T)
         for column, values in enumerate(columns):
-            self._sums[:, column] += np.bincount(buckets, values, _BUCKETS)
+            self._sums[:, column] += np.bincount(buckets, values, BUCKETS)
         np.add.at(self._counts, (codes, decided), weights)
         np.add.at(self._costs, (codes, decided), paid)
         return columns.T
@@ -237,7 +237,7 @@ def resample_sums(sums: Floats, seed: int = 0) -> Floats:
 
 def unit_sums(values: Floats, units: Codes) -> Floats:
     """(rows, columns) summed by unit, ready for `resample_sums`."""
-    buckets = np.unique(units % _BUCKETS, return_inverse=True)[1]
+    buckets = np.unique(units % BUCKETS, return_inverse=True)[1]
     return np.column_stack([np.bincount(buckets, column) for column in values.T])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from steelyard.decisions.assessment import interval, resample_sums
+from steelyard.decisions.assessment import BUCKETS, interval, resample_sums
 from steelyard.decisions.judged import Judged
 from steelyard.decisions.periods import PeriodSums, period_swings
 from steelyard.decisions.policy import Policy
@@ -14,7 +14,6 @@ from steelyard.numerics.arrays import Floats, Ints
 
 #: The ways in which the model's decision can differ from the rival's.
 CHANGES = ("newly_caught", "newly_missed", "new_false_alarms", "spared_false_alarms", "other_flag")
-_BUCKETS = 4093
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Duel:
     def __init__(self, policy: Policy) -> None:
         self._costs, self._default = policy.pricing.costs, policy.default
         # For each bucket: weight, the rival's cost, and the model's saving on it.
-        self._sums, self._by_time = np.zeros((_BUCKETS, 3)), PeriodSums(3)
+        self._sums, self._by_time = np.zeros((BUCKETS, 3)), PeriodSums(3)
         self._changes = np.zeros((2, len(CHANGES)))
         self._flagged = self._caught = 0.0
         self._differences: list[pd.DataFrame] = []
@@ -81,7 +80,7 @@ class Duel:
         paid = rows.cost_of(theirs)
         saved = paid - rows.cost_of(rows.decided)
         columns = np.column_stack([rows.weights, paid, saved])
-        np.add.at(self._sums, (rows.units % _BUCKETS).astype(np.intp), columns)
+        np.add.at(self._sums, (rows.units % BUCKETS).astype(np.intp), columns)
         if times is not None:
             self._by_time.add(times, columns)
         we_flag, they_flag = rows.decided != self._default, theirs != self._default

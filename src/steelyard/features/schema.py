@@ -1,7 +1,7 @@
 """What each column of a table is, and the table as one matrix of floats."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from scipy import sparse
 from steelyard._support.frames import column_names, is_frame, to_pandas
 from steelyard.features.kinds import Column, Number, fit_columns
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.habits import Habits, Kind
+from steelyard.values.habits import Habits
 from steelyard.values.shortcuts import FEW_ROWS
 
 
@@ -33,15 +33,12 @@ class TableSchema:
         return cls(fit_columns(names, series, codes, finds_text))
 
     def with_habits(self, habits: Mapping[str, Habits]) -> "TableSchema":
-        """With what a reader saw of the columns before it made a frame of them."""
-        return TableSchema(
-            tuple(replace(x, habits=habits.get(x.name, x.habits)) for x in self.columns)
-        )
+        return TableSchema(tuple(x.with_habits(habits) for x in self.columns))
 
     @property
     def kinds(self) -> dict[str, str]:
         """Column name -> its kind, such as `number`, `category`, `date` or `time`."""
-        return {x.name: Kind.of(x.kind, x.reads, x.habits) for x in self.columns}
+        return {x.name: x.reading for x in self.columns}
 
     @property
     def sources(self) -> NDArray[np.intp]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from steelyard._support.frames import as_table, column_names, find_columns, to_p
 from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError, listed
-from steelyard.features.kinds import Column, Date, Number
+from steelyard.features.kinds import Column, Date
 from steelyard.history.events import (
     ARRIVAL,
     GAP,
@@ -32,7 +32,7 @@ from steelyard.history.tallies import Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.history.zones import zone_of
 from steelyard.numerics.arrays import Floats
-from steelyard.values.habits import Habits, Kind
+from steelyard.values.habits import Habits
 from steelyard.values.numbers import is_gap_word
 
 _LARGEST_VALUE = 1e30
@@ -118,12 +118,9 @@ class Log:
 
     def as_read(self, habits: Mapping[str, Habits], missing: Sequence[str]) -> "Log":
         """With what a reader saw of the columns before it made a frame of them."""
-        time, *numbers = (
-            replace(x, habits=habits.get(x.name, x.habits))
-            for x in (self.timeline.column, *self.numbers)
-        )
-        timeline = replace(self.timeline, column=cast("Date | Number", time))
-        return replace(self, timeline=timeline, numbers=tuple(numbers), missing=tuple(missing))
+        timeline = replace(self.timeline, column=self.timeline.column.with_habits(habits))
+        numbers = tuple(x.with_habits(habits) for x in self.numbers)
+        return replace(self, timeline=timeline, numbers=numbers, missing=tuple(missing))
 
     def narrowed(self, names: Collection[str]) -> "Log":
         """The same log, following only these columns."""
@@ -153,7 +150,7 @@ class Log:
         """How a reader is to read each of `columns`."""
         typed = (self.timeline.column, *self.numbers)
         texts = dict.fromkeys((*self.entities, *self.categories), "category")
-        return texts | {x.name: Kind.of(x.kind, x.reads, x.habits) for x in typed}
+        return texts | {x.name: x.reading for x in typed}
 
     @property
     def uses_labels(self) -> bool:

@@ -29,12 +29,13 @@ def fit(
     model.pooled_labels_ = labels.pooled
     if source.table:  # A code such as -999 must be a gap in later rows too.
         model.missing_words_ = tuple(source.table.options.missing)
-        model.schema_ = model.schema_.with_habits(source.table.meanings.habits)
+        model.schema_ = model.schema_.with_habits(habits := source.table.meanings.habits)
+        model.clock_ = model.clock_ and model.clock_.with_habits(habits)
     if model.recipe_ is not None:
         log = model.recipe_.log
         log = replace(log, outcomes=replace(log.outcomes, pooled=labels.pooled))
         if source.table:
-            log = log.as_read(source.table.meanings.habits, model.missing_words_)
+            log = log.as_read(habits, model.missing_words_)
         model.recipe_ = replace(model.recipe_, log=log)
     model.origin_ = model.origin_ and replace(model.origin_, source=PurePath(source.name).name)
     clock = clock_in(rows["X"], model.clock_)

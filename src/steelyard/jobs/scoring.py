@@ -111,13 +111,13 @@ class Scorer:
     def kinds(self) -> dict[str, str]:
         """How each column is read. A table may lack the clock, if it is not `needed`."""
         clock = self.model.clock_
-        return ({clock.name: clock.kind} if clock else {}) | self.needed
+        return ({clock.name: clock.reading} if clock else {}) | self.needed
 
     @property
     def needed(self) -> dict[str, str]:
         model, kinds = self.model, dict.fromkeys(self.policy.pricing.costs.columns, "number")
         if model.clock_ and self.policy.has_periods:
-            kinds[model.clock_.name] = model.clock_.kind
+            kinds[model.clock_.name] = model.clock_.reading
         return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds
 
     def reading(self, options: ReadOptions) -> ReadOptions:

@@ -73,6 +73,8 @@ def given_timing(time: Any, training: Training) -> Timing | None:
     for row in np.flatnonzero(np.isnan(clock.instants))[:1]:
         raise InputError(f"{name!r} is empty in row {row + 1:,}; each row needs its time.")
     column = fit_column(name, times) if name in names else None
+    if column and not clock.dated:  # Long digits may have passed for a code.
+        column = Number(name, habits=column.habits)
     return Timing(name, clock.instants, clock.dated, _as_clock(column))
 
 

@@ -1,6 +1,7 @@
 """What the rest of the program may ask of a column, whatever its kind."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from steelyard._support.amounts import grouped_number
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.habits import NO_HABITS, Habits
+from steelyard.values.habits import NO_HABITS, Habits, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,15 @@ class Column:
     def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
         """`codes` are the rows' classes, if known. A column must not learn them by heart."""
         return cls(name)
+
+    @property
+    def reading(self) -> Kind:
+        """Its kind, as a reader of files needs it."""
+        return Kind.of(self.kind, self.reads, self.habits)
+
+    def with_habits(self, habits: Mapping[str, Habits]) -> Self:
+        """With what a reader saw of the columns before it made a frame of them."""
+        return replace(self, habits=habits.get(self.name, self.habits))
 
     def encode(self, values: pd.Series) -> Floats:
         """(rows, parts) floats, with NaN for a gap."""
