@@ -81,7 +81,7 @@ def test_a_log_as_a_spreadsheet_saves_it(steelyard):
 def test_fit_prints_the_command_that_would_use_the_entities(steelyard, files):
     ran = steelyard("fit", files[2], FIT, "-o m")
     command = shlex.split(ran.out.splitlines()[-1])
-    assert "--time time --entity customer" in shlex.join(command)
+    assert "--time time --entity customer --entity terminal" in shlex.join(command)
     again = steelyard(*map(Path, command[1:]))
     assert "--label-delay" in again.out
     assert "steelyard fit" not in again.out

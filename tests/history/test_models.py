@@ -143,9 +143,12 @@ def test_a_column_filled_in_afterwards_is_not_followed(card_log, fit_log):
 
 def test_a_log_with_nothing_but_times_ids_and_labels(card_log, fit_log, tmp_path):
     earlier, new = (x[["time", "terminal", "fraud"]] for x in card_log)
-    save(fit_log(earlier, entities="terminal", drop="time"), tmp_path / "m.steelyard")
+    save(
+        fit_log(earlier, entities="terminal", drop="time", label_delay=2 * DAY),
+        tmp_path / "m.steelyard",
+    )
     model = load(tmp_path / "m.steelyard")
-    assert model.schema_.kinds == {}
+    assert (model.schema_.kinds, model.label_delay) == ({}, 2 * DAY)
     assert evaluate(model, new, new["fraud"], history=earlier).assessment.savings > 0.1
     assert model.reasons(new, history=earlier).any()
 

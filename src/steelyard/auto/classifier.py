@@ -122,7 +122,7 @@ class AutoCostClassifier(FittedModel):
         The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
         `kind` (stratified, grouped or forward), `folds`, `repeats`, `copies` merged, the `clock`,
-        the `entities` found and those `followed`, the `half_life` of a row's weight, the columns
+        the `entities` found and those `suggested`, the `half_life` of a row's weight, the columns
         `left_out` with the reason for each, and the `choices` in sentences.
     clock_ : Date, Number or None
         The clock's column.

@@ -114,9 +114,9 @@ def fit(
 
 def _with_entities(typed: list[str] | None, time: str | None, found: dict[str, Any]) -> list[str]:
     """The command as it was typed, with the clock and the entities that the fit found, if any."""
-    if not (typed and found["clock"] and found["entities"]) or found["followed"]:
+    if not (typed and found["suggested"]):
         return []
-    entities = [word for name in found["entities"] for word in ("--entity", name)]
+    entities = [word for name in found["suggested"] for word in ("--entity", name)]
     return [*typed, *([] if time else ["--time", found["clock"]]), *entities]
 
 

@@ -7,6 +7,7 @@ object with one key that names its kind: `{"tuple": [...]}`, `{"array": 3}`, and
 import hashlib
 import math
 from collections.abc import Callable
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +51,8 @@ class Encoder:
         if kind is dict:
             pairs = value.items()
             return {"dict": [[self.encode(x, f"{where}[{p[0]!r}]") for x in p] for p in pairs]}
+        if isinstance(value, timedelta | np.timedelta64):
+            return {"seconds": float(np.timedelta64(value) / np.timedelta64(1, "s"))}
         if isinstance(value, np.generic):
             return {"scalar": self._store(np.asarray(value), where)}
         if isinstance(value, np.ndarray):
@@ -117,6 +120,8 @@ def decode(
                 return [value_of(item) for item in node]
             case {"float": "nan" | "inf" | "-inf" as text}:
                 return float(text)
+            case {"seconds": float(seconds)} if abs(seconds) < timedelta.max.total_seconds():
+                return timedelta(seconds=seconds)
             case {"tuple": list(items)}:
                 return tuple(value_of(items))
             case {"dict": list(pairs)}:

@@ -8,6 +8,7 @@ import pandas as pd
 from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows, bounded
+from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.selection import earning
 from steelyard.auto.validation.table import Table
@@ -27,6 +28,7 @@ from steelyard.numerics.thinning import thinned_weights
 #: An entity with more values than this is no category, and its ids stay out of the model.
 MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 25_000
+_FEWEST_IDS, _MOST_SUGGESTED = 10, 4
 _MOST_WARMING = 1 / 3
 
 
@@ -120,10 +122,18 @@ def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[s
     return choices
 
 
-def suggest(table: Table, entities: list[str]) -> None:
-    if entities:
+def suggest(table: Table, found: list[str]) -> list[str]:
+    """In a table with a clock, the entities to offer: those found, and others named like one."""
+    named = (x.name for x in table.tested if x.named_as_actor and _are_repeated_ids(x))
+    if entities := list(dict.fromkeys([*found, *named]))[:_MOST_SUGGESTED]:
         table.say(
             f"With a clock and repeated {listed(entities)}, this looks like a log, in which each "
-            "one's history often says more than a row alone. To learn from it, name them with "
-            "--entity (entities= in Python)."
+            "one's history often says more than a row alone. To learn from it, fit with --entity "
+            "(entities= in Python)."
         )
+    return entities
+
+
+def _are_repeated_ids(field: Field) -> bool:
+    is_id = field.kind == "category" or field.is_whole
+    return is_id and _FEWEST_IDS <= len(field.distinct) <= len(field.values) / 3

@@ -33,6 +33,7 @@ _CATEGORIES = _words(
     "industry mcc department dept occupation job language currency channel service diagnosis "
     "icd drug procedure port protocol plan tariff bank hospital school"
 )
+_ACTORS = _words("terminal merchant atm machine sensor host server turbine pump vehicle meter")
 _TIMES = _words(
     "t date time datetime timestamp ts dt day week month period step epoch tick at on utc when "
     "datum zeit fecha data unix elapsed seconds"
@@ -127,6 +128,11 @@ class Field:
     def named_as_category(self) -> bool:
         subject = self._subject or ""
         return bool({subject, subject.removesuffix("id")} & _CATEGORIES)
+
+    @property
+    def named_as_actor(self) -> bool:
+        """Like `terminal` or `machine_id`: it may be a category, but it has a history."""
+        return (self._subject or "").removesuffix("id") in _ACTORS
 
     @property
     def named_as_time(self) -> bool:

@@ -63,8 +63,8 @@ def validate(
         model.group_name_ = entities[0].field.name
     if logged and groups is None and (clustered := entity_history.clustering(logged)):
         model.group_name_, units = clustered
-    if clock and entities and not logged:
-        entity_history.suggest(table, [x.field.name for x in entities if x.is_name])
+    found = [entity.field.name for entity in entities if entity.is_name]
+    suggested = entity_history.suggest(table, found) if clock and not logged else []
 
     _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
     kept = [names.index(name) for name in table.columns]
@@ -86,8 +86,8 @@ def validate(
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
         "clock": clock and clock.name,
-        "entities": [entity.field.name for entity in entities if entity.is_name],
-        "followed": list(logged.log.entities) if logged else [],
+        "entities": found,
+        "suggested": suggested,
         "half_life": half_life,
         "left_out": table.left_out,
         "choices": table.choices,
