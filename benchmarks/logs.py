@@ -99,7 +99,7 @@ def duckdb_features(data, clock):
     return found[:: len(log) // 500].to_numpy()
 
 
-def whole_commands(data, clock, log, model):
+def whole_commands(data, clock, log, new):
     from steelyard import AutoCostClassifier, Costs
     from steelyard.jobs.large import fit_large, predict_large
 
@@ -110,7 +110,7 @@ def whole_commands(data, clock, log, model):
     with clock("fit"):
         fitted = fit_large(AutoCostClassifier(costs, **settings), log, "y")
     with clock("predict"):
-        predict_large(fitted, log, f"{model}.parquet", history="none")
+        predict_large(fitted, new, new.replace("new.parquet", "out.parquet"), history=log)
 
 
 def other_task(bench, name):
@@ -162,18 +162,19 @@ def card_log(rows):
 
 def speed_tables(bench):
     sizes = (20_000, 200_000) if bench.quick else (1_700_000, 17_000_000)
-    warm_up, timed, commands = bench.save(**card_log(5000)), [], []
+    warm_up, timed = bench.save(**card_log(5000)), []
+    files = {name: str(bench.scratch / f"{name}.parquet") for name in ("log", "new")}
     for rows in sizes:
-        log, file = card_log(rows), bench.scratch / "log.parquet"
-        log.to_parquet(file, row_group_size=500_000)
+        log = card_log(rows)
+        log.to_parquet(files["log"], row_group_size=500_000)
+        log[-rows // 50 :].to_parquet(files["new"], index=False)
         data = bench.save(**log)
         del log
         timed.append(bench.measure(our_features, data, warm_up=warm_up))
         if rows == sizes[0]:
             peer = bench.measure(duckdb_features, data, peer=WINDOWS, warm_up=warm_up)
             np.testing.assert_allclose(timed[0].value, peer.value, rtol=1e-4)
-        output = str(bench.scratch / "decisions")
-        commands.append(bench.measure(whole_commands, repeat=False, log=str(file), model=output))
+    commands = bench.measure(whole_commands, repeat=False, **files)
     small, large = (x.seconds["features"] for x in timed)
     theirs, (few, many) = peer.seconds["features"], (f"{rows:,} rows" for rows in sizes)
     bench.table(
@@ -195,19 +196,18 @@ def speed_tables(bench):
         "order. Both give the same values. Memory includes both frames.",
     )
     bench.table(
-        "From a Parquet file",
+        f"A Parquet file of {many}",
         [
             {
                 "Step": step,
-                f"{few}, CPU s": commands[0].cpu_seconds[step],
-                f"{many}, CPU s": commands[1].cpu_seconds[step],
-                **at_most(commands[1].peak_mb[step] / 1e3, 4, " GB"),
+                "CPU s": commands.cpu_seconds[step],
+                **at_most(commands.peak_mb[step] / 1e3, 4, " GB"),
             }
             for step in ("fit", "predict")
         ],
-        'The same logs, with features chosen as usual and `method="logistic"`, so that the '
-        "history is most of the work. `predict` decides and writes every row. The memory is that "
-        "for the larger log.",
+        'The larger log, with features chosen as usual and `method="logistic"`, so that the '
+        "history is most of the work. `predict` decides the last 2% of the rows, with the whole "
+        "file as their history.",
     )
 
 
