@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from steelyard import AutoCostClassifier, Costs, load, report, save
+from steelyard import AutoCostClassifier, Costs, InputError, load, report, save
 from steelyard.cli import run
+from steelyard.datasets import simulate_card_log
 from steelyard.errors import recorded_warnings
 from steelyard.jobs.large import predict_large
 from steelyard.meta import LeastCostClassifier
@@ -111,6 +112,19 @@ def test_the_clock_keeps_the_date_order_of_the_training_file(tmp_path):
 
 def test_a_unix_time_that_is_as_long_as_a_code_is_a_clock(tmp_path):
     X, y = table(600)
-    X["ts"] *= 1_000_000
+    X["ts"] = X["ts"] * 1_000_000 + 1
     model = by_command(tmp_path, X, y, "--capacity", "1/day")
-    assert 25 <= predict_large(model, tmp_path / "rows.csv", tmp_path / "out.csv").flagged <= 30
+    output = tmp_path / "out.parquet"
+    assert 25 <= predict_large(model, tmp_path / "rows.csv", output).flagged <= 30
+    assert pd.read_parquet(output)["ts"].astype("int64").equals(X["ts"])
+
+
+def test_no_output_replaces_a_file_of_the_history(tmp_path):
+    log = simulate_card_log(2000)
+    model = fitted(log.drop(columns="fraud"), log["fraud"], entities=["customer"], time="time")
+    (tmp_path / "log").mkdir()
+    log[:1900].to_parquet(earlier := tmp_path / "log" / "earlier.parquet")
+    log[1900:].to_parquet(later := tmp_path / "later.parquet")
+    for history in (earlier, earlier.parent, f"{earlier.parent}/*.parquet"):
+        with pytest.raises(InputError, match="also an input"):
+            predict_large(model, later, earlier, history=history)

@@ -8,8 +8,7 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.features.subset import Subset
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 
@@ -109,14 +108,6 @@ class Blend:
 
         run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)
         return proba
-
-    def features_read(self, n_features: int) -> Ints:
-        """The features of the schema's matrix that can change a probability."""
-        read = np.zeros(n_features, dtype=bool)
-        for model in (model for voice in self.voices for model in voice.models):
-            first = getattr(model, "step", None)
-            read[first.features if isinstance(first, Subset) else slice(None)] = True
-        return np.flatnonzero(read)
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")

@@ -155,7 +155,7 @@ def predict(
                 table=(data, reading.options()),
             )
         source = scorer.open(data, reading.options())
-        check_table_output(output, [model, costs.costs, history])
+        check_table_output(output, [model, costs.costs])
         predicted = job(scorer, source, output, reasons, runner)
     if output == "-":
         note(predicted_text(predicted))

@@ -78,7 +78,7 @@ def evaluate(
         old = None if against is None else OldModel(against, scorer, history)
         target = _target(target, scorer.model, model)
         source = scorer.open(data, reading.options(), target, old.scorer if old else None)
-        inputs = [*source.files, model, against, costs.costs, history]
+        inputs = [*source.files, *scorer.history_files, model, against, costs.costs]
         check_report_output(report, inputs)
         if differences is not None:
             if str(differences) == "-":
@@ -122,7 +122,8 @@ def recalibrate(
             table=(data, reading.options()),
         )
         source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
-        check_model_output(output, inputs := [*source.files, model, costs.costs, history])
+        inputs = [*source.files, *scorer.history_files, model, costs.costs]
+        check_model_output(output, inputs)
         check_report_output(report, inputs)
         outcome = job(scorer, source, group, runner)
     present(outcome, warned, report, as_json, (scorer.model, output))

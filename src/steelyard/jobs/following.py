@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from steelyard.history.tallies import Values
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Flags
 from steelyard.tables import Batch, Labels, ReadOptions
+from steelyard.tables.files import find_files
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,23 @@ def read_earlier(
     runner: Runner, log: Log, history: Any, options: ReadOptions, target: str | None
 ) -> Events | None:
     """A history from a path, a Dask frame or memory. `target` is another name for its labels."""
-    is_path = isinstance(history, str | os.PathLike) and not is_cold_start(history)
-    if not (is_path or hasattr(history, "to_delayed")):
+    if not (_is_path(history) or hasattr(history, "to_delayed")):
         return read_history(log, history)
     source = open_history(log, history, options, target)
     return read_events(runner, source, log, name=_in_history(source)).events
+
+
+def history_files(history: Any) -> list[Path]:
+    """Those that no output may replace. A pipe is left unread."""
+    if not _is_path(history):
+        return []
+    path = Path(history).expanduser()
+    is_one = os.fspath(history) == "-" or (path.exists() and not path.is_dir())
+    return [path] if is_one else find_files(os.fspath(history), path)
+
+
+def _is_path(history: Any) -> bool:
+    return isinstance(history, str | os.PathLike) and not is_cold_start(history)
 
 
 def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:

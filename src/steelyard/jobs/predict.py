@@ -51,7 +51,7 @@ def predict(
     """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
     table, frame = source.table, None
     if output is not None:
-        check_table_output(output, source.files)
+        check_table_output(output, [*source.files, *scorer.history_files])
     source, _ = scorer.follow(runner, source)
     if table is None or output is None:
         frame = _beside_each_part(source.data, _added_by_part(scorer, source, reasons, runner))

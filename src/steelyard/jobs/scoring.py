@@ -25,7 +25,14 @@ from steelyard.features.profile import DriftWatch
 from steelyard.history.joining import cautions
 from steelyard.history.past import Past
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.following import Followed, follow, open_with, read_earlier, read_events
+from steelyard.jobs.following import (
+    Followed,
+    follow,
+    history_files,
+    open_with,
+    read_earlier,
+    read_events,
+)
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Ints
@@ -106,6 +113,10 @@ class Scorer:
     def ranks(self) -> bool:
         """Whether no row can be decided until all are scored."""
         return bool(self.policy.limits) and not self.in_order
+
+    @property
+    def history_files(self) -> list[Path]:
+        return history_files(self._history)
 
     @property
     def kinds(self) -> dict[str, str]:

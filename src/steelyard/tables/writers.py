@@ -121,6 +121,8 @@ class Writer:
                 parsed = not (zoned or pa.types.is_temporal(column.type))
             else:
                 parsed = is_text(column) and read.dtype.kind in "if"
+                # A float would round the end of a time in nanoseconds.
+                parsed = parsed and not 2**53 <= read.abs().min() < 2**63
             if self._ending not in _TYPED or not parsed:
                 yield column
             elif read.dtype.kind == "M":
