@@ -25,7 +25,7 @@ from steelyard.features import TableSchema
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points
-from steelyard.numerics.threads import limited_to
+from steelyard.numerics.threads import limited_to, run_blocks, serial_blas
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER, by_label, check_target_type, wanted_counts
 
@@ -71,7 +71,7 @@ class Sample:
             # A boolean is 0 or 1, so that a frame gives the same neighbours as its array.
             levels = np.array([len({*c.levels} - {"true", "false"}) for c in schema.columns])
             too_large = np.empty(0, dtype=np.intp)
-            if not float(np.vdot(features, features)) < LARGEST_NUMBER:  # One pass clears most.
+            if not _sum_of_squares(features) < LARGEST_NUMBER:  # One pass clears most.
                 features = _with_finite_ends(features) if np.isinf(features).any() else features
                 too_large = np.nonzero(np.abs(features) > np.float64(LARGEST_NUMBER))[1]
         if len(too_large):
@@ -185,6 +185,14 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         require_array(self.classes_, "classes_", kind="biufUO")
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
         require_columns(self)
+
+
+def _sum_of_squares(features: np.ndarray) -> float:
+    def add(start: int, stop: int) -> float:
+        return float(np.vdot(features[start:stop], features[start:stop]))
+
+    with serial_blas:  # Its own threads would go on spinning through the search that follows.
+        return sum(run_blocks(add, len(features), max(1, 2**19 // max(1, features.shape[1]))))
 
 
 @compiled
