@@ -104,8 +104,9 @@ def assert_works(model, X, y, sound):
     if hasattr(model, "classes_") and "predict" in said:
         assert set(said["predict"].tolist()) <= set(model.classes_.tolist())
     if hasattr(model, "reasons"):
-        assert model.reasons(X, 2).shape == (len(X), 2)
-        assert all(isinstance(text, str) for text in model.drift(pd.concat([X] * 5)))
+        cold = {"history": "none"} if model.recipe_ else {}
+        assert model.reasons(X, 2, **cold).shape == (len(X), 2)
+        assert all(isinstance(text, str) for text in model.drift(pd.concat([X] * 5), **cold))
         assert np.isfinite([*model.column_importances_.values()]).all()
     repr(model)
 

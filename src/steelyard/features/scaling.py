@@ -191,7 +191,8 @@ def _apply(
                 span -= span // 2
             for row in range(len(rows)):
                 low, high = below[row], below[row] + np.uint64(1)
-                along = (column[row] - own[low]) / max(own[high] - own[low], 5e-324)
+                first = 0.5 * own[low]  # In halves, no difference overflows.
+                along = (0.5 * column[row] - first) / max(0.5 * own[high] - first, 5e-324)
                 # Rounding must not carry a value past the next knot's: the map never falls.
                 value = min(heights[low] + along * (heights[high] - heights[low]), heights[high])
                 value = heights[last] if column[row] >= own[last] else value

@@ -41,7 +41,9 @@ class TextFile:
         found = chardet.detect(
             start, max_bytes=_MOST_BYTES, include_encodings=_ENCODINGS, compat_names=False
         )
-        if (encoding := found["encoding"]) is None:
+        # A few control characters make chardet call a small table binary, of no known type.
+        encoding = found["encoding"] or "utf-8"
+        if not found["encoding"] and found["mime_type"] != "application/octet-stream":
             raise InputError(
                 f"{self.file} is not a table that Steelyard reads: its type is "
                 f"{found['mime_type']}. Unpack it, or export it as CSV, Parquet or xlsx."
