@@ -5,6 +5,7 @@ each tenth. The models are those of [the speed benchmark](service.md), but with 
 """
 
 import re
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def growth(process, port, rows, requests, batch):
         send(port, bodies, 1 if batch > 1 else 16)
         status = Path(f"/proc/{process.pid}/status").read_text()
         sizes.append(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024)
+        print(f"{batch} a request: {sizes[-1]:.1f} MB", file=sys.stderr)
     return {
         "Requests": requests,
         "Rows in each": batch,
