@@ -229,11 +229,15 @@ def cost_cells(
                 ", and no training rows have it to estimate it from. Fill it in.",
             )
         if len(gaps):
-            warn(
-                f"Cost column {name!r} is missing in {len(gaps):,} of {len(values):,} rows. They "
-                "were priced at its mean over the training rows of each class."
-            )
+            warn(gaps_in_words(name, len(gaps), len(values)))
     return _fill_cells(costs, columns, typical or {})
+
+
+def gaps_in_words(name: str, gaps: int, rows: int) -> str:
+    return (
+        f"Cost column {name!r} is missing in {gaps:,} of {rows:,} rows. They were priced at its "
+        "mean over the training rows of each class."
+    )
 
 
 def _fill_cells(

@@ -1,6 +1,5 @@
 """Run a graph under ONNX Runtime beside its model, and measure how far they agree."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from onnx import ModelProto
 
 from steelyard.auto.deciding import Decider, encode
 from steelyard.decisions.policy import Policy
-from steelyard.errors import InputError, SteelyardWarning
+from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
 from steelyard.export.deciding import lane_prices
@@ -84,7 +83,7 @@ def agreement(session: Any, decider: Decider, table: pd.DataFrame) -> Agreement:
     """Rows that the graph leaves undecided are compared by their probabilities alone."""
     decided, proba, cost = session.run(None, feeds(decider, table))
     priced, policy, table = ~np.isnan(cost), decider.policy, _as_in_training(decider, table)
-    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+    with held_warnings():
         own = decider.model.blend_.probabilities(encode(decider.model, table))
         left_out = sum(_is_priced(decider, table.iloc[[x]]) for x in np.flatnonzero(~priced)[:20])
         scored = decider.score(table[priced])

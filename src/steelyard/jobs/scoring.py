@@ -17,6 +17,7 @@ from steelyard._support.frames import column_names, has_names
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.deciding import Decider
 from steelyard.decisions.costs import Costs
+from steelyard.decisions.pricing import gaps_in_words
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, RowError, held_warnings
@@ -218,11 +219,7 @@ class Scorer:
 
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
-        gaps = [
-            f"Cost column {name!r} is missing in {gaps:,} of {self.rows:,} rows. They were priced "
-            "at its mean over the training rows of each class."
-            for name, gaps in (+self._cost_gaps).items()
-        ]
+        gaps = [gaps_in_words(name, n, self.rows) for name, n in (+self._cost_gaps).items()]
         return [*self._cautions, *self.watch.warnings(), *gaps]
 
 

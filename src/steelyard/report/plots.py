@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 from steelyard._support.frames import as_table, column_names, has_names
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.results import Evidence
-from steelyard.errors import InputError, SteelyardWarning
+from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.inputs import as_labels
 from steelyard.jobs.outcome import Outcome
 from steelyard.report import curves, drawing, scenarios
@@ -250,7 +249,7 @@ def _span(values: np.ndarray, resolution: int) -> np.ndarray:
 
 def _decisions(model: Any, points: Any) -> np.ndarray:
     # A grid is no sample of the population, so neither drift nor a share of it means anything.
-    with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+    with held_warnings():
         if getattr(model, "gain_cut_", None) is not None:
             return model.decisions(points, min_gain=model.gain_cut_).decision
         return np.asarray(model.predict(points))
