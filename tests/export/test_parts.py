@@ -94,7 +94,8 @@ def test_ramps_and_a_network_give_the_same_scores():
 def test_a_number_that_is_fixed_by_its_level_is_as_far_from_the_mean_to_the_last_bit(grain):
     rng = np.random.default_rng(0)
     levels, prices = rng.integers(90, size=len(CODES)), rng.lognormal(3, 1, 90)
-    matrix = np.column_stack([levels, (prices if grain == "of today" else prices.round(2))[levels]])
+    prices[::2], prices[1] = prices[::2].round(2), 0
+    matrix = np.column_stack([levels, prices[levels]])
     step, _ = LevelSummary.fit_transform(matrix, 0, 90, np.array([1]), CODES, FOLDS)
     step = step if grain == "of today" else replace(step, grain=0.0)
     distances = step.transform(matrix)[:, -1]

@@ -29,8 +29,9 @@ def _opinion(voice: Voice, matrix: Tensor) -> Tensor:
     if calibrator.floor is not None:
         mean = mean.at_least(float(calibrator.floor))
     logits = mean * float(calibrator.slope) + calibrator.intercepts
-    top, _ = matrix.graph.node_with_outputs(2, "TopK", logits, [2], axis=1)
-    best, second = top.columns([0]), top.columns([1])
+    best, favourite = logits.across("Max", keep=True), logits.then("ArgMax", axis=1)
+    others = logits.then("ScatterElements", favourite, best - np.inf, axis=1)
+    second = others.across("Max", keep=True)
     lead = (second - best).at_least(LEAST_LOG_ODDS)
     return (lead + (logits - second).at_least(LEAST_LOG_ODDS)).at_most(0.0)
 

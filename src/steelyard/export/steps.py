@@ -15,7 +15,7 @@ from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats, Ints
 
-_ROUNDING_ERROR = 1e-11
+_MOST_BITS, _MOST_DISTANCES = 256, 500_000
 
 
 @singledispatch
@@ -93,24 +93,34 @@ def _level_summary(step: LevelSummary, matrix: Tensor) -> Tensor:
     own = matrix.then("ScatterElements", matrix.for_each_row([step.feature]), common, axis=1)
     parts = [own, rows.look_up(step.table[:, :n_rates])]
     if len(step.compared):
-        means = step.table[:, n_rates:]
-        away = arcsinh(matrix.columns(step.compared)) - rows.look_up(means)
+        numbers, means = matrix.columns(step.compared), step.table[:, n_rates:]
+        away = arcsinh(numbers) - rows.look_up(means)
         if step.grain:
             parts.append((away / step.grain).then("Round") * step.grain)
         else:
-            errors = rows.look_up(_rounding_errors(means))
-            parts.append(where(away.then("Abs") < _ROUNDING_ERROR, errors, away))
+            parts.append(_exact_near_means(away, numbers, rows, means))
     return side_by_side(parts)
 
 
-def _rounding_errors(means: Floats) -> Floats:
-    """How far NumPy puts a level's only value from its own mean, if that value is a short decimal.
+def _exact_near_means(away: Tensor, numbers: Tensor, rows: Tensor, means: Floats) -> Tensor:
+    """With NumPy's own distances for the doubles around each level's usual value.
 
-    The trees of format 1 can split on this error, and a graph's logarithm has another.
+    Where a level has one value, format 1 learnt from the rounding error of that distance, and a
+    graph's logarithm has another.
     """
-    only = np.vectorize(lambda x: float(f"{x:.10g}"))(np.sinh(means))
-    errors = np.arcsinh(only) - means
-    return np.where(np.abs(errors) < _ROUNDING_ERROR, errors, 0.0)
+    usual = np.sinh(means)
+    bit, reach = np.abs(np.spacing(usual)), min(_MOST_BITS, _MOST_DISTANCES // means.size // 2)
+    doubles = usual[..., None] + bit[..., None] * np.arange(-reach, reach + 1)
+    distances = np.arcsinh(doubles) - means[..., None]
+    middles = np.arange(means.size).reshape(means.shape) * (2 * reach + 1) + reach
+
+    bits = ((numbers - rows.look_up(usual)) / rows.look_up(bit)).then("Round")
+    is_near = bits.then("Abs") < reach + 0.5
+    places = rows.look_up(middles) + where(is_near, bits, 0.0).cast(INT64)
+    away = where(is_near, places.look_up(distances.ravel()), away)
+    # The mean of many rows strays further, but a short decimal can still be told from it.
+    short = np.vectorize(lambda x: float(f"{x:.10g}"))(usual)
+    return where(numbers.equals(rows.look_up(short)), rows.look_up(np.arcsinh(short) - means), away)
 
 
 @transformed.register
