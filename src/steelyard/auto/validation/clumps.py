@@ -35,7 +35,7 @@ def find_clumps(fields: list[Field], recurring: set[str], codes: Ints) -> Ints |
     fields = [fields[at] for at in np.sort(rng.permutation(len(fields))[:_MOST_COLUMNS])]
     measured = [x for x in fields if x.kind != "category" and len(x.distinct) > 20]
     # Near-copies may differ in a category, such as the operator, which would part them.
-    for view in [fields, measured] if 2 < len(measured) < len(fields) else [fields]:
+    for view in [measured, fields] if 2 < len(measured) < len(fields) else [fields]:
         points = _points(view)
         if extent := _extent(points, codes, rng):
             clumps = _link(points, extent[0][codes], extent[1], rng)
