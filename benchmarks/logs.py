@@ -8,6 +8,10 @@ decisions over that of the cheaper constant decision. A *ratio* is Steelyard's r
 The peer is what a practitioner builds by hand: for each entity and three windows picked for the
 log, a count, means, and the count and rate of known positives, from SQL; then calibrated LightGBM
 and the least-cost rule.
+
+Each figure is of one seed. The features were developed on the training rows of the field suite's
+two logs. Without its widening for slow tides, the interval of `flight_delays`, whose test months
+are calmer than the judged ones, misses the realised cost; so that log is no independent test of it.
 """
 
 import os
