@@ -96,7 +96,9 @@ def test_a_calendar_part_must_have_come_round_again():
 def test_a_date_in_separate_columns_is_a_clock():
     X, y = table("bad days")
     dates = X.pop("date").dt
-    assert chosen(X.assign(month=dates.month, day=dates.day), y)["kind"] == "forward"
+    X = X.assign(month=dates.month, day=dates.day)
+    assert chosen(X.assign(year=dates.year), y)["kind"] == "forward"
+    assert chosen(X, y)["clock"] is None
 
 
 def test_old_rows_fade_only_where_things_change():

@@ -31,4 +31,5 @@ EXPECTED_FAILURES = {
     "BalanceCascadeClassifier": DRAWN | VOTED,
     "BalancedBaggingClassifier": DRAWN | VOTED,
     "RUSBoostClassifier": DRAWN | VOTED,
+    "SelfPacedEnsembleClassifier": DRAWN | VOTED,
 }

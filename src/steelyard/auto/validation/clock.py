@@ -44,7 +44,7 @@ def calendar_fields(fields: list[Field], codes: Ints) -> list[Field]:
     """Columns of the year, month and day that make up a date, if the rows are in its order."""
     named = {" ".join(x.words): x for x in fields if x.is_whole and np.isfinite(x.values).all()}
     parts = [named[word] for word in ("year", "month", "day") if word in named]
-    if len(parts) < 2 or "month" not in named:
+    if not {"year", "month"} <= named.keys():  # With no year, they are seasons that come round.
         return []
     date = Field("", "number", as_date_number(parts))
     return parts if len(date.distinct) >= _FEWEST_TIMES and _in_order(date, codes) else []
