@@ -32,6 +32,7 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import fit_pool
 
 _FOLDS = 5
+_FEWEST_PERIODS = 4
 _FEWEST_RARE_ROWS = 10
 _ENOUGH_RARE_ROWS = 30
 # A few rare rows say more of the rate than of the slope, which is held to 1, give or take 0.2.
@@ -137,7 +138,7 @@ def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
 
 def _check(model: FittedModel, recent: Recent) -> None:
     counts = np.bincount(recent.codes, minlength=len(model.classes_))
-    if (rare := counts.sum() - counts.max()) < _FEWEST_RARE_ROWS:
+    if (rare := _rare_rows(recent.codes)) < _FEWEST_RARE_ROWS:
         raise InputError(
             f"Recalibrating needs at least {_FEWEST_RARE_ROWS} labelled rows that are not "
             f"{str(model.classes_[counts.argmax()])!r}, and these have {rare}. Take a longer "
@@ -156,6 +157,10 @@ def _check(model: FittedModel, recent: Recent) -> None:
         )
 
 
+def _rare_rows(codes: Ints) -> int:
+    return int(len(codes) - np.bincount(codes, minlength=1).max())
+
+
 def _splits(model: FittedModel, recent: Recent) -> tuple[list[Split], bool]:
     """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
     codes, units, times = (
@@ -164,12 +169,16 @@ def _splits(model: FittedModel, recent: Recent) -> tuple[list[Split], bool]:
         recent.clock.instants if recent.clock else None,
     )
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():
-        with suppress(InputError):
-            ranks = np.unique(times, return_inverse=True)[1]
-            splits = plan_splits(codes, np.arange(len(codes)), ranks, _FOLDS, 1, 0)
-            first = np.bincount(codes[splits[0][0]])
-            if first.sum() - first.max() >= _FEWEST_RARE_ROWS:
-                return splits, True
+        moments, ranks = np.unique(times, return_inverse=True)
+        log = model.recipe_ and model.recipe_.log
+        delay = (log.outcomes.delay or 0) / log.timeline.scale if log else 0
+        # Rows too short for the delay are still judged more honestly in order than shuffled.
+        for arrivals in (np.maximum(ranks, np.searchsorted(moments, times + delay) - 1), ranks):
+            with suppress(InputError):
+                splits = plan_splits(codes, np.arange(len(codes)), ranks, _FOLDS, 1, 0, arrivals)
+                splits = [x for x in splits if _rare_rows(codes[x[0]]) >= _FEWEST_RARE_ROWS]
+                if len(splits) >= _FEWEST_PERIODS:
+                    return splits, True
     return plan_splits(codes, units, None, _FOLDS, 1, 0), False
 
 
