@@ -8,6 +8,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from steelyard import AutoCostClassifier, Costs, InputError, load, report, save
+from steelyard.auto import upkeep
+from steelyard.auto.deciding import Decider
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
 from steelyard.errors import recorded_warnings
@@ -128,3 +130,33 @@ def test_no_output_replaces_a_file_of_the_history(tmp_path):
     for history in (earlier, earlier.parent, f"{earlier.parent}/*.parquet"):
         with pytest.raises(InputError, match="also an input"):
             predict_large(model, later, earlier, history=history)
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+def test_a_cost_column_that_is_no_feature_keeps_its_decimal_mark(by_command, tmp_path):
+    X, y = table(400)
+    X = X[["x"]].assign(fee=np.where(np.arange(400) % 2, "1.250", "20,5"))
+    train, new, path, out = (str(tmp_path / x) for x in ("a.csv", "b.csv", "m", "out.csv"))
+    if by_command:
+        X.assign(y=y).to_csv(train, index=False)
+        options = "--target y --fn fee --fp 1e9 --drop fee --method logistic -o"
+        assert run(["fit", train, *options.split(), path]) == 0
+    else:
+        save(fitted(X, y, Costs.binary(1, fn="fee", fp=1e9), drop=["fee"]), path)
+    row = pd.DataFrame({"x": [1], "fee": ["1.500"]})
+    made = load(path).decisions(row)
+    assert made.expected_cost[0] == pytest.approx(1500 * made.probabilities[0, 1])
+    row.to_csv(new, index=False)
+    assert run(["predict", path, new, "-o", out]) == 0
+    assert pd.read_csv(out)["expected_cost"][0] == pytest.approx(made.expected_cost[0], rel=1e-4)
+
+
+def test_a_recalibration_waits_for_the_labels_as_the_fit_does():
+    X, y = table(3000)
+    X["card"] = np.arange(3000) % 40
+    model = fitted(X[:1500], y[:1500], time="ts", entities="card", label_delay="1d")
+    recent = upkeep.Recent.of(Decider(model), X[1500:], y[1500:], None, None, (X[:1500], y[:1500]))
+    splits, is_forward = upkeep._splits(model, recent)
+    days = recent.clock.instants / 86_400_000
+    assert is_forward
+    assert all(1 <= days[test].min() - days[train].max() < 1.1 for train, test in splits)

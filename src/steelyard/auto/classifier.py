@@ -27,7 +27,7 @@ from steelyard.auto.validation import validate, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.pricing import read_cost_columns
+from steelyard.decisions.pricing import cost_habits, read_cost_columns
 from steelyard.decisions.results import Decisions
 from steelyard.errors import recorded_warnings, warn
 from steelyard.estimator.base import Training, share_right
@@ -118,6 +118,8 @@ class AutoCostClassifier(FittedModel):
     missing_words_ : tuple of str
         The codes for a gap, such as `-999`, that the training file was read with. Later rows
         are read with them too.
+    cost_habits_ : dict
+        How each cost column was written, such as its decimal mark, to read a lone cell alike.
     pooled_labels_ : dict
         The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
@@ -276,6 +278,7 @@ class AutoCostClassifier(FittedModel):
         scores = held.risks(usual), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
             scores = training_scores(proba, rows, usual)
+        self.cost_habits_ = cost_habits(self.pricing_.costs, training.table)
         self.profile_ = Profile.fit(
             self.schema_,
             training.features,

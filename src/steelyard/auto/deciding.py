@@ -21,7 +21,6 @@ from steelyard.features.clock import local_times
 from steelyard.features.profile import DriftWatch
 from steelyard.history.past import Past
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.habits import Habits
 from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
@@ -37,13 +36,6 @@ def encode(model: FittedModel, X: Any, past: Past | None = None) -> Floats:
     return bounded(matrix if past is None else np.hstack([matrix, past.values]))
 
 
-def _habits_of(model: FittedModel, name: str) -> Habits:
-    """A cost column is read as in training, whether or not it is a feature."""
-    columns = model.schema_.columns
-    (position,) = locate([name], [column.name for column in columns])
-    return Habits(missing=model.missing_words_) if position is None else columns[position].habits
-
-
 class Decider:
     """A fitted model under the costs and the capacity of one call; None keeps the model's own.
 
@@ -55,7 +47,7 @@ class Decider:
     ) -> None:
         model._check_fitted()
         self.model, self.policy = model, model._policy(costs, capacity, like)
-        self.habits = {x: _habits_of(model, x) for x in self.policy.pricing.costs.columns}
+        self.habits = {x: model._habits_of(x) for x in self.policy.pricing.costs.columns}
 
     def score(self, X: Any, past: Past | None = None) -> Scored:
         """Each row's figures, which are the same in any batch."""
@@ -140,7 +132,7 @@ class Decider:
         watch = DriftWatch(model.profile_, model.schema_)
         X, names = as_table(X), model.profile_.cost_columns
         found = zip(names, locate(names, column_names(X)), strict=True)
-        amounts = {n: number_column(X, p, _habits_of(model, n)) for n, p in found if p is not None}
+        amounts = {n: number_column(X, p, model._habits_of(n)) for n, p in found if p is not None}
         watch.add(model._features(X), amounts)
         if scored is not None and policy.pricing is model.policy_.pricing:
             watch.add_gains(policy.gains(policy.expected(scored)[0])[1])

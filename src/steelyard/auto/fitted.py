@@ -1,12 +1,13 @@
 """What a fitted automatic model holds."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard._support.names import Names
+from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
 from steelyard.auto.blend import Blend
 from steelyard.auto.effects import Effect
@@ -27,6 +28,7 @@ from steelyard.history.joining import is_cold_start
 from steelyard.history.past import Past
 from steelyard.history.recipe import Recipe
 from steelyard.numerics.arrays import Floats
+from steelyard.values.habits import NO_HABITS, Habits
 
 
 class FittedModel(CostClassifier):
@@ -45,6 +47,7 @@ class FittedModel(CostClassifier):
     time: Any
     blend_: Blend
     clock_: Date | Number | None
+    cost_habits_: dict[str, Habits]
     effects_: dict[str, Effect]
     explainer_: Explainer
     group_name_: str | None
@@ -81,6 +84,15 @@ class FittedModel(CostClassifier):
         if self.recipe_ is None:
             return self.schema_
         return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
+
+    def _habits_of(self, cost_column: str) -> Habits:
+        """A cost column is read as in training, whether or not it is a feature."""
+        known = {x.name: x.habits for x in self.schema_.columns}
+        if (at := locate([cost_column], list(known))[0]) is not None:
+            return list(known.values())[at]
+        (at,) = locate([cost_column], list(self.cost_habits_))
+        habits = NO_HABITS if at is None else list(self.cost_habits_.values())[at]
+        return replace(habits, missing=self.missing_words_)
 
     def _as_classes(self, y: Any) -> Any:
         """Labels in any spelling, as the classes that they belong to. Others stay as they are."""
@@ -153,6 +165,7 @@ class FittedModel(CostClassifier):
         require(
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
+        require(all(isinstance(x, Habits) for x in self.cost_habits_.values()), "costs have habits")
         require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
         require_array(self.marks_, "the marks of training rows", shape=(None, n_classes))
         require(

@@ -11,14 +11,14 @@ from narwhals.dependencies import is_into_series
 from pandas.api.types import is_list_like
 
 from steelyard._support.amounts import plain_number
-from steelyard._support.frames import as_table, column_names, find_columns, has_names
+from steelyard._support.frames import as_table, column_at, column_names, find_columns, has_names
 from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, RowError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.values.habits import NO_HABITS, Habits
-from steelyard.values.series import number_column
+from steelyard.values.series import infer_kinds, number_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +210,14 @@ def read_cost_columns(
         for row in np.flatnonzero(np.isinf(values))[:1]:
             raise RowError(f"Cost column {name!r} is not finite in row ", row, ".")
     return columns
+
+
+def cost_habits(costs: Costs, X: Any) -> dict[str, Habits]:
+    """How a table, whose cost columns have been read, writes each of them."""
+    if not (names := costs.columns):
+        return {}
+    columns = [column_at(X, at) for at in find_columns(names, column_names(X), "")]
+    return {name: found[1] for name, found in zip(names, infer_kinds(names, columns), strict=True)}
 
 
 def cost_cells(

@@ -30,6 +30,7 @@ def fit(
     if source.table:  # A code such as -999 must be a gap in later rows too.
         model.missing_words_ = tuple(source.table.options.missing)
         model.schema_ = model.schema_.with_habits(habits := source.table.meanings.habits)
+        model.cost_habits_ = {x: habits[source.column(x)] for x in model.cost_habits_}
         model.clock_ = model.clock_ and model.clock_.with_habits(habits)
     if model.recipe_ is not None:
         log = model.recipe_.log

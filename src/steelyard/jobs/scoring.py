@@ -22,6 +22,7 @@ from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, RowError, held_warnings
 from steelyard.estimator.runner import Runner
+from steelyard.features.kinds import Number
 from steelyard.features.profile import DriftWatch
 from steelyard.history.joining import cautions
 from steelyard.history.past import Past
@@ -127,7 +128,8 @@ class Scorer:
 
     @property
     def needed(self) -> dict[str, str]:
-        model, kinds = self.model, dict.fromkeys(self.policy.pricing.costs.columns, "number")
+        model, names = self.model, self.policy.pricing.costs.columns
+        kinds = {x: Number(x, habits=model._habits_of(x)).reading for x in names}
         if model.clock_ and self.policy.has_periods:
             kinds[model.clock_.name] = model.clock_.reading
         return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds

@@ -121,7 +121,7 @@ def _gather_the_policy(old: Record) -> None:
 
 
 add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
-add("auto.AutoCostClassifier", text=None)
+add("auto.AutoCostClassifier", text=None, cost_habits_={})
 add("core.Costs", actions=None)
 add("features.LevelSummary", grain=0.0)
 add("features.Profile", bands=(), score_bands=None)
