@@ -19,5 +19,5 @@ def value_differences(first: np.ndarray, second: np.ndarray, k: float, r: float)
     total = np.zeros((first.shape[1], second.shape[1]))
     for these, those in zip(first, second, strict=True):
         distinct, places = np.unique(these, axis=0, return_inverse=True)
-        total += (cdist(distinct, those, "minkowski", p=k) ** r)[places]
+        total += (cdist(distinct, those, "minkowski", p=k) ** r)[places.ravel()]
     return total
