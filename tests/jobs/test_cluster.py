@@ -58,8 +58,8 @@ def test_text_gives_the_same_model_on_a_cluster(client):
 
 
 def test_a_sampled_log_gives_the_same_decisions_by_every_route(client, tmp_path):
-    log = simulate_card_log(7000, days=40)
-    log.loc[6700:, "fraud"] = 0  # Their labels are still due.
+    log = simulate_card_log(7000, days=20)
+    log.loc[6300:, "fraud"] = 0  # Their labels are still due.
     earlier, new = log[:5000], log[5000:]
     paths = tmp_path / "log.parquet", tmp_path / "new.parquet"
     for rows, path in zip((earlier, new), paths, strict=True):

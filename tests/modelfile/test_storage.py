@@ -190,7 +190,7 @@ def test_a_wrong_shape_and_a_wrong_score_are_refused(model, path):
     [
         (["costs"], "x", "model.costs is not valid"),
         (["n_jobs"], 0, "model.n_jobs is not valid"),
-        (["capacity"], [[]], "capacity must be"),
+        (["capacity"], [[-1]], "capacity must be"),
         (["promise_", "cost_interval"], {"tuple": [1.0]}, "cost_interval has the wrong type"),
         (["promise_", "baseline_cost_per_row"], {"float": "nan"}, "must be finite"),
     ],
