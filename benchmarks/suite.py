@@ -8,7 +8,7 @@ almost solved task from ruling the mean. The **score** is the geometric mean of 
 columns are not features. Scoring is timed on the last fold's test rows, as the best of seven calls.
 
 The members and their settings were chosen on these tables, under fold seeds 1 and 2, by one rule
-for all tables. The seeds below took no part in that, but the tables are the same ones, so expect a
+for all tables. Seed 0, below, took no part in that, but the tables are the same ones, so expect a
 somewhat smaller lead on yours.
 """
 
