@@ -70,6 +70,12 @@ class Pipeline(pipeline.Pipeline):
 
     steps: list[tuple[str, Any]]
 
+    def __init__(
+        self, steps: Any, *, transform_input: Any = None, memory: Any = None, verbose: bool = False
+    ) -> None:
+        # Spelled out, since scikit-learn's own default for `transform_input` varies by release.
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit each step on what the one before gives."""
         self._run("fit", X, y, params)

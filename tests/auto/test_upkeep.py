@@ -33,7 +33,7 @@ def log_odds(model, X):
 def test_it_is_platt_scaling_and_its_promise_holds(model, fitted, tmp_path):
     (X, y), later = loans(8000, 1, stress=1.2), loans(8000, 2, stress=1.2)
     assert model.recalibrate(X, y) is model
-    platt = LogisticRegression(C=1e9).fit(log_odds(fitted, X), y)
+    platt = LogisticRegression().fit(log_odds(fitted, X), y)
     expected = platt.predict_proba(log_odds(fitted, later[0]))
     np.testing.assert_allclose(model.predict_proba(later[0]), expected, atol=0.01)
     assert model.member_weights_ == pytest.approx(fitted.member_weights_)

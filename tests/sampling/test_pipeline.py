@@ -6,7 +6,7 @@ import pytest
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -98,7 +98,7 @@ def test_it_can_end_in_a_sampler_or_a_transformer():
 
 def test_a_search_can_swap_and_tune_samplers():
     grid = [{"sampler": ["passthrough"]}, {"sampler__k_neighbors": [2, 3]}]
-    steps = [("sampler", SMOTE(random_state=0)), ("model", LogisticRegression(C=0.01))]
+    steps = [("sampler", SMOTE(random_state=0)), ("model", RidgeClassifier(alpha=400))]
     search = GridSearchCV(Pipeline(steps), grid, scoring="recall", cv=2, error_score="raise")
     assert "sampler__k_neighbors" in search.fit(X, y).best_params_
 
