@@ -40,7 +40,9 @@ class Store:
         try:
             if not path.exists():
                 path.touch(0o600)
-            self._db = sqlite3.connect(path, 0, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path, timeout=0, isolation_level=None, check_same_thread=False
+            )
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", error)
             raise StoreError(
