@@ -4,7 +4,7 @@ import datetime
 import re
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -32,10 +32,13 @@ def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wr
 
     if len(schema) > _SHEET_COLUMNS:
         raise _too_large(f"{_SHEET_COLUMNS:,} columns")
-    with TemporaryDirectory(prefix="steelyard-") as scratch:
+    with TemporaryDirectory(prefix="steelyard-") as scratch, ExitStack() as spools:
         settings = {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch}
         book = xlsxwriter.Workbook(stream, settings)
-        yield _Sheet(book, schema, style.decimal).write
+        sheet = book.add_worksheet()
+        # XlsxWriter closes its file of rows only when the whole book is written.
+        spools.callback(lambda: sheet.row_data_fh.close())
+        yield _Sheet(book, sheet, schema, style.decimal).write
         try:
             book.close()
         except (FileCreateError, FileSizeError) as error:
@@ -52,8 +55,8 @@ def _too_large(what: str) -> InputError:
 
 
 class _Sheet:
-    def __init__(self, book: Any, schema: pa.Schema, decimal: str) -> None:
-        self._sheet = book.add_worksheet()
+    def __init__(self, book: Any, sheet: Any, schema: pa.Schema, decimal: str) -> None:
+        self._sheet = sheet
         self._sheet.freeze_panes(1, 0)
         self._formats = {kind: book.add_format({"num_format": f}) for kind, f in _FORMATS.items()}
         self._decimal = decimal
