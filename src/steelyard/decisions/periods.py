@@ -76,5 +76,5 @@ def persistence(series: Floats) -> float:
     centred, count = series - series.mean(), len(series)
     if count <= 4 or (lagged := centred[1:] @ centred[:-1]) <= 0:
         return 1.0
-    correlation = min(0.9, (count * lagged / (centred @ centred) + 1) / (count - 4))
-    return float((1 + correlation) / (1 - correlation))
+    correlation = min(0.9, float(count * lagged / (centred @ centred) + 1) / (count - 4))
+    return (1 + correlation) / (1 - correlation)

@@ -9,8 +9,8 @@ def class_shares(
 ) -> np.ndarray:
     """(levels, classes): each class's share of the rows at each level of one column."""
     n_levels = max(n_levels, int(levels.max()) + 1)
-    counts = np.bincount(levels * np.intp(n_classes) + codes, minlength=n_levels * n_classes)
-    counts = counts.reshape(n_levels, n_classes)
+    flat = np.bincount(levels * np.intp(n_classes) + codes, minlength=n_levels * n_classes)
+    counts = flat.reshape(n_levels, n_classes)
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 

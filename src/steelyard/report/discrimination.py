@@ -84,7 +84,7 @@ class Scores:
                     self._risks[start],
                     size,
                     hits,
-                    rows[own] @ self._risks[own] / size,
+                    float(rows[own] @ self._risks[own] / size),
                     Estimate(rate, *share_interval(rate, size**2 / squares[own].sum())),
                     reached[stop - 1] / total,
                     sought[:stop].sum() / all_sought,

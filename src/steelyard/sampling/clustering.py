@@ -110,7 +110,7 @@ class KMeansSMOTE(Interpolator):
         features, levels = sample.encoded
         return Plan.join(
             Neighbourhood.search(features, own, self.k_neighbors, levels).draw(share, rng)
-            for own, share in zip(groups, np.bincount(shares), strict=False)
+            for own, share in zip(groups, np.bincount(shares).tolist(), strict=False)
             if share
         )
 
