@@ -36,7 +36,7 @@ def spoiled(table, rng):
 
 
 def exported(_, clock, task, capacity):
-    from steelyard.auto.deciding import Decider
+    from steelyard.auto.predictor import Predictor
     from steelyard.export import to_onnx
     from steelyard.export.checking import feeds, open_session
 
@@ -47,7 +47,7 @@ def exported(_, clock, task, capacity):
         graph = to_onnx(model)
     test = split["X_test"].iloc[rng.permutation(len(split["X_test"]))[:MOST_TEST_ROWS]]
     table, session = pd.concat([test, spoiled(test, rng)]), open_session(graph)
-    inputs = feeds(Decider(model), table)
+    inputs = feeds(Predictor(model), table)
     decided, proba, _ = session.run(None, inputs)
     one_row = {name: values[:1] for name, values in inputs.items()}
     seconds = timeit.repeat(lambda: session.run(None, one_row), number=1, repeat=100)

@@ -83,10 +83,10 @@ def fit(data, clock, table, model, most_rows=None):
 
 def fit_all_rows(data, clock, table, model):
     from steelyard import read_table, save
-    from steelyard.auto import effort
+    from steelyard.auto.search import budget
 
     X = read_table(table)
-    effort.MOST_ROWS_OF_A_CLASS = len(X)
+    budget.MOST_ROWS_OF_A_CLASS = len(X)
     with clock("fit"):
         y = X.pop("label")
         save(new_model().fit(X, y), model)
@@ -113,7 +113,7 @@ def evaluate(data, clock, table, model):
 
 def one_row(data, clock, model):
     from steelyard import load
-    from steelyard.auto.deciding import encode
+    from steelyard.auto.predictor import encode
 
     fitted = load(model)
     row = pd.DataFrame(simulated(1, 0)["X"]).add_prefix("x")

@@ -7,8 +7,8 @@ from sklearn.model_selection import cross_val_score
 from threadpoolctl import threadpool_limits
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, decide, load, save
-from steelyard.auto.catalogue import LEARNERS
-from steelyard.auto.learners import BLENDED
+from steelyard.auto.search.catalogue import LEARNERS
+from steelyard.auto.search.learners import BLENDED
 from steelyard.metrics import average_cost, cost_scorer, savings
 from steelyard.numerics.thinning import thinned_weights
 from support import DATA, blobs, needs_data, payments

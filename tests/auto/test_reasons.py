@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning
-from steelyard.auto.reasons import Explainer
+from steelyard.auto.explanations import Explainer
 from steelyard.features import TableSchema
 
 COSTS = Costs.binary("bad", fn=5, fp=1)

@@ -8,8 +8,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from steelyard import AutoCostClassifier, Costs, InputError, load, report, save
-from steelyard.auto import upkeep
-from steelyard.auto.deciding import Decider
+from steelyard.auto import recalibration
+from steelyard.auto.predictor import Predictor
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
 from steelyard.errors import recorded_warnings
@@ -155,8 +155,10 @@ def test_a_recalibration_waits_for_the_labels_as_the_fit_does():
     X, y = table(3000)
     X["card"] = np.arange(3000) % 40
     model = fitted(X[:1500], y[:1500], time="ts", entities="card", label_delay="1d")
-    recent = upkeep.Recent.of(Decider(model), X[1500:], y[1500:], None, None, (X[:1500], y[:1500]))
-    splits, is_forward = upkeep._splits(model, recent)
+    recent = recalibration.Recent.of(
+        Predictor(model), X[1500:], y[1500:], None, None, (X[:1500], y[:1500])
+    )
+    splits, is_forward = recalibration._splits(model, recent)
     days = recent.clock.instants / 86_400_000
     assert is_forward
     assert all(1 <= days[test].min() - days[train].max() < 1.1 for train, test in splits)

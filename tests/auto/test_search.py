@@ -5,14 +5,14 @@ import pytest
 from scipy.special import expit
 
 from steelyard import AutoCostClassifier
-from steelyard.auto.climb import climb
-from steelyard.auto.crossfit import Candidate, Task
-from steelyard.auto.effort import Effort, plan_effort
-from steelyard.auto.learners import BLENDED
-from steelyard.auto.learners.crossing import choose_crosses
-from steelyard.auto.learners.timing import Pace
-from steelyard.auto.mixing import mix
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.budget import Effort, plan_effort
+from steelyard.auto.search.cross_fitting import Candidate, Task
+from steelyard.auto.search.learners import BLENDED
+from steelyard.auto.search.learners.crossing import choose_crosses
+from steelyard.auto.search.learners.timing import Pace
+from steelyard.auto.search.racing import climb
+from steelyard.auto.search.stacking import mix
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from steelyard import AutoCostClassifier, Costs, compare, load, save
 from steelyard.auto.rows import Rows
-from steelyard.auto.texts import score_texts
+from steelyard.auto.search.text_scores import score_texts
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
 from steelyard.errors import InputError

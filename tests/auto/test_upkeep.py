@@ -48,7 +48,9 @@ def test_it_is_platt_scaling_and_its_promise_holds(model, fitted, tmp_path):
 def test_no_held_out_probability_has_seen_its_own_label(model, monkeypatch):
     X, y = loans(600, 1, stress=1)
     halves = np.split(np.arange(600), 2)
-    monkeypatch.setattr("steelyard.auto.upkeep.plan_splits", lambda *_: [halves, halves[::-1]])
+    monkeypatch.setattr(
+        "steelyard.auto.recalibration.plan_splits", lambda *_: [halves, halves[::-1]]
+    )
     other = deepcopy(model).recalibrate(X, y.mask(y.index < 100, "default")).held_out_
     moved = (model.recalibrate(X, y).held_out_.probabilities != other.probabilities).any(axis=1)
     assert moved.tolist() == [False] * 300 + [True] * 300

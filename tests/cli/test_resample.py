@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard.auto.catalogue import SAMPLERS
+from steelyard.auto.search.catalogue import SAMPLERS
 from steelyard.cli import run
 from steelyard.sampling import TomekLinks
 from support import payments

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from steelyard import AutoCostClassifier, Costs, InputError, load, save
-from steelyard.auto.learners import BLENDED
+from steelyard.auto.search.learners import BLENDED
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
 from steelyard.export import deciding, to_onnx

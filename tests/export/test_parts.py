@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard.auto.learners.models import Boosted, Network, Voting
 from steelyard.auto.rows import bounded
+from steelyard.auto.search.learners.models import BoostedTrees, Network, Voting
 from steelyard.export.checking import open_session
 from steelyard.export.dates import date_features
 from steelyard.export.graph import DOUBLE, INT64, STRING, Graph, side_by_side
@@ -16,9 +16,9 @@ from steelyard.export.members import scores
 from steelyard.export.steps import transformed
 from steelyard.features.crosses import Crosses
 from steelyard.features.kinds import Category, Date
-from steelyard.features.levels import LevelSummary
-from steelyard.features.ramps import Ramps
+from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import SCALES, Scaling
+from steelyard.features.target_encoding import TargetEncoding
 from steelyard.trees import random_forests
 from steelyard.trees.binning import bin_table
 from steelyard.trees.from_lightgbm import from_lightgbm
@@ -72,7 +72,7 @@ FOLDS = np.arange(len(CODES)) % 5
         *(Scaling.fit(MATRIX, LEVELS, scale) for scale in SCALES),
         Scaling.fit(np.ones_like(MATRIX), 0 * LEVELS, "log"),
         Crosses.fit_transform(MATRIX, [(0, 4), (2, 3, 5), (4, 5)], LEVELS, CODES, FOLDS)[0],
-        LevelSummary.fit_transform(MATRIX, 5, 90, np.arange(4), CODES, FOLDS)[0],
+        TargetEncoding.fit_transform(MATRIX, 5, 90, np.arange(4), CODES, FOLDS)[0],
     ],
     ids=lambda step: type(step).__name__,
 )
@@ -83,7 +83,7 @@ def test_a_step_gives_the_same_features(step):
 def test_ramps_and_a_network_give_the_same_scores():
     rng = np.random.default_rng(0)
     scaled = Scaling.fit(MATRIX, LEVELS, "log").transform(NEW)
-    ramps = Ramps.fit(scaled, rng.random(scaled.shape[1]))
+    ramps = PiecewiseLinear.fit(scaled, rng.random(scaled.shape[1]))
     shapes = (scaled.shape[1], 8), (8,), (8, 3), (3,)
     network = Network(tuple(rng.normal(size=shape).astype(np.float32) for shape in shapes))
     np.testing.assert_allclose(on_matrix(transformed, ramps, scaled), ramps.transform(scaled))
@@ -96,7 +96,7 @@ def test_a_number_that_is_fixed_by_its_level_is_as_far_from_the_mean_to_the_last
     levels, prices = rng.integers(90, size=len(CODES)), rng.lognormal(3, 1, 90)
     prices[::2], prices[1] = prices[::2].round(2), 0
     matrix = np.column_stack([levels, prices[levels]])
-    step, _ = LevelSummary.fit_transform(matrix, 0, 90, np.array([1]), CODES, FOLDS)
+    step, _ = TargetEncoding.fit_transform(matrix, 0, 90, np.array([1]), CODES, FOLDS)
     step = step if grain == "of today" else replace(step, grain=0.0)
     distances = step.transform(matrix)[:, -1]
     assert distances.any() == (grain == "of format 1")
@@ -110,7 +110,7 @@ def boosted(n_classes):
     settings |= {"objective": "multiclass", "num_class": 3} if n_classes > 2 else {}
     data = lightgbm.Dataset(MATRIX, CODES % n_classes, categorical_feature=[4, 5])
     booster = lightgbm.train(settings | {"num_threads": 1}, data, 10)
-    return Boosted(from_lightgbm(booster.dump_model()))
+    return BoostedTrees(from_lightgbm(booster.dump_model()))
 
 
 def voting(n_classes):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from steelyard.features import TableSchema
-from steelyard.features.profile import DriftWatch, Profile
+from steelyard.features.drift import DriftMonitor, Profile
 
 
 def population(rows, seed):
@@ -27,7 +27,7 @@ def population(rows, seed):
 def watching(X, flag_share=0.1, costs=None, weights=None):
     schema = TableSchema.fit(X)
     weights = np.ones(len(X)) if weights is None else weights
-    return DriftWatch(Profile.fit(schema, X, costs or {}, weights, flag_share), schema)
+    return DriftMonitor(Profile.fit(schema, X, costs or {}, weights, flag_share), schema)
 
 
 def warnings_on(new, trained=1000, seed=0):

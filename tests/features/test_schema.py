@@ -9,7 +9,7 @@ from scipy.stats import norm, rankdata
 
 from steelyard import AutoCostClassifier, InputError
 from steelyard.features import TableEncoder, TableSchema
-from steelyard.features.levels import LevelSummary
+from steelyard.features.target_encoding import TargetEncoding
 from support import payments
 
 
@@ -100,7 +100,7 @@ def test_identifiers_are_found_even_in_copied_rows():
 def test_a_rows_own_label_is_not_in_its_level_rate():
     rng = np.random.default_rng(0)
     levels, codes = rng.integers(1000, size=(3000, 1)) * 1.0, rng.integers(2, size=3000)
-    summary, crossed = LevelSummary.fit_transform(
+    summary, crossed = TargetEncoding.fit_transform(
         levels, 0, 1000, np.arange(0), codes, np.arange(3000) % 5
     )
     assert abs(np.corrcoef(crossed[:, 1], codes)[0, 1]) < 0.08

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError
-from steelyard.values.habits import Habits
+from steelyard.values.column_format import ColumnFormat
+from steelyard.values.scalar_parsing import FEW_ROWS, read_few
 from steelyard.values.series import read_series
-from steelyard.values.shortcuts import FEW_ROWS, read_few
 
 PLAIN = {
     "number": ["12", "-0.5", "007", "1.234", "-999", "-999.0", 3, 2.5, True, np.inf, None],
@@ -25,7 +25,11 @@ OTHERS = {
     "time": ["24:00", "2:05 PM", "12:60", 0.5],
     "date": ["2026-02-30", "03/04/2026", 46_053, pd.Timestamp("2026", tz="Europe/London")],
 }
-HABITS = [Habits(), Habits(".", ","), Habits(missing=("-999", "1900-01-01", "00:00"))]
+HABITS = [
+    ColumnFormat(),
+    ColumnFormat(".", ","),
+    ColumnFormat(missing=("-999", "1900-01-01", "00:00")),
+]
 
 
 def outcome(cells, kind, habits, count):
@@ -39,7 +43,7 @@ def outcome(cells, kind, habits, count):
 
 @pytest.mark.parametrize("kind", PLAIN)
 def test_shortcuts_agree_with_the_long_way(kind):
-    assert read_few(PLAIN[kind], kind, Habits()) is not None
+    assert read_few(PLAIN[kind], kind, ColumnFormat()) is not None
     rng, pool = np.random.default_rng(0), [*PLAIN[kind], *OTHERS[kind]]
     pairs = [[pool[at] for at in rng.integers(len(pool), size=2)] for _ in range(30)]
     for cells in [*([cell] for cell in pool), *pairs]:

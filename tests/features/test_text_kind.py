@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 
 from steelyard.features import TableEncoder, TableSchema
 from steelyard.features.text.characters import Characters
-from steelyard.numerics.bags import Bags
 from steelyard.numerics.ngrams import SPELLED, find_grams, most_grams
+from steelyard.numerics.sparse_linear import Bags
 
 SHOPS = ["TESCO STORES", "SHELL", "AMZN Mktp UK", "Pret A Manger", "UBER *TRIP", "IKEA", "Boots"]
 MESSAGES = messages(400)[0]["message"]

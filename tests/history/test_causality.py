@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from steelyard.history import HistoryFeatures
 from steelyard.history.events import TIME
 from steelyard.history.features import KINDS
-from steelyard.history.memory import Memory
+from steelyard.history.online import OnlineAggregator
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 HOUR = pd.Timedelta(hours=1)
@@ -90,7 +90,7 @@ def test_nothing_beyond_the_reach_matters(case):
 
 def test_a_memory_that_forgets_gives_the_same_bits(case):
     model, log, whole = case
-    recipe, memory = model.recipe_, Memory(model.recipe_)
+    recipe, memory = model.recipe_, OnlineAggregator(model.recipe_)
     for row in log.sort_values("time").index:
         bare, labelled = (recipe.log.read(log.loc[[row]], y) for y in (None, log["fraud"][[row]]))
         memory.forget(int(bare[TIME][0]))
@@ -102,7 +102,7 @@ def test_a_memory_that_forgets_gives_the_same_bits(case):
 
 def test_a_memory_takes_late_events_and_takes_events_back(case):
     model, log, whole = case
-    recipe, memory, stray = model.recipe_, Memory(model.recipe_), awkward_log(99)
+    recipe, memory, stray = model.recipe_, OnlineAggregator(model.recipe_), awkward_log(99)
     strays = recipe.log.read(stray, stray["fraud"])
     memory.add(strays)
     memory.add(recipe.log.read(log[:50], log["fraud"][:50]))

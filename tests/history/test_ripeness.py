@@ -6,7 +6,7 @@ import pytest
 from steelyard.datasets import simulate_card_log
 from steelyard.history import HistoryFeatures
 from steelyard.history.events import LABEL, TIME
-from steelyard.history.ripeness import find_unripe
+from steelyard.history.label_maturity import find_unripe
 
 
 @pytest.fixture(scope="module", params=range(6))

@@ -4,7 +4,6 @@ import inspect
 import io
 import subprocess
 import sys
-from collections import defaultdict
 from dataclasses import replace
 
 import pytest
@@ -90,9 +89,9 @@ def test_steps_bring_fitted_and_unfitted_estimators_up_to_date(monkeypatch):
     del fields_of(fitted)["shrinkage_"]
     fields_of(fitted)["weights_"] = fields_of(fitted).pop("coef_")
 
-    monkeypatch.setattr(migrations, "_STEPS", defaultdict(list))
-    migrations.add("linear.FisherLDA", shrinkage=0.5, shrinkage_=0.5)
-    migrations.step("linear.FisherLDA")(lambda old: old.update(coef_=old.pop("weights_")))
+    monkeypatch.setattr(migrations, "TO_2", migrations.Migration())
+    migrations.TO_2.add("linear.FisherLDA", shrinkage=0.5, shrinkage_=0.5)
+    migrations.TO_2.step("linear.FisherLDA")(lambda old: old.update(coef_=old.pop("weights_")))
     assert to_bytes(reread(contents)) == to_bytes(model)
 
 

@@ -10,19 +10,19 @@ from sklearn.utils import Tags
 
 from steelyard._support.frames import as_table
 from steelyard.auto.constraints import feature_signs, members_keeping
-from steelyard.auto.deciding import Decider, encode
-from steelyard.auto.effects import column_effects
-from steelyard.auto.effort import check_effort, members_named, plan_effort, rows_to_keep
+from steelyard.auto.estimate import promise, promise_in_order, score_held_out, widen_for_seasonality
+from steelyard.auto.explanations import Explainer
 from steelyard.auto.fitted import FittedModel
-from steelyard.auto.learners.own import own_members
 from steelyard.auto.novelty import fit_novelty, normal_class
-from steelyard.auto.origin import Origin, training_marks, training_scores
-from steelyard.auto.promise import allow_for_tides, promise, promise_in_order, score_held_out
-from steelyard.auto.reasons import Explainer
+from steelyard.auto.partial_dependence import partial_dependence
+from steelyard.auto.predictor import Predictor, encode
+from steelyard.auto.provenance import Origin, training_fingerprints, training_scores
+from steelyard.auto.recalibration import Recent, recalibrate
 from steelyard.auto.rows import Rows
-from steelyard.auto.search import search
-from steelyard.auto.texts import budget_for_members, score_texts, text_members
-from steelyard.auto.upkeep import Recent, recalibrate
+from steelyard.auto.search.budget import check_effort, members_named, plan_effort, rows_to_keep
+from steelyard.auto.search.learners.own import own_members
+from steelyard.auto.search.model_search import search
+from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import validate, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
@@ -35,8 +35,8 @@ from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
-from steelyard.features.clock import clock_in, local_times
-from steelyard.features.profile import Profile
+from steelyard.features.drift import Profile
+from steelyard.features.time_column import clock_in, local_times
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import serial_blas
 
@@ -265,9 +265,9 @@ class AutoCostClassifier(FittedModel):
         self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
         self.promise_in_order_ = promise_in_order(self.policy_, training, self.held_out_)
         if logged:
-            self.promise_ = allow_for_tides(self.promise_, training, held)
+            self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
-            self.promise_in_order_ = allow_for_tides(self.promise_in_order_, training, held)
+            self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:
@@ -286,10 +286,10 @@ class AutoCostClassifier(FittedModel):
             training.weights,
         ).with_scores(*scores, np.average(held.gains > 0, weights=held.weights))
         importances = self.explainer_.importances
-        self.effects_ = column_effects(proba, schema, rows, importances, usual)
+        self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
         clock = clock_in(training.table, self.clock_)
         self.origin_ = Origin.of(training.class_weights, clock.local if clock else None)
-        self.marks_, self.recalibration_ = training_marks(proba, rows.matrix), None
+        self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
 
     def recalibrate(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, history: Any = None
@@ -304,7 +304,7 @@ class AutoCostClassifier(FittedModel):
         X, y, sample_weight, groups : as in `fit`.
         history : as in `decisions`.
         """
-        decider = Decider(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := as_table(X)))
         self._check_history(history)
         recent = Recent.of(decider, X, y, sample_weight, groups, history)
         recalibrate(self, decider.policy, recent)
@@ -327,7 +327,7 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, in_order, history : as in `decisions`.
         """
-        decider = Decider(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := as_table(X)))
         return decider.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
@@ -368,7 +368,7 @@ class AutoCostClassifier(FittedModel):
             The earlier rows, for a model with `entities`.
         """
         X = as_table(X)
-        decider = Decider(self, costs, capacity, X)
+        decider = Predictor(self, costs, capacity, X)
         return decider.decide(X, min_gain, in_order, self._recall(X, history))
 
     def reasons(
@@ -394,7 +394,7 @@ class AutoCostClassifier(FittedModel):
         codes : bool, default=False
             Give each reason as its stable code, such as `age:low`.
         """
-        decider = Decider(self, costs, like=(X := as_table(X)))
+        decider = Predictor(self, costs, like=(X := as_table(X)))
         past = self._recall(X, history)
         found = decider.reasons(X, count, decisions or decider.decide(X, past=past), past)
         return found.codes if codes else found.texts
@@ -406,7 +406,7 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, history : as in `decisions`.
         """
-        decider = Decider(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := as_table(X)))
         return decider.watch(X, decider.score(X, self._recall(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:

@@ -7,8 +7,8 @@ import numpy as np
 
 from steelyard._support.frames import column_names, find_columns
 from steelyard.auto.fitted import FittedModel
-from steelyard.auto.learners import BLENDED
-from steelyard.auto.learners.member import Member
+from steelyard.auto.search.learners import BLENDED
+from steelyard.auto.search.learners.member import Member
 from steelyard.decisions.pricing import default_class
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training

@@ -9,11 +9,11 @@ import pandas as pd
 from steelyard._support.frames import is_frame, to_pandas
 from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
-from steelyard.auto.blend import Blend
-from steelyard.auto.effects import Effect
+from steelyard.auto.explanations import Explainer
 from steelyard.auto.novelty import Novelty
-from steelyard.auto.origin import Origin
-from steelyard.auto.reasons import Explainer
+from steelyard.auto.partial_dependence import PartialDependence
+from steelyard.auto.provenance import Origin
+from steelyard.auto.search.blend import Blend
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
@@ -21,14 +21,14 @@ from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
 from steelyard.estimator.inputs import as_labels
+from steelyard.features.drift import Profile
 from steelyard.features.kinds import Date, Number
-from steelyard.features.profile import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.history.joining import is_cold_start
-from steelyard.history.past import Past
-from steelyard.history.recipe import Recipe
+from steelyard.history.spec import HistorySpec
+from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats
-from steelyard.values.habits import NO_HABITS, Habits
+from steelyard.values.column_format import NO_HABITS, ColumnFormat
 
 
 class FittedModel(CostClassifier):
@@ -47,8 +47,8 @@ class FittedModel(CostClassifier):
     time: Any
     blend_: Blend
     clock_: Date | Number | None
-    cost_habits_: dict[str, Habits]
-    effects_: dict[str, Effect]
+    cost_habits_: dict[str, ColumnFormat]
+    effects_: dict[str, PartialDependence]
     explainer_: Explainer
     group_name_: str | None
     held_out_: Evidence
@@ -62,7 +62,7 @@ class FittedModel(CostClassifier):
     profile_: Profile
     promise_: Assessment
     promise_in_order_: Assessment | None
-    recipe_: Recipe | None
+    recipe_: HistorySpec | None
     recalibration_: Origin | None
     schema_: TableSchema
     target_name_: str | None
@@ -85,7 +85,7 @@ class FittedModel(CostClassifier):
             return self.schema_
         return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
 
-    def _habits_of(self, cost_column: str) -> Habits:
+    def _habits_of(self, cost_column: str) -> ColumnFormat:
         """A cost column is read as in training, whether or not it is a feature."""
         known = {x.name: x.habits for x in self.schema_.columns}
         if (at := locate([cost_column], list(known))[0]) is not None:
@@ -101,10 +101,10 @@ class FittedModel(CostClassifier):
         found = {label: names.find(label) for label in labels.unique()}
         return labels.map({x: x if at is None else classes[at] for x, at in found.items()})
 
-    def _recall(self, X: Any, history: Any) -> Past | None:
+    def _recall(self, X: Any, history: Any) -> HistoryValues | None:
         self._check_fitted()
         self._check_history(history)
-        return None if self.recipe_ is None else Past.recall(self.recipe_, X, history)
+        return None if self.recipe_ is None else HistoryValues.recall(self.recipe_, X, history)
 
     def _check_history(self, history: Any) -> None:
         if (recipe := self.recipe_) is not None and history is None:
@@ -165,19 +165,22 @@ class FittedModel(CostClassifier):
         require(
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
-        require(all(isinstance(x, Habits) for x in self.cost_habits_.values()), "costs have habits")
+        require(
+            all(isinstance(x, ColumnFormat) for x in self.cost_habits_.values()),
+            "costs have habits",
+        )
         require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
         require_array(self.marks_, "the marks of training rows", shape=(None, n_classes))
         require(
             all(isinstance(x, Origin | None) for x in (self.origin_, self.recalibration_))
-            and all(isinstance(x, Effect) for x in self.effects_.values())
+            and all(isinstance(x, PartialDependence) for x in self.effects_.values())
             and self.effects_.keys() <= self._blend_schema.kinds.keys(),
             "a model has its origin, and effects of its own columns",
         )
         require(
             self.recipe_ is None
             or (
-                isinstance(self.recipe_, Recipe)
+                isinstance(self.recipe_, HistorySpec)
                 and {*self.recipe_.log.columns} <= {*getattr(self, "feature_names_in_", ())}
             ),
             "history is made from the training columns",

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.state import require
-from steelyard.auto.learners.outline import fit_outline
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.outline import fit_outline
 from steelyard.decisions.costs import label_position
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Scored

@@ -14,7 +14,7 @@ from steelyard.errors import InputError
 
 if TYPE_CHECKING:
     from steelyard.jobs.costs import CostRequest
-    from steelyard.jobs.questions import Questions
+    from steelyard.jobs.questions import EvaluationOptions
     from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
@@ -98,10 +98,10 @@ class QuestionFlags:
         option("--by", "COL", "Give the figures for each of its levels. Repeatable.", RIVALS),
     ] = None
 
-    def questions(self) -> "Questions":
-        from steelyard.jobs.questions import Questions
+    def questions(self) -> "EvaluationOptions":
+        from steelyard.jobs.questions import EvaluationOptions
 
-        return Questions(self.incumbent, self.by or ())
+        return EvaluationOptions(self.incumbent, self.by or ())
 
 
 @dataclass

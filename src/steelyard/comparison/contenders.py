@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from steelyard import meta, sampling
-from steelyard.auto.catalogue import LEARNERS, SAMPLERS, Method
 from steelyard.auto.classifier import AutoCostClassifier
-from steelyard.auto.learners.boosting import import_lightgbm
+from steelyard.auto.search.catalogue import LEARNERS, SAMPLERS, Method
+from steelyard.auto.search.learners.boosting import import_lightgbm
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_option
 from steelyard.features import TableEncoder

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from steelyard._support.frames import column_names, take_rows
 from steelyard.auto.classifier import AutoCostClassifier
-from steelyard.auto.effort import MOST_ROWS_OF_A_CLASS, check_budget
+from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS, check_budget
 from steelyard.auto.validation import validate
 from steelyard.comparison.contenders import Contender, choose_contenders
 from steelyard.comparison.protection import protect

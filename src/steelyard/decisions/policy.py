@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.state import require
+from steelyard.decisions.allocation import BatchAllocator, Ledger, OnlineAllocator
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.lanes import Lanes
 from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.pricing import Pricing, expected_costs
-from steelyard.decisions.queues import Ledger, Line, Queue
+from steelyard.decisions.quota_groups import QuotaGroups
 from steelyard.decisions.ranking import gain_ranks
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.decisions.sketch import Sketch
@@ -91,8 +91,8 @@ class Policy:
         return int((self.pricing.priors + 2 * fits).argmax())
 
     @cached_property
-    def lanes(self) -> Lanes:
-        return Lanes.of(self.limits, self.pricing.costs.decisions, self.default)
+    def lanes(self) -> QuotaGroups:
+        return QuotaGroups.of(self.limits, self.pricing.costs.decisions, self.default)
 
     @cached_property
     def cuts(self) -> tuple[float, ...] | None:
@@ -136,13 +136,13 @@ class Policy:
         others[:, self.default] = np.inf
         return others.argmin(axis=1), expected[:, self.default] - others.min(axis=1)
 
-    def queue(self, strict: bool = False) -> Queue:
+    def queue(self, strict: bool = False) -> BatchAllocator:
         """For the batches of one call. With `strict`, rows with no room get none, and no cut."""
-        return Queue(self, strict)
+        return BatchAllocator(self, strict)
 
-    def line(self, ledger: Ledger | None = None) -> Line:
+    def line(self, ledger: Ledger | None = None) -> OnlineAllocator:
         """For rows that are decided as they come. `ledger` has the places taken before them."""
-        return Line(self, defaultdict(float) if ledger is None else ledger)
+        return OnlineAllocator(self, defaultdict(float) if ledger is None else ledger)
 
     def choose(self, scored: Scored, strict: bool = False) -> Ints:
         """The positions of the cheapest decisions that keep the limits, for the rows of a call."""

@@ -17,7 +17,7 @@ from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, war
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, RowError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
-from steelyard.values.habits import NO_HABITS, Habits
+from steelyard.values.column_format import NO_HABITS, ColumnFormat
 from steelyard.values.series import infer_kinds, number_column
 
 
@@ -105,7 +105,7 @@ class Pricing:
 
         return typed(own) == typed(other)
 
-    def cells(self, X: Any, habits: Mapping[str, Habits] | None = None) -> Floats:
+    def cells(self, X: Any, habits: Mapping[str, ColumnFormat] | None = None) -> Floats:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
         return cost_cells(self.costs, X, self.typical, habits)
 
@@ -191,7 +191,7 @@ def _as_frame(data: Any) -> Any:
 
 
 def read_cost_columns(
-    costs: Costs, X: Any, habits: Mapping[str, Habits] | None = None
+    costs: Costs, X: Any, habits: Mapping[str, ColumnFormat] | None = None
 ) -> dict[str, Floats]:
     if not costs.columns:
         return {}
@@ -212,7 +212,7 @@ def read_cost_columns(
     return columns
 
 
-def cost_habits(costs: Costs, X: Any) -> dict[str, Habits]:
+def cost_habits(costs: Costs, X: Any) -> dict[str, ColumnFormat]:
     """How a table, whose cost columns have been read, writes each of them."""
     if not (names := costs.columns):
         return {}
@@ -224,7 +224,7 @@ def cost_cells(
     costs: Costs,
     X: Any,
     typical: Mapping[str, Floats] | None = None,
-    habits: Mapping[str, Habits] | None = None,
+    habits: Mapping[str, ColumnFormat] | None = None,
 ) -> Floats:
     """(rows or 1, actual, decided) costs. A gap is filled from `typical`, or else refused."""
     columns = read_cost_columns(costs, X, habits)

@@ -25,7 +25,7 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False)
-class Rivalry:
+class PairedComparison:
     """What a rival's decisions cost, and what the model saves on them.
 
     Attributes
@@ -100,7 +100,7 @@ class Duel:
         index = pd.Index(rows.rows[at], name="row")
         self._differences.append(pd.DataFrame(frame | {"saving": saved[at]}, index))
 
-    def rivalry(self, name: str, stretches: int = 1) -> Rivalry:
+    def rivalry(self, name: str, stretches: int = 1) -> PairedComparison:
         """`stretches` is as in `Tally.assessment`."""
         sums = self._sums[self._sums[:, 0] > 0]
         weight, paid, saved = sums.sum(axis=0).tolist()
@@ -118,7 +118,7 @@ class Duel:
             savings = savings + np.sqrt(stretches) * swings * abs(scale)
         if (sums[:, 1] >= sums[:, 2]).all():  # The model cannot cost less than nothing.
             savings = np.minimum(savings, costs)
-        return Rivalry(
+        return PairedComparison(
             name,
             weight,
             paid / weight,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.ensemble.base import Fitted
+from steelyard.ensemble.base import FittedMembers
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
@@ -17,7 +17,9 @@ Draw = Callable[[int, Generator], Bag]
 _ROWS_PER_TASK = 2560
 
 
-def fit_bags(trainer: Trainer, draw: Draw, numbers: range, seed: int, workers: int) -> Fitted:
+def fit_bags(
+    trainer: Trainer, draw: Draw, numbers: range, seed: int, workers: int
+) -> FittedMembers:
     def fit(number: int) -> tuple[Any, ...]:
         rng = np.random.default_rng([seed, number])
         bag = draw(number, rng)
@@ -35,7 +37,7 @@ def fit_bags(trainer: Trainer, draw: Draw, numbers: range, seed: int, workers: i
     results = thread_map(fit, numbers, workers)
     members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
     committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, axis=0)
-    return Fitted(committee, mean, float(np.mean(copied)), seen, members, origins=origins)
+    return FittedMembers(committee, mean, float(np.mean(copied)), seen, members, origins=origins)
 
 
 @compiled

@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score
 from steelyard._support.frames import take_rows
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.bag_loop import Draw, fit_bags, left_out, mean_shares
-from steelyard.ensemble.base import Ensemble, Fitted
+from steelyard.ensemble.base import Ensemble, FittedMembers
 from steelyard.ensemble.priors import enough_to_calibrate, judged_rows, restore_shares
 from steelyard.ensemble.trainers import Trainer
 from steelyard.errors import listed, warn
@@ -23,13 +23,15 @@ class Bagged(Ensemble):
     def _draw(self, trainer: Trainer) -> Draw:
         raise NotImplementedError
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         return self._fit_some(trainer, seed, range(self.n_estimators))
 
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> Fitted:
+    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         return fit_bags(trainer, self._draw(trainer), numbers, seed, workers_for(self.n_jobs))
 
-    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+    def _calibrate(
+        self, trainer: Trainer, fitted: FittedMembers, seed: int
+    ) -> tuple[str, Calibrator]:
         self._score_out_of_bag(trainer, fitted)
         rows = judged_rows(trainer.codes, seed)
         unseen = left_out(trainer, fitted.seen, rows)
@@ -44,7 +46,7 @@ class Bagged(Ensemble):
         weights = restore_shares(codes, trainer.weights[rows], trainer.class_weights)
         return "out-of-bag", Calibrator.fit(scores, codes, weights)
 
-    def _score_out_of_bag(self, trainer: Trainer, fitted: Fitted) -> None:
+    def _score_out_of_bag(self, trainer: Trainer, fitted: FittedMembers) -> None:
         if not self.oob_score:
             return
         rows = np.arange(len(trainer))

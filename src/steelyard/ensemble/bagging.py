@@ -16,12 +16,12 @@ from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bag_loop import Draw
 from steelyard.ensemble.bagged import Bagged
-from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
+from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
 from steelyard.ensemble.committees import OnColumns
 from steelyard.ensemble.draws import apportion, count_of, draw_rows, reseeded
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.inspection import on_users_columns
-from steelyard.ensemble.trainers import Bag, Origin, Trainer
+from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training
 from steelyard.estimator.parameters import parameters
@@ -105,7 +105,9 @@ class BaggingClassifier(Bagged):
             table, labels, weights = resample_with(sampler, table, labels, weights)
         return Bag(Plan.of_rows(rows), weights, (table, np.searchsorted(self.classes_, labels)))
 
-    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+    def _calibrate(
+        self, trainer: Trainer, fitted: FittedMembers, seed: int
+    ) -> tuple[str, Calibrator]:
         if self.sampler_ is None:
             self._score_out_of_bag(trainer, fitted)
             return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
@@ -234,7 +236,7 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
 
     def _resampled(self, trainer: Trainer, rows: np.ndarray, sampler: Any) -> Bag:
         bag = super()._resampled(trainer, rows, sampler)
-        return bag._replace(origin=Origin(rows, sampler=sampler))
+        return bag._replace(origin=MemberRows(rows, sampler=sampler))
 
     def _tally(self, inputs: Any) -> np.ndarray:
         return Ensemble._tally(self, inputs)

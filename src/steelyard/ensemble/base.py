@@ -22,7 +22,7 @@ from steelyard.ensemble.priors import (
     restore_shares,
     shift_after_copying,
 )
-from steelyard.ensemble.trainers import Origin, Trainer, TreeTrainer, make_trainer
+from steelyard.ensemble.trainers import MemberRows, Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
 from steelyard.estimator.base import Classifier, CostClassifier, Training
 from steelyard.estimator.crossfit import each_split, held_rows
@@ -37,7 +37,7 @@ _LEAST_VOTE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedMembers:
     """What a method's loop hands back."""
 
     committee: Committee
@@ -52,7 +52,7 @@ class Fitted:
     attributes: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     #: For each member or stage, where its rows came from, if the method shows that.
-    origins: list[Origin | None] = field(default_factory=list)
+    origins: list[MemberRows | None] = field(default_factory=list)
 
 
 class Ensemble(Classifier):
@@ -69,7 +69,7 @@ class Ensemble(Classifier):
     n_jobs: int | None
     random_state: Any
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         raise NotImplementedError
 
     def _member(self) -> Any:
@@ -79,7 +79,7 @@ class Ensemble(Classifier):
     def _trainer(self, training: Training, source: Any) -> Trainer:
         return make_trainer(self._member(), training, source)
 
-    def _train(self, trainer: Trainer, seed: int) -> Fitted:
+    def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
         """The members that the model keeps, where `_fit_members` also serves folds."""
         return self._fit_members(trainer, seed)
 
@@ -100,7 +100,9 @@ class Ensemble(Classifier):
             warn(message)
         return self
 
-    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+    def _calibrate(
+        self, trainer: Trainer, fitted: FittedMembers, seed: int
+    ) -> tuple[str, Calibrator]:
         held = None if getattr(self, "costs", None) is None else self._held_out(trainer, seed)
         if held is None:
             shift = self._shift(trainer, fitted, seed)
@@ -116,7 +118,7 @@ class Ensemble(Classifier):
             )
         return "held-out", calibrator
 
-    def _shift(self, trainer: Trainer, fitted: Fitted, seed: int) -> Calibrator:
+    def _shift(self, trainer: Trainer, fitted: FittedMembers, seed: int) -> Calibrator:
         real = trainer.class_weights
         if fitted.trained is not None and not fitted.copied:
             return prior_shift(fitted.trained, real)

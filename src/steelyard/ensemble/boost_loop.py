@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from steelyard.ensemble.reweighting import Rule
-from steelyard.ensemble.trainers import Bag, Origin, Trainer
+from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.sampling import Plan
 
 #: Gives a round's bag from the rows' current weights.
@@ -20,13 +20,13 @@ _ROUNDING = 1e-12
 
 
 @dataclass
-class Chain:
+class BoostingRun:
     """The members of one run, and what happened on the way."""
 
     members: list[Any] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
-    origins: list[Origin | None] = field(default_factory=list)
+    origins: list[MemberRows | None] = field(default_factory=list)
     redraws: int = 0
     restarts: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -50,13 +50,13 @@ def boost(
     n_rounds: int,
     rate: float,
     rng: Generator,
-) -> Chain:
+) -> BoostingRun:
     """Fit members in turn, each on the weights that the one before has left.
 
     Where a second try can differ, a useless member is redrawn, and after several the weights
     start afresh. The loop ends early only when going on would repeat itself.
     """
-    chain, every_row = Chain(), Plan.of_rows(np.arange(len(trainer)))
+    chain, every_row = BoostingRun(), Plan.of_rows(np.arange(len(trainer)))
     total_weight = trainer.weights.sum()
     can_differ = resample is not None or rule.drifts
     failures, is_fresh = 0, True

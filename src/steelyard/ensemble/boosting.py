@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score
 from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import miss_costs
-from steelyard.ensemble.base import Ensemble, Fitted, RareEnsemble
+from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
 from steelyard.ensemble.boost_loop import Resample, boost
 from steelyard.ensemble.draws import (
     balanced_bag,
@@ -23,7 +23,7 @@ from steelyard.ensemble.draws import (
 from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
-from steelyard.ensemble.trainers import Bag, Origin, Trainer, TreeTrainer
+from steelyard.ensemble.trainers import Bag, MemberRows, Trainer, TreeTrainer
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive
 from steelyard.estimator.parameters import parameters
@@ -57,7 +57,7 @@ class _OneChain(Boosted):
     def _resample(self, trainer: Trainer) -> Resample | None:
         return None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         rate = check_positive("learning_rate", self.learning_rate)
         rule, resample = self._rule(trainer), self._resample(trainer)
         chain = boost(trainer, rule, resample, self.n_estimators, rate, np.random.default_rng(seed))
@@ -67,7 +67,7 @@ class _OneChain(Boosted):
             "n_restarts_": chain.restarts,
         }
         committee = trainer.committee(chain.members, np.array(chain.weights))
-        return Fitted(
+        return FittedMembers(
             committee, None, attributes=attributes, warnings=chain.warnings, origins=chain.origins
         )
 
@@ -142,7 +142,9 @@ class AdaBoostClassifier(_OneChain):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _calibrate(self, trainer: Trainer, fitted: Fitted, seed: int) -> tuple[str, Calibrator]:
+    def _calibrate(
+        self, trainer: Trainer, fitted: FittedMembers, seed: int
+    ) -> tuple[str, Calibrator]:
         if not fitted.committee.weights.any():
             return super()._calibrate(trainer, fitted, seed)
         return "none", prior_shift(trainer.counts, trainer.counts)
@@ -200,7 +202,7 @@ class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
 
         def resample(weights: np.ndarray, rng: Generator) -> Bag:
             rows = draw_rows(trainer.pools, sizes, again, rng)
-            return Bag(Plan.of_rows(rows), weights[rows], origin=Origin(rows))
+            return Bag(Plan.of_rows(rows), weights[rows], origin=MemberRows(rows))
 
         return resample
 
@@ -244,7 +246,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
             growth = replace(trainer.growth, even_sides=True)
             trainer = replace(trainer, growth=growth, stretches_leaves=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard.ensemble.base import Fitted
+from steelyard.ensemble.base import FittedMembers
 from steelyard.ensemble.committees import TreeCommittee
 from steelyard.ensemble.recorded import Recorded, counted_codes
 from steelyard.ensemble.trainers import Trainer, make_trainer
@@ -24,7 +24,7 @@ class Extensible(Recorded):
     #: During a warm start, the model as it was.
     _before: Any = None
 
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> Fitted:
+    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         raise NotImplementedError
 
     def _size(self) -> int:
@@ -57,7 +57,7 @@ class Extensible(Recorded):
         schema = getattr(self._before and self._before.committee_, "schema", None)
         return make_trainer(self._member(), training, source, self._shares_bins(training), schema)
 
-    def _train(self, trainer: Trainer, seed: int) -> Fitted:
+    def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
         started, first = time.perf_counter(), self._before._size() if self._before else 0
         fitted = self._fit_some(trainer, seed, range(first, self.n_estimators))
         if self.verbose:
@@ -66,7 +66,7 @@ class Extensible(Recorded):
             print(f"[{type(self).__name__}] Fitted members {which} in {seconds:.1f} s.")
         return self._recorded(trainer, self._joined(trainer, fitted) if first else fitted)
 
-    def _joined(self, trainer: Trainer, new: Fitted) -> Fitted:
+    def _joined(self, trainer: Trainer, new: FittedMembers) -> FittedMembers:
         before, count = self._before, self._before._size()
         if not (
             np.array_equal(before.classes_, self.classes_)

@@ -16,7 +16,7 @@ from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import apportion, balanced_bag, count_of, draw_rows, under_sizes
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
-from steelyard.ensemble.trainers import Bag, Origin, Trainer
+from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.estimator.parameters import parameters
@@ -125,7 +125,7 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
             plan, weights = balanced_bag(trainer, Plan.of_rows(rows))[:2]
             if factors is not None:
                 weights *= np.repeat(factors, final)
-            return Bag(plan, weights, origin=Origin(rows, kept))
+            return Bag(plan, weights, origin=MemberRows(rows, kept))
 
         return draw
 

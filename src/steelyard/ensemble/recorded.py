@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.ensemble.base import Ensemble, Fitted
-from steelyard.ensemble.trainers import Origin, Trainer
+from steelyard.ensemble.base import Ensemble, FittedMembers
+from steelyard.ensemble.trainers import MemberRows, Trainer
 from steelyard.pipeline import Pipeline, make_pipeline
 from steelyard.sampling import Plan, RandomUnderSampler
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class FitRecord:
     """What is known of a fit beyond its members. It is not saved to a model file."""
 
     #: Each training row's class, or -1 if it has no weight.
     codes: np.ndarray
-    origins: list[Origin | None]
+    origins: list[MemberRows | None]
     seen: list[np.ndarray]
     trained: np.ndarray | None
 
@@ -40,14 +40,16 @@ class Recorded(Ensemble):
 
     _not_saved = (*Ensemble._not_saved, "_record", "samplers_", "pipelines_")
 
-    def _train(self, trainer: Trainer, seed: int) -> Fitted:
+    def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
         return self._recorded(trainer, super()._train(trainer, seed))
 
-    def _recorded(self, trainer: Trainer, fitted: Fitted) -> Fitted:
-        self._record = Record(counted_codes(trainer), fitted.origins, fitted.seen, fitted.trained)
+    def _recorded(self, trainer: Trainer, fitted: FittedMembers) -> FittedMembers:
+        self._record = FitRecord(
+            counted_codes(trainer), fitted.origins, fitted.seen, fitted.trained
+        )
         return fitted
 
-    def _origins(self) -> list[Origin]:
+    def _origins(self) -> list[MemberRows]:
         check_is_fitted(self, "committee_")
         if not hasattr(self, "_record") or any(x is None for x in self._record.origins):
             raise AttributeError(

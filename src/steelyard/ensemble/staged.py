@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.base import Fitted, RareEnsemble
-from steelyard.ensemble.boost_loop import Chain
+from steelyard.ensemble.base import FittedMembers, RareEnsemble
+from steelyard.ensemble.boost_loop import BoostingRun
 from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.draws import smallest, under_sizes
@@ -53,8 +53,8 @@ class _BoostedStages(Boosted, RareEnsemble):
         return Stage(check_count("n_rounds", booster.n_estimators), rate, *draws)
 
     def _pooled(
-        self, trainer: Trainer, chains: list[Chain], trained: np.ndarray | None, **more: Any
-    ) -> Fitted:
+        self, trainer: Trainer, chains: list[BoostingRun], trained: np.ndarray | None, **more: Any
+    ) -> FittedMembers:
         members = [member for chain in chains for member in chain.members]
         committee = trainer.committee(members, np.concatenate([c.weights for c in chains]))
         sizes = np.array([len(chain.members) for chain in chains])
@@ -63,7 +63,9 @@ class _BoostedStages(Boosted, RareEnsemble):
             warnings = [f"{len(ended)} of {len(chains)} stages ended early. In one: {ended[0]}"]
         attributes = {"stage_sizes_": sizes, **more}
         origins = [chain.origins[0] for chain in chains]
-        return Fitted(committee, trained, attributes=attributes, warnings=warnings, origins=origins)
+        return FittedMembers(
+            committee, trained, attributes=attributes, warnings=warnings, origins=origins
+        )
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
         return super()._scores(committee, inputs) / self.n_estimators
@@ -143,10 +145,10 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         return self._fit_some(trainer, seed, range(self.n_estimators))
 
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> Fitted:
+    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         stage = self._stage(*under_sizes(trainer, self.sampling_strategy, self.replacement))
         chains = independent_stages(trainer, stage, numbers, seed, workers_for(self.n_jobs))
         # Boosted scores follow a shift in priors only loosely, so any shift is measured.
@@ -198,7 +200,7 @@ class BalanceCascadeClassifier(_BoostedStages):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         stage = self._stage(smallest(trainer))
         chains, sizes, thresholds = cascade(trainer, stage, self.n_estimators, seed)
         return self._pooled(trainer, chains, None, pool_sizes_=sizes, thresholds_=thresholds)
@@ -247,7 +249,7 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> Fitted:
+    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         n_bins = check_count("k_bins", self.k_bins)
         members, trained = self_paced(trainer, self.n_estimators, n_bins, seed)
-        return Fitted(trainer.committee(members, np.ones(len(members))), trained)
+        return FittedMembers(trainer.committee(members, np.ones(len(members))), trained)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.ensemble.boost_loop import Chain, boost
+from steelyard.ensemble.boost_loop import BoostingRun, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
 from steelyard.ensemble.reweighting import RowWeights
-from steelyard.ensemble.trainers import Origin, Trainer
+from steelyard.ensemble.trainers import MemberRows, Trainer
 from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
@@ -28,7 +28,7 @@ class Stage:
     sizes: Any
     again: Any = False
 
-    def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> Chain:
+    def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> BoostingRun:
         drawn = np.sort(draw_rows(pools, self.sizes, self.again, rng))
         rows, places = np.unique(drawn, return_inverse=True)
         weights = np.bincount(places, balanced_bag(trainer, Plan.of_rows(drawn)).weights)
@@ -36,12 +36,12 @@ class Stage:
         chain = boost(
             sample, RowWeights(sample.codes, weights), None, self.n_rounds, self.rate, rng
         )
-        return replace(chain, origins=[Origin(drawn)])
+        return replace(chain, origins=[MemberRows(drawn)])
 
 
 def independent_stages(
     trainer: Trainer, stage: Stage, numbers: range, seed: int, workers: int
-) -> list[Chain]:
+) -> list[BoostingRun]:
     pools = trainer.pools
     generators = np.random.default_rng(seed).spawn(numbers.stop)[numbers.start :]
     return thread_map(lambda rng: stage.fit(trainer, pools, rng), generators, workers)
@@ -49,7 +49,7 @@ def independent_stages(
 
 def cascade(
     trainer: Trainer, stage: Stage, n_stages: int, seed: int
-) -> tuple[list[Chain], np.ndarray, np.ndarray]:
+) -> tuple[list[BoostingRun], np.ndarray, np.ndarray]:
     """The stages, and by stage and class the size of the pool and the threshold."""
     rng, pools = np.random.default_rng(seed), list(trainer.pools)
     rare, size = rarest(trainer.counts), smallest(trainer)

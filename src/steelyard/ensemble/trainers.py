@@ -37,7 +37,7 @@ from steelyard.trees.on_bins import add_scores, by_feature, suits_bins
 _SYNTHETIC_CELLS_PER_TASK = 2**19
 
 
-class Origin(NamedTuple):
+class MemberRows(NamedTuple):
     """Where a member's rows came from, as positions among its trainer's."""
 
     drawn: np.ndarray
@@ -57,7 +57,7 @@ class Bag(NamedTuple):
     #: The columns to learn from, if not all.
     columns: np.ndarray | None = None
     #: Only for a method that shows it to the user.
-    origin: Origin | None = None
+    origin: MemberRows | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from onnx import ModelProto
 
 from steelyard._support.names import locate
 from steelyard._support.version import __version__
-from steelyard.auto.deciding import Decider
+from steelyard.auto.predictor import Predictor
 from steelyard.export.columns import OUTPUTS, Input, amounts, feature_matrix, inputs_of
 from steelyard.export.deciding import decide
 from steelyard.export.graph import DOUBLE, STRING, Graph
@@ -15,7 +15,7 @@ from steelyard.export.levels import SPELLING
 from steelyard.export.members import probabilities, scores
 
 
-def assemble(decider: Decider, metadata: dict[str, str]) -> ModelProto:
+def assemble(decider: Predictor, metadata: dict[str, str]) -> ModelProto:
     model, inputs = decider.model, inputs_of(decider)
     graph = Graph({*OUTPUTS, *(x.name for x in inputs)})
     cells = [x.declare(graph) for x in inputs]
@@ -37,12 +37,12 @@ def assemble(decider: Decider, metadata: dict[str, str]) -> ModelProto:
     return graph.finished(about, producer_name="steelyard", producer_version=__version__)
 
 
-def decision_texts(decider: Decider) -> list[str]:
+def decision_texts(decider: Predictor) -> list[str]:
     costs = decider.policy.pricing.costs
     return list(map(str, decider.model._decision_names(costs, np.arange(len(costs.decisions)))))
 
 
-def _described(decider: Decider, inputs: list[Input]) -> dict[str, str]:
+def _described(decider: Predictor, inputs: list[Input]) -> dict[str, str]:
     policy = decider.policy
     lists = {
         "inputs": [x.described() for x in inputs],

@@ -8,13 +8,13 @@ import onnxruntime
 import pandas as pd
 from onnx import ModelProto
 
-from steelyard.auto.deciding import Decider, encode
+from steelyard.auto.predictor import Predictor, encode
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
 from steelyard.export.deciding import lane_prices
-from steelyard.export.made_up import made_up_table
+from steelyard.export.synthetic_rows import made_up_table
 from steelyard.features.kinds import Date
 from steelyard.numerics.arrays import Floats
 
@@ -44,7 +44,7 @@ class Agreement:
         return all(gap <= TOLERANCE for gap in gaps) and not self.differing
 
 
-def check(graph: ModelProto, decider: Decider) -> Agreement:
+def check(graph: ModelProto, decider: Predictor) -> Agreement:
     found = agreement(open_session(graph), decider, made_up_table(decider))
     if not found.holds:
         raise InputError(
@@ -65,7 +65,7 @@ def open_session(graph: ModelProto) -> onnxruntime.InferenceSession:
     )
 
 
-def feeds(decider: Decider, table: pd.DataFrame) -> dict[str, Any]:
+def feeds(decider: Predictor, table: pd.DataFrame) -> dict[str, Any]:
     """A frame of numbers, texts, datetimes and times, as the graph takes it."""
     return {x.name: _fed(x, table[x.column.name]) for x in inputs_of(decider)}
 
@@ -79,7 +79,7 @@ def _fed(given: Input, cells: pd.Series) -> Any:
     return cells.to_numpy(float) if given.column.is_amount else given.column.first_part(cells)
 
 
-def agreement(session: Any, decider: Decider, table: pd.DataFrame) -> Agreement:
+def agreement(session: Any, decider: Predictor, table: pd.DataFrame) -> Agreement:
     """Rows that the graph leaves undecided are compared by their probabilities alone."""
     decided, proba, cost = session.run(None, feeds(decider, table))
     priced, policy, table = ~np.isnan(cost), decider.policy, _as_in_training(decider, table)
@@ -103,7 +103,7 @@ def agreement(session: Any, decider: Decider, table: pd.DataFrame) -> Agreement:
     )
 
 
-def _as_in_training(decider: Decider, table: pd.DataFrame) -> pd.DataFrame:
+def _as_in_training(decider: Predictor, table: pd.DataFrame) -> pd.DataFrame:
     """A model that was fitted on an array knows its columns by position, dropped ones included."""
     model = decider.model
     if hasattr(model, "feature_names_in_"):
@@ -114,7 +114,7 @@ def _as_in_training(decider: Decider, table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _is_priced(decider: Decider, row: pd.DataFrame) -> bool:
+def _is_priced(decider: Predictor, row: pd.DataFrame) -> bool:
     try:
         decider.score(row)
     except InputError:

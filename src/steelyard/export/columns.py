@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.names import locate
-from steelyard.auto.deciding import Decider
+from steelyard.auto.predictor import Predictor
 from steelyard.auto.rows import LARGEST_VALUE
 from steelyard.errors import InputError
 from steelyard.export.arithmetic import blanked
@@ -17,8 +17,8 @@ from steelyard.export.levels import UNSEEN, level_codes
 from steelyard.features.kinds import Category, Column, Date, Number
 from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.tables import renamed_inputs
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.columns import missing_codes
-from steelyard.values.habits import Habits
 from steelyard.values.series import as_floats
 from steelyard.values.zones import fixed_offset
 
@@ -65,7 +65,7 @@ class Input:
         return graph.input(self.name, STRING if self.is_text else DOUBLE, self.holds)
 
 
-def inputs_of(decider: Decider) -> list[Input]:
+def inputs_of(decider: Predictor) -> list[Input]:
     """The features in their order, then the other columns that the costs read."""
     columns = list(decider.model.schema_.columns)
     names = [column.name for column in columns]
@@ -88,7 +88,7 @@ def _features(column: Column, cells: Tensor) -> Tensor:
     return where(codes.equals(UNSEEN), np.nan, codes.cast(DOUBLE))
 
 
-def amounts(column: Column, cells: Tensor, habits: Habits) -> Tensor:
+def amounts(column: Column, cells: Tensor, habits: ColumnFormat) -> Tensor:
     """A column as the costs read it. A level that is no known number is infinite."""
     if not isinstance(column, Category):
         return blanked(cells, missing_codes(habits.missing, "number"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from steelyard._support.atomic import atomic_path
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.deciding import Decider
+from steelyard.auto.predictor import Predictor
 from steelyard.errors import InputError
 from steelyard.jobs.scoring import load_model
 from steelyard.tables import check_model_output
@@ -69,6 +69,6 @@ def _checked_graph(
     from steelyard.export.refusals import refuse_what_no_graph_holds
 
     refuse_what_no_graph_holds(model)
-    decider = Decider(model)
+    decider = Predictor(model)
     graph = assemble(decider, metadata)
     return graph, check(graph, decider)

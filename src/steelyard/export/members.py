@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto.blend import LEAST_LOG_ODDS, Blend, Voice
-from steelyard.auto.learners.models import Boosted, Chain, Linear, Network, Prior, Voting, by_class
-from steelyard.auto.learners.outline import Strangeness
+from steelyard.auto.search.blend import LEAST_LOG_ODDS, Blend, BlendMember
+from steelyard.auto.search.learners.models import (
+    BoostedTrees,
+    Linear,
+    Network,
+    Prior,
+    TransformedModel,
+    Voting,
+    by_class,
+)
+from steelyard.auto.search.learners.outline import AnomalyScore
 from steelyard.export.forests import forest_sums
 from steelyard.export.graph import Tensor, side_by_side
 from steelyard.export.steps import transformed
@@ -23,7 +31,7 @@ def probabilities(blend: Blend, matrix: Tensor) -> Tensor:
     return logits.then("Softmax", axis=1)
 
 
-def _opinion(voice: Voice, matrix: Tensor) -> Tensor:
+def _opinion(voice: BlendMember, matrix: Tensor) -> Tensor:
     mean = reduce(add, (scores(x, matrix) for x in voice.models)) / float(len(voice.models))
     calibrator = voice.calibrator
     if calibrator.floor is not None:
@@ -37,7 +45,7 @@ def _opinion(voice: Voice, matrix: Tensor) -> Tensor:
 
 
 def can_score(model: Any) -> bool:
-    if isinstance(model, Chain):
+    if isinstance(model, TransformedModel):
         return type(model.step) in transformed.registry and can_score(model.model)
     return type(model) in scores.registry
 
@@ -49,7 +57,7 @@ def scores(model: Any, matrix: Tensor) -> Tensor:
 
 
 @scores.register
-def _chain(model: Chain, matrix: Tensor) -> Tensor:
+def _chain(model: TransformedModel, matrix: Tensor) -> Tensor:
     return scores(model.model, transformed(model.step, matrix))
 
 
@@ -64,7 +72,7 @@ def _prior(model: Prior, matrix: Tensor) -> Tensor:
 
 
 @scores.register
-def _boosted(model: Boosted, matrix: Tensor) -> Tensor:
+def _boosted(model: BoostedTrees, matrix: Tensor) -> Tensor:
     return forest_sums(model.forest, matrix) * by_class(np.ones((1, model.forest.n_outputs)))
 
 
@@ -82,7 +90,7 @@ def _network(model: Network, matrix: Tensor) -> Tensor:
 
 
 @scores.register
-def _strangeness(model: Strangeness, matrix: Tensor) -> Tensor:
+def _strangeness(model: AnomalyScore, matrix: Tensor) -> Tensor:
     total = reduce(add, (_log_density(mixture, matrix) for mixture in model.mixtures))
     return total / -float(len(model.mixtures))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.learners import BLENDED
+from steelyard.auto.search.learners import BLENDED
 from steelyard.errors import InputError, listed
 from steelyard.export.columns import KINDS
 from steelyard.export.members import can_score

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto.learners.outline import Departure
+from steelyard.auto.search.learners.outline import Departure
 from steelyard.export.arithmetic import arcsinh, count_below
 from steelyard.export.graph import DOUBLE, INT64, Tensor, side_by_side, where
 from steelyard.features.crosses import Crosses
-from steelyard.features.levels import MANY_LEVELS, LevelSummary
-from steelyard.features.ramps import Ramps
+from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
+from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Floats, Ints
 
 _MOST_BITS, _MOST_DISTANCES = 256, 500_000
@@ -61,7 +61,7 @@ def _indicators(indicators: Ints, matrix: Tensor) -> list[Tensor]:
 
 
 @transformed.register
-def _ramps(step: Ramps, matrix: Tensor) -> Tensor:
+def _ramps(step: PiecewiseLinear, matrix: Tensor) -> Tensor:
     if not len(step.features):
         return matrix * step.emphasis
     rising = (matrix.columns(step.features) - step.starts) * step.slopes - 0.5
@@ -86,7 +86,7 @@ def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
 
 
 @transformed.register
-def _level_summary(step: LevelSummary, matrix: Tensor) -> Tensor:
+def _level_summary(step: TargetEncoding, matrix: Tensor) -> Tensor:
     levels, n_rates = matrix.columns(step.feature), step.table.shape[1] - len(step.compared)
     rows = levels.filled(len(step.table) - 1.0).cast(INT64)
     common = where(levels >= float(MANY_LEVELS), np.nan, levels).as_column()

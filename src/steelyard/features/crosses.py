@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from steelyard._support.state import require, require_array
-from steelyard.features.levels import class_rates, rare_classes
+from steelyard.features.target_encoding import class_rates, rare_classes
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.bits import count_below
 from steelyard.numerics.compiled import compiled

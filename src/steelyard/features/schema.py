@@ -13,8 +13,8 @@ from scipy import sparse
 from steelyard._support.frames import column_names, is_frame, to_pandas
 from steelyard.features.kinds import Column, Number, fit_columns
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.habits import Habits
-from steelyard.values.shortcuts import FEW_ROWS
+from steelyard.values.column_format import ColumnFormat
+from steelyard.values.scalar_parsing import FEW_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class TableSchema:
         series = [values for _, values in to_pandas(X).items()]
         return cls(fit_columns(names, series, codes, finds_text))
 
-    def with_habits(self, habits: Mapping[str, Habits]) -> "TableSchema":
+    def with_habits(self, habits: Mapping[str, ColumnFormat]) -> "TableSchema":
         return TableSchema(tuple(x.with_habits(habits) for x in self.columns))
 
     @property

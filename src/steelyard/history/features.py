@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.state import require
-from steelyard.history.tallies import Measure, Tally, Values
+from steelyard.history.rolling import Aggregate, Measure, Values
 from steelyard.history.timeline import MOST_TICKS, Timeline
 
 #: A rate is drawn to the log's own as if by this many labels.
@@ -40,18 +40,18 @@ class Feature:
         by = (self.entity,) if self.entity else ()
         pair = tuple(sorted((*by, self.column)))
         tallies = {
-            "events": Tally(by, "events"),
-            "known": Tally(by, "known"),
-            "positives": Tally(by, "positives"),
-            "pair": Tally(pair, "events"),
-            "pair-known": Tally(pair, "known"),
-            "pair-positives": Tally(pair, "positives"),
-            "numbers": Tally(by, "numbers", self.column),
+            "events": Aggregate(by, "events"),
+            "known": Aggregate(by, "known"),
+            "positives": Aggregate(by, "positives"),
+            "pair": Aggregate(pair, "events"),
+            "pair-known": Aggregate(pair, "known"),
+            "pair-positives": Aggregate(pair, "positives"),
+            "numbers": Aggregate(by, "numbers", self.column),
         }
         measures = []
         for need in KINDS[self.kind].needs:
             if need == OWN:
-                measures.append(Measure(Tally((), OWN, self.column), "last", 0))
+                measures.append(Measure(Aggregate((), OWN, self.column), "last", 0))
             else:
                 tally, statistic, *longer = need.split()
                 window = self.baseline if longer else self.window
@@ -105,7 +105,7 @@ class Constants:
 
 
 @dataclass(frozen=True)
-class Kind:
+class FeatureKind:
     """`needs` are a tally and a statistic each, over the window or else over the baseline."""
 
     name: str
@@ -136,69 +136,69 @@ def _score(constants: Constants, number: Values, mean: Values, spread: Values) -
 
 _LABELS = ("positives count", "known count")
 KINDS = {
-    "count": Kind("events in {window}", ("events count",)),
-    "since": Kind(
+    "count": FeatureKind("events in {window}", ("events count",)),
+    "since": FeatureKind(
         "time since last event, up to {window}", ("events since", "events count"), _waited
     ),
-    "pace": Kind(
+    "pace": FeatureKind(
         "pace in {window} against {baseline}", ("events count", "events count baseline"), _pace
     ),
-    "mean": Kind("mean {column} in {window}", ("numbers mean",)),
-    "spread": Kind("spread of {column} in {window}", ("numbers spread",)),
-    "ratio": Kind(
+    "mean": FeatureKind("mean {column} in {window}", ("numbers mean",)),
+    "spread": FeatureKind("spread of {column} in {window}", ("numbers spread",)),
+    "ratio": FeatureKind(
         "{column} over its mean in {window}",
         (OWN, "numbers mean"),
         lambda _, number, mean: _over(number, mean),
     ),
-    "score": Kind(
+    "score": FeatureKind(
         "{column} in spreads from its mean in {window}",
         (OWN, "numbers mean", "numbers spread"),
         _score,
     ),
-    "change": Kind(
+    "change": FeatureKind(
         "change in {column} since last event, up to {window}",
         (OWN, "numbers last"),
         lambda _, number, last: number - last,
     ),
-    "trend": Kind(
+    "trend": FeatureKind(
         "trend of {column} in {window} against {baseline}",
         ("numbers mean", "numbers mean baseline", "numbers spread baseline"),
         _score,
     ),
-    "seen": Kind("events with this {column} in {window}", ("pair count",)),
-    "new": Kind(
+    "seen": FeatureKind("events with this {column} in {window}", ("pair count",)),
+    "new": FeatureKind(
         "this {column} is new in {window}",
         ("pair count",),
         lambda _, seen: 1 - np.minimum(seen, 1),
     ),
-    "share": Kind(
+    "share": FeatureKind(
         "share of events with this {column} in {window}",
         ("pair count", "events count"),
         lambda _, seen, count: _over(seen, count),
     ),
-    "acquainted": Kind(
+    "acquainted": FeatureKind(
         "time since first event with this {column}, up to {window}",
         ("pair age", "pair count"),
         lambda _, age, seen: np.where(seen == 0, 0, age),
     ),
-    "positives": Kind("positives in {window}", _LABELS, lambda _, count, known: count),
-    "rate": Kind("rate of positives in {window}", _LABELS, _rate),
-    "joint": Kind(
+    "positives": FeatureKind("positives in {window}", _LABELS, lambda _, count, known: count),
+    "rate": FeatureKind("rate of positives in {window}", _LABELS, _rate),
+    "joint": FeatureKind(
         "rate of positives with this {column} in {window}",
         ("pair-positives count", "pair-known count"),
         _rate,
     ),
-    "latest": Kind(
+    "latest": FeatureKind(
         "time since last positive, up to {window}",
         (*_LABELS, "positives since"),
         lambda constants, count, _, since: _waited(constants, since, count),
     ),
-    "earliest": Kind(
+    "earliest": FeatureKind(
         "time since first positive, up to {window}",
         (*_LABELS, "positives age"),
         lambda constants, count, _, age: _waited(constants, age, count),
     ),
-    "cleared": Kind(
+    "cleared": FeatureKind(
         "time from last positive to last label, up to {window}",
         (*_LABELS, "positives since", "known since"),
         lambda constants, count, _, since, label: _waited(constants, since - label, count),

@@ -11,7 +11,7 @@ from steelyard.errors import InputError
 from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
-from steelyard.history.recipe import Recipe
+from steelyard.history.spec import HistorySpec
 from steelyard.history.zones import check_same_zone
 from steelyard.numerics.arrays import Flags
 
@@ -103,7 +103,7 @@ def _matches(theirs: Longs, ours: Longs) -> tuple[Longs, Longs]:
     return their_order[partners[found]], our_order[found]
 
 
-def cautions(recipe: Recipe, history: Events | None, rows: Events) -> Iterator[str]:
+def cautions(recipe: HistorySpec, history: Events | None, rows: Events) -> Iterator[str]:
     """Ways in which this history will make the rows look other than they are."""
     if history is None or not len(rows):
         return

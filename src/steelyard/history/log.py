@@ -28,18 +28,18 @@ from steelyard.history.events import (
     Longs,
 )
 from steelyard.history.keys import key_of, keys_of
-from steelyard.history.tallies import Values
+from steelyard.history.rolling import Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.history.zones import zone_of
 from steelyard.numerics.arrays import Floats
-from steelyard.values.habits import Habits
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.numbers import is_gap_word
 
 _LARGEST_VALUE = 1e30
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class LogLabels:
     """A log's labels, and when they become known.
 
     Attributes
@@ -113,10 +113,10 @@ class Log:
     categories: tuple[str, ...]
     numbers: tuple[Column, ...]
     scales: Floats
-    outcomes: Outcomes
+    outcomes: LogLabels
     missing: tuple[str, ...] = ()
 
-    def as_read(self, habits: Mapping[str, Habits], missing: Sequence[str]) -> "Log":
+    def as_read(self, habits: Mapping[str, ColumnFormat], missing: Sequence[str]) -> "Log":
         """With what a reader saw of the columns before it made a frame of them."""
         timeline = replace(self.timeline, column=self.timeline.column.with_habits(habits))
         numbers = tuple(x.with_habits(habits) for x in self.numbers)
@@ -242,7 +242,7 @@ class Log:
         require_array(self.scales, "the scales of a log's numbers", shape=(len(self.numbers), 2))
         require(
             isinstance(self.timeline, Timeline)
-            and isinstance(self.outcomes, Outcomes)
+            and isinstance(self.outcomes, LogLabels)
             and all(isinstance(column, Column) for column in self.numbers)
             and all(isinstance(name, str) for name in self.columns)
             and len(set(self.columns)) == len(self.columns)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from steelyard.errors import InputError
+from steelyard.history.batch import Grouped, Sorted
 from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events
 from steelyard.history.features import Feature
+from steelyard.history.label_maturity import usual_wait
 from steelyard.history.log import Log
-from steelyard.history.recipe import Recipe
-from steelyard.history.ripeness import usual_wait
-from steelyard.history.sweep import Grouped, Sorted
+from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import Timeline
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -31,7 +31,7 @@ _MANY_NUMBERS = 6
 _FINEST_PART_OF_THE_DELAY = 8
 
 
-def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Recipe:
+def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> HistorySpec:
     """Every feature worth trying, on these windows or on those that suit each entity."""
     times = events[TIME]
     span = int(times.max() - times.min())
@@ -59,7 +59,7 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Reci
     pauses = np.diff(np.sort(times))
     pauses = pauses[pauses > 0]
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
-    return Recipe(log, tuple(dict.fromkeys(features)), float(prior), int(pause))
+    return HistorySpec(log, tuple(dict.fromkeys(features)), float(prior), int(pause))
 
 
 def count_values(events: Events, name: str) -> int:

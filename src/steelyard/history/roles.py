@@ -12,8 +12,8 @@ from steelyard.errors import InputError, held_warnings
 from steelyard.features.kinds import Column, fit_column
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
-from steelyard.history.log import Log, Outcomes, read_numbers
-from steelyard.history.tallies import BITS, Values
+from steelyard.history.log import Log, LogLabels, read_numbers
+from steelyard.history.rolling import BITS, Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.numerics.arrays import Floats
 
@@ -41,7 +41,7 @@ def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
 
 
 @dataclass(frozen=True)
-class Roles:
+class LogRoles:
     """The columns' parts as a user names them. What needs no rows is checked at once."""
 
     entities: Any
@@ -70,7 +70,7 @@ class Roles:
 
 
 def fit_log(
-    rows: pd.DataFrame, roles: Roles, target: Any, counts: pd.Series, free: Collection[str]
+    rows: pd.DataFrame, roles: LogRoles, target: Any, counts: pd.Series, free: Collection[str]
 ) -> Log:
     """`counts` is the weight of each label, and `free` the columns that may be followed."""
     names = list(rows.columns)
@@ -95,7 +95,7 @@ def fit_log(
         delay, slack = _waits(timeline, rows[time], rows[arrival])
     usual = int(counts.argmax()) if len(counts) else 0
     target = None if target in (None, "") else str(target)
-    outcomes = Outcomes(target, tuple(counts.index.tolist()), usual, arrival, delay, slack)
+    outcomes = LogLabels(target, tuple(counts.index.tolist()), usual, arrival, delay, slack)
 
     some = rows.iloc[:: -(-len(rows) // _ROWS_LOOKED_AT)]
     others = (name for name in names if name in free and name not in (*taken, target))

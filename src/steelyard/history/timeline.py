@@ -8,11 +8,11 @@ import pandas as pd
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.features.clock import Clock, read_clock, unix_units
 from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.features.time_column import TimeColumn, read_clock, unix_units
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
 from steelyard.history.events import NEVER, Longs
-from steelyard.values.shortcuts import plain_date
+from steelyard.values.scalar_parsing import plain_date
 from steelyard.values.zones import only_zone
 
 TICKS_A_SECOND = 1_000_000
@@ -79,7 +79,7 @@ class Timeline:
         clock = self._clock(values, str(values.name))
         return clock.dated and not (clock.local % 86_400 > 0).any()
 
-    def _clock(self, values: pd.Series, name: str) -> Clock:
+    def _clock(self, values: pd.Series, name: str) -> TimeColumn:
         return read_clock(values, name, replace(self.column, name=name))
 
     def ticks_in(self, duration: Any, what: str) -> int:

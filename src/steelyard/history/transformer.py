@@ -18,7 +18,7 @@ from steelyard.history.events import Events
 from steelyard.history.joining import cautions, joined, read_history
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan
-from steelyard.history.roles import Roles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
 
 
 @parameters
@@ -70,7 +70,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "HistoryFeatures":
         """`y` has a gap for each label that is not known yet."""
-        roles = Roles(self.entities, self.time, self.label_delay, self.label_time)
+        roles = LogRoles(self.entities, self.time, self.label_delay, self.label_time)
         if self.time is None:
             raise InputError("History needs the time of each row. Name its column with time=.")
         rows = named_frame(remember_columns(self, X))

@@ -5,7 +5,7 @@ from math import isnan
 
 from steelyard._support.names import fold
 from steelyard.history.features import Feature
-from steelyard.history.log import Log, Outcomes
+from steelyard.history.log import Log, LogLabels
 
 _ANSWERS = {"0", "1", "-1", "true", "false", "yes", "no", "y", "n", "t", "f"}
 _YES = {"1", "true", "yes", "y", "t"}
@@ -22,7 +22,7 @@ def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
     return f"{feature.entity or 'whole log'}{also}: {words(log, feature, *measures)}"
 
 
-def positive_word(outcomes: Outcomes) -> str:
+def positive_word(outcomes: LogLabels) -> str:
     """The rare label; or for one such as 1, the name of its column if that says something."""
     rare = [label for at, label in enumerate(outcomes.classes) if at != outcomes.usual]
     if len(rare) != 1:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.errors import InputError
-from steelyard.values.habits import Habits
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.series import read_series
 from steelyard.values.zones import HOUR, fixed_offset, offsets_in
 
@@ -13,7 +13,7 @@ _SEASONS = np.array(["2025-01-15", "2025-07-15"], "datetime64[us]").astype(np.fl
 _ROWS_LOOKED_AT = 1000
 
 
-def zone_of(dates: pd.Series, name: str, habits: Habits) -> str:
+def zone_of(dates: pd.Series, name: str, habits: ColumnFormat) -> str:
     """A zone's name or offset, or "" if the dates state none."""
     some = dates.iloc[:: max(1, len(dates) // _ROWS_LOOKED_AT)]
     found = read_series(some, name, "date", habits)

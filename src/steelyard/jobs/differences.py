@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from steelyard.decisions.rivalry import Rivalry
+from steelyard.decisions.rivalry import PairedComparison
 from steelyard.tables import Batch, Table, open_writer
 
 
-def write_differences(rivalry: Rivalry, table: Table, output: Path) -> None:
+def write_differences(rivalry: PairedComparison, table: Table, output: Path) -> None:
     differences = rivalry.differences.drop(columns="actual")
     named = differences.select_dtypes("category").columns
     with open_writer(output, like=table) as writer:

@@ -12,7 +12,7 @@ from steelyard.estimator.runner import Runner
 from steelyard.jobs.against import OldModel
 from steelyard.jobs.labelled import open_labelled
 from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.questions import NO_QUESTIONS, Questions
+from steelyard.jobs.questions import NO_QUESTIONS, EvaluationOptions
 from steelyard.jobs.review import Review
 from steelyard.jobs.scoring import Scorer, spool
 from steelyard.jobs.source import Source
@@ -23,7 +23,7 @@ def evaluate(
     source: Source,
     group: str | None,
     runner: Runner,
-    questions: Questions = NO_QUESTIONS,
+    questions: EvaluationOptions = NO_QUESTIONS,
     against: OldModel | None = None,
 ) -> Outcome:
     """The group column is that of the fit, unless it is named."""

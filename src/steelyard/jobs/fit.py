@@ -5,10 +5,10 @@ from pathlib import PurePath
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.estimator.runner import Runner
-from steelyard.features.clock import clock_in
-from steelyard.jobs.following import read_events
+from steelyard.features.time_column import clock_in
+from steelyard.jobs.history_join import read_events
 from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.questions import NO_QUESTIONS, Questions
+from steelyard.jobs.questions import NO_QUESTIONS, EvaluationOptions
 from steelyard.jobs.review import review_held_out
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import Roles, read_training
@@ -19,7 +19,7 @@ def fit(
     source: Source,
     roles: Roles,
     runner: Runner,
-    questions: Questions = NO_QUESTIONS,
+    questions: EvaluationOptions = NO_QUESTIONS,
 ) -> Outcome:
     """Fit in place: past a size, on a weighted sample of the common rows."""
     rows, labels, notes = read_training(model, source, roles, runner)

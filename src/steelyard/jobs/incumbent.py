@@ -10,7 +10,12 @@ import pandas as pd
 from steelyard._support.names import fold, locate
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.jobs.refusals import Outcomes, chance_above, doubts_of_decisions, doubts_of_score
+from steelyard.jobs.partial_labels import (
+    Outcomes,
+    chance_above,
+    doubts_of_decisions,
+    doubts_of_score,
+)
 from steelyard.jobs.survey import Survey
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.series import as_floats
@@ -38,7 +43,7 @@ class Incumbent:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class RuleColumn:
     """What a column's values are: `decisions`, `labels`, `answers` (1 for yes) or `scores`.
 
     Decisions and labels are positions among `names`.
@@ -50,7 +55,9 @@ class Reading:
     names: Sequence[Any] = ()
 
     @classmethod
-    def of(cls, survey: Survey, labels: Sequence[Any], actions: Sequence[Any] | None) -> "Reading":
+    def of(
+        cls, survey: Survey, labels: Sequence[Any], actions: Sequence[Any] | None
+    ) -> "RuleColumn":
         """Refuses values that are none of those, which a fit needs to know before its search."""
         decisions, name = actions or labels, survey.name
         texts = [str(x) for x in survey.values[:_MOST_SPELLINGS]]

@@ -17,9 +17,9 @@ from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
-from steelyard.features.clock import Clock, clock_in
 from steelyard.features.kinds import Date, Number
-from steelyard.jobs.following import without_unripe
+from steelyard.features.time_column import TimeColumn, clock_in
+from steelyard.jobs.history_join import without_unripe
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
@@ -44,7 +44,7 @@ class Truth:
     codes: Ints
     units: NDArray[Any]
     rows: Ints
-    clock: Clock | None
+    clock: TimeColumn | None
     amounts: dict[str, Floats]
     cells: pd.DataFrame
 

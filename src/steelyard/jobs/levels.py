@@ -10,7 +10,7 @@ import pandas as pd
 from steelyard._support.amounts import plain_number
 from steelyard._support.names import fold
 from steelyard.errors import InputError
-from steelyard.features.clock import read_clock, spell_time
+from steelyard.features.time_column import read_clock, spell_time
 from steelyard.jobs.survey import Survey
 from steelyard.numerics.arrays import Floats, Ints
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.decisions.judged import Judged
 from steelyard.decisions.limits import PERIODS, period_numbers
-from steelyard.features.clock import spell_time
+from steelyard.features.time_column import spell_time
 from steelyard.numerics.arrays import Floats, Ints
 
 _DAY = 86_400

@@ -14,18 +14,18 @@ from typing import Any
 import pandas as pd
 
 from steelyard._support.atomic import atomic_path
-from steelyard.auto.deciding import Decider
+from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import Limits
 from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
-from steelyard.history.past import Past
+from steelyard.history.values import HistoryValues
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
 from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
 
 #: What decides, whether it ranks, and how many reasons it gives.
-_Shared = tuple[Decider, bool, int]
+_Shared = tuple[Predictor, bool, int]
 _SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_(code_)?\d+")
 
 
@@ -154,12 +154,12 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
 
 
 def added_columns(
-    decider: Decider,
+    decider: Predictor,
     decisions: Decisions,
     ranks: bool,
     reasons: int,
     rows: Any,
-    past: Past | None = None,
+    past: HistoryValues | None = None,
 ) -> dict[str, Any]:
     """What `predict` adds and the service answers. Only reasons need the rows and their past."""
     wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}

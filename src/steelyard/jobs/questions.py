@@ -6,21 +6,21 @@ from typing import Any
 
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
-from steelyard.jobs.incumbent import Reading
+from steelyard.jobs.incumbent import RuleColumn
 from steelyard.jobs.source import Source
 from steelyard.jobs.survey import Survey, survey
 from steelyard.tables import Labels
 
 
 @dataclass(frozen=True)
-class Questions:
+class EvaluationOptions:
     """Names of columns, as the user gave them."""
 
     incumbent: str | None = None
     by: Sequence[str] = ()
 
-    def spelled_in(self, source: Source) -> "Questions":
-        found = Questions(
+    def spelled_in(self, source: Source) -> "EvaluationOptions":
+        found = EvaluationOptions(
             None if self.incumbent is None else source.column(self.incumbent),
             list(dict.fromkeys(map(source.column, self.by))),
         )
@@ -45,7 +45,7 @@ class Questions:
         found = dict(zip(names, survey(runner, source, labels, names), strict=True))
         with source.naming():
             reading = (
-                Reading.of(found[own.incumbent], classes or list(labels.counts), actions)
+                RuleColumn.of(found[own.incumbent], classes or list(labels.counts), actions)
                 if own.incumbent
                 else None
             )
@@ -56,7 +56,7 @@ class Questions:
 class Answerable:
     """What those columns hold."""
 
-    incumbent: Reading | None = None
+    incumbent: RuleColumn | None = None
     by: Sequence[Survey] = ()
 
     @property
@@ -68,4 +68,4 @@ class Answerable:
         return list(dict.fromkeys(x.name for x in self.surveys))
 
 
-NO_QUESTIONS, NOTHING_ASKED = Questions(), Answerable()
+NO_QUESTIONS, NOTHING_ASKED = EvaluationOptions(), Answerable()

@@ -6,12 +6,12 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from steelyard.auto import upkeep
+from steelyard.auto import recalibration
 from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.results import Scored
 from steelyard.errors import recorded_warnings
 from steelyard.estimator.runner import Runner
-from steelyard.features.clock import Clock
+from steelyard.features.time_column import TimeColumn
 from steelyard.jobs.labelled import open_labelled
 from steelyard.jobs.outcome import Outcome
 from steelyard.jobs.review import Rival, review_held_out
@@ -27,8 +27,8 @@ def recalibrate(scorer: Scorer, source: Source, group: str | None, runner: Runne
     scored, clock = Scored.stacked(batches), truths[0].clock
     if clock is not None:
         instants, local = np.hstack([(x.clock.instants, x.clock.local) for x in truths])
-        clock = Clock(instants, local, clock.dated)
-    recent = upkeep.Recent(
+        clock = TimeColumn(instants, local, clock.dated)
+    recent = recalibration.Recent(
         scored,
         np.concatenate([x.codes for x in truths]),
         pd.factorize(np.concatenate([x.units for x in truths]))[0],
@@ -41,7 +41,7 @@ def recalibrate(scorer: Scorer, source: Source, group: str | None, runner: Runne
     if policy.limits != model.policy_.limits:
         model.capacity = as_capacity(policy.limits)
     with source.naming(), recorded_warnings() as warned:
-        upkeep.recalibrate(model, policy, recent)
+        recalibration.recalibrate(model, policy, recent)
     held = scored.take(model.held_out_.rows)
     before = Rival("", policy.for_part(len(held)).choose(held))
     return replace(

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard import sampling
-from steelyard.auto.catalogue import SAMPLERS
+from steelyard.auto.search.catalogue import SAMPLERS
 from steelyard.auto.validation.columns import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.features.kinds import KINDS

@@ -17,7 +17,7 @@ from steelyard.decisions.limits import PERIODS, period_numbers
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.decisions.results import Evidence
-from steelyard.decisions.rivalry import Duel, Rivalry, cut_to_volume
+from steelyard.decisions.rivalry import Duel, PairedComparison, cut_to_volume
 from steelyard.decisions.slices import Breakdown, Slice, SliceSums
 from steelyard.features.kinds import Date
 from steelyard.jobs.incumbent import Incumbent
@@ -42,7 +42,7 @@ class Rival:
 class Findings:
     """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`."""
 
-    rivals: dict[str, Rivalry] = field(default_factory=dict)
+    rivals: dict[str, PairedComparison] = field(default_factory=dict)
     by: dict[str, Breakdown] = field(default_factory=dict)
     periods: dict[str, Slice] = field(default_factory=dict)
     period: str | None = None

@@ -15,19 +15,19 @@ import pandas as pd
 
 from steelyard._support.frames import column_names, has_names
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.deciding import Decider
+from steelyard.auto.predictor import Predictor
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import gaps_in_words
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, RowError, held_warnings
 from steelyard.estimator.runner import Runner
+from steelyard.features.drift import DriftMonitor
 from steelyard.features.kinds import Number
-from steelyard.features.profile import DriftWatch
 from steelyard.history.joining import cautions
-from steelyard.history.past import Past
+from steelyard.history.values import HistoryValues
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.following import (
+from steelyard.jobs.history_join import (
     Followed,
     follow,
     history_files,
@@ -77,12 +77,12 @@ class Scorer:
         if table and isinstance(costs, Costs) and costs.columns:
             names = _names_in(*table) or names
         like = pd.DataFrame(columns=names)
-        self.model, self.decider = model, Decider(model, costs, capacity, like)
+        self.model, self.decider = model, Predictor(model, costs, capacity, like)
         self.policy, self.in_order = self.decider.policy, in_order
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
-        self.watch = DriftWatch(model.profile_, model.schema_)
+        self.watch = DriftMonitor(model.profile_, model.schema_)
         self._cost_gaps: Counter[str] = Counter()
         if model.recipe_ or not shares_history:
             model._check_history(history)
@@ -232,8 +232,8 @@ def _names_in(data: Any, options: ReadOptions) -> list[str]:
 
 
 def _score(
-    shared: tuple[Decider, Prepare], batches: Iterable[Batch], _: None
-) -> Iterator[tuple[Any, Scored, DriftWatch, dict[str, int]]]:
+    shared: tuple[Predictor, Prepare], batches: Iterable[Batch], _: None
+) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, int]]]:
     decider, prepare = shared
     for batch in batches:
         frame, carried = prepare(batch)
@@ -247,7 +247,7 @@ def _score(
         yield carried, scored, decider.watch(frame, scored), gaps
 
 
-def _past_of(batch: Batch, frame: pd.DataFrame) -> Past | None:
+def _past_of(batch: Batch, frame: pd.DataFrame) -> HistoryValues | None:
     """That of the batch's rows that are in the frame."""
     if batch.past is None or len(frame) == len(batch):
         return batch.past

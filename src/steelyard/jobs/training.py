@@ -9,7 +9,7 @@ import pandas as pd
 
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.effort import check_effort
+from steelyard.auto.search.budget import check_effort
 from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import seeds

@@ -17,7 +17,7 @@ from steelyard.metrics.counting import confusion, encode
 from steelyard.numerics.arrays import Floats
 
 
-class Tally(NamedTuple):
+class ConfusionCounts(NamedTuple):
     """The weight of each outcome, for each class against the rest."""
 
     labels: list[Any]
@@ -31,7 +31,7 @@ class Tally(NamedTuple):
         return self.hits + self.misses
 
 
-def tally(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> Tally:
+def tally(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> ConfusionCounts:
     """Of these labels, or else of all that occur, sorted."""
     found, counts = confusion(y_true, y_pred, sample_weight)
     if labels is None:
@@ -45,7 +45,7 @@ def tally(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> Tally:
     # Summed and not subtracted, so that no rows gives exactly 0 under any weights.
     passes = np.array([np.delete(counts.sum(axis=1) - counts[:, at], at).sum() for at in places])
     hits, misses, false_alarms = (values[places] for values in outcomes)
-    return Tally(labels, hits, misses, false_alarms, passes)
+    return ConfusionCounts(labels, hits, misses, false_alarms, passes)
 
 
 def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
@@ -110,7 +110,7 @@ def sensitivity_specificity_support(
         labels = [_positive_label(y_true, y_pred, pos_label)]
     counts = tally(y_true, y_pred, labels, sample_weight)
     if average == "micro":
-        counts = Tally([None], *(values.sum(keepdims=True) for values in counts[1:]))
+        counts = ConfusionCounts([None], *(values.sum(keepdims=True) for values in counts[1:]))
     named = {name: name for name in warn_for}
     found = share(counts.hits, counts.misses, named.get("sensitivity"))
     passed = share(counts.passes, counts.false_alarms, named.get("specificity"))

@@ -15,7 +15,7 @@ from steelyard._support.state import require
 from steelyard._support.version import __version__
 from steelyard.errors import ModelFileError
 
-FORMAT = 2
+FORMAT = 3
 
 MAX_BYTES = 2 << 30
 MAX_JSON_BYTES = 64 << 20

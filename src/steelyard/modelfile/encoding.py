@@ -6,7 +6,7 @@ object with one key that names its kind: `{"tuple": [...]}`, `{"array": 3}`, and
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -103,10 +103,8 @@ def _saved_state(instance: Any) -> dict[str, Any]:
     }
 
 
-def decode(
-    node: Any, arrays: list[np.ndarray], migrate: Callable[[Record], None] | None = None
-) -> Any:
-    """Rebuild a value, with a record for each object. `migrate` edits each, the innermost first."""
+def decode(node: Any, arrays: list[np.ndarray]) -> Any:
+    """Rebuild a value, with a record for each object."""
 
     def stored(number: Any) -> np.ndarray:
         require(type(number) is int and 0 <= number < len(arrays), "an array is missing")
@@ -137,13 +135,21 @@ def decode(
             case {"frozen": {"object": _} as inner}:
                 return FrozenEstimator(value_of(inner))
             case {"object": [str(tag), dict(state)]}:
-                record = Record(tag, **{name: value_of(item) for name, item in state.items()})
-                if migrate:
-                    migrate(record)
-                return record
+                return Record(tag, **{name: value_of(item) for name, item in state.items()})
         raise ModelFileError("it holds a value of an unknown kind")
 
     return value_of(node)
+
+
+def records_in(value: Any) -> Iterator[Record]:
+    """The records of a decoded value, the innermost first."""
+    if isinstance(value, FrozenEstimator):
+        yield from records_in(value.estimator)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from records_in(item)
+    if isinstance(value, Record):
+        yield value
 
 
 def _csr(shape: list, data: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> Any:

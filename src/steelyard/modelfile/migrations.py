@@ -1,8 +1,8 @@
-"""How the objects of a format-1 file become those of today's format.
+"""How the objects of an older file become those of today's format.
 
-Each change to what is saved is an `add` or a `step` below, under the tag that format 1 used. They
-run in the order written, on an object's parts before the object, and before any class is built.
-The probe rows then confirm that the model scores as it did when it was saved.
+Each change to what is saved is an `add` or a `step` below, under the tag that the older format
+used. They run in the order written, on an object's parts before the object, and before any class
+is built. The probe rows then confirm that the model scores as it did when it was saved.
 """
 
 from collections import defaultdict
@@ -16,65 +16,85 @@ import numpy as np
 from steelyard.decisions.cells import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
-from steelyard.modelfile.encoding import Record
+from steelyard.modelfile.encoding import Record, records_in
 from steelyard.modelfile.manifest import entries
 
 Step = Callable[[Record], None]
 
-_STEPS: dict[str, list[Step]] = defaultdict(list)
+
+class Migration:
+    """The changes from one format to the next."""
+
+    def __init__(self) -> None:
+        self._steps: dict[str, list[Step]] = defaultdict(list)
+
+    def add(self, *tags: str, **implied: Any) -> None:
+        """New parameters or fields, with the values that an older file implies."""
+
+        def fill(old: Record) -> None:
+            unfitted = _is_template(old)
+            for name, value in implied.items():
+                if not (unfitted and name.endswith("_")):
+                    old[name] = deepcopy(value)
+
+        self.step(*tags, templates=True)(fill)
+
+    def step(self, *tags: str, templates: bool = False) -> Callable[[Step], None]:
+        """Register a function that edits a record's fields, or its tag, in place.
+
+        It sees the unfitted estimators inside wrappers only with `templates`.
+        """
+
+        def register(change: Step) -> None:
+            for tag in tags:
+                self._steps[tag].append(
+                    lambda old: change(old) if templates or not _is_template(old) else None
+                )
+
+        return register
+
+    def apply(self, state: Any) -> None:
+        for record in records_in(state):
+            for change in self._steps.get(record.tag, ()):
+                change(record)
 
 
-def from_format_1(record: Record) -> None:
-    for change in _STEPS.get(record.tag, ()):
-        change(record)
-    # Format 1 took any attribute that a program had put on a model.
+TO_2, TO_3 = Migration(), Migration()
+
+
+def migrate(state: Any, written_in: int) -> None:
+    """Bring a decoded model from the format that it was written in to today's, in place."""
+    for migration in (TO_2, TO_3)[written_in - 1 :]:
+        migration.apply(state)
+    if written_in == 1:
+        for record in records_in(state):
+            _drop_undeclared(record)
+
+
+def _drop_undeclared(record: Record) -> None:
+    """Format 1 took any attribute that a program had put on a model."""
     if (entry := entries().get(record.tag)) and (own := sorted(record.keys() - entry.declared)):
         warn(f"Left out of the model: {listed(own)}, which is no field of {record.tag}.")
         for name in own:
             del record[name]
 
 
-def add(*tags: str, **implied: Any) -> None:
-    """New parameters or fields, with the values that a format-1 file implies."""
-
-    def fill(old: Record) -> None:
-        unfitted = _is_template(old)
-        old.update({k: deepcopy(v) for k, v in implied.items() if not (unfitted and k[-1] == "_")})
-
-    step(*tags, templates=True)(fill)
-
-
-def step(*tags: str, templates: bool = False) -> Callable[[Step], None]:
-    """Register a function that edits a record's fields, or its tag, in place.
-
-    It sees the unfitted estimators inside wrappers only with `templates`.
-    """
-
-    def register(change: Step) -> None:
-        for tag in tags:
-            _STEPS[tag].append(
-                lambda old: change(old) if templates or not _is_template(old) else None
-            )
-
-    return register
-
-
 def _is_template(record: Record) -> bool:
     return record.tag in entries() and entries()[record.tag].is_template(record)
 
 
-# The changes since format 1.
+# From format 1 to format 2.
 
 _FOREST = "ensemble.BalancedRandomForestClassifier"
-add(_FOREST, "trees.TreeClassifier", criterion="gini", min_samples_split=2)
-add(_FOREST, "trees.TreeClassifier", min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0)
-add(_FOREST, max_samples=None, class_weight=None, ccp_alpha=0.0, monotonic_cst=None)
-add(_FOREST, "ensemble.EasyEnsembleClassifier", warm_start=False, verbose=0)
-add("ensemble.EasyEnsembleClassifier", sampling_strategy="auto", replacement=False)
-add("ensemble.RUSBoostClassifier", algorithm="deprecated")
+TO_2.add(_FOREST, "trees.TreeClassifier", criterion="gini", min_samples_split=2)
+TO_2.add(_FOREST, "trees.TreeClassifier", min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0)
+TO_2.add(_FOREST, max_samples=None, class_weight=None, ccp_alpha=0.0, monotonic_cst=None)
+TO_2.add(_FOREST, "ensemble.EasyEnsembleClassifier", warm_start=False, verbose=0)
+TO_2.add("ensemble.EasyEnsembleClassifier", sampling_strategy="auto", replacement=False)
+TO_2.add("ensemble.RUSBoostClassifier", algorithm="deprecated")
 
 
-@step("features.Column")
+@TO_2.step("features.Column")
 def _a_class_for_each_kind(old: Record) -> None:
     """Format 1 moved times to UTC, ended two-digit years with 2068, and only folded levels."""
     old.tag, levels = f"features.{old.pop('kind').title()}", old.pop("levels")
@@ -95,7 +115,7 @@ def _a_class_for_each_kind(old: Record) -> None:
         old.update(parts=parts, zone="UTC", refuses_utc=False)
 
 
-@step("auto.AutoCostClassifier")
+@TO_2.step("auto.AutoCostClassifier")
 def _files_had_rules_of_their_own(old: Record) -> None:
     """A model that a command fitted, which always had text for labels, has seen only those."""
     old["pooled_labels_"] = {}
@@ -105,7 +125,7 @@ def _files_had_rules_of_their_own(old: Record) -> None:
                 column["habits"].update(missing_in_files=("inf",), ticks_in_files=True)
 
 
-@step("auto.AutoCostClassifier")
+@TO_2.step("auto.AutoCostClassifier")
 def _gather_the_policy(old: Record) -> None:
     """Format 1 kept one cut, and nothing from which to find another."""
     cut, limits = old.pop("gain_cut_"), read_limits(old["capacity"])
@@ -120,36 +140,39 @@ def _gather_the_policy(old: Record) -> None:
     )
 
 
-add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
-add("auto.AutoCostClassifier", text=None, cost_habits_={})
-add("core.Costs", actions=None)
-add("features.LevelSummary", grain=0.0)
-add("features.Profile", bands=(), score_bands=None)
+TO_2.add("auto.AutoCostClassifier", promise_in_order_=None, monotone=None, estimators=None)
+TO_2.add("auto.AutoCostClassifier", text=None, cost_habits_={})
+TO_2.add("core.Costs", actions=None)
+TO_2.add("features.LevelSummary", grain=0.0)
+TO_2.add("features.Profile", bands=(), score_bands=None)
 
 
-@step("auto.AutoCostClassifier")
+@TO_2.step("auto.AutoCostClassifier")
 def _nothing_on_its_origin(old: Record) -> None:
     marks = np.empty((0, len(old["classes_"])))
     old.update(effects_={}, marks_=marks, origin_=None, recalibration_=None)
 
 
-@step("core.Cell")
+@TO_2.step("core.Cell")
 def _a_cell_is_a_formula(old: Record) -> None:
     column, scale, constant = (old.pop(name) for name in ("column", "scale", "constant"))
     old["steps"] = linear_steps(column, scale, constant) if column else (("number", constant),)
 
 
-@step("core.Assessment")
+@TO_2.step("core.Assessment")
 def _decisions_were_labels(old: Record) -> None:
     labels = old["labels"]
     old.update(decisions=labels, usual=old["default"], fitting=tuple(range(len(labels))))
 
 
-@step("features.Profile")
+@TO_2.step("features.Profile")
 def _no_shares_to_watch(old: Record) -> None:
     old["shares"] = np.full((len(old["edges"]), 41), np.nan)
 
 
-add("auto.AutoCostClassifier", keep=None, recurring=None, time=None, clock_=None)
-add("auto.AutoCostClassifier", entities=None, label_delay=None, label_time=None, recipe_=None)
-add("core.Assessment", period_spread=(0.0, 0.0))
+TO_2.add("auto.AutoCostClassifier", keep=None, recurring=None, time=None, clock_=None)
+TO_2.add("auto.AutoCostClassifier", entities=None, label_delay=None, label_time=None, recipe_=None)
+TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
+
+
+# From format 2 to format 3.

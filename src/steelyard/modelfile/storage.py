@@ -12,7 +12,7 @@ from steelyard._support.state import require
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import Contents, pack, unpack
 from steelyard.modelfile.encoding import Encoder, build, decode
-from steelyard.modelfile.migrations import from_format_1
+from steelyard.modelfile.migrations import migrate
 from steelyard.modelfile.probe import check_probe, make_probe
 
 
@@ -88,8 +88,9 @@ def to_bytes(model: Any) -> bytes:
 def read(file: BinaryIO) -> Any:
     try:
         contents = unpack(file)
-        migrate = from_format_1 if contents.format == 1 else None
-        model = build(decode(contents.document["model"], contents.arrays, migrate))
+        state = decode(contents.document["model"], contents.arrays)
+        migrate(state, contents.format)
+        model = build(state)
         require(_is_fitted_estimator(model), "no fitted estimator")
         check_probe(model, decode(contents.document["probe"], contents.arrays))
     except ModelFileError:

@@ -8,8 +8,8 @@ from numba import types
 from numba.extending import overload
 
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.lanes import WIDE, exp2, lane_sum, load_wide, repeat_wide
 from steelyard.numerics.panels import GROUP, panels_a_tile, products
+from steelyard.numerics.simd import WIDE, exp2, lane_sum, load_wide, repeat_wide
 
 # A tile of this shape stays in a core's second-level cache between the product and the sum.
 _TILE_ROWS, _TILE_COLUMNS = 128, 256

@@ -18,8 +18,8 @@ from steelyard.numerics.kernel_loops import (
     combine_rows,
     exp2_in_place,
 )
-from steelyard.numerics.lanes import WIDE
 from steelyard.numerics.panels import pack_panels
+from steelyard.numerics.simd import WIDE
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
@@ -31,7 +31,7 @@ _TASK_ENTRIES = 2**20  # enough work to be worth handing to a thread
 _LONGEST_REACH = 1e6
 
 
-class Points(ABC):
+class KernelPoints(ABC):
     """Rows that are ready for a kernel. The two sides of a block come from one `Kernel.points`."""
 
     dtype = np.dtype(np.float64)
@@ -88,7 +88,7 @@ class Points(ABC):
         return StoredPoints(matrix, np.arange(len(self)))
 
 
-class GaussianPoints(Points):
+class GaussianPoints(KernelPoints):
     """Dense rows [x, -|x|^2 / 2, 1], scaled so that one product is the RBF kernel's log2."""
 
     def __init__(self, rows: np.ndarray) -> None:
@@ -145,7 +145,7 @@ class GaussianPoints(Points):
         return type(self)(self.rows.astype(np.float32))
 
 
-class FormulaPoints(Points):
+class FormulaPoints(KernelPoints):
     """Dense or sparse rows under any function of two matrices."""
 
     def __init__(self, rows: Any, formula: Callable[[Any, Any], Any]) -> None:
@@ -170,7 +170,7 @@ class FormulaPoints(Points):
         return values
 
 
-class StoredPoints(Points):
+class StoredPoints(KernelPoints):
     """Positions in a symmetric kernel matrix that is already in memory."""
 
     def __init__(self, matrix: np.ndarray, index: np.ndarray) -> None:
@@ -204,7 +204,7 @@ class Kernel:
     coef0: float = 0.0
 
     def points(self, anchor: Any, *others: Any) -> list[Any]:
-        """Each matrix as `Points`, in the representation that suits the first."""
+        """Each matrix as `KernelPoints`, in the representation that suits the first."""
         matrices = [anchor, *others]
         if self.form == "precomputed":
             return [StoredPoints(np.ascontiguousarray(anchor), np.arange(len(anchor)))]

@@ -13,10 +13,10 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.lanes import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
+from steelyard.numerics.simd import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
 from steelyard.numerics.spread import nearest_centre
 from steelyard.numerics.threads import run_blocks
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from steelyard.numerics.bits import index, lowest_bit
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.lanes import WIDE, at_most, repeat_wide
 from steelyard.numerics.panels import GROUP, panels_a_tile, products
+from steelyard.numerics.simd import WIDE, at_most, repeat_wide
 
 
 @compiled

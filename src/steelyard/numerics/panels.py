@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.lanes import WIDE, load_wide, repeat_wide
+from steelyard.numerics.simd import WIDE, load_wide, repeat_wide
 
 #: The rows whose sums take twelve vector registers.
 GROUP = 6

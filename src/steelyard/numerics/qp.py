@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from steelyard.numerics.kernels import GaussianPoints, Points
+from steelyard.numerics.kernels import GaussianPoints, KernelPoints
 from steelyard.numerics.qp_linear import solve_linear
 from steelyard.numerics.qp_loops import extremes, mark_worst, smo
 from steelyard.numerics.qp_problem import Problem, Solution
@@ -24,13 +24,13 @@ _FLOAT32_ROUNDING = 2.0**-24
 
 
 def solve_exact(
-    points: Points, problem: Problem, tol: float, cache_bytes: float, max_steps: int
+    points: KernelPoints, problem: Problem, tol: float, cache_bytes: float, max_steps: int
 ) -> Solution:
     """Solve until the gap is within `tol`, or `max_steps` pairs have moved."""
     coefficients = problem.signs * problem.start
     steps = 0
 
-    def descend(points: Points, goal: float) -> Solution:
+    def descend(points: KernelPoints, goal: float) -> Solution:
         support = np.flatnonzero(coefficients)
         residuals = problem.targets - points.times(points[support], coefficients[support])
         rows = _Rows(points, coefficients, residuals, problem.lower, problem.upper)
@@ -55,7 +55,7 @@ def solve_exact(
 class _Rows:
     """The problem over some rows, with the coefficients of all others held still."""
 
-    points: Points
+    points: KernelPoints
     coefficients: np.ndarray
     residuals: np.ndarray
     lower: np.ndarray

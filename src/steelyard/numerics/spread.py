@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from steelyard.numerics.kernels import Kernel, Points, squared_norms
+from steelyard.numerics.kernels import Kernel, KernelPoints, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 
@@ -27,9 +27,9 @@ def squared_distances(X: Any, centre: np.ndarray) -> np.ndarray:
 
 
 def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
-    """From the weighted mean of a matrix's rows, or of `Points` in their kernel's space."""
+    """From the weighted mean of a matrix's rows, or of `KernelPoints` in their kernel's space."""
     shares = weights / weights.sum()
-    if not isinstance(X, Points):
+    if not isinstance(X, KernelPoints):
         return squared_distances(X, X.T @ shares)
     pull = X.times(X, shares)
     return np.maximum(X.diagonal() - 2 * pull + np.sum(shares * pull), 0.0)
@@ -45,5 +45,5 @@ def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
     with serial_blas:
         squares = squared_distances_from_mean(sample, np.ones(len(rows)))
     # Rows that are all alike leave only rounding, which is no scale to measure a gap by.
-    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, Points) else 0.0
+    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, KernelPoints) else 0.0
     return float(max(np.median(squares), rounding)) or 1.0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steelyard._support.amounts import grouped_number
-from steelyard.auto.effects import Effect
+from steelyard.auto.partial_dependence import PartialDependence
 from steelyard.comparison.standings import MethodResult
 from steelyard.decisions.assessment import Assessment
 from steelyard.report.curves import ClassCurves
@@ -175,7 +175,9 @@ def workload(ax: Axes, days: np.ndarray, loads: Mapping[str, np.ndarray]) -> Non
     legend(ax, areas, list(map(text, loads)), ncols=3, loc="upper left")
 
 
-def effect(ax: Axes, effect: Effect, levels: Sequence[str], span: tuple[float, float]) -> None:
+def effect(
+    ax: Axes, effect: PartialDependence, levels: Sequence[str], span: tuple[float, float]
+) -> None:
     """`span` is of the changes that any of the curves shows, so that they can be compared."""
     odds, values = np.exp(effect.changes), effect.values
     if levels:

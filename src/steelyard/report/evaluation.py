@@ -9,7 +9,7 @@ from steelyard.jobs import evaluate as job
 from steelyard.jobs.against import OldModel
 from steelyard.jobs.labelled import labelled_source
 from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.questions import Questions
+from steelyard.jobs.questions import EvaluationOptions
 from steelyard.jobs.scoring import Scorer
 from steelyard.tables import ReadOptions
 
@@ -67,7 +67,7 @@ def evaluate(
     source, names = labelled_source(
         model, X, y, incumbent is not None or history is not None, **given
     )
-    questions = Questions(
+    questions = EvaluationOptions(
         names.get("incumbent", incumbent), by if isinstance(by, list | tuple) else [names[key]]
     )
     return job.evaluate(scorer, source, names.get("groups"), Runner(), questions, old)

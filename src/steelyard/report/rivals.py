@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from steelyard.decisions.rivalry import Rivalry
+from steelyard.decisions.rivalry import PairedComparison
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.figures import amount, count, share, short
 from steelyard.report.grid import Grid
@@ -51,7 +51,7 @@ def rival_name(outcome: Outcome, role: str) -> str:
     return f"the old model {short(rival.name)!r}" if rival.name else "the old model"
 
 
-def _contest(outcome: Outcome, role: str, rival: Rivalry) -> Contest:
+def _contest(outcome: Outcome, role: str, rival: PairedComparison) -> Contest:
     saving, total = rival.saving_per_row, amount(abs(rival.saving_per_row) * rival.rows)
     size = total if rival.savings is None else share(abs(rival.savings))
     if rival.verdict == "keep":
@@ -88,11 +88,11 @@ def _contest(outcome: Outcome, role: str, rival: Rivalry) -> Contest:
     )
 
 
-def _largest(rival: Rivalry) -> float:
+def _largest(rival: PairedComparison) -> float:
     return max(abs(change.saving) for change in rival.changes.values())
 
 
-def _total_range(rival: Rivalry) -> str:
+def _total_range(rival: PairedComparison) -> str:
     like = max(map(abs, rival.saving_interval)) * rival.rows
     return " to ".join(amount(end * rival.rows, like) for end in rival.saving_interval)
 
@@ -135,7 +135,7 @@ def rivals_as_data(outcome: Outcome) -> dict[str, Any]:
     return {role: _as_data(x, outcome.realised) for role, x in outcome.findings.rivals.items()}
 
 
-def _as_data(rival: Rivalry, has_numbers: bool) -> dict[str, Any]:
+def _as_data(rival: PairedComparison, has_numbers: bool) -> dict[str, Any]:
     changes: dict[str, dict[str, Any]] = {
         kind: {"rows": round(x.rows), "saving": x.saving} for kind, x in rival.changes.items()
     }

@@ -6,12 +6,12 @@ from typing import Any
 from steelyard._support.amounts import grouped_number
 from steelyard._support.version import __version__
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.origin import Origin
+from steelyard.auto.provenance import Origin
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity
-from steelyard.features.clock import spell_time
 from steelyard.features.kinds import Date
 from steelyard.features.stability import Shift
+from steelyard.features.time_column import spell_time
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.discrimination import Scores
 from steelyard.report.figures import count, share, short

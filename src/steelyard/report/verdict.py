@@ -3,8 +3,8 @@
 from typing import Any
 
 from steelyard.decisions.assessment import Assessment, Period
-from steelyard.features.clock import spell_time
 from steelyard.features.kinds import Date
+from steelyard.features.time_column import spell_time
 from steelyard.jobs.outcome import Outcome
 from steelyard.report.figures import amount, share
 

@@ -20,7 +20,7 @@ BLOCK_CELLS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Interpolation:
     """Pairs of rows, and how far each output row lies from the first toward the second."""
 
     source: np.ndarray
@@ -77,7 +77,7 @@ class Mixture:
         return mixed
 
 
-def mix_rows(X: Any, plan: Mixture, categorical: np.ndarray | None) -> Any:
+def mix_rows(X: Any, plan: Interpolation, categorical: np.ndarray | None) -> Any:
     if sparse.issparse(X):
         return type(X)(plan._sparse(sparse.csr_array(X)))
     if isinstance(X, pd.DataFrame):
@@ -132,7 +132,9 @@ def add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
     raise InputError("shrinkage adds noise to dense columns of floats, and this table has none.")
 
 
-def _mix_array(X: np.ndarray, plan: Mixture, categorical: np.ndarray | None = None) -> np.ndarray:
+def _mix_array(
+    X: np.ndarray, plan: Interpolation, categorical: np.ndarray | None = None
+) -> np.ndarray:
     table = X.reshape(len(X), -1)
     if X.dtype == object:
         rows = np.column_stack([_mix_objects(column, plan) for column in table.T])
@@ -143,7 +145,7 @@ def _mix_array(X: np.ndarray, plan: Mixture, categorical: np.ndarray | None = No
     return rows.reshape(len(plan), *X.shape[1:])
 
 
-def _mix_objects(column: np.ndarray, plan: Mixture) -> np.ndarray:
+def _mix_objects(column: np.ndarray, plan: Interpolation) -> np.ndarray:
     """A column of Python objects is mixed if all that it holds are numbers."""
     mixed, known = column[plan.nearer], ~pd.isna(column)
     types = set(map(type, column[known]))
@@ -155,7 +157,7 @@ def _mix_objects(column: np.ndarray, plan: Mixture) -> np.ndarray:
     return mixed
 
 
-def _mix_series(series: Any, plan: Mixture) -> Any:
+def _mix_series(series: Any, plan: Interpolation) -> Any:
     if not isinstance(series, pd.Series):
         return _mix_column(nw.from_native(series, series_only=True), plan).to_native()
     if isinstance(series.dtype, np.dtype | pd.SparseDtype):
@@ -169,7 +171,7 @@ def _mix_series(series: Any, plan: Mixture) -> Any:
     return pd.Series(values, series.index[plan.source], series.dtype, series.name, copy=False)
 
 
-def _mix_column(column: nw.Series[Any], plan: Mixture) -> nw.Series[Any]:
+def _mix_column(column: nw.Series[Any], plan: Interpolation) -> nw.Series[Any]:
     values = column[plan.nearer]
     if not (column.dtype.is_float() or column.dtype.is_integer()):
         return values

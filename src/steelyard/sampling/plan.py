@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from steelyard._support.frames import take_rows
-from steelyard.sampling.mixing import Mixture, mix_rows, with_cells
+from steelyard.sampling.mixing import Interpolation, mix_rows, with_cells
 
 
-class Plan(Mixture):
+class Plan(Interpolation):
     """Output row i is `X[source[i]] + fraction[i] * (X[partner[i]] - X[source[i]])`.
 
     Attributes

@@ -15,9 +15,9 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from steelyard.serve.bodies import Refusal
-from steelyard.serve.contract import MOST_REASONS, describe, openapi
-from steelyard.serve.desk import Desk
 from steelyard.serve.guard import check_caller, read_body
+from steelyard.serve.openapi import MOST_REASONS, describe, openapi
+from steelyard.serve.service import DecisionService
 from steelyard.serve.store import StoreError
 
 _Route = Callable[[Request], Awaitable[Response]]
@@ -28,7 +28,7 @@ _PAGE_RULES = (
 )
 
 
-def build_app(desk: Desk, token: str) -> FastAPI:
+def build_app(desk: DecisionService, token: str) -> FastAPI:
     app, worker = FastAPI(openapi_url=None), ThreadPoolExecutor(1)
     contract = json.dumps(openapi(desk, bool(token)))
     page = files(__package__).joinpath("page.html").read_bytes()

@@ -14,7 +14,7 @@ from steelyard.features.kinds import Column
 from steelyard.serve.bodies import Refusal, Row
 from steelyard.values.cells import value_text
 from steelyard.values.numbers import is_gap_word
-from steelyard.values.shortcuts import FEW_ROWS
+from steelyard.values.scalar_parsing import FEW_ROWS
 
 #: A row that is read alone is row 1 to its reader.
 _OWN_ROW = re.compile(r"\brow 1\b")

@@ -8,8 +8,8 @@ from steelyard.errors import InputError
 from steelyard.history.events import NEVER
 from steelyard.history.log import Log
 from steelyard.serve.bodies import Refusal, Row
+from steelyard.serve.idempotency import read_id
 from steelyard.serve.inputs import Inputs
-from steelyard.serve.repeats import read_id
 
 
 class Label(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.history.durations import read_duration
-from steelyard.history.memory import Memory
+from steelyard.history.online import OnlineAggregator
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.scoring import Scorer
-from steelyard.serve.contract import example_row
-from steelyard.serve.desk import Desk
-from steelyard.serve.repeats import Answers
-from steelyard.serve.seeding import prepare_store, read_seed
+from steelyard.serve.backfill import prepare_store, read_seed
+from steelyard.serve.idempotency import Answers
+from steelyard.serve.openapi import example_row
+from steelyard.serve.service import DecisionService
 from steelyard.serve.store import Store
 from steelyard.tables import ReadOptions
 
@@ -35,7 +35,7 @@ class Settings:
 
 
 @contextmanager
-def open_desk(settings: Settings) -> Iterator[Desk]:
+def open_desk(settings: Settings) -> Iterator[DecisionService]:
     """The store is touched only once all else has been checked."""
     seconds, has_unit = read_duration(settings.remember, "--remember")
     if not (seconds and has_unit):
@@ -62,7 +62,7 @@ def open_desk(settings: Settings) -> Iterator[Desk]:
         del seed
         if (recipe or scorer.policy.has_periods) and not id_column:
             warn("Without --id COL, a request that is sent again counts again.")
-        desk = Desk(scorer, checksum, store, answers)
+        desk = DecisionService(scorer, checksum, store, answers)
         _warm(desk)
         yield desk
 
@@ -77,7 +77,7 @@ def _scorer(settings: Settings, has_store: bool) -> Scorer:
     return scorer
 
 
-def _warm(desk: Desk) -> None:
+def _warm(desk: DecisionService) -> None:
     """Load and compile all that a request can need, with rows that are kept nowhere."""
     row, decider = example_row(desk), desk.decider
     [row] = desk.inputs.aligned([row])
@@ -86,6 +86,6 @@ def _warm(desk: Desk) -> None:
             desk.rehearse(frame := desk.inputs.frame([row] * rows), reasons=int(rows < 3))
         decider.watch(frame).changes()
     if recipe := decider.model.recipe_:
-        memory, events = Memory(recipe), recipe.log.read_row(row)
+        memory, events = OnlineAggregator(recipe), recipe.log.read_row(row)
         memory.measure(events)
         memory.remove(events)

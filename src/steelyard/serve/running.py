@@ -10,8 +10,8 @@ import uvicorn
 
 from steelyard.errors import InputError, SteelyardWarning
 from steelyard.serve.app import build_app
-from steelyard.serve.desk import Desk
 from steelyard.serve.guard import SECONDS_FOR_A_BODY, TOKEN, is_loopback
+from steelyard.serve.service import DecisionService
 
 _MOST_CONNECTIONS = 1000
 
@@ -24,7 +24,9 @@ def check_exposure(host: str, token: str) -> None:
         )
 
 
-def listen(desk: Desk, host: str, port: int, token: str, ready: Callable[[str], None]) -> None:
+def listen(
+    desk: DecisionService, host: str, port: int, token: str, ready: Callable[[str], None]
+) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the desk is warm."""
     # A warning may quote a row. What callers need to know is in their answers.
     warnings.simplefilter("ignore", SteelyardWarning)

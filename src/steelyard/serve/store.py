@@ -125,7 +125,7 @@ class Store:
         return StoreError(f"Cannot use the store {self.path}: {error}.")
 
 
-class Places(dict[tuple[str, int], float]):
+class QuotaLedger(dict[tuple[str, int], float]):
     """A ledger for one request, which starts from the places that earlier ones took."""
 
     def __init__(self, store: Store) -> None:

@@ -8,7 +8,7 @@ from functools import cache
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import Source, from_records
+from steelyard.tables.cells import FormatReader, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells
@@ -35,7 +35,7 @@ class _Attribute:
     pattern: str = ""  # Of a date.
 
 
-class Arff(Source):
+class Arff(FormatReader):
     """SciPy's reader has no strings, sparse rows or weights, and holds the whole file."""
 
     decimal = "."

@@ -22,7 +22,7 @@ _TOTAL = re.compile(
 )
 
 
-class Source(ABC):
+class FormatReader(ABC):
     """One format's view of a file. Reading can be repeated."""
 
     names: list[str]
@@ -67,7 +67,7 @@ class Source(ABC):
         return list(self.batches())
 
 
-class HeldSource(Source):
+class InMemoryReader(FormatReader):
     """A format whose library gives the whole table at once."""
 
     held: list[Cells]

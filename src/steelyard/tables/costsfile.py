@@ -10,8 +10,8 @@ from steelyard.tables.files import Location
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Table
 from steelyard.values.cells import Cells
-from steelyard.values.meanings import Meanings
 from steelyard.values.numbers import written_numbers
+from steelyard.values.type_inference import TypeInference
 
 _CORNERS = ("actual", "decided", "predicted")
 
@@ -46,7 +46,7 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     figures = ~np.isnan(np.fmax(*ways.values()))
     rows = np.repeat(batch.rows, len(across))[figures]
     numbers = Cells(pa.table({"costs": pa.array(cells[figures], pa.string())}), rows, table.name)
-    meanings = Meanings({"costs": "number"}, {}, table.meanings.context)
+    meanings = TypeInference({"costs": "number"}, {}, table.meanings.context)
     cells[figures] = meanings.frame(numbers)["costs"].astype(float).tolist()
     matrix = cells.reshape(len(down), -1)
     by_class = matrix if labels is down else matrix.T

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import Source, gathered, without_empty_rows, without_totals
+from steelyard.tables.cells import FormatReader, gathered, without_empty_rows, without_totals
 from steelyard.tables.dialect import Dialect, find_dialect
 from steelyard.tables.files import scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
@@ -28,7 +28,7 @@ _MOST_FOOTNOTES = 20
 _BLOCK_BYTES = MOST_LINE_BYTES  # Arrow needs a whole row in a block.
 
 
-class Delimited(Source):
+class Delimited(FormatReader):
     _noted_rows_in_cell = False
 
     def __init__(self, text: TextFile, options: ReadOptions, wanted: Collection[str]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from steelyard.errors import InputError
 from steelyard.tables.arff import Arff
-from steelyard.tables.cells import Source
+from steelyard.tables.cells import FormatReader
 from steelyard.tables.delimited import Delimited
 from steelyard.tables.jsonlines import JsonLines
 from steelyard.tables.libsvm import Libsvm
@@ -32,7 +32,7 @@ def open_source(
     options: ReadOptions,
     wanted: Collection[str],
     numbers: Collection[str] = (),
-) -> Source:
+) -> FormatReader:
     """`wanted` names columns that the caller expects; they point to the sheet and the header.
 
     `numbers` are those of them that it expects to be numbers.
@@ -50,7 +50,7 @@ def _by_content(
     options: ReadOptions,
     wanted: Collection[str],
     numbers: Collection[str],
-) -> Source:
+) -> FormatReader:
     starts = list(map(_first_bytes, paths))
     others = [path for path, start in zip(paths, starts, strict=True) if start[:4] != b"PAR1"]
     if not others:
@@ -73,7 +73,7 @@ def _by_content(
     return source
 
 
-def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) -> Source:
+def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) -> FormatReader:
     lines = (line.strip() for line in islice(text.lines(), 5_000))
     head = list(islice((line for line in lines if line and line[0] not in "%#"), 5))
     first = head[0].lower() if head else ""

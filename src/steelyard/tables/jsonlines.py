@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import Source, from_records
+from steelyard.tables.cells import FormatReader, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells, among_text
@@ -31,7 +31,7 @@ _TYPES = {
 }
 
 
-class JsonLines(Source):
+class JsonLines(FormatReader):
     """Arrow's own reader refuses a column that holds both numbers and words, such as "n/a"."""
 
     def __init__(self, text: TextFile) -> None:

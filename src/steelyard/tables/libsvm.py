@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import Source, from_records
+from steelyard.tables.cells import FormatReader, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells
@@ -12,7 +12,7 @@ from steelyard.values.cells import BLANKS, Cells
 _FEATURE = re.compile(r"feature_(\d{1,9})")
 
 
-class Libsvm(Source):
+class Libsvm(FormatReader):
     """scikit-learn's reader needs a number as every row's label, and names no row when it fails."""
 
     decimal = "."

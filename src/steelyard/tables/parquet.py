@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import Source, batch_rows, gathered
+from steelyard.tables.cells import FormatReader, batch_rows, gathered
 from steelyard.tables.files import reading
 from steelyard.values.cells import Cells
 
@@ -29,7 +29,7 @@ class _RowGroup:
     keys: dict[str, str | None]  # Values that folders such as `year=2026` stand for.
 
 
-class Parquet(Source):
+class Parquet(FormatReader):
     keeps_types = True
 
     def __init__(self, paths: list[Path], file: str, root: Path) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 
 from steelyard._support.names import fold
 from steelyard.errors import listed
-from steelyard.tables.cells import Source, without_empty_rows
+from steelyard.tables.cells import FormatReader, without_empty_rows
 from steelyard.tables.layout import position_name
 from steelyard.values.cells import Cells, as_text
 
 
-def spare_columns(source: Source, wanted: Collection[str]) -> set[str]:
+def spare_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
     """The copies of other columns and the empty nameless ones. Those that stay get a note.
 
     A wanted column stays whatever it holds: in the file that a model learnt from, it mattered.
@@ -45,10 +45,10 @@ def spare_columns(source: Source, wanted: Collection[str]) -> set[str]:
     return empty | {name for name, others in twins.items() if others}
 
 
-class Narrowed(Source):
+class Narrowed(FormatReader):
     """Some columns of another source."""
 
-    def __init__(self, source: Source, names: list[str]) -> None:
+    def __init__(self, source: FormatReader, names: list[str]) -> None:
         super().__init__(source.file)
         self._source, self.names = source, names
         self.kinds, self.notes, self.named = source.kinds, source.notes, source.named

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import HeldSource
+from steelyard.tables.cells import InMemoryReader
 from steelyard.values.cells import Cells, typed_column, value_text
 
 _READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat"}
 
 
-class StatsFile(HeldSource):
+class StatsFile(InMemoryReader):
     """Every kind of missing value is a gap, and labelled codes are their labels.
 
     `numbers` are columns that the caller expects to be numbers, labelled or not.

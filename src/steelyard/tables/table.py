@@ -19,9 +19,9 @@ from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
 from steelyard.values.cells import Cells, is_text
-from steelyard.values.habits import NO_HABITS, READINGS, Habits, Kind
-from steelyard.values.meanings import Context, Meanings
+from steelyard.values.column_format import NO_HABITS, READINGS, ColumnFormat, Kind
 from steelyard.values.reading import TEXT
+from steelyard.values.type_inference import Context, TypeInference
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        habits = dict.fromkeys(self.columns, Habits(missing=tuple(options.missing)))
+        habits = dict.fromkeys(self.columns, ColumnFormat(missing=tuple(options.missing)))
         for name, kind in zip(self._find(expected), expected.values(), strict=True):
             words = (*options.missing, *kind.habits.missing, *kind.habits.missing_in_files)
             chosen[name], habits[name] = kind.reads, replace(kind.habits, missing=words)
@@ -101,7 +101,7 @@ class Table:
         source = self.source
         decimal = source.decimal or options.decimal
         context = Context(decimal, options.date_order, source.separator, source.keeps_types)
-        self.meanings = Meanings(chosen, habits, context)
+        self.meanings = TypeInference(chosen, habits, context)
         self.options = options
         self._settled = False
 

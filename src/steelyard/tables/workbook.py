@@ -10,14 +10,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.cells import HeldSource, without_empty_rows, without_totals
+from steelyard.tables.cells import InMemoryReader, without_empty_rows, without_totals
 from steelyard.tables.layout import HEAD_ROWS, find_layout, position_name
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.xlsxparts import check_size, uncalculated_cells
 from steelyard.values.cells import Cells, typed_column, value_text
 
 
-class Workbook(HeldSource):
+class Workbook(InMemoryReader):
     marked_utf8 = True
 
     def __init__(

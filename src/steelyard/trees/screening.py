@@ -9,7 +9,7 @@ import numpy as np
 
 from steelyard.numerics.bits import either, index, inner, integer, lowest_bit
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.lanes import (
+from steelyard.numerics.simd import (
     LANES,
     at_most,
     lane_max,

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.values.cells import BLANKS, MARKED_FORMULA, Cells, as_text, is_text, mask_of
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.dates import DAY, iso_dates, stored_dates
-from steelyard.values.habits import Habits
 from steelyard.values.numbers import MISSING_WORDS, are_identifiers, plain_numbers
 from steelyard.values.reading import Reading
+from steelyard.values.text_parser import TextParser
 from steelyard.values.times import stored_seconds
-from steelyard.values.written import Written
 
 #: Missing even among words.
 MISSING_TEXT = ("", "?", "#N/A", "\\N")
@@ -35,7 +35,7 @@ def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa
     return pc.if_else(gaps, None, text) if gaps.true_count else text
 
 
-def read_column(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
+def read_column(cells: Cells, name: str, kind: str | None, habits: ColumnFormat) -> Reading:
     """Read a column as `kind`, or as whatever it turns out to be."""
     reading = _read(cells, name, kind, habits)
     if codes := missing_codes(habits.missing, reading.kind):
@@ -61,7 +61,7 @@ def missing_codes(missing: Sequence[str], kind: str | None) -> list[float]:
     return codes
 
 
-def _read(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
+def _read(cells: Cells, name: str, kind: str | None, habits: ColumnFormat) -> Reading:
     column = cells.table[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -84,7 +84,7 @@ def _read(cells: Cells, name: str, kind: str | None, habits: Habits) -> Reading:
             return Reading("category", text) if plain.kind == "category" else plain
     if kind in (None, "date") and text.null_count < len(text) and (iso := iso_dates(text)):
         return Reading.of_dates(iso)
-    return Written(text, cells, name, habits).read(kind)
+    return TextParser(text, cells, name, habits).read(kind)
 
 
 def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:

@@ -13,11 +13,11 @@ from steelyard._support.frames import column_at, column_names
 from steelyard.errors import InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
+from steelyard.values.column_format import NO_HABITS, ColumnFormat
 from steelyard.values.columns import LONG_NUMBER, missing_codes
-from steelyard.values.habits import NO_HABITS, Habits
-from steelyard.values.meanings import Context, Meanings
 from steelyard.values.reading import Reading
-from steelyard.values.shortcuts import FEW_ROWS, read_few
+from steelyard.values.scalar_parsing import FEW_ROWS, read_few
+from steelyard.values.type_inference import Context, TypeInference
 
 _OF_FRAMES = Context(keeps_types=True)
 
@@ -28,7 +28,7 @@ class CellTypeError(InputError, TypeError):
 
 def infer_kinds(
     names: Sequence[str], columns: Sequence[pd.Series]
-) -> list[tuple[str, Habits, pd.Series]]:
+) -> list[tuple[str, ColumnFormat, pd.Series]]:
     """What each column is read as, its habits, and its values: typed, unless they are text."""
     known = list(map(_kind_of_type, columns))
     found = [(kind or "", NO_HABITS, values) for kind, values in zip(known, columns, strict=True)]
@@ -39,7 +39,7 @@ def infer_kinds(
             unknown[f"{name} ({position + 1})" if name in unknown else name] = position
     if unknown:
         cells = _cells({name: columns[position] for name, position in unknown.items()})
-        meanings = Meanings(dict.fromkeys(unknown), {}, _OF_FRAMES)
+        meanings = TypeInference(dict.fromkeys(unknown), {}, _OF_FRAMES)
         first = meanings.settle([cells], numbers_beside="number" in known)
         for name, reading in meanings.resolved(cells, first).items():
             at, kind = unknown[name], reading.kind or "number"
@@ -50,15 +50,17 @@ def infer_kinds(
     return found
 
 
-def read_series(values: pd.Series, name: str, kind: str, habits: Habits = NO_HABITS) -> Reading:
+def read_series(
+    values: pd.Series, name: str, kind: str, habits: ColumnFormat = NO_HABITS
+) -> Reading:
     """A column as numbers, dates or times. A cell that is no such thing is refused by its row."""
     if 0 < len(values) <= FEW_ROWS and (few := read_few(values.tolist(), kind, habits)):
         return few
     cells = _cells({name: values})
-    return Meanings({name: kind}, {name: habits}, _OF_FRAMES).resolved(cells)[name]
+    return TypeInference({name: kind}, {name: habits}, _OF_FRAMES).resolved(cells)[name]
 
 
-def as_floats(values: pd.Series, name: str, habits: Habits = NO_HABITS) -> Floats:
+def as_floats(values: pd.Series, name: str, habits: ColumnFormat = NO_HABITS) -> Floats:
     """A column as floats, with NaN for gaps."""
     if values.dtype.kind not in "biuf":
         return np.asarray(read_series(values, name, "number", habits).values)
@@ -68,7 +70,7 @@ def as_floats(values: pd.Series, name: str, habits: Habits = NO_HABITS) -> Float
     return np.asarray(floats)
 
 
-def number_column(X: Any, position: int, habits: Habits = NO_HABITS) -> Floats:
+def number_column(X: Any, position: int, habits: ColumnFormat = NO_HABITS) -> Floats:
     """One column of any table as floats."""
     return as_floats(column_at(X, position), column_names(X)[position], habits)
 

@@ -8,8 +8,8 @@ import numpy as np
 from awkward_tables import ledger, ledger_tables
 
 from steelyard import AutoCostClassifier, Costs, load
-from steelyard.auto.deciding import encode
-from steelyard.auto.learners.models import Chain, Linear
+from steelyard.auto.predictor import encode
+from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
 from steelyard.features import TableEncoder
@@ -60,8 +60,10 @@ def with_crosses():
     matrix = subset.transform(encode(model, X))
     levels, folds = model.schema_.level_counts[subset.features], np.arange(len(y)) % 5
     crosses, _ = Crosses.fit_transform(matrix, [(0, 1), (0, 1, 2)], levels, y.to_numpy(), folds)
-    rates = Chain(Subset(np.arange(3, 7)), Linear(np.array([[1.0, 0.1, 0.5, -0.1]]), np.zeros(1)))
-    crossed = Chain(subset, Chain(crosses, rates))
+    rates = TransformedModel(
+        Subset(np.arange(3, 7)), Linear(np.array([[1.0, 0.1, 0.5, -0.1]]), np.zeros(1))
+    )
+    crossed = TransformedModel(subset, TransformedModel(crosses, rates))
     model.blend_ = replace(model.blend_, voices=(replace(voice, models=(*voice.models, crossed)),))
     return model
 

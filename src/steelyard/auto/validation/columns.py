@@ -3,17 +3,17 @@
 import shlex
 
 from steelyard._support.frames import has_names
-from steelyard.auto.validation.hindsight import find_hindsight
 from steelyard.auto.validation.identifiers import names_rows
+from steelyard.auto.validation.leakage import find_hindsight
 from steelyard.auto.validation.row_numbers import counts_rows
-from steelyard.auto.validation.table import Table
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import InputError, listed, warn
 
 #: The columns that `resample` adds.
 PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 
 
-def leave_out_unfit(table: Table) -> None:
+def leave_out_unfit(table: TrainingTable) -> None:
     if not has_names(table.training.features):
         return
     empty = [name for name, cells in table.cells.items() if cells.isna().all()]
@@ -31,7 +31,7 @@ def leave_out_unfit(table: Table) -> None:
         )
 
 
-def leave_out_row_names(table: Table, spared: set[str]) -> None:
+def leave_out_row_names(table: TrainingTable, spared: set[str]) -> None:
     """Identifiers and row numbers. A model would learn the order of the file from them."""
     fields = [field for field in table.tested if field.name not in spared]
     if has_names(table.training.features):
@@ -54,7 +54,7 @@ def leave_out_row_names(table: Table, spared: set[str]) -> None:
         table.resample()
 
 
-def leave_out_hindsight(table: Table, clock: str | None) -> None:
+def leave_out_hindsight(table: TrainingTable, clock: str | None) -> None:
     sample, labels = table.sample, table.training.classes.tolist()
     fields = [field for field in table.tested if field.name != clock]
     for found in find_hindsight(fields, sample.codes, sample.weights):

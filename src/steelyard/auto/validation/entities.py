@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.auto.validation.agreement import agree_within, has_trend
 from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.auto.validation.label_tests import agree_within, has_trend
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_NAMED = 15

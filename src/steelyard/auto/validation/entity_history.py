@@ -8,20 +8,20 @@ import pandas as pd
 from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows, bounded
+from steelyard.auto.validation.feature_selection import earning
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.log_rows import LogRows
-from steelyard.auto.validation.selection import earning
-from steelyard.auto.validation.table import Table
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes
-from steelyard.features.levels import MANY_LEVELS
 from steelyard.features.schema import TableSchema
+from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.history.events import GAP, LABEL, POSITIVE, TIME
-from steelyard.history.past import Past
+from steelyard.history.label_maturity import known_at
 from steelyard.history.planning import plan
-from steelyard.history.recipe import Recipe
-from steelyard.history.ripeness import known_at
+from steelyard.history.spec import HistorySpec
+from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.thinning import thinned_weights
 
@@ -63,20 +63,22 @@ def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     )
 
 
-def widened(training: Training, logged: LogRows, recipe: Recipe) -> Training:
+def widened(training: Training, logged: LogRows, recipe: HistorySpec) -> Training:
     """With the history's features after the table's own, and the time at which each label came."""
-    features = Past(recipe, recipe.measure(logged.events, logged.rows)).beside(training.features)
+    features = HistoryValues(recipe, recipe.measure(logged.events, logged.rows)).beside(
+        training.features
+    )
     arrivals = known_at(logged.log, logged.rows) / logged.log.timeline.scale
     return replace(training, features=features, arrivals=arrivals)
 
 
-def warming(training: Training, logged: LogRows, recipe: Recipe) -> float:
+def warming(training: Training, logged: LogRows, recipe: HistorySpec) -> float:
     """The share of the rows that had less history behind them than the model looks at."""
     early = logged.rows[TIME] < logged.events[TIME].min() + recipe.reach
     return min(float(np.average(early, weights=training.weights)), _MOST_WARMING)
 
 
-def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe:
+def choose_recipe(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
     """The history that helps beside the table's remaining columns, and is made from those alone."""
     recipe = plan(logged.log.narrowed(table.columns), logged.events)
     codes = (logged.rows[LABEL] == POSITIVE).astype(np.intp)
@@ -100,7 +102,7 @@ def choose_recipe(logged: LogRows, table: Table, most: int, seed: int) -> Recipe
     return chosen
 
 
-def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[str]:
+def _choices(logged: LogRows, recipe: HistorySpec, tried: int, helped: int) -> list[str]:
     log, timeline = recipe.log, recipe.log.timeline
     entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
     choices = [
@@ -122,7 +124,7 @@ def _choices(logged: LogRows, recipe: Recipe, tried: int, helped: int) -> list[s
     return choices
 
 
-def suggest(table: Table, found: list[str]) -> list[str]:
+def suggest(table: TrainingTable, found: list[str]) -> list[str]:
     """In a table with a clock, the entities to offer: those found, and others named like one."""
     named = (x.name for x in table.tested if x.named_as_actor and _are_repeated_ids(x))
     if entities := list(dict.fromkeys([*found, *named]))[:_MOST_SUGGESTED]:

@@ -2,27 +2,29 @@
 
 import numpy as np
 
-from steelyard.auto.validation.clumps import find_clumps
 from steelyard.auto.validation.columns import option
 from steelyard.auto.validation.entities import Entity, find_entities
-from steelyard.auto.validation.table import Table
+from steelyard.auto.validation.near_duplicates import find_clumps
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.estimator.folds import group_codes, join_by_copies
 from steelyard.numerics.arrays import Ints
 
 
-def entities_of(table: Table, recurring: set[str], exempt: set[str]) -> list[Entity]:
+def entities_of(table: TrainingTable, recurring: set[str], exempt: set[str]) -> list[Entity]:
     fields = [field for field in table.tested if field.name not in exempt]
     known = [field for field in fields if field.name in recurring]
     return find_entities(fields, known, table.sample.codes)
 
 
-def individuals(table: Table, entity: Entity) -> Ints:
+def individuals(table: TrainingTable, entity: Entity) -> Ints:
     """A number for each row of the table. A row of nobody has one of its own."""
     values = table.fields[entity.field.name].values
     return group_codes(np.where(np.isin(values, entity.nobody), np.nan, values), len(values))
 
 
-def group_entities(table: Table, entities: list[Entity], groups: Ints | None) -> Ints | None:
+def group_entities(
+    table: TrainingTable, entities: list[Entity], groups: Ints | None
+) -> Ints | None:
     """The groups, joined with those of each entity. Their names are not learnt by heart."""
     for number, entity in enumerate(entities):
         name, own = entity.field.name, individuals(table, entity)
@@ -44,7 +46,7 @@ def group_entities(table: Table, entities: list[Entity], groups: Ints | None) ->
     return groups
 
 
-def group_clumps(table: Table, recurring: set[str]) -> Ints | None:
+def group_clumps(table: TrainingTable, recurring: set[str]) -> Ints | None:
     sample, codes = table.sample, table.training.codes
     if sample.coincide:
         return None

@@ -11,17 +11,17 @@ import pandas as pd
 from steelyard._support.frames import as_table, has_names, refuse_name
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
-from steelyard.auto.validation.clock import find_clock
 from steelyard.auto.validation.fields import Field
+from steelyard.auto.validation.time_column import find_clock
 from steelyard.errors import InputError, RowError, held_warnings, warn
 from steelyard.estimator.base import named_columns
 from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
+from steelyard.history.label_maturity import find_unripe, usual_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
-from steelyard.history.ripeness import find_unripe, usual_wait
-from steelyard.history.roles import Roles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.thinning import thinned_weights
 
@@ -60,11 +60,11 @@ class LogRows:
             raise RowError(before, int(self.kept[position]), after) from None
 
 
-def log_roles(model: FittedModel) -> Roles | None:
+def log_roles(model: FittedModel) -> LogRoles | None:
     """None unless the model is told of a log."""
     if not name_list(model.entities) and model.label_delay is None and model.label_time is None:
         return None
-    return Roles(model.entities, model.time, model.label_delay, model.label_time)
+    return LogRoles(model.entities, model.time, model.label_delay, model.label_time)
 
 
 def open_log(
@@ -91,7 +91,7 @@ def open_log(
         choices.append(f"{time!r} is taken for the clock, as {evidence}; --time names another.")
     names = list(frame.columns)
     free = np.delete(np.array(names, object), named_columns(names, model.drop, "drop"))
-    roles = Roles(model.entities, time, model.label_delay, model.label_time)
+    roles = LogRoles(model.entities, time, model.label_delay, model.label_time)
     log = fit_log(frame, roles, model.target_name_, counts, free.tolist())
     events = whole(log) if whole else None
     rows = log.read(frame, labels)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.auto.rows import Rows, bounded
-from steelyard.auto.validation.copies import find_copies
+from steelyard.auto.validation.duplicates import find_copies
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.pricing import miss_costs
 from steelyard.errors import warn

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
-from steelyard.auto.learners.models import by_class
+from steelyard.auto.search.learners.models import by_class
 from steelyard.auto.validation.fields import Field
-from steelyard.features.levels import MANY_LEVELS
 from steelyard.features.scaling import Scaling
+from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.newton import fit_logistic
 from steelyard.trees.binning import bin_table

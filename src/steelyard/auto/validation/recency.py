@@ -3,7 +3,7 @@
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation.agreement import equal_blocks, has_bursts
+from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
 from steelyard.auto.validation.probe import Probe
 from steelyard.numerics.arrays import Floats, Ints
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from steelyard._support.frames import to_pandas
-from steelyard.auto.validation.copies import labels_differ
+from steelyard.auto.validation.duplicates import labels_differ
 from steelyard.auto.validation.fields import Field
 from steelyard.errors import warn
 from steelyard.estimator.base import Training
@@ -22,7 +22,7 @@ from steelyard.numerics.thinning import thinned_weights
 _MOST_TESTED_OF_A_CLASS = 150_000
 
 
-class Sample:
+class ValidationSample:
     """The rows on which suspicions are tested: in the table's order, without copies, not too many.
 
     Copies would pass for evidence. Equal rows whose labels differ are no copies, and stay.
@@ -55,7 +55,7 @@ class Sample:
         self.fields = {x.name: x if whole else x.take(self.rows) for x in fields}
 
 
-class Table:
+class TrainingTable:
     """`columns` and `fields` hold the remaining features by name. Those to `keep` remain."""
 
     def __init__(self, training: Training, schema: TableSchema, keep: Iterable[str]) -> None:
@@ -76,9 +76,9 @@ class Table:
         return 0 if self.is_log else 1
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> ValidationSample:
         fields, training = list(self.fields.values()), self.training
-        return Sample(fields, training.codes, training.weights, _MOST_TESTED_OF_A_CLASS)
+        return ValidationSample(fields, training.codes, training.weights, _MOST_TESTED_OF_A_CLASS)
 
     @property
     def tested(self) -> list[Field]:

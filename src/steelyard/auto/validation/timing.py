@@ -8,8 +8,13 @@ import pandas as pd
 
 from steelyard._support.frames import column_names, find_columns, refuse_name, to_pandas
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation.agreement import has_bursts, has_trend
-from steelyard.auto.validation.clock import (
+from steelyard.auto.validation.columns import option
+from steelyard.auto.validation.entities import find_entities
+from steelyard.auto.validation.label_outages import find_stretches
+from steelyard.auto.validation.label_tests import has_bursts, has_trend
+from steelyard.auto.validation.recency import choose_half_life, positions
+from steelyard.auto.validation.table import TrainingTable
+from steelyard.auto.validation.time_column import (
     IN_ORDER,
     MERELY_DATES,
     as_date_number,
@@ -18,16 +23,11 @@ from steelyard.auto.validation.clock import (
     moves_with,
     recurring_parts,
 )
-from steelyard.auto.validation.columns import option
-from steelyard.auto.validation.entities import find_entities
-from steelyard.auto.validation.recency import choose_half_life, positions
-from steelyard.auto.validation.stretches import find_stretches
-from steelyard.auto.validation.table import Table
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
-from steelyard.features.clock import read_clock, spell_time
 from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.features.time_column import read_clock, spell_time
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_RARE_ROWS, _FEWEST_IF_CALM = 40, 120
@@ -78,7 +78,7 @@ def given_timing(time: Any, training: Training) -> Timing | None:
     return Timing(name, clock.instants, clock.dated, _as_clock(column))
 
 
-def found_timing(table: Table) -> Timing | None:
+def found_timing(table: TrainingTable) -> Timing | None:
     codes = table.sample.codes
     if not (found := find_clock(table.tested, codes)):
         if not (names := [x.name for x in calendar_fields(table.tested, codes)]):
@@ -101,13 +101,13 @@ def _as_clock(column: Any) -> Date | Number | None:
     return column if isinstance(column, Date | Number) else None
 
 
-def columns_of_time(table: Table, timing: Timing) -> list[str]:
+def columns_of_time(table: TrainingTable, timing: Timing) -> list[str]:
     """The clock among the features, and those that move with it."""
     times = timing.instants[table.sample.rows]
     return [x.name for x in table.tested if x.name == timing.name or moves_with(x, times)]
 
 
-def forget_dates(table: Table, names: list[str]) -> None:
+def forget_dates(table: TrainingTable, names: list[str]) -> None:
     """Later rows lie beyond training's, where trees would repeat the last period for ever."""
     sample = table.sample
     for name in (name for name in names if name not in table.keep):
@@ -129,7 +129,7 @@ def forget_dates(table: Table, names: list[str]) -> None:
             )
 
 
-def skip_unrecorded(table: Table, timing: Timing, of_time: list[str]) -> None:
+def skip_unrecorded(table: TrainingTable, timing: Timing, of_time: list[str]) -> None:
     """Give no weight to the rows of a stretch in which a class was not recorded."""
     sample, labels = table.sample, [str(label) for label in table.training.classes]
     times = timing.instants[sample.rows]
@@ -153,7 +153,7 @@ def skip_unrecorded(table: Table, timing: Timing, of_time: list[str]) -> None:
         table.set_weights(weights)
 
 
-def why_not_forward(table: Table, timing: Timing, groups: Ints | None) -> str | None:
+def why_not_forward(table: TrainingTable, timing: Timing, groups: Ints | None) -> str | None:
     """What keeps a clock that was found, and not asked for, from being used."""
     rows, codes = table.sample.rows, table.sample.codes
     times = np.unique(timing.instants[rows], return_inverse=True)[1]
@@ -176,7 +176,7 @@ def why_not_forward(table: Table, timing: Timing, groups: Ints | None) -> str | 
     return None
 
 
-def say_forward(table: Table, timing: Timing) -> None:
+def say_forward(table: TrainingTable, timing: Timing) -> None:
     how = "each period is decided by a model of the rows before it"
     if timing.evidence is None:
         table.say(f"Rows are held out forward in time on {timing.name!r}: {how}.")
@@ -188,7 +188,7 @@ def say_forward(table: Table, timing: Timing) -> None:
 
 
 def prefer_recent(
-    table: Table, timing: Timing, rows: Rows, warming: float = 0.0
+    table: TrainingTable, timing: Timing, rows: Rows, warming: float = 0.0
 ) -> tuple[Rows, float | None]:
     """The rows with weights that fade, if that does better; and the half-life in real rows.
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from steelyard._support.amounts import grouped_number
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.habits import NO_HABITS, Habits, Kind
+from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Column:
     """One input column, and what training taught about its cells."""
 
     name: str
-    habits: Habits = field(default=NO_HABITS, kw_only=True)
+    habits: ColumnFormat = field(default=NO_HABITS, kw_only=True)
 
     #: Its name in `TableSchema.kinds`.
     kind: ClassVar[str]
@@ -47,7 +47,7 @@ class Column:
         """Its kind, as a reader of files needs it."""
         return Kind.of(self.kind, self.reads, self.habits)
 
-    def with_habits(self, habits: Mapping[str, Habits]) -> Self:
+    def with_habits(self, habits: Mapping[str, ColumnFormat]) -> Self:
         """With what a reader saw of the columns before it made a frame of them."""
         return replace(self, habits=habits.get(self.name, self.habits))
 
@@ -88,7 +88,7 @@ class Column:
 
     def _check_state(self) -> None:
         require(isinstance(self.name, str), "a column's name is text")
-        require(isinstance(self.habits, Habits), "a column has habits")
+        require(isinstance(self.habits, ColumnFormat), "a column has habits")
 
 
 def _without_form(cell: Any) -> Any:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from steelyard.features.kinds.base import Column
 from steelyard.numerics.arrays import Floats
+from steelyard.values.scalar_parsing import plain_number
 from steelyard.values.series import as_floats
-from steelyard.values.shortcuts import plain_number
 
 
 class Number(Column):

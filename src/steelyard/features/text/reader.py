@@ -10,8 +10,8 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.features.text.characters import Characters, in_blocks
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.bags import Bags, Float32s
 from steelyard.numerics.ngrams import BUCKETS, Int32s
+from steelyard.numerics.sparse_linear import Bags, Float32s
 
 MOST_CLASSES = 50
 _MOST_WEIGHTS = 1_000_000

@@ -1,0 +1,69 @@
+"""What a model was fitted on and recalibrated on, for whoever must vouch for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard._support.version import __version__
+from steelyard.auto.rows import Rows
+from steelyard.numerics.arrays import Floats
+
+_MARKS = 100
+_MOST_SCORED = 4000
+_FEWEST_MARKS_FOUND = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """One set of rows that a model learnt from.
+
+    Attributes
+    ----------
+    rows : by class.
+    span : the first and the last time, if the rows had a clock.
+    source : the file's name, if they came from one.
+    version : Steelyard's.
+    """
+
+    rows: Floats
+    span: tuple[float, float] | None
+    source: str = ""
+    version: str = __version__
+
+    @classmethod
+    def of(cls, rows: Floats, times: Floats | None, source: str = "") -> "Origin":
+        if times is None or not np.isfinite(times).any():
+            return cls(rows, None, source)
+        return cls(rows, (float(np.nanmin(times)), float(np.nanmax(times))), source)
+
+    def _check_state(self) -> None:
+        require_array(self.rows, "the rows of a fit")
+        require(np.isfinite(self.span or 0).all(), "a fit's times are finite")
+
+
+def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> Floats:
+    """The probabilities of a few training rows, by which to know those rows again."""
+    return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:_MARKS]])
+
+
+def training_scores(
+    proba: Callable[[Floats], Floats], rows: Rows, usual: int
+) -> tuple[Floats, Floats]:
+    """The scores of a sample of the training rows, and their weights."""
+    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
+    return 1 - proba(rows.matrix[sample])[:, usual], rows.weights[sample]
+
+
+def holds_training_rows(marks: Floats, proba: Floats) -> bool:
+    """Whether the `training_fingerprints` turn up among these probabilities.
+
+    Where probabilities repeat anyway, as in a table of a few categories, that shows nothing.
+    """
+    found = np.unique(proba[:, 0])
+    if not len(marks) or len(found) < 0.98 * len(proba):
+        return False
+    nearest = found[np.searchsorted(found, marks[:, 0] - 1e-13).clip(max=len(found) - 1)]
+    telling = marks[:, 0] * (1 - marks[:, 0]) > 1e-5
+    return bool((telling & (np.abs(nearest - marks[:, 0]) < 1e-13)).mean() >= _FEWEST_MARKS_FOUND)

@@ -1,0 +1,1 @@
+"""The model search: budget, racing, cross-fitting and stacking, over the learners."""

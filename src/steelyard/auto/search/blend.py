@@ -1,0 +1,113 @@
+"""Members' scores combined into calibrated probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard._support.state import require, require_array
+from steelyard.calibration import Calibrator
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.threads import run_blocks
+
+# No member is believed beyond these odds, so that one wild score cannot outvote the rest.
+LEAST_LOG_ODDS = -12.0
+# Few enough for a block's features to stay in the processor's cache.
+_ROWS_PER_BLOCK = 1024
+
+
+def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
+    """A member's calibrated log odds against its favourite class, within bounds.
+
+    The other classes are bounded against the runner-up, so their order survives a sure favourite.
+    """
+    logits = np.zeros(scores.shape)
+    _add_opinion(calibrator, scores, 1.0, logits)
+    return logits
+
+
+def _add_opinion(calibrator: Calibrator, scores: Floats, weight: float, sums: Floats) -> None:
+    slope, intercepts, floor = calibrator.slope, calibrator.intercepts, calibrator.floor
+    scores = np.ascontiguousarray(scores, np.float64)
+    require(scores.shape == sums.shape == (len(sums), len(intercepts)), "each class has a score")
+    _add_bounded(scores, slope, intercepts, -np.inf if floor is None else floor, weight, sums)
+
+
+@compiled
+def _add_bounded(
+    scores: Floats, slope: float, intercepts: Floats, floor: float, weight: float, sums: Floats
+) -> None:
+    logits = np.empty(len(intercepts))
+    for row in range(len(scores)):
+        best = second = -np.inf
+        for k in range(len(logits)):
+            logits[k] = slope * max(scores[row, k], floor) + intercepts[k]
+            best, second = max(best, logits[k]), max(second, min(best, logits[k]))
+        lead = max(second - best, LEAST_LOG_ODDS)
+        for k in range(len(logits)):
+            behind = lead + max(logits[k] - second, LEAST_LOG_ODDS)
+            sums[row, k] += 0.0 if logits[k] == best else weight * behind
+
+
+@compiled
+def _to_probabilities(logits: Floats, intercepts: Floats) -> None:
+    """Softmax in place. For two classes, in a form whose rounding never turns an order round."""
+    for row in range(len(logits)):
+        top, total = -np.inf, 0.0
+        for k in range(len(intercepts)):
+            logits[row, k] += intercepts[k]
+            top = max(top, logits[row, k])
+        if len(intercepts) == 2:
+            odds = np.exp(logits[row, 1] - logits[row, 0])
+            logits[row, 0], logits[row, 1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+            continue
+        for k in range(len(intercepts)):
+            logits[row, k] = np.exp(logits[row, k] - top)
+            total += logits[row, k]
+        for k in range(len(intercepts)):
+            logits[row, k] /= total
+
+
+@dataclass(frozen=True, eq=False)
+class BlendMember:
+    """One member in the blend: its final models, whose scores are averaged, and its weight."""
+
+    name: str
+    models: tuple[Any, ...]
+    calibrator: Calibrator
+    weight: float
+
+    def add_opinion(self, matrix: Floats, logits: Floats) -> None:
+        scores = self.models[0].scores(matrix)
+        if others := self.models[1:]:
+            scores = sum((model.scores(matrix) for model in others), scores) / len(self.models)
+        _add_opinion(self.calibrator, scores, self.weight, logits)
+
+    def _check_state(self) -> None:
+        require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The weighted sum of the members' calibrated log odds. With no members it is the prior."""
+
+    voices: Sequence[BlendMember]
+    intercepts: Floats
+
+    def probabilities(self, matrix: Floats) -> Floats:
+        """Class probabilities for rows of the schema's matrix."""
+        proba = np.zeros((len(matrix), len(self.intercepts)))
+
+        def fill(start: int, stop: int) -> None:
+            rows, own = matrix[start:stop], proba[start:stop]
+            for voice in self.voices:
+                voice.add_opinion(rows, own)
+            _to_probabilities(own, self.intercepts)
+
+        run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)
+        return proba
+
+    def _check_state(self) -> None:
+        require_array(self.intercepts, "the blend's intercepts")

@@ -1,0 +1,77 @@
+"""What the search needs to know of a kind of learner."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.models import TransformedModel
+from steelyard.auto.search.learners.timing import Pace
+
+#: Yields models of rising complexity, each with `scores(matrix)`: a column for each class. One
+#: that is not yet plain data also has `settled()`, which gives the form to keep.
+Path = Callable[[Rows, int], Iterator[Any]]
+#: Fits a step with `transform(matrix)`, and gives it with the transformed rows.
+View = Callable[[Rows, int], tuple[Any, Rows]]
+#: Gives a member that can learn more from these rows, or None if it can go no further that way.
+Move = Callable[["Member", Rows], "Member | None"]
+
+#: The most features that a member keeps of a wide table.
+MOST_FEATURES = 1000
+
+
+@dataclass(frozen=True)
+class Member:
+    """A learner, with the features that it sees.
+
+    Attributes
+    ----------
+    path : its models, simplest first. Held-out rows choose among them.
+    views : steps that the matrix goes through first, each learnt inside the fold.
+    most_rows : how many rows of each class it learns from.
+    fewest_features : of a wide table it keeps the features that are related to the class, and at
+        least this many. None keeps them all.
+    most_crosses : for how many combinations of features it is given counts and rates.
+    most_stages : how many models of its path are tried, if not all.
+    stops_early : its scores are logits, so the path may end once their log loss stops falling.
+    refits : how many differently seeded final models are averaged, if they pay for their time.
+    monotone : its scores follow `Rows.signs`.
+    moves : the ways in which it can grow on a large table, in the order to try them.
+    starts_small : it has far to grow, so it tries its moves if it is only near the winners.
+    is_own : the user brought it, so no budget leaves it out.
+    pace : its time to fit, for planning.
+    """
+
+    name: str
+    path: Path
+    views: tuple[View, ...] = ()
+    most_rows: int = 30_000
+    fewest_features: int | None = None
+    most_crosses: int = 0
+    most_stages: int | None = None
+    stops_early: bool = True
+    refits: int = 1
+    monotone: bool = False
+    moves: tuple[Move, ...] = ()
+    starts_small: bool = False
+    is_own: bool = False
+    pace: Pace = field(default_factory=Pace)
+
+    def seconds(self, rows: Rows, stages: int | None = None) -> float:
+        """Roughly how long it takes to fit on all of these rows, up to so many stages."""
+        n_rows, width = np.minimum(rows.class_counts, self.most_rows).sum(), rows.matrix.shape[1]
+        preparing = n_rows * (1e-8 * width + 2e-6 * self.most_crosses)
+        if self.fewest_features is not None:
+            width = min(width, MOST_FEATURES // 2)
+        width += 2 * self.most_crosses
+        return float(preparing + self.pace.seconds(n_rows, width, rows.n_classes, stages))
+
+
+def settle(steps: list[Any], model: Any) -> Any:
+    """The model as plain data, behind the steps that feed it."""
+    model = model.settled() if hasattr(model, "settled") else model
+    for step in reversed(steps):
+        model = TransformedModel(step, model)
+    return model

@@ -1,0 +1,84 @@
+"""The paths of the linear, forest and neural members."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.models import Linear, Network, Voting
+from steelyard.numerics.discriminant import fit_discriminant, measure_scatter
+from steelyard.numerics.network import train_network
+from steelyard.numerics.newton import fit_logistic
+from steelyard.numerics.signed_logistic import fit_signed_logistic
+from steelyard.trees import random_forests
+from steelyard.trees.binning import BinnedTable, bin_table
+
+_PENALTIES = (200.0, 50.0, 15.0, 4.0, 1.0, 0.2, 0.02)
+_SHRINKAGES = (0.9, 0.5, 0.15, 0.03, 0.003)
+NETWORK_STEPS = (32, 64, 112, 192, 320, 512, 800, 1280, 2048)
+_TREES = 100
+
+
+def logistic(rows: Rows, seed: int) -> Iterator[Linear]:
+    return _signed_logistic(rows) if rows.signs.any() else _free_logistic(rows)
+
+
+def _signed_logistic(rows: Rows) -> Iterator[Linear]:
+    fit = None
+    for alpha in _PENALTIES:
+        fit = fit_signed_logistic(
+            rows.matrix, rows.codes, rows.weights, rows.signs, alpha=alpha, tol=1e-3, start=fit
+        )
+        yield Linear(fit[None, :-1], fit[-1:])
+
+
+def _free_logistic(rows: Rows) -> Iterator[Linear]:
+    fit = None
+    for alpha in _PENALTIES:
+        fit = fit_logistic(
+            rows.matrix, rows.codes, rows.weights, rows.n_classes, alpha=alpha, tol=1e-3, start=fit
+        )
+        yield Linear(fit.coef, fit.intercept)
+
+
+def lda(rows: Rows, seed: int) -> Iterator[Linear]:
+    scatter = measure_scatter(rows.matrix, rows.codes, rows.weights, rows.n_classes)
+    for shrinkage in _SHRINKAGES:
+        fit = fit_discriminant(scatter, shrinkage)
+        yield Linear(fit.coef, fit.intercept)
+
+
+def _binned(rows: Rows) -> BinnedTable:
+    return bin_table(rows.matrix, rows.level_counts, rows.codes, rows.weights, rows.n_classes)
+
+
+def extra_trees(rows: Rows, seed: int) -> Iterator[Voting]:
+    n_features = rows.matrix.shape[1]
+    tried = max(int(n_features**0.5), min(16, round(0.3 * n_features)))
+    forest = random_forests.extra_trees(_binned(rows), _TREES, max_features=tried, seed=seed)
+    yield Voting.of(forest, rows.class_weights)
+
+
+def balanced_forest(rows: Rows, seed: int) -> Iterator[Voting]:
+    """With many classes, bags are sized by the middle class: the smallest may have two rows."""
+    counts = np.sort(rows.class_counts[rows.class_counts > 0])
+    size = int(counts[(len(counts) - 1) // 2])
+    forest = random_forests.balanced_forest(_binned(rows), _TREES, rows_per_class=size, seed=seed)
+    yield Voting.of(forest, np.ones(rows.n_classes))
+
+
+@dataclass(frozen=True)
+class NetworkPath:
+    """A network's path of more and more steps, which `length` multiplies."""
+
+    width: int = 64
+    length: float = 1.0
+
+    def __call__(self, rows: Rows, seed: int) -> Iterator[Network]:
+        batch = int(np.clip(len(rows) // 32, 16, 128))
+        longer = self.length * max(1.0, len(rows) / 32 / batch) ** 0.5
+        stops = [round(steps * longer) for steps in NETWORK_STEPS]
+        given = rows.matrix, rows.codes, rows.weights, rows.n_classes
+        path = train_network(*given, stops=stops, batch=batch, seed=seed, width=self.width)
+        return map(Network, path)

@@ -1,0 +1,96 @@
+"""Features that a member learns inside its fold, beyond the table's own."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.boosting import probe
+from steelyard.auto.search.learners.crossing import choose_crosses
+from steelyard.auto.search.learners.member import MOST_FEATURES, Member, View
+from steelyard.features.crosses import Crosses
+from steelyard.features.piecewise_linear import PiecewiseLinear
+from steelyard.features.scaling import Scaling
+from steelyard.features.subset import Subset
+from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
+from steelyard.numerics.arrays import Ints
+from steelyard.numerics.association import association
+
+_WIDE = 250
+# The share of a wide table's kept features that may have passed by chance.
+_FALSE_DISCOVERIES = 0.2
+_FOLDS = 5
+
+
+def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
+    """All that the matrix goes through on its way to the member, and the rows that come out."""
+    steps: list[Any] = []
+    if member.fewest_features is not None and rows.matrix.shape[1] > _WIDE:
+        kept = _related(rows, member.fewest_features)
+        steps.append(Subset(kept))
+        rows = rows.with_features(rows.matrix[:, kept], rows.level_counts[kept], rows.signs[kept])
+
+    numbers = np.flatnonzero((rows.level_counts == 0) & (rows.signs == 0))
+    folds = np.random.default_rng(seed).integers(_FOLDS, size=rows.units.max() + 1)[rows.units]
+    if member.most_crosses:
+        apart = folds if rows.times is None else _periods(rows.times, rows.units)
+        if chosen := choose_crosses(rows, apart, member.most_crosses, seed):
+            crosses, matrix = Crosses.fit_transform(
+                rows.matrix, chosen, rows.level_counts, rows.codes, apart
+            )
+            steps.append(crosses)
+            rows = rows.with_features(matrix, rows.level_counts, rows.signs)
+
+    for feature in np.flatnonzero(rows.level_counts > MANY_LEVELS).tolist():
+        summary, matrix = TargetEncoding.fit_transform(
+            rows.matrix, feature, rows.level_counts[feature], numbers, rows.codes, folds
+        )
+        steps.append(summary)
+        rows = rows.with_features(matrix, rows.level_counts, rows.signs)
+    rows = replace(rows, level_counts=np.minimum(rows.level_counts, MANY_LEVELS))
+
+    for view in member.views:
+        step, rows = view(rows, seed)
+        steps.append(step)
+    return steps, rows
+
+
+def _related(rows: Rows, fewest: int) -> Ints:
+    """The features that pass Benjamini and Hochberg's test, and every category of many levels."""
+    chances, strengths = association(rows.matrix, rows.codes, rows.n_classes)
+    order = np.lexsort([-strengths, chances])
+    ranks = np.arange(1, len(order) + 1)
+    passed = ranks[chances[order] <= _FALSE_DISCOVERIES * ranks / len(order)].max(initial=0)
+    best = order[: np.clip(passed, fewest, MOST_FEATURES)]
+    return np.union1d(best, np.flatnonzero(rows.level_counts > MANY_LEVELS))
+
+
+def _periods(times: Ints, units: Ints) -> Ints:
+    """Folds of adjoining times: a rate is worth only what it says of another period."""
+    starts = np.full(units.max() + 1, times.max())
+    np.minimum.at(starts, units, times)
+    ends = np.quantile(starts[units], np.arange(1, _FOLDS) / _FOLDS)
+    return np.searchsorted(ends, starts[units])
+
+
+def scaled(scale: str) -> View:
+    def view(rows: Rows, seed: int) -> tuple[Scaling, Rows]:
+        scaling = Scaling.fit(rows.matrix, rows.level_counts, scale)
+        signs = rows.signs[scaling.numbers]
+        return scaling, rows.with_features(scaling.transform(rows.matrix), signs=signs)
+
+    return view
+
+
+def ramps(rows: Rows, seed: int) -> tuple[PiecewiseLinear, Rows]:
+    """Ramps, with emphasis on what a few boosted trees find telling.
+
+    Unlike trees, a network has no way of its own to pass over columns of noise.
+    """
+    gains = probe(rows, seed).feature_importance("gain")
+    # The floor and the root keep a voice for columns that so few trees happened not to use.
+    emphasis = (gains / (gains.sum() or 1.0) + 0.15 / len(gains)) ** 0.375
+    step = PiecewiseLinear.fit(rows.matrix, emphasis / np.sqrt(np.mean(emphasis**2)))
+    signs = np.r_[rows.signs, rows.signs[step.features]]
+    return step, rows.with_features(step.transform(rows.matrix), signs=signs)

@@ -1,0 +1,127 @@
+"""The search: cross-fit the members, blend them, and score every row with what did not see it."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from scipy.special import softmax
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.search.blend import Blend, BlendMember
+from steelyard.auto.search.budget import Effort
+from steelyard.auto.search.cross_fitting import (
+    Candidate,
+    Task,
+    choose_stage,
+    judges,
+    refit,
+    score_split,
+)
+from steelyard.auto.search.racing import climb
+from steelyard.auto.search.stacking import Mix, log_prior, mix
+from steelyard.estimator.crossfit import cross_fit
+from steelyard.estimator.folds import Split
+from steelyard.estimator.inputs import seeds
+from steelyard.estimator.runner import Runner
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.pooling import row_losses
+from steelyard.numerics.threads import thread_map
+
+# On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
+_NATS_BY_CHANCE = 4.0
+_FEWEST_ROWS_TO_JUDGE = 50
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult:
+    """The blend, and each row's probabilities from a blend without it (NaN if there was none)."""
+
+    blend: Blend
+    held_out: Floats
+
+
+def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> SearchResult:
+    judging = judges(rows, effort.most_judges)
+    candidates = _cross_fit(rows, judging, effort, runner, seed)
+    scored = np.flatnonzero(judging.weights)
+
+    # The same splits again, one level up: calibrate and blend without the rows to be scored.
+    logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
+
+    def mixed(train: Ints, known: Ints) -> Mix:
+        found = mix(candidates, judging, known, effort.leeway)
+        if not rows.in_bursts:
+            return found
+        # The scored periods hold few bursts, so all the rows tell the class shares better.
+        shift = log_prior(rows, train) - log_prior(judging, known)
+        return replace(found, intercepts=found.intercepts + shift)
+
+    def blend_without(split: Split) -> None:
+        train, held = split
+        known = np.intersect1d(train, scored, assume_unique=True)
+        if len(known):
+            logits[held] = mixed(train, known).logits(candidates, held)
+            priors[held] = log_prior(rows, train)
+
+    thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
+    if not _has_skill(logits, priors, rows):
+        prior = log_prior(rows, np.arange(len(rows)))
+        return SearchResult(
+            Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1)
+        )
+
+    final = mixed(np.arange(len(rows)), scored)
+    return SearchResult(_fit_blend(rows, candidates, final, runner), softmax(logits, axis=1))
+
+
+def _cross_fit(
+    rows: Rows, judging: Rows, effort: Effort, runner: Runner, seed: int
+) -> list[Candidate]:
+    tasks = list(map(Task, effort.members, seeds(seed, len(effort.members))))
+    if effort.seconds_to_climb and len(rows.splits) > 1:
+        tasks, trials = climb(rows, tasks, effort, runner)
+    else:
+        trials = cross_fit(score_split, rows, tasks, runner)
+    return thread_map(lambda at: choose_stage(judging, tasks[at], trials[at]), range(len(tasks)))
+
+
+def _fit_blend(rows: Rows, candidates: list[Candidate], final: Mix, runner: Runner) -> Blend:
+    tasks = [
+        replace(candidate.task, seed=candidate.task.seed + number)
+        for candidate, count in zip(candidates, final.n_models, strict=True)
+        for number in range(count)
+    ]
+    models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
+    parts = zip(candidates, final.n_models, final.calibrators, final.weights.tolist(), strict=True)
+    voices = tuple(
+        BlendMember(candidate.task.member.name, tuple(islice(models, count)), calibrator, weight)
+        for candidate, count, calibrator, weight in parts
+        if count
+    )
+    return Blend(voices, final.intercepts)
+
+
+def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
+    """Whether the blend beat the prior on held-out rows by more than luck."""
+    scored = ~np.isnan(logits[:, 0])
+    codes, weights = rows.codes[scored], rows.weights[scored]
+    if len(codes) < _FEWEST_ROWS_TO_JUDGE:
+        return True
+    gains = row_losses(priors[scored], codes) - row_losses(logits[scored], codes)
+    gain = float(weights @ gains)
+    if rows.times is not None:
+        # The first period that is judged was calibrated on one other, which may have been calm.
+        first, *later = (_gain_within(logits, rows, held) for _, held in rows.splits[1:])
+        gain = max(gain, max(first, 0) + sum(later))
+    return bool(gain > _NATS_BY_CHANCE * rows.one_row)
+
+
+def _gain_within(logits: Floats, rows: Rows, period: Ints) -> float:
+    """The gain if a period's class shares were known: bursts in them would drown any skill."""
+    if np.isnan(logits := logits[period]).any():
+        return 0.0
+    codes, weights, prior = rows.codes[period], rows.weights[period], log_prior(rows, period)
+    for _ in range(10):
+        shares = np.average(softmax(logits, axis=1), axis=0, weights=weights)
+        logits = logits + prior - np.log(shares + 1e-12)
+    return float(weights @ (-prior[codes] - row_losses(logits, codes)))

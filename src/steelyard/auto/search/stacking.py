@@ -1,0 +1,100 @@
+"""Which candidates are blended, and with what weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from steelyard.auto.rows import Rows
+from steelyard.auto.search.blend import opinion
+from steelyard.auto.search.cross_fitting import PRICE_OF_A_MICROSECOND, Candidate
+from steelyard.calibration import Calibrator
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.pooling import fit_pool, row_losses
+
+_PULL = 50.0
+_LEAST_SHARE = 0.02
+# A member may take its share of this time on a row. To take more, it must show a gain.
+_MICROSECONDS_TO_SHARE = 15.0
+_DEVIATIONS_OF_NOISE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """For each candidate a calibrator, a weight, and how many final models it has time for."""
+
+    calibrators: list[Calibrator]
+    weights: Floats
+    intercepts: Floats
+    n_models: Ints
+
+    def logits(self, candidates: Sequence[Candidate], rows: Ints) -> Floats:
+        return _opinions(candidates, self.calibrators, rows) @ self.weights + self.intercepts
+
+
+def mix(candidates: Sequence[Candidate], judging: Rows, known: Ints, leeway: int) -> Mix:
+    """Calibrate and weigh on the `known` rows. `leeway` multiplies the time that members share."""
+    sample = judging.take(known)
+    calibrators = [
+        Calibrator.fit(c.scores[known], sample.codes, sample.weights) for c in candidates
+    ]
+    useful = np.array([calibrator.slope > 0 for calibrator in calibrators])
+    weights = np.zeros(len(candidates))
+    if not useful.any():
+        return Mix(calibrators, weights, log_prior(judging, known), weights.astype(np.intp))
+    opinions = _opinions(candidates, calibrators, known)
+    weights[useful], intercepts = _fit_weights(opinions[:, :, useful], sample)
+
+    # The share of the weight that pays for one model of each.
+    dues = np.array([c.microseconds for c in candidates]) / (leeway * _MICROSECONDS_TO_SHARE)
+    kept = _worth_keeping(opinions, weights, intercepts, dues, sample)
+    if kept.any() and weights[~kept].any():
+        weights[:] = 0
+        weights[kept], intercepts = _fit_weights(opinions[:, :, kept], sample)
+    paid_for = weights / np.maximum(dues * weights.sum(), 1e-9)
+    n_models = np.clip(paid_for.round(), weights > 0, [c.task.member.refits for c in candidates])
+    return Mix(calibrators, weights, intercepts, n_models.astype(np.intp))
+
+
+def _fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """Each member's weight and each class's intercept, from (rows, classes, members) opinions.
+
+    A few rare rows cannot tell eight members apart, so the weights are pulled toward a guess: equal
+    for members with the same loss, and a third as much for each tenth more.
+    """
+    losses = rows.weights @ row_losses(opinions, rows.codes)
+    guess = softmax(-10 * np.log(losses + 1e-9))
+    pull = _PULL * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
+    return fit_pool(opinions, rows.codes, rows.weights, pull, guess)
+
+
+def _worth_keeping(
+    opinions: Floats, weights: Floats, intercepts: Floats, dues: Floats, rows: Rows
+) -> np.ndarray:
+    """Not those of almost no weight, nor those too slow for theirs that show no clear gain."""
+    total = weights.sum()
+    kept = weights > _LEAST_SHARE * total
+
+    def losses(members: np.ndarray) -> Floats:
+        shares = weights * members / weights[members].sum()
+        return rows.weights * row_losses(opinions @ (total * shares) + intercepts, rows.codes)
+
+    for member in sorted(np.flatnonzero(kept), key=lambda at: -dues[at] / weights[at]):
+        others = kept & (np.arange(len(kept)) != member)
+        if others.any() and weights[member] < dues[member] * weights[kept].sum():
+            with_it = losses(kept)
+            gains = losses(others) - with_it
+            price = PRICE_OF_A_MICROSECOND * _MICROSECONDS_TO_SHARE * dues[member] * with_it.sum()
+            kept[member] = gains.sum() > max(price, _DEVIATIONS_OF_NOISE * np.linalg.norm(gains))
+    return kept
+
+
+def _opinions(candidates: Sequence[Candidate], calibrators: list[Calibrator], rows: Ints) -> Floats:
+    pairs = zip(candidates, calibrators, strict=True)
+    return np.stack([opinion(calibrator, c.scores[rows]) for c, calibrator in pairs], axis=2)
+
+
+def log_prior(rows: Rows, known: Ints) -> Floats:
+    totals = np.bincount(rows.codes[known], rows.weights[known], rows.n_classes)
+    return np.log(np.maximum(totals, 0.1 * rows.weights[rows.weights > 0].min()) / totals.sum())

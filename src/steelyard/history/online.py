@@ -1,0 +1,168 @@
+"""History for events that come one at a time, with exactly the values of a batch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from steelyard.history.events import (
+    ARRIVAL,
+    GAP,
+    LABEL,
+    NEGATIVE,
+    NEVER,
+    POSITIVE,
+    TIME,
+    Events,
+    Longs,
+)
+from steelyard.history.rolling import (
+    Aggregate,
+    Values,
+    WindowMeasures,
+    first_after,
+    in_steps,
+    read_one,
+)
+from steelyard.history.spec import HistorySpec
+from steelyard.numerics.compiled import compiled
+
+#: One event's fields, as `Events.records` gives them.
+Record = dict[Any, Any]
+
+
+class OnlineAggregator:
+    """The events that the recipe's windows can still reach. It is not safe across threads.
+
+    Measuring a row takes a few binary searches, however many events there are. Events may come
+    late: one is measured as of its own time, and counts for every row that is measured after it.
+
+        measures = memory.measure(events)    # also adds them
+        memory.relabel(before, after)        # one event, with its old and its new label
+        memory.forget(oldest_time_to_come)   # from time to time
+    """
+
+    def __init__(self, recipe: HistorySpec) -> None:
+        self._recipe = recipe
+        self._tracks: list[dict[tuple[int, ...], _Track]] = [{} for _ in recipe.readings]
+
+    def add(self, events: Events) -> None:
+        """Remember events without measuring them. In time order, this is quickest."""
+        for record in events.records():
+            for reading, tracks, key, time, number in self._entries(record):
+                track = tracks.get(key) or tracks.setdefault(key, _Track(reading.width))
+                track.insert(time, number, reading)
+
+    def measure(self, events: Events) -> Values:
+        """Add the events, and give the (rows, measures) that `HistorySpec.measure` would."""
+        self.add(events)
+        recipe = self._recipe
+        measures = np.full((len(events), len(recipe.measures)), np.nan, np.float32)
+        for row, record in zip(measures, events.records(), strict=True):
+            for reading, tracks in zip(recipe.readings, self._tracks, strict=True):
+                key = tuple([record[name] for name in reading.tally.by])
+                if GAP not in key:
+                    tracks.get(key, _EMPTY).read(record[TIME], reading, row)
+            for place, column in recipe.own_numbers.items():
+                row[place] = record[column]
+        return measures
+
+    def remove(self, events: Events) -> None:
+        """Take back events as they were added, such as those that could not be stored."""
+        for record in events.records():
+            for reading, tracks, key, time, number in self._entries(record):
+                if key in tracks:
+                    tracks[key].delete(time, number, reading)
+
+    def relabel(self, before: Events, after: Events) -> None:
+        """A label counts from its delay or its time on, even if it is handed over earlier."""
+        self.remove(before)
+        self.add(after)
+
+    def forget(self, now: int) -> None:
+        """Drop what no row at this many ticks or later can see.
+
+        A store can drop the events that are more than `HistorySpec.reach` before it.
+        """
+        for reading, tracks in zip(self._recipe.readings, self._tracks, strict=True):
+            edge = now - reading.lag - int(reading.asks[-1, 0])
+            for key in [key for key, track in tracks.items() if not track.keep_after(edge)]:
+                del tracks[key]
+
+    def __len__(self) -> int:
+        """The entries held, over all tallies."""
+        return sum(track.count for tracks in self._tracks for track in tracks.values())
+
+    def _entries(self, record: Record) -> Iterator[tuple[WindowMeasures, Any, Any, int, float]]:
+        for reading, tracks in zip(self._recipe.readings, self._tracks, strict=True):
+            tally = reading.tally
+            key = tuple([record[name] for name in tally.by])
+            time, number = self._time_of(record, tally), record.get(tally.column, 0.0)
+            if time != NEVER and number == number and GAP not in key:
+                yield reading, tracks, key, time, number
+
+    def _time_of(self, record: Record, tally: Aggregate) -> int:
+        if not tally.counts_labels:
+            return int(record[TIME])
+        if record[LABEL] < (POSITIVE if tally.of == "positives" else NEGATIVE):
+            return NEVER
+        return int(record.get(ARRIVAL, record[TIME] + self._recipe.delay))
+
+
+class _Track:
+    """One group's entries in time order. Row i of the table has the time of entry i, and then the
+    running totals of those before it."""
+
+    __slots__ = ("count", "table")
+
+    def __init__(self, width: int) -> None:
+        self.count, self.table = 0, np.zeros((2, 1 + width), np.int64)
+
+    def insert(self, time: int, number: float, reading: WindowMeasures) -> None:
+        if self.count + 1 == len(self.table):
+            self.table = np.concatenate([self.table, self.table])
+        _insert(self.table, self.count, time, number, reading.units)
+        self.count += 1
+
+    def delete(self, time: int, number: float, reading: WindowMeasures) -> None:
+        self.count -= _delete(self.table, self.count, time, number, reading.units)
+
+    def read(self, now: int, reading: WindowMeasures, out: Values) -> None:
+        asks, lag, units = reading.asks, reading.lag, reading.units
+        read_one(self.table, self.count, now, asks, lag, units, out)
+
+    def keep_after(self, edge: int) -> int:
+        if self.count and self.table[0, 0] <= edge:
+            start = int(np.searchsorted(self.table[: self.count, 0], edge, side="right"))
+            self.table = self.table[start : self.count + 1].copy()
+            self.count -= start
+        return self.count
+
+
+_EMPTY = _Track(3)
+
+
+@compiled
+def _insert(table: Longs, count: int, time: int, number: float, units: Any) -> None:
+    at = first_after(table[:, 0], 0, count, time)
+    own = in_steps(number, units)
+    for row in range(count, at - 1, -1):
+        table[row + 1, 0] = table[row, 0]
+        for total in range(1, table.shape[1]):
+            table[row + 1, total] = table[row, total] + own[total - 1]
+    table[at, 0] = time
+
+
+@compiled
+def _delete(table: Longs, count: int, time: int, number: float, units: Any) -> int:
+    """1 if there was such an entry, else 0."""
+    own, at = in_steps(number, units), first_after(table[:, 0], 0, count, time) - 1
+    while at >= 0 and table.shape[1] > 1 and table[at + 1, 1] - table[at, 1] != own[0]:
+        at -= 1
+    if at < 0 or table[at, 0] != time:
+        return 0
+    for row in range(at, count):
+        table[row, 0] = table[row + 1, 0]
+        for total in range(1, table.shape[1]):
+            table[row, total] = table[row + 1, total] - own[total - 1]
+    return 1

@@ -1,0 +1,185 @@
+"""Which features a log gets, and how to work them out. It holds no row and no id."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from steelyard._support.state import require
+from steelyard.history.batch import BatchAggregator
+from steelyard.history.events import Events
+from steelyard.history.features import KINDS, OWN, Constants, Feature
+from steelyard.history.log import Log
+from steelyard.history.rolling import Measure, Values, WindowMeasures
+from steelyard.numerics.arrays import Ints
+from steelyard.numerics.threads import run_blocks
+
+# In steps of a number's scale: about a 300th of the distance from the median that 99% are within.
+_LEAST_SPREAD = 2048
+_ROWS_IN_CACHE = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class HistorySpec:
+    """Events give (rows, measures), which give (rows, features) and the words for them.
+
+    Attributes
+    ----------
+    prior : the share of positives in training.
+    pause : the longest time without an event that is ordinary in this log, in ticks.
+    """
+
+    log: Log
+    features: tuple[Feature, ...]
+    prior: float
+    pause: int
+
+    def keeping(self, positions: Sequence[int]) -> "HistorySpec":
+        return replace(self, features=tuple(self.features[at] for at in positions))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name(self.log.timeline) for feature in self.features]
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return sorted({measure for feature in self.features for measure in feature.measures})
+
+    @cached_property
+    def readings(self) -> list[WindowMeasures]:
+        unit, tallies = self.log.timeline.unit, dict.fromkeys(x.tally for x in self.measures)
+        return [
+            WindowMeasures.of(tally, self.measures, (unit, *self._scale_of(tally.column)))
+            for tally in tallies
+            if tally.of != OWN
+        ]
+
+    @cached_property
+    def own_numbers(self) -> dict[int, str]:
+        """The measures that are just a row's own number, by position."""
+        return {at: x.tally.column for at, x in enumerate(self.measures) if x.tally.of == OWN}
+
+    @cached_property
+    def inputs(self) -> list[list[int]]:
+        """For each feature, the positions of its measures."""
+        places = {measure: at for at, measure in enumerate(self.measures)}
+        return [[places[measure] for measure in feature.measures] for feature in self.features]
+
+    @cached_property
+    def topics(self) -> list[Ints]:
+        """The positions of features that say much the same."""
+        topics = [feature.topic for feature in self.features]
+        return [np.flatnonzero([x == topic for x in topics]) for topic in dict.fromkeys(topics)]
+
+    @property
+    def delay(self) -> int:
+        """At least a tick, so that no row sees its own label or one of its own time."""
+        return max(self.log.outcomes.delay or 0, 1)
+
+    @cached_property
+    def reach(self) -> int:
+        """No feature depends on an event that is more ticks than this before its row."""
+        spans = (x.window + self.delay * x.tally.counts_labels for x in self.measures)
+        return max(spans, default=0)
+
+    @property
+    def spoken_reach(self) -> str:
+        return self.log.timeline.spoken(self.reach, up=True)
+
+    def measure(self, events: Events, rows: Events) -> Values:
+        """(rows, measures) of the events. The rows count only if they are among the events."""
+        return self._measure(events, rows, len(self.measures))
+
+    def _measure(self, events: Events, rows: Events, width: int) -> Values:
+        measures = _gaps(len(rows), width)
+        for place, column in self.own_numbers.items():
+            measures[:, place] = rows[column]
+        for by, readings in self._by_columns.items():
+            BatchAggregator(events, rows, by, self.delay).fill(
+                readings, measures, _places(readings)
+            )
+        return measures
+
+    def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
+        """The same in little memory: a tally's positions and its measures, for each in turn."""
+        for place, column in self.own_numbers.items():
+            yield [place], rows[column][:, None]
+        for by, readings in self._by_columns.items():
+            sweep = BatchAggregator(events, rows, by, self.delay)
+            for reading in readings:
+                block = _gaps(len(rows), len(reading.asks))
+                sweep.fill([reading], block, np.arange(block.shape[1]))
+                yield _places([reading]).tolist(), block
+                del block
+            del sweep
+
+    @cached_property
+    def _by_columns(self) -> dict[tuple[str, ...], list[WindowMeasures]]:
+        found = groupby(self.readings, lambda reading: reading.tally.by)
+        return {by: list(readings) for by, readings in found}
+
+    def values(self, measures: Values) -> Values:
+        """(rows, features), with NaN where a row has no entity or its past says nothing."""
+        measures = np.asfortranarray(measures)
+        values = np.empty((len(measures), len(self.features)), np.float32, order="F")
+        with np.errstate(over="ignore"):
+            for at, (feature, constants) in enumerate(self._constants):
+                taken = (measures[:, place] for place in self.inputs[at])
+                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
+        return values
+
+    def values_for(self, events: Events, rows: Events) -> Values:
+        """The `values` of `measure`, in the memory that the measures had."""
+        width = len(self.features)
+        table = self._measure(events, rows, max(width, len(self.measures)))
+
+        def convert(start: int, stop: int) -> None:
+            table[start:stop, :width] = self.values(table[start:stop, : len(self.measures)])
+
+        run_blocks(convert, len(rows), _ROWS_IN_CACHE)
+        return table[:, :width]
+
+    @cached_property
+    def _constants(self) -> list[tuple[Feature, Constants]]:
+        unit = self.log.timeline.unit
+        return [
+            (x, Constants(x.window / unit, x.baseline / unit, self.prior, _LEAST_SPREAD * step))
+            for x in self.features
+            for _, step in [self._scale_of(x.column)]
+        ]
+
+    def _scale_of(self, column: str) -> list[float]:
+        scales = dict(zip(self.log.number_names, self.log.scales.tolist(), strict=True))
+        return scales.get(column, [0.0, 1.0])
+
+    def _check_state(self) -> None:
+        require(
+            isinstance(self.log, Log)
+            and all(isinstance(feature, Feature) for feature in self.features)
+            and 0 <= self.prior <= 1
+            and type(self.pause) is int,
+            "history has a log, features and a share of positives",
+        )
+        keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names
+        require(
+            all(
+                keyed.issuperset(tally.by)
+                and (tally.of not in ("numbers", OWN) or tally.column in numbers)
+                and (self.log.uses_labels or not tally.counts_labels)
+                for tally, _, _ in self.measures
+            ),
+            "history features use the log's columns",
+        )
+
+
+def _gaps(rows: int, width: int) -> Values:
+    """Filled by all threads, since fresh memory is slow to come by."""
+    table = np.empty((rows, width), np.float32)
+    run_blocks(lambda start, stop: table[start:stop].fill(np.nan), rows, 16 * _ROWS_IN_CACHE)
+    return table
+
+
+def _places(readings: Sequence[WindowMeasures]) -> Ints:
+    return np.concatenate([reading.asks[:, 2] for reading in readings])

@@ -1,0 +1,169 @@
+"""The history of each row of a source, worked out from columns that wait on disk."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steelyard._support.names import locate
+from steelyard.errors import InputError
+from steelyard.estimator.runner import Runner
+from steelyard.history.events import LABEL, TIME, UNLABELLED, Events
+from steelyard.history.joining import is_cold_start, joined, no_labels, read_history
+from steelyard.history.label_maturity import find_unripe
+from steelyard.history.log import Log
+from steelyard.history.rolling import Values
+from steelyard.history.spec import HistorySpec
+from steelyard.history.spool import Spool
+from steelyard.history.values import HistoryValues
+from steelyard.jobs.source import Source
+from steelyard.numerics.arrays import Flags
+from steelyard.tables import Batch, Labels, ReadOptions
+from steelyard.tables.files import find_files
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A source's events, and how many of them each of its parts has."""
+
+    events: Events
+    part_rows: list[int]
+
+
+def read_events(
+    runner: Runner, source: Source, log: Log, labels: Labels | None = None, name: str = ""
+) -> Followed:
+    """The labels are in the source's target, or else in the column that the log names.
+
+    `name` is put before a message about the rows.
+    """
+    part_rows: list[int] = []
+
+    def batches() -> Iterator[Events]:
+        for part in source.each(runner, _read, (log, source.target, labels, name)):
+            part_rows.append(0)
+            for events in part:
+                part_rows[-1] += len(events)
+                runner.progress("Reading the log", sum(part_rows), 0)
+                yield events
+        if not sum(part_rows):
+            raise InputError(f"{source.name or 'The frame'} has no rows.")
+
+    return Followed(Events.spilled(batches()), part_rows)
+
+
+def _read(
+    shared: tuple[Log, str | None, Labels | None, str], batches: Iterable[Batch], _: None
+) -> Iterator[Events]:
+    log, target, labels, name = shared
+    for batch in batches:
+        y = log.labels_in(batch.frame) if target is None else batch.frame[target]
+        if labels is not None and y is not None:
+            y = y.astype(str).map(labels.classes)
+        try:
+            yield log.read(batch.frame, y, batch.rows)
+        except InputError as error:
+            raise InputError(f"{name}: {error}" if name else str(error)) from None
+
+
+def open_with(log: Log, source: Source) -> Source:
+    """Have the labels' times, which a file may lack, read as its other times are."""
+    [at] = locate([log.outcomes.arrival], source.columns)
+    if source.table and log.outcomes.arrival is not None and at is not None:
+        meanings, clock = source.table.meanings, log.timeline.column
+        meanings.kinds[source.columns[at]] = clock.reads
+        meanings.habits[source.columns[at]] = meanings.habits[source.column(clock.name)]
+    return source
+
+
+def read_earlier(
+    runner: Runner, log: Log, history: Any, options: ReadOptions, target: str | None
+) -> Events | None:
+    """A history from a path, a Dask frame or memory. `target` is another name for its labels."""
+    if not (_is_path(history) or hasattr(history, "to_delayed")):
+        return read_history(log, history)
+    source = open_history(log, history, options, target)
+    return read_events(runner, source, log, name=_in_history(source)).events
+
+
+def history_files(history: Any) -> list[Path]:
+    """Those that no output may replace. A pipe is left unread."""
+    if not _is_path(history):
+        return []
+    path = Path(history).expanduser()
+    is_one = os.fspath(history) == "-" or (path.exists() and not path.is_dir())
+    return [path] if is_one else find_files(os.fspath(history), path)
+
+
+def _is_path(history: Any) -> bool:
+    return isinstance(history, str | os.PathLike) and not is_cold_start(history)
+
+
+def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:
+    source = open_with(log, Source.open(history, options, None, log.kinds, infer=False))
+    if log.uses_labels:
+        names = [x for x in (log.outcomes.target, target) if x is not None]
+        found = [at for x in names for at in locate([x], source.columns) if at is not None]
+        if not found:
+            raise InputError(f"{_in_history(source)}: {no_labels(log)}")
+        source.target = source.columns[found[0]]
+    return source
+
+
+def _in_history(source: Source) -> str:
+    return f"In the history, {source.name}" if source.name else "In the history"
+
+
+def follow(
+    runner: Runner, recipe: HistorySpec, source: Source, rows: Followed, history: Events | None
+) -> Source:
+    """The source with a `past` in each batch."""
+    events = joined(recipe.log, history, rows.events, recipe.reach)
+    measures = _Measures(len(recipe.measures))
+    for places, values in recipe.measure_blocks(events, rows.events):
+        measures.blocks.append((places, Spool().append(values)))
+        runner.progress("Working out the history", measures.done, measures.width)
+        del values
+    return source.amended(partial(_with_past, recipe), measures, rows.part_rows)
+
+
+def without_unripe(
+    recipe: HistorySpec, source: Source, rows: Followed
+) -> tuple[Source, int, list[str]]:
+    """The source less the labels that are still due, how many those are, and a note on them."""
+    events = rows.events
+    if not (unripe := find_unripe(recipe.log, events, recipe.prior)):
+        return source, 0, []
+    due = (events[TIME] > unripe.after) & (events[LABEL] != UNLABELLED)
+    source = source.amended(partial(_without_labels, str(source.target)), due, rows.part_rows)
+    return source, int(due.sum()), [unripe.note]
+
+
+def _without_labels(target: str, batch: Batch, due: Flags) -> Batch:
+    labels = batch.frame[target].astype(object).mask(due)
+    return replace(batch, frame=batch.frame.assign(**{target: labels}))
+
+
+def _with_past(recipe: HistorySpec, batch: Batch, measures: Values) -> Batch:
+    return replace(batch, past=HistoryValues(recipe, measures))
+
+
+class _Measures:
+    """(rows, measures) on disk, a few measures to a file."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self.blocks = width, list[tuple[list[int], Spool]]()
+
+    @property
+    def done(self) -> int:
+        return sum(len(places) for places, _ in self.blocks)
+
+    def __getitem__(self, rows: slice) -> Values:
+        measures = np.empty((rows.stop - rows.start, self.width), np.float32, order="F")
+        for places, spool in self.blocks:
+            measures[:, places] = spool[rows]
+        return measures

@@ -1,0 +1,182 @@
+"""What the service says of itself: `/openapi.json` and `/model`, from the model's columns."""
+
+from typing import Any
+
+import numpy as np
+
+from steelyard._support.frames import as_table
+from steelyard._support.version import __version__
+from steelyard.errors import listed
+from steelyard.features.kinds import Column, Date, Number
+from steelyard.report.data import assessment_dict
+from steelyard.serve.bodies import MOST_BYTES, MOST_ROWS, Row
+from steelyard.serve.service import DecisionService
+from steelyard.values.zones import fixed_offset
+
+MOST_REASONS = 50
+_CELL = ["string", "number", "boolean", "null"]
+_KINDS = {
+    "number": "A number.",
+    "date": "A date or a time, such as 2026-03-01T14:05:00.",
+    "time": "A time of day, such as 14:05.",
+    "id": "The event's id. A repeat gets the same answer and counts once.",
+}
+_REFUSALS = {
+    401: "The token is missing or wrong.",
+    403: "The request came from another site's page.",
+    408: "The body came too slowly.",
+    409: "An id came before with other values.",
+    413: f"Over {MOST_BYTES >> 20} MiB, or over {MOST_ROWS:,} rows.",
+    415: "The content type is not application/json.",
+    422: "A row cannot be read. Nothing was stored.",
+    503: "The store cannot be written. Nothing was stored.",
+}
+
+
+def example_row(desk: DecisionService) -> Row:
+    """An ordinary row that is made up: the model keeps no real one."""
+    model, rng = desk.decider.model, np.random.default_rng(0)
+    schema, row = model.schema_, dict[str, Any]()
+    typical = {k: float(x @ model.pricing_.priors) for k, x in model.pricing_.typical.items()}
+    for at, column in enumerate(schema.columns):
+        ordinary = model.explainer_.ordinary[:, np.flatnonzero(schema.sources == at)[:1]]
+        if column.is_amount and np.isfinite(ordinary).any():
+            typical[column.name] = float(np.median(ordinary[np.isfinite(ordinary)]))
+    columns = _columns(desk)
+    for name, kind in desk.inputs.kinds.items():
+        made_up = columns[name].made_up(1, rng) if name in columns else None
+        if made_up or kind not in ("number", "date"):
+            row[name] = (made_up or ["example-1"])[0]
+        else:
+            row[name] = float(f"{typical.get(name, 1):.4g}")
+    clock, zone = model.clock_, desk.recall and desk.recall.zone
+    span = (origin := model.recalibration_ or model.origin_) and origin.span
+    if isinstance(clock, Number) and clock.name in row and span:
+        row[clock.name] = span[1]
+    if isinstance(clock, Date) and zone and not clock.zone:  # It must go with the history's times.
+        row[clock.name] += f"T12:00:00{'+01:00' if fixed_offset(zone) is None else zone}"
+    return row
+
+
+def describe(desk: DecisionService) -> dict[str, Any]:
+    model, policy = desk.decider.model, desk.decider.policy
+    promise, recipe = model._promise(in_order=True), model.recipe_
+    return {
+        "model": desk.checksum,
+        "version": __version__,
+        "columns": desk.inputs.kinds,
+        "labels": model.classes_.tolist(),
+        "decisions": _decisions(desk),
+        "default_decision": _decisions(desk)[policy.default],
+        "cuts": dict(zip(map(str, policy.limits), policy.cuts or (), strict=True)),
+        "promised": assessment_dict(promise) if policy is model.policy_ else None,
+        "id": desk.answers and desk.answers.column,
+        "ids_kept_seconds": desk.answers and desk.answers.seconds,
+        "looks_back": recipe and recipe.log.timeline.short(recipe.reach),
+        "drift": {name: change for name, change in desk.gauges.drift().items() if change},
+    }
+
+
+def openapi(desk: DecisionService, has_token: bool) -> dict[str, Any]:
+    row, model = example_row(desk), desk.decider.model
+    decide = _operation(
+        "Decide one row, or a list of rows in order. Send null for a gap; other columns are "
+        "passed over.",
+        _one_or_many("Answer"),
+        (_one_or_many("Row"), row),
+    )
+    reasons = {"type": "integer", "minimum": 0, "maximum": MOST_REASONS}
+    decide["parameters"] = [{"name": "reasons", "in": "query", "schema": reasons}]
+    paths = {"/decide": {"post": decide}}
+    if desk.answers and model.recipe_ and model.recipe_.log.uses_labels:
+        label = {"id": row[desk.answers.column], "label": model.classes_.tolist()[0]}
+        stored = _object({"stored": {"type": "integer"}, "unknown": {"type": "array"}})
+        text = "Give late outcomes and corrections. `unknown` lists the ids that are not held."
+        paths["/labels"] = {"post": _operation(text, stored, (_one_or_many("Label"), [label]))}
+    for path, text in (
+        ("/health", "200 once the service is warm, and 503 while its store cannot be written."),
+        ("/model", "The model's columns, decisions, cuts and promise, and any recent drift."),
+        ("/metrics", "Counts, latency, the flag rate and drift, for Prometheus."),
+    ):
+        paths[path] = {"get": _operation(text, {"type": "object"})}
+    paths["/metrics"]["get"]["responses"]["200"]["content"] = {"text/plain": {}}
+    paths["/health"]["get"]["security"] = []
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Steelyard service",
+            "version": __version__,
+            "description": f"Decides among {listed(_decisions(desk))} by the least expected cost.",
+        },
+        "paths": paths,
+        "security": [{"token": []}] * has_token,
+        "components": {
+            "schemas": _schemas(desk, row),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _columns(desk: DecisionService) -> dict[str, Column]:
+    model = desk.decider.model
+    return {column.name: column for column in (model.clock_, *model.schema_.columns) if column}
+
+
+def _decisions(desk: DecisionService) -> list[Any]:
+    costs = desk.decider.policy.pricing.costs
+    return list(desk.decider.model._decision_names(costs, np.arange(len(costs.decisions))).tolist())
+
+
+def _schemas(desk: DecisionService, row: Row) -> dict[str, Any]:
+    columns, cells = _columns(desk), {}
+    for name, kind in desk.inputs.kinds.items():
+        levels = columns[name].levels if name in columns else ()
+        text = f"One of {listed(levels, 5)}." if levels else _KINDS.get(kind, "A text or a code.")
+        cells[name] = {"type": _CELL, "description": text}
+    added = desk.rehearse(as_table([row]))
+    answer: dict[str, Any] = {name: {"type": ["number", "null"]} for name in added}
+    answer |= {"novel": {"type": "boolean"}} if "novel" in added else {}
+    answer |= {
+        "decision": {"enum": _decisions(desk)},
+        "model": {"type": "string", "description": "The SHA-256 of the model file."},
+        "warnings": {"type": "array", "items": {"type": "string"}},
+    }
+    outcome = f"One of {listed(desk.decider.model.classes_)}, or null to take a label back."
+    label = {
+        "id": {"type": ["string", "number"], "description": "As it was sent to /decide."},
+        "label": {"type": _CELL, "description": outcome},
+    }
+    refusal = {
+        "detail": {"type": "string"},
+        "row": {"type": ["integer", "null"], "description": "Counted from 1."},
+        "column": {"type": ["string", "null"]},
+    }
+    return {
+        "Row": _object(cells) | {"examples": [row]},
+        "Answer": _object(answer) | {"patternProperties": {"^reason_": {"type": "string"}}},
+        "Label": _object(label),
+        "Refusal": _object(refusal),
+    }
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _one_or_many(name: str) -> dict[str, Any]:
+    one = {"$ref": f"#/components/schemas/{name}"}
+    return {"oneOf": [one, {"type": "array", "items": one, "maxItems": MOST_ROWS}]}
+
+
+def _operation(text: str, answer: Any, body: tuple[Any, Any] | None = None) -> dict[str, Any]:
+    refusal = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
+    statuses = _REFUSALS if body else (401, 403, 503)
+    responses = {
+        "200": {"description": "Done.", "content": {"application/json": {"schema": answer}}}
+    }
+    responses |= {str(x): {"description": _REFUSALS[x], "content": refusal} for x in statuses}
+    operation: dict[str, Any] = {"description": text, "responses": responses}
+    if body:
+        content = {"application/json": {"schema": body[0], "example": body[1]}}
+        operation["requestBody"] = {"required": True, "content": content}
+    return operation

@@ -1,0 +1,183 @@
+"""A column of text that needs a closer look, which each distinct cell gets once."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steelyard.errors import InputError, listed
+from steelyard.values.cells import Cells, mask_of
+from steelyard.values.column_format import ColumnFormat
+from steelyard.values.dates import numbered_dates, written_dates
+from steelyard.values.numbers import (
+    INFINITIES,
+    MISSING_WORDS,
+    are_identifiers,
+    money_convention,
+    written_numbers,
+)
+from steelyard.values.reading import Reading
+from steelyard.values.times import DAY_SECONDS, LIKE_A_TIME, WHOLE_DAYS, written_seconds
+
+Ways = dict[str, np.ndarray]  # The distinct cells' values under each convention.
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IP_ADDRESS = rf"^({_OCTET}\.){{3}}{_OCTET}$"
+_FEW_VALUES = 12
+_SAMPLE = 1_000
+
+
+class TextParser:
+    def __init__(self, text: pa.Array, cells: Cells, name: str, habits: ColumnFormat) -> None:
+        self.text, self.cells, self.name, self.habits = text, cells, name, habits
+        encoded = text.dictionary_encode()
+        gaps = pa.array(list(MISSING_WORDS), text.type)
+        present = ~mask_of(pc.is_in(pc.utf8_lower(encoded.dictionary), gaps))
+        self.distinct = encoded.dictionary.filter(present)
+        # Missing cells get the code after the last distinct one.
+        codes = np.where(present, np.cumsum(present) - 1, len(self.distinct))
+        indices = np.asarray(encoded.indices.fill_null(len(present)))
+        self.codes = np.append(codes, len(self.distinct))[indices]
+        self.counts = np.bincount(self.codes, minlength=len(self.distinct) + 1)[:-1]
+        self.offsets = np.full(len(self.distinct), np.nan)
+
+    def read(self, kind: str | None) -> Reading:
+        if not len(self.distinct):
+            return Reading(kind, np.full(len(self.text), np.nan))
+        if kind is not None:
+            return self._reading(kind, self._forced(kind), forced=True)
+        # Infinity speaks neither for numbers nor against them: `INF` is also a level of a log.
+        finite = np.isnan(_lookup(self.distinct, INFINITIES))
+        if (
+            not self._mostly(self._matching(r"[0-9０-９\p{Sc}]")[finite], self.counts[finite])
+            or are_identifiers(self.distinct, self.counts)
+            or self.counts[self._matching(_IP_ADDRESS)].sum() > self.counts.sum() / 2
+        ):
+            return Reading("category", self.text)
+        if self._matching(WHOLE_DAYS).all():
+            return self._reading("number", self._forced("number"))
+        for kind in ("number", "date", "time"):
+            sample = np.arange(0, len(self.distinct), len(self.distinct) // _SAMPLE + 1)
+            ways = self._parse(kind, sample)
+            if len(sample) < len(self.distinct) and _fitting(ways).mean() > 0.2:
+                ways = self._parse(kind, sample := np.arange(len(self.distinct)))
+            if len(sample) == len(self.distinct) and self._mostly(_fitting(ways), self.counts):
+                if kind == "time" and self._are_durations(ways[""]):
+                    kind = "number"
+                return self._as_codes(kind, _fitting(ways)) or self._reading(kind, ways)
+        return Reading("category", self.text)
+
+    def _matching(self, pattern: str) -> np.ndarray:
+        return mask_of(pc.match_substring_regex(self.distinct, pattern))
+
+    def _parse(self, kind: str, chosen: np.ndarray) -> Ways:
+        text = self.distinct.take(chosen)
+        if kind == "date":
+            ways, self.offsets = written_dates(text, self.name, self.habits.last_year)
+            return ways
+        if kind == "time":
+            return {"": written_seconds(text, bool(self._matching(LIKE_A_TIME).any()))}
+        return _or_else(written_numbers(text, self.counts[chosen]), _lookup(text, INFINITIES))
+
+    def _forced(self, kind: str) -> Ways:
+        """Also the spellings that would not by themselves make a column one of this kind."""
+        if kind == "date":
+            ways = self._parse(kind, np.arange(len(self.distinct)))
+            return ways if _fitting(ways).all() else _or_else(ways, numbered_dates(self._numbers()))
+        seconds = written_seconds(self.distinct, self.habits.days_as_seconds)
+        if kind == "time":  # A spreadsheet's time without its format is a fraction of the day.
+            days = self._numbers() if np.isnan(seconds).any() else seconds * np.nan
+            fractions = np.where((days >= 0) & (days < 1), days, np.nan)
+            return {"": np.fmax(seconds, np.round(fractions * DAY_SECONDS))}
+        others = pc.if_else(np.isnan(seconds), self.distinct, None).fill_null("")
+        numbers = written_numbers(others, self.counts, any_unit=True)
+        return _or_else(numbers, np.fmax(seconds, _lookup(self.distinct, INFINITIES | _TRUTHS)))
+
+    def _numbers(self) -> np.ndarray:
+        """Where the size shows what is meant: `46.053` or `46,053` can only be day 46053."""
+        return np.fmax(*written_numbers(self.distinct, self.counts).values())
+
+    def _are_durations(self, seconds: np.ndarray) -> bool:
+        beyond = (seconds < 0) | (seconds >= DAY_SECONDS)
+        return bool(beyond.any() or self._matching(r"day|^P")[~np.isnan(seconds)].any())
+
+    @staticmethod
+    def _mostly(fits: np.ndarray, counts: np.ndarray) -> bool:
+        """Most cells fit, or many distinct ones do beside a word or two that fill the rest."""
+        if fits.sum() > 2 * _FEW_VALUES and (~fits).sum() <= 2:
+            return True
+        return bool(2 * counts[fits].sum() > counts.sum())
+
+    def _as_codes(self, kind: str, fits: np.ndarray) -> Reading | None:
+        """Levels such as 1, 2, `3+`, or codes such as 250 and `V45`: words that are no strays."""
+        words = self.counts[~fits].sum()
+        levels = fits.sum() <= _FEW_VALUES and words >= max(3, 0.02 * self.counts.sum())
+        codes = (~fits).sum() > _FEW_VALUES and words >= 0.01 * self.counts.sum()
+        if not (levels or codes):
+            return None
+        first = self._first(~fits)
+        note = (
+            f"{self.cells.place(self.name, first)}: {self.text[first].as_py()[:40]!r} is one of "
+            f"{words:,} cells that are not {kind}s, so the column is read as categories."
+        )
+        return Reading("category", self.text, note=note)
+
+    def _first(self, flags: np.ndarray) -> int:
+        return int(np.append(flags, False)[self.codes].argmax())
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return np.append(values, np.nan)[self.codes]
+
+    def _reading(self, kind: str, ways: Ways, forced: bool = False) -> Reading:
+        if not (fits := _fitting(ways)).all():
+            raise self._stray(kind, fits, forced)
+        either = np.fmax.reduce(list(ways.values()))
+        reading = Reading(kind, self._by_row(either))
+        if kind == "date":
+            reading = Reading.of_dates((reading.values, self._by_row(self.offsets)))
+        (one, first), (other, second) = next(iter(ways.items())), next(reversed(ways.items()))
+        if first is second:
+            return reading
+        reading.proven = {
+            way for way, rival in ((one, second), (other, first)) if np.isnan(rival).any()
+        }
+        reading.ways = {way: self._by_row(values) for way, values in _or_else(ways, either).items()}
+        if (doubtful := (first < second) | (first > second)).any():
+            reading.doubt = self._first(doubtful)
+            reading.likely = money_convention(self.distinct, doubtful)
+            # With a decimal point, a program would write 2.500 as 2.5, or else 950 as 950.000.
+            reading.grouped = bool(
+                self._matching(r"\.\d\d0$").any() and self._matching(r"^-?[1-9]\d*$").any()
+            )
+        return reading
+
+    def _stray(self, kind: str, fits: np.ndarray, forced: bool) -> InputError:
+        first = self._first(~fits)
+        word = self.text[first].as_py()[:40]
+        others = [w[:40] for w in self.distinct.filter(~fits)[:4].to_pylist() if w[:40] != word]
+        count = self.counts[~fits].sum()
+        more = f" ({count:,} cells are not{': also ' + listed(others) if others else ''})"
+        if not self.cells.file:
+            codes = "" if forced else "; if the column holds codes, give it the category dtype"
+            return InputError(
+                f"Column {self.name!r} should hold {kind}s, but row {self.cells.rows[first]:,} has "
+                f"{word!r}{more if count > 1 else ''}. Correct the value or leave it empty{codes}."
+            )
+        return InputError(
+            f"{self.cells.place(self.name, first)}: {word!r} is not a {kind} like the rest of the "
+            f"column{more if count > 1 else ''}. Correct it, or pass --missing {word!r} if it "
+            f"stands for no value; if the column holds codes, fit with --category {self.name!r}."
+        )
+
+
+def _lookup(text: pa.Array, words: dict[str, float]) -> np.ndarray:
+    found = pc.index_in(pc.utf8_lower(text), pa.array(words, text.type))
+    return np.asarray(pa.array(words.values(), pa.float64()).take(found))
+
+
+def _or_else(ways: Ways, others: np.ndarray) -> Ways:
+    return {way: np.where(np.isnan(values), others, values) for way, values in ways.items()}
+
+
+def _fitting(ways: Ways) -> np.ndarray:
+    return ~np.isnan(np.fmax.reduce(list(ways.values())))
