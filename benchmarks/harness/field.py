@@ -1,4 +1,4 @@
-"""The field suite: event logs, large tables and text, in the folder `field` of the data folder."""
+"""The field suite and the real suite: the folders `field` and `real` of the data folder."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FieldTask:
-    """One entry of field/tasks.json. It can be passed to a case as an option.
+    """One entry of a suite's tasks.json. It can be passed to a case as an option.
 
     Its Parquet file has a `label` (1 is positive) and a `split`: `train`, `test` or, in a log,
     `gap` for rows whose labels had not arrived at the time of fitting.
@@ -29,6 +29,9 @@ class FieldTask:
     peers: dict[str, float]
     entities: tuple[str, ...] = ()
     label_delay: str | None = None
+    time: str | None = None
+    #: The columns that are known only after the outcome.
+    leaks: tuple[str, ...] = ()
 
     def read(self, *splits: str) -> "pd.DataFrame":
         """The rows of these splits, with their `label`."""
@@ -64,27 +67,31 @@ class FieldTask:
         return (relative_cost + 0.05) / (self.peers[self.best_peer] + 0.05)
 
 
-def field_tasks(data_folder: Path | None, kind: str) -> list[FieldTask]:
-    """The tasks of one kind: `log`, `large` or `text`. None if the folder has no field suite."""
+def field_tasks(
+    data_folder: Path | None, kind: str | None, suite: str = "field"
+) -> list[FieldTask]:
+    """The tasks of one kind (`log`, `large` or `text`) or of all. None if the suite is absent."""
     import pandas as pd
 
-    if data_folder is None or not (data_folder / "field" / "tasks.json").is_file():
+    if data_folder is None or not (data_folder / suite / "tasks.json").is_file():
         return []
-    folder = data_folder.resolve() / "field"
+    folder = data_folder.resolve() / suite
     peers = pd.read_csv(folder / "peers.csv", index_col=["task", "peer"])["relative"]
     return [
         FieldTask(
             entry["name"],
-            kind,
+            entry["kind"],
             folder / f"{entry['name']}.parquet",
             entry["rows"],
             entry["costs"],
             peers[entry["name"]].to_dict(),
             tuple(entry.get("entities", ())),
             entry.get("label_delay"),
+            entry.get("time"),
+            tuple(entry.get("leaks", ())),
         )
         for entry in json.loads((folder / "tasks.json").read_text(encoding="utf-8"))
-        if entry["kind"] == kind
+        if kind in (None, entry["kind"])
     ]
 
 
