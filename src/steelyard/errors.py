@@ -1,39 +1,132 @@
 """The errors and the warning that Steelyard raises, and the phrases they share."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
+from typing import Self
 
-_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
-
-
-class InputError(ValueError):
-    """Data, costs or options cannot be used. The message names the cause and the fix."""
+#: Stands in a message where its row is named, so that a caller who knows better can name it anew.
+ROW = "\0row\0"
 
 
-class RowError(InputError):
-    """A fault in one row. The message is its three arguments: text, the row's position, text."""
+class _Message(Exception):
+    """A text for people, with what a program needs beside it."""
+
+    code: str
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        code: str | None = None,
+        column: str | None = None,
+        row: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code, self.column = code or self.code, column
+        self.at_row(row)
+
+    def at_row(self, row: int | None, called: str | None = None) -> Self:
+        """Give the row its number in a larger table, and perhaps other words than "row 5"."""
+        self.row = None if row is None else int(row)
+        self._row_words = called or ("a row" if row is None else f"row {row:,}")
+        return self
+
+    def within(self, place: str) -> Self:
+        """Put a place, such as a file's name, before the message."""
+        self.args = (f"{place}: {self.args[0]}",)
+        return self
 
     def __str__(self) -> str:
-        before, position, after = self.args
-        return f"{before}{position + 1:,}{after}"
+        return str(self.args[0]).replace(ROW, self._row_words)
+
+
+class InputError(_Message, ValueError):
+    """Data, costs or options cannot be used. The message names the cause and the fix.
+
+    Attributes
+    ----------
+    code : str
+        The kind of fault, such as `missing_column` or `bad_value`; otherwise `bad_input`.
+    column : str or None
+        The column at fault, if there is one.
+    row : int or None
+        The row at fault as the message numbers it, from 1.
+    """
+
+    code = "bad_input"
 
 
 class ModelFileError(InputError):
     """A model cannot be saved, or a file is not a whole, readable model."""
 
-
-class SteelyardWarning(UserWarning):
-    """The result stands, but something about it deserves a look."""
+    code = "bad_model_file"
 
 
-def warn(message: str) -> None:
-    for texts in _records.get():
-        if message not in texts:
-            texts.append(message)
-    warnings.warn(message, SteelyardWarning, stacklevel=3)
+class SteelyardWarning(_Message, UserWarning):
+    """The result stands, but something about it deserves a look.
+
+    It has `code`, `column` and `row`, as an `InputError` has.
+    """
+
+    code = "warning"
+
+
+Listener = Callable[[SteelyardWarning], None]
+
+
+def _issue(warning: SteelyardWarning) -> None:
+    warnings.warn(warning, stacklevel=4)
+
+
+# Python's own filters are shared by all threads, so they are never touched. This is not shared.
+_listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=(_issue,))
+
+
+def warn(
+    message: str | SteelyardWarning,
+    *,
+    code: str | None = None,
+    column: str | None = None,
+    row: int | None = None,
+) -> None:
+    if isinstance(message, str):
+        message = SteelyardWarning(message, code=code, column=column, row=row)
+    for listener in _listeners.get():
+        listener(message)
+
+
+@contextmanager
+def warnings_sent_to(*listeners: Listener) -> Iterator[None]:
+    """Give what `warn` says in this thread, and in its workers, to these listeners alone."""
+    token = _listeners.set(listeners)
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect each text once. The warnings are still issued as usual."""
+    texts: list[str] = []
+
+    def record(warning: SteelyardWarning) -> None:
+        if str(warning) not in texts:
+            texts.append(str(warning))
+
+    with warnings_sent_to(record, *_listeners.get()):
+        yield texts
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[SteelyardWarning]]:
+    """Collect the warnings, and neither issue them nor let them be recorded further out."""
+    held: list[SteelyardWarning] = []
+    with warnings_sent_to(held.append):
+        yield held
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:
@@ -48,26 +141,3 @@ def did_you_mean(word: object, options: Iterable[object]) -> str:
     spelled = {str(option).casefold(): str(option) for option in options}
     nearest = get_close_matches(str(word).casefold(), spelled, n=1)
     return f" Did you mean {spelled[nearest[0]]!r}?" if nearest else ""
-
-
-@contextmanager
-def recorded_warnings() -> Iterator[list[str]]:
-    """Collect the texts that `warn` issues in this thread, which are still issued as usual."""
-    texts: list[str] = []
-    token = _records.set((*_records.get(), texts))
-    try:
-        yield texts
-    finally:
-        _records.reset(token)
-
-
-@contextmanager
-def held_warnings() -> Iterator[list[str]]:
-    """Collect those texts, and neither issue them nor let them be recorded further out."""
-    texts: list[str] = []
-    token = _records.set((texts,))
-    try:
-        with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
-            yield texts
-    finally:
-        _records.reset(token)

@@ -103,7 +103,11 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], why: str) -> list[
     missing = [name for name, position in zip(wanted, positions, strict=True) if position is None]
     if missing:
         hint = did_you_mean(missing[0], set(names).difference(wanted))
-        raise InputError(f"The table has no column {listed(missing)}, {why}.{hint}")
+        raise InputError(
+            f"The table has no column {listed(missing)}, {why}.{hint}",
+            code="missing_column",
+            column=missing[0],
+        )
     return [position for position in positions if position is not None]
 
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
 from steelyard.decisions.pricing import Pricing
-from steelyard.errors import RowError
+from steelyard.errors import InputError
 from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
 from steelyard.history.values import HistoryValues
@@ -119,7 +119,7 @@ class Explainer:
             if column.name in amounts and column.is_amount:
                 ordinary = self.ordinary[:, np.searchsorted(schema.sources, at)]
                 instead = {column.name: np.full(len(flagged), np.median(ordinary))}
-                with suppress(RowError):  # The formula may be undefined for an ordinary value.
+                with suppress(InputError):  # The formula may be undefined for such a value.
                     usual = _stakes(pricing.cells_of(amounts | instead), decided[flagged], default)
                     own = proba(matrix)
                     pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)

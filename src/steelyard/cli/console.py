@@ -2,17 +2,15 @@
 
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from steelyard._support.inert import inert
-from steelyard.errors import SteelyardWarning
+from steelyard.errors import SteelyardWarning, warnings_sent_to
 
 
 def say(text: str = "") -> None:
@@ -42,13 +40,12 @@ def showing_warnings() -> Iterator[None]:
     """Print each warning once, as a sentence without a source line."""
     shown = set()
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: SteelyardWarning) -> None:
         if str(message) not in shown:
             shown.add(str(message))
             print_warning(str(message))
 
-    with warnings.catch_warnings(action="always", category=SteelyardWarning):
-        warnings.showwarning = show
+    with warnings_sent_to(show):
         yield
 
 

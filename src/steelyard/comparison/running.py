@@ -1,6 +1,5 @@
 """Every family of methods on the same folds, to see which of them helps on one table."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from steelyard._support.frames import column_names, take_rows
 from steelyard.auto.classifier import AutoCostClassifier
@@ -140,9 +138,7 @@ def compare(
         _Entry(c, reader.pricing_.costs, protected.drop, protected.settings, recency, fit_seed)
         for c in running
     ]
-    # What is worth saying of the table was said above, not once for each method and fold.
-    with held_warnings(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
+    runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
     results, best = _rank(running, runs, training, Policy.of(reader.pricing_), units)
     results += [
         MethodResult(c.name, c.family, skipped[c.name], 0.0)
@@ -175,7 +171,8 @@ def _too_long(contender: Contender, training: Training, budget: float) -> str | 
 def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
     started = perf_counter()
     try:
-        decided, scores, are_probabilities = _fit_and_decide(training, entry, train, held)
+        with held_warnings():  # What is worth saying of the table is said once, not for each fold.
+            decided, scores, are_probabilities = _fit_and_decide(training, entry, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
         return _Run(perf_counter() - started, fault=fault)

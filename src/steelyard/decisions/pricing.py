@@ -15,7 +15,7 @@ from steelyard._support.frames import as_table, column_at, column_names, find_co
 from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
 from steelyard.decisions.costs import Costs
-from steelyard.errors import InputError, RowError, listed, warn
+from steelyard.errors import ROW, InputError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.values.column_format import NO_HABITS, ColumnFormat
 from steelyard.values.series import infer_kinds, number_column
@@ -208,7 +208,12 @@ def read_cost_columns(
     }
     for name, values in columns.items():
         for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise RowError(f"Cost column {name!r} is not finite in row ", row, ".")
+            raise InputError(
+                f"Cost column {name!r} is not finite in {ROW}.",
+                code="bad_value",
+                column=name,
+                row=row + 1,
+            )
     return columns
 
 
@@ -231,13 +236,15 @@ def cost_cells(
     for name, values in columns.items():
         gaps = np.flatnonzero(np.isnan(values))
         if len(gaps) and name not in (typical or {}):
-            raise RowError(
-                f"Cost column {name!r} is missing in row ",
-                gaps[0],
-                ", and no training rows have it to estimate it from. Fill it in.",
+            raise InputError(
+                f"Cost column {name!r} is missing in {ROW}, and no training rows have it to "
+                "estimate it from. Fill it in.",
+                code="missing_value",
+                column=name,
+                row=gaps[0] + 1,
             )
         if len(gaps):
-            warn(gaps_in_words(name, len(gaps), len(values)))
+            warn(gaps_in_words(name, len(gaps), len(values)), code="missing_cost", column=name)
     return _fill_cells(costs, columns, typical or {})
 
 
@@ -263,10 +270,12 @@ def _fill_cells(
                 cells[:, actual, decided] = values = cell.value(filled)
                 for at in np.flatnonzero(~np.isfinite(values))[:1]:
                     read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
-                    raise RowError(
-                        f"The cost {cell.text!r} is not finite in row ",
-                        at,
-                        f", where {read}. Correct the row, or bound the formula with min or max.",
+                    raise InputError(
+                        f"The cost {cell.text!r} is not finite in {ROW}, where {read}. Correct "
+                        "the row, or bound the formula with min or max.",
+                        code="undefined_cost",
+                        column=cell.columns[0],
+                        row=at + 1,
                     )
     return cells
 

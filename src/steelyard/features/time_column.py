@@ -13,7 +13,7 @@ from steelyard._support.frames import (
     find_columns,
 )
 from steelyard._support.names import locate
-from steelyard.errors import InputError, RowError
+from steelyard.errors import ROW, InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
 from steelyard.values.series import as_floats
@@ -87,7 +87,12 @@ def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | 
     if len(gaps) and needed:
         state = "is empty" if np.isnan(clock.local[gaps[0]]) else "is no date or Unix time"
         advice = ", and a capacity per period needs a clock with each row's date."
-        raise RowError(f"The clock {column.name!r} {state} in row ", gaps[0], advice)
+        raise InputError(
+            f"The clock {column.name!r} {state} in {ROW}{advice}",
+            code="bad_value",
+            column=column.name,
+            row=gaps[0] + 1,
+        )
     return None if len(gaps) else local
 
 

@@ -42,7 +42,7 @@ def read_history(log: Log, history: Any) -> Events | None:
             raise no_labels(log, " Or pass a pair: history=(rows, labels).")
         return log.read(rows, labels)
     except InputError as error:
-        raise InputError(f"In the history: {error}") from error
+        raise error.within("In the history") from None
 
 
 def no_labels(log: Log, more: str = "") -> InputError:

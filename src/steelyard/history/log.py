@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steelyard._support.frames import as_table, column_names, find_columns, to_pandas
 from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
-from steelyard.errors import InputError, listed
+from steelyard.errors import ROW, InputError, listed
 from steelyard.features.kinds import Column, Date
 from steelyard.history.events import (
     ARRIVAL,
@@ -77,7 +77,8 @@ class LogLabels:
             return self.sign(list(self.pooled.values())[-1])
         raise InputError(
             f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or leave it "
-            "empty if it is not known yet."
+            "empty if it is not known yet.",
+            code="unknown_label",
         )
 
     @cached_property
@@ -169,8 +170,11 @@ class Log:
         times = self.timeline.read(cells[self.time], self.time)
         for row in np.flatnonzero(times == NEVER)[:1]:
             raise InputError(
-                f"{self.time!r} is empty in row {numbered[row]:,}. In a log each row needs its "
-                "time: fill it in, or remove the row."
+                f"{self.time!r} is empty in {ROW}. In a log each row needs its "
+                "time: fill it in, or remove the row.",
+                code="missing_value",
+                column=self.time,
+                row=numbered[row],
             )
         columns: dict[Field, NDArray[Any]] = {TIME: times}
         columns |= {x: keys_of(cells[x], self.missing) for x in (*self.entities, *self.categories)}
@@ -227,8 +231,11 @@ class Log:
         for row in np.flatnonzero(given < times - self.outcomes.slack)[:1]:
             number = row + 1 if row_numbers is None else row_numbers[row]
             raise InputError(
-                f"{arrival!r} is earlier than {self.time!r} in row {number:,}, but a label cannot "
-                "be known before its event. Correct it."
+                f"{arrival!r} is earlier than {self.time!r} in {ROW}, but a label cannot "
+                "be known before its event. Correct it.",
+                code="bad_value",
+                column=arrival,
+                row=number,
             )
         return events.replacing({LABEL: signs, ARRIVAL: self.arrivals(times, given)})
 

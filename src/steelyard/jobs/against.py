@@ -63,6 +63,4 @@ class OldModel:
         try:
             yield
         except InputError as error:
-            raise InputError(
-                f"For the old model{self._name and ' '}{self._name}: {error}"
-            ) from error
+            raise error.within(f"For the old model {self._name}".strip()) from None

@@ -67,7 +67,7 @@ def _read(
         try:
             yield log.read(batch.frame, y, batch.rows)
         except InputError as error:
-            raise InputError(f"{name}: {error}" if name else str(error)) from None
+            raise (error.within(name) if name else error) from None
 
 
 def open_with(log: Log, source: Source) -> Source:

@@ -20,7 +20,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import gaps_in_words
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
-from steelyard.errors import InputError, RowError, held_warnings
+from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
 from steelyard.features.kinds import Number
@@ -259,11 +259,11 @@ def _numbered(batch: Batch, frame: pd.DataFrame) -> Iterator[None]:
     """The model counts rows from the start of the batch; a file has numbers of its own."""
     try:
         yield
-    except RowError as error:
-        if batch.cells is None:
-            raise
-        before, position, after = error.args
-        raise InputError(f"{before}{batch.rows[frame.index[position]]}{after}") from None
+    except InputError as error:
+        if batch.cells is not None and error.row is not None:
+            number = batch.rows[frame.index[error.row - 1]]
+            error.at_row(number, f"row {number}")
+        raise
 
 
 @contextmanager

@@ -150,9 +150,9 @@ class Source:
         try:
             yield
         except InputError as error:
-            if not self.name:
-                raise
-            raise InputError(f"{self.name}: {error}") from error
+            if self.name:
+                error.within(self.name)
+            raise
 
 
 def _cell_bytes(_: None, batches: Iterable[Batch], __: None) -> Iterator[float]:

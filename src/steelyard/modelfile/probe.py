@@ -1,6 +1,5 @@
 """A few synthetic rows, scored when a model is saved and again when it is loaded."""
 
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
@@ -11,7 +10,7 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from steelyard._support.state import require, require_array
-from steelyard.errors import InputError, ModelFileError
+from steelyard.errors import InputError, ModelFileError, held_warnings
 
 _ROWS = 10
 _MOST_CELLS = 1_000_000
@@ -78,7 +77,7 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
         rows = pd.DataFrame(rows, columns=names)
         for position, texts in probe["texts"].items():
             rows.isetitem(position, np.array(texts, dtype=object))
-    with warnings.catch_warnings(action="ignore"):
+    with held_warnings(), np.errstate(all="ignore"):
         cold = {} if getattr(model, "recipe_", None) is None else {"history": "none"}
         return np.asarray(getattr(model, method)(rows, **cold))
 

@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries before they are looked up)
+import sklearn
 from joblib import cpu_count, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _this_thread = threading.local()
+_FIRST_PROCESS = os.getpid()
 
 
 class _BlasHold:
@@ -74,9 +77,18 @@ def _blas_threads() -> int:
 
 
 @cache
-def _pool(workers: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child has none of its parent's threads."""
+def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="steelyard")
+
+
+def _after_fork() -> None:
+    """A forked child has none of its parent's other threads, so nobody would free their locks."""
+    _pool.cache_clear()
+    serial_blas._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
@@ -114,6 +126,11 @@ def thread_count() -> int:
     return getattr(_this_thread, "limit", None) or serial_blas.threads_allowed()
 
 
+def openmp_thread_count() -> int:
+    """The same for LightGBM. In a forked child, OpenMP would wait for its parent's threads."""
+    return thread_count() if os.getpid() == _FIRST_PROCESS else 1
+
+
 def workers_for(n_jobs: int | None) -> int:
     """The workers that scikit-learn's `n_jobs` stands for."""
     return int(effective_n_jobs(n_jobs))
@@ -122,48 +139,44 @@ def workers_for(n_jobs: int | None) -> int:
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> list[Result]:
-    """Apply the function to each item, on `thread_count()` threads unless told how many."""
+    """Apply the function to each item, on `thread_count()` threads unless told how many.
+
+    Each thread has this one's settings: scikit-learn's, NumPy's, and where warnings go.
+    """
     items = list(items)
     if workers is None:
         workers = thread_count() if len(items) > 1 else 1
     if workers == 1 or len(items) < 2 or _is_worker():
         return [function(item) for item in items]
-
-    def work(item: Item) -> Result:
-        _this_thread.is_worker = True
-        return function(item)
-
-    with serial_blas:
-        futures = [_pool(workers, os.getpid()).submit(work, item) for item in items]
-        try:
-            return [future.result() for future in futures]
-        except BaseException:
-            wait([future for future in futures if not future.cancel()])
-            raise
-
-
-def run_blocks(function: Callable[[int, int], Result], n_rows: int, block: int) -> list[Result]:
-    """Call `function(start, stop)` on blocks whose bounds do not depend on the thread count."""
-    starts = range(0, n_rows, block)
-    workers = thread_count() if len(starts) > 1 else 1
-    if workers == 1:
-        return [function(start, min(start + block, n_rows)) for start in starts]
-    waiting = iter(starts)
+    waiting, settings = iter(range(len(items))), sklearn.get_config()
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
 
     def work() -> None:
         with one_thread():
-            while not errors and (start := next(waiting, None)) is not None:
+            while not errors and (at := next(waiting, None)) is not None:
                 try:
-                    results[start] = function(start, min(start + block, n_rows))
+                    results[at] = function(items[at])
                 except BaseException as error:
-                    errors[start] = error
+                    errors[at] = error
 
-    # This thread works too: blocks are short, and waking a thread can take as long as one.
-    helpers = [_pool(workers, os.getpid()).submit(work) for _ in range(workers - 1)]
-    work()
+    def help_out() -> None:
+        with sklearn.config_context(**settings):
+            work()
+
+    pool, helpers = _pool(workers), []
+    # Once the main thread has ended, a pool takes no work, and this thread does it all.
+    with suppress(RuntimeError):
+        for _ in range(min(workers, len(items)) - 1):
+            helpers.append(pool.submit(copy_context().run, help_out))
+    work()  # Waking a thread can take as long as a short item.
     wait([helper for helper in helpers if not helper.cancel()])
     if errors:
         raise errors[min(errors)]
-    return [results[start] for start in starts]
+    return [results[at] for at in range(len(items))]
+
+
+def run_blocks(function: Callable[[int, int], Result], n_rows: int, block: int) -> list[Result]:
+    """Call `function(start, stop)` on blocks whose bounds do not depend on the thread count."""
+    starts = range(0, n_rows, block)
+    return thread_map(lambda start: function(start, min(start + block, n_rows)), starts)

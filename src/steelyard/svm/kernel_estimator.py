@@ -1,6 +1,5 @@
 """What every support vector estimator shares: kernel and solver options, and fitted attributes."""
 
-import warnings
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,7 +11,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
-from steelyard.errors import InputError, SteelyardWarning, listed
+from steelyard.errors import InputError, SteelyardWarning, listed, warn
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.extremes import column_ranges
 from steelyard.numerics.kernels import KERNELS, Kernel, dense, is_thin
@@ -25,6 +24,8 @@ _SWOLLEN = 1000.0
 
 class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
     """A solver stopped short of its tolerance."""
+
+    code = "not_converged"
 
 
 class KernelEstimator:
@@ -110,13 +111,12 @@ class KernelEstimator:
 
     def _warn_if_short(self, gap: float) -> None:
         if not gap <= self.tol:
-            warnings.warn(
+            message = (
                 f"{type(self).__name__} did not converge: after {self.n_iter_:,} steps a gap of "
                 f"{gap:.3g} remains in the optimality conditions, above tol={self.tol:g}. Scale "
-                "the features, or raise max_iter or tol.",
-                NotConvergedWarning,
-                stacklevel=3,
+                "the features, or raise max_iter or tol."
             )
+            warn(NotConvergedWarning(message))
 
     @property
     def _machine(self) -> Machine:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.frames import column_at, column_names
-from steelyard.errors import InputError, warn
+from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
 from steelyard.values.column_format import NO_HABITS, ColumnFormat
@@ -136,7 +136,10 @@ def _plain(cell: Any, name: str, row: int) -> Any:
             return str(Decimal(cell))  # Python refuses to print an int of thousands of digits.
         case dict() | list() | set() | np.ndarray():
             raise CellTypeError(
-                f"Column {name!r} holds a {type(cell).__name__} in row {row:,}: each argument must "
-                "be a string or a number."
+                f"Column {name!r} holds a {type(cell).__name__} in {ROW}: each argument must "
+                "be a string or a number.",
+                code="bad_value",
+                column=name,
+                row=row,
             )
     return cell

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.errors import InputError, listed
+from steelyard.errors import ROW, InputError, listed
 from steelyard.values.cells import Cells, mask_of
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.dates import numbered_dates, written_dates
@@ -157,16 +157,19 @@ class TextParser:
         others = [w[:40] for w in self.distinct.filter(~fits)[:4].to_pylist() if w[:40] != word]
         count = self.counts[~fits].sum()
         more = f" ({count:,} cells are not{': also ' + listed(others) if others else ''})"
+        place = {"code": "bad_value", "column": self.name, "row": self.cells.rows[first]}
         if not self.cells.file:
             codes = "" if forced else "; if the column holds codes, give it the category dtype"
             return InputError(
-                f"Column {self.name!r} should hold {kind}s, but row {self.cells.rows[first]:,} has "
-                f"{word!r}{more if count > 1 else ''}. Correct the value or leave it empty{codes}."
+                f"Column {self.name!r} should hold {kind}s, but {ROW} has "
+                f"{word!r}{more if count > 1 else ''}. Correct the value or leave it empty{codes}.",
+                **place,
             )
         return InputError(
             f"{self.cells.place(self.name, first)}: {word!r} is not a {kind} like the rest of the "
             f"column{more if count > 1 else ''}. Correct it, or pass --missing {word!r} if it "
-            f"stands for no value; if the column holds codes, fit with --category {self.name!r}."
+            f"stands for no value; if the column holds codes, fit with --category {self.name!r}.",
+            **place,
         )
 
 

@@ -169,9 +169,12 @@ class TypeInference:
             if reading.doubt is not None:
                 doubt, kind = _Doubt.of(cells, name, reading), reading.kind or "number"
                 if (convention := self._convention(name, doubt)) is None:
+                    advice = (_OPTIONS if cells.file else _PLAIN_FORMS)[kind]
                     raise InputError(
                         f"{doubt.place}: {doubt.cell!r} can be read in two ways, and the table "
-                        f"does not settle which. {(_OPTIONS if cells.file else _PLAIN_FORMS)[kind]}"
+                        f"does not settle which. {advice}",
+                        code="ambiguous_value",
+                        column=name,
                     )
                 reading.values = reading.ways[convention]
         return readings

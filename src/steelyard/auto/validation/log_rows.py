@@ -13,7 +13,7 @@ from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.time_column import find_clock
-from steelyard.errors import InputError, RowError, held_warnings, warn
+from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import named_columns
 from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
@@ -55,9 +55,10 @@ class LogRows:
         """Name a faulty row by its place among those that were given."""
         try:
             yield
-        except RowError as error:
-            before, position, after = error.args
-            raise RowError(before, int(self.kept[position]), after) from None
+        except InputError as error:
+            if error.row is not None:
+                error.at_row(self.kept[error.row - 1] + 1)
+            raise
 
 
 def log_roles(model: FittedModel) -> LogRoles | None:

@@ -15,11 +15,10 @@ from steelyard.auto.validation.preparation import prepare
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.auto.validation.timing import Timing
 from steelyard.auto.validation.wordy import as_text_or_not
-from steelyard.errors import InputError, held_warnings, warn
+from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes
 from steelyard.features.kinds import Category
-from steelyard.features.kinds.category import merged_spellings_in
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Ints
 
@@ -157,11 +156,10 @@ def _group_the_rest(table: TrainingTable, recurring: set[str], clock: Timing | N
     return grouping.group_clumps(table, recurring)
 
 
-def _warn_of_cells(notes: list[str], uncoded: list[str]) -> None:
+def _warn_of_cells(notes: list[SteelyardWarning], uncoded: list[str]) -> None:
     """A model keeps its warnings, so none may quote the spellings of an id or of a text."""
-    private = tuple(map(merged_spellings_in, uncoded))
     for note in notes:
-        if not note.startswith(private):
+        if note.code != "merged_spellings" or note.column not in uncoded:
             warn(note)
 
 

@@ -73,7 +73,12 @@ class Category(Column):
                 sizes[spelling if spelling in apart else usual] += counts[spelling]
         if strays := [(x, word[0]) for word in words.values() for x in word[1:] if x not in apart]:
             others, usuals = zip(*strays, strict=True)
-            warn(f"{merged_spellings_in(name)}: {listed(others, 3)} with {listed(usuals[:3])}.")
+            warn(
+                f"In column {name!r}, other spellings of a category are merged with it: "
+                f"{listed(others, 3)} with {listed(usuals[:3])}.",
+                code="merged_spellings",
+                column=name,
+            )
         column = cls(name, tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]))
         written = zip(distinct.tolist(), spellings, strict=False)
         return column._with_spellings({x for x, tidied in written if tidied in counts})
@@ -131,10 +136,6 @@ class Category(Column):
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         common = self.levels[:20] or (None,)
         return [common[index] for index in rng.integers(0, len(common), rows)]
-
-
-def merged_spellings_in(name: str) -> str:
-    return f"In column {name!r}, other spellings of a category are merged with it"
 
 
 def _spelling(value: Any) -> str:

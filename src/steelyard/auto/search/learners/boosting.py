@@ -11,7 +11,7 @@ from steelyard.auto.search.learners.models import BoostedTrees, by_class
 from steelyard.auto.search.learners.timing import forest_microseconds
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
-from steelyard.numerics.threads import thread_count
+from steelyard.numerics.threads import openmp_thread_count
 from steelyard.trees.from_lightgbm import from_lightgbm
 
 ROUNDS = (8, 16, 28, 45, 70, 100, 140, 200, 280, 400, 560, 800, 1120, 1600)
@@ -48,7 +48,7 @@ def start_booster(rows: Rows, seed: int, **settings: Any) -> Any:
         "deterministic": True,
         "force_col_wise": True,
         "feature_pre_filter": False,
-        "num_threads": thread_count() if rows.matrix.size > _CELLS_WORTH_THREADS else 1,
+        "num_threads": openmp_thread_count() if rows.matrix.size > _CELLS_WORTH_THREADS else 1,
         "verbosity": -1,
         **settings,
     }
