@@ -9,6 +9,7 @@ from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
 from steelyard.auto.rows import Rows
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.time_span import TimeSpan
 
 _MARKS = 100
 _MOST_SCORED = 4000
@@ -22,7 +23,7 @@ class Origin:
     Attributes
     ----------
     rows : by class.
-    span : the first and the last time, if the rows had a clock.
+    span : the first and the last time, outliers apart, if the rows had a clock.
     source : the file's name, if they came from one.
     version : Steelyard's.
     """
@@ -36,7 +37,8 @@ class Origin:
     def of(cls, rows: Floats, times: Floats | None, source: str = "") -> "Origin":
         if times is None or not np.isfinite(times).any():
             return cls(rows, None, source)
-        return cls(rows, (float(np.nanmin(times)), float(np.nanmax(times))), source)
+        span = TimeSpan.of(times)
+        return cls(rows, (float(span.first), float(span.last)), source)
 
     def _check_state(self) -> None:
         require_array(self.rows, "the rows of a fit")

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.history.spool import Spool
+from steelyard.numerics.time_span import TimeSpan
 
 Longs = NDArray[np.int64]
 
@@ -55,6 +57,11 @@ class Events:
 
     def __getitem__(self, field: Field) -> NDArray[Any]:
         return self.fetch(field)
+
+    @cached_property
+    def span(self) -> TimeSpan:
+        """Of one event or more."""
+        return TimeSpan.of(self[TIME])
 
     def records(self) -> Iterator[dict[Field, Any]]:
         """Each event as plain numbers, by field."""

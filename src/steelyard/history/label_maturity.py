@@ -59,7 +59,8 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Immatur
     `prior` is the share to expect if there are too few rows before them to tell.
     """
     wait, labels, times = usual_wait(log, events), events[LABEL], events[TIME]
-    end, labelled = int(times.max()), labels >= NEGATIVE
+    end = events.span.last
+    labelled = (labels >= NEGATIVE) & ~events.span.outliers(times)
     times, positive = times[labelled], labels[labelled] == POSITIVE
     earlier = positive[times <= end - wait]
     if earlier.sum() >= (1 if prior is None else _ENOUGH_POSITIVES):
@@ -85,9 +86,10 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Immatur
                 "Export these rows again once the label delay has passed."
             )
         after = end - wait if len(earlier) else after
+        left_out = int(((events[TIME] > after) & (labels >= NEGATIVE)).sum())
         return ImmatureLabels(
             after,
-            f"Left out: the {int((times > after).sum()):,} rows after "
+            f"Left out: the {left_out:,} rows after "
             f"{log.timeline.moment(after, events.zone)}, whose labels have not all arrived: "
             f"{evidence}. They still count as history.",
         )

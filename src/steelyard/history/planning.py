@@ -33,8 +33,7 @@ _FINEST_PART_OF_THE_DELAY = 8
 
 def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> HistorySpec:
     """Every feature worth trying, on these windows or on those that suit each entity."""
-    times = events[TIME]
-    span = int(times.max() - times.min())
+    span = events.span.length
     features: list[Feature] = []
     for entity in (*log.entities, ""):
         grouped = Sorted(events, [entity] if entity else [])[:]
@@ -56,7 +55,8 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
                 features += _against_habit(log, events, entity, 2 * own[-1])
     labels = events[LABEL]
     prior = int((labels == POSITIVE).sum()) / max(1, int((labels >= NEGATIVE).sum()))
-    pauses = np.diff(np.sort(times))
+    times = events[TIME]
+    pauses = np.diff(np.sort(times[~events.span.outliers(times)]))
     pauses = pauses[pauses > 0]
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
     return HistorySpec(log, tuple(dict.fromkeys(features)), float(prior), int(pause))
@@ -68,7 +68,7 @@ def count_values(events: Events, name: str) -> int:
 
 
 def check_span(log: Log, events: Events) -> None:
-    if not (span := int(np.ptp(events[TIME]))):
+    if not (span := events.span.length):
         raise InputError(
             f"{log.time!r} is the same in every row, so no row has a past. Name the column that "
             "holds the time of each event."

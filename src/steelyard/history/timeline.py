@@ -11,7 +11,7 @@ from steelyard.errors import InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.features.time_column import TimeColumn, read_clock, unix_units
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
-from steelyard.history.events import NEVER, Longs
+from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.values.scalar_parsing import plain_date
 from steelyard.values.zones import only_zone
 
@@ -106,6 +106,12 @@ class Timeline:
             return f"{ticks / self.scale:.15g}"
         text = str(np.datetime64(int(ticks) // TICKS_A_SECOND, "s")).replace("T", " ")
         return f"{text} UTC" if zone else text.removesuffix(" 00:00:00")
+
+    def name_outliers(self, events: Events) -> str | None:
+        """A warning on the rows whose times lie far outside the others'."""
+        return events.span.name_outliers(
+            events[TIME], self.column.name, lambda ticks: self.moment(ticks, events.zone)
+        )
 
     def _check_state(self) -> None:
         require(

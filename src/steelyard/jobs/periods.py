@@ -8,6 +8,7 @@ from steelyard.decisions.judged import Judged
 from steelyard.decisions.limits import PERIODS, period_numbers
 from steelyard.features.time_column import spell_time
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.time_span import TimeSpan
 
 _DAY = 86_400
 _MOST = {"hour": 48, "day": 35, "week": 30, "month": 48}
@@ -28,8 +29,9 @@ class Calendar:
     names: list[str]
 
     @classmethod
-    def of(cls, first: float, last: float, dated: bool, limited: str | None = None) -> "Calendar":
+    def of(cls, span: TimeSpan, dated: bool, limited: str | None = None) -> "Calendar":
         """By the period that is `limited`, or else the finest that gives few enough to read."""
+        first, last = span.first, span.last
         if not dated:
             ends = np.linspace(first, last, (_STRETCHES if last > first else 1) + 1)
             whole = first % 1 == last % 1 == 0
@@ -51,8 +53,8 @@ class Calendar:
         return cls(unit, moments.astype("datetime64[s]").astype(float), names)
 
     def parts(self, times: Floats) -> Ints:
-        """A row with no time is put after the last period."""
-        found = np.searchsorted(self.starts, times, side="right") - 1
+        """A row with no time is put after the last period, and an outlier in the nearest."""
+        found = np.maximum(np.searchsorted(self.starts, times, side="right") - 1, 0)
         return np.where(np.isnan(times), len(self.starts), found)
 
 

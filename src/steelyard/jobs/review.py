@@ -25,6 +25,7 @@ from steelyard.jobs.levels import MISSING, Levels
 from steelyard.jobs.periods import Calendar, DaySums, Workload
 from steelyard.jobs.questions import NOTHING_ASKED, Answerable
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.time_span import TimeSpan
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class Review:
         self._levels = [
             Levels.of(x, bool(getattr(columns.get(fold(x.name)), "levels", ()))) for x in asked.by
         ]
-        self._batches, self._first, self._last = 0, np.inf, -np.inf
+        self._batches, self._times = 0, list[Floats]()
 
     def add(
         self, evidence: Evidence, tallied: Floats, times: Floats | None, cells: pd.DataFrame
@@ -101,8 +102,7 @@ class Review:
             evidence.rows,
         )
         if times is not None and np.isfinite(times).any():
-            self._first = min(self._first, np.nanmin(times))
-            self._last = max(self._last, np.nanmax(times))
+            self._times.append(times)
         pickle.dump((rows, times, cells), self._spool)
         self._batches += 1
 
@@ -155,10 +155,10 @@ class Review:
         return (pickle.load(self._spool) for _ in range(self._batches))
 
     def _calendar(self) -> Calendar | None:
-        if self._first > self._last:
+        if not self._times:
             return None
         dated = self._policy.has_periods or isinstance(self._model.clock_, Date)
-        return Calendar.of(self._first, self._last, dated, self._limited_period)
+        return Calendar.of(TimeSpan.of(np.concatenate(self._times)), dated, self._limited_period)
 
     @property
     def _limited_period(self) -> str | None:

@@ -74,7 +74,7 @@ def widened(training: Training, logged: LogRows, recipe: HistorySpec) -> Trainin
 
 def warming(training: Training, logged: LogRows, recipe: HistorySpec) -> float:
     """The share of the rows that had less history behind them than the model looks at."""
-    early = logged.rows[TIME] < logged.events[TIME].min() + recipe.reach
+    early = logged.rows[TIME] < logged.events.span.first + recipe.reach
     return min(float(np.average(early, weights=training.weights)), _MOST_WARMING)
 
 

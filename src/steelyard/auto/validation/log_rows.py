@@ -98,6 +98,8 @@ def open_log(
     rows = log.read(frame, labels)
     events = rows if events is None else events
     check_span(log, events)
+    if outliers := log.timeline.name_outliers(events):
+        warn(outliers, code="time_outliers", column=log.time)
 
     weights[rows[LABEL] < NEGATIVE] = 0
     if unripe := find_unripe(log, events):
@@ -147,7 +149,7 @@ def _found_clock(model: FittedModel, frame: pd.DataFrame, positive: pd.Series) -
 
 def _check_wait(log: Log, events: Events, ripe: Events) -> None:
     wait, timeline = usual_wait(log, events), log.timeline
-    span = int(np.ptp(ripe[TIME])) if len(ripe) else 0
+    span = ripe.span.length if len(ripe) else 0
     if wait > _LONGEST_WAIT * span:
         raise InputError(
             f"Labels take {timeline.spoken(wait)} to arrive, and the rows that have theirs cover "
