@@ -276,6 +276,20 @@ def test_a_cluster_without_workers(monkeypatch):
         DaskRunner(idle)
 
 
+def test_an_adaptive_cluster_that_has_no_worker_yet():
+    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **local) as cluster,
+        Client(cluster, set_as_default=False) as idle,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=2)
+        with DaskRunner(idle) as runner:
+            assert runner.run("Adding", lambda a, b: a + b, 1, [1, 2]) == [2, 3]
+            while idle.nthreads():  # It shrinks to nothing between two stages.
+                time.sleep(0.05)
+            assert list(runner.stream(range, 1, [(2,), (3,)])) == [[1], [1, 2]]
+
+
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"pip install 'steelyard\[dask\]'"), connect("local"):

@@ -20,6 +20,7 @@ from steelyard.estimator.runner import Progress, Runner
 from steelyard.numerics.threads import one_thread
 
 _SECONDS_WITHOUT_WORKERS = 15.0
+_SECONDS_FOR_REQUESTED_WORKERS = 1800.0
 _SECONDS_PAUSED = 30.0
 
 
@@ -43,7 +44,9 @@ class DaskRunner(Runner):
         self._client = client
         self._parcels: dict[str, Any] = {}
         with self._contact():
-            self._await_workers()
+            if not client.nthreads():
+                # An adaptive cluster starts its first worker only when a task is waiting.
+                self._result(deque([client.submit(int, pure=False)]))
             self._check_versions()
             client.register_plugin(_Sweeper())
 
@@ -77,12 +80,13 @@ class DaskRunner(Runner):
         running: deque[Future] = deque()
         try:
             with self._contact():
-                ahead = ahead or 2 * sum(self._client.nthreads().values())
                 parcel = self._send(shared)
             for task in tasks:
                 with self._contact():
                     running.append(self._submit(function, parcel, task))
-                if len(running) > ahead:
+                    # Asked anew each time, since an adaptive cluster grows with the tasks out.
+                    most = ahead or 2 * max(sum(self._client.nthreads().values()), 1)
+                if len(running) > most:
                     yield self._result(running)
             while running:
                 yield self._result(running)
@@ -105,7 +109,7 @@ class DaskRunner(Runner):
                     future.exception(timeout=1)  # Waits without fetching.
                 if future.done():
                     break
-                self._await_workers()
+                self._await_workers(future)
                 if not (paused := self._paused_before(future)):
                     last_moving = time.monotonic()
                 elif time.monotonic() - last_moving > _SECONDS_PAUSED:
@@ -136,12 +140,15 @@ class DaskRunner(Runner):
         self._client.register_plugin(_Packed(shared), name=name)
         return name
 
-    def _await_workers(self) -> None:
-        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
-        while not self._client.nthreads():
-            if time.monotonic() > deadline:
+    def _await_workers(self, future: Future) -> None:
+        start = time.monotonic()
+        while not (future.done() or self._client.nthreads()):
+            # Workers that the cluster has asked for may wait long in a batch system's queue.
+            are_requested = getattr(self._client.cluster, "plan", None)
+            patience = _SECONDS_FOR_REQUESTED_WORKERS if are_requested else _SECONDS_WITHOUT_WORKERS
+            if time.monotonic() - start > patience:
                 raise InputError(
-                    f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS:g} seconds. "
+                    f"The cluster has had no worker for {patience:g} seconds. "
                     f"Start some with `dask worker {self._client.scheduler.address}`."
                 )
             time.sleep(0.2)
