@@ -14,13 +14,11 @@ from steelyard._support.frames import take_rows
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.bag_loop import Draw
-from steelyard.ensemble.bagged import Bagged
+from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
-from steelyard.ensemble.committees import OnColumns
+from steelyard.ensemble.committees import OnColumns, on_users_columns
 from steelyard.ensemble.draws import apportion, count_of, draw_rows, reseeded
 from steelyard.ensemble.extending import Extensible
-from steelyard.ensemble.inspection import on_users_columns
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training

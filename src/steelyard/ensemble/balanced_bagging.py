@@ -7,8 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.bag_loop import Draw
-from steelyard.ensemble.bagged import Bagged
+from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import balanced_bag, draw_rows, neighbourhoods, smallest
 from steelyard.ensemble.trainers import Bag, Trainer

@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, log_scores
-from steelyard.ensemble.committees import Committee
-from steelyard.ensemble.inspection import on_users_columns, spread_importances
+from steelyard.ensemble.committees import Committee, on_users_columns, spread_importances
 from steelyard.ensemble.priors import (
     enough_to_calibrate,
     judged_rows,

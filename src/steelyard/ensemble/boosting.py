@@ -12,7 +12,7 @@ from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import miss_costs
 from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
-from steelyard.ensemble.boost_loop import Resample, boost
+from steelyard.ensemble.boost_loop import PairWeights, Resample, RowWeights, Rule, boost
 from steelyard.ensemble.draws import (
     balanced_bag,
     class_sizes,
@@ -22,7 +22,6 @@ from steelyard.ensemble.draws import (
 )
 from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.recorded import Undersampled
-from steelyard.ensemble.reweighting import PairWeights, RowWeights, Rule
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer, TreeTrainer
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive

@@ -10,8 +10,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
 from steelyard.decisions.costs import Costs, label_position
-from steelyard.ensemble.bag_loop import Draw
-from steelyard.ensemble.bagged import Bagged
+from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import apportion, balanced_bag, count_of, draw_rows, under_sizes
 from steelyard.ensemble.extending import Extensible

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.decisions.costs import Costs
+from steelyard.ensemble.committees import on_users_columns, spread_importances
 from steelyard.ensemble.draws import reseeded
-from steelyard.ensemble.inspection import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.folds import make_splits

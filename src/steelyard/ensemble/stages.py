@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.ensemble.boost_loop import BoostingRun, boost
+from steelyard.ensemble.boost_loop import BoostingRun, RowWeights, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
-from steelyard.ensemble.reweighting import RowWeights
 from steelyard.ensemble.trainers import MemberRows, Trainer
 from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled

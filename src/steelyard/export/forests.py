@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from steelyard.export.graph import DOUBLE, Tensor
 from steelyard.trees.forest import Forest
-from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, LEFT, RULE
 
 
 def forest_sums(forest: Forest, matrix: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from steelyard.features.kinds import Category, Column, Date
 from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats
-from steelyard.trees.layout import FEATURE
+from steelyard.trees.walking import FEATURE
 from steelyard.values.zones import as_datetimes, rules_of
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 200, 2_000_000

@@ -16,7 +16,7 @@ from steelyard.estimator.inputs import (
     remember_columns,
 )
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.value_differences import class_shares, value_differences
+from steelyard.numerics.points import class_shares, value_differences
 
 
 @parameters

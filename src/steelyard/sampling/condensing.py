@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from steelyard.estimator.inputs import check_count
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.choosing import GONE, misclassified, tomek_linked
+from steelyard.sampling.neighbour_rules import GONE, misclassified, tomek_linked
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.searching import with_search
 from steelyard.sampling.strategy import CLEAN, rarest

@@ -11,7 +11,7 @@ from steelyard.estimator.inputs import check_count, check_number, check_option
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.points import Points
 from steelyard.sampling.base import Sample, Sampler, own_sampler
-from steelyard.sampling.choosing import GONE, commonest, foreign_neighbours, outvoted
+from steelyard.sampling.neighbour_rules import GONE, commonest, foreign_neighbours, outvoted
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import CLEAN, rarest, wanted_counts

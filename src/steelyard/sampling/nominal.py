@@ -20,9 +20,8 @@ from steelyard._support.frames import (
 from steelyard.errors import InputError
 from steelyard.estimator.parameters import parameters
 from steelyard.features import TableSchema
-from steelyard.numerics.points import Points
+from steelyard.numerics.points import Points, class_shares, value_differences
 from steelyard.numerics.threads import run_blocks
-from steelyard.numerics.value_differences import class_shares, value_differences
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import Neighbourhood
 from steelyard.sampling.plan import Plan, VotedPlan

@@ -9,8 +9,8 @@ from steelyard.errors import warn
 from steelyard.estimator.inputs import check_option
 from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.choosing import foreign_neighbours
 from steelyard.sampling.drawing import Neighbourhood
+from steelyard.sampling.neighbour_rules import foreign_neighbours
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import OVER

@@ -10,8 +10,15 @@ from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.bitvector_scoring import Sieve, add_sieved, make_sieve, sieving_cycles
-from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
-from steelyard.trees.walking import add_walked, walking_cycles
+from steelyard.trees.walking import (
+    FEATURE,
+    FIRST_SET,
+    LEFT,
+    RIGHT,
+    RULE,
+    add_walked,
+    walking_cycles,
+)
 
 _FEWEST_ROWS_TO_SIEVE = 160
 # Making the sieve takes about this many walks down a tree for each split.

@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.errors import InputError
 from steelyard.trees.forest import Forest
-from steelyard.trees.layout import FIRST_SET, GAPS_LEFT, GAPS_RIGHT
+from steelyard.trees.walking import FIRST_SET, GAPS_LEFT, GAPS_RIGHT
 
 # JSON has no infinity, so the dump writes this in its place.
 _DUMPED_INFINITY = 1e300

@@ -10,9 +10,9 @@ from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
-from steelyard.trees.layout import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_room
 from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
+from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 
 # A node's stretch of the rows, its depth, the field that links to it, its best split, and its
 # place on the shelf of histograms, or -1.

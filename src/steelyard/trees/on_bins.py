@@ -9,10 +9,9 @@ from steelyard.numerics.bits import bytes_above, index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.binning import GAP, BinnedTable
-from steelyard.trees.bitvector_scoring import BLOCK, empty_sets, pass_down
+from steelyard.trees.bitvector_scoring import BLOCK, WORDS, empty_sets, pass_down
 from steelyard.trees.forest import Forest
-from steelyard.trees.layout import FEATURE, GAPS_LEFT, LEFT, RULE
-from steelyard.trees.row_sets import WORDS
+from steelyard.trees.walking import FEATURE, GAPS_LEFT, LEFT, RULE
 
 _MOST_SPLITS = 2500  # Beyond that, a walk is quicker.
 _STEPS_A_TASK = 2**15

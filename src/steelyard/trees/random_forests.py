@@ -10,7 +10,7 @@ from steelyard.numerics.threads import thread_map
 from steelyard.trees.binning import GAP, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
-from steelyard.trees.layout import FEATURE
+from steelyard.trees.walking import FEATURE
 
 _GRID = 256
 

@@ -4,7 +4,11 @@ import numpy as np
 
 from steelyard.numerics.bits import either, index, inner, integer, prefetch
 from steelyard.numerics.compiled import compiled
-from steelyard.trees.layout import FEATURE, FIRST_SET, LEFT, RIGHT, RULE
+
+FEATURE, RULE, LEFT, RIGHT = range(4)
+# From FIRST_SET on, a rule names a row of `Forest.category_sets`.
+GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)
+
 
 _WALKS = 256
 #: Cells in a cache line.
