@@ -72,7 +72,7 @@ def test_a_row_scores_the_same_in_a_batch_of_any_size(min_samples_leaf, n_levels
     X = odd_rows(9001)
     in_parts = np.vstack([forest.scores(part) for part in np.array_split(X, 70)])
     np.testing.assert_array_equal(forest.scores(np.asfortranarray(X)), in_parts)
-    assert forest._sieve is not None
+    assert forest._index is not None
 
 
 @pytest.mark.parametrize("option", ["zero_as_missing", "linear_tree"])

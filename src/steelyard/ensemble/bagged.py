@@ -1,4 +1,4 @@
-"""What the bagging methods share: voting, and probabilities from out-of-bag rows."""
+"""The one bagging loop, with its votes and its out-of-bag estimates."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,6 @@ from steelyard.ensemble.base import Ensemble, FittedMembers
 from steelyard.ensemble.priors import enough_to_calibrate, judged_rows, restore_shares
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import listed, warn
-from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map, workers_for
 
 #: Gives the bag of the member with this number.
@@ -29,35 +28,19 @@ def fit_bags(
         rng = np.random.default_rng([seed, number])
         bag = draw(number, rng)
         plan = bag.plan
-        weights = np.zeros(len(plan)) if bag.built else bag.weights
-        seen, trained, n_synthetic = _summarise(
-            plan.source, plan.partner, weights, trainer.codes, trainer.n_classes
-        )
-        if bag.built:
-            trained = np.bincount(bag.built[1], bag.weights, trainer.n_classes)
+        seen = np.zeros(len(trainer), np.bool_)
+        seen[plan.source] = seen[plan.partner] = True
+        codes = bag.built[1] if bag.built else trainer.codes.take(plan.source)
+        trained = np.bincount(codes, bag.weights, trainer.n_classes)
         added = len(plan) - len(trainer)
-        copied = max(0.0, 1 - n_synthetic / added) if added > 0 else 0.0
-        return trainer.fit(bag, int(rng.integers(2**31))), seen, trained, copied, bag.origin
+        copied = max(0.0, 1 - np.count_nonzero(plan.synthetic) / added) if added > 0 else 0.0
+        member = trainer.fit(bag, int(rng.integers(2**31)))
+        return member, np.packbits(seen), trained, copied, bag.origin
 
     results = thread_map(fit, numbers, workers)
     members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
     committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, axis=0)
     return FittedMembers(committee, mean, float(np.mean(copied)), seen, members, origins=origins)
-
-
-@compiled
-def _summarise(
-    source: np.ndarray, partner: np.ndarray, weights: np.ndarray, codes: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """A bag's rows and parents as packed bits, its weight by class, and its number of mixtures."""
-    seen, trained, n_synthetic = np.zeros(len(codes) // 8 + 1, np.uint8), np.zeros(n_classes), 0
-    for at, row in enumerate(source):
-        seen[row >> 3] |= 128 >> (row & 7)
-        trained[codes[row]] += weights[at]
-        if partner[at] != row:
-            seen[partner[at] >> 3] |= 128 >> (partner[at] & 7)
-            n_synthetic += 1
-    return seen, trained, n_synthetic
 
 
 def left_out(trainer: Trainer, seen: list[np.ndarray], rows: np.ndarray) -> np.ndarray:

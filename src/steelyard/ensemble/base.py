@@ -192,7 +192,7 @@ class Ensemble(Classifier):
         return self._winners(self._tally(self._inputs(X)))
 
     def _winners(self, tally: np.ndarray) -> np.ndarray:
-        # A tie goes to the rarer class, unless there is no member to have an opinion.
+        # A tie goes to the rarer class, unless there is no member with a vote.
         order = np.argsort(self.priors_ if self.committee_.weights.any() else -self.priors_)
         order = order[self.priors_[order] > 0]
         return self.classes_[order[tally[:, order].argmax(axis=1)]]

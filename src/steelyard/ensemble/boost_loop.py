@@ -1,4 +1,4 @@
-"""The one boosting loop."""
+"""The one boosting loop, and the rules by which it judges a member and moves the rows' weights."""
 
 import math
 from collections.abc import Callable

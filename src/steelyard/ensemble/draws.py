@@ -11,8 +11,6 @@ from sklearn.base import clone
 from steelyard._support.frames import take_rows
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
-from steelyard.numerics.bits import index
-from steelyard.numerics.compiled import compiled
 from steelyard.sampling import Neighbourhood, Plan, is_sampler
 from steelyard.sampling.base import Sample
 from steelyard.sampling.strategy import UNDER, wanted_counts
@@ -79,28 +77,10 @@ def balanced_bag(trainer: Trainer, plan: Plan, weights: np.ndarray | None = None
     `weights` has one for each of the plan's rows, and is rescaled in place.
     """
     weights = trainer.weights.take(plan.source) if weights is None else weights
-    _balance(trainer.codes.take(plan.source), weights, trainer.n_classes)
+    codes = trainer.codes.take(plan.source)
+    totals = np.bincount(codes, weights)
+    weights *= (np.bincount(codes) / np.where(totals > 0, totals, 1.0)).take(codes)
     return Bag(plan, weights)
-
-
-@compiled
-def _balance(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
-    # Neighbouring rows add to different sums, so that none waits for the one before.
-    counts, totals, factors = (
-        np.zeros((n_classes, 4)),
-        np.zeros((n_classes, 4)),
-        np.empty(n_classes),
-    )
-    for at, code in enumerate(codes):
-        counts[index(code), at & 3] += 1
-        totals[index(code), at & 3] += weights[at]
-    for code in range(n_classes):
-        count = total = 0.0
-        for part in range(4):
-            count, total = count + counts[code, part], total + totals[code, part]
-        factors[code] = count / (total or 1.0)
-    for at, code in enumerate(codes):
-        weights[at] *= factors[index(code)]
 
 
 def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Neighbourhood]:

@@ -23,8 +23,6 @@ from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
 from steelyard.estimator.wrapping import class_proba, class_votes, fit_member
 from steelyard.features import TableSchema
-from steelyard.numerics.bits import count_bits, index
-from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.sampling import Plan
 from steelyard.trees import Forest, TreeClassifier
@@ -176,7 +174,7 @@ class TreeTrainer(Trainer):
             bins = self.binned.bins_of(self.schema.encode(table))
             return replace(self.binned, bins=bins, codes=codes.astype(np.int32), weights=weights)
         mixed = np.flatnonzero(plan.synthetic)
-        rows, merged = _merge_copies(plan.source, plan.partner, weights, len(self))
+        rows, merged = _merge_copies(plan, weights, len(self))
         bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
         positions = rows if len(self) == len(self.matrix) else self.rows.take(rows)
         self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
@@ -216,27 +214,15 @@ class TreeTrainer(Trainer):
         return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
 
 
-@compiled
-def _merge_copies(
-    rows: np.ndarray, partners: np.ndarray, weights: np.ndarray, n_rows: int
-) -> tuple[np.ndarray, ...]:
+def _merge_copies(plan: Plan, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A plan's distinct real rows, ascending, each with the total weight of its copies."""
-    present = np.zeros(n_rows // 64 + 1, np.int64)
-    for position, row in enumerate(rows):
-        if row == partners[position]:
-            present[index(row >> 6)] |= 1 << (row & 63)
-    before, n = np.empty(len(present), np.int64), 0
-    for word in range(len(present)):
-        before[word] = n
-        n += count_bits(present[word])
-    distinct, totals = np.empty(n, np.int64), np.zeros(n)
-    for position, row in enumerate(rows):
-        if row == partners[position]:
-            word = index(row >> 6)
-            rank = index(before[word] + count_bits(present[word] & ~(-1 << (row & 63))))
-            distinct[rank] = row
-            totals[rank] += weights[position]
-    return distinct, totals
+    weights = np.where(plan.synthetic, 0.0, weights)
+    if 8 * len(plan) < n_rows:  # Sorting a small bag beats a pass over all rows.
+        rows, places = np.unique(plan.source, return_inverse=True)
+        return rows, np.bincount(places, weights)
+    totals = np.bincount(plan.source, weights)
+    rows = np.flatnonzero(totals > 0)
+    return rows, totals.take(rows)
 
 
 def make_trainer(
@@ -249,9 +235,10 @@ def make_trainer(
     """Our trees share one binned table, if `shared`. Trees that join others get their `schema`."""
     predicts = hasattr(estimator, "predict") and not isinstance(estimator, type)
     if not predicts or isinstance(estimator, RegressorMixin):
+        is_count = isinstance(estimator, int)
+        advice = f" For so many members, write n_estimators={estimator}." if is_count else ""
         raise InputError(
-            f"estimator must be a classifier, such as TreeClassifier(), not {estimator!r}."
-            + f" For so many members, write n_estimators={estimator}." * isinstance(estimator, int)
+            f"estimator must be a classifier, such as TreeClassifier(), not {estimator!r}.{advice}"
         )
     rows = np.flatnonzero(training.weights > 0)
     if type(estimator) is not TreeClassifier or not shared:  # A subclass may fit in its own way.

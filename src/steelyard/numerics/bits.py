@@ -19,22 +19,20 @@ intrinsic: Any = extending.intrinsic
 inner: Any = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
+def aligned_zeros(count: int, dtype: type) -> np.ndarray:
+    """They start at a line of the cache, so that no vector of them straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype)
+
+
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
-
-    return word(word), emit
-
-
-@intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    """How many bits of a word are set."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
 
     return word(word), emit
 

@@ -22,7 +22,6 @@ from steelyard.estimator.inputs import (
     seeds,
 )
 from steelyard.features import TableSchema
-from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points
 from steelyard.numerics.threads import limited_to, run_blocks, serial_blas
@@ -133,7 +132,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
 
-        before, after = _class_weights(sample.codes, sample.weights, plan.source, len(classes))
+        copies = np.bincount(plan.source, minlength=len(used))
+        before = np.bincount(sample.codes, sample.weights, len(classes))
+        after = np.bincount(sample.codes, sample.weights * copies, len(classes))
         self.classes_ = classes
         self.plan_ = plan if len(used) == len(codes) else plan.renumbered(used)
         self.class_factors_ = np.divide(after, before, out=np.ones(len(classes)), where=before > 0)
@@ -193,19 +194,6 @@ def _sum_of_squares(features: np.ndarray) -> float:
 
     with serial_blas:  # Its own threads would go on spinning through the search that follows.
         return sum(run_blocks(add, len(features), max(1, 2**19 // max(1, features.shape[1]))))
-
-
-@compiled
-def _class_weights(
-    codes: np.ndarray, weights: np.ndarray, source: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of all rows, and of those that a plan takes."""
-    before, after = np.zeros(n_classes), np.zeros(n_classes)
-    for row, code in enumerate(codes):
-        before[code] += weights[row]
-    for taken in source:
-        after[codes[taken]] += weights[taken]
-    return before, after
 
 
 def _with_finite_ends(features: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.numerics.compiled import compiled
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.points import Points
 from steelyard.sampling.plan import Plan
@@ -51,29 +50,16 @@ class Neighbourhood:
         """`count` new rows. Each source gets its share by `chances`, to within one row."""
         shares = np.ones(len(self.rows)) if chances is None else chances
         picks = spread(shares * (count / shares.sum()), count, rng)
-        plan = Plan(picks, rng.integers(self.partners.shape[1], size=count), rng.random(count))
-        _look_up(self.rows, self.partners, plan.source, plan.partner, plan.fraction)
-        return plan
-
-
-@compiled
-def _look_up(
-    rows: np.ndarray,
-    partners: np.ndarray,
-    source: np.ndarray,
-    partner: np.ndarray,
-    fraction: np.ndarray,
-) -> None:
-    """Turn places in a neighbourhood into rows, in place: new arrays cost more than the work."""
-    for at, pick in enumerate(source):
-        source[at], partner[at] = rows[pick], partners[pick, partner[at]]
-        fraction[at] *= source[at] != partner[at]
+        places = picks * self.partners.shape[1] + rng.integers(self.partners.shape[1], size=count)
+        source, partner = self.rows.take(picks), self.partners.take(places)
+        return Plan(source, partner, rng.random(count) * (source != partner))
 
 
 def warn_of_few_rows(label: object, rows: int, used: int, asked: int) -> None:
-    has = f"Class {str(label)!r} has only {rows} row{'s' * (rows != 1)}"
+    has = f"Class {str(label)!r} has only {rows} {'row' if rows == 1 else 'rows'}"
     if used:
-        warn(f"{has}, so {used} neighbour{'s' * (used != 1)} will be used instead of {asked}.")
+        neighbours = "neighbour" if used == 1 else "neighbours"
+        warn(f"{has}, so {used} {neighbours} will be used instead of {asked}.")
     else:
         warn(f"{has} and so no neighbours: its new rows are copies.")
 

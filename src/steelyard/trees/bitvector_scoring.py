@@ -2,7 +2,8 @@
 
 For a block of rows, a table holds the rows above each distinct threshold, and those in each
 distinct set of categories. A split then costs a few operations on words for the whole block, where
-a walk pays for every row at every level.
+a walk pays for every row at every level. Sets are handled whole, as vectors: Numba would go word
+by word, as it cannot know that two sets never overlap. Nothing checks a set's number.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from llvmlite import ir
 from numba import types
 
 from steelyard.numerics.bits import (
+    aligned_zeros,
     count_below,
     either,
     index,
@@ -75,7 +77,7 @@ def divide(
 BLOCK = 64 * WORDS
 
 
-class Sieve(NamedTuple):
+class BitvectorIndex(NamedTuple):
     """Its table has, in order, the rows above each cut, with a gap in each feature, in each
     category set, and at each level.
     """
@@ -92,16 +94,16 @@ class Sieve(NamedTuple):
     steps: np.ndarray
 
 
-def sieving_cycles(sizes: np.ndarray, n_features: int) -> float:
+def bitvector_cycles(sizes: np.ndarray, n_features: int) -> float:
     """A rough count of processor cycles for a row."""
     splits, leaves, sets = sizes.T
     ranking = min(n_features, splits.sum()) * (10 + 3 * np.log2(splits.sum() / n_features + 1))
     return float(ranking + (10 + splits / 30 + leaves / 16 + sets / 25).sum())
 
 
-def make_sieve(
+def make_bitvectors(
     splits: np.ndarray, thresholds: np.ndarray, category_sets: np.ndarray, n_features: int
-) -> Sieve:
+) -> BitvectorIndex:
     steps = splits.copy()
     by_set = splits[:, RULE] >= FIRST_SET
 
@@ -126,14 +128,13 @@ def make_sieve(
     np.maximum.at(n_levels, features[firsts][sets] + 1, codes + 1)
     levels = first_set + len(firsts) + np.cumsum(n_levels)
     members = np.column_stack([levels[features[firsts][sets]] + codes, first_set + sets])
-    return Sieve(distinct[keys % len(distinct)], starts, levels, members.astype(np.int32), steps)
+    return BitvectorIndex(
+        distinct[keys % len(distinct)], starts, levels, members.astype(np.int32), steps
+    )
 
 
-@compiled
 def empty_sets(count: int) -> np.ndarray:
-    """Each in one cache line."""
-    words = np.zeros((count + 1) * WORDS, np.int64)
-    return words[-np.int64(words.ctypes.data) // 8 % WORDS :]
+    return aligned_zeros(count * WORDS, np.int64)
 
 
 @compiled
@@ -172,8 +173,16 @@ def _note_categories(
         unite(table, members[member, 0], members[member, 1])
 
 
+def empty_nodes(sizes: np.ndarray) -> np.ndarray:
+    """For the rows at each node of one tree: its leaves backwards, then its splits.
+
+    A node is emptied when it is read, ready for the next tree.
+    """
+    return empty_sets(int((sizes[:, 0] + sizes[:, 1]).max()))
+
+
 @compiled
-def add_sieved(
+def add_by_bitvectors(
     X: np.ndarray,
     roots: np.ndarray,
     columns: np.ndarray,
@@ -184,16 +193,11 @@ def add_sieved(
     members: np.ndarray,
     steps: np.ndarray,
     values: np.ndarray,
+    table: np.ndarray,
+    reached: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Add each tree's leaf values to the sums of the rows that reach them."""
-    table = empty_sets(levels[-1])
-    n_nodes = 0
-    for tree in range(len(roots)):
-        n_nodes = max(n_nodes, sizes[tree, 0] + sizes[tree, 1])
-    # The rows at each node of one tree: its leaves backwards, then its splits. A node is emptied
-    # when it is read, ready for the next tree.
-    reached = empty_sets(n_nodes)
     for first_row in range(0, len(X), BLOCK):
         block = X[first_row : first_row + BLOCK]
         for at in range(len(table) if first_row else 0):

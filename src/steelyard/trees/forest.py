@@ -9,7 +9,14 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
-from steelyard.trees.bitvector_scoring import Sieve, add_sieved, make_sieve, sieving_cycles
+from steelyard.trees.bitvector_scoring import (
+    BitvectorIndex,
+    add_by_bitvectors,
+    bitvector_cycles,
+    empty_nodes,
+    empty_sets,
+    make_bitvectors,
+)
 from steelyard.trees.walking import (
     FEATURE,
     FIRST_SET,
@@ -20,8 +27,8 @@ from steelyard.trees.walking import (
     walking_cycles,
 )
 
-_FEWEST_ROWS_TO_SIEVE = 160
-# Making the sieve takes about this many walks down a tree for each split.
+_FEWEST_ROWS_FOR_BITVECTORS = 160
+# Making the bitvector index takes about this many walks down a tree for each split.
 _WALKS_A_SPLIT = 2
 _ROWS_PER_TASK = 4096
 
@@ -65,33 +72,34 @@ class Forest:
         sums = np.zeros((len(X), self.n_outputs))
         # A task must outweigh handing it to a thread, however few the trees.
         task = _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees))
-        sieve = self._sieve_for(len(X)) if len(X) >= _FEWEST_ROWS_TO_SIEVE else None
+        index = self._index_for(len(X)) if len(X) >= _FEWEST_ROWS_FOR_BITVECTORS else None
         if len(X) <= task:
-            self._add(X, sieve, sums)
+            self._add(X, index, sums)
         else:
-            run_blocks(lambda at, end: self._add(X[at:end], sieve, sums[at:end]), len(X), task)
+            run_blocks(lambda at, end: self._add(X[at:end], index, sums[at:end]), len(X), task)
         return sums
 
-    def _add(self, X: np.ndarray, sieve: Sieve | None, sums: np.ndarray) -> None:
+    def _add(self, X: np.ndarray, index: BitvectorIndex | None, sums: np.ndarray) -> None:
         rows, roots, columns = float_block(X), self.roots, self.columns
-        if sieve:
-            add_sieved(rows, roots, columns, self.sizes, *sieve, self.values, sums)
+        if index:
+            sets = empty_sets(index.levels[-1]), empty_nodes(self.sizes)
+            add_by_bitvectors(rows, roots, columns, self.sizes, *index, self.values, *sets, sums)
         else:
             nodes = self.splits, self.thresholds, self.category_sets, self.values
             add_walked(rows, roots, columns, *nodes, sums)
 
-    def _sieve_for(self, n_rows: int) -> Sieve | None:
-        """None until walking has cost as much as making the sieve: a fold's forest is used once."""
+    def _index_for(self, n_rows: int) -> BitvectorIndex | None:
+        """None until walking has cost as much as the index does: a fold's forest is used once."""
         state = vars(self)
         state["_rows_seen"] = seen = state.get("_rows_seen", 0) + n_rows
-        return self._sieve if seen * self.n_trees >= _WALKS_A_SPLIT * len(self.splits) else None
+        return self._index if seen * self.n_trees >= _WALKS_A_SPLIT * len(self.splits) else None
 
     @cached_property
-    def _sieve(self) -> Sieve | None:
+    def _index(self) -> BitvectorIndex | None:
         """For many rows at once, where it pays. It gives the same sums to the last bit."""
-        if sieving_cycles(self.sizes, self.n_features) >= walking_cycles(self.sizes):
+        if bitvector_cycles(self.sizes, self.n_features) >= walking_cycles(self.sizes):
             return None
-        return make_sieve(self.splits, self.thresholds, self.category_sets, self.n_features)
+        return make_bitvectors(self.splits, self.thresholds, self.category_sets, self.n_features)
 
     def depth(self) -> int:
         """The most splits on the way to any leaf."""

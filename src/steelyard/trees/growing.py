@@ -9,13 +9,20 @@ from steelyard.numerics.bits import index, inner, integer, prefetch
 from steelyard.numerics.compiled import compiled
 from steelyard.trees.binning import GAP, N_BINS, BinnedTable
 from steelyard.trees.forest import Forest
-from steelyard.trees.histograms import BATCH, MANY_ROWS, STRIDE, WORDS, shelf_places, shelve
-from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_room
+from steelyard.trees.histograms import (
+    BATCH,
+    MANY_ROWS,
+    STRIDE,
+    WORDS,
+    pool_size,
+    write_all_histograms,
+)
+from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_workspace
 from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
 from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 
 # A node's stretch of the rows, its depth, the field that links to it, its best split, and its
-# place on the shelf of histograms, or -1.
+# place in the pool of histograms, or -1.
 _START, _STOP, _DEPTH, _LINK, _MIDDLE, _FEATURE, _RULE, _PLACE = range(8)
 _ROWS_AHEAD = 24
 
@@ -57,7 +64,7 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
     subtracts = max_features == n_features and min_leaf == 1 and max_depth > 1
     screens = weights.max() <= MOST_UNEQUAL * weights.take(rows).min()
     subtracts &= not screens or table.n_classes > 2 or len(rows) > MOST_ROWS
-    shelf = np.empty((shelf_places(weights, rows, cells) if subtracts else 0, cells))
+    pool = np.empty((pool_size(weights, rows, cells) if subtracts else 0, cells))
     total = float(weights.sum())
     root, fields, thresholds, left_bins, values, gains = _grow(
         table.bins,
@@ -67,8 +74,8 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
         table.edges,
         table.ranges,
         rows,
-        shelf,
-        make_room() if screens else np.empty(0, np.float32),
+        pool,
+        make_workspace() if screens else np.empty(0, np.float32),
         table.n_classes,
         max_features,
         min_leaf,
@@ -168,22 +175,22 @@ def _hand_down(
     nodes: np.ndarray,
     parent: int,
     left: int,
-    shelf: np.ndarray,
+    pool: np.ndarray,
     holders: np.ndarray,
 ) -> None:
-    """Divide a node's histograms between its children, if the shelf has a free place."""
+    """Divide a node's histograms between its children, if the pool has a free place."""
     place, free = nodes[parent, _PLACE], 0
-    while free < len(shelf) and nodes[holders[free], _PLACE] == free:
+    while free < len(pool) and nodes[holders[free], _PLACE] == free:
         free += 1
     nodes[parent, _PLACE] = -1
-    if free == len(shelf):
+    if free == len(pool):
         return
     left_is_larger = 2 * nodes[parent, _MIDDLE] > nodes[parent, _START] + nodes[parent, _STOP]
     smaller, larger = left + left_is_larger, left + 1 - left_is_larger
     own = rows[nodes[smaller, _START] : nodes[smaller, _STOP]]
-    shelve(bins, codes, weights, own, n_classes, shelf[free])
-    for cell in range(shelf.shape[1]):
-        shelf[place, cell] -= shelf[free, cell]
+    write_all_histograms(bins, codes, weights, own, n_classes, pool[free])
+    for cell in range(pool.shape[1]):
+        pool[place, cell] -= pool[free, cell]
     nodes[smaller, _PLACE], nodes[larger, _PLACE] = free, place
     holders[free], holders[place] = smaller, larger
 
@@ -197,8 +204,8 @@ def _grow(
     edges: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
-    shelf: np.ndarray,
-    room: np.ndarray,
+    pool: np.ndarray,
+    workspace: np.ndarray,
     n_classes: int,
     max_features: int,
     min_leaf: int,
@@ -241,10 +248,10 @@ def _grow(
         root_link,
     )
     nodes[0, _PLACE] = -1
-    holders, nothing = np.zeros(len(shelf), np.int64), np.empty(0)
-    if len(shelf):
+    holders, nothing = np.zeros(len(pool), np.int64), np.empty(0)
+    if len(pool):
         nodes[0, _PLACE] = 0
-        shelve(bins, codes, weights, rows, n_classes, shelf[0])
+        write_all_histograms(bins, codes, weights, rows, n_classes, pool[0])
     n_nodes, n_examined, n_waiting, n_splits, n_sets = 1, 0, 0, 0, 0
     while n_splits + 1 < max_leaves:
         for node in range(n_examined, n_nodes):
@@ -253,7 +260,7 @@ def _grow(
             place, nodes[node, _PLACE] = nodes[node, _PLACE], -1
             if nodes[node, _DEPTH] >= max_depth or len(own) < min_split:
                 continue
-            kept = shelf[place] if place >= 0 else nothing
+            kept = pool[place] if place >= 0 else nothing
             total = (
                 _add_up_bins(kept, totals) if place >= 0 else _add_up(codes, weights, own, totals)
             )
@@ -262,7 +269,7 @@ def _grow(
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
                 bins, codes, weights, level_counts, edges, ranges, own, kept, totals, total,
                 max_features, min_leaf, at_random, measure, lightest, state,
-                features, histograms, marks, slots, shares, scratch, order, best_order, room,
+                features, histograms, marks, slots, shares, scratch, order, best_order, workspace,
             )  # fmt: skip
             if gain < min_gain:
                 continue
@@ -321,7 +328,7 @@ def _grow(
             n_nodes += 1
         if nodes[node, _PLACE] >= 0:
             _hand_down(
-                bins, codes, weights, rows, n_classes, nodes, node, n_nodes - 2, shelf, holders
+                bins, codes, weights, rows, n_classes, nodes, node, n_nodes - 2, pool, holders
             )
         n_splits += 1
 

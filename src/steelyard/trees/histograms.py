@@ -1,6 +1,6 @@
 """The weight of each class in each bin of a node: added up from its rows, or left by its sibling.
 
-A large node's histograms are kept on a shelf until it is split. Only the smaller child's rows are
+A large node's histograms are kept in a pool until it is split. Only the smaller child's rows are
 then read, and the larger child has what remains.
 """
 
@@ -29,7 +29,7 @@ _BYTES_A_ROW_FOR_PLACES = 64
 _PRECISION = 2.0**24
 
 
-def shelf_places(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
+def pool_size(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
     """How many nodes' histograms to keep, of this many cells each. If any, weights are rounded.
 
     A remainder must be exactly 0 in an empty bin, so the weights become multiples of a unit in
@@ -48,7 +48,7 @@ def shelf_places(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
 
 
 @inner
-def shelve(
+def write_all_histograms(
     bins: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
@@ -83,7 +83,7 @@ def copy_histograms(
     histograms: np.ndarray,
     marks: np.ndarray,
 ) -> None:
-    """What `fill_histograms` would find, from the shelf."""
+    """What `fill_histograms` would find, from the pool."""
     for j in range(len(features)):
         for k in range(len(totals)):
             for at in range(N_BINS if totals[k] > 0 else 0):

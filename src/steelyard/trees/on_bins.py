@@ -3,13 +3,15 @@
 It is for the loops that score every row after each member.
 """
 
+import math
+
 import numpy as np
 
-from steelyard.numerics.bits import bytes_above, index
+from steelyard.numerics.bits import aligned_zeros, bytes_above, index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.binning import GAP, BinnedTable
-from steelyard.trees.bitvector_scoring import BLOCK, WORDS, empty_sets, pass_down
+from steelyard.trees.bitvector_scoring import BLOCK, WORDS, empty_nodes, empty_sets, pass_down
 from steelyard.trees.forest import Forest
 from steelyard.trees.walking import FEATURE, GAPS_LEFT, LEFT, RULE
 
@@ -21,16 +23,13 @@ def suits_bins(tree: Forest) -> bool:
     return len(tree.splits) <= _MOST_SPLITS and not len(tree.category_sets)
 
 
-@compiled
 def by_feature(bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The bins of these rows as (blocks, features, rows of a block)."""
     shape = -(-len(rows) // BLOCK), bins.shape[1], BLOCK
-    cells = np.zeros(shape[0] * shape[1] * BLOCK + 64, np.uint8)
-    start = -np.int64(cells.ctypes.data) % 64
-    blocks = cells[start : len(cells) - 64 + start].reshape(shape)
-    for at, row in enumerate(rows):
-        for feature in range(bins.shape[1]):
-            blocks[index(at // BLOCK), feature, index(at % BLOCK)] = bins[index(row), feature]
+    blocks = aligned_zeros(math.prod(shape), np.uint8).reshape(shape)
+    for block, start in zip(blocks, range(0, len(rows), BLOCK), strict=True):
+        own = bins.take(rows[start : start + BLOCK], axis=0)
+        block[:, : len(own)] = own.T
     return blocks
 
 
@@ -39,28 +38,23 @@ def add_scores(tree: Forest, table: BinnedTable, blocks: np.ndarray, sums: np.nd
 
     No threshold may lie among the values of one bin, as a random one can.
     """
-    limits = _first_bins_right(tree.splits, tree.thresholds, table.edges, table.ranges)
+    limits = _first_bins_right(tree, table)
     steps = tree.splits.copy()
     steps[:, :LEFT] = np.arange(len(steps))[:, None]  # Each split has its own set in the table.
     parts = tree.splits, limits, tree.roots, tree.columns, tree.sizes, steps, tree.values
 
     def add(start: int, stop: int) -> None:
-        _add(blocks[start:stop], *parts, sums[start * BLOCK : stop * BLOCK])
+        sets = empty_sets(len(steps)), empty_nodes(tree.sizes)
+        _add(blocks[start:stop], *parts, *sets, sums[start * BLOCK : stop * BLOCK])
 
     run_blocks(add, len(blocks), _STEPS_A_TASK // (len(tree.splits) + 128))
 
 
-@compiled
-def _first_bins_right(
-    splits: np.ndarray, thresholds: np.ndarray, edges: np.ndarray, ranges: np.ndarray
-) -> np.ndarray:
-    firsts = np.empty(len(splits), np.int64)
-    for split, threshold in enumerate(thresholds):
-        feature, at = splits[split, FEATURE], 0
-        for step in (128, 64, 32, 16, 8, 4, 2, 1):
-            at += step * (edges[feature, at + step - 1] < threshold)
-        firsts[split] = GAP if threshold == np.inf else at + (ranges[0, feature, at] <= threshold)
-    return firsts
+def _first_bins_right(tree: Forest, table: BinnedTable) -> np.ndarray:
+    features, thresholds = tree.splits[:, FEATURE], tree.thresholds
+    within = (table.edges[features] >= thresholds[:, None]).argmax(axis=1)
+    firsts = within + (table.ranges[0, features, within] <= thresholds)
+    return np.where(thresholds == np.inf, GAP, firsts)
 
 
 @compiled
@@ -73,9 +67,10 @@ def _add(
     sizes: np.ndarray,
     steps: np.ndarray,
     values: np.ndarray,
+    table: np.ndarray,
+    reached: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    table, reached = empty_sets(len(splits)), empty_sets(len(splits) + len(values))
     for block in range(len(blocks)):
         for split in range(len(splits)):
             start = (block * blocks.shape[1] + splits[split, FEATURE]) * BLOCK

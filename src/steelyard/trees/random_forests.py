@@ -34,7 +34,7 @@ def extra_trees(
 def _with_few_thresholds(forest: Forest, table: BinnedTable) -> Forest:
     """Round each threshold to a grid within its bin, or its gap between bins.
 
-    No training row changes sides, and the sieve's table of thresholds fits the processor's cache.
+    No training row changes sides, and the bitvectors of all thresholds fit the processor's cache.
     """
     thresholds, features = forest.thresholds.copy(), forest.splits[:, FEATURE]
     order = np.argsort(features, kind="stable")

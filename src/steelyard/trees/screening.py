@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.bits import either, index, inner, integer, lowest_bit
+from steelyard.numerics.bits import aligned_zeros, either, index, inner, integer, lowest_bit
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.simd import (
     LANES,
@@ -31,7 +31,7 @@ _FEW_ROWS = 32
 _STRIDE = 2 * N_BINS + LANES
 _COLUMNS, _WEIGHTS = BATCH * _STRIDE, BATCH * (_STRIDE + _FEW_ROWS)
 #: The numbers that `screen` works in: histograms, which it leaves empty, columns and weights.
-_ROOM = _WEIGHTS + 2 * _FEW_ROWS
+_WORKSPACE = _WEIGHTS + 2 * _FEW_ROWS
 # Scores closer than this count as equal, and one below the next is left to the exact search.
 _TIE, _FAINT = 1 + 2e-6, 1e-4
 
@@ -45,17 +45,19 @@ def _scores(left_a: Any, left_b: Any, all_a: Any, all_b: Any) -> Any:
 
 
 @compiled(inline="always")
-def _by_rows(room: np.ndarray, j: int, n: int, all_a: float, all_b: float) -> tuple[Any, Any, bool]:
+def _by_rows(
+    workspace: np.ndarray, j: int, n: int, all_a: float, all_b: float
+) -> tuple[Any, Any, bool]:
     """Each lane's best score and its last bin on the left, and whether there are gaps."""
     start = _COLUMNS + j * _FEW_ROWS
     best = best_cuts = top = repeat(0)
     for first in range(0, n, LANES):
-        cuts = load(room, start + first)
+        cuts = load(workspace, start + first)
         a = b = repeat(0)
         for at in range(n):
-            own = repeat(room[index(start + at)])
-            a = where_below(cuts, own, a, a + repeat(room[index(_WEIGHTS + 2 * at)]))
-            b = where_below(cuts, own, b, b + repeat(room[index(_WEIGHTS + 2 * at + 1)]))
+            own = repeat(workspace[index(start + at)])
+            a = where_below(cuts, own, a, a + repeat(workspace[index(_WEIGHTS + 2 * at)]))
+            b = where_below(cuts, own, b, b + repeat(workspace[index(_WEIGHTS + 2 * at + 1)]))
         scores = _scores(a, b, repeat(all_a), repeat(all_b))
         best_cuts = where_below(best, scores, cuts, best_cuts)
         best = where_below(best, scores, scores, best)
@@ -65,21 +67,21 @@ def _by_rows(room: np.ndarray, j: int, n: int, all_a: float, all_b: float) -> tu
 
 
 @compiled(inline="always")
-def _by_bins(room: np.ndarray, j: int) -> tuple[Any, Any, bool]:
+def _by_bins(workspace: np.ndarray, j: int) -> tuple[Any, Any, bool]:
     """The same from a histogram, in which each lane runs through sixteen neighbouring bins."""
     start = j * _STRIDE
-    has_gaps = room[index(start + GAP)] + room[index(start + N_BINS + GAP)] > 0
+    has_gaps = workspace[index(start + GAP)] + workspace[index(start + N_BINS + GAP)] > 0
     lane_a = lane_b = best = best_cuts = repeat(0)
     for step in range(LANES):
-        lane_a += load(room, start + step * LANES)
-        lane_b += load(room, start + step * LANES + N_BINS)
+        lane_a += load(workspace, start + step * LANES)
+        lane_b += load(workspace, start + step * LANES + N_BINS)
     a, b = running_sum(lane_a), running_sum(lane_b)
     all_a, all_b, a, b = last(a), last(b), a - lane_a, b - lane_b
     for step in range(LANES):
         at = start + step * LANES
-        a, b = a + load(room, at), b + load(room, at + N_BINS)
-        store(room, at, repeat(0))
-        store(room, at + N_BINS, repeat(0))
+        a, b = a + load(workspace, at), b + load(workspace, at + N_BINS)
+        store(workspace, at, repeat(0))
+        store(workspace, at + N_BINS, repeat(0))
         scores = _scores(a, b, all_a, all_b)
         best_cuts = where_below(best, scores, repeat(step), best_cuts)
         best = where_below(best, scores, scores, best)
@@ -97,7 +99,7 @@ def screen(
     total: float,
     share: float,
     batch: np.ndarray,
-    room: np.ndarray,
+    workspace: np.ndarray,
 ) -> tuple[int, int]:
     """Move the features still in the running to the front, in their order, and count them.
 
@@ -111,20 +113,22 @@ def screen(
         weight = np.float32(weights[row] * unit)
         if few:
             a, b = weight * np.float32(1 - slot), weight * np.float32(slot)
-            room[index(_WEIGHTS + 2 * at)], room[index(_WEIGHTS + 2 * at + 1)] = a, b
+            workspace[index(_WEIGHTS + 2 * at)], workspace[index(_WEIGHTS + 2 * at + 1)] = a, b
             all_a, all_b = all_a + a, all_b + b
             for j in range(len(batch)):
-                room[index(_COLUMNS + j * _FEW_ROWS + at)] = bins[row, batch[j]]
+                workspace[index(_COLUMNS + j * _FEW_ROWS + at)] = bins[row, batch[j]]
         else:
             for j in range(len(batch)):
                 own = bins[row, batch[j]]
-                room[index(j * _STRIDE + slot * N_BINS + np.uint8(own << 4 | own >> 4))] += weight
+                workspace[index(j * _STRIDE + slot * N_BINS + np.uint8(own << 4 | own >> 4))] += (
+                    weight
+                )
 
     to_beat, winner, unjudged = repeat(_FAINT * share * (1 - share)), -1, 0
     winning = winning_cuts = repeat(0)
     for j in range(len(batch)):
         scores, cuts, has_gaps = (
-            _by_rows(room, j, len(rows), all_a, all_b) if few else _by_bins(room, j)
+            _by_rows(workspace, j, len(rows), all_a, all_b) if few else _by_bins(workspace, j)
         )
         if has_gaps or level_counts[batch[j]]:
             unjudged |= 1 << j
@@ -172,8 +176,5 @@ def weigh_cut(
     return weight, of_first, below, above
 
 
-@compiled
-def make_room() -> np.ndarray:
-    """For `screen`, starting at a line of the cache."""
-    cells = np.zeros(_ROOM + LANES, np.float32)
-    return cells[-np.int64(cells.ctypes.data) // 4 % LANES :]
+def make_workspace() -> np.ndarray:
+    return aligned_zeros(_WORKSPACE, np.float32)

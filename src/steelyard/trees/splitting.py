@@ -188,13 +188,13 @@ def find_split(
     scratch: np.ndarray,
     order: np.ndarray,
     best_order: np.ndarray,
-    room: np.ndarray,
+    workspace: np.ndarray,
 ) -> tuple[float, int, float, int, int, float]:
     """Gain, feature, threshold, how many of how many bins in `best_order` go left, their weight.
 
     The gain is negative if the node cannot be split. More than `max_features` features are
     tried only while none of them splits it. `kept` holds the node's histograms, or is empty.
-    An empty `room` rules out screening.
+    An empty `workspace` rules out screening.
     """
     n_present = integer(0)
     for k in range(len(totals)):
@@ -206,7 +206,7 @@ def find_split(
     best_feature = best_count = best_n = integer(0)
     tried = 0
     screens = width == 2 and not (at_random or measure or lightest or len(kept))
-    screens = screens and len(rows) <= MOST_ROWS and len(room) > 0
+    screens = screens and len(rows) <= MOST_ROWS and len(workspace) > 0
     while n_present > 1 and tried < len(features) and (tried < max_features or best < 0):
         size = min(BATCH, max(max_features - tried, 1))
         for j in range(tried, tried + size):
@@ -216,7 +216,7 @@ def find_split(
         tried += size
         if screens:
             size, cut = screen(
-                bins, codes, weights, level_counts, rows, slots, total, shares[0], batch, room
+                bins, codes, weights, level_counts, rows, slots, total, shares[0], batch, workspace
             )
             batch, feature = batch[:size], integer(batch[0])
             if cut >= 0:

@@ -1,10 +1,11 @@
-"""Scoring by walking down the trees, which suits any forest and any number of rows."""
+"""A forest's splits, and scoring by walking down them, which suits any number of rows."""
 
 import numpy as np
 
 from steelyard.numerics.bits import either, index, inner, integer, prefetch
 from steelyard.numerics.compiled import compiled
 
+#: The columns of `Forest.splits`.
 FEATURE, RULE, LEFT, RIGHT = range(4)
 # From FIRST_SET on, a rule names a row of `Forest.category_sets`.
 GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)

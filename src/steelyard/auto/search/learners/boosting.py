@@ -15,7 +15,7 @@ from steelyard.numerics.threads import openmp_thread_count
 from steelyard.trees.from_lightgbm import from_lightgbm
 
 ROUNDS = (8, 16, 28, 45, 70, 100, 140, 200, 280, 400, 560, 800, 1120, 1600)
-# From here on, converting trees and sieving the rows is quicker than LightGBM's own scoring.
+# From here on, converting trees and scoring by bitvectors is quicker than LightGBM's own scoring.
 _ROWS_A_LEAF_TO_CONVERT = 200
 _CELLS_WORTH_THREADS = 1_000_000
 

@@ -16,7 +16,7 @@ from steelyard.features.crosses import Crosses
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import TargetEncoding
-from steelyard.trees.bitvector_scoring import sieving_cycles
+from steelyard.trees.bitvector_scoring import bitvector_cycles
 
 _CYCLES_A_MICROSECOND = 4000
 
@@ -73,4 +73,4 @@ def microseconds(part: Any) -> float:
 
 
 def forest_microseconds(sizes: np.ndarray, n_features: int) -> float:
-    return sieving_cycles(sizes, n_features) / _CYCLES_A_MICROSECOND
+    return bitvector_cycles(sizes, n_features) / _CYCLES_A_MICROSECOND
