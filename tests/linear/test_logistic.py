@@ -10,7 +10,7 @@ from watermelon import watermelons
 
 from steelyard import InputError, SteelyardWarning
 from steelyard.linear import NewtonLogisticRegression
-from steelyard.numerics.newton import fit_logistic
+from steelyard.numerics.logistic import fit_logistic
 from support import blobs
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from steelyard import Costs, InputError, SteelyardWarning
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.meta import CostWeightedClassifier, LeastCostClassifier, ResampledClassifier
-from steelyard.meta.rescaling import rescaling_weights
+from steelyard.meta.weighted import rescaling_weights
 from steelyard.sampling import (
     SMOTE,
     CostProportionateSampler,

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from steelyard import InputError
 from steelyard.multiclass import code_distances, codes, couple
-from steelyard.multiclass.decoding import code_scores
+from steelyard.multiclass.codes import code_scores
 
 
 def signs(*rows):

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from steelyard.numerics.signed_logistic import fit_signed_logistic
+from steelyard.numerics.logistic import fit_signed_logistic
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.sparse import issparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
@@ -25,8 +26,10 @@ from steelyard._support.frames import (
 )
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import label_position
-from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.numerics.extremes import LARGEST_NUMBER
+from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.numerics.extremes import LARGEST_NUMBER, RULING_LEAP, column_ranges
+
+_ADVICE = "Correct it, or put steelyard.features.TableEncoder before this estimator."
 
 
 def as_labels(y: Any) -> NDArray[Any]:
@@ -249,3 +252,32 @@ def check_priors(priors: Any, classes: np.ndarray) -> np.ndarray:
             f"not {priors!r}."
         )
     return shares / shares.sum()
+
+
+def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
+    """Refuse a cell too large to square, and warn of one that would rule the fit.
+
+    X holds `table`'s numbers. Sparse entries are judged together, as a column may have only a few.
+    """
+    cells = X.data[:, None] if sparse.issparse(X) else X
+    if not cells.size:
+        return
+    whole, usual = column_ranges(cells, RULING_LEAP)
+
+    def first(marked: np.ndarray) -> tuple[str, float]:
+        end, column = np.argwhere(marked)[0]
+        value = whole[end, column]
+        column = X.indices[np.argmax(X.data == value)] if sparse.issparse(X) else column
+        return column_names(table)[column], value
+
+    if (huge := np.abs(whole) >= LARGEST_NUMBER).any():
+        raise InputError(
+            f"Column {first(huge)[0]!r} holds a value of {LARGEST_NUMBER:g} or more in size, too "
+            f"large to square. {_ADVICE}"
+        )
+    if not are_harmless and (whole != usual).any():
+        name, value = first(whole != usual)
+        warn(
+            f"Column {name!r} holds {value:g}, so far from its other values that it can rule the "
+            f"fit. {_ADVICE}"
+        )

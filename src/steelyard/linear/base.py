@@ -8,8 +8,7 @@ from sklearn.utils import get_tags
 
 from steelyard._support.state import require_array
 from steelyard.estimator.base import Classifier, Training
-from steelyard.estimator.extremes import check_extremes
-from steelyard.estimator.inputs import as_numbers
+from steelyard.estimator.inputs import as_numbers, check_extremes
 
 
 class LinearClassifier(Classifier):

@@ -9,7 +9,7 @@ from steelyard.errors import warn
 from steelyard.estimator.inputs import check_count, check_number
 from steelyard.estimator.parameters import parameters
 from steelyard.linear.base import LinearClassifier
-from steelyard.numerics.newton import fit_logistic
+from steelyard.numerics.logistic import fit_logistic
 
 
 @parameters

@@ -14,12 +14,12 @@ from steelyard.estimator.wrapping import (
     Scorer,
     fit_member,
     has_probabilities,
+    held_out_margins,
     last_step,
     out_of_fold,
     with_member_inputs,
 )
 from steelyard.multiclass.default_member import member_template
-from steelyard.multiclass.margins import held_out_margins
 
 
 class CostWrapper(CostClassifier):

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import laplacian
 from scipy.special import expit
 
 from steelyard._support.frames import take_rows
@@ -14,11 +15,9 @@ from steelyard.decisions.pricing import regrets
 from steelyard.estimator.base import Training
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import class_scores, class_votes, fit_or_constant, require_members
-from steelyard.meta.rescaling import rescaling_weights
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.multiclass.codes import one_vs_one_code
+from steelyard.multiclass.codes import code_scores, one_vs_one_code
 from steelyard.multiclass.coupling import couple
-from steelyard.multiclass.decoding import code_scores
 from steelyard.numerics.threads import thread_map, workers_for
 
 
@@ -163,3 +162,20 @@ class CostWeightedClassifier(ShiftedClassifier):
             require_array(self.class_weight_, "class_weight_", shape=self.classes_.shape)
             require((self.class_weight_ > 0).all(), "class weights are positive")
         require_members(self.estimators_, len(self._teams()))
+
+
+def rescaling_weights(regrets: np.ndarray) -> np.ndarray | None:
+    """Weights with `w[i] / w[j] == regrets[i, j] / regrets[j, i]`, the least being 1.
+
+    `regrets` is actual by decided, with a zero diagonal. The result is None if no such weights
+    exist: the costs are inconsistent. Two classes that cost nothing to confuse set no ratio.
+    """
+    priced = regrets > 0
+    if (priced != priced.T).any():
+        return None
+    logs = np.log(np.where(priced, regrets, 1.0))
+    ratios = logs - logs.T
+    log_weights = np.linalg.lstsq(laplacian(priced.astype(float)), ratios.sum(axis=1))[0]
+    if not np.allclose((log_weights[:, None] - log_weights)[priced], ratios[priced], atol=1e-6):
+        return None
+    return np.exp(log_weights - log_weights.min())

@@ -8,8 +8,8 @@ import numpy as np
 from steelyard.estimator.inputs import check_count, check_option
 from steelyard.estimator.parameters import parameters
 from steelyard.multiclass import codes
-from steelyard.multiclass.decoding import DECODINGS, LOSSES, code_scores
-from steelyard.multiclass.engine import CodeClassifier
+from steelyard.multiclass.base import CodeClassifier
+from steelyard.multiclass.codes import DECODINGS, LOSSES, code_scores
 
 
 @parameters

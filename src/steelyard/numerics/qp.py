@@ -1,152 +1,92 @@
-"""The exact kernel solver.
-
-Each pass takes some hundreds of the worst violators, solves their subproblem by SMO, and
-updates every residual from blocks of the kernel matrix. Shrinking is the same idea one level up:
-the rows still in play form a smaller problem, and the others learn only its net change.
-"""
+"""The quadratic programme behind every support vector method, and its solution."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
-from steelyard.numerics.kernels import GaussianPoints, KernelPoints
-from steelyard.numerics.qp_linear import solve_linear
-from steelyard.numerics.qp_loops import extremes, mark_worst, smo
-from steelyard.numerics.qp_problem import Problem, Solution
-from steelyard.numerics.threads import serial_blas
-
-_WORKING_SET = 512
-_SHRINK_BELOW = 0.6  # share of the rows still in play
-_STEPS_PER_ROW = 200  # SMO that needs more has met an ill-conditioned subproblem
-_FLOAT32_ROUNDING = 2.0**-24
+from steelyard.numerics.compiled import compiled
 
 
-def solve_exact(
-    points: KernelPoints, problem: Problem, tol: float, cache_bytes: float, max_steps: int
-) -> Solution:
-    """Solve until the gap is within `tol`, or `max_steps` pairs have moved."""
-    coefficients = problem.signs * problem.start
-    steps = 0
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise  a'Qa / 2 + linear'a  over  0 <= a <= bounds  with  signs'a = signs'start.
 
-    def descend(points: KernelPoints, goal: float) -> Solution:
-        support = np.flatnonzero(coefficients)
-        residuals = problem.targets - points.times(points[support], coefficients[support])
-        rows = _Rows(points, coefficients, residuals, problem.lower, problem.upper)
-        taken = rows.descend(goal, cache_bytes, max_steps - steps)
-        return Solution(problem, coefficients, residuals, steps + taken)
+    Q[i, j] is signs[i] * signs[j] * K[i, j], the bounds are positive and `start` lies within
+    them. Solvers work on the coefficients c = signs * a, for which the objective is
+    c'Kc / 2 - targets'c. The residuals, targets - Kc, are its downhill direction.
+    """
 
-    with serial_blas:
-        if isinstance(points, GaussianPoints) and len(points) > _WORKING_SET:
-            # Float32 does the work where its rounding, which grows with a row's coefficient and
-            # its distance from the centre, allows. Float64 finishes if that could exceed `tol`.
-            rounding = _FLOAT32_ROUNDING * (1 + 2 * points.reach())
-            coarsest = float(np.max(rounding * problem.bounds))
-            if coarsest < 1e-2 and rounding.max() < 1e-3:
-                rough = descend(points.in_float32(), max(0.6 * tol, coarsest))
-                if rough.gap + 4 * np.linalg.norm(rounding * coefficients) <= tol:
-                    return rough
-                steps = rough.steps
-        return descend(points, tol)
+    linear: np.ndarray
+    signs: np.ndarray
+    bounds: np.ndarray
+    start: np.ndarray
+
+    @classmethod
+    def over_coefficients(
+        cls, targets: np.ndarray, lower: np.ndarray, upper: np.ndarray, start: np.ndarray
+    ) -> Self:
+        signs = np.where(upper > 0, 1.0, -1.0)
+        return cls(-signs * targets, signs, upper - lower, signs * start)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return -self.signs * self.linear
+
+    @property
+    def lower(self) -> np.ndarray:
+        return np.minimum(self.signs * self.bounds, 0.0)
+
+    @property
+    def upper(self) -> np.ndarray:
+        return np.maximum(self.signs * self.bounds, 0.0)
 
 
-@dataclass(eq=False)
-class _Rows:
-    """The problem over some rows, with the coefficients of all others held still."""
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients c, their residuals, and the steps that they took.
 
-    points: KernelPoints
+    At the optimum, no row whose coefficient can rise has a larger residual than a row whose
+    coefficient can fall. `gap` is the largest breach of that rule, the measure that LIBSVM's
+    tolerance bounds, and the intercept is the level that parts the two groups. `doubt` bounds
+    the error of the residuals themselves, for a solver that was stopped before it knew them.
+    """
+
+    problem: Problem
     coefficients: np.ndarray
     residuals: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
+    steps: int
+    doubt: float = 0.0
 
-    def __getitem__(self, index: np.ndarray) -> Self:
-        return type(self)(*(field[index] for field in vars(self).values()))
+    def extremes(self) -> tuple[float, float]:
+        """The highest residual of a row that can rise, and the lowest of one that can fall."""
+        rising = self.residuals[self.coefficients < self.problem.upper]
+        falling = self.residuals[self.coefficients > self.problem.lower]
+        highest = rising.max() if len(rising) else falling.min()
+        return float(highest), float(falling.min() if len(falling) else highest)
 
-    def descend(self, tol: float, cache_bytes: float, max_steps: int) -> int:
-        """Close the gap to `tol` in place, and count the steps."""
-        n = len(self.points)
-        steps = columns = 0
-        recent = np.empty(0, np.intp)
-        matrix_bytes: float = n * n * self.points.dtype.itemsize
-        while steps < max_steps:
-            highest, lowest = extremes(self.coefficients, self.residuals, self.lower, self.upper)
-            gap = highest - lowest
-            if not gap > tol:
-                break
-            # The matrix is cached once computing its columns afresh has cost more than it would.
-            if columns > 2 * n and matrix_bytes <= cache_bytes and self.points.is_worth_storing:
-                self.points = self.points.stored()
-                cache_bytes, matrix_bytes = cache_bytes - matrix_bytes, np.inf
-            in_play = (self.coefficients < self.upper) & (self.residuals >= lowest)
-            in_play |= (self.coefficients > self.lower) & (self.residuals <= highest)
-            if n > _WORKING_SET and np.count_nonzero(in_play) < _SHRINK_BELOW * n:
-                index, stale = np.flatnonzero(in_play), np.flatnonzero(~in_play)
-                part = self[index]
-                steps += part.descend(max(tol, 0.02 * gap), cache_bytes, max_steps - steps)
-                self.residuals[index] = part.residuals
-                moved, change = self._adopt(index, part)
-                self.residuals[stale] -= self.points[stale].times(self.points[moved], change)
-            else:
-                index = self._working_set(recent)
-                part = self[index]
-                part.residuals -= (highest + lowest) / 2
-                goal = tol if len(index) == n else max(tol, 0.2 * gap)
-                steps += part._solve_dense(goal, max_steps - steps)
-                moved, change = self._adopt(index, part)
-                self.residuals -= self.points.times(self.points[moved], change)
-                recent = self._worth_keeping(moved, change)
-            if not len(moved):  # what is left of the gap is lost in rounding
-                break
-            columns += len(moved)
-        return steps
+    @property
+    def gap(self) -> float:
+        highest, lowest = self.extremes()
+        return max(highest - lowest, self.doubt)
 
-    def _adopt(self, index: np.ndarray, part: Self) -> tuple[np.ndarray, np.ndarray]:
-        """Take over a part's coefficients; return the rows that moved, and by how much."""
-        change = part.coefficients - self.coefficients[index]
-        self.coefficients[index] = part.coefficients
-        return index[change != 0], change[change != 0]
+    @property
+    def intercept(self) -> float:
+        free = (self.coefficients > self.problem.lower) & (self.coefficients < self.problem.upper)
+        return float(self.residuals[free].mean()) if free.any() else sum(self.extremes()) / 2
 
-    def _worth_keeping(self, moved: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The free rows that moved most. Without them, working sets undo each other's work."""
-        values = self.coefficients[moved]
-        free = (values > self.lower[moved]) & (values < self.upper[moved])
-        return moved[free][np.argsort(-np.abs(change[free]), kind="stable")[: _WORKING_SET // 2]]
+    @property
+    def objective(self) -> float:
+        return -0.5 * float(np.sum(self.coefficients * (self.problem.targets + self.residuals)))
 
-    def _working_set(self, recent: np.ndarray) -> np.ndarray:
-        if len(self.points) <= _WORKING_SET:
-            return np.arange(len(self.points))
-        chosen = np.zeros(len(self.points), bool)
-        chosen[recent] = True
-        count = (_WORKING_SET - len(recent)) // 2
-        mark_worst(self.coefficients, self.residuals, self.upper, 1.0, count, chosen)
-        mark_worst(self.coefficients, self.residuals, self.lower, -1.0, count, chosen)
-        return np.flatnonzero(chosen)
 
-    def _solve_dense(self, tol: float, max_steps: int) -> int:
-        kernel = self.points.block(self.points)
-        patience = _STEPS_PER_ROW * len(kernel)
-        state = (self.coefficients, self.residuals, self.lower, self.upper)
-        steps = smo(kernel, *state, tol, min(patience, max_steps))
-        if steps == patience < max_steps:
-            self._take_newton_steps(kernel.astype(np.float64, copy=False), tol)
-            steps += smo(kernel, *state, tol, min(patience, max_steps - steps))
-        return steps
-
-    def _take_newton_steps(self, kernel: np.ndarray, tol: float) -> None:
-        """Factor the kernel and solve as a linear problem, to which a large C is no obstacle."""
-        means = kernel.mean(axis=0)
-        centred = kernel - means - means[:, None] + means.mean()
-        triangle, pivots, rank, _ = dpstrf(centred, lower=1)
-        features = np.zeros((len(kernel), max(rank, 1)))
-        features[pivots - 1, :rank] = np.tril(triangle)[:, :rank]
-        targets = self.residuals + features @ (self.coefficients @ features)
-        problem = Problem.over_coefficients(targets, self.lower, self.upper, self.coefficients)
-        found = solve_linear(features, problem, tol / 2, 200)[0].coefficients
-        change = found - self.coefficients
-        pushed = kernel @ change
-        balanced = abs(change.sum()) <= 1e-10 * np.abs(found).sum()
-        if balanced and change @ (self.residuals - pushed / 2) > 0:
-            self.coefficients[:] = found
-            self.residuals -= pushed
+@compiled
+def extremes(
+    coefficients: np.ndarray, residuals: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[float, float]:
+    """The highest residual among rows that can rise, and the lowest among rows that can fall."""
+    highest, lowest = -np.inf, np.inf
+    for k in range(len(residuals)):
+        highest = max(highest, residuals[k] if coefficients[k] < upper[k] else -np.inf)
+        lowest = min(lowest, residuals[k] if coefficients[k] > lower[k] else np.inf)
+    return highest, lowest

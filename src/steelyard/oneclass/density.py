@@ -8,8 +8,13 @@ from sklearn.mixture import GaussianMixture
 
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
-from steelyard.estimator.extremes import check_extremes
-from steelyard.estimator.inputs import check_count, check_option, check_positive, seeds
+from steelyard.estimator.inputs import (
+    check_count,
+    check_extremes,
+    check_option,
+    check_positive,
+    seeds,
+)
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.densities import Mixture, Parzen
 from steelyard.numerics.threads import serial_blas

@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.crossfit import each_split, held_rows
-from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.folds import copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
     align_columns,
     as_numbers,
+    check_extremes,
     check_positive,
     remember_columns,
     require_columns,

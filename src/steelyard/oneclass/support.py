@@ -10,9 +10,9 @@ from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.parameters import parameters
+from steelyard.numerics.kernel_machine import Machine, Solver
 from steelyard.numerics.kernels import Kernel, dense, is_thin
-from steelyard.numerics.machine import Machine, Solver
-from steelyard.numerics.qp_problem import Problem
+from steelyard.numerics.qp import Problem
 from steelyard.numerics.spread import kernel_variance, squared_distances
 from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.svm.kernel_estimator import KernelEstimator

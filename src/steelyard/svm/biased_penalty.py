@@ -9,7 +9,7 @@ from scipy.special import expit
 from steelyard.decisions.costs import Costs
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.machine import Machine, Solver
+from steelyard.numerics.kernel_machine import Machine, Solver
 from steelyard.numerics.spread import squared_distances_from_mean
 from steelyard.numerics.threads import serial_blas
 from steelyard.svm.classifier import CostSVC, Sides

@@ -14,14 +14,12 @@ from steelyard.decisions.pricing import costs_of_truth, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.crossfit import each_split, in_row_order
-from steelyard.estimator.extremes import check_extremes
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import check_option, check_positive
-from steelyard.multiclass.codes import one_vs_one_code, one_vs_rest_code, random_code
+from steelyard.estimator.inputs import check_extremes, check_option, check_positive
+from steelyard.multiclass.codes import code_scores, one_vs_one_code, one_vs_rest_code, random_code
 from steelyard.multiclass.coupling import couple
-from steelyard.multiclass.decoding import code_scores
-from steelyard.numerics.machine import Machine, Solver
-from steelyard.numerics.qp_problem import Problem
+from steelyard.numerics.kernel_machine import Machine, Solver
+from steelyard.numerics.qp import Problem
 from steelyard.svm.kernel_estimator import KernelEstimator
 
 _CALIBRATION_FOLDS = 5

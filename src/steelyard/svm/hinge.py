@@ -9,7 +9,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.machine import Machine, Solver
+from steelyard.numerics.kernel_machine import Machine, Solver
 from steelyard.svm.classifier import CostSVC, Sides
 
 #: By default kappa is (cheaper cost / dearer cost) to this power; the benchmark compares powers.

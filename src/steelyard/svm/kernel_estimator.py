@@ -14,8 +14,8 @@ from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed, warn
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.extremes import column_ranges
+from steelyard.numerics.kernel_machine import Machine, Solver
 from steelyard.numerics.kernels import KERNELS, Kernel, dense, is_thin
-from steelyard.numerics.machine import Machine, Solver
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000

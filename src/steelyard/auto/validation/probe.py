@@ -8,7 +8,7 @@ from steelyard.auto.validation.fields import Field
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.newton import fit_logistic
+from steelyard.numerics.logistic import fit_logistic
 from steelyard.trees.binning import bin_table
 from steelyard.trees.random_forests import extra_trees
 

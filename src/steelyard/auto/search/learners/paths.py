@@ -8,9 +8,8 @@ import numpy as np
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import Linear, Network, Voting
 from steelyard.numerics.discriminant import fit_discriminant, measure_scatter
+from steelyard.numerics.logistic import fit_logistic, fit_signed_logistic
 from steelyard.numerics.network import train_network
-from steelyard.numerics.newton import fit_logistic
-from steelyard.numerics.signed_logistic import fit_signed_logistic
 from steelyard.trees import random_forests
 from steelyard.trees.binning import BinnedTable, bin_table
 

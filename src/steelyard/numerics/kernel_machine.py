@@ -8,10 +8,10 @@ from scipy import sparse
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.kernels import Kernel, dense, is_thin
-from steelyard.numerics.low_rank import Nystroem
-from steelyard.numerics.qp import solve_exact
-from steelyard.numerics.qp_linear import products, solve_linear
-from steelyard.numerics.qp_problem import Problem, Solution
+from steelyard.numerics.linear_svm import products, solve_linear
+from steelyard.numerics.nystroem import Nystroem
+from steelyard.numerics.qp import Problem, Solution
+from steelyard.numerics.smo import solve_exact
 from steelyard.numerics.threads import serial_blas
 
 _MOST_NEWTON_STEPS = 1000

@@ -21,13 +21,13 @@ from steelyard.estimator.wrapping import (
     class_scores,
     fit_or_constant,
     has_probabilities,
+    held_out_margins,
     last_step,
     require_members,
     with_member_inputs,
 )
 from steelyard.multiclass.coupling import couple
 from steelyard.multiclass.default_member import member_template
-from steelyard.multiclass.margins import held_out_margins
 from steelyard.numerics.threads import thread_map, workers_for
 
 

@@ -12,10 +12,10 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.kernel_loops import combine_rows, row_products
 from steelyard.numerics.kernels import dense, squared_norms
-from steelyard.numerics.qp_loops import extremes, line_minimum
-from steelyard.numerics.qp_problem import Problem, Solution
+from steelyard.numerics.qp import Problem, Solution, extremes
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
@@ -149,3 +149,44 @@ def _combined(X: Any, coefficients: np.ndarray) -> np.ndarray:
         return X.T @ coefficients
     rows = np.flatnonzero(coefficients)
     return combine_rows(X, rows, coefficients[rows])
+
+
+@compiled(fastmath={"reassoc", "contract", "nsz"})
+def line_minimum(
+    slope: float,
+    curvature: float,
+    shifts: np.ndarray,
+    unclipped: np.ndarray,
+    gains: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+) -> float:
+    """The root s of  slope + curvature * s - shifts' clip(unclipped - s * gains * shifts).
+
+    That function rises and is piecewise linear, so Newton's method is kept within a bracket.
+    """
+    below, above, s, stride = -np.inf, np.inf, 0.0, 1.0
+    for _ in range(200):
+        value, rate, size = slope + curvature * s, curvature, abs(slope)
+        for k in range(len(shifts)):
+            pull = gains[k] * shifts[k]
+            raw = unclipped[k] - s * pull
+            term = shifts[k] * min(max(raw, lower[k]), upper[k])
+            value -= term
+            size += abs(term)
+            rate += pull * shifts[k] if (raw > lower[k]) & (raw < upper[k]) else 0.0
+        if abs(value) <= 1e-14 * size:
+            break
+        below, above = (s, above) if value < 0 else (below, s)
+        following = s - value / rate
+        if following == s:
+            break
+        if not below < following < above:
+            following = (below + above) / 2
+            if abs(following) == np.inf:
+                following = s + stride if value < 0 else s - stride
+                stride *= 4
+            elif following in (below, above):
+                break
+        s = following
+    return s

@@ -1,0 +1,248 @@
+"""The exact kernel solver.
+
+Each pass takes some hundreds of the worst violators, solves their subproblem by SMO, and
+updates every residual from blocks of the kernel matrix. Shrinking is the same idea one level up:
+the rows still in play form a smaller problem, and the others learn only its net change.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from steelyard.numerics.compiled import compiled
+from steelyard.numerics.kernels import GaussianPoints, KernelPoints
+from steelyard.numerics.linear_svm import solve_linear
+from steelyard.numerics.qp import Problem, Solution, extremes
+from steelyard.numerics.threads import serial_blas
+
+_WORKING_SET = 512
+_SHRINK_BELOW = 0.6  # share of the rows still in play
+_STEPS_PER_ROW = 200  # SMO that needs more has met an ill-conditioned subproblem
+_FLOAT32_ROUNDING = 2.0**-24
+# A search for the best row vectorises when it is an integer maximum, so a row's number rides
+# in the lowest bits of its score.
+_ROW_BITS = 2**11 - 1
+_MAGNITUDE = 2**63 - 1
+_FLAT = 1e-14  # stands in for the curvature between identical rows
+
+
+def solve_exact(
+    points: KernelPoints, problem: Problem, tol: float, cache_bytes: float, max_steps: int
+) -> Solution:
+    """Solve until the gap is within `tol`, or `max_steps` pairs have moved."""
+    coefficients = problem.signs * problem.start
+    steps = 0
+
+    def descend(points: KernelPoints, goal: float) -> Solution:
+        support = np.flatnonzero(coefficients)
+        residuals = problem.targets - points.times(points[support], coefficients[support])
+        rows = _Rows(points, coefficients, residuals, problem.lower, problem.upper)
+        taken = rows.descend(goal, cache_bytes, max_steps - steps)
+        return Solution(problem, coefficients, residuals, steps + taken)
+
+    with serial_blas:
+        if isinstance(points, GaussianPoints) and len(points) > _WORKING_SET:
+            # Float32 does the work where its rounding, which grows with a row's coefficient and
+            # its distance from the centre, allows. Float64 finishes if that could exceed `tol`.
+            rounding = _FLOAT32_ROUNDING * (1 + 2 * points.reach())
+            coarsest = float(np.max(rounding * problem.bounds))
+            if coarsest < 1e-2 and rounding.max() < 1e-3:
+                rough = descend(points.in_float32(), max(0.6 * tol, coarsest))
+                if rough.gap + 4 * np.linalg.norm(rounding * coefficients) <= tol:
+                    return rough
+                steps = rough.steps
+        return descend(points, tol)
+
+
+@dataclass(eq=False)
+class _Rows:
+    """The problem over some rows, with the coefficients of all others held still."""
+
+    points: KernelPoints
+    coefficients: np.ndarray
+    residuals: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def __getitem__(self, index: np.ndarray) -> Self:
+        return type(self)(*(field[index] for field in vars(self).values()))
+
+    def descend(self, tol: float, cache_bytes: float, max_steps: int) -> int:
+        """Close the gap to `tol` in place, and count the steps."""
+        n = len(self.points)
+        steps = columns = 0
+        recent = np.empty(0, np.intp)
+        matrix_bytes: float = n * n * self.points.dtype.itemsize
+        while steps < max_steps:
+            highest, lowest = extremes(self.coefficients, self.residuals, self.lower, self.upper)
+            gap = highest - lowest
+            if not gap > tol:
+                break
+            # The matrix is cached once computing its columns afresh has cost more than it would.
+            if columns > 2 * n and matrix_bytes <= cache_bytes and self.points.is_worth_storing:
+                self.points = self.points.stored()
+                cache_bytes, matrix_bytes = cache_bytes - matrix_bytes, np.inf
+            in_play = (self.coefficients < self.upper) & (self.residuals >= lowest)
+            in_play |= (self.coefficients > self.lower) & (self.residuals <= highest)
+            if n > _WORKING_SET and np.count_nonzero(in_play) < _SHRINK_BELOW * n:
+                index, stale = np.flatnonzero(in_play), np.flatnonzero(~in_play)
+                part = self[index]
+                steps += part.descend(max(tol, 0.02 * gap), cache_bytes, max_steps - steps)
+                self.residuals[index] = part.residuals
+                moved, change = self._adopt(index, part)
+                self.residuals[stale] -= self.points[stale].times(self.points[moved], change)
+            else:
+                index = self._working_set(recent)
+                part = self[index]
+                part.residuals -= (highest + lowest) / 2
+                goal = tol if len(index) == n else max(tol, 0.2 * gap)
+                steps += part._solve_dense(goal, max_steps - steps)
+                moved, change = self._adopt(index, part)
+                self.residuals -= self.points.times(self.points[moved], change)
+                recent = self._worth_keeping(moved, change)
+            if not len(moved):  # what is left of the gap is lost in rounding
+                break
+            columns += len(moved)
+        return steps
+
+    def _adopt(self, index: np.ndarray, part: Self) -> tuple[np.ndarray, np.ndarray]:
+        """Take over a part's coefficients; return the rows that moved, and by how much."""
+        change = part.coefficients - self.coefficients[index]
+        self.coefficients[index] = part.coefficients
+        return index[change != 0], change[change != 0]
+
+    def _worth_keeping(self, moved: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """The free rows that moved most. Without them, working sets undo each other's work."""
+        values = self.coefficients[moved]
+        free = (values > self.lower[moved]) & (values < self.upper[moved])
+        return moved[free][np.argsort(-np.abs(change[free]), kind="stable")[: _WORKING_SET // 2]]
+
+    def _working_set(self, recent: np.ndarray) -> np.ndarray:
+        if len(self.points) <= _WORKING_SET:
+            return np.arange(len(self.points))
+        chosen = np.zeros(len(self.points), bool)
+        chosen[recent] = True
+        count = (_WORKING_SET - len(recent)) // 2
+        mark_worst(self.coefficients, self.residuals, self.upper, 1.0, count, chosen)
+        mark_worst(self.coefficients, self.residuals, self.lower, -1.0, count, chosen)
+        return np.flatnonzero(chosen)
+
+    def _solve_dense(self, tol: float, max_steps: int) -> int:
+        kernel = self.points.block(self.points)
+        patience = _STEPS_PER_ROW * len(kernel)
+        state = (self.coefficients, self.residuals, self.lower, self.upper)
+        steps = smo(kernel, *state, tol, min(patience, max_steps))
+        if steps == patience < max_steps:
+            self._take_newton_steps(kernel.astype(np.float64, copy=False), tol)
+            steps += smo(kernel, *state, tol, min(patience, max_steps - steps))
+        return steps
+
+    def _take_newton_steps(self, kernel: np.ndarray, tol: float) -> None:
+        """Factor the kernel and solve as a linear problem, to which a large C is no obstacle."""
+        means = kernel.mean(axis=0)
+        centred = kernel - means - means[:, None] + means.mean()
+        triangle, pivots, rank, _ = dpstrf(centred, lower=1)
+        features = np.zeros((len(kernel), max(rank, 1)))
+        features[pivots - 1, :rank] = np.tril(triangle)[:, :rank]
+        targets = self.residuals + features @ (self.coefficients @ features)
+        problem = Problem.over_coefficients(targets, self.lower, self.upper, self.coefficients)
+        found = solve_linear(features, problem, tol / 2, 200)[0].coefficients
+        change = found - self.coefficients
+        pushed = kernel @ change
+        balanced = abs(change.sum()) <= 1e-10 * np.abs(found).sum()
+        if balanced and change @ (self.residuals - pushed / 2) > 0:
+            self.coefficients[:] = found
+            self.residuals -= pushed
+
+
+@compiled
+def _ranked(score: float, row: int) -> np.int64:
+    bits = np.float64(score).view(np.int64)
+    return ((bits ^ ((bits >> 63) & _MAGNITUDE)) & ~_ROW_BITS) | row
+
+
+@compiled
+def smo(
+    kernel: np.ndarray,
+    coefficients: np.ndarray,
+    residuals: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    tol: float,
+    max_steps: int,
+) -> int:
+    """Move pairs of coefficients, in place, until the gap is within `tol`; count the steps.
+
+    Pairs are chosen by second-order gain (Fan, Chen and Lin, 2005). At most 2,048 rows.
+    """
+    n = len(coefficients)
+    diagonal, bar_rise, bar_fall = np.empty(n), np.empty(n), np.empty(n)
+    for k in range(n):
+        diagonal[k] = kernel[k, k]
+        bar_rise[k] = 0.0 if coefficients[k] < upper[k] else np.inf
+        bar_fall[k] = 0.0 if coefficients[k] > lower[k] else np.inf
+    i, j, move = 0, 0, 0.0
+    for step in range(max_steps):
+        row_i, row_j = kernel[i], kernel[j]
+        best = -_MAGNITUDE
+        for k in range(n):
+            residuals[k] -= move * (np.float64(row_i[k]) - row_j[k])
+            best = max(best, _ranked(residuals[k] - bar_rise[k], k))
+        i = best & _ROW_BITS
+        row_i, highest, own = kernel[i], residuals[i] - bar_rise[i], diagonal[i]
+        best, breaches = 0, 0
+        for k in range(n):
+            slope = highest - residuals[k] - bar_fall[k]
+            slope = slope if slope > 0.0 else 0.0
+            curvature = own + diagonal[k] - 2.0 * row_i[k]
+            curvature = curvature if curvature > _FLAT else _FLAT
+            gain = np.float64(slope * slope / curvature).view(np.int64)
+            best = max(best, int(gain & ~_ROW_BITS) | k)
+            breaches += slope > tol
+        if not breaches:
+            return step
+        j = best & _ROW_BITS
+        room_i, room_j = upper[i] - coefficients[i], coefficients[j] - lower[j]
+        curvature = max(own + diagonal[j] - 2.0 * row_i[j], _FLAT)
+        move = min((highest - residuals[j]) / curvature, room_i, room_j)
+        # Rounding must not leave a coefficient a hair inside its bound, where it counts as free.
+        near = move * (1.0 + 1e-13)
+        coefficients[i] = upper[i] if room_i <= near else coefficients[i] + move
+        coefficients[j] = lower[j] if room_j <= near else coefficients[j] - move
+        for k in (i, j):
+            bar_rise[k] = 0.0 if coefficients[k] < upper[k] else np.inf
+            bar_fall[k] = 0.0 if coefficients[k] > lower[k] else np.inf
+    return max_steps
+
+
+@compiled
+def mark_worst(
+    coefficients: np.ndarray,
+    residuals: np.ndarray,
+    limits: np.ndarray,
+    sign: float,
+    count: int,
+    chosen: np.ndarray,
+) -> None:
+    """Mark `count` more rows: those off their limit with the largest sign * residual."""
+    scores, rows = np.empty(count), np.empty(count, np.int64)  # a heap, least score first
+    for k in range(count):
+        scores[k], rows[k] = -np.inf, -1
+    for k in range(len(residuals)):
+        score = sign * residuals[k]
+        if score <= scores[0] or coefficients[k] == limits[k] or chosen[k]:
+            continue
+        place, child = 0, 1
+        while child < count:
+            if child + 1 < count and scores[child + 1] < scores[child]:
+                child += 1
+            if scores[child] >= score:
+                break
+            scores[place], rows[place] = scores[child], rows[child]
+            place, child = child, 2 * child + 1
+        scores[place], rows[place] = score, k
+    for k in range(count):
+        if rows[k] >= 0:
+            chosen[rows[k]] = True
