@@ -3,9 +3,13 @@
 import errno
 import importlib
 import sys
+import tomllib
+from pathlib import Path
 
+import numba
 import pytest
 from numba.core import caching, config
+from packaging.requirements import Requirement
 
 HEADER = "from steelyard.numerics.compiled import compiled\n"
 
@@ -62,3 +66,20 @@ def test_a_full_disk_costs_only_the_cache(run, tmp_path, monkeypatch):
     # There is room for the small index, which must not lead to the old machine code.
     monkeypatch.setattr(caching.IndexDataCacheFile, "_save_data", no_room)
     assert [run(), run()] == [(25, False), (25, False)]
+
+
+def test_a_change_in_numba_is_not_taken_for_a_missing_cache(run, monkeypatch):
+    monkeypatch.delattr(caching.Cache, "_load_overload")
+    with pytest.raises(AttributeError, match="_load_overload"):
+        run()
+    for name in ("loop", "loop_parts", "loop_constants"):
+        del sys.modules[name]
+
+
+def test_no_later_numba_is_installed_than_these_tests_have_seen():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (allowed,) = (
+        x.specifier for x in map(Requirement, project["dependencies"]) if x.name == "numba"
+    )
+    assert numba.__version__ in allowed
+    assert "1000" not in allowed

@@ -16,7 +16,7 @@ integer: Any = np.int64
 intrinsic: Any = extending.intrinsic
 #: Decorates a function that allocates nothing, and that only compiled code may call. Without
 #: reference counts and an entry from Python, it compiles sooner and costs less to call.
-inner: Any = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+inner: Any = compiled(no_cpython_wrapper=True, _nrt=False)
 
 
 def aligned_zeros(count: int, dtype: type) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -13,12 +14,16 @@ from numba import njit
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
+# No folder or no room, and a file cut short. A change in Numba itself must not pass for one.
+_CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
+
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Decorate a function over plain arrays, as `@compiled` or `@compiled(fastmath=True)`."""
     if function is None:
         return partial(compiled, **options)
-    dispatcher: Any = njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    usual = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = njit(**(usual | options))(function)
     with suppress(OSError):  # Without its source a function has no stamp, and so no cache.
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -28,7 +33,8 @@ class _Cache(NullCache):
     """Numba's cache, named after all that goes into a function, and passed over if it fails.
 
     Numba's own stamp covers one file, though the machine code also holds what the function calls
-    and the constants that it reads. It fails in many ways: no folder, no room, a file cut short.
+    and the constants that it reads.
+    These classes are Numba's internals, so `pyproject.toml` bounds its version.
     """
 
     def __init__(self, function: Any) -> None:
@@ -50,13 +56,13 @@ class _Cache(NullCache):
             # Finished machine code needs only the runtime, unless it hashes text.
             rtsys.initialize(target_context)
             return self._on_disk._load_overload(sig, target_context)
-        except Exception:
-            with suppress(Exception):
+        except _CACHE_FAULTS:
+            with suppress(*_CACHE_FAULTS):
                 self._on_disk.flush()  # A new index, so that the next run has a cache again.
             return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        with suppress(Exception):
+        with suppress(*_CACHE_FAULTS):
             self._on_disk.save_overload(sig, cres)
 
 
