@@ -97,15 +97,17 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
 def as_numbers(X: Any, *, sparse: bool = False, allow_nan: bool = False) -> Any:
     """A row-major array of floats, or CSR if `sparse`. A column that will not do is named.
 
-    Values stop at `LARGEST_NUMBER`, as infinity does where gaps are allowed.
+    Values stop at `LARGEST_NUMBER`, as infinity does where missing values are allowed.
     """
     advice = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
     if is_frame(X):
         X = to_pandas(X).infer_objects()
         if others := non_numeric_columns(X):
             raise InputError(f"Column {listed(others)} does not hold numbers. {advice}")
-        if not allow_nan and (gaps := X.isna().any()).any():
-            raise InputError(f"Input X contains NaN in column {listed(gaps.index[gaps])}. {advice}")
+        if not allow_nan and (missing := X.isna().any()).any():
+            raise InputError(
+                f"Input X contains NaN in column {listed(missing.index[missing])}. {advice}"
+            )
     numbers = check_array(
         X,
         accept_sparse="csr" if sparse else False,

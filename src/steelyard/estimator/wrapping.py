@@ -22,7 +22,7 @@ from steelyard.estimator.crossfit import each_split, held_rows, in_row_order
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 
-Scorer = Callable[[Any, Any, NDArray[Any]], Floats]
+ScoreFunction = Callable[[Any, Any, NDArray[Any]], Floats]
 
 # What NumPy says when text or dates are read as floats.
 _CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\) argument")
@@ -102,7 +102,7 @@ def fit_member(
         ) from error
 
 
-def _spread(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:
+def _over_all_classes(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:
     """The member's columns placed among all classes, some of which it may not have seen."""
     if np.array_equal(member.classes_, classes):
         return np.asarray(values, dtype=np.float64)
@@ -120,7 +120,7 @@ def class_proba(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
     """Probabilities with one column for each of `classes`; votes if the member has none."""
     if not hasattr(member, "predict_proba"):
         return class_votes(member, X, classes)
-    return _spread(member.predict_proba(X), member, classes, 0.0)
+    return _over_all_classes(member.predict_proba(X), member, classes, 0.0)
 
 
 def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
@@ -130,7 +130,7 @@ def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
     margins = np.asarray(member.decision_function(X), dtype=np.float64)
     if margins.ndim == 1:
         margins = np.column_stack([-margins / 2, margins / 2])
-    return _spread(margins, member, classes, RULED_OUT)
+    return _over_all_classes(margins, member, classes, RULED_OUT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +196,7 @@ def last_step(estimator: Any) -> Any:
 
 
 def with_member_inputs(tags: Tags, *members: Any) -> Tags:
-    """A wrapper takes the gaps and sparse matrices that all its members take."""
+    """A wrapper takes the missing values and sparse matrices that all its members take."""
     inputs = [get_tags(m).input_tags for m in members if isinstance(m, BaseEstimator)]
     tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
     tags.input_tags.sparse = all(member.sparse for member in inputs)
@@ -217,7 +217,7 @@ def out_of_fold(
     splits: list[Split],
     seed: int | None = None,
     n_jobs: int | None = None,
-    score: Scorer = class_scores,
+    score: ScoreFunction = class_scores,
 ) -> tuple[Ints, Floats]:
     """The held-out rows in order, and their scores from models that did not train on them."""
 

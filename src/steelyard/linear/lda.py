@@ -26,8 +26,8 @@ class FisherLDA(TransformerMixin, LinearClassifier):
     n_components : int, optional
         How many directions `transform` keeps. Classification always uses all of them.
     priors : "uniform", dict by label or sequence, optional
-        Class shares; by default those of the training rows. "uniform" cuts midway between the
-        projected means. Priors move the cut, never the directions.
+        Class shares; by default those of the training rows. "uniform" puts the threshold
+        midway between the projected means. Priors move the threshold, never the directions.
     shrinkage : float from 0 to 1 or "auto", optional
         How far to shrink the within-class scatter towards its diagonal; "auto" estimates that.
         By default it is estimated only when a singular scatter leaves no answer without it.

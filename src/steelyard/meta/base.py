@@ -11,7 +11,7 @@ from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.wrapping import (
-    Scorer,
+    ScoreFunction,
     fit_member,
     has_probabilities,
     held_out_margins,
@@ -78,7 +78,7 @@ class DecisionWrapper(CostWrapper):
         return seed
 
     def _held_out(
-        self, training: Training, groups: Any, seed: int, score: Scorer
+        self, training: Training, groups: Any, seed: int, score: ScoreFunction
     ) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and their scores from models that did not train on them."""
         X = training.features

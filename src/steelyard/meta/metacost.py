@@ -108,7 +108,7 @@ class MetaCostClassifier(CostWrapper):
         training = self._start_fit(X, y, sample_weight)
         template = self._template_to_refit(training)
         final_seed, *bag_seeds = seeds(self.random_state, self.n_estimators + 1)
-        self.training_proba_ = self._judge(template, training, bag_seeds)
+        self.training_proba_ = self._bagged_proba(template, training, bag_seeds)
         self._relabel(training)
         self.estimator_ = fit_or_constant(
             template, training.features, self.training_labels_, training.weights, final_seed
@@ -130,14 +130,14 @@ class MetaCostClassifier(CostWrapper):
             f"max_samples must be a count of rows, or a share above 0 and up to 1.0, not {size!r}."
         )
 
-    def _judge(self, template: Any, training: Training, bag_seeds: list[int]) -> np.ndarray:
+    def _bagged_proba(self, template: Any, training: Training, bag_seeds: list[int]) -> np.ndarray:
         """Each row's class probabilities, averaged over its judges."""
         X, y, weights = training.features, training.y, training.weights
         counted = np.flatnonzero(weights)
         size = self._resample_size(len(counted))
         output = class_proba if self.voting == "soft" else class_votes
 
-        def opinion(seed: int) -> tuple[np.ndarray, np.ndarray]:
+        def bag_proba(seed: int) -> tuple[np.ndarray, np.ndarray]:
             rows = np.sort(np.random.default_rng(seed).choice(counted, size))
             model = fit_or_constant(template, take_rows(X, rows), y[rows], weights[rows], seed)
             in_bag = np.bincount(rows, minlength=len(y)) > 0
@@ -148,7 +148,7 @@ class MetaCostClassifier(CostWrapper):
         workers = workers_for(self.n_jobs)
         for start in range(0, len(bag_seeds), 4 * workers):  # A batch at a time bounds memory.
             batch = bag_seeds[start : start + 4 * workers]
-            for proba, may_judge in thread_map(opinion, batch, workers):
+            for proba, may_judge in thread_map(bag_proba, batch, workers):
                 everyone += proba
                 judges += proba * may_judge[:, None]
         totals = np.where(judges.any(axis=1, keepdims=True), judges, everyone)

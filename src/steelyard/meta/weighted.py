@@ -78,7 +78,7 @@ class CostWeightedClassifier(ShiftedClassifier):
             raise AttributeError("There is a model for each pair of classes: see estimators_.")
         return self.estimators_[0]
 
-    def _teams(self) -> list[np.ndarray]:
+    def _class_groups(self) -> list[np.ndarray]:
         """The classes that each member tells apart."""
         if self.class_weight_ is not None:
             return [np.arange(len(self.classes_))]
@@ -89,12 +89,12 @@ class CostWeightedClassifier(ShiftedClassifier):
         means = regrets(self.pricing_.mean_cells[None])[0]
         return np.maximum(means, 1e-9 * (means.max() or 1.0)) * (1 - np.eye(len(means)))
 
-    def _factors(self, team: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """(rows or 1, team): the weight that a row gets if it is of each class."""
-        if self.class_weight_ is not None and len(team) > 2:
+    def _factors(self, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """(rows or 1, group): the weight that a row gets if it is of each class."""
+        if self.class_weight_ is not None and len(group) > 2:
             return self.class_weight_[None]
         floor = 1e-9 * self._mean_regrets().max()
-        return np.maximum(regrets(cells[:, team][:, :, team])[:, [0, 1], [1, 0]], floor)
+        return np.maximum(regrets(cells[:, group][:, :, group])[:, [0, 1], [1, 0]], floor)
 
     def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
         self._refuse_costs_twice()
@@ -106,41 +106,41 @@ class CostWeightedClassifier(ShiftedClassifier):
             present = np.outer(self.pricing_.priors, self.pricing_.priors) > 0
             self.class_weight_ = rescaling_weights(regrets(training.cells)[0] * present)
 
-        def fit_team(team: np.ndarray) -> Any:
-            mine = rows[np.isin(training.codes[rows], team)]
+        def fit_group(group: np.ndarray) -> Any:
+            mine = rows[np.isin(training.codes[rows], group)]
             codes, given = training.codes[mine], training.weights[mine]
-            shape = len(training.codes), len(team)
-            factors = np.broadcast_to(self._factors(team, training.cells), shape)
-            weights = given * factors[mine, np.searchsorted(team, codes)]
+            shape = len(training.codes), len(group)
+            factors = np.broadcast_to(self._factors(group, training.cells), shape)
+            weights = given * factors[mine, np.searchsorted(group, codes)]
             # The total stays as it was, so that a penalty means the same in any currency.
             weights *= given.sum() / (weights.sum() or 1.0)
             features = take_rows(training.features, mine)
             return fit_or_constant(template, features, self.classes_[codes], weights, seed)
 
-        self.estimators_ = thread_map(fit_team, self._teams(), workers_for(self.n_jobs))
+        self.estimators_ = thread_map(fit_group, self._class_groups(), workers_for(self.n_jobs))
 
     def _unshifted(self, X: Any) -> list[np.ndarray]:
         features = self._features(X)
         cells = self.pricing_.cells(X) if sees_cost_columns(self) else None
         by_class, by_row = [], []
-        for member, team in zip(self.estimators_, self._teams(), strict=True):
-            scores = class_scores(member, features, self.classes_[team])
-            factors = self._factors(team, self.pricing_.mean_cells[None])
+        for member, group in zip(self.estimators_, self._class_groups(), strict=True):
+            scores = class_scores(member, features, self.classes_[group])
+            factors = self._factors(group, self.pricing_.mean_cells[None])
             by_class.append(unshift(scores, factors))
             if cells is not None:
-                by_row.append(unshift(scores, factors, self._factors(team, cells)))
+                by_row.append(unshift(scores, factors, self._factors(group, cells)))
         return [self._joined(scores) for scores in (by_class, by_row) if scores]
 
-    def _joined(self, team_scores: list[np.ndarray]) -> np.ndarray:
-        if len(team_scores) == 1:
-            return team_scores[0]
-        positive = expit(np.hstack([np.diff(scores) for scores in team_scores]))
+    def _joined(self, group_scores: list[np.ndarray]) -> np.ndarray:
+        if len(group_scores) == 1:
+            return group_scores[0]
+        positive = expit(np.hstack([np.diff(scores) for scores in group_scores]))
         return log_scores(couple(one_vs_one_code(len(self.classes_)), positive))
 
     def _decide(self, features: Any) -> np.ndarray:
         if len(self.estimators_) == 1:
             return class_votes(self.estimator_, features, self.classes_).argmax(axis=1)
-        pairs = list(zip(self.estimators_, self._teams(), strict=True))
+        pairs = list(zip(self.estimators_, self._class_groups(), strict=True))
         margins, votes = (
             np.hstack([np.diff(output(one, features, self.classes_[two])) for one, two in pairs])
             for output in (class_scores, class_votes)
@@ -161,7 +161,7 @@ class CostWeightedClassifier(ShiftedClassifier):
         if self.class_weight_ is not None:
             require_array(self.class_weight_, "class_weight_", shape=self.classes_.shape)
             require((self.class_weight_ > 0).all(), "class weights are positive")
-        require_members(self.estimators_, len(self._teams()))
+        require_members(self.estimators_, len(self._class_groups()))
 
 
 def rescaling_weights(regrets: np.ndarray) -> np.ndarray | None:

@@ -66,7 +66,7 @@ def random_code(
     # Short random codes seldom tell all classes apart. Numbering them in binary always does.
     numbered = _binary_digits(rng.permutation(n_classes), fewest).T
     draws.append(_distinct(np.vstack([numbered, pool]))[:n_columns].T)
-    return max(draws, key=_merit)
+    return max(draws, key=_separation)
 
 
 def row_distances(code: np.ndarray) -> np.ndarray:
@@ -124,7 +124,7 @@ def _distinct(columns: np.ndarray) -> np.ndarray:
     return columns[np.sort(np.unique(columns, axis=0, return_index=True)[1])]
 
 
-def _merit(code: np.ndarray) -> tuple[bool, float, int]:
+def _separation(code: np.ndarray) -> tuple[bool, float, int]:
     opposed = (code > 0).astype(float) @ (code < 0).astype(float).T
     all_opposed = np.count_nonzero(opposed + opposed.T) == len(code) * (len(code) - 1)
     distances = row_distances(code)

@@ -34,7 +34,7 @@ def couple(code: np.ndarray, positive: np.ndarray) -> np.ndarray:
         return positive / positive.sum(axis=1, keepdims=True)
     meetings = plus @ minus.T
     is_one_vs_one = np.array_equal(meetings + meetings.T, 1 - np.eye(n_classes))
-    solve = _pairwise if is_one_vs_one and (np.abs(code).sum(axis=0) == 2).all() else _grouped
+    solve = _pairwise if is_one_vs_one and (np.abs(code).sum(axis=0) == 2).all() else _bradley_terry
     parts = run_blocks(
         lambda start, stop: solve(plus, minus, positive[start:stop]),
         len(positive),
@@ -55,7 +55,7 @@ def _pairwise(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.n
     return proba / proba.sum(axis=1, keepdims=True)
 
 
-def _grouped(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.ndarray:
+def _bradley_terry(plus: np.ndarray, minus: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """Minimise the columns' cross-entropy (Huang, Weng and Lin's Bradley-Terry model of teams)."""
     result = np.full((len(positive), len(plus)), 1 / len(plus))
     momentum = np.zeros_like(result)

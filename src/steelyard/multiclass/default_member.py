@@ -19,7 +19,7 @@ from steelyard.numerics.extremes import LARGEST_NUMBER, column_ranges
 
 
 class FilledLogistic(NewtonLogisticRegression):
-    """The default member for numbers. A gap in a new row counts as its column's training mean."""
+    """The default member for numbers. A missing value in a new row is imputed by the mean."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)
@@ -41,7 +41,7 @@ class FilledLogistic(NewtonLogisticRegression):
 
 
 class EncodedLogistic(Classifier):
-    """`TableEncoder`, then logistic regression: the default for text, dates, gaps or extremes."""
+    """`TableEncoder`, then logistic regression: the default for all but plain, complete numbers."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         table = self._start_fit(X, y, sample_weight).features
@@ -81,7 +81,7 @@ def _is_plain_numbers(X: Any) -> bool:
     if not all(kind.kind in "biuf" for kind in kinds):
         return False
     rows = as_numbers(X, sparse=True, allow_nan=True)
-    if sparse.issparse(rows):  # Encoding makes it dense, which only a gap is worth.
+    if sparse.issparse(rows):  # Encoding makes it dense, which only a missing value is worth.
         return not np.isnan(rows.data).any()
     if np.isnan(rows).any():
         return False

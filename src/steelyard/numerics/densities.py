@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.kernel_loops import exp2_in_place
-from steelyard.numerics.kernels import squared_norms
+from steelyard.numerics.spread import squared_norms
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK_ENTRIES = 2**18

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from steelyard._support.state import require, require_array
-from steelyard.numerics.kernels import Kernel, dense, is_thin
+from steelyard.numerics.kernels import Kernel
 from steelyard.numerics.linear_svm import products, solve_linear
 from steelyard.numerics.nystroem import Nystroem
 from steelyard.numerics.qp import Problem, Solution
 from steelyard.numerics.smo import solve_exact
+from steelyard.numerics.spread import dense, is_very_sparse
 from steelyard.numerics.threads import serial_blas
 
 _MOST_NEWTON_STEPS = 1000
@@ -19,7 +20,7 @@ _MOST_SMO_STEPS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class KernelMachine:
     """The function  f(x) = K(x, vectors) @ weights + intercept,  and the dual solution behind it.
 
     Attributes
@@ -44,7 +45,7 @@ class Machine:
     steps: int = 0
 
     @classmethod
-    def constant(cls, kernel: Kernel, value: float) -> "Machine":
+    def constant(cls, kernel: Kernel, value: float) -> "KernelMachine":
         return cls(kernel, None, np.empty(0), value, np.empty(0, np.intp), np.empty(0))
 
     def __call__(self, X: Any) -> np.ndarray:
@@ -76,7 +77,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Solver:
+class DualSolver:
     """How to solve. `method` is "exact", "linear" or "low_rank"; `max_steps` may be None."""
 
     kernel: Kernel
@@ -87,7 +88,7 @@ class Solver:
     n_components: int
     seed: int
 
-    def fit(self, X: Any, rows: np.ndarray, problem: Problem) -> tuple[Machine, Solution]:
+    def fit(self, X: Any, rows: np.ndarray, problem: Problem) -> tuple[KernelMachine, Solution]:
         """Solve a problem stated over these rows of X, which are in ascending order."""
         precomputed = self.kernel.form == "precomputed"
         if len(rows) < X.shape[0] and not precomputed:
@@ -102,8 +103,8 @@ class Solver:
                 vectors = None if precomputed or not len(used) else X[used]
                 weights = solution.coefficients[used]
             elif self.method == "linear":
-                centre = np.zeros(X.shape[1]) if is_thin(X) else dense(X).mean(axis=0)
-                centred = X if is_thin(X) else np.ascontiguousarray(dense(X) - centre)
+                centre = np.zeros(X.shape[1]) if is_very_sparse(X) else dense(X).mean(axis=0)
+                centred = X if is_very_sparse(X) else np.ascontiguousarray(dense(X) - centre)
                 solution, normal = self._solve_centred(centred, centre, problem)
                 vectors, weights = normal[None], np.ones(1)
             else:
@@ -112,7 +113,7 @@ class Solver:
                 solution, normal = self._solve_centred(features, basis.centre, problem)
                 vectors, weights = basis.landmarks, basis.whitening @ normal
         used = np.flatnonzero(solution.coefficients)
-        machine = Machine(
+        machine = KernelMachine(
             self.kernel,
             vectors,
             weights,

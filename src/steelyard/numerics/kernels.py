@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy
-from scipy import sparse
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
@@ -20,6 +19,7 @@ from steelyard.numerics.kernel_loops import (
 )
 from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.simd import WIDE
+from steelyard.numerics.spread import dense, is_very_sparse, squared_distances, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
@@ -28,7 +28,7 @@ _BLOCK = 512
 _CHEAP_WIDTH = 48
 _TASK_ENTRIES = 2**20  # enough work to be worth handing to a thread
 # Largest gamma * |x|^2 at which |x|^2 + |z|^2 - 2 x.z still gives a useful RBF kernel.
-_LONGEST_REACH = 1e6
+_MAX_SCALED_NORM = 1e6
 
 
 class KernelPoints(ABC):
@@ -137,7 +137,7 @@ class GaussianPoints(KernelPoints):
     def diagonal(self) -> np.ndarray:
         return np.ones(len(self))
 
-    def reach(self) -> np.ndarray:
+    def scaled_norms(self) -> np.ndarray:
         """gamma * |x|^2: rounding errors in a point's kernel values grow with it."""
         return -log(2) * self.rows[:, -2]
 
@@ -210,14 +210,14 @@ class Kernel:
             return [StoredPoints(np.ascontiguousarray(anchor), np.arange(len(anchor)))]
         if callable(self.form):
             return [FormulaPoints(X, self.form) for X in matrices]
-        if any(is_thin(X) for X in matrices):
+        if any(is_very_sparse(X) for X in matrices):
             return [FormulaPoints(X, self._from_products) for X in matrices]
         matrices = [dense(X) for X in matrices]
         if self.form != "rbf":
             return [FormulaPoints(X, self._from_products) for X in matrices]
         centre = matrices[0].mean(axis=0)
         points = [GaussianPoints.around(centre, X, self.gamma) for X in matrices]
-        if points[0].reach().max() > _LONGEST_REACH:
+        if points[0].scaled_norms().max() > _MAX_SCALED_NORM:
             return [FormulaPoints(X, self._from_differences) for X in matrices]
         return points
 
@@ -255,20 +255,28 @@ class Kernel:
         require(isinstance(self.degree, int) and 0 <= self.degree <= 1000, "the degree is whole")
 
 
-def dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def is_thin(X: Any) -> bool:
-    """Whether a matrix is so wide and empty that sparse products beat dense ones."""
-    return sparse.issparse(X) and X.shape[1] > 128 and X.nnz < 0.1 * X.shape[0] * X.shape[1]
-
-
-def squared_norms(X: Any) -> np.ndarray:
-    if sparse.issparse(X):
-        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
-    return np.einsum("ij,ij->i", X, X)
-
-
 def _slices(length: int, step: int = _BLOCK) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
+    """From the weighted mean of a matrix's rows, or of `KernelPoints` in their kernel's space."""
+    shares = weights / weights.sum()
+    if not isinstance(X, KernelPoints):
+        return squared_distances(X, X.T @ shares)
+    pull = X.times(X, shares)
+    return np.maximum(X.diagonal() - 2 * pull + np.sum(shares * pull), 0.0)
+
+
+def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
+    """Roughly, the rows' typical squared distance from their mean in the kernel's space."""
+    rows = rows[:: 1 + len(rows) // 200]
+    if kernel.form == "precomputed":
+        sample = kernel.points(X)[0][rows]
+    else:
+        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])[0]
+    with serial_blas:
+        squares = squared_distances_from_mean(sample, np.ones(len(rows)))
+    # Rows that are all alike leave only rounding, which is no scale to measure a gap by.
+    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, KernelPoints) else 0.0
+    return float(max(np.median(squares), rounding)) or 1.0

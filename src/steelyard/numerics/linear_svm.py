@@ -14,8 +14,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.kernel_loops import combine_rows, row_products
-from steelyard.numerics.kernels import dense, squared_norms
-from steelyard.numerics.qp import Problem, Solution, extremes
+from steelyard.numerics.qp import Problem, Solution, residual_range
+from steelyard.numerics.spread import dense, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
@@ -39,7 +39,7 @@ def _solve(X: Any, problem: Problem, tol: float, max_steps: int) -> tuple[Soluti
     weights = _combined(X, anchor)
     implied = weights.copy()  # X'c, which equals the weights when a subproblem is solved
     residuals = problem.targets - products(X, weights)
-    highest, lowest = extremes(anchor, residuals, lower, upper)
+    highest, lowest = residual_range(anchor, residuals, lower, upper)
     if highest - lowest <= tol:
         return Solution(problem, anchor, residuals, 0), weights
 
@@ -62,10 +62,10 @@ def _solve(X: Any, problem: Problem, tol: float, max_steps: int) -> tuple[Soluti
         # A Newton step that leaves every row on its side has hit the minimum, whatever
         # rounding makes of the gradient.
         exact = solved_sides is not None and np.array_equal(sides, solved_sides)
-        doubt = 0.0 if exact else longest * float(np.linalg.norm(gradient))
-        highest, lowest = extremes(coefficients, residuals, lower, upper)
-        if max(highest - lowest, doubt) <= tol or steps >= max_steps:
-            return Solution(problem, coefficients, residuals, steps, doubt), weights
+        residual_error = 0.0 if exact else longest * float(np.linalg.norm(gradient))
+        highest, lowest = residual_range(coefficients, residuals, lower, upper)
+        if max(highest - lowest, residual_error) <= tol or steps >= max_steps:
+            return Solution(problem, coefficients, residuals, steps, residual_error), weights
 
         steps += 1
         progress = np.sum((coefficients - anchor) ** 2 / gains)

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import bounded_step
-from steelyard.numerics.softmax_loss import Point, SoftmaxLoss, thin
+from steelyard.numerics.softmax_loss import Iterate, SoftmaxLoss, importance_sample
 from steelyard.numerics.threads import serial_blas, thread_map
 
 _MOST_EXACT_PARAMETERS = 128
@@ -75,7 +75,7 @@ def fit_logistic(
 
 
 def _descend(
-    objective: SoftmaxLoss, point: Point, progress: float, tol: float, max_iter: int
+    objective: SoftmaxLoss, point: Iterate, progress: float, tol: float, max_iter: int
 ) -> LogisticFit:
     """Take Newton steps. `progress` is the share of the loss that a step is expected to gain."""
     n_iter, converged, drifting = 0, False, False
@@ -115,7 +115,9 @@ def _descend(
     return LogisticFit(coef, intercept, float(loss), n_iter, bool(converged), separated)
 
 
-def _damped(objective: SoftmaxLoss, point: Point, step: np.ndarray, gain: float) -> Point | None:
+def _damped(
+    objective: SoftmaxLoss, point: Iterate, step: np.ndarray, gain: float
+) -> Iterate | None:
     """Halve the step until the loss falls by a fair part of what was promised."""
     for length in 0.5 ** np.arange(_MOST_HALVINGS):
         trial = objective.at(point.parameters + length * step)
@@ -132,14 +134,14 @@ class _ExactSteps:
     def __init__(self, objective: SoftmaxLoss) -> None:
         self.objective = objective
 
-    def measure(self, point: Point) -> None:
+    def measure(self, point: Iterate) -> None:
         # Directions without curvature (collinear columns) are left alone, whatever the units.
         correlation, units = _unit_diagonal(self.objective.hessian(point))
         values, vectors = np.linalg.eigh(correlation)
         curved = values > 1e-14 * values[-1]
         self.whitening = vectors[:, curved] * units[:, None] / np.sqrt(values[curved])
 
-    def solve(self, point: Point, accuracy: float) -> np.ndarray:
+    def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
         step = -self.whitening @ (point.gradient.ravel() @ self.whitening)
         return _without_shift(step.reshape(point.gradient.shape))
 
@@ -153,10 +155,10 @@ class _ConjugateSteps:
         self.tol = tol
         self.sketch_rows_per_column = 8
 
-    def measure(self, point: Point) -> None:
+    def measure(self, point: Iterate) -> None:
         self.precondition = _preconditioner(self.objective, point, self.sketch_rows_per_column)
 
-    def solve(self, point: Point, accuracy: float) -> np.ndarray:
+    def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
         precondition = self.precondition
         residual = -_without_shift(point.gradient)
         step, direction = np.zeros_like(residual), _without_shift(precondition(residual))
@@ -179,7 +181,7 @@ class _ConjugateSteps:
 
 
 def _preconditioner(
-    objective: SoftmaxLoss, point: Point, rows_per_column: int
+    objective: SoftmaxLoss, point: Iterate, rows_per_column: int
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A cheap inverse of the Hessian: one matrix per class, or its diagonal if those are large."""
     n_scores, width = objective.shape
@@ -238,7 +240,7 @@ def _pilot_rows(
     per_class = max(2000, 50 * n_features, len(codes) // (8 * n_classes))
     if 4 * np.minimum(np.bincount(codes), per_class).sum() > len(codes):
         return None
-    picks = [thin(weights * (codes == code), per_class) for code in range(n_classes)]
+    picks = [importance_sample(weights * (codes == code), per_class) for code in range(n_classes)]
     rows, chance = (np.concatenate(part) for part in zip(*picks, strict=True))
     return rows, weights[rows] / chance
 

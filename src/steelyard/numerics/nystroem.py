@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard.numerics.kernels import Kernel, dense, is_thin
-from steelyard.numerics.spread import nearest_centre
+from steelyard.numerics.kernels import Kernel
+from steelyard.numerics.spread import dense, is_very_sparse, nearest_centre
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK = 1024
@@ -28,7 +28,7 @@ class Nystroem:
         arrivals = np.random.default_rng(seed).exponential(size=len(importance)) / importance
         order = np.argsort(arrivals)
         landmarks = X[order[:count]]
-        if kernel.form == "rbf" and not is_thin(X) and len(order) > count:
+        if kernel.form == "rbf" and not is_very_sparse(X) and len(order) > count:
             landmarks = _towards_means(dense(landmarks), dense(X[order[: 16 * count]]))
         (points,) = kernel.points(landmarks)
         gram = points.block(points)

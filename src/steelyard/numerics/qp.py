@@ -48,17 +48,17 @@ class Solution:
 
     At the optimum, no row whose coefficient can rise has a larger residual than a row whose
     coefficient can fall. `gap` is the largest breach of that rule, the measure that LIBSVM's
-    tolerance bounds, and the intercept is the level that parts the two groups. `doubt` bounds
-    the error of the residuals themselves, for a solver that was stopped before it knew them.
+    tolerance bounds, and the intercept is the level that parts the two groups. `residual_error`
+    is a bound, for a solver that was stopped before it knew the residuals themselves.
     """
 
     problem: Problem
     coefficients: np.ndarray
     residuals: np.ndarray
     steps: int
-    doubt: float = 0.0
+    residual_error: float = 0.0
 
-    def extremes(self) -> tuple[float, float]:
+    def residual_range(self) -> tuple[float, float]:
         """The highest residual of a row that can rise, and the lowest of one that can fall."""
         rising = self.residuals[self.coefficients < self.problem.upper]
         falling = self.residuals[self.coefficients > self.problem.lower]
@@ -67,13 +67,13 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        highest, lowest = self.extremes()
-        return max(highest - lowest, self.doubt)
+        highest, lowest = self.residual_range()
+        return max(highest - lowest, self.residual_error)
 
     @property
     def intercept(self) -> float:
         free = (self.coefficients > self.problem.lower) & (self.coefficients < self.problem.upper)
-        return float(self.residuals[free].mean()) if free.any() else sum(self.extremes()) / 2
+        return float(self.residuals[free].mean()) if free.any() else sum(self.residual_range()) / 2
 
     @property
     def objective(self) -> float:
@@ -81,7 +81,7 @@ class Solution:
 
 
 @compiled
-def extremes(
+def residual_range(
     coefficients: np.ndarray, residuals: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[float, float]:
     """The highest residual among rows that can rise, and the lowest among rows that can fall."""

@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dpstrf
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.kernels import GaussianPoints, KernelPoints
 from steelyard.numerics.linear_svm import solve_linear
-from steelyard.numerics.qp import Problem, Solution, extremes
+from steelyard.numerics.qp import Problem, Solution, residual_range
 from steelyard.numerics.threads import serial_blas
 
 _WORKING_SET = 512
@@ -38,7 +38,7 @@ def solve_exact(
     def descend(points: KernelPoints, goal: float) -> Solution:
         support = np.flatnonzero(coefficients)
         residuals = problem.targets - points.times(points[support], coefficients[support])
-        rows = _Rows(points, coefficients, residuals, problem.lower, problem.upper)
+        rows = _Subproblem(points, coefficients, residuals, problem.lower, problem.upper)
         taken = rows.descend(goal, cache_bytes, max_steps - steps)
         return Solution(problem, coefficients, residuals, steps + taken)
 
@@ -46,7 +46,7 @@ def solve_exact(
         if isinstance(points, GaussianPoints) and len(points) > _WORKING_SET:
             # Float32 does the work where its rounding, which grows with a row's coefficient and
             # its distance from the centre, allows. Float64 finishes if that could exceed `tol`.
-            rounding = _FLOAT32_ROUNDING * (1 + 2 * points.reach())
+            rounding = _FLOAT32_ROUNDING * (1 + 2 * points.scaled_norms())
             coarsest = float(np.max(rounding * problem.bounds))
             if coarsest < 1e-2 and rounding.max() < 1e-3:
                 rough = descend(points.in_float32(), max(0.6 * tol, coarsest))
@@ -57,7 +57,7 @@ def solve_exact(
 
 
 @dataclass(eq=False)
-class _Rows:
+class _Subproblem:
     """The problem over some rows, with the coefficients of all others held still."""
 
     points: KernelPoints
@@ -76,7 +76,9 @@ class _Rows:
         recent = np.empty(0, np.intp)
         matrix_bytes: float = n * n * self.points.dtype.itemsize
         while steps < max_steps:
-            highest, lowest = extremes(self.coefficients, self.residuals, self.lower, self.upper)
+            highest, lowest = residual_range(
+                self.coefficients, self.residuals, self.lower, self.upper
+            )
             gap = highest - lowest
             if not gap > tol:
                 break
@@ -84,10 +86,10 @@ class _Rows:
             if columns > 2 * n and matrix_bytes <= cache_bytes and self.points.is_worth_storing:
                 self.points = self.points.stored()
                 cache_bytes, matrix_bytes = cache_bytes - matrix_bytes, np.inf
-            in_play = (self.coefficients < self.upper) & (self.residuals >= lowest)
-            in_play |= (self.coefficients > self.lower) & (self.residuals <= highest)
-            if n > _WORKING_SET and np.count_nonzero(in_play) < _SHRINK_BELOW * n:
-                index, stale = np.flatnonzero(in_play), np.flatnonzero(~in_play)
+            active = (self.coefficients < self.upper) & (self.residuals >= lowest)
+            active |= (self.coefficients > self.lower) & (self.residuals <= highest)
+            if n > _WORKING_SET and np.count_nonzero(active) < _SHRINK_BELOW * n:
+                index, stale = np.flatnonzero(active), np.flatnonzero(~active)
                 part = self[index]
                 steps += part.descend(max(tol, 0.02 * gap), cache_bytes, max_steps - steps)
                 self.residuals[index] = part.residuals

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from steelyard.numerics.spread import dense
 from steelyard.numerics.threads import run_blocks, thread_map
 
 _CELLS_PER_BLOCK = 2**18  # Stays in the cache between the two products of a pass.
 
 
 @dataclass(frozen=True)
-class Point:
+class Iterate:
     """The loss at one set of parameters, and what its second derivatives are made from."""
 
     parameters: np.ndarray
@@ -71,7 +72,7 @@ class SoftmaxLoss:
         size = 2**14 if is_sparse else max(1024, _CELLS_PER_BLOCK // max(self.shape))
         self._blocks = run_blocks(block, self.n_rows, size)
 
-    def at(self, parameters: np.ndarray) -> Point:
+    def at(self, parameters: np.ndarray) -> Iterate:
         def evaluate(block: _Block) -> tuple[float, np.ndarray, np.ndarray]:
             link = _two_classes if len(parameters) == 1 else _many_classes
             losses, proba, residuals = link(_scores(parameters, block.rows), block.codes)
@@ -81,9 +82,9 @@ class SoftmaxLoss:
         losses, gradients, proba = zip(*thread_map(evaluate, self._blocks), strict=True)
         pull = self.penalty * parameters
         loss = sum(losses) + np.vdot(pull, parameters) / 2
-        return Point(parameters, float(loss), sum(gradients) + pull, list(proba))
+        return Iterate(parameters, float(loss), sum(gradients) + pull, list(proba))
 
-    def softened(self, point: Point, share: float) -> Point:
+    def softened(self, point: Iterate, share: float) -> Iterate:
         """The point with `share` of each row's probability handed to its actual class.
 
         A row deep on the wrong side has a full gradient and no curvature, so it would throw a
@@ -95,12 +96,12 @@ class SoftmaxLoss:
                 proba[block.codes, np.arange(len(block.codes))] += share
         return replace(point, proba=softened)
 
-    def hessian(self, point: Point) -> np.ndarray:
+    def hessian(self, point: Iterate) -> np.ndarray:
         """The whole matrix of second derivatives, over the flattened parameters."""
         n_scores, width = self.shape
 
         def part(block: _Block, proba: np.ndarray) -> np.ndarray:
-            rows = _dense(block.rows)
+            rows = dense(block.rows)
             if n_scores == 1:
                 return _gram(rows, _curvature(block, proba)[0])
             spread = np.einsum("ki,ij->ikj", proba * np.sqrt(block.weights), rows, order="C")
@@ -113,7 +114,7 @@ class SoftmaxLoss:
 
         return self._total(part, point) + np.diag(np.tile(self.penalty, n_scores))
 
-    def hessian_times(self, point: Point, direction: np.ndarray) -> np.ndarray:
+    def hessian_times(self, point: Iterate, direction: np.ndarray) -> np.ndarray:
         def part(block: _Block, proba: np.ndarray) -> np.ndarray:
             change = _scores(direction, block.rows)
             if len(direction) == 1:
@@ -126,11 +127,11 @@ class SoftmaxLoss:
 
         return self._total(part, point) + self.penalty * direction
 
-    def hessian_diagonal(self, point: Point) -> np.ndarray:
+    def hessian_diagonal(self, point: Iterate) -> np.ndarray:
         data = self._total(lambda block, proba: _curvature(block, proba) @ block.rows**2, point)
         return data + self.penalty
 
-    def sketched_hessians(self, point: Point, n_rows: int) -> list[np.ndarray]:
+    def sketched_hessians(self, point: Iterate, n_rows: int) -> list[np.ndarray]:
         """Each score's own part of the Hessian, from about `n_rows` rows that shape it most."""
         diagonal = self.hessian_diagonal(point)
         units = np.divide(1, diagonal, out=np.zeros(self.shape), where=diagonal > 1e-300)
@@ -140,10 +141,10 @@ class SoftmaxLoss:
         starts = np.cumsum([len(block.codes) for block in self._blocks])
 
         def sketch(score: int) -> np.ndarray:
-            chosen, chance = thin(curvatures[score] * lengths[score], n_rows)
+            chosen, chance = importance_sample(curvatures[score] * lengths[score], n_rows)
             by_block = np.split(chosen, np.searchsorted(chosen, starts[:-1]))
             rows = [
-                _dense(block.rows[mine - (stop - len(block.codes))])
+                dense(block.rows[mine - (stop - len(block.codes))])
                 for block, mine, stop in zip(self._blocks, by_block, starts, strict=True)
             ]
             matrix = _gram(np.vstack(rows), curvatures[score, chosen] / chance)
@@ -154,7 +155,7 @@ class SoftmaxLoss:
 
         return thread_map(sketch, range(self.shape[0]))
 
-    def typical_change(self, point: Point, step: np.ndarray) -> float:
+    def typical_change(self, point: Iterate, step: np.ndarray) -> float:
         """How far a step moves the scores of the rows that its gain comes from."""
 
         def moments(block: _Block, proba: np.ndarray) -> np.ndarray:
@@ -168,12 +169,14 @@ class SoftmaxLoss:
         second, fourth = self._total(moments, point)
         return float(np.sqrt(fourth / second)) if second else 0.0
 
-    def _total(self, part: Callable[[_Block, np.ndarray], np.ndarray], point: Point) -> np.ndarray:
+    def _total(
+        self, part: Callable[[_Block, np.ndarray], np.ndarray], point: Iterate
+    ) -> np.ndarray:
         pairs = zip(self._blocks, point.proba, strict=True)
         return np.sum(thread_map(lambda pair: part(*pair), pairs), axis=0)
 
 
-def thin(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def importance_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Pick about `count` rows by importance, with no randomness; also give each one's chance."""
     useful = np.flatnonzero(importance > 1e-300)
     if len(useful) <= count:
@@ -214,7 +217,3 @@ def _curvature(block: _Block, proba: np.ndarray) -> np.ndarray:
 def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     scaled = rows * np.sqrt(weights)[:, None]
     return scaled.T @ scaled
-
-
-def _dense(rows: Any) -> np.ndarray:
-    return rows.toarray() if sparse.issparse(rows) else rows

@@ -1,12 +1,26 @@
-"""Distances of rows from centres."""
+"""Norms and distances of the rows of a matrix, dense or sparse."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from steelyard.numerics.kernels import Kernel, KernelPoints, squared_norms
-from steelyard.numerics.threads import run_blocks, serial_blas
+from steelyard.numerics.threads import run_blocks
+
+
+def dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def is_very_sparse(X: Any) -> bool:
+    """Whether a matrix is so wide and empty that sparse products beat dense ones."""
+    return sparse.issparse(X) and X.shape[1] > 128 and X.nnz < 0.1 * X.shape[0] * X.shape[1]
+
+
+def squared_norms(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", X, X)
 
 
 def nearest_centre(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -24,26 +38,3 @@ def squared_distances(X: Any, centre: np.ndarray) -> np.ndarray:
     if sparse.issparse(X):
         return np.maximum(squared_norms(X) - 2 * (X @ centre) + np.sum(centre**2), 0.0)
     return squared_norms(X - centre)
-
-
-def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
-    """From the weighted mean of a matrix's rows, or of `KernelPoints` in their kernel's space."""
-    shares = weights / weights.sum()
-    if not isinstance(X, KernelPoints):
-        return squared_distances(X, X.T @ shares)
-    pull = X.times(X, shares)
-    return np.maximum(X.diagonal() - 2 * pull + np.sum(shares * pull), 0.0)
-
-
-def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
-    """Roughly, the rows' typical squared distance from their mean in the kernel's space."""
-    rows = rows[:: 1 + len(rows) // 200]
-    if kernel.form == "precomputed":
-        sample = kernel.points(X)[0][rows]
-    else:
-        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])[0]
-    with serial_blas:
-        squares = squared_distances_from_mean(sample, np.ones(len(rows)))
-    # Rows that are all alike leave only rounding, which is no scale to measure a gap by.
-    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, KernelPoints) else 0.0
-    return float(max(np.median(squares), rounding)) or 1.0

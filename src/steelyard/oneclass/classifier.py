@@ -1,4 +1,4 @@
-"""A classifier that learns one class, and uses the other rows only to place its cut."""
+"""A classifier that learns one class, and uses the other rows only to place its threshold."""
 
 from dataclasses import KW_ONLY
 from typing import Any, Self
@@ -27,7 +27,7 @@ from steelyard.oneclass.support import OneClassSVM
 
 @parameters
 class OneClassClassifier(CostClassifier):
-    """Describes one class, and moves the outline to where the labelled rows cost least.
+    """Describes one class, and moves the boundary to where the labelled rows cost least.
 
     Parameters
     ----------
@@ -39,14 +39,14 @@ class OneClassClassifier(CostClassifier):
     target_class : "common", "rare" or a label, default="common"
         The class to describe.
     cv : int or splitter, default=5
-        The cut is chosen on scores of rows that the description did not train on.
+        The threshold is chosen on scores of rows that the description did not train on.
     drop : column names or positions, optional
     random_state : int, optional
 
     Attributes
     ----------
     estimator_ : the description, fitted on all rows of the class.
-    target_class_ : the label for rows inside the outline.
+    target_class_ : the label for rows inside the boundary.
     other_class_ : the label for rows outside: of several, the one that costs least.
     threshold_ : rows whose `estimator_.decision_function` is below this are outside.
 
@@ -69,12 +69,12 @@ class OneClassClassifier(CostClassifier):
 
     def _description(self, X: Any) -> Any:
         if self.estimator is None:
-            # The cut often falls well inside the class, where an SVM with a small nu scores flat.
+            # The threshold often falls inside the class, where an SVM with a small nu scores flat.
             svm = OneClassSVM(nu=0.2, gamma="scale")
             return svm if sparse.issparse(X) else DensityDescription(method="parzen")
         description = clone(self.estimator)
         if getattr(last_step(description), "gamma", None) == "adaptive":
-            # Labelled rows place the cut, and every fold must score on one scale.
+            # Labelled rows place the threshold, and every fold must score on one scale.
             last_step(description).set_params(gamma="scale")
         return description
 
@@ -89,7 +89,7 @@ class OneClassClassifier(CostClassifier):
             _check_description(self.estimator)
         if len(pd.unique(as_labels(y))) == 1:
             raise InputError(
-                "y has only one class, so no row can place a cut by cost. Fit the description "
+                "y has only one class, so no threshold can be chosen by cost. Fit the description "
                 "by itself, such as OneClassSVM(nu=0.05), where nu is the share to reject."
             )
         training = self._start_fit(X, y, sample_weight)
@@ -104,7 +104,7 @@ class OneClassClassifier(CostClassifier):
         splits = make_splits(self.cv, training.features, training.codes, None, seed)
         held, scores = held_rows(splits), np.concatenate(each_split(score_fold, splits))
         counted = training.weights[held] > 0
-        self._place_cut(training, target, held[counted], scores[counted])
+        self._choose_threshold(training, target, held[counted], scores[counted])
         return self
 
     def _target(self, training: Training) -> int:
@@ -123,10 +123,10 @@ class OneClassClassifier(CostClassifier):
         X = take_rows(training.features, rows)
         return fit_member(self._description(X), X, training.y[rows], training.weights[rows], seed)
 
-    def _place_cut(
+    def _choose_threshold(
         self, training: Training, target: int, rows: np.ndarray, scores: np.ndarray
     ) -> None:
-        """Choose the cut, and the label for rows beyond it, that cost these rows least."""
+        """Choose the threshold, and the label for rows beyond it, that cost these rows least."""
         prices = costs_of_truth(training.cells, training.codes)[rows]
         strange, weights = training.codes[rows] != target, training.weights[rows]
         choices = []
@@ -135,7 +135,7 @@ class OneClassClassifier(CostClassifier):
             best = cuts.cheapest(np.arange(len(cuts.cost)))
             choices.append((cuts.cost[best], other, -cuts.threshold[best]))
         _, other, threshold = min(choices)
-        # A cut that rejects no row, or all, lies beyond the scores but stays finite.
+        # A threshold that rejects no row, or all, lies beyond the scores but stays finite.
         reach = float(np.ptp(scores)) or 1.0
         self.threshold_ = float(np.clip(threshold, scores.min() - reach, scores.max() + reach))
         self.target_class_, self.other_class_ = self.classes_[[target, int(other)]].tolist()
@@ -145,7 +145,7 @@ class OneClassClassifier(CostClassifier):
         return self.estimator_.decision_function(features) - self.threshold_
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The distance past the cut towards `classes_[1]`; with more classes, towards each."""
+        """The score past the threshold towards `classes_[1]`; with more classes, towards each."""
         inside = self._inside(X)
         if len(self.classes_) == 2:
             return inside if self.target_class_ == self.classes_[1] else -inside
@@ -155,7 +155,7 @@ class OneClassClassifier(CostClassifier):
         return scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """`target_class_` inside the outline, `other_class_` outside."""
+        """`target_class_` inside the boundary, `other_class_` outside."""
         inside = self._inside(X) >= 0
         outcomes = np.searchsorted(self.classes_, [self.other_class_, self.target_class_])
         return self.classes_[outcomes[inside.astype(int)]]

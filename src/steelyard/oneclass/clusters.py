@@ -16,8 +16,8 @@ from steelyard.oneclass.description import (
     Description,
     at_most_distinct,
     held_out_scores,
-    units_of,
-    without_strays,
+    holdout_groups,
+    without_outliers,
 )
 from steelyard.oneclass.support import SVDD
 
@@ -55,7 +55,7 @@ class ClusterDescription(Description):
     Parameters
     ----------
     nu : float in (0, 1], default=0.05
-        The share of new rows to reject. The cut comes from held-out scores.
+        The share of new rows to reject. The threshold comes from held-out scores.
     method : {"kmeans", "svdd"}, default="kmeans"
         Score by minus the distance to the nearest centre, or by the best of one RBF SVDD a
         cluster, which also follows each cluster's own size and shape.
@@ -66,7 +66,7 @@ class ClusterDescription(Description):
     Attributes
     ----------
     n_clusters_, cluster_centers_ : the clusters.
-    offset_ : the score on the outline.
+    offset_ : the score on the boundary.
 
     Examples
     --------
@@ -84,7 +84,7 @@ class ClusterDescription(Description):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_option("method", self.method, ("kmeans", "svdd"))
-        X, strays = without_strays(self._start_fit(X))
+        X, outlier_share = without_outliers(self._start_fit(X))
         (seed,) = seeds(self.random_state, 1)
         if self.n_clusters == "auto":
             count = _tightest_count(X, seed, own_radii=self.method == "svdd")
@@ -93,7 +93,7 @@ class ClusterDescription(Description):
         _, held_out = held_out_scores(
             lambda train, held: self._describe(X[train], count, seed).scores(X[held]), X, seed
         )
-        self._cut(held_out, strays)
+        self._set_offset(held_out, outlier_share)
         self.clusters_ = self._describe(X, count, seed)
         return self
 
@@ -142,7 +142,7 @@ def _centres(X: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 def _tightest_count(X: np.ndarray, seed: int, own_radii: bool) -> int:
     """The fewest clusters whose balls hold held-out rows in nearly the least total volume."""
-    units = units_of(X)
+    units = holdout_groups(X)
     rng = np.random.default_rng(seed)
     is_held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     train, held = (

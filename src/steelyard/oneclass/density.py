@@ -23,9 +23,9 @@ from steelyard.oneclass.description import (
     Description,
     at_most_distinct,
     held_out_scores,
-    some_rows,
-    units_of,
-    without_strays,
+    holdout_groups,
+    sample_rows,
+    without_outliers,
 )
 
 _MOST_COMPONENTS = 10
@@ -38,7 +38,7 @@ class DensityDescription(Description):
     Parameters
     ----------
     nu : float in (0, 1], default=0.05
-        The share of new rows to reject. The cut comes from held-out scores.
+        The share of new rows to reject. The threshold comes from held-out scores.
     method : {"gaussian", "mixture", "parzen"}, default="gaussian"
     n_components : "auto" or int, default="auto"
         The mixture's Gaussians; "auto" chooses up to 10 by BIC.
@@ -50,7 +50,7 @@ class DensityDescription(Description):
 
     Attributes
     ----------
-    offset_ : the log density on the outline.
+    offset_ : the log density on the boundary.
     n_components_, bandwidth_ : what was used; None for the methods that have no such thing.
     mean_, scale_, density_ : the density of `(X - mean_) / scale_`.
 
@@ -74,29 +74,29 @@ class DensityDescription(Description):
         check_option("method", self.method, ("gaussian", "mixture", "parzen"))
         check_positive("reg_covar", self.reg_covar)
         table = as_table(X)
-        X, strays = without_strays(self._start_fit(table))
+        X, outlier_share = without_outliers(self._start_fit(table))
         check_extremes(X, table)
         (seed,) = seeds(self.random_state, 1)
         self.mean_ = X.mean(axis=0)
         self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
         fit = self._fit_parzen if self.method == "parzen" else self._fit_mixture
         self.density_, held_out = fit((X - self.mean_) / self.scale_, seed)
-        self._cut(held_out - np.log(self.scale_).sum(), strays)
+        self._set_offset(held_out - np.log(self.scale_).sum(), outlier_share)
         return self
 
     def _fit_parzen(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
-        groups = units_of(X)
+        groups = holdout_groups(X)
         if self.bandwidth == "auto":
-            window = Parzen.likeliest(X, groups, some_rows(len(X), 500, seed))
+            window = Parzen.likeliest(X, groups, sample_rows(len(X), 500, seed))
         else:
             window = Parzen(X, check_positive("bandwidth", self.bandwidth, otherwise="'auto' or "))
-        return window, window.left_out(groups, some_rows(len(X), ENOUGH_SCORES, seed))
+        return window, window.left_out(groups, sample_rows(len(X), ENOUGH_SCORES, seed))
 
     def _fit_mixture(self, X: np.ndarray, seed: int) -> tuple[Mixture | Parzen, np.ndarray]:
         if self.method == "gaussian":
             count = 1
         elif self.n_components == "auto":
-            count = self._best_count(X[some_rows(len(X), ENOUGH_SCORES, seed)], seed)
+            count = self._best_count(X[sample_rows(len(X), ENOUGH_SCORES, seed)], seed)
         else:
             count = check_count("n_components", self.n_components, otherwise="'auto' or ")
         _, held_out = held_out_scores(

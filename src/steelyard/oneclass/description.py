@@ -1,4 +1,4 @@
-"""What every description of one class shares: scikit-learn's outlier conventions, and the cut."""
+"""What all novelty detectors share: scikit-learn's outlier conventions, and the threshold."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,11 +25,11 @@ from steelyard.numerics.extremes import column_ranges
 #: This many held-out scores fix the rejected share to within about a third of a per cent.
 ENOUGH_SCORES = 5000
 _FOLDS = 10
-_MOST_STRAYS = 0.02
+_MAX_OUTLIER_SHARE = 0.02
 
 
 class Description(OutlierMixin, BaseEstimator):
-    """Base of the estimators that draw an outline around one class."""
+    """Base of the estimators that draw a boundary around one class."""
 
     nu: float
     offset_: float
@@ -39,13 +39,13 @@ class Description(OutlierMixin, BaseEstimator):
         return as_numbers(X)
 
     @property
-    def _shrugs_off_extremes(self) -> bool:
+    def _robust_to_extremes(self) -> bool:
         return True
 
     def _start_fit(self, X: Any) -> Any:
         check_positive("nu", self.nu, most=1)
         rows = self._numbers(table := remember_columns(self, X))
-        check_extremes(rows, table, are_harmless=self._shrugs_off_extremes)
+        check_extremes(rows, table, are_harmless=self._robust_to_extremes)
         return rows
 
     def _features(self, X: Any) -> Any:
@@ -60,41 +60,41 @@ class Description(OutlierMixin, BaseEstimator):
         return self._scores(self._features(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: negative outside the outline."""
+        """`score_samples` less `offset_`: negative outside the boundary."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
-        """+1 for rows inside the outline or on it, -1 for the others."""
+        """+1 for rows inside the boundary or on it, -1 for the others."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
-    def _cut(self, held_out: np.ndarray, strays: float) -> None:
+    def _set_offset(self, held_out: np.ndarray, outlier_share: float) -> None:
         """Set `offset_` so that a new row scores below it with probability `nu`.
 
-        `strays` is the share of rows that were left out, whose like will be rejected anyway.
+        `outlier_share` is the share of rows that were left out, whose like will be rejected anyway.
         """
-        share = max((self.nu - strays) / (1 - strays), self.nu / 2)
-        cut = float(np.quantile(held_out, share, method="weibull"))
-        # Rows that tie with the cut are inside, however their scores happen to round.
-        self.offset_ = cut - 1e-9 * abs(cut)
+        share = max((self.nu - outlier_share) / (1 - outlier_share), self.nu / 2)
+        threshold = float(np.quantile(held_out, share, method="weibull"))
+        # Rows that tie with the threshold are inside, however their scores happen to round.
+        self.offset_ = threshold - 1e-9 * abs(threshold)
 
     def _check_state(self) -> None:
         require_columns(self)
         require(isinstance(self.offset_, float), "offset_ is a number")
 
 
-def without_strays(X: np.ndarray) -> tuple[np.ndarray, float]:
+def without_outliers(X: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows without an extreme cell, and the share that had one.
 
     A few such rows would set every mean and scale. Many are a part of the class, and stay.
     """
     low, high = column_ranges(X)[1]
-    is_stray = ((low > X) | (high < X)).any(axis=1)
-    if not 0 < is_stray.sum() <= min(max(3, _MOST_STRAYS * len(X)), len(X) / 10):
+    is_outlier = ((low > X) | (high < X)).any(axis=1)
+    if not 0 < is_outlier.sum() <= min(max(3, _MAX_OUTLIER_SHARE * len(X)), len(X) / 10):
         return X, 0.0
-    return X[~is_stray], float(is_stray.mean())
+    return X[~is_outlier], float(is_outlier.mean())
 
 
-def units_of(X: Any) -> np.ndarray:
+def holdout_groups(X: Any) -> np.ndarray:
     """The groups in which rows are held out: copies of a row go together."""
     if X.shape[0] < 2:
         raise InputError("A description needs two rows or more, and got 1 sample.")
@@ -102,7 +102,7 @@ def units_of(X: Any) -> np.ndarray:
     return groups if groups.any() else np.arange(len(groups))
 
 
-def some_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
+def sample_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(n_rows)[:most])
 
 
@@ -110,7 +110,7 @@ def held_out_scores(
     score: Callable[[Ints, Ints], Floats], X: Any, seed: int
 ) -> tuple[Ints, Floats]:
     """Rows, and `score(training rows, those rows)`, from folds until there are enough."""
-    folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, units_of(X), seed)
+    folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, holdout_groups(X), seed)
     splits = list(splits_of(folds))
     splits = splits[: 1 + np.searchsorted(np.cumsum(np.bincount(folds)), ENOUGH_SCORES)]
     return held_rows(splits), np.concatenate(each_split(score, splits))

@@ -10,10 +10,10 @@ from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.kernel_machine import Machine, Solver
-from steelyard.numerics.kernels import Kernel, dense, is_thin
+from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
+from steelyard.numerics.kernels import Kernel, kernel_variance
 from steelyard.numerics.qp import Problem
-from steelyard.numerics.spread import kernel_variance, squared_distances
+from steelyard.numerics.spread import dense, is_very_sparse, squared_distances
 from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.svm.kernel_estimator import KernelEstimator
 
@@ -42,7 +42,9 @@ class SupportDescription(KernelEstimator, Description):
     max_iter: int = -1
     random_state: Any = None
 
-    def _outline(self, X: Any, sample_weight: Any, *, ball: bool) -> tuple[Machine, float]:
+    def _fit_machine(
+        self, X: Any, sample_weight: Any, *, ball: bool
+    ) -> tuple[KernelMachine, float]:
         """What `_solve` gives, after any widening that gamma="adaptive" calls for."""
         weights = check_weights(sample_weight, X.shape[0])
         solver = self._make_solver(X, weights)
@@ -57,11 +59,11 @@ class SupportDescription(KernelEstimator, Description):
             machine, square = self._solve(X, weights, solver, ball)
             if weights[machine.support].sum() <= most:
                 break
-        # An RBF ball has the same outline as the half-space, and an intercept larger by 1/2.
+        # An RBF ball has the same boundary as the half-space, and an intercept larger by 1/2.
         level = self._held_out_level(X, weights, solver) + ball / 2
         return replace(machine, intercept=max(machine.intercept, level)), square
 
-    def _held_out_level(self, X: Any, weights: np.ndarray, solver: Solver) -> float:
+    def _held_out_level(self, X: Any, weights: np.ndarray, solver: DualSolver) -> float:
         """The intercept at which the one-class SVM rejects a share nu of rows that it never saw."""
         X, weights = X[np.flatnonzero(weights)], weights[weights > 0]
 
@@ -73,8 +75,8 @@ class SupportDescription(KernelEstimator, Description):
         return -float(np.quantile(scores, self.nu, weights=weights[rows], method="inverted_cdf"))
 
     def _solve(
-        self, X: Any, weights: np.ndarray, solver: Solver, ball: bool
-    ) -> tuple[Machine, float]:
+        self, X: Any, weights: np.ndarray, solver: DualSolver, ball: bool
+    ) -> tuple[KernelMachine, float]:
         """The machine whose dual variables sum to 1, and its |w|^2."""
         rows = np.flatnonzero(weights)
         # LIBSVM's scale, on which bounds are 1 and the variables sum to nu * n, sets what `tol`
@@ -88,9 +90,9 @@ class SupportDescription(KernelEstimator, Description):
         solver = replace(solver, tol=solver.tol * unit)
         machine, solution = solver.fit(X, rows, problem)
 
-        # Rows on the outline scatter around it by up to the tolerance. All count as inside, so
+        # Rows on the boundary scatter around it by up to the tolerance. All count as inside, so
         # only rows at their bound are outside, and those are at most a share nu.
-        outermost = solution.extremes()[0]
+        outermost = solution.residual_range()[0]
         level = max(solution.intercept, outermost + solver.tol / 4 + 1e-13 * abs(outermost))
         square = float(np.sum(solution.coefficients * (targets - solution.residuals))) / total**2
         scaled = replace(
@@ -127,15 +129,15 @@ class OneClassSVM(SupportDescription):
         At most this share of the training rows is rejected, and at least this share are
         support vectors.
     gamma : "adaptive", "scale", "auto" or float, default="adaptive"
-        "adaptive" is "scale", unless the RBF outline would then reject far more than `nu` of new
-        rows, as with few rows in many columns. The kernel is then widened, and the outline moved
+        "adaptive" is "scale", unless the RBF boundary would then reject far more than `nu` of new
+        rows, as with few rows in many columns. The kernel is then widened, and the boundary moved
         out as far as held-out rows call for. The others give the plain optimum.
     kernel, degree, coef0, tol : as in `steelyard.svm.BiasedPenaltySVC`.
     solver, n_components, cache_size, max_iter, random_state : likewise.
 
     Attributes
     ----------
-    offset_ : rho, the score on the outline.
+    offset_ : rho, the score on the boundary.
     coef_ : the weights, for the linear kernel.
     solver_, gamma_, gap_, n_iter_ : as for the SVMs.
     support_, support_vectors_, dual_coef_, objective_ : likewise.
@@ -149,9 +151,9 @@ class OneClassSVM(SupportDescription):
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        machine, _ = self._outline(self._start_fit(X), sample_weight, ball=False)
+        machine, _ = self._fit_machine(self._start_fit(X), sample_weight, ball=False)
         self.machines_, self.offset_ = [machine], -machine.intercept
-        self._warn_if_short(self.gap_)
+        self._warn_if_not_converged(self.gap_)
         return self
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -160,7 +162,7 @@ class OneClassSVM(SupportDescription):
     @property
     def coef_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._normals(self.n_features_in_)
+        return self._primal_weights(self.n_features_in_)
 
 
 class SVDD(SupportDescription):
@@ -181,7 +183,7 @@ class SVDD(SupportDescription):
     ----------
     radius_, radius_squared_ : in the kernel's space.
     centre_ : for the linear kernel, the only one whose centre is a point among the rows.
-    offset_ : 0, since the score is already 0 on the outline.
+    offset_ : 0, since the score is already 0 on the boundary.
     solver_, gamma_, gap_, n_iter_ : as for the SVMs.
     support_, support_vectors_, dual_coef_, objective_ : likewise.
 
@@ -196,17 +198,17 @@ class SVDD(SupportDescription):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X = self._start_fit(X)
         # A ball moves with its rows, and squares of far-off rows would swamp their differences.
-        movable = self.kernel == "linear" and not is_thin(X)
+        movable = self.kernel == "linear" and not is_very_sparse(X)
         origin = dense(X).mean(axis=0) if movable else 0.0
         X = dense(X) - origin if movable else X
-        machine, square = self._outline(X, sample_weight, ball=True)
+        machine, square = self._fit_machine(X, sample_weight, ball=True)
         self.radius_squared_ = max(2 * machine.intercept + square, 0.0)
         if movable:
             centre = machine.weights @ machine.vectors + origin
             machine = replace(machine, vectors=centre[None], weights=np.ones(1))
         self.machines_, self.offset_ = [machine], 0.0
         self.diagonal_ = _constant(X.diagonal()) if self.kernel == "precomputed" else None
-        self._warn_if_short(self.gap_)
+        self._warn_if_not_converged(self.gap_)
         return self
 
     def score_samples(self, X: Any, diagonal: Any = None) -> np.ndarray:
@@ -245,7 +247,7 @@ class SVDD(SupportDescription):
     @property
     def centre_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._normals(self.n_features_in_)[0]
+        return self._primal_weights(self.n_features_in_)[0]
 
     def _check_state(self) -> None:
         super()._check_state()

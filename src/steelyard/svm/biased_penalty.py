@@ -9,10 +9,10 @@ from scipy.special import expit
 from steelyard.decisions.costs import Costs
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.kernel_machine import Machine, Solver
-from steelyard.numerics.spread import squared_distances_from_mean
+from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
+from steelyard.numerics.kernels import squared_distances_from_mean
 from steelyard.numerics.threads import serial_blas
-from steelyard.svm.classifier import CostSVC, Sides
+from steelyard.svm.classifier import BinaryProblem, CostSVC
 
 
 @parameters
@@ -90,31 +90,33 @@ class BiasedPenaltySVC(CostSVC):
     drop: Any = None
     random_state: Any = None
 
-    def _prepare(self, columns: list[Sides]) -> None:
+    def _prepare(self, columns: list[BinaryProblem]) -> None:
         check_option("complexity", self.complexity, (None, "class_centre", "centre", "margin"))
         if self.decay not in ("linear", 0):
             check_positive("decay", self.decay, otherwise="'linear', 0 or ")
 
-    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
-        penalties = self.C * sides.regret
+    def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
+        penalties = self.C * problem.regret
         if self.complexity and len(penalties):
             with serial_blas:
-                penalties *= self._typicality(self._distances(X, sides, solver))
-        return sides.solve(X, solver, penalties)
+                penalties *= self._membership(self._distances(X, problem, solver))
+        return problem.solve(X, solver, penalties)
 
-    def _distances(self, X: Any, sides: Sides, solver: Solver) -> np.ndarray:
+    def _distances(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> np.ndarray:
         if self.complexity == "margin":
-            plain = sides.solve(X, solver, np.full(len(sides.rows), float(self.C)))
-            return np.abs(plain(X[sides.rows]))
+            plain = problem.solve(X, solver, np.full(len(problem.rows), float(self.C)))
+            return np.abs(plain(X[problem.rows]))
         table = solver.kernel.points(X)[0] if self.kernel == "precomputed" else X
-        groups = sides.signs * (self.complexity == "class_centre")
+        groups = problem.signs * (self.complexity == "class_centre")
         squares = np.empty(len(groups))
         for group in np.unique(groups):
             own = groups == group
-            squares[own] = squared_distances_from_mean(table[sides.rows[own]], sides.weights[own])
+            squares[own] = squared_distances_from_mean(
+                table[problem.rows[own]], problem.weights[own]
+            )
         return np.sqrt(squares)
 
-    def _typicality(self, distances: np.ndarray) -> np.ndarray:
+    def _membership(self, distances: np.ndarray) -> np.ndarray:
         if self.decay == "linear":
             return 1 - distances / (1.01 * distances.max() or 1.0)
         return 2 * expit(-float(self.decay) * distances)

@@ -18,7 +18,7 @@ from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_extremes, check_option, check_positive
 from steelyard.multiclass.codes import code_scores, one_vs_one_code, one_vs_rest_code, random_code
 from steelyard.multiclass.coupling import couple
-from steelyard.numerics.kernel_machine import Machine, Solver
+from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.qp import Problem
 from steelyard.svm.kernel_estimator import KernelEstimator
 
@@ -26,7 +26,7 @@ _CALIBRATION_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Sides:
+class BinaryProblem:
     """The rows of one two-class problem, none with a weight of 0.
 
     `price` is what deciding the other side costs, and `regret` how much of that being right saves.
@@ -59,16 +59,18 @@ class Sides:
         weights = self.weights * (self.signs == sign)
         return float(np.sum(weights * values) / (weights.sum() or 1.0))
 
-    def solve(self, X: Any, solver: Solver, penalties: np.ndarray, margins: Any = 1.0) -> Machine:
+    def solve(
+        self, X: Any, solver: DualSolver, penalties: np.ndarray, margins: Any = 1.0
+    ) -> KernelMachine:
         """Minimise |w|^2 / 2 + sum of weight * penalty * max(0, margin - sign * f(x))."""
         bounds = self.weights * penalties
         kept = np.flatnonzero(bounds)
         signs = self.signs[kept]
         if abs(signs.sum()) == len(signs):  # only one kind of error has a price
-            return Machine.constant(solver.kernel, float(np.sign(signs.sum())))
+            return KernelMachine.constant(solver.kernel, float(np.sign(signs.sum())))
         linear = -np.broadcast_to(margins, bounds.shape)[kept]
-        problem = Problem(linear, signs, bounds[kept], np.zeros(len(kept)))
-        return solver.fit(X, self.rows[kept], problem)[0]
+        dual = Problem(linear, signs, bounds[kept], np.zeros(len(kept)))
+        return solver.fit(X, self.rows[kept], dual)[0]
 
 
 class CostSVC(KernelEstimator, CostClassifier):
@@ -78,10 +80,10 @@ class CostSVC(KernelEstimator, CostClassifier):
     probability: bool
     multiclass: str
 
-    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
+    def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
         raise NotImplementedError
 
-    def _prepare(self, columns: list[Sides]) -> None:
+    def _prepare(self, columns: list[BinaryProblem]) -> None:
         """Check the method's own options, and record what it derives from the costs."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -89,17 +91,17 @@ class CostSVC(KernelEstimator, CostClassifier):
         check_option("multiclass", self.multiclass, ("ovo", "ovr", "ecoc"))
         training = self._start_fit(X, y, sample_weight)
         X = self._numbers(training.features)
-        check_extremes(X, training.features, are_harmless=self._shrugs_off_extremes)
+        check_extremes(X, training.features, are_harmless=self._robust_to_extremes)
         solver = self._make_solver(X, training.weights)
         self.code_ = self._code(solver.seed)
-        columns = [Sides.of(training, column) for column in self.code_.T]
+        columns = [BinaryProblem.of(training, column) for column in self.code_.T]
         self._prepare(columns)
-        self.machines_ = [self._fit_machine(X, sides, solver) for sides in columns]
+        self.machines_ = [self._fit_machine(X, problem, solver) for problem in columns]
         gap = self.gap_
         self.calibrators_: list[Calibrator] = []
         if self.probability:
             gap = max(gap, self._calibrate(X, training, columns, solver))
-        self._warn_if_short(gap)
+        self._warn_if_not_converged(gap)
         return self
 
     def _code(self, seed: int) -> np.ndarray:
@@ -110,21 +112,23 @@ class CostSVC(KernelEstimator, CostClassifier):
             return one_vs_rest_code(n_classes)
         return random_code(n_classes, np.random.default_rng(seed))
 
-    def _calibrate(self, X: Any, training: Training, columns: list[Sides], solver: Solver) -> float:
+    def _calibrate(
+        self, X: Any, training: Training, columns: list[BinaryProblem], solver: DualSolver
+    ) -> float:
         """Fit a sigmoid to each machine's held-out margins; return the largest gap met."""
         splits = make_splits(_CALIBRATION_FOLDS, X, training.codes, None, solver.seed)
         gaps = []
 
-        def score_fold(sides: Sides, train: np.ndarray, held: np.ndarray) -> np.ndarray:
-            machine = self._fit_machine(X, sides[np.isin(sides.rows, train)], solver)
+        def score_fold(problem: BinaryProblem, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            machine = self._fit_machine(X, problem[np.isin(problem.rows, train)], solver)
             gaps.append(machine.gap)
             return machine(X[held])
 
-        for sides in columns:
-            _, scores = in_row_order(splits, each_split(partial(score_fold, sides), splits))
-            codes = (sides.signs > 0).astype(np.intp)
+        for problem in columns:
+            _, scores = in_row_order(splits, each_split(partial(score_fold, problem), splits))
+            codes = (problem.signs > 0).astype(np.intp)
             self.calibrators_.append(
-                Calibrator.fit(scores[sides.rows], codes, sides.weights)
+                Calibrator.fit(scores[problem.rows], codes, problem.weights)
                 if len(codes)
                 else Calibrator(0.0, np.zeros(2))
             )
@@ -169,7 +173,7 @@ class CostSVC(KernelEstimator, CostClassifier):
     @property
     def coef_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._normals(len(self.used_columns_))
+        return self._primal_weights(len(self.used_columns_))
 
     @property
     def n_support_(self) -> np.ndarray:

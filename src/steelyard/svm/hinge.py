@@ -9,8 +9,8 @@ from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_positive
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.kernel_machine import Machine, Solver
-from steelyard.svm.classifier import CostSVC, Sides
+from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
+from steelyard.svm.classifier import BinaryProblem, CostSVC
 
 #: By default kappa is (cheaper cost / dearer cost) to this power; the benchmark compares powers.
 KAPPA_POWER = 0.5
@@ -69,43 +69,46 @@ class CostSensitiveHingeSVC(CostSVC):
     drop: Any = None
     random_state: Any = None
 
-    def _prepare(self, columns: list[Sides]) -> None:
+    def _prepare(self, columns: list[BinaryProblem]) -> None:
         if self.kappa not in ("auto", "published"):
             check_positive("kappa", self.kappa, most=1, otherwise="'auto', 'published' or ")
         if self.kappa == "published" and self.costs is None:
             raise InputError("kappa='published' reads fn and fp as they are, so it needs costs.")
-        kappas = [self._kappa(sides) for sides in columns]
+        kappas = [self._kappa(problem) for problem in columns]
         self.kappa_ = kappas[0] if len(kappas) == 1 else np.array(kappas)
 
-    def _narrow_side(self, sides: Sides) -> float:
+    def _narrow_side(self, problem: BinaryProblem) -> float:
         """The cheaper side. At equal costs, and in the published form, it is the negative one."""
         costs = self.pricing_.costs
         negative = 1.0 if costs.positive is not None and costs.positive == costs.labels[0] else -1.0
         if self.kappa == "published" and costs.positive is not None:
             return negative
-        values = sides.price if self.kappa == "published" else sides.regret
-        dearer = sides.mean(values, negative) > sides.mean(values, -negative) * (1 + 1e-12)
+        values = problem.price if self.kappa == "published" else problem.regret
+        dearer = problem.mean(values, negative) > problem.mean(values, -negative) * (1 + 1e-12)
         return -negative if dearer else negative
 
-    def _kappa(self, sides: Sides) -> float:
-        narrow = self._narrow_side(sides)
+    def _kappa(self, problem: BinaryProblem) -> float:
+        narrow = self._narrow_side(problem)
         if self.kappa == "published":
-            lowest = sides.price[sides.signs == narrow].min(initial=np.inf)
+            lowest = problem.price[problem.signs == narrow].min(initial=np.inf)
             if lowest <= 0.5:
                 raise InputError(
-                    f"kappa='published' weighs a false alarm by 2 * fp - 1, so fp must be above "
+                    f"kappa='published' weighs a false positive by 2 * fp - 1, so fp must be above "
                     f"0.5, not {lowest:g}. Scale the costs up, or use kappa='auto'."
                 )
-            return 1 / (2 * (sides.mean(sides.price, narrow) or 1.0) - 1)
+            return 1 / (2 * (problem.mean(problem.price, narrow) or 1.0) - 1)
         if self.kappa != "auto":
             return float(self.kappa)
-        cheaper, dearer = sides.mean(sides.regret, narrow), sides.mean(sides.regret, -narrow)
+        cheaper, dearer = (
+            problem.mean(problem.regret, narrow),
+            problem.mean(problem.regret, -narrow),
+        )
         return float((cheaper / dearer) ** KAPPA_POWER) if cheaper else 1.0
 
-    def _fit_machine(self, X: Any, sides: Sides, solver: Solver) -> Machine:
-        narrow = sides.signs == self._narrow_side(sides)
+    def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
+        narrow = problem.signs == self._narrow_side(problem)
         if self.kappa != "published":
-            margins = np.where(narrow, self._kappa(sides), 1.0)
-            return sides.solve(X, solver, self.C * sides.regret, margins)
-        penalties = np.where(narrow, 2 * sides.price - 1, sides.price).clip(min=0)
-        return sides.solve(X, solver, self.C * penalties, 1 / np.where(narrow, penalties, 1.0))
+            margins = np.where(narrow, self._kappa(problem), 1.0)
+            return problem.solve(X, solver, self.C * problem.regret, margins)
+        penalties = np.where(narrow, 2 * problem.price - 1, problem.price).clip(min=0)
+        return problem.solve(X, solver, self.C * penalties, 1 / np.where(narrow, penalties, 1.0))

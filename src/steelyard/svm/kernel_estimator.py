@@ -14,12 +14,13 @@ from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed, warn
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.extremes import column_ranges
-from steelyard.numerics.kernel_machine import Machine, Solver
-from steelyard.numerics.kernels import KERNELS, Kernel, dense, is_thin
+from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
+from steelyard.numerics.kernels import KERNELS, Kernel
+from steelyard.numerics.spread import dense, is_very_sparse
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000
-_SWOLLEN = 1000.0
+_MAX_VARIANCE_INFLATION = 1000.0
 
 
 class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
@@ -43,7 +44,7 @@ class KernelEstimator:
     solver: str
     n_components: int
     random_state: Any
-    machines_: list[Machine]
+    machines_: list[KernelMachine]
     solver_: str
 
     def __sklearn_tags__(self) -> Tags:
@@ -53,7 +54,7 @@ class KernelEstimator:
         return tags
 
     @property
-    def _shrugs_off_extremes(self) -> bool:
+    def _robust_to_extremes(self) -> bool:
         """A far row has no say in the RBF kernel. In the user's own it may or may not."""
         return self.kernel not in ("linear", "poly")
 
@@ -61,7 +62,7 @@ class KernelEstimator:
         X = as_numbers(X, sparse=self.kernel != "precomputed")
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
-    def _make_solver(self, X: Any, weights: np.ndarray) -> Solver:
+    def _make_solver(self, X: Any, weights: np.ndarray) -> DualSolver:
         """Check the options and settle those that depend on the rows of weight above 0."""
         if not callable(self.kernel):
             check_option("kernel", self.kernel, KERNELS)
@@ -77,7 +78,7 @@ class KernelEstimator:
             method = "exact"
         degree = check_count("degree", self.degree, 0)
         kernel = Kernel(self.kernel, self._gamma(X, weights), degree, float(self.coef0))
-        solver = Solver(
+        solver = DualSolver(
             kernel,
             method,
             tol=check_positive("tol", self.tol),
@@ -99,17 +100,17 @@ class KernelEstimator:
         X = X if weights.all() else X[np.flatnonzero(weights)]
         variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
         # An offset or an extreme cell swells that variance, but sets no usual rows apart.
-        if variance > _SWOLLEN * (usual := _usual_variance(X)) > 0:
-            if self.kernel == "rbf" and not is_thin(X):
+        if variance > _MAX_VARIANCE_INFLATION * (usual := _usual_variance(X)) > 0:
+            if self.kernel == "rbf" and not is_very_sparse(X):
                 variance = usual
-            elif variance > _SWOLLEN**2 * usual:
+            elif variance > _MAX_VARIANCE_INFLATION**2 * usual:
                 raise InputError(
                     "An extreme value, or a column's distance from 0, drowns the differences "
                     "between rows in this kernel. Put steelyard.features.TableEncoder before it."
                 )
         return float(1 / (X.shape[1] * variance)) if variance > 1e-300 else 1.0
 
-    def _warn_if_short(self, gap: float) -> None:
+    def _warn_if_not_converged(self, gap: float) -> None:
         if not gap <= self.tol:
             message = (
                 f"{type(self).__name__} did not converge: after {self.n_iter_:,} steps a gap of "
@@ -119,7 +120,7 @@ class KernelEstimator:
             warn(NotConvergedWarning(message))
 
     @property
-    def _machine(self) -> Machine:
+    def _machine(self) -> KernelMachine:
         check_is_fitted(self)
         if len(self.machines_) > 1:
             raise AttributeError("With many classes there are several machines: see machines_.")
@@ -163,7 +164,7 @@ class KernelEstimator:
         check_is_fitted(self)
         return sum(machine.steps for machine in self.machines_)
 
-    def _normals(self, n_features: int) -> np.ndarray:
+    def _primal_weights(self, n_features: int) -> np.ndarray:
         """Each linear machine's weight vector."""
         if self.solver_ != "linear":
             raise AttributeError("Only kernel='linear' has weights in the features' own space.")
@@ -176,7 +177,7 @@ class KernelEstimator:
         require(
             isinstance(self.machines_, list)
             and len(self.machines_) == count
-            and all(isinstance(m, Machine) and m.takes(n_features) for m in self.machines_),
+            and all(isinstance(m, KernelMachine) and m.takes(n_features) for m in self.machines_),
             "the machines match the classes and the features",
         )
         require(self.solver_ in ("exact", "linear", "low_rank"), "the solver is known")
@@ -184,7 +185,7 @@ class KernelEstimator:
 
 def _usual_variance(X: Any) -> float:
     """The columns' mean variance, with extreme values drawn in to the usual ones."""
-    if is_thin(X):
+    if is_very_sparse(X):
         return float(mean_variance_axis(X, 0)[1].mean())
     X = dense(X)
     low, high = column_ranges(X)[1]
