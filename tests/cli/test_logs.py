@@ -1,5 +1,6 @@
 """The commands on a log."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from steelyard import load
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
+from steelyard.history.events import TIME
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 FIT = "--target fraud --fn 30 --fp 1 --method logistic"
@@ -127,3 +129,35 @@ def test_a_bad_fit_is_refused(steelyard, files, options, message):
     ran = steelyard("fit", files[2], FIT, options, "-o m")
     assert (ran.status, Path("m").exists()) == (2, False)
     assert message in " ".join(ran.err.split())
+
+
+def with_split_date(rows):
+    dates = rows["time"].dt
+    return rows.drop(columns="time").assign(year=dates.year, month=dates.month, day=dates.day)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (with_split_date(EARLIER), ""),
+        (EARLIER.assign(time=EARLIER["time"].dt.day_of_year), ""),
+        (EARLIER, "--keep terminal"),
+    ],
+    ids=["split date", "day numbers", "kept id"],
+)
+def test_a_suggested_command_runs_with_its_suggested_delay(steelyard, rows, options):
+    rows.to_csv("log.csv", index=False)
+    said = steelyard("fit log.csv -o m", FIT, options).out
+    delay = re.search(r"--label-delay\s+\w+", said)[0]
+    ran = steelyard(said.rpartition("  steelyard ")[2], delay)
+    assert ran.status == 0, ran.err
+    assert load("m").recipe_.log.uses_labels
+
+
+def test_a_split_date_gives_the_history_of_the_whole_date(steelyard):
+    whole = LOG.assign(time=LOG["time"].dt.floor("D"))
+    with_split_date(whole).to_csv("split.csv", index=False)
+    steelyard("fit split.csv -o m", FIT, "--time year-month-day --entity customer")
+    model = load("m")
+    events = model.recipe_.log.read(with_split_date(whole))
+    assert (events[TIME] == whole["time"].astype("datetime64[us]").astype(int)).all()

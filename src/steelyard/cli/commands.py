@@ -106,9 +106,10 @@ def fit(
         outcome = job(model, source, roles, runner, asked.questions())
     present(outcome, warned, report, as_json, (model, output))
     if command := _with_entities(context.obj, rows.time, model.validation_):
+        delay = "7d" if getattr(model.clock_, "kind", "") == "date" else "7"
         (note if as_json else say)(
             "\nTo learn from each entity's history too, run this, and add how late the labels "
-            f"come, as in --label-delay 7d:\n\n  steelyard {shlex.join(command)}"
+            f"come, as in --label-delay {delay}:\n\n  steelyard {shlex.join(command)}"
         )
 
 

@@ -1,7 +1,8 @@
 """A column that puts rows in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,55 @@ from steelyard._support.frames import (
     find_columns,
 )
 from steelyard._support.names import locate
+from steelyard._support.state import require
 from steelyard.errors import ROW, InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
+from steelyard.values.column_format import Kind
 from steelyard.values.series import as_floats
 
 _UNITS = (1, 1e3, 1e6, 1e9)
+#: The largest year, month and day.
+_LARGEST_PARTS = (9999, 12, 31)
+
+
+@dataclass(frozen=True, eq=False)
+class SplitDate(Date):
+    """A date with its year, month and perhaps day in columns of their own: `year-month-day`."""
+
+    made_of: tuple[str, ...] = ()
+
+    @classmethod
+    def named(cls, name: Any, columns: Sequence[str]) -> Self | None:
+        """None unless the name is no column's, and joins those of two or three with hyphens."""
+        parts = str(name).split("-")
+        if len(parts) not in (2, 3) or locate([str(name)], columns) != [None]:
+            return None
+        found = tuple(columns[at] for at in locate(parts, columns) if at is not None)
+        return cls("-".join(found), made_of=found) if len(found) == len(parts) else None
+
+    def joined(self, parts: Sequence[pd.Series]) -> pd.Series:
+        """The dates, which are missing where a part is."""
+        numbers = np.ones((3, len(parts[0])))
+        for at, (name, cells) in enumerate(zip(self.made_of, parts, strict=True)):
+            numbers[at] = as_floats(cells, name)
+            wrong = (numbers[at] < 1) | (numbers[at] > _LARGEST_PARTS[at]) | (numbers[at] % 1 > 0)
+            if wrong.any():
+                raise InputError(
+                    f"{name!r} is the {('year', 'month', 'day')[at]} of {self.name!r}, so it must "
+                    f"be a whole number from 1 to {_LARGEST_PARTS[at]}, and in {ROW} it is not.",
+                    code="bad_value",
+                    column=name,
+                    row=int(wrong.argmax()) + 1,
+                )
+        year, month, day = np.nan_to_num(numbers, nan=1).astype(np.int64)
+        months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+        dates = pd.Series((months + (day - 1).astype("timedelta64[D]")).astype("datetime64[s]"))
+        return dates.mask(np.isnan(numbers).any(axis=0)).rename(self.name)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(len(self.made_of) in (2, 3), "a split date has a year, a month and perhaps a day")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +102,48 @@ def read_clock(values: Any, name: str, column: Date | Number | None = None) -> T
     return TimeColumn(numbers, numbers, dated=False)
 
 
-def clock_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
-    """None without the clock's column, which a table need not have if it is no feature."""
-    if column is None or (at := locate([column.name], column_names(X))[0]) is None:
+@dataclass(frozen=True, eq=False)
+class _DatePart(Number):
+    example: str = "1"
+
+    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
+        return [self.example] * rows
+
+
+def time_sources(column: Date | Number) -> list[Date | Number]:
+    """The table's columns that a time column is read from."""
+    if isinstance(column, SplitDate):
+        year, *others = column.made_of
+        return [_DatePart(year, "2020"), *map(_DatePart, others)]
+    return [column]
+
+
+def time_kinds(column: Date | Number) -> dict[str, Kind]:
+    return {source.name: source.reading for source in time_sources(column)}
+
+
+def time_cells(X: Any, column: Date | Number) -> pd.Series | None:
+    """None if the table lacks the time column, as it may if that is no feature."""
+    found = locate(list(time_kinds(column)), column_names(X))
+    parts = [column_at(X, at) for at in found if at is not None]
+    if len(parts) < len(found):
         return None
-    return read_clock(column_at(X, at), column.name, column)
+    return column.joined(parts) if isinstance(column, SplitDate) else parts[0]
+
+
+def named_times(X: Any, name: str, why: str) -> pd.Series:
+    """The cells of a column or of a `SplitDate`, under the table's spelling of its name."""
+    names = column_names(X)
+    if split := SplitDate.named(name, names):
+        return split.joined([column_at(X, names.index(part)) for part in split.made_of])
+    (at,) = find_columns([name], names, why)
+    return column_at(X, at).rename(names[at])
+
+
+def clock_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
+    if column is None or (cells := time_cells(X, column)) is None:
+        return None
+    return read_clock(cells, column.name, column)
 
 
 def unix_units(numbers: Floats) -> Floats:
@@ -79,7 +160,7 @@ def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | 
             "Name it at the fit with --time (time= in Python), or give a capacity without a period."
         )
     if needed and column is not None:
-        find_columns([column.name], column_names(X), "which a capacity per period needs")
+        find_columns([*time_kinds(column)], column_names(X), "which a capacity per period needs")
     if column is None or (clock := clock_in(X, column)) is None:
         return None
     local = clock.calendar_times

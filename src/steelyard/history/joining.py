@@ -84,7 +84,7 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
 def _marks(log: Log, events: Events, chosen: Flags) -> Longs:
     """A number for each chosen row that equal rows share."""
     marks = np.zeros(int(chosen.sum()), np.int64)
-    fields: list[Field] = [TIME, *log.columns[1:]]
+    fields: list[Field] = [TIME, *log.fields]
     for field in fields:
         values = events[field][chosen]
         if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 the same bits.

@@ -14,6 +14,7 @@ from steelyard._support.names import Names, locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import ROW, InputError, listed
 from steelyard.features.kinds import Column, Date
+from steelyard.features.time_column import time_cells, time_kinds
 from steelyard.history.events import (
     ARRIVAL,
     GAP,
@@ -144,14 +145,18 @@ class Log:
     @property
     def columns(self) -> list[str]:
         """Those that every row needs; a label and its time may be absent."""
-        return [self.time, *self.entities, *self.categories, *self.number_names]
+        return [*time_kinds(self.timeline.column), *self.fields]
+
+    @property
+    def fields(self) -> list[str]:
+        """The columns that an event holds beside its time."""
+        return [*self.entities, *self.categories, *self.number_names]
 
     @property
     def kinds(self) -> dict[str, str]:
         """How a reader is to read each of `columns`."""
-        typed = (self.timeline.column, *self.numbers)
         texts = dict.fromkeys((*self.entities, *self.categories), "category")
-        return texts | {x.name: x.reading for x in typed}
+        return texts | time_kinds(self.timeline.column) | {x.name: x.reading for x in self.numbers}
 
     @property
     def uses_labels(self) -> bool:
@@ -167,6 +172,7 @@ class Log:
         numbered = range(1, len(frame) + 1) if row_numbers is None else row_numbers
         found = find_columns(self.columns, names, "which the history of each entity needs")
         cells = {name: frame.iloc[:, at] for name, at in zip(self.columns, found, strict=True)}
+        cells[self.time] = time_cells(frame, self.timeline.column)
         times = self.timeline.read(cells[self.time], self.time)
         for row in np.flatnonzero(times == NEVER)[:1]:
             raise InputError(

@@ -1,7 +1,7 @@
 """From what a user names to a `Log`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from steelyard._support.frames import column_names, find_columns, to_pandas
 from steelyard.errors import InputError, held_warnings
 from steelyard.features.kinds import Column, fit_column
+from steelyard.features.time_column import SplitDate, named_times
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
 from steelyard.history.log import Log, LogLabels, read_numbers
@@ -79,20 +80,22 @@ def fit_log(
         return [names[at] for at in find_columns(name_list(wanted), names, why)]
 
     entities = tuple(dict.fromkeys(spelled(roles.entities, "which is named as an entity")))
-    [time] = spelled(roles.time, "which is named as the time")
+    times = named_times(rows, str(roles.time), "which is named as the time")
+    time, split = str(times.name), SplitDate.named(times.name, names)
     arrival = next(iter(spelled(roles.label_time, "which is named as the label time")), None)
-    taken = [*entities, time, arrival]
+    taken = [*entities, time, arrival, *(split.made_of if split else ())]
     if twice := [name for name in (time, arrival) if taken.count(name) > 1]:
         raise InputError(
             f"{twice[0]!r} is given two parts. The time, the label time and the entities must be "
             "different columns."
         )
-    timeline = Timeline.fit(time, rows[time])
+    timeline = Timeline.fit(time, times)
+    timeline = replace(timeline, column=split or timeline.column)
     delay, slack = None, 0
     if roles.label_delay is not None:
         delay = timeline.ticks_in(roles.label_delay, "The label delay")
     elif arrival is not None:
-        delay, slack = _waits(timeline, rows[time], rows[arrival])
+        delay, slack = _waits(timeline, times, rows[arrival])
     usual = int(counts.argmax()) if len(counts) else 0
     target = None if target in (None, "") else str(target)
     outcomes = LogLabels(target, tuple(counts.index.tolist()), usual, arrival, delay, slack)

@@ -12,6 +12,7 @@ import numpy as np
 from steelyard._support.names import locate
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
+from steelyard.features.time_column import SplitDate
 from steelyard.history.events import LABEL, TIME, UNLABELLED, Events
 from steelyard.history.joining import is_cold_start, joined, no_labels, read_history
 from steelyard.history.label_maturity import find_unripe
@@ -76,7 +77,8 @@ def open_with(log: Log, source: Source) -> Source:
     if source.table and log.outcomes.arrival is not None and at is not None:
         meanings, clock = source.table.meanings, log.timeline.column
         meanings.kinds[source.columns[at]] = clock.reads
-        meanings.habits[source.columns[at]] = meanings.habits[source.column(clock.name)]
+        if not isinstance(clock, SplitDate):
+            meanings.habits[source.columns[at]] = meanings.habits[source.column(clock.name)]
     return source
 
 

@@ -14,6 +14,7 @@ from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
+from steelyard.features.time_column import SplitDate, named_times
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
@@ -45,6 +46,8 @@ def open_training(
     kinds |= {name: "category" for name in _names(model.entities) if fold(name) not in computed}
     source = Source.open(data, options, roles.target, kinds)
     named = [("--group", roles.group), ("--time", _clock(model, roles))]
+    if split := SplitDate.named(_clock(model, roles), source.columns):
+        named[1:] = [("--time", name) for name in split.made_of]
     named += [("--label-time", model.label_time), ("--incumbent", roles.incumbent)]
     named += [("--entity", name) for name in _names(model.entities)]
     for role in ("drop", "keep", "recurring", "text"):
@@ -94,9 +97,10 @@ def read_training(
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
     if source.table:  # The reader has settled that this text is categories, whatever its look.
         X = X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
-    named = roles.group, roles.time, _clock(model, roles)
-    groups, times, clock = (name and X[source.column(name)] for name in named)
+    groups, time = roles.group and X[source.column(roles.group)], _clock(model, roles)
     with source.naming():
+        clock = named_times(X, time, "which --time names") if time else None
+        times = clock if roles.time else None
         _check_roles(X, _cost_columns(model, roles), clock)
     return (
         {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times},

@@ -85,10 +85,11 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
 def _columns(model: Any) -> dict[int, Any]:
     """What the model's outermost schemas say of its input columns, by position."""
     from steelyard.features.schema import TableSchema  # Slow, and loading does without it.
+    from steelyard.features.time_column import time_sources
 
     schemas = [part.columns for part in _parts(model) if isinstance(part, TableSchema)]
     if recipe := getattr(model, "recipe_", None):
-        schemas.append((recipe.log.timeline.column,))
+        schemas.insert(0, tuple(time_sources(recipe.log.timeline.column)))
     if hasattr(model, "feature_names_in_"):
         named = {column.name: column for columns in reversed(schemas) for column in columns}
         return {at: named[x] for at, x in enumerate(model.feature_names_in_) if x in named}

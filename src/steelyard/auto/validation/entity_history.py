@@ -127,7 +127,8 @@ def _choices(logged: LogRows, recipe: HistorySpec, tried: int, helped: int) -> l
 def suggest(table: TrainingTable, found: list[str]) -> list[str]:
     """In a table with a clock, the entities to offer: those found, and others named like one."""
     named = (x.name for x in table.tested if x.named_as_actor and _are_repeated_ids(x))
-    if entities := list(dict.fromkeys([*found, *named]))[:_MOST_SUGGESTED]:
+    offered = [name for name in dict.fromkeys([*found, *named]) if name not in table.keep]
+    if entities := offered[:_MOST_SUGGESTED]:
         table.say(
             f"With a clock and repeated {listed(entities)}, this looks like a log, in which each "
             "one's history often says more than a row alone. To learn from it, fit with --entity "

@@ -12,11 +12,12 @@ from steelyard._support.frames import as_table, has_names, refuse_name
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.time_column import find_clock
+from steelyard.auto.validation.time_column import IN_ORDER, find_clock, split_date
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import named_columns
 from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
+from steelyard.features.time_column import SplitDate, time_cells
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
 from steelyard.history.label_maturity import find_unripe, usual_wait
 from steelyard.history.log import Log, as_series
@@ -114,7 +115,7 @@ def open_log(
         "y": _without_gaps(labels).iloc[kept],
         "sample_weight": thinned[kept],
         "groups": None if groups is None else np.asarray(groups)[kept],
-        "times": None if model.time else frame[log.time],
+        "times": None if model.time else time_cells(frame, log.timeline.column),
     }
 
 
@@ -127,7 +128,8 @@ def _without_gaps(labels: pd.Series) -> pd.Series:
 def _named_clock(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
     if times is None or model.time:
         return model.time
-    if locate([name := getattr(times, "name", None)], list(frame.columns)) == [None]:
+    name, names = getattr(times, "name", None), list(frame.columns)
+    if locate([name], names) == [None] and not SplitDate.named(name, names):
         raise InputError("With entities, the time is a column of the table: name it with time=.")
     return name
 
@@ -139,12 +141,14 @@ def _found_clock(model: FittedModel, frame: pd.DataFrame, positive: pd.Series) -
     with held_warnings():
         fields = [Field.of(fit_column(str(cells.name), cells), cells) for cells in others]
     codes = positive.to_numpy(bool, na_value=False)[::step].astype(np.intp)
-    if not (found := find_clock(fields, codes)):
-        raise InputError(
-            "An entity's history needs the time of each row, and no column looks like a clock. "
-            "Name it with --time (time= in Python)."
-        )
-    return found[0].name, found[1]
+    if found := find_clock(fields, codes):
+        return found[0].name, found[1]
+    if split := split_date(fields, codes):
+        return split.name, IN_ORDER
+    raise InputError(
+        "An entity's history needs the time of each row, and no column looks like a clock. "
+        "Name it with --time (time= in Python)."
+    )
 
 
 def _check_wait(log: Log, events: Events, ripe: Events) -> None:

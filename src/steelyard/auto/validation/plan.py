@@ -63,7 +63,12 @@ def validate(
     if logged and groups is None and (clustered := entity_history.clustering(logged)):
         model.group_name_, units = clustered
     found = [entity.field.name for entity in entities if entity.is_name]
-    suggested = entity_history.suggest(table, found) if clock and not logged else []
+    suggested = []
+    if clock and not logged:
+        timing.warn_of_outliers(clock)
+        # A log needs each row's time from a column, and keeps ids out of the features.
+        if clock.column and not clock.has_gaps:
+            suggested = entity_history.suggest(table, found)
 
     _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
     kept = [names.index(name) for name in table.columns]

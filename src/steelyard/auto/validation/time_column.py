@@ -1,11 +1,15 @@
 """Which column is the clock, and which parts of a date can be learnt from the time it spans."""
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import has_bursts, has_trend, indicators
+from steelyard.errors import InputError
+from steelyard.features.time_column import SplitDate
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.time_span import TimeSpan
 
 IN_ORDER = "the rows are in its order"
 MERELY_DATES = "it holds dates and no age"
@@ -40,19 +44,19 @@ def find_clock(fields: list[Field], codes: Ints) -> tuple[Field, str] | None:
     )
 
 
-def calendar_fields(fields: list[Field], codes: Ints) -> list[Field]:
+def split_date(fields: list[Field], codes: Ints) -> SplitDate | None:
     """Columns of the year, month and day that make up a date, if the rows are in its order."""
     named = {" ".join(x.words): x for x in fields if x.is_whole and np.isfinite(x.values).all()}
     parts = [named[word] for word in ("year", "month", "day") if word in named]
     if not {"year", "month"} <= named.keys():  # With no year, they are seasons that come round.
-        return []
-    date = Field("", "number", as_date_number(parts))
-    return parts if len(date.distinct) >= _FEWEST_TIMES and _in_order(date, codes) else []
-
-
-def as_date_number(parts: list[Field]) -> Floats:
-    """Like 20250131."""
-    return np.column_stack([x.values for x in parts]) @ 100.0 ** np.arange(len(parts))[::-1]
+        return None
+    names = tuple(part.name for part in parts)
+    split = SplitDate("-".join(names), made_of=names)
+    try:
+        date = Field.of(split, split.joined([pd.Series(part.values) for part in parts]))
+    except InputError:
+        return None
+    return split if len(date.distinct) >= _FEWEST_TIMES and _in_order(date, codes) else None
 
 
 def _why_clock(field: Field, codes: Ints) -> str | None:
@@ -80,7 +84,7 @@ def _why_clock(field: Field, codes: Ints) -> str | None:
         return _BURSTS if suspect and has_bursts(places, codes) else None
     if field.named_as_time:
         return IN_ORDER if in_order else "it dates the rows"
-    if np.ptp(np.quantile(values, [0.02, 0.98])) > _LONGEST_LOG:
+    if TimeSpan.of(values).length > _LONGEST_LOG:
         return None
     if in_order:
         return IN_ORDER
@@ -115,7 +119,8 @@ def _centred_ranks(values: Ints | Floats) -> Floats:
 
 def _are_stamps(values: Floats) -> bool:
     """Seconds or milliseconds since 1970, or dates written like 20250131."""
-    low, high = values.min(), values.max()
+    span = TimeSpan.of(values)
+    low, high, values = span.first, span.last, values[~span.outliers(values)]
     if any(9e8 * unit < low and high < 2.6e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
         return bool(high - low < 0.3 * low)
     day, month = values % 100, values // 100 % 100
@@ -136,7 +141,7 @@ def recurring_parts(days: Floats, parts: dict[str, Floats], codes: Ints) -> list
     """The calendar parts that have come round again, less those that only mark out bursts."""
     known = np.isfinite(days)
     days, codes = days[known], codes[known]
-    span = np.ptp(np.quantile(days, [0.005, 0.995]))
+    span = TimeSpan.of(days).length
     bursty = has_bursts(days, codes)
     return [
         part

@@ -1,12 +1,13 @@
 """What follows from a clock: going forward, which dates are learnt from, and which rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import column_names, find_columns, refuse_name, to_pandas
+from steelyard._support.frames import column_names, refuse_name
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation.columns import option
 from steelyard.auto.validation.entities import find_entities
@@ -17,18 +18,18 @@ from steelyard.auto.validation.table import TrainingTable
 from steelyard.auto.validation.time_column import (
     IN_ORDER,
     MERELY_DATES,
-    as_date_number,
-    calendar_fields,
     find_clock,
     moves_with,
     recurring_parts,
+    split_date,
 )
-from steelyard.errors import InputError
+from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
 from steelyard.features.kinds import Date, Number, fit_column
-from steelyard.features.time_column import read_clock, spell_time
+from steelyard.features.time_column import SplitDate, named_times, read_clock, spell_time
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.time_span import TimeSpan
 
 _FEWEST_RARE_ROWS, _FEWEST_IF_CALM = 40, 120
 #: In a log, one entity's trouble makes dozens of positives, so that many may be absent by chance.
@@ -47,6 +48,7 @@ class Timing:
     dated: bool
     column: Date | Number | None
     evidence: str | None = None
+    has_gaps: bool = False
 
 
 def given_timing(time: Any, training: Training) -> Timing | None:
@@ -60,8 +62,7 @@ def given_timing(time: Any, training: Training) -> Timing | None:
                 "time takes a column's name, or False if rows are exchangeable. The values "
                 "themselves go to fit(times=)."
             )
-        (at,) = find_columns([time], names, "which time names")
-        times = to_pandas(training.table).iloc[:, at].rename(names[at])
+        times = named_times(training.table, time, "which time names")
     if times is None:
         return None
     refuse_name("times", times)
@@ -72,7 +73,7 @@ def given_timing(time: Any, training: Training) -> Timing | None:
     clock = read_clock(times, name)
     for row in np.flatnonzero(np.isnan(clock.instants))[:1]:
         raise InputError(f"{name!r} is empty in row {row + 1:,}; each row needs its time.")
-    column = fit_column(name, times) if name in names else None
+    column = fit_column(name, times) if name in names else SplitDate.named(name, names)
     if column and not clock.dated:  # Long digits may have passed for a code.
         column = Number(name, habits=column.habits)
     return Timing(name, clock.instants, clock.dated, _as_clock(column))
@@ -81,20 +82,28 @@ def given_timing(time: Any, training: Training) -> Timing | None:
 def found_timing(table: TrainingTable) -> Timing | None:
     codes = table.sample.codes
     if not (found := find_clock(table.tested, codes)):
-        if not (names := [x.name for x in calendar_fields(table.tested, codes)]):
+        if not (split := split_date(table.tested, codes)):
             return None
-        dates = as_date_number([table.fields[name] for name in names])
-        return Timing("-".join(names), np.nan_to_num(dates), False, None, IN_ORDER)
+        return _found(split, split.joined([table.cells[x] for x in split.made_of]), IN_ORDER)
     field, evidence = found
     # On so little evidence, it is safer to hold individuals out together than to go forward.
     if evidence == MERELY_DATES and find_entities(table.tested, [], codes):
         return None
-    column = _as_clock(table.columns[field.name])
-    clock = read_clock(table.cells[field.name], field.name, column)
+    return _found(table.columns[field.name], table.cells[field.name], evidence)
+
+
+def _found(column: Any, cells: pd.Series, evidence: str) -> Timing:
+    clock = read_clock(cells, column.name, _as_clock(column))
     # A row with no time is only learnt from.
     known = np.isfinite(clock.instants)
-    instants = np.where(known, clock.instants, clock.instants[known].min())
-    return Timing(field.name, instants, clock.dated, column, evidence)
+    instants = np.where(known, clock.instants, TimeSpan.of(clock.instants).first)
+    return Timing(column.name, instants, clock.dated, _as_clock(column), evidence, not known.all())
+
+
+def warn_of_outliers(timing: Timing) -> None:
+    span, spell = TimeSpan.of(timing.instants), partial(spell_time, dated=timing.dated)
+    if outliers := span.name_outliers(timing.instants, timing.name, spell):
+        warn(outliers, code="time_outliers", column=timing.name)
 
 
 def _as_clock(column: Any) -> Date | Number | None:
