@@ -208,3 +208,14 @@ def test_compare_gives_every_method_the_words():
     methods = ["auto", "logistic + least cost"]
     found = compare(X, y, COSTS, text="message", methods=methods, budget=2, random_state=0)
     assert (found.to_frame()["savings"][:2] > 0.6).all()
+
+
+def test_an_empty_text_where_training_had_none_speaks_for_no_class():
+    rng = np.random.default_rng(0)
+    y = rng.random(1500) < 0.09
+    words = [f"word{chr(97 + x // 26)}{chr(97 + x % 26)}" for x in range(120)]
+    notes = [" ".join(rng.choice(words[:70] if own else words[30:], 7)) for own in y]
+    model = AutoCostClassifier(method="logistic", text="note", random_state=0)
+    model.fit(pd.DataFrame({"note": notes}), y)
+    risks = model.predict_proba(pd.DataFrame({"note": ["", None]}))[:, 1]
+    assert 0.09 / 2 < risks[0] == risks[1] < 0.09 * 2

@@ -99,7 +99,7 @@ def test_a_number_that_is_fixed_by_its_level_is_as_far_from_the_mean_to_the_last
     step, _ = TargetEncoding.fit_transform(matrix, 0, 90, np.array([1]), CODES, FOLDS)
     step = step if grain == "of today" else replace(step, grain=0.0)
     distances = step.transform(matrix)[:, -1]
-    assert distances.any() == (grain == "of format 1")
+    assert np.nan_to_num(distances).any() == (grain == "of format 1")
     np.testing.assert_array_equal(on_matrix(transformed, step, matrix)[:, -1], distances)
 
 

@@ -21,11 +21,11 @@ def test_a_row_gets_the_figures_of_its_combination():
 
 def test_a_rows_own_label_is_not_in_its_rate():
     rng = np.random.default_rng(0)
-    matrix, codes = rng.integers(30, size=(3000, 2)) * 1.0, rng.integers(2, size=3000)
-    levels, folds = np.array([30, 30]), np.arange(3000) % 5
+    matrix, codes = rng.integers(20, size=(3000, 2)) * 1.0, rng.integers(2, size=3000)
+    levels, folds = np.array([20, 20]), np.arange(3000) % 5
     step, crossed = Crosses.fit_transform(matrix, [(0, 1)], levels, codes, folds)
     assert abs(np.corrcoef(crossed[:, 2], codes)[0, 1]) < 0.08
-    assert np.corrcoef(step.transform(matrix)[:, 2], codes)[0, 1] > 0.4
+    assert np.corrcoef(step.transform(matrix)[:, 2], codes)[0, 1] > 0.3
 
 
 def test_scaling_follows_its_knots_and_never_falls():

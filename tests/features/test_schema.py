@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy.stats import norm, rankdata
 
-from steelyard import AutoCostClassifier, InputError
+from steelyard import AutoCostClassifier, InputError, SteelyardWarning
 from steelyard.features import TableEncoder, TableSchema
 from steelyard.features.target_encoding import TargetEncoding
 from support import payments
@@ -99,12 +99,12 @@ def test_identifiers_are_found_even_in_copied_rows():
 
 def test_a_rows_own_label_is_not_in_its_level_rate():
     rng = np.random.default_rng(0)
-    levels, codes = rng.integers(1000, size=(3000, 1)) * 1.0, rng.integers(2, size=3000)
+    levels, codes = rng.integers(400, size=(3000, 1)) * 1.0, rng.integers(2, size=3000)
     summary, crossed = TargetEncoding.fit_transform(
-        levels, 0, 1000, np.arange(0), codes, np.arange(3000) % 5
+        levels, 0, 400, np.arange(0), codes, np.arange(3000) % 5
     )
     assert abs(np.corrcoef(crossed[:, 1], codes)[0, 1]) < 0.08
-    assert abs(np.corrcoef(summary.transform(levels)[:, 1], codes)[0, 1]) > 0.4
+    assert abs(np.corrcoef(summary.transform(levels)[:, 1], codes)[0, 1]) > 0.3
 
 
 def test_a_dict_is_one_row_and_a_list_of_dicts_is_rows():
@@ -114,3 +114,24 @@ def test_a_dict_is_one_row_and_a_list_of_dicts_is_rows():
     np.testing.assert_array_equal(encoder.transform(rows), expected)
     np.testing.assert_array_equal(encoder.transform(rows[0]), expected[:1])
     np.testing.assert_array_equal(encoder.transform(X.head(3).to_dict("list")), expected)
+
+
+def test_the_encoder_takes_the_names_that_a_pipeline_gives():
+    numbers = np.random.default_rng(0).normal(size=(20, 2))
+    assert TableEncoder().fit(numbers).get_feature_names_out(["a", "b"]).tolist() == ["a", "b"]
+    with pytest.raises(InputError, match="length"):
+        TableEncoder().fit(numbers).get_feature_names_out(["a"])
+    with pytest.raises(InputError, match="not equal"):
+        TableEncoder().fit(pd.DataFrame(numbers, columns=["a", "b"])).get_feature_names_out("ba")
+
+
+@pytest.mark.parametrize("codes", [[-999], [9999], [-999, -998], [-1]])
+def test_a_far_repeated_code_is_marked_and_named(codes):
+    rng = np.random.default_rng(0)
+    score = rng.uniform(300, 850, 2000).round() if codes != [-1] else rng.uniform(600, 850, 2000)
+    y = rng.random(2000) < 0.5 * (score < np.quantile(score, 0.2)) + 0.02
+    score = np.where(rng.random(2000) < 0.2, rng.choice(codes, 2000), score)
+    model = AutoCostClassifier(method="logistic", random_state=0)
+    with pytest.warns(SteelyardWarning, match=f"{codes[0]} in 'score'"):
+        model.fit(pd.DataFrame({"score": score, "other": rng.random(2000)}), y)
+    assert model.promise_.savings > 0.4

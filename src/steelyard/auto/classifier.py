@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import as_table
+from steelyard._support.frames import as_table, column_names
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import promise, promise_in_order, score_held_out, widen_for_seasonality
 from steelyard.auto.explanations import Explainer
@@ -16,6 +16,7 @@ from steelyard.auto.fitted import FittedModel
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.predictor import Predictor, encode
+from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, training_fingerprints, training_scores
 from steelyard.auto.recalibration import Recent, recalibrate
 from steelyard.auto.rows import Rows
@@ -30,7 +31,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, read_cost_columns
 from steelyard.decisions.results import Decisions
 from steelyard.errors import recorded_warnings, warn
-from steelyard.estimator.base import Training, share_right
+from steelyard.estimator.base import Training, named_columns, share_right
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
@@ -39,6 +40,7 @@ from steelyard.features.drift import Profile
 from steelyard.features.time_column import clock_in, local_times
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import serial_blas
+from steelyard.values.roles import ColumnRoles
 
 
 @parameters
@@ -228,6 +230,7 @@ class AutoCostClassifier(FittedModel):
         members += own_members(self.estimators, members)
 
         training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed, logged)
+        rows = self._anonymise(training, rows)
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
@@ -269,6 +272,16 @@ class AutoCostClassifier(FittedModel):
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
+
+    def _anonymise(self, training: Training, rows: Rows) -> Rows:
+        roles, names = ColumnRoles.of(self), column_names(training.table)
+        entities, recurring, keep = (
+            {names[at] for at in named_columns(names, getattr(roles, role), role)}
+            for role in ("entities", "recurring", "keep")
+        )
+        ids = entities.union(self.validation_["entities"])
+        self.schema_, rows = anonymise(self.schema_, training.features, rows, ids, recurring, keep)
+        return rows
 
     def _learn_to_explain(self, training: Training, rows: Rows) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""

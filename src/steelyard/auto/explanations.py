@@ -23,6 +23,7 @@ from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Codes, Floats
+from steelyard.numerics.privacy import coarsened
 
 #: From the matrix that a schema encodes to (rows, classes) probabilities.
 Probabilities = Callable[[Floats], Floats]
@@ -64,7 +65,8 @@ class Explainer:
         usual = np.flatnonzero(codes == default) if default in codes else np.arange(len(codes))
         sample = matrix[rng.permutation(usual)[:5000]].astype(np.float64)
         count = int(np.clip(64 // n_columns, 1, 4))
-        ordinary = np.column_stack([rng.permutation(_spread(x, count)) for x in sample.T])
+        features = zip(sample.T, schema.level_counts > 0, strict=True)
+        ordinary = np.column_stack([rng.permutation(_spread(*x, count)) for x in features])
 
         # Classes count equally here, or the columns that find the rare one would not show.
         chances = 1 / np.bincount(codes)[codes]
@@ -151,13 +153,14 @@ class Explainer:
         require(0 < len(self.ordinary) <= 4, "there are one to four ordinary rows")
 
 
-def _spread(values: Floats, count: int) -> Floats:
+def _spread(values: Floats, is_coded: bool, count: int) -> Floats:
     """Evenly spaced quantiles, with gaps in their proportion."""
     known = values[~np.isnan(values)]
     filled = round(count * len(known) / len(values))
     spread = np.full(count, np.nan)
     if filled:
-        spread[:filled] = np.quantile(known, (np.arange(filled) + 0.5) / filled, method="lower")
+        quantiles = np.quantile(known, (np.arange(filled) + 0.5) / filled, method="lower")
+        spread[:filled] = quantiles if is_coded else coarsened(quantiles, np.sort(known))
     return spread
 
 

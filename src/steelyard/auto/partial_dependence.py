@@ -7,8 +7,10 @@ import numpy as np
 
 from steelyard._support.state import require_array
 from steelyard.auto.rows import Rows
+from steelyard.features.kinds import Identifier
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.privacy import coarsened
 
 _MOST_COLUMNS = 6
 _MOST_LEVELS = 8
@@ -52,9 +54,9 @@ def partial_dependence(
     before, sources = log_odds(sample).mean(), schema.sources
     for at in np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)]:
         column, feature = schema.columns[at], int(np.searchsorted(sources, at))
-        if len(column.parts) > 1 or not (column.is_amount or column.levels):
+        if isinstance(column, Identifier) or not (column.is_amount or column.levels):
             continue
-        values = _values(matrix[drawn, feature], bool(column.levels))
+        values = _values(matrix[drawn, feature], matrix[:, feature], bool(column.levels))
         if len(values) > 1:
             changed = np.repeat(sample[None], len(values), axis=0)
             changed[:, :, feature] = values[:, None]
@@ -65,7 +67,8 @@ def partial_dependence(
     return effects
 
 
-def _values(seen: Floats, is_coded: bool) -> Floats:
+def _values(seen: Floats, column: Floats, is_coded: bool) -> Floats:
+    """From the values `seen` in a draw of the column's rows."""
     seen = seen[np.isfinite(seen)].astype(np.float64)
     distinct, counts = np.unique(seen, return_counts=True)
     if is_coded:
@@ -74,7 +77,7 @@ def _values(seen: Floats, is_coded: bool) -> Floats:
         marks = distinct
     else:
         marks = np.quantile(seen, _QUANTILES, method="nearest")
-    # Rounded, so that the model keeps no row's value.
+    marks = coarsened(marks, np.sort(column[np.isfinite(column)]))
     digits = (
         3 + int(np.log10(1 + np.abs(marks).max() / np.ptp(marks))) if len(set(marks)) > 1 else 3
     )

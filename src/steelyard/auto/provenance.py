@@ -12,6 +12,7 @@ from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
 
 _MARKS = 100
+_FEWEST_FEATURES = 3
 _MOST_SCORED = 4000
 _FEWEST_MARKS_FOUND = 0.08
 
@@ -46,8 +47,12 @@ class Origin:
 
 
 def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> Floats:
-    """The probabilities of a few training rows, by which to know those rows again."""
-    return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:_MARKS]])
+    """The probabilities of a few training rows, by which to know those rows again.
+
+    There are none for a narrow table, whose numbers could be worked out from a probability.
+    """
+    count = _MARKS if matrix.shape[1] >= _FEWEST_FEATURES else 0
+    return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:count]])
 
 
 def training_scores(

@@ -49,6 +49,10 @@ class Rows:
     by_split: SplitFeatures | None = None
     #: Whether class shares leap up and down in time, with nothing in the features to foretell it.
     in_bursts: bool = False
+    #: The schema's features whose levels the user said will return, so that each one is learnt.
+    recurring: tuple[int, ...] = ()
+    #: The schema's features that name individuals. No member sees them.
+    ids: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "signs", _padded(self.signs, self.matrix.shape[1]))
@@ -92,6 +96,13 @@ class Rows:
         """The same rows with other features; any beyond those described are free numbers."""
         counts, signs = _padded(level_counts, matrix.shape[1]), _padded(signs, matrix.shape[1])
         return replace(self, matrix=matrix, level_counts=counts, signs=signs)
+
+    @property
+    def originals(self) -> Ints:
+        """For each row, the position of a given row that it stands for."""
+        given = np.zeros(len(self), np.intp)
+        given[self.places[self.places >= 0]] = np.flatnonzero(self.places >= 0)
+        return given
 
     @property
     def class_counts(self) -> Ints:

@@ -11,6 +11,7 @@ from steelyard.decisions.pricing import Pricing
 from steelyard.decisions.ranking import by_gain
 from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Flags, Floats
+from steelyard.numerics.privacy import coarsened
 
 _MOST_POINTS = 4000
 _MOST_PROBABILITIES = 100_000
@@ -21,8 +22,8 @@ _STEPS_IN_A_DOUBLING = 128
 class Sketch:
     """Weighted points that stand for all training rows. They hold no features and no labels.
 
-    `amounts` has the cost columns, rounded to about one part in a hundred. `period_rows` has the
-    rows in a usual hour, day, week and month, if they had dates.
+    `amounts` has the cost columns, rounded to a hundredth and further where rows are few.
+    `period_rows` has the rows in a usual hour, day, week and month, if they had dates.
     """
 
     probabilities: Floats
@@ -43,7 +44,7 @@ class Sketch:
             starts = np.unique(np.geomspace(1, len(order), most).astype(np.intp)) - 1
         kept = order[starts]
         points = scored.take(kept)
-        rounded = {name: _rounded(values[kept]) for name, values in amounts.items()}
+        rounded = {name: _rounded(values[kept], values) for name, values in amounts.items()}
         weights, times = scored.row_weights, scored.times
         totals = np.add.reduceat(weights[order], starts) * (total / weights.sum())
         usual = {} if times is None else {x: _usual_rows(times, weights, x) for x in PERIODS}
@@ -89,6 +90,6 @@ def _usual_rows(times: Floats, weights: Floats, period: str) -> float:
     return float(np.average(sizes, weights=sizes))
 
 
-def _rounded(values: Floats) -> Floats:
-    fraction, exponent = np.frexp(values)
+def _rounded(values: Floats, column: Floats) -> Floats:
+    fraction, exponent = np.frexp(coarsened(values, np.sort(column[np.isfinite(column)])))
     return np.ldexp(np.round(fraction * _STEPS_IN_A_DOUBLING) / _STEPS_IN_A_DOUBLING, exponent)

@@ -244,7 +244,7 @@ def make_trainer(
     if type(estimator) is not TreeClassifier or not shared:  # A subclass may fit in its own way.
         return Trainer(estimator, training, source, rows)
     grew_all = schema is None
-    schema = schema or TableSchema.fit(training.features, training.codes)
+    schema = schema or TableSchema.fit(training.features, training.codes, to_be_saved=True)
     growth = estimator.growth(len(schema.sources))
     matrix = schema.encode(training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)

@@ -13,7 +13,7 @@ from steelyard.errors import InputError
 from steelyard.export.arithmetic import blanked
 from steelyard.export.dates import date_features
 from steelyard.export.graph import DOUBLE, STRING, Graph, Tensor, side_by_side, where
-from steelyard.export.levels import UNSEEN, level_codes
+from steelyard.export.levels import MISSING, UNSEEN, level_codes
 from steelyard.features.kinds import Category, Column, Date, Number
 from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.tables import renamed_inputs
@@ -85,13 +85,19 @@ def _features(column: Column, cells: Tensor) -> Tensor:
     if not isinstance(column, Category):
         return blanked(cells, missing_codes(column.habits.missing, column.reads)).as_column()
     codes = level_codes(column, cells).as_column()
-    return where(codes.equals(UNSEEN), np.nan, codes.cast(DOUBLE))
+    known = where(codes.equals(MISSING), np.nan, codes.cast(DOUBLE))
+    return where(codes.equals(UNSEEN), float(column.rare_code), known)
 
 
 def amounts(column: Column, cells: Tensor, habits: ColumnFormat) -> Tensor:
     """A column as the costs read it. A level that is no known number is infinite."""
     if not isinstance(column, Category):
         return blanked(cells, missing_codes(habits.missing, "number"))
+    if not np.isnan(column.rare_code):
+        raise InputError(
+            f"The costs read {column.name!r}, a category whose rare levels the model does not "
+            "hold. Put the costs in a column of their own."
+        )
     try:
         numbers = as_floats(pd.Series(column.levels, dtype=object), column.name, habits)
     except InputError:

@@ -14,16 +14,16 @@ from steelyard.features.kinds import Category
 SPELLING = (
     "Spell a level as in training, or as it is listed under `inputs`. Capitals from A to Z and "
     "extra spaces do not matter, unless two listed levels differ only by them. Any other spelling "
-    "may count as an unseen level, which is a gap."
+    "may count as an unseen level."
 )
-UNSEEN = -1
+UNSEEN, MISSING = -1, -2
 
 # Follows a text's words, so that each text has enough of them and none is empty.
 _FILLER = "\x1f"
 
 
 def level_codes(column: Category, texts: Tensor) -> Tensor:
-    """The position of each text's level, or UNSEEN."""
+    """The position of each text's level; else MISSING or UNSEEN."""
     if not column.levels:
         return texts.coded({"": UNSEEN}, UNSEEN)
     if not column.matches_loosely and any(map(_has_other_capitals, column.levels)):
@@ -32,6 +32,8 @@ def level_codes(column: Category, texts: Tensor) -> Tensor:
             "Give the graph their letters beyond A to Z in lower case, as its metadata lists them."
         )
     exact = _codes(column, [*column.levels, *column.spellings])
+    if not np.isnan(column.rare_code):  # Only then is a missing value not as an unseen level is.
+        exact = dict.fromkeys(column.missing_texts, MISSING) | exact
     commonest = {fold(level): code for code, level in reversed([*enumerate(column.levels)])}
     lowered = {
         lower: commonest.get(fold(text), code)
@@ -42,7 +44,7 @@ def level_codes(column: Category, texts: Tensor) -> Tensor:
     n_words = 1 + max(len(_words(text)) for text in [*exact, *lowered])
 
     def keyed(codes: dict[str, int]) -> dict[str, int]:
-        return {_key(text, n_words): code for text, code in codes.items()}
+        return {_key(text, n_words): code for text, code in codes.items()} or {"": UNSEEN}
 
     # ONNX Runtime refuses to lower no texts at all, so one is added.
     keys = _keys(texts.then("Concat", [""], axis=0), n_words)
@@ -61,7 +63,7 @@ def level_codes(column: Category, texts: Tensor) -> Tensor:
 def _codes(column: Category, texts: Iterable[str]) -> dict[str, int]:
     """What the model makes of those texts that it knows."""
     distinct = [text for text in dict.fromkeys(texts) if _is_unicode(text)]
-    codes = column.encode(pd.Series(distinct, dtype=object))[:, 0]
+    codes = column.first_part(pd.Series(distinct, dtype=object))
     return {x: int(code) for x, code in zip(distinct, codes, strict=True) if not np.isnan(code)}
 
 

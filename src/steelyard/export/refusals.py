@@ -8,6 +8,7 @@ from steelyard.auto.search.learners import BLENDED
 from steelyard.errors import InputError, listed
 from steelyard.export.columns import KINDS
 from steelyard.export.members import can_score
+from steelyard.features.kinds import Identifier
 
 
 def refuse_what_no_graph_holds(model: Any) -> None:
@@ -32,7 +33,13 @@ def _obstacles(model: AutoCostClassifier) -> Iterator[str]:
             "earlier row. Fit without --entity, with any such figures as columns of the table."
         )
     for column in model.schema_.columns:
-        if type(column) not in KINDS:
+        if isinstance(column, Identifier):
+            yield (
+                f"The ids in {column.name!r}, which the model holds only as hashes: a graph cannot "
+                f"hash. Fit with --drop {column.name!r}, or with --keep {column.name!r} to hold "
+                "them in the clear."
+            )
+        elif type(column) not in KINDS:
             yield f"The {column.kind} column {column.name!r}. Fit with --drop {column.name!r}."
     for limit in model._policy().limits:
         if limit.period or (limit.amount and not limit.is_share):

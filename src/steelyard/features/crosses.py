@@ -11,20 +11,20 @@ from steelyard.features.target_encoding import class_rates, rare_classes
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.bits import count_below
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 MOST_VALUES = 64
 _BANDS = 8
-# A combination seen once would put one row's label into the model.
-_FEWEST_ROWS = 2
 
 
 def cuts_of(column: Floats, n_levels: int) -> Floats:
     """Where to divide a number into bins: between its values if they are few, else at quantiles."""
     known = column[:0] if n_levels else column[~np.isnan(column)]
-    values = np.unique(known)
+    values, counts = np.unique(known, return_counts=True)
     if len(values) <= MOST_VALUES:
-        return values[:-1]
-    return np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower"))
+        return values[:-1][counts[:-1] >= FEWEST_ROWS]
+    quantiles = np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower")
+    return np.unique(coarsened(quantiles, np.sort(known)))
 
 
 def count_bins(cuts: Floats, n_levels: int) -> int:
@@ -85,7 +85,7 @@ class Crosses:
         bins = list(map(find_bins, np.ascontiguousarray(matrix.T[features]), cuts, n_bins))
         for row_keys in strides.T @ bins:
             seen, cells, counts = np.unique(row_keys, return_inverse=True, return_counts=True)
-            common = counts >= _FEWEST_ROWS
+            common = counts >= FEWEST_ROWS
             keys.append(seen[common])
             tables.append(_figures(cells, len(seen), classes)[np.r_[common, True]])
             figures = np.empty((len(matrix), tables[-1].shape[1]))
@@ -127,7 +127,7 @@ class Crosses:
 
 def _figures(cells: Ints, n_cells: int, classes: np.ndarray) -> Floats:
     """A row for each cell and one for none, whose figures the cells with too few rows share."""
-    common = np.bincount(cells)[cells] >= _FEWEST_ROWS
+    common = np.bincount(cells)[cells] >= FEWEST_ROWS
     return class_rates(np.where(common, cells, n_cells), n_cells + 1, classes)
 
 

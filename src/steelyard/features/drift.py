@@ -15,6 +15,7 @@ from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
 from steelyard.features.stability import Bands, Stability
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 _QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
 # A change must be large as well as beyond chance: with many rows, every change is beyond chance.
@@ -67,6 +68,8 @@ class Profile:
         for column, values, gaps in _columns(schema, features, others, cost_values):
             edges.append(_size_edges(values if column.is_amount else values[:0]))
             totals.append(_totals(column, values, gaps, edges[-1], weights))
+            if np.count_nonzero(values[np.isfinite(values)]) < FEWEST_ROWS:
+                totals[-1][_LOG_SIZE:] = 0  # Their mean size would be a row's number.
             shares.append(usual_shares(column, values, weights))
             if column.name not in others:
                 bands.append(Bands.fit(values, gaps, weights, bool(column.levels)))
@@ -201,7 +204,9 @@ def _size_edges(values: Floats) -> Floats:
     if not len(sizes):
         return np.zeros(len(_QUANTILES))
     # The outer edges stand well clear of the training rows, so that any row past them is odd.
-    edges = np.quantile(sizes, _QUANTILES) * np.r_[0.05, np.ones(len(_QUANTILES) - 2), 20]
+    logs = np.sort(np.log(sizes))
+    quantiles = np.exp(np.sort(coarsened(np.quantile(logs, _QUANTILES), logs)))
+    edges = quantiles * np.r_[0.05, np.ones(len(_QUANTILES) - 2), 20]
     return np.array([float(f"{edge:.4g}") for edge in edges])
 
 

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
+from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import align_columns, check_option, remember_columns
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema
@@ -43,7 +44,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> "TableEncoder":
         check_option("scale", self.scale, SCALES)
         X = remember_columns(self, X)
-        self.schema_ = TableSchema.fit(X, _codes_of(y, X.shape[0]))
+        self.schema_ = TableSchema.fit(X, _codes_of(y, X.shape[0]), to_be_saved=True)
         self.scaling_ = Scaling.fit(self.schema_.encode(X), self.schema_.level_counts, self.scale)
         return self
 
@@ -55,8 +56,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         columns = self.schema_.columns
         features = [
-            f"{column.name} ({part})" if part else column.name
-            for column in columns
+            f"{name} ({part})" if part else name
+            for name, column in zip(self._input_names(input_features), columns, strict=True)
             for part in column.parts
         ]
         sources = self.schema_.sources
@@ -66,6 +67,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             state = " is missing" if code < 0 else f"={columns[sources[feature]].levels[code]}"
             names.append(features[feature] + state)
         return np.array(names or ["constant"], dtype=object)
+
+    def _input_names(self, given: Any) -> list[str]:
+        own = [column.name for column in self.schema_.columns]
+        names = own if given is None else list(map(str, given))
+        if hasattr(self, "feature_names_in_") and names != own:
+            raise InputError(f"input_features is not equal to feature_names_in_: {listed(own)}.")
+        if len(names) != len(own):
+            raise InputError(
+                f"input_features should have length equal to the number of columns, {len(own)}, "
+                f"not {len(names)}."
+            )
+        return names
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.privacy import coarsened
 
 _MOST_RAMPS = 150
 _FEWEST_EACH, _MOST_EACH = 3, 7
@@ -34,9 +35,11 @@ class PiecewiseLinear:
         shares = np.linspace(0, 1, 1 + min(_MOST_EACH, _MOST_RAMPS // max(1, len(varied))))
         features, starts, ends = [], [], []
         for feature in varied:
-            knots = np.unique(np.quantile(scaled[:, feature], shares))
+            ordered = np.sort(scaled[:, feature])
+            knots = np.unique(ordered[(shares * (len(ordered) - 1)).round().astype(np.intp)])
             if len(knots) <= (len(shares) + 1) // 2:  # One value fills most of the column.
-                knots = np.unique(np.quantile(levels[feature], shares, method="nearest"))
+                knots = np.quantile(levels[feature], shares, method="nearest")
+            knots = np.unique(coarsened(knots, ordered))
             features += [feature] * (len(knots) - 1)
             starts += knots[:-1].tolist()
             ends += knots[1:].tolist()

@@ -10,6 +10,7 @@ from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import usual_range
+from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65
@@ -118,8 +119,8 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
     unit = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1) if low or high else 1.0
     usual = finite[(finite >= low) & (finite <= high)] / unit
     usual[np.abs(usual) < _NEGLIGIBLE] = 0
-    low, high = low / unit, high / unit
     maps = [_fit_map(usual, scale)] if low < high else []
+    low, high = coarsened(np.array([low, high]) / unit, usual).tolist()
     if len(usual) < len(ordered) and ordered[0] < ordered[-1]:
         # A new value a little past the usual ones gets only a little of the mark.
         reach = 2 * (high - low) or abs(high) or 1.0
@@ -136,20 +137,21 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
 
 def _fit_map(ordered: Floats, scale: str) -> Map:
     size = len(ordered)
-    median = ordered[size // 2]
+    first, median, last = coarsened(ordered[[0, size // 2, -1]], ordered)
     if not ((ordered > ordered[0]) & (ordered < ordered[-1])).any():
         # Two values are an indicator: standardising a rare one would make it loom large.
-        knots, values = ordered[[0, -1]], np.array([0.0, 1.0])
+        knots, values = np.array([first, last]), np.array([0.0, 1.0])
     elif scale == "standard":
         values = np.array([-_FARTHEST, _FARTHEST])
         knots = ordered.mean() + ordered.std() * values
     else:
-        half = np.geomspace(1 / size, 0.5, _KNOTS // 4)
+        half = np.geomspace(min(FEWEST_ROWS / size, 0.5), 0.5, _KNOTS // 4)
         shares = np.r_[0, half, np.linspace(0, 1, _KNOTS // 2 + 1)[1:-1], 1 - half, 1]
-        knots = np.unique(ordered[np.minimum((shares * size).astype(int), size - 1)])
+        quantiles = ordered[np.minimum((shares * size).astype(int), size - 1)]
+        knots = np.unique(coarsened(quantiles, ordered))
         if scale == "quantile":
             ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
-            values = ndtri(ranks / (2 * size))
+            values = ndtri(ranks.clip(1, 2 * size - 1) / (2 * size))
         else:
             values = np.arcsinh(
                 (knots - median) / np.median(np.abs(ordered[ordered != median] - median))

@@ -1,5 +1,6 @@
 """What each column of a table is, and the table as one matrix of floats."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +14,11 @@ from scipy import sparse
 from steelyard._support.frames import column_names, is_frame, to_pandas
 from steelyard.features.kinds import Column, Number, fit_columns
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.scalar_parsing import FEW_ROWS
+
+_RARE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +28,21 @@ class TableSchema:
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, X: Any, codes: Ints | None = None, finds_text: bool = True) -> "TableSchema":
-        """The rows' classes, if given, only settle whether `a` and `A` are one level."""
+    def fit(
+        cls, X: Any, codes: Ints | None = None, finds_text: bool = True, to_be_saved: bool = False
+    ) -> "TableSchema":
+        """The rows' classes, if given, only settle whether `a` and `A` are one level.
+
+        A schema that is `to_be_saved` pools the rare levels.
+        """
         names = column_names(X)
         if _is_numeric_array(X):
             return cls(tuple(map(Number, names)))
         series = [values for _, values in to_pandas(X).items()]
-        return cls(fit_columns(names, series, codes, finds_text))
+        columns = fit_columns(names, series, codes, finds_text)
+        # In a textbook's table of a dozen rows, every level is rare.
+        fewest = min(FEWEST_ROWS, math.ceil(_RARE_SHARE * len(X))) if to_be_saved else 1
+        return cls(tuple(column.without_rare_levels(fewest) for column in columns))
 
     def with_habits(self, habits: Mapping[str, ColumnFormat]) -> "TableSchema":
         return TableSchema(tuple(x.with_habits(habits) for x in self.columns))

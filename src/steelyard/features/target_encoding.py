@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.privacy import FEWEST_ROWS
 
 MANY_LEVELS = 40
 _PRIOR_ROWS = 10.0
@@ -37,16 +38,27 @@ class TargetEncoding:
 
     @classmethod
     def fit_transform(
-        cls, matrix: Floats, feature: int, n_levels: int, numbers: Ints, codes: Ints, folds: Ints
+        cls,
+        matrix: Floats,
+        feature: int,
+        n_levels: int,
+        numbers: Ints,
+        codes: Ints,
+        folds: Ints,
+        fewest: int = FEWEST_ROWS,
     ) -> tuple["TargetEncoding", Floats]:
         """The summary, and the training rows with each one's figures taken from the other folds.
 
-        A row's own label is thus never part of its features. `numbers` are compared if few.
+        A row's own label is thus never part of its features. `numbers` are compared if few. A level
+        with under `fewest` rows counts as unseen.
         """
         compared = numbers if len(numbers) <= _MOST_COMPARED else numbers[:0]
         levels = _level_rows(matrix[:, feature], n_levels)
+        levels = np.where(np.bincount(levels)[levels] >= fewest, levels, n_levels)
         classes = rare_classes(codes)
         logs = np.arcsinh(matrix[:, compared])
+        for values in logs.T:  # The mean of one row would be that row's number.
+            values[np.bincount(levels, np.isfinite(values))[levels] < FEWEST_ROWS] = np.nan
 
         def summary(rows: NDArray[np.bool_]) -> "TargetEncoding":
             table = _summarise(levels[rows], n_levels + 1, classes[rows], logs[rows])

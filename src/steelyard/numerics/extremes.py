@@ -3,6 +3,7 @@
 import numpy as np
 
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.threads import run_blocks
 
 LARGEST_NUMBER = 1e150  # Its square is still finite.
@@ -10,6 +11,7 @@ LARGEST_NUMBER = 1e150  # Its square is still finite.
 LEAP = 8.0
 #: Beyond such a leap, one value among a few hundred outweighs all the others in a sum of squares.
 RULING_LEAP = 30.0
+_LEAP_TO_A_CODE, _SHARE_OF_A_CODE, _MOST_CODES, _FEWEST_VALUES_BESIDE_CODES = 2.0, 0.005, 3, 20
 _SAMPLE = 256
 
 
@@ -18,15 +20,34 @@ def usual_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
 
     Each distinct value counts once, so a code is found however many rows hold it. A long tail has
     no leap, and only three values, or a tenth of them, can be extreme: more are a second group.
+    A value that many rows repeat, such as -999 among scores, is extreme beyond a far smaller leap.
     """
-    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    count = len(distinct)
+    starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
+    distinct, count = ordered[starts], len(starts)
     distances = np.abs(distinct / 2 - distinct[count // 2] / 2)
     fewest = max(count // 2 + 1, count - max(3, count // 10))
     outer = np.sort(distances)[fewest - 1 :]
-    leaps = np.flatnonzero(outer[1:] / leap > outer[:-1])
+    needed = np.full(len(outer) - 1, leap)
+    if leap <= LEAP and count >= _FEWEST_VALUES_BESIDE_CODES:
+        farthest = np.argpartition(distances, range(count - _MOST_CODES, count))[-_MOST_CODES:]
+        sizes = np.diff(starts, append=len(ordered))[farthest[::-1]]
+        n_codes = np.cumprod(sizes >= max(FEWEST_ROWS, _SHARE_OF_A_CODE * len(ordered))).sum()
+        needed[len(needed) - n_codes :] = _LEAP_TO_A_CODE
+    leaps = np.flatnonzero(outer[1:] / needed > outer[:-1])
     usual = distinct[distances <= outer[leaps[0]]] if len(leaps) else distinct
     return float(usual[0]), float(usual[-1])
+
+
+def far_codes(ordered: Floats) -> dict[float, float]:
+    """The extreme values that many rows repeat, each with its share of the rows."""
+    if not len(ordered):
+        return {}
+    low, high = usual_range(ordered)
+    if len(np.unique(ordered)) < _FEWEST_VALUES_BESIDE_CODES:  # A few wide steps are no codes.
+        return {}
+    values, sizes = np.unique(ordered[(ordered < low) | (ordered > high)], return_counts=True)
+    repeated = sizes >= max(FEWEST_ROWS, _SHARE_OF_A_CODE * len(ordered))
+    return dict(zip(values[repeated].tolist(), sizes[repeated] / len(ordered), strict=True))
 
 
 def column_ranges(X: Floats, leap: float = LEAP) -> tuple[Floats, Floats]:

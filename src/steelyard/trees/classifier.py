@@ -76,7 +76,7 @@ class TreeClassifier(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         training = self._start_fit(X, y, sample_weight)
-        schema = TableSchema.fit(training.features, training.codes)
+        schema = TableSchema.fit(training.features, training.codes, to_be_saved=True)
         growth = self.growth(len(schema.sources))
         table = bin_table(
             schema.encode(training.features), schema.level_counts, training.codes, training.weights

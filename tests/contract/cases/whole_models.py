@@ -107,6 +107,7 @@ _ON_THE_LEDGER = {
 
 FITTED = {
     **{name: (fit, ledger_tables) for name, fit in _ON_THE_LEDGER.items()},
+    "hashed-ids": (lambda: auto(recurring="code").fit(X[["risk", "code"]], y), ledger_tables),
     "model-committee": on_numbers(
         UnderBaggingClassifier(FisherLDA(), 3, oob_score=True, random_state=0)
     ),

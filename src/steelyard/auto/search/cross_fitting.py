@@ -69,8 +69,8 @@ def priced_losses(scores: Floats, codes: Ints, weights: Floats, time: float) -> 
     return weights * row_losses(logits, codes) * (1 + PRICE_OF_A_MICROSECOND * time)
 
 
-def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:
-    """The member's steps and path, and the factor by which each class's weights were scaled.
+def _sample(rows: Rows, train: Ints, task: Task) -> tuple[Rows, Floats]:
+    """The rows that the member learns from, and the factor by which each class's weights grew.
 
     Large classes are thinned and not weighted back: learners do best when all rows count alike,
     and calibration restores the priors. The rate is that of the whole table, so that the scores
@@ -88,16 +88,21 @@ def _start(rows: Rows, train: Ints, task: Task) -> tuple[list[Any], Iterator[Any
         codes, faded = rows.codes[train], rows.weights[train] * fading
         faded = thinned_weights(codes, faded, task.member.most_rows, task.seed) * factors[codes]
         weights[train] = faded * faded.sum() / (faded @ faded)  # As many rows as they are worth.
-    rows = replace(rows, weights=weights).take(train[weights[train] > 0])
+    return replace(rows, weights=weights).take(train[weights[train] > 0]), factors
+
+
+def _start(rows: Rows, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:
+    """The member's steps and path, and the matrix that the path learns from."""
     if np.count_nonzero(rows.class_counts) < 2:
-        return [], iter([Prior(np.log(rows.class_counts + 0.5))]), factors
+        return [], iter([Prior(np.log(rows.class_counts + 0.5))]), rows.matrix
     steps, rows = fit_steps(task.member, rows, task.seed)
-    return steps, task.member.path(rows, task.seed), factors
+    return steps, task.member.path(rows, task.seed), rows.matrix
 
 
 def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> FoldScores:
     rows = rows.seen_by(held)
-    steps, path, factors = _start(rows, train, task)
+    sample, factors = _sample(rows, train, task)
+    steps, path, _ = _start(sample, task)
     matrix, codes = rows.matrix[held], rows.codes[held]
     for step in steps:
         matrix = step.transform(matrix)
@@ -119,9 +124,10 @@ def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> FoldScores:
 
 def refit(rows: Rows, task: Task) -> Any:
     """The member's model at the chosen stage, from all rows."""
-    steps, path, _ = _start(rows, np.arange(len(rows)), task)
+    sample, _ = _sample(rows, np.arange(len(rows)), task)
+    steps, path, matrix = _start(sample, task)
     *_, model = islice(path, task.stage + 1)
-    return settle(steps, model)
+    return settle(steps, model, matrix)
 
 
 def choose_stage(judging: Rows, task: Task, trials: Sequence[FoldScores]) -> Candidate:

@@ -87,8 +87,7 @@ def _read(
     column: Text, cells: pd.Series, rows: Rows, seconds: float, runner: Runner, seed: int
 ) -> tuple[Reader, np.ndarray]:
     """The final reader, and (splits + 1, rows, machines) scores, of which the last are for it."""
-    given = np.zeros(len(rows), np.intp)
-    given[rows.places[rows.places >= 0]] = np.flatnonzero(rows.places >= 0)
+    given = rows.originals
     trains = [*(train for train, _ in rows.splits), np.arange(len(rows))]
     n_machines, rng = len(scored_classes(rows.codes)), np.random.default_rng(seed)
     whole_fits = _INNER_FOLDS * sum(map(len, trains)) / len(rows)
@@ -127,4 +126,6 @@ def _fit(lesson: _Lesson, rows: Ints) -> tuple[Reader, Floats]:
     for fold in np.unique(folds):
         terms, intercepts = corpus.fit(rows[folds != fold])
         scores[folds == fold] = corpus.bags.scores(rows[folds == fold], terms) + intercepts
-    return Reader.fit(corpus, rows), scores
+    reader = Reader.fit(corpus, rows, scores)
+    scores[np.diff(corpus.bags.bounds)[rows] == 0] = reader.blank
+    return reader, scores

@@ -1,6 +1,6 @@
 """Checks on a training table whose findings are shown with the result."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,22 @@ from steelyard.auto.rows import Rows
 from steelyard.errors import listed
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
+from steelyard.numerics.extremes import far_codes
 
 FEW_ROWS = 30
 _TELLING = ("hindsight", "row number", "time")
 _GIVEN_AWAY = 0.97
 _FEWEST_TO_JUDGE = 6
 _ROWS_PER_CLASS = 2000
+_ROWS_FOR_CODES, _MOST_NAMED = 5000, 5
 
 
 def check_table(
     schema: TableSchema, matrix: Any, codes: Codes, labels: Sequence[Any], keep: Container[str] = ()
 ) -> list[str]:
     """Warnings on the distinct training rows, encoded by `schema`; none on columns to `keep`."""
-    return _giveaways(schema, matrix, codes, keep) + _few_rows(codes, labels)
+    found = _giveaways(schema, matrix, codes, keep) + _few_rows(codes, labels)
+    return found + list(_far_codes(schema, matrix))
 
 
 def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
@@ -43,6 +46,22 @@ def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
         "No model did better than the class shares alone on held-out rows, so decisions rest on "
         f"those shares and the costs. {cause}"
     )
+
+
+def _far_codes(schema: TableSchema, matrix: Floats) -> Iterator[str]:
+    """Scaling marks such a value, but only the user knows whether it means `unknown`."""
+    sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_CODES]
+    found = []
+    for values, source in zip(sample.T, schema.sources, strict=True):
+        if (column := schema.columns[source]).is_amount:
+            codes = far_codes(np.sort(values[np.isfinite(values)]))
+            found += [f"{x:g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
+    if found:
+        more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+        yield (
+            "A repeated value that lies far from the rest of its column is marked as a code, not "
+            f"used as a quantity: {', '.join(found[:_MOST_NAMED])}{more}."
+        )
 
 
 def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:

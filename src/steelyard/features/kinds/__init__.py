@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from steelyard.features.kinds.base import Column
-from steelyard.features.kinds.category import Category
+from steelyard.features.kinds.category import Category, Identifier
 from steelyard.features.kinds.date import Date
 from steelyard.features.kinds.number import Number
 from steelyard.features.kinds.text import Text
@@ -14,7 +14,17 @@ from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.numerics.arrays import Ints
 from steelyard.values.series import infer_kinds
 
-__all__ = ["KINDS", "Category", "Column", "Date", "Number", "Text", "fit_column", "fit_columns"]
+__all__ = [
+    "KINDS",
+    "Category",
+    "Column",
+    "Date",
+    "Identifier",
+    "Number",
+    "Text",
+    "fit_column",
+    "fit_columns",
+]
 
 #: By name. The first that suits a column gets it, so a narrow kind precedes a broad one.
 KINDS: dict[str, type[Column]] = {

@@ -51,6 +51,10 @@ class Column:
         """With what a reader saw of the columns before it made a frame of them."""
         return replace(self, habits=habits.get(self.name, self.habits))
 
+    def without_rare_levels(self, fewest: int) -> Self:
+        """Fit to be saved: a level needs this many rows to be known by name."""
+        return self
+
     def encode(self, values: pd.Series) -> Floats:
         """(rows, parts) floats, with NaN for a gap."""
         raise NotImplementedError

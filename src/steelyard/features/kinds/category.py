@@ -1,5 +1,6 @@
 """One of a set of levels."""
 
+import hashlib
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,12 +15,15 @@ from scipy.special import chdtrc
 from steelyard._support.names import by_value, fold, only_positions, plain, tidy
 from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
-from steelyard.features.text.prose import is_sentence
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.values.cells import BLANKS, decoded, value_text
 from steelyard.values.columns import MISSING_TEXT
 
 MOST_LEVELS = 50_000
+#: The last level, if training had enough rows of levels too rare to name. Unseen ones join it.
+RARE = "(rare levels)"
+_MOST_LEVELS_TO_QUOTE = 12
 _SAME_ANSWER = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _WHOLE_SECOND = re.compile(r"(\d\d:\d\d:\d\d)\.0+")
 # A spelling is common with the first many rows and that share of its word's, or with the second.
@@ -29,7 +33,7 @@ _BY_CHANCE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Category(Column):
-    """A level that training never saw is a gap.
+    """A level that training never saw is `RARE` if there is such a level, and else missing.
 
     Attributes
     ----------
@@ -37,13 +41,16 @@ class Category(Column):
     matches_loosely : whether a value may also find its level by `plain` or `by_value`.
     spellings : training's other ways to write a level, beyond capitals from A to Z. They serve
         programs that look levels up in a list.
+    sizes : each level's rows in training. Not saved.
     """
 
     levels: tuple[str, ...] = ()  # type: ignore[misc]
     matches_loosely: bool = True
     spellings: tuple[str, ...] = ()
+    sizes: tuple[int, ...] = ()
 
     kind = reads = "category"
+    _not_saved = ("sizes",)
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
@@ -52,8 +59,6 @@ class Category(Column):
         counts: Counter[str] = Counter()
         for spelling, count in zip(spellings, np.bincount(positions + 1)[1:], strict=False):
             counts[spelling] += int(count)
-        for spelling in [x for x, count in counts.items() if count < _FEW_ROWS and is_sentence(x)]:
-            del counts[spelling]  # Someone's message, which must not reach a model file.
         words: dict[str, list[str]] = {}
         for spelling in sorted(counts.keys() - {""}, key=lambda text: (-counts[text], text)):
             words.setdefault(plain(spelling), []).append(spelling)
@@ -71,22 +76,32 @@ class Category(Column):
             usual = word[0] if word[0] in apart else fold(word[0])
             for spelling in word:
                 sizes[spelling if spelling in apart else usual] += counts[spelling]
-        if strays := [(x, word[0]) for word in words.values() for x in word[1:] if x not in apart]:
-            others, usuals = zip(*strays, strict=True)
-            warn(
-                f"In column {name!r}, other spellings of a category are merged with it: "
-                f"{listed(others, 3)} with {listed(usuals[:3])}.",
-                code="merged_spellings",
-                column=name,
-            )
-        column = cls(name, tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]))
+        _warn_of_merging(name, list(words.values()), apart, counts)
+        levels = tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS])
+        column = cls(name, levels, sizes=tuple(sizes[level] for level in levels))
         written = zip(distinct.tolist(), spellings, strict=False)
         return column._with_spellings({x for x, tidied in written if tidied in counts})
+
+    def without_rare_levels(self, fewest: int) -> Self:
+        count = sum(size >= fewest for size in self.sizes)
+        if count == len(self.sizes):
+            return self
+        spellings = tuple(x for x in self.spellings if self._known_code(x) < count)
+        pooled = (RARE,) if sum(self.sizes[count:]) >= fewest else ()
+        return replace(self, levels=self.levels[:count] + pooled, spellings=spellings, sizes=())
+
+    @property
+    def rare_code(self) -> float:
+        return len(self.levels) - 1 if self.levels[-1:] == (RARE,) else np.nan
+
+    @cached_property
+    def missing_texts(self) -> tuple[str, ...]:
+        return (*MISSING_TEXT, *self.habits.missing)
 
     def _with_spellings(self, written: set[Any]) -> Self:
         texts = (x for x in written if isinstance(x, str) and x not in self._codes)
         odd = (x for x in texts if not (x.isascii() and x.lower() in self._codes))
-        known = sorted(x for x in odd if not np.isnan(self._code_of(x)))
+        known = sorted(x for x in odd if not np.isnan(self._known_code(x)))
         return replace(self, spellings=tuple(known[:MOST_LEVELS]))
 
     @cached_property
@@ -118,8 +133,17 @@ class Category(Column):
             return [self._code_of(cell)]
         return [np.nan] if cell is None or cell is np.nan else None
 
+    def first_part(self, values: pd.Series) -> Floats:
+        """For drift, a level is either known by name or new."""
+        codes = self.encode(values)[:, 0]
+        return np.where(codes == self.rare_code, np.nan, codes)
+
     def _code_of(self, value: Any) -> float:
         text = decoded(value) if isinstance(value, bytes) and self.matches_loosely else str(value)
+        code = self._known_code(text)
+        return code if code == code or text.strip(BLANKS) in self.missing_texts else self.rare_code
+
+    def _known_code(self, text: str) -> float:
         code = self._codes.get(text)
         if code is None and (code := self._codes.get(tidy(text))) is None:
             found = (codes.get(key(text)) for key, codes in self._other_codes.items())
@@ -129,13 +153,66 @@ class Category(Column):
     def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
         gaps = np.isnan(first_part)
         uncoded = values[gaps].astype(object)
-        words = uncoded.astype(str).str.strip(BLANKS).isin([*MISSING_TEXT, *self.habits.missing])
+        words = uncoded.astype(str).str.strip(BLANKS).isin(self.missing_texts)
         gaps[gaps.copy()] = uncoded.isna() | words
         return gaps
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         common = self.levels[:20] or (None,)
         return [common[index] for index in rng.integers(0, len(common), rows)]
+
+
+@dataclass(frozen=True, eq=False)
+class Identifier(Category):
+    """Ids, whose `levels` are salted hashes. Capitals count, as `001Kx` and `001KX` may differ."""
+
+    salt: str = ""
+
+    @classmethod
+    def fit(cls, name: str, values: pd.Series, codes: Ints | None = None) -> Self:
+        sizes: Counter[str] = Counter()
+        for value, size in values.value_counts(sort=False).items():
+            if size and (key := _id_key(value)):
+                sizes[key] += size
+        keys = sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS]
+        # From the table, so that a seed gives one model and two tables' hashes cannot be joined.
+        content = repr([name, len(values), *(x for x in keys if sizes[x] >= FEWEST_ROWS)])
+        salt = _hashed(content, "")
+        hashes = sorted((-sizes[key], _hashed(key, salt)) for key in keys)
+        levels, counts = tuple(x for _, x in hashes), tuple(-size for size, _ in hashes)
+        return cls(name, levels, sizes=counts, salt=salt)
+
+    def _known_code(self, text: str) -> float:
+        return self._codes.get(_hashed(_id_key(text), self.salt), np.nan)
+
+
+def _id_key(value: Any) -> str:
+    """An id is the same whether a program typed it as text or as a number."""
+    text = _spelling(value)
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
+def _hashed(text: str, salt: str) -> str:
+    return hashlib.blake2b((salt + text).encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
+def _warn_of_merging(
+    name: str, words: list[list[str]], apart: set[str], counts: Counter[str]
+) -> None:
+    """A model keeps its warnings, so they quote no rare level and nothing that may be an id."""
+    strays = [(x, word[0]) for word in words for x in word[1:] if x not in apart]
+    if not strays:
+        return
+    merged = f"{len(strays):,} in all"
+    quoted = [(x, usual) for x, usual in strays if counts[usual] >= FEWEST_ROWS]
+    if quoted and len(words) <= _MOST_LEVELS_TO_QUOTE:
+        others, usuals = zip(*quoted, strict=True)
+        merged = f"{listed(others, 3)} with {listed(usuals[:3])}"
+    warn(
+        f"In column {name!r}, other spellings of a category are merged with it: {merged}.",
+        code="merged_spellings",
+        column=name,
+    )
 
 
 def _spelling(value: Any) -> str:

@@ -60,11 +60,6 @@ def are_names(values: pd.Series) -> bool:
     return bool(np.mean([len(_words(str(x)[:_MOST_CHARACTERS])) <= 3 for x in judged]) >= 0.8)
 
 
-def is_sentence(text: str) -> bool:
-    text = text[:_MOST_CHARACTERS]
-    return _is_spaced(text) and len(_words(text)) >= _SENTENCE
-
-
 def _words(text: str) -> tuple[str, ...]:
     """Runs of letters that touch no digit. Two characters of a script without spaces are one."""
     return () if _HEXADECIMAL.fullmatch(text) else tuple(_WORD.findall(text.casefold()))

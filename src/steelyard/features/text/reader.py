@@ -10,7 +10,9 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.features.text.characters import Characters, in_blocks
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.logistic import fit_logistic
 from steelyard.numerics.ngrams import BUCKETS, Int32s
+from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.sparse_linear import Bags, Float32s
 
 MOST_CLASSES = 50
@@ -45,7 +47,7 @@ class Corpus:
             bounds.append(bounds[-1][-1] + ends[1:])
             if bounds[-1][-1] >= most_grams:
                 break
-        buckets = np.flatnonzero(counts > 1).astype(np.int32)
+        buckets = np.flatnonzero(counts >= FEWEST_ROWS).astype(np.int32)
         places = _places(buckets)
         for part in parts:
             part[:] = places[part]
@@ -53,11 +55,11 @@ class Corpus:
         return cls(bags, buckets, codes[: len(bags)], weights[: len(bags)], scored_classes(codes))
 
     def fit(self, rows: Ints) -> tuple[Float32s, Floats]:
-        """Terms and intercepts from these rows alone. An n-gram must occur in two of them."""
+        """Terms and intercepts from these rows alone. An n-gram that few have is left out."""
         counts, codes, n_machines = self.bags.counts(rows), self.codes[rows], len(self.classes)
         counts[-1] = 0
         most = min(_MOST_BUCKETS, _MOST_WEIGHTS // n_machines)
-        known = np.flatnonzero(counts > 1)
+        known = np.flatnonzero(counts >= FEWEST_ROWS)
         if len(known) > most:
             known = known[np.argpartition(-counts[known], most)[:most]]
         counts, scales = counts[known], np.zeros(self.bags.width)
@@ -90,6 +92,17 @@ def _leaning(own: Int32s, counts: Int32s) -> Floats:
     return np.asarray(np.abs(np.log((own / share + 2) / ((counts - own) / (1 - share) + 2))))
 
 
+def _neutral_score(scores: Floats, own: np.ndarray) -> float:
+    """The score that is as likely in the class as outside it, by a logistic regression."""
+    if own.all() or not own.any():
+        return 0.0
+    weights = np.ones(len(own))
+    fit = fit_logistic(scores[:, None], own.astype(np.intp), weights, 2, alpha=1e-2, tol=1e-4)
+    slope, prior = fit.coef.item(), np.log(own.sum() / (~own).sum())
+    ends = sorted([scores[own].mean(), scores[~own].mean()])
+    return float(np.clip((prior - fit.intercept.item()) / (slope or 1.0), *ends))
+
+
 def _balanced(weights: Floats, own: np.ndarray) -> Floats:
     sides = own.astype(np.intp)
     return np.asarray(weights * len(weights) / 2 / np.bincount(sides, weights)[sides])
@@ -109,18 +122,23 @@ class Reader:
     ----------
     terms : (buckets + 1, machines, 2), as `Bags.fit` gives them. Any other bucket has the last.
     classes : the class that each machine's score speaks for.
+    blank : the scores of an empty text, which speak for no class.
     """
 
     buckets: Int32s
     terms: Float32s
     intercepts: Floats
     classes: Ints
+    blank: Floats
 
     @classmethod
-    def fit(cls, corpus: Corpus, rows: Ints) -> Self:
+    def fit(cls, corpus: Corpus, rows: Ints, held_out: Floats) -> Self:
+        """`held_out` has the scores that these rows got from readers that had not seen them."""
         terms, intercepts = corpus.fit(rows)
         used = np.flatnonzero(terms[:, :, 0].any(axis=1) | terms[:, :, 1].any(axis=1))
-        return cls(corpus.buckets[used], terms[np.r_[used, -1]], intercepts, corpus.classes)
+        sides = corpus.codes[rows] == corpus.classes[:, None]
+        blank = np.array(list(map(_neutral_score, held_out.T, sides)))
+        return cls(corpus.buckets[used], terms[np.r_[used, -1]], intercepts, corpus.classes, blank)
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -136,12 +154,14 @@ class Reader:
 
     def scores(self, buckets: Int32s, bounds: Ints) -> Floats:
         bags = Bags(self.places.take(buckets), bounds, len(self.terms))
-        return bags.scores(np.arange(len(bags)), self.terms) + self.intercepts
+        scores = bags.scores(np.arange(len(bags)), self.terms) + self.intercepts
+        return np.where(np.diff(bounds)[:, None] > 0, scores, self.blank)
 
     def _check_state(self) -> None:
         require_array(self.buckets, "a reader's buckets", kind="i")
         require_array(self.classes, "a reader's classes", kind="i")
         require_array(self.intercepts, "a reader's intercepts", shape=self.classes.shape)
+        require_array(self.blank, "a reader's scores of no text", shape=self.classes.shape)
         shape = (len(self.buckets) + 1, len(self.classes), 2)
         require_array(self.terms, "a reader's terms", shape=shape)
         require(

@@ -13,6 +13,7 @@ from steelyard._support.state import require, require_array
 from steelyard.features.text.characters import Characters, in_blocks
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.ngrams import BUCKETS, Int32s
+from steelyard.numerics.privacy import FEWEST_ROWS
 
 MOST_WORDS = 100
 
@@ -28,7 +29,7 @@ class CommonWords:
         counts = np.zeros(BUCKETS, np.intp)
         for block in in_blocks(texts):
             np.add.at(counts, block.bags()[0], 1)
-        words = 2 * np.flatnonzero(counts[::2] > 1)
+        words = 2 * np.flatnonzero(counts[::2] >= FEWEST_ROWS)
         return cls(words[np.argsort(-counts[words], kind="stable")[:MOST_WORDS]].astype(np.int32))
 
     @property

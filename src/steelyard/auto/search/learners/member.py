@@ -1,14 +1,18 @@
 """What the search needs to know of a kind of learner."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.models import TransformedModel
+from steelyard.auto.search.learners.models import BoostedTrees, TransformedModel, Voting
 from steelyard.auto.search.learners.timing import Pace
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.privacy import between_rows
+from steelyard.trees.forest import Forest
+from steelyard.trees.walking import FEATURE, FIRST_SET, RULE
 
 #: Yields models of rising complexity, each with `scores(matrix)`: a column for each class. One
 #: that is not yet plain data also has `settled()`, which gives the form to keep.
@@ -69,9 +73,20 @@ class Member:
         return float(preparing + self.pace.seconds(n_rows, width, rows.n_classes, stages))
 
 
-def settle(steps: list[Any], model: Any) -> Any:
-    """The model as plain data, behind the steps that feed it."""
+def settle(steps: list[Any], model: Any, matrix: Floats) -> Any:
+    """The model that learnt from `matrix` as data to be saved, behind the steps that feed it."""
     model = model.settled() if hasattr(model, "settled") else model
+    if isinstance(model, BoostedTrees | Voting):
+        model = replace(model, forest=_with_round_thresholds(model.forest, matrix))
     for step in reversed(steps):
         model = TransformedModel(step, model)
     return model
+
+
+def _with_round_thresholds(forest: Forest, matrix: Floats) -> Forest:
+    thresholds, features = forest.thresholds.copy(), forest.splits[:, FEATURE]
+    on_numbers = forest.splits[:, RULE] < FIRST_SET
+    for feature in np.unique(features[on_numbers]):
+        own, column = on_numbers & (features == feature), matrix[:, feature]
+        thresholds[own] = between_rows(thresholds[own], np.unique(column[~np.isnan(column)]))
+    return replace(forest, thresholds=thresholds)

@@ -9,6 +9,7 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.densities import Mixture
+from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 from steelyard.numerics.spread import nearest_centre
 
 _MOST_ROWS = 20_000
@@ -47,9 +48,9 @@ class Departure:
                 common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, n_levels)]
                 indicators += [(feature, code) for code in common]
             elif len(known):
-                centres[feature] = np.median(known)
+                centres[feature] = _median(known)
                 away = np.abs(known - centres[feature])
-                units[feature] = np.median(away[away > 0]) if away.any() else 0.0
+                units[feature] = _median(away[away > 0]) if away.any() else 0.0
         units[units == 0] = 1.0
         return cls(centres, units, np.array(indicators, np.intp).reshape(-1, 2), rarities)
 
@@ -66,6 +67,11 @@ class Departure:
         require_array(self.indicators, "the indicators", kind="i", shape=(None, 2))
         for rarity in self.rarities.values():
             require_array(rarity, "the levels' rarities")
+
+
+def _median(values: Floats) -> float:
+    ordered = np.sort(values)
+    return float(coarsened(ordered[[len(ordered) // 2]], ordered)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +103,10 @@ def _fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixtur
     centres = points[rng.choice(len(points), count, replace=False)]
     for _ in range(8):
         owners = nearest_centre(points, centres)
-        clusters = [points[owners == owner] for owner in np.unique(owners)]
+        sizes = np.bincount(owners)  # The centre of a tiny cluster would be a row.
+        kept = np.flatnonzero(sizes >= min(FEWEST_ROWS, sizes.max()))
+        clusters = [points[owners == owner] for owner in kept]
         centres = np.array([cluster.mean(axis=0) for cluster in clusters])
     parts = [Mixture.of_one(cluster, _RIDGE) for cluster in clusters]
-    shares = np.array([len(cluster) / len(points) for cluster in clusters])
+    shares = sizes[kept] / sizes[kept].sum()
     return Mixture(shares, centres, np.concatenate([part.whitenings for part in parts]))

@@ -16,6 +16,7 @@ from steelyard.features.subset import Subset
 from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.association import association
+from steelyard.numerics.privacy import FEWEST_ROWS
 
 _WIDE = 250
 # The share of a wide table's kept features that may have passed by chance.
@@ -26,10 +27,12 @@ _FOLDS = 5
 def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
     """All that the matrix goes through on its way to the member, and the rows that come out."""
     steps: list[Any] = []
+    recurs = np.isin(np.arange(rows.matrix.shape[1]), rows.recurring)
     if member.fewest_features is not None and rows.matrix.shape[1] > _WIDE:
         kept = _related(rows, member.fewest_features)
         steps.append(Subset(kept))
         rows = rows.with_features(rows.matrix[:, kept], rows.level_counts[kept], rows.signs[kept])
+        recurs = recurs[kept]
 
     numbers = np.flatnonzero((rows.level_counts == 0) & (rows.signs == 0))
     folds = np.random.default_rng(seed).integers(_FOLDS, size=rows.units.max() + 1)[rows.units]
@@ -43,8 +46,9 @@ def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
             rows = rows.with_features(matrix, rows.level_counts, rows.signs)
 
     for feature in np.flatnonzero(rows.level_counts > MANY_LEVELS).tolist():
+        fewest = 1 if recurs[feature] else FEWEST_ROWS
         summary, matrix = TargetEncoding.fit_transform(
-            rows.matrix, feature, rows.level_counts[feature], numbers, rows.codes, folds
+            rows.matrix, feature, rows.level_counts[feature], numbers, rows.codes, folds, fewest
         )
         steps.append(summary)
         rows = rows.with_features(matrix, rows.level_counts, rows.signs)
