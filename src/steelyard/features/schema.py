@@ -52,7 +52,7 @@ class TableSchema:
         """Column name -> its kind, such as `number`, `category`, `date` or `time`."""
         return {x.name: x.reading for x in self.columns}
 
-    @property
+    @cached_property
     def sources(self) -> NDArray[np.intp]:
         """For each feature of the matrix, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [len(x.parts) for x in self.columns])
@@ -67,7 +67,7 @@ class TableSchema:
 
         X has the schema's columns in order. An array of float32 or float64 is returned as it is.
         """
-        if _is_numeric_array(X) and self._takes_numbers_as_they_are:
+        if _is_numeric_array(X) and self.takes_numbers_as_they_are:
             X = X.toarray() if sparse.issparse(X) else X
             return np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64)
         frame = to_pandas(X)
@@ -81,14 +81,14 @@ class TableSchema:
         return matrix
 
     @cached_property
-    def _takes_numbers_as_they_are(self) -> bool:
+    def takes_numbers_as_they_are(self) -> bool:
         return all(column.is_amount and not column.habits.missing for column in self.columns)
 
     def _encode_few(self, frame: pd.DataFrame) -> Floats:
         """Cell by cell, which for a service's single row beats making a Series of each column."""
         rows: list[list[float]] = [[] for _ in range(len(frame))]
         table = frame.to_numpy(dtype=object)
-        if self._takes_numbers_as_they_are and set(map(type, table.flat)) == {float}:
+        if self.takes_numbers_as_they_are and set(map(type, table.flat)) == {float}:
             return table.astype(np.float64, order="C")
         for column, cells in zip(self.columns, table.T.tolist(), strict=True):
             encoded = list(map(column.encode_cell, cells))
