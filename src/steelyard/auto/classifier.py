@@ -24,7 +24,7 @@ from steelyard.auto.search.budget import check_effort, members_named, plan_effor
 from steelyard.auto.search.learners.own import own_members
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
-from steelyard.auto.validation import validate, why_no_skill
+from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
@@ -32,7 +32,6 @@ from steelyard.decisions.pricing import cost_habits, read_cost_columns
 from steelyard.decisions.results import Decisions
 from steelyard.errors import recorded_warnings, warn
 from steelyard.estimator.base import Training, named_columns, share_right
-from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
@@ -229,21 +228,15 @@ class AutoCostClassifier(FittedModel):
         members = members_named(self.method)
         members += own_members(self.estimators, members)
 
-        training, rows = validate(self, given, rows_to_keep(self.budget), sample_seed, logged)
-        rows = self._anonymise(training, rows)
+        roles, most = ColumnRoles.of(self), rows_to_keep(self.budget)
+        plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
+        self._adopt(plan)
+        training, rows = plan.training, self._anonymise(plan.training, plan.rows)
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
         effort = plan_effort(rows, members_keeping(rows.signs, members), budget)
-        splits = plan_splits(
-            rows.codes,
-            rows.units,
-            rows.times,
-            effort.folds,
-            effort.repeats,
-            fold_seed,
-            rows.arrivals,
-        )
+        splits = plan.splits(effort.folds, effort.repeats, fold_seed)
         rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
         self.validation_ |= {"folds": folds, "repeats": effort.repeats}
 
@@ -272,6 +265,12 @@ class AutoCostClassifier(FittedModel):
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
         self._learn_to_explain(replace(training, weights=given.weights), rows)
+
+    def _adopt(self, plan: ValidationPlan) -> None:
+        self.schema_, self.used_columns_ = plan.schema, plan.used_columns
+        self.clock_, self.recipe_ = plan.time_column, plan.history
+        self.identifiers_, self.validation_ = plan.identifiers, dict(plan.summary)
+        self.group_name_ = plan.group_name or self.group_name_
 
     def _anonymise(self, training: Training, rows: Rows) -> Rows:
         roles, names = ColumnRoles.of(self), column_names(training.table)

@@ -1,5 +1,6 @@
 """The table as every method of a comparison gets it, with nothing that `fit` would not learn."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, to_pandas
-from steelyard.auto.classifier import AutoCostClassifier
+from steelyard.auto.validation import ValidationPlan
 from steelyard.estimator.base import Training
 from steelyard.features.kinds import Date, Text
 from steelyard.features.kinds.date import DATE_PARTS
+from steelyard.values.roles import ColumnRoles
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +25,20 @@ class Protected:
     settings: dict[str, Any]
 
 
-def protect(reader: AutoCostClassifier, training: Training) -> Protected:
-    """From a model and rows that have been through `validate`."""
-    names, features = column_names(training.table), list(reader.schema_.kinds)
+def protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[str]) -> Protected:
+    training = plan.training
+    names, features = column_names(training.table), list(plan.schema.kinds)
     changes: dict[str, Any] = {}
     settings: dict[str, Any] = {"time": False}
-    for column in reader.schema_.columns:
+    for column in plan.schema.columns:
         is_clock = isinstance(column, Date) and column.parts != DATE_PARTS
-        if is_clock or (column.levels and reader.recurring is not None):
+        if is_clock or (column.levels and roles.recurring):
             cells = to_pandas(training.table).iloc[:, names.index(column.name)]
             if is_clock:
                 parts = [f"{column.name} ({part})" for part in column.parts]
                 changes |= zip(parts, column.encode(cells).T, strict=True)
                 features = [*(name for name in features if name != column.name), *parts]
-            elif column.name not in reader.pricing_.costs.columns:
+            elif column.name not in cost_columns:
                 changes[column.name] = pd.Categorical(cells)
     if training.times is not None:
         settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
@@ -45,5 +47,5 @@ def protect(reader: AutoCostClassifier, training: Training) -> Protected:
         table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
         training, names = replace(training, table=table, features=table[features]), list(table)
     drop = [name for name in names if name not in set(features)]
-    text = [column.name for column in reader.schema_.columns if isinstance(column, Text)]
+    text = [column.name for column in plan.schema.columns if isinstance(column, Text)]
     return Protected(training, drop, settings | {"keep": features, "text": text})

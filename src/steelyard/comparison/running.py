@@ -10,8 +10,8 @@ import pandas as pd
 
 from steelyard._support.frames import column_names, take_rows
 from steelyard.auto.classifier import AutoCostClassifier
-from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS, check_budget
-from steelyard.auto.validation import validate
+from steelyard.auto.search.budget import check_budget
+from steelyard.auto.validation import plan_validation
 from steelyard.comparison.contenders import Contender, choose_contenders
 from steelyard.comparison.protection import protect
 from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
@@ -29,12 +29,12 @@ from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, held_warnings, recorded_warnings
 from steelyard.estimator.base import Training, undropped_columns
 from steelyard.estimator.crossfit import cross_fit
-from steelyard.estimator.folds import plan_splits
-from steelyard.estimator.inputs import check_count, seeds
+from steelyard.estimator.inputs import check_count, seeds, training_table
 from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.features import TableEncoder
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.roles import ColumnRoles
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,37 +115,36 @@ def compare(
     refuse_actions(costs, "compare")
     contenders = choose_contenders(methods, estimators or {})
     sample_seed, fold_seed, fit_seed = seeds(random_state, 3)
+    roles = ColumnRoles(drop=drop, keep=keep, recurring=recurring, text=text, time=time)
     with recorded_warnings() as warned:
-        reader = AutoCostClassifier(
-            costs, drop=drop, keep=keep, recurring=recurring, text=text, time=time
-        )
-        given = replace(reader._start_fit(X, y, sample_weight), groups=groups, times=times)
-        training, rows = validate(reader, given, MOST_ROWS_OF_A_CLASS, sample_seed)
-    folds = folds or (5 if len(rows) < 5000 else 3)
-    planned = plan_splits(rows.codes, rows.units, rows.times, folds, 1, fold_seed, rows.arrivals)
+        given = Training.of(training_table(X), y, sample_weight)
+        given, pricing = given.priced(costs, undropped_columns(column_names(given.features), drop))
+        given = replace(given, groups=groups, times=times)
+        plan = plan_validation(given, roles, sample_seed, pricing.costs.columns)
+    rows, units = plan.rows, plan.training.groups
     splits = [
         (np.flatnonzero(np.isin(rows.places, train)), np.flatnonzero(np.isin(rows.places, held)))
-        for train, held in planned
+        for train, held in plan.splits(folds or (5 if len(rows) < 5000 else 3), 1, fold_seed)
     ]
-    units, grouped = training.groups, groups is not None or reader.validation_["kind"] == "grouped"
-    protected = protect(reader, training)
+    grouped = groups is not None or plan.summary["kind"] == "grouped"
+    protected = protect(plan, roles, pricing.costs.columns)
     training = replace(protected.training, groups=units if grouped else None, splits=splits)
     recency = None if rows.recency is None else rows.recency[rows.places]
 
     skipped = {c.name: why for c in contenders if (why := _too_long(c, training, budget or 300))}
     running = [c for c in contenders if c.name not in skipped]
     entries = [
-        _Entry(c, reader.pricing_.costs, protected.drop, protected.settings, recency, fit_seed)
+        _Entry(c, pricing.costs, protected.drop, protected.settings, recency, fit_seed)
         for c in running
     ]
     runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
-    results, best = _rank(running, runs, training, Policy.of(reader.pricing_), units)
+    results, best = _rank(running, runs, training, Policy.of(pricing), units)
     results += [
         MethodResult(c.name, c.family, skipped[c.name], 0.0)
         for c in contenders
         if c.name in skipped
     ]
-    validation = reader.validation_ | {"folds": len(splits)}
+    validation = plan.summary | {"folds": len(splits)}
     return Comparison(tuple(results), best, validation, warned)
 
 

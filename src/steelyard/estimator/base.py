@@ -1,7 +1,7 @@
 """What every classifier here does alike: reading its inputs, and pricing its decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -52,6 +52,26 @@ class Training:
     arrivals: Floats | None = None
     splits: Sequence[Split] = ()
 
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any) -> "Training":
+        """From a `training_table` and its labels, with every error costing 1."""
+        classes, codes = check_target(y, X.shape[0])
+        weights = check_weights(sample_weight, len(codes))
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise InputError("Only one class has a sample weight above zero; two are needed.")
+        return cls(X, classes, codes, weights, 1 - np.eye(len(classes))[None])
+
+    def priced(
+        self, costs: Costs | None, used_columns: NDArray[np.intp], takes_actions: bool = False
+    ) -> tuple["Training", Pricing]:
+        """With the costs of each row, and only these columns as features."""
+        X = self.features
+        pricing = Pricing.fit(costs, X, self.classes, self.codes, self.weights, takes_actions)
+        offered = pricing.cells(X)
+        cells = offered[:, :, pricing.fitting] if pricing.costs.actions else offered
+        features = select_columns(X, used_columns.tolist())
+        return replace(self, features=features, cells=cells, table=X, offered=offered), pricing
+
     @property
     def y(self) -> NDArray[Any]:
         return self.classes[self.codes]
@@ -69,12 +89,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     n_features_in_: int
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
-        X = remember_columns(self, X)
-        self.classes_, codes = check_target(y, X.shape[0])
-        weights = check_weights(sample_weight, len(codes))
-        if np.count_nonzero(np.bincount(codes, weights)) < 2:
-            raise InputError("Only one class has a sample weight above zero; two are needed.")
-        return Training(X, self.classes_, codes, weights, 1 - np.eye(len(self.classes_))[None])
+        training = Training.of(remember_columns(self, X), y, sample_weight)
+        self.classes_ = training.classes
+        return training
 
     def _check_fitted(self) -> None:
         if "classes_" not in vars(self):  # scikit-learn's check takes as long as scoring a row.
@@ -115,13 +132,9 @@ class CostClassifier(Classifier):
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         given = super()._start_fit(X, y, sample_weight)
-        X, classes, codes, weights = given.features, given.classes, given.codes, given.weights
-        self.used_columns_ = undropped_columns(column_names(X), self.drop)
-        self.pricing_ = Pricing.fit(self.costs, X, classes, codes, weights, self._takes_actions)
-        features = select_columns(X, self.used_columns_.tolist())
-        offered = self.pricing_.cells(X)
-        cells = offered[:, :, self.pricing_.fitting] if self.pricing_.costs.actions else offered
-        return Training(features, classes, codes, weights, cells, X, offered)
+        self.used_columns_ = undropped_columns(column_names(given.features), self.drop)
+        training, self.pricing_ = given.priced(self.costs, self.used_columns_, self._takes_actions)
+        return training
 
     def _features(self, X: Any) -> Any:
         self._check_fitted()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -121,6 +122,24 @@ def splits_of(folds: Ints) -> Iterator[Split]:
         yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
+def out_of_time_splits(
+    times: Ints, starts: Ints, arrivals: Ints | None = None, units: Ints | None = None
+) -> list[Split]:
+    """The period from each start to the next, held out from the rows that came before it.
+
+    A row is learnt from only for periods that start after its label's time in `arrivals`, and that
+    hold no row of its unit.
+    """
+    splits, known = [], times if arrivals is None else arrivals
+    for start, stop in pairwise([*np.unique(starts), np.inf]):
+        train, held = known < start, (times >= start) & (times < stop)
+        if units is not None:
+            train &= ~np.isin(units, units[held])
+        if train.any() and held.any():
+            splits.append((np.flatnonzero(train), np.flatnonzero(held)))
+    return splits
+
+
 def plan_splits(
     codes: Ints,
     units: Ints,
@@ -130,29 +149,19 @@ def plan_splits(
     seed: int,
     arrivals: Ints | None = None,
 ) -> list[Split]:
-    """Repeated stratified folds or, with times, each period after all that came before it.
-
-    A row is learnt from only for the periods that start after its time in `arrivals`.
-    """
+    """Repeated stratified folds or, with times, out-of-time splits."""
     if times is None:
         return [
             split
             for repeat in range(repeats)
             for split in splits_of(stratified_folds(codes, folds, units, seed + repeat))
         ]
-    ordered = np.sort(times)
     # The first period is the longest: a model of a few early rows says little of the final one.
-    starts = ordered[(np.linspace(0.3, 1, folds + 2)[:-1] * len(times)).astype(int)]
-    starts = np.unique(starts[starts > ordered[0]])
-    splits = []
-    for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
-        held = (times >= start) & (times < stop)
-        train = ((times if arrivals is None else arrivals) < start) & ~np.isin(units, units[held])
-        if train.any():
-            splits.append((np.flatnonzero(train), np.flatnonzero(held)))
+    starts = np.sort(times)[(np.linspace(0.3, 1, folds + 2)[:-1] * len(times)).astype(int)]
+    splits = out_of_time_splits(times, starts, arrivals, units)
     if len(splits) < 2:
         raise InputError(
-            "Validating forward in time needs at least three periods: to train on, to calibrate on "
+            "Out-of-time validation needs at least three periods: to train on, to calibrate on "
             "and to test on. These rows have too few distinct times, or every group spans them all."
         )
     return splits

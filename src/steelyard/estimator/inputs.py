@@ -136,13 +136,19 @@ def as_numbers(X: Any, *, sparse: bool = False, allow_nan: bool = False) -> Any:
 
 def remember_columns(estimator: Any, X: Any) -> Any:
     """Set `n_features_in_` and `feature_names_in_`; return X as a table."""
-    X = as_table(X)
+    X = training_table(X)
     estimator.n_features_in_ = X.shape[1]
     vars(estimator).pop("feature_names_in_", None)
     if has_names(X):
-        names = column_names(X)
-        _refuse_repeats(names, names)
-        estimator.feature_names_in_ = np.array(names, dtype=object)
+        estimator.feature_names_in_ = np.array(column_names(X), dtype=object)
+    return X
+
+
+def training_table(X: Any) -> Any:
+    """X as a table in which no two columns have one name."""
+    X = as_table(X)
+    if has_names(X):
+        _refuse_repeats(column_names(X), column_names(X))
     return X
 
 

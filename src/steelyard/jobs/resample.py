@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from steelyard import sampling
 from steelyard.auto.search.catalogue import SAMPLERS
-from steelyard.auto.validation.columns import PROVENANCE
+from steelyard.auto.validation.identifiers import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.features.kinds import KINDS
 from steelyard.jobs.costs import BALANCED, CostRequest

@@ -1,4 +1,4 @@
-"""Columns that name who a row is about, as against ordinary categories."""
+"""Ids: columns that name who a row is about, and whose rows are held out together."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from steelyard.auto.validation.fields import Field, depends_on
 from steelyard.auto.validation.label_tests import agree_within, has_trend
+from steelyard.auto.validation.table import TrainingTable, option
+from steelyard.estimator.folds import group_codes, join_by_copies
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_NAMED = 15
@@ -98,3 +100,39 @@ def _labels_are_fixed(individuals: Ints, codes: Ints) -> bool:
     usual = np.zeros(individuals.max() + 1, dtype=np.intp)
     usual[individuals] = codes
     return bool((usual[individuals] == codes).all())
+
+
+def entities_of(table: TrainingTable, recurring: set[str], exempt: set[str]) -> list[Entity]:
+    fields = [field for field in table.tested if field.name not in exempt]
+    known = [field for field in fields if field.name in recurring]
+    return find_entities(fields, known, table.sample.codes)
+
+
+def individuals(table: TrainingTable, entity: Entity) -> Ints:
+    """A number for each row of the table. A row of nobody has one of its own."""
+    values = table.fields[entity.field.name].values
+    return group_codes(np.where(np.isin(values, entity.nobody), np.nan, values), len(values))
+
+
+def group_entities(
+    table: TrainingTable, entities: list[Entity], groups: Ints | None
+) -> Ints | None:
+    """The groups, joined with those of each entity. Their names are not learnt by heart."""
+    for number, entity in enumerate(entities):
+        name, own = entity.field.name, individuals(table, entity)
+        groups = own if groups is None else join_by_copies(groups, own)
+        together = len(np.unique(groups * (own.max() + 1) + own)) == len(np.unique(own))
+        left_out = entity.is_name and table.leave_out(name, "entity")
+        if not (left_out or number == 0):
+            continue
+        steps = ["each one's rows are held out together"] * together
+        steps += ["the column is left out of the features"] * left_out
+        if steps:
+            table.say(
+                f"{name!r} {'names' if entity.is_name else 'tells apart'} {entity.count:,} "
+                "individuals whose rows repeat. New rows may be of other ones, so "
+                f"{' and '.join(steps)}. If the same ones will return, say so with "
+                f"{option('recurring', name)}.",
+                loudly=left_out,
+            )
+    return groups

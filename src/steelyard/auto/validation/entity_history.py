@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import column_names, select_columns
-from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows, bounded
 from steelyard.auto.validation.feature_selection import earning
 from steelyard.auto.validation.fields import Field
@@ -24,6 +22,7 @@ from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.thinning import thinned_weights
+from steelyard.values.roles import ColumnRoles
 
 #: An entity with more values than this is no category, and its ids stay out of the model.
 MOST_IDS = 200
@@ -32,22 +31,17 @@ _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
 _MOST_WARMING = 1 / 3
 
 
-def withhold(
-    model: FittedModel, training: Training, logged: LogRows
-) -> tuple[Training, dict[str, str]]:
-    """The rows without the columns that are never features, and the reason for each of those."""
+def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> dict[str, str]:
+    """The columns of a log that are never features, with the reason for each."""
     reasons = {name: "entity" for name, size in logged.sizes.items() if size > MOST_IDS}
     if logged.log.outcomes.arrival is not None:
         reasons[logged.log.outcomes.arrival] = "label time"
-    names = column_names(training.table)
     for role in ("keep", "recurring"):
-        for name in (names[at] for at in named_columns(names, getattr(model, role), role)):
+        for name in (names[at] for at in named_columns(names, getattr(roles, role), role)):
             if name in reasons:
                 why = f"has over {MOST_IDS} ids" if name in logged.sizes else "comes with the label"
                 raise InputError(f"{name!r} {why}, so it is no feature. Do not name it by {role}.")
-    kept = [at for at, column in enumerate(model.used_columns_) if names[column] not in reasons]
-    model.used_columns_ = model.used_columns_[kept]
-    return replace(training, features=select_columns(training.features, kept)), reasons
+    return reasons
 
 
 def clustering(logged: LogRows) -> tuple[str, Ints] | None:

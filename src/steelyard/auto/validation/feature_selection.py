@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.boosting import start_booster
+from steelyard.estimator.folds import out_of_time_splits
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.threads import thread_map
 
@@ -25,11 +26,8 @@ def earning(rows: Rows, first: int, topics: Sequence[Ints], seed: int) -> Ints:
     topic is judged as a whole before any of its features is.
     """
     assert rows.times is not None and rows.arrivals is not None
-    starts = np.unique(np.quantile(rows.times, _STARTS, method="lower"))
-    splits = [
-        (np.flatnonzero(rows.arrivals < a), np.flatnonzero((rows.times >= a) & (rows.times < b)))
-        for a, b in zip(starts, [*starts[1:], np.inf], strict=True)
-    ]
+    starts = np.quantile(rows.times, _STARTS, method="lower")
+    splits = out_of_time_splits(rows.times, starts, rows.arrivals)
     splits = [split for split in splits if len(np.unique(rows.codes[split[0]])) == 2]
     found = thread_map(lambda split: _gains(rows, *split, seed), splits)
     gains = sum(found, np.zeros(rows.matrix.shape[1]))[first:]

@@ -27,7 +27,7 @@ class LabelOutage:
     expected: float
 
 
-def find_stretches(
+def find_outages(
     fields: list[Field], times: Floats, codes: Ints, weights: Floats
 ) -> list[LabelOutage]:
     """Those in which a class is all but absent, though rows that look like it keep coming."""

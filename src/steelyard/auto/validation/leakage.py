@@ -1,4 +1,4 @@
-"""Columns that were filled in once the label was known."""
+"""Target leakage: columns that were filled in once the label was known."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from steelyard._support.amounts import grouped_number
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe
+from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_ROWS, _FEWEST_MARKED = 6, 15
@@ -47,7 +48,21 @@ class Leak:
         return f"it {self.state} in {own:.0%} of the {label!r} rows and in {rest} of the others"
 
 
-def find_hindsight(fields: list[Field], codes: Ints, weights: Floats) -> list[Leak]:
+def leave_out_leaks(table: TrainingTable, clock: str | None) -> None:
+    sample, labels = table.sample, table.training.classes.tolist()
+    fields = [field for field in table.tested if field.name != clock]
+    for found in find_leaks(fields, sample.codes, sample.weights):
+        name = found.field.name
+        if table.leave_out(name, "hindsight"):
+            table.say(
+                f"{name!r} is left out, for it gives the label away: "
+                f"{found.evidence(sample.codes, sample.weights, labels)}. If it really is known "
+                f"when deciding, overrule that with {option('keep', name)}.",
+                loudly=True,
+            )
+
+
+def find_leaks(fields: list[Field], codes: Ints, weights: Floats) -> list[Leak]:
     """The columns that give a class away, unless the other columns show it to be that easy."""
     suspects = [found for field in fields if (found := _giveaway(field, codes, weights))]
     # Marks often come in sets (a dispute's date and its reason), and must not vouch for each other.

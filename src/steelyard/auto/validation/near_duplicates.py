@@ -1,4 +1,4 @@
-"""Clumps of near-copies: one subject measured several times, with no column to say so."""
+"""Near-duplicates: one subject measured several times, with no column to say so."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,14 @@ import numpy as np
 import scipy
 
 from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.neighbours import Points, nearest
 
 _FEWEST_ROWS = 100
 _PROBES = 150
-_LARGEST_CLUMP = 128
+_LARGEST_CLUSTER = 128
 _MOST_COLUMNS = 64
 _MOST_CLASSES = 6
 _LINKS = 12
@@ -20,13 +21,36 @@ _ROWS_PER_CELL = 5000
 #: How many times its usual size a step between neighbours' distances must be, to be an edge.
 _SURPRISE = 7.0
 _LEAST_JUMP = np.log(1.4)
-_MANY_CLUMPED = 0.25
+_MANY_CLUSTERED = 0.25
 
 
-def find_clumps(fields: list[Field], recurring: set[str], codes: Ints) -> Ints | None:
-    """Each row's clump, if many rows have near-copies with whose labels theirs agree.
+def group_near_duplicates(table: TrainingTable, recurring: set[str]) -> Ints | None:
+    sample, codes = table.sample, table.training.codes
+    if sample.coincide:
+        return None
+    rows, fields = sample.rows, table.tested
+    clusters = find_clusters(fields, recurring, sample.codes)
+    if clusters is not None and len(rows) < len(sample.distinct):
+        rows = sample.distinct
+        fields = [field.take(rows) for field in table.fields.values()]
+        clusters = find_clusters(fields, recurring, codes[rows])
+    if clusters is None:
+        return None
+    sizes = np.bincount(clusters)
+    table.say(
+        f"{sizes[sizes > 1].sum():,} rows lie in {np.count_nonzero(sizes > 1):,} clusters of "
+        "near-duplicates that share their labels, so each cluster is held out as a whole. To hold "
+        "rows out otherwise, give --group (groups= in Python)."
+    )
+    groups = np.arange(len(codes)) + len(sizes)
+    groups[rows] = clusters
+    return groups[sample.originals]
 
-    The rows must be distinct. Clumps that are the levels of an ordinary category do not count.
+
+def find_clusters(fields: list[Field], recurring: set[str], codes: Ints) -> Ints | None:
+    """Each row's cluster, if many rows have near-duplicates with the same labels.
+
+    The rows must be distinct. Clusters that are the levels of an ordinary category do not count.
     """
     fields = [x for x in fields if x.kind != "other" and len(x.distinct) > 1]
     if len(codes) < _FEWEST_ROWS or len(fields) < 2:
@@ -34,15 +58,15 @@ def find_clumps(fields: list[Field], recurring: set[str], codes: Ints) -> Ints |
     rng = np.random.default_rng(0)
     fields = [fields[at] for at in np.sort(rng.permutation(len(fields))[:_MOST_COLUMNS])]
     measured = [x for x in fields if x.kind != "category" and len(x.distinct) > 20]
-    # Near-copies may differ in a category, such as the operator, which would part them.
+    # Near-duplicates may differ in a category, such as the operator, which would part them.
     for view in [measured, fields] if 2 < len(measured) < len(fields) else [fields]:
         points = _points(view)
         if extent := _extent(points, codes, rng):
-            clumps = _link(points, extent[0][codes], extent[1], rng)
+            clusters = _link(points, extent[0][codes], extent[1], rng)
             ordinary = (x for x in fields if x.name in recurring or x.named_as_category)
-            named = Field("", "category", clumps.astype(np.float64))
+            named = Field("", "category", clusters.astype(np.float64))
             is_level = (depends_on(named, x) and depends_on(x, named) for x in ordinary)
-            return None if any(is_level) else clumps
+            return None if any(is_level) else clusters
     return None
 
 
@@ -61,8 +85,8 @@ def _points(fields: list[Field]) -> Points:
 
 
 def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floats, int] | None:
-    """How far apart each class's near-copies lie (squared), and the most that a clump has."""
-    count = int(np.clip(len(codes) // 25, 8, _LARGEST_CLUMP))
+    """How far apart each class's near-duplicates lie (squared), and the most that a cluster has."""
+    count = int(np.clip(len(codes) // 25, 8, _LARGEST_CLUSTER))
     largest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
     reaches, sizes, agree = np.full(codes.max() + 1, np.nan), [], False
     for code in largest:
@@ -70,26 +94,26 @@ def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floa
         if len(probes) < 20:
             continue
         found, squares = nearest(points, probes, np.arange(len(codes)), count)
-        inside = _clump_sizes(squares)
-        clumped = np.flatnonzero(inside)
-        if len(clumped) < _MANY_CLUMPED * len(probes):
+        inside = _cluster_sizes(squares)
+        clustered = np.flatnonzero(inside)
+        if len(clustered) < _MANY_CLUSTERED * len(probes):
             reaches[code] = -1.0
             continue
-        inside = inside[clumped]
-        same = codes[found[clumped]] == code
+        inside = inside[clustered]
+        same = codes[found[clustered]] == code
         within = np.arange(count) < inside[:, None]
         # Against the rows just outside: a smooth signal makes those agree nearly as well.
         beyond = ~within & (np.arange(count) < 4 * inside[:, None])
         excess = (same * within).sum(axis=1) / inside - (same * beyond).sum(axis=1) / beyond.sum(1)
         agree |= bool(excess.mean() > max(0.15, 4 * excess.std() / np.sqrt(len(excess))))
-        reaches[code] = 2.5 * np.quantile(squares[clumped, inside - 1], 0.9)
+        reaches[code] = 2.5 * np.quantile(squares[clustered, inside - 1], 0.9)
         sizes.append(np.quantile(inside, 0.9))
     if not agree:
         return None
     return np.nan_to_num(reaches, nan=np.nanmax(reaches)), int(1.5 * max(sizes)) + 2
 
 
-def _clump_sizes(squares: Floats) -> Ints:
+def _cluster_sizes(squares: Floats) -> Ints:
     """For each row, how many of its neighbours lie before a clear edge; 0 if there is none.
 
     Among scattered points in d dimensions, j * log(distance j+1 / distance j) is exponential with
@@ -104,9 +128,9 @@ def _clump_sizes(squares: Floats) -> Ints:
 
 
 def _link(points: Points, reaches: Floats, most: int, rng: np.random.Generator) -> Ints:
-    """Join the nearest rows first. The cap on a clump's size keeps a dense core from chaining."""
+    """Join the nearest rows first. The cap on a cluster's size keeps a dense core from chaining."""
     rows, links = np.arange(len(points)), []
-    # A large table is searched cell by cell, and twice, since a border may cut through a clump.
+    # A large table is searched cell by cell, and twice, since a border may cut through a cluster.
     for _ in range(1 if len(rows) <= _ROWS_PER_CELL else 2):
         for cell in _cells(points.numbers, rng.permutation(rows), rng):
             queries = cell[reaches[cell] >= 0]

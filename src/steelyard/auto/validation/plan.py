@@ -1,92 +1,129 @@
 """From a user's table to the rows that a search or a comparison may learn from."""
 
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from steelyard._support.frames import column_names, select_columns
-from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation import columns, entity_history, grouping, timing
+from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS
+from steelyard.auto.validation import entity_history, out_of_time
 from steelyard.auto.validation.checks import check_table
+from steelyard.auto.validation.duplicates import prepare
+from steelyard.auto.validation.entities import entities_of, group_entities, individuals
+from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_unfit
 from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
+from steelyard.auto.validation.leakage import leave_out_leaks
 from steelyard.auto.validation.log_rows import LogRows
-from steelyard.auto.validation.preparation import prepare
-from steelyard.auto.validation.table import TrainingTable
-from steelyard.auto.validation.timing import Timing
-from steelyard.auto.validation.wordy import as_text_or_not
+from steelyard.auto.validation.near_duplicates import group_near_duplicates
+from steelyard.auto.validation.out_of_time import Timing
+from steelyard.auto.validation.table import TrainingTable, as_text_or_not
 from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
-from steelyard.estimator.base import Training, named_columns
-from steelyard.estimator.folds import group_codes
-from steelyard.features.kinds import Category
+from steelyard.estimator.base import Training, named_columns, undropped_columns
+from steelyard.estimator.folds import Split, group_codes, plan_splits
+from steelyard.features.kinds import Category, Date, Number
 from steelyard.features.schema import TableSchema
+from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Ints
+from steelyard.values.roles import ColumnRoles
 
 _BLOCKS_OF_TIME = 15
 
 
-def validate(
-    model: FittedModel, training: Training, most: int, seed: int, logged: LogRows | None = None
-) -> tuple[Training, Rows]:
-    """The rows as given and as prepared, at most `most` of a class; the model notes the choices.
-
-    In the given rows, `times` become seconds or plain numbers, if validation goes forward, and
-    `groups` the units that an interval resamples.
+@dataclass(frozen=True, eq=False)
+class ValidationPlan:
     """
-    clock = timing.given_timing(model.time, training)
-    groups = None if training.groups is None else group_codes(training.groups, len(training.codes))
+    Attributes
+    ----------
+    training : the rows as given, with only the safe features. Its `groups` are the units that an
+        interval resamples, and it has `times`, as seconds or plain numbers, if validation is out
+        of time.
+    rows : the same rows as the search takes them.
+    used_columns : the position in the table of each column of `schema`.
+    history : for a log, the features of its history, which follow the schema's in `rows`.
+    group_name : the column that gave the units, if one was found.
+    summary : what was chosen, as `AutoCostClassifier.validation_` has it.
+    """
+
+    training: Training
+    rows: Rows
+    schema: TableSchema
+    used_columns: Ints
+    time_column: Date | Number | None
+    history: HistorySpec | None
+    group_name: str | None
+    summary: dict[str, Any]
+
+    @property
+    def identifiers(self) -> list[str]:
+        return [name for name, why in self.summary["left_out"].items() if why == "identifier"]
+
+    def splits(self, folds: int, repeats: int, seed: int) -> list[Split]:
+        """Positions in `rows`, to learn from and to hold out."""
+        rows = self.rows
+        return plan_splits(rows.codes, rows.units, rows.times, folds, repeats, seed, rows.arrivals)
+
+
+def plan_validation(
+    data: Training,
+    roles: ColumnRoles,
+    seed: int,
+    cost_columns: Collection[str] = (),
+    most: int = MOST_ROWS_OF_A_CLASS,
+    logged: LogRows | None = None,
+) -> ValidationPlan:
+    """Choose the safe columns, and how to hold rows out. At most `most` of a class are kept."""
+    clock = out_of_time.given_timing(roles.time, data)
+    groups = None if data.groups is None else group_codes(data.groups, len(data.codes))
     with held_warnings() as of_cells:
-        table, recurring = _open(model, training, logged)
-    training = table.training
+        table, positions, recurring = _open(data, roles, logged)
     names = list(table.columns)
 
-    columns.leave_out_unfit(table)
-    clock = clock or timing.found_timing(table)
-    of_time = [] if clock is None else timing.columns_of_time(table, clock)
-    spared = {*recurring, *model.pricing_.costs.columns}
-    columns.leave_out_row_names(table, spared | {clock.name} if clock else spared)
+    leave_out_unfit(table)
+    clock = clock or out_of_time.found_timing(table)
+    of_time = [] if clock is None else out_of_time.columns_of_time(table, clock)
+    spared = {*recurring, *cost_columns}
+    leave_out_identifiers(table, spared | {clock.name} if clock else spared)
+    leave_out_leaks(table, clock.name if clock else None)
     of_time = [name for name in of_time if name in table.columns]
-    columns.leave_out_hindsight(table, clock.name if clock else None)
-    of_time = [name for name in of_time if name in table.columns]
-    entities = grouping.entities_of(table, recurring, {*of_time, *spared - recurring})
+    entities = entities_of(table, recurring, {*of_time, *spared - recurring})
 
-    clock = None if model.time is False else clock
+    clock = None if roles.time is False else clock
     forward = clock if clock and _go_forward(table, clock, of_time, groups) else None
     units = None
     if forward is None:
-        own = grouping.group_entities(table, entities, groups)
+        own = group_entities(table, entities, groups)
         groups = _group_the_rest(table, recurring, clock) if own is None else own
     elif groups is None and entities:
-        units = grouping.individuals(table, entities[0])
-    if entities and training.groups is None:
-        model.group_name_ = entities[0].field.name
+        units = individuals(table, entities[0])
+    group_name = entities[0].field.name if entities and data.groups is None else None
     if logged and groups is None and (clustered := entity_history.clustering(logged)):
-        model.group_name_, units = clustered
+        group_name, units = clustered
     found = [entity.field.name for entity in entities if entity.is_name]
     suggested = []
     if clock and not logged:
-        timing.warn_of_outliers(clock)
-        # A log needs each row's time from a column, and keeps ids out of the features.
+        out_of_time.warn_of_outliers(clock)
+        # A log needs each row's time from a column.
         if clock.column and not clock.has_gaps:
             suggested = entity_history.suggest(table, found)
 
     _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
-    kept = [names.index(name) for name in table.columns]
-    model.schema_ = TableSchema(tuple(table.columns.values()))
-    model.used_columns_, model.clock_ = model.used_columns_[kept], clock.column if clock else None
-    model.identifiers_ = [name for name, why in table.left_out.items() if why == "identifier"]
-    features, times = select_columns(training.features, kept), forward and forward.instants
-    training = replace(table.training, features=features, groups=groups, times=times)
-    model.recipe_, blended, warming = None, training, 0.0
+    schema = blend_schema = TableSchema(tuple(table.columns.values()))
+    used = positions[[names.index(name) for name in table.columns]]
+    features, times = select_columns(data.table, used.tolist()), forward and forward.instants
+    training = blended = replace(table.training, features=features, groups=groups, times=times)
+    history, warming, half_life = None, 0.0, None
     if logged:
-        model.recipe_ = entity_history.choose_recipe(logged, table, most, seed)
-        blended = entity_history.widened(training, logged, model.recipe_)
-        warming = entity_history.warming(training, logged, model.recipe_)
-    rows, weights, copies = prepare(blended, model._blend_schema, most, seed)
-    rows, half_life = (
-        timing.prefer_recent(table, forward, rows, warming) if forward else (rows, None)
-    )
-    model.validation_ = {
+        history = entity_history.choose_recipe(logged, table, most, seed)
+        blend_schema = TableSchema((*schema.columns, *map(Number, history.names)))
+        blended = entity_history.widened(training, logged, history)
+        warming = entity_history.warming(training, logged, history)
+    rows, weights, copies = prepare(blended, blend_schema, most, seed)
+    if forward:
+        rows, half_life = out_of_time.prefer_recent(table, forward, rows, warming)
+    summary = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
         "clock": clock and clock.name,
@@ -97,68 +134,69 @@ def validate(
         "choices": table.choices,
     }
     # In a log, rows of different entities are often alike without being copies.
-    _warn_of_rows(model.schema_, training, rows, 0 if logged else copies, table.keep)
+    _warn_of_rows(schema, training, rows, 0 if logged else copies, table.keep)
     units = rows.units[rows.places] if units is None else units
-    return replace(training, weights=weights, groups=units), rows
+    training = replace(training, weights=weights, groups=units)
+    time_column = clock.column if clock else None
+    return ValidationPlan(training, rows, schema, used, time_column, history, group_name, summary)
 
 
 def _open(
-    model: FittedModel, training: Training, logged: LogRows | None
-) -> tuple[TrainingTable, set[str]]:
-    """The table, and the columns whose levels will return."""
-    withheld: dict[str, str] = {}
-    if logged:
-        training, withheld = entity_history.withhold(model, training, logged)
-    names = np.array(column_names(training.table), dtype=object)[model.used_columns_].tolist()
-    fitted = TableSchema.fit(training.features, training.codes).columns
-    # An array's columns keep the numbers that they had before `drop`.
-    named = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
-    keep, recurring = (_named(role, model, training, names) for role in ("keep", "recurring"))
+    data: Training, roles: ColumnRoles, logged: LogRows | None
+) -> tuple[TrainingTable, Ints, set[str]]:
+    """The table, its columns' positions among the user's, and those whose levels will return."""
+    all_names = column_names(data.table)
+    withheld = entity_history.withheld_columns(all_names, roles, logged) if logged else {}
+    used = [at for at in undropped_columns(all_names, roles.drop) if all_names[at] not in withheld]
+    if withheld:
+        data = replace(data, features=select_columns(data.table, used))
+    names = [all_names[at] for at in used]
+
+    def named(role: str) -> set[str]:
+        found = {all_names[at] for at in named_columns(all_names, getattr(roles, role), role)}
+        for name in sorted(found.difference(names)):
+            raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
+        return found
+
+    keep, recurring, text = named("keep"), named("recurring"), named("text")
     if logged:
         recurring |= {*logged.log.entities}.intersection(names)
-    text = _named("text", model, training, names)
+    fitted = TableSchema.fit(data.features, data.codes).columns
+    # An array's columns keep the numbers that they had before `drop`.
+    columns = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
     settled = [
-        as_text_or_not(column, training.features, at, column.name in text, column.name in recurring)
-        for at, column in enumerate(named)
+        as_text_or_not(column, data.features, at, column.name in text, column.name in recurring)
+        for at, column in enumerate(columns)
     ]
-    table = TrainingTable(training, TableSchema(tuple(settled)), keep | recurring)
+    table = TrainingTable(data, TableSchema(tuple(settled)), keep | recurring)
     if logged:
         table.is_log, table.left_out, table.choices = True, withheld, [*logged.choices]
     for name in sorted(recurring.intersection(table.fields)):
         if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
             table.set_column(Category.fit(name, table.cells[name]))
-    return table, recurring
-
-
-def _named(role: str, model: FittedModel, training: Training, features: list[str]) -> set[str]:
-    """The features that a parameter names: by one name or position, or by several."""
-    names = column_names(training.table)
-    found = {names[at] for at in named_columns(names, getattr(model, role), role)}
-    for name in sorted(found.difference(features)):
-        raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
-    return found
+    return table, np.array(used, dtype=np.intp), recurring
 
 
 def _go_forward(
     table: TrainingTable, clock: Timing, of_time: list[str], groups: Ints | None
 ) -> bool:
-    timing.skip_unrecorded(table, clock, of_time)
-    obstacle = clock.evidence and timing.why_not_forward(table, clock, groups)
+    out_of_time.skip_unrecorded(table, clock, of_time)
+    obstacle = clock.evidence and out_of_time.why_not_forward(table, clock, groups)
     if obstacle:
         table.say(f"{clock.name!r} looks like the clock, but {obstacle} to validate forward.")
     else:
-        timing.say_forward(table, clock)
-    timing.forget_dates(table, of_time)
+        out_of_time.say_forward(table, clock)
+    out_of_time.forget_dates(table, of_time)
     return not obstacle
 
 
 def _group_the_rest(table: TrainingTable, recurring: set[str], clock: Timing | None) -> Ints | None:
-    """With no groups and no entities: stretches of time if labels come in bursts, else clumps."""
+    """With no groups and no entities: stretches of time if labels come in bursts, else clusters."""
     sample = table.sample
     if clock is not None and has_bursts(clock.instants[sample.rows], sample.codes):
         table.say("Labels come in bursts, so whole stretches of time are held out together.")
         return equal_blocks(clock.instants, _BLOCKS_OF_TIME)
-    return grouping.group_clumps(table, recurring)
+    return group_near_duplicates(table, recurring)
 
 
 def _warn_of_cells(notes: list[SteelyardWarning], uncoded: list[str]) -> None:

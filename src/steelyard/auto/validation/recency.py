@@ -5,6 +5,7 @@ import numpy as np
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
 from steelyard.auto.validation.probe import Probe
+from steelyard.estimator.folds import out_of_time_splits
 from steelyard.numerics.arrays import Floats, Ints
 
 #: Half-lives to try, as shares of the rows.
@@ -31,13 +32,10 @@ def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | 
     lives = [np.inf, *(life for life in _HALF_LIVES if life * rare >= _FEWEST_RARE)]
     if len(lives) == 1 or periods.max() < _FIRST_JUDGED + 2:
         return None
-    probe, losses = Probe(rows.matrix[some], rows.level_counts, codes), []
-    known = (times if arrivals is None else arrivals)[some]
-    for period in range(_FIRST_JUDGED, periods.max() + 1):
-        train = np.flatnonzero(known < times[periods == period].min())
-        held = np.flatnonzero(periods[some] == period)
-        if len(train) and len(held):
-            losses.append([_loss(probe, codes, places, train, held, life) for life in lives])
+    probe = Probe(rows.matrix[some], rows.level_counts, codes)
+    starts = np.array([times[periods == x].min() for x in range(_FIRST_JUDGED, periods.max() + 1)])
+    splits = out_of_time_splits(times[some], starts, None if arrivals is None else arrivals[some])
+    losses = [[_loss(probe, codes, places, *split, life) for life in lives] for split in splits]
     if len(losses) < 3:
         return None
     gains = np.array(losses)[:, :1] - losses

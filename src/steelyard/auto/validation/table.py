@@ -1,21 +1,25 @@
 """The training table while it is being checked: what is left of it, and what was chosen."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from steelyard._support.frames import to_pandas
+from steelyard._support.frames import select_columns, to_pandas
 from steelyard.auto.validation.duplicates import labels_differ
 from steelyard.auto.validation.fields import Field
-from steelyard.errors import warn
+from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
-from steelyard.features.kinds import Column
+from steelyard.features.kinds import Category, Column, Text
 from steelyard.features.schema import TableSchema
+from steelyard.features.text.prose import are_names
+from steelyard.features.text.unlabelled import Fingerprint
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 
@@ -110,3 +114,24 @@ class TrainingTable:
         self.choices.append(choice)
         if loudly:
             warn(choice)
+
+
+def option(name: str, column: str) -> str:
+    return f"--{name} {shlex.quote(column)} ({name}= in Python)"
+
+
+def as_text_or_not(column: Column, features: Any, at: int, is_named: bool, recurs: bool) -> Column:
+    """Until the search reads it, a text only tells one row from another."""
+    if not (is_named or isinstance(column, Text)):
+        return column
+    cells = to_pandas(select_columns(features, [at])).iloc[:, 0]
+    if is_named and recurs:
+        raise InputError(f"{column.name!r} cannot be named by both text and recurring. Choose one.")
+    if is_named and column.reads != Text.reads and cells.notna().any():
+        raise InputError(f"{column.name!r} is named as text, but holds {column.reads}s, not words.")
+    # A customer's name must not be learnt by heart: as a category, it is checked as an id is.
+    if not is_named and (
+        recurs or (Field.of(column, cells[:0]).named_as_individual and are_names(cells))
+    ):
+        return replace(Category.fit(column.name, cells), habits=column.habits)
+    return Text(column.name, Fingerprint(), habits=column.habits)

@@ -1,4 +1,4 @@
-"""What follows from a clock: going forward, which dates are learnt from, and which rows."""
+"""Out-of-time validation: by which column, which dates are learnt from, and which rows."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +9,11 @@ import pandas as pd
 
 from steelyard._support.frames import column_names, refuse_name
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation.columns import option
 from steelyard.auto.validation.entities import find_entities
-from steelyard.auto.validation.label_outages import find_stretches
+from steelyard.auto.validation.label_outages import find_outages
 from steelyard.auto.validation.label_tests import has_bursts, has_trend
 from steelyard.auto.validation.recency import choose_half_life, positions
-from steelyard.auto.validation.table import TrainingTable
+from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.auto.validation.time_column import (
     IN_ORDER,
     MERELY_DATES,
@@ -144,7 +143,7 @@ def skip_unrecorded(table: TrainingTable, timing: Timing, of_time: list[str]) ->
     times = timing.instants[sample.rows]
     fields = [x for x in table.tested if x.name not in of_time and x.kind != "other"]
     weights = table.training.weights.copy()
-    for stretch in find_stretches(fields, times, sample.codes, sample.weights):
+    for stretch in find_outages(fields, times, sample.codes, sample.weights):
         if table.is_log and stretch.expected < _LONGEST_LULL:
             continue
         start, stop = times[stretch.rows].min(), times[stretch.rows].max()
