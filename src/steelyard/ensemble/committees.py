@@ -15,7 +15,7 @@ from steelyard.estimator.wrapping import class_proba, class_votes, require_membe
 from steelyard.features import TableSchema
 from steelyard.numerics.threads import thread_map
 from steelyard.trees import Forest, TreeClassifier
-from steelyard.trees.classifier import require_forest
+from steelyard.trees.classifier import require_forest, tree_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +30,10 @@ class TreeCommittee:
 
     _not_saved = ("_shares", "_votes")
 
-    def inputs(self, X: Any) -> np.ndarray:
-        return self.schema.encode(X)
+    def inputs(self, X: Any) -> Any:
+        return tree_matrix(self.schema, X)
 
-    def total(self, inputs: np.ndarray, voting: bool, workers: int = 1) -> np.ndarray:
+    def total(self, inputs: Any, voting: bool, workers: int = 1) -> np.ndarray:
         """The weighted sum of the members' votes, or of their class shares."""
         return (self._votes if voting else self._shares).scores(inputs)
 

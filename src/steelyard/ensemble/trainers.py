@@ -27,7 +27,7 @@ from steelyard.numerics.threads import run_blocks
 from steelyard.sampling import Plan
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.binning import BinnedTable, bin_table
-from steelyard.trees.classifier import column_importances
+from steelyard.trees.classifier import column_importances, tree_matrix
 from steelyard.trees.forest import float_block
 from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.on_bins import add_scores, by_feature, suits_bins
@@ -143,21 +143,27 @@ class TreeTrainer(Trainer):
 
     schema: TableSchema
     growth: Growth
-    matrix: np.ndarray
+    matrix: Any
     binned: BinnedTable
     #: Whether every member that it will score was grown on these bins.
     grew_all: bool
     stretches_leaves: bool = False
 
     @cached_property
-    def inputs(self) -> np.ndarray:
+    def inputs(self) -> Any:
         return self.own(self.matrix)
 
     @cached_property
     def _floats(self) -> np.ndarray:
         return float_block(self.inputs)
 
+    @property
+    def _is_sparse(self) -> bool:
+        return self.binned.zero_bins is not None
+
     def copies(self) -> np.ndarray | None:
+        if self._is_sparse:
+            return super().copies()
         first = np.sort(self.own(self.matrix[:, 0]))  # One column often settles it, and fast.
         return None if (first[1:] > first[:-1]).all() else super().copies()
 
@@ -169,16 +175,24 @@ class TreeTrainer(Trainer):
 
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag.plan, bag.weights
+        if self._is_sparse and (bag.built or plan.synthetic.any()):
+            table, codes = bag.built or (plan.apply(self.inputs), plan.take(self.codes))
+            matrix = tree_matrix(self.schema, table)
+            return bin_table(matrix, self.binned.level_counts, codes, weights, self.n_classes)
         if bag.built:
             table, codes = bag.built
             bins = self.binned.bins_of(self.schema.encode(table))
             return replace(self.binned, bins=bins, codes=codes.astype(np.int32), weights=weights)
         mixed = np.flatnonzero(plan.synthetic)
         rows, merged = _merge_copies(plan, weights, len(self))
-        bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
-        positions = rows if len(self) == len(self.matrix) else self.rows.take(rows)
-        self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
+        positions = rows if len(self) == self.matrix.shape[0] else self.rows.take(rows)
         codes = self.binned.codes.take(positions)
+        if self._is_sparse:
+            return replace(
+                self.binned, bins=self.binned.bins[positions], codes=codes, weights=merged
+            )
+        bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
+        self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
         if len(mixed):
             self._bin_synthetic(plan[mixed], bins[len(rows) :])
             codes = np.concatenate([codes, self.codes.take(plan.source[mixed])], dtype=np.int32)
@@ -199,7 +213,8 @@ class TreeTrainer(Trainer):
         return sums
 
     def add_shares(self, member: tuple[Forest, np.ndarray], sums: np.ndarray) -> None:
-        if self.grew_all and not self.growth.random_thresholds and suits_bins(member[0]):
+        between_bins = self.grew_all and not self.growth.random_thresholds
+        if between_bins and not self._is_sparse and suits_bins(member[0]):
             add_scores(member[0], self.binned, self._blocks, sums)
         else:
             sums += member[0].scores(self.inputs)
@@ -246,6 +261,6 @@ def make_trainer(
     grew_all = schema is None
     schema = schema or TableSchema.fit(training.features, training.codes, to_be_saved=True)
     growth = estimator.growth(len(schema.sources))
-    matrix = schema.encode(training.features)
+    matrix = tree_matrix(schema, training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)
     return TreeTrainer(estimator, training, source, rows, schema, growth, matrix, binned, grew_all)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from steelyard.numerics.bits import count_of_eight_below, index, prefetch
 from steelyard.numerics.compiled import compiled
@@ -23,6 +24,7 @@ _RUN = 256
 # Part of the cuts go by distance instead of by rows, so that thin tails are divided too.
 _SHARE_BY_DISTANCE = 0.2
 _MOST_CLASS_ENDS = 64
+_SPARSE_QUANTILES = 250  # With the bin of zeros and its neighbours, they fit below GAP.
 _HUGE = 1e300
 
 
@@ -30,8 +32,8 @@ _HUGE = 1e300
 class BinnedTable:
     """Training rows in the form that trees are grown on."""
 
-    #: (rows, features)
-    bins: np.ndarray
+    #: (rows, features), in compressed sparse rows if there are `zero_bins`
+    bins: Any
     #: (rows,) each row's class, from 0 to `n_classes` - 1
     codes: np.ndarray
     #: (rows,)
@@ -43,6 +45,11 @@ class BinnedTable:
     edges: np.ndarray
     #: (2, features, N_BINS) the least and the greatest value that training put in each bin
     ranges: np.ndarray
+    #: (features,) where each feature's bins begin in the flat form of those two. A sparse table
+    #: has them only in that form, with as many bins as each feature uses.
+    first_bins: np.ndarray
+    #: (features,) the bin of the cells that a sparse table does not store
+    zero_bins: np.ndarray | None = None
 
     def bins_of(self, X: np.ndarray) -> np.ndarray:
         """The bins of further rows."""
@@ -58,7 +65,7 @@ class BinnedTable:
 
 
 def bin_table(
-    X: np.ndarray,
+    X: Any,
     level_counts: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray | None = None,
@@ -66,10 +73,14 @@ def bin_table(
 ) -> BinnedTable:
     """Bin a matrix of numbers, category codes and NaN gaps. Rows of no weight shape no bin."""
     codes = np.array(codes, np.int32)
-    weights = np.ones(len(X)) if weights is None else np.array(weights, np.float64)
+    weights = np.ones(len(codes)) if weights is None else np.array(weights, np.float64)
     level_counts = np.array(level_counts, np.int64)
     n_classes = n_classes or int(codes.max()) + 1
     counted = weights > 0
+    if sparse.issparse(X):
+        mass = counted / np.maximum(np.bincount(codes[counted], minlength=n_classes), 1)[codes]
+        stored, *bounds = _bin_sparse(X, mass)
+        return BinnedTable(stored, codes, weights, n_classes, level_counts, *bounds)
     edges = _choose_edges(X, level_counts, codes, counted, n_classes)
     bins = np.empty(X.shape, np.uint8)
 
@@ -83,7 +94,46 @@ def bin_table(
 
     parts = np.array(run_blocks(fill, len(X), max(_ROWS_PER_TASK, -(-len(X) // 16))))
     ranges = np.stack([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)]).clip(-_HUGE, _HUGE)
-    return BinnedTable(bins, codes, weights, n_classes, level_counts, edges, ranges)
+    first_bins = np.arange(0, edges.size, N_BINS)
+    return BinnedTable(bins, codes, weights, n_classes, level_counts, edges, ranges, first_bins)
+
+
+def _bin_sparse(X: sparse.csr_array, row_mass: np.ndarray) -> tuple[Any, ...]:
+    """Bins, edges, ranges, first bins and zero bins, from one sort of the stored cells.
+
+    Each feature has a bin for 0 alone. Its other values share the rest by their rows' mass.
+    """
+    n_features, mass = X.shape[1], np.repeat(row_mass, np.diff(X.indptr))
+    known = np.flatnonzero((mass > 0) & ~np.isnan(X.data))
+    values = np.append(X.data[known], np.zeros(n_features)).clip(-_HUGE, _HUGE)
+    features = np.append(X.indices[known], np.arange(n_features, dtype=np.int64))
+    by_value = np.argsort(values)
+    keys = np.sort(features[by_value] << 32 | np.arange(len(values)))
+    order, features = by_value[keys & (2**32 - 1)], keys >> 32
+    values, mass = values[order], np.append(mass[known], np.zeros(n_features))[order]
+
+    sizes = np.bincount(features)
+    firsts = np.cumsum(sizes) - sizes
+    opens = np.append(True, values[1:] != values[:-1])
+    opens[firsts] = True
+    if len(crowded := np.flatnonzero(np.repeat(np.add.reduceat(opens, firsts) > GAP, sizes))):
+        mass = mass[crowded] / np.add.reduceat(mass, firsts)[features[crowded]]
+        distinct = crowded[opens[crowded]]
+        steps = np.floor((np.cumsum(mass) - mass)[opens[crowded]] * _SPARSE_QUANTILES)
+        opens[distinct[1:]] = (np.diff(steps) != 0) | (np.diff(np.sign(values[distinct])) != 0)
+        opens[firsts] = True
+
+    places, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    ranges = np.stack([values[starts], values[np.append(starts[1:], len(values)) - 1]])
+    highs, next_lows = ranges[1], np.append(ranges[0, 1:], np.inf)
+    middles = (highs + next_lows) / 2
+    edges = np.where(middles < next_lows, middles, highs)
+    first_bins, own_bins = places[firsts], np.empty(len(values), np.uint8)
+    own_bins[order] = places - np.repeat(first_bins, sizes)
+    cells = np.full(X.nnz, GAP, np.uint8)
+    cells[known] = own_bins[: len(known)]
+    stored = sparse.csr_array((cells, X.indices, X.indptr), X.shape)
+    return stored, edges, ranges, first_bins, own_bins[len(known) :]
 
 
 def _choose_edges(

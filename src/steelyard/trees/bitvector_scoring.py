@@ -173,6 +173,49 @@ def _note_categories(
         unite(table, members[member, 0], members[member, 1])
 
 
+@inner
+def _note_stored(
+    row_starts: np.ndarray,
+    features: np.ndarray,
+    cells: np.ndarray,
+    cuts: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    """As `_note_numbers` for sparse rows: all start out at 0, and stored cells move from there."""
+    for feature in range(len(starts) - 1):
+        if starts[feature] < starts[feature + 1] and cuts[starts[feature]] < 0:
+            cut = _last_below(cuts, starts[feature], starts[feature + 1], 0.0)
+            for word in range(WORDS):
+                table[cut * WORDS + word] = -1
+    for row in range(len(row_starts) - 1):
+        word, bit = row >> 6, 1 << (row & 63)
+        for at in range(row_starts[row], row_starts[row + 1]):
+            feature, value = features[index(at)], cells[index(at)]
+            start, stop = starts[index(feature)], starts[index(feature + 1)]
+            if start == stop:
+                continue
+            if cuts[start] < 0:
+                table[_last_below(cuts, start, stop, 0.0) * WORDS + word] &= ~bit
+            if cuts[start] < value:
+                table[_last_below(cuts, start, stop, value) * WORDS + word] |= bit
+            elif value != value:
+                table[(len(cuts) + feature) * WORDS + word] |= bit
+    for feature in range(len(starts) - 1):
+        for cut in range(starts[feature + 1] - 1, starts[feature], -1):
+            unite(table, cut, cut - 1)
+
+
+@inner
+def _last_below(cuts: np.ndarray, start: int, stop: int, value: float) -> int:
+    """Of ascending cuts, the first of which is below the value."""
+    while stop - start > 1:
+        middle = (start + stop) >> 1
+        is_below = cuts[index(middle)] < value
+        start, stop = either(is_below, middle, start), either(is_below, stop, middle)
+    return start
+
+
 def empty_nodes(sizes: np.ndarray) -> np.ndarray:
     """For the rows at each node of one tree: its leaves backwards, then its splits.
 
@@ -204,6 +247,32 @@ def add_by_bitvectors(
             table[at] = 0
         _note_numbers(block, cuts, starts, table)
         _note_categories(block, levels, members, table)
+        own = sums[first_row : first_row + BLOCK]
+        pass_down(roots, columns, sizes, steps, values, table, reached, own)
+
+
+@compiled(_nrt=False)
+def add_sparse_by_bitvectors(
+    row_starts: np.ndarray,
+    features: np.ndarray,
+    cells: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    cuts: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    table: np.ndarray,
+    reached: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The same for compressed sparse rows of numbers."""
+    for first_row in range(0, len(sums), BLOCK):
+        for at in range(len(table) if first_row else 0):
+            table[at] = 0
+        block = row_starts[first_row : first_row + BLOCK + 1]
+        _note_stored(block, features, cells, cuts, starts, table)
         own = sums[first_row : first_row + BLOCK]
         pass_down(roots, columns, sizes, steps, values, table, reached, own)
 

@@ -19,6 +19,8 @@ from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
 
+_MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO = 2**18, 10
+
 
 @parameters
 class TreeClassifier(Classifier):
@@ -78,9 +80,8 @@ class TreeClassifier(Classifier):
         training = self._start_fit(X, y, sample_weight)
         schema = TableSchema.fit(training.features, training.codes, to_be_saved=True)
         growth = self.growth(len(schema.sources))
-        table = bin_table(
-            schema.encode(training.features), schema.level_counts, training.codes, training.weights
-        )
+        matrix = tree_matrix(schema, training.features)
+        table = bin_table(matrix, schema.level_counts, training.codes, training.weights)
         self.schema_ = schema
         self.forest_, gains = grow_tree(table, growth, seeds(self.random_state, 1)[0])
         self.feature_importances_ = column_importances(gains, schema)
@@ -89,7 +90,7 @@ class TreeClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class shares in each row's leaf."""
         features = self._features(X)
-        return self.forest_.scores(self.schema_.encode(features))
+        return self.forest_.scores(tree_matrix(self.schema_, features))
 
     def growth(self, n_features: int) -> Growth:
         """The checked parameters, as the grower takes them."""
@@ -112,7 +113,7 @@ class TreeClassifier(Classifier):
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes a node. Splits come first, and then leaves."""
         features = self._features(X)
-        return paths(self.forest_, self.schema_.encode(features))
+        return paths(self.forest_, tree_matrix(self.schema_, features))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches."""
@@ -134,6 +135,19 @@ class TreeClassifier(Classifier):
         super()._check_state()
         require_array(self.feature_importances_, "importances", shape=(self.n_features_in_,))
         require_forest(self.forest_, self.schema_, self.n_features_in_, len(self.classes_))
+
+
+def tree_matrix(schema: TableSchema, X: Any) -> Any:
+    """The schema's matrix. Sparse rows stay sparse, unless they are few or hardly sparse."""
+    if not (sparse.issparse(X) and schema.takes_numbers_as_they_are):
+        return schema.encode(X)
+    if math.prod(X.shape) <= max(_MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO * X.nnz):
+        return schema.encode(X)
+    matrix = sparse.csr_array(X, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def require_forest(forest: Forest, schema: TableSchema, n_columns: int, n_classes: int) -> None:
@@ -171,18 +185,19 @@ def _feature_count(value: Any, n_features: int) -> int | None:
     return _limit("max_features, unless it is a share of at most 1.0,", value, 1)
 
 
-def paths(tree: Forest, X: np.ndarray) -> sparse.csr_matrix:
+def paths(tree: Forest, X: Any) -> sparse.csr_matrix:
     """(rows, nodes). Splits keep their numbers; leaves follow, even those that share values."""
     n_splits, links = len(tree.splits), tree.splits[:, LEFT:]
     children = np.where(links < 0, n_splits - 1 + np.cumsum(links < 0).reshape(-1, 2), links)
-    rows, nodes = [np.arange(len(X))], [np.zeros(len(X), np.intp)]
+    rows, nodes = [np.arange(X.shape[0])], [np.zeros(X.shape[0], np.intp)]
     while (at_split := nodes[-1] < n_splits).any():
         going, splits = rows[-1][at_split], nodes[-1][at_split]
         values = X[going, tree.splits[splits, FEATURE]]
         rows.append(going)
         nodes.append(children[splits, 1 * _goes_right(tree, splits, values)])
     cells = np.concatenate(rows), np.concatenate(nodes)
-    return sparse.csr_matrix((np.ones(len(cells[0]), np.intp), cells), (len(X), 2 * n_splits + 1))
+    shape = X.shape[0], 2 * n_splits + 1
+    return sparse.csr_matrix((np.ones(len(cells[0]), np.intp), cells), shape)
 
 
 def _goes_right(tree: Forest, splits: np.ndarray, values: np.ndarray) -> np.ndarray:

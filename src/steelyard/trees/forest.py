@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
@@ -12,6 +14,7 @@ from steelyard.numerics.threads import run_blocks
 from steelyard.trees.bitvector_scoring import (
     BitvectorIndex,
     add_by_bitvectors,
+    add_sparse_by_bitvectors,
     bitvector_cycles,
     empty_nodes,
     empty_sets,
@@ -65,11 +68,14 @@ class Forest:
     def n_trees(self) -> int:
         return len(self.roots)
 
-    def scores(self, X: np.ndarray) -> np.ndarray:
+    def scores(self, X: Any) -> np.ndarray:
         """The sum of each row's leaf values, as (rows, outputs). NaN marks a gap."""
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise InputError(f"The trees take rows of {self.n_features} features, not {X.shape}.")
-        sums = np.zeros((len(X), self.n_outputs))
+        sums = np.zeros((X.shape[0], self.n_outputs))
+        if not isinstance(X, np.ndarray):
+            self._add_sparse(X, sums)
+            return sums
         # A task must outweigh handing it to a thread, however few the trees.
         task = _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees))
         index = self._index_for(len(X)) if len(X) >= _FEWEST_ROWS_FOR_BITVECTORS else None
@@ -87,6 +93,26 @@ class Forest:
         else:
             nodes = self.splits, self.thresholds, self.category_sets, self.values
             add_walked(rows, roots, columns, *nodes, sums)
+
+    def _add_sparse(self, X: sparse.csr_array, sums: np.ndarray) -> None:
+        used, index = self._index_of_used
+        X = X[:, used]
+        row_starts, features = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+        trees = self.roots, self.columns, self.sizes, index.cuts, index.starts, index.steps
+        parts = features, X.data.astype(np.float64, copy=False), *trees, self.values
+
+        def add(start: int, stop: int) -> None:
+            sets = empty_sets(index.levels[-1]), empty_nodes(self.sizes)
+            add_sparse_by_bitvectors(row_starts[start : stop + 1], *parts, *sets, sums[start:stop])
+
+        run_blocks(add, len(sums), _ROWS_PER_TASK)
+
+    @cached_property
+    def _index_of_used(self) -> tuple[np.ndarray, BitvectorIndex]:
+        """The features that have a split, and an index for a table of those alone."""
+        splits = self.splits.copy()
+        used, splits[:, FEATURE] = np.unique(splits[:, FEATURE], return_inverse=True)
+        return used, make_bitvectors(splits, self.thresholds, self.category_sets, len(used))
 
     def _index_for(self, n_rows: int) -> BitvectorIndex | None:
         """None until walking has cost as much as the index does: a fold's forest is used once."""

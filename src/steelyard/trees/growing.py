@@ -18,6 +18,7 @@ from steelyard.trees.histograms import (
     write_all_histograms,
 )
 from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_workspace
+from steelyard.trees.sparse_histograms import SparseBins, close_node, open_node, sparse_bins
 from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
 from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 
@@ -64,15 +65,21 @@ def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np
     subtracts = max_features == n_features and min_leaf == 1 and max_depth > 1
     screens = weights.max() <= MOST_UNEQUAL * weights.take(rows).min()
     subtracts &= not screens or table.n_classes > 2 or len(rows) > MOST_ROWS
+    bins, stored = table.bins, None
+    if table.zero_bins is not None:
+        stored = sparse_bins(bins, table.zero_bins, table.n_classes)
+        bins, screens, subtracts = np.empty((len(weights), 1), np.uint8), False, False
     pool = np.empty((pool_size(weights, rows, cells) if subtracts else 0, cells))
     total = float(weights.sum())
     root, fields, thresholds, left_bins, values, gains = _grow(
-        table.bins,
+        bins,
+        stored,
         table.codes,
         weights,
         table.level_counts,
-        table.edges,
-        table.ranges,
+        table.first_bins,
+        table.edges.reshape(-1),
+        table.ranges.reshape(2, -1),
         rows,
         pool,
         make_workspace() if screens else np.empty(0, np.float32),
@@ -198,9 +205,11 @@ def _hand_down(
 @compiled
 def _grow(
     bins: np.ndarray,
+    stored: SparseBins | None,
     codes: np.ndarray,
     weights: np.ndarray,
     level_counts: np.ndarray,
+    first_bins: np.ndarray,
     edges: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
@@ -219,8 +228,11 @@ def _grow(
     measure: int,
     state: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Examine each new node, then split a waiting one: the newest, or the one that gains most."""
-    n_features = bins.shape[1]
+    """Examine each new node, then split a waiting one: the newest, or the one that gains most.
+
+    A sparse table is `stored`, and `bins` then has one column, for the feature that is split.
+    """
+    n_features = len(level_counts)
     # These are sized for the largest possible tree, but only written pages take up memory.
     nodes = np.empty((2 * max_leaves, 8), np.int64)
     node_gains, node_thresholds = np.empty(2 * max_leaves), np.empty(2 * max_leaves)
@@ -266,11 +278,17 @@ def _grow(
             )
             if len(totals) == 2 and not (totals[0] and totals[1]):
                 continue
+            if stored is not None:
+                open_node(stored, own, max_features)
             gain, feature, threshold, n_left, n_bins, left_weight = find_split(
-                bins, codes, weights, level_counts, edges, ranges, own, kept, totals, total,
-                max_features, min_leaf, at_random, measure, lightest, state,
+                bins, stored, codes, weights, level_counts, first_bins, edges, ranges, own, kept,
+                totals, total, max_features, min_leaf, at_random, measure, lightest, state,
                 features, histograms, marks, slots, shares, scratch, order, best_order, workspace,
             )  # fmt: skip
+            column = feature
+            if stored is not None:
+                close_node(stored, own, feature, bins)
+                column = integer(0)
             if gain < min_gain:
                 continue
             if len(own) >= MANY_ROWS:
@@ -295,7 +313,7 @@ def _grow(
                     node_bins[node, byte] = 0
                 for at in best_order[:n_bins]:
                     node_bins[node, at >> 3] |= goes_left[at] << (at & 7)
-            middle = nodes[node, _START] + _partition(bins, feature, goes_left, own, spare)
+            middle = nodes[node, _START] + _partition(bins, column, goes_left, own, spare)
             nodes[node, _MIDDLE], nodes[node, _FEATURE], nodes[node, _RULE] = middle, feature, rule
             node_gains[node], node_thresholds[node] = gain, threshold
             waiting[n_waiting] = node

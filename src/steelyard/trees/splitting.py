@@ -19,6 +19,7 @@ from steelyard.trees.histograms import (
     list_marked,
 )
 from steelyard.trees.screening import MOST_ROWS, screen, weigh_cut
+from steelyard.trees.sparse_histograms import SparseBins, fill_sparse_histograms
 
 # A side lighter than this share of the node is rounding error in the running sums.
 _NEGLIGIBLE = 1e-13
@@ -165,9 +166,11 @@ def sort_by_share(
 @inner
 def find_split(
     bins: np.ndarray,
+    sparse_bins: SparseBins | None,
     codes: np.ndarray,
     weights: np.ndarray,
     level_counts: np.ndarray,
+    first_bins: np.ndarray,
     edges: np.ndarray,
     ranges: np.ndarray,
     rows: np.ndarray,
@@ -194,7 +197,8 @@ def find_split(
 
     The gain is negative if the node cannot be split. More than `max_features` features are
     tried only while none of them splits it. `kept` holds the node's histograms, or is empty.
-    An empty `workspace` rules out screening.
+    An empty `workspace` rules out screening. `edges` and `ranges` have each feature's bins from
+    its place in `first_bins` on.
     """
     n_present = integer(0)
     for k in range(len(totals)):
@@ -230,7 +234,12 @@ def find_split(
                     best, best_feature, best_count, best_n = gain, feature, 1, 2
                     best_order[0], best_order[1], best_weight = below, above, weight
                 continue
-        if len(kept):
+        if sparse_bins is not None:
+            size = fill_sparse_histograms(
+                sparse_bins, codes, weights, len(rows), totals, batch,
+                slots, width, min_leaf > 1, histograms, marks,
+            )  # fmt: skip
+        elif len(kept):
             copy_histograms(kept, batch, totals, slots, width, histograms, marks)
         else:
             fill_histograms(
@@ -269,7 +278,8 @@ def find_split(
                     sort_by_share(histograms, base, width, n_present, attempt, order, n, scratch)
                 else:
                     if at_random and n_numbers > 1:
-                        drawn, first = _draw_cut(ranges, feature, order, n_numbers, uniform(state))
+                        start = first_bins[feature]
+                        drawn, first = _draw_cut(ranges, start, order, n_numbers, uniform(state))
                         # The gaps may also be split off on their own.
                         if n_numbers < n and uniform(state) * n_numbers < 1:
                             first = n_numbers
@@ -298,43 +308,43 @@ def find_split(
                     histograms[index((base + order[i]) * width + slot)] = 0.0
 
     if best >= 0 and not level_counts[best_feature]:
-        below, above = best_order[best_count - 1], best_order[best_count]
-        low, high = ranges[1, best_feature, below], ranges[0, best_feature, above]
-        if above == GAP:
+        start, next_bin = first_bins[best_feature], best_order[best_count]
+        below, above = start + best_order[best_count - 1], start + next_bin
+        if next_bin == GAP:
             best_threshold = np.inf
-        elif not low <= best_threshold < high:
-            best_threshold = _halfway(edges, ranges, best_feature, below, above)
+        elif not ranges[1, below] <= best_threshold < ranges[0, above]:
+            best_threshold = _halfway(edges, ranges, below, above)
     return best, best_feature, best_threshold, best_count, best_n, best_weight
 
 
 @inner
-def _halfway(edges: np.ndarray, ranges: np.ndarray, feature: int, below: int, above: int) -> float:
+def _halfway(edges: np.ndarray, ranges: np.ndarray, below: int, above: int) -> float:
     """The middle between two bins. Inside a bin of several values, it moves to the nearer edge.
 
     A forest then has few distinct thresholds, and many rows are scored much sooner.
     """
-    low, high = ranges[1, feature, below], ranges[0, feature, above]
+    low, high = ranges[1, below], ranges[0, above]
     middle, at = (low + high) / 2, below
-    while at < above and edges[feature, index(at)] < middle:
+    while at < above and edges[index(at)] < middle:
         at += 1
-    if ranges[0, feature, at] == ranges[1, feature, at]:
+    if ranges[0, at] == ranges[1, at]:
         return middle if middle < high else low
-    before, after = edges[feature, max(at - 1, below)], edges[feature, min(at, above - 1)]
+    before, after = edges[max(at - 1, below)], edges[min(at, above - 1)]
     return before if middle - before < after - middle else after
 
 
 @inner
 def _draw_cut(
-    ranges: np.ndarray, feature: int, order: np.ndarray, n: int, fraction: float
+    ranges: np.ndarray, start: int, order: np.ndarray, n: int, fraction: float
 ) -> tuple[float, int]:
     """A threshold that far through the node's own range, and how many bins lie below it."""
-    low, high = ranges[0, feature, order[0]], ranges[1, feature, order[n - 1]]
+    low, high = ranges[0, start + order[0]], ranges[1, start + order[n - 1]]
     threshold = low + fraction * (high - low)
     count, most = 1, n - 1
     while count < most:
         middle = (count + most) // 2
-        at = order[middle]
-        if ranges[0, feature, at] + ranges[1, feature, at] <= 2 * threshold:
+        at = start + order[middle]
+        if ranges[0, at] + ranges[1, at] <= 2 * threshold:
             count = middle + 1
         else:
             most = middle
