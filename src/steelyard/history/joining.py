@@ -1,6 +1,6 @@
 """New rows and the history that comes with them, as one log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, is_frame
 from steelyard.errors import InputError
-from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Field, Longs
+from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
 from steelyard.history.spec import HistorySpec
@@ -66,25 +66,51 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
     kept = (earlier <= last) & (True if reach is None else earlier >= first - reach)
     overlapping = kept & (earlier >= first)
     if overlapping.any():
-        candidates = times <= earlier[overlapping].max()
         del times, earlier
-        theirs, ours = _matches(_marks(log, history, overlapping), _marks(log, rows, candidates))
-        theirs, ours = np.flatnonzero(overlapping)[theirs], np.flatnonzero(candidates)[ours]
-        kept[theirs] = False
-        lacking = rows[LABEL][ours] == UNLABELLED
-        filled: dict[Field, Any] = {
-            field: rows[field].copy() for field in (LABEL, ARRIVAL) if field in rows.fields
-        }
-        for field, values in filled.items():
-            values[ours[lacking]] = history[field][theirs[lacking]]
-        rows = rows.replacing(filled) if lacking.any() else rows
+        rows, theirs, _ = merge_copies(log.fields, history.where(overlapping), rows)
+        kept[np.flatnonzero(overlapping)[theirs]] = False
     return history.where(kept).then(rows)
 
 
-def _marks(log: Log, events: Events, chosen: Flags) -> Longs:
+def merge_copies(
+    fields: Sequence[str], earlier: Events, rows: Events
+) -> tuple[Events, Longs, Longs]:
+    """The rows with their earlier copies' labels where they have none, and where each pair is.
+
+    An event is known by its ID, or where either copy has none, by its time and these fields.
+    """
+    their_free = np.ones(len(earlier), bool)
+    our_free = rows[TIME] <= earlier[TIME].max(initial=GAP)
+    by_cells: list[Field] = [TIME, *fields]
+    rounds: list[tuple[Sequence[Field], Any, Any]] = [(by_cells, True, True)]
+    if ID in earlier.fields and ID in rows.fields:
+        theirs_named, ours_named = earlier[ID] != GAP, rows[ID] != GAP
+        our_free |= ours_named
+        rounds = [
+            ([ID], theirs_named, ours_named),
+            (by_cells, ~theirs_named, True),
+            (by_cells, True, ~ours_named),
+        ]
+    pairs = [np.empty((2, 0), np.int64)]
+    for compared, their_part, our_part in rounds:
+        theirs, ours = their_free & their_part, our_free & our_part
+        if theirs.any() and ours.any():
+            found = _matches(_marks(compared, earlier, theirs), _marks(compared, rows, ours))
+            theirs, ours = np.flatnonzero(theirs)[found[0]], np.flatnonzero(ours)[found[1]]
+            their_free[theirs] = our_free[ours] = False
+            pairs.append(np.array([theirs, ours]))
+    theirs, ours = np.hstack(pairs)
+    if (lacking := rows[LABEL][ours] == UNLABELLED).any():
+        filled: dict[Field, Any] = {x: rows[x].copy() for x in (LABEL, ARRIVAL) if x in rows.fields}
+        for field, values in filled.items():
+            values[ours[lacking]] = earlier[field][theirs[lacking]]
+        rows = rows.replacing(filled)
+    return rows, theirs, ours
+
+
+def _marks(fields: Sequence[Field], events: Events, chosen: Flags) -> Longs:
     """A number for each chosen row that equal rows share."""
     marks = np.zeros(int(chosen.sum()), np.int64)
-    fields: list[Field] = [TIME, *log.fields]
     for field in fields:
         values = events[field][chosen]
         if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 the same bits.

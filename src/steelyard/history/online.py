@@ -1,6 +1,7 @@
 """History for events that come one at a time, with exactly the values of a batch."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from steelyard.history.rolling import (
     first_after,
     in_steps,
     read_one,
+    running_totals,
 )
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.compiled import compiled
@@ -46,12 +48,35 @@ class OnlineAggregator:
         self._recipe = recipe
         self._tracks: list[dict[tuple[int, ...], _Track]] = [{} for _ in recipe.readings]
 
-    def add(self, events: Events) -> None:
+    def load(self, events: Events) -> None:
+        """Hold these events and no others. For many, this is far quicker than `add`."""
+        self._tracks = [self._tracks_of(events, reading) for reading in self._recipe.readings]
+
+    def _tracks_of(self, events: Events, reading: WindowMeasures) -> dict[Any, "_Track"]:
+        tally, times = reading.tally, events[TIME]
+        if tally.counts_labels:
+            times = events[ARRIVAL] if ARRIVAL in events.fields else times + self._recipe.delay
+            times = np.where(events[LABEL] >= _least_label(tally), times, NEVER)
+        numbers = events[tally.column] if tally.column else np.zeros(len(times), np.float32)
+        keys = np.array([events[x] for x in tally.by], np.int64).reshape(len(tally.by), len(times))
+        rows = np.flatnonzero((times != NEVER) & ~np.isnan(numbers) & (keys != GAP).all(axis=0))
+        rows = rows[np.lexsort((times[rows], *keys[:, rows]))]
+        keys, table = keys[:, rows], np.zeros((len(rows) + 1, 1 + reading.width), np.int64)
+        table[:-1, 0] = times[rows]
+        if reading.width:
+            table[:, 1:] = running_totals(numbers[rows], reading.units)
+        is_first = np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)][: len(rows)]
+        starts = np.flatnonzero(is_first).tolist()
+        groups = zip(keys[:, is_first].T.tolist(), pairwise([*starts, len(rows)]), strict=True)
+        return {tuple(key): _Track(table[a : b + 1].copy(), b - a) for key, (a, b) in groups}
+
+    def add(self, events: Events, labels_only: bool = False) -> None:
         """Remember events without measuring them. In time order, this is quickest."""
         for record in events.records():
-            for reading, tracks, key, time, number in self._entries(record):
-                track = tracks.get(key) or tracks.setdefault(key, _Track(reading.width))
-                track.insert(time, number, reading)
+            for reading, tracks, key, time, number in self._entries(record, labels_only):
+                if key not in tracks:
+                    tracks[key] = _Track(np.zeros((2, 1 + reading.width), np.int64))
+                tracks[key].insert(time, number, reading)
 
     def measure(self, events: Events) -> Values:
         """Add the events, and give the (rows, measures) that `HistorySpec.measure` would."""
@@ -67,17 +92,17 @@ class OnlineAggregator:
                 row[place] = record[column]
         return measures
 
-    def remove(self, events: Events) -> None:
+    def remove(self, events: Events, labels_only: bool = False) -> None:
         """Take back events as they were added, such as those that could not be stored."""
         for record in events.records():
-            for reading, tracks, key, time, number in self._entries(record):
+            for reading, tracks, key, time, number in self._entries(record, labels_only):
                 if key in tracks:
                     tracks[key].delete(time, number, reading)
 
     def relabel(self, before: Events, after: Events) -> None:
         """A label counts from its delay or its time on, even if it is handed over earlier."""
-        self.remove(before)
-        self.add(after)
+        self.remove(before, labels_only=True)
+        self.add(after, labels_only=True)
 
     def forget(self, now: int) -> None:
         """Drop what no row at this many ticks or later can see.
@@ -93,9 +118,13 @@ class OnlineAggregator:
         """The entries held, over all tallies."""
         return sum(track.count for tracks in self._tracks for track in tracks.values())
 
-    def _entries(self, record: Record) -> Iterator[tuple[WindowMeasures, Any, Any, int, float]]:
+    def _entries(
+        self, record: Record, labels_only: bool
+    ) -> Iterator[tuple[WindowMeasures, Any, Any, int, float]]:
         for reading, tracks in zip(self._recipe.readings, self._tracks, strict=True):
             tally = reading.tally
+            if labels_only and not tally.counts_labels:
+                continue
             key = tuple([record[name] for name in tally.by])
             time, number = self._time_of(record, tally), record.get(tally.column, 0.0)
             if time != NEVER and number == number and GAP not in key:
@@ -104,9 +133,13 @@ class OnlineAggregator:
     def _time_of(self, record: Record, tally: Aggregate) -> int:
         if not tally.counts_labels:
             return int(record[TIME])
-        if record[LABEL] < (POSITIVE if tally.of == "positives" else NEGATIVE):
+        if record[LABEL] < _least_label(tally):
             return NEVER
         return int(record.get(ARRIVAL, record[TIME] + self._recipe.delay))
+
+
+def _least_label(tally: Aggregate) -> int:
+    return POSITIVE if tally.of == "positives" else NEGATIVE
 
 
 class _Track:
@@ -115,8 +148,8 @@ class _Track:
 
     __slots__ = ("count", "table")
 
-    def __init__(self, width: int) -> None:
-        self.count, self.table = 0, np.zeros((2, 1 + width), np.int64)
+    def __init__(self, table: Longs, count: int = 0) -> None:
+        self.table, self.count = table, count
 
     def insert(self, time: int, number: float, reading: WindowMeasures) -> None:
         if self.count + 1 == len(self.table):
@@ -139,7 +172,7 @@ class _Track:
         return self.count
 
 
-_EMPTY = _Track(3)
+_EMPTY = _Track(np.zeros((2, 4), np.int64))
 
 
 @compiled
