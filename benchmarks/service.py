@@ -3,7 +3,7 @@
 `steelyard serve` with the default blend, against the usual recipe: FastAPI, a pandas frame and a
 pickled pipeline with a default LightGBM, with no state or logging. Each request is one simulated
 payment. A server has one core, and the caller, which keeps its connections open, has another. The
-two servers take turns, and their rounds are pooled. It needs the `serve` extra.
+two servers take turns, and their rounds are pooled. It needs the `serve` extra and FastAPI.
 """
 
 import asyncio

@@ -16,8 +16,8 @@ from starlette.testclient import TestClient
 from steelyard import AutoCostClassifier, Costs
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
-from steelyard.serve.app import build_app
-from steelyard.serve.opening import Settings, open_desk
+from steelyard.serve.app import Application
+from steelyard.serve.startup import Settings, open_service
 from support import payments
 
 LOG = simulate_card_log(9000, days=90).assign(payment=lambda x: "p" + x.index.astype(str))
@@ -48,9 +48,12 @@ def records(frame):
 
 @contextmanager
 def client_of(model, token="", **settings):
-    with warnings.catch_warnings(action="ignore"), open_desk(Settings(model, **settings)) as desk:
-        client = TestClient(build_app(desk, token), "http://127.0.0.1")
-        client.desk = desk
+    with (
+        warnings.catch_warnings(action="ignore"),
+        open_service(Settings(model, **settings)) as service,
+    ):
+        client = TestClient(Application(service, token), "http://127.0.0.1")
+        client.service = service
         yield client
 
 

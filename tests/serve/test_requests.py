@@ -173,7 +173,7 @@ def test_a_token_guards_all_but_health_and_the_empty_page(plain_file):
 
 def test_only_loopback_is_served_without_a_token(plain_file, monkeypatch, capsys):
     monkeypatch.setenv("STEELYARD_TOKEN", " ")
-    monkeypatch.setattr("steelyard.serve.running.listen", lambda *_: pytest.fail("it listened"))
+    monkeypatch.setattr("steelyard.serve.server.listen", lambda *_: pytest.fail("it listened"))
     for host in ("0.0.0.0", "::", ""):
         assert run(["serve", str(plain_file), "--host", host]) == 2
         assert "STEELYARD_TOKEN" in capsys.readouterr().err

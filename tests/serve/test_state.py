@@ -21,6 +21,10 @@ def decide(client, rows, query=""):
     return answer.json()
 
 
+def held(client):
+    return client.service.store.facts["events"]
+
+
 def labels_of(rows):
     return records(rows[["payment", "fraud"]].set_axis(["id", "label"], axis=1))
 
@@ -68,7 +72,7 @@ def test_each_label_may_have_its_own_time(tmp_path):
 
 def test_a_repeat_counts_once_and_other_values_conflict(log_file, history, monkeypatch):
     with client_of(log_file, history=history, id_column="payment") as client:
-        first, held = decide(client, ROWS[:20]), client.desk.recall.count
+        first, before = decide(client, ROWS[:20]), held(client)
         respelt = dict(reversed(ROWS[3].items())) | {"customer": str(ROWS[3]["customer"])}
         assert decide(client, respelt) == first[3]
         again = decide(client, [ROWS[20], ROWS[0], ROWS[20]])
@@ -80,20 +84,20 @@ def test_a_repeat_counts_once_and_other_values_conflict(log_file, history, monke
         tomorrow = time.time() + 86_401
         monkeypatch.setattr(time, "time", lambda: tomorrow)
         assert client.post("/decide", json=ROWS[0] | {"note": "new"}).status_code == 200
-        assert client.desk.recall.count == held + 1
+        assert held(client) == before + 1
 
 
 def test_a_full_disk_or_a_bad_row_changes_nothing(log_file, history, tmp_path):
     with client_of(log_file, history=history, id_column="payment") as client:
-        store, answers = client.desk.store, decide(client, ROWS[:100])
+        store, answers = client.service.store, decide(client, ROWS[:100])
         bad = [*ROWS[100:300], ROWS[300] | {"amount": "inf"}]
         assert client.post("/decide", json=bad).status_code == 422
-        store.run("VACUUM")
-        store.run("PRAGMA max_page_count = 1")
+        store.write("VACUUM")
+        store.write("PRAGMA max_page_count = 1")
         assert client.post("/decide", json=ROWS[100:300]).status_code == 503
         assert decide(client, ROWS[:100]) == answers
         assert client.get("/health").status_code == 503
-        store.run("PRAGMA max_page_count = 1000000")
+        store.write("PRAGMA max_page_count = 1000000")
         assert client.get("/health").status_code == 200
         answers += decide(client, ROWS[100:500])
     assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:500], "--history", history))
@@ -107,7 +111,7 @@ def test_pruning_bounds_the_store_and_changes_no_answer(log_file, tmp_path):
             for start in range(0, 4500, 300):
                 answers += decide(client, records(part[start : start + 300]))
                 decide(client, wrong_year * 300 if len(answers) == 3000 else [])
-            sizes.append((client.desk.recall.count, len(client.desk.recall._memory)))
+            sizes.append((held(client), len(client.service.model.history._memory)))
             late = decide(client, records(log[:1])[0])
     assert_same(answers, predicted(tmp_path, log_file, log, "--history", "none"))
     assert sizes[0][0] < 4000 and all(b < 1.4 * a for a, b in zip(*sizes, strict=True))
@@ -141,7 +145,7 @@ def test_what_cannot_be_a_store_is_refused_and_left_alone(log_file, history, tmp
     with closing(sqlite3.connect(other := tmp_path / "other.db")) as database:
         database.execute("CREATE TABLE accounts (name)")
     with client_of(log_file, history="none", store=(newer := tmp_path / "newer")) as client:
-        client.desk.store.run("PRAGMA user_version = 99")
+        client.service.store.write("PRAGMA user_version = 99")
     for path, words in ((other, "not a Steelyard"), (log_file, "not a Steelyard"), (newer, "99")):
         before = path.read_bytes()
         with (
@@ -153,7 +157,7 @@ def test_what_cannot_be_a_store_is_refused_and_left_alone(log_file, history, tmp
     with pytest.raises(InputError, match="twice"):
         EARLIER.assign(payment="p").to_parquet(history)
         client_of(log_file, history=history, id_column="payment").__enter__()
-    assert not list(tmp_path.glob("*.sqlite"))
+    assert not list(tmp_path.glob("*.sqlite")) and not list(tmp_path.glob("other.db?*"))
 
 
 def test_a_store_without_events_does_not_stand_in_for_a_history(plain_file, log_file, tmp_path):

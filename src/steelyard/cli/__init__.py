@@ -15,7 +15,7 @@ from steelyard.cli.demo import demo
 from steelyard.cli.export import export
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
-from steelyard.cli.serve import serve
+from steelyard.cli.serve import serve, store_commands
 from steelyard.cli.startup import spare_last_collection
 from steelyard.errors import InputError
 
@@ -35,6 +35,7 @@ for _command in (
     resample,
 ):
     app.command()(with_option_groups(_command))
+app.add_typer(store_commands)
 
 
 def _print_version(asked: bool) -> None:

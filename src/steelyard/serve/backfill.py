@@ -1,167 +1,204 @@
 """Making a store fit its model: adding a history file, and checking what another model left."""
 
-from collections import defaultdict, deque
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.errors import InputError, listed, warn
-from steelyard.history.events import TIME, UNLABELLED, Events
-from steelyard.history.joining import is_cold_start
+from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, UNLABELLED, Events
+from steelyard.history.joining import is_cold_start, merge_copies
 from steelyard.history.spec import HistorySpec
+from steelyard.history.timeline import MOST_TICKS
 from steelyard.jobs.history_join import open_history
-from steelyard.serve.event_store import kept_span, latest_of
+from steelyard.numerics.time_span import TimeSpan
+from steelyard.serve.event_store import EventStore, unneeded_before
 from steelyard.serve.events import (
-    Event,
-    each_event,
-    field_types,
-    keep_events,
-    stored_events,
+    CELLS,
+    NUMBER,
+    REPORTED,
+    EventTable,
+    concatenated,
+    picked,
     widened,
+    with_fields,
 )
-from steelyard.serve.idempotency import id_text
+from steelyard.serve.inputs import id_text
 from steelyard.serve.store import Store
 from steelyard.tables import ReadOptions
 
 # So that a replay may start well before the end of a small history.
 _FEWEST_KEPT = 100_000
+_WRITTEN_AT_ONCE = 20_000
 
 
 class Seed(NamedTuple):
-    """A history's events that a window can still reach, and its time zone."""
+    """A history's events that a window can still reach, with their ids as text; None if cold."""
 
-    events: list[Event]
-    zone: str | None
+    events: Events | None
 
 
 def read_seed(
-    model: FittedModel,
-    recipe: HistorySpec,
-    history: Any,
-    options: ReadOptions,
-    id_column: str | None,
+    model: FittedModel, history: Any, options: ReadOptions, id_column: str | None
 ) -> Seed | None:
-    if history is None:
+    if history is None or (spec := model.recipe_) is None:
         return None
     if is_cold_start(history):
-        return Seed([], None)
-    blocks, zone = list[tuple[Events, Any]](), None
-    for block in _blocks(model, recipe, history, options, id_column):
+        return Seed(None)
+    blocks, zone = list[Events](), ""
+    for block in _blocks(model, spec, history, options, id_column):
         blocks.append(block)
-        zone = block[0].zone
-        times = np.concatenate([events[TIME] for events, _ in blocks])
+        zone = block.zone
+        times = np.concatenate([x[TIME] for x in blocks])
         if len(times) > _FEWEST_KEPT:
-            edge = latest_of(recipe, times) - kept_span(recipe)
+            edge = TimeSpan.of(times).last - min(spec.reach * 3 // 2, MOST_TICKS)
             edge = min(edge, np.partition(times, -_FEWEST_KEPT)[-_FEWEST_KEPT])
-            blocks = [_from(edge, *x) for x in blocks if x[0][TIME].max() >= edge]
-    seed = [x for events, ids in blocks for x in each_event(events, ids, seeded=True)]
-    seen = set()
-    for key in (x.id for x in seed if x.id is not None):
-        if key in seen:
-            raise InputError(
-                f"In the history, {id_column!r} has {key!r} twice. --id must name a column that "
-                "tells each event from all others."
-            )
-        seen.add(key)
-    return Seed(seed, zone)
+            blocks = [picked(x, x[TIME] >= edge) for x in blocks if x[TIME].max() >= edge]
+    if not blocks:
+        return Seed(None)
+    events = concatenated(blocks)
+    ids = pd.Series(events[ID]).dropna()
+    for repeated in ids[ids.duplicated()][:1]:
+        raise InputError(
+            f"In the history, {id_column!r} has {repeated!r} twice. --id must name a column that "
+            "tells each event from all others."
+        )
+    return Seed(Events.of({x: events[x] for x in events.fields}, zone))
 
 
 def _blocks(
-    model: FittedModel,
-    recipe: HistorySpec,
-    history: Any,
-    options: ReadOptions,
-    id_column: str | None,
-) -> Iterator[tuple[Events, Any]]:
-    wide, source = widened(recipe.log, model), open_history(recipe.log, history, options)
+    model: FittedModel, spec: HistorySpec, history: Any, options: ReadOptions, id_column: str | None
+) -> Iterator[Events]:
+    wide, source = widened(spec.log, model), open_history(spec.log, history, options)
     assert source.table is not None
     has = [name for name in wide.columns if locate([name], source.columns) != [None]]
-    log, [id_at] = widened(recipe.log, model, has), locate([id_column], source.columns)
+    log, [id_at] = widened(spec.log, model, has), locate([id_column], source.columns)
     if id_column and id_at is None and log.uses_labels:
         warn(f"The history has no column {id_column!r}, so its rows cannot be given labels later.")
     for batch in filter(len, source.table.batches()):
         frame = batch.frame
         with source.naming():
             events = log.read(frame, frame.get(source.target), batch.rows)
-        keys = frame[source.columns[id_at]].tolist() if id_column and id_at is not None else None
-        yield events, np.array(list(map(id_text, keys or [None] * len(frame))), object)
+        ids = np.full(len(frame), None, object)
+        if id_column and id_at is not None:
+            ids[:] = list(map(id_text, frame[source.columns[id_at]].tolist()))
+        yield with_fields(events, {ID: ids})
 
 
-def _from(edge: int, events: Events, ids: Any) -> tuple[Events, Any]:
-    kept = events[TIME] >= edge
-    return Events.of({x: events[x][kept] for x in events.fields}), ids[kept]
+def open_event_store(store: Store, spec: HistorySpec, seed: Seed | None) -> EventStore:
+    """The store's events, with those of the seed that it lacks and with what its own lack."""
+    opened = EventStore(spec, store)
+    # Most starts have nothing to add, and other replicas need not wait while that is found out.
+    with store.transaction(write=False):
+        backfill, facts = _Backfill(store, spec, seed), dict(store.facts)
+        opened.load(backfill.stored)
+    if backfill.has_events or facts != facts | backfill.facts:
+        with store.transaction():
+            if store.facts.get("last event") != facts.get("last event"):
+                backfill = _Backfill(store, spec, seed)
+            backfill.write()
+    for note in backfill.notes:
+        warn(note)
+    del backfill
+    with store.transaction(write=False):
+        opened.catch_up()
+    return opened
 
 
-def prepare_store(store: Store, recipe: HistorySpec, given: Seed | None) -> None:
-    """Add the seed's events that the store lacks, and fill in what its own events lack."""
-    log, stored = recipe.log, list(stored_events(store, "1"))
-    usual = str(log.outcomes.classes[log.outcomes.usual]) if log.uses_labels else None
-    types = field_types(log)
-    lacking = [name for name, kind in types.items() if not all(x.has(name, kind) for x in stored)]
-    if stored:
-        _refuse_another_log(store, recipe, usual)
-    seed, zone = given or ([], None)
-    if stored and not given and (lacking or (usual and not store.fact("usual class"))):
-        raise InputError(
-            f"The events in {store.path} were stored for a model that did not use "
-            f"{listed(lacking) or 'labels'}. Give --history with the log up to now: it fills "
-            "that in, and the store's answers and counts stay."
-        )
-    if stored:
-        edge = latest_of(recipe, np.array([x.time for x in stored])) - kept_span(recipe)
-        edge = min(edge, store.fact("pruned before") or min(x.time for x in stored))
-        seed = [x for x in seed if x.time >= edge]
-    keep_events(store, list(_merged(seed, stored, [x for x in types if x not in lacking])))
-    if lacking and (left := sum(not _is_whole(x, types) for x in stored_events(store, "1"))):
-        warn(f"{left:,} stored events are not in the history, so they have no {listed(lacking)}.")
-    store.keep_fact("clock", _clock_of(recipe))
-    store.keep_fact("usual class", usual or store.fact("usual class"))
-    if seed:
-        store.keep_fact("zone", zone)
-        store.keep_fact("seeded until", store.value("SELECT max(time) FROM events WHERE seeded"))
+class _Backfill:
+    """What a seed would change in a store. Nothing is changed until `write`."""
 
+    def __init__(self, store: Store, spec: HistorySpec, seed: Seed | None) -> None:
+        self._store, self._table = store, EventTable(store, spec.log)
+        self._absent: dict[str, list[int]] = {}
+        self.stored = self._table.select("steelyard_events ORDER BY number", absent=self._absent)
+        self.notes: list[str] = []
+        self.has_events = False
+        timeline, outcomes = spec.log.timeline, spec.log.outcomes
+        clock = "dates" if timeline.timed else f"numbers in steps of {1 / timeline.scale:g}"
+        self.facts: dict[str, Any] = {"clock": clock}
+        if spec.log.uses_labels:
+            self.facts["usual class"] = str(outcomes.classes[outcomes.usual])
+        if len(self.stored):
+            self._check_fit(seed is not None)
+        if seed and seed.events:
+            self._merge(spec, seed.events)
 
-def _is_whole(event: Event, types: dict[str, type]) -> bool:
-    return all(event.has(name, kind) for name, kind in types.items())
+    def _check_fit(self, has_seed: bool) -> None:
+        ours, theirs, name = self.facts, self._store.facts, self._store.name
+        usual, their_usual = ours.get("usual class"), theirs.get("usual class")
+        problem = None
+        if theirs["clock"] != ours["clock"]:
+            problem = f"times that are {theirs['clock']}, and this model's are {ours['clock']}"
+        elif usual and their_usual and locate([usual], [their_usual]) == [None]:
+            problem = f"{their_usual!r} as their negative class, and this model has {usual!r}"
+        if problem:
+            raise InputError(f"The events in {name} have {problem}. Name a new one with --store.")
+        if not has_seed and (self._absent or (usual and not their_usual)):
+            raise InputError(
+                f"The events in {name} were stored for a model that did not use "
+                f"{listed(self._absent) or 'labels'}. Give --history with the log up to now: it "
+                "fills that in, and the store's answers and counts stay."
+            )
 
+    def _merge(self, spec: HistorySpec, seed: Events) -> None:
+        """The seed's label is the newer one, unless the stored one was posted to `/labels`."""
+        store, stored = self._store, self.stored
+        if (edge := unneeded_before(store, spec.reach)) is not None:
+            seed = picked(seed, seed[TIME] >= min(edge, stored[TIME].min()))
+        ids = np.array([GAP if x is None else store.hashed(x) for x in seed[ID]], np.int64)
+        seed = self._table.as_stored(seed, ids, seeded=True)
+        shared = [name for name in spec.log.fields if name not in self._absent]
+        seed, theirs, ours = merge_copies(shared, stored, seed)
+        old, self._copies = picked(stored, theirs), picked(seed, ours)
+        posted = old[REPORTED] != NEVER
+        labels = {
+            field: np.where(posted, old[field], self._copies[field])
+            for field in (LABEL, ARRIVAL)
+            if field in old.fields
+        }
+        labels[ID] = np.where(old[ID] == GAP, self._copies[ID], old[ID])
+        incomplete = [number for numbers in self._absent.values() for number in numbers]
+        changed = np.any([values != old[x] for x, values in labels.items()], axis=0)
+        changed |= np.isin(old[NUMBER], incomplete)
+        if overruled := int((labels[LABEL] != self._copies[LABEL])[old[LABEL] != UNLABELLED].sum()):
+            self.notes.append(
+                f"{overruled:,} labels of the history differ from those that were posted to "
+                "/labels, which stand. Post them again to change them."
+            )
+        if left := len(np.setdiff1d(incomplete, old[NUMBER])):
+            self.notes.append(
+                f"{left:,} stored events are not in the history, so they have no "
+                f"{listed(self._absent)}."
+            )
+        self._changed = picked(with_fields(old, labels), changed)
+        self._copies = picked(self._copies, changed)
+        self._new = picked(seed, np.setdiff1d(np.arange(len(seed)), ours))
+        self.has_events = bool(len(self._changed) or len(self._new))
 
-def _clock_of(recipe: HistorySpec) -> str:
-    timeline = recipe.log.timeline
-    return "dates" if timeline.timed else f"numbers in steps of {1 / timeline.scale:g}"
+    def write(self) -> None:
+        table, facts = self._table, self._store.facts
+        facts |= self.facts
+        if not self.has_events:
+            return
+        for start in range(0, len(self._changed), _WRITTEN_AT_ONCE):
+            part = slice(start, start + _WRITTEN_AT_ONCE)
+            changed, copies = picked(self._changed, part), picked(self._copies, part)
+            table.retire(changed)
+            table.insert(changed, map(self._filled, changed[CELLS], table.cells_of(copies)))
+        for start in range(0, len(self._new), _WRITTEN_AT_ONCE):
+            new = picked(self._new, slice(start, start + _WRITTEN_AT_ONCE))
+            table.insert(new, table.cells_of(new))
+        facts["zone"], facts["reload before"] = self._new.zone, facts["last event"]
+        self._store.write("DELETE FROM steelyard_replaced_events")
+        if len(times := self._new[TIME]):
+            facts["seeded until"] = max(int(times.max()), facts.get("seeded until", -MOST_TICKS))
+            if times.min() < facts.get("pruned before", -MOST_TICKS):
+                del facts["pruned before"]
 
-
-def _refuse_another_log(store: Store, recipe: HistorySpec, usual: str | None) -> None:
-    clock, theirs = store.fact("clock"), store.fact("usual class")
-    if clock != _clock_of(recipe):
-        problem = f"times that are {clock}, and this model's are {_clock_of(recipe)}"
-    elif usual and theirs and locate([usual], [theirs]) == [None]:
-        problem = f"{theirs!r} as their negative class, and this model has {usual!r}"
-    else:
-        return
-    raise InputError(f"The events in {store.path} have {problem}. Name a new file with --store.")
-
-
-def _merged(seed: list[Event], stored: list[Event], names: list[str]) -> Iterator[Event]:
-    """An event is known by its id, or where either has none, by its time and cells."""
-    by_id, ids = {x.id: x for x in stored if x.id is not None}, {x.id for x in seed}
-    alike: dict[tuple[Any, ...], deque[Event]] = defaultdict(deque)
-    for event in sorted(stored, key=lambda x: not x.seeded):
-        if event.id is None or event.id not in ids:
-            alike[event.facts(names)].append(event)
-    for new in seed:
-        old = by_id.get(new.id or "")
-        if old is None and (twins := alike.get(new.facts(names))):
-            old = twins.popleft() if None in (new.id, twins[0].id) else None
-        if old is None:
-            yield new
-            continue
-        labelled = new if old.label == UNLABELLED else old
-        cells = old.cells | new.cells | {name: old.cells[name] for name in names}
-        filled = old._replace(
-            id=old.id or new.id, cells=cells, label=labelled.label, arrival=labelled.arrival
-        )
-        if filled != old:
-            yield filled
+    def _filled(self, stored: str, given: dict[str, Any]) -> dict[str, Any]:
+        return given | json.loads(stored) | {name: given[name] for name in self._absent}

@@ -1,25 +1,51 @@
-"""Each entity's history in a running service: on disk to last, and in memory to be quick."""
+"""Each entity's history in a running service: in the store to last, and in memory to be quick."""
 
-import time
+import json
+from collections import deque
 from collections.abc import Sequence
-from contextlib import ExitStack
-from itertools import islice
 from statistics import median_low
 
 import numpy as np
 
-from steelyard.history.events import TIME, UNLABELLED, Events, Longs
-from steelyard.history.joining import cautions
+from steelyard.history.events import (
+    ARRIVAL,
+    GAP,
+    ID,
+    LABEL,
+    NEVER,
+    POSITIVE,
+    TIME,
+    UNLABELLED,
+    Events,
+    Field,
+    Longs,
+)
+from steelyard.history.joining import cautions, merge_copies
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.spec import HistorySpec
-from steelyard.history.timeline import MOST_TICKS, TICKS_A_SECOND
+from steelyard.history.timeline import MOST_TICKS
 from steelyard.history.values import HistoryValues
 from steelyard.history.zones import check_same_zone
-from steelyard.serve.events import Event, as_events, each_event, keep_events, stored_events
+from steelyard.numerics.arrays import Flags
+from steelyard.numerics.time_span import TimeSpan
+from steelyard.serve.events import (
+    CELLS,
+    NUMBER,
+    REPORTED,
+    SEEDED,
+    EventTable,
+    concatenated,
+    picked,
+    with_fields,
+)
 from steelyard.serve.store import Store
 
-_EVENTS_BETWEEN_PRUNINGS = 256
-_LOADED_AT_ONCE = 50_000
+#: The service's clock is the end of the span of so many of the latest events.
+_EVENTS_ON_THE_CLOCK = 10_000
+_RECENT_LABELS, _FEWEST_LABELS = 1000, 20
+_RECENT_REQUESTS = 255
+#: A replica that is more writes behind than this loads its memory anew.
+_MOST_BEHIND = 100_000
 _LATE = (
     "This event is so late that some of the history before it has been pruned. It was decided "
     "from what is left."
@@ -30,125 +56,205 @@ class Disagreement(Exception):
     """The event at this position has the id of another."""
 
 
-def kept_span(recipe: HistorySpec) -> int:
-    """Ticks of history to keep: what the windows reach, and half as much for late events."""
-    return min(recipe.reach * 3 // 2, MOST_TICKS)
+def unneeded_before(store: Store, reach: int) -> int | None:
+    """The time before which no event is needed any more, if that is sure.
 
-
-def latest_of(recipe: HistorySpec, times: Longs) -> int:
-    """A wrong year must not age the history, so times beyond tomorrow count only if all are."""
-    tomorrow = (time.time() + 86_400) * TICKS_A_SECOND
-    if recipe.log.timeline.timed and times.min() <= tomorrow:
-        times = times[times <= tomorrow]
-    return int(times.max())
+    Deleting cannot be undone, so this trusts times less than a log's span does. It looks back
+    from the median of all events, which wrong times move only if they are most of the store; and
+    only if events fill that stretch, which those beyond a jump of the clock do not.
+    """
+    latest = "SELECT time FROM steelyard_events WHERE seeded = 0 ORDER BY number DESC LIMIT ?"
+    if not (sent := store.rows(latest, _RECENT_REQUESTS)):
+        return None
+    by_time = "SELECT time FROM steelyard_events ORDER BY time LIMIT 1 OFFSET ?"
+    # A replay may be in the middle of its history.
+    middle = min(store.value(by_time, store.facts["events"] // 2), median_low(sent)[0])
+    third = reach * 3 // 8 + 1
+    between = "SELECT 1 FROM steelyard_events WHERE time >= ? AND time < ? LIMIT 1"
+    starts = [middle - third * count for count in (1, 2, 3)]
+    return starts[-1] if all(store.value(between, x, x + third) for x in starts) else None
 
 
 class EventStore:
-    """Its changes belong in a transaction of the store, with `undo` to run if that fails."""
+    """Its methods belong in a transaction of the store, which begins with `catch_up`.
 
-    def __init__(self, recipe: HistorySpec, store: Store) -> None:
-        self._recipe, self._store, self._memory = recipe, store, OnlineAggregator(recipe)
-        self._names = recipe.log.columns[1:]
-        self._recent: list[int] = []
-        self._edge = self._forgotten = store.fact("pruned before") or -MOST_TICKS
-        self._seeded_until, self.zone = store.fact("seeded until"), store.fact("zone")
-        times = np.array(store.run("SELECT time FROM events").fetchall(), np.int64).ravel()
-        self.count, self._start, self._latest = len(times), MOST_TICKS, -MOST_TICKS
-        if len(times):
-            self._extend(times)
-        stored = stored_events(store, "1 ORDER BY time")
-        while block := list(islice(stored, _LOADED_AT_ONCE)):
-            self._memory.add(as_events(recipe.log, block))
+    Memory follows the store: each write has a number, and what others wrote since is applied.
+    """
 
-    def measure(self, events: Events, ids: Sequence[str | None], undo: ExitStack) -> HistoryValues:
-        """Add the events, each once, and give their history."""
-        rows, known = list(each_event(events, ids)), dict[int | None, Event]()
-        for at, row in enumerate(rows):
-            if old := self._already_held(row, known):
-                if old.facts(self._names) != row.facts(self._names):
-                    raise Disagreement(at)
-                labelled = old if row.label == UNLABELLED else row
-                rows[at] = labelled._replace(id=row.id, seeded=False, place=old.place)
-                known[old.place] = old
-        keep_events(self._store, rows)
-        if known:
-            before, events = self._as_events(list(known.values())), self._as_events(rows)
-            self._memory.remove(before)
-            undo.callback(self._memory.add, before)
-        measures = self._memory.measure(events)
-        undo.callback(self._memory.remove, events)
-        undo.callback(setattr, self, "count", self.count)
-        self.count += len(rows) - len(known)
-        return HistoryValues(self._recipe, measures)
+    def __init__(self, spec: HistorySpec, store: Store) -> None:
+        self._spec, self._store, self._table = spec, store, EventTable(store, spec.log)
+        self._last_seen = -1
 
-    def check_zone(self, events: Events) -> None:
-        """A clock that has a zone of its own puts any time in its place."""
-        log = self._recipe.log
-        if self.zone is not None and not getattr(log.timeline.column, "zone", ""):
-            check_same_zone(log.time, self.zone, events.zone)
-
-    def _already_held(self, row: Event, taken: dict[int | None, Event]) -> Event | None:
-        if row.id is not None and (found := self._with_id(row.id)):
-            return found
-        if self._seeded_until is None or row.time > self._seeded_until:
-            return None
-        query = "time = ? AND seeded AND (id IS NULL OR ? IS NULL)"
-        facts, others = row.facts(self._names), stored_events(self._store, query, row.time, row.id)
-        return next(
-            (x for x in others if x.place not in taken and x.facts(self._names) == facts), None
+    def load(self, events: Events | None = None) -> None:
+        """Start again from the store's events, which the caller may have read already."""
+        facts = self._store.facts
+        if events is None:
+            events = self._table.select("steelyard_events ORDER BY number")
+        self._memory = OnlineAggregator(self._spec)
+        self._memory.load(events)
+        times = np.sort(events[TIME])
+        if len(sent := events[TIME][events[SEEDED] == 0]):
+            times = times[times <= sent.max()]
+        self._times = deque(times[-_EVENTS_ON_THE_CLOCK:].tolist(), _EVENTS_ON_THE_CLOCK)
+        self._lateness = [deque[int](maxlen=_RECENT_LABELS) for _ in range(2)]
+        self._late_labels: list[str] = []
+        self._note_lateness(events)
+        self._start = int(times[0]) if len(times) else MOST_TICKS
+        self._last_seen, self._pruned_before = (
+            facts.get("last event", 0),
+            facts.get("pruned before"),
         )
 
-    def _with_id(self, key: str) -> Event | None:
-        return next(stored_events(self._store, "id = ?", key), None)
+    def catch_up(self) -> None:
+        facts, seen = self._store.facts, self._last_seen
+        if not facts.get("reload before", 0) <= seen <= facts.get("last event", 0):
+            self.load()
+        elif seen < facts.get("last event", 0):
+            added = self._table.select("steelyard_events WHERE number > ? ORDER BY number", seen)
+            is_new = np.ones(len(added), bool)
+            if facts.get("last replacement", 0) > seen:
+                where = "steelyard_replaced_events WHERE replaced_at > ? AND number <= ?"
+                is_new = self._take_back(self._table.select(where, seen, seen), added)
+                self._note_lateness(added)
+            self._memory.add(added if is_new.all() else picked(added, is_new))
+            self._times.extend(added[TIME][is_new].tolist())
+            self._last_seen = facts["last event"]
+        if facts.get("pruned before") != self._pruned_before:
+            self._pruned_before = facts["pruned before"]
+            self._memory.forget(self._pruned_before + self._spec.reach)
 
-    def _as_events(self, rows: Sequence[Event]) -> Events:
-        return as_events(self._recipe.log, rows)
+    def _take_back(self, old: Events, new: Events) -> Flags:
+        """Forget replaced events. Of the new ones, gives those that are more than relabelled."""
+        before, after = (list(zip(x[ID].tolist(), x[CELLS], strict=True)) for x in (old, new))
+        same = {key for key in set(before) & set(after) if key[0] != GAP}
+        stays, stayed = (np.array([x in same for x in keys], bool) for keys in (before, after))
+        self._memory.remove(picked(old, ~stays))
+        self._memory.relabel(picked(old, stays), picked(new, stayed))
+        return ~stayed
 
-    def relabel(self, key: str, sign: int, known_at: int | None, undo: ExitStack) -> bool:
-        """False if no event has this id. Without `known_at`, it is the latest event's time."""
-        if (old := self._with_id(key)) is None:
-            return False
-        new, log = old._replace(label=sign), self._recipe.log
-        if log.outcomes.arrival is not None:
-            now = self._latest - log.outcomes.slack
-            given = now if known_at is None else known_at
-            if known_at is not None or sign != old.label:  # A repeat must not make a label later.
-                [arrival] = log.arrivals(np.array([old.time]), np.array([given])).tolist()
-                new = new._replace(arrival=arrival)
-        keep_events(self._store, [new])
-        before, after = self._as_events([old]), self._as_events([new])
-        self._memory.relabel(before, after)
-        undo.callback(self._memory.relabel, after, before)
-        return True
+    def measure(self, events: Events, ids: Longs) -> tuple[HistoryValues, list[list[str]]]:
+        """Add the events, each once, and give their history and the warnings on it."""
+        undo, events = self._store.undo, self._table.as_stored(events, ids)
+        cells, warnings = self._table.cells_of(events), self._row_warnings(events)
+        if (stored := self._candidates(events)) is not None:
+            events, theirs, ours = merge_copies(self._spec.log.fields, stored, events)
+            copies = picked(stored, theirs)
+            for at, time, text in zip(ours, copies[TIME], copies[CELLS], strict=True):
+                kept = json.loads(text)
+                if time != events[TIME][at] or self._table.differ(kept, cells[at]):
+                    raise Disagreement(at)
+                cells[at] = kept | cells[at]
+            events[REPORTED][ours] = copies[REPORTED]
+            self._table.retire(copies)
+            self._memory.remove(copies)
+            undo.callback(self._memory.add, copies)
+        self._insert(events, cells)
+        measures = self._memory.measure(events)
+        undo.callback(self._memory.remove, events)
+        self._times.extend(events[TIME].tolist())
+        return HistoryValues(self._spec, measures), warnings
 
-    def warnings(self, events: Events) -> list[list[str]]:
-        """For each event that is about to be measured."""
-        times, shared = events[TIME], []
-        if self._seeded_until is not None and self.count and times.min() >= self._start:
-            ends = np.array([self._start, min(self._latest, times.min())])
-            shared = list(cautions(self._recipe, Events.of({TIME: ends}, events.zone), events))
-        return [[_LATE] if x - self._recipe.reach < self._edge else shared for x in times.tolist()]
+    def _candidates(self, events: Events) -> Events | None:
+        """The stored events of which these may be copies: by id, or those of a history by time."""
+        ids, times = events[ID], events[TIME]
+        by_id = self._table.select_among("id IN", ids[ids != GAP].tolist())
+        seeded = times[times <= self._store.facts.get("seeded until", -MOST_TICKS)]
+        by_time = self._table.select_among("seeded = 1 AND time IN", sorted(set(seeded.tolist())))
+        if by_id is None or by_time is None:
+            return by_id or by_time
+        return concatenated([by_id, picked(by_time, ~np.isin(by_time[NUMBER], by_id[NUMBER]))])
 
-    def passed(self, events: Events) -> None:
-        """Move the service's clock on to events that are now stored."""
-        self._recent += events[TIME].tolist()
-        self._extend(events[TIME])
+    def _insert(self, events: Events, cells: Sequence[dict[str, object]] | None = None) -> None:
+        self._table.insert(events, cells)
+        self._store.undo.callback(setattr, self, "_last_seen", self._last_seen)
+        self._last_seen = self._store.facts["last event"]
 
-    def _extend(self, times: Longs) -> None:
-        self._start = min(self._start, int(times.min()))
-        self._latest = max(self._latest, latest_of(self._recipe, np.append(times, self._start)))
+    def relabel(self, labels: Events) -> set[int]:
+        """Gives the ids that are held. `labels` has ID, LABEL, and as TIME when each was known."""
+        if (old := self._table.select_among("id IN", sorted(set(labels[ID].tolist())))) is None:
+            return set()
+        held, log, now = old[ID].tolist(), self._spec.log, self.clock()
+        places = {key: at for at, key in enumerate(held)}
+        fields: dict[Field, Longs] = {
+            x: old[x].copy() for x in (LABEL, ARRIVAL, REPORTED) if x in old.fields
+        }
+        for label in labels.records():
+            if (at := places.get(label[ID])) is None:
+                continue
+            is_repeat = label[LABEL] == fields[LABEL][at]
+            if ARRIVAL in fields and not (is_repeat and label[TIME] == NEVER):
+                known = now - log.outcomes.slack if label[TIME] == NEVER else label[TIME]
+                [arrival] = log.arrivals(old[TIME][at : at + 1], np.array([known]))
+                fields[ARRIVAL][at] = min(arrival, fields[ARRIVAL][at] if is_repeat else NEVER)
+            if not is_repeat or fields[REPORTED][at] == NEVER:
+                fields[LABEL][at] = label[LABEL]
+                fields[REPORTED][at] = old[TIME][at] if is_repeat else now
+        changed = np.any([values != old[field] for field, values in fields.items()], axis=0)
+        if changed.any():
+            old, new = picked(old, changed), picked(with_fields(old, fields), changed)
+            self._table.retire(old)
+            self._insert(new)
+            self._memory.relabel(old, new)
+            self._store.undo.callback(self._memory.relabel, new, old)
+            self._note_lateness(new)
+        return set(held)
 
-    def prune(self, undo: ExitStack) -> None:
-        """Go by the middle of the latest events, which a few wrong times do not move."""
-        if len(self._recent) < _EVENTS_BETWEEN_PRUNINGS:
-            return
-        recipe, middle, self._recent = self._recipe, median_low(self._recent), []
-        edge = latest_of(recipe, np.array([self._start, middle])) - kept_span(recipe)
-        if dropped := self._store.run("DELETE FROM events WHERE time < ?", edge).rowcount:
-            undo.callback(setattr, self, "count", self.count)
-            self._edge, self.count = max(edge, self._edge), self.count - dropped
-            self._store.keep_fact("pruned before", self._edge)
-            # This visits every entity, so it waits until there is enough to forget.
-            if edge - self._forgotten > recipe.reach // 8:
-                self._memory.forget(edge + recipe.reach)
-                self._forgotten = edge
+    def clock(self) -> int:
+        """The time of the latest event, in ticks, whatever a few wrong times say."""
+        return int(TimeSpan.of(np.array(self._times)).last) if self._times else -MOST_TICKS
+
+    def _note_lateness(self, events: Events) -> None:
+        """Positives count apart too, since they often come later, as corrections."""
+        spec = self._spec
+        due = events[ARRIVAL] if ARRIVAL in events.fields else events[TIME] + spec.delay
+        due = np.where(due == NEVER, events[TIME] + spec.delay, due)
+        posted = (events[REPORTED] != NEVER) & (events[REPORTED] > events[TIME])
+        for recent, counted in zip(
+            self._lateness, (events[LABEL] != UNLABELLED, events[LABEL] == POSITIVE), strict=True
+        ):
+            recent.extend((events[REPORTED] - due)[posted & counted][-_RECENT_LABELS:].tolist())
+        self._late_labels = []
+        if spec.log.uses_labels and self.label_lateness() > max(spec.delay / 2, spec.reach / 100):
+            spoken = spec.log.timeline.spoken
+            self._late_labels = [
+                f"Labels reach the service about {spoken(self.label_lateness())} later than the "
+                "model assumes, so it misses recent outcomes and the estimated cost may not hold. "
+                "Send them sooner, or refit with the true --label-delay."
+            ]
+
+    def label_lateness(self) -> int:
+        """The median of the ticks by which recent labels were overdue."""
+        return max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
+
+    def warnings(self) -> list[str]:
+        """What is wrong with the history as a whole."""
+        return self._late_labels
+
+    def _row_warnings(self, events: Events) -> list[list[str]]:
+        times, shared = events[TIME], self._late_labels
+        if "seeded until" in self._store.facts and self._times and times.min() >= self._start:
+            ends = np.array([self._start, min(self._times[-1], times.min())])
+            shared = [*shared, *cautions(self._spec, Events.of({TIME: ends}, events.zone), events)]
+        edge = -MOST_TICKS if self._pruned_before is None else self._pruned_before
+        return [[_LATE] if x - self._spec.reach < edge else shared for x in times.tolist()]
+
+    def check_zone(self, events: Events) -> None:
+        """A time column that has a zone of its own puts any time in its place."""
+        log, zone = self._spec.log, self._store.facts.get("zone")
+        if zone is not None and not getattr(log.timeline.column, "zone", ""):
+            check_same_zone(log.time, zone, events.zone)
+
+
+def prune_events(store: Store, reach: int) -> None:
+    facts = store.facts
+    edge, before = unneeded_before(store, reach), facts.get("pruned before", -MOST_TICKS)
+    # Forgetting visits every entity, so it waits until there is enough. An edge that has moved
+    # back shows that the times which set the last one were wrong.
+    if edge is not None and not before - reach <= edge <= before + reach // 8:
+        dropped = store.write("DELETE FROM steelyard_events WHERE time < ?", edge)
+        if dropped or edge < before:
+            facts["events"], facts["pruned before"] = facts["events"] - dropped, edge
+            store.write("DELETE FROM steelyard_replaced_events WHERE time < ?", edge)
+    if (oldest := facts.get("last event", 0) - _MOST_BEHIND) > facts.get("reload before", 0):
+        store.write("DELETE FROM steelyard_replaced_events WHERE replaced_at <= ?", oldest)
+        facts["reload before"] = oldest

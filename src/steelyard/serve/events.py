@@ -1,37 +1,34 @@
-"""A log's events as the store holds them: keys and numbers by column name, and no raw cells."""
+"""Events as the store's rows hold them: times, numbers, labels and keyed hashes."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steelyard.auto.fitted import FittedModel
-from steelyard.history.events import ARRIVAL, GAP, LABEL, NEVER, TIME, Events, Field
+from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, Events, Field, Longs
 from steelyard.history.log import Log
 from steelyard.serve.store import Store
 
+#: More fields of stored events. NUMBER rises with each write. CELLS is the JSON of all columns,
+#: also those that another model stored. REPORTED is the service's clock when `/labels` last
+#: changed the label, or NEVER. SEEDED is for an event of a history that no request has sent yet.
+NUMBER, CELLS, REPORTED, SEEDED = range(ID + 1, ID + 5)
+_COLUMNS: dict[Field, type] = {
+    NUMBER: np.int64,
+    ID: np.int64,
+    TIME: np.int64,
+    CELLS: object,
+    LABEL: np.int8,
+    ARRIVAL: np.int64,
+    REPORTED: np.int64,
+    SEEDED: np.int8,
+}
 _MOST_SPARE_COLUMNS = 32
-
-
-class Event(NamedTuple):
-    """`seeded` is for one that came from a history file, and that no request has sent yet."""
-
-    id: str | None
-    time: int
-    cells: dict[str, Any]
-    label: int
-    arrival: int | None
-    seeded: bool = False
-    place: int | None = None
-
-    def facts(self, names: Sequence[str]) -> tuple[Any, ...]:
-        return self.time, *map(self.cells.get, names)
-
-    def has(self, name: str, kind: type) -> bool:
-        """A key is an int and a number a float, so a column that changed its kind is absent."""
-        return isinstance(self.cells.get(name, ""), kind | None)
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def widened(log: Log, model: FittedModel, among: Collection[str] | None = None) -> Log:
@@ -46,46 +43,108 @@ def widened(log: Log, model: FittedModel, among: Collection[str] | None = None) 
     )
 
 
-def field_types(log: Log) -> dict[str, type]:
-    keys: dict[str, type] = dict.fromkeys((*log.entities, *log.categories), int)
-    return keys | dict.fromkeys(log.number_names, float)
+def with_fields(events: Events, fields: Mapping[Field, NDArray[Any]]) -> Events:
+    """In memory, with these fields added or replaced."""
+    return Events.of({x: events[x] for x in events.fields} | dict(fields), events.zone)
 
 
-def each_event(events: Events, ids: Sequence[str | None], seeded: bool = False) -> Iterator[Event]:
-    for key, record in zip(ids, events.records(), strict=True):
-        cells = {k: x if x == x else None for k, x in record.items() if isinstance(k, str)}
-        yield Event(key, record[TIME], cells, record[LABEL], record.get(ARRIVAL), seeded)
+def picked(events: Events, rows: NDArray[Any] | slice) -> Events:
+    return Events.of({x: events[x][rows] for x in events.fields}, events.zone)
 
 
-def as_events(log: Log, rows: Sequence[Event]) -> Events:
-    """As this log reads them, whichever model stored them."""
-    columns: dict[Field, Any] = {
-        TIME: np.array([x.time for x in rows], np.int64),
-        LABEL: np.array([x.label for x in rows], np.int8),
-    }
-    for name, kind in field_types(log).items():
-        gap, dtype = (GAP, np.int64) if kind is int else (np.nan, np.float32)
-        cells = (x.cells.get(name) for x in rows)
-        columns[name] = np.array([x if isinstance(x, kind) else gap for x in cells], dtype)
-    if log.outcomes.arrival is not None:
-        due = columns[TIME] + max(log.outcomes.delay or 0, 1)
-        given = [
-            last if x.arrival is None else x.arrival for x, last in zip(rows, due, strict=True)
-        ]
-        columns[ARRIVAL] = np.where(np.array(given, np.int64) <= due, given, NEVER)
-    return Events.of(columns)
+def concatenated(parts: Sequence[Events]) -> Events:
+    fields = parts[0].fields
+    return Events.of({x: np.concatenate([part[x] for part in parts]) for x in fields})
 
 
-def stored_events(store: Store, where: str, *values: Any) -> Iterator[Event]:
-    found = store.run(f"SELECT *, rowid FROM events WHERE {where}", *values)
-    return (Event(key, time, json.loads(cells), *rest) for key, time, cells, *rest in found)
+class EventTable:
+    """Reads and writes events as one log has them, whichever model stored them."""
 
+    def __init__(self, store: Store, log: Log) -> None:
+        self._store, self._log = store, log
+        # A key is an int and a number a float, so a column that changed its kind is absent.
+        self._types: dict[str, type] = dict.fromkeys((*log.entities, *log.categories), int)
+        self._types |= dict.fromkeys(log.number_names, float)
 
-def keep_events(store: Store, events: Sequence[Event]) -> None:
-    """Add them, or where they have a `place`, put them in that of the old ones."""
-    texts = (json.dumps(x.cells, separators=(",", ":")) for x in events)
-    store.run_each(
-        "INSERT OR REPLACE INTO events (id, time, cells, label, arrival, seeded, rowid) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        ((x.id, x.time, text, *x[3:]) for x, text in zip(events, texts, strict=True)),
-    )
+    def as_stored(self, events: Events, ids: Longs, seeded: bool = False) -> Events:
+        """Events that a log has read, with their keys hashed and with the store's fields."""
+        names, count = [x for x in events.fields if isinstance(x, str)], len(events)
+        fields: dict[Field, NDArray[Any]] = {
+            name: self._hashed(events[name]) for name in names if events[name].dtype.kind == "i"
+        }
+        fields |= {ID: ids, REPORTED: np.full(count, NEVER), SEEDED: np.full(count, int(seeded))}
+        return with_fields(events, fields)
+
+    def _hashed(self, keys: Longs) -> Longs:
+        given = keys.tolist()
+        hashes = {key: self._store.hashed(str(key)) for key in set(given)} | {GAP: GAP}
+        return np.array([hashes[key] for key in given], np.int64)
+
+    def cells_of(self, events: Events) -> list[dict[str, Any]]:
+        """Of each event that is to be stored."""
+        names = [x for x in events.fields if isinstance(x, str)]
+        columns = [[x if x == x else None for x in events[name].tolist()] for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def differ(self, stored: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+        """Whether two copies of an event disagree in a column that both have."""
+        return any(self._has(stored, name) and stored[name] != new[name] for name in self._types)
+
+    def _has(self, cells: Mapping[str, Any], name: str) -> bool:
+        return isinstance(cells.get(name, ""), self._types[name] | None)
+
+    def select(
+        self, where: str, *values: Any, absent: dict[str, list[int]] | None = None
+    ) -> Events:
+        """`absent` gets, by column, the numbers of the events that were stored without it."""
+        blocks = self._store.blocks(f"SELECT * FROM {where}", *values)
+        parts = [self._events(block, absent) for block in blocks]
+        return concatenated(parts) if parts else self._events([])
+
+    def select_among(self, where: str, among: Sequence[int]) -> Events | None:
+        """None if there are none. `where` ends in `IN`."""
+        rows = self._store.rows_among(f"SELECT * FROM steelyard_events WHERE {where}", among)
+        return self._events(rows) if rows else None
+
+    def _events(
+        self, rows: Sequence[tuple[Any, ...]], absent: dict[str, list[int]] | None = None
+    ) -> Events:
+        fields = {
+            field: np.array([row[at] for row in rows], dtype)
+            for at, (field, dtype) in enumerate(_COLUMNS.items())
+        }
+        cells = json.loads(f"[{','.join(fields[CELLS])}]")
+        for name, kind in self._types.items():
+            gap, dtype = (GAP, np.int64) if kind is int else (np.nan, np.float32)
+            values = [row.get(name, "") for row in cells]
+            fields[name] = np.array([x if type(x) is kind else gap for x in values], dtype)
+            if absent is not None and not set(map(type, values)) <= {kind, type(None)}:
+                lacking = [not self._has(row, name) for row in cells]
+                absent.setdefault(name, []).extend(fields[NUMBER][lacking].tolist())
+        arrivals = fields.pop(ARRIVAL)
+        if self._log.outcomes.arrival is not None:
+            due = fields[TIME] + max(self._log.outcomes.delay or 0, 1)
+            arrivals = np.where(arrivals == GAP, due, arrivals)
+            fields[ARRIVAL] = np.where(arrivals <= due, arrivals, NEVER)
+        return Events.of(fields)
+
+    def insert(self, events: Events, cells: Iterable[Mapping[str, Any]] | None = None) -> None:
+        """With these cells, or else with those that the events were stored with before."""
+        facts, count = self._store.facts, len(events)
+        last = facts.get("last event", 0)
+        texts = events[CELLS].tolist() if cells is None else list(map(_ENCODER.encode, cells))
+        arrivals = events[ARRIVAL].tolist() if ARRIVAL in events.fields else [GAP] * count
+        own = {NUMBER: range(last + 1, last + count + 1), CELLS: texts, ARRIVAL: arrivals}
+        columns = [own[x] if x in own else events[x].tolist() for x in _COLUMNS]  # type: ignore[index]
+        self._store.insert("events", list(zip(*columns, strict=True)))
+        facts["last event"], facts["events"] = last + count, facts.get("events", 0) + count
+
+    def retire(self, events: Events) -> None:
+        """Move events aside before their new copies are inserted. Replicas must still see them."""
+        store, numbers = self._store, events[NUMBER].tolist()
+        store.facts["last replacement"] = store.facts["last event"] + 1
+        rows = "FROM steelyard_events WHERE number IN"
+        keep = f"INSERT INTO steelyard_replaced_events SELECT *, CAST(? AS BIGINT) {rows}"
+        store.write_among(keep, numbers, store.facts["last replacement"])
+        store.write_among(f"DELETE {rows}", numbers)
+        store.facts["events"] -= len(numbers)

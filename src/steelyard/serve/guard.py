@@ -2,14 +2,15 @@
 
 import asyncio
 import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from hashlib import sha256
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from fastapi import Request
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 
-from steelyard.serve.bodies import MOST_BYTES, Refusal
+from steelyard.serve.inputs import MOST_BYTES, Refusal
 
 TOKEN = "STEELYARD_TOKEN"
 SECONDS_FOR_A_BODY = 30
@@ -23,7 +24,6 @@ def is_loopback(host: str) -> bool:
 
 
 def check_caller(request: Request, token: str, is_open: bool) -> None:
-    """An open path tells nothing of the model's columns or of any row, so it needs no token."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if origin is not None and origin.partition("://")[2] != host:
         raise Refusal(403, "Requests from other sites' pages are refused.")
@@ -43,19 +43,39 @@ async def read_body(request: Request) -> bytes:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "application/json":
         raise Refusal(415, "Send JSON, with `Content-Type: application/json`.")
-    stated, body = int(request.headers.get("content-length", 0)), bytearray()
+    too_large = Refusal(413, f"The body is over {MOST_BYTES >> 20} MiB. Send fewer rows at once.")
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        raise too_large
+    body = bytearray()
     try:
         async with asyncio.timeout(SECONDS_FOR_A_BODY):
-            if stated <= MOST_BYTES:
-                async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > MOST_BYTES:
-                        break
+            async for chunk in _chunks(request):
+                body += chunk
+                if len(body) > MOST_BYTES:
+                    raise too_large
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, f"The body did not arrive in {SECONDS_FOR_A_BODY} seconds.") from None
-    if max(stated, len(body)) > MOST_BYTES:
-        raise Refusal(413, f"The body is over {MOST_BYTES >> 20} MiB. Send fewer rows at once.")
     return bytes(body)
+
+
+async def discard_body(request: Request) -> None:
+    """A caller that is still sending would get a reset in place of its refusal."""
+    is_waiting = request.headers.get("expect", "").lower() == "100-continue"
+    if "more_body" in request.scope or not is_waiting:
+        with suppress(TimeoutError, ClientDisconnect):
+            async with asyncio.timeout(SECONDS_FOR_A_BODY):
+                async for _ in _chunks(request):
+                    pass
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    """What is left of the body."""
+    while request.scope.get("more_body", True):
+        message = await request.receive()
+        request.scope["more_body"] = message.get("more_body", False)
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        yield message.get("body", b"")
 
 
 def _name_in(host: str) -> str:

@@ -1,41 +1,13 @@
-"""Answers kept by their row's id, so that a repeated request counts once."""
+"""Answers kept by their row's id, so that a request that is sent again counts once."""
 
 import json
-import math
 import time
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import Any
 
-from steelyard.serve.bodies import Refusal, Row
+from steelyard.serve.inputs import Inputs, Refusal, Row
 from steelyard.serve.store import Store
 from steelyard.values.cells import value_text
-
-LONGEST_ID = 200
-
-
-def id_text(cell: Any) -> str | None:
-    """One text for 17, 17.0 and '17'; None for what cannot be an id."""
-    if isinstance(cell, bool) or not isinstance(cell, str | int | float):
-        return None
-    if isinstance(cell, float) and not math.isfinite(cell):
-        return None
-    text = value_text(cell).strip()
-    return text if 0 < len(text) <= LONGEST_ID and text.isprintable() else None
-
-
-def read_id(row: Row, column: str, number: int) -> str:
-    if (text := id_text(row.get(column))) is None:
-        problem = (
-            f"{column!r} must be a number, or a printable text of 1 to {LONGEST_ID} characters."
-        )
-        raise Refusal(422, problem, number, column)
-    return text
-
-
-def digest_of(row: Row) -> bytes:
-    """The same for rows that differ only in order, in gaps left out, or as 12, 12.0 and '12'."""
-    cells = sorted((name, value_text(x)) for name, x in row.items() if x is not None and x == x)
-    return blake2b(json.dumps(cells).encode(), digest_size=12).digest()
 
 
 def conflict(column: str, number: int) -> Refusal:
@@ -44,35 +16,52 @@ def conflict(column: str, number: int) -> Refusal:
 
 
 class Answers:
-    """`column` has the ids. `seconds` is how long an answer is kept, by this machine's clock."""
+    """`column` has the ids. `seconds` is how long an answer is kept, by this machine's clock.
+
+    A row is known by a digest of the cells that the model read. Each digest names those columns,
+    so a retry is still known when another model has taken over.
+    """
 
     def __init__(self, store: Store, column: str, seconds: float) -> None:
         self._store, self.column, self.seconds = store, column, seconds
 
-    def recognise(
-        self, rows: list[Row], given: list[Row]
-    ) -> tuple[list[str], list[int], list[tuple[str, bytes]]]:
-        """Each row's earlier answer, if any, the first row with its id, and its id and digest."""
-        keys = [
-            (read_id(row, self.column, at + 1), digest_of(given[at])) for at, row in enumerate(rows)
-        ]
-        query = "SELECT digest, answer FROM answers WHERE id = ? AND received >= ?"
-        texts, firsts, seen = [], [], dict[str, int]()
-        for at, (key, digest) in enumerate(keys):
-            firsts.append(first := seen.setdefault(key, at))
-            stored = self._store.run(query, key, time.time() - self.seconds).fetchone()
-            earlier, text = stored or (keys[first][1], "")
-            if digest != earlier:
-                raise conflict(self.column, at + 1)
-            texts.append(text)
-        return texts, firsts, keys
+    def earlier(self, ids: Sequence[int], given: Sequence[Row]) -> dict[int, str]:
+        """The answers that are kept, by id. A row with other values than it had is refused."""
+        query, oldest = "SELECT * FROM steelyard_answers WHERE id IN", time.time() - self.seconds
+        found = self._store.rows_among(query, ids)
+        kept = {key: (digest, text) for key, digest, text, received in found if received >= oldest}
+        readers: dict[str, Inputs] = {}
+        for number, (key, row) in enumerate(zip(ids, given, strict=True), 1):
+            if key in kept:
+                columns, digest = kept[key][0].split(":")
+                if columns:  # Version 1 of the store took all cells.
+                    if columns not in readers:
+                        readers[columns] = Inputs({}, self._store.facts["columns"][columns])
+                    [row] = readers[columns].aligned([row])
+                if digest != str(self.digest(row)):
+                    raise conflict(self.column, number)
+        return {key: text for key, (_, text) in kept.items()}
 
-    def keep(self, key: str, digest: bytes, answer: str) -> None:
-        statement = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)"
-        self._store.run(statement, key, digest, answer, time.time())
+    def keep(self, ids: Sequence[int], rows: Sequence[Row], answers: Iterable[str]) -> None:
+        names, known = list(rows[0]), self._store.facts.setdefault("columns", {})
+        columns = next((key for key, theirs in known.items() if theirs == names), str(len(known)))
+        known[columns], now = names, time.time()
+        self._store.insert(
+            "answers",
+            [
+                (key, f"{columns}:{self.digest(row)}", answer, now)
+                for key, row, answer in zip(ids, rows, answers, strict=True)
+            ],
+            "(id) DO UPDATE SET digest = excluded.digest, answer = excluded.answer, "
+            "received = excluded.received",
+        )
+
+    def digest(self, row: Row) -> int:
+        """The same for rows that differ in order, in nulls left out, or as 12, 12.0 and '12'."""
+        cells = sorted((name, value_text(x)) for name, x in row.items() if x is not None and x == x)
+        return self._store.hashed(blake2b(json.dumps(cells).encode(), digest_size=12).hexdigest())
 
     def prune(self, most: int) -> None:
-        old = "SELECT rowid FROM answers WHERE received < ? LIMIT ?"
-        self._store.run(
-            f"DELETE FROM answers WHERE rowid IN ({old})", time.time() - self.seconds, most
-        )
+        old = "SELECT id FROM steelyard_answers WHERE received < ? LIMIT ?"
+        statement = f"DELETE FROM steelyard_answers WHERE id IN ({old})"
+        self._store.write(statement, time.time() - self.seconds, most)

@@ -1,33 +1,116 @@
-"""The columns that a request's rows must have, and what is odd about one row's cells."""
+"""From a request's bytes to rows with the columns that are read, or to a refusal that says why."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from math import isnan
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import isfinite, isnan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import as_table
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
-from steelyard.serve.bodies import Refusal, Row
 from steelyard.values.cells import value_text
 from steelyard.values.numbers import is_gap_word
-from steelyard.values.scalar_parsing import FEW_ROWS
 
-#: A row that is read alone is row 1 to its reader.
-_OWN_ROW = re.compile(r"\brow 1\b")
+Row = dict[str, Any]
+
+MOST_BYTES = 8 * 2**20
+MOST_ROWS = 10_000
+DEEPEST = 8
+LONGEST_ID = 200
+
+
+class Refusal(InputError):
+    """A request that gets this HTTP status. Rows count from 1."""
+
+    def __init__(
+        self, status: int, detail: str, row: int | None = None, column: str | None = None
+    ) -> None:
+        text = detail if row is None else f"Row {row:,}: {detail}"
+        super().__init__(text, row=row, column=column)
+        self.status = status
+
+    def body(self) -> dict[str, Any]:
+        return {"detail": str(self), "row": self.row, "column": self.column}
+
+
+class _Pairs(tuple[tuple[str, Any], ...]):
+    """A JSON object as it was written, so that a repeated key is seen."""
+
+
+def read_rows(body: bytes) -> tuple[list[Row], bool]:
+    """The rows, and whether they came as a list. `{"pay": {"amount": 5}}` has `pay.amount`."""
+    try:
+        found = json.loads(body, object_pairs_hook=_Pairs)
+    except RecursionError:
+        raise Refusal(422, f"The body is nested more than {DEEPEST} levels deep.") from None
+    except ValueError as error:
+        raise Refusal(422, f"The body is not JSON: {error}.") from None
+    objects = found if isinstance(found, list) else [found]
+    if len(objects) > MOST_ROWS:
+        raise Refusal(413, f"There are {len(objects):,} rows; send at most {MOST_ROWS:,} at once.")
+    return [_row(x, number) for number, x in enumerate(objects, 1)], isinstance(found, list)
+
+
+def _row(given: Any, number: int) -> Row:
+    if not isinstance(given, _Pairs):
+        raise Refusal(422, "a row must be a JSON object, keyed by column name.", number)
+    for name, cell in given:
+        if isinstance(cell, list | _Pairs) and _is_too_deep(cell):
+            problem = f"column {name!r} is nested more than {DEEPEST} levels deep."
+            raise Refusal(422, problem, number, name)
+    pairs = list(_flattened(given))
+    if len(row := dict(pairs)) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise Refusal(422, f"column {name!r} is given twice.", number, name)
+    return row
+
+
+def _flattened(given: _Pairs, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in given:
+        if isinstance(value, _Pairs):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _is_too_deep(cell: Any) -> bool:
+    level = [cell]
+    for _ in range(DEEPEST):
+        inner = (dict(x).values() if isinstance(x, _Pairs) else x for x in level)
+        level = [x for values in inner for x in values if isinstance(x, list | _Pairs)]
+    return bool(level)
+
+
+def id_text(cell: Any) -> str | None:
+    """One text for 17, 17.0 and '17'; None for what cannot be an id."""
+    if isinstance(cell, bool) or not isinstance(cell, str | int | float):
+        return None
+    if isinstance(cell, float) and not isfinite(cell):
+        return None
+    text = value_text(cell).strip()
+    return text if 0 < len(text) <= LONGEST_ID and text.isprintable() else None
+
+
+def read_ids(rows: Sequence[Row], column: str) -> list[str]:
+    texts = []
+    for number, row in enumerate(rows, 1):
+        if (text := id_text(row[column])) is None:
+            rule = f"must be a number, or a printable text of 1 to {LONGEST_ID} characters"
+            raise Refusal(422, f"{column!r} {rule}.", number, column)
+        texts.append(text)
+    return texts
 
 
 class Inputs:
-    """`kinds` has the columns that every row needs. `optional` ones are gaps where absent."""
+    """`kinds` has the columns that every row needs. `optional` ones are missing where absent."""
 
-    def __init__(
-        self, kinds: Mapping[str, str], optional: Sequence[str] = (), id_column: str | None = None
-    ) -> None:
-        self.kinds = ({id_column: "id"} if id_column else {}) | dict(kinds)
-        self.names = list(dict.fromkeys([*optional, *self.kinds]))
+    def __init__(self, kinds: Mapping[str, str], optional: Sequence[str] = ()) -> None:
+        self.kinds = dict(kinds)
+        self.names = list(dict.fromkeys([*optional, *kinds]))
         self._index = pd.Index(self.names, dtype=object)
 
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
@@ -37,7 +120,8 @@ class Inputs:
         aligned = []
         for number, row in enumerate(rows, 1):
             if not found or keys != list(row):
-                found = self._find(keys := list(row), number)
+                keys = list(row)
+                found = self._find(keys, number)
             cells = ((name, None if key is None else row[key]) for name, key in found.items())
             aligned.append({name: _plain(cell, number, name) for name, cell in cells})
         return aligned
@@ -48,45 +132,36 @@ class Inputs:
         for name in self.kinds:
             if found[name] is None:
                 hint = did_you_mean(name, set(keys[:1000]).difference(self.names))
-                problem = f"there is no column {name!r}. Send null for a gap.{hint}"
+                problem = f"there is no column {name!r}. Send null for a missing value.{hint}"
                 raise Refusal(422, problem, number, name)
         return found
 
-    def frame(self, rows: list[Row]) -> pd.DataFrame:
-        """Of aligned rows. For a few, finding each column's type would take longer than scoring."""
-        if len(rows) > FEW_ROWS:
-            return as_table(rows)
+    def frame(self, rows: Sequence[Row]) -> pd.DataFrame:
+        """Of aligned rows. Each cell keeps its own type, whatever its neighbours have."""
         cells = np.array([list(row.values()) for row in rows], dtype=object)
         return pd.DataFrame(cells, columns=self._index, dtype=object, copy=False)
 
-    def blame(
-        self,
-        error: InputError,
-        read: Callable[[pd.DataFrame], object],
-        rows: list[Row],
-        numbers: Sequence[int],
-    ) -> Refusal:
-        """Rows that gave `error`, halved until the first that `read` refuses is found."""
-        if len(rows) == 1:
-            return self._refusal(error, numbers[0])
-        for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
-            try:
-                read(self.frame(rows[half]))
-            except InputError as narrower:
-                return self.blame(narrower, read, rows[half], numbers[half])
-        return self._refusal(error, None)
 
-    def _refusal(self, error: InputError, number: int | None) -> Refusal:
-        text = str(error)
-        if number is not None:
-            text = _OWN_ROW.sub("this row", text, 1)
-        named = [x for x in self.names if repr(x) in text] or [x for x in self.names if x in text]
-        return Refusal(422, text, number, min(named, key=text.index, default=None))
+def blame(
+    error: InputError,
+    read: Callable[[Sequence[Row]], object],
+    rows: Sequence[Row],
+    numbers: Sequence[int],
+) -> Refusal:
+    """Rows that gave `error`, halved until the first that `read` refuses is found."""
+    if len(rows) == 1:
+        return Refusal(422, str(error.at_row(1, "this row")), numbers[0], error.column)
+    for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
+        try:
+            read(rows[half])
+        except InputError as narrower:
+            return blame(narrower, read, rows[half], numbers[half])
+    return Refusal(422, str(error), None, error.column)
 
 
 def _plain(cell: object, number: int, column: str) -> object:
     """JSON allows what a frame cannot hold: half of a character, and integers of any length."""
-    if isinstance(cell, list | dict):
+    if isinstance(cell, list):
         problem = f"column {column!r} must be a number, a text, true, false or null."
         raise Refusal(422, problem, number, column)
     if isinstance(cell, str):
@@ -98,21 +173,24 @@ def cell_warnings(
     row: Row, categories: Sequence[Column], cost_columns: Sequence[str], missing: Sequence[str]
 ) -> list[str]:
     """What a file's warnings say of many rows, for one."""
-    gaps = [
+    found = [
         f"Cost column {name!r} is missing. It was priced at its mean over the training rows of "
         "each class."
         for name in cost_columns
-        if _is_gap(row[name], missing)
+        if _is_missing(row[name], missing)
     ]
-    return gaps + [
-        f"Column {column.name!r} has a category that training never saw. It was read as a gap."
-        for column in categories
-        if isnan((column.encode_cell(cell := row[column.name]) or [0])[0])
-        and not _is_gap(cell, missing)
-    ]
+    for column in categories:
+        cell = row[column.name]
+        code = column.encode_cell(cell)
+        if code and isnan(code[0]) and not _is_missing(cell, missing):
+            found.append(
+                f"Column {column.name!r} has a category that training never saw. It was read as "
+                "a missing value."
+            )
+    return found
 
 
-def _is_gap(cell: object, missing: Sequence[str]) -> bool:
+def _is_missing(cell: object, missing: Sequence[str]) -> bool:
     if missing and locate([value_text(cell)], missing) != [None]:
         return True
     return cell is None or cell != cell or (isinstance(cell, str) and is_gap_word(cell))

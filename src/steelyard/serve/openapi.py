@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from steelyard._support.frames import as_table
 from steelyard._support.version import __version__
 from steelyard.errors import listed
 from steelyard.features.kinds import Column, Date, Number
+from steelyard.features.time_column import time_sources
 from steelyard.report.data import assessment_dict
-from steelyard.serve.bodies import MOST_BYTES, MOST_ROWS, Row
+from steelyard.serve.inputs import MOST_BYTES, MOST_ROWS, Row
+from steelyard.serve.served_model import ServedModel
 from steelyard.serve.service import DecisionService
 from steelyard.values.zones import fixed_offset
 
@@ -33,23 +34,23 @@ _REFUSALS = {
 }
 
 
-def example_row(desk: DecisionService) -> Row:
+def example_row(served: ServedModel, zone: str | None = None) -> Row:
     """An ordinary row that is made up: the model keeps no real one."""
-    model, rng = desk.decider.model, np.random.default_rng(0)
+    model, rng = served.predictor.model, np.random.default_rng(0)
     schema, row = model.schema_, dict[str, Any]()
     typical = {k: float(x @ model.pricing_.priors) for k, x in model.pricing_.typical.items()}
     for at, column in enumerate(schema.columns):
         ordinary = model.explainer_.ordinary[:, np.flatnonzero(schema.sources == at)[:1]]
         if column.is_amount and np.isfinite(ordinary).any():
             typical[column.name] = float(np.median(ordinary[np.isfinite(ordinary)]))
-    columns = _columns(desk)
-    for name, kind in desk.inputs.kinds.items():
+    columns = _columns(served)
+    for name, kind in served.inputs.kinds.items():
         made_up = columns[name].made_up(1, rng) if name in columns else None
         if made_up or kind not in ("number", "date"):
             row[name] = (made_up or ["example-1"])[0]
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
-    clock, zone = model.clock_, desk.recall and desk.recall.zone
+    clock = model.clock_
     span = (origin := model.recalibration_ or model.origin_) and origin.span
     if isinstance(clock, Number) and clock.name in row and span:
         row[clock.name] = span[1]
@@ -58,38 +59,41 @@ def example_row(desk: DecisionService) -> Row:
     return row
 
 
-def describe(desk: DecisionService) -> dict[str, Any]:
-    model, policy = desk.decider.model, desk.decider.policy
+def describe(service: DecisionService) -> dict[str, Any]:
+    served = service.model
+    model, policy = served.predictor.model, served.predictor.policy
     promise, recipe = model._promise(in_order=True), model.recipe_
     return {
-        "model": desk.checksum,
+        "model": served.checksum,
         "version": __version__,
-        "columns": desk.inputs.kinds,
+        "columns": served.inputs.kinds,
         "labels": model.classes_.tolist(),
-        "decisions": _decisions(desk),
-        "default_decision": _decisions(desk)[policy.default],
+        "decisions": _decisions(served),
+        "default_decision": _decisions(served)[policy.default],
         "cuts": dict(zip(map(str, policy.limits), policy.cuts or (), strict=True)),
         "promised": assessment_dict(promise) if policy is model.policy_ else None,
-        "id": desk.answers and desk.answers.column,
-        "ids_kept_seconds": desk.answers and desk.answers.seconds,
+        "id": service.answers and service.answers.column,
+        "ids_kept_seconds": service.answers and service.answers.seconds,
         "looks_back": recipe and recipe.log.timeline.short(recipe.reach),
-        "drift": {name: change for name, change in desk.gauges.drift().items() if change},
+        "drift": {name: change for name, change in service.metrics.drift().items() if change},
+        "warnings": served.history.warnings() if served.history else [],
     }
 
 
-def openapi(desk: DecisionService, has_token: bool) -> dict[str, Any]:
-    row, model = example_row(desk), desk.decider.model
+def openapi(service: DecisionService, has_token: bool) -> dict[str, Any]:
+    served, model = service.model, service.model.predictor.model
+    row = example_row(served, service.store.facts.get("zone") if service.store else None)
     decide = _operation(
-        "Decide one row, or a list of rows in order. Send null for a gap; other columns are "
-        "passed over.",
+        "Decide one row, or a list of rows in order. Send null for a missing value; other "
+        "columns are passed over.",
         _one_or_many("Answer"),
         (_one_or_many("Row"), row),
     )
     reasons = {"type": "integer", "minimum": 0, "maximum": MOST_REASONS}
     decide["parameters"] = [{"name": "reasons", "in": "query", "schema": reasons}]
     paths = {"/decide": {"post": decide}}
-    if desk.answers and model.recipe_ and model.recipe_.log.uses_labels:
-        label = {"id": row[desk.answers.column], "label": model.classes_.tolist()[0]}
+    if service.answers and model.recipe_ and model.recipe_.log.uses_labels:
+        label = {"id": row[service.answers.column], "label": model.classes_.tolist()[0]}
         stored = _object({"stored": {"type": "integer"}, "unknown": {"type": "array"}})
         text = "Give late outcomes and corrections. `unknown` lists the ids that are not held."
         paths["/labels"] = {"post": _operation(text, stored, (_one_or_many("Label"), [label]))}
@@ -106,42 +110,45 @@ def openapi(desk: DecisionService, has_token: bool) -> dict[str, Any]:
         "info": {
             "title": "Steelyard service",
             "version": __version__,
-            "description": f"Decides among {listed(_decisions(desk))} by the least expected cost.",
+            "description": f"Decides among {listed(_decisions(served))} by least expected cost.",
         },
         "paths": paths,
         "security": [{"token": []}] * has_token,
         "components": {
-            "schemas": _schemas(desk, row),
+            "schemas": _schemas(served, row),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _columns(desk: DecisionService) -> dict[str, Column]:
-    model = desk.decider.model
-    return {column.name: column for column in (model.clock_, *model.schema_.columns) if column}
+def _columns(served: ServedModel) -> dict[str, Column]:
+    model = served.predictor.model
+    times = time_sources(model.clock_) if model.clock_ else []
+    return {column.name: column for column in (*times, *model.schema_.columns)}
 
 
-def _decisions(desk: DecisionService) -> list[Any]:
-    costs = desk.decider.policy.pricing.costs
-    return list(desk.decider.model._decision_names(costs, np.arange(len(costs.decisions))).tolist())
+def _decisions(served: ServedModel) -> list[Any]:
+    costs = served.predictor.policy.pricing.costs
+    return list(
+        served.predictor.model._decision_names(costs, np.arange(len(costs.decisions))).tolist()
+    )
 
 
-def _schemas(desk: DecisionService, row: Row) -> dict[str, Any]:
-    columns, cells = _columns(desk), {}
-    for name, kind in desk.inputs.kinds.items():
+def _schemas(served: ServedModel, row: Row) -> dict[str, Any]:
+    columns, cells = _columns(served), {}
+    for name, kind in served.inputs.kinds.items():
         levels = columns[name].levels if name in columns else ()
         text = f"One of {listed(levels, 5)}." if levels else _KINDS.get(kind, "A text or a code.")
         cells[name] = {"type": _CELL, "description": text}
-    added = desk.rehearse(as_table([row]))
+    added = served.dry_run(served.inputs.aligned([row]))
     answer: dict[str, Any] = {name: {"type": ["number", "null"]} for name in added}
     answer |= {"novel": {"type": "boolean"}} if "novel" in added else {}
     answer |= {
-        "decision": {"enum": _decisions(desk)},
+        "decision": {"enum": _decisions(served)},
         "model": {"type": "string", "description": "The SHA-256 of the model file."},
         "warnings": {"type": "array", "items": {"type": "string"}},
     }
-    outcome = f"One of {listed(desk.decider.model.classes_)}, or null to take a label back."
+    outcome = f"One of {listed(served.predictor.model.classes_)}, or null to take a label back."
     label = {
         "id": {"type": ["string", "number"], "description": "As it was sent to /decide."},
         "label": {"type": _CELL, "description": outcome},

@@ -1,173 +1,137 @@
-"""Requests in, answers out: what `predict --in-order` does, with the state that a service needs."""
+"""How a request is decided: repeats get their earlier answers, new rows go to the model."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
-from steelyard.history.events import Events
-from steelyard.history.values import HistoryValues
-from steelyard.jobs.predict import added_columns
-from steelyard.jobs.scoring import Scorer
-from steelyard.serve.bodies import Refusal, Row, read_rows
-from steelyard.serve.event_store import Disagreement, EventStore
-from steelyard.serve.events import widened
+from steelyard.history.events import GAP, ID, LABEL, NEVER, TIME, Events
+from steelyard.history.log import Log
+from steelyard.serve.event_store import Disagreement, prune_events
+from steelyard.serve.events import picked
 from steelyard.serve.idempotency import Answers, conflict
-from steelyard.serve.inputs import Inputs, cell_warnings
-from steelyard.serve.labels import read_labels
+from steelyard.serve.inputs import Inputs, Refusal, Row, blame, read_ids, read_rows
 from steelyard.serve.metrics import Metrics
-from steelyard.serve.store import QuotaLedger, Store, StoreError
+from steelyard.serve.served_model import Decided, ServedModel
+from steelyard.serve.store import Store, StoreError
 
 _ROWS_BETWEEN_PRUNINGS = 256
+#: Other requests get their turn after so many labels.
+_LABELS_AT_ONCE = 100
+_LABEL = Inputs({"id": "id", "label": "category"}, ["time"])
 
 
 class DecisionService:
-    """One thread at a time. A request is stored whole or not at all, before it is answered."""
+    """One thread at a time. Rows are stored all or none, before they are answered."""
 
-    def __init__(
-        self, scorer: Scorer, checksum: str, store: Store | None, answers: Answers | None
-    ) -> None:
-        self.decider, self.checksum = scorer.decider, checksum
-        self.store, self.answers = store, answers
-        model, optional = scorer.model, []
-        self.recall = self._log = None
-        if model.recipe_ is not None and store is not None:
-            self.recall, self._log = (
-                EventStore(model.recipe_, store),
-                widened(model.recipe_.log, model),
-            )
-            if self._log.uses_labels:
-                optional = [self._log.outcomes.target, self._log.outcomes.arrival]
-        if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
-            optional = [f"x{at}" for at in range(model.n_features_in_)]
-        id_column = answers.column if answers else None
-        self.inputs = Inputs(scorer.needed, [x for x in optional if x], id_column)
-        self._categories = [column for column in model.schema_.columns if column.levels]
-        self.gauges = Metrics(self.decider, checksum)
-        self.gauges.events.set_function(lambda: self.recall.count if self.recall else 0)
+    def __init__(self, model: ServedModel, store: Store | None, answers: Answers | None) -> None:
+        self.model, self.store, self.answers = model, store, answers
+        self.metrics = Metrics(model, store)
         self._unpruned = 0
 
     def decide(self, body: bytes, reasons: int) -> str:
+        """The answer to `POST /decide`."""
         given, is_list = read_rows(body)
-        rows, made = self.inputs.aligned(given), None
-        with self._changing() as undo:
-            texts, firsts = [""] * len(rows), list(range(len(rows)))
-            if self.answers:
-                texts, firsts, keys = self.answers.recognise(rows, given)
-            new = [at for at, first in enumerate(firsts) if first == at and not texts[at]]
+        rows = self.model.inputs.aligned(given)
+        ids, firsts = self._identify(rows)
+        with self._transaction():
+            earlier = self.answers.earlier(ids, given) if self.answers else {}
+            answers = {at: earlier[key] for at, key in enumerate(ids) if key in earlier}
+            new = [at for at, first in enumerate(firsts) if at == first and at not in answers]
+            fresh, fresh_ids = [rows[at] for at in new], [ids[at] for at in new]
             if new:
-                ids = [keys[at][0] if self.answers else None for at in new]
-                fresh = [rows[at] for at in new]
-                made, events, answers = self._decide(fresh, new, ids, reasons, undo)
-                for at, text in zip(new, answers, strict=True):
-                    texts[at] = text
-                    if self.answers:
-                        self.answers.keep(*keys[at], text)
-        self.gauges.repeats.inc(len(rows) - len(new))
-        if made is not None:
-            self.gauges.decided(made, fresh, len(body))
-            self._tidy(events, len(new))
-        answers = [texts[first] for first in firsts]
-        return f"[{','.join(answers)}]" if is_list else answers[0]
+                decided = self._decide(fresh, fresh_ids, [at + 1 for at in new], reasons)
+                answers |= zip(new, decided.answers, strict=True)
+                if self.answers:
+                    self.answers.keep(fresh_ids, fresh, decided.answers)
+        self.metrics.repeats.inc(len(rows) - len(new))
+        if new:
+            self.metrics.decided(decided.decisions, fresh, len(body))
+            self._prune(len(new))
+        texts = [answers[first] for first in firsts]
+        return f"[{','.join(texts)}]" if is_list else texts[0]
 
-    def _decide(
-        self, rows: list[Row], places: list[int], ids: list[Any], reasons: int, undo: ExitStack
-    ) -> tuple[Decisions, Events | None, list[str]]:
-        policy, numbers = self.decider.policy, [at + 1 for at in places]
-        frame, past, late = self.inputs.frame(rows), None, [list[str]()] * len(rows)
+    def _identify(self, rows: list[Row]) -> tuple[list[int], list[int]]:
+        """Each row's hashed id, and the position of the request's first row with that id."""
+        if not (self.answers and self.store):
+            return [GAP] * len(rows), list(range(len(rows)))
+        ids = list(map(self.store.hashed, read_ids(rows, self.answers.column)))
+        seen: dict[int, int] = {}
+        firsts = [seen.setdefault(key, at) for at, key in enumerate(ids)]
+        for at, first in enumerate(firsts):
+            if at != first and self.answers.digest(rows[at]) != self.answers.digest(rows[first]):
+                raise conflict(self.answers.column, at + 1)
+        return ids, firsts
+
+    def _decide(self, rows: list[Row], ids: list[int], numbers: list[int], reasons: int) -> Decided:
         try:
-            events = self._events(frame, rows)
-            if self.recall and events is not None:
-                late = self.recall.warnings(events)
-                past = self.recall.measure(events, ids, undo)
-            scored = self.decider.score(frame, past)
+            return self.model.decide(rows, np.array(ids, np.int64), reasons)
         except Disagreement as error:
             assert self.answers is not None
             raise conflict(self.answers.column, numbers[error.args[0]]) from None
         except InputError as error:
-            raise self.inputs.blame(error, self.rehearse, rows, numbers) from None
-        # A count with no period limits one call, so it is not carried over.
-        kept = {limit.name for limit in policy.limits if limit.period}
-        ledger = QuotaLedger(self.store) if self.store and kept else defaultdict(float)
-        codes = policy.line(ledger).take(scored)
-        if isinstance(ledger, QuotaLedger):
-            ledger.keep(kept)
-        made = self.decider.settle(scored, codes, 0 * codes)
-        columns = added_columns(self.decider, made, False, reasons, frame, past)
-        return made, events, list(self._answers(columns, rows, late))
+            raise blame(error, self.model.dry_run, rows, numbers) from None
 
-    def _answers(
-        self, columns: dict[str, Any], rows: list[Row], late: Sequence[list[str]]
-    ) -> Iterator[str]:
-        priced, by_row = self.decider.policy.pricing.costs.columns, map(_plain, columns.values())
-        missing = self.decider.model.missing_words_
-        for row, own, *values in zip(rows, late, *by_row, strict=True):
-            answer = dict(zip(columns, values, strict=True))
-            warnings = own + cell_warnings(row, self._categories, priced, missing)
-            yield json.dumps(answer | {"model": self.checksum, "warnings": warnings})
-
-    def _events(self, frame: pd.DataFrame, rows: Sequence[Row] = ()) -> Events | None:
-        if (log := self._log) is None or self.recall is None:
-            return None
-        outcomes = log.outcomes
-        if len(rows) != 1:
-            events = log.read(frame, log.labels_in(frame))
-        elif (label := rows[0].get(outcomes.target or "")) is None or not log.uses_labels:
-            events = log.read_row(rows[0])
-        else:
-            times = [rows[0].get(outcomes.arrival or "")]
-            events = log.labelled(log.read_row(rows[0]), [label], times)
-        self.recall.check_zone(events)
-        return events
-
-    def rehearse(self, frame: pd.DataFrame, reasons: int = 0) -> dict[str, Any]:
-        """The added columns of rows with no history, as if each were flagged. Nothing changes."""
-        self._events(frame)
-        recipe, policy = self.decider.model.recipe_, self.decider.policy
-        blank = np.zeros((len(frame), len(recipe.measures) if recipe else 0), np.float32)
-        past = HistoryValues(recipe, blank) if recipe else None
-        scored = self.decider.score(frame, past)
-        made = self.decider.settle(scored, policy.gains(policy.expected(scored)[0])[0])
-        return added_columns(self.decider, made, False, reasons, frame, past)
-
-    def label(self, body: bytes) -> dict[str, Any]:
-        if not (self.answers and self.recall and self._log and self._log.uses_labels):
+    def label(self, body: bytes) -> Iterator[dict[str, Any]]:
+        """The answer to `POST /labels` so far, after each step. All are checked before any step."""
+        log, history = self.model.log, self.model.history
+        if not (self.answers and self.store and history and log and log.uses_labels):
             need = "a model fitted with --label-delay or --label-time" if self.answers else "--id"
             raise Refusal(422, f"This service has no use for labels: that takes {need}.")
-        labels = read_labels(read_rows(body)[0], self._log)
-        with self._changing() as undo:
-            unknown = [x.given for x in labels if not self.recall.relabel(*x[1:], undo)]
-        self.gauges.labels.inc(stored := len(labels) - len(unknown))
-        return {"stored": stored, "unknown": unknown}
+        rows = _LABEL.aligned(read_rows(body)[0])
+        ids = list(map(self.store.hashed, read_ids(rows, "id")))
+        labels = _read_labels(rows, ids, log)
+        answer: dict[str, Any] = {"stored": 0, "unknown": []}
+        yield answer
+        for start in range(0, len(rows), _LABELS_AT_ONCE):
+            part = slice(start, start + _LABELS_AT_ONCE)
+            with self._transaction():
+                history.catch_up()
+                held = history.relabel(picked(labels, part))
+            pairs = zip(rows[part], ids[part], strict=True)
+            unknown = [row["id"] for row, key in pairs if key not in held]
+            answer["unknown"] += unknown
+            answer["stored"] += len(ids[part]) - len(unknown)
+            self.metrics.labels.inc(len(ids[part]) - len(unknown))
+            yield answer
 
-    @contextmanager
-    def _changing(self) -> Iterator[ExitStack]:
-        """A transaction, and what takes the memory back if it fails."""
-        with ExitStack() as undo:
-            with self.store.transaction() if self.store else nullcontext():
-                yield undo
-            undo.pop_all()
+    def _transaction(self) -> AbstractContextManager[None]:
+        return self.store.transaction() if self.store else nullcontext()
 
-    def _tidy(self, events: Events | None, rows: int) -> None:
-        if self.recall and events is not None:
-            self.recall.passed(events)
+    def _prune(self, rows: int) -> None:
         self._unpruned += rows
-        if self._unpruned >= _ROWS_BETWEEN_PRUNINGS:
+        store, spec = self.store, self.model.predictor.model.recipe_
+        # Finding what to prune takes longer in a larger store.
+        if store and self._unpruned >= max(
+            _ROWS_BETWEEN_PRUNINGS, store.facts.get("events", 0) / 64
+        ):
             # The request is stored, so a failure here must not spoil its answer.
-            with suppress(StoreError), self._changing() as undo:
+            with suppress(StoreError), store.transaction():
                 if self.answers:
                     self.answers.prune(4 * self._unpruned)
-                if self.recall:
-                    self.recall.prune(undo)
+                if spec:
+                    prune_events(store, spec.reach)
             self._unpruned = 0
 
 
-def _plain(values: Any) -> list[Any]:
-    """JSON has no infinity, which a cost near the largest number can come to."""
-    return [None if isinstance(x, float) and not np.isfinite(x) else x for x in values.tolist()]
+def _read_labels(rows: Sequence[Row], ids: list[int], log: Log) -> Events:
+    """With as their time when they became known, or NEVER if that is not given."""
+    signs, times = [], []
+    for number, row in enumerate(rows, 1):
+        column, is_timed = "label", log.outcomes.arrival is not None and row["time"] is not None
+        try:
+            signs.append(log.outcomes.sign(row["label"]))
+            column = "time"
+            times.append(_ticks(log, row["time"]) if is_timed else NEVER)
+        except InputError as error:
+            raise Refusal(422, str(error.at_row(1, "this row")), number, column) from None
+    fields = {ID: ids, LABEL: signs, TIME: times}
+    return Events.of({field: np.array(values, np.int64) for field, values in fields.items()})
+
+
+def _ticks(log: Log, cell: Any) -> int:
+    plain = log.timeline.plain_ticks(cell)
+    return plain[0] if plain else int(log.timeline.read(pd.Series([cell], dtype=object), "time")[0])

@@ -1,140 +1,190 @@
-"""What the service must not forget, in one SQLite file that one process holds."""
+"""What the service must not forget: its tables, its transactions and the key of its hashes."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+import json
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import blake2b
+from typing import Any, ClassVar
 
 from steelyard.errors import InputError
 
-VERSION = 1
-_APPLICATION = int.from_bytes(b"STLY")
-_TABLES = f"""
-BEGIN;
-CREATE TABLE answers (id TEXT PRIMARY KEY, digest BLOB NOT NULL, answer TEXT NOT NULL,
-    received REAL NOT NULL);
-CREATE INDEX answers_by_age ON answers (received);
-CREATE TABLE places (name TEXT, period INTEGER, taken REAL NOT NULL, PRIMARY KEY (name, period))
-    WITHOUT ROWID;
-CREATE TABLE events (id TEXT, time INTEGER NOT NULL, cells TEXT NOT NULL, label TEXT,
-    arrival INTEGER, seeded INTEGER NOT NULL);
-CREATE UNIQUE INDEX events_by_id ON events (id) WHERE id IS NOT NULL;
-CREATE INDEX events_by_time ON events (time);
-CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+VERSION = 2
+SECRET = "STEELYARD_STORE_KEY"
+
+_EVENT = (
+    "number {long} PRIMARY KEY, id {long}, time {long}, cells TEXT, label SMALLINT, "
+    "arrival {long}, reported {long}, seeded SMALLINT"
+)
+#: In the SQL that SQLite and PostgreSQL share. Each name has `steelyard_` before it.
+TABLES = {
+    "facts": "facts TEXT",
+    "events": _EVENT,
+    "replaced_events": _EVENT + ", replaced_at {long}",
+    "answers": "id {long} PRIMARY KEY, digest TEXT, answer TEXT, received DOUBLE PRECISION",
+    "quotas": "name TEXT, period {long}, taken DOUBLE PRECISION, PRIMARY KEY (name, period)",
+}
+_INDEXES = [
+    ("events", "id"),
+    ("events", "time"),
+    ("replaced_events", "replaced_at"),
+    ("answers", "received"),
+]
+_ROWS_IN_A_BLOCK = 20_000
+_VALUES_IN_A_QUERY = 1000
 
 
 class StoreError(InputError):
     """The store cannot be read or written. What it held before is unchanged."""
 
+    code = "store_unavailable"
 
-class Store:
-    """A transaction that has ended is on the disk, whatever happens to the process or the power."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.is_failing = path, False
-        try:
-            if not path.exists():
-                path.touch(0o600)
-            self._db = sqlite3.connect(
-                path, timeout=0, isolation_level=None, check_same_thread=False
-            )
-        except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "strerror", error)
-            raise StoreError(
-                f"Cannot open the store {path}: {cause}. Name a file that can be written with "
-                "--store."
-            ) from None
-        try:
-            self._take()
-        except BaseException:
-            self._db.close()
-            raise
+class Store(ABC):
+    """One connection, for one thread at a time. Transactions that write take turns.
 
-    def _take(self) -> None:
-        foreign = StoreError(f"{self.path} is not a Steelyard store. Name another with --store.")
-        try:
-            # The lock is held until the process ends, however it ends.
-            self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-            is_new = not self.value("SELECT count(*) FROM sqlite_master")
-            if not is_new and self.value("PRAGMA application_id") != _APPLICATION:
-                raise foreign
-            if (version := self.value("PRAGMA user_version")) > VERSION:
-                raise StoreError(
-                    f"The store {self.path} has version {version}, and this Steelyard reads up "
-                    f"to {VERSION}. Upgrade Steelyard."
-                )
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-            self._db.executescript("PRAGMA journal_size_limit = 8388608;" + _TABLES * is_new)
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise StoreError(
-                    f"The store {self.path} is in use by another process. Stop that one first, or "
-                    "name another file with --store."
-                ) from None
-            is_foreign = error.sqlite_errorcode == sqlite3.SQLITE_NOTADB
-            raise (foreign if is_foreign else self._failure(error)) from None
+    Attributes
+    ----------
+    name : for messages. It holds no password.
+    facts : small things by name, read when a transaction begins and written when it ends.
+    undo : takes what must be run to put memory back, if the transaction in hand fails.
+    """
 
-    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
-        return self._db.execute(statement, values)
+    #: The database's type for 64-bit integers, and the errors of its driver.
+    long: ClassVar[str]
+    errors: ClassVar[type[Exception]]
 
-    def run_each(self, statement: str, rows: Any) -> None:
-        self._db.executemany(statement, rows)
+    def __init__(self, name: str) -> None:
+        self.name, self.is_failing = name, False
+        self.facts: dict[str, Any] = {}
+        self.undo = ExitStack()
+        self._has_written = False
 
-    def value(self, statement: str, *values: Any) -> Any:
-        found = self.run(statement, *values).fetchone()
-        return found and found[0]
+    @abstractmethod
+    def _execute(self, statement: str, values: Sequence[Any] = ()) -> Any:
+        """A cursor. Values take the places of question marks."""
 
-    def fact(self, name: str) -> Any:
-        return self.value("SELECT value FROM facts WHERE name = ?", name)
+    @abstractmethod
+    def _execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
-    def keep_fact(self, name: str, value: Any) -> None:
-        self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
+    @abstractmethod
+    def _begin(self, write: bool) -> str:
+        """Start a transaction, after any other writer's if it is to write, and give the facts."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        changes = self._db.total_changes
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        """Once it has ended it is on the disk, whatever happens to the process or the power."""
+        self._has_written = False
+        with self.reporting_failures(), ExitStack() as self.undo:
+            try:
+                self.facts = json.loads(before := self._begin(write))
+                yield
+                if (after := json.dumps(self.facts)) != before:
+                    self.write("UPDATE steelyard_facts SET facts = ?", after)
+                self._execute("COMMIT")
+            except BaseException:
+                with suppress(self.errors):
+                    self._execute("ROLLBACK")
+                raise
+            self.undo.pop_all()
+        if self._has_written:
+            self.is_failing = False
+
+    @contextmanager
+    def reporting_failures(self) -> Iterator[None]:
         try:
-            self.run("BEGIN")
             yield
-            self.run("COMMIT")
-        except sqlite3.Error as error:
+        except self.errors as error:
             self.is_failing = True
-            raise self._failure(error) from None
-        finally:
-            if self._db.in_transaction:
-                self._db.rollback()
-        self.is_failing &= changes == self._db.total_changes
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise StoreError(f"Cannot use the store {self.name}: {cause}.") from None
 
     def is_well(self) -> bool:
         """After a failure this tries a write, since a service taken out of use gets no other."""
         if self.is_failing:
             with suppress(StoreError), self.transaction():
-                self.keep_fact("trial", bytes(2**16))
-                self.run("DELETE FROM facts WHERE name = 'trial'")
+                self.write("INSERT INTO steelyard_facts VALUES (?)", trial := " " * 2**16)
+                self.write("DELETE FROM steelyard_facts WHERE facts = ?", trial)
         return not self.is_failing
 
-    def close(self) -> None:
-        self._db.close()
+    def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        return list(self._execute(query, values).fetchall())
 
-    def _failure(self, error: sqlite3.Error) -> StoreError:
-        return StoreError(f"Cannot use the store {self.path}: {error}.")
+    def value(self, query: str, *values: Any) -> Any:
+        found = self.rows(query, *values)
+        return found[0][0] if found else None
+
+    def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
+        cursor = self._execute(query, values)
+        while block := cursor.fetchmany(_ROWS_IN_A_BLOCK):
+            yield block
+
+    def rows_among(self, query: str, among: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Of a query that ends in `IN`."""
+        return [row for marks, part in _lists(among) for row in self.rows(query + marks, *part)]
+
+    def write(self, statement: str, *values: Any) -> int:
+        """The number of rows that it changed."""
+        changed = int(self._execute(statement, values).rowcount)
+        self._has_written |= changed > 0
+        return changed
+
+    def write_among(self, statement: str, among: Sequence[Any], *before: Any) -> None:
+        """With a statement that ends in `IN`."""
+        for marks, part in _lists(among):
+            self.write(statement + marks, *before, *part)
+
+    def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
+        if rows:
+            marks, clause = _marks(len(rows[0])), on_conflict and f"ON CONFLICT {on_conflict}"
+            self._execute_many(f"INSERT INTO steelyard_{table} VALUES {marks} {clause}", rows)
+            self._has_written = True
+
+    def create_tables(self) -> None:
+        for table, columns in TABLES.items():
+            self._execute(f"CREATE TABLE steelyard_{table} ({columns.format(long=self.long)})")
+        for table, column in _INDEXES:
+            name = f"steelyard_{table}"
+            self._execute(f"CREATE INDEX {name}_by_{column} ON {name} ({column})")
+        self.facts = {"version": VERSION, "salt": secrets.token_hex(16)}
+        self.unlock()
+        self.insert("facts", [[json.dumps(self.facts)]])
+
+    def check_version(self, version: int) -> None:
+        if version > VERSION:
+            raise StoreError(
+                f"The store {self.name} has version {version}, and this Steelyard reads up to "
+                f"{VERSION}. Upgrade Steelyard."
+            )
+
+    def unlock(self) -> None:
+        """Make the key of `hashed` from the store's salt and the secret, if one is set."""
+        secret = os.environ.get(SECRET, "").strip()
+        key = blake2b(os.fsencode(self.facts["salt"] + secret)).digest()
+        self._hash = blake2b(key=key, digest_size=8)
+        if self.facts.setdefault("key check", self.hashed("")) != self.hashed(""):
+            raise StoreError(
+                f"The store {self.name} was made with another {SECRET}, so its ids cannot be "
+                f"found. {'Unset it, or set' if secret else 'Set'} it as it was then."
+            )
+
+    def hashed(self, text: str) -> int:
+        """A keyed hash, which is all that the store holds of an id or a category."""
+        state = self._hash.copy()
+        state.update(text.encode())
+        return int.from_bytes(state.digest(), signed=True)
 
 
-class QuotaLedger(dict[tuple[str, int], float]):
-    """A ledger for one request, which starts from the places that earlier ones took."""
+def _marks(count: int) -> str:
+    return f" ({','.join('?' * count)})"
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
 
-    def __missing__(self, key: tuple[str, int]) -> float:
-        taken = self._store.value("SELECT taken FROM places WHERE name = ? AND period = ?", *key)
-        return self.setdefault(key, taken or 0.0)
-
-    def keep(self, names: set[str]) -> None:
-        taken = [(*key, count) for key, count in self.items() if key[0] in names]
-        self._store.run_each("INSERT OR REPLACE INTO places VALUES (?, ?, ?)", taken)
+def _lists(values: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    for start in range(0, len(values), _VALUES_IN_A_QUERY):
+        part = values[start : start + _VALUES_IN_A_QUERY]
+        yield _marks(len(part)), part

@@ -1,0 +1,97 @@
+"""How rows are decided: what `predict --in-order` does, with its state in the store."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steelyard.auto.predictor import Predictor
+from steelyard.decisions.results import Decisions
+from steelyard.history.events import Events, Longs
+from steelyard.history.values import HistoryValues
+from steelyard.jobs.predict import added_columns
+from steelyard.serve.event_store import EventStore
+from steelyard.serve.events import widened
+from steelyard.serve.inputs import Inputs, Row, cell_warnings
+from steelyard.serve.quotas import FAR_OFF, Quotas
+
+
+class Decided(NamedTuple):
+    """Rows' decisions, and the JSON of each one's answer."""
+
+    decisions: Decisions
+    answers: list[str]
+
+
+class ServedModel:
+    """One model file in a service. `history` and `quotas` are set once the store is open."""
+
+    def __init__(
+        self, predictor: Predictor, checksum: str, kinds: dict[str, str], id_column: str | None
+    ) -> None:
+        self.predictor, self.checksum = predictor, checksum
+        self.history: EventStore | None = None
+        self.quotas: Quotas | None = None
+        model, optional = predictor.model, []
+        self.log = None if model.recipe_ is None else widened(model.recipe_.log, model)
+        if self.log and self.log.uses_labels:
+            optional = [x for x in (self.log.outcomes.target, self.log.outcomes.arrival) if x]
+        if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
+            optional = [f"x{at}" for at in range(model.n_features_in_)]
+        self.inputs = Inputs(({id_column: "id"} if id_column else {}) | kinds, optional)
+        self._categories = [column for column in model.schema_.columns if column.levels]
+
+    def decide(self, rows: Sequence[Row], ids: Longs, reasons: int) -> Decided:
+        """History, then probabilities, then the policy within its limits. Rows are aligned."""
+        predictor, frame = self.predictor, self.inputs.frame(rows)
+        past, warnings = None, [list[str]()] * len(rows)
+        if self.history:
+            self.history.catch_up()
+            past, warnings = self.history.measure(self._events(frame, rows), ids)
+        scored = predictor.score(frame, past)
+        if self.quotas:
+            codes, far_off = self.quotas.take(scored)
+            for at in np.flatnonzero(far_off):
+                warnings[at] = [FAR_OFF, *warnings[at]]
+        else:
+            codes = predictor.policy.line().take(scored)
+        made = predictor.settle(scored, codes, 0 * codes)
+        columns = added_columns(predictor, made, False, reasons, frame, past)
+        priced, missing = predictor.policy.pricing.costs.columns, predictor.model.missing_words_
+        answers = []
+        for row, own, *values in zip(rows, warnings, *map(_finite, columns.values()), strict=True):
+            answer = dict(zip(columns, values, strict=True))
+            own = own + cell_warnings(row, self._categories, priced, missing)
+            answers.append(json.dumps(answer | {"model": self.checksum, "warnings": own}))
+        return Decided(made, answers)
+
+    def dry_run(self, rows: Sequence[Row], reasons: int = 0) -> dict[str, Any]:
+        """The added columns of rows with no history, as if each were flagged. Nothing changes."""
+        predictor, frame, past = self.predictor, self.inputs.frame(rows), None
+        if spec := predictor.model.recipe_:
+            self._events(frame, rows)
+            past = HistoryValues(spec, np.zeros((len(rows), len(spec.measures)), np.float32))
+        scored, policy = predictor.score(frame, past), predictor.policy
+        made = predictor.settle(scored, policy.gains(policy.expected(scored)[0])[0])
+        return added_columns(predictor, made, False, reasons, frame, past)
+
+    def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> Events:
+        log = self.log
+        assert log is not None
+        if len(rows) > 1:
+            events = log.read(frame, log.labels_in(frame))
+        else:
+            [row] = rows
+            events, label = log.read_row(row), row.get(log.outcomes.target or "")
+            if label is not None and log.uses_labels:
+                events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
+        if self.history:
+            self.history.check_zone(events)
+        return events
+
+
+def _finite(values: Any) -> list[Any]:
+    """JSON has no infinity, which a cost near the largest number can come to."""
+    return [None if isinstance(x, float) and not np.isfinite(x) else x for x in values.tolist()]

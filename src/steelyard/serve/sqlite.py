@@ -1,0 +1,181 @@
+"""A store in one SQLite file, which one service holds and others may read."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from steelyard.history.events import GAP, NEVER, UNLABELLED
+from steelyard.serve.store import VERSION, Store, StoreError
+
+_APPLICATION = int.from_bytes(b"STLY")
+#: A file's header says here how it is journalled: 1 without a write-ahead log.
+_JOURNAL_BYTE = 18
+
+
+class SQLiteStore(Store):
+    """This opens a file that exists, and changes nothing. A service takes it with `held`."""
+
+    long, errors = "INTEGER", sqlite3.Error
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.path = path
+        drop_foreign_journal(path)
+        with self.reporting_failures():
+            self._db = sqlite3.connect(
+                f"{path.absolute().as_uri()}?mode=rw",
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        try:
+            self.version = self._read_version()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    @contextmanager
+    def held(cls, path: Path) -> Iterator["SQLiteStore"]:
+        """Made or upgraded if need be, and kept from other services."""
+        try:
+            if not path.exists():
+                path.touch(0o600)
+        except OSError as error:
+            raise _unwritable(path, error.strerror) from None
+        with closing(cls(path)) as store, locked(path):
+            with store.reporting_failures():
+                store._prepare()
+            try:
+                yield store
+            finally:
+                store._make_one_file()
+
+    def _read_version(self) -> int:
+        """0 for an empty file."""
+        foreign = StoreError(f"{self.name} is not a Steelyard store. Name another.")
+        with self.reporting_failures():
+            try:
+                if not self.value("SELECT count(*) FROM sqlite_master"):
+                    return 0
+            except sqlite3.Error as error:
+                known = {sqlite3.SQLITE_NOTADB: foreign, sqlite3.SQLITE_BUSY: _in_use(self.path)}
+                raise known.get(error.sqlite_errorcode, error) from None
+            if self.value("PRAGMA application_id") != _APPLICATION:
+                raise foreign
+            self.check_version(version := int(self.value("PRAGMA user_version")))
+        return version
+
+    def _prepare(self) -> None:
+        # What is deleted is overwritten, so that it is gone from the file when its time is up.
+        self._db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+        if self.version < VERSION:
+            self._execute("BEGIN IMMEDIATE")
+            self.create_tables()
+            if self.version == 1:
+                _upgrade_version_1(self)
+            self._execute(f"PRAGMA application_id = {_APPLICATION}")
+            self._execute(f"PRAGMA user_version = {VERSION}")
+            self._execute("COMMIT")
+            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608")
+        with self.transaction(write=False):
+            self.unlock()
+
+    def _make_one_file(self) -> None:
+        """A store that was stopped in good order is a backup of itself."""
+        with suppress(sqlite3.Error):
+            self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+
+    def copy_to(self, empty: Path) -> None:
+        """As it is at one moment, while its service goes on."""
+        with self.reporting_failures():
+            self._execute("VACUUM INTO ?", [str(empty)])
+
+    def _execute(self, statement: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
+        return self._db.execute(statement, values)
+
+    def _execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._db.executemany(statement, rows)
+
+    def _begin(self, write: bool) -> str:
+        self._execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        return str(self.value("SELECT facts FROM steelyard_facts"))
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def lock_file(path: Path) -> Path:
+    return _beside(path, "-lock")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """SQLite's lock on an empty file beside the store, which ends however the process does."""
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context(closing(sqlite3.connect(lock_file(path), timeout=0)))
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            is_held = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            raise (_in_use(path) if is_held else _unwritable(path, error)) from None
+        yield
+
+
+def drop_foreign_journal(path: Path) -> None:
+    """A backup that was copied over a killed store must not be read with that store's journal."""
+    with suppress(OSError):
+        if _beside(path, "-wal").exists():
+            with path.open("rb") as file:
+                header = file.read(_JOURNAL_BYTE + 1)
+            if header[_JOURNAL_BYTE:] == b"\x01":
+                _beside(path, "-wal").unlink()
+                _beside(path, "-shm").unlink()
+
+
+def _beside(path: Path, ending: str) -> Path:
+    real = path.resolve()
+    return real.with_name(real.name + ending)
+
+
+def _unwritable(path: Path, cause: object) -> StoreError:
+    return StoreError(f"Cannot open the store {path}: {cause}. Name a file that can be written.")
+
+
+def _in_use(path: Path) -> StoreError:
+    return StoreError(
+        f"The store {path} is in use by another process. Stop that one first, or name another file."
+    )
+
+
+def _upgrade_version_1(store: SQLiteStore) -> None:
+    """Version 1 held ids and numeric keys in the clear, and labels as text."""
+    hashed, number = store.hashed, 0
+    for block in store.blocks("SELECT * FROM events ORDER BY rowid"):
+        events = []
+        for key, time, text, label, arrival, seeded in block:
+            cells = {
+                name: hashed(str(cell)) if isinstance(cell, int) and cell != GAP else cell
+                for name, cell in json.loads(text).items()
+            }
+            number += 1
+            key, arrival = GAP if key is None else hashed(key), GAP if arrival is None else arrival
+            # Nothing says which labels were posted, so all stand against a history, as they did.
+            reported = NEVER if int(label) == UNLABELLED else time
+            events.append(
+                (number, key, time, json.dumps(cells), int(label), arrival, reported, seeded)
+            )
+        store.insert("events", events)
+    for block in store.blocks("SELECT * FROM answers"):
+        answers = [(hashed(key), f":{hashed(digest.hex())}", *rest) for key, digest, *rest in block]
+        store.insert("answers", answers)
+    store.insert("quotas", store.rows("SELECT * FROM places"))
+    store.facts |= dict(store.rows("SELECT * FROM facts WHERE value IS NOT NULL"))
+    store.facts |= {"events": number, "last event": number}
+    store.write("UPDATE steelyard_facts SET facts = ?", json.dumps(store.facts))
+    for table in ("events", "answers", "places", "facts"):
+        store.write(f"DROP TABLE {table}")
