@@ -6,13 +6,13 @@ from scipy.special import expit
 
 from steelyard import AutoCostClassifier
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import Effort, plan_effort
+from steelyard.auto.search.budget import SearchPlan, plan_search
 from steelyard.auto.search.cross_fitting import Candidate, Task
 from steelyard.auto.search.learners import BLENDED
 from steelyard.auto.search.learners.crossing import choose_crosses
-from steelyard.auto.search.learners.timing import Pace
-from steelyard.auto.search.racing import climb
-from steelyard.auto.search.stacking import mix
+from steelyard.auto.search.learners.member import FitTime
+from steelyard.auto.search.racing import race
+from steelyard.auto.search.stacking import fit_stack
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
 
@@ -43,8 +43,8 @@ def test_the_pair_that_matters_is_found_and_none_in_noise():
 @pytest.mark.parametrize(("seconds", "grows"), [(100, True), (1e-9, False)])
 def test_a_winner_grows_if_there_is_time(seconds, grows):
     rows, member = categories(2), replace(MEMBERS["additive"], starts_small=True)
-    effort = Effort((member,), 3, 20_000, seconds_to_climb=seconds)
-    (task,), (trials,) = climb(rows, [Task(member, 0)], effort, Runner())
+    effort = SearchPlan((member,), 3, 20_000, seconds_to_grow=seconds)
+    (task,), (trials,) = race(rows, [Task(member, 0)], effort, Runner())
     assert bool(task.member.most_crosses) == grows
     assert [trial.scores.shape[1] for trial in trials] == [len(held) for _, held in rows.splits]
 
@@ -55,9 +55,11 @@ def test_a_path_that_outruns_the_time_is_cut_short():
     def longer(member, rows):
         return replace(member, most_stages=None) if member.most_stages == 2 else None
 
-    small = replace(small, moves=(longer,), pace=Pace(1, 0, 0, 0, (0.1, 0.2, 0.4, 0.8, *[1] * 10)))
-    effort = Effort((small,), 3, 20_000, seconds_to_climb=1e-9)
-    (task,), (trials,) = climb(rows, [Task(small, 0)], effort, Runner())
+    small = replace(
+        small, moves=(longer,), fit_time=FitTime(1, 0, 0, 0, (0.1, 0.2, 0.4, 0.8, *[1] * 10))
+    )
+    effort = SearchPlan((small,), 3, 20_000, seconds_to_grow=1e-9)
+    (task,), (trials,) = race(rows, [Task(small, 0)], effort, Runner())
     assert task.member.most_stages == 3
     assert [len(trial.scores) for trial in trials] == [3, 3, 3]
 
@@ -68,8 +70,8 @@ def test_a_loser_leaves_the_race():
     chances = expit(2 * np.abs(matrix[:, 0]) + matrix[:, 1] - 3)
     rows = rows_of(matrix, (rng.random(6000) < chances).astype(np.intp))
     members = MEMBERS["lda"], replace(MEMBERS["additive"], moves=())
-    effort = Effort(members, 3, 20_000, seconds_to_climb=1)
-    tasks, _ = climb(rows, [Task(member, 0) for member in members], effort, Runner())
+    effort = SearchPlan(members, 3, 20_000, seconds_to_grow=1)
+    tasks, _ = race(rows, [Task(member, 0) for member in members], effort, Runner())
     assert [task.member.name for task in tasks] == ["additive"]
 
 
@@ -86,7 +88,7 @@ def test_a_slow_member_stays_only_for_a_clear_gain(microseconds, own_signal, kep
 
     quick = candidate(shared + 0.1 * noise, 0.5)
     slow = candidate(shared + own_signal * own + 0.1 * other_noise, microseconds)
-    mixed = mix([quick, slow], rows_of(np.empty((3000, 0)), codes), np.arange(3000), 1)
+    mixed = fit_stack([quick, slow], rows_of(np.empty((3000, 0)), codes), np.arange(3000), 1)
     assert (mixed.weights[1] > 0) == kept
 
 
@@ -94,8 +96,8 @@ def test_a_slow_member_stays_only_for_a_clear_gain(microseconds, own_signal, kep
 def test_a_plan_keeps_to_its_budget_and_a_larger_one_buys_more(shape):
     n, width, n_classes = shape
     rows = rows_of(np.broadcast_to(0.0, (n, width)), np.arange(n) % n_classes)
-    plans = {budget: plan_effort(rows, BLENDED, budget) for budget in (2, 20, 600)}
-    seconds = [plan.seconds(rows) + plan.seconds_to_climb for plan in plans.values()]
+    plans = {budget: plan_search(rows, BLENDED, budget) for budget in (2, 20, 600)}
+    seconds = [plan.seconds(rows) + plan.seconds_to_grow for plan in plans.values()]
     assert seconds == sorted(seconds)
     assert all(spent <= 1.001 * budget for spent, budget in zip(seconds, plans, strict=True))
 

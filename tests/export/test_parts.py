@@ -9,7 +9,7 @@ import pytest
 from steelyard.auto.rows import bounded
 from steelyard.auto.search.learners.models import BoostedTrees, Network, Voting
 from steelyard.export.checking import open_session
-from steelyard.export.dates import date_features
+from steelyard.export.columns import date_features
 from steelyard.export.graph import DOUBLE, INT64, STRING, Graph, side_by_side
 from steelyard.export.levels import level_codes
 from steelyard.export.members import scores

@@ -20,8 +20,8 @@ from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, training_fingerprints, training_scores
 from steelyard.auto.recalibration import Recent, recalibrate
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import check_effort, members_named, plan_effort, rows_to_keep
-from steelyard.auto.search.learners.own import own_members
+from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
+from steelyard.auto.search.learners.estimators import own_members
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
@@ -203,7 +203,7 @@ class AutoCostClassifier(FittedModel):
     def _fit(
         self, given: dict[str, Any], runner: Runner, whole: WholeLog | None = None
     ) -> "AutoCostClassifier":
-        check_effort(self.method, self.budget)
+        check_search(self.method, self.budget)
         self.target_name_, self.group_name_ = _name_of(given["y"]), _name_of(given["groups"])
         self.missing_words_, self.pooled_labels_ = (), {}
         own_seeds, logged = seeds(self.random_state, 4), None
@@ -235,7 +235,7 @@ class AutoCostClassifier(FittedModel):
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
-        effort = plan_effort(rows, members_keeping(rows.signs, members), budget)
+        effort = plan_search(rows, members_keeping(rows.signs, members), budget)
         splits = plan.splits(effort.folds, effort.repeats, fold_seed)
         rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
         self.validation_ |= {"folds": folds, "repeats": effort.repeats}

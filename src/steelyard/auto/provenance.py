@@ -11,10 +11,10 @@ from steelyard.auto.rows import Rows
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
 
-_MARKS = 100
+_FINGERPRINTS = 100
 _FEWEST_FEATURES = 3
 _MOST_SCORED = 4000
-_FEWEST_MARKS_FOUND = 0.08
+_FEWEST_FOUND = 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> 
 
     There are none for a narrow table, whose numbers could be worked out from a probability.
     """
-    count = _MARKS if matrix.shape[1] >= _FEWEST_FEATURES else 0
+    count = _FINGERPRINTS if matrix.shape[1] >= _FEWEST_FEATURES else 0
     return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:count]])
 
 
@@ -63,14 +63,14 @@ def training_scores(
     return 1 - proba(rows.matrix[sample])[:, usual], rows.weights[sample]
 
 
-def holds_training_rows(marks: Floats, proba: Floats) -> bool:
+def holds_training_rows(fingerprints: Floats, proba: Floats) -> bool:
     """Whether the `training_fingerprints` turn up among these probabilities.
 
     Where probabilities repeat anyway, as in a table of a few categories, that shows nothing.
     """
     found = np.unique(proba[:, 0])
-    if not len(marks) or len(found) < 0.98 * len(proba):
+    if not len(fingerprints) or len(found) < 0.98 * len(proba):
         return False
-    nearest = found[np.searchsorted(found, marks[:, 0] - 1e-13).clip(max=len(found) - 1)]
-    telling = marks[:, 0] * (1 - marks[:, 0]) > 1e-5
-    return bool((telling & (np.abs(nearest - marks[:, 0]) < 1e-13)).mean() >= _FEWEST_MARKS_FOUND)
+    nearest = found[np.searchsorted(found, fingerprints[:, 0] - 1e-13).clip(max=len(found) - 1)]
+    telling = fingerprints[:, 0] * (1 - fingerprints[:, 0]) > 1e-5
+    return bool((telling & (np.abs(nearest - fingerprints[:, 0]) < 1e-13)).mean() >= _FEWEST_FOUND)

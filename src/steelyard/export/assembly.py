@@ -1,18 +1,24 @@
-"""The whole graph, with the metadata that tells a program how to feed it."""
+"""The whole graph with its metadata, or a refusal that names what no graph can hold."""
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
 from steelyard._support.names import locate
 from steelyard._support.version import __version__
+from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
-from steelyard.export.columns import OUTPUTS, Input, amounts, feature_matrix, inputs_of
+from steelyard.auto.search.learners import BLENDED
+from steelyard.errors import InputError, listed
+from steelyard.export.columns import KINDS, OUTPUTS, Input, amounts, feature_matrix, inputs_of
 from steelyard.export.deciding import decide
 from steelyard.export.graph import DOUBLE, STRING, Graph
 from steelyard.export.levels import SPELLING
-from steelyard.export.members import probabilities, scores
+from steelyard.export.members import can_score, probabilities, scores
+from steelyard.features.kinds import Identifier
 
 
 def assemble(decider: Predictor, metadata: dict[str, str]) -> ModelProto:
@@ -52,3 +58,53 @@ def _described(decider: Predictor, inputs: list[Input]) -> dict[str, str]:
         "cuts": dict(zip(map(str, policy.limits), policy.needed_cuts().tolist(), strict=True)),
     }
     return {"spelling": SPELLING} | {k: json.dumps(v, ensure_ascii=False) for k, v in lists.items()}
+
+
+def refuse_what_no_graph_holds(model: Any) -> None:
+    if not isinstance(model, AutoCostClassifier):
+        raise InputError(
+            f"An export needs a fitted AutoCostClassifier, not a {type(model).__name__}. Fit one, "
+            "or open a model file with steelyard.load."
+        )
+    model._check_fitted()
+    if obstacles := list(_obstacles(model)):
+        lines = "".join(f"\n- {obstacle}" for obstacle in obstacles)
+        raise InputError(
+            f"An ONNX graph cannot hold all of this model:{lines}\n"
+            "Or keep the model as it is, and run it with steelyard serve or steelyard predict."
+        )
+
+
+def _obstacles(model: AutoCostClassifier) -> Iterator[str]:
+    if model.recipe_ is not None:
+        yield (
+            f"The history of each {listed(model.recipe_.log.entities)}: a graph remembers no "
+            "earlier row. Fit without --entity, with any such figures as columns of the table."
+        )
+    for column in model.schema_.columns:
+        if isinstance(column, Identifier):
+            yield (
+                f"The ids in {column.name!r}, which the model holds only as hashes: a graph cannot "
+                f"hash. Fit with --drop {column.name!r}, or with --keep {column.name!r} to hold "
+                "them in the clear."
+            )
+        elif type(column) not in KINDS:
+            yield f"The {column.kind} column {column.name!r}. Fit with --drop {column.name!r}."
+    for limit in model._policy().limits:
+        if limit.period or (limit.amount and not limit.is_share):
+            what = f"a limit per {limit.period}" if limit.period else "a count of rows"
+            yield (
+                f"The capacity {limit}, which is {what}: a graph counts nothing. Give a share "
+                "such as --capacity 2% to steelyard recalibrate or fit (set_params(capacity=0.02) "
+                "in Python), and count the flags in your own program."
+            )
+    for member in model.blend_.voices:
+        if all(map(can_score, member.models)):
+            continue
+        if member.name == model.method:
+            names = listed(member.name for member in BLENDED)
+            yield f"The method {member.name!r}. Fit without --method, or with one of {names}."
+        elif member.name in (model.estimators or ()):
+            yield f"Your own member {member.name!r}. Fit without it in estimators=."
+        else:
+            yield f"The member {member.name!r}. Fit without the columns that it alone reads."

@@ -64,9 +64,8 @@ def _checked_graph(
         import_module("onnx"), import_module("onnxruntime")
     except ImportError:
         raise InputError("An export needs the onnx extra: pip install 'steelyard[onnx]'.") from None
-    from steelyard.export.assembly import assemble
+    from steelyard.export.assembly import assemble, refuse_what_no_graph_holds
     from steelyard.export.checking import check
-    from steelyard.export.refusals import refuse_what_no_graph_holds
 
     refuse_what_no_graph_holds(model)
     decider = Predictor(model)

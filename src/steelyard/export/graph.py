@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, whose tensors take Python's arithmetic."""
+"""An ONNX graph under construction: tensors with Python's arithmetic, and what ONNX lacks."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+from steelyard.numerics.arrays import Floats
 
 DOUBLE, INT64, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
 
@@ -145,3 +147,30 @@ def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
 
 def side_by_side(matrices: Sequence[Tensor]) -> Tensor:
     return matrices[0].graph.node("Concat", *matrices, axis=1)
+
+
+def count_below(values: Tensor, tables: Sequence[Floats]) -> Tensor:
+    """For each column of values, how many numbers of its ascending table are less: a bisection."""
+    size = 2 ** max(1, max(map(len, tables)).bit_length())
+    padded = np.full((len(tables), size), np.inf)
+    for row, table in zip(padded, tables, strict=True):
+        row[1 : len(table) + 1] = table
+    starts = np.arange(len(tables)) * size
+    flat, found = values.graph.constant(padded.ravel()), values.graph.constant(starts)
+    while size := size // 2:
+        tried = found + size
+        found = where(tried.look_up(flat) < values, tried, found)
+    return found - starts
+
+
+def arcsinh(x: Tensor) -> Tensor:
+    size = x.then("Abs")
+    grown = (size + (size * size + 1.0).then("Sqrt")).then("Log")
+    return where(x < 0.0, 0.0 - grown, grown)
+
+
+def blanked(values: Tensor, codes: Sequence[float]) -> Tensor:
+    """With a gap in place of each code for one."""
+    for code in codes:
+        values = where(values.equals(code), np.nan, values)
+    return values

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto.search.learners.outline import Departure
-from steelyard.export.arithmetic import arcsinh, count_below
-from steelyard.export.graph import DOUBLE, INT64, Tensor, side_by_side, where
+from steelyard.auto.search.learners.outline import RobustScaling
+from steelyard.export.graph import DOUBLE, INT64, Tensor, arcsinh, count_below, side_by_side, where
 from steelyard.features.crosses import Crosses
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
@@ -61,7 +60,7 @@ def _indicators(indicators: Ints, matrix: Tensor) -> list[Tensor]:
 
 
 @transformed.register
-def _ramps(step: PiecewiseLinear, matrix: Tensor) -> Tensor:
+def _piecewise_linear(step: PiecewiseLinear, matrix: Tensor) -> Tensor:
     if not len(step.features):
         return matrix * step.emphasis
     rising = (matrix.columns(step.features) - step.starts) * step.slopes - 0.5
@@ -86,7 +85,7 @@ def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
 
 
 @transformed.register
-def _level_summary(step: TargetEncoding, matrix: Tensor) -> Tensor:
+def _target_encoding(step: TargetEncoding, matrix: Tensor) -> Tensor:
     levels, n_rates = matrix.columns(step.feature), step.table.shape[1] - len(step.compared)
     rows = levels.filled(len(step.table) - 1.0).cast(INT64)
     common = where(levels >= float(MANY_LEVELS), np.nan, levels).as_column()
@@ -124,7 +123,7 @@ def _exact_near_means(away: Tensor, numbers: Tensor, rows: Tensor, means: Floats
 
 
 @transformed.register
-def _departure(step: Departure, matrix: Tensor) -> Tensor:
+def _robust_scaling(step: RobustScaling, matrix: Tensor) -> Tensor:
     numbers = arcsinh((matrix - step.centres) / step.units).filled(0.0)
     for feature, rarity in step.rarities.items():
         rarities = matrix.columns([feature]).filled(-1.0).cast(INT64).look_up(rarity)

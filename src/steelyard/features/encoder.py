@@ -17,10 +17,10 @@ from steelyard.features.schema import TableSchema
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turns numbers, text, booleans, dates and gaps into numbers for a linear model or an SVM.
+    """Turns numbers, text, booleans, dates and missing values into numbers for a linear model.
 
-    Numbers are scaled, with a gap set to the median and marked in a column of its own. A category
-    becomes a 0/1 column for each of its 40 commonest levels. A date becomes its day count, month,
+    Numbers are scaled, with a missing one set to the median and marked in a column of its own. A
+    category is one-hot encoded by its 40 commonest levels. A date becomes its day count, month,
     day of the month, weekday and hour. Constant columns are left out. Infinity, or a number far
     apart from the rest such as 99999, is drawn in to them and marked in a column of its own.
 

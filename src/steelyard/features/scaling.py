@@ -1,4 +1,4 @@
-"""A schema's matrix as gap-free numbers on one scale, for linear, kernel and neural learners."""
+"""A schema's matrix as complete numbers on one scale, for linear, kernel and neural learners."""
 
 from dataclasses import dataclass
 
@@ -20,20 +20,20 @@ _MOST_INDICATORS_PER_COLUMN = 40
 _LARGEST = float(np.finfo(np.float64).max)
 _NEGLIGIBLE = 1e-250
 
-#: Knots, their values and the value of a gap.
+#: Knots, their values and what a missing value becomes.
 Map = tuple[Floats, Floats, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Numbers go through a piecewise-linear map each; categories and gaps become 0/1 columns.
+    """Numbers go through a piecewise-linear map each; categories are one-hot encoded.
 
     Attributes
     ----------
-    numbers : the feature that each map reads. A gap takes the value in `fills`. A feature with
-        extreme or infinite values has a further map, which marks them by -1 or 1.
+    numbers : the feature that each map reads. A missing value is imputed from `fills`. A feature
+        with extreme or infinite values has a further map, which marks them by -1 or 1.
     knots, values : (numbers, knots) points of each map, which is flat beyond its ends.
-    indicators : (feature, code) of each 0/1 column; code -1 marks a gap.
+    indicators : (feature, code) of each 0/1 column; code -1 marks a missing value.
     """
 
     n_features: int
@@ -47,18 +47,18 @@ class Scaling:
     def fit(cls, matrix: Floats, level_counts: NDArray[np.integer], scale: str) -> "Scaling":
         """`scale` is `standard`, `quantile` (normal scores) or `log` (long tails drawn in)."""
         numbers, maps, indicators = [], [], []
-        gap_patterns: set[bytes] = set()
+        missing_patterns: set[bytes] = set()
         for feature, column in enumerate(matrix.T):
-            gaps = np.isnan(column)
+            missing = np.isnan(column)
             if level_counts[feature]:
-                levels = _common_levels(column[~gaps], gaps.any())
+                levels = _common_levels(column[~missing], missing.any())
                 indicators += [(feature, code) for code in levels]
-            elif not gaps.all():
-                own = _fit_maps(np.sort(column[~gaps]).astype(np.float64), scale)
+            elif not missing.all():
+                own = _fit_maps(np.sort(column[~missing]).astype(np.float64), scale)
                 numbers += [feature] * len(own)
                 maps += own
-            if gaps.any() and not gaps.all() and gaps.tobytes() not in gap_patterns:
-                gap_patterns.add(gaps.tobytes())
+            if missing.any() and not missing.all() and missing.tobytes() not in missing_patterns:
+                missing_patterns.add(missing.tobytes())
                 indicators.append((feature, -1))
         return cls(
             matrix.shape[1],
@@ -99,10 +99,10 @@ class Scaling:
         )
 
 
-def _common_levels(codes: Floats, has_gaps: bool) -> list[int]:
+def _common_levels(codes: Floats, has_missing: bool) -> list[int]:
     counts = np.bincount(codes.astype(np.intp), minlength=1)
     levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    if len(levels) <= 2 and not has_gaps:
+    if len(levels) <= 2 and not has_missing:
         return [int(level) for level in levels[1:]]  # The other level's column adds nothing.
     return [int(level) for level in levels[:_MOST_INDICATORS_PER_COLUMN]]
 

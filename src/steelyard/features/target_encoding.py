@@ -1,4 +1,4 @@
-"""Numbers that stand in for a category with too many levels to learn one by one."""
+"""Target encoding (mean encoding): shrunk, out-of-fold class rates for a category's levels."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class TargetEncoding:
     ----------
     feature : the category.
     compared : the numbers that are compared with their level's mean, on a log scale.
-    table : a row for each level and a last one for gaps and unseen levels: a log rate for each
+    table : a row for each level and a last one for missing and unseen: a log rate for each
         class but the commonest, the log of the level's size, and the means.
     grain : the step to which a distance from the mean is rounded; 0 for none. Where a number never
         varies within a level, the distance is rounding error, which must not be learnt from.
@@ -47,7 +47,7 @@ class TargetEncoding:
         folds: Ints,
         fewest: int = FEWEST_ROWS,
     ) -> tuple["TargetEncoding", Floats]:
-        """The summary, and the training rows with each one's figures taken from the other folds.
+        """The encoding, and the training rows with each one's figures taken from the other folds.
 
         A row's own label is thus never part of its features. `numbers` are compared if few. A level
         with under `fewest` rows counts as unseen.
@@ -83,10 +83,10 @@ class TargetEncoding:
 
     def _check_state(self) -> None:
         require_array(self.compared, "the compared features", kind="i")
-        require_array(self.table, "a summary of levels", shape=(None, None))
+        require_array(self.table, "a target encoding", shape=(None, None))
         require(
             isinstance(self.feature, int) and len(self.table) > 0 and 0 <= self.grain < 1,
-            "a summary of levels has a feature, rows and a grain",
+            "a target encoding has a feature, rows and a grain",
         )
 
 

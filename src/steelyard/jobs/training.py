@@ -9,7 +9,7 @@ import pandas as pd
 
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.search.budget import check_effort
+from steelyard.auto.search.budget import check_search
 from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import seeds
@@ -37,7 +37,7 @@ class Roles:
 def open_training(
     model: AutoCostClassifier, data: Any, roles: Roles, options: ReadOptions | None
 ) -> Source:
-    check_effort(model.method, model.budget)
+    check_search(model.method, model.budget)
     log_roles(model)
     dropped, cost_columns = _names(model.drop), _cost_columns(model, roles)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.

@@ -18,8 +18,7 @@ from sklearn.frozen import FrozenEstimator
 from steelyard._support.state import require, require_array
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
-from steelyard.modelfile.manifest import entries, entry_of
-from steelyard.modelfile.soundness import check_object
+from steelyard.modelfile.manifest import check_object, entries, entry_of
 
 
 class Record(dict[str, Any]):

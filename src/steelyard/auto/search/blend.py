@@ -18,17 +18,17 @@ LEAST_LOG_ODDS = -12.0
 _ROWS_PER_BLOCK = 1024
 
 
-def opinion(calibrator: Calibrator, scores: Floats) -> Floats:
-    """A member's calibrated log odds against its favourite class, within bounds.
+def calibrated_logits(calibrator: Calibrator, scores: Floats) -> Floats:
+    """A member's calibrated log odds against its likeliest class, within bounds.
 
-    The other classes are bounded against the runner-up, so their order survives a sure favourite.
+    The other classes are bounded against the runner-up, so their order survives a sure winner.
     """
     logits = np.zeros(scores.shape)
-    _add_opinion(calibrator, scores, 1.0, logits)
+    _add_calibrated(calibrator, scores, 1.0, logits)
     return logits
 
 
-def _add_opinion(calibrator: Calibrator, scores: Floats, weight: float, sums: Floats) -> None:
+def _add_calibrated(calibrator: Calibrator, scores: Floats, weight: float, sums: Floats) -> None:
     slope, intercepts, floor = calibrator.slope, calibrator.intercepts, calibrator.floor
     scores = np.ascontiguousarray(scores, np.float64)
     require(scores.shape == sums.shape == (len(sums), len(intercepts)), "each class has a score")
@@ -79,11 +79,11 @@ class BlendMember:
     calibrator: Calibrator
     weight: float
 
-    def add_opinion(self, matrix: Floats, logits: Floats) -> None:
+    def add_logits(self, matrix: Floats, logits: Floats) -> None:
         scores = self.models[0].scores(matrix)
         if others := self.models[1:]:
             scores = sum((model.scores(matrix) for model in others), scores) / len(self.models)
-        _add_opinion(self.calibrator, scores, self.weight, logits)
+        _add_calibrated(self.calibrator, scores, self.weight, logits)
 
     def _check_state(self) -> None:
         require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")
@@ -102,8 +102,8 @@ class Blend:
 
         def fill(start: int, stop: int) -> None:
             rows, own = matrix[start:stop], proba[start:stop]
-            for voice in self.voices:
-                voice.add_opinion(rows, own)
+            for member in self.voices:
+                member.add_logits(rows, own)
             _to_probabilities(own, self.intercepts)
 
         run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)

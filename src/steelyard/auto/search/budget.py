@@ -1,4 +1,4 @@
-"""How much work a fit does: set by the table's size and the budget, never by the clock."""
+"""How much work a fit does: set by the table's size and the budget, never by a timer."""
 
 from dataclasses import dataclass, replace
 
@@ -11,57 +11,57 @@ from steelyard.estimator.inputs import check_option, check_positive
 
 #: Beyond this many distinct rows, a class is sampled and weighted back, unless the budget is large.
 MOST_ROWS_OF_A_CLASS = 150_000
-_MOST_JUDGES = 20_000
+_MOST_VALIDATED = 20_000
 _MOST_REPEATS = 6
-_MOST_LEEWAY_TO_CLIMB = 3
-_LARGE, _FEWEST_ROWS_TO_CLIMB = 20_000, 5000
+_MOST_SCALE_TO_RACE = 3
+_LARGE, _FEWEST_ROWS_TO_RACE = 20_000, 5000
 # By default a large table gets this long, or twice the time of the members before they grow.
 _DEFAULT_SECONDS = 40.0
 _MOST_DEFAULT_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchPlan:
     """
     Attributes
     ----------
-    most_judges : how many held-out rows of each class choose the stages and the weights.
-    leeway : how many times the default's final models, and their time to score, the budget buys.
-    seconds_to_climb : what is left for members to grow in.
+    most_validated : how many held-out rows of each class choose the stages and the weights.
+    scale : how many times the default's final models, and their time to score, the budget buys.
+    seconds_to_grow : what is left for members to grow in.
     """
 
     members: tuple[Member, ...]
     folds: int
-    most_judges: int
+    most_validated: int
     repeats: int = 1
-    leeway: int = 1
-    seconds_to_climb: float = 0.0
+    scale: int = 1
+    seconds_to_grow: float = 0.0
 
     def seconds(self, rows: Rows) -> float:
-        """A rough time on one core, without the climb."""
-        cells = np.minimum(rows.class_counts, self.most_judges).sum() * rows.n_classes
+        """A rough time on one core, without the race."""
+        cells = np.minimum(rows.class_counts, self.most_validated).sum() * rows.n_classes
         calibrating = 1e-3 + cells * (1e-7 + 3e-10 * rows.n_classes)
         scoring = len(rows) * self.repeats * (2e-6 + 1e-8 * rows.matrix.shape[1])
         return float(
             sum(
                 member.seconds(rows) * ((self.folds - 1) * self.repeats + member.refits)
                 + scoring
-                + calibrating * (min(8, len(member.pace.lengths)) + 2 * self.folds)
+                + calibrating * (min(8, len(member.fit_time.lengths)) + 2 * self.folds)
                 for member in self.members
             )
         )
 
-    def with_rows(self, factor: float, fewest: int = 1) -> "Effort":
+    def with_rows(self, factor: float, fewest: int = 1) -> "SearchPlan":
         def scaled(count: int) -> int:
             return max(fewest, int(count * factor))
 
         members = tuple(replace(m, most_rows=scaled(m.most_rows)) for m in self.members)
-        judges = min(self.most_judges, scaled(self.most_judges))
-        return replace(self, members=members, most_judges=judges)
+        validated = min(self.most_validated, scaled(self.most_validated))
+        return replace(self, members=members, most_validated=validated)
 
-    def with_leeway(self, leeway: int) -> "Effort":
-        members = tuple(replace(m, refits=m.refits * leeway) for m in self.members)
-        return replace(self, members=members, leeway=leeway)
+    def scaled_up(self, scale: int) -> "SearchPlan":
+        members = tuple(replace(m, refits=m.refits * scale) for m in self.members)
+        return replace(self, members=members, scale=scale)
 
 
 def members_named(method: str) -> tuple[Member, ...]:
@@ -77,7 +77,7 @@ def members_named(method: str) -> tuple[Member, ...]:
     return tuple(classic.as_member() for classic in LEARNERS if classic.name == method)
 
 
-def check_effort(method: str, budget: float | None) -> None:
+def check_search(method: str, budget: float | None) -> None:
     members_named(method)
     check_budget(budget)
 
@@ -94,36 +94,38 @@ def rows_to_keep(budget: float | None) -> int:
     return int(min(5000 + 2000 * budget, max(MOST_ROWS_OF_A_CLASS, 1000 * budget), 1e7))
 
 
-def plan_effort(rows: Rows, members: tuple[Member, ...], budget: float | None) -> Effort:
-    # The fewer the rows, the more a fold's model falls short of the final one, and so its promise.
+def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -> SearchPlan:
+    # The fewer the rows, the more a fold's model falls short of the final one.
     folds = 3 if rows.class_counts.min() >= 20_000 else 5
     if len(members) > 1 and rows.times is None and len(rows) < 5000:
         folds = 10 if len(rows) < 1000 else 7
-    effort = Effort(members, folds, min(_MOST_JUDGES, max(50, 2_000_000 // rows.n_classes**2)))
-    usual, is_large = effort.seconds(rows), len(rows) >= _LARGE
+    plan = SearchPlan(members, folds, min(_MOST_VALIDATED, max(50, 2_000_000 // rows.n_classes**2)))
+    usual, is_large = plan.seconds(rows), len(rows) >= _LARGE
     seconds = budget or min(max(_DEFAULT_SECONDS, 2 * usual), _MOST_DEFAULT_SECONDS)
     if usual > seconds:
-        plans = _less(effort, rows, seconds)
-        return next((plan for plan in plans if plan.seconds(rows) <= seconds), plans[-1])
+        plans = _less(plan, rows, seconds)
+        return next((x for x in plans if x.seconds(rows) <= seconds), plans[-1])
     if budget and is_large:
-        leeway = np.clip(budget / max(_DEFAULT_SECONDS, 2 * usual) / 2, 1, _MOST_LEEWAY_TO_CLIMB)
-        effort = effort.with_leeway(int(leeway))
+        scale = np.clip(budget / max(_DEFAULT_SECONDS, 2 * usual) / 2, 1, _MOST_SCALE_TO_RACE)
+        plan = plan.scaled_up(int(scale))
     elif budget:
-        plans = _more(effort, forward=rows.times is not None)
-        effort = [plan for plan in plans if plan.seconds(rows) <= budget][-1]
-    if is_large or (budget and len(rows) >= _FEWEST_ROWS_TO_CLIMB):
-        return replace(effort, seconds_to_climb=seconds - effort.seconds(rows))
-    return effort
+        plans = _more(plan, forward=rows.times is not None)
+        plan = [x for x in plans if x.seconds(rows) <= budget][-1]
+    if is_large or (budget and len(rows) >= _FEWEST_ROWS_TO_RACE):
+        return replace(plan, seconds_to_grow=seconds - plan.seconds(rows))
+    return plan
 
 
-def _less(effort: Effort, rows: Rows, seconds: float) -> list[Effort]:
+def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:
     """Ever cheaper plans: fewer folds, then fewer members, then fewer rows."""
     fewest = max(8, 600 // rows.n_classes)
-    plans = [replace(effort, folds=min(5, effort.folds))]
-    plans.append(replace(effort, folds=3).with_rows(0.5, fewest))
+    plans = [replace(plan, folds=min(5, plan.folds))]
+    plans.append(replace(plan, folds=3).with_rows(0.5, fewest))
 
     def least_seconds(member: Member) -> float:
-        return replace(plans[-1], members=(member,), most_judges=0).with_rows(0, 300).seconds(rows)
+        return (
+            replace(plans[-1], members=(member,), most_validated=0).with_rows(0, 300).seconds(rows)
+        )
 
     # Many classes or columns put some members out of reach. They go first, whatever their order.
     built_in = [member for member in plans[-1].members if not member.is_own]
@@ -138,11 +140,11 @@ def _less(effort: Effort, rows: Rows, seconds: float) -> list[Effort]:
     return plans
 
 
-def _more(effort: Effort, forward: bool) -> list[Effort]:
+def _more(plan: SearchPlan, forward: bool) -> list[SearchPlan]:
     """Ever dearer plans: more rows, more final models to average, and repeated folds."""
-    plans = [effort]
+    plans = [plan]
     for level in range(2, _MOST_REPEATS + 1):
         repeats = 1 if forward else level - 1  # Time allows only one way to split.
-        more = effort.with_leeway(level).with_rows(level)
-        plans.append(replace(more, folds=max(5, effort.folds), repeats=repeats))
+        more = plan.scaled_up(level).with_rows(level)
+        plans.append(replace(more, folds=max(5, plan.folds), repeats=repeats))
     return plans

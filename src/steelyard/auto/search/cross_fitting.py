@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.member import Member, settle
+from steelyard.auto.search.learners.member import Member, microseconds, settle
 from steelyard.auto.search.learners.models import Prior
-from steelyard.auto.search.learners.timing import microseconds
 from steelyard.auto.search.learners.views import fit_steps
 from steelyard.calibration import Calibrator
 from steelyard.estimator.crossfit import held_rows
@@ -54,7 +53,7 @@ class Candidate:
     microseconds: float
 
 
-def judges(rows: Rows, most: int) -> Rows:
+def validation_sample(rows: Rows, most: int) -> Rows:
     """The rows without features. A sample of those that are ever held out has all the weight."""
     held = np.zeros(len(rows), dtype=bool)
     held[held_rows(rows.splits)] = True
@@ -130,27 +129,27 @@ def refit(rows: Rows, task: Task) -> Any:
     return settle(steps, model, matrix)
 
 
-def choose_stage(judging: Rows, task: Task, trials: Sequence[FoldScores]) -> Candidate:
-    """The member at the best stage of its path, from a trial on each split.
+def choose_stage(validation: Rows, task: Task, folds: Sequence[FoldScores]) -> Candidate:
+    """The member at the best stage of its path, from its scores on each split.
 
     Stages are compared after calibration, since a model that ranks better may be overconfident.
     A split's rows are scored at the stage that the other rows prefer, never at their own best.
     """
-    helds, paths = [held for _, held in judging.splits], [trial.scores for trial in trials]
-    times_held = np.bincount(np.concatenate(helds), minlength=len(judging))
-    scored = np.flatnonzero(judging.weights)
+    helds, paths = [held for _, held in validation.splits], [fold.scores for fold in folds]
+    times_held = np.bincount(np.concatenate(helds), minlength=len(validation))
+    scored = np.flatnonzero(validation.weights)
 
     def gather(stages: Sequence[int], shifts: Floats, scales: Floats) -> Floats:
-        scores = np.zeros((len(judging), judging.n_classes))
+        scores = np.zeros((len(validation), validation.n_classes))
         for held, path, stage in zip(helds, paths, stages, strict=True):
             scores[held] += (path[min(stage, len(path) - 1)] - shifts[stage]) * scales[stage]
         return scores / np.maximum(times_held, 1)[:, None]
 
-    times = max((trial.microseconds for trial in reversed(trials)), key=len)
+    times = max((fold.microseconds for fold in reversed(folds)), key=len)
     n_stages = len(times)
-    means, spreads = np.zeros((n_stages, judging.n_classes)), np.ones(n_stages)
-    losses = np.zeros((n_stages, len(judging)))
-    codes, weights = judging.codes[scored], judging.weights[scored]
+    means, spreads = np.zeros((n_stages, validation.n_classes)), np.ones(n_stages)
+    losses = np.zeros((n_stages, len(validation)))
+    codes, weights = validation.codes[scored], validation.weights[scored]
     for stage in range(n_stages if n_stages > 1 else 0):
         scores = gather([stage] * len(paths), means, spreads)[scored]
         losses[stage, scored] = priced_losses(scores, codes, weights, times[stage])

@@ -8,17 +8,17 @@ from scipy.special import softmax
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.blend import Blend, BlendMember
-from steelyard.auto.search.budget import Effort
+from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.cross_fitting import (
     Candidate,
     Task,
     choose_stage,
-    judges,
     refit,
     score_split,
+    validation_sample,
 )
-from steelyard.auto.search.racing import climb
-from steelyard.auto.search.stacking import Mix, log_prior, mix
+from steelyard.auto.search.racing import race
+from steelyard.auto.search.stacking import Stack, fit_stack, log_prior
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
@@ -40,52 +40,52 @@ class SearchResult:
     held_out: Floats
 
 
-def search(rows: Rows, effort: Effort, runner: Runner, seed: int) -> SearchResult:
-    judging = judges(rows, effort.most_judges)
-    candidates = _cross_fit(rows, judging, effort, runner, seed)
-    scored = np.flatnonzero(judging.weights)
+def search(rows: Rows, plan: SearchPlan, runner: Runner, seed: int) -> SearchResult:
+    validation = validation_sample(rows, plan.most_validated)
+    candidates = _cross_fit(rows, validation, plan, runner, seed)
+    scored = np.flatnonzero(validation.weights)
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
     logits, priors = np.full((2, len(rows), rows.n_classes), np.nan)
 
-    def mixed(train: Ints, known: Ints) -> Mix:
-        found = mix(candidates, judging, known, effort.leeway)
+    def stacked(train: Ints, known: Ints) -> Stack:
+        found = fit_stack(candidates, validation, known, plan.scale)
         if not rows.in_bursts:
             return found
         # The scored periods hold few bursts, so all the rows tell the class shares better.
-        shift = log_prior(rows, train) - log_prior(judging, known)
+        shift = log_prior(rows, train) - log_prior(validation, known)
         return replace(found, intercepts=found.intercepts + shift)
 
     def blend_without(split: Split) -> None:
         train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            logits[held] = mixed(train, known).logits(candidates, held)
+            logits[held] = stacked(train, known).logits(candidates, held)
             priors[held] = log_prior(rows, train)
 
-    thread_map(blend_without, rows.splits[: len(rows.splits) // effort.repeats])
+    thread_map(blend_without, rows.splits[: len(rows.splits) // plan.repeats])
     if not _has_skill(logits, priors, rows):
         prior = log_prior(rows, np.arange(len(rows)))
         return SearchResult(
             Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1)
         )
 
-    final = mixed(np.arange(len(rows)), scored)
+    final = stacked(np.arange(len(rows)), scored)
     return SearchResult(_fit_blend(rows, candidates, final, runner), softmax(logits, axis=1))
 
 
 def _cross_fit(
-    rows: Rows, judging: Rows, effort: Effort, runner: Runner, seed: int
+    rows: Rows, validation: Rows, plan: SearchPlan, runner: Runner, seed: int
 ) -> list[Candidate]:
-    tasks = list(map(Task, effort.members, seeds(seed, len(effort.members))))
-    if effort.seconds_to_climb and len(rows.splits) > 1:
-        tasks, trials = climb(rows, tasks, effort, runner)
+    tasks = list(map(Task, plan.members, seeds(seed, len(plan.members))))
+    if plan.seconds_to_grow and len(rows.splits) > 1:
+        tasks, folds = race(rows, tasks, plan, runner)
     else:
-        trials = cross_fit(score_split, rows, tasks, runner)
-    return thread_map(lambda at: choose_stage(judging, tasks[at], trials[at]), range(len(tasks)))
+        folds = cross_fit(score_split, rows, tasks, runner)
+    return thread_map(lambda at: choose_stage(validation, tasks[at], folds[at]), range(len(tasks)))
 
 
-def _fit_blend(rows: Rows, candidates: list[Candidate], final: Mix, runner: Runner) -> Blend:
+def _fit_blend(rows: Rows, candidates: list[Candidate], final: Stack, runner: Runner) -> Blend:
     tasks = [
         replace(candidate.task, seed=candidate.task.seed + number)
         for candidate, count in zip(candidates, final.n_models, strict=True)

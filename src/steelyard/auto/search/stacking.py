@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.blend import opinion
+from steelyard.auto.search.blend import calibrated_logits
 from steelyard.auto.search.cross_fitting import PRICE_OF_A_MICROSECOND, Candidate
 from steelyard.calibration import Calibrator
 from steelyard.numerics.arrays import Floats, Ints
@@ -21,7 +21,7 @@ _DEVIATIONS_OF_NOISE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Mix:
+class Stack:
     """For each candidate a calibrator, a weight, and how many final models it has time for."""
 
     calibrators: list[Calibrator]
@@ -30,47 +30,47 @@ class Mix:
     n_models: Ints
 
     def logits(self, candidates: Sequence[Candidate], rows: Ints) -> Floats:
-        return _opinions(candidates, self.calibrators, rows) @ self.weights + self.intercepts
+        return _logits(candidates, self.calibrators, rows) @ self.weights + self.intercepts
 
 
-def mix(candidates: Sequence[Candidate], judging: Rows, known: Ints, leeway: int) -> Mix:
-    """Calibrate and weigh on the `known` rows. `leeway` multiplies the time that members share."""
-    sample = judging.take(known)
+def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, scale: int) -> Stack:
+    """Calibrate and weigh on the `known` rows. `scale` multiplies the time that members share."""
+    sample = validation.take(known)
     calibrators = [
         Calibrator.fit(c.scores[known], sample.codes, sample.weights) for c in candidates
     ]
     useful = np.array([calibrator.slope > 0 for calibrator in calibrators])
     weights = np.zeros(len(candidates))
     if not useful.any():
-        return Mix(calibrators, weights, log_prior(judging, known), weights.astype(np.intp))
-    opinions = _opinions(candidates, calibrators, known)
-    weights[useful], intercepts = _fit_weights(opinions[:, :, useful], sample)
+        return Stack(calibrators, weights, log_prior(validation, known), weights.astype(np.intp))
+    logits = _logits(candidates, calibrators, known)
+    weights[useful], intercepts = _fit_weights(logits[:, :, useful], sample)
 
     # The share of the weight that pays for one model of each.
-    dues = np.array([c.microseconds for c in candidates]) / (leeway * _MICROSECONDS_TO_SHARE)
-    kept = _worth_keeping(opinions, weights, intercepts, dues, sample)
+    time_shares = np.array([c.microseconds for c in candidates]) / (scale * _MICROSECONDS_TO_SHARE)
+    kept = _worth_keeping(logits, weights, intercepts, time_shares, sample)
     if kept.any() and weights[~kept].any():
         weights[:] = 0
-        weights[kept], intercepts = _fit_weights(opinions[:, :, kept], sample)
-    paid_for = weights / np.maximum(dues * weights.sum(), 1e-9)
+        weights[kept], intercepts = _fit_weights(logits[:, :, kept], sample)
+    paid_for = weights / np.maximum(time_shares * weights.sum(), 1e-9)
     n_models = np.clip(paid_for.round(), weights > 0, [c.task.member.refits for c in candidates])
-    return Mix(calibrators, weights, intercepts, n_models.astype(np.intp))
+    return Stack(calibrators, weights, intercepts, n_models.astype(np.intp))
 
 
-def _fit_weights(opinions: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    """Each member's weight and each class's intercept, from (rows, classes, members) opinions.
+def _fit_weights(logits: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """Each member's weight and each class's intercept, from (rows, classes, members) logits.
 
     A few rare rows cannot tell eight members apart, so the weights are pulled toward a guess: equal
     for members with the same loss, and a third as much for each tenth more.
     """
-    losses = rows.weights @ row_losses(opinions, rows.codes)
+    losses = rows.weights @ row_losses(logits, rows.codes)
     guess = softmax(-10 * np.log(losses + 1e-9))
     pull = _PULL * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
-    return fit_pool(opinions, rows.codes, rows.weights, pull, guess)
+    return fit_pool(logits, rows.codes, rows.weights, pull, guess)
 
 
 def _worth_keeping(
-    opinions: Floats, weights: Floats, intercepts: Floats, dues: Floats, rows: Rows
+    logits: Floats, weights: Floats, intercepts: Floats, time_shares: Floats, rows: Rows
 ) -> np.ndarray:
     """Not those of almost no weight, nor those too slow for theirs that show no clear gain."""
     total = weights.sum()
@@ -78,21 +78,24 @@ def _worth_keeping(
 
     def losses(members: np.ndarray) -> Floats:
         shares = weights * members / weights[members].sum()
-        return rows.weights * row_losses(opinions @ (total * shares) + intercepts, rows.codes)
+        return rows.weights * row_losses(logits @ (total * shares) + intercepts, rows.codes)
 
-    for member in sorted(np.flatnonzero(kept), key=lambda at: -dues[at] / weights[at]):
+    for member in sorted(np.flatnonzero(kept), key=lambda at: -time_shares[at] / weights[at]):
         others = kept & (np.arange(len(kept)) != member)
-        if others.any() and weights[member] < dues[member] * weights[kept].sum():
+        if others.any() and weights[member] < time_shares[member] * weights[kept].sum():
             with_it = losses(kept)
             gains = losses(others) - with_it
-            price = PRICE_OF_A_MICROSECOND * _MICROSECONDS_TO_SHARE * dues[member] * with_it.sum()
+            microseconds = _MICROSECONDS_TO_SHARE * time_shares[member]
+            price = PRICE_OF_A_MICROSECOND * microseconds * with_it.sum()
             kept[member] = gains.sum() > max(price, _DEVIATIONS_OF_NOISE * np.linalg.norm(gains))
     return kept
 
 
-def _opinions(candidates: Sequence[Candidate], calibrators: list[Calibrator], rows: Ints) -> Floats:
+def _logits(candidates: Sequence[Candidate], calibrators: list[Calibrator], rows: Ints) -> Floats:
     pairs = zip(candidates, calibrators, strict=True)
-    return np.stack([opinion(calibrator, c.scores[rows]) for c, calibrator in pairs], axis=2)
+    return np.stack(
+        [calibrated_logits(calibrator, c.scores[rows]) for c, calibrator in pairs], axis=2
+    )
 
 
 def log_prior(rows: Rows, known: Ints) -> Floats:

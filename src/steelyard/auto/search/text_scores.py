@@ -1,6 +1,6 @@
 """Text becomes scores before the search, in such a way that no row's score knows its label.
 
-Each split has a reader of its own, fitted on its training rows. Those rows are scored by readers
+Each split has a scorer of its own, fitted on its training rows. Those rows are scored by scorers
 from inner folds, so that members learn how far to trust a score of a text that is new.
 """
 
@@ -40,7 +40,7 @@ def budget_for_members(schema: TableSchema, budget: float | None) -> float | Non
 def score_texts(
     schema: TableSchema, features: Any, rows: Rows, budget: float | None, runner: Runner, seed: int
 ) -> tuple[TableSchema, Rows]:
-    """The schema with a reader for each text column, and the rows with scores for fingerprints."""
+    """The schema with a scorer for each text column, and the rows with scores for fingerprints."""
     places = [at for at, column in enumerate(schema.columns) if isinstance(column, Text)]
     if not places:
         return schema, rows
@@ -49,8 +49,8 @@ def score_texts(
     for at in places:
         column, cells = columns[at], to_pandas(select_columns(features, [at])).iloc[:, 0]
         assert isinstance(column, Text)
-        reader, own = _read(column, cells, rows, seconds, runner, seed)
-        columns[at] = replace(column, words=reader)
+        scorer, own = _read(column, cells, rows, seconds, runner, seed)
+        columns[at] = replace(column, words=scorer)
         scores.append(own)
 
     # A text's last feature was its fingerprint. It makes way for as many as there are scores.
@@ -66,7 +66,7 @@ def score_texts(
 
 
 def text_members(rows: Rows) -> tuple[Member, ...]:
-    """The readers as a member in their own right: a linear model of their scores alone."""
+    """The scorers as a member in their own right: a linear model of their scores alone."""
     if rows.by_split is None:
         return ()
     views = (partial(_only, rows.by_split.features), scaled("standard"))
@@ -78,7 +78,7 @@ def _only(features: Ints, rows: Rows, seed: int) -> tuple[Subset, Rows]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Lesson:
+class _FoldedCorpus:
     corpus: Corpus
     folds: Ints
 
@@ -86,7 +86,7 @@ class _Lesson:
 def _read(
     column: Text, cells: pd.Series, rows: Rows, seconds: float, runner: Runner, seed: int
 ) -> tuple[Reader, np.ndarray]:
-    """The final reader, and (splits + 1, rows, machines) scores, of which the last are for it."""
+    """The final scorer, and (splits + 1, rows, machines) scores, of which the last are for it."""
     given = rows.originals
     trains = [*(train for train, _ in rows.splits), np.arange(len(rows))]
     n_machines, rng = len(scored_classes(rows.codes)), np.random.default_rng(seed)
@@ -106,26 +106,26 @@ def _read(
     order = order[: len(corpus.bags)]
     folds = rng.permutation(rows.units.max() + 1)[rows.units[order]] % _INNER_FOLDS
     tasks = [np.intersect1d(order, train, return_indices=True)[1] for train in trains]
-    fits = runner.run(f"Reading {column.name!r}", _fit, _Lesson(corpus, folds), tasks)
+    fits = runner.run(f"Reading {column.name!r}", _fit, _FoldedCorpus(corpus, folds), tasks)
 
     scores, start = np.empty((len(trains), len(rows), n_machines), np.float32), 0
     for block in in_blocks(texts(np.arange(len(rows)))):
         bags, stop = block.bags(), start + len(block.bounds) - 1
-        for own, (reader, _) in zip(scores, fits, strict=True):
-            own[start:stop] = reader.scores(*bags)
+        for own, (scorer, _) in zip(scores, fits, strict=True):
+            own[start:stop] = scorer.scores(*bags)
         start = stop
     for own, learnt, (_, inner) in zip(scores, tasks, fits, strict=True):
         own[order[learnt]] = inner
     return fits[-1][0], scores
 
 
-def _fit(lesson: _Lesson, rows: Ints) -> tuple[Reader, Floats]:
-    """A reader of these rows, and each one's scores from the other inner folds."""
-    corpus, folds = lesson.corpus, lesson.folds[rows]
+def _fit(folded: _FoldedCorpus, rows: Ints) -> tuple[Reader, Floats]:
+    """A scorer of these rows, and each one's scores from the other inner folds."""
+    corpus, folds = folded.corpus, folded.folds[rows]
     scores = np.zeros((len(rows), len(corpus.classes)))
     for fold in np.unique(folds):
         terms, intercepts = corpus.fit(rows[folds != fold])
         scores[folds == fold] = corpus.bags.scores(rows[folds == fold], terms) + intercepts
-    reader = Reader.fit(corpus, rows, scores)
-    scores[np.diff(corpus.bags.bounds)[rows] == 0] = reader.blank
-    return reader, scores
+    scorer = Reader.fit(corpus, rows, scores)
+    scores[np.diff(corpus.bags.bounds)[rows] == 0] = scorer.blank
+    return scorer, scores

@@ -11,14 +11,13 @@ import pandas as pd
 from steelyard.features.kinds.base import Column
 from steelyard.features.text.characters import MEASURES, in_blocks, text_of
 from steelyard.features.text.prose import is_prose
-from steelyard.features.text.quotes import quotes
-from steelyard.features.text.reader import Reader
+from steelyard.features.text.reader import Reader, quotes
 from steelyard.features.text.unlabelled import CommonWords, Fingerprint
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.columns import MISSING_TEXT
 
 _MOST_COUNTED = 5000
-_MADE_UP = ("It is not what you said", "Call 0800 123 NOW!", "这不是我的", "der de la en", None)
+_SYNTHETIC = ("It is not what you said", "Call 0800 123 NOW!", "这不是我的", "der de la en", None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,4 +66,4 @@ class Text(Column):
         return f"{self.name} has {len(text):,} character" + "s" * (len(text) > 1)
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
-        return [_MADE_UP[index] for index in rng.integers(0, len(_MADE_UP), rows)]
+        return [_SYNTHETIC[index] for index in rng.integers(0, len(_SYNTHETIC), rows)]

@@ -1,4 +1,4 @@
-"""Scores for texts, from linear models of their hashed n-grams."""
+"""Scores for texts from linear models of their hashed n-grams, and the words behind a score."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from steelyard._support.state import require, require_array
 from steelyard.features.text.characters import Characters, in_blocks
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.logistic import fit_logistic
-from steelyard.numerics.ngrams import BUCKETS, Int32s
+from steelyard.numerics.ngrams import ALONE, BUCKETS, LETTER, SPACE, Int32s, find_grams, most_grams
 from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.sparse_linear import Bags, Float32s
 
@@ -23,6 +23,9 @@ _WORD_EMPHASIS = 2.0
 # How far an n-gram is scaled by its leaning to the class rather than by its rarity, and C. A
 # close fit suits clean signals and a loose one noisy signals, so two classes get both.
 _FOR_TWO_CLASSES, _FOR_MORE = ((0.0, 0.7), (1.0, 0.07)), ((0.5, 0.3),)
+_MOST_QUOTES, _MOST_WORDS, _LONGEST_QUOTE = 3, 12, 40
+# Of the strongest word's push, what another needs to be quoted, or to join a quote beside it.
+_LEAST_SHARE, _SHARE_TO_JOIN = 0.25, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +136,7 @@ class Reader:
 
     @classmethod
     def fit(cls, corpus: Corpus, rows: Ints, held_out: Floats) -> Self:
-        """`held_out` has the scores that these rows got from readers that had not seen them."""
+        """`held_out` has the scores that these rows got from scorers that had not seen them."""
         terms, intercepts = corpus.fit(rows)
         used = np.flatnonzero(terms[:, :, 0].any(axis=1) | terms[:, :, 1].any(axis=1))
         sides = corpus.codes[rows] == corpus.classes[:, None]
@@ -158,13 +161,63 @@ class Reader:
         return np.where(np.diff(bounds)[:, None] > 0, scores, self.blank)
 
     def _check_state(self) -> None:
-        require_array(self.buckets, "a reader's buckets", kind="i")
-        require_array(self.classes, "a reader's classes", kind="i")
-        require_array(self.intercepts, "a reader's intercepts", shape=self.classes.shape)
-        require_array(self.blank, "a reader's scores of no text", shape=self.classes.shape)
+        require_array(self.buckets, "a scorer's buckets", kind="i")
+        require_array(self.classes, "a scorer's classes", kind="i")
+        require_array(self.intercepts, "a scorer's intercepts", shape=self.classes.shape)
+        require_array(self.blank, "a scorer's scores of no text", shape=self.classes.shape)
         shape = (len(self.buckets) + 1, len(self.classes), 2)
-        require_array(self.terms, "a reader's terms", shape=shape)
+        require_array(self.terms, "a scorer's terms", shape=shape)
         require(
             ((self.buckets >= 0) & (self.buckets < BUCKETS)).all() and len(self.classes) > 0,
-            "a reader has machines, and buckets that exist",
+            "a scorer has machines, and buckets that exist",
         )
+
+
+def quotes(scorer: Reader, text: str, stakes: Floats) -> list[str]:
+    """Strongest first, as they are written. `stakes` is what the decision saves on each class."""
+    leanings = (scorer.classes == stakes.argmax()) * 1.0 - (scorer.classes == stakes.argmin())
+    characters = Characters.of([text])
+    sorts = characters.sorts.copy()
+    is_apostrophe = characters.points[1:-1] == ord("'")
+    sorts[1:-1][is_apostrophe & (sorts[:-2] == LETTER) & (sorts[2:] == LETTER)] = LETTER
+    visible = sorts != SPACE
+    starts = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[True, sorts[:-1] < LETTER]))
+    stops = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[sorts[1:] < LETTER, True])) + 1
+    if not len(starts):
+        return []
+    sums = np.r_[0, np.cumsum(_attributions(scorer, characters, leanings))]
+    attributions = sums[stops] - sums[starts]
+
+    taken = np.zeros(len(starts), dtype=bool)
+    found: dict[str, str] = {}
+    for word in np.argsort(-attributions, kind="stable")[:_MOST_WORDS].tolist():
+        if attributions[word] <= max(0, _LEAST_SHARE * attributions.max()):
+            break
+        if taken[word]:
+            continue
+        first = last = word
+        joins = ~taken & (attributions > _SHARE_TO_JOIN * attributions[word])
+        while first > max(0, word - 3) and joins[first - 1]:
+            first -= 1
+        while last < min(len(starts) - 1, word + 3) and joins[last + 1]:
+            last += 1
+        taken[first : last + 1] = True
+        quote = " ".join(text[starts[first] : stops[last]].split())
+        if len(quote) > _LONGEST_QUOTE:
+            quote = text[starts[word] : stops[word]][:_LONGEST_QUOTE]
+        found.setdefault(quote.casefold(), quote)
+    return list(found.values())[:_MOST_QUOTES]
+
+
+def _attributions(scorer: Reader, text: Characters, leanings: Floats) -> Floats:
+    """Each character's part of the score: an n-gram's is spread over all that spell it."""
+    grams = np.empty((most_grams(len(text.points)), 3), np.int32)
+    buckets, starts, stops = grams[: find_grams(text.points, text.sorts, grams)].T
+    distinct, places, repeats = np.unique(buckets, return_inverse=True, return_counts=True)
+    terms = scorer.terms[scorer.places[distinct]]
+    lengths = np.sqrt(terms[:, :, 1].sum(axis=0, dtype=float))
+    own = terms[:, :, 0] @ (leanings / np.where(lengths > 0, lengths, 1)) / repeats
+    visible = np.r_[0, np.cumsum(text.sorts != SPACE)]
+    each = own[places] / np.maximum(1, visible[stops] - visible[starts])
+    size = len(text.points) + 1
+    return np.cumsum(np.bincount(starts, each, size) - np.bincount(stops, each, size))[:-1]

@@ -1,10 +1,78 @@
-"""The learners that the search can blend. To add one, add an entry here."""
+"""The learners that the search can blend, and the moves by which each grows on a large table."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners import boosting, paths
-from steelyard.auto.search.learners.growth import crossed, deeper, more_rows, slower, wider
-from steelyard.auto.search.learners.member import Member
-from steelyard.auto.search.learners.timing import Pace
-from steelyard.auto.search.learners.views import ramps, scaled
+from steelyard.auto.search.learners.boosting import Boosting
+from steelyard.auto.search.learners.member import FitTime, Member
+from steelyard.auto.search.learners.paths import NetworkPath
+from steelyard.auto.search.learners.views import piecewise_linear, scaled
+from steelyard.features.crosses import MOST_VALUES
+
+_FIRST_CROSSES, _MOST_CROSSES = 8, 16
+# A cross adds a feature for each class.
+_MOST_CLASSES_TO_CROSS = 8
+_MOST_LEAVES = 400
+_SLOWEST_RATE = 0.02
+_WIDEST = 256
+
+
+def more_rows(member: Member, rows: Rows) -> Member | None:
+    largest = int(rows.class_counts.max())
+    if largest < 1.2 * member.most_rows:
+        return None
+    # A last step of a few rows would not be worth a trial of its own.
+    most = largest if largest < 4.5 * member.most_rows else 3 * member.most_rows
+    path = member.path
+    path = replace(path, most_rounds=None) if isinstance(path, Boosting) else path
+    return replace(member, most_rows=most, path=path)
+
+
+def crossed(member: Member, rows: Rows) -> Member | None:
+    most = 2 * member.most_crosses or _FIRST_CROSSES
+    if most > _MOST_CROSSES or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
+        return None
+    return replace(member, most_crosses=most) if _has_a_category(rows) else None
+
+
+def _has_a_category(rows: Rows) -> bool:
+    """Or a number with few values. Trees cross flags and quantities well enough themselves."""
+    stride = min(len(rows) // 2000, rows.matrix.size // 500_000) or 1
+    sample = np.sort(rows.matrix[::stride], axis=0)
+    distinct = 1 + np.count_nonzero(sample[1:] > sample[:-1], axis=0)
+    return bool(((distinct > 3) & ((rows.level_counts > 0) | (distinct <= MOST_VALUES))).any())
+
+
+def deeper(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, Boosting) or (leaves := round(2.5 * path.leaves)) > _MOST_LEAVES:
+        return None
+    path = replace(path, leaves=leaves, most_depth=-1, most_rounds=None)
+    return replace(member, path=path, fit_time=member.fit_time.times(1.6))
+
+
+def slower(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, Boosting) or path.rate / 2 < _SLOWEST_RATE:
+        return None
+    fit_time = replace(
+        member.fit_time, extra_stages=member.fit_time.extra_stages + 2
+    )  # Twice the rounds.
+    return replace(
+        member, path=replace(path, rate=path.rate / 2, most_rounds=None), fit_time=fit_time
+    )
+
+
+def wider(member: Member, rows: Rows) -> Member | None:
+    path = member.path
+    if not isinstance(path, NetworkPath) or path.width >= _WIDEST:
+        return None
+    path = replace(path, width=2 * path.width, length=1.5 * path.length)
+    return replace(member, path=path, fit_time=member.fit_time.times(3))
+
 
 _ROUNDS = tuple(rounds / 200 for rounds in boosting.ROUNDS)
 _STEPS = tuple(0.3 + 0.7 * steps / 1280 for steps in paths.NETWORK_STEPS)
@@ -18,7 +86,7 @@ BLENDED = (
         (scaled("standard"),),
         fewest_features=4,
         monotone=True,
-        pace=Pace(0.01, 1e-6, 1e-7, 0.5, _PENALTIES),
+        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.5, _PENALTIES),
     ),
     Member(
         "shallow-boosting",
@@ -26,7 +94,7 @@ BLENDED = (
         fewest_features=30,
         monotone=True,
         moves=(crossed, more_rows, slower),
-        pace=Pace(0.02, 5e-6, 3e-7, 0.6, _ROUNDS),
+        fit_time=FitTime(0.02, 5e-6, 3e-7, 0.6, _ROUNDS),
     ),
     Member(
         "extra-trees",
@@ -34,7 +102,7 @@ BLENDED = (
         most_rows=6000,
         fewest_features=16,
         moves=(more_rows,),
-        pace=Pace(0.02, 3e-5, 6e-7, 0.05),
+        fit_time=FitTime(0.02, 3e-5, 6e-7, 0.05),
     ),
     Member(
         "lda",
@@ -42,24 +110,24 @@ BLENDED = (
         (scaled("log"),),
         fewest_features=500,
         stops_early=False,
-        pace=Pace(0.01, 1e-6, 1e-7, 0.05, _SHRINKAGES),
+        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.05, _SHRINKAGES),
     ),
     Member(
         "balanced-forest",
         paths.balanced_forest,
         most_rows=2000,
         fewest_features=50,
-        pace=Pace(0.02, 1e-5, 3e-7, 0.05),
+        fit_time=FitTime(0.02, 1e-5, 3e-7, 0.05),
     ),
     Member(
         "network",
         paths.NetworkPath(),
-        (scaled("log"), ramps),
+        (scaled("log"), piecewise_linear),
         most_rows=15_000,
         fewest_features=16,
         refits=3,
         moves=(crossed, more_rows, wider),
-        pace=Pace(0.05, 2e-5, 3e-7, 0.1, _STEPS),
+        fit_time=FitTime(0.05, 2e-5, 3e-7, 0.1, _STEPS),
     ),
     Member(
         "boosting",
@@ -68,16 +136,16 @@ BLENDED = (
         monotone=True,
         moves=(crossed, more_rows, deeper, slower),
         starts_small=True,
-        pace=Pace(0.05, 1e-5, 3e-7, 0.6, _ROUNDS),
+        fit_time=FitTime(0.05, 1e-5, 3e-7, 0.6, _ROUNDS),
     ),
     Member(
         "additive",
         paths.logistic,
-        (scaled("log"), ramps),
+        (scaled("log"), piecewise_linear),
         most_rows=15_000,
         fewest_features=8,
         monotone=True,
         moves=(crossed, more_rows),
-        pace=Pace(0.02, 5e-6, 3e-7, 0.5, _PENALTIES),
+        fit_time=FitTime(0.02, 5e-6, 3e-7, 0.5, _PENALTIES),
     ),
 )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.member import forest_microseconds
 from steelyard.auto.search.learners.models import BoostedTrees, by_class
-from steelyard.auto.search.learners.timing import forest_microseconds
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import openmp_thread_count

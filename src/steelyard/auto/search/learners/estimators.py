@@ -1,15 +1,19 @@
-"""Any of the library's estimators as a member."""
+"""The library's estimators, and the user's own, as members."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone, is_regressor
 
 from steelyard._support.state import require, require_array
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.learners.member import FitTime, Member
+from steelyard.auto.search.learners.views import scaled
 from steelyard.decisions.costs import Costs
+from steelyard.errors import InputError
 from steelyard.estimator.wrapping import class_scores, fit_member
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -66,3 +70,52 @@ def class_costs(rows: Rows, stakes: Floats) -> tuple[Costs, Floats]:
     means = np.bincount(codes, rows.weights * stakes) / np.bincount(codes, rows.weights)
     costs = Costs.matrix(means[:, None] * (1 - np.eye(len(present))), present)
     return costs, rows.weights * stakes / means[codes]
+
+
+def own_members(estimators: Any, taken: tuple[Member, ...]) -> tuple[Member, ...]:
+    """Their time is unknown, so it is on top of any budget."""
+    if estimators is None:
+        return ()
+    if not isinstance(estimators, Mapping):
+        raise InputError("estimators must be a dict, from a name to a classifier.")
+    names = {member.name for member in taken}
+    return tuple(
+        Member(
+            f"{name} (yours)" if name in names else str(name),
+            _Own(str(name), _checked(name, estimator)),
+            (scaled("log"),),
+            most_rows=100_000,
+            is_own=True,
+            fit_time=FitTime(0.0, 0.0, 0.0),
+        )
+        for name, estimator in estimators.items()
+    )
+
+
+def _checked(name: str, estimator: Any) -> Any:
+    is_estimator = not isinstance(estimator, type) and hasattr(estimator, "get_params")
+    if not is_estimator or not hasattr(estimator, "fit") or is_regressor(estimator):
+        raise InputError(
+            f"estimators[{name!r}] must be a scikit-learn classifier, such as "
+            f"RandomForestClassifier(), not {estimator!r}."
+        )
+    return estimator
+
+
+@dataclass(frozen=True)
+class _Own:
+    name: str
+    estimator: Any
+
+    def __call__(self, rows: Rows, seed: int) -> Iterator[FittedEstimator]:
+        # Equal weights become exactly 1, so one that takes none is not given drawn rows.
+        rows = replace(rows, weights=(rows.weights / rows.weights.mean()).round(9))
+        try:
+            if "costs" in self.estimator.get_params():
+                return iter([*costed(clone(self.estimator).set_params, rows, seed)])
+            return iter([*plain(self.estimator, rows, seed)])
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(
+                f"estimators[{self.name!r}] failed to fit: {error}\nA member is given a matrix of "
+                "scaled numbers without column names, and classes numbered from 0."
+            ) from error

@@ -1,4 +1,4 @@
-"""What the search needs to know of a kind of learner."""
+"""What the search needs to know of a learner. Times are modelled from sizes, never measured."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,10 +7,20 @@ from typing import Any
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.models import BoostedTrees, TransformedModel, Voting
-from steelyard.auto.search.learners.timing import Pace
+from steelyard.auto.search.learners.models import (
+    BoostedTrees,
+    Linear,
+    Network,
+    TransformedModel,
+    Voting,
+)
+from steelyard.features.crosses import Crosses
+from steelyard.features.piecewise_linear import PiecewiseLinear
+from steelyard.features.scaling import Scaling
+from steelyard.features.target_encoding import TargetEncoding
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.privacy import between_rows
+from steelyard.trees.bitvector_scoring import bitvector_cycles
 from steelyard.trees.forest import Forest
 from steelyard.trees.walking import FEATURE, FIRST_SET, RULE
 
@@ -24,6 +34,62 @@ Move = Callable[["Member", Rows], "Member | None"]
 
 #: The most features that a member keeps of a wide table.
 MOST_FEATURES = 1000
+_CYCLES_A_MICROSECOND = 4000
+
+
+@dataclass(frozen=True)
+class FitTime:
+    """Seconds that one fit takes on one core.
+
+    Attributes
+    ----------
+    start, per_row, per_cell : the seconds for two classes and a path of the usual length.
+    per_class : the share of those that each further class adds.
+    lengths : how far each stage is along the path, where 1 is the usual length.
+    extra_stages : how much further than at first the path is expected to go.
+    """
+
+    start: float = 0.05
+    per_row: float = 2e-5
+    per_cell: float = 6e-7
+    per_class: float = 0.4
+    lengths: tuple[float, ...] = (1.0,)
+    extra_stages: int = 0
+
+    def seconds(self, n_rows: float, width: int, n_classes: int, stages: int | None) -> float:
+        length = 1.0 if stages is None else self.lengths[min(stages, len(self.lengths)) - 1]
+        for_two = self.start + n_rows * (self.per_row + self.per_cell * width)
+        return for_two * length * (1 + self.per_class * (n_classes - 2))
+
+    def times(self, factor: float) -> "FitTime":
+        start, per_row, per_cell = (factor * x for x in (self.start, self.per_row, self.per_cell))
+        return replace(self, start=start, per_row=per_row, per_cell=per_cell)
+
+
+def microseconds(part: Any) -> float:
+    """What a model or a step takes to score a row of a large batch; 0 for one of unknown kind."""
+    match part:
+        case TransformedModel():
+            return microseconds(part.step) + microseconds(part.model)
+        case BoostedTrees() | Voting():
+            return forest_microseconds(part.forest.sizes, part.forest.n_features)
+        case Network():
+            return 5e-5 * sum(layer.size for layer in part.layers)
+        case Linear():
+            return 5e-4 * part.coef.size
+        case Scaling():
+            return 8e-3 * len(part.numbers) + 1e-3 * len(part.indicators)
+        case PiecewiseLinear():
+            return 5e-4 * (len(part.emphasis) + len(part.features))
+        case Crosses():
+            return 0.02 * len(part.keys) + 0.01 * len(part.features)
+        case TargetEncoding():
+            return 0.1
+    return float(getattr(part, "microseconds", 0.0))
+
+
+def forest_microseconds(sizes: np.ndarray, n_features: int) -> float:
+    return bitvector_cycles(sizes, n_features) / _CYCLES_A_MICROSECOND
 
 
 @dataclass(frozen=True)
@@ -45,7 +111,7 @@ class Member:
     moves : the ways in which it can grow on a large table, in the order to try them.
     starts_small : it has far to grow, so it tries its moves if it is only near the winners.
     is_own : the user brought it, so no budget leaves it out.
-    pace : its time to fit, for planning.
+    fit_time : its time to fit, for planning.
     """
 
     name: str
@@ -61,7 +127,7 @@ class Member:
     moves: tuple[Move, ...] = ()
     starts_small: bool = False
     is_own: bool = False
-    pace: Pace = field(default_factory=Pace)
+    fit_time: FitTime = field(default_factory=FitTime)
 
     def seconds(self, rows: Rows, stages: int | None = None) -> float:
         """Roughly how long it takes to fit on all of these rows, up to so many stages."""
@@ -70,7 +136,7 @@ class Member:
         if self.fewest_features is not None:
             width = min(width, MOST_FEATURES // 2)
         width += 2 * self.most_crosses
-        return float(preparing + self.pace.seconds(n_rows, width, rows.n_classes, stages))
+        return float(preparing + self.fit_time.seconds(n_rows, width, rows.n_classes, stages))
 
 
 def settle(steps: list[Any], model: Any, matrix: Floats) -> Any:

@@ -20,7 +20,7 @@ _RIDGE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Departure:
+class RobustScaling:
     """How far each value is from the usual. Unlike a `Scaling`, it has no ceiling.
 
     A column that never varied is kept, since any other value there is news. A level is told by
@@ -35,7 +35,7 @@ class Departure:
     rarities: dict[int, Floats]
 
     @classmethod
-    def fit(cls, rows: Rows) -> "Departure":
+    def fit(cls, rows: Rows) -> "RobustScaling":
         centres, units = np.zeros((2, rows.matrix.shape[1]))
         indicators, rarities = [], {}
         for feature, column in enumerate(rows.matrix.T):
@@ -91,11 +91,11 @@ def fit_outline(rows: Rows, seed: int) -> TransformedModel:
     """Each distinct row counts once: a flood of copies does not make other rows strange."""
     rng = np.random.default_rng(seed)
     rows = rows.take(rng.permutation(len(rows))[:_MOST_ROWS])
-    departure = Departure.fit(rows)
-    points = departure.transform(rows.matrix)
+    scaling = RobustScaling.fit(rows)
+    points = scaling.transform(rows.matrix)
     count = int(np.clip(len(points) // (4 * points.shape[1]), 1, _COMPONENTS))
     mixtures = tuple(_fit_mixture(points, count, rng) for _ in range(_MIXTURES if count > 1 else 1))
-    return TransformedModel(departure, AnomalyScore(mixtures))
+    return TransformedModel(scaling, AnomalyScore(mixtures))
 
 
 def _fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixture:

@@ -47,10 +47,10 @@ def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
 
     for feature in np.flatnonzero(rows.level_counts > MANY_LEVELS).tolist():
         fewest = 1 if recurs[feature] else FEWEST_ROWS
-        summary, matrix = TargetEncoding.fit_transform(
+        encoding, matrix = TargetEncoding.fit_transform(
             rows.matrix, feature, rows.level_counts[feature], numbers, rows.codes, folds, fewest
         )
-        steps.append(summary)
+        steps.append(encoding)
         rows = rows.with_features(matrix, rows.level_counts, rows.signs)
     rows = replace(rows, level_counts=np.minimum(rows.level_counts, MANY_LEVELS))
 
@@ -87,13 +87,13 @@ def scaled(scale: str) -> View:
     return view
 
 
-def ramps(rows: Rows, seed: int) -> tuple[PiecewiseLinear, Rows]:
+def piecewise_linear(rows: Rows, seed: int) -> tuple[PiecewiseLinear, Rows]:
     """Ramps, with emphasis on what a few boosted trees find telling.
 
     Unlike trees, a network has no way of its own to pass over columns of noise.
     """
     gains = probe(rows, seed).feature_importance("gain")
-    # The floor and the root keep a voice for columns that so few trees happened not to use.
+    # The floor and the root keep some weight on columns that so few trees happened not to use.
     emphasis = (gains / (gains.sum() or 1.0) + 0.15 / len(gains)) ** 0.375
     step = PiecewiseLinear.fit(rows.matrix, emphasis / np.sqrt(np.mean(emphasis**2)))
     signs = np.r_[rows.signs, rows.signs[step.features]]
