@@ -112,10 +112,6 @@ def test_workbook_limits(tmp_path, monkeypatch):
     monkeypatch.setattr("steelyard.tables.xlsxparts.MOST_WORKBOOK_BYTES", 1_000)
     with pytest.raises(InputError, match="unpacks to"):
         read_table(workbook(tmp_path / "b.xlsx", Data=ROWS))
-    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
-        archive.writestr("t.csv", "a,b\n1,2\n")
-    with pytest.raises(InputError, match="Unpack it"):
-        read_table(tmp_path / "t.zip")
 
 
 def test_parquet_reads_like_the_same_csv(tmp_path):

@@ -1,6 +1,6 @@
 """Rows and columns of whatever holds the table: a frame, an array or a sparse matrix."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -25,10 +25,10 @@ def as_table(X: Any) -> Any:
 
     A dict is one row (or columns, if it holds only lists), and a list of dicts is rows.
     """
-    if isinstance(X, Mapping) and not sparse.issparse(X):
-        X = pd.DataFrame(X) if X and all(map(is_list_like, X.values())) else _of_rows([X])
-    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        X = _of_rows(X)
+    if records := as_records(X):
+        X = _of_rows([dict(flat_items(record)) for record in records])
+    elif isinstance(X, Mapping) and not sparse.issparse(X):
+        X = pd.DataFrame(X)
     if is_frame(X):
         if 0 in X.shape:
             raise InputError(f"The table is empty: {X.shape[0]} rows, {X.shape[1]} columns.")
@@ -38,6 +38,31 @@ def as_table(X: Any) -> Any:
     if isinstance(X, list | tuple) and np.asarray(X[:100]).dtype.kind == "U":
         X = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+
+def as_records(X: Any) -> Sequence[Mapping[Any, Any]] | None:
+    """The rows, if X is one or more dicts that are rows."""
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        return None if X and all(map(_is_column, X.values())) else [X]
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        return X
+    return None
+
+
+def _is_column(values: Any) -> bool:
+    """pandas writes a column as a dict by row number; a dict by name is a nested record."""
+    is_record = isinstance(values, Mapping) and all(isinstance(key, str) for key in values)
+    return is_list_like(values) and not is_record
+
+
+def flat_items(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    """Each value under its column's name: `{"pay": {"amount": 5}}` has `pay.amount`."""
+    for key, value in record.items():
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(value, dict):
+            yield from flat_items(value, f"{name}.")
+        else:
+            yield name, value
 
 
 def _of_rows(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import as_table, column_names
+from steelyard._support.frames import column_names
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import promise, promise_in_order, score_held_out, widen_for_seasonality
 from steelyard.auto.explanations import Explainer
@@ -316,7 +316,7 @@ class AutoCostClassifier(FittedModel):
         X, y, sample_weight, groups : as in `fit`.
         history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := self._as_table(X)))
         self._check_history(history)
         recent = Recent.of(decider, X, y, sample_weight, groups, history)
         recalibrate(self, decider.policy, recent)
@@ -329,6 +329,7 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, history : as in `decisions`.
         """
+        X = self._as_table(X)
         matrix = encode(self, X, self._recall(X, history))
         return self.blend_.probabilities(matrix)
 
@@ -339,7 +340,7 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, in_order, history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := self._as_table(X)))
         return decider.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
@@ -379,7 +380,7 @@ class AutoCostClassifier(FittedModel):
         history : frame, pair of rows and labels, or "none"
             The earlier rows, for a model with `entities`.
         """
-        X = as_table(X)
+        X = self._as_table(X)
         decider = Predictor(self, costs, capacity, X)
         return decider.decide(X, min_gain, in_order, self._recall(X, history))
 
@@ -406,7 +407,7 @@ class AutoCostClassifier(FittedModel):
         codes : bool, default=False
             Give each reason as its stable code, such as `age:low`.
         """
-        decider = Predictor(self, costs, like=(X := as_table(X)))
+        decider = Predictor(self, costs, like=(X := self._as_table(X)))
         past = self._recall(X, history)
         found = decider.reasons(X, count, decisions or decider.decide(X, past=past), past)
         return found.codes if codes else found.texts
@@ -418,7 +419,7 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := as_table(X)))
+        decider = Predictor(self, like=(X := self._as_table(X)))
         return decider.watch(X, decider.score(X, self._recall(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:

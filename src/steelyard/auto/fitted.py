@@ -29,6 +29,7 @@ from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import NO_HABITS, ColumnFormat
+from steelyard.values.records import conformed
 
 
 class FittedModel(CostClassifier):
@@ -93,6 +94,12 @@ class FittedModel(CostClassifier):
         (at,) = locate([cost_column], list(self.cost_habits_))
         habits = NO_HABITS if at is None else list(self.cost_habits_.values())[at]
         return replace(habits, missing=self.missing_words_)
+
+    def _as_table(self, X: Any) -> Any:
+        """New rows as a table. Records are read as the reader of JSON Lines read training's."""
+        self._check_fitted()
+        formats = self.cost_habits_ | {x.name: x.habits for x in self.schema_.columns}
+        return conformed(X, formats)
 
     def _as_classes(self, y: Any) -> Any:
         """Labels in any spelling, as the classes that they belong to. Others stay as they are."""

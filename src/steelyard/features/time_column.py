@@ -19,9 +19,9 @@ from steelyard.errors import ROW, InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import Kind
+from steelyard.values.epochs import calendar_seconds, in_unix_unit, usual_unix_unit
 from steelyard.values.series import as_floats
 
-_UNITS = (1, 1e3, 1e6, 1e9)
 #: The largest year, month and day.
 _LARGEST_PARTS = (9999, 12, 31)
 
@@ -80,7 +80,7 @@ class TimeColumn:
     @property
     def calendar_times(self) -> Floats:
         """`local` in seconds, for Unix times in UTC; NaN for any other number."""
-        return self.local if self.dated else self.local / unix_units(self.local)
+        return self.local if self.dated else calendar_seconds(self.local)
 
 
 def read_clock(values: Any, name: str, column: Date | Number | None = None) -> TimeColumn:
@@ -99,6 +99,8 @@ def read_clock(values: Any, name: str, column: Date | Number | None = None) -> T
         raise InputError(
             f"{name!r} must hold dates or numbers, so that rows can be put in order."
         ) from None
+    if unit := usual_unix_unit(numbers):
+        numbers = in_unix_unit(numbers, unit)
     return TimeColumn(numbers, numbers, dated=False)
 
 
@@ -144,11 +146,6 @@ def clock_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
     if column is None or (cells := time_cells(X, column)) is None:
         return None
     return read_clock(cells, column.name, column)
-
-
-def unix_units(numbers: Floats) -> Floats:
-    """How many of each number make a second, if it is a Unix time from 1989 to 2103; else NaN."""
-    return np.select([(numbers >= 6e8 * x) & (numbers < 4.2e9 * x) for x in _UNITS], _UNITS, np.nan)
 
 
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:

@@ -9,9 +9,12 @@ import pandas as pd
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.features.kinds import Date, Number, fit_column
-from steelyard.features.time_column import TimeColumn, read_clock, unix_units
+from steelyard.features.time_column import TimeColumn, read_clock
 from steelyard.history.durations import read_duration, short_duration, spoken_duration
 from steelyard.history.events import NEVER, TIME, Events, Longs
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.time_span import TimeSpan
+from steelyard.values.epochs import in_unix_unit, usual_unix_unit
 from steelyard.values.scalar_parsing import plain_date
 from steelyard.values.zones import only_zone
 
@@ -42,9 +45,10 @@ class Timeline:
         if clock.dated:
             return cls(column, float(TICKS_A_SECOND), True)
         column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
+        if unit := usual_unix_unit(clock.instants):
+            return cls(column, TICKS_A_SECOND / unit, True)
         numbers = clock.instants[np.isfinite(clock.instants)]
-        if len(numbers) and np.ptp(units := unix_units(np.r_[numbers.min(), numbers.max()])) == 0:
-            return cls(column, float(TICKS_A_SECOND / units[0]), True)
+        numbers = numbers[~TimeSpan.of(numbers).outliers(numbers)] if len(numbers) else numbers
         digits = np.ceil(np.log10(np.abs(numbers).max(initial=1.0)))
         return cls(column, float(10 ** min(6, 15 - digits)), False)
 
@@ -55,7 +59,7 @@ class Timeline:
 
     def read(self, values: pd.Series, name: str) -> Longs:
         """Ticks, with `NEVER` for a gap."""
-        ticks = np.rint(self._clock(values, name).instants * self.scale)
+        ticks = np.rint(self._in_own_unit(self._clock(values, name).instants) * self.scale)
         gaps = ~(np.abs(ticks) < MOST_TICKS)
         ticks[gaps] = 0
         return np.where(gaps, NEVER, ticks.astype(np.int64))
@@ -64,7 +68,7 @@ class Timeline:
         """A shortcut to one cell's ticks and zone, or None if the cell needs the long way."""
         column, instant, zone = self.column, np.nan, ""
         if isinstance(column, Number):
-            [instant] = column.encode_cell(cell) or [np.nan]
+            [instant] = self._in_own_unit(np.array(column.encode_cell(cell) or [np.nan]))
         elif isinstance(cell, str) and (found := plain_date(cell, column.habits)):
             local, offset = found
             if np.isnan(offset) and not column.zone:
@@ -73,6 +77,11 @@ class Timeline:
                 instant, zone = (local - offset) / 1e6, only_zone(np.array([offset]))
         ticks = instant * self.scale
         return (round(ticks), zone) if abs(ticks) < MOST_TICKS else None
+
+    def _in_own_unit(self, numbers: Floats) -> Floats:
+        """A log in seconds may be sent milliseconds."""
+        is_unix = self.timed and isinstance(self.column, Number)
+        return in_unix_unit(numbers, TICKS_A_SECOND / self.scale) if is_unix else numbers
 
     def are_days(self, values: pd.Series) -> bool:
         """Whether they are dates with no time of day."""

@@ -181,3 +181,13 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 @TO_3.step("features.Reader")
 def _an_empty_text_scored_its_intercepts(old: Record) -> None:
     old["blank"] = old["intercepts"]
+
+
+TO_3.add("features.Habits", content="", zone="", optional=False)
+
+
+@TO_3.step("features.Habits")
+def _only_the_middle_of_its_years(old: Record) -> None:
+    """Format 2 kept the year 50 years after it. Format 1, which read no days as seconds, none."""
+    last_year = old["days_as_seconds"] and old["last_year"]
+    old["years"] = (last_year - 90, last_year - 10) if last_year else None

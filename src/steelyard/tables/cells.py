@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from steelyard.errors import InputError
 from steelyard.tables.limits import MOST_CELL_BYTES, check_width
 from steelyard.values.cells import BLANKS, Cells, as_text, is_text, mask_of
+from steelyard.values.column_format import ColumnFormat
 
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
@@ -32,10 +33,12 @@ class FormatReader(ABC):
     keeps_types = False  # Whether digits that are stored as text were meant as text.
     nameless: tuple[str, ...] = ()  # Columns that have a place in the header but no name.
     decimal: str | None = None  # The decimal mark, if the format fixes one for numbers in text.
+    row_count: int | None = None  # If it is known without reading the rows.
 
     def __init__(self, file: str) -> None:
         self.file = file
         self.kinds: dict[str, str] = {}  # What the format itself declares.
+        self.formats: dict[str, ColumnFormat] = {}  # What it shows, and its cells do not.
         self.notes: dict[str, None] = {}  # An ordered set, as a second pass says the same.
         self.repeats: dict[str, str] = {}  # A column's name -> the name that it had in the file.
 

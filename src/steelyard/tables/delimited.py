@@ -52,6 +52,7 @@ class Delimited(FormatReader):
         self._lines_above = ends[self._layout.start]
         self.names = self.distinct_names(self._layout.columns.values())
         self.named, self.nameless = self._layout.named, self._layout.nameless
+        self.notes |= dict.fromkeys(self._layout.notes)
 
     def _plain_copy(self, text: TextFile) -> TextFile:
         """The file in UTF-8 and a plain dialect: what Arrow reads."""

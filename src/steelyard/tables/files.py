@@ -1,23 +1,27 @@
 """From what a user typed to files that can be read."""
 
+import bz2
 import csv
 import glob
+import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 import pyarrow as pa
 
-from steelyard.errors import InputError, did_you_mean
+from steelyard.errors import InputError, did_you_mean, listed
 
 Location = str | os.PathLike[str]
 # Tables that keep their history, and the log by which their folder is known.
@@ -26,6 +30,9 @@ _VERSIONED = {
     "an Apache Hudi": ".hoodie",
     "an Apache Iceberg": "metadata/*.metadata.json*",
 }
+_BADLY_PACKED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNPACKERS: dict[bytes, Callable[[Path], Any]] = {rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_BESIDE_A_TABLE = re.compile(r"(?i)(readme|licen[cs]e)\b.*|.*\.(names|md|pdf)")
 
 
 @contextmanager
@@ -38,7 +45,7 @@ def reading(file: str) -> Iterator[None]:
             f"{file} is not text in one encoding ({error}). Name the encoding with --encoding, "
             "or save the file as UTF-8."
         ) from None
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error, pa.ArrowException) as e:
+    except (OSError, csv.Error, pa.ArrowException, *_BADLY_PACKED) as e:
         if isinstance(e, MemoryError):
             raise
         if isinstance(e, OSError) and e.errno:
@@ -81,6 +88,51 @@ def find_files(location: str, owner: object) -> list[Path]:
         beside = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
         raise InputError(f"There is no file {location}.{did_you_mean(path.name, beside)}")
     return sorted(files, key=_natural_order)
+
+
+def unpacked(path: Path, file: str, owner: object) -> Path:
+    """The one table in a zip, bzip2 or xz file. Any other file, and a workbook, is itself."""
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    with ExitStack() as stack:
+        packed: IO[bytes] | None = None
+        if start.startswith(b"PK\x03\x04"):
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            if "xl/workbook.xml" not in archive.namelist():
+                packed = _only_table(archive, file)
+        elif opener := next((x for mark, x in _UNPACKERS.items() if re.match(mark, start)), None):
+            packed = opener(path)
+        if packed is None:
+            return path
+        with packed, (copy := scratch_file(owner)).open("wb") as sink:
+            shutil.copyfileobj(packed, sink)
+    return copy
+
+
+def _only_table(archive: zipfile.ZipFile, file: str) -> IO[bytes]:
+    paths = {x.filename: PurePosixPath(x.filename) for x in archive.infolist() if not x.is_dir()}
+    names = [
+        name
+        for name, path in paths.items()
+        if not (any(map(_is_aside, path.parts)) or _BESIDE_A_TABLE.fullmatch(path.name))
+    ]
+    if len(names) != 1:
+        raise InputError(
+            f"{file} is a zip archive of {listed(paths, 4)}, not of one table, and not an xlsx "
+            "workbook. Unpack it first, or save it as xlsx."
+        )
+    # An archive can unpack to a thousand times its size, and never to more than it declares.
+    if (size := archive.getinfo(names[0]).file_size) > shutil.disk_usage(
+        tempfile.gettempdir()
+    ).free:
+        raise InputError(
+            f"{file} unpacks to {size:,} bytes, for which {tempfile.gettempdir()} has no room. "
+            "Set TMPDIR to another folder."
+        )
+    try:
+        return archive.open(names[0])
+    except (NotImplementedError, RuntimeError) as error:  # Locked, or packed oddly.
+        raise InputError(f"Cannot unpack {file}: {error}. Unpack it first.") from None
 
 
 def _is_aside(name: str) -> bool:

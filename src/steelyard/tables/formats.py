@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from steelyard.tables.parquet import Parquet
 from steelyard.tables.spare import Narrowed, spare_columns
 from steelyard.tables.statsfile import StatsFile
 from steelyard.tables.textfile import TextFile
+from steelyard.tables.weblog import as_tsv, is_weblog
 from steelyard.tables.workbook import Workbook
 
 _SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")
@@ -74,6 +76,8 @@ def _by_content(
 
 
 def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) -> FormatReader:
+    if is_weblog(text):
+        return Delimited(as_tsv(text), replace(options, separator="\t", header=True), wanted)
     lines = (line.strip() for line in islice(text.lines(), 5_000))
     head = list(islice((line for line in lines if line and line[0] not in "%#"), 5))
     first = head[0].lower() if head else ""

@@ -7,11 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from steelyard._support.frames import flat_items
 from steelyard.errors import InputError
 from steelyard.tables.cells import FormatReader, from_records
 from steelyard.tables.limits import check_width
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells, among_text
+from steelyard.values.records import KeyCensus
 
 
 class _Object(dict[str, Any]):
@@ -19,7 +21,10 @@ class _Object(dict[str, Any]):
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
-        self.pairs = pairs
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_Object)
@@ -38,12 +43,14 @@ class JsonLines(FormatReader):
         super().__init__(text.file)
         self._text = text
         held: defaultdict[str, set[type]] = defaultdict(set)
+        keys = KeyCensus()
         for _, record in self._objects():
+            keys.add(record)
             for key, value in record.items():
                 # A float would lose the end of a long identifier.
                 held[key].add(str if type(value) is int and abs(value) > 2**53 else type(value))
             check_width(len(held), self.file)
-        self.names = list(held)
+        self.names, self.formats = list(held), keys.formats()
         self._types = [_TYPES.get(frozenset(t - {type(None)}), pa.string()) for t in held.values()]
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -59,7 +66,7 @@ class JsonLines(FormatReader):
                 parsed = _DECODER.decode(line)
                 if not isinstance(parsed, _Object):
                     raise ValueError("it is not an object")
-                pairs = list(_flattened(parsed, ""))
+                pairs = list(flat_items(parsed))
             except (ValueError, RecursionError) as error:
                 raise InputError(
                     f"{self.file}, row {number}: not JSON Lines ({getattr(error, 'msg', error)}). "
@@ -79,11 +86,3 @@ class JsonLines(FormatReader):
 
         rows = ((number, row(record)) for number, record in self._objects())
         return from_records(rows, self.names, self.file, self._types)
-
-
-def _flattened(parsed: _Object, prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in parsed.pairs:
-        if isinstance(value, _Object):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

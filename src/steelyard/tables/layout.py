@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from steelyard._support.names import fold
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.tables.limits import check_width
 from steelyard.values.cells import BLANKS, MARKED_FORMULA
 from steelyard.values.numbers import FIGURE_WORDS
 
 HEAD_ROWS = 200
+_MOST_CAPTIONS = 3
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,:/ \xa0'TZeE+-]*[%$€£)]?")
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 
@@ -23,6 +25,7 @@ class Layout:
     columns: dict[int, str]  # Position -> name, for the columns that count.
     named: bool
     nameless: tuple[str, ...] = ()  # Columns under an empty cell of the header.
+    notes: tuple[str, ...] = ()
 
 
 def position_name(position: int) -> str:
@@ -53,12 +56,49 @@ def find_layout(
     if not body:
         raise InputError(f"{file} has a header but no rows. Export the table again.")
     names = [re.sub(MARKED_FORMULA, r"\1", name) for name in rows[top]]
+    notes = []
+    if _lacks_row_names(names, body):
+        names, width = ["", *names], len(names) + 1
+        notes.append(
+            f"{file}: the header has one name fewer than the rows have cells, so each row's first "
+            "cell is taken for its name, as R writes it."
+        )
     if any(names[width:]) or any(any(row[len(names) : width]) for row in body):
         width = len(names)  # More than a trailing separator: the rows that differ get refused.
     columns = {p: name or position_name(p) for p, name in enumerate(names[:width])}
     nameless = tuple(columns[p] for p in columns if not names[p] and columns[p] not in names)
     ruled = len(body) > 1 and re.fullmatch(r"[-=+:]{4,}", "".join(rows[top + 1])) is not None
-    return Layout(top + 1 + ruled, width, columns, True, nameless)
+    start = top + 1 + ruled
+    captions = _count_captions(rows[start:])
+    for row in range(start, start + captions):
+        shown = listed([cell[:20] for cell in rows[row] if cell], 3)
+        notes.append(f"{file}: row {row + 1} ({shown}) describes the columns and was left out.")
+    return Layout(start + captions, width, columns, True, nameless, tuple(notes))
+
+
+def _lacks_row_names(names: list[str], body: list[list[str]]) -> bool:
+    if len(body) < 2 or any(len(row) != len(names) + 1 for row in body) or not names[0]:
+        return False
+    return any(row[-1] for row in body) and len({row[0] for row in body} - {""}) == len(body)
+
+
+def _count_captions(rows: list[list[str]]) -> int:
+    """How many rows under a header hold units, questions or types, and no data."""
+    body = rows[_MOST_CAPTIONS:] if len(rows) > 2 * _MOST_CAPTIONS else rows[1:]
+    columns = [_below(body, -1, position) for position in range(min(len(rows[0]), 500))]
+    values = [[cell for cell in cells if cell.lower() not in FIGURE_WORDS] for cells in columns]
+    are_figures = [bool(cells) and all(map(_FIGURE.fullmatch, cells)) for cells in values]
+
+    def is_caption(row: list[str]) -> bool:
+        cells = enumerate(row[: len(values)])
+        words = {at: cell for at, cell in cells if cell.lower() not in FIGURE_WORDS}
+        if any(_FIGURE.fullmatch(cell) or cell in values[at] for at, cell in words.items()):
+            return False
+        # One word above figures may be a slip in a row of data, unless the row has nothing else.
+        above_figures = sum(are_figures[at] for at in words)
+        return above_figures > 1 or (above_figures == len(words) == 1 and len(row) > 1)
+
+    return sum(1 for _ in takewhile(is_caption, rows[: len(rows) - len(body)]))
 
 
 def _is_title(row: list[str], width: int) -> bool:

@@ -16,8 +16,12 @@ from steelyard.errors import InputError, listed
 from steelyard.tables.cells import FormatReader, batch_rows, gathered
 from steelyard.tables.files import reading
 from steelyard.values.cells import Cells
+from steelyard.values.times import durations_of
+from steelyard.values.zones import zone_name
 
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+#: Those that Arrow leaves as bytes.
+_LOGICAL_TYPES = {"UUID": pa.uuid(), "Interval": pa.duration("us")}
 
 
 @dataclass(frozen=True)
@@ -61,15 +65,15 @@ class Parquet(FormatReader):
             raise InputError(
                 f"The files of {file} disagree about a column ({error}). Give them one schema."
             ) from None
-        self.names = self._schema.names
+        self.names, self.row_count = self._schema.names, following - 1
         self._batch_rows = batch_rows(len(self.names))
 
     def _fields(self, parquet: pq.ParquetFile) -> list[pa.Field]:
         stored = parquet.schema_arrow
         leaves = map(parquet.schema.column, range(len(parquet.schema)))
-        uuids = {leaf.path for leaf in leaves if leaf.logical_type.type == "UUID"}
+        logical = {leaf.path: _LOGICAL_TYPES.get(str(leaf.logical_type)) for leaf in leaves}
         return [
-            (field.with_type(pa.uuid()) if field.name in uuids else field).with_name(name)
+            field.with_type(logical.get(field.name) or field.type).with_name(name)
             for field, name in zip(stored, self.distinct_names(stored.names), strict=True)
         ]
 
@@ -111,7 +115,7 @@ class Parquet(FormatReader):
                 columns = [
                     pa.repeat(pa.scalar(first.keys[name], pa.string()), len(block))
                     if name in first.keys
-                    else _periods_as_dates(block[name], fields[name])
+                    else _decoded(block[name], fields[name])
                     for name in self.names
                 ]
                 table = pa.table(columns, names=self.names).cast(self._schema)
@@ -136,7 +140,12 @@ def _period_unit(field: pa.Field) -> str | None:
     return getattr(field.type, "freq", None)
 
 
-def _periods_as_dates(column: pa.Array, field: pa.Field) -> pa.Array:
+def _decoded(column: pa.Array, field: pa.Field) -> pa.Array:
+    """Intervals as durations, and periods as their first days."""
+    if pa.types.is_duration(field.type) and pa.types.is_fixed_size_binary(column.type):
+        parts = np.frombuffer(column.buffers()[1], "<u4", 3 * len(column), 12 * column.offset)
+        parts = np.where(np.asarray(column.is_valid())[:, None], parts.reshape(-1, 3), np.nan)
+        return durations_of(parts[:, 0], parts[:, 1], parts[:, 2] / 1e3)
     if (unit := _period_unit(field)) is None:
         return column
     counts = column.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
@@ -147,6 +156,8 @@ def _plain(field: pa.Field) -> pa.Field:
     if _period_unit(field):
         return pa.field(field.name, pa.timestamp("us"))
     stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if getattr(stored, "tz", None):
+        stored = pa.timestamp(stored.unit, zone_name(stored.tz))
     return pa.field(field.name, pa.large_string() if stored == pa.string_view() else stored)
 
 

@@ -14,7 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from steelyard.values.cells import as_text, mask_of, value_text
+from steelyard.values.cells import (
+    INFINITE_DATES,
+    as_text,
+    infinite_dates,
+    is_date,
+    mask_of,
+    value_text,
+)
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _HARMLESS = r"^\s*[-+]+\s*$|^\s*[-+] ?\p{Sc}?[\d.,'\pZ]+([eE][-+]?\d+)?(%|\p{Sc}|\pL{0,3})\s*$"
@@ -132,11 +139,15 @@ def python_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def _python_values(column: pa.ChunkedArray) -> list[Any]:
-    """Neither JSON nor a sheet has a number for infinity, so that is a word."""
+    """Neither JSON nor a sheet has a number or a date for infinity, so that is a word."""
     if pa.types.is_floating(column.type):
         # Widening a short float directly would turn 0.1 into 0.10000000149.
         wide = column if column.type == pa.float64() else as_text(column).cast(pa.float64())
         values = wide.to_numpy(zero_copy_only=False).tolist()
         return [x if math.isfinite(x) else str(x) if math.isinf(x) else None for x in values]
+    if is_date(column):
+        signs = infinite_dates(column)
+        dates = pc.if_else(signs == 0, column, None).to_pylist()
+        return [INFINITE_DATES.get(sign, x) for sign, x in zip(signs.tolist(), dates, strict=True)]
     binary = column.type in (pa.binary(), pa.large_binary())
     return (as_text(column) if binary else column).to_pylist()

@@ -53,7 +53,7 @@ class Narrowed(FormatReader):
         self._source, self.names = source, names
         self.kinds, self.notes, self.named = source.kinds, source.notes, source.named
         self.separator, self.decimal = source.separator, source.decimal
-        self.marked_utf8 = source.marked_utf8
+        self.marked_utf8, self.formats = source.marked_utf8, source.formats
 
     def batches(self) -> Iterator[Cells]:
         return (cells.only(self.names) for cells in self._source.batches())

@@ -13,13 +13,13 @@ import pyarrow as pa
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.tables.cells import check_cell_lengths, joined
-from steelyard.tables.files import Location, find_files, reading
+from steelyard.tables.files import Location, find_files, reading, unpacked
 from steelyard.tables.formats import open_source
 from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
 from steelyard.values.cells import Cells, is_text
-from steelyard.values.column_format import NO_HABITS, READINGS, ColumnFormat, Kind
+from steelyard.values.column_format import NO_HABITS, READINGS, Kind
 from steelyard.values.reading import TEXT
 from steelyard.values.type_inference import Context, TypeInference
 
@@ -82,7 +82,8 @@ class Table:
         numbers = [name for name, kind in expected.items() if kind.reads == "number"]
         with reading(self.name):
             self.files = find_files(location, owner=self)
-            self.source = open_source(self.files, self.name, options, wanted, numbers)
+            paths = [unpacked(path, self.name, owner=self) for path in self.files]
+            self.source = open_source(paths, self.name, options, wanted, numbers)
         self.columns = self.source.names
         if not self.columns:
             raise InputError(f"{self.name} is empty. Export the table again.")
@@ -92,7 +93,13 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        habits = dict.fromkeys(self.columns, ColumnFormat(missing=tuple(options.missing)))
+        habits = {
+            name: replace(self.source.formats.get(name, NO_HABITS), missing=tuple(options.missing))
+            for name in self.columns
+        }
+        found = dict(zip(expected, locate(list(expected), self.columns), strict=True))
+        self._absent = [x for x in expected if found[x] is None and expected[x].habits.optional]
+        expected = {name: kind for name, kind in expected.items() if name not in self._absent}
         for name, kind in zip(self._find(expected), expected.values(), strict=True):
             words = (*options.missing, *kind.habits.missing, *kind.habits.missing_in_files)
             chosen[name], habits[name] = kind.reads, replace(kind.habits, missing=words)
@@ -174,13 +181,18 @@ class Table:
             cells = joined(list(self._checked(self.source.whole())))
         readings = None if self._settled else self.meanings.settle([cells])
         self._settled = True
-        return Batch(self.meanings.frame(cells, readings), cells.table, cells.rows)
+        return self._batch(cells, self.meanings.frame(cells, readings))
 
     def batches(self) -> Iterator[Batch]:
         """Every row in order, a bounded number at a time, with the same meanings throughout."""
         self._settle()
         for cells in self._checked(self.source.batches()):
-            yield Batch(self.meanings.frame(cells), cells.table, cells.rows)
+            yield self._batch(cells, self.meanings.frame(cells))
+
+    def _batch(self, cells: Cells, frame: pd.DataFrame) -> Batch:
+        for name in self._absent:
+            frame[name] = np.nan
+        return Batch(frame, cells.table, cells.rows)
 
     def labels_only(self) -> "Table":
         """The same rows with only the target in their frames, which is quicker to read."""

@@ -40,6 +40,7 @@ class Workbook(InMemoryReader):
         }
         self.names = self.distinct_names(named.values())
         self.named, self.nameless = layout.named, layout.nameless
+        self.notes |= dict.fromkeys(layout.notes)
         table = pa.table([typed_column(columns[position]) for position in named], names=self.names)
         first_row = (sheet.start or (0, 0))[0] + layout.start + 1
         cells = without_empty_rows(Cells(table, np.arange(len(table)) + first_row, self.file))

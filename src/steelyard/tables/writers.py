@@ -16,7 +16,7 @@ from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.files import Location
 from steelyard.tables.table import Batch, Table
-from steelyard.tables.xlsxsink import xlsx_sink
+from steelyard.tables.xlsxsink import check_sheet_rows, xlsx_sink
 from steelyard.values.cells import is_text
 
 _SINKS = {
@@ -99,6 +99,8 @@ class Writer:
                     f"To make way for the added columns, the input's {listed(moved, 3)} will be "
                     f"written as {listed(moved.values(), 3)}."
                 )
+            if self._ending == ".xlsx" and self._like:
+                check_sheet_rows(self._like.source.row_count or 0)
             columns = [*self._input_columns(beside), *columns]
         table = pa.table(columns, names=names)
         if self._schema is None:

@@ -18,10 +18,7 @@ _FORMULA = re.compile(
 def check_size(path: Path, file: str) -> None:
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
-            raise InputError(
-                f"{file} is a zip archive but not an xlsx workbook. "
-                "Unpack it first, or save it as xlsx."
-            )
+            raise InputError(f"{file} is a zip archive inside another. Unpack it first.")
         if (size := sum(entry.file_size for entry in archive.infolist())) > MOST_WORKBOOK_BYTES:
             raise InputError(
                 f"{file} unpacks to {size:,} bytes; the limit for a workbook is "

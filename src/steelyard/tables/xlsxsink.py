@@ -6,11 +6,13 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import feather
 
 from steelyard.errors import InputError
 from steelyard.tables.sinks import Style, Write, python_rows
@@ -38,7 +40,18 @@ def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wr
         sheet = book.add_worksheet()
         # XlsxWriter closes its file of rows only when the whole book is written.
         spools.callback(lambda: sheet.row_data_fh.close())
-        yield _Sheet(book, sheet, schema, style.decimal).write
+        write = _Sheet(book, sheet, schema, style.decimal).write
+        # Cells are slow to write, so they wait on disk until it is known that all will fit.
+        counts: list[int] = []
+
+        def keep(table: pa.Table) -> None:
+            check_sheet_rows(sum(counts) + len(table))
+            feather.write_feather(table, Path(scratch, f"{len(counts)}.arrow"))
+            counts.append(len(table))
+
+        yield keep
+        for number in range(len(counts)):
+            write(feather.read_table(Path(scratch, f"{number}.arrow")))
         try:
             book.close()
         except (FileCreateError, FileSizeError) as error:
@@ -48,6 +61,11 @@ def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wr
             if isinstance(error, FileCreateError):
                 raise error.args[0] from None
             raise _too_large("2 GiB, unpacked") from None
+
+
+def check_sheet_rows(rows: int) -> None:
+    if rows >= _SHEET_ROWS:
+        raise _too_large(f"{_SHEET_ROWS:,} rows, with its header")
 
 
 def _too_large(what: str) -> InputError:
@@ -68,8 +86,6 @@ class _Sheet:
             self._write_text(position, field.name)
 
     def write(self, table: pa.Table) -> None:
-        if self._row + len(table) >= _SHEET_ROWS:
-            raise _too_large(f"{_SHEET_ROWS:,} rows")
         figures = [is_text(column) and self._has_no_codes(column) for column in table.columns]
         for row in python_rows(table):
             self._row += 1

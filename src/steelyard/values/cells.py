@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 BLANKS = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 #: A cell that starts with the mark that keeps a spreadsheet from running it.
 MARKED_FORMULA = r"^'([-=+@])"
+INFINITE_DATES = {1: "infinity", -1: "-infinity"}
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -90,6 +91,20 @@ def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_date(column: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
+def infinite_dates(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """1 for a date after the year 9999, -1 for one before the year 1, and 0 for any other."""
+    unit = getattr(column.type, "unit", "D" if column.type == pa.date32() else "ms")
+    ticks = np.asarray(column.cast(pa.int32() if unit == "D" else pa.int64()).fill_null(0))
+    if unit == "ns":  # They reach neither year, and DuckDB's infinities are their extremes.
+        return (ticks == 2**63 - 1) * 1 - (ticks <= 1 - 2**63)
+    first, end = np.array(["0001", "10000"], f"datetime64[{unit}]").astype(np.int64)
+    return (ticks >= end) * 1 - (ticks < first)
+
+
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Any column as one array of strings, with nulls where it has none."""
     if pa.types.is_dictionary(column.type):
@@ -98,6 +113,9 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     if isinstance(column.type, pa.UuidType) or pa.types.is_duration(column.type):
         return _text_by_value(column)  # A cast would give raw bytes, or ticks without their unit.
+    if is_date(column) and (signs := infinite_dates(column)).any():
+        words = pa.array(map(INFINITE_DATES.get, signs.tolist()), pa.large_string())
+        return pc.coalesce(words, as_text(pc.if_else(signs == 0, column, None)))
     try:
         text = column.cast(pa.large_string())
     except pa.ArrowException:  # Lists, records and raw bytes have no cast.

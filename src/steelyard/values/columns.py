@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from steelyard.values.cells import BLANKS, MARKED_FORMULA, Cells, as_text, is_text, mask_of
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.dates import DAY, iso_dates, stored_dates
+from steelyard.values.epochs import are_compact_dates, is_no_date, numbered_dates
 from steelyard.values.numbers import MISSING_WORDS, are_identifiers, plain_numbers
 from steelyard.values.reading import Reading
 from steelyard.values.text_parser import TextParser
-from steelyard.values.times import stored_seconds
+from steelyard.values.times import interval_durations, stored_seconds
 
 #: Missing even among words.
 MISSING_TEXT = ("", "?", "#N/A", "\\N")
@@ -35,9 +36,14 @@ def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa
     return pc.if_else(gaps, None, text) if gaps.true_count else text
 
 
-def read_column(cells: Cells, name: str, kind: str | None, habits: ColumnFormat) -> Reading:
-    """Read a column as `kind`, or as whatever it turns out to be."""
-    reading = _read(cells, name, kind, habits)
+def read_column(
+    cells: Cells, name: str, kind: str | None, habits: ColumnFormat, alone: bool = False
+) -> Reading:
+    """Read a column as `kind`, or as whatever it turns out to be.
+
+    If its cells are to be read `alone`, those that have two readings get both.
+    """
+    reading = _read(cells, name, kind, habits, alone)
     if codes := missing_codes(habits.missing, reading.kind):
 
         def blanked(values: np.ndarray) -> np.ndarray:
@@ -45,7 +51,18 @@ def read_column(cells: Cells, name: str, kind: str | None, habits: ColumnFormat)
 
         reading.values = blanked(reading.values)
         reading.ways = {way: blanked(values) for way, values in reading.ways.items()}
+    is_bare = reading.kind == "number" and not reading.durations and reading.doubt is None
+    if kind is None and is_bare and are_compact_dates(reading.values):
+        return read_column(cells, name, "date", habits)
     return reading
+
+
+def content_of(numbers: np.ndarray) -> str:
+    """`ColumnFormat.content` for numbers that are no durations."""
+    for some in (numbers[:100], numbers):
+        if ((some != 0) & (some != 1) & (some == some)).any():
+            return "amount"
+    return "flag"
 
 
 def missing_codes(missing: Sequence[str], kind: str | None) -> list[float]:
@@ -61,24 +78,26 @@ def missing_codes(missing: Sequence[str], kind: str | None) -> list[float]:
     return codes
 
 
-def _read(cells: Cells, name: str, kind: str | None, habits: ColumnFormat) -> Reading:
+def _read(cells: Cells, name: str, kind: str | None, habits: ColumnFormat, alone: bool) -> Reading:
     column = cells.table[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if pa.types.is_interval(column.type):
+        column = interval_durations(column)
     if habits.ticks_in_files and cells.file and pa.types.is_duration(column.type):
         column = column.cast(pa.int64())
-    if kind != "category" and (stored := _stored(column, kind)):
+    if kind != "category" and (stored := _stored(column, kind, habits)):
         return stored
     # A code for no value could pass for an identifier's digits, so it goes before they are judged.
     unmarked = kind == "number" or (kind is None and not habits.missing)
-    if unmarked and (plain := _plain(as_text(column), kind)):
+    if unmarked and (plain := _plain(as_text(column), kind, habits, alone)):
         return plain
     text = clean_text(column, habits.missing)
     if kind == "category":
         return Reading(kind, text)
     if kind in (None, "number"):
         unworded = pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)
-        if plain := _plain(unworded, kind):
+        if plain := _plain(unworded, kind, habits, alone):
             if plain.digits and unworded.null_count > column.null_count:
                 plain.digits = False
             return Reading("category", text) if plain.kind == "category" else plain
@@ -99,7 +118,7 @@ def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
     )
 
 
-def _stored(column: pa.ChunkedArray, kind: str | None) -> Reading | None:
+def _stored(column: pa.ChunkedArray, kind: str | None, habits: ColumnFormat) -> Reading | None:
     """Columns that a format has typed already. None if they must be read as text."""
     stored, types = column.type, pa.types
     if is_text(column):
@@ -111,13 +130,21 @@ def _stored(column: pa.ChunkedArray, kind: str | None) -> Reading | None:
         return dates if kind in (None, "date") else None
     if kind != "date" and (types.is_time(stored) or types.is_duration(stored)):
         own = "time" if types.is_time(stored) else "number"
-        return Reading(kind or own, stored_seconds(column))
+        if kind == "number" and not habits.takes("duration"):
+            return None
+        return Reading(kind or own, stored_seconds(column), durations=own == "number")
+    if kind == "date" and types.is_integer(stored) and not habits.missing:
+        numbers = np.asarray(column.cast(pa.float64(), safe=False))
+        dates = numbered_dates(numbers, habits.years, bool(habits.zone))
+        all_read = (np.isnan(dates[0]) == (np.isnan(numbers) | is_no_date(numbers))).all()
+        return Reading.of_dates(dates) if all_read else None
     if kind not in (None, "number"):
         return None
     whole = types.is_integer(stored) or (types.is_decimal(stored) and stored.scale == 0)
+    is_flag = kind and types.is_boolean(stored) and habits.takes("flag")
     if types.is_decimal(stored):
         column = as_text(column)  # Arrow's direct cast is not the nearest float.
-    elif not (whole or types.is_floating(stored) or (kind and types.is_boolean(stored))):
+    elif not (whole or types.is_floating(stored) or is_flag):
         return None
     values = np.asarray(column.cast(pa.float64(), safe=False))
     if kind is None and whole and (np.abs(values) >= LONG_NUMBER).any():
@@ -125,14 +152,16 @@ def _stored(column: pa.ChunkedArray, kind: str | None) -> Reading | None:
     return Reading("number", values)
 
 
-def _plain(text: pa.Array, kind: str | None) -> Reading | None:
+def _plain(text: pa.Array, kind: str | None, habits: ColumnFormat, alone: bool) -> Reading | None:
     if (plain := plain_numbers(text)) is None:
         return None
     values, proven = plain
+    if alone and any(habits.convention_alone("number", mark) != mark for mark in proven):
+        return None
     if kind is None and not proven:
         if not np.isfinite(values).any():  # `INF` alone may be a word.
             return None if np.isinf(values).any() else Reading(None, values)
         if are_identifiers(text):
             return Reading("category", text)
         return Reading("number", values, digits=pc.utf8_is_digit(text).false_count == 0)
-    return Reading("number", values, proven=proven)
+    return Reading("number", values, proven=proven, marks="," if "," in proven else "")

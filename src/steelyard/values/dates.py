@@ -11,28 +11,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import mask_of
+from steelyard.values.cells import infinite_dates, mask_of
 from steelyard.values.times import clock_seconds, parts_of
-from steelyard.values.zones import as_datetimes, offsets_in
+from steelyard.values.zones import CALENDAR, as_datetimes, offsets_in, zone_name
 
 DAY = 86_400e6
 Dates = tuple[np.ndarray, np.ndarray | None]  # With their offsets.
 Parts = dict[str, np.ndarray]
 
 _CLOCK = (
-    r"(?:(?:t|,? |:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r"\.?(?:(?:t|,? |:|-)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?"
     r"(?:(?P<east>[-+])(?P<zone>[01]\d):?(?P<part>[0-5]\d)?(?::\d\d)?)?(?:\[[\w/+-]+\])?)?$"
 )
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _SPELLINGS = (
-    r"^(?P<year>\d{4})(?:[-/.]|年)(?P<month>\d\d?)(?:[-/.]|月)(?P<day>\d\d?)日?",
+    r"^(?P<year>\d{4})(?:[-/]|[.年년] ?)(?P<month>\d\d?)(?:[-/]|[.月월] ?)(?P<day>\d\d?)[日일]?",
     rf"{_WEEKDAY}(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<name>\pL{{3,9}})\.?,?[- /]?{_YEAR}",
     rf"{_WEEKDAY}(?P<name>\pL{{3,9}})\.?[- /](?P<day>\d\d?)(?:st|nd|rd|th)?,?[- /]{_YEAR}",
     rf"^(?P<name>\pL{{3,9}})\.?,?[- /]{_YEAR}",
 )
-_EITHER_ORDER = rf"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.]{_YEAR}"
+_EITHER_ORDER = rf"^(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}"
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$"
 _YEAR_ONE = r"^1-01-01\b"  # As pandas writes 0001-01-01.
 _ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)$"
@@ -42,6 +42,7 @@ _REWRITTEN = {
     r"^(\d\d)/((?:19|20)\d\d)$": r"\2-\1-01",
     **{rf"^(\d{{4}})[- ]?q{n}$|^q{n}[- ](\d{{4}})$": rf"\1\2-{3 * n - 2}-01" for n in (1, 2, 3, 4)},
     r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$": r"\1",
+    r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
     r"^infinity$": "9999-12-31",
     r"^-infinity$": "0001-01-01",
 }
@@ -75,9 +76,13 @@ def stored_dates(column: pa.Array | pa.ChunkedArray) -> Dates:
     """Arrow's dates and timestamps."""
     ticks = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
     moments = np.asarray(ticks.cast(pa.float64(), safe=False))
+    if (signs := infinite_dates(column)).any():  # The cast overflows.
+        moments = np.select(
+            [signs < 0, signs > 0], [CALENDAR[0], CALENDAR[1] // DAY * DAY], moments
+        )
     if not (zone := getattr(column.type, "tz", None)):
         return moments, None
-    offsets = offsets_in(zone, moments)
+    offsets = offsets_in(zone_name(zone), moments)
     return moments + offsets, offsets
 
 
@@ -126,27 +131,21 @@ def written_dates(
     }, offsets
 
 
-def numbered_dates(numbers: np.ndarray) -> np.ndarray:
-    """Numbers among dates: 20260131, a spreadsheet's days, or JSON's milliseconds since 1970."""
-    # Small numbers are more likely a wrong column, but for a spreadsheet's first and last days.
-    serial = ((numbers > 3_000) & (numbers < 80_000)) | np.isin(
-        np.floor(numbers), (1, 2, 2_958_465)
-    )
-    days = np.where(serial, np.maximum(numbers, 2), np.nan) - 25_569
-    milliseconds = (np.abs(numbers) >= 1e10) & (np.abs(numbers) < 5e12)
-    moments = np.where(milliseconds, numbers, np.round(days * 86_400) * 1e3) * 1e3
-    packed = np.where((numbers >= 1e7) & (numbers < 1e8), numbers, np.nan)
-    return np.fmax(moments, _days(packed // 10_000, packed // 100 % 100, packed % 100) * DAY)
-
-
 def last_year_around(dates: np.ndarray) -> int | None:
     """The end of the hundred years that have these dates in their middle."""
+    if (years := years_of(dates)) is None:
+        return None
+    return max(sum(years) // 2 + 50, years[1])
+
+
+def years_of(dates: np.ndarray, trimmed: float = 0.0) -> tuple[int, int] | None:
+    """The first and the last year, without this share of the dates at either end."""
     real = dates[(dates > -25_000 * DAY) & (dates < 47_000 * DAY)]  # Not 1900 or 9999 for "never".
     if not len(real):
         return None
-    ends = as_datetimes(np.array([real.min(), real.max()]))
+    ends = as_datetimes(np.quantile(real, [trimmed, 1 - trimmed]))
     first, last = ends.astype("datetime64[Y]").astype(int) + 1970
-    return int(max((first + last) // 2 + 50, last))
+    return int(first), int(last)
 
 
 def _add_centuries(found: list[Parts], name: str, last_year: int | None) -> None:
@@ -189,7 +188,7 @@ def _parts(text: pa.Array, spelling: str) -> Parts:
     }
 
 
-def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+def days_since_1970(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     valid = (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
     first, following = (
@@ -202,4 +201,4 @@ def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
 def _moments(parts: Parts, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     valid = (parts["hour"] <= 24) & (parts["minute"] < 60) & (parts["second"] < 61)
     clock = np.where(valid, np.round(1e6 * clock_seconds(parts)), np.nan)
-    return _days(parts["year"], month, day) * DAY + clock
+    return days_since_1970(parts["year"], month, day) * DAY + clock

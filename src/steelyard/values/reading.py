@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from steelyard.values.dates import Dates
 from steelyard.values.times import times_column
-from steelyard.values.zones import dates_column, only_zone
+from steelyard.values.zones import dates_column, only_zone, zone_name
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
@@ -23,9 +23,11 @@ class Reading:
     zone: str = ""  # The one zone of those that have one.
     digits: bool = False  # Whether it is whole numbers and nothing else, stored as text.
     note: str | None = None
+    durations: bool = False  # Whether its numbers are the seconds of durations.
 
     # Where a convention matters, the values are given under each one.
     ways: dict[str, np.ndarray] = field(default_factory=dict)
+    marks: str = ""  # Those between its digits to which the convention gives a meaning.
     proven: set[str] = field(default_factory=set)  # Conventions that some cell alone fits.
     doubt: int | None = None  # The first cell whose value depends on the convention.
     likely: str | None = None  # The convention that its amounts of money point to.
@@ -36,7 +38,7 @@ class Reading:
         local, offsets = dates
         if offsets is None or np.isnan(offsets).all():
             return cls("date", local)
-        return cls("date", local, offsets, zone or only_zone(offsets))
+        return cls("date", local, offsets, zone_name(zone) if zone else only_zone(offsets))
 
     def column(self) -> object:
         """The values in the type that a frame has for them."""

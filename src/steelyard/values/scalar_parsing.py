@@ -36,6 +36,8 @@ def read_few(cells: Sequence[Any], kind: str, habits: ColumnFormat) -> Reading |
 def plain_number(cell: Any, habits: ColumnFormat) -> float | None:
     if _is_gap(cell):
         return np.nan
+    if isinstance(cell, bool) and not habits.takes("flag"):
+        return None
     if isinstance(cell, str) and _NUMBER.fullmatch(cell):
         if _MAYBE_THOUSANDS.fullmatch(cell) and (habits.convention == "," or cell[-1] == "0"):
             return None

@@ -14,10 +14,11 @@ from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
 from steelyard.values.column_format import NO_HABITS, ColumnFormat
-from steelyard.values.columns import LONG_NUMBER, missing_codes
+from steelyard.values.columns import LONG_NUMBER, content_of, missing_codes
+from steelyard.values.epochs import are_compact_dates
 from steelyard.values.reading import Reading
 from steelyard.values.scalar_parsing import FEW_ROWS, read_few
-from steelyard.values.type_inference import Context, TypeInference
+from steelyard.values.type_inference import Context, TypeInference, read_alone
 
 _OF_FRAMES = Context(keeps_types=True)
 
@@ -31,7 +32,10 @@ def infer_kinds(
 ) -> list[tuple[str, ColumnFormat, pd.Series]]:
     """What each column is read as, its habits, and its values: typed, unless they are text."""
     known = list(map(_kind_of_type, columns))
-    found = [(kind or "", NO_HABITS, values) for kind, values in zip(known, columns, strict=True)]
+    found = [
+        (kind or "", _format_of_type(kind, values), values)
+        for kind, values in zip(known, columns, strict=True)
+    ]
     unknown: dict[str, int] = {}
     for position, kind in enumerate(known):
         if kind is None:  # pandas allows a name twice.
@@ -51,37 +55,53 @@ def infer_kinds(
 
 
 def read_series(
-    values: pd.Series, name: str, kind: str, habits: ColumnFormat = NO_HABITS
+    values: pd.Series, name: str, kind: str, habits: ColumnFormat | None = None
 ) -> Reading:
-    """A column as numbers, dates or times. A cell that is no such thing is refused by its row."""
-    if 0 < len(values) <= FEW_ROWS and (few := read_few(values.tolist(), kind, habits)):
+    """A column as numbers, dates or times. A cell that is no such thing is refused by its row.
+
+    Given the format of a fitted column, no cell's reading depends on another's.
+    """
+    if 0 < len(values) <= FEW_ROWS and (
+        few := read_few(values.tolist(), kind, habits or NO_HABITS)
+    ):
         return few
     cells = _cells({name: values})
-    return TypeInference({name: kind}, {name: habits}, _OF_FRAMES).resolved(cells)[name]
+    if habits is None:
+        return TypeInference({name: kind}, {}, _OF_FRAMES).resolved(cells)[name]
+    return read_alone(cells, name, kind, habits)
 
 
-def as_floats(values: pd.Series, name: str, habits: ColumnFormat = NO_HABITS) -> Floats:
-    """A column as floats, with NaN for gaps."""
-    if values.dtype.kind not in "biuf":
+def as_floats(values: pd.Series, name: str, habits: ColumnFormat | None = None) -> Floats:
+    """A column as floats, with NaN for a missing value."""
+    takes_flags = habits is None or habits.takes("flag")
+    if values.dtype.kind not in ("biuf" if takes_flags else "iuf"):
         return np.asarray(read_series(values, name, "number", habits).values)
     floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    if codes := missing_codes(habits.missing, "number"):
+    if habits and (codes := missing_codes(habits.missing, "number")):
         return np.where(np.isin(floats, codes), np.nan, floats)
     return np.asarray(floats)
 
 
-def number_column(X: Any, position: int, habits: ColumnFormat = NO_HABITS) -> Floats:
+def number_column(X: Any, position: int, habits: ColumnFormat | None = None) -> Floats:
     """One column of any table as floats."""
     return as_floats(column_at(X, position), column_names(X)[position], habits)
 
 
 def _kind_of_type(values: pd.Series) -> str | None:
-    """The kind, if the type settles it with no look at each cell."""
+    """The kind, if the type settles it with no closer look."""
     if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind == "b":
         return "category"
-    if values.dtype.kind in "iu":
-        return None if (np.abs(as_floats(values, "")) >= LONG_NUMBER).any() else "number"
-    return "number" if values.dtype.kind == "f" else None
+    if values.dtype.kind not in "iuf":
+        return None
+    numbers = as_floats(values, "")
+    is_long = values.dtype.kind != "f" and (np.abs(numbers) >= LONG_NUMBER).any()
+    return None if is_long or are_compact_dates(numbers) else "number"
+
+
+def _format_of_type(kind: str | None, values: pd.Series) -> ColumnFormat:
+    if kind != "number":
+        return NO_HABITS
+    return ColumnFormat(content=content_of(as_floats(values, "")))
 
 
 def _cells(columns: Mapping[str, pd.Series]) -> Cells:

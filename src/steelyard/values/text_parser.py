@@ -1,5 +1,7 @@
 """A column of text that needs a closer look, which each distinct cell gets once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,8 @@ import pyarrow.compute as pc
 from steelyard.errors import ROW, InputError, listed
 from steelyard.values.cells import Cells, mask_of
 from steelyard.values.column_format import ColumnFormat
-from steelyard.values.dates import numbered_dates, written_dates
+from steelyard.values.dates import written_dates
+from steelyard.values.epochs import is_no_date, numbered_dates, possible_dates
 from steelyard.values.numbers import (
     INFINITIES,
     MISSING_WORDS,
@@ -16,7 +19,13 @@ from steelyard.values.numbers import (
     written_numbers,
 )
 from steelyard.values.reading import Reading
-from steelyard.values.times import DAY_SECONDS, LIKE_A_TIME, WHOLE_DAYS, written_seconds
+from steelyard.values.times import (
+    DAY_SECONDS,
+    DOTTED_TIME,
+    LIKE_A_TIME,
+    WHOLE_DAYS,
+    written_seconds,
+)
 
 Ways = dict[str, np.ndarray]  # The distinct cells' values under each convention.
 
@@ -40,6 +49,7 @@ class TextParser:
         self.codes = np.append(codes, len(self.distinct))[indices]
         self.counts = np.bincount(self.codes, minlength=len(self.distinct) + 1)[:-1]
         self.offsets = np.full(len(self.distinct), np.nan)
+        self.no_dates = np.zeros(len(self.distinct), bool)  # Numbers that stand for no date.
 
     def read(self, kind: str | None) -> Reading:
         if not len(self.distinct):
@@ -55,16 +65,19 @@ class TextParser:
         ):
             return Reading("category", self.text)
         if self._matching(WHOLE_DAYS).all():
-            return self._reading("number", self._forced("number"))
+            return replace(self._reading("number", self._forced("number")), durations=True)
+        if self._are_dotted_times():
+            return self._reading("time", self._forced("time"))
         for kind in ("number", "date", "time"):
             sample = np.arange(0, len(self.distinct), len(self.distinct) // _SAMPLE + 1)
             ways = self._parse(kind, sample)
             if len(sample) < len(self.distinct) and _fitting(ways).mean() > 0.2:
                 ways = self._parse(kind, sample := np.arange(len(self.distinct)))
             if len(sample) == len(self.distinct) and self._mostly(_fitting(ways), self.counts):
-                if kind == "time" and self._are_durations(ways[""]):
-                    kind = "number"
-                return self._as_codes(kind, _fitting(ways)) or self._reading(kind, ways)
+                durations = kind == "time" and self._are_durations(ways[""])
+                kind = "number" if durations else kind
+                reading = self._as_codes(kind, _fitting(ways)) or self._reading(kind, ways)
+                return replace(reading, durations=durations)
         return Reading("category", self.text)
 
     def _matching(self, pattern: str) -> np.ndarray:
@@ -83,19 +96,33 @@ class TextParser:
         """Also the spellings that would not by themselves make a column one of this kind."""
         if kind == "date":
             ways = self._parse(kind, np.arange(len(self.distinct)))
-            return ways if _fitting(ways).all() else _or_else(ways, numbered_dates(self._numbers()))
+            if _fitting(ways).all():
+                return ways
+            numbers = self._numbers()
+            dates, offsets = numbered_dates(numbers, self.habits.years, bool(self.habits.zone))
+            self.offsets, self.no_dates = np.fmax(self.offsets, offsets), is_no_date(numbers)
+            return _or_else(ways, dates)
         seconds = written_seconds(self.distinct, self.habits.days_as_seconds)
         if kind == "time":  # A spreadsheet's time without its format is a fraction of the day.
             days = self._numbers() if np.isnan(seconds).any() else seconds * np.nan
             fractions = np.where((days >= 0) & (days < 1), days, np.nan)
             return {"": np.fmax(seconds, np.round(fractions * DAY_SECONDS))}
+        if not self.habits.takes("duration"):
+            seconds = np.full(len(self.distinct), np.nan)
+        words = INFINITIES | (_TRUTHS if self.habits.takes("flag") else {})
         others = pc.if_else(np.isnan(seconds), self.distinct, None).fill_null("")
         numbers = written_numbers(others, self.counts, any_unit=True)
-        return _or_else(numbers, np.fmax(seconds, _lookup(self.distinct, INFINITIES | _TRUTHS)))
+        return _or_else(numbers, np.fmax(seconds, _lookup(self.distinct, words)))
 
     def _numbers(self) -> np.ndarray:
         """Where the size shows what is meant: `46.053` or `46,053` can only be day 46053."""
         return np.fmax(*written_numbers(self.distinct, self.counts).values())
+
+    def _are_dotted_times(self) -> bool:
+        """Like `18.00.00` throughout, and not all dates such as `18.04.19` as well."""
+        if not (self._matching(DOTTED_TIME).all() and self._matching(r"^\d\d").any()):
+            return False
+        return not _fitting(self._parse("date", np.arange(len(self.distinct)))).all()
 
     def _are_durations(self, seconds: np.ndarray) -> bool:
         beyond = (seconds < 0) | (seconds >= DAY_SECONDS)
@@ -129,7 +156,7 @@ class TextParser:
         return np.append(values, np.nan)[self.codes]
 
     def _reading(self, kind: str, ways: Ways, forced: bool = False) -> Reading:
-        if not (fits := _fitting(ways)).all():
+        if not (fits := _fitting(ways) | self.no_dates).all():
             raise self._stray(kind, fits, forced)
         either = np.fmax.reduce(list(ways.values()))
         reading = Reading(kind, self._by_row(either))
@@ -138,9 +165,10 @@ class TextParser:
         (one, first), (other, second) = next(iter(ways.items())), next(reversed(ways.items()))
         if first is second:
             return reading
-        reading.proven = {
-            way for way, rival in ((one, second), (other, first)) if np.isnan(rival).any()
-        }
+        rivals = ((one, second), (other, first))
+        reading.proven = {way for way, rival in rivals if (np.isnan(rival) & ~self.no_dates).any()}
+        start, marks = (r"^\d\d?", "-/.") if kind == "date" else (r"\d", ".,")
+        reading.marks = "".join(x for x in marks if self._matching(rf"{start}[{x}] ?\d").any())
         reading.ways = {way: self._by_row(values) for way, values in _or_else(ways, either).items()}
         if (doubtful := (first < second) | (first > second)).any():
             reading.doubt = self._first(doubtful)
@@ -157,17 +185,21 @@ class TextParser:
         others = [w[:40] for w in self.distinct.filter(~fits)[:4].to_pylist() if w[:40] != word]
         count = self.counts[~fits].sum()
         more = f" ({count:,} cells are not{': also ' + listed(others) if others else ''})"
+        if kind == "date" and (readings := possible_dates(self._numbers()[self.codes[first]])):
+            more = f"{more if count > 1 else ''}, which could be {readings}"
+        elif count == 1:
+            more = ""
         place = {"code": "bad_value", "column": self.name, "row": self.cells.rows[first]}
         if not self.cells.file:
             codes = "" if forced else "; if the column holds codes, give it the category dtype"
             return InputError(
                 f"Column {self.name!r} should hold {kind}s, but {ROW} has "
-                f"{word!r}{more if count > 1 else ''}. Correct the value or leave it empty{codes}.",
+                f"{word!r}{more}. Correct the value or leave it empty{codes}.",
                 **place,
             )
         return InputError(
             f"{self.cells.place(self.name, first)}: {word!r} is not a {kind} like the rest of the "
-            f"column{more if count > 1 else ''}. Correct it, or pass --missing {word!r} if it "
+            f"column{more}. Correct it, or pass --missing {word!r} if it "
             f"stands for no value; if the column holds codes, fit with --category {self.name!r}.",
             **place,
         )

@@ -15,6 +15,8 @@ _CLOCK = (
     r"(?i)^(?:(?P<days>-?\d{1,5}) days?,? \+?)?(?P<minus>-)?(?P<hour>\d{1,6}):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d(?:\.\d+)?))?[\s\pZ]?(?P<half>[ap]m)?(?:z|[-+]\d\d(?::?\d\d)?)?$"
 )
+#: As Finland and Italy write a time of day. A version or a date can look the same.
+DOTTED_TIME = r"^([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$"
 _ISO = r"^(?P<minus>-)?P(?:(?P<days>-?\d{1,5})D)?(?:T(?:(?P<hour>\d+)H)?(?:(?P<minute>\d+)M)?"
 _ISO += r"(?:(?P<second>\d+(?:\.\d+)?)S)?)?$"
 #: A quick test for cells that may be either.
@@ -47,6 +49,7 @@ def clock_seconds(parts: dict[str, np.ndarray]) -> np.ndarray:
 
 def written_seconds(text: pa.Array, whole_days: bool = True) -> np.ndarray:
     """`14:05`, `2:05:31 PM`, `26:00:00`, `1 days 02:00:00`, `P1DT2H`, and perhaps `3 days`."""
+    text = pc.replace_substring_regex(text, DOTTED_TIME, r"\1:\2:\3")
     if whole_days:
         text = pc.replace_substring_regex(text, WHOLE_DAYS, r"\0 0:00")
     seconds = np.full(len(text), np.nan)
@@ -69,6 +72,18 @@ def stored_seconds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     ticks = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
     per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
     return np.asarray(ticks.cast(pa.float64(), safe=False)) / per_second
+
+
+def durations_of(months: np.ndarray, days: np.ndarray, seconds: np.ndarray) -> pa.Array:
+    """SQL's intervals, in which a month is 30 days. NaN is a null."""
+    ticks = np.round(((30 * months + days) * DAY_SECONDS + seconds) * 1e6)
+    return pa.array(ticks, from_pandas=True).cast(pa.int64(), safe=False).cast(pa.duration("us"))
+
+
+def interval_durations(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow's intervals, for which it has no cast."""
+    parts = np.array([x or (np.nan,) * 3 for x in column.to_pylist()], float).reshape(-1, 3)
+    return durations_of(parts[:, 0], parts[:, 1], parts[:, 2] / 1e9)
 
 
 def times_column(seconds: np.ndarray) -> object:

@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from steelyard.errors import InputError
+from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.threads import thread_map
 from steelyard.values.cells import Cells, as_text, is_text
 from steelyard.values.column_format import CONVENTIONS, NO_HABITS, ColumnFormat
-from steelyard.values.columns import clean_text, day_count_note, read_column
-from steelyard.values.dates import last_year_around
+from steelyard.values.columns import clean_text, content_of, day_count_note, read_column
+from steelyard.values.dates import last_year_around, years_of
 from steelyard.values.reading import Reading
+from steelyard.values.zones import fixed_offset, seasonal_place
 
 _OPTIONS = {
     "number": "Pass --decimal point or --decimal comma to name the decimal mark.",
@@ -26,6 +30,7 @@ _WORDED = {
     "mdy": "month first",
 }
 _ROWS_WORTH_THREADS = 5_000
+_MARK = r"\d(?P<mark>[-/.,]) ?\d"
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class TypeInference:
         self.habits = {name: habits.get(name, NO_HABITS) for name in kinds}
         self.notes: dict[str, str] = {}  # By column.
         self._proven: dict[str, set[str]] = {name: set() for name in kinds}
+        self._marks: dict[str, set[str]] = {name: set() for name in kinds}
         self._settled: dict[str, str] = {}
 
     @property
@@ -90,7 +96,11 @@ class TypeInference:
         for name, doubt in doubts.items():
             if choice := self._convention(name, doubt):
                 self._settled[name] = choice
-                self.habits[name] = replace(self.habits[name], mark=doubt.mark, convention=choice)
+        for name, marks in self._marks.items():
+            shown = {self._settled[name]} if name in self._settled else self._proven[name]
+            if marks and len(shown) == 1:
+                mark, [convention] = "".join(sorted(marks)), shown
+                self.habits[name] = replace(self.habits[name], mark=mark, convention=convention)
         self.kinds = {name: kind or "number" for name, kind in self.kinds.items()}
         return first
 
@@ -106,11 +116,18 @@ class TypeInference:
         inferred = self.kinds[name] is None
         self.kinds[name] = reading.kind
         self._proven[name] |= reading.proven
+        self._marks[name].update(reading.marks)
         if note := reading.note or (inferred and day_count_note(cells, name, reading)):
             self.notes[name] = note
-        if reading.kind == "date" and self.habits[name].last_year is None:
-            last_year = last_year_around(reading.values)
-            self.habits[name] = replace(self.habits[name], last_year=last_year)
+        habits = self.habits[name]
+        if reading.kind == "number" and inferred:
+            content = "duration" if reading.durations else content_of(reading.values)
+            self.habits[name] = replace(habits, content=content)
+        if reading.kind == "date" and habits.last_year is None:
+            self.habits[name] = replace(habits, last_year=last_year_around(reading.values))
+        if reading.kind == "date" and inferred:
+            years, zone = years_of(reading.values, 0.01), _zone_of(cells, name, reading)
+            self.habits[name] = replace(self.habits[name], years=years, zone=zone)
 
     def _is_open(self, name: str, reading: Reading, doubt: "_Doubt | None") -> bool:
         if reading.kind is None:
@@ -141,7 +158,7 @@ class TypeInference:
             return doubt.likely
         others = set().union(*self._proven.values()) & {*CONVENTIONS[self.kinds[name] or "number"]}
         habits, custom = self.habits[name], self._custom(name, doubt)
-        trained = habits.convention if habits.mark == doubt.mark else None
+        trained = habits.convention if doubt.mark in habits.mark else None
         if len(others) != 1:
             choice, source = trained or (None if others else custom), "in training"
         else:
@@ -169,19 +186,70 @@ class TypeInference:
             if reading.doubt is not None:
                 doubt, kind = _Doubt.of(cells, name, reading), reading.kind or "number"
                 if (convention := self._convention(name, doubt)) is None:
-                    advice = (_OPTIONS if cells.file else _PLAIN_FORMS)[kind]
-                    raise InputError(
-                        f"{doubt.place}: {doubt.cell!r} can be read in two ways, and the table "
-                        f"does not settle which. {advice}",
-                        code="ambiguous_value",
-                        column=name,
-                    )
+                    raise _ambiguous(cells, name, kind, reading.doubt)
                 reading.values = reading.ways[convention]
         return readings
 
     def frame(self, cells: Cells, readings: dict[str, Reading] | None = None) -> pd.DataFrame:
         columns = {name: x.column() for name, x in self.resolved(cells, readings).items()}
         return pd.DataFrame(columns, copy=False)
+
+
+def read_alone(cells: Cells, name: str, kind: str, habits: ColumnFormat) -> Reading:
+    """A fitted column's cells, each by what training showed, whatever the cells beside it."""
+    reading = read_column(cells, name, kind, habits, alone=True)
+    if reading.doubt is None:
+        return reading
+    one, other = reading.ways.values()
+    doubtful = np.flatnonzero((one < other) | (one > other))
+    text = pc.utf8_normalize(as_text(cells.table[name].take(doubtful)), "NFKC")
+    marks = np.asarray(pc.struct_field(pc.extract_regex(text, _MARK), "mark").fill_null(","))
+    for mark in pd.unique(marks):
+        rows = doubtful[marks == mark]
+        if (convention := habits.convention_alone(kind, mark)) is None:
+            raise _ambiguous(cells, name, kind, rows[0])
+        reading.values[rows] = reading.ways[convention][rows]
+        if reading.proven and convention not in reading.proven:
+            warn(
+                f"Column {name!r}: {_cell(cells, name, rows[0])!r} is read {_WORDED[convention]}, "
+                f"as it would be alone, though other rows are not. {_PLAIN_FORMS[kind]}",
+                code="ambiguous_value",
+                column=name,
+                row=cells.rows[rows[0]],
+            )
+    return reading
+
+
+def _ambiguous(cells: Cells, name: str, kind: str, at: int) -> InputError:
+    place = cells.place(name, at) if cells.file else f"Column {name!r}, {ROW}"
+    advice = (_OPTIONS if cells.file else _PLAIN_FORMS)[kind]
+    return InputError(
+        f"{place}: {_cell(cells, name, at)!r} can be read in two ways, and nothing settles which. "
+        f"{advice}",
+        code="ambiguous_value",
+        column=name,
+        row=cells.rows[at],
+    )
+
+
+def _cell(cells: Cells, name: str, at: int) -> str:
+    return str(as_text(cells.table[name][at : at + 1])[0].as_py()).strip()
+
+
+def _zone_of(cells: Cells, name: str, reading: Reading) -> str:
+    """`ColumnFormat.zone`. `Z`, and a stored zone of that name, are UTC all the year round."""
+    if reading.offsets is None:
+        return ""
+    zone, column = reading.zone or "UTC", cells.table[name]
+    if fixed_offset(zone) is None:
+        return zone
+    if reading.zone == "UTC" and not (is_text(column) and _shows_zero_offset(column)):
+        return zone
+    return seasonal_place(reading.values, reading.offsets) or zone
+
+
+def _shows_zero_offset(text: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, r":\d\d[\d.]* ?[-+]00")).as_py())
 
 
 @dataclass(frozen=True)
@@ -199,7 +267,7 @@ class _Doubt:
     @classmethod
     def of(cls, cells: Cells, name: str, reading: Reading) -> "_Doubt":
         at = reading.doubt or 0
-        cell = as_text(cells.table[name][at : at + 1])[0].as_py().strip()
-        mark = next(iter(re.findall(r"\d([-/.,])\d", cell)), ",")
+        cell = _cell(cells, name, at)
+        mark = next(iter(re.findall(_MARK, cell)), ",")
         hints = reading.proven, reading.likely, reading.grouped
         return cls(cells.place(name, at), bool(cells.file), cell, mark, *hints)

@@ -2,7 +2,8 @@
 
 import datetime
 import re
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,23 @@ from steelyard.errors import InputError
 
 HOUR = 3_600e6
 _FIXED = re.compile(r"([-+])(\d\d):(\d\d)")
+_OFFSET = re.compile(r"(?:utc|gmt|z)?(?:([-+])(\d\d?):?(\d\d)?)?")
+#: The places whose clocks show +00:00 for a part of the year, and can then be taken for UTC.
+_SEASONALLY_UTC = ("Europe/London", "Atlantic/Azores")
 RULES_KNOWN = (-2e15, 9e15)  # 1906 to 2255. Beyond, pandas overflows on dates such as 9999-12-31.
 # The last is the latest float that does not round to the year 10000.
 CALENDAR = (-62_135_596_800e6, 253_402_300_800e6 - 32)
+
+
+@cache
+def zone_name(zone: str) -> str:
+    """The usual spelling of a zone that Arrow carries as it was given, such as `utc` or `+0100`."""
+    if found := _OFFSET.fullmatch(zone.lower()):
+        sign, hours, minutes = found.groups("0")
+        return f"{sign}{hours:0>2}:{minutes:0>2}" if int(hours + minutes) else "UTC"
+    if zone == zone.title():  # Listing the zones takes a while.
+        return zone
+    return next((name for name in available_timezones() if name.lower() == zone.lower()), zone)
 
 
 def fixed_offset(zone: str) -> float | None:
@@ -30,6 +45,13 @@ def only_zone(offsets: np.ndarray) -> str:
         return ""
     hours, minutes = divmod(round(abs(shown[0]) / 60e6), 60)
     return f"{'-' if shown[0] < 0 else '+'}{hours:02}:{minutes:02}" if shown[0] else "UTC"
+
+
+def seasonal_place(local: np.ndarray, offsets: np.ndarray) -> str | None:
+    """A place whose clocks had these offsets, and which shows +00:00 in one of its seasons."""
+    known = ~np.isnan(offsets)
+    instants, offsets = (local - offsets)[known], offsets[known]
+    return next((x for x in _SEASONALLY_UTC if (offsets_in(x, instants) == offsets).all()), None)
 
 
 def offsets_in(zone: str, instants: np.ndarray) -> np.ndarray:

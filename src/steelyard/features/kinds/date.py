@@ -83,6 +83,10 @@ class Date(Column):
         home = offsets_in(self.zone, local - offsets)
         if fixed_offset(self.zone):  # Training saw one season, and the clocks have changed since.
             home = np.where((np.abs(offsets - home) == HOUR) & (offsets != 0), offsets, home)
+        place = self.habits.zone
+        if fixed_offset(self.zone) is not None and place and fixed_offset(place) is None:
+            # The same where one season is +00:00, which anywhere else would be UTC.
+            home = np.where(offsets == offsets_in(place, local - offsets), offsets, home)
         return np.where(np.isnan(offsets), local, local - offsets + home), home
 
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:

@@ -1,0 +1,76 @@
+"""Records, as JSON and Python hold rows: nested, and with keys that may be absent."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from steelyard._support.frames import (
+    as_records,
+    as_table,
+    column_names,
+    flat_items,
+    has_names,
+    to_pandas,
+)
+from steelyard._support.names import locate
+from steelyard.values.cells import value_text
+from steelyard.values.column_format import ColumnFormat
+
+_OFTEN = 0.01
+
+
+def flattened(record: Mapping[Any, Any], formats: Mapping[str, ColumnFormat]) -> dict[Any, Any]:
+    """A record as the reader of JSON Lines has it, for a model whose columns have these formats.
+
+    Where training had lists, a list is its text. An optional key that is absent is None.
+    """
+    row = dict(flat_items(record))
+    for name, known in formats.items():
+        if known.content == "list" and isinstance(row.get(name), list):
+            row[name] = value_text(row[name])
+        elif known.optional and name not in row and locate([name], list(row)) == [None]:
+            row[name] = None
+    return row
+
+
+def conformed(X: Any, formats: Mapping[str, ColumnFormat]) -> Any:
+    """As `as_table`, with the records, or a frame made of them, `flattened`."""
+    if records := as_records(X):
+        return as_table([flattened(record, formats) for record in records])
+    if not has_names(X := as_table(X)):
+        return X
+    names = column_names(X)
+    places = zip(formats, locate(list(formats), names), strict=True)
+    absent = [name for name, at in places if at is None]
+    is_nested = not {name.partition(".")[0] for name in absent}.isdisjoint(names)
+    if is_nested or any(known.content == "list" for known in formats.values()):
+        frame = to_pandas(X)
+        return conformed(frame.to_dict("records"), formats).set_axis(frame.index)
+    optional = [name for name in absent if formats[name].optional]
+    return to_pandas(X).assign(**dict.fromkeys(optional)) if optional else X
+
+
+class KeyCensus:
+    """What flat records show of their keys, which the table made of them no longer does."""
+
+    def __init__(self, rows: Iterable[Mapping[Any, Any]] = ()) -> None:
+        self._rows, self._present, self._lists = 0, Counter[Any](), set[Any]()
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: Mapping[Any, Any]) -> None:
+        self._rows += 1
+        self._present.update(row.keys())
+        if list in map(type, row.values()):
+            self._lists.update(key for key, value in row.items() if type(value) is list)
+
+    def formats(self) -> dict[str, ColumnFormat]:
+        """Of the keys that are optional, or hold lists."""
+        fewest_absent = max(2, _OFTEN * self._rows)
+        optional = {key for key, n in self._present.items() if self._rows - n >= fewest_absent}
+        return {
+            key: ColumnFormat(
+                content="list" if key in self._lists else "", optional=key in optional
+            )
+            for key in optional | self._lists
+        }
