@@ -2,11 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import AutoCostClassifier, Costs, load, save
+from steelyard import AutoCostClassifier, Costs, InputError, load, save
+from steelyard.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
 COSTS = Costs.matrix([[0, 1, 1], [3, 0, 2], [3, 2, 0]], ["normal", "flood", "scan"])
+ACTIONS = ["allow", "alert", "block"]
 CENTRES = {"normal": [0, 0, 0], "flood": [6, 0, 0], "scan": [0, 6, 0], "unseen": [1, -2, 9]}
 
 
@@ -34,3 +36,31 @@ def test_a_new_kind_is_diverted_within_the_budget(tmp_path):
 
     save(model, tmp_path / "model.steelyard")
     assert (load(tmp_path / "model.steelyard").predict(X) == decided.decision).all()
+
+
+@pytest.mark.parametrize(("named", "given"), [(None, "alert"), ("block", "block")])
+def test_among_actions_a_diverted_row_gets_the_least_regret_or_the_named_one(named, given):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    # The worst regrets: 100 for allow, 20 for alert, 40 for block.
+    costs = Costs.matrix([[0, 2, 40], [100, 20, 0]], ["normal", "flood"], ACTIONS)
+    model = AutoCostClassifier(costs, method="logistic", novelty="normal", novelty_action=named)
+    model.set_params(random_state=0).fit(*traffic(0, normal=1000, flood=100))
+    X, _ = traffic(1, normal=500, flood=20, unseen=50)
+    decided = model.decisions(X)
+    assert decided.novel.sum() > 40 and set(decided.decision[decided.novel]) == {given}
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    feeds = {x.name: X[x.name].to_numpy() for x in session.get_inputs()}
+    assert (session.run(["decision"], feeds)[0] == decided.decision).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"novelty_action": "scan"}, "needs novelty"),
+        ({"novelty": "normal", "novelty_action": "normal"}, "get anyway"),
+        ({"novelty": "normal", "novelty_action": "scna"}, "Did you mean 'scan'"),
+    ],
+)
+def test_a_novelty_action_that_cannot_apply_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        AutoCostClassifier(COSTS, **settings).fit(*traffic(0, normal=50, flood=20, scan=20))

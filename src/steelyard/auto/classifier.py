@@ -28,16 +28,16 @@ from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_sk
 from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.pricing import cost_habits, read_cost_columns
-from steelyard.decisions.results import Decisions
-from steelyard.errors import recorded_warnings, warn
+from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
+from steelyard.decisions.results import Decisions, Scored
+from steelyard.errors import held_warnings, recorded_warnings, warn
 from steelyard.estimator.base import Training, named_columns, share_right
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import Profile
 from steelyard.features.time_column import clock_in, local_times
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.threads import serial_blas
 from steelyard.values.roles import ColumnRoles
 
@@ -86,7 +86,9 @@ class AutoCostClassifier(FittedModel):
         Name -> a scikit-learn classifier, to be cross-fitted and blended with the other members.
     novelty : label, optional
         The normal class. A row that would pass as normal but lies outside that class gets the
-        cheapest decision given that it is not normal.
+        cheapest label given that it is not normal, or the action of least worst-case regret.
+    novelty_action : label or action, optional
+        What such a row gets instead.
     alarm_budget : float, default=0.02
         The share of truly normal rows that `novelty` may divert.
     n_jobs : int, optional
@@ -168,6 +170,7 @@ class AutoCostClassifier(FittedModel):
     monotone: Any = None
     estimators: Any = None
     novelty: Any = None
+    novelty_action: Any = None
     alarm_budget: float = 0.02
     n_jobs: int | None = None
     random_state: Any = None
@@ -224,6 +227,7 @@ class AutoCostClassifier(FittedModel):
     ) -> None:
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
+        policy = policy.diverting(normal, self.novelty_action)
         sample_seed, fold_seed, search_seed = own_seeds
         members = members_named(self.method)
         members += own_members(self.estimators, members)
@@ -256,7 +260,8 @@ class AutoCostClassifier(FittedModel):
             self.novelty_, scored = fit_novelty(
                 once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
             )
-            policy = replace(policy, normal=normal)
+        if not found.blend.voices and policy.pricing.costs.columns:
+            policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
 
         self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
         self.promise_in_order_ = promise_in_order(self.policy_, training, self.held_out_)
@@ -426,6 +431,25 @@ class AutoCostClassifier(FittedModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _at_mean_costs_unless_stakes_help(
+    policy: Policy, training: Training, given: Ints, scored: Scored
+) -> Policy:
+    """For a model with no skill, which would flag the rows with the most at stake.
+
+    That loses if those are the safer rows. At each class's mean costs it decides as the baseline.
+    """
+    prices = costs_of_truth(training.offered, training.codes) * training.weights[:, None]
+    totals = np.column_stack([np.bincount(training.codes, column) for column in prices.T])
+    weights = training.class_weights[:, None]
+    blind = replace(policy, mean_cells=totals / np.where(weights > 0, weights, 1))
+    with held_warnings():
+        by_stake, at_means = (promise(x, training, given, scored)[2] for x in (policy, blind))
+    least_saving, _ = by_stake.savings_interval or (0.0, 0.0)
+    # Under a capacity the baseline itself may go by the stakes.
+    is_baseline = by_stake.saving_per_row >= 0 > at_means.saving_per_row
+    return policy if least_saving > 0 or is_baseline else blind
 
 
 def _name_of(values: Any) -> str | None:

@@ -40,6 +40,7 @@ class FittedModel(CostClassifier):
     capacity: Any
     default_decision: Any
     monotone: Any
+    novelty_action: Any
     entities: Any
     keep: Any
     label_delay: Any
@@ -73,7 +74,8 @@ class FittedModel(CostClassifier):
         """Under the terms given, else the parameters as they are now: neither needs a refit."""
         costs = self.costs if costs is None else costs
         capacity = self.capacity if capacity is None else capacity
-        return self.policy_.under(costs, capacity, self.default_decision, X)
+        policy = self.policy_.under(costs, capacity, self.default_decision, X)
+        return policy.diverting(policy.normal, self.novelty_action)
 
     def _promise(self, in_order: bool) -> Assessment:
         """The fit's figures for this way of deciding."""

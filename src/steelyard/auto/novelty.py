@@ -60,7 +60,7 @@ def fit_novelty(
     strangeness = np.full(len(rows), np.nan)
     strangeness[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
     strangeness, own = strangeness[rows.places[given]], rows.codes[rows.places[given]] == normal
-    passed = policy.expected(scored)[0].argmin(axis=1) == policy.pricing.fitting[normal]
+    passed = policy.expected(scored).penalised.argmin(axis=1) == policy.pricing.fitting[normal]
     cut = cut_within_budget(strangeness[own], scored.row_weights[own], passed[own], budget)
     novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), cut)
     return novelty, replace(scored, outside=strangeness > cut)

@@ -73,6 +73,10 @@ def fit(
         str | None,
         option("--novelty", "LABEL", "Also flag rows that are unlike this normal class.", SEARCH),
     ] = None,
+    novelty_action: Annotated[
+        str | None,
+        option("--novelty-action", "ACTION", "What those rows get. Default: least regret.", SEARCH),
+    ] = None,
     alarm_budget: Annotated[
         str | None,
         option("--alarm-budget", "2%", "Normal rows that --novelty may flag. Default: 2%.", SEARCH),
@@ -81,8 +85,9 @@ def fit(
     cluster: Cluster = None,
 ) -> None:
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
-    if alarm_budget is not None and novelty is None:
-        raise InputError("--alarm-budget needs --novelty LABEL, which names the normal class.")
+    for name, given in {"--alarm-budget": alarm_budget, "--novelty-action": novelty_action}.items():
+        if given is not None and novelty is None:
+            raise InputError(f"{name} needs --novelty LABEL, which names the normal class.")
     refuse_one_file(report, output)
     settings = {
         "method": method,
@@ -91,6 +96,7 @@ def fit(
         "budget": budget,
         "monotone": read_directions(increasing or [], decreasing or []),
         "novelty": novelty,
+        "novelty_action": novelty_action,
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,
         **log.settings(),

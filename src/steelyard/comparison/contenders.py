@@ -16,7 +16,7 @@ from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_option
 from steelyard.features import TableEncoder
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
-from steelyard.numerics.threads import thread_count
+from steelyard.numerics.threads import openmp_thread_count
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _boosting() -> Any:
         max_delta_step=5.0,
         deterministic=True,
         force_col_wise=True,
-        n_jobs=min(4, thread_count()),
+        n_jobs=min(4, openmp_thread_count()),
         verbosity=-1,
     )
     return make_pipeline(TableEncoder("quantile"), trees)

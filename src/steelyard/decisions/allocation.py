@@ -8,9 +8,9 @@ import numpy as np
 
 from steelyard.decisions.limits import Limits, Load
 from steelyard.decisions.quota_groups import QuotaGroups
-from steelyard.decisions.results import Scored
+from steelyard.decisions.results import Expected, Scored
 from steelyard.numerics.allotment import NO_LANE, allot
-from steelyard.numerics.arrays import Flags, Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints
 
 #: The places taken so far, by what a limit counts (such as `review/day`) and the period's number.
 #: It gives 0 for a period that it has not seen.
@@ -24,7 +24,7 @@ class Terms(Protocol):
     def limits(self) -> Limits: ...
     @property
     def lanes(self) -> QuotaGroups: ...
-    def expected(self, scored: Scored) -> tuple[Floats, Flags]: ...
+    def expected(self, scored: Scored) -> Expected: ...
     def needed_cuts(self) -> Floats: ...
 
 
@@ -42,13 +42,13 @@ class BatchAllocator:
     def add(self, scored: Scored) -> None:
         if limits := self._policy.limits:
             self._load.add(weights := scored.row_weights, scored.times)
-            gains = self._policy.lanes.offers(self._policy.expected(scored)[0]).gains
+            gains = self._policy.lanes.offers(self._policy.expected(scored).penalised).gains
             waits = gains.max(axis=1) > 0
             periods = np.array([x.periods(scored.times, len(scored))[waits] for x in limits])
             self._waiting.append((gains[waits], weights[waits], periods.T))
 
     def take(self, scored: Scored) -> Ints:
-        expected = self._policy.expected(scored)[0]
+        expected = self._policy.expected(scored).penalised
         if not self._policy.limits:
             return expected.argmin(axis=1)
         offers, lanes = self._policy.lanes.offers(expected), np.full(len(scored), NO_LANE)
@@ -84,7 +84,7 @@ class OnlineAllocator:
 
     def take(self, scored: Scored) -> Ints:
         policy, ledger = self._policy, self._ledger
-        expected = policy.expected(scored)[0]
+        expected = policy.expected(scored).penalised
         if not policy.limits:
             return expected.argmin(axis=1)
         covers, offers = policy.lanes.covers, policy.lanes.offers(expected)

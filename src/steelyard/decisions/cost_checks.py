@@ -1,18 +1,88 @@
 """Checks on costs once they have met the rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
 
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard.errors import InputError, warn
-from steelyard.numerics.arrays import Codes, Floats
+from steelyard.decisions.costs import Costs
+from steelyard.errors import InputError, SteelyardWarning, warn
+from steelyard.numerics.arrays import Codes, Flags, Floats
 
 # A handful of rare rows may well share one amount.
 _FEWEST_ROWS_TO_TELL = 10
 _ROWS_TRIED = 40
+_ROWS_NAMED = 3
+
+
+class CostColumnCheck:
+    """Counts the rows with a missing or a harmfully negative cost, over any number of batches."""
+
+    def __init__(self, costs: Costs) -> None:
+        self._costs, self._rows = costs, 0
+        self._missing: Counter[str] = Counter()
+        self._negative: Counter[str] = Counter()
+        self._first_negative: dict[str, list[int]] = {name: [] for name in costs.columns}
+
+    def add(self, columns: Mapping[str, Floats]) -> None:
+        for name, rewarded in rewarded_mistakes(self._costs, columns).items():
+            self._negative[name] += int(rewarded.sum())
+            first = self._first_negative[name]
+            numbers = np.flatnonzero(rewarded)[: _ROWS_NAMED - len(first)] + self._rows + 1
+            first += numbers.tolist()
+        for name, values in columns.items():
+            self._missing[name] += int(np.isnan(values).sum())
+        self._rows += max(map(len, columns.values()), default=0)
+
+    def warnings(self) -> list[SteelyardWarning]:
+        found = []
+        for name, count in (+self._missing).items():
+            message = (
+                f"Cost column {name!r} is missing in {count:,} of {self._rows:,} rows. They were "
+                "priced at its mean over the training rows of each class."
+            )
+            found.append(SteelyardWarning(message, code="missing_cost", column=name))
+        for name, count in (+self._negative).items():
+            first = self._first_negative[name]
+            message = (
+                f"Cost column {name!r} is below 0 in {count:,} of {self._rows:,} rows (first in "
+                f"data row {', '.join(map(str, first))}), where it makes a mistake cheaper than "
+                "the right decision. Such mistakes count as gains, which inflates the saving. If "
+                f"these are refunds, write abs({name}) or max({name}, 0) in the costs."
+            )
+            found.append(SteelyardWarning(message, code="negative_cost", column=name, row=first[0]))
+        return found
+
+
+def rewarded_mistakes(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Flags]:
+    """For each column with values below 0, the rows in which they make a mistake the cheaper.
+
+    A miss that costs less than checking a small amount is no such mistake: it would be at 0 too.
+    """
+    found = {}
+    for name, values in columns.items():
+        if not (negative := values < 0).any():
+            continue
+        rows = {key: column[negative] for key, column in columns.items()}
+        given, at_zero, positive = (
+            _cells(costs, {**rows, name: x}) for x in (rows[name], 0 * rows[name], -rows[name])
+        )
+        classes = np.arange(len(costs.labels))[None]
+        right = (positive.argmin(axis=2) if costs.actions else classes)[:, :, None]
+        with np.errstate(invalid="ignore"):  # A formula may be undefined at 0.
+            regret, at_most = (x - np.take_along_axis(x, right, axis=2) for x in (given, at_zero))
+        found[name] = negative
+        negative[negative.copy()] = (regret < np.fmin(at_most, 0)).any(axis=(1, 2))
+    return found
+
+
+def _cells(costs: Costs, columns: Mapping[str, Floats]) -> Floats:
+    size = len(next(iter(columns.values())))
+    cells = [[np.broadcast_to(cell.value(columns), size) for cell in row] for row in costs.cells]
+    return np.moveaxis(np.array(cells), 2, 0)
 
 
 def refuse_scaled(name: str, values: Floats, X: Any) -> None:

@@ -11,14 +11,16 @@ from steelyard.errors import InputError, did_you_mean
 #: In the order of a stack machine: ("number", 2.0), ("column", "amount"), or ("*", None).
 Steps = tuple[tuple[str, Any], ...]
 
-OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
     "min": np.minimum,
     "max": np.maximum,
+    "abs": np.abs,
 }
+FUNCTIONS = ("min", "max", "abs")
 LONGEST = 1000
 DEEPEST = 20
 
@@ -28,6 +30,7 @@ _LONE_NUMBER = re.compile(NUMBER + _END)
 _QUOTED = re.compile(r"""(["'`])(.+?)\1""", re.DOTALL)
 _BARE_NAME = re.compile(r"""[^-+*/(),^"'`\s][^-+*/(),^]*?""" + _END)
 _OPERAND_ENDS = re.compile(r"\s*(?:[-+*/),]|$)")
+_COMMA_IN_NUMBER = re.compile(r"(?<=\d),\d")
 
 
 def parse(text: str, names: Sequence[str] = ()) -> Steps:
@@ -39,15 +42,15 @@ def compute(
     steps: Steps,
     column: Callable[[str], Any],
     number: Callable[[float], Any] = np.float64,
-    operations: Mapping[str, Callable[[Any, Any], Any]] = OPERATIONS,
+    operations: Mapping[str, Callable[..., Any]] = OPERATIONS,
 ) -> Any:
     """The steps' value, given each column's."""
     stack: list[Any] = []
     with np.errstate(all="ignore"):
         for kind, value in steps:
             if kind in operations:
-                right = stack.pop()
-                stack.append(operations[kind](stack.pop(), right))
+                right = () if kind == "abs" else (stack.pop(),)
+                stack.append(operations[kind](stack.pop(), *right))
             else:
                 stack.append(column(value) if kind == "column" else number(value))
     (result,) = stack
@@ -58,12 +61,14 @@ class _Parser:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text, self._at = text, 0
         self._steps: list[tuple[str, Any]] = []
+        self._number_ends: set[int] = set()
         spelled = (name for name in names if name.strip() and not re.fullmatch(NUMBER, name))
         self._names = sorted(spelled, key=len, reverse=True)
 
     def whole(self) -> Steps:
         self._sum(0)
         if self._at < len(self._text):
+            self._refuse_comma_in_number(self._at)
             self._fail("+, -, * or / is due")
         return tuple(self._steps)
 
@@ -95,12 +100,14 @@ class _Parser:
             self._add("column", name, start + len(name))
         elif sign := self._take("+-"):
             self._operand(depth + 1)
-            self._steps += [("number", -1.0), ("*", None)] * (sign == "-")
+            if sign == "-":
+                self._steps += [("number", -1.0), ("*", None)]
         elif self._take("("):
             self._sum(depth + 1)
             self._close()
         elif found := _LONE_NUMBER.match(text, start):
             self._add("number", float(found[0]), found.end())
+            self._number_ends.add(found.end())
         elif found := _QUOTED.match(text, start):
             self._add("column", found[2], found.end())
         elif found := _BARE_NAME.match(text, start):
@@ -122,21 +129,43 @@ class _Parser:
         if not self._take("("):
             self._steps.append(("column", found[0]))
             return
-        if (function := found[0].casefold()) not in ("min", "max"):
+        if (function := found[0].casefold()) not in FUNCTIONS:
             self._at = found.start()
-            hint = did_you_mean(function, ["min", "max"]).rstrip("?")
-            self._fail(f"{found[0]!r} is no function; there are min and max.{hint}".rstrip("."))
+            hint = did_you_mean(function, FUNCTIONS).rstrip("?")
+            self._fail(
+                f"{found[0]!r} is no function; there are min, max and abs.{hint}".rstrip(".")
+            )
         self._sum(depth + 1)
-        if not self._take(","):
-            self._fail(f"{function} needs a comma and a second value")
-        self._at -= 1
+        if function == "abs":
+            self._steps.append((function, None))
+        else:
+            self._further_values(function, depth)
+        self._close()
+
+    def _further_values(self, function: str, depth: int) -> None:
+        commas = []
         while self._take(","):
+            commas.append(self._at - 1)
             self._sum(depth + 1)
             self._steps.append((function, None))
-        self._close()
+        if not commas:
+            self._fail(f"{function} needs a comma and a second value")
+        # The only comma, as in max(0,2*amount), must be what parts the two values.
+        if len(commas) > 1:
+            for comma in commas:
+                self._refuse_comma_in_number(comma)
+
+    def _refuse_comma_in_number(self, at: int) -> None:
+        if at in self._number_ends and _COMMA_IN_NUMBER.match(self._text, at):
+            self._at = at
+            self._fail(
+                "this comma may be part of a number. Write 1500 or 1.5 without one, and put a "
+                "space after a comma between two values"
+            )
 
     def _close(self) -> None:
         if not self._take(")"):
+            self._refuse_comma_in_number(self._at)
             self._fail("a closing bracket is due")
 
     def _add(self, kind: str, value: Any, end: int) -> None:

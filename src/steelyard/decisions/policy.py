@@ -15,11 +15,11 @@ from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.pricing import Pricing, expected_costs
 from steelyard.decisions.quota_groups import QuotaGroups
 from steelyard.decisions.ranking import gain_ranks
-from steelyard.decisions.results import Decisions, Scored
+from steelyard.decisions.results import Decisions, Expected, Scored
 from steelyard.decisions.sketch import Sketch
 from steelyard.errors import InputError
 from steelyard.numerics.allotment import prices
-from steelyard.numerics.arrays import Flags, Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,9 @@ class Policy:
     normal : the class that a row with `Scored.outside` is taken not to be.
     sketch : held-out rows in outline, from which the cuts are found.
     stored_cuts : the cuts, if they were found already.
+    novelty_action : the position of the decision for such a row, if the user named one.
+    minimax : whether, among actions, it otherwise gets the one with the least worst-case regret.
+    mean_cells : (actual, decided) costs that stand for every row's own, where those misled.
     """
 
     pricing: Pricing
@@ -40,6 +43,9 @@ class Policy:
     normal: int | None = None
     sketch: Sketch | None = None
     stored_cuts: tuple[float, ...] | None = None
+    novelty_action: int | None = None
+    minimax: bool = True
+    mean_cells: Floats | None = None
 
     @classmethod
     def of(cls, pricing: Pricing, default_decision: Any = None, capacity: Any = None) -> "Policy":
@@ -55,14 +61,32 @@ class Policy:
         new = Policy.of(self.pricing.with_costs(costs, X), default_decision, capacity)
         if (new.pricing, new.default, new.limits) == (self.pricing, self.default, self.limits):
             return self
-        return replace(new, normal=self.normal, sketch=self.sketch)
+        kept = self.mean_cells if new.pricing is self.pricing else None
+        return replace(
+            new, normal=self.normal, sketch=self.sketch, minimax=self.minimax, mean_cells=kept
+        )
+
+    def diverting(self, normal: int | None, action: Any) -> "Policy":
+        """With a novelty check on this class, and perhaps a named decision for what it finds."""
+        at = None
+        if action is not None:
+            if normal is None:
+                raise InputError("novelty_action needs novelty, which names the normal class.")
+            at = self.pricing.costs.position_of(action, "novelty action")
+            if at == self.pricing.fitting[normal]:
+                raise InputError(
+                    f"The novelty action {action!r} is what normal rows get anyway. Name another."
+                )
+        if (normal, at) == (self.normal, self.novelty_action):
+            return self
+        return replace(self, normal=normal, novelty_action=at, stored_cuts=None)
 
     def within(self, limits: Limits) -> "Policy":
         return replace(self, limits=limits, stored_cuts=None)
 
     def with_cuts(self, scored: Scored, amounts: Mapping[str, Floats], total: float) -> "Policy":
         """Learn the cuts from held-out rows, which stand for training rows of weight `total`."""
-        gains = self.gains(self.expected(scored)[0])[1]
+        gains = self.expected(scored).gains
         sketch = Sketch.of(scored, gains, amounts, total)
         if self.sketch and scored.times is None:  # These rows do not say how full a period is.
             sketch = replace(sketch, period_rows=self.sketch.period_rows)
@@ -101,7 +125,7 @@ class Policy:
             return self.stored_cuts or ()
         if self.sketch is None or (points := self.sketch.scored(self.pricing)) is None:
             return None
-        gains = self.lanes.offers(self.expected(points)[0]).gains
+        gains = self.lanes.offers(self.expected(points).penalised).gains
         rooms = np.array([self.sketch.room(limit) for limit in self.limits])
         return tuple(prices(gains, points.row_weights, self.lanes.covers, rooms).tolist())
 
@@ -117,18 +141,42 @@ class Policy:
             "these settings."
         )
 
-    def expected(self, scored: Scored) -> tuple[Floats, Flags]:
-        """(rows, decided) expected costs, and the novel rows: those are priced as not normal."""
-        proba, cells = scored.probabilities, scored.cells
-        expected = expected_costs(proba, cells)
-        if self.normal is None or scored.outside is None:
-            return expected, np.zeros(len(proba), dtype=bool)
-        others, passed = proba.copy(), self.pricing.fitting[self.normal]
-        others[:, self.normal] = 0
-        given_not = expected_costs(others / others.sum(axis=1, keepdims=True), cells)
-        novel = scored.outside & (expected.argmin(axis=1) == passed)
-        novel &= given_not.argmin(axis=1) != passed
-        return np.where(novel[:, None], given_not, expected), novel
+    def expected(self, scored: Scored) -> Expected:
+        """Worked out once for these rows, however often it is asked for."""
+        if self not in scored.expected_by:
+            scored.expected_by[self] = self._expected(scored)
+        return scored.expected_by[self]
+
+    def _expected(self, scored: Scored) -> Expected:
+        cells = scored.cells if self.mean_cells is None else self.mean_cells[None]
+        penalised = costs = expected_costs(scored.probabilities, cells)
+        novel = np.zeros(len(scored), dtype=bool)
+        if self.normal is not None and scored.outside is not None:
+            passed = self.pricing.fitting[self.normal]
+            others = scored.probabilities * (np.arange(cells.shape[1]) != self.normal)
+            given_not = expected_costs(others / others.sum(axis=1, keepdims=True), cells)
+            diverted = self._diversions(given_not, cells, passed)
+            novel = scored.outside & (penalised.argmin(axis=1) == passed)
+            novel &= diverted.argmin(axis=1) != passed
+            costs = np.where(novel[:, None], given_not, costs)
+            penalised = np.where(novel[:, None], diverted, penalised)
+        return Expected(penalised, novel, costs, *self.gains(penalised))
+
+    def _diversions(self, given_not: Floats, cells: Floats, passed: int) -> Floats:
+        """The costs of rows that are not normal, with all diversions but one dearer than none.
+
+        Most such rows are normal all the same, so the harshest action is seldom the wisest.
+        """
+        if self.novelty_action is not None:
+            chosen = np.array([self.novelty_action])
+        elif self.minimax and self.pricing.costs.actions:
+            worst = (cells - cells.min(axis=2, keepdims=True)).max(axis=1)
+            chosen = np.where(given_not < given_not[:, [passed]], worst, np.inf).argmin(axis=1)
+        else:
+            return given_not
+        decisions = np.arange(given_not.shape[1])
+        allowed = (decisions == chosen[:, None]) | (decisions == passed)
+        return np.where(allowed, given_not, given_not[:, [passed]] + 1)
 
     def gains(self, expected: Floats) -> tuple[Ints, Floats]:
         """Each row's cheapest decision other than the default, and what it saves on the default."""
@@ -152,23 +200,23 @@ class Policy:
 
     def choose_above(self, scored: Scored, cut: float) -> Ints:
         """Each row on its own: flagged if its gain is above the cut."""
-        flags, gains = self.gains(self.expected(scored)[0])
-        return np.where(gains > max(cut, 0.0), flags, self.default)
+        expected = self.expected(scored)
+        return np.where(expected.gains > max(cut, 0.0), expected.flags, self.default)
 
     def decide(
         self, scored: Scored, codes: Ints | None = None, ranks: Ints | None = None
     ) -> Decisions:
         """Decisions with their figures. A stream of batches brings its own codes and ranks."""
-        expected, novel = self.expected(scored)
-        codes, gains = self.choose(scored) if codes is None else codes, self.gains(expected)[1]
+        expected = self.expected(scored)
+        codes = self.choose(scored) if codes is None else codes
         return Decisions(
             self.pricing.costs.names(codes),
             codes,
             scored.probabilities,
-            expected[np.arange(len(codes)), codes],
-            gains,
-            gain_ranks(gains) if ranks is None else ranks,
-            novel,
+            expected.costs[np.arange(len(codes)), codes],
+            expected.gains,
+            gain_ranks(expected.gains) if ranks is None else ranks,
+            expected.novel,
             self.pricing.costs.labels,
         )
 
@@ -177,6 +225,8 @@ class Policy:
         require(
             self.default in range(len(decisions))
             and self.normal in (None, *range(size))
+            and self.novelty_action in (None, *range(len(decisions)))
+            and (self.mean_cells is None or self.mean_cells.shape == (size, len(decisions)))
             and all(x.action in (None, *decisions) for x in self.limits)
             and (self.sketch is None or self.sketch.probabilities.shape[1] == size)
             and all(cut >= 0 for cut in self.stored_cuts or ())

@@ -13,7 +13,12 @@ from pandas.api.types import is_list_like
 from steelyard._support.amounts import plain_number
 from steelyard._support.frames import as_table, column_at, column_names, find_columns, has_names
 from steelyard._support.state import require_array
-from steelyard.decisions.cost_checks import refuse_hindsight, refuse_scaled, warn_of_idle_actions
+from steelyard.decisions.cost_checks import (
+    CostColumnCheck,
+    refuse_hindsight,
+    refuse_scaled,
+    warn_of_idle_actions,
+)
 from steelyard.decisions.costs import Costs
 from steelyard.errors import ROW, InputError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
@@ -243,16 +248,11 @@ def cost_cells(
                 column=name,
                 row=gaps[0] + 1,
             )
-        if len(gaps):
-            warn(gaps_in_words(name, len(gaps), len(values)), code="missing_cost", column=name)
+    check = CostColumnCheck(costs)
+    check.add(columns)
+    for warning in check.warnings():
+        warn(warning)
     return _fill_cells(costs, columns, typical or {})
-
-
-def gaps_in_words(name: str, gaps: int, rows: int) -> str:
-    return (
-        f"Cost column {name!r} is missing in {gaps:,} of {rows:,} rows. They were priced at its "
-        "mean over the training rows of each class."
-    )
 
 
 def _fill_cells(

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,25 @@ from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 
 _MOST_EVIDENCE = 40_000
+
+
+class Expected(NamedTuple):
+    """What a policy expects of some rows, before any limit.
+
+    Attributes
+    ----------
+    penalised : `costs`, raised where a rule other than cost speaks against a decision. The
+        least of these is chosen.
+    novel : whether the row is diverted, and so priced as not normal.
+    costs : (rows, decided) expected costs.
+    flags, gains : the best decision other than the default, and by how much it beats that.
+    """
+
+    penalised: Floats
+    novel: Flags
+    costs: Floats
+    flags: Ints
+    gains: Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +56,14 @@ class Scored:
 
     def __len__(self) -> int:
         return len(self.probabilities)
+
+    @cached_property
+    def expected_by(self) -> dict[object, Expected]:
+        """What each policy has worked out for these rows. No copy of them inherits it."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def row_weights(self) -> Floats:

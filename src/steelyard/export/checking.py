@@ -90,14 +90,16 @@ def agreement(session: Any, decider: Predictor, table: pd.DataFrame) -> Agreemen
     texts = decision_texts(decider)
     theirs = np.array([texts.index(name) for name in decided[priced]], np.intp)
     ours, rows = policy.line().take(scored), np.arange(len(theirs))
-    expected = policy.expected(scored)[0]
+    expected = policy.expected(scored)
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
-    charged = expected + _decision_prices(policy)
+    charged = expected.penalised + _decision_prices(policy)
     tied = np.abs(charged[rows, theirs] - charged[rows, ours]) <= TOLERANCE * scale
     return Agreement(
         rows=len(table),
         probability_gap=float(np.abs(proba - own).max()),
-        cost_gap=float((np.abs(cost[priced] - expected[rows, theirs]) / scale).max(initial=0)),
+        cost_gap=float(
+            (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
+        ),
         ties=int((tied & (theirs != ours)).sum()),
         differing=int((~tied).sum()) + left_out,
     )

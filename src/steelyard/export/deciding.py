@@ -12,7 +12,15 @@ from steelyard.decisions.pricing import Pricing
 from steelyard.export.graph import Tensor, side_by_side, where
 from steelyard.numerics.arrays import Floats
 
-_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "min": "Min", "max": "Max"}
+_OPERATORS = {
+    "+": "Add",
+    "-": "Sub",
+    "*": "Mul",
+    "/": "Div",
+    "min": "Min",
+    "max": "Max",
+    "abs": "Abs",
+}
 
 
 def decide(
@@ -25,10 +33,15 @@ def decide(
     cells = _cells(policy.pricing, proba, amounts)
     expected = _expected(proba, cells)
     unpriced = reduce(or_, map(_is_not_finite, [expected.across("Sum"), *_given(amounts)]))
+    if policy.mean_cells is not None:
+        cells = [proba.for_each_row(row) for row in policy.mean_cells]
+        expected = _expected(proba, cells)
+    penalised = expected
     if outside is not None:
-        expected = _with_novelty(policy, proba, cells, expected, outside)
-    expected = where(unpriced.as_column(), 0.0, expected)
-    codes = _within_limits(policy, expected) if policy.limits else expected.cheapest()
+        novel, given_not, diverted = _novelty(policy, proba, cells, penalised, outside)
+        expected, penalised = where(novel, given_not, expected), where(novel, diverted, penalised)
+    penalised = where(unpriced.as_column(), 0.0, penalised)
+    codes = _within_limits(policy, penalised) if policy.limits else penalised.cheapest()
     none = len(policy.pricing.costs.decisions)
     return where(unpriced, none, codes), where(unpriced, np.nan, expected.at(codes))
 
@@ -55,7 +68,7 @@ def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> li
     rows = []
     for actual, cells in enumerate(pricing.costs.cells):
         if not any(cell.columns for cell in cells):
-            rows.append(graph.constant(pricing.costs.constants[actual]))
+            rows.append(proba.for_each_row(pricing.costs.constants[actual]))
             continue
         filled = {
             name: x.filled(pricing.typical[name][actual]) if name in pricing.typical else x
@@ -73,27 +86,41 @@ def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> li
     return rows
 
 
-def _operation(name: str, left: Tensor, right: Tensor) -> Tensor:
-    result = left.then(name, right)
-    # NumPy passes a NaN through min and max, and not every runtime does.
-    return (
-        where(left.is_gap() | right.is_gap(), np.nan, result) if name in ("Min", "Max") else result
-    )
+def _operation(name: str, left: Tensor, *right: Tensor) -> Tensor:
+    result = left.then(name, *right)
+    if name in ("Min", "Max"):  # NumPy passes a NaN through these, and not every runtime does.
+        return where(left.is_gap() | right[0].is_gap(), np.nan, result)
+    return result
 
 
 def _expected(proba: Tensor, cells: list[Tensor]) -> Tensor:
     return proba.graph.node("Sum", *(proba.columns([at]) * row for at, row in enumerate(cells)))
 
 
-def _with_novelty(
-    policy: Policy, proba: Tensor, cells: list[Tensor], expected: Tensor, outside: Tensor
-) -> Tensor:
+def _novelty(
+    policy: Policy, proba: Tensor, cells: list[Tensor], penalised: Tensor, outside: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A column that marks the novel rows, and all rows' plain and penalised costs as novel ones."""
     normal = policy.normal or 0
     others = proba * (np.arange(len(cells)) != normal).astype(float)
     given_not = _expected(others / others.across("Sum", keep=True), cells)
     passed = policy.pricing.fitting[normal]
-    novel = outside & expected.cheapest().equals(passed) & ~given_not.cheapest().equals(passed)
-    return where(novel.as_column(), given_not, expected)
+    diverted = _diversions(policy, given_not, cells, passed)
+    novel = outside & penalised.cheapest().equals(passed) & ~diverted.cheapest().equals(passed)
+    return novel.as_column(), given_not, diverted
+
+
+def _diversions(policy: Policy, given_not: Tensor, cells: list[Tensor], passed: int) -> Tensor:
+    graph, if_passed = given_not.graph, given_not.columns([passed])
+    if policy.novelty_action is not None:
+        chosen = graph.constant(policy.novelty_action)
+    elif policy.minimax and policy.pricing.costs.actions:
+        worst = graph.node("Max", *(row - row.across("Min", keep=True) for row in cells))
+        chosen = where(given_not < if_passed, worst, np.inf).cheapest().as_column()
+    else:
+        return given_not
+    decisions = graph.constant(np.arange(len(policy.pricing.costs.decisions)))
+    return where(decisions.equals(chosen) | decisions.equals(passed), given_not, if_passed + 1.0)
 
 
 def _within_limits(policy: Policy, expected: Tensor) -> Tensor:

@@ -16,8 +16,8 @@ import pandas as pd
 from steelyard._support.frames import column_names, has_names
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
+from steelyard.decisions.cost_checks import CostColumnCheck
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.pricing import gaps_in_words
 from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings
@@ -37,7 +37,7 @@ from steelyard.jobs.history_join import (
 )
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
-from steelyard.numerics.arrays import Ints
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.tables import Batch, ReadOptions
 
 #: Gives a batch's rows to score, and whatever should stay with them until they are decided.
@@ -83,7 +83,7 @@ class Scorer:
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
         self.watch = DriftMonitor(model.profile_, model.schema_)
-        self._cost_gaps: Counter[str] = Counter()
+        self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
         if model.recipe_ or not shares_history:
             model._check_history(history)
         self._history, self._options, self._cautions = history, ReadOptions(), list[str]()
@@ -187,7 +187,7 @@ class Scorer:
             for batch in batches:
                 pickle.dump(batch, scores)
                 queue.add(scored := batch[-1])
-                ranking.add(self.policy.gains(self.policy.expected(scored)[0])[1])
+                ranking.add(self.policy.expected(scored).gains)
                 if on_scored:
                     on_scored(scored)
             scores.seek(0)
@@ -202,9 +202,9 @@ class Scorer:
     def score(self, runner: Runner, source: Source, prepare: Prepare) -> Iterator[_Waiting]:
         """Each batch's part, what it carried and its scores, with no decisions."""
         for part, batches in enumerate(source.each(runner, _score, (self.decider, prepare))):
-            for carried, scored, watch, cost_gaps in batches:
+            for carried, scored, watch, amounts in batches:
                 self.watch.merge(watch)
-                self._cost_gaps.update(cost_gaps)
+                self._cost_columns.add(amounts)
                 self.rows += len(scored)
                 runner.progress("Scoring rows", self.rows, 0)
                 yield part, carried, scored
@@ -221,8 +221,8 @@ class Scorer:
 
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
-        gaps = [gaps_in_words(name, n, self.rows) for name, n in (+self._cost_gaps).items()]
-        return [*self._cautions, *self.watch.warnings(), *gaps]
+        of_costs = map(str, self._cost_columns.warnings())
+        return [*self._cautions, *self.watch.warnings(), *of_costs]
 
 
 def _names_in(data: Any, options: ReadOptions) -> list[str]:
@@ -233,7 +233,7 @@ def _names_in(data: Any, options: ReadOptions) -> list[str]:
 
 def _score(
     shared: tuple[Predictor, Prepare], batches: Iterable[Batch], _: None
-) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, int]]]:
+) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, Floats]]]:
     decider, prepare = shared
     for batch in batches:
         frame, carried = prepare(batch)
@@ -241,10 +241,7 @@ def _score(
             continue
         with held_warnings(), _numbered(batch, frame):  # `Scorer.warnings` speaks for all batches.
             scored = decider.score(frame, _past_of(batch, frame))
-        gaps = {
-            name: int(np.isnan(values).sum()) for name, values in decider.amounts(frame).items()
-        }
-        yield carried, scored, decider.watch(frame, scored), gaps
+        yield carried, scored, decider.watch(frame, scored), decider.amounts(frame)
 
 
 def _past_of(batch: Batch, frame: pd.DataFrame) -> HistoryValues | None:

@@ -191,3 +191,7 @@ def _only_the_middle_of_its_years(old: Record) -> None:
     """Format 2 kept the year 50 years after it. Format 1, which read no days as seconds, none."""
     last_year = old["days_as_seconds"] and old["last_year"]
     old["years"] = (last_year - 90, last_year - 10) if last_year else None
+
+
+TO_3.add("auto.AutoCostClassifier", novelty_action=None)
+TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)

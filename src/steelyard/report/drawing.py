@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
 # Told apart with the common kinds of colour blindness too.
 COLOURS = ("#1f5f8b", "#d9730d", "#2a9d78", "#a4508b", "#6fb1d8", "#8c6d1f")
 GREY, INK = "#7b8794", "#1c2733"
+#: Gives what is drawn in place of a name, for a chart whose text something else will set.
+stand_ins: ContextVar[Callable[[str], str] | None] = ContextVar("stand_ins", default=None)
 
 
 def text(name: object) -> str:
     """A user's name that Matplotlib will not read as mathematics."""
-    return short(name).replace("$", r"\$")
+    stand_in = stand_ins.get() or str
+    return stand_in(short(name)).replace("$", r"\$")
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

@@ -2,11 +2,12 @@
 
 import io
 import re
-import warnings
+import threading
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from steelyard.report import drawing
 
@@ -19,23 +20,34 @@ _CHART_STYLE = {
     "xtick.color": "#566372",
     "ytick.color": "#566372",
 }
+# Matplotlib's style is shared by all threads. Taken in turn, each leaves it as it found it.
+_one_chart_at_a_time = threading.Lock()
 
 
 def as_svg(
     draw: Callable[..., None], *data: Any, width: float = 4.7, height: float = 3.2
 ) -> Markup:
-    from matplotlib import style
+    from matplotlib import font_manager, style
     from matplotlib.figure import Figure
 
-    with style.context(["default", _CHART_STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(width, height), layout="constrained")
-        draw(figure.subplots(), *data)
+    names: dict[str, str] = {}
+
+    def stand_in(name: str) -> str:
+        """A browser has letters that Matplotlib's font lacks, so as wide a blank is laid out."""
+        font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+        if all(font.get_char_index(ord(letter)) for letter in name):
+            return name
+        return names.setdefault(name, str(len(names)) + "\N{EM SPACE}" * len(name))
+
+    with _one_chart_at_a_time, style.context(["default", _CHART_STYLE]):
+        figure, context = Figure(figsize=(width, height), layout="constrained"), copy_context()
+        context.run(drawing.stand_ins.set, stand_in)
+        context.run(draw, figure.subplots(), *data)
         text = io.StringIO()
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", transparent=True, metadata=unsigned)
     # Inside HTML the prologue and namespaces are not needed, and group ids would repeat.
     svg = text.getvalue()
-    return Markup(
-        re.sub(r'(?<=<g) id="\w[\w.]*"| xmlns(:\w+)?="http[^"]*"', "", svg[svg.index("<svg") :])
-    )
+    svg = re.sub(r'(?<=<g) id="\w[\w.]*"| xmlns(:\w+)?="http[^"]*"', "", svg[svg.index("<svg") :])
+    written = {blank: str(escape(name)) for name, blank in names.items()}
+    return Markup(re.sub("\\d+\N{EM SPACE}+", lambda found: written.get(found[0], found[0]), svg))
