@@ -1,6 +1,6 @@
 """Exact nearest neighbours, in memory that is linear in the rows.
 
-Sparse rows are compared block by block, and few columns go to a k-d tree. Otherwise a
+Sparse rows are compared through an inverted index, and few columns go to a k-d tree. Otherwise a
 single-precision matrix product gives a lower bound on every distance, and only the pairs that it
 cannot rule out are measured, in double precision. That is exact whatever the columns' offsets and
 scales, and on any number of threads.
@@ -37,11 +37,9 @@ def nearest(
         distances, places = points.finder(queries, among, min(k + 1, len(among)))
         return _without_itself(distances, places, queries, among, k)
     if points.suits_tree:
-        tree = KDTree(points.numbers[among], balanced_tree=False)
-        distances, places = tree.query(points.numbers[queries], k + 1, workers=thread_count())
-        return _without_itself(distances, places, queries, among, k)
+        return _by_tree(points.numbers, queries, among, k)
     if sparse.issparse(points.numbers):
-        return _by_blocks(points, queries, among, k, sign=1)
+        return _by_inverted_index(points, queries, among, k, sign=1)
     return _by_bounds(points, queries, among, k)
 
 
@@ -50,7 +48,9 @@ def farthest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `nearest`, from the other end."""
     if not (finder := points.finder):
-        return _by_blocks(points, queries, among, k, sign=-1)
+        if sparse.issparse(points.numbers):
+            return _by_inverted_index(points, queries, among, k, sign=-1)
+        return _farthest_by_blocks(points, queries, among, k)
 
     def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         distances, places = finder(queries[start:stop], among, len(among))
@@ -75,31 +75,95 @@ def _without_itself(
     distances: np.ndarray, places: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     found = np.append(among, -1)[places]
-    others = np.argsort(found == queries[:, None], axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(found, others, 1), np.take_along_axis(distances, others, 1) ** 2
+    if found.shape[1] > k:
+        # Past the row itself, each neighbour moves up by one.
+        moved = np.logical_or.accumulate(found[:, :k] == queries[:, None], axis=1)
+        found = np.where(moved, found[:, 1 : k + 1], found[:, :k])
+        distances = np.where(moved, distances[:, 1 : k + 1], distances[:, :k])
+    return found, distances**2
 
 
-def _by_blocks(
+def _by_tree(
+    numbers: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    quickly = {"balanced_tree": False, "compact_nodes": False}
+    tree, asked = KDTree(numbers.take(among, axis=0), **quickly), numbers.take(queries, axis=0)
+    # Queries that lie near each other take the same branches, and find them in the cache.
+    is_same = np.array_equal(queries, among)
+    order = tree.indices if is_same else KDTree(asked, leafsize=32, **quickly).indices
+    count = k + (is_same or np.isin(queries, among).any())
+    distances, places = np.empty((len(order), count)), np.empty((len(order), count), np.intp)
+    ranks = range(1, count + 1)
+    distances[order], places[order] = tree.query(asked[order], ranks, workers=thread_count())
+    return _without_itself(distances, places, queries, among, k)
+
+
+def _by_inverted_index(
     points: Points, queries: np.ndarray, among: np.ndarray, k: int, sign: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    is_sparse = sparse.issparse(points.numbers)
-    numbers = points.numbers if is_sparse else points.numbers - points.centre
-    norms = (numbers * numbers).sum(axis=1)
-    columns = numbers[among].T.tocsr() if is_sparse else numbers[among].T
+    """The nearest, or with a `sign` of -1 the farthest."""
+    rows, columns = points.numbers[queries], points.numbers[among].tocsc()
+    row_starts, row_columns = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
+    by_column = columns.indptr.astype(np.int64), columns.indices.astype(np.uint32), columns.data
+    shared = row_columns, -2.0 * sign * rows.data, *by_column, sign * points.norms[among], among
+    found = np.empty((len(queries), k), dtype=np.intp)
+    keys = np.full(found.shape, np.inf)
+
+    def search(start: int, stop: int) -> None:
+        own, starts = slice(start, stop), row_starts[start : stop + 1]
+        _search_sparse(starts, *shared, queries[own], found[own], keys[own], np.empty(len(among)))
+
+    run_blocks(search, len(queries), TASK_QUERIES)
+    return found, np.maximum(sign * keys + points.norms[queries, None], 0)
+
+
+@compiled(_nrt=False)
+def _search_sparse(
+    row_starts: np.ndarray,
+    row_columns: np.ndarray,
+    row_values: np.ndarray,
+    column_starts: np.ndarray,
+    column_rows: np.ndarray,
+    column_values: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    queries: np.ndarray,
+    found: np.ndarray,
+    keys: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """For each query, list the rows whose offset and product with it add up to least."""
+    for slot, query in enumerate(queries):
+        for place in range(len(rows)):
+            sums[place] = offsets[place]
+        for cell in range(row_starts[slot], row_starts[slot + 1]):
+            column, value = row_columns[index(cell)], row_values[index(cell)]
+            for other in range(column_starts[column], column_starts[column + 1]):
+                sums[column_rows[index(other)]] += value * column_values[index(other)]
+        worst = np.inf
+        for place in range(len(rows)):
+            if sums[place] < worst and rows[place] != query:
+                _insert(found, keys, slot, rows[place], sums[place])
+                worst = keys[slot, -1]
+
+
+def _farthest_by_blocks(
+    points: Points, queries: np.ndarray, among: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    numbers = points.numbers - points.centre
+    norms, columns = np.einsum("ij,ij->i", numbers, numbers), numbers[among].T
 
     def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         rows = queries[start:stop]
-        products = numbers[rows] @ columns
-        keys = -2 * (products.toarray() if is_sparse else products)
-        keys += norms[among]
-        keys += norms[rows, None]
+        keys = 2 * (numbers[rows] @ columns)
+        keys -= norms[among]
+        keys -= norms[rows, None]
         for codes in points.codes.T:
-            keys += points.mismatch * (codes[rows, None] != codes[among])
-        keys *= sign
+            keys -= points.mismatch * (codes[rows, None] != codes[among])
         keys[rows[:, None] == among] = np.inf
         best = np.argpartition(keys, k - 1, axis=1)[:, :k]
         best = np.take_along_axis(best, np.take_along_axis(keys, best, 1).argsort(axis=1), 1)
-        return among[best], np.maximum(sign * np.take_along_axis(keys, best, 1), 0)
+        return among[best], np.maximum(-np.take_along_axis(keys, best, 1), 0)
 
     return _in_blocks(search, len(queries), len(among))
 
@@ -176,7 +240,9 @@ def search_panels(
                         if row != query:
                             square = _square(numbers, codes, mismatch, query, row)
                             _insert(found, squares, slot, row, square)
-                        mask &= mask - 1
+                        # Each row that is listed may rule out more of the panel.
+                        worst = squares[slot, last] * scale - sketch[query, -1]
+                        mask &= (mask - 1) & at_most(bounds[at - top], repeat_wide(worst))
                     worst = squares[slot, last]
                     is_done = worst == 0 or (any_will_do and found[slot, last] >= 0)
                     limits[at] = np.nan if is_done else worst * scale - sketch[query, -1]

@@ -14,6 +14,7 @@ from steelyard.numerics.threads import run_blocks
 TREE_COLUMNS = 8
 SKETCH_LEVELS = 16
 MOST_DENSE_CELLS, MOST_DENSE_COLUMNS = 2**24, 128
+_CACHED_CELLS = 2**16
 
 #: Given query rows, rows to search and a count, gives as scikit-learn's `kneighbors` does the
 #: distances to the nearest, and their places among the rows searched.
@@ -39,6 +40,7 @@ class Points:
         no_codes = np.empty((features.shape[0], 0), dtype=np.int32)
         if sparse.issparse(features):
             numbers = sparse.csr_array(features, dtype=np.float64, copy=True)
+            numbers.sum_duplicates()
             np.nan_to_num(numbers.data, copy=False)
             return cls(numbers, no_codes, 0.0)
         if level_counts is None or not np.any(level_counts):
@@ -80,7 +82,14 @@ class Points:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        return np.median(self.numbers[:: max(1, len(self) // 256)], axis=0)
+        """The median of a few rows. Near it, single precision keeps the most digits."""
+        some = np.sort(self.numbers[:: max(1, len(self) // 16)].T)
+        return some[:, some.shape[1] // 2].copy()
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """Of sparse rows, squared."""
+        return self.numbers.power(2).sum(axis=1)
 
     @cached_property
     def sketch(self) -> tuple[np.ndarray, float]:
@@ -99,12 +108,14 @@ class Points:
 
         def fill(start: int, stop: int) -> None:
             block = sketch[start:stop]
-            block[:, :n_numbers] = (self.numbers[start:stop] - centre) * unit
-            hot = n_numbers + np.cumsum(widths) - widths + self.codes[start:stop] % widths
-            np.put_along_axis(block, hot, unit * (self.mismatch / 2) ** 0.5, axis=1)
+            centred = self.numbers[start:stop] - centre
+            np.multiply(centred, unit, out=block[:, :n_numbers], casting="same_kind")
+            if len(widths):
+                hot = n_numbers + np.cumsum(widths) - widths + self.codes[start:stop] % widths
+                np.put_along_axis(block, hot, unit * (self.mismatch / 2) ** 0.5, axis=1)
             block[:, -1] = np.einsum("ij,ij->i", block, block) * (1 - slack) - 1e-30
 
-        run_blocks(fill, len(self), 4096)
+        run_blocks(fill, len(self), max(1, _CACHED_CELLS // sketch.shape[1]))
         return sketch, unit * unit
 
 
