@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from steelyard.calibration import Calibrator, correct_priors, log_scores
 
@@ -45,13 +44,18 @@ def measured_shift(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray)
     """
     weights = weights / weights.sum()
     shares = weights @ targets
-    scores = scores - scores.mean(axis=1, keepdims=True)
+    # A row for each class: NumPy reduces across long rows far sooner than along short ones.
+    scores = np.ascontiguousarray((scores - scores.mean(axis=1, keepdims=True)).T)
+    wanted = np.r_[np.vdot(scores * weights, targets.T), shares]
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(point[0] * scores + point[1:], axis=1)
-        excess = weights[:, None] * (np.exp(logs) - targets)
-        gradient = np.r_[(excess * scores).sum(), excess.sum(axis=0)]
-        return -(weights[:, None] * targets * logs).sum(), gradient
+        logits = point[0] * scores + point[1:, None]
+        top = logits.max(axis=0)
+        odds = np.exp(np.subtract(logits, top, out=logits), out=logits)
+        totals = odds.sum(axis=0)
+        odds *= weights / totals
+        expected = np.r_[np.vdot(odds, scores), odds.sum(axis=1)]
+        return weights @ (top + np.log(totals)) - point @ wanted, expected - wanted
 
     point = minimize(
         loss,

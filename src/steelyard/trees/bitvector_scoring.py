@@ -178,23 +178,24 @@ def _note_stored(
     row_starts: np.ndarray,
     features: np.ndarray,
     cells: np.ndarray,
+    slots: np.ndarray,
     cuts: np.ndarray,
     starts: np.ndarray,
     table: np.ndarray,
 ) -> None:
     """As `_note_numbers` for sparse rows: all start out at 0, and stored cells move from there."""
     for feature in range(len(starts) - 1):
-        if starts[feature] < starts[feature + 1] and cuts[starts[feature]] < 0:
+        if cuts[starts[feature]] < 0:
             cut = _last_below(cuts, starts[feature], starts[feature + 1], 0.0)
             for word in range(WORDS):
                 table[cut * WORDS + word] = -1
     for row in range(len(row_starts) - 1):
         word, bit = row >> 6, 1 << (row & 63)
         for at in range(row_starts[row], row_starts[row + 1]):
-            feature, value = features[index(at)], cells[index(at)]
-            start, stop = starts[index(feature)], starts[index(feature + 1)]
-            if start == stop:
+            feature = slots[index(features[index(at)])]
+            if feature < 0:
                 continue
+            start, stop, value = starts[feature], starts[feature + 1], cells[at]
             if cuts[start] < 0:
                 table[_last_below(cuts, start, stop, 0.0) * WORDS + word] &= ~bit
             if cuts[start] < value:
@@ -256,6 +257,7 @@ def add_sparse_by_bitvectors(
     row_starts: np.ndarray,
     features: np.ndarray,
     cells: np.ndarray,
+    slots: np.ndarray,
     roots: np.ndarray,
     columns: np.ndarray,
     sizes: np.ndarray,
@@ -267,12 +269,12 @@ def add_sparse_by_bitvectors(
     reached: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """The same for compressed sparse rows of numbers."""
+    """The same for compressed sparse rows. `slots` has each feature's place in the index, or -1."""
     for first_row in range(0, len(sums), BLOCK):
         for at in range(len(table) if first_row else 0):
             table[at] = 0
         block = row_starts[first_row : first_row + BLOCK + 1]
-        _note_stored(block, features, cells, cuts, starts, table)
+        _note_stored(block, features, cells, slots, cuts, starts, table)
         own = sums[first_row : first_row + BLOCK]
         pass_down(roots, columns, sizes, steps, values, table, reached, own)
 

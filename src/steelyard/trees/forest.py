@@ -95,24 +95,24 @@ class Forest:
             add_walked(rows, roots, columns, *nodes, sums)
 
     def _add_sparse(self, X: sparse.csr_array, sums: np.ndarray) -> None:
-        used, index = self._index_of_used
-        X = X[:, used]
-        row_starts, features = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+        slots, index = self._index_of_used
         trees = self.roots, self.columns, self.sizes, index.cuts, index.starts, index.steps
-        parts = features, X.data.astype(np.float64, copy=False), *trees, self.values
+        parts = X.indices, X.data, slots, *trees, self.values
 
         def add(start: int, stop: int) -> None:
             sets = empty_sets(index.levels[-1]), empty_nodes(self.sizes)
-            add_sparse_by_bitvectors(row_starts[start : stop + 1], *parts, *sets, sums[start:stop])
+            add_sparse_by_bitvectors(X.indptr[start : stop + 1], *parts, *sets, sums[start:stop])
 
         run_blocks(add, len(sums), _ROWS_PER_TASK)
 
     @cached_property
     def _index_of_used(self) -> tuple[np.ndarray, BitvectorIndex]:
-        """The features that have a split, and an index for a table of those alone."""
-        splits = self.splits.copy()
-        used, splits[:, FEATURE] = np.unique(splits[:, FEATURE], return_inverse=True)
-        return used, make_bitvectors(splits, self.thresholds, self.category_sets, len(used))
+        """An index of only the features that have a split, and each feature's place in it."""
+        used, splits = np.unique(self.splits[:, FEATURE]), self.splits.copy()
+        slots = np.full(self.n_features, -1, np.int32)
+        slots[used] = np.arange(len(used))
+        splits[:, FEATURE] = slots[splits[:, FEATURE]]
+        return slots, make_bitvectors(splits, self.thresholds, self.category_sets, len(used))
 
     def _index_for(self, n_rows: int) -> BitvectorIndex | None:
         """None until walking has cost as much as the index does: a fold's forest is used once."""

@@ -52,7 +52,9 @@ def add_scores(tree: Forest, table: BinnedTable, blocks: np.ndarray, sums: np.nd
 
 def _first_bins_right(tree: Forest, table: BinnedTable) -> np.ndarray:
     features, thresholds = tree.splits[:, FEATURE], tree.thresholds
-    within = (table.edges[features] >= thresholds[:, None]).argmax(axis=1)
+    coarse = 16 * (table.edges[features, 15::16] >= thresholds[:, None]).argmax(axis=1)
+    edges = table.edges.reshape(-1, 16, 16)[features, coarse // 16]
+    within = coarse + (edges >= thresholds[:, None]).argmax(axis=1)
     firsts = within + (table.ranges[0, features, within] <= thresholds)
     return np.where(thresholds == np.inf, GAP, firsts)
 
