@@ -7,14 +7,14 @@ import numpy as np
 from sklearn import get_config, pipeline
 from sklearn.base import clone
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
 from steelyard._support.frames import take_rows
 from steelyard.errors import InputError
 from steelyard.sampling import Sampler, is_sampler
-from steelyard.sampling.base import indexable
+from steelyard.sampling.base import indexable, resample_requests
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -26,7 +26,7 @@ def _last_step_has(*methods: str) -> Any:
     def check(whole: "Pipeline") -> bool:
         last = whole.steps[-1][1]
         if last in (None, "passthrough"):
-            return "transform" in methods
+            return "transform" in methods or "fit_resample" in methods
         return any(hasattr(last, method) for method in methods)
 
     return available_if(check)
@@ -93,7 +93,7 @@ class Pipeline(pipeline.Pipeline):
 
     @_last_step_has("fit_resample")
     def fit_resample(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """Fit, and return what the last step, a sampler, does."""
+        """Fit, and return what the last step, a sampler, does; if it is "passthrough", X and y."""
         return self._run("fit_resample", X, y, params)
 
     predict = _without_samplers("predict")
@@ -107,8 +107,17 @@ class Pipeline(pipeline.Pipeline):
     get_feature_names_out = _without_samplers("get_feature_names_out")
 
     def get_metadata_routing(self) -> Any:
-        """How arguments reach the steps that are not samplers."""
-        return self._plain().get_metadata_routing()
+        """How arguments reach the steps. A sampler's are checked as those of a `fit`."""
+        router, mapping = self._plain().get_metadata_routing(), MethodMapping()
+        for caller in ("fit", "fit_transform", "fit_predict"):
+            mapping.add(caller=caller, callee="fit")
+        for name, step in self.steps:
+            if is_sampler(step) and not isinstance(step, pipeline.Pipeline):
+                request = MetadataRequest(owner=name)
+                for argument, alias in resample_requests(step).items():
+                    request.fit.add_request(param=argument, alias=alias)
+                router.add(method_mapping=mapping, **{name: request})
+        return router
 
     def set_callbacks(self, *callbacks: Any) -> Self:
         """Refused: scikit-learn has no public way to call them."""
@@ -122,7 +131,9 @@ class Pipeline(pipeline.Pipeline):
         self.steps = list(self.steps)
         for at, (name, step) in enumerate(self.steps):
             started, is_last = time.perf_counter(), at == len(self.steps) - 1
-            if not is_sampler(step) or isinstance(step, pipeline.Pipeline):
+            if method == "fit_resample" and step in (None, "passthrough"):
+                result = X, y
+            elif not is_sampler(step) or isinstance(step, pipeline.Pipeline):
                 result = X = self._fit_step(at, method if is_last else None, X, y, params)
             else:
                 result = self._resample(at, X, y, params)
@@ -158,6 +169,9 @@ class Pipeline(pipeline.Pipeline):
     def _resample(self, at: int, X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...]:
         name, sampler = self.steps[at]
         own, later = _addressed_to(name, params), [step for step, _ in self.steps[at + 1 :]]
+        for argument, alias in resample_requests(sampler).items() if _is_routing() else ():
+            if (key := argument if alias is True else alias) in params:
+                own[argument] = params[key]
         following = [
             key
             for key, values in params.items()

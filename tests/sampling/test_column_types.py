@@ -75,9 +75,12 @@ def test_pandas_types_and_index_follow_the_rows(sampler):
 
     plan = sampler.plan_
     pd.testing.assert_series_equal(rows.dtypes, X.dtypes)
-    pd.testing.assert_series_equal(labels, y.iloc[plan.source])
+    sources, expected = X.iloc[plan.source], y.iloc[plan.source]
+    if plan.synthetic.any() or len(set(plan.source)) < len(plan):
+        sources, expected = sources.reset_index(drop=True), expected.reset_index(drop=True)
+    pd.testing.assert_series_equal(labels, expected)
     pd.testing.assert_index_equal(rows.index, labels.index)
-    pd.testing.assert_frame_equal(rows[~plan.synthetic], X.iloc[plan.source[~plan.synthetic]])
+    pd.testing.assert_frame_equal(rows[~plan.synthetic], sources[~plan.synthetic])
     pd.testing.assert_frame_equal(X, before)
 
 

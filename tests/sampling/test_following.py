@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from steelyard import Costs, InputError, SteelyardWarning
@@ -132,9 +133,29 @@ def test_shrinkage_adds_noise_at_silvermans_bandwidth(container):
     np.testing.assert_allclose(noise[3064:].std(axis=0), 3 * X[y == 1].std(axis=0) / 2, rtol=0.05)
 
 
-def test_shrinkage_needs_floats():
-    with pytest.raises(InputError, match="floats"):
-        RandomOverSampler(shrinkage=1).fit_resample(np.eye(3, dtype=int), [0, 0, 1])
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, sparse.csr_array, sparse.csc_matrix])
+def test_shrinkage_takes_integers_and_sparse_rows(container):
+    X, y = np.arange(60).reshape(20, 3) % 7, [0] * 14 + [1] * 6
+    sampler = RandomOverSampler(shrinkage=1, random_state=0)
+    rows = sampler.fit_resample(container(X), y)[0]
+    assert type(rows) is type(container(X))
+    found = rows.toarray() if sparse.issparse(rows) else rows
+    np.testing.assert_allclose(found, sampler.fit_resample(X.astype(float), y)[0])
+
+
+def test_shrinkage_needs_numbers():
+    with pytest.raises(InputError, match="columns of numbers"):
+        RandomOverSampler(shrinkage=1).fit_resample([["a"], ["b"], ["c"]], [0, 0, 1])
+
+
+@pytest.mark.parametrize("sampler", [RandomOverSampler(), SMOTE(), RandomUnderSampler()], ids=repr)
+def test_rows_join_their_labels_one_to_one(sampler):
+    X = pd.DataFrame({"x": np.arange(30.0)}, index=np.arange(30)[::-1] * 3)
+    y = pd.Series(np.arange(30) < 8, X.index, name="y")
+    rows, labels = sampler.fit_resample(X, y)
+    joined = rows.join(labels)
+    assert len(joined) == len(rows) and (joined["y"] == (joined["x"] < 8)).all()
+    assert X.index[0] == y.index[0] == 87
 
 
 @pytest.mark.parametrize("sampler", [SMOTE(), EditedNearestNeighbours()], ids=repr)

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
@@ -15,7 +15,13 @@ from steelyard import Costs, InputError
 from steelyard.datasets import make_imbalance
 from steelyard.model_selection import InstanceHardnessCV
 from steelyard.pipeline import Pipeline, make_pipeline
-from steelyard.sampling import SMOTE, CostProportionateSampler, FunctionSampler, TomekLinks
+from steelyard.sampling import (
+    SMOTE,
+    BaseSampler,
+    CostProportionateSampler,
+    FunctionSampler,
+    TomekLinks,
+)
 from support import blobs
 
 X, y = blobs(90, 20)
@@ -133,3 +139,27 @@ def test_make_imbalance():
     assert np.bincount(labels).tolist() == [90, 5]
     with pytest.raises(InputError, match="dictionary"):
         make_imbalance(X, y, sampling_strategy="auto")
+
+
+@pytest.mark.parametrize("last", [None, "passthrough"])
+def test_a_pipeline_that_ends_in_passthrough_resamples(last):
+    X, y = np.arange(20.0)[:, None], [0] * 14 + [1] * 6
+    rows, labels = make_pipeline(SMOTE(), last).fit_resample(X, y)
+    assert len(rows) == 28 and np.bincount(labels).tolist() == [14, 14]
+
+
+@pytest.mark.parametrize(("alias", "key"), [(True, "prices"), ("stakes", "stakes")])
+def test_routing_reaches_a_users_sampler(alias, key):
+    class Dearest(BaseSampler):
+        def fit_resample(self, X, y, prices=None):
+            self.prices_ = prices
+            return X[prices > 3], y[prices > 3]
+
+    X, y = np.arange(40.0)[:, None], np.arange(40) % 2
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(Dearest().set_fit_resample_request(prices=alias), GaussianNB())
+        found = cross_validate(model, X, y, params={key: X[:, 0]}, cv=2, return_estimator=True)
+        with pytest.raises(TypeError, match="takes no 'price'"):
+            Dearest().set_fit_resample_request(price=True)
+    assert [x[0].prices_.min() for x in found["estimator"]] == [20, 0]
+    assert [x[1].class_count_.sum() for x in found["estimator"]] == [20, 16]

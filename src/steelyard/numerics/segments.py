@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
+
+_NO_COLUMN = 2**62
 
 
 def between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
@@ -57,3 +60,33 @@ def mix_floats(
         for column in range(0 if is_finite else len(row)):
             if not abs(row[column]) < np.inf:
                 row[column] = end[column] if share > 0.5 else start[column]
+
+
+@compiled(_nrt=False)
+def mix_sparse_floats(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    source: np.ndarray,
+    partner: np.ndarray,
+    fraction: np.ndarray,
+    out_starts: np.ndarray,
+    out_columns: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The same for compressed sparse rows with sorted columns. Zeros are not written."""
+    n = out_starts[0] = 0
+    for at in range(len(source)):
+        i, i_stop = starts[source[at]], starts[source[at] + 1]
+        j, j_stop = starts[partner[at]], starts[partner[at] + 1]
+        while i < i_stop or j < j_stop:
+            first = columns[index(i)] if i < i_stop else _NO_COLUMN
+            second = columns[index(j)] if j < j_stop else _NO_COLUMN
+            start = values[index(i)] if first <= second else out.dtype.type(0)
+            end = values[index(j)] if second <= first else out.dtype.type(0)
+            mixed = out.dtype.type(start + fraction[at] * (end - start))
+            if not abs(mixed) < np.inf:
+                mixed = end if fraction[at] > 0.5 else start
+            out_columns[index(n)], out[index(n)] = min(first, second), mixed
+            i, j, n = i + (first <= second), j + (second <= first), n + (mixed != 0)
+        out_starts[at + 1] = n

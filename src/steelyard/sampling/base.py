@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from narwhals.dependencies import is_into_series
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import column_names, is_frame, row_count, take_rows
@@ -63,12 +66,7 @@ class Sample:
             features, levels = self.table, None
             too_large = features.indices[np.abs(features.data) > np.float64(LARGEST_NUMBER)]
         else:
-            schema = TableSchema.fit(self.table, self.codes, finds_text=False)
-            features = schema.encode(self.table)
-            if len(schema.sources) > len(schema.columns):  # Of a date's parts, only the day counts.
-                features = features[:, np.unique(schema.sources, return_index=True)[1]]
-            # A boolean is 0 or 1, so that a frame gives the same neighbours as its array.
-            levels = np.array([len({*c.levels} - {"true", "false"}) for c in schema.columns])
+            features, levels = _encoded(self.table, self.codes)
             too_large = np.empty(0, dtype=np.intp)
             if not _sum_of_squares(features) < LARGEST_NUMBER:  # One pass clears most.
                 features = _with_finite_ends(features) if np.isinf(features).any() else features
@@ -104,7 +102,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
 
     #: imbalanced-learn's ensembles look for this name.
     _sampling_type: ClassVar[str]
-    _not_saved: ClassVar[tuple[str, ...]] = ("plan_",)
+    _not_saved: ClassVar[tuple[str, ...]] = ("plan_", "_resample_requests")
 
     sampling_strategy: Any
 
@@ -162,6 +160,24 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
     def _build(self, X: Any, y: Any) -> Any:
         return self.plan_.apply(X)
 
+    def set_fit_resample_request(self, **requests: bool | str | None) -> Self:
+        """With metadata routing, the arguments that a pipeline passes on to `fit_resample`.
+
+        Each is True, False, or the name under which the pipeline is given it.
+        """
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError("Requests need sklearn.set_config(enable_metadata_routing=True).")
+        if unknown := requests.keys() - signature(self.fit_resample).parameters.keys():
+            raise TypeError(f"{type(self).__name__}.fit_resample takes no {listed(unknown)}.")
+        self._resample_requests = resample_requests(self) | requests
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        if requests := resample_requests(self):
+            copy._resample_requests = requests
+        return copy
+
     @property
     def sample_indices_(self) -> np.ndarray:
         return self.plan_.source
@@ -186,6 +202,17 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         require_array(self.classes_, "classes_", kind="biufUO")
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
         require_columns(self)
+
+
+def _encoded(table: Any, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(table, np.ndarray) and table.dtype in (np.float32, np.float64):
+        return np.ascontiguousarray(table), np.zeros(table.shape[1], np.intp)
+    schema = TableSchema.fit(table, codes, finds_text=False)
+    features = schema.encode(table)
+    if len(schema.sources) > len(schema.columns):  # Of a date's parts, only the day counts.
+        features = features[:, np.unique(schema.sources, return_index=True)[1]]
+    # A boolean is 0 or 1, so that a frame gives the same neighbours as its array.
+    return features, np.array([len({*c.levels} - {"true", "false"}) for c in schema.columns])
 
 
 def _sum_of_squares(features: np.ndarray) -> float:
@@ -228,6 +255,16 @@ def is_sampler(estimator: Any) -> bool:
     False
     """
     return hasattr(estimator, "fit_resample") and not isinstance(estimator, type)
+
+
+def resample_requests(sampler: Any) -> dict[str, Any]:
+    """The arguments of `fit_resample` that any library's sampler asks metadata routing for."""
+    if isinstance(sampler, Sampler):
+        requests = getattr(sampler, "_resample_requests", {})
+    else:
+        method = getattr(get_routing_for_object(sampler), "fit_resample", None)
+        requests = method.requests if method else {}
+    return {name: alias for name, alias in requests.items() if alias}
 
 
 def resample_with(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:

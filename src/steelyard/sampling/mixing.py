@@ -13,7 +13,7 @@ from scipy import sparse
 
 from steelyard._support.frames import is_frame
 from steelyard.errors import InputError
-from steelyard.numerics.segments import between, mix_floats
+from steelyard.numerics.segments import between, mix_floats, mix_sparse_floats
 from steelyard.numerics.threads import run_blocks
 
 BLOCK_CELLS = 2**18
@@ -67,6 +67,8 @@ class Interpolation:
         return rows, self[rows]._dense(numbers[:, None])[:, 0]
 
     def _sparse(self, table: Any) -> Any:
+        if table.dtype in (np.float32, np.float64):
+            return self._sparse_floats(table)
         start, end = table[self.source], table[self.partner]
         cells = ((start != 0) + (end != 0)).nonzero()
         if not len(cells[0]):
@@ -75,6 +77,19 @@ class Interpolation:
         mixed = sparse.csr_array((values, cells), shape=start.shape)
         mixed.eliminate_zeros()
         return mixed
+
+    def _sparse_floats(self, table: sparse.csr_array) -> sparse.csr_array:
+        if not table.has_canonical_format:
+            table = table.copy()
+            table.sum_duplicates()
+        sizes = np.diff(table.indptr)
+        most = int(sizes[self.source].sum() + sizes[self.partner[self.synthetic]].sum())
+        positions = sparse.get_index_dtype(table.indices, maxval=most)
+        starts, columns = np.empty(len(self) + 1, positions), np.empty(most, positions)
+        values, pairs = np.empty(most, table.dtype), (self.source, self.partner, self.fraction)
+        mix_sparse_floats(table.indptr, table.indices, table.data, *pairs, starts, columns, values)
+        stored = values[: starts[-1]], columns[: starts[-1]], starts
+        return sparse.csr_array(stored, (len(self), table.shape[1]))
 
 
 def mix_rows(X: Any, plan: Interpolation, categorical: np.ndarray | None) -> Any:
@@ -117,19 +132,26 @@ def with_cells(rows: Any, X: Any, columns: np.ndarray, donors: Callable[[int], n
 
 
 def add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
-    """X with `noise_for(its float columns)` added to them."""
+    """X with `noise_for(its float columns)` added. Without floats, it goes to the integers."""
+    if sparse.issparse(X):
+        return type(X)(add_noise(X.toarray(), noise_for))
     if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
-        if floats := [column for column in frame.iter_columns() if column.dtype.is_float()]:
+        floats = [x for x in frame.iter_columns() if x.dtype.is_float()]
+        floats = floats or [
+            x.cast(nw.Float64) for x in frame.iter_columns() if x.dtype.is_integer()
+        ]
+        if floats:
             noise = noise_for(np.column_stack([column.to_numpy() for column in floats]))
             noisy = [
                 (column + nw.new_series("", shift, backend=frame.implementation)).cast(column.dtype)
                 for column, shift in zip(floats, noise.T, strict=True)
             ]
             return frame.with_columns(noisy).to_native()
-    elif (numbers := np.asarray(X)).dtype.kind == "f":
-        return (numbers + noise_for(numbers)).astype(numbers.dtype)
-    raise InputError("shrinkage adds noise to dense columns of floats, and this table has none.")
+    elif (numbers := np.asarray(X)).dtype.kind in "fiu":
+        noisy = numbers + noise_for(numbers)
+        return noisy.astype(numbers.dtype) if numbers.dtype.kind == "f" else noisy
+    raise InputError("shrinkage adds noise to columns of numbers, and this table has none.")
 
 
 def _mix_array(

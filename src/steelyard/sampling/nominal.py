@@ -28,6 +28,9 @@ from steelyard.sampling.plan import Plan, VotedPlan
 from steelyard.sampling.searching import neighbour_count, search_of, with_search
 from steelyard.sampling.strategy import OVER
 
+# What a neighbour search has by default, or for distances that it is handed.
+_USUAL_METRICS = ("minkowski", "euclidean", "precomputed")
+
 
 class _Voter(Sampler):
     _sampling_type = OVER
@@ -226,7 +229,7 @@ class SMOTEN(_Voter):
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         k = neighbour_count("k_neighbors", self.k_neighbors)
-        if getattr(self.k_neighbors, "metric", "minkowski") not in ("minkowski", "precomputed"):
+        if getattr(self.k_neighbors, "metric", "minkowski") not in _USUAL_METRICS:
             raise InputError("k_neighbors has a metric, but SMOTEN measures by value differences.")
         self._remember(sample.table)
         table = self._categories

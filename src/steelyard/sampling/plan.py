@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ class Plan(Interpolation):
     Attributes
     ----------
     source : ndarray of int
-        The position of the input row that gives the label, weight, group and index.
+        The position of the input row that gives the label, weight and group.
     partner : ndarray of int
         The position of the row that it is mixed with. A real row is its own partner.
     fraction : ndarray of float
@@ -48,7 +49,17 @@ class Plan(Interpolation):
 
     def take(self, values: Any) -> Any:
         """Each output row's label, weight or group: that of its source."""
-        return take_rows(values, self.source)
+        return self._uniquely_indexed(take_rows(values, self.source))
+
+    def _uniquely_indexed(self, rows: Any) -> Any:
+        """A repeated pandas index would multiply the rows in a join, so it is renumbered from 0."""
+        if isinstance(rows, pd.DataFrame | pd.Series) and self._adds_rows:
+            rows.index = pd.RangeIndex(len(rows))
+        return rows
+
+    @cached_property
+    def _adds_rows(self) -> bool:
+        return bool(self.synthetic.any() or np.bincount(self.source).max(initial=0) > 1)
 
     def apply(self, X: Any, categorical: np.ndarray | None = None) -> Any:
         """The output rows of a frame, series, array or sparse matrix, in the same types.
@@ -56,7 +67,9 @@ class Plan(Interpolation):
         Numbers are mixed, and rounded in an integer column. `categorical` marks the columns of a
         dense array that hold category codes, which are not mixed.
         """
-        return mix_rows(X, self, categorical) if self.synthetic.any() else self.take(X)
+        if not self.synthetic.any():
+            return self.take(X)
+        return self._uniquely_indexed(mix_rows(X, self, categorical))
 
     def to_frame(self) -> pd.DataFrame:
         """The plan as a pandas frame."""

@@ -72,7 +72,8 @@ class RandomOverSampler(Sampler):
     random_state : int, RandomState, Generator or None, default=None
     shrinkage : float, dict or None, default=None
         Add normal noise to the float columns of the copies: this many times Silverman's
-        bandwidth for their class. A dict gives it by label. The noise is not in the plan.
+        bandwidth for their class. A dict gives it by label. The noise is not in the plan. In a
+        table with no floats it goes to the integers, which become floats. Sparse copies fill up.
 
     Examples
     --------
