@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from steelyard._support.state import require_array
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Floats
-from steelyard.numerics.pooling import fit_pool
+from steelyard.numerics.pooling import fit_pool, softmax
 
 #: The score of a class that a model rules out or has never seen.
 RULED_OUT = float(np.log(1e-15))
@@ -96,7 +95,7 @@ class Calibrator:
 
     def probabilities(self, scores: Any) -> Floats:
         """A row of probabilities for each row of `scores`."""
-        return np.asarray(softmax(self.logits(scores), axis=1))
+        return softmax(self.logits(scores))
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "a calibrator's intercepts")

@@ -17,7 +17,15 @@ from steelyard.errors import InputError, did_you_mean, listed
 
 
 def is_frame(X: object) -> bool:
-    return isinstance(X, pd.DataFrame) or (not isinstance(X, np.ndarray) and is_into_dataframe(X))
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return False
+    return isinstance(X, pd.DataFrame) or is_into_dataframe(X)
+
+
+def is_numeric_matrix(X: Any) -> bool:
+    """Whether `check_array`, which takes longer than scoring a row, would have nothing to do."""
+    is_plain = type(X) is np.ndarray or (sparse.issparse(X) and X.format == "csr")
+    return is_plain and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "biuf"
 
 
 def as_table(X: Any) -> Any:
@@ -25,6 +33,8 @@ def as_table(X: Any) -> Any:
 
     A dict is one row (or columns, if it holds only lists), and a list of dicts is rows.
     """
+    if is_numeric_matrix(X):
+        return X
     if records := as_records(X):
         X = _of_rows([dict(flat_items(record)) for record in records])
     elif isinstance(X, Mapping) and not sparse.issparse(X):
@@ -152,15 +162,15 @@ def take_rows(X: Any, rows: NDArray[np.integer]) -> Any:
     return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
 
 
-def select_columns(X: Any, positions: Sequence[int]) -> Any:
+def select_columns(X: Any, positions: Sequence[int] | NDArray[np.integer]) -> Any:
     """The columns at these positions, in the same kind of container."""
-    positions = list(positions)
-    if positions == list(range(X.shape[1])):
+    positions = np.asarray(positions, dtype=np.intp)
+    if len(positions) == X.shape[1] and (positions == np.arange(len(positions))).all():
         return X
     if isinstance(X, pd.DataFrame):
         return X.take(positions, axis=1)
     if is_frame(X):
-        return nw.from_native(X, eager_only=True)[:, positions].to_native()
+        return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
     return X[:, positions]
 
 

@@ -69,7 +69,7 @@ class Training:
         pricing = Pricing.fit(costs, X, self.classes, self.codes, self.weights, takes_actions)
         offered = pricing.cells(X)
         cells = offered[:, :, pricing.fitting] if pricing.costs.actions else offered
-        features = select_columns(X, used_columns.tolist())
+        features = select_columns(X, used_columns)
         return replace(self, features=features, cells=cells, table=X, offered=offered), pricing
 
     @property
@@ -132,17 +132,23 @@ class CostClassifier(Classifier):
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         given = super()._start_fit(X, y, sample_weight)
-        self.used_columns_ = undropped_columns(column_names(given.features), self.drop)
-        training, self.pricing_ = given.priced(self.costs, self.used_columns_, self._takes_actions)
+        self.used_columns_ = np.arange(self.n_features_in_)
+        if self.drop is not None:  # Naming the columns of a sparse table can outlast the fit.
+            self.used_columns_ = undropped_columns(column_names(given.features), self.drop)
+        costs = self._stated_costs()
+        training, self.pricing_ = given.priced(costs, self.used_columns_, self._takes_actions)
         return training
+
+    def _stated_costs(self) -> Costs | None:
+        return self.costs
 
     def _features(self, X: Any) -> Any:
         self._check_fitted()
-        return align_columns(self, X, self.used_columns_.tolist())
+        return align_columns(self, X, self.used_columns_)
 
     def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
-        pricing = self.pricing_.with_costs(self.costs, X)
+        pricing = self.pricing_.with_costs(self._stated_costs(), X)
         scored = Scored(probabilities=proba, cells=pricing.cells(X))
         return self._decision_names(pricing.costs, Policy.of(pricing).choose(scored))
 
@@ -172,6 +178,11 @@ class CostClassifier(Classifier):
             isinstance(self.pricing_, Pricing) and len(self.pricing_.priors) == len(self.classes_),
             "the costs cover the classes",
         )
+
+
+def best_class(scores: Floats) -> NDArray[np.intp]:
+    """Positions among the classes, from what a `decision_function` gives."""
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def share_right(y: Any, decided: NDArray[Any], sample_weight: Any) -> float:

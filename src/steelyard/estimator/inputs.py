@@ -19,6 +19,7 @@ from steelyard._support.frames import (
     find_columns,
     has_names,
     is_frame,
+    is_numeric_matrix,
     non_numeric_columns,
     refuse_name,
     select_columns,
@@ -27,8 +28,10 @@ from steelyard._support.frames import (
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import LARGEST_NUMBER, RULING_LEAP, column_ranges
 
+_ENCODE = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
 _ADVICE = "Correct it, or put steelyard.features.TableEncoder before this estimator."
 
 
@@ -38,7 +41,9 @@ def as_labels(y: Any) -> NDArray[Any]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     refuse_name("y", y)
     # np.asarray, unlike scikit-learn, keeps pandas' nullable integers and booleans as they are.
-    labels = column_or_1d(np.asarray(y), warn=True)
+    labels = np.asarray(y)
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        labels = column_or_1d(labels, warn=True)
     missing = np.flatnonzero(pd.isna(labels))
     if len(missing):
         raise InputError(
@@ -94,31 +99,42 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
     return weights
 
 
-def as_numbers(X: Any, *, sparse: bool = False, allow_nan: bool = False) -> Any:
+def _as_floats(X: Any, sparse: bool, keep_float32: bool) -> Any:
+    if is_frame(X):
+        X = to_pandas(X)
+        kinds = set(X.dtypes)
+        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+            X = X.to_numpy(np.float32 if kinds == {np.dtype(np.float32)} else np.float64)
+        elif others := non_numeric_columns(X):
+            raise InputError(f"Column {listed(others)} does not hold numbers. {_ENCODE}")
+        else:
+            X = X.infer_objects()
+    dtype = np.float32 if keep_float32 and getattr(X, "dtype", None) == np.float32 else np.float64
+    if is_numeric_matrix(X) and not issparse(X):
+        return np.ascontiguousarray(X, dtype)
+    if is_numeric_matrix(X) and sparse:
+        return X.astype(np.float64, copy=False)
+    formats = "csr" if sparse else False
+    return check_array(
+        X, formats, dtype=np.float64, order="C", ensure_all_finite=False, input_name="X"
+    )
+
+
+def as_numbers(
+    X: Any, *, sparse: bool = False, allow_nan: bool = False, keep_float32: bool = False
+) -> Any:
     """A row-major array of floats, or CSR if `sparse`. A column that will not do is named.
 
-    Values stop at `LARGEST_NUMBER`, as infinity does where missing values are allowed.
+    Values stop at `LARGEST_NUMBER`, as infinity does where missing values are allowed. With
+    `keep_float32`, a dense float32 table stays so, unless its squares would overflow.
     """
-    advice = "Put steelyard.features.TableEncoder before this estimator, or drop the column."
-    if is_frame(X):
-        X = to_pandas(X).infer_objects()
-        if others := non_numeric_columns(X):
-            raise InputError(f"Column {listed(others)} does not hold numbers. {advice}")
-        if not allow_nan and (missing := X.isna().any()).any():
-            raise InputError(
-                f"Input X contains NaN in column {listed(missing.index[missing])}. {advice}"
-            )
-    numbers = check_array(
-        X,
-        accept_sparse="csr" if sparse else False,
-        dtype=np.float64,
-        order="C",
-        ensure_all_finite=False,
-        input_name="X",
-    )
+    numbers = _as_floats(X, sparse, keep_float32)
     values = numbers.data if issparse(numbers) else numbers.ravel()
-    if np.vdot(values, values) < LARGEST_NUMBER**2:
+    if float(np.vdot(values, values)) < LARGEST_NUMBER**2:
         return numbers
+    if not allow_nan and is_frame(X) and (missing := to_pandas(X).isna().any()).any():
+        names = listed(missing.index[missing])
+        raise InputError(f"Input X contains NaN in column {names}. {_ENCODE}")
     if not allow_nan and len(odd := np.flatnonzero(~np.isfinite(values))):
         if issparse(numbers):
             row, column = (axis[odd[0]] for axis in numbers.tocoo().coords)
@@ -126,12 +142,26 @@ def as_numbers(X: Any, *, sparse: bool = False, allow_nan: bool = False) -> Any:
             row, column = divmod(odd[0], numbers.shape[1])
         raise InputError(
             f"Input X contains {'NaN' if np.isnan(values[odd[0]]) else 'infinity'} in column "
-            f"{column_names(X)[column]!r}, row {row + 1:,}. {advice}"
+            f"{column_names(X)[column]!r}, row {row + 1:,}. {_ENCODE}"
         )
-    numbers = numbers.copy()
+    numbers = numbers.astype(np.float64)
     values = numbers.data if issparse(numbers) else numbers
     values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values)
     return numbers
+
+
+def linear_scores(X: Any, coef: Floats, intercept: Floats, *, sparse: bool = True) -> Floats:
+    """`as_numbers(X) @ coef.T + intercept`. For sparse rows, `coef` is best column-major.
+
+    Any cell that `as_numbers` would refuse or clip shows in the scores, so that a sound table is
+    read once and not twice.
+    """
+    rows = _as_floats(X, sparse, keep_float32=True)
+    with np.errstate(all="ignore"):
+        products = rows @ coef.T.astype(rows.dtype, copy=False)
+    if not float(np.vdot(products, products)) < LARGEST_NUMBER:
+        products = as_numbers(X, sparse=sparse) @ coef.T
+    return products + intercept
 
 
 def remember_columns(estimator: Any, X: Any) -> Any:
@@ -166,15 +196,16 @@ def require_columns(estimator: Any) -> None:
         require_array(estimator.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
 
 
-def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> Any:
-    """The training columns (those at `used`, or all) in their order and under their names.
+def align_columns(estimator: Any, X: Any, used: Sequence[int] | Ints | None = None) -> Any:
+    """The training columns (those at the ascending positions `used`, or all) under their names.
 
     Columns are matched by name where both tables have names, and by position otherwise.
     """
     X = as_table(X)
-    used = range(estimator.n_features_in_) if used is None else used
+    if used is not None and len(used) == estimator.n_features_in_:
+        used = None
     known = getattr(estimator, "feature_names_in_", None)
-    wanted = [] if known is None else known[used].tolist()
+    wanted = [] if known is None else (known if used is None else known[used]).tolist()
     if isinstance(X, pd.DataFrame) and X.columns.tolist() == wanted:
         return X
     if known is None or not has_names(X):
@@ -183,7 +214,7 @@ def align_columns(estimator: Any, X: Any, used: Sequence[int] | None = None) -> 
                 f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
                 f"{estimator.n_features_in_} features as input."
             )
-        return select_columns(X, used)
+        return X if used is None else select_columns(X, used)
     names = column_names(X)
     if names == wanted:
         return X
@@ -239,6 +270,24 @@ def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def check_class_weight(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+    """A factor for each class, from scikit-learn's `class_weight` and each class's total."""
+    factors = np.ones(len(classes))
+    if isinstance(class_weight, Mapping):
+        for label, factor in class_weight.items():
+            code = label_position(label, classes.tolist(), "class_weight's class")
+            factors[code] = check_number("class_weight", factor, 0)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        np.divide(totals.sum() / len(totals), totals, out=factors, where=totals > 0)
+    elif class_weight is not None:
+        raise InputError(
+            f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}."
+        )
+    if np.count_nonzero(factors * totals) < 2:
+        raise InputError("Only one class has a class_weight above zero; two are needed.")
+    return factors
+
+
 def check_priors(priors: Any, classes: np.ndarray) -> np.ndarray:
     """Class shares that sum to 1, from "uniform", a mapping by label, or a sequence."""
     if isinstance(priors, str) and priors == "uniform":
@@ -268,9 +317,9 @@ def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
     X holds `table`'s numbers. Sparse entries are judged together, as a column may have only a few.
     """
     cells = X.data[:, None] if sparse.issparse(X) else X
-    if not cells.size:
+    if not cells.size or (are_harmless and float(np.vdot(cells, cells)) < LARGEST_NUMBER**2):
         return
-    whole, usual = column_ranges(cells, RULING_LEAP)
+    whole, usual = np.array(column_ranges(cells, RULING_LEAP), dtype=np.float64)
 
     def first(marked: np.ndarray) -> tuple[str, float]:
         end, column = np.argwhere(marked)[0]

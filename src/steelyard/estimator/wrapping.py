@@ -111,6 +111,11 @@ def _over_all_classes(values: Floats, member: Any, classes: NDArray[Any], absent
     return spread
 
 
+def predicted_codes(member: Any, X: Any, classes: NDArray[Any]) -> Ints:
+    """The position of each row's predicted label among the sorted `classes`."""
+    return np.searchsorted(classes, np.ravel(member.predict(X)))
+
+
 def class_votes(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
     """1 in the column of the predicted class."""
     return (np.asarray(member.predict(X)).reshape(-1, 1) == classes).astype(np.float64)

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-from sklearn.utils import Tags
+import numpy as np
 
 from steelyard.errors import warn
 from steelyard.estimator.inputs import check_count, check_number
@@ -52,6 +52,8 @@ class NewtonLogisticRegression(LinearClassifier):
     tol: float = 1e-8
     max_iter: int = 100
 
+    _takes_sparse = True
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_number("alpha", self.alpha, 0)
         check_number("tol", self.tol, 0)
@@ -78,11 +80,6 @@ class NewtonLogisticRegression(LinearClassifier):
                 f"Logistic regression did not converge in {fit.n_iter} Newton steps. "
                 "Raise max_iter or alpha, or scale the columns."
             )
-        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.coef_, self.intercept_ = np.asfortranarray(fit.coef), fit.intercept
         self.loss_, self.n_iter_ = fit.loss, fit.n_iter
         return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

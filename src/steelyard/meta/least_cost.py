@@ -107,6 +107,8 @@ class LeastCostClassifier(DecisionWrapper):
             proba = class_proba(self.estimator_, X, self.classes_)
         else:
             proba = self.calibrator_.probabilities(class_scores(self.estimator_, X, self.classes_))
+        if self.priors_.all() and (self.priors_ == self.pricing_.priors).all():
+            return proba
         return correct_priors(proba, self.pricing_.priors, self.priors_)
 
     def _check_state(self) -> None:

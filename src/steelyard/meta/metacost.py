@@ -21,6 +21,7 @@ from steelyard.estimator.wrapping import (
     class_votes,
     fit_or_constant,
     has_probabilities,
+    predicted_codes,
     require_members,
 )
 from steelyard.meta.base import CostWrapper
@@ -173,7 +174,7 @@ class MetaCostClassifier(CostWrapper):
     def predict(self, X: Any) -> np.ndarray:
         """The refitted model's label, which already allows for the costs."""
         features = self._features(X)
-        return self.classes_[class_votes(self.estimator_, features, self.classes_).argmax(axis=1)]
+        return self.classes_[predicted_codes(self.estimator_, features, self.classes_)]
 
     @available_if(lambda self: has_probabilities(self.estimator))
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -17,9 +17,9 @@ from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_scores,
-    class_votes,
     fit_or_constant,
     last_step,
+    predicted_codes,
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
@@ -133,7 +133,7 @@ class ResampledClassifier(ShiftedClassifier):
         if isinstance(learner := last_step(member), CostClassifier) and learner.costs is not None:
             proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
             return learner._cheapest(features, proba)
-        return self.classes_[class_votes(member, features, self.classes_).argmax(axis=1)]
+        return self.classes_[predicted_codes(member, features, self.classes_)]
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -4,7 +4,6 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import as_table, take_rows
@@ -17,7 +16,7 @@ from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_option, seeds
 from steelyard.estimator.wrapping import has_probabilities
 from steelyard.meta.base import CostWrapper
-from steelyard.numerics.pooling import fit_pool
+from steelyard.numerics.pooling import fit_pool, softmax
 
 # Few learners follow a row's cost all the way down to 0, so dividing by it would overshoot.
 _LEAST_ROW_FACTOR = 0.05
@@ -76,6 +75,8 @@ class ShiftedClassifier(CostWrapper):
         return self
 
     def _mix(self, by_class: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+        if by_row is by_class:
+            return by_class
         return by_class + self.row_share_ * (by_row - by_class)
 
     @available_if(lambda self: self.calibrate or has_probabilities(self.estimator))
@@ -84,7 +85,7 @@ class ShiftedClassifier(CostWrapper):
         versions = self._unshifted(X)
         scores = self._mix(versions[0], versions[-1])
         if self.calibrator_ is None:
-            return softmax(scores, axis=1)
+            return softmax(scores)
         return self.calibrator_.probabilities(scores)
 
     def _check_state(self) -> None:

@@ -14,7 +14,13 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import regrets
 from steelyard.estimator.base import Training
 from steelyard.estimator.parameters import parameters
-from steelyard.estimator.wrapping import class_scores, class_votes, fit_or_constant, require_members
+from steelyard.estimator.wrapping import (
+    class_scores,
+    class_votes,
+    fit_or_constant,
+    predicted_codes,
+    require_members,
+)
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.multiclass.codes import code_scores, one_vs_one_code
 from steelyard.multiclass.coupling import couple
@@ -139,7 +145,7 @@ class CostWeightedClassifier(ShiftedClassifier):
 
     def _decide(self, features: Any) -> np.ndarray:
         if len(self.estimators_) == 1:
-            return class_votes(self.estimator_, features, self.classes_).argmax(axis=1)
+            return predicted_codes(self.estimator_, features, self.classes_)
         pairs = list(zip(self.estimators_, self._class_groups(), strict=True))
         margins, votes = (
             np.hstack([np.diff(output(one, features, self.classes_[two])) for one, two in pairs])

@@ -30,6 +30,8 @@ class FilledLogistic(NewtonLogisticRegression):
 
     def _features(self, X: Any) -> Any:
         rows = as_numbers(super()._features(X), sparse=True, allow_nan=True)
+        if not np.isnan(rows.data if sparse.issparse(rows) else rows).any():
+            return rows
         if not sparse.issparse(rows):
             return np.where(np.isnan(rows), self.fills_, rows)
         filled = np.where(np.isnan(rows.data), self.fills_[rows.indices], rows.data)

@@ -13,6 +13,21 @@ from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
 
 
+def softmax(logits: Floats) -> Floats:
+    """(rows, classes) probabilities, from a column of logits a class or a vector of log odds."""
+    if logits.ndim == 2 and logits.shape[1] != 2:
+        odds = np.array(logits.T, order="C")  # NumPy reduces long rows far faster than short ones.
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        return np.divide(odds.T, odds.sum(axis=0)[:, None], order="C")
+    log_odds = logits if logits.ndim == 1 else logits[:, 1] - logits[:, 0]
+    odds = np.exp(np.minimum(log_odds, 700.0))
+    proba = np.empty((len(odds), 2))
+    np.divide(1.0, 1.0 + odds, out=proba[:, 0])
+    np.divide(odds, 1.0 + odds, out=proba[:, 1])
+    return proba
+
+
 def row_losses(logits: Floats, codes: NDArray[np.integer]) -> Floats:
     """Each row's log loss, for logits with the classes on the second axis."""
     return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(codes)), codes])

@@ -55,7 +55,7 @@ class SoftmaxLoss:
         self.centre = np.zeros(n_features)
         if fit_intercept and not is_sparse:
             # A median is exact for a constant column, and no outlier drags it off the rest.
-            self.centre = np.median(X[:: max(1, self.n_rows // 256)], axis=0)
+            self.centre = np.median(X[:: max(1, self.n_rows // 256)].astype(float), axis=0)
 
         centred = np.empty((0 if is_sparse else self.n_rows, self.shape[1]))
 

@@ -60,6 +60,8 @@ def _blas() -> ThreadpoolController:
 
 def _set_blas(limits: list[int]) -> None:
     """Set limits that another thread may lift: the last holder is often not the first."""
+    if limits == [library.num_threads for library in _blas().lib_controllers]:
+        return
     for library, limit in zip(_blas().lib_controllers, limits, strict=True):
         library.set_num_threads(limit)
     # threadpoolctl lets only this thread change them again, until it leaves a block of limits.

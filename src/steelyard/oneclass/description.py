@@ -49,7 +49,8 @@ class Description(OutlierMixin, BaseEstimator):
         return rows
 
     def _features(self, X: Any) -> Any:
-        check_is_fitted(self)
+        if "offset_" not in vars(self):  # scikit-learn's check takes as long as scoring a row.
+            check_is_fitted(self)
         return self._numbers(align_columns(self, X))
 
     def _scores(self, X: Any) -> np.ndarray:
