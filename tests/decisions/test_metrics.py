@@ -6,7 +6,8 @@ from sklearn.metrics import confusion_matrix, recall_score
 from sklearn.model_selection import KFold, cross_val_score
 
 from steelyard import Costs, InputError
-from steelyard.decisions.assessment import Tally, assess
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.tally import Tally, assess
 from steelyard.metrics import (
     average_cost,
     cost_curve,
@@ -103,9 +104,8 @@ def test_the_interval_covers_the_true_saving():
 def test_the_interval_resamples_groups_and_batches_add_up():
     y, decided = noisy_decisions(600, np.random.default_rng(0))
     policy, rows = priced(FIVE_TO_ONE, 600)
-    once, tally = assess(policy, rows, y, decided), Tally(policy, np.bincount(y))
-    for _ in range(9):
-        tally.add(rows, y, decided, units=np.arange(600))
+    once = assess(policy, rows, y, decided)
+    tally = Tally(policy, [LabelledRows.of(rows, codes=y, decided=decided)] * 9)
     assert tally.assessment().rows == 5400
     assert tally.assessment().savings_interval == pytest.approx(once.savings_interval)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steelyard.decisions.periods import PeriodSums, persistence
+from steelyard.evaluation.bootstrap import PeriodSums, persistence
 
 
 def test_sums_by_period_do_not_depend_on_the_batches():

@@ -9,9 +9,9 @@ import pytest
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, load, report, save
 from steelyard.cli import run
+from steelyard.evaluation.scenarios import WhatIf
 from steelyard.jobs.large import predict_large
-from steelyard.report import scenarios
-from steelyard.report.summary import as_outcome
+from steelyard.report.summary import as_evaluation
 from support import payments
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -61,19 +61,21 @@ def test_every_route_decides_alike(seed, models, tmp_path):
     assert (frame.compute()["decision"] == expected).all()
 
     outcome = report.evaluate(model, rows, y, costs=costs, capacity=capacity)
-    assert (model.classes_[outcome.evidence.decided] == expected).all()
+    assert (model.classes_[outcome.sample.decided] == expected).all()
 
 
 @pytest.mark.parametrize("which", range(3))
 def test_the_promise_and_the_report_decide_held_out_rows_as_new_ones(which, models):
     model = models[which]
-    held, outcome = model.held_out_, as_outcome(model)
+    held, outcome = model.held_out_, as_evaluation(model)
     assert (model.policy_.choose(held) == held.decided).all()
     # With a limit that is not the outcome's own, the report has to decide the rows again.
     other = replace(
         outcome, policy=replace(outcome.policy, limits=models[which - 1].policy_.limits)
     )
-    (again,) = scenarios.scenarios(other, [(1, 1)], [model.policy_.limits])[1, 1]
+    (again,) = WhatIf(other.sample, other.policy, other).scenarios(
+        [(1, 1)], [model.policy_.limits]
+    )[1, 1]
     np.testing.assert_allclose(again.assessment.costs, model.promise_.costs)
 
 

@@ -7,10 +7,12 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from steelyard import AutoCostClassifier, Costs, InputError, metrics, report
-from steelyard.decisions.assessment import assess
 from steelyard.decisions.limits import read_limits
-from steelyard.decisions.results import Evidence
-from steelyard.report import curves, scenarios, wording
+from steelyard.evaluation.discrimination import class_curves
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.scenarios import WhatIf
+from steelyard.evaluation.tally import assess
+from steelyard.report import wording
 from steelyard.report.figures import amount, share
 from support import blobs, payments, priced
 
@@ -34,7 +36,7 @@ def test_large_amounts_have_no_exponent():
 
 
 def test_the_cost_curve_passes_through_the_capacities(model, outcome):
-    shares, costs = curves.cost_by_share(outcome.evidence, outcome.policy)
+    shares, costs = WhatIf(outcome.sample, outcome.policy, outcome).cost_by_share()
     for point in (0, 5, 20):
         decided = model.decisions(X, capacity=round(shares[point] * 500)).decision
         assert costs[point] == pytest.approx(metrics.average_cost(Y, decided, model.costs, X))
@@ -42,7 +44,7 @@ def test_the_cost_curve_passes_through_the_capacities(model, outcome):
 
 
 def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
-    (curve,) = curves.class_curves(outcome.evidence, outcome.assessment)
+    (curve,) = class_curves(outcome.sample, outcome.assessment)
     proba, fraud = model.predict_proba(X)[:, 0], Y == "fraud"
     assert curve.average_precision == pytest.approx(average_precision_score(fraud, proba))
     places = np.flatnonzero(fraud[np.argsort(-proba)]) + 1
@@ -57,7 +59,9 @@ def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
 def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, alarm, capacity):
     costs = Costs.binary("fraud", fn=f"{miss}*amount", fp=10 * alarm, tp=10)
     real = report.evaluate(model, X, Y, costs=costs, capacity=capacity).assessment
-    (case,) = scenarios.scenarios(outcome, [(miss, alarm)], [read_limits(capacity)])[miss, alarm]
+    (case,) = WhatIf(outcome.sample, outcome.policy, outcome).scenarios(
+        [(miss, alarm)], [read_limits(capacity)]
+    )[miss, alarm]
     assert case.assessment.cost_per_row == pytest.approx(real.cost_per_row)
     assert case.assessment.baseline_cost_per_row == pytest.approx(real.baseline_cost_per_row)
     unchanged = model.decisions(X, capacity=capacity).decision
@@ -67,7 +71,7 @@ def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, ala
 def test_gains_are_scaled_with_the_error_that_forgoes_them(model):
     gains = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-4))
     doubled = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-8))
-    found = scenarios.by_miss_cost(gains)[2].assessment
+    found = WhatIf(gains.sample, gains.policy, gains).by_miss_cost()[2].assessment
     assert found.cost_per_row == pytest.approx(doubled.assessment.cost_per_row)
 
 
@@ -76,7 +80,7 @@ def test_thinned_evidence_keeps_the_confusion_matrix():
     codes, flagged = (rng.random(30_000) < 0.01).astype(int), rng.random(30_000) < 0.03
     policy, rows = priced(Costs.matrix(1 - np.eye(2), "ab"), 30_000)
     rows = replace(rows, probabilities=np.eye(2)[1 * flagged])
-    part = Evidence.of(rows, policy.decide(rows), codes, *[np.arange(30_000)] * 2)
+    part = LabelledRows.of(rows, codes=codes, decided=policy.choose(rows))
     whole = part.joined(part).thinned(0).joined(part).thinned(0)
     assert len(whole.codes) < 45_000 < whole.seen
     np.testing.assert_allclose(

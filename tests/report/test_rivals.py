@@ -5,7 +5,7 @@ from scipy import stats
 
 from steelyard import AutoCostClassifier, Costs, InputError, report
 from steelyard.datasets import simulate_loans
-from steelyard.decisions.rivalry import cut_to_volume
+from steelyard.evaluation.incumbent import cut_to_volume
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 

@@ -10,7 +10,12 @@ from sklearn.utils import Tags
 
 from steelyard._support.frames import column_names
 from steelyard.auto.constraints import feature_signs, members_keeping
-from steelyard.auto.estimate import promise, promise_in_order, score_held_out, widen_for_seasonality
+from steelyard.auto.estimate import (
+    estimate_cost,
+    estimate_in_order,
+    score_held_out,
+    widen_for_seasonality,
+)
 from steelyard.auto.explanations import Explainer
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.novelty import fit_novelty, normal_class
@@ -18,7 +23,7 @@ from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.predictor import Predictor, encode
 from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, training_fingerprints, training_scores
-from steelyard.auto.recalibration import Recent, recalibrate
+from steelyard.auto.recalibration import recalibrate, recent_rows
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
 from steelyard.auto.search.learners.estimators import own_members
@@ -102,8 +107,10 @@ class AutoCostClassifier(FittedModel):
         Cost, baseline, saving and interval, on rows held out from all that decided them.
     promise_in_order_ : Assessment or None
         Under a capacity, the same for rows that are decided as they come.
-    held_out_ : Evidence
+    held_out_ : LabelledRows
         Those rows' probabilities and decisions. Not kept in a model file.
+    findings_ : Findings or None
+        What `fit_large` found with `incumbent` and `by`. Not kept in a model file.
     member_weights_ : dict
         Each member's share of the blend. Empty if none did better than the class shares alone.
     column_importances_ : dict
@@ -151,7 +158,10 @@ class AutoCostClassifier(FittedModel):
     ['ok', 'ok']
     """
 
-    _not_saved = ("held_out_",)
+    _not_saved = (
+        "held_out_",
+        "findings_",
+    )
 
     costs: Costs | None = None
     _: KW_ONLY
@@ -263,8 +273,9 @@ class AutoCostClassifier(FittedModel):
         if not found.blend.voices and policy.pricing.costs.columns:
             policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
 
-        self.policy_, self.held_out_, self.promise_ = promise(policy, training, held, scored)
-        self.promise_in_order_ = promise_in_order(self.policy_, training, self.held_out_)
+        self.policy_, self.held_out_, self.promise_ = estimate_cost(policy, training, held, scored)
+        self.promise_in_order_ = estimate_in_order(self.policy_, self.held_out_)
+        self.findings_ = None
         if logged:
             self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
@@ -301,7 +312,7 @@ class AutoCostClassifier(FittedModel):
             training.features,
             read_cost_columns(self.pricing_.costs, training.table),
             training.weights,
-        ).with_scores(*scores, np.average(held.gains > 0, weights=held.weights))
+        ).with_scores(*scores, np.average(np.asarray(held.gains) > 0, weights=held.weights))
         importances = self.explainer_.importances
         self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
         clock = clock_in(training.table, self.clock_)
@@ -323,7 +334,7 @@ class AutoCostClassifier(FittedModel):
         """
         decider = Predictor(self, like=(X := self._as_table(X)))
         self._check_history(history)
-        recent = Recent.of(decider, X, y, sample_weight, groups, history)
+        recent = recent_rows(decider, X, y, sample_weight, groups, history)
         recalibrate(self, decider.policy, recent)
         return self
 
@@ -445,7 +456,7 @@ def _at_mean_costs_unless_stakes_help(
     weights = training.class_weights[:, None]
     blind = replace(policy, mean_cells=totals / np.where(weights > 0, weights, 1))
     with held_warnings():
-        by_stake, at_means = (promise(x, training, given, scored)[2] for x in (policy, blind))
+        by_stake, at_means = (estimate_cost(x, training, given, scored)[2] for x in (policy, blind))
     least_saving, _ = by_stake.savings_interval or (0.0, 0.0)
     # Under a capacity the baseline itself may go by the stakes.
     is_baseline = by_stake.saving_per_row >= 0 > at_means.saving_per_row

@@ -1,16 +1,18 @@
-"""The promised cost: held-out rows, decided as new rows will be."""
+"""The estimated cost: held-out rows, decided as new rows will be."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.decisions.assessment import Assessment, assess
+from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import read_cost_columns, take_cells
-from steelyard.decisions.results import Evidence, Scored
+from steelyard.decisions.results import Scored
 from steelyard.errors import warn
 from steelyard.estimator.base import Training
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.tally import Tally
 from steelyard.numerics.arrays import Floats, Ints
 
 
@@ -28,10 +30,10 @@ def score_held_out(
     )
 
 
-def promise(
+def estimate_cost(
     policy: Policy, training: Training, given: Ints, scored: Scored
-) -> tuple[Policy, Evidence, Assessment]:
-    """The policy with its cuts, the held-out rows as it decides them, and what that costs."""
+) -> tuple[Policy, LabelledRows, Assessment]:
+    """The policy with its thresholds, the held-out rows as it decides them, and what that costs."""
     total = float(training.weights.sum())
     amounts = read_cost_columns(policy.pricing.costs, training.table)
     policy = policy.with_cuts(scored, {name: x[given] for name, x in amounts.items()}, total)
@@ -43,44 +45,49 @@ def promise(
                 f"{100 * limit.amount / total:.2g}%. If that is not what you meant, give a share."
             )
     held = policy.for_part(scored.row_weights.sum())
-    codes, units = training.codes[given], training.groups[given]
-    found = Evidence.of(scored, held.decide(scored), codes, units, given)
-    times = None if training.times is None else training.times[given]
-    assessment = assess(held, scored, codes, found.decided, units, times)
-    return policy, found, assessment
+    made = held.decide(scored)
+    rows = LabelledRows.of(
+        scored,
+        codes=training.codes[given],
+        decided=made.codes,
+        gains=made.gain,
+        novel=made.novel,
+        groups=training.groups[given],
+        rows=given,
+        instants=None if training.times is None else training.times[given],
+    )
+    return policy, rows, Tally(held, [rows]).assessment(stretches=2)
 
 
-def widen_for_seasonality(promised: Assessment, training: Training, given: Ints) -> Assessment:
+def widen_for_seasonality(estimate: Assessment, training: Training, given: Ints) -> Assessment:
     """Widen the cost's interval if the rows that were never judged had another level of trouble.
 
-    Neighbouring periods are alike, so their spread misses slow tides such as seasons. The early
+    Neighbouring periods are alike, so their spread misses slow changes such as seasons. The early
     rows against the judged ones are one look at those, and get as much say as the periods.
     """
-    cost, (low, high) = promised.cost_per_row, promised.cost_interval
+    cost, (low, high) = estimate.cost_per_row, estimate.cost_interval
     weights, judged = training.weights, np.zeros(len(training.codes), dtype=bool)
     judged[given] = True
     cells = np.broadcast_to(training.offered, (len(judged), *training.offered.shape[1:]))
-    unaided = cells[np.arange(len(judged)), training.codes, promised.default]
+    unaided = cells[np.arange(len(judged)), training.codes, estimate.default]
     means, noise = [], 0.0
     for rows in (judged, ~judged):
         shares = weights[rows] / weights[rows].sum()
         means.append(shares @ unaided[rows])
         noise += np.square(shares * (unaided[rows] - means[-1])).sum()
     if min(cost, low, *means) < 0 or not means[0]:  # With gains, cost is not in proportion.
-        return promised
+        return estimate
     seen = (np.diff(means)[0] ** 2 - noise) * (cost / means[0]) ** 2
     extra = max(0.0, seen * 1.96**2 - ((high - low) / 2) ** 2) / 2
     below, above = np.sqrt(np.square([cost - low, high - cost]) + extra).tolist()
-    return replace(promised, cost_interval=(max(0.0, cost - below), cost + above))
+    return replace(estimate, cost_interval=(max(0.0, cost - below), cost + above))
 
 
-def promise_in_order(policy: Policy, training: Training, held_out: Evidence) -> Assessment | None:
+def estimate_in_order(policy: Policy, rows: LabelledRows) -> Assessment | None:
     """Under limits, what the same rows cost if each is decided as it comes."""
     if not policy.limits:
         return None
-    rows = (
-        held_out if held_out.times is None else held_out.take(held_out.times.argsort(kind="stable"))
-    )
+    if rows.times is not None:
+        rows = rows.take(rows.times.argsort(kind="stable"))
     held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.cuts)
-    times = None if training.times is None else training.times[rows.rows]
-    return assess(held, rows, rows.codes, held.line().take(rows), rows.groups, times)
+    return Tally(held, [replace(rows, decided=held.line().take(rows))]).assessment(stretches=2)

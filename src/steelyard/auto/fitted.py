@@ -17,10 +17,11 @@ from steelyard.auto.search.blend import Blend
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
 from steelyard.estimator.inputs import as_labels
+from steelyard.evaluation.findings import Findings
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.drift import Profile
 from steelyard.features.kinds import Date, Number
 from steelyard.features.schema import TableSchema
@@ -52,8 +53,9 @@ class FittedModel(CostClassifier):
     cost_habits_: dict[str, ColumnFormat]
     effects_: dict[str, PartialDependence]
     explainer_: Explainer
+    findings_: Findings | None
     group_name_: str | None
-    held_out_: Evidence
+    held_out_: LabelledRows
     identifiers_: list[str]
     marks_: Floats
     missing_words_: tuple[str, ...]

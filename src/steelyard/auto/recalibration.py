@@ -1,7 +1,7 @@
-"""A fitted model's calibration, cuts and promise, refreshed from recent labelled rows."""
+"""A fitted model's calibration, thresholds and estimate, refreshed from recent labelled rows."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from steelyard._support.frames import column_names, row_count, to_pandas
 from steelyard._support.names import locate
-from steelyard.auto.estimate import promise, promise_in_order, widen_for_seasonality
+from steelyard.auto.estimate import estimate_cost, estimate_in_order, widen_for_seasonality
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import Origin, holds_training_rows
@@ -19,11 +19,12 @@ from steelyard.calibration import log_scores
 from steelyard.decisions.costs import label_position
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_splits
 from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.features.kinds import Date
 from steelyard.features.time_column import TimeColumn, clock_in
 from steelyard.history.events import TIME
 from steelyard.history.label_maturity import find_unripe
@@ -39,107 +40,99 @@ _ENOUGH_RARE_ROWS = 30
 _PULL_ON_SLOPE = 25.0
 
 
-@dataclass(frozen=True, eq=False)
-class Recent:
-    """Labelled rows: what the model made of them, their classes, units and cost columns."""
-
-    scored: Scored
-    codes: Ints
-    units: Ints
-    amounts: dict[str, Floats]
-    clock: TimeColumn | None
-    source: str = ""
-
-    @classmethod
-    def of(
-        cls, decider: Predictor, X: Any, y: Any, weights: Any, groups: Any, history: Any
-    ) -> "Recent":
-        """From rows in memory. The groups are those of the fit's column, unless they are given."""
-        model, costs, size = decider.model, decider.policy.pricing.costs, row_count(X)
-        places, distinct = pd.factorize(labels := np.asarray(y) if model.recipe_ else as_labels(y))
-        if len(labels) != size:
-            raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
-        weights, past = as_row_counts(check_weights(weights, size)) * (places >= 0), None
-        if recipe := model.recipe_:
-            past, events = (
-                HistoryValues.recall(recipe, X, history, labels),
-                recipe.log.read(X, labels),
-            )
-            if unripe := find_unripe(recipe.log, events, recipe.prior):
-                weights[events[TIME] > unripe.after] = 0
-                warn(unripe.note)
-        named = model._as_classes(distinct).tolist() if len(distinct) else []
-        codes = np.array([label_position(x, costs.labels, "label") for x in named])[places]
-        (at,) = locate([model.group_name_], column_names(X))
-        if groups is None and model.group_name_ and at is not None:
-            groups = to_pandas(X).iloc[:, at]
-        units = copy_groups(X) if groups is None else group_codes(groups, size)
-        kept, clock = np.flatnonzero(weights), clock_in(X, model.clock_)
-        return cls(
-            replace(decider.score(X, past), weights=weights).take(kept),
-            codes[kept],
-            units[kept],
-            {name: x[kept] for name, x in decider.amounts(X).items()},
-            clock and TimeColumn(clock.instants[kept], clock.local[kept], clock.dated),
+def recent_rows(
+    predictor: Predictor, X: Any, y: Any, weights: Any, groups: Any, history: Any
+) -> LabelledRows:
+    """From rows in memory. The groups are those of the fit's column, unless they are given."""
+    model, costs, size = predictor.model, predictor.policy.pricing.costs, row_count(X)
+    places, distinct = pd.factorize(labels := np.asarray(y) if model.recipe_ else as_labels(y))
+    if len(labels) != size:
+        raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
+    weights, past = as_row_counts(check_weights(weights, size)) * (places >= 0), None
+    if recipe := model.recipe_:
+        past, events = (
+            HistoryValues.recall(recipe, X, history, labels),
+            recipe.log.read(X, labels),
         )
+        if unripe := find_unripe(recipe.log, events, recipe.prior):
+            weights[events[TIME] > unripe.after] = 0
+            warn(unripe.note)
+    named = model._as_classes(distinct).tolist() if len(distinct) else []
+    codes = np.array([label_position(x, costs.labels, "label") for x in named])[places]
+    (at,) = locate([model.group_name_], column_names(X))
+    if groups is None and model.group_name_ and at is not None:
+        groups = to_pandas(X).iloc[:, at]
+    units = copy_groups(X) if groups is None else group_codes(groups, size)
+    clock, amounts = clock_in(X, model.clock_), list(predictor.amounts(X).values())
+    return LabelledRows.of(
+        predictor.score(X, past),
+        weights=weights,
+        codes=codes,
+        groups=units,
+        instants=clock and clock.instants,
+        local=clock and clock.local,
+        amounts=np.column_stack(amounts) if amounts else None,
+    ).take(np.flatnonzero(weights))
 
 
-def recalibrate(model: FittedModel, policy: Policy, recent: Recent) -> None:
+def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source: str = "") -> None:
     """Change the model in place, once all has gone well."""
-    scored, codes, clock = recent.scored, recent.codes, recent.clock
-    if clock and not np.isnan(clock.calendar_times).any():  # Any later limit may need them.
-        scored = replace(scored, times=clock.calendar_times)
+    if recent.instants is not None and recent.local is not None:
+        column = TimeColumn(recent.instants, recent.local, isinstance(model.clock_, Date))
+        if not np.isnan(column.calendar_times).any():  # Any later limit may need them.
+            recent = replace(recent, times=column.calendar_times)
+    amounts = {}
+    if recent.amounts is not None:
+        amounts = dict(zip(policy.pricing.costs.columns, recent.amounts.T, strict=True))
     _check(model, recent)
-    logs, weights = log_scores(scored.probabilities), scored.row_weights
+    logs, codes, weights = log_scores(recent.probabilities), recent.codes, recent.weights
     splits, is_forward = _splits(model, recent)
     held = np.full_like(logs, np.nan)
     for train, test in splits:
         slope, shifts = _correction(logs[train], codes[train], weights[train])
         held[test] = softmax(slope * logs[test] + shifts, axis=1)
     given = np.flatnonzero(~np.isnan(held[:, 0]))
-    times = clock.instants if clock and is_forward else None
+    times = recent.instants if is_forward else None
     rows = Training(
         None,
         model.classes_,
         codes,
         weights,
-        scored.cells,
-        recent.amounts,
-        offered=scored.cells,
-        groups=recent.units,
+        recent.cells,
+        amounts,
+        offered=recent.cells,
+        groups=recent.groups,
         times=times,
     )
-    _, evidence, promised = promise(
-        policy, rows, given, replace(scored, probabilities=held).take(given)
+    _, held_out, estimate = estimate_cost(
+        policy, rows, given, replace(recent, probabilities=held).take(given)
     )
 
     slope, shifts = _correction(logs, codes, weights)
-    final = replace(scored, probabilities=softmax(slope * logs + shifts, axis=1))
-    policy = policy.with_cuts(final, recent.amounts, float(weights.sum()))
-    in_order = promise_in_order(policy, rows, evidence)
+    final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
+    policy = policy.with_cuts(final, amounts, float(weights.sum()))
+    in_order = estimate_in_order(policy, held_out)
     if model.recipe_ and is_forward:
-        promised = widen_for_seasonality(promised, rows, given)
+        estimate = widen_for_seasonality(estimate, rows, given)
         in_order = in_order and widen_for_seasonality(in_order, rows, given)
     gains = policy.gains(policy.expected(final)[0])[1]
 
     # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
     voices = tuple(replace(x, weight=slope * x.weight) for x in model.blend_.voices if slope)
     model.blend_ = Blend(voices, slope * model.blend_.intercepts + shifts)
-    model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, evidence
-    model.promise_, model.promise_in_order_ = promised, in_order
+    model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
+    model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
     model.profile_ = model.profile_.with_scores(
         final.risks(policy.usual), weights, np.average(gains > 0, weights=weights)
     )
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
-    model.recalibration_ = Origin.of(
-        rows.class_weights, clock.local if clock else None, recent.source
-    )
+    model.recalibration_ = Origin.of(rows.class_weights, recent.local, source)
     how = {"forward": is_forward, "folds": len(splits), "slope": slope}
     model.validation_ = model.validation_ | {"recalibration": how}
 
 
-def _check(model: FittedModel, recent: Recent) -> None:
+def _check(model: FittedModel, recent: LabelledRows) -> None:
     counts = np.bincount(recent.codes, minlength=len(model.classes_))
     if (rare := _rare_rows(recent.codes)) < _FEWEST_RARE_ROWS:
         raise InputError(
@@ -152,7 +145,7 @@ def _check(model: FittedModel, recent: Recent) -> None:
             f"There are under {_ENOUGH_RARE_ROWS} recent rows of {listed(model.classes_[few])}, so "
             "the new calibration and its figure are unsure. A longer stretch would be safer."
         )
-    if holds_training_rows(model.marks_, recent.scored.probabilities):
+    if holds_training_rows(model.marks_, recent.probabilities):
         warn(
             "Some of these rows are ones that the model was fitted on. It is surer of them than "
             "it can be of new rows, so the new calibration and estimate flatter it. Recalibrate "
@@ -164,13 +157,9 @@ def _rare_rows(codes: Ints) -> int:
     return int(len(codes) - np.bincount(codes, minlength=1).max())
 
 
-def _splits(model: FittedModel, recent: Recent) -> tuple[list[Split], bool]:
+def _splits(model: FittedModel, recent: LabelledRows) -> tuple[list[Split], bool]:
     """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
-    codes, units, times = (
-        recent.codes,
-        recent.units,
-        recent.clock.instants if recent.clock else None,
-    )
+    codes, units, times = recent.codes, recent.groups, recent.instants
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():
         moments, ranks = np.unique(times, return_inverse=True)
         log = model.recipe_ and model.recipe_.log

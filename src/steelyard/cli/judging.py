@@ -28,7 +28,7 @@ from steelyard.errors import InputError, recorded_warnings
 if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
 
-WORSE_THAN_PROMISED = 3
+WORSE_THAN_ESTIMATED = 3
 
 
 def evaluate(
@@ -61,8 +61,7 @@ def evaluate(
     if differences and (asked.incumbent is None) == (against is None):
         raise InputError("--differences needs one rival: give either --incumbent or --against.")
     with recorded_warnings() as warned, working(cluster) as runner:
-        from steelyard.jobs.against import OldModel
-        from steelyard.jobs.evaluate import evaluate as job
+        from steelyard.jobs.evaluate import OldModel, evaluate_source
         from steelyard.jobs.scoring import Scorer
         from steelyard.tables import check_report_output, check_table_output
 
@@ -84,12 +83,12 @@ def evaluate(
             if str(differences) == "-":
                 raise InputError("Standard output takes the summary. Give --differences a file.")
             check_table_output(differences, inputs)
-        outcome = job(scorer, source, group, runner, asked.questions(), old)
+        outcome = evaluate_source(scorer, source, group, runner, asked.questions(), old)
     present(
         outcome, warned, report, as_json, differing=(source, differences) if differences else None
     )
     if strict and outcome.verdict and outcome.verdict.word == "worse":
-        raise SystemExit(WORSE_THAN_PROMISED)
+        raise SystemExit(WORSE_THAN_ESTIMATED)
 
 
 def recalibrate(

@@ -14,7 +14,7 @@ from steelyard.errors import InputError
 
 if TYPE_CHECKING:
     from steelyard.jobs.costs import CostRequest
-    from steelyard.jobs.questions import EvaluationOptions
+    from steelyard.jobs.labelled import EvaluationOptions
     from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
@@ -99,7 +99,7 @@ class QuestionFlags:
     ] = None
 
     def questions(self) -> "EvaluationOptions":
-        from steelyard.jobs.questions import EvaluationOptions
+        from steelyard.jobs.labelled import EvaluationOptions
 
         return EvaluationOptions(self.incumbent, self.by or ())
 

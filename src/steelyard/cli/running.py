@@ -41,7 +41,7 @@ def present(
     differing: tuple[Any, Path] | None = None,
 ) -> None:
     """Write the report and any other file, all or none, and print the result."""
-    from steelyard.jobs.differences import write_differences
+    from steelyard.jobs.evaluate import write_differences
     from steelyard.modelfile import save
     from steelyard.report import as_dict, as_text, write_report
     from steelyard.report.summary import summarise

@@ -15,7 +15,7 @@ from steelyard.auto.validation import plan_validation
 from steelyard.comparison.contenders import Contender, choose_contenders
 from steelyard.comparison.protection import protect
 from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
-from steelyard.decisions.assessment import Assessment, assess, interval, resample_sums, unit_sums
+from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import (
@@ -32,6 +32,8 @@ from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.inputs import check_count, seeds, training_table
 from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
+from steelyard.evaluation.bootstrap import BootstrapSums, interval
+from steelyard.evaluation.tally import assess
 from steelyard.features import TableEncoder
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.roles import ColumnRoles
@@ -271,7 +273,9 @@ def _rank(
     finished.sort(key=lambda entry: entry[1].cost_per_row)
     _, best, best_paid = finished[0]
     extra = np.column_stack([weights, *(paid - best_paid for _, _, paid in finished)])
-    resampled = resample_sums(unit_sums(extra, units))
+    sums = BootstrapSums(extra.shape[1])
+    sums.add(extra, units)
+    resampled = sums.resampled()
     ranked = []
     for (result, assessment, _), differences in zip(finished, resampled.T[1:], strict=True):
         low, high = interval(differences / resampled[:, 0])

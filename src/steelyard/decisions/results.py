@@ -1,4 +1,4 @@
-"""Rows on their way through a policy: scored, decided, and at last judged by their labels."""
+"""Rows on their way through a policy: scored, then decided."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 
 from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Flags, Floats, Ints
-from steelyard.numerics.thinning import thinned_weights
-
-_MOST_EVIDENCE = 40_000
 
 
 class Expected(NamedTuple):
@@ -125,44 +122,3 @@ class Decisions:
     def to_frame(self) -> pd.DataFrame:
         """The columns that `steelyard predict` adds, under the index of the rows."""
         return pd.DataFrame(self.columns(), index=self.index)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence(Scored):
-    """Labelled rows as a policy decided them: held-out ones for a promise, or new ones.
-
-    Attributes
-    ----------
-    codes, decided : actual classes and decisions, as positions.
-    gains, novel : as in `Decisions`.
-    groups : equal for rows that are resampled together: one group, or copies.
-    rows : their positions in the table.
-    seen : how many rows these stand for, if they are a sample.
-    """
-
-    weights: Floats
-    codes: Ints
-    decided: Ints
-    gains: Floats
-    novel: Flags
-    groups: Ints
-    rows: Ints
-    seen: int
-
-    @classmethod
-    def of(cls, scored: Scored, made: Decisions, codes: Ints, groups: Ints, rows: Ints) -> Self:
-        known = {**scored._by_row(), "weights": scored.row_weights, "cells": scored.cells}
-        decided: dict[str, Any] = {"decided": made.codes, "gains": made.gain, "novel": made.novel}
-        return cls(**known, **decided, codes=codes, groups=groups, rows=rows, seen=len(codes))
-
-    def joined(self, more: Self) -> Self:
-        return replace(self.stacked([self, more]), seen=self.seen + more.seen)
-
-    def thinned(self, default: int) -> Self:
-        """As many rows as charts need, keeping the flagged and unflagged total of every class."""
-        if len(self) <= _MOST_EVIDENCE:
-            return self
-        most = max(100, _MOST_EVIDENCE // (2 * self.probabilities.shape[1]))
-        strata = 2 * self.codes + (self.decided != default)
-        weights = thinned_weights(strata, self.weights, most, self.seen)
-        return replace(self, weights=weights).take(np.flatnonzero(weights))

@@ -1,75 +1,336 @@
-"""What a model's decisions really cost on labelled rows."""
+"""What a model's decisions cost on labelled rows: new ones, or those that its fit held out."""
 
-from dataclasses import replace
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
+from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
-from steelyard.decisions.assessment import Tally
-from steelyard.decisions.results import Evidence
-from steelyard.decisions.verdict import NOT_COMPARABLE, judge
-from steelyard.errors import listed
+from steelyard._support.names import fold, locate
+from steelyard.auto import AutoCostClassifier
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.costs import Costs
+from steelyard.decisions.limits import as_capacity
+from steelyard.decisions.policy import Policy
+from steelyard.errors import InputError, listed
 from steelyard.estimator.runner import Runner
-from steelyard.jobs.against import OldModel
-from steelyard.jobs.labelled import open_labelled
-from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.questions import NO_QUESTIONS, EvaluationOptions
-from steelyard.jobs.review import Review
-from steelyard.jobs.scoring import Scorer, spool
+from steelyard.evaluation.findings import Findings, Questions, find
+from steelyard.evaluation.paired import PairedComparison, Rival
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
+from steelyard.features.kinds import Date
+from steelyard.features.stability import Stability
+from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_source, open_labelled
+from steelyard.jobs.scoring import Scorer, load_model, spool
 from steelyard.jobs.source import Source
+from steelyard.numerics.arrays import Floats
+from steelyard.tables import Batch, ReadOptions, Table, open_writer
 
 
-def evaluate(
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evaluation(Assessment):
+    """An `Assessment` of a model on labelled rows, with all that a report says of them.
+
+    Attributes
+    ----------
+    policy : what the rows were decided under.
+    class_counts : labelled rows by label, copies included.
+    sample : the rows, or a weighted sample of many. None for a loaded model, whose file has none.
+    diverted_share : the share of rows that the novelty check diverted, if there is one.
+    realised : whether the rows are new, and not those that the fit held out.
+    grouped : whether the interval resamples groups.
+    source : the table's name.
+    notes : what was assumed, in sentences.
+    in_order : whether each row was decided as it came.
+    verdict : how new rows stand to the fit's estimate.
+    findings : the rivals, the breakdowns and the periods.
+    stability : how far new rows lie from those of training.
+    """
+
+    model: AutoCostClassifier
+    policy: Policy
+    class_counts: dict[Any, int]
+    sample: LabelledRows | None
+    diverted_share: float | None
+    realised: bool
+    findings: Findings
+    warnings: list[str]
+    grouped: bool = False
+    source: str = ""
+    notes: list[str] = field(default_factory=list)
+    verdict: Verdict | None = None
+    in_order: bool = False
+    stability: Stability | None = None
+
+    @property
+    def assessment(self) -> Assessment:
+        return self
+
+    @property
+    def estimate(self) -> Assessment:
+        """The fit's figures for this way of deciding."""
+        return (self.in_order and self.model.promise_in_order_) or self.model.promise_
+
+
+def evaluate_held_out(
+    model: AutoCostClassifier,
+    times: Floats | None = None,
+    questions: Questions | None = None,
+    X: pd.DataFrame | None = None,
+) -> Evaluation:
+    """The fit's estimate. The local `times` and X are of all the rows that the model was given."""
+    estimate, held = model.promise_, getattr(model, "held_out_", None)
+    policy, findings = model.policy_.for_part(estimate.rows), getattr(model, "findings_", None)
+    if held is not None and findings is None:
+        questions = _as_read_by(model, questions or Questions())
+        rows = replace(
+            held,
+            instants=None,
+            local=held.times if times is None or policy.has_periods else times[held.rows],
+            values=None if X is None else questions.locate(X),
+        )
+        if rows.values is not None:
+            rows = replace(rows, values=rows.values[held.rows])
+        findings = find(policy, [rows], Tally(policy, [rows]), questions, stretches=2)
+    totals = estimate.counts.sum(axis=1)
+    return Evaluation(
+        **vars(estimate),
+        model=model,
+        policy=policy,
+        class_counts=dict(zip(estimate.labels, map(round, totals), strict=True)),
+        sample=held and held.thinned(estimate.default),
+        diverted_share=_diverted_share(model, held),
+        realised=False,
+        findings=findings or Findings(),
+        warnings=list(model.warnings_),
+        grouped=model.validation_["kind"] == "grouped" or model.group_name_ is not None,
+    )
+
+
+def evaluate_decided(
+    model: AutoCostClassifier,
+    policy: Policy,
+    batches: Iterable[LabelledRows],
+    *,
+    in_order: bool = False,
+    against: Rival | None = None,
+    questions: Questions | None = None,
+) -> Evaluation:
+    """Of new rows that were decided under the policy. The batches are read several times."""
+    questions = _as_read_by(model, replace(questions or Questions(), against=against))
+    tally, labels = Tally(policy, batches), policy.pricing.costs.labels
+    sample, counts = None, np.zeros(len(labels), np.intp)
+    for rows in batches:
+        sample = (rows if sample is None else sample.joined(rows)).thinned(policy.default)
+        counts += np.bincount(rows.codes, minlength=len(labels))
+    findings = find(policy, batches, tally, questions)
+    class_counts, warnings = dict(zip(labels, counts.tolist(), strict=True)), findings.warnings
+    if len(present := [label for label, rows in class_counts.items() if rows]) == 1:
+        warnings.append(
+            f"Every labelled row is {listed(present)}, so one decision for all cannot be "
+            "bettered, and the saving says little. Evaluate on rows of every class."
+        )
+    found = Evaluation(
+        **vars(tally.assessment()),
+        model=model,
+        policy=policy,
+        class_counts=class_counts,
+        sample=sample,
+        diverted_share=_diverted_share(model, sample),
+        realised=True,
+        findings=findings,
+        warnings=warnings,
+        in_order=in_order,
+        verdict=NOT_COMPARABLE,
+    )
+    if policy is not model.policy_:
+        return found
+    verdict = judge(found.estimate, tally.assessment(stretches=0), tally.periods())
+    return replace(found, verdict=verdict)
+
+
+def _as_read_by(model: AutoCostClassifier, questions: Questions) -> Questions:
+    columns, logged = model.schema_.columns, model.recipe_.log.columns if model.recipe_ else ()
+    return replace(
+        questions,
+        features={*(fold(x.name) for x in columns), *map(fold, logged)},
+        categories={fold(x.name) for x in columns if x.levels},
+        dated=isinstance(model.clock_, Date),
+    )
+
+
+def _diverted_share(model: AutoCostClassifier, rows: LabelledRows | None) -> float | None:
+    if model.novelty_ is None or rows is None or rows.novel is None:
+        return None
+    return float(np.average(rows.novel, weights=rows.weights))
+
+
+class OldModel:
+    """A model, which is left as it is, or its file, set to decide on the terms of a new one."""
+
+    def __init__(self, old: Any, new: Scorer, history: Any = None) -> None:
+        is_file = isinstance(old, str | PurePath)
+        self._name, old = (PurePath(old).name, load_model(old)) if is_file else ("", old)
+        if not (isinstance(old, AutoCostClassifier) and hasattr(old, "policy_")):
+            raise InputError("against takes a fitted AutoCostClassifier, or the name of its file.")
+        policy, costs = new.policy, new.policy.pricing.costs
+        labels = old.pricing_.costs.labels
+        if len(labels) != len(costs.labels) or None in locate(costs.labels, labels):
+            raise InputError(
+                f"{self._name or 'The old model'} has the classes {listed(labels)}, and the new "
+                f"one has {listed(costs.labels)}. Only models of the same classes can be compared."
+            )
+        default = costs.decisions[policy.default]
+        terms = {
+            "costs": costs,
+            "capacity": as_capacity(policy.limits),
+            "default_decision": default,
+        }
+        if not old.recipe_:
+            new.model._check_history(history)
+        with self._naming():
+            self.scorer = Scorer(
+                copy(old).set_params(**terms),
+                in_order=new.in_order,
+                history=history,
+                shares_history=True,
+            )
+        self._has_other_terms = self.scorer.policy is not old.policy_
+        self._places = np.array(locate(self.scorer.policy.pricing.costs.decisions, costs.decisions))
+
+    def decide(self, runner: Runner, source: Source, reader: LabelReader) -> Rival:
+        with self._naming():
+            codes = [made.codes for *_, made in self.scorer.decide(runner, source, reader)]
+        notes = ["The old model decided under these costs and limits, which are not its own."]
+        return Rival(self._name, self._places[np.concatenate(codes)], notes * self._has_other_terms)
+
+    @contextmanager
+    def _naming(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise error.within(f"For the old model {self._name}".strip()) from None
+
+
+def evaluate_source(
     scorer: Scorer,
     source: Source,
     group: str | None,
     runner: Runner,
-    questions: EvaluationOptions = NO_QUESTIONS,
+    options: EvaluationOptions | None = None,
     against: OldModel | None = None,
-) -> Outcome:
+) -> Evaluation:
     """The group column is that of the fit, unless it is named."""
-    model, policy = scorer.model, scorer.policy
+    model, policy, costs = scorer.model, scorer.policy, scorer.policy.pricing.costs
     scorers = [scorer, against.scorer] if against else [scorer]
-    labelled, (source, *others) = open_labelled(scorers, source, group, runner)
-    labels, costs = labelled.labels, policy.pricing.costs
-    asked = questions.surveyed(runner, source, labels, costs.actions, costs.labels)
-    rival = against.decide(runner, others[0], labelled) if against else None
-    tally, evidence = Tally(policy, np.array(list(labelled.counts.values()), float)), None
-    prepare = replace(labelled, carried=asked.columns)
-    with spool() as waiting:
-        review = Review(model, policy, asked, waiting, rival)
-        for _, truth, scored, made in scorer.decide(runner, source, prepare, tally.preview):
-            more = Evidence.of(scored, made, truth.codes, truth.units, truth.rows)
-            clock = truth.clock
-            tallied = tally.add(
-                scored, more.codes, more.decided, more.groups, clock and clock.instants
-            )
-            review.add(more, tallied, clock and clock.local, truth.cells)
+    reader, (source, *others) = open_labelled(scorers, source, group, runner)
+    options = options or EvaluationOptions()
+    questions = options.read(runner, source, reader.labels, costs.actions, costs.labels)
+    rival = against.decide(runner, others[0], reader) if against else None
+    with spool() as file:
+        batches = _Spooled(file)
+        decided = scorer.decide(runner, source, replace(reader, questions=questions))
+        for _, known, scored, made in decided:
+            if policy.has_periods:  # A Unix time has become seconds.
+                known["local"] = scored.times
+            batches.append(LabelledRows.of(scored, **known, decided=made.codes))
             scorer.watch.add_risks(scored.risks(model.policy_.usual))
-            evidence = (more if evidence is None else evidence.joined(more)).thinned(policy.default)
-        findings = review.findings(tally)
-    found = [*source.notes, *labelled.notes, *scorer.warnings(), *findings.warnings]
-    if len(labels.counts) == 1:
-        found.append(
-            f"Every labelled row is {listed(labels.counts)}, so one decision for all cannot be "
-            "bettered, and the saving says little. Evaluate on rows of every class."
+        found = evaluate_decided(
+            model, policy, batches, in_order=scorer.in_order, against=rival, questions=questions
         )
-    verdict = NOT_COMPARABLE
-    if policy is model.policy_:
-        promise = model._promise(scorer.in_order)
-        verdict = judge(promise, tally.assessment(stretches=0), tally.periods())
-    return Outcome(
-        model,
-        tally.assessment(),
-        policy,
-        labelled.counts,
-        evidence,
-        None if model.novelty_ is None else scorer.diverted / scorer.rows,
-        realised=True,
-        grouped=bool(labelled.group),
-        warnings=found,
+    return replace(
+        found,
+        diverted_share=None if model.novelty_ is None else scorer.diverted / scorer.rows,
+        grouped=bool(reader.group),
+        warnings=[*source.notes, *reader.notes, *scorer.warnings(), *found.warnings],
         source=source.name,
-        in_order=scorer.in_order,
-        verdict=verdict,
-        findings=findings,
         stability=scorer.watch.stability(model.clock_.name if model.clock_ else None),
     )
+
+
+class _Spooled:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._size = file, 0
+
+    def append(self, rows: LabelledRows) -> None:
+        pickle.dump(rows, self._file)
+        self._size += 1
+
+    def __iter__(self) -> Iterator[LabelledRows]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._size))
+
+
+def evaluate(
+    model: AutoCostClassifier,
+    X: Any,
+    y: Any,
+    *,
+    costs: Costs | None = None,
+    capacity: Any = None,
+    in_order: bool = False,
+    groups: Any = None,
+    history: Any = None,
+    incumbent: Any = None,
+    against: Any = None,
+    by: Any = None,
+) -> Evaluation:
+    """What a model's decisions cost on labelled rows in memory.
+
+    The result goes to any report or plot function. Its `assessment` holds the figures, and its
+    `findings` what `incumbent`, `against` and `by` show.
+
+    Parameters
+    ----------
+    model : a fitted `AutoCostClassifier`
+    X, y : rows that it was not fitted on. With an incumbent or a history, `y` may have gaps.
+    costs, capacity, in_order, history : as in the model's `decisions`.
+    groups : array, optional
+        Rows with one value are resampled together for the interval.
+    incumbent : str or array, optional
+        A column of today's decisions, or of a score.
+    against : model or path, optional
+        Another model, to compare with.
+    by : str, list of str or array, optional
+        Columns to break the figures down by.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from steelyard import AutoCostClassifier, report
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X[::2], y[::2])
+    >>> round(report.evaluate(model, X[1::2], y[1::2]).assessment.rows)
+    75
+    """
+    scorer = Scorer(
+        model, costs, capacity, in_order, history, against is not None, (X, ReadOptions())
+    )
+    old = None if against is None else OldModel(against, scorer, history)
+    given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
+    key = None
+    if not isinstance(by, str | list | tuple | None):
+        key = str(getattr(by, "name", None) or "by")
+        given[key] = by
+    has_gaps = incumbent is not None or history is not None
+    source, names = labelled_source(model, X, y, has_gaps, **given)
+    options = EvaluationOptions.of(names.get("incumbent", incumbent), names[key] if key else by)
+    return evaluate_source(scorer, source, names.get("groups"), Runner(), options, old)
+
+
+def write_differences(comparison: PairedComparison, table: Table, output: Path) -> None:
+    """The rows on which the model and its rival differ, with their own columns."""
+    differences = comparison.differences.drop(columns="actual")
+    named = differences.select_dtypes("category").columns
+    with open_writer(output, like=table) as writer:
+        for batch in table.batches():
+            found = differences.index.get_indexer(batch.rows)
+            at = np.flatnonzero(found >= 0)
+            added = differences.iloc[found[at]].astype(dict.fromkeys(named, "str"))
+            writer.write(added, Batch(batch.frame.iloc[at], batch.cells.take(at), batch.rows[at]))

@@ -6,10 +6,9 @@ from pathlib import PurePath
 from steelyard.auto import AutoCostClassifier
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import clock_in
+from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.history_join import read_events
-from steelyard.jobs.outcome import Outcome
-from steelyard.jobs.questions import NO_QUESTIONS, EvaluationOptions
-from steelyard.jobs.review import review_held_out
+from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import Roles, read_training
 
@@ -19,11 +18,12 @@ def fit(
     source: Source,
     roles: Roles,
     runner: Runner,
-    questions: EvaluationOptions = NO_QUESTIONS,
-) -> Outcome:
+    options: EvaluationOptions | None = None,
+) -> Evaluation:
     """Fit in place: past a size, on a weighted sample of the common rows."""
     rows, labels, notes = read_training(model, source, roles, runner)
-    asked = questions.surveyed(runner, source, labels, model.costs and model.costs.actions)
+    options = options or EvaluationOptions()
+    asked = options.read(runner, source, labels, model.costs and model.costs.actions)
     with source.naming():
         model._fit(rows, runner, lambda log: read_events(runner, source, log, labels).events)
     model.pooled_labels_ = labels.pooled
@@ -40,11 +40,11 @@ def fit(
         model.recipe_ = replace(model.recipe_, log=log)
     model.origin_ = model.origin_ and replace(model.origin_, source=PurePath(source.name).name)
     clock = clock_in(rows["X"], model.clock_)
-    findings = review_held_out(model, clock.local if clock else None, asked, rows["X"])
+    found = evaluate_held_out(model, clock.local if clock else None, asked, rows["X"])
     return replace(
-        Outcome.promised(model, findings),
+        found,
         class_counts=labels.counts,
         source=source.name,
         notes=notes,
-        warnings=[*source.notes, *labels.notes, *model.warnings_, *findings.warnings],
+        warnings=[*source.notes, *labels.notes, *model.warnings_, *found.findings.warnings],
     )

@@ -1,8 +1,8 @@
-"""A source's labelled rows, as a fitted model is judged or recalibrated on them."""
+"""A source's labelled rows, as a fitted model is evaluated or recalibrated on them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,41 +17,72 @@ from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.findings import Questions
+from steelyard.evaluation.incumbent import Incumbent
+from steelyard.evaluation.levels import ValueCounts
 from steelyard.features.kinds import Date, Number
-from steelyard.features.time_column import TimeColumn, clock_in
+from steelyard.features.time_column import clock_in
 from steelyard.jobs.history_join import without_unripe
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import refuse_target_as_cost
-from steelyard.numerics.arrays import Floats, Ints
 from steelyard.tables import Batch, Labels
 
 
+@dataclass(frozen=True)
+class EvaluationOptions:
+    """The columns to compare with and to break down by, as the user named them."""
+
+    incumbent: str | None = None
+    by: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, incumbent: str | None, by: Any) -> "EvaluationOptions":
+        """From Python's arguments, where `by` may be one name."""
+        return cls(incumbent, [by] if isinstance(by, str) else by or ())
+
+    def read(
+        self,
+        runner: Runner,
+        source: Source,
+        labels: Labels,
+        actions: Sequence[Any] | None,
+        classes: Sequence[Any] = (),
+    ) -> Questions:
+        """Reads the columns once, so that a fault in them is found before the long work."""
+        incumbent = None if self.incumbent is None else source.column(self.incumbent)
+        by = list(dict.fromkeys(map(source.column, self.by)))
+        if source.target in (incumbent, *by):
+            role = "--incumbent" if incumbent == source.target else "--by"
+            raise InputError(
+                f"{source.target!r} is the target, so it cannot also be given to {role}."
+            )
+        if not (names := list(dict.fromkeys(filter(None, [incumbent, *by])))):
+            return Questions()
+        parts = source.each(runner, _count_values, (str(source.target), labels.classes, names))
+        counted = [counts for part in parts for counts in part]
+        found = {name: ValueCounts.of(name, [x[name] for x in counted]) for name in names}
+        rule = None
+        if incumbent:
+            with source.naming():
+                rule = Incumbent.of(found[incumbent], classes or list(labels.counts), actions)
+        return Questions(rule, [found[name] for name in by])
+
+
+def _count_values(
+    shared: tuple[str, dict[str, Any], Sequence[str]], batches: Iterable[Batch], _: None
+) -> Iterator[dict[str, pd.DataFrame]]:
+    target, classes, names = shared
+    spelled = {spelling: str(label) for spelling, label in classes.items()}
+    for batch in batches:
+        labels = batch.frame[target].astype(str).map(spelled).astype(str)
+        yield {name: ValueCounts.count(batch.frame[name], labels) for name in names}
+
+
 @dataclass(frozen=True, eq=False)
-class Truth:
-    """What is known of a batch's labelled rows besides their features.
-
-    Attributes
-    ----------
-    codes : their classes.
-    units : equal for rows that are resampled together.
-    rows : their numbers in the source.
-    amounts : the cost columns.
-    cells : the columns that were asked to be carried along.
-    """
-
-    codes: Ints
-    units: NDArray[Any]
-    rows: Ints
-    clock: TimeColumn | None
-    amounts: dict[str, Floats]
-    cells: pd.DataFrame
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """Parts each batch into the rows to score and their `Truth`.
+class LabelReader:
+    """Parts each batch into the rows to score and the fields of `LabelledRows` that it knows.
 
     A model without column names takes the first `width` columns.
     """
@@ -63,13 +94,13 @@ class Labelled:
     clock: Date | Number | None
     width: int | None
     notes: list[str]
-    carried: Sequence[str] = ()
+    questions: Questions = field(default_factory=Questions)
 
     @property
     def counts(self) -> dict[Any, int]:
         return {label: self.labels.counts.get(label, 0) for label in self.pricing.costs.labels}
 
-    def __call__(self, batch: Batch) -> tuple[pd.DataFrame, Truth]:
+    def __call__(self, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
         frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs
         y, labelled = self.labels.clean(frame[self.target])
         # Copies of a row are resampled together, as are the rows of a group.
@@ -78,18 +109,26 @@ class Labelled:
             units = np.where(frame[self.group].isna(), units, _hashes(frame[[self.group]]))
         codes = pd.Index(costs.labels).get_indexer(y)
         frame = (frame if labelled.all() else frame[labelled]).drop(columns=self.target)
-        cells, frame = frame[list(self.carried)], frame.iloc[:, : self.width]
+        values, frame = self.questions.locate(frame), frame.iloc[:, : self.width]
         amounts = read_cost_columns(costs, frame) if len(frame) else {}
-        for name, values in amounts.items():
+        for name, column in amounts.items():
             if name not in self.pricing.typical:  # The fit has checked those.
-                refuse_hindsight(name, values, codes, costs.labels)
+                refuse_hindsight(name, column, codes, costs.labels)
         clock = clock_in(frame, self.clock)
-        return frame, Truth(codes, units[labelled], batch.rows[labelled], clock, amounts, cells)
+        return frame, {
+            "codes": codes,
+            "groups": units[labelled],
+            "rows": batch.rows[labelled],
+            "instants": clock and clock.instants,
+            "local": clock and clock.local,
+            "amounts": np.column_stack(list(amounts.values())) if amounts else None,
+            "values": values,
+        }
 
 
 def open_labelled(
     scorers: Sequence[Scorer], source: Source, group: str | None, runner: Runner
-) -> tuple[Labelled, list[Source]]:
+) -> tuple[LabelReader, list[Source]]:
     """The rows as the first scorer's model knows them, and the source as each scorer needs it.
 
     The group column is that of the fit, unless it is named.
@@ -115,7 +154,7 @@ def open_labelled(
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
     notes = [*labels.notes, *unripe]
-    return Labelled(labels, pricing, target, group, model.clock_, width, notes), sources
+    return LabelReader(labels, pricing, target, group, model.clock_, width, notes), sources
 
 
 def labelled_source(

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from steelyard.auto import AutoCostClassifier
-from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.jobs.cluster import runner_for
-from steelyard.jobs.evaluate import evaluate
+from steelyard.jobs.evaluate import Evaluation, OldModel, evaluate_source
 from steelyard.jobs.fit import fit
+from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.training import Roles, open_training
 from steelyard.tables import ReadOptions
+from steelyard.values.roles import ColumnRoles
 
 
 def fit_large(
@@ -24,6 +25,8 @@ def fit_large(
     *,
     group: str | None = None,
     time: str | None = None,
+    incumbent: str | None = None,
+    by: Any = None,
     client: Any = None,
     **options: Any,
 ) -> AutoCostClassifier:
@@ -36,6 +39,8 @@ def fit_large(
     data : path or Dask frame
     target, group, time : str
         Columns of the data. `group` is a feature too, unless the model drops it.
+    incumbent, by : as in `report.evaluate`, on the held-out rows.
+        The model's `findings_` and its report then have them. The incumbent is added to `drop`.
     client : distributed.Client, optional
         Reads, samples and fits on its cluster.
     **options
@@ -47,12 +52,15 @@ def fit_large(
     >>> simulate_payments(1000).to_csv("payments.csv", index=False)
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     """
-    roles = Roles(target, group, time)
+    roles = Roles(target, group, time, incumbent=incumbent)
+    dropped = list(ColumnRoles.of(model).drop)
+    if incumbent is not None and incumbent not in dropped:
+        model.set_params(drop=[*dropped, incumbent])
     source = open_training(model, data, roles, ReadOptions(**options))
     with runner_for(client) as runner:
-        outcome = fit(model, source, roles, runner)
-    notes = [x for x in (*outcome.warnings, *outcome.notes) if x not in model.warnings_]
-    model.warnings_ += notes
+        evaluation = fit(model, source, roles, runner, EvaluationOptions.of(incumbent, by))
+    notes = [x for x in (*evaluation.warnings, *evaluation.notes) if x not in model.warnings_]
+    model.warnings_, model.findings_ = model.warnings_ + notes, evaluation.findings
     _say(notes)
     return model
 
@@ -113,15 +121,21 @@ def evaluate_large(
     capacity: Any = None,
     in_order: bool = False,
     history: Any = None,
+    incumbent: str | None = None,
+    against: Any = None,
+    by: Any = None,
     client: Any = None,
     **options: Any,
-) -> Assessment:
+) -> Evaluation:
     """What the model's decisions cost on a labelled file or Dask frame, in bounded memory.
+
+    The result is an `Assessment` that also goes to any report or plot function.
 
     Parameters
     ----------
     model, data, target, group, client, **options : as in `fit_large`.
     costs, capacity, in_order, history : as in `predict_large`.
+    incumbent, against, by : as in `report.evaluate`; columns are given by name.
 
     Examples
     --------
@@ -133,12 +147,14 @@ def evaluate_large(
     500
     """
     table = data, ReadOptions(**options)
-    scorer = Scorer(model, costs, capacity, in_order, history, table=table)
-    source = scorer.open(*table, target)
+    scorer = Scorer(model, costs, capacity, in_order, history, against is not None, table)
+    old = None if against is None else OldModel(against, scorer, history)
+    source = scorer.open(*table, target, old.scorer if old else None)
     with runner_for(client) as runner:
-        outcome = evaluate(scorer, source, group, runner)
-    _say(outcome.warnings)
-    return outcome.assessment
+        asked = EvaluationOptions.of(incumbent, by)
+        evaluation = evaluate_source(scorer, source, group, runner, asked, old)
+    _say(evaluation.warnings)
+    return evaluation
 
 
 def _say(notes: Iterable[str]) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.names import locate
-from steelyard.decisions.assessment import assess
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.curves import CostCurve, Sweep
 from steelyard.decisions.limits import as_row_counts, local_seconds
@@ -24,6 +23,7 @@ from steelyard.decisions.pricing import (
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.evaluation.tally import assess
 from steelyard.metrics.counting import encode
 from steelyard.numerics.arrays import Floats, Ints
 

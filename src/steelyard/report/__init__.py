@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from steelyard._support.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from steelyard.jobs.evaluate import evaluate
     from steelyard.report.data import as_dict
-    from steelyard.report.evaluation import evaluate
     from steelyard.report.page import show_report, write_report
     from steelyard.report.plots import (
         plot_calibration,
@@ -41,7 +41,7 @@ __all__ = [
 _HOMES = {name: "plots" for name in __all__ if name.startswith("plot_")} | {
     "as_dict": "data",
     "as_text": "text",
-    "evaluate": "evaluation",
+    "evaluate": ".jobs.evaluate",
     "show_report": "page",
     "write_report": "page",
 }

@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.decisions.slices import FEWEST_TO_BE_FAVOURED, Breakdown, Slice
-from steelyard.jobs.outcome import Outcome
-from steelyard.report.figures import amount, count, share, short
-from steelyard.report.grid import Grid, estimate_as_data, with_interval
+from steelyard.evaluation.breakdowns import FEWEST_TO_BE_FAVOURED, Breakdown, Slice
+from steelyard.jobs.evaluate import Evaluation
+from steelyard.report.figures import (
+    Grid,
+    amount,
+    count,
+    estimate_as_data,
+    share,
+    short,
+    with_interval,
+)
 
 _FOUR_FIFTHS = 0.8
 _RIVAL_COSTS = {"incumbent": "Incumbent's", "against": "Old model's"}
@@ -23,12 +30,12 @@ class Section:
     tables: list[Grid]
 
 
-def level_sections(outcome: Outcome) -> list[Section]:
-    return [_by_level(outcome, *pair) for pair in outcome.findings.by.items()]
+def level_sections(evaluation: Evaluation) -> list[Section]:
+    return [_by_level(evaluation, *pair) for pair in evaluation.findings.by.items()]
 
 
-def _by_level(outcome: Outcome, name: str, breakdown: Breakdown) -> Section:
-    levels, pricing = breakdown.levels, outcome.policy.pricing
+def _by_level(evaluation: Evaluation, name: str, breakdown: Breakdown) -> Section:
+    levels, pricing = breakdown.levels, evaluation.policy.pricing
     benign = str(pricing.costs.decisions[pricing.default])
     notes = [
         f"{name!r} is a feature of the model."
@@ -36,7 +43,7 @@ def _by_level(outcome: Outcome, name: str, breakdown: Breakdown) -> Section:
         else f"{name!r} is no feature of the model, though others may stand in for it.",
         f"Any decision but {benign!r} is adverse; {breakdown.favoured!r} gets fewest.",
     ]
-    ratios = {level: breakdown.favourable_ratio(level) for level in levels}
+    ratios = {level: breakdown.impact_ratio(level) for level in levels}
     if below := [
         level
         for level, x in ratios.items()
@@ -55,44 +62,45 @@ def _by_level(outcome: Outcome, name: str, breakdown: Breakdown) -> Section:
         ]
         for level, x in levels.items()
     ]
-    head = [name, "Predicted", "Observed", "Adverse", "Adverse ratio", "Favourable ratio"]
-    return Section(f"By {name}", notes, [_costs(outcome, name, levels), Grid(head, fairness)])
+    head = [name, "Predicted", "Observed", "Adverse", "Relative rate", "Adverse impact ratio"]
+    return Section(f"By {name}", notes, [_costs(evaluation, name, levels), Grid(head, fairness)])
 
 
-def period_section(outcome: Outcome) -> Section | None:
-    periods, unit = outcome.findings.periods, outcome.findings.period or "period"
+def period_section(evaluation: Evaluation) -> Section | None:
+    periods, unit = evaluation.findings.periods, evaluation.findings.period or "period"
     if len(periods) < 2:
         return None
-    costs = _costs(outcome, "Week from" if unit == "week" else unit.title(), periods)
+    costs = _costs(evaluation, "Week from" if unit == "week" else unit.title(), periods)
     rows = [[*row, *_calibration(x)] for row, x in zip(costs.rows, periods.values(), strict=True)]
     return Section(f"By {unit}", [], [Grid([*costs.head, "Predicted", "Observed"], rows)])
 
 
-def _costs(outcome: Outcome, name: str, slices: dict[str, Slice]) -> Grid:
-    money, rivals = partial(amount, like=outcome.assessment.cost_per_row), outcome.findings.rivals
+def _costs(evaluation: Evaluation, name: str, slices: dict[str, Slice]) -> Grid:
+    money, rivals = partial(amount, like=evaluation.cost_per_row), evaluation.findings.rivals
     rows = [
         [
             level,
             count(x.rows),
             with_interval(x.cost, money),
             *(money(x.rival_costs[role]) for role in rivals),
-            *(with_interval(rate, share) for rate in (x.flagged, x.caught, x.false_alarms)),
+            *(with_interval(rate, share) for rate in (x.flagged, x.recall, x.false_positive_rate)),
         ]
         for level, x in slices.items()
     ]
     theirs = (_RIVAL_COSTS[role] for role in rivals)
-    return Grid([name, "Rows", "Cost per row", *theirs, "Flagged", "Caught", "False alarms"], rows)
+    rates = "Flagged", "Recall", "FPR"
+    return Grid([name, "Rows", "Cost per row", *theirs, *rates], rows)
 
 
 def _calibration(part: Slice) -> list[str]:
     return [share(part.predicted), with_interval(part.observed, share)]
 
 
-def daily_loads(outcome: Outcome) -> dict[str, np.ndarray]:
+def daily_loads(evaluation: Evaluation) -> dict[str, np.ndarray]:
     """Each day's rows for each decision but the default; with many decisions, all as one."""
-    if (workload := outcome.findings.workload) is None:
+    if (workload := evaluation.findings.workload) is None:
         return {}
-    own = outcome.assessment
+    own = evaluation.assessment
     loads = {str(x): n for x, n in zip(own.decisions, workload.decided.T, strict=True)}
     del loads[str(own.decisions[own.default])]
     return (
@@ -102,25 +110,25 @@ def daily_loads(outcome: Outcome) -> dict[str, np.ndarray]:
     )
 
 
-def workload_in_words(outcome: Outcome) -> str:
-    if (workload := outcome.findings.workload) is None or len(workload.days) < 2:
+def workload_in_words(evaluation: Evaluation) -> str:
+    if (workload := evaluation.findings.workload) is None or len(workload.days) < 2:
         return ""
     parts = [
         f"{name} {rows.mean():,.{int(rows.mean() < 100)}f} a day, at most {count(rows.max())}"
-        for name, rows in daily_loads(outcome).items()
+        for name, rows in daily_loads(evaluation).items()
     ]
     return f"{'; '.join(parts)}, over {count(len(workload.days))} days"
 
 
-def breakdowns_as_data(outcome: Outcome) -> dict[str, Any]:
-    findings, names = outcome.findings, outcome.assessment.decisions
+def breakdowns_as_data(evaluation: Evaluation) -> dict[str, Any]:
+    findings, names = evaluation.findings, evaluation.decisions
     found: dict[str, Any] = {}
     if findings.by:
         found["by"] = {
             name: {
                 level: _as_data(x, names)
                 | estimate_as_data("adverse_ratio", by.adverse_ratio(level))
-                | estimate_as_data("favourable_ratio", by.favourable_ratio(level))
+                | estimate_as_data("favourable_ratio", by.impact_ratio(level))
                 for level, x in by.levels.items()
             }
             for name, by in findings.by.items()
@@ -138,8 +146,8 @@ def breakdowns_as_data(outcome: Outcome) -> dict[str, Any]:
 
 
 def _as_data(part: Slice, decisions: tuple[Any, ...]) -> dict[str, Any]:
-    sought = part.observed.value * part.rows
-    caught = part.caught.value * sought if part.caught else 0.0
+    positives = part.observed.value * part.rows
+    caught = part.recall.value * positives if part.recall else 0.0
     return {
         "rows": round(part.rows),
         "cost_per_row": part.cost.value,
@@ -150,11 +158,11 @@ def _as_data(part: Slice, decisions: tuple[Any, ...]) -> dict[str, Any]:
         **{f"{role}_cost_per_row": cost for role, cost in part.rival_costs.items()},
         "flagged": round(part.flagged.value * part.rows),
         "caught": round(caught),
-        "missed": round(sought - caught),
+        "missed": round(positives - caught),
         "decided": dict(zip(decisions, map(round, part.decided), strict=True)),
         **estimate_as_data("flagged_share", part.flagged),
-        **estimate_as_data("catch_rate", part.caught),
-        **estimate_as_data("false_alarm_rate", part.false_alarms),
+        **estimate_as_data("catch_rate", part.recall),
+        **estimate_as_data("false_alarm_rate", part.false_positive_rate),
         "predicted_rate": part.predicted,
         **estimate_as_data("observed_rate", part.observed),
         **estimate_as_data("adverse_rate", part.adverse),

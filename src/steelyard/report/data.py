@@ -10,13 +10,12 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.pricing import default_class
 from steelyard.jobs.compare import Compared
-from steelyard.jobs.outcome import Outcome
+from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.breakdowns import breakdowns_as_data
 from steelyard.report.rivals import rivals_as_data
 from steelyard.report.summary import Result, resolved, summarise
 from steelyard.report.validation import validation_as_data
-from steelyard.report.verdict import verdict_as_data
-from steelyard.report.wording import caught
+from steelyard.report.wording import verdict_as_data
 
 
 def as_dict(result: Result) -> dict[str, Any]:
@@ -36,7 +35,7 @@ def as_dict(result: Result) -> dict[str, Any]:
     150
     """
     found = resolved(result)
-    details = _comparison(found) if isinstance(found, Compared) else _outcome(found)
+    details = _comparison(found) if isinstance(found, Compared) else _evaluation(found)
     summary = summarise(found)
     return _plain(
         {
@@ -53,7 +52,6 @@ def as_dict(result: Result) -> dict[str, Any]:
 def assessment_dict(assessment: Assessment) -> dict[str, Any]:
     labels, counts, costs = assessment.labels, assessment.counts, assessment.costs
     decisions = assessment.decisions
-    found, sought = caught(assessment)
     return {
         "cost_per_row": assessment.cost_per_row,
         "cost_interval": assessment.cost_interval,
@@ -65,8 +63,11 @@ def assessment_dict(assessment: Assessment) -> dict[str, Any]:
         "default_decision": str(decisions[assessment.default]),
         "flagged": round(assessment.flagged_share * assessment.rows),
         "flagged_share": assessment.flagged_share,
-        "caught": round(found),
-        "missed": round(sought - found),
+        "caught": round(assessment.true_positives),
+        "missed": round(assessment.positives - assessment.true_positives),
+        "precision": assessment.precision,
+        "recall": assessment.recall,
+        "false_positive_rate": assessment.false_positive_rate,
         "by_class": {
             label: {
                 "rows": round(rows.sum()),
@@ -78,12 +79,12 @@ def assessment_dict(assessment: Assessment) -> dict[str, Any]:
     }
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
-    model, costs = outcome.model, outcome.policy.pricing.costs
-    limits = (outcome.policy if outcome.realised else model.policy_).limits
-    usual = default_class(costs, outcome.policy.pricing.priors)
+def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
+    model, costs = evaluation.model, evaluation.policy.pricing.costs
+    limits = (evaluation.policy if evaluation.realised else model.policy_).limits
+    negative = default_class(costs, evaluation.policy.pricing.priors)
     shared = {
-        "positive": str(costs.labels[1 - usual]) if len(costs.labels) == 2 else None,
+        "positive": str(costs.labels[1 - negative]) if len(costs.labels) == 2 else None,
         "costs": {
             actual: {
                 decided: cell.text if cell.columns else cell.constant
@@ -92,13 +93,17 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
             for actual, row in zip(costs.labels, costs.cells, strict=True)
         },
         "capacity": as_capacity(limits),
-        "diverted_share": outcome.diverted_share,
-        **rivals_as_data(outcome),
-        **breakdowns_as_data(outcome),
-        **validation_as_data(outcome),
+        "diverted_share": evaluation.diverted_share,
+        **rivals_as_data(evaluation),
+        **breakdowns_as_data(evaluation),
+        **validation_as_data(evaluation),
     }
-    if outcome.realised:
-        return shared | {"promised": assessment_dict(outcome.promise)} | verdict_as_data(outcome)
+    if evaluation.realised:
+        return (
+            shared
+            | {"promised": assessment_dict(evaluation.estimate)}
+            | verdict_as_data(evaluation)
+        )
     cuts = model.policy_.cuts or ()
     return shared | {
         "gain_cut": cuts[0] if len(cuts) == 1 else None,

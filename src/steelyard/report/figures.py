@@ -1,10 +1,25 @@
-"""Numbers and users' names as a reader sees them."""
+"""Numbers, users' names and tables as a reader sees them."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from steelyard._support.inert import inert
 from steelyard.decisions.limits import Limit
+from steelyard.evaluation.bootstrap import Estimate
+
+_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A row of two cells has a remark in place of its figures. A second line is an interval."""
+
+    head: list[str]
+    rows: list[list[str]]
+    marked: tuple[int, ...] = ()
 
 
 def amount(value: float, like: float | None = None) -> str:
@@ -44,3 +59,26 @@ def short(name: object, most: int = 32) -> str:
     """A user's name on one short line."""
     text = inert(" ".join(str(name).split()))
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def with_interval(estimate: Estimate | None, spell: Callable[[float], str]) -> str:
+    if estimate is None:
+        return "n/a"
+    value, low, high = map(spell, estimate)
+    return value if low == high else f"{value}\n{low.removesuffix('%')} to {high}"
+
+
+def estimate_as_data(key: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {key: estimate and estimate.value, f"{key}_interval": estimate and estimate[1:]}
+
+
+def wrapped(text: str, first: str = "") -> str:
+    indent = " " * len(first)
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def aligned(pairs: dict[str, str]) -> str:
+    width = max(map(len, pairs))
+    return "\n".join(wrapped(text, f"  {name:{width}}  ") for name, text in pairs.items())

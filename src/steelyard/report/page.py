@@ -17,13 +17,14 @@ from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import Limits
+from steelyard.evaluation.discrimination import class_curves
+from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
 from steelyard.jobs.compare import Compared
-from steelyard.jobs.outcome import Outcome
-from steelyard.report import curves, drawing, scenarios, wording
-from steelyard.report.figures import amount, limit, share, short
-from steelyard.report.readers import for_a_manager, for_a_validator
+from steelyard.jobs.evaluate import Evaluation
+from steelyard.report import breakdowns, drawing, rivals, validation, wording
+from steelyard.report.drawing import as_svg
+from steelyard.report.figures import amount, count, limit, share, short
 from steelyard.report.summary import Result, Summary, resolved, summarise
-from steelyard.report.svg import as_svg
 
 _MOST_CLASSES_IN_A_MATRIX = 30
 
@@ -96,13 +97,13 @@ def as_html(result: Result) -> str:
         name, details = "comparison.html", {"chart": chart}
     else:
         name, details = "outcome.html", _details(found)
-        details |= for_a_manager(found) | for_a_validator(found)
+        details |= _for_a_manager(found) | _for_a_validator(found)
     return (
         _templates()
         .get_template(name)
         .render(
             summary=summary,
-            verdict=wording.verdict(summary.assessment),
+            verdict=wording.tone(summary.assessment),
             tiles=wording.tiles(summary.assessment),
             cost_bars=_cost_bars(summary),
             script=Markup(script),
@@ -137,9 +138,9 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
         ),
         ("With the model", "model", own.cost_per_row, own.cost_interval),
     ]
-    if promise := summary.promise:
+    if estimate := summary.estimate:
         bars.append(
-            ("Estimated at fitting", "promised", promise.cost_per_row, promise.cost_interval)
+            ("Estimated at fitting", "estimated", estimate.cost_per_row, estimate.cost_interval)
         )
     ends = [0.0, *(end for _, _, cost, interval in bars for end in (cost, *(interval or ())))]
     low, scale = min(ends), 100 / (np.ptp(ends) or 1)
@@ -157,27 +158,26 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     ]
 
 
-def _details(outcome: Outcome) -> dict[str, Any]:
-    assessment, evidence = outcome.assessment, outcome.evidence
+def _details(evaluation: Evaluation) -> dict[str, Any]:
+    assessment, sample = evaluation.assessment, evaluation.sample
     details: dict[str, Any] = {
         "labels": [short(label) for label in assessment.labels],
         "decisions": [short(name) for name in assessment.decisions],
         "matrices": len(assessment.labels) <= _MOST_CLASSES_IN_A_MATRIX and _matrices(assessment),
         "scenarios": None,
     }
-    if evidence is None:
+    if sample is None:
         return details
-    by_class = curves.class_curves(evidence, assessment)
+    by_class = class_curves(sample, assessment)
+    what_if = WhatIf(sample, evaluation.policy, assessment)
     charts = {
-        "cost": as_svg(
-            drawing.cost_curve, *curves.cost_by_share(evidence, outcome.policy), assessment
-        ),
-        "what_if": as_svg(drawing.what_if, scenarios.by_miss_cost(outcome)),
+        "cost": as_svg(drawing.cost_curve, *what_if.cost_by_share(), assessment),
+        "what_if": as_svg(drawing.what_if, what_if.by_miss_cost()),
         "precision": as_svg(drawing.precision_recall, by_class, assessment),
         "calibration": as_svg(drawing.calibration, by_class),
     }
-    factors, (limits, own_limit) = scenarios.FACTORS, scenarios.capacities(outcome)
-    cases = scenarios.scenarios(outcome, product(factors, factors), limits)
+    factors, (limits, own_limit) = FACTORS, what_if.capacities()
+    cases = what_if.scenarios(product(factors, factors), limits)
     table = [
         [
             [
@@ -211,7 +211,7 @@ def _matrices(assessment: Assessment) -> dict[str, Any]:
     }
 
 
-def _worded(case: scenarios.Scenario, miss: float, alarm: float, limits: Limits) -> dict[str, str]:
+def _worded(case: Scenario, miss: float, alarm: float, limits: Limits) -> dict[str, str]:
     assessment = case.assessment
     remark = f"The best with no model is {assessment.baseline}."
     if (miss, alarm) != (1, 1):
@@ -224,6 +224,51 @@ def _worded(case: scenarios.Scenario, miss: float, alarm: float, limits: Limits)
         "cost": amount(assessment.cost_per_row),
         "baseline": amount(assessment.baseline_cost_per_row),
         "flagged": share(assessment.flagged_share),
-        "caught": share(*wording.caught(assessment)),
+        "caught": share(assessment.recall),
         "remark": remark,
+    }
+
+
+def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
+    findings, charts = evaluation.findings, {}
+    if len(periods := findings.periods.values()) > 1:
+        lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
+        for role in findings.rivals:
+            name = "The incumbent" if role == "incumbent" else "The old model"
+            lines[name] = [x.rival_costs[role] * x.rows for x in periods]
+        lines["This model"] = [x.cost.value * x.rows for x in periods]
+        charts["periods"] = as_svg(drawing.by_period, list(findings.periods), lines)
+    days = findings.workload.days if findings.workload else np.empty(0)
+    if len(days) > 1:
+        charts["workload"] = as_svg(drawing.workload, days, breakdowns.daily_loads(evaluation))
+    return {
+        "span": " to ".join(map(str, np.unique([*days[:1], *days[-1:]]))),
+        "rows": f"{count(evaluation.rows)} {'rows' if evaluation.realised else 'held-out rows'}",
+        "totals": rivals.totals(evaluation),
+        "timelines": charts,
+    }
+
+
+def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
+    model, own, scores = evaluation.model, evaluation.assessment, validation.scores_of(evaluation)
+    levels = {column.name: column.levels for column in model._blend_schema.columns}
+    changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
+    span = 1.1 * changes.min(), 1.1 * changes.max()
+
+    def positives(negative: int) -> str:
+        if len(own.labels) == 2:
+            return repr(short(own.labels[1 - negative]))
+        return f"any class but {short(own.labels[negative])!r}"
+
+    return {
+        "positives": positives(own.usual),
+        "odds_of": positives(model.policy_.usual),
+        "measures": scores and validation.measure_tiles(scores),
+        "bands": scores and validation.band_table(scores),
+        "stability": validation.stability_table(evaluation),
+        "effects": {
+            name: as_svg(drawing.effect, effect, levels[name], span, width=3.3, height=2.2)
+            for name, effect in model.effects_.items()
+        },
+        "provenance": validation.provenance(model),
     }

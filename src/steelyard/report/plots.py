@@ -12,12 +12,12 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, column_names, has_names
 from steelyard.comparison.standings import Comparison
-from steelyard.decisions.results import Evidence
 from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.inputs import as_labels
-from steelyard.jobs.outcome import Outcome
-from steelyard.report import curves, drawing, scenarios
-from steelyard.report.summary import as_outcome, leading_columns
+from steelyard.evaluation.discrimination import class_curves
+from steelyard.evaluation.scenarios import WhatIf
+from steelyard.report import drawing
+from steelyard.report.summary import as_evaluation, leading_columns
 from steelyard.values.series import number_column
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_confusion(model)
     """
-    assessment = as_outcome(result).assessment
+    assessment = as_evaluation(result).assessment
     drawing.confusion(ax := _axes(ax), assessment, in_cost)
     return ax
 
@@ -63,9 +63,8 @@ def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_cost_curve(model)
     """
-    outcome, evidence = _with_rows(result)
-    curve = curves.cost_by_share(evidence, outcome.policy)
-    drawing.cost_curve(ax := _axes(ax), *curve, outcome.assessment)
+    found = _with_rows(result)
+    drawing.cost_curve(ax := _axes(ax), *found.cost_by_share(), found.assessment)
     return ax
 
 
@@ -84,7 +83,7 @@ def plot_what_if(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_what_if(model)
     """
-    cases = scenarios.by_miss_cost(_with_rows(result)[0])
+    cases = _with_rows(result).by_miss_cost()
     drawing.what_if(ax := _axes(ax), cases)
     return ax
 
@@ -104,9 +103,9 @@ def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_precision_recall(model)
     """
-    outcome, evidence = _with_rows(result)
-    by_class = curves.class_curves(evidence, outcome.assessment)
-    drawing.precision_recall(ax := _axes(ax), by_class, outcome.assessment)
+    found = _with_rows(result)
+    by_class = class_curves(found.rows, found.assessment)
+    drawing.precision_recall(ax := _axes(ax), by_class, found.assessment)
     return ax
 
 
@@ -125,8 +124,8 @@ def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_calibration(model)
     """
-    outcome, evidence = _with_rows(result)
-    drawing.calibration(ax := _axes(ax), curves.class_curves(evidence, outcome.assessment))
+    found = _with_rows(result)
+    drawing.calibration(ax := _axes(ax), class_curves(found.rows, found.assessment))
     return ax
 
 
@@ -145,7 +144,7 @@ def plot_importances(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_importances(model)
     """
-    shares = leading_columns(as_outcome(result).model)
+    shares = leading_columns(as_evaluation(result).model)
     drawing.bars(ax := _axes(ax), shares, "Share of the change when shuffled")
     return ax
 
@@ -165,7 +164,7 @@ def plot_members(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_members(model)
     """
-    weights = as_outcome(result).model.member_weights_
+    weights = as_evaluation(result).model.member_weights_
     drawing.bars(ax := _axes(ax), weights, "Weight in the blend")
     return ax
 
@@ -255,14 +254,14 @@ def _decisions(model: Any, points: Any) -> np.ndarray:
         return np.asarray(model.predict(points))
 
 
-def _with_rows(result: Any) -> tuple[Outcome, Evidence]:
-    outcome = as_outcome(result)
-    if outcome.evidence is None:
+def _with_rows(result: Any) -> WhatIf:
+    evaluation = as_evaluation(result)
+    if evaluation.sample is None:
         raise InputError(
             "A loaded model has no held-out rows to draw this from. Pass "
             "steelyard.report.evaluate(model, X, y) in its place."
         )
-    return outcome, outcome.evidence
+    return WhatIf(evaluation.sample, evaluation.policy, evaluation)
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -2,8 +2,7 @@
 
 from steelyard._support.inert import inert
 from steelyard.jobs.predict import Predicted
-from steelyard.report.figures import amount, count, limit, rows_of, share
-from steelyard.report.lines import aligned
+from steelyard.report.figures import aligned, amount, count, limit, rows_of, share
 
 
 def predicted_text(predicted: Predicted) -> str:
@@ -15,9 +14,9 @@ def predicted_text(predicted: Predicted) -> str:
             f"{count(predicted.worth_flagging)} would be worth flagging"
         )
     if predicted.in_order and predicted.limits:
-        flagged += ". Each row was decided as it came, against the stored cut"
+        flagged += ". Each row was decided as it came, against the stored threshold"
     elif not all(x.can_rank(rows, rows) for x in predicted.limits):
-        flagged += ". The rows are too few to rank, so each was judged against the stored cut"
+        flagged += ". The rows are too few to rank, so each was judged against the stored threshold"
     figures = {
         "Decided": ", ".join(f"{count(n)} {str(x)!r}" for x, n in predicted.decided.items()),
         "Flagged": flagged,

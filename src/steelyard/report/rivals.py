@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from steelyard.decisions.rivalry import PairedComparison
-from steelyard.jobs.outcome import Outcome
-from steelyard.report.figures import amount, count, share, short
-from steelyard.report.grid import Grid
-from steelyard.report.wording import caught
+from steelyard.evaluation.paired import PairedComparison
+from steelyard.jobs.evaluate import Evaluation
+from steelyard.report.figures import Grid, amount, count, share, short
 
 _CHANGES = {
     "newly_caught": "Newly caught",
@@ -38,20 +36,20 @@ class Contest:
     cost_per_row: float
 
 
-def contests(outcome: Outcome) -> list[Contest]:
-    return [_contest(outcome, *pair) for pair in outcome.findings.rivals.items()]
+def contests(evaluation: Evaluation) -> list[Contest]:
+    return [_contest(evaluation, *pair) for pair in evaluation.findings.rivals.items()]
 
 
-def rival_name(outcome: Outcome, role: str) -> str:
-    rival = outcome.findings.rivals[role]
+def rival_name(evaluation: Evaluation, role: str) -> str:
+    rival = evaluation.findings.rivals[role]
     if role == "incumbent":
         return f"the incumbent {short(rival.name)!r}"
-    if not outcome.realised:
+    if not evaluation.realised:
         return "the old calibration"
     return f"the old model {short(rival.name)!r}" if rival.name else "the old model"
 
 
-def _contest(outcome: Outcome, role: str, rival: PairedComparison) -> Contest:
+def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Contest:
     saving, total = rival.saving_per_row, amount(abs(rival.saving_per_row) * rival.rows)
     size = total if rival.savings is None else share(abs(rival.savings))
     if rival.verdict == "keep":
@@ -60,7 +58,7 @@ def _contest(outcome: Outcome, role: str, rival: PairedComparison) -> Contest:
         headline = f"Saves {size}" if rival.verdict == "switch" else f"May save {size}"
     else:
         headline = "No saving"
-    name = rival_name(outcome, role)
+    name = rival_name(evaluation, role)
     rows = f"{count(rival.rows)} rows"
     rows = f"the {rows} that have an outcome" if rival.is_partial else f"these {rows}"
     difference = "the same cost"
@@ -74,7 +72,7 @@ def _contest(outcome: Outcome, role: str, rival: PairedComparison) -> Contest:
     changes = [
         [_CHANGES[kind], count(x.rows), amount(x.saving, _largest(rival)) if x.saving else "0"]
         for kind, x in rival.changes.items()
-        if kind != "other_flag" or len(outcome.assessment.decisions) > 2
+        if kind != "other_flag" or len(evaluation.decisions) > 2
     ]
     return Contest(
         name,
@@ -97,9 +95,9 @@ def _total_range(rival: PairedComparison) -> str:
     return " to ".join(amount(end * rival.rows, like) for end in rival.saving_interval)
 
 
-def totals(outcome: Outcome) -> Grid:
+def totals(evaluation: Evaluation) -> Grid:
     """What each way of deciding costs over all the rows, and what the model saves on it."""
-    own, workload = outcome.assessment, outcome.findings.workload
+    own, workload = evaluation.assessment, evaluation.findings.workload
     rows, baseline = own.rows, own.baseline_cost_per_row
     like = max(abs(baseline), abs(own.cost_per_row)) * rows
 
@@ -120,19 +118,21 @@ def totals(outcome: Outcome) -> Grid:
         ends = (amount(x * abs(baseline) * rows, like) for x in own.savings_interval)
         saving += "\n" + " to ".join(ends)
     lines = [line("Without a model", baseline, saving)]
-    for role, rival in outcome.findings.rivals.items():
-        name = rival_name(outcome, role)
+    for role, rival in evaluation.findings.rivals.items():
+        name = rival_name(evaluation, role)
         saving = f"{amount(rival.saving_per_row * rows, like)}\n{_total_range(rival)}"
         lines.append(line("T" + name[1:], rival.cost_per_row, saving, rival.flagged, rival.caught))
     lines.append(
-        line("This model", own.cost_per_row, "–", own.flagged_share * rows, caught(own)[0])
+        line("This model", own.cost_per_row, "–", own.flagged_share * rows, own.true_positives)
     )
     head = ["", "Total cost", "This model saves", *["Cost a day"] * len(days), "Flagged", "Caught"]
     return Grid(head, lines, (len(lines) - 1,))
 
 
-def rivals_as_data(outcome: Outcome) -> dict[str, Any]:
-    return {role: _as_data(x, outcome.realised) for role, x in outcome.findings.rivals.items()}
+def rivals_as_data(evaluation: Evaluation) -> dict[str, Any]:
+    return {
+        role: _as_data(x, evaluation.realised) for role, x in evaluation.findings.rivals.items()
+    }
 
 
 def _as_data(rival: PairedComparison, has_numbers: bool) -> dict[str, Any]:

@@ -14,17 +14,15 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.compare import Compared
-from steelyard.jobs.outcome import Outcome
+from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.report import wording
 from steelyard.report.breakdowns import Section, level_sections, period_section, workload_in_words
-from steelyard.report.figures import amount, count, limit, share
-from steelyard.report.grid import Grid
+from steelyard.report.figures import Grid, amount, count, limit, share
 from steelyard.report.rivals import Contest, contests
 from steelyard.report.validation import stability_in_words
-from steelyard.report.verdict import verdict_in_words
 
 #: Anything that can be reported on.
-Result = AutoCostClassifier | Outcome | Comparison | Compared
+Result = AutoCostClassifier | Evaluation | Comparison | Compared
 
 _MOST_COLUMNS = 12
 _SCORES = {
@@ -49,10 +47,10 @@ class Summary:
     setting: list[str]
     method: list[str]
     warnings: list[str]
-    promise: Assessment | None = None
+    estimate: Assessment | None = None
     importances: dict[str, float] = field(default_factory=dict)
     members: dict[str, float] = field(default_factory=dict)
-    #: How rows were held out and which columns were used, or how the promise has fared.
+    #: How rows were held out and which columns were used, or how the estimate has fared.
     choices: list[str] = field(default_factory=list)
     verdict: list[str] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
@@ -67,8 +65,8 @@ class Summary:
         return [warning for warning in self.warnings if warning not in self.choices]
 
 
-def as_outcome(result: Any) -> Outcome:
-    if isinstance(result, Outcome):
+def as_evaluation(result: Any) -> Evaluation:
+    if isinstance(result, Evaluation):
         return result
     if not isinstance(result, AutoCostClassifier):
         raise InputError(
@@ -76,17 +74,17 @@ def as_outcome(result: Any) -> Outcome:
             f"not a {type(result).__name__}."
         )
     check_is_fitted(result)
-    return Outcome.promised(result)
+    return evaluate_held_out(result)
 
 
-def resolved(result: Result) -> Outcome | Compared:
+def resolved(result: Result) -> Evaluation | Compared:
     if isinstance(result, Comparison):
         return Compared(result, warnings=result.warnings)
-    return result if isinstance(result, Compared) else as_outcome(result)
+    return result if isinstance(result, Compared) else as_evaluation(result)
 
 
-def summarise(result: Outcome | Compared) -> Summary:
-    return _of_comparison(result) if isinstance(result, Compared) else _of_outcome(result)
+def summarise(result: Evaluation | Compared) -> Summary:
+    return _of_comparison(result) if isinstance(result, Compared) else _of_evaluation(result)
 
 
 def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
@@ -94,30 +92,30 @@ def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
     return dict(islice(used, _MOST_COLUMNS))
 
 
-def _of_outcome(outcome: Outcome) -> Summary:
-    model, assessment = outcome.model, outcome.assessment
-    promise = outcome.promise if outcome.realised else None
-    what = "Realised cost" if outcome.realised else "Estimated cost"
+def _of_evaluation(evaluation: Evaluation) -> Summary:
+    model, assessment = evaluation.model, evaluation.assessment
+    estimate = evaluation.estimate if evaluation.realised else None
+    what = "Realised cost" if evaluation.realised else "Estimated cost"
     return Summary(
-        _title(what, outcome.source, sum(outcome.class_counts.values())),
+        _title(what, evaluation.source, sum(evaluation.class_counts.values())),
         assessment,
         wording.headline(assessment),
         wording.against(assessment),
         wording.confidence(assessment),
-        [_by_class(assessment, promise)],
-        _setting(outcome),
-        _method(outcome),
-        outcome.warnings,
-        promise,
+        [_by_class(assessment, estimate)],
+        _setting(evaluation),
+        _method(evaluation),
+        evaluation.warnings,
+        estimate,
         leading_columns(model),
         dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1])),
-        [] if outcome.realised or model.recalibration_ else model.validation_.get("choices", []),
-        verdict_in_words(outcome),
-        contests(outcome),
-        level_sections(outcome),
-        period_section(outcome),
-        workload_in_words(outcome),
-        stability_in_words(outcome),
+        [] if evaluation.realised or model.recalibration_ else model.validation_.get("choices", []),
+        wording.verdict_in_words(evaluation),
+        contests(evaluation),
+        level_sections(evaluation),
+        period_section(evaluation),
+        workload_in_words(evaluation),
+        stability_in_words(evaluation),
     )
 
 
@@ -126,72 +124,72 @@ def _title(what: str, source: str, rows: float) -> str:
     return f"{what}{where}, {count(rows)} labelled rows"
 
 
-def _setting(outcome: Outcome) -> list[str]:
-    model = outcome.model
-    policy = outcome.policy if outcome.realised else model.policy_
-    lines = [*outcome.notes, *wording.costs_in_words(policy.pricing)]
+def _setting(evaluation: Evaluation) -> list[str]:
+    model = evaluation.model
+    policy = evaluation.policy if evaluation.realised else model.policy_
+    lines = [*evaluation.notes, *wording.costs_in_words(policy.pricing)]
     if policy.limits not in ((), read_limits(1.0)):
         is_plain = len(policy.limits) == 1 and policy.limits[0].action is None
-        cut = max(policy.cuts or [0.0]) if is_plain and not outcome.realised else 0.0
+        cut = max(policy.cuts or [0.0]) if is_plain and not evaluation.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
             + (f", so a flag must be expected to save over {amount(cut)}." if cut else ".")
         )
-    if outcome.in_order:
-        lines.append("Each row was decided as it came, against the stored cuts.")
-    elif not outcome.realised and policy.has_periods and (live := model.promise_in_order_):
+    if evaluation.in_order:
+        lines.append("Each row was decided as it came, against the stored thresholds.")
+    elif not evaluation.realised and policy.has_periods and (live := model.promise_in_order_):
         lines.append(
             "The figures are for picking each period's best rows. Deciding each row as it comes "
             f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
-    if not outcome.realised and (again := model.validation_.get("recalibration")):
+    if not evaluation.realised and (again := model.validation_.get("recalibration")):
         lines += wording.recalibration_in_words(again)
-    elif not outcome.realised:
+    elif not evaluation.realised:
         lines += _time_note(model.validation_)
-    if outcome.diverted_share is not None:
+    if evaluation.diverted_share is not None:
         lines.append(
-            f"{share(outcome.diverted_share)} of the rows were diverted for being unlike the "
+            f"{share(evaluation.diverted_share)} of the rows were diverted for being unlike the "
             f"{str(model.novelty)!r} rows of training."
         )
     return lines
 
 
-def _method(outcome: Outcome) -> list[str]:
-    if outcome.realised:
+def _method(evaluation: Evaluation) -> list[str]:
+    if evaluation.realised:
         lines = ["The saved model decided these rows, and each decision was priced by its label."]
-    elif again := outcome.model.validation_.get("recalibration"):
-        how = "forward in time" if again["forward"] else f"by {again['folds']} folds"
+    elif again := evaluation.model.validation_.get("recalibration"):
+        how = "out of time" if again["forward"] else f"by {again['folds']} folds"
         lines = [
             f"Each recent row was decided with a calibration that was fitted without it, {how}."
         ]
     else:
         lines = [
             "Each row was decided by models that were fitted without it, and priced by its label.",
-            *wording.validation_in_words(outcome.model.validation_),
-            "This estimate for new rows is the model's promise, to be checked on later labels.",
+            *wording.validation_in_words(evaluation.model.validation_),
+            "This is an estimate for new rows, to be checked on later labels.",
         ]
-    units = "whole groups" if outcome.grouped else "the rows, with copies as one"
-    if any(outcome.assessment.period_spread):
+    units = "whole groups" if evaluation.grouped else "the rows, with copies as one"
+    if any(evaluation.period_spread):
         units += ", and allows for the spread between periods"
     lines += [
-        wording.baseline_in_words(outcome.assessment, bool(outcome.policy.limits)),
+        wording.baseline_in_words(evaluation.assessment, bool(evaluation.policy.limits)),
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
         "these and that the costs are right.",
     ]
-    if outcome.findings.rivals:
+    if evaluation.findings.rivals:
         lines.append("A rival's interval is paired: both sides are resampled on the same rows.")
-    evidence = outcome.evidence
-    if evidence is None:
+    sample = evaluation.sample
+    if sample is None:
         lines.append("A model file keeps no held-out rows; evaluate it on a table for the charts.")
-    elif len(evidence.codes) < evidence.seen:
+    elif len(sample.codes) < sample.seen:
         lines.append(
             "Charts, what-ifs and the figures of the score use a weighted sample of "
-            f"{count(len(evidence.codes))} rows."
+            f"{count(len(sample.codes))} rows."
         )
     return lines
 
 
-def _by_class(assessment: Assessment, promise: Assessment | None) -> Grid:
+def _by_class(assessment: Assessment, estimate: Assessment | None) -> Grid:
     def figures(of: Assessment) -> list[list[str]]:
         rows = np.r_[of.counts.sum(axis=1), of.rows]
         right = np.r_[of.right, of.right.sum()]
@@ -203,13 +201,13 @@ def _by_class(assessment: Assessment, promise: Assessment | None) -> Grid:
 
     names = [*map(str, assessment.labels), "All rows"]
     rows = [[name, *own] for name, own in zip(names, figures(assessment), strict=True)]
-    if promise is None:
+    if estimate is None:
         return Grid(["Actual class", "Rows", "Decided right", "Cost per row"], rows)
     return Grid(
-        ["Actual class", "Rows", "Decided right", "Promised", "Cost per row", "Promised"],
+        ["Actual class", "Rows", "Decided right", "Estimated", "Cost per row", "Estimated"],
         [
-            [*row[:3], promised[1], row[3], promised[2]]
-            for row, promised in zip(rows, figures(promise), strict=True)
+            [*row[:3], then[1], row[3], then[2]]
+            for row, then in zip(rows, figures(estimate), strict=True)
         ],
     )
 
@@ -251,8 +249,9 @@ def _comparison_setting(compared: Compared) -> list[str]:
 
 
 def _time_note(validation: dict[str, Any]) -> list[str]:
-    forward = validation["kind"] == "forward"
-    return ["The earliest rows were only learnt from, and are not in the figures."] * forward
+    if validation["kind"] != "forward":
+        return []
+    return ["The earliest rows were only learnt from, and are not in the figures."]
 
 
 def _by_method(comparison: Comparison) -> list[Grid]:
@@ -265,7 +264,7 @@ def _by_method(comparison: Comparison) -> list[Grid]:
         gap = " to ".join(amount(end, like) for end in method.difference_interval)
         amounts = amount(method.cost_per_row, like), amount(method.difference or 0.0, like)
         costs.append(
-            [method.name, *amounts, gap, "yes" * bool(method.tied), f"{method.seconds:.1f}"]
+            [method.name, *amounts, gap, "yes" if method.tied else "", f"{method.seconds:.1f}"]
         )
         figures = (getattr(method, name) for name in _SCORES.values())
         scores.append([method.name, *("n/a" if x is None else f"{x:.3f}" for x in figures)])

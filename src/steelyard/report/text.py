@@ -5,12 +5,13 @@ from itertools import zip_longest
 from rich.cells import cell_len
 
 from steelyard._support.inert import inert
+from steelyard.jobs.compare import Compared
+from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import wording
-from steelyard.report.figures import amount, short
-from steelyard.report.grid import Grid
-from steelyard.report.lines import aligned, wrapped
+from steelyard.report.figures import Grid, aligned, amount, short, wrapped
 from steelyard.report.rivals import Contest
 from steelyard.report.summary import Result, Summary, resolved, summarise
+from steelyard.report.validation import scores_of
 
 
 def as_text(result: Result) -> str:
@@ -29,7 +30,8 @@ def as_text(result: Result) -> str:
     >>> "Saves" in as_text(model)
     True
     """
-    summary = summarise(resolved(result))
+    found = resolved(result)
+    summary = summarise(found)
     parts = [
         summary.title,
         wrapped(" ".join(summary.setting)),
@@ -37,7 +39,7 @@ def as_text(result: Result) -> str:
         *map(_contest, summary.contests),
         wrapped(_opening(summary)) + "\n" + wrapped(summary.confidence),
         wrapped(" ".join(summary.verdict)),
-        aligned(_figures(summary)),
+        aligned(_figures(summary, found)),
         *map(_table, summary.tables),
     ]
     for section in summary.levels:
@@ -48,7 +50,7 @@ def as_text(result: Result) -> str:
         bare = [[cell.partition("\n")[0] for cell in row] for row in grid.rows]
         parts += [f"{summary.periods.title}. The report and --json have the intervals."]
         parts += [_table(Grid(grid.head, bare))]
-    if summary.importances and summary.promise is None:
+    if summary.importances and summary.estimate is None:
         lists = {"Columns that matter": summary.importances, "Members": summary.members}
         parts.append(aligned({name: _leading(shares) for name, shares in lists.items()}))
     return inert("\n\n".join(filter(None, parts)))
@@ -64,15 +66,19 @@ def _opening(summary: Summary) -> str:
     return summary.headline + joint + summary.against
 
 
-def _figures(summary: Summary) -> dict[str, str]:
-    assessment, promise = summary.assessment, summary.promise
+def _figures(summary: Summary, result: Evaluation | Compared) -> dict[str, str]:
+    assessment, estimate = summary.assessment, summary.estimate
     cost = amount(assessment.cost_per_row)
     figures = {"Cost per row": f"{cost} (95% interval {wording.cost_range(assessment)})"}
-    if promise is not None:
-        figures["Promised"] = f"{amount(promise.cost_per_row)} ({wording.cost_range(promise)})"
+    if estimate is not None:
+        figures["Estimated"] = f"{amount(estimate.cost_per_row)} ({wording.cost_range(estimate)})"
     baseline = amount(assessment.baseline_cost_per_row)
     figures["Baseline"] = f"{baseline} (the best with no model: {assessment.baseline})"
-    figures |= {x.name: f"{x.figure} ({x.detail})" for x in wording.tiles(assessment)}
+    figures |= wording.rates(assessment)
+    scores = scores_of(result) if isinstance(result, Evaluation) else None
+    if scores and (found := scores.measures(resamples=1)):
+        auc, precision = found["auc"].value, found["average_precision"].value
+        figures["AUC"] = f"{auc:.3f} (average precision {precision:.3f})"
     more = {"Workload": summary.workload, "Stability": summary.stability}
     return figures | {name: text for name, text in more.items() if text}
 

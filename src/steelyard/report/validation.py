@@ -9,13 +9,12 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.provenance import Origin
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity
+from steelyard.evaluation.discrimination import Discrimination
 from steelyard.features.kinds import Date
 from steelyard.features.stability import Shift
 from steelyard.features.time_column import spell_time
-from steelyard.jobs.outcome import Outcome
-from steelyard.report.discrimination import Scores
-from steelyard.report.figures import count, share, short
-from steelyard.report.grid import Grid, estimate_as_data
+from steelyard.jobs.evaluate import Evaluation
+from steelyard.report.figures import Grid, count, estimate_as_data, share, short
 from steelyard.report.wording import Tile
 
 _MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "average_precision": "Avg. precision"}
@@ -23,25 +22,27 @@ _MOST_SHIFTS = 30
 _SHOWN_ELSEWHERE = ("costs", "capacity", "n_jobs")
 
 
-def scores_of(outcome: Outcome) -> Scores | None:
-    return None if outcome.evidence is None else Scores(outcome.evidence, outcome.assessment.usual)
+def scores_of(evaluation: Evaluation) -> Discrimination | None:
+    return (
+        None if evaluation.sample is None else Discrimination(evaluation.sample, evaluation.usual)
+    )
 
 
-def measure_tiles(scores: Scores) -> list[Tile]:
+def measure_tiles(scores: Discrimination) -> list[Tile]:
     return [
         Tile(_MEASURES[key], f"{x.value:.3f}", f"95% interval {x.low:.3f} to {x.high:.3f}")
         for key, x in scores.measures().items()
     ]
 
 
-def band_table(scores: Scores) -> Grid:
+def band_table(scores: Discrimination) -> Grid:
     bands = scores.bands()
     rows = [
         [
             f"{round(100 * start, 1):g} to {round(100 * x.top, 1):g}%",
             f"{share(x.lowest)} to {share(x.highest)}",
             count(x.rows),
-            count(x.sought),
+            count(x.positives),
             share(x.predicted),
             share(x.observed.value),
             f"{share(x.observed.low)} to {share(x.observed.high)}",
@@ -54,34 +55,34 @@ def band_table(scores: Scores) -> Grid:
         "From the top",
         "Score",
         "Rows",
-        "Sought",
+        "Positive",
         "Predicted",
         "Observed",
         "95% interval",
-        "Found so far",
+        "Recall so far",
         "Lift",
     ]
     return Grid(head, rows)
 
 
-def _shifts(outcome: Outcome) -> list[tuple[str, Shift]]:
-    columns = outcome.stability.columns if outcome.stability else {}
+def _shifts(evaluation: Evaluation) -> list[tuple[str, Shift]]:
+    columns = evaluation.stability.columns if evaluation.stability else {}
     return sorted(columns.items(), key=lambda pair: -pair[1].index)
 
 
-def stability_table(outcome: Outcome) -> Grid | None:
-    if outcome.stability is None:
+def stability_table(evaluation: Evaluation) -> Grid | None:
+    if evaluation.stability is None:
         return None
-    score = outcome.stability.score
-    shifts = [*([("The score", score)] if score else []), *_shifts(outcome)[:_MOST_SHIFTS]]
+    score = evaluation.stability.score
+    shifts = [*([("The score", score)] if score else []), *_shifts(evaluation)[:_MOST_SHIFTS]]
     rows = [[short(name, 60), f"{x.index:.3f}", f"{x.by_chance:.3f}", x.word] for name, x in shifts]
     return Grid(["Column", "PSI", "By chance", "Shift"], rows) if rows else None
 
 
-def stability_in_words(outcome: Outcome) -> str:
-    if outcome.stability is None:
+def stability_in_words(evaluation: Evaluation) -> str:
+    if evaluation.stability is None:
         return ""
-    score, shifts = outcome.stability.score, _shifts(outcome)
+    score, shifts = evaluation.stability.score, _shifts(evaluation)
     parts = [f"PSI of the score {score.index:.3f} (shift: {score.word})"] if score else []
     if moved := [f"{short(name)} {x.index:.3f}" for name, x in shifts if x.word != "none"]:
         rest = f" and {len(moved) - 5} more" if len(moved) > 5 else ""
@@ -138,11 +139,12 @@ def _origin_as_data(model: AutoCostClassifier, origin: Origin) -> dict[str, Any]
 
 def _options(model: AutoCostClassifier) -> dict[str, str]:
     """Those that are not at their defaults, and the method."""
-    usual = type(model)().get_params(deep=False)
+    defaults = type(model)().get_params(deep=False)
     given = {
         name: value
         for name, value in model.get_params(deep=False).items()
-        if name not in _SHOWN_ELSEWHERE and (name == "method" or repr(value) != repr(usual[name]))
+        if name not in _SHOWN_ELSEWHERE
+        and (name == "method" or repr(value) != repr(defaults[name]))
     }
     if model.policy_.limits:
         given["capacity"] = as_capacity(model.policy_.limits)
@@ -166,15 +168,17 @@ def _costs_in_full(costs: Costs) -> str:
     return "; ".join(cells[:40]) + "; …" * (len(cells) > 40)
 
 
-def validation_as_data(outcome: Outcome) -> dict[str, Any]:
-    model, found = outcome.model, dict[str, Any]()
-    if scores := scores_of(outcome):
+def validation_as_data(evaluation: Evaluation) -> dict[str, Any]:
+    model, found = evaluation.model, dict[str, Any]()
+    if scores := scores_of(evaluation):
         for key, estimate in scores.measures().items():
             found |= estimate_as_data(key, estimate)
         found["score_bands"] = [
-            asdict(x) | estimate_as_data("observed", x.observed) for x in scores.bands()
+            {"sought" if key == "positives" else key: value for key, value in asdict(x).items()}
+            | estimate_as_data("observed", x.observed)
+            for x in scores.bands()
         ]
-    if stability := outcome.stability:
+    if stability := evaluation.stability:
         found["psi"] = {
             "score": stability.score and stability.score.index,
             "columns": {name: x.index for name, x in stability.columns.items()},

@@ -1,4 +1,4 @@
-"""Sentences on an assessment, its costs and its validation, for a reader who is no statistician."""
+"""Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +9,19 @@ from steelyard._support.amounts import grouped_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed
+from steelyard.evaluation.tally import Period
+from steelyard.features.kinds import Date
+from steelyard.features.time_column import spell_time
 from steelyard.jobs.costs import BALANCED
+from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.figures import amount, count, share
+
+_VERDICTS = {
+    "kept": "The fit's estimate holds: what differs from it may be chance.",
+    "not comparable": "Not comparable: the fit's estimate is for other costs or another capacity.",
+    "better": "Better than the fit's estimate, beyond chance",
+    "worse": "Worse than the fit's estimate, beyond chance",
+}
 
 
 @dataclass(frozen=True)
@@ -20,7 +31,7 @@ class Tile:
     detail: str
 
 
-def verdict(assessment: Assessment) -> str:
+def tone(assessment: Assessment) -> str:
     """`saves` or `loses` where the whole interval says so, else `unsure`."""
     low, high = assessment.savings_interval or (
         -assessment.cost_interval[1],
@@ -34,7 +45,7 @@ def headline(assessment: Assessment) -> str:
     if saving <= 0:
         return "No saving"
     size = f"{amount(saving)} per row" if savings is None else share(savings)
-    return f"Saves {size}" if verdict(assessment) == "saves" else f"May save {size}"
+    return f"Saves {size}" if tone(assessment) == "saves" else f"May save {size}"
 
 
 def against(assessment: Assessment) -> str:
@@ -60,39 +71,58 @@ def cost_range(assessment: Assessment) -> str:
     return " to ".join(amount(x, assessment.cost_per_row) for x in assessment.cost_interval)
 
 
-def caught(assessment: Assessment) -> tuple[float, float]:
-    """Of the rows outside the default class, how many are flagged, and how many there are."""
-    sought = np.delete(assessment.counts, assessment.usual, axis=0)
-    return float(sought.sum() - sought[:, assessment.default].sum()), float(sought.sum())
+def _positives_in_words(assessment: Assessment) -> str:
+    labels = assessment.labels
+    if len(labels) > 2:
+        return "rows of other classes"
+    return f"{str(labels[1 - assessment.usual])!r} rows"
 
 
 def tiles(assessment: Assessment) -> list[Tile]:
-    labels, code = assessment.labels, assessment.usual
+    """Rows and money, for the page. A false alarm is a flagged negative row, as everywhere."""
+    negative, default = assessment.usual, assessment.default
+    caught, positives = assessment.true_positives, assessment.positives
+    rare, passed = _positives_in_words(assessment), str(assessment.decisions[default])
     flagged = assessment.flagged_share * assessment.rows
-    found, sought = caught(assessment)
-    usual, passed = repr(str(labels[code])), repr(str(assessment.decisions[assessment.default]))
-    rare = f"{str(labels[1 - code])!r} rows" if len(labels) == 2 else "rows of other classes"
-    named = np.delete(assessment.right, code).sum()
-    rightly = "" if len(labels) == 2 else f"; {count(named)} given the right decision"
-    alarms = flagged - found
+    misses = np.delete(assessment.costs[:, default], negative).sum()
+    alarms = np.delete(assessment.costs[negative], default).sum()
     return [
         Tile(
             "Flagged",
             count(flagged),
-            f"{share(assessment.flagged_share)} of the {count(assessment.rows)} rows",
-        ),
-        Tile(
-            "Caught", count(found), f"{share(found, sought)} of the {count(sought)} {rare}{rightly}"
-        ),
-        Tile("Missed", count(sought - found), f"{rare} that pass as {passed}"),
-        Tile(
-            "False alarms",
-            count(abs(alarms)),
-            f"{share(abs(round(alarms, 6)), flagged)} of the flagged rows are really {usual}"
-            if round(flagged, 6)
+            f"{share(assessment.flagged_share)} of the {count(assessment.rows)} rows"
+            if assessment.precision is not None
             else "nothing is flagged",
         ),
+        Tile("Caught", count(caught), f"{share(assessment.recall)} of {count(positives)} {rare}"),
+        Tile(
+            "Missed",
+            count(abs(positives - caught)),
+            f"{rare} that pass as {passed!r}, at a cost of {amount(misses)}",
+        ),
+        Tile(
+            "False alarms",
+            count(abs(flagged - caught)),
+            f"flagged but really {str(assessment.labels[negative])!r}, at a cost of "
+            f"{amount(alarms)}",
+        ),
     ]
+
+
+def rates(assessment: Assessment) -> dict[str, str]:
+    """The same rows as recall and precision, for the terminal."""
+    flagged, caught, missed, alarms = tiles(assessment)
+    recall = f"{caught.figure} {_positives_in_words(assessment)} caught, {missed.figure} missed"
+    if len(assessment.labels) > 2:
+        right = np.delete(assessment.right, assessment.usual).sum()
+        recall += f"; {count(right)} given the right decision"
+    negative = str(assessment.labels[assessment.usual])
+    return {
+        "Flagged": f"{flagged.figure} ({flagged.detail})",
+        "Recall": f"{share(assessment.recall)} ({recall})",
+        "Precision": f"{share(assessment.precision)} ({alarms.figure} false alarms: flagged, but "
+        f"really {negative!r})",
+    }
 
 
 def costs_in_words(pricing: Pricing) -> list[str]:
@@ -126,7 +156,7 @@ def validation_in_words(validation: dict[str, Any]) -> list[str]:
     split = {
         "stratified": f"The rows were split into {folds} folds with the same class shares{times}.",
         "grouped": f"The rows were split into {folds} folds{times}, each group within one fold.",
-        "forward": f"Each of {folds} periods was decided by a model of the rows before it.",
+        "forward": f"Out of time: each of {folds} periods was decided by a model of earlier rows.",
     }[validation["kind"]]
     copies = f"{count(validation['copies'])} copies of rows stayed in the fold of their original."
     return [split, copies] if validation["copies"] else [split]
@@ -141,3 +171,54 @@ def recalibration_in_words(how: dict[str, Any]) -> list[str]:
 def baseline_in_words(assessment: Assessment, limited: bool) -> str:
     rule = "that keeps to the same capacity" if limited else "of one decision for all"
     return f"With no model, the cheapest policy {rule} is {assessment.baseline}: the baseline."
+
+
+def verdict_in_words(evaluation: Evaluation) -> list[str]:
+    if (verdict := evaluation.verdict) is None:
+        return []
+    now, then = evaluation.assessment, evaluation.estimate
+    changes = [
+        f"a row costs {amount(now.cost_per_row)} against {amount(then.cost_per_row)}"
+        if figure == "cost"
+        else f"the saving is {share(now.savings or 0.0)} against {share(then.savings or 0.0)}"
+        for figure in verdict.figures
+    ]
+    lines = [_VERDICTS[verdict.word] + (f": {', and '.join(changes)}." if changes else "")]
+    if verdict.moved_class is not None:
+        lines.append(_class_in_words(now, then, verdict.moved_class))
+    if period := verdict.moved_period:
+        first, last = _ends(evaluation, period)
+        when = f"at {first}" if first == last else f"from {first} to {last}"
+        saving = "" if period.savings is None else f" and the saving was {share(period.savings)}"
+        lines.append(
+            f"One period stands out: {when} a row cost {amount(period.cost_per_row)}{saving}."
+        )
+    return lines
+
+
+def verdict_as_data(evaluation: Evaluation) -> dict[str, Any]:
+    if (verdict := evaluation.verdict) is None:
+        return {}
+    code, period = verdict.moved_class, verdict.moved_period
+    moved = {
+        "class": None if code is None else str(evaluation.labels[code]),
+        "period": period and dict(zip(("from", "to"), _ends(evaluation, period), strict=True)),
+    }
+    return {"verdict": verdict.word, "moved": moved, "verdict_notes": verdict_in_words(evaluation)}
+
+
+def _class_in_words(now: Assessment, then: Assessment, code: int) -> str:
+    def figures(of: Assessment) -> tuple[str, str]:
+        rows = of.counts[code].sum()
+        return share(rows, of.rows), amount(of.costs[code].sum() / rows) if rows else "nothing"
+
+    (rows, cost), (rows_then, cost_then) = figures(now), figures(then)
+    return (
+        f"The {str(now.labels[code])!r} rows moved most: they are {rows} of all against "
+        f"{rows_then}, and each costs {cost} against {cost_then}."
+    )
+
+
+def _ends(evaluation: Evaluation, period: Period) -> list[str]:
+    dated = isinstance(evaluation.model.clock_, Date)
+    return [spell_time(instant, dated) for instant in (period.first, period.last)]

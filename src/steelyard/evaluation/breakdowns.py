@@ -1,4 +1,4 @@
-"""Costs and rates for parts of the rows: the levels of a column, or periods."""
+"""Costs and rates for slices of the rows: the levels of a column, or periods."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,23 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steelyard.decisions.assessment import interval, resample_sums
-from steelyard.decisions.judged import Judged
 from steelyard.decisions.policy import Policy
+from steelyard.evaluation.bootstrap import BootstrapSums, Estimate, interval
+from steelyard.evaluation.rows import LabelledRows, paid
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.shares import share_interval
 
 #: A smaller level is lucky too often to be the one that the others are measured against.
 FEWEST_TO_BE_FAVOURED = 30
 _BUCKETS = 251
-
-
-class Estimate(NamedTuple):
-    """A figure with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+_DAY = 86_400
 
 
 class _Sums(NamedTuple):
@@ -35,9 +28,9 @@ class _Sums(NamedTuple):
     flagged: Floats
     adverse: Floats
     risk: Floats
-    sought: Floats
-    sought_squared: Floats
-    caught: Floats
+    positives: Floats
+    positives_squared: Floats
+    true_positives: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +40,7 @@ class Slice:
     Attributes
     ----------
     savings : against what the baseline of all rows pays on these.
-    observed, predicted : the share of rows outside the usual class, and its mean probability.
+    observed, predicted : the share of rows that is positive, and its mean probability.
     adverse : the share that gets any decision but the one that suits the negative class.
     decided : the rows that get each decision.
     rival_costs : the cost per row of each rival.
@@ -58,8 +51,8 @@ class Slice:
     baseline_cost: float
     savings: Estimate | None
     flagged: Estimate
-    caught: Estimate | None
-    false_alarms: Estimate | None
+    recall: Estimate | None
+    false_positive_rate: Estimate | None
     observed: Estimate
     predicted: float
     adverse: Estimate
@@ -84,8 +77,8 @@ class Breakdown:
         """Its rate of adverse decisions over the most favoured level's."""
         return self._ratio(level, *(self.levels[x].adverse for x in (level, self.favoured)))
 
-    def favourable_ratio(self, level: str) -> Estimate | None:
-        """The same for the other decisions, which is the ratio of the four-fifths rule."""
+    def impact_ratio(self, level: str) -> Estimate | None:
+        """The adverse impact ratio of the four-fifths rule: the same for the other decisions."""
         rates = (self.levels[x].adverse for x in (level, self.favoured))
         return self._ratio(level, *(Estimate(1 - x.value, 1 - x.high, 1 - x.low) for x in rates))
 
@@ -107,67 +100,68 @@ class SliceSums:
     """Adds up batches by part, in memory that does not grow with the rows."""
 
     def __init__(self, policy: Policy, names: Sequence[str]) -> None:
-        self._names, self._default, self._benign = names, policy.default, policy.pricing.default
-        self._sums = np.zeros((len(_Sums._fields), len(names) * _BUCKETS))
+        self._names, self._policy = names, policy
+        self._sums = BootstrapSums(len(_Sums._fields), len(names), _BUCKETS)
         self._decided = np.zeros((len(names), len(policy.pricing.costs.decisions)))
         self._rivals: dict[str, Floats] = {}
 
-    def add(self, rows: Judged, parts: Ints, rivals: Mapping[str, Ints]) -> None:
+    def add(
+        self, rows: LabelledRows, baseline: Floats, parts: Ints, rivals: Mapping[str, Ints]
+    ) -> None:
         """`parts` has each row's position among the names, and `rivals` their decisions."""
-        weights, flagged = rows.weights, rows.decided != self._default
+        policy, weights, prices = self._policy, rows.weights, rows.prices()
+        flagged, positives = rows.decided != policy.default, rows.positives(policy.usual)
         columns = _Sums(
             weights,
             weights**2,
-            rows.cost_of(rows.decided),
-            rows.baseline,
+            paid(prices, rows.decided),
+            baseline,
             weights * flagged,
-            weights * (rows.decided != self._benign),
-            weights * rows.risk,
-            weights * rows.sought,
-            weights**2 * rows.sought,
-            weights * (rows.sought & flagged),
+            weights * (rows.decided != policy.pricing.default),
+            weights * rows.risks(policy.usual),
+            positives,
+            weights * positives,
+            positives * flagged,
         )
-        places = parts * _BUCKETS + (rows.units % _BUCKETS).astype(np.intp)
-        for sums, values in zip(self._sums, columns, strict=True):
-            sums += np.bincount(places, values, len(sums))
+        self._sums.add(np.column_stack(columns), rows.groups, parts=parts)
         np.add.at(self._decided, (parts, rows.decided), weights)
         for role, theirs in rivals.items():
-            paid = np.bincount(parts, rows.cost_of(theirs), len(self._names))
-            self._rivals[role] = self._rivals.get(role, 0.0) + paid.astype(np.float64)
+            costs = np.bincount(parts, paid(prices, theirs), len(self._names))
+            self._rivals[role] = self._rivals.get(role, 0.0) + costs.astype(np.float64)
 
     def slices(self) -> dict[str, Slice]:
         """Those that have rows."""
-        by_part = self._sums.reshape(len(self._sums), -1, _BUCKETS).swapaxes(0, 1)
-        return {
-            name: self._slice(at, _Sums(*sums[:, sums[0] > 0]))
-            for at, (name, sums) in enumerate(zip(self._names, by_part, strict=True))
-            if sums[0].any()
-        }
+        names = enumerate(self._names)
+        return {name: self._slice(at) for at, name in names if self._decided[at].any()}
 
-    def _slice(self, at: int, sums: _Sums) -> Slice:
+    def _slice(self, at: int) -> Slice:
+        sums, resampled = _Sums(*self._sums.by_unit(at).T), _Sums(*self._sums.resampled(at).T)
         rows, cost, baseline = (float(x.sum()) for x in (sums.weight, sums.cost, sums.baseline))
-        weights, costs, baselines = resample_sums(
-            np.column_stack([sums.weight, sums.cost, sums.baseline])
-        ).T
+        weights, costs, baselines = resampled.weight, resampled.cost, resampled.baseline
         savings = None
         if baseline:
             spread = interval((baselines - costs) / np.abs(baselines))
             savings = Estimate((baseline - cost) / abs(baseline), *spread)
-        everyone, sought = (sums.weight, sums.weight_squared), (sums.sought, sums.sought_squared)
-        usual = sums.weight - sums.sought, sums.weight_squared - sums.sought_squared
+        everyone, positives = (
+            (sums.weight, sums.weight_squared),
+            (sums.positives, sums.positives_squared),
+        )
+        negatives = sums.weight - sums.positives, sums.weight_squared - sums.positives_squared
         return Slice(
             rows,
             Estimate(cost / rows, *interval(costs / weights)),
             baseline / rows,
             savings,
             _rate(sums.flagged, *everyone),
-            _rate(sums.caught, *sought) if sums.sought.any() else None,
-            _rate(sums.flagged - sums.caught, *usual) if usual[0].sum() > 1e-9 * rows else None,
-            _rate(sums.sought, *everyone),
+            _rate(sums.true_positives, *positives) if sums.positives.any() else None,
+            _rate(sums.flagged - sums.true_positives, *negatives)
+            if negatives[0].sum() > 1e-9 * rows
+            else None,
+            _rate(sums.positives, *everyone),
             float(sums.risk.sum()) / rows,
             _rate(sums.adverse, *everyone),
             self._decided[at],
-            {role: float(paid[at]) / rows for role, paid in self._rivals.items()},
+            {role: float(total[at]) / rows for role, total in self._rivals.items()},
         )
 
 
@@ -179,3 +173,29 @@ def _rate(hits: Floats, weights: Floats, squares: Floats) -> Estimate:
     if variance > 0 and 0 < rate < 1:
         rows = min(rows, rate * (1 - rate) / variance)
     return Estimate(rate, *share_interval(rate, rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """For each of the `days` that had rows, how many got each decision."""
+
+    days: np.ndarray
+    decided: Floats
+
+
+class DaySums:
+    def __init__(self, n_decisions: int) -> None:
+        self._width, self._by_day = n_decisions, dict[int, Floats]()
+
+    def add(self, rows: LabelledRows, times: Floats) -> None:
+        known = ~np.isnan(times)
+        days, places = np.unique((times[known] // _DAY).astype(np.intp), return_inverse=True)
+        sums = np.zeros((len(days), self._width))
+        np.add.at(sums, (places, rows.decided[known]), rows.weights[known])
+        for day, own in zip(days.tolist(), sums, strict=True):
+            self._by_day[day] = self._by_day.get(day, 0) + own
+
+    def workload(self) -> Workload | None:
+        if not (days := sorted(self._by_day)):
+            return None
+        return Workload(np.array(days, "datetime64[D]"), np.array([self._by_day[x] for x in days]))

@@ -1,14 +1,73 @@
-"""Totals by stretch of time, and how much more an interval must allow for when those differ."""
+"""Confidence intervals from sums: the Bayesian bootstrap of units, and of whole periods."""
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 
+RESAMPLES = 1000
+# Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
+_BUCKETS = 4093
 MOST_PERIODS = 8
 _FEWEST_PERIODS = 3
 _MOST_SLOTS = 512
 _DAY = 86_400.0
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class BootstrapSums:
+    """Adds up columns of values by unit and by time, in memory that does not grow with the rows.
+
+    The first column is each row's weight. Each of `n_parts`, such as levels, is resampled apart.
+    """
+
+    def __init__(self, width: int, n_parts: int = 1, buckets: int = _BUCKETS) -> None:
+        self._sums, self.by_time = np.zeros((width, n_parts, buckets)), PeriodSums(width)
+
+    def add(
+        self, values: Floats, units: Ints, times: Floats | None = None, parts: Ints | int = 0
+    ) -> None:
+        """Rows with one number in `units`, such as a group or copies, are resampled together."""
+        _, n_parts, buckets = self._sums.shape
+        places = parts * buckets + (units % buckets).astype(np.intp)
+        for sums, column in zip(self._sums, values.T, strict=True):
+            sums += np.bincount(places, column, n_parts * buckets).reshape(sums.shape)
+        if times is not None:
+            self.by_time.add(times, values)
+
+    def by_unit(self, part: int = 0) -> Floats:
+        """(units that have weight, columns)."""
+        sums = self._sums[:, part].T
+        return np.asarray(sums[sums[:, 0] > 0])
+
+    def resampled(self, part: int = 0) -> Floats:
+        """(resamples, columns) totals."""
+        return _resample(self.by_unit(part), seed=0)
+
+    def resampled_periods(self) -> tuple[Floats, Floats]:
+        """The sums of a few periods, none if the rows had no times, and totals from resampling."""
+        periods = self.by_time.periods()[2]
+        return periods, _resample(periods, seed=1)
+
+
+def _resample(sums: Floats, seed: int) -> Floats:
+    """Column totals of (units, columns) under seeded Bayesian bootstrap weights (Rubin 1981)."""
+    draws = np.random.default_rng(seed).standard_exponential((RESAMPLES, len(sums)))
+    return np.einsum("ru,uc->rc", draws, sums)
+
+
+def interval(resampled: Floats) -> tuple[float, float]:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(low), float(high)
 
 
 class PeriodSums:

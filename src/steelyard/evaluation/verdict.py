@@ -1,19 +1,20 @@
-"""Whether realised costs kept to the promise, and what moved if they did not."""
+"""Whether realised costs kept to the fit's estimate, and what moved if they did not."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.decisions.assessment import Assessment, Period
+from steelyard.decisions.assessment import Assessment
+from steelyard.evaluation.tally import Period
 
 _SHORTEST_SHARE = 1 / 50
-#: The most of a promised interval's side, in `period_spread`s, that the periods can account for.
+#: The most of an estimated interval's side, in `period_spread`s, that the periods can account for.
 _WIDEST = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """How an evaluation stands to the model's promise.
+    """How an evaluation stands to the model's estimate.
 
     Attributes
     ----------
@@ -32,21 +33,21 @@ class Verdict:
 NOT_COMPARABLE = Verdict("not comparable")
 
 
-def judge(promise: Assessment, realised: Assessment, periods: list[Period]) -> Verdict:
+def judge(estimate: Assessment, realised: Assessment, periods: list[Period]) -> Verdict:
     """`realised` has the interval of its rows alone: a break among its periods is no excuse."""
-    moves = _moves(promise, realised, realised.cost_per_row, realised.savings, realised.rows)
+    moves = _moves(estimate, realised, realised.cost_per_row, realised.savings, realised.rows)
     # A lower cost with a lower saving means an easier world and a model that does less in it.
     sign = -1 if min(moves.values()) < -1 else 1 if max(moves.values()) > 1 else 0
     word = {-1: "worse", 0: "kept", 1: "better"}[sign]
     figures = tuple(name for name, move in moves.items() if sign * move > 1)
-    parts = [x.costs.sum(axis=1) / x.rows for x in (promise, realised)]
+    parts = [x.costs.sum(axis=1) / x.rows for x in (estimate, realised)]
     moved_class = int(np.abs(parts[1] - parts[0]).argmax()) if sign else None
 
     toward = sign or -1
     sizes = [
         max(
             toward * move
-            for move in _moves(promise, realised, x.cost_per_row, x.savings, x.rows).values()
+            for move in _moves(estimate, realised, x.cost_per_row, x.savings, x.rows).values()
         )
         for x in periods
     ]
@@ -56,26 +57,26 @@ def judge(promise: Assessment, realised: Assessment, periods: list[Period]) -> V
 
 
 def _moves(
-    promise: Assessment, realised: Assessment, cost: float, savings: float | None, rows: float
+    estimate: Assessment, realised: Assessment, cost: float, savings: float | None, rows: float
 ) -> dict[str, float]:
-    """How much better than promised some of the realised rows did, in margins of chance."""
-    # Fewer rows than the promise was judged on have more luck of their own, and of their period's.
+    """How much better than estimated some of the realised rows did, in margins of chance."""
+    # Fewer rows than the estimate was judged on have more luck of their own, and of their period's.
     luck = np.sqrt(realised.rows / rows)
-    brevity = np.sqrt(1 / np.clip(rows / promise.rows, _SHORTEST_SHARE, 1) - 1)
+    brevity = np.sqrt(1 / np.clip(rows / estimate.rows, _SHORTEST_SHARE, 1) - 1)
 
     def move(now: float, name: str, interval: str, spread: float) -> float:
-        then, whole = getattr(promise, name), getattr(realised, name)
-        low, high = getattr(promise, interval)
+        then, whole = getattr(estimate, name), getattr(realised, name)
+        low, high = getattr(estimate, interval)
         own_low, own_high = getattr(realised, interval)
         sides = (high - then, whole - own_low) if now > then else (then - low, own_high - whole)
         # A small batch may hold no costly row at all, and then its own interval shows no doubt.
         of_rows = max(sides[0] ** 2 - (_WIDEST * spread) ** 2, 0)
-        expected = np.sqrt(of_rows * promise.rows / rows)
+        expected = np.sqrt(of_rows * estimate.rows / rows)
         margin = np.linalg.norm([sides[0], max(luck * sides[1], expected), 2 * brevity * spread])
         return float((now - then) / max(margin, 1e-9 * max(abs(then), 1)))
 
-    cost_spread, savings_spread = promise.period_spread
+    cost_spread, savings_spread = estimate.period_spread
     moves = {"cost": -move(cost, "cost_per_row", "cost_interval", cost_spread)}
-    if None not in (savings, promise.savings_interval, realised.savings_interval):
+    if None not in (savings, estimate.savings_interval, realised.savings_interval):
         moves["saving"] = move(savings or 0.0, "savings", "savings_interval", savings_spread)
     return moves

@@ -1,19 +1,29 @@
-"""A model against a rival on the same rows: the rule in use today, or another model."""
+"""The paired comparison of a model with a rival on the same rows: a rule, or another model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from steelyard.decisions.assessment import BUCKETS, interval, resample_sums
-from steelyard.decisions.judged import Judged
-from steelyard.decisions.periods import PeriodSums, period_swings
 from steelyard.decisions.policy import Policy
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_swings
+from steelyard.evaluation.rows import LabelledRows, paid
+from steelyard.numerics.arrays import Ints
 
 #: The ways in which the model's decision can differ from the rival's.
 CHANGES = ("newly_caught", "newly_missed", "new_false_alarms", "spared_false_alarms", "other_flag")
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """Another's decision for each row, in order. The rest is as in `PairedComparison`."""
+
+    name: str
+    decided: Ints
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,9 @@ class PairedComparison:
     savings_interval: tuple[float, float] | None
     changes: dict[str, Change]
     differences: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    is_partial: bool = False
+    notes: list[str]
+    warnings: list[str]
+    is_partial: bool
 
     @property
     def savings(self) -> float | None:
@@ -65,52 +75,48 @@ class PairedComparison:
         return "switch" if low > 0 else "keep" if high < 0 else "unsure"
 
 
-class Duel:
+class PairedSums:
     """Adds up batches that both sides have decided. Only the rows that differ are held."""
 
     def __init__(self, policy: Policy) -> None:
-        self._costs, self._default = policy.pricing.costs, policy.default
-        # For each bucket: weight, the rival's cost, and the model's saving on it.
-        self._sums, self._by_time = np.zeros((BUCKETS, 3)), PeriodSums(3)
+        self._policy = policy
+        self._sums = BootstrapSums(3)  # Weight, the rival's cost, and the model's saving on it.
         self._changes = np.zeros((2, len(CHANGES)))
         self._flagged = self._caught = 0.0
         self._differences: list[pd.DataFrame] = []
 
-    def add(self, rows: Judged, theirs: Ints, times: Floats | None = None) -> None:
-        paid = rows.cost_of(theirs)
-        saved = paid - rows.cost_of(rows.decided)
-        columns = np.column_stack([rows.weights, paid, saved])
-        np.add.at(self._sums, (rows.units % BUCKETS).astype(np.intp), columns)
-        if times is not None:
-            self._by_time.add(times, columns)
-        we_flag, they_flag = rows.decided != self._default, theirs != self._default
+    def add(self, rows: LabelledRows, theirs: Ints) -> None:
+        policy, costs, prices = self._policy, self._policy.pricing.costs, rows.prices()
+        saved = paid(prices, theirs) - paid(prices, rows.decided)
+        columns = np.column_stack([rows.weights, paid(prices, theirs), saved])
+        self._sums.add(columns, rows.groups, rows.local)
+        we_flag, they_flag = rows.decided != policy.default, theirs != policy.default
         self._flagged += float(rows.weights[they_flag].sum())
-        self._caught += float(rows.weights[they_flag & rows.sought].sum())
+        self._caught += float(rows.positives(policy.usual)[they_flag].sum())
 
         at = np.flatnonzero(rows.decided != theirs)
-        kinds = np.where(we_flag & they_flag, 4, 2 * ~rows.sought + they_flag)[at]
+        kinds = np.where(we_flag & they_flag, 4, 2 * (rows.codes == policy.usual) + they_flag)[at]
         self._changes += [np.bincount(kinds, x[at], len(CHANGES)) for x in (rows.weights, saved)]
         named = {
-            "actual": (rows.codes[at], self._costs.labels),
-            "decision": (rows.decided[at], self._costs.decisions),
-            "rival_decision": (theirs[at], self._costs.decisions),
+            "actual": (rows.codes[at], costs.labels),
+            "decision": (rows.decided[at], costs.decisions),
+            "rival_decision": (theirs[at], costs.decisions),
             "change": (kinds, CHANGES),
         }
         frame = {key: pd.Categorical.from_codes(x, names) for key, (x, names) in named.items()}
         index = pd.Index(rows.rows[at], name="row")
         self._differences.append(pd.DataFrame(frame | {"saving": saved[at]}, index))
 
-    def rivalry(self, name: str, stretches: int = 1) -> PairedComparison:
+    def comparison(self, rival: Rival, stretches: int = 1) -> PairedComparison:
         """`stretches` is as in `Tally.assessment`."""
-        sums = self._sums[self._sums[:, 0] > 0]
-        weight, paid, saved = sums.sum(axis=0).tolist()
-
-        weights, costs, savings = resample_sums(sums).T
-        if len(by_time := self._by_time.periods()[2]):
+        sums = self._sums.by_unit()
+        weight, cost, saved = sums.sum(axis=0).tolist()
+        weights, costs, savings = self._sums.resampled().T
+        by_time, periods = self._sums.resampled_periods()
+        if len(by_time):
             # One swing moves both the share and the amount, so that they agree on the sign. It is
             # that of the share, unless gains bring the rival's cost near 0.
-            periods = resample_sums(by_time, seed=1)
-            is_steady = (periods[:, 1] * paid > 0).all() and (costs * paid > 0).all()
+            is_steady = (periods[:, 1] * cost > 0).all() and (costs * cost > 0).all()
             scale, by_period = (costs, periods[:, 1]) if is_steady else (weights, periods[:, 0])
             swings = period_swings(
                 savings / abs(scale), periods[:, 2] / abs(by_period), len(by_time)
@@ -119,30 +125,17 @@ class Duel:
         if (sums[:, 1] >= sums[:, 2]).all():  # The model cannot cost less than nothing.
             savings = np.minimum(savings, costs)
         return PairedComparison(
-            name,
+            rival.name,
             weight,
-            paid / weight,
+            cost / weight,
             self._flagged,
             self._caught,
             saved / weight,
             interval(savings / weights),
-            interval(savings / abs(costs)) if paid else None,
+            interval(savings / abs(costs)) if cost else None,
             dict(zip(CHANGES, map(Change, *self._changes.tolist()), strict=True)),
             pd.concat(self._differences),
+            list(rival.notes),
+            list(rival.warnings),
+            rival.is_partial,
         )
-
-
-def cut_to_volume(
-    scores: Floats, weights: Floats, periods: Ints, decided: Ints, order: Sequence[int]
-) -> Ints:
-    """In each period, as many rows for each decision as `decided` has, by falling score.
-
-    `order` has the decisions from the gravest to the mildest. Equal scores come in random order.
-    """
-    ties = np.random.default_rng(0).random(len(scores))
-    ranked, gravity = np.lexsort((ties, -scores, periods)), np.argsort(order)[decided]
-    own = np.lexsort((gravity, periods))
-    middles = np.cumsum(weights[ranked]) - weights[ranked] / 2
-    theirs = np.empty_like(decided)
-    theirs[ranked] = decided[own][np.searchsorted(np.cumsum(weights[own]), middles)]
-    return theirs

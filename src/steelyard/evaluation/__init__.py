@@ -1,0 +1,1 @@
+"""What decisions cost on labelled rows: totals and intervals, comparisons, breakdowns, verdict."""

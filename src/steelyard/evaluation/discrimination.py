@@ -1,0 +1,151 @@
+"""How well the probabilities rank and fit the labels, whatever the costs: AUC, lift and curves."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from steelyard.decisions.assessment import Assessment
+from steelyard.evaluation.bootstrap import Estimate, interval
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.numerics.arrays import Flags, Floats
+from steelyard.numerics.shares import share_interval
+
+MEASURES = ("auc", "gini", "ks", "average_precision")
+_RESAMPLES = 300
+_TOP_SHARES = (0.01, 0.02, 0.05)
+_FEWEST_IN_A_TOP_BAND = 20
+_POINTS = 200
+_BINS = 8
+_MOST_CLASSES = 6
+
+
+@dataclass(frozen=True)
+class Band:
+    """Rows with neighbouring scores. `top` and `found` count from the highest score to its end."""
+
+    lowest: float
+    highest: float
+    rows: float
+    positives: float
+    predicted: float
+    observed: Estimate
+    top: float
+    found: float
+    lift: float
+
+
+class Discrimination:
+    """Labelled rows from the highest score down. Equal scores are one step."""
+
+    def __init__(self, labelled: LabelledRows, negative: int) -> None:
+        falling, self._steps = np.unique(-labelled.risks(negative), return_inverse=True)
+        self._risks, self._weights = -falling, labelled.weights
+        self._positive = labelled.codes != negative
+        self._units = np.unique(labelled.groups, return_inverse=True)[1]
+
+    def measures(self, resamples: int = _RESAMPLES) -> dict[str, Estimate]:
+        """Each of `MEASURES`, with an interval from resampling units; none for rows of one kind."""
+        if self._positive.all() or not self._positive.any():
+            return {}
+        # Steps with no positive row between them are one: no measure can tell them apart.
+        has_positives = np.bincount(self._steps, self._positive) > 0
+        runs = np.cumsum(has_positives | np.r_[True, has_positives[:-1]]) - 1
+        places, size = 2 * runs[self._steps] + self._positive, 2 * (runs[-1] + 1)
+
+        def under(weights: Floats) -> list[float]:
+            return _measures(*np.bincount(places, weights, size).reshape(-1, 2).T)
+
+        rng, n_units = np.random.default_rng(0), self._units.max() + 1
+        draws = (rng.standard_exponential(n_units)[self._units] for _ in range(resamples))
+        resampled = np.array([under(self._weights * draw) for draw in draws])
+        return {
+            name: Estimate(value, min(value, low), max(value, high))
+            for name, value, (low, high) in zip(
+                MEASURES, under(self._weights), map(interval, resampled.T), strict=True
+            )
+        }
+
+    def bands(self) -> list[Band]:
+        """Tenths of the rows, with the top one cut finer, since a rare class gathers there."""
+        weights = self._weights
+        rows, positives, squares = (
+            np.bincount(self._steps, x) for x in (weights, weights * self._positive, weights**2)
+        )
+        reached, total = np.cumsum(rows), rows.sum()
+        finer = [x for x in _TOP_SHARES if x * len(weights) >= _FEWEST_IN_A_TOP_BAND]
+        shares = np.r_[finer, np.arange(1, 10) / 10]
+        ends = np.unique(np.r_[0, np.searchsorted(reached, shares * total - 1e-9) + 1, len(rows)])
+        bands, all_positives = [], positives.sum() or 1
+        for start, stop in pairwise(ends):
+            own = slice(start, stop)
+            size, hits = rows[own].sum(), positives[own].sum()
+            rate = min(1.0, hits / size)
+            bands.append(
+                Band(
+                    self._risks[stop - 1],
+                    self._risks[start],
+                    size,
+                    hits,
+                    float(rows[own] @ self._risks[own] / size),
+                    Estimate(rate, *share_interval(rate, size**2 / squares[own].sum())),
+                    reached[stop - 1] / total,
+                    positives[:stop].sum() / all_positives,
+                    rate * total / all_positives,
+                )
+            )
+        return bands
+
+
+def _measures(negatives: Floats, positives: Floats) -> list[float]:
+    found, alarms = np.cumsum(positives), np.cumsum(negatives)
+    recall, false_rate = found / found[-1], alarms / alarms[-1]
+    auc = float(negatives @ (found - positives / 2) / (found[-1] * alarms[-1]))
+    precision = float(positives @ (found / (found + alarms)) / found[-1])
+    return [auc, 2 * auc - 1, float(np.abs(recall - false_rate).max()), precision]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCurves:
+    """One class against the rest: precision by recall, and its observed by its predicted share."""
+
+    code: int
+    label: Any
+    recall: Floats
+    precision: Floats
+    average_precision: float
+    predicted: Floats
+    observed: Floats
+
+
+def class_curves(labelled: LabelledRows, assessment: Assessment) -> list[ClassCurves]:
+    """Curves for the largest classes other than the default one."""
+    labels, default = assessment.labels, assessment.usual
+    totals = np.bincount(labelled.codes, labelled.weights, len(labels))
+    codes = [int(k) for k in np.argsort(-totals, kind="stable") if k != default and totals[k]]
+    return [_curves(labelled, code, labels[code]) for code in codes[:_MOST_CLASSES]]
+
+
+def _curves(labelled: LabelledRows, code: int, label: Any) -> ClassCurves:
+    from sklearn.metrics import average_precision_score, precision_recall_curve  # Slow to import.
+
+    truth, proba = labelled.codes == code, labelled.probabilities[:, code]
+    weights = labelled.weights
+    precision, recall, _ = precision_recall_curve(truth, proba, sample_weight=weights)
+    # The highest threshold that reaches each step of recall.
+    steps = np.linspace(1, 1 / _POINTS, _POINTS)
+    kept = np.unique(np.searchsorted(-recall, -steps, side="right") - 1)
+    average = float(average_precision_score(truth, proba, sample_weight=weights))
+    return ClassCurves(
+        code, label, recall[kept], precision[kept], average, *_calibration(truth, proba, weights)
+    )
+
+
+def _calibration(truth: Flags, proba: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    # Bins of equal size would put every likely row of a rare class into the last one.
+    mass = weights * (proba + proba.mean() / 4 + 1e-12)
+    edges = np.quantile(proba, np.arange(1, _BINS) / _BINS, weights=mass, method="inverted_cdf")
+    bins = np.unique(np.searchsorted(edges, proba), return_inverse=True)[1]
+    rows = np.bincount(bins, weights)
+    return np.bincount(bins, weights * proba) / rows, np.bincount(bins, weights * truth) / rows

@@ -1,0 +1,138 @@
+"""What an evaluation finds besides the total: against rivals, by level and by period."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from steelyard._support.names import fold
+from steelyard.decisions.policy import Policy
+from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums, Workload
+from steelyard.evaluation.incumbent import Incumbent
+from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
+from steelyard.evaluation.paired import PairedComparison, PairedSums, Rival
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.tally import Tally
+from steelyard.numerics.arrays import Ints
+from steelyard.numerics.time_span import TimeSpan
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    """The columns and the model to compare with and to break down by, and how a model reads them.
+
+    Attributes
+    ----------
+    features, categories : the folded names of the model's features, and of those that have levels.
+    dated : whether the rows' times are dates.
+    """
+
+    incumbent: Incumbent | None = None
+    by: Sequence[ValueCounts] = ()
+    against: Rival | None = None
+    features: Collection[str] = ()
+    categories: Collection[str] = ()
+    dated: bool = False
+
+    @property
+    def columns(self) -> list[ValueCounts]:
+        return [*self.by, self.incumbent.column] if self.incumbent else list(self.by)
+
+    def locate(self, table: pd.DataFrame) -> Ints | None:
+        """The `values` of the table's rows."""
+        found = [column.locate(table[column.name]) for column in self.columns]
+        return np.column_stack(found) if found else None
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`."""
+
+    rivals: dict[str, PairedComparison] = field(default_factory=dict)
+    by: dict[str, Breakdown] = field(default_factory=dict)
+    periods: dict[str, Slice] = field(default_factory=dict)
+    period: str | None = None
+    workload: Workload | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for rival in self.rivals.values() for text in rival.warnings] + [
+            f"{name!r} is a feature of the model, so decisions depend on it directly. The law "
+            "often forbids that for a protected attribute; to leave it out, fit with --drop."
+            for name, breakdown in self.by.items()
+            if breakdown.is_feature
+        ]
+
+
+def find(
+    policy: Policy,
+    batches: Iterable[LabelledRows],
+    tally: Tally,
+    questions: Questions,
+    stretches: int = 1,
+) -> Findings:
+    """`tally` is of the same batches, and `stretches` is as in its `assessment`."""
+    rivals, calendar = _rivals(policy, batches, questions), _calendar(policy, batches, questions)
+    if not (rivals or calendar or questions.by):
+        return Findings()
+    paired = {role: PairedSums(policy) for role in rivals}
+    levels = [Levels.of(x, fold(x.name) in questions.categories) for x in questions.by]
+    by_level = [SliceSums(policy, x.names) for x in levels]
+    by_period = SliceSums(policy, [*calendar.names, MISSING] if calendar else [])
+    days, start = DaySums(len(policy.pricing.costs.decisions)), 0
+    for rows, baseline in tally.with_baseline():
+        theirs = {role: x.decided[start : start + len(rows)] for role, x in rivals.items()}
+        start += len(rows)
+        for role, sums in paired.items():
+            sums.add(rows, theirs[role])
+        for at, own in enumerate(levels):
+            by_level[at].add(rows, baseline, own.places[_values(rows, at)], theirs)
+        if calendar and rows.local is not None:
+            by_period.add(rows, baseline, calendar.parts(rows.local), theirs)
+            if calendar.unit:
+                days.add(rows, rows.local)
+    return Findings(
+        {role: paired[role].comparison(rival, stretches) for role, rival in rivals.items()},
+        {
+            column.name: Breakdown(sums.slices(), fold(column.name) in questions.features)
+            for column, sums in zip(questions.by, by_level, strict=True)
+        },
+        by_period.slices(),
+        calendar.unit if calendar else None,
+        days.workload(),
+    )
+
+
+def _values(rows: LabelledRows, column: int) -> Ints:
+    assert rows.values is not None
+    return rows.values[:, column]
+
+
+def _rivals(
+    policy: Policy, batches: Iterable[LabelledRows], questions: Questions
+) -> dict[str, Rival]:
+    rivals = {}
+    if questions.incumbent:
+        values = np.concatenate([_values(rows, -1) for rows in batches])
+        rule = questions.incumbent.rival(policy, values, batches)
+        if fold(rule.name) in questions.features:
+            doubt = (
+                f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "
+                f"cannot replace it. To leave it out, fit with --incumbent {rule.name}."
+            )
+            rule = replace(rule, warnings=[*rule.warnings, doubt])
+        rivals["incumbent"] = rule
+    if questions.against:
+        rivals["against"] = questions.against
+    return rivals
+
+
+def _calendar(
+    policy: Policy, batches: Iterable[LabelledRows], questions: Questions
+) -> Calendar | None:
+    times = [x.local for x in batches if x.local is not None and np.isfinite(x.local).any()]
+    if not times:
+        return None
+    dated = policy.has_periods or questions.dated
+    return Calendar.of(TimeSpan.of(np.concatenate(times)), dated, limited_period(policy))

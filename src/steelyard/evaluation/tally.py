@@ -1,0 +1,184 @@
+"""The total cost of decisions, beside the baseline's: the cheapest policy that needs no model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.limits import Load
+from steelyard.decisions.policy import Policy
+from steelyard.decisions.results import Scored
+from steelyard.evaluation.bootstrap import (
+    RESAMPLES,
+    BootstrapSums,
+    interval,
+    period_swings,
+    persistence,
+)
+from steelyard.evaluation.rows import LabelledRows, paid
+from steelyard.numerics.allotment import mixture
+from steelyard.numerics.arrays import Codes, Floats
+
+
+@dataclass(frozen=True)
+class Period:
+    """What the rows from one time to another cost."""
+
+    first: float
+    last: float
+    cost_per_row: float
+    savings: float | None
+    rows: float
+
+
+class Tally:
+    """Adds up batches of decided rows in constant memory. They may be read several times."""
+
+    def __init__(self, policy: Policy, batches: Iterable[LabelledRows]) -> None:
+        self._policy, self._batches, costs = policy, batches, policy.pricing.costs
+        # What a team with no model does under a capacity: it flags where most is at stake.
+        self._has_stakes = bool(policy.limits and costs.columns)
+        self._confusion = np.zeros((2, len(costs.labels), len(costs.decisions)))
+        self._sums, load = BootstrapSums(3 + len(costs.decisions)), Load(policy.limits)
+        for rows, columns in self._priced():
+            self._sums.add(columns, rows.groups, rows.instants)
+            self._confusion += rows.confusion()
+            load.add(rows.weights, rows.times)
+        self._totals, self._shares = self._sums.by_unit().sum(axis=0), load.shares()
+        self._mixes = _random_policies(policy, self._totals[3:], self._shares)
+        self._baseline = _cheapest(self._baselines(self._totals[None])[0])
+
+    def _priced(self) -> Iterator[tuple[LabelledRows, Floats]]:
+        """For each row: its weight, and the cost of its decision, of that by stake, and of each."""
+        by_stake = self._policy.queue(strict=True)
+        if self._has_stakes:
+            totals = np.sum([rows.class_totals() for rows in self._batches], axis=0)
+            for rows in self._batches:
+                by_stake.add(_unscored(rows, totals))
+        for rows in self._batches:
+            staked = by_stake.take(_unscored(rows, totals)) if self._has_stakes else rows.decided
+            prices = rows.prices()
+            costs = paid(prices, rows.decided), paid(prices, staked)
+            yield rows, np.column_stack([rows.weights, *costs, prices])
+
+    def with_baseline(self) -> Iterator[tuple[LabelledRows, Floats]]:
+        """Each batch, and what the policy that is the baseline for all pays on its rows."""
+        for rows, columns in self._priced():
+            yield rows, self._baselines(columns)[:, self._baseline]
+
+    def assessment(self, stretches: int = 1) -> Assessment:
+        """The intervals allow for the spread between the periods of this many such stretches."""
+        figures, swings = self._figures(self._sums.resampled()), np.zeros((2, RESAMPLES))
+        periods, resampled = self._sums.resampled_periods()
+        repeats = float(stretches)
+        if len(periods):
+            pairs = zip(figures, self._figures(resampled), strict=True)
+            swings = np.array([period_swings(*pair, len(periods)) for pair in pairs])
+            if stretches > 1 and (swings.std(axis=1) > 2 * figures.std(axis=1)).any():
+                at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
+                repeats = min(stretches * persistence(at_stake), len(periods) + 1.0)
+        cost, savings = figures + np.sqrt(repeats) * swings
+        policy, (counts, costs) = self._policy, self._confusion.copy()
+        if (costs >= 0).all():  # Nothing costs less than nothing.
+            cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
+        baseline = self._baselines(self._totals[None])[0, self._baseline]
+        return Assessment(
+            policy.pricing.costs.labels,
+            policy.pricing.costs.decisions,
+            policy.default,
+            policy.usual,
+            policy.pricing.fitting,
+            counts,
+            costs,
+            self._baseline_in_words(),
+            float(baseline / self._totals[0]),
+            interval(cost),
+            interval(savings.round(12) + 0.0) if baseline else None,
+            (float(swings[0].std()), float(swings[1].std())),
+        )
+
+    def periods(self) -> list[Period]:
+        """A few periods of about equally many rows; none if the rows came without times."""
+        first, last, sums = self._sums.by_time.periods()
+        costs, savings = self._figures(sums).tolist()
+        known = [
+            x if cost else None
+            for x, cost in zip(savings, self._baselines(sums).min(axis=1), strict=True)
+        ]
+        return list(map(Period, first.tolist(), last.tolist(), costs, known, sums[:, 0].tolist()))
+
+    def _baselines(self, sums: Floats) -> Floats:
+        """For each row of sums, the cost of each policy that needs no model."""
+        policies = sums[:, 3:] @ self._mixes.T
+        return np.column_stack([policies, sums[:, 2]]) if self._has_stakes else policies
+
+    def _figures(self, sums: Floats) -> Floats:
+        """For each row of sums, the cost per row and the saving."""
+        baseline = self._baselines(sums).min(axis=1)
+        scale = np.where(baseline != 0, np.abs(baseline), np.abs(baseline).max(initial=0) or 1)
+        return np.array([sums[:, 1] / sums[:, 0], (baseline - sums[:, 1]) / scale])
+
+    def _baseline_in_words(self) -> str:
+        if self._baseline < len(self._mixes):
+            return _mix_in_words(self._policy, self._mixes[self._baseline])
+        first, *others = limits = self._policy.limits
+        bound = f"up to {self._shares[0]:.1%} of them"
+        if others or first.action is not None or first.period:
+            bound = f"within {' and '.join(map(str, limits))}"
+        return f"flagging the rows with the most at stake, {bound}"
+
+
+def assess(
+    policy: Policy,
+    scored: Scored,
+    codes: Codes,
+    decided: Codes,
+    units: Codes | None = None,
+    times: Floats | None = None,
+) -> Assessment:
+    """Assess rows that are all in memory. Only their costs and weights are read.
+
+    With `times`, the intervals foretell a later stretch, which has periods of its own.
+    """
+    rows = LabelledRows.of(scored, codes=codes, decided=decided, groups=units, instants=times)
+    return Tally(policy, [rows]).assessment(stretches=2)
+
+
+def _unscored(rows: Scored, class_totals: Floats) -> Scored:
+    guesses = np.broadcast_to(class_totals / class_totals.sum(), (len(rows), len(class_totals)))
+    return replace(rows, probabilities=guesses, outside=None)
+
+
+def _cheapest(totals: Floats) -> int:
+    """Of totals that differ only by rounding, the first."""
+    return int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
+
+
+def _random_policies(policy: Policy, totals: Floats, shares: list[float]) -> Floats:
+    """(policies, decided) shares of random decisions within the limits; first the default.
+
+    `totals` is what each decision would cost on all rows, and `shares` the room under each limit.
+    """
+    lanes, each = policy.lanes, np.eye(len(totals))
+    mixes = list(each[lanes.free])
+    if not policy.limits:
+        return np.array(mixes)
+    (fallback,), (best,), (gains,) = lanes.offers(totals[None])
+    for members, covered in zip(lanes.members, lanes.covers.T, strict=True):
+        share = np.array(shares)[covered].min()
+        mixes += [share * each[at] + (1 - share) * each[fallback] for at in members]
+    if (gains > 0).sum() > 1:
+        parts = mixture(gains, lanes.covers, np.array(shares))
+        mixes.append(parts @ each[best] + (1 - parts.sum()) * each[fallback])
+    return np.array(mixes)
+
+
+def _mix_in_words(policy: Policy, mix: Floats) -> str:
+    names = policy.pricing.costs.decisions
+    if mix.max() > 1 - 1e-12:
+        return f"deciding {names[int(mix.argmax())]!r} for every row"
+    used, free = np.flatnonzero(mix > 1e-12), policy.lanes.free
+    parts = [f"{names[at]!r} for a random {mix[at]:.1%}" for at in used if at not in free]
+    rest = [f", and {names[at]!r} for the rest" for at in used if at in free[1:]]
+    return f"deciding {' and '.join(parts)} of the rows{''.join(rest)}"
