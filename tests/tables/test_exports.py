@@ -143,8 +143,8 @@ def test_a_zone_in_small_letters(tmp_path):
 def test_too_many_rows_for_a_sheet_are_refused_before_a_cell_is_written(
     tmp_path, monkeypatch, small_batches, ending
 ):
-    monkeypatch.setattr("steelyard.tables.xlsxsink._SHEET_ROWS", 3_000)
-    monkeypatch.delattr("steelyard.tables.xlsxsink._Sheet._write_value")
+    monkeypatch.setattr("steelyard.tables.sinks._SHEET_ROWS", 3_000)
+    monkeypatch.delattr("steelyard.tables.sinks._Sheet._write_value")
     getattr(pd.DataFrame({"a": range(3_000), "b": 1}), f"to_{ending}")(tmp_path / "t")
     with pytest.raises(InputError, match="at most 3,000 rows"):
         copied(tmp_path / "t", tmp_path / "o.xlsx")

@@ -109,7 +109,7 @@ def test_workbook_limits(tmp_path, monkeypatch):
         sheet.write("XFD1048576", 1)
     with pytest.raises(InputError, match="reaches cell XFD1048576"):
         read_table(tmp_path / "far.xlsx")
-    monkeypatch.setattr("steelyard.tables.xlsxparts.MOST_WORKBOOK_BYTES", 1_000)
+    monkeypatch.setattr("steelyard.tables.workbook.MOST_WORKBOOK_BYTES", 1_000)
     with pytest.raises(InputError, match="unpacks to"):
         read_table(workbook(tmp_path / "b.xlsx", Data=ROWS))
 

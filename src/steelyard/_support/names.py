@@ -13,7 +13,11 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _NUMBER = re.compile(r"[-+]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[-+]\d\d)?", re.ASCII)
 _DEBRIS = re.compile(r"[\0\x1a\u200b\ufeff]|^'(?=[-=+@])|(?<=[\w)])\.\s*$")
-_TRUTHS = {"true": "1", "false": "0"}
+#: The words for yes and no, in small letters.
+ANSWERS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+ANSWERS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+#: Those of them that any program takes for a digit. The others can be names, as `F` and `NO` are.
+TRUTHS = {"true": "1", "false": "0"}
 
 
 def tidy(name: object) -> str:
@@ -38,7 +42,7 @@ def by_value(name: object) -> str:
     """Also what a program makes of a cell that it types: `02134` and 2134, or `true` and 1."""
     text = plain(name).removesuffix(" 00:00:00")
     if not _NUMBER.fullmatch(text):
-        return _TRUTHS.get(text, text)
+        return TRUTHS.get(text, text)
     number = Decimal(text)
     # Seven digits are what a float32 keeps of a fraction.
     return str(int(number)) if number == int(number) else f"{float(number):.7g}"

@@ -8,8 +8,7 @@ from functools import cache
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import FormatReader, from_records
-from steelyard.tables.limits import check_width
+from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells
 

@@ -1,4 +1,4 @@
-"""What every reader offers: a file's cells, in batches."""
+"""What every reader offers, a file's cells in batches, and the sizes past which it refuses."""
 
 import re
 from abc import ABC, abstractmethod
@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import InputError
-from steelyard.tables.limits import MOST_CELL_BYTES, check_width
 from steelyard.values.cells import BLANKS, Cells, as_text, is_text, mask_of
 from steelyard.values.column_format import ColumnFormat
 
@@ -21,6 +20,12 @@ _FIRST_RECORDS = 64  # Their size tells how many to take at a time.
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|总计|合計", re.IGNORECASE
 )
+MOST_COLUMNS = 20_000
+MOST_CELL_BYTES = 1_000_000
+MOST_LINE_BYTES = 4_000_000
+MOST_CLASSES = 1_000
+MOST_WORKBOOK_BYTES = 1_000_000_000
+MOST_SHEET_CELLS = 50_000_000
 
 
 class FormatReader(ABC):
@@ -170,3 +175,11 @@ def without_totals(batches: Iterable[Cells], notes: dict[str, None]) -> Iterator
         last = last.keep(last.rows != last.rows[-1])
     if len(last):
         yield last
+
+
+def check_width(columns: int, file: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{file} has at least {columns:,} columns; the limit is {MOST_COLUMNS:,}. "
+            "Keep one row per case, and only the columns that matter."
+        )

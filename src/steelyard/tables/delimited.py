@@ -14,11 +14,16 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import FormatReader, gathered, without_empty_rows, without_totals
+from steelyard.tables.cells import (
+    MOST_LINE_BYTES,
+    FormatReader,
+    gathered,
+    without_empty_rows,
+    without_totals,
+)
 from steelyard.tables.dialect import Dialect, find_dialect
 from steelyard.tables.files import scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
-from steelyard.tables.limits import MOST_LINE_BYTES
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells

@@ -14,8 +14,8 @@ from typing import Any
 
 from steelyard._support.names import fold
 from steelyard.errors import InputError
+from steelyard.tables.cells import check_width
 from steelyard.tables.layout import HEAD_ROWS
-from steelyard.tables.limits import check_width
 from steelyard.values.cells import BLANKS
 
 _SNIFF = """
@@ -98,6 +98,9 @@ def find_dialect(
 
 
 def _sniff(lines: list[str], file: str) -> tuple[str, str, str]:
+    used = {mark for mark in ",;\t|\"'\\" if any(mark in line for line in lines)}
+    if used == {","} and len({line.count(",") for line in lines}) == 1:
+        return ",", '"', ""  # Loading DuckDB would be a twentieth of a short run.
     import duckdb
 
     sample = "\n".join(lines) + "\n"

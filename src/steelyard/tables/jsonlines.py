@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from steelyard._support.frames import flat_items
 from steelyard.errors import InputError
-from steelyard.tables.cells import FormatReader, from_records
-from steelyard.tables.limits import check_width
+from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells, among_text
 from steelyard.values.records import KeyCensus

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import Names, fold, plain
+from steelyard._support.names import ANSWERS, TRUTHS, fold, plain
 from steelyard.decisions.costs import label_position
-from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.limits import MOST_CLASSES
-from steelyard.values.numbers import FIGURE_WORDS
+from steelyard.errors import InputError, listed
+from steelyard.tables.cells import MOST_CLASSES
+from steelyard.values.labels import NO_LABEL, NO_LABEL_WORDS, LabelMap
 
 _NUMBER = re.compile(r"[-+]?[$€£]?[\d.,]*\d(e[-+]?\d+)?%?")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
-_GAPS = set(map(plain, FIGURE_WORDS))
 _NEVER_LABELS = {"", "null", "nan", "<na>", "#n/a"}
 
 
@@ -87,14 +85,15 @@ class Labels:
         for spelling in _commonest_first(spellings):
             groups.setdefault(plain(spelling), []).append(spelling)
         # `NA` can be a class among words, but not among numbers or beside yes and no.
-        rest = set(groups) - _GAPS
-        closed = len(rest) > 1 and all(key in _ANSWERS or _NUMBER.fullmatch(key) for key in rest)
-        groups = {k: x for k, x in groups.items() if k not in (_GAPS if closed else _NEVER_LABELS)}
+        rest = set(groups) - NO_LABEL_WORDS
+        closed = len(rest) > 1 and all(key in ANSWERS or _NUMBER.fullmatch(key) for key in rest)
+        missing = NO_LABEL_WORDS if closed else _NEVER_LABELS
+        groups = {key: texts for key, texts in groups.items() if key not in missing}
         labels: dict[str, Any] = {key: texts[0] for key, texts in groups.items()}
         if not as_text and all(map(_INTEGER.fullmatch, groups)):
             labels = {key: int(key) for key in groups}
-        elif not as_text and set(groups) <= {"true", "false"}:
-            labels = {key: key == "true" for key in groups}
+        elif not as_text and groups.keys() <= TRUTHS.keys():
+            labels = {key: ANSWERS[key] for key in groups}
         classes = {text: labels[key] for key, texts in groups.items() for text in texts}
         _check_classes({x[0]: sum(spellings[text] for text in x) for x in groups.values()}, column)
 
@@ -102,12 +101,13 @@ class Labels:
             f"In column {column!r}, {label!r} is read as a class. If it stands for no label, pass "
             f"--missing {label!r}."
             for key, label in labels.items()
-            if key in _GAPS - {"none"} and len(labels) > 2
+            if key in NO_LABEL_WORDS - {"none"} and len(labels) > 2
         ]
         if not positive or len(labels) == 2:
             return cls(spellings, column, classes, notes)
         pooled = _pooled(positive, list(map(str, labels.values())))
-        negatives = [label for label in pooled if pooled[label] == _negative(pooled)]
+        *_, negative = pooled.values()
+        negatives = [label for label in pooled if pooled[label] == negative]
         notes.append(f"In column {column!r}, the negative class is {listed(negatives, 20)}.")
         classes = {text: pooled[str(label)] for text, label in classes.items()}
         return cls(spellings, column, classes, notes, pooled)
@@ -121,28 +121,12 @@ class Labels:
         pooled: Mapping[str, str] | None = None,
     ) -> "Labels":
         """By a model's `classes` and `pooled` labels. Unless it pools, others are refused."""
-        labels = np.asarray(list(classes)).tolist()
-        known = {label: label for label in labels} | dict(pooled or {})
-        names, finder, found, strangers = list(known), Names(known), {}, []
-        for spelling in _commonest_first(spellings):
-            if (position := finder.find(spelling)) is not None:
-                found[spelling] = names[position]
-            elif plain(spelling) not in _GAPS:
-                strangers.append(spelling)
-        notes = _merged(found, column)
-        found = {spelling: known[name] for spelling, name in found.items()}
-        if strangers and not (pooled and found):
-            raise InputError(
-                f"Column {column!r} holds {listed(strangers)}, but the model knows only "
-                f"{listed(pooled or labels)}.{did_you_mean(strangers[0], pooled or labels)} "
-                "Correct or remove those rows, or fit a model that has seen them."
-            )
-        if strangers and pooled:
-            found |= dict.fromkeys(strangers, _negative(pooled))
-            notes.append(
-                f"Column {column!r} holds {listed(strangers)}, which training did not. As no "
-                "--positive named them, they count as negative."
-            )
+        labels, texts = LabelMap(classes, pooled), _commonest_first(spellings)
+        note = labels.check(texts, column)
+        named = {text: label for text in texts if (label := labels.find(text)) is not None}
+        codes = {text: code for text in texts if (code := labels.code(text)) != NO_LABEL}
+        found = {text: labels.classes[code] for text, code in codes.items()}
+        notes = _merged(named, column) + ([note] if note else [])
         return cls(spellings, column, found, notes, pooled)
 
     def clean(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -177,10 +161,6 @@ def _pooled(positive: Sequence[str], labels: list[str]) -> dict[str, str]:
     name = " or ".join(chosen)
     other = rest[0] if len(rest) == 1 else "other" if fold(name) != "other" else "not other"
     return dict.fromkeys(chosen, name) | dict.fromkeys(rest, other)
-
-
-def _negative(pooled: Mapping[str, str]) -> str:
-    return list(pooled.values())[-1]
 
 
 def _check_classes(counts: Mapping[str, int], column: str) -> None:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import FormatReader, from_records
-from steelyard.tables.limits import check_width
+from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells
 

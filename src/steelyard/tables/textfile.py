@@ -1,17 +1,19 @@
 """From a file's bytes to lines of text."""
 
+import csv
 import gzip
 import re
 from collections.abc import Iterator
 from io import TextIOWrapper
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, cast
 
 import chardet
 
 from steelyard.errors import InputError
-from steelyard.tables.files import reading
-from steelyard.tables.limits import MOST_LINE_BYTES
+from steelyard.tables.cells import MOST_LINE_BYTES
+from steelyard.tables.files import reading, scratch_file
 
 _MOST_BYTES = 8_000_000
 # A table has too few words to tell one single-byte code page from another.
@@ -19,6 +21,8 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "cp932", "cp949", "cp1252"),
 )
+_FIELDS = re.compile(r"(?i)#fields:?\s")
+_UNSET = ("-", "(empty)")
 
 
 class TextFile:
@@ -69,3 +73,29 @@ class TextFile:
                         f"{MOST_LINE_BYTES:,} bytes. A table has one line for each row."
                     )
                 yield line.removeprefix("\ufeff")
+
+
+def is_weblog(text: TextFile) -> bool:
+    """Whether a `#fields` comment names its columns, as in Zeek's and web servers' logs."""
+    comments = takewhile(lambda line: line.startswith("#"), islice(text.lines(), 50))
+    return any(map(_FIELDS.match, comments))
+
+
+def as_tsv(text: TextFile) -> TextFile:
+    """Turn to a copy under a plain header. Comments leave empty lines: rows keep their numbers."""
+    path, header, separator = scratch_file(text), None, "\t"
+    with path.open("w", encoding="utf-8", newline="") as copy:
+        writer = csv.writer(copy, delimiter="\t")
+        for line in (line.rstrip("\r\n") for line in text.lines()):
+            cells: list[str] = []
+            if fields := _FIELDS.match(line):
+                names = line[fields.end() :].strip()
+                # Labels are often appended to Zeek's lines after runs of spaces.
+                separator = " " if "\t" not in names else "\t|  +" if "  " in names else "\t"
+                if names != header:  # Logs that were joined repeat it.
+                    cells, header = re.split(separator, names), names
+            elif line and not line.startswith("#"):
+                cells = ["" if x in _UNSET else x for x in re.split(separator, line)]
+            writer.writerow(cells)
+    text.path, text.encoding, text.packed = path, "utf-8", False
+    return text

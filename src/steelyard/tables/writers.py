@@ -15,8 +15,8 @@ from steelyard._support.atomic import atomic_path, check_writable
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.files import Location
+from steelyard.tables.sinks import check_sheet_rows, xlsx_sink
 from steelyard.tables.table import Batch, Table
-from steelyard.tables.xlsxsink import check_sheet_rows, xlsx_sink
 from steelyard.values.cells import is_text
 
 _SINKS = {

@@ -70,6 +70,7 @@ _MONTH_NUMBERS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
+_MONTH_STARTS = "|".join(sorted({name[:3] for name in _MONTH_NUMBERS}))
 
 
 def stored_dates(column: pa.Array | pa.ChunkedArray) -> Dates:
@@ -112,7 +113,9 @@ def written_dates(
             text = pc.replace_substring_regex(text, spelling, day)
     year_one = pc.replace_substring_regex(text, _YEAR_ONE, r"000\0")
     text = text if _any(year_one, _EITHER_ORDER) else year_one
-    sure = [parts for spelling in _SPELLINGS if (parts := _parts(text, spelling))]
+    # Compiling a pattern for the letters of all scripts takes longer than most columns do.
+    spellings = _SPELLINGS if _any(text, _MONTH_STARTS) else _SPELLINGS[:1]
+    sure = [parts for spelling in spellings if (parts := _parts(text, spelling))]
     versions = pc.match_substring_regex(text, _VERSION)
     either = _parts(pc.if_else(versions, None, text), _EITHER_ORDER)
     found = [*sure, either] if either else sure

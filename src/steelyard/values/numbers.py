@@ -77,6 +77,8 @@ def written_numbers(
         text = pc.utf8_normalize(text, "NFKC")  # Full-width digits and no-break spaces.
         text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
     text = pc.replace_substring_regex(text, "  +", " ")
+    if mask_of(pc.match_substring_regex(text, "^[A-Za-z]{4}")).all():  # Spares the long patterns.
+        return dict.fromkeys(_DIGITS, np.full(len(text), np.nan))
     found = pc.extract_regex(pc.replace_substring_regex(text, _ACCOUNTING_ZERO, "0"), _WRITTEN)
     part = {
         field.name: column.fill_null("")

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from steelyard._support.names import TRUTHS
 from steelyard.errors import ROW, InputError, listed
 from steelyard.values.cells import Cells, mask_of
 from steelyard.values.column_format import ColumnFormat
@@ -29,7 +30,7 @@ from steelyard.values.times import (
 
 Ways = dict[str, np.ndarray]  # The distinct cells' values under each convention.
 
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_TRUTHS = {word: float(digit) for word, digit in TRUTHS.items()}
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IP_ADDRESS = rf"^({_OCTET}\.){{3}}{_OCTET}$"
 _FEW_VALUES = 12
