@@ -11,6 +11,7 @@ from watermelon import watermelons
 from steelyard import InputError, SteelyardWarning
 from steelyard.linear import NewtonLogisticRegression
 from steelyard.numerics.logistic import fit_logistic
+from steelyard.numerics.softmax_loss import working_type
 from support import blobs
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -144,13 +145,74 @@ def test_frames_are_matched_by_name_and_labels_kept():
         model.fit(frame.assign(town="Lyon"), labels)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1.0), (2, 0.5), (3, 1.0), (4, 0.3)])
+def test_the_l1_penalty_agrees_with_scikit_learn(n_classes, l1_ratio, container):
+    X, y, weights = problem(200, 15, n_classes)
+    ours = NewtonLogisticRegression(20, l1_ratio=l1_ratio).fit(container(X), y, weights)
+    theirs = LogisticRegression(C=1 / 20, l1_ratio=l1_ratio, solver="saga", tol=1e-10)
+    theirs.set_params(max_iter=10_000, random_state=0).fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=2e-4)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-4)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    assert 0 < np.count_nonzero(ours.coef_) < ours.coef_.size
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 0.5, 2: 7}])
+def test_class_weight_agrees_with_scikit_learn(class_weight):
+    X, y, weights = problem(200, 6, 3)
+    ours = NewtonLogisticRegression(class_weight=class_weight).fit(X, y, weights)
+    theirs = LogisticRegression(class_weight=class_weight, solver="newton-cg", tol=1e-11)
+    assert_allclose(ours.coef_, theirs.fit(X, y, weights).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(4000, 40, 2), (400, 600, 2), (3000, 50, 5)])
+def test_float32_products_reach_the_minimum_of_float64(shape):
+    X, y, weights = problem(*shape)
+    X = np.column_stack([X, X[:, 0], X[:, 1] + 30])
+    assert working_type(X, weights, 1.0, 1e-8) == np.float32
+    exact = NewtonLogisticRegression(tol=1e-12).fit(X, y, weights)
+    for rows in (X, X.astype(np.float32)):
+        model = NewtonLogisticRegression().fit(rows, y, weights)
+        assert model.loss_ == pytest.approx(exact.loss_, rel=1e-6)
+        assert_allclose(model.predict_proba(rows), exact.predict_proba(X), atol=1e-4)
+
+
+def test_empty_sparse_columns_get_no_weight():
+    X, y, _ = problem(100, 6, 3)
+    padded = sparse.hstack([sparse.csr_array((100, 5000)), sparse.csr_array(X)], format="csr")
+    model = NewtonLogisticRegression().fit(padded, y)
+    assert not model.coef_[:, :5000].any()
+    assert_allclose(model.coef_[:, 5000:], NewtonLogisticRegression().fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("cell", [np.nan, np.inf])
+def test_a_bad_cell_is_refused_though_its_coefficient_is_zero(cell, dtype):
+    X, y = blobs(40, 20)
+    X = np.column_stack([X, np.zeros(60)]).astype(dtype)
+    model = NewtonLogisticRegression().fit(X, y)
+    X[3, 2] = cell
+    for rows in (X, sparse.csr_array(X)):
+        with pytest.raises(InputError, match="column 'x2', row 4"):
+            model.predict(rows)
+
+
 def test_running_out_of_steps_is_reported():
     with pytest.warns(SteelyardWarning, match="did not converge in 1 "):
         NewtonLogisticRegression(max_iter=1).fit(*blobs(40, 20))
 
 
 @pytest.mark.parametrize(
-    "option", [{"alpha": -1}, {"alpha": "1"}, {"tol": np.nan}, {"max_iter": 0}]
+    "option",
+    [
+        {"alpha": -1},
+        {"alpha": "1"},
+        {"tol": np.nan},
+        {"max_iter": 0},
+        {"l1_ratio": 2},
+        {"class_weight": "even"},
+    ],
 )
 def test_bad_options_are_named(option):
     with pytest.raises(InputError, match=f"{next(iter(option))} must be"):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.estimator.inputs import check_count, check_number
+from steelyard.estimator.inputs import check_class_weight, check_count, check_number
 from steelyard.estimator.parameters import parameters
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.logistic import fit_logistic
@@ -16,13 +16,18 @@ from steelyard.numerics.logistic import fit_logistic
 class NewtonLogisticRegression(LinearClassifier):
     """Logistic regression, multinomial for many classes, fitted by damped Newton steps.
 
-    Minimises `sum(sample_weight * log loss) + alpha / 2 * sum(coef_ ** 2)`. It takes dense or
-    sparse numbers, which need no scaling to converge.
+    Minimises `sum(sample_weight * log loss) + alpha * penalty`, where the penalty is
+    `l1_ratio * sum(abs(coef_)) + (1 - l1_ratio) / 2 * sum(coef_ ** 2)`. It takes dense or sparse
+    numbers, which need no scaling to converge.
 
     Parameters
     ----------
     alpha : float, default=1.0
-        The strength of the L2 penalty, scikit-learn's `1 / C`. 0 gives maximum likelihood.
+        The strength of the penalty, scikit-learn's `1 / C`. 0 gives maximum likelihood.
+    l1_ratio : float from 0 to 1, default=0.0
+        0 is ridge, 1 the lasso, which sets coefficients to exactly 0, and between the elastic net.
+    class_weight : dict by label or "balanced", optional
+        Multiplies the row weights, as in scikit-learn, and so tilts the probabilities.
     fit_intercept : bool, default=True
         Whether there is an intercept. It is never penalised.
     tol : float, default=1e-8
@@ -48,6 +53,8 @@ class NewtonLogisticRegression(LinearClassifier):
 
     alpha: float = 1.0
     _: KW_ONLY
+    l1_ratio: float = 0.0
+    class_weight: Any = None
     fit_intercept: bool = True
     tol: float = 1e-8
     max_iter: int = 100
@@ -56,15 +63,18 @@ class NewtonLogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_number("alpha", self.alpha, 0)
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_number("tol", self.tol, 0)
         check_count("max_iter", self.max_iter)
         training = self._start_fit(X, y, sample_weight)
+        factors = check_class_weight(self.class_weight, self.classes_, training.class_weights)
         fit = fit_logistic(
             self._training_numbers(training),
             training.codes,
-            training.weights,
+            training.weights * factors[training.codes],
             len(self.classes_),
-            alpha=self.alpha,
+            alpha=self.alpha * (1 - self.l1_ratio),
+            l1=self.alpha * self.l1_ratio,
             fit_intercept=bool(self.fit_intercept),
             tol=self.tol,
             max_iter=self.max_iter,

@@ -195,3 +195,7 @@ def _only_the_middle_of_its_years(old: Record) -> None:
 
 TO_3.add("auto.AutoCostClassifier", novelty_action=None)
 TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)
+
+
+_LOGISTIC = "linear.NewtonLogisticRegression", "multiclass.FilledLogistic"
+TO_3.add(*_LOGISTIC, l1_ratio=0.0, class_weight=None)

@@ -1,20 +1,29 @@
 """Logistic regression by damped Newton steps.
 
 A model with few parameters solves for each step exactly. A larger one finds it by preconditioned
-conjugate gradients, which need only products with the Hessian.
+conjugate gradients, which need only products with the Hessian. Under an L1 penalty it is found by
+coordinate descent.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy import sparse
+from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.special import expit
 
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.compiled import compiled
 from steelyard.numerics.pooling import bounded_step
-from steelyard.numerics.softmax_loss import Iterate, SoftmaxLoss, importance_sample
+from steelyard.numerics.softmax_loss import (
+    Iterate,
+    SoftmaxLoss,
+    importance_sample,
+    inner,
+    working_type,
+)
 from steelyard.numerics.threads import serial_blas, thread_map
 
 _MOST_EXACT_PARAMETERS = 128
@@ -22,6 +31,8 @@ _MOST_SKETCHED_CELLS = 2**23
 _MOST_CONJUGATE_STEPS = 200
 _MOST_HALVINGS = 60
 _FEWEST_ROWS_TO_REUSE = 5000
+_MOST_SWEEPS = 1000
+_DIAGONAL_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -46,12 +57,13 @@ def fit_logistic(
     n_classes: int,
     *,
     alpha: float = 1.0,
+    l1: float = 0.0,
     fit_intercept: bool = True,
     tol: float = 1e-8,
     max_iter: int = 100,
     start: LogisticFit | None = None,
 ) -> LogisticFit:
-    """Minimise `sum(weights * log loss) + alpha / 2 * |coef|^2` over dense or CSR rows.
+    """Minimise `sum(weights * log loss) + alpha / 2 * |coef|^2 + l1 * |coef|`, dense or CSR.
 
     The last step is the first that promises less than `tol` of the loss. `start` is a fit to
     similar rows or under another penalty. A class without rows gets a vanishing probability.
@@ -59,19 +71,34 @@ def fit_logistic(
     if not weights.all():
         kept = np.flatnonzero(weights)
         X, codes, weights = X[kept], codes[kept], weights[kept]
+    n_features, used = X.shape[1], None
+    if sparse.issparse(X) and X.nnz < 4 * n_features * n_classes and not start:
+        # Hashed features leave most columns empty, and each step would pass over them all.
+        is_used = np.zeros(n_features, bool)
+        is_used[X.indices] = True
+        if 0 < np.count_nonzero(is_used) < 0.75 * n_features:
+            used = np.flatnonzero(is_used)
+            X = X[:, used]
     with serial_blas:
-        objective = SoftmaxLoss(X, codes, weights, n_classes, alpha, fit_intercept)
+        model = n_classes, (alpha, l1), fit_intercept, working_type(X, weights, alpha + l1, tol)
+        objective = SoftmaxLoss(X, codes, weights, *model)
         class_weights = np.bincount(codes, weights, n_classes)
         parameters, prior_loss = _prior_model(class_weights, objective.shape, fit_intercept)
+        if objective.is_sparse:
+            parameters = np.asfortranarray(parameters)
         if start is None and (pilot := _pilot_rows(codes, weights, n_classes, X.shape[1])):
             rows, pilot_weights = pilot
-            pilot_objective = SoftmaxLoss(
-                X[rows], codes[rows], pilot_weights, n_classes, alpha, fit_intercept
-            )
+            pilot_objective = SoftmaxLoss(X[rows], codes[rows], pilot_weights, *model)
             start = _descend(pilot_objective, pilot_objective.at(parameters), 1.0, 1e-3, 12)
         if start and (point := objective.at(_centred(start, objective))).loss < prior_loss:
-            return _descend(objective, point, 1e-4, tol, max_iter)
-        return _descend(objective, objective.at(parameters), 1.0, tol, max_iter)
+            fit = _descend(objective, point, 1e-4, tol, max_iter)
+        else:
+            fit = _descend(objective, objective.at(parameters), 1.0, tol, max_iter)
+    if used is None:
+        return fit
+    coef = np.zeros((len(fit.coef), n_features), order="F")
+    coef[:, used] = fit.coef
+    return replace(fit, coef=coef)
 
 
 def _descend(
@@ -80,20 +107,27 @@ def _descend(
     """Take Newton steps. `progress` is the share of the loss that a step is expected to gain."""
     n_iter, converged, drifting = 0, False, False
     parameters, loss = point.parameters, point.loss
-    negligible = 1e-10 * objective.least_weight  # Ends a descent in which the loss tends to 0.
-    is_small = parameters.size <= _MOST_EXACT_PARAMETERS
-    steps = _ExactSteps(objective) if is_small else _ConjugateSteps(objective, tol / 1000)
+    negligible = 1e-10 * objective.weights.min()  # Ends a descent in which the loss tends to 0.
+    steps: _ExactSteps | _ConjugateSteps | _CoordinateSteps
+    if objective.l1[0]:
+        steps = _CoordinateSteps(objective, tol / 1000)
+    elif parameters.size <= _MOST_EXACT_PARAMETERS:
+        steps = _ExactSteps(objective)
+    else:
+        steps = _ConjugateSteps(objective, tol / 1000)
     last_progress = 1.0
     while n_iter < max_iter and not converged:
         n_iter += 1
         # Far from the minimum, a cautious and rough step serves best; both fade as it nears.
         softened = objective.softened(point, min(0.2, 10 * progress))
-        # Curvature is dear on a long table, and changes little while the steps shrink fast.
+        # Curvature is dear on a large table, and changes little while the steps shrink fast.
         settled = progress < min(steps.settled_below, last_progress * steps.shrinking)
-        if n_iter == 1 or objective.n_rows < _FEWEST_ROWS_TO_REUSE or not settled:
+        is_large = objective.n_rows >= _FEWEST_ROWS_TO_REUSE or objective.dtype == np.float32
+        if n_iter == 1 or not (is_large and settled):
             steps.measure(softened)
         step = steps.solve(softened, min(0.3, progress**0.25))
-        gain = max(-np.vdot(point.gradient, step) / 2, 0.0)
+        l1_change = objective.l1_penalty(parameters + step) - objective.l1_penalty(parameters)
+        gain = max(-(inner(point.gradient, step) + l1_change) / 2, 0.0)
         last_progress = progress if n_iter > 1 else 1.0
         progress = gain / max(point.loss, 1e-300)
         if progress <= tol or gain <= negligible:
@@ -109,9 +143,11 @@ def _descend(
             break
         point, parameters, loss = better, better.parameters, better.loss
     n_features = len(objective.centre)
-    coef = np.ascontiguousarray(parameters[:, :n_features])
+    coef = parameters[:, :n_features].copy("K")
     intercept = parameters[:, n_features:].sum(axis=1) - coef @ objective.centre
-    separated = bool(drifting and not objective.penalty.any())
+    if len(intercept) > 1:
+        intercept -= intercept.mean()
+    separated = bool(drifting and not (objective.l2[0] or objective.l1[0]))
     return LogisticFit(coef, intercept, float(loss), n_iter, bool(converged), separated)
 
 
@@ -119,8 +155,9 @@ def _damped(
     objective: SoftmaxLoss, point: Iterate, step: np.ndarray, gain: float
 ) -> Iterate | None:
     """Halve the step until the loss falls by a fair part of what was promised."""
-    for length in 0.5 ** np.arange(_MOST_HALVINGS):
-        trial = objective.at(point.parameters + length * step)
+    for halvings in range(_MOST_HALVINGS):
+        length = 0.5**halvings
+        trial = objective.at(point.parameters + length * step, point)
         if trial.loss < point.loss - 0.1 * length * gain:
             return trial
         if length * gain < 1e-15 * point.loss:
@@ -135,14 +172,19 @@ class _ExactSteps:
         self.objective = objective
 
     def measure(self, point: Iterate) -> None:
+        hessian = self.objective.hessian(point)
+        if self.objective.l2[0] > 1e-8 * hessian.trace() or self.objective.dtype == np.float32:
+            self.divide = _cholesky_solver(hessian, self.objective.dtype)
+            return
         # Directions without curvature (collinear columns) are left alone, whatever the units.
-        correlation, units = _unit_diagonal(self.objective.hessian(point))
+        correlation, units = _unit_diagonal(hessian)
         values, vectors = np.linalg.eigh(correlation)
         curved = values > 1e-14 * values[-1]
-        self.whitening = vectors[:, curved] * units[:, None] / np.sqrt(values[curved])
+        whitening = vectors[:, curved] * units[:, None] / np.sqrt(values[curved])
+        self.divide = lambda gradient: whitening @ (gradient @ whitening)
 
     def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
-        step = -self.whitening @ (point.gradient.ravel() @ self.whitening)
+        step = -self.divide(point.gradient.ravel())
         return _without_shift(step.reshape(point.gradient.shape))
 
 
@@ -153,31 +195,126 @@ class _ConjugateSteps:
     def __init__(self, objective: SoftmaxLoss, tol: float) -> None:
         self.objective = objective
         self.tol = tol
-        self.sketch_rows_per_column = 8
+        self.sketch_rows_per_column = 16
 
     def measure(self, point: Iterate) -> None:
         self.precondition = _preconditioner(self.objective, point, self.sketch_rows_per_column)
 
     def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
-        precondition = self.precondition
-        residual = -_without_shift(point.gradient)
+        precondition, times = self.precondition, self.objective.hessian_operator(point)
+        residual = _without_shift(-point.gradient).astype(self.objective.dtype)
         step, direction = np.zeros_like(residual), _without_shift(precondition(residual))
-        size = first_size = np.vdot(residual, direction)
+        size = first_size = inner(residual, direction)
         for count in range(_MOST_CONJUGATE_STEPS):
-            bent = _without_shift(self.objective.hessian_times(point, direction))
-            curvature = np.vdot(direction, bent)
+            bent = times(direction)
+            curvature = inner(direction, bent)
             if not curvature > 1e-14 * size > 0:
                 break
             step += size / curvature * direction
-            residual -= size / curvature * bent
+            bent *= size / curvature
+            residual -= bent if self.objective.l2[0] else _without_shift(bent)
             guess = _without_shift(precondition(residual))
-            size, last_size = np.vdot(residual, guess), size
+            size, last_size = inner(residual, guess), size
             if size <= max(accuracy**2 * first_size, min(self.tol * point.loss, first_size / 10)):
                 break
-            direction = guess + size / last_size * direction
+            direction *= size / last_size
+            direction += guess
             if count == 15:  # Slow progress: later steps deserve a better preconditioner.
                 self.sketch_rows_per_column = min(4 * self.sketch_rows_per_column, 512)
+        return step.astype(np.float64)
+
+
+class _CoordinateSteps:
+    """Proximal Newton steps, as in glmnet, over the coefficients that are or would leave 0."""
+
+    settled_below = shrinking = 0.0
+
+    def __init__(self, objective: SoftmaxLoss, tol: float) -> None:
+        self.objective = objective
+        self.tol = tol
+
+    def measure(self, point: Iterate) -> None:
+        self.diagonal = self.objective.data_diagonal(point) + self.objective.l2
+
+    def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
+        objective = self.objective
+        may_move = (point.parameters != 0) | (np.abs(point.gradient) > objective.l1)
+        chosen = scores, columns = np.nonzero(may_move & (self.diagonal > 1e-300))
+        values = point.parameters[chosen]
+        _coordinate_descent(
+            *objective.columns,
+            np.hstack(point.proba).astype(objective.dtype),
+            objective.weights.astype(objective.dtype),
+            scores.copy(),
+            columns.copy(),
+            values,
+            point.gradient[chosen],
+            self.diagonal[chosen],
+            objective.l2,
+            objective.l1,
+            accuracy**2 / 10,
+            self.tol * point.loss,
+        )
+        step = np.zeros_like(point.parameters)
+        step[chosen] = values - point.parameters[chosen]
         return step
+
+
+@compiled(fastmath=True)
+def _coordinate_descent(
+    starts: Ints,
+    rows: np.ndarray | None,
+    cells: np.ndarray,
+    proba: np.ndarray,
+    weights: np.ndarray,
+    scores: Ints,
+    columns: Ints,
+    values: Floats,
+    gradient: Floats,
+    diagonal: Floats,
+    l2: Floats,
+    l1: Floats,
+    share: float,
+    enough: float,
+) -> None:
+    """Minimise the loss's quadratic model plus the L1 penalty over `values`, in place.
+
+    It stops when a sweep gains less than `share` of what all have gained, or than `enough`.
+    """
+    first = values.copy()
+    # How each score has moved in each row, and the mean of that under the row's probabilities.
+    changes, means = np.zeros_like(proba), np.zeros_like(weights)
+    total, state, order = 0.0, 1, np.arange(len(values))
+    for sweep in range(_MOST_SWEEPS):
+        gained = 0.0
+        for k in range(len(order)):  # In a fixed order, correlated columns converge far later.
+            state = state * 48_271 % 2_147_483_647
+            other = k + state % (len(order) - k)
+            order[k], order[other] = order[other], order[k]
+            at = order[k]
+            if values[at] == 0 and sweep % 4:
+                continue
+            column, chance, change = columns[at], proba[scores[at]], changes[scores[at]]
+            start = starts[column]
+            own = cells[start : starts[column + 1]]
+            bent = cells.dtype.type(0)
+            for i in range(len(own)):
+                row = i if rows is None else np.uint32(rows[start + i])
+                bent += own[i] * weights[row] * chance[row] * (change[row] - means[row])
+            slope = gradient[at] + bent + l2[column] * (values[at] - first[at])
+            free, shrink = values[at] - slope / diagonal[at], l1[column] / diagonal[at]
+            moved = free - min(max(free, -shrink), shrink)
+            if moved != values[at]:
+                gained += diagonal[at] * (moved - values[at]) ** 2
+                amount = cells.dtype.type(moved - values[at])
+                values[at] = moved
+                for i in range(len(own)):
+                    row = i if rows is None else np.uint32(rows[start + i])
+                    change[row] += amount * own[i]
+                    means[row] += amount * own[i] * chance[row]
+        total += gained
+        if sweep % 4 == 0 and gained <= max(share * total, enough):
+            break
 
 
 def _preconditioner(
@@ -186,24 +323,31 @@ def _preconditioner(
     """A cheap inverse of the Hessian: one matrix per class, or its diagonal if those are large."""
     n_scores, width = objective.shape
     if n_scores * width**2 > _MOST_SKETCHED_CELLS or width > min(objective.n_rows, 1500):
-        diagonal = objective.hessian_diagonal(point)
-        inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
+        # In most directions of a wide table only the penalty has curvature. The whole diagonal
+        # would scatter those equal eigenvalues, which one iteration can otherwise remove together.
+        diagonal = _DIAGONAL_SHARE * objective.data_diagonal(point) + objective.l2
+        least = np.sqrt(np.finfo(objective.dtype).tiny)
+        inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > least)
+        inverse = inverse.astype(objective.dtype)
         return lambda residual: inverse * residual
 
-    def factorise(matrix: np.ndarray) -> tuple[Any, np.ndarray]:
-        correlation, units = _unit_diagonal(matrix)
-        np.fill_diagonal(correlation, 1 + 1e-13 * width)
-        return cho_factor(correlation, check_finite=False), units
-
-    factors = thread_map(
-        factorise, objective.sketched_hessians(point, rows_per_column * max(width, 128))
-    )
+    sketches = objective.sketched_hessians(point, rows_per_column * max(width, 128))
+    solvers = thread_map(lambda matrix: _cholesky_solver(matrix, objective.dtype), sketches)
     return lambda residual: np.array(
-        [
-            units * cho_solve(factor, units * part, check_finite=False)
-            for (factor, units), part in zip(factors, residual, strict=True)
-        ]
+        [solve(part) for solve, part in zip(solvers, residual, strict=True)], objective.dtype
     )
+
+
+def _cholesky_solver(matrix: np.ndarray, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
+    """Divides by a positive semi-definite matrix, plus the least ridge that outweighs rounding."""
+    correlation, units = _unit_diagonal(matrix)
+    ridge = 1e-6 if dtype == np.float32 else 1e-13 * len(matrix)
+    while True:
+        np.fill_diagonal(correlation, 1 + ridge)
+        factor, failed = dpotrf(correlation.T, clean=False)
+        if not failed or ridge > 1:
+            return lambda vector: units * dpotrs(factor, units * vector)[0]
+        ridge *= 10
 
 
 def _unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -213,8 +357,10 @@ def _unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _without_shift(parameters: np.ndarray) -> np.ndarray:
-    """Adding one vector to every class changes no probability, so that part is held at 0."""
-    return parameters - parameters.mean(axis=0) if len(parameters) > 1 else parameters
+    """Adding one vector to every class changes no probability, so that part is removed in place."""
+    if len(parameters) > 1:
+        parameters -= np.full(len(parameters), 1 / len(parameters), parameters.dtype) @ parameters
+    return parameters
 
 
 def _prior_model(

@@ -6,6 +6,7 @@ have one score, the log odds; more have one each. Per-row arrays are class-major
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,20 @@ from steelyard.numerics.spread import dense
 from steelyard.numerics.threads import run_blocks, thread_map
 
 _CELLS_PER_BLOCK = 2**18  # Stays in the cache between the two products of a pass.
+_FEWEST_FLOAT32_CELLS = 2**17
+# Products in float32 resolve a Hessian whose largest curvature is up to this times its least.
+_FLOAT32_CONDITION = 1e9
 
 
 @dataclass(frozen=True)
 class Iterate:
-    """The loss at one set of parameters, and what its second derivatives are made from."""
+    """The loss at one set of parameters, and for each block its scores and probabilities."""
 
     parameters: np.ndarray
     loss: float
+    #: Of all but the L1 penalty.
     gradient: np.ndarray
+    scores: list[np.ndarray]
     proba: list[np.ndarray]
 
 
@@ -33,9 +39,31 @@ class _Block:
     codes: np.ndarray
     weights: np.ndarray
 
+    def scores(self, parameters: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((self.rows @ parameters.T).T)
+
+    def combine(self, factors: np.ndarray) -> np.ndarray:
+        return factors.astype(self.rows.dtype, copy=False) @ self.rows
+
+    @cached_property
+    def squares(self) -> "_Block":
+        return replace(self, rows=self.rows**2)
+
+
+def working_type(X: Any, weights: np.ndarray, alpha: float, tol: float) -> type[np.floating]:
+    """float32, which halves the memory that a pass reads, where the penalty makes that safe."""
+    cells = X.data if sparse.issparse(X) else X.ravel("K")
+    if len(cells) < _FEWEST_FLOAT32_CELLS or tol < 1e-9 or not 1e-9 < alpha < 1e9:
+        return np.float64
+    curvature = float(np.vdot(cells, cells)) * weights.mean() / 4
+    return np.float32 if curvature < _FLOAT32_CONDITION * alpha else np.float64
+
 
 class SoftmaxLoss:
-    """`sum(weight * -log p(class)) + alpha / 2 * |coef|^2`, on centred copies of dense rows."""
+    """`sum(weight * -log p(class)) + l2 / 2 * |coef|^2 + l1 * |coef|`, on a copy of the rows.
+
+    Dense rows are centred. Products with the rows are in `dtype`, and all else in float64.
+    """
 
     def __init__(
         self,
@@ -43,46 +71,59 @@ class SoftmaxLoss:
         codes: np.ndarray,
         weights: np.ndarray,
         n_classes: int,
-        alpha: float,
+        penalties: tuple[float, float],
         fit_intercept: bool,
+        dtype: type[np.floating],
     ) -> None:
         self.n_rows, n_features = X.shape
         self.shape = (1 if n_classes == 2 else n_classes, n_features + fit_intercept)
-        self.penalty = np.zeros(self.shape[1])
-        self.penalty[:n_features] = alpha
-        self.least_weight = weights.min()
-        is_sparse = sparse.issparse(X)
+        self.l2, self.l1 = np.outer(penalties, np.arange(self.shape[1]) < n_features)
+        self.dtype, self.weights = dtype, weights
+        self.is_sparse = sparse.issparse(X)
         self.centre = np.zeros(n_features)
-        if fit_intercept and not is_sparse:
+        if fit_intercept and not self.is_sparse:
             # A median is exact for a constant column, and no outlier drags it off the rest.
-            self.centre = np.median(X[:: max(1, self.n_rows // 256)].astype(float), axis=0)
+            sample = np.sort(X[:: max(1, self.n_rows // 32)].T)
+            self.centre[:] = sample[:, sample.shape[1] // 2]
 
-        centred = np.empty((0 if is_sparse else self.n_rows, self.shape[1]))
+        centred = np.empty((0 if self.is_sparse else self.n_rows, self.shape[1]), dtype)
 
         def block(start: int, stop: int) -> _Block:
-            if is_sparse:
-                ones = sparse.csr_array(np.ones((stop - start, int(fit_intercept))))
-                rows = sparse.hstack([sparse.csr_array(X[start:stop]), ones], format="csr")
+            if self.is_sparse:
+                ones = sparse.csr_array(np.ones((stop - start, int(fit_intercept)), dtype))
+                own = sparse.csr_array(X if stop - start == self.n_rows else X[start:stop])
+                rows = sparse.hstack([own, ones], format="csr")
+                rows.data = rows.data.astype(dtype, copy=False)
             else:
                 rows = centred[start:stop]
-                np.subtract(X[start:stop], self.centre, out=rows[:, :n_features])
+                centre = self.centre.astype(np.result_type(X, dtype))
+                np.subtract(X[start:stop], centre, out=rows[:, :n_features])
                 rows[:, n_features:] = 1.0
             return _Block(rows, codes[start:stop], weights[start:stop])
 
-        size = 2**14 if is_sparse else max(1024, _CELLS_PER_BLOCK // max(self.shape))
+        size = 2**15 if self.is_sparse else max(128, _CELLS_PER_BLOCK // max(self.shape))
         self._blocks = run_blocks(block, self.n_rows, size)
 
-    def at(self, parameters: np.ndarray) -> Iterate:
-        def evaluate(block: _Block) -> tuple[float, np.ndarray, np.ndarray]:
-            link = _two_classes if len(parameters) == 1 else _many_classes
-            losses, proba, residuals = link(_scores(parameters, block.rows), block.codes)
-            residuals *= block.weights
-            return losses @ block.weights, residuals @ block.rows, proba
+    def at(self, parameters: np.ndarray, near: Iterate | None = None) -> Iterate:
+        """Scores are updated from those at `near`, so that rounding shrinks with the step."""
+        step = (parameters if near is None else parameters - near.parameters).astype(self.dtype)
+        link = _two_classes if len(parameters) == 1 else _many_classes
 
-        losses, gradients, proba = zip(*thread_map(evaluate, self._blocks), strict=True)
-        pull = self.penalty * parameters
-        loss = sum(losses) + np.vdot(pull, parameters) / 2
-        return Iterate(parameters, float(loss), sum(gradients) + pull, list(proba))
+        def evaluate(at: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+            block = self._blocks[at]
+            scores = np.add(block.scores(step), near.scores[at] if near else 0.0, dtype=np.float64)
+            losses, proba, residuals = link(scores, block.codes)
+            residuals *= block.weights
+            return losses @ block.weights, block.combine(residuals), scores, proba
+
+        parts = thread_map(evaluate, range(len(self._blocks)))
+        losses, gradients, scores, proba = zip(*parts, strict=True)
+        pull = self.l2 * parameters
+        loss = sum(losses) + inner(pull, parameters) / 2 + self.l1_penalty(parameters)
+        return Iterate(parameters, float(loss), sum(gradients, pull), list(scores), list(proba))
+
+    def l1_penalty(self, parameters: np.ndarray) -> float:
+        return float(np.sum(np.abs(parameters) @ self.l1)) if self.l1[0] else 0.0
 
     def softened(self, point: Iterate, share: float) -> Iterate:
         """The point with `share` of each row's probability handed to its actual class.
@@ -104,40 +145,59 @@ class SoftmaxLoss:
             rows = dense(block.rows)
             if n_scores == 1:
                 return _gram(rows, _curvature(block, proba)[0])
-            spread = np.einsum("ki,ij->ikj", proba * np.sqrt(block.weights), rows, order="C")
+            roots = (proba * np.sqrt(block.weights)).astype(self.dtype)
+            spread = np.einsum("ki,ij->ikj", roots, rows, order="C")
             spread = spread.reshape(len(rows), -1)
-            matrix = -(spread.T @ spread)
+            matrix = -(spread.T @ spread).astype(np.float64)
             for score, curvature in enumerate(_curvature(block, proba)):
                 own = slice(score * width, (score + 1) * width)
                 matrix[own, own] = _gram(rows, curvature)
             return matrix
 
-        return self._total(part, point) + np.diag(np.tile(self.penalty, n_scores))
+        return self._total(part, point) + np.diag(np.tile(self.l2, n_scores))
 
-    def hessian_times(self, point: Iterate, direction: np.ndarray) -> np.ndarray:
+    def hessian_operator(self, point: Iterate) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that multiplies by the Hessian, in `dtype`."""
+        l2, is_binary = self.l2.astype(self.dtype), self.shape[0] == 1
+        terms = []
+        for block, proba in zip(self._blocks, point.proba, strict=True):
+            factors = _curvature(block, proba) if is_binary else proba * block.weights
+            terms.append((block, proba.astype(self.dtype), factors.astype(self.dtype)))
+
+        def times(direction: np.ndarray) -> np.ndarray:
+            def part(term: tuple[_Block, np.ndarray, np.ndarray]) -> np.ndarray:
+                block, proba, factors = term
+                change = block.scores(direction)
+                if not is_binary:
+                    change -= np.einsum("ki,ki->i", proba, change)
+                change *= factors
+                return block.combine(change)
+
+            product = l2 * direction
+            for each in thread_map(part, terms):
+                product += each
+            return product
+
+        return times
+
+    def data_diagonal(self, point: Iterate) -> np.ndarray:
+        """The Hessian's diagonal, less the penalty."""
+
         def part(block: _Block, proba: np.ndarray) -> np.ndarray:
-            change = _scores(direction, block.rows)
-            if len(direction) == 1:
-                change *= _curvature(block, proba)
-            else:
-                change -= np.einsum("ki,ki->i", proba, change)
-                change *= proba
-                change *= block.weights
-            return change @ block.rows
+            if self.is_sparse:
+                return block.squares.combine(_curvature(block, proba))
+            return _curvature(block, proba).astype(self.dtype) @ np.square(block.rows)
 
-        return self._total(part, point) + self.penalty * direction
-
-    def hessian_diagonal(self, point: Iterate) -> np.ndarray:
-        data = self._total(lambda block, proba: _curvature(block, proba) @ block.rows**2, point)
-        return data + self.penalty
+        return self._total(part, point)
 
     def sketched_hessians(self, point: Iterate, n_rows: int) -> list[np.ndarray]:
         """Each score's own part of the Hessian, from about `n_rows` rows that shape it most."""
-        diagonal = self.hessian_diagonal(point)
+        diagonal = self.data_diagonal(point) + self.l2
         units = np.divide(1, diagonal, out=np.zeros(self.shape), where=diagonal > 1e-300)
+        units = units.astype(self.dtype) if self.l2[0] else units
         pairs = list(zip(self._blocks, point.proba, strict=True))
         curvatures = np.hstack([_curvature(*pair) for pair in pairs])
-        lengths = np.hstack(thread_map(lambda block: _scores(units, block.rows**2), self._blocks))
+        lengths = np.hstack(thread_map(lambda block: units @ (block.rows**2).T, self._blocks))
         starts = np.cumsum([len(block.codes) for block in self._blocks])
 
         def sketch(score: int) -> np.ndarray:
@@ -149,17 +209,29 @@ class SoftmaxLoss:
             ]
             matrix = _gram(np.vstack(rows), curvatures[score, chosen] / chance)
             # Top up only the columns that the sample missed: any more would hide collinearity.
-            sampled = matrix.diagonal() + self.penalty
+            sampled = matrix.diagonal() + self.l2
             np.fill_diagonal(matrix, np.maximum(sampled, diagonal[score] / 2))
             return matrix
 
         return thread_map(sketch, range(self.shape[0]))
 
+    @cached_property
+    def columns(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        """The three arrays of the rows' CSC form. Dense columns need no row numbers."""
+        parts = [block.rows for block in self._blocks]
+        if self.is_sparse:
+            matrix = sparse.vstack(parts, format="csr").tocsc()
+            matrix.sum_duplicates()
+            return matrix.indptr.astype(np.intp), matrix.indices, matrix.data
+        cells = np.empty((self.shape[1], self.n_rows), self.dtype)
+        np.concatenate([part.T for part in parts], axis=1, out=cells)
+        return np.arange(self.shape[1] + 1) * self.n_rows, None, cells.ravel()
+
     def typical_change(self, point: Iterate, step: np.ndarray) -> float:
         """How far a step moves the scores of the rows that its gain comes from."""
 
         def moments(block: _Block, proba: np.ndarray) -> np.ndarray:
-            change = _scores(step, block.rows)
+            change = block.scores(step.astype(self.dtype)).astype(np.float64)
             if len(step) > 1:
                 change -= np.einsum("ki,ki->i", proba, change)
             squares = change**2
@@ -173,7 +245,8 @@ class SoftmaxLoss:
         self, part: Callable[[_Block, np.ndarray], np.ndarray], point: Iterate
     ) -> np.ndarray:
         pairs = zip(self._blocks, point.proba, strict=True)
-        return np.sum(thread_map(lambda pair: part(*pair), pairs), axis=0)
+        first, *others = thread_map(lambda pair: part(*pair), pairs)
+        return sum(others, first.astype(np.float64, copy=False))
 
 
 def importance_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -197,7 +270,7 @@ def _two_classes(scores: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, ...
 
 def _many_classes(scores: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, ...]:
     actual = codes, np.arange(len(codes))
-    scores -= scores.max(axis=0)
+    scores = scores - scores.max(axis=0)
     proba = np.exp(np.maximum(scores, -100.0))  # Subnormal numbers would slow every product.
     totals = proba.sum(axis=0)
     proba /= totals
@@ -206,8 +279,9 @@ def _many_classes(scores: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, ..
     return np.log(totals) - scores[actual], proba, residuals
 
 
-def _scores(parameters: np.ndarray, rows: Any) -> np.ndarray:
-    return np.ascontiguousarray((rows @ parameters.T).T)
+def inner(a: np.ndarray, b: np.ndarray) -> float:
+    """Parameters are column-major where that suits sparse products, and `vdot` would copy them."""
+    return float(np.vdot(a.T, b.T) if a.flags.f_contiguous else np.vdot(a, b))
 
 
 def _curvature(block: _Block, proba: np.ndarray) -> np.ndarray:
@@ -215,5 +289,5 @@ def _curvature(block: _Block, proba: np.ndarray) -> np.ndarray:
 
 
 def _gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    scaled = rows * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled
+    scaled = rows * np.sqrt(weights).astype(rows.dtype)[:, None]
+    return (scaled.T @ scaled).astype(np.float64, copy=False)
