@@ -72,6 +72,20 @@ def process_of(*arguments, **environment):
             process.kill()
 
 
+def decide(client, rows, query=""):
+    answer = client.post(f"/decide{query}", json=rows)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def held(client):
+    return client.service.store.facts["events"]
+
+
+def labels_of(rows):
+    return records(rows[["payment", "fraud"]].set_axis(["id", "label"], axis=1))
+
+
 def predicted(folder, model, rows, *options):
     rows.to_parquet(folder / "rows.parquet")
     output = folder / "decided.parquet"

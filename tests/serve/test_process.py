@@ -2,17 +2,22 @@
 
 import json
 import random
+import resource
 import socket
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 import httpx2 as httpx
+import pytest
 
 from served import LATER, assert_same, predicted, process_of, records
 from steelyard.cli import run
+from support import payments
 
 ROWS = records(LATER)
 
@@ -61,3 +66,28 @@ def test_limits_hold_in_parallel_and_across_a_polite_stop(log_file, history, cap
             assert process.wait(30) == 0
             assert "777" not in process.stderr.read().replace(str(log_file.parent), "")
     assert max(reviews.values()) == 2
+
+
+def test_callers_get_their_answers_whatever_their_habits(plain_file):
+    row, token = records(payments(60)[0])[0], {"Authorization": "Bearer s3cret"}
+    with process_of(plain_file, STEELYARD_TOKEN="s3cret") as (_, client), ExitStack() as idle:
+        h2c = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMA"}
+        for path in ("/decide", "/decide/"):
+            assert client.post(path, json=row, headers=token | h2c).status_code == 200
+
+        # urllib sends the whole body before it reads, and asks for the connection to be closed.
+        for headers, status in (({}, 401), (token, 413)):
+            headers = headers | {"Content-Type": "application/json"}
+            request = Request(f"{client.base_url}/decide", b" " * (9 * 2**20), headers)
+            with pytest.raises(HTTPError) as refusal:
+                build_opener(ProxyHandler({})).open(request)
+            with refusal.value as answer:
+                assert answer.status == status and "detail" in json.load(answer)
+
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
+        address = "127.0.0.1", client.base_url.port
+        lines = [idle.enter_context(socket.create_connection(address, 30)) for _ in range(1001)]
+        lines[-1].sendall(b"POST /dec")
+        assert httpx.get(f"{client.base_url}/health", trust_env=False).status_code == 200
+        assert lines[0].recv(1) == lines[-1].recv(1) == b""

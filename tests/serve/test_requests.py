@@ -6,6 +6,7 @@ import sys
 from copy import deepcopy
 
 import numpy as np
+import pandas as pd
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -65,7 +66,15 @@ def test_a_row_is_warned_of_its_own_cells(client):
 
 @pytest.mark.parametrize(
     ("column", "cell"),
-    [("risk", "high"), ("risk", [1]), ("when", "soon"), ("amount", "inf"), ("channel", {"a": 1})],
+    [
+        ("risk", "high"),
+        ("risk", [1]),
+        ("when", "soon"),
+        ("amount", "inf"),
+        ("channel", {"a": 1}),
+        ("amount", True),
+        ("amount", "36:00:00"),
+    ],
 )
 def test_a_bad_cell_is_named_by_row_and_column(client, column, cell):
     answer = client.post("/decide", json=[*[ROW] * 11, ROW | {column: cell}, ROW])
@@ -227,3 +236,68 @@ def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
         answer = client.post("/decide", json=ROW | dict.fromkeys(["amount", *coded], -999.0))
     [warning] = answer.json()["warnings"]
     assert warning.startswith("Cost column 'amount' is missing")
+
+
+CELLS = {
+    "amount": [
+        12,
+        2.345,
+        "2.345",
+        "1,5",
+        "1,234",
+        "1.234,5",
+        "$1,200.50",
+        "5%",
+        "(7)",
+        " 3 ",
+        "NA",
+    ],
+    "age": [None, 41, "41", "4.1e1", "", "-", True, "36:00:00"],
+    "when": [
+        "2025-03-04",
+        "03/04/2025",
+        "13/04/2025",
+        "04/13/2025",
+        45720,
+        "2025-03-04T10:00+02:00",
+    ],
+    "channel": ["web", " WEB", "fax", 1, 1.0, True, None],
+    "abroad": [True, False, 1, 0.0, "true", "no", "yes", None],
+}
+
+
+def test_a_rows_answer_is_the_same_whatever_else_is_in_its_request(client):
+    rows = [ROW | {name: cell} for name, cells in CELLS.items() for cell in cells]
+    alone = [client.post("/decide?reasons=2", json=row) for row in rows]
+    good = [at for at, answer in enumerate(alone) if answer.status_code == 200]
+    assert len(good) > 30
+    rng = np.random.default_rng(0)
+    for size in (2, 2, 3, 5, 8, 16, 17, 30, 100, 700):
+        chosen = rng.choice(good, size)
+        found = client.post("/decide?reasons=2", json=[rows[at] for at in chosen]).json()
+        for at, answer in zip(chosen, found, strict=True):
+            expected = alone[at].json()
+            assert answer.pop("warnings") == expected.pop("warnings"), rows[at]
+            assert answer == pytest.approx(expected, rel=1e-12), rows[at]
+    for at in set(range(len(rows))).difference(good):
+        refusal = client.post("/decide", json=[*(rows[x] for x in good), rows[at]]).json()
+        assert (refusal["row"], refusal["column"]) == (len(good) + 1, alone[at].json()["column"])
+
+
+def test_a_model_of_nested_records_takes_its_own(tmp_path):
+    X, y = payments(400)
+    nested = [
+        {"pay": {"amount": row["amount"], "by": {"channel": row["channel"]}}, "risk": row["risk"]}
+        | ({"age": row["age"]} if at % 3 else {})
+        | {"tags": [row["channel"]]}
+        for at, row in enumerate(records(X))
+    ]
+    lines = (json.dumps(row | {"y": label}) for row, label in zip(nested, y, strict=True))
+    (data := tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    model, output = tmp_path / "model", tmp_path / "out.parquet"
+    assert run(f"fit {data} --target y --fn 9 --fp 1 --method logistic -o {model}".split()) == 0
+    assert run(f"predict {model} {data} -o {output}".split()) == 0
+    with client_of(model) as client:
+        found = [client.post("/decide", json=row).json()["p_fraud"] for row in nested[:6]]
+        assert client.post("/decide", json={"risk": 1}).status_code == 422
+    np.testing.assert_allclose(found, pd.read_parquet(output)["p_fraud"][:6])

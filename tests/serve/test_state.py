@@ -1,32 +1,32 @@
 """History, limits and ids in the store."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from served import EARLIER, LATER, LOG, assert_same, client_of, log_model, predicted, records
+from served import (
+    EARLIER,
+    LATER,
+    LOG,
+    assert_same,
+    client_of,
+    decide,
+    held,
+    labels_of,
+    log_model,
+    predicted,
+    records,
+)
 from steelyard import InputError, save
 from steelyard.datasets import simulate_card_log
 
 UNLABELLED = LATER.drop(columns="fraud")
 ROWS = records(UNLABELLED)
-
-
-def decide(client, rows, query=""):
-    answer = client.post(f"/decide{query}", json=rows)
-    assert answer.status_code == 200, answer.text
-    return answer.json()
-
-
-def held(client):
-    return client.service.store.facts["events"]
-
-
-def labels_of(rows):
-    return records(rows[["payment", "fraud"]].set_axis(["id", "label"], axis=1))
 
 
 def test_labels_that_come_early_wait_for_their_delay(log_file, history, tmp_path):
@@ -67,6 +67,15 @@ def test_each_label_may_have_its_own_time(tmp_path):
             answers += decide(client, ROWS[start : start + 4])
             labels = log[7000 + start :][:4][["payment", "fraud", "known"]]
             client.post("/labels", json=records(labels.set_axis(["id", "label", "time"], axis=1)))
+            if start == 400:  # Days later, with no time or with a later one.
+                again = labels_of(LATER[:200])
+                later = [x | {"time": ROWS[start]["time"]} for x in labels_of(LATER[200:300])]
+                later = [
+                    x
+                    for x, at in zip(later, log["known"][7200:7300], strict=True)
+                    if at < LATER["time"].iloc[start]
+                ]
+                assert client.post("/labels", json=again + later).json()["unknown"] == []
     assert_same(answers, predicted(tmp_path, path, log[7000:7800], "--history", history))
 
 
@@ -75,6 +84,7 @@ def test_a_repeat_counts_once_and_other_values_conflict(log_file, history, monke
         first, before = decide(client, ROWS[:20]), held(client)
         respelt = dict(reversed(ROWS[3].items())) | {"customer": str(ROWS[3]["customer"])}
         assert decide(client, respelt) == first[3]
+        assert decide(client, ROWS[3] | {"retry": {"count": 1}}) == first[3]
         again = decide(client, [ROWS[20], ROWS[0], ROWS[20]])
         assert again[0] == again[2] and again[1] == first[0]
         for changed in (ROWS[0], ROWS[21], records(EARLIER[-1:])[0]):
@@ -172,3 +182,76 @@ def test_a_store_without_events_does_not_stand_in_for_a_history(plain_file, log_
             endless = '{"id": 1e999, "label": 1}'
             headers = {"content-type": "application/json"}
             assert client.post("/labels", content=endless, headers=headers).status_code == 422
+
+
+@pytest.mark.parametrize("id_column", [None, "payment"])
+def test_a_history_that_is_given_again_brings_its_labels(log_file, history, tmp_path, id_column):
+    with client_of(log_file, history=history, id_column=id_column, capacity="none") as client:
+        decide(client, ROWS[:1000])
+    LOG[:8000].to_parquet(history)
+    with client_of(log_file, history=history, id_column=id_column, capacity="none") as client:
+        assert held(client) <= 8000
+        answers = decide(client, ROWS[1000:1500])
+    options = "--history", history, "--capacity", "none"
+    assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[1000:1500], *options))
+
+
+@pytest.mark.parametrize(("earlier", "wrong"), [(7000, 300), (7000, 2000), (300, 1000)])
+def test_wrong_times_delete_nothing_that_is_needed(log_file, tmp_path, earlier, wrong):
+    EARLIER[-earlier:].to_parquet(history := str(tmp_path / "earlier.parquet"))
+    ahead = UNLABELLED[:wrong].assign(time=lambda x: x["time"] + pd.Timedelta(days=365))
+    with client_of(log_file, history=history, capacity="none") as client:
+        for start in range(0, wrong, 300):
+            decide(client, records(ahead[start : start + 300]))
+    with client_of(log_file, capacity="none") as client:
+        answers = decide(client, ROWS[:300])
+    options = "--history", history, "--capacity", "none"
+    assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:300], *options))
+
+
+def test_a_history_refills_what_was_pruned(log_file, history, tmp_path):
+    with client_of(log_file, history=history, capacity="none") as client:
+        decide(client, ROWS[:10])
+        with (store := client.service.store).transaction():
+            store.facts["events"] -= store.write("DELETE FROM steelyard_events WHERE seeded = 1")
+            store.facts["pruned before"] = 2**59
+    with client_of(log_file, history=history, capacity="none") as client:
+        answers = decide(client, ROWS[10:300])
+    options = "--history", history, "--capacity", "none"
+    assert_same(answers, predicted(tmp_path, log_file, UNLABELLED[:300], *options)[10:])
+    assert not any(x["warnings"] for x in answers)
+
+
+@pytest.mark.parametrize("first", ["1985-01-01", "2070-01-01", pd.Timestamp.now().ceil("D")])
+def test_far_off_times_are_held_to_one_limit(log_file, history, first):
+    times = pd.date_range(first, periods=201, freq="7D")[1:]
+    risky = records(UNLABELLED[:200].assign(time=times, amount=900.0))
+    with client_of(log_file, history=history, capacity="5/day") as client:
+        answers = decide(client, risky[:100]) + [decide(client, row) for row in risky[100:]]
+        assert sum(x["decision"] != "approve" for x in answers) == 5
+        assert all("held to the limit" in x["warnings"][0] for x in answers)
+        assert decide(client, ROWS[0] | {"amount": 900})["decision"] != "approve"
+
+
+def test_labels_that_are_later_than_the_model_assumes_are_noticed(log_file, history):
+    with client_of(log_file, history=history, id_column="payment") as client:
+        for start in range(0, 900, 100):  # A hundred rows take a day.
+            decide(client, ROWS[start : start + 100])
+        client.post("/labels", json=labels_of(LATER[700:750]))
+        assert client.get("/model").json()["warnings"] == []
+        client.post("/labels", json=labels_of(LATER[:200]))
+    with client_of(log_file, id_column="payment") as client:
+        [warning] = [x for x in decide(client, ROWS[900])["warnings"] if "Labels reach" in x]
+        assert "days later than the model assumes" in warning
+        assert warning in client.get("/model").json()["warnings"]
+
+
+def test_rows_are_decided_between_many_labels(log_file, history):
+    with client_of(log_file, history=history, id_column="payment") as client:
+        steps = client.service.label(json.dumps(labels_of(EARLIER[-1000:])).encode())
+        stored = [(so_far["stored"], decide(client, ROWS[0]))[0] for so_far in steps]
+        assert stored[-1] == 1000 and max(np.diff(stored)) <= 100
+        bad = [*labels_of(EARLIER[-500:].assign(fraud=1)), {"id": "p1", "label": "perhaps"}]
+        before = client.service.store.facts["last event"]
+        assert client.post("/labels", json=bad).json()["row"] == 501
+        assert client.service.store.facts["last event"] == before

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from steelyard.serve.inputs import Inputs, Refusal, Row
+from steelyard._support.names import locate
+from steelyard.serve.inputs import Refusal, Row
 from steelyard.serve.store import Store
 from steelyard.values.cells import value_text
 
@@ -30,19 +31,19 @@ class Answers:
         query, oldest = "SELECT * FROM steelyard_answers WHERE id IN", time.time() - self.seconds
         found = self._store.rows_among(query, ids)
         kept = {key: (digest, text) for key, digest, text, received in found if received >= oldest}
-        readers: dict[str, Inputs] = {}
         for number, (key, row) in enumerate(zip(ids, given, strict=True), 1):
             if key in kept:
                 columns, digest = kept[key][0].split(":")
                 if columns:  # Version 1 of the store took all cells.
-                    if columns not in readers:
-                        readers[columns] = Inputs({}, self._store.facts["columns"][columns])
-                    [row] = readers[columns].aligned([row])
+                    names, cells = self._store.facts["columns"][columns], list(row.values())
+                    places = zip(names, locate(names, list(row)), strict=True)
+                    row = {name: cells[at] for name, at in places if at is not None}
                 if digest != str(self.digest(row)):
                     raise conflict(self.column, number)
         return {key: text for key, (_, text) in kept.items()}
 
     def keep(self, ids: Sequence[int], rows: Sequence[Row], answers: Iterable[str]) -> None:
+        """Of aligned rows."""
         names, known = list(rows[0]), self._store.facts.setdefault("columns", {})
         columns = next((key for key, theirs in known.items() if theirs == names), str(len(known)))
         known[columns], now = names, time.time()

@@ -2,18 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite, isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from steelyard._support.frames import flat_items
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
 from steelyard.values.cells import value_text
+from steelyard.values.column_format import Kind
 from steelyard.values.numbers import is_gap_word
+from steelyard.values.records import flattened
 
 Row = dict[str, Any]
 
@@ -37,14 +40,21 @@ class Refusal(InputError):
         return {"detail": str(self), "row": self.row, "column": self.column}
 
 
-class _Pairs(tuple[tuple[str, Any], ...]):
-    """A JSON object as it was written, so that a repeated key is seen."""
+class _Object(dict[str, Any]):
+    """A JSON object whose items are as they were written, so that a repeated key is seen."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
 
 
 def read_rows(body: bytes) -> tuple[list[Row], bool]:
     """The rows, and whether they came as a list. `{"pay": {"amount": 5}}` has `pay.amount`."""
     try:
-        found = json.loads(body, object_pairs_hook=_Pairs)
+        found = json.loads(body, object_pairs_hook=_Object)
     except RecursionError:
         raise Refusal(422, f"The body is nested more than {DEEPEST} levels deep.") from None
     except ValueError as error:
@@ -56,32 +66,24 @@ def read_rows(body: bytes) -> tuple[list[Row], bool]:
 
 
 def _row(given: Any, number: int) -> Row:
-    if not isinstance(given, _Pairs):
+    if not isinstance(given, _Object):
         raise Refusal(422, "a row must be a JSON object, keyed by column name.", number)
-    for name, cell in given:
-        if isinstance(cell, list | _Pairs) and _is_too_deep(cell):
+    for name, cell in given.items():
+        if isinstance(cell, list | dict) and _is_too_deep(cell):
             problem = f"column {name!r} is nested more than {DEEPEST} levels deep."
             raise Refusal(422, problem, number, name)
-    pairs = list(_flattened(given))
+    pairs = [(name, _plain(cell)) for name, cell in flat_items(given)]
     if len(row := dict(pairs)) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise Refusal(422, f"column {name!r} is given twice.", number, name)
     return row
 
 
-def _flattened(given: _Pairs, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in given:
-        if isinstance(value, _Pairs):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
 def _is_too_deep(cell: Any) -> bool:
     level = [cell]
     for _ in range(DEEPEST):
-        inner = (dict(x).values() if isinstance(x, _Pairs) else x for x in level)
-        level = [x for values in inner for x in values if isinstance(x, list | _Pairs)]
+        inner = (x.values() if isinstance(x, dict) else x for x in level)
+        level = [x for values in inner for x in values if isinstance(x, list | dict)]
     return bool(level)
 
 
@@ -106,11 +108,14 @@ def read_ids(rows: Sequence[Row], column: str) -> list[str]:
 
 
 class Inputs:
-    """`kinds` has the columns that every row needs. `optional` ones are missing where absent."""
+    """A row needs the columns of `kinds`, but for those that training's records often lacked."""
 
     def __init__(self, kinds: Mapping[str, str], optional: Sequence[str] = ()) -> None:
         self.kinds = dict(kinds)
         self.names = list(dict.fromkeys([*optional, *kinds]))
+        formats = {name: kind.habits for name, kind in kinds.items() if isinstance(kind, Kind)}
+        self._formats = {k: x for k, x in formats.items() if x.optional or x.content == "list"}
+        self.required = [x for x in kinds if x not in formats or not formats[x].optional]
         self._index = pd.Index(self.names, dtype=object)
 
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
@@ -119,11 +124,16 @@ class Inputs:
         found: dict[str, str | None] = {}
         aligned = []
         for number, row in enumerate(rows, 1):
+            row = flattened(row, self._formats) if self._formats else row
             if not found or keys != list(row):
                 keys = list(row)
                 found = self._find(keys, number)
-            cells = ((name, None if key is None else row[key]) for name, key in found.items())
-            aligned.append({name: _plain(cell, number, name) for name, cell in cells})
+            cells = {name: None if key is None else row[key] for name, key in found.items()}
+            for name, cell in cells.items():
+                if isinstance(cell, list):
+                    problem = f"column {name!r} must be a number, a text, true, false or null."
+                    raise Refusal(422, problem, number, name)
+            aligned.append(cells)
         return aligned
 
     def _find(self, keys: list[str], number: int) -> dict[str, str | None]:
@@ -159,11 +169,8 @@ def blame(
     return Refusal(422, str(error), None, error.column)
 
 
-def _plain(cell: object, number: int, column: str) -> object:
+def _plain(cell: object) -> object:
     """JSON allows what a frame cannot hold: half of a character, and integers of any length."""
-    if isinstance(cell, list):
-        problem = f"column {column!r} must be a number, a text, true, false or null."
-        raise Refusal(422, problem, number, column)
     if isinstance(cell, str):
         return cell.encode(errors="replace").decode()
     return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell

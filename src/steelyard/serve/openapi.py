@@ -159,7 +159,7 @@ def _schemas(served: ServedModel, row: Row) -> dict[str, Any]:
         "column": {"type": ["string", "null"]},
     }
     return {
-        "Row": _object(cells) | {"examples": [row]},
+        "Row": _object(cells) | {"required": served.inputs.required, "examples": [row]},
         "Answer": _object(answer) | {"patternProperties": {"^reason_": {"type": "string"}}},
         "Label": _object(label),
         "Refusal": _object(refusal),
