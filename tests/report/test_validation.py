@@ -5,7 +5,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from steelyard import AutoCostClassifier, report
 from steelyard.datasets import simulate_loans
-from steelyard.features.stability import Bands
+from steelyard.features.column_profile import Bins
+from steelyard.features.drift import Shift
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -74,9 +75,9 @@ def test_the_stability_index_is_the_textbooks(lender, books):
 )
 def test_bands_see_a_shift_in_any_shape_of_column(old, new):
     old, new = np.array(old), np.array(new)
-    bands = Bands.fit(old, np.isnan(old), np.ones(100))
-    assert bands.shift(bands.count(old, np.isnan(old))).index == 0
-    assert bands.shift(bands.count(new, np.isnan(new))).index > 0.25
+    bands = Bins.fit(old, np.isnan(old), np.ones(100))
+    assert Shift.of(bands, bands.count(old, np.isnan(old))).index == 0
+    assert Shift.of(bands, bands.count(new, np.isnan(new))).index > 0.25
 
 
 def test_an_effect_is_the_partial_dependence_of_the_log_odds(lender, books):

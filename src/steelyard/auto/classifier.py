@@ -307,13 +307,13 @@ class AutoCostClassifier(FittedModel):
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
             scores = training_scores(proba, rows, usual)
         self.cost_habits_ = cost_habits(self.pricing_.costs, training.table)
-        self.profile_ = Profile.fit(
-            self.schema_,
-            training.features,
-            read_cost_columns(self.pricing_.costs, training.table),
-            training.weights,
-        ).with_scores(*scores, np.average(np.asarray(held.gains) > 0, weights=held.weights))
-        importances = self.explainer_.importances
+        importances, times = self.explainer_.importances, training.times
+        amounts = read_cost_columns(self.pricing_.costs, training.table)
+        features, weights = training.features, training.weights
+        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances)
+        self.profile_ = profile.with_scores(*scores).with_flags(
+            np.asarray(held.gains) > 0, held.weights, held.instants
+        )
         self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
         clock = clock_in(training.table, self.clock_)
         self.origin_ = Origin.of(training.class_weights, clock.local if clock else None)

@@ -200,6 +200,6 @@ class FittedModel(CostClassifier):
         require(
             self.explainer_.ordinary.shape[1] == len(blended.sources)
             and len(self.explainer_.importances) == len(blended.columns)
-            and len(self.profile_.totals) == n_columns + len(self.profile_.cost_columns),
+            and len(self.profile_.columns) == n_columns + len(self.profile_.cost_columns),
             "the explainer and the profile cover the model's columns",
         )

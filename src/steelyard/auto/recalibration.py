@@ -122,9 +122,8 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
     model.blend_ = Blend(voices, slope * model.blend_.intercepts + shifts)
     model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
     model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
-    model.profile_ = model.profile_.with_scores(
-        final.risks(policy.usual), weights, np.average(gains > 0, weights=weights)
-    )
+    profile = model.profile_.with_scores(final.risks(policy.usual), weights)
+    model.profile_ = profile.with_flags(gains > 0, weights, recent.instants)
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
     model.recalibration_ = Origin.of(rows.class_weights, recent.local, source)

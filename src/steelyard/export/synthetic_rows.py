@@ -26,9 +26,9 @@ def made_up_table(decider: Predictor) -> pd.DataFrame:
     model, inputs, rng = decider.model, inputs_of(decider), np.random.default_rng(0)
     rows = int(np.clip(_MOST_CELLS // len(inputs), _FEWEST_ROWS, _MOST_ROWS))
     thresholds, sources = _thresholds(model), model.schema_.sources
-    table = {}
+    table, profiles = {}, model.profile_.columns
     for at, column in enumerate(x.column for x in inputs):
-        sizes = model.profile_.edges[at] if at < len(model.profile_.edges) else np.ones(1)
+        sizes = profiles[at].bins.edges if at < len(profiles) else np.ones(1)
         usual, edges = sizes, []
         if at < len(model.schema_.columns):
             feature = int(np.searchsorted(sources, at))

@@ -1,32 +1,29 @@
-"""A small profile of each training column, and warnings when new rows no longer fit it."""
+"""Drift: a profile of the training rows, warnings when new rows do not fit it, and their PSI."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from steelyard._support.amounts import grouped_number
 from steelyard._support.frames import to_pandas
-from steelyard._support.state import require, require_array
-from steelyard.features.feeds import WATCHED_LEVELS, FeedWatch, beyond_chance, usual_shares
+from steelyard._support.state import require
+from steelyard.features.column_profile import (
+    Bins,
+    ColumnCounts,
+    ColumnProfile,
+    beyond_chance,
+    effective_weights,
+)
 from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
-from steelyard.features.stability import Bands, Stability
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
+from steelyard.numerics.arrays import Flags, Floats
+from steelyard.numerics.shares import stability_index
 
-_QUANTILES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
-# A change must be large as well as beyond chance: with many rows, every change is beyond chance.
-_LARGE_SHIFT = 0.3
-_MANY_UNSEEN = 0.1
-_FALSE_ALARM_RATE = 1e-3
+#: Of one table's warnings, over all its columns.
+FALSE_WARNING_RATE = 1e-3
 _MOST_WARNINGS = 12
-
-# The totals kept for a column. Its non-zero numbers follow, counted by size between the edges.
-_ROWS, _GAPS, _ZEROS, _UNSEEN, _LOG_SIZE, _SIZES = range(6)
-_WIDTH = _SIZES + len(_QUANTILES) + 1
+_PERIODS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +33,18 @@ class Profile:
     Attributes
     ----------
     cost_columns : the cost columns that are not features.
-    edges : for each column, rounded quantiles of the sizes of its non-zero numbers.
-    totals : for each column, the weighted counts that `DriftMonitor` also keeps of new rows.
+    effects : how much each column counts in decisions, from 0 to 1.
     flag_share : the share of held-out rows that were worth flagging, whatever the capacity.
-    shares : for each column, what `usual_shares` gives.
-    bands, score_bands : for the stability of each feature, and of the score. 0.1.0 kept neither.
+    flag_range : the least and the most that it was in any period of them.
+    score_bins : for the stability of the score. 0.1.0 kept no bins.
     """
 
     cost_columns: tuple[str, ...]
-    edges: Floats
-    totals: Floats
-    flag_share: float
-    shares: Floats
-    bands: tuple[Bands, ...] = ()
-    score_bands: Bands | None = None
+    columns: tuple[ColumnProfile, ...]
+    effects: tuple[float, ...]
+    flag_share: float = 0.0
+    flag_range: tuple[float, float] = (0.0, 0.0)
+    score_bins: Bins | None = None
 
     @classmethod
     def fit(
@@ -58,50 +53,75 @@ class Profile:
         features: Any,
         cost_values: Mapping[str, Floats],
         weights: Floats,
-        flag_share: float = 0.0,
+        times: Floats | None = None,
+        importances: Floats | None = None,
     ) -> "Profile":
-        """`features` has the schema's columns in order; `cost_values` holds the cost columns."""
-        others = tuple(name for name in cost_values if name not in schema.kinds)
-        # Scaled to the number of rows that they are worth, so that chance is judged rightly.
-        weights = weights * weights.sum() / np.square(weights).sum()
-        edges, totals, shares, bands = [], [], [], []
-        for column, values, gaps in _columns(schema, features, others, cost_values):
-            edges.append(_size_edges(values if column.is_amount else values[:0]))
-            totals.append(_totals(column, values, gaps, edges[-1], weights))
-            if np.count_nonzero(values[np.isfinite(values)]) < FEWEST_ROWS:
-                totals[-1][_LOG_SIZE:] = 0  # Their mean size would be a row's number.
-            shares.append(usual_shares(column, values, weights))
-            if column.name not in others:
-                bands.append(Bands.fit(values, gaps, weights, bool(column.levels)))
-            if column.levels:
-                # Good and Turing: new rows bring unseen levels as often as a level was seen once.
-                codes = np.nan_to_num(values + 1).astype(np.intp)
-                totals[-1][_UNSEEN] += weights[(np.bincount(codes)[codes] == 1) & (codes > 0)].sum()
-        return cls(
-            others,
-            np.reshape(edges, (-1, len(_QUANTILES))),
-            np.reshape(totals, (-1, _WIDTH)),
-            float(flag_share),
-            np.reshape(shares, (-1, WATCHED_LEVELS + 1)),
-            tuple(bands),
-        )
+        """`features` has the schema's columns in order; `cost_values` holds the cost columns.
 
-    def with_scores(self, risks: Floats, weights: Floats, flag_share: float) -> "Profile":
-        rows = weights * weights.sum() / np.square(weights).sum()
-        return replace(
-            self, flag_share=float(flag_share), score_bands=Bands.fit(risks, np.isnan(risks), rows)
+        Without `times`, the rows' own order stands for time. `importances` begin with the schema's.
+        """
+        others = tuple(name for name in cost_values if name not in schema.kinds)
+        order = np.arange(len(weights)) if times is None else np.argsort(times, kind="stable")
+        order = order[weights[order] > 0]
+        columns = tuple(
+            ColumnProfile.fit(column, values[order], missing[order], weights[order])
+            for column, values, missing in _columns(schema, features, others, cost_values)
         )
+        effects = column_effects([*schema.kinds, *others], importances, list(cost_values))
+        return cls(others, columns, effects)
+
+    def with_scores(self, risks: Floats, weights: Floats) -> "Profile":
+        bins = Bins.fit(risks, np.isnan(risks), effective_weights(weights))
+        return replace(self, score_bins=bins)
+
+    def with_flags(self, flagged: Flags, weights: Floats, times: Floats | None = None) -> "Profile":
+        """From the held-out rows that were worth flagging."""
+        periods = [np.arange(len(flagged))]
+        if times is not None and len(times) >= _PERIODS:
+            periods = np.array_split(np.argsort(times, kind="stable"), _PERIODS)
+        shares = [float(np.average(flagged[x], weights=weights[x])) for x in periods]
+        share = float(np.average(flagged, weights=weights))
+        return replace(self, flag_share=share, flag_range=(min(shares), max(shares)))
 
     def _check_state(self) -> None:
-        require_array(self.edges, "a profile's edges", shape=(None, len(_QUANTILES)))
-        require_array(self.totals, "a profile's totals", shape=(len(self.edges), _WIDTH))
-        require_array(
-            self.shares, "a profile's shares", shape=(len(self.edges), WATCHED_LEVELS + 1)
-        )
-        n_features = len(self.edges) - len(self.cost_columns)
-        require(len(self.bands) in (0, n_features), "a profile has bands for each feature")
-        require(not (np.abs(self.shares - 0.5) > 0.501).any(), "shares lie between 0 and 1")
-        require(0 <= self.flag_share <= 1, "the share flagged lies between 0 and 1")
+        require(len(self.effects) == len(self.columns), "each column of a profile has an effect")
+        shares = self.flag_share, *self.flag_range, *self.effects
+        require(all(0 <= share <= 1 for share in shares), "shares lie between 0 and 1")
+
+
+def column_effects(
+    names: Sequence[str], importances: Floats | None, priced: Sequence[str]
+) -> tuple[float, ...]:
+    """Each column's sway on the log odds against the strongest's. A cost column counts in full."""
+    if importances is None or not importances.any():
+        return (1.0,) * len(names)
+    sways = np.sqrt(importances / importances.max()).tolist()
+    return tuple(1.0 if name in priced else sways[at] for at, name in enumerate(names))
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A population stability index, and its mean for so many rows if nothing had changed."""
+
+    index: float
+    by_chance: float
+
+    @classmethod
+    def of(cls, bins: Bins, counts: Floats) -> "Shift":
+        return cls(*stability_index(bins.counts, counts))
+
+    @property
+    def word(self) -> str:
+        """By the customary marks of 0.1 and 0.25, unless chance could have passed them."""
+        if self.index < max(0.1, 4 * self.by_chance):
+            return "none"
+        return "moderate" if self.index < 0.25 else "large"
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    score: Shift | None
+    columns: dict[str, Shift]
 
 
 class DriftMonitor:
@@ -109,26 +129,20 @@ class DriftMonitor:
 
     def __init__(self, profile: Profile, schema: TableSchema) -> None:
         self._profile, self._schema = profile, schema
-        self._totals = np.zeros_like(profile.totals)
-        self._flagged = self._decided = 0
         columns = [*schema.columns, *map(Number, profile.cost_columns)]
-        self._feeds = list(map(FeedWatch, columns, profile.shares))
-        self._in_bands = [np.zeros_like(bands.counts) for bands in profile.bands]
-        self._scores_in_bands: Any = 0
+        self._columns = list(map(ColumnCounts, columns, profile.columns))
+        self._flagged = self._decided = 0
+        self._scores = np.zeros(len(profile.score_bins.counts) if profile.score_bins else 0)
 
     def add(self, features: Any, cost_values: Mapping[str, Floats]) -> None:
         """A cost column that is absent from `cost_values` is not watched."""
         columns = _columns(self._schema, features, self._profile.cost_columns, cost_values)
-        for at, (column, values, gaps) in enumerate(columns):
-            edges = self._profile.edges[at]
-            self._totals[at] += _totals(column, values, gaps, edges, np.ones(len(values)))
-            self._feeds[at].add(values[~gaps])
-            if at < len(self._in_bands):
-                self._in_bands[at] += self._profile.bands[at].count(values, gaps)
+        for counts, (_, values, missing) in zip(self._columns, columns, strict=True):
+            counts.add(values, missing)
 
     def add_risks(self, risks: Floats) -> None:
-        if bands := self._profile.score_bands:
-            self._scores_in_bands += bands.count(risks, np.isnan(risks))
+        if bins := self._profile.score_bins:
+            self._scores += bins.count(risks, np.isnan(risks))
 
     def add_gains(self, gains: Floats) -> None:
         """The gains of flagging these rows, if they are under the costs used in training."""
@@ -136,37 +150,39 @@ class DriftMonitor:
         self._decided += len(gains)
 
     def merge(self, other: "DriftMonitor") -> None:
-        """Add what another watch of the same model has seen."""
-        self._totals += other._totals
-        for feed, more in zip(self._feeds, other._feeds, strict=True):
-            feed.merge(more)
-        for counts, others in zip(self._in_bands, other._in_bands, strict=True):
-            counts += others
-        self._scores_in_bands += other._scores_in_bands
+        """Add what another monitor of the same model has seen."""
+        for counts, more in zip(self._columns, other._columns, strict=True):
+            counts.merge(more)
+        self._scores += other._scores
         self._flagged += other._flagged
         self._decided += other._decided
 
-    def stability(self, clock: str | None = None) -> Stability:
-        """The clock is left out, since later rows are later by nature."""
-        score, counts = self._profile.score_bands, self._scores_in_bands
-        columns = zip(self._schema.kinds, self._profile.bands, self._in_bands, strict=False)
+    def stability(self, time_column: str | None = None) -> Stability:
+        """The time column is left out, since later rows are later by nature."""
+        if (bins := self._profile.score_bins) is None:
+            return Stability(None, {})
         return Stability(
-            score.shift(counts) if score and np.any(counts) else None,
-            {name: bands.shift(x) for name, bands, x in columns if name != clock and x.any()},
+            Shift.of(bins, self._scores) if self._scores.any() else None,
+            {
+                x.column.name: Shift.of(x.profile.bins, x.binned)
+                for x in self._columns[: len(self._schema.columns)]
+                if x.column.name != time_column and x.binned.any()
+            },
         )
 
     def changes(self) -> dict[str, str | None]:
         """For each column, a sentence on what is most wrong with it, if anything is."""
-        names = [*self._schema.kinds, *self._profile.cost_columns]
-        chance = _FALSE_ALARM_RATE / max(1, len(names))  # A log may have only its history.
-        columns = zip(names, self._totals, self._profile.totals, self._feeds, strict=True)
-        found = {x: new[_ROWS] and _change(new, old, feed, chance) for x, new, old, feed in columns}
-        return {x: f"Column {x!r} {change}" if change else None for x, change in found.items()}
+        chance = FALSE_WARNING_RATE / max(1, len(self._columns))  # A log may have only its history.
+        found = {
+            counts.column.name: counts.change(chance, effect)
+            for counts, effect in zip(self._columns, self._profile.effects, strict=True)
+        }
+        return {name: change and f"Column {name!r} {change}" for name, change in found.items()}
 
     def warnings(self) -> list[str]:
-        if not (changes := self.changes()):
+        if not self._columns:
             return []
-        found = list(filter(None, changes.values()))
+        found = list(filter(None, self.changes().values()))
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS:,} more columns have changed."]
         return found + self._flag_rate_warning()
@@ -174,10 +190,11 @@ class DriftMonitor:
     def _flag_rate_warning(self) -> list[str]:
         if not self._decided:
             return []
-        rows, trained = self._decided, self._profile.totals[0, _ROWS]
-        now, then = self._flagged / rows, self._profile.flag_share
-        rose = now > 2 * then and beyond_chance(now, rows, then, trained, _FALSE_ALARM_RATE / 4)
-        fell = then > 2 * now and beyond_chance(then, trained, now, rows, _FALSE_ALARM_RATE / 4)
+        rows, trained = self._decided, self._profile.columns[0].rows
+        now, then, chance = self._flagged / rows, self._profile.flag_share, FALSE_WARNING_RATE / 4
+        least, most = self._profile.flag_range
+        rose = now > 2 * max(then, most) and beyond_chance(now, rows, then, trained, chance)
+        fell = 2 * now < min(then, least) and beyond_chance(then, trained, now, rows, chance)
         if not (rose or fell):
             return []
         return [
@@ -189,7 +206,7 @@ class DriftMonitor:
 
 def _columns(
     schema: TableSchema, features: Any, others: tuple[str, ...], cost_values: Mapping[str, Floats]
-) -> Iterator[tuple[Column, Floats, NDArray[np.bool_]]]:
+) -> Iterator[tuple[Column, Floats, Flags]]:
     """Each column, its numbers or level codes, and where it is empty."""
     for column, (_, cells) in zip(schema.columns, to_pandas(features).items(), strict=True):
         values = column.first_part(cells)
@@ -197,77 +214,3 @@ def _columns(
     for name in others:
         values = cost_values.get(name, np.empty(0))
         yield Number(name), values, np.isnan(values)
-
-
-def _size_edges(values: Floats) -> Floats:
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if not len(sizes):
-        return np.zeros(len(_QUANTILES))
-    # The outer edges stand well clear of the training rows, so that any row past them is odd.
-    logs = np.sort(np.log(sizes))
-    quantiles = np.exp(np.sort(coarsened(np.quantile(logs, _QUANTILES), logs)))
-    edges = quantiles * np.r_[0.05, np.ones(len(_QUANTILES) - 2), 20]
-    return np.array([float(f"{edge:.4g}") for edge in edges])
-
-
-def _totals(
-    column: Column, values: Floats, gaps: NDArray[np.bool_], edges: Floats, weights: Floats
-) -> Floats:
-    totals = np.zeros(_WIDTH)
-    totals[_ROWS], totals[_GAPS] = weights.sum(), weights[gaps].sum()
-    totals[_UNSEEN] = weights[np.isnan(values) & ~gaps].sum()
-    if column.is_amount:
-        totals[_ZEROS] = weights[values == 0].sum()
-        sized = np.isfinite(values) & (values != 0)
-        sizes, weights = np.abs(values[sized]), weights[sized]
-        totals[_LOG_SIZE] = (np.log(sizes) * weights).sum()
-        # The margin keeps a value on an edge in its bin when it is read as float32 instead.
-        bins = (sizes > edges[:, None] * (1 + 1e-6)).sum(axis=0, dtype=np.uint8)
-        totals[_SIZES:] = np.bincount(bins, weights, len(edges) + 1)
-    return totals
-
-
-def _change(new: Floats, old: Floats, feed: FeedWatch, chance: float) -> str | None:
-    """The rest of a sentence on what is most wrong with a column, if anything is."""
-    for total, least, state, advice in (
-        (_GAPS, _LARGE_SHIFT, "is empty", "Check the export"),
-        (_UNSEEN, _MANY_UNSEEN, "has a category that training never saw", "Check its spelling"),
-        (_ZEROS, 0.5, "is 0", "Check the export"),
-    ):
-        now, then = new[total] / new[_ROWS], old[total] / old[_ROWS]
-        large = now - then > least or (now == 1 and total == _GAPS)
-        if large and beyond_chance(now, new[_ROWS], then, old[_ROWS], chance):
-            return (
-                f"{state} in {now:.0%} of the rows, against {then:.0%} expected from training. "
-                f"{advice}, or refit on recent rows."
-            )
-    if change := feed.change(old[_ROWS] - old[_GAPS], chance):
-        return change
-    now, then = new[_ZEROS] / new[_ROWS], old[_ZEROS] / old[_ROWS]
-    if then - now > _LARGE_SHIFT and beyond_chance(then, old[_ROWS], now, new[_ROWS], chance):
-        return (
-            f"is 0 in only {now:.0%} of the rows, against {then:.0%} in training. Check the "
-            "export, or refit on recent rows."
-        )
-    return _change_of_size(new, old, chance)
-
-
-def _change_of_size(new: Floats, old: Floats, chance: float) -> str | None:
-    rows, trained = new[_SIZES:].sum(), old[_SIZES:].sum()
-    if not (rows and trained):
-        return None
-    distance = np.abs(np.cumsum(new[_SIZES:] / rows - old[_SIZES:] / trained)).max()
-    # The Kolmogorov-Smirnov bound. A few rows cannot pass it, but they can lie far outside.
-    by_chance = np.sqrt(np.log(2 / chance) / 2 * (1 / rows + 1 / trained))
-    all_outside = trained >= 200 and rows in (new[-1], new[_SIZES] if rows > 1 else 0)
-    if distance <= max(_LARGE_SHIFT, by_chance) and not all_outside:
-        return None
-    now, then = np.exp(new[_LOG_SIZE] / rows), np.exp(old[_LOG_SIZE] / trained)
-    sizes = f"its typical size is {_rounded(now)}, against {_rounded(then)} in training"
-    if max(now / then, then / now) < 1.5:
-        return f"has shifted: {sizes}. Check the export, or refit on recent rows."
-    return f"may have changed its units: {sizes}. Convert it, or refit on recent rows."
-
-
-def _rounded(size: float) -> str:
-    return grouped_number(float(f"{size:.3g}"))

@@ -28,7 +28,7 @@ from steelyard.history.events import (
     Field,
     Longs,
 )
-from steelyard.history.keys import key_of, keys_of
+from steelyard.history.keys import IdFormat, check_id, check_ids, key_of, keys_of
 from steelyard.history.rolling import Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.history.zones import zone_of
@@ -108,6 +108,7 @@ class Log:
     categories, numbers : the other columns that are followed through an entity's past.
     scales : for each of `numbers`, its centre and the worth of a step in a window's sums.
     missing : more words and codes that stand for no id or level.
+    id_formats : by entity. Before model format 3 there were none, and look-alikes were merged.
     """
 
     timeline: Timeline
@@ -117,6 +118,7 @@ class Log:
     scales: Floats
     outcomes: LogLabels
     missing: tuple[str, ...] = ()
+    id_formats: dict[str, IdFormat] = field(default_factory=dict)
 
     def as_read(self, habits: Mapping[str, ColumnFormat], missing: Sequence[str]) -> "Log":
         """With what a reader saw of the columns before it made a frame of them."""
@@ -158,6 +160,11 @@ class Log:
         texts = dict.fromkeys((*self.entities, *self.categories), "category")
         return texts | time_kinds(self.timeline.column) | {x.name: x.reading for x in self.numbers}
 
+    @cached_property
+    def exact_entities(self) -> frozenset[str]:
+        """Those whose ids are told apart by case, blanks and leading zeros too."""
+        return frozenset(name for name, written in self.id_formats.items() if written.exact)
+
     @property
     def uses_labels(self) -> bool:
         return self.outcomes.delay is not None
@@ -183,7 +190,10 @@ class Log:
                 row=numbered[row],
             )
         columns: dict[Field, NDArray[Any]] = {TIME: times}
-        columns |= {x: keys_of(cells[x], self.missing) for x in (*self.entities, *self.categories)}
+        for name in (*self.entities, *self.categories):
+            columns[name] = keys_of(cells[name], self.missing, name in self.exact_entities)
+        for name, written in self.id_formats.items():
+            check_ids(name, cells[name], written, numbered)
         columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
         columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
         if self.outcomes.arrival is not None:
@@ -202,10 +212,14 @@ class Log:
         numbers = [x.encode_cell(cells.get(x.name)) for x in self.numbers]
         if time is None or None in numbers or not all(name in cells for name in self.columns):
             return self.read(as_table(dict(cells)))
-        gaps, keyed = [*map(key_of, self.missing)], (*self.entities, *self.categories)
-        keys = [GAP if (key := key_of(cells[name])) in gaps else key for name in keyed]
         columns: dict[Field, NDArray[Any]] = {TIME: np.array(time[:1])}
-        columns |= zip(keyed, np.array(keys, np.int64)[:, None], strict=True)
+        for name in (*self.entities, *self.categories):
+            exact = name in self.exact_entities
+            key = key_of(cells[name], exact)
+            is_missing = any(key == key_of(word, exact) for word in self.missing)
+            columns[name] = np.array([GAP if is_missing else key], np.int64)
+        for name, written in self.id_formats.items():
+            check_id(name, cells[name], written)
         singles = _as_singles(np.array(numbers, np.float64))
         columns |= zip(self.number_names, singles, strict=True)
         columns[LABEL] = np.array([UNLABELLED], np.int8)

@@ -6,6 +6,7 @@ import numpy as np
 
 from steelyard.errors import InputError
 from steelyard.history.batch import Grouped, Sorted
+from steelyard.history.checks import profile_log
 from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events
 from steelyard.history.features import Feature
 from steelyard.history.label_maturity import usual_wait
@@ -59,7 +60,8 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
     pauses = np.diff(np.sort(times[~events.span.outliers(times)]))
     pauses = pauses[pauses > 0]
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
-    return HistorySpec(log, tuple(dict.fromkeys(features)), float(prior), int(pause))
+    distinct = tuple(dict.fromkeys(features))
+    return HistorySpec(log, distinct, float(prior), int(pause), profile_log(log, events))
 
 
 def count_values(events: Events, name: str) -> int:

@@ -13,6 +13,7 @@ from steelyard.features.kinds import Column, fit_column
 from steelyard.features.time_column import SplitDate, named_times
 from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
+from steelyard.history.keys import IdFormat
 from steelyard.history.log import Log, LogLabels, read_numbers
 from steelyard.history.rolling import BITS, Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
@@ -107,7 +108,9 @@ def fit_log(
     numbers = tuple(column for column in columns if column.is_amount)[:MOST_NUMBERS]
     categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)
     scales = np.reshape([_scale(read_numbers(x, some[x.name])) for x in numbers], (-1, 2))
-    return Log(timeline, entities, categories[:MOST_CATEGORIES], numbers, scales, outcomes)
+    id_formats = {name: IdFormat.fit(rows[name]) for name in entities}
+    categories = categories[:MOST_CATEGORIES]
+    return Log(timeline, entities, categories, numbers, scales, outcomes, id_formats=id_formats)
 
 
 def _varies(column: Column, rows: pd.DataFrame) -> bool:

@@ -1,13 +1,14 @@
 """Which features a log gets, and how to work them out. It holds no row and no id."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from steelyard._support.state import require
+from steelyard.features.column_profile import ColumnProfile
 from steelyard.history.batch import BatchAggregator
 from steelyard.history.events import Events
 from steelyard.history.features import KINDS, OWN, Constants, Feature
@@ -29,12 +30,14 @@ class HistorySpec:
     ----------
     prior : the share of positives in training.
     pause : the longest time without an event that is ordinary in this log, in ticks.
+    profiles : of the log's columns in training, against which a history is checked.
     """
 
     log: Log
     features: tuple[Feature, ...]
     prior: float
     pause: int
+    profiles: dict[str, ColumnProfile] = field(default_factory=dict)
 
     def keeping(self, positions: Sequence[int]) -> "HistorySpec":
         return replace(self, features=tuple(self.features[at] for at in positions))

@@ -14,8 +14,9 @@ from steelyard._support.frames import as_table, find_columns
 from steelyard.errors import InputError, warn
 from steelyard.estimator.inputs import remember_columns
 from steelyard.estimator.parameters import parameters
+from steelyard.history.checks import history_warnings
 from steelyard.history.events import Events
-from steelyard.history.joining import cautions, joined, read_history
+from steelyard.history.joining import joined, read_history
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan
 from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
@@ -111,8 +112,8 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         earlier = self.events_ if history is None else read_history(log, history)
         events = joined(log, earlier, rows, recipe.reach)
         if history is not None:
-            for caution in cautions(recipe, earlier, rows):
-                warn(caution)
+            for warning in history_warnings(recipe, earlier, rows):
+                warn(warning)
         return self._frame(X, events, rows)
 
     def _frame(self, X: Any, events: Events, rows: Events) -> pd.DataFrame:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, to_pandas
 from steelyard.errors import warn
-from steelyard.history.joining import cautions, joined, read_history
+from steelyard.history.checks import history_warnings
+from steelyard.history.joining import joined, read_history
 from steelyard.history.rolling import Values
 from steelyard.history.spec import HistorySpec
 from steelyard.history.wording import sentence
@@ -30,8 +31,8 @@ class HistoryValues:
         rows = log.read(X, log.labels_in(X) if y is None else y)
         earlier = read_history(log, history)
         events = joined(log, earlier, rows, recipe.reach)
-        for caution in cautions(recipe, earlier, rows):
-            warn(caution)
+        for warning in history_warnings(recipe, earlier, rows):
+            warn(warning)
         return cls(recipe, recipe.measure(events, rows))
 
     def __getitem__(self, rows: Any) -> "HistoryValues":

@@ -24,8 +24,8 @@ from steelyard.evaluation.paired import PairedComparison, Rival
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
+from steelyard.features.drift import Stability
 from steelyard.features.kinds import Date
-from steelyard.features.stability import Stability
 from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_source, open_labelled
 from steelyard.jobs.scoring import Scorer, load_model, spool
 from steelyard.jobs.source import Source

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.names import locate
-from steelyard.errors import InputError
+from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
 from steelyard.history.events import LABEL, TIME, UNLABELLED, Events
@@ -43,11 +43,15 @@ def read_events(
     `name` is put before a message about the rows.
     """
     part_rows: list[int] = []
+    said = set()
 
     def batches() -> Iterator[Events]:
         for part in source.each(runner, _read, (log, source.target, labels, name)):
             part_rows.append(0)
-            for events in part:
+            for events, warnings in part:
+                for warning in (x for x in warnings if (x.code, x.column) not in said):
+                    said.add((warning.code, warning.column))
+                    warn(warning.within(name) if name else warning)
                 part_rows[-1] += len(events)
                 runner.progress("Reading the log", sum(part_rows), 0)
                 yield events
@@ -59,16 +63,18 @@ def read_events(
 
 def _read(
     shared: tuple[Log, str | None, Labels | None, str], batches: Iterable[Batch], _: None
-) -> Iterator[Events]:
+) -> Iterator[tuple[Events, list[SteelyardWarning]]]:
     log, target, labels, name = shared
     for batch in batches:
         y = log.labels_in(batch.frame) if target is None else batch.frame[target]
         if labels is not None and y is not None:
             y = y.astype(str).map(labels.classes)
         try:
-            yield log.read(batch.frame, y, batch.rows)
+            with held_warnings() as held:
+                events = log.read(batch.frame, y, batch.rows)
         except InputError as error:
             raise (error.within(name) if name else error) from None
+        yield events, held
 
 
 def open_with(log: Log, source: Source) -> Source:

@@ -24,7 +24,7 @@ from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
 from steelyard.features.kinds import Number
-from steelyard.history.joining import cautions
+from steelyard.history.checks import history_warnings
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.history_join import (
@@ -157,10 +157,11 @@ class Scorer:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
         if (recipe := self.model.recipe_) is None:
             return source, None
-        history = read_earlier(runner, recipe.log, self._history, self._options, source.target)
-        rows = read_events(runner, source, recipe.log, name=source.name)
+        with held_warnings() as held:
+            history = read_earlier(runner, recipe.log, self._history, self._options, source.target)
+            rows = read_events(runner, source, recipe.log, name=source.name)
         source = follow(runner, recipe, source, rows, history)
-        self._cautions = list(cautions(recipe, history, rows.events))
+        self._cautions = list(map(str, (*held, *history_warnings(recipe, history, rows.events))))
         return source, rows
 
     def decide(

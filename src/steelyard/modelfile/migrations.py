@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import asdict
+from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from steelyard.decisions.cells import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
+from steelyard.features.drift import column_effects
 from steelyard.modelfile.encoding import Record, records_in
 from steelyard.modelfile.manifest import entries
 
@@ -199,3 +201,51 @@ TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)
 
 _LOGISTIC = "linear.NewtonLogisticRegression", "multiclass.FilledLogistic"
 TO_3.add(*_LOGISTIC, l1_ratio=0.0, class_weight=None)
+
+
+TO_3.add("history.Log", id_formats={})
+
+
+@TO_3.step("auto.AutoCostClassifier")
+def _a_profile_for_each_column(old: Record) -> None:
+    """Format 2 kept quantiles of sizes beside the bins, and nothing of periods or of a history."""
+    profile, recipe = old["profile_"], old["recipe_"]
+    names = [*(column["name"] for column in old["schema_"]["columns"]), *profile["cost_columns"]]
+    arrays = (profile.pop(name) for name in ("totals", "edges", "shares", "bands"))
+    columns = tuple(starmap(_column_profile, zip_longest(*arrays)))
+    profile.update(
+        columns=columns,
+        effects=column_effects(names, old["explainer_"]["importances"], profile["cost_columns"]),
+        flag_range=(profile["flag_share"],) * 2,
+        score_bins=profile.pop("score_bands"),
+    )
+    if recipe is not None:
+        numbers = {column["name"] for column in recipe["log"]["numbers"]}
+        recipe["profiles"] = {x: y for x, y in zip(names, columns, strict=True) if x in numbers}
+        shares = np.array([1 - recipe["prior"], recipe["prior"], 0, 0])
+        labels = old["origin_"]["rows"].sum() * shares
+        bins = Record("features.Bands", edges=np.array([0.5, 1.5]), counts=labels)
+        totals = np.r_[labels.sum(), np.zeros(5)]
+        recipe["profiles"][""] = _column_profile(totals, np.zeros(9), np.zeros(1), bins)
+
+
+def _column_profile(totals: Any, sizes: Any, shares: Any, bins: Record | None) -> Record:
+    (rows, missing, zeros, unseen, log_size), sized = totals[:5], totals[5:].sum()
+    negatives = sized / 2
+    if bins is None:
+        bins = Record("features.Bands", edges=np.empty(0), counts=np.r_[rows - missing, missing])
+    else:
+        negatives = min(sized, bins["counts"][:-2][bins["edges"] < 0].sum())
+    # The first and the last decile of a normal distribution lie 2.56 deviations apart.
+    spread = np.log(sizes[6] / sizes[2]) / 2.56 if sized else 0.0
+    log_square = sized * spread**2 + log_size**2 / (sized or 1)
+    # Shares were not kept of a column that came in long runs, such as a month.
+    in_runs = float(np.isnan(shares[0]))
+    return Record(
+        "features.ColumnProfile",
+        bins=bins,
+        totals=np.array([rows, missing, unseen, zeros, negatives, sized, log_size, log_square]),
+        limits=np.nan_to_num(sizes[[0, -1]]),
+        periods=np.zeros(1),
+        tolerances=np.array([[0, 0, 0, 0, 0, in_runs, in_runs]]),
+    )

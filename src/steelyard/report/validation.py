@@ -10,8 +10,8 @@ from steelyard.auto.provenance import Origin
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity
 from steelyard.evaluation.discrimination import Discrimination
+from steelyard.features.drift import Shift
 from steelyard.features.kinds import Date
-from steelyard.features.stability import Shift
 from steelyard.features.time_column import spell_time
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.figures import Grid, count, estimate_as_data, share, short

@@ -24,10 +24,12 @@ def population(rows, seed):
     )
 
 
-def watching(X, flag_share=0.1, costs=None, weights=None):
+def watching(X, flag_share=0.1, costs=None, weights=None, importances=None):
     schema = TableSchema.fit(X)
     weights = np.ones(len(X)) if weights is None else weights
-    return DriftMonitor(Profile.fit(schema, X, costs or {}, weights, flag_share), schema)
+    profile = Profile.fit(schema, X, costs or {}, weights, importances=importances)
+    flagged = np.arange(len(X)) < flag_share * len(X)
+    return DriftMonitor(profile.with_flags(flagged, weights), schema)
 
 
 def warnings_on(new, trained=1000, seed=0):
@@ -154,3 +156,58 @@ def test_the_flag_rate_must_be_far_and_beyond_chance(flagged, rows, warns):
     watch = watching(population(1000, 0), flag_share=0.1)
     watch.add_gains(np.where(np.arange(rows) < flagged, 1.0, -1.0))
     assert any("flag rate" in warning for warning in watch.warnings()) == warns
+
+
+@pytest.mark.parametrize("column", ["income", "mostly zero", "mostly empty", "count"])
+def test_a_flipped_sign_names_the_column(column):
+    new = population(600, 1)
+    new[column] *= -1
+    (warning,) = warnings_on(new)
+    assert warning.startswith(f"Column {column!r} may have changed its sign")
+
+
+@pytest.mark.parametrize("offset", [0.4, 1.0, -2.0])
+def test_a_flipped_sign_is_seen_in_a_column_that_has_both(offset):
+    watch = watching(population(3000, 0)[["centred"]] + offset)
+    watch.add(-(population(1000, 1)[["centred"]] + offset), {})
+    (warning,) = watch.warnings()
+    assert "may have changed its sign" in warning
+
+
+def seasonal(days, seed):
+    rng = np.random.default_rng(seed)
+    day = np.repeat(days, 20)
+    season = np.sin(2 * np.pi * day / 365)
+    return pd.DataFrame(
+        {
+            "year": 2020 + day // 365,
+            "month": [f"m{x}" for x in day % 365 // 31],
+            "price": rng.lognormal(4 + 0.5 * season, 0.3),
+            "temperature": rng.normal(5 + 12 * season, 3),
+        }
+    )
+
+
+@pytest.mark.parametrize("length", [2, 30, 90])
+def test_the_seasons_that_training_showed_are_quiet(length):
+    for start in range(600, 1000, 45):
+        watch = watching(seasonal(np.arange(600), 0))
+        watch.add(seasonal(np.arange(start, start + length), 1), {})
+        assert watch.warnings() == []
+
+
+@pytest.mark.parametrize("fault", [lambda x: 100 * x, np.negative, lambda x: 55.0, lambda x: None])
+def test_a_broken_feed_stands_out_from_the_seasons_even_in_an_idle_column(fault):
+    watch = watching(seasonal(np.arange(600), 0), importances=np.array([0, 0, 0, 1.0]))
+    new = seasonal(np.arange(600, 630), 1)
+    watch.add(new.assign(price=fault(new["price"])), {})
+    (warning,) = watch.warnings()
+    assert warning.startswith("Column 'price'")
+
+
+@pytest.mark.parametrize(("importance", "warnings"), [(0.001, 0), (0.5, 1)])
+def test_a_shift_is_weighed_by_the_columns_effect(importance, warnings):
+    old, new = (population(2000, seed)[["centred", "income"]] + 20 for seed in (0, 1))
+    watch = watching(old, importances=np.array([importance, 1 - importance]))
+    watch.add(new.assign(centred=new["centred"] + 1.5), {})
+    assert len(watch.warnings()) == warnings
