@@ -101,11 +101,7 @@ def test_users_text_is_inert_in_the_terminal_and_in_spreadsheets(steelyard):
 def test_scoring_does_not_load_what_only_fitting_needs():
     code = """if True:
         import sys
-        from steelyard.cli.startup import loading
-        with loading():
-            import steelyard.jobs.predict, steelyard.jobs.scoring
-        assert "scipy.stats" not in sys.modules, "use `import scipy` and `scipy.stats.NAME`"
-        import scipy
-        assert scipy.stats.norm.cdf(0) == 0.5
+        import steelyard.jobs.predict, steelyard.jobs.scoring
+        assert not {"lightgbm", "matplotlib", "duckdb"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)

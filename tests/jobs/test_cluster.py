@@ -29,7 +29,7 @@ from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 from steelyard.jobs.predict import predict
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import Roles
+from steelyard.jobs.training import FitRequest
 from steelyard.tables.parquet import Parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -242,7 +242,7 @@ def test_a_worker_on_another_version(client):
 def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
     killer = Killer(client, "Cross-fitting")
     with DaskRunner(client, killer) as runner:
-        fit(again := unfitted(), Source.open(folder, target="label"), Roles("label"), runner)
+        fit(again := unfitted(), Source.open(folder, target="label"), FitRequest("label"), runner)
     assert killer.victim is None
     np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
 

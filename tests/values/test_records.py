@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from steelyard import InputError, load
 from steelyard.cli import run
@@ -51,6 +52,13 @@ def test_a_model_takes_its_own_records(model, records, tmp_path):
     for table in (rows, pd.DataFrame(rows), pd.json_normalize(rows)):
         np.testing.assert_allclose(model.predict_proba(table)[:, 1], expected)
     assert model.decisions(rows[0]).probabilities[0, 1] == pytest.approx(expected.iloc[0])
+
+
+def test_records_in_memory_make_the_same_model(model, records):
+    rows = [{key: value for key, value in row.items() if key != "y"} for row in records]
+    again = clone(model).fit(rows, [row["y"] for row in records])
+    row = next(row for row in rows if "coupon" not in row)
+    np.testing.assert_allclose(again.predict_proba(row), model.predict_proba(row))
 
 
 def test_a_key_that_training_always_had_is_still_needed(model, records):

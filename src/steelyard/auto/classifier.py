@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import column_names
+from steelyard._support.frames import as_records, column_names
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import (
     estimate_cost,
@@ -22,7 +22,7 @@ from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.predictor import Predictor, encode
 from steelyard.auto.privacy import anonymise
-from steelyard.auto.provenance import Origin, training_fingerprints, training_scores
+from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
 from steelyard.auto.recalibration import recalibrate, recent_rows
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
@@ -30,20 +30,21 @@ from steelyard.auto.search.learners.estimators import own_members
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
-from steelyard.auto.validation.log_rows import LogRows, WholeLog, log_roles, open_log
+from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import held_warnings, recorded_warnings, warn
 from steelyard.estimator.base import Training, named_columns, share_right
-from steelyard.estimator.inputs import seeds
+from steelyard.estimator.inputs import as_labels, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import Profile
 from steelyard.features.time_column import clock_in, local_times
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.threads import serial_blas
+from steelyard.values.records import read_records
 from steelyard.values.roles import ColumnRoles
 
 
@@ -130,6 +131,8 @@ class AutoCostClassifier(FittedModel):
         are read with them too.
     cost_habits_ : dict
         How each cost column was written, such as its decimal mark, to read a lone cell alike.
+    label_map_ : LabelMap
+        Finds the class of a label in any spelling.
     pooled_labels_ : dict
         The class of each label, if `--positive` made two classes of more labels.
     validation_ : dict
@@ -193,6 +196,7 @@ class AutoCostClassifier(FittedModel):
         groups: Any = None,
         times: Any = None,
         runner: Runner | None = None,
+        source: TrainingSource | None = None,
     ) -> "AutoCostClassifier":
         """Learn from labelled rows, and estimate the cost on new ones as `promise_`.
 
@@ -209,31 +213,38 @@ class AutoCostClassifier(FittedModel):
             Each period is held out after those before it. To name a column, use `time`.
         runner : Runner, optional
             Runs the folds and members, such as a `DaskRunner` on its cluster.
+        source : TrainingSource, optional
+            How the rows were read from a file. `fit_large` and the commands give it.
         """
-        given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
-        return self._fit(given, runner or Runner(self.n_jobs))
-
-    def _fit(
-        self, given: dict[str, Any], runner: Runner, whole: WholeLog | None = None
-    ) -> "AutoCostClassifier":
         check_search(self.method, self.budget)
-        self.target_name_, self.group_name_ = _name_of(given["y"]), _name_of(given["groups"])
-        self.missing_words_, self.pooled_labels_ = (), {}
+        runner, source = runner or Runner(self.n_jobs), source or TrainingSource()
+        if records := as_records(X):
+            X, formats = read_records(records)
+            source = replace(source, formats={**source.formats, **formats})
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
+        self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
+        self.missing_words_ = source.missing
+        self.pooled_labels_ = source.labels.pooled if source.labels else {}
         own_seeds, logged = seeds(self.random_state, 4), None
         with recorded_warnings() as self.warnings_, serial_blas:
             if log_roles(self):
                 most = rows_to_keep(self.budget)
-                logged, given = open_log(self, given, whole, most, own_seeds[3])
+                logged, given = open_log(self, given, source.whole_log, most, own_seeds[3])
             with logged.numbering() if logged else nullcontext():
                 training = self._start_fit(given["X"], given["y"], given["sample_weight"])
                 training = replace(training, groups=given["groups"], times=given["times"])
-                self._learn(training, runner, own_seeds[:3], logged)
+                self._learn(training, runner, own_seeds[:3], logged, source)
         if logged:
             self.held_out_ = replace(self.held_out_, rows=logged.kept[self.held_out_.rows])
         return self
 
     def _learn(
-        self, given: Training, runner: Runner, own_seeds: list[int], logged: LogRows | None
+        self,
+        given: Training,
+        runner: Runner,
+        own_seeds: list[int],
+        logged: LogRows | None,
+        source: TrainingSource,
     ) -> None:
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
@@ -244,7 +255,7 @@ class AutoCostClassifier(FittedModel):
 
         roles, most = ColumnRoles.of(self), rows_to_keep(self.budget)
         plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
-        self._adopt(plan)
+        self._adopt(plan, source)
         training, rows = plan.training, self._anonymise(plan.training, plan.rows)
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
@@ -280,11 +291,19 @@ class AutoCostClassifier(FittedModel):
             self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
-        self._learn_to_explain(replace(training, weights=given.weights), rows)
+        self._learn_to_explain(replace(training, weights=given.weights), rows, source)
 
-    def _adopt(self, plan: ValidationPlan) -> None:
-        self.schema_, self.used_columns_ = plan.schema, plan.used_columns
-        self.clock_, self.recipe_ = plan.time_column, plan.history
+    def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
+        self.schema_, self.used_columns_ = (
+            plan.schema.with_habits(source.formats),
+            plan.used_columns,
+        )
+        self.clock_ = plan.time_column and plan.time_column.with_habits(source.formats)
+        self.recipe_ = None
+        if plan.history is not None:
+            log = plan.history.log.as_read(source.formats, source.missing)
+            log = replace(log, outcomes=replace(log.outcomes, pooled=self.pooled_labels_))
+            self.recipe_ = replace(plan.history, log=log)
         self.identifiers_, self.validation_ = plan.identifiers, dict(plan.summary)
         self.group_name_ = plan.group_name or self.group_name_
 
@@ -298,7 +317,7 @@ class AutoCostClassifier(FittedModel):
         self.schema_, rows = anonymise(self.schema_, training.features, rows, ids, recurring, keep)
         return rows
 
-    def _learn_to_explain(self, training: Training, rows: Rows) -> None:
+    def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
         proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
         schema = self._blend_schema
@@ -306,7 +325,8 @@ class AutoCostClassifier(FittedModel):
         scores = held.risks(usual), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
             scores = training_scores(proba, rows, usual)
-        self.cost_habits_ = cost_habits(self.pricing_.costs, training.table)
+        inferred = cost_habits(self.pricing_.costs, training.table)
+        self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
         importances, times = self.explainer_.importances, training.times
         amounts = read_cost_columns(self.pricing_.costs, training.table)
         features, weights = training.features, training.weights
@@ -316,7 +336,9 @@ class AutoCostClassifier(FittedModel):
         )
         self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
         clock = clock_in(training.table, self.clock_)
-        self.origin_ = Origin.of(training.class_weights, clock.local if clock else None)
+        self.origin_ = Origin.of(
+            training.class_weights, clock.local if clock else None, source.name
+        )
         self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
 
     def recalibrate(
@@ -368,7 +390,11 @@ class AutoCostClassifier(FittedModel):
         history : as in `decisions`.
         """
         decided = self.predict(X, history=history)
-        return share_right(self._right_decisions(X, self._as_classes(y)), decided, sample_weight)
+        return share_right(
+            self._right_decisions(X, self.label_map_.as_classes(as_labels(y))),
+            decided,
+            sample_weight,
+        )
 
     def decisions(
         self,

@@ -4,10 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard._support.names import Names, locate
+from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.auto.explanations import Explainer
 from steelyard.auto.novelty import Novelty
@@ -19,7 +17,6 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
-from steelyard.estimator.inputs import as_labels
 from steelyard.evaluation.findings import Findings
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.drift import Profile
@@ -30,6 +27,7 @@ from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import NO_HABITS, ColumnFormat
+from steelyard.values.labels import LabelMap
 from steelyard.values.records import conformed
 
 
@@ -105,13 +103,6 @@ class FittedModel(CostClassifier):
         formats = self.cost_habits_ | {x.name: x.habits for x in self.schema_.columns}
         return conformed(X, formats)
 
-    def _as_classes(self, y: Any) -> Any:
-        """Labels in any spelling, as the classes that they belong to. Others stay as they are."""
-        known = {label: label for label in self.classes_.tolist()} | self.pooled_labels_
-        names, classes, labels = Names(known), list(known.values()), pd.Series(as_labels(y))
-        found = {label: names.find(label) for label in labels.unique()}
-        return labels.map({x: x if at is None else classes[at] for x, at in found.items()})
-
     def _recall(self, X: Any, history: Any) -> HistoryValues | None:
         self._check_fitted()
         self._check_history(history)
@@ -135,6 +126,10 @@ class FittedModel(CostClassifier):
         is_log = getattr(self, "recipe_", None) is not None
         # Only pandas keeps the rows of a frame with no columns, which a log's features may be.
         return super()._features(to_pandas(X) if is_frame(X) and is_log else X)
+
+    @property
+    def label_map_(self) -> LabelMap:
+        return LabelMap(self.classes_, self.pooled_labels_)
 
     @property
     def gain_cut_(self) -> float | None:

@@ -1,15 +1,19 @@
 """What a model was fitted on and recalibrated on, for whoever must vouch for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
 from steelyard.auto.rows import Rows
+from steelyard.history.events import Events
+from steelyard.history.log import Log
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
+from steelyard.values.column_format import ColumnFormat
+from steelyard.values.labels import LabelMap
 
 _FINGERPRINTS = 100
 _FEWEST_FEATURES = 3
@@ -44,6 +48,26 @@ class Origin:
     def _check_state(self) -> None:
         require_array(self.rows, "the rows of a fit")
         require(np.isfinite(self.span or 0).all(), "a fit's times are finite")
+
+
+@dataclass(frozen=True)
+class TrainingSource:
+    """What a reader settled about the training rows, which the frame made of them does not show.
+
+    Attributes
+    ----------
+    name : the file's, without its folder.
+    formats : how each column was written, so that later cells are read alike.
+    missing : the words and codes that stood for no value.
+    labels : the labels that each class is made of.
+    whole_log : reads every event of a log, of which the training rows may be a sample.
+    """
+
+    name: str = ""
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    labels: LabelMap | None = None
+    whole_log: Callable[[Log], Events] | None = None
 
 
 def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> Floats:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from steelyard._support.frames import column_names, row_count, to_pandas
@@ -16,7 +15,6 @@ from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import Origin, holds_training_rows
 from steelyard.auto.search.blend import Blend
 from steelyard.calibration import log_scores
-from steelyard.decisions.costs import label_position
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed, warn
@@ -44,11 +42,12 @@ def recent_rows(
     predictor: Predictor, X: Any, y: Any, weights: Any, groups: Any, history: Any
 ) -> LabelledRows:
     """From rows in memory. The groups are those of the fit's column, unless they are given."""
-    model, costs, size = predictor.model, predictor.policy.pricing.costs, row_count(X)
-    places, distinct = pd.factorize(labels := np.asarray(y) if model.recipe_ else as_labels(y))
+    model, size = predictor.model, row_count(X)
+    labels = np.asarray(y) if model.recipe_ else as_labels(y)
+    codes = model.label_map_.codes(labels)
     if len(labels) != size:
         raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
-    weights, past = as_row_counts(check_weights(weights, size)) * (places >= 0), None
+    weights, past = as_row_counts(check_weights(weights, size)) * (codes >= 0), None
     if recipe := model.recipe_:
         past, events = (
             HistoryValues.recall(recipe, X, history, labels),
@@ -57,8 +56,6 @@ def recent_rows(
         if unripe := find_unripe(recipe.log, events, recipe.prior):
             weights[events[TIME] > unripe.after] = 0
             warn(unripe.note)
-    named = model._as_classes(distinct).tolist() if len(distinct) else []
-    codes = np.array([label_position(x, costs.labels, "label") for x in named])[places]
     (at,) = locate([model.group_name_], column_names(X))
     if groups is None and model.group_name_ and at is not None:
         groups = to_pandas(X).iloc[:, at]

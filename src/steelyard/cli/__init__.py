@@ -12,11 +12,10 @@ from steelyard._support.version import __version__
 from steelyard.cli import commands, judging
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.demo import demo
-from steelyard.cli.export import export
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
+from steelyard.cli.running import spare_last_collection
 from steelyard.cli.serve import serve, store_commands
-from steelyard.cli.startup import spare_last_collection
 from steelyard.errors import InputError
 
 BAD_INPUT = 2
@@ -30,7 +29,7 @@ for _command in (
     judging.evaluate,
     judging.recalibrate,
     serve,
-    export,
+    commands.export,
     commands.compare,
     resample,
 ):

@@ -1,4 +1,4 @@
-"""The commands that fit and decide: each reads its options, calls a job and prints the result."""
+"""The commands that fit, decide and export: each reads its options, calls a job and prints."""
 
 import shlex
 from pathlib import Path
@@ -30,14 +30,13 @@ from steelyard.cli.options import (
     read_directions,
     read_share,
 )
-from steelyard.cli.running import present, refuse_one_file, working
-from steelyard.cli.startup import loading
-from steelyard.errors import InputError, recorded_warnings, warn
+from steelyard.cli.running import loading, present, refuse_one_file, working
+from steelyard.errors import InputError, listed, recorded_warnings, warn
 
 if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
     from steelyard.jobs.source import Source
-    from steelyard.jobs.training import Roles
+    from steelyard.jobs.training import FitRequest
 
 
 def fit(
@@ -99,17 +98,17 @@ def fit(
         "novelty_action": novelty_action,
         "alarm_budget": read_share(alarm_budget or "2%", "--alarm-budget"),
         "random_state": seed,
-        **log.settings(),
+        **rows.roles(log, asked.incumbent).parameters(),
     }
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.fit import fit as job
         from steelyard.tables import check_model_output
 
-        model, source, roles = _training(
+        model, source, request = _training(
             data, target, costs, rows, reading, report, settings, asked.incumbent
         )
         check_model_output(output, [*source.files, costs.costs])
-        outcome = job(model, source, roles, runner, asked.questions())
+        outcome = job(model, source, request, runner, asked.questions())
     present(outcome, warned, report, as_json, (model, output))
     if command := _with_entities(context.obj, rows.time, model.validation_):
         delay = "7d" if getattr(model.clock_, "kind", "") == "date" else "7"
@@ -202,7 +201,15 @@ def compare(
         from steelyard.jobs.compare import compare as job
 
         check_comparison(**settings)
-        opened = _training(data, target, costs, rows, reading, report, {"random_state": seed})
+        opened = _training(
+            data,
+            target,
+            costs,
+            rows,
+            reading,
+            report,
+            {"random_state": seed, **rows.roles().parameters()},
+        )
         compared = job(*opened, settings, runner)
     present(compared, warned, report, as_json)
 
@@ -216,18 +223,37 @@ def _training(
     report: Path | None,
     settings: dict[str, Any],
     incumbent: str | None = None,
-) -> tuple["AutoCostClassifier", "Source", "Roles"]:
+) -> tuple["AutoCostClassifier", "Source", "FitRequest"]:
     from steelyard.auto import AutoCostClassifier
-    from steelyard.jobs.training import Roles, open_training
+    from steelyard.jobs.training import FitRequest, open_training
     from steelyard.tables import check_report_output
 
-    roles = Roles(target, rows.group, costs=costs.request(reading), incumbent=incumbent)
-    group = None if rows.group in (rows.keep or ()) else rows.group
-    drop = list(dict.fromkeys(filter(None, [*(rows.drop or ()), group, incumbent])))
-    time = False if (rows.time or "").casefold() == "none" else rows.time
-    settings |= {"keep": rows.keep or None, "recurring": rows.recurring or None, "time": time}
-    settings["text"] = rows.text or None
-    model = AutoCostClassifier(drop=drop or None, **settings)
-    source = open_training(model, data, roles, reading.options())
+    request = FitRequest(target, rows.group, costs=costs.request(reading), incumbent=incumbent)
+    model = AutoCostClassifier(**settings)
+    source = open_training(model, data, request, reading.options())
     check_report_output(report, [*source.files, costs.costs])
-    return model, source, roles
+    return model, source, request
+
+
+def export(
+    model: Model,
+    *,
+    output: Annotated[Path, option("--output -o", "MODEL.onnx", "The graph to write.")],
+) -> None:
+    """Write the whole decision as an ONNX graph, for Java, Node or any ONNX Runtime."""
+    with loading():
+        from steelyard.export.exporting import export_file
+
+    graph, found = export_file(model, output)
+    ties = f" but for {found.ties:,} ties" if found.ties else ""
+    say(
+        f"On {found.rows:,} made-up rows with gaps and unseen levels, ONNX Runtime decides as "
+        f"predict --in-order does{ties}. Probabilities differ by at most "
+        f"{found.probability_gap:.1g}.\n\nInputs, with one value a row:"
+    )
+    by_content: dict[str, list[str]] = {}
+    for given in graph.graph.input:
+        by_content.setdefault(given.doc_string, []).append(given.name)
+    for holds, names in by_content.items():
+        say(f"  {listed(names)}\n    {holds}")
+    say(f"\nWrote the graph to {output}")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from steelyard.errors import InputError
+from steelyard.values.roles import ColumnRoles
 
 if TYPE_CHECKING:
     from steelyard.jobs.costs import CostRequest
@@ -157,10 +158,19 @@ class RowFlags:
         option("--keep", "COL", "A feature, whatever the checks find. Repeatable.", ROWS),
     ] = None
 
+    def roles(self, log: "LogFlags | None" = None, incumbent: str | None = None) -> ColumnRoles:
+        """Each option is the role of its name. Groups and the current rule are no features."""
+        given = dataclasses.asdict(self) | (dataclasses.asdict(log) if log else {})
+        group = given.pop("group")
+        unused = [*(self.drop or ()), None if group in (self.keep or ()) else group, incumbent]
+        given["drop"] = list(dict.fromkeys(filter(None, unused)))
+        given["time"] = False if (self.time or "").casefold() == "none" else self.time
+        return ColumnRoles(**given)
+
 
 @dataclass
 class LogFlags:
-    entity: Annotated[
+    entities: Annotated[
         list[str] | None,
         option("--entity", "COL", "Learn from each card's or machine's past. Repeatable.", LOGS),
     ] = None
@@ -170,10 +180,6 @@ class LogFlags:
     label_time: Annotated[
         str | None, option("--label-time", "COL", "Or: when each label became known.", LOGS)
     ] = None
-
-    def settings(self) -> dict[str, Any]:
-        given = {"label_delay": self.label_delay, "label_time": self.label_time}
-        return {"entities": self.entity or None, **given}
 
 
 @dataclass

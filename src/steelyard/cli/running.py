@@ -1,5 +1,6 @@
-"""What the commands share: where a job runs, and how its result is written and printed."""
+"""What the commands share: how a job starts, where it runs, and how its result is given."""
 
+import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard._support.atomic import all_or_none
 from steelyard.cli.console import progress_bars, say
-from steelyard.cli.startup import loading
 from steelyard.errors import InputError, warn
 
 if TYPE_CHECKING:
@@ -65,3 +65,22 @@ def present(
         say("\n".join([as_text(result), *([""] if done else []), *done]))
     for warning in result.warnings if as_json else summarise(result).cautions:
         warn(warning)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For imports and a model: they make very many objects, and next to no garbage to collect."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # The pair moves them to the oldest generation without a search.
+        if was_on:
+            gc.enable()
+
+
+def spare_last_collection() -> None:
+    """Call just before the process ends, when all memory is about to be freed anyway."""
+    gc.freeze()

@@ -22,7 +22,7 @@ from steelyard.decisions.cost_checks import (
 from steelyard.decisions.costs import Costs
 from steelyard.errors import ROW, InputError, listed, warn
 from steelyard.numerics.arrays import Codes, Floats
-from steelyard.values.column_format import NO_HABITS, ColumnFormat
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.series import infer_kinds, number_column
 
 
@@ -208,7 +208,7 @@ def read_cost_columns(
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
     positions = find_columns(costs.columns, column_names(X), why)
     columns = {
-        name: number_column(X, position, (habits or {}).get(name, NO_HABITS))
+        name: number_column(X, position, (habits or {}).get(name))
         for name, position in zip(costs.columns, positions, strict=True)
     }
     for name, values in columns.items():

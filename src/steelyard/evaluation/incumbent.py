@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import fold, locate
+from steelyard._support.names import ANSWERS, fold, locate
 from steelyard.decisions.limits import period_numbers
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
@@ -17,9 +17,6 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.series import as_floats
 
-_ANSWERS = dict.fromkeys(("1", "yes", "y", "true", "t"), 1) | dict.fromkeys(
-    ("0", "no", "n", "false", "f"), 0
-)
 _MOST_SPELLINGS = 1000
 _MISSING = -1
 _FEWEST_TO_TELL = 30
@@ -68,7 +65,7 @@ class Incumbent:
         for kind, names, found in (
             ("decisions", decisions, _among(texts, decisions)),
             ("labels", labels, _among(texts, labels)),
-            ("answers", (), [_ANSWERS.get(fold(x)) for x in texts]),
+            ("answers", (), [ANSWERS.get(fold(x)) for x in texts]),
         ):
             found = [at if fold(x) else _MISSING for x, at in zip(texts, found, strict=True)]
             if None in found or len(texts) < len(column.values):
@@ -196,7 +193,7 @@ def _unknown_values(name: str, texts: list[str], decisions: Sequence[Any]) -> In
     found = _among(texts, decisions)
     odd = [x for x, at in zip(texts, found, strict=True) if at is None and fold(x)]
     words = [x for x in odd if pd.isna(pd.to_numeric(fold(x), errors="coerce"))]
-    odd = [x for x in words if fold(x) not in _ANSWERS] or odd or texts
+    odd = [x for x in words if fold(x) not in ANSWERS] or odd or texts
     return InputError(
         f"The incumbent {name!r} holds {listed(odd, 4)}.{did_you_mean(odd[0], decisions)} It must "
         f"hold either decisions ({listed(decisions)}"

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from math import isnan
 
-from steelyard._support.names import fold
+from steelyard._support.names import ANSWERS, fold
 from steelyard.history.features import Feature
 from steelyard.history.log import Log, LogLabels
 
-_ANSWERS = {"0", "1", "-1", "true", "false", "yes", "no", "y", "n", "t", "f"}
-_YES = {"1", "true", "yes", "y", "t"}
 _MERE_LABELS = {"label", "labels", "target", "class", "y", "outcome"}
 
 
@@ -27,9 +25,9 @@ def positive_word(outcomes: LogLabels) -> str:
     rare = [label for at, label in enumerate(outcomes.classes) if at != outcomes.usual]
     if len(rare) != 1:
         return f"not {outcomes.classes[outcomes.usual]}"
-    if fold(rare[0]) not in _ANSWERS:
+    if fold(rare[0]) not in (*ANSWERS, "-1"):
         return str(rare[0])
-    if fold(rare[0]) not in _YES:
+    if not ANSWERS.get(fold(rare[0])):
         return f"labelled {rare[0]}"
     target = outcomes.target or "label"
     return "positive" if fold(target) in _MERE_LABELS else target.removeprefix("is_")

@@ -12,7 +12,8 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import Roles, read_training
+from steelyard.jobs.training import FitRequest, read_training
+from steelyard.values.roles import ColumnRoles
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +31,14 @@ class Compared:
 def compare(
     reader: AutoCostClassifier,
     source: Source,
-    roles: Roles,
+    request: FitRequest,
     settings: dict[str, Any],
     runner: Runner,
 ) -> Compared:
     """`reader` has the costs, the columns' parts and the seed; `settings` the other options."""
-    rows, labels, notes = read_training(reader, source, roles, runner)
-    names = ("costs", "drop", "keep", "recurring", "text", "time", "random_state")
-    shared = {name: getattr(reader, name) for name in names}
+    rows, labels, notes = read_training(reader, source, request, runner)
+    roles = {name: x for name, x in ColumnRoles.of(reader).parameters().items() if x is not None}
+    shared = {"costs": reader.costs, "random_state": reader.random_state, **roles}
     with source.naming():
         comparison = running.compare(**rows, **shared, **settings, runner=runner)
     counts = np.array(list(labels.counts.values()), float)

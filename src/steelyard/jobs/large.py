@@ -13,7 +13,7 @@ from steelyard.jobs.fit import fit
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import Scorer
-from steelyard.jobs.training import Roles, open_training
+from steelyard.jobs.training import FitRequest, open_training
 from steelyard.tables import ReadOptions
 from steelyard.values.roles import ColumnRoles
 
@@ -52,13 +52,13 @@ def fit_large(
     >>> simulate_payments(1000).to_csv("payments.csv", index=False)
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     """
-    roles = Roles(target, group, time, incumbent=incumbent)
+    request = FitRequest(target, group, time, incumbent=incumbent)
     dropped = list(ColumnRoles.of(model).drop)
     if incumbent is not None and incumbent not in dropped:
         model.set_params(drop=[*dropped, incumbent])
-    source = open_training(model, data, roles, ReadOptions(**options))
+    source = open_training(model, data, request, ReadOptions(**options))
     with runner_for(client) as runner:
-        evaluation = fit(model, source, roles, runner, EvaluationOptions.of(incumbent, by))
+        evaluation = fit(model, source, request, runner, EvaluationOptions.of(incumbent, by))
     notes = [x for x in (*evaluation.warnings, *evaluation.notes) if x not in model.warnings_]
     model.warnings_, model.findings_ = model.warnings_ + notes, evaluation.findings
     _say(notes)

@@ -20,12 +20,13 @@ from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import Labels, ReadOptions
 from steelyard.values.reading import TEXT
+from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import as_floats
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The columns that play a part of their own, and costs that wait to meet the labels."""
+class FitRequest:
+    """What a fit to a source takes besides the model: columns that become arguments, and costs."""
 
     target: str
     group: str | None = None
@@ -35,23 +36,20 @@ class Roles:
 
 
 def open_training(
-    model: AutoCostClassifier, data: Any, roles: Roles, options: ReadOptions | None
+    model: AutoCostClassifier, data: Any, request: FitRequest, options: ReadOptions | None
 ) -> Source:
     check_search(model.method, model.budget)
     log_roles(model)
-    dropped, cost_columns = _names(model.drop), _cost_columns(model, roles)
+    roles, cost_columns = ColumnRoles.of(model), _cost_columns(model, request)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
-    computed = {fold(name) for name in (*cost_columns, _clock(model, roles)) if name is not None}
-    kinds = {name: "category" for name in dropped if fold(name) not in computed}
-    kinds |= {name: "category" for name in _names(model.entities) if fold(name) not in computed}
-    source = Source.open(data, options, roles.target, kinds)
-    named = [("--group", roles.group), ("--time", _clock(model, roles))]
-    if split := SplitDate.named(_clock(model, roles), source.columns):
-        named[1:] = [("--time", name) for name in split.made_of]
-    named += [("--label-time", model.label_time), ("--incumbent", roles.incumbent)]
-    named += [("--entity", name) for name in _names(model.entities)]
-    for role in ("drop", "keep", "recurring", "text"):
-        named += [(f"--{role}", name) for name in _names(getattr(model, role))]
+    computed = {fold(name) for name in (*cost_columns, _clock(model, request)) if name is not None}
+    names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
+    kinds = {name: "category" for name in names if fold(name) not in computed}
+    source = Source.open(data, options, request.target, kinds)
+    named = [("--group", request.group), ("--incumbent", request.incumbent)]
+    for role, name in (("--time", request.time), *roles.named_columns()):
+        split = SplitDate.named(name, source.columns) if role == "--time" else None
+        named += [(role, part) for part in (split.made_of if split else [name])]
     for role, name in named:
         if name is not None and source.column(name) == source.target:
             raise InputError(f"{name!r} is the target, so it cannot also be given to {role}.")
@@ -70,7 +68,7 @@ def refuse_target_as_cost(source: Source, cost_columns: Iterable[str]) -> None:
 
 
 def read_training(
-    model: AutoCostClassifier, source: Source, roles: Roles, runner: Runner
+    model: AutoCostClassifier, source: Source, request: FitRequest, runner: Runner
 ) -> tuple[dict[str, Any], Labels, list[str]]:
     """The arguments of `fit` and `compare`, the labels, and notes on what was assumed.
 
@@ -80,9 +78,12 @@ def read_training(
     census = take_census(runner, source)
     with source.naming():
         labels = Labels.found(
-            census.spellings, target, as_text=source.has_text_labels, positive=roles.costs.positive
+            census.spellings,
+            target,
+            as_text=source.has_text_labels,
+            positive=request.costs.positive,
         )
-        costs, notes = roles.costs.costs(labels.counts, pooled=labels.pooled)
+        costs, notes = request.costs.costs(labels.counts, pooled=labels.pooled)
     model.costs = costs or model.costs
     if source.table and sum(census.part_rows) <= census.room:
         X, weights = source.table.read().frame, None
@@ -97,11 +98,11 @@ def read_training(
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
     if source.table:  # The reader has settled that this text is categories, whatever its look.
         X = X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
-    groups, time = roles.group and X[source.column(roles.group)], _clock(model, roles)
+    groups, time = request.group and X[source.column(request.group)], _clock(model, request)
     with source.naming():
         clock = named_times(X, time, "which --time names") if time else None
-        times = clock if roles.time else None
-        _check_roles(X, _cost_columns(model, roles), clock)
+        times = clock if request.time else None
+        _check_roles(X, _cost_columns(model, request), clock)
     return (
         {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times},
         labels,
@@ -109,17 +110,12 @@ def read_training(
     )
 
 
-def _names(given: Any) -> list[str]:
-    entries = given if isinstance(given, list | tuple) else [given]
-    return [entry for entry in entries if isinstance(entry, str)]
+def _clock(model: AutoCostClassifier, request: FitRequest) -> str | None:
+    return request.time or (model.time if isinstance(model.time, str) else None)
 
 
-def _clock(model: AutoCostClassifier, roles: Roles) -> str | None:
-    return roles.time or next(iter(_names(model.time)), None)
-
-
-def _cost_columns(model: AutoCostClassifier, roles: Roles) -> set[str]:
-    return {*roles.costs.columns, *getattr(model.costs, "columns", ())}
+def _cost_columns(model: AutoCostClassifier, request: FitRequest) -> set[str]:
+    return {*request.costs.columns, *getattr(model.costs, "columns", ())}
 
 
 def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> None:

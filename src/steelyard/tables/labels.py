@@ -129,6 +129,10 @@ class Labels:
         notes = _merged(named, column) + ([note] if note else [])
         return cls(spellings, column, found, notes, pooled)
 
+    @property
+    def map(self) -> LabelMap:
+        return LabelMap(self.counts, self.pooled)
+
     def clean(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The classes of the labelled rows, and which rows those are."""
         codes, spellings = pd.factorize(column)

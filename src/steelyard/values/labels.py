@@ -59,6 +59,12 @@ class LabelMap:
             warn(note, code="unknown_label", column=column)
         return np.array([*map(self.code, distinct.tolist()), NO_LABEL], np.intp)[places]
 
+    def as_classes(self, labels: NDArray[Any]) -> pd.Series:
+        """Each label's class. One that would be refused stays as it is."""
+        known = (x for x in pd.unique(labels) if self.pooled or not self.is_new(x))
+        classes = {x: self.classes[code] for x in known if (code := self.code(x)) != NO_LABEL}
+        return pd.Series(labels).map(lambda label: classes.get(label, label))
+
     def check(self, labels: list[Any], column: str | None = None) -> str | None:
         """Refuse a table's distinct labels if they are not this model's; else perhaps a note."""
         if not (new := list(filter(self.is_new, labels))):

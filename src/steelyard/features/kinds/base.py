@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.amounts import grouped_number
+from steelyard._support.names import TRUTHS
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
@@ -96,6 +97,6 @@ class Column:
 
 
 def _without_form(cell: Any) -> Any:
-    if isinstance(cell, str | bool) and str(cell).strip().lower() in ("true", "false"):
+    if isinstance(cell, str | bool) and str(cell).strip().lower() in TRUTHS:
         return str(cell).strip().lower()
     return cell.strip() if isinstance(cell, str) else cell

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from steelyard._support.names import by_value, fold, only_positions, plain, tidy
+from steelyard._support.names import TRUTHS, by_value, fold, only_positions, plain, tidy
 from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
 from steelyard.numerics.arrays import Floats, Ints
@@ -24,7 +24,7 @@ MOST_LEVELS = 50_000
 #: The last level, if training had enough rows of levels too rare to name. Unseen ones join it.
 RARE = "(rare levels)"
 _MOST_LEVELS_TO_QUOTE = 12
-_SAME_ANSWER = {"true": "1", "false": "0", "1": "true", "0": "false"}
+_SAME_ANSWER = TRUTHS | {digit: word for word, digit in TRUTHS.items()}
 _WHOLE_SECOND = re.compile(r"(\d\d:\d\d:\d\d)\.0+")
 # A spelling is common with the first many rows and that share of its word's, or with the second.
 _FEW_ROWS, _SMALL_SHARE, _MANY_ROWS = 5, 0.05, 100
