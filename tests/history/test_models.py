@@ -193,7 +193,7 @@ def test_bad_settings(card_log, fit_log, settings, message):
     [
         (lambda x: x.drop(columns="amount"), "history: .*no column 'amount'"),
         (lambda x: x.drop(columns="fraud"), "no column 'fraud'"),
-        (lambda x: x.assign(fraud="maybe"), "'maybe' is not one of"),
+        (lambda x: x.assign(fraud="maybe"), "'maybe', but the model knows only"),
         (lambda x: x.assign(time=x["time"].mask(x.index == 4)), "empty in row 5"),
         (lambda x: x.assign(time=x["time"].dt.tz_localize("Asia/Tokyo")), "zone Asia/Tokyo"),
         (lambda x: "log.csv", "read_table"),

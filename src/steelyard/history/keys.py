@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard._support.names import fold
+from steelyard._support.names import TRUTHS, fold
 from steelyard.errors import ROW, warn
 from steelyard.history.events import GAP, Longs
 from steelyard.numerics.arrays import Ints
@@ -113,7 +113,7 @@ def key_of(cell: Any, exact: bool = False) -> int:
 def _folded(cell: Any) -> str:
     whole = isinstance(cell, bool | np.bool_) or (isinstance(cell, float) and cell.is_integer())
     text = fold(int(cell) if whole else cell.hex() if isinstance(cell, bytes) else cell)
-    return {"true": "1", "false": "0"}.get(text, text)
+    return TRUTHS.get(text, text)
 
 
 def check_ids(name: str, ids: pd.Series, written: IdFormat, rows: Sequence[int] | Longs) -> None:

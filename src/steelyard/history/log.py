@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.frames import as_table, column_names, find_columns, to_pandas
-from steelyard._support.names import Names, locate
+from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
-from steelyard.errors import ROW, InputError, listed
+from steelyard.errors import ROW, InputError
 from steelyard.features.kinds import Column, Date
 from steelyard.features.time_column import time_cells, time_kinds
 from steelyard.history.events import (
@@ -34,7 +34,7 @@ from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.history.zones import zone_of
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import ColumnFormat
-from steelyard.values.numbers import is_gap_word
+from steelyard.values.labels import NO_LABEL, LabelMap
 
 _LARGEST_VALUE = 1e30
 
@@ -69,23 +69,12 @@ class LogLabels:
         return np.array([*map(self.sign, distinct.tolist()), UNLABELLED], np.int8)[positions]
 
     def sign(self, label: Any) -> int:
-        known, names = self._known
-        if (found := names.find(label)) is not None:
-            return NEGATIVE if known[found] == self.classes[self.usual] else POSITIVE
-        if label is None or is_gap_word(label):
-            return UNLABELLED
-        if self.pooled:
-            return self.sign(list(self.pooled.values())[-1])
-        raise InputError(
-            f"The label {label!r} is not one of {listed(self.classes)}. Correct it, or leave it "
-            "empty if it is not known yet.",
-            code="unknown_label",
-        )
+        code = self._map.code(label)
+        return UNLABELLED if code == NO_LABEL else NEGATIVE if code == self.usual else POSITIVE
 
     @cached_property
-    def _known(self) -> tuple[list[Any], Names]:
-        classes = {label: label for label in self.classes} | self.pooled
-        return list(classes.values()), Names(classes)
+    def _map(self) -> LabelMap:
+        return LabelMap(self.classes, self.pooled)
 
     def _check_state(self) -> None:
         require(
