@@ -275,10 +275,9 @@ def test_a_rows_answer_is_the_same_whatever_else_is_in_its_request(client):
     for size in (2, 2, 3, 5, 8, 16, 17, 30, 100, 700):
         chosen = rng.choice(good, size)
         found = client.post("/decide?reasons=2", json=[rows[at] for at in chosen]).json()
-        for at, answer in zip(chosen, found, strict=True):
-            expected = alone[at].json()
-            assert answer.pop("warnings") == expected.pop("warnings"), rows[at]
-            assert answer == pytest.approx(expected, rel=1e-12), rows[at]
+        assert isinstance(found, list), found
+        expected = pd.DataFrame([alone[at].json() for at in chosen])
+        pd.testing.assert_frame_equal(pd.DataFrame(found), expected, rtol=1e-12)
     for at in set(range(len(rows))).difference(good):
         refusal = client.post("/decide", json=[*(rows[x] for x in good), rows[at]]).json()
         assert (refusal["row"], refusal["column"]) == (len(good) + 1, alone[at].json()["column"])

@@ -235,13 +235,14 @@ def test_far_off_times_are_held_to_one_limit(log_file, history, first):
 
 def test_labels_that_are_later_than_the_model_assumes_are_noticed(log_file, history):
     with client_of(log_file, history=history, id_column="payment") as client:
-        for start in range(0, 900, 100):  # A hundred rows take a day.
+        for start in range(0, 1000, 100):  # A hundred rows take a day.
             decide(client, ROWS[start : start + 100])
-        client.post("/labels", json=labels_of(LATER[700:750]))
+        assert "No event of the last 10 days has a label" in client.get("/model").text
+        client.post("/labels", json=labels_of(LATER[800:850]))
         assert client.get("/model").json()["warnings"] == []
         client.post("/labels", json=labels_of(LATER[:200]))
     with client_of(log_file, id_column="payment") as client:
-        [warning] = [x for x in decide(client, ROWS[900])["warnings"] if "Labels reach" in x]
+        [warning] = [x for x in decide(client, ROWS[1000])["warnings"] if "Labels reach" in x]
         assert "days later than the model assumes" in warning
         assert warning in client.get("/model").json()["warnings"]
 
@@ -255,3 +256,20 @@ def test_rows_are_decided_between_many_labels(log_file, history):
         before = client.service.store.facts["last event"]
         assert client.post("/labels", json=bad).json()["row"] == 501
         assert client.service.store.facts["last event"] == before
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "words"),
+    [
+        (EARLIER.assign(fraud=None), "'fraud'"),
+        (EARLIER.assign(amount=100 * EARLIER["amount"]), "'amount'"),
+        (EARLIER[:-2400], "ends 23 days before"),
+    ],
+)
+def test_each_answer_says_what_is_wrong_with_the_history(log_file, history, spoilt, words):
+    spoilt.to_parquet(history)
+    for part, given in ((ROWS[:50], history), (ROWS[50:100], None)):
+        with client_of(log_file, history=given) as client:
+            answers = [decide(client, part[0]), *decide(client, part[1:])]
+            for found in [*answers, client.get("/model").json()]:
+                assert words in " ".join(found["warnings"])

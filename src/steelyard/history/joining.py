@@ -1,21 +1,17 @@
 """New rows and the history that comes with them, as one log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from steelyard._support.frames import as_table, is_frame
 from steelyard.errors import InputError
 from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
-from steelyard.history.spec import HistorySpec
 from steelyard.history.zones import check_same_zone
 from steelyard.numerics.arrays import Flags
-
-_ENOUGH_ROWS = 100
 
 
 def is_cold_start(history: Any) -> bool:
@@ -127,33 +123,3 @@ def _matches(theirs: Longs, ours: Longs) -> tuple[Longs, Longs]:
     partners += np.arange(len(ours)) - np.searchsorted(ours, ours)
     found = (partners < len(theirs)) & (theirs.take(partners, mode="clip") == ours)
     return their_order[partners[found]], our_order[found]
-
-
-def cautions(recipe: HistorySpec, history: Events | None, rows: Events) -> Iterator[str]:
-    """Ways in which this history will make the rows look other than they are."""
-    if history is None or not len(rows):
-        return
-    timeline, times, earlier = recipe.log.timeline, rows[TIME], history[TIME]
-    first, start = int(times.min()), int(earlier.min())
-    before = earlier[earlier <= first]
-    pause = first - int(before.max()) if len(before) else 0
-    if pause > max(2 * recipe.pause, recipe.reach / 50):
-        yield (
-            f"The history ends {timeline.spoken(pause)} before the new rows begin, at "
-            f"{timeline.moment(first - pause, history.zone)}. Entities will look quieter than they "
-            "were, and the estimated cost may not hold. Give history up to the first new row."
-        )
-    elif np.mean(times < min(start, first) + 0.75 * recipe.reach) > 0.5:
-        yield (
-            f"The history starts at {timeline.moment(start, history.zone)}, but the model looks "
-            f"back {recipe.spoken_reach}. Entities will look newer than they are, and "
-            "the estimated cost may not hold. Give a longer history."
-        )
-    for entity in recipe.log.entities if len(before) >= _ENOUGH_ROWS else ():
-        ours = pd.unique(rows[entity][: 100 * _ENOUGH_ROWS])
-        ours = ours[ours != GAP]
-        if len(ours) >= _ENOUGH_ROWS and not pd.Series(history[entity]).isin(ours).any():
-            yield (
-                f"No {entity!r} of the new rows is in the history. If some should be, check that "
-                "both spell their ids in the same way."
-            )

@@ -141,8 +141,8 @@ class _Backfill:
         if not has_seed and (self._absent or (usual and not their_usual)):
             raise InputError(
                 f"The events in {name} were stored for a model that did not use "
-                f"{listed(self._absent) or 'labels'}. Give --history with the log up to now: it "
-                "fills that in, and the store's answers and counts stay."
+                f"{listed(self._absent) or 'labels'}, or not as this one does. Give --history with "
+                "the log up to now: it fills that in, and the store's answers and counts stay."
             )
 
     def _merge(self, spec: HistorySpec, seed: Events) -> None:
@@ -189,7 +189,8 @@ class _Backfill:
             part = slice(start, start + _WRITTEN_AT_ONCE)
             changed, copies = picked(self._changed, part), picked(self._copies, part)
             table.retire(changed)
-            table.insert(changed, map(self._filled, changed[CELLS], table.cells_of(copies)))
+            both = zip(changed[CELLS], table.cells_of(copies), strict=True)
+            table.insert(changed, [given | json.loads(kept) for kept, given in both])
         for start in range(0, len(self._new), _WRITTEN_AT_ONCE):
             new = picked(self._new, slice(start, start + _WRITTEN_AT_ONCE))
             table.insert(new, table.cells_of(new))
@@ -199,6 +200,3 @@ class _Backfill:
             facts["seeded until"] = max(int(times.max()), facts.get("seeded until", -MOST_TICKS))
             if times.min() < facts.get("pruned before", -MOST_TICKS):
                 del facts["pruned before"]
-
-    def _filled(self, stored: str, given: dict[str, Any]) -> dict[str, Any]:
-        return given | json.loads(stored) | {name: given[name] for name in self._absent}

@@ -3,10 +3,12 @@
 import json
 from collections import deque
 from collections.abc import Sequence
+from itertools import compress
 from statistics import median_low
 
 import numpy as np
 
+from steelyard.history.checks import HistoryCheck
 from steelyard.history.events import (
     ARRIVAL,
     GAP,
@@ -20,7 +22,7 @@ from steelyard.history.events import (
     Field,
     Longs,
 )
-from steelyard.history.joining import cautions, merge_copies
+from steelyard.history.joining import merge_copies
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS
@@ -98,8 +100,12 @@ class EventStore:
         self._times = deque(times[-_EVENTS_ON_THE_CLOCK:].tolist(), _EVENTS_ON_THE_CLOCK)
         self._lateness = [deque[int](maxlen=_RECENT_LABELS) for _ in range(2)]
         self._late_labels: list[str] = []
+        self._last_labelled = -MOST_TICKS
         self._note_lateness(events)
-        self._start = int(times[0]) if len(times) else MOST_TICKS
+        self._check = None
+        if "seeded until" in facts and len(events):  # A cold start was asked for as such.
+            history = Events.of({x: events[x] for x in events.fields}, facts["zone"])
+            self._check = HistoryCheck(self._spec, history, [facts["seeded until"]])
         self._last_seen, self._pruned_before = (
             facts.get("last event", 0),
             facts.get("pruned before"),
@@ -116,8 +122,9 @@ class EventStore:
                 where = "steelyard_replaced_events WHERE replaced_at > ? AND number <= ?"
                 is_new = self._take_back(self._table.select(where, seen, seen), added)
                 self._note_lateness(added)
-            self._memory.add(added if is_new.all() else picked(added, is_new))
-            self._times.extend(added[TIME][is_new].tolist())
+            if len(added := picked(added, is_new)):
+                self._memory.add(added)
+                self._note_times(added)
             self._last_seen = facts["last event"]
         if facts.get("pruned before") != self._pruned_before:
             self._pruned_before = facts["pruned before"]
@@ -135,7 +142,7 @@ class EventStore:
     def measure(self, events: Events, ids: Longs) -> tuple[HistoryValues, list[list[str]]]:
         """Add the events, each once, and give their history and the warnings on it."""
         undo, events = self._store.undo, self._table.as_stored(events, ids)
-        cells, warnings = self._table.cells_of(events), self._row_warnings(events)
+        cells, changed = self._table.cells_of(events), np.ones(len(events), bool)
         if (stored := self._candidates(events)) is not None:
             events, theirs, ours = merge_copies(self._spec.log.fields, stored, events)
             copies = picked(stored, theirs)
@@ -144,15 +151,18 @@ class EventStore:
                 if time != events[TIME][at] or self._table.differ(kept, cells[at]):
                     raise Disagreement(at)
                 cells[at] = kept | cells[at]
+                changed[at] = cells[at] != kept
             events[REPORTED][ours] = copies[REPORTED]
-            self._table.retire(copies)
+            for field in {ID, LABEL, ARRIVAL, SEEDED}.intersection(events.fields):
+                changed[ours] |= events[field][ours] != copies[field]
+            self._table.retire(picked(copies, changed[ours]))
             self._memory.remove(copies)
             undo.callback(self._memory.add, copies)
-        self._insert(events, cells)
+        written = events if stored is None else picked(events, changed)
+        self._insert(written, list(compress(cells, changed)))
         measures = self._memory.measure(events)
         undo.callback(self._memory.remove, events)
-        self._times.extend(events[TIME].tolist())
-        return HistoryValues(self._spec, measures), warnings
+        return HistoryValues(self._spec, measures), self._note_times(events)
 
     def _candidates(self, events: Events) -> Events | None:
         """The stored events of which these may be copies: by id, or those of a history by time."""
@@ -213,6 +223,7 @@ class EventStore:
             self._lateness, (events[LABEL] != UNLABELLED, events[LABEL] == POSITIVE), strict=True
         ):
             recent.extend((events[REPORTED] - due)[posted & counted][-_RECENT_LABELS:].tolist())
+        self._last_labelled = _last_labelled(events, self._last_labelled)
         self._late_labels = []
         if spec.log.uses_labels and self.label_lateness() > max(spec.delay / 2, spec.reach / 100):
             spoken = spec.log.timeline.spoken
@@ -227,22 +238,39 @@ class EventStore:
         return max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
 
     def warnings(self) -> list[str]:
-        """What is wrong with the history as a whole."""
-        return self._late_labels
+        """What is wrong with the history that the next event will be decided from."""
+        spec, found = self._spec, self._check.warnings() if self._check else []
+        since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
+        if any(x.tally.counts_labels for x in spec.measures) and (
+            (wait := self.clock() - since) > spec.delay + spec.reach // 4
+        ):
+            found.append(
+                f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
+                "misses recent outcomes and the estimated cost may not hold. Post them to /labels."
+            )
+        return [*found, *self._late_labels]
 
-    def _row_warnings(self, events: Events) -> list[list[str]]:
-        times, shared = events[TIME], self._late_labels
-        if "seeded until" in self._store.facts and self._times and times.min() >= self._start:
-            ends = np.array([self._start, min(self._times[-1], times.min())])
-            shared = [*shared, *cautions(self._spec, Events.of({TIME: ends}, events.zone), events)]
+    def _note_times(self, events: Events) -> list[list[str]]:
+        """Move the clock on, and give the warnings of each event."""
+        times = events[TIME].tolist()
+        self._times.extend(times)
+        self._last_labelled = _last_labelled(events, self._last_labelled)
+        found = self._check.row_warnings(events) if self._check else [list[str]()] * len(times)
         edge = -MOST_TICKS if self._pruned_before is None else self._pruned_before
-        return [[_LATE] if x - self._spec.reach < edge else shared for x in times.tolist()]
+        return [
+            [_LATE] if time - self._spec.reach < edge else [*own, *self._late_labels]
+            for time, own in zip(times, found, strict=True)
+        ]
 
     def check_zone(self, events: Events) -> None:
         """A time column that has a zone of its own puts any time in its place."""
         log, zone = self._spec.log, self._store.facts.get("zone")
         if zone is not None and not getattr(log.timeline.column, "zone", ""):
             check_same_zone(log.time, zone, events.zone)
+
+
+def _last_labelled(events: Events, so_far: int) -> int:
+    return int(events[TIME][events[LABEL] != UNLABELLED].max(initial=so_far))
 
 
 def prune_events(store: Store, reach: int) -> None:

@@ -27,6 +27,8 @@ _COLUMNS: dict[Field, type] = {
     REPORTED: np.int64,
     SEEDED: np.int8,
 }
+#: Before a column's name in CELLS.
+KEY, EXACT_KEY, AMOUNT = "k:", "x:", "n:"
 _MOST_SPARE_COLUMNS = 32
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
@@ -62,9 +64,15 @@ class EventTable:
 
     def __init__(self, store: Store, log: Log) -> None:
         self._store, self._log = store, log
-        # A key is an int and a number a float, so a column that changed its kind is absent.
-        self._types: dict[str, type] = dict.fromkeys((*log.entities, *log.categories), int)
-        self._types |= dict.fromkeys(log.number_names, float)
+        keyed = (*log.entities, *log.categories)
+        self._cells = {self._cell_name(x, is_key=True): x for x in keyed}
+        self._cells |= {self._cell_name(x, is_key=False): x for x in log.number_names}
+
+    def _cell_name(self, column: str, is_key: bool) -> str:
+        """Models that read a column in different ways each have a cell of their own for it."""
+        if column in self._log.exact_entities:
+            return EXACT_KEY + column
+        return (KEY if is_key else AMOUNT) + column
 
     def as_stored(self, events: Events, ids: Longs, seeded: bool = False) -> Events:
         """Events that a log has read, with their keys hashed and with the store's fields."""
@@ -84,14 +92,12 @@ class EventTable:
         """Of each event that is to be stored."""
         names = [x for x in events.fields if isinstance(x, str)]
         columns = [[x if x == x else None for x in events[name].tolist()] for name in names]
+        names = [self._cell_name(x, events[x].dtype.kind == "i") for x in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def differ(self, stored: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
         """Whether two copies of an event disagree in a column that both have."""
-        return any(self._has(stored, name) and stored[name] != new[name] for name in self._types)
-
-    def _has(self, cells: Mapping[str, Any], name: str) -> bool:
-        return isinstance(cells.get(name, ""), self._types[name] | None)
+        return any(stored[cell] != new[cell] for cell in self._cells if cell in stored)
 
     def select(
         self, where: str, *values: Any, absent: dict[str, list[int]] | None = None
@@ -114,12 +120,10 @@ class EventTable:
             for at, (field, dtype) in enumerate(_COLUMNS.items())
         }
         cells = json.loads(f"[{','.join(fields[CELLS])}]")
-        for name, kind in self._types.items():
-            gap, dtype = (GAP, np.int64) if kind is int else (np.nan, np.float32)
-            values = [row.get(name, "") for row in cells]
-            fields[name] = np.array([x if type(x) is kind else gap for x in values], dtype)
-            if absent is not None and not set(map(type, values)) <= {kind, type(None)}:
-                lacking = [not self._has(row, name) for row in cells]
+        for cell, name in self._cells.items():
+            gap, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (GAP, np.int64)
+            fields[name] = np.array([row.get(cell, gap) for row in cells], dtype)
+            if absent is not None and any(lacking := [cell not in row for row in cells]):
                 absent.setdefault(name, []).extend(fields[NUMBER][lacking].tolist())
         arrivals = fields.pop(ARRIVAL)
         if self._log.outcomes.arrival is not None:
@@ -142,6 +146,8 @@ class EventTable:
     def retire(self, events: Events) -> None:
         """Move events aside before their new copies are inserted. Replicas must still see them."""
         store, numbers = self._store, events[NUMBER].tolist()
+        if not numbers:
+            return
         store.facts["last replacement"] = store.facts["last event"] + 1
         rows = "FROM steelyard_events WHERE number IN"
         keep = f"INSERT INTO steelyard_replaced_events SELECT *, CAST(? AS BIGINT) {rows}"

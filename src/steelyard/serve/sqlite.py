@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.history.events import GAP, NEVER, UNLABELLED
+from steelyard.serve.events import AMOUNT, KEY
 from steelyard.serve.store import VERSION, Store, StoreError
 
 _APPLICATION = int.from_bytes(b"STLY")
@@ -158,10 +159,12 @@ def _upgrade_version_1(store: SQLiteStore) -> None:
     for block in store.blocks("SELECT * FROM events ORDER BY rowid"):
         events = []
         for key, time, text, label, arrival, seeded in block:
-            cells = {
-                name: hashed(str(cell)) if isinstance(cell, int) and cell != GAP else cell
-                for name, cell in json.loads(text).items()
-            }
+            cells = {}
+            for name, cell in json.loads(text).items():
+                if isinstance(cell, int):
+                    cells[KEY + name] = GAP if cell == GAP else hashed(str(cell))
+                else:
+                    cells[AMOUNT + name] = cell
             number += 1
             key, arrival = GAP if key is None else hashed(key), GAP if arrival is None else arrival
             # Nothing says which labels were posted, so all stand against a history, as they did.
