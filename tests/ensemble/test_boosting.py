@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from sklearn import ensemble
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.datasets import make_classification
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from steelyard.decisions.costs import Costs
@@ -196,3 +197,25 @@ def test_easy_ensembles_probabilities_average_to_the_real_share():
     assert model.predict_proba(blobs(1900, 100, seed=1)[0])[:, 1].mean() == pytest.approx(
         0.05, abs=0.01
     )
+
+
+def _held_out_auc(model, n_classes):
+    weights = 0.8 ** np.arange(n_classes) if n_classes > 2 else np.array([9.0, 1.0])
+    X, y = make_classification(
+        4000, 20, n_informative=10, n_classes=n_classes, weights=weights / weights.sum(),
+        class_sep=1.5, random_state=3,
+    )  # fmt: skip
+    proba = model.fit(X[:2000], y[:2000]).predict_proba(X[2000:])
+    return roc_auc_score(y[2000:], proba if n_classes > 2 else proba[:, 1], multi_class="ovr")
+
+
+def test_the_default_easy_ensemble_is_as_good_as_one_of_fifty_stumps_a_stage():
+    stumps = EasyEnsembleClassifier(AdaBoostClassifier(n_estimators=50), random_state=0)
+    assert (
+        _held_out_auc(EasyEnsembleClassifier(random_state=0), 2) > _held_out_auc(stumps, 2) - 0.005
+    )
+
+
+def test_smoteboost_makes_headway_with_many_classes():
+    plain = _held_out_auc(AdaBoostClassifier(n_estimators=20, random_state=0), 12)
+    assert _held_out_auc(SMOTEBoostClassifier(n_estimators=20, random_state=0), 12) > plain - 0.005

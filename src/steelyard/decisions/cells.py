@@ -44,7 +44,7 @@ class Cell:
                 f"{value!r}. Put per-row costs in a column of the table and give its name."
             )
         try:
-            cell = cls(plain_number(float(value), 10), (("number", float(value)),))
+            cell = _number_cell(float(value))
         except ValueError:
             if len(text := str(value).strip()) > LONGEST:
                 raise InputError(
@@ -114,3 +114,8 @@ def _read(text: str, names: tuple[str, ...]) -> Steps:
         return (("column", text),)
     linear = _linear(text)
     return linear if None not in locate([linear[0][1]], names) else formulas.parse(text, names)
+
+
+@lru_cache(256)  # A matrix of many classes repeats a few numbers.
+def _number_cell(value: float) -> Cell:
+    return Cell(plain_number(value, 10), (("number", value),))

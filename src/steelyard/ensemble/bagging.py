@@ -92,7 +92,10 @@ class BaggingClassifier(Bagged):
 
     def _resampled(self, trainer: Trainer, rows: np.ndarray, sampler: Any) -> Bag:
         source = trainer.source if hasattr(sampler, "costs") else trainer.training.features
-        table = take_rows(source, trainer.rows[rows])
+        if type(sampler) is RandomUnderSampler:  # It reads only the labels.
+            table = np.broadcast_to(0.0, (len(rows), source.shape[1]))
+        else:
+            table = take_rows(source, trainer.rows[rows])
         labels, weights = self.classes_[trainer.codes[rows]], trainer.weights[rows]
         if _plan_says_all(sampler):
             plan = sampler.fit(table, labels, weights).plan_

@@ -212,7 +212,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
     Chawla et al. (2003). The new rows are discarded after each round, and the error is measured
     on the original rows only. M2 steps by a member's confidence, which in a stump is too low to
-    get anywhere, so the default stump's class shares are stretched until one of them is 0. A small,
+    get anywhere, so the default stump's class shares are stretched to run from 0 to 1. A small,
     pure leaf would leave no room for that, so it splits by least error instead of by Gini.
 
     Parameters

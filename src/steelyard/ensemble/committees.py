@@ -179,12 +179,9 @@ def as_votes(forest: Forest) -> Forest:
 
 
 def stretched(tree: Forest) -> Forest:
-    """The same tree, with its class shares moved away from equal ones until the least is 0."""
-    equal = 1 / tree.n_outputs
-    reach = equal - tree.values.min()
-    if reach < 1e-9:
-        return tree
-    return replace(tree, values=(equal + (tree.values - equal) * (equal / reach)).clip(0, 1))
+    """The same tree, with its class shares spread from 0 to 1 as AdaBoost.M2's plausibilities."""
+    low, span = tree.values.min(), np.ptp(tree.values)
+    return tree if span < 1e-9 else replace(tree, values=(tree.values - low) / span)
 
 
 def _require_weights(weights: np.ndarray, n_members: int) -> None:

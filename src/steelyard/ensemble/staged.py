@@ -23,6 +23,7 @@ from steelyard.ensemble.trainers import Trainer
 from steelyard.estimator.inputs import check_count, check_positive
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.threads import workers_for
+from steelyard.trees import TreeClassifier
 
 
 class _BoostedStages(Boosted, RareEnsemble):
@@ -36,7 +37,10 @@ class _BoostedStages(Boosted, RareEnsemble):
         if isinstance(given, AdaBoostClassifier | ensemble.AdaBoostClassifier):
             rate = given.learning_rate
             return AdaBoostClassifier(given.estimator, given.n_estimators, learning_rate=rate)
-        return AdaBoostClassifier(given, self.n_rounds)
+        return AdaBoostClassifier(self._weak_learner(), self.n_rounds)
+
+    def _weak_learner(self) -> Any:
+        return self.estimator
 
     def _member(self) -> Any:
         return self._booster()._member()
@@ -100,7 +104,7 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
     Parameters
     ----------
     estimator : classifier or None, default=None
-        The weak learner; None is a stump. An `AdaBoostClassifier` stands for a whole stage, and
+        The weak learner; None is a tree of depth 2. An `AdaBoostClassifier` stands for a stage, and
         gives its weak learner, its rounds and its learning rate.
     n_estimators : int, default=10
         The number of stages.
@@ -145,6 +149,10 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
     n_jobs: int | None = None
     random_state: Any = None
 
+    def _weak_learner(self) -> Any:
+        # Ten stumps underfit. Ten of these do as well as fifty stumps, in under half the time.
+        return TreeClassifier(max_depth=2) if self.estimator is None else self.estimator
+
     def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         return self._fit_some(trainer, seed, range(self.n_estimators))
 
@@ -171,7 +179,7 @@ class BalanceCascadeClassifier(_BoostedStages):
     Parameters
     ----------
     estimator, n_rounds, costs, drop, n_jobs, random_state
-        As in `EasyEnsembleClassifier`, whose attributes it also has.
+        As in `EasyEnsembleClassifier`, whose attributes it also has. The default is a stump.
     n_estimators : int, default=4
         The number of stages. With more, each drops less, so the thresholds are lower and the
         published rule flags more rows: give `costs` then.
