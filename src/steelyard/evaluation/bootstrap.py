@@ -32,6 +32,7 @@ class BootstrapSums:
 
     def __init__(self, width: int, n_parts: int = 1, buckets: int = _BUCKETS) -> None:
         self._sums, self.by_time = np.zeros((width, n_parts, buckets)), PeriodSums(width)
+        self._unseen, self._unseen_totals = np.zeros((2, width)), np.zeros(2)
 
     def add(
         self, values: Floats, units: Ints, times: Floats | None = None, parts: Ints | int = 0
@@ -44,6 +45,16 @@ class BootstrapSums:
         if times is not None:
             self.by_time.add(times, values)
 
+    def add_unseen(self, outcome: int, changes: Floats, importances: Floats) -> None:
+        """How one more audited row with this outcome would change the sums, for each row.
+
+        A small audit often holds no rare outcome at all, and resampling cannot draw what is not
+        there. So half of the resamples get a typical one, as in the mid-p gamma interval of a
+        weighted count (Fay and Kim 2017).
+        """
+        self._unseen[outcome] += importances @ changes
+        self._unseen_totals[outcome] += importances.sum()
+
     def by_unit(self, part: int = 0) -> Floats:
         """(units that have weight, columns)."""
         sums = self._sums[:, part].T
@@ -51,7 +62,12 @@ class BootstrapSums:
 
     def resampled(self, part: int = 0) -> Floats:
         """(resamples, columns) totals."""
-        return _resample(self.by_unit(part), seed=0)
+        totals = _resample(self.by_unit(part), seed=0)
+        if (possible := self._unseen_totals > 0).any():
+            typical = self._unseen[possible] / self._unseen_totals[possible, None]
+            rng, shape = np.random.default_rng(2), (RESAMPLES, len(typical))
+            totals += (rng.standard_exponential(shape) * (rng.random(shape) < 0.5)) @ typical
+        return totals
 
     def resampled_periods(self) -> tuple[Floats, Floats]:
         """The sums of a few periods, none if the rows had no times, and totals from resampling."""

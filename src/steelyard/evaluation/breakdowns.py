@@ -109,7 +109,7 @@ class SliceSums:
         self, rows: LabelledRows, baseline: Floats, parts: Ints, rivals: Mapping[str, Ints]
     ) -> None:
         """`parts` has each row's position among the names, and `rivals` their decisions."""
-        policy, weights, prices = self._policy, rows.weights, rows.prices()
+        policy, weights, prices = self._policy, rows.counted, rows.prices()
         flagged, positives = rows.decided != policy.default, rows.positives(policy.usual)
         columns = _Sums(
             weights,
@@ -120,7 +120,7 @@ class SliceSums:
             weights * (rows.decided != policy.pricing.default),
             weights * rows.risks(policy.usual),
             positives,
-            weights * positives,
+            weights * np.abs(positives),
             positives * flagged,
         )
         self._sums.add(np.column_stack(columns), rows.groups, parts=parts)
@@ -153,7 +153,7 @@ class SliceSums:
             baseline / rows,
             savings,
             _rate(sums.flagged, *everyone),
-            _rate(sums.true_positives, *positives) if sums.positives.any() else None,
+            _rate(sums.true_positives, *positives) if sums.positives.sum() > 0 else None,
             _rate(sums.flagged - sums.true_positives, *negatives)
             if negatives[0].sum() > 1e-9 * rows
             else None,
@@ -168,7 +168,7 @@ class SliceSums:
 def _rate(hits: Floats, weights: Floats, squares: Floats) -> Estimate:
     """From sums by bucket. Rows that move together count as fewer than they are."""
     total = weights.sum()
-    rate, rows = float(np.clip(hits.sum() / total, 0, 1)), total**2 / squares.sum()
+    rate, rows = float(np.clip(hits.sum() / total, 0, 1)), total**2 / max(squares.sum(), 1e-9)
     variance = np.square(hits - rate * weights).sum() / total**2
     if variance > 0 and 0 < rate < 1:
         rows = min(rows, rate * (1 - rate) / variance)

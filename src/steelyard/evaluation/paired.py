@@ -88,15 +88,33 @@ class PairedSums:
     def add(self, rows: LabelledRows, theirs: Ints) -> None:
         policy, costs, prices = self._policy, self._policy.pricing.costs, rows.prices()
         saved = paid(prices, theirs) - paid(prices, rows.decided)
-        columns = np.column_stack([rows.weights, paid(prices, theirs), saved])
+        weights, positives = rows.counted, rows.positives(policy.usual)
+        columns = np.column_stack([weights, paid(prices, theirs), saved])
         self._sums.add(columns, rows.groups, rows.local)
+        for outcome, (more, unseen) in enumerate(rows.unseen_outcomes(policy.usual)):
+            change = paid(more, theirs) - paid(more, rows.decided)
+            changes = np.column_stack([np.zeros(len(rows)), paid(more, theirs), change])
+            self._sums.add_unseen(outcome, changes, unseen * np.abs(change))
         we_flag, they_flag = rows.decided != policy.default, theirs != policy.default
-        self._flagged += float(rows.weights[they_flag].sum())
-        self._caught += float(rows.positives(policy.usual)[they_flag].sum())
+        self._flagged += float(weights[they_flag].sum())
+        self._caught += float(positives[they_flag].sum())
 
-        at = np.flatnonzero(rows.decided != theirs)
-        kinds = np.where(we_flag & they_flag, 4, 2 * (rows.codes == policy.usual) + they_flag)[at]
-        self._changes += [np.bincount(kinds, x[at], len(CHANGES)) for x in (rows.weights, saved)]
+        differ = rows.decided != theirs
+        if_positive = np.where(we_flag & they_flag, 4, 1 * they_flag)
+        if_negative = np.where(we_flag & they_flag, 4, 2 + they_flag)
+        negatives = weights - positives
+        on_negatives = rows.cells[:, policy.usual] * negatives[:, None]
+        saved_on_negatives = paid(on_negatives, theirs) - paid(on_negatives, rows.decided)
+        for kinds, sums in (
+            (if_positive, (positives, saved - saved_on_negatives)),
+            (if_negative, (negatives, saved_on_negatives)),
+        ):
+            self._changes += [np.bincount(kinds[differ], x[differ], len(CHANGES)) for x in sums]
+
+        seen = rows.observed()
+        at = np.flatnonzero(differ & (seen.counted > 0))
+        kinds = np.where(rows.codes == policy.usual, if_negative, if_positive)[at]
+        saving = paid(seen.prices(), theirs) - paid(seen.prices(), rows.decided)
         named = {
             "actual": (rows.codes[at], costs.labels),
             "decision": (rows.decided[at], costs.decisions),
@@ -105,7 +123,7 @@ class PairedSums:
         }
         frame = {key: pd.Categorical.from_codes(x, names) for key, (x, names) in named.items()}
         index = pd.Index(rows.rows[at], name="row")
-        self._differences.append(pd.DataFrame(frame | {"saving": saved[at]}, index))
+        self._differences.append(pd.DataFrame(frame | {"saving": saving[at]}, index))
 
     def comparison(self, rival: Rival, stretches: int = 1) -> PairedComparison:
         """`stretches` is as in `Tally.assessment`."""
@@ -133,7 +151,13 @@ class PairedSums:
             saved / weight,
             interval(savings / weights),
             interval(savings / abs(costs)) if cost else None,
-            dict(zip(CHANGES, map(Change, *self._changes.tolist()), strict=True)),
+            dict(
+                zip(
+                    CHANGES,
+                    map(Change, self._changes[0].clip(0).tolist(), self._changes[1].tolist()),
+                    strict=True,
+                )
+            ),
             pd.concat(self._differences),
             list(rival.notes),
             list(rival.warnings),

@@ -1,11 +1,12 @@
 """Scored rows with their decisions and labels: what every evaluation takes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from steelyard.decisions.pricing import costs_of_truth
+from steelyard.decisions.pricing import costs_of_truth, expected_costs
 from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
@@ -19,7 +20,7 @@ class LabelledRows(Scored):
 
     Attributes
     ----------
-    codes, decided : actual classes and decisions, as positions; -1 before they are decided.
+    codes, decided : actual classes and decisions, as positions; -1 where there is none yet.
     groups : equal for rows that are resampled together: one group, or copies.
     rows : their positions in the table.
     seen : how many rows these stand for, if they are a sample.
@@ -27,6 +28,11 @@ class LabelledRows(Scored):
     instants, local : as in `TimeColumn`.
     amounts : (rows, cost columns).
     values : (rows, columns that were asked about), as positions among their distinct values.
+    audit : the rows that a random audit marked, whose outcome was to be found out in any case.
+    acted : the decisions that were acted on, if not `decided`; -1 where the model made none.
+    label_weights : for how many rows each label stands; 0 if it is missing or not to be used.
+    stands_for : for how many it would stand if it were known. If this is given, rows with no
+        label count too, by their probabilities, and the labels correct that expectation.
     """
 
     weights: Floats
@@ -41,6 +47,10 @@ class LabelledRows(Scored):
     local: Floats | None = None
     amounts: Floats | None = None
     values: Ints | None = None
+    audit: Flags | None = None
+    acted: Ints | None = None
+    label_weights: Floats | None = None
+    stands_for: Floats | None = None
 
     @classmethod
     def of(cls, scored: Scored, **known: Any) -> Self:
@@ -51,23 +61,74 @@ class LabelledRows(Scored):
         fields |= {name: values for name, values in known.items() if values is not None}
         return cls(**fields, seen=size)
 
-    def class_totals(self) -> Floats:
-        return np.bincount(self.codes, self.weights, self.cells.shape[1]).astype(np.float64)
+    @property
+    def counted(self) -> Floats:
+        """Each row's weight in the figures. In `weights` it still takes its place under a limit."""
+        if self.label_weights is None or self.stands_for is not None:
+            return self.weights
+        return np.asarray(self.weights * self.label_weights)
+
+    def class_weights(self) -> Floats:
+        """(rows, classes): how each row's counted weight is shared out.
+
+        With `stands_for` this is augmented inverse probability weighting (Robins, Rotnitzky and
+        Zhao 1994): unbiased whatever the probabilities, and the steadier the better they are.
+        """
+        trust = np.ones(len(self)) if self.label_weights is None else self.label_weights
+        shares = np.zeros((len(self), self.cells.shape[1]))
+        if self.stands_for is not None:
+            shares += (1 - trust)[:, None] * self.probabilities
+        shares[np.arange(len(self)), self.codes] += trust
+        return shares * self.weights[:, None]
 
     def positives(self, negative: int) -> Floats:
-        """Each row's weight if it is of any class but the negative one, else 0."""
-        return np.asarray(self.weights * (self.codes != negative))
+        """Each row's weight in any class but the negative one."""
+        if self.stands_for is None:
+            return np.asarray(self.counted * (self.codes != negative))
+        return np.asarray(np.delete(self.class_weights(), negative, axis=1).sum(axis=1))
 
     def prices(self) -> Floats:
-        """(rows, decisions): what each decision would cost, times the row's weight."""
-        return costs_of_truth(self.cells, self.codes) * self.weights[:, None]
+        """(rows, decisions): what each decision would cost, times the row's counted weight."""
+        if self.stands_for is None:
+            return costs_of_truth(self.cells, self.codes) * self.counted[:, None]
+        return expected_costs(self.class_weights(), self.cells)
 
     def confusion(self) -> Floats:
         """Two (actual, decided) matrices: the rows' weights, and their costs."""
         shape = self.cells.shape[1:]
-        places = np.ravel_multi_index((self.codes, self.decided), shape)
-        values = self.weights, paid(self.prices(), self.decided)
-        return np.array([np.bincount(places, x, np.prod(shape)).reshape(shape) for x in values])
+        if self.stands_for is None:
+            places = np.ravel_multi_index((self.codes, self.decided), shape)
+            values = self.counted, paid(self.prices(), self.decided)
+            return np.array([np.bincount(places, x, np.prod(shape)).reshape(shape) for x in values])
+        weights, chosen = self.class_weights(), np.eye(shape[1])[self.decided]
+        costs = weights * np.einsum("...ad,...d->...a", self.cells, chosen)
+        return np.array([weights.T @ chosen, costs.T @ chosen])
+
+    def unseen_outcomes(self, negative: int) -> Iterator[tuple[Floats, Floats]]:
+        """For a negative and a positive outcome that an audit could have found in each row: how
+        it would have changed the `prices`, and how many such go unseen."""
+        if self.stands_for is None:
+            return
+        is_negative = np.arange(self.cells.shape[1]) == negative
+        for classes in (is_negative, ~is_negative):
+            chance = self.probabilities @ classes
+            outcome = self.probabilities * classes / np.maximum(chance, 1e-300)[:, None]
+            change = expected_costs(outcome - self.probabilities, self.cells)
+            yield change * self.stands_for[:, None], chance * np.maximum(self.stands_for - 1, 0)
+
+    def observed(self) -> Self:
+        """With only the labels that are used counting, each for its own row."""
+        if self.label_weights is None:
+            return self
+        return replace(self, label_weights=1.0 * (self.label_weights > 0), stands_for=None)
+
+    def labelled(self) -> Self:
+        """Only the rows whose labels are used, each weighing as much as it stands for."""
+        if self.label_weights is None:
+            return self
+        kept, weights = np.flatnonzero(self.label_weights), self.weights * self.label_weights
+        plain = replace(self, weights=weights, label_weights=None, stands_for=None, seen=len(kept))
+        return plain.take(kept)
 
     def joined(self, more: Self) -> Self:
         return replace(self.stacked([self, more]), seen=self.seen + more.seen)

@@ -18,7 +18,7 @@ from steelyard.evaluation.bootstrap import (
 )
 from steelyard.evaluation.rows import LabelledRows, paid
 from steelyard.numerics.allotment import mixture
-from steelyard.numerics.arrays import Codes, Floats
+from steelyard.numerics.arrays import Codes, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -40,31 +40,35 @@ class Tally:
         # What a team with no model does under a capacity: it flags where most is at stake.
         self._has_stakes = bool(policy.limits and costs.columns)
         self._confusion = np.zeros((2, len(costs.labels), len(costs.decisions)))
+        self._has_gains = False
         self._sums, load = BootstrapSums(3 + len(costs.decisions)), Load(policy.limits)
-        for rows, columns in self._priced():
+        for rows, staked in self._with_decisions_by_stake():
+            columns = _columns(rows.counted, rows.prices(), rows.decided, staked)
             self._sums.add(columns, rows.groups, rows.instants)
+            for outcome, (prices, unseen) in enumerate(rows.unseen_outcomes(policy.usual)):
+                changes = _columns(np.zeros(len(rows)), prices, rows.decided, staked)
+                self._sums.add_unseen(outcome, changes, unseen * np.abs(changes[:, 1]))
             self._confusion += rows.confusion()
+            self._has_gains |= bool((rows.cells < 0).any())
             load.add(rows.weights, rows.times)
         self._totals, self._shares = self._sums.by_unit().sum(axis=0), load.shares()
         self._mixes = _random_policies(policy, self._totals[3:], self._shares)
         self._baseline = _cheapest(self._baselines(self._totals[None])[0])
 
-    def _priced(self) -> Iterator[tuple[LabelledRows, Floats]]:
-        """For each row: its weight, and the cost of its decision, of that by stake, and of each."""
+    def _with_decisions_by_stake(self) -> Iterator[tuple[LabelledRows, Ints]]:
         by_stake = self._policy.queue(strict=True)
         if self._has_stakes:
-            totals = np.sum([rows.class_totals() for rows in self._batches], axis=0)
+            totals = np.sum([rows.class_weights().sum(axis=0) for rows in self._batches], 0).clip(0)
             for rows in self._batches:
                 by_stake.add(_unscored(rows, totals))
         for rows in self._batches:
             staked = by_stake.take(_unscored(rows, totals)) if self._has_stakes else rows.decided
-            prices = rows.prices()
-            costs = paid(prices, rows.decided), paid(prices, staked)
-            yield rows, np.column_stack([rows.weights, *costs, prices])
+            yield rows, staked
 
     def with_baseline(self) -> Iterator[tuple[LabelledRows, Floats]]:
         """Each batch, and what the policy that is the baseline for all pays on its rows."""
-        for rows, columns in self._priced():
+        for rows, staked in self._with_decisions_by_stake():
+            columns = _columns(rows.counted, rows.prices(), rows.decided, staked)
             yield rows, self._baselines(columns)[:, self._baseline]
 
     def assessment(self, stretches: int = 1) -> Assessment:
@@ -79,7 +83,7 @@ class Tally:
                 at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
                 repeats = min(stretches * persistence(at_stake), len(periods) + 1.0)
         cost, savings = figures + np.sqrt(repeats) * swings
-        policy, (counts, costs) = self._policy, self._confusion.copy()
+        policy, (counts, costs) = self._policy, _possible(self._confusion, self._has_gains)
         if (costs >= 0).all():  # Nothing costs less than nothing.
             cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
         baseline = self._baselines(self._totals[None])[0, self._baseline]
@@ -143,6 +147,20 @@ def assess(
     """
     rows = LabelledRows.of(scored, codes=codes, decided=decided, groups=units, instants=times)
     return Tally(policy, [rows]).assessment(stretches=2)
+
+
+def _columns(weights: Floats, prices: Floats, decided: Ints, staked: Ints) -> Floats:
+    """For each row: its weight, and the cost of its decision, of that by stake, and of each."""
+    return np.column_stack([weights, paid(prices, decided), paid(prices, staked), prices])
+
+
+def _possible(confusion: Floats, has_gains: bool) -> Floats:
+    """An estimate from a small audit can put under no rows in a cell, or under no cost."""
+    counts, costs = confusion.copy()
+    if (counts < 0).any():
+        kept = counts.clip(0)
+        counts = kept * counts.sum(axis=0) / np.maximum(kept.sum(axis=0), 1e-300)
+    return np.array([counts, costs if has_gains else costs.clip(0)])
 
 
 def _unscored(rows: Scored, class_totals: Floats) -> Scored:

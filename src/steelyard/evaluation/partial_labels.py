@@ -1,0 +1,222 @@
+"""Selective labels: outcomes that are known only where the decision let them be seen.
+
+A desk learns the outcome of what it flagged, and a lender of what it approved. The rows are
+grouped by the decision that was acted on, and each group's labels are used in one of three ways:
+all of them, those of a random audit alone, or none.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from steelyard.decisions.policy import Policy
+from steelyard.errors import InputError
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.numerics.arrays import Flags, Floats, Ints
+
+COMPLETE, AUDITED, SELECTIVE = "complete", "audited", "selective"
+HOW_TO_AUDIT = (
+    "Decide with --audit 2%, find out the outcome of each row that it marks, and give that output "
+    "back with its `decision` and `audit` columns."
+)
+
+_CHANCE = 1e-4
+# A decision's labelled share, against the best-labelled decision's, below which its labels are
+# uneven; give way to an audit's; and are no sample at all, but complaints and the like.
+_UNEVEN, _WORSE_THAN_AN_AUDIT, _NO_SAMPLE = 0.9, 0.5, 0.2
+# Labels were filled in if a class has under a twentieth of at least this many expected rows.
+# Doubting them wrongly costs little where an audit can take their place.
+_FEWEST_EXPECTED, _FEWEST_EXPECTED_BESIDE_AN_AUDIT, _FEW = 12, 3, 0.05
+_RISK_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10, 0.25)))
+_ROWS, _LABELLED, _POSITIVES, _EXPECTED = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCoverage:
+    """Which labels can be used, and for how many rows each then stands.
+
+    Attributes
+    ----------
+    kind : `complete` (but for gaps that do not follow the decisions), `audited` or `selective`.
+    weights : (decisions + 1, 2), for a label that is not and that is audited; 0 if it is not used.
+        The last entry is for rows of which it is known that the model did not decide them.
+    unseen : the decisions that have rows without any label to use, or whose rows were removed.
+    findings : what was noticed, in sentences.
+    """
+
+    kind: str
+    weights: Floats
+    unseen: tuple[int, ...] = ()
+    findings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        batches: Iterable[LabelledRows],
+        flagged_share: float | None = None,
+        is_calibrated: bool = True,
+    ) -> "LabelCoverage":
+        """`flagged_share` is the fit's. On its own training rows a model is not calibrated."""
+        names = [f"decided {str(x)!r}" for x in policy.pricing.costs.decisions] + ["not decided"]
+        sums, worth_flagging = _sums(policy, batches)
+        totals = sums.sum(axis=2)
+        rows, labelled = totals[..., _ROWS], totals[..., _LABELLED]
+        weights, kinds, unseen, findings = np.ones_like(rows), set(), [], []
+        for at in np.flatnonzero(rows[:, 0]):
+            total, audited = rows[at].sum(), labelled[at, 1]
+            share = _labelled_share(rows, labelled, at)
+            filled_in = is_calibrated and at < len(names) - 1 and _filled_in(sums, at, names[at])
+            if filled_in:
+                findings.append(filled_in)
+            elif share < _UNEVEN:
+                lacking = total - labelled[at].sum()
+                findings.append(
+                    f"{lacking:,.0f} of the {total:,.0f} rows {names[at]} have no label."
+                )
+            if audited and (filled_in or share < _WORSE_THAN_AN_AUDIT):
+                kinds.add(AUDITED)
+                weights[at] = 0, total / audited
+                findings.append(
+                    f"The {audited:,.0f} audited ones stand for them all, and "
+                    f"{totals[at, 1, _POSITIVES]:,.0f} of those are positive."
+                )
+            elif filled_in or share < _NO_SAMPLE:
+                unseen.append(int(at))
+                weights[at] = 0
+            elif labelled[at].any():
+                weights[at] = total / labelled[at].sum()
+                kinds.add(SELECTIVE if share < _UNEVEN else COMPLETE)
+        if not findings and flagged_share is not None:
+            for at, finding in _removed(policy, totals, worth_flagging, flagged_share):
+                unseen.append(at)
+                findings.append(finding)
+        if unseen or (SELECTIVE in kinds and AUDITED not in kinds):
+            return cls(SELECTIVE, weights, tuple(unseen), tuple(findings))
+        if AUDITED in kinds:
+            return cls(AUDITED, weights, (), tuple(findings))
+        return cls(COMPLETE, np.ones_like(weights))
+
+    def weigh(self, rows: LabelledRows) -> LabelledRows:
+        """The rows with their `label_weights`. Unless labels are complete, all rows count."""
+        known = rows.codes >= 0
+        if self.kind == COMPLETE and known.all():
+            return rows
+        chances = self.weights[_acted(rows, len(self.weights) - 1)]
+        return replace(
+            rows,
+            codes=np.maximum(rows.codes, 0),
+            label_weights=chances[np.arange(len(rows)), _audited(rows)] * known,
+            stands_for=None if self.kind == COMPLETE else chances.max(axis=1),
+        )
+
+    def refuse_unseen(self, verb: str) -> None:
+        """For work that would learn from one side of the decisions, and so do harm."""
+        if self.unseen:
+            raise InputError(
+                f"The labels follow the decisions. {' '.join(self.findings)} To {verb} on them "
+                f"would teach the model its own mistakes. {HOW_TO_AUDIT}",
+                code="selective_labels",
+            )
+
+
+def _acted(rows: LabelledRows, n_decisions: int) -> Ints:
+    acted = rows.decided if rows.acted is None else rows.acted
+    return np.where(acted < 0, n_decisions, acted)
+
+
+def _audited(rows: LabelledRows) -> Ints:
+    return np.zeros(len(rows), np.intp) if rows.audit is None else rows.audit.astype(np.intp)
+
+
+def _sums(policy: Policy, batches: Iterable[LabelledRows]) -> tuple[Floats, float]:
+    """Sums by decision, audit mark and band of risk; and the rows that were or could be flagged."""
+    n_decisions = len(policy.pricing.costs.decisions)
+    shape, flagged = (n_decisions + 1, 2, len(_RISK_EDGES) + 1), 0.0
+    sums = np.zeros((4, np.prod(shape)))
+    for rows in batches:
+        risks, labelled = rows.risks(policy.usual), rows.weights * (rows.codes >= 0)
+        bands = np.searchsorted(_RISK_EDGES, risks)
+        places = np.ravel_multi_index((_acted(rows, n_decisions), _audited(rows), bands), shape)
+        columns = rows.weights, labelled, labelled * (rows.codes != policy.usual), labelled * risks
+        sums += [np.bincount(places, x, sums.shape[1]) for x in columns]
+        flags: Flags = rows.acted != policy.default
+        if rows.acted is None:
+            flags = policy.expected(rows).gains > 0
+        flagged += float(rows.weights[flags].sum())
+    return sums.T.reshape(*shape, 4), flagged
+
+
+def _labelled_share(rows: Floats, labelled: Floats, at: int) -> float:
+    """Of a decision's unaudited rows, against the best part's that is better beyond chance."""
+    own, size = labelled[at, 0], rows[at, 0]
+    if own == size:
+        return 1.0
+    others, sizes = labelled[labelled > 0], rows[labelled > 0]
+    is_better = _chance_of_so_few(own, size, others, sizes) < _CHANCE
+    return float(own / size / (others / sizes)[is_better].max()) if is_better.any() else 1.0
+
+
+def _chance_of_so_few(hits: float, rows: float, other_hits: Floats, other_rows: Floats) -> Floats:
+    """Fisher's exact test, one-sided."""
+    counts = hits, rows + other_rows, hits + other_hits, rows
+    return np.asarray(scipy.stats.hypergeom.cdf(*map(np.round, counts)))
+
+
+def _filled_in(sums: Floats, at: int, name: str) -> str:
+    """A sentence if a decision's unaudited rows were given one label unseen; else nothing."""
+    _, labelled, positives, expected = np.moveaxis(sums, -1, 0)
+    sides = {
+        "positive": (positives, expected, labelled),
+        "negative": tuple(
+            x[..., ::-1] for x in (labelled - positives, labelled - expected, labelled)
+        ),
+    }
+    for side, (observed, predicted, rows) in sides.items():
+        # A class may have become rare, or the model too timid. Then the other decisions' rows
+        # that are least likely to be of that class fall short of the model's expectation too.
+        others = [np.delete(x[:-1], at, axis=0).sum(axis=(0, 1)) for x in (observed, predicted)]
+        least_likely = np.cumsum(others[1]) - others[1] < max(others[1].sum() / 10, 5)
+        found, due = (x[least_likely].sum() + 1 for x in others)
+        (own, audited), (size, audit_size) = observed[at].sum(axis=1), rows[at].sum(axis=1)
+        wanted = predicted[at, 0].sum()
+        likely = wanted * min(1.0, found / due)
+        fewest = _FEWEST_EXPECTED_BESIDE_AN_AUDIT if audit_size else _FEWEST_EXPECTED
+        if (likely >= fewest and own <= _FEW * likely) or (
+            audited and size and _chance_of_so_few(own, size, audited, audit_size) < _CHANCE
+        ):
+            return (
+                f"{own:,.0f} of the {size:,.0f} labels of rows {name} are {side}, where the "
+                f"model expects {wanted:,.0f}, as if they had been filled in unchecked."
+            )
+    return ""
+
+
+def _removed(
+    policy: Policy, totals: Floats, flagged: float, flagged_share: float
+) -> list[tuple[int, str]]:
+    """The side of the decisions whose rows were taken out of the table, if one was.
+
+    A broken column can also put all rows on one side, but then the labels belie the model.
+    """
+    rows, labelled, positives, expected = totals.sum(axis=(0, 1))
+    prior = 1 - policy.pricing.priors[policy.usual]
+    if not (labelled and expected / 2 - 2 <= positives <= 1.5 * expected + 2):
+        return []
+    if flagged == rows and expected > 1.5 * prior * labelled:
+        absent, share, side = policy.default, 1 - flagged_share, "passes"
+    elif not flagged and max(expected, positives) < prior * labelled:
+        absent, share, side = int(policy.default == 0), flagged_share, "flags"
+    else:
+        return []
+    if share * rows < 2 * _FEWEST_EXPECTED:
+        return []
+    return [
+        (
+            absent,
+            f"The table has no row that the model {side}, where {share:.1%} are expected, as if "
+            "those had been removed.",
+        )
+    ]
