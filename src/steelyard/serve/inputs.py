@@ -152,21 +152,22 @@ class Inputs:
         return pd.DataFrame(cells, columns=self._index, dtype=object, copy=False)
 
 
-def blame(
-    error: InputError,
-    read: Callable[[Sequence[Row]], object],
-    rows: Sequence[Row],
-    numbers: Sequence[int],
-) -> Refusal:
-    """Rows that gave `error`, halved until the first that `read` refuses is found."""
-    if len(rows) == 1:
-        return Refusal(422, str(error.at_row(1, "this row")), numbers[0], error.column)
-    for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
-        try:
-            read(rows[half])
-        except InputError as narrower:
-            return blame(narrower, read, rows[half], numbers[half])
-    return Refusal(422, str(error), None, error.column)
+def readable_parts(
+    read: Callable[[Sequence[Row]], object], rows: Sequence[Row], places: Sequence[int]
+) -> list[Sequence[int]]:
+    """The rows' places, halved until `read` takes each part. A row that fails alone is refused.
+
+    Rows that are each sound may not go into one column, as `5%` and `$12` do not.
+    """
+    try:
+        read([rows[at] for at in places])
+    except InputError as error:
+        if len(places) == 1:
+            problem = str(error.at_row(1, "this row"))
+            raise Refusal(422, problem, places[0] + 1, error.column) from None
+        halves = places[: len(places) // 2], places[len(places) // 2 :]
+        return [part for half in halves for part in readable_parts(read, rows, half)]
+    return [places]
 
 
 def _plain(cell: object) -> object:

@@ -1,7 +1,8 @@
 """How a request is decided: repeats get their earlier answers, new rows go to the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from steelyard.history.log import Log
 from steelyard.serve.event_store import Disagreement, prune_events
 from steelyard.serve.events import picked
 from steelyard.serve.idempotency import Answers, conflict
-from steelyard.serve.inputs import Inputs, Refusal, Row, blame, read_ids, read_rows
+from steelyard.serve.inputs import Inputs, Refusal, Row, read_ids, read_rows, readable_parts
 from steelyard.serve.metrics import Metrics
 from steelyard.serve.served_model import Decided, ServedModel
 from steelyard.serve.store import Store, StoreError
@@ -22,6 +23,10 @@ _ROWS_BETWEEN_PRUNINGS = 256
 #: Other requests get their turn after so many labels.
 _LABELS_AT_ONCE = 100
 _LABEL = Inputs({"id": "id", "label": "category"}, ["time"])
+
+
+class _Unreadable(Exception):
+    """The rows at these places cannot be read together."""
 
 
 class DecisionService:
@@ -36,23 +41,41 @@ class DecisionService:
         """The answer to `POST /decide`."""
         given, is_list = read_rows(body)
         rows = self.model.inputs.aligned(given)
+        try:
+            texts = self._answer(given, rows, reasons, len(body))
+        except _Unreadable as error:
+            parts = readable_parts(self.model.dry_run, rows, error.args[0])
+            texts = self._answer(given, rows, reasons, len(body), {part[0] for part in parts})
+        return f"[{','.join(texts)}]" if is_list else texts[0]
+
+    def _answer(
+        self,
+        given: list[Row],
+        rows: list[Row],
+        reasons: int,
+        size: int,
+        breaks: Container[int] = (),
+    ) -> list[str]:
+        """In one transaction. A row at one of the `breaks` is read apart from those before it."""
         ids, firsts = self._identify(rows)
         with self._transaction():
             earlier = self.answers.earlier(ids, given) if self.answers else {}
             answers = {at: earlier[key] for at, key in enumerate(ids) if key in earlier}
             new = [at for at, first in enumerate(firsts) if at == first and at not in answers]
-            fresh, fresh_ids = [rows[at] for at in new], [ids[at] for at in new]
-            if new:
-                decided = self._decide(fresh, fresh_ids, [at + 1 for at in new], reasons)
-                answers |= zip(new, decided.answers, strict=True)
+            starts = [n for n, at in enumerate(new) if n == 0 or at in breaks]
+            done = []
+            for part in (new[a:b] for a, b in pairwise([*starts, len(new)])):
+                fresh, fresh_ids = [rows[at] for at in part], [ids[at] for at in part]
+                decided = self._decide(fresh, fresh_ids, part, reasons)
+                answers |= zip(part, decided.answers, strict=True)
                 if self.answers:
                     self.answers.keep(fresh_ids, fresh, decided.answers)
+                done.append((decided.decisions, fresh))
         self.metrics.repeats.inc(len(rows) - len(new))
-        if new:
-            self.metrics.decided(decided.decisions, fresh, len(body))
-            self._prune(len(new))
-        texts = [answers[first] for first in firsts]
-        return f"[{','.join(texts)}]" if is_list else texts[0]
+        for decisions, fresh in done:
+            self.metrics.decided(decisions, fresh, size // len(done))
+        self._prune(len(new))
+        return [answers[first] for first in firsts]
 
     def _identify(self, rows: list[Row]) -> tuple[list[int], list[int]]:
         """Each row's hashed id, and the position of the request's first row with that id."""
@@ -66,14 +89,14 @@ class DecisionService:
                 raise conflict(self.answers.column, at + 1)
         return ids, firsts
 
-    def _decide(self, rows: list[Row], ids: list[int], numbers: list[int], reasons: int) -> Decided:
+    def _decide(self, rows: list[Row], ids: list[int], places: list[int], reasons: int) -> Decided:
         try:
             return self.model.decide(rows, np.array(ids, np.int64), reasons)
         except Disagreement as error:
             assert self.answers is not None
-            raise conflict(self.answers.column, numbers[error.args[0]]) from None
-        except InputError as error:
-            raise blame(error, self.model.dry_run, rows, numbers) from None
+            raise conflict(self.answers.column, places[error.args[0]] + 1) from None
+        except InputError:
+            raise _Unreadable(places) from None
 
     def label(self, body: bytes) -> Iterator[dict[str, Any]]:
         """The answer to `POST /labels` so far, after each step. All are checked before any step."""
