@@ -27,12 +27,14 @@ class Protected:
 
 def protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[str]) -> Protected:
     training = plan.training
-    names, features = column_names(training.table), list(plan.schema.kinds)
+    names = column_names(training.table)
+    # The estimate is for new ids, and a method must not learn the old ones by heart.
+    features = [name for name in plan.schema.kinds if name not in plan.ids]
     changes: dict[str, Any] = {}
     settings: dict[str, Any] = {"time": False}
     for column in plan.schema.columns:
         is_clock = isinstance(column, Date) and column.parts != DATE_PARTS
-        if is_clock or (column.levels and roles.recurring):
+        if is_clock or (column.levels and roles.recurring and column.name in features):
             cells = to_pandas(training.table).iloc[:, names.index(column.name)]
             if is_clock:
                 parts = [f"{column.name} ({part})" for part in column.parts]
@@ -43,7 +45,7 @@ def protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[s
     if training.times is not None:
         settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
         changes[settings["time"]] = np.asarray(training.times)
-    if changes:
+    if changes or plan.ids:
         table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
         training, names = replace(training, table=table, features=table[features]), list(table)
     drop = [name for name in names if name not in set(features)]

@@ -22,9 +22,18 @@ _MANY_SHARED = 0.25
 
 
 def prepare(
-    training: Training, schema: TableSchema, most: int, seed: int
+    training: Training,
+    schema: TableSchema,
+    left_out: Floats,
+    row_names: Floats,
+    most: int,
+    seed: int,
 ) -> tuple[Rows, Floats, int]:
-    """At most `most` distinct rows of a class; each given row's real weight; and the copies."""
+    """At most `most` distinct rows of a class; each given row's real weight; and the copies.
+
+    Rows that differ in a column that was `left_out` are no copies. Nor are those that differ only
+    in their `row_names`, but as copies may have been numbered anew, they are held out together.
+    """
     n_rows, groups, times = len(training.codes), training.groups, training.times
     given = np.flatnonzero(training.weights)
     matrix = bounded(schema.encode(training.features))
@@ -32,18 +41,21 @@ def prepare(
     codes, weights = training.codes[given], as_row_counts(training.weights[given])
 
     ranks = arrivals = None
-    if times is None:
-        patterns = find_copies(matrix, schema.level_counts, codes)
-    else:  # An equal row at another time is another event, as it will be in use.
+    others = left_out[given]
+    if times is not None:  # An equal row at another time is another event, as it will be in use.
         moments, ranks = np.unique(times[given], return_inverse=True)
-        patterns = find_copies(np.c_[matrix, ranks], np.r_[schema.level_counts, 0], codes)
+        others = np.c_[others, ranks]
         if training.arrivals is not None:
             arrivals = np.maximum(ranks, np.searchsorted(moments, training.arrivals[given]) - 1)
-    units = distinct = patterns
+    levels = np.r_[schema.level_counts, np.zeros(others.shape[1], np.intp)]
+    units = distinct = patterns = find_copies(
+        np.c_[matrix, others] if others.size else matrix, levels, codes
+    )
     if groups is not None:
         units = join_by_copies(groups[given], patterns)
         _warn_of_shared_rows(units, patterns)
-    for key in (codes, units) if ranks is None else (codes, units, ranks):
+    names = (pd.factorize(column, use_na_sentinel=False)[0] for column in row_names[given].T)
+    for key in [codes, units, *names] + ([] if ranks is None else [ranks]):
         distinct = pd.factorize(distinct * (key.max() + 1) + key)[0]
     first = np.unique(distinct, return_index=True)[1]
 

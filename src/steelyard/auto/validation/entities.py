@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.auto.validation.fields import Field, depends_on
-from steelyard.auto.validation.label_tests import agree_within, has_trend
+from steelyard.auto.validation.label_tests import agree_within, has_trend, settles_label
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.estimator.folds import group_codes, join_by_copies
+from steelyard.features.kinds import Category
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_NAMED = 15
 _FEWEST_UNNAMED = 50
+#: A label that only a few levels have is given away by them, and is no trait of individuals.
+_FEWEST_OWNERS = 3
 #: A value that this share of the rows have stands for nobody, like a guest's 0.
 _PLACEHOLDER = 0.1
 
@@ -24,25 +27,28 @@ class Entity:
     ----------
     nobody : the values that stand for no one.
     is_name : whether the values only name them. If not, it is a measure such as a salary.
+    owns_label : whether the label belongs to the individual, as a diagnosis does to a patient.
     """
 
     field: Field
     nobody: Floats
     is_name: bool
+    owns_label: bool
 
     @property
     def count(self) -> int:
         return len(self.field.distinct) - len(self.nobody)
 
 
-def find_entities(fields: list[Field], recurring: list[Field], codes: Ints) -> list[Entity]:
-    """Those among `fields`, the surest first. `recurring` are known to be ordinary."""
-    ordinary = [*recurring, *(field for field in fields if _is_named_category(field))]
+def find_entities(table: TrainingTable, recurring: set[str], exempt: set[str]) -> list[Entity]:
+    """The surest first. `recurring` columns are known to be ordinary categories."""
+    fields = [field for field in table.tested if field.name not in exempt]
+    ordinary = [x for x in fields if x.name in recurring or _is_named_category(x)]
     found = [
         entity
         for field in fields
         if field not in ordinary
-        and (entity := _entity(field, codes))
+        and (entity := _entity(field, table.sample.codes))
         # A product's price or a shop's size is as ordinary as the product or the shop.
         and (field.named_as_individual or not any(depends_on(field, x) for x in ordinary))
     ]
@@ -67,23 +73,26 @@ def _entity(field: Field, codes: Ints) -> Entity | None:
     )
     if repeated.max() < 0.02:
         return None
-    is_category, no_one = field.kind == "category", field.distinct[nobody]
-    assigned = is_category or (
-        repeated.max() >= 0.6 and _sizes_are_unrelated(field.counts[~nobody])
+    is_category, is_proposed = field.kind == "category", field.named_as_individual
+    may_name = is_category or (
+        _sizes_are_unrelated(field.counts[~nobody]) and (is_proposed or repeated.max() >= 0.6)
     )
-    # Numbers under a bare `loan` or `card` may be amounts or counts.
-    is_id = assigned or len(field.words) > 1 or field.named_as_id
-    if field.named_as_individual and (is_category or field.is_whole) and is_id:
-        return Entity(field, no_one, True)
+    if not may_name:
+        return None
+    labels = codes[known]
+    rare_ones = np.unique(individuals[labels != np.bincount(codes).argmax()])
+    owns_label = len(rare_ones) >= _FEWEST_OWNERS and settles_label(individuals, labels)
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
     many = (~nobody).sum() >= _FEWEST_UNNAMED and typical < 0.8 * np.sqrt(len(codes))
-    if not (assigned and (many or _labels_are_fixed(individuals, codes[known]))):
+    # A name is enough for text, which measures nothing. A number must show it in its labels.
+    if not (is_category and is_proposed) and not (
+        (many or is_proposed or owns_label)
+        and agree_within(individuals, labels, ordered=not is_category)
+    ):
         return None
-    if not agree_within(individuals, codes[known], ordered=not is_category):
-        return None
-    is_name = is_category or (field.is_whole and not has_trend(individuals, codes[known]))
-    return Entity(field, no_one, is_name)
+    is_name = is_category or (field.is_whole and not has_trend(individuals, labels))
+    return Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))
 
 
 def _sizes_are_unrelated(counts: Ints) -> bool:
@@ -95,19 +104,6 @@ def _sizes_are_unrelated(counts: Ints) -> bool:
     return bool(np.var(ranges) <= (0.03 + 30 / len(sizes)) * sizes.var() + 1e-12)
 
 
-def _labels_are_fixed(individuals: Ints, codes: Ints) -> bool:
-    """Whether the label belongs to the individual, as a diagnosis does to a patient."""
-    usual = np.zeros(individuals.max() + 1, dtype=np.intp)
-    usual[individuals] = codes
-    return bool((usual[individuals] == codes).all())
-
-
-def entities_of(table: TrainingTable, recurring: set[str], exempt: set[str]) -> list[Entity]:
-    fields = [field for field in table.tested if field.name not in exempt]
-    known = [field for field in fields if field.name in recurring]
-    return find_entities(fields, known, table.sample.codes)
-
-
 def individuals(table: TrainingTable, entity: Entity) -> Ints:
     """A number for each row of the table. A row of nobody has one of its own."""
     values = table.fields[entity.field.name].values
@@ -117,22 +113,37 @@ def individuals(table: TrainingTable, entity: Entity) -> Ints:
 def group_entities(
     table: TrainingTable, entities: list[Entity], groups: Ints | None
 ) -> Ints | None:
-    """The groups, joined with those of each entity. Their names are not learnt by heart."""
+    """The groups, joined with those of each entity, as far as that leaves many."""
     for number, entity in enumerate(entities):
         name, own = entity.field.name, individuals(table, entity)
         groups = own if groups is None else join_by_copies(groups, own)
-        together = len(np.unique(groups * (own.max() + 1) + own)) == len(np.unique(own))
-        left_out = entity.is_name and table.leave_out(name, "entity")
-        if not (left_out or number == 0):
+        if not (entity.is_name or number == 0):
             continue
-        steps = ["each one's rows are held out together"] * together
-        steps += ["the column is left out of the features"] * left_out
-        if steps:
-            table.say(
-                f"{name!r} {'names' if entity.is_name else 'tells apart'} {entity.count:,} "
-                "individuals whose rows repeat. New rows may be of other ones, so "
-                f"{' and '.join(steps)}. If the same ones will return, say so with "
-                f"{option('recurring', name)}.",
-                loudly=left_out,
-            )
+        together = len(np.unique(groups * (own.max() + 1) + own)) == len(np.unique(own))
+        table.say(
+            f"{name!r} {'names' if entity.is_name else 'tells apart'} {entity.count:,} individuals "
+            "whose rows repeat. New rows may be of other ones, so the estimate is for those"
+            + (", and each one's rows are held out together" if together else "")
+            + f". If the same ones will return, say so with {option('recurring', name)}."
+        )
     return groups
+
+
+def settle_ids(table: TrainingTable, entities: list[Entity]) -> list[str]:
+    """The id columns whose rates may be learnt, made categories. The others are left out."""
+    ids = []
+    for entity in entities:
+        name = entity.field.name
+        if not entity.is_name or name in table.keep:
+            continue
+        if entity.owns_label and table.leave_out(name, "entity"):
+            table.say(
+                f"{name!r} is left out, for the label is each individual's own, and a model would "
+                f"only store it. To overrule that, use {option('recurring', name)}.",
+                loudly=True,
+            )
+        elif len(ids) + 1 < len(table.columns) or table.is_log:
+            if entity.field.kind != "category":
+                table.set_column(Category.fit(name, table.cells[name]))
+            ids.append(name)
+    return ids

@@ -120,7 +120,7 @@ def _choices(logged: LogRows, recipe: HistorySpec, tried: int, helped: int) -> l
 
 def suggest(table: TrainingTable, found: list[str]) -> list[str]:
     """In a table with a clock, the entities to offer: those found, and others named like one."""
-    named = (x.name for x in table.tested if x.named_as_actor and _are_repeated_ids(x))
+    named = (x.name for x in table.tested if x.named_as_individual and _are_repeated_ids(x))
     offered = [name for name in dict.fromkeys([*found, *named]) if name not in table.keep]
     if entities := offered[:_MOST_SUGGESTED]:
         table.say(

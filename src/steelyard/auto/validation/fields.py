@@ -9,6 +9,8 @@ import pandas as pd
 
 from steelyard.features.kinds import Column, Date
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.time_span import TimeSpan
+from steelyard.values.epochs import usual_unix_unit
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 
@@ -17,37 +19,20 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_NAMING = _words("id uid uuid guid key no nr num number ref code hash name token index idx")
+# A name only proposes. What is done with a number is settled by the rows.
+_NAMING = _words("id uid uuid guid key no nr num number ref code hash name index row")
 _INDIVIDUALS = _words(
-    "customer cust client user member patient subject person participant respondent individual "
-    "student pupil employee applicant borrower claimant subscriber visitor guest buyer shopper "
-    "donor player driver holder cardholder policyholder insured passenger household family "
-    "account acct acc card policy contract loan case claim order session device email phone ip "
-    "animal specimen speaker author serial msisdn iban kunde kunden cliente usuario"
+    "customer cust client user member patient subject person participant student employee "
+    "applicant borrower claimant subscriber visitor driver holder household account card policy "
+    "order session device email phone ip terminal machine sensor host vehicle"
 )
 _CATEGORIES = _words(
-    "country nation nationality state province region county district city town area zone zip "
-    "zipcode postcode postal product prod item sku article brand make model shop store outlet "
-    "branch merchant retailer supplier vendor site location plant warehouse station airport "
-    "origin dest destination route carrier category cat type kind class group segment sector "
-    "industry mcc department dept occupation job language currency channel service diagnosis "
-    "icd drug procedure port protocol plan tariff bank hospital school"
+    "country state region county district city zip zipcode postcode product prod item sku brand "
+    "model shop store branch merchant supplier site station origin dest category type department"
 )
-_ACTORS = _words("terminal merchant atm machine sensor host server turbine pump vehicle meter")
-_TIMES = _words(
-    "t date time datetime timestamp ts dt day week month period step epoch tick at on utc when "
-    "datum zeit fecha data unix elapsed seconds"
-)
-_EVENTS = _words(
-    "event order ordered transaction trans txn tx payment paid purchase sale invoice booking "
-    "booked created posted logged log recorded record observed observation measured sent "
-    "received submitted reported claim application applied visit admission departure snapshot"
-)
-_ATTRIBUTES = _words(
-    "birth birthday birthdate born dob bday geburtsdatum nacimiento naissance since opened open "
-    "signup joined join registered registration hired hire founded built manufactured installed "
-    "expiry expires expiration maturity due first last previous prev"
-)
+_TIMES = _words("t date time datetime timestamp ts dt day week month period step at elapsed")
+_EVENTS = _words("event order transaction txn payment purchase sale invoice created claim visit")
+_ATTRIBUTES = _words("birth birthdate born dob since opened signup joined hired due first last")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,26 +45,40 @@ class Field:
     name: str
     kind: str
     values: Floats
-    #: The text of each level code, for messages.
-    levels: tuple[str, ...] = ()
+    column: Column | None = None
 
     @classmethod
     def of(cls, column: Column, cells: pd.Series) -> "Field":
         if isinstance(column, Date):
-            return cls(column.name, "date", column.seconds(cells)[0] / 86_400)
+            return cls(column.name, "date", column.seconds(cells)[0] / 86_400, column)
         if column.is_amount:
-            return cls(column.name, "number", column.encode(cells)[:, 0])
+            return cls(column.name, "number", column.encode(cells)[:, 0], column)
         if not column.levels or len(column.parts) > 1:
             gaps = cells.isna() | (cells.astype(object) == "")
-            return cls(column.name, "other", np.where(gaps, np.nan, pd.factorize(cells)[0]))
+            return cls(column.name, "other", np.where(gaps, np.nan, pd.factorize(cells)[0]), column)
         codes = column.encode(cells)[:, 0]
         # A schema keeps only so many levels.
         beyond = np.isnan(codes) & ~column.gaps(cells, codes)
         codes[beyond] = len(column.levels) + pd.factorize(cells[beyond])[0]
-        return cls(column.name, "category", codes, column.levels)
+        return cls(column.name, "category", codes, column)
 
     def take(self, rows: Ints) -> "Field":
         return replace(self, values=self.values[rows])
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The text of each level code."""
+        return self.column.levels if self.column and self.kind == "category" else ()
+
+    @cached_property
+    def days(self) -> Floats | None:
+        """Since 1970, if the values are dates or Unix times."""
+        if self.kind != "number":
+            return self.values if self.kind == "date" else None
+        if not (unit := usual_unix_unit(self.distinct)):
+            return None
+        span = TimeSpan.of(self.values)  # Amounts and serial numbers as large vary far more.
+        return self.values / unit / 86_400 if span.length < 0.3 * span.first else None
 
     @cached_property
     def _counted(self) -> tuple[Floats, Ints, Ints]:
@@ -104,35 +103,33 @@ class Field:
         known = self.distinct[~np.isnan(self.distinct)]
         return self.kind == "number" and bool((np.isfinite(known) & (known == known.round())).all())
 
+    @property
+    def is_evenly_spread(self) -> bool:
+        """Times and serial numbers fill their span, where a measurement thins out at its ends."""
+        low, lower, upper, high = np.nanquantile(self.values, [0.05, 0.25, 0.75, 0.95])
+        return bool(len(self.distinct) > 100 and high - low <= 2.1 * (upper - lower))
+
     @cached_property
     def words(self) -> list[str]:
         return [word.casefold() for word in _WORD.findall(self.name)]
 
     @property
-    def _subject(self) -> str | None:
+    def _subject(self) -> str:
         """What the column is of: `customer` in `customer_id`, but `age` in `customer_age`."""
-        return next((word for word in reversed(self.words) if word not in _NAMING), None)
+        words = (word for word in reversed(self.words) if word not in _NAMING)
+        return next(words, "").removesuffix("id")
 
     @property
     def named_as_id(self) -> bool:
-        return bool({"id", "uid", "uuid", "guid", "key"}.intersection(self.words[-1:]))
+        return bool(_NAMING.intersection(self.words[-1:]))
 
     @property
     def named_as_individual(self) -> bool:
-        if self._subject is None:
-            return self.named_as_id
-        counts = self.words[0] in ("n", "num", "number", "no", "nr") and len(self.words) > 1
-        return not counts and self._subject.removesuffix("id") in _INDIVIDUALS
+        return self._subject in _INDIVIDUALS if self._subject else "id" in self.words
 
     @property
     def named_as_category(self) -> bool:
-        subject = self._subject or ""
-        return bool({subject, subject.removesuffix("id")} & _CATEGORIES)
-
-    @property
-    def named_as_actor(self) -> bool:
-        """Like `terminal` or `machine_id`: it may be a category, but it has a history."""
-        return (self._subject or "").removesuffix("id") in _ACTORS
+        return self._subject in _CATEGORIES
 
     @property
     def named_as_time(self) -> bool:

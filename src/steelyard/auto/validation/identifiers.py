@@ -4,13 +4,13 @@ import numpy as np
 
 from steelyard._support.frames import has_names
 from steelyard.auto.validation.fields import Field
+from steelyard.auto.validation.label_tests import has_trend
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.errors import InputError, listed, warn
 from steelyard.numerics.arrays import Floats, Ints
 
 #: The columns that `resample` adds.
 PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
-_NAMING_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "number", "ref", "index", "row"}
 _FEWEST_ROWS = 12
 _FEWEST_STEPS = 20
 _FEWEST_BATCHES = 15
@@ -74,8 +74,14 @@ def names_rows(field: Field, codes: Ints) -> bool:
     crowded = np.ptp(serials) < len(serials) * np.clip(len(serials) / 20, 1, 4)
     # Prices can be as long as account numbers, but hardly ever as long as card numbers.
     of_one_length = serials[0] >= 1e8 and np.ptp(np.log10(serials).astype(int)) == 0
-    is_long = of_one_length and (serials[0] >= 1e12 or field.named_as_individual)
-    return bool(crowded or is_long or _NAMING_WORDS.intersection(field.words[-1:]))
+    if crowded or (of_one_length and serials[0] >= 1e12):
+        return True
+    is_proposed = field.named_as_id or (of_one_length and field.named_as_individual)
+    return is_proposed and (
+        field.is_evenly_spread
+        or _is_serial_by_class(field.values, codes)
+        or not has_trend(field.places, codes)
+    )
 
 
 def counts_rows(field: Field, codes: Ints) -> str | None:

@@ -1,57 +1,62 @@
-"""Stretches of time in which a class was not recorded."""
-
-from dataclasses import dataclass
+"""Label outages: stretches of time in which a class was not recorded."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import equal_blocks
-from steelyard.auto.validation.probe import Probe
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.auto.validation.probe import Probe, log_losses, probe_rows
+from steelyard.auto.validation.table import TrainingTable
+from steelyard.auto.validation.time_column import RowTimes
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _FEWEST_MISSING = 15
+#: In a log, one entity's trouble makes dozens of positives, so that many may be absent by chance.
+_FEWEST_MISSING_IN_A_LOG = 100
 _SHORTEST, _LONGEST = 0.02, 0.85
 #: A stray row of the class is made up for by this many that should have been there and are not.
 _STRAY = 12
 _MOST_STRETCHES = 3
-_PROBED = 3000
 
 
-@dataclass(frozen=True, eq=False)
-class LabelOutage:
-    """The rows from one time to another, which should hold `expected` of a class."""
-
-    code: int
-    rows: NDArray[np.bool_]
-    expected: float
-
-
-def find_outages(
-    fields: list[Field], times: Floats, codes: Ints, weights: Floats
-) -> list[LabelOutage]:
-    """Those in which a class is all but absent, though rows that look like it keep coming."""
-    moments = np.unique(times, return_inverse=True)[1]
-    found: list[LabelOutage] = []
-    kept = np.ones(len(codes), dtype=bool)
-    for code in np.flatnonzero(np.bincount(codes) >= _FEWEST_MISSING).tolist():
+def leave_out_outages(table: TrainingTable, times: RowTimes, of_time: list[str]) -> None:
+    """Give no weight to a stretch that lacks a class, if later rows are scored better so."""
+    sample, codes, weights = table.sample, table.sample.codes, table.training.weights.copy()
+    instants = times.instants[sample.rows]
+    moments = np.unique(instants, return_inverse=True)[1]
+    fields = [field for field in table.tested if field.name not in of_time]
+    kept, sizes = np.ones(len(codes), dtype=bool), np.bincount(codes)
+    for code in np.flatnonzero(sizes >= _FEWEST_MISSING).tolist():
         own = codes == code
-        for rows in _lulls(moments, own, weights):
-            rest = kept & ~rows
-            enough = np.bincount(codes[rest], minlength=codes.max() + 1) >= np.minimum(
-                np.bincount(codes), _FEWEST_MISSING
+        for stretch in _lulls(moments, own, sample.weights):
+            rest = kept & ~stretch
+            left = np.bincount(codes[rest], minlength=len(sizes))
+            if (left < np.minimum(sizes, _FEWEST_MISSING)).any() or rest.mean() < 1 - _LONGEST:
+                continue
+            due = (
+                np.average(own[rest], weights=sample.weights[rest]) * sample.weights[stretch].sum()
             )
-            leaves_enough = enough.all() and weights[rest].sum() >= (1 - _LONGEST) * weights.sum()
-            if leaves_enough and not _is_calm(moments, own, weights, rest, rows):
-                share = np.average(own[rest], weights=weights[rest])
-                foreseen = _foreseen(fields, own, weights, rest, rows) if fields else share
-                if foreseen >= 0.4 * share:  # Otherwise the columns explain it, as winter's do.
-                    found.append(LabelOutage(code, rows, foreseen * weights[rows].sum()))
-                    kept = rest
-    return found
+            if (
+                (table.is_log and due < _FEWEST_MISSING_IN_A_LOG)
+                or _is_calm(moments, own, sample.weights, rest, stretch)
+                or not _better_without(fields, moments, own, rest, stretch)
+            ):
+                continue
+            kept, start, stop = rest, instants[stretch].min(), instants[stretch].max()
+            rows = (times.instants >= start) & (times.instants <= stop)
+            seen = weights[rows & (table.training.codes == code)].sum()
+            table.say(
+                f"From {times.spell(start)} to {times.spell(stop)} there are {seen:,.0f} "
+                f"{str(table.training.classes[code])!r} rows, where about {due:,.0f} were due. "
+                f"They seem not to have been recorded, so the {weights[rows].sum():,.0f} rows of "
+                "that stretch take no part.",
+                loudly=True,
+            )
+            weights[rows] = 0
+    if not kept.all():
+        table.set_weights(weights)
 
 
-def _lulls(moments: Ints, own: NDArray[np.bool_], weights: Floats) -> list[NDArray[np.bool_]]:
+def _lulls(moments: Ints, own: Flags, weights: Floats) -> list[Flags]:
     """The longest runs without the class, if they dwarf its other pauses."""
     totals, hits = np.bincount(moments, weights), np.bincount(moments, own)
     # In rows of the class that would be there at its usual rate, outside the longest pause.
@@ -75,10 +80,10 @@ def _lulls(moments: Ints, own: NDArray[np.bool_], weights: Floats) -> list[NDArr
 
 def _is_calm(
     moments: Ints,
-    own: NDArray[np.bool_],
+    own: Flags,
     weights: Floats,
-    rest: NDArray[np.bool_],
-    stretch: NDArray[np.bool_],
+    rest: Flags,
+    stretch: Flags,
 ) -> bool:
     """Whether the stretch is much like a quiet period. Bursts raise the mean far above that."""
     blocks = equal_blocks(moments[rest], int(np.clip(own[rest].sum() // 8, 1, 30)))
@@ -87,23 +92,24 @@ def _is_calm(
     return bool(due < _FEWEST_MISSING * 2 / 3 + _STRAY / 2 * own[stretch].sum())
 
 
-def _foreseen(
-    fields: list[Field],
-    own: NDArray[np.bool_],
-    weights: Floats,
-    rest: NDArray[np.bool_],
-    stretch: NDArray[np.bool_],
-) -> float:
-    """The class's share of the stretch, as a model of the other rows foresees it."""
-    rng = np.random.default_rng(0)
-    sides = [np.flatnonzero(side) for side in (rest & own, rest & ~own, stretch)]
-    drawn = [rng.permutation(side)[:_PROBED] for side in sides]
-    rows = np.concatenate(drawn)
-    scales = [
-        weights[side].sum() / weights[some].sum() for side, some in zip(sides, drawn, strict=True)
-    ]
-    scaled = weights[rows] * np.repeat(scales, list(map(len, drawn)))
-    train, held = np.split(np.arange(len(rows)), [len(rows) - len(drawn[-1])])
-    probe = Probe.of(fields, rows, own[rows].astype(np.intp))
-    proba = probe.probabilities(train, scaled[train] / scaled[train].mean(), held)
-    return float(np.average(proba[:, 1], weights=scaled[held]))
+def _better_without(
+    fields: list[Field], moments: Ints, own: Flags, rest: Flags, stretch: Flags
+) -> bool:
+    """Whether the latest of the other rows are scored better by a model without the stretch.
+
+    Not if the columns explain the lull, as a healthy machine's readings or a winter's do.
+    """
+    rows = probe_rows(own)
+    moments, own, rest, stretch = moments[rows], own[rows], rest[rows], stretch[rows]
+    probe = Probe.of(fields, rows, own.astype(np.intp))
+    latest = rest & (moments >= np.quantile(moments[rest], 0.6))
+    learnt, aside = rest & ~latest, stretch & (np.arange(len(rows)) % 4 == 0)
+    if not (aside.any() and own[learnt].any()):
+        return False
+    judged = np.flatnonzero(latest)
+    without = probe.chances(np.flatnonzero(learnt), judged)
+    train, held = np.flatnonzero(learnt | (stretch & ~aside)), np.r_[judged, np.flatnonzero(aside)]
+    with_it, of_stretch = np.split(probe.chances(train, held), [len(judged)])
+    looks_alike = of_stretch.mean() >= 0.7 * with_it[~own[judged]].mean()
+    gains = log_losses(with_it, own[judged]) - log_losses(without, own[judged])
+    return bool(looks_alike and gains.sum() > 0)

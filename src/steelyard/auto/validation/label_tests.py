@@ -49,14 +49,25 @@ def agree_within(levels: Ints, codes: Ints, ordered: bool = False) -> bool:
     return False
 
 
+def settles_label(levels: Ints, codes: Ints) -> bool:
+    """Whether its level's other rows tell a rare row's label, as a patient's do a diagnosis."""
+    sizes = np.bincount(levels)[levels]
+    rare = (sizes > 1) & (codes != np.bincount(codes).argmax())
+    pairs = levels * (codes.max() + 1) + codes
+    alike = np.bincount(pairs)[pairs]
+    return bool(rare.any() and np.mean((alike[rare] - 1) / (sizes[rare] - 1)) >= 0.95)
+
+
 def has_trend(places: Ints, codes: Ints) -> bool:
-    """Whether class shares differ between ranges of a column, with each value as one witness."""
+    """Whether class shares differ much between ranges of a column. Each value is one witness."""
     places, sizes = np.unique(places, return_inverse=True, return_counts=True)[1:]
     for own in indicators(codes):
         ranges = np.array_split(np.bincount(places, own) / sizes, 5)
         varied = min(map(len, ranges)) > 1 and any(map(np.ptp, ranges))
         if varied and scipy.stats.f_oneway(*ranges).pvalue < 1e-3:
-            return True
+            shares = [part.mean() for part in ranges]
+            if np.ptp(shares) > np.mean(shares) / 4:
+                return True
     return False
 
 

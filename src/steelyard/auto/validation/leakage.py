@@ -1,19 +1,21 @@
 """Target leakage: columns that were filled in once the label was known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import scipy
 import sklearn
-from numpy.typing import NDArray
 
 from steelyard._support.amounts import grouped_number
 from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.probe import Probe
+from steelyard.auto.validation.probe import Probe, probe_rows
 from steelyard.auto.validation.table import TrainingTable, option
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.auto.validation.time_column import split_dates
+from steelyard.errors import listed, warn
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _FEWEST_ROWS, _FEWEST_MARKED = 6, 15
 _MOST_CLASSES = 20
@@ -23,6 +25,9 @@ _PURE = 0.95
 _MUCH = 0.3
 _PLAIN_TO_SEE = 0.98
 _PROBED = 600
+#: The balanced accuracy on held-out rows at which one column alone gives the label away.
+_GIVEN_AWAY = 0.97
+_MOST_DATES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,7 @@ class Leak:
 
     field: Field
     code: int
-    marked: NDArray[np.bool_]
+    marked: Flags
     sign: str
     state: str
 
@@ -48,18 +53,61 @@ class Leak:
         return f"it {self.state} in {own:.0%} of the {label!r} rows and in {rest} of the others"
 
 
-def leave_out_leaks(table: TrainingTable, clock: str | None) -> None:
+def leave_out_leaks(table: TrainingTable, spared: Container[str]) -> None:
     sample, labels = table.sample, table.training.classes.tolist()
-    fields = [field for field in table.tested if field.name != clock]
-    for found in find_leaks(fields, sample.codes, sample.weights):
-        name = found.field.name
-        if table.leave_out(name, "hindsight"):
-            table.say(
-                f"{name!r} is left out, for it gives the label away: "
-                f"{found.evidence(sample.codes, sample.weights, labels)}. If it really is known "
-                f"when deciding, overrule that with {option('keep', name)}.",
-                loudly=True,
-            )
+    fields = [field for field in table.tested if field.name not in spared]
+    for leak in find_leaks(fields, sample.codes, sample.weights):
+        _leave_out(table, leak.field.name, leak.evidence(sample.codes, sample.weights, labels))
+
+
+def leave_out_leaking_dates(table: TrainingTable, time: str | None) -> None:
+    """Of two dates whose distance gives the label away, the one that is not the row's own time."""
+    sample = table.sample
+    dates = [x for x in [*table.tested, *split_dates(table.tested)] if x.days is not None]
+    # The row's own time is the one that is given or named so, and otherwise the earlier.
+    dates.sort(key=lambda x: (x.name != time, not x.named_as_time, x.name in table.columns))
+    for own, other in combinations(dates[:_MOST_DATES], 2):
+        if own.name in table.left_out or other.name not in table.columns:
+            continue
+        assert own.days is not None and other.days is not None
+        rows = np.flatnonzero(np.isfinite(other.days - own.days))
+        distance, codes = (other.days - own.days)[rows], sample.codes[rows]
+        if len(np.unique(codes)) < 2:
+            continue
+        is_open = own.name != time and own.named_as_time == other.named_as_time
+        if is_open and own.name in table.columns and distance.mean() < 0:
+            own, other = other, own
+        fields = Field("", "number", distance.round()), own.take(rows), other.take(rows)
+        by_distance, *alone = (
+            _accuracy_alone(x, codes) >= _GIVEN_AWAY or _giveaway(x, codes, sample.weights[rows])
+            for x in fields
+        )
+        if by_distance and not any(alone):
+            _leave_out(table, other.name, f"its distance from {own.name!r} tells the classes apart")
+
+
+def _leave_out(table: TrainingTable, name: str, evidence: str) -> None:
+    if table.leave_out(name, "hindsight"):
+        table.say(
+            f"{name!r} is left out, for it gives the label away (target leakage): {evidence}. If "
+            f"it really is known when deciding, overrule that with {option('keep', name)}.",
+            loudly=True,
+        )
+
+
+def warn_of_giveaways(table: TrainingTable, spared: Container[str]) -> None:
+    """Of columns that stay, since an honest one could be as strong, but that may leak."""
+    fields = [x for x in table.tested if x.name not in table.keep and x.name not in spared]
+    rows = probe_rows(table.sample.codes != np.bincount(table.sample.codes).argmax(), 2000)
+    scores = {x.name: _accuracy_alone(x.take(rows), table.sample.codes[rows]) for x in fields}
+    if found := [name for name in scores if scores[name] >= _GIVEN_AWAY]:
+        subject = "Column" if len(found) == 1 else "Each of the columns"
+        warn(
+            f"{subject} {listed(found)} alone gives the label away (up to "
+            f"{max(scores.values()):.0%} of held-out rows right, classes counting equally). If it "
+            "is not known when deciding, the saving is not real: leave it out with --drop (drop= "
+            "in Python)."
+        )
 
 
 def find_leaks(fields: list[Field], codes: Ints, weights: Floats) -> list[Leak]:
@@ -96,10 +144,10 @@ def _giveaway(field: Field, codes: Ints, weights: Floats) -> Leak | None:
 
 def _signs(
     field: Field, inside: Floats, outside: Floats, common: bool, size: int
-) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+) -> Iterator[tuple[str, str, Flags]]:
     """Sets of the column's values that mark a class, from each value's weight in and outside it."""
 
-    def marks(values: NDArray[np.bool_], least: float, purity: float = _PURE) -> bool:
+    def marks(values: Flags, least: float, purity: float = _PURE) -> bool:
         hits, misses = inside[values].sum(), outside[values].sum()
         covered, stray = hits / inside.sum(), misses / outside.sum()
         # For a very rare class, a few strays outnumber it though the mark is no less telling.
@@ -113,8 +161,6 @@ def _signs(
     least = 0.9 if common else _MUCH
     if marks(~filled, least):
         yield "presence", "is empty", ~filled
-    if field.kind == "other":
-        return
     places = np.arange(len(inside))
     usual, typical = int(outside.argmax()), int(inside.argmax())
     # Of a small class, an honest value can be pure by luck. Of a large one, a mark on most rows
@@ -124,19 +170,20 @@ def _signs(
         yield "value", f"is {_spelt(field, typical)}", places == typical
     if marks(places != usual, least) or (lenient and marks(places != usual, 0.6, 0.85)):
         yield "value", f"is not {_spelt(field, usual)}", places != usual
-    if field.kind == "category":
-        # A few levels only: among very many, some are pure by chance or by being one entity's.
-        pure = (inside >= _PURE * (inside + outside)) & (field.counts >= _FEWEST_ROWS)
-        if len(places) <= 40 and marks(pure, least):
-            some = " or ".join(_spelt(field, int(at)) for at in np.flatnonzero(pure)[:3])
-            yield "value", f"is {some}" + " or the like" * int(pure.sum() > 3), pure
+    pure = (inside >= _PURE * (inside + outside)) & (field.counts >= _FEWEST_ROWS)
+    # The values of a measurement that settle a class lie together; those of a code lie anywhere.
+    settled = pure | ((inside == 0) & (field.counts >= _FEWEST_ROWS))
+    is_code = field.is_whole and np.count_nonzero(np.diff(pure[settled])) > 4
+    if field.kind in ("category", "other") or is_code:
+        # Among many levels some are pure by chance, so together they must settle the class.
+        if marks(pure, least if len(places) <= 40 and not is_code else max(least, 0.8)):
+            some = " or ".join(dict.fromkeys(_spelt(field, x) for x in np.flatnonzero(pure)[:3]))
+            yield "value", f"is {some}" + (" or the like" if pure.sum() > 3 else ""), pure
     elif not common and (span := _span_apart(field, inside, outside)) and marks(span[2], 0.5):
         yield "range", f"is from {_spelt(field, span[0])} to {_spelt(field, span[1])}", span[2]
 
 
-def _span_apart(
-    field: Field, inside: Floats, outside: Floats
-) -> tuple[int, int, NDArray[np.bool_]] | None:
+def _span_apart(field: Field, inside: Floats, outside: Floats) -> tuple[int, int, Flags] | None:
     """The range that the class has to itself, if clear ground lies between it and other rows.
 
     However strong an honest measurement is, the class crowds the border with the others.
@@ -169,6 +216,8 @@ def _spelt(field: Field, place: int) -> str:
         return "empty"
     if field.kind == "date":
         return str(np.datetime64(int(np.floor(value)), "D"))
+    if field.kind == "other":
+        return "one and the same text"
     if field.kind == "category":
         return repr(field.levels[int(value)]) if value < len(field.levels) else "a rare level"
     return grouped_number(value)
@@ -176,15 +225,38 @@ def _spelt(field: Field, place: int) -> str:
 
 def _plain_to_see(found: Leak, others: list[Field], codes: Ints) -> bool:
     """Whether the other columns alone tell the marked rows from those of other classes."""
-    others = [field for field in others if field.kind != "other"]
     if not others:
         return True
-    rng, own = np.random.default_rng(0), codes == found.code
-    sides = [rng.permutation(np.flatnonzero(side))[:_PROBED] for side in (~own, own & found.marked)]
-    rows = np.concatenate(sides)
+    own = codes == found.code
+    compared = np.flatnonzero(~own | found.marked)
+    rows = compared[probe_rows(own[compared], _PROBED)]
     truth = own[rows].astype(np.intp)
     probe, scores = Probe.of(others, rows, truth), np.zeros(len(rows))
     halves = np.arange(0, len(rows), 2), np.arange(1, len(rows), 2)
     for train, held in (halves, halves[::-1]):
-        scores[held] = probe.probabilities(train, np.ones(len(train)), held)[:, 1]
+        scores[held] = probe.chances(train, held)
     return bool(sklearn.metrics.roc_auc_score(truth, scores) >= _PLAIN_TO_SEE)
+
+
+def _accuracy_alone(field: Field, codes: Ints) -> float:
+    """Balanced accuracy when each half of the rows is labelled from the other's nearest value."""
+    judged = np.bincount(codes)[codes] >= _FEWEST_ROWS
+    classes, places = np.unique(codes[judged], return_inverse=True)[1], field.places[judged]
+    if not classes.any():
+        return 0.0
+    if field.kind in ("category", "other"):
+        # Levels seen once count as one level: a case number that only frauds have is a leak.
+        places = np.where(field.counts[places] == 1, -1, places)
+    else:
+        places = np.where(np.isnan(field.values[judged]), -len(codes), places)
+    sizes = np.bincount(classes)
+    right = np.zeros(len(sizes))
+    first_half = np.argsort(np.argsort(classes, kind="stable")) % 2 == 0
+    for known in (first_half, ~first_half):
+        seen, at = np.unique(places[known], return_inverse=True)
+        votes = np.zeros((len(seen), len(sizes)))
+        np.add.at(votes, (at, classes[known]), 1 / sizes[classes[known]])
+        nearest = np.searchsorted((seen[1:] + seen[:-1]) / 2, places[~known])
+        hit = votes.argmax(axis=1)[nearest] == classes[~known]
+        right += np.bincount(classes[~known], hit, len(sizes))
+    return float((right / sizes).mean())

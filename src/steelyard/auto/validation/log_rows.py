@@ -12,7 +12,7 @@ from steelyard._support.frames import as_table, has_names, refuse_name
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.time_column import IN_ORDER, find_clock, split_date
+from steelyard.auto.validation.time_column import time_candidates
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import named_columns
 from steelyard.estimator.inputs import check_weights
@@ -89,8 +89,8 @@ def open_log(
 
     time = _named_clock(model, frame, given["times"])
     if time is None:
-        time, evidence = _found_clock(model, frame, labels != counts.idxmax())
-        choices.append(f"{time!r} is taken for the clock, as {evidence}; --time names another.")
+        time = _found_clock(model, frame)
+        choices.append(f"{time!r} is taken for the time column; --time names another.")
     names = list(frame.columns)
     free = np.delete(np.array(names, object), named_columns(names, model.drop, "drop"))
     roles = LogRoles(model.entities, time, model.label_delay, model.label_time)
@@ -134,17 +134,15 @@ def _named_clock(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
     return name
 
 
-def _found_clock(model: FittedModel, frame: pd.DataFrame, positive: pd.Series) -> tuple[str, str]:
+def _found_clock(model: FittedModel, frame: pd.DataFrame) -> str:
     taken = locate([*name_list(model.entities), *name_list(model.label_time)], list(frame.columns))
     step = -(-len(frame) // _ROWS_LOOKED_AT)
     others = (cells[::step] for at, (_, cells) in enumerate(frame.items()) if at not in taken)
     with held_warnings():
         fields = [Field.of(fit_column(str(cells.name), cells), cells) for cells in others]
-    codes = positive.to_numpy(bool, na_value=False)[::step].astype(np.intp)
-    if found := find_clock(fields, codes):
-        return found[0].name, found[1]
-    if split := split_date(fields, codes):
-        return split.name, IN_ORDER
+    for field in time_candidates(fields):
+        if field.days is not None or field.named_as_time:
+            return field.name
     raise InputError(
         "An entity's history needs the time of each row, and no column looks like a clock. "
         "Name it with --time (time= in Python)."

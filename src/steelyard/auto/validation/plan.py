@@ -9,17 +9,33 @@ import numpy as np
 from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS
-from steelyard.auto.validation import entity_history, out_of_time
+from steelyard.auto.validation import entity_history
 from steelyard.auto.validation.checks import check_table
 from steelyard.auto.validation.duplicates import prepare
-from steelyard.auto.validation.entities import entities_of, group_entities, individuals
+from steelyard.auto.validation.entities import (
+    find_entities,
+    group_entities,
+    individuals,
+    settle_ids,
+)
 from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_unfit
+from steelyard.auto.validation.label_outages import leave_out_outages
 from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
-from steelyard.auto.validation.leakage import leave_out_leaks
+from steelyard.auto.validation.leakage import (
+    leave_out_leaking_dates,
+    leave_out_leaks,
+    warn_of_giveaways,
+)
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.near_duplicates import group_near_duplicates
-from steelyard.auto.validation.out_of_time import Timing
+from steelyard.auto.validation.out_of_time import (
+    columns_of_time,
+    leave_out_dates,
+    prefer_recent,
+    say_out_of_time,
+)
 from steelyard.auto.validation.table import TrainingTable, as_text_or_not
+from steelyard.auto.validation.time_column import RowTimes, find_times, given_times, why_not
 from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
 from steelyard.estimator.base import Training, named_columns, undropped_columns
 from steelyard.estimator.folds import Split, group_codes, plan_splits
@@ -60,6 +76,11 @@ class ValidationPlan:
     def identifiers(self) -> list[str]:
         return [name for name, why in self.summary["left_out"].items() if why == "identifier"]
 
+    @property
+    def ids(self) -> list[str]:
+        """The columns of `schema` that name individuals."""
+        return [self.schema.columns[at].name for at in self.schema.sources[[*self.rows.ids]]]
+
     def splits(self, folds: int, repeats: int, seed: int) -> list[Split]:
         """Positions in `rows`, to learn from and to hold out."""
         rows = self.rows
@@ -75,69 +96,77 @@ def plan_validation(
     logged: LogRows | None = None,
 ) -> ValidationPlan:
     """Choose the safe columns, and how to hold rows out. At most `most` of a class are kept."""
-    clock = out_of_time.given_timing(roles.time, data)
+    given = given_times(roles.time, data)
     groups = None if data.groups is None else group_codes(data.groups, len(data.codes))
     with held_warnings() as of_cells:
         table, positions, recurring = _open(data, roles, logged)
     names = list(table.columns)
 
     leave_out_unfit(table)
-    clock = clock or out_of_time.found_timing(table)
-    of_time = [] if clock is None else out_of_time.columns_of_time(table, clock)
-    spared = {*recurring, *cost_columns}
-    leave_out_identifiers(table, spared | {clock.name} if clock else spared)
-    leave_out_leaks(table, clock.name if clock else None)
-    of_time = [name for name in of_time if name in table.columns]
-    entities = entities_of(table, recurring, {*of_time, *spared - recurring})
+    leave_out_leaking_dates(table, given and given.name)
+    times = given or find_times(table, groups)
+    of_time = columns_of_time(table, times) if times else []
+    spared = {times.name} if times and roles.time is not False else set()
+    # A time column is no feature in the end, unless it may describe the rows.
+    unchecked = set() if times and times.may_be_attribute else spared
+    leave_out_identifiers(table, {*recurring, *cost_columns, *unchecked})
+    entities = find_entities(table, recurring, {*of_time, *cost_columns} - recurring)
+    leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
+    entities = [entity for entity in entities if entity.field.name in table.columns]
+    id_names = [entity.field.name for entity in entities if entity.is_name]
 
-    clock = None if roles.time is False else clock
-    forward = clock if clock and _go_forward(table, clock, of_time, groups) else None
+    times = None if roles.time is False else times
+    forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
     units = None
     if forward is None:
         own = group_entities(table, entities, groups)
-        groups = _group_the_rest(table, recurring, clock) if own is None else own
+        groups = _group_the_rest(table, recurring, times) if own is None else own
     elif groups is None and entities:
         units = individuals(table, entities[0])
     group_name = entities[0].field.name if entities and data.groups is None else None
     if logged and groups is None and (clustered := entity_history.clustering(logged)):
         group_name, units = clustered
-    found = [entity.field.name for entity in entities if entity.is_name]
     suggested = []
-    if clock and not logged:
-        out_of_time.warn_of_outliers(clock)
-        # A log needs each row's time from a column.
-        if clock.column and not clock.has_gaps:
-            suggested = entity_history.suggest(table, found)
+    if times and not logged:
+        times.warn_of_outliers()
+        if times.column and not times.has_gaps:  # A log needs each row's time from a column.
+            suggested = entity_history.suggest(table, id_names)
+    warn_of_giveaways(table, id_names)
+    ids = settle_ids(table, entities)
 
     _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
     schema = blend_schema = TableSchema(tuple(table.columns.values()))
     used = positions[[names.index(name) for name in table.columns]]
-    features, times = select_columns(data.table, used.tolist()), forward and forward.instants
-    training = blended = replace(table.training, features=features, groups=groups, times=times)
+    features, instants = select_columns(data.table, used.tolist()), forward and forward.instants
+    training = blended = replace(table.training, features=features, groups=groups, times=instants)
     history, warming, half_life = None, 0.0, None
     if logged:
         history = entity_history.choose_recipe(logged, table, most, seed)
         blend_schema = TableSchema((*schema.columns, *map(Number, history.names)))
         blended = entity_history.widened(training, logged, history)
         warming = entity_history.warming(training, logged, history)
-    rows, weights, copies = prepare(blended, blend_schema, most, seed)
-    if forward:
-        rows, half_life = out_of_time.prefer_recent(table, forward, rows, warming)
+    left_out = table.left_out_values("entity", "hindsight", "time")
+    row_names = table.left_out_values("identifier", "row number")
+    rows, weights, copies = prepare(blended, blend_schema, left_out, row_names, most, seed)
+    is_id = np.isin([column.name for column in schema.columns], ids)[schema.sources]
+    rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
+    if forward and not forward.may_be_attribute:
+        rows, half_life = prefer_recent(table, forward, rows, warming)
     summary = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
-        "clock": clock and clock.name,
-        "entities": found,
+        "clock": times and times.name,
+        "entities": id_names,
         "suggested": suggested,
         "half_life": half_life,
         "left_out": table.left_out,
         "choices": table.choices,
     }
     # In a log, rows of different entities are often alike without being copies.
-    _warn_of_rows(schema, training, rows, 0 if logged else copies, table.keep)
+    _warn_of_rows(schema, training, rows, 0 if logged else copies)
     units = rows.units[rows.places] if units is None else units
     training = replace(training, weights=weights, groups=units)
-    time_column = clock.column if clock else None
+    time_column = times.column if times else None
     return ValidationPlan(training, rows, schema, used, time_column, history, group_name, summary)
 
 
@@ -177,25 +206,32 @@ def _open(
     return table, np.array(used, dtype=np.intp), recurring
 
 
-def _go_forward(
-    table: TrainingTable, clock: Timing, of_time: list[str], groups: Ints | None
+def _go_out_of_time(
+    table: TrainingTable, times: RowTimes, of_time: list[str], groups: Ints | None
 ) -> bool:
-    out_of_time.skip_unrecorded(table, clock, of_time)
-    obstacle = clock.evidence and out_of_time.why_not_forward(table, clock, groups)
+    if not times.may_be_attribute:
+        leave_out_outages(table, times, of_time)
+    obstacle = times.evidence and why_not(table, times, groups)
     if obstacle:
-        table.say(f"{clock.name!r} looks like the clock, but {obstacle} to validate forward.")
+        table.say(
+            f"{times.name!r} looks like the time column, but validation is not out of time: "
+            f"{obstacle}."
+        )
     else:
-        out_of_time.say_forward(table, clock)
-    out_of_time.forget_dates(table, of_time)
+        say_out_of_time(table, times)
+    if not times.may_be_attribute:
+        leave_out_dates(table, of_time)
     return not obstacle
 
 
-def _group_the_rest(table: TrainingTable, recurring: set[str], clock: Timing | None) -> Ints | None:
-    """With no groups and no entities: stretches of time if labels come in bursts, else clusters."""
+def _group_the_rest(
+    table: TrainingTable, recurring: set[str], times: RowTimes | None
+) -> Ints | None:
+    """With no groups and no ids: stretches of time if labels come in bursts, or near-duplicates."""
     sample = table.sample
-    if clock is not None and has_bursts(clock.instants[sample.rows], sample.codes):
+    if times is not None and has_bursts(times.instants[sample.rows], sample.codes):
         table.say("Labels come in bursts, so whole stretches of time are held out together.")
-        return equal_blocks(clock.instants, _BLOCKS_OF_TIME)
+        return equal_blocks(times.instants, _BLOCKS_OF_TIME)
     return group_near_duplicates(table, recurring)
 
 
@@ -206,14 +242,12 @@ def _warn_of_cells(notes: list[SteelyardWarning], uncoded: list[str]) -> None:
             warn(note)
 
 
-def _warn_of_rows(
-    schema: TableSchema, training: Training, rows: Rows, copies: int, keep: set[str]
-) -> None:
+def _warn_of_rows(schema: TableSchema, training: Training, rows: Rows, copies: int) -> None:
     if copies >= 0.01 * len(training.codes):
         warn(
             f"{copies:,} of the {len(training.codes):,} rows are copies of another. "
             "Copies count as one row with a weight, and are held out together."
         )
     own = rows.matrix[:, : len(schema.sources)]
-    for finding in check_table(schema, own, rows.codes, training.classes.tolist(), keep):
+    for finding in check_table(schema, own, rows.codes, training.classes.tolist()):
         warn(finding)

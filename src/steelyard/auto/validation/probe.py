@@ -1,19 +1,24 @@
-"""A quick model with which a suspicion is tried on the data. It is never part of the result."""
+"""A quick model with which suspicions are tried on held-out rows. It is no part of the result."""
 
 import numpy as np
-from scipy.special import softmax
+import scipy
+from scipy.special import expit, logit, softmax
 
 from steelyard.auto.search.learners.models import by_class
 from steelyard.auto.validation.fields import Field
+from steelyard.estimator.folds import out_of_time_splits
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import MANY_LEVELS
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.logistic import fit_logistic
 from steelyard.trees.binning import bin_table
 from steelyard.trees.random_forests import extra_trees
 
 _TREES = 20
 _MOST_COLUMNS = 200
+_MOST_OF_A_SIDE = 3000
+#: A clear gain is this many standard errors, and this share of the loss.
+_ERRORS, _LEAST_GAIN = 3.0, 0.02
 
 
 class Probe:
@@ -28,8 +33,10 @@ class Probe:
 
     @classmethod
     def of(cls, fields: list[Field], rows: Ints, codes: Ints) -> "Probe":
-        matrix = np.column_stack([field.values[rows] for field in fields])
-        return cls(matrix, np.array([len(field.levels) for field in fields]), codes)
+        """On these rows, with a code for each. Of a text it sees only whether there is one."""
+        columns = [x.values[rows] * (x.kind != "other") for x in fields]
+        matrix = np.column_stack(columns or [np.zeros(len(rows))])
+        return cls(matrix, np.array([len(field.levels) for field in fields] or [0]), codes)
 
     def probabilities(self, train: Ints, weights: Floats, held: Ints) -> Floats:
         """For the rows `held`, from the rows `train` with these weights."""
@@ -46,3 +53,50 @@ class Probe:
         proba = 0.02 * proba + 0.49 * linear
         proba[:, : votes.shape[1]] += 0.49 * votes / _TREES
         return proba
+
+    def chances(self, train: Ints, held: Ints) -> Floats:
+        """Of the second of two classes."""
+        return self.probabilities(train, np.ones(len(train)), held)[:, -1]
+
+
+def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
+    """At most so many of the positive rows, and of the others, in random order."""
+    rng = np.random.default_rng(0)
+    sides = (rng.permutation(np.flatnonzero(side))[:most] for side in (positive, ~positive))
+    return rng.permutation(np.concatenate(list(sides)))
+
+
+def log_losses(chances: Floats, positive: Flags) -> Floats:
+    return -np.log(np.where(positive, chances, 1 - chances))
+
+
+def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
+    """Whether a model of earlier rows does clearly worse than one of rows from any time.
+
+    Both learn from as many rows of each class, never from the very times that they are judged on,
+    and are told each period's class shares. So only a change in what the columns mean counts.
+    """
+    positive = codes != np.bincount(codes).argmax()
+    rows = probe_rows(positive)
+    times, positive = np.unique(times[rows], return_inverse=True)[1], positive[rows]
+    probe, losses = Probe.of(fields, rows, positive.astype(np.intp)), []
+    for earlier, period in out_of_time_splits(times, np.quantile(times, [0.4, 0.7]).astype(int)):
+        held = period[times[period] % 2 == 0]
+        if len(np.unique(positive[held])) < 2:
+            continue
+        others = np.setdiff1d(np.arange(len(rows)), held)
+        sides = [others[positive[others] == x][: np.sum(positive[earlier] == x)] for x in (0, 1)]
+        chances = (probe.chances(train, held) for train in (earlier, np.concatenate(sides)))
+        losses.append([log_losses(_levelled(x, positive[held]), positive[held]) for x in chances])
+    if not losses:
+        return False
+    forward, shuffled = np.hstack(losses)
+    gains = forward - shuffled
+    return bool(gains.mean() > max(_ERRORS * scipy.stats.sem(gains), _LEAST_GAIN * forward.mean()))
+
+
+def _levelled(chances: Floats, positive: Flags) -> Floats:
+    """The chances, shifted to the share of positive rows."""
+    for _ in range(10):
+        chances = expit(logit(chances) + logit(positive.mean()) - logit(chances.mean()))
+    return chances

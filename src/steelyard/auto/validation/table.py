@@ -73,6 +73,7 @@ class TrainingTable:
         self.is_log = False
         self.left_out: dict[str, str] = {}
         self.choices: list[str] = []
+        self._left_out_values: dict[str, Floats] = {}
 
     @property
     def fewest(self) -> int:
@@ -105,9 +106,14 @@ class TrainingTable:
         """Take a column from the features, unless it is to be kept or is the last one."""
         if name in self.keep or len(self.columns) == self.fewest:
             return False
-        del self.columns[name], self.fields[name]
-        self.left_out[name] = why
+        del self.columns[name]
+        self.left_out[name], self._left_out_values[name] = why, self.fields.pop(name).values
         return True
+
+    def left_out_values(self, *reasons: str) -> Floats:
+        """A matrix of the columns that were left out for these reasons."""
+        found = [x for name, x in self._left_out_values.items() if self.left_out[name] in reasons]
+        return np.reshape(found, (len(found), len(self.training.codes))).T
 
     def say(self, choice: str, loudly: bool = False) -> None:
         """Note a choice. One that takes columns or rows from the user is a warning too."""

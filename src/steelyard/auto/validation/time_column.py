@@ -1,166 +1,263 @@
-"""Which column is the clock, and which parts of a date can be learnt from the time it spans."""
+"""Which column says when each row happened."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.label_tests import has_bursts, has_trend, indicators
-from steelyard.errors import InputError
-from steelyard.features.time_column import SplitDate
+from steelyard._support.frames import column_names, refuse_name
+from steelyard.auto.validation.entities import find_entities
+from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.auto.validation.label_tests import agree_within, has_bursts, has_trend
+from steelyard.auto.validation.probe import worse_out_of_time
+from steelyard.auto.validation.table import TrainingTable
+from steelyard.errors import ROW, InputError, warn
+from steelyard.estimator.base import Training
+from steelyard.estimator.folds import plan_splits
+from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.features.time_column import (
+    SplitDate,
+    named_times,
+    read_clock,
+    spell_time,
+    time_cells,
+)
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
-IN_ORDER = "the rows are in its order"
-MERELY_DATES = "it holds dates and no age"
-_BURSTS = "labels come in bursts along it"
-
 _FEWEST_TIMES = 8
-_ENOUGH_ROWS = 500
-_CLOSELY = 0.96
-_LONGEST_LOG = 15 * 365
-#: Days within which each calendar part has come round twice.
-_TWICE_ROUND = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
-_CYCLIC = {"day": 31, "week": 53, "time": 2400}
+#: With fewer values, an unsorted number may be a week or a minute, which comes round again.
+_MANY_TIMES = 61
+_MOST_TRIED = 3
+_ROWS_COMPARED, _CLOSELY = 2000, 0.96
+#: In days. Birth dates span more than the first, and few logs more than the second.
+_LONG_SPAN, _SHORT_SPAN = 15 * 365, 5 * 365
+#: Out of time only the later rows are judged, which a small table can afford only with a reason.
+_FEWEST_RARE_ROWS, _FEWEST_IF_CALM = 40, 120
+
+_CHANGES = "a quick model does clearly worse on later rows than on shuffled ones"
+_BURSTS = "labels come in bursts along it"
+_TREND = "the class shares change along it"
+_DATES = "it dates the rows"
 
 
-def find_clock(fields: list[Field], codes: Ints) -> tuple[Field, str] | None:
-    """The column that says when each row happened, and the evidence."""
+@dataclass(frozen=True, eq=False)
+class RowTimes:
+    """Each row's time.
+
+    Attributes
+    ----------
+    column : None for values that are no column of the table.
+    evidence : why the column was taken for the time; None if the user gave it.
+    may_be_attribute : whether the rows would look the same if it described them, as an age does.
+    """
+
+    name: str
+    instants: Floats
+    dated: bool
+    column: Date | Number | None
+    evidence: str | None = None
+    may_be_attribute: bool = False
+    has_gaps: bool = False
+
+    def spell(self, instant: float) -> str:
+        return spell_time(instant, self.dated)
+
+    def warn_of_outliers(self) -> None:
+        span = TimeSpan.of(self.instants)
+        if outliers := span.name_outliers(self.instants, self.name, self.spell):
+            warn(outliers, code="time_outliers", column=self.name)
+
+
+def given_times(time: Any, training: Training) -> RowTimes | None:
+    """Those that `time=` names, or that `times=` holds."""
+    times, names = training.times, column_names(training.table)
+    if time is not None and times is not None:
+        raise InputError("Give time=, a column's name, or fit(times=), the values, but not both.")
+    if time is not None and time is not False:
+        if not isinstance(time, str):
+            raise InputError(
+                "time takes a column's name, or False if rows are exchangeable. The values "
+                "themselves go to fit(times=)."
+            )
+        times = named_times(training.table, time, "which time names")
+    if times is None:
+        return None
+    refuse_name("times", times)
+    if len(times) != len(training.codes):
+        raise InputError(f"times has {len(times):,} values for {len(training.codes):,} rows.")
+    name = str(getattr(times, "name", None) or "times")
+    times = times if isinstance(times, pd.Series) else pd.Series(np.asarray(times))
+    read = read_clock(times, name)
+    for row in np.flatnonzero(np.isnan(read.instants))[:1]:
+        message = f"{name!r} is empty in {ROW}; each row needs its time."
+        raise InputError(message, code="missing_value", column=name, row=row + 1)
+    column = fit_column(name, times) if name in names else SplitDate.named(name, names)
+    if column and not read.dated:  # Long digits may have passed for a code.
+        column = Number(name, habits=column.habits)
+    time_column = column if isinstance(column, Date | Number) else None
+    return RowTimes(name, read.instants, read.dated, time_column)
+
+
+def find_times(table: TrainingTable, groups: Ints | None) -> RowTimes | None:
+    """Those of the likeliest column for which the rows give evidence."""
+    tried: list[Field] = []
+    for field in time_candidates(table.tested):
+        if len(tried) == _MOST_TRIED or any(moves_with(field, x.values) for x in tried):
+            continue
+        tried.append(field)
+        if not (evidence := _evidence(table, field)):
+            continue
+        assert isinstance(field.column, Date | Number)
+        read = read_clock(time_cells(table.training.table, field.column), field.name, field.column)
+        known = np.isfinite(read.instants)
+        # A row with no time is only learnt from.
+        instants = np.where(known, read.instants, TimeSpan.of(read.instants).first)
+        found = RowTimes(field.name, instants, read.dated, field.column, *evidence, not known.all())
+        # A number that cannot be validated by stays what it was. A date still tells the periods.
+        if field.days is not None or evidence[0] == _BURSTS or not why_not(table, found, groups):
+            return found
+    return None
+
+
+def time_candidates(fields: list[Field]) -> list[Field]:
+    """Dates, numbers that the file is sorted by and numbers named as time, the likeliest first."""
     found = [
-        (field, why)
-        for field in fields
-        if field.kind in ("date", "number") and (why := _why_clock(field, codes))
+        field
+        for field in [*fields, *split_dates(fields)]
+        if field.kind in ("date", "number")
+        and len(field.distinct) >= _FEWEST_TIMES
+        and np.isfinite(field.values).mean() >= 0.9
+        and (field.days is not None or field.named_as_time or _is_sorted(field))
+        and np.nanmax(field.values) > 12  # A month comes round again.
     ]
-    # Of several dates, the event comes after those that describe it, such as an account's opening.
-    return max(
-        found,
-        key=lambda pair: (
-            pair[0].named_as_time,
-            pair[0].kind == "date",
-            _in_order(pair[0], codes),
-            np.nanmedian(pair[0].values) if pair[0].kind == "date" else len(pair[0].distinct),
-        ),
-        default=None,
+
+    def likelihood(field: Field) -> tuple[bool, bool, bool, bool, float]:
+        # Of several dates, the event comes after those that describe it, such as a sign-up.
+        last = len(field.distinct) if field.days is None else np.nanmedian(field.days)
+        is_date = field.days is not None
+        return not field.named_as_attribute, is_date, field.named_as_time, _is_sorted(field), last
+
+    return sorted(found, key=likelihood, reverse=True)
+
+
+def split_dates(fields: list[Field]) -> list[Field]:
+    """The date that columns of the year, month and day make up. With no year they are seasons."""
+    named = {" ".join(x.words): x for x in fields if x.is_whole and "-" not in x.name}
+    for year in (words for words in named if "year" in words.split()):
+        parts = [named.get(year.replace("year", part)) for part in ("year", "month", "day")]
+        found = [part for part in parts if part]
+        if parts[1] and 1900 < np.nanmedian(found[0].values) < 2100:
+            names = tuple(part.name for part in found)
+            split = SplitDate("-".join(names), made_of=names)
+            try:
+                return [Field.of(split, split.joined([pd.Series(x.values) for x in found]))]
+            except InputError:
+                continue
+    return []
+
+
+def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
+    """Why a candidate is the time, if it is, and whether it may be an attribute all the same.
+
+    Bursts of labels, or a change in what the other columns mean, come from time. A smooth change in
+    the class shares may as well come from an age. Only then do span, order and name have a say.
+    """
+    known = np.flatnonzero(np.isfinite(field.values))
+    times, codes, is_sorted = field.places[known], table.sample.codes[known], _is_sorted(field)
+    bursts, trend = has_bursts(times, codes), has_trend(times, codes)
+
+    def changes() -> bool:
+        others = (x for x in table.tested if not moves_with(x, field.values))
+        return worse_out_of_time([x.take(known) for x in others], times, codes)
+
+    if field.days is None:
+        if not is_sorted:
+            is_long = len(field.distinct) >= _MANY_TIMES and not _are_times_of_day(field)
+            return (_BURSTS, False) if bursts and is_long else None
+        are_ids = _may_be_sorted_ids(field) and agree_within(times, codes, ordered=True)
+        if bursts and not are_ids:
+            return _BURSTS, False
+        if changes():
+            return _CHANGES, trend
+        return (_TREND, True) if trend and field.is_evenly_spread and not are_ids else None
+
+    is_proposed = field.named_as_time or (is_sorted and not field.named_as_attribute)
+    if not is_sorted and not field.named_as_time and _describes_individuals(table, field):
+        return (_CHANGES, trend) if changes() else None
+    if bursts:
+        return _BURSTS, False
+    # A model that has never seen old people does worse on them, but it is no forecast.
+    span = TimeSpan.of(field.days).length
+    if not is_proposed and (span > _LONG_SPAN or field.named_as_attribute):
+        return None
+    is_brief = span <= (_LONG_SPAN if is_proposed else _SHORT_SPAN)
+    if changes():
+        return _CHANGES, trend and not is_brief
+    if trend:
+        return (_TREND, not is_proposed) if is_brief else None
+    return (_DATES, False) if is_proposed or field.kind == "date" else None
+
+
+def _describes_individuals(table: TrainingTable, date: Field) -> bool:
+    """Whether each id has one date, such as that of its first order."""
+    ids = [entity.field for entity in find_entities(table, set(), {date.name}) if entity.is_name]
+    return bool(ids) and all(depends_on(date, field) for field in ids)
+
+
+def _may_be_sorted_ids(field: Field) -> bool:
+    """Risky customers, in their order, look like bad days. But a day has many rows."""
+    has_few_rows = np.median(field.counts) < 20 and not field.named_as_time
+    return field.is_whole and (field.named_as_individual or has_few_rows)
+
+
+def _are_times_of_day(field: Field) -> bool:
+    """Like 1345."""
+    return np.nanmax(field.values) <= 2400 and np.nanmax(field.values % 100) < 60
+
+
+def _is_sorted(field: Field) -> bool:
+    return moves_with(field, np.arange(len(field.values), dtype=np.float64))
+
+
+def moves_with(field: Field, times: Floats) -> bool:
+    """Whether the column is the time again in other units: a day number, a date of dispatch."""
+    if field.kind not in ("date", "number") or len(field.distinct) < 4:
+        return False
+    step = 1 + len(times) // _ROWS_COMPARED
+    values, times = field.values[::step], times[::step]
+    known = np.isfinite(values) & np.isfinite(times)
+    one, other = _centred_ranks(values[known]), _centred_ranks(times[known])
+    # Spearman's correlation, written out since wide tables call this thousands of times.
+    return known.mean() >= 0.5 and abs(one @ other) > _CLOSELY * np.sqrt(
+        one @ one * (other @ other)
     )
 
 
-def split_date(fields: list[Field], codes: Ints) -> SplitDate | None:
-    """Columns of the year, month and day that make up a date, if the rows are in its order."""
-    named = {" ".join(x.words): x for x in fields if x.is_whole and np.isfinite(x.values).all()}
-    parts = [named[word] for word in ("year", "month", "day") if word in named]
-    if not {"year", "month"} <= named.keys():  # With no year, they are seasons that come round.
-        return None
-    names = tuple(part.name for part in parts)
-    split = SplitDate("-".join(names), made_of=names)
-    try:
-        date = Field.of(split, split.joined([pd.Series(part.values) for part in parts]))
-    except InputError:
-        return None
-    return split if len(date.distinct) >= _FEWEST_TIMES and _in_order(date, codes) else None
-
-
-def _why_clock(field: Field, codes: Ints) -> str | None:
-    known = np.isfinite(field.values)
-    if len(field.distinct) < _FEWEST_TIMES or known.mean() < 0.9:
-        return None
-    if field.named_as_attribute:  # `opened` may be an account's age, or the time of a ticket.
-        is_log = field.kind == "date" and _in_order(field, codes)
-        return _BURSTS if is_log and has_bursts(field.places[known], codes[known]) else None
-    in_order = _in_order(field, codes)
-    values, places, codes = field.values[known], field.places[known], codes[known]
-    if field.kind == "number":
-        if field.named_as_individual or field.named_as_id or field.named_as_category:
-            return None
-        if "month" in field.words and values.max() <= 12:  # Part of a date, and it comes round.
-            return None
-        if field.named_as_time and in_order:
-            return IN_ORDER
-        if _are_stamps(values) and (field.named_as_time or in_order):
-            return "its numbers are dates"
-        cyclic = any(values.max() <= _CYCLIC.get(word, 0) for word in field.words)
-        suspect = field.named_as_time and not cyclic
-        # Sorted by a measurement, a file shows a smooth curve. Only time brings bursts.
-        suspect |= in_order and 5 * len(field.distinct) > len(codes) and not field.is_whole
-        return _BURSTS if suspect and has_bursts(places, codes) else None
-    if field.named_as_time:
-        return IN_ORDER if in_order else "it dates the rows"
-    if TimeSpan.of(values).length > _LONGEST_LOG:
-        return None
-    if in_order:
-        return IN_ORDER
-    if has_bursts(places, codes):
-        return _BURSTS
-    # A steady effect in a file of another order is that of an age, such as a licence's.
-    return None if has_trend(places, codes) else MERELY_DATES
-
-
-def _in_order(field: Field, codes: Ints) -> bool:
-    """Whether the file runs through the values, or does so for each class in turn."""
-    known = np.isfinite(field.values)
-    by_class = (field.places[known & (codes == code)] for code in range(codes.max() + 1))
-    runs = [places for places in by_class if len(places) > 2]
-    steps = (max(1, len(run) // _ENOUGH_ROWS) for run in runs)
-    return bool(runs) and all(
-        _go_together(run[::step], np.arange(0, len(run), step))
-        for run, step in zip(runs, steps, strict=True)
-    )
-
-
-def _go_together(one: Ints | Floats, other: Ints | Floats) -> bool:
-    """Spearman's correlation is near 1 or -1. Wide tables call this thousands of times."""
-    one, other = (_centred_ranks(values) for values in (one, other))
-    return bool(abs(one @ other) > _CLOSELY * np.sqrt((one @ one) * (other @ other)))
-
-
-def _centred_ranks(values: Ints | Floats) -> Floats:
+def _centred_ranks(values: Floats) -> Floats:
     ordered = np.sort(values)
     return ordered.searchsorted(values) + ordered.searchsorted(values, "right") - float(len(values))
 
 
-def _are_stamps(values: Floats) -> bool:
-    """Seconds or milliseconds since 1970, or dates written like 20250131."""
-    span = TimeSpan.of(values)
-    low, high, values = span.first, span.last, values[~span.outliers(values)]
-    if any(9e8 * unit < low and high < 2.6e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
-        return bool(high - low < 0.3 * low)
-    day, month = values % 100, values // 100 % 100
-    valid = (day >= 1) & (day <= 31) & (month >= 1) & (month <= 12)
-    return bool(low > 19_700_000 and high < 21_000_000 and valid.all())
+def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str | None:
+    """What keeps a time column that was found, and not asked for, from being validated by."""
+    rows, codes = table.sample.rows, table.sample.codes
+    ranks = np.unique(times.instants[rows], return_inverse=True)[1]
+    fewest = _FEWEST_IF_CALM if times.evidence == _DATES else _FEWEST_RARE_ROWS
+    if _rare_rows(codes) < (_FEWEST_RARE_ROWS if (np.diff(ranks) >= 0).all() else fewest):
+        return "there are too few rare rows"
+    try:
+        splits = plan_splits(codes, rows if groups is None else groups[rows], ranks, 5, 1, 0)
+    except InputError:
+        return "it has too few periods" if groups is None else "the groups span its periods"
+    if any(len(train) < 0.3 * np.sum(ranks < ranks[held].min()) for train, held in splits):
+        return "the groups span its periods"
+    judged = np.concatenate([held for _, held in splits[1:]])
+    if min(_rare_rows(codes[splits[1][0]]), _rare_rows(codes[judged])) < 5:
+        return "the classes lie in different periods"
+    return None
 
 
-def moves_with(field: Field, times: Floats) -> bool:
-    """Whether the column is the clock again in other units: a day number, a date of dispatch."""
-    known = np.isfinite(field.values)
-    if field.kind not in ("date", "number") or known.mean() < 0.5 or len(field.distinct) < 4:
-        return False
-    step = max(1, len(times) // (10 * _ENOUGH_ROWS))
-    return _go_together(field.values[known][::step], times[known][::step])
-
-
-def recurring_parts(days: Floats, parts: dict[str, Floats], codes: Ints) -> list[str]:
-    """The calendar parts that have come round again, less those that only mark out bursts."""
-    known = np.isfinite(days)
-    days, codes = days[known], codes[known]
-    span = TimeSpan.of(days).length
-    bursty = has_bursts(days, codes)
-    return [
-        part
-        for part, values in parts.items()
-        if span >= _TWICE_ROUND.get(part, np.inf)
-        and np.ptp(values[known])
-        and (not bursty or _repeats(days, values[known], _TWICE_ROUND[part] / 2, codes))
-    ]
-
-
-def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
-    """Whether a part's values differ in the same way each time round. A visit is one witness."""
-    order = np.lexsort((days, values))
-    starts = np.r_[True, (np.diff(values[order]) != 0) | (np.diff(days[order]) > cycle / 2)]
-    visits = np.cumsum(starts) - 1
-    visited = values[order][starts]
-    for own in indicators(codes):
-        shares = np.bincount(visits, own[order]) / np.bincount(visits)
-        by_value = [shares[visited == value] for value in np.unique(visited)]
-        if not any(map(np.ptp, by_value)) or scipy.stats.f_oneway(*by_value).pvalue < 0.01:
-            return True
-    return False
+def _rare_rows(codes: Ints) -> int:
+    return int(len(codes) - np.bincount(codes).max())

@@ -4,6 +4,10 @@ import pytest
 
 from steelyard import AutoCostClassifier, SteelyardWarning
 from steelyard.auto.validation.checks import check_table
+from steelyard.auto.validation.leakage import warn_of_giveaways
+from steelyard.auto.validation.table import TrainingTable
+from steelyard.errors import held_warnings
+from steelyard.estimator.base import Training
 from steelyard.features import TableSchema
 
 CODES = np.random.default_rng(0).permutation(np.repeat([0, 1], [900, 60]))
@@ -11,9 +15,11 @@ RARE, NOISE = CODES == 1, np.random.default_rng(1).normal(size=len(CODES))
 
 
 def findings(codes=CODES, **columns):
-    X = pd.DataFrame(columns)
+    X, labels = pd.DataFrame(columns), ["ok", "fraud", "error"][: codes.max() + 1]
     schema = TableSchema.fit(X)
-    return check_table(schema, schema.encode(X), codes, ["ok", "fraud", "error"][: codes.max() + 1])
+    with held_warnings() as found:
+        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), schema, ()), ())
+    return [*map(str, found), *check_table(schema, schema.encode(X), codes, labels)]
 
 
 @pytest.mark.parametrize(
