@@ -257,6 +257,8 @@ class AutoCostClassifier(FittedModel):
         plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
         self._adopt(plan, source)
         training, rows = plan.training, self._anonymise(plan.training, plan.rows)
+        if rows.times is None:  # Held-out rows have new ids, so members must not learn the old.
+            rows.matrix[:, rows.ids] = np.nan
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
