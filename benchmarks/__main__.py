@@ -28,13 +28,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2, help="for every library (default: 2)")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="the suite's fold seeds")
     parser.add_argument("--rerun-peers", action="store_true", help="the suite's, not peers.csv")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="the cases of breadth to run")
     options = parser.parse_args()
     for name in set(options.names).difference(families()):
         parser.error(f"no benchmark is called {name!r}; choose from {', '.join(families())}")
     if options.data and not (options.data / "tasks.json").is_file():
         parser.error(f"{options.data} holds no tasks.json")
-    if options.quick and options.write:
-        parser.error("--quick figures are not for the docs; leave out --quick or --write")
+    if (options.quick or options.only) and options.write:
+        parser.error("figures from --quick or --only are not for the docs; leave out --write")
     return options
 
 
@@ -42,7 +43,7 @@ def run_family(name: str, options: argparse.Namespace) -> None:
     family = import_module(f"benchmarks.{name}")
     with TemporaryDirectory(prefix="steelyard-benchmark-") as scratch:
         settings = (options.quick, options.threads, options.seeds, options.rerun_peers)
-        bench = Bench(name, Path(scratch), options.data, *settings)
+        bench = Bench(name, Path(scratch), options.data, *settings, options.only)
         try:
             family.run(bench)
         finally:  # What was measured before a failure is still worth seeing.

@@ -39,6 +39,7 @@ class Bench:
     threads: int
     seeds: Sequence[int]
     rerun_peers: bool
+    only: str = ""
     _blocks: list[str] = field(default_factory=list)
     _versions: dict[str, str] = field(default_factory=dict)
 
