@@ -105,3 +105,13 @@ def test_scoring_does_not_load_what_only_fitting_needs():
         assert not {"lightgbm", "matplotlib", "duckdb"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_precompile_compiles_the_engines_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    from steelyard.cli import run
+    from steelyard.trees.growing import _grow
+
+    monkeypatch.chdir(tmp_path)
+    assert run(["precompile"]) == 0
+    assert len(_grow.signatures) == 2  # For dense rows, and for sparse ones.
+    assert capsys.readouterr().err == "" and not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ import typer
 from steelyard._support.version import __version__
 from steelyard.cli import commands, judging
 from steelyard.cli.console import print_error, showing_warnings
-from steelyard.cli.demo import demo
+from steelyard.cli.demo import demo, precompile
 from steelyard.cli.options import with_option_groups
 from steelyard.cli.resample import resample
 from steelyard.cli.running import spare_last_collection
@@ -32,6 +32,7 @@ for _command in (
     commands.export,
     commands.compare,
     resample,
+    precompile,
 ):
     app.command()(with_option_groups(_command))
 app.add_typer(store_commands)

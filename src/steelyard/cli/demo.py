@@ -1,4 +1,4 @@
-"""The `demo` command."""
+"""The commands that run on simulated data: `demo` and `precompile`."""
 
 import shlex
 from pathlib import Path
@@ -44,3 +44,11 @@ def demo(
         ["evaluate", model, new, *history],
     ):
         say(f"  steelyard {shlex.join(step)}")
+
+
+def precompile() -> None:
+    """Compile the numerical loops now, as a step of an image's build, so that no run waits."""
+    from steelyard.jobs.precompile import precompile as run
+
+    run()
+    say("The compiled loops are cached.")
