@@ -74,7 +74,7 @@ def test_validation_waits_for_labels(card_log, fit_log, monkeypatch, own_times):
         assert start - DAY / 4 < known.iloc[given[train]].max() <= start
 
 
-def test_unripe_and_unlabelled_rows_are_only_history(card_log, fit_log, log_model):
+def test_immature_and_unlabelled_rows_are_only_history(card_log, fit_log, log_model):
     earlier, new = card_log
     due = earlier["time"] > earlier["time"].max() - 6 * DAY
     fresh = fit_log(earlier.assign(fraud=earlier["fraud"].mask(due, 0)), label_delay="6d")
@@ -204,11 +204,11 @@ def test_bad_history(card_log, log_model, spoil, message):
         log_model.predict(card_log[1], history=spoil(card_log[0]))
 
 
-def test_a_tide_before_the_judged_rows_widens_the_interval(card_log, fit_log, monkeypatch):
+def test_a_season_before_the_judged_rows_widens_the_interval(card_log, fit_log, monkeypatch):
     earlier = card_log[0]
     calm = earlier.drop(earlier.index[(earlier.index < 2600) & (earlier["fraud"] == 1)][4:])
     low, high = fit_log(calm).promise_.cost_interval
-    monkeypatch.setattr(classifier, "allow_for_tides", lambda promised, *_: promised)
+    monkeypatch.setattr(classifier, "widen_for_seasonality", lambda promised, *_: promised)
     plain_low, plain_high = fit_log(calm).promise_.cost_interval
     assert low <= plain_low
     assert high - low > 1.2 * (plain_high - plain_low)

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 LOG = awkward_log(0)
 SECONDS = (LOG["time"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
 ZONED = LOG["time"].dt.tz_localize("UTC")
-CLOCKS = {
+TIME_COLUMNS = {
     "text": LOG["time"].astype(str),
     "offsets": ZONED.dt.tz_convert("Asia/Kolkata").map(pd.Timestamp.isoformat),
     "zoned": ZONED.dt.tz_convert("Europe/Paris"),
@@ -36,9 +36,9 @@ def fitted(log, **settings):
     return model, model.fit_transform(log.drop(columns="fraud"), log["fraud"])
 
 
-@pytest.mark.parametrize("clock", CLOCKS)
-def test_every_kind_of_clock_gives_the_same_features_and_single_events(clock):
-    log = LOG.assign(time=CLOCKS[clock])
+@pytest.mark.parametrize("kind", TIME_COLUMNS)
+def test_every_kind_of_time_gives_the_same_features_and_single_events(kind):
+    log = LOG.assign(time=TIME_COLUMNS[kind])
     model, found = fitted(log)
     assert_array_equal(found, fitted(LOG)[1])
     reader = model.recipe_.log
@@ -50,7 +50,7 @@ def test_every_kind_of_clock_gives_the_same_features_and_single_events(clock):
             assert_array_equal(event[field], whole[field][[at]], strict=True)
 
 
-def test_a_clock_of_plain_numbers_takes_a_bare_delay():
+def test_a_time_column_of_plain_numbers_takes_a_bare_delay():
     log = LOG.assign(time=(LOG["time"] - START) / pd.Timedelta(hours=1))
     found = fitted(log, label_delay=3, windows=[2, 9])[1]
     assert_allclose(found["card: positives in 9"], fitted(LOG)[1]["card: positives in 9h"])

@@ -126,7 +126,7 @@ class Explainer:
                     own = proba(matrix)
                     pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
 
-        n_own = len(schema.columns) - (0 if past is None else len(past.recipe.features))
+        n_own = len(schema.columns) - (0 if past is None else len(past.spec.features))
         if past is not None:
             pushes[:, n_own:] = past.by_topic(pushes[:, n_own:])
 

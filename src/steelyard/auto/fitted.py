@@ -106,7 +106,7 @@ class FittedModel(CostClassifier):
     def _recall(self, X: Any, history: Any) -> HistoryValues | None:
         self._check_fitted()
         self._check_history(history)
-        return None if self.recipe_ is None else HistoryValues.recall(self.recipe_, X, history)
+        return None if self.recipe_ is None else HistoryValues.of(self.recipe_, X, history)
 
     def _check_history(self, history: Any) -> None:
         if (recipe := self.recipe_) is not None and history is None:

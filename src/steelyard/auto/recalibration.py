@@ -25,7 +25,7 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import TimeColumn, clock_in
 from steelyard.history.events import TIME
-from steelyard.history.label_maturity import find_unripe
+from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import fit_pool
@@ -50,12 +50,12 @@ def recent_rows(
     weights, past = as_row_counts(check_weights(weights, size)) * (codes >= 0), None
     if recipe := model.recipe_:
         past, events = (
-            HistoryValues.recall(recipe, X, history, labels),
+            HistoryValues.of(recipe, X, history, labels),
             recipe.log.read(X, labels),
         )
-        if unripe := find_unripe(recipe.log, events, recipe.prior):
-            weights[events[TIME] > unripe.after] = 0
-            warn(unripe.note)
+        if immature := find_immature_labels(recipe.log, events, recipe.prior):
+            weights[events[TIME] > immature.after] = 0
+            warn(immature.note)
     (at,) = locate([model.group_name_], column_names(X))
     if groups is None and model.group_name_ and at is not None:
         groups = to_pandas(X).iloc[:, at]

@@ -98,8 +98,8 @@ class BatchAggregator:
 
         A row that lacks an id is left as it is.
         """
-        needed: set[Field] = {x.tally.column for x in readings if x.tally.column}
-        if any(x.tally.counts_labels for x in readings):
+        needed: set[Field] = {x.aggregate.column for x in readings if x.aggregate.column}
+        if any(x.aggregate.counts_labels for x in readings):
             needed |= {LABEL, ARRIVAL}.intersection(self._events.fields)
         columns = {field: self._events[field] for field in needed}
 
@@ -134,16 +134,16 @@ def _scatter(block: Values, rows: Longs, places: Longs, out: Values) -> None:
 def _entries(
     reading: WindowMeasures, columns: Mapping[Field, Any], grouped: Grouped, delay: int
 ) -> tuple[Longs, Longs, Longs]:
-    """The keys, times and running totals of what a tally counts."""
-    tally, keys, times = reading.tally, grouped.keys, grouped.times
-    if tally.of == "events":
+    """The keys, times and running totals of what an aggregate counts."""
+    aggregate, keys, times = reading.aggregate, grouped.keys, grouped.times
+    if aggregate.of == "events":
         return keys, times, _NO_TOTALS
-    if tally.of == "numbers":
-        numbers = columns[tally.column]
-        if (gaps := np.isnan(numbers)).any():
-            keys, times, numbers = keys[~gaps], times[~gaps], numbers[~gaps]
+    if aggregate.of == "numbers":
+        numbers = columns[aggregate.column]
+        if (missing := np.isnan(numbers)).any():
+            keys, times, numbers = keys[~missing], times[~missing], numbers[~missing]
         return keys, times, running_totals(numbers, reading.units)
-    counted = columns[LABEL] >= (POSITIVE if tally.of == "positives" else NEGATIVE)
+    counted = columns[LABEL] >= (POSITIVE if aggregate.of == "positives" else NEGATIVE)
     if ARRIVAL not in columns:
         keys, times = (keys, times) if counted.all() else (keys[counted], times[counted])
         return keys, times + delay, _NO_TOTALS

@@ -127,7 +127,7 @@ class HistoryCheck:
         # An export's last rows have no labels yet. With label times, the delay is twice theirs.
         wait = spec.delay // (2 if ARRIVAL in recent.fields else 1)
         used = {name for x in spec.features for name in (x.entity, x.column) if name}
-        if any(x.tally.counts_labels for x in spec.measures):
+        if any(x.aggregate.counts_labels for x in spec.measures):
             used.add(LABELS)
         for column, values, missing in _columns(log, recent):
             if column.name not in spec.profiles or column.name not in used:

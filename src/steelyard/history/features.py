@@ -12,7 +12,7 @@ from steelyard.history.timeline import MOST_TICKS, Timeline
 
 #: A rate is drawn to the log's own as if by this many labels.
 PRIOR_LABELS = 2.0
-#: What stands in for a tally, to ask for the row's own number.
+#: What stands in for an aggregate, to ask for the row's own number.
 OWN = "own"
 
 
@@ -39,7 +39,7 @@ class Feature:
         """What its formula takes."""
         by = (self.entity,) if self.entity else ()
         pair = tuple(sorted((*by, self.column)))
-        tallies = {
+        aggregates = {
             "events": Aggregate(by, "events"),
             "known": Aggregate(by, "known"),
             "positives": Aggregate(by, "positives"),
@@ -53,16 +53,16 @@ class Feature:
             if need == OWN:
                 measures.append(Measure(Aggregate((), OWN, self.column), "last", 0))
             else:
-                tally, statistic, *longer = need.split()
+                aggregate, statistic, *longer = need.split()
                 window = self.baseline if longer else self.window
-                measures.append(Measure(tallies[tally], statistic, window))
+                measures.append(Measure(aggregates[aggregate], statistic, window))
         return measures
 
     @property
     def topic(self) -> str:
         """Features of one topic say much the same, and make one reason."""
         entity, column = self.entity or "whole log", self.column
-        if self.measures[0].tally.counts_labels:
+        if self.measures[0].aggregate.counts_labels:
             return f"{entity}{column and ' and '}{column}: known labels"
         return f"{entity}: past {column}" if column else f"{entity}: earlier events"
 
@@ -106,7 +106,7 @@ class Constants:
 
 @dataclass(frozen=True)
 class FeatureKind:
-    """`needs` are a tally and a statistic each, over the window or else over the baseline."""
+    """`needs` are an aggregate and a statistic each, over the window or else over the baseline."""
 
     name: str
     needs: tuple[str, ...]

@@ -10,7 +10,7 @@ from steelyard.errors import InputError
 from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
-from steelyard.history.zones import check_same_zone
+from steelyard.history.timeline import check_same_zone
 from steelyard.numerics.arrays import Flags
 
 

@@ -53,7 +53,9 @@ def known_at(log: Log, events: Events) -> Longs:
     return np.where(events[ARRIVAL] == NEVER, usual, events[ARRIVAL])
 
 
-def find_unripe(log: Log, events: Events, prior: float | None = None) -> ImmatureLabels | None:
+def find_immature_labels(
+    log: Log, events: Events, prior: float | None = None
+) -> ImmatureLabels | None:
     """The last delay's rows, if they have far fewer positives than those before them.
 
     `prior` is the share to expect if there are too few rows before them to tell.
@@ -98,9 +100,9 @@ def find_unripe(log: Log, events: Events, prior: float | None = None) -> Immatur
 
 def _bunching(ages: Longs, positive: Flags, length: int, wait: int) -> float:
     """How many positives count as one, by how earlier stretches of this length differ in turn."""
-    ripe = (ages >= wait) & ((ages - wait) // _STRETCHES < length)
-    stretches = (ages[ripe] - wait) // max(length, 1)
-    rows, counts = np.bincount(stretches), np.bincount(stretches, positive[ripe])
+    mature = (ages >= wait) & ((ages - wait) // _STRETCHES < length)
+    stretches = (ages[mature] - wait) // max(length, 1)
+    rows, counts = np.bincount(stretches), np.bincount(stretches, positive[mature])
     if len(rows) < 3 or not counts.any():
         return 1.0
     due = rows * counts.sum() / rows.sum()

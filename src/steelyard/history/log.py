@@ -30,8 +30,7 @@ from steelyard.history.events import (
 )
 from steelyard.history.keys import IdFormat, check_id, check_ids, key_of, keys_of
 from steelyard.history.rolling import Values
-from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
-from steelyard.history.zones import zone_of
+from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline, zone_of
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.labels import NO_LABEL, LabelMap
@@ -187,8 +186,12 @@ class Log:
         columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
         if self.outcomes.arrival is not None:
             columns[ARRIVAL] = np.full(len(frame), NEVER)
-        clock = self.timeline.column
-        zone = zone_of(cells[self.time], self.time, clock.habits) if isinstance(clock, Date) else ""
+        time_column = self.timeline.column
+        zone = (
+            zone_of(cells[self.time], self.time, time_column.habits)
+            if isinstance(time_column, Date)
+            else ""
+        )
         events = Events.of(columns, zone)
         if labels is None:
             return events

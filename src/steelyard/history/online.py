@@ -34,7 +34,7 @@ Record = dict[Any, Any]
 
 
 class OnlineAggregator:
-    """The events that the recipe's windows can still reach. It is not safe across threads.
+    """The events that the spec's windows can still reach. It is not safe across threads.
 
     Measuring a row takes a few binary searches, however many events there are. Events may come
     late: one is measured as of its own time, and counts for every row that is measured after it.
@@ -44,21 +44,23 @@ class OnlineAggregator:
         memory.forget(oldest_time_to_come)   # from time to time
     """
 
-    def __init__(self, recipe: HistorySpec) -> None:
-        self._recipe = recipe
-        self._tracks: list[dict[tuple[int, ...], _Track]] = [{} for _ in recipe.readings]
+    def __init__(self, spec: HistorySpec) -> None:
+        self._spec = spec
+        self._tracks: list[dict[tuple[int, ...], _Track]] = [{} for _ in spec.readings]
 
     def load(self, events: Events) -> None:
         """Hold these events and no others. For many, this is far quicker than `add`."""
-        self._tracks = [self._tracks_of(events, reading) for reading in self._recipe.readings]
+        self._tracks = [self._tracks_of(events, reading) for reading in self._spec.readings]
 
     def _tracks_of(self, events: Events, reading: WindowMeasures) -> dict[Any, "_Track"]:
-        tally, times = reading.tally, events[TIME]
-        if tally.counts_labels:
-            times = events[ARRIVAL] if ARRIVAL in events.fields else times + self._recipe.delay
-            times = np.where(events[LABEL] >= _least_label(tally), times, NEVER)
-        numbers = events[tally.column] if tally.column else np.zeros(len(times), np.float32)
-        keys = np.array([events[x] for x in tally.by], np.int64).reshape(len(tally.by), len(times))
+        aggregate, times = reading.aggregate, events[TIME]
+        if aggregate.counts_labels:
+            times = events[ARRIVAL] if ARRIVAL in events.fields else times + self._spec.delay
+            times = np.where(events[LABEL] >= _least_label(aggregate), times, NEVER)
+        numbers = events[aggregate.column] if aggregate.column else np.zeros(len(times), np.float32)
+        keys = np.array([events[x] for x in aggregate.by], np.int64).reshape(
+            len(aggregate.by), len(times)
+        )
         rows = np.flatnonzero((times != NEVER) & ~np.isnan(numbers) & (keys != GAP).all(axis=0))
         rows = rows[np.lexsort((times[rows], *keys[:, rows]))]
         keys, table = keys[:, rows], np.zeros((len(rows) + 1, 1 + reading.width), np.int64)
@@ -81,14 +83,14 @@ class OnlineAggregator:
     def measure(self, events: Events) -> Values:
         """Add the events, and give the (rows, measures) that `HistorySpec.measure` would."""
         self.add(events)
-        recipe = self._recipe
-        measures = np.full((len(events), len(recipe.measures)), np.nan, np.float32)
+        spec = self._spec
+        measures = np.full((len(events), len(spec.measures)), np.nan, np.float32)
         for row, record in zip(measures, events.records(), strict=True):
-            for reading, tracks in zip(recipe.readings, self._tracks, strict=True):
-                key = tuple([record[name] for name in reading.tally.by])
+            for reading, tracks in zip(spec.readings, self._tracks, strict=True):
+                key = tuple([record[name] for name in reading.aggregate.by])
                 if GAP not in key:
                     tracks.get(key, _EMPTY).read(record[TIME], reading, row)
-            for place, column in recipe.own_numbers.items():
+            for place, column in spec.own_numbers.items():
                 row[place] = record[column]
         return measures
 
@@ -109,37 +111,37 @@ class OnlineAggregator:
 
         A store can drop the events that are more than `HistorySpec.reach` before it.
         """
-        for reading, tracks in zip(self._recipe.readings, self._tracks, strict=True):
+        for reading, tracks in zip(self._spec.readings, self._tracks, strict=True):
             edge = now - reading.lag - int(reading.asks[-1, 0])
             for key in [key for key, track in tracks.items() if not track.keep_after(edge)]:
                 del tracks[key]
 
     def __len__(self) -> int:
-        """The entries held, over all tallies."""
+        """The entries held, over all aggregates."""
         return sum(track.count for tracks in self._tracks for track in tracks.values())
 
     def _entries(
         self, record: Record, labels_only: bool
     ) -> Iterator[tuple[WindowMeasures, Any, Any, int, float]]:
-        for reading, tracks in zip(self._recipe.readings, self._tracks, strict=True):
-            tally = reading.tally
-            if labels_only and not tally.counts_labels:
+        for reading, tracks in zip(self._spec.readings, self._tracks, strict=True):
+            aggregate = reading.aggregate
+            if labels_only and not aggregate.counts_labels:
                 continue
-            key = tuple([record[name] for name in tally.by])
-            time, number = self._time_of(record, tally), record.get(tally.column, 0.0)
+            key = tuple([record[name] for name in aggregate.by])
+            time, number = self._time_of(record, aggregate), record.get(aggregate.column, 0.0)
             if time != NEVER and number == number and GAP not in key:
                 yield reading, tracks, key, time, number
 
-    def _time_of(self, record: Record, tally: Aggregate) -> int:
-        if not tally.counts_labels:
+    def _time_of(self, record: Record, aggregate: Aggregate) -> int:
+        if not aggregate.counts_labels:
             return int(record[TIME])
-        if record[LABEL] < _least_label(tally):
+        if record[LABEL] < _least_label(aggregate):
             return NEVER
-        return int(record.get(ARRIVAL, record[TIME] + self._recipe.delay))
+        return int(record.get(ARRIVAL, record[TIME] + self._spec.delay))
 
 
-def _least_label(tally: Aggregate) -> int:
-    return POSITIVE if tally.of == "positives" else NEGATIVE
+def _least_label(aggregate: Aggregate) -> int:
+    return POSITIVE if aggregate.of == "positives" else NEGATIVE
 
 
 class _Track:

@@ -11,12 +11,11 @@ from steelyard._support.frames import column_names, find_columns, to_pandas
 from steelyard.errors import InputError, held_warnings
 from steelyard.features.kinds import Column, fit_column
 from steelyard.features.time_column import SplitDate, named_times
-from steelyard.history.durations import read_duration
 from steelyard.history.events import NEVER
 from steelyard.history.keys import IdFormat
 from steelyard.history.log import Log, LogLabels, read_numbers
 from steelyard.history.rolling import BITS, Values
-from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
+from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline, read_duration
 from steelyard.numerics.arrays import Floats
 
 MOST_NUMBERS, MOST_CATEGORIES = 32, 8
@@ -35,7 +34,7 @@ def named_frame(X: Any) -> pd.DataFrame:
 
 
 def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
-    """The weight of each label, gaps apart."""
+    """The weight of each label, missing ones apart."""
     positions, distinct = pd.factorize(labels)
     counts = np.bincount(positions + 1, weights, len(distinct) + 1)[1:]
     kept = [bool(str(label).strip()) for label in distinct]

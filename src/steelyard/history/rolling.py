@@ -1,4 +1,4 @@
-"""Running totals of a group's entries in time order, and what a window of them measures.
+"""Rolling windows: running totals of a group's entries, and what a window measures.
 
 The totals are whole numbers. A window's sum is then exact, whatever came before the window, so a
 whole log, a pruned one and a stream of single rows give the same bits.
@@ -38,50 +38,50 @@ class Aggregate(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A statistic of a tally's entries in a window of so many ticks.
+    """A statistic of an aggregate's entries in a window of so many ticks.
 
     `since` and `age` are the time since the latest and the earliest entry, and `last` is the mean
     at the latest time.
     """
 
-    tally: Aggregate
+    aggregate: Aggregate
     statistic: str
     window: int
 
 
 @dataclass(frozen=True, eq=False)
 class WindowMeasures:
-    """The measures of one tally, as the compiled loops take them.
+    """The measures of one aggregate, as the compiled loops take them.
 
     Attributes
     ----------
     asks : a row for each measure, shortest window first: its window, its statistic, and its
-        position among the measures of all tallies.
+        position among the measures of all aggregates.
     lag : ticks until an entry counts: 1 for events, so that rows of one time ignore each other.
     units : ticks to a unit of time; then for numbers, their centre and the worth of a step.
     """
 
-    tally: Aggregate
+    aggregate: Aggregate
     asks: Longs
     lag: int
     units: NDArray[np.float64]
 
     @classmethod
     def of(
-        cls, tally: Aggregate, measures: Sequence[Measure], units: Sequence[float]
+        cls, aggregate: Aggregate, measures: Sequence[Measure], units: Sequence[float]
     ) -> "WindowMeasures":
         asks = sorted(
             (measure.window, STATISTICS.index(measure.statistic), place)
             for place, measure in enumerate(measures)
-            if measure.tally == tally
+            if measure.aggregate == aggregate
         )
-        lag = int(not tally.counts_labels)
-        return cls(tally, np.array(asks, np.int64), lag, np.array(units, np.float64))
+        lag = int(not aggregate.counts_labels)
+        return cls(aggregate, np.array(asks, np.int64), lag, np.array(units, np.float64))
 
     @property
     def width(self) -> int:
         """The running totals of an entry: its number, and the two halves of its square."""
-        return 3 if self.tally.column else 0
+        return 3 if self.aggregate.column else 0
 
 
 @compiled(inline="always")

@@ -52,17 +52,19 @@ class HistorySpec:
 
     @cached_property
     def readings(self) -> list[WindowMeasures]:
-        unit, tallies = self.log.timeline.unit, dict.fromkeys(x.tally for x in self.measures)
+        unit, aggregates = self.log.timeline.unit, dict.fromkeys(x.aggregate for x in self.measures)
         return [
-            WindowMeasures.of(tally, self.measures, (unit, *self._scale_of(tally.column)))
-            for tally in tallies
-            if tally.of != OWN
+            WindowMeasures.of(aggregate, self.measures, (unit, *self._scale_of(aggregate.column)))
+            for aggregate in aggregates
+            if aggregate.of != OWN
         ]
 
     @cached_property
     def own_numbers(self) -> dict[int, str]:
         """The measures that are just a row's own number, by position."""
-        return {at: x.tally.column for at, x in enumerate(self.measures) if x.tally.of == OWN}
+        return {
+            at: x.aggregate.column for at, x in enumerate(self.measures) if x.aggregate.of == OWN
+        }
 
     @cached_property
     def inputs(self) -> list[list[int]]:
@@ -84,7 +86,7 @@ class HistorySpec:
     @cached_property
     def reach(self) -> int:
         """No feature depends on an event that is more ticks than this before its row."""
-        spans = (x.window + self.delay * x.tally.counts_labels for x in self.measures)
+        spans = (x.window + self.delay * x.aggregate.counts_labels for x in self.measures)
         return max(spans, default=0)
 
     @property
@@ -96,7 +98,7 @@ class HistorySpec:
         return self._measure(events, rows, len(self.measures))
 
     def _measure(self, events: Events, rows: Events, width: int) -> Values:
-        measures = _gaps(len(rows), width)
+        measures = _nan_table(len(rows), width)
         for place, column in self.own_numbers.items():
             measures[:, place] = rows[column]
         for by, readings in self._by_columns.items():
@@ -106,21 +108,21 @@ class HistorySpec:
         return measures
 
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
-        """The same in little memory: a tally's positions and its measures, for each in turn."""
+        """The same in little memory: an aggregate's positions and its measures, each in turn."""
         for place, column in self.own_numbers.items():
             yield [place], rows[column][:, None]
         for by, readings in self._by_columns.items():
-            sweep = BatchAggregator(events, rows, by, self.delay)
+            aggregator = BatchAggregator(events, rows, by, self.delay)
             for reading in readings:
-                block = _gaps(len(rows), len(reading.asks))
-                sweep.fill([reading], block, np.arange(block.shape[1]))
+                block = _nan_table(len(rows), len(reading.asks))
+                aggregator.fill([reading], block, np.arange(block.shape[1]))
                 yield _places([reading]).tolist(), block
                 del block
-            del sweep
+            del aggregator
 
     @cached_property
     def _by_columns(self) -> dict[tuple[str, ...], list[WindowMeasures]]:
-        found = groupby(self.readings, lambda reading: reading.tally.by)
+        found = groupby(self.readings, lambda reading: reading.aggregate.by)
         return {by: list(readings) for by, readings in found}
 
     def values(self, measures: Values) -> Values:
@@ -168,16 +170,16 @@ class HistorySpec:
         keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names
         require(
             all(
-                keyed.issuperset(tally.by)
-                and (tally.of not in ("numbers", OWN) or tally.column in numbers)
-                and (self.log.uses_labels or not tally.counts_labels)
-                for tally, _, _ in self.measures
+                keyed.issuperset(aggregate.by)
+                and (aggregate.of not in ("numbers", OWN) or aggregate.column in numbers)
+                and (self.log.uses_labels or not aggregate.counts_labels)
+                for aggregate, _, _ in self.measures
             ),
             "history features use the log's columns",
         )
 
 
-def _gaps(rows: int, width: int) -> Values:
+def _nan_table(rows: int, width: int) -> Values:
     """Filled by all threads, since fresh memory is slow to come by."""
     table = np.empty((rows, width), np.float32)
     run_blocks(lambda start, stop: table[start:stop].fill(np.nan), rows, 16 * _ROWS_IN_CACHE)

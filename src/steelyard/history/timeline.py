@@ -1,6 +1,10 @@
-"""A log's clock in whole ticks, so that the edge of a window is exact."""
+"""A log's times in whole ticks, so that a window's edge is exact; its durations and zones."""
 
+import math
+import re
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,18 +14,25 @@ from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.features.time_column import TimeColumn, read_clock
-from steelyard.history.durations import read_duration, short_duration, spoken_duration
 from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
+from steelyard.values.column_format import ColumnFormat
 from steelyard.values.epochs import in_unix_unit, usual_unix_unit
 from steelyard.values.scalar_parsing import plain_date
-from steelyard.values.zones import only_zone
+from steelyard.values.series import read_series
+from steelyard.values.zones import HOUR, fixed_offset, offsets_in, only_zone
 
 TICKS_A_SECOND = 1_000_000
 #: Times and durations stay below this many ticks, so that a few of them add up without overflow.
 MOST_TICKS = 2**60
 A_DAY = 86_400 * TICKS_A_SECOND
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "min": 60, "s": 1}
+_WORDS = {"d": "day", "h": "hour", "min": "minute", "s": "second"}
+_DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+) ?(w|d|h|min|s)?")
+_SEVERAL = "several offsets"
+_SEASONS = np.array(["2025-01-15", "2025-07-15"], "datetime64[us]").astype(np.float64)
+_ROWS_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +52,13 @@ class Timeline:
     @classmethod
     def fit(cls, name: str, values: pd.Series) -> "Timeline":
         column: Any = fit_column(name, values)
-        clock = read_clock(values, name, column)
-        if clock.dated:
+        times = read_clock(values, name, column)
+        if times.dated:
             return cls(column, float(TICKS_A_SECOND), True)
         column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
-        if unit := usual_unix_unit(clock.instants):
+        if unit := usual_unix_unit(times.instants):
             return cls(column, TICKS_A_SECOND / unit, True)
-        numbers = clock.instants[np.isfinite(clock.instants)]
+        numbers = times.instants[np.isfinite(times.instants)]
         numbers = numbers[~TimeSpan.of(numbers).outliers(numbers)] if len(numbers) else numbers
         digits = np.ceil(np.log10(np.abs(numbers).max(initial=1.0)))
         return cls(column, float(10 ** min(6, 15 - digits)), False)
@@ -58,11 +69,11 @@ class Timeline:
         return TICKS_A_SECOND if self.timed else self.scale
 
     def read(self, values: pd.Series, name: str) -> Longs:
-        """Ticks, with `NEVER` for a gap."""
-        ticks = np.rint(self._in_own_unit(self._clock(values, name).instants) * self.scale)
-        gaps = ~(np.abs(ticks) < MOST_TICKS)
-        ticks[gaps] = 0
-        return np.where(gaps, NEVER, ticks.astype(np.int64))
+        """Ticks, with `NEVER` for a missing time."""
+        ticks = np.rint(self._in_own_unit(self._times(values, name).instants) * self.scale)
+        missing = ~(np.abs(ticks) < MOST_TICKS)
+        ticks[missing] = 0
+        return np.where(missing, NEVER, ticks.astype(np.int64))
 
     def plain_ticks(self, cell: Any) -> tuple[int, str] | None:
         """A shortcut to one cell's ticks and zone, or None if the cell needs the long way."""
@@ -85,10 +96,10 @@ class Timeline:
 
     def are_days(self, values: pd.Series) -> bool:
         """Whether they are dates with no time of day."""
-        clock = self._clock(values, str(values.name))
-        return clock.dated and not (clock.local % 86_400 > 0).any()
+        times = self._times(values, str(values.name))
+        return times.dated and not (times.local % 86_400 > 0).any()
 
-    def _clock(self, values: pd.Series, name: str) -> TimeColumn:
+    def _times(self, values: pd.Series, name: str) -> TimeColumn:
         return read_clock(values, name, replace(self.column, name=name))
 
     def ticks_in(self, duration: Any, what: str) -> int:
@@ -127,3 +138,63 @@ class Timeline:
             isinstance(self.column, Date | Number) and 0 < self.scale <= TICKS_A_SECOND,
             "a timeline has a column of dates or numbers, and a scale",
         )
+
+
+def read_duration(value: Any, what: str) -> tuple[float, bool]:
+    """Seconds and True; or for a bare number, that number and False."""
+    if isinstance(value, timedelta | np.timedelta64):
+        if (seconds := pd.Timedelta(value).total_seconds()) >= 0:
+            return seconds, True
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        if 0 <= float(value) < math.inf:
+            return float(value), False
+    elif found := _DURATION.fullmatch(str(value).strip().lower()):
+        return float(found[1]) * _UNITS.get(found[2], 1), bool(found[2])
+    raise InputError(
+        f"{what} must be a number and s, min, h, d or w, such as 7d or 90min, not {value!r}."
+    )
+
+
+def short_duration(seconds: float) -> str:
+    """Such as `7d`, exactly."""
+    unit = next((x for x in _WORDS if seconds and seconds % _UNITS[x] == 0), "s")
+    return f"{seconds / _UNITS[unit]:.12g}{unit}"
+
+
+def spoken_duration(seconds: float, up: bool = False) -> str:
+    """Such as `7 days`, to two figures or so, or rounded `up` to a whole number."""
+    unit = next((x for x in _WORDS if seconds >= _UNITS[x]), "s")
+    count = max(1, math.ceil(seconds / _UNITS[unit] - 1e-6)) if up else seconds / _UNITS[unit]
+    shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+    return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")
+
+
+def zone_of(dates: pd.Series, name: str, habits: ColumnFormat) -> str:
+    """A zone's name or offset, or "" if the dates state none."""
+    some = dates.iloc[:: max(1, len(dates) // _ROWS_LOOKED_AT)]
+    found = read_series(some, name, "date", habits)
+    return "" if found.offsets is None else found.zone or _SEVERAL
+
+
+def check_same_zone(name: str, theirs: str, ours: str) -> None:
+    """`theirs` is the history's zone, and `ours` that of the new rows."""
+    if theirs != ours and not (theirs and ours and _agree(theirs, ours)):
+        theirs, ours = (
+            zone if zone == _SEVERAL else f"the time zone {zone}" if zone else "no time zone"
+            for zone in (theirs, ours)
+        )
+        raise InputError(
+            f"{name!r} has {theirs} in the history, but {ours} in the new rows. Export both with "
+            "the same zone, so that they can be put in one order."
+        )
+
+
+def _agree(*zones: str) -> bool:
+    """A text file shows only the offset of its season, which may be an hour from the other's."""
+    if _SEVERAL in zones:
+        return True
+    one, other = (offsets_in(zone, _SEASONS) for zone in zones)
+    fixed = sum(fixed_offset(zone) is not None for zone in zones)
+    if fixed == 2:
+        return bool(abs(one[0] - other[0]) <= HOUR)
+    return bool((one == other).any() if fixed else (one == other).all())

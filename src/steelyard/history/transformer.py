@@ -47,7 +47,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    recipe_ : Recipe
+    recipe_ : HistorySpec
         The features, and how far back they reach.
     events_ : Events
         The training rows, which are the history of later rows unless `transform` is given another.
@@ -70,7 +70,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
     windows: Any = None
 
     def fit(self, X: Any, y: Any = None) -> "HistoryFeatures":
-        """`y` has a gap for each label that is not known yet."""
+        """`y` has a missing value for each label that is not known yet."""
         roles = LogRoles(self.entities, self.time, self.label_delay, self.label_time)
         if self.time is None:
             raise InputError("History needs the time of each row. Name its column with time=.")
@@ -107,12 +107,12 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         "none" for a cold start.
         """
         check_is_fitted(self)
-        X, recipe, log = as_table(X), self.recipe_, self.recipe_.log
+        X, spec, log = as_table(X), self.recipe_, self.recipe_.log
         rows = log.read(X, log.labels_in(X) if y is None else y)
         earlier = self.events_ if history is None else read_history(log, history)
-        events = joined(log, earlier, rows, recipe.reach)
+        events = joined(log, earlier, rows, spec.reach)
         if history is not None:
-            for warning in history_warnings(recipe, earlier, rows):
+            for warning in history_warnings(spec, earlier, rows):
                 warn(warning)
         return self._frame(X, events, rows)
 

@@ -1,60 +1,165 @@
 """The history of some rows, as a model takes it and as a reason tells it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import as_table, to_pandas
+from steelyard._support.names import ANSWERS, fold
 from steelyard.errors import warn
 from steelyard.history.checks import history_warnings
+from steelyard.history.features import Feature
 from steelyard.history.joining import joined, read_history
+from steelyard.history.log import Log, LogLabels
 from steelyard.history.rolling import Values
 from steelyard.history.spec import HistorySpec
-from steelyard.history.wording import sentence
 from steelyard.numerics.arrays import Floats
+
+_MERE_LABELS = {"label", "labels", "target", "class", "y", "outcome"}
 
 
 @dataclass(frozen=True, eq=False)
 class HistoryValues:
-    """(rows, measures), from `HistorySpec.measure` or `Memory.measure`."""
+    """(rows, measures), from `HistorySpec.measure` or `OnlineAggregator.measure`."""
 
-    recipe: HistorySpec
+    spec: HistorySpec
     measures: Values
 
     @classmethod
-    def recall(cls, recipe: HistorySpec, X: Any, history: Any, y: Any = None) -> "HistoryValues":
+    def of(cls, spec: HistorySpec, X: Any, history: Any, y: Any = None) -> "HistoryValues":
         """Of rows in memory, which are also each other's history, with `y` or their own labels."""
-        X, log = as_table(X), recipe.log
+        X, log = as_table(X), spec.log
         rows = log.read(X, log.labels_in(X) if y is None else y)
         earlier = read_history(log, history)
-        events = joined(log, earlier, rows, recipe.reach)
-        for warning in history_warnings(recipe, earlier, rows):
+        events = joined(log, earlier, rows, spec.reach)
+        for warning in history_warnings(spec, earlier, rows):
             warn(warning)
-        return cls(recipe, recipe.measure(events, rows))
+        return cls(spec, spec.measure(events, rows))
 
     def __getitem__(self, rows: Any) -> "HistoryValues":
-        return HistoryValues(self.recipe, self.measures[rows])
+        return HistoryValues(self.spec, self.measures[rows])
 
     @cached_property
     def values(self) -> Values:
-        return self.recipe.values(self.measures)
+        return self.spec.values(self.measures)
 
     def beside(self, features: Any) -> pd.DataFrame:
         """The table's own features, and then the history's."""
         own = to_pandas(features).reset_index(drop=True)
-        return pd.concat([own, pd.DataFrame(self.values, columns=self.recipe.names)], axis=1)
+        return pd.concat([own, pd.DataFrame(self.values, columns=self.spec.names)], axis=1)
 
     def by_topic(self, pushes: Floats) -> Floats:
         """(rows, features) pushes, with each topic's total given to its strongest feature."""
         totals, rows = np.zeros_like(pushes), np.arange(len(pushes))
-        for own in self.recipe.topics:
+        for own in self.spec.topics:
             totals[rows, own[pushes[:, own].argmax(axis=1)]] = pushes[:, own].sum(axis=1)
         return totals
 
     def sentence(self, row: int, feature: int) -> str:
-        recipe = self.recipe
-        measures = self.measures[row, recipe.inputs[feature]].tolist()
-        return sentence(recipe.log, recipe.features[feature], measures)
+        spec = self.spec
+        measures = self.measures[row, spec.inputs[feature]].tolist()
+        return sentence(spec.log, spec.features[feature], measures)
+
+
+def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
+    """Such as `terminal: 4 of 11 known outcomes in 7 days were fraud`."""
+    if all(map(isnan, measures)) and feature.measures[0].statistic == "count":
+        return f"{feature.entity} or {feature.column} is missing".replace(" or  is", " is")
+    aggregate = feature.measures[-1].aggregate
+    words = (
+        _of_labels if aggregate.counts_labels else _of_numbers if aggregate.column else _of_events
+    )
+    also = f" and {feature.column}" if aggregate.counts_labels and feature.column else ""
+    return f"{feature.entity or 'whole log'}{also}: {words(log, feature, *measures)}"
+
+
+def positive_word(outcomes: LogLabels) -> str:
+    """The rare label; or for one such as 1, the name of its column if that says something."""
+    rare = [label for at, label in enumerate(outcomes.classes) if at != outcomes.usual]
+    if len(rare) != 1:
+        return f"not {outcomes.classes[outcomes.usual]}"
+    if fold(rare[0]) not in (*ANSWERS, "-1"):
+        return str(rare[0])
+    if not ANSWERS.get(fold(rare[0])):
+        return f"labelled {rare[0]}"
+    target = outcomes.target or "label"
+    return "positive" if fold(target) in _MERE_LABELS else target.removeprefix("is_")
+
+
+def _of_labels(log: Log, feature: Feature, positives: float, known: float, *times: float) -> str:
+    window, word = log.timeline.spoken(feature.window), positive_word(log.outcomes)
+    if not known:
+        return f"no outcome became known in {window}"
+    text = (
+        f"{positives:,.0f} of {_counted(known, 'known outcome')} in {window} "
+        f"{'was' if positives == 1 else 'were'} {word}"
+    )
+    if not (positives and times):
+        return text
+    if feature.kind == "cleared" and times[0] == times[1]:
+        return f"{text}, the latest among them" if known > positives else text
+    which = "first" if feature.kind == "earliest" else "last"
+    return f"{text}, the {which} known {_spoken(log, times[0])} ago"
+
+
+def _of_events(log: Log, feature: Feature, first: float, second: float = 0) -> str:
+    window, column = log.timeline.spoken(feature.window), feature.column
+    if isnan(first) and isnan(second):
+        return f"{column or 'its id'} is missing"
+    if column:
+        if isnan(first) and feature.kind == "share":
+            return f"{column} is missing"
+        if not (second if feature.kind == "acquainted" else first):
+            return f"first event with this {column} in {window}"
+        if feature.kind == "acquainted":
+            return f"first met this {column} {_spoken(log, first)} ago"
+        among = f"{first:,.0f} of {_counted(second, 'event')}" if second else ""
+        return f"{among or _counted(first, 'event')} in {window} had this {column}"
+    if feature.kind == "since" and second:
+        return f"{_spoken(log, first)} since the last event"
+    if feature.kind == "since" or not first:
+        return f"no earlier event in {window}"
+    text = f"{_counted(first, 'earlier event')} in {window}"
+    if feature.kind == "pace":
+        return f"{text}, against {second:,.0f} in {log.timeline.spoken(feature.baseline)}"
+    return text
+
+
+def _of_numbers(log: Log, feature: Feature, first: float, *others: float) -> str:
+    window, column, kind = log.timeline.spoken(feature.window), feature.column, feature.kind
+    if kind in ("mean", "spread", "trend"):
+        if isnan(first):
+            return f"too few earlier values of {column} in {window}"
+        if kind == "spread":
+            return f"{column} varied by about {_number(first)} in {window}"
+        text = f"{column} averaged {_number(first)} in {window}"
+        longer = log.timeline.spoken(feature.baseline)
+        return f"{text}, against {_number(others[0])} in {longer}" if others else text
+    if isnan(first):
+        return f"{column} is missing"
+    if isnan(usual := others[0]):
+        return f"no earlier {column} in {window}"
+    if kind == "change":
+        return f"{column} went from {_number(usual)} to {_number(first)} since the last event"
+    if usual > 0 and first >= 1.5 * usual:
+        relation = f"{_number(round(first / usual, 1))} times"
+    else:
+        relation = "above" if first > usual else "below" if first < usual else "equal to"
+    return f"{column} {_number(first)} is {relation} its mean of {_number(usual)} in {window}"
+
+
+def _spoken(log: Log, time: float) -> str:
+    return log.timeline.spoken(time * log.timeline.unit)
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}" + "s" * (count != 1)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

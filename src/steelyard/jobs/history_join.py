@@ -15,7 +15,7 @@ from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
 from steelyard.history.events import LABEL, TIME, UNLABELLED, Events
 from steelyard.history.joining import is_cold_start, joined, no_labels, read_history
-from steelyard.history.label_maturity import find_unripe
+from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.log import Log
 from steelyard.history.rolling import Values
 from steelyard.history.spec import HistorySpec
@@ -28,7 +28,7 @@ from steelyard.tables.files import find_files
 
 
 @dataclass(frozen=True)
-class Followed:
+class SourceEvents:
     """A source's events, and how many of them each of its parts has."""
 
     events: Events
@@ -37,7 +37,7 @@ class Followed:
 
 def read_events(
     runner: Runner, source: Source, log: Log, labels: Labels | None = None, name: str = ""
-) -> Followed:
+) -> SourceEvents:
     """The labels are in the source's target, or else in the column that the log names.
 
     `name` is put before a message about the rows.
@@ -58,7 +58,7 @@ def read_events(
         if not sum(part_rows):
             raise InputError(f"{source.name or 'The frame'} has no rows.")
 
-    return Followed(Events.spilled(batches()), part_rows)
+    return SourceEvents(Events.spilled(batches()), part_rows)
 
 
 def _read(
@@ -81,10 +81,10 @@ def open_with(log: Log, source: Source) -> Source:
     """Have the labels' times, which a file may lack, read as its other times are."""
     [at] = locate([log.outcomes.arrival], source.columns)
     if source.table and log.outcomes.arrival is not None and at is not None:
-        meanings, clock = source.table.meanings, log.timeline.column
-        meanings.kinds[source.columns[at]] = clock.reads
-        if not isinstance(clock, SplitDate):
-            meanings.habits[source.columns[at]] = meanings.habits[source.column(clock.name)]
+        meanings, time_column = source.table.meanings, log.timeline.column
+        meanings.kinds[source.columns[at]] = time_column.reads
+        if not isinstance(time_column, SplitDate):
+            meanings.habits[source.columns[at]] = meanings.habits[source.column(time_column.name)]
     return source
 
 
@@ -127,28 +127,28 @@ def _in_history(source: Source) -> str:
 
 
 def follow(
-    runner: Runner, recipe: HistorySpec, source: Source, rows: Followed, history: Events | None
+    runner: Runner, spec: HistorySpec, source: Source, rows: SourceEvents, history: Events | None
 ) -> Source:
     """The source with a `past` in each batch."""
-    events = joined(recipe.log, history, rows.events, recipe.reach)
-    measures = _Measures(len(recipe.measures))
-    for places, values in recipe.measure_blocks(events, rows.events):
+    events = joined(spec.log, history, rows.events, spec.reach)
+    measures = _Measures(len(spec.measures))
+    for places, values in spec.measure_blocks(events, rows.events):
         measures.blocks.append((places, Spool().append(values)))
         runner.progress("Working out the history", measures.done, measures.width)
         del values
-    return source.amended(partial(_with_past, recipe), measures, rows.part_rows)
+    return source.amended(partial(_with_history, spec), measures, rows.part_rows)
 
 
-def without_unripe(
-    recipe: HistorySpec, source: Source, rows: Followed
+def without_immature_labels(
+    spec: HistorySpec, source: Source, rows: SourceEvents
 ) -> tuple[Source, int, list[str]]:
     """The source less the labels that are still due, how many those are, and a note on them."""
     events = rows.events
-    if not (unripe := find_unripe(recipe.log, events, recipe.prior)):
+    if not (immature := find_immature_labels(spec.log, events, spec.prior)):
         return source, 0, []
-    due = (events[TIME] > unripe.after) & (events[LABEL] != UNLABELLED)
+    due = (events[TIME] > immature.after) & (events[LABEL] != UNLABELLED)
     source = source.amended(partial(_without_labels, str(source.target)), due, rows.part_rows)
-    return source, int(due.sum()), [unripe.note]
+    return source, int(due.sum()), [immature.note]
 
 
 def _without_labels(target: str, batch: Batch, due: Flags) -> Batch:
@@ -156,8 +156,8 @@ def _without_labels(target: str, batch: Batch, due: Flags) -> Batch:
     return replace(batch, frame=batch.frame.assign(**{target: labels}))
 
 
-def _with_past(recipe: HistorySpec, batch: Batch, measures: Values) -> Batch:
-    return replace(batch, past=HistoryValues(recipe, measures))
+def _with_history(spec: HistorySpec, batch: Batch, measures: Values) -> Batch:
+    return replace(batch, past=HistoryValues(spec, measures))
 
 
 class _Measures:

@@ -22,7 +22,7 @@ from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import ValueCounts
 from steelyard.features.kinds import Date, Number
 from steelyard.features.time_column import clock_in
-from steelyard.jobs.history_join import without_unripe
+from steelyard.jobs.history_join import without_immature_labels
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import Scorer
 from steelyard.jobs.source import Source
@@ -143,17 +143,17 @@ def open_labelled(
         group = model.group_name_
     group = group and source.column(group)
     followed = [scorer.follow(runner, source) for scorer in scorers]
-    sources, due, unripe = [own for own, _ in followed], 0, list[str]()
+    sources, due, immature = [own for own, _ in followed], 0, list[str]()
     for scorer, (_, events) in zip(scorers, followed, strict=True):
         if (recipe := scorer.model.recipe_) and events:  # One log says for all what is still due.
-            ripe = [without_unripe(recipe, own, events) for own in sources]
-            sources, (_, due, unripe) = [own for own, *_ in ripe], ripe[0]
+            mature = [without_immature_labels(recipe, own, events) for own in sources]
+            sources, (_, due, immature) = [own for own, *_ in mature], mature[0]
             break
     spellings = take_census(runner, sources[0]).spellings - Counter({"": due})
     with source.naming():
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
-    notes = [*labels.notes, *unripe]
+    notes = [*labels.notes, *immature]
     return LabelReader(labels, pricing, target, group, model.clock_, width, notes), sources
 
 

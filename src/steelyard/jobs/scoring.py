@@ -28,7 +28,7 @@ from steelyard.history.checks import history_warnings
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.history_join import (
-    Followed,
+    SourceEvents,
     follow,
     history_files,
     open_with,
@@ -153,7 +153,7 @@ class Scorer:
             source = open_with(recipe.log, source) if recipe else source
         return source
 
-    def follow(self, runner: Runner, source: Source) -> tuple[Source, Followed | None]:
+    def follow(self, runner: Runner, source: Source) -> tuple[Source, SourceEvents | None]:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
         if (recipe := self.model.recipe_) is None:
             return source, None

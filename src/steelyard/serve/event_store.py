@@ -25,9 +25,8 @@ from steelyard.history.events import (
 from steelyard.history.joining import merge_copies
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.spec import HistorySpec
-from steelyard.history.timeline import MOST_TICKS
+from steelyard.history.timeline import MOST_TICKS, check_same_zone
 from steelyard.history.values import HistoryValues
-from steelyard.history.zones import check_same_zone
 from steelyard.numerics.arrays import Flags
 from steelyard.numerics.time_span import TimeSpan
 from steelyard.serve.events import (
@@ -241,7 +240,7 @@ class EventStore:
         """What is wrong with the history that the next event will be decided from."""
         spec, found = self._spec, self._check.warnings() if self._check else []
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
-        if any(x.tally.counts_labels for x in spec.measures) and (
+        if any(x.aggregate.counts_labels for x in spec.measures) and (
             (wait := self.clock() - since) > spec.delay + spec.reach // 4
         ):
             found.append(

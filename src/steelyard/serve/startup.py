@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.errors import InputError, held_warnings, warn
-from steelyard.history.durations import read_duration
 from steelyard.history.online import OnlineAggregator
+from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.scoring import Scorer
 from steelyard.serve.backfill import Seed, open_event_store, read_seed

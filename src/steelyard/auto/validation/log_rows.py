@@ -19,7 +19,7 @@ from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
 from steelyard.features.time_column import SplitDate, time_cells
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
-from steelyard.history.label_maturity import find_unripe, usual_wait
+from steelyard.history.label_maturity import find_immature_labels, usual_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
 from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
@@ -72,7 +72,7 @@ def log_roles(model: FittedModel) -> LogRoles | None:
 def open_log(
     model: FittedModel, given: dict[str, Any], whole: WholeLog | None, most: int, seed: int
 ) -> tuple[LogRows, dict[str, Any]]:
-    """Narrow `fit`'s arguments to rows with ripe labels, and to at most `most` of a class."""
+    """Narrow `fit`'s arguments to rows with mature labels, and to at most `most` of a class."""
     X, y, groups = as_table(given["X"]), given["y"], given["groups"]
     if not has_names(X):
         raise InputError("entities names columns, so X must be a frame with named columns.")
@@ -103,9 +103,9 @@ def open_log(
         warn(outliers, code="time_outliers", column=log.time)
 
     weights[rows[LABEL] < NEGATIVE] = 0
-    if unripe := find_unripe(log, events):
-        weights[rows[TIME] > unripe.after] = 0
-        warn(unripe.note)
+    if immature := find_immature_labels(log, events):
+        weights[rows[TIME] > immature.after] = 0
+        warn(immature.note)
     _check_wait(log, events, rows.where(weights > 0))
     thinned = thinned_weights(np.maximum(pd.factorize(labels)[0], 0), weights, most, seed)
     kept, sizes = np.flatnonzero(thinned), {x: count_values(events, x) for x in log.entities}
@@ -120,7 +120,7 @@ def open_log(
 
 
 def _without_gaps(labels: pd.Series) -> pd.Series:
-    """pandas makes floats of whole numbers to hold a gap; the classes are still 0 and 1."""
+    """pandas makes floats of whole numbers to hold NaN; the classes are still 0 and 1."""
     has_gaps = labels.dtype.kind == "f" and labels.hasnans
     return labels.convert_dtypes() if has_gaps else labels
 
@@ -144,14 +144,14 @@ def _found_clock(model: FittedModel, frame: pd.DataFrame) -> str:
         if field.days is not None or field.named_as_time:
             return field.name
     raise InputError(
-        "An entity's history needs the time of each row, and no column looks like a clock. "
+        "An entity's history needs the time of each row, and no column holds times. "
         "Name it with --time (time= in Python)."
     )
 
 
-def _check_wait(log: Log, events: Events, ripe: Events) -> None:
+def _check_wait(log: Log, events: Events, mature: Events) -> None:
     wait, timeline = usual_wait(log, events), log.timeline
-    span = ripe.span.length if len(ripe) else 0
+    span = mature.span.length if len(mature) else 0
     if wait > _LONGEST_WAIT * span:
         raise InputError(
             f"Labels take {timeline.spoken(wait)} to arrive, and the rows that have theirs cover "

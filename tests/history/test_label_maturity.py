@@ -6,7 +6,7 @@ import pytest
 from steelyard.datasets import simulate_card_log
 from steelyard.history import HistoryFeatures
 from steelyard.history.events import LABEL, TIME
-from steelyard.history.label_maturity import find_unripe
+from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.planning import plan
 from steelyard.history.timeline import A_DAY
 
@@ -19,7 +19,7 @@ def opened(request):
 
 
 def test_a_finished_log_is_left_whole(opened):
-    assert find_unripe(*opened) is None
+    assert find_immature_labels(*opened) is None
 
 
 @pytest.mark.parametrize("trickle", [False, True])
@@ -27,8 +27,8 @@ def test_the_last_delay_of_a_fresh_export_is_noticed(opened, trickle):
     log, events = opened
     delay, ages = log.outcomes.delay, events[TIME].max() - events[TIME]
     waits = delay * (np.random.default_rng(0).uniform(0.2, 1, len(ages)) if trickle else 1)
-    unripe = find_unripe(log, events.replacing({LABEL: events[LABEL] * (ages >= waits)}))
-    assert unripe.after == events[TIME].max() - delay
+    immature = find_immature_labels(log, events.replacing({LABEL: events[LABEL] * (ages >= waits)}))
+    assert immature.after == events[TIME].max() - delay
 
 
 @pytest.mark.parametrize("days", [-20_000, 120, 27_000])
@@ -38,6 +38,6 @@ def test_one_stray_time_moves_neither_the_end_nor_the_windows(opened, days):
     fresh = events.replacing({LABEL: events[LABEL] * (times <= end - log.outcomes.delay)})
     times[100] += days * A_DAY
     strayed = fresh.replacing({TIME: times})
-    assert find_unripe(log, strayed).after == end - log.outcomes.delay
+    assert find_immature_labels(log, strayed).after == end - log.outcomes.delay
     assert plan(log, strayed).features == plan(log, fresh).features
     assert "row 101 " in log.timeline.name_outliers(strayed)
