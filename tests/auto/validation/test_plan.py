@@ -225,6 +225,7 @@ NAMES = [
 def test_renaming_a_measurement_changes_nothing(kind, name, effect, is_sorted, seed):
     rng = np.random.default_rng(seed)
     X, values = readings(rng, 1500), MEASUREMENTS[kind](rng, 1500)
+    is_sorted &= name not in ("time", "day", "timestamp")  # Order and name together do say time.
     X["x"] = np.sort(values) if is_sorted else values
     y = draw(rng, X["a"] + effect((X["x"] - X["x"].mean()) / X["x"].std()) - 3)
     plain, named = planned(X, y), planned(X.rename(columns={"x": name}), y)

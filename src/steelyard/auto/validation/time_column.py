@@ -181,7 +181,9 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
             return _BURSTS, False
         if changes():
             return _CHANGES, trend
-        return (_TREND, True) if trend and field.is_evenly_spread and not are_ids else None
+        if trend and (field.named_as_time or (field.is_evenly_spread and not are_ids)):
+            return _TREND, True
+        return (_DATES, False) if field.named_as_time else None
 
     is_proposed = field.named_as_time or (is_sorted and not field.named_as_attribute)
     if not is_sorted and not field.named_as_time and _describes_individuals(table, field):
