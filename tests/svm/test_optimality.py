@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from steelyard import Costs, SteelyardWarning
 from steelyard.numerics.kernel_loops import exp2_in_place
+from steelyard.numerics.kernels import Float32GaussianPoints
 from steelyard.numerics.threads import thread_map
 from steelyard.svm import BiasedPenaltySVC, kernel_estimator
 from support import blobs
@@ -81,12 +82,16 @@ def test_problems_large_enough_for_float32_and_shrinking(C, tol, twist):
     check_optimal(model.fit(X, y, weights), X, y, weights)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 3e-7), (np.float64, 1e-15)])
-def test_the_exponential_is_as_precise_as_its_type(dtype, error):
-    powers = np.linspace(-59, 0, 10_001).astype(dtype)
+def test_the_exponential_is_as_precise_as_its_type():
+    powers = np.linspace(-59, 0, 10_001).astype(np.float32)
     expected = np.exp2(powers.astype(np.float64))
-    exp2_in_place(powers)
-    assert_allclose(powers, expected, rtol=error)
+    doubles = powers.astype(np.float64)
+    exp2_in_place(doubles)
+    assert_allclose(doubles, expected, rtol=1e-15)
+    rows = np.column_stack([powers, np.zeros_like(powers)])
+    origin = Float32GaussianPoints(np.array([[0, 1]], np.float32), np.zeros(0), 1.0)
+    singles = Float32GaussianPoints(rows, np.zeros(0), 1.0).block(origin)
+    assert_allclose(singles[:, 0], expected, rtol=3e-7)
 
 
 def test_the_linear_kernel_takes_unscaled_columns():

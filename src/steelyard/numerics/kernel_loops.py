@@ -1,72 +1,52 @@
 """Compiled loops over blocks of a kernel matrix, with an exponential that vectorises."""
 
 from math import factorial, log
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.panels import GROUP, panels_a_tile, products
-from steelyard.numerics.simd import WIDE, exp2, lane_sum, load_wide, repeat_wide
+from steelyard.numerics.simd import WIDE, exp2, lane_sum, load_wide, repeat_wide, store
 
-# A tile of this shape stays in a core's second-level cache between the product and the sum.
-_TILE_ROWS, _TILE_COLUMNS = 128, 256
-
-
-def _exp2(power: Any) -> Any:
-    """2 ** power for power <= 0, to the precision of its type. Exists only in compiled code."""
+_TERMS = tuple(log(2) ** k / factorial(k) for k in range(12, -1, -1))
+_LOWEST_POWER = -500.0  # Keeps products away from subnormal numbers, which are slow.
 
 
-@overload(_exp2, jit_options={"fastmath": {"contract", "nnan", "nsz"}})
-def _exp2_for(power: Any) -> Any:
-    # The floors keep products with the result away from subnormal numbers, which are slow.
-    real, whole, mantissa, bias, lowest, degree = (
-        (np.float32, np.int32, 23, 127, -60, 6)
-        if power == types.float32
-        else (np.float64, np.int64, 52, 1023, -500, 12)
-    )
-    terms = tuple(real(log(2) ** k / factorial(k)) for k in range(degree, -1, -1))
-    floor, zero = real(lowest), real(0)
-
-    def exp2(power: Any) -> Any:
-        power = power if power > floor else floor
-        power = power if power < zero else zero
+@compiled(fastmath={"contract", "nnan", "nsz"})
+def exp2_in_place(powers: np.ndarray) -> None:
+    """2 ** power for float64 powers of at most 0. NumPy's vectorises only under AVX-512."""
+    for k in range(len(powers)):
+        power = powers[k] if powers[k] > _LOWEST_POWER else _LOWEST_POWER
+        power = power if power < 0.0 else 0.0
         nearest = np.rint(power)
         fraction = power - nearest
-        series: Any = terms[0]
-        for k in range(1, degree + 1):
-            series = series * fraction + terms[k]
-        return series * whole((np.int32(nearest) + bias) << mantissa).view(real)
-
-    return exp2
+        series = _TERMS[0]
+        for term in range(1, len(_TERMS)):
+            series = series * fraction + _TERMS[term]
+        powers[k] = series * np.int64((np.int32(nearest) + 1023) << 52).view(np.float64)
 
 
-@compiled(fastmath=True)
-def exp2_in_place(values: np.ndarray) -> None:
+@compiled
+def power_in_place(values: np.ndarray, scale: float, shift: float, degree: int) -> None:
+    """(scale * value + shift) ** degree for a degree under 8, in a form that vectorises."""
     for k in range(len(values)):
-        values[k] = _exp2(values[k])
+        base = scale * values[k] + shift
+        square = base * base
+        power = (base if degree & 1 else 1.0) * (square if degree & 2 else 1.0)
+        values[k] = power * (square * square if degree & 4 else 1.0)
 
 
 @compiled(fastmath=True)
-def add_exp2_products(
-    left: np.ndarray, right: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> None:
-    """out += 2 ** (left @ right.T) @ weights, one tile at a time."""
-    buffer = np.empty(_TILE_ROWS * _TILE_COLUMNS)
-    for first in range(0, len(right), _TILE_COLUMNS):
-        columns = right[first : first + _TILE_COLUMNS]
-        factors = weights[first : first + _TILE_COLUMNS]
-        for top in range(0, len(left), _TILE_ROWS):
-            rows = left[top : top + _TILE_ROWS]
-            tile = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-            np.dot(rows, columns.T, tile)
-            for i in range(len(rows)):
-                total = 0.0
-                for j in range(len(columns)):
-                    total += _exp2(tile[i, j]) * factors[j]
-                out[top + i] += total
+def sparse_products(left: tuple, right: tuple, out: np.ndarray) -> None:
+    """out += left @ right, for two CSR matrices given as (indptr, indices, data)."""
+    starts, columns, cells = left
+    right_starts, right_columns, right_cells = right
+    for row in range(len(out)):
+        sums = out[row]
+        for at in range(starts[row], starts[row + 1]):
+            cell, inner = cells[at], columns[at]
+            for k in range(np.uint64(right_starts[inner]), np.uint64(right_starts[inner + 1])):
+                sums[np.uint32(right_columns[k])] += cell * right_cells[k]
 
 
 @compiled(fastmath=True)
@@ -93,31 +73,33 @@ def row_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def add_exp2_panels(
-    rows: np.ndarray, panels: np.ndarray, weights: np.ndarray, out: np.ndarray
+def exp2_panels(
+    rows: np.ndarray, panels: np.ndarray, weights: np.ndarray, sums: np.ndarray, block: np.ndarray
 ) -> None:
-    """`add_exp2_products` in single precision, without a tile in memory."""
-    if len(rows) < GROUP:
-        given, rows = rows, np.zeros((GROUP, rows.shape[1]), np.float32)
-        for row, column in np.ndindex(given.shape):
-            rows[row, column] = given[row, column]
-    tile, sums = panels_a_tile(rows.shape[1]), np.empty(GROUP)
+    """Put K = 2 ** (rows @ panels) in `block`, or if that is empty add K @ weights to `sums`.
+
+    All is float32 but the sums, and there are `GROUP` rows or more.
+    """
+    tile, group_sums, width = panels_a_tile(rows.shape[1]), np.empty(GROUP), block.shape[1]
     for first in range(0, len(panels), tile):
         for start in range(0, len(rows), GROUP):
             top = min(start, len(rows) - GROUP)
             a = b = c = d = e = f = repeat_wide(0)
             for panel in range(first, min(first + tile, len(panels))):
-                powers, factors = (
-                    products(rows, top, panels, panel),
-                    load_wide(weights, panel * WIDE),
-                )
-                a += exp2(powers[0]) * factors
-                b += exp2(powers[1]) * factors
-                c += exp2(powers[2]) * factors
-                d += exp2(powers[3]) * factors
-                e += exp2(powers[4]) * factors
-                f += exp2(powers[5]) * factors
-            sums[0], sums[1], sums[2] = lane_sum(a), lane_sum(b), lane_sum(c)
-            sums[3], sums[4], sums[5] = lane_sum(d), lane_sum(e), lane_sum(f)
-            for row in range(start, min(top + GROUP, len(out))):
-                out[row] += sums[row - top]
+                p = products(rows, top, panels, panel)
+                values = exp2(p[0]), exp2(p[1]), exp2(p[2]), exp2(p[3]), exp2(p[4]), exp2(p[5])
+                if width:
+                    for row in range(GROUP):
+                        store(block, (top + row) * width + panel * WIDE, values[row])
+                    continue
+                factors = load_wide(weights, panel * WIDE)
+                a += values[0] * factors
+                b += values[1] * factors
+                c += values[2] * factors
+                d += values[3] * factors
+                e += values[4] * factors
+                f += values[5] * factors
+            group_sums[0], group_sums[1], group_sums[2] = lane_sum(a), lane_sum(b), lane_sum(c)
+            group_sums[3], group_sums[4], group_sums[5] = lane_sum(d), lane_sum(e), lane_sum(f)
+            for row in range(start, min(top + GROUP, len(sums))):
+                sums[row] += group_sums[row - top]

@@ -1,22 +1,24 @@
 """A fitted kernel machine, and the way from a QP to one by whichever solver suits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from steelyard._support.state import require, require_array
-from steelyard.numerics.kernels import Kernel
+from steelyard.numerics.kernels import Kernel, KernelPoints
 from steelyard.numerics.linear_svm import products, solve_linear
 from steelyard.numerics.nystroem import Nystroem
 from steelyard.numerics.qp import Problem, Solution
 from steelyard.numerics.smo import solve_exact
 from steelyard.numerics.spread import dense, is_very_sparse
-from steelyard.numerics.threads import serial_blas
+from steelyard.numerics.threads import run_blocks, serial_blas
 
-_MOST_NEWTON_STEPS = 1000
 _MOST_SMO_STEPS = 50_000_000
+_FLOAT32_MARGIN_ERROR = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class KernelMachine:
         with the sign of their class.
     objective : the dual objective, as a minimum.
     gap : the largest breach of the optimality conditions.
-    steps : SMO or Newton steps taken.
+    steps : SMO steps, Newton steps or passes of coordinate descent.
     """
 
     kernel: Kernel
@@ -49,13 +51,7 @@ class KernelMachine:
         return cls(kernel, None, np.empty(0), value, np.empty(0, np.intp), np.empty(0))
 
     def __call__(self, X: Any) -> np.ndarray:
-        with serial_blas:
-            if self.vectors is None:
-                return X[:, self.support] @ self.weights + self.intercept
-            if self.kernel.form == "linear":
-                return X @ (self.weights @ self.vectors) + self.intercept
-            vectors, rows = self.kernel.points(self.vectors, X)
-            return rows.times(vectors, self.weights) + self.intercept
+        return KernelExpansion([self])(X)[:, 0]
 
     def takes(self, n_features: int) -> bool:
         if self.vectors is None:
@@ -74,6 +70,84 @@ class KernelMachine:
         if not sparse.issparse(self.vectors):
             require_array(self.vectors, "a machine's vectors", shape=(None, None))
         require(self.vectors.shape[0] == len(self.weights) > 0, "each vector has a weight")
+
+
+class KernelExpansion:
+    """The margins of machines from one fit, each shared support vector evaluated once."""
+
+    def __init__(self, machines: Sequence[KernelMachine]) -> None:
+        self.machines = machines
+        self.kernel = machines[0].kernel
+        self.intercepts = np.array([machine.intercept for machine in machines])
+
+    def __reduce__(self) -> tuple[type, tuple[Sequence[KernelMachine]]]:
+        return type(self), (self.machines,)  # What it has prepared is not worth pickling.
+
+    def __call__(self, X: Any) -> np.ndarray:
+        """(rows, machines). Float32 rows are scored in float32 where its rounding is slight."""
+        with serial_blas:
+            if self.kernel.form == "linear":
+                return X @ self.primal_weights(X.shape[1]).T + self.intercepts
+            if all(machine.vectors is None for machine in self.machines):
+                margins = [X[:, machine.support] @ machine.weights for machine in self.machines]
+                return np.column_stack(margins) + self.intercepts
+            points, weights = self._expansion
+
+            def margins_of(start: int, stop: int) -> np.ndarray:
+                rows = points.like(X if stop - start == X.shape[0] else X[start:stop])
+                if X.dtype == np.float32 and self._float32_points and (quick := rows.in_float32()):
+                    return quick[0].times(self._float32_points, weights)
+                return rows.times(points, weights)
+
+            block = int(np.clip(2**21 // len(points), 512, 8192))
+            margins = np.concatenate(run_blocks(margins_of, X.shape[0], block))
+            return margins.reshape(X.shape[0], -1) + self.intercepts
+
+    def primal_weights(self, n_features: int) -> np.ndarray:
+        """(machines, features) for the linear kernel; column-major, as sparse rows want it."""
+        if "_weights" not in vars(self):
+            weights = np.zeros((len(self.machines), n_features))
+            for row, machine in zip(weights, self.machines, strict=True):
+                if machine.vectors is not None:
+                    row[:] = machine.weights @ machine.vectors
+            self._weights = np.asfortranarray(weights)
+        return self._weights
+
+    @cached_property
+    def vectors(self) -> tuple[Any, list[np.ndarray]]:
+        """The distinct vectors, and the places of each machine's own among them."""
+        used = [machine for machine in self.machines if machine.vectors is not None]
+        sizes = [len(machine.weights) for machine in self.machines]
+        places, first = np.arange(sum(sizes)), slice(None)
+        # The landmarks of a low-rank fit are no training rows, and so are not shared.
+        if len(used) > 1 and all(np.array_equal(m.weights, m.coefficients) for m in used):
+            support = np.concatenate([machine.support for machine in used])
+            _, first, places = np.unique(support, return_index=True, return_inverse=True)
+        parts = [machine.vectors for machine in used]
+        vectors = parts[0]
+        if len(parts) > 1:
+            vectors = (sparse.vstack if sparse.issparse(vectors) else np.vstack)(parts)[first]
+        return vectors, np.split(places, np.cumsum(sizes)[:-1])
+
+    @cached_property
+    def _expansion(self) -> tuple[KernelPoints, Any]:
+        vectors, places = self.vectors
+        weights = np.concatenate([machine.weights for machine in self.machines])
+        if len(self.machines) > 1:
+            starts = np.cumsum([0, *map(len, places)])
+            shape = vectors.shape[0], len(self.machines)
+            matrix = sparse.csc_array((weights, np.concatenate(places), starts), shape)
+            weights = matrix.toarray() if matrix.nnz > 0.05 * np.prod(shape) else matrix.tocsr()
+        return self.kernel.points(vectors), weights
+
+    @cached_property
+    def _float32_points(self) -> KernelPoints | None:
+        if not (quick := self._expansion[0].in_float32()):
+            return None
+        points, rounding = quick
+        pairs = zip(self.machines, self.vectors[1], strict=True)
+        errors = [np.linalg.norm(rounding[own] * machine.weights) for machine, own in pairs]
+        return points if max(errors) < _FLOAT32_MARGIN_ERROR else None
 
 
 @dataclass(frozen=True)
@@ -95,7 +169,7 @@ class DualSolver:
             X = X[rows]
         with serial_blas:
             if self.method == "exact":
-                (points,) = self.kernel.points(X)
+                points = self.kernel.points(X)
                 points = points[rows] if precomputed else points
                 limit = self.max_steps or _MOST_SMO_STEPS
                 solution = solve_exact(points, problem, self.tol, self.cache_bytes, limit)
@@ -138,8 +212,7 @@ class DualSolver:
         if total:
             tilt = total * products(centred, centre)
             moved = replace(problem, linear=problem.linear + problem.signs * tilt)
-        limit = self.max_steps or _MOST_NEWTON_STEPS
-        solution, normal = solve_linear(centred, moved, self.tol, limit)
+        solution, normal = solve_linear(centred, moved, self.tol, self.max_steps)
         normal += total * centre
         residuals = solution.residuals - centre @ normal
         return replace(solution, problem=problem, residuals=residuals), normal

@@ -1,40 +1,47 @@
 """Kernels, and sets of points between which a kernel is evaluated block by block."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from math import log, sqrt
 from typing import Any, Self
 
 import numpy as np
 import scipy
+from scipy import sparse
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.numerics.kernel_loops import (
-    add_exp2_panels,
-    add_exp2_products,
     combine_rows,
     exp2_in_place,
+    exp2_panels,
+    power_in_place,
+    sparse_products,
 )
-from steelyard.numerics.panels import pack_panels
+from steelyard.numerics.panels import GROUP, pack_panels
 from steelyard.numerics.simd import WIDE
 from steelyard.numerics.spread import dense, is_very_sparse, squared_distances, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
-KERNELS = ("linear", "rbf", "poly", "precomputed")
+KERNELS = ("linear", "rbf", "poly", "sigmoid", "precomputed")
 
-_BLOCK = 512
-_CHEAP_WIDTH = 48
+_TILE_ENTRIES = 2**16  # stays in a core's second-level cache between the product and the sum
 _TASK_ENTRIES = 2**20  # enough work to be worth handing to a thread
+_CHEAP_WIDTH = 64
 # Largest gamma * |x|^2 at which |x|^2 + |z|^2 - 2 x.z still gives a useful RBF kernel.
 _MAX_SCALED_NORM = 1e6
+_FLOAT32_ROUNDING = 2.0**-24
 
 
 class KernelPoints(ABC):
-    """Rows that are ready for a kernel. The two sides of a block come from one `Kernel.points`."""
+    """Rows that are ready for a kernel. The two sides of a block are `like` each other."""
 
     dtype = np.dtype(np.float64)
+    #: Whether reading a kernel value from memory is quicker than computing it.
+    is_worth_caching = True
+    _tile_columns = 512
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -46,93 +53,88 @@ class KernelPoints(ABC):
     def block(self, other: Self) -> np.ndarray:
         """K(self, other)."""
 
-    def times(self, other: Self, weights: np.ndarray) -> np.ndarray:
-        """K(self, other) @ weights, without holding the matrix."""
-        out = np.zeros(len(self))
+    def like(self, X: Any) -> Self:
+        """Other rows, dense or sparse, in the same representation."""
+        raise NotImplementedError
+
+    def in_float32(self) -> "tuple[KernelPoints, np.ndarray] | None":
+        """A quicker form, if there is one, and the rounding error of each point's kernel values."""
+        return None
+
+    def times(self, other: Self, weights: Any) -> np.ndarray:
+        """K(self, other) @ weights, without holding the matrix. Weights may be a sparse matrix."""
+        out = np.zeros((len(self), *weights.shape[1:]))
         if len(other):
-            add = self._product_adder(other, weights, out)
-            with serial_blas:
-                run_blocks(add, len(self), _BLOCK * max(1, _TASK_ENTRIES // _BLOCK // len(other)))
+            pieces = [(points, weights[part]) for part, points in other.pieces]
+            height = self._tile_rows(len(pieces[0][0]))
+
+            def add(start: int, stop: int) -> None:
+                for top in range(start, stop, height):
+                    part = slice(top, min(top + height, stop))
+                    rows = self if len(self) <= height else self[part]
+                    for columns, factors in pieces:
+                        out[part] += rows.block(columns) @ factors
+
+            _run_tasks(add, len(self), len(other))
         return out
 
-    def _product_adder(
-        self, other: Self, weights: np.ndarray, out: np.ndarray
-    ) -> Callable[[int, int], None]:
-        pieces = [(other[part], weights[part]) for part in _slices(len(other))]
+    def _tile_rows(self, columns: int) -> int:
+        return max(64, _TILE_ENTRIES // columns)
 
-        def add(start: int, stop: int) -> None:
-            rows = self[start:stop]
-            for columns, factors in pieces:
-                out[start:stop] += rows.block(columns) @ factors
-
-        return add
+    @cached_property
+    def pieces(self) -> list[tuple[slice, Self]]:
+        """Runs of the points. Each keeps what it prepares to be the second side of a block."""
+        return [(part, self[part]) for part in _slices(len(self), self._tile_columns)]
 
     def diagonal(self) -> np.ndarray:
         """K(x, x) for each point."""
         parts = (self[part] for part in _slices(len(self), 64))
         return np.concatenate([part.block(part).diagonal().copy() for part in parts])
 
-    @property
-    def is_worth_storing(self) -> bool:
-        """Whether reading a kernel value from memory is quicker than computing it."""
-        return True
-
-    def stored(self) -> "StoredPoints":
-        """The same points with their whole kernel matrix computed."""
-        matrix = np.empty((len(self), len(self)), self.dtype)
-
-        def fill(start: int, stop: int) -> None:
-            matrix[start:stop] = self[start:stop].block(self)
-
-        run_blocks(fill, len(self), 128)
-        return StoredPoints(matrix, np.arange(len(self)))
-
 
 class GaussianPoints(KernelPoints):
     """Dense rows [x, -|x|^2 / 2, 1], scaled so that one product is the RBF kernel's log2."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self.rows = rows
+    def __init__(self, rows: np.ndarray, centre: np.ndarray, gamma: float) -> None:
+        self.rows, self.centre, self.gamma = rows, centre, gamma
         self.dtype = rows.dtype
 
     @classmethod
     def around(cls, centre: np.ndarray, X: np.ndarray, gamma: float) -> Self:
-        rows = np.ones((len(X), X.shape[1] + 2))
-        scaled = np.subtract(X, centre, out=rows[:, :-2])
-        scaled *= sqrt(2 * gamma / log(2))
-        np.clip(scaled, -1e100, 1e100, out=scaled)
-        rows[:, -2] = -0.5 * squared_norms(scaled)
-        return cls(rows)
+        rows = np.empty((len(X), X.shape[1] + 2))
+        scale = sqrt(2 * gamma / log(2))
+        for part in _slices(len(X), 1 + _TILE_ENTRIES // X.shape[1]):
+            scaled = X[part] - centre
+            scaled *= scale
+            if not (norms := squared_norms(scaled)).max() < 1e200:
+                norms = squared_norms(scaled.clip(-1e100, 1e100, out=scaled))
+            rows[part, :-2], rows[part, -2] = scaled, -0.5 * norms
+        rows[:, -1] = 1.0
+        return cls(rows, centre, gamma)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.rows[index])
+        return type(self)(self.rows[index], self.centre, self.gamma)
 
-    def _as_columns(self) -> np.ndarray:
+    def like(self, X: Any) -> Self:
+        return self.around(self.centre, dense(X), self.gamma)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
         columns = self.rows.copy()
         columns[:, -2], columns[:, -1] = 1, self.rows[:, -2]
-        return columns
+        return columns.T
 
     def block(self, other: Self) -> np.ndarray:
-        values = self.rows @ other._as_columns().T
+        values = self.rows @ other._columns
         exp2_in_place(values.reshape(-1))
         return values
 
-    def _product_adder(
-        self, other: Self, weights: np.ndarray, out: np.ndarray
-    ) -> Callable[[int, int], None]:
-        columns, add = other._as_columns(), add_exp2_products
-        if self.dtype == np.float32:
-            columns, add = pack_panels(columns, np.arange(len(other)), 0.0), add_exp2_panels
-        factors = np.zeros(len(other) + WIDE, self.dtype)
-        factors[: len(other)] = weights
-        return lambda start, stop: add(self.rows[start:stop], columns, factors, out[start:stop])
-
-    @property
-    def is_worth_storing(self) -> bool:
-        return self.dtype == np.float64 or self.rows.shape[1] > _CHEAP_WIDTH
+    def _tile_rows(self, columns: int) -> int:
+        # BLAS packs both sides of each product, which on wide rows pays only for a tall tile.
+        return max(super()._tile_rows(columns), min(2 * self.rows.shape[1], 512))
 
     def diagonal(self) -> np.ndarray:
         return np.ones(len(self))
@@ -141,22 +143,118 @@ class GaussianPoints(KernelPoints):
         """gamma * |x|^2: rounding errors in a point's kernel values grow with it."""
         return -log(2) * self.rows[:, -2]
 
-    def in_float32(self) -> Self:
-        return type(self)(self.rows.astype(np.float32))
+    def in_float32(self) -> "tuple[Float32GaussianPoints, np.ndarray] | None":
+        rounding = _FLOAT32_ROUNDING * (1 + 2 * self.scaled_norms())
+        if not rounding.max() < 1e-3:
+            return None
+        rows = self.rows.astype(np.float32)
+        return Float32GaussianPoints(rows, self.centre, self.gamma), rounding
+
+
+class Float32GaussianPoints(GaussianPoints):
+    """The same in float32, where the product and the exponential never leave the registers."""
+
+    @property
+    def is_worth_caching(self) -> bool:  # type: ignore[override]
+        return bool(self.rows.shape[1] > _CHEAP_WIDTH)
+
+    @cached_property
+    def _panels(self) -> np.ndarray:
+        panels = pack_panels(self.rows, np.arange(len(self)), 0.0)
+        panels[:, -1], panels[:, -2] = panels[:, -2], 1
+        return panels
+
+    @property
+    def _padded_rows(self) -> np.ndarray:
+        return self.rows if len(self) >= GROUP else self.rows[np.arange(GROUP) % len(self)]
+
+    def block(self, other: Self) -> np.ndarray:
+        rows, panels = self._padded_rows, other._panels
+        values = np.empty((len(rows), len(panels) * WIDE), np.float32)
+        exp2_panels(rows, panels, np.empty(0, np.float32), np.empty(0), values)
+        return values[: len(self), : len(other)]
+
+    def times(self, other: Self, weights: Any) -> np.ndarray:
+        if weights.ndim > 1 or not len(other):
+            return super().times(other, weights)
+        out, panels, no_block = np.zeros(len(self)), other._panels, np.empty((0, 0), np.float32)
+        factors = np.zeros(len(other) + WIDE, np.float32)
+        factors[: len(other)] = weights
+
+        def add(start: int, stop: int) -> None:
+            exp2_panels(self[start:stop]._padded_rows, panels, factors, out[start:stop], no_block)
+
+        _run_tasks(add, len(self), len(other))
+        return out
+
+
+class ProductPoints(KernelPoints):
+    """Dense or sparse rows under a kernel that is a function of their inner product."""
+
+    def __init__(self, rows: Any, kernel: "Kernel", norms: np.ndarray | None = None) -> None:
+        self.rows, self.kernel = rows, kernel
+        self.norms = squared_norms(rows) if norms is None else norms
+        self.dtype = rows.dtype
+        if sparse.issparse(rows):
+            self._tile_columns = 4096
+
+    def __len__(self) -> int:
+        return len(self.norms)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.rows[index], self.kernel, self.norms[index])
+
+    def like(self, X: Any) -> Self:
+        if sparse.issparse(self.rows):
+            rows = X if sparse.issparse(X) else sparse.csr_array(X)
+        else:
+            rows = dense(X)
+        return type(self)(rows.astype(np.float64, copy=False), self.kernel)
+
+    @cached_property
+    def _inverted_index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        columns = self.rows.tocsc()
+        return columns.indptr, columns.indices, columns.data
+
+    def block(self, other: Self) -> np.ndarray:
+        if sparse.issparse(self.rows):
+            values = np.zeros((len(self), len(other)))
+            own = self.rows.indptr, self.rows.indices, self.rows.data
+            sparse_products(own, other._inverted_index, values)
+        else:
+            values = self.rows @ other.rows.T
+        return self.kernel.from_products(values, self.norms, other.norms)
+
+    def diagonal(self) -> np.ndarray:
+        if self.kernel.form == "rbf":
+            return np.ones(len(self))
+        return self.kernel.from_products(self.norms.copy(), self.norms, self.norms)
+
+    def in_float32(self) -> "tuple[KernelPoints, np.ndarray] | None":
+        if sparse.issparse(self.rows) or not 1e-20 < self.norms.max() < 1e20:
+            return None
+        kernel = self.kernel
+        largest = kernel.gamma * self.norms + abs(kernel.coef0)
+        if kernel.form == "poly":
+            largest = kernel.degree * largest**kernel.degree
+        rounding = _FLOAT32_ROUNDING * (1 + largest)
+        return type(self)(self.rows.astype(np.float32), kernel, self.norms), rounding
 
 
 class FormulaPoints(KernelPoints):
     """Dense or sparse rows under any function of two matrices."""
 
-    def __init__(self, rows: Any, formula: Callable[[Any, Any], Any]) -> None:
-        self.rows = rows
-        self.formula = formula
+    def __init__(self, rows: Any, formula: Any) -> None:
+        self.rows, self.formula = rows, formula
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.rows[index], self.formula)
+        return self.like(self.rows[index])
+
+    def like(self, X: Any) -> Self:
+        return type(self)(X, self.formula)
 
     def block(self, other: Self) -> np.ndarray:
         values = np.asarray(dense(self.formula(self.rows, other.rows)), dtype=np.float64)
@@ -165,33 +263,58 @@ class FormulaPoints(KernelPoints):
                 f"The kernel returned shape {values.shape} for {len(self)} and {len(other)} rows. "
                 "It must take two matrices and return one value for each pair of their rows."
             )
-        if not np.isfinite(values).all():
-            raise InputError("The kernel gave values that are not finite. Scale the features.")
-        return values
+        return _finite(values)
 
 
 class StoredPoints(KernelPoints):
     """Positions in a symmetric kernel matrix that is already in memory."""
 
-    def __init__(self, matrix: np.ndarray, index: np.ndarray) -> None:
-        self.matrix = matrix
-        self.index = index
+    is_worth_caching = False
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.index = matrix, np.arange(len(matrix))
         self.dtype = matrix.dtype
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.matrix, self.index[index])
+        part = copy(self)
+        part.index = self.index[index]
+        return part
+
+    def _matrix_rows(self) -> np.ndarray:
+        return self.index
 
     def block(self, other: Self) -> np.ndarray:
-        return self.matrix.take(self.index[:, None] * len(self.matrix) + other.index)
+        return self.matrix.take(self._matrix_rows()[:, None] * len(self.matrix) + other.index)
 
     def times(self, other: Self, weights: np.ndarray) -> np.ndarray:
-        return combine_rows(self.matrix, other.index, weights)[self.index]
+        return combine_rows(self.matrix, other._matrix_rows(), weights)[self.index]
 
     def diagonal(self) -> np.ndarray:
-        return self.matrix[self.index, self.index]
+        return self.matrix[self._matrix_rows(), self.index]
+
+
+class CachedPoints(StoredPoints):
+    """A kernel matrix whose rows are computed when they are first needed, and then kept."""
+
+    def __init__(self, points: KernelPoints) -> None:
+        # Rows are stored in the order of their use, so the rest never takes up real memory.
+        super().__init__(np.empty((len(points), len(points)), points.dtype))
+        self._points, self._slots = points, np.full(len(points), -1)
+
+    def _matrix_rows(self) -> np.ndarray:
+        missing, first = self.index[self._slots[self.index] < 0], self._slots.max() + 1
+        self._slots[missing] = np.arange(first, first + len(missing))
+
+        def fill(start: int, stop: int) -> None:
+            rows = self._points[missing[start:stop]]
+            for part, columns in self._points.pieces:
+                self.matrix[first + start : first + stop, part] = rows.block(columns)
+
+        run_blocks(fill, len(missing), 132)
+        return self._slots[self.index]
 
 
 @dataclass(frozen=True)
@@ -203,51 +326,50 @@ class Kernel:
     degree: int = 3
     coef0: float = 0.0
 
-    def points(self, anchor: Any, *others: Any) -> list[Any]:
-        """Each matrix as `KernelPoints`, in the representation that suits the first."""
-        matrices = [anchor, *others]
+    def points(self, X: Any) -> KernelPoints:
+        """The rows in the representation that suits them."""
         if self.form == "precomputed":
-            return [StoredPoints(np.ascontiguousarray(anchor), np.arange(len(anchor)))]
+            return StoredPoints(np.ascontiguousarray(X))
         if callable(self.form):
-            return [FormulaPoints(X, self.form) for X in matrices]
-        if any(is_very_sparse(X) for X in matrices):
-            return [FormulaPoints(X, self._from_products) for X in matrices]
-        matrices = [dense(X) for X in matrices]
+            return FormulaPoints(X, self.form)
+        if is_very_sparse(X):
+            return ProductPoints(X, self)
+        X = dense(X)
         if self.form != "rbf":
-            return [FormulaPoints(X, self._from_products) for X in matrices]
-        centre = matrices[0].mean(axis=0)
-        points = [GaussianPoints.around(centre, X, self.gamma) for X in matrices]
-        if points[0].scaled_norms().max() > _MAX_SCALED_NORM:
-            return [FormulaPoints(X, self._from_differences) for X in matrices]
+            return ProductPoints(X, self)
+        points = GaussianPoints.around(X.mean(axis=0), X, self.gamma)
+        if points.scaled_norms().max() > _MAX_SCALED_NORM:
+            return FormulaPoints(X, self._from_differences)
         return points
 
     def diagonal(self, X: Any) -> np.ndarray:
         """K(x, x) for each row."""
-        if self.form == "rbf":
-            return np.ones(X.shape[0])
+        return np.ones(X.shape[0]) if self.form == "rbf" else self.points(X).diagonal()
+
+    def from_products(self, values: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The kernel, from inner products that it may overwrite and both sides' squared norms."""
         if self.form == "linear":
-            return squared_norms(X)
-        if self.form == "poly":
-            return (self.gamma * squared_norms(X) + self.coef0) ** self.degree
-        return self.points(X)[0].diagonal()
-
-    def _from_products(self, A: Any, B: Any) -> np.ndarray:
-        values = dense(A @ B.T)
+            return values
         if self.form == "rbf":
-            values -= 0.5 * squared_norms(A)[:, None]
-            values -= 0.5 * squared_norms(B)
-            values = np.multiply(values, 2 * self.gamma / log(2), order="C")
+            values -= left[:, None] / 2
+            values -= right / 2
+            values *= 2 * self.gamma / log(2)
             exp2_in_place(values.reshape(-1))
-        elif self.form == "poly":
-            base = self.gamma * values + self.coef0
-            values.fill(1.0)
-            with np.errstate(over="ignore"):  # refused by the caller
-                for _ in range(self.degree):
-                    values *= base
-        return values
+            return values
+        if self.form == "sigmoid":
+            values *= self.gamma
+            values += self.coef0
+            return np.tanh(values, out=values)
+        with np.errstate(over="ignore"):
+            if self.degree < 8:
+                power_in_place(values.reshape(-1), self.gamma, self.coef0, self.degree)
+            else:
+                values = (self.gamma * values + self.coef0) ** self.degree
+            largest = self.gamma * np.sqrt(left.max()) * np.sqrt(right.max()) + abs(self.coef0)
+            return values if largest**self.degree < 1e30 else _finite(values)
 
-    def _from_differences(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        return np.exp(-self.gamma * scipy.spatial.distance.cdist(A, B, "sqeuclidean"))
+    def _from_differences(self, A: Any, B: Any) -> np.ndarray:
+        return np.exp(-self.gamma * scipy.spatial.distance.cdist(dense(A), dense(B), "sqeuclidean"))
 
     def _check_state(self) -> None:
         require(isinstance(self.form, str) and self.form in KERNELS, "the kernel is known")
@@ -255,8 +377,19 @@ class Kernel:
         require(isinstance(self.degree, int) and 0 <= self.degree <= 1000, "the degree is whole")
 
 
-def _slices(length: int, step: int = _BLOCK) -> list[slice]:
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise InputError("The kernel gave values that are not finite. Scale the features.")
+    return values
+
+
+def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def _run_tasks(work: Any, n_rows: int, n_columns: int) -> None:
+    with serial_blas:
+        run_blocks(work, n_rows, 512 * max(1, _TASK_ENTRIES // 512 // n_columns))
 
 
 def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
@@ -270,11 +403,11 @@ def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
 
 def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
     """Roughly, the rows' typical squared distance from their mean in the kernel's space."""
-    rows = rows[:: 1 + len(rows) // 200]
+    rows = rows[:: 1 + len(rows) // 100]
     if kernel.form == "precomputed":
-        sample = kernel.points(X)[0][rows]
+        sample = kernel.points(X)[rows]
     else:
-        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])[0]
+        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])
     with serial_blas:
         squares = squared_distances_from_mean(sample, np.ones(len(rows)))
     # Rows that are all alike leave only rounding, which is no scale to measure a gap by.

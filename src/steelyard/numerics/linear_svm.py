@@ -1,18 +1,21 @@
-"""The exact solver for a linear kernel, in time linear in the rows.
+"""The exact solvers for a linear kernel, in time linear in the rows.
 
-It is the proximal point method on the dual. Each of its subproblems is, in the primal weights
-and the unpenalised intercept, a hinge loss with a rounded corner, which Newton's method solves
-exactly. Only rows on the rounded part enter the Hessian, and that part narrows at each round.
+Coordinate descent on the dual suits sparse, wide and small tables. Where it is slow, as on tall
+tables or unscaled columns, the proximal point method takes over. Each of its subproblems is, in
+the primal weights and the unpenalised intercept, a hinge loss with a rounded corner, which
+Newton's method solves exactly. Only rows on the rounded part enter the Hessian, and that part
+narrows at each round.
 """
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.dual_descent import DualDescent, RowArrays
 from steelyard.numerics.kernel_loops import combine_rows, row_products
 from steelyard.numerics.qp import Problem, Solution, residual_range
 from steelyard.numerics.spread import dense, squared_norms
@@ -20,19 +23,70 @@ from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
 _TASK_ENTRIES = 2**22
+_MOST_SMALL_CELLS = 2**13  # up to here, a Newton step takes mostly the interpreter's time
+_VISITS_A_ROW = 500
+_MOST_NEWTON_STEPS = 1000
 _NARROWING = 4
 _NARROWEST = 1e-7  # as a share of the first gap
 
 
 def solve_linear(
-    X: Any, problem: Problem, tol: float, max_steps: int
+    X: Any, problem: Problem, tol: float, max_steps: int | None
 ) -> tuple[Solution, np.ndarray]:
     """The solution for K = XX', and its weights X'c. X is CSR, or dense and best centred."""
+    n_rows, width = X.shape
     with serial_blas:
-        return _solve(X, problem, tol, max_steps)
+        if sparse.issparse(X) or n_rows <= 4 * width or n_rows * width <= _MOST_SMALL_CELLS:
+            found = _by_coordinates(X, problem, tol, min(max_steps or _VISITS_A_ROW, _VISITS_A_ROW))
+            if found and (max_steps is None or found[0].steps <= max_steps):
+                return found
+        return solve_by_newton(X, problem, tol, max_steps or _MOST_NEWTON_STEPS)
 
 
-def _solve(X: Any, problem: Problem, tol: float, max_steps: int) -> tuple[Solution, np.ndarray]:
+def _by_coordinates(
+    X: Any, problem: Problem, tol: float, visits_a_row: int
+) -> tuple[Solution, np.ndarray] | None:
+    n_rows, width = X.shape
+    bounds, total = (problem.lower, problem.upper), float(problem.signs @ problem.start)
+    descent = DualDescent(
+        RowArrays.of(X),
+        np.arange(n_rows),
+        problem.targets,
+        *bounds,
+        ridges=np.zeros(n_rows),
+        weights=np.zeros(width),
+    )
+    if total:  # Centring then tilts the linear term.
+        descent.targets = problem.targets - total * descent.overlaps
+    # Under small bounds the sum of the coefficients must still be able to move the intercept.
+    constant = max(0.03 * descent.centred_norms.mean(), 10 / problem.bounds.sum())
+    passes = 0
+    for goal in (tol, tol / 3, tol / 10):
+        passes += descent.run(constant, goal, visits_a_row * n_rows, total)
+        coefficients = _with_sum(total, descent.coefficients, *bounds)
+        weights = _combined(X, coefficients)
+        solution = Solution(problem, coefficients, problem.targets - products(X, weights), passes)
+        if solution.gap <= tol:
+            return solution, weights
+        if not solution.gap < 30 * tol:
+            break
+    return None
+
+
+def _with_sum(total: float, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The values moved within their bounds to this sum: the free ones alone, if they have room."""
+    lack = total - values.sum()
+    room = upper - values if lack > 0 else values - lower
+    if (free_room := room * ((values > lower) & (values < upper))).sum() > abs(lack):
+        room = free_room
+    elif abs(lack) <= 1e-13 * np.abs(values).sum():
+        return values.copy()
+    return np.clip(values + lack * room / room.sum(), lower, upper)
+
+
+def solve_by_newton(
+    X: Any, problem: Problem, tol: float, max_steps: int
+) -> tuple[Solution, np.ndarray]:
     lower, upper = problem.lower, problem.upper
     anchor = coefficients = problem.signs * problem.start
     total, ones = anchor.sum(), np.ones(len(anchor))
@@ -118,9 +172,9 @@ def _newton_direction(
         parts = run_blocks(scatter, len(free), max(4096, len(free) // 16 + 1))
         hessian = sum(parts, np.zeros((width, width)))
         rounding = 1e-13 * hessian.diagonal()
-    hessian[np.diag_indices(width)] += np.maximum(1.0, rounding)
-    factor = cho_factor(hessian, overwrite_a=True, check_finite=False)
-    return -cho_solve(factor, gradient, check_finite=False), centre
+    hessian.flat[:: width + 1] += np.maximum(1.0, rounding)
+    _, direction, failed = dposv(hessian, -gradient)
+    return -gradient if failed else direction, centre
 
 
 def _iterated_direction(
@@ -141,6 +195,8 @@ def products(X: Any, vector: np.ndarray) -> np.ndarray:
     if sparse.issparse(X):
         return X @ vector
     block = 1 + _TASK_ENTRIES // X.shape[1]
+    if len(X) <= block:
+        return row_products(X, vector)
     return np.concatenate(run_blocks(lambda a, b: row_products(X[a:b], vector), len(X), block))
 
 

@@ -30,7 +30,7 @@ class Nystroem:
         landmarks = X[order[:count]]
         if kernel.form == "rbf" and not is_very_sparse(X) and len(order) > count:
             landmarks = _towards_means(dense(landmarks), dense(X[order[: 16 * count]]))
-        (points,) = kernel.points(landmarks)
+        points = kernel.points(landmarks)
         gram = points.block(points)
         values, vectors = np.linalg.eigh(gram)
         values[-1] = values[-1] if values[-1] > 0 else 1.0
@@ -41,9 +41,10 @@ class Nystroem:
     def centred_features(self, X: Any) -> np.ndarray:
         """In float32, because they are nearly all the memory that a large fit takes."""
         features = np.empty((X.shape[0], len(self.centre)), np.float32)
+        landmarks = self.kernel.points(self.landmarks)
 
         def fill(start: int, stop: int) -> None:
-            landmarks, rows = self.kernel.points(self.landmarks, X[start:stop])
+            rows = landmarks.like(X[start:stop])
             features[start:stop] = rows.block(landmarks) @ self.whitening - self.centre
 
         run_blocks(fill, len(features), _BLOCK)

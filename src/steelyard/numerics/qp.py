@@ -1,11 +1,10 @@
 """The quadratic programme behind every support vector method, and its solution."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-
-from steelyard.numerics.compiled import compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +28,15 @@ class Problem:
         signs = np.where(upper > 0, 1.0, -1.0)
         return cls(-signs * targets, signs, upper - lower, signs * start)
 
-    @property
+    @cached_property
     def targets(self) -> np.ndarray:
         return -self.signs * self.linear
 
-    @property
+    @cached_property
     def lower(self) -> np.ndarray:
         return np.minimum(self.signs * self.bounds, 0.0)
 
-    @property
+    @cached_property
     def upper(self) -> np.ndarray:
         return np.maximum(self.signs * self.bounds, 0.0)
 
@@ -59,18 +58,15 @@ class Solution:
     residual_error: float = 0.0
 
     def residual_range(self) -> tuple[float, float]:
-        """The highest residual of a row that can rise, and the lowest of one that can fall."""
-        rising = self.residuals[self.coefficients < self.problem.upper]
-        falling = self.residuals[self.coefficients > self.problem.lower]
-        highest = rising.max() if len(rising) else falling.min()
-        return float(highest), float(falling.min() if len(falling) else highest)
+        lower, upper = self.problem.lower, self.problem.upper
+        return residual_range(self.coefficients, self.residuals, lower, upper)
 
-    @property
+    @cached_property
     def gap(self) -> float:
         highest, lowest = self.residual_range()
         return max(highest - lowest, self.residual_error)
 
-    @property
+    @cached_property
     def intercept(self) -> float:
         free = (self.coefficients > self.problem.lower) & (self.coefficients < self.problem.upper)
         return float(self.residuals[free].mean()) if free.any() else sum(self.residual_range()) / 2
@@ -80,13 +76,10 @@ class Solution:
         return -0.5 * float(np.sum(self.coefficients * (self.problem.targets + self.residuals)))
 
 
-@compiled
 def residual_range(
     coefficients: np.ndarray, residuals: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[float, float]:
-    """The highest residual among rows that can rise, and the lowest among rows that can fall."""
-    highest, lowest = -np.inf, np.inf
-    for k in range(len(residuals)):
-        highest = max(highest, residuals[k] if coefficients[k] < upper[k] else -np.inf)
-        lowest = min(lowest, residuals[k] if coefficients[k] > lower[k] else np.inf)
-    return highest, lowest
+    """The highest residual of a row that can rise, and the lowest of one that can fall."""
+    rising, falling = residuals[coefficients < upper], residuals[coefficients > lower]
+    highest = rising.max() if len(rising) else falling.min()
+    return float(highest), float(falling.min() if len(falling) else highest)

@@ -5,22 +5,21 @@ updates every residual from blocks of the kernel matrix. Shrinking is the same i
 the rows still in play form a smaller problem, and the others learn only its net change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.kernels import GaussianPoints, KernelPoints
-from steelyard.numerics.linear_svm import solve_linear
+from steelyard.numerics.kernels import CachedPoints, KernelPoints
+from steelyard.numerics.linear_svm import solve_by_newton
 from steelyard.numerics.qp import Problem, Solution, residual_range
 from steelyard.numerics.threads import serial_blas
 
 _WORKING_SET = 512
 _SHRINK_BELOW = 0.6  # share of the rows still in play
 _STEPS_PER_ROW = 200  # SMO that needs more has met an ill-conditioned subproblem
-_FLOAT32_ROUNDING = 2.0**-24
 # A search for the best row vectorises when it is an integer maximum, so a row's number rides
 # in the lowest bits of its score.
 _ROW_BITS = 2**11 - 1
@@ -32,28 +31,42 @@ def solve_exact(
     points: KernelPoints, problem: Problem, tol: float, cache_bytes: float, max_steps: int
 ) -> Solution:
     """Solve until the gap is within `tol`, or `max_steps` pairs have moved."""
-    coefficients = problem.signs * problem.start
-    steps = 0
+    coefficients, lower, upper = problem.signs * problem.start, problem.lower, problem.upper
+
+    def residuals_of(points: KernelPoints, rows: np.ndarray | slice) -> np.ndarray:
+        support = np.flatnonzero(coefficients)
+        return problem.targets[rows] - points[rows].times(points[support], coefficients[support])
 
     def descend(points: KernelPoints, goal: float) -> Solution:
-        support = np.flatnonzero(coefficients)
-        residuals = problem.targets - points.times(points[support], coefficients[support])
-        rows = _Subproblem(points, coefficients, residuals, problem.lower, problem.upper)
-        taken = rows.descend(goal, cache_bytes, max_steps - steps)
-        return Solution(problem, coefficients, residuals, steps + taken)
+        whole = _Subproblem(points, coefficients, residuals_of(points, slice(None)), lower, upper)
+        steps = whole.descend(goal, cache_bytes, max_steps)
+        return Solution(problem, coefficients, whole.residuals, steps)
 
     with serial_blas:
-        if isinstance(points, GaussianPoints) and len(points) > _WORKING_SET:
-            # Float32 does the work where its rounding, which grows with a row's coefficient and
-            # its distance from the centre, allows. Float64 finishes if that could exceed `tol`.
-            rounding = _FLOAT32_ROUNDING * (1 + 2 * points.scaled_norms())
-            coarsest = float(np.max(rounding * problem.bounds))
-            if coarsest < 1e-2 and rounding.max() < 1e-3:
-                rough = descend(points.in_float32(), max(0.6 * tol, coarsest))
-                if rough.gap + 4 * np.linalg.norm(rounding * coefficients) <= tol:
-                    return rough
-                steps = rough.steps
-        return descend(points, tol)
+        if len(points) <= _WORKING_SET or not (quick := points.in_float32()):
+            return descend(points, tol)
+        # Float32 does the work where its rounding, which grows with a row's coefficient and
+        # its norm, allows. Float64 finishes if that could exceed `tol`.
+        quick_points, rounding = quick
+        coarsest = float(np.max(rounding * problem.bounds))
+        if not coarsest < 1e-2:
+            return descend(points, tol)
+        rough = descend(quick_points, max(0.6 * tol, coarsest))
+        error = rough.gap + 4 * np.linalg.norm(rounding * coefficients)
+        if error <= tol:
+            return rough
+        # Rows far from the margin are on their side, whatever the rounding.
+        residuals, steps = rough.residuals, rough.steps
+        is_rough, band = np.ones(len(points), bool), 20 * error
+        while True:
+            highest, lowest = residual_range(coefficients, residuals, lower, upper)
+            near = np.flatnonzero(is_rough & (np.abs(residuals - (highest + lowest) / 2) < band))
+            if not len(near):
+                return Solution(problem, coefficients, residuals, steps)
+            residuals[near], is_rough[near] = residuals_of(points, near), False
+            whole = _Subproblem(points, coefficients, residuals, lower, upper)
+            steps += whole.descend(tol, cache_bytes, max_steps - steps)
+            band = 2 * error
 
 
 @dataclass(eq=False)
@@ -72,23 +85,20 @@ class _Subproblem:
     def descend(self, tol: float, cache_bytes: float, max_steps: int) -> int:
         """Close the gap to `tol` in place, and count the steps."""
         n = len(self.points)
-        steps = columns = 0
-        recent = np.empty(0, np.intp)
-        matrix_bytes: float = n * n * self.points.dtype.itemsize
+        if n <= _WORKING_SET:
+            return self._solve_whole(tol, max_steps)
+        steps, recent = 0, np.empty(0, np.intp)
+        matrix_bytes = n * n * self.points.dtype.itemsize
         while steps < max_steps:
-            highest, lowest = residual_range(
-                self.coefficients, self.residuals, self.lower, self.upper
-            )
+            can_rise, can_fall = self.coefficients < self.upper, self.coefficients > self.lower
+            rising = np.where(can_rise, self.residuals, -np.inf)
+            falling = np.where(can_fall, self.residuals, np.inf)
+            highest, lowest = rising.max(), falling.min()
             gap = highest - lowest
             if not gap > tol:
                 break
-            # The matrix is cached once computing its columns afresh has cost more than it would.
-            if columns > 2 * n and matrix_bytes <= cache_bytes and self.points.is_worth_storing:
-                self.points = self.points.stored()
-                cache_bytes, matrix_bytes = cache_bytes - matrix_bytes, np.inf
-            active = (self.coefficients < self.upper) & (self.residuals >= lowest)
-            active |= (self.coefficients > self.lower) & (self.residuals <= highest)
-            if n > _WORKING_SET and np.count_nonzero(active) < _SHRINK_BELOW * n:
+            active = (rising >= lowest) | (falling <= highest)
+            if np.count_nonzero(active) < _SHRINK_BELOW * n:
                 index, stale = np.flatnonzero(active), np.flatnonzero(~active)
                 part = self[index]
                 steps += part.descend(max(tol, 0.02 * gap), cache_bytes, max_steps - steps)
@@ -96,17 +106,35 @@ class _Subproblem:
                 moved, change = self._adopt(index, part)
                 self.residuals[stale] -= self.points[stale].times(self.points[moved], change)
             else:
-                index = self._working_set(recent)
+                if self.points.is_worth_caching and matrix_bytes <= cache_bytes:
+                    self.points, cache_bytes = CachedPoints(self.points), cache_bytes - matrix_bytes
+                index = _working_set(rising, falling, recent)
                 part = self[index]
                 part.residuals -= (highest + lowest) / 2
-                goal = tol if len(index) == n else max(tol, 0.2 * gap)
-                steps += part._solve_dense(goal, max_steps - steps)
+                kernel = np.ascontiguousarray(part.points.block(part.points))
+                steps += part._solve_dense(kernel, max(tol, 0.2 * gap), max_steps - steps)
                 moved, change = self._adopt(index, part)
                 self.residuals -= self.points.times(self.points[moved], change)
                 recent = self._worth_keeping(moved, change)
             if not len(moved):  # what is left of the gap is lost in rounding
                 break
-            columns += len(moved)
+        return steps
+
+    def _solve_whole(self, tol: float, max_steps: int) -> int:
+        """`descend` for rows that make one working set."""
+        steps, kernel = 0, np.ascontiguousarray(self.points.block(self.points))
+        while steps < max_steps:
+            state = self.coefficients, self.residuals, self.lower, self.upper
+            highest, lowest = residual_range(*state)
+            if not highest - lowest > tol:
+                break
+            centred = self.residuals - (highest + lowest) / 2
+            part = replace(self, coefficients=self.coefficients.copy(), residuals=centred)
+            steps += part._solve_dense(kernel, tol, max_steps - steps)
+            moved, change = self._adopt(np.arange(len(kernel)), part)
+            if not len(moved):
+                break
+            self.residuals -= change @ kernel[moved]
         return steps
 
     def _adopt(self, index: np.ndarray, part: Self) -> tuple[np.ndarray, np.ndarray]:
@@ -121,18 +149,7 @@ class _Subproblem:
         free = (values > self.lower[moved]) & (values < self.upper[moved])
         return moved[free][np.argsort(-np.abs(change[free]), kind="stable")[: _WORKING_SET // 2]]
 
-    def _working_set(self, recent: np.ndarray) -> np.ndarray:
-        if len(self.points) <= _WORKING_SET:
-            return np.arange(len(self.points))
-        chosen = np.zeros(len(self.points), bool)
-        chosen[recent] = True
-        count = (_WORKING_SET - len(recent)) // 2
-        mark_worst(self.coefficients, self.residuals, self.upper, 1.0, count, chosen)
-        mark_worst(self.coefficients, self.residuals, self.lower, -1.0, count, chosen)
-        return np.flatnonzero(chosen)
-
-    def _solve_dense(self, tol: float, max_steps: int) -> int:
-        kernel = self.points.block(self.points)
+    def _solve_dense(self, kernel: np.ndarray, tol: float, max_steps: int) -> int:
         patience = _STEPS_PER_ROW * len(kernel)
         state = (self.coefficients, self.residuals, self.lower, self.upper)
         steps = smo(kernel, *state, tol, min(patience, max_steps))
@@ -150,13 +167,24 @@ class _Subproblem:
         features[pivots - 1, :rank] = np.tril(triangle)[:, :rank]
         targets = self.residuals + features @ (self.coefficients @ features)
         problem = Problem.over_coefficients(targets, self.lower, self.upper, self.coefficients)
-        found = solve_linear(features, problem, tol / 2, 200)[0].coefficients
+        found = solve_by_newton(features, problem, tol / 2, 200)[0].coefficients
         change = found - self.coefficients
         pushed = kernel @ change
         balanced = abs(change.sum()) <= 1e-10 * np.abs(found).sum()
         if balanced and change @ (self.residuals - pushed / 2) > 0:
             self.coefficients[:] = found
             self.residuals -= pushed
+
+
+def _working_set(rising: np.ndarray, falling: np.ndarray, recent: np.ndarray) -> np.ndarray:
+    """The recent rows, and the worst violators of those that can rise and that can fall."""
+    chosen = [recent]
+    count = (_WORKING_SET - len(recent)) // 2
+    for ranks in (-rising, falling):
+        ranks[np.concatenate(chosen)] = np.inf
+        worst = np.argpartition(ranks, count)[:count]
+        chosen.append(worst[ranks[worst] < np.inf])
+    return np.sort(np.concatenate(chosen))
 
 
 @compiled
@@ -217,34 +245,3 @@ def smo(
             bar_rise[k] = 0.0 if coefficients[k] < upper[k] else np.inf
             bar_fall[k] = 0.0 if coefficients[k] > lower[k] else np.inf
     return max_steps
-
-
-@compiled
-def mark_worst(
-    coefficients: np.ndarray,
-    residuals: np.ndarray,
-    limits: np.ndarray,
-    sign: float,
-    count: int,
-    chosen: np.ndarray,
-) -> None:
-    """Mark `count` more rows: those off their limit with the largest sign * residual."""
-    scores, rows = np.empty(count), np.empty(count, np.int64)  # a heap, least score first
-    for k in range(count):
-        scores[k], rows[k] = -np.inf, -1
-    for k in range(len(residuals)):
-        score = sign * residuals[k]
-        if score <= scores[0] or coefficients[k] == limits[k] or chosen[k]:
-            continue
-        place, child = 0, 1
-        while child < count:
-            if child + 1 < count and scores[child + 1] < scores[child]:
-                child += 1
-            if scores[child] >= score:
-                break
-            scores[place], rows[place] = scores[child], rows[child]
-            place, child = child, 2 * child + 1
-        scores[place], rows[place] = score, k
-    for k in range(count):
-        if rows[k] >= 0:
-            chosen[rows[k]] = True

@@ -18,9 +18,13 @@ def is_very_sparse(X: Any) -> bool:
 
 
 def squared_norms(X: Any) -> np.ndarray:
-    if sparse.issparse(X):
+    if not sparse.issparse(X):
+        return np.einsum("ij,ij->i", X, X)
+    if X.format != "csr" or not X.has_canonical_format:  # A cell may be stored as several parts.
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
-    return np.einsum("ij,ij->i", X, X)
+    norms, filled = np.zeros(X.shape[0]), np.flatnonzero(np.diff(X.indptr))
+    norms[filled] = np.add.reduceat(np.square(X.data[: X.nnz]), X.indptr[filled])
+    return norms
 
 
 def nearest_centre(X: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -48,9 +48,12 @@ class Description(OutlierMixin, BaseEstimator):
         check_extremes(rows, table, are_harmless=self._robust_to_extremes)
         return rows
 
-    def _features(self, X: Any) -> Any:
+    def _check_fitted(self) -> None:
         if "offset_" not in vars(self):  # scikit-learn's check takes as long as scoring a row.
             check_is_fitted(self)
+
+    def _features(self, X: Any) -> Any:
+        self._check_fitted()
         return self._numbers(align_columns(self, X))
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -152,12 +152,13 @@ class OneClassSVM(SupportDescription):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         machine, _ = self._fit_machine(self._start_fit(X), sample_weight, ball=False)
-        self.machines_, self.offset_ = [machine], -machine.intercept
+        self._set_machines([machine])
+        self.offset_ = -machine.intercept
         self._warn_if_not_converged(self.gap_)
         return self
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._machine(X) + self.offset_
+        return self._expansion(X)[:, 0] + self.offset_
 
     @property
     def coef_(self) -> np.ndarray:
@@ -206,7 +207,8 @@ class SVDD(SupportDescription):
         if movable:
             centre = machine.weights @ machine.vectors + origin
             machine = replace(machine, vectors=centre[None], weights=np.ones(1))
-        self.machines_, self.offset_ = [machine], 0.0
+        self._set_machines([machine])
+        self.offset_ = 0.0
         self.diagonal_ = _constant(X.diagonal()) if self.kernel == "precomputed" else None
         self._warn_if_not_converged(self.gap_)
         return self
@@ -217,7 +219,7 @@ class SVDD(SupportDescription):
         X = self._features(X)
         if self.solver_ == "linear":
             return self.radius_squared_ - squared_distances(X, self.centre_)
-        return 2 * self._machine(X) - self._own_kernel(self._machine.kernel, X, diagonal)
+        return 2 * self._expansion(X)[:, 0] - self._own_kernel(self._machine.kernel, X, diagonal)
 
     def decision_function(self, X: Any, diagonal: Any = None) -> np.ndarray:
         """The same as `score_samples`: negative outside the ball."""

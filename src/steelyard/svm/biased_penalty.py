@@ -106,7 +106,7 @@ class BiasedPenaltySVC(CostSVC):
         if self.complexity == "margin":
             plain = problem.solve(X, solver, np.full(len(problem.rows), float(self.C)))
             return np.abs(plain(X[problem.rows]))
-        table = solver.kernel.points(X)[0] if self.kernel == "precomputed" else X
+        table = solver.kernel.points(X) if self.kernel == "precomputed" else X
         groups = problem.signs * (self.complexity == "class_centre")
         squares = np.empty(len(groups))
         for group in np.unique(groups):

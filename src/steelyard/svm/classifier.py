@@ -10,16 +10,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.decisions.pricing import costs_of_truth, regrets
+from steelyard.decisions.pricing import costs_of_truth, regrets, take_cells
 from steelyard.errors import InputError
-from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.base import CostClassifier, Training, best_class
 from steelyard.estimator.crossfit import each_split, in_row_order
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import check_extremes, check_option, check_positive
+from steelyard.estimator.inputs import (
+    as_numbers,
+    check_extremes,
+    check_option,
+    check_positive,
+    linear_scores,
+)
 from steelyard.multiclass.codes import code_scores, one_vs_one_code, one_vs_rest_code, random_code
 from steelyard.multiclass.coupling import couple
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.qp import Problem
+from steelyard.numerics.threads import serial_blas
 from steelyard.svm.kernel_estimator import KernelEstimator
 
 _CALIBRATION_FOLDS = 5
@@ -42,14 +49,14 @@ class BinaryProblem:
     def of(cls, training: Training, column: np.ndarray) -> Self:
         """The problem that a column of the code matrix sets."""
         rows = np.flatnonzero(column[training.codes] * training.weights)
-        opposed = (np.outer(column, column) < 0)[training.codes]
-        count = np.maximum(opposed.sum(axis=1), 1)
+        codes, opposed = training.codes[rows], np.outer(column, column) < 0
+        shares = opposed / np.maximum(opposed.sum(axis=1, keepdims=True), 1)
+        cells = take_cells(training.cells, rows)
         price, regret = (
-            (costs_of_truth(cells, training.codes) * opposed).sum(axis=1) / count
-            for cells in (training.cells, regrets(training.cells))
+            costs_of_truth(np.einsum("nad,ad->na", each, shares), codes)
+            for each in (cells, regrets(cells))
         )
-        signs = column[training.codes[rows]].astype(np.float64)
-        return cls(rows, signs, training.weights[rows], price[rows], regret[rows])
+        return cls(rows, column[codes].astype(np.float64), training.weights[rows], price, regret)
 
     def __getitem__(self, index: np.ndarray) -> Self:
         return type(self)(*(field[index] for field in vars(self).values()))
@@ -96,7 +103,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         self.code_ = self._code(solver.seed)
         columns = [BinaryProblem.of(training, column) for column in self.code_.T]
         self._prepare(columns)
-        self.machines_ = [self._fit_machine(X, problem, solver) for problem in columns]
+        self._set_machines([self._fit_machine(X, problem, solver) for problem in columns])
         gap = self.gap_
         self.calibrators_: list[Calibrator] = []
         if self.probability:
@@ -135,8 +142,13 @@ class CostSVC(KernelEstimator, CostClassifier):
         return max(gaps)
 
     def _margins(self, X: Any) -> np.ndarray:
-        X = self._numbers(self._features(X))
-        return np.column_stack([machine(X) for machine in self.machines_])
+        X, expansion = self._features(X), self._expansion
+        if self.solver_ == "linear":
+            with serial_blas:
+                return linear_scores(X, expansion.primal_weights(X.shape[1]), expansion.intercepts)
+        if expansion.kernel.form in ("rbf", "poly", "sigmoid"):
+            return expansion(as_numbers(X, sparse=True, keep_float32=True))
+        return expansion(self._numbers(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The margin in favour of `classes_[1]`; with more classes, a score for each."""
@@ -165,10 +177,8 @@ class CostSVC(KernelEstimator, CostClassifier):
         """The side of the margin; with `probability=True`, the decision of least expected cost."""
         if self.probability:
             return super().predict(X)
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        best = best_class(self.decision_function(X))
+        return self.classes_[best]
 
     @property
     def coef_(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What every support vector estimator shares: kernel and solver options, and fitted attributes."""
 
+from collections.abc import Callable
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -8,15 +10,14 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
-from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed, warn
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
 from steelyard.numerics.extremes import column_ranges
-from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
+from steelyard.numerics.kernel_machine import DualSolver, KernelExpansion, KernelMachine
 from steelyard.numerics.kernels import KERNELS, Kernel
-from steelyard.numerics.spread import dense, is_very_sparse
+from steelyard.numerics.spread import dense, is_very_sparse, squared_norms
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000
@@ -46,6 +47,7 @@ class KernelEstimator:
     random_state: Any
     machines_: list[KernelMachine]
     solver_: str
+    _check_fitted: Callable[[], None]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -60,7 +62,15 @@ class KernelEstimator:
 
     def _numbers(self, X: Any) -> Any:
         X = as_numbers(X, sparse=self.kernel != "precomputed")
-        return sparse.csr_array(X) if sparse.issparse(X) else X
+        return sparse.csr_array(X) if isinstance(X, sparse.spmatrix) else X
+
+    def _set_machines(self, machines: list[KernelMachine]) -> None:
+        self.machines_ = machines
+        self._expansion = KernelExpansion(machines)
+
+    @cached_property
+    def _expansion(self) -> KernelExpansion:
+        return KernelExpansion(self.machines_)
 
     def _make_solver(self, X: Any, weights: np.ndarray) -> DualSolver:
         """Check the options and settle those that depend on the rows of weight above 0."""
@@ -69,7 +79,8 @@ class KernelEstimator:
         check_option("solver", self.solver, ("auto", "exact", "low_rank"))
         if not (isinstance(self.coef0, Real) and np.isfinite(self.coef0)):
             raise InputError(f"coef0 must be a finite number, not {self.coef0!r}.")
-        many = np.count_nonzero(weights) > MOST_EXACT_ROWS
+        # The sigmoid kernel is indefinite, so no inner products of features approximate it.
+        many = np.count_nonzero(weights) > MOST_EXACT_ROWS and self.kernel != "sigmoid"
         method = self.solver if self.solver != "auto" else "low_rank" if many else "exact"
         if self.kernel == "linear":
             method = "linear"
@@ -95,12 +106,13 @@ class KernelEstimator:
     def _gamma(self, X: Any, weights: np.ndarray) -> float:
         if self.gamma not in self._gamma_rules:
             return check_positive("gamma", self.gamma, otherwise=f"{listed(self._gamma_rules)} or ")
-        if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
+        if self.gamma == "auto" or self.kernel not in ("rbf", "poly", "sigmoid"):
             return 1 / int(X.shape[1])
         X = X if weights.all() else X[np.flatnonzero(weights)]
-        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+        variance = _variance(X)
         # An offset or an extreme cell swells that variance, but sets no usual rows apart.
-        if variance > _MAX_VARIANCE_INFLATION * (usual := _usual_variance(X)) > 0:
+        usual = _usual_variance(X) if _may_be_inflated(X, variance) else variance
+        if variance > _MAX_VARIANCE_INFLATION * usual > 0:
             if self.kernel == "rbf" and not is_very_sparse(X):
                 variance = usual
             elif variance > _MAX_VARIANCE_INFLATION**2 * usual:
@@ -121,7 +133,7 @@ class KernelEstimator:
 
     @property
     def _machine(self) -> KernelMachine:
-        check_is_fitted(self)
+        self._check_fitted()
         if len(self.machines_) > 1:
             raise AttributeError("With many classes there are several machines: see machines_.")
         return self.machines_[0]
@@ -142,7 +154,7 @@ class KernelEstimator:
 
     @property
     def intercept_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         return np.array([machine.intercept for machine in self.machines_])
 
     @property
@@ -151,27 +163,24 @@ class KernelEstimator:
 
     @property
     def gamma_(self) -> float:
-        check_is_fitted(self)
+        self._check_fitted()
         return self.machines_[0].kernel.gamma
 
     @property
     def gap_(self) -> float:
-        check_is_fitted(self)
+        self._check_fitted()
         return max(machine.gap for machine in self.machines_)
 
     @property
     def n_iter_(self) -> int:
-        check_is_fitted(self)
+        self._check_fitted()
         return sum(machine.steps for machine in self.machines_)
 
     def _primal_weights(self, n_features: int) -> np.ndarray:
         """Each linear machine's weight vector."""
         if self.solver_ != "linear":
             raise AttributeError("Only kernel='linear' has weights in the features' own space.")
-        zero = np.zeros((1, n_features))
-        return np.vstack(
-            [zero if m.vectors is None else m.weights @ m.vectors for m in self.machines_]
-        )
+        return self._expansion.primal_weights(n_features)
 
     def _check_machines(self, count: int, n_features: int) -> None:
         require(
@@ -181,6 +190,24 @@ class KernelEstimator:
             "the machines match the classes and the features",
         )
         require(self.solver_ in ("exact", "linear", "low_rank"), "the solver is known")
+
+
+def _variance(X: Any) -> float:
+    """Of all cells together, as scikit-learn's gamma="scale" takes it."""
+    size = X.shape[0] * X.shape[1]
+    mean, mean_square = X.sum() / size, squared_norms(X).sum() / size
+    if sparse.issparse(X) or mean**2 < mean_square / 2:
+        return float(mean_square - mean**2)
+    return float(X.var())
+
+
+def _may_be_inflated(X: Any, variance: float) -> bool:
+    """False if a few pairs of rows show that, which spares most tables `_usual_variance`."""
+    if sparse.issparse(X) or len(X) < 64:
+        return True
+    sample = X[:: len(X) // 64]
+    differences = np.sort(np.abs(sample[:32] - sample[32:64]), axis=0)
+    return bool(variance > _MAX_VARIANCE_INFLATION / 10 * np.mean(differences[8] ** 2))
 
 
 def _usual_variance(X: Any) -> float:
