@@ -84,15 +84,15 @@ def with_cuts(capacity, seed=0, rows=400):
 def test_batches_and_single_rows_change_nothing(capacity):
     policy, scored = with_cuts(capacity)
     parts = [scored.take(rows) for rows in np.split(np.arange(400), [2, 130, 132, 300])]
-    queue, line = policy.queue(), policy.line()
+    queue, line = policy.batch_allocator(), policy.online_allocator()
     for part in parts:
         queue.add(part)
     assert np.concatenate([*map(queue.take, parts)]).tolist() == policy.choose(scored).tolist()
     one_by_one = [line.take(scored.take([row]))[0] for row in range(400)]
-    assert one_by_one == policy.line().take(scored).tolist()
+    assert one_by_one == policy.online_allocator().take(scored).tolist()
     for row in range(0, 400, 9):
         lone = scored.take([row])
-        assert policy.choose(lone) == policy.line().take(lone)
+        assert policy.choose(lone) == policy.online_allocator().take(lone)
 
 
 def test_in_order_a_row_takes_its_best_action_that_has_room():
@@ -105,7 +105,7 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
         code = next(x for x in prices.argsort() if used[time.date(), x] < [400, 4, 3][x])
         used[time.date(), code] += 1
         expected.append(code)
-    assert policy.line().take(scored).tolist() == expected
+    assert policy.online_allocator().take(scored).tolist() == expected
     assert max(rows for (_, code), rows in used.items() if code == 1) == 4
 
 
@@ -114,7 +114,7 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
 )
 def test_the_cuts_let_through_the_share_that_the_limits_do(capacity):
     policy, scored = with_cuts(capacity, rows=20_000)
-    by_cuts, by_rank = policy.line().take(scored), policy.choose(scored)
+    by_cuts, by_rank = policy.online_allocator().take(scored), policy.choose(scored)
     np.testing.assert_allclose(np.bincount(by_cuts), np.bincount(by_rank), rtol=0.05)
 
 

@@ -27,7 +27,7 @@ from steelyard.jobs.dask_runner import DaskRunner
 from steelyard.jobs.fit import fit
 from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 from steelyard.jobs.predict import predict
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import FitRequest
 from steelyard.tables.parquet import Parquet
@@ -250,7 +250,7 @@ def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
 def test_a_worker_killed_during_predict(client, rows, folder, model, tmp_path):
     killer, output = Killer(client, "Scoring rows"), str(tmp_path / "out.parquet")
     with DaskRunner(client, killer) as runner:
-        predict(Scorer(model), Source.open(folder), output, 0, runner)
+        predict(ScoringRun(model), Source.open(folder), output, 0, runner)
     assert killer.victim is None
     written = pd.read_parquet(output)
     assert written["risk"].tolist() == rows["risk"].tolist()

@@ -1,14 +1,12 @@
 """Deciding in batches gives what deciding all rows at once gives."""
 
-import io
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 from steelyard import Costs, InputError, metrics, read_table
-from steelyard.decisions.ranking import Ranking, gain_ranks
+from steelyard.decisions.allocation import Ranking, gain_ranks
 from steelyard.jobs.large import evaluate_large, predict_large
 
 
@@ -17,7 +15,7 @@ def test_ranks_from_runs_on_disk_equal_ranks_in_memory(seed):
     rng = np.random.default_rng(seed)
     gains = rng.normal(size=rng.integers(1, 6_000)).round(seed)  # With many ties, or few.
     pieces = np.split(gains, np.sort(rng.integers(0, len(gains), 12)))
-    ranking = Ranking(io.BytesIO())
+    ranking = Ranking()
     for piece in pieces:
         ranking.add(piece)
     ranks = np.concatenate([ranking.take(len(piece)) for piece in pieces])

@@ -77,10 +77,6 @@ class FittedModel(CostClassifier):
         policy = self.policy_.under(costs, capacity, self.default_decision, X)
         return policy.diverting(policy.normal, self.novelty_action)
 
-    def _promise(self, in_order: bool) -> Assessment:
-        """The fit's figures for this way of deciding."""
-        return (in_order and self.promise_in_order_) or self.promise_
-
     @property
     def _blend_schema(self) -> TableSchema:
         """What the blend takes: the table's own features, then those of the history."""

@@ -1,6 +1,7 @@
 """What a fitted model does with new rows: probabilities, decisions, reasons and drift."""
 
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -13,14 +14,17 @@ from steelyard._support.names import locate
 from steelyard.auto.explanations import Reasons
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import bounded
+from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
-from steelyard.errors import InputError, warn
+from steelyard.errors import InputError, held_warnings, warn
 from steelyard.features.drift import DriftMonitor
-from steelyard.features.time_column import local_times
+from steelyard.features.kinds import Number
+from steelyard.features.time_column import local_times, time_kinds
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.column_format import Kind
 from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
@@ -28,7 +32,7 @@ _FEWEST_WATCHED = 30
 
 
 def encode(model: FittedModel, X: Any, past: HistoryValues | None = None) -> Floats:
-    """The matrix that the model's blend takes. A model with a recipe needs the rows' `past`."""
+    """The matrix that the model's blend takes. A model of a log needs the rows' `past`."""
     features = model._features(X)
     if past is None:
         model._check_history(None)
@@ -49,6 +53,34 @@ class Predictor:
         self.model, self.policy = model, model._policy(costs, capacity, like)
         self.habits = {x: model._habits_of(x) for x in self.policy.pricing.costs.columns}
 
+    @property
+    def needed(self) -> dict[str, Kind]:
+        """The columns that a table must have, and how each is read."""
+        model = self.model
+        kinds = {name: Number(name, habits=own).reading for name, own in self.habits.items()}
+        if model.clock_ and self.policy.has_periods:
+            kinds |= time_kinds(model.clock_)
+        return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The same for every column that is read if it is there."""
+        return (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
+
+    @cached_property
+    def decision_names(self) -> NDArray[Any]:
+        """What can be decided, by position. Labels keep the type that they had in training."""
+        costs = self.policy.pricing.costs
+        return self.model._decision_names(costs, np.arange(len(costs.decisions)))
+
+    def estimate(self, in_order: bool) -> Assessment:
+        """The fit's figures for this way of deciding."""
+        return (in_order and self.model.promise_in_order_) or self.model.promise_
+
+    def check_history(self, history: Any) -> None:
+        """Refuse a history that the model has no use for, or the lack of one that it needs."""
+        self.model._check_history(history)
+
     def score(self, X: Any, past: HistoryValues | None = None) -> Scored:
         """Each row's figures, which are the same in any batch."""
         model, matrix = self.model, encode(self.model, X, past)
@@ -65,9 +97,29 @@ class Predictor:
 
     def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)
-        return replace(
-            made, decision=self.model._decision_names(self.policy.pricing.costs, made.codes)
-        )
+        return replace(made, decision=self.decision_names[made.codes])
+
+    def added_columns(
+        self,
+        decisions: Decisions,
+        X: Any,
+        past: HistoryValues | None = None,
+        *,
+        ranks: bool = False,
+        reasons: int = 0,
+    ) -> dict[str, Any]:
+        """What `predict` adds and the service answers. Only reasons need X and its past."""
+        wanted = {"gain": self.policy.limits, "rank": ranks, "novel": self.model.novelty_}
+        columns: dict[str, Any] = {
+            k: v for k, v in decisions.columns().items() if wanted.get(k, True)
+        }
+        if reasons:
+            with held_warnings():
+                found = self.reasons(X, reasons, decisions, past)
+            for name, array in zip(("reason", "reason_code"), found, strict=True):
+                for number, texts in enumerate(array.T, start=1):
+                    columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
+        return columns
 
     def decide(
         self,
@@ -82,16 +134,22 @@ class Predictor:
     def names(self, X: Any, in_order: bool, past: HistoryValues | None) -> NDArray[Any]:
         """The decisions alone, without the work of their figures."""
         _, codes = self._choose(X, None, in_order, past)
-        return self.model._decision_names(self.policy.pricing.costs, codes)
+        return self.decision_names[codes]
 
     def _choose(
         self, X: Any, min_gain: float | None, in_order: bool, past: HistoryValues | None
     ) -> tuple[Scored, Ints]:
         scored = self.score(X, past)
         if min_gain is None:
-            codes = self.policy.line().take(scored) if in_order else self.policy.choose(scored)
+            codes = (
+                self.policy.online_allocator().take(scored)
+                if in_order
+                else self.policy.choose(scored)
+            )
         elif in_order:
-            raise InputError("min_gain takes the place of the cuts that in_order uses. Give one.")
+            raise InputError(
+                "min_gain takes the place of the thresholds that in_order uses. Give one."
+            )
         else:
             codes = self.policy.choose_above(scored, min_gain)
         if len(scored) >= _FEWEST_WATCHED:
@@ -135,5 +193,5 @@ class Predictor:
         amounts = {n: number_column(X, p, model._habits_of(n)) for n, p in found if p is not None}
         watch.add(model._features(X), amounts)
         if scored is not None and policy.pricing is model.policy_.pricing:
-            watch.add_gains(policy.gains(policy.expected(scored)[0])[1])
+            watch.add_gains(policy.expected(scored).gains)
         return watch

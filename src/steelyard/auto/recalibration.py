@@ -112,7 +112,7 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
     if model.recipe_ and is_forward:
         estimate = widen_for_seasonality(estimate, rows, given)
         in_order = in_order and widen_for_seasonality(in_order, rows, given)
-    gains = policy.gains(policy.expected(final)[0])[1]
+    gains = policy.expected(final).gains
 
     # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
     voices = tuple(replace(x, weight=slope * x.weight) for x in model.blend_.voices if slope)

@@ -147,12 +147,12 @@ def predict(
     with working(cluster) as runner:
         with loading():
             from steelyard.jobs.predict import predict as job
-            from steelyard.jobs.scoring import Scorer
+            from steelyard.jobs.scoring import ScoringRun
             from steelyard.report.figures import rows_of
             from steelyard.report.predicted import predicted_text
             from steelyard.tables import check_table_output
 
-            scorer = Scorer.from_file(
+            run = ScoringRun.from_file(
                 model,
                 costs.request(reading),
                 read_capacity(capacity),
@@ -160,9 +160,9 @@ def predict(
                 history,
                 table=(data, reading.options()),
             )
-        source = scorer.open(data, reading.options())
+        source = run.open(data, reading.options())
         check_table_output(output, [model, costs.costs])
-        predicted = job(scorer, source, output, reasons, runner)
+        predicted = job(run, source, output, reasons, runner)
     if output == "-":
         note(predicted_text(predicted))
     else:

@@ -62,10 +62,10 @@ def evaluate(
         raise InputError("--differences needs one rival: give either --incumbent or --against.")
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.evaluate import OldModel, evaluate_source
-        from steelyard.jobs.scoring import Scorer
+        from steelyard.jobs.scoring import ScoringRun
         from steelyard.tables import check_report_output, check_table_output
 
-        scorer = Scorer.from_file(
+        run = ScoringRun.from_file(
             model,
             costs.request(reading),
             read_capacity(capacity),
@@ -74,16 +74,16 @@ def evaluate(
             against is not None,
             table=(data, reading.options()),
         )
-        old = None if against is None else OldModel(against, scorer, history)
-        target = _target(target, scorer.model, model)
-        source = scorer.open(data, reading.options(), target, old.scorer if old else None)
-        inputs = [*source.files, *scorer.history_files, model, against, costs.costs]
+        old = None if against is None else OldModel(against, run, history)
+        target = _target(target, run.model, model)
+        source = run.open(data, reading.options(), target, old.run if old else None)
+        inputs = [*source.files, *run.history_files, model, against, costs.costs]
         check_report_output(report, inputs)
         if differences is not None:
             if str(differences) == "-":
                 raise InputError("Standard output takes the summary. Give --differences a file.")
             check_table_output(differences, inputs)
-        outcome = evaluate_source(scorer, source, group, runner, asked.questions(), old)
+        outcome = evaluate_source(run, source, group, runner, asked.questions(), old)
     present(
         outcome, warned, report, as_json, differing=(source, differences) if differences else None
     )
@@ -110,22 +110,22 @@ def recalibrate(
     refuse_one_file(report, output)
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.recalibrate import recalibrate as job
-        from steelyard.jobs.scoring import Scorer
+        from steelyard.jobs.scoring import ScoringRun
         from steelyard.tables import check_model_output, check_report_output
 
-        scorer = Scorer.from_file(
+        run = ScoringRun.from_file(
             model,
             costs.request(reading),
             read_capacity(capacity),
             history=history,
             table=(data, reading.options()),
         )
-        source = scorer.open(data, reading.options(), _target(target, scorer.model, model))
-        inputs = [*source.files, *scorer.history_files, model, costs.costs]
+        source = run.open(data, reading.options(), _target(target, run.model, model))
+        inputs = [*source.files, *run.history_files, model, costs.costs]
         check_model_output(output, inputs)
         check_report_output(report, inputs)
-        outcome = job(scorer, source, group, runner)
-    present(outcome, warned, report, as_json, (scorer.model, output))
+        outcome = job(run, source, group, runner)
+    present(outcome, warned, report, as_json, (run.model, output))
 
 
 def _target(given: str | None, model: "AutoCostClassifier", path: Path) -> str:

@@ -1,29 +1,75 @@
-"""The two ways to keep limits: pick the best of all rows, or take rows as they come."""
+"""Who gets a place under the limits: the best of all rows, or rows as they come."""
 
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from steelyard._support.spool import Spool
 from steelyard.decisions.limits import Limits, Load
-from steelyard.decisions.quota_groups import QuotaGroups
 from steelyard.decisions.results import Expected, Scored
-from steelyard.numerics.allotment import NO_LANE, allot
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.allotment import NO_GROUP, allot
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 #: The places taken so far, by what a limit counts (such as `review/day`) and the period's number.
 #: It gives 0 for a period that it has not seen.
 Ledger = MutableMapping[tuple[str, int], float]
+_RUN = 2_000_000
+
+
+class Offers(NamedTuple):
+    """Each row's best unlimited decision, and in each group its best one and what that saves."""
+
+    fallback: Ints
+    decisions: Ints
+    gains: Floats
+
+    def chosen(self, groups: Ints) -> Ints:
+        in_group = self.decisions[np.arange(len(groups)), groups]
+        return np.where(groups == NO_GROUP, self.fallback, in_group)
+
+
+@dataclass(frozen=True, eq=False)
+class QuotaGroups:
+    """A group is the decisions that count against the same limits.
+
+    Attributes
+    ----------
+    free : the decisions that no limit counts, the default first, so that it wins a tie.
+    members : each group's decisions.
+    covers : (limits, groups): whether the limit counts the group.
+    """
+
+    free: Ints
+    members: list[Ints]
+    covers: Flags
+
+    @classmethod
+    def of(cls, limits: Limits, decisions: Sequence[Any], default: int) -> "QuotaGroups":
+        unlimited = (False,) * len(limits)
+        groups = {unlimited: [default]}
+        for at, name in enumerate(decisions):
+            if at != default:
+                groups.setdefault(tuple(x.action in (None, name) for x in limits), []).append(at)
+        free = np.array(groups.pop(unlimited))
+        return cls(free, list(map(np.array, groups.values())), np.array(list(groups), bool).T)
+
+    def offers(self, expected: Floats) -> Offers:
+        fallback = self.free[expected[:, self.free].argmin(axis=1)]
+        best = np.column_stack([own[expected[:, own].argmin(axis=1)] for own in self.members])
+        rows = np.arange(len(expected))[:, None]
+        return Offers(fallback, best, expected[rows, fallback[:, None]] - expected[rows, best])
 
 
 class Terms(Protocol):
-    """What a queue asks of a policy."""
+    """What an allocator asks of a policy."""
 
     @property
     def limits(self) -> Limits: ...
     @property
-    def lanes(self) -> QuotaGroups: ...
+    def quota_groups(self) -> QuotaGroups: ...
     def expected(self, scored: Scored) -> Expected: ...
     def needed_cuts(self) -> Floats: ...
 
@@ -42,7 +88,7 @@ class BatchAllocator:
     def add(self, scored: Scored) -> None:
         if limits := self._policy.limits:
             self._load.add(weights := scored.row_weights, scored.times)
-            gains = self._policy.lanes.offers(self._policy.expected(scored).penalised).gains
+            gains = self._policy.quota_groups.offers(self._policy.expected(scored).penalised).gains
             waits = gains.max(axis=1) > 0
             periods = np.array([x.periods(scored.times, len(scored))[waits] for x in limits])
             self._waiting.append((gains[waits], weights[waits], periods.T))
@@ -51,16 +97,16 @@ class BatchAllocator:
         expected = self._policy.expected(scored).penalised
         if not self._policy.limits:
             return expected.argmin(axis=1)
-        offers, lanes = self._policy.lanes.offers(expected), np.full(len(scored), NO_LANE)
+        offers, groups = self._policy.quota_groups.offers(expected), np.full(len(scored), NO_GROUP)
         waiting = np.flatnonzero(offers.gains.max(axis=1) > 0)
         start, self._taken = self._taken, self._taken + len(waiting)
-        lanes[waiting] = self._lanes[start : self._taken]
-        return offers.chosen(lanes)
+        groups[waiting] = self._groups[start : self._taken]
+        return offers.chosen(groups)
 
     @cached_property
-    def _lanes(self) -> Ints:
+    def _groups(self) -> Ints:
         gains, weights, numbers = map(np.concatenate, zip(*self._waiting, strict=True))
-        covers, periods, rooms = self._policy.lanes.covers, [], []
+        covers, periods, rooms = self._policy.quota_groups.covers, [], []
         for at, limit in enumerate(self._policy.limits):
             present, places = np.unique(numbers[:, at], return_inverse=True)
             rows = np.array([self._load.by_period[at][x] for x in present.tolist()], dtype=float)
@@ -74,9 +120,9 @@ class BatchAllocator:
 
 
 class OnlineAllocator:
-    """Rows decided as they come: against the cuts, until a count's period is full.
+    """Rows decided as they come: against the thresholds, until a count's period is full.
 
-    A share has no count until its period ends, so only its cut applies.
+    A share has no count until its period ends, so only its threshold applies.
     """
 
     def __init__(self, policy: Terms, ledger: Ledger) -> None:
@@ -87,21 +133,80 @@ class OnlineAllocator:
         expected = policy.expected(scored).penalised
         if not policy.limits:
             return expected.argmin(axis=1)
-        covers, offers = policy.lanes.covers, policy.lanes.offers(expected)
+        covers, offers = policy.quota_groups.covers, policy.quota_groups.offers(expected)
         counted = [
             (covered, x.name, x.periods(scored.times, len(scored)).tolist(), x.amount)
             for x, covered in zip(policy.limits, covers, strict=True)
             if not (x.is_share and x.amount)
         ]
         gains = offers.gains - policy.needed_cuts() @ covers
-        weights, lanes = scored.row_weights, np.full(len(scored), NO_LANE)
+        weights, groups = scored.row_weights, np.full(len(scored), NO_GROUP)
         waiting = np.flatnonzero(gains.max(axis=1) > 0)
         for row, wishes in zip(waiting, np.argsort(-gains[waiting], kind="stable"), strict=True):
-            for lane in wishes[gains[row, wishes] > 0]:
-                needs = [((name, at[row]), room) for own, name, at, room in counted if own[lane]]
+            for group in wishes[gains[row, wishes] > 0]:
+                needs = [((name, at[row]), room) for own, name, at, room in counted if own[group]]
                 if all(ledger[key] + weights[row] <= room for key, room in needs):
                     for key in {key for key, _ in needs}:
                         ledger[key] += float(weights[row])
-                    lanes[row] = lane
+                    groups[row] = group
                     break
-        return offers.chosen(lanes)
+        return offers.chosen(groups)
+
+
+def by_gain(gains: Floats) -> Ints:
+    """The rows from the largest gain down; of equal gains, the earlier row comes first."""
+    return np.argsort(-gains, kind="stable")
+
+
+def gain_ranks(gains: Floats) -> Ints:
+    ranks = np.empty(len(gains), dtype=np.intp)
+    ranks[by_gain(gains)] = np.arange(1, len(gains) + 1)
+    return ranks
+
+
+class Ranking:
+    """`gain_ranks` of a stream: `add` every gain, then `take` the ranks in the same order.
+
+    Gains wait on disk as sorted runs. A gain's rank is its place in its own run, plus what
+    comes before it in each of the others.
+    """
+
+    def __init__(self) -> None:
+        self._keys, self._orders = Spool(), Spool()
+        self._runs: list[slice] = []
+        self._held: list[Floats] = []
+        self._ranked = self._ranks_by_run()
+        self._ready: Ints = np.empty(0, np.intp)
+
+    def add(self, gains: Floats) -> None:
+        self._held.append(gains)
+        if sum(map(len, self._held)) >= _RUN:
+            self._write_run()
+
+    def take(self, count: int) -> Ints:
+        while len(self._ready) < count:
+            self._ready = np.concatenate([self._ready, next(self._ranked)])
+        ranks, self._ready = self._ready[:count], self._ready[count:]
+        return ranks
+
+    def _write_run(self) -> None:
+        gains, self._held = np.concatenate(self._held), []
+        order = by_gain(gains)
+        self._runs.append(slice(len(self._keys), len(self._keys) + len(gains)))
+        self._keys.append(-gains[order])
+        self._orders.append(order)
+
+    def _ranks_by_run(self) -> Iterator[Ints]:
+        if self._held:
+            self._write_run()
+        for run in self._runs:
+            keys = self._keys[run]
+            places = np.arange(1, len(keys) + 1)
+            for other in self._runs:
+                if other.start < run.start:  # Of equal gains, the earlier row comes first.
+                    places += self._keys[other].searchsorted(keys, "right")
+                elif other.start > run.start:
+                    places += self._keys[other].searchsorted(keys, "left")
+            ranks = np.empty_like(places)
+            ranks[self._orders[run]] = places
+            yield ranks

@@ -116,7 +116,7 @@ def _all_span_one(X: Any) -> bool:
     return len(varied) > 1 and np.allclose(varied, [0, 1])
 
 
-def refuse_hindsight(name: str, values: Floats, codes: Codes, labels: Sequence[Any]) -> None:
+def refuse_leakage(name: str, values: Floats, codes: Codes, labels: Sequence[Any]) -> None:
     """Refuse a column that is filled in for some classes and blank for the others."""
     counts = np.bincount(codes, minlength=len(labels))
     filled = np.where(np.isnan(values), 0.0, values)

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.state import require
-from steelyard.decisions.allocation import BatchAllocator, Ledger, OnlineAllocator
+from steelyard.decisions.allocation import (
+    BatchAllocator,
+    Ledger,
+    OnlineAllocator,
+    QuotaGroups,
+    gain_ranks,
+)
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.pricing import Pricing, expected_costs
-from steelyard.decisions.quota_groups import QuotaGroups
-from steelyard.decisions.ranking import gain_ranks
 from steelyard.decisions.results import Decisions, Expected, Scored
 from steelyard.decisions.sketch import Sketch
 from steelyard.errors import InputError
@@ -30,8 +34,8 @@ class Policy:
     ----------
     default : the position of the default decision.
     normal : the class that a row with `Scored.outside` is taken not to be.
-    sketch : held-out rows in outline, from which the cuts are found.
-    stored_cuts : the cuts, if they were found already.
+    sketch : held-out rows in outline, from which the thresholds are found.
+    stored_cuts : the thresholds, if they were found already.
     novelty_action : the position of the decision for such a row, if the user named one.
     minimax : whether, among actions, it otherwise gets the one with the least worst-case regret.
     mean_cells : (actual, decided) costs that stand for every row's own, where those misled.
@@ -85,7 +89,7 @@ class Policy:
         return replace(self, limits=limits, stored_cuts=None)
 
     def with_cuts(self, scored: Scored, amounts: Mapping[str, Floats], total: float) -> "Policy":
-        """Learn the cuts from held-out rows, which stand for training rows of weight `total`."""
+        """Learn the thresholds from held-out rows that stand for training rows of this weight."""
         gains = self.expected(scored).gains
         sketch = Sketch.of(scored, gains, amounts, total)
         if self.sketch and scored.times is None:  # These rows do not say how full a period is.
@@ -115,7 +119,7 @@ class Policy:
         return int((self.pricing.priors + 2 * fits).argmax())
 
     @cached_property
-    def lanes(self) -> QuotaGroups:
+    def quota_groups(self) -> QuotaGroups:
         return QuotaGroups.of(self.limits, self.pricing.costs.decisions, self.default)
 
     @cached_property
@@ -125,9 +129,9 @@ class Policy:
             return self.stored_cuts or ()
         if self.sketch is None or (points := self.sketch.scored(self.pricing)) is None:
             return None
-        gains = self.lanes.offers(self.expected(points).penalised).gains
+        gains = self.quota_groups.offers(self.expected(points).penalised).gains
         rooms = np.array([self.sketch.room(limit) for limit in self.limits])
-        return tuple(prices(gains, points.row_weights, self.lanes.covers, rooms).tolist())
+        return tuple(prices(gains, points.row_weights, self.quota_groups.covers, rooms).tolist())
 
     def needed_cuts(self) -> Floats:
         if self.cuts is not None:
@@ -137,8 +141,8 @@ class Policy:
             why = "there is none for costs on a column that the fit's costs did not read"
         raise InputError(
             "Rows that are decided one by one, or are too few to compete for the capacity, need a "
-            f"stored cut, and {why}. Decide more rows at once, lift the capacity, or refit with "
-            "these settings."
+            f"stored threshold, and {why}. Decide more rows at once, lift the capacity, or refit "
+            "with these settings."
         )
 
     def expected(self, scored: Scored) -> Expected:
@@ -160,7 +164,10 @@ class Policy:
             novel &= diverted.argmin(axis=1) != passed
             costs = np.where(novel[:, None], given_not, costs)
             penalised = np.where(novel[:, None], diverted, penalised)
-        return Expected(penalised, novel, costs, *self.gains(penalised))
+        others = np.where(np.arange(costs.shape[1]) == self.default, np.inf, penalised)
+        flags = others.argmin(axis=1)
+        gains = penalised[:, self.default] - penalised[np.arange(len(flags)), flags]
+        return Expected(penalised, novel, costs, flags, gains)
 
     def _diversions(self, given_not: Floats, cells: Floats, passed: int) -> Floats:
         """The costs of rows that are not normal, with all diversions but one dearer than none.
@@ -178,30 +185,24 @@ class Policy:
         allowed = (decisions == chosen[:, None]) | (decisions == passed)
         return np.where(allowed, given_not, given_not[:, [passed]] + 1)
 
-    def gains(self, expected: Floats) -> tuple[Ints, Floats]:
-        """Each row's cheapest decision other than the default, and what it saves on the default."""
-        others = expected.copy()
-        others[:, self.default] = np.inf
-        return others.argmin(axis=1), expected[:, self.default] - others.min(axis=1)
-
-    def queue(self, strict: bool = False) -> BatchAllocator:
-        """For the batches of one call. With `strict`, rows with no room get none, and no cut."""
+    def batch_allocator(self, strict: bool = False) -> BatchAllocator:
+        """For the batches of one call. With `strict`, no stored threshold is ever used."""
         return BatchAllocator(self, strict)
 
-    def line(self, ledger: Ledger | None = None) -> OnlineAllocator:
+    def online_allocator(self, ledger: Ledger | None = None) -> OnlineAllocator:
         """For rows that are decided as they come. `ledger` has the places taken before them."""
         return OnlineAllocator(self, defaultdict(float) if ledger is None else ledger)
 
     def choose(self, scored: Scored, strict: bool = False) -> Ints:
         """The positions of the cheapest decisions that keep the limits, for the rows of a call."""
-        queue = self.queue(strict)
-        queue.add(scored)
-        return queue.take(scored)
+        allocator = self.batch_allocator(strict)
+        allocator.add(scored)
+        return allocator.take(scored)
 
-    def choose_above(self, scored: Scored, cut: float) -> Ints:
-        """Each row on its own: flagged if its gain is above the cut."""
+    def choose_above(self, scored: Scored, least: float) -> Ints:
+        """Each row on its own: flagged if its gain is above `least`."""
         expected = self.expected(scored)
-        return np.where(expected.gains > max(cut, 0.0), expected.flags, self.default)
+        return np.where(expected.gains > max(least, 0.0), expected.flags, self.default)
 
     def decide(
         self, scored: Scored, codes: Ints | None = None, ranks: Ints | None = None
@@ -231,7 +232,7 @@ class Policy:
             and (self.sketch is None or self.sketch.probabilities.shape[1] == size)
             and all(cut >= 0 for cut in self.stored_cuts or ())
             and (self.stored_cuts is None or len(self.stored_cuts) == len(self.limits)),
-            "a policy has a default among its decisions, and a cut for each limit",
+            "a policy has a default among its decisions, and a threshold for each limit",
         )
 
 

@@ -15,7 +15,7 @@ from steelyard._support.frames import as_table, column_at, column_names, find_co
 from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import (
     CostColumnCheck,
-    refuse_hindsight,
+    refuse_leakage,
     refuse_scaled,
     warn_of_idle_actions,
 )
@@ -65,7 +65,7 @@ class Pricing:
         typical = {}
         for name, values in columns.items():
             refuse_scaled(name, values, X)
-            refuse_hindsight(name, values, codes, costs.labels)
+            refuse_leakage(name, values, codes, costs.labels)
             typical[name] = _class_means(name, values, codes, weights, len(classes))
         pricing = cls(costs, priors, typical, False)
         costs.vet(cells := pricing.cells_of(columns))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard._support.state import require, require_array
+from steelyard.decisions.allocation import by_gain
 from steelyard.decisions.limits import PERIODS, Limit, period_numbers
 from steelyard.decisions.pricing import Pricing
-from steelyard.decisions.ranking import by_gain
 from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Flags, Floats
 from steelyard.numerics.privacy import coarsened

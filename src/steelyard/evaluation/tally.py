@@ -56,7 +56,7 @@ class Tally:
         self._baseline = _cheapest(self._baselines(self._totals[None])[0])
 
     def _with_decisions_by_stake(self) -> Iterator[tuple[LabelledRows, Ints]]:
-        by_stake = self._policy.queue(strict=True)
+        by_stake = self._policy.batch_allocator(strict=True)
         if self._has_stakes:
             totals = np.sum([rows.class_weights().sum(axis=0) for rows in self._batches], 0).clip(0)
             for rows in self._batches:
@@ -178,16 +178,16 @@ def _random_policies(policy: Policy, totals: Floats, shares: list[float]) -> Flo
 
     `totals` is what each decision would cost on all rows, and `shares` the room under each limit.
     """
-    lanes, each = policy.lanes, np.eye(len(totals))
-    mixes = list(each[lanes.free])
+    groups, each = policy.quota_groups, np.eye(len(totals))
+    mixes = list(each[groups.free])
     if not policy.limits:
         return np.array(mixes)
-    (fallback,), (best,), (gains,) = lanes.offers(totals[None])
-    for members, covered in zip(lanes.members, lanes.covers.T, strict=True):
+    (fallback,), (best,), (gains,) = groups.offers(totals[None])
+    for members, covered in zip(groups.members, groups.covers.T, strict=True):
         share = np.array(shares)[covered].min()
         mixes += [share * each[at] + (1 - share) * each[fallback] for at in members]
     if (gains > 0).sum() > 1:
-        parts = mixture(gains, lanes.covers, np.array(shares))
+        parts = mixture(gains, groups.covers, np.array(shares))
         mixes.append(parts @ each[best] + (1 - parts.sum()) * each[fallback])
     return np.array(mixes)
 
@@ -196,7 +196,7 @@ def _mix_in_words(policy: Policy, mix: Floats) -> str:
     names = policy.pricing.costs.decisions
     if mix.max() > 1 - 1e-12:
         return f"deciding {names[int(mix.argmax())]!r} for every row"
-    used, free = np.flatnonzero(mix > 1e-12), policy.lanes.free
+    used, free = np.flatnonzero(mix > 1e-12), policy.quota_groups.free
     parts = [f"{names[at]!r} for a random {mix[at]:.1%}" for at in used if at not in free]
     rest = [f", and {names[at]!r} for the rest" for at in used if at in free[1:]]
     return f"deciding {' and '.join(parts)} of the rows{''.join(rest)}"

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from onnx import ModelProto
+from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.names import locate
 from steelyard._support.version import __version__
@@ -21,8 +21,8 @@ from steelyard.export.members import can_score, probabilities, scores
 from steelyard.features.kinds import Identifier
 
 
-def assemble(decider: Predictor, metadata: dict[str, str]) -> ModelProto:
-    model, inputs = decider.model, inputs_of(decider)
+def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
+    model, inputs = predictor.model, inputs_of(predictor)
     graph = Graph({*OUTPUTS, *(x.name for x in inputs)})
     cells = [x.declare(graph) for x in inputs]
     matrix = feature_matrix(list(model.schema_.columns), cells)
@@ -31,29 +31,28 @@ def assemble(decider: Predictor, metadata: dict[str, str]) -> ModelProto:
         outside = scores(novelty.outline, matrix).columns(0) > float(novelty.cut)
 
     names, priced = [x.column.name for x in inputs], {}
-    for name, habits in decider.habits.items():
+    for name, habits in predictor.habits.items():
         at = locate([name], names)[0] or 0
         priced[name] = amounts(inputs[at].column, cells[at], habits)
-    codes, cost = decide(decider.policy, proba, priced, outside)
+    codes, cost = decide(predictor.policy, proba, priced, outside)
 
-    graph.output("decision", codes.look_up([*decision_texts(decider), ""]), STRING)
+    graph.output("decision", codes.look_up([*decision_texts(predictor), ""]), STRING)
     graph.output("probabilities", proba, DOUBLE, len(model.classes_))
     graph.output("expected_cost", cost, DOUBLE)
-    about = _described(decider, inputs) | metadata
+    about = _described(predictor, inputs) | metadata
     return graph.finished(about, producer_name="steelyard", producer_version=__version__)
 
 
-def decision_texts(decider: Predictor) -> list[str]:
-    costs = decider.policy.pricing.costs
-    return list(map(str, decider.model._decision_names(costs, np.arange(len(costs.decisions)))))
+def decision_texts(predictor: Predictor) -> list[str]:
+    return list(map(str, predictor.decision_names))
 
 
-def _described(decider: Predictor, inputs: list[Input]) -> dict[str, str]:
-    policy = decider.policy
+def _described(predictor: Predictor, inputs: list[Input]) -> dict[str, str]:
+    policy = predictor.policy
     lists = {
         "inputs": [x.described() for x in inputs],
-        "classes": list(map(str, decider.model.classes_)),
-        "decisions": decision_texts(decider),
+        "classes": list(map(str, predictor.model.classes_)),
+        "decisions": decision_texts(predictor),
         "costs": [[cell.text for cell in row] for row in policy.pricing.costs.cells],
         "cuts": dict(zip(map(str, policy.limits), policy.needed_cuts().tolist(), strict=True)),
     }
@@ -66,7 +65,7 @@ def refuse_what_no_graph_holds(model: Any) -> None:
             f"An export needs a fitted AutoCostClassifier, not a {type(model).__name__}. Fit one, "
             "or open a model file with steelyard.load."
         )
-    model._check_fitted()
+    check_is_fitted(model)
     if obstacles := list(_obstacles(model)):
         lines = "".join(f"\n- {obstacle}" for obstacle in obstacles)
         raise InputError(
@@ -90,7 +89,7 @@ def _obstacles(model: AutoCostClassifier) -> Iterator[str]:
             )
         elif type(column) not in KINDS:
             yield f"The {column.kind} column {column.name!r}. Fit with --drop {column.name!r}."
-    for limit in model._policy().limits:
+    for limit in Predictor(model).policy.limits:
         if limit.period or (limit.amount and not limit.is_share):
             what = f"a limit per {limit.period}" if limit.period else "a count of rows"
             yield (

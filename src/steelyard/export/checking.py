@@ -13,7 +13,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
-from steelyard.export.deciding import lane_prices
+from steelyard.export.deciding import group_prices
 from steelyard.export.synthetic_rows import made_up_table
 from steelyard.features.kinds import Date
 from steelyard.numerics.arrays import Floats
@@ -44,8 +44,8 @@ class Agreement:
         return all(gap <= TOLERANCE for gap in gaps) and not self.differing
 
 
-def check(graph: ModelProto, decider: Predictor) -> Agreement:
-    found = agreement(open_session(graph), decider, made_up_table(decider))
+def check(graph: ModelProto, predictor: Predictor) -> Agreement:
+    found = agreement(open_session(graph), predictor, made_up_table(predictor))
     if not found.holds:
         raise InputError(
             f"Under ONNX Runtime {onnxruntime.__version__} the graph does not reproduce the model, "
@@ -65,9 +65,9 @@ def open_session(graph: ModelProto) -> onnxruntime.InferenceSession:
     )
 
 
-def feeds(decider: Predictor, table: pd.DataFrame) -> dict[str, Any]:
+def feeds(predictor: Predictor, table: pd.DataFrame) -> dict[str, Any]:
     """A frame of numbers, texts, datetimes and times, as the graph takes it."""
-    return {x.name: _fed(x, table[x.column.name]) for x in inputs_of(decider)}
+    return {x.name: _fed(x, table[x.column.name]) for x in inputs_of(predictor)}
 
 
 def _fed(given: Input, cells: pd.Series) -> Any:
@@ -79,17 +79,17 @@ def _fed(given: Input, cells: pd.Series) -> Any:
     return cells.to_numpy(float) if given.column.is_amount else given.column.first_part(cells)
 
 
-def agreement(session: Any, decider: Predictor, table: pd.DataFrame) -> Agreement:
+def agreement(session: Any, predictor: Predictor, table: pd.DataFrame) -> Agreement:
     """Rows that the graph leaves undecided are compared by their probabilities alone."""
-    decided, proba, cost = session.run(None, feeds(decider, table))
-    priced, policy, table = ~np.isnan(cost), decider.policy, _as_in_training(decider, table)
+    decided, proba, cost = session.run(None, feeds(predictor, table))
+    priced, policy, table = ~np.isnan(cost), predictor.policy, _as_in_training(predictor, table)
     with held_warnings():
-        own = decider.model.blend_.probabilities(encode(decider.model, table))
-        left_out = sum(_is_priced(decider, table.iloc[[x]]) for x in np.flatnonzero(~priced)[:20])
-        scored = decider.score(table[priced])
-    texts = decision_texts(decider)
+        own = predictor.model.blend_.probabilities(encode(predictor.model, table))
+        left_out = sum(_is_priced(predictor, table.iloc[[x]]) for x in np.flatnonzero(~priced)[:20])
+        scored = predictor.score(table[priced])
+    texts = decision_texts(predictor)
     theirs = np.array([texts.index(name) for name in decided[priced]], np.intp)
-    ours, rows = policy.line().take(scored), np.arange(len(theirs))
+    ours, rows = policy.online_allocator().take(scored), np.arange(len(theirs))
     expected = policy.expected(scored)
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
     charged = expected.penalised + _decision_prices(policy)
@@ -105,9 +105,9 @@ def agreement(session: Any, decider: Predictor, table: pd.DataFrame) -> Agreemen
     )
 
 
-def _as_in_training(decider: Predictor, table: pd.DataFrame) -> pd.DataFrame:
+def _as_in_training(predictor: Predictor, table: pd.DataFrame) -> pd.DataFrame:
     """A model that was fitted on an array knows its columns by position, dropped ones included."""
-    model = decider.model
+    model = predictor.model
     if hasattr(model, "feature_names_in_"):
         return table
     features = table[[column.name for column in model.schema_.columns]]
@@ -116,9 +116,9 @@ def _as_in_training(decider: Predictor, table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _is_priced(decider: Predictor, row: pd.DataFrame) -> bool:
+def _is_priced(predictor: Predictor, row: pd.DataFrame) -> bool:
     try:
-        decider.score(row)
+        predictor.score(row)
     except InputError:
         return False
     return True
@@ -127,6 +127,6 @@ def _is_priced(decider: Predictor, row: pd.DataFrame) -> bool:
 def _decision_prices(policy: Policy) -> Floats:
     prices = np.zeros(len(policy.pricing.costs.decisions))
     if policy.limits:
-        for members, price in zip(policy.lanes.members, lane_prices(policy), strict=True):
+        for members, price in zip(policy.quota_groups.members, group_prices(policy), strict=True):
             prices[members] = price
     return prices

@@ -46,9 +46,9 @@ def decide(
     return where(unpriced, none, codes), where(unpriced, np.nan, expected.at(codes))
 
 
-def lane_prices(policy: Policy) -> Floats:
-    """The gain that a row must exceed in each lane. A limit of 0 closes its lanes."""
-    covers = policy.lanes.covers
+def group_prices(policy: Policy) -> Floats:
+    """The gain that a row must exceed in each group. A limit of 0 closes its groups."""
+    covers = policy.quota_groups.covers
     closed = covers[[not limit.amount for limit in policy.limits]].any(axis=0)
     return np.where(closed, np.inf, policy.needed_cuts() @ covers)
 
@@ -127,9 +127,9 @@ def _within_limits(policy: Policy, expected: Tensor) -> Tensor:
     def best_of(decisions: np.ndarray) -> Tensor:
         return expected.columns(decisions).cheapest().look_up(decisions)
 
-    chosen = best_of(policy.lanes.free)
+    chosen = best_of(policy.quota_groups.free)
     fallback, best_gain = expected.at(chosen), expected.graph.constant(0.0)
-    for members, price in zip(policy.lanes.members, lane_prices(policy), strict=True):
+    for members, price in zip(policy.quota_groups.members, group_prices(policy), strict=True):
         offer = best_of(members)
         gain = fallback - expected.at(offer) - price
         chosen, best_gain = where(gain > best_gain, offer, chosen), gain.at_least(best_gain)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.history.spool import Spool
+from steelyard._support.spool import Spool
 from steelyard.numerics.time_span import TimeSpan
 
 Longs = NDArray[np.int64]

@@ -1,17 +1,17 @@
 """What a model's decisions cost on labelled rows: new ones, or those that its fit held out."""
 
-import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steelyard._support.names import fold, locate
+from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
@@ -27,7 +27,7 @@ from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
 from steelyard.features.drift import Stability
 from steelyard.features.kinds import Date
 from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_source, open_labelled
-from steelyard.jobs.scoring import Scorer, load_model, spool
+from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, ReadOptions, Table, open_writer
@@ -174,7 +174,7 @@ def _diverted_share(model: AutoCostClassifier, rows: LabelledRows | None) -> flo
 class OldModel:
     """A model, which is left as it is, or its file, set to decide on the terms of a new one."""
 
-    def __init__(self, old: Any, new: Scorer, history: Any = None) -> None:
+    def __init__(self, old: Any, new: ScoringRun, history: Any = None) -> None:
         is_file = isinstance(old, str | PurePath)
         self._name, old = (PurePath(old).name, load_model(old)) if is_file else ("", old)
         if not (isinstance(old, AutoCostClassifier) and hasattr(old, "policy_")):
@@ -193,20 +193,20 @@ class OldModel:
             "default_decision": default,
         }
         if not old.recipe_:
-            new.model._check_history(history)
+            new.predictor.check_history(history)
         with self._naming():
-            self.scorer = Scorer(
+            self.run = ScoringRun(
                 copy(old).set_params(**terms),
                 in_order=new.in_order,
                 history=history,
                 shares_history=True,
             )
-        self._has_other_terms = self.scorer.policy is not old.policy_
-        self._places = np.array(locate(self.scorer.policy.pricing.costs.decisions, costs.decisions))
+        self._has_other_terms = self.run.policy is not old.policy_
+        self._places = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
 
     def decide(self, runner: Runner, source: Source, reader: LabelReader) -> Rival:
         with self._naming():
-            codes = [made.codes for *_, made in self.scorer.decide(runner, source, reader)]
+            codes = [made.codes for *_, made in self.run.decide(runner, source, reader)]
         notes = ["The old model decided under these costs and limits, which are not its own."]
         return Rival(self._name, self._places[np.concatenate(codes)], notes * self._has_other_terms)
 
@@ -219,7 +219,7 @@ class OldModel:
 
 
 def evaluate_source(
-    scorer: Scorer,
+    run: ScoringRun,
     source: Source,
     group: str | None,
     runner: Runner,
@@ -227,44 +227,30 @@ def evaluate_source(
     against: OldModel | None = None,
 ) -> Evaluation:
     """The group column is that of the fit, unless it is named."""
-    model, policy, costs = scorer.model, scorer.policy, scorer.policy.pricing.costs
-    scorers = [scorer, against.scorer] if against else [scorer]
-    reader, (source, *others) = open_labelled(scorers, source, group, runner)
+    model, policy, costs = run.model, run.policy, run.policy.pricing.costs
+    runs = [run, against.run] if against else [run]
+    reader, (source, *others) = open_labelled(runs, source, group, runner)
     options = options or EvaluationOptions()
     questions = options.read(runner, source, reader.labels, costs.actions, costs.labels)
     rival = against.decide(runner, others[0], reader) if against else None
-    with spool() as file:
-        batches = _Spooled(file)
-        decided = scorer.decide(runner, source, replace(reader, questions=questions))
-        for _, known, scored, made in decided:
-            if policy.has_periods:  # A Unix time has become seconds.
-                known["local"] = scored.times
-            batches.append(LabelledRows.of(scored, **known, decided=made.codes))
-            scorer.watch.add_risks(scored.risks(model.policy_.usual))
-        found = evaluate_decided(
-            model, policy, batches, in_order=scorer.in_order, against=rival, questions=questions
-        )
+    batches = SpooledBatches[LabelledRows]()
+    decided = run.decide(runner, source, replace(reader, questions=questions))
+    for _, known, scored, made in decided:
+        if policy.has_periods:  # A Unix time has become seconds.
+            known["local"] = scored.times
+        batches.append(LabelledRows.of(scored, **known, decided=made.codes))
+        run.watch.add_risks(scored.risks(model.policy_.usual))
+    found = evaluate_decided(
+        model, policy, batches, in_order=run.in_order, against=rival, questions=questions
+    )
     return replace(
         found,
-        diverted_share=None if model.novelty_ is None else scorer.diverted / scorer.rows,
+        diverted_share=None if model.novelty_ is None else run.diverted / run.rows,
         grouped=bool(reader.group),
-        warnings=[*source.notes, *reader.notes, *scorer.warnings(), *found.warnings],
+        warnings=[*source.notes, *reader.notes, *run.warnings(), *found.warnings],
         source=source.name,
-        stability=scorer.watch.stability(model.clock_.name if model.clock_ else None),
+        stability=run.watch.stability(model.clock_.name if model.clock_ else None),
     )
-
-
-class _Spooled:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._size = file, 0
-
-    def append(self, rows: LabelledRows) -> None:
-        pickle.dump(rows, self._file)
-        self._size += 1
-
-    def __iter__(self) -> Iterator[LabelledRows]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._size))
 
 
 def evaluate(
@@ -309,10 +295,10 @@ def evaluate(
     >>> round(report.evaluate(model, X[1::2], y[1::2]).assessment.rows)
     75
     """
-    scorer = Scorer(
+    run = ScoringRun(
         model, costs, capacity, in_order, history, against is not None, (X, ReadOptions())
     )
-    old = None if against is None else OldModel(against, scorer, history)
+    old = None if against is None else OldModel(against, run, history)
     given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
     key = None
     if not isinstance(by, str | list | tuple | None):
@@ -321,7 +307,7 @@ def evaluate(
     has_gaps = incumbent is not None or history is not None
     source, names = labelled_source(model, X, y, has_gaps, **given)
     options = EvaluationOptions.of(names.get("incumbent", incumbent), names[key] if key else by)
-    return evaluate_source(scorer, source, names.get("groups"), Runner(), options, old)
+    return evaluate_source(run, source, names.get("groups"), Runner(), options, old)
 
 
 def write_differences(comparison: PairedComparison, table: Table, output: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.names import locate
+from steelyard._support.spool import Spool
 from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
@@ -19,7 +20,6 @@ from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.log import Log
 from steelyard.history.rolling import Values
 from steelyard.history.spec import HistorySpec
-from steelyard.history.spool import Spool
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Flags

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steelyard._support.frames import as_table, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
-from steelyard.decisions.cost_checks import refuse_hindsight
+from steelyard.decisions.cost_checks import refuse_leakage
 from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
@@ -24,7 +24,7 @@ from steelyard.features.kinds import Date, Number
 from steelyard.features.time_column import clock_in
 from steelyard.jobs.history_join import without_immature_labels
 from steelyard.jobs.sample import take_census
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import refuse_target_as_cost
 from steelyard.tables import Batch, Labels
@@ -113,7 +113,7 @@ class LabelReader:
         amounts = read_cost_columns(costs, frame) if len(frame) else {}
         for name, column in amounts.items():
             if name not in self.pricing.typical:  # The fit has checked those.
-                refuse_hindsight(name, column, codes, costs.labels)
+                refuse_leakage(name, column, codes, costs.labels)
         clock = clock_in(frame, self.clock)
         return frame, {
             "codes": codes,
@@ -127,13 +127,13 @@ class LabelReader:
 
 
 def open_labelled(
-    scorers: Sequence[Scorer], source: Source, group: str | None, runner: Runner
+    runs: Sequence[ScoringRun], source: Source, group: str | None, runner: Runner
 ) -> tuple[LabelReader, list[Source]]:
-    """The rows as the first scorer's model knows them, and the source as each scorer needs it.
+    """The rows as the first run's model knows them, and the source as each run needs it.
 
     The group column is that of the fit, unless it is named.
     """
-    model, pricing, target = scorers[0].model, scorers[0].policy.pricing, str(source.target)
+    model, pricing, target = runs[0].model, runs[0].policy.pricing, str(source.target)
     refuse_target_as_cost(source, pricing.costs.columns)
     if (
         group is None
@@ -142,10 +142,10 @@ def open_labelled(
     ):
         group = model.group_name_
     group = group and source.column(group)
-    followed = [scorer.follow(runner, source) for scorer in scorers]
+    followed = [run.follow(runner, source) for run in runs]
     sources, due, immature = [own for own, _ in followed], 0, list[str]()
-    for scorer, (_, events) in zip(scorers, followed, strict=True):
-        if (recipe := scorer.model.recipe_) and events:  # One log says for all what is still due.
+    for run, (_, events) in zip(runs, followed, strict=True):
+        if (recipe := run.model.recipe_) and events:  # One log says for all what is still due.
             mature = [without_immature_labels(recipe, own, events) for own in sources]
             sources, (_, due, immature) = [own for own, *_ in mature], mature[0]
             break

@@ -12,7 +12,7 @@ from steelyard.jobs.evaluate import Evaluation, OldModel, evaluate_source
 from steelyard.jobs.fit import fit
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.training import FitRequest, open_training
 from steelyard.tables import ReadOptions
 from steelyard.values.roles import ColumnRoles
@@ -101,12 +101,12 @@ def predict_large(
     >>> summary = predict_large(model, "payments.csv", "decisions.parquet")
     """
     table = data, ReadOptions(**options)
-    scorer = Scorer(model, costs, capacity, in_order, history, table=table)
-    source = scorer.open(*table)
+    run = ScoringRun(model, costs, capacity, in_order, history, table=table)
+    source = run.open(*table)
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
     with runner_for(client) as runner:
-        predicted = predict(scorer, source, os.fspath(output) if output else None, reasons, runner)
+        predicted = predict(run, source, os.fspath(output) if output else None, reasons, runner)
     _say(predicted.warnings)
     return predicted if output else predicted.frame
 
@@ -147,12 +147,12 @@ def evaluate_large(
     500
     """
     table = data, ReadOptions(**options)
-    scorer = Scorer(model, costs, capacity, in_order, history, against is not None, table)
-    old = None if against is None else OldModel(against, scorer, history)
-    source = scorer.open(*table, target, old.scorer if old else None)
+    run = ScoringRun(model, costs, capacity, in_order, history, against is not None, table)
+    old = None if against is None else OldModel(against, run, history)
+    source = run.open(*table, target, old.run if old else None)
     with runner_for(client) as runner:
         asked = EvaluationOptions.of(incumbent, by)
-        evaluation = evaluate_source(scorer, source, group, runner, asked, old)
+        evaluation = evaluate_source(run, source, group, runner, asked, old)
     _say(evaluation.warnings)
     return evaluation
 

@@ -17,10 +17,9 @@ from steelyard._support.atomic import atomic_path
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import Limits
 from steelyard.decisions.results import Decisions
-from steelyard.errors import InputError, held_warnings
+from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
-from steelyard.history.values import HistoryValues
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
 from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
 
@@ -46,37 +45,37 @@ class Predicted:
 
 
 def predict(
-    scorer: Scorer, source: Source, output: str | None, reasons: int, runner: Runner
+    run: ScoringRun, source: Source, output: str | None, reasons: int, runner: Runner
 ) -> Predicted:
     """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
     table, frame = source.table, None
     if output is not None:
-        check_table_output(output, [*source.files, *scorer.history_files])
-    source, _ = scorer.follow(runner, source)
+        check_table_output(output, [*source.files, *run.history_files])
+    source, _ = run.follow(runner, source)
     if table is None or output is None:
-        frame = _beside_each_part(source.data, _added_by_part(scorer, source, reasons, runner))
+        frame = _beside_each_part(source.data, _added_by_part(run, source, reasons, runner))
     elif source.is_spread_by(runner):
-        added = chain.from_iterable(_added_by_part(scorer, source, reasons, runner))
+        added = chain.from_iterable(_added_by_part(run, source, reasons, runner))
         _write_on_a_worker(table, added, output, runner)
     else:
         # Under a capacity no row is decided until all are scored, so the table is read twice.
-        once, again = not scorer.ranks, source.batches()
+        once, again = not run.ranks, source.batches()
         stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
-        shared = scorer.decider, scorer.ranks, reasons
+        shared = run.predictor, run.ranks, reasons
         with open_writer(output, like=table) as writer:
-            for _, carried, _, made in scorer.decide(runner, source, prepare):
+            for _, carried, _, made in run.decide(runner, source, prepare):
                 batch = carried if once else next(again)
                 writer.write(_columns(shared, batch, made), batch, stale)
     return Predicted(
-        scorer.rows,
-        dict(scorer.decided.most_common()),
-        scorer.flagged,
-        scorer.worth_flagging,
-        None if scorer.model.novelty_ is None else scorer.diverted,
-        scorer.policy.limits,
-        scorer.expected_cost / scorer.rows,
-        [*source.notes, *scorer.warnings()],
-        scorer.in_order,
+        run.rows,
+        dict(run.decided.most_common()),
+        run.flagged,
+        run.worth_flagging,
+        None if run.model.novelty_ is None else run.diverted,
+        run.policy.limits,
+        run.expected_cost / run.rows,
+        [*source.notes, *run.warnings()],
+        run.in_order,
         frame,
     )
 
@@ -89,18 +88,18 @@ def earlier_output(columns: list[str]) -> list[str]:
 
 
 def _added_by_part(
-    scorer: Scorer, source: Source, reasons: int, runner: Runner
+    run: ScoringRun, source: Source, reasons: int, runner: Runner
 ) -> Iterator[Iterable[pd.DataFrame]]:
     """For each part of the data, the columns to add to each of its batches."""
 
     def decisions_by_part() -> Iterator[list[Decisions]]:
         following = 0
-        for part, group in groupby(scorer.decide(runner, source, _bare), itemgetter(0)):
+        for part, group in groupby(run.decide(runner, source, _bare), itemgetter(0)):
             yield from repeat([], part - following)  # Parts without rows.
             yield [made for *_, made in group]
             following = part + 1
 
-    shared = scorer.decider, scorer.ranks, reasons
+    shared = run.predictor, run.ranks, reasons
     if reasons:
         return source.each(runner, _explain, shared, decisions_by_part())
     return ([_columns(shared, None, x) for x in part] for part in decisions_by_part())
@@ -153,30 +152,12 @@ def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
     return batch.frame, None
 
 
-def added_columns(
-    decider: Predictor,
-    decisions: Decisions,
-    ranks: bool,
-    reasons: int,
-    rows: Any,
-    past: HistoryValues | None = None,
-) -> dict[str, Any]:
-    """What `predict` adds and the service answers. Only reasons need the rows and their past."""
-    wanted = {"gain": decider.policy.limits, "rank": ranks, "novel": decider.model.novelty_}
-    columns: dict[str, Any] = {k: v for k, v in decisions.columns().items() if wanted.get(k, True)}
-    if reasons:
-        with held_warnings():
-            found = decider.reasons(rows, reasons, decisions, past)
-        for name, array in zip(("reason", "reason_code"), found, strict=True):
-            for number, texts in enumerate(array.T, start=1):
-                columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
-    return columns
-
-
 def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-    decider, ranks, reasons = shared
+    predictor, ranks, reasons = shared
     rows, past = (None, None) if batch is None else (batch.frame, batch.past)
-    return pd.DataFrame(added_columns(decider, decisions, ranks, reasons, rows, past))
+    return pd.DataFrame(
+        predictor.added_columns(decisions, rows, past, ranks=ranks, reasons=reasons)
+    )
 
 
 def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:

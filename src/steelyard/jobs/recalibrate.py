@@ -14,15 +14,15 @@ from steelyard.evaluation.paired import Rival
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.labelled import open_labelled
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
 
 
-def recalibrate(scorer: Scorer, source: Source, group: str | None, runner: Runner) -> Evaluation:
-    """In place. The scorer's costs and capacity become the model's own."""
-    model, policy, own = scorer.model, scorer.policy, scorer.model.policy_
-    reader, (source,) = open_labelled([scorer], source, group, runner)
-    batches = scorer.score(runner, source, reader)
+def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runner) -> Evaluation:
+    """In place. The run's costs and capacity become the model's own."""
+    model, policy, own = run.model, run.policy, run.model.policy_
+    reader, (source,) = open_labelled([run], source, group, runner)
+    batches = run.score(runner, source, reader)
     recent = LabelledRows.stacked([LabelledRows.of(x, **known) for _, known, x in batches])
     recent = replace(recent, groups=pd.factorize(recent.groups)[0])
     with source.naming(), recorded_warnings() as warned:
@@ -38,5 +38,5 @@ def recalibrate(scorer: Scorer, source: Source, group: str | None, runner: Runne
         class_counts=reader.counts,
         source=source.name,
         grouped=bool(reader.group),
-        warnings=[*source.notes, *reader.notes, *scorer.warnings(), *warned],
+        warnings=[*source.notes, *reader.notes, *run.warnings(), *warned],
     )

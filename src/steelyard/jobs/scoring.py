@@ -1,8 +1,6 @@
 """Decide a stream of batches, with one capacity across all of them."""
 
 import os
-import pickle
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, has_names
+from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
+from steelyard.decisions.allocation import Ranking
 from steelyard.decisions.cost_checks import CostColumnCheck
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.ranking import Ranking
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
-from steelyard.features.kinds import Number
 from steelyard.history.checks import history_warnings
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.costs import CostRequest
@@ -56,7 +54,7 @@ def load_model(path: Any) -> AutoCostClassifier:
     return model
 
 
-class Scorer:
+class ScoringRun:
     """One run of a model over a source, under its own costs and capacity or under others.
 
     With `shares_history`, the history may be meant for another model alone. Other costs are
@@ -77,15 +75,15 @@ class Scorer:
         if table and isinstance(costs, Costs) and costs.columns:
             names = _names_in(*table) or names
         like = pd.DataFrame(columns=names)
-        self.model, self.decider = model, Predictor(model, costs, capacity, like)
-        self.policy, self.in_order = self.decider.policy, in_order
+        self.model, self.predictor = model, Predictor(model, costs, capacity, like)
+        self.policy, self.in_order = self.predictor.policy, in_order
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
         self.watch = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
         if model.recipe_ or not shares_history:
-            model._check_history(history)
+            self.predictor.check_history(history)
         self._history, self._options, self._cautions = history, ReadOptions(), list[str]()
 
     @classmethod
@@ -98,7 +96,7 @@ class Scorer:
         history: Any = None,
         shares_history: bool = False,
         table: tuple[Any, ReadOptions] | None = None,
-    ) -> "Scorer":
+    ) -> "ScoringRun":
         model = load_model(path)
         labels = model.pricing_.costs.labels
         shares = dict(zip(labels, model.pricing_.priors, strict=True))
@@ -120,20 +118,6 @@ class Scorer:
     def history_files(self) -> list[Path]:
         return history_files(self._history)
 
-    @property
-    def kinds(self) -> dict[str, str]:
-        """How each column is read. A table may lack the clock, if it is not `needed`."""
-        clock = self.model.clock_
-        return ({clock.name: clock.reading} if clock else {}) | self.needed
-
-    @property
-    def needed(self) -> dict[str, str]:
-        model, names = self.model, self.policy.pricing.costs.columns
-        kinds = {x: Number(x, habits=model._habits_of(x)).reading for x in names}
-        if model.clock_ and self.policy.has_periods:
-            kinds[model.clock_.name] = model.clock_.reading
-        return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds
-
     def reading(self, options: ReadOptions) -> ReadOptions:
         return replace(options, missing=(*self.model.missing_words_, *options.missing))
 
@@ -142,14 +126,14 @@ class Scorer:
         data: Any,
         options: ReadOptions,
         target: str | None = None,
-        other: "Scorer | None" = None,
+        other: "ScoringRun | None" = None,
     ) -> Source:
         """A source that has the model's columns, and any other's, read as they were for the fit."""
-        options, scorers = self.reading(options), [x for x in (other, self) if x]
-        kinds = {name: kind for x in scorers for name, kind in x.kinds.items()}
+        options, runs = self.reading(options), [x for x in (other, self) if x]
+        kinds = {name: kind for x in runs for name, kind in x.predictor.kinds.items()}
         source = Source.open(data, options, target, kinds, infer=False)
-        for scorer in scorers:
-            scorer._options, recipe = options, scorer.model.recipe_
+        for run in runs:
+            run._options, recipe = options, run.model.recipe_
             source = open_with(recipe.log, source) if recipe else source
         return source
 
@@ -165,44 +149,34 @@ class Scorer:
         return source, rows
 
     def decide(
-        self,
-        runner: Runner,
-        source: Source,
-        prepare: Prepare,
-        on_scored: Callable[[Scored], None] | None = None,
+        self, runner: Runner, source: Source, prepare: Prepare
     ) -> Iterator[tuple[int, Any, Scored, Decisions]]:
         """Each batch's part, what it carried, its scores and its decisions, in order.
 
-        If they are to be ranked, or seen first by `on_scored` under a capacity, batches wait on
-        disk until all are scored. Otherwise ranks are 0.
+        If they are to be ranked, batches wait on disk until all are scored. Otherwise ranks are 0.
         """
-        queue, line = self.policy.queue(), self.policy.line()
         batches = self.score(runner, source, prepare)
-        if not (self.ranks or (on_scored and self.policy.limits)):
+        if not self.ranks:
+            online = self.policy.online_allocator()
             for part, carried, scored in batches:
-                codes = line.take(scored)
+                codes = online.take(scored)
                 yield part, carried, scored, self._settle(scored, codes, 0 * codes)
             return
-        with spool() as scores, spool() as gains:
-            ranking, done = Ranking(gains), 0
-            for batch in batches:
-                pickle.dump(batch, scores)
-                queue.add(scored := batch[-1])
-                ranking.add(self.policy.expected(scored).gains)
-                if on_scored:
-                    on_scored(scored)
-            scores.seek(0)
-            while done < self.rows:
-                part, carried, scored = pickle.load(scores)
-                codes = (queue if self.ranks else line).take(scored)
-                made = self._settle(scored, codes, ranking.take(len(scored)))
-                yield part, carried, scored, made
-                done += len(scored)
-                runner.progress("Deciding within the capacity", done, self.rows)
+        allocator, ranking = self.policy.batch_allocator(), Ranking()
+        waiting, done = SpooledBatches[_Waiting](), 0
+        for batch in batches:
+            waiting.append(batch)
+            allocator.add(scored := batch[-1])
+            ranking.add(self.policy.expected(scored).gains)
+        for part, carried, scored in waiting:
+            made = self._settle(scored, allocator.take(scored), ranking.take(len(scored)))
+            yield part, carried, scored, made
+            done += len(scored)
+            runner.progress("Deciding within the capacity", done, self.rows)
 
     def score(self, runner: Runner, source: Source, prepare: Prepare) -> Iterator[_Waiting]:
         """Each batch's part, what it carried and its scores, with no decisions."""
-        for part, batches in enumerate(source.each(runner, _score, (self.decider, prepare))):
+        for part, batches in enumerate(source.each(runner, _score, (self.predictor, prepare))):
             for carried, scored, watch, amounts in batches:
                 self.watch.merge(watch)
                 self._cost_columns.add(amounts)
@@ -211,7 +185,7 @@ class Scorer:
                 yield part, carried, scored
 
     def _settle(self, scored: Scored, codes: Ints, ranks: Ints) -> Decisions:
-        made = self.decider.settle(scored, codes, ranks)
+        made = self.predictor.settle(scored, codes, ranks)
         self.flagged += int((codes != self.policy.default).sum())
         self.worth_flagging += int((made.gain > 0).sum())
         self.diverted += int(made.novel.sum())
@@ -235,14 +209,17 @@ def _names_in(data: Any, options: ReadOptions) -> list[str]:
 def _score(
     shared: tuple[Predictor, Prepare], batches: Iterable[Batch], _: None
 ) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, Floats]]]:
-    decider, prepare = shared
+    predictor, prepare = shared
     for batch in batches:
         frame, carried = prepare(batch)
         if not len(frame):
             continue
-        with held_warnings(), _numbered(batch, frame):  # `Scorer.warnings` speaks for all batches.
-            scored = decider.score(frame, _past_of(batch, frame))
-        yield carried, scored, decider.watch(frame, scored), decider.amounts(frame)
+        with (
+            held_warnings(),
+            _numbered(batch, frame),
+        ):  # The run speaks for all batches.
+            scored = predictor.score(frame, _past_of(batch, frame))
+        yield carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
 
 
 def _past_of(batch: Batch, frame: pd.DataFrame) -> HistoryValues | None:
@@ -262,15 +239,3 @@ def _numbered(batch: Batch, frame: pd.DataFrame) -> Iterator[None]:
             number = batch.rows[frame.index[error.row - 1]]
             error.at_row(number, f"row {number}")
         raise
-
-
-@contextmanager
-def spool() -> Iterator[Any]:
-    try:
-        with tempfile.TemporaryFile() as file:
-            yield file
-    except OSError as error:
-        raise InputError(
-            f"Cannot keep the scores in {tempfile.gettempdir()}: {error.strerror or error}. Make "
-            "room there, or set TMPDIR to another folder."
-        ) from error

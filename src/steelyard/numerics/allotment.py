@@ -1,6 +1,6 @@
-"""Give rows to scarce lanes for the largest total gain.
+"""Give rows to scarce groups for the largest total gain.
 
-A row takes at most one lane. Limit l counts the rows in the lanes that `covers[l]` marks, and has
+A row takes at most one group. Limit l counts the rows in the groups that `covers[l]` marks, and has
 `rooms[l][p]` places in period p; row i is in period `periods[l][i]`.
 """
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
-NO_LANE = -1
+NO_GROUP = -1
 _SLACK = 1e-6
 _ROWS_SOLVED_TOGETHER = 2000
 
@@ -20,21 +20,21 @@ _ROWS_SOLVED_TOGETHER = 2000
 def allot(
     gains: Floats, weights: Floats, covers: Flags, periods: Sequence[Ints], rooms: Sequence[Floats]
 ) -> Ints:
-    """Each row's lane, from (rows, lanes) gains. No row takes a lane that gains nothing."""
-    lanes = np.where(gains.max(axis=1) > 0, gains.argmax(axis=1), NO_LANE)
+    """Each row's group, from (rows, groups) gains. No row takes a group that gains nothing."""
+    groups = np.where(gains.max(axis=1) > 0, gains.argmax(axis=1), NO_GROUP)
     finest_first = sorted(range(len(rooms)), key=lambda at: -len(rooms[at]))
     chain = [periods[at] for at in finest_first]
     if gains.shape[1] == 1 and all(map(_nests, chain, chain[1:])):
         for at in finest_first:
-            rows = np.flatnonzero(lanes == 0)
+            rows = np.flatnonzero(groups == 0)
             fits = best_within(gains[rows, 0], weights[rows], periods[at][rows], rooms[at])
-            lanes[rows[~fits]] = NO_LANE
-        return lanes
+            groups[rows[~fits]] = NO_GROUP
+        return groups
     is_apart = all(_nests(own, chain[-1]) for own in chain)
     for rows in _blocks(chain[-1] if is_apart else np.zeros(len(gains), np.intp)):
         own = [period[rows] for period in periods]
-        lanes[rows] = _by_programme(gains[rows], weights[rows], covers, own, rooms)
-    return lanes
+        groups[rows] = _by_programme(gains[rows], weights[rows], covers, own, rooms)
+    return groups
 
 
 def best_within(gains: Floats, weights: Floats, periods: Ints, rooms: Floats) -> Flags:
@@ -53,19 +53,19 @@ def prices(gains: Floats, weights: Floats, covers: Flags, rooms: Floats) -> Floa
     if len(rooms) == 1:
         left_out = ~best_within(gains[:, 0], weights, period, rooms)
         return np.array([gains[left_out].max(initial=0.0)])
-    rows, lanes = np.nonzero(gains > 0)
+    rows, groups = np.nonzero(gains > 0)
     if not len(rows):
         return np.zeros(len(rooms))
     matrix, bounds = _constraints(
-        rows, lanes, weights, covers, [period] * len(rooms), rooms[:, None]
+        rows, groups, weights, covers, [period] * len(rooms), rooms[:, None]
     )
-    values = gains[rows, lanes] * weights[rows]
+    values = gains[rows, groups] * weights[rows]
     found = _solve(values, matrix, bounds)
     return np.maximum(-found.ineqlin.marginals[: len(rooms)] * values.mean(), 0.0)
 
 
 def mixture(gains: Floats, covers: Flags, shares: Floats) -> Floats:
-    """The share of like rows to put in each lane, where a limit has room for a share of them."""
+    """The share of like rows to put in each group, where a limit has room for a share of them."""
     matrix, bounds = np.vstack([covers, np.ones(len(gains))]), np.r_[shares, 1.0]
     return np.asarray(_solve(gains, matrix, bounds).x) if gains.max() > 0 else 0 * gains
 
@@ -86,29 +86,29 @@ def _blocks(periods: Ints) -> list[Ints]:
 def _by_programme(
     gains: Floats, weights: Floats, covers: Flags, periods: Sequence[Ints], rooms: Sequence[Floats]
 ) -> Ints:
-    rows, lanes = np.nonzero(gains > 0)
-    chosen = np.full(len(gains), NO_LANE)
+    rows, groups = np.nonzero(gains > 0)
+    chosen = np.full(len(gains), NO_GROUP)
     if not len(rows):
         return chosen
-    matrix, bounds = _constraints(rows, lanes, weights, covers, periods, rooms)
-    values = gains[rows, lanes] * weights[rows]
+    matrix, bounds = _constraints(rows, groups, weights, covers, periods, rooms)
+    values = gains[rows, groups] * weights[rows]
     taken = _solve(values, matrix, bounds).x
     # Limits that cross, as a week and a month do, can split a row. One with a weight stays out.
     if (weights == 1).all() and (np.abs(taken - taken.round()) > _SLACK).any():
         taken = _solve(values, matrix, bounds, integrality=1, options={"mip_rel_gap": 0}).x
     whole = taken > 1 - _SLACK
-    chosen[rows[whole]] = lanes[whole]
+    chosen[rows[whole]] = groups[whole]
     return chosen
 
 
 def _constraints(
-    rows: Ints, lanes: Ints, weights: Floats, covers: Flags, periods: Sequence[Ints], rooms: Any
+    rows: Ints, groups: Ints, weights: Floats, covers: Flags, periods: Sequence[Ints], rooms: Any
 ) -> tuple[Any, Floats]:
-    """For one unknown a (row, lane) pair: each limit's periods, then one lane a row."""
+    """For one unknown a (row, group) pair: each limit's periods, then one group a row."""
     pairs, blocks, bounds = np.arange(len(rows)), [], []
     for covered, period, room in zip(covers, periods, rooms, strict=True):
         present, places = np.unique(period[rows], return_inverse=True)
-        blocks.append(sparse.csr_array((weights[rows] * covered[lanes], (places, pairs))))
+        blocks.append(sparse.csr_array((weights[rows] * covered[groups], (places, pairs))))
         bounds.append(np.minimum(room[present], weights.sum() + 1))
     once = sparse.csr_array((np.ones(len(rows)), (rows, pairs)))
     blocks.append(once[np.flatnonzero(np.bincount(rows) > 1)])

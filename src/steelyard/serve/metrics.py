@@ -53,7 +53,7 @@ class Metrics:
         self._drift = new(Gauge, "drift", "1 if recent rows differ from training's.", "column")
         new(Gauge, "model_info", "The model in use.", "checksum").labels(checksum).set(1)
         model = predictor.model
-        promised = model._promise(in_order=True).flagged_share
+        promised = served.predictor.estimate(in_order=True).flagged_share
         new(Gauge, "promised_flag_rate", "The same in the promise; NaN under other terms.").set(
             promised if predictor.policy is model.policy_ else np.nan
         )

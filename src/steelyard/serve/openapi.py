@@ -62,7 +62,7 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
 def describe(service: DecisionService) -> dict[str, Any]:
     served = service.model
     model, policy = served.predictor.model, served.predictor.policy
-    promise, recipe = model._promise(in_order=True), model.recipe_
+    promise, recipe = served.predictor.estimate(in_order=True), model.recipe_
     return {
         "model": served.checksum,
         "version": __version__,
@@ -128,10 +128,7 @@ def _columns(served: ServedModel) -> dict[str, Column]:
 
 
 def _decisions(served: ServedModel) -> list[Any]:
-    costs = served.predictor.policy.pricing.costs
-    return list(
-        served.predictor.model._decision_names(costs, np.arange(len(costs.decisions))).tolist()
-    )
+    return list(served.predictor.decision_names.tolist())
 
 
 def _schemas(served: ServedModel, row: Row) -> dict[str, Any]:

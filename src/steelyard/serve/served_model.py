@@ -11,7 +11,6 @@ from steelyard.auto.predictor import Predictor
 from steelyard.decisions.results import Decisions
 from steelyard.history.events import Events, Longs
 from steelyard.history.values import HistoryValues
-from steelyard.jobs.predict import added_columns
 from steelyard.serve.event_store import EventStore
 from steelyard.serve.events import widened
 from steelyard.serve.inputs import Inputs, Row, cell_warnings
@@ -56,9 +55,9 @@ class ServedModel:
             for at in np.flatnonzero(far_off):
                 warnings[at] = [FAR_OFF, *warnings[at]]
         else:
-            codes = predictor.policy.line().take(scored)
+            codes = predictor.policy.online_allocator().take(scored)
         made = predictor.settle(scored, codes, 0 * codes)
-        columns = added_columns(predictor, made, False, reasons, frame, past)
+        columns = predictor.added_columns(made, frame, past, reasons=reasons)
         priced, missing = predictor.policy.pricing.costs.columns, predictor.model.missing_words_
         answers = []
         for row, own, *values in zip(rows, warnings, *map(_finite, columns.values()), strict=True):
@@ -74,8 +73,8 @@ class ServedModel:
             self._events(frame, rows)
             past = HistoryValues(spec, np.zeros((len(rows), len(spec.measures)), np.float32))
         scored, policy = predictor.score(frame, past), predictor.policy
-        made = predictor.settle(scored, policy.gains(policy.expected(scored)[0])[0])
-        return added_columns(predictor, made, False, reasons, frame, past)
+        made = predictor.settle(scored, policy.expected(scored).flags)
+        return predictor.added_columns(made, frame, past, reasons=reasons)
 
     def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> Events:
         log = self.log

@@ -11,7 +11,7 @@ from steelyard.errors import InputError, held_warnings, warn
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.scoring import Scorer
+from steelyard.jobs.scoring import ScoringRun
 from steelyard.serve.backfill import Seed, open_event_store, read_seed
 from steelyard.serve.idempotency import Answers
 from steelyard.serve.openapi import example_row
@@ -50,7 +50,7 @@ def open_service(settings: Settings) -> Iterator[DecisionService]:
         if has_state or id_column or settings.store:
             path = settings.store or _default_store(settings.model, served)
             if seed is None and not path.exists():
-                served.predictor.model._check_history(None)
+                served.predictor.check_history(None)
             store = stack.enter_context(SQLiteStore.held(path))
             answers = Answers(store, id_column, remembered) if id_column else None
             _attach(served, store, seed)
@@ -70,16 +70,16 @@ def _seconds(text: str, option: str) -> float:
 def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
     """All that needs no store."""
     history = settings.history or "none"
-    scorer = Scorer.from_file(path, settings.costs, settings.capacity, True, history)
-    scorer.policy.needed_cuts()
-    for limit in scorer.policy.limits:
+    run = ScoringRun.from_file(path, settings.costs, settings.capacity, True, history)
+    run.policy.needed_cuts()
+    for limit in run.policy.limits:
         if limit.amount and not (limit.is_share or limit.period):
             warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
     checksum = sha256(path.read_bytes()).hexdigest()
-    served = ServedModel(scorer.decider, checksum, scorer.needed, settings.id_column)
+    served = ServedModel(run.predictor, checksum, run.predictor.needed, settings.id_column)
     _warm(served)
-    options = scorer.reading(settings.reading)
-    return served, read_seed(scorer.model, settings.history, options, settings.id_column)
+    options = run.reading(settings.reading)
+    return served, read_seed(run.model, settings.history, options, settings.id_column)
 
 
 def _warm(served: ServedModel) -> None:
@@ -99,7 +99,7 @@ def _attach(served: ServedModel, store: Store, seed: Seed | None) -> None:
     model = served.predictor.model
     if model.recipe_:
         if seed is None and "clock" not in store.facts:  # No model has kept events in it.
-            model._check_history(None)
+            served.predictor.check_history(None)
         served.history = open_event_store(store, model.recipe_, seed)
     if served.predictor.policy.has_periods:
         served.quotas = Quotas(served.predictor, store)

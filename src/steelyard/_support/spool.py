@@ -1,13 +1,18 @@
-"""An array in a temporary file, which leaves nothing behind however the process ends."""
+"""Arrays and batches in temporary files, which leave nothing behind however the process ends."""
 
+import pickle
 import tempfile
 import weakref
-from typing import IO, Any
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.errors import InputError
+
+Item = TypeVar("Item")
 
 
 class Spool:
@@ -26,7 +31,7 @@ class Spool:
             values.tofile(self._file)
         except OSError as error:
             raise InputError(
-                f"Cannot keep the log's columns in {tempfile.gettempdir()}: "
+                f"Cannot keep working data in {tempfile.gettempdir()}: "
                 f"{error.strerror or error}. Make room there, or set TMPDIR to another folder."
             ) from error
         self._rows += len(values)
@@ -42,3 +47,17 @@ class Spool:
         self._file.seek(start * width * self._dtype.itemsize)
         values = np.fromfile(self._file, self._dtype, (stop - start) * width)
         return values.reshape(stop - start, *self._shape)
+
+
+class SpooledBatches(Generic[Item]):
+    """Any objects are appended, and later gone through in order, again and again."""
+
+    def __init__(self) -> None:
+        self._bytes, self._bounds = Spool(), [0]
+
+    def append(self, batch: Item) -> None:
+        self._bytes.append(np.frombuffer(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL), np.uint8))
+        self._bounds.append(len(self._bytes))
+
+    def __iter__(self) -> Iterator[Item]:
+        return (pickle.loads(self._bytes[a:b].data) for a, b in pairwise(self._bounds))
