@@ -242,3 +242,44 @@ def test_periods_and_days_add_up_to_the_whole(lender, book):
     assert {day: x["default"] for day, x in found["workload"].items()} == dict(daily)
     weeks = figures(lender, X[:300], y[:300])["periods"]
     assert set(pd.to_datetime(list(weeks)).day_name()) == {"Monday"}
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"by": {"age": [25, 40, 60], "sex": None}, "reference": {"age": 30, "sex": "FEMALE"}},
+        {"by": ["Age:25, 40,60", "sex"], "reference": ["age=over 25 to 40", "sex=female"]},
+    ],
+)
+def test_fixed_bands_are_compared_with_the_reference(lender, book, asked):
+    X, y = book
+    found = figures(lender, X, y, **asked)
+    names = ["up to 25", "over 25 to 40", "over 40 to 60", "over 60"]
+    bands = pd.cut(X["age"], [0, 25, 40, 60, 200], labels=names)
+    passed = pd.Series(lender.predict(X) == "repaid").groupby(bands, observed=True).mean()
+    assert found["by_reference"] == {"age": names[1], "sex": "female"}
+    assert list(found["by"]["age"]) == names
+    for name, own in found["by"]["age"].items():
+        assert own["rows"] == (bands == name).sum()
+        assert own["favourable_ratio"] == pytest.approx(passed[name] / passed[names[1]])
+
+
+def test_dates_are_cut_into_bands(lender, book):
+    found = figures(lender, *book, by="applied:2025-06-30")["by"]["applied"]
+    assert found["up to 2025-06-30"]["rows"] == (book[0]["applied"] <= "2025-06-30").sum()
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"by": "age:40,25"}, "need rising numbers"),
+        ({"by": "age:"}, "need rising numbers"),
+        ({"by": "agee:25"}, "agee"),
+        ({"by": "sex:1,2"}, "only numbers and dates"),
+        ({"by": "sex", "reference": "sex=mael"}, "Did you mean 'male'"),
+        ({"by": "sex", "reference": "age=30"}, "give --by age"),
+    ],
+)
+def test_bands_and_references_that_cannot_be_used_are_refused(lender, book, asked, message):
+    with pytest.raises(InputError, match=message):
+        figures(lender, *book, **asked)

@@ -96,13 +96,17 @@ class QuestionFlags:
     ] = None
     by: Annotated[
         list[str] | None,
-        option("--by", "COL", "Give the figures for each of its levels. Repeatable.", RIVALS),
+        option("--by", "COL", "Figures by level, or by band: age:25,40,60. Repeatable.", RIVALS),
+    ] = None
+    reference: Annotated[
+        list[str] | None,
+        option("--reference", "COL=LEVEL", "The level that --by compares the others with.", RIVALS),
     ] = None
 
     def questions(self) -> "EvaluationOptions":
         from steelyard.jobs.labelled import EvaluationOptions
 
-        return EvaluationOptions(self.incumbent, self.by or ())
+        return EvaluationOptions(self.incumbent, self.by, self.reference)
 
 
 @dataclass

@@ -66,24 +66,27 @@ class Breakdown:
 
     levels: dict[str, Slice]
     is_feature: bool
+    chosen_reference: str | None = None
 
     @property
-    def favoured(self) -> str:
-        """The level with the lowest rate of adverse decisions."""
+    def reference(self) -> str:
+        """The level to compare with: by default, that with the lowest rate of adverse decisions."""
+        if self.chosen_reference in self.levels:
+            return str(self.chosen_reference)
         large = [name for name, x in self.levels.items() if x.rows >= FEWEST_TO_BE_FAVOURED]
         return min(large or self.levels, key=lambda name: self.levels[name].adverse.value)
 
     def adverse_ratio(self, level: str) -> Estimate | None:
-        """Its rate of adverse decisions over the most favoured level's."""
-        return self._ratio(level, *(self.levels[x].adverse for x in (level, self.favoured)))
+        """Its rate of adverse decisions over the reference level's."""
+        return self._ratio(level, *(self.levels[x].adverse for x in (level, self.reference)))
 
     def impact_ratio(self, level: str) -> Estimate | None:
         """The adverse impact ratio of the four-fifths rule: the same for the other decisions."""
-        rates = (self.levels[x].adverse for x in (level, self.favoured))
+        rates = (self.levels[x].adverse for x in (level, self.reference))
         return self._ratio(level, *(Estimate(1 - x.value, 1 - x.high, 1 - x.low) for x in rates))
 
     def _ratio(self, level: str, own: Estimate, other: Estimate) -> Estimate | None:
-        if level == self.favoured:
+        if level == self.reference:
             return Estimate(1.0, 1.0, 1.0)
         if other.value <= 0:
             return None

@@ -1,7 +1,8 @@
 """What an evaluation finds besides the total: against rivals, by level and by period."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,15 @@ class Questions:
 
     Attributes
     ----------
+    bands, references : by column, the upper ends of fixed bands, and the level to compare with.
     features, categories : the folded names of the model's features, and of those that have levels.
     dated : whether the rows' times are dates.
     """
 
     incumbent: Incumbent | None = None
     by: Sequence[ValueCounts] = ()
+    bands: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    references: Mapping[str, Any] = field(default_factory=dict)
     against: Rival | None = None
     features: Collection[str] = ()
     categories: Collection[str] = ()
@@ -38,6 +42,14 @@ class Questions:
     @property
     def columns(self) -> list[ValueCounts]:
         return [*self.by, self.incumbent.column] if self.incumbent else list(self.by)
+
+    def levels(self, column: ValueCounts) -> tuple[Levels, str | None]:
+        """A column's levels, and the reference among them if one was named."""
+        name = column.name
+        levels = Levels.of(column, fold(name) in self.categories, self.bands.get(name, ()))
+        return levels, levels.find(
+            column, self.references[name]
+        ) if name in self.references else None
 
     def locate(self, table: pd.DataFrame) -> Ints | None:
         """The `values` of the table's rows."""
@@ -77,8 +89,8 @@ def find(
     if not (rivals or calendar or questions.by):
         return Findings()
     paired = {role: PairedSums(policy) for role in rivals}
-    levels = [Levels.of(x, fold(x.name) in questions.categories) for x in questions.by]
-    by_level = [SliceSums(policy, x.names) for x in levels]
+    levels = [questions.levels(column) for column in questions.by]
+    by_level = [SliceSums(policy, x.names) for x, _ in levels]
     by_period = SliceSums(policy, [*calendar.names, MISSING] if calendar else [])
     days, start = DaySums(len(policy.pricing.costs.decisions)), 0
     for rows, baseline in tally.with_baseline():
@@ -86,7 +98,7 @@ def find(
         start += len(rows)
         for role, sums in paired.items():
             sums.add(rows, theirs[role])
-        for at, own in enumerate(levels):
+        for at, (own, _) in enumerate(levels):
             by_level[at].add(rows, baseline, own.places[_values(rows, at)], theirs)
         if calendar and rows.local is not None:
             by_period.add(rows, baseline, calendar.parts(rows.local), theirs)
@@ -95,8 +107,10 @@ def find(
     return Findings(
         {role: paired[role].comparison(rival, stretches) for role, rival in rivals.items()},
         {
-            column.name: Breakdown(sums.slices(), fold(column.name) in questions.features)
-            for column, sums in zip(questions.by, by_level, strict=True)
+            column.name: Breakdown(
+                sums.slices(), fold(column.name) in questions.features, reference
+            )
+            for column, sums, (_, reference) in zip(questions.by, by_level, levels, strict=True)
         },
         by_period.slices(),
         calendar.unit if calendar else None,

@@ -1,6 +1,7 @@
 """The parts into which rows are broken down: a column's levels or bands, and calendar periods."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,8 +14,8 @@ from steelyard._support.amounts import plain_number
 from steelyard._support.names import fold
 from steelyard.decisions.limits import PERIODS, period_numbers
 from steelyard.decisions.policy import Policy
-from steelyard.errors import InputError
-from steelyard.features.time_column import read_clock, spell_time
+from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.features.time_column import TimeColumn, read_clock, spell_time
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
@@ -91,19 +92,39 @@ class Levels:
     places: Ints
 
     @classmethod
-    def of(cls, column: ValueCounts, is_category: bool = False) -> "Levels":
-        rows = column.rows(pd.notna(column.classes))[:-1]
-        banded = None
-        if len(rows) > _MOST_NUMBERS and not is_category:
-            banded = _bands(column, rows)
+    def of(
+        cls, column: ValueCounts, is_category: bool = False, edges: Sequence[Any] = ()
+    ) -> "Levels":
+        """`edges` are the upper ends of bands. Without them, many numbers are cut into fifths."""
+        rows, banded = column.rows()[:-1], None
+        if len(edges):
+            banded = _fixed_bands(column, edges)
+        elif len(rows) > _MOST_NUMBERS and not is_category:
+            banded = _fifths(column, rows)
         names, places = banded or _commonest(column.values, rows)
         places = np.r_[places, -1].astype(np.intp)
         names = list(dict.fromkeys([*names, MISSING]))
         return cls(names, np.where(places < 0, names.index(MISSING), places))
 
+    def find(self, column: ValueCounts, level: Any) -> str:
+        """The name of a level that has rows, given that name or one of the level's values."""
+        present = [self.names[at] for at in np.unique(self.places[column.rows() > 0])]
+        by_value = zip(_texts(column.values), self.places, strict=False)
+        known = {fold(text): self.names[at] for text, at in by_value} | {
+            fold(x): x for x in present
+        }
+        (text,) = _texts(pd.Series([level]))
+        if fold(text) not in known:
+            raise InputError(
+                f"The reference {text!r} is no level of {column.name!r}, which has "
+                f"{listed(present)}.{did_you_mean(text, present)}",
+                column=column.name,
+            )
+        return known[fold(text)]
 
-def _bands(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
-    """Fifths of the rows, if the values are numbers or dates."""
+
+def _fifths(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
+    """If the values are numbers or dates."""
     try:
         read = read_clock(column.values, column.name)
     except InputError:
@@ -112,19 +133,51 @@ def _bands(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
     if not rows[known].any():
         return None
     numbers, fifths = read.local[known], np.arange(1, _BANDS) / _BANDS
-    ends = np.unique(np.quantile(numbers, fifths, weights=rows[known], method="inverted_cdf"))
+    ends = np.quantile(numbers, fifths, weights=rows[known], method="inverted_cdf")
+    return _bands(read, np.unique(ends))
 
+
+def _fixed_bands(column: ValueCounts, edges: Sequence[Any]) -> tuple[list[str], Ints]:
+    name = column.name
+    try:
+        read = read_clock(column.values, name)
+    except InputError:
+        raise InputError(
+            f"{name!r} holds {listed(_texts(column.values[:5]), 3)}, and only numbers and dates "
+            "can be cut into bands. Name the column alone, for its own levels.",
+            column=name,
+        ) from None
+    given = pd.Series(list(edges))
+    if read.dated:
+        moments = pd.to_datetime(given.astype(str), format="ISO8601", errors="coerce")
+        ends = (moments.dt.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    else:
+        ends = pd.to_numeric(given, errors="coerce").to_numpy(float)
+    if not (np.isfinite(ends).all() and (np.diff(ends) > 0).all()):
+        example = "dates, such as 2026-01-31" if read.dated else "numbers, such as 25,40,60"
+        raise InputError(
+            f"The bands of {name!r} need rising {example}, and not {listed(map(str, edges))}.",
+            column=name,
+        )
+    return _bands(read, ends)
+
+
+def _bands(read: TimeColumn, ends: Floats) -> tuple[list[str], Ints]:
     def spelled(number: float) -> str:
         return spell_time(number, True) if read.dated else plain_number(number)
 
     between = (f"over {spelled(low)} to {spelled(high)}" for low, high in pairwise(ends))
     names = [f"up to {spelled(ends[0])}", *between, f"over {spelled(ends[-1])}"]
-    return names, np.where(known, np.searchsorted(ends, read.local), -1)
+    return names, np.where(np.isnan(read.local), -1, np.searchsorted(ends, read.local))
+
+
+def _texts(values: pd.Series) -> list[str]:
+    return [plain_number(x) if isinstance(x, float) else str(x).strip() for x in values.tolist()]
 
 
 def _commonest(values: pd.Series, rows: Floats) -> tuple[list[str], Ints]:
     """Spellings of one level count as one, under the commonest."""
-    texts = [plain_number(x) if isinstance(x, float) else str(x).strip() for x in values.tolist()]
+    texts = _texts(values)
     keys, totals, spellings = list(map(fold, texts)), Counter[str](), dict[str, str]()
     for at in np.argsort(-rows, kind="stable"):
         if keys[at]:

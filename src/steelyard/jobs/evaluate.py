@@ -266,6 +266,7 @@ def evaluate(
     incumbent: Any = None,
     against: Any = None,
     by: Any = None,
+    reference: Any = None,
 ) -> Evaluation:
     """What a model's decisions cost on labelled rows in memory.
 
@@ -283,8 +284,10 @@ def evaluate(
         A column of today's decisions, or of a score.
     against : model or path, optional
         Another model, to compare with.
-    by : str, list of str or array, optional
-        Columns to break the figures down by.
+    by : str, list of str, dict or array, optional
+        Columns to break the figures down by. `{"age": [25, 40], "sex": None}` fixes bands.
+    reference : dict, optional
+        For such columns, the level that the others are compared with: `{"sex": "male"}`.
 
     Examples
     --------
@@ -301,12 +304,14 @@ def evaluate(
     old = None if against is None else OldModel(against, run, history)
     given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
     key = None
-    if not isinstance(by, str | list | tuple | None):
+    if not isinstance(by, str | list | tuple | dict | None):
         key = str(getattr(by, "name", None) or "by")
         given[key] = by
     has_gaps = incumbent is not None or history is not None
     source, names = labelled_source(model, X, y, has_gaps, **given)
-    options = EvaluationOptions.of(names.get("incumbent", incumbent), names[key] if key else by)
+    options = EvaluationOptions(
+        names.get("incumbent", incumbent), names[key] if key else by, reference
+    )
     return evaluate_source(run, source, names.get("groups"), Runner(), options, old)
 
 

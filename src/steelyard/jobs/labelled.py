@@ -1,7 +1,7 @@
 """A source's labelled rows, as a fitted model is evaluated or recalibrated on them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,15 +32,15 @@ from steelyard.tables import Batch, Labels
 
 @dataclass(frozen=True)
 class EvaluationOptions:
-    """The columns to compare with and to break down by, as the user named them."""
+    """The columns to compare with and to break down by, as the user named them.
+
+    `by` has names, as in `age` or `age:25,40,60`, or the ends of each column's bands by its name.
+    `reference` has texts such as `sex=male`, or the level of each column by its name.
+    """
 
     incumbent: str | None = None
-    by: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, incumbent: str | None, by: Any) -> "EvaluationOptions":
-        """From Python's arguments, where `by` may be one name."""
-        return cls(incumbent, [by] if isinstance(by, str) else by or ())
+    by: str | Sequence[str] | Mapping[str, Any] | None = None
+    reference: str | Sequence[str] | Mapping[str, Any] | None = None
 
     def read(
         self,
@@ -52,7 +52,20 @@ class EvaluationOptions:
     ) -> Questions:
         """Reads the columns once, so that a fault in them is found before the long work."""
         incumbent = None if self.incumbent is None else source.column(self.incumbent)
-        by = list(dict.fromkeys(map(source.column, self.by)))
+        by = _by_column(self.by, ":", source)
+        bands = {
+            name: ends.split(",") if isinstance(ends, str) else np.ravel(ends).tolist()
+            for name, ends in by.items()
+            if ends is not None
+        }
+        references = _by_column(self.reference, "=", source)
+        for name, level in references.items():
+            if name not in by or level is None:
+                raise InputError(
+                    f"A reference is a level of a column that is broken down by: give --by {name} "
+                    f"--reference {name}=LEVEL (by= and reference= in Python).",
+                    column=name,
+                )
         if source.target in (incumbent, *by):
             role = "--incumbent" if incumbent == source.target else "--by"
             raise InputError(
@@ -64,10 +77,27 @@ class EvaluationOptions:
         counted = [counts for part in parts for counts in part]
         found = {name: ValueCounts.of(name, [x[name] for x in counted]) for name in names}
         rule = None
-        if incumbent:
-            with source.naming():
+        with source.naming():
+            if incumbent:
                 rule = Incumbent.of(found[incumbent], classes or list(labels.counts), actions)
-        return Questions(rule, [found[name] for name in by])
+            questions = Questions(rule, [found[name] for name in by], bands, references)
+            for name in {*bands, *references}:
+                questions.levels(found[name])
+        return questions
+
+
+def _by_column(given: Any, mark: str, source: Source) -> dict[str, Any]:
+    """By the source's own name for each column: what follows the mark, or None."""
+    if isinstance(given, Mapping):
+        return {source.column(name): value for name, value in given.items()}
+    found: dict[str, Any] = {}
+    for text in [given] if isinstance(given, str) else given or ():
+        # A name may hold the mark too, so the longest that is a column wins.
+        ends = [len(text), *(at for at in range(len(text))[::-1] if text[at] == mark)]
+        named = (at for at in ends if None not in locate([text[:at]], source.columns))
+        end = next(named, ends[-1])
+        found[source.column(text[:end])] = text[end + 1 :] if end < len(text) else None
+    return found
 
 
 def _count_values(

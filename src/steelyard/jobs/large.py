@@ -27,6 +27,7 @@ def fit_large(
     time: str | None = None,
     incumbent: str | None = None,
     by: Any = None,
+    reference: Any = None,
     client: Any = None,
     **options: Any,
 ) -> AutoCostClassifier:
@@ -39,7 +40,7 @@ def fit_large(
     data : path or Dask frame
     target, group, time : str
         Columns of the data. `group` is a feature too, unless the model drops it.
-    incumbent, by : as in `report.evaluate`, on the held-out rows.
+    incumbent, by, reference : as in `report.evaluate`, on the held-out rows.
         The model's `findings_` and its report then have them. The incumbent is added to `drop`.
     client : distributed.Client, optional
         Reads, samples and fits on its cluster.
@@ -58,7 +59,9 @@ def fit_large(
         model.set_params(drop=[*dropped, incumbent])
     source = open_training(model, data, request, ReadOptions(**options))
     with runner_for(client) as runner:
-        evaluation = fit(model, source, request, runner, EvaluationOptions.of(incumbent, by))
+        evaluation = fit(
+            model, source, request, runner, EvaluationOptions(incumbent, by, reference)
+        )
     notes = [x for x in (*evaluation.warnings, *evaluation.notes) if x not in model.warnings_]
     model.warnings_, model.findings_ = model.warnings_ + notes, evaluation.findings
     _say(notes)
@@ -124,6 +127,7 @@ def evaluate_large(
     incumbent: str | None = None,
     against: Any = None,
     by: Any = None,
+    reference: Any = None,
     client: Any = None,
     **options: Any,
 ) -> Evaluation:
@@ -135,7 +139,7 @@ def evaluate_large(
     ----------
     model, data, target, group, client, **options : as in `fit_large`.
     costs, capacity, in_order, history : as in `predict_large`.
-    incumbent, against, by : as in `report.evaluate`; columns are given by name.
+    incumbent, against, by, reference : as in `report.evaluate`; columns are given by name.
 
     Examples
     --------
@@ -151,7 +155,7 @@ def evaluate_large(
     old = None if against is None else OldModel(against, run, history)
     source = run.open(*table, target, old.run if old else None)
     with runner_for(client) as runner:
-        asked = EvaluationOptions.of(incumbent, by)
+        asked = EvaluationOptions(incumbent, by, reference)
         evaluation = evaluate_source(run, source, group, runner, asked, old)
     _say(evaluation.warnings)
     return evaluation

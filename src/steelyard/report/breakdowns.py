@@ -41,7 +41,8 @@ def _by_level(evaluation: Evaluation, name: str, breakdown: Breakdown) -> Sectio
         f"{name!r} is a feature of the model."
         if breakdown.is_feature
         else f"{name!r} is no feature of the model, though others may stand in for it.",
-        f"Any decision but {benign!r} is adverse; {breakdown.favoured!r} gets fewest.",
+        f"Any decision but {benign!r} is adverse. The ratios are to {breakdown.reference!r}"
+        + ("." if breakdown.reference == breakdown.chosen_reference else ", which gets fewest."),
     ]
     ratios = {level: breakdown.impact_ratio(level) for level in levels}
     if below := [
@@ -133,6 +134,7 @@ def breakdowns_as_data(evaluation: Evaluation) -> dict[str, Any]:
             }
             for name, by in findings.by.items()
         }
+        found["by_reference"] = {name: by.reference for name, by in findings.by.items()}
         found["by_features"] = [name for name, by in findings.by.items() if by.is_feature]
     if findings.periods:
         found["period"] = findings.period
