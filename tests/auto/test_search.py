@@ -9,7 +9,6 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import SearchPlan, plan_search
 from steelyard.auto.search.cross_fitting import Candidate, Task
 from steelyard.auto.search.learners import BLENDED
-from steelyard.auto.search.learners.crossing import choose_crosses
 from steelyard.auto.search.learners.member import FitTime
 from steelyard.auto.search.racing import race
 from steelyard.auto.search.stacking import fit_stack
@@ -34,18 +33,12 @@ def categories(strength, n=6000):
     return rows_of(matrix * 1.0, (rng.random(n) < expit(logits)).astype(np.intp), 15)
 
 
-def test_the_pair_that_matters_is_found_and_none_in_noise():
-    folds = np.arange(6000) % 5
-    assert choose_crosses(categories(2), folds, 8, 0) == [(1, 3)]
-    assert choose_crosses(categories(0), folds, 8, 0) == []
-
-
 @pytest.mark.parametrize(("seconds", "grows"), [(100, True), (1e-9, False)])
 def test_a_winner_grows_if_there_is_time(seconds, grows):
-    rows, member = categories(2), replace(MEMBERS["additive"], starts_small=True)
+    rows, member = categories(2), replace(MEMBERS["extra-trees"], most_rows=300)
     effort = SearchPlan((member,), 3, 20_000, seconds_to_grow=seconds)
     (task,), (trials,) = race(rows, [Task(member, 0)], effort, Runner())
-    assert bool(task.member.most_crosses) == grows
+    assert (task.member.most_rows > 300) == grows
     assert [trial.scores.shape[1] for trial in trials] == [len(held) for _, held in rows.splits]
 
 

@@ -1,5 +1,7 @@
 """Codes such as 99999, huge cells and far-off columns, in each family of estimators."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,6 +102,7 @@ def test_the_sample_misses_no_extreme_cell(shape):
 @pytest.mark.parametrize("estimator", ENCODING, ids=str)
 @pytest.mark.parametrize(("value", "count"), [(99999, 1), (99999, 60), (1e300, 1), (np.inf, 30)])
 def test_models_that_encode_are_not_misled(estimator, value, count):
+    warnings.filterwarnings("ignore", "A repeated value .* 99999 in 'useful'")
     assert auc(estimator, with_cells(value, count)) > 0.88  # 0.89 without those cells
 
 

@@ -14,7 +14,7 @@ from steelyard.export.graph import DOUBLE, INT64, STRING, Graph, side_by_side
 from steelyard.export.levels import level_codes
 from steelyard.export.members import scores
 from steelyard.export.steps import transformed
-from steelyard.features.crosses import Crosses
+from steelyard.features.crosses import Arithmetic, Crosses
 from steelyard.features.kinds import Category, Date
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import SCALES, Scaling
@@ -71,7 +71,8 @@ FOLDS = np.arange(len(CODES)) % 5
     [
         *(Scaling.fit(MATRIX, LEVELS, scale) for scale in SCALES),
         Scaling.fit(np.ones_like(MATRIX), 0 * LEVELS, "log"),
-        Crosses.fit_transform(MATRIX, [(0, 4), (2, 3, 5), (4, 5)], LEVELS, CODES, FOLDS)[0],
+        Crosses.fit(MATRIX, {(0, 4): 5, (2, 3, 5): 1, (4, 5): 2}, LEVELS, CODES, FOLDS)[0],
+        Arithmetic(np.array([[0, 0, 1], [1, 2, 6], [2, 7, 3], [3, 1, 2], [1, 3, 3]]), np.zeros(5)),
         TargetEncoding.fit_transform(MATRIX, 5, 90, np.arange(4), CODES, FOLDS)[0],
     ],
     ids=lambda step: type(step).__name__,

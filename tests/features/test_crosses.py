@@ -9,7 +9,7 @@ def test_a_row_gets_the_figures_of_its_combination():
     rng = np.random.default_rng(0)
     matrix = np.column_stack([rng.integers(6, size=2000), rng.choice([-1.5, 0, 7, np.nan], 2000)])
     codes = (rng.random(2000) < 0.1 + 0.05 * matrix[:, 0]).astype(int)
-    step, _ = Crosses.fit_transform(matrix, [(0, 1)], np.array([7, 0]), codes, np.arange(2000) % 5)
+    step, _ = Crosses.fit(matrix, {(0, 1): 5}, np.array([7, 0]), codes, np.arange(2000) % 5)
     groups = pd.DataFrame(matrix).assign(y=codes).groupby([0, 1], dropna=False)["y"]
     found = step.transform(matrix)
     np.testing.assert_array_equal(found[:, :2], matrix)
@@ -23,8 +23,8 @@ def test_a_rows_own_label_is_not_in_its_rate():
     rng = np.random.default_rng(0)
     matrix, codes = rng.integers(20, size=(3000, 2)) * 1.0, rng.integers(2, size=3000)
     levels, folds = np.array([20, 20]), np.arange(3000) % 5
-    step, crossed = Crosses.fit_transform(matrix, [(0, 1)], levels, codes, folds)
-    assert abs(np.corrcoef(crossed[:, 2], codes)[0, 1]) < 0.08
+    step, crossed = Crosses.fit(matrix, {(0, 1): 5}, levels, codes, folds)
+    assert abs(np.corrcoef(crossed[:, 0], codes)[0, 1]) < 0.08
     assert np.corrcoef(step.transform(matrix)[:, 2], codes)[0, 1] > 0.3
 
 

@@ -26,6 +26,7 @@ from steelyard.auto.provenance import Origin, TrainingSource, training_fingerpri
 from steelyard.auto.recalibration import recalibrate, recent_rows
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
+from steelyard.auto.search.feature_search import with_derived_features
 from steelyard.auto.search.learners.estimators import own_members
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
@@ -273,7 +274,10 @@ class AutoCostClassifier(FittedModel):
         if self.method == "auto":
             effort = replace(effort, members=effort.members + text_members(rows))
 
-        found = search(rows, effort, runner, search_seed)
+        derived = rows
+        if any(member.derives for member in effort.members):
+            derived = with_derived_features(rows, self._blend_schema, search_seed)
+        found = search(derived, effort, runner, search_seed)
         if not found.blend.voices:
             warn(why_no_skill(self.validation_, rows))
         held, scored = score_held_out(training, rows, found.held_out, local)

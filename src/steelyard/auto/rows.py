@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steelyard.estimator.folds import Split
+from steelyard.features.crosses import LARGEST_VALUE, Arithmetic, Crosses
 from steelyard.numerics.arrays import Floats, Ints
 
-LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 _FADED = 0.01
 
 
@@ -19,6 +19,29 @@ class SplitFeatures:
     features: Ints
     #: (splits, rows, features)
     values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedFeatures:
+    """What the search for features found on one split's training rows."""
+
+    arithmetic: Arithmetic | None
+    crosses: Crosses | None
+    #: What the crosses give each row of the table. A training row's are from other inner folds.
+    rates: np.ndarray
+    #: The monotone constraint on each formula.
+    signs: Ints
+
+    @property
+    def steps(self) -> tuple[Arithmetic | Crosses, ...]:
+        return tuple(step for step in (self.arithmetic, self.crosses) if step is not None)
+
+    def added_to(self, rows: "Rows") -> "Rows":
+        matrix = rows.matrix if self.arithmetic is None else self.arithmetic.transform(rows.matrix)
+        matrix, signs = np.hstack([matrix, self.rates]), np.r_[rows.signs, self.signs]
+        n_derived = matrix.shape[1] - rows.matrix.shape[1]
+        rows = replace(rows, derived=(), n_derived=n_derived)
+        return rows.with_features(matrix, rows.level_counts, signs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +70,12 @@ class Rows:
     #: What each row counts for in learning, against the latest, if old rows should fade.
     recency: Floats | None = None
     by_split: SplitFeatures | None = None
+    #: For each split and then for all rows, if any of them found a derived feature.
+    derived: tuple[DerivedFeatures, ...] = ()
+    #: How many of the matrix's last features are derived.
+    n_derived: int = 0
+    #: What the folds inside a split keep together, if not `units`.
+    inner_units: Ints | None = None
     #: Whether class shares leap up and down in time, with nothing in the features to foretell it.
     in_bursts: bool = False
     #: The schema's features whose levels the user said will return, so that each one is learnt.
@@ -67,10 +96,12 @@ class Rows:
             codes=self.codes[rows],
             weights=self.weights[rows],
             units=self.units[rows],
+            inner_units=None if self.inner_units is None else self.inner_units[rows],
             stakes=self.stakes[rows],
             times=None if self.times is None else self.times[rows],
             splits=(),
             by_split=None,
+            derived=(),
             arrivals=None,
             recency=None,
         )
@@ -83,12 +114,14 @@ class Rows:
 
     def seen_by(self, held: Ints) -> "Rows":
         """With features that know no label of the split that holds out these rows."""
-        if self.by_split is None:
+        if self.by_split is None and not self.derived:
             return self
         split = [np.array_equal(own, held) for _, own in self.splits].index(True)
-        matrix = self.matrix.copy()
-        matrix[:, self.by_split.features] = self.by_split.values[split]
-        return replace(self, matrix=matrix)
+        rows = self
+        if self.by_split is not None:
+            rows = replace(self, matrix=self.matrix.copy())
+            rows.matrix[:, self.by_split.features] = self.by_split.values[split]
+        return self.derived[split].added_to(rows) if self.derived else rows
 
     def with_features(
         self, matrix: Floats, level_counts: Ints | None = None, signs: Ints | None = None

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from steelyard.numerics.arrays import Floats
 
 DOUBLE, INT64, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
+ARITHMETIC = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 
 _ML = "ai.onnx.ml"
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsembleRegressor")
@@ -106,6 +107,10 @@ class Tensor:
     def filled(self, value: Any) -> "Tensor":
         """Runtimes differ on the least and the greatest of a NaN, so gaps are filled first."""
         return where(self.is_gap(), value, self)
+
+    def within(self, largest: float) -> "Tensor":
+        """Clipped either way. A missing value stays missing."""
+        return where(self.is_gap(), np.nan, self.then("Clip", -largest, largest))
 
     def as_column(self) -> "Tensor":
         return self.then("Unsqueeze", [1])

@@ -29,6 +29,8 @@ from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, LEFT, RULE
 
 def probabilities(blend: Blend, matrix: Tensor) -> Tensor:
     logits = matrix.for_each_row(blend.intercepts)
+    for step in blend.derived:
+        matrix = transformed(step, matrix)
     for member in blend.voices:
         logits = logits + _calibrated_logits(member, matrix) * float(member.weight)
     return logits.then("Softmax", axis=1)

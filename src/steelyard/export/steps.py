@@ -6,8 +6,17 @@ from typing import Any
 import numpy as np
 
 from steelyard.auto.search.learners.outline import RobustScaling
-from steelyard.export.graph import DOUBLE, INT64, Tensor, arcsinh, count_below, side_by_side, where
-from steelyard.features.crosses import Crosses
+from steelyard.export.graph import (
+    ARITHMETIC,
+    DOUBLE,
+    INT64,
+    Tensor,
+    arcsinh,
+    count_below,
+    side_by_side,
+    where,
+)
+from steelyard.features.crosses import LARGEST_VALUE, OPERATORS, Arithmetic, Crosses
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
@@ -66,6 +75,15 @@ def _piecewise_linear(step: PiecewiseLinear, matrix: Tensor) -> Tensor:
     rising = (matrix.columns(step.features) - step.starts) * step.slopes - 0.5
     ramps = rising.then("Clip", -0.5, 0.5) * step.emphasis[step.features]
     return side_by_side([matrix * step.emphasis, ramps])
+
+
+@transformed.register
+def _arithmetic(step: Arithmetic, matrix: Tensor) -> Tensor:
+    for operator, left, right in step.formulas.tolist():
+        name = ARITHMETIC[list(OPERATORS)[operator]]
+        values = matrix.columns([left]).then(name, matrix.columns([right]))
+        matrix = side_by_side([matrix, values.within(LARGEST_VALUE)])
+    return matrix
 
 
 @transformed.register

@@ -1,10 +1,11 @@
-"""Counts and class rates for combinations of columns, such as a carrier on a day."""
+"""Derived features: arithmetic on numbers, and the class rates and counts of feature crosses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from steelyard._support.state import require, require_array
 from steelyard.features.target_encoding import class_rates, rare_classes
@@ -15,6 +16,52 @@ from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 MOST_VALUES = 64
 _BANDS = 8
+OPERATORS = {"-": np.subtract, "/": np.divide, "*": np.multiply, "+": np.add}
+LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """Appends formulas, each of two features or earlier formulas.
+
+    Attributes
+    ----------
+    formulas : (formulas, 3) the operator's position in `OPERATORS`, and its two operands.
+    typical : each formula's rounded median in the commonest class, against which it is explained.
+    """
+
+    formulas: Ints
+    typical: Floats
+
+    @staticmethod
+    def combine(operator: int, left: Floats, right: Floats) -> Floats:
+        """0 / 0 is missing."""
+        with np.errstate(all="ignore"):
+            values = list(OPERATORS.values())[operator](left, right)
+        return np.asarray(np.minimum(np.maximum(values, -LARGEST_VALUE), LARGEST_VALUE))
+
+    def transform(self, matrix: Floats) -> Floats:
+        width = matrix.shape[1]
+        extended = np.hstack([matrix, np.zeros((len(matrix), len(self.formulas)))])
+        for at, (operator, left, right) in enumerate(self.formulas.tolist(), width):
+            extended[:, at] = self.combine(operator, extended[:, left], extended[:, right])
+        return extended
+
+    def names(self, features: list[str]) -> list[str]:
+        """Such as `(sales - costs) / assets`, given the name of each feature before them."""
+        names = list(features)
+        for operator, *operands in self.formulas.tolist():
+            left, right = (names[x] if x < len(features) else f"({names[x]})" for x in operands)
+            names.append(f"{left} {list(OPERATORS)[operator]} {right}")
+        return names[len(features) :]
+
+    def _check_state(self) -> None:
+        require_array(self.typical, "the formulas' typical values")
+        require_array(self.formulas, "the formulas", kind="i", shape=(len(self.typical), 3))
+        require(
+            (self.formulas >= 0).all() and (self.formulas[:, 0] < len(OPERATORS)).all(),
+            "formulas have operators and operands",
+        )
 
 
 def cuts_of(column: Floats, n_levels: int) -> Floats:
@@ -28,7 +75,7 @@ def cuts_of(column: Floats, n_levels: int) -> Floats:
 
 
 def count_bins(cuts: Floats, n_levels: int) -> int:
-    """The last bin is for gaps."""
+    """The last bin is for missing values."""
     return int(n_levels or len(cuts) + 1) + 1
 
 
@@ -63,16 +110,19 @@ class Crosses:
     tables: tuple[Floats, ...]
 
     @classmethod
-    def fit_transform(
+    def fit(
         cls,
         matrix: Floats,
-        crosses: Sequence[Sequence[int]],
+        crosses: Mapping[tuple[int, ...], int],
         level_counts: Ints,
         codes: Ints,
         folds: Ints,
     ) -> tuple["Crosses", Floats]:
-        """The step, and the training rows with each one's figures taken from the other folds."""
-        features = np.unique(np.concatenate(crosses))
+        """The step, and each training row's figures as taken from the other folds.
+
+        `crosses` has the features of each, and the rows that a combination needs to be kept.
+        """
+        features = np.unique(np.concatenate(list(crosses)))
         cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features.tolist())
         n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
         strides = np.zeros((len(features), len(crosses)), np.int64)
@@ -83,18 +133,19 @@ class Crosses:
         classes = rare_classes(codes)
         keys, tables, appended = [], [], []
         bins = list(map(find_bins, np.ascontiguousarray(matrix.T[features]), cuts, n_bins))
-        for row_keys in strides.T @ bins:
-            seen, cells, counts = np.unique(row_keys, return_inverse=True, return_counts=True)
-            common = counts >= FEWEST_ROWS
-            keys.append(seen[common])
-            tables.append(_figures(cells, len(seen), classes)[np.r_[common, True]])
+        for row_keys, fewest in zip(strides.T @ bins, crosses.values(), strict=True):
+            seen, counts = np.unique(row_keys, return_counts=True)
+            keys.append(seen[counts >= fewest])
+            size = len(keys[-1]) + 1
+            cells = pd.Index(keys[-1]).get_indexer(row_keys) % size
+            tables.append(class_rates(cells, size, classes))
             figures = np.empty((len(matrix), tables[-1].shape[1]))
             for fold in np.unique(folds):
                 own = folds == fold
-                figures[own] = _figures(cells[~own], len(seen), classes[~own])[cells[own]]
+                figures[own] = class_rates(cells[~own], size, classes[~own])[cells[own]]
             appended.append(figures)
         step = cls(features, cuts, n_bins, strides, tuple(keys), tuple(tables))
-        return step, np.hstack([matrix, *appended])
+        return step, np.hstack(appended)
 
     def transform(self, matrix: Floats) -> Floats:
         require(self.features.max() < matrix.shape[1], "the crossed features exist")
@@ -123,12 +174,6 @@ class Crosses:
             require_array(keys, "a cross's keys", kind="i")
             require_array(table, "a cross's figures", shape=(len(keys) + 1, None))
             require(table.shape[1] == self.tables[0].shape[1], "crosses have the same figures")
-
-
-def _figures(cells: Ints, n_cells: int, classes: np.ndarray) -> Floats:
-    """A row for each cell and one for none, whose figures the cells with too few rows share."""
-    common = np.bincount(cells)[cells] >= FEWEST_ROWS
-    return class_rates(np.where(common, cells, n_cells), n_cells + 1, classes)
 
 
 @compiled

@@ -10,7 +10,7 @@ from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import usual_range
-from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
+from steelyard.numerics.privacy import FEWEST_ROWS, coarsened, hardly_varies
 
 SCALES = ("standard", "quantile", "log")
 _KNOTS = 65
@@ -18,6 +18,7 @@ _ROWS_AT_ONCE = 64
 _FARTHEST = 8.0  # Standard deviations: one wild value must not rule a distance or a logit.
 _MOST_INDICATORS_PER_COLUMN = 40
 _LARGEST = float(np.finfo(np.float64).max)
+_TINY_TABLE = 20
 _NEGLIGIBLE = 1e-250
 
 #: Knots, their values and what a missing value becomes.
@@ -120,7 +121,9 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
     usual = finite[(finite >= low) & (finite <= high)] / unit
     usual[np.abs(usual) < _NEGLIGIBLE] = 0
     maps = [_fit_map(usual, scale)] if low < high else []
-    low, high = coarsened(np.array([low, high]) / unit, usual).tolist()
+    is_line = low < high and scale == "standard"
+    low = coarsened(np.array([low / unit]), usual, np.floor).item()
+    high = coarsened(np.array([high / unit]), usual, np.ceil).item()
     if len(usual) < len(ordered) and ordered[0] < ordered[-1]:
         # A new value a little past the usual ones gets only a little of the mark.
         reach = 2 * (high - low) or abs(high) or 1.0
@@ -128,7 +131,7 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
         marks = np.array([-float(below), 0.0, 0.0, float(above)])
         maps.append(_padded(knots, marks, 0.0))
     farthest = _LARGEST / max(unit, 1.0)
-    if low < high and scale == "standard":  # Its line would run on past the usual values.
+    if is_line:  # Its line would run on past the usual values.
         knots, values, fill = maps[0]
         ends = knots[:2].clip(low if below else -farthest, high if above else farthest)
         maps[0] = _padded(ends, np.interp(ends, knots[:2], values[:2]), fill)
@@ -138,7 +141,8 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
 def _fit_map(ordered: Floats, scale: str) -> Map:
     size = len(ordered)
     first, median, last = coarsened(ordered[[0, size // 2, -1]], ordered)
-    if not ((ordered > ordered[0]) & (ordered < ordered[-1])).any():
+    is_constant_but_for_a_few = size > _TINY_TABLE and hardly_varies(ordered)
+    if is_constant_but_for_a_few or not ((ordered > ordered[0]) & (ordered < ordered[-1])).any():
         # Two values are an indicator: standardising a rare one would make it loom large.
         knots, values = np.array([first, last]), np.array([0.0, 1.0])
     elif scale == "standard":

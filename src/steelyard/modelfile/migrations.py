@@ -180,6 +180,9 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 # From format 2 to format 3.
 
 
+TO_3.add("auto.Blend", derived=())
+
+
 @TO_3.step("features.Reader")
 def _an_empty_text_scored_its_intercepts(old: Record) -> None:
     old["blank"] = old["intercepts"]

@@ -13,7 +13,8 @@ from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
 from steelyard.features import TableEncoder
-from steelyard.features.crosses import Crosses
+from steelyard.features.crosses import Arithmetic, Crosses
+from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
 from steelyard.linear import FisherLDA
 from steelyard.meta import MetaCostClassifier
@@ -52,14 +53,23 @@ def with_a_prior():
     return model
 
 
+def with_a_formula():
+    model = auto().fit(X[NUMBERS], y)
+    ratio, (member,) = Arithmetic(np.array([[1, 1, 0]]), np.zeros(1)), model.blend_.voices
+    scaling = Scaling.fit(ratio.transform(encode(model, X)), np.zeros(3, int), "log")
+    own = TransformedModel(scaling, Linear(np.ones((1, scaling.width)), np.zeros(1)))
+    model.blend_ = replace(model.blend_, voices=(replace(member, models=(own,)),), derived=(ratio,))
+    return model
+
+
 def with_crosses():
-    """Only a wide table is narrowed, and only a large one has its columns crossed."""
+    """Only a wide table is narrowed, and no derived feature pays on so small a one."""
     model = auto().fit(X[["amount", "channel", "risk", "abroad"]], y)
     (voice,) = model.blend_.voices
     subset = Subset(np.array([1, 2, 3]))
     matrix = subset.transform(encode(model, X))
     levels, folds = model.schema_.level_counts[subset.features], np.arange(len(y)) % 5
-    crosses, _ = Crosses.fit_transform(matrix, [(0, 1), (0, 1, 2)], levels, y.to_numpy(), folds)
+    crosses, _ = Crosses.fit(matrix, {(0, 1): 5, (0, 1, 2): 5}, levels, y.to_numpy(), folds)
     rates = TransformedModel(
         Subset(np.arange(3, 7)), Linear(np.array([[1.0, 0.1, 0.5, -0.1]]), np.zeros(1))
     )
@@ -107,6 +117,7 @@ _ON_THE_LEDGER = {
 
 FITTED = {
     **{name: (fit, ledger_tables) for name, fit in _ON_THE_LEDGER.items()},
+    "formula": (with_a_formula, ledger_tables),
     "hashed-ids": (lambda: auto(recurring="code").fit(X[["risk", "code"]], y), ledger_tables),
     "model-committee": on_numbers(
         UnderBaggingClassifier(FisherLDA(), 3, oob_score=True, random_state=0)

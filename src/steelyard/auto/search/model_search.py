@@ -91,6 +91,8 @@ def _fit_blend(rows: Rows, candidates: list[Candidate], final: Stack, runner: Ru
         for candidate, count in zip(candidates, final.n_models, strict=True)
         for number in range(count)
     ]
+    steps = rows.derived[-1].steps if rows.derived else ()
+    rows = rows.derived[-1].added_to(rows) if steps else rows
     models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
     parts = zip(candidates, final.n_models, final.calibrators, final.weights.tolist(), strict=True)
     voices = tuple(
@@ -98,7 +100,7 @@ def _fit_blend(rows: Rows, candidates: list[Candidate], final: Stack, runner: Ru
         for candidate, count, calibrator, weight in parts
         if count
     )
-    return Blend(voices, final.intercepts)
+    return Blend(voices, final.intercepts, steps)
 
 
 def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:

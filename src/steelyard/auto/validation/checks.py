@@ -7,6 +7,7 @@ import numpy as np
 
 from steelyard.auto.rows import Rows
 from steelyard.errors import listed
+from steelyard.features.crosses import LARGEST_VALUE
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.numerics.extremes import far_codes
@@ -50,7 +51,7 @@ def _far_codes(schema: TableSchema, matrix: Floats) -> Iterator[str]:
     found = []
     for values, source in zip(sample.T, schema.sources, strict=True):
         if (column := schema.columns[source]).is_amount:
-            codes = far_codes(np.sort(values[np.isfinite(values)]))
+            codes = far_codes(np.sort(values[np.abs(values) < LARGEST_VALUE]))
             found += [f"{x:g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
     if found:
         more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""

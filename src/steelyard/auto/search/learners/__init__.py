@@ -2,19 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners import boosting, paths
 from steelyard.auto.search.learners.boosting import Boosting
 from steelyard.auto.search.learners.member import FitTime, Member
 from steelyard.auto.search.learners.paths import NetworkPath
 from steelyard.auto.search.learners.views import piecewise_linear, scaled
-from steelyard.features.crosses import MOST_VALUES
 
-_FIRST_CROSSES, _MOST_CROSSES = 8, 16
-# A cross adds a feature for each class.
-_MOST_CLASSES_TO_CROSS = 8
 _MOST_LEAVES = 400
 _SLOWEST_RATE = 0.02
 _WIDEST = 256
@@ -29,21 +23,6 @@ def more_rows(member: Member, rows: Rows) -> Member | None:
     path = member.path
     path = replace(path, most_rounds=None) if isinstance(path, Boosting) else path
     return replace(member, most_rows=most, path=path)
-
-
-def crossed(member: Member, rows: Rows) -> Member | None:
-    most = 2 * member.most_crosses or _FIRST_CROSSES
-    if most > _MOST_CROSSES or rows.n_classes > _MOST_CLASSES_TO_CROSS or rows.matrix.shape[1] < 2:
-        return None
-    return replace(member, most_crosses=most) if _has_a_category(rows) else None
-
-
-def _has_a_category(rows: Rows) -> bool:
-    """Or a number with few values. Trees cross flags and quantities well enough themselves."""
-    stride = min(len(rows) // 2000, rows.matrix.size // 500_000) or 1
-    sample = np.sort(rows.matrix[::stride], axis=0)
-    distinct = 1 + np.count_nonzero(sample[1:] > sample[:-1], axis=0)
-    return bool(((distinct > 3) & ((rows.level_counts > 0) | (distinct <= MOST_VALUES))).any())
 
 
 def deeper(member: Member, rows: Rows) -> Member | None:
@@ -93,7 +72,8 @@ BLENDED = (
         boosting.shallow,
         fewest_features=30,
         monotone=True,
-        moves=(crossed, more_rows, slower),
+        derives=True,
+        moves=(more_rows, slower),
         fit_time=FitTime(0.02, 5e-6, 3e-7, 0.6, _ROUNDS),
     ),
     Member(
@@ -126,7 +106,8 @@ BLENDED = (
         most_rows=15_000,
         fewest_features=16,
         refits=3,
-        moves=(crossed, more_rows, wider),
+        derives=True,
+        moves=(more_rows, wider),
         fit_time=FitTime(0.05, 2e-5, 3e-7, 0.1, _STEPS),
     ),
     Member(
@@ -134,7 +115,8 @@ BLENDED = (
         boosting.deep,
         fewest_features=250,
         monotone=True,
-        moves=(crossed, more_rows, deeper, slower),
+        derives=True,
+        moves=(more_rows, deeper, slower),
         starts_small=True,
         fit_time=FitTime(0.05, 1e-5, 3e-7, 0.6, _ROUNDS),
     ),
@@ -145,7 +127,8 @@ BLENDED = (
         most_rows=15_000,
         fewest_features=8,
         monotone=True,
-        moves=(crossed, more_rows),
+        derives=True,
+        moves=(more_rows,),
         fit_time=FitTime(0.02, 5e-6, 3e-7, 0.5, _PENALTIES),
     ),
 )

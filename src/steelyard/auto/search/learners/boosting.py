@@ -64,12 +64,12 @@ def start_booster(rows: Rows, seed: int, **settings: Any) -> Any:
     return lightgbm.Booster(parameters, dataset)
 
 
-def probe(rows: Rows, seed: int) -> Any:
+def probe(rows: Rows, seed: int, rounds: int = 20) -> Any:
     """A few small trees, to see quickly which features matter."""
     booster = start_booster(
         rows, seed, num_leaves=8, learning_rate=0.2, lambda_l2=5, max_bin=31, feature_fraction=0.5
     )
-    for _ in range(20):
+    for _ in range(rounds):
         booster.update()
     return booster
 

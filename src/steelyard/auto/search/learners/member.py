@@ -14,7 +14,6 @@ from steelyard.auto.search.learners.models import (
     TransformedModel,
     Voting,
 )
-from steelyard.features.crosses import Crosses
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import TargetEncoding
@@ -81,8 +80,6 @@ def microseconds(part: Any) -> float:
             return 8e-3 * len(part.numbers) + 1e-3 * len(part.indicators)
         case PiecewiseLinear():
             return 5e-4 * (len(part.emphasis) + len(part.features))
-        case Crosses():
-            return 0.02 * len(part.keys) + 0.01 * len(part.features)
         case TargetEncoding():
             return 0.1
     return float(getattr(part, "microseconds", 0.0))
@@ -103,7 +100,7 @@ class Member:
     most_rows : how many rows of each class it learns from.
     fewest_features : of a wide table it keeps the features that are related to the class, and at
         least this many. None keeps them all.
-    most_crosses : for how many combinations of features it is given counts and rates.
+    derives : derived features are searched for on its account. Other members get them too.
     most_stages : how many models of its path are tried, if not all.
     stops_early : its scores are logits, so the path may end once their log loss stops falling.
     refits : how many differently seeded final models are averaged, if they pay for their time.
@@ -119,7 +116,7 @@ class Member:
     views: tuple[View, ...] = ()
     most_rows: int = 30_000
     fewest_features: int | None = None
-    most_crosses: int = 0
+    derives: bool = False
     most_stages: int | None = None
     stops_early: bool = True
     refits: int = 1
@@ -132,10 +129,9 @@ class Member:
     def seconds(self, rows: Rows, stages: int | None = None) -> float:
         """Roughly how long it takes to fit on all of these rows, up to so many stages."""
         n_rows, width = np.minimum(rows.class_counts, self.most_rows).sum(), rows.matrix.shape[1]
-        preparing = n_rows * (1e-8 * width + 2e-6 * self.most_crosses)
+        preparing = n_rows * 1e-8 * width
         if self.fewest_features is not None:
             width = min(width, MOST_FEATURES // 2)
-        width += 2 * self.most_crosses
         return float(preparing + self.fit_time.seconds(n_rows, width, rows.n_classes, stages))
 
 

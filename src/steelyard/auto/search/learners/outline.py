@@ -9,7 +9,7 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.densities import Mixture
-from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
+from steelyard.numerics.privacy import FEWEST_ROWS, coarse_median
 from steelyard.numerics.spread import nearest_centre
 
 _MOST_ROWS = 20_000
@@ -48,9 +48,9 @@ class RobustScaling:
                 common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, n_levels)]
                 indicators += [(feature, code) for code in common]
             elif len(known):
-                centres[feature] = _median(known)
+                centres[feature] = coarse_median(known)
                 away = np.abs(known - centres[feature])
-                units[feature] = _median(away[away > 0]) if away.any() else 0.0
+                units[feature] = coarse_median(away[away > 0])
         units[units == 0] = 1.0
         return cls(centres, units, np.array(indicators, np.intp).reshape(-1, 2), rarities)
 
@@ -67,11 +67,6 @@ class RobustScaling:
         require_array(self.indicators, "the indicators", kind="i", shape=(None, 2))
         for rarity in self.rarities.values():
             require_array(rarity, "the levels' rarities")
-
-
-def _median(values: Floats) -> float:
-    ordered = np.sort(values)
-    return float(coarsened(ordered[[len(ordered) // 2]], ordered)[0])
 
 
 @dataclass(frozen=True, eq=False)

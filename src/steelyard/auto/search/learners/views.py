@@ -7,9 +7,7 @@ import numpy as np
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.boosting import probe
-from steelyard.auto.search.learners.crossing import choose_crosses
 from steelyard.auto.search.learners.member import MOST_FEATURES, Member, View
-from steelyard.features.crosses import Crosses
 from steelyard.features.piecewise_linear import PiecewiseLinear
 from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
@@ -21,32 +19,23 @@ from steelyard.numerics.privacy import FEWEST_ROWS
 _WIDE = 250
 # The share of a wide table's kept features that may have passed by chance.
 _FALSE_DISCOVERIES = 0.2
-_FOLDS = 5
+INNER_FOLDS = 5
 
 
 def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
     """All that the matrix goes through on its way to the member, and the rows that come out."""
     steps: list[Any] = []
-    recurs = np.isin(np.arange(rows.matrix.shape[1]), rows.recurring)
-    if member.fewest_features is not None and rows.matrix.shape[1] > _WIDE:
-        kept = _related(rows, member.fewest_features)
+    kept = np.arange(rows.matrix.shape[1])
+    n_own = len(kept) - rows.n_derived
+    if member.fewest_features is not None and n_own > _WIDE:
+        kept = np.union1d(_related(rows, member.fewest_features), kept[n_own:])
         steps.append(Subset(kept))
         rows = rows.with_features(rows.matrix[:, kept], rows.level_counts[kept], rows.signs[kept])
-        recurs = recurs[kept]
 
-    numbers = np.flatnonzero((rows.level_counts == 0) & (rows.signs == 0))
-    folds = np.random.default_rng(seed).integers(_FOLDS, size=rows.units.max() + 1)[rows.units]
-    if member.most_crosses:
-        apart = folds if rows.times is None else _periods(rows.times, rows.units)
-        if chosen := choose_crosses(rows, apart, member.most_crosses, seed):
-            crosses, matrix = Crosses.fit_transform(
-                rows.matrix, chosen, rows.level_counts, rows.codes, apart
-            )
-            steps.append(crosses)
-            rows = rows.with_features(matrix, rows.level_counts, rows.signs)
-
+    numbers = np.flatnonzero((rows.level_counts == 0) & (rows.signs == 0) & (kept < n_own))
+    folds = inner_folds(rows, seed)
     for feature in np.flatnonzero(rows.level_counts > MANY_LEVELS).tolist():
-        fewest = 1 if recurs[feature] else FEWEST_ROWS
+        fewest = 1 if kept[feature] in rows.recurring else FEWEST_ROWS
         encoding, matrix = TargetEncoding.fit_transform(
             rows.matrix, feature, rows.level_counts[feature], numbers, rows.codes, folds, fewest
         )
@@ -70,11 +59,14 @@ def _related(rows: Rows, fewest: int) -> Ints:
     return np.union1d(best, np.flatnonzero(rows.level_counts > MANY_LEVELS))
 
 
-def _periods(times: Ints, units: Ints) -> Ints:
-    """Folds of adjoining times: a rate is worth only what it says of another period."""
+def inner_folds(rows: Rows, seed: int, by_time: bool = False, count: int = INNER_FOLDS) -> Ints:
+    """Each row's fold. `by_time` makes periods: a rate is worth what it says of another one."""
+    times, units = rows.times, rows.units if rows.inner_units is None else rows.inner_units
+    if times is None or not by_time:
+        return np.random.default_rng(seed).integers(count, size=units.max() + 1)[units]
     starts = np.full(units.max() + 1, times.max())
     np.minimum.at(starts, units, times)
-    ends = np.quantile(starts[units], np.arange(1, _FOLDS) / _FOLDS)
+    ends = np.quantile(starts[units], np.arange(1, count) / count)
     return np.searchsorted(ends, starts[units])
 
 
