@@ -4,7 +4,7 @@ import re
 
 # Control characters other than the line feed, lone surrogates, and overrides of text direction.
 _STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202d\u202e\ufffe\uffff]")
-_PASSWORD = re.compile(r"(?i)(?<=:/)(/?[^\s:/]*:)\S*(?=@)|((?:password|pwd)(?:=|%3D))[^\s&;']+")
+_PASSWORD = re.compile(r"(?i)(?<=:/)(/?[^\s:/]*:).*(?=@)|((?:password|pwd)(?:=|%3D))[^\s&;']+")
 
 
 def without_passwords(text: object) -> str:

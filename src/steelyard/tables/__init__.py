@@ -1,6 +1,7 @@
 """Reading and writing tables as people save them."""
 
 from steelyard.tables.costsfile import read_costs
+from steelyard.tables.database import TableOutput
 from steelyard.tables.labels import Labels, check_spellings, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Batch, Table, read_table
@@ -18,6 +19,7 @@ __all__ = [
     "Labels",
     "ReadOptions",
     "Table",
+    "TableOutput",
     "Writer",
     "check_model_output",
     "check_report_output",

@@ -1,17 +1,22 @@
 """What every reader offers, a file's cells in batches, and the sizes past which it refuses."""
 
 import re
+import shutil
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import feather
 
 from steelyard.errors import InputError
-from steelyard.values.cells import BLANKS, Cells, as_text, is_text, mask_of
+from steelyard.values.cells import BLANKS, Cells, among_text, as_text, is_text, mask_of
 from steelyard.values.column_format import ColumnFormat
 
 _BATCH_CELLS = 3_000_000
@@ -85,6 +90,46 @@ class InMemoryReader(FormatReader):
         for cells in self.held:
             for start in range(0, len(cells), step):
                 yield Cells(cells.table.slice(start, step), cells.rows[start:][:step], self.file)
+
+
+class ArrowSpool:
+    """Tables with the same columns, kept on disk. They come back with one type for each column."""
+
+    def __init__(self) -> None:
+        self._folder, self._count = mkdtemp(prefix="steelyard-"), 0
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self.schema, self.rows = pa.schema([]), 0
+
+    def append(self, table: pa.Table) -> None:
+        types = [x.value_type if pa.types.is_dictionary(x) else x for x in table.schema.types]
+        if self.rows:
+            types = list(map(_common_type, self.schema.types, types))
+        self.schema = pa.schema(zip(table.column_names, types, strict=True))
+        if len(table):
+            feather.write_feather(table, Path(self._folder, str(self._count)), "uncompressed")
+            self._count += 1
+            self.rows += len(table)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for number in range(self._count):
+            table = feather.read_table(Path(self._folder, str(number)))
+            yield pa.table(
+                list(map(_as_type, table.columns, self.schema.types)), schema=self.schema
+            )
+
+
+def _common_type(*types: pa.DataType) -> pa.DataType:
+    try:
+        schemas = [pa.schema([("", kind)]) for kind in types]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.large_string()
+
+
+def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if kind == pa.large_string() and pa.types.is_floating(column.type):
+        return pa.array(list(map(among_text, column.to_pylist())), kind)
+    return as_text(column) if kind == pa.large_string() else column.cast(kind, safe=False)
 
 
 def batch_rows(width: int, row_bytes: float = 1.0) -> int:

@@ -63,6 +63,10 @@ def scratch_file(owner: object) -> Path:
     return Path(name)
 
 
+def is_url(location: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
+
+
 def find_files(location: str, owner: object) -> list[Path]:
     """The files that a path, a folder, a pattern or `-` stands for."""
     path = Path(location).expanduser() if location.startswith("~/") else Path(location)

@@ -1,7 +1,7 @@
 """What a user can say about a file when it does not speak for itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steelyard.errors import InputError, listed
 
@@ -33,6 +33,12 @@ class ReadOptions:
         More words that stand for a missing value.
     categories : sequence of str
         Columns to read as categories, whatever they hold.
+    table : str, optional
+        A table or view of a database, perhaps as "schema.table".
+    query : str, optional
+        A SELECT statement, which a database runs, or DuckDB over files.
+    history_table, history_query : str, optional
+        The same for a log's history.
     """
 
     sheet: str | None = None
@@ -43,8 +49,17 @@ class ReadOptions:
     date_order: str | None = None
     missing: Sequence[str] = ()
     categories: Sequence[str] = ()
+    table: str | None = None
+    query: str | None = None
+    history_table: str | None = None
+    history_query: str | None = None
+
+    def of_history(self) -> "ReadOptions":
+        return replace(self, table=self.history_table, query=self.history_query)
 
     def __post_init__(self) -> None:
+        if self.table is not None and self.query is not None:
+            raise InputError("Give the rows by a table's name or by a query, not both.")
         for option, choices in _CHOICES.items():
             if (given := getattr(self, option)) is not None:
                 if str(given).lower() not in choices:

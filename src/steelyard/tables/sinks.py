@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, cast
 
@@ -18,9 +17,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import feather
 
 from steelyard.errors import InputError
+from steelyard.tables.cells import ArrowSpool
 from steelyard.values.cells import (
     INFINITE_DATES,
     as_text,
@@ -183,16 +182,15 @@ def xlsx_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wr
         spools.callback(lambda: sheet.row_data_fh.close())
         write = _Sheet(book, sheet, schema, style.decimal).write
         # Cells are slow to write, so they wait on disk until it is known that all will fit.
-        counts: list[int] = []
+        waiting = ArrowSpool()
 
         def keep(table: pa.Table) -> None:
-            check_sheet_rows(sum(counts) + len(table))
-            feather.write_feather(table, Path(scratch, f"{len(counts)}.arrow"))
-            counts.append(len(table))
+            check_sheet_rows(waiting.rows + len(table))
+            waiting.append(table)
 
         yield keep
-        for number in range(len(counts)):
-            write(feather.read_table(Path(scratch, f"{number}.arrow")))
+        for table in waiting:
+            write(table)
         try:
             book.close()
         except (FileCreateError, FileSizeError) as error:

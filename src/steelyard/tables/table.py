@@ -4,15 +4,19 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from steelyard._support.inert import without_passwords
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
-from steelyard.tables.cells import check_cell_lengths, joined
+from steelyard.tables.cells import FormatReader, check_cell_lengths, joined
+from steelyard.tables.database import Database, query_files
 from steelyard.tables.files import Location, find_files, reading, unpacked
 from steelyard.tables.formats import open_source
 from steelyard.tables.labels import Labels, count_labels
@@ -44,7 +48,7 @@ class Table:
     Parameters
     ----------
     path : str or path
-        A file; a folder or pattern of Parquet files; or "-" for standard input.
+        A file; a folder or pattern of Parquet files; a database's URL; or "-" for standard input.
     options : ReadOptions, optional
     target : str, optional
         The column of labels, by name, by position from 1, or "last". It is read as text.
@@ -76,14 +80,9 @@ class Table:
     ) -> None:
         options = options or ReadOptions()
         expected = {name: _expected(kind) for name, kind in (kinds or {}).items()}
-        location = os.fspath(path)
-        self.name = "standard input" if location == "-" else location
         wanted = [str(name) for name in (*expected, target) if name is not None]
         numbers = [name for name, kind in expected.items() if kind.reads == "number"]
-        with reading(self.name):
-            self.files = find_files(location, owner=self)
-            paths = [unpacked(path, self.name, owner=self) for path in self.files]
-            self.source = open_source(paths, self.name, options, wanted, numbers)
+        self._open(os.fspath(path), options, wanted, numbers)
         self.columns = self.source.names
         if not self.columns:
             raise InputError(f"{self.name} is empty. Export the table again.")
@@ -111,6 +110,28 @@ class Table:
         self.meanings = TypeInference(chosen, habits, context)
         self.options = options
         self._settled = False
+
+    def _open(
+        self, location: str, options: ReadOptions, wanted: list[str], numbers: list[str]
+    ) -> None:
+        self.name = "standard input" if location == "-" else without_passwords(location)
+        self.source: FormatReader
+        with reading(self.name):
+            if database := Database.at(location):
+                self.source = database.read(options.table, options.query)
+                self.name, self.files = self.source.file, [database.path] if database.path else []
+            elif options.query is not None:
+                read = partial(_typed_batches, options=replace(options, query=None))
+                self.source, self.files = query_files(location, options.query, read)
+            else:
+                self.files = find_files(location, owner=self)
+                if options.table is not None:
+                    raise InputError(
+                        f"--table names a table in a database, and {self.name} is none. A "
+                        "workbook has --sheet, and --query can pick from files."
+                    )
+                paths = [unpacked(path, self.name, owner=self) for path in self.files]
+                self.source = open_source(paths, self.name, options, wanted, numbers)
 
     @property
     def notes(self) -> list[str]:
@@ -219,6 +240,20 @@ class Table:
         return parts
 
 
+def _typed_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    """A file's rows for a query. `categories` may name columns of other files too."""
+    table = Table(path, replace(options, categories=()))
+    for at in locate(options.categories, table.columns):
+        if at is not None:
+            table.meanings.kinds[table.columns[at]] = "category"
+    if isinstance(table.source, Parquet):
+        yield from (cells.table for cells in table.source.batches())
+    else:
+        yield from (pa.Table.from_pandas(x.frame, preserve_index=False) for x in table.batches())
+    for note in table.notes:
+        warn(note)
+
+
 def read_table(
     path: Location,
     *,
@@ -232,15 +267,16 @@ def read_table(
     ----------
     path : str or path
         CSV, TSV (also gzipped), Parquet (a file, folder or pattern), xlsx, xls, JSON Lines, ARFF,
-        KEEL, LIBSVM, SPSS, Stata or SAS; "-" is standard input.
+        KEEL, LIBSVM, SPSS, Stata or SAS; "-" is standard input. Or a SQLite or DuckDB file, or a
+        URL such as ``postgresql://user@host/db``.
     target : str or int, optional
         The column of labels. It points to the sheet and the header, and is read as integers,
         booleans or text with one spelling for each label. Rows without a label are left out.
     kinds : mapping, optional
         Column -> "number", "category", "date" or "time", such as a model's ``schema_.kinds``.
     **options
-        `sheet`, `separator`, `encoding`, `header`, `decimal`, `date_order`, `missing` and
-        `categories`, as in `steelyard.tables.ReadOptions`.
+        `sheet`, `separator`, `encoding`, `header`, `decimal`, `date_order`, `missing`,
+        `categories`, `table` and `query`, as in `steelyard.tables.ReadOptions`.
 
     Examples
     --------

@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,8 +14,11 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.atomic import atomic_path, check_writable
+from steelyard._support.inert import without_passwords
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
+from steelyard.tables.cells import ArrowSpool
+from steelyard.tables.database import TableOutput
 from steelyard.tables.files import Location
 from steelyard.tables.sinks import check_sheet_rows, xlsx_sink
 from steelyard.tables.table import Batch, Table
@@ -29,7 +34,11 @@ _SINKS = {
     ".xlsx": xlsx_sink,
     ".jsonl": sinks.json_sink,
 }
-_TYPED = (".parquet", ".jsonl", ".xlsx")
+_TABLE = "table"  # In place of an ending, for one in a database.
+_TYPED = (".parquet", ".jsonl", ".xlsx", _TABLE)
+
+#: Opens a destination for batches of this schema.
+Sink = Callable[[pa.Schema, sinks.Style], AbstractContextManager[sinks.Write]]
 
 
 def _ending(output: Location) -> str:
@@ -42,9 +51,11 @@ def _ending(output: Location) -> str:
     raise InputError(f"Cannot tell what to write to {output}. End the name in {listed(_SINKS)}.")
 
 
-def check_table_output(output: Location, inputs: Iterable[Location | None]) -> None:
+def check_table_output(output: Location | TableOutput, inputs: Iterable[Location | None]) -> None:
     """Refuse, before any work is done, an output that is an input or in no known format."""
-    if os.fspath(output) != "-":
+    if isinstance(output, TableOutput):
+        output.check()
+    elif os.fspath(output) != "-":
         _check_place(output, inputs)
         _ending(output)
 
@@ -66,6 +77,8 @@ def check_report_output(output: Location | None, inputs: Iterable[Location | Non
 
 
 def _check_place(output: Location, inputs: Iterable[Location | None]) -> None:
+    if re.match(r"[A-Za-z][\w+]+:/", os.fspath(output)):  # As a path, a URL loses a slash.
+        raise InputError(f"{without_passwords(output)} is a URL, and this output must be a file.")
     target = check_writable(output)
     for given in inputs:
         if given and target.exists() and Path(given).exists() and target.samefile(given):
@@ -75,10 +88,8 @@ def _check_place(output: Location, inputs: Iterable[Location | None]) -> None:
 class Writer:
     """Takes a table's rows in order. The first batch fixes the columns."""
 
-    def __init__(
-        self, stream: IO[bytes], ending: str, like: Table | None, stack: ExitStack
-    ) -> None:
-        self._stream, self._ending, self._like, self._stack = stream, ending, like, stack
+    def __init__(self, sink: Sink, ending: str, like: Table | None, stack: ExitStack) -> None:
+        self._sink, self._ending, self._like, self._stack = sink, ending, like, stack
         self._schema: pa.Schema | None = None
 
     def write(
@@ -109,8 +120,7 @@ class Writer:
                 field.with_type(pa.large_string()) if pa.types.is_null(field.type) else field
                 for field in table.schema
             )
-            sink = _SINKS[self._ending](self._stream, self._schema, self._style())
-            self._write = self._stack.enter_context(sink)
+            self._write = self._stack.enter_context(self._sink(self._schema, self._style()))
         if len(table):
             self._write(_as_begun(table, self._schema) if self._ending == ".parquet" else table)
 
@@ -168,18 +178,30 @@ def renamed_inputs(inputs: list[str], added: list[str]) -> list[str]:
 
 
 @contextmanager
-def open_writer(output: Location, like: Table | None = None) -> Iterator[Writer]:
+def open_writer(output: Location | TableOutput, like: Table | None = None) -> Iterator[Writer]:
     """Write a table that appears whole or not at all; "-" is CSV on standard output.
 
     CSV takes its separator and decimal mark from `like`, which it may not overwrite.
     """
     check_table_output(output, like.files if like else [])
     with ExitStack() as stack:
+        if isinstance(output, TableOutput):
+            if like and like.name == str(output):
+                raise InputError(f"The output {output} is also an input. Choose another name.")
+            yield Writer(partial(_table_sink, output), _TABLE, like, stack)
+            return
         if os.fspath(output) == "-":
             stream = stack.enter_context(_standard_output())
         else:
             stream = stack.enter_context(Path(stack.enter_context(atomic_path(output))).open("wb"))
-        yield Writer(stream, _ending(output), like, stack)
+        yield Writer(partial(_SINKS[_ending(output)], stream), _ending(output), like, stack)
+
+
+@contextmanager
+def _table_sink(output: TableOutput, *_: object) -> Iterator[sinks.Write]:
+    rows = ArrowSpool()
+    yield rows.append
+    output.write(rows)
 
 
 @contextmanager
