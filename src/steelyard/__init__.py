@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
     from steelyard.comparison import compare
     from steelyard.decisions.costs import Costs
-    from steelyard.decisions.decide import decide
+    from steelyard.decisions.policy import decide
     from steelyard.errors import InputError, ModelFileError, SteelyardWarning
     from steelyard.modelfile import load, save
     from steelyard.tables import read_table
@@ -35,7 +35,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "SteelyardWarning": "errors",
     "compare": "comparison",
-    "decide": "decisions.decide",
+    "decide": "decisions.policy",
     "load": "modelfile",
     "read_table": "tables",
     "save": "modelfile",

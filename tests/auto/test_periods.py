@@ -37,5 +37,5 @@ def test_a_day_is_that_of_the_clocks_zone(table, zone):
 @pytest.mark.parametrize(("table", "time"), [(X, False), (X.assign(when=X.index), "when")])
 def test_a_period_with_no_dates_is_refused_before_the_search(table, time, monkeypatch):
     monkeypatch.setattr("steelyard.auto.classifier.search", None)
-    with pytest.raises(InputError, match="needs a clock"):
+    with pytest.raises(InputError, match="needs a time column"):
         fitted(table, time)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from steelyard import Costs, InputError, SteelyardWarning
-from steelyard.decisions.cells import Cell
+from steelyard.decisions.formulas import Cell
 from steelyard.decisions.pricing import Pricing, cost_cells, match_costs, miss_costs
 
 LABELS = np.array(["fraud", "ok"])

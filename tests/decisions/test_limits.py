@@ -145,7 +145,7 @@ def test_a_capacity_is_written_as_it_is_read(capacity):
         ("reveiw=5", "'reveiw' is not among the actions.*Did you mean 'review'"),
         ("approve=5", "limits the default decision"),
         ("5/dya", "no known period.*Did you mean 'day'"),
-        ("5/day", "needs a clock"),
+        ("5/day", "needs a time column"),
         ("1,000", "neither a share"),
         ("120%", "neither a share"),
         ("review=5, decline=3", "several limits"),

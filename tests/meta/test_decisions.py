@@ -9,9 +9,9 @@ from sklearn.svm import SVC, LinearSVC
 from watermelon import watermelons
 
 from steelyard import Costs, InputError, SteelyardWarning
+from steelyard.decisions.curves import ThresholdCurve
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.meta import LeastCostClassifier, ThresholdClassifier
-from steelyard.meta.cuts import Cuts
 from support import blobs
 
 
@@ -99,7 +99,7 @@ def test_cuts_match_a_count_by_hand(seed):
     rng = np.random.default_rng(seed)
     scores = 1 + rng.integers(12, size=60) * np.finfo(float).eps
     truth, (weights, flagging, passing) = rng.random(60) < 0.3, rng.random((3, 60))
-    cuts = Cuts.measure(scores, truth, weights, flagging, passing)
+    cuts = ThresholdCurve.measure(scores, truth, weights, flagging, passing)
     flagged = scores > cuts.threshold[:, None]
     assert len(np.unique(flagged, axis=0)) == len(np.unique(scores)) + 1
     assert_allclose(cuts.cost, np.where(flagged, flagging, passing) @ weights / weights.sum())

@@ -23,7 +23,7 @@ _FEWEST_NORMAL_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """A one-class model of the class at `normal`, and the strangeness past which a row is out."""
+    """A one-class model of the class at `normal`, and the score past which a row is out."""
 
     normal: int
     outline: Any
@@ -55,15 +55,15 @@ def fit_novelty(
     runner: Runner,
     seed: int,
 ) -> tuple[Novelty, Scored]:
-    """The check, with its cut set on the held-out rows at `given`; and those rows, checked."""
-    (parts,) = cross_fit(_strangeness, rows, [(normal, seed)], runner, "Outlining normal rows")
-    strangeness = np.full(len(rows), np.nan)
-    strangeness[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
-    strangeness, own = strangeness[rows.places[given]], rows.codes[rows.places[given]] == normal
+    """The check, with its threshold from the held-out rows at `given`; and those, checked."""
+    (parts,) = cross_fit(_anomaly_scores, rows, [(normal, seed)], runner, "Outlining normal rows")
+    anomaly = np.full(len(rows), np.nan)
+    anomaly[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
+    anomaly, own = anomaly[rows.places[given]], rows.codes[rows.places[given]] == normal
     passed = policy.expected(scored).penalised.argmin(axis=1) == policy.pricing.fitting[normal]
-    cut = cut_within_budget(strangeness[own], scored.row_weights[own], passed[own], budget)
-    novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), cut)
-    return novelty, replace(scored, outside=strangeness > cut)
+    threshold = threshold_within_budget(anomaly[own], scored.row_weights[own], passed[own], budget)
+    novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), threshold)
+    return novelty, replace(scored, outside=anomaly > threshold)
 
 
 def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
@@ -73,16 +73,18 @@ def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
     return fit_outline(rows.take(own), seed)
 
 
-def _strangeness(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:
+def _anomaly_scores(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:
     rows = rows.seen_by(held)
     return np.asarray(_outline(rows, train, *task).scores(rows.matrix[held])[:, 0])
 
 
-def cut_within_budget(strangeness: Floats, weights: Floats, passed: Flags, budget: float) -> float:
-    """The lowest cut that diverts at most `budget` of these truly normal rows.
+def threshold_within_budget(
+    anomaly: Floats, weights: Floats, passed: Flags, budget: float
+) -> float:
+    """The lowest threshold that diverts at most `budget` of these truly normal rows.
 
     Only rows that were `passed` as normal can be diverted.
     """
-    order = np.flatnonzero(passed)[np.argsort(-strangeness[passed], kind="stable")]
+    order = np.flatnonzero(passed)[np.argsort(-anomaly[passed], kind="stable")]
     allowed = np.searchsorted(np.cumsum(weights[order]), budget * weights.sum(), side="right")
-    return float(strangeness[order[allowed]] if allowed < len(order) else strangeness.min())
+    return float(anomaly[order[allowed]] if allowed < len(order) else anomaly.min())

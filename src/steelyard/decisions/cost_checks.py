@@ -122,7 +122,7 @@ def refuse_leakage(name: str, values: Floats, codes: Codes, labels: Sequence[Any
     filled = np.where(np.isnan(values), 0.0, values)
     for code in np.argsort(-counts)[: max(1, np.count_nonzero(counts >= _FEWEST_ROWS_TO_TELL))]:
         own = filled[codes == code]
-        recorded = filled != np.median(own)  # The blank may be a gap, 0 or a placeholder.
+        recorded = filled != np.median(own)  # The blank may be missing, 0 or a placeholder.
         inside, total = recorded[codes == code].sum(), recorded.sum()
         outside, others = total - inside, len(codes) - len(own)
         if (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steelyard._support.names import locate
 from steelyard._support.state import require
-from steelyard.decisions.cells import Cell
+from steelyard.decisions.formulas import Cell
 from steelyard.errors import InputError, did_you_mean, listed, warn
 
 
@@ -56,7 +56,7 @@ class Costs:
         Parameters
         ----------
         positive : the label to catch.
-        fn, fp : the cost of a miss, and of a false alarm.
+        fn, fp : the cost of a miss, and of a false positive.
         tp, tn : the cost of a catch, and of a rightly passed row.
         """
         if positive is None:
@@ -91,8 +91,7 @@ class Costs:
                 f"The cost matrix must have one row for each of its {len(names)} labels "
                 f"({listed(names)}) and one column for each decision ({listed(offered)}), but its "
                 f"shape is {grid.shape}."
-                + " To name other columns, pass actions=."
-                * (actions is None)
+                + (" To name other columns, pass actions=." if actions is None else "")
             )
         if len(offered) == len(names) and None not in (order := locate(names, offered)):
             grid, offered = grid[:, np.array(order)], names
@@ -140,8 +139,9 @@ class Costs:
         unpriced = [name for name, position in zip(names, order, strict=True) if position is None]
         unused = [label for position, label in enumerate(self.labels) if position not in order]
         if unpriced or unused:
-            faults = [f"the costs do not cover {listed(unpriced)}"] * bool(unpriced)
-            faults += [f"the data has no {listed(unused)}"] * bool(unused)
+            faults = [f"the costs do not cover {listed(unpriced)}"] if unpriced else []
+            if unused:
+                faults.append(f"the data has no {listed(unused)}")
             raise InputError(
                 f"The labels of the costs do not match the data's: {' and '.join(faults)}."
                 + (did_you_mean(unused[0], unpriced) if unused else "")

@@ -49,7 +49,7 @@ class Limit:
         return self.amount + 0 * rows
 
     def can_rank(self, rows: Any, in_call: float) -> Any:
-        """Whether so many rows can compete for the room, or must be judged against the cut."""
+        """Whether so many rows can compete for the room, or need the stored threshold."""
         return (self.room(rows) >= 1) & (self.is_share or in_call > 1) | (self.amount == 0)
 
     def periods(self, times: Floats | None, rows: int) -> Ints:
@@ -58,8 +58,8 @@ class Limit:
             return np.zeros(rows, dtype=np.intp)
         if times is None:
             raise InputError(
-                f"The capacity {self} needs a clock. Give each row's date with times=, or give a "
-                "capacity without a period."
+                f"The capacity {self} needs a time column. Give each row's date with times=, or "
+                "give a capacity without a period."
             )
         return period_numbers(times, self.period)
 
@@ -99,7 +99,9 @@ def local_seconds(times: Any, rows: int) -> Floats | None:
         return None
     dates = pd.Series(times if isinstance(times, pd.Series | pd.Index) else np.asarray(times))
     if dates.dtype.kind != "M" or len(dates) != rows or dates.isna().any():
-        raise InputError(f"times needs a datetime for each of the {rows:,} rows, with no gaps.")
+        raise InputError(
+            f"times needs a datetime for each of the {rows:,} rows, with none missing."
+        )
     return np.asarray(dates.dt.tz_localize(None).to_numpy("datetime64[s]").astype(float))
 
 

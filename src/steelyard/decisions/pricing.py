@@ -236,17 +236,17 @@ def cost_cells(
     typical: Mapping[str, Floats] | None = None,
     habits: Mapping[str, ColumnFormat] | None = None,
 ) -> Floats:
-    """(rows or 1, actual, decided) costs. A gap is filled from `typical`, or else refused."""
+    """(rows or 1, actual, decided) costs. `typical` fills missing values, or they are refused."""
     columns = read_cost_columns(costs, X, habits)
     for name, values in columns.items():
-        gaps = np.flatnonzero(np.isnan(values))
-        if len(gaps) and name not in (typical or {}):
+        missing = np.flatnonzero(np.isnan(values))
+        if len(missing) and name not in (typical or {}):
             raise InputError(
                 f"Cost column {name!r} is missing in {ROW}, and no training rows have it to "
                 "estimate it from. Fill it in.",
                 code="missing_value",
                 column=name,
-                row=gaps[0] + 1,
+                row=missing[0] + 1,
             )
     check = CostColumnCheck(costs)
     check.add(columns)

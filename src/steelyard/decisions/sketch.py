@@ -1,4 +1,4 @@
-"""The little that a model keeps of its held-out rows, to find a cut for other limits or costs."""
+"""The little that a model keeps of its held-out rows, to find thresholds under other terms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Sketch:
     def of(
         cls, scored: Scored, gains: Floats, amounts: Mapping[str, Floats], total: float
     ) -> "Sketch":
-        """One point for each run of rows by gain. Runs are shortest at the top, where cuts lie."""
+        """One point for each run of rows by gain. Runs are shortest at the top, near thresholds."""
         order, n_classes = by_gain(gains), scored.probabilities.shape[1]
         most = min(_MOST_POINTS, _MOST_PROBABILITIES // n_classes)
         starts = np.arange(len(order))

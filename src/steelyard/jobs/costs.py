@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from steelyard.decisions.cells import Cell
 from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.formulas import Cell
 from steelyard.errors import InputError, listed
 from steelyard.tables import ReadOptions, read_costs
 

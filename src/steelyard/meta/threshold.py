@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.state import require
 from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth, expected_costs, take_cells
 from steelyard.errors import InputError, warn
 from steelyard.estimator.inputs import check_number
@@ -19,7 +20,6 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.base import DecisionWrapper
-from steelyard.meta.cuts import Cuts
 
 _LIMITS = ("min_precision", "min_recall", "max_false_alarm_rate")
 
@@ -56,7 +56,7 @@ class ThresholdClassifier(DecisionWrapper):
     positive_ : label
     threshold_ : float
         Infinite if it is best to flag no row, or every row.
-    cuts_ : Cuts
+    cuts_ : ThresholdCurve
         Arrays `threshold`, `cost`, `precision`, `recall` and `false_alarm_rate`. Not saved.
     best_index_ : int
         The position of the chosen cut in them.
@@ -104,7 +104,7 @@ class ThresholdClassifier(DecisionWrapper):
             )
         prices = costs_of_truth(cells, codes)
         otherwise = self._other_merits(outputs, cells).argmax(axis=1)
-        self.cuts_ = Cuts.measure(
+        self.cuts_ = ThresholdCurve.measure(
             self._positive_score(outputs),
             codes == positive,
             training.weights[rows],
@@ -126,7 +126,7 @@ class ThresholdClassifier(DecisionWrapper):
             return label_position(label, self.classes_.tolist(), "positive label")
         return self.pricing_.rarest
 
-    def _choose(self, cuts: Cuts) -> int:
+    def _choose(self, cuts: ThresholdCurve) -> int:
         limits = [getattr(self, name) for name in _LIMITS]
         allowed = cuts.allowed(*limits)
         if self.costs is not None or all(limit is None for limit in limits):

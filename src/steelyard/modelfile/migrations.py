@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.decisions.cells import linear_steps
+from steelyard.decisions.formulas import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
 from steelyard.features.drift import column_effects

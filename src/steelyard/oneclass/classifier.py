@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 from steelyard._support.frames import take_rows
 from steelyard._support.state import require
 from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training
@@ -20,7 +21,6 @@ from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import as_labels, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
-from steelyard.meta.cuts import Cuts
 from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM
 
@@ -131,7 +131,9 @@ class OneClassClassifier(CostClassifier):
         strange, weights = training.codes[rows] != target, training.weights[rows]
         choices = []
         for other in np.delete(np.arange(len(self.classes_)), target):
-            cuts = Cuts.measure(-scores, strange, weights, prices[:, other], prices[:, target])
+            cuts = ThresholdCurve.measure(
+                -scores, strange, weights, prices[:, other], prices[:, target]
+            )
             best = cuts.cheapest(np.arange(len(cuts.cost)))
             choices.append((cuts.cost[best], other, -cuts.threshold[best]))
         _, other, threshold = min(choices)
