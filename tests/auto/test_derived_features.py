@@ -49,6 +49,8 @@ def test_a_ratio_is_found_and_works_by_every_route(model, tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(new)[:, 1], risks)
     np.testing.assert_allclose(model.predict_proba(new.iloc[5].to_dict())[0, 1], risks[5])
     to_onnx(model)  # Which raises unless ONNX Runtime agrees.
+    later = load(tmp_path / "model").recalibrate(*firms(500, 2))
+    assert np.corrcoef(later.predict_proba(new)[:, 1], risks)[0, 1] > 0.98
 
 
 @pytest.mark.parametrize("strength", [2, 0])

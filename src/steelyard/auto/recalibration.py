@@ -13,7 +13,6 @@ from steelyard.auto.estimate import estimate_cost, estimate_in_order, widen_for_
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import Origin, holds_training_rows
-from steelyard.auto.search.blend import Blend
 from steelyard.calibration import log_scores
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
@@ -116,7 +115,8 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
 
     # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
     voices = tuple(replace(x, weight=slope * x.weight) for x in model.blend_.voices if slope)
-    model.blend_ = Blend(voices, slope * model.blend_.intercepts + shifts)
+    intercepts = slope * model.blend_.intercepts + shifts
+    model.blend_ = replace(model.blend_, voices=voices, intercepts=intercepts)
     model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
     model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
     profile = model.profile_.with_scores(final.risks(policy.usual), weights)

@@ -61,7 +61,10 @@ def score_texts(
     matrix = rows.matrix.take(sources, axis=1)
     matrix[:, scored] = by_split[-1]
     rows = rows.with_features(matrix, rows.level_counts[sources], rows.signs[sources])
-    rows = replace(rows, by_split=SplitFeatures(scored, by_split[:-1]))
+    ids, recurring = (tuple(sources.searchsorted(x).tolist()) for x in (rows.ids, rows.recurring))
+    rows = replace(
+        rows, by_split=SplitFeatures(scored, by_split[:-1]), ids=ids, recurring=recurring
+    )
     return TableSchema(tuple(columns)), rows
 
 
