@@ -95,7 +95,7 @@ class Calibrator:
 
     def probabilities(self, scores: Any) -> Floats:
         """A row of probabilities for each row of `scores`."""
-        return softmax(self.logits(scores))
+        return softmax(self.logits(np.asfortranarray(scores)))  # NumPy is slow on short rows.
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "a calibrator's intercepts")

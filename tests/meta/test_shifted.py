@@ -195,3 +195,14 @@ def test_a_foreign_sampler_works_but_cannot_carry_weights():
         model.fit(X, y, 1 + y)
     with pytest.raises(InputError, match="sampler comes first"):
         ResampledClassifier(FisherLDA()).fit(X, y)
+
+
+@pytest.mark.parametrize("wrapper", [CostWeightedClassifier, ResampledClassifier])
+def test_deferred_calibration_keeps_what_fit_saw(wrapper):
+    X, y = blobs(200, 30)
+    expected = wrapper(estimator=LogisticRegression(), random_state=0).fit(X, y).predict_proba(X)
+    rows = X.copy()
+    model = wrapper(estimator=LogisticRegression(), random_state=0).fit(rows, y)
+    rows[:] = 0
+    model.set_params(estimator__C=1e-6, cv=2, random_state=1)
+    np.testing.assert_array_equal(model.predict_proba(X), expected)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -5,14 +7,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import multiclass
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import ExtraTreeClassifier
 
 from steelyard import Costs, InputError, load, save
@@ -149,3 +151,37 @@ def test_the_default_member_takes_gaps_that_training_did_not_have(container):
     model = OneVsOneClassifier().fit(container(X), y)
     found = model.predict_proba(container(np.array([[np.nan, 2], [X[:, 0].mean(), 2]])))
     assert_allclose(found[0], found[1])
+
+
+class CountingSVC(LinearSVC):
+    """Counts its fits. As a subclass, it is also scored member by member."""
+
+    fits = 0
+
+    def fit(self, X, y):
+        type(self).fits += 1
+        return super().fit(X, y)
+
+
+def test_calibration_waits_for_its_first_use_and_keeps_what_fit_saw(monkeypatch):
+    X, y = load_iris(return_X_y=True)
+    expected = OneVsRestClassifier(LinearSVC(), random_state=0).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(CountingSVC, "fits", 0)
+    rows = X.copy()
+    model = OneVsRestClassifier(CountingSVC(), random_state=0).fit(rows, y)
+    model.predict(X)
+    assert CountingSVC.fits == 3
+    rows[:] = 0
+    model.set_params(estimator__C=1e-6, cv=2)
+    pickled = pickle.dumps(model)
+    assert len(pickled) < X.nbytes
+    for each in (model, pickle.loads(pickled)):
+        np.testing.assert_allclose(each.predict_proba(X), expected)
+    assert CountingSVC.fits == 12
+
+
+def test_one_product_gives_each_linear_members_own_margin():
+    X, y = load_iris(return_X_y=True)
+    code = [[1, 0, -1, 1], [-1, 1, 0, -1], [-1, -1, 1, 0]]
+    stacked, each = (ECOCClassifier(m(), code=code).fit(X, y) for m in (LinearSVC, CountingSVC))
+    np.testing.assert_allclose(stacked.margins(X), each.margins(X), atol=1e-9)

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from steelyard._support.frames import is_frame, non_numeric_columns, row_count, take_rows
+from steelyard._support.lazy import Deferred
 from steelyard._support.state import require, require_array
 from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError, listed
@@ -29,6 +32,7 @@ _CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\)
 # What XGBoost says of labels other than 0, 1, 2, ...
 _WANTS_CODES = "Invalid classes inferred"
 _ROWS_COMPARED = 1000
+_MOST_DEFERRED_CELLS = 2**24
 
 
 def _weight_parameter(estimator: Any) -> str | None:
@@ -60,7 +64,8 @@ def seeded(estimator: Any, seed: int | None) -> Any:
         for name, value in member.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    member.set_params(**dict.fromkeys(unset, seed))
+    if unset:
+        member.set_params(**dict.fromkeys(unset, seed))
     return member
 
 
@@ -206,6 +211,21 @@ def with_member_inputs(tags: Tags, *members: Any) -> Tags:
     tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
     tags.input_tags.sparse = all(member.sparse for member in inputs)
     return tags
+
+
+def defer(work: Callable[[Training], Any], training: Training) -> Deferred[Any]:
+    """`work(training)`, put off until it is needed, as folds are that only probabilities use.
+
+    The caller may change its table after `fit`, so the rows are copied. A table too large to keep
+    a copy of is worked on at once.
+    """
+    X = training.features
+    is_small = (X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]) <= _MOST_DEFERRED_CELLS
+    rows = deepcopy(training) if is_small else training
+    deferred = Deferred(lambda: work(rows))
+    if not is_small:
+        deferred.result()
+    return deferred
 
 
 def fit_fold(estimator: Any, training: Training, rows: Ints, seed: int | None) -> Any:

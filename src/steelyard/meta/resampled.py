@@ -44,8 +44,8 @@ class ResampledClassifier(ShiftedClassifier):
     drop : column name or position, or a list of them, optional
         Columns that neither the sampler nor the estimator sees. The costs can still read them.
     calibrate : bool, default=True
-        Whether to calibrate `predict_proba` out of fold. False fits once and only corrects for
-        the class shares, which suits random sampling under a well-specified model.
+        Whether to calibrate `predict_proba` out of fold, when it is first needed. False only
+        corrects for the class shares, which suits random sampling under a well-specified model.
     cv, n_jobs, random_state
         As for `LeastCostClassifier`. The seed also reaches a sampler that has none.
 
@@ -110,6 +110,11 @@ class ResampledClassifier(ShiftedClassifier):
         if isinstance(counts, Mapping) and len(rows) < len(training.codes):
             sampler.sampling_strategy = _counts_for_fold(counts, training, rows)
         return sampler
+
+    def _predict_needs_probabilities(self) -> bool:
+        return (
+            self.costs is not None or getattr(last_step(self.estimator), "costs", None) is not None
+        )
 
     def _member_features(self, features: Any) -> Any:
         is_ours = isinstance(self.sampler_, Sampler)

@@ -1,20 +1,23 @@
 """Real probabilities from a model that was trained on weighted or resampled rows."""
 
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from steelyard._support.frames import as_table, take_rows
+from steelyard._support.frames import take_rows
+from steelyard._support.lazy import Deferred, DeferredAttribute
 from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.estimator.base import Training
 from steelyard.estimator.crossfit import each_split, held_rows
-from steelyard.estimator.folds import make_splits
+from steelyard.estimator.folds import Split, make_splits
 from steelyard.estimator.inputs import check_option, seeds
-from steelyard.estimator.wrapping import has_probabilities
+from steelyard.estimator.wrapping import defer, has_probabilities
 from steelyard.meta.base import CostWrapper
 from steelyard.numerics.pooling import fit_pool, softmax
 
@@ -32,6 +35,8 @@ class ShiftedClassifier(CostWrapper):
 
     calibrate: bool
     cv: Any
+    calibrator_ = DeferredAttribute()
+    row_share_ = DeferredAttribute()
 
     def _fit_rows(self, template: Any, training: Training, rows: np.ndarray, seed: int) -> None:
         """Fit the members on these rows."""
@@ -50,7 +55,24 @@ class ShiftedClassifier(CostWrapper):
         self.calibrator_, self.row_share_ = None, 1.0
         if not self.calibrate:
             return self
-        table = as_table(X)
+        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
+        # The folds must see the parameters as they are now, whatever is set later.
+        snapshot, given = copy(self), self.get_params(deep=False) | {"cv": None}
+        vars(snapshot).update(clone(given, safe=False))
+        both = defer(partial(snapshot._calibrate, clone(template), splits, seed), training)
+        self.calibrator_ = Deferred(lambda: both.result()[0])
+        self.row_share_ = Deferred(lambda: both.result()[1])
+        if self._predict_needs_probabilities():
+            both.result()
+        return self
+
+    def _predict_needs_probabilities(self) -> bool:
+        return False
+
+    def _calibrate(
+        self, template: Any, splits: list[Split], seed: int, training: Training
+    ) -> tuple[Calibrator, float]:
+        """`calibrator_` and `row_share_`, from out-of-fold scores."""
 
         def score_fold(train: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
             seen = np.unique(training.codes[train][training.weights[train] > 0])
@@ -60,9 +82,8 @@ class ShiftedClassifier(CostWrapper):
             train = np.append(train, np.flatnonzero(~np.isin(training.codes, seen)))
             fold = copy(self)
             fold._fit_rows(template, training, train, seed)
-            return fold._unshifted(take_rows(table, held))
+            return fold._unshifted(take_rows(training.table, held))
 
-        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
         folds, held = each_split(score_fold, splits, self.n_jobs), held_rows(splits)
         by_class, by_row = (np.vstack([versions[end] for versions in folds]) for end in (0, -1))
         codes, weights = training.codes[held], training.weights[held]
@@ -71,8 +92,7 @@ class ShiftedClassifier(CostWrapper):
             least = scores[scores > RULED_OUT].min() - np.log(2)
             slopes, _ = fit_pool(np.maximum(scores, least), codes, weights)
             self.row_share_ = float(slopes[1] / slopes.sum()) if slopes.any() else 0.0
-        self.calibrator_ = Calibrator.fit(self._mix(by_class, by_row), codes, weights)
-        return self
+        return Calibrator.fit(self._mix(by_class, by_row), codes, weights), self.row_share_
 
     def _mix(self, by_class: np.ndarray, by_row: np.ndarray) -> np.ndarray:
         if by_row is by_class:
@@ -100,8 +120,10 @@ def unshift(
     """Scores less the log of the classes' factors, or of the rows' if they are given."""
     if by_row is not None:
         factors = np.maximum(by_row, _LEAST_ROW_FACTOR * factors)
-    moved = scores - np.log(np.where(factors > 0, factors, 1.0))
-    return np.where(scores == RULED_OUT, RULED_OUT, moved)
+    moved = np.asfortranarray(scores) - np.log(np.where(factors > 0, factors, 1.0))
+    if scores.min() <= RULED_OUT:
+        moved[scores == RULED_OUT] = RULED_OUT
+    return moved
 
 
 def sees_cost_columns(fitted: Any) -> bool:

@@ -44,8 +44,8 @@ class CostWeightedClassifier(ShiftedClassifier):
     drop : column name or position, or a list of them, optional
         Columns that the estimator does not see. The costs can still read them.
     calibrate : bool, default=True
-        Whether to calibrate `predict_proba` out of fold. False fits once and only divides by the
-        weights, which suits a well-specified model and not a deep tree. `predict` is the same.
+        Whether to calibrate `predict_proba` out of fold, when it is first needed. False only
+        divides by the weights, which suits a well-specified model and not a deep tree.
     cv, n_jobs, random_state
         As for `LeastCostClassifier`.
 
@@ -120,7 +120,8 @@ class CostWeightedClassifier(ShiftedClassifier):
             weights = given * factors[mine, np.searchsorted(group, codes)]
             # The total stays as it was, so that a penalty means the same in any currency.
             weights *= given.sum() / (weights.sum() or 1.0)
-            features = take_rows(training.features, mine)
+            is_whole = np.array_equal(mine, np.arange(len(training.codes)))
+            features = training.features if is_whole else take_rows(training.features, mine)
             return fit_or_constant(template, features, self.classes_[codes], weights, seed)
 
         self.estimators_ = thread_map(fit_group, self._class_groups(), workers_for(self.n_jobs))

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
+from steelyard._support.lazy import resolved
 from steelyard._support.state import require, require_array
 from steelyard.errors import ModelFileError
 from steelyard.modelfile.archive import is_plain
@@ -95,7 +96,9 @@ def _saved_state(instance: Any) -> dict[str, Any]:
     # Metadata requests and generators bear only on fitting; caches are rebuilt on use.
     left_out = {*getattr(instance, "_not_saved", ()), "_metadata_request"}
     return {
-        name: None if isinstance(value, np.random.RandomState | np.random.Generator) else value
+        name: None
+        if isinstance(value, np.random.RandomState | np.random.Generator)
+        else resolved(value)
         for name, value in sorted(vars(instance).items())
         if name not in left_out
         and not isinstance(getattr(type(instance), name, None), cached_property)

@@ -71,8 +71,8 @@ def random_code(
 
 def row_distances(code: np.ndarray) -> np.ndarray:
     """The Hamming distance of each pair of rows, a zero entry counting one half."""
-    signs = code.astype(float)
-    return (code.shape[1] - signs @ signs.T)[np.triu_indices(len(code), 1)] / 2
+    signs, order = code.astype(float), np.arange(len(code))
+    return (code.shape[1] - signs @ signs.T)[order[:, None] < order] / 2
 
 
 def check_code(matrix: Any, labels: Sequence[Any] | np.ndarray) -> np.ndarray:
@@ -121,7 +121,8 @@ def _distinct(columns: np.ndarray) -> np.ndarray:
     """Drop repeats and negations, keeping the order; the first class in each becomes -1."""
     leading = columns[np.arange(len(columns)), np.argmax(columns != 0, axis=1)]
     columns = -columns * leading[:, None]
-    return columns[np.sort(np.unique(columns, axis=0, return_index=True)[1])]
+    as_bytes = np.ascontiguousarray(columns).view(f"V{columns.shape[1]}")
+    return columns[np.sort(np.unique(as_bytes, return_index=True)[1])]
 
 
 def _separation(code: np.ndarray) -> tuple[bool, float, int]:

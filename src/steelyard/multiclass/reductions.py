@@ -2,31 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
+from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import take_rows
+from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.decisions.costs import label_position
 from steelyard.estimator.base import Classifier, Training
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.inputs import check_class_weight, check_count, check_option, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
+    defer,
     fit_or_constant,
     has_probabilities,
     held_out_margins,
     last_step,
     require_members,
+    seeded,
     with_member_inputs,
 )
+from steelyard.linear.base import LinearStack
 from steelyard.multiclass import codes
 from steelyard.multiclass.codes import DECODINGS, LOSSES, code_scores
 from steelyard.multiclass.coupling import couple
@@ -41,6 +47,7 @@ class CodeClassifier(Classifier):
     cv: int | None
     n_jobs: int | None
     random_state: Any
+    calibrators_ = DeferredAttribute()
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
@@ -53,25 +60,47 @@ class CodeClassifier(Classifier):
         template = member_template(self.estimator, training.features)
         code_seed, seed = seeds(self.random_state, 2)
         self.code_ = self._make_code(np.random.default_rng(code_seed))
-        needs_sigmoid = not has_probabilities(template) and self.cv is not None
         weighted = training
         if (np.count_nonzero(self.code_, axis=0) > 2).any():
             template, weighted = _weigh_by_label(template, training)
+        template, workers = seeded(template, seed), workers_for(self.n_jobs)
 
-        def fit_column(column: np.ndarray) -> tuple[Any, Calibrator | None]:
+        def fit_column(column: np.ndarray) -> Any:
             part = _two_class_problem(weighted, column)
-            member = fit_or_constant(template, part.features, part.y, part.weights, seed)
-            if not needs_sigmoid or has_probabilities(member):
-                return member, None
-            splits = make_splits(self.cv, part.features, part.codes, None, seed)
-            held, scores = held_out_margins(template, member, part, splits, seed)
-            real = training.weights[column[training.codes] != 0]
-            return member, Calibrator.fit(scores, part.codes[held], real[held])
+            return fit_or_constant(template, part.features, part.y, part.weights, seed)
 
-        fitted = thread_map(fit_column, self.code_.T, workers_for(self.n_jobs))
-        self.estimators_ = [member for member, _ in fitted]
-        self.calibrators_ = [calibrator for _, calibrator in fitted]
+        self.estimators_ = members = thread_map(fit_column, self.code_.T, workers)
+        self._stack = LinearStack.of(members)
+        self.calibrators_ = [None] * len(members)
+        if has_probabilities(template) or self.cv is None:
+            return self
+        cv, columns = self.cv, list(zip(self.code_.T, members, strict=True))
+        real = training.weights
+
+        def calibrate(rows: Training, column: np.ndarray, member: Any) -> Calibrator | None:
+            if has_probabilities(member):
+                return None
+            part = _two_class_problem(rows, column)
+            splits = make_splits(cv, part.features, part.codes, None, seed)
+            held, scores = held_out_margins(template, member, part, splits, seed)
+            return Calibrator.fit(scores, part.codes[held], real[column[rows.codes] != 0][held])
+
+        self.calibrators_ = defer(
+            lambda rows: thread_map(lambda pair: calibrate(rows, *pair), columns, workers), weighted
+        )
+        if not (isinstance(cv, Integral) and cv > 1):  # A splitter may change, and a bad cv fail.
+            self.calibrators_ = list(self.calibrators_)
         return self
+
+    @cached_property
+    def _stack(self) -> LinearStack | None:
+        return LinearStack.of(self.estimators_)
+
+    def _linear_margins(self, X: Any) -> np.ndarray | None:
+        """`margins` by one product, if the members are linear."""
+        if self._stack is None or (scores := self._stack.scores(X)) is None:
+            return None
+        return scores * _orientations(self.code_)
 
     def _by_column(self, output: Any, X: Any) -> np.ndarray:
         def one(column: int) -> np.ndarray:
@@ -90,7 +119,9 @@ class CodeClassifier(Classifier):
             scores = class_scores(member, X, labels)
             return scores[:, plus] - scores[:, 1 - plus]
 
-        return self._by_column(margin, self._features(X))
+        X = self._features(X)
+        margins = self._linear_margins(X)
+        return self._by_column(margin, X) if margins is None else margins
 
     def _votes(self, X: Any, margins: np.ndarray) -> np.ndarray:
         """A member without margins is asked for its label: under costs it is not the likelier."""
@@ -100,6 +131,8 @@ class CodeClassifier(Classifier):
                 return margins[:, column]
             return np.where(member.predict(X) == labels[plus], 1.0, -1.0)
 
+        if self._stack is not None:
+            return margins
         return self._by_column(vote, self._features(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -121,8 +154,10 @@ class CodeClassifier(Classifier):
                 return calibrator.probabilities(class_scores(member, X, labels))[:, plus]
             return class_proba(member, X, labels)[:, plus]
 
-        positive = self._by_column(chance, self._features(X))
-        return couple(self.code_, positive)
+        X = self._features(X)
+        if any(self.calibrators_) or (margins := self._linear_margins(X)) is None:
+            return couple(self.code_, self._by_column(chance, X))
+        return couple(self.code_, expit(margins))
 
     def __sklearn_tags__(self) -> Tags:
         return with_member_inputs(super().__sklearn_tags__(), self.estimator)
@@ -146,6 +181,12 @@ def _sides(column: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, int]:
     return np.array([0, 1]), 1
 
 
+def _orientations(code: np.ndarray) -> np.ndarray:
+    """For each column, -1 if its member's margin favours the -1 side: see `_sides`."""
+    last = len(code) - 1 - (code[::-1] != 0).argmax(axis=0)
+    return np.where(np.count_nonzero(code, axis=0) == 2, code[last, np.arange(len(last))], 1)
+
+
 def _two_class_problem(training: Training, column: np.ndarray) -> Training:
     labels, plus = _sides(column, training.classes)
     signs = column[training.codes]
@@ -163,9 +204,7 @@ def _weigh_by_label(template: Any, training: Training) -> tuple[Any, Training]:
     given = getattr(last_step(template), "class_weight", None)
     if not isinstance(given, Mapping) or set(given) <= {0, 1}:
         return template, training
-    by_class = np.ones(len(training.classes))
-    for label, weight in given.items():
-        by_class[label_position(label, training.classes.tolist(), "weighted class")] = weight
+    by_class = check_class_weight(given, training.classes, training.class_weights)
     template = clone(template)
     last_step(template).set_params(class_weight=None)
     return template, replace(training, weights=training.weights * by_class[training.codes])
@@ -191,7 +230,7 @@ class OneVsOneClassifier(_FixedCodeClassifier):
         By default logistic regression. Each copy sees its two classes under their own labels.
     cv : int or None, default=3
         Folds for turning margins into probabilities, used only if `estimator` has none of its
-        own. None saves that time, and leaves such a model without `predict_proba`.
+        own, and fitted when first needed. None leaves such a model without `predict_proba`.
     n_jobs : int, optional
         Threads that fit and apply the members.
     random_state : int, optional

@@ -3,6 +3,8 @@
 With one score it is Platt or temperature scaling; with several it is a blend on log loss.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 from numpy.typing import NDArray
@@ -10,7 +12,9 @@ from scipy.linalg import solve_triangular
 from scipy.special import log_softmax
 
 from steelyard.numerics.arrays import Floats
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.threads import serial_blas
+
+_BLOCK_CELLS = 2**16
 
 
 def softmax(logits: Floats) -> Floats:
@@ -47,7 +51,6 @@ def fit_pool(
     give finite slopes.
     """
     _, n_classes, n_members = scores.shape
-    scores = np.ascontiguousarray(scores, dtype=np.float64)
     codes, weights = codes.astype(np.int64), weights.astype(np.float64)
     totals = np.bincount(codes, weights, n_classes)
     counts = np.bincount(codes[weights > 0], minlength=n_classes)
@@ -63,21 +66,26 @@ def fit_pool(
     pull[:n_members, :n_members] += 0.0 if penalty is None else penalty
     lower = np.r_[np.zeros(n_members), np.full(n_classes, -np.inf)]
 
-    def objective(point: Floats) -> tuple[float, Floats, Floats]:
-        loss, gradient, hessian = _derivatives(scores, codes, weights, softening, point)
-        away = point - origin
-        return loss + away @ pull @ away / 2, gradient + pull @ away, hessian + pull
+    with serial_blas:
+        derivatives = _log_loss(scores, codes, weights, softening)
 
-    point = np.r_[np.zeros(n_members), origin[n_members:]]
-    loss, gradient, hessian = objective(point)
-    for _ in range(100):
-        step = bounded_step(hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point)
-        if -gradient @ step <= 1e-9 * max(loss, one_row):
-            break
-        while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
-            step /= 2
-        point = np.maximum(point + step, lower)
-        loss, gradient, hessian = trial
+        def objective(point: Floats) -> tuple[float, Floats, Floats]:
+            loss, gradient, hessian = derivatives(point)
+            away = point - origin
+            return loss + away @ pull @ away / 2, gradient + pull @ away, hessian + pull
+
+        point = np.r_[np.zeros(n_members), origin[n_members:]]
+        loss, gradient, hessian = objective(point)
+        for _ in range(100):
+            step = bounded_step(
+                hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point
+            )
+            if -gradient @ step <= 1e-9 * max(loss, one_row):
+                break
+            while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
+                step /= 2
+            point = np.maximum(point + step, lower)
+            loss, gradient, hessian = trial
     return point[:n_members], point[n_members:] - point[n_members:].mean()
 
 
@@ -91,52 +99,43 @@ def bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
     return np.asarray(scipy.optimize.lsq_linear(root.T, target, (least, np.inf), method="bvls").x)
 
 
-@compiled
-def _derivatives(
-    scores: Floats, codes: NDArray[np.int64], weights: Floats, softening: Floats, point: Floats
-) -> tuple[float, Floats, Floats]:
+def _log_loss(
+    scores: Floats, codes: NDArray[np.int64], weights: Floats, softening: Floats
+) -> Callable[[Floats], tuple[float, Floats, Floats]]:
+    """The loss, gradient and Hessian as a function of the slopes, then the intercepts."""
     n_rows, n_classes, n_members = scores.shape
-    size = n_members + n_classes
-    loss, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
-    logits, proba, mean = np.zeros(n_classes), np.zeros(n_classes), np.zeros(n_members)
-    rooted = np.empty((n_rows, n_classes))
-    for row in range(n_rows):
-        weight, code = weights[row], codes[row]
-        top = -np.inf
-        for k in range(n_classes):
-            logits[k] = point[n_members + k]
-            for m in range(n_members):
-                logits[k] += point[m] * scores[row, k, m]
-            top = max(top, logits[k])
-        total = 0.0
-        for k in range(n_classes):
-            proba[k] = np.exp(logits[k] - top)
-            total += proba[k]
-        log_total = top + np.log(total)
-        root = np.sqrt(weight)
-        for k in range(n_classes):
-            proba[k] /= total
-            rooted[row, k] = root * proba[k]
-        for m in range(n_members):
-            mean[m] = 0.0
-            for k in range(n_classes):
-                mean[m] += proba[k] * scores[row, k, m]
-        for k in range(n_classes):
-            p = proba[k]
-            target = 1 - softening[code] if k == code else softening[code] / (n_classes - 1)
-            loss += weight * target * (log_total - logits[k])
-            gradient[n_members + k] += weight * (p - target)
-            hessian[n_members + k, n_members + k] += weight * p
-            for m in range(n_members):
-                spread = weight * p * (scores[row, k, m] - mean[m])
-                gradient[m] += weight * (p - target) * scores[row, k, m]
-                hessian[m, n_members + k] += spread
-                hessian[n_members + k, m] += spread
-                for other in range(n_members):
-                    hessian[m, other] += spread * (scores[row, k, other] - mean[other])
-    # The one term that grows with the square of the classes is left to BLAS.
-    products = np.dot(rooted.T, rooted)
-    for k in range(n_classes):
-        for other in range(n_classes):
-            hessian[n_members + k, n_members + other] -= products[k, other]
-    return loss, gradient, hessian
+    # Rows come last, where NumPy is quick. Taking off the own class's score changes no probability.
+    own = scores[np.arange(n_rows), codes].T[:, None]
+    scores = np.subtract(scores.T, own, dtype=np.float64, order="C")
+    is_own, soft = np.arange(n_classes)[:, None] == codes, softening[codes]
+    targets = np.where(is_own, 1 - soft, soft / (n_classes - 1)) * weights
+    linear = np.r_[scores.reshape(n_members, -1) @ targets.ravel(), targets.sum(axis=1)]
+    step = max(256, _BLOCK_CELLS // (n_classes * n_members))
+    blocks = [
+        (np.ascontiguousarray(scores[..., start : start + step]), weights[start : start + step])
+        for start in range(0, n_rows, step)
+    ]
+    slopes, intercepts = slice(n_members), slice(n_members, None)
+
+    def derivatives(point: Floats) -> tuple[float, Floats, Floats]:
+        loss, gradient, hessian = -linear @ point, -linear, np.zeros((len(point), len(point)))
+        for block, weight in blocks:
+            logits = (point[slopes] @ block.reshape(n_members, -1)).reshape(n_classes, -1)
+            logits += point[intercepts, None]
+            top = logits.max(axis=0)
+            proba = np.exp(logits - top)
+            totals = proba.sum(axis=0)
+            proba /= totals
+            mass, means = proba * weight, np.einsum("mkn,kn->mn", block, proba)
+            centred = block - means[:, None]
+            spread, centred = centred * mass, centred.reshape(n_members, -1)
+            loss += weight @ (top + np.log(totals))
+            gradient[slopes] += means @ weight
+            gradient[intercepts] += mass.sum(axis=1)
+            hessian[slopes, slopes] += spread.reshape(n_members, -1) @ centred.T
+            hessian[slopes, intercepts] += spread.sum(axis=2)
+            hessian[intercepts, intercepts] += np.diag(mass.sum(axis=1)) - mass @ proba.T
+        hessian[intercepts, slopes] = hessian[slopes, intercepts].T
+        return float(loss), gradient, hessian
+
+    return derivatives
