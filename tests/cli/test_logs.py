@@ -161,3 +161,8 @@ def test_a_split_date_gives_the_history_of_the_whole_date(steelyard):
     model = load("m")
     events = model.recipe_.log.read(with_split_date(whole))
     assert (events[TIME] == whole["time"].astype("datetime64[us]").astype(int)).all()
+    expected = model.predict_proba(with_split_date(whole), history="none")[:, 1]
+    assert_allclose(chances(steelyard, "m", "split.csv", "none"), expected)
+    with_split_date(NEW).assign(month=13).to_csv("wrong.csv", index=False)
+    ran = steelyard("predict m wrong.csv --history none -o out.csv")
+    assert ran.status == 2 and "'month'" in ran.err

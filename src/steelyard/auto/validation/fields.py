@@ -104,10 +104,10 @@ class Field:
         return self.kind == "number" and bool((np.isfinite(known) & (known == known.round())).all())
 
     @property
-    def is_evenly_spread(self) -> bool:
-        """Times and serial numbers fill their span, where a measurement thins out at its ends."""
-        low, lower, upper, high = np.nanquantile(self.values, [0.05, 0.25, 0.75, 0.95])
-        return bool(len(self.distinct) > 100 and high - low <= 2.1 * (upper - lower))
+    def ends_abruptly(self) -> bool:
+        """Times and serial numbers go on until the data was taken. A measurement thins out."""
+        lower, upper, high, highest = np.nanquantile(self.values, [0.25, 0.75, 0.9, 0.99])
+        return bool(highest - high <= 0.28 * (upper - lower))
 
     @cached_property
     def words(self) -> list[str]:

@@ -78,7 +78,7 @@ def names_rows(field: Field, codes: Ints) -> bool:
         return True
     is_proposed = field.named_as_id or (of_one_length and field.named_as_individual)
     return is_proposed and (
-        field.is_evenly_spread
+        field.ends_abruptly
         or _is_serial_by_class(field.values, codes)
         or not has_trend(field.places, codes)
     )

@@ -13,6 +13,7 @@ from steelyard.auto.validation import entity_history
 from steelyard.auto.validation.checks import check_table
 from steelyard.auto.validation.duplicates import prepare
 from steelyard.auto.validation.entities import (
+    Entity,
     find_entities,
     group_entities,
     individuals,
@@ -102,25 +103,18 @@ def plan_validation(
         table, positions, recurring = _open(data, roles, logged)
     names = list(table.columns)
 
-    leave_out_unfit(table)
-    leave_out_leaking_dates(table, given and given.name)
-    times = given or find_times(table, groups)
-    of_time = columns_of_time(table, times) if times else []
-    spared = {times.name} if times and roles.time is not False else set()
-    # A time column is no feature in the end, unless it may describe the rows.
-    unchecked = set() if times and times.may_be_attribute else spared
-    leave_out_identifiers(table, {*recurring, *cost_columns, *unchecked})
-    entities = find_entities(table, recurring, {*of_time, *cost_columns} - recurring)
-    leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
-    entities = [entity for entity in entities if entity.field.name in table.columns]
+    times, of_time, entities = _check_columns(
+        table, given, roles.time is not False, groups, recurring, {*cost_columns}
+    )
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
-    times = None if roles.time is False else times
     forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
-    units = None
+    units = clusters = None
     if forward is None:
-        own = group_entities(table, entities, groups)
-        groups = _group_the_rest(table, recurring, times) if own is None else own
+        groups = group_entities(table, entities, groups)
+        groups = _group_bursts(table, times) if groups is None and times else groups
+        if groups is None:
+            groups = clusters = group_near_duplicates(table, recurring)
     elif groups is None and entities:
         units = individuals(table, entities[0])
     group_name = entities[0].field.name if entities and data.groups is None else None
@@ -150,6 +144,8 @@ def plan_validation(
     rows, weights, copies = prepare(blended, blend_schema, left_out, row_names, most, seed)
     is_id = np.isin([column.name for column in schema.columns], ids)[schema.sources]
     rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
+    if clusters is not None:  # They make the estimate cautious, and must not starve the model.
+        rows = replace(rows, inner_units=np.arange(len(rows)))
     if forward and not forward.may_be_attribute:
         rows, half_life = prefer_recent(table, forward, rows, warming)
     summary = {
@@ -206,6 +202,31 @@ def _open(
     return table, np.array(used, dtype=np.intp), recurring
 
 
+def _check_columns(
+    table: TrainingTable,
+    given: RowTimes | None,
+    has_order: bool,
+    groups: Ints | None,
+    recurring: set[str],
+    cost_columns: set[str],
+) -> tuple[RowTimes | None, list[str], list[Entity]]:
+    """Leave out what is unsafe. Gives the time, the columns that move with it, and the ids."""
+    leave_out_unfit(table)
+    leave_out_leaking_dates(table, given and given.name)
+    times = given or find_times(table, groups)
+    if times and not has_order:  # It is then a feature like any other, and only no id.
+        times = replace(times, may_be_attribute=True)
+    of_time = columns_of_time(table, times) if times else []
+    spared = {times.name} if times else set()
+    # A time may look like a row number. One that might stay a feature must not be that.
+    unchecked = spared if times and not times.may_be_attribute else set()
+    leave_out_identifiers(table, recurring | cost_columns | unchecked)
+    entities = find_entities(table, recurring, {*of_time, *cost_columns} - recurring)
+    leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
+    entities = [entity for entity in entities if entity.field.name in table.columns]
+    return times if has_order else None, of_time, entities
+
+
 def _go_out_of_time(
     table: TrainingTable, times: RowTimes, of_time: list[str], groups: Ints | None
 ) -> bool:
@@ -224,15 +245,11 @@ def _go_out_of_time(
     return not obstacle
 
 
-def _group_the_rest(
-    table: TrainingTable, recurring: set[str], times: RowTimes | None
-) -> Ints | None:
-    """With no groups and no ids: stretches of time if labels come in bursts, or near-duplicates."""
-    sample = table.sample
-    if times is not None and has_bursts(times.instants[sample.rows], sample.codes):
-        table.say("Labels come in bursts, so whole stretches of time are held out together.")
-        return equal_blocks(times.instants, _BLOCKS_OF_TIME)
-    return group_near_duplicates(table, recurring)
+def _group_bursts(table: TrainingTable, times: RowTimes) -> Ints | None:
+    if not has_bursts(times.instants[table.sample.rows], table.sample.codes):
+        return None
+    table.say("Labels come in bursts, so whole stretches of time are held out together.")
+    return equal_blocks(times.instants, _BLOCKS_OF_TIME)
 
 
 def _warn_of_cells(notes: list[SteelyardWarning], uncoded: list[str]) -> None:

@@ -27,8 +27,8 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
 _FEWEST_TIMES = 8
-#: With fewer values, an unsorted number may be a week or a minute, which comes round again.
-_MANY_TIMES = 61
+#: With fewer values, a number may be an age, or a week that comes round again.
+_MANY_TIMES = 100
 _MOST_TRIED = 3
 _ROWS_COMPARED, _CLOSELY = 2000, 0.96
 #: In days. Birth dates span more than the first, and few logs more than the second.
@@ -162,37 +162,43 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     """Why a candidate is the time, if it is, and whether it may be an attribute all the same.
 
     Bursts of labels, or a change in what the other columns mean, come from time. A smooth change in
-    the class shares may as well come from an age. Only then do span, order and name have a say.
+    the class shares may as well come from an age: only then do span, order and name have a say.
     """
     known = np.flatnonzero(np.isfinite(field.values))
-    times, codes, is_sorted = field.places[known], table.sample.codes[known], _is_sorted(field)
+    times, codes = field.places[known], table.sample.codes[known]
     bursts, trend = has_bursts(times, codes), has_trend(times, codes)
+    is_named, is_sorted = field.named_as_time, _is_sorted(field)
+    is_like_time = is_named or field.ends_abruptly
 
     def changes() -> bool:
         others = (x for x in table.tested if not moves_with(x, field.values))
         return worse_out_of_time([x.take(known) for x in others], times, codes)
 
     if field.days is None:
+        has_many = len(field.distinct) >= _MANY_TIMES
         if not is_sorted:
-            is_long = len(field.distinct) >= _MANY_TIMES and not _are_times_of_day(field)
-            return (_BURSTS, False) if bursts and is_long else None
+            return (_BURSTS, False) if bursts and has_many and not _is_time_of_day(field) else None
         are_ids = _may_be_sorted_ids(field) and agree_within(times, codes, ordered=True)
-        if bursts and not are_ids:
-            return _BURSTS, False
-        if changes():
-            return _CHANGES, trend
-        if trend and (field.named_as_time or (field.is_evenly_spread and not are_ids)):
-            return _TREND, True
-        return (_DATES, False) if field.named_as_time else None
+        bursts, trend = bursts and not are_ids, trend and not are_ids
+        may_be_measurement = trend and not is_like_time
+        if bursts or (not may_be_measurement and changes()):
+            return (_BURSTS, may_be_measurement) if bursts else (_CHANGES, trend)
+        if is_named or (trend and is_like_time and has_many):
+            return _TREND if trend else _DATES, trend
+        return None
 
-    is_proposed = field.named_as_time or (is_sorted and not field.named_as_attribute)
-    if not is_sorted and not field.named_as_time and _describes_individuals(table, field):
+    span = TimeSpan.of(field.days).length
+    is_proposed = is_named or (is_sorted and not field.named_as_attribute)
+    # A model that has never seen old people does worse on them, but it is no forecast.
+    if span > _LONG_SPAN and not is_named:
+        if is_like_time and (bursts or changes()):
+            return _BURSTS if bursts else _CHANGES, trend
+        return None
+    if not (is_sorted or is_named) and _describes_individuals(table, field):
         return (_CHANGES, trend) if changes() else None
     if bursts:
         return _BURSTS, False
-    # A model that has never seen old people does worse on them, but it is no forecast.
-    span = TimeSpan.of(field.days).length
-    if not is_proposed and (span > _LONG_SPAN or field.named_as_attribute):
+    if field.named_as_attribute:
         return None
     is_brief = span <= (_LONG_SPAN if is_proposed else _SHORT_SPAN)
     if changes():
@@ -214,7 +220,7 @@ def _may_be_sorted_ids(field: Field) -> bool:
     return field.is_whole and (field.named_as_individual or has_few_rows)
 
 
-def _are_times_of_day(field: Field) -> bool:
+def _is_time_of_day(field: Field) -> bool:
     """Like 1345."""
     return np.nanmax(field.values) <= 2400 and np.nanmax(field.values % 100) < 60
 
