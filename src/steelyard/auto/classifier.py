@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from steelyard._support.frames import as_records, column_names
+from steelyard.auto.ablation import estimate_without, leading_column
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import (
     estimate_cost,
@@ -25,13 +26,20 @@ from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
 from steelyard.auto.recalibration import recalibrate, recent_rows
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
+from steelyard.auto.search.budget import (
+    SearchPlan,
+    check_search,
+    members_named,
+    plan_search,
+    rows_to_keep,
+)
 from steelyard.auto.search.feature_search import with_derived_features
 from steelyard.auto.search.learners.estimators import own_members
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
+from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
@@ -109,6 +117,9 @@ class AutoCostClassifier(FittedModel):
         Cost, baseline, saving and interval, on rows held out from all that decided them.
     promise_in_order_ : Assessment or None
         Under a capacity, the same for rows that are decided as they come.
+    without_ : dict
+        If one column carries most of the saving, its name and a quick model's `Assessment` without
+        it: what is left if that column is not known in time.
     held_out_ : LabelledRows
         Those rows' probabilities and decisions. Not kept in a model file.
     findings_ : Findings or None
@@ -298,6 +309,28 @@ class AutoCostClassifier(FittedModel):
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
         self._learn_to_explain(replace(training, weights=given.weights), rows, source)
+        self.without_ = self._savings_without(plan, rows, effort, local, runner, search_seed)
+
+    def _savings_without(
+        self,
+        plan: ValidationPlan,
+        rows: Rows,
+        effort: SearchPlan,
+        local: Floats | None,
+        runner: Runner,
+        seed: int,
+    ) -> dict[str, Assessment]:
+        """The estimate without the leading column, if that carries most of the saving."""
+        known = {*self.pricing_.costs.columns, *plan.ids, plan.summary["clock"]}
+        importances, saving = self.explainer_.importances, self.promise_.saving_per_row
+        leading = leading_column(self._blend_schema, self.recipe_, rows.matrix, importances, known)
+        if leading is None or saving <= 0:
+            return {}
+        name, features = leading
+        left = estimate_without(
+            features, rows, effort, self.policy_, plan.training, local, runner, seed
+        )
+        return {name: left} if left.saving_per_row < saving / 2 else {}
 
     def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
         self.schema_, self.used_columns_ = (

@@ -69,6 +69,7 @@ class FittedModel(CostClassifier):
     schema_: TableSchema
     target_name_: str | None
     validation_: dict[str, Any]
+    without_: dict[str, Assessment]
 
     def _policy(self, costs: Costs | None = None, capacity: Any = None, X: Any = None) -> Policy:
         """Under the terms given, else the parameters as they are now: neither needs a refit."""
@@ -158,7 +159,7 @@ class FittedModel(CostClassifier):
             and len(self.schema_.columns) == len(self.used_columns_)
             and isinstance(self.blend_, Blend)
             and len(self.blend_.intercepts) == n_classes
-            and isinstance(self.promise_, Assessment)
+            and all(isinstance(x, Assessment) for x in (self.promise_, *self.without_.values()))
             and len(self.policy_.pricing.priors) == n_classes
             and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
             "the schema, the blend and the policy cover the model's columns and classes",

@@ -198,6 +198,7 @@ def _only_the_middle_of_its_years(old: Record) -> None:
     old["years"] = (last_year - 90, last_year - 10) if last_year else None
 
 
+TO_3.add("auto.AutoCostClassifier", without_={})
 TO_3.add("auto.AutoCostClassifier", novelty_action=None)
 TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)
 

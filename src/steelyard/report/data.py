@@ -109,6 +109,7 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
         "gain_cut": cuts[0] if len(cuts) == 1 else None,
         "cuts": dict(zip(limits, cuts, strict=False)),
         "in_order": model.promise_in_order_ and assessment_dict(model.promise_in_order_),
+        "without": {name: assessment_dict(x) for name, x in model.without_.items()},
         "features": model.schema_.kinds,
         "identifiers": model.identifiers_,
         "column_importances": model.column_importances_,

@@ -58,6 +58,8 @@ class Summary:
     periods: Section | None = None
     workload: str = ""
     stability: str = ""
+    #: What the saving would be under other assumptions, to be shown right beside it.
+    alternatives: list[str] = field(default_factory=list)
 
     @property
     def cautions(self) -> list[str]:
@@ -116,6 +118,7 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
         period_section(evaluation),
         workload_in_words(evaluation),
         stability_in_words(evaluation),
+        wording.alternatives(evaluation),
     )
 
 

@@ -38,6 +38,7 @@ def as_text(result: Result) -> str:
         "\n".join(wrapped(choice, "- ") for choice in summary.choices),
         *map(_contest, summary.contests),
         wrapped(_opening(summary)) + "\n" + wrapped(summary.confidence),
+        *map(wrapped, summary.alternatives),
         wrapped(" ".join(summary.verdict)),
         aligned(_figures(summary, found)),
         *map(_table, summary.tables),

@@ -1,5 +1,6 @@
 """Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,25 @@ def confidence(assessment: Assessment) -> str:
     unsure = assessment.saving_per_row > 0 and low <= 0
     doubt = " These rows do not rule out that it saves nothing." if unsure else ""
     return f"95% interval of the saving: {share(low)} to {share(high)}.{doubt}"
+
+
+def alternatives(evaluation: Evaluation) -> list[str]:
+    """What the fit's saving would be without a column that may leak."""
+    model = evaluation.model
+    if evaluation.realised or model.recalibration_:
+        return []
+    return [
+        f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}; "
+        f"then fit again with --drop {shlex.quote(name)} (drop= in Python)."
+        for name, left in model.without_.items()
+    ]
+
+
+def _saving(assessment: Assessment) -> str:
+    if assessment.savings is None or assessment.savings_interval is None:
+        return f"the cost per row is {amount(assessment.cost_per_row)} ({cost_range(assessment)})"
+    low, high = map(share, assessment.savings_interval)
+    return f"the saving is {share(assessment.savings)} ({low} to {high})"
 
 
 def cost_range(assessment: Assessment) -> str:
