@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 
 import httpx2 as httpx
 import numpy as np
 import pandas as pd
+from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from steelyard import AutoCostClassifier, Costs
@@ -51,9 +52,12 @@ def client_of(model, token="", **settings):
     with (
         warnings.catch_warnings(action="ignore"),
         open_service(Settings(model, **settings)) as service,
+        closing(Application(service, token)) as application,
     ):
-        client = TestClient(Application(service, token), "http://127.0.0.1")
-        client.service = service
+        client = TestClient(application, "http://127.0.0.1")
+        client.service, client.application = service, application
+        # Tests look into the service, so it must have finished what it does after an answer.
+        client.event_hooks = {"response": [lambda _: application.submit(int).result()]}
         yield client
 
 
@@ -84,6 +88,11 @@ def held(client):
 
 def labels_of(rows):
     return records(rows[["payment", "fraud"]].set_axis(["id", "label"], axis=1))
+
+
+def metrics(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(x.name, *x.labels.values()): x.value for family in families for x in family.samples}
 
 
 def predicted(folder, model, rows, *options):

@@ -11,9 +11,8 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.strategies import one_of
-from prometheus_client.parser import text_string_to_metric_families
 
-from served import assert_same, client_of, plain_model, predicted, records
+from served import assert_same, client_of, metrics, plain_model, predicted, records
 from steelyard import AutoCostClassifier, save
 from steelyard.cli import run
 from support import blobs, payments
@@ -27,11 +26,6 @@ JSON = {"content-type": "application/json"}
 def client(plain_file):
     with client_of(plain_file) as client:
         yield client
-
-
-def metrics(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return {(x.name, *x.labels.values()): x.value for family in families for x in family.samples}
 
 
 @pytest.mark.parametrize("capacity", [None, "5%"])

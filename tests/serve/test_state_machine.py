@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from postgres import execute
 
 from served import EARLIER, LATER, client_of, log_model, records
 from steelyard import save
@@ -32,11 +34,14 @@ picks = st.integers(0, 1000)
 
 
 class Service(RuleBasedStateMachine):
-    def __init__(self):
+    """With a `database` there are two replicas, and each step may go to the other."""
+
+    def __init__(self, database=None):
         super().__init__()
+        self.database = database
         self.stack, self.running = ExitStack(), ExitStack()
         self.folder = Path(self.stack.enter_context(TemporaryDirectory()))
-        self.store, self.exported = self.folder / "store", self.folder / "log.parquet"
+        self.store, self.exported = database or self.folder / "store", self.folder / "log.parquet"
         self.models, self.in_use = [log_model(), log_model(label_delay="1d")], 0
         for at, model in enumerate(self.models):
             save(model, self.folder / str(at))
@@ -47,15 +52,17 @@ class Service(RuleBasedStateMachine):
 
     def start(self, history):
         options = {"store": self.store, "id_column": "payment", "history": history}
-        served = client_of(self.folder / str(self.in_use), **options)
-        self.client = self.running.enter_context(served)
+        served = partial(client_of, self.folder / str(self.in_use), **options)
+        self.clients = [
+            self.running.enter_context(served()) for _ in range(1 + bool(self.database))
+        ]
 
     def teardown(self):
         self.running.close()
         self.stack.close()
 
     def post(self, path, body):
-        answer = self.client.post(path, json=body)
+        answer = self.clients[0].post(path, json=body)
         assert answer.status_code == 200, answer.text
         return answer.json()
 
@@ -76,6 +83,11 @@ class Service(RuleBasedStateMachine):
 
     def following(self, count):
         return ROWS[len(self.sent) :][:count]
+
+    @precondition(lambda self: self.database)
+    @rule()
+    def turn_to_the_other_replica(self):
+        self.clients.reverse()
 
     @rule(count=st.integers(1, 3))
     def decide(self, count):
@@ -116,7 +128,14 @@ class Service(RuleBasedStateMachine):
 
     @rule()
     def kill(self):
-        """The files are put back as they were while it ran."""
+        """Connections are cut, or the files are put back as they were while it ran."""
+        if self.database:
+            others = "FROM pg_stat_activity WHERE datname = current_database()"
+            execute(
+                self.database,
+                f"SELECT pg_terminate_backend(pid, 5000) {others} AND pid <> pg_backend_pid()",
+            )
+            return
         shutil.copytree(self.folder, left := self.folder / "left", ignore=lambda *_: ["left"])
         self.running.close()
         shutil.copytree(left, self.folder, dirs_exist_ok=True)
@@ -125,9 +144,11 @@ class Service(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
-def test_the_service_answers_as_predict_does():
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_the_service_answers_as_predict_does(store, request):
+    new_database = request.getfixturevalue(store).new_database if store == "postgres" else str
     quick = settings(
-        max_examples=5,
+        max_examples=4,
         stateful_step_count=30,
         phases=[Phase.generate],
         derandomize=True,
@@ -135,4 +156,4 @@ def test_the_service_answers_as_predict_does():
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(Service, settings=quick)
+    run_state_machine_as_test(lambda: Service(new_database()), settings=quick)

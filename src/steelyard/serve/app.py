@@ -6,10 +6,12 @@ import re
 import sys
 import time
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
@@ -20,11 +22,16 @@ from steelyard.errors import warnings_sent_to
 from steelyard.serve.guard import check_caller, discard_body, read_body
 from steelyard.serve.inputs import Refusal
 from steelyard.serve.openapi import MOST_REASONS, describe, openapi
+from steelyard.serve.performance import Performance
 from steelyard.serve.service import DecisionService
 from steelyard.serve.store import StoreError
 
 T = TypeVar("T")
 MOST_REQUESTS = 1000
+#: Small requests that wait together are scored and stored together, in little more time than one.
+_MOST_TOGETHER, _SMALL_BYTES = 16, 16_384
+#: `/health` and `/metrics` wait no longer than this for the store and the figures.
+_SECONDS_OF_PATIENCE = 2
 #: They tell nothing of the model's columns or of any row, so they need no token.
 _OPEN_PATHS = ("/health", "/docs")
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
@@ -34,17 +41,26 @@ _PAGE_RULES = (
 )
 
 
+class _Waiting(NamedTuple):
+    body: bytes
+    reasons: int
+    answer: Future[str]
+
+
 class Application:
     """The service as an ASGI application."""
 
     def __init__(self, service: DecisionService, token: str) -> None:
         self._service, self._token, self._worker = service, token, ThreadPoolExecutor(1)
+        self._performance, self._reader = Performance(service), ThreadPoolExecutor(1)
+        self._waiting: deque[_Waiting] = deque()
         self._page = files(__package__).joinpath("page.html").read_bytes()
         self._in_hand = 0
         self._routes: dict[str, tuple[str, Callable[[Request], Awaitable[Response]]]] = {
             "/decide": ("POST", self._decide),
             "/labels": ("POST", self._labels),
             "/health": ("GET", self._health),
+            "/performance": ("GET", self._get_performance),
             "/model": ("GET", self._model),
             "/metrics": ("GET", self._metrics),
             "/openapi.json": ("GET", self._openapi),
@@ -82,40 +98,94 @@ class Application:
             raise Refusal(503, f"{MOST_REQUESTS:,} requests are waiting. Send it again later.")
         return await route(request)
 
-    def work(self, task: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(self._worker, _quietly, task, *arguments)
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        """For the thread that has the model and the store."""
+        return self._worker.submit(_quietly, task, *arguments)
+
+    def _work(self, task: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return asyncio.wrap_future(self.submit(task, *arguments))
+
+    def close(self) -> None:
+        """Finish what is in hand, before the store is closed."""
+        self._reader.shutdown(cancel_futures=True)
+        self._worker.shutdown()
 
     async def _decide(self, request: Request) -> Response:
         reasons = request.query_params.get("reasons", "0")
         if not re.fullmatch("[0-9]{1,2}", reasons) or int(reasons) > MOST_REASONS:
             raise Refusal(422, f"reasons must be a whole number from 0 to {MOST_REASONS}.")
-        return _json(await self.work(self._service.decide, await read_body(request), int(reasons)))
+        waiting = _Waiting(await read_body(request), int(reasons), Future())
+        waiting.answer.set_running_or_notify_cancel()
+        self._waiting.append(waiting)
+        self.submit(self._decide_waiting)
+        return _json(await asyncio.wrap_future(waiting.answer))
+
+    def _decide_waiting(self) -> None:
+        if not self._waiting:  # It went with an earlier one.
+            return
+        group, most = [self._waiting.popleft()], _MOST_TOGETHER
+        if self._service.model.limits_each_request:
+            most = 1
+        while len(group) < most and self._waiting and _go_together(group[0], self._waiting[0]):
+            group.append(self._waiting.popleft())
+        self._decide_together(group)
+        try:
+            self._service.follow_up()
+        except Exception as error:
+            _log_fault(error)
+
+    def _decide_together(self, group: list[_Waiting]) -> None:
+        try:
+            texts = self._service.decide([x.body for x in group], group[0].reasons)
+        except Exception as error:
+            for waiting in group:
+                if len(group) == 1 or isinstance(error, StoreError):
+                    waiting.answer.set_exception(error)
+                else:  # One request's fault is not the others'.
+                    self._decide_together([waiting])
+        else:
+            for waiting, text in zip(group, texts, strict=True):
+                waiting.answer.set_result(text)
 
     async def _labels(self, request: Request) -> Response:
         steps, answer = self._service.label(await read_body(request)), None
-        while so_far := await self.work(next, steps, None):
+        while so_far := await self._work(next, steps, None):
             answer = so_far
         return _json(json.dumps(answer))
 
     async def _health(self, request: Request) -> Response:
-        # While all is well, this does not wait behind a large batch.
         store = self._service.store
-        if store and store.is_failing and not await self.work(store.is_well):
+        if store and (store.is_shared or store.is_failing):
+            with suppress(TimeoutError):  # It must not wait behind a large batch.
+                await asyncio.wait_for(self._work(self._service.is_well), _SECONDS_OF_PATIENCE)
+        if store and store.is_failing:
             raise Refusal(503, "The store cannot be written.")
         return _json(json.dumps({"status": "ready", "model": self._service.model.checksum}))
 
     async def _model(self, request: Request) -> Response:
-        return _json(json.dumps(await self.work(describe, self._service)))
+        return _json(json.dumps(await self._work(describe, self._service)))
+
+    async def _get_performance(self, request: Request) -> Response:
+        await self._work(self._service.follow_up)
+        figures = self._reader.submit(_quietly, self._performance.figures)
+        return _json(json.dumps(await asyncio.wrap_future(figures)))
 
     async def _metrics(self, request: Request) -> Response:
-        text = await self.work(self._service.metrics.text)
+        if self._performance.is_due():
+            with suppress(TimeoutError, StoreError):
+                await asyncio.wait_for(self._get_performance(request), _SECONDS_OF_PATIENCE)
+        text = await self._work(self._service.metrics.text, self._performance.latest)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def _openapi(self, request: Request) -> Response:
-        return _json(json.dumps(await self.work(openapi, self._service, bool(self._token))))
+        return _json(json.dumps(await self._work(openapi, self._service, bool(self._token))))
 
     async def _docs(self, request: Request) -> Response:
         return Response(self._page, 200, {"Content-Security-Policy": _PAGE_RULES}, "text/html")
+
+
+def _go_together(one: _Waiting, other: _Waiting) -> bool:
+    return one.reasons == other.reasons and max(len(one.body), len(other.body)) <= _SMALL_BYTES
 
 
 def _quietly(task: Callable[..., T], *arguments: Any) -> T:
@@ -128,13 +198,17 @@ def _json(text: str, status: int = 200) -> Response:
     return Response(text, status, _HEADERS.get(status), "application/json")
 
 
+def _log_fault(error: Exception) -> None:
+    """Its message may quote a row, so the log gets only its kind and its place."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    print(f"{where}{type(error).__name__}", file=sys.stderr, flush=True)
+
+
 def _refused(error: Exception) -> Response:
     if isinstance(error, StoreError):
         print(error, file=sys.stderr, flush=True)
-        error = Refusal(503, "The store cannot be written, so nothing was decided. Send it again.")
+        error = Refusal(503, "The store cannot be written, so there is no answer. Send it again.")
     if not isinstance(error, Refusal):
-        # Its message may quote a row, so the log gets only its kind and its place.
-        where = "".join(traceback.format_tb(error.__traceback__))
-        print(f"{where}{type(error).__name__}", file=sys.stderr, flush=True)
+        _log_fault(error)
         error = Refusal(500, "Steelyard has a fault. The service's log says where.")
     return _json(json.dumps(error.body()), error.status)

@@ -115,7 +115,7 @@ class _Backfill:
     def __init__(self, store: Store, spec: HistorySpec, seed: Seed | None) -> None:
         self._store, self._table = store, EventTable(store, spec.log)
         self._absent: dict[str, list[int]] = {}
-        self.stored = self._table.select("steelyard_events ORDER BY number", absent=self._absent)
+        self.stored = self._table.select_all(self._absent)
         self.notes: list[str] = []
         self.has_events = False
         timeline, outcomes = spec.log.timeline, spec.log.outcomes

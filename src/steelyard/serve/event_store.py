@@ -90,7 +90,7 @@ class EventStore:
         """Start again from the store's events, which the caller may have read already."""
         facts = self._store.facts
         if events is None:
-            events = self._table.select("steelyard_events ORDER BY number")
+            events = self._table.select_all()
         self._memory = OnlineAggregator(self._spec)
         self._memory.load(events)
         times = np.sort(events[TIME])
@@ -211,6 +211,11 @@ class EventStore:
     def clock(self) -> int:
         """The time of the latest event, in ticks, whatever a few wrong times say."""
         return int(TimeSpan.of(np.array(self._times)).last) if self._times else -MOST_TICKS
+
+    def clock_text(self) -> str | None:
+        """As the log would write it."""
+        zone = self._store.facts.get("zone", "")
+        return self._spec.log.timeline.moment(self.clock(), zone) if self._times else None
 
     def _note_lateness(self, events: Events) -> None:
         """Positives count apart too, since they often come later, as corrections."""

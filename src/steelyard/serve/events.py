@@ -99,13 +99,13 @@ class EventTable:
         """Whether two copies of an event disagree in a column that both have."""
         return any(stored[cell] != new[cell] for cell in self._cells if cell in stored)
 
-    def select(
-        self, where: str, *values: Any, absent: dict[str, list[int]] | None = None
-    ) -> Events:
+    def select_all(self, absent: dict[str, list[int]] | None = None) -> Events:
         """`absent` gets, by column, the numbers of the events that were stored without it."""
-        blocks = self._store.blocks(f"SELECT * FROM {where}", *values)
-        parts = [self._events(block, absent) for block in blocks]
-        return concatenated(parts) if parts else self._events([])
+        blocks = self._store.blocks("SELECT * FROM steelyard_events ORDER BY number")
+        return concatenated([self._events([]), *(self._events(x, absent) for x in blocks)])
+
+    def select(self, where: str, *values: Any) -> Events:
+        return self._events(self._store.rows(f"SELECT * FROM {where}", *values))
 
     def select_among(self, where: str, among: Sequence[int]) -> Events | None:
         """None if there are none. `where` ends in `IN`."""

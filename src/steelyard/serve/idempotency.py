@@ -42,16 +42,18 @@ class Answers:
                     raise conflict(self.column, number)
         return {key: text for key, (_, text) in kept.items()}
 
-    def keep(self, ids: Sequence[int], rows: Sequence[Row], answers: Iterable[str]) -> None:
-        """Of aligned rows."""
-        names, known = list(rows[0]), self._store.facts.setdefault("columns", {})
+    def keep(
+        self, keys: Sequence[tuple[int, int]], names: list[str], answers: Iterable[str]
+    ) -> None:
+        """`keys` are the rows' ids with their digests, which are of the columns in `names`."""
+        known = self._store.facts.setdefault("columns", {})
         columns = next((key for key, theirs in known.items() if theirs == names), str(len(known)))
         known[columns], now = names, time.time()
         self._store.insert(
             "answers",
             [
-                (key, f"{columns}:{self.digest(row)}", answer, now)
-                for key, row, answer in zip(ids, rows, answers, strict=True)
+                (key, f"{columns}:{digest}", answer, now)
+                for (key, digest), answer in zip(keys, answers, strict=True)
             ],
             "(id) DO UPDATE SET digest = excluded.digest, answer = excluded.answer, "
             "received = excluded.received",

@@ -1,4 +1,4 @@
-"""What `/metrics` shows: counts, latency, the flag rate and drift."""
+"""What `/metrics` shows: counts, latency, the flag rate, drift and the realised cost."""
 
 from collections import deque
 from contextlib import suppress
@@ -14,9 +14,9 @@ from prometheus_client import (
     generate_latest,
 )
 
-from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
 from steelyard.features.drift import DriftMonitor
+from steelyard.numerics.arrays import Ints
 from steelyard.serve.inputs import Row
 from steelyard.serve.served_model import ServedModel
 from steelyard.serve.store import Store
@@ -24,7 +24,12 @@ from steelyard.serve.store import Store
 #: The flag rate and drift speak of about this many rows, so that a new fault is not drowned.
 RECENT_ROWS = 10_000
 _ROWS_IN_A_BLOCK = 500
-_BYTES_IN_A_BLOCK = 2**22
+_TEXT_IN_A_BLOCK = 2**22
+_REALISED = {
+    "rows": ("evaluated_rows", "The recorded rows that the realised figures are of."),
+    "cost_per_row": ("realised_cost_per_row", "What their decisions cost."),
+    "savings": ("realised_savings", "The share of the baseline's cost that they saved."),
+}
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
@@ -32,31 +37,42 @@ class Metrics:
     """Drift is watched a block of rows at a time, since one row would take longer than deciding."""
 
     def __init__(self, served: ServedModel, store: Store | None) -> None:
-        self._served, self._registry = served, CollectorRegistry()
-        predictor, checksum = served.predictor, served.checksum
-        self._blocks: deque[tuple[int, DriftMonitor]] = deque()
-        self._waiting: list[Row] = []
-        self._waiting_bytes = 0
-        self._flags: deque[bool] = deque(maxlen=RECENT_ROWS)
+        self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         new = self._new
         self._requests = new(Counter, "requests", "Requests answered.", "path", "status")
         self._seconds = new(Histogram, "request_seconds", "Latency.", "path", buckets=_SECONDS)
+        self._decisions = new(Counter, "decisions", "Rows decided.", "decision")
         self.repeats = new(Counter, "repeats", "Rows that were given their earlier answer.")
         self.labels = new(Counter, "labels", "Labels stored.")
+        self.shadowed = new(Counter, "shadow_rows", "The challenger's decisions.", "result")
+        self.reloads = new(Counter, "reloads", "Model files loaded on SIGHUP.", "result")
         events = new(Gauge, "history_events", "Events in the store.")
         events.set_function(lambda: store.facts.get("events", 0) if store else 0)
         self._warnings = new(Gauge, "history_warnings", "Faults of the history, as in /model.")
-        decided = new(Counter, "decisions", "Rows decided.", "decision")
-        self._decided = [decided.labels(x) for x in predictor.policy.pricing.costs.decisions]
         self._rate = new(Gauge, "flag_rate", "The share of recent rows that were flagged.")
+        self._estimated_rate = new(Gauge, "promised_flag_rate", "The same in the fit's estimate.")
         self._drift = new(Gauge, "drift", "1 if recent rows differ from training's.", "column")
-        new(Gauge, "model_info", "The model in use.", "checksum").labels(checksum).set(1)
-        model = predictor.model
-        promised = served.predictor.estimate(in_order=True).flagged_share
-        new(Gauge, "promised_flag_rate", "The same in the promise; NaN under other terms.").set(
-            promised if predictor.policy is model.policy_ else np.nan
-        )
+        self._model = new(Gauge, "model_info", "The model in use.", "checksum")
+        self._realised = {key: new(Gauge, *named) for key, named in _REALISED.items()}
+        self._verdict = new(Gauge, "verdict", "1 for the verdict of /performance.", "verdict")
+        self._saving = new(Gauge, "shadow_saving_per_row", "What the challenger would have saved.")
+        self.watch(served)
+
+    def watch(self, served: ServedModel) -> None:
+        """Counts go on under a new model. What is measured against its training starts again."""
+        self._served, predictor = served, served.predictor
+        self._blocks: deque[tuple[int, DriftMonitor]] = deque()
+        self._waiting: list[Row] = []
+        self._waiting_text = 0
+        self._flags: deque[bool] = deque(maxlen=RECENT_ROWS)
+        self._decided = list(map(self._decisions.labels, predictor.policy.pricing.costs.decisions))
+        self._drift.clear()
+        self._model.clear()
+        self._model.labels(served.checksum).set(1)
+        is_as_fitted = predictor.policy is predictor.model.policy_
+        estimated = predictor.estimate(in_order=True).flagged_share
+        self._estimated_rate.set(estimated if is_as_fitted else np.nan)
 
     def _new(self, kind: Any, name: str, text: str, *labels: str, **more: Any) -> Any:
         return kind(name, text, labels, namespace="steelyard", registry=self._registry, **more)
@@ -65,21 +81,20 @@ class Metrics:
         self._requests.labels(path, status).inc()
         self._seconds.labels(path).observe(seconds)
 
-    def decided(self, made: Decisions, rows: list[Row], size: int) -> None:
-        """`size` is that of the rows' request."""
-        for counter, count in zip(self._decided, np.bincount(made.codes).tolist(), strict=False):
+    def decided(self, codes: Ints, rows: list[Row]) -> None:
+        for counter, count in zip(self._decided, np.bincount(codes).tolist(), strict=False):
             counter.inc(count)
-        self._flags.extend((made.codes != self._served.predictor.policy.default).tolist())
+        self._flags.extend((codes != self._served.predictor.policy.default).tolist())
         self._waiting += rows
-        self._waiting_bytes += size
-        if len(self._waiting) >= _ROWS_IN_A_BLOCK or self._waiting_bytes >= _BYTES_IN_A_BLOCK:
+        self._waiting_text += sum(len(x) for row in rows for x in row.values() if type(x) is str)
+        if len(self._waiting) >= _ROWS_IN_A_BLOCK or self._waiting_text >= _TEXT_IN_A_BLOCK:
             self._fold()
 
     def _fold(self) -> None:
-        rows, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        rows, self._waiting, self._waiting_text = self._waiting, [], 0
         if not rows:
             return
-        # Rows that could each be read may still not go together, as 1,5 and 1.5 do not.
+        # Rows that could each be read may still not go together, as 5% and $12 do not.
         with suppress(InputError):
             watch, count = self._served.predictor.watch(self._served.inputs.frame(rows)), len(rows)
             if self._blocks and self._blocks[-1][0] < _ROWS_IN_A_BLOCK:
@@ -100,7 +115,15 @@ class Metrics:
             recent.merge(watch)
         return recent.changes()
 
-    def text(self) -> bytes:
+    def text(self, performance: dict[str, Any]) -> bytes:
+        """`performance` is the latest answer of that route, if there has been one."""
+        for key, gauge in self._realised.items():
+            gauge.set(np.nan if performance.get(key) is None else performance[key])
+        self._verdict.clear()
+        if performance:
+            self._verdict.labels(performance["verdict"]).set(1)
+        against = performance.get("shadow", {}).get("against")
+        self._saving.set(against["saving_per_row"] if against else np.nan)
         self._rate.set(np.mean(self._flags) if self._flags else np.nan)
         history = self._served.history
         self._warnings.set(len(history.warnings()) if history else 0)

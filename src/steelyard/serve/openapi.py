@@ -75,6 +75,7 @@ def describe(service: DecisionService) -> dict[str, Any]:
         "id": service.answers and service.answers.column,
         "ids_kept_seconds": service.answers and service.answers.seconds,
         "looks_back": recipe and recipe.log.timeline.short(recipe.reach),
+        "shadow": service.shadow and service.shadow.checksum,
         "drift": {name: change for name, change in service.metrics.drift().items() if change},
         "warnings": served.history.warnings() if served.history else [],
     }
@@ -92,17 +93,20 @@ def openapi(service: DecisionService, has_token: bool) -> dict[str, Any]:
     reasons = {"type": "integer", "minimum": 0, "maximum": MOST_REASONS}
     decide["parameters"] = [{"name": "reasons", "in": "query", "schema": reasons}]
     paths = {"/decide": {"post": decide}}
-    if service.answers and model.recipe_ and model.recipe_.log.uses_labels:
+    if service.answers and service.takes_labels:
         label = {"id": row[service.answers.column], "label": model.classes_.tolist()[0]}
         stored = _object({"stored": {"type": "integer"}, "unknown": {"type": "array"}})
         text = "Give late outcomes and corrections. `unknown` lists the ids that are not held."
         paths["/labels"] = {"post": _operation(text, stored, (_one_or_many("Label"), [label]))}
     for path, text in (
         ("/health", "200 once the service is warm, and 503 while its store cannot be written."),
-        ("/model", "The model's columns, decisions, cuts and promise, and any recent drift."),
+        ("/model", "The model's columns, decisions, thresholds and estimate, and any warnings."),
         ("/metrics", "Counts, latency, the flag rate and drift, for Prometheus."),
     ):
         paths[path] = {"get": _operation(text, {"type": "object"})}
+    if service.records:
+        text = "What the recorded decisions cost, with the keys of `steelyard evaluate --json`."
+        paths["/performance"] = {"get": _operation(text, {"type": "object"})}
     paths["/metrics"]["get"]["responses"]["200"]["content"] = {"text/plain": {}}
     paths["/health"]["get"]["security"] = []
     return {

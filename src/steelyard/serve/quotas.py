@@ -23,7 +23,10 @@ _MOST_AHEAD = 4 * 86_400
 
 
 class QuotaLedger(dict[tuple[str, int], float]):
-    """The places taken, for one request. It starts from what earlier requests took."""
+    """The places taken, for one request. It starts from what earlier requests took.
+
+    `kept` has the store's name for each limit that outlasts the request.
+    """
 
     def __init__(self, store: Store, kept: dict[str, str]) -> None:
         self._store, self._kept = store, kept
@@ -41,12 +44,12 @@ class QuotaLedger(dict[tuple[str, int], float]):
 
 
 class Quotas:
-    """Decides rows within what is left of each period's limit."""
+    """Decides rows within what is left of each limit. A `prefix` gives counts of their own."""
 
-    def __init__(self, predictor: Predictor, store: Store) -> None:
+    def __init__(self, predictor: Predictor, store: Store, prefix: str = "") -> None:
         self._policy, self._store = predictor.policy, store
         # A count with no period limits one request, so it is not carried over.
-        self._kept = {x.name: x.name for x in self._policy.limits if x.period}
+        self._kept = {x.name: prefix + x.name for x in self._policy.limits if x.period}
         model, now = predictor.model, time.time()
         spans = np.ravel([x.span for x in (model.origin_, model.recalibration_) if x and x.span])
         trained = TimeColumn(spans, spans, isinstance(model.clock_, Date)).calendar_times

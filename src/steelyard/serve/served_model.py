@@ -6,30 +6,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from steelyard.auto.predictor import Predictor
-from steelyard.decisions.results import Decisions
-from steelyard.history.events import Events, Longs
+from steelyard.errors import held_warnings
+from steelyard.history.events import Events
 from steelyard.history.values import HistoryValues
+from steelyard.numerics.arrays import Ints
 from steelyard.serve.event_store import EventStore
-from steelyard.serve.events import widened
+from steelyard.serve.events import concatenated, widened
 from steelyard.serve.inputs import Inputs, Row, cell_warnings
 from steelyard.serve.quotas import FAR_OFF, Quotas
+from steelyard.values.scalar_parsing import FEW_ROWS
+
+_MERGED_IDS = "merged_ids"
 
 
 class Decided(NamedTuple):
-    """Rows' decisions, and the JSON of each one's answer."""
+    """Rows' decisions, as positions and by name, and the JSON of each one's answer."""
 
-    decisions: Decisions
+    codes: Ints
+    names: NDArray[Any]
     answers: list[str]
 
 
 class ServedModel:
     """One model file in a service. `history` and `quotas` are set once the store is open."""
 
-    def __init__(
-        self, predictor: Predictor, checksum: str, kinds: dict[str, str], id_column: str | None
-    ) -> None:
+    def __init__(self, predictor: Predictor, checksum: str, id_column: str | None) -> None:
         self.predictor, self.checksum = predictor, checksum
         self.history: EventStore | None = None
         self.quotas: Quotas | None = None
@@ -39,16 +43,22 @@ class ServedModel:
             optional = [x for x in (self.log.outcomes.target, self.log.outcomes.arrival) if x]
         if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
             optional = [f"x{at}" for at in range(model.n_features_in_)]
-        self.inputs = Inputs(({id_column: "id"} if id_column else {}) | kinds, optional)
+        self.inputs = Inputs(({id_column: "id"} if id_column else {}) | predictor.needed, optional)
+        self.has_state = bool(self.log or predictor.policy.has_periods)
+        self.limits_each_request = any(
+            x.amount and not (x.is_share or x.period) for x in predictor.policy.limits
+        )
         self._categories = [column for column in model.schema_.columns if column.levels]
 
-    def decide(self, rows: Sequence[Row], ids: Longs, reasons: int) -> Decided:
+    def decide(self, rows: Sequence[Row], ids: Sequence[int], reasons: int) -> Decided:
         """History, then probabilities, then the policy within its limits. Rows are aligned."""
         predictor, frame = self.predictor, self.inputs.frame(rows)
         past, warnings = None, [list[str]()] * len(rows)
         if self.history:
             self.history.catch_up()
-            past, warnings = self.history.measure(self._events(frame, rows), ids)
+            events, doubts = self._events(frame, rows)
+            past, faults = self.history.measure(events, np.array(ids, np.int64))
+            warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         scored = predictor.score(frame, past)
         if self.quotas:
             codes, far_off = self.quotas.take(scored)
@@ -64,7 +74,7 @@ class ServedModel:
             answer = dict(zip(columns, values, strict=True))
             own = own + cell_warnings(row, self._categories, priced, missing)
             answers.append(json.dumps(answer | {"model": self.checksum, "warnings": own}))
-        return Decided(made, answers)
+        return Decided(made.codes, made.decision, answers)
 
     def dry_run(self, rows: Sequence[Row], reasons: int = 0) -> dict[str, Any]:
         """The added columns of rows with no history, as if each were flagged. Nothing changes."""
@@ -76,16 +86,26 @@ class ServedModel:
         made = predictor.settle(scored, policy.expected(scored).flags)
         return predictor.added_columns(made, frame, past, reasons=reasons)
 
-    def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> Events:
+    def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> tuple[Events, list[list[str]]]:
+        """With what is doubtful about each row's ids. A few rows are read quickest one by one."""
         log = self.log
         assert log is not None
-        if len(rows) > 1:
-            events = log.read(frame, log.labels_in(frame))
-        else:
-            [row] = rows
-            events, label = log.read_row(row), row.get(log.outcomes.target or "")
-            if label is not None and log.uses_labels:
-                events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
+        if len(rows) > FEW_ROWS:
+            with held_warnings() as held:
+                events = log.read(frame, log.labels_in(frame))
+            if not any(x.code == _MERGED_IDS for x in held):
+                return self._in_zone(events), [[]] * len(rows)
+        each, doubts = [], []
+        for row in rows:
+            with held_warnings() as held:
+                events, label = log.read_row(row), row.get(log.outcomes.target or "")
+                if label is not None and log.uses_labels:
+                    events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
+            each.append(self._in_zone(events))
+            doubts.append([str(x.at_row(1, "this row")) for x in held if x.code == _MERGED_IDS])
+        return each[0] if len(each) == 1 else concatenated(each), doubts
+
+    def _in_zone(self, events: Events) -> Events:
         if self.history:
             self.history.check_zone(events)
         return events

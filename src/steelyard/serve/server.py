@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from threading import Lock, Thread, current_thread, main_thread
 from typing import ClassVar
 
 import uvicorn
@@ -13,7 +15,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from steelyard.errors import InputError
 from steelyard.serve.app import MOST_REQUESTS, Application
 from steelyard.serve.guard import SECONDS_FOR_A_BODY, TOKEN, is_loopback
-from steelyard.serve.service import DecisionService
 
 _SECONDS_IDLE = 10
 
@@ -66,12 +67,10 @@ def check_exposure(host: str, token: str) -> None:
         )
 
 
-def listen(
-    service: DecisionService, host: str, port: int, token: str, ready: Callable[[str], None]
-) -> None:
+def listen(application: Application, host: str, port: int, ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the service is warm."""
     config = uvicorn.Config(
-        Application(service, token),
+        application,
         http=_Connection,
         log_level="error",
         access_log=False,
@@ -96,3 +95,15 @@ def listen(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
+
+
+def on_hangup(task: Callable[[], None]) -> None:
+    """Run the task at each SIGHUP, one at a time, while requests go on."""
+    turn = Lock()
+
+    def run() -> None:
+        with turn:
+            task()
+
+    if hasattr(signal, "SIGHUP") and current_thread() is main_thread():
+        signal.signal(signal.SIGHUP, lambda *_: Thread(target=run, daemon=True).start())

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,6 @@ class SQLiteStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self.path = path
-        drop_foreign_journal(path)
         with self.reporting_failures():
             self._db = sqlite3.connect(
                 f"{path.absolute().as_uri()}?mode=rw",
@@ -47,6 +46,7 @@ class SQLiteStore(Store):
                 path.touch(0o600)
         except OSError as error:
             raise _unwritable(path, error.strerror) from None
+        drop_foreign_journal(path)
         with closing(cls(path)) as store, locked(path):
             with store.reporting_failures():
                 store._prepare()
@@ -73,18 +73,26 @@ class SQLiteStore(Store):
     def _prepare(self) -> None:
         # What is deleted is overwritten, so that it is gone from the file when its time is up.
         self._db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-        if self.version < VERSION:
-            self._execute("BEGIN IMMEDIATE")
-            self.create_tables()
-            if self.version == 1:
-                _upgrade_version_1(self)
-            self._execute(f"PRAGMA application_id = {_APPLICATION}")
-            self._execute(f"PRAGMA user_version = {VERSION}")
-            self._execute("COMMIT")
-            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        self.upgrade()
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608")
         with self.transaction(write=False):
             self.unlock()
+
+    def upgrade(self) -> None:
+        if self.version < VERSION:
+            with self.making_tables():
+                self.create_tables()
+                if self.version == 1:
+                    _upgrade_version_1(self)
+            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def making_tables(self) -> Iterator[None]:
+        with self.reporting_failures(), self._db:
+            self._execute("BEGIN IMMEDIATE")
+            self._execute(f"PRAGMA application_id = {_APPLICATION}")
+            self._execute(f"PRAGMA user_version = {VERSION}")
+            yield
 
     def _make_one_file(self) -> None:
         """A store that was stopped in good order is a backup of itself."""
@@ -99,8 +107,13 @@ class SQLiteStore(Store):
     def _execute(self, statement: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self._db.execute(statement, values)
 
-    def _execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._db.executemany(statement, rows)
+    def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
+        cursor = self._execute(query, values)
+        while block := cursor.fetchmany(self.rows_in_a_block):
+            yield block
+
+    def reader(self) -> "SQLiteStore":
+        return SQLiteStore(self.path)
 
     def _begin(self, write: bool) -> str:
         self._execute("BEGIN IMMEDIATE" if write else "BEGIN")

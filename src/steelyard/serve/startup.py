@@ -1,13 +1,14 @@
 """From a model file and the command's options to a service that is warm."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from steelyard.errors import InputError, held_warnings, warn
+from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
@@ -16,10 +17,12 @@ from steelyard.serve.backfill import Seed, open_event_store, read_seed
 from steelyard.serve.idempotency import Answers
 from steelyard.serve.openapi import example_row
 from steelyard.serve.quotas import Quotas
+from steelyard.serve.records import Records
 from steelyard.serve.served_model import ServedModel
 from steelyard.serve.service import DecisionService
 from steelyard.serve.sqlite import SQLiteStore
 from steelyard.serve.store import Store, StoreError
+from steelyard.serve.transfer import held_store, is_url
 from steelyard.tables import ReadOptions
 
 _ENDING = ".store.sqlite"
@@ -30,34 +33,81 @@ class Settings:
     """What `steelyard serve` was given, other than where to listen."""
 
     model: Path
-    store: Path | None = None
+    store: str | Path | None = None
     id_column: str | None = None
     remember: str = "1d"
     history: str | None = None
     capacity: Any = None
     costs: CostRequest = field(default_factory=CostRequest)
     reading: ReadOptions = field(default_factory=ReadOptions)
+    record: str | None = None
+    shadow: Path | None = None
 
 
 @contextmanager
 def open_service(settings: Settings) -> Iterator[DecisionService]:
     """The store is touched only once all else has been checked."""
     remembered, id_column = _seconds(settings.remember, "--remember"), settings.id_column
+    if settings.record:
+        _seconds(settings.record, "--record")
     served, seed = _load(settings.model, settings)
-    has_state = served.log or served.predictor.policy.has_periods
+    shadow, shadow_seed = _load_shadow(settings, served)
+    has_state = served.has_state or (shadow and shadow.has_state)
     with ExitStack() as stack:
-        store = answers = None
-        if has_state or id_column or settings.store:
-            path = settings.store or _default_store(settings.model, served)
-            if seed is None and not path.exists():
-                served.predictor.check_history(None)
-            store = stack.enter_context(SQLiteStore.held(path))
+        store = answers = records = None
+        if has_state or id_column or settings.store or settings.record:
+            location = settings.store or _default_store(settings.model, served)
+            if not (settings.history or is_url(location) or Path(location).exists()):
+                for model in filter(None, [served, shadow]):
+                    model.predictor.check_history(None)
+            store = stack.enter_context(held_store(location))
             answers = Answers(store, id_column, remembered) if id_column else None
-            _attach(served, store, seed)
-        del seed
-        if has_state and not id_column:
+            records = Records(store) if settings.record else None
+        _attach(served, store, seed, settings)
+        if shadow:
+            _attach(shadow, store, shadow_seed, None)
+        del seed, shadow_seed
+        if (has_state or records) and not id_column:
             warn("Without --id COL, a request that is sent again counts again.")
-        yield DecisionService(served, store, answers)
+        yield DecisionService(served, shadow, store, answers, records)
+
+
+def reload_models(
+    service: DecisionService, settings: Settings, submit: Callable[..., Future[None]]
+) -> Iterator[str]:
+    """Take each model's file anew, or keep the model that is serving. Gives what to tell the log.
+
+    The files are read and warmed in this thread. `submit` is for the service's own.
+    """
+
+    def switch(new: ServedModel, seed: Seed | None) -> None:
+        if service.sent_columns:
+            new.inputs.aligned([dict.fromkeys(service.sent_columns)])
+        _attach(new, service.store, seed, settings)
+        if service.shadow and _difference(service.shadow, new):
+            service.shadow = None
+        service.model = new
+        service.metrics.watch(new)
+
+    def switch_shadow(new: ServedModel, seed: Seed | None) -> None:
+        _attach(new, service.store, seed, None)
+        service.shadow = new
+
+    for path in filter(None, [settings.model, settings.shadow]):
+        try:
+            with held_warnings() as held:
+                if path is settings.model:
+                    submit(switch, *_load(path, settings)).result()
+                else:
+                    submit(switch_shadow, *_load_shadow(settings, service.model)).result()
+        except Exception as error:
+            service.metrics.reloads.labels("refused").inc()
+            cause = error if isinstance(error, InputError) else type(error).__name__
+            yield f"{path} was not loaded, and the old model goes on: {cause}"
+        else:
+            service.metrics.reloads.labels("loaded").inc()
+            yield from map(str, held)
+            yield f"Loaded {path}."
 
 
 def _seconds(text: str, option: str) -> float:
@@ -70,16 +120,46 @@ def _seconds(text: str, option: str) -> float:
 def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
     """All that needs no store."""
     history = settings.history or "none"
-    run = ScoringRun.from_file(path, settings.costs, settings.capacity, True, history)
+    run = ScoringRun.from_file(path, settings.costs, settings.capacity, True, history, True)
+    if not settings.shadow:  # Otherwise the history may be meant for the other model.
+        run.predictor.check_history(history)
     run.policy.needed_cuts()
     for limit in run.policy.limits:
         if limit.amount and not (limit.is_share or limit.period):
             warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
-    checksum = sha256(path.read_bytes()).hexdigest()
-    served = ServedModel(run.predictor, checksum, run.predictor.needed, settings.id_column)
+    served = ServedModel(run.predictor, sha256(path.read_bytes()).hexdigest(), settings.id_column)
     _warm(served)
     options = run.reading(settings.reading)
     return served, read_seed(run.model, settings.history, options, settings.id_column)
+
+
+def _load_shadow(settings: Settings, served: ServedModel) -> tuple[ServedModel | None, Seed | None]:
+    if settings.shadow is None:
+        return None, None
+    try:
+        shadow, seed = _load(settings.shadow, settings)
+    except InputError as error:
+        raise error.within("For --shadow") from None
+    if difference := _difference(shadow, served):
+        raise InputError(
+            f"The --shadow model cannot be compared with the one in use: {difference}."
+        )
+    if shadow.log and not settings.id_column:
+        raise InputError("A --shadow model with history needs --id, so that events count once.")
+    if not settings.record:
+        warn("Without --record, only /metrics shows how often the --shadow model differs.")
+    return shadow, seed
+
+
+def _difference(shadow: ServedModel, served: ServedModel) -> str | None:
+    theirs, ours = (x.predictor.policy.pricing.costs for x in (shadow, served))
+    for what, one, other in (
+        ("classes", theirs.labels, ours.labels),
+        ("decisions", theirs.decisions, ours.decisions),
+    ):
+        if set(map(str, one)) != set(map(str, other)):
+            return f"its {what} are {listed(one)}, not {listed(other)}"
+    return None
 
 
 def _warm(served: ServedModel) -> None:
@@ -95,16 +175,28 @@ def _warm(served: ServedModel) -> None:
             memory.remove(events)
 
 
-def _attach(served: ServedModel, store: Store, seed: Seed | None) -> None:
+def _attach(
+    served: ServedModel, store: Store | None, seed: Seed | None, settings: Settings | None
+) -> None:
+    """Give a model its state. A challenger has no `settings`, and counts its places apart."""
+    if store is None:
+        if served.has_state:
+            raise InputError("This model needs a store, and the service has none. Restart it.")
+        return
     model = served.predictor.model
     if model.recipe_:
         if seed is None and "clock" not in store.facts:  # No model has kept events in it.
             served.predictor.check_history(None)
         served.history = open_event_store(store, model.recipe_, seed)
     if served.predictor.policy.has_periods:
-        served.quotas = Quotas(served.predictor, store)
-    with store.transaction():
-        store.facts["inputs"] = list(served.inputs.kinds)
+        served.quotas = Quotas(served.predictor, store, "" if settings else "shadow:")
+    if settings:
+        with store.transaction():
+            store.facts["inputs"] = list(served.inputs.kinds)
+            if settings.record:
+                seconds = _seconds(settings.record, "--record")
+                label_time = served.log and served.log.outcomes.arrival
+                Records(store).set_up(seconds, model.target_name_ or "label", label_time)
 
 
 def _default_store(model: Path, served: ServedModel) -> Path:

@@ -4,9 +4,10 @@ import json
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, ClassVar
 
 from steelyard.errors import InputError
@@ -24,6 +25,8 @@ TABLES = {
     "events": _EVENT,
     "replaced_events": _EVENT + ", replaced_at {long}",
     "answers": "id {long} PRIMARY KEY, digest TEXT, answer TEXT, received DOUBLE PRECISION",
+    "records": "number {long} PRIMARY KEY, id {long}, digest {long}, received DOUBLE PRECISION, "
+    "cells TEXT, answer TEXT, label TEXT, label_time TEXT, shadow TEXT, UNIQUE (id, digest)",
     "quotas": "name TEXT, period {long}, taken DOUBLE PRECISION, PRIMARY KEY (name, period)",
 }
 _INDEXES = [
@@ -31,9 +34,9 @@ _INDEXES = [
     ("events", "time"),
     ("replaced_events", "replaced_at"),
     ("answers", "received"),
+    ("records", "received"),
 ]
-_ROWS_IN_A_BLOCK = 20_000
-_VALUES_IN_A_QUERY = 1000
+_VALUES_IN_A_QUERY, _ROWS_IN_AN_INSERT = 1000, 200
 
 
 class StoreError(InputError):
@@ -48,6 +51,7 @@ class Store(ABC):
     Attributes
     ----------
     name : for messages. It holds no password.
+    version : as it was found; 0 if it has no tables yet.
     facts : small things by name, read when a transaction begins and written when it ends.
     undo : takes what must be run to put memory back, if the transaction in hand fails.
     """
@@ -55,9 +59,12 @@ class Store(ABC):
     #: The database's type for 64-bit integers, and the errors of its driver.
     long: ClassVar[str]
     errors: ClassVar[type[Exception]]
+    #: Whether other processes may write to it.
+    is_shared: ClassVar[bool] = False
+    rows_in_a_block: ClassVar[int] = 10_000
 
     def __init__(self, name: str) -> None:
-        self.name, self.is_failing = name, False
+        self.name, self.version, self.is_failing = name, 0, False
         self.facts: dict[str, Any] = {}
         self.undo = ExitStack()
         self._has_written = False
@@ -67,7 +74,12 @@ class Store(ABC):
         """A cursor. Values take the places of question marks."""
 
     @abstractmethod
-    def _execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
+        """The rows of a query that may have more than fit in memory."""
+
+    @abstractmethod
+    def reader(self) -> "Store":
+        """Another connection, for a thread that only reads."""
 
     @abstractmethod
     def _begin(self, write: bool) -> str:
@@ -119,11 +131,6 @@ class Store(ABC):
         found = self.rows(query, *values)
         return found[0][0] if found else None
 
-    def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
-        cursor = self._execute(query, values)
-        while block := cursor.fetchmany(_ROWS_IN_A_BLOCK):
-            yield block
-
     def rows_among(self, query: str, among: Sequence[Any]) -> list[tuple[Any, ...]]:
         """Of a query that ends in `IN`."""
         return [row for marks, part in _lists(among) for row in self.rows(query + marks, *part)]
@@ -140,10 +147,12 @@ class Store(ABC):
             self.write(statement + marks, *before, *part)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
-        if rows:
-            marks, clause = _marks(len(rows[0])), on_conflict and f"ON CONFLICT {on_conflict}"
-            self._execute_many(f"INSERT INTO steelyard_{table} VALUES {marks} {clause}", rows)
-            self._has_written = True
+        clause = on_conflict and f"ON CONFLICT {on_conflict}"
+        for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
+            part = rows[start : start + _ROWS_IN_AN_INSERT]
+            marks = ",".join([_marks(len(part[0]))] * len(part))
+            values = chain.from_iterable(part)
+            self.write(f"INSERT INTO steelyard_{table} VALUES {marks} {clause}", *values)
 
     def create_tables(self) -> None:
         for table, columns in TABLES.items():

@@ -1,0 +1,130 @@
+"""A store in PostgreSQL, which any number of replicas share."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.numeric import Int8BinaryDumper
+
+from steelyard.serve.store import Store, StoreError
+
+#: A database that has gone silent is noticed, unless the URL says otherwise.
+_PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_FACTS = "SELECT facts FROM steelyard_facts"
+# Writers take turns on the row of facts. One that hangs with it is cut off.
+_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
+    f"{_FACTS} FOR UPDATE"
+)
+_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_FACTS}"
+
+
+class PostgresStore(Store):
+    """Its tables are in the connection's first schema. A lost connection is made anew."""
+
+    long, errors, is_shared = "BIGINT", psycopg.Error, True
+
+    def __init__(self, url: str) -> None:
+        # Whatever may be a password is left out, even of a URL that is written wrongly.
+        super().__init__("postgresql://" + url.partition("://")[2].rpartition("@")[2].split("?")[0])
+        self._url, self._settings = url, _settings(url)
+        with self.reporting_failures():
+            self._connect()
+        try:
+            if self.has_tables():
+                with self.transaction(write=False):
+                    self.version = self.facts["version"]
+                self.check_version(self.version)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    @contextmanager
+    def held(cls, url: str) -> Iterator["PostgresStore"]:
+        """With its tables made if need be."""
+        with closing(cls(url)) as store:
+            with store.making_tables() as is_new:
+                if is_new:
+                    store.create_tables()
+            with store.transaction(write=False):
+                store.unlock()
+            yield store
+
+    @contextmanager
+    def making_tables(self) -> Iterator[bool]:
+        """A transaction in which no other replica makes them. Gives whether there are none."""
+        with self.reporting_failures(), self._db.transaction():
+            self._execute("SELECT pg_advisory_xact_lock(?)", [int.from_bytes(b"STLY")])
+            yield not self.has_tables()
+
+    def has_tables(self) -> bool:
+        query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
+        with self.reporting_failures():
+            return bool(self.value(query, "steelyard_facts"))
+
+    def has_other_callers(self) -> bool:
+        query = (
+            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() "
+            "AND application_name = 'steelyard' AND pid <> pg_backend_pid()"
+        )
+        return bool(self.value(query))
+
+    def reader(self) -> "PostgresStore":
+        return PostgresStore(self._url)
+
+    def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
+        with self._db.cursor("blocks") as cursor:  # Its rows wait on the server.
+            cursor.execute(_numbered(query), values)
+            while block := cursor.fetchmany(self.rows_in_a_block):
+                yield block
+
+    def _connect(self) -> None:
+        self._db = psycopg.connect(
+            **self._settings, autocommit=True, cursor_factory=psycopg.RawCursor
+        )
+        self._db.server_cursor_factory = psycopg.RawServerCursor
+        # With one type for all integers, a statement is planned once.
+        self._db.adapters.register_dumper(int, Int8BinaryDumper)
+
+    def _execute(self, statement: str, values: Sequence[Any] = ()) -> psycopg.Cursor[Any]:
+        return self._db.execute(_numbered(statement), values or None)
+
+    def _begin(self, write: bool) -> str:
+        cursor = None
+        with suppress(psycopg.OperationalError):  # As after a restart of the database.
+            cursor = self._execute(_WRITE if write else _READ)
+        if cursor is None:
+            self._db.close()
+            self._connect()
+            cursor = self._execute(_WRITE if write else _READ)
+        while cursor.nextset():
+            pass
+        [(facts,)] = cursor.fetchall()
+        return str(facts)
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _settings(url: str) -> dict[str, Any]:
+    """SQLAlchemy's `postgresql+psycopg://` is taken too."""
+    with suppress(psycopg.Error):
+        given = conninfo_to_dict("postgresql://" + url.partition("://")[2])
+        if not any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
+            return _PATIENCE | {"application_name": "steelyard"} | given
+    raise StoreError(
+        "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
+        "%40 for an @ and %2F for a / in the password."
+    )
+
+
+@lru_cache(maxsize=256)
+def _numbered(statement: str) -> bytes:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", statement).encode()
