@@ -6,7 +6,7 @@ from scipy.special import expit, logit, softmax
 
 from steelyard.auto.search.learners.models import by_class
 from steelyard.auto.validation.fields import Field
-from steelyard.estimator.folds import out_of_time_splits
+from steelyard.estimator.folds import Split, out_of_time_splits
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.numerics.arrays import Flags, Floats, Ints
@@ -76,11 +76,9 @@ def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
     Both learn from as many rows of each class, never from the very times that they are judged on,
     and are told each period's class shares. So only a change in what the columns mean counts.
     """
-    positive = codes != np.bincount(codes).argmax()
-    rows = probe_rows(positive)
-    times, positive = np.unique(times[rows], return_inverse=True)[1], positive[rows]
+    rows, positive, times, splits = _periods(times, codes)
     probe, losses = Probe.of(fields, rows, positive.astype(np.intp)), []
-    for earlier, period in out_of_time_splits(times, np.quantile(times, [0.4, 0.7]).astype(int)):
+    for earlier, period in splits:
         held = period[times[period] % 2 == 0]
         if len(np.unique(positive[held])) < 2:
             continue
@@ -93,6 +91,25 @@ def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
     forward, shuffled = np.hstack(losses)
     gains = forward - shuffled
     return bool(gains.mean() > max(_ERRORS * scipy.stats.sem(gains), _LEAST_GAIN * forward.mean()))
+
+
+def helps_out_of_time(date: Field, others: list[Field], codes: Ints) -> bool:
+    """Whether a model of earlier rows does better on later ones with the date as a feature."""
+    rows, positive, _, splits = _periods(date.places, codes)
+    losses = []
+    for fields in (others, [*others, date]):
+        probe = Probe.of(fields, rows, positive.astype(np.intp))
+        losses.append(sum(log_losses(probe.chances(*x), positive[x[1]]).sum() for x in splits))
+    return bool(losses[1] < (1 - _LEAST_GAIN) * losses[0])
+
+
+def _periods(times: Ints, codes: Ints) -> tuple[Ints, Flags, Ints, list[Split]]:
+    """Some rows, whether each is of a rare class, their ranks in time, and two later periods."""
+    positive = codes != np.bincount(codes).argmax()
+    rows = probe_rows(positive)
+    ranks = np.unique(times[rows], return_inverse=True)[1]
+    starts = np.quantile(ranks, [0.4, 0.7], method="lower")
+    return rows, positive[rows], ranks, out_of_time_splits(ranks, starts)
 
 
 def _levelled(chances: Floats, positive: Flags) -> Floats:

@@ -10,7 +10,7 @@ from steelyard._support.frames import column_names, refuse_name
 from steelyard.auto.validation.entities import find_entities
 from steelyard.auto.validation.fields import Field, depends_on
 from steelyard.auto.validation.label_tests import agree_within, has_bursts, has_trend
-from steelyard.auto.validation.probe import worse_out_of_time
+from steelyard.auto.validation.probe import helps_out_of_time, worse_out_of_time
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import ROW, InputError, warn
 from steelyard.estimator.base import Training
@@ -170,9 +170,11 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     is_named, is_sorted = field.named_as_time, _is_sorted(field)
     is_like_time = is_named or field.ends_abruptly
 
+    def others() -> list[Field]:
+        return [x.take(known) for x in table.tested if not moves_with(x, field.values)]
+
     def changes() -> bool:
-        others = (x for x in table.tested if not moves_with(x, field.values))
-        return worse_out_of_time([x.take(known) for x in others], times, codes)
+        return worse_out_of_time(others(), times, codes)
 
     if field.days is None:
         has_many = len(field.distinct) >= _MANY_TIMES
@@ -203,9 +205,9 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     is_brief = span <= (_LONG_SPAN if is_proposed else _SHORT_SPAN)
     if changes():
         return _CHANGES, trend and not is_brief
-    if trend:
-        return (_TREND, not is_proposed) if is_brief else None
-    return (_DATES, False) if is_proposed or field.kind == "date" else None
+    if trend and is_brief:
+        return _TREND, not is_proposed and helps_out_of_time(field.take(known), others(), codes)
+    return (_DATES, False) if not trend and (is_proposed or field.kind == "date") else None
 
 
 def _describes_individuals(table: TrainingTable, date: Field) -> bool:
