@@ -96,7 +96,7 @@ def test_a_formula_keeps_its_columns_constraints():
     table = pd.DataFrame(rng.normal(0, 20, (1500, 1)) + rng.normal(size=(1500, 2)), columns=[*"ab"])
     labels = rng.random(1500) < expit(2 * (table.a - table.b) - 2)
     model = AutoCostClassifier(method="boosting", monotone={"a": 1, "b": -1}, random_state=0)
-    assert model.fit(table, labels).blend_.derived
+    assert model.fit(table, labels).blend_.steps
     grid = np.linspace(-60, 60, 40)
     risks = model.predict_proba(pd.DataFrame({"a": grid.repeat(40), "b": np.tile(grid, 40)}))
     risks = risks[:, 1].reshape(40, 40)

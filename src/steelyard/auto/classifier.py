@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import as_records, column_names
+from steelyard._support.frames import as_records, column_names, select_columns
 from steelyard.auto.ablation import estimate_without, leading_column
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import (
     estimate_cost,
     estimate_in_order,
+    estimate_returning,
     score_held_out,
     widen_for_seasonality,
 )
 from steelyard.auto.explanations import Explainer
 from steelyard.auto.fitted import FittedModel
+from steelyard.auto.id_rates import fit_id_rates
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.predictor import Predictor, encode
@@ -35,6 +37,7 @@ from steelyard.auto.search.budget import (
 )
 from steelyard.auto.search.feature_search import with_derived_features
 from steelyard.auto.search.learners.estimators import own_members
+from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
@@ -50,6 +53,8 @@ from steelyard.estimator.inputs import as_labels, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import Profile
+from steelyard.features.schema import TableSchema
+from steelyard.features.subset import Subset
 from steelyard.features.time_column import clock_in, local_times
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.threads import serial_blas
@@ -120,6 +125,9 @@ class AutoCostClassifier(FittedModel):
     without_ : dict
         If one column carries most of the saving, its name and a quick model's `Assessment` without
         it: what is left if that column is not known in time.
+    returning_ : Assessment or None
+        If the model keeps the rates of ids, the same for rows whose ids it knows. `promise_` is
+        for new ids.
     held_out_ : LabelledRows
         Those rows' probabilities and decisions. Not kept in a model file.
     findings_ : Findings or None
@@ -269,8 +277,6 @@ class AutoCostClassifier(FittedModel):
         plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
         self._adopt(plan, source)
         training, rows = plan.training, self._anonymise(plan.training, plan.rows)
-        if rows.times is None:  # Held-out rows have new ids, so members must not learn the old.
-            rows.matrix[:, rows.ids] = np.nan
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
@@ -285,16 +291,20 @@ class AutoCostClassifier(FittedModel):
         if self.method == "auto":
             effort = replace(effort, members=effort.members + text_members(rows))
 
-        derived = rows
+        derived = anonymous = rows.without_ids()
         if any(member.derives for member in effort.members):
-            derived = with_derived_features(rows, self._blend_schema, search_seed)
+            derived = with_derived_features(anonymous, self._blend_schema, search_seed)
         found = search(derived, effort, runner, search_seed)
+        rates = fit_id_rates(rows, self._blend_schema, found, search_seed)
+        if rates is not None:
+            voices = (*found.blend.voices, rates.member)
+            found = replace(found, blend=replace(found.blend, voices=voices))
         if not found.blend.voices:
             warn(why_no_skill(self.validation_, rows))
         held, scored = score_held_out(training, rows, found.held_out, local)
         self.blend_, self.novelty_ = found.blend, None
         if normal is not None:
-            once = replace(rows, splits=splits[:folds])
+            once = replace(anonymous, splits=splits[:folds])
             self.novelty_, scored = fit_novelty(
                 once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
             )
@@ -308,6 +318,11 @@ class AutoCostClassifier(FittedModel):
             self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
+        self.returning_ = rates and estimate_returning(
+            policy, training, rows, rates.returning, local
+        )
+        if rows.ids:
+            training, rows = self._keep_only_ids(rates.ids if rates else (), training, rows)
         self._learn_to_explain(replace(training, weights=given.weights), rows, source)
         self.without_ = self._savings_without(plan, rows, effort, local, runner, search_seed)
 
@@ -355,6 +370,33 @@ class AutoCostClassifier(FittedModel):
         ids = entities.union(self.validation_["entities"])
         self.schema_, rows = anonymise(self.schema_, training.features, rows, ids, recurring, keep)
         return rows
+
+    def _keep_only_ids(
+        self, paying: tuple[int, ...], training: Training, rows: Rows
+    ) -> tuple[Training, Rows]:
+        """Leave out the other id columns, so that new rows need not have them."""
+        schema, unused = self.schema_, [x for x in rows.ids if x not in paying]
+        kept = np.delete(np.arange(rows.matrix.shape[1]), unused)
+        places = np.full(rows.matrix.shape[1], -1)
+        places[kept] = np.arange(len(kept))
+        if self.novelty_ is not None:
+            no_ids = Subset(np.where(np.isin(np.arange(len(places)), rows.ids), -1, places))
+            outline = TransformedModel(no_ids, self.novelty_.outline)
+            self.novelty_ = replace(self.novelty_, outline=outline)
+        if not unused:
+            return training, rows
+        self.blend_ = replace(self.blend_, steps=(Subset(places), *self.blend_.steps))
+        for at in schema.sources[unused]:
+            name = schema.columns[at].name
+            self.validation_["left_out"][name] = "entity"
+            self.validation_["choices"].append(
+                f"{name!r} is left out: even where its ids return, they tell no more."
+            )
+        columns = np.delete(np.arange(len(schema.columns)), schema.sources[unused]).tolist()
+        self.schema_ = TableSchema(tuple(schema.columns[at] for at in columns))
+        self.used_columns_ = self.used_columns_[columns]
+        training = replace(training, features=select_columns(training.features, columns))
+        return training, rows.with_features(rows.matrix[:, kept], rows.level_counts[kept])
 
     def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""

@@ -9,7 +9,7 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import read_cost_columns, take_cells
 from steelyard.decisions.results import Scored
-from steelyard.errors import warn
+from steelyard.errors import held_warnings, warn
 from steelyard.estimator.base import Training
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
@@ -57,6 +57,14 @@ def estimate_cost(
         instants=None if training.times is None else training.times[given],
     )
     return policy, rows, Tally(held, [rows]).assessment(stretches=2)
+
+
+def estimate_returning(
+    policy: Policy, training: Training, rows: Rows, proba: Floats, local: Floats | None
+) -> Assessment:
+    """For the rows whose ids return, which are those that have probabilities."""
+    with held_warnings():  # The main estimate has given them.
+        return estimate_cost(policy, training, *score_held_out(training, rows, proba, local))[2]
 
 
 def widen_for_seasonality(estimate: Assessment, training: Training, given: Ints) -> Assessment:

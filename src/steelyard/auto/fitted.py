@@ -66,6 +66,7 @@ class FittedModel(CostClassifier):
     promise_in_order_: Assessment | None
     recipe_: HistorySpec | None
     recalibration_: Origin | None
+    returning_: Assessment | None
     schema_: TableSchema
     target_name_: str | None
     validation_: dict[str, Any]

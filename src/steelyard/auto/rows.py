@@ -123,6 +123,14 @@ class Rows:
             rows.matrix[:, self.by_split.features] = self.by_split.values[split]
         return self.derived[split].added_to(rows) if self.derived else rows
 
+    def without_ids(self) -> "Rows":
+        """As members see them: the ids are always missing, and so never used."""
+        if not self.ids:
+            return self
+        rows = replace(self, matrix=self.matrix.copy(), level_counts=self.level_counts.copy())
+        rows.matrix[:, self.ids], rows.level_counts[list(self.ids)] = np.nan, 0
+        return rows
+
     def with_features(
         self, matrix: Floats, level_counts: Ints | None = None, signs: Ints | None = None
     ) -> "Rows":

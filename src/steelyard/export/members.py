@@ -29,7 +29,7 @@ from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, LEFT, RULE
 
 def probabilities(blend: Blend, matrix: Tensor) -> Tensor:
     logits = matrix.for_each_row(blend.intercepts)
-    for step in blend.derived:
+    for step in blend.steps:
         matrix = transformed(step, matrix)
     for member in blend.voices:
         logits = logits + _calibrated_logits(member, matrix) * float(member.weight)

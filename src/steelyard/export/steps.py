@@ -33,7 +33,8 @@ def transformed(step: Any, matrix: Tensor) -> Tensor:
 
 @transformed.register
 def _subset(step: Subset, matrix: Tensor) -> Tensor:
-    return matrix.columns(step.features)
+    taken, withheld = matrix.columns(step.features), step.features < 0
+    return where(matrix.graph.constant(withheld), np.nan, taken) if withheld.any() else taken
 
 
 @transformed.register

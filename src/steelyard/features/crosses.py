@@ -1,7 +1,7 @@
 """Derived features: arithmetic on numbers, and the class rates and counts of feature crosses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -110,6 +110,20 @@ class Crosses:
     tables: tuple[Floats, ...]
 
     @classmethod
+    def laid_out(
+        cls, matrix: Floats, crosses: Collection[tuple[int, ...]], level_counts: Ints
+    ) -> "Crosses":
+        """With bins for the features of each cross, and as yet no keys or tables."""
+        features = np.unique(np.concatenate(list(crosses)))
+        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features.tolist())
+        n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
+        strides = np.zeros((len(features), len(crosses)), np.int64)
+        for number, cross in enumerate(crosses):
+            parts = np.searchsorted(features, cross)
+            strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
+        return cls(features, cuts, n_bins, strides, (), ())
+
+    @classmethod
     def fit(
         cls,
         matrix: Floats,
@@ -122,18 +136,9 @@ class Crosses:
 
         `crosses` has the features of each, and the rows that a combination needs to be kept.
         """
-        features = np.unique(np.concatenate(list(crosses)))
-        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features.tolist())
-        n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
-        strides = np.zeros((len(features), len(crosses)), np.int64)
-        for number, cross in enumerate(crosses):
-            parts = np.searchsorted(features, cross)
-            strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
-
-        classes = rare_classes(codes)
+        layout, classes = cls.laid_out(matrix, crosses, level_counts), rare_classes(codes)
         keys, tables, appended = [], [], []
-        bins = list(map(find_bins, np.ascontiguousarray(matrix.T[features]), cuts, n_bins))
-        for row_keys, fewest in zip(strides.T @ bins, crosses.values(), strict=True):
+        for row_keys, fewest in zip(layout.row_keys(matrix), crosses.values(), strict=True):
             seen, counts = np.unique(row_keys, return_counts=True)
             keys.append(seen[counts >= fewest])
             size = len(keys[-1]) + 1
@@ -144,8 +149,12 @@ class Crosses:
                 own = folds == fold
                 figures[own] = class_rates(cells[~own], size, classes[~own])[cells[own]]
             appended.append(figures)
-        step = cls(features, cuts, n_bins, strides, tuple(keys), tuple(tables))
-        return step, np.hstack(appended)
+        return replace(layout, keys=tuple(keys), tables=tuple(tables)), np.hstack(appended)
+
+    def row_keys(self, matrix: Floats) -> Ints:
+        """(crosses, rows)"""
+        columns = np.ascontiguousarray(matrix.T[self.features])
+        return np.asarray(self.strides.T @ list(map(find_bins, columns, self.cuts, self.n_bins)))
 
     def transform(self, matrix: Floats) -> Floats:
         require(self.features.max() < matrix.shape[1], "the crossed features exist")

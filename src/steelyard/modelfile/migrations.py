@@ -180,7 +180,8 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 # From format 2 to format 3.
 
 
-TO_3.add("auto.Blend", derived=())
+TO_3.add("auto.Blend", steps=())
+TO_3.add("auto.AutoCostClassifier", returning_=None)
 
 
 @TO_3.step("features.Reader")

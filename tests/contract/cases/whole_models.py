@@ -58,7 +58,7 @@ def with_a_formula():
     ratio, (member,) = Arithmetic(np.array([[1, 1, 0]]), np.zeros(1)), model.blend_.voices
     scaling = Scaling.fit(ratio.transform(encode(model, X)), np.zeros(3, int), "log")
     own = TransformedModel(scaling, Linear(np.ones((1, scaling.width)), np.zeros(1)))
-    model.blend_ = replace(model.blend_, voices=(replace(member, models=(own,)),), derived=(ratio,))
+    model.blend_ = replace(model.blend_, voices=(replace(member, models=(own,)),), steps=(ratio,))
     return model
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.features.crosses import Arithmetic, Crosses
+from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
@@ -96,8 +97,8 @@ class Blend:
 
     voices: Sequence[BlendMember]
     intercepts: Floats
-    #: The steps that append derived features, which all members share.
-    derived: tuple[Arithmetic | Crosses, ...] = ()
+    #: What the matrix goes through for all members: above all, to gain its derived features.
+    steps: tuple[Subset | Arithmetic | Crosses, ...] = ()
 
     def probabilities(self, matrix: Floats) -> Floats:
         """Class probabilities for rows of the schema's matrix."""
@@ -105,7 +106,7 @@ class Blend:
 
         def fill(start: int, stop: int) -> None:
             rows, own = matrix[start:stop], proba[start:stop]
-            for step in self.derived:
+            for step in self.steps:
                 rows = step.transform(rows)
             for member in self.voices:
                 member.add_logits(rows, own)
