@@ -100,7 +100,7 @@ def test_rows_that_will_not_do_leave_the_model_as_it_was(model, fitted):
     X, y = loans(500, 1)
     for rows, labels, message in (
         (X[:40], y[:40], "at least 10 labelled rows"),
-        (X, y.replace("default", "late"), "'late' is not among the labels"),
+        (X, y.replace("default", "late"), "holds 'late', but the model knows only"),
         (X, y[:400], "400 labels"),
     ):
         with pytest.raises(InputError, match=message):

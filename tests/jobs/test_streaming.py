@@ -37,14 +37,22 @@ def test_predict(rows, folder, model, tmp_path, capacity):
 @pytest.mark.parametrize("capacity", [None, 0.03])
 def test_evaluate(rows, model, tmp_path, capacity):
     unlabelled = rows.head(2_000).assign(label=None)
-    pd.concat([unlabelled, rows]).to_csv(tmp_path / "rows.csv", index=False)
+    everything = pd.concat([unlabelled, rows])
+    everything.to_csv(tmp_path / "rows.csv", index=False)
     with pytest.warns(UserWarning, match="2,000 rows have no label"):
         found = evaluate_large(model, tmp_path / "rows.csv", "label", capacity=capacity)
-    decided = model.decisions(rows, capacity=capacity).decision
+    # Rows without a label took their places under the capacity, the baseline's too.
+    decided = model.decisions(everything, capacity=capacity).decision[2_000:]
     given = rows["label"], decided, model.costs, rows
     np.testing.assert_array_equal(found.counts, pd.crosstab(rows["label"], decided))
     assert found.cost_per_row == pytest.approx(metrics.average_cost(*given))
-    assert found.savings == pytest.approx(metrics.savings(*given, capacity=capacity))
+    places = round((capacity or 0) * len(everything))
+    by_stake = everything["amount"].rank(ascending=False, method="first")[2_000:] <= places
+    blind = rows["label"], np.where(by_stake, "fraud", "ok"), model.costs, rows
+    if capacity:
+        assert found.baseline_cost_per_row == pytest.approx(metrics.average_cost(*blind))
+    else:
+        assert found.savings == pytest.approx(metrics.savings(*given))
 
 
 def test_drift_and_gaps_are_counted_across_batches(rows, model, tmp_path):

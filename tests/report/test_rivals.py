@@ -121,7 +121,9 @@ def test_with_several_classes_a_score_is_lent_the_models_best_flag(hostile_model
     names = hostile_model.feature_names_in_
     X = pd.DataFrame(np.random.default_rng(1).normal(0.5, 1.5, (300, 5)), columns=names)
     made = hostile_model.decisions(X)
-    found = figures(hostile_model, X, made.decision, incumbent=made.gain, by=X.iloc[:, 0] > 0)
+    draws = np.random.default_rng(0).random((len(X), 1))
+    y = hostile_model.classes_[(draws > made.probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)]
+    found = figures(hostile_model, X, y, incumbent=made.gain, by=X.iloc[:, 0] > 0)
     assert found["incumbent"]["cost_per_row"] == pytest.approx(found["cost_per_row"])
 
 

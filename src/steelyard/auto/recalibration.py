@@ -1,13 +1,15 @@
-"""A fitted model's calibration, thresholds and estimate, refreshed from recent labelled rows."""
+"""Learning from recent labels, which may follow the decisions: recalibrating, and refitting."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
-from steelyard._support.frames import column_names, row_count, to_pandas
+from steelyard._support.frames import column_names, has_names, row_count, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto.estimate import estimate_cost, estimate_in_order, widen_for_seasonality
 from steelyard.auto.fitted import FittedModel
@@ -16,18 +18,22 @@ from steelyard.auto.provenance import Origin, holds_training_rows
 from steelyard.calibration import log_scores
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
-from steelyard.errors import InputError, listed, warn
+from steelyard.decisions.results import added_by_predict
+from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_splits
 from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.evaluation.partial_labels import COMPLETE, LabelCoverage, read_marks, steadied_labels
 from steelyard.evaluation.rows import LabelledRows
+from steelyard.evaluation.tally import Tally
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import TimeColumn, clock_in
 from steelyard.history.events import TIME
 from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.pooling import fit_pool
+from steelyard.values.labels import NO_LABEL
 
 _FOLDS = 5
 _FEWEST_PERIODS = 4
@@ -42,23 +48,27 @@ def recent_rows(
 ) -> LabelledRows:
     """From rows in memory. The groups are those of the fit's column, unless they are given."""
     model, size = predictor.model, row_count(X)
-    labels = np.asarray(y) if model.recipe_ else as_labels(y)
+    labels = np.asarray(y) if np.ndim(y) == 1 else as_labels(y)
     codes = model.label_map_.codes(labels)
     if len(labels) != size:
         raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
-    weights, past = as_row_counts(check_weights(weights, size)) * (codes >= 0), None
+    weights, past = as_row_counts(check_weights(weights, size)), None
     if recipe := model.recipe_:
         past, events = (
             HistoryValues.of(recipe, X, history, labels),
             recipe.log.read(X, labels),
         )
         if immature := find_immature_labels(recipe.log, events, recipe.prior):
-            weights[events[TIME] > immature.after] = 0
+            codes[events[TIME] > immature.after] = NO_LABEL
             warn(immature.note)
     (at,) = locate([model.group_name_], column_names(X))
     if groups is None and model.group_name_ and at is not None:
         groups = to_pandas(X).iloc[:, at]
-    units = copy_groups(X) if groups is None else group_codes(groups, size)
+    marks, table = {}, X
+    if added := added_by_predict(column_names(X)):
+        marks = read_marks(to_pandas(X), predictor.policy.pricing.costs.decisions)
+        table = to_pandas(X).drop(columns=added)
+    units = copy_groups(table) if groups is None else group_codes(groups, size)
     clock, amounts = clock_in(X, model.clock_), list(predictor.amounts(X).values())
     return LabelledRows.of(
         predictor.score(X, past),
@@ -68,10 +78,87 @@ def recent_rows(
         instants=clock and clock.instants,
         local=clock and clock.local,
         amounts=np.column_stack(amounts) if amounts else None,
+        **marks,
     ).take(np.flatnonzero(weights))
 
 
-def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source: str = "") -> None:
+def label_coverage(
+    model: FittedModel, policy: Policy, batches: Iterable[LabelledRows]
+) -> LabelCoverage:
+    """Of rows that were decided under the policy."""
+    counts, is_training = np.zeros(len(model.classes_)), False
+    for rows in batches:
+        if rows.acted is None:
+            counts += np.bincount(rows.codes + 1, rows.weights, len(counts) + 1)[1:]
+            is_training |= holds_training_rows(model.marks_, rows.probabilities)
+    is_training |= model.origin_ is not None and np.array_equal(counts, model.origin_.rows)
+    flagged = model.promise_.flagged_share if policy is model.policy_ else None
+    return LabelCoverage.of(policy, batches, flagged, is_calibrated=not is_training)
+
+
+def _weighed(
+    model: FittedModel, policy: Policy, rows: LabelledRows, verb: str
+) -> tuple[LabelledRows, LabelCoverage]:
+    rows = replace(rows, decided=policy.choose(rows, strict=True))
+    coverage = label_coverage(model, policy, [rows])
+    coverage.refuse_unseen(verb)
+    return coverage.weigh(rows), coverage
+
+
+def fit_successor(
+    new: FittedModel,
+    old: FittedModel,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    **more: Any,
+) -> LabelCoverage:
+    """Fit a new model on rows that the old one may have decided, labelled or not."""
+    with held_warnings():  # The fit speaks for these rows.
+        predictor = Predictor(old, like=X)
+        rows = recent_rows(predictor, X, y, sample_weight, groups, "none" if old.recipe_ else None)
+        rows, coverage = _weighed(old, predictor.policy, rows, "refit")
+    if has_names(X) and (added := added_by_predict(column_names(X))):
+        X = to_pandas(X).drop(columns=added)
+    if rows.label_weights is None or (old.recipe_ and not coverage.counts_all):
+        new.fit(X, y, sample_weight=sample_weight, groups=groups, **more)
+        return coverage
+    codes, weights = np.zeros(row_count(X), np.intp), np.zeros(row_count(X))
+    codes[rows.rows], weights[rows.rows] = rows.codes, rows.weights * rows.label_weights
+    # In a log, labels are features of later rows too, so none may be made up.
+    is_steadied = coverage.counts_all and not old.recipe_
+    if is_steadied:
+        codes[rows.rows], weights[rows.rows] = steadied_labels(rows)
+    labels = pd.Series(old.classes_[codes], name=getattr(y, "name", None))
+    if old.recipe_:
+        labels = labels.astype(object).where(weights > 0)
+    new.fit(X, labels, sample_weight=weights, groups=groups, **more)
+    if is_steadied:
+        _estimate_from_real_labels(new, rows, weights)
+    return coverage
+
+
+def _estimate_from_real_labels(model: FittedModel, rows: LabelledRows, given: Floats) -> None:
+    """The fit judged itself partly by drawn labels, under the `given` weights."""
+    held = model.held_out_
+    real = rows.take(np.searchsorted(rows.rows, held.rows))
+    held = replace(
+        held,
+        weights=real.weights * held.weights / given[held.rows],
+        codes=real.codes,
+        label_weights=real.label_weights,
+        stands_for=real.stands_for,
+    )
+    policy = model.policy_.for_part(held.weights.sum())
+    model.held_out_ = held = replace(held, decided=policy.choose(held))
+    model.promise_ = Tally(policy, [held]).assessment(stretches=2)
+    model.promise_in_order_ = estimate_in_order(model.policy_, held)
+
+
+def recalibrate(
+    model: FittedModel, policy: Policy, recent: LabelledRows, source: str = ""
+) -> LabelCoverage:
     """Change the model in place, once all has gone well."""
     if recent.instants is not None and recent.local is not None:
         column = TimeColumn(recent.instants, recent.local, isinstance(model.clock_, Date))
@@ -80,11 +167,16 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
     amounts = {}
     if recent.amounts is not None:
         amounts = dict(zip(policy.pricing.costs.columns, recent.amounts.T, strict=True))
-    _check(model, recent)
+    recent, coverage = _weighed(model, policy, recent, "recalibrate")
+    # Whether a label is seen depends on the row's columns alone, so the calibration needs no
+    # weights for that, and an audit's would only add noise. The estimate does need them.
+    known = recent.observed().counted > 0
+    _check(model, recent.take(known))
     logs, codes, weights = log_scores(recent.probabilities), recent.codes, recent.weights
-    splits, is_forward = _splits(model, recent)
+    splits, is_forward = _splits(model, recent, known)
     held = np.full_like(logs, np.nan)
-    for train, test in splits:
+    for earlier, test in splits:
+        train = earlier[known[earlier]]
         slope, shifts = _correction(logs[train], codes[train], weights[train])
         held[test] = softmax(slope * logs[test] + shifts, axis=1)
     given = np.flatnonzero(~np.isnan(held[:, 0]))
@@ -104,11 +196,12 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
         policy, rows, given, replace(recent, probabilities=held).take(given)
     )
 
-    slope, shifts = _correction(logs, codes, weights)
+    slope, shifts = _correction(logs[known], codes[known], weights[known])
     final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
     policy = policy.with_cuts(final, amounts, float(weights.sum()))
     in_order = estimate_in_order(policy, held_out)
-    if model.recipe_ and is_forward:
+    if model.recipe_ and is_forward and coverage.kind == COMPLETE:
+        rows = replace(rows, weights=recent.counted)
         estimate = widen_for_seasonality(estimate, rows, given)
         in_order = in_order and widen_for_seasonality(in_order, rows, given)
     gains = policy.expected(final).gains
@@ -123,9 +216,12 @@ def recalibrate(model: FittedModel, policy: Policy, recent: LabelledRows, source
     model.profile_ = profile.with_flags(gains > 0, weights, recent.instants)
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
-    model.recalibration_ = Origin.of(rows.class_weights, recent.local, source)
-    how = {"forward": is_forward, "folds": len(splits), "slope": slope}
+    model.recalibration_ = Origin.of(
+        recent.class_weights().sum(axis=0).clip(0), recent.local, source
+    )
+    how = {"forward": is_forward, "folds": len(splits), "slope": slope, "labels": coverage.kind}
     model.validation_ = model.validation_ | {"recalibration": how}
+    return coverage
 
 
 def _check(model: FittedModel, recent: LabelledRows) -> None:
@@ -153,9 +249,10 @@ def _rare_rows(codes: Ints) -> int:
     return int(len(codes) - np.bincount(codes, minlength=1).max())
 
 
-def _splits(model: FittedModel, recent: LabelledRows) -> tuple[list[Split], bool]:
+def _splits(model: FittedModel, recent: LabelledRows, known: Flags) -> tuple[list[Split], bool]:
     """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
-    codes, units, times = recent.codes, recent.groups, recent.instants
+    codes = np.where(known, recent.codes, np.bincount(recent.codes[known]).argmax())
+    units, times = recent.groups, recent.instants
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():
         moments, ranks = np.unique(times, return_inverse=True)
         log = model.recipe_ and model.recipe_.log

@@ -1,5 +1,6 @@
 """Rows on their way through a policy: scored, then decided."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 
 from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Flags, Floats, Ints
+
+_ADDED = re.compile(r"decision|p_.+|gain|rank|novel|reason_(code_)?\d+|contribution_.+")
+_RECORDED = ("decided_at", "model", "shadow_decision", "shadow_model")
 
 
 class Expected(NamedTuple):
@@ -122,3 +126,14 @@ class Decisions:
     def to_frame(self) -> pd.DataFrame:
         """The columns that `steelyard predict` adds, under the index of the rows."""
         return pd.DataFrame(self.columns(), index=self.index)
+
+
+def added_by_predict(columns: Sequence[str]) -> list[str]:
+    """In a table that `predict` wrote, its own columns. They begin with `decision`."""
+    always = [name for name in columns if name in ("expected_cost", "audit")]
+    if not always or "decision" not in columns:
+        return []
+    if "decided_at" in columns:  # The service's record.
+        always += [name for name in columns if name in _RECORDED]
+    last = columns[list(columns).index("decision") :]
+    return [*always, *(name for name in last if _ADDED.fullmatch(str(name)))]

@@ -13,6 +13,7 @@ from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
 from steelyard.evaluation.paired import PairedComparison, PairedSums, Rival
+from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.numerics.arrays import Ints
@@ -69,7 +70,8 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        return [text for rival in self.rivals.values() for text in rival.warnings] + [
+        of_rivals = (text for rival in self.rivals.values() for text in rival.warnings)
+        return list(dict.fromkeys(of_rivals)) + [
             f"{name!r} is a feature of the model, so decisions depend on it directly. The law "
             "often forbids that for a protected attribute; to leave it out, fit with --drop."
             for name, breakdown in self.by.items()
@@ -83,9 +85,13 @@ def find(
     tally: Tally,
     questions: Questions,
     stretches: int = 1,
+    coverage: LabelCoverage | None = None,
 ) -> Findings:
     """`tally` is of the same batches, and `stretches` is as in its `assessment`."""
-    rivals, calendar = _rivals(policy, batches, questions), _calendar(policy, batches, questions)
+    rivals = find_rivals(policy, batches, questions, coverage)
+    calendar = _calendar(policy, batches, questions)
+    # A model's own expectation would favour it, so against a rival only real outcomes count.
+    is_selective = coverage is not None and coverage.kind == SELECTIVE and coverage.counts_all
     if not (rivals or calendar or questions.by):
         return Findings()
     paired = {role: PairedSums(policy) for role in rivals}
@@ -97,7 +103,8 @@ def find(
         theirs = {role: x.decided[start : start + len(rows)] for role, x in rivals.items()}
         start += len(rows)
         for role, sums in paired.items():
-            sums.add(rows, theirs[role])
+            sums.add(rows.observed() if is_selective else rows, theirs[role])
+        theirs = {} if is_selective else theirs
         for at, (own, _) in enumerate(levels):
             by_level[at].add(rows, baseline, own.places[_values(rows, at)], theirs)
         if calendar and rows.local is not None:
@@ -123,13 +130,20 @@ def _values(rows: LabelledRows, column: int) -> Ints:
     return rows.values[:, column]
 
 
-def _rivals(
-    policy: Policy, batches: Iterable[LabelledRows], questions: Questions
+def find_rivals(
+    policy: Policy,
+    batches: Iterable[LabelledRows],
+    questions: Questions,
+    coverage: LabelCoverage | None,
 ) -> dict[str, Rival]:
-    rivals = {}
+    kind, rivals = coverage.kind if coverage else None, {}
+    if kind == SELECTIVE:
+        batches = Weighed(batches, LabelledRows.observed)
+        if not any(rows.counted.any() for rows in batches):
+            return {}
     if questions.incumbent:
         values = np.concatenate([_values(rows, -1) for rows in batches])
-        rule = questions.incumbent.rival(policy, values, batches)
+        rule = questions.incumbent.rival(policy, values, batches, kind == AUDITED)
         if fold(rule.name) in questions.features:
             doubt = (
                 f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "
@@ -139,6 +153,12 @@ def _rivals(
         rivals["incumbent"] = rule
     if questions.against:
         rivals["against"] = questions.against
+    if coverage and coverage.unseen:
+        doubt = "A rival is compared only on the rows that have an outcome, which settles nothing."
+        return {
+            role: replace(x, warnings=[doubt], is_partial=True, is_one_sided=True)
+            for role, x in rivals.items()
+        }
     return rivals
 
 

@@ -30,11 +30,15 @@ _ON_TOP = (
 
 @dataclass(frozen=True, eq=False)
 class _Outcomes:
-    """For each value of a column: its negative rows, its positive ones, and those with no label."""
+    """For each value of a column: its negative rows, its positive ones, and those with no label.
+
+    Under an audit, a missing label casts no doubt on a comparison.
+    """
 
     negatives: Floats
     positives: Floats
     unknown: Floats
+    is_audited: bool
 
     @property
     def rows(self) -> Floats:
@@ -81,13 +85,16 @@ class Incumbent:
         except InputError:
             raise _unknown_values(name, texts, decisions) from None
 
-    def rival(self, policy: Policy, values: Ints, batches: Iterable[LabelledRows]) -> Rival:
+    def rival(
+        self, policy: Policy, values: Ints, batches: Iterable[LabelledRows], is_audited: bool
+    ) -> Rival:
         """Its decisions for the batches' rows, which have the column's `values`."""
         column, negative = self.column, str(policy.pricing.costs.labels[policy.usual])
         outcomes = _Outcomes(
             column.rows(column.classes == negative),
             column.rows(pd.notna(column.classes) & (column.classes != negative)),
             column.rows(pd.isna(column.classes)),
+            is_audited,
         )
         if self.kind == "scores":
             return self._of_scores(policy, outcomes, values, batches)
@@ -153,7 +160,7 @@ def _at_the_models_volume(
         if period and rows.local is not None:
             periods = period_numbers(rows.local, period)
         flags = policy.expected(rows).flags
-        kept.append((rows.weights, periods, rows.decided, flags, rows.risks(policy.usual)))
+        kept.append((rows.counted, periods, rows.decided, flags, rows.risks(policy.usual)))
     weights, periods, decided, flags, risk = map(np.concatenate, zip(*kept, strict=True))
     size = len(policy.pricing.costs.decisions)
     gravity = np.bincount(decided, risk, size) / np.bincount(decided, minlength=size).clip(1)
@@ -181,7 +188,8 @@ def cut_to_volume(
     own = np.lexsort((gravity, periods))
     middles = np.cumsum(weights[ranked]) - weights[ranked] / 2
     theirs = np.empty_like(decided)
-    theirs[ranked] = decided[own][np.searchsorted(np.cumsum(weights[own]), middles)]
+    places = np.searchsorted(np.cumsum(weights[own]), middles)
+    theirs[ranked] = decided[own][places.clip(max=len(own) - 1)]
     return theirs
 
 
@@ -227,7 +235,8 @@ def _doubts_of_score(name: str, risks: Floats, outcomes: _Outcomes) -> tuple[lis
     """Warnings, and whether the rule's refusals are missing from the comparison."""
     unknown, labelled = outcomes.unknown.sum(), outcomes.negatives + outcomes.positives
     if (
-        unknown < _FEWEST_TO_TELL
+        outcomes.is_audited
+        or unknown < _FEWEST_TO_TELL
         or _chance_above(risks, outcomes.unknown, labelled) < _CLEARLY_ABOVE
     ):
         return [], False
@@ -241,6 +250,8 @@ def _doubts_of_score(name: str, risks: Floats, outcomes: _Outcomes) -> tuple[lis
 def _doubts_of_decisions(
     name: str, decided: Ints, policy: Policy, outcomes: _Outcomes
 ) -> tuple[list[str], bool]:
+    if outcomes.is_audited:
+        return [], False
     refused = decided != policy.pricing.default
     total, unknown = outcomes.rows[refused].sum(), outcomes.unknown[refused].sum()
     if not total:

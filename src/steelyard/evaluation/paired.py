@@ -24,6 +24,7 @@ class Rival:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     is_partial: bool = False
+    is_one_sided: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class PairedComparison:
     differences : the rows on which the two differ, under their numbers in the table.
     notes, warnings : how the rival was read, and what limits the figure.
     is_partial : whether the rows that it refused have no outcome, and so are not compared.
+    is_one_sided : whether only the rows of some decisions have an outcome, which settles nothing.
     """
 
     name: str
@@ -63,6 +65,7 @@ class PairedComparison:
     notes: list[str]
     warnings: list[str]
     is_partial: bool
+    is_one_sided: bool
 
     @property
     def savings(self) -> float | None:
@@ -71,7 +74,7 @@ class PairedComparison:
     @property
     def verdict(self) -> str:
         """`switch` or `keep` where the whole interval says so, else `unsure`."""
-        low, high = self.saving_interval
+        low, high = (0, 0) if self.is_one_sided else self.saving_interval
         return "switch" if low > 0 else "keep" if high < 0 else "unsure"
 
 
@@ -162,4 +165,5 @@ class PairedSums:
             list(rival.notes),
             list(rival.warnings),
             rival.is_partial,
+            rival.is_one_sided,
         )

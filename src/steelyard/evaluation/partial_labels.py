@@ -5,20 +5,24 @@ grouped by the decision that was acted on, and each group's labels are used in o
 all of them, those of a random audit alone, or none.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy
 
+from steelyard._support.names import ANSWERS, fold, locate
 from steelyard.decisions.policy import Policy
+from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
 COMPLETE, AUDITED, SELECTIVE = "complete", "audited", "selective"
 HOW_TO_AUDIT = (
-    "Decide with --audit 2%, find out the outcome of each row that it marks, and give that output "
+    "decide with --audit 2%, find out the outcome of each row that it marks, and give that output "
     "back with its `decision` and `audit` columns."
 )
 
@@ -30,6 +34,9 @@ _UNEVEN, _WORSE_THAN_AN_AUDIT, _NO_SAMPLE = 0.9, 0.5, 0.2
 # Doubting them wrongly costs little where an audit can take their place.
 _FEWEST_EXPECTED, _FEWEST_EXPECTED_BESIDE_AN_AUDIT, _FEW = 12, 3, 0.05
 _RISK_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10, 0.25)))
+# With this many audited rows of the rarer outcome, the audit and the old model get equal say.
+_AS_GOOD_AS_THE_MODEL = 20
+_NOT_DECIDED, _OTHER_DECISION = -1, -2
 _ROWS, _LABELLED, _POSITIVES, _EXPECTED = range(4)
 
 
@@ -44,12 +51,14 @@ class LabelCoverage:
         The last entry is for rows of which it is known that the model did not decide them.
     unseen : the decisions that have rows without any label to use, or whose rows were removed.
     findings : what was noticed, in sentences.
+    counts_all : whether rows without a label count too. If not, they are left out.
     """
 
     kind: str
     weights: Floats
     unseen: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
+    counts_all: bool = True
 
     @classmethod
     def of(
@@ -65,9 +74,10 @@ class LabelCoverage:
         totals = sums.sum(axis=2)
         rows, labelled = totals[..., _ROWS], totals[..., _LABELLED]
         weights, kinds, unseen, findings = np.ones_like(rows), set(), [], []
-        for at in np.flatnonzero(rows[:, 0]):
+        for at in np.flatnonzero(rows.sum(axis=1)):
             total, audited = rows[at].sum(), labelled[at, 1]
             share = _labelled_share(rows, labelled, at)
+            is_random = _is_random(rows, at)
             filled_in = is_calibrated and at < len(names) - 1 and _filled_in(sums, at, names[at])
             if filled_in:
                 findings.append(filled_in)
@@ -76,14 +86,19 @@ class LabelCoverage:
                 findings.append(
                     f"{lacking:,.0f} of the {total:,.0f} rows {names[at]} have no label."
                 )
-            if audited and (filled_in or share < _WORSE_THAN_AN_AUDIT):
+            if not (is_random or labelled[at, 0]):
+                findings.append(
+                    f"{rows[at, 1] / total:.0%} of the rows {names[at]} are marked as audited, "
+                    "which is no random draw. Keep the rows that have no label too."
+                )
+            if audited and is_random and (filled_in or share < _WORSE_THAN_AN_AUDIT):
                 kinds.add(AUDITED)
                 weights[at] = 0, total / audited
                 findings.append(
                     f"The {audited:,.0f} audited ones stand for them all, and "
                     f"{totals[at, 1, _POSITIVES]:,.0f} of those are positive."
                 )
-            elif filled_in or share < _NO_SAMPLE:
+            elif filled_in or share < _NO_SAMPLE or not (is_random or labelled[at, 0]):
                 unseen.append(int(at))
                 weights[at] = 0
             elif labelled[at].any():
@@ -97,34 +112,90 @@ class LabelCoverage:
             return cls(SELECTIVE, weights, tuple(unseen), tuple(findings))
         if AUDITED in kinds:
             return cls(AUDITED, weights, (), tuple(findings))
-        return cls(COMPLETE, np.ones_like(weights))
+        return cls(COMPLETE, np.ones_like(weights), counts_all=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.kind != SELECTIVE:
+            return []
+        found = " ".join(self.findings)
+        return [f"The labels follow the decisions. {found} To measure the cost, {HOW_TO_AUDIT}"]
 
     def weigh(self, rows: LabelledRows) -> LabelledRows:
-        """The rows with their `label_weights`. Unless labels are complete, all rows count."""
+        """The rows with their `label_weights`."""
         known = rows.codes >= 0
         if self.kind == COMPLETE and known.all():
             return rows
         chances = self.weights[_acted(rows, len(self.weights) - 1)]
-        return replace(
+        weighed = replace(
             rows,
             codes=np.maximum(rows.codes, 0),
             label_weights=chances[np.arange(len(rows)), _audited(rows)] * known,
-            stands_for=None if self.kind == COMPLETE else chances.max(axis=1),
+            stands_for=chances.max(axis=1),
         )
+        return weighed if self.counts_all else weighed.observed()
 
     def refuse_unseen(self, verb: str) -> None:
         """For work that would learn from one side of the decisions, and so do harm."""
         if self.unseen:
             raise InputError(
                 f"The labels follow the decisions. {' '.join(self.findings)} To {verb} on them "
-                f"would teach the model its own mistakes. {HOW_TO_AUDIT}",
+                f"would teach the model its own mistakes. Instead, {HOW_TO_AUDIT}",
                 code="selective_labels",
             )
 
 
+class Weighed:
+    """Batches that can be read several times, each through a function such as `weigh`."""
+
+    def __init__(
+        self, batches: Iterable[LabelledRows], weigh: Callable[[LabelledRows], LabelledRows]
+    ) -> None:
+        self._batches, self._weigh = batches, weigh
+
+    def __iter__(self) -> Iterator[LabelledRows]:
+        return map(self._weigh, self._batches)
+
+
+def read_marks(table: pd.DataFrame, decisions: Sequence[Any]) -> dict[str, Any]:
+    """The fields `audit` and `acted` of rows that came back with the columns of `predict`."""
+    added, marks = added_by_predict(list(table.columns)), {}
+    if "audit" in added:
+        places, texts = pd.factorize(table["audit"])
+        answers = [ANSWERS.get(fold(text).removesuffix(".0"), False) for text in texts]
+        marks["audit"] = np.array([*answers, False])[places]
+    if added:
+        places, texts = pd.factorize(table["decision"])
+        found = [locate([text], decisions)[0] if fold(text) else _NOT_DECIDED for text in texts]
+        known = [_OTHER_DECISION if at is None else at for at in found]
+        marks["acted"] = np.array([*known, _NOT_DECIDED])[places]
+    return marks
+
+
+def steadied_labels(rows: LabelledRows, seed: int = 0) -> tuple[Ints, Floats]:
+    """A class and a weight for each of some weighed rows, for learners that need them all.
+
+    Rows without a label get one drawn from their probabilities. The more rare outcomes the audit
+    has seen, the more of those rows' weight goes to the audited ones.
+    """
+    assert rows.label_weights is not None
+    is_known, is_sampled = rows.label_weights > 0, rows.label_weights > 1
+    rare = is_sampled.sum() - np.bincount(rows.codes[is_sampled], minlength=1).max()
+    trust = rare / (rare + _AS_GOOD_AS_THE_MODEL)
+    draws = np.random.default_rng(seed).random((len(rows), 1))
+    drawn = (draws > rows.probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    weights = rows.weights * (trust * rows.label_weights + 1 - trust)
+    return np.where(is_known, rows.codes, drawn), weights
+
+
 def _acted(rows: LabelledRows, n_decisions: int) -> Ints:
-    acted = rows.decided if rows.acted is None else rows.acted
-    return np.where(acted < 0, n_decisions, acted)
+    if rows.acted is None:
+        return rows.decided
+    return np.select(
+        [rows.acted == _NOT_DECIDED, rows.acted == _OTHER_DECISION],
+        [n_decisions, rows.decided],
+        rows.acted,
+    )
 
 
 def _audited(rows: LabelledRows) -> Ints:
@@ -142,11 +213,20 @@ def _sums(policy: Policy, batches: Iterable[LabelledRows]) -> tuple[Floats, floa
         places = np.ravel_multi_index((_acted(rows, n_decisions), _audited(rows), bands), shape)
         columns = rows.weights, labelled, labelled * (rows.codes != policy.usual), labelled * risks
         sums += [np.bincount(places, x, sums.shape[1]) for x in columns]
-        flags: Flags = rows.acted != policy.default
+        flags: Flags = _acted(rows, n_decisions) != policy.default
         if rows.acted is None:
             flags = policy.expected(rows).gains > 0
         flagged += float(rows.weights[flags].sum())
     return sums.T.reshape(*shape, 4), flagged
+
+
+def _is_random(rows: Floats, at: int) -> bool:
+    """Whether the other decisions' rows were audited as often as this one's."""
+    others = np.delete(rows[:-1], at, axis=0).sum(axis=0) if at < len(rows) - 1 else np.zeros(2)
+    if not (others.any() and rows[at, 1]):
+        return True
+    chance = _chance_of_so_few(others[1], others.sum(), rows[at, 1], rows[at].sum())
+    return bool(chance > _CHANCE**2)
 
 
 def _labelled_share(rows: Floats, labelled: Floats, at: int) -> float:

@@ -29,7 +29,7 @@ class LabelledRows(Scored):
     amounts : (rows, cost columns).
     values : (rows, columns that were asked about), as positions among their distinct values.
     audit : the rows that a random audit marked, whose outcome was to be found out in any case.
-    acted : the decisions that were acted on, if not `decided`; -1 where the model made none.
+    acted : the decisions that were acted on, as `read_marks` gives them, if not `decided`.
     label_weights : for how many rows each label stands; 0 if it is missing or not to be used.
     stands_for : for how many it would stand if it were known. If this is given, rows with no
         label count too, by their probabilities, and the labels correct that expectation.
@@ -124,9 +124,10 @@ class LabelledRows(Scored):
 
     def labelled(self) -> Self:
         """Only the rows whose labels are used, each weighing as much as it stands for."""
-        if self.label_weights is None:
+        weights = self.weights * (1 if self.label_weights is None else self.label_weights)
+        kept = np.flatnonzero(weights)
+        if self.label_weights is None and len(kept) == len(self):
             return self
-        kept, weights = np.flatnonzero(self.label_weights), self.weights * self.label_weights
         plain = replace(self, weights=weights, label_weights=None, stands_for=None, seen=len(kept))
         return plain.take(kept)
 

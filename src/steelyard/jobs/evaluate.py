@@ -13,14 +13,17 @@ import pandas as pd
 from steelyard._support.names import fold, locate
 from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.recalibration import label_coverage
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.limits import as_capacity
+from steelyard.decisions.limits import as_capacity, as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
+from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.findings import Findings, Questions, find
+from steelyard.evaluation.findings import Findings, Questions, find, find_rivals
 from steelyard.evaluation.paired import PairedComparison, Rival
+from steelyard.evaluation.partial_labels import COMPLETE, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
@@ -41,7 +44,7 @@ class Evaluation(Assessment):
     ----------
     policy : what the rows were decided under.
     class_counts : labelled rows by label, copies included.
-    sample : the rows, or a weighted sample of many. None for a loaded model, whose file has none.
+    sample : the rows, or a weighted sample of many. None if a model file or the labels lack them.
     diverted_share : the share of rows that the novelty check diverted, if there is one.
     realised : whether the rows are new, and not those that the fit held out.
     grouped : whether the interval resamples groups.
@@ -50,6 +53,8 @@ class Evaluation(Assessment):
     in_order : whether each row was decided as it came.
     verdict : how new rows stand to the fit's estimate.
     findings : the rivals, the breakdowns and the periods.
+    coverage : whether the labels follow the decisions, and how they were weighed.
+    expected : the decisions whose rows' outcomes are the model's own expectation.
     stability : how far new rows lie from those of training.
     """
 
@@ -67,6 +72,20 @@ class Evaluation(Assessment):
     verdict: Verdict | None = None
     in_order: bool = False
     stability: Stability | None = None
+    coverage: LabelCoverage | None = None
+    expected: tuple[int, ...] = ()
+
+    @property
+    def rivals_on_all_rows(self) -> dict[str, PairedComparison]:
+        """Those whose cost can be set beside the model's total."""
+        coverage = self.coverage
+        is_apart = coverage and coverage.kind == SELECTIVE and coverage.counts_all
+        return {} if is_apart else self.findings.rivals
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the labels can tell what the decisions cost."""
+        return not (self.coverage and self.coverage.unseen)
 
     @property
     def assessment(self) -> Assessment:
@@ -104,7 +123,7 @@ def evaluate_held_out(
         model=model,
         policy=policy,
         class_counts=dict(zip(estimate.labels, map(round, totals), strict=True)),
-        sample=held and held.thinned(estimate.default),
+        sample=held and held.labelled().thinned(estimate.default),
         diverted_share=_diverted_share(model, held),
         realised=False,
         findings=findings or Findings(),
@@ -122,15 +141,27 @@ def evaluate_decided(
     against: Rival | None = None,
     questions: Questions | None = None,
 ) -> Evaluation:
-    """Of new rows that were decided under the policy. The batches are read several times."""
+    """Of new rows, labelled or not, that were decided under the policy.
+
+    The batches are read several times.
+    """
     questions = _as_read_by(model, replace(questions or Questions(), against=against))
-    tally, labels = Tally(policy, batches), policy.pricing.costs.labels
-    sample, counts = None, np.zeros(len(labels), np.intp)
-    for rows in batches:
-        sample = (rows if sample is None else sample.joined(rows)).thinned(policy.default)
-        counts += np.bincount(rows.codes, minlength=len(labels))
-    findings = find(policy, batches, tally, questions)
-    class_counts, warnings = dict(zip(labels, counts.tolist(), strict=True)), findings.warnings
+    labels = policy.pricing.costs.labels
+    counts = sum(np.bincount(x.codes[x.codes >= 0], minlength=len(labels)) for x in batches)
+    if not np.any(counts):
+        raise InputError("No row has a label, so there is nothing to evaluate.")
+    coverage = label_coverage(model, policy, batches)
+    if coverage.kind == SELECTIVE and not coverage.unseen:
+        rivals = find_rivals(policy, Weighed(batches, coverage.weigh), questions, coverage)
+        if any(rival.is_partial for rival in rivals.values()):
+            # The current rule's refusals are what is missing: the model is judged on top of it.
+            coverage = replace(coverage, counts_all=False)
+    batches = Weighed(batches, coverage.weigh)
+    tally = Tally(policy, batches)
+    findings = find(policy, batches, tally, questions, coverage=coverage)
+    sample = None if coverage.unseen else _sample(batches, policy.default)
+    class_counts = dict(zip(labels, np.asarray(counts).tolist(), strict=True))
+    warnings = [*coverage.warnings, *findings.warnings]
     if len(present := [label for label, rows in class_counts.items() if rows]) == 1:
         warnings.append(
             f"Every labelled row is {listed(present)}, so one decision for all cannot be "
@@ -148,11 +179,26 @@ def evaluate_decided(
         warnings=warnings,
         in_order=in_order,
         verdict=NOT_COMPARABLE,
+        coverage=coverage,
+        expected=_expected(batches) if coverage.unseen else (),
     )
-    if policy is not model.policy_:
+    if policy is not model.policy_ or coverage.kind == SELECTIVE:
         return found
-    verdict = judge(found.estimate, tally.assessment(stretches=0), tally.periods())
-    return replace(found, verdict=verdict)
+    # One audited row is enough to make its period stand out.
+    periods = tally.periods() if coverage.kind == COMPLETE else []
+    return replace(found, verdict=judge(found.estimate, tally.assessment(stretches=0), periods))
+
+
+def _sample(batches: Iterable[LabelledRows], default: int) -> LabelledRows | None:
+    sample = None
+    for rows in filter(len, map(LabelledRows.labelled, batches)):
+        sample = (rows if sample is None else sample.joined(rows)).thinned(default)
+    return sample
+
+
+def _expected(batches: Iterable[LabelledRows]) -> tuple[int, ...]:
+    found = (np.unique(rows.decided[rows.stands_for == 0]).tolist() for rows in batches)
+    return tuple(sorted(set().union(*found)))
 
 
 def _as_read_by(model: AutoCostClassifier, questions: Questions) -> Questions:
@@ -204,7 +250,10 @@ class OldModel:
         self._has_other_terms = self.run.policy is not old.policy_
         self._places = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
 
-    def decide(self, runner: Runner, source: Source, reader: LabelReader) -> Rival:
+    def decide(
+        self, runner: Runner, source: Source, reader: LabelReader, weights: Floats | None
+    ) -> Rival:
+        self.run.weights = weights
         with self._naming():
             codes = [made.codes for *_, made in self.run.decide(runner, source, reader)]
         notes = ["The old model decided under these costs and limits, which are not its own."]
@@ -232,7 +281,7 @@ def evaluate_source(
     reader, (source, *others) = open_labelled(runs, source, group, runner)
     options = options or EvaluationOptions()
     questions = options.read(runner, source, reader.labels, costs.actions, costs.labels)
-    rival = against.decide(runner, others[0], reader) if against else None
+    rival = against.decide(runner, others[0], reader, run.weights) if against else None
     batches = SpooledBatches[LabelledRows]()
     decided = run.decide(runner, source, replace(reader, questions=questions))
     for _, known, scored, made in decided:
@@ -247,7 +296,12 @@ def evaluate_source(
         found,
         diverted_share=None if model.novelty_ is None else run.diverted / run.rows,
         grouped=bool(reader.group),
-        warnings=[*source.notes, *reader.notes, *run.warnings(), *found.warnings],
+        warnings=[
+            *source.notes,
+            *reader.notes_under(found.coverage),
+            *run.warnings(),
+            *found.warnings,
+        ],
         source=source.name,
         stability=run.watch.stability(model.clock_.name if model.clock_ else None),
     )
@@ -258,6 +312,7 @@ def evaluate(
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
     costs: Costs | None = None,
     capacity: Any = None,
     in_order: bool = False,
@@ -276,7 +331,10 @@ def evaluate(
     Parameters
     ----------
     model : a fitted `AutoCostClassifier`
-    X, y : rows that it was not fitted on. With an incumbent or a history, `y` may have gaps.
+    X, y : rows that it was not fitted on, all of them, with a gap in `y` where no label is known.
+        If X has the columns `decision` and `audit` of `decisions`, the audit is weighed.
+    sample_weight : array, optional
+        How many real rows each row stands for.
     costs, capacity, in_order, history : as in the model's `decisions`.
     groups : array, optional
         Rows with one value are resampled together for the interval.
@@ -298,6 +356,13 @@ def evaluate(
     >>> round(report.evaluate(model, X[1::2], y[1::2]).assessment.rows)
     75
     """
+    if not isinstance(model, AutoCostClassifier):
+        raise InputError(
+            f"evaluate takes a fitted AutoCostClassifier, not a {type(model).__name__}: a report "
+            "needs its costs, its estimate and its record of the training rows. Price any other "
+            "model's decisions with steelyard.metrics, as in savings(y, model.predict(X), costs), "
+            "or blend it in with AutoCostClassifier(estimators={'mine': model})."
+        )
     run = ScoringRun(
         model, costs, capacity, in_order, history, against is not None, (X, ReadOptions())
     )
@@ -307,8 +372,9 @@ def evaluate(
     if not isinstance(by, str | list | tuple | dict | None):
         key = str(getattr(by, "name", None) or "by")
         given[key] = by
-    has_gaps = incumbent is not None or history is not None
-    source, names = labelled_source(model, X, y, has_gaps, **given)
+    source, names = labelled_source(model, X, y, **given)
+    if sample_weight is not None:
+        run.weights = as_row_counts(check_weights(sample_weight, len(source.data)))
     options = EvaluationOptions(
         names.get("incumbent", incumbent), names[key] if key else by, reference
     )

@@ -14,12 +14,14 @@ from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.cost_checks import refuse_leakage
 from steelyard.decisions.pricing import Pricing, read_cost_columns
+from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Questions
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import ValueCounts
+from steelyard.evaluation.partial_labels import LabelCoverage, read_marks
 from steelyard.features.kinds import Date, Number
 from steelyard.features.time_column import clock_in
 from steelyard.jobs.history_join import without_immature_labels
@@ -27,7 +29,8 @@ from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
 from steelyard.jobs.training import refuse_target_as_cost
-from steelyard.tables import Batch, Labels
+from steelyard.tables import Batch, Labels, renamed_inputs
+from steelyard.values.labels import NO_LABEL
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def _count_values(
 class LabelReader:
     """Parts each batch into the rows to score and the fields of `LabelledRows` that it knows.
 
-    A model without column names takes the first `width` columns.
+    A model without column names takes the first `width` columns. `added` has those of `predict`.
     """
 
     labels: Labels
@@ -123,6 +126,7 @@ class LabelReader:
     group: str | None
     clock: Date | Number | None
     width: int | None
+    added: list[str]
     notes: list[str]
     questions: Questions = field(default_factory=Questions)
 
@@ -130,29 +134,38 @@ class LabelReader:
     def counts(self) -> dict[Any, int]:
         return {label: self.labels.counts.get(label, 0) for label in self.pricing.costs.labels}
 
+    def notes_under(self, coverage: LabelCoverage | None) -> list[str]:
+        """Rows without a label are not left out if the coverage counts them."""
+        gaps = self.labels.unlabelled and coverage and coverage.counts_all
+        return [x for x in self.notes if not (gaps and x == self.labels.notes[-1])]
+
     def __call__(self, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
         frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs
         y, labelled = self.labels.clean(frame[self.target])
+        marks = read_marks(frame, costs.decisions)
+        values = self.questions.locate(frame)
+        frame = frame.drop(columns=self.added)
         # Copies of a row are resampled together, as are the rows of a group.
         units = _hashes(frame)
         if self.group is not None:
             units = np.where(frame[self.group].isna(), units, _hashes(frame[[self.group]]))
-        codes = pd.Index(costs.labels).get_indexer(y)
-        frame = (frame if labelled.all() else frame[labelled]).drop(columns=self.target)
-        values, frame = self.questions.locate(frame), frame.iloc[:, : self.width]
+        codes = np.full(len(frame), NO_LABEL)
+        codes[labelled] = pd.Index(costs.labels).get_indexer(y)
+        frame = frame.drop(columns=self.target).iloc[:, : self.width]
         amounts = read_cost_columns(costs, frame) if len(frame) else {}
         for name, column in amounts.items():
-            if name not in self.pricing.typical:  # The fit has checked those.
-                refuse_leakage(name, column, codes, costs.labels)
+            if name not in self.pricing.typical and labelled.any():  # The fit has checked those.
+                refuse_leakage(name, column[labelled], codes[labelled], costs.labels)
         clock = clock_in(frame, self.clock)
         return frame, {
             "codes": codes,
-            "groups": units[labelled],
-            "rows": batch.rows[labelled],
+            "groups": units,
+            "rows": batch.rows,
             "instants": clock and clock.instants,
             "local": clock and clock.local,
             "amounts": np.column_stack(list(amounts.values())) if amounts else None,
             "values": values,
+            **marks,
         }
 
 
@@ -172,6 +185,16 @@ def open_labelled(
     ):
         group = model.group_name_
     group = group and source.column(group)
+    added = [name for name in added_by_predict(source.columns) if name not in (target, group)]
+    for name in set(added).intersection(runs[0].predictor.needed):
+        (own,) = renamed_inputs([name], [name])
+        if own in source.columns:
+            raise InputError(
+                f"The model reads a column {name!r}, but predict wrote its own under that name. "
+                f"Remove that one, and rename {own!r} to {name!r}.",
+                column=name,
+            )
+        added.remove(name)
     followed = [run.follow(runner, source) for run in runs]
     sources, due, immature = [own for own, _ in followed], 0, list[str]()
     for run, (_, events) in zip(runs, followed, strict=True):
@@ -184,25 +207,18 @@ def open_labelled(
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
     notes = [*labels.notes, *immature]
-    return LabelReader(labels, pricing, target, group, model.clock_, width, notes), sources
+    return LabelReader(labels, pricing, target, group, model.clock_, width, added, notes), sources
 
 
 def labelled_source(
-    model: AutoCostClassifier, X: Any, y: Any, has_gaps: bool = False, **columns: Any
+    model: AutoCostClassifier, X: Any, y: Any, **columns: Any
 ) -> tuple[Source, dict[str, str]]:
-    """Rows in memory as one frame, with the names under which the other values joined it.
-
-    With `has_gaps`, rows may lack a label.
-    """
+    """Rows in memory as one frame, with the names under which the other values joined it."""
     X = as_table(X)
     frame, names = to_pandas(X).reset_index(drop=True), {}
     if not hasattr(model, "feature_names_in_") or isinstance(X, np.ndarray):
         frame = frame.set_axis(getattr(model, "feature_names_in_", frame.columns), axis=1)
-    labels = (
-        pd.Series(np.asarray(y)).astype("str")
-        if has_gaps and np.ndim(y) == 1
-        else as_labels(y).astype(str)
-    )
+    labels = pd.Series(np.asarray(y) if np.ndim(y) == 1 else as_labels(y)).astype("str")
     for role, values in {"y": labels, **columns}.items():
         if values is None:
             continue

@@ -26,7 +26,7 @@ def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runn
     recent = LabelledRows.stacked([LabelledRows.of(x, **known) for _, known, x in batches])
     recent = replace(recent, groups=pd.factorize(recent.groups)[0])
     with source.naming(), recorded_warnings() as warned:
-        recalibration.recalibrate(model, policy, recent, PurePath(source.name).name)
+        coverage = recalibration.recalibrate(model, policy, recent, PurePath(source.name).name)
     if policy.pricing is not own.pricing:
         model.costs = policy.pricing.costs
     if policy.limits != own.limits:
@@ -37,6 +37,13 @@ def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runn
         evaluate_held_out(model, recent.local, Questions(against=before)),
         class_counts=reader.counts,
         source=source.name,
+        coverage=coverage,
         grouped=bool(reader.group),
-        warnings=[*source.notes, *reader.notes, *run.warnings(), *warned],
+        warnings=[
+            *source.notes,
+            *reader.notes_under(coverage),
+            *coverage.warnings,
+            *run.warnings(),
+            *warned,
+        ],
     )

@@ -23,7 +23,6 @@ from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
 from steelyard.history.checks import history_warnings
-from steelyard.history.values import HistoryValues
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.history_join import (
     SourceEvents,
@@ -80,6 +79,7 @@ class ScoringRun:
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
         self.expected_cost = 0.0
+        self.weights: Floats | None = None  # Of all the rows, in order.
         self.watch = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
         if model.recipe_ or not shares_history:
@@ -180,6 +180,8 @@ class ScoringRun:
             for carried, scored, watch, amounts in batches:
                 self.watch.merge(watch)
                 self._cost_columns.add(amounts)
+                if self.weights is not None:
+                    scored = replace(scored, weights=self.weights[self.rows :][: len(scored)])
                 self.rows += len(scored)
                 runner.progress("Scoring rows", self.rows, 0)
                 yield part, carried, scored
@@ -218,15 +220,8 @@ def _score(
             held_warnings(),
             _numbered(batch, frame),
         ):  # The run speaks for all batches.
-            scored = predictor.score(frame, _past_of(batch, frame))
+            scored = predictor.score(frame, batch.past)
         yield carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
-
-
-def _past_of(batch: Batch, frame: pd.DataFrame) -> HistoryValues | None:
-    """That of the batch's rows that are in the frame."""
-    if batch.past is None or len(frame) == len(batch):
-        return batch.past
-    return batch.past[frame.index.to_numpy()]
 
 
 @contextmanager

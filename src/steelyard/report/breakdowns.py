@@ -77,7 +77,7 @@ def period_section(evaluation: Evaluation) -> Section | None:
 
 
 def _costs(evaluation: Evaluation, name: str, slices: dict[str, Slice]) -> Grid:
-    money, rivals = partial(amount, like=evaluation.cost_per_row), evaluation.findings.rivals
+    money, rivals = partial(amount, like=evaluation.cost_per_row), evaluation.rivals_on_all_rows
     rows = [
         [
             level,

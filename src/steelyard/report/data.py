@@ -15,7 +15,24 @@ from steelyard.report.breakdowns import breakdowns_as_data
 from steelyard.report.rivals import rivals_as_data
 from steelyard.report.summary import Result, resolved, summarise
 from steelyard.report.validation import validation_as_data
-from steelyard.report.wording import verdict_as_data
+from steelyard.report.wording import expected_figures, labels_in_words, verdict_as_data
+
+#: The keys that need the outcomes of the flagged rows, of the passed ones, or of any.
+_NEEDS = {
+    "flagged": ("caught", "precision"),
+    "passed": ("missed",),
+    "any": (
+        "cost_per_row",
+        "baseline_cost_per_row",
+        "saving_per_row",
+        "savings",
+        "recall",
+        "false_positive_rate",
+        "by_class",
+        "by",
+        "periods",
+    ),
+}
 
 
 def as_dict(result: Result) -> dict[str, Any]:
@@ -97,6 +114,7 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
         **rivals_as_data(evaluation),
         **breakdowns_as_data(evaluation),
         **validation_as_data(evaluation),
+        **_labels(evaluation),
     }
     if evaluation.realised:
         return (
@@ -116,6 +134,25 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
         "members": model.member_weights_,
         "validation": model.validation_,
     }
+
+
+def _labels(evaluation: Evaluation) -> dict[str, Any]:
+    if (coverage := evaluation.coverage) is None:
+        return {}
+    expected = expected_figures(evaluation)
+    found = {
+        "labels": coverage.kind,
+        "label_notes": labels_in_words(evaluation),
+        "labelled_rows": sum(evaluation.class_counts.values()),
+        "expected_by_model": [
+            key for side, keys in _NEEDS.items() if side in expected for key in keys
+        ],
+    }
+    if coverage.counts_all:
+        found["rows"] = round(evaluation.rows)
+    if not evaluation.is_measured:
+        found |= {"cost_interval": None, "savings_interval": None}
+    return found
 
 
 def _comparison(compared: Compared) -> dict[str, Any]:

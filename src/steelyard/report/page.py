@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from itertools import product
@@ -103,8 +103,8 @@ def as_html(result: Result) -> str:
         .get_template(name)
         .render(
             summary=summary,
-            verdict=wording.tone(summary.assessment),
-            tiles=wording.tiles(summary.assessment),
+            verdict=wording.tone(summary.assessment) if summary.is_measured else "unsure",
+            tiles=_tiles(summary),
             cost_bars=_cost_bars(summary),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -127,6 +127,16 @@ def _templates() -> Environment:
     return templates
 
 
+def _tiles(summary: Summary) -> list[wording.Tile]:
+    needs = zip(
+        wording.tiles(summary.assessment), ("", "flagged", "passed", "flagged"), strict=True
+    )
+    return [
+        replace(x, name=f"{x.name}, expected") if side in summary.expected else x
+        for x, side in needs
+    ]
+
+
 def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     """Bars from 0 to each cost per row, as percentages of one shared scale."""
     own = summary.assessment
@@ -135,8 +145,14 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
         *(
             (x.name[0].upper() + x.name[1:], "rival", x.cost_per_row, None)
             for x in summary.contests
+            if x.cost_per_row is not None
         ),
-        ("With the model", "model", own.cost_per_row, own.cost_interval),
+        (
+            "With the model",
+            "model",
+            own.cost_per_row,
+            own.cost_interval if summary.is_measured else None,
+        ),
     ]
     if estimate := summary.estimate:
         bars.append(
@@ -233,7 +249,7 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
     findings, charts = evaluation.findings, {}
     if len(periods := findings.periods.values()) > 1:
         lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
-        for role in findings.rivals:
+        for role in evaluation.rivals_on_all_rows:
             name = "The incumbent" if role == "incumbent" else "The old model"
             lines[name] = [x.rival_costs[role] * x.rows for x in periods]
         lines["This model"] = [x.cost.value * x.rows for x in periods]

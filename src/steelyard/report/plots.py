@@ -256,6 +256,8 @@ def _decisions(model: Any, points: Any) -> np.ndarray:
 
 def _with_rows(result: Any) -> WhatIf:
     evaluation = as_evaluation(result)
+    if not evaluation.is_measured:
+        raise InputError("The labels follow the decisions, so there is nothing to draw this from.")
     if evaluation.sample is None:
         raise InputError(
             "A loaded model has no held-out rows to draw this from. Pass "

@@ -24,7 +24,10 @@ _LISTED_ROWS = 20
 
 @dataclass(frozen=True)
 class Contest:
-    """`tone` is `saves`, `loses` or `unsure`; `notes` say how the rival was read."""
+    """`tone` is `saves`, `loses` or `unsure`; `notes` say how the rival was read.
+
+    It has no `cost_per_row` if it was compared on other rows than the totals are of.
+    """
 
     name: str
     tone: str
@@ -33,7 +36,7 @@ class Contest:
     confidence: str
     changes: Grid
     notes: list[str]
-    cost_per_row: float
+    cost_per_row: float | None
 
 
 def contests(evaluation: Evaluation) -> list[Contest]:
@@ -59,8 +62,11 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
     else:
         headline = "No saving"
     name = rival_name(evaluation, role)
-    rows = f"{count(rival.rows)} rows"
-    rows = f"the {rows} that have an outcome" if rival.is_partial else f"these {rows}"
+    rows, is_apart = (
+        f"{count(rival.rows)} rows",
+        rival.is_partial or not evaluation.rivals_on_all_rows,
+    )
+    rows = f"the {rows} that have an outcome" if is_apart else f"these {rows}"
     difference = "the same cost"
     if saving:
         each = amount(abs(saving), rival.cost_per_row)
@@ -68,6 +74,7 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
     ends = f"in total, {_total_range(rival)}"
     if rival.savings_interval is not None:
         ends = f"{' to '.join(map(share, rival.savings_interval))}; {ends}"
+    relation = "on top of" if rival.is_partial and role == "incumbent" else "against"
     advice = " " + _ADVICE[rival.verdict] if role == "against" else ""
     changes = [
         [_CHANGES[kind], count(x.rows), amount(x.saving, _largest(rival)) if x.saving else "0"]
@@ -78,11 +85,11 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
         name,
         {"switch": "saves", "keep": "loses"}.get(rival.verdict, "unsure"),
         headline,
-        f"{'on top of' if rival.is_partial else 'against'} {name}: {difference}.",
+        f"{relation} {name}: {difference}.",
         f"Paired 95% interval of the saving: {ends}.{advice}",
         Grid(["Where they differ", "Rows", "Saving"], changes),
         rival.notes,
-        rival.cost_per_row,
+        rival.cost_per_row if evaluation.rivals_on_all_rows else None,
     )
 
 
@@ -114,11 +121,11 @@ def totals(evaluation: Evaluation) -> Grid:
         ]
 
     saving = amount(own.saving_per_row * rows, like)
-    if own.savings_interval:
+    if own.savings_interval and evaluation.is_measured:
         ends = (amount(x * abs(baseline) * rows, like) for x in own.savings_interval)
         saving += "\n" + " to ".join(ends)
     lines = [line("Without a model", baseline, saving)]
-    for role, rival in evaluation.findings.rivals.items():
+    for role, rival in evaluation.rivals_on_all_rows.items():
         name = rival_name(evaluation, role)
         saving = f"{amount(rival.saving_per_row * rows, like)}\n{_total_range(rival)}"
         lines.append(line("T" + name[1:], rival.cost_per_row, saving, rival.flagged, rival.caught))

@@ -58,6 +58,10 @@ class Summary:
     periods: Section | None = None
     workload: str = ""
     stability: str = ""
+    #: How partial labels were used, and `wording.expected_figures`.
+    labels: list[str] = field(default_factory=list)
+    expected: set[str] = field(default_factory=set)
+    is_measured: bool = True
     #: What the saving would be under other assumptions, to be shown right beside it.
     alternatives: list[str] = field(default_factory=list)
 
@@ -98,13 +102,23 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
     model, assessment = evaluation.model, evaluation.assessment
     estimate = evaluation.estimate if evaluation.realised else None
     what = "Realised cost" if evaluation.realised else "Estimated cost"
-    return Summary(
-        _title(what, evaluation.source, sum(evaluation.class_counts.values())),
-        assessment,
+    opening = (
         wording.headline(assessment),
         wording.against(assessment),
         wording.confidence(assessment),
-        [_by_class(assessment, estimate)],
+    )
+    if not evaluation.is_measured:
+        what, basis = (
+            "Decisions",
+            "By its own expectation" if evaluation.expected else "On these rows alone",
+        )
+        claim = f"{basis} the model's saving is {share(assessment.savings)} {opening[1]}"
+        opening = "The saving cannot be measured", claim, ""
+    return Summary(
+        _title(what, evaluation.source, sum(evaluation.class_counts.values())),
+        assessment,
+        *opening,
+        [_by_class(assessment, estimate, bool(evaluation.expected))],
         _setting(evaluation),
         _method(evaluation),
         evaluation.warnings,
@@ -118,6 +132,9 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
         period_section(evaluation),
         workload_in_words(evaluation),
         stability_in_words(evaluation),
+        wording.labels_in_words(evaluation),
+        wording.expected_figures(evaluation),
+        evaluation.is_measured,
         wording.alternatives(evaluation),
     )
 
@@ -174,7 +191,10 @@ def _method(evaluation: Evaluation) -> list[str]:
     units = "whole groups" if evaluation.grouped else "the rows, with copies as one"
     if any(evaluation.period_spread):
         units += ", and allows for the spread between periods"
+    if not evaluation.is_measured:
+        return ["The saved model decided these rows.", *wording.labels_in_words(evaluation)]
     lines += [
+        *wording.labels_in_words(evaluation),
         wording.baseline_in_words(evaluation.assessment, bool(evaluation.policy.limits)),
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
         "these and that the costs are right.",
@@ -192,7 +212,7 @@ def _method(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def _by_class(assessment: Assessment, estimate: Assessment | None) -> Grid:
+def _by_class(assessment: Assessment, estimate: Assessment | None, is_expected: bool) -> Grid:
     def figures(of: Assessment) -> list[list[str]]:
         rows = np.r_[of.counts.sum(axis=1), of.rows]
         right = np.r_[of.right, of.right.sum()]
@@ -207,7 +227,14 @@ def _by_class(assessment: Assessment, estimate: Assessment | None) -> Grid:
     if estimate is None:
         return Grid(["Actual class", "Rows", "Decided right", "Cost per row"], rows)
     return Grid(
-        ["Actual class", "Rows", "Decided right", "Estimated", "Cost per row", "Estimated"],
+        [
+            "Expected class" if is_expected else "Actual class",
+            "Rows",
+            "Decided right",
+            "Estimated",
+            "Cost per row",
+            "Estimated",
+        ],
         [
             [*row[:3], then[1], row[3], then[2]]
             for row, then in zip(rows, figures(estimate), strict=True)

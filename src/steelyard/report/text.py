@@ -13,6 +13,9 @@ from steelyard.report.rivals import Contest
 from steelyard.report.summary import Result, Summary, resolved, summarise
 from steelyard.report.validation import scores_of
 
+#: Whose outcomes each figure needs.
+_NEEDS = {"Cost per row": "any", "Baseline": "any", "Recall": "any", "Precision": "flagged"}
+
 
 def as_text(result: Result) -> str:
     """The summary that the commands print, less the warnings.
@@ -36,8 +39,9 @@ def as_text(result: Result) -> str:
         summary.title,
         wrapped(" ".join(summary.setting)),
         "\n".join(wrapped(choice, "- ") for choice in summary.choices),
+        wrapped(" ".join(summary.labels)),
         *map(_contest, summary.contests),
-        wrapped(_opening(summary)) + "\n" + wrapped(summary.confidence),
+        f"{wrapped(_opening(summary))}\n{wrapped(summary.confidence)}".strip(),
         *map(wrapped, summary.alternatives),
         wrapped(" ".join(summary.verdict)),
         aligned(_figures(summary, found)),
@@ -70,12 +74,17 @@ def _opening(summary: Summary) -> str:
 def _figures(summary: Summary, result: Evaluation | Compared) -> dict[str, str]:
     assessment, estimate = summary.assessment, summary.estimate
     cost = amount(assessment.cost_per_row)
-    figures = {"Cost per row": f"{cost} (95% interval {wording.cost_range(assessment)})"}
+    if summary.is_measured:
+        cost += f" (95% interval {wording.cost_range(assessment)})"
+    figures = {"Cost per row": cost}
     if estimate is not None:
         figures["Estimated"] = f"{amount(estimate.cost_per_row)} ({wording.cost_range(estimate)})"
     baseline = amount(assessment.baseline_cost_per_row)
     figures["Baseline"] = f"{baseline} (the best with no model: {assessment.baseline})"
     figures |= wording.rates(assessment)
+    for name, needs in _NEEDS.items():
+        if needs in summary.expected:
+            figures[name] = f"the model expects {figures[name]}"
     scores = scores_of(result) if isinstance(result, Evaluation) else None
     if scores and (found := scores.measures(resamples=1)):
         auc, precision = found["auc"].value, found["average_precision"].value

@@ -10,6 +10,7 @@ from steelyard._support.amounts import grouped_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed
+from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE
 from steelyard.evaluation.tally import Period
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import spell_time
@@ -193,9 +194,33 @@ def baseline_in_words(assessment: Assessment, limited: bool) -> str:
     return f"With no model, the cheapest policy {rule} is {assessment.baseline}: the baseline."
 
 
+def expected_figures(evaluation: Evaluation) -> set[str]:
+    """Which are the model's own expectation: the `flagged` rows' outcomes, the `passed`, `any`."""
+    sides = {"passed" if at == evaluation.default else "flagged" for at in evaluation.expected}
+    return sides | {"any"} if sides else sides
+
+
+def labels_in_words(evaluation: Evaluation) -> list[str]:
+    if not (coverage := evaluation.coverage) or not coverage.findings:
+        return []
+    if coverage.kind == AUDITED:
+        return [*coverage.findings, "The figures are estimates for all rows, from the audit."]
+    if evaluation.expected:
+        names = listed(evaluation.decisions[at] for at in evaluation.expected)
+        return [
+            f"The outcomes of rows decided {names} are not known. Every figure that needs them is "
+            "the model's own expectation, and no evidence that the model is right."
+        ]
+    if coverage.unseen or not coverage.counts_all:
+        return ["The figures are for the rows that have an outcome, which are unlike the others."]
+    return ["The labelled rows of each decision stand for the rest, though they may differ."]
+
+
 def verdict_in_words(evaluation: Evaluation) -> list[str]:
     if (verdict := evaluation.verdict) is None:
         return []
+    if evaluation.coverage and evaluation.coverage.kind == SELECTIVE:
+        return ["Not comparable with the fit's estimate: the labels follow the decisions."]
     now, then = evaluation.assessment, evaluation.estimate
     changes = [
         f"a row costs {amount(now.cost_per_row)} against {amount(then.cost_per_row)}"

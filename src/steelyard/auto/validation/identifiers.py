@@ -6,6 +6,7 @@ from steelyard._support.frames import has_names
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import has_trend
 from steelyard.auto.validation.table import TrainingTable, option
+from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError, listed, warn
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -26,6 +27,9 @@ def leave_out_unfit(table: TrainingTable) -> None:
         raise InputError("Every column is empty or left out, so there is nothing to learn from.")
     if empty := [name for name in empty if table.leave_out(name, "empty")]:
         warn(f"Left out of the features, being empty in every row: {listed(empty)}.")
+    added = set(added_by_predict(list(table.cells))).intersection(table.columns)
+    if added := [x for x in table.cells if x in added and table.leave_out(x, "prediction")]:
+        warn(f"Left out of the features, being what predict added: {listed(added)}.")
     if set(PROVENANCE) <= set(table.cells):
         for name in set(PROVENANCE).intersection(table.columns):
             table.leave_out(name, "provenance")
