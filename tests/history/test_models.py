@@ -155,7 +155,7 @@ def test_a_log_with_nothing_but_times_ids_and_labels(card_log, fit_log, tmp_path
 
 def test_a_decreasing_column_stays_so_through_its_history(card_log, fit_log, monkeypatch):
     earlier, new = card_log
-    monkeypatch.setattr(entity_history, "earning", lambda _, __, topics, ___: np.hstack(topics))
+    monkeypatch.setattr(entity_history, "select_features", lambda _, whole, *__: (~whole, ~whole))
     model = fit_log(earlier, monotone={"amount": -1})  # Against the data.
     assert any(x.rises_with_row for x in model.recipe_.features)
     row = new[:1]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median_high
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,10 @@ class HistoryCheck:
         self, spec: HistorySpec, history: Events, ends: Iterable[int] = (), start: int | None = None
     ) -> None:
         self._spec, self._zone = spec, history.zone
-        self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * spec.reach), 1)
+        # A feature of the whole past must not blind the check to what the shorter windows miss.
+        windows = [feature.window for feature in spec.features]
+        self._look_back = min(spec.reach, 4 * median_high(windows) + spec.delay)
+        self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * self._look_back), 1)
         self._first, end = history.span.first, history.span.last
         self._ends, self._latest = [*ends, end], end
         self._warm = self._first + int((1 - _LONG_PAUSE) * spec.reach)
@@ -107,10 +111,9 @@ class HistoryCheck:
         self._note(rows)
         span, times = rows.span, rows[TIME]
         found = [*self._findings, *islice(self._pauses(span.first, span.last), _MOST_PAUSES)]
-        # Rows that are mostly their own history need none before them.
-        too_short = self._too_short()
-        if self._first < span.first or np.mean(times <= too_short.last) > 0.5:
-            found.append(too_short)
+        # Rows that are their own history need none before them.
+        if self._first < span.first or span.last <= self._warm:
+            found.append(self._too_short())
         for finding in found:
             if count := int(((times >= finding.first) & (times <= finding.last)).sum()):
                 text = f"{finding.text} This affects {count:,} of the {len(rows):,} rows."
@@ -177,7 +180,10 @@ class HistoryCheck:
         for at in range(low, high):
             start, stop = int(self._stops[at - 1]), int(self._starts[at])
             is_at_an_end = any(start <= end < stop for end in self._ends)
-            if not (is_at_an_end or stop - start > _LONG_PAUSE * reach):
+            if not (is_at_an_end or stop - start > _LONG_PAUSE * self._look_back):
+                continue
+            until = stop + min(seen_for, int((stop - start) / _SHORT_PAUSE))
+            if until < first:
                 continue
             length, moment = timeline.spoken(stop - start), timeline.moment(start, self._zone)
             fault = f"The log has no event in the {length} after {moment}."
@@ -187,7 +193,7 @@ class HistoryCheck:
                 f"{fault} Entities will look quieter than they were, {_ESTIMATE}. Give the history "
                 "of that time."
             )
-            yield _Finding(text, stop, stop + seen_for)
+            yield _Finding(text, stop, until)
 
     def _too_short(self) -> _Finding:
         spec = self._spec

@@ -1,13 +1,14 @@
 """The time scales that suit a log, and the features worth trying on them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from steelyard.errors import InputError
 from steelyard.history.batch import Grouped, Sorted
 from steelyard.history.checks import profile_log
-from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events
+from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events, Longs
 from steelyard.history.features import Feature
 from steelyard.history.label_maturity import usual_wait
 from steelyard.history.log import Log
@@ -64,6 +65,19 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
     return HistorySpec(log, distinct, float(prior), int(pause), profile_log(log, events))
 
 
+def with_whole_past(spec: HistorySpec, events: Events) -> HistorySpec:
+    """With each entity's counts, rate and recency over as long as the log's labels reach back."""
+    log = spec.log
+    length = events.span.length - spec.delay * log.uses_labels
+    steps = _round_lengths(log.timeline)
+    window = length - length % int(steps[steps <= length / 10].max(initial=1))
+    kinds = ["count", "since", *(["rate", "positives", "latest"] if log.uses_labels else [])]
+    more = (Feature(kind, entity, window) for entity in log.entities for kind in kinds)
+    if window <= max(feature.window for feature in spec.features):
+        return spec
+    return replace(spec, features=(*spec.features, *more))
+
+
 def count_values(events: Events, name: str) -> int:
     keys = np.sort(events[name])
     return int(np.count_nonzero(keys[1:] != keys[:-1]) + (keys[0] != GAP))
@@ -84,10 +98,14 @@ def check_span(log: Log, events: Events) -> None:
         )
 
 
+def _round_lengths(timeline: Timeline) -> Longs:
+    rounds = _ROUND_SECONDS if timeline.timed else _ROUND_NUMBERS
+    return np.array([round(x * timeline.unit) for x in rounds if 1 <= x * timeline.unit < 2**60])
+
+
 def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
     """Round lengths: one for a burst, then from the usual gap to the longest that can be learnt."""
-    rounds = _ROUND_SECONDS if timeline.timed else _ROUND_NUMBERS
-    ladder = np.array([round(x * timeline.unit) for x in rounds if 1 <= x * timeline.unit < 2**60])
+    ladder = _round_lengths(timeline)
     same = grouped.keys[1:] == grouped.keys[:-1]
     gaps = np.diff(grouped.times)[same]
     gaps = gaps[gaps > 0]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from steelyard.auto.rows import Rows, bounded
-from steelyard.auto.validation.feature_selection import earning
+from steelyard.auto.rows import Rows
+from steelyard.auto.validation.feature_selection import select_features
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.table import TrainingTable
@@ -17,7 +17,7 @@ from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.history.events import GAP, LABEL, POSITIVE, TIME
 from steelyard.history.label_maturity import known_at
-from steelyard.history.planning import plan
+from steelyard.history.planning import plan, with_whole_past
 from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
@@ -28,7 +28,7 @@ from steelyard.values.roles import ColumnRoles
 MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 25_000
 _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
-_MOST_WARMING = 1 / 3
+_LONGEST_WARM_UP = 1 / 3
 
 
 def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> dict[str, str]:
@@ -57,24 +57,25 @@ def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     )
 
 
-def widened(training: Training, logged: LogRows, recipe: HistorySpec) -> Training:
+def widened(training: Training, logged: LogRows, spec: HistorySpec) -> Training:
     """With the history's features after the table's own, and the time at which each label came."""
-    features = HistoryValues(recipe, recipe.measure(logged.events, logged.rows)).beside(
+    features = HistoryValues(spec, spec.measure(logged.events, logged.rows)).beside(
         training.features
     )
     arrivals = known_at(logged.log, logged.rows) / logged.log.timeline.scale
     return replace(training, features=features, arrivals=arrivals)
 
 
-def warming(training: Training, logged: LogRows, recipe: HistorySpec) -> float:
+def warming(training: Training, logged: LogRows, spec: HistorySpec) -> float:
     """The share of the rows that had less history behind them than the model looks at."""
-    early = logged.rows[TIME] < logged.events.span.first + recipe.reach
-    return min(float(np.average(early, weights=training.weights)), _MOST_WARMING)
+    early = logged.rows[TIME] < logged.events.span.first + spec.reach
+    return min(float(np.average(early, weights=training.weights)), _LONGEST_WARM_UP)
 
 
 def choose_recipe(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
     """The history that helps beside the table's remaining columns, and is made from those alone."""
-    recipe = plan(logged.log.narrowed(table.columns), logged.events)
+    windowed = plan(logged.log.narrowed(table.columns), logged.events)
+    spec = with_whole_past(windowed, logged.events)
     codes = (logged.rows[LABEL] == POSITIVE).astype(np.intp)
     most = min(most, _MOST_TRIED_OF_A_CLASS)
     tried = thinned_weights(codes, table.training.weights, most, seed) > 0
@@ -84,26 +85,30 @@ def choose_recipe(logged: LogRows, table: TrainingTable, most: int, seed: int) -
     cells = pd.DataFrame({x: table.cells[x].array[tried] for x in own.kinds}, range(count))
     matrix, levels = own.encode(cells), own.level_counts
     matrix = np.where((levels > 0) & (matrix >= MANY_LEVELS), np.nan, matrix)
-    candidates = recipe.values_for(logged.events, events)
+    candidates = spec.values_for(logged.events, events)
     ones, known = np.ones(count), known_at(logged.log, logged.rows)[tried]
+    levels = np.minimum(levels, MANY_LEVELS)
     rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
-    rows = rows.with_features(bounded(np.c_[matrix, candidates]), np.minimum(levels, MANY_LEVELS))
-    kept = earning(replace(rows, arrivals=known), len(levels), recipe.topics, seed)
+    whole_past = np.arange(len(spec.features)) >= len(windowed.features)
+    helped, core = select_features(
+        spec, whole_past, candidates, replace(rows, arrivals=known), seed
+    )
     # A model of a log always takes a history, so that a refit breaks no program that uses it.
-    chosen = recipe.keeping(kept.tolist() or [0])
-    for sentence in _choices(logged, chosen, len(recipe.features), len(kept)):
+    chosen = spec.keeping(np.flatnonzero(helped | core).tolist() or [0])
+    for sentence in _choices(logged, chosen, len(spec.features), bool(helped.any())):
         table.say(sentence)
     return chosen
 
 
-def _choices(logged: LogRows, recipe: HistorySpec, tried: int, helped: int) -> list[str]:
-    log, timeline = recipe.log, recipe.log.timeline
+def _choices(logged: LogRows, spec: HistorySpec, tried: int, helped: bool) -> list[str]:
+    log, timeline = spec.log, spec.log.timeline
     entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
     choices = [
-        f"Of {tried:,} features of the history of {entities}, {helped or 'none'} helped going "
-        f"forward. New rows need the {recipe.spoken_reach} before them as --history "
-        "(history= in Python)." + " A fit without entities would do as well." * (not helped)
+        f"Of {tried:,} features of the history of {entities}, {len(spec.features)} are used. New "
+        f"rows need the {spec.spoken_reach} before them as --history (history= in Python)."
     ]
+    if not helped:
+        choices[0] += " None clearly helped out of time, so a fit without entities may do as well."
     if log.outcomes.arrival is not None:
         choices.append(f"A label counts from its {log.outcomes.arrival!r} on, also in validation.")
     elif log.outcomes.delay is not None:
@@ -119,14 +124,14 @@ def _choices(logged: LogRows, recipe: HistorySpec, tried: int, helped: int) -> l
 
 
 def suggest(table: TrainingTable, found: list[str]) -> list[str]:
-    """In a table with a clock, the entities to offer: those found, and others named like one."""
+    """In a table with times, the entities to offer: those found, and others named like one."""
     named = (x.name for x in table.tested if x.named_as_individual and _are_repeated_ids(x))
     offered = [name for name in dict.fromkeys([*found, *named]) if name not in table.keep]
     if entities := offered[:_MOST_SUGGESTED]:
         table.say(
-            f"With a clock and repeated {listed(entities)}, this looks like a log, in which each "
-            "one's history often says more than a row alone. To learn from it, fit with --entity "
-            "(entities= in Python)."
+            f"With a time column and repeated {listed(entities)}, this looks like a log, in which "
+            "each one's history often says more than a row alone. To learn from it, fit with "
+            "--entity (entities= in Python)."
         )
     return entities
 

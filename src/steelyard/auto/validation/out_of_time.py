@@ -7,7 +7,7 @@ import scipy
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation.label_tests import has_bursts, indicators
-from steelyard.auto.validation.recency import choose_half_life, positions
+from steelyard.auto.validation.recency import choose_half_lives, positions
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.auto.validation.time_column import RowTimes, moves_with
 from steelyard.features.kinds import Date
@@ -96,19 +96,21 @@ def prefer_recent(
     assert rows.times is not None
     warm = np.flatnonzero(positions(rows) >= warming)
     arrivals = None if rows.arrivals is None else rows.arrivals[warm]
-    life = choose_half_life(rows.take(warm) if warming else rows, rows.times[warm], arrivals)
-    if life is None:
+    lives = choose_half_lives(rows.take(warm) if warming else rows, rows.times[warm], arrivals)
+    if not lives:
         foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
         return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
-    life, weights = life * (1 - warming), table.training.weights
+    rates = 1 / np.array(lives) / (1 - warming)
+    life, weights = 1 / rates.mean(), table.training.weights
     count, span = (
         life * weights.sum(),
         np.ptp(np.quantile(times.instants[weights > 0], [0.1, 0.9])),
     )
     days = life * span / 0.8 / 86_400
-    about = f" (about {days:,.0f} days)" if times.dated and days >= 2 else ""
+    about = f" ({days:,.0f} days)" if times.dated and days >= 2 else ""
     table.say(
         "Recent rows count for more, because that did better out of time: a row's weight "
-        f"halves with every {count:,.0f} later rows{about}."
+        f"halves after about {count:,.0f} later rows{about}."
     )
-    return replace(rows, recency=0.5 ** ((1 - positions(rows)) / life)), round(float(count))
+    recency = np.mean(0.5 ** np.outer(1 - positions(rows), rates), axis=1)
+    return replace(rows, recency=recency), round(float(count))

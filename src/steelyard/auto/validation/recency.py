@@ -1,4 +1,4 @@
-"""Whether recent rows should count for more, as tried going forward."""
+"""Whether recent rows should count for more, as tried out of time."""
 
 import numpy as np
 
@@ -17,8 +17,12 @@ _NATS_BY_CHANCE = 4.0
 _NEARLY_AS_GOOD = 0.9
 
 
-def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | None:
-    """The share of the rows over which a weight should halve, if that clearly does better."""
+def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[float]:
+    """The shares of the rows over which a weight may halve; none unless that clearly does better.
+
+    They are the best and those longer ones, up to infinity, that the periods cannot tell from it.
+    Their weights are to be averaged, since a short life that won by luck throws most rows away.
+    """
     rng = np.random.default_rng(0)
     some = np.concatenate(
         [
@@ -31,13 +35,13 @@ def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | 
     rare = len(rows) - rows.class_counts.max()
     lives = [np.inf, *(life for life in _HALF_LIVES if life * rare >= _FEWEST_RARE)]
     if len(lives) == 1 or periods.max() < _FIRST_JUDGED + 2:
-        return None
+        return []
     probe = Probe(rows.matrix[some], rows.level_counts, codes)
     starts = np.array([times[periods == x].min() for x in range(_FIRST_JUDGED, periods.max() + 1)])
     splits = out_of_time_splits(times[some], starts, None if arrivals is None else arrivals[some])
     losses = [[_loss(probe, codes, places, *split, life) for life in lives] for split in splits]
     if len(losses) < 3:
-        return None
+        return []
     gains = np.array(losses)[:, :1] - losses
     totals = gains.sum(axis=0)
     # The probe is simpler than the blend and misses old rows less, so lean to the longer life.
@@ -49,7 +53,12 @@ def choose_half_life(rows: Rows, times: Ints, arrivals: Ints | None) -> float | 
     # A change in the last period or two is too young to be steady, but can be too large to doubt.
     lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0 and not bursts
     large = totals[best] > 0.005 * np.sum(losses, axis=0)[0]
-    return lives[best] if large and (totals[best] > by_chance or lately) else None
+    if not (large and (totals[best] > by_chance or lately)):
+        return []
+    behind = gains[:, [best]] - gains[:, : best + 1]
+    errors = behind.std(axis=0, ddof=1) * np.sqrt(len(gains))
+    is_tied = behind.sum(axis=0) <= np.maximum(errors, 2 * _NATS_BY_CHANCE)
+    return [lives[at] for at in np.flatnonzero(is_tied)]
 
 
 def _loss(probe: Probe, codes: Ints, places: Floats, train: Ints, held: Ints, life: float) -> float:
