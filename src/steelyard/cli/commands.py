@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from steelyard._support.inert import without_passwords
 from steelyard.cli.console import note, say
 from steelyard.cli.options import (
+    OUTPUT,
     SEARCH,
     Capacity,
     Cluster,
@@ -18,6 +20,7 @@ from steelyard.cli.options import (
     InOrder,
     Json,
     LogFlags,
+    LogReadFlags,
     Model,
     QuestionFlags,
     ReadFlags,
@@ -123,7 +126,11 @@ def _with_entities(typed: list[str] | None, time: str | None, found: dict[str, A
     if not (typed and found["suggested"]):
         return []
     entities = [word for name in found["suggested"] for word in ("--entity", name)]
-    return [*typed, *([] if time else ["--time", found["clock"]]), *entities]
+    return [
+        *map(without_passwords, typed),
+        *([] if time else ["--time", found["clock"]]),
+        *entities,
+    ]
 
 
 def predict(
@@ -131,10 +138,21 @@ def predict(
     data: Data,
     *,
     output: Annotated[
-        str, option("--output -o", "OUT", "A .csv, .parquet or .xlsx file; - for standard output.")
+        str,
+        option(
+            "--output -o",
+            "OUT",
+            "A .csv, .parquet or .xlsx file, a database, or -.",
+        ),
     ],
+    output_table: Annotated[
+        str | None, option("--output-table", "NAME", "The table to write in a database.", OUTPUT)
+    ] = None,
+    replace: Annotated[
+        bool, option("--replace", None, "Replace that table if it exists.", OUTPUT)
+    ] = False,
     costs: CostFlags,
-    reading: ReadFlags,
+    reading: LogReadFlags,
     capacity: Capacity = None,
     in_order: InOrder = False,
     history: History = None,
@@ -150,8 +168,9 @@ def predict(
             from steelyard.jobs.scoring import ScoringRun
             from steelyard.report.figures import rows_of
             from steelyard.report.predicted import predicted_text
-            from steelyard.tables import check_table_output
+            from steelyard.tables import TableOutput, check_table_output
 
+            place = TableOutput.of(output, output_table, replace)
             run = ScoringRun.from_file(
                 model,
                 costs.request(reading),
@@ -161,12 +180,12 @@ def predict(
                 table=(data, reading.options()),
             )
         source = run.open(data, reading.options())
-        check_table_output(output, [model, costs.costs])
-        predicted = job(run, source, output, reasons, runner)
+        check_table_output(place, [model, costs.costs])
+        predicted = job(run, source, place, reasons, runner)
     if output == "-":
         note(predicted_text(predicted))
     else:
-        say(f"Wrote {rows_of(predicted.rows)} to {output}\n\n{predicted_text(predicted)}")
+        say(f"Wrote {rows_of(predicted.rows)} to {place}\n\n{predicted_text(predicted)}")
     for warning in predicted.warnings:
         warn(warning)
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from steelyard._support.inert import inert
+from steelyard._support.inert import inert, without_passwords
 from steelyard.errors import SteelyardWarning, warnings_sent_to
 
 
@@ -28,7 +28,8 @@ def print_warning(text: str) -> None:
 
 
 def print_error(text: str) -> None:
-    _labelled("Error", "bold red", text)
+    # A URL may have been given in place of any file.
+    _labelled("Error", "bold red", " ".join(map(without_passwords, text.split(" "))))
 
 
 def _labelled(label: str, style: str, text: str) -> None:

@@ -39,7 +39,8 @@ def option(name: str, metavar: str | None, text: str, panel: str | None = None, 
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="A table: CSV, Parquet, xlsx and others; - for standard input."
+        metavar="DATA",
+        help="CSV, Parquet, xlsx, a database's file or URL, or - for standard input.",
     ),
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
@@ -188,6 +189,10 @@ class LogFlags:
 
 @dataclass
 class ReadFlags:
+    table: Annotated[str | None, option("--table", "NAME", "A database's table.", READING)] = None
+    query: Annotated[
+        str | None, option("--query", "SQL", "A SELECT, on a database or over files.", READING)
+    ] = None
     sheet: Annotated[str | None, option("--sheet", "NAME", "A workbook's sheet.", READING)] = None
     separator: Annotated[
         str | None, option("--separator", "CHAR", "What separates cells, or 'tab'.", READING)
@@ -220,6 +225,18 @@ class ReadFlags:
         given = dataclasses.asdict(self)
         missing, categories = given.pop("missing") or (), given.pop("category") or ()
         return ReadOptions(**given, missing=tuple(missing), categories=tuple(categories))
+
+
+@dataclass
+class LogReadFlags(ReadFlags):
+    """For the commands that take a history."""
+
+    history_table: Annotated[
+        str | None, option("--history-table", "NAME", "As --table, for --history.", LOGS)
+    ] = None
+    history_query: Annotated[
+        str | None, option("--history-query", "SQL", "As --query, for --history.", LOGS)
+    ] = None
 
 
 def _place_in_help(parameter: inspect.Parameter) -> int:

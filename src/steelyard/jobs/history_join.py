@@ -24,7 +24,7 @@ from steelyard.history.values import HistoryValues
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Flags
 from steelyard.tables import Batch, Labels, ReadOptions
-from steelyard.tables.files import find_files
+from steelyard.tables.files import find_files, is_url
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def read_earlier(
 
 def history_files(history: Any) -> list[Path]:
     """Those that no output may replace. A pipe is left unread."""
-    if not _is_path(history):
+    if not _is_path(history) or is_url(os.fspath(history)):
         return []
     path = Path(history).expanduser()
     is_one = os.fspath(history) == "-" or (path.exists() and not path.is_dir())
@@ -112,7 +112,9 @@ def _is_path(history: Any) -> bool:
 
 
 def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:
-    source = open_with(log, Source.open(history, options, None, log.kinds, infer=False))
+    source = open_with(
+        log, Source.open(history, options.of_history(), None, log.kinds, infer=False)
+    )
     if log.uses_labels:
         names = [x for x in (log.outcomes.target, target) if x is not None]
         found = [at for x in names for at in locate([x], source.columns) if at is not None]

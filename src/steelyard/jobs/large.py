@@ -14,7 +14,7 @@ from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.training import FitRequest, open_training
-from steelyard.tables import ReadOptions
+from steelyard.tables import ReadOptions, TableOutput
 from steelyard.values.roles import ColumnRoles
 
 
@@ -73,6 +73,8 @@ def predict_large(
     data: Any,
     output: str | os.PathLike[str] | None = None,
     *,
+    output_table: str | None = None,
+    replace: bool = False,
     costs: Costs | None = None,
     capacity: Any = None,
     in_order: bool = False,
@@ -90,7 +92,8 @@ def predict_large(
     ----------
     model, data, client, **options : as in `fit_large`.
     output : str or path, optional
-        Its ending chooses the format.
+        Its ending chooses the format. Or a database's file or URL.
+    output_table, replace : the table to write in a database, and whether to replace one.
     costs, capacity, in_order : as in the model's `decisions`.
     history : the earlier rows, for a model of a log, or "none".
     reasons : int, default=0
@@ -108,8 +111,9 @@ def predict_large(
     source = run.open(*table)
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
+    place = TableOutput.of(output, output_table, replace) if output else None
     with runner_for(client) as runner:
-        predicted = predict(run, source, os.fspath(output) if output else None, reasons, runner)
+        predicted = predict(run, source, place, reasons, runner)
     _say(predicted.warnings)
     return predicted if output else predicted.frame
 

@@ -21,7 +21,14 @@ from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
-from steelyard.tables import Batch, Table, check_table_output, open_writer, renamed_inputs
+from steelyard.tables import (
+    Batch,
+    Table,
+    TableOutput,
+    check_table_output,
+    open_writer,
+    renamed_inputs,
+)
 
 #: What decides, whether it ranks, and how many reasons it gives.
 _Shared = tuple[Predictor, bool, int]
@@ -45,7 +52,7 @@ class Predicted:
 
 
 def predict(
-    run: ScoringRun, source: Source, output: str | None, reasons: int, runner: Runner
+    run: ScoringRun, source: Source, output: str | TableOutput | None, reasons: int, runner: Runner
 ) -> Predicted:
     """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
     table, frame = source.table, None
@@ -112,11 +119,12 @@ def _explain(
 
 
 def _write_on_a_worker(
-    table: Table, added: Iterable[pd.DataFrame], output: str, runner: Runner
+    table: Table, added: Iterable[pd.DataFrame], output: str | TableOutput, runner: Runner
 ) -> None:
     """Only the added columns come here. A worker joins them to the table, beside the output."""
     with ExitStack() as stack:
-        temporary = None if output == "-" else stack.enter_context(atomic_path(output))
+        file = output if isinstance(output, str) and output != "-" else None
+        temporary = None if file is None else stack.enter_context(atomic_path(file))
         beside = temporary and temporary.parent
         folder = Path(stack.enter_context(TemporaryDirectory(prefix=".steelyard-", dir=beside)))
         for number, frame in enumerate(added):
@@ -124,13 +132,13 @@ def _write_on_a_worker(
         if temporary is None:
             _join(table, (folder, output))
             return
-        written = folder / Path(output).name
+        written = folder / Path(str(file)).name
         runner.run("Writing", _join, table, [(folder, written)])
         shutil.copymode(temporary, written)
         written.replace(temporary)
 
 
-def _join(table: Table, paths: tuple[Path, Path | str]) -> None:
+def _join(table: Table, paths: tuple[Path, Path | str | TableOutput]) -> None:
     folder, output = paths
     if not folder.is_dir():
         raise InputError(

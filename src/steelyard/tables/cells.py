@@ -1,20 +1,16 @@
 """What every reader offers, a file's cells in batches, and the sizes past which it refuses."""
 
 import re
-import shutil
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import feather
 
+from steelyard._support.spool import SpooledBatches
 from steelyard.errors import InputError
 from steelyard.values.cells import BLANKS, Cells, among_text, as_text, is_text, mask_of
 from steelyard.values.column_format import ColumnFormat
@@ -96,8 +92,7 @@ class ArrowSpool:
     """Tables with the same columns, kept on disk. They come back with one type for each column."""
 
     def __init__(self) -> None:
-        self._folder, self._count = mkdtemp(prefix="steelyard-"), 0
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._tables = SpooledBatches[pa.Table]()
         self.schema, self.rows = pa.schema([]), 0
 
     def append(self, table: pa.Table) -> None:
@@ -106,13 +101,11 @@ class ArrowSpool:
             types = list(map(_common_type, self.schema.types, types))
         self.schema = pa.schema(zip(table.column_names, types, strict=True))
         if len(table):
-            feather.write_feather(table, Path(self._folder, str(self._count)), "uncompressed")
-            self._count += 1
+            self._tables.append(table)
             self.rows += len(table)
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for number in range(self._count):
-            table = feather.read_table(Path(self._folder, str(number)))
+        for table in self._tables:
             yield pa.table(
                 list(map(_as_type, table.columns, self.schema.types)), schema=self.schema
             )
