@@ -18,7 +18,7 @@ def findings(codes=CODES, **columns):
     X, labels = pd.DataFrame(columns), ["ok", "fraud", "error"][: codes.max() + 1]
     schema = TableSchema.fit(X)
     with held_warnings() as found:
-        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), schema, ()), ())
+        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), schema, set(), set()), ())
     return [*map(str, found), *check_table(schema, schema.encode(X), codes, labels)]
 
 

@@ -8,7 +8,6 @@ from steelyard.auto.validation.fields import Field, depends_on
 from steelyard.auto.validation.label_tests import agree_within, has_trend, settles_label
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.estimator.folds import group_codes, join_by_copies
-from steelyard.features.kinds import Category
 from steelyard.numerics.arrays import Floats, Ints
 
 _FEWEST_NAMED = 15
@@ -40,10 +39,10 @@ class Entity:
         return len(self.field.distinct) - len(self.nobody)
 
 
-def find_entities(table: TrainingTable, recurring: set[str], exempt: set[str]) -> list[Entity]:
-    """The surest first. `recurring` columns are known to be ordinary categories."""
+def find_entities(table: TrainingTable, exempt: set[str]) -> list[Entity]:
+    """The surest first."""
     fields = [field for field in table.tested if field.name not in exempt]
-    ordinary = [x for x in fields if x.name in recurring or _is_named_category(x)]
+    ordinary = [x for x in fields if x.name in table.recurring or _is_named_category(x)]
     found = [
         entity
         for field in fields
@@ -144,6 +143,6 @@ def settle_ids(table: TrainingTable, entities: list[Entity]) -> list[str]:
             )
         elif len(ids) + 1 < len(table.columns) or table.is_log:
             if entity.field.kind != "category":
-                table.set_column(Category.fit(name, table.cells[name]))
+                table.make_category(name)
             ids.append(name)
     return ids

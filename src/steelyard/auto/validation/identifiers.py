@@ -42,7 +42,7 @@ def leave_out_unfit(table: TrainingTable) -> None:
 
 def leave_out_identifiers(table: TrainingTable, spared: set[str]) -> None:
     """Identifiers and row numbers. A model would learn the order of the file from them."""
-    fields = [field for field in table.tested if field.name not in spared]
+    fields = [field for field in table.tested if field.name not in spared | table.recurring]
     if has_names(table.training.features):
         found = [field.name for field in fields if names_rows(field, table.sample.codes)]
         found = found if len(found) <= len(table.columns) - table.fewest else []

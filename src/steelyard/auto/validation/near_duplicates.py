@@ -1,6 +1,6 @@
 """Near-duplicates: one subject measured several times, with no column to say so."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 import numpy as np
 import scipy
@@ -24,8 +24,8 @@ _LEAST_JUMP = np.log(1.4)
 _MANY_CLUSTERED = 0.25
 
 
-def group_near_duplicates(table: TrainingTable, recurring: set[str]) -> Ints | None:
-    sample, codes = table.sample, table.training.codes
+def group_near_duplicates(table: TrainingTable) -> Ints | None:
+    sample, codes, recurring = table.sample, table.training.codes, table.recurring
     if sample.coincide:
         return None
     rows, fields = sample.rows, table.tested
@@ -47,7 +47,7 @@ def group_near_duplicates(table: TrainingTable, recurring: set[str]) -> Ints | N
     return groups[sample.originals]
 
 
-def find_clusters(fields: list[Field], recurring: set[str], codes: Ints) -> Ints | None:
+def find_clusters(fields: list[Field], recurring: Set[str], codes: Ints) -> Ints | None:
     """Each row's cluster, if many rows have near-duplicates with the same labels.
 
     The rows must be distinct. Clusters that are the levels of an ordinary category do not count.

@@ -100,12 +100,10 @@ def plan_validation(
     given = given_times(roles.time, data)
     groups = None if data.groups is None else group_codes(data.groups, len(data.codes))
     with held_warnings() as of_cells:
-        table, positions, recurring = _open(data, roles, logged)
+        table = _open(data, roles, logged)
     names = list(table.columns)
 
-    times, of_time, entities = _check_columns(
-        table, given, roles.time is not False, groups, recurring, {*cost_columns}
-    )
+    times, of_time, entities = _check_columns(table, given, roles, groups, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
     forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
@@ -114,7 +112,7 @@ def plan_validation(
         groups = group_entities(table, entities, groups)
         groups = _group_bursts(table, times) if groups is None and times else groups
         if groups is None:
-            groups = clusters = group_near_duplicates(table, recurring)
+            groups = clusters = group_near_duplicates(table)
     elif groups is None and entities:
         units = individuals(table, entities[0])
     group_name = entities[0].field.name if entities and data.groups is None else None
@@ -130,7 +128,7 @@ def plan_validation(
 
     _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
     schema = blend_schema = TableSchema(tuple(table.columns.values()))
-    used = positions[[names.index(name) for name in table.columns]]
+    used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
     features, instants = select_columns(data.table, used.tolist()), forward and forward.instants
     training = blended = replace(table.training, features=features, groups=groups, times=instants)
     history, warming, half_life = None, 0.0, None
@@ -166,10 +164,7 @@ def plan_validation(
     return ValidationPlan(training, rows, schema, used, time_column, history, group_name, summary)
 
 
-def _open(
-    data: Training, roles: ColumnRoles, logged: LogRows | None
-) -> tuple[TrainingTable, Ints, set[str]]:
-    """The table, its columns' positions among the user's, and those whose levels will return."""
+def _open(data: Training, roles: ColumnRoles, logged: LogRows | None) -> TrainingTable:
     all_names = column_names(data.table)
     withheld = entity_history.withheld_columns(all_names, roles, logged) if logged else {}
     used = [at for at in undropped_columns(all_names, roles.drop) if all_names[at] not in withheld]
@@ -193,38 +188,34 @@ def _open(
         as_text_or_not(column, data.features, at, column.name in text, column.name in recurring)
         for at, column in enumerate(columns)
     ]
-    table = TrainingTable(data, TableSchema(tuple(settled)), keep | recurring)
+    table = TrainingTable(data, TableSchema(tuple(settled)), keep, recurring)
     if logged:
         table.is_log, table.left_out, table.choices = True, withheld, [*logged.choices]
-    for name in sorted(recurring.intersection(table.fields)):
-        if table.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
-            table.set_column(Category.fit(name, table.cells[name]))
-    return table, np.array(used, dtype=np.intp), recurring
+    return table
 
 
 def _check_columns(
     table: TrainingTable,
     given: RowTimes | None,
-    has_order: bool,
+    roles: ColumnRoles,
     groups: Ints | None,
-    recurring: set[str],
     cost_columns: set[str],
 ) -> tuple[RowTimes | None, list[str], list[Entity]]:
     """Leave out what is unsafe. Gives the time, the columns that move with it, and the ids."""
     leave_out_unfit(table)
     leave_out_leaking_dates(table, given and given.name)
     times = given or find_times(table, groups)
-    if times and not has_order:  # It is then a feature like any other, and only no id.
+    if times and roles.time is False:  # It is then a feature like any other, and only no id.
         times = replace(times, may_be_attribute=True)
     of_time = columns_of_time(table, times) if times else []
     spared = {times.name} if times else set()
     # A time may look like a row number. One that might stay a feature must not be that.
     unchecked = spared if times and not times.may_be_attribute else set()
-    leave_out_identifiers(table, recurring | cost_columns | unchecked)
-    entities = find_entities(table, recurring, {*of_time, *cost_columns} - recurring)
+    leave_out_identifiers(table, cost_columns | unchecked)
+    entities = find_entities(table, {*of_time, *cost_columns} - table.recurring)
     leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
     entities = [entity for entity in entities if entity.field.name in table.columns]
-    return times if has_order else None, of_time, entities
+    return None if roles.time is False else times, of_time, entities
 
 
 def _go_out_of_time(

@@ -1,7 +1,7 @@
 """The training table while it is being checked: what is left of it, and what was chosen."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -62,8 +62,10 @@ class ValidationSample:
 class TrainingTable:
     """`columns` and `fields` hold the remaining features by name. Those to `keep` remain."""
 
-    def __init__(self, training: Training, schema: TableSchema, keep: Iterable[str]) -> None:
-        self.training, self.keep = training, set(keep)
+    def __init__(
+        self, training: Training, schema: TableSchema, keep: Set[str], recurring: Set[str]
+    ) -> None:
+        self.training, self.keep, self.recurring = training, keep | recurring, recurring
         self.columns = {column.name: column for column in schema.columns}
         self.cells: dict[str, pd.Series] = {}
         if not sparse.issparse(training.features):  # Counts of words and the like need no checks.
@@ -74,6 +76,9 @@ class TrainingTable:
         self.left_out: dict[str, str] = {}
         self.choices: list[str] = []
         self._left_out_values: dict[str, Floats] = {}
+        for name in sorted(recurring & self.fields.keys()):
+            if self.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
+                self.make_category(name)
 
     @property
     def fewest(self) -> int:
@@ -97,9 +102,9 @@ class TrainingTable:
         self.training = replace(self.training, weights=weights)
         self.resample()
 
-    def set_column(self, column: Column) -> None:
-        self.columns[column.name] = column
-        self.fields[column.name] = Field.of(column, self.cells[column.name])
+    def make_category(self, name: str) -> None:
+        self.columns[name] = Category.fit(name, self.cells[name])
+        self.fields[name] = Field.of(self.columns[name], self.cells[name])
         self.resample()
 
     def leave_out(self, name: str, why: str) -> bool:

@@ -162,64 +162,55 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     """Why a candidate is the time, if it is, and whether it may be an attribute all the same.
 
     Bursts of labels, or a change in what the other columns mean, come from time. A smooth change in
-    the class shares may as well come from an age: only then do span, order and name have a say.
+    the class shares may as well come from an age: a model that has never seen old people does worse
+    on them, but it is no forecast. Only then do span, order and name have a say.
     """
     known = np.flatnonzero(np.isfinite(field.values))
     times, codes = field.places[known], table.sample.codes[known]
-    bursts, trend = has_bursts(times, codes), has_trend(times, codes)
-    is_named, is_sorted = field.named_as_time, _is_sorted(field)
-    is_like_time = is_named or field.ends_abruptly
+    is_number, is_sorted = field.days is None, _is_sorted(field)
+    has_many = len(field.distinct) >= _MANY_TIMES
+    if is_number and not is_sorted:  # Only its name speaks for it.
+        is_log = has_many and not _is_time_of_day(field) and has_bursts(times, codes)
+        return (_BURSTS, False) if is_log else None
 
-    def others() -> list[Field]:
-        return [x.take(known) for x in table.tested if not moves_with(x, field.values)]
-
-    def changes() -> bool:
-        return worse_out_of_time(others(), times, codes)
-
-    if field.days is None:
-        has_many = len(field.distinct) >= _MANY_TIMES
-        if not is_sorted:
-            return (_BURSTS, False) if bursts and has_many and not _is_time_of_day(field) else None
-        are_ids = _may_be_sorted_ids(field) and agree_within(times, codes, ordered=True)
-        bursts, trend = bursts and not are_ids, trend and not are_ids
-        may_be_measurement = trend and not is_like_time
-        if bursts or (not may_be_measurement and changes()):
-            return (_BURSTS, may_be_measurement) if bursts else (_CHANGES, trend)
-        if is_named or (trend and is_like_time and has_many):
-            return _TREND if trend else _DATES, trend
+    of_ids, trend = _stands_for_ids(table, field), has_trend(times, codes)
+    is_presumed = field.named_as_time if is_number else _is_plain_date(field, trend) and not of_ids
+    if trend and not (is_presumed or field.ends_abruptly):
         return None
-
-    span = TimeSpan.of(field.days).length
-    is_proposed = is_named or (is_sorted and not field.named_as_attribute)
-    # A model that has never seen old people does worse on them, but it is no forecast.
-    if span > _LONG_SPAN and not is_named:
-        if is_like_time and (bursts or changes()):
-            return _BURSTS if bursts else _CHANGES, trend
-        return None
-    if not (is_sorted or is_named) and _describes_individuals(table, field):
-        return (_CHANGES, trend) if changes() else None
-    if bursts:
+    if has_bursts(times, codes) and not of_ids:
         return _BURSTS, False
-    if field.named_as_attribute:
+    others = [x.take(known) for x in table.tested if not moves_with(x, field.values)]
+    if worse_out_of_time(others, times, codes):
+        return _CHANGES, trend and (is_number or not is_presumed)
+    if not trend:
+        return (_DATES, False) if is_presumed else None
+    if is_number:
+        return (_TREND, True) if is_presumed or (has_many and not of_ids) else None
+    if not is_presumed:
         return None
-    is_brief = span <= (_LONG_SPAN if is_proposed else _SHORT_SPAN)
-    if changes():
-        return _CHANGES, trend and not is_brief
-    if trend and is_brief:
-        return _TREND, not is_proposed and helps_out_of_time(field.take(known), others(), codes)
-    return (_DATES, False) if not trend and (is_proposed or field.kind == "date") else None
+    is_proposed = is_sorted or field.named_as_time
+    return _TREND, not is_proposed and helps_out_of_time(field.take(known), others, codes)
 
 
-def _describes_individuals(table: TrainingTable, date: Field) -> bool:
-    """Whether each id has one date, such as that of its first order."""
-    ids = [entity.field for entity in find_entities(table, set(), {date.name}) if entity.is_name]
-    return bool(ids) and all(depends_on(date, field) for field in ids)
+def _is_plain_date(date: Field, has_effect: bool) -> bool:
+    """Whether it spans no more than a log would, and is not named like a birthday."""
+    is_proposed = date.named_as_time or _is_sorted(date)
+    if not has_effect and (date.named_as_time or date.kind == "number"):
+        return is_proposed  # Serial numbers of ten digits pass for Unix times.
+    longest = _LONG_SPAN if is_proposed else _SHORT_SPAN
+    return not date.named_as_attribute and TimeSpan.of(date.days).length <= longest
 
 
-def _may_be_sorted_ids(field: Field) -> bool:
-    """Risky customers, in their order, look like bad days. But a day has many rows."""
-    has_few_rows = np.median(field.counts) < 20 and not field.named_as_time
-    return field.is_whole and (field.named_as_individual or has_few_rows)
+def _stands_for_ids(table: TrainingTable, field: Field) -> bool:
+    """Risky customers look like bad days, by their sorted numbers or by their dates of sign-up."""
+    if field.named_as_time:
+        return False
+    if field.days is None:  # A day has many rows, and a customer few.
+        is_id = field.is_whole and (field.named_as_individual or np.median(field.counts) < 20)
+        return is_id and agree_within(field.places, table.sample.codes, ordered=True)
+    entities = [] if _is_sorted(field) else find_entities(table, {field.name})
+    ids = [entity.field for entity in entities if entity.is_name]
+    return bool(ids) and all(depends_on(field, x) for x in ids)
 
 
 def _is_time_of_day(field: Field) -> bool:
@@ -254,8 +245,8 @@ def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str |
     """What keeps a time column that was found, and not asked for, from being validated by."""
     rows, codes = table.sample.rows, table.sample.codes
     ranks = np.unique(times.instants[rows], return_inverse=True)[1]
-    fewest = _FEWEST_IF_CALM if times.evidence == _DATES else _FEWEST_RARE_ROWS
-    if _rare_rows(codes) < (_FEWEST_RARE_ROWS if (np.diff(ranks) >= 0).all() else fewest):
+    is_calm = times.evidence == _DATES and not moves_with(Field("", "number", rows), ranks)
+    if _rare_rows(codes) < (_FEWEST_IF_CALM if is_calm else _FEWEST_RARE_ROWS):
         return "there are too few rare rows"
     try:
         splits = plan_splits(codes, rows if groups is None else groups[rows], ranks, 5, 1, 0)
