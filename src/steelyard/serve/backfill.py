@@ -10,7 +10,7 @@ import pandas as pd
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.errors import InputError, listed, warn
-from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, UNLABELLED, Events
+from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, UNLABELLED, Events, Field
 from steelyard.history.joining import is_cold_start, merge_copies
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS
@@ -156,7 +156,7 @@ class _Backfill:
         seed, theirs, ours = merge_copies(shared, stored, seed)
         old, self._copies = picked(stored, theirs), picked(seed, ours)
         posted = old[REPORTED] != NEVER
-        labels = {
+        labels: dict[Field, Any] = {
             field: np.where(posted, old[field], self._copies[field])
             for field in (LABEL, ARRIVAL)
             if field in old.fields

@@ -115,7 +115,7 @@ class EventTable:
     def _events(
         self, rows: Sequence[tuple[Any, ...]], absent: dict[str, list[int]] | None = None
     ) -> Events:
-        fields = {
+        fields: dict[Field, NDArray[Any]] = {
             field: np.array([row[at] for row in rows], dtype)
             for at, (field, dtype) in enumerate(_COLUMNS.items())
         }

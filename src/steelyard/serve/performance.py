@@ -49,7 +49,7 @@ class _Window(NamedTuple):
 class _Recorded(NamedTuple):
     """How many rows are recorded, those that can be judged, and the drift of the last ones."""
 
-    count: int
+    total: int
     window: _Window | None = None
     stability: Stability | None = None
 
@@ -130,7 +130,7 @@ def _windows(
     ]
     try:
         if records:
-            yield _window(records, served, codes, chances, shadow and shadow.checksum)
+            yield _window(records, served, codes, chances, shadow.checksum if shadow else None)
     except InputError:
         middle = len(records) // 2
         for half in (records[:middle], records[middle:]) if middle else ():
@@ -200,9 +200,9 @@ def _figures(
     recorded: _Recorded, served: ServedModel, shadow: ServedModel | None
 ) -> dict[str, Any]:
     """The cost is that of all decisions. Only this model's are held against its estimate."""
-    nothing = {"rows": 0, "cost_per_row": None, "savings": None, "verdict": NOT_COMPARABLE.word}
-    nothing |= {"notes": ["No recorded row has a label that is due."], "warnings": []}
-    found: dict[str, Any] = {"model": served.checksum, "recorded": recorded.count}
+    nothing: dict[str, Any] = {"rows": 0, "cost_per_row": None, "savings": None, "warnings": []}
+    nothing |= {"verdict": NOT_COMPARABLE.word, "notes": ["No recorded row has a mature label."]}
+    found: dict[str, Any] = {"model": served.checksum, "recorded": recorded.total}
     if shadow:
         found["shadow"] = {"model": shadow.checksum, "rows": 0, "against": None}
     if (window := recorded.window) is None:

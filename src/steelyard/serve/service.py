@@ -191,7 +191,7 @@ class DecisionService:
             raise Refusal(422, f"This service has no use for labels: that takes {need}.")
         rows, served = _LABEL.aligned(read_rows(body)[0]), self._labelled_model
         ids = list(map(self.store.hashed, read_ids(rows, "id")))
-        labels = _read_labels(rows, ids, self.model, served and served.log)
+        labels = _read_labels(rows, ids, self.model, served.log if served else None)
         answer: dict[str, Any] = {"stored": 0, "unknown": []}
         yield answer
         for start in range(0, len(rows), _LABELS_AT_ONCE):

@@ -195,7 +195,7 @@ def _attach(
             store.facts["inputs"] = list(served.inputs.kinds)
             if settings.record:
                 seconds = _seconds(settings.record, "--record")
-                label_time = served.log and served.log.outcomes.arrival
+                label_time = served.log.outcomes.arrival if served.log else None
                 Records(store).set_up(seconds, model.target_name_ or "label", label_time)
 
 
