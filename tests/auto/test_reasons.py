@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning
 from steelyard.auto.explanations import Explainer
-from steelyard.features import TableSchema
+from steelyard.features.kinds import Number
 
 COSTS = Costs.binary("bad", fn=5, fp=1)
 
@@ -27,7 +27,7 @@ def model():
     return AutoCostClassifier(COSTS, keep="渠道", random_state=0).fit(*planted(500, 0))
 
 
-def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
+def test_attributions_are_shapley_values_where_columns_interact_in_pairs():
     def logit(rows):
         return rows[:, 0] - 2 * rows[:, 1] * rows[:, 2] + np.sin(rows[:, 3]) * rows[:, 0]
 
@@ -42,13 +42,42 @@ def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
                 mixed[:, column] = rows[:, column]
                 exact[:, column] += (logit(mixed) - before) / (2 * math.factorial(4))
 
-    pushes = Explainer(ordinary, np.ones(4)).pushes(
+    base, found = Explainer(ordinary, np.ones(4)).attributions(
         lambda matrix: expit(logit(matrix)[:, None] * [-1, 1]),
-        TableSchema.fit(rows),
         rows,
-        np.tile([-1.0, 5.0], (5, 1)),
+        np.tile([-1.0, 1.0], (5, 1)),
+        np.arange(4),
     )
-    np.testing.assert_allclose(pushes, exact, atol=1e-6)
+    np.testing.assert_allclose(found, exact, atol=1e-6)
+    np.testing.assert_allclose(base, logit(ordinary).mean())
+
+
+def test_contributions_add_up_to_every_rows_log_odds_in_any_batch(model):
+    X, _ = planted(100, 1)
+    X = X.set_axis(X.index + 7).assign(noise=lambda x: x["noise"].mask(x["noise"] > 1))
+    found, proba = model.contributions(X), model.predict_proba(X)
+    assert list(found) == ["base", *X] and found.index.equals(X.index)
+    np.testing.assert_allclose(found.sum(axis=1), np.log(proba[:, 0] / proba[:, 1]), atol=1e-9)
+    np.testing.assert_allclose(model.contributions(X.iloc[[9]]), found.iloc[[9]], atol=1e-9)
+    codes = model.reasons(X, 1, codes=True)[:, 0]
+    strongest = found.drop(columns="base").idxmax(axis=1)[codes != ""]
+    assert [code.split(":")[0] for code in codes if code] == strongest.tolist()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (1234.56, "1234.56"),
+        (float(np.float32(912.53)), "912.53"),
+        (7 / 3, "2.333"),
+        (0.1 + 0.2, "0.3"),
+        (0.0456789, "0.0457"),
+        (1e5 / 3, "33333.33"),
+        (1e4 / 7, "1429"),
+    ],
+)
+def test_values_are_rounded_as_a_person_would_write_them(value, text):
+    assert Number("x").worded(value, np.zeros(2)) == f"x = {text}"
 
 
 def test_the_first_reason_is_the_planted_cause_with_its_value(model):
@@ -81,14 +110,18 @@ def test_the_planted_columns_matter_most(model):
     assert shares["долг"] + shares["渠道"] > 0.9
 
 
-def test_a_large_amount_is_a_reason_though_it_moves_no_probability():
+@pytest.mark.parametrize("drop", [None, "amount"])
+def test_the_stake_is_the_last_reason_and_only_where_it_decided(drop):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"risk": rng.normal(size=600), "amount": rng.uniform(5, 15, 600)})
     y = rng.logistic(size=600) < 2 * X["risk"] - 2
     costs = Costs.binary(True, fn="amount", fp=10)
-    model = AutoCostClassifier(costs, method="logistic", random_state=0).fit(X, y)
-    row = pd.DataFrame({"risk": [0.0], "amount": [1e6]})
-    assert model.reasons(row, 1)[0, 0] == "amount = 1000000"
+    model = AutoCostClassifier(costs, drop=drop, method="logistic", random_state=0).fit(X, y)
+    rows = pd.DataFrame({"risk": [0.5, 3.0], "amount": [40.0, 40.0]})
+    by_stake, by_risk = ([x for x in row if x] for row in model.reasons(rows, 3, codes=True))
+    assert "risk:high" in by_stake and by_risk[0] == "risk:high"
+    assert by_stake[-1] == "amount:stake" and "amount:stake" not in by_risk
+    assert model.reasons(rows, 2)[0, 1] == "amount = 40, which raises the stake"
 
 
 def test_many_classes_and_array_columns_after_a_drop():

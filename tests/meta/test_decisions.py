@@ -124,14 +124,15 @@ def test_cuts_match_a_count_by_hand(seed):
 )
 def test_limits_are_kept(options, flagged):
     X, y = two_columns(np.linspace(0.9, 0.1, 12)), [1, 0, 1, 0, 0, 1, 0, 0, 0, 0, 1, 0]
-    assert ThresholdClassifier(Echo(), **options).fit(X, y).predict(X).sum() == flagged
+    model = ThresholdClassifier(Echo(), confidence=None, **options)
+    assert model.fit(X, y).predict(X).sum() == flagged
 
 
 @pytest.mark.parametrize("member", [None, LinearSVC()])
 @pytest.mark.parametrize("labels", [["common", "rare"], ["ok", "fraud"]])
 def test_limits_hold_on_new_rows(member, labels):
     (X, y), (fresh, truth) = blobs(4000, 400), blobs(8000, 800, seed=1)
-    model = ThresholdClassifier(member, random_state=0)
+    model = ThresholdClassifier(member, confidence=None, random_state=0)
     model.set_params(max_false_alarm_rate=0.01).fit(X, np.array(labels)[y])
     assert 1 - recall_score(truth, model.predict(fresh) == labels[1], pos_label=0) == pytest.approx(
         0.01, abs=0.004
@@ -155,9 +156,9 @@ def test_a_useless_score_is_reported():
     with pytest.warns(SteelyardWarning, match="No row will be flagged"):
         model = ThresholdClassifier(Echo(), Costs.binary(1, fn=2, fp=1)).fit(X, y)
     assert model.predict(two_columns([0.21])).tolist() == [0]
-    with pytest.raises(InputError, match=r"min_precision=0.5: the best is 0.2"):
-        ThresholdClassifier(Echo(), min_precision=0.5).fit(X, y)
-    with pytest.raises(InputError, match="it takes a rate of 1"):
+    with pytest.raises(InputError, match="can be met is a precision of at least 20%"):
+        ThresholdClassifier(Echo(), confidence=None, min_precision=0.5).fit(X, y)
+    with pytest.raises(InputError, match="No threshold gives a recall of at least 50% and"):
         ThresholdClassifier(Echo(), min_recall=0.5, max_false_alarm_rate=0.1).fit(X, y)
     with pytest.raises(InputError, match="min_recall must be a number from 0 to 1"):
         ThresholdClassifier(Echo(), min_recall=90).fit(X, y)

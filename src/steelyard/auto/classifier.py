@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
@@ -43,6 +44,7 @@ from steelyard.auto.search.text_scores import budget_for_members, score_texts, t
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.audit import audit_share
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
@@ -97,6 +99,13 @@ class AutoCostClassifier(FittedModel):
         be for a period or an action, `"100/day"` or `{"review": 0.05}`; a list gives several.
     default_decision : label or action, optional
         What an unflagged row gets: that of the negative class, or with a matrix of the commonest.
+    min_recall, min_precision, max_fpr : float, optional
+        Requirements on the flags in new rows, alone or with costs and a capacity. The last is the
+        false positive rate. Any that cannot be met are refused, with the best that can.
+    confidence : float or None, default=0.9
+        How sure it must be that they all hold. None asks that only of the held-out rows.
+    audit : float, optional
+        The share of rows that `decisions` marks at random, to be followed up whatever is decided.
     budget : float, optional
         About how many seconds the fit may take on one core. By default effort follows the table's
         size.
@@ -199,6 +208,11 @@ class AutoCostClassifier(FittedModel):
     method: str = "auto"
     capacity: Any = None
     default_decision: Any = None
+    min_recall: float | None = None
+    min_precision: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = 0.9
+    audit: float | None = None
     budget: float | None = None
     monotone: Any = None
     estimators: Any = None
@@ -268,7 +282,10 @@ class AutoCostClassifier(FittedModel):
     ) -> None:
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
-        policy = policy.diverting(normal, self.novelty_action)
+        policy = replace(
+            policy.diverting(normal, self.novelty_action), requirements=self._requirements
+        )
+        audit_share(self.audit)
         sample_seed, fold_seed, search_seed = own_seeds
         members = members_named(self.method)
         members += own_members(self.estimators, members)
@@ -308,7 +325,14 @@ class AutoCostClassifier(FittedModel):
             self.novelty_, scored = fit_novelty(
                 once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
             )
-        if not found.blend.voices and policy.pricing.costs.columns:
+        if policy.requirements:
+            codes, units, total = (
+                training.codes[held],
+                training.groups[held],
+                training.weights.sum(),
+            )
+            policy = policy.meeting_requirements(scored, codes, units, total)
+        elif policy.pricing.costs.columns and not found.blend.voices:
             policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
 
         self.policy_, self.held_out_, self.promise_ = estimate_cost(policy, training, held, scored)
@@ -435,10 +459,10 @@ class AutoCostClassifier(FittedModel):
         X, y, sample_weight, groups : as in `fit`.
         history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := self._as_table(X)))
+        predictor = Predictor(self, like=(X := self._as_table(X)))
         self._check_history(history)
-        recent = recent_rows(decider, X, y, sample_weight, groups, history)
-        recalibrate(self, decider.policy, recent)
+        recent = recent_rows(predictor, X, y, sample_weight, groups, history)
+        recalibrate(self, predictor.policy, recent)
         return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
@@ -459,8 +483,8 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, in_order, history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := self._as_table(X)))
-        return decider.names(X, in_order, self._recall(X, history))
+        predictor = Predictor(self, like=(X := self._as_table(X)))
+        return predictor.names(X, in_order, self._recall(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
         """The share of rows for which `predict` gives the label, or the action that suits it.
@@ -484,28 +508,29 @@ class AutoCostClassifier(FittedModel):
         capacity: Any = None,
         *,
         min_gain: float | None = None,
+        audit: float | None = None,
         in_order: bool = False,
         history: Any = None,
     ) -> Decisions:
         """Decisions with their figures. Given 30 rows or more, it warns of what `drift` finds.
 
         Rows that are too few to compete for the capacity are each flagged if their gain, the
-        expected saving from a flag, is above the stored cut.
+        expected saving from a flag, is above the stored threshold.
 
         Parameters
         ----------
         X : frame or array, or a dict for one row
-        costs, capacity : in place of the model's own, for this call.
+        costs, capacity, audit : in place of the model's own, for this call.
         min_gain : float, optional
             Flag every row whose gain is above this, with no limit.
         in_order : bool, default=False
-            Decide each row as it comes: against the cuts, until its period is full.
+            Decide each row as it comes: against the thresholds, until its period is full.
         history : frame, pair of rows and labels, or "none"
             The earlier rows, for a model with `entities`.
         """
         X = self._as_table(X)
-        decider = Predictor(self, costs, capacity, X)
-        return decider.decide(X, min_gain, in_order, self._recall(X, history))
+        predictor = Predictor(self, costs, capacity, X, audit)
+        return predictor.decide(X, min_gain, in_order, self._recall(X, history))
 
     def reasons(
         self,
@@ -517,9 +542,10 @@ class AutoCostClassifier(FittedModel):
         codes: bool = False,
         history: Any = None,
     ) -> NDArray[Any]:
-        """For each flagged row, the columns that pushed it most, as texts such as `age = 19`.
+        """For each flagged row, the columns that raised its risk most, as in `age = 19`.
 
-        The strongest is first. Texts are empty for an unflagged row, or where fewer columns pushed.
+        The strongest is first, and a stake that decided the row is last. Texts are empty for an
+        unflagged row, or where there are fewer reasons.
 
         Parameters
         ----------
@@ -530,10 +556,22 @@ class AutoCostClassifier(FittedModel):
         codes : bool, default=False
             Give each reason as its stable code, such as `age:low`.
         """
-        decider = Predictor(self, costs, like=(X := self._as_table(X)))
+        predictor = Predictor(self, costs, like=(X := self._as_table(X)))
         past = self._recall(X, history)
-        found = decider.reasons(X, count, decisions or decider.decide(X, past=past), past)
+        found = predictor.reasons(X, count, decisions or predictor.decide(X, past=past), past)
         return found.codes if codes else found.texts
+
+    def contributions(self, X: Any, *, history: Any = None) -> pd.DataFrame:
+        """A frame with `base` and a column for each feature, which add up to each row's log odds.
+
+        The odds are of the positive class; with many, of any but the one that the default is for.
+
+        Parameters
+        ----------
+        X, history : as in `decisions`.
+        """
+        X = self._as_table(X)
+        return Predictor(self, like=X).contributions(X, self._recall(X, history))
 
     def drift(self, X: Any, *, history: Any = None) -> list[str]:
         """How these rows differ from the training rows, in sentences; none if they do not.
@@ -542,8 +580,8 @@ class AutoCostClassifier(FittedModel):
         ----------
         X, history : as in `decisions`.
         """
-        decider = Predictor(self, like=(X := self._as_table(X)))
-        return decider.watch(X, decider.score(X, self._recall(X, history))).warnings()
+        predictor = Predictor(self, like=(X := self._as_table(X)))
+        return predictor.watch(X, predictor.score(X, self._recall(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,13 +1,12 @@
-"""Which columns pushed a decision, and which matter overall, for any model of probabilities.
+"""Which columns moved a row's risk, and which matter overall, for any model of probabilities.
 
-A column's push is the mean of two changes in the log odds for flagging: when its value is taken
-out of the row, and when it is put into an ordinary row. That is its Shapley value wherever columns
-interact at most in pairs, at two evaluations a column.
+Attributions are Shapley values, by antithetic permutation sampling: an ordinary row is turned into
+the row at hand one column at a time, in one order and then in its reverse. They add up exactly, and
+are the exact Shapley values wherever columns interact at most in pairs.
 """
 
 import statistics
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,10 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import to_pandas
 from steelyard._support.state import require, require_array
-from steelyard.decisions.pricing import Pricing
-from steelyard.errors import InputError
 from steelyard.features.kinds import Column
 from steelyard.features.schema import TableSchema
 from steelyard.history.values import HistoryValues
@@ -30,8 +26,8 @@ Probabilities = Callable[[Floats], Floats]
 
 _MOST_COLUMNS = 48
 _CELLS_AT_ONCE = 2_000_000
-_TINY = 1e-12
-# A push below this share of the row's largest is noise rather than a reason.
+_TINY = 1e-300
+# An attribution below this share of the row's largest is noise rather than a reason.
 _LEAST_SHARE = 0.02
 
 
@@ -40,6 +36,17 @@ class Reasons(NamedTuple):
 
     texts: NDArray[np.object_]
     codes: NDArray[np.object_]
+
+    def put_first(self, rows: Any, text: str, code: str) -> None:
+        for array, first in ((self.texts, text), (self.codes, code)):
+            array[rows, 1:] = array[rows, :-1]
+            array[rows, 0] = first
+
+    def put_last(self, row: int, text: str, code: str) -> None:
+        """In place of the weakest reason if there is no room, but never of the only one."""
+        place = min(np.count_nonzero(self.texts[row]), self.texts.shape[1] - 1)
+        if place or not self.texts[row, 0]:
+            self.texts[row, place], self.codes[row, place] = text, code
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,73 +85,82 @@ class Explainer:
         moved[moved < 1e-18] = 0
         return cls(ordinary, moved / (moved.sum() or 1))
 
-    def pushes(
-        self, proba: Probabilities, schema: TableSchema, matrix: Floats, stakes: Floats
-    ) -> Floats:
-        """(rows, columns) pushes. `stakes` is (rows, actual): what flagging saves on each truth."""
-        columns = np.argsort(-self.importances, kind="stable")[:_MOST_COLUMNS]
-        stakes = stakes[:, None]
-        own = _log_odds(proba(matrix)[:, None], stakes)
-        pushes = np.zeros((len(matrix), len(schema.columns)))
-        for row, row_proba in zip(self.ordinary, proba(self.ordinary), strict=True):
-            ordinary = np.broadcast_to(row, matrix.shape)
-            taken_out = _log_odds(_swapped(proba, matrix, ordinary, schema, columns), stakes)
-            put_in = _log_odds(_swapped(proba, ordinary, matrix, schema, columns), stakes)
-            pushes[:, columns] += own - taken_out + put_in - _log_odds(row_proba, stakes)
-        return pushes / (2 * len(self.ordinary))
+    def attributions(
+        self,
+        proba: Probabilities,
+        matrix: Floats,
+        sides: Floats,
+        players: Codes,
+        both_ways: bool = True,
+    ) -> tuple[Floats, Floats]:
+        """Each row's base, and (rows, players) attributions, which add up to its log odds.
+
+        `sides` is (rows, classes): the odds are of the classes above 0 against those below, weighed
+        by it. `players` says which player each feature belongs to. Without `both_ways`, the
+        reverse of an order starts from the next ordinary row, at half the work.
+        """
+        n_players, rng = players.max() + 1, np.random.default_rng(0)
+        orders = [rng.permutation(n_players) for _ in self.ordinary]
+        walks = [(at, order[::way]) for at, order in enumerate(orders) for way in (1, -1)]
+        if not both_ways and len(self.ordinary) % 2 == 0:
+            walks = [(at, walks[at][1]) for at in range(len(self.ordinary))]
+        starts = _log_odds(proba(self.ordinary), sides[:, None])
+        ends, totals = _log_odds(proba(matrix), sides), np.zeros((len(matrix), n_players))
+        step = max(1, _CELLS_AT_ONCE // (n_players * len(players)))
+        for first in range(0, len(matrix), step):
+            rows = slice(first, first + step)
+            for at, order in walks:
+                turns = np.argsort(order)[players]
+                path = _walk(proba, self.ordinary[at], matrix[rows], turns, sides[rows])
+                path = pd.DataFrame(np.c_[starts[rows, at], path]).ffill(axis=1).to_numpy()
+                totals[rows, order] += np.diff(np.c_[path, ends[rows]], axis=1)
+        return starts.mean(axis=1), totals / len(walks)
 
     def reasons(
         self,
         proba: Probabilities,
         schema: TableSchema,
-        features: Any,
-        pricing: Pricing,
-        amounts: dict[str, Floats],
-        decided: Codes,
-        default: int,
+        frame: pd.DataFrame,
+        stakes: Floats,
         count: int,
         past: HistoryValues | None = None,
     ) -> Reasons:
-        """Empty where the default was decided."""
-        texts, codes = np.full((2, len(decided), count), "", dtype=object)
-        flagged = np.flatnonzero(decided != default)
-        if not len(flagged):
-            return Reasons(texts, codes)
-        frame = to_pandas(features).iloc[flagged]
-        matrix = schema.encode(frame)
-        amounts = {name: values[flagged] for name, values in amounts.items()}
-        stakes = _stakes(pricing.cells_of(amounts), decided[flagged], default)
-        pushes = self.pushes(proba, schema, matrix, stakes)
-
-        # A feature that is also a cost pushes a second way, by raising what is at stake.
-        for at, column in enumerate(schema.columns):
-            if column.name in amounts and column.is_amount:
-                ordinary = self.ordinary[:, np.searchsorted(schema.sources, at)]
-                instead = {column.name: np.full(len(flagged), np.median(ordinary))}
-                with suppress(InputError):  # The formula may be undefined for such a value.
-                    usual = _stakes(pricing.cells_of(amounts | instead), decided[flagged], default)
-                    own = proba(matrix)
-                    pushes[:, at] += _log_odds(own, stakes) - _log_odds(own, usual)
-
-        n_own = len(schema.columns) - (0 if past is None else len(past.spec.features))
+        """For flagged rows. `stakes` is (rows, classes): what the flag usually saves on each."""
+        matrix, n_columns = schema.encode(frame), len(schema.columns)
+        # A flag that pays only for unusual amounts is for the classes on which it loses least.
+        most, least = stakes.max(axis=1, keepdims=True), stakes.min(axis=1, keepdims=True)
+        sides = np.where(most * least < 0, stakes, stakes - (most + least) / 2)
+        # The columns that matter least are one player, which is no reason.
+        candidates = np.argsort(-self.importances, kind="stable")[:_MOST_COLUMNS]
+        players = np.arange(n_columns)
+        if n_columns > _MOST_COLUMNS:
+            players[:] = _MOST_COLUMNS
+            players[candidates] = np.arange(_MOST_COLUMNS)
+        is_binary = sides.shape[1] == 2  # With more classes, each row that is scored costs more.
+        _, found = self.attributions(proba, matrix, sides, players[schema.sources], is_binary)
+        strengths = np.zeros((len(matrix), n_columns))
+        strengths[:, candidates] = found[:, players[candidates]]
+        n_own = n_columns - (0 if past is None else len(past.spec.features))
         if past is not None:
-            pushes[:, n_own:] = past.by_topic(pushes[:, n_own:])
+            strengths[:, n_own:] = past.by_topic(strengths[:, n_own:])
 
-        cells = zip(schema.columns, frame.items(), strict=True)
-        values = zip(*(column.shown(own) for column, (_, own) in cells), strict=True)
-        firsts = np.searchsorted(schema.sources, np.arange(len(schema.columns)))
-        encoded, middles = matrix[:, firsts], list(map(_middle, self.ordinary.T[firsts]))
-        rows = zip(flagged, pushes, values, encoded, stakes * proba(matrix), strict=True)
-        for row, push, cell, number, saved in rows:
-            for place, at in enumerate(np.argsort(-push, kind="stable")[:count]):
-                if push[at] > max(1e-9, _LEAST_SHARE * push.max()):
-                    column = schema.columns[at]
-                    texts[row, place] = (
-                        column.worded(cell[at], saved)
-                        if past is None or at < n_own
-                        else past.sentence(int(row), int(at) - n_own)
-                    )
-                    codes[row, place] = _coded(column, cell[at], number[at], middles[at])
+        leading = np.argsort(-strengths, axis=1, kind="stable")[:, :count]
+        noise = np.maximum(1e-9, _LEAST_SHARE * strengths.max(axis=1, keepdims=True))
+        is_reason = np.take_along_axis(strengths, leading, axis=1) > noise
+        texts, codes = np.full((2, len(matrix), count), "", dtype=object)
+        saved = sides * proba(matrix)
+        for at in np.unique(leading[is_reason]).tolist():
+            rows, places = np.nonzero(is_reason & (leading == at))
+            if past is not None and at >= n_own:
+                texts[rows, places] = [past.sentence(row, at - n_own) for row in rows]
+                # A refit may choose other windows and statistics, but the topic stays.
+                codes[rows, places] = f"{past.spec.features[at - n_own].topic}:value"
+                continue
+            column, feature = schema.columns[at], np.searchsorted(schema.sources, at)
+            cells, middle = column.shown(frame.iloc[rows, at]), _middle(self.ordinary[:, feature])
+            for row, place, cell in zip(rows, places, cells, strict=True):
+                texts[row, place] = column.worded(cell, saved[row])
+                codes[row, place] = _coded(column, cell, matrix[row, feature], middle)
         return Reasons(texts, codes)
 
     def _check_state(self) -> None:
@@ -154,7 +170,7 @@ class Explainer:
 
 
 def _spread(values: Floats, is_coded: bool, count: int) -> Floats:
-    """Evenly spaced quantiles, with gaps in their proportion."""
+    """Evenly spaced quantiles, with missing values in their proportion."""
     known = values[~np.isnan(values)]
     filled = round(count * len(known) / len(values))
     spread = np.full(count, np.nan)
@@ -178,15 +194,28 @@ def _swapped(
     return np.concatenate(parts).reshape(len(rows), len(columns), -1)
 
 
-def _stakes(cells: Floats, decided: Codes, default: int) -> Floats:
-    cells = np.broadcast_to(cells, (len(decided), *cells.shape[1:]))
-    return cells[:, :, default] - cells[np.arange(len(decided)), :, decided]
+def _walk(proba: Probabilities, start: Floats, ends: Floats, turns: Codes, sides: Floats) -> Floats:
+    """The log odds after each turn but the last, at which each feature takes its row's value.
+
+    A turn that changes nothing is not scored, and gives NaN.
+    """
+    differs = (ends != start) & ~(np.isnan(ends) & np.isnan(start))
+    in_turn = np.argsort(turns, kind="stable")
+    firsts = np.searchsorted(turns[in_turn], np.arange(turns.max() + 1))
+    changes = np.logical_or.reduceat(differs[:, in_turn], firsts, axis=1)[:, :-1]
+    path = np.full(changes.shape, np.nan)
+    rows, steps = np.nonzero(changes)
+    at_once = max(1, _CELLS_AT_ONCE // len(turns))
+    for first in range(0, len(rows), at_once):
+        row, step = rows[first : first + at_once], steps[first : first + at_once]
+        mixed = np.where(turns <= step[:, None], ends[row], start)
+        path[row, step] = _log_odds(proba(mixed), sides[row])
+    return path
 
 
-def _log_odds(proba: Floats, stakes: Floats) -> Floats:
-    """The log of what flagging is expected to save over what it is expected to lose."""
-    saved, lost = ((proba * np.maximum(side, 0)).sum(axis=-1) for side in (stakes, -stakes))
-    return np.log(saved + _TINY) - np.log(lost + _TINY)
+def _log_odds(proba: Floats, sides: Floats) -> Floats:
+    above, below = (np.einsum("...k,...k", proba, np.maximum(x, 0)) for x in (sides, -sides))
+    return np.asarray(np.log(above + _TINY) - np.log(below + _TINY))
 
 
 def _centred_logs(proba: Floats) -> Floats:

@@ -15,6 +15,7 @@ from steelyard.auto.search.blend import Blend
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
+from steelyard.decisions.requirements import Requirements
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier
 from steelyard.evaluation.findings import Findings
@@ -40,6 +41,12 @@ class FittedModel(CostClassifier):
     default_decision: Any
     monotone: Any
     novelty_action: Any
+    min_recall: float | None
+    min_precision: float | None
+    max_fpr: float | None
+    confidence: float | None
+    audit: float | None
+    random_state: Any
     entities: Any
     keep: Any
     label_delay: Any
@@ -78,6 +85,10 @@ class FittedModel(CostClassifier):
         capacity = self.capacity if capacity is None else capacity
         policy = self.policy_.under(costs, capacity, self.default_decision, X)
         return policy.diverting(policy.normal, self.novelty_action)
+
+    @property
+    def _requirements(self) -> Requirements | None:
+        return Requirements.of(self.min_recall, self.min_precision, self.max_fpr, self.confidence)
 
     @property
     def _blend_schema(self) -> TableSchema:

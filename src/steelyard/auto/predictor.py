@@ -1,5 +1,7 @@
 """What a fitted model does with new rows: probabilities, decisions, reasons and drift."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -9,26 +11,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import as_table, column_names
+from steelyard._support.frames import as_table, column_at, column_names, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto.explanations import Reasons
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import bounded
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.audit import audit_share, draw_audit
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.features.drift import DriftMonitor
 from steelyard.features.kinds import Number
-from steelyard.features.time_column import local_times, time_kinds
+from steelyard.features.time_column import clock_in, local_times, time_kinds
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.column_format import Kind
+from steelyard.numerics.arrays import Flags, Floats, Ints
+from steelyard.values.column_format import NO_HABITS, Kind
+from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30
+_MOST_COPIES = 0.05
 
 
 def encode(model: FittedModel, X: Any, past: HistoryValues | None = None) -> Floats:
@@ -41,17 +46,23 @@ def encode(model: FittedModel, X: Any, past: HistoryValues | None = None) -> Flo
 
 
 class Predictor:
-    """A fitted model under the costs and the capacity of one call; None keeps the model's own.
+    """A fitted model under the costs, capacity and audit of one call; None keeps the model's own.
 
     `like` is a table with the columns that the costs may name.
     """
 
     def __init__(
-        self, model: FittedModel, costs: Costs | None = None, capacity: Any = None, like: Any = None
+        self,
+        model: FittedModel,
+        costs: Costs | None = None,
+        capacity: Any = None,
+        like: Any = None,
+        audit: float | None = None,
     ) -> None:
         model._check_fitted()
         self.model, self.policy = model, model._policy(costs, capacity, like)
         self.habits = {x: model._habits_of(x) for x in self.policy.pricing.costs.columns}
+        self.audit = audit_share(model.audit if audit is None else audit)
 
     @property
     def needed(self) -> dict[str, Kind]:
@@ -65,7 +76,34 @@ class Predictor:
     @property
     def kinds(self) -> dict[str, Kind]:
         """The same for every column that is read if it is there."""
-        return (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
+        kinds = {name: Kind.of("category", "category", NO_HABITS) for name in self._audit_ids}
+        return kinds | (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
+
+    @cached_property
+    def rows_repeat(self) -> bool:
+        """Whether the features are too few to tell rows apart, so that an audit needs more."""
+        model = self.model
+        rows = model.origin_.rows.sum() if model.origin_ else model.promise_.rows
+        return bool(model.validation_.get("copies", 0) > _MOST_COPIES * rows)
+
+    @cached_property
+    def _audit_ids(self) -> list[str]:
+        model = self.model
+        ids = set(model.recipe_.log.entities if model.recipe_ else ())
+        if self.rows_repeat:
+            dropped = (name for name in ColumnRoles.of(model).drop if isinstance(name, str))
+            ids |= {*model.identifiers_, *dropped} - self.habits.keys()
+        return sorted(ids) if self.audit else []
+
+    def _draw_audit(self, X: Any, matrix: Floats) -> Flags:
+        model = self.model
+        seed = int(model.random_state) if isinstance(model.random_state, Integral) else 0
+        features = matrix[:, : len(model.schema_.sources)]  # A history changes as labels arrive.
+        times = clock_in(X, model.clock_) if self.rows_repeat or model.recipe_ else None
+        ids = (
+            column_at(X, at) for at in locate(self._audit_ids, column_names(X)) if at is not None
+        )
+        return draw_audit(self.audit, seed, features, times and times.instants, ids)
 
     @cached_property
     def decision_names(self) -> NDArray[Any]:
@@ -89,6 +127,7 @@ class Predictor:
             cells=self.policy.pricing.cells(X, self.habits),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
             times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
+            marked=self._draw_audit(X, matrix) if self.audit else None,
         )
 
     def amounts(self, X: Any) -> dict[str, Floats]:
@@ -107,8 +146,9 @@ class Predictor:
         *,
         ranks: bool = False,
         reasons: int = 0,
+        contributions: bool = False,
     ) -> dict[str, Any]:
-        """What `predict` adds and the service answers. Only reasons need X and its past."""
+        """What `predict` adds and the service answers. Only explanations need X and its past."""
         wanted = {"gain": self.policy.limits, "rank": ranks, "novel": self.model.novelty_}
         columns: dict[str, Any] = {
             k: v for k, v in decisions.columns().items() if wanted.get(k, True)
@@ -119,6 +159,9 @@ class Predictor:
             for name, array in zip(("reason", "reason_code"), found, strict=True):
                 for number, texts in enumerate(array.T, start=1):
                     columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
+        if contributions:
+            for name, values in self.contributions(X, past).items():
+                columns[f"contribution_{name}"] = values.to_numpy()
         return columns
 
     def decide(
@@ -162,27 +205,74 @@ class Predictor:
     ) -> Reasons:
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"The number of reasons must be 1 or more, not {count!r}.")
-        model, pricing, features = self.model, self.policy.pricing, self.model._features(X)
+        model, policy, features = self.model, self.policy, self.model._features(X)
         if len(decisions.codes) != features.shape[0]:
             raise InputError("The decisions to explain must be those of the rows of X.")
-        found = model.explainer_.reasons(
-            lambda matrix: model.blend_.probabilities(bounded(matrix)),
+        found = Reasons(*np.full((2, len(decisions.codes), count), "", dtype=object))
+        flagged = np.flatnonzero(decisions.codes != policy.default)
+        if not len(flagged):
+            return found
+        frame = to_pandas(features) if past is None else past.beside(features)
+        usual = np.nan_to_num(policy.pricing.mean_cells).T
+        found.texts[flagged], found.codes[flagged] = model.explainer_.reasons(
+            self._probabilities,
             model._blend_schema,
-            features if past is None else past.beside(features),
-            pricing,
-            self.amounts(X),
-            decisions.codes,
-            self.policy.default,
+            frame.iloc[flagged],
+            usual[policy.default] - usual[decisions.codes[flagged]],
             count,
-            past,
+            None if past is None else past[flagged],
         )
         if model.novelty_ is not None:
-            novel = decisions.novel & (decisions.codes != pricing.fitting[model.novelty_.normal])
-            unlike = f"unlike the {model.classes_[model.novelty_.normal]} rows in training"
-            for array, first in zip(found, (unlike, "novel"), strict=True):
-                array[novel, 1:] = array[novel, :-1]
-                array[novel, 0] = first
+            normal = model.novelty_.normal
+            novel = decisions.novel & (decisions.codes != policy.pricing.fitting[normal])
+            found.put_first(novel, f"unlike the {model.classes_[normal]} rows in training", "novel")
+        for row, name, value in self._deciding_stakes(X, decisions, flagged):
+            amount = Number(name).worded(value, usual[policy.default])
+            found.put_last(row, f"{amount}, which raises the stake", f"{name}:stake")
         return found
+
+    def _deciding_stakes(
+        self, X: Any, decisions: Decisions, flagged: Ints
+    ) -> Iterator[tuple[int, str, float]]:
+        """The rows that average costs would have passed, each with the column that did most."""
+        policy, pricing = self.policy, self.policy.pricing
+        amounts = {name: values[flagged] for name, values in self.amounts(X).items()}
+        average = {
+            name: np.full(len(flagged), pricing.typical[name] @ pricing.priors)
+            for name in amounts
+            if name in pricing.typical
+        }
+
+        def gains_with(names: Iterable[str]) -> Floats:
+            cells = pricing.cells_of(amounts | {name: average[name] for name in names})
+            rows = Scored(probabilities=decisions.probabilities[flagged], cells=cells)
+            return policy.expected(rows).gains
+
+        with suppress(InputError):  # A formula may be undefined for the average.
+            gains, needed = gains_with(average), min(policy.cuts or [0.0])
+            decided = (gains <= needed) & (gains < gains_with(())) & ~decisions.novel[flagged]
+            if decided.any():
+                strongest = np.argmin([gains_with([name]) for name in average], axis=0)
+                for at in np.flatnonzero(decided):
+                    name = list(average)[strongest[at]]
+                    yield int(flagged[at]), name, float(amounts[name][at])
+
+    def contributions(self, X: Any, past: HistoryValues | None = None) -> pd.DataFrame:
+        """`base`, and what each feature adds to the log odds of not being the negative class."""
+        model, matrix = self.model, encode(self.model, X, past)
+        topics = [feature.topic for feature in model.recipe_.features] if model.recipe_ else []
+        players, names = pd.factorize(np.array([*model.schema_.kinds, *topics], dtype=object))
+        sides = np.ones((len(matrix), len(model.classes_)))
+        sides[:, self.policy.usual] = -1
+        base, added = model.explainer_.attributions(
+            self._probabilities, matrix, sides, players[model._blend_schema.sources]
+        )
+        columns = ["base", *("base (column)" if name == "base" else name for name in names)]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(np.c_[base, added], index, columns)
+
+    def _probabilities(self, matrix: Floats) -> Floats:
+        return self.model.blend_.probabilities(bounded(matrix))
 
     def watch(self, X: Any, scored: Scored | None = None) -> DriftMonitor:
         """How these rows compare with training's. The flag rate counts only under its costs."""

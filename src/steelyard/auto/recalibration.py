@@ -192,12 +192,14 @@ def recalibrate(
         groups=recent.groups,
         times=times,
     )
+    slope, shifts = _correction(logs[known], codes[known], weights[known])
+    final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
+    policy, tested = replace(policy, requirements=model._requirements), final.labelled()
+    policy = policy.meeting_requirements(tested, tested.codes, tested.groups, float(weights.sum()))
     _, held_out, estimate = estimate_cost(
         policy, rows, given, replace(recent, probabilities=held).take(given)
     )
 
-    slope, shifts = _correction(logs[known], codes[known], weights[known])
-    final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
     policy = policy.with_cuts(final, amounts, float(weights.sum()))
     in_order = estimate_in_order(policy, held_out)
     if model.recipe_ and is_forward and coverage.kind == COMPLETE:

@@ -20,11 +20,17 @@ from steelyard.decisions.allocation import (
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import Limit, Limits, local_seconds, read_limits
 from steelyard.decisions.pricing import Pricing, cost_cells, expected_costs, match_costs
+from steelyard.decisions.requirements import (
+    OperatingPoint,
+    Requirements,
+    ThresholdTests,
+    break_even,
+)
 from steelyard.decisions.results import Decisions, Expected, Scored
 from steelyard.decisions.sketch import Sketch
 from steelyard.errors import InputError
 from steelyard.numerics.allotment import prices
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,7 @@ class Policy:
     novelty_action : the position of the decision for such a row, if the user named one.
     minimax : whether, among actions, it otherwise gets the one with the least worst-case regret.
     mean_cells : (actual, decided) costs that stand for every row's own, where those misled.
+    operating_point : the rule that meets the `requirements`, once `meeting` has found it.
     """
 
     pricing: Pricing
@@ -51,6 +58,8 @@ class Policy:
     novelty_action: int | None = None
     minimax: bool = True
     mean_cells: Floats | None = None
+    requirements: Requirements | None = None
+    operating_point: OperatingPoint | None = None
 
     @classmethod
     def of(cls, pricing: Pricing, default_decision: Any = None, capacity: Any = None) -> "Policy":
@@ -66,10 +75,59 @@ class Policy:
         new = Policy.of(self.pricing.with_costs(costs, X), default_decision, capacity)
         if (new.pricing, new.default, new.limits) == (self.pricing, self.default, self.limits):
             return self
-        kept = self.mean_cells if new.pricing is self.pricing else None
-        return replace(
-            new, normal=self.normal, sketch=self.sketch, minimax=self.minimax, mean_cells=kept
+        new = replace(
+            self, pricing=new.pricing, default=new.default, limits=new.limits, stored_cuts=None
         )
+        if (new.pricing, new.default) == (self.pricing, self.default):
+            return new
+        # What was found for the old costs goes. A threshold on the risk holds under any.
+        point = self.operating_point and replace(self.operating_point, multiplier=None)
+        return replace(new, mean_cells=None, operating_point=point)
+
+    def meeting_requirements(
+        self, scored: Scored, codes: Ints, units: Ints, total: float
+    ) -> "Policy":
+        """With the cheapest rule that these held-out rows show to meet the requirements.
+
+        `codes` are their classes. They stand for training rows of weight `total`.
+        """
+        if (wanted := self.requirements) is None:
+            return replace(self, operating_point=None) if self.operating_point else self
+        weights, risks = scored.row_weights, scored.risks(self.usual)
+        held = self.for_part(weights.sum(), total)
+        plain = replace(self, operating_point=None).expected(replace(scored, outside=None))
+
+        def flagged_at(point: OperatingPoint) -> Flags:
+            chosen = replace(held, operating_point=point).choose(scored, strict=True)
+            return np.asarray(chosen != self.default)
+
+        def tests(scores: Floats, placed: Flags | bool = True) -> ThresholdTests:
+            if self.normal is not None and scored.outside is not None:
+                scores = np.where(scored.outside, np.inf, scores)
+            return ThresholdTests(scores, codes != self.usual, weights, units, placed)
+
+        placed = flagged_at(OperatingPoint(-1.0))
+        by_risk = tests(risks, placed)
+        if self.pricing.balanced:
+            best = by_risk.best_without_costs(wanted)
+        else:
+            allowed = by_risk.needed(wanted)
+            best = allowed[by_risk.sweep.flagged_total(plain.gains * placed)[allowed].argmax()]
+        point = OperatingPoint(float(np.clip(by_risk.sweep.thresholds[best], -1, 1)))
+        if not self.pricing.balanced:
+            multiplier = tests(break_even(plain.gains, risks)).nearest_to_zero(wanted)
+            if multiplier is not None:
+                other = replace(point, multiplier=-multiplier)
+                flagged = flagged_at(other)  # A capacity may keep out the rows that it counts on.
+                saves_more = weights @ (plain.gains * (1.0 * flagged - flagged_at(point))) >= 0
+                if saves_more and by_risk.has_recall(flagged, wanted):
+                    point = other
+        return replace(self, operating_point=point, stored_cuts=None)
+
+    @property
+    def without_model(self) -> "Policy":
+        """The costs and limits alone, as a baseline has them."""
+        return replace(self, mean_cells=None, operating_point=None)
 
     def diverting(self, normal: int | None, action: Any) -> "Policy":
         """With a novelty check on this class, and perhaps a named decision for what it finds."""
@@ -98,9 +156,9 @@ class Policy:
         sketched = replace(self, sketch=sketch, stored_cuts=None)
         return replace(sketched, stored_cuts=sketched.cuts)
 
-    def for_part(self, rows: float) -> "Policy":
+    def for_part(self, rows: float, total: float | None = None) -> "Policy":
         """For some of the training rows: a bare count is meant for them all, so it is a share."""
-        total = self.sketch.weights.sum() if self.sketch else rows
+        total = total or (self.sketch.weights.sum() if self.sketch else rows)
         if np.isclose(rows, total):
             return self
         limits = (
@@ -155,6 +213,9 @@ class Policy:
     def _expected(self, scored: Scored) -> Expected:
         cells = scored.cells if self.mean_cells is None else self.mean_cells[None]
         penalised = costs = expected_costs(scored.probabilities, cells)
+        if self.operating_point:
+            risks = scored.risks(self.usual)
+            penalised = self.operating_point.penalised(costs, risks, self.default)
         novel = np.zeros(len(scored), dtype=bool)
         if self.normal is not None and scored.outside is not None:
             passed = self.pricing.fitting[self.normal]
@@ -220,6 +281,7 @@ class Policy:
             gain_ranks(expected.gains) if ranks is None else ranks,
             expected.novel,
             self.pricing.costs.labels,
+            scored.marked,
         )
 
     def _check_state(self) -> None:

@@ -47,6 +47,7 @@ class Scored:
     outside : the rows that lie outside the normal class, if the model has a novelty check.
     weights : how many real rows each stands for.
     times : seconds since 1970 on the local clock, if the rows have dates.
+    marked : the rows that a random audit has drawn, if there is one.
     """
 
     probabilities: Floats
@@ -54,6 +55,7 @@ class Scored:
     outside: Flags | None = None
     weights: Floats | None = None
     times: Floats | None = None
+    marked: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.probabilities)
@@ -104,8 +106,10 @@ class Decisions:
     probabilities : (rows, classes), in the order of `classes`.
     expected_cost : of the decision.
     gain : what the best flag is expected to save on the default decision; negative for a loss.
+        Under a requirement, by how much the row passes its rule.
     rank : 1 for the largest gain.
     novel : whether the row was diverted for lying outside the normal class.
+    audit : whether its outcome is to be found out whatever the decision; None with no audit.
     """
 
     decision: NDArray[Any]
@@ -116,12 +120,14 @@ class Decisions:
     rank: Ints
     novel: Flags
     classes: tuple[Any, ...]
+    audit: Flags | None = None
     index: Any = None
 
     def columns(self) -> dict[str, NDArray[Any]]:
         columns = {"decision": self.decision}
         columns |= {f"p_{x}": p for x, p in zip(self.classes, self.probabilities.T, strict=True)}
-        return columns | {x: getattr(self, x) for x in ("expected_cost", "gain", "rank", "novel")}
+        columns |= {x: getattr(self, x) for x in ("expected_cost", "gain", "rank", "novel")}
+        return columns if self.audit is None else columns | {"audit": self.audit}
 
     def to_frame(self) -> pd.DataFrame:
         """The columns that `steelyard predict` adds, under the index of the rows."""

@@ -56,7 +56,7 @@ class Tally:
         self._baseline = _cheapest(self._baselines(self._totals[None])[0])
 
     def _with_decisions_by_stake(self) -> Iterator[tuple[LabelledRows, Ints]]:
-        by_stake = self._policy.batch_allocator(strict=True)
+        by_stake = self._policy.without_model.batch_allocator(strict=True)
         if self._has_stakes:
             totals = np.sum([rows.class_weights().sum(axis=0) for rows in self._batches], 0).clip(0)
             for rows in self._batches:

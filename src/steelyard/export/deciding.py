@@ -1,4 +1,4 @@
-"""From probabilities to decisions, as a policy's `Line` takes rows that no count limits."""
+"""From probabilities to decisions, as an `OnlineAllocator` takes rows that no count limits."""
 
 from collections.abc import Mapping
 from functools import partial, reduce
@@ -9,6 +9,7 @@ import numpy as np
 from steelyard.decisions import formulas
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.requirements import TIE_BREAK
 from steelyard.export.graph import Tensor, side_by_side, where
 from steelyard.numerics.arrays import Floats
 
@@ -36,7 +37,7 @@ def decide(
     if policy.mean_cells is not None:
         cells = [proba.for_each_row(row) for row in policy.mean_cells]
         expected = _expected(proba, cells)
-    penalised = expected
+    penalised = _penalised(policy, proba, expected)
     if outside is not None:
         novel, given_not, diverted = _novelty(policy, proba, cells, penalised, outside)
         expected, penalised = where(novel, given_not, expected), where(novel, diverted, penalised)
@@ -95,6 +96,22 @@ def _operation(name: str, left: Tensor, *right: Tensor) -> Tensor:
 
 def _expected(proba: Tensor, cells: list[Tensor]) -> Tensor:
     return proba.graph.node("Sum", *(proba.columns([at]) * row for at, row in enumerate(cells)))
+
+
+def _penalised(policy: Policy, proba: Tensor, expected: Tensor) -> Tensor:
+    """As `OperatingPoint.penalised`."""
+    if (point := policy.operating_point) is None:
+        return expected
+    costs = policy.pricing.costs
+    is_default = np.arange(len(costs.decisions)) == policy.default
+    positives = np.flatnonzero(np.arange(len(costs.labels)) != policy.usual)
+    risks = proba.columns(positives).across("Sum", keep=True)
+    if point.multiplier is not None:
+        chances = risks if point.multiplier > 0 else 1.0 - risks
+        return expected + chances * (point.multiplier * is_default)
+    cheapest_flag = expected.columns(np.flatnonzero(~is_default)).across("Min", keep=True)
+    others = TIE_BREAK * (expected - cheapest_flag)
+    return where(proba.graph.constant(is_default), risks - point.risk_threshold, others)
 
 
 def _novelty(

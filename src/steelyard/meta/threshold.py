@@ -1,4 +1,4 @@
-"""A threshold on one class's score, found by trying every cut."""
+"""A threshold on one class's score, found by trying every one."""
 
 from dataclasses import KW_ONLY
 from typing import Any, Self
@@ -10,7 +10,9 @@ from steelyard._support.state import require
 from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth, expected_costs, take_cells
+from steelyard.decisions.requirements import Requirements, ThresholdTests
 from steelyard.errors import InputError, warn
+from steelyard.estimator.folds import group_codes
 from steelyard.estimator.inputs import check_number
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
@@ -20,8 +22,6 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.base import DecisionWrapper
-
-_LIMITS = ("min_precision", "min_recall", "max_false_alarm_rate")
 
 
 @parameters
@@ -37,15 +37,17 @@ class ThresholdClassifier(DecisionWrapper):
         By default logistic regression. A fitted model in scikit-learn's `FrozenEstimator` has its
         threshold chosen on the rows given to `fit`, which it must not have trained on.
     costs : Costs, optional
-        The cheapest cut within the limits is chosen. With neither costs nor limits, costs are
-        balanced. With limits alone, the cut has the highest recall that they allow, or given
-        `min_recall`, the fewest false alarms.
+        The cheapest threshold that meets the requirements is chosen. With neither, costs are
+        balanced. With requirements alone, it has the highest recall that they allow, or given
+        `min_recall`, the fewest false positives.
     drop : column name or position, or a list of them, optional
         Columns that the estimator does not see. The costs can still read them.
     positive : label, optional
         The class to flag: by default that of binary costs, else the rarest.
     min_precision, min_recall, max_false_alarm_rate : float from 0 to 1, optional
-        Limits on the out-of-fold rows. The last is a share of the rows that are not positive.
+        Requirements on new rows. The last is the false positive rate.
+    confidence : float or None, default=0.9
+        How sure it must be that they all hold. None asks that only of the out-of-fold rows.
     cv, n_jobs, random_state
         As for `LeastCostClassifier`.
 
@@ -59,7 +61,7 @@ class ThresholdClassifier(DecisionWrapper):
     cuts_ : ThresholdCurve
         Arrays `threshold`, `cost`, `precision`, `recall` and `false_alarm_rate`. Not saved.
     best_index_ : int
-        The position of the chosen cut in them.
+        The position of the chosen threshold in them.
 
     Examples
     --------
@@ -82,14 +84,17 @@ class ThresholdClassifier(DecisionWrapper):
     min_precision: float | None = None
     min_recall: float | None = None
     max_false_alarm_rate: float | None = None
+    confidence: float | None = 0.9
     cv: Any = 5
     n_jobs: int | None = None
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        for name in _LIMITS:
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), 0, 1)
+        if self.max_false_alarm_rate is not None:
+            check_number("max_false_alarm_rate", self.max_false_alarm_rate, 0, 1)
+        wanted = Requirements.of(
+            self.min_recall, self.min_precision, self.max_false_alarm_rate, self.confidence
+        )
         training = self._start_fit(X, y, sample_weight)
         positive = self._find_positive()
         self.positive_ = self.classes_[positive]
@@ -104,19 +109,28 @@ class ThresholdClassifier(DecisionWrapper):
             )
         prices = costs_of_truth(cells, codes)
         otherwise = self._other_merits(outputs, cells).argmax(axis=1)
+        scores, weights = self._positive_score(outputs), training.weights[rows]
         self.cuts_ = ThresholdCurve.measure(
-            self._positive_score(outputs),
+            scores,
             codes == positive,
-            training.weights[rows],
+            weights,
             prices[:, positive],
             prices[np.arange(len(rows)), otherwise],
         )
-        self.best_index_ = self._choose(self.cuts_)
+        if wanted is None:
+            self.best_index_ = self.cuts_.cheapest(np.arange(len(self.cuts_.cost)))
+        else:
+            units = None if groups is None else group_codes(groups, len(training.codes))[rows]
+            tests = ThresholdTests(scores, codes == positive, weights, units)
+            if self.costs is None:
+                self.best_index_ = tests.best_without_costs(wanted)
+            else:
+                self.best_index_ = self.cuts_.cheapest(tests.needed(wanted))
         self.threshold_ = float(self.cuts_.threshold[self.best_index_])
         if self.best_index_ == 0:
             warn(
                 f"No row will be flagged as {str(self.positive_)!r}: on held-out rows, no "
-                "threshold does better under these costs and limits."
+                "threshold does better under these costs and requirements."
             )
         return self
 
@@ -125,13 +139,6 @@ class ThresholdClassifier(DecisionWrapper):
         if label is not None:
             return label_position(label, self.classes_.tolist(), "positive label")
         return self.pricing_.rarest
-
-    def _choose(self, cuts: ThresholdCurve) -> int:
-        limits = [getattr(self, name) for name in _LIMITS]
-        allowed = cuts.allowed(*limits)
-        if self.costs is not None or all(limit is None for limit in limits):
-            return cuts.cheapest(allowed)
-        return cuts.fewest_false_alarms(allowed) if self.min_recall else cuts.most_caught(allowed)
 
     @property
     def _positive_code(self) -> int:

@@ -1,5 +1,6 @@
 """What the rest of the program may ask of a column, whatever its kind."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -82,8 +83,9 @@ class Column:
         if pd.isna(cell) or cell == "":
             return f"{self.name} is missing"
         if isinstance(cell, float):
-            return f"{self.name} = {grouped_number(cell, 12).replace(',', '')}"
+            return f"{self.name} = {_as_written(cell)}"
         if isinstance(cell, pd.Timestamp):
+            cell = cell.replace(microsecond=0, nanosecond=0)
             return f"{self.name} = {str(cell).removesuffix(' 00:00:00')}"
         return f"{self.name} = {cell}"
 
@@ -94,6 +96,13 @@ class Column:
     def _check_state(self) -> None:
         require(isinstance(self.name, str), "a column's name is text")
         require(isinstance(self.habits, ColumnFormat), "a column has habits")
+
+
+def _as_written(value: float) -> str:
+    """To the cent if that is all there is, and otherwise to a few significant digits."""
+    if math.isclose(value, round(value, 2), rel_tol=2e-7):  # Single precision adds a little.
+        return grouped_number(round(value, 2), 15).replace(",", "")
+    return grouped_number(value, 4 if abs(value) >= 1 else 3).replace(",", "")
 
 
 def _without_form(cell: Any) -> Any:
