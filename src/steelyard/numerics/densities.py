@@ -1,11 +1,12 @@
-"""Log densities of Gaussian mixtures and Parzen windows."""
+"""Gaussian mixtures and Parzen windows: fitting them, and their log densities."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import log, pi
 from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.linalg.lapack import dtrtri
 
 from steelyard._support.state import require, require_array
 from steelyard.numerics.kernel_loops import exp2_in_place
@@ -13,7 +14,25 @@ from steelyard.numerics.spread import squared_norms
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK_ENTRIES = 2**18
-_WIDTH_FACTORS = 2.0 ** (np.arange(-8, 3) / 2)  # around Scott's rule
+_MOST_EM_STEPS, _EM_TOLERANCE = 300, 1e-3
+_WIDTH_STEPS = range(-8, 3)  # factors of sqrt(2) from Scott's rule
+
+
+def moments(X: np.ndarray, responsibilities: np.ndarray | None = None) -> np.ndarray:
+    """For each component, the sum over rows of its responsibility times [1, x] [1, x]'.
+
+    The moments of disjoint rows add up, so those of a training fold come by subtraction.
+    """
+    roots = np.sqrt(np.ones((1, len(X))) if responsibilities is None else responsibilities)[:, None]
+
+    def block(start: int, stop: int) -> np.ndarray:
+        columns = np.ones((X.shape[1] + 1, stop - start))
+        columns[1:] = X[start:stop].T
+        scaled = columns * roots[:, :, start:stop]
+        return scaled @ scaled.transpose(0, 2, 1)
+
+    size = max(2 * X.shape[1], _BLOCK_ENTRIES // 4 // (X.shape[1] * len(roots)))
+    return np.sum(run_blocks(block, len(X), max(size, len(X) // 64)), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +49,51 @@ class Mixture:
         values, vectors = np.linalg.eigh((X - mean).T @ (X - mean) / len(X))
         return cls(np.ones(1), mean[None], (vectors / np.sqrt(values.clip(min=0) + ridge))[None])
 
+    @classmethod
+    def from_moments(cls, sums: np.ndarray, ridge: float) -> Self:
+        """The M step, for rows that are roughly centred. A component without rows is dropped."""
+        sums = sums[sums[:, 0, 0] > 1e-6]
+        counts = sums[:, 0, 0]
+        scaled = sums / counts[:, None, None]
+        means = scaled[:, 0, 1:]
+        covariances = scaled[:, 1:, 1:] - means[:, :, None] * means[:, None]
+        try:
+            roots = np.linalg.cholesky(covariances + ridge * np.eye(means.shape[1]))
+            whitenings = np.array([dtrtri(root.T)[0] for root in roots], order="C")
+        except np.linalg.LinAlgError:  # Rounding outweighs the ridge.
+            values, vectors = np.linalg.eigh(covariances)
+            whitenings = vectors / np.sqrt(values.clip(min=0) + ridge)[:, None]
+        return cls(counts / counts.sum(), means.copy(), whitenings)
+
     @property
     def n_features(self) -> int:
         return int(self.means.shape[1])
 
+    @cached_property
+    def _log_peaks(self) -> np.ndarray:
+        volumes = np.linalg.slogdet(self.whitenings)[1] - self.n_features * log(2 * pi) / 2
+        return (np.log(self.shares) + volumes)[:, None]
+
+    def _log_joint(self, X: np.ndarray) -> np.ndarray:
+        """(components, rows): the log of each one's share times its density."""
+
+        def block(start: int, stop: int) -> np.ndarray:
+            whitened = (X[start:stop] - self.means[:, None]) @ self.whitenings
+            return np.einsum("kij,kij->ki", whitened, whitened)
+
+        size = max(2 * self.n_features, _BLOCK_ENTRIES // 4 // self.means.size)
+        return self._log_peaks - np.hstack(run_blocks(block, len(X), size)) / 2
+
+    def expect(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The E step: each row's log density, and the (components, rows) responsibilities."""
+        joint = self._log_joint(X)
+        top = joint.max(axis=0, initial=-1e308)
+        shares = np.exp(np.maximum(joint - top, -200.0))  # Subnormal numbers would slow products.
+        totals = shares.sum(axis=0)
+        return top + np.log(totals), shares / totals
+
     def log_density(self, X: np.ndarray) -> np.ndarray:
-        parts = [
-            log(share) + np.linalg.slogdet(whitening)[1] - squared_norms((X - mean) @ whitening) / 2
-            for share, mean, whitening in zip(self.shares, self.means, self.whitenings, strict=True)
-        ]
-        return logsumexp(parts, axis=0) - self.n_features * log(2 * pi) / 2
+        return self._log_joint(X)[0] if len(self.shares) == 1 else self.expect(X)[0]
 
     def bic(self, X: np.ndarray) -> float:
         each = (self.n_features + 1) * (self.n_features + 2) / 2
@@ -51,6 +105,18 @@ class Mixture:
         require_array(self.means, "a mixture's means", shape=(len(self.shares), None))
         shape = (*self.means.shape, self.n_features)
         require_array(self.whitenings, "a mixture's whitenings", shape=shape)
+
+
+def expectation_maximisation(X: np.ndarray, responsibilities: np.ndarray, ridge: float) -> Mixture:
+    """From (components, rows) responsibilities, until the mean log density settles."""
+    last = -np.inf
+    for _ in range(_MOST_EM_STEPS):
+        mixture = Mixture.from_moments(moments(X, responsibilities), ridge)
+        log_densities, responsibilities = mixture.expect(X)
+        if abs((mean := log_densities.mean()) - last) < _EM_TOLERANCE:
+            break
+        last = mean
+    return Mixture.from_moments(moments(X, responsibilities), ridge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +131,19 @@ class Parzen:
         """The width under which the probe rows, each left out, are likeliest."""
         scott = len(rows) ** (-1 / (rows.shape[1] + 4))
 
-        def merit(window: Self) -> float:
-            # Without the trimming, one stray row would set the width for all.
-            return float(np.sort(window.left_out(groups, probes))[len(probes) // 20 :].mean())
+        def merit(step: int) -> float:
+            scores = cls(rows, scott * 2 ** (step / 2)).left_out(groups, probes)
+            # Without the trimming, one outlier would set the width for all.
+            return float(np.sort(scores)[len(probes) // 20 :].mean())
 
-        return max((cls(rows, float(scott * factor)) for factor in _WIDTH_FACTORS), key=merit)
+        # The likelihood has one peak, which a climb from just under Scott's rule finds.
+        merits = {step: merit(step) for step in (-1, 0)}
+        while True:
+            best = max(merits, key=merits.__getitem__)
+            untried = [x for x in (best - 1, best + 1) if x in _WIDTH_STEPS and x not in merits]
+            if not untried:
+                return cls(rows, float(scott * 2 ** (best / 2)))
+            merits[untried[0]] = merit(untried[0])
 
     @property
     def n_features(self) -> int:

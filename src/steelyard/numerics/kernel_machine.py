@@ -171,8 +171,7 @@ class DualSolver:
             if self.method == "exact":
                 points = self.kernel.points(X)
                 points = points[rows] if precomputed else points
-                limit = self.max_steps or _MOST_SMO_STEPS
-                solution = solve_exact(points, problem, self.tol, self.cache_bytes, limit)
+                solution = self.solve(points, problem)
                 used = np.flatnonzero(solution.coefficients)
                 vectors = None if precomputed or not len(used) else X[used]
                 weights = solution.coefficients[used]
@@ -199,6 +198,11 @@ class DualSolver:
             steps=solution.steps,
         )
         return machine, solution
+
+    def solve(self, points: KernelPoints, problem: Problem) -> Solution:
+        """By the exact method, on points that are ready."""
+        limit = self.max_steps or _MOST_SMO_STEPS
+        return solve_exact(points, problem, self.tol, self.cache_bytes, limit)
 
     def _solve_centred(
         self, centred: Any, centre: np.ndarray, problem: Problem

@@ -1,7 +1,7 @@
 """k-means that stays quick with thousands of clusters.
 
-A full search gives each row its few nearest centres, and Lloyd's steps then look at those alone.
-That is repeated until a search moves almost no row.
+With many, a full search gives each row its few nearest centres, and Lloyd's steps then look at
+those alone. That is repeated until a search moves almost no row.
 """
 
 import math
@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy import sparse
-from sklearn.cluster import KMeans
 
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
 from steelyard.numerics.simd import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
-from steelyard.numerics.spread import nearest_centre
+from steelyard.numerics.spread import cluster_means, lloyd, nearest_centre
 from steelyard.numerics.threads import run_blocks
 
 _ROWS_A_CLUSTER, _SEEDING_ROWS_A_CLUSTER, _FEWEST_SEEDING_ROWS = 256, 8, 2048
+_FEW_CLUSTERS = 32
 _CANDIDATES, _MOST_SEARCHES, _STEPS_A_SEARCH, _SETTLED = 6, 10, 8, 0.01
 
 
@@ -42,7 +43,7 @@ class Clustering:
 def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
     """Centres are learnt from at most 256 rows a cluster. A cluster can be empty if rows repeat."""
     if sparse.issparse(X):
-        fitted = KMeans(count, random_state=int(rng.integers(2**31))).fit(X)
+        fitted = sklearn.cluster.KMeans(count, random_state=int(rng.integers(2**31))).fit(X)
         return Clustering(fitted.cluster_centers_, fitted.labels_)
     rows = _some(X, _ROWS_A_CLUSTER * count, rng)
     few = _some(rows, max(_SEEDING_ROWS_A_CLUSTER * count, _FEWEST_SEEDING_ROWS), rng)
@@ -50,11 +51,14 @@ def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
     scaled = centred / (np.abs(centred).max() or 1.0)
     panels = pack_panels(scaled.astype(np.float32), np.arange(len(few)), 0.0)
     centres = few[_seeds(panels, len(few), rng.random((count, 2 + int(math.log(count)))))]
+    if count <= _FEW_CLUSTERS:
+        centres, labels = lloyd(rows, centres, _MOST_SEARCHES * _STEPS_A_SEARCH, _SETTLED / 2)
+        return Clustering(centres, labels if rows is X else nearest_centre(X, centres))
     labels = np.full(len(rows), -1)
     for _ in range(_MOST_SEARCHES):
         candidates = _nearest_centres(rows, centres, min(_CANDIDATES, count))
         moved, labels = np.mean(labels != candidates[:, 0]), candidates[:, 0].copy()
-        _move_centres(rows, labels, centres)
+        centres = cluster_means(rows, labels, centres)
         if moved <= _SETTLED:
             break
         _settle(rows, centres, candidates, labels)
@@ -77,7 +81,7 @@ def _settle(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, label
     for _ in range(_STEPS_A_SEARCH):
         if not sum(run_blocks(assign, len(rows), 8192)):
             break
-        _move_centres(rows, labels, centres)
+        centres[:] = cluster_means(rows, labels, centres)
 
 
 @compiled
@@ -126,15 +130,3 @@ def _assign(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, label
         moved += best != labels[at]
         labels[at] = best
     return moved
-
-
-@compiled
-def _move_centres(rows: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> None:
-    sums, counts = np.zeros(centres.shape), np.zeros(len(centres))
-    for at, label in enumerate(labels):
-        counts[label] += 1
-        for column in range(rows.shape[1]):
-            sums[label, column] += rows[at, column]
-    for label in np.flatnonzero(counts):
-        for column in range(rows.shape[1]):
-            centres[label, column] = sums[label, column] / counts[label]

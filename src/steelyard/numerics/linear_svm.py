@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.dual_descent import DualDescent, RowArrays
 from steelyard.numerics.kernel_loops import combine_rows, row_products
-from steelyard.numerics.qp import Problem, Solution, residual_range
+from steelyard.numerics.qp import Problem, Solution, residual_range, with_sum
 from steelyard.numerics.spread import dense, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
@@ -63,7 +63,7 @@ def _by_coordinates(
     passes = 0
     for goal in (tol, tol / 3, tol / 10):
         passes += descent.run(constant, goal, visits_a_row * n_rows, total)
-        coefficients = _with_sum(total, descent.coefficients, *bounds)
+        coefficients = with_sum(total, descent.coefficients, *bounds)
         weights = _combined(X, coefficients)
         solution = Solution(problem, coefficients, problem.targets - products(X, weights), passes)
         if solution.gap <= tol:
@@ -71,17 +71,6 @@ def _by_coordinates(
         if not solution.gap < 30 * tol:
             break
     return None
-
-
-def _with_sum(total: float, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """The values moved within their bounds to this sum: the free ones alone, if they have room."""
-    lack = total - values.sum()
-    room = upper - values if lack > 0 else values - lower
-    if (free_room := room * ((values > lower) & (values < upper))).sum() > abs(lack):
-        room = free_room
-    elif abs(lack) <= 1e-13 * np.abs(values).sum():
-        return values.copy()
-    return np.clip(values + lack * room / room.sum(), lower, upper)
 
 
 def solve_by_newton(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.numerics.kernels import Kernel
-from steelyard.numerics.spread import dense, is_very_sparse, nearest_centre
+from steelyard.numerics.spread import dense, is_very_sparse, lloyd
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK = 1024
@@ -29,7 +29,8 @@ class Nystroem:
         order = np.argsort(arrivals)
         landmarks = X[order[:count]]
         if kernel.form == "rbf" and not is_very_sparse(X) and len(order) > count:
-            landmarks = _towards_means(dense(landmarks), dense(X[order[: 16 * count]]))
+            # A cluster's mean stands for it better than one of its rows does.
+            landmarks, _ = lloyd(dense(X[order[: 16 * count]]), dense(landmarks), 3)
         points = kernel.points(landmarks)
         gram = points.block(points)
         values, vectors = np.linalg.eigh(gram)
@@ -49,15 +50,3 @@ class Nystroem:
 
         run_blocks(fill, len(features), _BLOCK)
         return features
-
-
-def _towards_means(landmarks: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Three rounds of k-means. A group's mean stands for it better than one of its rows does."""
-    origin = np.median(landmarks, axis=0)
-    landmarks, sample = landmarks - origin, sample - origin
-    for _ in range(3):
-        owners = nearest_centre(sample, landmarks)
-        counts = np.bincount(owners, minlength=len(landmarks))
-        landmarks[counts > 0] = 0.0
-        np.add.at(landmarks, owners, sample / counts[owners, None])
-    return landmarks + origin

@@ -83,3 +83,14 @@ def residual_range(
     rising, falling = residuals[coefficients < upper], residuals[coefficients > lower]
     highest = rising.max() if len(rising) else falling.min()
     return float(highest), float(falling.min() if len(falling) else highest)
+
+
+def with_sum(total: float, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The values moved within their bounds to this sum: the free ones alone, if they have room."""
+    lack = total - values.sum()
+    room = upper - values if lack > 0 else values - lower
+    if (free_room := room * ((values > lower) & (values < upper))).sum() > abs(lack):
+        room = free_room
+    elif abs(lack) <= 1e-13 * np.abs(values).sum():
+        return values.copy()
+    return np.clip(values + lack * room / (room.sum() or 1.0), lower, upper)

@@ -121,7 +121,12 @@ class OneClassClassifier(CostClassifier):
                 "and test the description. Choose another target_class."
             )
         X = take_rows(training.features, rows)
-        return fit_member(self._description(X), X, training.y[rows], training.weights[rows], seed)
+        weights, is_fold = training.weights[rows], len(among) < len(training.codes)
+        final = self.estimator_ if is_fold and (weights == 1).all() else None
+        if isinstance(final, DensityDescription) and final.method == "parzen":
+            # Choosing a bandwidth and an offset again would take longer than the scoring.
+            return final._with_windows_on(X)
+        return fit_member(self._description(X), X, training.y[rows], weights, seed)
 
     def _choose_threshold(
         self, training: Training, target: int, rows: np.ndarray, scores: np.ndarray

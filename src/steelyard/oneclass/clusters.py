@@ -4,13 +4,12 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp
-from sklearn.cluster import KMeans
 
 from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.spread import nearest_centre, squared_distances
+from steelyard.numerics.kmeans import kmeans
+from steelyard.numerics.spread import lloyd, nearest_centre, squared_distances, squared_norms
 from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     Description,
@@ -25,6 +24,7 @@ _MOST_CLUSTERS = 20
 _ROWS_PER_CLUSTER = 15
 _MOST_ROWS_TO_CHOOSE = 4000
 _PATIENCE = 4
+_SAMPLED_ROWS_A_CLUSTER, _POLISHING_STEPS = 256, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,9 @@ class Clusters:
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         if not self.balls:
-            return -np.sqrt(squared_distances(X, self.centres[nearest_centre(X, self.centres)]))
+            offsets = self.centres[nearest_centre(X, self.centres)]
+            offsets -= X
+            return -np.sqrt(squared_norms(offsets))
         # Far from its rows an RBF ball scores 2 * intercept - 1. Scaled by that, all balls agree.
         scaled = [ball.score_samples(X) / (1 - 2 * ball.intercept_[0]) for ball in self.balls]
         return np.max(scaled, axis=0)
@@ -86,19 +88,25 @@ class ClusterDescription(Description):
         check_option("method", self.method, ("kmeans", "svdd"))
         X, outlier_share = without_outliers(self._start_fit(X))
         (seed,) = seeds(self.random_state, 1)
-        if self.n_clusters == "auto":
-            count = _tightest_count(X, seed, own_radii=self.method == "svdd")
-        else:
-            count = check_count("n_clusters", self.n_clusters, otherwise="'auto' or ")
-        _, held_out = held_out_scores(
-            lambda train, held: self._describe(X[train], count, seed).scores(X[held]), X, seed
-        )
-        self._set_offset(held_out, outlier_share)
-        self.clusters_ = self._describe(X, count, seed)
+        rng = np.random.default_rng(seed)
+
+        def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            # From scratch: a start from the final centres would flatter the held-out rows.
+            rows = X[train]
+            return self._describe(rows, _centres(rows, count, rng), seed).scores(X[held])
+
+        with serial_blas:
+            if self.n_clusters == "auto":
+                start = _tightest_centres(X, rng, own_radii=self.method == "svdd")
+                count, centres = len(start), lloyd(X, start, 10 * _POLISHING_STEPS)[0]
+            else:
+                count = check_count("n_clusters", self.n_clusters, otherwise="'auto' or ")
+                centres = _centres(X, count, rng)
+            self.clusters_ = self._describe(X, centres, seed)
+            self._set_offset(held_out_scores(score_fold, X, seed)[1], outlier_share)
         return self
 
-    def _describe(self, X: np.ndarray, count: int, seed: int) -> Clusters:
-        centres = _centres(X, count, seed)
+    def _describe(self, X: np.ndarray, centres: np.ndarray, seed: int) -> Clusters:
         if self.method == "kmeans":
             return Clusters(centres, [])
         owners = nearest_centre(X, centres)
@@ -132,36 +140,38 @@ class ClusterDescription(Description):
         )
 
 
-def _centres(X: np.ndarray, count: int, seed: int) -> np.ndarray:
-    count = at_most_distinct(count, X)
-    if count == 1:
-        return X.mean(axis=0, keepdims=True)
-    with serial_blas:  # KMeans sets a limit of its own, which must not outlast ours.
-        return KMeans(count, n_init=3, random_state=seed).fit(X).cluster_centers_
+def _centres(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means on a sample, then a few steps on all rows if they are more."""
+    count, most = at_most_distinct(count, X), _SAMPLED_ROWS_A_CLUSTER * count
+    if len(X) <= most:
+        return kmeans(X, count, rng).cluster_centers_
+    start = kmeans(X[rng.choice(len(X), most, replace=False)], count, rng).cluster_centers_
+    return lloyd(X, start, _POLISHING_STEPS, settled=0.005)[0]
 
 
-def _tightest_count(X: np.ndarray, seed: int, own_radii: bool) -> int:
-    """The fewest clusters whose balls hold held-out rows in nearly the least total volume."""
+def _tightest_centres(X: np.ndarray, rng: np.random.Generator, own_radii: bool) -> np.ndarray:
+    """The fewest centres whose balls hold held-out rows in nearly the least total volume."""
     units = holdout_groups(X)
-    rng = np.random.default_rng(seed)
     is_held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     train, held = (
         X[rng.permutation(np.flatnonzero(side))[: _MOST_ROWS_TO_CHOOSE // 2]]
         for side in (~is_held, is_held)
     )
     log_volumes: list[float] = []
+    tried = []
     for count in range(1, int(np.clip(len(X) // _ROWS_PER_CLUSTER, 1, _MOST_CLUSTERS)) + 1):
-        centres = _centres(train, count, seed)
+        centres = _centres(train, count, rng)
+        tried.append(centres)
         owners = nearest_centre(held, centres)
         distances = np.sqrt(squared_distances(held, centres[owners]))
         radii = np.full(count, _radius(distances))
         if own_radii:
             for cluster in np.flatnonzero(np.bincount(owners) >= _ROWS_PER_CLUSTER // 2):
                 radii[cluster] = _radius(distances[owners == cluster])
-        log_volumes.append(logsumexp(X.shape[1] * np.log(radii)))
+        log_volumes.append(np.logaddexp.reduce(X.shape[1] * np.log(radii)))
         if count >= _MOST_CLUSTERS // 2 and count - np.argmin(log_volumes) > _PATIENCE:
             break
-    return int(np.argmax(log_volumes <= np.min(log_volumes) + np.log(1.1))) + 1
+    return tried[np.argmax(log_volumes <= np.min(log_volumes) + np.log(1.1))]
 
 
 def _radius(distances: np.ndarray) -> float:

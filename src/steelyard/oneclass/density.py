@@ -1,10 +1,10 @@
 """One class described by an estimate of its density."""
 
-from dataclasses import KW_ONLY
+from copy import copy
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.mixture import GaussianMixture
 
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
@@ -16,7 +16,8 @@ from steelyard.estimator.inputs import (
     seeds,
 )
 from steelyard.estimator.parameters import parameters
-from steelyard.numerics.densities import Mixture, Parzen
+from steelyard.numerics.densities import Mixture, Parzen, expectation_maximisation, moments
+from steelyard.numerics.kmeans import kmeans
 from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     ENOUGH_SCORES,
@@ -24,6 +25,7 @@ from steelyard.oneclass.description import (
     at_most_distinct,
     held_out_scores,
     holdout_groups,
+    holdout_splits,
     sample_rows,
     without_outliers,
 )
@@ -78,9 +80,15 @@ class DensityDescription(Description):
         check_extremes(X, table)
         (seed,) = seeds(self.random_state, 1)
         self.mean_ = X.mean(axis=0)
-        self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+        standard = X - self.mean_
+        self.scale_ = np.sqrt(np.einsum("ij,ij->j", standard, standard) / len(X))
+        for column in np.flatnonzero(self.scale_ <= 1e-9 * np.abs(self.mean_)):
+            if not (np.ptp(X[:, column]) and self.scale_[column]):  # Constant, but for rounding.
+                self.scale_[column] = 1.0
+        standard /= self.scale_
         fit = self._fit_parzen if self.method == "parzen" else self._fit_mixture
-        self.density_, held_out = fit((X - self.mean_) / self.scale_, seed)
+        with serial_blas:
+            self.density_, held_out = fit(standard, seed)
         self._set_offset(held_out - np.log(self.scale_).sum(), outlier_share)
         return self
 
@@ -99,10 +107,18 @@ class DensityDescription(Description):
             count = self._best_count(X[sample_rows(len(X), ENOUGH_SCORES, seed)], seed)
         else:
             count = check_count("n_components", self.n_components, otherwise="'auto' or ")
-        _, held_out = held_out_scores(
-            lambda train, held: self._mixture(X[train], count, seed).log_density(X[held]), X, seed
-        )
-        return self._mixture(X, count, seed), held_out
+        if count > 1:
+
+            def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+                # From scratch: a start from the final mixture would flatter the held-out rows.
+                return self._mixture(X[train], count, seed).log_density(X[held])
+
+            return self._mixture(X, count, seed), held_out_scores(score_fold, X, seed)[1]
+        total, scores = moments(X), []
+        for _, held in holdout_splits(X, seed):
+            fold = Mixture.from_moments(total - moments(X[held]), self.reg_covar)
+            scores.append(fold.log_density(X[held]))
+        return Mixture.from_moments(total, self.reg_covar), np.concatenate(scores)
 
     def _best_count(self, X: np.ndarray, seed: int) -> int:
         """Add Gaussians, each with rows enough for a covariance, until two in turn do not help."""
@@ -115,17 +131,31 @@ class DensityDescription(Description):
         return int(np.argmin(criteria)) + 1
 
     def _mixture(self, X: np.ndarray, count: int, seed: int) -> Mixture:
+        """EM from k-means, or on a long table from a mixture fitted to a sample of it."""
         count = at_most_distinct(count, X)
         if count == 1:
-            return Mixture.of_one(X, self.reg_covar)
-        fitted = GaussianMixture(count, reg_covar=self.reg_covar, max_iter=300, random_state=seed)
-        with serial_blas:
-            fitted.fit(X)
-        return Mixture(fitted.weights_, fitted.means_, fitted.precisions_cholesky_)
+            return Mixture.from_moments(moments(X), self.reg_covar)
+        enough = max(2000, 25 * count * X.shape[1])
+        if len(X) > 2 * enough:
+            start = self._mixture(X[sample_rows(len(X), enough, seed)], count, seed).expect(X)[1]
+        else:
+            labels = kmeans(X, count, np.random.default_rng(seed)).labels_
+            start = (np.arange(count)[:, None] == labels).astype(np.float64)
+        return expectation_maximisation(X, start, self.reg_covar)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        standard = np.clip((X - self.mean_) / self.scale_, -1e100, 1e100)
+        standard = X - self.mean_
+        standard /= self.scale_
+        if not np.vdot(standard, standard) < 1e200:
+            standard.clip(-1e100, 1e100, out=standard)
         return self.density_.log_density(standard) - np.log(self.scale_).sum()
+
+    def _with_windows_on(self, X: Any) -> Self:
+        """A fitted Parzen density with its scales, bandwidth and offset, but on these rows."""
+        moved = copy(self)
+        rows = (without_outliers(self._features(X))[0] - self.mean_) / self.scale_
+        moved.density_ = replace(self.density_, rows=rows)
+        return moved
 
     @property
     def n_components_(self) -> int | None:

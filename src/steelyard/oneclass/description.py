@@ -1,6 +1,7 @@
 """What all novelty detectors share: scikit-learn's outlier conventions, and the threshold."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.crossfit import each_split, held_rows
-from steelyard.estimator.folds import copy_groups, splits_of, stratified_folds
+from steelyard.estimator.folds import Split, copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
     align_columns,
     as_numbers,
@@ -91,7 +92,9 @@ def without_outliers(X: np.ndarray) -> tuple[np.ndarray, float]:
 
     A few such rows would set every mean and scale. Many are a part of the class, and stay.
     """
-    low, high = column_ranges(X)[1]
+    whole, (low, high) = column_ranges(X)
+    if (whole == (low, high)).all():
+        return X, 0.0
     is_outlier = ((low > X) | (high < X)).any(axis=1)
     if not 0 < is_outlier.sum() <= min(max(3, _MAX_OUTLIER_SHARE * len(X)), len(X) / 10):
         return X, 0.0
@@ -110,18 +113,23 @@ def sample_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(n_rows)[:most])
 
 
+def holdout_splits(X: Any, seed: int) -> list[Split]:
+    """As many of ten folds as hold enough rows between them."""
+    folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, holdout_groups(X), seed)
+    n_folds = 1 + np.bincount(folds).cumsum().searchsorted(ENOUGH_SCORES)
+    return list(islice(splits_of(folds), n_folds))
+
+
 def held_out_scores(
     score: Callable[[Ints, Ints], Floats], X: Any, seed: int
 ) -> tuple[Ints, Floats]:
     """Rows, and `score(training rows, those rows)`, from folds until there are enough."""
-    folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, holdout_groups(X), seed)
-    splits = list(splits_of(folds))
-    splits = splits[: 1 + np.searchsorted(np.cumsum(np.bincount(folds)), ENOUGH_SCORES)]
+    splits = holdout_splits(X, seed)
     return held_rows(splits), np.concatenate(each_split(score, splits))
 
 
 def at_most_distinct(count: int, X: np.ndarray) -> int:
     """No more groups than there are different rows to fill them."""
-    if count == 1 or len(np.unique(X[: 10 * count], axis=0)) >= count:
+    if count == 1 or len(set(map(bytes, X[: 10 * count] + 0.0))) >= count:
         return count
     return min(count, len(np.unique(X, axis=0)))
