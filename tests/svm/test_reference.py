@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.svm import SVC
 
-from steelyard import Costs
+from steelyard import Costs, InputError
 from steelyard.svm import BiasedPenaltySVC, CostSensitiveHingeSVC
 from support import blobs
 
@@ -105,3 +105,71 @@ def test_support_vectors_are_counted_by_class():
     X, y = blobs(80, 20)
     model = BiasedPenaltySVC().fit(X, y)
     assert model.n_support_.tolist() == np.bincount(y[model.support_]).tolist()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_the_sigmoid_kernel(container):
+    X, y = blobs(700, 100)
+    X = np.column_stack([X, np.zeros((len(X), 200))])
+    options = {"kernel": "sigmoid", "gamma": 0.02, "coef0": -1.0, "tol": 1e-6}
+    ours = BiasedPenaltySVC(**options).fit(container(X), y)
+    theirs = SVC(class_weight="balanced", **options).fit(X, y)
+    assert_allclose(ours.decision_function(container(X)), theirs.decision_function(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("class_weight", [{}, {1: 5}, {0: 0.5, 1: 2}, "balanced"])
+def test_class_weight_is_scikit_learns(class_weight):
+    X, y = blobs(150, 30)
+    ours = BiasedPenaltySVC(class_weight=class_weight, tol=1e-6).fit(X, y)
+    theirs = SVC(class_weight=class_weight, tol=1e-6).fit(X, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+def test_class_weight_is_a_way_to_state_costs():
+    X, y = blobs(150, 30)
+    weighted, priced = (
+        BiasedPenaltySVC(probability=True, random_state=0, **given).fit(X, y).predict(X)
+        for given in ({"class_weight": {1: 5}}, {"costs": COSTS})
+    )
+    assert_array_equal(weighted, priced)
+    with pytest.raises(InputError, match="Give only one"):
+        BiasedPenaltySVC(COSTS, class_weight="balanced").fit(X, y)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_support_vectors_are_libsvms(kernel, n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=150)
+    X = rng.normal(size=(150, 4)) + 2 * np.eye(4)[y]
+    ours = BiasedPenaltySVC(kernel=kernel, tol=1e-8).fit(X, y)
+    theirs = SVC(kernel=kernel, class_weight="balanced", tol=1e-8).fit(X, y)
+    assert_array_equal(ours.support_, np.sort(theirs.support_))
+    assert_array_equal(ours.support_vectors_, X[ours.support_])
+    assert_array_equal(ours.n_support_, theirs.n_support_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_float32_rows_score_as_float64_rows_do(n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=700)
+    X = (rng.normal(size=(700, 80)) + np.eye(80)[y]).astype(np.float32)
+    model = BiasedPenaltySVC().fit(X, y)
+    theirs = SVC(class_weight="balanced", break_ties=True).fit(X, y)
+    assert (model.predict(X) == theirs.predict(X)).mean() > 0.995
+    for rows in (X, X[:1]):
+        expected = model.decision_function(rows.astype(np.float64))
+        assert_allclose(model.decision_function(rows), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_many_sparse_rows_with_empty_ones_and_cells_stored_twice(kernel):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(12, size=700)
+    starts = np.r_[0, lengths.cumsum()]
+    cells = rng.random(starts[-1]), rng.integers(200, size=starts[-1]), starts
+    X = sparse.csr_array(cells, shape=(700, 200))
+    y = (X @ rng.normal(size=200) + rng.normal(size=700) > 1).astype(int)
+    ours = BiasedPenaltySVC(COSTS, kernel=kernel, tol=1e-6).fit(X, y)
+    theirs = SVC(class_weight={1: 5}, kernel=kernel, tol=1e-6).fit(X.toarray(), y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X.toarray()), atol=1e-3)

@@ -209,6 +209,7 @@ TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)
 
 _LOGISTIC = "linear.NewtonLogisticRegression", "multiclass.FilledLogistic"
 TO_3.add(*_LOGISTIC, l1_ratio=0.0, class_weight=None)
+TO_3.add("svm.BiasedPenaltySVC", "svm.CostSensitiveHingeSVC", class_weight=None)
 
 
 TO_3.add("history.Log", id_formats={})

@@ -11,8 +11,8 @@ from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.parameters import parameters
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
-from steelyard.numerics.kernels import Kernel, kernel_variance
-from steelyard.numerics.qp import Problem
+from steelyard.numerics.kernels import CachedPoints, Kernel, kernel_variance
+from steelyard.numerics.qp import Problem, with_sum
 from steelyard.numerics.spread import dense, is_very_sparse, squared_distances
 from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.svm.kernel_estimator import KernelEstimator
@@ -21,6 +21,7 @@ from steelyard.svm.kernel_estimator import KernelEstimator
 # gamma="adaptive" that share may exceed nu by this much, and gamma is halved at most this often.
 _TOLERATED_EXCESS = 0.04
 _MOST_HALVINGS = 3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @parameters
@@ -60,29 +61,48 @@ class SupportDescription(KernelEstimator, Description):
             if weights[machine.support].sum() <= most:
                 break
         # An RBF ball has the same boundary as the half-space, and an intercept larger by 1/2.
-        level = self._held_out_level(X, weights, solver) + ball / 2
+        level = self._held_out_level(X, weights, solver, machine) + ball / 2
         return replace(machine, intercept=max(machine.intercept, level)), square
 
-    def _held_out_level(self, X: Any, weights: np.ndarray, solver: DualSolver) -> float:
+    def _held_out_level(
+        self, X: Any, weights: np.ndarray, solver: DualSolver, fitted: KernelMachine
+    ) -> float:
         """The intercept at which the one-class SVM rejects a share nu of rows that it never saw."""
-        X, weights = X[np.flatnonzero(weights)], weights[weights > 0]
+        start = np.zeros(len(weights))
+        start[fitted.support] = fitted.coefficients
+        counted = np.flatnonzero(weights)
+        X, weights, start = X[counted], weights[counted], start[counted]
+        # The folds share one kernel matrix, of which they need little more than the support's rows.
+        points, fits = solver.kernel.points(X), 8 * len(counted) ** 2 <= solver.cache_bytes
+        points = CachedPoints(points) if fits else points
+        tol = solver.tol * kernel_variance(solver.kernel, X, np.arange(len(counted)))
 
         def score(train: np.ndarray, held: np.ndarray) -> np.ndarray:
-            machine, _ = self._solve(X[train], weights[train], solver, ball=False)
-            return machine(X[held]) - machine.intercept
+            if solver.method != "exact":
+                machine, _ = self._solve(X[train], weights[train], solver, ball=False)
+                return machine(X[held]) - machine.intercept
+            bounds, total = self._bounds(weights[train])
+            warm = with_sum(total, np.minimum(total * start[train], bounds), 0 * bounds, bounds)
+            problem = Problem(np.zeros(len(train)), np.ones(len(train)), bounds, warm)
+            duals = replace(solver, tol=tol).solve(points[train], problem).coefficients
+            return points[held].times(points[train[duals > 0]], duals[duals > 0] / total)
 
         rows, scores = held_out_scores(score, X, seed=0)
         return -float(np.quantile(scores, self.nu, weights=weights[rows], method="inverted_cdf"))
+
+    def _bounds(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """The dual variables' bounds and their sum."""
+        # LIBSVM's scale, on which bounds are 1 and the variables sum to nu * n, sets what `tol`
+        # means. Below a sum of 1, or for a kernel that hardly varies, that is far too loose.
+        total = max(self.nu * len(weights), 1.0)
+        return weights * (total / (self.nu * weights.sum())), total
 
     def _solve(
         self, X: Any, weights: np.ndarray, solver: DualSolver, ball: bool
     ) -> tuple[KernelMachine, float]:
         """The machine whose dual variables sum to 1, and its |w|^2."""
         rows = np.flatnonzero(weights)
-        # LIBSVM's scale, on which bounds are 1 and the variables sum to nu * n, sets what `tol`
-        # means. Below a sum of 1, or for a kernel that hardly varies, that is far too loose.
-        total = max(self.nu * len(rows), 1.0)
-        bounds = weights[rows] * (total / (self.nu * weights.sum()))
+        bounds, total = self._bounds(weights[rows])
         unit = kernel_variance(solver.kernel, X, rows)
         targets = total * solver.kernel.diagonal(X)[rows] / 2 if ball else np.zeros(len(rows))
         start = bounds if self.nu == 1 else _fill(bounds, total)
@@ -112,7 +132,7 @@ class SupportDescription(KernelEstimator, Description):
 
 def _fill(bounds: np.ndarray, total: float) -> np.ndarray:
     """A feasible start with few rows in it, spread over the table in case that is sorted."""
-    order = np.random.default_rng(0).permutation(len(bounds))
+    order = np.argsort(np.arange(len(bounds)) * _GOLDEN_RATIO % 1)
     start = np.empty(len(bounds))
     start[order] = total - (np.cumsum(bounds[order]) - bounds[order])
     return np.where(start > bounds - 1e-12 * total, bounds, start) * (start > 1e-12 * total)
@@ -151,8 +171,9 @@ class OneClassSVM(SupportDescription):
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        machine, _ = self._fit_machine(self._start_fit(X), sample_weight, ball=False)
-        self._set_machines([machine])
+        X = self._start_fit(X)
+        machine, _ = self._fit_machine(X, sample_weight, ball=False)
+        self._set_machines([machine], X)
         self.offset_ = -machine.intercept
         self._warn_if_not_converged(self.gap_)
         return self
@@ -197,7 +218,7 @@ class SVDD(SupportDescription):
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X = self._start_fit(X)
+        X = given = self._start_fit(X)
         # A ball moves with its rows, and squares of far-off rows would swamp their differences.
         movable = self.kernel == "linear" and not is_very_sparse(X)
         origin = dense(X).mean(axis=0) if movable else 0.0
@@ -207,7 +228,7 @@ class SVDD(SupportDescription):
         if movable:
             centre = machine.weights @ machine.vectors + origin
             machine = replace(machine, vectors=centre[None], weights=np.ones(1))
-        self._set_machines([machine])
+        self._set_machines([machine], given)
         self.offset_ = 0.0
         self.diagonal_ = _constant(X.diagonal()) if self.kernel == "precomputed" else None
         self._warn_if_not_converged(self.gap_)

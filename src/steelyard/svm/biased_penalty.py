@@ -27,9 +27,11 @@ class BiasedPenaltySVC(CostSVC):
     costs : Costs, optional
         Class or per-row costs. By default they are balanced, which gives the imbalance ratio.
     C : float, default=1.0
-    kernel : {"rbf", "linear", "poly", "precomputed"} or callable, default="rbf"
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         A callable takes two matrices and returns the kernel between their rows.
     gamma, degree, coef0, tol : as in scikit-learn's `SVC`, with its defaults.
+    class_weight : dict by label or "balanced", optional
+        In place of `costs`, as in `SVC`: what missing each class costs, or 1 if it is not named.
     complexity : {None, "class_centre", "centre", "margin"}, default=None
         Lower a row's penalty with its distance d from its class's mean, from the mean of all
         rows, or from the boundary of a plain SVM fitted first (FSVM-CIL).
@@ -45,7 +47,7 @@ class BiasedPenaltySVC(CostSVC):
     cache_size : float, default=200
         Megabytes for kernel values.
     max_iter : int, default=-1
-        The most SMO or Newton steps; -1 leaves the limit to the solver.
+        The most SMO steps, Newton steps or passes; -1 leaves the limit to the solver.
     drop : column names or positions, optional
         Columns that are not features. Costs may still read them.
     random_state : int, optional
@@ -57,7 +59,8 @@ class BiasedPenaltySVC(CostSVC):
     gamma_ : the number that `gamma` stood for.
     gap_, n_iter_ : the largest breach of the optimality conditions, and the steps taken.
     intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
-    support_, n_support_, support_vectors_, dual_coef_, objective_ : the dual, for two classes.
+    support_, support_vectors_, n_support_ : the support rows, and their count by class.
+    dual_coef_, objective_ : the dual solution, for two classes.
     machines_, code_ : the two-class machines, and each class's side in each.
 
     Examples
@@ -79,6 +82,7 @@ class BiasedPenaltySVC(CostSVC):
     degree: int = 3
     coef0: float = 0.0
     tol: float = 1e-3
+    class_weight: Any = None
     complexity: str | None = None
     decay: float | str = "linear"
     probability: bool = False

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
+from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import costs_of_truth, regrets, take_cells
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training, best_class
@@ -17,6 +18,7 @@ from steelyard.estimator.crossfit import each_split, in_row_order
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import (
     as_numbers,
+    check_class_weight,
     check_extremes,
     check_option,
     check_positive,
@@ -86,12 +88,24 @@ class CostSVC(KernelEstimator, CostClassifier):
     C: float
     probability: bool
     multiclass: str
+    class_weight: Any
 
     def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
         raise NotImplementedError
 
     def _prepare(self, columns: list[BinaryProblem]) -> None:
         """Check the method's own options, and record what it derives from the costs."""
+
+    def _stated_costs(self) -> Costs | None:
+        if self.class_weight is None:
+            return self.costs
+        if self.costs is not None:
+            raise InputError("class_weight and costs both say what an error costs. Give only one.")
+        n_classes = len(self.classes_)
+        misses = check_class_weight(self.class_weight, self.classes_, np.ones(n_classes))
+        if self.class_weight == "balanced":
+            return None
+        return Costs.matrix(misses[:, None] * (1 - np.eye(n_classes)), self.classes_)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_positive("C", self.C)
@@ -103,7 +117,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         self.code_ = self._code(solver.seed)
         columns = [BinaryProblem.of(training, column) for column in self.code_.T]
         self._prepare(columns)
-        self._set_machines([self._fit_machine(X, problem, solver) for problem in columns])
+        self._set_machines([self._fit_machine(X, problem, solver) for problem in columns], X)
         gap = self.gap_
         self.calibrators_: list[Calibrator] = []
         if self.probability:
@@ -187,7 +201,14 @@ class CostSVC(KernelEstimator, CostClassifier):
 
     @property
     def n_support_(self) -> np.ndarray:
-        return np.bincount(self._machine.coefficients > 0, minlength=2)
+        self._check_fitted()
+        if (np.count_nonzero(self.code_, axis=0) > 2).any():
+            raise AttributeError("Support vectors are counted by class under multiclass='ovo'.")
+        codes = np.zeros(self.support_.max(initial=0) + 1, np.intp)
+        for machine, column in zip(self.machines_, self.code_.T, strict=True):
+            is_plus = machine.coefficients > 0
+            codes[machine.support] = np.where(is_plus, column.argmax(), column.argmin())
+        return np.bincount(codes[self.support_], minlength=len(self.classes_))
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -31,8 +31,8 @@ class CostSensitiveHingeSVC(CostSVC):
         "auto" is the square root of the cheaper class's mean cost over the dearer's. With that or
         a number, the penalties are those of `BiasedPenaltySVC`. "published" takes fn and fp as
         they are, for penalties C * fn and C * (2 fp - 1) and kappa = 1 / (2 fp - 1).
-    C, kernel, gamma, degree, coef0, tol, probability, multiclass : as in `BiasedPenaltySVC`.
-    solver, n_components, cache_size, max_iter, drop, random_state : as in `BiasedPenaltySVC`.
+    C, kernel, gamma, degree, coef0, tol, class_weight, probability : as in `BiasedPenaltySVC`.
+    multiclass, solver, n_components, cache_size, max_iter, drop, random_state : likewise.
 
     Attributes
     ----------
@@ -60,6 +60,7 @@ class CostSensitiveHingeSVC(CostSVC):
     degree: int = 3
     coef0: float = 0.0
     tol: float = 1e-3
+    class_weight: Any = None
     probability: bool = False
     multiclass: str = "ovo"
     solver: str = "auto"

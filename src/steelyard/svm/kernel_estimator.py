@@ -33,6 +33,7 @@ class NotConvergedWarning(SteelyardWarning, ConvergenceWarning):
 class KernelEstimator:
     """Mixin for estimators whose fitted state is `machines_` and `solver_`."""
 
+    _not_saved = ("_support_rows",)
     _gamma_rules: ClassVar[tuple[str, ...]] = ("scale", "auto")
 
     kernel: Any
@@ -64,9 +65,15 @@ class KernelEstimator:
         X = as_numbers(X, sparse=self.kernel != "precomputed")
         return sparse.csr_array(X) if isinstance(X, sparse.spmatrix) else X
 
-    def _set_machines(self, machines: list[KernelMachine]) -> None:
+    def _set_machines(self, machines: list[KernelMachine], X: Any) -> None:
         self.machines_ = machines
         self._expansion = KernelExpansion(machines)
+        # The other solvers score without these rows, so a model file does not hold them.
+        self._support_rows = None if self.solver_ == "exact" else X[self._support()]
+
+    def _support(self) -> np.ndarray:
+        supports = [machine.support for machine in self.machines_]
+        return supports[0] if len(supports) == 1 else np.unique(np.concatenate(supports))
 
     @cached_property
     def _expansion(self) -> KernelExpansion:
@@ -140,13 +147,17 @@ class KernelEstimator:
 
     @property
     def support_(self) -> np.ndarray:
-        return self._machine.support
+        self._check_fitted()
+        return self._support()
 
     @property
     def support_vectors_(self) -> Any:
-        if self._machine.vectors is None or self.solver_ != "exact":
+        self._check_fitted()
+        if self.solver_ == "exact" and any(m.vectors is not None for m in self.machines_):
+            return self._expansion.vectors[0]
+        if (rows := getattr(self, "_support_rows", None)) is None:
             raise AttributeError("This model does not keep its support vectors: use X[support_].")
-        return self._machine.vectors
+        return rows
 
     @property
     def dual_coef_(self) -> np.ndarray:

@@ -5,4 +5,5 @@ ESTIMATORS = [
     BiasedPenaltySVC(gamma=0.5, tol=1e-10),
     CostSensitiveHingeSVC(kernel="linear", tol=1e-10),
 ]
+SAVING_ONLY = [BiasedPenaltySVC(kernel="sigmoid", class_weight="balanced")]
 EXPECTED_FAILURES = {}
