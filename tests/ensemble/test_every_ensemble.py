@@ -56,7 +56,9 @@ def test_costs_decide_from_calibrated_probabilities(name):
 def test_a_raw_frame_with_a_dropped_cost_column(name, tmp_path):
     X, y = payments()
     costs = Costs.binary(positive="fraud", fn="amount", fp=10)
-    model = build(name, costs=costs, drop="amount").fit(X, y)
+    # On so few rows, later rounds fit noise, and a date's five parts then add up to the most.
+    short = {"n_rounds": 10} if name == "EasyEnsembleClassifier" else {}
+    model = build(name, costs=costs, drop="amount", **short).fit(X, y)
     decided = decide(model.predict_proba(X), costs, labels=model.classes_, data=X)
     np.testing.assert_array_equal(model.predict(pl.from_pandas(X[X.columns[::-1]])), decided)
     importances = dict(zip(X, model.feature_importances_, strict=True))

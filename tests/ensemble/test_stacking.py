@@ -1,11 +1,16 @@
+from collections import Counter
+from typing import ClassVar
+
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
-from steelyard.ensemble import StackingClassifier
+from steelyard.ensemble import StackingClassifier, UnderBaggingClassifier
 from steelyard.errors import InputError
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.sampling import SMOTE
@@ -79,3 +84,37 @@ def test_members_can_be_tuned_by_name():
 def test_malformed_members_are_explained(members, message):
     with pytest.raises(InputError, match=message):
         StackingClassifier(members).fit(*blobs(20, 20))
+
+
+class Counted(GaussianNB):
+    """Counts the calls to all its clones."""
+
+    calls: ClassVar = Counter()
+
+    def fit(self, X, y, sample_weight=None):
+        self.calls["fit"] += 1
+        return super().fit(X, y, sample_weight)
+
+    def predict_proba(self, X):
+        self.calls["predict_proba"] += 1
+        return super().predict_proba(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "calls_in_fit"),
+    [
+        (StackingClassifier([("a", Counted()), ("b", Counted())], "vote"), {"fit": 2}),
+        (UnderBaggingClassifier(Counted(), 7), {"fit": 7}),
+    ],
+    ids=["vote", "bagging"],
+)
+def test_calibration_waits_for_its_first_use_and_keeps_to_the_fit(model, calls_in_fit):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y, new = X[:, 0] + X[::-1, 1] > 1, X[:20].copy()
+    expected = clone(model.set_params(random_state=0)).fit(X, y).predict_proba(new)
+    Counted.calls.clear()
+    model.fit(X, y)
+    assert Counted.calls == calls_in_fit
+    X[:] = 0
+    model.set_params(random_state=1)
+    np.testing.assert_array_equal(model.predict_proba(new), expected)

@@ -86,6 +86,9 @@ class Bagged(Ensemble):
     def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         return fit_bags(trainer, self._draw(trainer), numbers, seed, workers_for(self.n_jobs))
 
+    def _calibrates_at_once(self, trainer: Trainer) -> bool:
+        return bool(self.oob_score) or super()._calibrates_at_once(trainer)
+
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int
     ) -> tuple[str, Calibrator]:

@@ -106,6 +106,10 @@ class BaggingClassifier(Bagged):
             table, labels, weights = resample_with(sampler, table, labels, weights)
         return Bag(Plan.of_rows(rows), weights, (table, np.searchsorted(self.classes_, labels)))
 
+    def _calibrates_at_once(self, trainer: Trainer) -> bool:
+        reads_costs = hasattr(self.sampler_, "pricing_")
+        return self.sampler_ is None or reads_costs or super()._calibrates_at_once(trainer)
+
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int
     ) -> tuple[str, Calibrator]:

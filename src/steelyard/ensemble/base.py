@@ -1,5 +1,6 @@
 """What bagged and boosted ensembles do alike: fit members, correct their scores, and decide."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import as_table
+from steelyard._support.lazy import Deferred, DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.committees import Committee, on_users_columns, spread_importances
@@ -27,7 +29,7 @@ from steelyard.estimator.base import Classifier, CostClassifier, Training
 from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import align_columns, check_count, seeds
-from steelyard.estimator.wrapping import with_member_inputs
+from steelyard.estimator.wrapping import defer, with_member_inputs
 from steelyard.numerics.threads import workers_for
 from steelyard.trees import TreeClassifier
 
@@ -62,6 +64,8 @@ class Ensemble(Classifier):
     #: Whether a member's output is its vote, or its class shares.
     _voting: ClassVar[bool] = False
     _not_saved: ClassVar[tuple[str, ...]] = ("estimators_", "oob_decision_function_")
+    calibration_ = DeferredAttribute()
+    calibrator_ = DeferredAttribute()
 
     estimator: Any
     n_estimators: int
@@ -84,7 +88,13 @@ class Ensemble(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_count("n_estimators", self.n_estimators)
-        for name in (*self._not_saved, "oob_score_", "used_columns_"):
+        for name in (
+            *self._not_saved,
+            "oob_score_",
+            "used_columns_",
+            "calibration_",
+            "calibrator_",
+        ):
             self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
         self.__dict__.setdefault("used_columns_", np.arange(self.n_features_in_))
@@ -94,10 +104,28 @@ class Ensemble(Classifier):
         self.committee_ = fitted.committee
         self.priors_ = trainer.class_weights / trainer.class_weights.sum()
         self.__dict__.update(fitted.attributes)
-        self.calibration_, self.calibrator_ = self._calibrate(trainer, fitted, seed)
+        if self._calibrates_at_once(trainer):
+            self.calibration_, self.calibrator_ = self._calibrate(trainer, fitted, seed)
+        else:
+            self._defer_calibration(trainer, fitted, seed)
         for message in fitted.warnings:
             warn(message)
         return self
+
+    def _calibrates_at_once(self, trainer: Trainer) -> bool:
+        """Our trees score their rows in no time. Other members may take longer than they fit."""
+        return isinstance(trainer, TreeTrainer) or getattr(self, "costs", None) is not None
+
+    def _defer_calibration(self, trainer: Trainer, fitted: FittedMembers, seed: int) -> None:
+        as_fitted, rows = copy(self), trainer.rows
+
+        def calibrate(training: Training) -> tuple[str, Calibrator]:
+            own = Trainer(None, training, training.features, rows)
+            return as_fitted._calibrate(own, fitted, seed)
+
+        both = defer(calibrate, trainer.training)
+        self.calibration_ = Deferred(lambda: both.result()[0])
+        self.calibrator_ = Deferred(lambda: both.result()[1])
 
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int

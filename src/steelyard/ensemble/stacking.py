@@ -1,15 +1,17 @@
 """Unlike members under one combiner, which learns from their out-of-fold scores."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import KW_ONLY, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.decisions.costs import Costs
@@ -17,13 +19,14 @@ from steelyard.ensemble.committees import on_users_columns, spread_importances
 from steelyard.ensemble.draws import reseeded
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training
-from steelyard.estimator.folds import make_splits
+from steelyard.estimator.folds import Split, make_splits
 from steelyard.estimator.inputs import check_option, check_weights, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
     class_votes,
+    defer,
     fit_member,
     out_of_fold,
     with_member_inputs,
@@ -95,6 +98,7 @@ class StackingClassifier(CostClassifier):
     """
 
     _not_saved = ("estimators_",)
+    calibrator_ = DeferredAttribute()
 
     estimators: Any
     final_estimator: Any = None
@@ -109,7 +113,8 @@ class StackingClassifier(CostClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group are never on both sides of a fold."""
         self._check_options()
-        self.__dict__.pop("estimators_", None)
+        for name in ("estimators_", "calibrator_"):
+            self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
         named = self._named()
         seed, *member_seeds = seeds(self.random_state, 1 + len(named))
@@ -125,22 +130,35 @@ class StackingClassifier(CostClassifier):
         members = thread_map(refit, recipes, workers_for(self.n_jobs))
         self.members_ = dict(zip(named, members, strict=True))
         splits = make_splits(self.cv, training.features, training.codes, groups, seed)
+        cross_validate = partial(copy(self)._held_out, clone(recipes, safe=False), splits)
+        if not isinstance(self.final_estimator, str):
+            top, rows = cross_validate(training)
+            self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)
+            return self
+
+        def calibrate(rows: Training) -> Calibrator:
+            top = cross_validate(rows)[0]
+            return Calibrator.fit(log_scores(top.features), top.codes, top.weights)
+
+        # Without costs a vote needs no probabilities, so its folds wait until they are asked for.
+        is_needed = self.costs is not None
+        self.calibrator_ = calibrate(training) if is_needed else defer(calibrate, training)
+        return self
+
+    def _held_out(
+        self, recipes: list[tuple[Any, int]], splits: list[Split], training: Training
+    ) -> tuple[Training, np.ndarray]:
+        """The combiner's training rows, and their positions among the members'."""
         held_out = [
             out_of_fold(member, training, splits, own, self.n_jobs, self._outputs)
             for member, own in recipes
         ]
         rows, inputs = held_out[0][0], self._combined([outputs for _, outputs in held_out])
-        top = replace(
-            training, features=inputs, codes=training.codes[rows], weights=training.weights[rows]
-        )
-        self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)
-        return self
+        codes, weights = training.codes[rows], training.weights[rows]
+        return replace(training, features=inputs, codes=codes, weights=weights), rows
 
     def _fit_top(self, top: Training, groups: Any, seed: int) -> None:
         final = self.final_estimator
-        if isinstance(final, str):
-            self.calibrator_ = Calibrator.fit(log_scores(top.features), top.codes, top.weights)
-            return
         self.calibrator_ = Calibrator(1.0, np.zeros(len(top.classes)))
         if final is None:
             final = NewtonLogisticRegression()
