@@ -173,7 +173,8 @@ def one_class():
     density = sklearn("neighbors.KernelDensity", bandwidth=0.5, rtol=1e-4)
     yield from outline("Parzen", "300x10 4kx20", parzen, New(f"{__name__}.Outline", density))
     own = ours("oneclass.OneClassClassifier", ours("oneclass.OneClassSVM", **plain))
-    yield from cases("One class", "OneClassClassifier", "4kx20 20kx20", "outline", own, peer)
+    tuned = New(f"{__name__}.Outline", peer, 5)
+    yield from outline("OneClassClassifier", "300x10 4kx20", own, tuned)
 
 
 def linear_models():

@@ -62,11 +62,10 @@ def time_side(case, new):
     new()  # Imports are not timed.
     if case.method == "fit_resample":
         return {"Fit": least_time(lambda: new().fit_resample(X, y), warm_up)[0]}, None
-    is_outline, name = case.method == "outline", case.method
-    if is_outline and "Classifier" not in new.path:
-        training, name = (X[y == 0],), "decision_function"
-    else:
-        training, name = (X, y), "predict_proba" if is_outline else name
+    is_outline = case.method == "outline"
+    name = "decision_function" if is_outline else case.method
+    is_of_one_class = is_outline and "Classifier" not in new.path
+    training = (X[y == 0],) if is_of_one_class else (X, y)
 
     def fit():
         model = new().fit(*training)
@@ -80,7 +79,7 @@ def time_side(case, new):
     if name == "predict":
         return seconds, balanced_accuracy_score(y_test, output)
     if output.ndim == 1:
-        output = -output if is_outline else output
+        output = -output if is_of_one_class else output
     elif output.shape[1] == 2:
         output = output[:, 1]
     return seconds, roc_auc_score(y_test, output, multi_class="ovr")

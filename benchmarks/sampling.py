@@ -1,7 +1,6 @@
-"""Samplers against imbalanced-learn
+"""Samplers: the same rows as imbalanced-learn, and their growth
 
-Each sampler has its default settings in both libraries, and the time is that of `fit_resample`.
-Measured is imbalanced-learn's time over Steelyard's; MB is the memory beyond the input.
+Their speed is in [the benchmark of many shapes](breadth.md).
 """
 
 import sys
@@ -10,34 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import IMBALANCED_LEARN, Peer, at_least, simulated
+from benchmarks.harness import IMBALANCED_LEARN, Peer, simulated
 
-SPEED_TARGETS = {
-    "TomekLinks": 10,
-    "EditedNearestNeighbours": 2,
-    "SMOTE": 3,
-    "BorderlineSMOTE": 1,
-    "ADASYN": 1,
-    "NearMiss": None,
-    "RandomOverSampler": None,
-    "RandomUnderSampler": None,
-}
-# Rows, the target, and settings. The target is lower where the peer's time is k-means or a forest.
-LARGE = {
-    "SVMSMOTE": (50_000, 10, {}),
-    "KMeansSMOTE": (800_000, 3, {"cluster_balance_threshold": 0.01}),
-    "SMOTENC": (250_000, 10, {"categorical_features": [27, 28, 29]}),
-    "SMOTEN": (160_000, 10, {}),
-    "SMOTEENN": (35_000, 10, {}),
-    "SMOTETomek": (35_000, 10, {}),
-    "ClusterCentroids": (60_000, 3, {}),
-    "InstanceHardnessThreshold": (8_000, 3, {}),
-    "CondensedNearestNeighbour": (8_000, 10, {}),
-    "OneSidedSelection": (70_000, 10, {}),
-    "NeighbourhoodCleaningRule": (65_000, 10, {}),
-    "AllKNN": (40_000, 10, {}),
-    "RepeatedEditedNearestNeighbours": (35_000, 10, {}),
-}
+IN_A_PIPELINE = [
+    "TomekLinks",
+    "EditedNearestNeighbours",
+    "SMOTE",
+    "BorderlineSMOTE",
+    "ADASYN",
+    "NearMiss",
+    "RandomOverSampler",
+    "RandomUnderSampler",
+]
 WITHOUT_CHANCE = [
     ("TomekLinks", {}),
     ("TomekLinks", {"sampling_strategy": "all"}),
@@ -66,12 +49,10 @@ def make_sampler(library, name, **settings):
     return sampler.set_params(random_state=0) if hasattr(sampler, "random_state") else sampler
 
 
-def resample(data, clock, library, name, **settings):
-    sampler = make_sampler(library, name, **settings)
+def resample(data, clock):
+    sampler = make_sampler("steelyard", "SMOTE")
     with clock():
-        _, y = sampler.fit_resample(data["X"], data["y"])
-    chosen = name in dict(WITHOUT_CHANCE)
-    return len(y), np.sort(sampler.sample_indices_) if chosen else None
+        sampler.fit_resample(data["X"], data["y"])
 
 
 def kept_rows(data, clock, library):
@@ -91,7 +72,7 @@ def in_their_pipeline(data, clock, library):
     from sklearn.preprocessing import StandardScaler
 
     sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
-    names = [*SPEED_TARGETS, *["CostProportionateSampler"] * (library == "steelyard")]
+    names = [*IN_A_PIPELINE, *["CostProportionateSampler"] * (library == "steelyard")]
     scores = {}
     for name in names:
         steps = StandardScaler(), make_sampler(library, name), LinearDiscriminantAnalysis()
@@ -106,60 +87,12 @@ def in_both(bench, case, data, **options):
     return ours, bench.measure(case, data, library="imblearn", peer=IMBALANCED_LEARN, **options)
 
 
-def speed_row(bench, data, name, target, **settings):
-    ours, peer = in_both(bench, resample, data, name=name, **settings)
-    (count, kept), (peer_count, peer_kept) = ours.value, peer.value
-    ratio = peer.seconds["fit"] / ours.seconds["fit"]
-    return {
-        "Rows out": count,
-        "Peer's rows out": peer_count,
-        "Same rows": None if kept is None else np.array_equal(kept, peer_kept),
-        "MB": ours.extra_mb["fit"],
-        "Peer's MB": peer.extra_mb["fit"],
-        "Seconds": ours.seconds["fit"],
-        "Peer's seconds": peer.seconds["fit"],
-        **(at_least(ratio, target) if target else {"Measured": f"{ratio:.2f}x"}),
-    }
-
-
-def speed(bench):
-    n_rows = 5_000 if bench.quick else 100_000
-    data = bench.save(**simulated(n_rows, rare=0.02))
-    rows = [
-        {"Sampler": x, **speed_row(bench, data, x, target)} for x, target in SPEED_TARGETS.items()
-    ]
-    bench.table(f"{n_rows:,} x 30, 2% rare", rows)
-
-
-def with_categories(name, table):
-    """Whole numbers in the columns that the sampler takes for categories."""
-    if name == "SMOTENC":
-        table["X"][:, 27:] = table["X"][:, 27:].round()
-    return table | {"X": table["X"].round().astype(int)} if name == "SMOTEN" else table
-
-
-def slow_samplers(bench):
-    rows = []
-    for name, (n_rows, target, settings) in LARGE.items():
-        n_rows = 2_000 if bench.quick else n_rows
-        data = bench.save(**with_categories(name, simulated(n_rows, rare=0.02)))
-        rows.append(
-            {"Sampler": name, "Rows": n_rows, **speed_row(bench, data, name, target, **settings)}
-        )
-    note = (
-        "The same population, at sizes that take the peer a fraction of a minute. `SMOTENC` has "
-        "three columns rounded to categories and `SMOTEN` all. `KMeansSMOTE` has "
-        "`cluster_balance_threshold=0.01`, since so rare a class prevails in no cluster."
-    )
-    bench.table("The slower samplers", rows, note)
-
-
 def growth(bench):
     sizes = (2_000, 20_000) if bench.quick else (100_000, 1_000_000)
     rows = []
     for n_rows in sizes:
         data = bench.save(**simulated(n_rows, rare=0.02))
-        run = bench.measure(resample, data, library="steelyard", name="SMOTE", repeat=False)
+        run = bench.measure(resample, data, repeat=False)
         rows.append({"Rows": n_rows, "Seconds": run.seconds["fit"], "MB": run.extra_mb["fit"]})
     bench.table("SMOTE at ten times the rows", rows, "The memory includes the output.")
 
@@ -197,5 +130,5 @@ def pipeline(bench):
 
 
 def run(bench):
-    for section in (speed, slow_samplers, growth, agreement, pipeline):
+    for section in (growth, agreement, pipeline):
         section(bench)
