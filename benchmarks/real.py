@@ -51,8 +51,9 @@ def try_task(task, run, most_rows=None, **settings):
         "relative": task.relative_cost(test, decided),
         "estimate": model.promise_.savings,
         "interval": model.promise_.savings_interval,
+        "returning": model.returning_ and model.returning_.savings,
         "validation": model.validation_,
-        "without": {x: found.savings for x, found in getattr(model, "without_", {}).items()},
+        "without": {x: found.savings for x, found in model.without_.items()},
         "seconds": seconds,
     }
 

@@ -44,7 +44,7 @@ def leading_column(
     tops = [at for at in np.argsort(-importances[:own])[:_MOST_COMPARED] if about[at] not in known]
     firsts = np.searchsorted(schema.sources, tops)
     fields = [Field(about[at], "number", matrix[:, x]) for at, x in zip(tops, firsts, strict=True)]
-    best, share = None, _LEADING
+    best, share = None, _LEADING * importances.sum()
     for field in fields:
         names = [other.name for other in fields if other is field or _follows(other, field)]
         going = np.isin(about, names)

@@ -360,12 +360,15 @@ class AutoCostClassifier(FittedModel):
         seed: int,
     ) -> dict[str, Assessment]:
         """The estimate without the leading column, if that carries most of the saving."""
-        known = {*self.pricing_.costs.columns, *plan.ids, plan.summary["clock"]}
-        importances, saving = self.explainer_.importances, self.promise_.saving_per_row
-        leading = leading_column(self._blend_schema, self.recipe_, rows.matrix, importances, known)
+        schema, saving = self._blend_schema, self.promise_.saving_per_row
+        is_id = np.isin(list(schema.kinds), plan.ids)  # The estimate is without those.
+        importances = self.explainer_.importances * ~is_id
+        known = {*self.pricing_.costs.columns, plan.summary["clock"]}
+        leading = leading_column(schema, self.recipe_, rows.matrix, importances, known)
         if leading is None or saving <= 0:
             return {}
         name, features = leading
+        features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
         left = estimate_without(
             features, rows, effort, self.policy_, plan.training, local, runner, seed
         )

@@ -23,7 +23,7 @@ from steelyard.decisions.pricing import read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.features.drift import DriftMonitor
-from steelyard.features.kinds import Number
+from steelyard.features.kinds import Identifier, Number
 from steelyard.features.time_column import clock_in, local_times, time_kinds
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Flags, Floats, Ints
@@ -128,7 +128,16 @@ class Predictor:
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
             times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
             marked=self._draw_audit(X, matrix) if self.audit else None,
+            returning=self._have_known_ids(matrix) if model.returning_ else None,
         )
+
+    def _have_known_ids(self, matrix: Floats) -> Flags:
+        schema, known = self.model.schema_, np.zeros(len(matrix), dtype=bool)
+        for feature, source in enumerate(schema.sources):
+            column = schema.columns[source]
+            if isinstance(column, Identifier) and column.name in self.model.validation_["entities"]:
+                known |= np.isfinite(matrix[:, feature]) & (matrix[:, feature] != column.rare_code)
+        return known
 
     def amounts(self, X: Any) -> dict[str, Floats]:
         """The columns that the costs read."""

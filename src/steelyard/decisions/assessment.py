@@ -1,6 +1,6 @@
 """What decisions cost on labelled rows, against the cheapest policy that needs no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,27 @@ class Assessment:
         """The share of the negative rows that are flagged; None if none is negative."""
         negatives = self.counts[self.usual]
         return float(1 - negatives[self.default] / negatives.sum()) if negatives.any() else None
+
+    def mixed_with(self, other: "Assessment", share: float) -> "Assessment":
+        """Of rows of which this share is like the other's, and the rest like these."""
+        parts, shares = (self, other), np.array([1 - share, share])
+
+        def mixed(figures: list[Any], weights: Floats = shares) -> Any:
+            return np.average(figures, axis=0, weights=weights)
+
+        rows, baselines = mixed([x.rows for x in parts]), [x.baseline_cost_per_row for x in parts]
+        savings = [x.savings_interval for x in parts]
+        return replace(
+            parts[share > 0.5],
+            counts=rows * mixed([x.counts / x.rows for x in parts]),
+            costs=rows * mixed([x.costs / x.rows for x in parts]),
+            baseline_cost_per_row=float(mixed(baselines)),
+            cost_interval=tuple(mixed([x.cost_interval for x in parts]).tolist()),
+            savings_interval=None
+            if None in savings
+            else tuple(mixed(savings, shares * np.abs(baselines)).tolist()),
+            period_spread=tuple(mixed([x.period_spread for x in parts]).tolist()),
+        )
 
     def _check_state(self) -> None:
         shape = len(self.labels), len(self.decisions)

@@ -48,6 +48,7 @@ class Scored:
     weights : how many real rows each stands for.
     times : seconds since 1970 on the local clock, if the rows have dates.
     marked : the rows that a random audit has drawn, if there is one.
+    returning : the rows with an id that training saw, if the model has rates of ids.
     """
 
     probabilities: Floats
@@ -56,6 +57,7 @@ class Scored:
     weights: Floats | None = None
     times: Floats | None = None
     marked: Flags | None = None
+    returning: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.probabilities)

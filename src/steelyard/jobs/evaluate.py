@@ -51,6 +51,7 @@ class Evaluation(Assessment):
     source : the table's name.
     notes : what was assumed, in sentences.
     in_order : whether each row was decided as it came.
+    returning_share : the share of new rows with a known id, if the estimate depends on that.
     verdict : how new rows stand to the fit's estimate.
     findings : the rivals, the breakdowns and the periods.
     coverage : whether the labels follow the decisions, and how they were weighed.
@@ -71,6 +72,7 @@ class Evaluation(Assessment):
     notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     in_order: bool = False
+    returning_share: float | None = None
     stability: Stability | None = None
     coverage: LabelCoverage | None = None
     expected: tuple[int, ...] = ()
@@ -93,8 +95,11 @@ class Evaluation(Assessment):
 
     @property
     def estimate(self) -> Assessment:
-        """The fit's figures for this way of deciding."""
-        return (self.in_order and self.model.promise_in_order_) or self.model.promise_
+        """The fit's figures for this way of deciding, and for this mix of known and new ids."""
+        estimate = (self.in_order and self.model.promise_in_order_) or self.model.promise_
+        if self.model.returning_ is None or not self.returning_share:
+            return estimate
+        return estimate.mixed_with(self.model.returning_, self.returning_share)
 
 
 def evaluate_held_out(
@@ -178,6 +183,7 @@ def evaluate_decided(
         findings=findings,
         warnings=warnings,
         in_order=in_order,
+        returning_share=_returning_share(model, sample),
         verdict=NOT_COMPARABLE,
         coverage=coverage,
         expected=_expected(batches) if coverage.unseen else (),
@@ -209,6 +215,13 @@ def _as_read_by(model: AutoCostClassifier, questions: Questions) -> Questions:
         categories={fold(x.name) for x in columns if x.levels},
         dated=isinstance(model.clock_, Date),
     )
+
+
+def _returning_share(model: AutoCostClassifier, rows: LabelledRows | None) -> float | None:
+    """A recalibration's estimate is already of the mix that it met."""
+    if model.recalibration_ or rows is None or rows.returning is None:
+        return None
+    return float(np.average(rows.returning, weights=rows.counted))
 
 
 def _diverted_share(model: AutoCostClassifier, rows: LabelledRows | None) -> float | None:

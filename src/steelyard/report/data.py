@@ -119,7 +119,10 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
     if evaluation.realised:
         return (
             shared
-            | {"promised": assessment_dict(evaluation.estimate)}
+            | {
+                "promised": assessment_dict(evaluation.estimate),
+                "returning_share": evaluation.returning_share,
+            }
             | verdict_as_data(evaluation)
         )
     cuts = model.policy_.cuts or ()
@@ -127,6 +130,7 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
         "gain_cut": cuts[0] if len(cuts) == 1 else None,
         "cuts": dict(zip(limits, cuts, strict=False)),
         "in_order": model.promise_in_order_ and assessment_dict(model.promise_in_order_),
+        "returning": model.returning_ and assessment_dict(model.returning_),
         "without": {name: assessment_dict(x) for name, x in model.without_.items()},
         "features": model.schema_.kinds,
         "identifiers": model.identifiers_,

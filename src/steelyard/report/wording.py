@@ -70,11 +70,18 @@ def confidence(assessment: Assessment) -> str:
 
 
 def alternatives(evaluation: Evaluation) -> list[str]:
-    """What the fit's saving would be without a column that may leak."""
+    """What the fit's saving would be on known ids, and without a column that may leak."""
     model = evaluation.model
     if evaluation.realised or model.recalibration_:
         return []
-    return [
+    lines = []
+    if model.returning_ is not None:
+        ids = listed(name for name in model.validation_["entities"] if name in model.schema_.kinds)
+        lines.append(
+            f"That is for new values of {ids}. On rows whose id training saw, "
+            f"{_saving(model.returning_)}."
+        )
+    return lines + [
         f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}; "
         f"then fit again with --drop {shlex.quote(name)} (drop= in Python)."
         for name, left in model.without_.items()
@@ -229,6 +236,11 @@ def verdict_in_words(evaluation: Evaluation) -> list[str]:
         for figure in verdict.figures
     ]
     lines = [_VERDICTS[verdict.word] + (f": {', and '.join(changes)}." if changes else "")]
+    if evaluation.returning_share is not None:
+        lines.append(
+            f"The estimate is for these rows' mix: {share(evaluation.returning_share)} have an id "
+            "that training saw."
+        )
     if verdict.moved_class is not None:
         lines.append(_class_in_words(now, then, verdict.moved_class))
     if period := verdict.moved_period:

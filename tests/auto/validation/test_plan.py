@@ -315,3 +315,28 @@ def test_copies_are_judged_on_the_table_as_it_was_given():
     plan = planned(X.assign(line=np.arange(1300)), y)
     assert plan.summary["copies"] == 0
     assert (plan.training.groups[:300] == plan.training.groups[1000:]).all()
+
+
+@pytest.fixture(scope="module")
+def customers():
+    """A model, later rows of its own customers, and rows of others."""
+    make, rng = BY_NAME["control: customers who return"].make, np.random.default_rng(0)
+    train, known, new = (make(rng, 4000, False).filter(regex="^(?!_)") for _ in range(3))
+    new["customer"] += 10**6
+    return quick().fit(train.drop(columns="label"), train["label"]), known, new
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_an_evaluation_is_judged_by_its_mix_of_known_and_new_ids(customers, share):
+    model, known, new = customers
+    rows = pd.concat([known[: int(4000 * share)], new[int(4000 * share) :]])
+    found = report.as_dict(report.evaluate(model, rows.drop(columns="label"), rows["label"]))
+    costs = model.promise_.cost_per_row, model.returning_.cost_per_row
+    assert (found["verdict"], found["returning_share"]) == ("kept", pytest.approx(share))
+    assert found["promised"]["cost_per_row"] == pytest.approx(np.dot(costs, [1 - share, share]))
+
+
+def test_the_saving_on_known_ids_stands_beside_the_cautious_one(customers):
+    found = report.as_dict(customers[0])
+    assert found["returning"]["savings_interval"][0] > found["savings_interval"][1]
+    assert "On rows whose id training saw" in " ".join(report.as_text(customers[0]).split())
