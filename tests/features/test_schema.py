@@ -6,6 +6,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.stats import norm, rankdata
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from steelyard import AutoCostClassifier, InputError, SteelyardWarning
 from steelyard.features import TableEncoder, TableSchema
@@ -135,3 +140,18 @@ def test_a_far_repeated_code_is_marked_and_named(codes):
     with pytest.warns(SteelyardWarning, match=f"{codes[0]} in 'score'"):
         model.fit(pd.DataFrame({"score": score, "other": rng.random(2000)}), y)
     assert model.promise_.savings > 0.4
+
+
+def test_the_encoder_loses_nothing_to_one_hot_coding_of_many_levels():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(300, size=20_000)
+    X = pd.DataFrame({"shop": pd.Categorical(levels), "x": rng.normal(size=20_000)})
+    y = rng.normal(size=300)[levels] + X["x"] + rng.logistic(size=20_000) > 3
+    one_hot = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
+    ours, theirs = (
+        roc_auc_score(y[12_000:], model.fit(X[:12_000], y[:12_000]).decision_function(X[12_000:]))
+        for model in (make_pipeline(x, LogisticRegression()) for x in (TableEncoder(), one_hot))
+    )
+    assert ours > theirs - 0.005
+    encoder, noise = TableEncoder().set_output(transform="pandas"), rng.permutation(y)
+    assert abs(np.corrcoef(encoder.fit_transform(X, noise)["shop (rate 1)"], noise)[0, 1]) < 0.03

@@ -16,6 +16,8 @@ from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 MOST_VALUES = 64
 _BANDS = 8
+#: A cross adds a feature for each class.
+MOST_CLASSES_TO_CROSS = 8
 OPERATORS = {"-": np.subtract, "/": np.divide, "*": np.multiply, "+": np.add}
 LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 

@@ -11,9 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError, listed
+from steelyard.estimator.folds import copy_groups
 from steelyard.estimator.inputs import align_columns, check_option, remember_columns
+from steelyard.features.crosses import MOST_CLASSES_TO_CROSS, Crosses
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema
+from steelyard.features.target_encoding import MANY_LEVELS
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.privacy import FEWEST_ROWS
+
+_FOLDS = 10
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -23,6 +30,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     category is one-hot encoded by its 40 commonest levels. A date becomes its day count, month,
     day of the month, weekday and hour. Constant columns are left out. Infinity, or a number far
     apart from the rest such as 99999, is drawn in to them and marked in a column of its own.
+
+    Given labels, a category with more levels is also target encoded, by each level's shrunk class
+    rates and its count. Use `fit_transform` on the training rows, as a pipeline does: it takes each
+    row's rates from other folds, which `transform` cannot.
 
     Parameters
     ----------
@@ -42,27 +53,46 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.scale = scale
 
     def fit(self, X: Any, y: Any = None) -> "TableEncoder":
-        check_option("scale", self.scale, SCALES)
-        X = remember_columns(self, X)
-        self.schema_ = TableSchema.fit(X, _codes_of(y, X.shape[0]), to_be_saved=True)
-        self.scaling_ = Scaling.fit(self.schema_.encode(X), self.schema_.level_counts, self.scale)
+        self._fit(X, y)
         return self
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """As `fit` and `transform`, but no row's own label is part of its features."""
+        matrix = self._fit(X, y)
+        return self.scaling_.transform(matrix)
+
+    def _fit(self, X: Any, y: Any) -> Floats:
+        check_option("scale", self.scale, SCALES)
+        X = remember_columns(self, X)
+        codes = _codes_of(y, X.shape[0])
+        self.schema_, self.rates_ = TableSchema.fit(X, codes, to_be_saved=True), None
+        matrix, levels = self.schema_.encode(X), self.schema_.level_counts
+        many = {(at,): FEWEST_ROWS for at in np.flatnonzero(levels > MANY_LEVELS).tolist()}
+        if many and codes is not None and 0 < codes.max() < MOST_CLASSES_TO_CROSS:
+            folds = copy_groups(matrix) % _FOLDS  # A sampler's copies must not tell on each other.
+            self.rates_, rates = Crosses.fit(matrix, many, levels, codes, folds)
+            matrix, levels = np.hstack([matrix, rates]), np.pad(levels, (0, rates.shape[1]))
+        self.scaling_ = Scaling.fit(matrix, levels, self.scale)
+        return matrix  # type: ignore[no-any-return]
+
+    def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return self.scaling_.transform(self.schema_.encode(align_columns(self, X)))
+        matrix = self.schema_.encode(align_columns(self, X))
+        return self.scaling_.transform(self.rates_.transform(matrix) if self.rates_ else matrix)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         check_is_fitted(self)
-        columns = self.schema_.columns
+        columns, sources = self.schema_.columns, self.schema_.sources
         features = [
             f"{name} ({part})" if part else name
             for name, column in zip(self._input_names(input_features), columns, strict=True)
             for part in column.parts
         ]
-        sources = self.schema_.sources
+        if self.rates_ is not None:
+            parts = [*(f"rate {k}" for k in range(1, self.rates_.tables[0].shape[1])), "count"]
+            features += [f"{features[at]} ({x})" for at in self.rates_.features for x in parts]
         maps = zip(self.scaling_.numbers, self.scaling_.marks, strict=True)
-        names = [features[feature] + " is extreme" * int(mark) for feature, mark in maps]
+        names = [f"{features[at]} is extreme" if mark else features[at] for at, mark in maps]
         for feature, code in self.scaling_.indicators:
             state = " is missing" if code < 0 else f"={columns[sources[feature]].levels[code]}"
             names.append(features[feature] + state)
@@ -86,8 +116,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
     def _check_state(self) -> None:
+        require(isinstance(self.rates_, Crosses | None), "an encoder's rates are by level")
+        n_rates = sum(table.shape[1] for table in self.rates_.tables) if self.rates_ else 0
         require(
-            len(self.schema_.sources) == self.scaling_.n_features,
+            len(self.schema_.sources) + n_rates == self.scaling_.n_features,
             "the scaling covers the schema's features",
         )
 

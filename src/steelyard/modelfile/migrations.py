@@ -181,6 +181,7 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 
 
 TO_3.add("auto.Blend", steps=())
+TO_3.add("features.TableEncoder", rates_=None)
 TO_3.add("auto.AutoCostClassifier", returning_=None)
 
 

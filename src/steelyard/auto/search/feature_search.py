@@ -17,6 +17,7 @@ from steelyard.auto.rows import DerivedFeatures, Rows
 from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.views import INNER_FOLDS, inner_folds
 from steelyard.features.crosses import (
+    MOST_CLASSES_TO_CROSS,
     MOST_VALUES,
     OPERATORS,
     Arithmetic,
@@ -39,8 +40,6 @@ _FEWEST_RARE_ROWS = 25
 _MOST_NUMBERS, _MOST_CATEGORIES = 100, 12
 _MOST_FORMULAS, _MOST_CROSSES = 8, 36
 _MOST_TERMS, _MOST_CROSSED = 4, 3
-# A cross adds a feature for each class.
-_MOST_CLASSES_TO_CROSS = 8
 _PROBE_FOLDS, _PROBE_ROUNDS, _PROBE_ROWS = 3, 40, 6000
 # All formulas are tried on a sample of the rows, and the best few on all of them.
 _SAMPLED_ROWS, _SHORTLIST, _CELLS_AT_ONCE = 500, 24, 200_000
@@ -199,7 +198,7 @@ class _Search:
                 has_levels = rows.level_counts[feature] or n_values <= MOST_VALUES
                 (discrete if has_levels and n_values > 3 else others).append(feature)
         self._discrete = set(discrete[:_MOST_CATEGORIES])
-        if not discrete or rows.n_classes > _MOST_CLASSES_TO_CROSS:
+        if not discrete or rows.n_classes > MOST_CLASSES_TO_CROSS:
             return numbers[:_MOST_NUMBERS], []
         for feature in [*discrete[:_MOST_CATEGORIES], *others[: _MOST_CATEGORIES // 3]]:
             column, n_levels = self._values[feature].copy(), rows.level_counts[feature]
