@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -66,6 +67,16 @@ def test_the_first_screen_answers_a_manager(opened, model):
     tiles = page.locator(".tiles").bounding_box()
     assert tiles["y"] + tiles["height"] < 720
     assert page.locator(".chart svg").count() == 6 + len(model.effects_)
+
+
+def test_the_managers_part_has_money_and_no_options(model):
+    X, y = payments(400, 1)
+    page = report.show_report(result := report.evaluate(model, X, y, by="abroad")).html
+    manager, validator = page.partition("<main>")[2].split('id="validator"')
+    assert f"{amount(result.saving_per_row * result.rows)} " in manager.partition("</section>")[0]
+    assert "is a feature of the model" in manager
+    assert "--" not in re.sub(r"(?s)<svg.*?</svg>", "", manager)
+    assert "--drop" in validator
 
 
 def test_each_reader_has_a_part(opened):

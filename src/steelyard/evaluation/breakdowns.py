@@ -107,6 +107,7 @@ class SliceSums:
         self._sums = BootstrapSums(len(_Sums._fields), len(names), _BUCKETS)
         self._decided = np.zeros((len(names), len(policy.pricing.costs.decisions)))
         self._rivals: dict[str, Floats] = {}
+        self._least_cost = 0.0  # An audit's estimate for a small slice can fall below the possible.
 
     def add(
         self, rows: LabelledRows, baseline: Floats, parts: Ints, rivals: Mapping[str, Ints]
@@ -127,6 +128,7 @@ class SliceSums:
             positives * flagged,
         )
         self._sums.add(np.column_stack(columns), rows.groups, parts=parts)
+        self._least_cost = min(self._least_cost, rows.cells.min())
         np.add.at(self._decided, (parts, rows.decided), weights)
         for role, theirs in rivals.items():
             costs = np.bincount(parts, paid(prices, theirs), len(self._names))
@@ -152,7 +154,9 @@ class SliceSums:
         negatives = sums.weight - sums.positives, sums.weight_squared - sums.positives_squared
         return Slice(
             rows,
-            Estimate(cost / rows, *interval(costs / weights)),
+            Estimate(
+                *(max(x, self._least_cost) for x in (cost / rows, *interval(costs / weights)))
+            ),
             baseline / rows,
             savings,
             _rate(sums.flagged, *everyone),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from steelyard._support.names import fold
 from steelyard.decisions.policy import Policy
+from steelyard.errors import InputError
 from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums, Workload
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
@@ -137,10 +138,10 @@ def find_rivals(
     coverage: LabelCoverage | None,
 ) -> dict[str, Rival]:
     kind, rivals = coverage.kind if coverage else None, {}
-    if kind == SELECTIVE:
+    if coverage and kind == SELECTIVE and (questions.incumbent or questions.against):
         batches = Weighed(batches, LabelledRows.observed)
         if not any(rows.counted.any() for rows in batches):
-            return {}
+            raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
     if questions.incumbent:
         values = np.concatenate([_values(rows, -1) for rows in batches])
         rule = questions.incumbent.rival(policy, values, batches, kind == AUDITED)

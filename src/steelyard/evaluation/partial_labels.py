@@ -95,8 +95,8 @@ class LabelCoverage:
                 kinds.add(AUDITED)
                 weights[at] = 0, total / audited
                 findings.append(
-                    f"The {audited:,.0f} audited ones stand for them all, and "
-                    f"{totals[at, 1, _POSITIVES]:,.0f} of those are positive."
+                    f"The {audited:,.0f} audited ones, with {totals[at, 1, _POSITIVES]:,.0f} "
+                    "positive among them, stand for them all."
                 )
             elif filled_in or share < _NO_SAMPLE or not (is_random or labelled[at, 0]):
                 unseen.append(int(at))

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -27,6 +28,7 @@ from steelyard.report.figures import amount, count, limit, share, short
 from steelyard.report.summary import Result, Summary, resolved, summarise
 
 _MOST_CLASSES_IN_A_MATRIX = 30
+_AN_OPTION = re.compile(r"(?<![\w-])--[a-z]|\b[a-z_]+=|in Python")
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,6 +107,8 @@ def as_html(result: Result) -> str:
             summary=summary,
             verdict=wording.tone(summary.assessment) if summary.is_measured else "unsure",
             tiles=_tiles(summary),
+            money=_money(found) if isinstance(found, Evaluation) else "",
+            cautions=_for_a_reader_without_a_terminal(summary.cautions),
             cost_bars=_cost_bars(summary),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -123,22 +127,44 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"share": share, "short": short}
+    templates.filters |= {"share": share, "short": short, "count": count}
     return templates
 
 
+def _money(evaluation: Evaluation) -> str:
+    """The headline's saving as an amount. Balanced costs are no money."""
+    rival = next(iter(evaluation.findings.rivals.values()), evaluation)
+    total, workload = rival.saving_per_row * rival.rows, evaluation.findings.workload
+    if evaluation.policy.pricing.balanced or not evaluation.is_measured or total <= 0:
+        return ""
+    if workload and len(workload.days) > 1:
+        days = len(workload.days)
+        return f"{amount(total)} over {count(days)} days, or {amount(total / days)} a day"
+    return f"{amount(total)} in all, or {amount(1000 * rival.saving_per_row)} per 1,000 rows"
+
+
+def _for_a_reader_without_a_terminal(warnings: list[str]) -> list[str]:
+    """Without the sentences that say which option to give. The page's end has them whole."""
+    kept = []
+    for warning in warnings:
+        sentences = re.split(r"(?<=[.;]) ", warning)
+        kept.append(" ".join(x for x in sentences if not _AN_OPTION.search(x)).rstrip(".;"))
+    return [f"{text}." if text else "See the warnings at the end of this page." for text in kept]
+
+
 def _tiles(summary: Summary) -> list[wording.Tile]:
-    needs = zip(
-        wording.tiles(summary.assessment), ("", "flagged", "passed", "flagged"), strict=True
+    flagged, caught, missed, alarms = wording.tiles(summary.assessment)
+    if summary.expected:
+        caught = replace(caught, detail=f"the model expects that to be {caught.detail}")
+    needs = (caught, "flagged"), (missed, "passed"), (alarms, "flagged")
+    marked = (
+        replace(x, name=f"{x.name}, expected") if y in summary.expected else x for x, y in needs
     )
-    return [
-        replace(x, name=f"{x.name}, expected") if side in summary.expected else x
-        for x, side in needs
-    ]
+    return [flagged, *marked]
 
 
 def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
-    """Bars from 0 to each cost per row, as percentages of one shared scale."""
+    """Bars from 0 to each total cost, as percentages of one shared scale."""
     own = summary.assessment
     bars: list[tuple[str, str, float, tuple[float, float] | None]] = [
         ("Without a model", "muted", own.baseline_cost_per_row, None),
@@ -167,7 +193,7 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
-            "figure": amount(cost),
+            "figure": amount(cost * own.rows, max(map(abs, ends)) * own.rows),
             "spans": [span(kind, 0, cost), *([span("range", *interval)] if interval else [])],
         }
         for name, kind, cost, interval in bars

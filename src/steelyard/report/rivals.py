@@ -55,7 +55,9 @@ def rival_name(evaluation: Evaluation, role: str) -> str:
 def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Contest:
     saving, total = rival.saving_per_row, amount(abs(rival.saving_per_row) * rival.rows)
     size = total if rival.savings is None else share(abs(rival.savings))
-    if rival.verdict == "keep":
+    if rival.is_one_sided:
+        headline = "No fair comparison"
+    elif rival.verdict == "keep":
         headline = f"Costs {size} more"
     elif saving > 0:
         headline = f"Saves {size}" if rival.verdict == "switch" else f"May save {size}"
@@ -74,7 +76,7 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
     ends = f"in total, {_total_range(rival)}"
     if rival.savings_interval is not None:
         ends = f"{' to '.join(map(share, rival.savings_interval))}; {ends}"
-    relation = "on top of" if rival.is_partial and role == "incumbent" else "against"
+    relation = "on top of" if rival.is_partial and not rival.is_one_sided else "against"
     advice = " " + _ADVICE[rival.verdict] if role == "against" else ""
     changes = [
         [_CHANGES[kind], count(x.rows), amount(x.saving, _largest(rival)) if x.saving else "0"]
