@@ -30,6 +30,14 @@ def lender():
 
 
 @pytest.fixture(scope="module")
+def three_classes():
+    rng = np.random.default_rng(0)
+    codes = rng.choice(3, 400, p=[0.7, 0.15, 0.15])
+    X = pd.DataFrame(rng.normal(size=(400, 5)) + 2 * np.eye(5)[codes], columns=list("vwxyz"))
+    return AutoCostClassifier(method="logistic", capacity=0.3, random_state=0).fit(X, codes)
+
+
+@pytest.fixture(scope="module")
 def book():
     table = simulate_loans(2000, seed=1, start="2025-01-01")
     return table.drop(columns="outcome"), table["outcome"]
@@ -117,13 +125,13 @@ def test_equal_scores_do_not_follow_the_files_order():
     assert 200 < theirs[:500].sum() < 300
 
 
-def test_with_several_classes_a_score_is_lent_the_models_best_flag(hostile_model):
-    names = hostile_model.feature_names_in_
+def test_with_several_classes_a_score_is_lent_the_models_best_flag(three_classes):
+    names = three_classes.feature_names_in_
     X = pd.DataFrame(np.random.default_rng(1).normal(0.5, 1.5, (300, 5)), columns=names)
-    made = hostile_model.decisions(X)
+    made = three_classes.decisions(X)
     draws = np.random.default_rng(0).random((len(X), 1))
-    y = hostile_model.classes_[(draws > made.probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)]
-    found = figures(hostile_model, X, y, incumbent=made.gain, by=X.iloc[:, 0] > 0)
+    y = three_classes.classes_[(draws > made.probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)]
+    found = figures(three_classes, X, y, incumbent=made.gain, by=X.iloc[:, 0] > 0)
     assert found["incumbent"]["cost_per_row"] == pytest.approx(found["cost_per_row"])
 
 
@@ -180,9 +188,9 @@ def test_an_old_model_decides_on_the_new_ones_terms(lender, book):
     assert figures(old, *book, against=lender, **terms)["against"]["advice"] == "keep"
 
 
-def test_models_of_other_classes_are_not_compared(lender, hostile_model, book):
+def test_models_of_other_classes_are_not_compared(lender, three_classes, book):
     with pytest.raises(InputError, match="same classes"):
-        report.evaluate(lender, *book, against=hostile_model)
+        report.evaluate(lender, *book, against=three_classes)
 
 
 def test_each_level_has_the_figures_of_its_rows(lender, book):
