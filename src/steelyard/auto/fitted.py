@@ -4,6 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from sklearn import get_config
+
+from steelyard._support.display import html_view
 from steelyard._support.frames import is_frame, to_pandas
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
@@ -162,6 +165,25 @@ class FittedModel(CostClassifier):
         for name, share in zip(names, self.explainer_.importances.tolist(), strict=True):
             shares[name] += share
         return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+
+    def _repr_html_(self) -> str:
+        facts = {"Settings": " ".join(repr(self).split())}
+        if not hasattr(self, "promise_"):
+            return html_view(f"{type(self).__name__}, not fitted", facts)
+        for name, shares in (
+            ("Columns", self.column_importances_),
+            ("Members", self.member_weights_),
+        ):
+            largest = sorted(shares, key=lambda key: -shares[key])[:5]
+            facts[name] = ", ".join(f"{key} {shares[key]:.0%}" for key in largest) or "none"
+        title = f"{type(self).__name__}, with its estimate from held-out rows"
+        return html_view(title, self.promise_._facts() | facts)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """In place of scikit-learn's diagram, which has the settings alone."""
+        if get_config()["display"] != "diagram":
+            return {"text/plain": repr(self)}
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _check_state(self) -> None:
         super()._check_state()

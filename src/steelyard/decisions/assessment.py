@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from steelyard._support.amounts import grouped_number
+from steelyard._support.display import Displayed
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Displayed):
     """The cost of decisions, the baseline's, and the saving with its 95% interval.
 
     Attributes
@@ -114,6 +117,19 @@ class Assessment:
             else tuple(mixed(savings, shares * np.abs(baselines)).tolist()),
             period_spread=tuple(mixed([x.period_spread for x in parts]).tolist()),
         )
+
+    def _facts(self) -> dict[str, str]:
+        cost, low, high = (grouped_number(x, 3) for x in (self.cost_per_row, *self.cost_interval))
+        facts = {"Rows": f"{self.rows:,.0f}", "Cost per row": f"{cost} ({low} to {high})"}
+        if self.savings is not None and self.savings_interval:
+            least, most = self.savings_interval
+            facts["Savings"] = f"{self.savings:.1%} ({least:.1%} to {most:.1%})"
+        rates = {"Flagged": self.flagged_share, "Recall": self.recall, "Precision": self.precision}
+        return facts | {name: f"{x:.1%}" for name, x in rates.items() if x is not None}
+
+    def _table(self) -> pd.DataFrame | None:
+        axes = pd.Index(self.labels, name="actual"), pd.Index(self.decisions, name="decided")
+        return pd.DataFrame(self.counts.round().astype(np.int64), *axes)
 
     def _check_state(self) -> None:
         shape = len(self.labels), len(self.decisions)

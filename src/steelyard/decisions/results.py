@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steelyard._support.amounts import grouped_number
+from steelyard._support.display import Displayed
 from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
@@ -98,8 +100,8 @@ class Scored:
         return replace(self, cells=take_cells(self.cells, rows), **taken)
 
 
-@dataclass(frozen=True, eq=False)
-class Decisions:
+@dataclass(frozen=True, eq=False, repr=False)
+class Decisions(Displayed):
     """One entry a row.
 
     Attributes
@@ -134,6 +136,18 @@ class Decisions:
     def to_frame(self) -> pd.DataFrame:
         """The columns that `steelyard predict` adds, under the index of the rows."""
         return pd.DataFrame(self.columns(), index=self.index)
+
+    def _facts(self) -> dict[str, str]:
+        counts = pd.Series(self.decision).value_counts()
+        decided = [f"{rows:,} {str(name)!r}" for name, rows in counts.head(6).items()]
+        return {
+            "Rows": f"{len(self.codes):,}",
+            "Decided": ", ".join(decided if len(counts) <= 6 else [*decided, "…"]),
+            "Expected cost": f"{grouped_number(self.expected_cost.sum(), 4)} in all",
+        }
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_frame()
 
 
 def added_by_predict(columns: Sequence[str]) -> list[str]:

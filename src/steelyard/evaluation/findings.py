@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard._support.display import Displayed
 from steelyard._support.names import fold
 from steelyard.decisions.policy import Policy
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums, Workload
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
@@ -59,8 +60,8 @@ class Questions:
         return np.column_stack(found) if found else None
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings(Displayed):
     """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`."""
 
     rivals: dict[str, PairedComparison] = field(default_factory=dict)
@@ -68,6 +69,10 @@ class Findings:
     periods: dict[str, Slice] = field(default_factory=dict)
     period: str | None = None
     workload: Workload | None = None
+
+    def _facts(self) -> dict[str, str]:
+        found = {"rivals": self.rivals, "by": self.by, "periods": self.periods}
+        return {name: listed(x) if x else "none" for name, x in found.items()}
 
     @property
     def warnings(self) -> list[str]:

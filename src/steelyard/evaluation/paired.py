@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from steelyard._support.amounts import grouped_number
+from steelyard._support.display import Displayed
 from steelyard.decisions.policy import Policy
 from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_swings
 from steelyard.evaluation.rows import LabelledRows, paid
@@ -35,8 +37,8 @@ class Change:
     saving: float
 
 
-@dataclass(frozen=True, eq=False)
-class PairedComparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class PairedComparison(Displayed):
     """What a rival's decisions cost, and what the model saves on them.
 
     Attributes
@@ -76,6 +78,20 @@ class PairedComparison:
         """`switch` or `keep` where the whole interval says so, else `unsure`."""
         low, high = (0, 0) if self.is_one_sided else self.saving_interval
         return "switch" if low > 0 else "keep" if high < 0 else "unsure"
+
+    def _facts(self) -> dict[str, str]:
+        mean, low, high = (
+            grouped_number(x, 3) for x in (self.saving_per_row, *self.saving_interval)
+        )
+        saving = f"{mean} ({low} to {high})"
+        return {
+            "Rival": self.name or "the old model",
+            "Saving per row": saving,
+            "Advice": self.verdict,
+        }
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(map(vars, self.changes.values()), index=list(self.changes))
 
 
 class PairedSums:

@@ -36,7 +36,7 @@ from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, ReadOptions, Table, open_writer
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Evaluation(Assessment):
     """An `Assessment` of a model on labelled rows, with all that a report says of them.
 
@@ -100,6 +100,21 @@ class Evaluation(Assessment):
         if self.model.returning_ is None or not self.returning_share:
             return estimate
         return estimate.mixed_with(self.model.returning_, self.returning_share)
+
+    def _facts(self) -> dict[str, str]:
+        facts = super()._facts()
+        if not self.is_measured:
+            facts = {name: facts[name] for name in ("Rows", "Flagged")} | {"Cost": "not known"}
+        if self.coverage and self.coverage.kind != COMPLETE:
+            facts["Labels"] = self.coverage.kind
+        if self.verdict:
+            facts["Verdict"] = self.verdict.word
+        for role, rival in self.findings.rivals.items():
+            facts[f"Advice ({role})"] = rival.verdict
+        return facts | ({"Warnings": str(len(self.warnings))} if self.warnings else {})
+
+    def _table(self) -> pd.DataFrame | None:
+        return super()._table() if self.is_measured else None
 
 
 def evaluate_held_out(
