@@ -11,7 +11,14 @@ from narwhals.dependencies import is_into_series
 from pandas.api.types import is_list_like
 
 from steelyard._support.amounts import plain_number
-from steelyard._support.frames import as_table, column_at, column_names, find_columns, has_names
+from steelyard._support.frames import (
+    as_table,
+    column_at,
+    column_names,
+    find_columns,
+    has_names,
+    is_frame,
+)
 from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import (
     CostColumnCheck,
@@ -190,6 +197,8 @@ def refuse_actions(costs: Costs | None, who: str) -> None:
 
 def _as_frame(data: Any) -> Any:
     """Cost columns may also come as a dict of columns, or as one named series."""
+    if is_frame(data):
+        return data
     if isinstance(data, Mapping) and all(map(is_list_like, data.values())):
         return pd.DataFrame({name: np.asarray(values) for name, values in data.items()})
     return data.to_frame() if is_into_series(data) else data

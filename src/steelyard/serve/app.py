@@ -1,4 +1,4 @@
-"""The routes. One thread does all work on the model and the store, in the order of arrival."""
+"""The routes. Work on the model and the store is done in turn, in the order of arrival."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib.resources import files
+from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -46,6 +47,10 @@ class _Waiting(NamedTuple):
     reasons: int
     answer: Future[str]
 
+    @property
+    def is_small(self) -> bool:
+        return len(self.body) <= _SMALL_BYTES
+
 
 class Application:
     """The service as an ASGI application."""
@@ -53,6 +58,7 @@ class Application:
     def __init__(self, service: DecisionService, token: str) -> None:
         self._service, self._token, self._worker = service, token, ThreadPoolExecutor(1)
         self._performance, self._reader = Performance(service), ThreadPoolExecutor(1)
+        self._turn = Lock()
         self._waiting: deque[_Waiting] = deque()
         self._page = files(__package__).joinpath("page.html").read_bytes()
         self._in_hand = 0
@@ -100,7 +106,11 @@ class Application:
 
     def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
         """For the thread that has the model and the store."""
-        return self._worker.submit(_quietly, task, *arguments)
+        return self._worker.submit(self._in_turn, task, *arguments)
+
+    def _in_turn(self, task: Callable[..., T], *arguments: Any) -> T:
+        with self._turn:
+            return _quietly(task, *arguments)
 
     def _work(self, task: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return asyncio.wrap_future(self.submit(task, *arguments))
@@ -117,8 +127,22 @@ class Application:
         waiting = _Waiting(await read_body(request), int(reasons), Future())
         waiting.answer.set_running_or_notify_cancel()
         self._waiting.append(waiting)
-        self.submit(self._decide_waiting)
-        return _json(await asyncio.wrap_future(waiting.answer))
+        if not (self._service.store or self._service.shadow):
+            await self._decide_here()
+        if not waiting.answer.done():
+            self.submit(self._decide_waiting)
+            return _json(await asyncio.wrap_future(waiting.answer))
+        return _json(waiting.answer.result())
+
+    async def _decide_here(self) -> None:
+        """With no disk to wait for, a small request takes less time than a change of threads."""
+        await asyncio.sleep(0)  # Those that came with it may join.
+        if self._turn.acquire(blocking=False):
+            try:
+                if self._waiting and (first := self._waiting[0]).is_small and not first.reasons:
+                    _quietly(self._decide_waiting)
+            finally:
+                self._turn.release()
 
     def _decide_waiting(self) -> None:
         if not self._waiting:  # It went with an earlier one.
@@ -185,7 +209,7 @@ class Application:
 
 
 def _go_together(one: _Waiting, other: _Waiting) -> bool:
-    return one.reasons == other.reasons and max(len(one.body), len(other.body)) <= _SMALL_BYTES
+    return one.reasons == other.reasons and one.is_small and other.is_small
 
 
 def _quietly(task: Callable[..., T], *arguments: Any) -> T:

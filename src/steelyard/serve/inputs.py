@@ -108,11 +108,14 @@ def read_ids(rows: Sequence[Row], column: str) -> list[str]:
 
 
 class Inputs:
-    """A row needs the columns of `kinds`, but for those that training's records often lacked."""
+    """A row needs the columns of `kinds`, but for those that training's records often lacked.
 
-    def __init__(self, kinds: Mapping[str, str], optional: Sequence[str] = ()) -> None:
+    The `others` are read if they are there, and come first.
+    """
+
+    def __init__(self, kinds: Mapping[str, str], others: Sequence[str] = ()) -> None:
         self.kinds = dict(kinds)
-        self.names = list(dict.fromkeys([*optional, *kinds]))
+        self.names = list(dict.fromkeys([*others, *kinds]))
         formats = {name: kind.habits for name, kind in kinds.items() if isinstance(kind, Kind)}
         self._formats = {k: x for k, x in formats.items() if x.optional or x.content == "list"}
         self.required = [x for x in kinds if x not in formats or not formats[x].optional]

@@ -43,7 +43,10 @@ class ServedModel:
             optional = [x for x in (self.log.outcomes.target, self.log.outcomes.arrival) if x]
         if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
             optional = [f"x{at}" for at in range(model.n_features_in_)]
-        self.inputs = Inputs(({id_column: "id"} if id_column else {}) | predictor.needed, optional)
+        features = [name for name in model.schema_.kinds if name in predictor.needed]
+        kinds = ({id_column: "id"} if id_column else {}) | predictor.needed
+        # In the schema's order, a frame of the features alone is scored as it is.
+        self.inputs = Inputs(kinds, [*optional, *features])
         self.has_state = bool(self.log or predictor.policy.has_periods)
         self.limits_each_request = any(
             x.amount and not (x.is_share or x.period) for x in predictor.policy.limits

@@ -84,6 +84,10 @@ def as_floats(values: pd.Series, name: str, habits: ColumnFormat | None = None) 
 
 def number_column(X: Any, position: int, habits: ColumnFormat | None = None) -> Floats:
     """One column of any table as floats."""
+    if isinstance(X, pd.DataFrame) and 0 < len(X) <= FEW_ROWS and habits is not None:
+        cells = X.to_numpy(object)[:, position].tolist()  # Far quicker than making a Series.
+        if few := read_few(cells, "number", habits):
+            return np.asarray(few.values)
     return as_floats(column_at(X, position), column_names(X)[position], habits)
 
 
