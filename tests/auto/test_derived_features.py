@@ -1,5 +1,7 @@
 """Formulas and crosses that the search finds, on every route."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,35 @@ def test_a_ratio_is_found_and_works_by_every_route(model, tmp_path):
     to_onnx(model)  # Which raises unless ONNX Runtime agrees.
     later = load(tmp_path / "model").recalibrate(*firms(500, 2))
     assert np.corrcoef(later.predict_proba(new)[:, 1], risks)[0, 1] > 0.98
+
+
+def test_a_reason_gives_the_formula(model):
+    new = firms(3, 1)[0].assign(sales=[1400, 2800.04, 70], assets=[700, 1000, 100])
+    (name, *_), (sales, assets) = model.derived_features_, new[["sales", "assets"]].to_numpy().T
+    values = {"sales / assets": sales / assets, "assets / sales": assets / sales}[name]
+    assert model.reasons(new, 1)[:, 0].tolist() == [*(f"{name} = {x:.4g}" for x in values[:2]), ""]
+    assert model.contributions(new).columns.tolist() == ["base", *new.columns]
+
+
+def bookings(n, seed, start):
+    rng = np.random.default_rng(seed)
+    arrival = pd.Timestamp(start) + pd.to_timedelta(np.sort(rng.integers(300, size=n)), "D")
+    lead = rng.integers(60, size=n)
+    table = pd.DataFrame({"booked": arrival - pd.to_timedelta(lead, "D"), "arrival": arrival})
+    return table.assign(x=rng.random(n)), rng.random(n) < np.where(lead > 40, 0.5, 0.05), lead
+
+
+@pytest.mark.parametrize("time", ["arrival", False])
+def test_the_distance_between_dates_is_a_feature(time, tmp_path):
+    model = AutoCostClassifier(method="additive", time=time, random_state=0)
+    save(model.fit(*bookings(2000, 0, "2020")[:2]), tmp_path / "model")
+    model, (new, labels, lead) = load(tmp_path / "model"), bookings(1000, 1, "2021")
+    risks = model.predict_proba(new)[:, 1]
+    assert roc_auc_score(labels, risks) > roc_auc_score(labels, lead > 40) - 0.03
+    row = new[lead == 55].head(1)
+    assert model.predict_proba(row.astype(str))[0, 1] == pytest.approx(risks[row.index[0]])
+    assert re.search(", 55 days (before arrival|after booked)$", model.reasons(row)[0, 0])
+    to_onnx(model)
 
 
 @pytest.mark.parametrize("strength", [2, 0])

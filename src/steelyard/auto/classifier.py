@@ -143,6 +143,8 @@ class AutoCostClassifier(FittedModel):
         What `fit_large` found with `incumbent` and `by`. Not kept in a model file.
     member_weights_ : dict
         Each member's share of the blend. Empty if none did better than the class shares alone.
+    derived_features_ : list of str
+        The formulas, such as `sales / assets`, and crosses, such as `shop & hour`, that it found.
     column_importances_ : dict
         Each feature's share of the change in the probabilities when it is shuffled, largest first.
     policy_ : Policy

@@ -15,7 +15,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.state import require, require_array
-from steelyard.features.kinds import Column
+from steelyard.auto.rows import bounded
+from steelyard.auto.search.blend import Blend
+from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Codes, Floats
@@ -47,6 +49,11 @@ class Reasons(NamedTuple):
         place = min(np.count_nonzero(self.texts[row]), self.texts.shape[1] - 1)
         if place or not self.texts[row, 0]:
             self.texts[row, place], self.codes[row, place] = text, code
+
+
+class _Formula(Number):
+    def shown(self, values: pd.Series) -> list[Any]:
+        return [float(f"{value:.4g}") for value in values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +125,7 @@ class Explainer:
 
     def reasons(
         self,
-        proba: Probabilities,
+        blend: Blend,
         schema: TableSchema,
         frame: pd.DataFrame,
         stakes: Floats,
@@ -126,7 +133,16 @@ class Explainer:
         past: HistoryValues | None = None,
     ) -> Reasons:
         """For flagged rows. `stakes` is (rows, classes): what the flag usually saves on each."""
-        matrix, n_columns = schema.encode(frame), len(schema.columns)
+        matrix = bounded(schema.encode(frame))
+        if formulas := blend.apart_from_formulas(schema.feature_names, matrix):
+            # A formula is a reason in its own right, as if it were a column.
+            typical = np.tile(formulas.typical, (len(self.ordinary), 1))
+            importances = np.r_[np.ones(len(formulas.names)), self.importances]
+            wider = Explainer(np.c_[typical, self.ordinary], importances)
+            schema = TableSchema((*map(_Formula, formulas.names), *schema.columns))
+            frame = pd.concat([pd.DataFrame(formulas.values, frame.index), frame], axis=1)
+            return wider.reasons(formulas.blend, schema, frame, stakes, count, past)
+        proba, n_columns = blend.probabilities, len(schema.columns)
         # A flag that pays only for unusual amounts is for the classes on which it loses least.
         most, least = stakes.max(axis=1, keepdims=True), stakes.min(axis=1, keepdims=True)
         sides = np.where(most * least < 0, stakes, stakes - (most + least) / 2)
@@ -158,8 +174,9 @@ class Explainer:
                 continue
             column, feature = schema.columns[at], np.searchsorted(schema.sources, at)
             cells, middle = column.shown(frame.iloc[rows, at]), _middle(self.ordinary[:, feature])
+            own = matrix[:, schema.sources == at]
             for row, place, cell in zip(rows, places, cells, strict=True):
-                texts[row, place] = column.worded(cell, saved[row])
+                texts[row, place] = column.worded(cell, saved[row]) + column.remark(own[row])
                 codes[row, place] = _coded(column, cell, matrix[row, feature], middle)
         return Reasons(texts, codes)
 

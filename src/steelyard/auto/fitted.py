@@ -159,6 +159,10 @@ class FittedModel(CostClassifier):
         return {voice.name: voice.weight / total for voice in self.blend_.voices}
 
     @property
+    def derived_features_(self) -> list[str]:
+        return self.blend_.derived_names(self._blend_schema.feature_names)
+
+    @property
     def column_importances_(self) -> dict[str, float]:
         topics = [feature.topic for feature in self.recipe_.features] if self.recipe_ else []
         names, shares = [*self.schema_.kinds, *topics], defaultdict[str, float](float)

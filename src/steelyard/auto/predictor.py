@@ -224,7 +224,7 @@ class Predictor:
         frame = to_pandas(features) if past is None else past.beside(features)
         usual = np.nan_to_num(policy.pricing.mean_cells).T
         found.texts[flagged], found.codes[flagged] = model.explainer_.reasons(
-            self._probabilities,
+            model.blend_,
             model._blend_schema,
             frame.iloc[flagged],
             usual[policy.default] - usual[decisions.codes[flagged]],

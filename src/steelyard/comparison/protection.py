@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,16 @@ def protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[s
     features = [name for name in plan.schema.kinds if name not in plan.ids]
     changes: dict[str, Any] = {}
     settings: dict[str, Any] = {"time": False}
-    for column in plan.schema.columns:
+    schema = plan.schema
+    plan_matrix = cache(lambda: schema.encode(plan.training.features))
+    for at, column in enumerate(schema.columns):
         is_clock = isinstance(column, Date) and column.parts != DATE_PARTS
         if is_clock or (column.levels and roles.recurring and column.name in features):
             cells = to_pandas(training.table).iloc[:, names.index(column.name)]
             if is_clock:
                 parts = [f"{column.name} ({part})" for part in column.parts]
-                changes |= zip(parts, column.encode(cells).T, strict=True)
+                encoded = plan_matrix()[:, schema.sources == at]
+                changes |= zip(parts, encoded.T, strict=True)
                 features = [*(name for name in features if name != column.name), *parts]
             elif column.name not in cost_columns:
                 changes[column.name] = pd.Categorical(cells)

@@ -25,7 +25,7 @@ def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
     model, inputs = predictor.model, inputs_of(predictor)
     graph = Graph({*OUTPUTS, *(x.name for x in inputs)})
     cells = [x.declare(graph) for x in inputs]
-    matrix = feature_matrix(list(model.schema_.columns), cells)
+    matrix = feature_matrix(model.schema_, cells)
     proba, outside = probabilities(model.blend_, matrix), None
     if (novelty := model.novelty_) is not None:
         outside = scores(novelty.outline, matrix).columns(0) > float(novelty.cut)

@@ -24,6 +24,7 @@ from steelyard.export.graph import (
 from steelyard.export.levels import MISSING, UNSEEN, level_codes
 from steelyard.features.kinds import Category, Column, Date, Number
 from steelyard.features.kinds.time_of_day import TimeOfDay
+from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
 from steelyard.tables import renamed_inputs
 from steelyard.values.column_format import ColumnFormat
@@ -86,9 +87,12 @@ def inputs_of(decider: Predictor) -> list[Input]:
     return list(map(Input, names, columns))
 
 
-def feature_matrix(columns: list[Column], cells: list[Tensor]) -> Tensor:
-    matrix = side_by_side(list(map(_features, columns, cells)))
-    return where(matrix.is_gap(), np.nan, matrix.then("Clip", -LARGEST_VALUE, LARGEST_VALUE))
+def feature_matrix(schema: TableSchema, cells: list[Tensor]) -> Tensor:
+    matrix = side_by_side([_features(*x) for x in zip(schema.columns, cells, strict=False)])
+    for at, (reference, features) in schema.date_distances.items():
+        is_distance = matrix.graph.constant(np.isin(np.arange(len(schema.sources)), features))
+        matrix = where(is_distance, matrix - date_features(reference, cells[at]), matrix)
+    return matrix.within(LARGEST_VALUE)
 
 
 def _features(column: Column, cells: Tensor) -> Tensor:
@@ -139,7 +143,8 @@ def date_features(column: Date, seconds: Tensor) -> Tensor:
         "hour": hours % 24,
     }
     parts = {"day": local / 1e6 / 86_400.0} | {name: x.cast(DOUBLE) for name, x in whole.items()}
-    return where(local.is_gap(), np.nan, side_by_side([parts[name] for name in column.parts]))
+    chosen = [parts.get(name, parts["day"]) for name in column.parts]
+    return where(local.is_gap(), np.nan, side_by_side(chosen))
 
 
 def _calendar(days: Tensor) -> tuple[Tensor, Tensor]:

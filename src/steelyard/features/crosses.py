@@ -153,6 +153,9 @@ class Crosses:
             appended.append(figures)
         return replace(layout, keys=tuple(keys), tables=tuple(tables)), np.hstack(appended)
 
+    def names(self, features: list[str]) -> list[str]:
+        return [" & ".join(features[x] for x in self.features[own > 0]) for own in self.strides.T]
+
     def row_keys(self, matrix: Floats) -> Ints:
         """(crosses, rows)"""
         columns = np.ascontiguousarray(matrix.T[self.features])

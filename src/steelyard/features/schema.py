@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from steelyard._support.frames import column_names, is_frame, to_pandas
-from steelyard.features.kinds import Column, Number, fit_columns
+from steelyard.features.kinds import Column, Date, Number, fit_columns
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.values.column_format import ColumnFormat
@@ -58,6 +58,10 @@ class TableSchema:
         return np.repeat(np.arange(len(self.columns)), [len(x.parts) for x in self.columns])
 
     @property
+    def feature_names(self) -> list[str]:
+        return [f"{x.name} ({part})" if part else x.name for x in self.columns for part in x.parts]
+
+    @property
     def level_counts(self) -> NDArray[np.intp]:
         """For each feature of the matrix, how many levels it has; 0 for a number."""
         return np.array([len(column.levels) for column in self.columns], np.intp)[self.sources]
@@ -71,8 +75,24 @@ class TableSchema:
             X = X.toarray() if sparse.issparse(X) else X
             return np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64)
         frame = to_pandas(X)
-        if 0 < len(frame) <= FEW_ROWS:
-            return self._encode_few(frame)
+        matrix = self._encode_few(frame) if 0 < len(frame) <= FEW_ROWS else self._encode_many(frame)
+        for at, (reference, features) in self.date_distances.items():
+            matrix[:, features] -= reference.encode(frame.iloc[:, at])
+        return matrix
+
+    @cached_property
+    def date_distances(self) -> dict[int, tuple[Date, list[int]]]:
+        """By position, each date that others are measured from, as days; and those features."""
+        dates = {x.name: (at, x) for at, x in enumerate(self.columns) if isinstance(x, Date)}
+        found: dict[int, tuple[Date, list[int]]] = {}
+        for own, column in dates.values():
+            for part, name in column.distances.items():
+                at, reference = dates[name]
+                _, features = found.setdefault(at, (reference.as_days, []))
+                features.append(int(self.sources.searchsorted(own)) + part)
+        return found
+
+    def _encode_many(self, frame: pd.DataFrame) -> Floats:
         matrix = np.empty((len(frame), len(self.sources)))
         start = 0
         for column, (_, values) in zip(self.columns, frame.items(), strict=True):

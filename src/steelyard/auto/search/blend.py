@@ -1,8 +1,8 @@
 """Members' scores combined into calibrated probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.features.crosses import Arithmetic, Crosses
 from steelyard.features.subset import Subset
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 
@@ -115,5 +115,38 @@ class Blend:
         run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)
         return proba
 
+    def _places(self, width: int) -> tuple[Ints, tuple[Any, ...]]:
+        """Where each of the members' own features is in the matrix, and the steps that derive."""
+        if self.steps and isinstance(self.steps[0], Subset):
+            return self.steps[0].features, self.steps[1:]
+        return np.arange(width), self.steps
+
+    def derived_names(self, names: list[str]) -> list[str]:
+        """Given the name of each feature of the matrix."""
+        places, steps = self._places(len(names))
+        return [name for step in steps for name in step.names([names[at] for at in places])]
+
+    def apart_from_formulas(self, names: list[str], matrix: Floats) -> "Formulas | None":
+        """None if the blend has no formula."""
+        places, others = self._places(len(names))
+        if not (others and isinstance(arithmetic := others[0], Arithmetic)):
+            return None
+        count = len(arithmetic.formulas)
+        values = arithmetic.transform(Subset(places).transform(matrix))[:, -count:]
+        moved = Subset(np.r_[np.where(places < 0, -1, count + places), np.arange(count)])
+        named = arithmetic.names([names[at] for at in places])
+        return Formulas(
+            named, values, arithmetic.typical, replace(self, steps=(moved, *others[1:]))
+        )
+
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")
+
+
+class Formulas(NamedTuple):
+    """A blend's formulas on some rows, and the blend that takes them as its first features."""
+
+    names: list[str]
+    values: Floats
+    typical: Floats
+    blend: Blend

@@ -44,10 +44,15 @@ def leave_out_dates(table: TrainingTable, names: list[str]) -> None:
             values = column.encode(table.cells[name].iloc[sample.rows])
             by_part = dict(zip(column.parts, values.T, strict=True))
             parts = _recurring_parts(sample.fields[name].values, by_part, sample.codes)
+            parts += [column.parts[at] for at in column.distances]
+            dates = [x for x in table.columns.values() if isinstance(x, Date)]
+            measured = [x.name for x in dates if name in x.distances.values()]
+            # Others are measured from it, so it must stay, and a column needs a feature.
+            parts = parts or list(replace(column, parts=()).with_distances(measured[:1]).parts)
         if parts and isinstance(column, Date):
             table.columns[name] = replace(column, parts=tuple(parts))
             table.say(
-                f"Of {name!r}, only the calendar parts that repeat in the data are features: "
+                f"Of {name!r}, only what means the same on later days is a feature: "
                 f"{', '.join(parts)}."
             )
         elif table.leave_out(name, "time"):

@@ -47,6 +47,7 @@ from steelyard.numerics.arrays import Ints
 from steelyard.values.roles import ColumnRoles
 
 _BLOCKS_OF_TIME = 15
+_MOST_DATES_TO_PAIR = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,7 @@ def plan_validation(
     times, of_time, entities = _check_columns(table, given, roles, groups, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
+    _add_date_distances(table, times and times.name)
     forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
     units = clusters = None
     if forward is None:
@@ -216,6 +218,19 @@ def _check_columns(
     leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
     entities = [entity for entity in entities if entity.field.name in table.columns]
     return None if roles.time is False else times, of_time, entities
+
+
+def _add_date_distances(table: TrainingTable, time: str | None) -> None:
+    """Lead time, age and tenure: each date's days from the row's own time, and from other dates."""
+    dates = [
+        column
+        for name, column in table.columns.items()
+        if isinstance(column, Date) and len(table.fields[name].distinct) > 1
+    ]
+    dates.sort(key=lambda column: column.name != time)
+    for at, column in enumerate(dates):
+        others = dates[: at if at < _MOST_DATES_TO_PAIR else 1]
+        table.columns[column.name] = column.with_distances(x.name for x in others)
 
 
 def _go_out_of_time(

@@ -89,6 +89,10 @@ class Column:
             return f"{self.name} = {str(cell).removesuffix(' 00:00:00')}"
         return f"{self.name} = {cell}"
 
+    def remark(self, features: Floats) -> str:
+        """What a reason adds to the cell, from the features that it was encoded as."""
+        return ""
+
     def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
         """Cells on which to try a model; None if any number will do."""
         return None

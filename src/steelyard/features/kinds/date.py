@@ -1,6 +1,8 @@
 """A day, or a moment in one. Its features follow the clock on the wall."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from steelyard.values.series import read_series
 from steelyard.values.zones import HOUR, as_datetimes, fixed_offset, offsets_in, rules_of
 
 DATE_PARTS = ("day", "month", "day of month", "weekday", "hour")
+_DISTANCE = "days after "
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,8 @@ class Date(Column):
     """
     Attributes
     ----------
+    parts : some of `DATE_PARTS`, then its distances from other dates of the table. For a distance
+        it encodes its own day, from which `TableSchema` takes the other's.
     zone : the one zone of the training rows, if any. Later times are moved to it, and one without
         a zone is taken to be in it. Otherwise each time is read by its own clock.
     refuses_utc : whether training had local times of day, which a time in UTC does not tell.
@@ -40,6 +45,19 @@ class Date(Column):
         is_local = not (dates.zone or has_utc) and bool((dates.values % DAY > 0).any())
         return cls(name, zone=dates.zone, refuses_utc=is_local)
 
+    @cached_property
+    def distances(self) -> dict[int, str]:
+        """The position of each part that is a distance, and the column that it is measured from."""
+        parts = enumerate(self.parts)
+        return {at: x.removeprefix(_DISTANCE) for at, x in parts if x.startswith(_DISTANCE)}
+
+    def with_distances(self, others: Iterable[str]) -> Self:
+        return replace(self, parts=self.parts + tuple(_DISTANCE + name for name in others))
+
+    @cached_property
+    def as_days(self) -> "Date":
+        return replace(self, parts=("day",))
+
     def encode(self, values: pd.Series) -> Floats:
         local = self._read(values)[0]
         moments = as_datetimes(local)
@@ -51,12 +69,21 @@ class Date(Column):
             "weekday": (days.view(np.int64) + 3) % 7,
             "hour": hours.view(np.int64) % 24,
         }
-        matrix = np.column_stack([parts[part] for part in self.parts]).astype(float, copy=False)
+        matrix = np.column_stack([parts.get(part, parts["day"]) for part in self.parts])
+        matrix = matrix.astype(float, copy=False)
         matrix[np.isnan(local)] = np.nan
         return matrix
 
     def shown(self, values: pd.Series) -> list[Any]:
         return list(pd.DatetimeIndex(as_datetimes(self._read(values)[0])))
+
+    def remark(self, features: Floats) -> str:
+        for at, other in self.distances.items():
+            if np.isfinite(days := features[at]):
+                count = f"{abs(days):,.0f}" if abs(days) >= 10 else f"{abs(days):.2g}"
+                unit = "day" if count == "1" else "days"
+                return f", {count} {unit} {'before' if days < 0 else 'after'} {other}"
+        return ""
 
     def seconds(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Seconds since 1970: in UTC, and by the clock on the wall."""
@@ -94,5 +121,6 @@ class Date(Column):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require(self.parts and set(self.parts) <= set(DATE_PARTS), "a date has known parts")
+        known = [x in DATE_PARTS or x.startswith(_DISTANCE) for x in self.parts]
+        require(known and all(known), "a date has known parts")
         require(self.zone == "" or rules_of(self.zone), "a date's zone is known")
