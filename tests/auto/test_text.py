@@ -18,7 +18,7 @@ from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
 from steelyard.features import TableSchema
 from steelyard.features.kinds import Text
-from steelyard.features.text.unlabelled import Fingerprint
+from steelyard.features.kinds.text import Fingerprint
 from steelyard.jobs.large import fit_large, predict_large
 from steelyard.trees import TreeClassifier
 

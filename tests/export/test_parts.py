@@ -14,10 +14,9 @@ from steelyard.export.graph import DOUBLE, INT64, STRING, Graph, side_by_side
 from steelyard.export.levels import level_codes
 from steelyard.export.members import scores
 from steelyard.export.steps import transformed
-from steelyard.features.crosses import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses
 from steelyard.features.kinds import Category, Date
-from steelyard.features.piecewise_linear import PiecewiseLinear
-from steelyard.features.scaling import SCALES, Scaling
+from steelyard.features.scaling import SCALES, PiecewiseLinear, Scaling
 from steelyard.features.target_encoding import TargetEncoding
 from steelyard.trees import random_forests
 from steelyard.trees.binning import bin_table

@@ -17,7 +17,7 @@ from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.auto.search.model_search import SearchResult
 from steelyard.calibration import Calibrator
 from steelyard.estimator.folds import Split, plan_splits
-from steelyard.features.crosses import Crosses
+from steelyard.features.derived import Crosses
 from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Flags, Floats, Ints

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steelyard.estimator.folds import Split
-from steelyard.features.crosses import LARGEST_VALUE, Arithmetic, Crosses
+from steelyard.features.derived import LARGEST_VALUE, Arithmetic, Crosses
 from steelyard.numerics.arrays import Floats, Ints
 
 _FADED = 0.01

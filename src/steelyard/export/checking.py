@@ -1,5 +1,6 @@
-"""Run a graph under ONNX Runtime beside its model, and measure how far they agree."""
+"""Run a graph under ONNX Runtime beside its model on synthetic rows, and compare the two."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +9,26 @@ import onnxruntime
 import pandas as pd
 from onnx import ModelProto
 
+from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor, encode
+from steelyard.auto.search.learners.models import BoostedTrees, TransformedModel, Voting
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
 from steelyard.export.deciding import group_prices
-from steelyard.export.synthetic_rows import made_up_table
-from steelyard.features.kinds import Date
+from steelyard.features.kinds import Category, Column, Date
+from steelyard.features.kinds.date import TimeOfDay
+from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats
+from steelyard.trees.walking import FEATURE
+from steelyard.values.zones import as_datetimes, rules_of
 
 TOLERANCE = 1e-5
 _ERRORS_ONLY = 3
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 200, 2_000_000
+_SHARE_OF_GAPS = 0.1
+_FARTHEST_DAY = 50_000
 
 
 @dataclass(frozen=True)
@@ -45,11 +54,11 @@ class Agreement:
 
 
 def check(graph: ModelProto, predictor: Predictor) -> Agreement:
-    found = agreement(open_session(graph), predictor, made_up_table(predictor))
+    found = agreement(open_session(graph), predictor, synthetic_table(predictor))
     if not found.holds:
         raise InputError(
             f"Under ONNX Runtime {onnxruntime.__version__} the graph does not reproduce the model, "
-            f"so there is no export: on {found.rows:,} made-up rows, probabilities differ by up to "
+            f"so there is no export: on {found.rows:,} synthetic rows, probabilities differ by "
             f"{found.probability_gap:.1g}, expected costs by {found.cost_gap:.1g} of the largest "
             f"cost, and {found.differing:,} decisions. Fit the model again, or run it with "
             "steelyard serve."
@@ -130,3 +139,81 @@ def _decision_prices(policy: Policy) -> Floats:
         for members, price in zip(policy.quota_groups.members, group_prices(policy), strict=True):
             prices[members] = price
     return prices
+
+
+def synthetic_table(decider: Predictor) -> pd.DataFrame:
+    """A column for each of the graph's inputs, as a frame would hold it."""
+    model, inputs, rng = decider.model, inputs_of(decider), np.random.default_rng(0)
+    rows = int(np.clip(_MOST_CELLS // len(inputs), _FEWEST_ROWS, _MOST_ROWS))
+    thresholds, sources = _thresholds(model), model.schema_.sources
+    table, profiles = {}, model.profile_.columns
+    for at, column in enumerate(x.column for x in inputs):
+        sizes = profiles[at].bins.edges if at < len(profiles) else np.ones(1)
+        usual, edges = sizes, []
+        if at < len(model.schema_.columns):
+            feature = int(np.searchsorted(sources, at))
+            usual, edges = model.explainer_.ordinary[:, feature], thresholds[feature]
+        if isinstance(column, Category):
+            cells = _levels(column, rows, rng)
+        else:
+            cells = _typed(column, _numbers(usual, sizes, np.array(edges), rows, rng), rng)
+        table[column.name] = cells.mask(rng.random(rows) < _SHARE_OF_GAPS)
+    return pd.DataFrame(table)
+
+
+def _thresholds(model: FittedModel) -> dict[int, list[float]]:
+    """By feature of the schema. Other steps than a subset only add features before a forest."""
+    found: dict[int, list[float]] = defaultdict(list)
+    for member in (x for own in model.blend_.voices for x in own.models):
+        features = np.arange(len(model.schema_.sources))
+        if isinstance(member, TransformedModel) and isinstance(member.step, Subset):
+            features = member.step.features
+        while isinstance(member, TransformedModel):
+            member = member.model
+        if isinstance(member, BoostedTrees | Voting):
+            read = member.forest.splits[:, FEATURE]
+            for at, feature in enumerate(features.tolist()):
+                found[feature] += member.forest.thresholds[read == at].tolist()
+    return found
+
+
+def _numbers(
+    usual: Floats, sizes: Floats, edges: Floats, rows: int, rng: np.random.Generator
+) -> Floats:
+    usual = np.r_[usual[np.isfinite(usual)], 0.0][: max(1, np.isfinite(usual).sum())]
+    sizes = np.r_[sizes[np.isfinite(sizes)], 0.0, 1.0]
+    edges = np.r_[edges[np.isfinite(edges)], usual]
+    ordinary, on_edge = rng.choice(usual, rows), rng.choice(edges, rows)
+    choices = [
+        ordinary,
+        on_edge,
+        np.nextafter(on_edge, np.inf),
+        rng.choice(sizes, rows),
+        ordinary + rng.normal(size=rows) * rng.choice(sizes, rows),
+    ]
+    return np.choose(rng.integers(len(choices), size=rows), choices)
+
+
+def _typed(column: Column, numbers: Floats, rng: np.random.Generator) -> pd.Series:
+    if isinstance(column, TimeOfDay):
+        moments = pd.to_datetime(np.round(numbers % 86_400), unit="s")
+        return pd.Series(moments.time, dtype=object)
+    if not isinstance(column, Date):
+        return pd.Series(numbers)
+    moved = rng.uniform(-400, 400, len(numbers)) * (rng.random(len(numbers)) < 0.5)
+    days = np.clip(numbers + moved, -_FARTHEST_DAY, _FARTHEST_DAY)
+    dates = pd.Series(as_datetimes(np.round(days * 86_400_000) * 1000))
+    return (
+        dates.dt.tz_localize("UTC").dt.tz_convert(rules_of(column.zone)) if column.zone else dates
+    )
+
+
+def _levels(column: Category, rows: int, rng: np.random.Generator) -> pd.Series:
+    unseen = "unseen" + "?" * max(map(len, column.levels), default=0)
+    known = np.array([*column.levels, *column.spellings, unseen], object)
+    common = np.array([*column.levels[:10], unseen], object)
+    cells = np.where(rng.random(rows) < 0.5, rng.choice(known, rows), rng.choice(common, rows))
+    shouted = [f" {text.upper()}" if text.isascii() else text for text in cells]
+    return pd.Series(
+        np.where(rng.random(rows) < 0.1, np.array(shouted, object), cells), dtype=object
+    )

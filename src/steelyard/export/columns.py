@@ -23,7 +23,7 @@ from steelyard.export.graph import (
 )
 from steelyard.export.levels import MISSING, UNSEEN, level_codes
 from steelyard.features.kinds import Category, Column, Date, Number
-from steelyard.features.kinds.time_of_day import TimeOfDay
+from steelyard.features.kinds.date import TimeOfDay
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
 from steelyard.tables import renamed_inputs
@@ -54,7 +54,7 @@ class Input:
     def holds(self) -> str:
         match self.column:
             case Category():
-                return 'a level, spelled as in training; "" for a gap'
+                return 'a level, spelled as in training; "" if missing'
             case Date(zone=""):
                 what = "seconds since 1970 on the local clock: read the time as if it were UTC"
             case Date(zone=zone) if fixed_offset(zone):
@@ -65,7 +65,7 @@ class Input:
                 what = "seconds since midnight"
             case _:
                 what = "a number"
-        return f"{what}; NaN for a gap"
+        return f"{what}; NaN if missing"
 
     def described(self) -> dict[str, Any]:
         column = self.column
@@ -144,7 +144,7 @@ def date_features(column: Date, seconds: Tensor) -> Tensor:
     }
     parts = {"day": local / 1e6 / 86_400.0} | {name: x.cast(DOUBLE) for name, x in whole.items()}
     chosen = [parts.get(name, parts["day"]) for name in column.parts]
-    return where(local.is_gap(), np.nan, side_by_side(chosen))
+    return where(local.is_missing(), np.nan, side_by_side(chosen))
 
 
 def _calendar(days: Tensor) -> tuple[Tensor, Tensor]:

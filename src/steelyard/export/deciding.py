@@ -90,7 +90,7 @@ def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> li
 def _operation(name: str, left: Tensor, *right: Tensor) -> Tensor:
     result = left.then(name, *right)
     if name in ("Min", "Max"):  # NumPy passes a NaN through these, and not every runtime does.
-        return where(left.is_gap() | right[0].is_gap(), np.nan, result)
+        return where(left.is_missing() | right[0].is_missing(), np.nan, result)
     return result
 
 

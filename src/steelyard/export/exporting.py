@@ -32,7 +32,7 @@ def to_onnx(model: AutoCostClassifier) -> "ModelProto":
     ------
     InputError
         If the model has a part that a graph cannot hold, or if ONNX Runtime does not reproduce it
-        on made-up rows.
+        on synthetic rows.
 
     Examples
     --------

@@ -101,16 +101,16 @@ class Tensor:
     def cast(self, element: int) -> "Tensor":
         return self.then("Cast", to=element)
 
-    def is_gap(self) -> "Tensor":
+    def is_missing(self) -> "Tensor":
         return self.then("IsNaN")
 
     def filled(self, value: Any) -> "Tensor":
-        """Runtimes differ on the least and the greatest of a NaN, so gaps are filled first."""
-        return where(self.is_gap(), value, self)
+        """Runtimes differ on the least and the greatest of a NaN, so NaNs are filled first."""
+        return where(self.is_missing(), value, self)
 
     def within(self, largest: float) -> "Tensor":
         """Clipped either way. A missing value stays missing."""
-        return where(self.is_gap(), np.nan, self.then("Clip", -largest, largest))
+        return where(self.is_missing(), np.nan, self.then("Clip", -largest, largest))
 
     def as_column(self) -> "Tensor":
         return self.then("Unsqueeze", [1])
@@ -175,7 +175,7 @@ def arcsinh(x: Tensor) -> Tensor:
 
 
 def blanked(values: Tensor, codes: Sequence[float]) -> Tensor:
-    """With a gap in place of each code for one."""
+    """With NaN in place of each code for a missing value."""
     for code in codes:
         values = where(values.equals(code), np.nan, values)
     return values

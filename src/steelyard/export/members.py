@@ -42,8 +42,8 @@ def _calibrated_logits(member: BlendMember, matrix: Tensor) -> Tensor:
     if calibrator.floor is not None:
         mean = mean.at_least(float(calibrator.floor))
     logits = mean * float(calibrator.slope) + calibrator.intercepts
-    best, favourite = logits.across("Max", keep=True), logits.then("ArgMax", axis=1)
-    others = logits.then("ScatterElements", favourite, best - np.inf, axis=1)
+    best, likeliest = logits.across("Max", keep=True), logits.then("ArgMax", axis=1)
+    others = logits.then("ScatterElements", likeliest, best - np.inf, axis=1)
     second = others.across("Max", keep=True)
     lead = (second - best).at_least(LEAST_LOG_ODDS)
     return (lead + (logits - second).at_least(LEAST_LOG_ODDS)).at_most(0.0)

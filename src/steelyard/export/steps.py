@@ -16,9 +16,8 @@ from steelyard.export.graph import (
     side_by_side,
     where,
 )
-from steelyard.features.crosses import LARGEST_VALUE, OPERATORS, Arithmetic, Crosses
-from steelyard.features.piecewise_linear import PiecewiseLinear
-from steelyard.features.scaling import Scaling
+from steelyard.features.derived import LARGEST_VALUE, OPERATORS, Arithmetic, Crosses
+from steelyard.features.scaling import PiecewiseLinear, Scaling
 from steelyard.features.subset import Subset
 from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Floats, Ints
@@ -58,14 +57,16 @@ def _mapped(step: Scaling, numbers: Tensor) -> Tensor:
 
     along = (within - of_piece(knots[:, :-1])) / of_piece(np.maximum(np.diff(knots), 5e-324))
     mapped = of_piece(values[:, :-1]) + along * of_piece(np.diff(values))
-    return where(numbers.is_gap(), step.fills, where(within >= last, step.values[:, -1], mapped))
+    return where(
+        numbers.is_missing(), step.fills, where(within >= last, step.values[:, -1], mapped)
+    )
 
 
 def _indicators(indicators: Ints, matrix: Tensor) -> list[Tensor]:
     if not len(indicators):
         return []
     values, codes = matrix.columns(indicators[:, 0]), indicators[:, 1]
-    marks = values.equals(np.where(codes < 0, np.nan, codes)) | (values.is_gap() & (codes < 0))
+    marks = values.equals(np.where(codes < 0, np.nan, codes)) | (values.is_missing() & (codes < 0))
     return [marks.cast(DOUBLE)]
 
 
@@ -94,7 +95,7 @@ def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
     bins = where(
         matrix.graph.constant(has_cuts), count_below(values, step.cuts).cast(DOUBLE), values
     )
-    known = ~values.is_gap() & (bins >= 0.0) & (bins < for_gaps)
+    known = ~values.is_missing() & (bins >= 0.0) & (bins < for_gaps)
     keys = (where(known, bins, for_gaps).then("Floor") @ step.strides.astype(float)).cast(INT64)
     figures = []
     for cross, (seen, table) in enumerate(zip(step.keys, step.tables, strict=True)):

@@ -13,7 +13,7 @@ from steelyard._support.state import require
 from steelyard.errors import InputError, listed
 from steelyard.estimator.folds import copy_groups
 from steelyard.estimator.inputs import align_columns, check_option, remember_columns
-from steelyard.features.crosses import MOST_CLASSES_TO_CROSS, Crosses
+from steelyard.features.derived import MOST_CLASSES_TO_CROSS, Crosses
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS

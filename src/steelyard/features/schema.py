@@ -67,7 +67,7 @@ class TableSchema:
         return np.array([len(column.levels) for column in self.columns], np.intp)[self.sources]
 
     def encode(self, X: Any) -> Any:
-        """A row-major matrix with a code for each category, and NaN for gaps and unseen levels.
+        """A row-major matrix with a code for each category, and NaN for what is missing.
 
         X has the schema's columns in order. An array of float32 or float64 is returned as it is.
         """

@@ -108,7 +108,7 @@ def read_clock(values: Any, name: str, column: Date | Number | None = None) -> T
 class _DatePart(Number):
     example: str = "1"
 
-    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
+    def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         return [self.example] * rows
 
 

@@ -31,11 +31,11 @@ def make_probe(model: Any) -> dict[str, Any] | None:
     texts = {
         position: cells
         for position, column in _columns(model).items()
-        if (cells := column.made_up(rows, rng)) is not None
+        if (cells := column.synthetic_values(rows, rng)) is not None
     }
     probe: dict[str, Any] = {"numbers": numbers, "texts": texts}
     probe["scores"] = {name: _score(model, name, probe) for name in methods or ["predict"]}
-    # Made-up rows may be no use for deciding, as when a cost comes out negative.
+    # Synthetic rows may be no use for deciding, as when a cost comes out negative.
     with suppress(InputError):
         probe["decides"] = hasattr(model, "predict") and len(_score(model, "predict", probe)) > 0
     return probe

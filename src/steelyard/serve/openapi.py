@@ -45,9 +45,9 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
             typical[column.name] = float(np.median(ordinary[np.isfinite(ordinary)]))
     columns = _columns(served)
     for name, kind in served.inputs.kinds.items():
-        made_up = columns[name].made_up(1, rng) if name in columns else None
-        if made_up or kind not in ("number", "date"):
-            row[name] = (made_up or ["example-1"])[0]
+        synthetic_values = columns[name].synthetic_values(1, rng) if name in columns else None
+        if synthetic_values or kind not in ("number", "date"):
+            row[name] = (synthetic_values or ["example-1"])[0]
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
     clock = model.clock_

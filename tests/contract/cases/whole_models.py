@@ -13,7 +13,7 @@ from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
 from steelyard.features import TableEncoder
-from steelyard.features.crosses import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses
 from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
 from steelyard.linear import FisherLDA

@@ -8,7 +8,7 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.features.crosses import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses
 from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled

@@ -16,7 +16,7 @@ from scipy.special import expit
 from steelyard.auto.rows import DerivedFeatures, Rows
 from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.views import INNER_FOLDS, inner_folds
-from steelyard.features.crosses import (
+from steelyard.features.derived import (
     MOST_CLASSES_TO_CROSS,
     MOST_VALUES,
     OPERATORS,

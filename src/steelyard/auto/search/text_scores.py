@@ -21,7 +21,7 @@ from steelyard.features.kinds import Text
 from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
 from steelyard.features.text.characters import in_blocks
-from steelyard.features.text.reader import Corpus, Reader, scored_classes
+from steelyard.features.text.scorer import Corpus, TextScorer, scored_classes
 from steelyard.numerics.arrays import Floats, Ints
 
 _INNER_FOLDS = 4
@@ -88,7 +88,7 @@ class _FoldedCorpus:
 
 def _read(
     column: Text, cells: pd.Series, rows: Rows, seconds: float, runner: Runner, seed: int
-) -> tuple[Reader, np.ndarray]:
+) -> tuple[TextScorer, np.ndarray]:
     """The final scorer, and (splits + 1, rows, machines) scores, of which the last are for it."""
     given = rows.originals
     trains = [*(train for train, _ in rows.splits), np.arange(len(rows))]
@@ -122,13 +122,13 @@ def _read(
     return fits[-1][0], scores
 
 
-def _fit(folded: _FoldedCorpus, rows: Ints) -> tuple[Reader, Floats]:
+def _fit(folded: _FoldedCorpus, rows: Ints) -> tuple[TextScorer, Floats]:
     """A scorer of these rows, and each one's scores from the other inner folds."""
     corpus, folds = folded.corpus, folded.folds[rows]
     scores = np.zeros((len(rows), len(corpus.classes)))
     for fold in np.unique(folds):
         terms, intercepts = corpus.fit(rows[folds != fold])
         scores[folds == fold] = corpus.bags.scores(rows[folds == fold], terms) + intercepts
-    scorer = Reader.fit(corpus, rows, scores)
+    scorer = TextScorer.fit(corpus, rows, scores)
     scores[np.diff(corpus.bags.bounds)[rows] == 0] = scorer.blank
     return scorer, scores

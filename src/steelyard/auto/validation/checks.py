@@ -7,7 +7,7 @@ import numpy as np
 
 from steelyard.auto.rows import Rows
 from steelyard.errors import listed
-from steelyard.features.crosses import LARGEST_VALUE
+from steelyard.features.derived import LARGEST_VALUE
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.numerics.extremes import far_codes

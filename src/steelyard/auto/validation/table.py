@@ -17,9 +17,9 @@ from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
 from steelyard.features.kinds import Category, Column, Text
+from steelyard.features.kinds.text import Fingerprint
 from steelyard.features.schema import TableSchema
 from steelyard.features.text.prose import are_names
-from steelyard.features.text.unlabelled import Fingerprint
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 

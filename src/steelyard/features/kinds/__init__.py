@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from steelyard.features.kinds.base import Column
+from steelyard.features.kinds.base import Column, Number
 from steelyard.features.kinds.category import Category, Identifier
-from steelyard.features.kinds.date import Date
-from steelyard.features.kinds.number import Number
+from steelyard.features.kinds.date import Date, TimeOfDay
 from steelyard.features.kinds.text import Text
-from steelyard.features.kinds.time_of_day import TimeOfDay
 from steelyard.numerics.arrays import Ints
 from steelyard.values.series import infer_kinds
 

@@ -1,4 +1,4 @@
-"""What the rest of the program may ask of a column, whatever its kind."""
+"""What the rest of the program may ask of any column, and the plainest kind: a number."""
 
 import math
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ from steelyard._support.names import TRUTHS
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
+from steelyard.values.scalar_parsing import plain_number
+from steelyard.values.series import as_floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class Column:
         return self
 
     def encode(self, values: pd.Series) -> Floats:
-        """(rows, parts) floats, with NaN for a gap."""
+        """(rows, parts) floats, with NaN if missing."""
         raise NotImplementedError
 
     def encode_cell(self, cell: Any) -> list[float] | None:
@@ -93,7 +95,7 @@ class Column:
         """What a reason adds to the cell, from the features that it was encoded as."""
         return ""
 
-    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
+    def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
         """Cells on which to try a model; None if any number will do."""
         return None
 
@@ -113,3 +115,18 @@ def _without_form(cell: Any) -> Any:
     if isinstance(cell, str | bool) and str(cell).strip().lower() in TRUTHS:
         return str(cell).strip().lower()
     return cell.strip() if isinstance(cell, str) else cell
+
+
+class Number(Column):
+    kind = reads = "number"
+    is_amount = True
+
+    def encode(self, values: pd.Series) -> Floats:
+        return as_floats(values, self.name, self.habits)[:, None]
+
+    def encode_cell(self, cell: Any) -> list[float] | None:
+        number = plain_number(cell, self.habits)
+        return None if number is None else [number]
+
+    def shown(self, values: pd.Series) -> list[Any]:
+        return list(self.first_part(values).tolist())

@@ -157,7 +157,7 @@ class Category(Column):
         gaps[gaps.copy()] = uncoded.isna() | words
         return gaps
 
-    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
+    def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         common = self.levels[:20] or (None,)
         return [common[index] for index in rng.integers(0, len(common), rows)]
 

@@ -1,7 +1,8 @@
-"""A day, or a moment in one. Its features follow the clock on the wall."""
+"""Dates and times of day. Their features follow the clock on the wall."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.features.kinds.base import Column
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.values.cells import value_text
 from steelyard.values.dates import DAY
 from steelyard.values.series import read_series
 from steelyard.values.zones import HOUR, as_datetimes, fixed_offset, offsets_in, rules_of
@@ -116,7 +118,7 @@ class Date(Column):
             home = np.where(offsets == offsets_in(place, local - offsets), offsets, home)
         return np.where(np.isnan(offsets), local, local - offsets + home), home
 
-    def made_up(self, rows: int, rng: np.random.Generator) -> list[str | None]:
+    def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         return [str(day) for day in np.datetime64("2020-01-01") + rng.integers(0, 3000, rows)]
 
     def _check_state(self) -> None:
@@ -124,3 +126,17 @@ class Date(Column):
         known = [x in DATE_PARTS or x.startswith(_DISTANCE) for x in self.parts]
         require(known and all(known), "a date has known parts")
         require(self.zone == "" or rules_of(self.zone), "a date's zone is known")
+
+
+class TimeOfDay(Column):
+    kind = reads = "time"
+
+    def encode(self, values: pd.Series) -> Floats:
+        return np.asarray(read_series(values, self.name, "time", self.habits).values)[:, None]
+
+    def shown(self, values: pd.Series) -> list[Any]:
+        seconds = self.first_part(values).tolist()
+        return [value_text(timedelta(seconds=x)).zfill(8) if x == x else None for x in seconds]
+
+    def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
+        return [f"{minute // 60:02}:{minute % 60:02}" for minute in rng.integers(0, 1440, rows)]

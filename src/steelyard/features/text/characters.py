@@ -23,7 +23,7 @@ MEASURES = ("length", "digits", "capitals")
 
 
 def text_of(cell: Any) -> str:
-    """Empty for a gap."""
+    """Empty if missing."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     elif not isinstance(cell, str):

@@ -14,8 +14,7 @@ from steelyard.auto.search.learners.models import (
     TransformedModel,
     Voting,
 )
-from steelyard.features.piecewise_linear import PiecewiseLinear
-from steelyard.features.scaling import Scaling
+from steelyard.features.scaling import PiecewiseLinear, Scaling
 from steelyard.features.target_encoding import TargetEncoding
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.privacy import between_rows

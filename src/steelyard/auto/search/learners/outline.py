@@ -29,7 +29,7 @@ class RobustScaling:
 
     centres: Floats
     units: Floats
-    #: (feature, code) of each 0/1 column, and that level's rarity; code -1 marks a gap.
+    #: (feature, code) of each 0/1 column, and that level's rarity; code -1 marks NaN.
     indicators: Ints
     #: For each category feature, the rarity of each level and then that of an unseen one.
     rarities: dict[int, Floats]

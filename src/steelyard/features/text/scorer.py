@@ -118,7 +118,7 @@ def _places(buckets: Int32s) -> Int32s:
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class TextScorer:
     """Linear machines over buckets of n-grams. It holds no word.
 
     Attributes
@@ -173,7 +173,7 @@ class Reader:
         )
 
 
-def quotes(scorer: Reader, text: str, stakes: Floats) -> list[str]:
+def quotes(scorer: TextScorer, text: str, stakes: Floats) -> list[str]:
     """Strongest first, as they are written. `stakes` is what the decision saves on each class."""
     leanings = (scorer.classes == stakes.argmax()) * 1.0 - (scorer.classes == stakes.argmin())
     characters = Characters.of([text])
@@ -209,7 +209,7 @@ def quotes(scorer: Reader, text: str, stakes: Floats) -> list[str]:
     return list(found.values())[:_MOST_QUOTES]
 
 
-def _attributions(scorer: Reader, text: Characters, leanings: Floats) -> Floats:
+def _attributions(scorer: TextScorer, text: Characters, leanings: Floats) -> Floats:
     """Each character's part of the score: an n-gram's is spread over all that spell it."""
     grams = np.empty((most_grams(len(text.points)), 3), np.int32)
     buckets, starts, stops = grams[: find_grams(text.points, text.sorts, grams)].T

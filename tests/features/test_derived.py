@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from steelyard.features.crosses import Crosses
+from steelyard.features.derived import Crosses
 from steelyard.features.scaling import Scaling
 
 
