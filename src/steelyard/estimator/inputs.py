@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -230,7 +231,15 @@ def seeds(random_state: Any, count: int) -> list[int]:
     """Seeds drawn up front, so that results do not depend on the order in which work runs."""
     if isinstance(random_state, np.random.Generator):
         return list(map(int, random_state.integers(2**31 - 1, size=count)))
-    return list(map(int, check_random_state(random_state).randint(2**31 - 1, size=count)))
+    draw = _cached_seeds if isinstance(random_state, Integral) else _drawn_seeds
+    return list(draw(random_state, count))
+
+
+def _drawn_seeds(random_state: Any, count: int) -> tuple[int, ...]:
+    return tuple(check_random_state(random_state).randint(2**31 - 1, size=count).tolist())
+
+
+_cached_seeds = lru_cache(16)(_drawn_seeds)  # Seeding a RandomState is a fifth of a small fit.
 
 
 def check_option(name: str, value: object, options: Collection[object]) -> None:

@@ -24,7 +24,7 @@ from steelyard.numerics.threads import run_blocks, serial_blas
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
 _TASK_ENTRIES = 2**22
 _MOST_SMALL_CELLS = 2**13  # up to here, a Newton step takes mostly the interpreter's time
-_VISITS_A_ROW = 500
+_VISITS_A_DENSE_ROW, _VISITS_A_SPARSE_ROW = 150, 500
 _MOST_NEWTON_STEPS = 1000
 _NARROWING = 4
 _NARROWEST = 1e-7  # as a share of the first gap
@@ -37,7 +37,8 @@ def solve_linear(
     n_rows, width = X.shape
     with serial_blas:
         if sparse.issparse(X) or n_rows <= 4 * width or n_rows * width <= _MOST_SMALL_CELLS:
-            found = _by_coordinates(X, problem, tol, min(max_steps or _VISITS_A_ROW, _VISITS_A_ROW))
+            visits = _VISITS_A_SPARSE_ROW if sparse.issparse(X) else _VISITS_A_DENSE_ROW
+            found = _by_coordinates(X, problem, tol, min(max_steps or visits, visits))
             if found and (max_steps is None or found[0].steps <= max_steps):
                 return found
         return solve_by_newton(X, problem, tol, max_steps or _MOST_NEWTON_STEPS)

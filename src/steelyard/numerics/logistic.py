@@ -196,17 +196,28 @@ class _ConjugateSteps:
         self.objective = objective
         self.tol = tol
         self.sketch_rows_per_column = 16
+        # The diagonal serves until it has taken as many passes as the sketches would cost.
+        self.passes_before_sketching = _sketching_cost(objective)
 
     def measure(self, point: Iterate) -> None:
-        self.precondition = _preconditioner(self.objective, point, self.sketch_rows_per_column)
+        self.is_sketched = self.passes_before_sketching <= 0
+        if self.is_sketched:
+            self.precondition = _sketched_inverse(
+                self.objective, point, self.sketch_rows_per_column
+            )
+        else:
+            self.precondition = _diagonal_inverse(self.objective, point)
 
     def solve(self, point: Iterate, accuracy: float) -> np.ndarray:
+        if self.passes_before_sketching <= 0 and not self.is_sketched:
+            self.measure(point)
         precondition, times = self.precondition, self.objective.hessian_operator(point)
         residual = _without_shift(-point.gradient).astype(self.objective.dtype)
         step, direction = np.zeros_like(residual), _without_shift(precondition(residual))
         size = first_size = inner(residual, direction)
         for count in range(_MOST_CONJUGATE_STEPS):
             bent = times(direction)
+            self.passes_before_sketching -= 1
             curvature = inner(direction, bent)
             if not curvature > 1e-14 * size > 0:
                 break
@@ -219,7 +230,7 @@ class _ConjugateSteps:
                 break
             direction *= size / last_size
             direction += guess
-            if count == 15:  # Slow progress: later steps deserve a better preconditioner.
+            if count == 15 and self.is_sketched:  # Later steps deserve a better sketch.
                 self.sketch_rows_per_column = min(4 * self.sketch_rows_per_column, 512)
         return step.astype(np.float64)
 
@@ -317,20 +328,36 @@ def _coordinate_descent(
             break
 
 
-def _preconditioner(
-    objective: SoftmaxLoss, point: Iterate, rows_per_column: int
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A cheap inverse of the Hessian: one matrix per class, or its diagonal if those are large."""
+def _sketching_cost(objective: SoftmaxLoss) -> float:
+    """Roughly, in passes over the rows, beyond the few that sketches are sure to save."""
     n_scores, width = objective.shape
     if n_scores * width**2 > _MOST_SKETCHED_CELLS or width > min(objective.n_rows, 1500):
-        # In most directions of a wide table only the penalty has curvature. The whole diagonal
-        # would scatter those equal eigenvalues, which one iteration can otherwise remove together.
-        diagonal = _DIAGONAL_SHARE * objective.data_diagonal(point) + objective.l2
-        least = np.sqrt(np.finfo(objective.dtype).tiny)
-        inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > least)
-        inverse = inverse.astype(objective.dtype)
-        return lambda residual: inverse * residual
+        return np.inf
+    if not objective.l2[0]:  # Collinear columns then leave directions without any curvature.
+        return 0.0
+    products = min(n_scores, 4) * min(objective.n_rows, 16 * width) * width**2
+    return products / (objective.n_cells * (150 if objective.is_sparse else 25)) - 8
 
+
+def _diagonal_inverse(objective: SoftmaxLoss, point: Iterate) -> Callable[[np.ndarray], np.ndarray]:
+    # Where most directions have only the penalty's curvature, the whole diagonal would scatter
+    # those equal eigenvalues, which one iteration can otherwise remove together.
+    diagonal = objective.data_diagonal(point)
+    is_wide = objective.n_rows < 4 * objective.shape[1]
+    if is_wide or np.mean(diagonal > objective.l2) < 0.5:
+        diagonal *= _DIAGONAL_SHARE
+    diagonal += objective.l2
+    least = np.sqrt(np.finfo(objective.dtype).tiny)
+    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > least)
+    inverse = inverse.astype(objective.dtype)
+    return lambda residual: inverse * residual
+
+
+def _sketched_inverse(
+    objective: SoftmaxLoss, point: Iterate, rows_per_column: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """By a matrix for each class, made from a sample of the rows."""
+    width = objective.shape[1]
     sketches = objective.sketched_hessians(point, rows_per_column * max(width, 128))
     solvers = thread_map(lambda matrix: _cholesky_solver(matrix, objective.dtype), sketches)
     return lambda residual: np.array(

@@ -80,6 +80,7 @@ class SoftmaxLoss:
         self.l2, self.l1 = np.outer(penalties, np.arange(self.shape[1]) < n_features)
         self.dtype, self.weights = dtype, weights
         self.is_sparse = sparse.issparse(X)
+        self.n_cells = self.n_rows + (X.nnz if self.is_sparse else X.size)
         self.centre = np.zeros(n_features)
         if fit_intercept and not self.is_sparse:
             # A median is exact for a constant column, and no outlier drags it off the rest.
