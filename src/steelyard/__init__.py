@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from steelyard.decisions.costs import Costs
     from steelyard.decisions.policy import decide
     from steelyard.errors import InputError, ModelFileError, SteelyardWarning
+    from steelyard.jobs.backtest import backtest
     from steelyard.modelfile import load, save
     from steelyard.tables import read_table
 
@@ -21,6 +22,7 @@ __all__ = [
     "ModelFileError",
     "SteelyardWarning",
     "__version__",
+    "backtest",
     "compare",
     "decide",
     "load",
@@ -34,6 +36,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",
     "SteelyardWarning": "errors",
+    "backtest": "jobs.backtest",
     "compare": "comparison",
     "decide": "decisions.policy",
     "load": "modelfile",

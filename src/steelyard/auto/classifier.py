@@ -28,6 +28,7 @@ from steelyard.auto.predictor import Predictor, encode
 from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
 from steelyard.auto.recalibration import recalibrate, recent_rows
+from steelyard.auto.refit import compare_with_old, refit
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import (
     SearchPlan,
@@ -54,6 +55,7 @@ from steelyard.estimator.base import Training, named_columns, share_right
 from steelyard.estimator.inputs import as_labels, seeds
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.findings import Findings
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
@@ -162,6 +164,8 @@ class AutoCostClassifier(FittedModel):
         are read with them too.
     cost_habits_ : dict
         How each cost column was written, such as its decimal mark, to read a lone cell alike.
+    fit_options_ : dict
+        The columns that gave the `group` and the `time`, and those read as `categories` on request.
     label_map_ : LabelMap
         Finds the class of a label in any spelling.
     pooled_labels_ : dict
@@ -260,6 +264,11 @@ class AutoCostClassifier(FittedModel):
         given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
         self.missing_words_ = source.missing
+        self.fit_options_ = {
+            "group": None if groups is None else _name_of(groups) or "",
+            "time": _name_of(times),
+            "categories": list(source.categories),
+        }
         self.pooled_labels_ = source.labels.pooled if source.labels else {}
         own_seeds, logged = seeds(self.random_state, 4), None
         with recorded_warnings() as self.warnings_, serial_blas:
@@ -469,6 +478,24 @@ class AutoCostClassifier(FittedModel):
         recent = recent_rows(predictor, X, y, sample_weight, groups, history)
         recalibrate(self, predictor.policy, recent)
         return self
+
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> "AutoCostClassifier":
+        """A new model of these rows, with all of this one's settings and ways of reading columns.
+
+        Its report compares it with this one, on the rows that this one has not seen.
+
+        Parameters
+        ----------
+        X, y : all the rows to learn from, old and new.
+            X may be what `predict` wrote, and y may have missing labels.
+        sample_weight, groups : as in `fit`. By default the groups are the same column's.
+        """
+        new = refit(self, X := self._as_table(X), y, sample_weight, groups)
+        if comparison := compare_with_old(new, self, X, y):
+            new.findings_ = Findings({"against": comparison})
+        return new
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
         """Calibrated probabilities for the real population, a column for each of `classes_`.

@@ -62,6 +62,7 @@ class FittedModel(CostClassifier):
     effects_: dict[str, PartialDependence]
     explainer_: Explainer
     findings_: Findings | None
+    fit_options_: dict[str, Any]
     group_name_: str | None
     held_out_: LabelledRows
     identifiers_: list[str]
@@ -202,6 +203,7 @@ class FittedModel(CostClassifier):
             and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
             "the schema, the blend and the policy cover the model's columns and classes",
         )
+        require(self.fit_options_.keys() == {"group", "time", "categories"}, "the fit's options")
         require(all(isinstance(word, str) for word in self.missing_words_), "gap codes are text")
         require(
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"

@@ -59,6 +59,7 @@ class TrainingSource:
     name : the file's, without its folder.
     formats : how each column was written, so that later cells are read alike.
     missing : the words and codes that stood for no value.
+    categories : the columns that were said to be categories, whatever they hold.
     labels : the labels that each class is made of.
     whole_log : reads every event of a log, of which the training rows may be a sample.
     """
@@ -66,6 +67,7 @@ class TrainingSource:
     name: str = ""
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
     labels: LabelMap | None = None
     whole_log: Callable[[Log], Events] | None = None
 

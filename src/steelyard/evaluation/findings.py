@@ -31,6 +31,7 @@ class Questions:
     bands, references : by column, the upper ends of fixed bands, and the level to compare with.
     features, categories : the folded names of the model's features, and of those that have levels.
     dated : whether the rows' times are dates.
+    calendar : the periods, if they are not to be chosen by the rows' span.
     """
 
     incumbent: Incumbent | None = None
@@ -41,6 +42,7 @@ class Questions:
     features: Collection[str] = ()
     categories: Collection[str] = ()
     dated: bool = False
+    calendar: Calendar | None = None
 
     @property
     def columns(self) -> list[ValueCounts]:
@@ -158,7 +160,7 @@ def find_rivals(
             rule = replace(rule, warnings=[*rule.warnings, doubt])
         rivals["incumbent"] = rule
     if questions.against:
-        rivals["against"] = questions.against
+        rivals[questions.against.role] = questions.against
     if coverage and coverage.unseen:
         doubt = "A rival is compared only on the rows that have an outcome, which settles nothing."
         return {
@@ -171,6 +173,8 @@ def find_rivals(
 def _calendar(
     policy: Policy, batches: Iterable[LabelledRows], questions: Questions
 ) -> Calendar | None:
+    if questions.calendar:
+        return questions.calendar
     times = [x.local for x in batches if x.local is not None and np.isfinite(x.local).any()]
     if not times:
         return None

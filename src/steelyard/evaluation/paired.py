@@ -26,6 +26,8 @@ class Rival:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     is_partial: bool = False
+    #: Its key among the findings.
+    role: str = "against"
     is_one_sided: bool = False
 
 

@@ -82,7 +82,14 @@ class Evaluation(Assessment):
         """Those whose cost can be set beside the model's total."""
         coverage = self.coverage
         is_apart = coverage and coverage.kind == SELECTIVE and coverage.counts_all
-        return {} if is_apart else self.findings.rivals
+        return {} if is_apart or self.is_refit else self.findings.rivals
+
+    @property
+    def is_refit(self) -> bool:
+        """Whether an old model is compared on a part of the held-out rows: those new to it."""
+        return "against" in self.findings.rivals and not (
+            self.realised or self.model.recalibration_
+        )
 
     @property
     def is_measured(self) -> bool:

@@ -1,17 +1,14 @@
 """Fit a model to a source's rows."""
 
 from dataclasses import replace
-from pathlib import PurePath
 
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.provenance import TrainingSource
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import clock_in
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
-from steelyard.jobs.history_join import read_events
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import FitRequest, read_training
+from steelyard.jobs.training import FitRequest, read_training, training_source
 
 
 def fit(
@@ -25,16 +22,8 @@ def fit(
     rows, labels, notes = read_training(model, source, request, runner)
     options = options or EvaluationOptions()
     asked = options.read(runner, source, labels, model.costs and model.costs.actions)
-    table = source.table
-    read = TrainingSource(
-        PurePath(source.name).name,
-        table.meanings.habits if table else {},
-        tuple(table.options.missing) if table else (),
-        labels.map,
-        lambda log: read_events(runner, source, log, labels).events,
-    )
     with source.naming():
-        model.fit(**rows, runner=runner, source=read)
+        model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
     clock = clock_in(rows["X"], model.clock_)
     found = evaluate_held_out(model, clock.local if clock else None, asked, rows["X"])
     return replace(

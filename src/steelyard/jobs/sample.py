@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
@@ -53,13 +55,14 @@ def _room(runner: Runner, source: Source) -> int:
 
 
 def draw_sample(
-    runner: Runner, source: Source, census: Census, classes: Mapping[str, Any], seed: int
+    runner: Runner, source: Source, census: Census, classes: Mapping[str, Any], random_state: Any
 ) -> tuple[pd.DataFrame, Floats | None, list[str]]:
     """Labelled rows in order, their weights unless all are there, and notes.
 
-    `classes` gives the class of each spelling that is a label.
+    `classes` gives the class of each spelling that is a label; "" is that of an empty cell.
     """
     target = str(source.target)
+    seed = int(random_state) if isinstance(random_state, Integral) else seeds(random_state, 1)[0]
     counts: Counter[Any] = Counter()
     for spelling, label in classes.items():
         counts[label] += census.spellings[spelling]
@@ -76,7 +79,7 @@ def draw_sample(
     if max(counts.values()) <= most:
         return frame, None, []
 
-    labels = frame[target].astype(str).map(dict(classes))
+    labels = frame[target].astype(str).fillna("").map(dict(classes))
     kept = labels.value_counts()
     weights = labels.map(pd.Series(counts) / kept).to_numpy(np.float64)
     thinned = [label for label, rows in counts.items() if kept[label] < rows]
@@ -105,7 +108,9 @@ def _draw(
     target, rates, seed = shared
     for batch in batches:
         codes, spellings = pd.factorize(batch.frame[target])
-        chances = np.array([*(rates.get(str(text), 0.0) for text in spellings), 0.0])[codes]
+        chances = np.array(
+            [*(rates.get(str(text), 0.0) for text in spellings), rates.get("", 0.0)]
+        )[codes]
         # A row's draw follows from its place in the whole table: not from its part, and not from
         # its content, which would keep or drop all of a row's copies at once.
         draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(batch))

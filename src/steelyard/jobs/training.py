@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.search.budget import check_search
 from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
-from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate, named_times
 from steelyard.jobs.costs import CostRequest
+from steelyard.jobs.history_join import read_events
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import Labels, ReadOptions
@@ -74,7 +75,7 @@ def read_training(
 
     Rows are sampled if they are too many. Costs that were typed are set on the model.
     """
-    target, state = str(source.target), model.random_state
+    target = str(source.target)
     census = take_census(runner, source)
     with source.naming():
         labels = Labels.found(
@@ -88,16 +89,16 @@ def read_training(
     if source.table and sum(census.part_rows) <= census.room:
         X, weights = source.table.read().frame, None
     else:
-        seed = int(state) if isinstance(state, Integral) else seeds(state, 1)[0]
-        X, weights, sampled = draw_sample(runner, source, census, labels.classes, seed)
+        X, weights, sampled = draw_sample(
+            runner, source, census, labels.classes, model.random_state
+        )
         notes += sampled
     y = X.pop(target)
     if source.table or y.dtype.kind not in "biuf":
         classes, labelled = labels.clean(y)
         y = pd.Series(classes, name=target, dtype=classes.dtype)
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
-    if source.table:  # The reader has settled that this text is categories, whatever its look.
-        X = X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
+    X = with_categories(X) if source.table else X
     groups, time = request.group and X[source.column(request.group)], _clock(model, request)
     with source.naming():
         clock = named_times(X, time, "which --time names") if time else None
@@ -107,6 +108,23 @@ def read_training(
         {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times},
         labels,
         notes,
+    )
+
+
+def with_categories(X: pd.DataFrame) -> pd.DataFrame:
+    """The reader has settled that its text is categories, whatever it looks like."""
+    return X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
+
+
+def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingSource:
+    options = source.table.options if source.table else ReadOptions()
+    return TrainingSource(
+        PurePath(source.name).name,
+        source.table.meanings.habits if source.table else {},
+        tuple(options.missing),
+        tuple(options.categories),
+        labels.map,
+        lambda log: read_events(runner, source, log, labels).events,
     )
 
 

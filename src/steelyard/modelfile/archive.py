@@ -7,6 +7,7 @@ import math
 import re
 import zipfile
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -104,6 +105,13 @@ def unpack(file: BinaryIO) -> Contents:
         )
     arrays = [_read_array(archive, _array_name(index)) for index in range(len(entries) - 2)]
     return Contents(_read_json(archive, _DOCUMENT), arrays, number)
+
+
+def written_by(path: str | PathLike[str]) -> tuple[str, int]:
+    """The version of Steelyard that wrote a file which has loaded, and its format."""
+    with zipfile.ZipFile(path) as archive:
+        header = _read_json(archive, _HEADER)
+    return str(header.get("version")), header["format"]
 
 
 def _array_name(number: int) -> str:

@@ -259,3 +259,10 @@ def _column_profile(totals: Any, sizes: Any, shares: Any, bins: Record | None) -
         periods=np.zeros(1),
         tolerances=np.array([[0, 0, 0, 0, 0, in_runs, in_runs]]),
     )
+
+
+@TO_3.step("auto.AutoCostClassifier")
+def _a_group_was_given_unless_it_was_found(old: Record) -> None:
+    found = {*old["validation_"].get("entities", ()), *np.atleast_1d(old["entities"]).tolist()}
+    group = None if old["group_name_"] in found else old["group_name_"]
+    old["fit_options_"] = {"group": group, "time": None, "categories": []}

@@ -19,7 +19,7 @@ from steelyard.report.figures import (
 )
 
 _FOUR_FIFTHS = 0.8
-_RIVAL_COSTS = {"incumbent": "Incumbent's", "against": "Old model's"}
+_RIVAL_COSTS = {"incumbent": "Incumbent's", "against": "Old model's", "never_refitted": "No refits"}
 _MOST_ACTIONS = 6
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.pricing import default_class
+from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.breakdowns import breakdowns_as_data
@@ -54,7 +55,7 @@ def as_dict(result: Result) -> dict[str, Any]:
     found = resolved(result)
     details = _comparison(found) if isinstance(found, Compared) else _evaluation(found)
     summary = summarise(found)
-    return _plain(
+    return as_json_data(
         {
             "rows": sum(found.class_counts.values()) or round(summary.assessment.rows),
             "class_counts": found.class_counts,
@@ -116,6 +117,8 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
         **validation_as_data(evaluation),
         **_labels(evaluation),
     }
+    if isinstance(evaluation, Backtest):
+        shared["refits"] = evaluation.refits
     if evaluation.realised:
         return (
             shared
@@ -168,11 +171,11 @@ def _comparison(compared: Compared) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def as_json_data(value: Any) -> Any:
     """JSON has text keys, lists, and no NaN."""
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_json_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_json_data(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

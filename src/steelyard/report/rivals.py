@@ -47,7 +47,9 @@ def rival_name(evaluation: Evaluation, role: str) -> str:
     rival = evaluation.findings.rivals[role]
     if role == "incumbent":
         return f"the incumbent {short(rival.name)!r}"
-    if not evaluation.realised:
+    if role == "never_refitted":
+        return "the first model, never refitted"
+    if not (evaluation.realised or evaluation.is_refit):
         return "the old calibration"
     return f"the old model {short(rival.name)!r}" if rival.name else "the old model"
 
@@ -66,7 +68,7 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
     name = rival_name(evaluation, role)
     rows, is_apart = (
         f"{count(rival.rows)} rows",
-        rival.is_partial or not evaluation.rivals_on_all_rows,
+        rival.is_partial or not (evaluation.rivals_on_all_rows or evaluation.is_refit),
     )
     rows = f"the {rows} that have an outcome" if is_apart else f"these {rows}"
     difference = "the same cost"

@@ -13,6 +13,7 @@ from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
+from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.report import wording
@@ -102,6 +103,7 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
     model, assessment = evaluation.model, evaluation.assessment
     estimate = evaluation.estimate if evaluation.realised else None
     what = "Realised cost" if evaluation.realised else "Estimated cost"
+    what = "Backtest" if isinstance(evaluation, Backtest) else what
     opening = (
         wording.headline(assessment),
         wording.against(assessment),
@@ -175,7 +177,9 @@ def _setting(evaluation: Evaluation) -> list[str]:
 
 
 def _method(evaluation: Evaluation) -> list[str]:
-    if evaluation.realised:
+    if isinstance(evaluation, Backtest):
+        lines = ["Each period was decided by a model of the rows and labels known before it."]
+    elif evaluation.realised:
         lines = ["The saved model decided these rows, and each decision was priced by its label."]
     elif again := evaluation.model.validation_.get("recalibration"):
         how = "out of time" if again["forward"] else f"by {again['folds']} folds"

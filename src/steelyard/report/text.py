@@ -5,6 +5,7 @@ from itertools import zip_longest
 from rich.cells import cell_len
 
 from steelyard._support.inert import inert
+from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import wording
@@ -50,7 +51,8 @@ def as_text(result: Result) -> str:
     for section in summary.levels:
         parts += [wrapped(" ".join([f"{section.title}.", *section.notes]))]
         parts += map(_table, section.tables)
-    if summary.levels and summary.periods:  # Periods come unasked, and would fill the screen.
+    # Periods come unasked, and would fill the screen.
+    if summary.periods and (summary.levels or isinstance(found, Backtest)):
         (grid,) = summary.periods.tables
         bare = [[cell.partition("\n")[0] for cell in row] for row in grid.rows]
         parts += [f"{summary.periods.title}. The report and --json have the intervals."]

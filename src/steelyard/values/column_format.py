@@ -1,6 +1,6 @@
 """What training showed of how a column is written, so that a lone cell can be read alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from steelyard._support.state import require
@@ -42,6 +42,10 @@ class ColumnFormat:
     years: tuple[int, int] | None = None
     zone: str = ""
     optional: bool = False
+
+    def renewed(self) -> Self:
+        """Without the ways of reading that only a model of format 1 has."""
+        return replace(self, missing_in_files=(), days_as_seconds=True, ticks_in_files=False)
 
     def takes(self, content: str) -> bool:
         """Whether a cell of this content, such as `true` or `36:00:00`, is one of its numbers."""

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -10,11 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.frames import column_at, column_names
+from steelyard._support.names import Names, locate
 from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
-from steelyard.values.column_format import NO_HABITS, ColumnFormat
+from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
 from steelyard.values.columns import LONG_NUMBER, content_of, missing_codes
+from steelyard.values.dates import years_of
 from steelyard.values.epochs import are_compact_dates
 from steelyard.values.reading import Reading
 from steelyard.values.scalar_parsing import FEW_ROWS, read_few
@@ -69,6 +72,33 @@ def read_series(
     if habits is None:
         return TypeInference({name: kind}, {}, _OF_FRAMES).resolved(cells)[name]
     return read_alone(cells, name, kind, habits)
+
+
+def read_as_trained(
+    X: pd.DataFrame, kinds: Mapping[str, Kind], categories: Sequence[str], missing: Sequence[str]
+) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
+    """A frame as a reader would have made it, and its formats. A fit then finds the same kinds."""
+    columns, formats, names = {}, {}, column_names(X)
+    declared = {names[at] for at in locate(categories, names) if at is not None}
+    for name, (_, values) in zip(names, X.items(), strict=True):
+        if (kind := kinds.get(name)) is not None:
+            formats[name] = kind.habits
+        if kind is not None and kind.reads != "category":
+            reading = read_series(values, name, kind.reads, kind.habits)
+            columns[name] = pd.Series(reading.column(), X.index)
+            if kind.reads == "date":
+                formats[name] = replace(kind.habits, years=years_of(reading.values, 0.01))
+            continue
+        if missing:
+            words = Names(missing)
+            values = values.mask(
+                values.isin([x for x in values.unique() if words.find(x) is not None])
+            )
+        is_category = kind is not None or name in declared
+        columns[name] = (
+            values.astype("category").cat.remove_unused_categories() if is_category else values
+        )
+    return pd.DataFrame(columns), formats
 
 
 def as_floats(values: pd.Series, name: str, habits: ColumnFormat | None = None) -> Floats:

@@ -1,0 +1,89 @@
+"""Fit a model anew to a source's rows, with its settings and readings."""
+
+from copy import copy
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from steelyard._support.names import locate
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto import refit as refitting
+from steelyard.auto.predictor import Predictor
+from steelyard.decisions.limits import as_capacity
+from steelyard.estimator.runner import Runner
+from steelyard.features.time_column import clock_in
+from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
+from steelyard.jobs.sample import draw_sample, take_census
+from steelyard.jobs.source import Source
+from steelyard.jobs.training import training_source, with_categories
+from steelyard.tables import Labels, ReadOptions
+from steelyard.values.roles import ColumnRoles
+
+_NO_LABEL = "unlabelled"
+
+
+def under_terms(predictor: Predictor) -> AutoCostClassifier:
+    """The predictor's model, or a copy whose parameters are the predictor's costs and limits."""
+    model, policy = predictor.model, predictor.policy
+    if policy.pricing is not model.policy_.pricing:
+        model = copy(model).set_params(costs=policy.pricing.costs)
+    if policy.limits != model.policy_.limits:
+        model = copy(model).set_params(capacity=as_capacity(policy.limits))
+    return model
+
+
+def open_as_trained(
+    model: AutoCostClassifier, data: Any, options: ReadOptions, target: str
+) -> Source:
+    """The model's columns are read in its way, and training's others as its fit read them."""
+    options = replace(
+        options, missing=tuple(dict.fromkeys((*model.missing_words_, *options.missing)))
+    )
+    kinds = refitting.training_kinds(model)
+    source = Source.open(data, options, target, kinds)
+    if source.table:
+        roles, known = ColumnRoles.of(model), getattr(model, "feature_names_in_", [])
+        texts = [*roles.drop, *roles.entities, *model.fit_options_["categories"]]
+        inferred = set(locate(known, source.columns)) - set(locate(texts, source.columns))
+        settled = inferred | set(locate(list(kinds), source.columns))
+        for at in set(range(len(source.columns))) - settled:
+            source.table.meanings.kinds[source.columns[at]] = "category"
+    return source
+
+
+def refit(
+    old: AutoCostClassifier, source: Source, group: str | None, runner: Runner, name: str = ""
+) -> Evaluation:
+    """The estimate of a new model, beside the old one, whose file has this name."""
+    target, census = str(source.target), take_census(runner, source)
+    with source.naming():
+        labels = Labels.known(census.spellings, target, old.classes_, old.pooled_labels_)
+    if source.table and sum(census.part_rows) <= census.room:
+        X, weights, notes = source.table.read().frame, None, []
+    else:  # Rows without a label are sampled too: an audit stands for them.
+        classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
+        X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)
+    y = as_classes(X.pop(target), labels)
+    X, read = with_categories(X), training_source(source, labels, runner)
+    with source.naming():
+        groups = X[source.column(group)] if group else None
+        new = refitting.refit(old, X, y, weights, groups, runner, read)
+        comparison = refitting.compare_with_old(new, old, X, y, read)
+    clock = clock_in(X, new.clock_)
+    found = evaluate_held_out(new, clock.local if clock else None)
+    rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
+    findings = replace(found.findings, rivals=rivals)
+    return replace(
+        found,
+        findings=findings,
+        class_counts=labels.counts,
+        source=source.name,
+        notes=notes,
+        warnings=[*source.notes, *labels.notes, *new.warnings_, *findings.warnings],
+    )
+
+
+def as_classes(column: pd.Series, labels: Labels) -> pd.Series:
+    return column.astype(object).map(lambda text: labels.classes.get(str(text)))
