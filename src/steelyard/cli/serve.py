@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from steelyard.cli.console import note, say
-from steelyard.cli.options import Capacity, CostFlags, Model, ReadFlags, option, read_capacity
+from steelyard.cli.options import Capacity, CostFlags, LogReadFlags, Model, option, read_capacity
 from steelyard.errors import InputError
 
 LISTENING, STATE, LOOP = "Listening", "State", "Measuring the decisions"
@@ -50,7 +50,7 @@ def serve(
     ] = None,
     capacity: Capacity = None,
     costs: CostFlags,
-    reading: ReadFlags,
+    reading: LogReadFlags,
 ) -> None:
     """Decide rows over HTTP, each as it comes."""
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):

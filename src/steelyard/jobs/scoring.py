@@ -36,6 +36,7 @@ from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.tables import Batch, ReadOptions
+from steelyard.tables.database import Database
 
 #: Gives a batch's rows to score, and whatever should stay with them until they are decided.
 Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]
@@ -203,8 +204,9 @@ class ScoringRun:
 
 
 def _names_in(data: Any, options: ReadOptions) -> list[str]:
-    if isinstance(data, str | os.PathLike):  # Standard input cannot be read twice.
-        return [] if data == "-" else Source.open(data, options, infer=False).columns
+    if isinstance(data, str | os.PathLike):  # Standard input and a query are read only once.
+        is_once = data == "-" or options.query is not None or Database.at(data)
+        return [] if is_once else Source.open(data, options, infer=False).columns
     return column_names(data) if has_names(data) else list(map(str, getattr(data, "columns", ())))
 
 
