@@ -17,7 +17,6 @@ import numpy as np
 from steelyard.decisions.formulas import linear_steps
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import listed, warn
-from steelyard.features.drift import column_effects
 from steelyard.modelfile.encoding import Record, records_in
 from steelyard.modelfile.manifest import entries
 
@@ -219,6 +218,8 @@ TO_3.add("history.Log", id_formats={})
 @TO_3.step("auto.AutoCostClassifier")
 def _a_profile_for_each_column(old: Record) -> None:
     """Format 2 kept quantiles of sizes beside the bins, and nothing of periods or of a history."""
+    from steelyard.features.drift import column_effects  # Other models load sooner without it.
+
     profile, recipe = old["profile_"], old["recipe_"]
     names = [*(column["name"] for column in old["schema_"]["columns"]), *profile["cost_columns"]]
     arrays = (profile.pop(name) for name in ("totals", "edges", "shares", "bands"))
