@@ -126,8 +126,9 @@ def fit_successor(
         return coverage
     codes, weights = np.zeros(row_count(X), np.intp), np.zeros(row_count(X))
     codes[rows.rows], weights[rows.rows] = rows.codes, rows.weights * rows.label_weights
-    # In a log, labels are features of later rows too, so none may be made up.
-    is_steadied = coverage.counts_all and not old.recipe_
+    # No label may be drawn in a log, where it is a feature of later rows, or to vouch for a
+    # requirement.
+    is_steadied = coverage.counts_all and not (old.recipe_ or old.policy_.requirements)
     if is_steadied:
         codes[rows.rows], weights[rows.rows] = steadied_labels(rows)
     labels = pd.Series(old.classes_[codes], name=getattr(y, "name", None))

@@ -73,7 +73,7 @@ class Findings(Displayed):
     workload: Workload | None = None
 
     def _facts(self) -> dict[str, str]:
-        found = {"rivals": self.rivals, "by": self.by, "periods": self.periods}
+        found = {"rivals": [*self.rivals], "by": [*self.by], "periods": [*self.periods]}
         return {name: listed(x) if x else "none" for name, x in found.items()}
 
     @property

@@ -74,7 +74,7 @@ class LabelCoverage:
         totals = sums.sum(axis=2)
         rows, labelled = totals[..., _ROWS], totals[..., _LABELLED]
         weights, kinds, unseen, findings = np.ones_like(rows), set(), [], []
-        for at in np.flatnonzero(rows.sum(axis=1)):
+        for at in np.flatnonzero(rows.sum(axis=1)).tolist():
             total, audited = rows[at].sum(), labelled[at, 1]
             share = _labelled_share(rows, labelled, at)
             is_random = _is_random(rows, at)
@@ -99,7 +99,7 @@ class LabelCoverage:
                     "positive among them, stand for them all."
                 )
             elif filled_in or share < _NO_SAMPLE or not (is_random or labelled[at, 0]):
-                unseen.append(int(at))
+                unseen.append(at)
                 weights[at] = 0
             elif labelled[at].any():
                 weights[at] = total / labelled[at].sum()
@@ -242,7 +242,7 @@ def _labelled_share(rows: Floats, labelled: Floats, at: int) -> float:
 def _chance_of_so_few(hits: float, rows: float, other_hits: Floats, other_rows: Floats) -> Floats:
     """Fisher's exact test, one-sided."""
     counts = hits, rows + other_rows, hits + other_hits, rows
-    return np.asarray(scipy.stats.hypergeom.cdf(*map(np.round, counts)))
+    return np.asarray(scipy.stats.hypergeom.cdf(*(np.round(np.asarray(x)) for x in counts)))
 
 
 def _filled_in(sums: Floats, at: int, name: str) -> str:

@@ -120,7 +120,7 @@ class LabelledRows(Scored):
         """With only the labels that are used counting, each for its own row."""
         if self.label_weights is None:
             return self
-        return replace(self, label_weights=1.0 * (self.label_weights > 0), stands_for=None)
+        return replace(self, label_weights=np.sign(self.label_weights), stands_for=None)
 
     def labelled(self) -> Self:
         """Only the rows whose labels are used, each weighing as much as it stands for."""
