@@ -8,8 +8,8 @@ almost solved task from ruling the mean. The **score** is the geometric mean of 
 columns are not features. Scoring is timed on the last fold's test rows, as the best of seven calls.
 
 The members and their settings were chosen on these tables, under fold seeds 1 and 2, by one rule
-for all tables. Seed 0, below, took no part in that, but the tables are the same ones, so expect a
-somewhat smaller lead on yours.
+for all tables; the bar for a derived feature was set on other folds of them. Seed 0, below, took no
+part in that, but the tables are the same ones, so expect a somewhat smaller lead on yours.
 """
 
 import timeit
@@ -55,15 +55,15 @@ def ours(_, clock, tasks, seed):
     AutoCostClassifier().fit(warm, warm[:, 0] > rng.random(300)).predict(warm)
     results = {}
     for task in tasks:
-        totals, promised, splits = 0, 0, list(task.splits(seed))
+        totals, estimated, splits = 0, 0, list(task.splits(seed))
         with clock(task.name):
             for split in splits:
                 model = AutoCostClassifier(
                     task.steelyard_costs(), drop=task.cost_columns, n_jobs=-1, random_state=0
                 ).fit(split["X"], split["y"])
                 totals += _totals(task, split, task.codes(model.predict(split["X_test"])))
-                promised += model.promise_.cost_per_row * len(split["y_test"])
-        relative = np.array([totals[0], promised]) / totals[1:].min()
+                estimated += model.promise_.cost_per_row * len(split["y_test"])
+        relative = np.array([totals[0], estimated]) / totals[1:].min()
         results[task.name] = relative, totals[0], _scoring_ratio(model, task, split)
     return results
 
@@ -103,7 +103,7 @@ def _report(bench, tasks, seed):
     )
     peers = peers.loc[names]
     run = bench.measure(ours, repeat=False, tasks=tasks, seed=seed)
-    relative, promised = (pd.Series({n: run.value[n][0][i] for n in names}) for i in (0, 1))
+    relative, estimated = (pd.Series({n: run.value[n][0][i] for n in names}) for i in (0, 1))
     best = peers.min(axis=1)
     ratios = (relative + 0.05) / (best + 0.05)
 
@@ -113,25 +113,25 @@ def _report(bench, tasks, seed):
     bench.table(
         f"Fold seed {seed}",
         [
-            {"Figure": "Score", **at_most(_score(relative, best), 0.96, "")},
+            {"Figure": "Score", **at_most(_score(relative, best), 0.955, "")},
             {"Figure": f"Worst ratio (`{ratios.idxmax()}`)", **at_most(ratios.max(), 1.1, "")},
             {
                 "Figure": "Score against calibrated LightGBM alone, rerun on these folds",
                 "Measured": _score(relative, rerun[TIMED_PEER]),
             },
             {
-                "Figure": "Promised against realised cost: mean gap, signed",
-                "Measured": f"{100 * (promised / relative - 1).mean():+.1f}%",
+                "Figure": "Estimated against realised cost: mean gap, signed",
+                "Measured": f"{100 * (estimated / relative - 1).mean():+.1f}%",
                 "Target": "within 5%",
-                "Met": "yes" if abs((promised / relative - 1).mean()) <= 0.05 else "**no**",
+                "Met": "yes" if abs((estimated / relative - 1).mean()) <= 0.05 else "**no**",
             },
             {
                 "Figure": "The same, unsigned (it includes the test rows' own noise)",
-                "Measured": f"{100 * (promised / relative - 1).abs().mean():.1f}%",
+                "Measured": f"{100 * (estimated / relative - 1).abs().mean():.1f}%",
             },
             {
                 "Figure": "`predict_proba`'s time over a default LightGBM's, median",
-                **at_most(np.median([run.value[name][2] for name in names]), 2.5),
+                **at_most(np.median([run.value[name][2] for name in names]), 1.5),
             },
             {"Figure": "CPU time over AutoGluon's", **at_most(our_seconds / autogluon, 0.5)},
         ],
@@ -155,7 +155,7 @@ def _report(bench, tasks, seed):
                 "Rows": task.rows,
                 "Cost per row": run.value[task.name][1] / task.rows,
                 "Relative cost": relative[task.name],
-                "Promised": promised[task.name],
+                "Estimated": estimated[task.name],
                 "Best peer": peers.loc[task.name].idxmin(),
                 "Its relative cost": best[task.name],
                 "Ratio": f"{ratios[task.name]:.3f}" + " (loss)" * bool(ratios[task.name] > 1),

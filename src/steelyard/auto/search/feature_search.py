@@ -46,7 +46,7 @@ _SAMPLED_ROWS, _SHORTLIST, _CELLS_AT_ONCE = 500, 24, 200_000
 _BINS, _ROWS_FOR_CUTS = 16, 128
 _PRIOR_CURVATURE = 3.0
 # In standard deviations. A feature that passes by luck costs far less than one that is missed.
-_SURE_CROSS, _SURE_FORMULA = 3.5, 2.5
+_SURE_CROSS, _SURE_FORMULA = 3.5, 3.0
 # The share of the rows that a sparse cross must have figures for.
 _LEAST_COVERED = 0.1
 _CROSS = -1
