@@ -113,15 +113,15 @@ def test_the_planted_columns_matter_most(model):
 @pytest.mark.parametrize("drop", [None, "amount"])
 def test_the_stake_is_the_last_reason_and_only_where_it_decided(drop):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"risk": rng.normal(size=600), "amount": rng.uniform(5, 15, 600)})
+    X = pd.DataFrame({"risk": rng.normal(size=600), "amount": rng.uniform(1, 19, 600)})
     y = rng.logistic(size=600) < 2 * X["risk"] - 2
     costs = Costs.binary(True, fn="amount", fp=10)
     model = AutoCostClassifier(costs, drop=drop, method="logistic", random_state=0).fit(X, y)
-    rows = pd.DataFrame({"risk": [0.5, 3.0], "amount": [40.0, 40.0]})
+    rows = pd.DataFrame({"risk": [0.7, 3.0], "amount": [22.0, 22.0]})
     by_stake, by_risk = ([x for x in row if x] for row in model.reasons(rows, 3, codes=True))
     assert "risk:high" in by_stake and by_risk[0] == "risk:high"
     assert by_stake[-1] == "amount:stake" and "amount:stake" not in by_risk
-    assert model.reasons(rows, 2)[0, 1] == "amount = 40, which raises the stake"
+    assert model.reasons(rows, 2)[0, 1] == "amount = 22, which raises the stake"
 
 
 def test_many_classes_and_array_columns_after_a_drop():

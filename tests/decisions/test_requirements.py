@@ -81,7 +81,7 @@ def fitted(costs=None, **settings):
     ],
 )
 def test_requirements_hold_on_new_rows_by_every_route(costs, settings, tmp_path):
-    model, (X, y) = fitted(costs, **settings), table(40_000, 1)
+    model, (X, y) = fitted(costs, confidence=0.99, **settings), table(40_000, 1)
     decided = model.decisions(X, in_order=True)
     flagged = decided.codes != model.policy_.default
     assert flagged[y].mean() >= settings.get("min_recall", 0.05)

@@ -45,7 +45,7 @@ from steelyard.auto.search.text_scores import budget_for_members, score_texts, t
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
 from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.audit import audit_share
+from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
@@ -440,6 +440,7 @@ class AutoCostClassifier(FittedModel):
         """Keep what reasons, drift warnings and the report need, which is no training row."""
         proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
         schema = self._blend_schema
+        self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
         self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)
         scores = held.risks(usual), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.

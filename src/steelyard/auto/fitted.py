@@ -78,6 +78,7 @@ class FittedModel(CostClassifier):
     recipe_: HistorySpec | None
     recalibration_: Origin | None
     returning_: Assessment | None
+    rows_repeat_: bool
     schema_: TableSchema
     target_name_: str | None
     validation_: dict[str, Any]

@@ -33,7 +33,6 @@ from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
 _FEWEST_WATCHED = 30
-_MOST_COPIES = 0.05
 
 
 def encode(model: FittedModel, X: Any, past: HistoryValues | None = None) -> Floats:
@@ -76,33 +75,31 @@ class Predictor:
     @property
     def kinds(self) -> dict[str, Kind]:
         """The same for every column that is read if it is there."""
-        kinds = {name: Kind.of("category", "category", NO_HABITS) for name in self._audit_ids}
+        kinds = {name: Kind.of("category", "category", NO_HABITS) for name in self.audit_ids}
         return kinds | (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
 
     @cached_property
-    def rows_repeat(self) -> bool:
-        """Whether the features are too few to tell rows apart, so that an audit needs more."""
-        model = self.model
-        rows = model.origin_.rows.sum() if model.origin_ else model.promise_.rows
-        return bool(model.validation_.get("copies", 0) > _MOST_COPIES * rows)
-
-    @cached_property
-    def _audit_ids(self) -> list[str]:
+    def audit_ids(self) -> list[str]:
+        """The columns beside the features that go into an audit's draw, if a table has them."""
         model = self.model
         ids = set(model.recipe_.log.entities if model.recipe_ else ())
-        if self.rows_repeat:
+        if model.rows_repeat_:
             dropped = (name for name in ColumnRoles.of(model).drop if isinstance(name, str))
             ids |= {*model.identifiers_, *dropped} - self.habits.keys()
         return sorted(ids) if self.audit else []
+
+    @property
+    def audit_columns(self) -> list[str]:
+        """Those, and the time column if that goes in too."""
+        clock = self.model.clock_ if self.model.rows_repeat_ else None
+        return [*self.audit_ids, *(time_kinds(clock) if clock else ())]
 
     def _draw_audit(self, X: Any, matrix: Floats) -> Flags:
         model = self.model
         seed = int(model.random_state) if isinstance(model.random_state, Integral) else 0
         features = matrix[:, : len(model.schema_.sources)]  # A history changes as labels arrive.
-        times = clock_in(X, model.clock_) if self.rows_repeat or model.recipe_ else None
-        ids = (
-            column_at(X, at) for at in locate(self._audit_ids, column_names(X)) if at is not None
-        )
+        times = clock_in(X, model.clock_) if model.rows_repeat_ or model.recipe_ else None
+        ids = (column_at(X, at) for at in locate(self.audit_ids, column_names(X)) if at is not None)
         return draw_audit(self.audit, seed, features, times and times.instants, ids)
 
     @cached_property

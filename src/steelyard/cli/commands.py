@@ -11,6 +11,7 @@ from steelyard.cli.console import note, say
 from steelyard.cli.options import (
     OUTPUT,
     SEARCH,
+    Audit,
     Capacity,
     Cluster,
     CostFlags,
@@ -25,6 +26,7 @@ from steelyard.cli.options import (
     QuestionFlags,
     ReadFlags,
     Report,
+    RequirementFlags,
     RowFlags,
     Seed,
     Target,
@@ -57,6 +59,8 @@ def fit(
     as_json: Json = False,
     capacity: Capacity = None,
     default_decision: DefaultDecision = None,
+    required: RequirementFlags,
+    audit: Audit = None,
     method: Annotated[
         str, option("--method", "NAME", "One learner, such as logistic, not the blend.", SEARCH)
     ] = "auto",
@@ -95,6 +99,8 @@ def fit(
         "method": method,
         "capacity": read_capacity(capacity),
         "default_decision": default_decision,
+        **required.settings(),
+        "audit": read_share(audit, "--audit"),
         "budget": budget,
         "monotone": read_directions(increasing or [], decreasing or []),
         "novelty": novelty,
@@ -157,8 +163,12 @@ def predict(
     in_order: InOrder = False,
     history: History = None,
     reasons: Annotated[
-        int, option("--reasons", "N", "Name the N columns that pushed each flag.", min=0, max=50)
+        int, option("--reasons", "N", "Give up to N reasons for each flag.", min=0, max=50)
     ] = 0,
+    contributions: Annotated[
+        bool, option("--contributions", None, "Add each column's part of each row's log odds.")
+    ] = False,
+    audit: Audit = None,
     cluster: Cluster = None,
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
@@ -178,10 +188,11 @@ def predict(
                 in_order,
                 history,
                 table=(data, reading.options()),
+                audit=read_share(audit, "--audit"),
             )
         source = run.open(data, reading.options())
         check_table_output(place, [model, costs.costs])
-        predicted = job(run, source, place, reasons, runner)
+        predicted = job(run, source, place, reasons, runner, contributions)
     if output == "-":
         note(predicted_text(predicted))
     else:

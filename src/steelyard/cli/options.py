@@ -61,6 +61,10 @@ Capacity = Annotated[
         LIMITS,
     ),
 ]
+Audit = Annotated[
+    str | None,
+    option("--audit", "2%", "Mark this random share of rows, to follow up in any case.", OUTPUT),
+]
 InOrder = Annotated[
     bool,
     option("--in-order", None, "Decide each row as it comes, as a live system must.", LIMITS),
@@ -135,6 +139,29 @@ class CostFlags:
 
         cells = self.fn, self.fp, self.tp, self.tn
         return CostRequest(tuple(self.positive or ()), *cells, self.costs, reading.decimal)
+
+
+@dataclass
+class RequirementFlags:
+    min_recall: Annotated[
+        str | None, option("--min-recall", "90%", "Flag at least this share of positives.", LIMITS)
+    ] = None
+    min_precision: Annotated[
+        str | None, option("--min-precision", "50%", "At least so many flags are right.", LIMITS)
+    ] = None
+    max_fpr: Annotated[
+        str | None, option("--max-fpr", "1%", "Flag at most this share of negatives.", LIMITS)
+    ] = None
+    confidence: Annotated[
+        str | None,
+        option("--confidence", "90%", "How surely those hold on new rows. Default: 90%.", LIMITS),
+    ] = None
+
+    def settings(self) -> dict[str, float | None]:
+        given = {name: text for name, text in vars(self).items() if text is not None}
+        if list(given) == ["confidence"]:
+            raise InputError("--confidence needs --min-recall, --min-precision or --max-fpr.")
+        return {name: read_share(x, "--" + name.replace("_", "-")) for name, x in given.items()}
 
 
 @dataclass
@@ -272,8 +299,10 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
-def read_share(text: str, name: str) -> float:
+def read_share(text: str | None, name: str) -> float | None:
     """`2%` or `0.02`, with a point or a comma."""
+    if text is None:
+        return None
     number = text.strip().replace(",", ".")
     try:
         share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
@@ -297,4 +326,4 @@ def read_capacity(texts: list[str] | None) -> Any:
     try:
         return as_capacity(read_limits(texts))
     except InputError as error:
-        raise InputError(str(error).replace("The capacity", "--capacity", 1)) from None
+        raise error.within("--capacity") from None

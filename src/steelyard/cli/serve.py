@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 from steelyard.cli.console import note, say
-from steelyard.cli.options import Capacity, CostFlags, LogReadFlags, Model, option, read_capacity
+from steelyard.cli.options import (
+    Audit,
+    Capacity,
+    CostFlags,
+    LogReadFlags,
+    Model,
+    option,
+    read_capacity,
+    read_share,
+)
 from steelyard.errors import InputError
 
 LISTENING, STATE, LOOP = "Listening", "State", "Measuring the decisions"
@@ -49,6 +58,7 @@ def serve(
         option("--shadow", "MODEL", "A challenger that scores each row and decides none.", LOOP),
     ] = None,
     capacity: Capacity = None,
+    audit: Audit = None,
     costs: CostFlags,
     reading: LogReadFlags,
 ) -> None:
@@ -62,7 +72,17 @@ def serve(
 
     check_exposure(host, token := os.environ.get(TOKEN, "").strip())
     terms = read_capacity(capacity), costs.request(reading), reading.options()
-    settings = Settings(model, store, id_column, remember, history, *terms, record, shadow)
+    settings = Settings(
+        model,
+        store,
+        id_column,
+        remember,
+        history,
+        *terms,
+        record,
+        shadow,
+        read_share(audit, "--audit"),
+    )
     with open_service(settings) as service, closing(Application(service, token)) as application:
         if kept := service.store:
             events = kept.facts.get("events", 0)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from steelyard._support.names import by_value
@@ -16,6 +17,8 @@ from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.values.cells import value_text
+
+_FEWEST_DISTINCT = 0.8
 
 
 def audit_share(audit: Any) -> float:
@@ -34,12 +37,7 @@ def draw_audit(
 
     A smaller share marks some of the same rows.
     """
-    # Single precision hides how a number was stored, and adding 0 the sign of a zero.
-    with np.errstate(over="ignore"):
-        bits = (np.nan_to_num(features, nan=-1e-30).astype(np.float32) + 0).view(np.uint32)
-    hashes = hash_array(np.full(len(features), seed, np.uint64))
-    for column in bits.T:
-        hashes = hash_array(hashes + column)
+    hashes = _hashes(features, seed)
     if times is not None:
         hashes = hash_array(hashes + np.nan_to_num(times.round(3)).view(np.uint64))
     for cells in ids:
@@ -47,6 +45,21 @@ def draw_audit(
         texts = np.array([by_value(value_text(cell)) for cell in cells[known].tolist()], object)
         hashes[known] = hash_array(hashes[known] + hash_array(texts, categorize=False))
     return np.asarray(hash_array(hashes) >> np.uint64(11) < share * 2**53)
+
+
+def rows_repeat(features: Floats, n_rows: int) -> bool:
+    """Whether so many rows had few distinct features, so that a fair draw needs their ids too."""
+    return len(pd.unique(_hashes(features, 0))) < _FEWEST_DISTINCT * n_rows
+
+
+def _hashes(features: Floats, seed: int) -> NDArray[np.uint64]:
+    hashes = hash_array(np.full(len(features), seed, np.uint64))
+    for column in features.T:
+        # Single precision hides how a number was stored, and adding 0 the sign of a zero.
+        with np.errstate(over="ignore"):
+            single = np.where(np.isnan(column), np.nan, column + 0).astype(np.float32)
+        hashes = hash_array(hashes + single.view(np.uint32))
+    return np.asarray(hashes)
 
 
 @dataclass

@@ -80,6 +80,8 @@ def predict_large(
     in_order: bool = False,
     history: Any = None,
     reasons: int = 0,
+    contributions: bool = False,
+    audit: float | None = None,
     client: Any = None,
     **options: Any,
 ) -> Predicted | Any:
@@ -94,10 +96,12 @@ def predict_large(
     output : str or path, optional
         Its ending chooses the format. Or a database's file or URL.
     output_table, replace : the table to write in a database, and whether to replace one.
-    costs, capacity, in_order : as in the model's `decisions`.
+    costs, capacity, in_order, audit : as in the model's `decisions`.
     history : the earlier rows, for a model of a log, or "none".
     reasons : int, default=0
         How many to add for each flagged row.
+    contributions : bool, default=False
+        Add the model's `contributions` to every row.
 
     Examples
     --------
@@ -107,13 +111,13 @@ def predict_large(
     >>> summary = predict_large(model, "payments.csv", "decisions.parquet")
     """
     table = data, ReadOptions(**options)
-    run = ScoringRun(model, costs, capacity, in_order, history, table=table)
+    run = ScoringRun(model, costs, capacity, in_order, history, table=table, audit=audit)
     source = run.open(*table)
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
     place = TableOutput.of(output, output_table, replace) if output else None
     with runner_for(client) as runner:
-        predicted = predict(run, source, place, reasons, runner)
+        predicted = predict(run, source, place, reasons, runner, contributions)
     _say(predicted.warnings)
     return predicted if output else predicted.frame
 

@@ -1,6 +1,5 @@
 """Decide the rows of a table, and write them with their decisions."""
 
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ import pandas as pd
 from steelyard._support.atomic import atomic_path
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import Limits
-from steelyard.decisions.results import Decisions
+from steelyard.decisions.results import Decisions, added_by_predict
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.scoring import ScoringRun
@@ -29,10 +28,6 @@ from steelyard.tables import (
     open_writer,
     renamed_inputs,
 )
-
-#: What decides, whether it ranks, and how many reasons it gives.
-_Shared = tuple[Predictor, bool, int]
-_SOMETIMES_ADDED = re.compile(r"gain|rank|novel|reason_(code_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -48,31 +43,37 @@ class Predicted:
     expected_cost_per_row: float
     warnings: list[str]
     in_order: bool
+    audit: dict[str, Any] | None
     frame: Any = None
 
 
 def predict(
-    run: ScoringRun, source: Source, output: str | TableOutput | None, reasons: int, runner: Runner
+    run: ScoringRun,
+    source: Source,
+    output: str | TableOutput | None,
+    reasons: int,
+    runner: Runner,
+    contributions: bool = False,
 ) -> Predicted:
     """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
     table, frame = source.table, None
     if output is not None:
         check_table_output(output, [*source.files, *run.history_files])
     source, _ = run.follow(runner, source)
+    columns = _Added(run.predictor, run.ranks, reasons, contributions)
     if table is None or output is None:
-        frame = _beside_each_part(source.data, _added_by_part(run, source, reasons, runner))
+        frame = _beside_each_part(source.data, _added_by_part(run, source, columns, runner))
     elif source.is_spread_by(runner):
-        added = chain.from_iterable(_added_by_part(run, source, reasons, runner))
+        added = chain.from_iterable(_added_by_part(run, source, columns, runner))
         _write_on_a_worker(table, added, output, runner)
     else:
         # Under a capacity no row is decided until all are scored, so the table is read twice.
         once, again = not run.ranks, source.batches()
         stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
-        shared = run.predictor, run.ranks, reasons
         with open_writer(output, like=table) as writer:
             for _, carried, _, made in run.decide(runner, source, prepare):
                 batch = carried if once else next(again)
-                writer.write(_columns(shared, batch, made), batch, stale)
+                writer.write(columns(batch, made), batch, stale)
     return Predicted(
         run.rows,
         dict(run.decided.most_common()),
@@ -83,19 +84,40 @@ def predict(
         run.expected_cost / run.rows,
         [*source.notes, *run.warnings()],
         run.in_order,
+        run.audit.figures(run.rows) if run.audit.share else None,
         frame,
     )
 
 
 def earlier_output(columns: list[str]) -> list[str]:
-    """An earlier run's ranks and reasons, which would be taken for those of the new decisions."""
-    if not {"decision", "expected_cost"} <= set(columns):
-        return []
-    return [name for name in columns if _SOMETIMES_ADDED.fullmatch(str(name))]
+    """What an earlier run added, which would be taken to belong to the new decisions."""
+    return added_by_predict(columns) if "expected_cost" in columns else []
+
+
+@dataclass(frozen=True)
+class _Added:
+    """Gives the columns to add to a batch."""
+
+    predictor: Predictor
+    ranks: bool
+    reasons: int
+    contributions: bool
+
+    def __call__(self, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
+        rows, past = (None, None) if batch is None else (batch.frame, batch.past)
+        columns = self.predictor.added_columns(
+            decisions,
+            rows,
+            past,
+            ranks=self.ranks,
+            reasons=self.reasons,
+            contributions=self.contributions,
+        )
+        return pd.DataFrame(columns)
 
 
 def _added_by_part(
-    run: ScoringRun, source: Source, reasons: int, runner: Runner
+    run: ScoringRun, source: Source, columns: _Added, runner: Runner
 ) -> Iterator[Iterable[pd.DataFrame]]:
     """For each part of the data, the columns to add to each of its batches."""
 
@@ -106,16 +128,15 @@ def _added_by_part(
             yield [made for *_, made in group]
             following = part + 1
 
-    shared = run.predictor, run.ranks, reasons
-    if reasons:
-        return source.each(runner, _explain, shared, decisions_by_part())
-    return ([_columns(shared, None, x) for x in part] for part in decisions_by_part())
+    if columns.reasons or columns.contributions:
+        return source.each(runner, _explain, columns, decisions_by_part())
+    return ([columns(None, x) for x in part] for part in decisions_by_part())
 
 
 def _explain(
-    shared: _Shared, batches: Iterable[Batch], decisions: list[Decisions]
+    columns: _Added, batches: Iterable[Batch], decisions: list[Decisions]
 ) -> Iterator[pd.DataFrame]:
-    return (_columns(shared, *pair) for pair in zip(batches, decisions, strict=True))
+    return (columns(*pair) for pair in zip(batches, decisions, strict=True))
 
 
 def _write_on_a_worker(
@@ -158,14 +179,6 @@ def _with_batch(batch: Batch) -> tuple[pd.DataFrame, Batch]:
 
 def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
     return batch.frame, None
-
-
-def _columns(shared: _Shared, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-    predictor, ranks, reasons = shared
-    rows, past = (None, None) if batch is None else (batch.frame, batch.past)
-    return pd.DataFrame(
-        predictor.added_columns(decisions, rows, past, ranks=ranks, reasons=reasons)
-    )
 
 
 def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:

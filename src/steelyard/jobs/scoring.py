@@ -16,6 +16,7 @@ from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.allocation import Ranking
+from steelyard.decisions.audit import AuditForecast
 from steelyard.decisions.cost_checks import CostColumnCheck
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions, Scored
@@ -70,16 +71,17 @@ class ScoringRun:
         history: Any = None,
         shares_history: bool = False,
         table: tuple[Any, ReadOptions] | None = None,
+        audit: float | None = None,
     ) -> None:
         names = getattr(model, "feature_names_in_", None)
         if table and isinstance(costs, Costs) and costs.columns:
             names = _names_in(*table) or names
         like = pd.DataFrame(columns=names)
-        self.model, self.predictor = model, Predictor(model, costs, capacity, like)
+        self.model, self.predictor = model, Predictor(model, costs, capacity, like, audit)
         self.policy, self.in_order = self.predictor.policy, in_order
         self.rows = self.flagged = self.diverted = self.worth_flagging = 0
         self.decided: Counter[Any] = Counter()
-        self.expected_cost = 0.0
+        self.expected_cost, self.audit = 0.0, AuditForecast(self.predictor.audit)
         self.weights: Floats | None = None  # Of all the rows, in order.
         self.watch = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
@@ -97,6 +99,7 @@ class ScoringRun:
         history: Any = None,
         shares_history: bool = False,
         table: tuple[Any, ReadOptions] | None = None,
+        audit: float | None = None,
     ) -> "ScoringRun":
         model = load_model(path)
         labels = model.pricing_.costs.labels
@@ -108,7 +111,7 @@ class ScoringRun:
         costs, _ = request.costs(
             shares, flagged if positive is None else positive, model.pooled_labels_
         )
-        return cls(model, costs, capacity, in_order, history, shares_history, table)
+        return cls(model, costs, capacity, in_order, history, shares_history, table, audit)
 
     @property
     def ranks(self) -> bool:
@@ -195,6 +198,8 @@ class ScoringRun:
         names = self.policy.pricing.costs.decisions
         self.decided += Counter(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
         self.expected_cost += float(made.expected_cost.sum())
+        if self.audit.share:
+            self.audit.add(self.policy, scored, codes)
         return made
 
     def warnings(self) -> list[str]:

@@ -202,6 +202,7 @@ def _only_the_middle_of_its_years(old: Record) -> None:
 TO_3.add("auto.AutoCostClassifier", without_={})
 TO_3.add("auto.AutoCostClassifier", novelty_action=None, audit=None, confidence=0.9)
 TO_3.add("auto.AutoCostClassifier", min_recall=None, min_precision=None, max_fpr=None)
+TO_3.add("auto.AutoCostClassifier", rows_repeat_=False)
 TO_3.add("meta.ThresholdClassifier", confidence=None)
 TO_3.add("core.Policy", requirements=None, operating_point=None)
 TO_3.add("core.Policy", novelty_action=None, minimax=False, mean_cells=None)

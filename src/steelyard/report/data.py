@@ -14,6 +14,7 @@ from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.breakdowns import breakdowns_as_data
 from steelyard.report.rivals import rivals_as_data
+from steelyard.report.rules import rules_as_data
 from steelyard.report.summary import Result, resolved, summarise
 from steelyard.report.validation import validation_as_data
 from steelyard.report.wording import expected_figures, labels_in_words, verdict_as_data
@@ -111,7 +112,7 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
             for actual, row in zip(costs.labels, costs.cells, strict=True)
         },
         "capacity": as_capacity(limits),
-        "diverted_share": evaluation.diverted_share,
+        **rules_as_data(evaluation),
         **rivals_as_data(evaluation),
         **breakdowns_as_data(evaluation),
         **validation_as_data(evaluation),

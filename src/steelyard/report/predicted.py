@@ -3,6 +3,7 @@
 from steelyard._support.inert import inert
 from steelyard.jobs.predict import Predicted
 from steelyard.report.figures import aligned, amount, count, limit, rows_of, share
+from steelyard.report.rules import audit_in_words
 
 
 def predicted_text(predicted: Predicted) -> str:
@@ -26,4 +27,6 @@ def predicted_text(predicted: Predicted) -> str:
         figures["Diverted"] = (
             f"{share(predicted.diverted, rows)} of the rows, as unlike normal ones"
         )
+    if predicted.audit:
+        figures["Audit"] = audit_in_words(predicted.audit)
     return inert(aligned(figures))

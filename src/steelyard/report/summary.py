@@ -20,6 +20,7 @@ from steelyard.report import wording
 from steelyard.report.breakdowns import Section, level_sections, period_section, workload_in_words
 from steelyard.report.figures import Grid, amount, count, limit, share
 from steelyard.report.rivals import Contest, contests
+from steelyard.report.rules import rules_in_words
 from steelyard.report.validation import stability_in_words
 
 #: Anything that can be reported on.
@@ -152,6 +153,7 @@ def _setting(evaluation: Evaluation) -> list[str]:
     lines = [*evaluation.notes, *wording.costs_in_words(policy.pricing)]
     if policy.limits not in ((), read_limits(1.0)):
         is_plain = len(policy.limits) == 1 and policy.limits[0].action is None
+        is_plain &= policy.operating_point is None
         cut = max(policy.cuts or [0.0]) if is_plain and not evaluation.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
@@ -168,12 +170,7 @@ def _setting(evaluation: Evaluation) -> list[str]:
         lines += wording.recalibration_in_words(again)
     elif not evaluation.realised:
         lines += _time_note(model.validation_)
-    if evaluation.diverted_share is not None:
-        lines.append(
-            f"{share(evaluation.diverted_share)} of the rows were diverted for being unlike the "
-            f"{str(model.novelty)!r} rows of training."
-        )
-    return lines
+    return lines + rules_in_words(evaluation)
 
 
 def _method(evaluation: Evaluation) -> list[str]:

@@ -143,7 +143,7 @@ def _schemas(served: ServedModel, row: Row) -> dict[str, Any]:
         cells[name] = {"type": _CELL, "description": text}
     added = served.dry_run(served.inputs.aligned([row]))
     answer: dict[str, Any] = {name: {"type": ["number", "null"]} for name in added}
-    answer |= {"novel": {"type": "boolean"}} if "novel" in added else {}
+    answer |= {name: {"type": "boolean"} for name in ("novel", "audit") if name in added}
     answer |= {
         "decision": {"enum": _decisions(served)},
         "model": {"type": "string", "description": "The SHA-256 of the model file."},

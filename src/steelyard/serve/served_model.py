@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard.auto.predictor import Predictor
+from steelyard.decisions.cost_checks import rewarded_mistakes
 from steelyard.errors import held_warnings
 from steelyard.history.events import Events
 from steelyard.history.values import HistoryValues
@@ -20,6 +21,8 @@ from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
 
 _MERGED_IDS = "merged_ids"
+
+_REFUND = "Cost column {!r} is below 0, which makes a mistake cheaper than the right decision."
 
 
 class Decided(NamedTuple):
@@ -46,6 +49,8 @@ class ServedModel:
         features = [name for name in model.schema_.kinds if name in predictor.needed]
         kinds = ({id_column: "id"} if id_column else {}) | predictor.needed
         # In the schema's order, a frame of the features alone is scored as it is.
+        if predictor.audit:  # Its draw reads these too, if a row has them.
+            optional += [name for name in predictor.audit_columns if name not in predictor.needed]
         self.inputs = Inputs(kinds, [*optional, *features])
         self.has_state = bool(self.log or predictor.policy.has_periods)
         self.limits_each_request = any(
@@ -63,6 +68,11 @@ class ServedModel:
             past, faults = self.history.measure(events, np.array(ids, np.int64))
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         scored = predictor.score(frame, past)
+        if predictor.habits and (scored.cells < 0).any():
+            found = rewarded_mistakes(predictor.policy.pricing.costs, predictor.amounts(frame))
+            for name, rewarded in found.items():
+                for at in np.flatnonzero(rewarded):
+                    warnings[at] = [*warnings[at], _REFUND.format(name)]
         if self.quotas:
             codes, far_off = self.quotas.take(scored)
             for at in np.flatnonzero(far_off):

@@ -42,6 +42,7 @@ class Settings:
     reading: ReadOptions = field(default_factory=ReadOptions)
     record: str | None = None
     shadow: Path | None = None
+    audit: float | None = None
 
 
 @contextmanager
@@ -120,7 +121,9 @@ def _seconds(text: str, option: str) -> float:
 def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
     """All that needs no store."""
     history = settings.history or "none"
-    run = ScoringRun.from_file(path, settings.costs, settings.capacity, True, history, True)
+    run = ScoringRun.from_file(
+        path, settings.costs, settings.capacity, True, history, True, audit=settings.audit
+    )
     if not settings.shadow:  # Otherwise the history may be meant for the other model.
         run.predictor.check_history(history)
     run.policy.needed_cuts()

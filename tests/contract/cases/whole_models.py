@@ -102,6 +102,7 @@ _ON_THE_LEDGER = {
     "row-costs": lambda: auto(BY_AMOUNT, drop=["amount"], capacity=0.25).fit(X, y),
     "forward": lambda: auto(capacity=0.25).fit(X, y, times=X["opened"]),
     "novelty": lambda: auto(novelty=0, alarm_budget=0.2).fit(X, y),
+    "requirements": lambda: auto(BY_AMOUNT, min_recall=0.8, audit=0.1).fit(X, y),
     "no-skill": lambda: auto().fit(X, y.to_numpy()[::-1]),
     "three-classes": three_classes,
     "recalibrated": lambda: auto(capacity=0.25).fit(X, y).recalibrate(*ledger(400, seed=5)),
