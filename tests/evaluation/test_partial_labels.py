@@ -57,6 +57,15 @@ def test_labels_that_are_missing_by_chance_are_complete(desk):
     assert any("Left out" in x for x in found["warnings"])
 
 
+@pytest.mark.parametrize(("share", "labels"), [(0.8, "complete"), (0.4, "selective")])
+def test_a_decision_with_fewer_labels_is_weighed_up(desk, share, labels):
+    decided = desk.predict(X)
+    known = (decided == "good") | (np.random.default_rng(0).random(len(X)) < share)
+    found = figures(desk, X, Y.where(known))
+    assert (found["labels"], found["flagged"]) == (labels, (decided == "bad").sum())
+    assert found["cost_per_row"] == pytest.approx(paid(X, Y, decided).mean(), rel=0.02)
+
+
 @SIDES
 @WAYS
 def test_without_an_audit_only_what_is_known_is_called_measured(desk, hidden, filler):

@@ -23,7 +23,7 @@ from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_splits
 from steelyard.estimator.inputs import as_labels, check_weights
-from steelyard.evaluation.partial_labels import COMPLETE, LabelCoverage, read_marks, steadied_labels
+from steelyard.evaluation.partial_labels import LabelCoverage, read_marks, steadied_labels
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.features.kinds import Date
@@ -203,7 +203,7 @@ def recalibrate(
 
     policy = policy.with_cuts(final, amounts, float(weights.sum()))
     in_order = estimate_in_order(policy, held_out)
-    if model.recipe_ and is_forward and coverage.kind == COMPLETE:
+    if model.recipe_ and is_forward and not coverage.counts_all:
         rows = replace(rows, weights=recent.counted)
         estimate = widen_for_seasonality(estimate, rows, given)
         in_order = in_order and widen_for_seasonality(in_order, rows, given)

@@ -28,8 +28,8 @@ HOW_TO_AUDIT = (
 
 _CHANCE = 1e-4
 # A decision's labelled share, against the best-labelled decision's, below which its labels are
-# uneven; give way to an audit's; and are no sample at all, but complaints and the like.
-_UNEVEN, _WORSE_THAN_AN_AUDIT, _NO_SAMPLE = 0.9, 0.5, 0.2
+# weighed up; are selective, or give way to an audit's; and are no sample, but complaints or such.
+_UNEVEN, _SELECTIVE, _NO_SAMPLE = 0.9, 2 / 3, 0.2
 # Labels were filled in if a class has under a twentieth of at least this many expected rows.
 # Doubting them wrongly costs little where an audit can take their place.
 _FEWEST_EXPECTED, _FEWEST_EXPECTED_BESIDE_AN_AUDIT, _FEW = 12, 3, 0.05
@@ -46,7 +46,7 @@ class LabelCoverage:
 
     Attributes
     ----------
-    kind : `complete` (but for gaps that do not follow the decisions), `audited` or `selective`.
+    kind : `complete` (but for gaps that hardly follow the decisions), `audited` or `selective`.
     weights : (decisions + 1, 2), for a label that is not and that is audited; 0 if it is not used.
         The last entry is for rows of which it is known that the model did not decide them.
     unseen : the decisions that have rows without any label to use, or whose rows were removed.
@@ -91,7 +91,7 @@ class LabelCoverage:
                     f"{rows[at, 1] / total:.0%} of the rows {names[at]} are marked as audited, "
                     "which is no random draw. Keep the rows that have no label too."
                 )
-            if audited and is_random and (filled_in or share < _WORSE_THAN_AN_AUDIT):
+            if audited and is_random and (filled_in or share < _SELECTIVE):
                 kinds.add(AUDITED)
                 weights[at] = 0, total / audited
                 findings.append(
@@ -103,15 +103,15 @@ class LabelCoverage:
                 weights[at] = 0
             elif labelled[at].any():
                 weights[at] = total / labelled[at].sum()
-                kinds.add(SELECTIVE if share < _UNEVEN else COMPLETE)
+                kinds.add(SELECTIVE if share < _SELECTIVE else COMPLETE)
         if not findings and flagged_share is not None:
             for at, finding in _removed(policy, totals, worth_flagging, flagged_share):
                 unseen.append(at)
                 findings.append(finding)
         if unseen or (SELECTIVE in kinds and AUDITED not in kinds):
             return cls(SELECTIVE, weights, tuple(unseen), tuple(findings))
-        if AUDITED in kinds:
-            return cls(AUDITED, weights, (), tuple(findings))
+        if findings:
+            return cls(AUDITED if AUDITED in kinds else COMPLETE, weights, (), tuple(findings))
         return cls(COMPLETE, np.ones_like(weights), counts_all=False)
 
     @property
@@ -124,7 +124,7 @@ class LabelCoverage:
     def weigh(self, rows: LabelledRows) -> LabelledRows:
         """The rows with their `label_weights`."""
         known = rows.codes >= 0
-        if self.kind == COMPLETE and known.all():
+        if not self.findings and known.all():
             return rows
         chances = self.weights[_acted(rows, len(self.weights) - 1)]
         weighed = replace(

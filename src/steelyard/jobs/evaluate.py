@@ -23,7 +23,7 @@ from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings, Questions, find, find_rivals
 from steelyard.evaluation.paired import PairedComparison, Rival
-from steelyard.evaluation.partial_labels import COMPLETE, SELECTIVE, LabelCoverage, Weighed
+from steelyard.evaluation.partial_labels import AUDITED, COMPLETE, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
@@ -81,7 +81,7 @@ class Evaluation(Assessment):
     def rivals_on_all_rows(self) -> dict[str, PairedComparison]:
         """Those whose cost can be set beside the model's total."""
         coverage = self.coverage
-        is_apart = coverage and coverage.kind == SELECTIVE and coverage.counts_all
+        is_apart = self.realised and coverage and coverage.kind == SELECTIVE and coverage.counts_all
         return {} if is_apart or self.is_refit else self.findings.rivals
 
     @property
@@ -178,7 +178,7 @@ def evaluate_decided(
     if not np.any(counts):
         raise InputError("No row has a label, so there is nothing to evaluate.")
     coverage = label_coverage(model, policy, batches)
-    if coverage.kind == SELECTIVE and not coverage.unseen:
+    if coverage.counts_all and coverage.kind != AUDITED and not coverage.unseen:
         rivals = find_rivals(policy, Weighed(batches, coverage.weigh), questions, coverage)
         if any(rival.is_partial for rival in rivals.values()):
             # The current rule's refusals are what is missing: the model is judged on top of it.
