@@ -92,6 +92,25 @@ def test_performance_is_what_evaluate_says_of_the_export(champion, challenger, t
         assert found["shadow"]["against"][key] == pytest.approx(paired["against"][key])
 
 
+def test_labels_that_follow_the_decisions_give_no_verdict(champion):
+    with client_of(champion, id_column="order", record="9d") as client:
+        flagged = [x["decision"] == "fraud" for x in decide(client, ORDERS)]
+        client.post("/labels", json=[x for x, seen in zip(OUTCOMES, flagged, strict=True) if seen])
+        found = client.get("/performance").json()
+    assert (found["labels"], found["verdict"]) == ("selective", "not comparable")
+
+
+def test_an_audit_stands_in_for_the_outcomes_that_go_unseen(champion):
+    with client_of(champion, id_column="order", record="9d", audit=0.3) as client:
+        seen = [x["decision"] == "fraud" or x["audit"] for x in decide(client, ORDERS)]
+        client.post("/labels", json=[x for x, own in zip(OUTCOMES, seen, strict=True) if own])
+        partial = client.get("/performance").json()
+        client.post("/labels", json=OUTCOMES)
+        whole = client.get("/performance").json()
+    assert (partial["labels"], whole["labels"]) == ("audited", "complete")
+    assert partial["cost_interval"][0] < whole["cost_per_row"] < partial["cost_interval"][1]
+
+
 def test_rows_whose_labels_are_still_due_are_left_out(log_file, history):
     with client_of(log_file, history=history, id_column="payment", record="9d") as client:
         decide(client, ROWS)
