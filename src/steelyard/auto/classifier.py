@@ -506,7 +506,7 @@ class AutoCostClassifier(FittedModel):
         X, history : as in `decisions`.
         """
         X = self._as_table(X)
-        matrix = encode(self, X, self._recall(X, history))
+        matrix = encode(self, X, self._history_values(X, history))
         return self.blend_.probabilities(matrix)
 
     def predict(self, X: Any, *, in_order: bool = False, history: Any = None) -> NDArray[Any]:
@@ -517,7 +517,7 @@ class AutoCostClassifier(FittedModel):
         X, in_order, history : as in `decisions`.
         """
         predictor = Predictor(self, like=(X := self._as_table(X)))
-        return predictor.names(X, in_order, self._recall(X, history))
+        return predictor.names(X, in_order, self._history_values(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
         """The share of rows for which `predict` gives the label, or the action that suits it.
@@ -563,7 +563,7 @@ class AutoCostClassifier(FittedModel):
         """
         X = self._as_table(X)
         predictor = Predictor(self, costs, capacity, X, audit)
-        return predictor.decide(X, min_gain, in_order, self._recall(X, history))
+        return predictor.decide(X, min_gain, in_order, self._history_values(X, history))
 
     def reasons(
         self,
@@ -590,8 +590,13 @@ class AutoCostClassifier(FittedModel):
             Give each reason as its stable code, such as `age:low`.
         """
         predictor = Predictor(self, costs, like=(X := self._as_table(X)))
-        past = self._recall(X, history)
-        found = predictor.reasons(X, count, decisions or predictor.decide(X, past=past), past)
+        history_values = self._history_values(X, history)
+        found = predictor.reasons(
+            X,
+            count,
+            decisions or predictor.decide(X, history_values=history_values),
+            history_values,
+        )
         return found.codes if codes else found.texts
 
     def contributions(self, X: Any, *, history: Any = None) -> pd.DataFrame:
@@ -604,7 +609,7 @@ class AutoCostClassifier(FittedModel):
         X, history : as in `decisions`.
         """
         X = self._as_table(X)
-        return Predictor(self, like=X).contributions(X, self._recall(X, history))
+        return Predictor(self, like=X).contributions(X, self._history_values(X, history))
 
     def drift(self, X: Any, *, history: Any = None) -> list[str]:
         """How these rows differ from the training rows, in sentences; none if they do not.
@@ -614,7 +619,7 @@ class AutoCostClassifier(FittedModel):
         X, history : as in `decisions`.
         """
         predictor = Predictor(self, like=(X := self._as_table(X)))
-        return predictor.watch(X, predictor.score(X, self._recall(X, history))).warnings()
+        return predictor.watch(X, predictor.score(X, self._history_values(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -130,7 +130,7 @@ class Explainer:
         frame: pd.DataFrame,
         stakes: Floats,
         count: int,
-        past: HistoryValues | None = None,
+        history_values: HistoryValues | None = None,
     ) -> Reasons:
         """For flagged rows. `stakes` is (rows, classes): what the flag usually saves on each."""
         matrix = bounded(schema.encode(frame))
@@ -141,7 +141,7 @@ class Explainer:
             wider = Explainer(np.c_[typical, self.ordinary], importances)
             schema = TableSchema((*map(_Formula, formulas.names), *schema.columns))
             frame = pd.concat([pd.DataFrame(formulas.values, frame.index), frame], axis=1)
-            return wider.reasons(formulas.blend, schema, frame, stakes, count, past)
+            return wider.reasons(formulas.blend, schema, frame, stakes, count, history_values)
         proba, n_columns = blend.probabilities, len(schema.columns)
         # A flag that pays only for unusual amounts is for the classes on which it loses least.
         most, least = stakes.max(axis=1, keepdims=True), stakes.min(axis=1, keepdims=True)
@@ -156,9 +156,9 @@ class Explainer:
         _, found = self.attributions(proba, matrix, sides, players[schema.sources], is_binary)
         strengths = np.zeros((len(matrix), n_columns))
         strengths[:, candidates] = found[:, players[candidates]]
-        n_own = n_columns - (0 if past is None else len(past.spec.features))
-        if past is not None:
-            strengths[:, n_own:] = past.by_topic(strengths[:, n_own:])
+        n_own = n_columns - (0 if history_values is None else len(history_values.spec.features))
+        if history_values is not None:
+            strengths[:, n_own:] = history_values.by_topic(strengths[:, n_own:])
 
         leading = np.argsort(-strengths, axis=1, kind="stable")[:, :count]
         noise = np.maximum(1e-9, _LEAST_SHARE * strengths.max(axis=1, keepdims=True))
@@ -167,10 +167,10 @@ class Explainer:
         saved = sides * proba(matrix)
         for at in np.unique(leading[is_reason]).tolist():
             rows, places = np.nonzero(is_reason & (leading == at))
-            if past is not None and at >= n_own:
-                texts[rows, places] = [past.sentence(row, at - n_own) for row in rows]
+            if history_values is not None and at >= n_own:
+                texts[rows, places] = [history_values.sentence(row, at - n_own) for row in rows]
                 # A refit may choose other windows and statistics, but the topic stays.
-                codes[rows, places] = f"{past.spec.features[at - n_own].topic}:value"
+                codes[rows, places] = f"{history_values.spec.features[at - n_own].topic}:value"
                 continue
             column, feature = schema.columns[at], np.searchsorted(schema.sources, at)
             cells, middle = column.shown(frame.iloc[rows, at]), _middle(self.ordinary[:, feature])

@@ -117,20 +117,20 @@ class FittedModel(CostClassifier):
         formats = self.cost_habits_ | {x.name: x.habits for x in self.schema_.columns}
         return conformed(X, formats)
 
-    def _recall(self, X: Any, history: Any) -> HistoryValues | None:
+    def _history_values(self, X: Any, history: Any) -> HistoryValues | None:
         self._check_fitted()
         self._check_history(history)
         return None if self.recipe_ is None else HistoryValues.of(self.recipe_, X, history)
 
     def _check_history(self, history: Any) -> None:
-        if (recipe := self.recipe_) is not None and history is None:
+        if (spec := self.recipe_) is not None and history is None:
             raise InputError(
-                f"This model decides from what came before for each {listed(recipe.log.entities)}, "
+                f"This model decides from what came before for each {listed(spec.log.entities)}, "
                 "and it holds no rows. Give the log of at least the "
-                f"{recipe.spoken_reach} before the new rows with --history "
+                f"{spec.spoken_reach} before the new rows with --history "
                 "DATA (history= in Python). If nothing came before, say so with --history none."
             )
-        if recipe is None and not (history is None or is_cold_start(history)):
+        if spec is None and not (history is None or is_cold_start(history)):
             raise InputError(
                 "This model looks at each row alone, so it has no use for a history. Leave that "
                 "out, or fit with --entity (entities= in Python)."

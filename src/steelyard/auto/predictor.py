@@ -35,13 +35,13 @@ from steelyard.values.series import number_column
 _FEWEST_WATCHED = 30
 
 
-def encode(model: FittedModel, X: Any, past: HistoryValues | None = None) -> Floats:
-    """The matrix that the model's blend takes. A model of a log needs the rows' `past`."""
+def encode(model: FittedModel, X: Any, history_values: HistoryValues | None = None) -> Floats:
+    """The matrix that the model's blend takes. That of a log needs `history_values`."""
     features = model._features(X)
-    if past is None:
+    if history_values is None:
         model._check_history(None)
     matrix = model.schema_.encode(features)
-    return bounded(matrix if past is None else np.hstack([matrix, past.values]))
+    return bounded(matrix if history_values is None else np.hstack([matrix, history_values.values]))
 
 
 class Predictor:
@@ -116,9 +116,9 @@ class Predictor:
         """Refuse a history that the model has no use for, or the lack of one that it needs."""
         self.model._check_history(history)
 
-    def score(self, X: Any, past: HistoryValues | None = None) -> Scored:
+    def score(self, X: Any, history_values: HistoryValues | None = None) -> Scored:
         """Each row's figures, which are the same in any batch."""
-        model, matrix = self.model, encode(self.model, X, past)
+        model, matrix = self.model, encode(self.model, X, history_values)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
             cells=self.policy.pricing.cells(X, self.habits),
@@ -148,7 +148,7 @@ class Predictor:
         self,
         decisions: Decisions,
         X: Any,
-        past: HistoryValues | None = None,
+        history_values: HistoryValues | None = None,
         *,
         ranks: bool = False,
         reasons: int = 0,
@@ -161,12 +161,12 @@ class Predictor:
         }
         if reasons:
             with held_warnings():
-                found = self.reasons(X, reasons, decisions, past)
+                found = self.reasons(X, reasons, decisions, history_values)
             for name, array in zip(("reason", "reason_code"), found, strict=True):
                 for number, texts in enumerate(array.T, start=1):
                     columns[f"{name}_{number}"] = pd.array(texts, dtype="str")
         if contributions:
-            for name, values in self.contributions(X, past).items():
+            for name, values in self.contributions(X, history_values).items():
                 columns[f"contribution_{name}"] = values.to_numpy()
         return columns
 
@@ -175,20 +175,20 @@ class Predictor:
         X: Any,
         min_gain: float | None = None,
         in_order: bool = False,
-        past: HistoryValues | None = None,
+        history_values: HistoryValues | None = None,
     ) -> Decisions:
-        made = self.settle(*self._choose(X, min_gain, in_order, past))
+        made = self.settle(*self._choose(X, min_gain, in_order, history_values))
         return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
 
-    def names(self, X: Any, in_order: bool, past: HistoryValues | None) -> NDArray[Any]:
+    def names(self, X: Any, in_order: bool, history_values: HistoryValues | None) -> NDArray[Any]:
         """The decisions alone, without the work of their figures."""
-        _, codes = self._choose(X, None, in_order, past)
+        _, codes = self._choose(X, None, in_order, history_values)
         return self.decision_names[codes]
 
     def _choose(
-        self, X: Any, min_gain: float | None, in_order: bool, past: HistoryValues | None
+        self, X: Any, min_gain: float | None, in_order: bool, history_values: HistoryValues | None
     ) -> tuple[Scored, Ints]:
-        scored = self.score(X, past)
+        scored = self.score(X, history_values)
         if min_gain is None:
             codes = (
                 self.policy.online_allocator().take(scored)
@@ -207,7 +207,7 @@ class Predictor:
         return scored, codes
 
     def reasons(
-        self, X: Any, count: int, decisions: Decisions, past: HistoryValues | None = None
+        self, X: Any, count: int, decisions: Decisions, history_values: HistoryValues | None = None
     ) -> Reasons:
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"The number of reasons must be 1 or more, not {count!r}.")
@@ -218,7 +218,7 @@ class Predictor:
         flagged = np.flatnonzero(decisions.codes != policy.default)
         if not len(flagged):
             return found
-        frame = to_pandas(features) if past is None else past.beside(features)
+        frame = to_pandas(features) if history_values is None else history_values.beside(features)
         usual = np.nan_to_num(policy.pricing.mean_cells).T
         found.texts[flagged], found.codes[flagged] = model.explainer_.reasons(
             model.blend_,
@@ -226,7 +226,7 @@ class Predictor:
             frame.iloc[flagged],
             usual[policy.default] - usual[decisions.codes[flagged]],
             count,
-            None if past is None else past[flagged],
+            None if history_values is None else history_values[flagged],
         )
         if model.novelty_ is not None:
             normal = model.novelty_.normal
@@ -263,9 +263,9 @@ class Predictor:
                     name = list(average)[strongest[at]]
                     yield int(flagged[at]), name, float(amounts[name][at])
 
-    def contributions(self, X: Any, past: HistoryValues | None = None) -> pd.DataFrame:
+    def contributions(self, X: Any, history_values: HistoryValues | None = None) -> pd.DataFrame:
         """`base`, and what each feature adds to the log odds of not being the negative class."""
-        model, matrix = self.model, encode(self.model, X, past)
+        model, matrix = self.model, encode(self.model, X, history_values)
         topics = [feature.topic for feature in model.recipe_.features] if model.recipe_ else []
         players, names = pd.factorize(np.array([*model.schema_.kinds, *topics], dtype=object))
         sides = np.ones((len(matrix), len(model.classes_)))

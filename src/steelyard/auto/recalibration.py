@@ -52,13 +52,13 @@ def recent_rows(
     codes = model.label_map_.codes(labels)
     if len(labels) != size:
         raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
-    weights, past = as_row_counts(check_weights(weights, size)), None
-    if recipe := model.recipe_:
-        past, events = (
-            HistoryValues.of(recipe, X, history, labels),
-            recipe.log.read(X, labels),
+    weights, history_values = as_row_counts(check_weights(weights, size)), None
+    if spec := model.recipe_:
+        history_values, events = (
+            HistoryValues.of(spec, X, history, labels),
+            spec.log.read(X, labels),
         )
-        if immature := find_immature_labels(recipe.log, events, recipe.prior):
+        if immature := find_immature_labels(spec.log, events, spec.prior):
             codes[events[TIME] > immature.after] = NO_LABEL
             warn(immature.note)
     (at,) = locate([model.group_name_], column_names(X))
@@ -71,7 +71,7 @@ def recent_rows(
     units = copy_groups(table) if groups is None else group_codes(groups, size)
     clock, amounts = clock_in(X, model.clock_), list(predictor.amounts(X).values())
     return LabelledRows.of(
-        predictor.score(X, past),
+        predictor.score(X, history_values),
         weights=weights,
         codes=codes,
         groups=units,

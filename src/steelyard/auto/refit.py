@@ -108,13 +108,13 @@ def compare_with_old(
     new: FittedModel, old: FittedModel, X: Any, y: Any, source: TrainingSource | None = None
 ) -> PairedComparison | None:
     """On the rows that the new model's fit held out, and that the old model has not seen."""
-    predictor, past, spec = Predictor(old, like=X), None, old.recipe_
+    predictor, history_values, spec = Predictor(old, like=X), None, old.recipe_
     with held_warnings():  # The fit has spoken of these rows.
         if spec is not None:
             rows = spec.log.read(X, y)
             events = source.whole_log(spec.log) if source and source.whole_log else rows
-            past = HistoryValues(spec, spec.measure(events, rows))
-        scored, codes = predictor.score(X, past), old.label_map_.codes(y)
+            history_values = HistoryValues(spec, spec.measure(events, rows))
+        scored, codes = predictor.score(X, history_values), old.label_map_.codes(y)
     is_unseen, doubts = _unseen(old, X, codes, scored)
     held = new.held_out_.take(np.flatnonzero(is_unseen[new.held_out_.rows]))
     if np.count_nonzero(held.counted) < _FEWEST_COMPARED:

@@ -326,13 +326,13 @@ def _models_in_use(
 def _decide(
     model: AutoCostClassifier, log: _Log, period: LabelledRows, in_order: bool
 ) -> LabelledRows:
-    predictor, X, past = Predictor(model), log.X.iloc[period.rows], None
+    predictor, X, history_values = Predictor(model), log.X.iloc[period.rows], None
     with held_warnings():
         if spec := model.recipe_:  # It takes each label only from the time of its arrival.
             so_far = log.times <= log.times[period.rows].max()
             events = spec.log.read(log.X[so_far], log.labels(log.codes[so_far]))
-            past = HistoryValues(spec, spec.measure(events, spec.log.read(X)))
-        scored, policy = predictor.score(X, past), predictor.policy
+            history_values = HistoryValues(spec, spec.measure(events, spec.log.read(X)))
+        scored, policy = predictor.score(X, history_values), predictor.policy
     decided = policy.online_allocator().take(scored) if in_order else policy.choose(scored)
     return replace(
         period, probabilities=scored.probabilities, outside=scored.outside, decided=decided

@@ -131,7 +131,7 @@ def _in_history(source: Source) -> str:
 def follow(
     runner: Runner, spec: HistorySpec, source: Source, rows: SourceEvents, history: Events | None
 ) -> Source:
-    """The source with a `past` in each batch."""
+    """The source with a `history_values` in each batch."""
     events = joined(spec.log, history, rows.events, spec.reach)
     measures = _Measures(len(spec.measures))
     for places, values in spec.measure_blocks(events, rows.events):
@@ -159,7 +159,7 @@ def _without_labels(target: str, batch: Batch, due: Flags) -> Batch:
 
 
 def _with_history(spec: HistorySpec, batch: Batch, measures: Values) -> Batch:
-    return replace(batch, past=HistoryValues(spec, measures))
+    return replace(batch, history_values=HistoryValues(spec, measures))
 
 
 class _Measures:

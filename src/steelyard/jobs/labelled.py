@@ -198,8 +198,8 @@ def open_labelled(
     followed = [run.follow(runner, source) for run in runs]
     sources, due, immature = [own for own, _ in followed], 0, list[str]()
     for run, (_, events) in zip(runs, followed, strict=True):
-        if (recipe := run.model.recipe_) and events:  # One log says for all what is still due.
-            mature = [without_immature_labels(recipe, own, events) for own in sources]
+        if (spec := run.model.recipe_) and events:  # One log says for all what is still due.
+            mature = [without_immature_labels(spec, own, events) for own in sources]
             sources, (_, due, immature) = [own for own, *_ in mature], mature[0]
             break
     spellings = take_census(runner, sources[0]).spellings - Counter({"": due})

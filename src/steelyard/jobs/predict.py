@@ -104,11 +104,13 @@ class _Added:
     contributions: bool
 
     def __call__(self, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-        rows, past = (None, None) if batch is None else (batch.frame, batch.past)
+        rows, history_values = (
+            (None, None) if batch is None else (batch.frame, batch.history_values)
+        )
         columns = self.predictor.added_columns(
             decisions,
             rows,
-            past,
+            history_values,
             ranks=self.ranks,
             reasons=self.reasons,
             contributions=self.contributions,

@@ -137,19 +137,19 @@ class ScoringRun:
         kinds = {name: kind for x in runs for name, kind in x.predictor.kinds.items()}
         source = Source.open(data, options, target, kinds, infer=False)
         for run in runs:
-            run._options, recipe = options, run.model.recipe_
-            source = open_with(recipe.log, source) if recipe else source
+            run._options, spec = options, run.model.recipe_
+            source = open_with(spec.log, source) if spec else source
         return source
 
     def follow(self, runner: Runner, source: Source) -> tuple[Source, SourceEvents | None]:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
-        if (recipe := self.model.recipe_) is None:
+        if (spec := self.model.recipe_) is None:
             return source, None
         with held_warnings() as held:
-            history = read_earlier(runner, recipe.log, self._history, self._options, source.target)
-            rows = read_events(runner, source, recipe.log, name=source.name)
-        source = follow(runner, recipe, source, rows, history)
-        self._cautions = list(map(str, (*held, *history_warnings(recipe, history, rows.events))))
+            history = read_earlier(runner, spec.log, self._history, self._options, source.target)
+            rows = read_events(runner, source, spec.log, name=source.name)
+        source = follow(runner, spec, source, rows, history)
+        self._cautions = list(map(str, (*held, *history_warnings(spec, history, rows.events))))
         return source, rows
 
     def decide(
@@ -227,7 +227,7 @@ def _score(
             held_warnings(),
             _numbered(batch, frame),
         ):  # The run speaks for all batches.
-            scored = predictor.score(frame, batch.past)
+            scored = predictor.score(frame, batch.history_values)
         yield carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
 
 

@@ -88,8 +88,8 @@ def _columns(model: Any) -> dict[int, Any]:
     from steelyard.features.time_column import time_sources
 
     schemas = [part.columns for part in _parts(model) if isinstance(part, TableSchema)]
-    if recipe := getattr(model, "recipe_", None):
-        schemas.insert(0, tuple(time_sources(recipe.log.timeline.column)))
+    if spec := getattr(model, "recipe_", None):
+        schemas.insert(0, tuple(time_sources(spec.log.timeline.column)))
     if hasattr(model, "feature_names_in_"):
         named = {column.name: column for columns in reversed(schemas) for column in columns}
         return {at: named[x] for at, x in enumerate(model.feature_names_in_) if x in named}

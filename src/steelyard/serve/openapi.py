@@ -62,7 +62,7 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
 def describe(service: DecisionService) -> dict[str, Any]:
     served = service.model
     model, policy = served.predictor.model, served.predictor.policy
-    promise, recipe = served.predictor.estimate(in_order=True), model.recipe_
+    promise, spec = served.predictor.estimate(in_order=True), model.recipe_
     return {
         "model": served.checksum,
         "version": __version__,
@@ -74,7 +74,7 @@ def describe(service: DecisionService) -> dict[str, Any]:
         "promised": assessment_dict(promise) if policy is model.policy_ else None,
         "id": service.answers and service.answers.column,
         "ids_kept_seconds": service.answers and service.answers.seconds,
-        "looks_back": recipe and recipe.log.timeline.short(recipe.reach),
+        "looks_back": spec and spec.log.timeline.short(spec.reach),
         "shadow": service.shadow and service.shadow.checksum,
         "drift": {name: change for name, change in service.metrics.drift().items() if change},
         "warnings": served.history.warnings() if served.history else [],

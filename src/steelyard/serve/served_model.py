@@ -61,13 +61,13 @@ class ServedModel:
     def decide(self, rows: Sequence[Row], ids: Sequence[int], reasons: int) -> Decided:
         """History, then probabilities, then the policy within its limits. Rows are aligned."""
         predictor, frame = self.predictor, self.inputs.frame(rows)
-        past, warnings = None, [list[str]()] * len(rows)
+        history_values, warnings = None, [list[str]()] * len(rows)
         if self.history:
             self.history.catch_up()
             events, doubts = self._events(frame, rows)
-            past, faults = self.history.measure(events, np.array(ids, np.int64))
+            history_values, faults = self.history.measure(events, np.array(ids, np.int64))
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
-        scored = predictor.score(frame, past)
+        scored = predictor.score(frame, history_values)
         if predictor.habits and (scored.cells < 0).any():
             found = rewarded_mistakes(predictor.policy.pricing.costs, predictor.amounts(frame))
             for name, rewarded in found.items():
@@ -80,7 +80,7 @@ class ServedModel:
         else:
             codes = predictor.policy.online_allocator().take(scored)
         made = predictor.settle(scored, codes, 0 * codes)
-        columns = predictor.added_columns(made, frame, past, reasons=reasons)
+        columns = predictor.added_columns(made, frame, history_values, reasons=reasons)
         priced, missing = predictor.policy.pricing.costs.columns, predictor.model.missing_words_
         answers = []
         for row, own, *values in zip(rows, warnings, *map(_finite, columns.values()), strict=True):
@@ -91,13 +91,15 @@ class ServedModel:
 
     def dry_run(self, rows: Sequence[Row], reasons: int = 0) -> dict[str, Any]:
         """The added columns of rows with no history, as if each were flagged. Nothing changes."""
-        predictor, frame, past = self.predictor, self.inputs.frame(rows), None
+        predictor, frame, history_values = self.predictor, self.inputs.frame(rows), None
         if spec := predictor.model.recipe_:
             self._events(frame, rows)
-            past = HistoryValues(spec, np.zeros((len(rows), len(spec.measures)), np.float32))
-        scored, policy = predictor.score(frame, past), predictor.policy
+            history_values = HistoryValues(
+                spec, np.zeros((len(rows), len(spec.measures)), np.float32)
+            )
+        scored, policy = predictor.score(frame, history_values), predictor.policy
         made = predictor.settle(scored, policy.expected(scored).flags)
-        return predictor.added_columns(made, frame, past, reasons=reasons)
+        return predictor.added_columns(made, frame, history_values, reasons=reasons)
 
     def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> tuple[Events, list[list[str]]]:
         """With what is doubtful about each row's ids. A few rows are read quickest one by one."""

@@ -36,7 +36,7 @@ class Batch:
     cells: pa.Table
     rows: np.ndarray
     #: In a log, what came before each row.
-    past: Any = None
+    history_values: Any = None
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -66,13 +66,13 @@ def widened(training: Training, logged: LogRows, spec: HistorySpec) -> Training:
     return replace(training, features=features, arrivals=arrivals)
 
 
-def warming(training: Training, logged: LogRows, spec: HistorySpec) -> float:
+def warm_up_share(training: Training, logged: LogRows, spec: HistorySpec) -> float:
     """The share of the rows that had less history behind them than the model looks at."""
     early = logged.rows[TIME] < logged.events.span.first + spec.reach
     return min(float(np.average(early, weights=training.weights)), _LONGEST_WARM_UP)
 
 
-def choose_recipe(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
+def choose_history(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
     """The history that helps beside the table's remaining columns, and is made from those alone."""
     windowed = plan(logged.log.narrowed(table.columns), logged.events)
     spec = with_whole_past(windowed, logged.events)

@@ -92,20 +92,20 @@ def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
 
 
 def prefer_recent(
-    table: TrainingTable, times: RowTimes, rows: Rows, warming: float = 0.0
+    table: TrainingTable, times: RowTimes, rows: Rows, warm_up: float = 0.0
 ) -> tuple[Rows, float | None]:
     """The rows with weights that fade, if that does better; and the half-life in real rows.
 
-    The first `warming` share of the rows had too short a history. That is no sign of change.
+    The first `warm_up` share of the rows had too short a history. That is no sign of change.
     """
     assert rows.times is not None
-    warm = np.flatnonzero(positions(rows) >= warming)
+    warm = np.flatnonzero(positions(rows) >= warm_up)
     arrivals = None if rows.arrivals is None else rows.arrivals[warm]
-    lives = choose_half_lives(rows.take(warm) if warming else rows, rows.times[warm], arrivals)
+    lives = choose_half_lives(rows.take(warm) if warm_up else rows, rows.times[warm], arrivals)
     if not lives:
         foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
         return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
-    rates = 1 / np.array(lives) / (1 - warming)
+    rates = 1 / np.array(lives) / (1 - warm_up)
     life, weights = 1 / rates.mean(), table.training.weights
     count, span = (
         life * weights.sum(),

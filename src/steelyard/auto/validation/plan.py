@@ -133,12 +133,12 @@ def plan_validation(
     used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
     features, instants = select_columns(data.table, used.tolist()), forward and forward.instants
     training = blended = replace(table.training, features=features, groups=groups, times=instants)
-    history, warming, half_life = None, 0.0, None
+    history, warm_up, half_life = None, 0.0, None
     if logged:
-        history = entity_history.choose_recipe(logged, table, most, seed)
+        history = entity_history.choose_history(logged, table, most, seed)
         blend_schema = TableSchema((*schema.columns, *map(Number, history.names)))
         blended = entity_history.widened(training, logged, history)
-        warming = entity_history.warming(training, logged, history)
+        warm_up = entity_history.warm_up_share(training, logged, history)
     left_out = table.left_out_values("entity", "hindsight", "time")
     row_names = table.left_out_values("identifier", "row number")
     rows, weights, copies = prepare(blended, blend_schema, left_out, row_names, most, seed)
@@ -147,7 +147,7 @@ def plan_validation(
     if clusters is not None:  # They make the estimate cautious, and must not starve the model.
         rows = replace(rows, inner_units=np.arange(len(rows)))
     if forward and not forward.may_be_attribute:
-        rows, half_life = prefer_recent(table, forward, rows, warming)
+        rows, half_life = prefer_recent(table, forward, rows, warm_up)
     summary = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
