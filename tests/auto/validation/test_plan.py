@@ -340,3 +340,11 @@ def test_the_saving_on_known_ids_stands_beside_the_cautious_one(customers):
     found = report.as_dict(customers[0])
     assert found["returning"]["savings_interval"][0] > found["savings_interval"][1]
     assert "On rows whose id training saw" in " ".join(report.as_text(customers[0]).split())
+
+
+def test_ids_are_found_where_the_early_ones_have_more_rows():
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(10, 410)
+    X = readings(rng).assign(card=rng.choice(400, 3000, p=shares / shares.sum()))
+    y = draw(rng, X["a"] + 4.4 * (rng.random(400) < 0.1)[X["card"]] - 4.5)
+    assert planned(X, y).ids == ["card"]

@@ -65,30 +65,31 @@ def _entity(field: Field, codes: Ints) -> Entity | None:
     if len(field.distinct) >= _FEWEST_UNNAMED:
         nobody |= field.counts > _PLACEHOLDER * len(codes)
     known = ~nobody[field.places]
-    individuals, sizes = field.places[known], field.counts[field.places[known]]
-    # In a sample of a large table, only the rare class may still have several rows of each.
-    repeated = np.bincount(codes[known], sizes > 1, codes.max() + 1) / np.maximum(
-        np.bincount(codes), 1
-    )
-    if repeated.max() < 0.02:
-        return None
+    individuals, labels = field.places[known], codes[known]
     is_category, is_proposed = field.kind == "category", field.named_as_individual
-    may_name = is_category or (
-        _sizes_are_unrelated(field.counts[~nobody]) and (is_proposed or repeated.max() >= 0.6)
-    )
-    if not may_name:
+    # In a sample of a large table, only the rare class may still have several rows of each.
+    repeats = np.bincount(labels, field.counts[individuals] > 1, codes.max() + 1)
+    repeated = (repeats / np.maximum(np.bincount(codes), 1)).max()
+    if repeated < (0.02 if is_category or is_proposed else 0.6):
         return None
-    labels = codes[known]
     rare_ones = np.unique(individuals[labels != np.bincount(codes).argmax()])
     owns_label = len(rare_ones) >= _FEWEST_OWNERS and settles_label(individuals, labels)
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
     many = (~nobody).sum() >= _FEWEST_UNNAMED and typical < 0.8 * np.sqrt(len(codes))
-    # A name is enough for text, which measures nothing. A number must show it in its labels.
-    if not (is_category and is_proposed) and not (
-        (many or is_proposed or owns_label)
+    is_entity = (
+        (many or owns_label)
+        and (is_category or (repeated >= 0.6 and _sizes_are_unrelated(field.counts[~nobody])))
         and agree_within(individuals, labels, ordered=not is_category)
-    ):
+    )
+    if is_proposed and not is_entity:
+        # A name is enough for text, which measures nothing. A number must agree strongly, and not
+        # just in its commonest values: a measurement's default often has labels of its own.
+        others = ~np.isin(individuals, np.argsort(-field.counts)[:5])
+        is_entity = is_category or (
+            field.is_whole and agree_within(individuals[others], labels[others], True, least=0.1)
+        )
+    if not is_entity:
         return None
     is_name = is_category or (field.is_whole and not has_trend(individuals, labels))
     return Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))

@@ -9,7 +9,6 @@ from steelyard.numerics.arrays import Floats, Ints
 
 _DEVIATIONS = 5.0
 _LEAP = 3.3
-_LEAST_CORRELATION = 0.03
 _FEWEST_OF_A_CLASS = 10
 _MOST_CLASSES = 5
 
@@ -22,8 +21,8 @@ def indicators(codes: Ints) -> Iterator[Floats]:
             yield (codes == code).astype(np.float64)
 
 
-def agree_within(levels: Ints, codes: Ints, ordered: bool = False) -> bool:
-    """Whether labels are correlated within levels, by a margin and beyond chance.
+def agree_within(levels: Ints, codes: Ints, ordered: bool = False, least: float = 0.03) -> bool:
+    """Whether labels are correlated within levels, by at `least` so much and beyond chance.
 
     With `ordered` levels, the correlation must be gone between a level and the next. A
     measurement's neighbouring values are alike; neighbouring customer numbers are not.
@@ -43,7 +42,7 @@ def agree_within(levels: Ints, codes: Ints, ordered: bool = False) -> bool:
             between = max(0.0, (sums[1:] * sums[:-1] / next_pairs).sum() / next_pairs.sum())
         # With a very rare class, a few coincidences would pass for many deviations.
         together = own[np.bincount(levels, own)[levels] > 1].sum()
-        margin = max(_LEAST_CORRELATION, _DEVIATIONS * error, between)
+        margin = max(least, _DEVIATIONS * error, between)
         if together >= _FEWEST_OF_A_CLASS and within - between > margin:
             return True
     return False
