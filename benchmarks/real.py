@@ -79,6 +79,7 @@ def cost_rows(tasks, results, most_score):
             "Held out": found["validation"]["kind"],
             "Fit, CPU s": found["seconds"],
             "Estimated saving": _estimate(found),
+            "For known ids": None if found["returning"] is None else f"{found['returning']:.0%}",
             "Realised": f"{1 - found['relative']:.0%}",
             "Holds": 1 - found["relative"] >= found["interval"][0] - MOST_SHORTFALL,
             "Ratio": task.ratio(found["relative"]),

@@ -1,10 +1,11 @@
-"""Whether the promise holds on tables whose rows are not independent
+"""Whether the estimate holds on tables whose rows are not independent
 
 Each simulated table gets a default fit, with a miss costing 10 and a false alarm 1, and is then
 judged on 20,000 fresh rows. "Plain" is a logistic regression that is told the honest columns and,
-where things change, which rows are recent enough. A seed is "held" if the realised saving is
-within 5 points of the promised interval. The targets are 9 seeds of 10, and a mean realised saving
-at most 6 points under the plain model's. [How rows are held out](../hold-out.md) has the checks.
+where things change, which rows are recent enough. A seed is "held" if the realised saving is within
+5 points of the estimate's interval, for the fresh rows' mix of known and new ids. The targets are 9
+seeds of 10, and a mean realised saving at most 6 points under the plain model's. [How rows are held
+out](../hold-out.md) has the checks.
 """
 
 import warnings
@@ -21,46 +22,49 @@ def _saving(labels, flagged):
     return 1 - prices[np.arange(len(labels)), flagged.astype(int)].sum() / prices.sum(axis=0).min()
 
 
-def try_trap(trap, seed, **settings):
-    """The promised saving and its interval, the realised saving, and the plain model's."""
+def try_trap(trap, seed, renamed=False, **settings):
+    """The estimated saving and its interval, the realised saving, and the plain model's."""
     from sklearn.linear_model import LogisticRegression
 
-    from steelyard import AutoCostClassifier, Costs
+    from steelyard import AutoCostClassifier, Costs, report
 
     rng = np.random.default_rng(seed)
     train, fresh = trap.make(rng, trap.rows, False), trap.make(rng, FRESH_ROWS, True)
     y, truth = train.pop("label").to_numpy(), fresh.pop("label").to_numpy()
     honest = [name for name in train if name.startswith("_")]
-    model = AutoCostClassifier(
-        Costs.binary(1, fn=MISS, fp=1), random_state=seed, **trap.options, **settings
-    ).fit(train.drop(columns=honest), y)
+    names = {name: f"q{at}" for at, name in enumerate(train) if renamed and name not in honest}
+    train, fresh = train.rename(columns=names), fresh.rename(columns=names)
+    settings |= {option: names.get(name, name) for option, name in trap.options.items()}
+    model = AutoCostClassifier(Costs.binary(1, fn=MISS, fp=1), random_state=seed, **settings)
+    model.fit(train.drop(columns=honest), y)
+    estimate = report.evaluate(model, fresh, truth).estimate
     recent = slice(-(trap.latest or len(y)), None)
     plain = LogisticRegression(max_iter=500).fit(train[honest].iloc[recent], y[recent])
     return (
-        model.promise_.savings,
-        *model.promise_.savings_interval,
+        estimate.savings,
+        *estimate.savings_interval,
         _saving(truth, model.predict(fresh)),
         _saving(truth, plain.predict_proba(fresh[honest])[:, 1] > 1 / (1 + MISS)),
     )
 
 
-def simulate(_, clock, traps, seeds):
+def simulate(_, clock, traps, seeds, renamed):
     from steelyard.numerics.threads import thread_map
 
     warnings.simplefilter("ignore")
     with clock("all"):
         cases = [(trap, seed) for trap in TRAPS[traps] for seed in range(seeds)]
-        figures = thread_map(lambda case: try_trap(*case), cases)
+        figures = thread_map(lambda case: try_trap(*case, renamed), cases)
     return np.reshape(figures, (len(TRAPS[traps]), seeds, -1))
 
 
 def row_of(name, figures):
-    promised, low, high, realised, plain = figures.T
+    estimated, low, high, realised, plain = figures.T
     held = int(((low - 0.05 <= realised) & (realised <= high + 0.05)).sum())
     met = held >= 0.9 * len(figures) and realised.mean() >= plain.mean() - 0.06
     return {
         "Table": name,
-        "Promised": f"{promised.mean():.0%}",
+        "Estimated": f"{estimated.mean():.0%}",
         "Interval": f"{low.mean():.0%} to {high.mean():.0%}",
         "Realised": f"{realised.mean():.1%}",
         "Plain": f"{plain.mean():.1%}",
@@ -71,11 +75,13 @@ def row_of(name, figures):
 
 def run(bench):
     parts = (
-        ("Each kind: mean savings", slice(KINDS), 10),
-        ("The same kinds in other forms", slice(KINDS, None), 2),
+        ("Each kind: mean savings", slice(KINDS), 10, False),
+        ("The same kinds in other forms", slice(KINDS, None), 2, False),
+        ("With the columns renamed q0, q1 and so on", slice(None), 1, True),
     )
-    for title, traps, seeds in parts:
+    for title, traps, seeds, renamed in parts:
         seeds = 1 if bench.quick else seeds
-        found = bench.measure(simulate, repeat=False, warm_up=False, traps=traps, seeds=seeds)
+        options = {"traps": traps, "seeds": seeds, "renamed": renamed}
+        found = bench.measure(simulate, repeat=False, warm_up=False, **options)
         pairs = zip(TRAPS[traps], found.value, strict=True)
         bench.table(title, [row_of(trap.name, figures) for trap, figures in pairs])
