@@ -152,6 +152,14 @@ def test_recalibrating_on_an_audit_follows_a_shift_and_keeps_the_volume(desk, hi
     assert low < paid(X, y, model.predict(X)).mean() < high
 
 
+def test_recalibrating_weighs_the_audit_where_a_better_judge_chose_the_labels(desk):
+    rng = np.random.default_rng(0)
+    suspected = rng.random(len(X)) < np.where(Y == "bad", 0.7, 0.03)
+    out = X.assign(decision=np.where(suspected, "bad", "good"), audit=rng.random(len(X)) < 0.1)
+    model = copy.deepcopy(desk).recalibrate(out, Y.where(suspected | out["audit"]))
+    assert model.predict_proba(X)[:, 0].mean() == pytest.approx((Y == "bad").mean(), rel=0.15)
+
+
 @SIDES
 @WAYS
 def test_a_refit_on_an_audit_does_no_harm_and_knows_its_cost(desk, hidden, filler):

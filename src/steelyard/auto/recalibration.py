@@ -39,6 +39,7 @@ _FOLDS = 5
 _FEWEST_PERIODS = 4
 _FEWEST_RARE_ROWS = 10
 _ENOUGH_RARE_ROWS = 30
+_FEW_STRANGE_FLAGS = 0.01
 # A few rare rows say more of the rate than of the slope, which is held to 1, give or take 0.2.
 _PULL_ON_SLOPE = 25.0
 
@@ -169,16 +170,15 @@ def recalibrate(
     if recent.amounts is not None:
         amounts = dict(zip(policy.pricing.costs.columns, recent.amounts.T, strict=True))
     recent, coverage = _weighed(model, policy, recent, "recalibrate")
-    # Whether a label is seen depends on the row's columns alone, so the calibration needs no
-    # weights for that, and an audit's would only add noise. The estimate does need them.
-    known = recent.observed().counted > 0
+    calibrating = _calibration_weights(policy, recent)
+    known = calibrating > 0
     _check(model, recent.take(known))
     logs, codes, weights = log_scores(recent.probabilities), recent.codes, recent.weights
     splits, is_forward = _splits(model, recent, known)
     held = np.full_like(logs, np.nan)
     for earlier, test in splits:
         train = earlier[known[earlier]]
-        slope, shifts = _correction(logs[train], codes[train], weights[train])
+        slope, shifts = _correction(logs[train], codes[train], calibrating[train])
         held[test] = softmax(slope * logs[test] + shifts, axis=1)
     given = np.flatnonzero(~np.isnan(held[:, 0]))
     times = recent.instants if is_forward else None
@@ -193,7 +193,7 @@ def recalibrate(
         groups=recent.groups,
         times=times,
     )
-    slope, shifts = _correction(logs[known], codes[known], weights[known])
+    slope, shifts = _correction(logs[known], codes[known], calibrating[known])
     final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
     policy, tested = replace(policy, requirements=model._requirements), final.labelled()
     policy = policy.meeting_requirements(tested, tested.codes, tested.groups, float(weights.sum()))
@@ -225,6 +225,16 @@ def recalibrate(
     how = {"forward": is_forward, "folds": len(splits), "slope": slope, "labels": coverage.kind}
     model.validation_ = model.validation_ | {"recalibration": how}
     return coverage
+
+
+def _calibration_weights(policy: Policy, rows: LabelledRows) -> Floats:
+    """If this model's own scores chose which labels were seen, that does not bend the curve from
+    score to outcome, and an audit's weights would only add noise. Another's choice does bend it."""
+    if rows.acted is not None and rows.label_weights is not None:
+        flags = (rows.acted >= 0) & (rows.acted != policy.default)
+        if (policy.expected(rows).gains[flags] <= 0).sum() > _FEW_STRANGE_FLAGS * flags.sum():
+            return np.asarray(rows.weights * rows.label_weights)
+    return rows.observed().counted
 
 
 def _check(model: FittedModel, recent: LabelledRows) -> None:

@@ -135,9 +135,12 @@ class LabelReader:
         return {label: self.labels.counts.get(label, 0) for label in self.pricing.costs.labels}
 
     def notes_under(self, coverage: LabelCoverage | None) -> list[str]:
-        """Rows without a label are not left out if the coverage counts them."""
-        gaps = self.labels.unlabelled and coverage and coverage.counts_all
-        return [x for x in self.notes if not (gaps and x == self.labels.notes[-1])]
+        """Rows without a label are not said to be left out if they count."""
+        labels = self.labels
+        return [
+            *(labels.spelling_notes if coverage and coverage.counts_all else labels.notes),
+            *self.notes,
+        ]
 
     def __call__(self, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
         frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs
@@ -206,8 +209,9 @@ def open_labelled(
     with source.naming():
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
-    notes = [*labels.notes, *immature]
-    return LabelReader(labels, pricing, target, group, model.clock_, width, added, notes), sources
+    return LabelReader(
+        labels, pricing, target, group, model.clock_, width, added, immature
+    ), sources
 
 
 def labelled_source(

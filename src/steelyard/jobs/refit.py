@@ -75,13 +75,14 @@ def refit(
     found = evaluate_held_out(new, clock.local if clock else None)
     rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
     findings = replace(found.findings, rivals=rivals)
+    label_notes = labels.notes if new.held_out_.stands_for is None else labels.spelling_notes
     return replace(
         found,
         findings=findings,
         class_counts=labels.counts,
         source=source.name,
         notes=notes,
-        warnings=[*source.notes, *labels.notes, *new.warnings_, *findings.warnings],
+        warnings=[*source.notes, *label_notes, *new.warnings_, *findings.warnings],
     )
 
 

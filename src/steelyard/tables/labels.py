@@ -62,7 +62,7 @@ class Labels:
         for spelling, label in classes.items():
             counts[label] += spellings[spelling]
         self.classes, self.counts = classes, dict(sorted(counts.items()))
-        self.notes, self.pooled = notes, dict(pooled or {})
+        self.spelling_notes, self.notes, self.pooled = notes, list(notes), dict(pooled or {})
         self.unlabelled = sum(spellings.values()) - counts.total()
         if self.unlabelled:
             rows = "1 row has" if self.unlabelled == 1 else f"{self.unlabelled:,} rows have"
