@@ -2,6 +2,7 @@
 
 from copy import copy
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -55,11 +56,13 @@ class ShiftedClassifier(CostWrapper):
         self.calibrator_, self.row_share_ = None, 1.0
         if not self.calibrate:
             return self
-        splits = make_splits(self.cv, training.features, training.codes, groups, seed)
+        cv = self.cv
+        if groups is not None or not (isinstance(cv, Integral) and cv > 1):  # They may change.
+            cv = make_splits(cv, training.features, training.codes, groups, seed)
         # The folds must see the parameters as they are now, whatever is set later.
         snapshot, given = copy(self), self.get_params(deep=False) | {"cv": None}
         vars(snapshot).update(clone(given, safe=False))
-        both = defer(partial(snapshot._calibrate, clone(template), splits, seed), training)
+        both = defer(partial(snapshot._calibrate, clone(template), cv, seed), training)
         self.calibrator_ = Deferred(lambda: both.result()[0])
         self.row_share_ = Deferred(lambda: both.result()[1])
         if self._predict_needs_probabilities():
@@ -70,7 +73,7 @@ class ShiftedClassifier(CostWrapper):
         return False
 
     def _calibrate(
-        self, template: Any, splits: list[Split], seed: int, training: Training
+        self, template: Any, cv: int | list[Split], seed: int, training: Training
     ) -> tuple[Calibrator, float]:
         """`calibrator_` and `row_share_`, from out-of-fold scores."""
 
@@ -84,6 +87,7 @@ class ShiftedClassifier(CostWrapper):
             fold._fit_rows(template, training, train, seed)
             return fold._unshifted(take_rows(training.table, held))
 
+        splits = make_splits(cv, training.features, training.codes, None, seed)
         folds, held = each_split(score_fold, splits, self.n_jobs), held_rows(splits)
         by_class, by_row = (np.vstack([versions[end] for versions in folds]) for end in (0, -1))
         codes, weights = training.codes[held], training.weights[held]

@@ -155,6 +155,8 @@ class ThresholdClassifier(DecisionWrapper):
 
     def _other_merits(self, outputs: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """0 for the best decision other than flagging, and less for the rest."""
+        if len(self.classes_) == 2:
+            return np.where(self.classes_ == self.positive_, -np.inf, 0.0)[None]
         merits = -expected_costs(outputs, cells) if has_probabilities(self.estimator_) else outputs
         merits = np.where(self.classes_ == self.positive_, -np.inf, merits)
         return merits - merits.max(axis=1, keepdims=True)

@@ -102,7 +102,8 @@ class DualDescent:
 
 @compiled(fastmath=True, forceinline=True, _nrt=False)
 def _dot(start: int, stop: int, columns: Any, cells: Any, vector: np.ndarray) -> float:
-    total, first = 0.0, np.uint64(start)  # Unsigned positions need no check for wrapping round.
+    # Unsigned positions need no check for wrapping round.
+    total, first = vector.dtype.type(0), np.uint64(start)
     for at in range(first, np.uint64(stop)):
         value = vector[at - first if columns is None else np.uint32(columns[at])]
         total += value if cells is None else value * cells[at]
@@ -113,11 +114,27 @@ def _dot(start: int, stop: int, columns: Any, cells: Any, vector: np.ndarray) ->
 def _add(
     start: int, stop: int, columns: Any, cells: Any, metric: Any, amount: float, vector: np.ndarray
 ) -> None:
-    first = np.uint64(start)
+    first, factor = np.uint64(start), vector.dtype.type(amount)
     for at in range(first, np.uint64(stop)):
         column = at - first if columns is None else np.uint32(columns[at])
-        change = amount if cells is None else amount * cells[at]
+        change = factor if cells is None else factor * cells[at]
         vector[column] += change if metric is None else change * metric[column]
+
+
+@compiled(fastmath=True)
+def add_gram_product(
+    starts: np.ndarray,
+    columns: Any,
+    cells: Any,
+    factors: np.ndarray,
+    vector: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out += X' (factors * (X @ vector)), reading each row from memory once."""
+    for row in range(len(factors)):
+        start, stop = starts[row], starts[row + 1]
+        amount = factors[row] * _dot(start, stop, columns, cells, vector)
+        _add(start, stop, columns, cells, None, amount, out)
 
 
 @compiled(fastmath=True)

@@ -137,7 +137,7 @@ class KernelExpansion:
             starts = np.cumsum([0, *map(len, places)])
             shape = vectors.shape[0], len(self.machines)
             matrix = sparse.csc_array((weights, np.concatenate(places), starts), shape)
-            weights = matrix.toarray() if matrix.nnz > 0.05 * np.prod(shape) else matrix.tocsr()
+            weights = matrix.toarray() if matrix.nnz > 0.25 * np.prod(shape) else matrix.tocsr()
         return self.kernel.points(vectors), weights
 
     @cached_property

@@ -63,6 +63,9 @@ class KernelPoints(ABC):
 
     def times(self, other: Self, weights: Any) -> np.ndarray:
         """K(self, other) @ weights, without holding the matrix. Weights may be a sparse matrix."""
+        if 0 < len(self) * len(other) <= _TILE_ENTRIES:
+            with serial_blas:
+                return self.block(other) @ weights
         out = np.zeros((len(self), *weights.shape[1:]))
         if len(other):
             pieces = [(points, weights[part]) for part, points in other.pieces]

@@ -114,7 +114,7 @@ def _descend(
     elif parameters.size <= _MOST_EXACT_PARAMETERS:
         steps = _ExactSteps(objective)
     else:
-        steps = _ConjugateSteps(objective, tol / 1000)
+        steps = _ConjugateSteps(objective, tol / (10 if objective.dtype == np.float32 else 1000))
     last_progress = 1.0
     while n_iter < max_iter and not converged:
         n_iter += 1

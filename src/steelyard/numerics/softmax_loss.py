@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from steelyard.numerics.dual_descent import RowArrays, add_gram_product
 from steelyard.numerics.spread import dense
 from steelyard.numerics.threads import run_blocks, thread_map
 
@@ -102,7 +103,7 @@ class SoftmaxLoss:
                 rows[:, n_features:] = 1.0
             return _Block(rows, codes[start:stop], weights[start:stop])
 
-        size = 2**15 if self.is_sparse else max(128, _CELLS_PER_BLOCK // max(self.shape))
+        size = 2**15 if self.is_sparse else max(512, _CELLS_PER_BLOCK // max(self.shape))
         self._blocks = run_blocks(block, self.n_rows, size)
 
     def at(self, parameters: np.ndarray, near: Iterate | None = None) -> Iterate:
@@ -168,6 +169,10 @@ class SoftmaxLoss:
         def times(direction: np.ndarray) -> np.ndarray:
             def part(term: tuple[_Block, np.ndarray, np.ndarray]) -> np.ndarray:
                 block, proba, factors = term
+                if is_binary and self.dtype == np.float32:  # Large enough to be worth compiling.
+                    out = np.zeros(direction.shape, self.dtype)
+                    add_gram_product(*RowArrays.of(block.rows), factors[0], direction[0], out[0])
+                    return out
                 change = block.scores(direction)
                 if not is_binary:
                     change -= np.einsum("ki,ki->i", proba, change)

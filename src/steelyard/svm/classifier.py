@@ -191,7 +191,10 @@ class CostSVC(KernelEstimator, CostClassifier):
         """The side of the margin; with `probability=True`, the decision of least expected cost."""
         if self.probability:
             return super().predict(X)
-        best = best_class(self.decision_function(X))
+        self._check_fitted()
+        # Hinge decoding of one-vs-rest ranks the classes as their own margins do.
+        is_ovr = np.array_equal(self.code_, 2 * np.eye(len(self.classes_)) - 1)
+        best = best_class(self._margins(X) if is_ovr else self.decision_function(X))
         return self.classes_[best]
 
     @property
