@@ -142,6 +142,7 @@ def machines():
     yield from machine("RBF", "20-classes", "predict")
     yield from machine("RBF, C=100", "300x10 4kx20", C=100)
     yield from machine("Polynomial", "300x10 4kx20", kernel="poly")
+    yield from machine("Sigmoid", "4kx20", kernel="sigmoid")
     yield from machine("Linear", "300x10 4kx20 2kx2k float32 text one-hot", kernel="linear")
     yield from machine("Linear, C=100", "text", kernel="linear", C=100)
     many = "20-classes text-20-classes"
@@ -178,14 +179,21 @@ def one_class():
 
 
 def linear_models():
-    def linear(name, shapes, own, *peers):
-        return cases("Linear models", name, shapes, "predict_proba", own, *peers)
+    def linear(name, shapes, own, *peers, **more):
+        return cases("Linear models", name, shapes, "predict_proba", own, *peers, **more)
 
     newton, lbfgs = ours("linear.NewtonLogisticRegression"), logistic()
     onedal = New("sklearnex.linear_model.LogisticRegression", max_iter=1000)
     dense = "300x10 100kx30 20kx200 float32 counts"
     yield from linear("Logistic", dense, newton, lbfgs, logistic(solver="newton-cholesky"), onedal)
-    yield from linear("Logistic", "2kx2k text one-hot", newton, lbfgs, logistic(solver="liblinear"))
+    yield from linear("Logistic", "text one-hot", newton, lbfgs, logistic(solver="liblinear"))
+    early = "convergence: it stops 4% above the least loss"
+    yield from linear("Logistic", "2kx2k", newton, lbfgs, peer_skips=early)
+    yield from linear("Logistic, converged", "2kx2k", newton, logistic(tol=1e-7))
+    lasso = ours("linear.NewtonLogisticRegression", l1_ratio=1)
+    yield from linear(
+        "Logistic, L1", "5kx200 text", lasso, logistic(l1_ratio=1, solver="liblinear")
+    )
     many = "20-classes text-20-classes"
     yield from linear("Logistic", many, newton, lbfgs, logistic(solver="newton-cg"))
     own = sklearn("pipeline.make_pipeline", ours("features.TableEncoder"), newton)

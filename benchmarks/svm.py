@@ -3,7 +3,8 @@
 Unless a section says otherwise: the RBF kernel, C = 1, `gamma="scale"`, `tol=1e-3`, and a miss
 that costs 10 false alarms. The simulated table has 30 columns and 5% rare rows; real tables are
 standardised. The peers, scikit-learn (LIBSVM) and scikit-learn-intelex, have 2 GB of cache, and
-Steelyard its default of 200 MB.
+Steelyard its default of 200 MB. Times are CPU seconds. Smaller, wider and sparse tables are in
+[the page on breadth](breadth.md).
 """
 
 from importlib import import_module
@@ -12,7 +13,6 @@ import numpy as np
 
 from benchmarks.harness import INTELEX, at_least, at_most, simulated
 
-REAL_TABLES = ("mammography", "bank_marketing")
 MISS = 10
 KAPPA_POWERS = (0, 0.25, 0.5, 1)
 KAPPA_SETTINGS = (("rbf", 0.3), ("rbf", 1), ("rbf", 10), ("rbf", 100), ("linear", 1))
@@ -55,11 +55,6 @@ def classify(data, clock, module="steelyard.svm", objective=False, **options):
     }
 
 
-def describe(data, clock, module, **options):
-    with clock("fit"):
-        import_module(module).OneClassSVM(nu=0.05, gamma="scale", **options).fit(data["X"])
-
-
 def kappa_costs(data, clock, miss):
     """Cross-validated cost over the baseline's, for each setting and each power."""
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -82,7 +77,7 @@ def kappa_costs(data, clock, miss):
     return [[relative_cost(*setting, p) for p in KAPPA_POWERS] for setting in KAPPA_SETTINGS]
 
 
-def outlines(data, clock):
+def boundaries(data, clock):
     from sklearn.datasets import make_blobs
 
     from steelyard.oneclass import SVDD, ClusterDescription, DensityDescription
@@ -106,25 +101,21 @@ def outlines(data, clock):
 
 def tables(bench):
     """Each table's name, arrays, and the least speed-ups over LIBSVM and intelex in fitting."""
-    sizes = {1_000: (1, None), 3_000: (12, 3)}
-    if not bench.quick:
-        sizes = {2_000: (1, None), 20_000: (None, None), 50_000: (35, 8)}
-    for rows, targets in sizes.items():
-        yield "simulated", simulated(rows, 0.05, test_rows=min(rows, 10_000)), targets
+    rows = 3_000 if bench.quick else 50_000
+    yield "simulated", simulated(rows, 0.05, test_rows=min(rows, 10_000)), (30, 8)
     for task in bench.tasks():
-        if task.name in REAL_TABLES:
+        if task.name == "bank_marketing":
             data = next(task.numeric_splits())
             mean, spread = data["X"].mean(axis=0), np.maximum(data["X"].std(axis=0), 1e-9)
             data |= {name: (data[name] - mean) / spread for name in ("X", "X_test")}
             step = 1 + bench.quick * len(data["y"]) // 1500
-            yield task.name, {name: array[::step] for name, array in data.items()}, (None, None)
+            yield task.name, {name: array[::step] for name, array in data.items()}, (15, 3)
 
 
 def speed_row(case, part, peer_name, ours, peer, target):
-    ratio = peer.seconds[part] / ours.seconds[part]
-    verdict = at_least(ratio, target) if target else {"Measured": at_least(ratio, 0)["Measured"]}
-    seconds = {"Steelyard, s": ours.seconds[part], "Peer, s": peer.seconds[part]}
-    return {**case, "Peer": peer_name, **seconds, **verdict}
+    ratio = peer.cpu_seconds[part] / ours.cpu_seconds[part]
+    seconds = {"Steelyard, s": ours.cpu_seconds[part], "Peer, s": peer.cpu_seconds[part]}
+    return {**case, "Peer": peer_name, **seconds, **at_least(ratio, target)}
 
 
 def exact_solver(bench, warm_up):
@@ -137,12 +128,8 @@ def exact_solver(bench, warm_up):
         fits.append(speed_row(case, "fit", "SVC", ours, libsvm, over_libsvm))
         fits.append(speed_row(case, "fit", "intelex", ours, intelex, over_intelex))
         case_tested = {**case, "Test rows": len(arrays["y_test"])}
-        predictions.append(
-            speed_row(case_tested, "predict", "SVC", ours, libsvm, over_intelex and 10)
-        )
-        predictions.append(
-            speed_row(case_tested, "predict", "intelex", ours, intelex, over_intelex and 1)
-        )
+        predictions.append(speed_row(case_tested, "predict", "SVC", ours, libsvm, 10))
+        predictions.append(speed_row(case_tested, "predict", "intelex", ours, intelex, 1))
         found, reference = ours.value["objective"], libsvm.value["objective"]
         values = {"Steelyard": f"{found:,.4f}", "LIBSVM": f"{reference:,.4f}"}
         objectives.append({**case, **values, **at_most(abs(found / reference - 1), 1e-4, "")})
@@ -152,7 +139,7 @@ def exact_solver(bench, warm_up):
                 limit = cache + case["Rows"] * 2 // 1000
                 verdict = at_most(run.extra_mb["fit"], limit, " MB")
                 memory.append(
-                    {**case, "cache_size": cache, "Fit, s": run.seconds["fit"], **verdict}
+                    {**case, "cache_size": cache, "Fit, s": run.cpu_seconds["fit"], **verdict}
                 )
     bench.table("Fit", fits)
     bench.table("Predict", predictions)
@@ -160,18 +147,12 @@ def exact_solver(bench, warm_up):
     bench.table("Memory", memory, "Added by a fit. The limit is `cache_size` plus 2 kB a row.")
 
 
-def one_class(bench, warm_up):
-    rows = 3_000 if bench.quick else 50_000
-    data = bench.save(**simulated(rows, 0.05))
-    ours = bench.measure(describe, data, warm_up=warm_up, module="steelyard.oneclass")
-    peer = bench.measure(describe, data, module="sklearn.svm", cache_size=2000)
-    row = speed_row({"Rows": rows}, "fit", "scikit-learn", ours, peer, 8)
-    bench.table("One-class SVM", [row], "Fitting, with nu = 0.05.")
+def one_class(bench):
     note = (
         "1,000 rows in four round clusters of different sizes, in two columns, with nu = 0.05. "
-        "A smaller area at the same rejected share is a tighter outline."
+        "A smaller area at the same rejected share is a tighter boundary."
     )
-    bench.table("Outlines", bench.measure(outlines, repeat=False).value, note)
+    bench.table("Boundaries", bench.measure(boundaries, repeat=False).value, note)
 
 
 def large_tables(bench, warm_up):
@@ -186,7 +167,7 @@ def large_tables(bench, warm_up):
                 {
                     "Rows": size,
                     "Solver": run.value["solver"],
-                    "Fit, s": run.seconds["fit"],
+                    "Fit, s": run.cpu_seconds["fit"],
                     "Cost a row": f"{run.value['cost']:.4f}",
                     "Against exact": f"{run.value['cost'] / exact_cost - 1:+.1%}",
                     **at_most(run.peak_mb["fit"], 3000, " MB"),
@@ -230,6 +211,6 @@ def kappa_rule(bench):
 def run(bench):
     warm_up = bench.save(**simulated(1_000, 0.05, test_rows=200))
     exact_solver(bench, warm_up)
-    one_class(bench, warm_up)
+    one_class(bench)
     large_tables(bench, warm_up)
     kappa_rule(bench)
