@@ -24,6 +24,8 @@ _MOST_ROWS_FOR_EDGES = 50_000
 
 # A column's totals. The last two are sums over its non-zero numbers.
 _ROWS, _MISSING, _UNSEEN, _ZEROS, _NEGATIVES, _SIZED, _LOG_SIZE, _LOG_SQUARE = range(8)
+_AVERAGED = np.array([_MISSING, _UNSEEN, _ZEROS, _NEGATIVES, _LOG_SIZE])
+_OUT_OF = np.array([_ROWS, _ROWS, _ROWS, _SIZED, _SIZED])
 #: How some rows can differ from all of training's, in the order of `ColumnProfile.tolerances`.
 DEVIATIONS = ("missing", "unseen", "zeros", "negatives", "size", "distance", "constant")
 
@@ -64,8 +66,10 @@ class Bins:
 
 
 def _bin_of(edges: Floats, values: Floats, missing: Flags) -> Ints:
-    # NaN sorts last, so a level that training never saw joins its rare ones.
-    return np.where(missing, len(edges) + 1, np.searchsorted(edges, values))
+    # With so few edges this is quicker than a search. NaN is at or under none of them, so a level
+    # that training never saw joins its rare ones.
+    bins = len(edges) - (values <= edges[:, None]).sum(axis=0, dtype=np.uint8)
+    return np.asarray(bins + missing, np.intp)
 
 
 def _level_edges(codes: Floats, weights: Floats) -> Floats:
@@ -206,11 +210,8 @@ def _totals(column: Column, values: Floats, missing: Flags, total: Callable[[Any
 
 def _means(totals: Floats) -> Floats:
     """The shares missing, unseen and zero; then of non-zero numbers, that negative and the size."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shares = totals[..., _MISSING:_NEGATIVES] / totals[..., [_ROWS]]
-        return np.concatenate(
-            [shares, totals[..., [_NEGATIVES, _LOG_SIZE]] / totals[..., [_SIZED]]], axis=-1
-        )
+    rows = totals[..., _OUT_OF]
+    return np.asarray(totals[..., _AVERAGED] / np.where(rows > 0, rows, np.nan))
 
 
 def _shares(column: Column, binned: Floats) -> Floats:
@@ -223,7 +224,8 @@ def _deviations(
     column: Column, totals: Floats, binned: Floats, all_totals: Floats, all_binned: Floats
 ) -> Floats:
     """All of the `DEVIATIONS` but the last. Missing and unseen values can only be too many."""
-    moved = np.nan_to_num(_means(totals) - _means(all_totals))
+    moved = _means(totals) - _means(all_totals)
+    moved[np.isnan(moved)] = 0
     moved[..., 2:] = np.abs(moved[..., 2:])
     distance = np.abs(_shares(column, binned) - _shares(column, all_binned)).max(axis=-1)
     distance = distance * binned[..., :-1].any(axis=-1)
@@ -282,7 +284,8 @@ class _DriftTest:
     def __init__(self, counts: ColumnCounts, chance: float, effect: float) -> None:
         self._counts, self._column, self._profile = counts, counts.column, counts.profile
         self._chance, self._effect = chance, effect
-        self._new, self._old = new, old = counts._totals, counts.profile.totals
+        new, old = counts._totals, counts.profile.totals
+        self._new, self._old = new.tolist(), old.tolist()
         self._filled = new[_ROWS] - new[_MISSING], old[_ROWS] - old[_MISSING]
         self._now = dict(zip(DEVIATIONS, _means(new).tolist(), strict=False))
         self._then = dict(zip(DEVIATIONS, _means(old).tolist(), strict=False))
@@ -364,17 +367,17 @@ class _DriftTest:
 
     def units(self) -> str | None:
         rows, trained, moved = self._new[_SIZED], self._old[_SIZED], self._moved["size"]
-        if not (rows and trained):
+        if not (rows and trained) or moved <= np.log(_OTHER_UNITS):
             return None
         spread = np.sqrt(max(0.0, self._old[_LOG_SQUARE] / trained - self._then["size"] ** 2))
         by_chance = 5 * spread * np.sqrt(1 / rows + 1 / trained) if rows >= 5 else np.inf
         # In a column whose sizes vary widely, only a large factor stands out.
-        least = max(np.log(_OTHER_UNITS), min(0.75 * spread, np.log(5)), by_chance)
+        least = max(min(0.75 * spread, np.log(5)), by_chance)
         now, then = np.exp([self._now["size"], self._then["size"]])
         # A few rows are never beyond chance, but they can lie far outside.
         low, high = self._profile.limits
         is_outside = trained >= 200 and (now > high or (now < low and rows > 1))
-        if not (is_outside or self._is_unusual("size", least)) or not np.isfinite(moved):
+        if not (is_outside or self._is_unusual("size", least)):
             return None
         return (
             f"may have changed its units: its typical size is {_rounded(now)}, against "
@@ -387,11 +390,13 @@ class _DriftTest:
             return None
         if self._tolerance["distance"] > _MOVES_WITH_TIME:
             return None
+        if not self._matters("distance", _LARGE_SHIFT / 2):
+            return None
         now, then = _shares(column, self._counts.binned), _shares(column, self._profile.bins.counts)
         # Of two levels that trade places, the one that has taken over is named.
         at = int((np.abs(now - then) + 1e-9 * (now > then)).argmax())
         has_gone = bool(column.levels) and max(now[at], then[at]) > 10 * min(now[at], then[at])
-        if not self._matters("distance", _LARGE_SHIFT / 2 if has_gone else _LARGE_SHIFT):
+        if not (has_gone or self._matters("distance", _LARGE_SHIFT)):
             return None
         # The new levels that are to be expected swell the bin of the rare ones.
         if self._moved["distance"] <= self._distance_by_chance() + self._then["unseen"]:
