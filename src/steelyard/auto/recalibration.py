@@ -121,7 +121,7 @@ def fit_successor(
         rows = recent_rows(predictor, X, y, sample_weight, groups, "none" if old.recipe_ else None)
         rows, coverage = _weighed(old, predictor.policy, rows, "refit")
     if has_names(X) and (added := added_by_predict(column_names(X))):
-        X = to_pandas(X).drop(columns=added)
+        X = to_pandas(X).drop(columns=[name for name in added if name not in predictor.needed])
     if rows.label_weights is None or (old.recipe_ and not coverage.counts_all):
         new.fit(X, y, sample_weight=sample_weight, groups=groups, **more)
         return coverage
