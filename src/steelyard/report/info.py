@@ -2,20 +2,19 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from steelyard._support.inert import inert
 from steelyard.auto import AutoCostClassifier
-from steelyard.auto.provenance import Origin
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import read_limits
-from steelyard.features.kinds import Date
-from steelyard.features.time_column import spell_time
 from steelyard.report import wording
 from steelyard.report.data import as_json_data, assessment_dict
-from steelyard.report.figures import aligned, amount, count, share
+from steelyard.report.figures import aligned, amount, share
+from steelyard.report.validation import origin_as_data, origin_in_words
 from steelyard.values.roles import ColumnRoles
 
 _OWN_OPTIONS = {"random_state": "--seed"}
@@ -34,8 +33,8 @@ def info_as_data(model: Any, written_by: str, file_format: int) -> dict[str, Any
             "command": shlex.join(fit_command(model)),
             "costs_file": _costs_file(costs) if _needs_file(model) else None,
             "own_estimators": list(model.estimators or ()),
-            "data": _origin(model, model.origin_),
-            "recalibrated_on": _origin(model, model.recalibration_),
+            "fitted_on": model.origin_ and origin_as_data(model, model.origin_),
+            "recalibrated_on": model.recalibration_ and origin_as_data(model, model.recalibration_),
             "features": model.schema_.kinds,
             "history_features": list(model.recipe_.names) if model.recipe_ else [],
             "left_out": model.validation_.get("left_out", {}),
@@ -57,9 +56,9 @@ def info_as_text(model: Any, written_by: str, file_format: int) -> str:
     saving = f"{share(estimate.savings)} against {estimate.baseline}"
     if estimate.savings_interval:
         saving += f" (95% interval {' to '.join(map(share, estimate.savings_interval))})"
+    origins = {"Fitted on": model.origin_, "Recalibrated on": model.recalibration_}
     lines = {
-        "Fitted on": _origin_in_words(about["data"]),
-        "Recalibrated on": _origin_in_words(about["recalibrated_on"]),
+        **{name: origin_in_words(model, x) for name, x in origins.items() if x},
         **{kind: ", ".join(names) for kind, names in by_kind.items()},
         "From the history": ", ".join(about["history_features"]),
         "Left out": ", ".join(f"{name} ({why})" for name, why in about["left_out"].items()),
@@ -97,6 +96,10 @@ def _options(model: AutoCostClassifier) -> Iterator[tuple[str, Any]]:
     yield from _cost_options(model)
     yield from (("--capacity", limit) for limit in read_limits(model.capacity))
     roles, given = ColumnRoles.of(model), model.fit_options_
+    if len(names := getattr(model, "feature_names_in_", ())):
+        roles = replace(
+            roles, drop=tuple(x if isinstance(x, str) else names[x] for x in roles.drop)
+        )
     yield from (pair for pair in roles.named_columns() if pair != ("--drop", given["group"]))
     if roles.time is False or given["time"]:
         yield "--time", given["time"] or "none"
@@ -142,23 +145,3 @@ def _costs_file(costs: Costs) -> str:
         for label, row in zip(costs.labels, costs.cells, strict=True)
     ]
     return pd.DataFrame(rows, columns=["actual", *costs.decisions]).to_csv(index=False).strip()
-
-
-def _origin(model: AutoCostClassifier, origin: Origin | None) -> dict[str, Any] | None:
-    if origin is None:
-        return None
-    first, last = [spell_time(x, isinstance(model.clock_, Date)) for x in origin.span or ()] or [
-        None
-    ] * 2
-    counts = dict(zip(model.classes_.tolist(), map(round, origin.rows), strict=True))
-    about = {"source": origin.source, "rows": sum(counts.values()), "class_counts": counts}
-    return about | {"from": first, "to": last, "version": origin.version}
-
-
-def _origin_in_words(origin: dict[str, Any] | None) -> str:
-    if origin is None:
-        return ""
-    classes = ", ".join(f"{count(rows)} {label}" for label, rows in origin["class_counts"].items())
-    source = f" of {origin['source']}" if origin["source"] else ""
-    span = f", from {origin['from']} to {origin['to']}" if origin["from"] else ""
-    return f"{count(origin['rows'])} rows{source} ({classes}){span}"

@@ -30,6 +30,12 @@ from steelyard.report.summary import Result, Summary, resolved, summarise
 _MOST_CLASSES_IN_A_MATRIX = 30
 _AN_OPTION = re.compile(r"(?<![\w-])--[a-z]|\b[a-z_]+=|in Python")
 
+_RIVAL_LINES = {
+    "incumbent": "The incumbent",
+    "against": "The old model",
+    "never_refitted": "No refits",
+}
+
 
 @dataclass(frozen=True, repr=False)
 class NotebookReport:
@@ -276,8 +282,7 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
     if len(periods := findings.periods.values()) > 1:
         lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
         for role in evaluation.rivals_on_all_rows:
-            name = "The incumbent" if role == "incumbent" else "The old model"
-            lines[name] = [x.rival_costs[role] * x.rows for x in periods]
+            lines[_RIVAL_LINES[role]] = [x.rival_costs[role] * x.rows for x in periods]
         lines["This model"] = [x.cost.value * x.rows for x in periods]
         charts["periods"] = as_svg(drawing.by_period, list(findings.periods), lines)
     days = findings.workload.days if findings.workload else np.empty(0)

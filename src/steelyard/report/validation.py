@@ -99,7 +99,7 @@ def provenance(model: AutoCostClassifier) -> dict[str, str]:
         lines["Fitted by"] = "Steelyard 0.1.0, whose files do not say on which rows"
     for verb, origin in (("Fitted", model.origin_), ("Recalibrated", model.recalibration_)):
         if origin is not None:
-            lines[f"{verb} on"] = _origin_in_words(model, origin)
+            lines[f"{verb} on"] = origin_in_words(model, origin)
             lines[f"{verb} by"] = f"Steelyard {origin.version}"
     kinds = model.schema_.kinds
     rest = f" and {len(kinds) - 60:,} more" if len(kinds) > 60 else ""
@@ -114,8 +114,8 @@ def provenance(model: AutoCostClassifier) -> dict[str, str]:
     }
 
 
-def _origin_in_words(model: AutoCostClassifier, origin: Origin) -> str:
-    found = _origin_as_data(model, origin)
+def origin_in_words(model: AutoCostClassifier, origin: Origin) -> str:
+    found = origin_as_data(model, origin)
     classes = [f"{count(n)} {short(x)!r}" for x, n in found["class_counts"].items()]
     where = f" of {origin.source}" if origin.source else ""
     when = f", from {found['from']} to {found['to']}" if origin.span else ""
@@ -123,7 +123,7 @@ def _origin_in_words(model: AutoCostClassifier, origin: Origin) -> str:
     return f"{count(found['rows'])} rows{where}{when}: {shown}"
 
 
-def _origin_as_data(model: AutoCostClassifier, origin: Origin) -> dict[str, Any]:
+def origin_as_data(model: AutoCostClassifier, origin: Origin) -> dict[str, Any]:
     dated = isinstance(model.clock_, Date)
     first, last = (spell_time(x, dated) for x in origin.span) if origin.span else (None, None)
     labels = model.pricing_.costs.labels
@@ -184,5 +184,5 @@ def validation_as_data(evaluation: Evaluation) -> dict[str, Any]:
             "columns": {name: x.index for name, x in stability.columns.items()},
         }
     for key, origin in (("fitted_on", model.origin_), ("recalibrated_on", model.recalibration_)):
-        found[key] = origin and _origin_as_data(model, origin)
+        found[key] = origin and origin_as_data(model, origin)
     return found
