@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from steelyard._support.state import require, require_array
+from steelyard.numerics.distances import squared_norms
 from steelyard.numerics.kernel_loops import exp2_in_place
-from steelyard.numerics.spread import squared_norms
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK_ENTRIES = 2**18

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from steelyard._support.state import require, require_array
+from steelyard.numerics.distances import dense, is_very_sparse
 from steelyard.numerics.kernels import Kernel, KernelPoints
 from steelyard.numerics.linear_svm import products, solve_linear
 from steelyard.numerics.nystroem import Nystroem
 from steelyard.numerics.qp import Problem, Solution
 from steelyard.numerics.smo import solve_exact
-from steelyard.numerics.spread import dense, is_very_sparse
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 _MOST_SMO_STEPS = 50_000_000

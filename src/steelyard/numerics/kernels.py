@@ -13,6 +13,7 @@ from scipy import sparse
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
+from steelyard.numerics.distances import dense, is_very_sparse, squared_distances, squared_norms
 from steelyard.numerics.kernel_loops import (
     combine_rows,
     exp2_in_place,
@@ -22,7 +23,6 @@ from steelyard.numerics.kernel_loops import (
 )
 from steelyard.numerics.panels import GROUP, pack_panels
 from steelyard.numerics.simd import WIDE
-from steelyard.numerics.spread import dense, is_very_sparse, squared_distances, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 KERNELS = ("linear", "rbf", "poly", "sigmoid", "precomputed")

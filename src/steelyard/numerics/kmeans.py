@@ -13,11 +13,11 @@ import sklearn
 from scipy import sparse
 
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.distances import cluster_means, lloyd, nearest_centre
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
 from steelyard.numerics.simd import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
-from steelyard.numerics.spread import cluster_means, lloyd, nearest_centre
 from steelyard.numerics.threads import run_blocks
 
 _ROWS_A_CLUSTER, _SEEDING_ROWS_A_CLUSTER, _FEWEST_SEEDING_ROWS = 256, 8, 2048

@@ -15,10 +15,10 @@ from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.distances import dense, squared_norms
 from steelyard.numerics.dual_descent import DualDescent, RowArrays
 from steelyard.numerics.kernel_loops import combine_rows, row_products
 from steelyard.numerics.qp import Problem, Solution, residual_range, with_sum
-from steelyard.numerics.spread import dense, squared_norms
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation

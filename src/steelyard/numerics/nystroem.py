@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from steelyard.numerics.distances import dense, is_very_sparse, lloyd
 from steelyard.numerics.kernels import Kernel
-from steelyard.numerics.spread import dense, is_very_sparse, lloyd
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK = 1024

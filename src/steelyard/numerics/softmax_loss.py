@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from steelyard.numerics.distances import dense
 from steelyard.numerics.dual_descent import RowArrays, add_gram_product
-from steelyard.numerics.spread import dense
 from steelyard.numerics.threads import run_blocks, thread_map
 
 _CELLS_PER_BLOCK = 2**18  # Stays in the cache between the two products of a pass.

@@ -8,8 +8,8 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.estimator.parameters import parameters
+from steelyard.numerics.distances import lloyd, nearest_centre, squared_distances, squared_norms
 from steelyard.numerics.kmeans import kmeans
-from steelyard.numerics.spread import lloyd, nearest_centre, squared_distances, squared_norms
 from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     Description,

@@ -10,10 +10,10 @@ from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.parameters import parameters
+from steelyard.numerics.distances import dense, is_very_sparse, squared_distances
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import CachedPoints, Kernel, kernel_variance
 from steelyard.numerics.qp import Problem, with_sum
-from steelyard.numerics.spread import dense, is_very_sparse, squared_distances
 from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.svm.kernel_estimator import KernelEstimator
 

@@ -12,8 +12,8 @@ from steelyard.errors import InputError, warn
 from steelyard.estimator.inputs import check_count, check_number, check_option
 from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import seeded
+from steelyard.numerics.distances import squared_norms
 from steelyard.numerics.kmeans import kmeans
-from steelyard.numerics.spread import squared_norms
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import Neighbourhood, spread
 from steelyard.sampling.plan import CentroidPlan, Plan

@@ -14,10 +14,10 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed, warn
 from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
+from steelyard.numerics.distances import dense, is_very_sparse, squared_norms
 from steelyard.numerics.extremes import column_ranges
 from steelyard.numerics.kernel_machine import DualSolver, KernelExpansion, KernelMachine
 from steelyard.numerics.kernels import KERNELS, Kernel
-from steelyard.numerics.spread import dense, is_very_sparse, squared_norms
 
 #: With more rows than this, `solver="auto"` approximates the kernel.
 MOST_EXACT_ROWS = 100_000

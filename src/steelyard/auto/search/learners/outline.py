@@ -9,8 +9,8 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.densities import Mixture
+from steelyard.numerics.distances import nearest_centre
 from steelyard.numerics.privacy import FEWEST_ROWS, coarse_median
-from steelyard.numerics.spread import nearest_centre
 
 _MOST_ROWS = 20_000
 _MOST_LEVELS = 12
