@@ -248,8 +248,9 @@ def replay(
         "never_refitted": predictor.decision_names[kept],
     }
     notes = [*_in_words(log, periods[0], is_ready, refits, every), *notes]
+    found = replace(found, notes=[*notes, *found.notes], warnings=[*warned, *found.warnings])
     return Backtest(
-        **vars(found) | {"notes": [*notes, *found.notes], "warnings": [*warned, *found.warnings]},
+        **vars(found),
         refits=refits,
         replayed=pd.DataFrame(replayed, pd.Index(np.concatenate(periods), name="position")),
     )

@@ -21,7 +21,7 @@ def fit(
     """Fit in place: past a size, on a weighted sample of the common rows."""
     rows, labels, notes = read_training(model, source, request, runner)
     options = options or EvaluationOptions()
-    asked = options.read(runner, source, labels, model.costs and model.costs.actions)
+    asked = options.read(runner, source, labels, model.costs.actions if model.costs else None)
     with source.naming():
         model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
     clock = clock_in(rows["X"], model.clock_)

@@ -61,7 +61,7 @@ def refit(
     with source.naming():
         labels = Labels.known(census.spellings, target, old.classes_, old.pooled_labels_)
     if source.table and sum(census.part_rows) <= census.room:
-        X, weights, notes = source.table.read().frame, None, []
+        X, weights, notes = source.table.read().frame, None, list[str]()
     else:  # Rows without a label are sampled too: an audit stands for them.
         classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
         X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)

@@ -135,9 +135,9 @@ def _stored(column: pa.ChunkedArray, kind: str | None, habits: ColumnFormat) -> 
         return Reading(kind or own, stored_seconds(column), durations=own == "number")
     if kind == "date" and types.is_integer(stored) and not habits.missing:
         numbers = np.asarray(column.cast(pa.float64(), safe=False))
-        dates = numbered_dates(numbers, habits.years, bool(habits.zone))
-        all_read = (np.isnan(dates[0]) == (np.isnan(numbers) | is_no_date(numbers))).all()
-        return Reading.of_dates(dates) if all_read else None
+        found = numbered_dates(numbers, habits.years, bool(habits.zone))
+        all_read = (np.isnan(found[0]) == (np.isnan(numbers) | is_no_date(numbers))).all()
+        return Reading.of_dates(found) if all_read else None
     if kind not in (None, "number"):
         return None
     whole = types.is_integer(stored) or (types.is_decimal(stored) and stored.scale == 0)

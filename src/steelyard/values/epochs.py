@@ -7,7 +7,7 @@ microseconds since 1970 in floats, NaN for none.
 
 import numpy as np
 
-from steelyard.values.dates import DAY, Dates, days_since_1970
+from steelyard.values.dates import DAY, days_since_1970
 
 #: The first and the last year of training's dates.
 Years = tuple[int, int]
@@ -25,8 +25,10 @@ _NO_DATE = (0, 99_999_999)
 _COMPACT, _UNIX = "year, month and day", "Unix time"
 
 
-def numbered_dates(numbers: np.ndarray, years: Years | None, zoned: bool = False) -> Dates:
-    """Numbers where dates are expected. NaN for one that has no reading, or two equally near.
+def numbered_dates(
+    numbers: np.ndarray, years: Years | None, zoned: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Dates and offsets. NaN for a number that has no reading, or two that are equally near.
 
     If training's dates were `zoned`, a Unix time is in UTC; else it shows the clock on the wall.
     """

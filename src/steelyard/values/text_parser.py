@@ -112,8 +112,8 @@ class TextParser:
             seconds = np.full(len(self.distinct), np.nan)
         words = INFINITIES | (_TRUTHS if self.habits.takes("flag") else {})
         others = pc.if_else(np.isnan(seconds), self.distinct, None).fill_null("")
-        numbers = written_numbers(others, self.counts, any_unit=True)
-        return _or_else(numbers, np.fmax(seconds, _lookup(self.distinct, words)))
+        written = written_numbers(others, self.counts, any_unit=True)
+        return _or_else(written, np.fmax(seconds, _lookup(self.distinct, words)))
 
     def _numbers(self) -> np.ndarray:
         """Where the size shows what is meant: `46.053` or `46,053` can only be day 46053."""
