@@ -51,9 +51,8 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
 from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import held_warnings, recorded_warnings, warn
-from steelyard.estimator.base import Training, named_columns, share_right
+from steelyard.estimator.base import Training, named_columns, parameters, share_right
 from steelyard.estimator.inputs import as_labels, seeds
-from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings
 from steelyard.features.drift import Profile

@@ -21,8 +21,7 @@ from steelyard.ensemble.draws import apportion, count_of, draw_rows, reseeded
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
-from steelyard.estimator.base import Training
-from steelyard.estimator.parameters import parameters
+from steelyard.estimator.base import Training, parameters
 from steelyard.pipeline import Pipeline
 from steelyard.sampling import BaseSampler, FunctionSampler, Plan, RandomUnderSampler, Sampler
 from steelyard.sampling.base import resample_with

@@ -24,8 +24,8 @@ from steelyard.ensemble.priors import prior_shift
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer, TreeTrainer
 from steelyard.errors import InputError
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_positive
-from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import OVER
 

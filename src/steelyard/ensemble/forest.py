@@ -17,8 +17,8 @@ from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option, check_positive
-from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
 from steelyard.trees import TreeClassifier
 

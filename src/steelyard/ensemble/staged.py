@@ -20,8 +20,8 @@ from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
 from steelyard.ensemble.trainers import Trainer
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_positive
-from steelyard.estimator.parameters import parameters
 from steelyard.numerics.threads import workers_for
 from steelyard.trees import TreeClassifier
 

@@ -1,9 +1,9 @@
-"""What every classifier here does alike: reading its inputs, and pricing its decisions."""
+"""What every estimator here does alike: stating parameters, reading inputs, pricing decisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,20 @@ from steelyard.estimator.inputs import (
     require_columns,
 )
 from steelyard.numerics.arrays import Floats
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def parameters(cls: Estimator) -> Estimator:
+    """Write the `__init__` that scikit-learn asks for, from the class's own annotated names.
+
+    Those after `_: KW_ONLY` are keywords. The class does not stay a dataclass, because Dask and
+    others copy and hash one by its fields alone, which would lose all that was fitted.
+    """
+    dataclass(cls, eq=False, repr=False, match_args=False)
+    delattr(cls, "__dataclass_fields__")
+    return cls
 
 
 @dataclass(frozen=True, eq=False)

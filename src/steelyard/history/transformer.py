@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import as_table, find_columns
 from steelyard.errors import InputError, warn
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import remember_columns
-from steelyard.estimator.parameters import parameters
 from steelyard.history.checks import history_warnings
 from steelyard.history.events import Events
 from steelyard.history.joining import joined, read_history

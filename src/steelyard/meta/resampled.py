@@ -13,8 +13,7 @@ from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.estimator.base import CostClassifier, Training
-from steelyard.estimator.parameters import parameters
+from steelyard.estimator.base import CostClassifier, Training, parameters
 from steelyard.estimator.wrapping import (
     class_scores,
     fit_or_constant,

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard.errors import InputError
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import (
     align_columns,
     as_numbers,
@@ -15,7 +16,6 @@ from steelyard.estimator.inputs import (
     check_target,
     remember_columns,
 )
-from steelyard.estimator.parameters import parameters
 from steelyard.numerics.points import class_shares, value_differences
 
 

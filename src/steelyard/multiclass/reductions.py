@@ -16,10 +16,9 @@ from steelyard._support.frames import take_rows
 from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.estimator.base import Classifier, Training
+from steelyard.estimator.base import Classifier, Training, parameters
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_class_weight, check_count, check_option, seeds
-from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,

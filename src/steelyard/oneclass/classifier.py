@@ -15,11 +15,10 @@ from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
-from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.base import CostClassifier, Training, parameters
 from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import as_labels, seeds
-from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
 from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM

@@ -8,6 +8,7 @@ import numpy as np
 
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import (
     check_count,
     check_extremes,
@@ -15,7 +16,6 @@ from steelyard.estimator.inputs import (
     check_positive,
     seeds,
 )
-from steelyard.estimator.parameters import parameters
 from steelyard.numerics.densities import Mixture, Parzen, expectation_maximisation, moments
 from steelyard.numerics.kmeans import kmeans
 from steelyard.numerics.threads import serial_blas

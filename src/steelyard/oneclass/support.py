@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_weights
-from steelyard.estimator.parameters import parameters
 from steelyard.numerics.distances import dense, is_very_sparse, squared_distances
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import CachedPoints, Kernel, kernel_variance

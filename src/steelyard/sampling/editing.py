@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_number, check_option
-from steelyard.estimator.parameters import parameters
 from steelyard.numerics.points import Points
 from steelyard.sampling.base import Sample, Sampler, own_sampler
 from steelyard.sampling.neighbour_rules import GONE, commonest, foreign_neighbours, outvoted

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
-from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler
 from steelyard.sampling.drawing import warn_of_few_rows
 from steelyard.sampling.neighbour_rules import near_miss_order, tomek_linked

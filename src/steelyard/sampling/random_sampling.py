@@ -13,9 +13,8 @@ from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
-from steelyard.estimator.base import undropped_columns
+from steelyard.estimator.base import parameters, undropped_columns
 from steelyard.estimator.inputs import align_columns
-from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
 from steelyard.sampling.mixing import add_noise

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import warn
+from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
-from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.drawing import Neighbourhood
 from steelyard.sampling.neighbour_rules import foreign_neighbours

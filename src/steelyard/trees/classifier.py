@@ -10,9 +10,8 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from steelyard._support.state import require, require_array
-from steelyard.estimator.base import Classifier
+from steelyard.estimator.base import Classifier, parameters
 from steelyard.estimator.inputs import check_count, check_number, check_option, seeds
-from steelyard.estimator.parameters import parameters
 from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
