@@ -4,7 +4,7 @@ from html import escape
 
 import pandas as pd
 
-from steelyard._support.inert import inert
+from steelyard._support.formatting import inert
 
 
 class Displayed:

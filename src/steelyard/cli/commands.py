@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steelyard._support.inert import without_passwords
+from steelyard._support.formatting import without_passwords
 from steelyard.cli.console import note, say
 from steelyard.cli.options import (
     OUTPUT,

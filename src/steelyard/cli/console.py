@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from steelyard._support.inert import inert, without_passwords
+from steelyard._support.formatting import inert, without_passwords
 from steelyard.errors import SteelyardWarning, warnings_sent_to
 
 

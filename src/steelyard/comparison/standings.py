@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
-from steelyard._support.amounts import plain_number
+from steelyard._support.formatting import plain_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.numerics.arrays import Floats, Ints
 

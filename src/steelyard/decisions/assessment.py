@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.amounts import grouped_number
 from steelyard._support.display import Displayed
+from steelyard._support.formatting import grouped_number
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from steelyard._support.amounts import plain_number
+from steelyard._support.formatting import plain_number
 from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.errors import InputError, did_you_mean

@@ -10,7 +10,7 @@ import pandas as pd
 from narwhals.dependencies import is_into_series
 from pandas.api.types import is_list_like
 
-from steelyard._support.amounts import plain_number
+from steelyard._support.formatting import plain_number
 from steelyard._support.frames import (
     as_table,
     column_at,

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.amounts import grouped_number
 from steelyard._support.display import Displayed
+from steelyard._support.formatting import grouped_number
 from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Flags, Floats, Ints
 

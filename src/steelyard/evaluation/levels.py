@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.amounts import plain_number
+from steelyard._support.formatting import plain_number
 from steelyard._support.names import fold
 from steelyard.decisions.limits import PERIODS, period_numbers
 from steelyard.decisions.policy import Policy

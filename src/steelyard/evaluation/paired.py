@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steelyard._support.amounts import grouped_number
 from steelyard._support.display import Displayed
+from steelyard._support.formatting import grouped_number
 from steelyard.decisions.policy import Policy
 from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_swings
 from steelyard.evaluation.rows import LabelledRows, paid

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from scipy.special import gammaln
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard._support.state import require, require_array
 from steelyard.features.kinds import Column
 from steelyard.numerics.arrays import Flags, Floats, Ints

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from markupsafe import Markup, escape
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard.auto.partial_dependence import PartialDependence
 from steelyard.comparison.standings import MethodResult
 from steelyard.decisions.assessment import Assessment

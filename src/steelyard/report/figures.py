@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from steelyard._support.inert import inert
+from steelyard._support.formatting import inert
 from steelyard.decisions.limits import Limit
 from steelyard.evaluation.bootstrap import Estimate
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from steelyard._support.inert import inert
+from steelyard._support.formatting import inert
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import read_limits

@@ -1,6 +1,6 @@
 """What `predict` prints. It stands apart, since the other summaries are slow to import."""
 
-from steelyard._support.inert import inert
+from steelyard._support.formatting import inert
 from steelyard.jobs.predict import Predicted
 from steelyard.report.figures import aligned, amount, count, limit, rows_of, share
 from steelyard.report.rules import audit_in_words

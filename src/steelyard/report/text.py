@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from steelyard._support.inert import inert
+from steelyard._support.formatting import inert
 from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation

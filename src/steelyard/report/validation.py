@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard._support.version import __version__
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.provenance import Origin

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
 from steelyard.errors import listed

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steelyard._support.atomic import check_writable
-from steelyard._support.inert import without_passwords
+from steelyard._support.formatting import without_passwords
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.cells import ArrowSpool, FormatReader, batch_rows, gathered

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from steelyard._support.inert import without_passwords
+from steelyard._support.formatting import without_passwords
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.tables.cells import FormatReader, check_cell_lengths, joined

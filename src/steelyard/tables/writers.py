@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.atomic import atomic_path, check_writable
-from steelyard._support.inert import without_passwords
+from steelyard._support.formatting import without_passwords
 from steelyard.errors import InputError, listed, warn
 from steelyard.tables import sinks
 from steelyard.tables.cells import ArrowSpool

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 import sklearn
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.probe import Probe, probe_rows
 from steelyard.auto.validation.table import TrainingTable, option

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.amounts import grouped_number
+from steelyard._support.formatting import grouped_number
 from steelyard._support.names import TRUTHS
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
