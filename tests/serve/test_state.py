@@ -2,7 +2,9 @@
 
 import json
 import sqlite3
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -273,3 +275,32 @@ def test_each_answer_says_what_is_wrong_with_the_history(log_file, history, spoi
             answers = [decide(client, part[0]), *decide(client, part[1:])]
             for found in [*answers, client.get("/model").json()]:
                 assert words in " ".join(found["warnings"])
+
+
+def test_requests_that_wait_together_are_decided_as_if_one_by_one(log_file, history, tmp_path):
+    rows = [
+        row | {"customer": ROWS[0]["customer"], "amount": 300 + at}
+        for at, row in enumerate(ROWS[:14])
+    ]
+    requests = [rows[5], rows[6:9], rows[0], rows[5], [rows[13], rows[1]], [], rows[9], rows[10]]
+    settings = {"history": history, "id_column": "payment"}
+    with client_of(log_file, store=tmp_path / "one", **settings) as client:
+        expected = [decide(client, request) for request in requests]
+    with client_of(log_file, store=tmp_path / "other", **settings) as client:
+        requests.insert(7, rows[11] | {"amount": "much"})
+        bodies = [json.dumps(request).encode() for request in requests]
+        texts = client.service.decide(bodies[:6], 0)
+        # The rest wait behind a busy worker, and one of them is refused.
+        with ThreadPoolExecutor(3) as pool:
+            client.application.submit((free := threading.Event()).wait, 60)
+            sent = []
+            for request in requests[6:]:
+                sent.append(pool.submit(client.post, "/decide", json=request))
+                while len(client.application._waiting) < len(sent):
+                    time.sleep(0.01)
+            free.set()
+            first, refused, last = (x.result() for x in sent)
+    assert (refused.status_code, refused.json()["row"]) == (422, 1)
+    found = [*map(json.loads, texts), first.json(), last.json()]
+    flat = ([x for own in side for x in np.atleast_1d(own)] for side in (found, expected))
+    pd.testing.assert_frame_equal(*map(pd.DataFrame, flat), rtol=1e-9)

@@ -13,8 +13,9 @@ import pytest
 from served import LATER, client_of, decide, held, labels_of, records
 from steelyard import InputError
 from steelyard.cli import run
+from steelyard.serve.store import VERSION
 
-SAVED = Path(__file__).parent / "saved" / "store-1"
+SAVED = Path(__file__).parent / "saved"
 ROWS = records(LATER.drop(columns="fraud"))
 
 
@@ -26,12 +27,14 @@ def figures(answers):
     return pd.DataFrame(answers).drop(columns="warnings")
 
 
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 @pytest.mark.parametrize("with_history", [False, True])
-def test_a_store_of_version_1_opens_whole(tmp_path, with_history):
+def test_a_saved_store_opens_whole(tmp_path, with_history, version):
+    """Each version's release was sent the record's history, rows and labels."""
     record = json.loads(gzip.decompress((SAVED / "record.json.gz").read_bytes()))
     store = tmp_path / "store.sqlite"
-    store.write_bytes(gzip.decompress((SAVED / "store.sqlite.gz").read_bytes()))
-    assert b"41111111" in contents(tmp_path)
+    store.write_bytes(gzip.decompress((SAVED / f"store-{version}.sqlite.gz").read_bytes()))
+    assert (b"41111111" in contents(tmp_path)) == (version == 1)
     settings = {"store": store, "id_column": "payment", "remember": "36500d"}
     if with_history:
         settings["history"] = str(tmp_path / "history.csv")
@@ -47,6 +50,16 @@ def test_a_store_of_version_1_opens_whole(tmp_path, with_history):
         reviewed = [x["decision"] == "review" for x in record["answers"]]
         last = pd.DataFrame(record["sent"])[reviewed].iloc[-1].to_dict()
         assert decide(client, last | {"payment": "the day's fourth"})["decision"] != "review"
+
+
+def test_a_saved_store_keeps_its_recorded_rows(tmp_path):
+    store, table = tmp_path / "store.sqlite", tmp_path / "log.csv"
+    store.write_bytes(gzip.decompress((SAVED / "store-2-recorded.sqlite.gz").read_bytes()))
+    assert run(["store", "export", str(store), "-o", str(table)]) == 0
+    found = pd.read_csv(table)
+    assert found["payment"].tolist() == [f"Pay-{at}" for at in range(5000, 5020)]
+    assert found["fraud"].isna().tolist() == [False] * 10 + [True] * 10
+    assert found["shadow_decision"].equals(found["decision"])
 
 
 def test_the_store_holds_no_id_and_no_level(log_file, tmp_path):

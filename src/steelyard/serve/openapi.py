@@ -62,7 +62,7 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
 def describe(service: DecisionService) -> dict[str, Any]:
     served = service.model
     model, policy = served.predictor.model, served.predictor.policy
-    promise, spec = served.predictor.estimate(in_order=True), model.recipe_
+    estimate, spec = served.predictor.estimate(in_order=True), model.recipe_
     return {
         "model": served.checksum,
         "version": __version__,
@@ -71,7 +71,7 @@ def describe(service: DecisionService) -> dict[str, Any]:
         "decisions": _decisions(served),
         "default_decision": _decisions(served)[policy.default],
         "cuts": dict(zip(map(str, policy.limits), policy.cuts or (), strict=True)),
-        "promised": assessment_dict(promise) if policy is model.policy_ else None,
+        "promised": assessment_dict(estimate) if policy is model.policy_ else None,
         "id": service.answers and service.answers.column,
         "ids_kept_seconds": service.answers and service.answers.seconds,
         "looks_back": spec and spec.log.timeline.short(spec.reach),

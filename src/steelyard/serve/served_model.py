@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,11 @@ from numpy.typing import NDArray
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.cost_checks import rewarded_mistakes
 from steelyard.errors import held_warnings
-from steelyard.history.events import Events
+from steelyard.history.events import TIME, Events, Longs
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
 from steelyard.serve.event_store import EventStore
-from steelyard.serve.events import concatenated, widened
+from steelyard.serve.events import concatenated, picked, widened
 from steelyard.serve.inputs import Inputs, Row, cell_warnings
 from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
@@ -58,14 +60,19 @@ class ServedModel:
         )
         self._categories = [column for column in model.schema_.columns if column.levels]
 
-    def decide(self, rows: Sequence[Row], ids: Sequence[int], reasons: int) -> Decided:
-        """History, then probabilities, then the policy within its limits. Rows are aligned."""
+    def decide(
+        self, rows: Sequence[Row], ids: Sequence[int], requests: Sequence[int], reasons: int
+    ) -> Decided:
+        """History, then probabilities, then the policy within its limits.
+
+        The rows are aligned. `requests` tells apart those that came in different requests.
+        """
         predictor, frame = self.predictor, self.inputs.frame(rows)
         history_values, warnings = None, [list[str]()] * len(rows)
         if self.history:
             self.history.catch_up()
             events, doubts = self._events(frame, rows)
-            history_values, faults = self.history.measure(events, np.array(ids, np.int64))
+            history_values, faults = _measured(self.history, events, np.array(ids), requests)
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         scored = predictor.score(frame, history_values)
         if predictor.habits and (scored.cells < 0).any():
@@ -124,6 +131,22 @@ class ServedModel:
         if self.history:
             self.history.check_zone(events)
         return events
+
+
+def _measured(
+    history: EventStore, events: Events, ids: Longs, requests: Sequence[int]
+) -> tuple[HistoryValues, list[list[str]]]:
+    """A row must not see a later request's events, so one that is out of order is added apart."""
+    times = events[TIME]
+    if requests[0] == requests[-1] or (np.diff(times) >= 0).all():
+        return history.measure(events, ids)
+    edges = [0, *np.flatnonzero(np.diff(requests)) + 1]
+    earliest, latest = np.minimum.reduceat(times, edges), np.maximum.reduceat(times, edges)
+    starts = compress(edges[1:], earliest[1:] < np.maximum.accumulate(latest)[:-1])
+    parts = (slice(*ends) for ends in pairwise([0, *starts, len(times)]))
+    found = [history.measure(picked(events, part), ids[part]) for part in parts]
+    values = replace(found[0][0], measures=np.vstack([own.measures for own, _ in found]))
+    return values, [texts for _, own in found for texts in own]
 
 
 def _finite(values: Any) -> list[Any]:

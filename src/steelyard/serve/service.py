@@ -36,12 +36,22 @@ class _Unreadable(Refusal):
         self.places = places
 
 
-class _Accepted(NamedTuple):
-    """New rows as they were given and as the model read them, and their numbers in the record."""
+class _Batch(NamedTuple):
+    """Rows as they were given and as the model reads them, with their hashed ids and requests."""
 
     given: list[Row]
     rows: list[Row]
     ids: list[int]
+    requests: list[int]
+
+    def take(self, places: list[int]) -> "_Batch":
+        return _Batch._make([values[at] for at in places] for values in self)
+
+
+class _Accepted(NamedTuple):
+    """New rows, their decisions, and their numbers in the record."""
+
+    batch: _Batch
     decided: Decided
     numbers: Sequence[int]
 
@@ -70,11 +80,14 @@ class DecisionService:
         requests = list(map(read_rows, bodies))
         given = [row for rows, _ in requests for row in rows]
         rows = self.model.inputs.aligned(given)
+        ids, firsts = self._identify(rows)
+        numbers = [at for at, (own, _) in enumerate(requests) for _ in own]
+        batch = _Batch(given, rows, ids, numbers)
         try:
-            texts = self._answer(given, rows, reasons)
+            texts = self._answer(batch, firsts, reasons)
         except _Unreadable as error:
             parts = readable_parts(self.model.dry_run, rows, error.places)
-            texts = self._answer(given, rows, reasons, {part[0] for part in parts})
+            texts = self._answer(batch, firsts, reasons, {part[0] for part in parts})
         ends = pairwise(accumulate((len(rows) for rows, _ in requests), initial=0))
         return [
             f"[{','.join(texts[start:stop])}]" if is_list else texts[start]
@@ -82,21 +95,20 @@ class DecisionService:
         ]
 
     def _answer(
-        self, given: list[Row], rows: list[Row], reasons: int, breaks: Container[int] = ()
+        self, batch: _Batch, firsts: list[int], reasons: int, breaks: Container[int] = ()
     ) -> list[str]:
         """In one transaction. A row at one of the `breaks` is read apart from those before it."""
-        ids, firsts = self._identify(rows)
         with self._transaction():
-            earlier = self.answers.earlier(ids, given) if self.answers else {}
-            answers = {at: earlier[key] for at, key in enumerate(ids) if key in earlier}
+            earlier = self.answers.earlier(batch.ids, batch.given) if self.answers else {}
+            answers = {at: earlier[key] for at, key in enumerate(batch.ids) if key in earlier}
             new = [at for at, first in enumerate(firsts) if at == first and at not in answers]
             starts = [n for n, at in enumerate(new) if n == 0 or at in breaks]
             accepted = []
             for part in (new[start:stop] for start, stop in pairwise([*starts, len(new)])):
-                accepted.append(self._accept(given, rows, ids, part, reasons))
+                accepted.append(self._accept(batch, part, reasons))
                 answers |= zip(part, accepted[-1].decided.answers, strict=True)
         self._accepted += accepted
-        self.metrics.repeats.inc(len(rows) - len(new))
+        self.metrics.repeats.inc(len(firsts) - len(new))
         return [answers[first] for first in firsts]
 
     def _identify(self, rows: list[Row]) -> tuple[list[int], list[int]]:
@@ -111,14 +123,12 @@ class DecisionService:
                 raise conflict(self.answers.column, at + 1)
         return ids, firsts
 
-    def _accept(
-        self, given: list[Row], rows: list[Row], ids: list[int], places: list[int], reasons: int
-    ) -> _Accepted:
+    def _accept(self, batch: _Batch, places: list[int], reasons: int) -> _Accepted:
         """Decide the rows at these places, and keep their answers."""
-        given, rows = [given[at] for at in places], [rows[at] for at in places]
-        ids, names = [ids[at] for at in places], self.model.inputs.names
+        batch, names = batch.take(places), self.model.inputs.names
+        given, rows, ids, requests = batch
         try:
-            decided = self.model.decide(rows, ids, reasons)
+            decided = self.model.decide(rows, ids, requests, reasons)
         except Disagreement as error:
             assert self.answers is not None
             raise conflict(self.answers.column, places[error.args[0]] + 1) from None
@@ -133,32 +143,33 @@ class DecisionService:
             known = list(dict.fromkeys([*names, *self.records.label_columns]))
             whole = [under_names(row, known) for row in given]
             numbers = self.records.keep(keys, whole, decided.answers)
-        return _Accepted(given, rows, ids, decided, numbers)
+        return _Accepted(batch, decided, numbers)
 
     def follow_up(self) -> None:
         """What need not hold up an answer, and must not spoil one: metrics, shadow and pruning."""
         waiting, self._accepted = self._accepted, []
         for accepted in waiting:
-            self.sent_columns = list(accepted.given[-1])
-            self.metrics.decided(accepted.decided.codes, accepted.rows)
-            self._unpruned += len(accepted.rows)
+            self.sent_columns = list(accepted.batch.given[-1])
+            self.metrics.decided(accepted.decided.codes, accepted.batch.rows)
+            self._unpruned += len(accepted.batch.rows)
             if self.shadow:
                 self._run_shadow(self.shadow, accepted)
         if self.store:
             self._prune(self.store)
 
     def _run_shadow(self, shadow: ServedModel, accepted: _Accepted) -> None:
+        given, _, ids, requests = accepted.batch
         try:
             with self._transaction():
-                decided = shadow.decide(shadow.inputs.aligned(accepted.given), accepted.ids, 0)
+                decided = shadow.decide(shadow.inputs.aligned(given), ids, requests, 0)
                 if self.records:
                     self.records.add_shadow(accepted.numbers, decided.answers)
         except Exception:
-            self.metrics.shadowed.labels("failed").inc(len(accepted.rows))
+            self.metrics.shadowed.labels("failed").inc(len(ids))
         else:
             same = int((decided.names == accepted.decided.names).sum())
             self.metrics.shadowed.labels("same").inc(same)
-            self.metrics.shadowed.labels("different").inc(len(accepted.rows) - same)
+            self.metrics.shadowed.labels("different").inc(len(ids) - same)
 
     def _prune(self, store: Store) -> None:
         # Finding what to prune takes longer in a larger store.
