@@ -174,7 +174,7 @@ def test_the_command_keeps_codes_for_gaps_and_describes_the_graph(tmp_path, monk
     options = "--target y --positive bad --fn amount+fee --fp 9 --drop fee --method logistic"
     assert run(["fit", "orders.csv", *options.split(), "--missing=-999", "-o", "m.steelyard"]) == 0
     assert run(["export", "m.steelyard", "-o", "m.onnx"]) == 0
-    assert "made-up rows with gaps and unseen levels" in capsys.readouterr().out
+    assert "synthetic rows with missing values" in capsys.readouterr().out
     graph, table = onnx.load("m.onnx"), NEW.drop(columns="at")
     coded = table.fillna(dict.fromkeys(["amount", "fee", "risk"], -999))
     cost = load("m.steelyard").decisions(table).expected_cost

@@ -92,7 +92,7 @@ def test_other_code_pages_need_the_option(saved, encoding, words):
 def test_the_first_foreign_letter_may_come_late(saved, monkeypatch):
     text = "place,n\n" + "Paris,1\n" * 40_000 + "Genève,2\n"
     assert Table(saved(text, encoding="cp1252")).read().frame["place"].iloc[-1] == "Genève"
-    monkeypatch.setattr("steelyard.tables.textfile._MOST_BYTES", 1_000)
+    monkeypatch.setattr("steelyard.tables.files._MOST_BYTES", 1_000)
     assert read_table(saved(text))["place"].iloc[-1] == "Genève"
     with pytest.raises(InputError, match="--encoding"):
         read_table(saved(text, encoding="cp1252"))

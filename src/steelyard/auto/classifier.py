@@ -386,10 +386,10 @@ class AutoCostClassifier(FittedModel):
 
     def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
         self.schema_, self.used_columns_ = (
-            plan.schema.with_habits(source.formats),
+            plan.schema.with_formats(source.formats),
             plan.used_columns,
         )
-        self.clock_ = plan.time_column and plan.time_column.with_habits(source.formats)
+        self.clock_ = plan.time_column and plan.time_column.with_formats(source.formats)
         self.recipe_ = None
         if plan.history is not None:
             log = plan.history.log.as_read(source.formats, source.missing)

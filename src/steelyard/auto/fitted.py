@@ -30,7 +30,7 @@ from steelyard.history.joining import is_cold_start
 from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats
-from steelyard.values.column_format import NO_HABITS, ColumnFormat
+from steelyard.values.column_format import UNKNOWN_FORMAT, ColumnFormat
 from steelyard.values.labels import LabelMap
 from steelyard.values.records import conformed
 
@@ -108,7 +108,7 @@ class FittedModel(CostClassifier):
         if (at := locate([cost_column], list(known))[0]) is not None:
             return list(known.values())[at]
         (at,) = locate([cost_column], list(self.cost_habits_))
-        habits = NO_HABITS if at is None else list(self.cost_habits_.values())[at]
+        habits = UNKNOWN_FORMAT if at is None else list(self.cost_habits_.values())[at]
         return replace(habits, missing=self.missing_words_)
 
     def _as_table(self, X: Any) -> Any:

@@ -27,7 +27,7 @@ from steelyard.features.kinds import Identifier, Number
 from steelyard.features.time_column import clock_in, local_times, time_kinds
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Flags, Floats, Ints
-from steelyard.values.column_format import NO_HABITS, Kind
+from steelyard.values.column_format import UNKNOWN_FORMAT, Kind
 from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import number_column
 
@@ -75,7 +75,7 @@ class Predictor:
     @property
     def kinds(self) -> dict[str, Kind]:
         """The same for every column that is read if it is there."""
-        kinds = {name: Kind.of("category", "category", NO_HABITS) for name in self.audit_ids}
+        kinds = {name: Kind.of("category", "category", UNKNOWN_FORMAT) for name in self.audit_ids}
         return kinds | (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
 
     @cached_property

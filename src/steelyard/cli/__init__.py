@@ -9,11 +9,9 @@ from typing import Annotated
 import typer
 
 from steelyard._support.version import __version__
-from steelyard.cli import commands, judging
+from steelyard.cli import commands, upkeep
 from steelyard.cli.console import print_error, showing_warnings
-from steelyard.cli.demo import demo, precompile
 from steelyard.cli.options import with_option_groups
-from steelyard.cli.resample import resample
 from steelyard.cli.running import spare_last_collection
 from steelyard.cli.serve import serve, store_commands
 from steelyard.errors import InputError
@@ -23,19 +21,19 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 for _command in (
-    demo,
+    commands.demo,
     commands.fit,
     commands.predict,
-    judging.evaluate,
-    judging.recalibrate,
-    judging.refit,
-    judging.backtest,
-    judging.info,
+    upkeep.evaluate,
+    upkeep.recalibrate,
+    upkeep.refit,
+    upkeep.backtest,
+    upkeep.info,
     serve,
     commands.export,
     commands.compare,
-    resample,
-    precompile,
+    commands.resample,
+    commands.precompile,
 ):
     app.command()(with_option_groups(_command))
 app.add_typer(store_commands)

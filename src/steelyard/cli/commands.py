@@ -1,4 +1,4 @@
-"""The commands that fit, decide and export: each reads its options, calls a job and prints."""
+"""The commands that make a model or a table: each reads its options, calls a job and prints."""
 
 import shlex
 from pathlib import Path
@@ -10,6 +10,7 @@ from steelyard._support.formatting import without_passwords
 from steelyard.cli.console import note, say
 from steelyard.cli.options import (
     OUTPUT,
+    ROWS,
     SEARCH,
     Audit,
     Capacity,
@@ -42,6 +43,29 @@ if TYPE_CHECKING:
     from steelyard.auto import AutoCostClassifier
     from steelyard.jobs.source import Source
     from steelyard.jobs.training import FitRequest
+Method = Annotated[
+    str,
+    option("--method", "NAME", "A sampler, such as smote or random-under. A wrong name lists all."),
+]
+Output = Annotated[str, option("--output -o", "OUT", "The table to write; - for standard output.")]
+Ratio = Annotated[
+    str | None, option("--ratio", "50%", "Rare rows to common ones afterwards. Default: 100%.")
+]
+Neighbours = Annotated[int | None, option("--neighbours", "N", "How many neighbours to use.")]
+Drop = Annotated[
+    list[str] | None,
+    option("--drop", "COL", "Not in distances and never mixed, but written. Repeatable.", ROWS),
+]
+Scale = Annotated[
+    bool,
+    option(
+        "--scale/--no-scale",
+        None,
+        "Measure distances in each column's standard deviations (the default) or in its units.",
+        ROWS,
+    ),
+]
+_COSTS = ["--fn", "amount", "--fp", "5", "--tp", "5"]
 
 
 def fit(
@@ -128,7 +152,7 @@ def fit(
 
 
 def _with_entities(typed: list[str] | None, time: str | None, found: dict[str, Any]) -> list[str]:
-    """The command as it was typed, with the clock and the entities that the fit found, if any."""
+    """The command as it was typed, with the time column and the entities that the fit found."""
     if not (typed and found["suggested"]):
         return []
     entities = [word for name in found["suggested"] for word in ("--entity", name)]
@@ -277,8 +301,8 @@ def export(
     graph, found = export_file(model, output)
     ties = f" but for {found.ties:,} ties" if found.ties else ""
     say(
-        f"On {found.rows:,} made-up rows with gaps and unseen levels, ONNX Runtime decides as "
-        f"predict --in-order does{ties}. Probabilities differ by at most "
+        f"On {found.rows:,} synthetic rows with missing values and unseen levels, ONNX Runtime "
+        f"decides as predict --in-order does{ties}. Probabilities differ by at most "
         f"{found.probability_gap:.1g}.\n\nInputs, with one value a row:"
     )
     by_content: dict[str, list[str]] = {}
@@ -287,3 +311,87 @@ def export(
     for holds, names in by_content.items():
         say(f"  {listed(names)}\n    {holds}")
     say(f"\nWrote the graph to {output}")
+
+
+def resample(
+    data: Data,
+    *,
+    target: Target,
+    method: Method,
+    output: Output,
+    costs: CostFlags,
+    reading: ReadFlags,
+    ratio: Ratio = None,
+    neighbours: Neighbours = None,
+    drop: Drop = None,
+    scale: Scale = True,
+    seed: Seed = 0,
+) -> None:
+    """Write a resampled copy of a table of training rows, with where each row comes from."""
+    from steelyard.jobs.resample import resample_file
+
+    result = resample_file(
+        data,
+        output,
+        target=target,
+        method=method,
+        reading=reading.options(),
+        costs=costs.request(reading),
+        ratio=None if ratio is None else read_share(ratio, "--ratio"),
+        neighbours=neighbours,
+        drop=drop or (),
+        scale=scale,
+        seed=seed,
+    )
+    tell, place = (note, "standard output") if output == "-" else (say, output)
+    tell(f"Wrote {sum(result.after.values()):,} rows to {place}, {result.synthetic:,} synthetic.")
+    for label, count in result.before.items():
+        tell(f"  {label}: {count:,} -> {result.after[label]:,}")
+    tell(
+        "This table is for training only: test on rows that were split off before resampling.\n"
+        "Leave source_row, partner_row, fraction and synthetic out of the features."
+    )
+
+
+def demo(
+    folder: Annotated[
+        Path, option("--folder", "FOLDER", "Where to write. Default: steelyard-demo.")
+    ] = Path("steelyard-demo"),
+    log: Annotated[
+        bool, option("--log", None, "A log, in which each card and terminal has a history.")
+    ] = False,
+) -> None:
+    """Simulate a table of card payments, then fit a model to it and write a report."""
+    from steelyard.cli import app
+    from steelyard.jobs.demo import ROWS, write_demo, write_demo_log
+
+    old, new = map(str, (write_demo_log if log else write_demo)(folder))
+    if log:
+        say(f"{old} is a log of simulated card payments, about 2% of them fraud; none is real.")
+        model, history, limit = str(folder / "log.steelyard"), ["--history", old], []
+        roles = ["--target", "fraud", "--time", "time", "--entity", "customer"]
+        roles += ["--entity", "terminal", "--label-delay", "7d", *_COSTS]
+    else:
+        say(f"{old} holds {ROWS:,} simulated card payments, 1% of them fraud; none is real.")
+        model, history, limit = str(folder / "fraud.steelyard"), [], ["--capacity", "2%"]
+        roles = ["--target", "outcome", "--positive", "fraud", *_COSTS, "--drop", "payment_id"]
+    command = ["fit", old, *roles, "-o", model, "--report", str(folder / "report.html")]
+    say("A missed fraud costs its amount, and checking a payment costs 5. Running:\n")
+    say(f"  steelyard {shlex.join(command)}\n")
+    if status := app(command, standalone_mode=False, obj=command):
+        raise SystemExit(status)
+    say("\nOpen the report in a browser. Then try the model on new simulated payments:\n")
+    decisions = str(folder / "decisions.csv")
+    for step in (
+        ["predict", model, new, *history, "-o", decisions, *limit, "--reasons", "3"],
+        ["evaluate", model, new, *history],
+    ):
+        say(f"  steelyard {shlex.join(step)}")
+
+
+def precompile() -> None:
+    """Compile the numerical loops now, as a step of an image's build, so that no run waits."""
+    from steelyard.jobs.precompile import precompile as run
+
+    run()
+    say("The compiled loops are cached.")

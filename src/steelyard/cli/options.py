@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
 LIMITS, LOGS = "Limits", "Event logs"
-RIVALS, OUTPUT = "Rivals and breakdowns", "Output"
+COMPARISONS, OUTPUT = "Comparisons and breakdowns", "Output"
 #: As `--help` shows them, after the options that have no group.
-_PANELS = (COSTS, LIMITS, ROWS, LOGS, RIVALS, SEARCH, OUTPUT, READING)
+_PANELS = (COSTS, LIMITS, ROWS, LOGS, COMPARISONS, SEARCH, OUTPUT, READING)
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
@@ -97,15 +97,19 @@ KnownGroup = Annotated[
 class QuestionFlags:
     incumbent: Annotated[
         str | None,
-        option("--incumbent", "COL", "Today's decisions or score, to compare with.", RIVALS),
+        option("--incumbent", "COL", "Today's decisions or score, to compare with.", COMPARISONS),
     ] = None
     by: Annotated[
         list[str] | None,
-        option("--by", "COL", "Figures by level, or by band: age:25,40,60. Repeatable.", RIVALS),
+        option(
+            "--by", "COL", "Figures by level, or by band: age:25,40,60. Repeatable.", COMPARISONS
+        ),
     ] = None
     reference: Annotated[
         list[str] | None,
-        option("--reference", "COL=LEVEL", "The level that --by compares the others with.", RIVALS),
+        option(
+            "--reference", "COL=LEVEL", "The level that --by compares the others with.", COMPARISONS
+        ),
     ] = None
 
     def questions(self) -> "EvaluationOptions":
@@ -175,7 +179,7 @@ class RowFlags:
     ] = None
     time: Annotated[
         str | None,
-        option("--time", "COL", "The clock, or none for no order. Default: look for one.", ROWS),
+        option("--time", "COL", "The time column, or none. Default: look for one.", ROWS),
     ] = None
     recurring: Annotated[
         list[str] | None,

@@ -44,8 +44,8 @@ class TableSchema:
         fewest = min(FEWEST_ROWS, math.ceil(_RARE_SHARE * len(X))) if to_be_saved else 1
         return cls(tuple(column.without_rare_levels(fewest) for column in columns))
 
-    def with_habits(self, habits: Mapping[str, ColumnFormat]) -> "TableSchema":
-        return TableSchema(tuple(x.with_habits(habits) for x in self.columns))
+    def with_formats(self, habits: Mapping[str, ColumnFormat]) -> "TableSchema":
+        return TableSchema(tuple(x.with_formats(habits) for x in self.columns))
 
     @property
     def kinds(self) -> dict[str, str]:

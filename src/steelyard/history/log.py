@@ -110,8 +110,8 @@ class Log:
 
     def as_read(self, habits: Mapping[str, ColumnFormat], missing: Sequence[str]) -> "Log":
         """With what a reader saw of the columns before it made a frame of them."""
-        timeline = replace(self.timeline, column=self.timeline.column.with_habits(habits))
-        numbers = tuple(x.with_habits(habits) for x in self.numbers)
+        timeline = replace(self.timeline, column=self.timeline.column.with_formats(habits))
+        numbers = tuple(x.with_formats(habits) for x in self.numbers)
         return replace(self, timeline=timeline, numbers=numbers, missing=tuple(missing))
 
     def narrowed(self, names: Collection[str]) -> "Log":

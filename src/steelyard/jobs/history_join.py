@@ -81,10 +81,12 @@ def open_with(log: Log, source: Source) -> Source:
     """Have the labels' times, which a file may lack, read as its other times are."""
     [at] = locate([log.outcomes.arrival], source.columns)
     if source.table and log.outcomes.arrival is not None and at is not None:
-        meanings, time_column = source.table.meanings, log.timeline.column
-        meanings.kinds[source.columns[at]] = time_column.reads
+        inference, time_column = source.table.inference, log.timeline.column
+        inference.kinds[source.columns[at]] = time_column.reads
         if not isinstance(time_column, SplitDate):
-            meanings.habits[source.columns[at]] = meanings.habits[source.column(time_column.name)]
+            inference.formats[source.columns[at]] = inference.formats[
+                source.column(time_column.name)
+            ]
     return source
 
 

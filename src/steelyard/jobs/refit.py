@@ -49,7 +49,7 @@ def open_as_trained(
         inferred = set(locate(known, source.columns)) - set(locate(texts, source.columns))
         settled = inferred | set(locate(list(kinds), source.columns))
         for at in set(range(len(source.columns))) - settled:
-            source.table.meanings.kinds[source.columns[at]] = "category"
+            source.table.inference.kinds[source.columns[at]] = "category"
     return source
 
 

@@ -133,7 +133,7 @@ def _method_named(text: str) -> str:
 def _measured(column: pd.Series, table: Table, scale: bool) -> Any:
     """What distances are taken on. A date's first feature is its day count."""
     name = str(column.name)
-    kind = KINDS[str(table.meanings.kinds[name])]
+    kind = KINDS[str(table.inference.kinds[name])]
     if kind.reads == "category":
         return column.astype("category").array
     values = kind.fit(name, column).encode(column)[:, 0]
@@ -163,7 +163,7 @@ def _planned(rows: Batch, whole: Plan, features: list[str], unmixed: Collection[
         mixable = column.dtype.kind in "iuf" and not holds_durations(given)
         if mixable and plan.synthetic.any():
             if not pa.types.is_floating(given.type) and not np.isinf(column).any():
-                column = column.convert_dtypes()  # Gaps made floats of the whole numbers.
+                column = column.convert_dtypes()  # Missing values made floats of integers.
             typed[name] = plan.apply(column).array
             cells[name] = pa.array(typed[name], from_pandas=True)
         else:

@@ -120,7 +120,7 @@ def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingS
     options = source.table.options if source.table else ReadOptions()
     return TrainingSource(
         PurePath(source.name).name,
-        source.table.meanings.habits if source.table else {},
+        source.table.inference.formats if source.table else {},
         tuple(options.missing),
         tuple(options.categories),
         labels.map,

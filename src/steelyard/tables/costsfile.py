@@ -46,8 +46,8 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     figures = ~np.isnan(np.fmax(*ways.values()))
     rows = np.repeat(batch.rows, len(across))[figures]
     numbers = Cells(pa.table({"costs": pa.array(cells[figures], pa.string())}), rows, table.name)
-    meanings = TypeInference({"costs": "number"}, {}, table.meanings.context)
-    cells[figures] = meanings.frame(numbers)["costs"].astype(float).tolist()
+    inference = TypeInference({"costs": "number"}, {}, table.inference.context)
+    cells[figures] = inference.frame(numbers)["costs"].astype(float).tolist()
     matrix = cells.reshape(len(down), -1)
     by_class = matrix if labels is down else matrix.T
     if len(down) == len(across) and None not in (order := locate(down, labels)):

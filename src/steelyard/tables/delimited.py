@@ -22,10 +22,9 @@ from steelyard.tables.cells import (
     without_totals,
 )
 from steelyard.tables.dialect import Dialect, find_dialect
-from steelyard.tables.files import scratch_file
+from steelyard.tables.files import TextFile, scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
 from steelyard.tables.options import ReadOptions
-from steelyard.tables.textfile import TextFile
 from steelyard.values.cells import BLANKS, Cells
 
 _END = "end"  # A line put after the last, which an unclosed quote swallows.

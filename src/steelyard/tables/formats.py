@@ -12,13 +12,13 @@ from steelyard.errors import InputError, listed
 from steelyard.tables.arff import Arff
 from steelyard.tables.cells import FormatReader, without_empty_rows
 from steelyard.tables.delimited import Delimited
+from steelyard.tables.files import TextFile, as_tsv, is_weblog
 from steelyard.tables.jsonlines import JsonLines
 from steelyard.tables.layout import position_name
 from steelyard.tables.libsvm import Libsvm
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
 from steelyard.tables.statsfile import StatsFile
-from steelyard.tables.textfile import TextFile, as_tsv, is_weblog
 from steelyard.tables.workbook import Workbook
 from steelyard.values.cells import Cells, as_text
 

@@ -35,7 +35,7 @@ _DATE_FORMATS = {
 
 
 class StatsFile(InMemoryReader):
-    """Every kind of missing value is a gap, and labelled codes are their labels.
+    """Every declared missing value is missing, and labelled codes are their labels.
 
     `numbers` are columns that the caller expects to be numbers, labelled or not.
     """

@@ -23,7 +23,7 @@ from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
 from steelyard.values.cells import Cells, is_text
-from steelyard.values.column_format import NO_HABITS, READINGS, Kind
+from steelyard.values.column_format import READINGS, UNKNOWN_FORMAT, Kind
 from steelyard.values.reading import TEXT
 from steelyard.values.type_inference import Context, TypeInference
 
@@ -93,7 +93,9 @@ class Table:
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
         habits = {
-            name: replace(self.source.formats.get(name, NO_HABITS), missing=tuple(options.missing))
+            name: replace(
+                self.source.formats.get(name, UNKNOWN_FORMAT), missing=tuple(options.missing)
+            )
             for name in self.columns
         }
         found = dict(zip(expected, locate(list(expected), self.columns), strict=True))
@@ -107,7 +109,7 @@ class Table:
         source = self.source
         decimal = source.decimal or options.decimal
         context = Context(decimal, options.date_order, source.separator, source.keeps_types)
-        self.meanings = TypeInference(chosen, habits, context)
+        self.inference = TypeInference(chosen, habits, context)
         self.options = options
         self._settled = False
 
@@ -136,7 +138,7 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """What a user should know about the reading; complete once the rows have been read."""
-        return [*self.source.notes, *self.meanings.notes.values()]
+        return [*self.source.notes, *self.inference.notes.values()]
 
     @property
     def has_text_labels(self) -> bool:
@@ -193,22 +195,22 @@ class Table:
 
     def _settle(self) -> None:
         if not self._settled:
-            self.meanings.settle(self._checked(self.source.batches()))
+            self.inference.settle(self._checked(self.source.batches()))
             self._settled = True
 
     def read(self) -> Batch:
         """Every row at once."""
         with reading(self.name):
             cells = joined(list(self._checked(self.source.whole())))
-        readings = None if self._settled else self.meanings.settle([cells])
+        readings = None if self._settled else self.inference.settle([cells])
         self._settled = True
-        return self._batch(cells, self.meanings.frame(cells, readings))
+        return self._batch(cells, self.inference.frame(cells, readings))
 
     def batches(self) -> Iterator[Batch]:
-        """Every row in order, a bounded number at a time, with the same meanings throughout."""
+        """Every row in order, a bounded number at a time, read in the same way throughout."""
         self._settle()
         for cells in self._checked(self.source.batches()):
-            yield self._batch(cells, self.meanings.frame(cells))
+            yield self._batch(cells, self.inference.frame(cells))
 
     def _batch(self, cells: Cells, frame: pd.DataFrame) -> Batch:
         for name in self._absent:
@@ -218,7 +220,7 @@ class Table:
     def labels_only(self) -> "Table":
         """The same rows with only the target in their frames, which is quicker to read."""
         target, narrow = str(self.target), copy(self)
-        narrow.meanings, narrow._settled = self.meanings.only(target), True
+        narrow.inference, narrow._settled = self.inference.only(target), True
         if isinstance(self.source, Parquet):
             narrow.source = self.source.only(target)
         return narrow
@@ -245,7 +247,7 @@ def _typed_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
     table = Table(path, replace(options, categories=()))
     for at in locate(options.categories, table.columns):
         if at is not None:
-            table.meanings.kinds[table.columns[at]] = "category"
+            table.inference.kinds[table.columns[at]] = "category"
     if isinstance(table.source, Parquet):
         yield from (cells.table for cells in table.source.batches())
     else:
@@ -287,11 +289,11 @@ def read_table(
     [1200.5, 80.25]
     """
     table = Table(path, ReadOptions(**options), target=target, kinds=kinds)
-    declared = {name for name, kind in table.meanings.kinds.items() if kind} - {table.target}
+    declared = {name for name, kind in table.inference.kinds.items() if kind} - {table.target}
     frame, notes = table.read().frame, table.notes
     for name in declared:
         # Text that could pass for figures must stay categories when a model is fitted on it.
-        if table.meanings.kinds[name] == "category" and frame[name].str.contains(r"\d").any():
+        if table.inference.kinds[name] == "category" and frame[name].str.contains(r"\d").any():
             frame[name] = frame[name].astype("category")
     if table.target is not None:
         column = frame[table.target]
@@ -309,9 +311,9 @@ def _expected(kind: str) -> Kind:
     if isinstance(kind, Kind):
         return kind
     if kind in READINGS:
-        return Kind.of(kind, kind, NO_HABITS)
+        return Kind.of(kind, kind, UNKNOWN_FORMAT)
     from steelyard.features.kinds import KINDS  # Slow to import, and seldom needed.
 
     if kind not in KINDS:
         raise InputError(f"A column's kind is one of {listed(KINDS)}, not {kind!r}.")
-    return Kind.of(kind, KINDS[kind].reads, NO_HABITS)
+    return Kind.of(kind, KINDS[kind].reads, UNKNOWN_FORMAT)

@@ -139,7 +139,7 @@ class Writer:
                 yield column
             elif read.dtype.kind == "M":
                 yield pa.array(read, from_pandas=True)
-            elif self._ending == ".parquet":  # A later batch may have gaps or fractions.
+            elif self._ending == ".parquet":  # A later batch may have nulls or fractions.
                 yield pa.array(read.astype(float), from_pandas=True)
             else:
                 yield pa.array(read, from_pandas=True)
@@ -150,7 +150,7 @@ class Writer:
             return sinks.Style(tabs or ",")
         source = self._like.source
         return sinks.Style(
-            tabs or source.separator, self._like.meanings.decimal, source.marked_utf8
+            tabs or source.separator, self._like.inference.decimal, source.marked_utf8
         )
 
 

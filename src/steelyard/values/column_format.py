@@ -66,7 +66,7 @@ class ColumnFormat:
         )
 
 
-NO_HABITS = ColumnFormat()
+UNKNOWN_FORMAT = ColumnFormat()
 
 
 class Kind(str):

@@ -15,7 +15,7 @@ from steelyard._support.names import Names, locate
 from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
-from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
+from steelyard.values.column_format import UNKNOWN_FORMAT, ColumnFormat, Kind
 from steelyard.values.columns import LONG_NUMBER, content_of, missing_codes
 from steelyard.values.dates import years_of
 from steelyard.values.epochs import are_compact_dates
@@ -46,13 +46,13 @@ def infer_kinds(
             unknown[f"{name} ({position + 1})" if name in unknown else name] = position
     if unknown:
         cells = _cells({name: columns[position] for name, position in unknown.items()})
-        meanings = TypeInference(dict.fromkeys(unknown), {}, _OF_FRAMES)
-        first = meanings.settle([cells], numbers_beside="number" in known)
-        for name, reading in meanings.resolved(cells, first).items():
+        inference = TypeInference(dict.fromkeys(unknown), {}, _OF_FRAMES)
+        first = inference.settle([cells], numbers_beside="number" in known)
+        for name, reading in inference.resolved(cells, first).items():
             at, kind = unknown[name], reading.kind or "number"
             values = columns[at] if kind == "category" else pd.Series(reading.column())
-            found[at] = kind, meanings.habits[name], values
-        for note in meanings.notes.values():
+            found[at] = kind, inference.formats[name], values
+        for note in inference.notes.values():
             warn(note)
     return found
 
@@ -65,7 +65,7 @@ def read_series(
     Given the format of a fitted column, no cell's reading depends on another's.
     """
     if 0 < len(values) <= FEW_ROWS and (
-        few := read_few(values.tolist(), kind, habits or NO_HABITS)
+        few := read_few(values.tolist(), kind, habits or UNKNOWN_FORMAT)
     ):
         return few
     cells = _cells({name: values})
@@ -134,7 +134,7 @@ def _kind_of_type(values: pd.Series) -> str | None:
 
 def _format_of_type(kind: str | None, values: pd.Series) -> ColumnFormat:
     if kind != "number":
-        return NO_HABITS
+        return UNKNOWN_FORMAT
     return ColumnFormat(content=content_of(as_floats(values, "")))
 
 

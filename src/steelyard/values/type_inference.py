@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.threads import thread_map
 from steelyard.values.cells import Cells, as_text, is_text
-from steelyard.values.column_format import CONVENTIONS, NO_HABITS, ColumnFormat
+from steelyard.values.column_format import CONVENTIONS, UNKNOWN_FORMAT, ColumnFormat
 from steelyard.values.columns import clean_text, content_of, day_count_note, read_column
 from steelyard.values.dates import last_year_around, years_of
 from steelyard.values.reading import Reading
@@ -51,13 +51,13 @@ class Context:
 
 
 class TypeInference:
-    """Each column's kind (None until it is known) and habits."""
+    """Each column's kind (None until it is known) and format."""
 
     def __init__(
-        self, kinds: dict[str, str | None], habits: Mapping[str, ColumnFormat], context: Context
+        self, kinds: dict[str, str | None], formats: Mapping[str, ColumnFormat], context: Context
     ) -> None:
         self.kinds, self.context = kinds, context
-        self.habits = {name: habits.get(name, NO_HABITS) for name in kinds}
+        self.formats = {name: formats.get(name, UNKNOWN_FORMAT) for name in kinds}
         self.notes: dict[str, str] = {}  # By column.
         self._proven: dict[str, set[str]] = {name: set() for name in kinds}
         self._marks: dict[str, set[str]] = {name: set() for name in kinds}
@@ -70,7 +70,7 @@ class TypeInference:
         return self.context.decimal or ("," if votes.count(",") > votes.count(".") else ".")
 
     def only(self, *names: str) -> "TypeInference":
-        return TypeInference({name: self.kinds[name] for name in names}, self.habits, self.context)
+        return TypeInference({name: self.kinds[name] for name in names}, self.formats, self.context)
 
     def settle(self, batches: Iterable[Cells], numbers_beside: bool = False) -> dict[str, Reading]:
         """Learn from the first batch, and from later ones while a column is still in doubt.
@@ -100,7 +100,7 @@ class TypeInference:
             shown = {self._settled[name]} if name in self._settled else self._proven[name]
             if marks and len(shown) == 1:
                 mark, [convention] = "".join(sorted(marks)), shown
-                self.habits[name] = replace(self.habits[name], mark=mark, convention=convention)
+                self.formats[name] = replace(self.formats[name], mark=mark, convention=convention)
         self.kinds = {name: kind or "number" for name, kind in self.kinds.items()}
         return first
 
@@ -119,15 +119,15 @@ class TypeInference:
         self._marks[name].update(reading.marks)
         if note := reading.note or (inferred and day_count_note(cells, name, reading)):
             self.notes[name] = note
-        habits = self.habits[name]
+        habits = self.formats[name]
         if reading.kind == "number" and inferred:
             content = "duration" if reading.durations else content_of(reading.values)
-            self.habits[name] = replace(habits, content=content)
+            self.formats[name] = replace(habits, content=content)
         if reading.kind == "date" and habits.last_year is None:
-            self.habits[name] = replace(habits, last_year=last_year_around(reading.values))
+            self.formats[name] = replace(habits, last_year=last_year_around(reading.values))
         if reading.kind == "date" and inferred:
             years, zone = years_of(reading.values, 0.01), _zone_of(cells, name, reading)
-            self.habits[name] = replace(self.habits[name], years=years, zone=zone)
+            self.formats[name] = replace(self.formats[name], years=years, zone=zone)
 
     def _is_open(self, name: str, reading: Reading, doubt: "_Doubt | None") -> bool:
         if reading.kind is None:
@@ -139,7 +139,7 @@ class TypeInference:
 
     def _read(self, cells: Cells, names: list[str]) -> dict[str, Reading]:
         def read(name: str) -> Reading:
-            return read_column(cells, name, self.kinds[name], self.habits[name])
+            return read_column(cells, name, self.kinds[name], self.formats[name])
 
         workers = None if len(cells) >= _ROWS_WORTH_THREADS else 1
         return dict(zip(names, thread_map(read, names, workers), strict=True))
@@ -157,7 +157,7 @@ class TypeInference:
         if doubt.likely:
             return doubt.likely
         others = set().union(*self._proven.values()) & {*CONVENTIONS[self.kinds[name] or "number"]}
-        habits, custom = self.habits[name], self._custom(name, doubt)
+        habits, custom = self.formats[name], self._custom(name, doubt)
         trained = habits.convention if doubt.mark in habits.mark else None
         if len(others) != 1:
             choice, source = trained or (None if others else custom), "in training"

@@ -13,7 +13,7 @@ from steelyard._support.formatting import grouped_number
 from steelyard._support.names import TRUTHS
 from steelyard._support.state import require
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.values.column_format import NO_HABITS, ColumnFormat, Kind
+from steelyard.values.column_format import UNKNOWN_FORMAT, ColumnFormat, Kind
 from steelyard.values.scalar_parsing import plain_number
 from steelyard.values.series import as_floats
 
@@ -23,7 +23,7 @@ class Column:
     """One input column, and what training taught about its cells."""
 
     name: str
-    habits: ColumnFormat = field(default=NO_HABITS, kw_only=True)
+    habits: ColumnFormat = field(default=UNKNOWN_FORMAT, kw_only=True)
 
     #: Its name in `TableSchema.kinds`.
     kind: ClassVar[str]
@@ -51,7 +51,7 @@ class Column:
         """Its kind, as a reader of files needs it."""
         return Kind.of(self.kind, self.reads, self.habits)
 
-    def with_habits(self, habits: Mapping[str, ColumnFormat]) -> Self:
+    def with_formats(self, habits: Mapping[str, ColumnFormat]) -> Self:
         """With what a reader saw of the columns before it made a frame of them."""
         return replace(self, habits=habits.get(self.name, self.habits))
 

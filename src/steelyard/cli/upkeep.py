@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from steelyard.cli.console import say
 from steelyard.cli.options import (
+    COMPARISONS,
     LOGS,
     OUTPUT,
-    RIVALS,
     Capacity,
     Cluster,
     CostFlags,
@@ -51,11 +51,13 @@ def evaluate(
     group: KnownGroup = None,
     asked: QuestionFlags,
     against: Annotated[
-        Path | None, option("--against", "MODEL", "An older model, to compare with.", RIVALS)
+        Path | None, option("--against", "MODEL", "An older model, to compare with.", COMPARISONS)
     ] = None,
     differences: Annotated[
         Path | None,
-        option("--differences", "OUT", "Write the rows on which the rival differs.", RIVALS),
+        option(
+            "--differences", "OUT", "Write the rows that the two decide differently.", COMPARISONS
+        ),
     ] = None,
     strict: Annotated[
         bool, option("--strict", None, "Exit with status 3 if worse than estimated.", OUTPUT)
@@ -64,7 +66,9 @@ def evaluate(
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside the fit's estimate."""
     if differences and (asked.incumbent is None) == (against is None):
-        raise InputError("--differences needs one rival: give either --incumbent or --against.")
+        raise InputError(
+            "--differences needs one comparison: give either --incumbent or --against."
+        )
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.evaluate import OldModel, evaluate_source
         from steelyard.jobs.scoring import ScoringRun
