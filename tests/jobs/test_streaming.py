@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import Costs, InputError, metrics, read_table
+from steelyard import Costs, InputError, metrics, read_table, report
 from steelyard.decisions.allocation import Ranking, gain_ranks
-from steelyard.jobs.large import evaluate_large, predict_large
+from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -91,3 +91,21 @@ def test_a_gap_in_a_new_cost_column_is_named_by_its_row_in_the_file(rows, model,
     costs = Costs.binary("fraud", fn="fee", fp=10)
     with pytest.raises(InputError, match="'fee' is missing in row 5002,"):
         predict_large(model, tmp_path / "rows.csv", tmp_path / "out.csv", costs=costs)
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+def test_large_tables_take_rivals_and_breakdowns(rows, folder, model, unfitted):
+    asked = {"incumbent": "amount", "by": {"abroad": None, "age": [40]}}
+    large = report.as_dict(evaluate_large(model, folder, "label", against=model, **asked))
+    small = report.evaluate(model, rows.drop(columns="label"), rows["label"], **asked)
+    assert large["incumbent"]["savings"] == pytest.approx(
+        small.findings.rivals["incumbent"].savings
+    )
+    for level, own in small.findings.by["age"].levels.items():
+        assert large["by"]["age"][level]["cost_per_row"] == pytest.approx(own.cost.value)
+    assert large["against"]["savings"] == 0
+
+    fitted = report.as_dict(fit_large(unfitted(), folder, "label", **asked))
+    assert "amount" not in fitted["features"]
+    assert fitted["incumbent"]["flagged"] == pytest.approx(fitted["flagged"], abs=5)
+    assert list(fitted["by"]) == ["abroad", "age"]
