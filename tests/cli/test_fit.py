@@ -37,7 +37,16 @@ def test_json_is_the_models_promise(steelyard, tables, train):
 def test_the_summary_is_in_words_and_warnings_go_to_standard_error(steelyard, tables):
     ran = steelyard("fit", tables / "train.csv", FIT)
     assert ran.status == 0
-    for phrase in ("balanced", "rarer class", "Baseline", "95% interval", "Flagged", "Caught"):
+    for phrase in (
+        "balanced",
+        "rarer class",
+        "Baseline",
+        "95% interval",
+        "Flagged",
+        "Recall",
+        "Precision",
+        "AUC",
+    ):
         assert phrase in ran.out
     assert "Warning" not in ran.out
     assert ran.err.count("Warning: Left out of the features: 'id'") == 1

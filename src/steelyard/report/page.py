@@ -298,7 +298,7 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
 
 def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
     model, own, scores = evaluation.model, evaluation.assessment, validation.scores_of(evaluation)
-    levels = {column.name: column.levels for column in model._blend_schema.columns}
+    levels = {column.name: column.levels for column in model.schema_.columns}
     changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
     span = 1.1 * changes.min(), 1.1 * changes.max()
 
@@ -314,7 +314,7 @@ def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
         "bands": scores and validation.band_table(scores),
         "stability": validation.stability_table(evaluation),
         "effects": {
-            name: as_svg(drawing.effect, effect, levels[name], span, width=3.3, height=2.2)
+            name: as_svg(drawing.effect, effect, levels.get(name, ()), span, width=3.3, height=2.2)
             for name, effect in model.effects_.items()
         },
         "provenance": validation.provenance(model),
