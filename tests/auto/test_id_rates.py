@@ -70,6 +70,13 @@ def test_ids_are_saved_as_hashes_which_an_export_refuses(model, tmp_path):
         to_onnx(model)
 
 
+def test_drift_names_no_hash(model):
+    new = orders(1000, 1)[0]
+    busiest = orders(4000, 0)[0]["customer_id"].mode()[0]
+    (finding,) = model.drift(new.assign(customer_id=busiest))
+    assert "'customer_id'" in finding and "one id" in finding
+
+
 @pytest.mark.parametrize(("spread", "kept"), [((1.5, 0), ["customer_id"]), ((0, 0), [])])
 def test_an_id_that_tells_nothing_is_left_out(spread, kept):
     model = fit(spread, novelty=False)

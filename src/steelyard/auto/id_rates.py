@@ -25,6 +25,8 @@ from steelyard.numerics.pooling import row_losses, softmax
 from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.thinning import thinned_weights
 
+#: The member's name.
+ID_RATES = "id-rates"
 _FOLDS = 10
 # An id is also crossed with the other ids, and with the categories that have most levels.
 _MOST_PARTNERS, _MOST_TERMS = 8, 24
@@ -185,4 +187,4 @@ def _as_member(tables: dict[_Term, Floats], rows: Rows) -> BlendMember:
     zeros, coef = np.zeros(rows.n_classes), np.tile(np.eye(rows.n_classes), len(tables))
     total = TransformedModel(Subset(len(features) + np.arange(coef.shape[1])), Linear(coef, zeros))
     model = TransformedModel(Subset(features), TransformedModel(lookup, total))
-    return BlendMember("id-rates", (model,), Calibrator(1.0, zeros), 1.0)
+    return BlendMember(ID_RATES, (model,), Calibrator(1.0, zeros), 1.0)

@@ -339,7 +339,7 @@ class _DriftTest:
         usual = min(1.0, bins.counts[np.searchsorted(bins.edges, value)] / self._filled[1])
         if not beyond_chance(1.0, self._filled[0], usual, self._filled[1], self._chance):
             return None
-        shown = repr(levels[int(value)]) if levels else grouped_number(value)
+        shown = _spoken_level(self._column, int(value)) if levels else grouped_number(value)
         return f"has become one constant: it is {shown} wherever it is filled in. {_CHECK}"
 
     def sign(self) -> str | None:
@@ -402,7 +402,7 @@ class _DriftTest:
         if self._moved["distance"] <= self._distance_by_chance() + self._then["unseen"]:
             return None
         if column.levels:
-            state = repr(column.levels[int(edges[at])]) if at < len(edges) else "a rare level"
+            state = _spoken_level(column, int(edges[at])) if at < len(edges) else "a rare level"
         else:
             edge = float(f"{edges[at]:.5g}")
             state = f"{'under' if edge > edges[at] else 'at most'} {grouped_number(edge)}"
@@ -429,3 +429,7 @@ def beyond_chance(high: float, rows: float, low: float, other_rows: float, chanc
 
 def _log_ways(count: int, chosen: int) -> float:
     return float(gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1))
+
+
+def _spoken_level(column: Column, code: int) -> str:
+    return repr(column.levels[code]) if code < len(column.named_levels) else "one id"

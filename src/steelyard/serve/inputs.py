@@ -193,10 +193,10 @@ def cell_warnings(
     for column in categories:
         cell = row[column.name]
         code = column.encode_cell(cell)
-        if code and isnan(code[0]) and not _is_missing(cell, missing):
+        if code and not code[0] < len(column.named_levels) and not _is_missing(cell, missing):
             found.append(
-                f"Column {column.name!r} has a category that training never saw. It was read as "
-                "a missing value."
+                f"Column {column.name!r} has a category that training never saw, or too seldom. "
+                f"It was read as {'a missing value' if isnan(code[0]) else 'a rare level'}."
             )
     return found
 

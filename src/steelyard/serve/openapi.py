@@ -138,7 +138,7 @@ def _decisions(served: ServedModel) -> list[Any]:
 def _schemas(served: ServedModel, row: Row) -> dict[str, Any]:
     columns, cells = _columns(served), {}
     for name, kind in served.inputs.kinds.items():
-        levels = columns[name].levels if name in columns else ()
+        levels = columns[name].named_levels if name in columns else ()
         text = f"One of {listed(levels, 5)}." if levels else _KINDS.get(kind, "A text or a code.")
         cells[name] = {"type": _CELL, "description": text}
     added = served.dry_run(served.inputs.aligned([row]))

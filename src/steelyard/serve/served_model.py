@@ -58,7 +58,7 @@ class ServedModel:
         self.limits_each_request = any(
             x.amount and not (x.is_share or x.period) for x in predictor.policy.limits
         )
-        self._categories = [column for column in model.schema_.columns if column.levels]
+        self._categories = [x for x in model.schema_.columns if x.named_levels]
 
     def decide(
         self, rows: Sequence[Row], ids: Sequence[int], requests: Sequence[int], reasons: int

@@ -55,6 +55,11 @@ class Column:
         """With what a reader saw of the columns before it made a frame of them."""
         return replace(self, habits=habits.get(self.name, self.habits))
 
+    @property
+    def named_levels(self) -> tuple[str, ...]:
+        """The first of `levels`, as far as they can be shown as values of the column."""
+        return self.levels
+
     def without_rare_levels(self, fewest: int) -> Self:
         """Fit to be saved: a level needs this many rows to be known by name."""
         return self

@@ -94,6 +94,10 @@ class Category(Column):
     def rare_code(self) -> float:
         return len(self.levels) - 1 if self.levels[-1:] == (RARE,) else np.nan
 
+    @property
+    def named_levels(self) -> tuple[str, ...]:
+        return self.levels if np.isnan(self.rare_code) else self.levels[:-1]
+
     @cached_property
     def missing_texts(self) -> tuple[str, ...]:
         return (*MISSING_TEXT, *self.habits.missing)
@@ -158,7 +162,7 @@ class Category(Column):
         return gaps
 
     def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
-        common = self.levels[:20] or (None,)
+        common = self.named_levels[:20] or ("example-1",)
         return [common[index] for index in rng.integers(0, len(common), rows)]
 
 
@@ -181,6 +185,10 @@ class Identifier(Category):
         hashes = sorted((-sizes[key], _hashed(key, salt)) for key in keys)
         levels, counts = tuple(x for _, x in hashes), tuple(-size for size, _ in hashes)
         return cls(name, levels, sizes=counts, salt=salt)
+
+    @property
+    def named_levels(self) -> tuple[str, ...]:
+        return ()
 
     def _known_code(self, text: str) -> float:
         return self._codes.get(_hashed(_id_key(text), self.salt), np.nan)
