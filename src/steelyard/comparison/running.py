@@ -1,19 +1,19 @@
 """Every family of methods on the same folds, to see which of them helps on one table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import column_names, take_rows
+from steelyard._support.frames import column_names, take_rows, to_pandas
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.search.budget import check_budget
-from steelyard.auto.validation import plan_validation
+from steelyard.auto.validation import ValidationPlan, plan_validation
 from steelyard.comparison.contenders import Contender, choose_contenders
-from steelyard.comparison.protection import protect
 from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
@@ -35,8 +35,23 @@ from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.evaluation.bootstrap import BootstrapSums, interval
 from steelyard.evaluation.tally import assess
 from steelyard.features import TableEncoder
+from steelyard.features.kinds import Date, Text
+from steelyard.features.kinds.date import DATE_PARTS
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.roles import ColumnRoles
+
+
+@dataclass(frozen=True, eq=False)
+class _Protected:
+    """The table as every method gets it, with nothing that `fit` would not learn.
+
+    `drop` are its columns that are no features. `settings` tell the automatic blend what was chosen
+    on the whole table, so that no fold chooses otherwise.
+    """
+
+    training: Training
+    drop: list[str]
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +144,7 @@ def compare(
         for train, held in plan.splits(folds or (5 if len(rows) < 5000 else 3), 1, fold_seed)
     ]
     grouped = groups is not None or plan.summary["kind"] == "grouped"
-    protected = protect(plan, roles, pricing.costs.columns)
+    protected = _protect(plan, roles, pricing.costs.columns)
     training = replace(protected.training, groups=units if grouped else None, splits=splits)
     recency = None if rows.recency is None else rows.recency[rows.places]
 
@@ -158,6 +173,37 @@ def check_comparison(
     check_budget(budget)
     if folds is not None:
         check_count("folds", folds, 2)
+
+
+def _protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[str]) -> _Protected:
+    training = plan.training
+    names = column_names(training.table)
+    # The estimate is for new ids, and a method must not learn the old ones by heart.
+    features = [name for name in plan.schema.kinds if name not in plan.ids]
+    changes: dict[str, Any] = {}
+    settings: dict[str, Any] = {"time": False}
+    schema = plan.schema
+    plan_matrix = cache(lambda: schema.encode(plan.training.features))
+    for at, column in enumerate(schema.columns):
+        is_time = isinstance(column, Date) and column.parts != DATE_PARTS
+        if is_time or (column.levels and roles.recurring and column.name in features):
+            cells = to_pandas(training.table).iloc[:, names.index(column.name)]
+            if is_time:
+                parts = [f"{column.name} ({part})" for part in column.parts]
+                encoded = plan_matrix()[:, schema.sources == at]
+                changes |= zip(parts, encoded.T, strict=True)
+                features = [*(name for name in features if name != column.name), *parts]
+            elif column.name not in cost_columns:
+                changes[column.name] = pd.Categorical(cells)
+    if training.times is not None:
+        settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
+        changes[settings["time"]] = np.asarray(training.times)
+    if changes or plan.ids:
+        table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
+        training, names = replace(training, table=table, features=table[features]), list(table)
+    drop = [name for name in names if name not in set(features)]
+    text = [column.name for column in plan.schema.columns if isinstance(column, Text)]
+    return _Protected(training, drop, settings | {"keep": features, "text": text})
 
 
 def _too_long(contender: Contender, training: Training, budget: float) -> str | None:
