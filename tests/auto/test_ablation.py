@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import AutoCostClassifier, Costs, load, report, save
+from steelyard import AutoCostClassifier, Costs, compare, load, report, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -51,3 +51,10 @@ def test_it_is_saved_and_shown_beside_the_saving(model, tmp_path):
     report.write_report(model, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "carries most of the saving" in page[: page.index("</section>")]
+
+
+def test_a_comparison_with_the_blend_gives_it_too():
+    blend = {"blend": AutoCostClassifier(method="logistic")}
+    found = compare(HONEST.assign(result=RESULT), Y, methods=["lda"], estimators=blend, folds=2)
+    assert report.as_dict(found)["without"]["result"]["savings"] < found.best.savings / 2
+    assert "'result' carries most of the saving" in report.as_text(found)

@@ -74,6 +74,7 @@ class _Run:
     decided: Ints | None = None
     scores: Floats | None = None
     are_probabilities: bool = False
+    without: dict[str, Assessment] | None = None
     fault: str | None = None
 
 
@@ -162,7 +163,8 @@ def compare(
         if c.name in skipped
     ]
     validation = plan.summary | {"folds": len(splits)}
-    return Comparison(tuple(results), best, validation, warned)
+    without = next((own[-1].without for own in runs if own[-1].without), {})
+    return Comparison(tuple(results), best, validation, warned, without)
 
 
 def check_comparison(
@@ -219,16 +221,16 @@ def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
     started = perf_counter()
     try:
         with held_warnings():  # What is worth saying of the table is said once, not for each fold.
-            decided, scores, are_probabilities = _fit_and_decide(training, entry, train, held)
+            found = _fit_and_decide(training, entry, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
         return _Run(perf_counter() - started, fault=fault)
-    return _Run(perf_counter() - started, decided, scores, are_probabilities)
+    return _Run(perf_counter() - started, *found)
 
 
 def _fit_and_decide(
     training: Training, entry: _Entry, train: Ints, held: Ints
-) -> tuple[Ints, Floats, bool]:
+) -> tuple[Ints, Floats, bool, dict[str, Assessment] | None]:
     contender = entry.contender
     estimator = contender.build()
     sees_costs = contender.takes_costs or (
@@ -268,7 +270,9 @@ def _fit_and_decide(
     if (decided < 0).any():
         raise InputError("It predicted labels that the table does not have.")
     has_proba = hasattr(fitted, "predict_proba")
-    return decided, (class_proba if has_proba else class_scores)(fitted, X_held, classes), has_proba
+    scores = (class_proba if has_proba else class_scores)(fitted, X_held, classes)
+    without = fitted.without_ if isinstance(fitted, AutoCostClassifier) else None
+    return decided, scores, has_proba, without
 
 
 def _among(costs: Costs, codes: Ints) -> Costs:

@@ -1,6 +1,6 @@
 """The table that a comparison gives: each method's figures on the same held-out rows."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -59,12 +59,14 @@ class Comparison:
     best : the cheapest method's assessment, which also names the baseline and its cost. Being the
         best of many, it flatters; `AutoCostClassifier.promise_` is the figure to quote.
     validation : `kind` (stratified, grouped or forward), `folds`, and `copies` held out together.
+    without : `AutoCostClassifier.without_` of the last fold, if the blend is among the methods.
     """
 
     methods: tuple[MethodResult, ...]
     best: Assessment
     validation: dict[str, Any]
     warnings: list[str]
+    without: dict[str, Assessment] = field(default_factory=dict)
 
     @property
     def tied(self) -> list[str]:

@@ -271,6 +271,7 @@ def _of_comparison(compared: Compared) -> Summary:
         ],
         compared.warnings,
         choices=comparison.validation["choices"],
+        alternatives=wording.savings_without(comparison.without),
     )
 
 

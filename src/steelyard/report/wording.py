@@ -81,10 +81,14 @@ def alternatives(evaluation: Evaluation) -> list[str]:
             f"That is for new values of {ids}. On rows whose id training saw, "
             f"{_saving(model.returning_)}."
         )
-    return lines + [
+    return lines + savings_without(model.without_)
+
+
+def savings_without(without: dict[str, Assessment]) -> list[str]:
+    return [
         f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}; "
         f"then fit again with --drop {shlex.quote(name)} (drop= in Python)."
-        for name, left in model.without_.items()
+        for name, left in without.items()
     ]
 
 
