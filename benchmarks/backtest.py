@@ -20,7 +20,7 @@ def replay(data, clock, task, most_rows):
     import pandas as pd
 
     from steelyard import AutoCostClassifier, backtest
-    from steelyard.features.time_column import clock_in
+    from steelyard.features.time_column import time_column_in
 
     parts = [task.read(split).drop(columns=list(task.leaks)) for split in ("train", "gap", "test")]
     train, gap, test = (x[:: -(-len(parts[0]) // (most_rows or len(parts[0])))] for x in parts)
@@ -29,7 +29,7 @@ def replay(data, clock, task, most_rows):
     model = AutoCostClassifier(task.steelyard_costs(), random_state=0, **told_settings(task))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model.fit(X[: len(train)], y[: len(train)])
-        times = clock_in(X[first:], model.clock_)
+        times = time_column_in(X[first:], model.clock_)
         every = 1.001 * np.ptp(times.instants) / PERIODS
         with clock("backtest"):
             found = backtest(

@@ -58,7 +58,7 @@ from steelyard.evaluation.findings import Findings
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
-from steelyard.features.time_column import clock_in, local_times
+from steelyard.features.time_column import local_times, time_column_in
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.threads import serial_blas
 from steelyard.values.records import read_records
@@ -174,7 +174,7 @@ class AutoCostClassifier(FittedModel):
         the `entities` found and those `suggested`, the `half_life` of a row's weight, the columns
         `left_out` with the reason for each, and the `choices` in sentences.
     clock_ : Date, Number or None
-        The clock's column.
+        The time column.
     recipe_ : Recipe or None
         With `entities`, the features of the history that were kept; `recipe_.names` lists them.
     effects_ : dict
@@ -454,7 +454,7 @@ class AutoCostClassifier(FittedModel):
             np.asarray(held.gains) > 0, held.weights, held.instants
         )
         self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
-        clock = clock_in(training.table, self.clock_)
+        clock = time_column_in(training.table, self.clock_)
         self.origin_ = Origin.of(
             training.class_weights, clock.local if clock else None, source.name
         )

@@ -24,7 +24,7 @@ from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.features.drift import DriftMonitor
 from steelyard.features.kinds import Identifier, Number
-from steelyard.features.time_column import clock_in, local_times, time_kinds
+from steelyard.features.time_column import local_times, time_column_in, time_kinds
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.values.column_format import UNKNOWN_FORMAT, Kind
@@ -98,7 +98,7 @@ class Predictor:
         model = self.model
         seed = int(model.random_state) if isinstance(model.random_state, Integral) else 0
         features = matrix[:, : len(model.schema_.sources)]  # A history changes as labels arrive.
-        times = clock_in(X, model.clock_) if model.rows_repeat_ or model.recipe_ else None
+        times = time_column_in(X, model.clock_) if model.rows_repeat_ or model.recipe_ else None
         ids = (column_at(X, at) for at in locate(self.audit_ids, column_names(X)) if at is not None)
         return draw_audit(self.audit, seed, features, times and times.instants, ids)
 

@@ -27,7 +27,7 @@ from steelyard.evaluation.partial_labels import LabelCoverage, read_marks, stead
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.features.kinds import Date
-from steelyard.features.time_column import TimeColumn, clock_in
+from steelyard.features.time_column import TimeColumn, time_column_in
 from steelyard.history.events import TIME
 from steelyard.history.label_maturity import find_immature_labels
 from steelyard.history.values import HistoryValues
@@ -70,7 +70,7 @@ def recent_rows(
         marks = read_marks(to_pandas(X), predictor.policy.pricing.costs.decisions)
         table = to_pandas(X).drop(columns=added)
     units = copy_groups(table) if groups is None else group_codes(groups, size)
-    clock, amounts = clock_in(X, model.clock_), list(predictor.amounts(X).values())
+    clock, amounts = time_column_in(X, model.clock_), list(predictor.amounts(X).values())
     return LabelledRows.of(
         predictor.score(X, history_values),
         weights=weights,

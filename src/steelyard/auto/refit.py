@@ -17,7 +17,7 @@ from steelyard.decisions.results import Scored, added_by_predict
 from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.paired import PairedComparison, PairedSums, Rival
-from steelyard.features.time_column import clock_in, named_times
+from steelyard.features.time_column import named_times, time_column_in
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Flags, Ints
 from steelyard.values.column_format import Kind
@@ -138,7 +138,7 @@ def compare_with_old(
 def _unseen(old: FittedModel, X: Any, codes: Ints, scored: Scored) -> tuple[Flags, list[str]]:
     """A model holds no rows, so they are told by their times, or by their place and number."""
     origins = [x for x in (old.origin_, old.recalibration_) if x is not None]
-    clock, spans = clock_in(X, old.clock_), [x.span for x in origins if x.span]
+    clock, spans = time_column_in(X, old.clock_), [x.span for x in origins if x.span]
     if clock and spans:
         return (clock.local < np.min(spans)) | (clock.local > np.max(spans)), []
     is_unseen, labelled = np.ones(len(codes), bool), np.flatnonzero(codes >= 0)

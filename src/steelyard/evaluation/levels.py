@@ -15,7 +15,7 @@ from steelyard._support.names import fold
 from steelyard.decisions.limits import PERIODS, period_numbers
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.features.time_column import TimeColumn, read_clock, spell_time
+from steelyard.features.time_column import TimeColumn, read_time_column, spell_time
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
@@ -126,7 +126,7 @@ class Levels:
 def _fifths(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
     """If the values are numbers or dates."""
     try:
-        read = read_clock(column.values, column.name)
+        read = read_time_column(column.values, column.name)
     except InputError:
         return None
     known = ~np.isnan(read.local)
@@ -140,7 +140,7 @@ def _fifths(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
 def _fixed_bands(column: ValueCounts, edges: Sequence[Any]) -> tuple[list[str], Ints]:
     name = column.name
     try:
-        read = read_clock(column.values, name)
+        read = read_time_column(column.values, name)
     except InputError:
         raise InputError(
             f"{name!r} holds {listed(_texts(column.values[:5]), 3)}, and only numbers and dates "

@@ -83,7 +83,7 @@ class TimeColumn:
         return self.local if self.dated else calendar_seconds(self.local)
 
 
-def read_clock(values: Any, name: str, column: Date | Number | None = None) -> TimeColumn:
+def read_time_column(values: Any, name: str, column: Date | Number | None = None) -> TimeColumn:
     """Read times as the fitted `column` does, or as whatever they turn out to be."""
     values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
     if column is None and isinstance(values.dtype, pd.CategoricalDtype):
@@ -142,31 +142,31 @@ def named_times(X: Any, name: str, why: str) -> pd.Series:
     return column_at(X, at).rename(names[at])
 
 
-def clock_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
+def time_column_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
     if column is None or (cells := time_cells(X, column)) is None:
         return None
-    return read_clock(cells, column.name, column)
+    return read_time_column(cells, column.name, column)
 
 
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:
-    """For periods: the `calendar_times` of a table's clock."""
+    """For periods: the `calendar_times` of a table's time column."""
     X = as_table(X)
     if needed and column is None:
         raise InputError(
-            "A capacity per period needs a clock: a column of dates that says when each row came. "
+            "A capacity per period needs a time column, with the date on which each row came. "
             "Name it at the fit with --time (time= in Python), or give a capacity without a period."
         )
     if needed and column is not None:
         find_columns([*time_kinds(column)], column_names(X), "which a capacity per period needs")
-    if column is None or (clock := clock_in(X, column)) is None:
+    if column is None or (times := time_column_in(X, column)) is None:
         return None
-    local = clock.calendar_times
+    local = times.calendar_times
     gaps = np.flatnonzero(np.isnan(local))
     if len(gaps) and needed:
-        state = "is empty" if np.isnan(clock.local[gaps[0]]) else "is no date or Unix time"
-        advice = ", and a capacity per period needs a clock with each row's date."
+        state = "is empty" if np.isnan(times.local[gaps[0]]) else "is no date or Unix time"
+        advice = ", and a capacity per period needs each row's date."
         raise InputError(
-            f"The clock {column.name!r} {state} in {ROW}{advice}",
+            f"The time column {column.name!r} {state} in {ROW}{advice}",
             code="bad_value",
             column=column.name,
             row=gaps[0] + 1,

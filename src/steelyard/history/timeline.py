@@ -13,7 +13,7 @@ import pandas as pd
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.features.kinds import Date, Number, fit_column
-from steelyard.features.time_column import TimeColumn, read_clock
+from steelyard.features.time_column import TimeColumn, read_time_column
 from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
@@ -52,7 +52,7 @@ class Timeline:
     @classmethod
     def fit(cls, name: str, values: pd.Series) -> "Timeline":
         column: Any = fit_column(name, values)
-        times = read_clock(values, name, column)
+        times = read_time_column(values, name, column)
         if times.dated:
             return cls(column, float(TICKS_A_SECOND), True)
         column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
@@ -100,7 +100,7 @@ class Timeline:
         return times.dated and not (times.local % 86_400 > 0).any()
 
     def _times(self, values: pd.Series, name: str) -> TimeColumn:
-        return read_clock(values, name, replace(self.column, name=name))
+        return read_time_column(values, name, replace(self.column, name=name))
 
     def ticks_in(self, duration: Any, what: str) -> int:
         length, has_unit = read_duration(duration, what)

@@ -20,7 +20,7 @@ from steelyard.evaluation.findings import Questions
 from steelyard.evaluation.levels import Calendar
 from steelyard.evaluation.paired import PairedComparison, Rival
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.features.time_column import named_times, read_clock, spell_time
+from steelyard.features.time_column import named_times, read_time_column, spell_time
 from steelyard.history.events import ARRIVAL, NEVER
 from steelyard.history.label_maturity import usual_wait
 from steelyard.history.timeline import Timeline
@@ -154,7 +154,7 @@ class _Log:
         if len(self.codes) != len(self.X):
             raise InputError(f"y has {len(self.codes):,} labels, but X has {len(self.X):,} rows.")
         cells = named_times(self.X, name, "which gives each row's time")
-        self.clock = read_clock(cells, name, model.clock_)
+        self.clock = read_time_column(cells, name, model.clock_)
         self._log = log = model.recipe_.log if model.recipe_ else None
         self.timeline = log.timeline if log else Timeline.fit(name, cells)
         self.times = self.timeline.read(cells, name)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.estimator.runner import Runner
-from steelyard.features.time_column import clock_in
+from steelyard.features.time_column import time_column_in
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.source import Source
@@ -24,7 +24,7 @@ def fit(
     asked = options.read(runner, source, labels, model.costs.actions if model.costs else None)
     with source.naming():
         model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
-    clock = clock_in(rows["X"], model.clock_)
+    clock = time_column_in(rows["X"], model.clock_)
     found = evaluate_held_out(model, clock.local if clock else None, asked, rows["X"])
     return replace(
         found,

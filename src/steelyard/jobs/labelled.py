@@ -23,7 +23,7 @@ from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import ValueCounts
 from steelyard.evaluation.partial_labels import LabelCoverage, read_marks
 from steelyard.features.kinds import Date, Number
-from steelyard.features.time_column import clock_in
+from steelyard.features.time_column import time_column_in
 from steelyard.jobs.history_join import without_immature_labels
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import ScoringRun
@@ -159,7 +159,7 @@ class LabelReader:
         for name, column in amounts.items():
             if name not in self.pricing.typical and labelled.any():  # The fit has checked those.
                 refuse_leakage(name, column[labelled], codes[labelled], costs.labels)
-        clock = clock_in(frame, self.clock)
+        clock = time_column_in(frame, self.clock)
         return frame, {
             "codes": codes,
             "groups": units,

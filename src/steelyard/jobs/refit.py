@@ -13,7 +13,7 @@ from steelyard.auto import refit as refitting
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import as_capacity
 from steelyard.estimator.runner import Runner
-from steelyard.features.time_column import clock_in
+from steelyard.features.time_column import time_column_in
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
@@ -71,7 +71,7 @@ def refit(
         groups = X[source.column(group)] if group else None
         new = refitting.refit(old, X, y, weights, groups, runner, read)
         comparison = refitting.compare_with_old(new, old, X, y, read)
-    clock = clock_in(X, new.clock_)
+    clock = time_column_in(X, new.clock_)
     found = evaluate_held_out(new, clock.local if clock else None)
     rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
     findings = replace(found.findings, rivals=rivals)

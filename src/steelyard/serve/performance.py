@@ -17,7 +17,7 @@ from steelyard.evaluation.paired import Rival
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.verdict import NOT_COMPARABLE
 from steelyard.features.drift import Stability
-from steelyard.features.time_column import clock_in, time_kinds
+from steelyard.features.time_column import time_column_in, time_kinds
 from steelyard.history.events import LABEL, NEGATIVE, POSITIVE, TIME, UNLABELLED, Events
 from steelyard.history.label_maturity import find_immature_labels, usual_wait
 from steelyard.jobs.evaluate import evaluate_decided
@@ -149,7 +149,7 @@ def _window(
     names = [*pricing.costs.columns, *(time_kinds(model.clock_) if model.clock_ else ())]
     inputs = Inputs({}, [*names, *filter(None, [group])])
     frame = inputs.frame(inputs.aligned([x.row for x in records]))
-    clock = clock_in(frame, model.clock_)
+    clock = time_column_in(frame, model.clock_)
     if clock and np.isnan(clock.instants).all():  # Callers need not send a time that is not read.
         clock = None
     seconds = np.array([x.received for x in records])

@@ -87,9 +87,9 @@ def open_log(
     if len(counts) < 2:
         raise InputError("The log has labels of only one class, or none; two classes are needed.")
 
-    time = _named_clock(model, frame, given["times"])
+    time = _named_time(model, frame, given["times"])
     if time is None:
-        time = _found_clock(model, frame)
+        time = _found_time(model, frame)
         choices.append(f"{time!r} is taken for the time column; --time names another.")
     names = list(frame.columns)
     free = np.delete(np.array(names, object), named_columns(names, model.drop, "drop"))
@@ -125,7 +125,7 @@ def _without_gaps(labels: pd.Series) -> pd.Series:
     return labels.convert_dtypes() if has_gaps else labels
 
 
-def _named_clock(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
+def _named_time(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
     if times is None or model.time:
         return model.time
     name, names = getattr(times, "name", None), list(frame.columns)
@@ -134,7 +134,7 @@ def _named_clock(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
     return name
 
 
-def _found_clock(model: FittedModel, frame: pd.DataFrame) -> str:
+def _found_time(model: FittedModel, frame: pd.DataFrame) -> str:
     taken = locate([*name_list(model.entities), *name_list(model.label_time)], list(frame.columns))
     step = -(-len(frame) // _ROWS_LOOKED_AT)
     others = (cells[::step] for at, (_, cells) in enumerate(frame.items()) if at not in taken)

@@ -19,7 +19,7 @@ from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.features.time_column import (
     SplitDate,
     named_times,
-    read_clock,
+    read_time_column,
     spell_time,
     time_cells,
 )
@@ -89,7 +89,7 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
         raise InputError(f"times has {len(times):,} values for {len(training.codes):,} rows.")
     name = str(getattr(times, "name", None) or "times")
     times = times if isinstance(times, pd.Series) else pd.Series(np.asarray(times))
-    read = read_clock(times, name)
+    read = read_time_column(times, name)
     for row in np.flatnonzero(np.isnan(read.instants))[:1]:
         message = f"{name!r} is empty in {ROW}; each row needs its time."
         raise InputError(message, code="missing_value", column=name, row=row + 1)
@@ -110,7 +110,9 @@ def find_times(table: TrainingTable, groups: Ints | None) -> RowTimes | None:
         if not (evidence := _evidence(table, field)):
             continue
         assert isinstance(field.column, Date | Number)
-        read = read_clock(time_cells(table.training.table, field.column), field.name, field.column)
+        read = read_time_column(
+            time_cells(table.training.table, field.column), field.name, field.column
+        )
         known = np.isfinite(read.instants)
         # A row with no time is only learnt from.
         instants = np.where(known, read.instants, TimeSpan.of(read.instants).first)
