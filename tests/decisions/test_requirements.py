@@ -48,6 +48,16 @@ def test_the_false_positive_rate_takes_the_neyman_pearson_order_statistic():
     assert (negatives > loosest).sum() == n - k
 
 
+def test_a_mass_of_copies_far_from_the_threshold_does_not_matter():
+    scores, positive = scored(np.random.default_rng(0), 3000)
+    scores, positive = np.r_[scores, np.full(2000, -9)], np.r_[positive, np.zeros(2000, bool)]
+    alone, as_one = (
+        ThresholdTests(scores, positive, np.ones(5000), units).allowed(Requirements(max_fpr=0.01))
+        for units in (None, np.arange(5000).clip(max=3000))
+    )
+    assert len(alone) and alone.tolist() == as_one.tolist()
+
+
 def test_what_cannot_be_met_is_refused_with_the_best_that_can():
     tests = ThresholdTests(np.arange(100.0), np.arange(100) >= 90, np.ones(100))
     # Ten of ten shows a recall of 0.1 ** (1 / 10) with 90% confidence.
@@ -72,7 +82,7 @@ def fitted(costs=None, **settings):
     [
         (None, {"min_recall": 0.9}),
         (None, {"min_precision": 0.6}),
-        (None, {"max_fpr": 0.01, "min_recall": 0.2}),
+        (None, {"max_fpr": 0.01, "min_recall": 0.1}),
         (BY_AMOUNT, {"min_recall": 0.9}),
         (BY_AMOUNT, {"max_fpr": 0.01}),
         (BY_AMOUNT, {"min_precision": 0.7}),

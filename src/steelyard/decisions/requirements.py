@@ -24,6 +24,8 @@ TIE_BREAK = 1e-12
 _ROUNDING = 1e-12
 # Precision is tested first where it looks surest, a choice that is worth about so many tests.
 _LOOKS_AT_PRECISION = 5
+# The share of each class that scores most like the other, among which thresholds lie.
+_TAIL = 0.2
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,10 @@ class ThresholdTests:
         self._hits = sweep.flagged_total(is_positive & placed)
         self._false_positives = sweep.flagged_total(~is_positive & placed)
         classes = is_positive, ~is_positive
-        effects = [_design_effect(scores, weights * own, units) for own in classes]
+        effects = (
+            _design_effect(-scores, weights * is_positive, units),
+            _design_effect(scores, weights * ~is_positive, units),
+        )
         squares = weights * np.where(is_positive, *effects)
         # Kish's effective sizes: of each class, and of the flagged rows.
         self._sizes = [(weights @ own) ** 2 / (weights @ (squares * own)) for own in classes]
@@ -234,13 +239,18 @@ def _p_values(shares: Floats, sizes: Any, least: float) -> Floats:
 
 
 def _design_effect(scores: Floats, weights: Floats, units: Ints | None) -> float:
-    """How many times larger the variance of a rate is than among independent rows."""
-    if units is None:
+    """How many times larger the variance of a share of high scores is than for independent rows."""
+    in_tail = scores > np.quantile(scores[weights > 0], 1 - _TAIL, method="lower")
+    if units is None or not weights @ in_tail:
         return 1.0
-    is_high = scores > np.median(scores[weights > 0])
-    residuals = weights * (is_high - np.average(is_high, weights=weights))
-    by_unit = np.bincount(np.unique(units, return_inverse=True)[1], residuals)
-    return max(1.0, float(by_unit @ by_unit / (residuals @ residuals or 1)))
+    places = np.unique(units, return_inverse=True)[1]
+
+    def effect(values: Floats) -> float:
+        by_unit = np.bincount(places, weights * values)
+        return float(by_unit @ by_unit / np.square(weights * values).sum())
+
+    # The first would count a mass of copies far from any threshold, the second any large group.
+    return max(1.0, min(effect(in_tail - np.average(in_tail, weights=weights)), effect(in_tail)))
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:

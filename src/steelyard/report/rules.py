@@ -37,6 +37,12 @@ def rules_in_words(evaluation: "Evaluation") -> list[str]:
             f"precision {share(evaluation.precision)} and the false positive rate "
             f"{share(evaluation.false_positive_rate)}."
         )
+        live = None if evaluation.realised else model.promise_in_order_
+        if live and wanted.min_recall and (live.recall or 0) < wanted.min_recall:
+            lines[-1] += (
+                " Rows that are decided as they come can find the capacity used up, and then "
+                f"recall is only {share(live.recall)}."
+            )
     if evaluation.diverted_share is not None:
         lines.append(
             f"{share(evaluation.diverted_share)} of the rows were diverted for being unlike the "
