@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from steelyard._support.frames import is_frame, refuse_name, to_pandas
 from steelyard.errors import InputError
-from steelyard.numerics.arrays import Flags, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 Split = tuple[Ints, Ints]
 
@@ -123,7 +123,7 @@ def splits_of(folds: Ints) -> Iterator[Split]:
 
 
 def out_of_time_splits(
-    times: Ints, starts: Ints, arrivals: Ints | None = None, units: Ints | None = None
+    times: Ints, starts: Ints | Floats, arrivals: Ints | None = None, units: Ints | None = None
 ) -> list[Split]:
     """The period from each start to the next, held out from the rows that came before it.
 

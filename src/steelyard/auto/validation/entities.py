@@ -131,7 +131,7 @@ def group_entities(
 
 def settle_ids(table: TrainingTable, entities: list[Entity]) -> list[str]:
     """The id columns whose rates may be learnt, made categories. The others are left out."""
-    ids = []
+    ids: list[str] = []
     for entity in entities:
         name = entity.field.name
         if not entity.is_name or name in table.keep:

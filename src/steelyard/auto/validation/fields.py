@@ -106,7 +106,8 @@ class Field:
     @property
     def ends_abruptly(self) -> bool:
         """Times and serial numbers go on until the data was taken. A measurement thins out."""
-        lower, upper, high, highest = np.nanquantile(self.values, [0.25, 0.75, 0.9, 0.99])
+        known = self.values[np.isfinite(self.values)]
+        lower, upper, high, highest = np.quantile(known, [0.25, 0.75, 0.9, 0.99])
         return bool(highest - high <= 0.28 * (upper - lower))
 
     @cached_property

@@ -27,8 +27,8 @@ def leave_out_unfit(table: TrainingTable) -> None:
         raise InputError("Every column is empty or left out, so there is nothing to learn from.")
     if empty := [name for name in empty if table.leave_out(name, "empty")]:
         warn(f"Left out of the features, being empty in every row: {listed(empty)}.")
-    added = set(added_by_predict(list(table.cells))).intersection(table.columns)
-    if added := [x for x in table.cells if x in added and table.leave_out(x, "prediction")]:
+    ours = set(added_by_predict(list(table.cells))).intersection(table.columns)
+    if added := [x for x in table.cells if x in ours and table.leave_out(x, "prediction")]:
         warn(f"Left out of the features, being what predict added: {listed(added)}.")
     if set(PROVENANCE) <= set(table.cells):
         for name in set(PROVENANCE).intersection(table.columns):

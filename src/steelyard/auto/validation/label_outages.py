@@ -104,7 +104,7 @@ def _better_without(
     probe = Probe.of(fields, rows, own.astype(np.intp))
     latest = rest & (moments >= np.quantile(moments[rest], 0.6))
     learnt, aside = rest & ~latest, stretch & (np.arange(len(rows)) % 4 == 0)
-    if not (aside.any() and own[learnt].any()):
+    if not (aside.any() and own[learnt].any()) or own[latest].all():
         return False
     judged = np.flatnonzero(latest)
     without = probe.chances(np.flatnonzero(learnt), judged)

@@ -107,7 +107,7 @@ def plan_validation(
     times, of_time, entities = _check_columns(table, given, roles, groups, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
-    _add_date_distances(table, times and times.name)
+    _add_date_distances(table, times.name if times else None)
     forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
     units = clusters = None
     if forward is None:
@@ -151,7 +151,7 @@ def plan_validation(
     summary = {
         "kind": "forward" if forward else "stratified" if groups is None else "grouped",
         "copies": copies,
-        "clock": times and times.name,
+        "clock": times.name if times else None,
         "entities": id_names,
         "suggested": suggested,
         "half_life": half_life,
@@ -205,7 +205,7 @@ def _check_columns(
 ) -> tuple[RowTimes | None, list[str], list[Entity]]:
     """Leave out what is unsafe. Gives the time, the columns that move with it, and the ids."""
     leave_out_unfit(table)
-    leave_out_leaking_dates(table, given and given.name)
+    leave_out_leaking_dates(table, given.name if given else None)
     times = given or find_times(table, groups)
     if times and roles.time is False:  # It is then a feature like any other, and only no id.
         times = replace(times, may_be_attribute=True)

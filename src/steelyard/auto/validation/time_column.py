@@ -200,6 +200,7 @@ def _is_plain_date(date: Field, has_effect: bool) -> bool:
     if not has_effect and (date.named_as_time or date.kind == "number"):
         return is_proposed  # Serial numbers of ten digits pass for Unix times.
     longest = _LONG_SPAN if is_proposed else _SHORT_SPAN
+    assert date.days is not None
     return not date.named_as_attribute and TimeSpan.of(date.days).length <= longest
 
 
@@ -208,7 +209,7 @@ def _stands_for_ids(table: TrainingTable, field: Field) -> bool:
     if field.named_as_time:
         return False
     if field.days is None:  # A day has many rows, and a customer few.
-        is_id = field.is_whole and (field.named_as_individual or np.median(field.counts) < 20)
+        is_id = field.is_whole and bool(field.named_as_individual or np.median(field.counts) < 20)
         return is_id and agree_within(field.places, table.sample.codes, ordered=True)
     entities = [] if _is_sorted(field) else find_entities(table, {field.name})
     ids = [entity.field for entity in entities if entity.is_name]
@@ -217,7 +218,8 @@ def _stands_for_ids(table: TrainingTable, field: Field) -> bool:
 
 def _is_time_of_day(field: Field) -> bool:
     """Like 1345."""
-    return np.nanmax(field.values) <= 2400 and np.nanmax(field.values % 100) < 60
+    values = field.values[np.isfinite(field.values)]
+    return bool(values.max() <= 2400 and (values % 100).max() < 60)
 
 
 def _is_sorted(field: Field) -> bool:
@@ -233,9 +235,8 @@ def moves_with(field: Field, times: Floats) -> bool:
     known = np.isfinite(values) & np.isfinite(times)
     one, other = _centred_ranks(values[known]), _centred_ranks(times[known])
     # Spearman's correlation, written out since wide tables call this thousands of times.
-    return known.mean() >= 0.5 and abs(one @ other) > _CLOSELY * np.sqrt(
-        one @ one * (other @ other)
-    )
+    is_close = abs(one @ other) > _CLOSELY * np.sqrt(one @ one * (other @ other))
+    return bool(is_close and known.mean() >= 0.5)
 
 
 def _centred_ranks(values: Floats) -> Floats:
@@ -247,7 +248,7 @@ def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str |
     """What keeps a time column that was found, and not asked for, from being validated by."""
     rows, codes = table.sample.rows, table.sample.codes
     ranks = np.unique(times.instants[rows], return_inverse=True)[1]
-    is_calm = times.evidence == _DATES and not moves_with(Field("", "number", rows), ranks)
+    is_calm = times.evidence == _DATES and not _is_sorted(Field("", "date", times.instants[rows]))
     if _rare_rows(codes) < (_FEWEST_IF_CALM if is_calm else _FEWEST_RARE_ROWS):
         return "there are too few rare rows"
     try:
