@@ -1,4 +1,4 @@
-"""How often the promised interval holds the true saving
+"""How often the estimate's interval holds the true saving
 
 Each simulated table gets a default fit. Its true saving is that of the fitted model on 20,000 new
 rows, priced by their known probabilities. Tables vary in size (400 to 2,500 rows of 8 columns),
@@ -52,7 +52,7 @@ def run(bench):
     true, promised, low, high = bench.measure(simulate, repeat=False, tables=tables).value.T
     row = {
         "Tables": tables,
-        "Mean promised saving": f"{promised.mean():.1%}",
+        "Mean estimated saving": f"{promised.mean():.1%}",
         "Mean true saving": f"{true.mean():.1%}",
         "Truth below the interval": int((true < low - 1e-9).sum()),
         "Truth above it": int((true > high + 1e-9).sum()),

@@ -38,7 +38,7 @@ def ours(_, clock, task, most, budget=None):
     weights = sorted(model.member_weights_.items(), key=lambda pair: -pair[1])
     return {
         "Relative cost": task.relative_cost(test, model.predict(test)),
-        "Promised": 1 - model.promise_.savings,
+        "Estimated": 1 - model.promise_.savings,
         "Members": ", ".join(f"{name} {weight:.0%}" for name, weight in weights),
     }
 

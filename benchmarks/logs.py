@@ -141,7 +141,7 @@ def costs_table(bench, title, tasks, note):
                 "Rows": task.rows,
                 "Features kept": len(found["features"]),
                 "Fit, CPU s": ours.cpu_seconds["fit"],
-                "Promised cost": f"{low:#.3g} to {high:#.3g}",
+                "Estimated cost": f"{low:#.3g} to {high:#.3g}",
                 "Realised": found["realised"],
                 "Inside": bool(low <= found["realised"] <= high),
                 "Relative cost": found["relative"],

@@ -174,7 +174,7 @@ def run(bench):
         {
             "Fit on": title,
             "Seconds": fitted.seconds["fit"],
-            "Promised": costs[name][1],
+            "Estimated": costs[name][1],
             "Realised": f"{costs[name][0]:.4f}",
         }
         for title, name, fitted in (("All rows", "all", whole), ("The sample", small, fits[0]))

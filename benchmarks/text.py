@@ -96,7 +96,7 @@ def _field(bench):
             {
                 "Task": task.name,
                 "Relative cost": cost,
-                "Promised": promised,
+                "Estimated": promised,
                 "Best peer": f"{task.peers[task.best_peer]:.3f}, {task.best_peer}",
                 "Fit, CPU seconds": np.median([found.cpu_seconds["fit"] for found in runs]),
                 **at_most(ratios[-1], 1.05, ""),
@@ -117,7 +117,7 @@ def _size(bench):
         for part in ("fit", "predict"):
             row[f"`{part}`, CPU seconds"] = found.cpu_seconds[part]
             row[f"`{part}`, peak MB"] = found.peak_mb[part]
-        rows.append(row | {"Promised saving": f"{found.value:.0%}"})
+        rows.append(row | {"Estimated saving": f"{found.value:.0%}"})
     note = "Simulated, in a CSV file. The peak of `predict` includes what the fit left in memory."
     bench.table("Long messages, and many", rows, note)
     seconds = bench.measure(hash_messages, path=path).cpu_seconds

@@ -208,15 +208,20 @@ class FittedModel(CostClassifier):
             "the schema, the blend and the policy cover the model's columns and classes",
         )
         require(self.fit_options_.keys() == {"group", "time", "categories"}, "the fit's options")
-        require(all(isinstance(word, str) for word in self.missing_words_), "gap codes are text")
+        require(
+            all(isinstance(word, str) for word in self.missing_words_),
+            "missing-value codes are text",
+        )
         require(
             {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
         )
         require(
             all(isinstance(x, ColumnFormat) for x in self.cost_habits_.values()),
-            "costs have habits",
+            "cost columns have formats",
         )
-        require(isinstance(self.clock_, Date | Number | None), "a clock is a column")
+        require(
+            isinstance(self.clock_, Date | Number | None), "the time column is a date or a number"
+        )
         require_array(self.marks_, "the marks of training rows", shape=(None, n_classes))
         require(
             all(isinstance(x, Origin | None) for x in (self.origin_, self.recalibration_))

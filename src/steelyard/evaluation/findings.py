@@ -162,7 +162,7 @@ def find_rivals(
     if questions.against:
         rivals[questions.against.role] = questions.against
     if coverage and coverage.unseen:
-        doubt = "A rival is compared only on the rows that have an outcome, which settles nothing."
+        doubt = "The comparison is only on the rows that have an outcome, so it settles nothing."
         return {
             role: replace(x, warnings=[doubt], is_partial=True, is_one_sided=True)
             for role, x in rivals.items()

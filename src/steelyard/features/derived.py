@@ -180,10 +180,10 @@ class Crosses:
         require_array(self.strides, "the crosses' strides", kind="i", shape=shape)
         require(
             (len(self.cuts), len(self.tables)) == shape and len(self.keys),
-            "each crossed feature has cuts, and each cross a table",
+            "each crossed feature has bin edges, and each cross a table",
         )
         for cuts in self.cuts:
-            require_array(cuts, "a crossed feature's cuts")
+            require_array(cuts, "a crossed feature's bin edges")
         for keys, table in zip(self.keys, self.tables, strict=True):
             require_array(keys, "a cross's keys", kind="i")
             require_array(table, "a cross's figures", shape=(len(keys) + 1, None))

@@ -17,7 +17,7 @@ from steelyard.features.kinds import KINDS
 from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.numerics.extremes import usual_range
 from steelyard.sampling import Plan, Sampler
-from steelyard.sampling.strategy import CLEAN
+from steelyard.sampling.base import is_cleaner
 from steelyard.tables import (
     Batch,
     Labels,
@@ -99,7 +99,7 @@ def _sampler(
     takes = sampler.get_params()
     settings: dict[str, Any] = {"random_state": seed}
     if ratio is not None:
-        if sampler._sampling_type == CLEAN:
+        if is_cleaner(sampler):
             raise InputError(f"{name} lets the data decide how many rows stay. Leave out --ratio.")
         if not ratio:
             raise InputError("--ratio must be above 0, such as 50% for one rare row to two common.")

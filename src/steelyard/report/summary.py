@@ -201,7 +201,7 @@ def _method(evaluation: Evaluation) -> list[str]:
         "these and that the costs are right.",
     ]
     if evaluation.findings.rivals:
-        lines.append("A rival's interval is paired: both sides are resampled on the same rows.")
+        lines.append("Each comparison is paired: both sides are resampled on the same rows.")
     sample = evaluation.sample
     if sample is None:
         lines.append("A model file keeps no held-out rows; evaluate it on a table for the charts.")

@@ -29,7 +29,7 @@ from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points
 from steelyard.numerics.threads import limited_to, run_blocks, serial_blas
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.strategy import OVER, by_label, check_target_type, wanted_counts
+from steelyard.sampling.strategy import CLEAN, OVER, by_label, check_target_type, wanted_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Sample:
         if len(too_large):
             raise InputError(
                 f"Column {column_names(self.table)[too_large[0]]!r} holds a value too large "
-                "to measure distances with. Correct it, or make it a gap (NaN)."
+                "to measure distances with. Correct it, or make it missing (NaN)."
             )
         return features, levels
 
@@ -255,6 +255,11 @@ def is_sampler(estimator: Any) -> bool:
     False
     """
     return hasattr(estimator, "fit_resample") and not isinstance(estimator, type)
+
+
+def is_cleaner(sampler: Sampler) -> bool:
+    """Whether the data decides how many rows stay, so that it takes no ratio."""
+    return sampler._sampling_type == CLEAN
 
 
 def resample_requests(sampler: Any) -> dict[str, Any]:

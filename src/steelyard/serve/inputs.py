@@ -16,7 +16,7 @@ from steelyard.features.kinds import Column
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import Kind
 from steelyard.values.numbers import is_gap_word
-from steelyard.values.records import flattened
+from steelyard.values.records import JsonObject, flattened
 
 Row = dict[str, Any]
 
@@ -40,21 +40,10 @@ class Refusal(InputError):
         return {"detail": str(self), "row": self.row, "column": self.column}
 
 
-class _Object(dict[str, Any]):
-    """A JSON object whose items are as they were written, so that a repeated key is seen."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self._pairs = pairs
-
-    def items(self) -> Any:
-        return self._pairs
-
-
 def read_rows(body: bytes) -> tuple[list[Row], bool]:
     """The rows, and whether they came as a list. `{"pay": {"amount": 5}}` has `pay.amount`."""
     try:
-        found = json.loads(body, object_pairs_hook=_Object)
+        found = json.loads(body, object_pairs_hook=JsonObject)
     except RecursionError:
         raise Refusal(422, f"The body is nested more than {DEEPEST} levels deep.") from None
     except ValueError as error:
@@ -66,7 +55,7 @@ def read_rows(body: bytes) -> tuple[list[Row], bool]:
 
 
 def _row(given: Any, number: int) -> Row:
-    if not isinstance(given, _Object):
+    if not isinstance(given, JsonObject):
         raise Refusal(422, "a row must be a JSON object, keyed by column name.", number)
     for name, cell in given.items():
         if isinstance(cell, list | dict) and _is_too_deep(cell):

@@ -25,7 +25,7 @@ from steelyard.numerics.arrays import Flags, Ints
 from steelyard.report.data import as_dict
 from steelyard.serve.inputs import Inputs, Refusal
 from steelyard.serve.metrics import RECENT_ROWS
-from steelyard.serve.records import Record, read_records
+from steelyard.serve.records import RecordedRow, read_records
 from steelyard.serve.served_model import ServedModel
 from steelyard.serve.service import DecisionService
 from steelyard.serve.store import Store
@@ -87,7 +87,7 @@ def _read(store: Store, model: ServedModel, shadow: ServedModel | None) -> _Reco
     """The rows whose labels have had time to come, if there are any, and how many are recorded."""
     recorded = store.value("SELECT count(*) FROM steelyard_records")
     last = store.value("SELECT max(number) FROM steelyard_records WHERE label IS NOT NULL") or 0
-    parts, latest = list[_Window](), deque[Record](maxlen=RECENT_ROWS)
+    parts, latest = list[_Window](), deque[RecordedRow](maxlen=RECENT_ROWS)
     for block in read_records(store, last - MOST_RECORDS, last):
         parts += _windows(block, model, shadow)
         latest.extend(block)
@@ -105,7 +105,9 @@ def _read(store: Store, model: ServedModel, shadow: ServedModel | None) -> _Reco
     return _Recorded(recorded, window, _stability(latest, window, model))
 
 
-def _stability(latest: Sequence[Record], window: _Window, served: ServedModel) -> Stability | None:
+def _stability(
+    latest: Sequence[RecordedRow], window: _Window, served: ServedModel
+) -> Stability | None:
     model, inputs = served.predictor.model, served.inputs
     with suppress(InputError):  # As when they were sent for a model with other columns.
         watch = served.predictor.watch(inputs.frame(inputs.aligned([x.row for x in latest])))
@@ -119,7 +121,7 @@ def _taken(rows: LabelledRows, kept: Ints) -> LabelledRows:
 
 
 def _windows(
-    records: Sequence[Record], served: ServedModel, shadow: ServedModel | None
+    records: Sequence[RecordedRow], served: ServedModel, shadow: ServedModel | None
 ) -> Iterator[_Window]:
     """Rows of an earlier model that this one cannot read or price are left out."""
     costs = served.predictor.policy.pricing.costs
@@ -138,7 +140,7 @@ def _windows(
 
 
 def _window(
-    records: Sequence[Record],
+    records: Sequence[RecordedRow],
     served: ServedModel,
     codes: dict[str, int],
     chances: list[str],

@@ -10,7 +10,7 @@ from steelyard.serve.inputs import Row
 from steelyard.serve.store import Store
 
 
-class Record(NamedTuple):
+class RecordedRow(NamedTuple):
     """`received` is in seconds by the machine's clock. `label_time` is as the log writes times."""
 
     number: int
@@ -86,14 +86,14 @@ class Records:
         self._store.facts["record changes"] = self._store.facts.get("record changes", 0) + 1
 
 
-def read_records(store: Store, after: int = 0, until: int = 2**62) -> Iterator[list[Record]]:
+def read_records(store: Store, after: int = 0, until: int = 2**62) -> Iterator[list[RecordedRow]]:
     """In blocks, in the order of acceptance. Those whose time is up are left out."""
     query = (
         "SELECT number, received, cells, answer, label, label_time, shadow FROM steelyard_records "
         "WHERE number > ? AND number <= ? AND received >= ? ORDER BY number"
     )
     for block in store.blocks(query, after, until, _oldest(store)):
-        yield [Record(*row[:2], *(x and json.loads(x) for x in row[2:])) for row in block]
+        yield [RecordedRow(*row[:2], *(x and json.loads(x) for x in row[2:])) for row in block]
 
 
 def _oldest(store: Store) -> float:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from steelyard._support.atomic import atomic_path
 from steelyard.errors import InputError
-from steelyard.serve.records import Record, read_records
+from steelyard.serve.records import RecordedRow, read_records
 from steelyard.serve.sqlite import SQLiteStore, drop_foreign_journal, lock_file, locked
 from steelyard.serve.store import TABLES, VERSION, Store
 from steelyard.tables import Table, check_table_output, open_writer
@@ -134,7 +134,7 @@ def export(location: str, output: str) -> int:
     return count
 
 
-def _exported(record: Record, label_columns: list[str | None]) -> dict[str, Any]:
+def _exported(record: RecordedRow, label_columns: list[str | None]) -> dict[str, Any]:
     row, (target, label_time) = record.row, label_columns
     row[str(target)] = record.label
     if label_time:

@@ -12,21 +12,9 @@ from steelyard.errors import InputError
 from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.files import TextFile
 from steelyard.values.cells import BLANKS, Cells, among_text
-from steelyard.values.records import KeyCensus
+from steelyard.values.records import JsonObject, KeyCensus
 
-
-class _Object(dict[str, Any]):
-    """An object that keeps its pairs, so that a repeated key is seen and not overwritten."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self._pairs = pairs
-
-    def items(self) -> Any:
-        return self._pairs
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_Object)
+_DECODER = json.JSONDecoder(object_pairs_hook=JsonObject)
 _TYPES = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -63,7 +51,7 @@ class JsonLines(FormatReader):
                 )
             try:
                 parsed = _DECODER.decode(line)
-                if not isinstance(parsed, _Object):
+                if not isinstance(parsed, JsonObject):
                     raise ValueError("it is not an object")
                 pairs = list(flat_items(parsed))
             except (ValueError, RecursionError) as error:

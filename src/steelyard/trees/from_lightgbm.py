@@ -35,7 +35,7 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
         elif missing == "None":  # Training saw no gap here, so LightGBM reads one as zero.
             rule = GAPS_LEFT if threshold >= 0 else GAPS_RIGHT
         else:
-            raise InputError("Zeros cannot be exported as gaps. Train without zero_as_missing.")
+            raise InputError("Zeros cannot be exported as missing. Train without zero_as_missing.")
         split = len(thresholds)
         thresholds.append(threshold)
         splits.extend((node["split_feature"], rule, 0, 0))

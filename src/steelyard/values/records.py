@@ -23,6 +23,17 @@ from steelyard.values.series import infer_kinds
 _OFTEN = 0.01
 
 
+class JsonObject(dict[str, Any]):
+    """Its items are as they were written, so that a repeated key is seen and not overwritten."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
+
+
 def flattened(record: Mapping[Any, Any], formats: Mapping[str, ColumnFormat]) -> dict[Any, Any]:
     """A record as the reader of JSON Lines has it, for a model whose columns have these formats.
 

@@ -1,4 +1,9 @@
-"""The step before the search: which columns are safe, and how rows are held out."""
+"""The step before the search: which columns are safe, and how rows are held out.
+
+`plan.plan_validation` runs it. Target leakage is detected in `leakage`, leakage between folds is
+prevented by `entities`, `duplicates` and `near_duplicates`, and that from the future by
+`out_of_time`.
+"""
 
 from steelyard.auto.validation.checks import why_no_skill
 from steelyard.auto.validation.plan import ValidationPlan, plan_validation

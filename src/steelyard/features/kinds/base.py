@@ -106,7 +106,7 @@ class Column:
 
     def _check_state(self) -> None:
         require(isinstance(self.name, str), "a column's name is text")
-        require(isinstance(self.habits, ColumnFormat), "a column has habits")
+        require(isinstance(self.habits, ColumnFormat), "a column has a format")
 
 
 def _as_written(value: float) -> str:
