@@ -4,7 +4,7 @@ Each task of the cost suite is fitted on its first fold, or on its official trai
 exported. ONNX Runtime then decides up to 10,000 test rows twice: as they are, and with a tenth of
 the cells emptied and a tenth of the levels replaced by an unseen one. The reference is
 `predict_proba` and `predict(in_order=True)`. Every second task has a capacity of 10%, so that the
-stored cut decides. Tasks of more than 20,000 rows are fitted with `budget=10`, the others with the
+threshold decides. Tasks of more than 20,000 rows are fitted with `budget=10`, the others with the
 defaults.
 """
 

@@ -10,7 +10,7 @@ log, a count, means, and the count and rate of known positives, from SQL; then c
 and the least-cost rule.
 
 Each figure is of one seed. The features were developed on the training rows of the field suite's
-two logs. Without its widening for slow tides, the interval of `flight_delays`, whose test months
+two logs. Without its widening for seasonality, the interval of `flight_delays`, whose test months
 are calmer than the judged ones, misses the realised cost; so that log is no independent test of it.
 """
 
