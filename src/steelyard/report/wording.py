@@ -1,6 +1,5 @@
 """Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,8 +85,7 @@ def alternatives(evaluation: Evaluation) -> list[str]:
 
 def savings_without(without: dict[str, Assessment]) -> list[str]:
     return [
-        f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}; "
-        f"then fit again with --drop {shlex.quote(name)} (drop= in Python)."
+        f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}."
         for name, left in without.items()
     ]
 
