@@ -307,21 +307,21 @@ class AutoCostClassifier(FittedModel):
         local = local_times(training.table, self.clock_, policy.has_periods)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
-        effort = plan_search(rows, members_keeping(rows.signs, members), budget)
-        splits = plan.splits(effort.folds, effort.repeats, fold_seed)
-        rows, folds = replace(rows, splits=splits), len(splits) // effort.repeats
-        self.validation_ |= {"folds": folds, "repeats": effort.repeats}
+        search_plan = plan_search(rows, members_keeping(rows.signs, members), budget)
+        splits = plan.splits(search_plan.folds, search_plan.repeats, fold_seed)
+        rows, folds = replace(rows, splits=splits), len(splits) // search_plan.repeats
+        self.validation_ |= {"folds": folds, "repeats": search_plan.repeats}
 
         self.schema_, rows = score_texts(
             self.schema_, training.features, rows, self.budget, runner, search_seed
         )
         if self.method == "auto":
-            effort = replace(effort, members=effort.members + text_members(rows))
+            search_plan = replace(search_plan, members=search_plan.members + text_members(rows))
 
         derived = anonymous = rows.without_ids()
-        if any(member.derives for member in effort.members):
+        if any(member.derives for member in search_plan.members):
             derived = with_derived_features(anonymous, self._blend_schema, search_seed)
-        found = search(derived, effort, runner, search_seed)
+        found = search(derived, search_plan, runner, search_seed)
         rates = fit_id_rates(rows, self._blend_schema, found, search_seed)
         if rates is not None:
             voices = (*found.blend.voices, rates.member)
@@ -352,19 +352,19 @@ class AutoCostClassifier(FittedModel):
             self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
-        self.returning_ = rates and estimate_returning(
-            policy, training, rows, rates.returning, local
-        )
+        self.returning_ = None
+        if rates is not None:
+            self.returning_ = estimate_returning(policy, training, rows, rates.returning, local)
         if rows.ids:
             training, rows = self._keep_only_ids(rates.ids if rates else (), training, rows)
         self._learn_to_explain(replace(training, weights=given.weights), rows, source)
-        self.without_ = self._savings_without(plan, rows, effort, local, runner, search_seed)
+        self.without_ = self._savings_without(plan, rows, search_plan, local, runner, search_seed)
 
     def _savings_without(
         self,
         plan: ValidationPlan,
         rows: Rows,
-        effort: SearchPlan,
+        search_plan: SearchPlan,
         local: Floats | None,
         runner: Runner,
         seed: int,
@@ -380,7 +380,7 @@ class AutoCostClassifier(FittedModel):
         name, features = leading
         features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
         left = estimate_without(
-            features, rows, effort, self.policy_, plan.training, local, runner, seed
+            features, rows, search_plan, self.policy_, plan.training, local, runner, seed
         )
         return {name: left} if left.saving_per_row < saving / 2 else {}
 

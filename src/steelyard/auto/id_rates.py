@@ -153,7 +153,7 @@ def _mix_that_pays(shifts: np.ndarray, logits: Floats, terms: list[_Term], rows:
         shifted = logits + design @ mix
         excess = weights[:, None] * (softmax(shifted) - truth)
         loss = weights @ row_losses(shifted, codes) + mix @ mix
-        return loss, np.tensordot(excess, design, 2) + 2 * mix
+        return float(loss), np.tensordot(excess, design, 2) + 2 * mix
 
     def fitted(allowed: Flags) -> tuple[Floats, float]:
         """The weights and their loss, with Akaike's price for each that is used."""

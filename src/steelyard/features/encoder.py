@@ -67,7 +67,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         codes = _codes_of(y, X.shape[0])
         self.schema_, self.rates_ = TableSchema.fit(X, codes, to_be_saved=True), None
         matrix, levels = self.schema_.encode(X), self.schema_.level_counts
-        many = {(at,): FEWEST_ROWS for at in np.flatnonzero(levels > MANY_LEVELS).tolist()}
+        encoded = np.flatnonzero(levels > MANY_LEVELS).tolist()
+        many: dict[tuple[int, ...], int] = {(at,): FEWEST_ROWS for at in encoded}
         if many and codes is not None and 0 < codes.max() < MOST_CLASSES_TO_CROSS:
             folds = copy_groups(matrix) % _FOLDS  # A sampler's copies must not tell on each other.
             self.rates_, rates = Crosses.fit(matrix, many, levels, codes, folds)

@@ -189,7 +189,7 @@ class _Search:
         self, order: Ints, is_amount: Flags, is_free: Flags
     ) -> tuple[list[int], list[int]]:
         """The numbers to combine, and the features to cross, whose bins are noted."""
-        rows, numbers, discrete, others = self._rows, [], [], []
+        rows, numbers, discrete, others = self._rows, list[int](), list[int](), list[int]()
         for feature in order[: 2 * _MOST_NUMBERS].tolist():
             n_values = len(np.unique(self._values[feature][:: 1 + len(rows) // 2000]))
             if is_amount[feature] and n_values > 2:
