@@ -2,7 +2,6 @@
 
 from copy import copy
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -57,11 +56,11 @@ class ShiftedClassifier(CostWrapper):
         if not self.calibrate:
             return self
         cv = self.cv
-        if groups is not None or not (isinstance(cv, Integral) and cv > 1):  # They may change.
+        if groups is not None or not (isinstance(cv, int) and cv > 1):  # They may change.
             cv = make_splits(cv, training.features, training.codes, groups, seed)
         # The folds must see the parameters as they are now, whatever is set later.
-        snapshot, given = copy(self), self.get_params(deep=False) | {"cv": None}
-        vars(snapshot).update(clone(given, safe=False))
+        given = clone(self.get_params(deep=False) | {"cv": None}, safe=False)
+        snapshot = copy(self).set_params(**given)
         both = defer(partial(snapshot._calibrate, clone(template), cv, seed), training)
         self.calibrator_ = Deferred(lambda: both.result()[0])
         self.row_share_ = Deferred(lambda: both.result()[1])

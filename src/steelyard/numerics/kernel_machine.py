@@ -18,6 +18,7 @@ from steelyard.numerics.smo import solve_exact
 from steelyard.numerics.threads import run_blocks, serial_blas
 
 _MOST_SMO_STEPS = 50_000_000
+_BLOCK_ENTRIES = 2**21
 _FLOAT32_MARGIN_ERROR = 2e-4
 
 
@@ -89,8 +90,8 @@ class KernelExpansion:
             if self.kernel.form == "linear":
                 return X @ self.primal_weights(X.shape[1]).T + self.intercepts
             if all(machine.vectors is None for machine in self.machines):
-                margins = [X[:, machine.support] @ machine.weights for machine in self.machines]
-                return np.column_stack(margins) + self.intercepts
+                columns = [X[:, machine.support] @ machine.weights for machine in self.machines]
+                return np.column_stack(columns) + self.intercepts
             points, weights = self._expansion
 
             def margins_of(start: int, stop: int) -> np.ndarray:
@@ -99,7 +100,7 @@ class KernelExpansion:
                     return quick[0].times(self._float32_points, weights)
                 return rows.times(points, weights)
 
-            block = int(np.clip(2**21 // len(points), 512, 8192))
+            block = max(512, _BLOCK_ENTRIES // max(len(points), X.shape[1], 256))
             margins = np.concatenate(run_blocks(margins_of, X.shape[0], block))
             return margins.reshape(X.shape[0], -1) + self.intercepts
 
@@ -118,15 +119,18 @@ class KernelExpansion:
         """The distinct vectors, and the places of each machine's own among them."""
         used = [machine for machine in self.machines if machine.vectors is not None]
         sizes = [len(machine.weights) for machine in self.machines]
-        places, first = np.arange(sum(sizes)), slice(None)
+        places = first = np.arange(sum(sizes))
         # The landmarks of a low-rank fit are no training rows, and so are not shared.
         if len(used) > 1 and all(np.array_equal(m.weights, m.coefficients) for m in used):
             support = np.concatenate([machine.support for machine in used])
             _, first, places = np.unique(support, return_index=True, return_inverse=True)
         parts = [machine.vectors for machine in used]
-        vectors = parts[0]
-        if len(parts) > 1:
-            vectors = (sparse.vstack if sparse.issparse(vectors) else np.vstack)(parts)[first]
+        if len(parts) == 1:
+            vectors = parts[0]
+        elif any(map(sparse.issparse, parts)):
+            vectors = sparse.vstack([sparse.csr_array(part) for part in parts])[first]
+        else:
+            vectors = np.vstack(parts)[first]
         return vectors, np.split(places, np.cumsum(sizes)[:-1])
 
     @cached_property

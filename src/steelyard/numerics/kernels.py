@@ -32,7 +32,7 @@ _TASK_ENTRIES = 2**20  # enough work to be worth handing to a thread
 _CHEAP_WIDTH = 64
 # Largest gamma * |x|^2 at which |x|^2 + |z|^2 - 2 x.z still gives a useful RBF kernel.
 _MAX_SCALED_NORM = 1e6
-_FLOAT32_ROUNDING = 2.0**-24
+_FLOAT32_ROUNDING, _MOST_ROUNDING = 2.0**-24, 1e-3
 
 
 class KernelPoints(ABC):
@@ -148,7 +148,7 @@ class GaussianPoints(KernelPoints):
 
     def in_float32(self) -> "tuple[Float32GaussianPoints, np.ndarray] | None":
         rounding = _FLOAT32_ROUNDING * (1 + 2 * self.scaled_norms())
-        if not rounding.max() < 1e-3:
+        if not rounding.max() < _MOST_ROUNDING:
             return None
         rows = self.rows.astype(np.float32)
         return Float32GaussianPoints(rows, self.centre, self.gamma), rounding
@@ -239,8 +239,11 @@ class ProductPoints(KernelPoints):
         kernel = self.kernel
         largest = kernel.gamma * self.norms + abs(kernel.coef0)
         if kernel.form == "poly":
-            largest = kernel.degree * largest**kernel.degree
+            with np.errstate(over="ignore"):
+                largest = kernel.degree * largest**kernel.degree
         rounding = _FLOAT32_ROUNDING * (1 + largest)
+        if not rounding.max() < _MOST_ROUNDING:
+            return None
         return type(self)(self.rows.astype(np.float32), kernel, self.norms), rounding
 
 

@@ -2,7 +2,7 @@
 
 Each pass takes some hundreds of the worst violators, solves their subproblem by SMO, and
 updates every residual from blocks of the kernel matrix. Shrinking is the same idea one level up:
-the rows still in play form a smaller problem, and the others learn only its net change.
+the active rows form a smaller problem, and the others learn only its net change.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from steelyard.numerics.qp import Problem, Solution, residual_range
 from steelyard.numerics.threads import serial_blas
 
 _WORKING_SET = 512
-_SHRINK_BELOW = 0.6  # share of the rows still in play
+_SHRINK_BELOW = 0.6  # share of the rows that are active
 _STEPS_PER_ROW = 200  # SMO that needs more has met an ill-conditioned subproblem
 # A search for the best row vectorises when it is an integer maximum, so a row's number rides
 # in the lowest bits of its score.

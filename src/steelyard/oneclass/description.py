@@ -116,7 +116,7 @@ def sample_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
 def holdout_splits(X: Any, seed: int) -> list[Split]:
     """As many of ten folds as hold enough rows between them."""
     folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, holdout_groups(X), seed)
-    n_folds = 1 + np.bincount(folds).cumsum().searchsorted(ENOUGH_SCORES)
+    n_folds = 1 + int(np.bincount(folds).cumsum().searchsorted(ENOUGH_SCORES))
     return list(islice(splits_of(folds), n_folds))
 
 
