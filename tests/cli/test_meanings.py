@@ -257,3 +257,28 @@ def test_a_wrapped_estimator_prices_a_dict():
     costs = Costs.binary(1, fn="amount", fp=8)
     model = LeastCostClassifier(LogisticRegression(), costs).fit(X[["amount"]], y)
     assert [model.predict({"amount": amount})[0] for amount in (1, 900)] == [0, 1]
+
+
+def test_a_log_is_the_same_however_its_days_are_numbered(steelyard, rng):
+    day, card = np.sort(rng.integers(20_100, 20_190, 1500)), rng.integers(0, 40, 1500)
+    log = pd.DataFrame({"card": [f"c{x}" for x in card], "x": rng.normal(size=1500)})
+    log["y"] = 1 * (rng.random(1500) < np.where((card + day // 20) % 8, 0.03, 0.8))
+    dates = pd.to_datetime(day, unit="D")
+    spelled = {"iso": dates, "digits": dates.strftime("%Y%m%d"), "days": day}
+    spelled |= {"seconds": 86_400 * day, "milliseconds": 86_400_000 * day}
+    for name, times in spelled.items():
+        log.assign(day=times)[:1300].to_csv(f"{name}.csv", index=False)
+        log.assign(day=times)[1300:].to_csv(f"new-{name}.csv", index=False)
+
+    def scores(trained, *sent):
+        steelyard(f"fit {trained}.csv --time day --entity card --label-delay 2d", FIT)
+        assert load("m").recipe_.names
+        for name in sent:
+            steelyard(f"predict m new-{name}.csv --history {trained}.csv -o {trained}-{name}.csv")
+            yield pd.read_csv(f"{trained}-{name}.csv")["p_1"].tolist()
+
+    first, *others = *scores("iso", *spelled), *scores("digits", "digits")
+    assert np.ptp(first) > 0.3
+    assert others == [first] * 5
+    seconds, milliseconds = scores("seconds", "seconds", "milliseconds")
+    assert seconds == milliseconds

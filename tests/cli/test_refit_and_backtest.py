@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from awkward_tables import ledger
 from saved_models import FOLDERS
 
 from steelyard import AutoCostClassifier, Costs, InputError, backtest, load, report
@@ -183,3 +184,25 @@ def test_info_on_the_files_of_earlier_releases(steelyard, folder):
     assert f"in format {FOLDERS.index(folder) + 1}" in ran.out
     assert "steelyard fit" in ran.out
     assert "Estimated cost" in ran.out
+
+
+def test_a_large_table_is_sampled_with_its_unlabelled_rows(steelyard, monkeypatch):
+    X, y = drifting(3000, 45)
+    X.assign(y=y)[:900].to_csv("old.csv", index=False)
+    X.assign(y=y.mask(X.index % 7 == 0)).to_csv("all.csv", index=False)
+    steelyard("fit old.csv -o m", FIT)
+    monkeypatch.setattr("steelyard.jobs.sample.MOST_ROWS", 1500)
+    found = steelyard("refit m all.csv -o new --json").json
+    assert "random sample" in found["notes"][0]
+    assert found["against"]["advice"] == "unsure"
+    assert load("new").predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:2])
+def test_the_files_of_earlier_releases_are_refitted(steelyard, folder):
+    old, (X, y) = load(path := folder / "command-line.steelyard"), ledger(300, 5)
+    X.assign(**{old.target_name_: y}).to_csv("t.csv", index=False)
+    ran = steelyard("refit", path, "t.csv -o new")
+    assert ran.status == 0, ran.err
+    assert load("new").classes_.tolist() == old.classes_.tolist()
+    assert not any(x.habits.ticks_in_files for x in load("new").schema_.columns)

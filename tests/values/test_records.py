@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from steelyard import InputError, load
+from steelyard import InputError, load, read_table
 from steelyard.cli import run
 from steelyard.jobs.large import predict_large
 
@@ -54,11 +54,13 @@ def test_a_model_takes_its_own_records(model, records, tmp_path):
     assert model.decisions(rows[0]).probabilities[0, 1] == pytest.approx(expected.iloc[0])
 
 
-def test_records_in_memory_make_the_same_model(model, records):
+def test_records_in_memory_make_the_same_model(model, records, tmp_path):
     rows = [{key: value for key, value in row.items() if key != "y"} for row in records]
-    again = clone(model).fit(rows, [row["y"] for row in records])
+    read = read_table(write(tmp_path / "t.jsonl", records), target="y").drop(columns="y")
     row = next(row for row in rows if "coupon" not in row)
-    np.testing.assert_allclose(again.predict_proba(row), model.predict_proba(row))
+    for X in (rows, read):
+        again = clone(model).fit(X, [row["y"] for row in records])
+        np.testing.assert_allclose(again.predict_proba(row), model.predict_proba(row))
 
 
 def test_a_key_that_training_always_had_is_still_needed(model, records):

@@ -258,8 +258,7 @@ class AutoCostClassifier(FittedModel):
         check_search(self.method, self.budget)
         runner, source = runner or Runner(self.n_jobs), source or TrainingSource()
         if records := as_records(X):
-            X, formats = read_records(records)
-            source = replace(source, formats={**source.formats, **formats})
+            X = read_records(records)
         given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
         self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
         self.missing_words_ = source.missing

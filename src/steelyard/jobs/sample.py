@@ -79,7 +79,7 @@ def draw_sample(
     if max(counts.values()) <= most:
         return frame, None, []
 
-    labels = frame[target].astype(str).fillna("").map(dict(classes))
+    labels = frame[target].astype(str).mask(frame[target].isna(), "").map(dict(classes))
     kept = labels.value_counts()
     weights = labels.map(pd.Series(counts) / kept).to_numpy(np.float64)
     thinned = [label for label, rows in counts.items() if kept[label] < rows]

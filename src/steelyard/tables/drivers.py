@@ -110,7 +110,9 @@ class DuckDB(Driver):
         reader = pa.RecordBatchReader.from_stream(self.connection.sql(query))
         yield reader.schema.empty_table()
         for batch in reader:
-            columns = [interval_durations(x) if pa.types.is_interval(x.type) else x for x in batch]
+            columns = [
+                interval_durations(x) if pa.types.is_interval(x.type) else x for x in batch.columns
+            ]
             yield pa.table(columns, names=batch.schema.names)
 
     def fill(self, table: str, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:

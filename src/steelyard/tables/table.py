@@ -25,6 +25,7 @@ from steelyard.tables.parquet import Parquet
 from steelyard.values.cells import Cells, is_text
 from steelyard.values.column_format import READINGS, UNKNOWN_FORMAT, Kind
 from steelyard.values.reading import TEXT
+from steelyard.values.series import note_formats
 from steelyard.values.type_inference import Context, TypeInference
 
 
@@ -304,7 +305,7 @@ def read_table(
         notes += labels.notes
     for note in notes:
         warn(note)
-    return frame
+    return note_formats(frame, table.inference.formats)
 
 
 def _expected(kind: str) -> Kind:

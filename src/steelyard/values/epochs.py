@@ -103,9 +103,9 @@ def calendar_seconds(numbers: np.ndarray) -> np.ndarray:
 
 def are_compact_dates(numbers: np.ndarray) -> bool:
     """Whether a column of numbers holds dates such as 20250131, but for a rare slip."""
-    head = np.abs(numbers[:100])
-    if not len(head) or ((head < 1e7) & (head > 0)).mean() > 0.5:  # Nearly any other column.
-        return False
+    head = numbers[:100]
+    if ((head > 0) & (head < 1e7)).sum() > len(head) / 2 or not (numbers > 1e7).any():
+        return False  # Nearly any other column.
     known = numbers[~(np.isnan(numbers) | is_no_date(numbers))]
     known = known[:: len(known) // 5_000 + 1]
     fits = ~np.isnan(_compact_dates(known))

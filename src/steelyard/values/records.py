@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -18,7 +17,7 @@ from steelyard._support.frames import (
 from steelyard._support.names import locate
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import ColumnFormat
-from steelyard.values.series import infer_kinds
+from steelyard.values.series import note_formats
 
 _OFTEN = 0.01
 
@@ -65,19 +64,12 @@ def conformed(X: Any, formats: Mapping[str, ColumnFormat]) -> Any:
     return to_pandas(X).assign(**dict.fromkeys(optional)) if optional else X
 
 
-def read_records(
-    records: Sequence[Mapping[Any, Any]],
-) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
-    """Training's records as a frame, and the formats of the keys that it does not tell."""
+def read_records(records: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+    """Training's records as `read_table` makes a frame of JSON Lines."""
     rows = [dict(flat_items(record)) for record in records]
-    of_keys = KeyCensus(rows).formats()
-    has_lists = {name: x for name, x in of_keys.items() if x.content == "list"}
-    frame = as_table([flattened(row, has_lists) for row in rows])
-    of_cells = infer_kinds(list(map(str, of_keys)), [frame[name] for name in of_keys])
-    return frame, {
-        name: replace(found, content=known.content or found.content, optional=known.optional)
-        for (name, known), (_, found, _) in zip(of_keys.items(), of_cells, strict=True)
-    }
+    formats = KeyCensus(rows).formats()
+    has_lists = {name: x for name, x in formats.items() if x.content == "list"}
+    return note_formats(as_table([flattened(row, has_lists) for row in rows]), formats)
 
 
 class KeyCensus:

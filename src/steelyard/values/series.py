@@ -24,6 +24,7 @@ from steelyard.values.scalar_parsing import FEW_ROWS, read_few
 from steelyard.values.type_inference import Context, TypeInference, read_alone
 
 _OF_FRAMES = Context(keeps_types=True)
+_NOTES = "steelyard_formats"
 
 
 class CellTypeError(InputError, TypeError):
@@ -34,14 +35,11 @@ def infer_kinds(
     names: Sequence[str], columns: Sequence[pd.Series]
 ) -> list[tuple[str, ColumnFormat, pd.Series]]:
     """What each column is read as, its habits, and its values: typed, unless they are text."""
-    known = list(map(_kind_of_type, columns))
-    found = [
-        (kind or "", _format_of_type(kind, values), values)
-        for kind, values in zip(known, columns, strict=True)
-    ]
+    known, formats = zip(*map(_settled_by_type, columns), strict=True) if columns else ((), ())
+    found = list(zip(known, formats, columns, strict=True))
     unknown: dict[str, int] = {}
     for position, kind in enumerate(known):
-        if kind is None:  # pandas allows a name twice.
+        if not kind:  # pandas allows a name twice.
             name = names[position]
             unknown[f"{name} ({position + 1})" if name in unknown else name] = position
     if unknown:
@@ -54,7 +52,25 @@ def infer_kinds(
             found[at] = kind, inference.formats[name], values
         for note in inference.notes.values():
             warn(note)
-    return found
+    return [
+        (kind, replace(x, **_noted(given)), values)
+        for (kind, x, values), given in zip(found, columns, strict=True)
+    ]
+
+
+def note_formats(frame: pd.DataFrame, formats: Mapping[str, ColumnFormat]) -> pd.DataFrame:
+    """Leave in a frame's `attrs`, for `infer_kinds`, what a reader saw and no cell shows."""
+    for name, known in formats.items():
+        noted: dict[str, Any] = {"optional": True} if known.optional else {}
+        if known.content in ("duration", "list"):
+            noted["content"] = known.content
+        if noted:
+            frame.attrs.setdefault(_NOTES, {})[name] = noted
+    return frame
+
+
+def _noted(values: pd.Series) -> dict[str, Any]:
+    return dict(values.attrs.get(_NOTES, {}).get(values.name, {}))
 
 
 def read_series(
@@ -121,21 +137,16 @@ def number_column(X: Any, position: int, habits: ColumnFormat | None = None) -> 
     return as_floats(column_at(X, position), column_names(X)[position], habits)
 
 
-def _kind_of_type(values: pd.Series) -> str | None:
-    """The kind, if the type settles it with no closer look."""
+def _settled_by_type(values: pd.Series) -> tuple[str, ColumnFormat]:
+    """The kind and the format. The kind is empty if the cells need a closer look."""
     if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind == "b":
-        return "category"
-    if values.dtype.kind not in "iuf":
-        return None
-    numbers = as_floats(values, "")
-    is_long = values.dtype.kind != "f" and (np.abs(numbers) >= LONG_NUMBER).any()
-    return None if is_long or are_compact_dates(numbers) else "number"
-
-
-def _format_of_type(kind: str | None, values: pd.Series) -> ColumnFormat:
-    if kind != "number":
-        return UNKNOWN_FORMAT
-    return ColumnFormat(content=content_of(as_floats(values, "")))
+        return "category", UNKNOWN_FORMAT
+    if values.dtype.kind in "iuf":
+        numbers = as_floats(values, "")
+        is_long = values.dtype.kind != "f" and (np.abs(numbers) >= LONG_NUMBER).any()
+        if not (is_long or are_compact_dates(numbers)):
+            return "number", ColumnFormat(content=content_of(numbers))
+    return "", UNKNOWN_FORMAT
 
 
 def _cells(columns: Mapping[str, pd.Series]) -> Cells:
