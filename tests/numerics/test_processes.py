@@ -8,7 +8,7 @@ from threading import Barrier
 import pytest
 import sklearn
 
-from steelyard.numerics.threads import thread_map
+from steelyard.numerics.threads import background, limited_to, thread_map
 
 AFTER_THE_MAIN_THREAD = """
 import threading
@@ -60,6 +60,17 @@ def test_work_goes_on_after_the_main_thread_has_ended():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_fit_after_its_parent():
     assert printed_by(IN_A_FORKED_CHILD) == "True"
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_background_work_keeps_its_order_and_its_errors(threads):
+    done = []
+    with limited_to(threads), background() as submit:
+        for number in range(20):
+            submit(done.append, number)
+        with pytest.raises(ZeroDivisionError):
+            submit(divmod, 1, 0).result()
+    assert done == list(range(20))
 
 
 def test_workers_have_their_callers_scikit_learn_settings():

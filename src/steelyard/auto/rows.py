@@ -169,5 +169,7 @@ def _padded(values: Ints | None, length: int) -> Ints:
 
 def bounded(matrix: Floats) -> Floats:
     matrix = np.asarray(matrix, dtype=np.float64)
-    too_large = np.abs(matrix) > LARGEST_VALUE
-    return np.clip(matrix, -LARGEST_VALUE, LARGEST_VALUE) if too_large.any() else matrix
+    most, least = (x.reduce(matrix, axis=None, initial=0.0) for x in (np.fmax, np.fmin))
+    if max(most, -least) <= LARGEST_VALUE:
+        return matrix
+    return np.clip(matrix, -LARGEST_VALUE, LARGEST_VALUE)

@@ -93,12 +93,13 @@ class TableSchema:
         return found
 
     def _encode_many(self, frame: pd.DataFrame) -> Floats:
-        matrix = np.empty((len(frame), len(self.sources)))
+        # Filled by column and turned once, which is quicker than a strided pass for each column.
+        matrix = np.empty((len(frame), len(self.sources)), order="F")
         start = 0
         for column, (_, values) in zip(self.columns, frame.items(), strict=True):
             matrix[:, start : start + len(column.parts)] = column.encode(values)
             start += len(column.parts)
-        return matrix
+        return np.ascontiguousarray(matrix)
 
     @cached_property
     def takes_numbers_as_they_are(self) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +37,7 @@ from steelyard.jobs.history_join import (
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.threads import background
 from steelyard.tables import Batch, ReadOptions
 from steelyard.tables.database import Database
 
@@ -219,16 +221,27 @@ def _score(
     shared: tuple[Predictor, Prepare], batches: Iterable[Batch], _: None
 ) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, Floats]]]:
     predictor, prepare = shared
-    for batch in batches:
-        frame, carried = prepare(batch)
-        if not len(frame):
-            continue
-        with (
-            held_warnings(),
-            _numbered(batch, frame),
-        ):  # The run speaks for all batches.
-            scored = predictor.score(frame, batch.history_values)
-        yield carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
+
+    def scores(batch: Batch, frame: pd.DataFrame) -> Scored:
+        with held_warnings(), _numbered(batch, frame):  # The run speaks for all batches.
+            return predictor.score(frame, batch.history_values)
+
+    def finished(frame: pd.DataFrame, carried: Any, scoring: Future[Scored]) -> Any:
+        scored = scoring.result()
+        return carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
+
+    # While a batch is scored, the one before it is checked for drift and the next one is read.
+    with background() as submit:
+        earlier = None
+        for batch in batches:
+            frame, carried = prepare(batch)
+            if len(frame):
+                started = frame, carried, submit(scores, batch, frame)
+                if earlier:
+                    yield finished(*earlier)
+                earlier = started
+        if earlier:
+            yield finished(*earlier)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries before they are looked up)
 import sklearn
@@ -176,6 +176,31 @@ def thread_map(
     if errors:
         raise errors[min(errors)]
     return [results[at] for at in range(len(items))]
+
+
+@contextmanager
+def background() -> Iterator[Callable[..., Future[Any]]]:
+    """Gives `submit(function, *arguments)`, for work that goes on, in turn, beside this thread's.
+
+    With no second thread to be had, it is done at once.
+    """
+    limit, settings = thread_count(), sklearn.get_config()
+
+    def work(function: Callable[..., Any], *arguments: Any) -> Any:
+        _this_thread.limit = limit
+        with sklearn.config_context(**settings):
+            return function(*arguments)
+
+    def submit(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if limit > 1:
+            with suppress(RuntimeError):  # The main thread has ended.
+                return helper.submit(copy_context().run, work, function, *arguments)
+        done: Future[Any] = Future()
+        done.set_result(function(*arguments))
+        return done
+
+    with ThreadPoolExecutor(1, thread_name_prefix="steelyard") as helper:
+        yield submit
 
 
 def run_blocks(function: Callable[[int, int], Result], n_rows: int, block: int) -> list[Result]:

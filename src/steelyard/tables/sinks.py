@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError
+from steelyard.numerics.threads import background
 from steelyard.tables.cells import ArrowSpool
 from steelyard.values.cells import (
     INFINITE_DATES,
@@ -127,8 +128,18 @@ def _formulas(text: pa.Array) -> np.ndarray:
 @contextmanager
 def parquet_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
     # Filling a dictionary that a column of measurements will outgrow would take most of the time.
-    with pq.ParquetWriter(stream, schema, dictionary_pagesize_limit=1 << 15) as writer:
-        yield writer.write_table
+    writer = pq.ParquetWriter(stream, schema, dictionary_pagesize_limit=1 << 15)
+    with writer, background() as submit:
+        writing = submit(lambda: None)
+
+        def write(table: pa.Table) -> None:
+            """A batch is encoded while the next is made."""
+            nonlocal writing
+            writing.result()
+            writing = submit(writer.write_table, table)
+
+        yield write
+        writing.result()
 
 
 @contextmanager
