@@ -146,12 +146,13 @@ def test_an_id_is_found_as_text_or_as_a_number_but_not_in_other_capitals():
 
 
 def test_a_word_of_few_rows_has_no_weight():
-    words = np.where(y, "this one was never sent to me", "all of it came in good time")
+    is_complaint = (y > 0) ^ (np.arange(ROWS) % 4 == 0)
+    words = np.where(is_complaint, "this one was never sent to me", "all of it came in good time")
     notes = [f"{text} {at % 7}" + " zqxjkv" * (at < 4) for at, text in enumerate(words)]
     model = AutoCostClassifier(method="logistic", text="note", random_state=0)
     model.fit(X[["salary"]].assign(note=notes), y)
-    reader = model.schema_.columns[-1].words
-    assert not np.isin(Characters.of(["zqxjkv"]).bags()[0], reader.buckets).any()
+    scorer = model.schema_.columns[-1].words
+    assert not np.isin(Characters.of(["zqxjkv"]).bags()[0], scorer.buckets).any()
 
 
 def test_rounding_keeps_shared_values_and_the_rows_sides():
