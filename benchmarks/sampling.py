@@ -37,7 +37,7 @@ WITHOUT_CHANCE = [
     ("NeighbourhoodCleaningRule", {"n_neighbors": 5, "sampling_strategy": "all"}),
 ]
 # Steelyard's samplers are imported from the checkout into an environment with the peer.
-BOTH = Peer("imbalanced-learn-and-numba", (*IMBALANCED_LEARN.requirements, "numba"))
+BOTH = Peer("imbalanced-learn-and-numba", (*IMBALANCED_LEARN.requirements, "numba", "pyarrow"))
 THEIR_MODULES = ("imblearn.over_sampling", "imblearn.under_sampling", "imblearn.combine")
 
 
