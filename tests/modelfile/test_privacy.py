@@ -24,7 +24,7 @@ from steelyard.trees import TreeClassifier
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
 ROWS = 600
-SECRET = re.compile(r"(?i)canary|@example")
+SECRET = re.compile(r"(?i)canary|@example|1811-07")
 COSTS = Costs.binary(positive=1, fn="amount", fp=5)
 
 
@@ -46,6 +46,7 @@ def people():
     labels = (np.log(table["salary"]) + rng.logistic(size=ROWS) / 4 > 10.6).to_numpy(int)
     labels[:6] = 1
     table.loc[0, ["salary", "bonus", "seldom"]] = 987_654.32, 71_234.56, 4_321.987
+    table.loc[0, "born"] = pd.Timestamp("1811-07-19")
     table.loc[1, ["channel", "amount"]] = "CANARY one", 81_726.35
     table.loc[2:5, "town"] = "Canary Wharf", "canary wharf", "Canary Wharf", "CANARY WHARF"
     return table, labels
@@ -92,6 +93,7 @@ def test_the_commands_share_no_canary(tmp_path, capsys):
     data, model, report = (str(tmp_path / x) for x in ("data.csv", "m.steelyard", "report.html"))
     X.assign(label=y).to_csv(data, index=False)
     options = ["--target", "label", "--fn", "amount", "--fp", "5", "--method", "additive"]
+    options += ["--by", "town", "--time", "born"]
     assert run(["fit", data, *options, "-o", model, "--report", report, "--json"]) == 0
     graph = to_onnx(load(model))
     page, printed = (tmp_path / "report.html").read_text(), capsys.readouterr().out
@@ -134,6 +136,8 @@ def test_recurring_ids_are_all_learnt_and_kept_as_hashes(tmp_path):
     assert not SECRET.search(opened(tmp_path / "model")[0])
     risks, seldom = load(tmp_path / "model").predict_proba(table)[:, 1], np.bincount(people) < 5
     assert risks[seldom[people] & (people % 4 == 0)].mean() > 3 * risks[people % 4 > 0].mean()
+    reasons = str(model.reasons(table).tolist())
+    assert "who ends in .org" in reasons and not SECRET.search(reasons)
     with pytest.raises(InputError, match=r"ids in 'who'.*--keep 'who'"):
         to_onnx(model)
     to_onnx(model.set_params(keep="who").fit(table, labels))

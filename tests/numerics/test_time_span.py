@@ -44,5 +44,5 @@ def test_too_few_times_to_tell_give_their_range(times):
 
 def test_outliers_are_named():
     times = np.r_[np.arange(100), 5000, np.arange(100)]
-    assert "row 101 (5000)" in TimeSpan.of(times).name_outliers(times, "t", str)
+    assert "in row 101." in TimeSpan.of(times).name_outliers(times, "t", str)
     assert TimeSpan.of(times[:100]).name_outliers(times[:100], "t", str) is None

@@ -17,6 +17,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.features.time_column import TimeColumn, read_time_column, spell_time
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.time_span import TimeSpan
 
 MISSING, OTHERS = "(missing)", "(others)"
@@ -176,14 +177,15 @@ def _texts(values: pd.Series) -> list[str]:
 
 
 def _commonest(values: pd.Series, rows: Floats) -> tuple[list[str], Ints]:
-    """Spellings of one level count as one, under the commonest."""
+    """Spellings of one level count as one, under the commonest. A rare level is not named."""
     texts = _texts(values)
     keys, totals, spellings = list(map(fold, texts)), Counter[str](), dict[str, str]()
     for at in np.argsort(-rows, kind="stable"):
         if keys[at]:
             totals[keys[at]] += rows[at]
             spellings.setdefault(keys[at], texts[at])
-    kept = sorted((key for key, _ in totals.most_common(_MOST_LEVELS)), key=_in_order)
+    common = totals.most_common(_MOST_LEVELS)
+    kept = sorted((key for key, count in common if count >= FEWEST_ROWS), key=_in_order)
     names = list(dict.fromkeys([*map(spellings.__getitem__, kept), OTHERS]))
     places, rest = {key: at for at, key in enumerate(kept)} | {"": -1}, names.index(OTHERS)
     return names, np.array([places.get(key, rest) for key in keys], np.intp)

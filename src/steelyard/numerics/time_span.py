@@ -1,5 +1,6 @@
 """When a log starts and ends, whatever a few rows with stray times say."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,9 @@ class TimeSpan:
         rows = np.flatnonzero(self.outliers(times))
         if not len(rows):
             return None
-        named = ", ".join(f"row {row + 1:,} ({spell(times[row])})" for row in rows[:_ROWS_NAMED])
+        named = ", ".join(
+            f"row {row + 1:,}{_year_of(spell(times[row]))}" for row in rows[:_ROWS_NAMED]
+        )
         if len(rows) > _ROWS_NAMED:
             named += f" and {len(rows) - _ROWS_NAMED:,} more"
         return (
@@ -62,6 +65,12 @@ class TimeSpan:
             f"that in {named}. Such times do not count for when the data starts and ends. Correct "
             "them if they are wrong."
         )
+
+
+def _year_of(spelled: str) -> str:
+    """A fit's warnings are saved and reported, so they give no more of one row than its year."""
+    year = re.match(r"\d{4}(?=-)", spelled)
+    return f" (in {year[0]})" if year else ""
 
 
 def _rows_within(distances: NDArray[Any], rate: float, margin: float) -> int:

@@ -265,7 +265,7 @@ def test_a_date_that_may_be_a_time_or_an_age_is_validated_by_and_stays_a_feature
 def test_one_stray_date_changes_no_choice_and_is_named():
     X, y = table("bad days")
     X.loc[5, "date"] = pd.Timestamp("2099-01-01")
-    with pytest.warns(SteelyardWarning, match=r"row 6 \(2099-01-01\)"):
+    with pytest.warns(SteelyardWarning, match=r"row 6 \(in 2099\)"):
         assert chosen(X, y)["left_out"] == {"date": "time"}
 
 

@@ -24,6 +24,7 @@ MOST_LEVELS = 50_000
 #: The last level, if training had enough rows of levels too rare to name. Unseen ones join it.
 RARE = "(rare levels)"
 _MOST_LEVELS_TO_QUOTE = 12
+_LONGEST_ID_SHOWN = 8
 _SAME_ANSWER = TRUTHS | {digit: word for word, digit in TRUTHS.items()}
 _WHOLE_SECOND = re.compile(r"(\d\d:\d\d:\d\d)\.0+")
 # A spelling is common with the first many rows and that share of its word's, or with the second.
@@ -189,6 +190,12 @@ class Identifier(Category):
     @property
     def named_levels(self) -> tuple[str, ...]:
         return ()
+
+    def worded(self, cell: Any, stakes: Floats) -> str:
+        """A service stores its reasons, so a long id shows only its end, as on a receipt."""
+        if pd.isna(cell) or len(text := _spelling(cell)) <= _LONGEST_ID_SHOWN:
+            return super().worded(cell, stakes)
+        return f"{self.name} ends in {text[-4:]}"
 
     def _known_code(self, text: str) -> float:
         return self._codes.get(_hashed(_id_key(text), self.salt), np.nan)
