@@ -58,6 +58,14 @@ def test_each_answer_that_a_faulty_history_affects_says_so(features, card_log, f
     assert all(fault in " ".join(x) for x in one_by_one(features.recipe_, history, new)[300:])
 
 
+def test_labels_that_stopped_coming_days_ago_are_noticed(features, card_log):
+    history, new = card_log
+    sound = history["time"] < history["time"].max() - 5 * DAY
+    spoilt = history.assign(fraud=history["fraud"].where(sound))
+    (found,) = warnings_of(features.transform, new[:100], history=spoilt)
+    assert found.startswith("In the history's latest rows, column 'fraud' is empty in 100%")
+
+
 def test_a_warning_ends_once_the_fault_is_out_of_reach(features, card_log):
     log, spec = pd.concat(card_log), features.recipe_
     day = (log["time"] - log["time"].min()) / DAY
@@ -73,7 +81,7 @@ def test_a_stray_time_does_not_hide_an_early_end(features, card_log):
     history.loc[9, "time"], new.loc[7004, "time"] = pd.to_datetime(["2099-01-01", "1970-01-01"])
     found = " ".join(warnings_of(features.transform, new, history=history))
     assert "history ends 5 days" in found
-    assert "row 10 (2099-01-01)" in found and "row 5 (1970-01-01)" in found
+    assert "row 10 (in 2099)" in found and "row 5 (in 1970)" in found
 
 
 def counts(ids, new=None):

@@ -22,6 +22,8 @@ LABELS = ""
 _MOST_ROWS = 50_000
 _ENOUGH_IDS = 100
 _MOST_PAUSES = 3
+#: The last of so many parts of the labels is also tested apart, in case they stopped coming.
+_LATEST = 8
 #: Shares of the look-back: a pause that is worth a word where a history ends, and anywhere else.
 _SHORT_PAUSE, _LONG_PAUSE = 0.02, 0.25
 _ESTIMATE = "and the estimated cost may not hold"
@@ -132,19 +134,25 @@ class HistoryCheck:
         used = {name for x in spec.features for name in (x.entity, x.column) if name}
         if any(x.aggregate.counts_labels for x in spec.measures):
             used.add(LABELS)
+        order = np.argsort(recent[TIME], kind="stable")
         for column, values, missing in _columns(log, recent):
             if column.name not in spec.profiles or column.name not in used:
                 continue
             is_label = column.name == LABELS
-            due = recent[TIME] <= (end - wait if is_label else end)
-            counts = ColumnCounts(column, spec.profiles[column.name])
-            counts.add(values[due], missing[due])
+            due = order[recent[TIME][order] <= (end - wait if is_label else end)]
             # A mere shift in another column shows in the new rows too, where it is weighed.
-            if change := counts.change(FALSE_WARNING_RATE / len(spec.profiles), float(is_label)):
-                name = log.outcomes.target if is_label else column.name
-                what = "the label" if name is None else f"column {name!r}"
-                text = f"In the history, {what} {change}"
-                yield _Finding(text, self._first, end + spec.reach, name)
+            parts = [("history", due, float(is_label))]
+            if is_label:  # Not the other columns, in which a season can look like other units.
+                parts.append(("history's latest rows", due[len(due) - len(due) // _LATEST :], 0.0))
+            for place, rows, effect in parts:
+                counts = ColumnCounts(column, spec.profiles[column.name])
+                counts.add(values[rows], missing[rows])
+                if change := counts.change(FALSE_WARNING_RATE / len(spec.profiles), effect):
+                    name = log.outcomes.target if is_label else column.name
+                    what = "the label" if name is None else f"column {name!r}"
+                    text = f"In the {place}, {what} {change}"
+                    yield _Finding(text, self._first, end + spec.reach, name)
+                    break
 
     def _note(self, events: Events) -> None:
         self._note_times(events[TIME])
