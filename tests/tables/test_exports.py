@@ -52,6 +52,13 @@ def test_row_names_that_the_header_does_not_count(saved, plain, mark, target):
         pd.testing.assert_frame_equal(read_table(path, target=target).iloc[:, 1:], plain)
 
 
+def test_rs_write_table_with_text_after_numbers(saved):
+    rows = [f'"{at}" {at}.5 {at + 7} "no way"' for at in range(1, 19)]
+    with pytest.warns(SteelyardWarning, match="as R writes it"):
+        frame = read_table(saved("\n".join(['"heat" "speed" "y"', *rows, ""])))
+    assert frame.iloc[0].tolist() == [1, 1.5, 8, "no way"]
+
+
 @pytest.mark.parametrize("last", ["\t", "   "])
 def test_a_zeek_log(saved, last):
     lines = ["#separator \\x09", "#set_separator\t,", "#unset_field\t-", "#path\tconn"]

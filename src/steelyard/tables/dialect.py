@@ -143,7 +143,9 @@ def _only_blanks_separate(lines: list[str], wanted: Collection[str]) -> bool:
 def _alignment(lines: list[str]) -> re.Pattern[str] | None:
     """The kind of cell that gives the most lines one width, if it gives nearly all of them one."""
     agreeing = {}
-    for cell in _ALIGNED:
+    # With single spaces alone, as R's write.table leaves them, each space separates.
+    has_runs = any(re.search(r"\S(?:\s\s|\t)\s*\S", line) for line in lines)
+    for cell in _ALIGNED if has_runs else _ALIGNED[:1]:
         widths = [len(cell.findall(line)) for line in lines]
         [(width, count)] = Counter(widths).most_common(1)
         body = widths[widths.index(width) :]  # Titles come before it.
