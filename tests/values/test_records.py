@@ -39,6 +39,11 @@ def model(records, tmp_path_factory):
     return load(folder / "m")
 
 
+def test_an_object_that_is_null_has_each_key_missing(model, records):
+    whole, each = (records[0] | {"pay": {"amount": 5, "card": x}} for x in (None, {"kind": None}))
+    np.testing.assert_array_equal(model.predict_proba([whole]), model.predict_proba([each]))
+
+
 def test_a_model_takes_its_own_records(model, records, tmp_path):
     predict_large(model, write(tmp_path / "t.jsonl", records), tmp_path / "all.parquet")
     plain = [at for at, row in enumerate(records) if "coupon" not in row][:20]

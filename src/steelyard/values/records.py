@@ -1,7 +1,7 @@
 """Records, as JSON and Python hold rows: nested, and with keys that may be absent."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -36,15 +36,23 @@ class JsonObject(dict[str, Any]):
 def flattened(record: Mapping[Any, Any], formats: Mapping[str, ColumnFormat]) -> dict[Any, Any]:
     """A record as the reader of JSON Lines has it, for a model whose columns have these formats.
 
-    Where training had lists, a list is its text. An optional key that is absent is None.
+    Where training had lists, a list is its text. An optional key that is absent is None, and
+    so is each key of an object that is None.
     """
     row = dict(flat_items(record))
     for name, known in formats.items():
         if known.content == "list" and isinstance(row.get(name), list):
             row[name] = value_text(row[name])
-        elif known.optional and name not in row and locate([name], list(row)) == [None]:
-            row[name] = None
+        elif name not in row:
+            may_be_absent = known.optional or _is_within_none(name, row, formats)
+            if may_be_absent and locate([name], list(row)) == [None]:
+                row[name] = None
     return row
+
+
+def _is_within_none(name: str, row: Mapping[Any, Any], columns: Container[str]) -> bool:
+    parents = (name[:at] for at, mark in enumerate(name) if mark == ".")
+    return any(x not in columns and row.get(x, "") is None for x in parents)
 
 
 def conformed(X: Any, formats: Mapping[str, ColumnFormat]) -> Any:
