@@ -96,6 +96,14 @@ def test_doubtful_costs_are_warned_of():
         fit(Costs.binary("fraud", fn=1, fp=5), None, [0] + [1] * 9)
 
 
+@pytest.mark.filterwarnings("error")
+def test_refunds_under_abs_are_not_taken_for_swapped_costs():
+    frame = pd.DataFrame({"amount": [100, -100, *[50] * 8]})
+    fit(Costs.binary("fraud", fn="abs(amount)", fp=5), frame, [0, 0] + [1] * 8)
+    with pytest.warns(SteelyardWarning, match="costs 100, less than the 500"):
+        fit(Costs.binary("fraud", fn="abs(amount)", fp=500), frame, [0, 0] + [1] * 8)
+
+
 def test_a_missing_cost_is_filled_from_the_rows_of_its_class_and_counted():
     frame = pd.DataFrame({"amount": [100, 300, np.nan, 1, 2, 3, np.nan]})
     codes = np.array([0, 0, 0, 1, 1, 1, 1])

@@ -79,7 +79,7 @@ class Pricing:
         if costs.actions:
             warn_of_idle_actions(cells, costs.actions)
         else:
-            pricing._warn_if_swapped()
+            pricing._warn_if_swapped(cells, codes, weights)
         return pricing
 
     @classmethod
@@ -152,9 +152,11 @@ class Pricing:
         """The smallest class that has weight; of equals, the last."""
         return int(np.flatnonzero(self.priors == self.priors[self.priors > 0].min())[-1])
 
-    def _warn_if_swapped(self) -> None:
+    def _warn_if_swapped(self, cells: Floats, codes: Codes, weights: Floats) -> None:
         rare, common = self.rarest, int(self.priors.argmax())
-        miss = regrets(self.mean_cells[None])[0].sum(axis=1) / (len(self.priors) - 1)
+        # By row, for the mean of a formula such as abs(amount) is not its value at the mean.
+        totals = np.bincount(codes, weights * miss_costs(cells, codes), len(self.priors))
+        miss = {at: totals[at] / (self.priors[at] * weights.sum()) for at in (rare, common)}
         if miss[rare] < miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
             labels = self.costs.labels
             warn(

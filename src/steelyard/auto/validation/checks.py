@@ -52,7 +52,7 @@ def _far_codes(schema: TableSchema, matrix: Floats) -> Iterator[str]:
     for values, source in zip(sample.T, schema.sources, strict=True):
         if (column := schema.columns[source]).is_amount:
             codes = far_codes(np.sort(values[np.abs(values) < LARGEST_VALUE]))
-            found += [f"{x:g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
+            found += [f"{x:.15g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
     if found:
         more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
         yield (
