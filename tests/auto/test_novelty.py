@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steelyard import AutoCostClassifier, Costs, InputError, load, save
+from steelyard import AutoCostClassifier, Costs, InputError, load, report, save
 from steelyard.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -48,6 +48,10 @@ def test_among_actions_a_diverted_row_gets_the_least_regret_or_the_named_one(nam
     X, _ = traffic(1, normal=500, flood=20, unseen=50)
     decided = model.decisions(X)
     assert decided.novel.sum() > 40 and set(decided.decision[decided.novel]) == {given}
+    held = model.held_out_
+    extra = costs.for_labels(model.classes_).constants[held.codes]
+    extra = (extra[:, ACTIONS.index(given)] - extra[:, 0]) * held.novel
+    assert report.as_dict(model)["diverted_cost_per_row"] == pytest.approx(extra.mean())
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     feeds = {x.name: X[x.name].to_numpy() for x in session.get_inputs()}
     assert (session.run(["decision"], feeds)[0] == decided.decision).all()

@@ -168,7 +168,9 @@ class Explainer:
         for at in np.unique(leading[is_reason]).tolist():
             rows, places = np.nonzero(is_reason & (leading == at))
             if history_values is not None and at >= n_own:
-                texts[rows, places] = [history_values.sentence(row, at - n_own) for row in rows]
+                texts[rows, places] = [
+                    history_values.sentence(row, at - n_own) for row in rows.tolist()
+                ]
                 # A refit may choose other windows and statistics, but the topic stays.
                 codes[rows, places] = f"{history_values.spec.features[at - n_own].topic}:value"
                 continue

@@ -64,18 +64,22 @@ class Predictor:
         self.audit = audit_share(model.audit if audit is None else audit)
 
     @property
-    def needed(self) -> dict[str, Kind]:
+    def needed(self) -> dict[str, str]:
         """The columns that a table must have, and how each is read."""
         model = self.model
-        kinds = {name: Number(name, habits=own).reading for name, own in self.habits.items()}
+        kinds: dict[str, str] = {
+            name: Number(name, habits=own).reading for name, own in self.habits.items()
+        }
         if model.clock_ and self.policy.has_periods:
             kinds |= time_kinds(model.clock_)
         return (model.recipe_.log.kinds if model.recipe_ else {}) | kinds | model.schema_.kinds
 
     @property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, str]:
         """The same for every column that is read if it is there."""
-        kinds = {name: Kind.of("category", "category", UNKNOWN_FORMAT) for name in self.audit_ids}
+        kinds: dict[str, str] = {
+            name: Kind.of("category", "category", UNKNOWN_FORMAT) for name in self.audit_ids
+        }
         return kinds | (time_kinds(self.model.clock_) if self.model.clock_ else {}) | self.needed
 
     @cached_property
@@ -100,7 +104,7 @@ class Predictor:
         features = matrix[:, : len(model.schema_.sources)]  # A history changes as labels arrive.
         times = time_column_in(X, model.clock_) if model.rows_repeat_ or model.recipe_ else None
         ids = (column_at(X, at) for at in locate(self.audit_ids, column_names(X)) if at is not None)
-        return draw_audit(self.audit, seed, features, times and times.instants, ids)
+        return draw_audit(self.audit, seed, features, times.instants if times else None, ids)
 
     @cached_property
     def decision_names(self) -> NDArray[Any]:

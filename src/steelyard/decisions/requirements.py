@@ -102,7 +102,7 @@ class ThresholdTests:
         )
         squares = weights * np.where(is_positive, *effects)
         # Kish's effective sizes: of each class, and of the flagged rows.
-        self._sizes = [(weights @ own) ** 2 / (weights @ (squares * own)) for own in classes]
+        self._sizes = [float((weights @ own) ** 2 / (weights @ (squares * own))) for own in classes]
         flagged = self._hits + self._false_positives
         self._flagged_sizes = _ratio(flagged**2, sweep.flagged_total(squares * placed))
         self._scores, self._positives = scores, weights * is_positive
@@ -245,7 +245,7 @@ def _design_effect(scores: Floats, weights: Floats, units: Ints | None) -> float
         return 1.0
     places = np.unique(units, return_inverse=True)[1]
 
-    def effect(values: Floats) -> float:
+    def effect(values: Floats | Flags) -> float:
         by_unit = np.bincount(places, weights * values)
         return float(by_unit @ by_unit / np.square(weights * values).sum())
 

@@ -86,7 +86,7 @@ class _Programme:
         The others choose at those prices. That is optimal if the solver's prices change no such
         choice; any row that they do change joins the working set.
         """
-        n_periods = sum(np.count_nonzero(np.bincount(period)) for period in self.periods)
+        n_periods = sum(int(np.count_nonzero(np.bincount(period))) for period in self.periods)
         size = _FIRST_WORKING_SET + _WORKING_ROWS_A_PERIOD * n_periods
         if len(self.gains) <= size:
             return self.solve()[0]
