@@ -74,7 +74,9 @@ def warm_up_share(training: Training, logged: LogRows, spec: HistorySpec) -> flo
 
 def choose_history(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
     """The history that helps beside the table's remaining columns, and is made from those alone."""
-    windowed = plan(logged.log.narrowed(table.columns), logged.events)
+    numbers = logged.log.number_names  # One that has turned out to be an id has no mean.
+    followed = [name for name, x in table.columns.items() if x.is_amount or name not in numbers]
+    windowed = plan(logged.log.narrowed(followed), logged.events)
     spec = with_whole_past(windowed, logged.events)
     codes = (logged.rows[LABEL] == POSITIVE).astype(np.intp)
     most = min(most, _MOST_TRIED_OF_A_CLASS)
