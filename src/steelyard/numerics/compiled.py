@@ -22,7 +22,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     """Decorate a function over plain arrays, as `@compiled` or `@compiled(fastmath=True)`."""
     if function is None:
         return partial(compiled, **options)
-    usual = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    usual: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = njit(**(usual | options))(function)
     with suppress(OSError):  # Without its source a function has no stamp, and so no cache.
         dispatcher._cache = _Cache(function)
