@@ -159,7 +159,6 @@ def _report(bench, tasks, seed):
                 "Best peer": peers.loc[task.name].idxmin(),
                 "Its relative cost": best[task.name],
                 "Ratio": f"{ratios[task.name]:.3f}" + " (loss)" * bool(ratios[task.name] > 1),
-                "Seconds a fold": run.seconds[task.name] / 3,
                 "Scoring time over LightGBM's": run.value[task.name][2],
             }
             for task in tasks
