@@ -1,6 +1,7 @@
 """Decisions that are not labels, from the costs to the report."""
 
 import json
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -68,14 +69,15 @@ def test_evaluate_and_the_metrics_price_actions(model, tmp_path):
     assert "<span>review</span>" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_three_classes_and_two_actions():
+def test_three_classes_and_two_actions(tmp_path):
     y = np.where(X["risk"] > 1.5, "theft", Y)
     costs = Costs.matrix([[20, 2], [0, 2], [60, 2]], ["fraud", "ok", "theft"], ["pass", "stop"])
     model = AutoCostClassifier(costs, method="logistic", novelty="ok", random_state=0).fit(X, y)
     assert model.promise_.counts.shape == (3, 2)
     assert model.promise_.savings > 0.3
     assert (model.predict(NEW[NEW["risk"] > 1.7]) == "stop").all()
-    assert "pass as 'pass'" in report.as_text(model)
+    report.write_report(model, tmp_path / "page.html")
+    assert "pass as 'pass'" in unescape((tmp_path / "page.html").read_text(encoding="utf-8"))
 
 
 def test_a_model_of_labels_takes_actions_with_no_refit(model):

@@ -34,8 +34,11 @@ def test_a_day_is_that_of_the_clocks_zone(table, zone):
         model.predict(table.assign(when=table["when"].mask(table.index == 2)))
 
 
-@pytest.mark.parametrize(("table", "time"), [(X, False), (X.assign(when=X.index), "when")])
-def test_a_period_with_no_dates_is_refused_before_the_search(table, time, monkeypatch):
+@pytest.mark.parametrize(
+    ("table", "time", "cause"),
+    [(X, False, "needs a time column"), (X.assign(when=X.index), "when", "'when' is no date")],
+)
+def test_a_period_with_no_dates_is_refused_before_the_search(table, time, cause, monkeypatch):
     monkeypatch.setattr("steelyard.auto.classifier.search", None)
-    with pytest.raises(InputError, match="needs a time column"):
+    with pytest.raises(InputError, match=cause):
         fitted(table, time)

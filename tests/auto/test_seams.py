@@ -155,10 +155,10 @@ def test_a_recalibration_waits_for_the_labels_as_the_fit_does():
     X, y = table(3000)
     X["card"] = np.arange(3000) % 40
     model = fitted(X[:1500], y[:1500], time="ts", entities="card", label_delay="1d")
-    recent = recalibration.Recent.of(
+    recent = recalibration.recent_rows(
         Predictor(model), X[1500:], y[1500:], None, None, (X[:1500], y[:1500])
     )
-    splits, is_forward = recalibration._splits(model, recent)
-    days = recent.clock.instants / 86_400_000
+    splits, is_forward = recalibration._splits(model, recent, recent.codes >= 0)
+    days = recent.instants / 86_400_000
     assert is_forward
     assert all(1 <= days[test].min() - days[train].max() < 1.1 for train, test in splits)

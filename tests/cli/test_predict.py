@@ -62,7 +62,7 @@ def test_a_stored_capacity_holds_until_it_is_lifted(steelyard, tables, new):
     lifted = steelyard("evaluate m", tables / "new.csv", "--capacity none --json").json
     assert stored["flagged"] == 10 < lifted["flagged"]
     new.head(20).to_csv("few.csv", index=False)
-    assert "judged against the stored cut" in " ".join(
+    assert "judged against the stored threshold" in " ".join(
         steelyard("predict m few.csv -o out.csv").out.split()
     )
 

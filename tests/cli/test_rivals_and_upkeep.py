@@ -102,7 +102,7 @@ def test_recalibrate_writes_what_the_method_makes(steelyard, books):
         ("evaluate m.steelyard 2025.csv --incumbent rul", "Did you mean 'rule'"),
         ("evaluate m.steelyard 2025.csv --by outcome", "also be given to --by"),
         ("evaluate m.steelyard 2025.csv --against 2024.csv", "2024.csv"),
-        ("evaluate m.steelyard 2025.csv --differences out.csv", "needs one rival"),
+        ("evaluate m.steelyard 2025.csv --differences out.csv", "needs one comparison"),
         ("evaluate m.steelyard 2025.csv --incumbent rule --differences 2025.csv", "also an input"),
         ("recalibrate m.steelyard 2025.csv -o m.steelyard", "also an input"),
         ("recalibrate m.steelyard 2025.csv -o out --target sex", "the model knows only"),

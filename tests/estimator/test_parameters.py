@@ -9,12 +9,11 @@ from steelyard.linear import NewtonLogisticRegression
 
 
 def test_declared_parameters_make_the_constructor():
-    assert list(inspect.signature(NewtonLogisticRegression).parameters)[:2] == [
-        "alpha",
-        "fit_intercept",
-    ]
+    assert list(inspect.signature(NewtonLogisticRegression).parameters)[:2] == ["alpha", "l1_ratio"]
     assert vars(NewtonLogisticRegression(2.0, max_iter=7)) == {
         "alpha": 2.0,
+        "l1_ratio": 0.0,
+        "class_weight": None,
         "fit_intercept": True,
         "tol": 1e-8,
         "max_iter": 7,

@@ -150,8 +150,9 @@ def test_frames_are_matched_by_name_and_labels_kept():
 def test_the_l1_penalty_agrees_with_scikit_learn(n_classes, l1_ratio, container):
     X, y, weights = problem(200, 15, n_classes)
     ours = NewtonLogisticRegression(20, l1_ratio=l1_ratio).fit(container(X), y, weights)
-    theirs = LogisticRegression(C=1 / 20, l1_ratio=l1_ratio, solver="saga", tol=1e-10)
-    theirs.set_params(max_iter=10_000, random_state=0).fit(X, y, weights)
+    # Lighter rows stand for a stronger penalty, whose parameter varies with the release.
+    theirs = LogisticRegression(l1_ratio=l1_ratio, solver="saga", tol=1e-10)
+    theirs.set_params(max_iter=10_000, random_state=0).fit(X, y, weights / 20)
     assert_allclose(ours.coef_, theirs.coef_, atol=2e-4)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-4)
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)

@@ -228,6 +228,7 @@ def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
     coded = [name for name, kind in model.schema_.kinds.items() if kind == "category"]
     with client_of(tmp_path / "coded") as client:
         answer = client.post("/decide", json=ROW | dict.fromkeys(["amount", *coded], -999.0))
+    print(answer.json()["warnings"])
     [warning] = answer.json()["warnings"]
     assert warning.startswith("Cost column 'amount' is missing")
 

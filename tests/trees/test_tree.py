@@ -105,7 +105,7 @@ def test_what_training_never_saw_follows_the_heavier_side(common):
 
 
 def test_a_rare_class_keeps_its_levels_among_thousands():
-    codes = np.r_[np.arange(6000) % 2000, [1990, 1995, 5000] * 2]
+    codes = np.r_[np.arange(10_000) % 2000, [1990, 1995] * 2, [5000] * 5]
     y = np.isin(codes, [1990, 1995, 5000])
     X = pd.DataFrame({"shop": [f"shop {code}" for code in codes]})
     assert TreeClassifier(max_depth=1).fit(X, y).score(X, y) == 1

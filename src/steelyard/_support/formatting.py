@@ -3,8 +3,6 @@
 import math
 import re
 
-import numpy as np
-
 # Control characters other than the line feed, lone surrogates, and overrides of text direction.
 _STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202d\u202e\ufffe\uffff]")
 _PASSWORD = re.compile(r"(?i)(?<=:/)(/?[^\s:/]*:).*(?=@)|((?:password|pwd)(?:=|%3D))[^\s&;']+")
@@ -12,6 +10,8 @@ _PASSWORD = re.compile(r"(?i)(?<=:/)(/?[^\s:/]*:).*(?=@)|((?:password|pwd)(?:=|%
 
 def plain_number(value: float, digits: int = 6) -> str:
     """With so many significant digits, but all of those before the point, and no exponent."""
+    import numpy as np  # The commands' help needs this module, and must start quickly.
+
     if not math.isfinite(value) or abs(value) >= 10**digits:
         return f"{value:.0f}"
     return np.format_float_positional(value, digits, fractional=False, trim="-")

@@ -357,7 +357,7 @@ class AutoCostClassifier(FittedModel):
         if rows.ids:
             training, rows = self._keep_only_ids(rates.ids if rates else (), training, rows)
         self._learn_to_explain(replace(training, weights=given.weights), rows, source)
-        self.without_ = self._savings_without(plan, rows, search_plan, local, runner, search_seed)
+        self.without_ = self._savings_without(plan, rows, search_plan, local, search_seed)
 
     def _savings_without(
         self,
@@ -365,7 +365,6 @@ class AutoCostClassifier(FittedModel):
         rows: Rows,
         search_plan: SearchPlan,
         local: Floats | None,
-        runner: Runner,
         seed: int,
     ) -> dict[str, Assessment]:
         """The estimate without the leading column, if that carries most of the saving."""
@@ -378,6 +377,7 @@ class AutoCostClassifier(FittedModel):
             return {}
         name, features = leading
         features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
+        runner = Runner(self.n_jobs)  # Too small a job to send the rows to a cluster again.
         left = estimate_without(
             features, rows, search_plan, self.policy_, plan.training, local, runner, seed
         )

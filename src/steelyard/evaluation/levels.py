@@ -225,8 +225,9 @@ class Calendar:
             if high - low < most:
                 return cls._from_moments(unit, _starts(np.arange(low, high + 1), unit))
         low, high = np.array([first, last]).astype("datetime64[s]").astype("datetime64[Y]")
-        step = 1 + (high - low).astype(int) // _MOST_YEARS
-        return cls._from_moments("year", np.arange(low, high + 1, step))
+        years = int((high - low).astype(int))
+        step = 1 + years // _MOST_YEARS
+        return cls._from_moments("year", low + np.arange(0, years + 1, step).astype("m8[Y]"))
 
     @classmethod
     def _from_moments(cls, unit: str, moments: np.ndarray) -> "Calendar":

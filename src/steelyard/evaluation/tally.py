@@ -105,6 +105,7 @@ class Tally:
     def periods(self) -> list[Period]:
         """A few periods of about equally many rows; none if the rows came without times."""
         first, last, sums = self._sums.by_time.periods()
+        first, last, sums = (x[sums[:, 0] > 0] for x in (first, last, sums))  # Some have no label.
         costs, savings = self._figures(sums).tolist()
         known = [
             x if cost else None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from statistics import median_high
 
 import numpy as np
 import pandas as pd
@@ -80,8 +79,7 @@ class HistoryCheck:
     ) -> None:
         self._spec, self._zone = spec, history.zone
         # A feature of the whole past must not blind the check to what the shorter windows miss.
-        windows = [feature.window for feature in spec.features]
-        self._look_back = min(spec.reach, 4 * median_high(windows) + spec.delay)
+        self._look_back = spec.usual_reach
         self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * self._look_back), 1)
         self._first, end = history.span.first, history.span.last
         self._ends, self._latest = [*ends, end], end

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from statistics import median_high
 
 import numpy as np
 
@@ -88,6 +89,12 @@ class HistorySpec:
         """No feature depends on an event that is more ticks than this before its row."""
         spans = (x.window + self.delay * x.aggregate.counts_labels for x in self.measures)
         return max(spans, default=0)
+
+    @cached_property
+    def usual_reach(self) -> int:
+        """The reach of most features. A few may look back over an entity's whole past."""
+        windows = [feature.window for feature in self.features]
+        return min(self.reach, 4 * median_high(windows) + self.delay)
 
     @property
     def spoken_reach(self) -> str:

@@ -5,6 +5,7 @@ only `class` does.
 """
 
 import tomllib
+from collections import ChainMap
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -88,7 +89,7 @@ def check_object(instance: Any, entry: Entry, where: str) -> None:
     for name in sorted(entry.finite & fields.keys()):
         require(np.isfinite(fields[name]).all(), f"{where}.{name} must be finite")
     if entry.parameters is None:
-        for name, annotation in get_annotations(type(instance)).items():
+        for name, annotation in ChainMap(*map(get_annotations, type(instance).__mro__)).items():
             fits = name not in fields or _is_of_type(fields[name], annotation)
             require(fits, f"{where}.{name} has the wrong type")
     else:

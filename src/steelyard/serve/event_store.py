@@ -229,7 +229,9 @@ class EventStore:
             recent.extend((events[REPORTED] - due)[posted & counted][-_RECENT_LABELS:].tolist())
         self._last_labelled = _last_labelled(events, self._last_labelled)
         self._late_labels = []
-        if spec.log.uses_labels and self.label_lateness() > max(spec.delay / 2, spec.reach / 100):
+        if spec.log.uses_labels and self.label_lateness() > max(
+            spec.delay / 2, spec.usual_reach / 100
+        ):
             spoken = spec.log.timeline.spoken
             self._late_labels = [
                 f"Labels reach the service about {spoken(self.label_lateness())} later than the "
@@ -246,7 +248,7 @@ class EventStore:
         spec, found = self._spec, self._check.warnings() if self._check else []
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
         if any(x.aggregate.counts_labels for x in spec.measures) and (
-            (wait := self.clock() - since) > spec.delay + spec.reach // 4
+            (wait := self.clock() - since) > spec.delay + spec.usual_reach // 4
         ):
             found.append(
                 f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
