@@ -33,6 +33,8 @@ def main(path):
         return {"decision": chance * row["amount"] > 5, "probability": chance}
 
     listener = socket.create_server(("127.0.0.1", 0))
+    # uvicorn does this for sockets of its own. Without it, each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"Ready at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False)).run([listener])
 

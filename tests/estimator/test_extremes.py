@@ -45,7 +45,7 @@ BY_DISTANCE = [
     OneClassSVM(random_state=0),
     SVDD(random_state=0),
     DensityDescription(random_state=0),
-    ClusterDescription(n_clusters=2, random_state=0),
+    ClusterDescription(n_clusters=1, random_state=0),  # More would split the blob at random.
     OneClassClassifier(random_state=0),
 ]
 EXACT = [NewtonLogisticRegression(), FisherLDA(), BiasedPenaltySVC(kernel="linear")]
@@ -146,6 +146,12 @@ def test_any_numbers_are_encoded_in_order_and_within_bounds(values, scale):
 @pytest.mark.parametrize("value", [99999, -1e100])
 def test_one_far_row_leaves_distances_as_they_were(estimator, value):
     assert auc(estimator, with_cells(value)) == pytest.approx(auc(estimator, table()), abs=0.025)
+
+
+@pytest.mark.parametrize("value", [99999, -1e100])
+def test_one_far_row_gets_no_cluster_of_its_own(value):
+    model = fit(ClusterDescription(n_clusters=2, random_state=0), *with_cells(value))
+    assert np.abs(model.cluster_centers_).max() < 1.5
 
 
 @pytest.mark.parametrize("estimator", EXACT + BY_DISTANCE, ids=str)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import sys
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -224,11 +225,12 @@ def test_metrics_follow_recent_rows(plain_file):
 def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
     model = deepcopy(plain_model())
     model.missing_words_ = ("-999",)
+    formats = {x.name: replace(x.habits, missing=("-999",)) for x in model.schema_.columns}
+    model.schema_ = model.schema_.with_formats(formats)  # As a fit with --missing leaves them.
     save(model, tmp_path / "coded")
     coded = [name for name, kind in model.schema_.kinds.items() if kind == "category"]
     with client_of(tmp_path / "coded") as client:
         answer = client.post("/decide", json=ROW | dict.fromkeys(["amount", *coded], -999.0))
-    print(answer.json()["warnings"])
     [warning] = answer.json()["warnings"]
     assert warning.startswith("Cost column 'amount' is missing")
 

@@ -248,7 +248,7 @@ class EventStore:
         spec, found = self._spec, self._check.warnings() if self._check else []
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
         if any(x.aggregate.counts_labels for x in spec.measures) and (
-            (wait := self.clock() - since) > spec.delay + spec.usual_reach // 4
+            (wait := self.clock() - since) > spec.delay + spec.usual_reach // 8
         ):
             found.append(
                 f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
