@@ -159,8 +159,22 @@ def test_a_model_that_has_seen_the_log_lends_only_its_settings():
     X, y = drifting(1200)
     result = backtest(fitted(X, y), X, y, every="100d")
     assert result.refits == 0
+    assert len(repr(result)) < 400
     expected = fitted(X[:600], y[:600]).predict(X[600:])
     assert result.replayed["never_refitted"].tolist() == expected.tolist()
+
+
+def test_rows_that_the_history_also_has_are_replayed_once(steelyard):
+    X, y = drifting(1200)
+    for name, part in {"old": slice(600), "new": slice(600, None), "all": slice(None)}.items():
+        X.assign(y=y)[part].to_csv(f"{name}.csv", index=False)
+    steelyard("fit old.csv --time when -o m", FIT)
+    apart, overlapping = (
+        steelyard("backtest m new.csv --every 40d --json --history", name).json
+        for name in ("old.csv", "all.csv")
+    )
+    assert overlapping["rows"] == 600
+    assert overlapping == apart
 
 
 def test_what_a_backtest_refuses():
@@ -171,6 +185,8 @@ def test_what_a_backtest_refuses():
         ({"every": "monthly"}, "such as 7d"),
         ({"every": "30d", "start": "2030-01-01"}, "no rows from then on"),
         ({"every": "300d", "start": "2020-01-01"}, "give no first model"),
+        ({"every": "30d", "start": "soon"}, "no time like the log's, such as 2025-01-01"),
+        ({"every": "30d", "start": ""}, "no time like the log's"),
     ]:
         with pytest.raises(InputError, match=words):
             backtest(model, X, y, **options)

@@ -28,6 +28,7 @@ from served import (
 )
 from steelyard import InputError, load, save
 from steelyard.cli import run
+from steelyard.serve.openapi import example_row
 from support import payments
 
 X, Y = payments(900, seed=4)
@@ -190,3 +191,27 @@ def test_a_hangup_loads_a_new_model_and_drops_no_request(champion, challenger, l
         assert all(caller.result()[0] == old for caller in callers)
     assert answer["model"] == checksum(challenger)
     np.testing.assert_allclose(answer["p_fraud"], load(challenger).predict_proba(X[:1])[0, 0])
+
+
+def test_a_callers_column_named_model_is_still_a_feature_of_the_export(champion, tmp_path):
+    store, table, new = (str(tmp_path / name) for name in ("store", "log.csv", "new"))
+    with client_of(champion, store=store, id_column="order", record="9d") as client:
+        decide(client, [row | {"model": "ab"[row["order"] % 2]} for row in ORDERS])
+        client.post("/labels", json=OUTCOMES)
+    assert run(["store", "export", store, "-o", table]) == 0
+    target = load(champion).target_name_ or "label"
+    assert run(["fit", table, "--target", target, "--method", "logistic", "-o", new]) == 0
+    assert "model" in load(new).schema_.kinds
+    assert "answer_model" not in load(new).schema_.kinds
+
+
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+def test_a_date_in_three_columns_is_served_under_a_daily_limit(tmp_path):
+    days = pd.date_range("2025-01-01", periods=len(X), freq="8h")
+    rows = X.assign(year=days.year, month=days.month, day=days.day)
+    model = deepcopy(plain_model()).set_params(time="year-month-day", capacity="1/day")
+    save(model.fit(rows[:600], Y[:600]), path := tmp_path / "model")
+    with client_of(path) as client:
+        assert_same(decide(client, records(rows[600:])), predicted(tmp_path, path, rows[600:]))
+        example = example_row(client.service.model)
+    assert [example[part] for part in ("year", "month", "day")] == [2025, 7, 19]

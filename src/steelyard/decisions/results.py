@@ -16,7 +16,7 @@ from steelyard.decisions.pricing import take_cells
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _ADDED = re.compile(r"decision|p_.+|gain|rank|novel|reason_(code_)?\d+|contribution_.+")
-_RECORDED = ("decided_at", "model", "shadow_decision", "shadow_model")
+_RECORDED = ("decided_at", "shadow_decision", "shadow_model")
 
 
 class Expected(NamedTuple):
@@ -156,6 +156,7 @@ def added_by_predict(columns: Sequence[str]) -> list[str]:
     if not always or "decision" not in columns:
         return []
     if "decided_at" in columns:  # The service's record.
-        always += [name for name in columns if name in _RECORDED]
+        checksum = "answer_model" if "answer_model" in columns else "model"  # A car has one too.
+        always += [name for name in columns if name in (*_RECORDED, checksum)]
     last = columns[list(columns).index("decision") :]
     return [*always, *(name for name in last if _ADDED.fullmatch(str(name)))]

@@ -1,5 +1,6 @@
 """Replay a log as it would have been run, with a refit every so often."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,7 +40,7 @@ from steelyard.values.records import conformed
 _MOST_REFITS = 500
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Backtest(Evaluation):
     """An evaluation of the decisions that were replayed. Each of its `findings.periods` is the
     time from one refit to the next.
@@ -133,11 +134,22 @@ def backtest_sources(
             )
         frames.append(frame.set_index(as_classes(column, labels)))
         notes += source.notes
-    rows = pd.concat(frames)
+    *earlier, latest = frames
+    rows = pd.concat([*(_without_copies(frame, latest) for frame in earlier), latest])
     with sources[-1].naming():
         X = with_categories(rows.reset_index(drop=True))
         found = replay(model, X, rows.index.to_numpy(), schedule, runner)
     return replace(found, source=sources[-1].name, warnings=[*notes, *found.warnings])
+
+
+def _without_copies(history: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """A history may hold the rows themselves, as for `predict`. Each must be replayed once."""
+    shared = history.columns.intersection(rows.columns)
+    if shared.empty:
+        return history
+    both = pd.concat([history[shared], rows[shared]])  # Gives each column one type.
+    hashes = pd.util.hash_pandas_object(both, index=False).to_numpy()
+    return history[~np.isin(hashes[: len(history)], hashes[len(history) :])]
 
 
 class _Log:
@@ -272,14 +284,26 @@ def _start(log: _Log, given: Any, every: int) -> tuple[int, bool]:
     """When the replay begins, and whether the given model can decide from then on."""
     ready, times = log.model_ready(), log.times[log.times != NEVER]
     if given is not None:
-        [start] = log.timeline.read(pd.Series([given]), "start").tolist()
+        start = _read_start(log, given)
     elif ready is not None and (ready <= log.span.first or ready + every <= log.span.last):
         start = ready
     else:
         start = int(np.quantile(times, 0.5, method="higher"))
     if start > log.span.last:
         raise InputError(f"The replay cannot start at {given}: the log has no rows from then on.")
-    return int(times[times >= start].min()), ready is not None and ready <= start
+    is_ready = ready is not None and ready <= start
+    if start <= times.min() and not is_ready:
+        raise InputError("The rows give no first model, as none is before the start. Start later.")
+    return int(times[times >= start].min()), is_ready
+
+
+def _read_start(log: _Log, given: Any) -> int:
+    with suppress(InputError):
+        [start] = log.timeline.read(pd.Series([given]), "start").tolist()
+        if start != NEVER:
+            return int(start)
+    example = log.spelled(np.flatnonzero(log.times != NEVER))
+    raise InputError(f"The start {given!r} is no time like the log's, such as {example}.")
 
 
 def _periods(log: _Log, start: int, every: int) -> tuple[list[int], list[Ints]]:

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from steelyard._support.version import __version__
 from steelyard.errors import listed
 from steelyard.features.kinds import Column, Date, Number
-from steelyard.features.time_column import time_sources
+from steelyard.features.time_column import SplitDate, time_sources
 from steelyard.report.data import assessment_dict
 from steelyard.serve.inputs import MOST_BYTES, MOST_ROWS, Row
 from steelyard.serve.served_model import ServedModel
@@ -54,7 +55,11 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
     span = (origin := model.recalibration_ or model.origin_) and origin.span
     if isinstance(clock, Number) and clock.name in row and span:
         row[clock.name] = span[1]
-    if isinstance(clock, Date) and zone and not clock.zone:  # It must go with the history's times.
+    if isinstance(clock, SplitDate):  # The typical values of its parts need not make a date.
+        last = pd.Timestamp(span[1] if span else 0, unit="s")
+        parts = zip(clock.made_of, (last.year, last.month, last.day), strict=False)
+        row |= {name: part for name, part in parts if name in row}
+    elif isinstance(clock, Date) and zone and not clock.zone:  # To go with the history's times.
         row[clock.name] += f"T12:00:00{'+01:00' if fixed_offset(zone) is None else zone}"
     return row
 
