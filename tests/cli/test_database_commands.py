@@ -59,3 +59,21 @@ def test_a_query_over_a_file_into_a_new_database(steelyard, model, tables):
     with duckdb.connect("out.duckdb") as connection:
         [(rows,)] = connection.execute("SELECT count(decision) FROM t").fetchall()
     assert rows == (pd.read_csv(tables / "new.csv")["amount"] > 50).sum()
+
+
+def test_options_that_name_rows_of_no_table_are_refused(steelyard, model, tables, tmp_path):
+    for command in ("predict -o out.csv", "evaluate", "recalibrate -o m", "backtest --every 9d"):
+        ran = steelyard(command, model, tables / "new.csv", "--history-table old")
+        assert (ran.status, "need --history" in ran.err) == (2, True)
+    for option in ("--history-table", "--table", "--query"):
+        ran = steelyard("serve no-model", option, "old")
+        assert (ran.status, "--history-table" in ran.err) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_info_gives_no_description_of_a_table_as_a_file_name(steelyard, tables):
+    put("bank.sqlite", "old", read_table(tables / "train.csv"))
+    steelyard("fit bank.sqlite --table old --target label --drop id --method logistic -o m")
+    about = steelyard("info m --json").json
+    assert about["command"].startswith("steelyard fit DATA --target label")
+    assert about["fitted_on"]["source"] == "bank.sqlite (table 'old')"

@@ -124,6 +124,23 @@ def test_what_is_no_store_is_not_backed_up(log_file, tmp_path, capsys):
     assert list(tmp_path.iterdir()) == [log_file]
 
 
+def test_a_backup_replaces_only_a_backup(plain_file, log_file, tmp_path, capsys):
+    store, backup, table = tmp_path / "store", tmp_path / "backup", tmp_path / "rows.csv"
+    with client_of(plain_file, store=store):
+        table.write_text("a,b\n1,2\n")
+    for precious in (table, log_file):
+        before = precious.read_bytes()
+        assert run(["store", "backup", str(store), "-o", str(precious)]) == 2
+        assert "is no backup" in " ".join(capsys.readouterr().err.split())
+        assert precious.read_bytes() == before
+    assert [run(["store", "backup", str(store), "-o", str(backup)]) for _ in range(2)] == [0, 0]
+
+
+def test_a_refused_restore_leaves_nothing(log_file, tmp_path):
+    assert run(["store", "restore", str(log_file), "-o", str(tmp_path / "store")]) == 2
+    assert list(tmp_path.iterdir()) == [log_file]
+
+
 def test_a_model_under_a_new_name_does_not_start_afresh_unasked(log_file, plain_file, tmp_path):
     with client_of(log_file, history="none"):
         pass

@@ -196,6 +196,7 @@ def predict(
     cluster: Cluster = None,
 ) -> None:
     """Write each row with its decision, probabilities and expected cost."""
+    reading.check_history(history)
     with working(cluster) as runner:
         with loading():
             from steelyard.jobs.predict import predict as job

@@ -269,6 +269,10 @@ class LogReadFlags(ReadFlags):
         str | None, option("--history-query", "SQL", "As --query, for --history.", LOGS)
     ] = None
 
+    def check_history(self, history: str | None) -> None:
+        if history is None and (self.history_table or self.history_query):
+            raise InputError("--history-table and --history-query need --history, the database.")
+
 
 def _place_in_help(parameter: inspect.Parameter) -> int:
     (declared,) = getattr(parameter.annotation, "__metadata__", [None])

@@ -63,6 +63,9 @@ def serve(
     reading: LogReadFlags,
 ) -> None:
     """Decide rows over HTTP, each as it comes."""
+    reading.check_history(history)
+    if reading.table or reading.query:
+        raise InputError("serve reads only a history. Give --history-table or --history-query.")
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
         raise InputError("The service is an extra: pip install 'steelyard[serve]'")
     from steelyard.serve.app import Application

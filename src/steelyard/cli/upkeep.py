@@ -65,6 +65,7 @@ def evaluate(
     cluster: Cluster = None,
 ) -> None:
     """Say what a model's decisions really cost on labelled rows, beside the fit's estimate."""
+    reading.check_history(history)
     if differences and (asked.incumbent is None) == (against is None):
         raise InputError(
             "--differences needs one comparison: give either --incumbent or --against."
@@ -116,6 +117,7 @@ def recalibrate(
     cluster: Cluster = None,
 ) -> None:
     """Refresh a model's probabilities and cost estimate from recent labels, with no refit."""
+    reading.check_history(history)
     refuse_one_file(report, output)
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.jobs.recalibrate import recalibrate as job
@@ -189,6 +191,7 @@ def backtest(
     cluster: Cluster = None,
 ) -> None:
     """Replay a log with a refit every so often, and set that against never refitting."""
+    reading.check_history(history)
     with recorded_warnings() as warned, working(cluster) as runner:
         from steelyard.history.joining import is_cold_start
         from steelyard.jobs.backtest import Schedule, backtest_sources

@@ -79,6 +79,8 @@ def info_as_text(model: Any, written_by: str, file_format: int) -> str:
 
 def fit_command(model: AutoCostClassifier) -> list[str]:
     data = (model.origin_ and model.origin_.source) or "DATA"
+    if data.endswith(")"):  # A table or a query is described, and its address is not kept.
+        data = "DATA"
     options = [word for pair in _options(model) for word in map(str, pair)]
     return [
         "steelyard",

@@ -15,7 +15,7 @@ from steelyard._support.atomic import atomic_path
 from steelyard.errors import InputError
 from steelyard.serve.records import RecordedRow, read_records
 from steelyard.serve.sqlite import SQLiteStore, drop_foreign_journal, lock_file, locked
-from steelyard.serve.store import TABLES, VERSION, Store
+from steelyard.serve.store import TABLES, VERSION, Store, StoreError
 from steelyard.tables import Table, check_table_output, open_writer
 
 if TYPE_CHECKING:
@@ -68,7 +68,13 @@ def back_up(store: str, output: Path) -> None:
             f"{output} is a service's store, which a backup must not replace. Name another file, "
             "or see `steelyard store restore`."
         )
-    _copy_to_file(store, output)
+    if output.is_file():  # Only an earlier backup may be replaced, so that a slip loses no data.
+        try:
+            SQLiteStore(output).close()
+        except StoreError:
+            raise InputError(f"{output} exists and is no backup. Name another file.") from None
+    with _existing(store) as source:
+        _copy_to_file(source, output)
 
 
 def restore(backup: str, target: str, replace: bool) -> None:
@@ -76,11 +82,12 @@ def restore(backup: str, target: str, replace: bool) -> None:
     if not is_url(target):
         if Path(target).exists() and not replace:
             raise exists
-        with locked(Path(target)):
-            _copy_to_file(backup, Path(target))
+        with _existing(backup) as source, locked(Path(target)):
+            _copy_to_file(source, Path(target))
         return
     with TemporaryDirectory() as folder, closing(_postgres(target)(target)) as store:
-        _copy_to_file(backup, copy := Path(folder, "store"))
+        with _existing(backup) as original:
+            _copy_to_file(original, copy := Path(folder, "store"))
         with closing(SQLiteStore(copy)) as source, store.making_tables() as is_new:
             if not (is_new or replace):
                 raise exists
@@ -90,8 +97,8 @@ def restore(backup: str, target: str, replace: bool) -> None:
             _copy_tables(source, store)
 
 
-def _copy_to_file(location: str, path: Path) -> None:
-    with _existing(location) as source, atomic_path(path) as temporary:
+def _copy_to_file(source: Store, path: Path) -> None:
+    with atomic_path(path) as temporary:
         temporary.chmod(0o600)
         if isinstance(source, SQLiteStore):
             source.copy_to(temporary)
