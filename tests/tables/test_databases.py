@@ -180,6 +180,7 @@ def test_a_table_is_written_and_replaced_only_if_told(store, from_parquet):
         copy(store, name)
     copy(store, name, replace=True)
     expected = from_parquet.assign(p=[0.1, 0.2, 0.3], d="x")
+    expected["d"] = expected["d"].astype(pd.StringDtype("pyarrow", np.nan))
     pd.testing.assert_frame_equal(read_table(store.location, table=name), expected)
     with pytest.raises(InputError, match="is also an input"):
         copy(store, ODD, replace=True)
