@@ -122,8 +122,9 @@ def _compact_dates(numbers: np.ndarray) -> np.ndarray:
     """20250131, perhaps followed by the hour, the minute and the second."""
     digits = np.full(len(numbers), np.nan)
     for padding in (1e6, 1e4, 1e2, 1):
-        fits = (numbers * padding >= 1e13) & (numbers * padding < 1e14)
-        digits = np.where(fits & (numbers == np.floor(numbers)), numbers * padding, digits)
+        fits = (numbers >= 1e13 / padding) & (numbers < 1e14 / padding)
+        fits &= numbers == np.floor(numbers)
+        digits[fits] = numbers[fits] * padding
     year = np.floor(digits / 1e10)
     month, day, hour, minute, second = (np.floor(digits / 100**n) % 100 for n in (4, 3, 2, 1, 0))
     valid = ((year >= 1900) & (year < 2100)) | (year == 9999)
