@@ -56,7 +56,7 @@ def leading_column(
 
 def _follows(field: Field, other: Field) -> bool:
     """Like a flag for `failed` from a result. From a value for each row, anything would."""
-    varies = field.counts.max() < 0.95 * len(field.values)
+    varies = int(field.counts.max()) < 0.95 * len(field.values)
     return varies and 10 * len(other.distinct) < len(other.values) and depends_on(field, other)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -99,7 +100,7 @@ class LabelledRows(Scored):
         if self.stands_for is None:
             places = np.ravel_multi_index((self.codes, self.decided), shape)
             values = self.counted, paid(self.prices(), self.decided)
-            return np.array([np.bincount(places, x, np.prod(shape)).reshape(shape) for x in values])
+            return np.array([np.bincount(places, x, prod(shape)).reshape(shape) for x in values])
         weights, chosen = self.class_weights(), np.eye(shape[1])[self.decided]
         costs = weights * np.einsum("...ad,...d->...a", self.cells, chosen)
         return np.array([weights.T @ chosen, costs.T @ chosen])

@@ -72,7 +72,7 @@ def fit_pool(
         def objective(point: Floats) -> tuple[float, Floats, Floats]:
             loss, gradient, hessian = derivatives(point)
             away = point - origin
-            return loss + away @ pull @ away / 2, gradient + pull @ away, hessian + pull
+            return loss + float(away @ pull @ away) / 2, gradient + pull @ away, hessian + pull
 
         point = np.r_[np.zeros(n_members), origin[n_members:]]
         loss, gradient, hessian = objective(point)

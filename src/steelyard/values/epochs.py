@@ -111,7 +111,7 @@ def are_compact_dates(numbers: np.ndarray) -> bool:
     fits = ~np.isnan(_compact_dates(known))
     # A few Unix times or amounts can pass for dates by chance; many distinct ones cannot.
     fewest = 1 if (known < 1e8).all() else 8
-    return len(np.unique(known[fits])) >= fewest and fits.mean() >= 0.99
+    return len(np.unique(known[fits])) >= fewest and bool(fits.mean() >= 0.99)
 
 
 def is_no_date(numbers: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ def _fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixtur
     for _ in range(8):
         owners = nearest_centre(points, centres)
         sizes = np.bincount(owners)  # The centre of a tiny cluster would be a row.
-        kept = np.flatnonzero(sizes >= min(FEWEST_ROWS, sizes.max()))
+        kept = np.flatnonzero(sizes >= min(FEWEST_ROWS, int(sizes.max())))
         clusters = [points[owners == owner] for owner in kept]
         centres = np.array([cluster.mean(axis=0) for cluster in clusters])
     parts = [Mixture.of_one(cluster, _RIDGE) for cluster in clusters]
