@@ -151,6 +151,14 @@ def non_numeric_columns(frame: Any) -> list[Any]:
     return [name for name, kind in kinds.items() if kind.kind not in "biuf"]
 
 
+def in_canonical_format(X: sparse.csr_array) -> sparse.csr_array:
+    """With sorted columns and no cell stored twice. X itself is left as it is."""
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 def take_rows(X: Any, rows: NDArray[np.integer]) -> Any:
     """The rows at these positions, in the same kind of container."""
     if isinstance(X, pd.DataFrame | pd.Series):

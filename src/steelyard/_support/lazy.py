@@ -33,6 +33,10 @@ class Deferred(Generic[Value]):
                 self._compute = None  # Frees the rows that it held.
         return self._value
 
+    def split(self: "Deferred[tuple[Any, Any]]") -> "tuple[Deferred[Any], Deferred[Any]]":
+        """The two parts of a pair, which are still computed together and once."""
+        return Deferred(lambda: self.result()[0]), Deferred(lambda: self.result()[1])
+
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Value]]:
         return resolved, (self.result(),)
 

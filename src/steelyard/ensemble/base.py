@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import as_table
-from steelyard._support.lazy import Deferred, DeferredAttribute
+from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.committees import Committee, on_users_columns, spread_importances
@@ -123,9 +123,7 @@ class Ensemble(Classifier):
             own = Trainer(None, training, training.features, rows)
             return as_fitted._calibrate(own, fitted, seed)
 
-        both = defer(calibrate, trainer.training)
-        self.calibration_ = Deferred(lambda: both.result()[0])
-        self.calibrator_ = Deferred(lambda: both.result()[1])
+        self.calibration_, self.calibrator_ = defer(calibrate, trainer.training).split()
 
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import take_rows
-from steelyard._support.lazy import Deferred, DeferredAttribute
+from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
@@ -62,8 +62,7 @@ class ShiftedClassifier(CostWrapper):
         given = clone(self.get_params(deep=False) | {"cv": None}, safe=False)
         snapshot = copy(self).set_params(**given)
         both = defer(partial(snapshot._calibrate, clone(template), cv, seed), training)
-        self.calibrator_ = Deferred(lambda: both.result()[0])
-        self.row_share_ = Deferred(lambda: both.result()[1])
+        self.calibrator_, self.row_share_ = both.split()
         if self._predict_needs_probabilities():
             both.result()
         return self

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from steelyard._support.frames import is_frame
+from steelyard._support.frames import in_canonical_format, is_frame
 from steelyard.errors import InputError
 from steelyard.numerics.segments import between, mix_floats, mix_sparse_floats
 from steelyard.numerics.threads import run_blocks
@@ -68,7 +68,7 @@ class Interpolation:
 
     def _sparse(self, table: Any) -> Any:
         if table.dtype in (np.float32, np.float64):
-            return self._sparse_floats(table)
+            return self._sparse_floats(in_canonical_format(table))
         start, end = table[self.source], table[self.partner]
         cells = ((start != 0) + (end != 0)).nonzero()
         if not len(cells[0]):
@@ -79,9 +79,6 @@ class Interpolation:
         return mixed
 
     def _sparse_floats(self, table: sparse.csr_array) -> sparse.csr_array:
-        if not table.has_canonical_format:
-            table = table.copy()
-            table.sum_duplicates()
         sizes = np.diff(table.indptr)
         most = int(sizes[self.source].sum() + sizes[self.partner[self.synthetic]].sum())
         positions = sparse.get_index_dtype(table.indices, maxval=most)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from steelyard._support.frames import in_canonical_format
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import Classifier, parameters
 from steelyard.estimator.inputs import check_count, check_number, check_option, seeds
@@ -142,11 +143,7 @@ def tree_matrix(schema: TableSchema, X: Any) -> Any:
         return schema.encode(X)
     if math.prod(X.shape) <= max(_MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO * X.nnz):
         return schema.encode(X)
-    matrix = sparse.csr_array(X, dtype=np.float64)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
+    return in_canonical_format(sparse.csr_array(X, dtype=np.float64))
 
 
 def require_forest(forest: Forest, schema: TableSchema, n_columns: int, n_classes: int) -> None:
