@@ -39,6 +39,6 @@ def test_a_day_is_that_of_the_clocks_zone(table, zone):
     [(X, False, "needs a time column"), (X.assign(when=X.index), "when", "'when' is no date")],
 )
 def test_a_period_with_no_dates_is_refused_before_the_search(table, time, cause, monkeypatch):
-    monkeypatch.setattr("steelyard.auto.classifier.search", None)
+    monkeypatch.setattr("steelyard.auto.fitting.search", None)
     with pytest.raises(InputError, match=cause):
         fitted(table, time)

@@ -1,72 +1,30 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
-from contextlib import nullcontext
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from steelyard._support.frames import as_records, column_names, select_columns
-from steelyard.auto.ablation import estimate_without, leading_column
-from steelyard.auto.constraints import feature_signs, members_keeping
-from steelyard.auto.estimate import (
-    estimate_cost,
-    estimate_in_order,
-    estimate_returning,
-    score_held_out,
-    widen_for_seasonality,
-)
-from steelyard.auto.explanations import Explainer
-from steelyard.auto.fitted import FittedModel
-from steelyard.auto.id_rates import fit_id_rates
-from steelyard.auto.novelty import fit_novelty, normal_class
-from steelyard.auto.partial_dependence import partial_dependence
+from steelyard._support.frames import as_records
+from steelyard.auto.fitting import TrainableModel
 from steelyard.auto.predictor import Predictor, encode
-from steelyard.auto.privacy import anonymise
-from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
+from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.recalibration import recalibrate, recent_rows
 from steelyard.auto.refit import compare_with_old, refit
-from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import (
-    SearchPlan,
-    check_search,
-    members_named,
-    plan_search,
-    rows_to_keep,
-)
-from steelyard.auto.search.feature_search import with_derived_features
-from steelyard.auto.search.learners.estimators import own_members
-from steelyard.auto.search.learners.models import TransformedModel
-from steelyard.auto.search.model_search import search
-from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
-from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
-from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
-from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.policy import Policy
-from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
-from steelyard.decisions.results import Decisions, Scored
-from steelyard.errors import held_warnings, recorded_warnings, warn
-from steelyard.estimator.base import Training, named_columns, parameters, share_right
-from steelyard.estimator.inputs import as_labels, seeds
+from steelyard.decisions.results import Decisions
+from steelyard.estimator.base import parameters, share_right
+from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings
-from steelyard.features.drift import Profile
-from steelyard.features.schema import TableSchema
-from steelyard.features.subset import Subset
-from steelyard.features.time_column import local_times, time_column_in
-from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.threads import serial_blas
+from steelyard.numerics.arrays import Floats
 from steelyard.values.records import read_records
-from steelyard.values.roles import ColumnRoles
 
 
 @parameters
-class AutoCostClassifier(FittedModel):
+class AutoCostClassifier(TrainableModel):
     """Blends several learners, calibrates them, and decides by least expected cost.
 
     Parameters
@@ -255,209 +213,11 @@ class AutoCostClassifier(FittedModel):
         source : TrainingSource, optional
             How the rows were read from a file. `fit_large` and the commands give it.
         """
-        check_search(self.method, self.budget)
-        runner, source = runner or Runner(self.n_jobs), source or TrainingSource()
         if records := as_records(X):
             X = read_records(records)
         given = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "times": times}
-        self.target_name_, self.group_name_ = _name_of(y), _name_of(groups)
-        self.missing_words_ = source.missing
-        self.fit_options_ = {
-            "group": None if groups is None else _name_of(groups) or "",
-            "time": _name_of(times),
-            "categories": list(source.categories),
-        }
-        self.pooled_labels_ = source.labels.pooled if source.labels else {}
-        own_seeds, logged = seeds(self.random_state, 4), None
-        with recorded_warnings() as self.warnings_, serial_blas:
-            if log_roles(self):
-                most = rows_to_keep(self.budget)
-                logged, given = open_log(self, given, source.whole_log, most, own_seeds[3])
-            with logged.numbering() if logged else nullcontext():
-                training = self._start_fit(given["X"], given["y"], given["sample_weight"])
-                training = replace(training, groups=given["groups"], times=given["times"])
-                self._learn(training, runner, own_seeds[:3], logged, source)
-        if logged:
-            self.held_out_ = replace(self.held_out_, rows=logged.kept[self.held_out_.rows])
+        self._fit(given, runner or Runner(self.n_jobs), source or TrainingSource())
         return self
-
-    def _learn(
-        self,
-        given: Training,
-        runner: Runner,
-        own_seeds: list[int],
-        logged: LogRows | None,
-        source: TrainingSource,
-    ) -> None:
-        policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
-        normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
-        policy = replace(
-            policy.diverting(normal, self.novelty_action), requirements=self._requirements
-        )
-        audit_share(self.audit)
-        sample_seed, fold_seed, search_seed = own_seeds
-        members = members_named(self.method)
-        members += own_members(self.estimators, members)
-
-        roles, most = ColumnRoles.of(self), rows_to_keep(self.budget)
-        plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
-        self._adopt(plan, source)
-        training, rows = plan.training, self._anonymise(plan.training, plan.rows)
-        local = local_times(training.table, self.clock_, policy.has_periods)
-        rows = replace(rows, signs=feature_signs(self, training))
-        budget = budget_for_members(self.schema_, self.budget)
-        search_plan = plan_search(rows, members_keeping(rows.signs, members), budget)
-        splits = plan.splits(search_plan.folds, search_plan.repeats, fold_seed)
-        rows, folds = replace(rows, splits=splits), len(splits) // search_plan.repeats
-        self.validation_ |= {"folds": folds, "repeats": search_plan.repeats}
-
-        self.schema_, rows = score_texts(
-            self.schema_, training.features, rows, self.budget, runner, search_seed
-        )
-        if self.method == "auto":
-            search_plan = replace(search_plan, members=search_plan.members + text_members(rows))
-
-        derived = anonymous = rows.without_ids()
-        if any(member.derives for member in search_plan.members):
-            derived = with_derived_features(anonymous, self._blend_schema, search_seed)
-        found = search(derived, search_plan, runner, search_seed)
-        rates = fit_id_rates(rows, self._blend_schema, found, search_seed)
-        if rates is not None:
-            voices = (*found.blend.voices, rates.member)
-            found = replace(found, blend=replace(found.blend, voices=voices))
-        if not found.blend.voices:
-            warn(why_no_skill(self.validation_, rows))
-        held, scored = score_held_out(training, rows, found.held_out, local)
-        self.blend_, self.novelty_ = found.blend, None
-        if normal is not None:
-            once = replace(anonymous, splits=splits[:folds])
-            self.novelty_, scored = fit_novelty(
-                once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
-            )
-        if policy.requirements:
-            codes, units, total = (
-                training.codes[held],
-                training.groups[held],
-                training.weights.sum(),
-            )
-            policy = policy.meeting_requirements(scored, codes, units, total)
-        elif policy.pricing.costs.columns and not found.blend.voices:
-            policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
-
-        self.policy_, self.held_out_, self.promise_ = estimate_cost(policy, training, held, scored)
-        self.promise_in_order_ = estimate_in_order(self.policy_, self.held_out_)
-        self.findings_ = None
-        if logged:
-            self.promise_ = widen_for_seasonality(self.promise_, training, held)
-        if logged and self.promise_in_order_:
-            self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
-        self.returning_ = None
-        if rates is not None:
-            self.returning_ = estimate_returning(policy, training, rows, rates.returning, local)
-        if rows.ids:
-            training, rows = self._keep_only_ids(rates.ids if rates else (), training, rows)
-        self._learn_to_explain(replace(training, weights=given.weights), rows, source)
-        self.without_ = self._savings_without(plan, rows, search_plan, local, search_seed)
-
-    def _savings_without(
-        self,
-        plan: ValidationPlan,
-        rows: Rows,
-        search_plan: SearchPlan,
-        local: Floats | None,
-        seed: int,
-    ) -> dict[str, Assessment]:
-        """The estimate without the leading column, if that carries most of the saving."""
-        schema, saving = self._blend_schema, self.promise_.saving_per_row
-        is_id = np.isin(list(schema.kinds), plan.ids)  # The estimate is without those.
-        importances = self.explainer_.importances * ~is_id
-        known = {*self.pricing_.costs.columns, plan.summary["clock"]}
-        leading = leading_column(schema, self.recipe_, rows.matrix, importances, known)
-        if leading is None or saving <= 0:
-            return {}
-        name, features = leading
-        features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
-        runner = Runner(self.n_jobs)  # Too small a job to send the rows to a cluster again.
-        left = estimate_without(
-            features, rows, search_plan, self.policy_, plan.training, local, runner, seed
-        )
-        return {name: left} if left.saving_per_row < saving / 2 else {}
-
-    def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
-        self.schema_, self.used_columns_ = (
-            plan.schema.with_formats(source.formats),
-            plan.used_columns,
-        )
-        self.clock_ = plan.time_column and plan.time_column.with_formats(source.formats)
-        self.recipe_ = None
-        if plan.history is not None:
-            log = plan.history.log.as_read(source.formats, source.missing)
-            log = replace(log, outcomes=replace(log.outcomes, pooled=self.pooled_labels_))
-            self.recipe_ = replace(plan.history, log=log)
-        self.identifiers_, self.validation_ = plan.identifiers, dict(plan.summary)
-        self.group_name_ = plan.group_name or self.group_name_
-
-    def _anonymise(self, training: Training, rows: Rows) -> Rows:
-        roles, names = ColumnRoles.of(self), column_names(training.table)
-        entities, recurring, keep = (
-            {names[at] for at in named_columns(names, getattr(roles, role), role)}
-            for role in ("entities", "recurring", "keep")
-        )
-        ids = entities.union(self.validation_["entities"])
-        self.schema_, rows = anonymise(self.schema_, training.features, rows, ids, recurring, keep)
-        return rows
-
-    def _keep_only_ids(
-        self, paying: tuple[int, ...], training: Training, rows: Rows
-    ) -> tuple[Training, Rows]:
-        """Leave out the other id columns, so that new rows need not have them."""
-        schema, unused = self.schema_, [x for x in rows.ids if x not in paying]
-        kept = np.delete(np.arange(rows.matrix.shape[1]), unused)
-        places = np.full(rows.matrix.shape[1], -1)
-        places[kept] = np.arange(len(kept))
-        if self.novelty_ is not None:
-            no_ids = Subset(np.where(np.isin(np.arange(len(places)), rows.ids), -1, places))
-            outline = TransformedModel(no_ids, self.novelty_.outline)
-            self.novelty_ = replace(self.novelty_, outline=outline)
-        if not unused:
-            return training, rows
-        self.blend_ = replace(self.blend_, steps=(Subset(places), *self.blend_.steps))
-        for at in schema.sources[unused]:
-            name = schema.columns[at].name
-            self.validation_["left_out"][name] = "entity"
-            self.validation_["choices"].append(
-                f"{name!r} is left out: even where its ids return, they tell no more."
-            )
-        columns = np.delete(np.arange(len(schema.columns)), schema.sources[unused]).tolist()
-        self.schema_ = TableSchema(tuple(schema.columns[at] for at in columns))
-        self.used_columns_ = self.used_columns_[columns]
-        training = replace(training, features=select_columns(training.features, columns))
-        return training, rows.with_features(rows.matrix[:, kept], rows.level_counts[kept])
-
-    def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
-        """Keep what reasons, drift warnings and the report need, which is no training row."""
-        proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
-        schema = self._blend_schema
-        self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
-        self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)
-        scores = held.risks(usual), held.weights
-        if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
-            scores = training_scores(proba, rows, usual)
-        inferred = cost_habits(self.pricing_.costs, training.table)
-        self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
-        importances, times = self.explainer_.importances, training.times
-        amounts = read_cost_columns(self.pricing_.costs, training.table)
-        features, weights = training.features, training.weights
-        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances)
-        self.profile_ = profile.with_scores(*scores).with_flags(
-            np.asarray(held.gains) > 0, held.weights, held.instants
-        )
-        self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
-        clock = time_column_in(training.table, self.clock_)
-        self.origin_ = Origin.of(
-            training.class_weights, clock.local if clock else None, source.name
-        )
-        self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
 
     def recalibrate(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, history: Any = None
@@ -623,27 +383,3 @@ class AutoCostClassifier(FittedModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-def _at_mean_costs_unless_stakes_help(
-    policy: Policy, training: Training, given: Ints, scored: Scored
-) -> Policy:
-    """For a model with no skill, which would flag the rows with the most at stake.
-
-    That loses if those are the safer rows. At each class's mean costs it decides as the baseline.
-    """
-    prices = costs_of_truth(training.offered, training.codes) * training.weights[:, None]
-    totals = np.column_stack([np.bincount(training.codes, column) for column in prices.T])
-    weights = training.class_weights[:, None]
-    blind = replace(policy, mean_cells=totals / np.where(weights > 0, weights, 1))
-    with held_warnings():
-        by_stake, at_means = (estimate_cost(x, training, given, scored)[2] for x in (policy, blind))
-    least_saving, _ = by_stake.savings_interval or (0.0, 0.0)
-    # Under a capacity the baseline itself may go by the stakes.
-    is_baseline = by_stake.saving_per_row >= 0 > at_means.saving_per_row
-    return policy if least_saving > 0 or is_baseline else blind
-
-
-def _name_of(values: Any) -> str | None:
-    name = getattr(values, "name", None)
-    return str(name) if name not in (None, "") else None
