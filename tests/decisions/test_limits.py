@@ -70,19 +70,19 @@ def test_the_decisions_are_the_cheapest_that_keep_every_limit(capacity, seed):
     assert prices[chosen].sum() == pytest.approx(best.fun, rel=1e-9)
 
 
-def with_cuts(capacity, seed=0, rows=400):
+def with_thresholds(capacity, seed=0, rows=400):
     proba, data, times = payments(seed, rows)
     pricing = Pricing.untrained(COSTS, np.array([4.0, 1.0]), data)
     scored = Scored(
         probabilities=proba, cells=pricing.cells(data), times=local_seconds(times, rows)
     )
     policy = Policy.of(pricing, capacity=capacity)
-    return policy.with_cuts(scored, {"amount": data["amount"].to_numpy()}, rows), scored
+    return policy.with_thresholds(scored, {"amount": data["amount"].to_numpy()}, rows), scored
 
 
 @pytest.mark.parametrize("capacity", CAPACITIES, ids=str)
 def test_batches_and_single_rows_change_nothing(capacity):
-    policy, scored = with_cuts(capacity)
+    policy, scored = with_thresholds(capacity)
     parts = [scored.take(rows) for rows in np.split(np.arange(400), [2, 130, 132, 300])]
     queue, line = policy.batch_allocator(), policy.online_allocator()
     for part in parts:
@@ -96,11 +96,11 @@ def test_batches_and_single_rows_change_nothing(capacity):
 
 
 def test_in_order_a_row_takes_its_best_action_that_has_room():
-    policy, _ = with_cuts(["review=4/day", "decline=3/day"])
-    _, scored = with_cuts(None, seed=1)
+    policy, _ = with_thresholds(["review=4/day", "decline=3/day"])
+    _, scored = with_thresholds(None, seed=1)
     proba, data, times = payments(1)
     used, expected = Counter(), []
-    with_prices = expected_costs(proba, data) + np.r_[0, policy.cuts]
+    with_prices = expected_costs(proba, data) + np.r_[0, policy.thresholds]
     for prices, time in zip(with_prices, times, strict=True):
         code = next(x for x in prices.argsort() if used[time.date(), x] < [400, 4, 3][x])
         used[time.date(), code] += 1
@@ -113,15 +113,15 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
     "capacity", ["review=5%", ["review=5%", "decline=3%"], ["8%", "review=2%"]]
 )
 def test_the_cuts_let_through_the_share_that_the_limits_do(capacity):
-    policy, scored = with_cuts(capacity, rows=20_000)
+    policy, scored = with_thresholds(capacity, rows=20_000)
     by_cuts, by_rank = policy.online_allocator().take(scored), policy.choose(scored)
     np.testing.assert_allclose(np.bincount(by_cuts), np.bincount(by_rank), rtol=0.05)
 
 
 def test_a_weight_counts_as_so_many_rows():
-    policy, scored = with_cuts(["review=8/day", "decline=6/day"])
+    policy, scored = with_thresholds(["review=8/day", "decline=6/day"])
     doubled = policy.choose(replace(scored, weights=np.full(400, 2.0)))
-    assert (doubled == with_cuts(["review=4/day", "decline=3/day"])[0].choose(scored)).all()
+    assert (doubled == with_thresholds(["review=4/day", "decline=3/day"])[0].choose(scored)).all()
 
 
 def test_the_baseline_keeps_the_limits_too():

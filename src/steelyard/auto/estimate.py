@@ -36,7 +36,7 @@ def estimate_cost(
     """The policy with its thresholds, the held-out rows as it decides them, and what that costs."""
     total = float(training.weights.sum())
     amounts = read_cost_columns(policy.pricing.costs, training.table)
-    policy = policy.with_cuts(scored, {name: x[given] for name, x in amounts.items()}, total)
+    policy = policy.with_thresholds(scored, {name: x[given] for name, x in amounts.items()}, total)
     for limit in policy.limits:
         if not (limit.is_share or limit.period) and 0 < limit.amount < total:
             warn(
@@ -97,7 +97,7 @@ def estimate_in_order(policy: Policy, rows: LabelledRows) -> Assessment | None:
         return None
     if rows.times is not None:
         rows = rows.take(rows.times.argsort(kind="stable"))
-    held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.cuts)
+    held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.thresholds)
     return Tally(held, [replace(rows, decided=held.online_allocator().take(rows))]).assessment(
         stretches=2
     )

@@ -148,13 +148,13 @@ class FittedModel(CostClassifier):
 
     @property
     def gain_cut_(self) -> float | None:
-        cuts = self._policy().cuts
+        cuts = self._policy().thresholds
         return cuts[0] if cuts and len(cuts) == 1 else None
 
     @property
     def cuts_(self) -> dict[str, float]:
         policy = self._policy()
-        return dict(zip(map(str, policy.limits), policy.cuts or (), strict=False))
+        return dict(zip(map(str, policy.limits), policy.thresholds or (), strict=False))
 
     @property
     def member_weights_(self) -> dict[str, float]:

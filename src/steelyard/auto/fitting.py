@@ -245,7 +245,7 @@ class TrainableModel(FittedModel):
 
     def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
-        proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.usual
+        proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.negative
         schema = self._blend_schema
         self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
         self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)

@@ -259,7 +259,7 @@ class Predictor:
             return policy.expected(rows).gains
 
         with suppress(InputError):  # A formula may be undefined for the average.
-            gains, needed = gains_with(average), min(policy.cuts or [0.0])
+            gains, needed = gains_with(average), min(policy.thresholds or [0.0])
             decided = (gains <= needed) & (gains < gains_with(())) & ~decisions.novel[flagged]
             if decided.any():
                 strongest = np.argmin([gains_with([name]) for name in average], axis=0)
@@ -273,7 +273,7 @@ class Predictor:
         topics = [feature.topic for feature in model.recipe_.features] if model.recipe_ else []
         players, names = pd.factorize(np.array([*model.schema_.kinds, *topics], dtype=object))
         sides = np.ones((len(matrix), len(model.classes_)))
-        sides[:, self.policy.usual] = -1
+        sides[:, self.policy.negative] = -1
         base, added = model.explainer_.attributions(
             self._probabilities, matrix, sides, players[model._blend_schema.sources]
         )

@@ -201,7 +201,7 @@ def recalibrate(
         policy, rows, given, replace(recent, probabilities=held).take(given)
     )
 
-    policy = policy.with_cuts(final, amounts, float(weights.sum()))
+    policy = policy.with_thresholds(final, amounts, float(weights.sum()))
     in_order = estimate_in_order(policy, held_out)
     if model.recipe_ and is_forward and not coverage.counts_all:
         rows = replace(rows, weights=recent.counted)
@@ -215,7 +215,7 @@ def recalibrate(
     model.blend_ = replace(model.blend_, voices=voices, intercepts=intercepts)
     model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
     model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
-    profile = model.profile_.with_scores(final.risks(policy.usual), weights)
+    profile = model.profile_.with_scores(final.risks(policy.negative), weights)
     model.profile_ = profile.with_flags(gains > 0, weights, recent.instants)
     model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
     model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)

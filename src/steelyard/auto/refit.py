@@ -16,7 +16,7 @@ from steelyard.auto.recalibration import fit_successor
 from steelyard.decisions.results import Scored, added_by_predict
 from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.paired import PairedComparison, PairedSums, Rival
+from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
 from steelyard.features.time_column import named_times, time_column_in
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Flags, Ints
@@ -132,7 +132,7 @@ def compare_with_old(
         "The old model has not seen these rows. For the new one, each was decided by a model "
         "fitted without it, on fewer rows than the final one."
     )
-    return sums.comparison(Rival("", decided, [] if doubts else [note], doubts))
+    return sums.comparison(Champion("", decided, [] if doubts else [note], doubts))
 
 
 def _unseen(old: FittedModel, X: Any, codes: Ints, scored: Scored) -> tuple[Flags, list[str]]:

@@ -71,7 +71,7 @@ class Terms(Protocol):
     @property
     def quota_groups(self) -> QuotaGroups: ...
     def expected(self, scored: Scored) -> Expected: ...
-    def needed_cuts(self) -> Floats: ...
+    def required_thresholds(self) -> Floats: ...
 
 
 class BatchAllocator:
@@ -112,7 +112,7 @@ class BatchAllocator:
             rows = np.array([self._load.by_period[at][x] for x in present.tolist()], dtype=float)
             ranks = limit.can_rank(rows, self._load.total) | self._strict
             if not ranks.all():
-                cut = self._policy.needed_cuts()[at]
+                cut = self._policy.required_thresholds()[at]
                 gains = gains - cut * np.outer(~ranks[places], covers[at])
             periods.append(places)
             rooms.append(np.where(ranks, limit.room(rows), np.inf))
@@ -139,7 +139,7 @@ class OnlineAllocator:
             for x, covered in zip(policy.limits, covers, strict=True)
             if not (x.is_share and x.amount)
         ]
-        gains = offers.gains - policy.needed_cuts() @ covers
+        gains = offers.gains - policy.required_thresholds() @ covers
         weights, groups = scored.row_weights, np.full(len(scored), NO_GROUP)
         waiting = np.flatnonzero(gains.max(axis=1) > 0)
         for row, wishes in zip(waiting, np.argsort(-gains[waiting], kind="stable"), strict=True):

@@ -93,7 +93,7 @@ class Policy:
         """
         if (wanted := self.requirements) is None:
             return replace(self, operating_point=None) if self.operating_point else self
-        weights, risks = scored.row_weights, scored.risks(self.usual)
+        weights, risks = scored.row_weights, scored.risks(self.negative)
         held = self.for_part(weights.sum(), total)
         plain = replace(self, operating_point=None).expected(replace(scored, outside=None))
 
@@ -104,7 +104,7 @@ class Policy:
         def tests(scores: Floats, placed: Flags | bool = True) -> ThresholdTests:
             if self.normal is not None and scored.outside is not None:
                 scores = np.where(scored.outside, np.inf, scores)
-            return ThresholdTests(scores, codes != self.usual, weights, units, placed)
+            return ThresholdTests(scores, codes != self.negative, weights, units, placed)
 
         placed = flagged_at(OperatingPoint(-1.0))
         by_risk = tests(risks, placed)
@@ -147,14 +147,16 @@ class Policy:
     def within(self, limits: Limits) -> "Policy":
         return replace(self, limits=limits, stored_cuts=None)
 
-    def with_cuts(self, scored: Scored, amounts: Mapping[str, Floats], total: float) -> "Policy":
+    def with_thresholds(
+        self, scored: Scored, amounts: Mapping[str, Floats], total: float
+    ) -> "Policy":
         """Learn the thresholds from held-out rows that stand for training rows of this weight."""
         gains = self.expected(scored).gains
         sketch = Sketch.of(scored, gains, amounts, total)
         if self.sketch and scored.times is None:  # These rows do not say how full a period is.
             sketch = replace(sketch, period_rows=self.sketch.period_rows)
         sketched = replace(self, sketch=sketch, stored_cuts=None)
-        return replace(sketched, stored_cuts=sketched.cuts)
+        return replace(sketched, stored_cuts=sketched.thresholds)
 
     def for_part(self, rows: float, total: float | None = None) -> "Policy":
         """For some of the training rows: a bare count is meant for them all, so it is a share."""
@@ -172,7 +174,7 @@ class Policy:
         return any(limit.period for limit in self.limits)
 
     @property
-    def usual(self) -> int:
+    def negative(self) -> int:
         """The commonest class for which the default is right; failing that, the commonest."""
         fits = np.array(self.pricing.fitting) == self.default
         return int((self.pricing.priors + 2 * fits).argmax())
@@ -182,7 +184,7 @@ class Policy:
         return QuotaGroups.of(self.limits, self.pricing.costs.decisions, self.default)
 
     @cached_property
-    def cuts(self) -> tuple[float, ...] | None:
+    def thresholds(self) -> tuple[float, ...] | None:
         """For each limit, the gain that just failed to get a place in training; None if unknown."""
         if self.stored_cuts is not None or not self.limits:
             return self.stored_cuts or ()
@@ -192,9 +194,9 @@ class Policy:
         rooms = np.array([self.sketch.room(limit) for limit in self.limits])
         return tuple(prices(gains, points.row_weights, self.quota_groups.covers, rooms).tolist())
 
-    def needed_cuts(self) -> Floats:
-        if self.cuts is not None:
-            return np.array(self.cuts)
+    def required_thresholds(self) -> Floats:
+        if self.thresholds is not None:
+            return np.array(self.thresholds)
         why = "this model keeps nothing from which to find one for other costs or another capacity"
         if self.sketch is not None:
             why = "there is none for costs on a column that the fit's costs did not read"
@@ -214,7 +216,7 @@ class Policy:
         cells = scored.cells if self.mean_cells is None else self.mean_cells[None]
         penalised = costs = expected_costs(scored.probabilities, cells)
         if self.operating_point:
-            risks = scored.risks(self.usual)
+            risks = scored.risks(self.negative)
             penalised = self.operating_point.penalised(costs, risks, self.default)
         novel = np.zeros(len(scored), dtype=bool)
         if self.normal is not None and scored.outside is not None:

@@ -76,9 +76,9 @@ class Scored:
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def risks(self, usual: int) -> Floats:
-        """The score: each row's probability of any class but the usual one."""
-        return np.asarray(np.delete(self.probabilities, usual, axis=1).sum(axis=1))
+    def risks(self, negative: int) -> Floats:
+        """The score: each row's probability of any class but the negative one."""
+        return np.asarray(np.delete(self.probabilities, negative, axis=1).sum(axis=1))
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:

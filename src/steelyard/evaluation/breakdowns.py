@@ -43,7 +43,7 @@ class Slice:
     observed, predicted : the share of rows that is positive, and its mean probability.
     adverse : the share that gets any decision but the one that suits the negative class.
     decided : the rows that get each decision.
-    rival_costs : the cost per row of each rival.
+    champion_costs : the cost per row of each rival.
     """
 
     rows: float
@@ -57,7 +57,7 @@ class Slice:
     predicted: float
     adverse: Estimate
     decided: Floats
-    rival_costs: dict[str, float]
+    champion_costs: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ class SliceSums:
     ) -> None:
         """`parts` has each row's position among the names, and `rivals` their decisions."""
         policy, weights, prices = self._policy, rows.counted, rows.prices()
-        flagged, positives = rows.decided != policy.default, rows.positives(policy.usual)
+        flagged, positives = rows.decided != policy.default, rows.positives(policy.negative)
         columns = _Sums(
             weights,
             weights**2,
@@ -122,7 +122,7 @@ class SliceSums:
             baseline,
             weights * flagged,
             weights * (rows.decided != policy.pricing.default),
-            weights * rows.risks(policy.usual),
+            weights * rows.risks(policy.negative),
             positives,
             weights * np.abs(positives),
             positives * flagged,

@@ -14,7 +14,7 @@ from steelyard.errors import InputError, listed
 from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums, Workload
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
-from steelyard.evaluation.paired import PairedComparison, PairedSums, Rival
+from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
 from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
@@ -23,7 +23,7 @@ from steelyard.numerics.time_span import TimeSpan
 
 
 @dataclass(frozen=True, eq=False)
-class Questions:
+class EvaluationPlan:
     """The columns and the model to compare with and to break down by, and how a model reads them.
 
     Attributes
@@ -38,7 +38,7 @@ class Questions:
     by: Sequence[ValueCounts] = ()
     bands: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     references: Mapping[str, Any] = field(default_factory=dict)
-    against: Rival | None = None
+    against: Champion | None = None
     features: Collection[str] = ()
     categories: Collection[str] = ()
     dated: bool = False
@@ -91,19 +91,19 @@ def find(
     policy: Policy,
     batches: Iterable[LabelledRows],
     tally: Tally,
-    questions: Questions,
+    plan: EvaluationPlan,
     stretches: int = 1,
     coverage: LabelCoverage | None = None,
 ) -> Findings:
     """`tally` is of the same batches, and `stretches` is as in its `assessment`."""
-    rivals = find_rivals(policy, batches, questions, coverage)
-    calendar = _calendar(policy, batches, questions)
+    rivals = find_champions(policy, batches, plan, coverage)
+    calendar = _calendar(policy, batches, plan)
     # A model's own expectation would favour it, so against a rival only real outcomes count.
     is_selective = coverage is not None and coverage.kind == SELECTIVE and coverage.counts_all
-    if not (rivals or calendar or questions.by):
+    if not (rivals or calendar or plan.by):
         return Findings()
     paired = {role: PairedSums(policy) for role in rivals}
-    levels = [questions.levels(column) for column in questions.by]
+    levels = [plan.levels(column) for column in plan.by]
     by_level = [SliceSums(policy, x.names) for x, _ in levels]
     by_period = SliceSums(policy, [*calendar.names, MISSING] if calendar else [])
     days, start = DaySums(len(policy.pricing.costs.decisions)), 0
@@ -122,10 +122,8 @@ def find(
     return Findings(
         {role: paired[role].comparison(rival, stretches) for role, rival in rivals.items()},
         {
-            column.name: Breakdown(
-                sums.slices(), fold(column.name) in questions.features, reference
-            )
-            for column, sums, (_, reference) in zip(questions.by, by_level, levels, strict=True)
+            column.name: Breakdown(sums.slices(), fold(column.name) in plan.features, reference)
+            for column, sums, (_, reference) in zip(plan.by, by_level, levels, strict=True)
         },
         by_period.slices(),
         calendar.unit if calendar else None,
@@ -138,29 +136,29 @@ def _values(rows: LabelledRows, column: int) -> Ints:
     return rows.values[:, column]
 
 
-def find_rivals(
+def find_champions(
     policy: Policy,
     batches: Iterable[LabelledRows],
-    questions: Questions,
+    plan: EvaluationPlan,
     coverage: LabelCoverage | None,
-) -> dict[str, Rival]:
+) -> dict[str, Champion]:
     kind, rivals = coverage.kind if coverage else None, {}
-    if coverage and kind == SELECTIVE and (questions.incumbent or questions.against):
+    if coverage and kind == SELECTIVE and (plan.incumbent or plan.against):
         batches = Weighed(batches, LabelledRows.observed)
         if not any(rows.counted.any() for rows in batches):
             raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
-    if questions.incumbent:
+    if plan.incumbent:
         values = np.concatenate([_values(rows, -1) for rows in batches])
-        rule = questions.incumbent.rival(policy, values, batches, kind == AUDITED)
-        if fold(rule.name) in questions.features:
+        rule = plan.incumbent.rival(policy, values, batches, kind == AUDITED)
+        if fold(rule.name) in plan.features:
             doubt = (
                 f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "
                 f"cannot replace it. To leave it out, fit with --incumbent {rule.name}."
             )
             rule = replace(rule, warnings=[*rule.warnings, doubt])
         rivals["incumbent"] = rule
-    if questions.against:
-        rivals[questions.against.role] = questions.against
+    if plan.against:
+        rivals[plan.against.role] = plan.against
     if coverage and coverage.unseen:
         doubt = "The comparison is only on the rows that have an outcome, so it settles nothing."
         return {
@@ -171,12 +169,12 @@ def find_rivals(
 
 
 def _calendar(
-    policy: Policy, batches: Iterable[LabelledRows], questions: Questions
+    policy: Policy, batches: Iterable[LabelledRows], plan: EvaluationPlan
 ) -> Calendar | None:
-    if questions.calendar:
-        return questions.calendar
+    if plan.calendar:
+        return plan.calendar
     times = [x.local for x in batches if x.local is not None and np.isfinite(x.local).any()]
     if not times:
         return None
-    dated = policy.has_periods or questions.dated
+    dated = policy.has_periods or plan.dated
     return Calendar.of(TimeSpan.of(np.concatenate(times)), dated, limited_period(policy))

@@ -12,7 +12,7 @@ from steelyard.decisions.limits import period_numbers
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.evaluation.levels import ValueCounts, limited_period
-from steelyard.evaluation.paired import Rival
+from steelyard.evaluation.paired import Champion
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.series import as_floats
@@ -87,9 +87,9 @@ class Incumbent:
 
     def rival(
         self, policy: Policy, values: Ints, batches: Iterable[LabelledRows], is_audited: bool
-    ) -> Rival:
+    ) -> Champion:
         """Its decisions for the batches' rows, which have the column's `values`."""
-        column, negative = self.column, str(policy.pricing.costs.labels[policy.usual])
+        column, negative = self.column, str(policy.pricing.costs.labels[policy.negative])
         outcomes = _Outcomes(
             column.rows(column.classes == negative),
             column.rows(pd.notna(column.classes) & (column.classes != negative)),
@@ -128,11 +128,11 @@ class Incumbent:
                 f"{column.name!r} flags most rows, and the safer ones. Its values are read as the "
                 f"decisions {listed(names)}; if they mean the reverse, swap them."
             )
-        return Rival(column.name, decided[values], notes, doubts, is_partial)
+        return Champion(column.name, decided[values], notes, doubts, is_partial)
 
     def _of_scores(
         self, policy: Policy, outcomes: _Outcomes, values: Ints, batches: Iterable[LabelledRows]
-    ) -> Rival:
+    ) -> Champion:
         name, scores = self.column.name, self.values
         sign = 1 if _chance_above(scores, outcomes.positives, outcomes.negatives) >= 0.5 else -1
         if len(np.unique(scores[~np.isnan(scores)])) < 2:
@@ -147,7 +147,7 @@ class Incumbent:
         oriented = np.where(np.isnan(scores), -np.inf, sign * scores)
         risks = sign * scores * (1 if policy.default == policy.pricing.default else -1)
         decided, how = _at_the_models_volume(policy, oriented[values], batches)
-        return Rival(name, decided, [*notes, how], *_doubts_of_score(name, risks, outcomes))
+        return Champion(name, decided, [*notes, how], *_doubts_of_score(name, risks, outcomes))
 
 
 def _at_the_models_volume(
@@ -160,7 +160,7 @@ def _at_the_models_volume(
         if period and rows.local is not None:
             periods = period_numbers(rows.local, period)
         flags = policy.expected(rows).flags
-        kept.append((rows.counted, periods, rows.decided, flags, rows.risks(policy.usual)))
+        kept.append((rows.counted, periods, rows.decided, flags, rows.risks(policy.negative)))
     weights, periods, decided, flags, risk = map(np.concatenate, zip(*kept, strict=True))
     size = len(policy.pricing.costs.decisions)
     gravity = np.bincount(decided, risk, size) / np.bincount(decided, minlength=size).clip(1)
@@ -279,7 +279,7 @@ def _doubts_of_decisions(
 def _one_outcome(name: str, refusals: Ints, policy: Policy, outcomes: _Outcomes) -> list[str]:
     """Refusals that all have one label were probably never observed."""
     costs, found = policy.pricing.costs, []
-    label = repr(str(costs.labels[policy.usual]))
+    label = repr(str(costs.labels[policy.negative]))
     rate = outcomes.positives.sum() / (outcomes.positives + outcomes.negatives).sum()
     for at in np.unique(refusals[refusals >= 0]):
         negatives, positives = (

@@ -18,7 +18,7 @@ CHANGES = ("newly_caught", "newly_missed", "new_false_alarms", "spared_false_ala
 
 
 @dataclass(frozen=True, eq=False)
-class Rival:
+class Champion:
     """Another's decision for each row, in order. The rest is as in `PairedComparison`."""
 
     name: str
@@ -109,10 +109,10 @@ class PairedSums:
     def add(self, rows: LabelledRows, theirs: Ints) -> None:
         policy, costs, prices = self._policy, self._policy.pricing.costs, rows.prices()
         saved = paid(prices, theirs) - paid(prices, rows.decided)
-        weights, positives = rows.counted, rows.positives(policy.usual)
+        weights, positives = rows.counted, rows.positives(policy.negative)
         columns = np.column_stack([weights, paid(prices, theirs), saved])
         self._sums.add(columns, rows.groups, rows.local)
-        for outcome, (more, unseen) in enumerate(rows.unseen_outcomes(policy.usual)):
+        for outcome, (more, unseen) in enumerate(rows.unseen_outcomes(policy.negative)):
             change = paid(more, theirs) - paid(more, rows.decided)
             changes = np.column_stack([np.zeros(len(rows)), paid(more, theirs), change])
             self._sums.add_unseen(outcome, changes, unseen * np.abs(change))
@@ -124,7 +124,7 @@ class PairedSums:
         if_positive = np.where(we_flag & they_flag, 4, 1 * they_flag)
         if_negative = np.where(we_flag & they_flag, 4, 2 + they_flag)
         negatives = weights - positives
-        on_negatives = rows.cells[:, policy.usual] * negatives[:, None]
+        on_negatives = rows.cells[:, policy.negative] * negatives[:, None]
         saved_on_negatives = paid(on_negatives, theirs) - paid(on_negatives, rows.decided)
         for kinds, sums in (
             (if_positive, (positives, saved - saved_on_negatives)),
@@ -134,7 +134,7 @@ class PairedSums:
 
         seen = rows.observed()
         at = np.flatnonzero(differ & (seen.counted > 0))
-        kinds = np.where(rows.codes == policy.usual, if_negative, if_positive)[at]
+        kinds = np.where(rows.codes == policy.negative, if_negative, if_positive)[at]
         saving = paid(seen.prices(), theirs) - paid(seen.prices(), rows.decided)
         named = {
             "actual": (rows.codes[at], costs.labels),
@@ -146,7 +146,7 @@ class PairedSums:
         index = pd.Index(rows.rows[at], name="row")
         self._differences.append(pd.DataFrame(frame | {"saving": saving[at]}, index))
 
-    def comparison(self, rival: Rival, stretches: int = 1) -> PairedComparison:
+    def comparison(self, rival: Champion, stretches: int = 1) -> PairedComparison:
         """`stretches` is as in `Tally.assessment`."""
         sums = self._sums.by_unit()
         weight, cost, saved = sums.sum(axis=0).tolist()

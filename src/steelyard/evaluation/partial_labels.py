@@ -208,10 +208,15 @@ def _sums(policy: Policy, batches: Iterable[LabelledRows]) -> tuple[Floats, floa
     shape, flagged = (n_decisions + 1, 2, len(_RISK_EDGES) + 1), 0.0
     sums = np.zeros((4, np.prod(shape)))
     for rows in batches:
-        risks, labelled = rows.risks(policy.usual), rows.weights * (rows.codes >= 0)
+        risks, labelled = rows.risks(policy.negative), rows.weights * (rows.codes >= 0)
         bands = np.searchsorted(_RISK_EDGES, risks)
         places = np.ravel_multi_index((_acted(rows, n_decisions), _audited(rows), bands), shape)
-        columns = rows.weights, labelled, labelled * (rows.codes != policy.usual), labelled * risks
+        columns = (
+            rows.weights,
+            labelled,
+            labelled * (rows.codes != policy.negative),
+            labelled * risks,
+        )
         sums += [np.bincount(places, x, sums.shape[1]) for x in columns]
         flags: Flags = _acted(rows, n_decisions) != policy.default
         if rows.acted is None:
@@ -282,7 +287,7 @@ def _removed(
     A broken column can also put all rows on one side, but then the labels belie the model.
     """
     rows, labelled, positives, expected = totals.sum(axis=(0, 1))
-    prior = 1 - policy.pricing.priors[policy.usual]
+    prior = 1 - policy.pricing.priors[policy.negative]
     if not (labelled and expected / 2 - 2 <= positives <= 1.5 * expected + 2):
         return []
     if flagged == rows and expected > 1.5 * prior * labelled:

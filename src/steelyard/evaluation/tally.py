@@ -45,7 +45,7 @@ class Tally:
         for rows, staked in self._with_decisions_by_stake():
             columns = _columns(rows.counted, rows.prices(), rows.decided, staked)
             self._sums.add(columns, rows.groups, rows.instants)
-            for outcome, (prices, unseen) in enumerate(rows.unseen_outcomes(policy.usual)):
+            for outcome, (prices, unseen) in enumerate(rows.unseen_outcomes(policy.negative)):
                 changes = _columns(np.zeros(len(rows)), prices, rows.decided, staked)
                 self._sums.add_unseen(outcome, changes, unseen * np.abs(changes[:, 1]))
             self._confusion += rows.confusion()
@@ -91,7 +91,7 @@ class Tally:
             policy.pricing.costs.labels,
             policy.pricing.costs.decisions,
             policy.default,
-            policy.usual,
+            policy.negative,
             policy.pricing.fitting,
             counts,
             costs,

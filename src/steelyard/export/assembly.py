@@ -54,7 +54,9 @@ def _described(predictor: Predictor, inputs: list[Input]) -> dict[str, str]:
         "classes": list(map(str, predictor.model.classes_)),
         "decisions": decision_texts(predictor),
         "costs": [[cell.text for cell in row] for row in policy.pricing.costs.cells],
-        "cuts": dict(zip(map(str, policy.limits), policy.needed_cuts().tolist(), strict=True)),
+        "cuts": dict(
+            zip(map(str, policy.limits), policy.required_thresholds().tolist(), strict=True)
+        ),
     }
     return {"spelling": SPELLING} | {k: json.dumps(v, ensure_ascii=False) for k, v in lists.items()}
 

@@ -51,7 +51,7 @@ def group_prices(policy: Policy) -> Floats:
     """The gain that a row must exceed in each group. A limit of 0 closes its groups."""
     covers = policy.quota_groups.covers
     closed = covers[[not limit.amount for limit in policy.limits]].any(axis=0)
-    return np.where(closed, np.inf, policy.needed_cuts() @ covers)
+    return np.where(closed, np.inf, policy.required_thresholds() @ covers)
 
 
 def _given(amounts: Mapping[str, Tensor]) -> list[Tensor]:
@@ -104,7 +104,7 @@ def _penalised(policy: Policy, proba: Tensor, expected: Tensor) -> Tensor:
         return expected
     costs = policy.pricing.costs
     is_default = np.arange(len(costs.decisions)) == policy.default
-    positives = np.flatnonzero(np.arange(len(costs.labels)) != policy.usual)
+    positives = np.flatnonzero(np.arange(len(costs.labels)) != policy.negative)
     risks = proba.columns(positives).across("Sum", keep=True)
     if point.multiplier is not None:
         chances = risks if point.multiplier > 0 else 1.0 - risks

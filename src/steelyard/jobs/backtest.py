@@ -17,9 +17,9 @@ from steelyard.auto.refit import refit, training_kinds
 from steelyard.decisions.limits import as_capacity, period_numbers
 from steelyard.errors import InputError, held_warnings, recorded_warnings, warn
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.findings import Questions
+from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.levels import Calendar
-from steelyard.evaluation.paired import PairedComparison, Rival
+from steelyard.evaluation.paired import Champion, PairedComparison
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.time_column import named_times, read_time_column, spell_time
 from steelyard.history.events import ARRIVAL, NEVER
@@ -201,7 +201,7 @@ class _Log:
             is_late = (arrivals >= moment) & (arrivals != NEVER)
             # Where only positives are reported, a row that is still to be reported looks negative.
             is_silent = ((codes != NO_LABEL) & (arrivals == NEVER)).any()
-            unreported = self.model.policy_.usual if is_silent else NO_LABEL
+            unreported = self.model.policy_.negative if is_silent else NO_LABEL
             codes = np.where(is_late & (codes != NO_LABEL), unreported, codes)
             column = X.columns[locate([column], X.columns)[0]]
             X = X.assign(**{column: X[column].mask((is_late | (codes == NO_LABEL))[before])})
@@ -251,8 +251,8 @@ def replay(
         predictor.policy,
         batches,
         in_order=schedule.in_order,
-        against=Rival("", kept, role="never_refitted"),
-        questions=Questions(calendar=Calendar(None, starts, names)),
+        against=Champion("", kept, role="never_refitted"),
+        plan=EvaluationPlan(calendar=Calendar(None, starts, names)),
     )
     replayed = {
         "period": np.repeat(names, list(map(len, periods))),

@@ -21,8 +21,8 @@ from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.findings import Findings, Questions, find, find_rivals
-from steelyard.evaluation.paired import PairedComparison, Rival
+from steelyard.evaluation.findings import EvaluationPlan, Findings, find, find_champions
+from steelyard.evaluation.paired import Champion, PairedComparison
 from steelyard.evaluation.partial_labels import AUDITED, COMPLETE, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
@@ -78,7 +78,7 @@ class Evaluation(Assessment):
     expected: tuple[int, ...] = ()
 
     @property
-    def rivals_on_all_rows(self) -> dict[str, PairedComparison]:
+    def champions_on_all_rows(self) -> dict[str, PairedComparison]:
         """Those whose cost can be set beside the model's total."""
         coverage = self.coverage
         is_apart = self.realised and coverage and coverage.kind == SELECTIVE and coverage.counts_all
@@ -127,23 +127,23 @@ class Evaluation(Assessment):
 def evaluate_held_out(
     model: AutoCostClassifier,
     times: Floats | None = None,
-    questions: Questions | None = None,
+    plan: EvaluationPlan | None = None,
     X: pd.DataFrame | None = None,
 ) -> Evaluation:
     """The fit's estimate. The local `times` and X are of all the rows that the model was given."""
     estimate, held = model.promise_, getattr(model, "held_out_", None)
     policy, findings = model.policy_.for_part(estimate.rows), getattr(model, "findings_", None)
     if held is not None and findings is None:
-        questions = _as_read_by(model, questions or Questions())
+        plan = _as_read_by(model, plan or EvaluationPlan())
         rows = replace(
             held,
             instants=None,
             local=held.times if times is None or policy.has_periods else times[held.rows],
-            values=None if X is None else questions.locate(X),
+            values=None if X is None else plan.locate(X),
         )
         if rows.values is not None:
             rows = replace(rows, values=rows.values[held.rows])
-        findings = find(policy, [rows], Tally(policy, [rows]), questions, stretches=2)
+        findings = find(policy, [rows], Tally(policy, [rows]), plan, stretches=2)
     totals = estimate.counts.sum(axis=1)
     return Evaluation(
         **vars(estimate),
@@ -165,27 +165,27 @@ def evaluate_decided(
     batches: Iterable[LabelledRows],
     *,
     in_order: bool = False,
-    against: Rival | None = None,
-    questions: Questions | None = None,
+    against: Champion | None = None,
+    plan: EvaluationPlan | None = None,
 ) -> Evaluation:
     """Of new rows, labelled or not, that were decided under the policy.
 
     The batches are read several times.
     """
-    questions = _as_read_by(model, replace(questions or Questions(), against=against))
+    plan = _as_read_by(model, replace(plan or EvaluationPlan(), against=against))
     labels = policy.pricing.costs.labels
     counts = sum(np.bincount(x.codes[x.codes >= 0], minlength=len(labels)) for x in batches)
     if not np.any(counts):
         raise InputError("No row has a label, so there is nothing to evaluate.")
     coverage = label_coverage(model, policy, batches)
     if coverage.counts_all and coverage.kind != AUDITED and not coverage.unseen:
-        rivals = find_rivals(policy, Weighed(batches, coverage.weigh), questions, coverage)
+        rivals = find_champions(policy, Weighed(batches, coverage.weigh), plan, coverage)
         if any(rival.is_partial for rival in rivals.values()):
             # The current rule's refusals are what is missing: the model is judged on top of it.
             coverage = replace(coverage, counts_all=False)
     batches = Weighed(batches, coverage.weigh)
     tally = Tally(policy, batches)
-    findings = find(policy, batches, tally, questions, coverage=coverage)
+    findings = find(policy, batches, tally, plan, coverage=coverage)
     sample = None if coverage.unseen else _sample(batches, policy.default)
     class_counts = dict(zip(labels, np.asarray(counts).tolist(), strict=True))
     warnings = [*coverage.warnings, *findings.warnings]
@@ -229,10 +229,10 @@ def _expected(batches: Iterable[LabelledRows]) -> tuple[int, ...]:
     return tuple(sorted(set().union(*found)))
 
 
-def _as_read_by(model: AutoCostClassifier, questions: Questions) -> Questions:
+def _as_read_by(model: AutoCostClassifier, plan: EvaluationPlan) -> EvaluationPlan:
     columns, logged = model.schema_.columns, model.recipe_.log.columns if model.recipe_ else ()
     return replace(
-        questions,
+        plan,
         features={*(fold(x.name) for x in columns), *map(fold, logged)},
         categories={fold(x.name) for x in columns if x.levels},
         dated=isinstance(model.clock_, Date),
@@ -287,12 +287,14 @@ class OldModel:
 
     def decide(
         self, runner: Runner, source: Source, reader: LabelReader, weights: Floats | None
-    ) -> Rival:
+    ) -> Champion:
         self.run.weights = weights
         with self._naming():
             codes = [made.codes for *_, made in self.run.decide(runner, source, reader)]
         notes = ["The old model decided under these costs and limits, which are not its own."]
-        return Rival(self._name, self._places[np.concatenate(codes)], notes * self._has_other_terms)
+        return Champion(
+            self._name, self._places[np.concatenate(codes)], notes * self._has_other_terms
+        )
 
     @contextmanager
     def _naming(self) -> Iterator[None]:
@@ -315,17 +317,17 @@ def evaluate_source(
     runs = [run, against.run] if against else [run]
     reader, (source, *others) = open_labelled(runs, source, group, runner)
     options = options or EvaluationOptions()
-    questions = options.read(runner, source, reader.labels, costs.actions, costs.labels)
+    plan = options.read(runner, source, reader.labels, costs.actions, costs.labels)
     rival = against.decide(runner, others[0], reader, run.weights) if against else None
     batches = SpooledBatches[LabelledRows]()
-    decided = run.decide(runner, source, replace(reader, questions=questions))
+    decided = run.decide(runner, source, replace(reader, plan=plan))
     for _, known, scored, made in decided:
         if policy.has_periods:  # A Unix time has become seconds.
             known["local"] = scored.times
         batches.append(LabelledRows.of(scored, **known, decided=made.codes))
-        run.watch.add_risks(scored.risks(model.policy_.usual))
+        run.watch.add_risks(scored.risks(model.policy_.negative))
     found = evaluate_decided(
-        model, policy, batches, in_order=run.in_order, against=rival, questions=questions
+        model, policy, batches, in_order=run.in_order, against=rival, plan=plan
     )
     return replace(
         found,

@@ -18,7 +18,7 @@ from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.findings import Questions
+from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import ValueCounts
 from steelyard.evaluation.partial_labels import LabelCoverage, read_marks
@@ -52,7 +52,7 @@ class EvaluationOptions:
         labels: Labels,
         actions: Sequence[Any] | None,
         classes: Sequence[Any] = (),
-    ) -> Questions:
+    ) -> EvaluationPlan:
         """Reads the columns once, so that a fault in them is found before the long work."""
         incumbent = None if self.incumbent is None else source.column(self.incumbent)
         by = _by_column(self.by, ":", source)
@@ -75,7 +75,7 @@ class EvaluationOptions:
                 f"{source.target!r} is the target, so it cannot also be given to {role}."
             )
         if not (names := list(dict.fromkeys(filter(None, [incumbent, *by])))):
-            return Questions()
+            return EvaluationPlan()
         parts = source.each(runner, _count_values, (str(source.target), labels.classes, names))
         counted = [counts for part in parts for counts in part]
         found = {name: ValueCounts.of(name, [x[name] for x in counted]) for name in names}
@@ -83,10 +83,10 @@ class EvaluationOptions:
         with source.naming():
             if incumbent:
                 rule = Incumbent.of(found[incumbent], classes or list(labels.counts), actions)
-            questions = Questions(rule, [found[name] for name in by], bands, references)
+            plan = EvaluationPlan(rule, [found[name] for name in by], bands, references)
             for name in {*bands, *references}:
-                questions.levels(found[name])
-        return questions
+                plan.levels(found[name])
+        return plan
 
 
 def _by_column(given: Any, mark: str, source: Source) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class LabelReader:
     width: int | None
     added: list[str]
     notes: list[str]
-    questions: Questions = field(default_factory=Questions)
+    plan: EvaluationPlan = field(default_factory=EvaluationPlan)
 
     @property
     def counts(self) -> dict[Any, int]:
@@ -146,7 +146,7 @@ class LabelReader:
         frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs
         y, labelled = self.labels.clean(frame[self.target])
         marks = read_marks(frame, costs.decisions)
-        values = self.questions.locate(frame)
+        values = self.plan.locate(frame)
         frame = frame.drop(columns=self.added)
         # Copies of a row are resampled together, as are the rows of a group.
         units = _hashes(frame)

@@ -9,8 +9,8 @@ from steelyard.auto import recalibration
 from steelyard.decisions.limits import as_capacity
 from steelyard.errors import recorded_warnings
 from steelyard.estimator.runner import Runner
-from steelyard.evaluation.findings import Questions
-from steelyard.evaluation.paired import Rival
+from steelyard.evaluation.findings import EvaluationPlan
+from steelyard.evaluation.paired import Champion
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.labelled import open_labelled
@@ -32,9 +32,9 @@ def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runn
     if policy.limits != own.limits:
         model.capacity = as_capacity(policy.limits)
     held = recent.take(model.held_out_.rows)
-    before = Rival("", policy.for_part(len(held)).choose(held))
+    before = Champion("", policy.for_part(len(held)).choose(held))
     return replace(
-        evaluate_held_out(model, recent.local, Questions(against=before)),
+        evaluate_held_out(model, recent.local, EvaluationPlan(against=before)),
         class_counts=reader.counts,
         source=source.name,
         coverage=coverage,

@@ -106,7 +106,7 @@ class ScoringRun:
         model = load_model(path)
         labels = model.pricing_.costs.labels
         shares = dict(zip(labels, model.pricing_.priors, strict=True))
-        flagged = labels[1 - model.policy_.usual] if len(labels) == 2 else None
+        flagged = labels[1 - model.policy_.negative] if len(labels) == 2 else None
         if request.positive and request.fn is None:
             raise InputError("To change the model's costs, give --fn and --fp with --positive.")
         positive = model.pricing_.costs.positive

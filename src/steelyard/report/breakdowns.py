@@ -77,13 +77,13 @@ def period_section(evaluation: Evaluation) -> Section | None:
 
 
 def _costs(evaluation: Evaluation, name: str, slices: dict[str, Slice]) -> Grid:
-    money, rivals = partial(amount, like=evaluation.cost_per_row), evaluation.rivals_on_all_rows
+    money, rivals = partial(amount, like=evaluation.cost_per_row), evaluation.champions_on_all_rows
     rows = [
         [
             level,
             count(x.rows),
             with_interval(x.cost, money),
-            *(money(x.rival_costs[role]) for role in rivals),
+            *(money(x.champion_costs[role]) for role in rivals),
             *(with_interval(rate, share) for rate in (x.flagged, x.recall, x.false_positive_rate)),
         ]
         for level, x in slices.items()
@@ -157,7 +157,7 @@ def _as_data(part: Slice, decisions: tuple[Any, ...]) -> dict[str, Any]:
         "baseline_cost_per_row": part.baseline_cost,
         "saving_per_row": part.baseline_cost - part.cost.value,
         **estimate_as_data("savings", part.savings),
-        **{f"{role}_cost_per_row": cost for role, cost in part.rival_costs.items()},
+        **{f"{role}_cost_per_row": cost for role, cost in part.champion_costs.items()},
         "flagged": round(part.flagged.value * part.rows),
         "caught": round(caught),
         "missed": round(positives - caught),

@@ -129,7 +129,7 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
             }
             | verdict_as_data(evaluation)
         )
-    cuts = model.policy_.cuts or ()
+    cuts = model.policy_.thresholds or ()
     return shared | {
         "gain_cut": cuts[0] if len(cuts) == 1 else None,
         "cuts": dict(zip(limits, cuts, strict=False)),

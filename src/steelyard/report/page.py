@@ -281,8 +281,8 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
     findings, charts = evaluation.findings, {}
     if len(periods := findings.periods.values()) > 1:
         lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
-        for role in evaluation.rivals_on_all_rows:
-            lines[_RIVAL_LINES[role]] = [x.rival_costs[role] * x.rows for x in periods]
+        for role in evaluation.champions_on_all_rows:
+            lines[_RIVAL_LINES[role]] = [x.champion_costs[role] * x.rows for x in periods]
         lines["This model"] = [x.cost.value * x.rows for x in periods]
         charts["periods"] = as_svg(drawing.by_period, list(findings.periods), lines)
     days = findings.workload.days if findings.workload else np.empty(0)
@@ -309,7 +309,7 @@ def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
 
     return {
         "positives": positives(own.usual),
-        "odds_of": positives(model.policy_.usual),
+        "odds_of": positives(model.policy_.negative),
         "measures": scores and validation.measure_tiles(scores),
         "bands": scores and validation.band_table(scores),
         "stability": validation.stability_table(evaluation),

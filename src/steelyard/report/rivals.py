@@ -68,7 +68,7 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
     name = rival_name(evaluation, role)
     rows, is_apart = (
         f"{count(rival.rows)} rows",
-        rival.is_partial or not (evaluation.rivals_on_all_rows or evaluation.is_refit),
+        rival.is_partial or not (evaluation.champions_on_all_rows or evaluation.is_refit),
     )
     rows = f"the {rows} that have an outcome" if is_apart else f"these {rows}"
     difference = "the same cost"
@@ -93,7 +93,7 @@ def _contest(evaluation: Evaluation, role: str, rival: PairedComparison) -> Cont
         f"Paired 95% interval of the saving: {ends}.{advice}",
         Grid(["Where they differ", "Rows", "Saving"], changes),
         rival.notes,
-        rival.cost_per_row if evaluation.rivals_on_all_rows else None,
+        rival.cost_per_row if evaluation.champions_on_all_rows else None,
     )
 
 
@@ -129,7 +129,7 @@ def totals(evaluation: Evaluation) -> Grid:
         ends = (amount(x * abs(baseline) * rows, like) for x in own.savings_interval)
         saving += "\n" + " to ".join(ends)
     lines = [line("Without a model", baseline, saving)]
-    for role, rival in evaluation.rivals_on_all_rows.items():
+    for role, rival in evaluation.champions_on_all_rows.items():
         name = rival_name(evaluation, role)
         saving = f"{amount(rival.saving_per_row * rows, like)}\n{_total_range(rival)}"
         lines.append(line("T" + name[1:], rival.cost_per_row, saving, rival.flagged, rival.caught))

@@ -154,7 +154,7 @@ def _setting(evaluation: Evaluation) -> list[str]:
     if policy.limits not in ((), read_limits(1.0)):
         is_plain = len(policy.limits) == 1 and policy.limits[0].action is None
         is_plain &= policy.operating_point is None
-        cut = max(policy.cuts or [0.0]) if is_plain and not evaluation.realised else 0.0
+        cut = max(policy.thresholds or [0.0]) if is_plain and not evaluation.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
             + (f", so a flag must be expected to save over {amount(cut)}." if cut else ".")

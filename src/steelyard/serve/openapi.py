@@ -75,7 +75,7 @@ def describe(service: DecisionService) -> dict[str, Any]:
         "labels": model.classes_.tolist(),
         "decisions": _decisions(served),
         "default_decision": _decisions(served)[policy.default],
-        "cuts": dict(zip(map(str, policy.limits), policy.cuts or (), strict=True)),
+        "cuts": dict(zip(map(str, policy.limits), policy.thresholds or (), strict=True)),
         "promised": assessment_dict(estimate) if policy is model.policy_ else None,
         "id": service.answers and service.answers.column,
         "ids_kept_seconds": service.answers and service.answers.seconds,

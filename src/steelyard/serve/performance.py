@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
-from steelyard.evaluation.paired import Rival
+from steelyard.evaluation.paired import Champion
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.verdict import NOT_COMPARABLE
 from steelyard.features.drift import Stability
@@ -111,7 +111,7 @@ def _stability(
     model, inputs = served.predictor.model, served.inputs
     with suppress(InputError):  # As when they were sent for a model with other columns.
         watch = served.predictor.watch(inputs.frame(inputs.aligned([x.row for x in latest])))
-        watch.add_risks(window.rows.risks(model.policy_.usual)[window.models == served.checksum])
+        watch.add_risks(window.rows.risks(model.policy_.negative)[window.models == served.checksum])
         return watch.stability(model.clock_.name if model.clock_ else None)
     return None
 
@@ -183,7 +183,7 @@ def _are_mature(rows: LabelledRows, served: ServedModel) -> Flags:
     spec = served.predictor.model.recipe_
     if not (spec and spec.log.uses_labels and rows.instants is not None):
         return np.ones(len(rows), bool)
-    is_missing, is_usual = rows.codes == NO_LABEL, rows.codes == served.predictor.policy.usual
+    is_missing, is_usual = rows.codes == NO_LABEL, rows.codes == served.predictor.policy.negative
     ticks = np.nan_to_num(rows.instants * spec.log.timeline.scale).astype(np.int64)
     signs = np.select([is_missing, is_usual], [UNLABELLED, NEGATIVE], POSITIVE)
     events = Events.of({TIME: ticks, LABEL: signs})
@@ -215,7 +215,7 @@ def _figures(
         if not (rows.codes != NO_LABEL).any():
             return None
         if challenger:
-            rival = Rival("the model in use", rows.decided)
+            rival = Champion("the model in use", rows.decided)
             rows = replace(rows, decided=window.shadow[chosen], acted=rows.decided)
         model, policy = served.predictor.model, served.predictor.policy
         evaluation = evaluate_decided(model, policy, [rows], in_order=True, against=rival)

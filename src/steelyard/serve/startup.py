@@ -126,7 +126,7 @@ def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
     )
     if not settings.shadow:  # Otherwise the history may be meant for the other model.
         run.predictor.check_history(history)
-    run.policy.needed_cuts()
+    run.policy.required_thresholds()
     for limit in run.policy.limits:
         if limit.amount and not (limit.is_share or limit.period):
             warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
