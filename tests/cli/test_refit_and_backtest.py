@@ -221,4 +221,4 @@ def test_the_files_of_earlier_releases_are_refitted(steelyard, folder):
     ran = steelyard("refit", path, "t.csv -o new")
     assert ran.status == 0, ran.err
     assert load("new").classes_.tolist() == old.classes_.tolist()
-    assert not any(x.habits.ticks_in_files for x in load("new").schema_.columns)
+    assert not any(x.format.ticks_in_files for x in load("new").schema_.columns)

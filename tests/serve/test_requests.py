@@ -225,7 +225,7 @@ def test_metrics_follow_recent_rows(plain_file):
 def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
     model = deepcopy(plain_model())
     model.missing_words_ = ("-999",)
-    formats = {x.name: replace(x.habits, missing=("-999",)) for x in model.schema_.columns}
+    formats = {x.name: replace(x.format, missing=("-999",)) for x in model.schema_.columns}
     model.schema_ = model.schema_.with_formats(formats)  # As a fit with --missing leaves them.
     save(model, tmp_path / "coded")
     coded = [name for name, kind in model.schema_.kinds.items() if kind == "category"]

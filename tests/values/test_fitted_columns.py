@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from steelyard import InputError, SteelyardWarning
+from steelyard import InputError, SteelyardWarning, read_table
 from steelyard.features import TableSchema
 
 
@@ -56,7 +56,28 @@ def test_an_amount_is_no_duration_and_no_truth(cell, rows):
 def test_flags_take_truths_and_durations_take_durations():
     assert reader([0, 1])(True, "false").ravel().tolist() == [1, 0]
     assert reader(["26:00:00", "0:00:30"])("36:00:00", 5).ravel().tolist() == [129_600, 5]
-    assert reader([2, 30])("3 days").item() == 3
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_number_takes_only_the_unit_of_training(rows):
+    weights = [f"{n} kg" for n in range(2, 20)]
+    assert reader(weights)(*["5 KG", "6"] * rows)[:2].ravel().tolist() == [5, 6]
+    assert reader([2, 30])(*["$5"] * rows)[0].item() == 5
+    cases = [([2, 30], "5 kg"), ([2, 30], "3 days"), (weights, "5 lb"), (["3 days"], "2 weeks")]
+    for training, cell in cases:
+        with pytest.raises(InputError, match=f"should hold numbers, but row 1 has '{cell}'"):
+            reader(training)(*[cell] * rows)
+
+
+def test_a_file_brings_its_unit_to_the_model_and_is_held_to_it(tmp_path):
+    def file(unit):
+        (tmp_path / unit).write_text("c,d\n" + "".join(f"{n} {unit},{n}\n" for n in range(2, 20)))
+        return tmp_path / unit
+
+    kinds = TableSchema.fit(read_table(file("kg"))).kinds
+    assert read_table(file("kg"), kinds=kinds)["c"][0] == 2
+    with pytest.raises(InputError, match="row 2: '2 lb' is not a number"):
+        read_table(file("lb"), kinds=kinds)
 
 
 @pytest.mark.parametrize(

@@ -25,16 +25,16 @@ OTHERS = {
     "time": ["24:00", "2:05 PM", "12:60", 0.5],
     "date": ["2026-02-30", "03/04/2026", 46_053, pd.Timestamp("2026", tz="Europe/London")],
 }
-HABITS = [
+FORMATS = [
     ColumnFormat(),
     ColumnFormat(".", ","),
     ColumnFormat(missing=("-999", "1900-01-01", "00:00")),
 ]
 
 
-def outcome(cells, kind, habits, count):
+def outcome(cells, kind, format, count):
     try:
-        reading = read_series(pd.Series(cells, dtype=object), "c", kind, habits)
+        reading = read_series(pd.Series(cells, dtype=object), "c", kind, format)
     except InputError:
         return None
     offsets = np.full(count, np.nan) if reading.offsets is None else reading.offsets[:count]
@@ -47,6 +47,6 @@ def test_shortcuts_agree_with_the_long_way(kind):
     rng, pool = np.random.default_rng(0), [*PLAIN[kind], *OTHERS[kind]]
     pairs = [[pool[at] for at in rng.integers(len(pool), size=2)] for _ in range(30)]
     for cells in [*([cell] for cell in pool), *pairs]:
-        for habits in HABITS:
-            few, many = (outcome(cells * n, kind, habits, len(cells)) for n in (1, FEW_ROWS + 1))
-            np.testing.assert_equal(few, many, err_msg=f"{cells} {habits}")
+        for format in FORMATS:
+            few, many = (outcome(cells * n, kind, format, len(cells)) for n in (1, FEW_ROWS + 1))
+            np.testing.assert_equal(few, many, err_msg=f"{cells} {format}")

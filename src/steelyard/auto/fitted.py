@@ -103,19 +103,19 @@ class FittedModel(CostClassifier):
             return self.schema_
         return TableSchema((*self.schema_.columns, *map(Number, self.recipe_.names)))
 
-    def _habits_of(self, cost_column: str) -> ColumnFormat:
+    def _format_of(self, cost_column: str) -> ColumnFormat:
         """A cost column is read as in training, whether or not it is a feature."""
-        known = {x.name: x.habits for x in self.schema_.columns}
+        known = {x.name: x.format for x in self.schema_.columns}
         if (at := locate([cost_column], list(known))[0]) is not None:
             return list(known.values())[at]
         (at,) = locate([cost_column], list(self.cost_habits_))
-        habits = UNKNOWN_FORMAT if at is None else list(self.cost_habits_.values())[at]
-        return replace(habits, missing=self.missing_words_)
+        format = UNKNOWN_FORMAT if at is None else list(self.cost_habits_.values())[at]
+        return replace(format, missing=self.missing_words_)
 
     def _as_table(self, X: Any) -> Any:
         """New rows as a table. Records are read as the reader of JSON Lines read training's."""
         self._check_fitted()
-        formats = self.cost_habits_ | {x.name: x.habits for x in self.schema_.columns}
+        formats = self.cost_habits_ | {x.name: x.format for x in self.schema_.columns}
         return conformed(X, formats)
 
     def _history_values(self, X: Any, history: Any) -> HistoryValues | None:

@@ -41,7 +41,7 @@ from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.pricing import cost_habits, costs_of_truth, read_cost_columns
+from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
 from steelyard.decisions.results import Scored
 from steelyard.errors import held_warnings, recorded_warnings, warn
 from steelyard.estimator.base import Training, named_columns
@@ -252,7 +252,7 @@ class TrainableModel(FittedModel):
         scores = held.risks(usual), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
             scores = training_scores(proba, rows, usual)
-        inferred = cost_habits(self.pricing_.costs, training.table)
+        inferred = cost_formats(self.pricing_.costs, training.table)
         self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
         importances, times = self.explainer_.importances, training.times
         amounts = read_cost_columns(self.pricing_.costs, training.table)

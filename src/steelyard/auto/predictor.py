@@ -60,7 +60,7 @@ class Predictor:
     ) -> None:
         model._check_fitted()
         self.model, self.policy = model, model._policy(costs, capacity, like)
-        self.habits = {x: model._habits_of(x) for x in self.policy.pricing.costs.columns}
+        self.formats = {x: model._format_of(x) for x in self.policy.pricing.costs.columns}
         self.audit = audit_share(model.audit if audit is None else audit)
 
     @property
@@ -68,7 +68,7 @@ class Predictor:
         """The columns that a table must have, and how each is read."""
         model = self.model
         kinds: dict[str, str] = {
-            name: Number(name, habits=own).reading for name, own in self.habits.items()
+            name: Number(name, format=own).reading for name, own in self.formats.items()
         }
         if model.clock_ and self.policy.has_periods:
             kinds |= time_kinds(model.clock_)
@@ -89,7 +89,7 @@ class Predictor:
         ids = set(model.recipe_.log.entities if model.recipe_ else ())
         if model.rows_repeat_:
             dropped = (name for name in ColumnRoles.of(model).drop if isinstance(name, str))
-            ids |= {*model.identifiers_, *dropped} - self.habits.keys()
+            ids |= {*model.identifiers_, *dropped} - self.formats.keys()
         return sorted(ids) if self.audit else []
 
     @property
@@ -125,7 +125,7 @@ class Predictor:
         model, matrix = self.model, encode(self.model, X, history_values)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
-            cells=self.policy.pricing.cells(X, self.habits),
+            cells=self.policy.pricing.cells(X, self.formats),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
             times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
             marked=self._draw_audit(X, matrix) if self.audit else None,
@@ -142,7 +142,7 @@ class Predictor:
 
     def amounts(self, X: Any) -> dict[str, Floats]:
         """The columns that the costs read."""
-        return read_cost_columns(self.policy.pricing.costs, X, self.habits)
+        return read_cost_columns(self.policy.pricing.costs, X, self.formats)
 
     def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
         made = self.policy.decide(scored, codes, ranks)
@@ -290,7 +290,7 @@ class Predictor:
         watch = DriftMonitor(model.profile_, model.schema_)
         X, names = as_table(X), model.profile_.cost_columns
         found = zip(names, locate(names, column_names(X)), strict=True)
-        amounts = {n: number_column(X, p, model._habits_of(n)) for n, p in found if p is not None}
+        amounts = {n: number_column(X, p, model._format_of(n)) for n, p in found if p is not None}
         watch.add(model._features(X), amounts)
         if scored is not None and policy.pricing is model.policy_.pricing:
             watch.add_gains(policy.expected(scored).gains)

@@ -34,7 +34,7 @@ def anonymise(
             continue
         name, saved = column.name, column
         if name not in keep and (name in ids or name in recurring or _is_mostly_rare(column)):
-            saved = replace(Identifier.fit(name, _cells(features, at)), habits=column.habits)
+            saved = replace(Identifier.fit(name, _cells(features, at)), format=column.format)
         if name in recurring:
             every_level.append(feature)
         else:

@@ -117,9 +117,9 @@ class Pricing:
 
         return typed(own) == typed(other)
 
-    def cells(self, X: Any, habits: Mapping[str, ColumnFormat] | None = None) -> Floats:
+    def cells(self, X: Any, formats: Mapping[str, ColumnFormat] | None = None) -> Floats:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
-        return cost_cells(self.costs, X, self.typical, habits)
+        return cost_cells(self.costs, X, self.typical, formats)
 
     def cells_of(self, columns: Mapping[str, Floats]) -> Floats:
         """The same, from the values of the cost columns."""
@@ -207,7 +207,7 @@ def _as_frame(data: Any) -> Any:
 
 
 def read_cost_columns(
-    costs: Costs, X: Any, habits: Mapping[str, ColumnFormat] | None = None
+    costs: Costs, X: Any, formats: Mapping[str, ColumnFormat] | None = None
 ) -> dict[str, Floats]:
     if not costs.columns:
         return {}
@@ -219,7 +219,7 @@ def read_cost_columns(
         why += ". Pass a data frame, and put this estimator around a pipeline, not inside it"
     positions = find_columns(costs.columns, column_names(X), why)
     columns = {
-        name: number_column(X, position, (habits or {}).get(name))
+        name: number_column(X, position, (formats or {}).get(name))
         for name, position in zip(costs.columns, positions, strict=True)
     }
     for name, values in columns.items():
@@ -233,7 +233,7 @@ def read_cost_columns(
     return columns
 
 
-def cost_habits(costs: Costs, X: Any) -> dict[str, ColumnFormat]:
+def cost_formats(costs: Costs, X: Any) -> dict[str, ColumnFormat]:
     """How a table, whose cost columns have been read, writes each of them."""
     if not (names := costs.columns):
         return {}
@@ -245,10 +245,10 @@ def cost_cells(
     costs: Costs,
     X: Any,
     typical: Mapping[str, Floats] | None = None,
-    habits: Mapping[str, ColumnFormat] | None = None,
+    formats: Mapping[str, ColumnFormat] | None = None,
 ) -> Floats:
     """(rows or 1, actual, decided) costs. `typical` fills missing values, or they are refused."""
-    columns = read_cost_columns(costs, X, habits)
+    columns = read_cost_columns(costs, X, formats)
     for name, values in columns.items():
         missing = np.flatnonzero(np.isnan(values))
         if len(missing) and name not in (typical or {}):

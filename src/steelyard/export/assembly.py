@@ -31,9 +31,9 @@ def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
         outside = scores(novelty.outline, matrix).columns(0) > float(novelty.cut)
 
     names, priced = [x.column.name for x in inputs], {}
-    for name, habits in predictor.habits.items():
+    for name, format in predictor.formats.items():
         at = locate([name], names)[0] or 0
-        priced[name] = amounts(inputs[at].column, cells[at], habits)
+        priced[name] = amounts(inputs[at].column, cells[at], format)
     codes, cost = decide(predictor.policy, proba, priced, outside)
 
     graph.output("decision", codes.look_up([*decision_texts(predictor), ""]), STRING)

@@ -82,7 +82,7 @@ def inputs_of(decider: Predictor) -> list[Input]:
     """The features in their order, then the other columns that the costs read."""
     columns = list(decider.model.schema_.columns)
     names = [column.name for column in columns]
-    columns += [Number(name) for name in decider.habits if locate([name], names) == [None]]
+    columns += [Number(name) for name in decider.formats if locate([name], names) == [None]]
     names = renamed_inputs([column.name for column in columns], [*OUTPUTS, ""])
     return list(map(Input, names, columns))
 
@@ -99,23 +99,23 @@ def _features(column: Column, cells: Tensor) -> Tensor:
     if isinstance(column, Date):
         return date_features(column, cells)
     if not isinstance(column, Category):
-        return blanked(cells, missing_codes(column.habits.missing, column.reads)).as_column()
+        return blanked(cells, missing_codes(column.format.missing, column.reads)).as_column()
     codes = level_codes(column, cells).as_column()
     known = where(codes.equals(MISSING), np.nan, codes.cast(DOUBLE))
     return where(codes.equals(UNSEEN), float(column.rare_code), known)
 
 
-def amounts(column: Column, cells: Tensor, habits: ColumnFormat) -> Tensor:
+def amounts(column: Column, cells: Tensor, format: ColumnFormat) -> Tensor:
     """A column as the costs read it. A level that is no known number is infinite."""
     if not isinstance(column, Category):
-        return blanked(cells, missing_codes(habits.missing, "number"))
+        return blanked(cells, missing_codes(format.missing, "number"))
     if not np.isnan(column.rare_code):
         raise InputError(
             f"The costs read {column.name!r}, a category whose rare levels the model does not "
             "hold. Put the costs in a column of their own."
         )
     try:
-        numbers = as_floats(pd.Series(column.levels, dtype=object), column.name, habits)
+        numbers = as_floats(pd.Series(column.levels, dtype=object), column.name, format)
     except InputError:
         raise InputError(
             f"The costs read {column.name!r}, a category whose levels are not all numbers. Put "
@@ -130,7 +130,7 @@ def date_features(column: Date, seconds: Tensor) -> Tensor:
     if column.zone:
         changes, offsets = _clock_changes(column.zone)
         local = local + count_below(local, [changes]).look_up(offsets)
-    local = blanked(local, missing_codes(column.habits.missing, "date"))
+    local = blanked(local, missing_codes(column.format.missing, "date"))
     ticks = local.filled(0.0).then("Clip", *CALENDAR).cast(INT64)
     # ONNX divides whole numbers toward zero, so they are counted from before any date.
     hours = (ticks + _DAYS_FROM_MARCH_OF_YEAR_0 * int(DAY)) // int(HOUR)

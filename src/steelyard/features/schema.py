@@ -44,8 +44,8 @@ class TableSchema:
         fewest = min(FEWEST_ROWS, math.ceil(_RARE_SHARE * len(X))) if to_be_saved else 1
         return cls(tuple(column.without_rare_levels(fewest) for column in columns))
 
-    def with_formats(self, habits: Mapping[str, ColumnFormat]) -> "TableSchema":
-        return TableSchema(tuple(x.with_formats(habits) for x in self.columns))
+    def with_formats(self, formats: Mapping[str, ColumnFormat]) -> "TableSchema":
+        return TableSchema(tuple(x.with_formats(formats) for x in self.columns))
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -103,7 +103,7 @@ class TableSchema:
 
     @cached_property
     def takes_numbers_as_they_are(self) -> bool:
-        return all(column.is_amount and not column.habits.missing for column in self.columns)
+        return all(column.is_amount and not column.format.missing for column in self.columns)
 
     def _encode_few(self, frame: pd.DataFrame) -> Floats:
         """Cell by cell, which for a service's single row beats making a Series of each column."""

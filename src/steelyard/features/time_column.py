@@ -92,7 +92,7 @@ def read_time_column(values: Any, name: str, column: Date | Number | None = None
     if isinstance(found, Date):
         return TimeColumn(*found.seconds(values), dated=True)
     try:  # Digits that are too long or too tidy to be a quantity still give an order.
-        numbers = as_floats(values, name, found.habits)
+        numbers = as_floats(values, name, found.format)
     except InputError:
         if found.is_amount:
             raise

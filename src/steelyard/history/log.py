@@ -108,10 +108,10 @@ class Log:
     missing: tuple[str, ...] = ()
     id_formats: dict[str, IdFormat] = field(default_factory=dict)
 
-    def as_read(self, habits: Mapping[str, ColumnFormat], missing: Sequence[str]) -> "Log":
+    def as_read(self, formats: Mapping[str, ColumnFormat], missing: Sequence[str]) -> "Log":
         """With what a reader saw of the columns before it made a frame of them."""
-        timeline = replace(self.timeline, column=self.timeline.column.with_formats(habits))
-        numbers = tuple(x.with_formats(habits) for x in self.numbers)
+        timeline = replace(self.timeline, column=self.timeline.column.with_formats(formats))
+        numbers = tuple(x.with_formats(formats) for x in self.numbers)
         return replace(self, timeline=timeline, numbers=numbers, missing=tuple(missing))
 
     def narrowed(self, names: Collection[str]) -> "Log":
@@ -188,7 +188,7 @@ class Log:
             columns[ARRIVAL] = np.full(len(frame), NEVER)
         time_column = self.timeline.column
         zone = (
-            zone_of(cells[self.time], self.time, time_column.habits)
+            zone_of(cells[self.time], self.time, time_column.format)
             if isinstance(time_column, Date)
             else ""
         )

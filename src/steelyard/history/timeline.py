@@ -55,7 +55,7 @@ class Timeline:
         times = read_time_column(values, name, column)
         if times.dated:
             return cls(column, float(TICKS_A_SECOND), True)
-        column = Number(name, habits=column.habits)  # Long digits may have passed for a code.
+        column = Number(name, format=column.format)  # Long digits may have passed for a code.
         if unit := usual_unix_unit(times.instants):
             return cls(column, TICKS_A_SECOND / unit, True)
         numbers = times.instants[np.isfinite(times.instants)]
@@ -80,7 +80,7 @@ class Timeline:
         column, instant, zone = self.column, np.nan, ""
         if isinstance(column, Number):
             [instant] = self._in_own_unit(np.array(column.encode_cell(cell) or [np.nan]))
-        elif isinstance(cell, str) and (found := plain_date(cell, column.habits)):
+        elif isinstance(cell, str) and (found := plain_date(cell, column.format)):
             local, offset = found
             if np.isnan(offset) and not column.zone:
                 instant = local / 1e6
@@ -169,10 +169,10 @@ def spoken_duration(seconds: float, up: bool = False) -> str:
     return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")
 
 
-def zone_of(dates: pd.Series, name: str, habits: ColumnFormat) -> str:
+def zone_of(dates: pd.Series, name: str, format: ColumnFormat) -> str:
     """A zone's name or offset, or "" if the dates state none."""
     some = dates.iloc[:: max(1, len(dates) // _ROWS_LOOKED_AT)]
-    found = read_series(some, name, "date", habits)
+    found = read_series(some, name, "date", format)
     return "" if found.offsets is None else found.zone or _SEVERAL
 
 

@@ -189,7 +189,13 @@ def _an_empty_text_scored_its_intercepts(old: Record) -> None:
     old["blank"] = old["intercepts"]
 
 
-TO_3.add("features.Habits", content="", zone="", optional=False)
+TO_3.add("features.Habits", content="", unit=None, zone="", optional=False)
+_KINDS = ("Category", "Date", "Identifier", "Number", "Text", "TimeOfDay")
+
+
+@TO_3.step(*(f"features.{kind}" for kind in _KINDS), "history.SplitDate")
+def _a_column_has_a_format(old: Record) -> None:
+    old["format"] = old.pop("habits")
 
 
 @TO_3.step("features.Habits")

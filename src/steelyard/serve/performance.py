@@ -157,7 +157,7 @@ def _window(
     seconds = np.array([x.received for x in records])
     scored = Scored(
         probabilities=np.array([[x.answer[name] for name in chances] for x in records], float),
-        cells=pricing.cells(frame, predictor.habits),
+        cells=pricing.cells(frame, predictor.formats),
         times=clock.calendar_times if clock and predictor.policy.has_periods else None,
     )
     groups = np.array([x.number for x in records], np.uint64)

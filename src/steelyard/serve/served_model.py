@@ -75,7 +75,7 @@ class ServedModel:
             history_values, faults = _measured(self.history, events, np.array(ids), requests)
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         scored = predictor.score(frame, history_values)
-        if predictor.habits and (scored.cells < 0).any():
+        if predictor.formats and (scored.cells < 0).any():
             found = rewarded_mistakes(predictor.policy.pricing.costs, predictor.amounts(frame))
             for name, rewarded in found.items():
                 for at in np.flatnonzero(rewarded):

@@ -93,24 +93,24 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        habits = {
+        formats = {
             name: replace(
                 self.source.formats.get(name, UNKNOWN_FORMAT), missing=tuple(options.missing)
             )
             for name in self.columns
         }
         found = dict(zip(expected, locate(list(expected), self.columns), strict=True))
-        self._absent = [x for x in expected if found[x] is None and expected[x].habits.optional]
+        self._absent = [x for x in expected if found[x] is None and expected[x].format.optional]
         expected = {name: kind for name, kind in expected.items() if name not in self._absent}
         for name, kind in zip(self._find(expected), expected.values(), strict=True):
-            words = (*options.missing, *kind.habits.missing, *kind.habits.missing_in_files)
-            chosen[name], habits[name] = kind.reads, replace(kind.habits, missing=words)
+            words = (*options.missing, *kind.format.missing, *kind.format.missing_in_files)
+            chosen[name], formats[name] = kind.reads, replace(kind.format, missing=words)
         if self.target is not None:
             chosen[self.target] = "category"
         source = self.source
         decimal = source.decimal or options.decimal
         context = Context(decimal, options.date_order, source.separator, source.keeps_types)
-        self.inference = TypeInference(chosen, habits, context)
+        self.inference = TypeInference(chosen, formats, context)
         self.options = options
         self._settled = False
 

@@ -26,6 +26,7 @@ class ColumnFormat:
     days_as_seconds : whether `30 days` is a duration, or else the number 30.
     ticks_in_files : whether a duration that a file stores counts in the file's unit, not seconds.
     content : one of `CONTENTS`. An amount takes no duration and no `true`; "" takes either.
+    unit : the word after its numbers, as in `5 kg`; "" if they had none. None takes any one word.
     years : the first and the last year of nearly all its dates.
     zone : that of its dates, if they had any: a place's name, if their offsets may be its season's.
     optional : whether it is a key that records often lacked, and that a table may therefore lack.
@@ -39,6 +40,7 @@ class ColumnFormat:
     days_as_seconds: bool = True
     ticks_in_files: bool = False
     content: str = ""
+    unit: str | None = None
     years: tuple[int, int] | None = None
     zone: str = ""
     optional: bool = False
@@ -73,10 +75,10 @@ class Kind(str):
     """The name of a fitted column's kind, which also tells a reader how to read that column."""
 
     reads: str
-    habits: ColumnFormat
+    format: ColumnFormat
 
     @classmethod
-    def of(cls, name: str, reads: str, habits: ColumnFormat) -> Self:
+    def of(cls, name: str, reads: str, format: ColumnFormat) -> Self:
         kind = cls(name)
-        kind.reads, kind.habits = reads, habits
+        kind.reads, kind.format = reads, format
         return kind

@@ -37,14 +37,14 @@ def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa
 
 
 def read_column(
-    cells: Cells, name: str, kind: str | None, habits: ColumnFormat, alone: bool = False
+    cells: Cells, name: str, kind: str | None, format: ColumnFormat, alone: bool = False
 ) -> Reading:
     """Read a column as `kind`, or as whatever it turns out to be.
 
     If its cells are to be read `alone`, those that have two readings get both.
     """
-    reading = _read(cells, name, kind, habits, alone)
-    if codes := missing_codes(habits.missing, reading.kind):
+    reading = _read(cells, name, kind, format, alone)
+    if codes := missing_codes(format.missing, reading.kind):
 
         def blanked(values: np.ndarray) -> np.ndarray:
             return np.where(np.isin(values, codes), np.nan, values)
@@ -53,7 +53,7 @@ def read_column(
         reading.ways = {way: blanked(values) for way, values in reading.ways.items()}
     is_bare = reading.kind == "number" and not reading.durations and reading.doubt is None
     if kind is None and is_bare and are_compact_dates(reading.values):
-        return read_column(cells, name, "date", habits)
+        return read_column(cells, name, "date", format)
     return reading
 
 
@@ -78,32 +78,32 @@ def missing_codes(missing: Sequence[str], kind: str | None) -> list[float]:
     return codes
 
 
-def _read(cells: Cells, name: str, kind: str | None, habits: ColumnFormat, alone: bool) -> Reading:
+def _read(cells: Cells, name: str, kind: str | None, format: ColumnFormat, alone: bool) -> Reading:
     column = cells.table[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_interval(column.type):
         column = interval_durations(column)
-    if habits.ticks_in_files and cells.file and pa.types.is_duration(column.type):
+    if format.ticks_in_files and cells.file and pa.types.is_duration(column.type):
         column = column.cast(pa.int64())
-    if kind != "category" and (stored := _stored(column, kind, habits)):
+    if kind != "category" and (stored := _stored(column, kind, format)):
         return stored
     # A code for no value could pass for an identifier's digits, so it goes before they are judged.
-    unmarked = kind == "number" or (kind is None and not habits.missing)
-    if unmarked and (plain := _plain(as_text(column), kind, habits, alone)):
+    unmarked = kind == "number" or (kind is None and not format.missing)
+    if unmarked and (plain := _plain(as_text(column), kind, format, alone)):
         return plain
-    text = clean_text(column, habits.missing)
+    text = clean_text(column, format.missing)
     if kind == "category":
         return Reading(kind, text)
     if kind in (None, "number"):
         unworded = pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)
-        if plain := _plain(unworded, kind, habits, alone):
+        if plain := _plain(unworded, kind, format, alone):
             if plain.digits and unworded.null_count > column.null_count:
                 plain.digits = False
             return Reading("category", text) if plain.kind == "category" else plain
     if kind in (None, "date") and text.null_count < len(text) and (iso := iso_dates(text)):
         return Reading.of_dates(iso)
-    return TextParser(text, cells, name, habits).read(kind)
+    return TextParser(text, cells, name, format).read(kind)
 
 
 def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
@@ -118,7 +118,7 @@ def day_count_note(cells: Cells, name: str, reading: Reading) -> str | None:
     )
 
 
-def _stored(column: pa.ChunkedArray, kind: str | None, habits: ColumnFormat) -> Reading | None:
+def _stored(column: pa.ChunkedArray, kind: str | None, format: ColumnFormat) -> Reading | None:
     """Columns that a format has typed already. None if they must be read as text."""
     stored, types = column.type, pa.types
     if is_text(column):
@@ -130,18 +130,18 @@ def _stored(column: pa.ChunkedArray, kind: str | None, habits: ColumnFormat) -> 
         return dates if kind in (None, "date") else None
     if kind != "date" and (types.is_time(stored) or types.is_duration(stored)):
         own = "time" if types.is_time(stored) else "number"
-        if kind == "number" and not habits.takes("duration"):
+        if kind == "number" and not format.takes("duration"):
             return None
         return Reading(kind or own, stored_seconds(column), durations=own == "number")
-    if kind == "date" and types.is_integer(stored) and not habits.missing:
+    if kind == "date" and types.is_integer(stored) and not format.missing:
         numbers = np.asarray(column.cast(pa.float64(), safe=False))
-        found = numbered_dates(numbers, habits.years, bool(habits.zone))
+        found = numbered_dates(numbers, format.years, bool(format.zone))
         all_read = (np.isnan(found[0]) == (np.isnan(numbers) | is_no_date(numbers))).all()
         return Reading.of_dates(found) if all_read else None
     if kind not in (None, "number"):
         return None
     whole = types.is_integer(stored) or (types.is_decimal(stored) and stored.scale == 0)
-    is_flag = kind and types.is_boolean(stored) and habits.takes("flag")
+    is_flag = kind and types.is_boolean(stored) and format.takes("flag")
     if types.is_decimal(stored):
         column = as_text(column)  # Arrow's direct cast is not the nearest float.
     elif not (whole or types.is_floating(stored) or is_flag):
@@ -152,11 +152,11 @@ def _stored(column: pa.ChunkedArray, kind: str | None, habits: ColumnFormat) -> 
     return Reading("number", values)
 
 
-def _plain(text: pa.Array, kind: str | None, habits: ColumnFormat, alone: bool) -> Reading | None:
+def _plain(text: pa.Array, kind: str | None, format: ColumnFormat, alone: bool) -> Reading | None:
     if (plain := plain_numbers(text)) is None:
         return None
     values, proven = plain
-    if alone and any(habits.convention_alone("number", mark) != mark for mark in proven):
+    if alone and any(format.convention_alone("number", mark) != mark for mark in proven):
         return None
     if kind is None and not proven:
         if not np.isfinite(values).any():  # `INF` alone may be a word.

@@ -1,5 +1,8 @@
 """Numbers as people write them."""
 
+import re
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -70,9 +73,13 @@ def _holds_point(text: pa.Array) -> bool:
 
 
 def written_numbers(
-    text: pa.Array, counts: np.ndarray, any_unit: bool = False
+    text: pa.Array, counts: np.ndarray, any_unit: bool = False, unit: str | None = None
 ) -> dict[str, np.ndarray]:
-    """The value of each distinct cell under either decimal mark; NaN where it has none."""
+    """The value of each distinct cell under either decimal mark; NaN where it has none.
+
+    A word may follow a number if it is the column's `unit`. If that is not known, all the cells
+    must share the word, and be many unless `any_unit` will do.
+    """
     if not mask_of(pc.string_is_ascii(text)).all():
         text = pc.utf8_normalize(text, "NFKC")  # Full-width digits and no-break spaces.
         text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
@@ -84,6 +91,9 @@ def written_numbers(
         field.name: column.fill_null("")
         for field, column in zip(found.type, found.flatten(), strict=True)
     }
+    if unit:
+        is_own = pc.equal(pc.utf8_lower(part["word"]), f" {unit}")
+        part["word"] = pc.if_else(is_own, "", part["word"])
 
     def marks(mark: str, *names: str) -> np.ndarray:
         return np.sum([mask_of(pc.equal(part[name], mark)) for name in names], axis=0)
@@ -108,7 +118,15 @@ def written_numbers(
         readings[mark] = values * scale
     either = np.fmax(*readings.values())
     foreign = _in_another_unit(part, either, counts, any_unit)
+    if unit is not None:
+        foreign |= mask_of(pc.not_equal(part["word"], ""))
     return {mark: np.where(foreign, np.nan, values) for mark, values in readings.items()}
+
+
+def unit_of(cell: str) -> str:
+    """The word after a number, as `written_numbers` takes it."""
+    found = re.search(r"\d[-)]? +([^\d ()]+)\)?$", unicodedata.normalize("NFKC", cell))
+    return found[1].lower() if found else ""
 
 
 def _together(*parts: pa.Array) -> pa.Array:

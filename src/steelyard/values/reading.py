@@ -24,6 +24,7 @@ class Reading:
     digits: bool = False  # Whether it is whole numbers and nothing else, stored as text.
     note: str | None = None
     durations: bool = False  # Whether its numbers are the seconds of durations.
+    unit: str = ""  # The word after its numbers.
 
     # Where a convention matters, the values are given under each one.
     ways: dict[str, np.ndarray] = field(default_factory=dict)

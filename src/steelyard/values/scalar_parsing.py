@@ -24,44 +24,44 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
-def read_few(cells: Sequence[Any], kind: str, habits: ColumnFormat) -> Reading | None:
+def read_few(cells: Sequence[Any], kind: str, format: ColumnFormat) -> Reading | None:
     if kind == "date":
-        dates = [plain_date(cell, habits) for cell in cells]
+        dates = [plain_date(cell, format) for cell in cells]
         return None if None in dates else Reading.of_dates(tuple(np.array(dates, float).T))
     shortcut = plain_number if kind == "number" else plain_time
-    values = [shortcut(cell, habits) for cell in cells]
+    values = [shortcut(cell, format) for cell in cells]
     return None if None in values else Reading(kind, np.array(values, float))
 
 
-def plain_number(cell: Any, habits: ColumnFormat) -> float | None:
+def plain_number(cell: Any, format: ColumnFormat) -> float | None:
     if _is_gap(cell):
         return np.nan
-    if isinstance(cell, bool) and not habits.takes("flag"):
+    if isinstance(cell, bool) and not format.takes("flag"):
         return None
     if isinstance(cell, str) and _NUMBER.fullmatch(cell):
-        if _MAYBE_THOUSANDS.fullmatch(cell) and (habits.convention == "," or cell[-1] == "0"):
+        if _MAYBE_THOUSANDS.fullmatch(cell) and (format.convention == "," or cell[-1] == "0"):
             return None
     elif not (isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < LONG_NUMBER)):
         return None
     number = float(cell)
     return (
-        np.nan if habits.missing and number in missing_codes(habits.missing, "number") else number
+        np.nan if format.missing and number in missing_codes(format.missing, "number") else number
     )
 
 
-def plain_time(cell: Any, habits: ColumnFormat) -> float | None:
+def plain_time(cell: Any, format: ColumnFormat) -> float | None:
     if _is_gap(cell):
         return np.nan
-    if not (isinstance(cell, str) and (found := _TIME.fullmatch(cell))) or cell in habits.missing:
+    if not (isinstance(cell, str) and (found := _TIME.fullmatch(cell))) or cell in format.missing:
         return None
     return round(3600 * int(found[1]) + 60 * int(found[2]) + float(found[3] or 0), 6)
 
 
-def plain_date(cell: Any, habits: ColumnFormat) -> tuple[float, float] | None:
+def plain_date(cell: Any, format: ColumnFormat) -> tuple[float, float] | None:
     """Microseconds by the clock on the wall, and how far that was ahead of UTC."""
     if _is_gap(cell):
         return np.nan, np.nan
-    if any(word[:4].isdecimal() for word in habits.missing):  # Perhaps a date that means none.
+    if any(word[:4].isdecimal() for word in format.missing):  # Perhaps a date that means none.
         return None
     if isinstance(cell, str) and _DATE.fullmatch(cell):
         try:

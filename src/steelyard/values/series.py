@@ -34,7 +34,7 @@ class CellTypeError(InputError, TypeError):
 def infer_kinds(
     names: Sequence[str], columns: Sequence[pd.Series]
 ) -> list[tuple[str, ColumnFormat, pd.Series]]:
-    """What each column is read as, its habits, and its values: typed, unless they are text."""
+    """What each column is read as, its format, and its values: typed, unless they are text."""
     known, formats = zip(*map(_settled_by_type, columns), strict=True) if columns else ((), ())
     found = list(zip(known, formats, columns, strict=True))
     unknown: dict[str, int] = {}
@@ -61,7 +61,7 @@ def infer_kinds(
 def note_formats(frame: pd.DataFrame, formats: Mapping[str, ColumnFormat]) -> pd.DataFrame:
     """Leave in a frame's `attrs`, for `infer_kinds`, what a reader saw and no cell shows."""
     for name, known in formats.items():
-        noted: dict[str, Any] = {"optional": True} if known.optional else {}
+        noted = {key: x for key in ("optional", "unit") if (x := getattr(known, key))}
         if known.content in ("duration", "list"):
             noted["content"] = known.content
         if noted:
@@ -74,20 +74,20 @@ def _noted(values: pd.Series) -> dict[str, Any]:
 
 
 def read_series(
-    values: pd.Series, name: str, kind: str, habits: ColumnFormat | None = None
+    values: pd.Series, name: str, kind: str, format: ColumnFormat | None = None
 ) -> Reading:
     """A column as numbers, dates or times. A cell that is no such thing is refused by its row.
 
     Given the format of a fitted column, no cell's reading depends on another's.
     """
     if 0 < len(values) <= FEW_ROWS and (
-        few := read_few(values.tolist(), kind, habits or UNKNOWN_FORMAT)
+        few := read_few(values.tolist(), kind, format or UNKNOWN_FORMAT)
     ):
         return few
     cells = _cells({name: values})
-    if habits is None:
+    if format is None:
         return TypeInference({name: kind}, {}, _OF_FRAMES).resolved(cells)[name]
-    return read_alone(cells, name, kind, habits)
+    return read_alone(cells, name, kind, format)
 
 
 def read_as_trained(
@@ -98,12 +98,12 @@ def read_as_trained(
     declared = {names[at] for at in locate(categories, names) if at is not None}
     for name, (_, values) in zip(names, X.items(), strict=True):
         if (kind := kinds.get(name)) is not None:
-            formats[name] = kind.habits
+            formats[name] = kind.format
         if kind is not None and kind.reads != "category":
-            reading = read_series(values, name, kind.reads, kind.habits)
+            reading = read_series(values, name, kind.reads, kind.format)
             columns[name] = pd.Series(reading.column(), X.index)
             if kind.reads == "date":
-                formats[name] = replace(kind.habits, years=years_of(reading.values, 0.01))
+                formats[name] = replace(kind.format, years=years_of(reading.values, 0.01))
             continue
         if missing:
             words = Names(missing)
@@ -117,24 +117,24 @@ def read_as_trained(
     return pd.DataFrame(columns), formats
 
 
-def as_floats(values: pd.Series, name: str, habits: ColumnFormat | None = None) -> Floats:
+def as_floats(values: pd.Series, name: str, format: ColumnFormat | None = None) -> Floats:
     """A column as floats, with NaN for a missing value."""
-    takes_flags = habits is None or habits.takes("flag")
+    takes_flags = format is None or format.takes("flag")
     if values.dtype.kind not in ("biuf" if takes_flags else "iuf"):
-        return np.asarray(read_series(values, name, "number", habits).values)
+        return np.asarray(read_series(values, name, "number", format).values)
     floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    if habits and (codes := missing_codes(habits.missing, "number")):
+    if format and (codes := missing_codes(format.missing, "number")):
         return np.where(np.isin(floats, codes), np.nan, floats)
     return np.asarray(floats)
 
 
-def number_column(X: Any, position: int, habits: ColumnFormat | None = None) -> Floats:
+def number_column(X: Any, position: int, format: ColumnFormat | None = None) -> Floats:
     """One column of any table as floats."""
-    if isinstance(X, pd.DataFrame) and 0 < len(X) <= FEW_ROWS and habits is not None:
+    if isinstance(X, pd.DataFrame) and 0 < len(X) <= FEW_ROWS and format is not None:
         cells = X.to_numpy(object)[:, position].tolist()  # Far quicker than making a Series.
-        if few := read_few(cells, "number", habits):
+        if few := read_few(cells, "number", format):
             return np.asarray(few.values)
-    return as_floats(column_at(X, position), column_names(X)[position], habits)
+    return as_floats(column_at(X, position), column_names(X)[position], format)
 
 
 def _settled_by_type(values: pd.Series) -> tuple[str, ColumnFormat]:
@@ -145,7 +145,7 @@ def _settled_by_type(values: pd.Series) -> tuple[str, ColumnFormat]:
         numbers = as_floats(values, "")
         is_long = values.dtype.kind != "f" and (np.abs(numbers) >= LONG_NUMBER).any()
         if not (is_long or are_compact_dates(numbers)):
-            return "number", ColumnFormat(content=content_of(numbers))
+            return "number", ColumnFormat(content=content_of(numbers), unit="")
     return "", UNKNOWN_FORMAT
 
 

@@ -17,6 +17,7 @@ from steelyard.values.numbers import (
     MISSING_WORDS,
     are_identifiers,
     money_convention,
+    unit_of,
     written_numbers,
 )
 from steelyard.values.reading import Reading
@@ -38,8 +39,8 @@ _SAMPLE = 1_000
 
 
 class TextParser:
-    def __init__(self, text: pa.Array, cells: Cells, name: str, habits: ColumnFormat) -> None:
-        self.text, self.cells, self.name, self.habits = text, cells, name, habits
+    def __init__(self, text: pa.Array, cells: Cells, name: str, format: ColumnFormat) -> None:
+        self.text, self.cells, self.name, self.format = text, cells, name, format
         encoded = text.dictionary_encode()
         gaps = pa.array(list(MISSING_WORDS), text.type)
         present = ~mask_of(pc.is_in(pc.utf8_lower(encoded.dictionary), gaps))
@@ -66,7 +67,7 @@ class TextParser:
         ):
             return Reading("category", self.text)
         if self._matching(WHOLE_DAYS).all():
-            return replace(self._reading("number", self._forced("number")), durations=True)
+            return replace(self._reading("number", self._forced("number")), durations=True, unit="")
         if self._are_dotted_times():
             return self._reading("time", self._forced("time"))
         for kind in ("number", "date", "time"):
@@ -78,7 +79,7 @@ class TextParser:
                 durations = kind == "time" and self._are_durations(ways[""])
                 kind = "number" if durations else kind
                 reading = self._as_codes(kind, _fitting(ways)) or self._reading(kind, ways)
-                return replace(reading, durations=durations)
+                return replace(reading, durations=durations, unit="" if durations else reading.unit)
         return Reading("category", self.text)
 
     def _matching(self, pattern: str) -> np.ndarray:
@@ -87,7 +88,7 @@ class TextParser:
     def _parse(self, kind: str, chosen: np.ndarray) -> Ways:
         text = self.distinct.take(chosen)
         if kind == "date":
-            ways, self.offsets = written_dates(text, self.name, self.habits.last_year)
+            ways, self.offsets = written_dates(text, self.name, self.format.last_year)
             return ways
         if kind == "time":
             return {"": written_seconds(text, bool(self._matching(LIKE_A_TIME).any()))}
@@ -100,19 +101,19 @@ class TextParser:
             if _fitting(ways).all():
                 return ways
             numbers = self._numbers()
-            dates, offsets = numbered_dates(numbers, self.habits.years, bool(self.habits.zone))
+            dates, offsets = numbered_dates(numbers, self.format.years, bool(self.format.zone))
             self.offsets, self.no_dates = np.fmax(self.offsets, offsets), is_no_date(numbers)
             return _or_else(ways, dates)
-        seconds = written_seconds(self.distinct, self.habits.days_as_seconds)
+        seconds = written_seconds(self.distinct, self.format.days_as_seconds)
         if kind == "time":  # A spreadsheet's time without its format is a fraction of the day.
             days = self._numbers() if np.isnan(seconds).any() else seconds * np.nan
             fractions = np.where((days >= 0) & (days < 1), days, np.nan)
             return {"": np.fmax(seconds, np.round(fractions * DAY_SECONDS))}
-        if not self.habits.takes("duration"):
+        if not self.format.takes("duration"):
             seconds = np.full(len(self.distinct), np.nan)
-        words = INFINITIES | (_TRUTHS if self.habits.takes("flag") else {})
+        words = INFINITIES | (_TRUTHS if self.format.takes("flag") else {})
         others = pc.if_else(np.isnan(seconds), self.distinct, None).fill_null("")
-        written = written_numbers(others, self.counts, any_unit=True)
+        written = written_numbers(others, self.counts, True, self.format.unit)
         return _or_else(written, np.fmax(seconds, _lookup(self.distinct, words)))
 
     def _numbers(self) -> np.ndarray:
@@ -161,6 +162,8 @@ class TextParser:
             raise self._stray(kind, fits, forced)
         either = np.fmax.reduce(list(ways.values()))
         reading = Reading(kind, self._by_row(either))
+        if kind == "number":
+            reading.unit = unit_of(self.distinct[int(np.isfinite(either).argmax())].as_py())
         if kind == "date":
             reading = Reading.of_dates((reading.values, self._by_row(self.offsets)))
         (one, first), (other, second) = next(iter(ways.items())), next(reversed(ways.items()))

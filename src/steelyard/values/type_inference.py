@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -119,15 +120,16 @@ class TypeInference:
         self._marks[name].update(reading.marks)
         if note := reading.note or (inferred and day_count_note(cells, name, reading)):
             self.notes[name] = note
-        habits = self.formats[name]
+        learnt: dict[str, Any] = {}
+        if reading.kind == "number" and self.formats[name].unit is None:
+            learnt["unit"] = reading.unit
         if reading.kind == "number" and inferred:
-            content = "duration" if reading.durations else content_of(reading.values)
-            self.formats[name] = replace(habits, content=content)
-        if reading.kind == "date" and habits.last_year is None:
-            self.formats[name] = replace(habits, last_year=last_year_around(reading.values))
+            learnt["content"] = "duration" if reading.durations else content_of(reading.values)
+        if reading.kind == "date" and self.formats[name].last_year is None:
+            learnt["last_year"] = last_year_around(reading.values)
         if reading.kind == "date" and inferred:
-            years, zone = years_of(reading.values, 0.01), _zone_of(cells, name, reading)
-            self.formats[name] = replace(self.formats[name], years=years, zone=zone)
+            learnt.update(years=years_of(reading.values, 0.01), zone=_zone_of(cells, name, reading))
+        self.formats[name] = replace(self.formats[name], **learnt)
 
     def _is_open(self, name: str, reading: Reading, doubt: "_Doubt | None") -> bool:
         if reading.kind is None:
@@ -157,8 +159,8 @@ class TypeInference:
         if doubt.likely:
             return doubt.likely
         others = set().union(*self._proven.values()) & {*CONVENTIONS[self.kinds[name] or "number"]}
-        habits, custom = self.formats[name], self._custom(name, doubt)
-        trained = habits.convention if doubt.mark in habits.mark else None
+        format, custom = self.formats[name], self._custom(name, doubt)
+        trained = format.convention if doubt.mark in format.mark else None
         if len(others) != 1:
             choice, source = trained or (None if others else custom), "in training"
         else:
@@ -195,9 +197,9 @@ class TypeInference:
         return pd.DataFrame(columns, copy=False)
 
 
-def read_alone(cells: Cells, name: str, kind: str, habits: ColumnFormat) -> Reading:
+def read_alone(cells: Cells, name: str, kind: str, format: ColumnFormat) -> Reading:
     """A fitted column's cells, each by what training showed, whatever the cells beside it."""
-    reading = read_column(cells, name, kind, habits, alone=True)
+    reading = read_column(cells, name, kind, format, alone=True)
     if reading.doubt is None:
         return reading
     one, other = reading.ways.values()
@@ -206,7 +208,7 @@ def read_alone(cells: Cells, name: str, kind: str, habits: ColumnFormat) -> Read
     marks = np.asarray(pc.struct_field(pc.extract_regex(text, _MARK), "mark").fill_null(","))
     for mark in pd.unique(marks):
         rows = doubtful[marks == mark]
-        if (convention := habits.convention_alone(kind, mark)) is None:
+        if (convention := format.convention_alone(kind, mark)) is None:
             raise _ambiguous(cells, name, kind, rows[0])
         reading.values[rows] = reading.ways[convention][rows]
         if reading.proven and convention not in reading.proven:

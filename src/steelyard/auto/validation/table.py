@@ -144,5 +144,5 @@ def as_text_or_not(column: Column, features: Any, at: int, is_named: bool, recur
     if not is_named and (
         recurs or (Field.of(column, cells[:0]).named_as_individual and are_names(cells))
     ):
-        return replace(Category.fit(column.name, cells), habits=column.habits)
-    return Text(column.name, Fingerprint(), habits=column.habits)
+        return replace(Category.fit(column.name, cells), format=column.format)
+    return Text(column.name, Fingerprint(), format=column.format)

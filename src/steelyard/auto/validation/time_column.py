@@ -95,7 +95,7 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
         raise InputError(message, code="missing_value", column=name, row=row + 1)
     column = fit_column(name, times) if name in names else SplitDate.named(name, names)
     if column and not read.dated:  # Long digits may have passed for a code.
-        column = Number(name, habits=column.habits)
+        column = Number(name, format=column.format)
     time_column = column if isinstance(column, Date | Number) else None
     return RowTimes(name, read.instants, read.dated, time_column)
 

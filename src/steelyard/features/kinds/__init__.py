@@ -38,9 +38,9 @@ def fit_columns(
 ) -> tuple[Column, ...]:
     """Columns as their cells show them to be. To force a kind, call that kind's `fit`."""
     fitted, kinds = [], [x for x in KINDS.values() if finds_text or x is not Text]
-    for name, (reads, habits, values) in zip(names, infer_kinds(names, columns), strict=True):
+    for name, (reads, format, values) in zip(names, infer_kinds(names, columns), strict=True):
         kind = next(x for x in kinds if x.reads == reads and x.suits(values))
-        fitted.append(replace(kind.fit(name, values, codes), habits=habits))
+        fitted.append(replace(kind.fit(name, values, codes), format=format))
     return tuple(fitted)
 
 

@@ -23,7 +23,7 @@ class Column:
     """One input column, and what training taught about its cells."""
 
     name: str
-    habits: ColumnFormat = field(default=UNKNOWN_FORMAT, kw_only=True)
+    format: ColumnFormat = field(default=UNKNOWN_FORMAT, kw_only=True)
 
     #: Its name in `TableSchema.kinds`.
     kind: ClassVar[str]
@@ -49,11 +49,11 @@ class Column:
     @property
     def reading(self) -> Kind:
         """Its kind, as a reader of files needs it."""
-        return Kind.of(self.kind, self.reads, self.habits)
+        return Kind.of(self.kind, self.reads, self.format)
 
-    def with_formats(self, habits: Mapping[str, ColumnFormat]) -> Self:
+    def with_formats(self, formats: Mapping[str, ColumnFormat]) -> Self:
         """With what a reader saw of the columns before it made a frame of them."""
-        return replace(self, habits=habits.get(self.name, self.habits))
+        return replace(self, format=formats.get(self.name, self.format))
 
     @property
     def named_levels(self) -> tuple[str, ...]:
@@ -106,7 +106,7 @@ class Column:
 
     def _check_state(self) -> None:
         require(isinstance(self.name, str), "a column's name is text")
-        require(isinstance(self.habits, ColumnFormat), "a column has a format")
+        require(isinstance(self.format, ColumnFormat), "a column has a format")
 
 
 def _as_written(value: float) -> str:
@@ -127,10 +127,10 @@ class Number(Column):
     is_amount = True
 
     def encode(self, values: pd.Series) -> Floats:
-        return as_floats(values, self.name, self.habits)[:, None]
+        return as_floats(values, self.name, self.format)[:, None]
 
     def encode_cell(self, cell: Any) -> list[float] | None:
-        number = plain_number(cell, self.habits)
+        number = plain_number(cell, self.format)
         return None if number is None else [number]
 
     def shown(self, values: pd.Series) -> list[Any]:

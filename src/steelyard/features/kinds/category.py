@@ -101,7 +101,7 @@ class Category(Column):
 
     @cached_property
     def missing_texts(self) -> tuple[str, ...]:
-        return (*MISSING_TEXT, *self.habits.missing)
+        return (*MISSING_TEXT, *self.format.missing)
 
     def _with_spellings(self, written: set[Any]) -> Self:
         texts = (x for x in written if isinstance(x, str) and x not in self._codes)

@@ -97,7 +97,7 @@ class Date(Column):
 
     def _read(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Microseconds by the local clock, and how far it was ahead of UTC, if the cell says."""
-        dates = read_series(values, self.name, "date", self.habits)
+        dates = read_series(values, self.name, "date", self.format)
         local, offsets = dates.values, dates.offsets
         if offsets is None:
             return local, np.full(len(local), np.nan)
@@ -112,7 +112,7 @@ class Date(Column):
         home = offsets_in(self.zone, local - offsets)
         if fixed_offset(self.zone):  # Training saw one season, and the clocks have changed since.
             home = np.where((np.abs(offsets - home) == HOUR) & (offsets != 0), offsets, home)
-        place = self.habits.zone
+        place = self.format.zone
         if fixed_offset(self.zone) is not None and place and fixed_offset(place) is None:
             # The same where one season is +00:00, which anywhere else would be UTC.
             home = np.where(offsets == offsets_in(place, local - offsets), offsets, home)
@@ -132,7 +132,7 @@ class TimeOfDay(Column):
     kind = reads = "time"
 
     def encode(self, values: pd.Series) -> Floats:
-        return np.asarray(read_series(values, self.name, "time", self.habits).values)[:, None]
+        return np.asarray(read_series(values, self.name, "time", self.format).values)[:, None]
 
     def shown(self, values: pd.Series) -> list[Any]:
         seconds = self.first_part(values).tolist()

@@ -91,7 +91,7 @@ class Text(Column):
 
     def texts(self, cells: Iterable[Any]) -> Iterator[str]:
         """The cells as they are read, empty if missing."""
-        missing = {*MISSING_TEXT, *self.habits.missing}
+        missing = {*MISSING_TEXT, *self.format.missing}
         return ("" if text in missing else text for text in map(text_of, cells))
 
     def encode(self, values: Iterable[Any]) -> Floats:
