@@ -35,8 +35,8 @@ def test_a_comma_inside_a_number_is_pointed_at(formula, at):
     ("formula", "total"),
     [
         ("max(0,2*amount)", 6004),
-        ("min(x1,500,amount)", -72),
-        ("min(amount, 1, 500)", -79),
+        ("min(x1,500,amount) + 80", 248),
+        ("min(amount, 1, 500) + 80", 241),
         ("abs(amount)", 3083),
         ("2*ABS(-abs(amount) + 1)", 6158),
     ],
@@ -63,6 +63,18 @@ def test_refunds_that_reward_a_mistake_are_named(costs):
     (warning,) = said_of(costs)
     assert (warning.code, warning.column, warning.row) == ("negative_cost", "amount", 2)
     assert "2 of 4 rows (first in data row 2, 4)" in str(warning)
+
+
+def test_a_refund_is_priced_as_nothing_at_stake():
+    assert missed("amount") == missed("max(amount, 0)") == 3002
+    assert missed("amount + 50") == 52 + 50 + 3050 + 49
+
+
+def test_amounts_that_are_mostly_below_zero_are_refused():
+    X = pd.DataFrame({"amount": -np.arange(1.0, 101)})
+    model = AutoCostClassifier(Costs.binary(positive=1, fn="amount", fp=5), method="logistic")
+    with pytest.raises(InputError, match=r"below 0 in most rows.*abs\(amount\)"):
+        model.fit(X, np.arange(100) % 5 // 4)
 
 
 @pytest.mark.parametrize("fn", ["abs(amount)", "max(amount, 0)", "amount + 100", "x1 - 4"])

@@ -123,6 +123,11 @@ def test_a_model_with_no_skill_still_prices_each_row(model):
     assert len(set(assert_same(model))) > 1
 
 
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
+def test_refunds_are_priced_alike(model):
+    assert_same(model, NEW.assign(amount=NEW["amount"] - 60))
+
+
 def test_one_row_and_none_are_answered(fitted):
     graph = to_onnx(fitted)
     assert answers(graph, NEW[:1])[0].tolist() == fitted.predict(NEW[:1]).tolist()

@@ -49,40 +49,63 @@ class CostColumnCheck:
             first = self._first_negative[name]
             message = (
                 f"Cost column {name!r} is below 0 in {count:,} of {self._rows:,} rows (first in "
-                f"data row {', '.join(map(str, first))}), where it makes a mistake cheaper than "
-                "the right decision. Such mistakes count as gains, which inflates the saving. If "
-                f"these are refunds, write abs({name}) or max({name}, 0) in the costs."
+                f"data row {', '.join(map(str, first))}), where it would make a mistake cheaper "
+                "than the right decision. It was priced as 0 there. To say so, or to price refunds "
+                f"at their size, write max({name}, 0) or abs({name}) in the costs."
             )
             found.append(SteelyardWarning(message, code="negative_cost", column=name, row=first[0]))
         return found
 
 
-def rewarded_mistakes(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Flags]:
-    """For each column with values below 0, the rows in which they make a mistake the cheaper.
+def class_costs(costs: Costs, actual: int, columns: Mapping[str, Floats]) -> tuple[Floats, Flags]:
+    """(rows, decided) costs in one class, and the rows that are priced with 0 for a value below 0.
 
-    A miss that costs less than checking a small amount is no such mistake: it would be at 0 too.
+    Those are the rows, such as refunds, in which a mistake would count as a gain. A miss that costs
+    less than checking a small amount is no such mistake: it would be at 0 too.
     """
-    found = {}
-    for name, values in columns.items():
-        if not (negative := values < 0).any():
-            continue
-        rows = {key: column[negative] for key, column in columns.items()}
-        given, at_zero, positive = (
-            _cells(costs, {**rows, name: x}) for x in (rows[name], 0 * rows[name], -rows[name])
-        )
-        classes = np.arange(len(costs.labels))[None]
-        right = (positive.argmin(axis=2) if costs.actions else classes)[:, :, None]
-        with np.errstate(invalid="ignore"):  # A formula may be undefined at 0.
-            regret, at_most = (x - np.take_along_axis(x, right, axis=2) for x in (given, at_zero))
-        found[name] = negative
-        negative[negative.copy()] = (regret < np.fmin(at_most, 0)).any(axis=(1, 2))
-    return found
+    given = _values(costs, actual, columns)
+    if not any((x < 0).any() for x in columns.values()):
+        return given, np.zeros(len(given), bool)
+    at_zero = _values(costs, actual, {name: np.maximum(x, 0) for name, x in columns.items()})
+    with np.errstate(invalid="ignore"):  # A formula may be undefined at 0.
+        regret, at_most = (x - x[:, [right_decision(costs, actual)]] for x in (given, at_zero))
+    refunds = (regret < np.minimum(at_most, 0)).any(axis=1)
+    return np.where(refunds[:, None], at_zero, given), refunds
 
 
-def _cells(costs: Costs, columns: Mapping[str, Floats]) -> Floats:
+def right_decision(costs: Costs, actual: int) -> int:
+    """The class's own label, or the action that is cheapest for it when much is at stake."""
+    if not costs.actions:
+        return actual
+    return int(_values(costs, actual, dict.fromkeys(costs.columns, np.array([1e9]))).argmin())
+
+
+def _values(costs: Costs, actual: int, columns: Mapping[str, Floats]) -> Floats:
     size = len(next(iter(columns.values())))
-    cells = [[np.broadcast_to(cell.value(columns), size) for cell in row] for row in costs.cells]
-    return np.moveaxis(np.array(cells), 2, 0)
+    return np.column_stack([np.broadcast_to(x.value(columns), size) for x in costs.cells[actual]])
+
+
+def rewarded_mistakes(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Flags]:
+    """For each column with values below 0, the rows in which `class_costs` takes them as 0."""
+    if not (negative := {name: x < 0 for name, x in columns.items() if (x < 0).any()}):
+        return {}
+    refunds = np.any([class_costs(costs, at, columns)[1] for at in range(len(costs.labels))], 0)
+    return {name: flags & refunds for name, flags in negative.items()}
+
+
+def without_refunds(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Training's cost columns, with 0 for refunds. Amounts that are mostly below 0 are refused."""
+    settled = dict(columns)
+    for name, refunds in rewarded_mistakes(costs, columns).items():
+        if refunds.mean() > 0.5:
+            raise InputError(
+                f"Cost column {name!r} is below 0 in most rows, which makes a mistake cheaper than "
+                f"the right decision. If its sign only marks a debit, write abs({name}).",
+                code="negative_cost",
+                column=name,
+            )
+        settled[name] = np.where(refunds, 0.0, columns[name])
+    return settled
 
 
 def refuse_scaled(name: str, values: Floats, X: Any) -> None:

@@ -22,9 +22,11 @@ from steelyard._support.frames import (
 from steelyard._support.state import require_array
 from steelyard.decisions.cost_checks import (
     CostColumnCheck,
+    class_costs,
     refuse_leakage,
     refuse_scaled,
     warn_of_idle_actions,
+    without_refunds,
 )
 from steelyard.decisions.costs import Costs
 from steelyard.errors import ROW, InputError, listed, warn
@@ -69,11 +71,11 @@ class Pricing:
         if not takes_actions:
             refuse_actions(costs, "This method")
         columns = read_cost_columns(costs, X)
-        typical = {}
         for name, values in columns.items():
             refuse_scaled(name, values, X)
             refuse_leakage(name, values, codes, costs.labels)
-            typical[name] = _class_means(name, values, codes, weights, len(classes))
+        stakes = without_refunds(costs, columns).items()
+        typical = {name: _class_means(name, x, codes, weights, len(classes)) for name, x in stakes}
         pricing = cls(costs, priors, typical, False)
         costs.vet(cells := pricing.cells_of(columns))
         if costs.actions:
@@ -272,22 +274,24 @@ def _fill_cells(
     n_rows = max(map(len, columns.values()), default=1)
     cells = np.tile(costs.constants, (n_rows, 1, 1))
     for actual, row in enumerate(costs.cells if columns else ()):
+        if not any(cell.columns for cell in row):
+            continue
         filled = {
             name: np.where(np.isnan(x), typical[name][actual], x) if name in typical else x
             for name, x in columns.items()
         }
-        for decided, cell in enumerate(row):
-            if cell.columns:
-                cells[:, actual, decided] = values = cell.value(filled)
-                for at in np.flatnonzero(~np.isfinite(values))[:1]:
-                    read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
-                    raise InputError(
-                        f"The cost {cell.text!r} is not finite in {ROW}, where {read}. Correct "
-                        "the row, or bound the formula with min or max.",
-                        code="undefined_cost",
-                        column=cell.columns[0],
-                        row=at + 1,
-                    )
+        cells[:, actual] = values = class_costs(costs, actual, filled)[0]
+        if not np.isfinite(values).all():
+            at, decided = np.argwhere(~np.isfinite(values))[0]
+            cell = row[decided]
+            read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
+            raise InputError(
+                f"The cost {cell.text!r} is not finite in {ROW}, where {read}. Correct "
+                "the row, or bound the formula with min or max.",
+                code="undefined_cost",
+                column=cell.columns[0],
+                row=at + 1,
+            )
     return cells
 
 

@@ -1,12 +1,13 @@
 """From probabilities to decisions, as an `OnlineAllocator` takes rows that no count limits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
 import numpy as np
 
 from steelyard.decisions import formulas
+from steelyard.decisions.cost_checks import right_decision
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
 from steelyard.decisions.requirements import TIE_BREAK
@@ -64,8 +65,6 @@ def _is_not_finite(values: Tensor) -> Tensor:
 
 def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> list[Tensor]:
     """For each actual class, what each decision costs."""
-    graph = proba.graph
-    operations = {sign: partial(_operation, name) for sign, name in _OPERATORS.items()}
     rows = []
     for actual, cells in enumerate(pricing.costs.cells):
         if not any(cell.columns for cell in cells):
@@ -75,16 +74,27 @@ def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> li
             name: x.filled(pricing.typical[name][actual]) if name in pricing.typical else x
             for name, x in amounts.items()
         }
-        values = [
-            formulas.compute(
-                cell.steps, filled.__getitem__, lambda x: graph.constant(float(x)), operations
-            ).as_column()
-            if cell.columns
-            else proba.for_each_row([cell.constant])
-            for cell in cells
-        ]
-        rows.append(side_by_side(values))
+        # As `class_costs` prices refunds.
+        floored = {name: where(x < 0.0, 0.0, x) for name, x in filled.items()}
+        given, at_zero = (_values(cells, proba, x) for x in (filled, floored))
+        right = [right_decision(pricing.costs, actual)]
+        regret, at_most = (x - x.columns(right) for x in (given, at_zero))
+        gains = where((regret < at_most) & (regret < 0.0), regret, 0.0).across("Sum", keep=True)
+        rows.append(where(gains < 0.0, at_zero, given))
     return rows
+
+
+def _values(cells: Sequence[formulas.Cell], proba: Tensor, amounts: dict[str, Tensor]) -> Tensor:
+    operations = {sign: partial(_operation, name) for sign, name in _OPERATORS.items()}
+    values = [
+        formulas.compute(
+            cell.steps, amounts.__getitem__, lambda x: proba.graph.constant(float(x)), operations
+        ).as_column()
+        if cell.columns
+        else proba.for_each_row([cell.constant])
+        for cell in cells
+    ]
+    return side_by_side(values)
 
 
 def _operation(name: str, left: Tensor, *right: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from steelyard.values.scalar_parsing import FEW_ROWS
 
 _MERGED_IDS = "merged_ids"
 
-_REFUND = "Cost column {!r} is below 0, which makes a mistake cheaper than the right decision."
+_REFUND = "Cost column {!r} is below 0, which would reward a mistake. It was priced as 0."
 
 
 class Decided(NamedTuple):
@@ -75,7 +75,7 @@ class ServedModel:
             history_values, faults = _measured(self.history, events, np.array(ids), requests)
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         scored = predictor.score(frame, history_values)
-        if predictor.formats and (scored.cells < 0).any():
+        if predictor.formats:
             found = rewarded_mistakes(predictor.policy.pricing.costs, predictor.amounts(frame))
             for name, rewarded in found.items():
                 for at in np.flatnonzero(rewarded):
