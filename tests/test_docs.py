@@ -4,10 +4,12 @@ An example that cannot run here shows as a skip. To set a block aside, put the l
 `<!-- not run: the reason -->` above it.
 """
 
+import os
 import re
 import shlex
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -25,32 +27,46 @@ BLOCK = re.compile(
 )
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
 
-# What the manual of 0.1.0 imports or names, by module.
+# What the manuals of earlier releases import or name, by module.
 RELEASED = {
     "": "AutoCostClassifier Costs InputError ModelFileError SteelyardWarning compare decide load "
     "read_table save",
     ".calibration": "Calibrator correct_priors",
     ".cli": "run",
+    ".datasets": "make_imbalance simulate_card_log simulate_loans simulate_payments",
     ".ensemble": "AdaBoostClassifier AdaCostClassifier AsymmetricBaggingClassifier "
-    "BaggingClassifier BalanceCascadeClassifier BalancedRandomForestClassifier "
-    "EasyEnsembleClassifier OverBaggingClassifier RUSBoostClassifier SMOTEBaggingClassifier "
-    "SMOTEBoostClassifier SelfPacedEnsembleClassifier StackingClassifier UnderBaggingClassifier",
+    "BaggingClassifier BalanceCascadeClassifier BalancedBaggingClassifier "
+    "BalancedRandomForestClassifier EasyEnsembleClassifier OverBaggingClassifier "
+    "RUSBoostClassifier SMOTEBaggingClassifier SMOTEBoostClassifier SelfPacedEnsembleClassifier "
+    "StackingClassifier UnderBaggingClassifier",
+    ".export": "to_onnx",
     ".features": "TableEncoder",
+    ".history": "HistoryFeatures",
     ".jobs.dask_runner": "DaskRunner",
     ".jobs.demo": "simulate_payments",
     ".jobs.large": "evaluate_large fit_large predict_large",
     ".linear": "FisherLDA NewtonLogisticRegression",
     ".meta": "CostWeightedClassifier LeastCostClassifier MetaCostClassifier ResampledClassifier "
     "ThresholdClassifier",
-    ".metrics": "average_cost cost_curve cost_scorer g_mean savings sensitivity specificity",
+    ".metrics": "CostCurve ValueDifferenceMetric average_cost classification_report_imbalanced "
+    "cost_curve cost_scorer g_mean geometric_mean_score macro_averaged_mean_absolute_error "
+    "make_index_balanced_accuracy savings sensitivity sensitivity_score "
+    "sensitivity_specificity_support specificity specificity_score",
+    ".model_selection": "InstanceHardnessCV",
     ".multiclass": "ECOCClassifier OneVsOneClassifier OneVsRestClassifier code_distances couple",
     ".oneclass": "SVDD ClusterDescription DensityDescription OneClassClassifier OneClassSVM",
+    ".pipeline": "Pipeline make_pipeline",
     ".report": "as_dict as_text evaluate plot_calibration plot_comparison plot_confusion "
-    "plot_cost_curve plot_decision_boundary plot_importances plot_members "
-    "plot_precision_recall plot_what_if show_report write_report",
-    ".sampling": "ADASYN SMOTE BorderlineSMOTE CostProportionateSampler EditedNearestNeighbours "
-    "NearMiss RandomOverSampler RandomUnderSampler TomekLinks",
+    "plot_cost_curve plot_decision_boundary plot_importances plot_members plot_precision_recall "
+    "plot_what_if show_report write_report",
+    ".sampling": "ADASYN AllKNN BaseSampler BorderlineSMOTE ClusterCentroids "
+    "CondensedNearestNeighbour CostProportionateSampler EditedNearestNeighbours FunctionSampler "
+    "InstanceHardnessThreshold KMeansSMOTE NearMiss NeighbourhoodCleaningRule OneSidedSelection "
+    "Plan RandomOverSampler RandomUnderSampler RepeatedEditedNearestNeighbours SMOTE SMOTEENN "
+    "SMOTEN SMOTENC SMOTETomek SVMSMOTE Sampler TomekLinks check_neighbors_object "
+    "check_sampling_strategy check_target_type is_sampler",
     ".svm": "BiasedPenaltySVC CostSensitiveHingeSVC",
+    ".tables": "ReadOptions",
     ".trees": "TreeClassifier",
 }
 
@@ -89,6 +105,7 @@ def obstacle(words):
 
 @pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@mock.patch.dict(os.environ)  # MLflow keeps its settings there.
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=page_name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
