@@ -39,11 +39,11 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_family(name: str, options: argparse.Namespace) -> None:
+def run_family(name: str, options: argparse.Namespace, models: Path) -> None:
     family = import_module(f"benchmarks.{name}")
     with TemporaryDirectory(prefix="steelyard-benchmark-") as scratch:
         settings = (options.quick, options.threads, options.seeds, options.rerun_peers)
-        bench = Bench(name, Path(scratch), options.data, *settings, options.only)
+        bench = Bench(name, Path(scratch), models, options.data, *settings, options.only)
         try:
             family.run(bench)
         finally:  # What was measured before a failure is still worth seeing.
@@ -57,12 +57,13 @@ def run_family(name: str, options: argparse.Namespace) -> None:
 def main() -> int:
     options = parse_options()
     status = 0
-    for name in options.names or families():
-        try:
-            run_family(name, options)
-        except Exception:
-            traceback.print_exc()
-            status = 1
+    with TemporaryDirectory(prefix="steelyard-models-") as models:
+        for name in options.names or families():
+            try:
+                run_family(name, options, Path(models))
+            except Exception:
+                traceback.print_exc()
+                status = 1
     return status
 
 

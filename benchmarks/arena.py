@@ -86,8 +86,8 @@ def _report_tables(bench, folder):
     aucs.insert(0, "Steelyard", [auc for auc, _, _ in run.value.values()])
     rows = [
         {"Table": name, **aucs.loc[name].map("{:.4f}".format)}
-        | {"Derived": count, "Fit, CPU s": run.cpu_seconds[name], "Of which search": seconds}
-        for name, (_, count, seconds) in run.value.items()
+        | {"Derived features": count, "Fit, CPU s": run.cpu_seconds[name]}
+        for name, (_, count, _) in run.value.items()
     ]
     bench.table("ROC AUC", [*rows, {"Table": "Mean", **aucs.mean().map("{:.4f}".format)}])
     searching = sum(seconds for _, _, seconds in run.value.values())

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections import defaultdict
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
@@ -131,17 +132,59 @@ def summarise(bench, cases, steps):
     ]
     rows = [
         {"Figure": f"Geometric mean of {len(x)} {name}", "Range": f"{x.min():.2f} to {x.max():.0f}"}
-        | at_least(float(np.exp(np.log(x).mean())), target)
+        | at_least(geometric_mean(x), target)
         for name, x, target in (("fits", fits, 3.5), ("scorings", scores, 3))
     ]
-    under = int((np.r_[fits, scores] < 0.9).sum())
-    rows.append({"Figure": "Ratios under 0.9"} | at_most(under, 0, unit=""))
+    under = [
+        f"{case.name}, {case.shape}, {step.lower()}: {ratio:.2f}"
+        for case, own in fair
+        for step, (ratio, _) in own.items()
+        if ratio < 0.9
+    ]
+    rows.append({"Figure": "Ratios under 0.9"} | at_most(len(under), 0, unit=""))
     twice = {
         "Figure": f"At 2 or more, of {len(slow)} by our own engines where the peer takes 50 ms"
     }
     rows.append(twice | at_least(100 * float(np.mean(np.array(slow or [0]) >= 2)), 90, unit="%"))
     note = "Cases in which the peer skips part of the job are listed below, and not counted here."
     bench.table("Summary", rows, note)
+    if under:
+        bench.text(f"Under 0.9 are {'; '.join(under)}.")
+
+
+def geometric_mean(ratios):
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def method_row(rows):
+    found = {"Method": rows[0]["Method"]}
+    for title, steps in (("Fit", STEPS[:1]), ("Scoring", STEPS[1:])):
+        if ratios := [row[step] for row in rows for step in steps if step in row]:
+            least = f" ({min(ratios):.1f})" if len(ratios) > 1 else ""
+            found[title] = f"{geometric_mean(ratios):.1f}{least}"
+    if "Answer" in rows[0]:
+        found["Answer"] = "{:+.3f}".format(np.mean([x["Answer"] - x["Peer's"] for x in rows]))
+    return found
+
+
+def by_method(bench, cases, rows):
+    bench.text(
+        "Below, each method has the geometric mean over its inputs and, in brackets, its worst "
+        "ratio. `Answer` is our mean lead in AUC, or else in balanced accuracy. `--only .` prints "
+        "every case."
+    )
+    families, skipping = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+    for case, row in zip(cases, rows, strict=True):
+        if case.peer_skips:
+            skipping[case.name, case.peer_skips].append(row)
+        else:
+            families[case.family][case.name].append(row)
+    for family, methods in families.items():
+        bench.table(family, [method_row(own) for own in methods.values()])
+    bench.table(
+        "Where the peer does less",
+        [method_row(own) | {"It skips": skipped} for (_, skipped), own in skipping.items()],
+    )
 
 
 def process_seconds(python, code, cache):
@@ -172,8 +215,10 @@ def run(bench):
     results = measure(replace(bench, threads=1), cases)
     rows, steps = zip(*map(compared, cases, results), strict=True)
     summarise(bench, cases, steps)
-    if not pattern:
+    if not pattern or bench.only == ".":
         first_calls(bench)
-    bench.text("`Seconds` are ours, for the fit. `Answer` is AUC, or else balanced accuracy.")
-    for family in dict.fromkeys(case.family for case in cases):
-        bench.table(family, [row for x, row in zip(cases, rows, strict=True) if x.family == family])
+    if bench.only:
+        note = "`Seconds` are ours, for the fit. `Answer` is AUC, or else balanced accuracy."
+        bench.table("Each case", rows, note)
+    else:
+        by_method(bench, cases, rows)

@@ -49,10 +49,10 @@ def simulate(_, clock, tables):
 
 def run(bench):
     tables = 4 if bench.quick else 100
-    true, promised, low, high = bench.measure(simulate, repeat=False, tables=tables).value.T
+    true, estimated, low, high = bench.measure(simulate, repeat=False, tables=tables).value.T
     row = {
         "Tables": tables,
-        "Mean estimated saving": f"{promised.mean():.1%}",
+        "Mean estimated saving": f"{estimated.mean():.1%}",
         "Mean true saving": f"{true.mean():.1%}",
         "Truth below the interval": int((true < low - 1e-9).sum()),
         "Truth above it": int((true > high + 1e-9).sum()),

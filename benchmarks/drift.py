@@ -1,27 +1,25 @@
 """Drift warnings
 
 A warning should be rare while a model does what its estimate said, and sure when an export breaks.
-Each table of the real suite is fitted on its earlier rows, with its time, entities and label delay.
-Its later rows are cut into eight periods (at random if it has no time), and each is evaluated with
-all earlier rows as its history. The rules were developed with these tables in view, by one rule for
-all, so they are no independent test.
+The later rows of each table of [the real suite](real.md) are cut into eight periods (at random if
+it has no time), and each is evaluated with all earlier rows as its history. Faults are planted, one
+at a time, in each period's strongest number: times 100, negated, stuck or empty. The rules were
+developed with these tables in view, so this is no independent test.
 """
 
-import warnings
-
 import numpy as np
+import pandas as pd
 
+from benchmarks._real_models import measure, real_tasks
 from benchmarks.harness import at_least, at_most
-from benchmarks.harness.field import field_tasks
-from benchmarks.real import QUICK_ROWS, told_settings
 
 PERIODS = 8
-FAULTS = {
-    "times 100": lambda values: 100 * values,
-    "negated": lambda values: -values,
-    "stuck": lambda values: values.median(),
-    "empty": lambda values: np.nan,
-}
+FAULTS = (
+    lambda values: 100 * values,
+    lambda values: -values,
+    lambda values: values.median(),
+    lambda values: np.nan,
+)
 
 
 def periods_of(model, test):
@@ -49,79 +47,34 @@ def strongest_number(model, train):
     return next((x for x in filled if train[x].nunique() >= 10), None)
 
 
-def watch(model, train, earlier, test):
-    """For each period its verdict, its warnings, and whether each planted fault was named."""
-    import pandas as pd
-
+def watch(clock, task, read, model):
+    """For each kept period whether it warned, and for each planted fault whether it was named."""
     from steelyard.report import as_dict, evaluate
 
-    numbers, column, found = periods_of(model, test), strongest_number(model, train), []
+    train, earlier, test = read("train"), read("train", "gap"), read("test")
+    numbers, column = periods_of(model, test), strongest_number(model, train)
     cold = "none" if model.recipe_ else None
+    warned, named = [], []
     for number in np.unique(numbers):
         rows = test[numbers == number]
         history = pd.concat([earlier, test[numbers < number]]) if model.recipe_ else None
-        verdict = as_dict(evaluate(model, rows, rows["label"], history=history))["verdict"]
-        broken = [rows.assign(**{column: x(rows[column])}) for x in FAULTS.values() if column]
-        named = [f"Column {column!r}" in " ".join(model.drift(x, history=cold)) for x in broken]
-        found.append((verdict, drift_of(model, rows, history), named))
-    return {"periods": found, "own": drift_of(model, train, cold)}
-
-
-def fit_and_watch(data, clock, task, most_rows):
-    from steelyard import AutoCostClassifier
-
-    def read(*splits):
-        rows = task.read(*splits).drop(columns=list(task.leaks))
-        return rows[:: -(-len(rows) // (most_rows or len(rows)))]
-
-    train = read("train")
-    model = AutoCostClassifier(task.steelyard_costs(), random_state=0, **told_settings(task))
-    with clock("all"), warnings.catch_warnings(action="ignore", category=UserWarning):
-        model.fit(train.drop(columns="label"), train["label"])
-        return watch(model, train, read("train", "gap"), read("test"))
-
-
-def table_row(name, found):
-    kept = [bool(texts) for verdict, texts, _ in found["periods"] if verdict == "kept"]
-    others = [bool(texts) for verdict, texts, _ in found["periods"] if verdict != "kept"]
-    named = [is_named for *_, faults in found["periods"] for is_named in faults]
-    return {
-        "Table": name,
-        "Kept": len(kept),
-        "Kept, warned": sum(kept),
-        "Others": len(others),
-        "Others, warned": sum(others),
-        "Warnings on training rows": len(found["own"]),
-        "Faults": len(named),
-        "Named": sum(named),
-    }
-
-
-def add_table(bench, rows):
-    total = {key: sum(row[key] for row in rows) for key in rows[0] if key != "Table"}
-    warned = total["Kept, warned"] / max(1, total["Kept"])
-    named = total["Named"] / max(1, total["Faults"])
-    bench.table(
-        "Periods",
-        [*rows, {"Table": "All", **total}],
-        "Periods by whether their verdict is `kept`. Faults are planted, one at a time, in each "
-        f"period's strongest number: {', '.join(FAULTS)}.",
-    )
-    bench.table(
-        "Targets",
-        [
-            {"Share": "of kept periods with a warning", **at_most(warned, 0.1, "")},
-            {"Share": "of faults that are named", **at_least(named, 0.9, "")},
-        ],
-    )
+        if as_dict(evaluate(model, rows, rows["label"], history=history))["verdict"] == "kept":
+            warned.append(bool(drift_of(model, rows, history)))
+        broken = [rows.assign(**{column: fault(rows[column])}) for fault in FAULTS if column]
+        named += [f"Column {column!r}" in " ".join(model.drift(x, history=cold)) for x in broken]
+    return {"warned": warned, "named": named, "own": [bool(drift_of(model, train, cold))]}
 
 
 def run(bench):
-    tasks = field_tasks(bench.data_folder, None, "real")
-    if not tasks:
-        bench.text("This benchmark needs `--data`, with the folder `real` in it.")
-        return
-    tasks, most = (tasks[:1], QUICK_ROWS) if bench.quick else (tasks, None)
-    options = {"repeat": False, "warm_up": False, "most_rows": most}
-    found = {x.name: bench.measure(fit_and_watch, task=x, **options).value for x in tasks}
-    add_table(bench, [table_row(name, result) for name, result in found.items()])
+    tasks, rows = real_tasks(bench), []
+    for name in ("unaided", "told") if tasks else ():
+        found = [measure(bench, watch, task, name).value for task in tasks]
+        for key, what, verdict, target in (
+            ("warned", "periods with the verdict `kept` that warn", at_most, 10),
+            ("own", "tables that warn on their training rows", at_most, 0),
+            ("named", "faults that are named", at_least, 90),
+        ):
+            flags = [flag for table in found for flag in table[key]]
+            row = {"Run": name, "Share of": what, "Out of": len(flags)}
+            rows.append(row | verdict(100 * np.mean(flags), target, "%"))
+    bench.table("Warnings", rows)

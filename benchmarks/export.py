@@ -1,11 +1,9 @@
 """The ONNX export
 
-Each task of the cost suite is fitted on its first fold, or on its official training rows, and
-exported. ONNX Runtime then decides up to 10,000 test rows twice: as they are, and with a tenth of
-the cells emptied and a tenth of the levels replaced by an unseen one. The reference is
-`predict_proba` and `predict(in_order=True)`. Every second task has a capacity of 10%, so that the
-threshold decides. Tasks of more than 20,000 rows are fitted with `budget=10`, the others with the
-defaults.
+Each task of the cost suite is fitted on its first fold and exported; those of over 20,000 rows with
+`budget=10`, and every second one with a capacity of 10%. ONNX Runtime then decides up to 10,000
+test rows twice: as they are, and with a tenth of the cells emptied and a tenth of the levels
+unseen. The reference is `predict_proba` and `predict(in_order=True)`.
 """
 
 import timeit
@@ -52,8 +50,6 @@ def exported(_, clock, task, capacity):
     one_row = {name: values[:1] for name, values in inputs.items()}
     seconds = timeit.repeat(lambda: session.run(None, one_row), number=1, repeat=100)
     return {
-        "Task": task.name,
-        "Members": ", ".join(model.member_weights_),
         "MB": graph.ByteSize() / 1e6,
         "One row, ms": 1000 * min(seconds),
         "Rows": len(table),
@@ -81,5 +77,9 @@ def run(bench):
             {"Figure": "Rows decided otherwise", **at_most(others, 0, ""), "Measured": others},
         ],
     )
-    shown = [row | {"Largest difference": f"{row['Largest difference']:.0e}"} for row in rows]
-    bench.table("By task", shown, "The time is the least of 100 calls, on one thread.")
+    sizes, times = ([row[key] for row in rows] for key in ("MB", "One row, ms"))
+    bench.text(
+        f"That is over {sum(row['Rows'] for row in rows):,} rows of {len(rows)} tables. A graph "
+        f"has {min(sizes):.1f} to {max(sizes):.1f} MB, and decides one row in {min(times):.2f} to "
+        f"{max(times):.2f} ms: the least of 100 calls, on one thread."
+    )

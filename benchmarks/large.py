@@ -1,10 +1,9 @@
-"""The field suite: large tables
+"""Large tables
 
-`AutoCostClassifier` on public tables of 50,000 to 337,000 rows, fitted on two thirds and judged on
-the rest. Relative cost, ratio and score are as in [the cost suite](suite.md). The peers' costs are
-from the data folder's `field/peers.csv`: CatBoost with its defaults, and `lightgbm`, which is up to
-1,500 trees on all rows, the better of 15 and 127 leaves, stopped and calibrated on a random 15%.
-Both decide by least expected cost. For its time, that recipe is run again here.
+The default model on public tables of 50,000 to 337,000 rows, fitted on two thirds and judged on the
+rest. The peers' costs are from the data folder's `field/peers.csv`: CatBoost with its defaults, and
+`lightgbm`, which is up to 1,500 trees, the better of 15 and 127 leaves, stopped and calibrated on a
+random 15%. For its time, that recipe is run again here.
 
 The search's settings were chosen with these tables among others, under another seed and by one
 rule for all, so expect a somewhat smaller lead on yours.
@@ -17,7 +16,7 @@ import numpy as np
 from benchmarks.harness import at_most
 from benchmarks.harness.field import field_score, field_tasks
 
-BUDGET = 600
+BUDGET = 300
 
 
 def _rows(task, most):
@@ -35,11 +34,9 @@ def ours(_, clock, task, most, budget=None):
     model = AutoCostClassifier(task.steelyard_costs(), budget=budget, n_jobs=-1, random_state=0)
     with clock("fit"):
         model.fit(X, y)
-    weights = sorted(model.member_weights_.items(), key=lambda pair: -pair[1])
     return {
         "Relative cost": task.relative_cost(test, model.predict(test)),
         "Estimated": 1 - model.promise_.savings,
-        "Members": ", ".join(f"{name} {weight:.0%}" for name, weight in weights),
     }
 
 
@@ -75,7 +72,7 @@ def run(bench):
     for task in tasks:
         own, peer = once(ours, task), once(tuned_lightgbm, task).cpu_seconds["fit"]
         ratios[task.name] = task.ratio(own.value["Relative cost"])
-        best = {"Best peer": task.best_peer, "Its relative cost": task.peers[task.best_peer]}
+        best = {"Best peer": task.best_peer}
         ratio = {"Ratio": f"{ratios[task.name]:.3f}"}
         costs.append({"Task": task.name, "Rows": task.rows} | own.value | best | ratio)
         seconds = at_most(own.cpu_seconds["fit"], round(max(60, 5 * peer)), " s")

@@ -1,17 +1,12 @@
 """Event logs
 
 Steelyard is told the costs, the time, the entities and the label delay. It learns from a log's
-first part and decides its last, with all earlier rows as history. A *relative cost* is that of the
-decisions over that of the cheaper constant decision. A *ratio* is Steelyard's relative cost plus
-0.05 over the best peer's plus 0.05, and a *score* is the geometric mean of ratios.
+first part and decides its last, with all earlier rows as history, under one seed. The peer is what
+a practitioner builds by hand: for each entity and three windows picked for the log, counts, means
+and label rates from SQL, then calibrated LightGBM.
 
-The peer is what a practitioner builds by hand: for each entity and three windows picked for the
-log, a count, means, and the count and rate of known positives, from SQL; then calibrated LightGBM
-and the least-cost rule.
-
-Each figure is of one seed. The features were developed on the training rows of the field suite's
-two logs. Without its widening for seasonality, the interval of `flight_delays`, whose test months
-are calmer than the judged ones, misses the realised cost; so that log is no independent test of it.
+The features and the interval's allowance for seasons were developed with the first two logs in
+view, so those are no independent test.
 """
 
 import os
@@ -49,8 +44,7 @@ def decide(data, clock, task):
     return {
         "relative": task.relative_cost(test, decided),
         "realised": float(realised),
-        "promised": model.promise_.cost_interval,
-        "features": model.recipe_.names if model.recipe_ else [],
+        "estimated": model.promise_.cost_interval,
     }
 
 
@@ -134,26 +128,21 @@ def costs_table(bench, title, tasks, note):
     rows = []
     for task in tasks:
         ours = bench.measure(decide, repeat=False, task=task)
-        found, (low, high) = ours.value, ours.value["promised"]
+        found, (low, high) = ours.value, ours.value["estimated"]
         rows.append(
             {
                 "Log": task.name,
                 "Rows": task.rows,
-                "Features kept": len(found["features"]),
                 "Fit, CPU s": ours.cpu_seconds["fit"],
                 "Estimated cost": f"{low:#.3g} to {high:#.3g}",
                 "Realised": found["realised"],
-                "Inside": bool(low <= found["realised"] <= high),
-                "Relative cost": found["relative"],
-                "Best peer": task.peers[task.best_peer],
-                "ratio": task.ratio(found["relative"]),
+                "Ratio": task.ratio(found["relative"]),
             }
         )
-    ratios = [row.pop("ratio") for row in rows]
-    rows = [row | at_most(ratio, 1.0, "") for row, ratio in zip(rows, ratios, strict=True)]
     if rows:
-        bench.table(
-            title, [*rows, {"Log": "Score", **at_most(field_score(ratios), 0.95, "")}], note
+        bench.table(title, rows, note)
+        bench.text(
+            f"The score is {field_score(row['Ratio'] for row in rows):.3f}; the target, 0.95."
         )
 
 

@@ -2,100 +2,59 @@
 
 Public tables as they were published, with their own names, ids, date formats and order. Each is
 fitted on its earlier rows and judged on its later ones (a random split if it has no time), with one
-seed. A *relative cost* is that of the decisions over that of the cheaper constant decision. A
-*ratio* is Steelyard's relative cost plus 0.05 over the best peer's plus 0.05, and a *score* is the
-geometric mean of ratios. The costs, label delays and lists of leaks are a model's choices.
+seed. The costs, label delays and lists of leaks are a model's choices. An estimate *holds* if the
+realised saving is at most 5 points under its interval.
 
-The checks before the search were developed with these tables in view, by one rule for all, so they
-are no independent test of them.
+The checks and the history features were developed with these tables in view, by one rule for all,
+so this is no independent test of them.
 """
 
-import time
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.harness import at_most
-from benchmarks.harness.field import field_score, field_tasks
+from benchmarks._real_models import measure, real_tasks
+from benchmarks.harness import at_least, at_most
+from benchmarks.harness.field import field_score
 
-QUICK_ROWS = 4000
 #: How far the realised saving may lie under the estimate's interval.
 MOST_SHORTFALL = 0.05
 
 
-def told_settings(task):
-    if not task.entities:
-        return {"time": task.time}
-    return {"time": task.time, "entities": list(task.entities), "label_delay": task.label_delay}
-
-
-def try_task(task, run, most_rows=None, **settings):
-    """Fit on the training rows and decide the test rows. `run` is `told`, `unaided` or `leaky`."""
-    from steelyard import AutoCostClassifier
-
-    def read(*splits):
-        rows = task.read(*splits).drop(columns=[] if run == "leaky" else list(task.leaks))
-        return rows[:: -(-len(rows) // (most_rows or len(rows)))]
-
-    train, test = read("train"), read("test")
-    settings |= told_settings(task) if run == "told" else {}
-    model = AutoCostClassifier(task.steelyard_costs(), random_state=0, **settings)
-    started = time.process_time()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        model.fit(train.drop(columns="label"), train["label"])
-        seconds = time.process_time() - started
-        history = read("train", "gap") if "entities" in settings else None
-        decided = model.predict(test, history=history)
+def decide(clock, task, read, model):
+    test, history = read("test"), read("train", "gap") if model.recipe_ else None
     return {
-        "relative": task.relative_cost(test, decided),
+        "relative": task.relative_cost(test, model.predict(test, history=history)),
         "estimate": model.promise_.savings,
         "interval": model.promise_.savings_interval,
-        "returning": model.returning_ and model.returning_.savings,
-        "validation": model.validation_,
-        "without": {x: found.savings for x, found in model.without_.items()},
-        "seconds": seconds,
+        "left_out": list(model.validation_["left_out"]),
+        "without": {name: found.savings for name, found in model.without_.items()},
     }
-
-
-def decide(data, clock, task, run, most_rows):
-    with clock("all"):
-        return try_task(task, run, most_rows, n_jobs=-1)
 
 
 def without_windows(task):
     return replace(task, peers={x: cost for x, cost in task.peers.items() if "windows" not in x})
 
 
-def _estimate(found):
-    low, high = found["interval"]
-    return f"{found['estimate']:.0%} ({low:.0%} to {high:.0%})"
-
-
-def cost_rows(tasks, results, most_score):
-    rows = [
-        {
-            "Table": task.name,
-            "Held out": found["validation"]["kind"],
-            "Fit, CPU s": found["seconds"],
-            "Estimated saving": _estimate(found),
-            "For known ids": None if found["returning"] is None else f"{found['returning']:.0%}",
-            "Realised": f"{1 - found['relative']:.0%}",
-            "Holds": 1 - found["relative"] >= found["interval"][0] - MOST_SHORTFALL,
-            "Ratio": task.ratio(found["relative"]),
-        }
-        for task, found in zip(tasks, results, strict=True)
-    ]
-    score = field_score(row["Ratio"] for row in rows)
-    return [*rows, {"Table": "Score", **at_most(score, most_score, "")}]
+def cost_row(task, measured):
+    found = measured.value
+    (low, high), realised = found["interval"], 1 - found["relative"]
+    return {
+        "Table": task.name,
+        "Fit, CPU s": measured.cpu_seconds.get("fit"),
+        "Estimated saving": f"{found['estimate']:.0%} ({low:.0%} to {high:.0%})",
+        "Realised": f"{realised:.0%}",
+        "Holds": realised >= low - MOST_SHORTFALL,
+        "Ratio": task.ratio(found["relative"]),
+    }
 
 
 def leak_row(task, found):
-    left_out = [name for name in task.leaks if name in found["validation"]["left_out"]]
+    left_out = [name for name in task.leaks if name in found["left_out"]]
     kept = [name for name in task.leaks if name not in (*left_out, *found["without"])]
     return {
         "Table": task.name,
-        "Estimated saving": _estimate(found),
+        "Estimated saving": f"{found['estimate']:.0%}",
         "Left out": ", ".join(left_out),
         "Saving without": ", ".join(f"{x}: {saving:.0%}" for x, saving in found["without"].items()),
         "Kept with no word": ", ".join(kept),
@@ -103,34 +62,40 @@ def leak_row(task, found):
 
 
 def run(bench):
-    tasks = field_tasks(bench.data_folder, None, "real")
-    if not tasks:
-        bench.text("This benchmark needs `--data`, with the folder `real` in it.")
+    if not (tasks := real_tasks(bench)):
         return
-    tasks, most = (tasks[:1], QUICK_ROWS) if bench.quick else (tasks, None)
-
-    def results(run, tasks):
-        options = {"repeat": False, "warm_up": False, "run": run, "most_rows": most}
-        return [bench.measure(decide, task=task, **options).value for task in tasks]
-
-    unaided = results("unaided", tasks)
-    width = np.median([np.ptp(found["interval"]) for found in unaided])
+    fits = [measure(bench, decide, task, "unaided") for task in tasks]
+    unaided = list(map(cost_row, map(without_windows, tasks), fits))
+    told = [cost_row(task, measure(bench, decide, task, "told")) for task in tasks]
+    holding = sum(row["Holds"] for row in unaided + told)
+    bench.table(
+        "Summary",
+        [
+            {"Figure": "Score, unaided", **at_most(score_of(unaided), 0.92, "")},
+            {"Figure": "Score, told", **at_most(score_of(told), 0.95, "")},
+            {"Figure": "Worst ratio, told", **at_most(max(x["Ratio"] for x in told), 1.02, "")},
+            {"Figure": "Estimates that hold", **at_least(holding, 2 * len(tasks), "")},
+        ],
+    )
+    width = np.median([np.ptp(fit.value["interval"]) for fit in fits])
     bench.table(
         "Unaided",
-        cost_rows(list(map(without_windows, tasks)), unaided, 0.92),
-        "Steelyard is given the costs, and no column that leaks. The peers have no windows. An "
-        "estimate *holds* if the realised saving is at most 5 points under its interval. The "
-        f"intervals' median width is {100 * width:.0f} points.",
+        unaided,
+        "Steelyard is given the costs, and no column that leaks. The peers are LightGBM, and "
+        f"TF-IDF for text. The intervals' median width is {100 * width:.0f} points.",
     )
     bench.table(
         "Told",
-        cost_rows(tasks, results("told", tasks), 1.0),
+        told,
         "It is also given the time, the entities and the label delay. The peers include LightGBM "
         "and logistic regression on SQL windows over each entity's past.",
     )
-    leaky = [task for task in tasks if task.leaks]
     bench.table(
         "Leaky",
-        list(map(leak_row, leaky, results("leaky", leaky))),
+        [leak_row(x, measure(bench, decide, x, "leaky").value) for x in tasks if x.leaks],
         "It is given the costs and every column, also those that are known only after the outcome.",
     )
+
+
+def score_of(rows):
+    return field_score(row["Ratio"] for row in rows)

@@ -105,16 +105,21 @@ def agreement(bench):
         "3 columns": (X[:, :3], y),
         "3 classes": (X, np.where((y == 0) & (X[:, 0] > 1), 2, y)),
     }
-    rows = [
-        {"Sampler": f"`{name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})`"}
-        for name, settings in WITHOUT_CHANCE
-    ]
+    differing = []
     for title, (features, labels) in tables.items():
         data = bench.save(X=features, y=labels)
         ours, peer = in_both(bench, kept_rows, data, warm_up=False, repeat=False)
-        for row, kept, peer_kept in zip(rows, ours.value, peer.value, strict=True):
-            row[title] = np.array_equal(kept, peer_kept)
-    bench.table("The same rows are kept", rows, "On 3,000 simulated rows.")
+        differing += [
+            f"{name} on {title}"
+            for (name, _), kept, theirs in zip(WITHOUT_CHANCE, ours.value, peer.value, strict=True)
+            if not np.array_equal(kept, theirs)
+        ]
+    note = (
+        f"The samplers that draw nothing at random, in {len(WITHOUT_CHANCE)} settings, on 3,000 "
+        f"simulated rows with {', '.join(tables)}."
+    )
+    row = {"Cases": len(WITHOUT_CHANCE) * len(tables), "Differing": ", ".join(differing) or "none"}
+    bench.table("The same rows are kept", [row], note)
 
 
 def pipeline(bench):

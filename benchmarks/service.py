@@ -26,7 +26,7 @@ from steelyard.datasets import simulate_card_log, simulate_payments
 from tests.postgres import execute, programs, running_postgres
 
 ROUNDS = 3
-HEAD = b"POST /decide HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+HEAD = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def server(*arguments):
             process.terminate()
 
 
-def send(ports, rows, connections):
+def send(ports, rows, connections, path=b"/decide"):
     """The seconds that each request took. The connections are dealt out to the ports."""
     bodies, waits = (json.dumps(row).encode() for row in rows), []
 
@@ -49,7 +49,7 @@ def send(ports, rows, connections):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for body in bodies:
             start = time.perf_counter()
-            writer.write(b"%sContent-Length: %d\r\n\r\n%s" % (HEAD, len(body), body))
+            writer.write(b"%sContent-Length: %d\r\n\r\n%s" % (HEAD % path, len(body), body))
             head = await reader.readuntil(b"\r\n\r\n")
             answer = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
             waits.append(time.perf_counter() - start)

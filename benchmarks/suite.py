@@ -1,15 +1,10 @@
 """The cost suite
 
-`AutoCostClassifier` with its defaults, against nine peers on public tables with costs. Each table
-is cut into three stratified folds. A task's **relative cost** is the total cost of the decisions on
-all test rows over that of the cheapest constant decision. Its **ratio** is (relative cost + 0.05)
-over the same for the best peer on that task, picked with hindsight; the 0.05 keeps a few rows of an
-almost solved task from ruling the mean. The **score** is the geometric mean of the ratios. Cost
-columns are not features. Scoring is timed on the last fold's test rows, as the best of seven calls.
+The default model against nine peers on public tables with costs, each cut into three stratified
+folds. Cost columns are not features. Scoring is timed on the last fold's test rows.
 
-The members and their settings were chosen on these tables, under fold seeds 1 and 2, by one rule
-for all tables; the bar for a derived feature was set on other folds of them. Seed 0, below, took no
-part in that, but the tables are the same ones, so expect a somewhat smaller lead on yours.
+The members and their settings were chosen on these tables, under other fold seeds and by one rule
+for all. The tables are the same ones, so expect a somewhat smaller lead on yours.
 """
 
 import timeit
@@ -64,7 +59,7 @@ def ours(_, clock, tasks, seed):
                 totals += _totals(task, split, task.codes(model.predict(split["X_test"])))
                 estimated += model.promise_.cost_per_row * len(split["y_test"])
         relative = np.array([totals[0], estimated]) / totals[1:].min()
-        results[task.name] = relative, totals[0], _scoring_ratio(model, task, split)
+        results[task.name] = relative, _scoring_ratio(model, task, split)
     return results
 
 
@@ -110,6 +105,16 @@ def _report(bench, tasks, seed):
     seconds = {name: sum(found.cpu_seconds.values()) for name, found in runs.items()}
     autogluon = seconds.get("autogluon+least-cost", AUTOGLUON_OVER_TIMED_PEER * seconds[TIMED_PEER])
     our_seconds = sum(run.cpu_seconds.values())
+    scoring = [run.value[name][1] for name in names]
+    note = (
+        f"Steelyard took {our_seconds:.0f} CPU seconds and calibrated LightGBM "
+        f"{seconds[TIMED_PEER]:.0f}."
+    )
+    if not bench.rerun_peers:
+        note += (
+            " The other peers' costs are from `peers.csv`, measured on fold seed 0, where "
+            f"AutoGluon took {AUTOGLUON_OVER_TIMED_PEER} times as long as calibrated LightGBM."
+        )
     bench.table(
         f"Fold seed {seed}",
         [
@@ -130,22 +135,12 @@ def _report(bench, tasks, seed):
                 "Measured": f"{100 * (estimated / relative - 1).abs().mean():.1f}%",
             },
             {
-                "Figure": "`predict_proba`'s time over a default LightGBM's, median",
-                **at_most(np.median([run.value[name][2] for name in names]), 1.5),
+                "Figure": f"Scoring time over LightGBM's, median (worst {max(scoring):.1f}x)",
+                **at_most(np.median(scoring), 1.5),
             },
             {"Figure": "CPU time over AutoGluon's", **at_most(our_seconds / autogluon, 0.5)},
         ],
-        f"Steelyard took {our_seconds:.0f} CPU seconds and calibrated LightGBM "
-        f"{seconds[TIMED_PEER]:.0f}."
-        + (
-            ""
-            if bench.rerun_peers
-            else " The other peers were not rerun: their costs are from `peers.csv`, measured on "
-            f"fold seed 0 and one thread, where AutoGluon took {AUTOGLUON_OVER_TIMED_PEER} times "
-            "as long as calibrated LightGBM."
-            + " So these ratios also carry the difference between two sets of folds."
-            * bool(seed)
-        ),
+        note,
     )
     bench.table(
         f"By task, fold seed {seed}",
@@ -153,13 +148,10 @@ def _report(bench, tasks, seed):
             {
                 "Task": task.name,
                 "Rows": task.rows,
-                "Cost per row": run.value[task.name][1] / task.rows,
                 "Relative cost": relative[task.name],
                 "Estimated": estimated[task.name],
                 "Best peer": peers.loc[task.name].idxmin(),
-                "Its relative cost": best[task.name],
-                "Ratio": f"{ratios[task.name]:.3f}" + " (loss)" * bool(ratios[task.name] > 1),
-                "Scoring time over LightGBM's": run.value[task.name][2],
+                "Ratio": f"{ratios[task.name]:.3f}",
             }
             for task in tasks
         ],

@@ -1,10 +1,10 @@
 """Support vector machines and one-class methods
 
 Unless a section says otherwise: the RBF kernel, C = 1, `gamma="scale"`, `tol=1e-3`, and a miss
-that costs 10 false alarms. The simulated table has 30 columns and 5% rare rows; real tables are
-standardised. The peers, scikit-learn (LIBSVM) and scikit-learn-intelex, have 2 GB of cache, and
-Steelyard its default of 200 MB. Times are CPU seconds. Smaller, wider and sparse tables are in
-[the page on breadth](breadth.md).
+that costs 10 false alarms. The simulated table is `make_classification`'s, with 30 columns, 12
+informative, 5% rare rows and 1% flipped; real tables are standardised. The peers, scikit-learn
+(LIBSVM) and scikit-learn-intelex, have 2 GB of cache, and Steelyard its default of 200 MB. Times
+are CPU seconds. Other shapes are in [the page on breadth](breadth.md).
 """
 
 from importlib import import_module
@@ -101,8 +101,17 @@ def boundaries(data, clock):
 
 def tables(bench):
     """Each table's name, arrays, and the least speed-ups over LIBSVM and intelex in fitting."""
+    from sklearn.datasets import make_classification
+
     rows = 3_000 if bench.quick else 50_000
-    yield "simulated", simulated(rows, 0.05, test_rows=min(rows, 10_000)), (30, 8)
+    X, y = make_classification(
+        rows + rows // 5, 30, n_informative=12, weights=[0.95], flip_y=0.01, random_state=0
+    )
+    yield (
+        "simulated",
+        {"X": X[:rows], "y": y[:rows], "X_test": X[rows:], "y_test": y[rows:]},
+        (30, 8),
+    )
     for task in bench.tasks():
         if task.name == "bank_marketing":
             data = next(task.numeric_splits())
@@ -112,39 +121,37 @@ def tables(bench):
             yield task.name, {name: array[::step] for name, array in data.items()}, (15, 3)
 
 
-def speed_row(case, part, peer_name, ours, peer, target):
+def speed_row(table, part, peer_name, ours, peer, target):
     ratio = peer.cpu_seconds[part] / ours.cpu_seconds[part]
-    seconds = {"Steelyard, s": ours.cpu_seconds[part], "Peer, s": peer.cpu_seconds[part]}
-    return {**case, "Peer": peer_name, **seconds, **at_least(ratio, target)}
+    case = {"Table": table, "Step": part, "Seconds": ours.cpu_seconds[part], "Peer": peer_name}
+    return case | at_least(ratio, target)
 
 
 def exact_solver(bench, warm_up):
-    fits, predictions, objectives, memory = [], [], [], []
+    speeds, checks = [], []
     for name, arrays, (over_libsvm, over_intelex) in tables(bench):
-        data, case = bench.save(**arrays), {"Table": name, "Rows": len(arrays["y"])}
+        data, rows = bench.save(**arrays), len(arrays["y"])
         ours = bench.measure(classify, data, warm_up=warm_up, objective=True)
         libsvm = bench.measure(classify, data, module="sklearn.svm", objective=True)
         intelex = bench.measure(classify, data, module="sklearnex.svm", peer=INTELEX)
-        fits.append(speed_row(case, "fit", "SVC", ours, libsvm, over_libsvm))
-        fits.append(speed_row(case, "fit", "intelex", ours, intelex, over_intelex))
-        case_tested = {**case, "Test rows": len(arrays["y_test"])}
-        predictions.append(speed_row(case_tested, "predict", "SVC", ours, libsvm, 10))
-        predictions.append(speed_row(case_tested, "predict", "intelex", ours, intelex, 1))
-        found, reference = ours.value["objective"], libsvm.value["objective"]
-        values = {"Steelyard": f"{found:,.4f}", "LIBSVM": f"{reference:,.4f}"}
-        objectives.append({**case, **values, **at_most(abs(found / reference - 1), 1e-4, "")})
-        if name == "simulated":
-            small = bench.measure(classify, data, warm_up=warm_up, repeat=False, cache_size=10)
-            for cache, run in ((200, ours), (10, small)):
-                limit = cache + case["Rows"] * 2 // 1000
-                verdict = at_most(run.extra_mb["fit"], limit, " MB")
-                memory.append(
-                    {**case, "cache_size": cache, "Fit, s": run.cpu_seconds["fit"], **verdict}
-                )
-    bench.table("Fit", fits)
-    bench.table("Predict", predictions)
-    bench.table("Dual objective", objectives, "The measure is the relative difference.")
-    bench.table("Memory", memory, "Added by a fit. The limit is `cache_size` plus 2 kB a row.")
+        speeds += [
+            speed_row(name, "fit", "SVC", ours, libsvm, over_libsvm),
+            speed_row(name, "fit", "intelex", ours, intelex, over_intelex),
+            speed_row(name, "predict", "SVC", ours, libsvm, 10),
+            speed_row(name, "predict", "intelex", ours, intelex, 1),
+        ]
+        difference = abs(ours.value["objective"] / libsvm.value["objective"] - 1)
+        small = bench.measure(classify, data, warm_up=warm_up, repeat=False, cache_size=10)
+        memory = at_most(small.extra_mb["fit"], 10 + rows * 2 // 1000, " MB")
+        table = {"Table": name, "Rows": rows}
+        checks.append(table | {"Figure": "dual objective", **at_most(difference, 1e-4, "")})
+        checks.append(table | {"Figure": "memory", **memory})
+    bench.table("The peer's time over ours", speeds)
+    note = (
+        "The dual objective's relative difference from LIBSVM's, and the memory that a fit adds "
+        "with `cache_size=10`, which may be that plus 2 kB a row."
+    )
+    bench.table("Exactness and memory", checks, note)
 
 
 def one_class(bench):
@@ -168,14 +175,13 @@ def large_tables(bench, warm_up):
                     "Rows": size,
                     "Solver": run.value["solver"],
                     "Fit, s": run.cpu_seconds["fit"],
-                    "Cost a row": f"{run.value['cost']:.4f}",
                     "Against exact": f"{run.value['cost'] / exact_cost - 1:+.1%}",
                     **at_most(run.peak_mb["fit"], 3000, " MB"),
                 }
             )
     note = (
-        f"Cost is on {middle:,} new rows, against that of the exact fit on {middle:,}. `linear` is "
-        "the linear kernel. The measure is the peak memory of the whole process."
+        f"Overlapping clusters. Cost is on new rows, against that of the exact fit on {middle:,}. "
+        "`linear` is the linear kernel. The measure is the peak memory of the whole process."
     )
     bench.table("Large tables", rows, note)
 

@@ -1,18 +1,11 @@
 """Text
 
-The field suite's text tasks, fitted on their `train` rows with the default model and decided on
-their `test` rows. The relative cost is that of the decisions over that of the cheaper constant
-decision. The ratio is (relative cost + 0.05) / (the best peer's + 0.05), and the score is the
-ratios' geometric mean. The peers' costs are read from `peers.csv`: TF-IDF of word and character
-n-grams with calibrated logistic regression, skrub's pipeline, and CatBoost, all deciding by least
-expected cost.
+The default model on the SMS Spam Collection (Almeida and Gomez Hidalgo; UCI) and on customers'
+reviews of a smart speaker (Siddhartha; Kaggle). The peers' costs are from `peers.csv`: TF-IDF of
+word and character n-grams with calibrated logistic regression, skrub's pipeline, and CatBoost.
 
-The test rows hold 299 and 83 positives, so a few rows move a ratio by 0.05. The n-grams and the
-SVMs' settings were chosen by cross-validation on these tasks' training rows and on three other
-tables: Chinese reviews, film reviews and the titles of artworks.
-
-The tasks are the SMS Spam Collection (Almeida and Gomez Hidalgo; UCI) and customers' reviews of a
-smart speaker (Siddhartha; Kaggle).
+The test rows hold 299 and 83 positives, so a few rows move a ratio by 0.05. The settings were
+chosen on these tasks' training rows and on three other tables.
 """
 
 import warnings
@@ -90,13 +83,13 @@ def _field(bench):
             bench.measure(fit_and_decide, warm_up=False, repeat=False, task=task, seed=seed)
             for seed in bench.seeds
         ]
-        cost, promised = np.mean([found.value for found in runs], axis=0)
+        cost, estimated = np.mean([found.value for found in runs], axis=0)
         ratios.append(task.ratio(cost))
         rows.append(
             {
                 "Task": task.name,
                 "Relative cost": cost,
-                "Estimated": promised,
+                "Estimated": estimated,
                 "Best peer": f"{task.peers[task.best_peer]:.3f}, {task.best_peer}",
                 "Fit, CPU seconds": np.median([found.cpu_seconds["fit"] for found in runs]),
                 **at_most(ratios[-1], 1.05, ""),

@@ -58,30 +58,49 @@ def simulate(_, clock, traps, seeds, renamed):
     return np.reshape(figures, (len(TRAPS[traps]), seeds, -1))
 
 
+def is_held(figures):
+    _, low, high, realised, _ = figures.T
+    return (low - 0.05 <= realised) & (realised <= high + 0.05)
+
+
+def is_met(figures):
+    *_, realised, plain = figures.mean(axis=0)
+    return is_held(figures).mean() >= 0.9 and realised >= plain - 0.06
+
+
 def row_of(name, figures):
-    estimated, low, high, realised, plain = figures.T
-    held = int(((low - 0.05 <= realised) & (realised <= high + 0.05)).sum())
-    met = held >= 0.9 * len(figures) and realised.mean() >= plain.mean() - 0.06
+    estimated, _, _, realised, plain = figures.mean(axis=0)
     return {
         "Table": name,
-        "Estimated": f"{estimated.mean():.0%}",
-        "Interval": f"{low.mean():.0%} to {high.mean():.0%}",
-        "Realised": f"{realised.mean():.1%}",
-        "Plain": f"{plain.mean():.1%}",
-        "Held": f"{held} of {len(figures)}",
-        "Met": "yes" if met else "**no**",
+        "Estimated": f"{estimated:.0%}",
+        "Realised": f"{realised:.0%}",
+        "Plain": f"{plain:.0%}",
+        "Held": f"{is_held(figures).sum()} of {len(figures)}",
+        "Met": "yes" if is_met(figures) else "**no**",
     }
 
 
 def run(bench):
-    parts = (
-        ("Each kind: mean savings", slice(KINDS), 10, False),
-        ("The same kinds in other forms", slice(KINDS, None), 2, False),
-        ("With the columns renamed q0, q1 and so on", slice(None), 1, True),
-    )
-    for title, traps, seeds, renamed in parts:
-        seeds = 1 if bench.quick else seeds
-        options = {"traps": traps, "seeds": seeds, "renamed": renamed}
+    def results(traps, seeds, renamed=False):
+        options = {"traps": traps, "seeds": 1 if bench.quick else seeds, "renamed": renamed}
         found = bench.measure(simulate, repeat=False, warm_up=False, **options)
-        pairs = zip(TRAPS[traps], found.value, strict=True)
-        bench.table(title, [row_of(trap.name, figures) for trap, figures in pairs])
+        return dict(zip((trap.name for trap in TRAPS[traps]), found.value, strict=True))
+
+    kinds = results(slice(KINDS), 10)
+    bench.table("Each kind: mean savings", [row_of(*pair) for pair in kinds.items()])
+    variants = {
+        "The same kinds in other forms, two seeds each": results(slice(KINDS, None), 2),
+        "All, with the columns renamed q0, q1 and so on, one seed": results(slice(None), 1, True),
+    }
+    rows = []
+    for title, found in variants.items():
+        held = np.concatenate([is_held(figures) for figures in found.values()])
+        missed = [name for name, figures in found.items() if not is_met(figures)]
+        rows.append(
+            {
+                "Tables": title,
+                "Held": f"{held.sum()} of {len(held)}",
+                "Targets missed by": "; ".join(missed) or "none",
+            }
+        )
+    bench.table("Variants", rows)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -34,6 +35,8 @@ THREAD_LIMITS = (
 class Bench:
     name: str
     scratch: Path
+    #: A folder that outlasts the family, for fitted models that the next one needs too.
+    models: Path
     data_folder: Path | None
     quick: bool
     threads: int
@@ -41,7 +44,7 @@ class Bench:
     rerun_peers: bool
     only: str = ""
     _blocks: list[str] = field(default_factory=list)
-    _versions: dict[str, str] = field(default_factory=dict)
+    _peer_versions: dict[str, str] = field(default_factory=dict)
 
     def tasks(self) -> list[Task]:
         """The real tables; none without `--data`."""
@@ -80,19 +83,13 @@ class Bench:
         command = [str(python), "-c", WORKER, str(exchange)]
         subprocess.run(command, cwd=ROOT, env=os.environ | limits, stdout=sys.stderr, check=True)
         measurement, versions = pickle.loads(exchange.read_bytes())
-        self._note_versions(peer, versions)
+        if peer:
+            name = re.split(r"[^\w.-]", peer.requirements[0])[0].lower()
+            self._peer_versions[name] = versions[name]
         shown = [value for value in options.values() if isinstance(value, str | int | float)]
         times = [f"{part} {_cell(seconds)} s" for part, seconds in measurement.seconds.items()]
         print(case.__name__, *shown, f"[{peer.name}]" if peer else "", *times, file=sys.stderr)
         return measurement
-
-    def _note_versions(self, peer: Peer | None, versions: Mapping[str, str]) -> None:
-        requirements = peer.requirements if peer else ("steelyard", "numba", "lightgbm")
-        names = [re.split(r"[^\w.-]", line)[0].lower() for line in requirements]
-        shown = [name for name in (*names, "scikit-learn", "numpy") if name in versions]
-        self._versions[peer.name if peer else "Steelyard"] = ", ".join(
-            f"{name} {versions[name]}" for name in dict.fromkeys(shown)
-        )
 
     def text(self, markdown: str) -> None:
         self._blocks.append(markdown.strip())
@@ -110,17 +107,24 @@ class Bench:
 
     def page(self, docstring: str | None) -> str:
         """The Markdown page. The first line of the family's docstring is its title."""
+        import steelyard  # Not above: the peers' environments import this module too.
+
         title, _, introduction = (docstring or self.name).strip().partition("\n")
-        flags = " --data FOLDER" * bool(self.data_folder) + " --quick" * self.quick
-        flags += f" --seeds {' '.join(map(str, self.seeds))}" * (list(self.seeds) != [0])
-        flags += " --rerun-peers" * self.rerun_peers
-        setting = [
-            f"- Command: `python -m benchmarks {self.name}{flags} --threads {self.threads}`",
-            f"- Hardware: {_hardware()}; Python {platform.python_version()}",
-            *(f"- {name}'s environment: {text}" for name, text in self._versions.items()),
-        ]
-        blocks = [f"# {title.rstrip('.')}", introduction.strip(), *self._blocks]
-        return "\n\n".join(filter(None, [*blocks, "## Setting", "\n".join(setting)])) + "\n"
+        command = ["python -m benchmarks", self.name]
+        if self.data_folder:
+            command.append("--data FOLDER")
+        if list(self.seeds) != [0]:
+            command += ["--seeds", *map(str, self.seeds)]
+        if self.rerun_peers:
+            command.append("--rerun-peers")
+        if self.quick:
+            command.append("--quick")
+        command.append(f"--threads {self.threads}")
+        versions = {"Steelyard": steelyard.__version__, "scikit-learn": version("scikit-learn")}
+        libraries = ", ".join(map(" ".join, (versions | self._peer_versions).items()))
+        setting = f"Measured by `{' '.join(command)}` on {_hardware()}; {libraries}."
+        blocks = [f"# {title.rstrip('.')}", introduction.strip(), *self._blocks, setting]
+        return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def at_least(measured: float, target: float, unit: str = "x") -> dict[str, str]:
@@ -152,6 +156,5 @@ def _cell(value: Any) -> str:
 
 def _hardware() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     processor = models[0] if models else platform.machine()
-    return f"{processor}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}"
+    return f"{os.cpu_count()} cores of {processor}"
