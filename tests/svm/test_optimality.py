@@ -86,11 +86,11 @@ def test_the_exponential_is_as_precise_as_its_type():
     powers = np.linspace(-59, 0, 10_001).astype(np.float32)
     expected = np.exp2(powers.astype(np.float64))
     doubles = powers.astype(np.float64)
-    exp2_in_place(doubles)
+    exp2_in_place(doubles[None], 1.0, np.zeros(1), np.zeros(len(doubles)))
     assert_allclose(doubles, expected, rtol=1e-15)
     rows = np.column_stack([powers, np.zeros_like(powers)])
-    origin = Float32GaussianPoints(np.array([[0, 1]], np.float32), np.zeros(0), 1.0)
-    singles = Float32GaussianPoints(rows, np.zeros(0), 1.0).block(origin)
+    origin = Float32GaussianPoints(np.array([[0, 1]], np.float32))
+    singles = Float32GaussianPoints(rows).block(origin)
     assert_allclose(singles[:, 0], expected, rtol=3e-7)
 
 

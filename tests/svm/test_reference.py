@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
 
 from steelyard import Costs, InputError
@@ -147,6 +147,10 @@ def test_the_support_vectors_are_libsvms(kernel, n_classes):
     assert_array_equal(ours.support_, np.sort(theirs.support_))
     assert_array_equal(ours.support_vectors_, X[ours.support_])
     assert_array_equal(ours.n_support_, theirs.n_support_)
+    gram = pairwise_kernels(X, ours.support_vectors_, kernel, filter_params=True, gamma=ours.gamma_)
+    margins = theirs.set_params(decision_function_shape="ovo").decision_function(X)
+    expected = margins[:, None] if n_classes == 2 else -margins  # LIBSVM favours the first class.
+    assert_allclose(gram @ ours.dual_coef_.T + ours.intercept_, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

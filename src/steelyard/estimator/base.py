@@ -1,5 +1,6 @@
 """What every estimator here does alike: stating parameters, reading inputs, pricing decisions."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -42,6 +43,9 @@ def parameters(cls: Estimator) -> Estimator:
     """
     dataclass(cls, eq=False, repr=False, match_args=False)
     delattr(cls, "__dataclass_fields__")
+    # Every clone reads the signature several times, which can take longer than a small fit.
+    constructor = vars(cls)["__init__"]
+    constructor.__signature__ = inspect.signature(constructor)
     return cls
 
 

@@ -44,12 +44,6 @@ class Mixture:
     whitenings: np.ndarray
 
     @classmethod
-    def of_one(cls, X: np.ndarray, ridge: float) -> Self:
-        mean = X.mean(axis=0)
-        values, vectors = np.linalg.eigh((X - mean).T @ (X - mean) / len(X))
-        return cls(np.ones(1), mean[None], (vectors / np.sqrt(values.clip(min=0) + ridge))[None])
-
-    @classmethod
     def from_moments(cls, sums: np.ndarray, ridge: float) -> Self:
         """The M step, for rows that are roughly centred. A component without rows is dropped."""
         sums = sums[sums[:, 0, 0] > 1e-6]
@@ -168,8 +162,7 @@ class Parzen:
             if groups is not None:
                 powers[groups[0][start:stop, None] == groups[1]] = -np.inf
             largest = powers.max(axis=1)
-            powers -= largest[:, None]
-            exp2_in_place(powers.reshape(-1))
+            exp2_in_place(powers, 1.0, largest, np.zeros(len(self.rows)))
             return largest * log(2) + np.log(powers.sum(axis=1))
 
         sums = np.concatenate(run_blocks(block, len(X), 16 + _BLOCK_ENTRIES // len(self.rows)))

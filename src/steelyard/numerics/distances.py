@@ -39,32 +39,6 @@ def nearest_centre(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.concatenate(run_blocks(assign, len(X), max(1024, 2**16 // len(centres))))
 
 
-def cluster_means(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The mean of each cluster's rows. An empty cluster keeps its centre."""
-    shape, counts = (len(centres), len(X)), np.bincount(labels, minlength=len(centres))[:, None]
-    if len(centres) * X.size < 2**18:  # Making a sparse matrix would take longer.
-        members = (np.arange(len(centres))[:, None] == labels).astype(np.float64)
-    else:
-        members = sparse.csc_array((np.ones(len(X)), labels, np.arange(len(X) + 1)), shape)
-    return np.divide(members @ X, counts, out=centres.astype(np.float64), where=counts > 0)
-
-
-def lloyd(
-    X: np.ndarray, centres: np.ndarray, most_steps: int, settled: float = 0.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """Steps of k-means until at most the share `settled` of the rows change their cluster.
-
-    The result is the centres, and the labels of which they are the means.
-    """
-    labels = np.full(len(X), -1)
-    for _ in range(most_steps):
-        before, labels = labels, nearest_centre(X, centres)
-        centres = cluster_means(X, labels, centres)
-        if np.count_nonzero(labels != before) <= settled * len(X):
-            break
-    return centres, labels
-
-
 def squared_distances(X: Any, centre: np.ndarray) -> np.ndarray:
     if sparse.issparse(X):
         return np.maximum(squared_norms(X) - 2 * (X @ centre) + np.sum(centre**2), 0.0)

@@ -14,7 +14,10 @@ from scipy import sparse
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
 
-_LONGEST_RUN = 16
+_LONGEST_RUN, _PASSES_AN_ORDER = 16, 20
+# Steps grow to this multiple of the best for one row (successive over-relaxation). In a steady
+# order that saves two passes in three of a long descent; nearer 2 it unsettles the intercept.
+_RELAXATION = 1.7
 
 
 class RowArrays(NamedTuple):
@@ -194,22 +197,25 @@ def _descend(
         total += coefficients[at]
         score_of_mean += coefficients[at] * overlaps[at]
         mean_squared += overlaps[at] / n
-    n_active, state, passes, margin = 0, 1, 0, np.inf
+    n_active, seed, passes, margin, goal = 0, 1, 0, np.inf, tol
     while visits > 0:
         if n_active == 0:
             n_active = n
             for at in range(n):
                 active[at] = at
-        passes, visits, worst = passes + 1, visits - n_active, 0.0
-        # A new order for each pass converges far sooner. Many rows are shuffled in short runs,
-        # as fetching each from a random place in memory would take longer than its step.
-        length = min(1 + n_active // 512, _LONGEST_RUN)
+        # Many rows are shuffled in short runs, as fetching each from a random place in memory
+        # would take longer than its step.
+        length, state = min(1 + n_active // 512, _LONGEST_RUN), seed
         n_runs = -(-n_active // length)
         for last in range(n_runs):
             state = state * 48_271 % 2_147_483_647
             other = state * (last + 1) >> 31
             runs[last] = runs[other]
             runs[other] = last * length
+        relaxation = 1 + (_RELAXATION - 1) * passes / (passes + 10)
+        passes, visits, worst = passes + 1, visits - n_active, 0.0
+        if passes < _PASSES_AN_ORDER // 2 or passes % _PASSES_AN_ORDER == 0:
+            seed = state
         for run in range(n_runs):
             for k in range(runs[run], min(runs[run] + length, n_active)):
                 at = active[k]
@@ -222,8 +228,9 @@ def _descend(
                         active[k] = -1
                     continue
                 worst = max(worst, abs(residual))
-                after = min(max(before + residual / curvatures[at], lower[at]), upper[at])
-                coefficients[at], step = after, after - before
+                after = before + residual * (relaxation / curvatures[at])
+                coefficients[at] = after = min(max(after, lower[at]), upper[at])
+                step = after - before
                 total += step
                 intercept += constant * step
                 score_of_mean += step * overlaps[at]
@@ -236,8 +243,10 @@ def _descend(
             intercept += constant * (total - wanted_total)
             worst = max(worst, constant * abs(total - wanted_total))
         margin = worst / 4
-        if worst <= tol:
-            if n_visited == n:
+        if n_visited == n:
+            if worst <= tol:
                 break
+            goal = max(tol, 0.3 * worst)
+        elif worst <= goal:  # All rows come back early, or the wrong few would be solved finely.
             n_active = 0
     return passes, intercept

@@ -13,17 +13,23 @@ _LOWEST_POWER = -500.0  # Keeps products away from subnormal numbers, which are 
 
 
 @compiled(fastmath={"contract", "nnan", "nsz"})
-def exp2_in_place(powers: np.ndarray) -> None:
-    """2 ** power for float64 powers of at most 0. NumPy's vectorises only under AVX-512."""
-    for k in range(len(powers)):
-        power = powers[k] if powers[k] > _LOWEST_POWER else _LOWEST_POWER
-        power = power if power < 0.0 else 0.0
-        nearest = np.rint(power)
-        fraction = power - nearest
-        series = _TERMS[0]
-        for term in range(1, len(_TERMS)):
-            series = series * fraction + _TERMS[term]
-        powers[k] = series * np.int64((np.int32(nearest) + 1023) << 52).view(np.float64)
+def exp2_in_place(values: np.ndarray, scale: float, left: np.ndarray, right: np.ndarray) -> None:
+    """2 ** (scale * (value - its row's left - its column's right)), in float64 and at most 1.
+
+    NumPy's exponential vectorises only under AVX-512.
+    """
+    for row in range(len(left)):
+        own, shift = values[row], left[row]
+        for k in range(len(right)):
+            power = scale * (own[k] - shift - right[k])
+            power = power if power > _LOWEST_POWER else _LOWEST_POWER
+            power = power if power < 0.0 else 0.0
+            nearest = np.rint(power)
+            fraction = power - nearest
+            series = _TERMS[0]
+            for term in range(1, len(_TERMS)):
+                series = series * fraction + _TERMS[term]
+            own[k] = series * np.int64((np.int32(nearest) + 1023) << 52).view(np.float64)
 
 
 @compiled

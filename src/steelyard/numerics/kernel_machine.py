@@ -215,11 +215,9 @@ class DualSolver:
 
         The coefficients have a fixed sum, so the centre only tilts the linear term.
         """
-        total = float(np.sum(problem.signs * problem.start))
-        moved = problem
-        if total:
-            tilt = total * products(centred, centre)
-            moved = replace(problem, linear=problem.linear + problem.signs * tilt)
+        total = problem.total
+        tilt = total * products(centred, centre) if total else 0.0
+        moved = replace(problem, targets=problem.targets - tilt)
         solution, normal = solve_linear(centred, moved, self.tol, self.max_steps)
         normal += total * centre
         residuals = solution.residuals - centre @ normal

@@ -36,12 +36,15 @@ _FLOAT32_ROUNDING, _MOST_ROUNDING = 2.0**-24, 1e-3
 
 
 class KernelPoints(ABC):
-    """Rows that are ready for a kernel. The two sides of a block are `like` each other."""
+    """Rows that are ready for a kernel. The two sides of a block are `like` each other.
+
+    Callers hold `serial_blas`, so that a value rounds alike on any number of threads.
+    """
 
     dtype = np.dtype(np.float64)
     #: Whether reading a kernel value from memory is quicker than computing it.
     is_worth_caching = True
-    _tile_columns = 512
+    _tile_rows, _tile_columns = 64, 512
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -64,12 +67,11 @@ class KernelPoints(ABC):
     def times(self, other: Self, weights: Any) -> np.ndarray:
         """K(self, other) @ weights, without holding the matrix. Weights may be a sparse matrix."""
         if 0 < len(self) * len(other) <= _TILE_ENTRIES:
-            with serial_blas:
-                return self.block(other) @ weights
+            return self.block(other) @ weights
         out = np.zeros((len(self), *weights.shape[1:]))
         if len(other):
             pieces = [(points, weights[part]) for part, points in other.pieces]
-            height = self._tile_rows(len(pieces[0][0]))
+            height = max(self._tile_rows, _TILE_ENTRIES // len(pieces[0][0]))
 
             def add(start: int, stop: int) -> None:
                 for top in range(start, stop, height):
@@ -80,9 +82,6 @@ class KernelPoints(ABC):
 
             _run_tasks(add, len(self), len(other))
         return out
-
-    def _tile_rows(self, columns: int) -> int:
-        return max(64, _TILE_ENTRIES // columns)
 
     @cached_property
     def pieces(self) -> list[tuple[slice, Self]]:
@@ -95,71 +94,98 @@ class KernelPoints(ABC):
         return np.concatenate([part.block(part).diagonal().copy() for part in parts])
 
 
-class GaussianPoints(KernelPoints):
-    """Dense rows [x, -|x|^2 / 2, 1], scaled so that one product is the RBF kernel's log2."""
+class ProductPoints(KernelPoints):
+    """Dense or sparse rows under a kernel that is a function of their inner product.
 
-    def __init__(self, rows: np.ndarray, centre: np.ndarray, gamma: float) -> None:
-        self.rows, self.centre, self.gamma = rows, centre, gamma
+    Under the RBF kernel dense rows have had a `centre` taken off, which keeps their digits.
+    """
+
+    def __init__(self, rows: Any, kernel: "Kernel", centre: Any = None, norms: Any = None) -> None:
+        self.rows, self.kernel, self.centre = rows, kernel, centre
+        self.norms = squared_norms(rows) if norms is None else norms
         self.dtype = rows.dtype
+        if sparse.issparse(rows):
+            self._tile_columns = 4096
+        else:  # BLAS packs both sides of each product, which on wide rows pays only if it is tall.
+            self._tile_rows = min(max(64, 2 * rows.shape[1]), 512)
+
+    def __len__(self) -> int:
+        return len(self.norms)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.rows[index], self.kernel, self.centre, self.norms[index])
+
+    def like(self, X: Any) -> Self:
+        if sparse.issparse(self.rows):
+            rows = X if sparse.issparse(X) else sparse.csr_array(X)
+        else:
+            rows = dense(X) if self.centre is None else dense(X) - self.centre
+        return type(self)(rows.astype(np.float64, copy=False), self.kernel, self.centre)
+
+    @cached_property
+    def _inverted_index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        columns = self.rows.tocsc()
+        return columns.indptr, columns.indices, columns.data
+
+    def block(self, other: Self) -> np.ndarray:
+        if sparse.issparse(self.rows):
+            values = np.zeros((len(self), len(other)))
+            own = self.rows.indptr, self.rows.indices, self.rows.data
+            sparse_products(own, other._inverted_index, values)
+        else:
+            values = self.rows @ other.rows.T
+        return self.kernel.from_products(values, self.norms, other.norms)
+
+    def diagonal(self) -> np.ndarray:
+        if self.kernel.form == "rbf":
+            return np.ones(len(self))
+        return self.kernel.from_products(self.norms.copy(), self.norms, self.norms)
+
+    def in_float32(self) -> "tuple[KernelPoints, np.ndarray] | None":
+        kernel = self.kernel
+        if sparse.issparse(self.rows):
+            return None
+        with np.errstate(over="ignore"):
+            largest = kernel.gamma * self.norms
+            if kernel.form == "rbf":
+                largest *= 2
+            elif not 1e-20 < self.norms.max() < 1e20:
+                return None
+            else:
+                degree = kernel.degree if kernel.form == "poly" else 1
+                largest = degree * (largest + abs(kernel.coef0)) ** degree
+        rounding = _FLOAT32_ROUNDING * (1 + largest)
+        if not rounding.max() < _MOST_ROUNDING:
+            return None
+        if kernel.form == "rbf":
+            return Float32GaussianPoints.of(self), rounding
+        return type(self)(self.rows.astype(np.float32), kernel, None, self.norms), rounding
+
+
+class Float32GaussianPoints(KernelPoints):
+    """Rows [x, -|x|^2 / 2, 1], scaled so that one product is the RBF kernel's log2.
+
+    The product and the exponential never leave the registers.
+    """
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows, self.is_worth_caching = rows, rows.shape[1] > _CHEAP_WIDTH
 
     @classmethod
-    def around(cls, centre: np.ndarray, X: np.ndarray, gamma: float) -> Self:
-        rows = np.empty((len(X), X.shape[1] + 2))
-        scale = sqrt(2 * gamma / log(2))
-        for part in _slices(len(X), 1 + _TILE_ENTRIES // X.shape[1]):
-            scaled = X[part] - centre
-            scaled *= scale
-            if not (norms := squared_norms(scaled)).max() < 1e200:
-                norms = squared_norms(scaled.clip(-1e100, 1e100, out=scaled))
-            rows[part, :-2], rows[part, -2] = scaled, -0.5 * norms
-        rows[:, -1] = 1.0
-        return cls(rows, centre, gamma)
+    def of(cls, points: ProductPoints) -> Self:
+        rows = np.empty((len(points), points.rows.shape[1] + 2), np.float32)
+        scale = 2 * points.kernel.gamma / log(2)
+        np.multiply(points.rows, sqrt(scale), out=rows[:, :-2])
+        rows[:, -2], rows[:, -1] = -scale / 2 * points.norms, 1.0
+        return cls(rows)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.rows[index], self.centre, self.gamma)
-
-    def like(self, X: Any) -> Self:
-        return self.around(self.centre, dense(X), self.gamma)
-
-    @cached_property
-    def _columns(self) -> np.ndarray:
-        columns = self.rows.copy()
-        columns[:, -2], columns[:, -1] = 1, self.rows[:, -2]
-        return columns.T
-
-    def block(self, other: Self) -> np.ndarray:
-        values = self.rows @ other._columns
-        exp2_in_place(values.reshape(-1))
-        return values
-
-    def _tile_rows(self, columns: int) -> int:
-        # BLAS packs both sides of each product, which on wide rows pays only for a tall tile.
-        return max(super()._tile_rows(columns), min(2 * self.rows.shape[1], 512))
-
-    def diagonal(self) -> np.ndarray:
-        return np.ones(len(self))
-
-    def scaled_norms(self) -> np.ndarray:
-        """gamma * |x|^2: rounding errors in a point's kernel values grow with it."""
-        return -log(2) * self.rows[:, -2]
-
-    def in_float32(self) -> "tuple[Float32GaussianPoints, np.ndarray] | None":
-        rounding = _FLOAT32_ROUNDING * (1 + 2 * self.scaled_norms())
-        if not rounding.max() < _MOST_ROUNDING:
-            return None
-        rows = self.rows.astype(np.float32)
-        return Float32GaussianPoints(rows, self.centre, self.gamma), rounding
-
-
-class Float32GaussianPoints(GaussianPoints):
-    """The same in float32, where the product and the exponential never leave the registers."""
-
-    @property
-    def is_worth_caching(self) -> bool:  # type: ignore[override]
-        return bool(self.rows.shape[1] > _CHEAP_WIDTH)
+        return type(self)(self.rows[index])
 
     @cached_property
     def _panels(self) -> np.ndarray:
@@ -189,62 +215,6 @@ class Float32GaussianPoints(GaussianPoints):
 
         _run_tasks(add, len(self), len(other))
         return out
-
-
-class ProductPoints(KernelPoints):
-    """Dense or sparse rows under a kernel that is a function of their inner product."""
-
-    def __init__(self, rows: Any, kernel: "Kernel", norms: np.ndarray | None = None) -> None:
-        self.rows, self.kernel = rows, kernel
-        self.norms = squared_norms(rows) if norms is None else norms
-        self.dtype = rows.dtype
-        if sparse.issparse(rows):
-            self._tile_columns = 4096
-
-    def __len__(self) -> int:
-        return len(self.norms)
-
-    def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.rows[index], self.kernel, self.norms[index])
-
-    def like(self, X: Any) -> Self:
-        if sparse.issparse(self.rows):
-            rows = X if sparse.issparse(X) else sparse.csr_array(X)
-        else:
-            rows = dense(X)
-        return type(self)(rows.astype(np.float64, copy=False), self.kernel)
-
-    @cached_property
-    def _inverted_index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        columns = self.rows.tocsc()
-        return columns.indptr, columns.indices, columns.data
-
-    def block(self, other: Self) -> np.ndarray:
-        if sparse.issparse(self.rows):
-            values = np.zeros((len(self), len(other)))
-            own = self.rows.indptr, self.rows.indices, self.rows.data
-            sparse_products(own, other._inverted_index, values)
-        else:
-            values = self.rows @ other.rows.T
-        return self.kernel.from_products(values, self.norms, other.norms)
-
-    def diagonal(self) -> np.ndarray:
-        if self.kernel.form == "rbf":
-            return np.ones(len(self))
-        return self.kernel.from_products(self.norms.copy(), self.norms, self.norms)
-
-    def in_float32(self) -> "tuple[KernelPoints, np.ndarray] | None":
-        if sparse.issparse(self.rows) or not 1e-20 < self.norms.max() < 1e20:
-            return None
-        kernel = self.kernel
-        largest = kernel.gamma * self.norms + abs(kernel.coef0)
-        if kernel.form == "poly":
-            with np.errstate(over="ignore"):
-                largest = kernel.degree * largest**kernel.degree
-        rounding = _FLOAT32_ROUNDING * (1 + largest)
-        if not rounding.max() < _MOST_ROUNDING:
-            return None
-        return type(self)(self.rows.astype(np.float32), kernel, self.norms), rounding
 
 
 class FormulaPoints(KernelPoints):
@@ -343,8 +313,9 @@ class Kernel:
         X = dense(X)
         if self.form != "rbf":
             return ProductPoints(X, self)
-        points = GaussianPoints.around(X.mean(axis=0), X, self.gamma)
-        if points.scaled_norms().max() > _MAX_SCALED_NORM:
+        centre = X.mean(axis=0)
+        points = ProductPoints(X - centre, self, centre)
+        if self.gamma * float(points.norms.max()) > _MAX_SCALED_NORM:
             return FormulaPoints(X, self._from_differences)
         return points
 
@@ -357,10 +328,7 @@ class Kernel:
         if self.form == "linear":
             return values
         if self.form == "rbf":
-            values -= left[:, None] / 2
-            values -= right / 2
-            values *= 2 * self.gamma / log(2)
-            exp2_in_place(values.reshape(-1))
+            exp2_in_place(values, 2 * self.gamma / log(2), left / 2, right / 2)
             return values
         if self.form == "sigmoid":
             values *= self.gamma
@@ -394,8 +362,7 @@ def _slices(length: int, step: int) -> list[slice]:
 
 
 def _run_tasks(work: Any, n_rows: int, n_columns: int) -> None:
-    with serial_blas:
-        run_blocks(work, n_rows, 512 * max(1, _TASK_ENTRIES // 512 // n_columns))
+    run_blocks(work, n_rows, 512 * max(1, _TASK_ENTRIES // 512 // n_columns))
 
 
 def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:

@@ -12,17 +12,18 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
+from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.distances import cluster_means, lloyd, nearest_centre
+from steelyard.numerics.distances import nearest_centre
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.panels import pack_panels
 from steelyard.numerics.points import Points
 from steelyard.numerics.simd import WIDE, lane_sum, load_wide, repeat_wide, store, where_below
-from steelyard.numerics.threads import run_blocks
 
 _ROWS_A_CLUSTER, _SEEDING_ROWS_A_CLUSTER, _FEWEST_SEEDING_ROWS = 256, 8, 2048
 _FEW_CLUSTERS = 32
-_CANDIDATES, _MOST_SEARCHES, _STEPS_A_SEARCH, _SETTLED = 6, 10, 8, 0.01
+_CANDIDATES, _STEPS_A_SEARCH, _MOST_STEPS = 6, 8, 80
+_SETTLED = 0.005  # The share of the rows that may still change their cluster.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,11 @@ class Clustering:
         return nearest_centre(np.asarray(X, dtype=np.float64), self.cluster_centers_)
 
 
-def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
-    """Centres are learnt from at most 256 rows a cluster. A cluster can be empty if rows repeat."""
+def kmeans(X: Any, count: int, rng: np.random.Generator, final_steps: int = 1) -> Clustering:
+    """Centres are learnt from at most 256 rows a cluster, and then take `final_steps` on all rows.
+
+    A cluster can be empty if rows repeat.
+    """
     if sparse.issparse(X):
         fitted = sklearn.cluster.KMeans(count, random_state=int(rng.integers(2**31))).fit(X)
         return Clustering(fitted.cluster_centers_, fitted.labels_)
@@ -51,37 +55,27 @@ def kmeans(X: Any, count: int, rng: np.random.Generator) -> Clustering:
     scaled = centred / (np.abs(centred).max() or 1.0)
     panels = pack_panels(scaled.astype(np.float32), np.arange(len(few)), 0.0)
     centres = few[_seeds(panels, len(few), rng.random((count, 2 + int(math.log(count)))))]
-    if count <= _FEW_CLUSTERS:
-        centres, labels = lloyd(rows, centres, _MOST_SEARCHES * _STEPS_A_SEARCH, _SETTLED / 2)
-        return Clustering(centres, labels if rows is X else nearest_centre(X, centres))
-    labels = np.full(len(rows), -1)
-    for _ in range(_MOST_SEARCHES):
-        candidates = _nearest_centres(rows, centres, min(_CANDIDATES, count))
-        moved, labels = np.mean(labels != candidates[:, 0]), candidates[:, 0].copy()
-        centres = cluster_means(rows, labels, centres)
-        if moved <= _SETTLED:
+    found = lloyd(rows, centres, _MOST_STEPS)
+    return found if rows is X else lloyd(X, found.cluster_centers_, final_steps)
+
+
+def lloyd(X: np.ndarray, centres: np.ndarray, most_steps: int) -> Clustering:
+    """Lloyd's steps from these centres. Each ends as the mean of the rows that have its label."""
+    rows, centres = plain_doubles(X), np.array(centres, np.float64, order="C")
+    count, labels = len(centres), np.full(len(rows), -1)
+    candidates = np.arange(count)[None]
+    for left in range(most_steps, 0, -_STEPS_A_SEARCH):
+        if count > _FEW_CLUSTERS:
+            points = Points.from_features(np.vstack([centres, rows]))
+            queries = np.arange(count, len(points))
+            candidates = nearest(points, queries, np.arange(count), _CANDIDATES)[0]
+        if _settle(rows, centres, candidates, labels, min(left, _STEPS_A_SEARCH)) == 1:
             break
-        _settle(rows, centres, candidates, labels)
-    return Clustering(centres, labels if rows is X else nearest_centre(X, centres))
+    return Clustering(centres, labels)
 
 
 def _some(X: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     return X if len(X) <= most else X[np.sort(rng.choice(len(X), most, replace=False))]
-
-
-def _nearest_centres(rows: np.ndarray, centres: np.ndarray, k: int) -> np.ndarray:
-    points, count = Points.from_features(np.vstack([centres, rows])), len(centres)
-    return nearest(points, np.arange(count, len(points)), np.arange(count), k)[0]
-
-
-def _settle(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, labels: Any) -> None:
-    def assign(start: int, stop: int) -> int:
-        return _assign(rows[start:stop], centres, candidates[start:stop], labels[start:stop])
-
-    for _ in range(_STEPS_A_SEARCH):
-        if not sum(run_blocks(assign, len(rows), 8192)):
-            break
-        centres[:] = cluster_means(rows, labels, centres)
 
 
 @compiled
@@ -106,8 +100,8 @@ def _seeds(panels: np.ndarray, n_rows: int, draws: np.ndarray) -> np.ndarray:
                 squares = repeat_wide(0)
                 for column in range(width):
                     own = load_wide(panels, (panel * width + column) * WIDE)
-                    gaps = own - repeat_wide(probes[trial, column])
-                    squares += gaps * gaps
+                    offsets = own - repeat_wide(probes[trial, column])
+                    squares += offsets * offsets
                 squares = where_below(squares, before, squares, before)
                 store(trials, trial * size + panel * WIDE, squares)
                 totals[trial] += lane_sum(squares)
@@ -117,16 +111,26 @@ def _seeds(panels: np.ndarray, n_rows: int, draws: np.ndarray) -> np.ndarray:
 
 
 @compiled(fastmath=True)
-def _assign(rows: np.ndarray, centres: np.ndarray, candidates: np.ndarray, labels: Any) -> int:
-    moved = 0
-    for at in range(len(rows)):
-        best, least = labels[at], 1e308
-        for centre in candidates[at]:
-            square = 0.0
+def _settle(rows: Floats, centres: Floats, candidates: Ints, labels: Ints, most_steps: int) -> int:
+    """Take steps in place, and count them. One row of `candidates` stands for every row."""
+    for step in range(most_steps):
+        sums, sizes, moved = np.zeros(centres.shape), np.zeros(len(centres)), 0
+        for at in range(len(rows)):
+            best, least = 0, 1.7e308
+            for centre in candidates[min(at, len(candidates) - 1)]:
+                square = 0.0
+                for column in range(rows.shape[1]):
+                    square += (rows[at, column] - centres[np.uint64(centre), column]) ** 2
+                if square < least:
+                    best, least = centre, square
+            moved += best != labels[at]
+            labels[at] = best
+            sizes[best] += 1
             for column in range(rows.shape[1]):
-                square += (rows[at, column] - centres[centre, column]) ** 2
-            if square < least:
-                best, least = centre, square
-        moved += best != labels[at]
-        labels[at] = best
-    return moved
+                sums[np.uint64(best), column] += rows[at, column]
+        for centre in range(len(centres)):
+            for column in range(rows.shape[1] if sizes[centre] else 0):
+                centres[centre, column] = sums[centre, column] / sizes[centre]
+        if moved <= _SETTLED * len(rows):
+            return step + 1
+    return most_steps

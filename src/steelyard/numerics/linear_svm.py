@@ -7,6 +7,7 @@ Newton's method solves exactly. Only rows on the rounded part enter the Hessian,
 narrows at each round.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
 _TASK_ENTRIES = 2**22
-_MOST_SMALL_CELLS = 2**13  # up to here, a Newton step takes mostly the interpreter's time
-_VISITS_A_DENSE_ROW, _VISITS_A_SPARSE_ROW = 150, 500
+_MOST_SMALL_CELLS = 2**17  # up to here, a Newton step takes mostly the interpreter's time
+# About what Newton's method would take in place of coordinate descent, in visits to each row.
+_VISITS_IF_TALL, _VISITS_IF_WIDE = 80, 500
 _MOST_NEWTON_STEPS = 1000
 _NARROWING = 4
 _NARROWEST = 1e-7  # as a share of the first gap
@@ -35,20 +37,23 @@ def solve_linear(
 ) -> tuple[Solution, np.ndarray]:
     """The solution for K = XX', and its weights X'c. X is CSR, or dense and best centred."""
     n_rows, width = X.shape
+    is_wide, most = sparse.issparse(X) or n_rows <= 4 * width, max_steps or np.inf
     with serial_blas:
-        if sparse.issparse(X) or n_rows <= 4 * width or n_rows * width <= _MOST_SMALL_CELLS:
-            visits = _VISITS_A_SPARSE_ROW if sparse.issparse(X) else _VISITS_A_DENSE_ROW
-            found = _by_coordinates(X, problem, tol, min(max_steps or visits, visits))
-            if found and (max_steps is None or found[0].steps <= max_steps):
-                return found
+        if is_wide or n_rows * width <= _MOST_SMALL_CELLS:
+            visits = int(min(most, _VISITS_IF_WIDE if is_wide else _VISITS_IF_TALL))
+            solution, weights = _by_coordinates(X, problem, tol, visits * n_rows)
+            if solution.gap <= tol and solution.steps <= most:
+                return solution, weights
+            if solution.gap < 1:  # Most rows are then on their side.
+                problem = replace(problem, start=solution.coefficients)
         return solve_by_newton(X, problem, tol, max_steps or _MOST_NEWTON_STEPS)
 
 
 def _by_coordinates(
-    X: Any, problem: Problem, tol: float, visits_a_row: int
-) -> tuple[Solution, np.ndarray] | None:
+    X: Any, problem: Problem, tol: float, visits: int
+) -> tuple[Solution, np.ndarray]:
     n_rows, width = X.shape
-    bounds, total = (problem.lower, problem.upper), float(problem.signs @ problem.start)
+    bounds, total = (problem.lower, problem.upper), problem.total
     descent = DualDescent(
         RowArrays.of(X),
         np.arange(n_rows),
@@ -62,24 +67,22 @@ def _by_coordinates(
     # Under small bounds the sum of the coefficients must still be able to move the intercept.
     constant = max(0.03 * descent.centred_norms.mean(), 10 / problem.bounds.sum())
     passes = 0
-    for goal in (tol, tol / 3, tol / 10):
-        passes += descent.run(constant, goal, visits_a_row * n_rows, total)
+    for goal in (tol / 2, tol / 5, tol / 20):
+        passes += descent.run(constant, goal, visits, total)
         coefficients = with_sum(total, descent.coefficients, *bounds)
         weights = _combined(X, coefficients)
         solution = Solution(problem, coefficients, problem.targets - products(X, weights), passes)
-        if solution.gap <= tol:
-            return solution, weights
-        if not solution.gap < 30 * tol:
+        if not tol < solution.gap < 30 * tol:
             break
-    return None
+    return solution, weights
 
 
 def solve_by_newton(
     X: Any, problem: Problem, tol: float, max_steps: int
 ) -> tuple[Solution, np.ndarray]:
-    lower, upper = problem.lower, problem.upper
-    anchor = coefficients = problem.signs * problem.start
-    total, ones = anchor.sum(), np.ones(len(anchor))
+    lower, upper, total = problem.lower, problem.upper, problem.total
+    anchor = coefficients = problem.start
+    ones = np.ones(len(anchor))
     weights = _combined(X, anchor)
     implied = weights.copy()  # X'c, which equals the weights when a subproblem is solved
     residuals = problem.targets - products(X, weights)

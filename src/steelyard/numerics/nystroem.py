@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard.numerics.distances import dense, is_very_sparse, lloyd
+from steelyard.numerics.distances import dense, is_very_sparse
 from steelyard.numerics.kernels import Kernel
+from steelyard.numerics.kmeans import lloyd
 from steelyard.numerics.threads import run_blocks
 
 _BLOCK = 1024
@@ -30,7 +31,7 @@ class Nystroem:
         landmarks = X[order[:count]]
         if kernel.form == "rbf" and not is_very_sparse(X) and len(order) > count:
             # A cluster's mean stands for it better than one of its rows does.
-            landmarks, _ = lloyd(dense(X[order[: 16 * count]]), dense(landmarks), 3)
+            landmarks = lloyd(dense(X[order[: 16 * count]]), dense(landmarks), 3).cluster_centers_
         points = kernel.points(landmarks)
         gram = points.block(points)
         values, vectors = np.linalg.eigh(gram)

@@ -2,43 +2,30 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise  a'Qa / 2 + linear'a  over  0 <= a <= bounds  with  signs'a = signs'start.
+    """Minimise  c'Kc / 2 - targets'c  over  lower <= c <= upper,  keeping the sum of `start`.
 
-    Q[i, j] is signs[i] * signs[j] * K[i, j], the bounds are positive and `start` lies within
-    them. Solvers work on the coefficients c = signs * a, for which the objective is
-    c'Kc / 2 - targets'c. The residuals, targets - Kc, are its downhill direction.
+    A coefficient c is a dual variable with the sign of its class, so one of its bounds is 0. The
+    residuals, targets - Kc, are the downhill direction.
     """
 
-    linear: np.ndarray
-    signs: np.ndarray
-    bounds: np.ndarray
+    targets: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
     start: np.ndarray
 
-    @classmethod
-    def over_coefficients(
-        cls, targets: np.ndarray, lower: np.ndarray, upper: np.ndarray, start: np.ndarray
-    ) -> Self:
-        signs = np.where(upper > 0, 1.0, -1.0)
-        return cls(-signs * targets, signs, upper - lower, signs * start)
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.upper - self.lower
 
-    @cached_property
-    def targets(self) -> np.ndarray:
-        return -self.signs * self.linear
-
-    @cached_property
-    def lower(self) -> np.ndarray:
-        return np.minimum(self.signs * self.bounds, 0.0)
-
-    @cached_property
-    def upper(self) -> np.ndarray:
-        return np.maximum(self.signs * self.bounds, 0.0)
+    @property
+    def total(self) -> float:
+        return float(self.start.sum())
 
 
 @dataclass(frozen=True, eq=False)

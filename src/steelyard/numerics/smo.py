@@ -31,7 +31,7 @@ def solve_exact(
     points: KernelPoints, problem: Problem, tol: float, cache_bytes: float, max_steps: int
 ) -> Solution:
     """Solve until the gap is within `tol`, or `max_steps` pairs have moved."""
-    coefficients, lower, upper = problem.signs * problem.start, problem.lower, problem.upper
+    coefficients, lower, upper = problem.start.copy(), problem.lower, problem.upper
 
     def residuals_of(points: KernelPoints, rows: np.ndarray | slice) -> np.ndarray:
         support = np.flatnonzero(coefficients)
@@ -166,7 +166,7 @@ class _Subproblem:
         features = np.zeros((len(kernel), max(rank, 1)))
         features[pivots - 1, :rank] = np.tril(triangle)[:, :rank]
         targets = self.residuals + features @ (self.coefficients @ features)
-        problem = Problem.over_coefficients(targets, self.lower, self.upper, self.coefficients)
+        problem = Problem(targets, self.lower, self.upper, self.coefficients)
         found = solve_by_newton(features, problem, tol / 2, 200)[0].coefficients
         change = found - self.coefficients
         pushed = kernel @ change

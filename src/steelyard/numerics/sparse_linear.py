@@ -70,22 +70,15 @@ def _count(members: Int32s, bounds: Ints, rows: Ints, counts: Int32s) -> None:
             counts[feature] += 1
 
 
-@compiled(inline="always")
-def _sums(bag: Int32s, terms: Float32s) -> tuple[float, float]:
-    """The bag's score, and 1 over its length; both 0 if no feature of it has a scale."""
-    total = squares = 0.0
-    for feature in bag:
-        total += terms[np.uint32(feature), 0]
-        squares += terms[np.uint32(feature), 1]
-    shrink = 1 / np.sqrt(squares) if squares > 0 else 0.0
-    return total * shrink, shrink
-
-
 @compiled
 def _scores(members: Int32s, bounds: Ints, rows: Ints, terms: Float32s) -> Floats:
-    scores = np.empty((len(rows), terms.shape[1]))
+    scores = np.zeros((len(rows), terms.shape[1]))
     for at, row in enumerate(rows):
         for machine in range(terms.shape[1]):
-            bag = members[bounds[row] : bounds[row + 1]]
-            scores[at, machine] = _sums(bag, terms[:, machine])[0]
+            total = squares = 0.0
+            for feature in members[bounds[row] : bounds[row + 1]]:
+                total += terms[np.uint32(feature), machine, 0]
+                squares += terms[np.uint32(feature), machine, 1]
+            if squares > 0:
+                scores[at, machine] = total * (1 / np.sqrt(squares))
     return scores

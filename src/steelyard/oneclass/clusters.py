@@ -8,8 +8,8 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_option, seeds
-from steelyard.numerics.distances import lloyd, nearest_centre, squared_distances, squared_norms
-from steelyard.numerics.kmeans import kmeans
+from steelyard.numerics.distances import nearest_centre, squared_distances, squared_norms
+from steelyard.numerics.kmeans import kmeans, lloyd
 from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     Description,
@@ -24,7 +24,7 @@ _MOST_CLUSTERS = 20
 _ROWS_PER_CLUSTER = 15
 _MOST_ROWS_TO_CHOOSE = 4000
 _PATIENCE = 4
-_SAMPLED_ROWS_A_CLUSTER, _POLISHING_STEPS = 256, 4
+_FINAL_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class ClusterDescription(Description):
         with serial_blas:
             if self.n_clusters == "auto":
                 start = _tightest_centres(X, rng, own_radii=self.method == "svdd")
-                count, centres = len(start), lloyd(X, start, 10 * _POLISHING_STEPS)[0]
+                count, centres = len(start), lloyd(X, start, 10 * _FINAL_STEPS).cluster_centers_
             else:
                 count = check_count("n_clusters", self.n_clusters, otherwise="'auto' or ")
                 centres = _centres(X, count, rng)
@@ -112,12 +112,10 @@ class ClusterDescription(Description):
         owners = nearest_centre(X, centres)
         squares = squared_distances(X, centres[owners])
         least = 1e-4 * squares.mean() or 1e-4 * X.var(axis=0).sum() or 1.0
-        balls = [
-            SVDD(self.nu, gamma=0.5 / max(squares[own].mean(), least), random_state=seed).fit(
-                X[own]
-            )
-            for own in (owners == cluster for cluster in np.unique(owners))
-        ]
+        balls = []
+        for cluster in np.unique(owners):
+            gamma = 0.5 / max(squares[owners == cluster].mean(), least)
+            balls.append(SVDD(self.nu, gamma=gamma, random_state=seed).fit(X[owners == cluster]))
         return Clusters(centres, balls)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
@@ -141,12 +139,7 @@ class ClusterDescription(Description):
 
 
 def _centres(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means on a sample, then a few steps on all rows if they are more."""
-    count, most = at_most_distinct(count, X), _SAMPLED_ROWS_A_CLUSTER * count
-    if len(X) <= most:
-        return kmeans(X, count, rng).cluster_centers_
-    start = kmeans(X[rng.choice(len(X), most, replace=False)], count, rng).cluster_centers_
-    return lloyd(X, start, _POLISHING_STEPS, settled=0.005)[0]
+    return kmeans(X, at_most_distinct(count, X), rng, _FINAL_STEPS).cluster_centers_
 
 
 def _tightest_centres(X: np.ndarray, rng: np.random.Generator, own_radii: bool) -> np.ndarray:

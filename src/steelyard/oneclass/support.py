@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
@@ -12,7 +11,7 @@ from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_weights
 from steelyard.numerics.distances import dense, is_very_sparse, squared_distances
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
-from steelyard.numerics.kernels import CachedPoints, Kernel, kernel_variance
+from steelyard.numerics.kernels import CachedPoints, kernel_variance
 from steelyard.numerics.qp import Problem, with_sum
 from steelyard.oneclass.description import Description, held_out_scores
 from steelyard.svm.kernel_estimator import KernelEstimator
@@ -83,7 +82,7 @@ class SupportDescription(KernelEstimator, Description):
                 return machine(X[held]) - machine.intercept
             bounds, total = self._bounds(weights[train])
             warm = with_sum(total, np.minimum(total * start[train], bounds), 0 * bounds, bounds)
-            problem = Problem(np.zeros(len(train)), np.ones(len(train)), bounds, warm)
+            problem = Problem(0 * bounds, 0 * bounds, bounds, warm)
             duals = replace(solver, tol=tol).solve(points[train], problem).coefficients
             return points[held].times(points[train[duals > 0]], duals[duals > 0] / total)
 
@@ -106,7 +105,7 @@ class SupportDescription(KernelEstimator, Description):
         unit = kernel_variance(solver.kernel, X, rows)
         targets = total * solver.kernel.diagonal(X)[rows] / 2 if ball else np.zeros(len(rows))
         start = bounds if self.nu == 1 else _fill(bounds, total)
-        problem = Problem(-targets, np.ones(len(rows)), bounds, start)
+        problem = Problem(targets, 0 * bounds, bounds, start)
         solver = replace(solver, tol=solver.tol * unit)
         machine, solution = solver.fit(X, rows, problem)
 
@@ -183,7 +182,7 @@ class OneClassSVM(SupportDescription):
 
     @property
     def coef_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._primal_weights(self.n_features_in_)
 
 
@@ -240,7 +239,7 @@ class SVDD(SupportDescription):
         X = self._features(X)
         if self.solver_ == "linear":
             return self.radius_squared_ - squared_distances(X, self.centre_)
-        return 2 * self._expansion(X)[:, 0] - self._own_kernel(self._machine.kernel, X, diagonal)
+        return 2 * self._expansion(X)[:, 0] - self._own_kernel(X, diagonal)
 
     def decision_function(self, X: Any, diagonal: Any = None) -> np.ndarray:
         """The same as `score_samples`: negative outside the ball."""
@@ -250,8 +249,8 @@ class SVDD(SupportDescription):
         """+1 for rows inside the ball or on it, -1 for the others."""
         return np.where(self.score_samples(X, diagonal) >= 0, 1, -1)
 
-    def _own_kernel(self, kernel: Kernel, X: Any, diagonal: Any) -> Any:
-        if kernel.form != "precomputed":
+    def _own_kernel(self, X: Any, diagonal: Any) -> Any:
+        if (kernel := self._expansion.kernel).form != "precomputed":
             return kernel.diagonal(X)
         if diagonal is None and self.diagonal_ is not None:
             return self.diagonal_
@@ -264,12 +263,12 @@ class SVDD(SupportDescription):
 
     @property
     def radius_(self) -> float:
-        check_is_fitted(self)
+        self._check_fitted()
         return float(np.sqrt(self.radius_squared_))
 
     @property
     def centre_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._primal_weights(self.n_features_in_)[0]
 
     def _check_state(self) -> None:

@@ -11,7 +11,6 @@ from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import squared_distances_from_mean
-from steelyard.numerics.threads import serial_blas
 from steelyard.svm.classifier import BinaryProblem, CostSVC
 
 
@@ -60,7 +59,8 @@ class BiasedPenaltySVC(CostSVC):
     gap_, n_iter_ : the largest breach of the optimality conditions, and the steps taken.
     intercept_, coef_ : one entry for each machine; `coef_` for the linear kernel only.
     support_, support_vectors_, n_support_ : the support rows, and their count by class.
-    dual_coef_, objective_ : the dual solution, for two classes.
+    dual_coef_ : each machine's signed dual variables, with a column for each of `support_`.
+    objective_ : the dual objective, summed over the machines.
     machines_, code_ : the two-class machines, and each class's side in each.
 
     Examples
@@ -102,8 +102,7 @@ class BiasedPenaltySVC(CostSVC):
     def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
         penalties = self.C * problem.regret
         if self.complexity and len(penalties):
-            with serial_blas:
-                penalties *= self._membership(self._distances(X, problem, solver))
+            penalties *= self._membership(self._distances(X, problem, solver))
         return problem.solve(X, solver, penalties)
 
     def _distances(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
@@ -77,8 +76,8 @@ class BinaryProblem:
         signs = self.signs[kept]
         if abs(signs.sum()) == len(signs):  # only one kind of error has a price
             return KernelMachine.constant(solver.kernel, float(np.sign(signs.sum())))
-        linear = -np.broadcast_to(margins, bounds.shape)[kept]
-        dual = Problem(linear, signs, bounds[kept], np.zeros(len(kept)))
+        targets, signed = (self.signs * margins)[kept], signs * bounds[kept]
+        dual = Problem(targets, np.minimum(signed, 0), np.maximum(signed, 0), np.zeros(len(kept)))
         return solver.fit(X, self.rows[kept], dual)[0]
 
 
@@ -117,7 +116,8 @@ class CostSVC(KernelEstimator, CostClassifier):
         self.code_ = self._code(solver.seed)
         columns = [BinaryProblem.of(training, column) for column in self.code_.T]
         self._prepare(columns)
-        self._set_machines([self._fit_machine(X, problem, solver) for problem in columns], X)
+        with serial_blas:
+            self._set_machines([self._fit_machine(X, problem, solver) for problem in columns], X)
         gap = self.gap_
         self.calibrators_: list[Calibrator] = []
         if self.probability:
@@ -199,19 +199,19 @@ class CostSVC(KernelEstimator, CostClassifier):
 
     @property
     def coef_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._primal_weights(len(self.used_columns_))
 
     @property
     def n_support_(self) -> np.ndarray:
-        self._check_fitted()
+        support = self.support_
         if (np.count_nonzero(self.code_, axis=0) > 2).any():
             raise AttributeError("Support vectors are counted by class under multiclass='ovo'.")
-        codes = np.zeros(self.support_.max(initial=0) + 1, np.intp)
+        codes = np.zeros(support.max(initial=0) + 1, np.intp)
         for machine, column in zip(self.machines_, self.code_.T, strict=True):
             is_plus = machine.coefficients > 0
             codes[machine.support] = np.where(is_plus, column.argmax(), column.argmin())
-        return np.bincount(codes[self.support_], minlength=len(self.classes_))
+        return np.bincount(codes[support], minlength=len(self.classes_))
 
     def _check_state(self) -> None:
         super()._check_state()

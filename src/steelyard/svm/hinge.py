@@ -100,10 +100,7 @@ class CostSensitiveHingeSVC(CostSVC):
             return 1 / (2 * (problem.mean(problem.price, narrow) or 1.0) - 1)
         if self.kappa != "auto":
             return float(self.kappa)
-        cheaper, dearer = (
-            problem.mean(problem.regret, narrow),
-            problem.mean(problem.regret, -narrow),
-        )
+        cheaper, dearer = (problem.mean(problem.regret, side) for side in (narrow, -narrow))
         return float((cheaper / dearer) ** KAPPA_POWER) if cheaper else 1.0
 
     def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:

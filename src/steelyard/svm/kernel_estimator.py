@@ -66,17 +66,14 @@ class KernelEstimator:
         return sparse.csr_array(X) if isinstance(X, sparse.spmatrix) else X
 
     def _set_machines(self, machines: list[KernelMachine], X: Any) -> None:
-        self.machines_ = machines
-        self._expansion = KernelExpansion(machines)
+        self.machines_, self._expansion = machines, KernelExpansion(machines)
         # The other solvers score without these rows, so a model file does not hold them.
-        self._support_rows = None if self.solver_ == "exact" else X[self._support()]
-
-    def _support(self) -> np.ndarray:
-        supports = [machine.support for machine in self.machines_]
-        return supports[0] if len(supports) == 1 else np.unique(np.concatenate(supports))
+        self._support_rows = None if self.solver_ == "exact" else X[self.support_]
 
     @cached_property
     def _expansion(self) -> KernelExpansion:
+        """The machines, ready to score. Before `fit`, this raises scikit-learn's error."""
+        self._check_fitted()
         return KernelExpansion(self.machines_)
 
     def _make_solver(self, X: Any, weights: np.ndarray) -> DualSolver:
@@ -96,19 +93,16 @@ class KernelEstimator:
             method = "exact"
         degree = check_count("degree", self.degree, 0)
         kernel = Kernel(self.kernel, self._gamma(X, weights), degree, float(self.coef0))
-        solver = DualSolver(
+        self.solver_, is_limited = method, self.max_iter != -1
+        return DualSolver(
             kernel,
             method,
             tol=check_positive("tol", self.tol),
             cache_bytes=check_positive("cache_size", self.cache_size) * 2**20,
-            max_steps=None
-            if self.max_iter == -1
-            else check_count("max_iter", self.max_iter, 1, "-1 or "),
+            max_steps=check_count("max_iter", self.max_iter, 1, "-1 or ") if is_limited else None,
             n_components=check_count("n_components", self.n_components),
             seed=seeds(self.random_state, 1)[0],
         )
-        self.solver_ = method
-        return solver
 
     def _gamma(self, X: Any, weights: np.ndarray) -> float:
         if self.gamma not in self._gamma_rules:
@@ -139,21 +133,13 @@ class KernelEstimator:
             warn(NotConvergedWarning(message))
 
     @property
-    def _machine(self) -> KernelMachine:
-        self._check_fitted()
-        if len(self.machines_) > 1:
-            raise AttributeError("With many classes there are several machines: see machines_.")
-        return self.machines_[0]
-
-    @property
     def support_(self) -> np.ndarray:
-        self._check_fitted()
-        return self._support()
+        supports = [machine.support for machine in self._expansion.machines]
+        return supports[0] if len(supports) == 1 else np.unique(np.concatenate(supports))
 
     @property
     def support_vectors_(self) -> Any:
-        self._check_fitted()
-        if self.solver_ == "exact" and any(m.vectors is not None for m in self.machines_):
+        if any(m.vectors is not None for m in self._expansion.machines) and self.solver_ == "exact":
             return self._expansion.vectors[0]
         if (rows := getattr(self, "_support_rows", None)) is None:
             raise AttributeError("This model does not keep its support vectors: use X[support_].")
@@ -161,34 +147,33 @@ class KernelEstimator:
 
     @property
     def dual_coef_(self) -> np.ndarray:
-        return self._machine.coefficients[None]
+        support = self.support_
+        coefficients = np.zeros((len(self.machines_), len(support)))
+        for own, machine in zip(coefficients, self.machines_, strict=True):
+            own[np.searchsorted(support, machine.support)] = machine.coefficients
+        return coefficients
 
     @property
     def intercept_(self) -> np.ndarray:
-        self._check_fitted()
-        return np.array([machine.intercept for machine in self.machines_])
+        return self._expansion.intercepts.copy()
 
     @property
     def objective_(self) -> float:
-        return self._machine.objective
+        return sum(machine.objective for machine in self._expansion.machines)
 
     @property
     def gamma_(self) -> float:
-        self._check_fitted()
-        return self.machines_[0].kernel.gamma
+        return self._expansion.kernel.gamma
 
     @property
     def gap_(self) -> float:
-        self._check_fitted()
-        return max(machine.gap for machine in self.machines_)
+        return max(machine.gap for machine in self._expansion.machines)
 
     @property
     def n_iter_(self) -> int:
-        self._check_fitted()
-        return sum(machine.steps for machine in self.machines_)
+        return sum(machine.steps for machine in self._expansion.machines)
 
     def _primal_weights(self, n_features: int) -> np.ndarray:
-        """Each linear machine's weight vector."""
         if self.solver_ != "linear":
             raise AttributeError("Only kernel='linear' has weights in the features' own space.")
         return self._expansion.primal_weights(n_features)

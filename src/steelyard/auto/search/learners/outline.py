@@ -8,8 +8,8 @@ from steelyard._support.state import require, require_array
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.densities import Mixture
-from steelyard.numerics.distances import nearest_centre
+from steelyard.numerics.densities import Mixture, moments
+from steelyard.numerics.kmeans import lloyd
 from steelyard.numerics.privacy import FEWEST_ROWS, coarse_median
 
 _MOST_ROWS = 20_000
@@ -95,13 +95,7 @@ def fit_outline(rows: Rows, seed: int) -> TransformedModel:
 
 def _fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixture:
     """A Gaussian for each k-means cluster. Random starts put the clusters where rows are many."""
-    centres = points[rng.choice(len(points), count, replace=False)]
-    for _ in range(8):
-        owners = nearest_centre(points, centres)
-        sizes = np.bincount(owners)  # The centre of a tiny cluster would be a row.
-        kept = np.flatnonzero(sizes >= min(FEWEST_ROWS, int(sizes.max())))
-        clusters = [points[owners == owner] for owner in kept]
-        centres = np.array([cluster.mean(axis=0) for cluster in clusters])
-    parts = [Mixture.of_one(cluster, _RIDGE) for cluster in clusters]
-    shares = sizes[kept] / sizes[kept].sum()
-    return Mixture(shares, centres, np.concatenate([part.whitenings for part in parts]))
+    labels = lloyd(points, points[rng.choice(len(points), count, replace=False)], 8).labels_
+    sizes = np.bincount(labels)  # The centre of a tiny cluster would be a row.
+    kept = np.flatnonzero(sizes >= min(FEWEST_ROWS, int(sizes.max())))
+    return Mixture.from_moments(np.vstack([moments(points[labels == k]) for k in kept]), _RIDGE)
