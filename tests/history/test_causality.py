@@ -100,6 +100,18 @@ def test_a_memory_that_forgets_gives_the_same_bits(case):
     assert len(memory) == 0
 
 
+def test_a_loaded_memory_gives_the_same_bits_and_forgets_as_well(case):
+    model, log, whole = case
+    recipe, memory, log = model.recipe_, OnlineAggregator(model.recipe_), log.sort_values("time")
+    memory.load(recipe.log.read(log[:50], log["fraud"][:50]))
+    for row in log.index[50:]:
+        event = recipe.log.read(log.loc[[row]], log["fraud"][[row]])
+        memory.forget(int(event[TIME][0]))
+        assert_array_equal(recipe.values(memory.measure(event)), whole[[row]])
+    memory.forget(int(event[TIME][0]) + recipe.reach + 1)
+    assert len(memory) == 0
+
+
 def test_a_memory_takes_late_events_and_takes_events_back(case):
     model, log, whole = case
     recipe, memory, stray = model.recipe_, OnlineAggregator(model.recipe_), awkward_log(99)

@@ -7,24 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.history.events import (
-    ARRIVAL,
-    GAP,
-    LABEL,
-    NEGATIVE,
-    NEVER,
-    POSITIVE,
-    TIME,
-    Events,
-    Field,
-    Longs,
-)
+from steelyard.history.events import ARRIVAL, GAP, LABEL, NEVER, TIME, Events, Field, Longs
 from steelyard.history.keys import mix_into
-from steelyard.history.rolling import Values, WindowMeasures, read_all, running_totals
+from steelyard.history.rolling import Aggregate, Values, WindowMeasures, read_all, running_totals
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import thread_map
 
-_NO_TOTALS = np.zeros((0, 3), np.int64)
+_NO_NUMBERS = np.zeros(0, np.float32)
 _ROWS_IN_CACHE = 16_384
 _ROWS_IN_FLIGHT = 128
 
@@ -98,10 +87,7 @@ class BatchAggregator:
 
         A row that lacks an id is left as it is.
         """
-        needed: set[Field] = {x.aggregate.column for x in readings if x.aggregate.column}
-        if any(x.aggregate.counts_labels for x in readings):
-            needed |= {LABEL, ARRIVAL}.intersection(self._events.fields)
-        columns = {field: self._events[field] for field in needed}
+        columns = counted_columns(self._events, [x.aggregate for x in readings])
 
         def fill_part(parts: tuple[slice, slice]) -> None:
             grouped = asking = self._entries[parts[0]]
@@ -110,7 +96,8 @@ class BatchAggregator:
             own = {field: values.take(grouped.rows) for field, values in columns.items()}
             block, start = np.empty((len(places), len(asking.rows)), np.float32), 0
             for x in readings:
-                entries = _entries(x, own, grouped, self._delay)
+                keys, times, numbers = counted_entries(x.aggregate, own, grouped, self._delay)
+                entries = keys, times, running_totals(numbers, x.units)
                 read_all(*entries, asking.keys, asking.times, x.asks, x.lag, x.units, block[start:])
                 start += len(x.asks)
             _scatter(block, asking.rows, places, out)
@@ -131,23 +118,31 @@ def _scatter(block: Values, rows: Longs, places: Longs, out: Values) -> None:
                 column[np.uint64(some[at])] = values[at]
 
 
-def _entries(
-    reading: WindowMeasures, columns: Mapping[Field, Any], grouped: Grouped, delay: int
-) -> tuple[Longs, Longs, Longs]:
-    """The keys, times and running totals of what an aggregate counts."""
-    aggregate, keys, times = reading.aggregate, grouped.keys, grouped.times
+def counted_columns(events: Events, aggregates: Sequence[Aggregate]) -> dict[Field, Any]:
+    """The columns that these aggregates read, beside keys and times."""
+    needed: set[Field] = {x.column for x in aggregates if x.column}
+    if any(x.counts_labels for x in aggregates):
+        needed |= {LABEL, ARRIVAL}.intersection(events.fields)
+    return {field: events[field] for field in needed}
+
+
+def counted_entries(
+    aggregate: Aggregate, columns: Mapping[Field, Any], grouped: Grouped, delay: int
+) -> tuple[Longs, Longs, Values]:
+    """The keys, times and any numbers that an aggregate counts. `columns` are in grouped order."""
+    keys, times = grouped.keys, grouped.times
     if aggregate.of == "events":
-        return keys, times, _NO_TOTALS
+        return keys, times, _NO_NUMBERS
     if aggregate.of == "numbers":
         numbers = columns[aggregate.column]
         if (missing := np.isnan(numbers)).any():
-            keys, times, numbers = keys[~missing], times[~missing], numbers[~missing]
-        return keys, times, running_totals(numbers, reading.units)
-    counted = columns[LABEL] >= (POSITIVE if aggregate.of == "positives" else NEGATIVE)
+            return keys[~missing], times[~missing], numbers[~missing]
+        return keys, times, numbers
+    counted = columns[LABEL] >= aggregate.least_label
     if ARRIVAL not in columns:
         keys, times = (keys, times) if counted.all() else (keys[counted], times[counted])
-        return keys, times + delay, _NO_TOTALS
+        return keys, times + delay, _NO_NUMBERS
     counted &= columns[ARRIVAL] != NEVER
     keys, times = keys[counted], columns[ARRIVAL][counted]
     order = np.lexsort((times, keys))
-    return keys[order], times[order], _NO_TOTALS
+    return keys[order], times[order], _NO_NUMBERS

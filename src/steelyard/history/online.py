@@ -1,24 +1,15 @@
 """History for events that come one at a time, with exactly the values of a batch."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from steelyard.history.events import (
-    ARRIVAL,
-    GAP,
-    LABEL,
-    NEGATIVE,
-    NEVER,
-    POSITIVE,
-    TIME,
-    Events,
-    Longs,
-)
+from steelyard.history.batch import Sorted, counted_columns, counted_entries
+from steelyard.history.events import ARRIVAL, GAP, LABEL, NEVER, TIME, Events, Longs
+from steelyard.history.keys import mix_into
 from steelyard.history.rolling import (
-    Aggregate,
     Values,
     WindowMeasures,
     first_after,
@@ -28,9 +19,6 @@ from steelyard.history.rolling import (
 )
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.compiled import compiled
-
-#: One event's fields, as `Events.records` gives them.
-Record = dict[Any, Any]
 
 
 class OnlineAggregator:
@@ -46,39 +34,26 @@ class OnlineAggregator:
 
     def __init__(self, spec: HistorySpec) -> None:
         self._spec = spec
-        self._tracks: list[dict[tuple[int, ...], _Track]] = [{} for _ in spec.readings]
+        self._groups = [_Groups(reading) for reading in spec.readings]
 
     def load(self, events: Events) -> None:
         """Hold these events and no others. For many, this is far quicker than `add`."""
-        self._tracks = [self._tracks_of(events, reading) for reading in self._spec.readings]
-
-    def _tracks_of(self, events: Events, reading: WindowMeasures) -> dict[Any, "_Track"]:
-        aggregate, times = reading.aggregate, events[TIME]
-        if aggregate.counts_labels:
-            times = events[ARRIVAL] if ARRIVAL in events.fields else times + self._spec.delay
-            times = np.where(events[LABEL] >= _least_label(aggregate), times, NEVER)
-        numbers = events[aggregate.column] if aggregate.column else np.zeros(len(times), np.float32)
-        keys = np.array([events[x] for x in aggregate.by], np.int64).reshape(
-            len(aggregate.by), len(times)
-        )
-        rows = np.flatnonzero((times != NEVER) & ~np.isnan(numbers) & (keys != GAP).all(axis=0))
-        rows = rows[np.lexsort((times[rows], *keys[:, rows]))]
-        keys, table = keys[:, rows], np.zeros((len(rows) + 1, 1 + reading.width), np.int64)
-        table[:-1, 0] = times[rows]
-        if reading.width:
-            table[:, 1:] = running_totals(numbers[rows], reading.units)
-        is_first = np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)][: len(rows)]
-        starts = np.flatnonzero(is_first).tolist()
-        groups = zip(keys[:, is_first].T.tolist(), pairwise([*starts, len(rows)]), strict=True)
-        return {tuple(key): _Track(table[a : b + 1].copy(), b - a) for key, (a, b) in groups}
+        self._groups = []
+        for by, readings in self._spec.readings_by_columns.items():
+            grouped = Sorted(events, by)[:]
+            columns = counted_columns(events, [x.aggregate for x in readings])
+            own = {field: values[grouped.rows] for field, values in columns.items()}
+            for x in readings:
+                entries = counted_entries(x.aggregate, own, grouped, self._spec.delay)
+                self._groups.append(_Groups(x, entries))
 
     def add(self, events: Events, labels_only: bool = False) -> None:
         """Remember events without measuring them. In time order, this is quickest."""
-        for record in events.records():
-            for reading, tracks, key, time, number in self._entries(record, labels_only):
-                if key not in tracks:
-                    tracks[key] = _Track(np.zeros((2, 1 + reading.width), np.int64))
-                tracks[key].insert(time, number, reading)
+        for group, time, number, units in self._entries(events, labels_only):
+            if group.count + 1 == len(group.table):
+                group.table = np.concatenate([group.table, group.table])
+            _insert(group.table, group.count, time, number, units)
+            group.count += 1
 
     def measure(self, events: Events) -> Values:
         """Add the events, and give the (rows, measures) that `HistorySpec.measure` would."""
@@ -86,20 +61,19 @@ class OnlineAggregator:
         spec = self._spec
         measures = np.full((len(events), len(spec.measures)), np.nan, np.float32)
         for row, record in zip(measures, events.records(), strict=True):
-            for reading, tracks in zip(spec.readings, self._tracks, strict=True):
-                key = tuple([record[name] for name in reading.aggregate.by])
-                if GAP not in key:
-                    tracks.get(key, _EMPTY).read(record[TIME], reading, row)
+            for groups in self._groups:
+                x = groups.reading
+                if GAP not in (key := tuple([record[name] for name in x.aggregate.by])):
+                    group = groups[key]
+                    read_one(group.table, group.count, record[TIME], x.asks, x.lag, x.units, row)
             for place, column in spec.own_numbers.items():
                 row[place] = record[column]
         return measures
 
     def remove(self, events: Events, labels_only: bool = False) -> None:
         """Take back events as they were added, such as those that could not be stored."""
-        for record in events.records():
-            for reading, tracks, key, time, number in self._entries(record, labels_only):
-                if key in tracks:
-                    tracks[key].delete(time, number, reading)
+        for group, time, number, units in self._entries(events, labels_only):
+            group.count -= _delete(group.table, group.count, time, number, units)
 
     def relabel(self, before: Events, after: Events) -> None:
         """A label counts from its delay or its time on, even if it is handed over earlier."""
@@ -111,70 +85,83 @@ class OnlineAggregator:
 
         A store can drop the events that are more than `HistorySpec.reach` before it.
         """
-        for reading, tracks in zip(self._spec.readings, self._tracks, strict=True):
-            edge = now - reading.lag - int(reading.asks[-1, 0])
-            for key in [key for key, track in tracks.items() if not track.keep_after(edge)]:
-                del tracks[key]
+        for groups in self._groups:
+            groups.keep_after(now - groups.reading.lag - int(groups.reading.asks[-1, 0]))
 
     def __len__(self) -> int:
         """The entries held, over all aggregates."""
-        return sum(track.count for tracks in self._tracks for track in tracks.values())
+        return sum(groups.n_entries for groups in self._groups)
 
     def _entries(
-        self, record: Record, labels_only: bool
-    ) -> Iterator[tuple[WindowMeasures, Any, Any, int, float]]:
-        for reading, tracks in zip(self._spec.readings, self._tracks, strict=True):
-            aggregate = reading.aggregate
-            if labels_only and not aggregate.counts_labels:
-                continue
-            key = tuple([record[name] for name in aggregate.by])
-            time, number = self._time_of(record, aggregate), record.get(aggregate.column, 0.0)
-            if time != NEVER and number == number and GAP not in key:
-                yield reading, tracks, key, time, number
-
-    def _time_of(self, record: Record, aggregate: Aggregate) -> int:
-        if not aggregate.counts_labels:
-            return int(record[TIME])
-        if record[LABEL] < _least_label(aggregate):
-            return NEVER
-        return int(record.get(ARRIVAL, record[TIME] + self._spec.delay))
+        self, events: Events, labels_only: bool
+    ) -> Iterator[tuple["_Group", int, float, Any]]:
+        """What `counted_entries` gives, an event at a time."""
+        for record in events.records():
+            for groups in self._groups:
+                aggregate, time = groups.reading.aggregate, record[TIME]
+                if aggregate.counts_labels:
+                    counts = record[LABEL] >= aggregate.least_label
+                    time = record.get(ARRIVAL, time + self._spec.delay) if counts else NEVER
+                elif labels_only:
+                    continue
+                key = tuple([record[name] for name in aggregate.by])
+                number = record.get(aggregate.column, 0.0)
+                if time != NEVER and number == number and GAP not in key:
+                    yield groups[key], time, number, groups.reading.units
 
 
-def _least_label(aggregate: Aggregate) -> int:
-    return POSITIVE if aggregate.of == "positives" else NEGATIVE
+@dataclass(slots=True)
+class _Group:
+    """Row i of the table has the time of entry i, then the running totals of those before it."""
+
+    table: Longs
+    count: int
 
 
-class _Track:
-    """One group's entries in time order. Row i of the table has the time of entry i, and then the
-    running totals of those before it."""
+class _Groups(dict[tuple[int, ...], _Group]):
+    """One aggregate's entries in time order, by their ids.
 
-    __slots__ = ("count", "table")
+    Most loaded ids never come again, so a group stays in the sorted columns until it is asked for.
+    """
 
-    def __init__(self, table: Longs, count: int = 0) -> None:
-        self.table, self.count = table, count
+    def __init__(self, reading: WindowMeasures, loaded: tuple[Longs, Longs, Values] | None = None):
+        self.reading, none = reading, np.empty(0, np.int64)
+        self._keys, self._times, self._numbers = loaded or (none, none, np.empty(0, np.float32))
+        self._is_waiting = np.ones(len(self._keys), bool)
 
-    def insert(self, time: int, number: float, reading: WindowMeasures) -> None:
-        if self.count + 1 == len(self.table):
-            self.table = np.concatenate([self.table, self.table])
-        _insert(self.table, self.count, time, number, reading.units)
-        self.count += 1
+    def __missing__(self, ids: tuple[int, ...]) -> _Group:
+        key, width = np.zeros(1, np.int64), 4 if self.reading.aggregate.column else 1
+        for own in ids:
+            mix_into(key, np.array([own]))
+        start, stop = self._keys.searchsorted(key[0]), self._keys.searchsorted(key[0], "right")
+        rows = start + np.flatnonzero(self._is_waiting[start:stop])
+        self._is_waiting[rows] = False
+        table = np.zeros((len(rows) + 1, width), np.int64)
+        table[:-1, 0] = self._times[rows]
+        if width > 1:
+            table[:, 1:] = running_totals(self._numbers[rows], self.reading.units)
+        return self.setdefault(ids, _Group(table, len(rows)))
 
-    def delete(self, time: int, number: float, reading: WindowMeasures) -> None:
-        self.count -= _delete(self.table, self.count, time, number, reading.units)
+    @property
+    def n_entries(self) -> int:
+        return int(self._is_waiting.sum()) + sum(group.count for group in self.values())
 
-    def read(self, now: int, reading: WindowMeasures, out: Values) -> None:
-        asks, lag, units = reading.asks, reading.lag, reading.units
-        read_one(self.table, self.count, now, asks, lag, units, out)
-
-    def keep_after(self, edge: int) -> int:
-        if self.count and self.table[0, 0] <= edge:
-            start = int(np.searchsorted(self.table[: self.count, 0], edge, side="right"))
-            self.table = self.table[start : self.count + 1].copy()
-            self.count -= start
-        return self.count
-
-
-_EMPTY = _Track(np.zeros((2, 4), np.int64))
+    def keep_after(self, edge: int) -> None:
+        self._is_waiting &= self._times > edge
+        if 2 * (kept := self._is_waiting).sum() < len(kept):
+            self._keys, self._times, self._is_waiting = (
+                self._keys[kept],
+                self._times[kept],
+                kept[kept],
+            )
+            self._numbers = self._numbers[kept[: len(self._numbers)]]
+        for ids, group in list(self.items()):
+            if group.count and group.table[0, 0] <= edge:
+                start = int(group.table[: group.count, 0].searchsorted(edge, "right"))
+                group.table = group.table[start : group.count + 1].copy()
+                group.count -= start
+            if not group.count:
+                del self[ids]
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steelyard.history.events import Longs
+from steelyard.history.events import NEGATIVE, POSITIVE, Longs
 from steelyard.numerics.compiled import compiled
 
 Values = NDArray[np.float32]
@@ -35,6 +35,10 @@ class Aggregate(NamedTuple):
     @property
     def counts_labels(self) -> bool:
         return self.of in ("known", "positives")
+
+    @property
+    def least_label(self) -> int:
+        return POSITIVE if self.of == "positives" else NEGATIVE
 
 
 class Measure(NamedTuple):
@@ -77,11 +81,6 @@ class WindowMeasures:
         )
         lag = int(not aggregate.counts_labels)
         return cls(aggregate, np.array(asks, np.int64), lag, np.array(units, np.float64))
-
-    @property
-    def width(self) -> int:
-        """The running totals of an entry: its number, and the two halves of its square."""
-        return 3 if self.aggregate.column else 0
 
 
 @compiled(inline="always")

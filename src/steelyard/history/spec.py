@@ -100,35 +100,31 @@ class HistorySpec:
     def spoken_reach(self) -> str:
         return self.log.timeline.spoken(self.reach, up=True)
 
-    def measure(self, events: Events, rows: Events) -> Values:
+    def measure(self, events: Events, rows: Events, least_width: int = 0) -> Values:
         """(rows, measures) of the events. The rows count only if they are among the events."""
-        return self._measure(events, rows, len(self.measures))
-
-    def _measure(self, events: Events, rows: Events, width: int) -> Values:
-        measures = _nan_table(len(rows), width)
+        measures = _nan_table(len(rows), max(least_width, len(self.measures)))
         for place, column in self.own_numbers.items():
             measures[:, place] = rows[column]
-        for by, readings in self._by_columns.items():
-            BatchAggregator(events, rows, by, self.delay).fill(
-                readings, measures, _places(readings)
-            )
+        for by, readings in self.readings_by_columns.items():
+            places = np.concatenate([reading.asks[:, 2] for reading in readings])
+            BatchAggregator(events, rows, by, self.delay).fill(readings, measures, places)
         return measures
 
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
         """The same in little memory: an aggregate's positions and its measures, each in turn."""
         for place, column in self.own_numbers.items():
             yield [place], rows[column][:, None]
-        for by, readings in self._by_columns.items():
+        for by, readings in self.readings_by_columns.items():
             aggregator = BatchAggregator(events, rows, by, self.delay)
             for reading in readings:
                 block = _nan_table(len(rows), len(reading.asks))
                 aggregator.fill([reading], block, np.arange(block.shape[1]))
-                yield _places([reading]).tolist(), block
+                yield reading.asks[:, 2].tolist(), block
                 del block
             del aggregator
 
     @cached_property
-    def _by_columns(self) -> dict[tuple[str, ...], list[WindowMeasures]]:
+    def readings_by_columns(self) -> dict[tuple[str, ...], list[WindowMeasures]]:
         found = groupby(self.readings, lambda reading: reading.aggregate.by)
         return {by: list(readings) for by, readings in found}
 
@@ -145,7 +141,7 @@ class HistorySpec:
     def values_for(self, events: Events, rows: Events) -> Values:
         """The `values` of `measure`, in the memory that the measures had."""
         width = len(self.features)
-        table = self._measure(events, rows, max(width, len(self.measures)))
+        table = self.measure(events, rows, width)
 
         def convert(start: int, stop: int) -> None:
             table[start:stop, :width] = self.values(table[start:stop, : len(self.measures)])
@@ -191,7 +187,3 @@ def _nan_table(rows: int, width: int) -> Values:
     table = np.empty((rows, width), np.float32)
     run_blocks(lambda start, stop: table[start:stop].fill(np.nan), rows, 16 * _ROWS_IN_CACHE)
     return table
-
-
-def _places(readings: Sequence[WindowMeasures]) -> Ints:
-    return np.concatenate([reading.asks[:, 2] for reading in readings])
