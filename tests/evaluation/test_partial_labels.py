@@ -201,3 +201,22 @@ def test_a_weight_is_a_number_of_copies(desk):
 def test_another_kind_of_model_is_told_where_to_go():
     with pytest.raises(InputError, match=re.compile("not a LogisticRegression.*metrics")):
         report.evaluate(LogisticRegression().fit(X, Y), X, Y)
+
+
+@SIDES
+def test_the_intervals_of_a_breakdown_allow_for_the_audit(desk, hidden):
+    X, y = month(40_000, 2)
+    X["branch"] = [f"b{at % 40}" for at in range(len(X))]
+    options = {"by": "branch", "capacity": 1.0}
+    model = copy.copy(desk).set_params(capacity=1.0)
+    out = X.join(model.decisions(X).to_frame())
+    out["audit"] = np.random.default_rng(0).random(len(X)) < 0.02
+    seen = y.mask((out["decision"] == hidden) & ~out["audit"])
+    truth, found = (
+        report.evaluate(desk, *rows, **options).findings.by["branch"].levels
+        for rows in ((X, y), (out, seen))
+    )
+    assert len(found) == 40
+    for figure in ("cost", "recall", "observed"):
+        pairs = [(getattr(truth[x], figure).value, getattr(found[x], figure)) for x in found]
+        assert np.mean([x.low <= true <= x.high for true, x in pairs if x]) >= 0.9, figure

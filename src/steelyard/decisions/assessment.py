@@ -119,8 +119,8 @@ class Assessment(Displayed):
         )
 
     def _facts(self) -> dict[str, str]:
-        cost, low, high = (grouped_number(x, 3) for x in (self.cost_per_row, *self.cost_interval))
-        facts = {"Rows": f"{self.rows:,.0f}", "Cost per row": f"{cost} ({low} to {high})"}
+        cost = with_range(self.cost_per_row, self.cost_interval)
+        facts = {"Rows": f"{self.rows:,.0f}", "Cost per row": cost}
         if self.savings is not None and self.savings_interval:
             least, most = self.savings_interval
             facts["Savings"] = f"{self.savings:.1%} ({least:.1%} to {most:.1%})"
@@ -143,3 +143,7 @@ class Assessment(Displayed):
             "an assessment covers some rows",
         )
         require_array(np.array(self.period_spread), "the spread between periods", shape=(2,))
+
+
+def with_range(value: float, interval: tuple[float, float]) -> str:
+    return "{} ({} to {})".format(*(grouped_number(x, 3) for x in (value, *interval)))

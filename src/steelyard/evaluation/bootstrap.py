@@ -1,10 +1,12 @@
 """Confidence intervals from sums: the Bayesian bootstrap of units, and of whole periods."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
 
 RESAMPLES = 1000
@@ -32,7 +34,7 @@ class BootstrapSums:
 
     def __init__(self, width: int, n_parts: int = 1, buckets: int = _BUCKETS) -> None:
         self._sums, self.by_time = np.zeros((width, n_parts, buckets)), PeriodSums(width)
-        self._unseen, self._unseen_totals = np.zeros((2, width)), np.zeros(2)
+        self._unseen = np.zeros((n_parts, 2, 1 + width))
 
     def add(
         self, values: Floats, units: Ints, times: Floats | None = None, parts: Ints | int = 0
@@ -45,15 +47,32 @@ class BootstrapSums:
         if times is not None:
             self.by_time.add(times, values)
 
-    def add_unseen(self, outcome: int, changes: Floats, importances: Floats) -> None:
-        """How one more audited row with this outcome would change the sums, for each row.
+    def add_outcomes(
+        self,
+        rows: LabelledRows,
+        negative: int,
+        columns: Callable[[Outcomes], Sequence[Floats]],
+        times: Floats | None = None,
+        parts: Ints | int = 0,
+    ) -> None:
+        """Add columns that are linear in the rows' outcomes. The second is the one that matters.
 
         A small audit often holds no rare outcome at all, and resampling cannot draw what is not
         there. So half of the resamples get a typical one, as in the mid-p gamma interval of a
         weighted count (Fay and Kim 2017).
         """
-        self._unseen[outcome] += importances @ changes
-        self._unseen_totals[outcome] += importances.sum()
+        self.add(np.column_stack(columns(rows.outcomes(negative))), rows.groups, times, parts)
+        for side, (outcomes, unseen) in enumerate(rows.unseen_outcomes(negative)):
+            at = np.flatnonzero(unseen)
+            changes = np.column_stack([np.ones(len(rows)), *columns(outcomes)])[at]
+            # An outcome that leaves the second column as it is still moves the others.
+            importances = unseen[at] * (np.abs(changes[:, 2]) + 1e-100)
+            places = np.broadcast_to(parts, len(rows))[at]
+            np.add.at(self._unseen[:, side], places, importances[:, None] * changes)
+
+    def has_unseen(self, part: int) -> bool:
+        """Whether some of its labels stand for rows that have none."""
+        return bool(self._unseen[part].any())
 
     def by_unit(self, part: int = 0) -> Floats:
         """(units that have weight, columns)."""
@@ -63,8 +82,8 @@ class BootstrapSums:
     def resampled(self, part: int = 0) -> Floats:
         """(resamples, columns) totals."""
         totals = _resample(self.by_unit(part), seed=0)
-        if (possible := self._unseen_totals > 0).any():
-            typical = self._unseen[possible] / self._unseen_totals[possible, None]
+        if len(unseen := self._unseen[part, self._unseen[part, :, 0] > 0]):
+            typical = unseen[:, 1:] / unseen[:, :1]
             rng, shape = np.random.default_rng(2), (RESAMPLES, len(typical))
             totals += (rng.standard_exponential(shape) * (rng.random(shape) < 0.5)) @ typical
         return totals

@@ -1,14 +1,16 @@
 """Costs and rates for slices of the rows: the levels of a column, or periods."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from steelyard.decisions.policy import Policy
 from steelyard.evaluation.bootstrap import BootstrapSums, Estimate, interval
-from steelyard.evaluation.rows import LabelledRows, paid
+from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.shares import share_interval
 
@@ -22,15 +24,27 @@ class _Sums(NamedTuple):
     """What is added up for each part, in each bucket of units."""
 
     weight: Floats
-    weight_squared: Floats
     cost: Floats
     baseline: Floats
     flagged: Floats
     adverse: Floats
     risk: Floats
     positives: Floats
-    positives_squared: Floats
     true_positives: Floats
+    weight_squared: Floats
+    positives_squared: Floats
+
+    def rates(self) -> dict[str, tuple[Floats, Floats, Floats]]:
+        """For each rate of a `Slice`: its rows, those that it is a share of, and their squares."""
+        everyone = self.weight, self.weight_squared
+        negatives = self.weight - self.positives, self.weight_squared - self.positives_squared
+        return {
+            "flagged": (self.flagged, *everyone),
+            "adverse": (self.adverse, *everyone),
+            "observed": (self.positives, *everyone),
+            "recall": (self.true_positives, self.positives, self.positives_squared),
+            "false_positive_rate": (self.flagged - self.true_positives, *negatives),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +57,21 @@ class Slice:
     observed, predicted : the share of rows that is positive, and its mean probability.
     adverse : the share that gets any decision but the one that suits the negative class.
     decided : the rows that get each decision.
-    champion_costs : the cost per row of each rival.
+    champion_costs : the cost per row of each champion, by its role.
     """
 
     rows: float
     cost: Estimate
     baseline_cost: float
     savings: Estimate | None
-    flagged: Estimate
-    recall: Estimate | None
-    false_positive_rate: Estimate | None
-    observed: Estimate
     predicted: float
-    adverse: Estimate
     decided: Floats
     champion_costs: dict[str, float]
+    flagged: Estimate
+    adverse: Estimate
+    observed: Estimate
+    recall: Estimate | None = None
+    false_positive_rate: Estimate | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,33 +120,35 @@ class SliceSums:
         self._names, self._policy = names, policy
         self._sums = BootstrapSums(len(_Sums._fields), len(names), _BUCKETS)
         self._decided = np.zeros((len(names), len(policy.pricing.costs.decisions)))
-        self._rivals: dict[str, Floats] = {}
+        self._champions: dict[str, Floats] = defaultdict(lambda: np.zeros(len(names)))
         self._least_cost = 0.0  # An audit's estimate for a small slice can fall below the possible.
 
     def add(
-        self, rows: LabelledRows, baseline: Floats, parts: Ints, rivals: Mapping[str, Ints]
+        self, rows: LabelledRows, baseline: Floats, parts: Ints, champions: Mapping[str, Ints]
     ) -> None:
-        """`parts` has each row's position among the names, and `rivals` their decisions."""
-        policy, weights, prices = self._policy, rows.counted, rows.prices()
-        flagged, positives = rows.decided != policy.default, rows.positives(policy.negative)
-        columns = _Sums(
-            weights,
-            weights**2,
-            paid(prices, rows.decided),
-            baseline,
-            weights * flagged,
-            weights * (rows.decided != policy.pricing.default),
-            weights * rows.risks(policy.negative),
-            positives,
-            weights * np.abs(positives),
-            positives * flagged,
-        )
-        self._sums.add(np.column_stack(columns), rows.groups, parts=parts)
+        """`parts` has each row's position among the names, and `champions` their decisions."""
+        policy, decided = self._policy, rows.decided
+        flagged, risks = decided != policy.default, rows.risks(policy.negative)
+
+        def columns(of: Outcomes) -> _Sums:
+            return _Sums(
+                weight=of.weights,
+                cost=of.cost_of(decided),
+                baseline=np.einsum("...d,...d", of.prices, baseline),
+                flagged=of.weights * flagged,
+                adverse=of.weights * (decided != policy.pricing.default),
+                risk=of.weights * risks,
+                positives=of.positives,
+                true_positives=of.positives * flagged,
+                weight_squared=of.weights**2,
+                positives_squared=of.weights * np.abs(of.positives),
+            )
+
+        self._sums.add_outcomes(rows, policy.negative, columns, parts=parts)
         self._least_cost = min(self._least_cost, rows.cells.min())
-        np.add.at(self._decided, (parts, rows.decided), weights)
-        for role, theirs in rivals.items():
-            costs = np.bincount(parts, paid(prices, theirs), len(self._names))
-            self._rivals[role] = self._rivals.get(role, 0.0) + costs.astype(np.float64)
+        np.add.at(self._decided, (parts, decided), rows.counted)
+        for role, theirs in champions.items():
+            np.add.at(self._champions[role], parts, rows.outcomes(policy.negative).cost_of(theirs))
 
     def slices(self) -> dict[str, Slice]:
         """Those that have rows."""
@@ -142,33 +158,26 @@ class SliceSums:
     def _slice(self, at: int) -> Slice:
         sums, resampled = _Sums(*self._sums.by_unit(at).T), _Sums(*self._sums.resampled(at).T)
         rows, cost, baseline = (float(x.sum()) for x in (sums.weight, sums.cost, sums.baseline))
-        weights, costs, baselines = resampled.weight, resampled.cost, resampled.baseline
         savings = None
         if baseline:
-            spread = interval((baselines - costs) / np.abs(baselines))
+            spread = interval((resampled.baseline - resampled.cost) / np.abs(resampled.baseline))
             savings = Estimate((baseline - cost) / abs(baseline), *spread)
-        everyone, positives = (
-            (sums.weight, sums.weight_squared),
-            (sums.positives, sums.positives_squared),
-        )
-        negatives = sums.weight - sums.positives, sums.weight_squared - sums.positives_squared
+        costs = cost / rows, *interval(resampled.cost / resampled.weight)
+        rates = {name: _rate(*x) for name, x in sums.rates().items() if x[1].sum() > 1e-9 * rows}
+        if self._sums.has_unseen(at):  # The few audited rows are less sure than their weight says.
+            for name, (value, low, high) in rates.items():
+                hits, totals, _ = resampled.rates()[name]
+                least, most = interval(np.clip(hits / np.maximum(totals, 1e-9 * rows), 0, 1))
+                rates[name] = Estimate(value, min(low, least), max(high, most))
         return Slice(
             rows,
-            Estimate(
-                *(max(x, self._least_cost) for x in (cost / rows, *interval(costs / weights)))
-            ),
+            Estimate(*(max(x, self._least_cost) for x in costs)),
             baseline / rows,
             savings,
-            _rate(sums.flagged, *everyone),
-            _rate(sums.true_positives, *positives) if sums.positives.sum() > 0 else None,
-            _rate(sums.flagged - sums.true_positives, *negatives)
-            if negatives[0].sum() > 1e-9 * rows
-            else None,
-            _rate(sums.positives, *everyone),
             float(sums.risk.sum()) / rows,
-            _rate(sums.adverse, *everyone),
             self._decided[at],
-            {role: float(total[at]) / rows for role, total in self._rivals.items()},
+            {role: float(total[at]) / rows for role, total in self._champions.items()},
+            **rates,
         )
 
 
@@ -182,27 +191,16 @@ def _rate(hits: Floats, weights: Floats, squares: Floats) -> Estimate:
     return Estimate(rate, *share_interval(rate, rows))
 
 
-@dataclass(frozen=True, eq=False)
-class Workload:
+class Workload(NamedTuple):
     """For each of the `days` that had rows, how many got each decision."""
 
     days: np.ndarray
     decided: Floats
 
-
-class DaySums:
-    def __init__(self, n_decisions: int) -> None:
-        self._width, self._by_day = n_decisions, dict[int, Floats]()
-
-    def add(self, rows: LabelledRows, times: Floats) -> None:
-        known = ~np.isnan(times)
-        days, places = np.unique((times[known] // _DAY).astype(np.intp), return_inverse=True)
-        sums = np.zeros((len(days), self._width))
-        np.add.at(sums, (places, rows.decided[known]), rows.weights[known])
-        for day, own in zip(days.tolist(), sums, strict=True):
-            self._by_day[day] = self._by_day.get(day, 0) + own
-
-    def workload(self) -> Workload | None:
-        if not (days := sorted(self._by_day)):
-            return None
-        return Workload(np.array(days, "datetime64[D]"), np.array([self._by_day[x] for x in days]))
+    @classmethod
+    def of(cls, batches: Iterable[LabelledRows], n_decisions: int) -> "Workload":
+        """Some of the rows have local times."""
+        timed = ((x.weights, [x.local // _DAY, x.decided]) for x in batches if x.local is not None)
+        sums = pd.concat(pd.Series(weights).groupby(keys).sum() for weights, keys in timed)
+        table = sums.groupby(level=[0, 1]).sum().unstack().reindex(columns=range(n_decisions))
+        return cls(table.index.to_numpy(np.int64).astype("M8[D]"), table.fillna(0).to_numpy())

@@ -1,4 +1,4 @@
-"""What an evaluation finds besides the total: against rivals, by level and by period."""
+"""What an evaluation finds besides the total: against champions, by level and by period."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from steelyard._support.display import Displayed
 from steelyard._support.names import fold
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
-from steelyard.evaluation.breakdowns import Breakdown, DaySums, Slice, SliceSums, Workload
+from steelyard.evaluation.breakdowns import Breakdown, Slice, SliceSums, Workload
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
@@ -52,9 +52,8 @@ class EvaluationPlan:
         """A column's levels, and the reference among them if one was named."""
         name = column.name
         levels = Levels.of(column, fold(name) in self.categories, self.bands.get(name, ()))
-        return levels, levels.find(
-            column, self.references[name]
-        ) if name in self.references else None
+        is_named = name in self.references
+        return levels, levels.find(column, self.references[name]) if is_named else None
 
     def locate(self, table: pd.DataFrame) -> Ints | None:
         """The `values` of the table's rows."""
@@ -73,13 +72,13 @@ class Findings(Displayed):
     workload: Workload | None = None
 
     def _facts(self) -> dict[str, str]:
-        found = {"rivals": [*self.rivals], "by": [*self.by], "periods": [*self.periods]}
+        found = {"Compared with": self.rivals, "By": self.by, "Periods": self.periods}
         return {name: listed(x) if x else "none" for name, x in found.items()}
 
     @property
     def warnings(self) -> list[str]:
-        of_rivals = (text for rival in self.rivals.values() for text in rival.warnings)
-        return list(dict.fromkeys(of_rivals)) + [
+        of_champions = (text for x in self.rivals.values() for text in x.warnings)
+        return list(dict.fromkeys(of_champions)) + [
             f"{name!r} is a feature of the model, so decisions depend on it directly. The law "
             "often forbids that for a protected attribute; to leave it out, fit with --drop."
             for name, breakdown in self.by.items()
@@ -96,19 +95,18 @@ def find(
     coverage: LabelCoverage | None = None,
 ) -> Findings:
     """`tally` is of the same batches, and `stretches` is as in its `assessment`."""
-    rivals = find_champions(policy, batches, plan, coverage)
-    calendar = _calendar(policy, batches, plan)
-    # A model's own expectation would favour it, so against a rival only real outcomes count.
-    is_selective = coverage is not None and coverage.kind == SELECTIVE and coverage.counts_all
-    if not (rivals or calendar or plan.by):
+    champions = find_champions(policy, batches, plan, coverage)
+    calendar = plan.calendar or _calendar(policy, batches, plan.dated)
+    if not (champions or calendar or plan.by):
         return Findings()
-    paired = {role: PairedSums(policy) for role in rivals}
+    # A model's own expectation would favour it, so against a champion only real outcomes count.
+    is_selective = coverage is not None and coverage.kind == SELECTIVE and coverage.counts_all
+    paired = {role: PairedSums(policy) for role in champions}
     levels = [plan.levels(column) for column in plan.by]
     by_level = [SliceSums(policy, x.names) for x, _ in levels]
-    by_period = SliceSums(policy, [*calendar.names, MISSING] if calendar else [])
-    days, start = DaySums(len(policy.pricing.costs.decisions)), 0
+    by_period, start = SliceSums(policy, [*calendar.names, MISSING] if calendar else []), 0
     for rows, baseline in tally.with_baseline():
-        theirs = {role: x.decided[start : start + len(rows)] for role, x in rivals.items()}
+        theirs = {role: x.decided[start : start + len(rows)] for role, x in champions.items()}
         start += len(rows)
         for role, sums in paired.items():
             sums.add(rows.observed() if is_selective else rows, theirs[role])
@@ -117,17 +115,16 @@ def find(
             by_level[at].add(rows, baseline, own.places[_values(rows, at)], theirs)
         if calendar and rows.local is not None:
             by_period.add(rows, baseline, calendar.parts(rows.local), theirs)
-            if calendar.unit:
-                days.add(rows, rows.local)
+    unit = calendar.unit if calendar else None
     return Findings(
-        {role: paired[role].comparison(rival, stretches) for role, rival in rivals.items()},
+        {role: paired[role].comparison(x, stretches) for role, x in champions.items()},
         {
             column.name: Breakdown(sums.slices(), fold(column.name) in plan.features, reference)
             for column, sums, (_, reference) in zip(plan.by, by_level, levels, strict=True)
         },
         by_period.slices(),
-        calendar.unit if calendar else None,
-        days.workload(),
+        unit,
+        Workload.of(batches, len(policy.pricing.costs.decisions)) if unit else None,
     )
 
 
@@ -142,39 +139,35 @@ def find_champions(
     plan: EvaluationPlan,
     coverage: LabelCoverage | None,
 ) -> dict[str, Champion]:
-    kind, rivals = coverage.kind if coverage else None, {}
+    kind, champions = coverage.kind if coverage else None, {}
     if coverage and kind == SELECTIVE and (plan.incumbent or plan.against):
         batches = Weighed(batches, LabelledRows.observed)
         if not any(rows.counted.any() for rows in batches):
             raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
     if plan.incumbent:
         values = np.concatenate([_values(rows, -1) for rows in batches])
-        rule = plan.incumbent.rival(policy, values, batches, kind == AUDITED)
+        rule = plan.incumbent.champion(policy, values, batches, kind == AUDITED)
         if fold(rule.name) in plan.features:
             doubt = (
                 f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "
                 f"cannot replace it. To leave it out, fit with --incumbent {rule.name}."
             )
             rule = replace(rule, warnings=[*rule.warnings, doubt])
-        rivals["incumbent"] = rule
+        champions[rule.role] = rule
     if plan.against:
-        rivals[plan.against.role] = plan.against
+        champions[plan.against.role] = plan.against
     if coverage and coverage.unseen:
         doubt = "The comparison is only on the rows that have an outcome, so it settles nothing."
         return {
             role: replace(x, warnings=[doubt], is_partial=True, is_one_sided=True)
-            for role, x in rivals.items()
+            for role, x in champions.items()
         }
-    return rivals
+    return champions
 
 
-def _calendar(
-    policy: Policy, batches: Iterable[LabelledRows], plan: EvaluationPlan
-) -> Calendar | None:
-    if plan.calendar:
-        return plan.calendar
+def _calendar(policy: Policy, batches: Iterable[LabelledRows], dated: bool) -> Calendar | None:
     times = [x.local for x in batches if x.local is not None and np.isfinite(x.local).any()]
     if not times:
         return None
-    dated = policy.has_periods or plan.dated
-    return Calendar.of(TimeSpan.of(np.concatenate(times)), dated, limited_period(policy))
+    span = TimeSpan.of(np.concatenate(times))
+    return Calendar.of(span, dated or policy.has_periods, limited_period(policy))

@@ -17,6 +17,7 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.series import as_floats
 
+ROLE = "incumbent"
 _MOST_SPELLINGS = 1000
 _MISSING = -1
 _FEWEST_TO_TELL = 30
@@ -29,7 +30,7 @@ _ON_TOP = (
 
 
 @dataclass(frozen=True, eq=False)
-class _Outcomes:
+class _LabelCounts:
     """For each value of a column: its negative rows, its positive ones, and those with no label.
 
     Under an audit, a missing label casts no doubt on a comparison.
@@ -85,19 +86,19 @@ class Incumbent:
         except InputError:
             raise _unknown_values(name, texts, decisions) from None
 
-    def rival(
+    def champion(
         self, policy: Policy, values: Ints, batches: Iterable[LabelledRows], is_audited: bool
     ) -> Champion:
         """Its decisions for the batches' rows, which have the column's `values`."""
         column, negative = self.column, str(policy.pricing.costs.labels[policy.negative])
-        outcomes = _Outcomes(
+        counts = _LabelCounts(
             column.rows(column.classes == negative),
             column.rows(pd.notna(column.classes) & (column.classes != negative)),
             column.rows(pd.isna(column.classes)),
             is_audited,
         )
         if self.kind == "scores":
-            return self._of_scores(policy, outcomes, values, batches)
+            return self._of_scores(policy, counts, values, batches)
         names, default = policy.pricing.costs.decisions, policy.default
         missing, decided, notes = self.values == _MISSING, self.values, []
         if self.kind == "decisions":
@@ -108,7 +109,7 @@ class Incumbent:
             notes.append(f"Each label in {column.name!r} is read as the action that suits it.")
         else:
             answers = np.maximum(self.values, 0)
-            yes = int(not _means_accepted(answers, outcomes))
+            yes = int(not _means_accepted(answers, counts))
             decided = np.where(answers == yes, 1 - default, default)
             notes.append(
                 f"In {column.name!r}, {('no (0)', 'yes (1)')[yes]} is read as the decision "
@@ -121,20 +122,20 @@ class Incumbent:
                 f"{column.name!r} is empty in {empty:,.0f} rows, which are read as "
                 f"{str(names[decided[-1]])!r}."
             )
-        doubts, is_partial = _doubts_of_decisions(column.name, decided, policy, outcomes)
+        doubts, is_partial = _doubts_of_decisions(column.name, decided, policy, counts)
         flags = (decided != default).astype(np.intp)
-        if not flags[outcomes.rows > 0].all() and _means_accepted(flags, outcomes):
+        if not flags[counts.rows > 0].all() and _means_accepted(flags, counts):
             doubts.append(
                 f"{column.name!r} flags most rows, and the safer ones. Its values are read as the "
                 f"decisions {listed(names)}; if they mean the reverse, swap them."
             )
-        return Champion(column.name, decided[values], notes, doubts, is_partial)
+        return Champion(column.name, decided[values], notes, doubts, is_partial, ROLE)
 
     def _of_scores(
-        self, policy: Policy, outcomes: _Outcomes, values: Ints, batches: Iterable[LabelledRows]
+        self, policy: Policy, counts: _LabelCounts, values: Ints, batches: Iterable[LabelledRows]
     ) -> Champion:
         name, scores = self.column.name, self.values
-        sign = 1 if _chance_above(scores, outcomes.positives, outcomes.negatives) >= 0.5 else -1
+        sign = 1 if _chance_above(scores, counts.positives, counts.negatives) >= 0.5 else -1
         if len(np.unique(scores[~np.isnan(scores)])) < 2:
             raise InputError(
                 f"The incumbent {name!r} holds one number in every row, so it is neither a score "
@@ -147,7 +148,8 @@ class Incumbent:
         oriented = np.where(np.isnan(scores), -np.inf, sign * scores)
         risks = sign * scores * (1 if policy.default == policy.pricing.default else -1)
         decided, how = _at_the_models_volume(policy, oriented[values], batches)
-        return Champion(name, decided, [*notes, how], *_doubts_of_score(name, risks, outcomes))
+        doubts = _doubts_of_score(name, risks, counts)
+        return Champion(name, decided, [*notes, how], doubts, bool(doubts), ROLE)
 
 
 def _at_the_models_volume(
@@ -210,13 +212,13 @@ def _unknown_values(name: str, texts: list[str], decisions: Sequence[Any]) -> In
     )
 
 
-def _means_accepted(answers: Ints, outcomes: _Outcomes) -> bool:
+def _means_accepted(answers: Ints, counts: _LabelCounts) -> bool:
     """Whether yes is for most rows, and clearly for the safer ones, as in a column `approved`."""
-    rows = outcomes.rows
+    rows = counts.rows
     yes, no = rows[answers == 1].sum(), rows[answers == 0].sum()
     if not 0 < no < yes:
         return bool(yes and not no)
-    safe = [outcomes.negatives[answers == x].sum() for x in (1, 0)]
+    safe = [counts.negatives[answers == x].sum() for x in (1, 0)]
     pooled = sum(safe) / (yes + no)
     spread = np.sqrt(pooled * (1 - pooled) * (1 / yes + 1 / no))
     return bool(safe[0] / yes - safe[1] / no > 2 * spread)
@@ -231,59 +233,59 @@ def _chance_above(scores: Floats, some: Floats, others: Floats) -> float:
     return float(some @ (np.cumsum(others) - others / 2) / pairs) if pairs else 0.5
 
 
-def _doubts_of_score(name: str, risks: Floats, outcomes: _Outcomes) -> tuple[list[str], bool]:
-    """Warnings, and whether the rule's refusals are missing from the comparison."""
-    unknown, labelled = outcomes.unknown.sum(), outcomes.negatives + outcomes.positives
+def _doubts_of_score(name: str, risks: Floats, counts: _LabelCounts) -> list[str]:
+    """A warning if the rule's refusals are missing from the comparison."""
+    unknown, labelled = counts.unknown.sum(), counts.negatives + counts.positives
     if (
-        outcomes.is_audited
+        counts.is_audited
         or unknown < _FEWEST_TO_TELL
-        or _chance_above(risks, outcomes.unknown, labelled) < _CLEARLY_ABOVE
+        or _chance_above(risks, counts.unknown, labelled) < _CLEARLY_ABOVE
     ):
-        return [], False
+        return []
     return [
         f"The {unknown:,.0f} rows with no outcome lie at the risky end of {name!r}, as its "
         "refusals would. They are left out, so the score is judged only on the rows that it let "
         "through, where it tells least. That may overstate the saving against it."
-    ], True
+    ]
 
 
 def _doubts_of_decisions(
-    name: str, decided: Ints, policy: Policy, outcomes: _Outcomes
+    name: str, decided: Ints, policy: Policy, counts: _LabelCounts
 ) -> tuple[list[str], bool]:
-    if outcomes.is_audited:
+    if counts.is_audited:
         return [], False
     refused = decided != policy.pricing.default
-    total, unknown = outcomes.rows[refused].sum(), outcomes.unknown[refused].sum()
+    total, unknown = counts.rows[refused].sum(), counts.unknown[refused].sum()
     if not total:
         return [
             f"{name!r} refuses no row here, as if its refusals had been removed for having no "
             f"outcome. {_ON_TOP}"
         ], True
     if not unknown:
-        return _one_outcome(name, np.where(refused, decided, -1), policy, outcomes), False
-    elsewhere = outcomes.unknown[~refused].sum() / max(outcomes.rows[~refused].sum(), 1)
-    counts = []
+        return _one_outcome(name, np.where(refused, decided, -1), policy, counts), False
+    elsewhere = counts.unknown[~refused].sum() / max(counts.rows[~refused].sum(), 1)
+    found = []
     for at in np.unique(decided[refused]):
-        rows, lacking = (x[decided == at].sum() for x in (outcomes.rows, outcomes.unknown))
+        rows, lacking = (x[decided == at].sum() for x in (counts.rows, counts.unknown))
         if lacking > rows * (min(2 * elsewhere, (1 + elsewhere) / 2) + 0.02):
             action = str(policy.pricing.costs.decisions[at])
-            counts.append(f"{lacking:,.0f} of the {rows:,.0f} rows that {name!r} gave {action!r}")
-    if counts:
-        return [f"{' and '.join(counts)} have no outcome, and are left out. {_ON_TOP}"], True
+            found.append(f"{lacking:,.0f} of the {rows:,.0f} rows that {name!r} gave {action!r}")
+    if found:
+        return [f"{' and '.join(found)} have no outcome, and are left out. {_ON_TOP}"], True
     return [
         f"{unknown:,.0f} of the {total:,.0f} rows that {name!r} refused have no outcome. They are "
         "left out, as are other rows without one."
     ], False
 
 
-def _one_outcome(name: str, refusals: Ints, policy: Policy, outcomes: _Outcomes) -> list[str]:
+def _one_outcome(name: str, refusals: Ints, policy: Policy, counts: _LabelCounts) -> list[str]:
     """Refusals that all have one label were probably never observed."""
     costs, found = policy.pricing.costs, []
     label = repr(str(costs.labels[policy.negative]))
-    rate = outcomes.positives.sum() / (outcomes.positives + outcomes.negatives).sum()
+    rate = counts.positives.sum() / (counts.positives + counts.negatives).sum()
     for at in np.unique(refusals[refusals >= 0]):
         negatives, positives = (
-            x[refusals == at].sum() for x in (outcomes.negatives, outcomes.positives)
+            x[refusals == at].sum() for x in (counts.negatives, counts.positives)
         )
         action = str(costs.decisions[at])
         rows = f"the {negatives + positives:,.0f} rows that {name!r} gave {action!r}"

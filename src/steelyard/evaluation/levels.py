@@ -69,9 +69,8 @@ class ValueCounts:
 
     def rows(self, where: Any = True) -> Floats:
         """For each value and then for a missing one, the rows of those pairs that `where` picks."""
-        return np.bincount(self.positions, self.counts * where, len(self.values) + 1).astype(
-            np.float64
-        )
+        rows = np.bincount(self.positions, self.counts * where, len(self.values) + 1)
+        return rows.astype(np.float64)
 
 
 def _summed(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -111,9 +110,8 @@ class Levels:
         """The name of a level that has rows, given that name or one of the level's values."""
         present = [self.names[at] for at in np.unique(self.places[column.rows() > 0])]
         by_value = zip(_texts(column.values), self.places, strict=False)
-        known = {fold(text): self.names[at] for text, at in by_value} | {
-            fold(x): x for x in present
-        }
+        known = {fold(text): self.names[at] for text, at in by_value}
+        known |= {fold(name): name for name in present}
         (text,) = _texts(pd.Series([level]))
         if fold(text) not in known:
             raise InputError(

@@ -1,4 +1,4 @@
-"""The paired comparison of a model with a rival on the same rows: a rule, or another model."""
+"""The paired comparison of a model with a champion on the same rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,26 +7,35 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.display import Displayed
-from steelyard._support.formatting import grouped_number
+from steelyard.decisions.assessment import with_range
 from steelyard.decisions.policy import Policy
 from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_swings
-from steelyard.evaluation.rows import LabelledRows, paid
-from steelyard.numerics.arrays import Ints
+from steelyard.evaluation.rows import LabelledRows, Outcomes
+from steelyard.numerics.arrays import Floats, Ints
 
-#: The ways in which the model's decision can differ from the rival's.
+#: The ways in which the model's decision can differ from the champion's.
 CHANGES = ("newly_caught", "newly_missed", "new_false_alarms", "spared_false_alarms", "other_flag")
 
 
 @dataclass(frozen=True, eq=False)
 class Champion:
-    """Another's decision for each row, in order. The rest is as in `PairedComparison`."""
+    """What the model is a challenger to: the current rule, or another model.
+
+    Attributes
+    ----------
+    name : the incumbent's column, or the other model's file.
+    decided : its decision for each row, in order.
+    notes, warnings : how it was read, and what limits a comparison with it.
+    is_partial : whether the rows that it refused have no outcome, and so are not compared.
+    role : its key among the findings.
+    is_one_sided : whether only the rows of some decisions have an outcome, which settles nothing.
+    """
 
     name: str
     decided: Ints
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     is_partial: bool = False
-    #: Its key among the findings.
     role: str = "against"
     is_one_sided: bool = False
 
@@ -39,24 +48,19 @@ class Change:
     saving: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PairedComparison(Displayed):
-    """What a rival's decisions cost, and what the model saves on them.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PairedComparison(Displayed, Champion):
+    """What a champion's decisions cost, and what the model saves on them.
 
     Attributes
     ----------
-    name : the incumbent's column, or the other model's file.
-    cost_per_row, flagged, caught : the rival's.
+    cost_per_row, flagged, caught : the champion's.
     saving_per_row, saving_interval : its cost less the model's, with a paired 95% interval.
-    savings_interval : the same for `savings`; None if the rival costs nothing.
+    savings_interval : the same for `savings`; None if the champion costs nothing.
     changes : by each of `CHANGES`.
     differences : the rows on which the two differ, under their numbers in the table.
-    notes, warnings : how the rival was read, and what limits the figure.
-    is_partial : whether the rows that it refused have no outcome, and so are not compared.
-    is_one_sided : whether only the rows of some decisions have an outcome, which settles nothing.
     """
 
-    name: str
     rows: float
     cost_per_row: float
     flagged: float
@@ -66,10 +70,6 @@ class PairedComparison(Displayed):
     savings_interval: tuple[float, float] | None
     changes: dict[str, Change]
     differences: pd.DataFrame
-    notes: list[str]
-    warnings: list[str]
-    is_partial: bool
-    is_one_sided: bool
 
     @property
     def savings(self) -> float | None:
@@ -82,13 +82,9 @@ class PairedComparison(Displayed):
         return "switch" if low > 0 else "keep" if high < 0 else "unsure"
 
     def _facts(self) -> dict[str, str]:
-        mean, low, high = (
-            grouped_number(x, 3) for x in (self.saving_per_row, *self.saving_interval)
-        )
-        saving = f"{mean} ({low} to {high})"
         return {
-            "Rival": self.name or "the old model",
-            "Saving per row": saving,
+            "Against": self.name or "the old model",
+            "Saving per row": with_range(self.saving_per_row, self.saving_interval),
             "Advice": self.verdict,
         }
 
@@ -100,88 +96,71 @@ class PairedSums:
     """Adds up batches that both sides have decided. Only the rows that differ are held."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self._sums = BootstrapSums(3)  # Weight, the rival's cost, and the model's saving on it.
+        self._policy, self._sums = policy, BootstrapSums(5)
         self._changes = np.zeros((2, len(CHANGES)))
-        self._flagged = self._caught = 0.0
         self._differences: list[pd.DataFrame] = []
 
     def add(self, rows: LabelledRows, theirs: Ints) -> None:
-        policy, costs, prices = self._policy, self._policy.pricing.costs, rows.prices()
-        saved = paid(prices, theirs) - paid(prices, rows.decided)
-        weights, positives = rows.counted, rows.positives(policy.negative)
-        columns = np.column_stack([weights, paid(prices, theirs), saved])
-        self._sums.add(columns, rows.groups, rows.local)
-        for outcome, (more, unseen) in enumerate(rows.unseen_outcomes(policy.negative)):
-            change = paid(more, theirs) - paid(more, rows.decided)
-            changes = np.column_stack([np.zeros(len(rows)), paid(more, theirs), change])
-            self._sums.add_unseen(outcome, changes, unseen * np.abs(change))
-        we_flag, they_flag = rows.decided != policy.default, theirs != policy.default
-        self._flagged += float(weights[they_flag].sum())
-        self._caught += float(positives[they_flag].sum())
+        default, negative, ours = self._policy.default, self._policy.negative, rows.decided
+        costs, they_flag = self._policy.pricing.costs, theirs != default
 
-        differ = rows.decided != theirs
-        if_positive = np.where(we_flag & they_flag, 4, 1 * they_flag)
-        if_negative = np.where(we_flag & they_flag, 4, 2 + they_flag)
-        negatives = weights - positives
-        on_negatives = rows.cells[:, policy.negative] * negatives[:, None]
-        saved_on_negatives = paid(on_negatives, theirs) - paid(on_negatives, rows.decided)
-        for kinds, sums in (
-            (if_positive, (positives, saved - saved_on_negatives)),
-            (if_negative, (negatives, saved_on_negatives)),
-        ):
-            self._changes += [np.bincount(kinds[differ], x[differ], len(CHANGES)) for x in sums]
+        def columns(of: Outcomes) -> list[Floats]:
+            cost = of.cost_of(theirs)
+            flagged, caught = of.weights * they_flag, of.positives * they_flag
+            return [of.weights, cost - of.cost_of(ours), cost, flagged, caught]
 
-        seen = rows.observed()
-        at = np.flatnonzero(differ & (seen.counted > 0))
-        kinds = np.where(rows.codes == policy.negative, if_negative, if_positive)[at]
-        saving = paid(seen.prices(), theirs) - paid(seen.prices(), rows.decided)
+        self._sums.add_outcomes(rows, negative, columns, rows.local)
+
+        differ = rows.take(at := np.flatnonzero(ours != theirs))
+        ours, theirs, they_flag = ours[at], theirs[at], they_flag[at]
+        is_negative = np.arange(len(costs.labels)) == negative
+        # (rows, classes): the kind of change, and the saving, if the row is of that class.
+        kinds = np.where(
+            (they_flag & (ours != default))[:, None], 4, they_flag[:, None] + 2 * is_negative
+        )
+        own = np.arange(len(differ.cells))
+        saved = differ.cells[own, :, theirs] - differ.cells[own, :, ours]
+        weights = differ.class_weights()
+        self._changes += [
+            np.bincount(kinds.ravel(), x.ravel(), len(CHANGES)) for x in (weights, weights * saved)
+        ]
+
+        actual, seen = (np.arange(len(at)), differ.codes), differ.observed().counted
         named = {
-            "actual": (rows.codes[at], costs.labels),
-            "decision": (rows.decided[at], costs.decisions),
-            "rival_decision": (theirs[at], costs.decisions),
-            "change": (kinds, CHANGES),
+            "actual": (differ.codes, costs.labels),
+            "decision": (ours, costs.decisions),
+            "rival_decision": (theirs, costs.decisions),
+            "change": (kinds[actual], CHANGES),
         }
         frame = {key: pd.Categorical.from_codes(x, names) for key, (x, names) in named.items()}
-        index = pd.Index(rows.rows[at], name="row")
-        self._differences.append(pd.DataFrame(frame | {"saving": saving[at]}, index))
+        frame["saving"], index = saved[actual] * seen, pd.Index(differ.rows, name="row")
+        self._differences.append(pd.DataFrame(frame, index)[seen > 0])
 
-    def comparison(self, rival: Champion, stretches: int = 1) -> PairedComparison:
+    def comparison(self, champion: Champion, stretches: int = 1) -> PairedComparison:
         """`stretches` is as in `Tally.assessment`."""
         sums = self._sums.by_unit()
-        weight, cost, saved = sums.sum(axis=0).tolist()
-        weights, costs, savings = self._sums.resampled().T
+        weight, saved, cost, flagged, caught = sums.sum(axis=0).tolist()
+        weights, savings, costs, *_ = self._sums.resampled().T
         by_time, periods = self._sums.resampled_periods()
         if len(by_time):
             # One swing moves both the share and the amount, so that they agree on the sign. It is
-            # that of the share, unless gains bring the rival's cost near 0.
-            is_steady = (periods[:, 1] * cost > 0).all() and (costs * cost > 0).all()
-            scale, by_period = (costs, periods[:, 1]) if is_steady else (weights, periods[:, 0])
-            swings = period_swings(
-                savings / abs(scale), periods[:, 2] / abs(by_period), len(by_time)
-            )
-            savings = savings + np.sqrt(stretches) * swings * abs(scale)
-        if (sums[:, 1] >= sums[:, 2]).all():  # The model cannot cost less than nothing.
+            # that of the share, unless gains bring the champion's cost near 0.
+            is_steady = (periods[:, 2] * cost > 0).all() and (costs * cost > 0).all()
+            scale, by_period = (costs, periods[:, 2]) if is_steady else (weights, periods[:, 0])
+            shares = savings / abs(scale), periods[:, 1] / abs(by_period)
+            savings += np.sqrt(stretches) * period_swings(*shares, len(by_time)) * abs(scale)
+        if (sums[:, 2] >= sums[:, 1]).all():  # The model cannot cost less than nothing.
             savings = np.minimum(savings, costs)
+        changes = zip(CHANGES, *self._changes.tolist(), strict=True)
         return PairedComparison(
-            rival.name,
-            weight,
-            cost / weight,
-            self._flagged,
-            self._caught,
-            saved / weight,
-            interval(savings / weights),
-            interval(savings / abs(costs)) if cost else None,
-            dict(
-                zip(
-                    CHANGES,
-                    map(Change, self._changes[0].clip(0).tolist(), self._changes[1].tolist()),
-                    strict=True,
-                )
-            ),
-            pd.concat(self._differences),
-            list(rival.notes),
-            list(rival.warnings),
-            rival.is_partial,
-            rival.is_one_sided,
+            **vars(champion),
+            rows=weight,
+            cost_per_row=cost / weight,
+            flagged=flagged,
+            caught=caught,
+            saving_per_row=saved / weight,
+            saving_interval=interval(savings / weights),
+            savings_interval=interval(savings / abs(costs)) if cost else None,
+            changes={kind: Change(max(rows, 0.0), saving) for kind, rows, saving in changes},
+            differences=pd.concat(self._differences),
         )

@@ -46,7 +46,7 @@ class LabelCoverage:
 
     Attributes
     ----------
-    kind : `complete` (but for gaps that hardly follow the decisions), `audited` or `selective`.
+    kind : `complete` (labels may be missing, but hardly by decision), `audited` or `selective`.
     weights : (decisions + 1, 2), for a label that is not and that is audited; 0 if it is not used.
         The last entry is for rows of which it is known that the model did not decide them.
     unseen : the decisions that have rows without any label to use, or whose rows were removed.
@@ -105,9 +105,8 @@ class LabelCoverage:
                 weights[at] = total / labelled[at].sum()
                 kinds.add(SELECTIVE if share < _SELECTIVE else COMPLETE)
         if not findings and flagged_share is not None:
-            for at, finding in _removed(policy, totals, worth_flagging, flagged_share):
-                unseen.append(at)
-                findings.append(finding)
+            removed = _removed(policy, totals, worth_flagging, flagged_share)
+            unseen, findings = [*unseen, *removed], list(removed.values())
         if unseen or (SELECTIVE in kinds and AUDITED not in kinds):
             return cls(SELECTIVE, weights, tuple(unseen), tuple(findings))
         if findings:
@@ -117,7 +116,7 @@ class LabelCoverage:
     @property
     def warnings(self) -> list[str]:
         if self.kind != SELECTIVE:
-            return []
+            return {}
         found = " ".join(self.findings)
         return [f"The labels follow the decisions. {found} To measure the cost, {HOW_TO_AUDIT}"]
 
@@ -253,12 +252,8 @@ def _chance_of_so_few(hits: float, rows: float, other_hits: Floats, other_rows: 
 def _filled_in(sums: Floats, at: int, name: str) -> str:
     """A sentence if a decision's unaudited rows were given one label unseen; else nothing."""
     _, labelled, positives, expected = np.moveaxis(sums, -1, 0)
-    sides = {
-        "positive": (positives, expected, labelled),
-        "negative": tuple(
-            x[..., ::-1] for x in (labelled - positives, labelled - expected, labelled)
-        ),
-    }
+    negatives = (x[..., ::-1] for x in (labelled - positives, labelled - expected, labelled))
+    sides = {"positive": (positives, expected, labelled), "negative": tuple(negatives)}
     for side, (observed, predicted, rows) in sides.items():
         # A class may have become rare, or the model too timid. Then the other decisions' rows
         # that are least likely to be of that class fall short of the model's expectation too.
@@ -281,7 +276,7 @@ def _filled_in(sums: Floats, at: int, name: str) -> str:
 
 def _removed(
     policy: Policy, totals: Floats, flagged: float, flagged_share: float
-) -> list[tuple[int, str]]:
+) -> dict[int, str]:
     """The side of the decisions whose rows were taken out of the table, if one was.
 
     A broken column can also put all rows on one side, but then the labels belie the model.
@@ -289,19 +284,14 @@ def _removed(
     rows, labelled, positives, expected = totals.sum(axis=(0, 1))
     prior = 1 - policy.pricing.priors[policy.negative]
     if not (labelled and expected / 2 - 2 <= positives <= 1.5 * expected + 2):
-        return []
+        return {}
     if flagged == rows and expected > 1.5 * prior * labelled:
         absent, share, side = policy.default, 1 - flagged_share, "passes"
     elif not flagged and max(expected, positives) < prior * labelled:
         absent, share, side = int(policy.default == 0), flagged_share, "flags"
     else:
-        return []
+        return {}
     if share * rows < 2 * _FEWEST_EXPECTED:
-        return []
-    return [
-        (
-            absent,
-            f"The table has no row that the model {side}, where {share:.1%} are expected, as if "
-            "those had been removed.",
-        )
-    ]
+        return {}
+    finding = f"The table has no row that the model {side}, where {share:.1%} are expected, as if "
+    return {absent: finding + "those had been removed."}

@@ -2,17 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from steelyard.decisions.pricing import costs_of_truth, expected_costs
+from steelyard.decisions.pricing import expected_costs
 from steelyard.decisions.results import Scored
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 
 _MOST_FOR_CHARTS = 40_000
+
+
+class Outcomes(NamedTuple):
+    """What rows add to any total: their counted weight, the part of that in any class but the
+    negative one, and the (rows, decisions) cost of each decision at that weight."""
+
+    weights: Floats
+    positives: Floats
+    prices: Floats
+
+    def cost_of(self, decided: Ints) -> Floats:
+        return np.asarray(self.prices[np.arange(len(decided)), decided])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,40 +93,31 @@ class LabelledRows(Scored):
         shares[np.arange(len(self)), self.codes] += trust
         return shares * self.weights[:, None]
 
-    def positives(self, negative: int) -> Floats:
-        """Each row's weight in any class but the negative one."""
-        if self.stands_for is None:
-            return np.asarray(self.counted * (self.codes != negative))
-        return np.asarray(np.delete(self.class_weights(), negative, axis=1).sum(axis=1))
+    def outcomes(self, negative: int) -> Outcomes:
+        return self._outcomes(self.counted, self.class_weights(), negative)
 
-    def prices(self) -> Floats:
-        """(rows, decisions): what each decision would cost, times the row's counted weight."""
-        if self.stands_for is None:
-            return costs_of_truth(self.cells, self.codes) * self.counted[:, None]
-        return expected_costs(self.class_weights(), self.cells)
-
-    def confusion(self) -> Floats:
-        """Two (actual, decided) matrices: the rows' weights, and their costs."""
-        shape = self.cells.shape[1:]
-        if self.stands_for is None:
-            places = np.ravel_multi_index((self.codes, self.decided), shape)
-            values = self.counted, paid(self.prices(), self.decided)
-            return np.array([np.bincount(places, x, prod(shape)).reshape(shape) for x in values])
-        weights, chosen = self.class_weights(), np.eye(shape[1])[self.decided]
-        costs = weights * np.einsum("...ad,...d->...a", self.cells, chosen)
-        return np.array([weights.T @ chosen, costs.T @ chosen])
-
-    def unseen_outcomes(self, negative: int) -> Iterator[tuple[Floats, Floats]]:
+    def unseen_outcomes(self, negative: int) -> Iterator[tuple[Outcomes, Floats]]:
         """For a negative and a positive outcome that an audit could have found in each row: how
-        it would have changed the `prices`, and how many such go unseen."""
+        it would have changed the `outcomes`, and how many such go unseen."""
         if self.stands_for is None:
             return
         is_negative = np.arange(self.cells.shape[1]) == negative
         for classes in (is_negative, ~is_negative):
             chance = self.probabilities @ classes
-            outcome = self.probabilities * classes / np.maximum(chance, 1e-300)[:, None]
-            change = expected_costs(outcome - self.probabilities, self.cells)
-            yield change * self.stands_for[:, None], chance * np.maximum(self.stands_for - 1, 0)
+            found = self.probabilities * classes / np.maximum(chance, 1e-300)[:, None]
+            change = (found - self.probabilities) * (self.weights * self.stands_for)[:, None]
+            unseen = chance * np.maximum(self.stands_for - 1, 0)
+            yield self._outcomes(np.zeros(len(self)), change, negative), unseen
+
+    def _outcomes(self, weights: Floats, by_class: Floats, negative: int) -> Outcomes:
+        positives = by_class @ (np.arange(by_class.shape[1]) != negative)
+        return Outcomes(weights, positives, expected_costs(by_class, self.cells))
+
+    def confusion(self) -> Floats:
+        """Two (actual, decided) matrices: the rows' weights, and their costs."""
+        weights, chosen = self.class_weights(), np.eye(self.cells.shape[2])[self.decided]
+        costs = weights * self.cells[np.arange(len(self.cells)), :, self.decided]
+        return np.array([weights.T @ chosen, costs.T @ chosen])
 
     def observed(self) -> Self:
         """With only the labels that are used counting, each for its own row."""
@@ -143,7 +145,3 @@ class LabelledRows(Scored):
         strata = 2 * self.codes + (self.decided != default)
         weights = thinned_weights(strata, self.weights, most, self.seen)
         return replace(self, weights=weights).take(np.flatnonzero(weights))
-
-
-def paid(prices: Floats, decided: Ints) -> Floats:
-    return np.asarray(prices[np.arange(len(decided)), decided])

@@ -10,7 +10,7 @@ from steelyard.decisions.curves import Sweep
 from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
-from steelyard.evaluation.rows import LabelledRows, paid
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.tally import Tally
 from steelyard.numerics.arrays import Floats
 
@@ -43,7 +43,9 @@ class WhatIf:
         *_, flags, gains = policy.expected(rows)
         prices = costs_of_truth(rows.cells, rows.codes)
         sweep = Sweep(gains, rows.weights)
-        _, flagged, cost = sweep.costs(paid(prices, flags), prices[:, policy.default])
+        _, flagged, cost = sweep.costs(
+            prices[np.arange(len(rows)), flags], prices[:, policy.default]
+        )
         # Denser near 0, where the choice lies for a rare class.
         kept = np.unique(np.searchsorted(flagged, np.linspace(0, 1, _POINTS) ** 3 * flagged[-1]))
         return flagged[kept], cost[kept]
@@ -78,7 +80,7 @@ class WhatIf:
                     found[pair].append(Scenario(own, own.cost_per_row))
                     continue
                 tally = Tally(policy, [replace(rows, decided=policy.choose(rows, strict=True))])
-                cost = paid(rows.prices(), unchanged).sum() / rows.weights.sum()
+                cost = rows.outcomes(own.usual).cost_of(unchanged).sum() / rows.weights.sum()
                 found[pair].append(Scenario(tally.assessment(), float(cost)))
         return found
 

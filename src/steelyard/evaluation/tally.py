@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from steelyard.evaluation.bootstrap import (
     period_swings,
     persistence,
 )
-from steelyard.evaluation.rows import LabelledRows, paid
+from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.allotment import mixture
 from steelyard.numerics.arrays import Codes, Floats, Ints
 
@@ -43,11 +44,8 @@ class Tally:
         self._has_gains = False
         self._sums, load = BootstrapSums(3 + len(costs.decisions)), Load(policy.limits)
         for rows, staked in self._with_decisions_by_stake():
-            columns = _columns(rows.counted, rows.prices(), rows.decided, staked)
-            self._sums.add(columns, rows.groups, rows.instants)
-            for outcome, (prices, unseen) in enumerate(rows.unseen_outcomes(policy.negative)):
-                changes = _columns(np.zeros(len(rows)), prices, rows.decided, staked)
-                self._sums.add_unseen(outcome, changes, unseen * np.abs(changes[:, 1]))
+            columns = partial(_columns, rows.decided, staked)
+            self._sums.add_outcomes(rows, policy.negative, columns, rows.instants)
             self._confusion += rows.confusion()
             self._has_gains |= bool((rows.cells < 0).any())
             load.add(rows.weights, rows.times)
@@ -66,10 +64,12 @@ class Tally:
             yield rows, staked
 
     def with_baseline(self) -> Iterator[tuple[LabelledRows, Floats]]:
-        """Each batch, and what the policy that is the baseline for all pays on its rows."""
+        """Each batch, and the (rows or 1, decisions) chances with which the baseline decides it."""
         for rows, staked in self._with_decisions_by_stake():
-            columns = _columns(rows.counted, rows.prices(), rows.decided, staked)
-            yield rows, self._baselines(columns)[:, self._baseline]
+            if self._baseline < len(self._mixes):
+                yield rows, self._mixes[[self._baseline]]
+            else:
+                yield rows, np.eye(self._mixes.shape[1])[staked]
 
     def assessment(self, stretches: int = 1) -> Assessment:
         """The intervals allow for the spread between the periods of this many such stretches."""
@@ -150,9 +150,9 @@ def assess(
     return Tally(policy, [rows]).assessment(stretches=2)
 
 
-def _columns(weights: Floats, prices: Floats, decided: Ints, staked: Ints) -> Floats:
+def _columns(decided: Ints, staked: Ints, outcomes: Outcomes) -> list[Floats]:
     """For each row: its weight, and the cost of its decision, of that by stake, and of each."""
-    return np.column_stack([weights, paid(prices, decided), paid(prices, staked), prices])
+    return [outcomes.weights, *map(outcomes.cost_of, (decided, staked)), outcomes.prices]
 
 
 def _possible(confusion: Floats, has_gains: bool) -> Floats:
