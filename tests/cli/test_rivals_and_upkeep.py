@@ -48,7 +48,7 @@ def test_batches_and_a_files_style_change_nothing(steelyard, books, monkeypatch)
     book.assign(bureau_score=book["bureau_score"] / 8).to_csv(
         "eu.csv", sep=";", decimal=",", index=False
     )
-    monkeypatch.setattr("steelyard.tables.cells._BATCH_CELLS", 2400)
+    monkeypatch.setattr("steelyard.tables.reader._BATCH_CELLS", 2400)
     parts = steelyard("evaluate", books / "m.steelyard", "eu.csv", options).json
     for key in ("cost_per_row", "newly_caught", "newly_missed"):
         assert parts["incumbent"][key] == pytest.approx(whole["incumbent"][key])

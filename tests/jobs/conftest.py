@@ -13,7 +13,7 @@ def small_limits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("steelyard.jobs.sample.MOST_ROWS", 2_000)
         patch.setattr("steelyard.decisions.allocation._RUN", 1_000)
-        patch.setattr("steelyard.tables.cells._BATCH_CELLS", 18_000)
+        patch.setattr("steelyard.tables.reader._BATCH_CELLS", 18_000)
         patch.setattr("steelyard.tables.delimited._BLOCK_BYTES", 30_000)
         yield
 

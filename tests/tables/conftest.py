@@ -16,5 +16,5 @@ def saved(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make files of a few thousand rows come in several batches."""
-    monkeypatch.setattr("steelyard.tables.cells._BATCH_CELLS", 6_000)
+    monkeypatch.setattr("steelyard.tables.reader._BATCH_CELLS", 6_000)
     monkeypatch.setattr("steelyard.tables.delimited._BLOCK_BYTES", 4_000)

@@ -1,1 +1,1 @@
-"""Plumbing that every room may use: frames, names, atomic writes."""
+"""Plumbing for every package: frames, names, atomic writes."""

@@ -10,7 +10,6 @@ from narwhals.dependencies import is_into_dataframe, is_polars_lazyframe
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 from scipy import sparse
-from sklearn.utils import check_array
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
@@ -47,6 +46,8 @@ def as_table(X: Any) -> Any:
         raise InputError("The table is a lazy frame. Call its collect() first.")
     if isinstance(X, list | tuple) and np.asarray(X[:100]).dtype.kind == "U":
         X = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
+    from sklearn.utils import check_array  # Slow to import, and a frame does without it.
+
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
@@ -81,7 +82,7 @@ def _of_rows(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
 
 
 def _exact(frame: pd.DataFrame, cells_of: Callable[[Any], list[Any]]) -> pd.DataFrame:
-    """Beside a gap, pandas makes floats of integers, which spoils the end of a long identifier."""
+    """Beside a missing value pandas makes floats of integers, which spoils a long identifier."""
     floats = frame.select_dtypes(np.float64)
     for name in floats.columns[(np.abs(floats.to_numpy()) >= 2**53).any(axis=0)]:
         if any(isinstance(cell, int) for cell in cells_of(name)):

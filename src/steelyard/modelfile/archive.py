@@ -142,9 +142,9 @@ def _read_json(archive: zipfile.ZipFile, name: str) -> Any:
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as stream:
         require(np.lib.format.read_magic(stream) == (1, 0), f"the version of {name}")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
         require(is_plain(dtype), f"the type of {name}")
-        declared = stream.tell() + math.prod(shape) * dtype.itemsize
-        require(declared == archive.getinfo(name).file_size, f"the size of {name}")
-        stream.seek(0)
-        return np.lib.format.read_array(stream, allow_pickle=False)
+        size = math.prod(shape) * dtype.itemsize
+        require(stream.tell() + size == archive.getinfo(name).file_size, f"the size of {name}")
+        values = np.frombuffer(stream.read(size), dtype).copy()
+    return values.reshape(shape, order="F" if is_fortran else "C")

@@ -8,8 +8,8 @@ from functools import cache
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.files import TextFile
+from steelyard.tables.reader import FormatReader, check_width, from_records
 from steelyard.values.cells import BLANKS, Cells
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

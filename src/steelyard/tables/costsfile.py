@@ -33,8 +33,8 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     labels, decisions = (down, across) if fold(corner) == "actual" else (across, down)
     _refuse_slips(table.name, labels, decisions)
     written = batch.frame[across]
-    if (gaps := np.argwhere(written.isna().to_numpy())).size:
-        row, column = gaps[0]
+    if (missing := np.argwhere(written.isna().to_numpy())).size:
+        row, column = missing[0]
         raise InputError(
             f"{table.name}, column {written.columns[column]!r}, row {batch.rows[row]}: the cost "
             "is missing. Write 0 if there is none."

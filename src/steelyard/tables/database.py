@@ -21,9 +21,9 @@ from steelyard._support.atomic import check_writable
 from steelyard._support.formatting import without_passwords
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.cells import ArrowSpool, FormatReader, batch_rows, gathered
 from steelyard.tables.drivers import Driver, DuckDB, Postgres, Server, Sqlite, sql_type
-from steelyard.tables.files import Location, find_files, is_url
+from steelyard.tables.files import Location, as_path, find_files, first_bytes, is_url
+from steelyard.tables.reader import ArrowSpool, FormatReader, batch_rows, gathered
 from steelyard.values.cells import Cells, as_text
 
 _FILE_DRIVERS: dict[str, type[Sqlite | DuckDB]] = {"sqlite": Sqlite, "duckdb": DuckDB}
@@ -58,11 +58,8 @@ class Database:
             if kind in _FILE_DRIVERS:
                 return cls(location, kind, Path(unquote(rest.partition("?")[0][1:])))
             return cls(location, "postgresql" if kind == "postgres" else kind)
-        path = Path(os.path.expanduser(location))  # noqa: PTH111  (Path's own can raise)
-        start = b""
-        if os.path.isfile(path):  # noqa: PTH113
-            with path.open("rb") as file:
-                start = file.read(16)
+        path = as_path(location)
+        start = first_bytes(path) if os.path.isfile(path) else b""  # noqa: PTH113
         for kind, mark in _FILE_STARTS.items():
             is_new = may_be_new and not start and path.suffix.lower() in _FILE_ENDINGS[kind]
             if is_new or re.match(mark, start):
@@ -212,7 +209,7 @@ def _tables_in(query: str, driver: Driver) -> list[str]:
 
 def _files_by_name(location: str) -> dict[str, list[Path]]:
     """The tables in a folder, or beside a file or a pattern's files, by name without an ending."""
-    path = Path(location).expanduser() if location.startswith("~/") else Path(location)
+    path = as_path(location)
     if location == "-" or path.is_fifo():
         return {}
     files = find_files(location, None)

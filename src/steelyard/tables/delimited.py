@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import (
+from steelyard.tables.dialect import Dialect, find_dialect
+from steelyard.tables.files import TextFile, scratch_file
+from steelyard.tables.layout import HEAD_ROWS, find_layout
+from steelyard.tables.options import ReadOptions
+from steelyard.tables.reader import (
     MOST_LINE_BYTES,
     FormatReader,
     gathered,
     without_empty_rows,
     without_totals,
 )
-from steelyard.tables.dialect import Dialect, find_dialect
-from steelyard.tables.files import TextFile, scratch_file
-from steelyard.tables.layout import HEAD_ROWS, find_layout
-from steelyard.tables.options import ReadOptions
 from steelyard.values.cells import BLANKS, Cells
 
 _END = "end"  # A line put after the last, which an unclosed quote swallows.

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import mode
 from tempfile import TemporaryDirectory
@@ -14,8 +14,9 @@ from typing import Any
 
 from steelyard._support.names import fold
 from steelyard.errors import InputError
-from steelyard.tables.cells import check_width
+from steelyard.tables.files import TextFile, scratch_file
 from steelyard.tables.layout import HEAD_ROWS
+from steelyard.tables.reader import check_width
 from steelyard.values.cells import BLANKS
 
 _SNIFF = """
@@ -26,6 +27,8 @@ _SNIFF = """
 _QUOTED = r'"(?:[^"]|"")*+"'
 # Cells between runs of blanks: single words, or else words with one space between them.
 _ALIGNED = (re.compile(rf"{_QUOTED}(?!\S)|\S++"), re.compile(rf"{_QUOTED}(?!\S)|\S++(?: \S++)*+"))
+_FIELDS = re.compile(r"(?i)#fields:?\s")
+_UNSET = ("-", "(empty)")
 _NO_SEPARATOR = re.compile(rf"{_QUOTED}|(?<!\S)[-+]?[\d.]++,[\d.]++(?!\S)")
 
 
@@ -98,8 +101,8 @@ def find_dialect(
 
 
 def _sniff(lines: list[str], file: str) -> tuple[str, str, str]:
-    used = {mark for mark in ",;\t|\"'\\" if any(mark in line for line in lines)}
-    if used == {","} and len({line.count(",") for line in lines}) == 1:
+    used = {mark for mark in ",;\t|'\\" if any(mark in line for line in lines)}
+    if used == {","} and len({re.sub(_QUOTED, "", line).count(",") for line in lines}) == 1:
         return ",", '"', ""  # Loading DuckDB would be a twentieth of a short run.
     import duckdb
 
@@ -196,3 +199,29 @@ def _with_following(lines: Iterable[str]) -> Iterator[tuple[str, list[str], str 
         else:
             blanks.append(following)
     yield line, blanks, None
+
+
+def is_weblog(text: TextFile) -> bool:
+    """Whether a `#fields` comment names its columns, as in Zeek's and web servers' logs."""
+    comments = takewhile(lambda line: line.startswith("#"), islice(text.lines(), 50))
+    return any(map(_FIELDS.match, comments))
+
+
+def as_tsv(text: TextFile) -> TextFile:
+    """Turn to a copy under a plain header. Comments leave empty lines: rows keep their numbers."""
+    path, header, separator = scratch_file(text), None, "\t"
+    with path.open("w", encoding="utf-8", newline="") as copy:
+        writer = csv.writer(copy, delimiter="\t")
+        for line in (line.rstrip("\r\n") for line in text.lines()):
+            cells: list[str] = []
+            if fields := _FIELDS.match(line):
+                names = line[fields.end() :].strip()
+                # Labels are often appended to Zeek's lines after runs of spaces.
+                separator = " " if "\t" not in names else "\t|  +" if "  " in names else "\t"
+                if names != header:  # Logs that were joined repeat it.
+                    cells, header = re.split(separator, names), names
+            elif line and not line.startswith("#"):
+                cells = ["" if x in _UNSET else x for x in re.split(separator, line)]
+            writer.writerow(cells)
+    text.path, text.encoding, text.packed = path, "utf-8", False
+    return text

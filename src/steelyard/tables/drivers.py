@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import batch_rows
+from steelyard.tables.reader import batch_rows
 from steelyard.values.cells import among_text, as_text, is_text
 from steelyard.values.times import durations_of, interval_durations
 

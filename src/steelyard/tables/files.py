@@ -14,10 +14,10 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from fnmatch import fnmatch
 from io import TextIOWrapper
-from itertools import groupby, islice, takewhile
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
@@ -25,7 +25,7 @@ import chardet
 import pyarrow as pa
 
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.cells import MOST_LINE_BYTES
+from steelyard.tables.reader import MOST_LINE_BYTES
 
 Location = str | os.PathLike[str]
 # Tables that keep their history, and the log by which their folder is known.
@@ -43,8 +43,6 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "cp932", "cp949", "cp1252"),
 )
-_FIELDS = re.compile(r"(?i)#fields:?\s")
-_UNSET = ("-", "(empty)")
 
 
 @contextmanager
@@ -79,18 +77,19 @@ def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
 
 
+def as_path(location: str) -> Path:
+    return Path(os.path.expanduser(location))  # noqa: PTH111  (Path's own can raise)
+
+
 def find_files(location: str, owner: object) -> list[Path]:
     """The files that a path, a folder, a pattern or `-` stands for."""
-    path = Path(location).expanduser() if location.startswith("~/") else Path(location)
+    path = as_path(location)
     if location == "-" or path.is_fifo() or (path.is_char_device() and path.name == "stdin"):
         # A pipe can be read only once, and a table is read more often.
         copy = scratch_file(owner)
-        with copy.open("wb") as sink:
-            if location == "-":
-                shutil.copyfileobj(sys.stdin.buffer, sink)
-            else:
-                with path.open("rb") as pipe:
-                    shutil.copyfileobj(pipe, sink)
+        pipe = nullcontext(sys.stdin.buffer) if location == "-" else path.open("rb")
+        with pipe as stream, copy.open("wb") as sink:
+            shutil.copyfileobj(stream, sink)
         return [copy]
     if path.is_file():
         return [path]
@@ -106,10 +105,14 @@ def find_files(location: str, owner: object) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(16)
+
+
 def unpacked(path: Path, file: str, owner: object) -> Path:
     """The one table in a zip, bzip2 or xz file. Any other file, and a workbook, is itself."""
-    with path.open("rb") as stream:
-        start = stream.read(8)
+    start = first_bytes(path)
     with ExitStack() as stack:
         packed: IO[bytes] | None = None
         if start.startswith(b"PK\x03\x04"):
@@ -138,11 +141,10 @@ def _only_table(archive: zipfile.ZipFile, file: str) -> IO[bytes]:
             "workbook. Unpack it first, or save it as xlsx."
         )
     # An archive can unpack to a thousand times its size, and never to more than it declares.
-    if (size := archive.getinfo(names[0]).file_size) > shutil.disk_usage(
-        tempfile.gettempdir()
-    ).free:
+    size, scratch = archive.getinfo(names[0]).file_size, tempfile.gettempdir()
+    if size > shutil.disk_usage(scratch).free:
         raise InputError(
-            f"{file} unpacks to {size:,} bytes, for which {tempfile.gettempdir()} has no room. "
+            f"{file} unpacks to {size:,} bytes, for which {scratch} has no room. "
             "Set TMPDIR to another folder."
         )
     try:
@@ -198,8 +200,7 @@ class TextFile:
         self.path = path
         self.file = file
         self.note: str | None = None
-        with path.open("rb") as raw:
-            self.packed = raw.read(2) == b"\x1f\x8b"
+        self.packed = first_bytes(path).startswith(b"\x1f\x8b")
         self.encoding = encoding or self._encoding()
 
     def _bytes(self) -> IO[bytes]:
@@ -239,29 +240,3 @@ class TextFile:
                         f"{MOST_LINE_BYTES:,} bytes. A table has one line for each row."
                     )
                 yield line.removeprefix("\ufeff")
-
-
-def is_weblog(text: TextFile) -> bool:
-    """Whether a `#fields` comment names its columns, as in Zeek's and web servers' logs."""
-    comments = takewhile(lambda line: line.startswith("#"), islice(text.lines(), 50))
-    return any(map(_FIELDS.match, comments))
-
-
-def as_tsv(text: TextFile) -> TextFile:
-    """Turn to a copy under a plain header. Comments leave empty lines: rows keep their numbers."""
-    path, header, separator = scratch_file(text), None, "\t"
-    with path.open("w", encoding="utf-8", newline="") as copy:
-        writer = csv.writer(copy, delimiter="\t")
-        for line in (line.rstrip("\r\n") for line in text.lines()):
-            cells: list[str] = []
-            if fields := _FIELDS.match(line):
-                names = line[fields.end() :].strip()
-                # Labels are often appended to Zeek's lines after runs of spaces.
-                separator = " " if "\t" not in names else "\t|  +" if "  " in names else "\t"
-                if names != header:  # Logs that were joined repeat it.
-                    cells, header = re.split(separator, names), names
-            elif line and not line.startswith("#"):
-                cells = ["" if x in _UNSET else x for x in re.split(separator, line)]
-            writer.writerow(cells)
-    text.path, text.encoding, text.packed = path, "utf-8", False
-    return text

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -10,17 +10,18 @@ from pathlib import Path
 from steelyard._support.names import fold
 from steelyard.errors import InputError, listed
 from steelyard.tables.arff import Arff
-from steelyard.tables.cells import FormatReader, without_empty_rows
 from steelyard.tables.delimited import Delimited
-from steelyard.tables.files import TextFile, as_tsv, is_weblog
+from steelyard.tables.dialect import as_tsv, is_weblog
+from steelyard.tables.files import TextFile, first_bytes
 from steelyard.tables.jsonlines import JsonLines
 from steelyard.tables.layout import position_name
 from steelyard.tables.libsvm import Libsvm
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
+from steelyard.tables.reader import FormatReader, without_empty_rows
 from steelyard.tables.statsfile import StatsFile
 from steelyard.tables.workbook import Workbook
-from steelyard.values.cells import Cells, as_text
+from steelyard.values.cells import as_text
 
 _SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")
 _STATS_FILES = {
@@ -30,32 +31,18 @@ _STATS_FILES = {
 }
 
 
-def open_source(
-    paths: list[Path],
-    file: str,
-    options: ReadOptions,
-    wanted: Collection[str],
-    numbers: Collection[str] = (),
-) -> FormatReader:
-    """`wanted` names columns that the caller expects; they point to the sheet and the header.
-
-    `numbers` are those of them that it expects to be numbers.
-    """
-    source = _by_content(paths, file, options, wanted, numbers)
-    if not (spare := spare_columns(source, wanted)):
-        return source
-    names = [name for name in source.names if name not in spare]
-    return source.only(*names) if isinstance(source, Parquet) else Narrowed(source, names)
-
-
-def _by_content(
+def open_reader(
     paths: list[Path],
     file: str,
     options: ReadOptions,
     wanted: Collection[str],
     numbers: Collection[str],
 ) -> FormatReader:
-    starts = list(map(_first_bytes, paths))
+    """`wanted` names columns that the caller expects; they point to the sheet and the header.
+
+    `numbers` are those of them that it expects to be numbers.
+    """
+    starts = list(map(first_bytes, paths))
     others = [path for path, start in zip(paths, starts, strict=True) if start[:4] != b"PAR1"]
     if not others:
         return Parquet(paths, file, Path(file))
@@ -97,11 +84,6 @@ def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) 
     return Delimited(text, options, wanted)
 
 
-def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(16)
-
-
 def _is_label(line: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.]+", line) is not None
 
@@ -139,20 +121,3 @@ def spare_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
     ]:
         source.note(f"{source.file} has values under no name, which are read as {listed(filled)}.")
     return empty | {name for name, others in twins.items() if others}
-
-
-class Narrowed(FormatReader):
-    """Some columns of another source."""
-
-    def __init__(self, source: FormatReader, names: list[str]) -> None:
-        super().__init__(source.file)
-        self._source, self.names = source, names
-        self.kinds, self.notes, self.named = source.kinds, source.notes, source.named
-        self.separator, self.decimal = source.separator, source.decimal
-        self.marked_utf8, self.formats = source.marked_utf8, source.formats
-
-    def batches(self) -> Iterator[Cells]:
-        return (cells.only(self.names) for cells in self._source.batches())
-
-    def whole(self) -> list[Cells]:
-        return [cells.only(self.names) for cells in self._source.whole()]

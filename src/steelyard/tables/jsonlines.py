@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from steelyard._support.frames import flat_items
 from steelyard.errors import InputError
-from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.files import TextFile
+from steelyard.tables.reader import FormatReader, check_width, from_records
 from steelyard.values.cells import BLANKS, Cells, among_text
 from steelyard.values.records import JsonObject, KeyCensus
 

@@ -11,7 +11,7 @@ import pandas as pd
 from steelyard._support.names import ANSWERS, TRUTHS, fold, plain
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import MOST_CLASSES
+from steelyard.tables.reader import MOST_CLASSES
 from steelyard.values.labels import NO_LABEL, NO_LABEL_WORDS, LabelMap
 
 _NUMBER = re.compile(r"[-+]?[$€£]?[\d.,]*\d(e[-+]?\d+)?%?")

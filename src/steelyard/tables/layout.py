@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from steelyard._support.names import fold
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import check_width
+from steelyard.tables.reader import check_width
 from steelyard.values.cells import BLANKS, MARKED_FORMULA
 from steelyard.values.numbers import FIGURE_WORDS
 

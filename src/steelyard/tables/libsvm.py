@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import FormatReader, check_width, from_records
 from steelyard.tables.files import TextFile
+from steelyard.tables.reader import FormatReader, check_width, from_records
 from steelyard.values.cells import BLANKS, Cells
 
 _FEATURE = re.compile(r"feature_(\d{1,9})")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError, listed
-from steelyard.tables.cells import FormatReader, batch_rows, gathered
 from steelyard.tables.files import reading
+from steelyard.tables.reader import FormatReader, batch_rows, gathered
 from steelyard.values.cells import Cells
 from steelyard.values.times import durations_of
 from steelyard.values.zones import zone_name
@@ -77,10 +78,10 @@ class Parquet(FormatReader):
             for field, name in zip(stored, self.distinct_names(stored.names), strict=True)
         ]
 
-    def only(self, *names: str) -> "Parquet":
+    def only(self, names: list[str]) -> Self:
         """Some columns, in the same parts."""
         narrow = copy(self)
-        narrow.names, narrow._schema = list(names), pa.schema(map(self._schema.field, names))
+        narrow.names, narrow._schema = names, pa.schema(map(self._schema.field, names))
         return narrow
 
     def parts(self) -> list["Parquet"]:

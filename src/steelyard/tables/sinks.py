@@ -1,7 +1,6 @@
 """Arrow tables into files, a batch at a time, with users' text kept inert."""
 
 import datetime
-import gzip
 import json
 import math
 import re
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from tempfile import TemporaryDirectory
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from steelyard.errors import InputError
-from steelyard.numerics.threads import background
-from steelyard.tables.cells import ArrowSpool
+from steelyard.tables.reader import ArrowSpool
 from steelyard.values.cells import (
     INFINITE_DATES,
     as_text,
@@ -28,10 +26,11 @@ from steelyard.values.cells import (
     is_date,
     is_text,
     mask_of,
+    matches,
     value_text,
 )
 
-_FORMULA = r"^\s*[-+=@]|^[\t\r]"
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*[-+]+\s*$|^\s*[-+] ?\p{Sc}?[\d.,'\pZ]+([eE][-+]?\d+)?(%|\p{Sc}|\pL{0,3})\s*$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
 _FORMATS = {
@@ -56,21 +55,12 @@ Write = Callable[[pa.Table], None]
 def csv_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
     def write(table: pa.Table) -> None:
         fields = [_csv_fields(column, style) for column in table.columns]
-        lines = _join(_join(*fields, between=style.separator), _text("\n"), between="")
-        stream.write(_bytes(lines))
+        fields[-1] = _join(fields[-1], _text("\n"), between="")
+        stream.write(_bytes(_join(*fields, between=style.separator)))
 
     stream.write(b"\xef\xbb\xbf" if style.marked_utf8 else b"")
     write(pa.table([[name] for name in schema.names], names=schema.names))
     yield write
-
-
-@contextmanager
-def packed_csv_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
-    with (
-        gzip.GzipFile("", "wb", compresslevel=4, fileobj=stream, mtime=0) as packed,
-        csv_sink(cast(IO[bytes], packed), schema, style) as write,
-    ):
-        yield write
 
 
 def _text(value: str) -> pa.Scalar:
@@ -90,56 +80,44 @@ def _bytes(text: pa.Array) -> bytes:
 
 def _csv_fields(column: pa.ChunkedArray, style: Style) -> pa.Array:
     text = as_text(column).fill_null("")
-    quoted = np.zeros(len(text), bool)
-    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
-        text = text if style.decimal == "." else pc.replace_substring(text, ".", style.decimal)
-    elif not pa.types.is_integer(column.type) and (quoted := _formulas(text)).any():
+    is_number = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
+    if is_number and style.decimal != ".":
+        text = pc.replace_substring(text, ".", style.decimal)
+    content, quoted = _bytes(text), np.zeros(len(text), bool)
+    if not (is_number or _are_figures(text, content)) and (quoted := _formulas(text)).any():
         text = pc.if_else(quoted, _join(_text("'"), text, between=""), text)
-    content = _bytes(text)
     # A spreadsheet may split at any usual separator, and a formula could start right after it.
     for mark in {style.separator, '"', "\n", "\r", ";", "\t"}:
         if mark.encode() in content:
             quoted |= mask_of(pc.match_substring(text, mark))
     if style.separator != "," and b"," in content:
-        quoted |= mask_of(pc.match_substring_regex(text, r",\s*[-+=@]"))
+        quoted |= matches(text, r",\s*[-+=@]")
     if not quoted.any():
         return text
     wrapped = _join(_text('"'), pc.replace_substring(text, '"', '""'), _text('"'), between="")
     return pc.if_else(quoted, wrapped, text)
 
 
+def _are_figures(text: pa.Array, content: bytes) -> bool:
+    """Digits and marks, with a minus only in front. Far quicker to tell than `_formulas`."""
+    rest = content.translate(None, b"0123456789.,")
+    return not rest.strip(b"-") and len(rest) == pc.starts_with(text, "-").true_count
+
+
 def _formulas(text: pa.Array) -> np.ndarray:
     """The cells that a spreadsheet would run. A negative number is not among them."""
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64)[text.offset :][: len(text)]
-    if data is None or not data.size:
-        return np.zeros(len(text), bool)
-    first = np.frombuffer(data, np.uint8).take(starts, mode="clip")
-    suspect = np.isin(first, list(b"-+=@ \t\r\n"))
-    if suspect.any():
-        chosen = text.filter(suspect)
-        harmless = mask_of(pc.match_substring_regex(chosen, _HARMLESS))
-        if not harmless.all():
-            harmless |= ~mask_of(pc.match_substring_regex(chosen, _FORMULA))
-        suspect[suspect] = ~harmless
+    suspect = np.array(matches(text, _FORMULA))
+    suspect[suspect] = ~matches(text.filter(suspect), _HARMLESS)
     return suspect
 
 
 @contextmanager
 def parquet_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
     # Filling a dictionary that a column of measurements will outgrow would take most of the time.
-    writer = pq.ParquetWriter(stream, schema, dictionary_pagesize_limit=1 << 15)
-    with writer, background() as submit:
-        writing = submit(lambda: None)
-
-        def write(table: pa.Table) -> None:
-            """A batch is encoded while the next is made."""
-            nonlocal writing
-            writing.result()
-            writing = submit(writer.write_table, table)
-
-        yield write
-        writing.result()
+    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    settings = {"use_dictionary": coded, "dictionary_pagesize_limit": 1 << 15}
+    with pq.ParquetWriter(stream, schema, **settings) as writer:
+        yield writer.write_table
 
 
 @contextmanager
@@ -249,7 +227,7 @@ class _Sheet:
         """Whether its figures lose nothing as numbers, as `007` and `1.10` would."""
         mark = f"[{self._decimal}]"
         spoilt = rf"^-?0\d|^-0$|^-?\d+{mark}\d*0$|^-?(\d{mark}?){{{_SHEET_DIGITS + 1}}}"
-        return not mask_of(pc.match_substring_regex(text, spoilt)).any()
+        return not matches(text, spoilt).any()
 
     def _write_value(self, column: int, value: Any) -> None:
         if isinstance(value, bool):

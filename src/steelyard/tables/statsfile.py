@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from steelyard.errors import InputError
-from steelyard.tables.cells import InMemoryReader
+from steelyard.tables.reader import InMemoryReader
 from steelyard.values.cells import Cells, typed_column, value_text
 
 _READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat"}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,16 @@ import pyarrow as pa
 from steelyard._support.formatting import without_passwords
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
-from steelyard.tables.cells import FormatReader, check_cell_lengths, joined
 from steelyard.tables.database import Database, query_files
 from steelyard.tables.files import Location, find_files, reading, unpacked
-from steelyard.tables.formats import open_source
+from steelyard.tables.formats import open_reader, spare_columns
 from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
+from steelyard.tables.reader import FormatReader, check_cell_lengths, joined
 from steelyard.values.cells import Cells, is_text
 from steelyard.values.column_format import READINGS, UNKNOWN_FORMAT, Kind
-from steelyard.values.reading import TEXT
+from steelyard.values.reading import TEXT, Reading
 from steelyard.values.series import note_formats
 from steelyard.values.type_inference import Context, TypeInference
 
@@ -84,7 +85,6 @@ class Table:
         wanted = [str(name) for name in (*expected, target) if name is not None]
         numbers = [name for name, kind in expected.items() if kind.reads == "number"]
         self._open(os.fspath(path), options, wanted, numbers)
-        self.columns = self.source.names
         if not self.columns:
             raise InputError(f"{self.name} is empty. Export the table again.")
         self.target = None if target is None else self._target(str(target))
@@ -119,6 +119,7 @@ class Table:
     ) -> None:
         self.name = "standard input" if location == "-" else without_passwords(location)
         self.source: FormatReader
+        spare: set[str] = set()
         with reading(self.name):
             if database := Database.at(location):
                 self.source = database.read(options.table, options.query)
@@ -134,7 +135,11 @@ class Table:
                         "workbook has --sheet, and --query can pick from files."
                     )
                 paths = [unpacked(path, self.name, owner=self) for path in self.files]
-                self.source = open_source(paths, self.name, options, wanted, numbers)
+                self.source = open_reader(paths, self.name, options, wanted, numbers)
+                spare = spare_columns(self.source, wanted)
+        self.columns = [name for name in self.source.names if name not in spare]
+        self.source = self.source.only(self.columns)
+        self._held: list[Cells] = []  # All the rows, once it is known that they are one batch.
 
     @property
     def notes(self) -> list[str]:
@@ -146,7 +151,7 @@ class Table:
         """Whether the format stores the target as text, though it could have stored numbers."""
         if not self.source.keeps_types:
             return False
-        return is_text(next(self._checked(self.labels_only().source.batches())).table[self.target])
+        return is_text(next(self.labels_only().cells()).table[self.target])
 
     def column(self, name: str) -> str:
         """The file's own spelling of a column name."""
@@ -184,36 +189,37 @@ class Table:
                 return self.columns[position - 1 if position > 0 else position]
         return self.column(asked)
 
-    def _checked(self, batches: Iterable[Cells]) -> Iterator[Cells]:
-        empty = True
+    def cells(self, at_once: bool = False) -> Iterator[Cells]:
+        """The rows in batches, as the file holds them."""
+        count = 0
         with reading(self.name):
-            for cells in batches:
-                check_cell_lengths(cells)
-                empty = False
-                yield cells
-        if empty and not self._settled:
+            for cells in self._held or (self.source.whole() if at_once else self.source.batches()):
+                count += 1
+                check_cell_lengths(own := cells.only(self.columns))
+                yield own
+        if not (count or self._settled):
             raise InputError(f"{self.source.file} has no rows. Export the table again.")
+        if count == 1 and not (at_once or self.divisible):
+            self._held[:] = [cells]
 
-    def _settle(self) -> None:
-        if not self._settled:
-            self.inference.settle(self._checked(self.source.batches()))
-            self._settled = True
+    def _settle(self, batches: Iterable[Cells]) -> dict[str, Reading] | None:
+        """The first batch's readings, if they are made now."""
+        readings = None if self._settled else self.inference.settle(batches)
+        self._settled = True
+        return readings
 
     def read(self) -> Batch:
         """Every row at once."""
-        with reading(self.name):
-            cells = joined(list(self._checked(self.source.whole())))
-        readings = None if self._settled else self.inference.settle([cells])
-        self._settled = True
-        return self._batch(cells, self.inference.frame(cells, readings))
+        cells = joined(list(self.cells(at_once=True)))
+        return self._batch(cells, self._settle([cells]))
 
     def batches(self) -> Iterator[Batch]:
         """Every row in order, a bounded number at a time, read in the same way throughout."""
-        self._settle()
-        for cells in self._checked(self.source.batches()):
-            yield self._batch(cells, self.inference.frame(cells))
+        for cells in self.cells():
+            yield self._batch(cells, self._settle(chain([cells], islice(self.cells(), 1, None))))
 
-    def _batch(self, cells: Cells, frame: pd.DataFrame) -> Batch:
+    def _batch(self, cells: Cells, readings: dict[str, Reading] | None) -> Batch:
+        frame = self.inference.frame(cells, readings)
         for name in self._absent:
             frame[name] = np.nan
         return Batch(frame, cells.table, cells.rows)
@@ -222,8 +228,7 @@ class Table:
         """The same rows with only the target in their frames, which is quicker to read."""
         target, narrow = str(self.target), copy(self)
         narrow.inference, narrow._settled = self.inference.only(target), True
-        if isinstance(self.source, Parquet):
-            narrow.source = self.source.only(target)
+        narrow.source, narrow.columns = self.source.only([target]), [target]
         return narrow
 
     @property
@@ -233,7 +238,7 @@ class Table:
 
     def parts(self) -> list["Table"]:
         """Tables that hold this one's rows between them, in order, to be read anywhere."""
-        self._settle()
+        self._settle(self.cells())
         if not isinstance(self.source, Parquet):
             return [self]
         parts = []
@@ -250,7 +255,7 @@ def _typed_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
         if at is not None:
             table.inference.kinds[table.columns[at]] = "category"
     if isinstance(table.source, Parquet):
-        yield from (cells.table for cells in table.source.batches())
+        yield from (cells.table for cells in table.cells())
     else:
         yield from (pa.Table.from_pandas(x.frame, preserve_index=False) for x in table.batches())
     for note in table.notes:

@@ -13,15 +13,15 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from steelyard._support.names import fold, locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.tables.cells import (
+from steelyard.tables.layout import HEAD_ROWS, find_layout, position_name
+from steelyard.tables.options import ReadOptions
+from steelyard.tables.reader import (
     MOST_SHEET_CELLS,
     MOST_WORKBOOK_BYTES,
     InMemoryReader,
     without_empty_rows,
     without_totals,
 )
-from steelyard.tables.layout import HEAD_ROWS, find_layout, position_name
-from steelyard.tables.options import ReadOptions
 from steelyard.values.cells import Cells, typed_column, value_text
 
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,80}\s)?r=["']([A-Z]+)(\d{1,10})[^<>/]{0,80}>""")

@@ -1,5 +1,6 @@
 """Write a table in the format that its name asks for."""
 
+import gzip
 import io
 import os
 import re
@@ -16,11 +17,11 @@ import pyarrow as pa
 from steelyard._support.atomic import atomic_path, check_writable
 from steelyard._support.formatting import without_passwords
 from steelyard.errors import InputError, listed, warn
+from steelyard.numerics.threads import background
 from steelyard.tables import sinks
-from steelyard.tables.cells import ArrowSpool
 from steelyard.tables.database import TableOutput
 from steelyard.tables.files import Location
-from steelyard.tables.sinks import check_sheet_rows, xlsx_sink
+from steelyard.tables.reader import ArrowSpool
 from steelyard.tables.table import Batch, Table
 from steelyard.values.cells import is_text
 
@@ -28,10 +29,10 @@ _SINKS = {
     ".csv": sinks.csv_sink,
     ".tsv": sinks.csv_sink,
     ".txt": sinks.csv_sink,
-    ".csv.gz": sinks.packed_csv_sink,
-    ".tsv.gz": sinks.packed_csv_sink,
+    ".csv.gz": sinks.csv_sink,
+    ".tsv.gz": sinks.csv_sink,
     ".parquet": sinks.parquet_sink,
-    ".xlsx": xlsx_sink,
+    ".xlsx": sinks.xlsx_sink,
     ".jsonl": sinks.json_sink,
 }
 _TABLE = "table"  # In place of an ending, for one in a database.
@@ -111,8 +112,9 @@ class Writer:
                     f"written as {listed(moved.values(), 3)}."
                 )
             if self._ending == ".xlsx" and self._like:
-                check_sheet_rows(self._like.source.row_count or 0)
-            columns = [*self._input_columns(beside), *columns]
+                sinks.check_sheet_rows(self._like.source.row_count or 0)
+            own = self._typed_cells(beside) if self._ending in _TYPED else beside.cells.columns
+            columns = [*own, *columns]
         table = pa.table(columns, names=names)
         if self._schema is None:
             # A column that is empty so far may hold text later.
@@ -120,11 +122,12 @@ class Writer:
                 field.with_type(pa.large_string()) if pa.types.is_null(field.type) else field
                 for field in table.schema
             )
-            self._write = self._stack.enter_context(self._sink(self._schema, self._style()))
+            write = self._stack.enter_context(self._sink(self._schema, self._style()))
+            self._write = self._stack.enter_context(_in_background(write))
         if len(table):
             self._write(_as_begun(table, self._schema) if self._ending == ".parquet" else table)
 
-    def _input_columns(self, batch: Batch) -> Iterator[Any]:
+    def _typed_cells(self, batch: Batch) -> Iterator[Any]:
         """Cells that were read as numbers or dates go into a typed format as such."""
         for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
             read = batch.frame[name]
@@ -135,14 +138,9 @@ class Writer:
                 parsed = is_text(column) and read.dtype.kind in "if"
                 # A float would round the end of a time in nanoseconds.
                 parsed = parsed and not 2**53 <= read.abs().min() < 2**63
-            if self._ending not in _TYPED or not parsed:
-                yield column
-            elif read.dtype.kind == "M":
-                yield pa.array(read, from_pandas=True)
-            elif self._ending == ".parquet":  # A later batch may have nulls or fractions.
-                yield pa.array(read.astype(float), from_pandas=True)
-            else:
-                yield pa.array(read, from_pandas=True)
+            if parsed and read.dtype.kind == "i" and self._ending == ".parquet":
+                read = read.astype(float)  # A later batch may have nulls or fractions.
+            yield pa.array(read, from_pandas=True) if parsed else column
 
     def _style(self) -> sinks.Style:
         tabs = "\t" if self._ending.startswith(".tsv") else None
@@ -152,6 +150,21 @@ class Writer:
         return sinks.Style(
             tabs or source.separator, self._like.inference.decimal, source.marked_utf8
         )
+
+
+@contextmanager
+def _in_background(write: sinks.Write) -> Iterator[sinks.Write]:
+    """A batch is written while the next is made."""
+    with background() as submit:
+        writing = submit(lambda: None)
+
+        def start(table: pa.Table) -> None:
+            nonlocal writing
+            writing.result()
+            writing = submit(write, table)
+
+        yield start
+        writing.result()
 
 
 def _as_begun(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -191,9 +204,11 @@ def open_writer(output: Location | TableOutput, like: Table | None = None) -> It
             yield Writer(partial(_table_sink, output), _TABLE, like, stack)
             return
         if os.fspath(output) == "-":
-            stream = stack.enter_context(_standard_output())
+            stream: Any = stack.enter_context(_standard_output())
         else:
             stream = stack.enter_context(Path(stack.enter_context(atomic_path(output))).open("wb"))
+        if _ending(output).endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 4, stream, mtime=0))
         yield Writer(partial(_SINKS[_ending(output)], stream), _ending(output), like, stack)
 
 

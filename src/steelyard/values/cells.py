@@ -15,7 +15,8 @@ BLANKS = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 #: A cell that starts with the mark that keeps a spreadsheet from running it.
 MARKED_FORMULA = r"^'([-=+@])"
 INFINITE_DATES = {1: "infinity", -1: "-infinity"}
-_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+#: A number whose point could also be taken to group thousands.
+THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def among_text(value: object) -> str | None:
     if value is None:
         return None
     text = value_text(value)
-    return f"{text}0" if isinstance(value, float) and _THREE_DECIMALS.fullmatch(text) else text
+    return f"{text}0" if isinstance(value, float) and THREE_DECIMALS.fullmatch(text) else text
 
 
 def value_text(value: object) -> str:
@@ -131,4 +132,8 @@ def _text_by_value(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def mask_of(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(flags.fill_null(False))
+    return np.asarray(flags.fill_null(False) if flags.null_count else flags)
+
+
+def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return mask_of(pc.match_substring_regex(text, pattern))

@@ -1,4 +1,4 @@
-"""What one column holds, judged from its own cells. The quick ways are tried first."""
+"""What one column holds, judged from its own cells. The quick by_convention are tried first."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from steelyard.values.times import interval_durations, stored_seconds
 MISSING_TEXT = ("", "?", "#N/A", "\\N")
 #: Whole numbers this long may be identifiers, whose ends a float would lose.
 LONG_NUMBER = 10**15
-_USUAL_GAPS = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())
+_MISSING_FIGURES = pa.array([*MISSING_WORDS, *map(str.upper, MISSING_WORDS)], pa.large_string())
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|日期|(\b|_)(day|time|when|at|on)$")
 
 
@@ -29,11 +29,11 @@ def clean_text(column: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa
     text = pc.utf8_trim(as_text(column), BLANKS)
     if mask_of(pc.starts_with(text, "'")).any():
         text = pc.replace_substring_regex(text, MARKED_FORMULA, r"\1")
-    gaps = pc.is_in(text, pa.array(MISSING_TEXT, text.type))
+    is_missing = pc.is_in(text, pa.array(MISSING_TEXT, text.type))
     if missing:
         words = pc.utf8_lower(pa.array(missing, text.type))
-        gaps = pc.or_(gaps, pc.is_in(pc.utf8_lower(text), words))
-    return pc.if_else(gaps, None, text) if gaps.true_count else text
+        is_missing = pc.or_(is_missing, pc.is_in(pc.utf8_lower(text), words))
+    return pc.if_else(is_missing, None, text) if is_missing.true_count else text
 
 
 def read_column(
@@ -50,8 +50,8 @@ def read_column(
             return np.where(np.isin(values, codes), np.nan, values)
 
         reading.values = blanked(reading.values)
-        reading.ways = {way: blanked(values) for way, values in reading.ways.items()}
-    is_bare = reading.kind == "number" and not reading.durations and reading.doubt is None
+        reading.by_convention = {key: blanked(x) for key, x in reading.by_convention.items()}
+    is_bare = reading.kind == "number" and not reading.durations and reading.ambiguity is None
     if kind is None and is_bare and are_compact_dates(reading.values):
         return read_column(cells, name, "date", format)
     return reading
@@ -96,7 +96,7 @@ def _read(cells: Cells, name: str, kind: str | None, format: ColumnFormat, alone
     if kind == "category":
         return Reading(kind, text)
     if kind in (None, "number"):
-        unworded = pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)
+        unworded = pc.if_else(pc.is_in(text, _MISSING_FIGURES), None, text)
         if plain := _plain(unworded, kind, format, alone):
             if plain.digits and unworded.null_count > column.null_count:
                 plain.digits = False

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import infinite_dates, mask_of
+from steelyard.values.cells import infinite_dates, mask_of, matches
 from steelyard.values.times import clock_seconds, parts_of
 from steelyard.values.zones import CALENDAR, as_datetimes, offsets_in, zone_name
 
@@ -108,13 +108,13 @@ def written_dates(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each cell's date, day first and month first (one array if that is no matter), and offset."""
     text = pc.utf8_lower(pc.replace_substring_regex(text, r"[\s\pZ]+", " "))
-    if _any(text, "|".join(_REWRITTEN)) and not _any(text, _SEASON):
+    if matches(text, "|".join(_REWRITTEN)).any() and not matches(text, _SEASON).any():
         for spelling, day in _REWRITTEN.items():
             text = pc.replace_substring_regex(text, spelling, day)
     year_one = pc.replace_substring_regex(text, _YEAR_ONE, r"000\0")
-    text = text if _any(year_one, _EITHER_ORDER) else year_one
+    text = text if matches(year_one, _EITHER_ORDER).any() else year_one
     # Compiling a pattern for the letters of all scripts takes longer than most columns do.
-    spellings = _SPELLINGS if _any(text, _MONTH_STARTS) else _SPELLINGS[:1]
+    spellings = _SPELLINGS if matches(text, _MONTH_STARTS).any() else _SPELLINGS[:1]
     sure = [parts for spelling in spellings if (parts := _parts(text, spelling))]
     versions = pc.match_substring_regex(text, _VERSION)
     either = _parts(pc.if_else(versions, None, text), _EITHER_ORDER)
@@ -168,10 +168,6 @@ def _latest_year(years: np.ndarray, name: str) -> int:
     end = years[(gaps + 10 * ((now - years) % 100 < gaps)).argmax()]
     horizon = now + (0 if _PAST.search(name) else 60 if _FUTURE.search(name) else 10)
     return int(horizon - (horizon - end) % 100)
-
-
-def _any(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(text, pattern).true_count)
 
 
 def _parts(text: pa.Array, spelling: str) -> Parts:

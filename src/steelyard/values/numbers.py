@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import BLANKS, mask_of
+from steelyard.values.cells import BLANKS, mask_of, matches
 
 # Missing among numbers and dates, in any letter case. Among words, most are words.
 MISSING_WORDS = frozenset(
@@ -60,11 +60,11 @@ def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
         values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-    if mask_of(pc.match_substring_regex(head, _SURELY_POINT)).any():
+    if matches(head, _SURELY_POINT).any():
         return values, {"."}
     if not _holds_point(text):
         return values, set()
-    return (values, {"."}) if mask_of(pc.match_substring_regex(text, _SURELY_POINT)).any() else None
+    return (values, {"."}) if matches(text, _SURELY_POINT).any() else None
 
 
 def _holds_point(text: pa.Array) -> bool:
@@ -84,7 +84,7 @@ def written_numbers(
         text = pc.utf8_normalize(text, "NFKC")  # Full-width digits and no-break spaces.
         text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
     text = pc.replace_substring_regex(text, "  +", " ")
-    if mask_of(pc.match_substring_regex(text, "^[A-Za-z]{4}")).all():  # Spares the long patterns.
+    if matches(text, "^[A-Za-z]{4}").all():  # Spares the long patterns.
         return dict.fromkeys(_DIGITS, np.full(len(text), np.nan))
     found = pc.extract_regex(pc.replace_substring_regex(text, _ACCOUNTING_ZERO, "0"), _WRITTEN)
     part = {
@@ -109,7 +109,7 @@ def written_numbers(
 
     readings = {}
     for mark, pattern in _DIGITS.items():
-        valid = sound & mask_of(pc.match_substring_regex(part["digits"], pattern))
+        valid = sound & matches(part["digits"], pattern)
         digits = part["digits"]
         for filler in " '" + ("," if mark == "." else "."):
             digits = pc.replace_substring(digits, filler, "")
@@ -141,7 +141,7 @@ def _in_another_unit(
     codes, names = np.asarray(units.indices), units.dictionary.to_pylist()
     worded = mask_of(pc.not_equal(part["word"], ""))
     if any_unit:  # The column is known to hold numbers, and a batch may have one row.
-        scaling = mask_of(pc.match_substring_regex(part["word"], _SCALING_WORD))
+        scaling = matches(part["word"], _SCALING_WORD)
         any_unit = not scaling.any()
     read = ~np.isnan(values)
     if read.any() and worded[read].all() and np.ptp(codes[read]) == 0:
@@ -150,9 +150,9 @@ def _in_another_unit(
     signed = ~np.isnan(values) & ~worded & ~bare
     if not signed.any():
         return worded
-    usual = np.bincount(codes[signed], counts[signed]).argmax()
-    foreign = worded | (signed & (codes != usual))
-    if names[usual] == "%" and (np.abs(values[bare]) > 1).any():
+    commonest = np.bincount(codes[signed], counts[signed]).argmax()
+    foreign = worded | (signed & (codes != commonest))
+    if names[commonest] == "%" and (np.abs(values[bare]) > 1).any():
         fewer_bare = counts[bare].sum() < counts[signed].sum()
         foreign |= bare & (np.abs(values) > 1) if fewer_bare else signed
     return foreign
@@ -163,14 +163,10 @@ def money_convention(text: pa.Array, doubtful: np.ndarray) -> str | None:
 
     Fuel costs `1,859 €` or `$3.459`, so other signs and marks need whole amounts beside them.
     """
-
-    def matching(pattern: str) -> np.ndarray:
-        return mask_of(pc.match_substring_regex(text, pattern))
-
-    if matching(_COMMA_GROUPS)[doubtful].all():
+    if matches(text, _COMMA_GROUPS)[doubtful].all():
         return "."
-    money, commas = matching(_CURRENCY), matching(r"\d,\d")[doubtful]
-    if not (money[doubtful].all() and (money & matching(r"^\D*[1-9]\d\d+\D*$")).any()):
+    money, commas = matches(text, _CURRENCY), matches(text, r"\d,\d")[doubtful]
+    if not (money[doubtful].all() and (money & matches(text, r"^\D*[1-9]\d\d+\D*$")).any()):
         return None
     return "." if commas.all() else None if commas.any() else ","
 

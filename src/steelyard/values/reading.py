@@ -13,6 +13,20 @@ from steelyard.values.zones import dates_column, only_zone, zone_name
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
+@dataclass(frozen=True)
+class Ambiguity:
+    """The first cell of a column that can be read in two ways, and what its batch suggests."""
+
+    at: int
+    place: str
+    in_file: bool
+    cell: str
+    mark: str
+    proven: set[str]
+    likely: str | None  # The convention that its amounts of money point to.
+    grouped: bool  # Whether its points look like marks between thousands.
+
+
 @dataclass
 class Reading:
     """Numbers, seconds, microseconds on the wall's clock, or text, as `kind` has it."""
@@ -27,12 +41,10 @@ class Reading:
     unit: str = ""  # The word after its numbers.
 
     # Where a convention matters, the values are given under each one.
-    ways: dict[str, np.ndarray] = field(default_factory=dict)
+    by_convention: dict[str, np.ndarray] = field(default_factory=dict)
     marks: str = ""  # Those between its digits to which the convention gives a meaning.
     proven: set[str] = field(default_factory=set)  # Conventions that some cell alone fits.
-    doubt: int | None = None  # The first cell whose value depends on the convention.
-    likely: str | None = None  # The convention that its amounts of money point to.
-    grouped: bool = False  # Whether its points look like marks between thousands.
+    ambiguity: Ambiguity | None = None
 
     @classmethod
     def of_dates(cls, dates: Dates, zone: str | None = None) -> "Reading":

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from steelyard.values.cells import THREE_DECIMALS
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.columns import LONG_NUMBER, missing_codes
 from steelyard.values.reading import Reading
 
 FEW_ROWS = 16
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,20})?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _CLOCK = r"([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d{1,6})?))?"
 _TIME = re.compile(_CLOCK, re.ASCII)
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d([T ]{_CLOCK}(Z|[-+][01]\d:[0-5]\d)?)?", re.ASCII)
@@ -34,12 +34,12 @@ def read_few(cells: Sequence[Any], kind: str, format: ColumnFormat) -> Reading |
 
 
 def plain_number(cell: Any, format: ColumnFormat) -> float | None:
-    if _is_gap(cell):
+    if _is_missing(cell):
         return np.nan
     if isinstance(cell, bool) and not format.takes("flag"):
         return None
     if isinstance(cell, str) and _NUMBER.fullmatch(cell):
-        if _MAYBE_THOUSANDS.fullmatch(cell) and (format.convention == "," or cell[-1] == "0"):
+        if THREE_DECIMALS.fullmatch(cell) and (format.convention == "," or cell[-1] == "0"):
             return None
     elif not (isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < LONG_NUMBER)):
         return None
@@ -50,7 +50,7 @@ def plain_number(cell: Any, format: ColumnFormat) -> float | None:
 
 
 def plain_time(cell: Any, format: ColumnFormat) -> float | None:
-    if _is_gap(cell):
+    if _is_missing(cell):
         return np.nan
     if not (isinstance(cell, str) and (found := _TIME.fullmatch(cell))) or cell in format.missing:
         return None
@@ -59,7 +59,7 @@ def plain_time(cell: Any, format: ColumnFormat) -> float | None:
 
 def plain_date(cell: Any, format: ColumnFormat) -> tuple[float, float] | None:
     """Microseconds by the clock on the wall, and how far that was ahead of UTC."""
-    if _is_gap(cell):
+    if _is_missing(cell):
         return np.nan, np.nan
     if any(word[:4].isdecimal() for word in format.missing):  # Perhaps a date that means none.
         return None
@@ -80,5 +80,5 @@ def _has_no_place(moment: datetime.datetime) -> bool:
     return moment.tzinfo is None or isinstance(moment.tzinfo, datetime.timezone)
 
 
-def _is_gap(cell: Any) -> bool:
+def _is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float | datetime.datetime) and cell != cell)

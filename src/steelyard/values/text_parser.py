@@ -1,5 +1,6 @@
 """A column of text that needs a closer look, which each distinct cell gets once."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from steelyard._support.names import TRUTHS
 from steelyard.errors import ROW, InputError, listed
-from steelyard.values.cells import Cells, mask_of
+from steelyard.values.cells import Cells, mask_of, matches
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.dates import written_dates
 from steelyard.values.epochs import is_no_date, numbered_dates, possible_dates
@@ -20,7 +21,7 @@ from steelyard.values.numbers import (
     unit_of,
     written_numbers,
 )
-from steelyard.values.reading import Reading
+from steelyard.values.reading import Ambiguity, Reading
 from steelyard.values.times import (
     DAY_SECONDS,
     DOTTED_TIME,
@@ -29,7 +30,9 @@ from steelyard.values.times import (
     written_seconds,
 )
 
-Ways = dict[str, np.ndarray]  # The distinct cells' values under each convention.
+Candidates = dict[str, np.ndarray]  # The distinct cells' values under each convention.
+#: Between two digits, what a convention gives a meaning to.
+MARK = r"\d(?P<mark>[-/.,]) ?\d"
 
 _TRUTHS = {word: float(digit) for word, digit in TRUTHS.items()}
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
@@ -42,8 +45,8 @@ class TextParser:
     def __init__(self, text: pa.Array, cells: Cells, name: str, format: ColumnFormat) -> None:
         self.text, self.cells, self.name, self.format = text, cells, name, format
         encoded = text.dictionary_encode()
-        gaps = pa.array(list(MISSING_WORDS), text.type)
-        present = ~mask_of(pc.is_in(pc.utf8_lower(encoded.dictionary), gaps))
+        words = pa.array(list(MISSING_WORDS), text.type)
+        present = ~mask_of(pc.is_in(pc.utf8_lower(encoded.dictionary), words))
         self.distinct = encoded.dictionary.filter(present)
         # Missing cells get the code after the last distinct one.
         codes = np.where(present, np.cumsum(present) - 1, len(self.distinct))
@@ -72,38 +75,38 @@ class TextParser:
             return self._reading("time", self._forced("time"))
         for kind in ("number", "date", "time"):
             sample = np.arange(0, len(self.distinct), len(self.distinct) // _SAMPLE + 1)
-            ways = self._parse(kind, sample)
-            if len(sample) < len(self.distinct) and _fitting(ways).mean() > 0.2:
-                ways = self._parse(kind, sample := np.arange(len(self.distinct)))
-            if len(sample) == len(self.distinct) and self._mostly(_fitting(ways), self.counts):
-                durations = kind == "time" and self._are_durations(ways[""])
+            parsed = self._parse(kind, sample)
+            if len(sample) < len(self.distinct) and _fitting(parsed).mean() > 0.2:
+                parsed = self._parse(kind, sample := np.arange(len(self.distinct)))
+            if len(sample) == len(self.distinct) and self._mostly(_fitting(parsed), self.counts):
+                durations = kind == "time" and self._are_durations(parsed[""])
                 kind = "number" if durations else kind
-                reading = self._as_codes(kind, _fitting(ways)) or self._reading(kind, ways)
+                reading = self._as_codes(kind, _fitting(parsed)) or self._reading(kind, parsed)
                 return replace(reading, durations=durations, unit="" if durations else reading.unit)
         return Reading("category", self.text)
 
     def _matching(self, pattern: str) -> np.ndarray:
-        return mask_of(pc.match_substring_regex(self.distinct, pattern))
+        return matches(self.distinct, pattern)
 
-    def _parse(self, kind: str, chosen: np.ndarray) -> Ways:
+    def _parse(self, kind: str, chosen: np.ndarray) -> Candidates:
         text = self.distinct.take(chosen)
         if kind == "date":
-            ways, self.offsets = written_dates(text, self.name, self.format.last_year)
-            return ways
+            parsed, self.offsets = written_dates(text, self.name, self.format.last_year)
+            return parsed
         if kind == "time":
             return {"": written_seconds(text, bool(self._matching(LIKE_A_TIME).any()))}
         return _or_else(written_numbers(text, self.counts[chosen]), _lookup(text, INFINITIES))
 
-    def _forced(self, kind: str) -> Ways:
+    def _forced(self, kind: str) -> Candidates:
         """Also the spellings that would not by themselves make a column one of this kind."""
         if kind == "date":
-            ways = self._parse(kind, np.arange(len(self.distinct)))
-            if _fitting(ways).all():
-                return ways
+            parsed = self._parse(kind, np.arange(len(self.distinct)))
+            if _fitting(parsed).all():
+                return parsed
             numbers = self._numbers()
             dates, offsets = numbered_dates(numbers, self.format.years, bool(self.format.zone))
             self.offsets, self.no_dates = np.fmax(self.offsets, offsets), is_no_date(numbers)
-            return _or_else(ways, dates)
+            return _or_else(parsed, dates)
         seconds = written_seconds(self.distinct, self.format.days_as_seconds)
         if kind == "time":  # A spreadsheet's time without its format is a fraction of the day.
             days = self._numbers() if np.isnan(seconds).any() else seconds * np.nan
@@ -157,33 +160,39 @@ class TextParser:
     def _by_row(self, values: np.ndarray) -> np.ndarray:
         return np.append(values, np.nan)[self.codes]
 
-    def _reading(self, kind: str, ways: Ways, forced: bool = False) -> Reading:
-        if not (fits := _fitting(ways) | self.no_dates).all():
-            raise self._stray(kind, fits, forced)
-        either = np.fmax.reduce(list(ways.values()))
+    def _reading(self, kind: str, parsed: Candidates, forced: bool = False) -> Reading:
+        if not (fits := _fitting(parsed) | self.no_dates).all():
+            raise self._refusal(kind, fits, forced)
+        either = np.fmax.reduce(list(parsed.values()))
         reading = Reading(kind, self._by_row(either))
         if kind == "number":
             reading.unit = unit_of(self.distinct[int(np.isfinite(either).argmax())].as_py())
         if kind == "date":
             reading = Reading.of_dates((reading.values, self._by_row(self.offsets)))
-        (one, first), (other, second) = next(iter(ways.items())), next(reversed(ways.items()))
+        (one, first), (other, second) = next(iter(parsed.items())), next(reversed(parsed.items()))
         if first is second:
             return reading
-        rivals = ((one, second), (other, first))
-        reading.proven = {way for way, rival in rivals if (np.isnan(rival) & ~self.no_dates).any()}
+        opposed = {one: second, other: first}
+        reading.proven = {key for key, x in opposed.items() if (np.isnan(x) & ~self.no_dates).any()}
         start, marks = (r"^\d\d?", "-/.") if kind == "date" else (r"\d", ".,")
         reading.marks = "".join(x for x in marks if self._matching(rf"{start}[{x}] ?\d").any())
-        reading.ways = {way: self._by_row(values) for way, values in _or_else(ways, either).items()}
-        if (doubtful := (first < second) | (first > second)).any():
-            reading.doubt = self._first(doubtful)
-            reading.likely = money_convention(self.distinct, doubtful)
-            # With a decimal point, a program would write 2.500 as 2.5, or else 950 as 950.000.
-            reading.grouped = bool(
-                self._matching(r"\.\d\d0$").any() and self._matching(r"^-?[1-9]\d*$").any()
-            )
+        reading.by_convention = {
+            key: self._by_row(x) for key, x in _or_else(parsed, either).items()
+        }
+        if (differing := (first < second) | (first > second)).any():
+            reading.ambiguity = self._ambiguity(differing, reading.proven)
         return reading
 
-    def _stray(self, kind: str, fits: np.ndarray, forced: bool) -> InputError:
+    def _ambiguity(self, differing: np.ndarray, proven: set[str]) -> Ambiguity:
+        at = self._first(differing)
+        place, cell = self.cells.place(self.name, at), self.text[at].as_py()
+        mark = next(iter(re.findall(MARK, cell)), ",")
+        likely = money_convention(self.distinct, differing)
+        # With a decimal point, a program would write 2.500 as 2.5, or else 950 as 950.000.
+        grouped = bool(self._matching(r"\.\d\d0$").any() and self._matching(r"^-?[1-9]\d*$").any())
+        return Ambiguity(at, place, bool(self.cells.file), cell, mark, proven, likely, grouped)
+
+    def _refusal(self, kind: str, fits: np.ndarray, forced: bool) -> InputError:
         first = self._first(~fits)
         word = self.text[first].as_py()[:40]
         others = [w[:40] for w in self.distinct.filter(~fits)[:4].to_pylist() if w[:40] != word]
@@ -214,9 +223,9 @@ def _lookup(text: pa.Array, words: dict[str, float]) -> np.ndarray:
     return np.asarray(pa.array(words.values(), pa.float64()).take(found))
 
 
-def _or_else(ways: Ways, others: np.ndarray) -> Ways:
-    return {way: np.where(np.isnan(values), others, values) for way, values in ways.items()}
+def _or_else(parsed: Candidates, others: np.ndarray) -> Candidates:
+    return {key: np.where(np.isnan(x), others, x) for key, x in parsed.items()}
 
 
-def _fitting(ways: Ways) -> np.ndarray:
-    return ~np.isnan(np.fmax.reduce(list(ways.values())))
+def _fitting(parsed: Candidates) -> np.ndarray:
+    return ~np.isnan(np.fmax.reduce(list(parsed.values())))

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import is_text, mask_of
+from steelyard.values.cells import is_text, mask_of, matches
 
 DAY_SECONDS = 86_400
 WHOLE_DAYS = r"^-?\d{1,5} days?$"
@@ -64,7 +64,7 @@ def written_seconds(text: pa.Array, whole_days: bool = True) -> np.ndarray:
 def holds_durations(column: pa.Array | pa.ChunkedArray) -> bool:
     if not is_text(column):
         return bool(pa.types.is_duration(column.type))
-    return bool(mask_of(pc.match_substring_regex(column, f"{LIKE_A_TIME}|{WHOLE_DAYS}")).any())
+    return bool(matches(column, f"{LIKE_A_TIME}|{WHOLE_DAYS}").any())
 
 
 def stored_seconds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -1,22 +1,21 @@
 """What the columns of a table mean: settled once, then applied to every batch alike."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.threads import thread_map
-from steelyard.values.cells import Cells, as_text, is_text
+from steelyard.values.cells import Cells, as_text, is_text, matches
 from steelyard.values.column_format import CONVENTIONS, UNKNOWN_FORMAT, ColumnFormat
 from steelyard.values.columns import clean_text, content_of, day_count_note, read_column
 from steelyard.values.dates import last_year_around, years_of
-from steelyard.values.reading import Reading
+from steelyard.values.reading import Ambiguity, Reading
+from steelyard.values.text_parser import MARK
 from steelyard.values.zones import fixed_offset, seasonal_place
 
 _OPTIONS = {
@@ -31,7 +30,7 @@ _WORDED = {
     "mdy": "month first",
 }
 _ROWS_WORTH_THREADS = 5_000
-_MARK = r"\d(?P<mark>[-/.,]) ?\d"
+_ZERO_OFFSET = r":\d\d[\d.]* ?[-+]00"
 
 
 @dataclass(frozen=True)
@@ -74,13 +73,13 @@ class TypeInference:
         return TypeInference({name: self.kinds[name] for name in names}, self.formats, self.context)
 
     def settle(self, batches: Iterable[Cells], numbers_beside: bool = False) -> dict[str, Reading]:
-        """Learn from the first batch, and from later ones while a column is still in doubt.
+        """Learn from the first batch, and from later ones while a column is still ambiguous.
 
         Returns the readings of the first batch, which spares reading it again. `numbers_beside`
         says that the table has typed numbers besides these columns.
         """
         first: dict[str, Reading] = {}
-        doubts: dict[str, _Doubt] = {}
+        ambiguous: dict[str, Ambiguity] = {}
         unsettled = list(self.kinds)
         for cells in batches:
             readings = self._read(cells, unsettled)
@@ -89,13 +88,13 @@ class TypeInference:
             first = first or readings
             for name, reading in readings.items():
                 self._learn(cells, name, reading)
-                if reading.doubt is not None:
-                    doubts.setdefault(name, _Doubt.of(cells, name, reading))
-            unsettled = [n for n in unsettled if self._is_open(n, readings[n], doubts.get(n))]
+                if reading.ambiguity:
+                    ambiguous.setdefault(name, reading.ambiguity)
+            unsettled = [n for n in unsettled if self._is_open(n, readings[n], ambiguous.get(n))]
             if not unsettled:
                 break
-        for name, doubt in doubts.items():
-            if choice := self._convention(name, doubt):
+        for name, found in ambiguous.items():
+            if choice := self._convention(name, found):
                 self._settled[name] = choice
         for name, marks in self._marks.items():
             shown = {self._settled[name]} if name in self._settled else self._proven[name]
@@ -131,13 +130,13 @@ class TypeInference:
             learnt.update(years=years_of(reading.values, 0.01), zone=_zone_of(cells, name, reading))
         self.formats[name] = replace(self.formats[name], **learnt)
 
-    def _is_open(self, name: str, reading: Reading, doubt: "_Doubt | None") -> bool:
+    def _is_open(self, name: str, reading: Reading, found: Ambiguity | None) -> bool:
         if reading.kind is None:
             return True
-        if self._proven[name] or not (reading.ways or doubt) or self._given(name):
+        if self._proven[name] or not (reading.by_convention or found) or self._given(name):
             return False
         # A file sorted by date shows its order only on the 13th.
-        return reading.kind == "date" or (doubt is not None and not self._custom(name, doubt))
+        return reading.kind == "date" or (found is not None and not self._customary(name, found))
 
     def _read(self, cells: Cells, names: list[str]) -> dict[str, Reading]:
         def read(name: str) -> Reading:
@@ -149,47 +148,48 @@ class TypeInference:
     def _given(self, name: str) -> str | None:
         return self.context.date_order if self.kinds[name] == "date" else self.context.decimal
 
-    def _convention(self, name: str, doubt: "_Doubt") -> str | None:
+    def _convention(self, name: str, found: Ambiguity) -> str | None:
         """An option decides; then the column's own cells; the other columns; training; custom."""
         if given := self._given(name):
             return given
         settled = {self._settled[name]} if name in self._settled else set()
-        if own := doubt.proven | self._proven[name] | settled:
+        if own := found.proven | self._proven[name] | settled:
             return next(iter(own)) if len(own) == 1 else None
-        if doubt.likely:
-            return doubt.likely
+        if found.likely:
+            return found.likely
         others = set().union(*self._proven.values()) & {*CONVENTIONS[self.kinds[name] or "number"]}
-        format, custom = self.formats[name], self._custom(name, doubt)
-        trained = format.convention if doubt.mark in format.mark else None
+        format, customary = self.formats[name], self._customary(name, found)
+        trained = format.convention if found.mark in format.mark else None
         if len(others) != 1:
-            choice, source = trained or (None if others else custom), "in training"
+            choice, source = trained or (None if others else customary), "in training"
         else:
             choice, source = others.pop(), "in other columns"
-        if choice and choice != custom and (doubt.in_file or choice != trained):
+        if choice and choice != customary and (found.in_file or choice != trained):
             self.notes.setdefault(
                 name,
-                f"{doubt.place}: {doubt.cell!r} can be read in two ways, and the column does not "
+                f"{found.place}: {found.cell!r} can be read in two ways, and the column does not "
                 f"settle which. It is read {_WORDED[choice]}, as {source}.",
             )
         return choice
 
-    def _custom(self, name: str, doubt: "_Doubt") -> str | None:
+    def _customary(self, name: str, found: Ambiguity) -> str | None:
         if self.kinds[name] == "date":
-            return "dmy" if doubt.mark == "." else None
+            return "dmy" if found.mark == "." else None
         # Semicolons come from places where a point may group thousands.
-        return None if doubt.mark == "," or self.context.separator == ";" or doubt.grouped else "."
+        return None if found.mark == "," or self.context.separator == ";" or found.grouped else "."
 
     def resolved(
         self, cells: Cells, readings: dict[str, Reading] | None = None
     ) -> dict[str, Reading]:
         """Each column's reading under its convention, or a refusal."""
-        readings = readings or self._read(cells, list(self.kinds))
+        known = {name: x for name, x in (readings or {}).items() if x.kind == self.kinds[name]}
+        known |= self._read(cells, [name for name in self.kinds if name not in known])
+        readings = {name: known[name] for name in self.kinds}
         for name, reading in readings.items():
-            if reading.doubt is not None:
-                doubt, kind = _Doubt.of(cells, name, reading), reading.kind or "number"
-                if (convention := self._convention(name, doubt)) is None:
-                    raise _ambiguous(cells, name, kind, reading.doubt)
-                reading.values = reading.ways[convention]
+            if found := reading.ambiguity:
+                if (convention := self._convention(name, found)) is None:
+                    raise _ambiguous(cells, name, reading.kind or "number", found.at)
+                reading.values = reading.by_convention[convention]
         return readings
 
     def frame(self, cells: Cells, readings: dict[str, Reading] | None = None) -> pd.DataFrame:
@@ -200,17 +200,17 @@ class TypeInference:
 def read_alone(cells: Cells, name: str, kind: str, format: ColumnFormat) -> Reading:
     """A fitted column's cells, each by what training showed, whatever the cells beside it."""
     reading = read_column(cells, name, kind, format, alone=True)
-    if reading.doubt is None:
+    if reading.ambiguity is None:
         return reading
-    one, other = reading.ways.values()
-    doubtful = np.flatnonzero((one < other) | (one > other))
-    text = pc.utf8_normalize(as_text(cells.table[name].take(doubtful)), "NFKC")
-    marks = np.asarray(pc.struct_field(pc.extract_regex(text, _MARK), "mark").fill_null(","))
+    one, other = reading.by_convention.values()
+    differing = np.flatnonzero((one < other) | (one > other))
+    text = pc.utf8_normalize(as_text(cells.table[name].take(differing)), "NFKC")
+    marks = np.asarray(pc.struct_field(pc.extract_regex(text, MARK), "mark").fill_null(","))
     for mark in pd.unique(marks):
-        rows = doubtful[marks == mark]
+        rows = differing[marks == mark]
         if (convention := format.convention_alone(kind, mark)) is None:
             raise _ambiguous(cells, name, kind, rows[0])
-        reading.values[rows] = reading.ways[convention][rows]
+        reading.values[rows] = reading.by_convention[convention][rows]
         if reading.proven and convention not in reading.proven:
             warn(
                 f"Column {name!r}: {_cell(cells, name, rows[0])!r} is read {_WORDED[convention]}, "
@@ -245,31 +245,6 @@ def _zone_of(cells: Cells, name: str, reading: Reading) -> str:
     zone, column = reading.zone or "UTC", cells.table[name]
     if fixed_offset(zone) is None:
         return zone
-    if reading.zone == "UTC" and not (is_text(column) and _shows_zero_offset(column)):
+    if reading.zone == "UTC" and not (is_text(column) and matches(column, _ZERO_OFFSET).any()):
         return zone
     return seasonal_place(reading.values, reading.offsets) or zone
-
-
-def _shows_zero_offset(text: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, r":\d\d[\d.]* ?[-+]00")).as_py())
-
-
-@dataclass(frozen=True)
-class _Doubt:
-    """The first cell of a column that can be read in two ways, and what its batch suggests."""
-
-    place: str
-    in_file: bool
-    cell: str
-    mark: str
-    proven: set[str]
-    likely: str | None
-    grouped: bool
-
-    @classmethod
-    def of(cls, cells: Cells, name: str, reading: Reading) -> "_Doubt":
-        at = reading.doubt or 0
-        cell = _cell(cells, name, at)
-        mark = next(iter(re.findall(_MARK, cell)), ",")
-        hints = reading.proven, reading.likely, reading.grouped
-        return cls(cells.place(name, at), bool(cells.file), cell, mark, *hints)

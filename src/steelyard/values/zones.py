@@ -76,9 +76,9 @@ def _fixed_rules(offset: float) -> datetime.tzinfo:
 
 
 def as_datetimes(moments: np.ndarray) -> np.ndarray:
-    gaps = np.isnan(moments)
-    ticks = np.clip(np.where(gaps, 0, moments), *CALENDAR).astype(np.int64)
-    return np.where(gaps, np.datetime64("NaT", "us"), ticks.view("datetime64[us]"))
+    missing = np.isnan(moments)
+    ticks = np.clip(np.where(missing, 0, moments), *CALENDAR).astype(np.int64)
+    return np.where(missing, np.datetime64("NaT", "us"), ticks.view("datetime64[us]"))
 
 
 def dates_column(local: np.ndarray, offsets: np.ndarray | None, zone: str) -> object:

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +74,10 @@ class FormatReader(ABC):
 
     def whole(self) -> list[Cells]:
         return list(self.batches())
+
+    def only(self, names: list[str]) -> Self:
+        """A reader of at least these columns. Most formats must read them all."""
+        return self
 
 
 class InMemoryReader(FormatReader):
