@@ -1,6 +1,7 @@
 """The disk cache of compiled loops. Each import of the little program stands for a new run."""
 
 import errno
+import gc
 import importlib
 import sys
 import tomllib
@@ -83,3 +84,12 @@ def test_no_later_numba_is_installed_than_these_tests_have_seen():
     )
     assert numba.__version__ in allowed
     assert "1000" not in allowed
+
+
+def test_an_inner_function_is_cached_as_a_part_of_its_caller(run, tmp_path):
+    parts = tmp_path / "loop_parts.py"
+    parts.write_text(parts.read_text().replace("import compiled", "import inner as compiled"))
+    assert [run(), run()] == [(21, False), (21, True)]
+    parts.write_text(parts.read_text().replace("2 *", "3 *"))
+    assert [run(), run()] == [(31, False), (31, True)]
+    assert gc.isenabled()

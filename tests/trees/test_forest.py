@@ -49,7 +49,7 @@ def test_gives_the_raw_scores_of_lightgbm_exactly(n_classes, options):
 
 def test_the_first_trees_are_the_first_rounds():
     booster, X = boosted(), odd_rows(50)
-    first = from_lightgbm(booster.dump_model()).first(3 * 5)
+    first = from_lightgbm(booster.dump_model()).part(0, 3 * 5)
     first._check_state()
     raw = booster.predict(X, raw_score=True, num_iteration=5, num_threads=1)
     np.testing.assert_array_equal(first.scores(X), raw)

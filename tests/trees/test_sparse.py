@@ -16,7 +16,7 @@ from steelyard.ensemble import (
 )
 from steelyard.sampling import SMOTE
 from steelyard.trees import TreeClassifier
-from steelyard.trees.binning import GAP, bin_table
+from steelyard.trees.binning import MISSING, bin_table
 
 
 def table(n_rows=700, n_columns=500, n_classes=2, seed=0):
@@ -62,7 +62,7 @@ def test_a_feature_of_many_values_keeps_its_order_and_a_bin_for_zero():
     for feature, values in enumerate(dense.T):
         bins = np.where(values == 0, binned.zero_bins[feature], binned.bins.toarray()[:, feature])
         assert (np.diff(bins[np.argsort(values)].astype(int)) >= 0).all()
-        assert bins.max() < GAP and len(set(bins)) > min(200, np.count_nonzero(values) - 1)
+        assert bins.max() < MISSING and len(set(bins)) > min(200, np.count_nonzero(values) - 1)
         assert np.array_equal(bins == binned.zero_bins[feature], values == 0)
 
 

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from steelyard.errors import InputError
 from steelyard.trees import TreeClassifier
-from steelyard.trees.binning import GAP, bin_table
+from steelyard.trees.binning import MISSING, bin_table
 from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.on_bins import add_scores, by_feature
 from steelyard.trees.random_forests import balanced_forest, extra_trees
@@ -125,10 +125,10 @@ def test_bins_keep_the_order_and_use_their_range():
     X = np.column_stack([rng.lognormal(0, 3, 30_000), spike])
     X[::7] = np.nan
     table = bin_table(X, np.zeros(2), rng.random(len(X)) < 0.01)
-    np.testing.assert_array_equal(table.bins == GAP, np.isnan(X))
+    np.testing.assert_array_equal(table.bins == MISSING, np.isnan(X))
     np.testing.assert_array_equal(table.bins_of(X), table.bins)
     for values, bins, edges in zip(X.T, table.bins.T, table.edges, strict=True):
-        known = bins != GAP
+        known = bins != MISSING
         np.testing.assert_array_equal(bins[known], np.searchsorted(edges, values[known]))
         assert len(np.unique(bins)) > 220
 

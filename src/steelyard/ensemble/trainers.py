@@ -32,7 +32,7 @@ from steelyard.trees.forest import float_block
 from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.on_bins import add_scores, by_feature, suits_bins
 
-_SYNTHETIC_CELLS_PER_TASK = 2**19
+_SYNTHETIC_CELLS_PER_TASK = 2**16
 
 
 class MemberRows(NamedTuple):
@@ -200,12 +200,12 @@ class TreeTrainer(Trainer):
         return replace(self.binned, bins=bins, codes=codes, weights=merged)
 
     def _bin_synthetic(self, plan: Plan, bins: np.ndarray) -> None:
-        inputs = self._floats
+        inputs, categories = self._floats, np.flatnonzero(self.binned.level_counts)
 
-        def fill(start: int, stop: int) -> None:
-            self.binned.bin_mixtures(inputs, plan[start:stop], bins[start:stop])
+        def fill(start: int, stop: int) -> None:  # The rows never exist as a whole table of floats.
+            bins[start:stop] = self.binned.bins_of(plan[start:stop].apply(inputs, categories))
 
-        run_blocks(fill, len(plan), max(1, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
+        run_blocks(fill, len(plan), max(512, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
 
     def outputs(self, member: tuple[Forest, np.ndarray], voting: bool) -> np.ndarray:
         sums = np.zeros((len(self), self.n_classes))
@@ -214,7 +214,7 @@ class TreeTrainer(Trainer):
 
     def add_shares(self, member: tuple[Forest, np.ndarray], sums: np.ndarray) -> None:
         between_bins = self.grew_all and not self.growth.random_thresholds
-        if between_bins and not self._is_sparse and suits_bins(member[0]):
+        if between_bins and not self._is_sparse and suits_bins(member[0], len(self)):
             add_scores(member[0], self.binned, self._blocks, sums)
         else:
             sums += member[0].scores(self.inputs)

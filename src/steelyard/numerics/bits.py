@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import inner
 
 #: An unsigned index spares Numba's test for negative ones.
 index: Any = np.uint64
@@ -14,9 +14,6 @@ index: Any = np.uint64
 integer: Any = np.int64
 #: Decorates a function that writes its own machine instructions.
 intrinsic: Any = extending.intrinsic
-#: Decorates a function that allocates nothing, and that only compiled code may call. Without
-#: reference counts and an entry from Python, it compiles sooner and costs less to call.
-inner: Any = compiled(no_cpython_wrapper=True, _nrt=False)
 
 
 def aligned_zeros(count: int, dtype: type) -> np.ndarray:
@@ -25,6 +22,18 @@ def aligned_zeros(count: int, dtype: type) -> np.ndarray:
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype)
+
+
+def address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """For an intrinsic that begins with a contiguous array and a position in it, read as flat."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
+
+
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    empty, whole = ir.VectorType(value.type, count)(None), ir.IntType(32)
+    first = builder.insert_element(empty, value, whole(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(whole, count)(None))
 
 
 @intrinsic
@@ -38,20 +47,16 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def count_of_eight_below(_: Any, cuts: Any, position: Any, value: Any) -> Any:
+def count_of_eight_below(_: Any, bounds: Any, position: Any, value: Any) -> Any:
     """How many of eight floats, from this position of a contiguous array, lie below the value."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(cuts)(context, builder, arguments[0]).data
-        eight = ir.VectorType(ir.DoubleType(), 8)
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), eight.as_pointer())
-        repeated = ir.Constant(eight, None)
-        for lane in range(8):
-            repeated = builder.insert_element(repeated, arguments[2], ir.IntType(32)(lane))
-        below = builder.fcmp_ordered("<", builder.load(address, align=8), repeated)
+        eight = address(context, builder, signature, arguments, ir.VectorType(ir.DoubleType(), 8))
+        repeated = broadcast(builder, arguments[2], 8)
+        below = builder.fcmp_ordered("<", builder.load(eight, align=8), repeated)
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(8)), ir.IntType(64)))
 
-    return types.int64(cuts, types.int64, types.float64), emit
+    return types.int64(bounds, types.int64, types.float64), emit
 
 
 @intrinsic
@@ -71,12 +76,10 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start loading the element at this position of a contiguous array, read as flat."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        byte, flag = address(context, builder, signature, arguments, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte.type, flag, flag, flag])
         hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
-        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # Data to read, and to keep.
+        builder.call(hint, [byte, flag(0), flag(3), flag(1)])  # Data to read, and to keep.
 
     return types.void(array, types.int64), emit
 
@@ -92,19 +95,19 @@ def uniform(state: np.ndarray) -> float:
 
 
 @inner
-def count_below(cuts: np.ndarray, values: np.ndarray, n: int, counts: np.ndarray) -> None:
-    """For the first n values, how many of the ascending cuts lie below; none for NaN.
+def count_below(bounds: np.ndarray, values: np.ndarray, n: int, counts: np.ndarray) -> None:
+    """For the first n values, how many of the ascending bounds lie below; none for NaN.
 
     All are bisected in step, so that no comparison waits for the one before.
     """
     for i in range(n):
         counts[i] = 0
-    span = len(cuts)
+    span = len(bounds)
     while span:
         half = (span + 1) >> 1
         for i in range(n):
             count = counts[i]
-            counts[i] = either(cuts[index(count + half - 1)] < values[i], count + half, count)
+            counts[i] = either(bounds[index(count + half - 1)] < values[i], count + half, count)
         span >>= 1
 
 
@@ -113,18 +116,9 @@ def bytes_above(_: Any, array: Any, position: Any, shift: Any, limit: Any) -> An
     """A bit for each of 64 bytes from this position, set if (byte + shift) % 256 > limit."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        line = ir.VectorType(ir.IntType(8), 64)
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), line.as_pointer())
-        added, bound = (
-            builder.shuffle_vector(
-                builder.insert_element(line(None), byte, ir.IntType(32)(0)),
-                line(None),
-                ir.VectorType(ir.IntType(32), 64)(None),
-            )
-            for byte in arguments[2:]
-        )
-        shifted = builder.add(builder.load(address, align=1), added)
+        line = address(context, builder, signature, arguments, ir.VectorType(ir.IntType(8), 64))
+        added, bound = (broadcast(builder, byte, 64) for byte in arguments[2:])
+        shifted = builder.add(builder.load(line, align=1), added)
         return builder.bitcast(builder.icmp_unsigned(">", shifted, bound), ir.IntType(64))
 
     return types.int64(array, types.int64, types.uint8, types.uint8), emit

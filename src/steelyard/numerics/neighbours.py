@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from steelyard.numerics.bits import index, lowest_bit
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import compiled, inner
 from steelyard.numerics.panels import GROUP, pack_panels, panels_a_tile, products
 from steelyard.numerics.points import Points
 from steelyard.numerics.simd import WIDE, at_most, repeat_wide
@@ -185,13 +185,15 @@ def _by_bounds(
 
     def search(start: int, stop: int) -> None:
         own = slice(start, stop)
-        search_panels(*shared, queries[own], found[own], squares[own], radii is not None)
+        probes = np.ones((stop - start + GROUP, sketch.shape[1]), np.float32)
+        scratch = np.arange(stop - start), probes, np.full(len(probes), np.nan, np.float32)
+        search_panels(*shared, queries[own], found[own], squares[own], radii is not None, *scratch)
 
     run_blocks(search, len(queries), TASK_QUERIES)
     return found, squares
 
 
-@compiled
+@compiled(_nrt=False)
 def search_panels(
     sketch: np.ndarray,
     scale: float,
@@ -204,12 +206,12 @@ def search_panels(
     found: np.ndarray,
     squares: np.ndarray,
     any_will_do: bool,
+    slots: np.ndarray,
+    probes: np.ndarray,
+    limits: np.ndarray,
 ) -> None:
     """Measure the pairs that the bounds leave open, into each query's sorted list."""
     n_open, width, last = len(queries), sketch.shape[1], found.shape[1] - 1
-    slots = np.arange(n_open)
-    probes = np.ones((n_open + GROUP, width), np.float32)
-    limits = np.full(n_open + GROUP, np.nan, np.float32)
     for at, query in enumerate(queries):
         for column in range(width - 1):
             probes[at, column] = -2 * sketch[query, column]
@@ -254,7 +256,7 @@ def search_panels(
                     probes[at, column] = probes[n_open, column]
 
 
-@compiled(forceinline=True, _nrt=False)
+@inner(forceinline=True)
 def _insert(found: np.ndarray, squares: np.ndarray, slot: int, row: int, square: float) -> None:
     place = found.shape[1] - 1
     if square < squares[slot, place]:
@@ -265,12 +267,12 @@ def _insert(found: np.ndarray, squares: np.ndarray, slot: int, row: int, square:
         squares[slot, place], found[slot, place] = square, row
 
 
-@compiled(forceinline=True, _nrt=False, fastmath={"reassoc"})
+@inner(forceinline=True, fastmath={"reassoc"})
 def _square(numbers: np.ndarray, codes: np.ndarray, mismatch: float, a: int, b: int) -> float:
     total = 0.0
     for column in range(numbers.shape[1]):
-        gap = numbers[a, column] - numbers[b, column]
-        total += gap * gap
+        step = numbers[a, column] - numbers[b, column]
+        total += step * step
     unequal = 0
     for column in range(codes.shape[1]):
         unequal += codes[a, column] != codes[b, column]

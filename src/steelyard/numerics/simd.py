@@ -1,20 +1,21 @@
 """A row of single-precision numbers as one value in compiled code, held in vector registers.
 
-They add, subtract, multiply and divide with the usual signs. The compiler splits them to fit the
+They add, subtract, multiply and divide with Python's operators. The compiler splits them to fit the
 machine. Positions count through a contiguous array as if it were flat, and nothing checks them.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from math import factorial, log
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import extending, types
 
-from steelyard.numerics.bits import intrinsic
+from steelyard.numerics.bits import address, broadcast, intrinsic
 
-#: The usual number of lanes, and as many as fill two of this machine's registers.
+#: The default number of lanes, and as many as fill two of this machine's registers.
 LANES = 16
 WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 
@@ -57,11 +58,6 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-def _address(count: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), _floats(count).as_pointer())
-
-
 def _shuffled(builder: Any, a: Any, places: list[int]) -> Any:
     """A place beyond the last lane gives 0."""
     return builder.shuffle_vector(a, a.type(None), ir.VectorType(_WHOLE, len(places))(places))
@@ -80,16 +76,12 @@ def _folded(builder: Any, a: Any, combine: Any) -> Any:
 def _makers(count: int) -> tuple[Any, Any]:
     def load(_: Any, array: Any, position: Any) -> Any:
         def emit(context: Any, builder: Any, *call: Any) -> Any:
-            return builder.load(_address(count, context, builder, *call), align=4)
+            return builder.load(address(context, builder, *call, _floats(count)), align=4)
 
         return _Lanes(count)(array, types.int64), emit
 
     def repeat(_: Any, number: Any) -> Any:
-        def emit(builder: Any, number: Any) -> Any:
-            first = builder.insert_element(_floats(count)(None), number, _WHOLE(0))
-            return _shuffled(builder, first, [0] * count)
-
-        return _Lanes(count)(types.float32), _plainly(emit)
+        return _Lanes(count)(types.float32), _plainly(partial(broadcast, count=count))
 
     return intrinsic(load), intrinsic(repeat)
 
@@ -102,9 +94,8 @@ load_wide, repeat_wide = _makers(WIDE)
 @intrinsic
 def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _address(lanes.count, context, builder, signature, values), align=4
-        )
+        place = address(context, builder, signature, values, values[2].type)
+        builder.store(values[2], place, align=4)
 
     return types.void(array, types.int64, lanes), emit
 

@@ -1,4 +1,4 @@
-"""A table as one byte a cell, cut so that every class is seen in equal detail."""
+"""A table as one byte a cell, binned so that every class is seen in equal detail."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +8,11 @@ from scipy import sparse
 
 from steelyard.numerics.bits import count_of_eight_below, index, prefetch
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.segments import mix_floats
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.forest import float_block
 
-#: The bin of gaps, and of categories too rare to have a bin of their own.
-GAP = 255
+#: The bin of missing values, and of categories too rare to have a bin of their own.
+MISSING = 255
 N_BINS = 256
 
 _SAMPLED_ROWS = 8192
@@ -21,10 +20,10 @@ _SAMPLED_ROWS_OF_A_CLASS = 2048
 _FEATURES_PER_TASK = 8
 _ROWS_PER_TASK = 8192
 _RUN = 256
-# Part of the cuts go by distance instead of by rows, so that thin tails are divided too.
+# Part of the edges go by distance instead of by rows, so that thin tails are divided too.
 _SHARE_BY_DISTANCE = 0.2
 _MOST_CLASS_ENDS = 64
-_SPARSE_QUANTILES = 250  # With the bin of zeros and its neighbours, they fit below GAP.
+_SPARSE_QUANTILES = 250  # With the bin of zeros and its neighbours, they fit below MISSING.
 _HUGE = 1e300
 
 
@@ -54,14 +53,8 @@ class BinnedTable:
     def bins_of(self, X: np.ndarray) -> np.ndarray:
         """The bins of further rows."""
         bins = np.empty(X.shape, np.uint8)
-        unweighted = np.zeros(len(X), np.bool_)
-        _find_bins(float_block(X), self.edges, self.level_counts, unweighted, bins, self.ranges)
+        _bin_block(X, self.edges, self.level_counts, np.zeros(len(X), np.bool_), bins, self.ranges)
         return bins
-
-    def bin_mixtures(self, X: np.ndarray, plan: Any, bins: np.ndarray) -> None:
-        """Fill in the bins of a plan's rows, which never exist as a whole table of floats."""
-        pairs = plan.source, plan.partner, plan.fraction
-        _bin_mixtures(X, *pairs, self.edges, self.level_counts, bins, self.ranges)
 
 
 def bin_table(
@@ -71,7 +64,7 @@ def bin_table(
     weights: np.ndarray | None = None,
     n_classes: int | None = None,
 ) -> BinnedTable:
-    """Bin a matrix of numbers, category codes and NaN gaps. Rows of no weight shape no bin."""
+    """Bin a matrix of numbers, category codes and NaN. Rows of no weight shape no bin."""
     codes = np.array(codes, np.int32)
     weights = np.ones(len(codes)) if weights is None else np.array(weights, np.float64)
     level_counts = np.array(level_counts, np.int64)
@@ -89,7 +82,7 @@ def bin_table(
         ranges[0], ranges[1] = _HUGE, -_HUGE
         for first in range(start, stop, _ROWS_PER_TASK):
             rows = slice(first, min(first + _ROWS_PER_TASK, stop))
-            _find_bins(float_block(X[rows]), edges, level_counts, counted[rows], bins[rows], ranges)
+            _bin_block(X[rows], edges, level_counts, counted[rows], bins[rows], ranges)
         return ranges
 
     parts = np.array(run_blocks(fill, len(X), max(_ROWS_PER_TASK, -(-len(X) // 16))))
@@ -116,7 +109,7 @@ def _bin_sparse(X: sparse.csr_array, row_mass: np.ndarray) -> tuple[Any, ...]:
     firsts = np.cumsum(sizes) - sizes
     opens = np.append(True, values[1:] != values[:-1])
     opens[firsts] = True
-    if len(crowded := np.flatnonzero(np.repeat(np.add.reduceat(opens, firsts) > GAP, sizes))):
+    if len(crowded := np.flatnonzero(np.repeat(np.add.reduceat(opens, firsts) > MISSING, sizes))):
         mass = mass[crowded] / np.add.reduceat(mass, firsts)[features[crowded]]
         distinct = crowded[opens[crowded]]
         steps = np.floor((np.cumsum(mass) - mass)[opens[crowded]] * _SPARSE_QUANTILES)
@@ -130,7 +123,7 @@ def _bin_sparse(X: sparse.csr_array, row_mass: np.ndarray) -> tuple[Any, ...]:
     edges = np.where(middles < next_lows, middles, highs)
     first_bins, own_bins = places[firsts], np.empty(len(values), np.uint8)
     own_bins[order] = places - np.repeat(first_bins, sizes)
-    cells = np.full(X.nnz, GAP, np.uint8)
+    cells = np.full(X.nnz, MISSING, np.uint8)
     cells[known] = own_bins[: len(known)]
     stored = sparse.csr_array((cells, X.indices, X.indptr), X.shape)
     return stored, edges, ranges, first_bins, own_bins[len(known) :]
@@ -156,36 +149,42 @@ def _choose_edges(
         pooled = np.sort(by_class)
         for k in range(n_classes):
             by_class[:, bounds[k] : bounds[k + 1]].sort()
+        scratch = np.empty(len(sample)), np.empty(len(sample) + 1, np.bool_)
         for feature in range(start, stop):
             if not level_counts[feature]:
-                _cut(pooled[feature - start], by_class[feature - start], bounds, edges[feature])
-            elif level_counts[feature] <= GAP:
+                own = feature - start
+                _write_edges(pooled[own], by_class[own], bounds, edges[feature], *scratch)
+            elif level_counts[feature] <= MISSING:
                 edges[feature, : level_counts[feature]] = np.arange(level_counts[feature])
             else:
                 known = counted & (X[:, feature] >= 0)
                 levels = X[known, feature].astype(np.intp)
                 mass = np.bincount(levels, class_shares[codes[known]], level_counts[feature])
-                edges[feature, :GAP] = np.sort(np.argsort(-mass, kind="stable")[:GAP])
+                edges[feature, :MISSING] = np.sort(np.argsort(-mass, kind="stable")[:MISSING])
 
     run_blocks(choose, X.shape[1], _FEATURES_PER_TASK)
     return edges
 
 
-@compiled
-def _cut(pooled: np.ndarray, by_class: np.ndarray, bounds: np.ndarray, edges: np.ndarray) -> None:
+@compiled(_nrt=False)
+def _write_edges(
+    values: np.ndarray,
+    by_class: np.ndarray,
+    bounds: np.ndarray,
+    edges: np.ndarray,
+    mass: np.ndarray,
+    edge_before: np.ndarray,
+) -> None:
     """Write a feature's edges, given its sample sorted as a whole and within each class.
 
-    Every class has the same mass, and a cut falls at both ends of each, so a few rare rows
+    Every class has the same mass, and an edge falls at both ends of each, so a few rare rows
     beyond the common ones never share their bin.
     """
-    values = np.empty(len(pooled))
     n = 0
-    for value in pooled:
+    for value in values:  # The distinct ones move to the front.
         if value == value and (n == 0 or value > values[n - 1]):
-            values[n] = value
+            values[n], mass[n], edge_before[n] = value, 0.0, False
             n += 1
-    mass = np.zeros(n)
-    cut_before = np.zeros(n + 1, np.bool_)
     n_ends = 0
     for k in range(len(bounds) - 1):
         at, lowest, share = 0, -1, 1 / (bounds[k + 1] - bounds[k])
@@ -198,11 +197,11 @@ def _cut(pooled: np.ndarray, by_class: np.ndarray, bounds: np.ndarray, edges: np
             if lowest < 0:
                 lowest = at
         if lowest >= 0 and n_ends < _MOST_CLASS_ENDS:
-            cut_before[lowest] = cut_before[at + 1] = True
+            edge_before[lowest] = edge_before[at + 1] = True
             n_ends += 2
 
-    # A much repeated value, or a wide empty stretch, can use only one cut: it hands the rest on.
-    n_cuts = GAP - 1 - n_ends
+    # A much repeated value, or a wide empty stretch, can use only one edge: it hands the rest on.
+    n_free = MISSING - 1 - n_ends
     total = 0.0
     for at in range(n):
         total += mass[at]
@@ -210,12 +209,12 @@ def _cut(pooled: np.ndarray, by_class: np.ndarray, bounds: np.ndarray, edges: np
         distance = (values[at] - values[at - 1]) / (values[n - 1] - values[0])
         by_rows = (mass[at - 1] + mass[at]) / (2 * total)
         mass[at - 1] = _SHARE_BY_DISTANCE * distance + (1 - _SHARE_BY_DISTANCE) * by_rows
-    step = 1 / n_cuts
+    step = 1 / n_free
     for _ in range(6):
         total = 0.0
         for at in range(n - 1):
             total += min(mass[at], step)
-        step = total / n_cuts
+        step = total / n_free
 
     n_edges, passed = 0, 0.0
     for at in range(1, n):
@@ -223,31 +222,32 @@ def _cut(pooled: np.ndarray, by_class: np.ndarray, bounds: np.ndarray, edges: np
         due = passed >= step
         if due:
             passed -= step
-        if (due or cut_before[at] or n <= GAP) and n_edges < GAP - 1:
+        if (due or edge_before[at] or n <= MISSING) and n_edges < MISSING - 1:
             middle = (values[at - 1] + values[at]) / 2
             edges[n_edges] = middle if middle < values[at] else values[at - 1]
             n_edges += 1
 
 
-@compiled
+def _bin_block(X: np.ndarray, edges: np.ndarray, *others: np.ndarray) -> None:
+    # Each search narrows 256 bins to 64, to 8 and to one, by the last edge of each group.
+    signposts = np.hstack([edges[:, 63::64], np.full((len(edges), 4), np.inf), edges[:, 7::8]])
+    _find_bins(float_block(X), signposts, edges, *others, np.empty(_RUN), np.empty(_RUN, np.int64))
+
+
+@compiled(_nrt=False)
 def _find_bins(
     X: np.ndarray,
+    signposts: np.ndarray,
     edges: np.ndarray,
     level_counts: np.ndarray,
     counted: np.ndarray,
     bins: np.ndarray,
     ranges: np.ndarray,
+    values: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     """Fill `bins`, and widen `ranges` to take in the counted rows."""
     n_features = X.shape[1]
-    # Each search narrows 256 bins to 64, to 8 and to one, by the last edge of each group.
-    signposts = np.full((n_features, 40), np.inf)
-    for feature in range(n_features):
-        for group in range(31):
-            signposts[feature, 8 + group] = edges[feature, 8 * group + 7]
-        for group in range(3):
-            signposts[feature, group] = edges[feature, 64 * group + 63]
-    values, found = np.empty(_RUN), np.empty(_RUN, np.int64)
     for first in range(0, len(X), _RUN):
         n = min(_RUN, len(X) - first)
         for feature in range(n_features):
@@ -267,32 +267,8 @@ def _find_bins(
             for i in range(n):
                 row, at, value = index(first + i), index(found[i]), values[i]
                 if value != value or (is_category and edges[feature, at] != value):
-                    at = index(GAP)
+                    at = index(MISSING)
                 elif counted[row]:
                     ranges[0, feature, at] = min(ranges[0, feature, at], value)
                     ranges[1, feature, at] = max(ranges[1, feature, at], value)
                 bins[row, feature] = at
-
-
-@compiled
-def _bin_mixtures(
-    X: np.ndarray,
-    source: np.ndarray,
-    partner: np.ndarray,
-    fraction: np.ndarray,
-    edges: np.ndarray,
-    level_counts: np.ndarray,
-    bins: np.ndarray,
-    ranges: np.ndarray,
-) -> None:
-    mixed, uncounted = np.empty((2 * _RUN, X.shape[1])), np.zeros(2 * _RUN, np.bool_)
-    for first in range(0, len(bins), len(mixed)):
-        own = slice(first, min(first + len(mixed), len(bins)))
-        rows = mixed[: own.stop - first]
-        mix_floats(X, source[own], partner[own], fraction[own], rows)
-        for feature in range(X.shape[1]):
-            for at in range(first, own.stop if level_counts[feature] else 0):
-                rows[at - first, feature] = X[
-                    partner[at] if fraction[at] > 0.5 else source[at], feature
-                ]
-        _find_bins(rows, edges, level_counts, uncounted, bins[own], ranges)

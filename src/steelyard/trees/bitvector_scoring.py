@@ -17,12 +17,11 @@ from steelyard.numerics.bits import (
     count_below,
     either,
     index,
-    inner,
     integer,
     intrinsic,
     lowest_bit,
 )
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import compiled, inner
 from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
 
 #: Words in a set: one cache line.
@@ -55,17 +54,17 @@ def unite(_: Any, sets: Any, source: Any, target: Any) -> Any:
 
 @intrinsic
 def divide(
-    _: Any, nodes: Any, node: Any, left: Any, right: Any, table: Any, above: Any, gaps: Any
+    _: Any, nodes: Any, node: Any, left: Any, right: Any, table: Any, above: Any, missing: Any
 ) -> Any:
     """Move a node's rows right if they are in either of two sets of the table, else left."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         node, left, right = _pointers(context, builder, *arguments[:4])
-        above, gaps = (
+        above, missing = (
             builder.load(x, align=8) for x in _pointers(context, builder, *arguments[4:])
         )
         rows = builder.load(node, align=8)
-        going_right = builder.and_(rows, builder.or_(above, gaps))
+        going_right = builder.and_(rows, builder.or_(above, missing))
         builder.store(ir.Constant(_SET, None), node, align=8)
         _add(builder, builder.xor(rows, going_right), left)
         _add(builder, going_right, right)
@@ -78,13 +77,13 @@ BLOCK = 64 * WORDS
 
 
 class BitvectorIndex(NamedTuple):
-    """Its table has, in order, the rows above each cut, with a gap in each feature, in each
-    category set, and at each level.
+    """Its table has, in order, the rows above each threshold, missing each feature, in
+    each category set, and at each level.
     """
 
     #: Each feature's distinct thresholds in ascending order, one feature after another.
-    cuts: np.ndarray
-    #: (features + 1,) where each feature's cuts begin
+    thresholds: np.ndarray
+    #: (features + 1,) where each feature's thresholds begin
     starts: np.ndarray
     #: (features + 1,) where each feature's levels begin in the table, which ends with them
     levels: np.ndarray
@@ -92,6 +91,26 @@ class BitvectorIndex(NamedTuple):
     members: np.ndarray
     #: (splits, 4) two places in the table, the link for the rows in neither, and that for the rest
     steps: np.ndarray
+
+
+class BitvectorPass(NamedTuple):
+    """A forest's arrays, and the sets of rows for one block."""
+
+    roots: np.ndarray
+    columns: np.ndarray
+    sizes: np.ndarray
+    values: np.ndarray
+    steps: np.ndarray
+    table: np.ndarray
+    #: The rows at each node of one tree: its leaves backwards, then its splits. A node is emptied
+    #: when it is read, ready for the next tree.
+    reached: np.ndarray
+
+
+def start_pass(forest: Any, steps: np.ndarray, n_sets: int) -> BitvectorPass:
+    n_nodes = int((forest.sizes[:, 0] + forest.sizes[:, 1]).max())
+    sets = (aligned_zeros(count * WORDS, np.int64) for count in (n_sets, n_nodes))
+    return BitvectorPass(forest.roots, forest.columns, forest.sizes, forest.values, steps, *sets)
 
 
 def bitvector_cycles(sizes: np.ndarray, n_features: int) -> float:
@@ -111,8 +130,8 @@ def make_bitvectors(
     distinct, ranks = np.unique(thresholds[~by_set], return_inverse=True)
     keys, above = np.unique(features * len(distinct) + ranks, return_inverse=True)
     starts = np.searchsorted(keys, np.arange(n_features + 1) * len(distinct))
-    gaps = np.where(splits[~by_set, RULE] == GAPS_RIGHT, len(keys) + features, above)
-    steps[~by_set, :LEFT] = np.column_stack([above, gaps])
+    missing = np.where(splits[~by_set, RULE] == GAPS_RIGHT, len(keys) + features, above)
+    steps[~by_set, :LEFT] = np.column_stack([above, missing])
 
     features = splits[by_set, FEATURE]
     bits = category_sets[splits[by_set, RULE] - FIRST_SET]
@@ -133,32 +152,34 @@ def make_bitvectors(
     )
 
 
-def empty_sets(count: int) -> np.ndarray:
-    return aligned_zeros(count * WORDS, np.int64)
-
-
-@compiled
-def _note_numbers(X: np.ndarray, cuts: np.ndarray, starts: np.ndarray, table: np.ndarray) -> None:
-    """Put into an empty table the rows above each cut, and those with a gap in each feature."""
-    column, ranks = np.zeros(BLOCK), np.empty(BLOCK, np.int64)
+@inner
+def _note_numbers(
+    X: np.ndarray,
+    thresholds: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    column: np.ndarray,
+    ranks: np.ndarray,
+) -> None:
+    """Put into an empty table the rows above each threshold, and those missing each feature."""
     for feature in range(X.shape[1]):
         start, stop = starts[feature], starts[feature + 1]
         if start == stop:
             continue
-        gaps = (len(cuts) + feature) * WORDS
+        missing = (len(thresholds) + feature) * WORDS
         for row in range(len(X)):
             column[row] = X[row, feature]
-        count_below(cuts[start:stop], column, len(X), ranks)
+        count_below(thresholds[start:stop], column, len(X), ranks)
         for row in range(len(X)):
             if ranks[row]:
                 table[index((start + ranks[row] - 1) * WORDS + (row >> 6))] |= 1 << (row & 63)
             elif column[row] != column[row]:
-                table[gaps + (row >> 6)] |= 1 << (row & 63)
-        for cut in range(stop - 1, start, -1):
-            unite(table, cut, cut - 1)
+                table[missing + (row >> 6)] |= 1 << (row & 63)
+        for rank in range(stop - 1, start, -1):
+            unite(table, rank, rank - 1)
 
 
-@compiled
+@inner
 def _note_categories(
     X: np.ndarray, levels: np.ndarray, members: np.ndarray, table: np.ndarray
 ) -> None:
@@ -179,16 +200,16 @@ def _note_stored(
     features: np.ndarray,
     cells: np.ndarray,
     slots: np.ndarray,
-    cuts: np.ndarray,
+    thresholds: np.ndarray,
     starts: np.ndarray,
     table: np.ndarray,
 ) -> None:
     """As `_note_numbers` for sparse rows: all start out at 0, and stored cells move from there."""
     for feature in range(len(starts) - 1):
-        if cuts[starts[feature]] < 0:
-            cut = _last_below(cuts, starts[feature], starts[feature + 1], 0.0)
+        if thresholds[starts[feature]] < 0:
+            rank = _last_below(thresholds, starts[feature], starts[feature + 1], 0.0)
             for word in range(WORDS):
-                table[cut * WORDS + word] = -1
+                table[rank * WORDS + word] = -1
     for row in range(len(row_starts) - 1):
         word, bit = row >> 6, 1 << (row & 63)
         for at in range(row_starts[row], row_starts[row + 1]):
@@ -196,60 +217,48 @@ def _note_stored(
             if feature < 0:
                 continue
             start, stop, value = starts[feature], starts[feature + 1], cells[at]
-            if cuts[start] < 0:
-                table[_last_below(cuts, start, stop, 0.0) * WORDS + word] &= ~bit
-            if cuts[start] < value:
-                table[_last_below(cuts, start, stop, value) * WORDS + word] |= bit
+            if thresholds[start] < 0:
+                table[_last_below(thresholds, start, stop, 0.0) * WORDS + word] &= ~bit
+            if thresholds[start] < value:
+                table[_last_below(thresholds, start, stop, value) * WORDS + word] |= bit
             elif value != value:
-                table[(len(cuts) + feature) * WORDS + word] |= bit
+                table[(len(thresholds) + feature) * WORDS + word] |= bit
     for feature in range(len(starts) - 1):
-        for cut in range(starts[feature + 1] - 1, starts[feature], -1):
-            unite(table, cut, cut - 1)
+        for rank in range(starts[feature + 1] - 1, starts[feature], -1):
+            unite(table, rank, rank - 1)
 
 
 @inner
-def _last_below(cuts: np.ndarray, start: int, stop: int, value: float) -> int:
-    """Of ascending cuts, the first of which is below the value."""
+def _last_below(thresholds: np.ndarray, start: int, stop: int, value: float) -> int:
+    """Of ascending thresholds, the first of which is below the value."""
     while stop - start > 1:
         middle = (start + stop) >> 1
-        is_below = cuts[index(middle)] < value
+        is_below = thresholds[index(middle)] < value
         start, stop = either(is_below, middle, start), either(is_below, stop, middle)
     return start
 
 
-def empty_nodes(sizes: np.ndarray) -> np.ndarray:
-    """For the rows at each node of one tree: its leaves backwards, then its splits.
-
-    A node is emptied when it is read, ready for the next tree.
-    """
-    return empty_sets(int((sizes[:, 0] + sizes[:, 1]).max()))
-
-
-@compiled
+@compiled(_nrt=False)
 def add_by_bitvectors(
     X: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    cuts: np.ndarray,
-    starts: np.ndarray,
-    levels: np.ndarray,
-    members: np.ndarray,
-    steps: np.ndarray,
-    values: np.ndarray,
-    table: np.ndarray,
-    reached: np.ndarray,
+    lookup: BitvectorIndex,
+    trees: BitvectorPass,
     sums: np.ndarray,
+    column: np.ndarray,
+    ranks: np.ndarray,
 ) -> None:
-    """Add each tree's leaf values to the sums of the rows that reach them."""
-    for first_row in range(0, len(X), BLOCK):
-        block = X[first_row : first_row + BLOCK]
-        for at in range(len(table) if first_row else 0):
+    """Add each tree's leaf values to the sums of the rows that reach them.
+
+    The last two are space for a block of floats and one of integers.
+    """
+    table = trees.table
+    for first in range(0, len(X), BLOCK):
+        for at in range(len(table) if first else 0):
             table[at] = 0
-        _note_numbers(block, cuts, starts, table)
-        _note_categories(block, levels, members, table)
-        own = sums[first_row : first_row + BLOCK]
-        pass_down(roots, columns, sizes, steps, values, table, reached, own)
+        block = X[first : first + BLOCK]
+        _note_numbers(block, lookup.thresholds, lookup.starts, table, column, ranks)
+        _note_categories(block, lookup.levels, lookup.members, table)
+        pass_down(trees, sums[first : first + BLOCK])
 
 
 @compiled(_nrt=False)
@@ -258,39 +267,24 @@ def add_sparse_by_bitvectors(
     features: np.ndarray,
     cells: np.ndarray,
     slots: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    cuts: np.ndarray,
-    starts: np.ndarray,
-    steps: np.ndarray,
-    values: np.ndarray,
-    table: np.ndarray,
-    reached: np.ndarray,
+    lookup: BitvectorIndex,
+    trees: BitvectorPass,
     sums: np.ndarray,
 ) -> None:
     """The same for compressed sparse rows. `slots` has each feature's place in the index, or -1."""
-    for first_row in range(0, len(sums), BLOCK):
-        for at in range(len(table) if first_row else 0):
+    table = trees.table
+    for first in range(0, len(sums), BLOCK):
+        for at in range(len(table) if first else 0):
             table[at] = 0
-        block = row_starts[first_row : first_row + BLOCK + 1]
-        _note_stored(block, features, cells, slots, cuts, starts, table)
-        own = sums[first_row : first_row + BLOCK]
-        pass_down(roots, columns, sizes, steps, values, table, reached, own)
+        block = row_starts[first : first + BLOCK + 1]
+        _note_stored(block, features, cells, slots, lookup.thresholds, lookup.starts, table)
+        pass_down(trees, sums[first : first + BLOCK])
 
 
 @inner
-def pass_down(
-    roots: np.ndarray,
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    steps: np.ndarray,
-    values: np.ndarray,
-    table: np.ndarray,
-    reached: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def pass_down(trees: BitvectorPass, sums: np.ndarray) -> None:
     """Score one block of rows, given its table."""
+    roots, columns, sizes, values, steps, table, reached = trees
     first_split, first_leaf = 0, 0
     for tree in range(len(roots)):
         n_splits, n_leaves = sizes[tree, 0], sizes[tree, 1]
@@ -300,11 +294,11 @@ def pass_down(
             n_bits = min(64, len(sums) - 64 * word)
             reached[root * WORDS + word] = ~(-2 << (n_bits - 1)) if n_bits > 0 else 0
         for split in range(first_split, first_split + n_splits):
-            above, gaps = steps[index(split), 0], steps[index(split), 1]
+            above, missing = steps[index(split), 0], steps[index(split), 1]
             left, right = steps[index(split), 2], steps[index(split), 3]
             left += either(left < 0, to_leaf, to_split)
             right += either(right < 0, to_leaf, to_split)
-            divide(reached, split + to_split, left, right, table, above, gaps)
+            divide(reached, split + to_split, left, right, table, above, missing)
         for leaf in range(first_leaf, first_leaf + n_leaves):
             node = (~leaf + to_leaf) * WORDS
             for output in range(values.shape[1]):

@@ -12,13 +12,13 @@ from steelyard._support.state import require, require_array
 from steelyard.errors import InputError
 from steelyard.numerics.threads import run_blocks
 from steelyard.trees.bitvector_scoring import (
+    BLOCK,
     BitvectorIndex,
     add_by_bitvectors,
     add_sparse_by_bitvectors,
     bitvector_cycles,
-    empty_nodes,
-    empty_sets,
     make_bitvectors,
+    start_pass,
 )
 from steelyard.trees.walking import (
     FEATURE,
@@ -31,8 +31,8 @@ from steelyard.trees.walking import (
 )
 
 _FEWEST_ROWS_FOR_BITVECTORS = 160
-# Making the bitvector index takes about this many walks down a tree for each split.
-_WALKS_A_SPLIT = 2
+# Making the bitvector index takes about this many walks down a tree for each split, and to begin.
+_WALKS_A_SPLIT, _WALKS_TO_BEGIN = 2, 4096
 _ROWS_PER_TASK = 4096
 
 
@@ -42,7 +42,7 @@ class Forest:
 
     A link to a node is the index of a split, or `~i` for row i of `values`. A number goes left
     if it is at most the threshold. A category code goes left if it is in the split's set; other
-    codes and gaps go right.
+    codes and missing values go right.
     """
 
     n_features: int
@@ -69,7 +69,7 @@ class Forest:
         return len(self.roots)
 
     def scores(self, X: Any) -> np.ndarray:
-        """The sum of each row's leaf values, as (rows, outputs). NaN marks a gap."""
+        """The sum of each row's leaf values, as (rows, outputs). NaN marks a missing value."""
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise InputError(f"The trees take rows of {self.n_features} features, not {X.shape}.")
         sums = np.zeros((X.shape[0], self.n_outputs))
@@ -86,22 +86,20 @@ class Forest:
         return sums
 
     def _add(self, X: np.ndarray, index: BitvectorIndex | None, sums: np.ndarray) -> None:
-        rows, roots, columns = float_block(X), self.roots, self.columns
         if index:
-            sets = empty_sets(index.levels[-1]), empty_nodes(self.sizes)
-            add_by_bitvectors(rows, roots, columns, self.sizes, *index, self.values, *sets, sums)
+            trees = start_pass(self, index.steps, index.levels[-1])
+            scratch = np.zeros(BLOCK), np.empty(BLOCK, np.int64)
+            add_by_bitvectors(float_block(X), index, trees, sums, *scratch)
         else:
-            nodes = self.splits, self.thresholds, self.category_sets, self.values
-            add_walked(rows, roots, columns, *nodes, sums)
+            add_walked(self, float_block(X), sums)
 
     def _add_sparse(self, X: sparse.csr_array, sums: np.ndarray) -> None:
         slots, index = self._index_of_used
-        trees = self.roots, self.columns, self.sizes, index.cuts, index.starts, index.steps
-        parts = X.indices, X.data, slots, *trees, self.values
 
         def add(start: int, stop: int) -> None:
-            sets = empty_sets(index.levels[-1]), empty_nodes(self.sizes)
-            add_sparse_by_bitvectors(X.indptr[start : stop + 1], *parts, *sets, sums[start:stop])
+            rows = X.indptr[start : stop + 1], X.indices, X.data
+            trees = start_pass(self, index.steps, index.levels[-1])
+            add_sparse_by_bitvectors(*rows, slots, index, trees, sums[start:stop])
 
         run_blocks(add, len(sums), _ROWS_PER_TASK)
 
@@ -118,7 +116,8 @@ class Forest:
         """None until walking has cost as much as the index does: a fold's forest is used once."""
         state = vars(self)
         state["_rows_seen"] = seen = state.get("_rows_seen", 0) + n_rows
-        return self._index if seen * self.n_trees >= _WALKS_A_SPLIT * len(self.splits) else None
+        cost = _WALKS_TO_BEGIN + _WALKS_A_SPLIT * len(self.splits)
+        return self._index if seen * self.n_trees >= cost else None
 
     @cached_property
     def _index(self) -> BitvectorIndex | None:
@@ -134,12 +133,8 @@ class Forest:
             depth, links = depth + 1, np.unique(self.splits[links, LEFT:])
         return depth
 
-    def first(self, n_trees: int) -> "Forest":
-        """The first trees. A LightGBM round of K > 2 classes is K trees."""
-        return self.part(0, n_trees)
-
     def part(self, start: int, stop: int) -> "Forest":
-        """The trees from `start` up to `stop`."""
+        """The trees from `start` up to `stop`. A LightGBM round of K > 2 classes is K trees."""
         before, end = self.sizes[:start].sum(axis=0), self.sizes[:stop].sum(axis=0)
         splits, values, sets = map(slice, before, end)
         roots, moved = _renumbered(self.roots[start:stop], self.splits[splits], -before)
@@ -235,6 +230,13 @@ def float_block(X: np.ndarray) -> np.ndarray:
     block = np.ascontiguousarray(X, dtype=np.float64).view()
     block.flags.writeable = False
     return block
+
+
+def bit_sets(owners: np.ndarray, codes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """`category_sets`, from each member's set and code."""
+    sets = np.zeros(shape, np.uint8)
+    np.bitwise_or.at(sets, (owners, codes >> 3), (1 << (codes & 7)).astype(np.uint8))
+    return sets
 
 
 def _within(values: np.ndarray, low: np.ndarray | int, high: np.ndarray | int) -> np.ndarray:

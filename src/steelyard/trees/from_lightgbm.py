@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.trees.forest import Forest
+from steelyard.trees.forest import Forest, bit_sets
 from steelyard.trees.walking import FIRST_SET, GAPS_LEFT, GAPS_RIGHT
 
 # JSON has no infinity, so the dump writes this in its place.
@@ -32,7 +32,9 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
             threshold = 0.0
         elif missing == "NaN":
             rule = GAPS_LEFT if node["default_left"] else GAPS_RIGHT
-        elif missing == "None":  # Training saw no gap here, so LightGBM reads one as zero.
+        elif (
+            missing == "None"
+        ):  # Training saw no missing value here, so LightGBM reads one as zero.
             rule = GAPS_LEFT if threshold >= 0 else GAPS_RIGHT
         else:
             raise InputError("Zeros cannot be exported as missing. Train without zero_as_missing.")
@@ -48,8 +50,10 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
         roots.append(add(tree["tree_structure"]))
         ends.append((len(thresholds), len(values), len(sets)))
 
-    cuts = np.array(thresholds, np.float64)
-    cuts[np.abs(cuts) >= _DUMPED_INFINITY] *= np.inf
+    bounds = np.array(thresholds, np.float64)
+    bounds[np.abs(bounds) >= _DUMPED_INFINITY] *= np.inf
+    codes = np.array([code for own in sets for code in own], np.intp)
+    owners = np.repeat(np.arange(len(sets)), [len(own) for own in sets])
     n_outputs = dump["num_tree_per_iteration"]
     return Forest(
         n_features=dump["max_feature_idx"] + 1,
@@ -58,15 +62,7 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
         columns=np.arange(len(roots), dtype=np.int32) % n_outputs,
         sizes=np.diff(np.array(ends, np.int32), axis=0),
         splits=np.array(splits, np.int32).reshape(-1, 4),
-        thresholds=cuts,
-        category_sets=_bit_sets(sets),
+        thresholds=bounds,
+        category_sets=bit_sets(owners, codes, (len(sets), codes.max(initial=-1) // 8 + 1)),
         values=np.array(values, np.float64).reshape(-1, 1),
     )
-
-
-def _bit_sets(sets: list[list[int]]) -> np.ndarray:
-    codes = np.array([code for codes in sets for code in codes], np.intp)
-    owners = np.repeat(np.arange(len(sets)), [len(codes) for codes in sets])
-    bits = np.zeros((len(sets), codes.max(initial=-1) // 8 + 1), np.uint8)
-    np.bitwise_or.at(bits, (owners, codes >> 3), (1 << (codes & 7)).astype(np.uint8))
-    return bits

@@ -2,29 +2,33 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steelyard.numerics.bits import index, inner, integer, prefetch
-from steelyard.numerics.compiled import compiled
-from steelyard.trees.binning import GAP, N_BINS, BinnedTable
-from steelyard.trees.forest import Forest
+from steelyard.numerics.bits import aligned_zeros, index, integer, prefetch
+from steelyard.numerics.compiled import compiled, inner
+from steelyard.trees.binning import MISSING, N_BINS, BinnedTable
+from steelyard.trees.forest import Forest, bit_sets
 from steelyard.trees.histograms import (
     BATCH,
     MANY_ROWS,
     STRIDE,
     WORDS,
+    BinnedRows,
+    Histograms,
     pool_size,
-    write_all_histograms,
+    write_pooled,
 )
-from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, make_workspace
+from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, WORKSPACE
 from steelyard.trees.sparse_histograms import SparseBins, close_node, open_node, sparse_bins
-from steelyard.trees.splitting import ENTROPY, EVEN, GINI, find_split
+from steelyard.trees.splitting import ENTROPY, EVEN, GINI, SplitSearch, find_split
 from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
 
-# A node's stretch of the rows, its depth, the field that links to it, its best split, and its
-# place in the pool of histograms, or -1.
-_START, _STOP, _DEPTH, _LINK, _MIDDLE, _FEATURE, _RULE, _PLACE = range(8)
+# A node's stretch of the rows and where its best split divides them; the field of the splits that
+# links to it, or -1 once it is split itself; and its place in the pool of histograms, or -1.
+_COUNTS = "start", "stop", "middle", "link", "place", "depth", "feature", "rule"
+_NODE = np.dtype([*((x, "i8") for x in _COUNTS), ("gain", "f8"), ("threshold", "f8")], align=True)
 _ROWS_AHEAD = 24
 
 
@@ -48,79 +52,234 @@ class Growth:
     min_gain: float = 0.0
 
 
+class GrowingTree(NamedTuple):
+    """Its arrays are sized for the largest possible tree, but only written pages take up memory."""
+
+    min_split: int
+    min_gain: float
+    max_depth: int
+    best_first: bool
+    nodes: np.ndarray
+    #: For each node, a bit for each bin of categories that goes left.
+    left_bins: np.ndarray
+    #: The nodes whose split is known, and not yet made.
+    waiting: np.ndarray
+    #: The rows, in the order of the nodes, and as many spare places.
+    rows: np.ndarray
+    spare: np.ndarray
+    goes_left: np.ndarray
+    #: Histograms of every feature, and the node that last held each.
+    pool: np.ndarray
+    holders: np.ndarray
+    #: As in `Forest`, but flat. The last field is the link to the root.
+    splits: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+    #: By feature.
+    gains: np.ndarray
+
+
 def grow_tree(table: BinnedTable, growth: Growth, seed: int) -> tuple[Forest, np.ndarray]:
     """A tree whose leaves hold class shares, and the impurity that each feature removed."""
     rows = np.flatnonzero(table.weights > 0).astype(np.uint32)
-    n_features = table.bins.shape[1]
+    n_features, n_classes = table.bins.shape[1], table.n_classes
     max_depth = min(growth.max_depth or len(rows), len(rows))
     min_leaf, min_split = (
         math.ceil(least * len(rows)) if isinstance(least, float) else int(least)
         for least in (growth.min_samples_leaf, growth.min_samples_split)
     )
     most_leaves = min(max(len(rows) // min_leaf, 1), 2 ** min(max_depth, 31))
+    n_leaves = min(growth.max_leaf_nodes or most_leaves, most_leaves)
     # A power of two changes no comparison, and keeps the squares of any weights in range.
-    scale = 2.0 ** -math.frexp(table.weights.max())[1]
-    weights, cells = table.weights * scale, n_features * STRIDE * table.n_classes
+    heaviest, exponent = math.frexp(table.weights.max())
+    weights, cells = table.weights * 2.0**-exponent, n_features * STRIDE * n_classes
     max_features = min(growth.max_features or n_features, n_features)
     subtracts = max_features == n_features and min_leaf == 1 and max_depth > 1
-    screens = weights.max() <= MOST_UNEQUAL * weights.take(rows).min()
-    subtracts &= not screens or table.n_classes > 2 or len(rows) > MOST_ROWS
+    screens = heaviest <= MOST_UNEQUAL * weights.take(rows).min()
+    subtracts &= not screens or n_classes > 2 or len(rows) > MOST_ROWS
     bins, stored = table.bins, None
     if table.zero_bins is not None:
-        stored = sparse_bins(bins, table.zero_bins, table.n_classes)
+        stored = sparse_bins(bins, table.zero_bins, n_classes)
         bins, screens, subtracts = np.empty((len(weights), 1), np.uint8), False, False
-    pool = np.empty((pool_size(weights, rows, cells) if subtracts else 0, cells))
+    n_places = pool_size(weights, rows, cells) if subtracts else 0
     total = float(weights.sum())
-    root, fields, thresholds, left_bins, values, gains = _grow(
-        bins,
-        stored,
-        table.codes,
-        weights,
-        table.level_counts,
-        table.first_bins,
-        table.edges.reshape(-1),
-        table.ranges.reshape(2, -1),
-        rows,
-        pool,
-        make_workspace() if screens else np.empty(0, np.float32),
-        table.n_classes,
-        max_features,
-        min_leaf,
-        max(min_split, 2 * min_leaf),
-        growth.min_weight * total,
-        growth.min_gain * total,
-        max_depth,
-        min(growth.max_leaf_nodes or most_leaves, most_leaves),
-        growth.max_leaf_nodes is not None,
-        growth.random_thresholds,
-        EVEN if growth.even_sides else ENTROPY if growth.entropy else GINI,
-        np.array([seed], np.uint64),
+    histograms = Histograms(
+        cells=np.zeros(min(BATCH, max_features) * STRIDE * (n_classes + 1)),
+        marks=np.zeros(BATCH * WORDS, np.int64),
+        slots=np.empty(n_classes, np.int64),
+        totals=np.empty(n_classes),
     )
-    splits = fields.reshape(-1, 4).copy()
-    sets = _category_sets(table, splits, left_bins)
-    tree = Forest(
+    search = SplitSearch(
+        max_features=max_features,
+        min_leaf=min_leaf,
+        min_weight=growth.min_weight * total,
+        at_random=growth.random_thresholds,
+        criterion=EVEN if growth.even_sides else ENTROPY if growth.entropy else GINI,
+        level_counts=table.level_counts,
+        first_bins=table.first_bins,
+        edges=table.edges.reshape(-1),
+        ranges=table.ranges.reshape(2, -1),
+        random_state=np.array([seed], np.uint64),
+        features=np.arange(n_features, dtype=np.uint32),
+        shares=np.empty(n_classes),
+        scratch=np.empty(N_BINS + n_classes),
+        order=np.empty(N_BINS, np.int64),
+        best_order=np.empty(N_BINS, np.int64),
+        screening=aligned_zeros(WORKSPACE if screens else 0, np.float32),
+    )
+    n_bytes = -(-table.level_counts.max() // 8)
+    tree = GrowingTree(
+        min_split=max(min_split, 2 * min_leaf),
+        min_gain=growth.min_gain * total,
+        max_depth=max_depth,
+        best_first=growth.max_leaf_nodes is not None,
+        nodes=np.empty(2 * n_leaves, _NODE),
+        left_bins=np.zeros((2 * n_leaves if n_bytes else 0, N_BINS // 8), np.uint8),
+        waiting=np.empty(n_leaves, np.int64),
+        rows=rows,
+        spare=np.empty_like(rows),
+        goes_left=np.empty(N_BINS, np.uint8),
+        pool=np.empty((n_places, cells)),
+        holders=np.zeros(n_places, np.int64),
+        splits=np.empty(4 * n_leaves, np.int32),
+        thresholds=np.empty(n_leaves),
+        values=np.empty((n_leaves, n_classes)),
+        gains=np.zeros(n_features),
+    )
+    n_splits, n_values = _grow(
+        BinnedRows(bins, table.codes, weights), stored, histograms, search, tree
+    )
+    splits = tree.splits[: 4 * n_splits].reshape(-1, 4).copy()
+    sets = _category_sets(table, splits, tree.left_bins, n_bytes)
+    forest = Forest(
         n_features=n_features,
-        n_outputs=table.n_classes,
-        roots=np.array([root], np.int32),
+        n_outputs=n_classes,
+        roots=tree.splits[-1:].copy(),
         columns=np.zeros(1, np.int32),
-        sizes=np.array([[len(splits), len(values), len(sets)]], np.int32),
+        sizes=np.array([[n_splits, n_values, len(sets)]], np.int32),
         splits=splits,
-        thresholds=thresholds.copy(),
+        thresholds=tree.thresholds[:n_splits].copy(),
         category_sets=sets,
-        values=values.copy(),
+        values=tree.values[:n_values].copy(),
     )
-    return tree, gains / scale
+    return forest, tree.gains / 2.0**-exponent
 
 
-def _category_sets(table: BinnedTable, splits: np.ndarray, left_bins: np.ndarray) -> np.ndarray:
-    """Turn sets of bins into sets of category codes."""
-    sets = np.zeros((len(left_bins), -(-table.level_counts.max() // 8)), np.uint8)
-    if len(sets):
-        owners, bins = np.nonzero(np.unpackbits(left_bins, axis=1, bitorder="little"))
-        features = splits[splits[:, RULE] >= FIRST_SET, FEATURE]
-        levels = table.edges[features[owners], bins].astype(np.intp)
-        np.bitwise_or.at(sets, (owners, levels >> 3), (1 << (levels & 7)).astype(np.uint8))
-    return sets
+def _category_sets(
+    table: BinnedTable, splits: np.ndarray, left_bins: np.ndarray, n_bytes: int
+) -> np.ndarray:
+    """Turn the nodes' sets of bins into sets of category codes, and renumber the rules to suit."""
+    if not n_bytes:
+        return np.zeros((0, 0), np.uint8)
+    by_set = np.flatnonzero(splits[:, RULE] >= FIRST_SET)
+    bits = left_bins[splits[by_set, RULE] - FIRST_SET]
+    owners, bins = np.nonzero(np.unpackbits(bits, axis=1, bitorder="little"))
+    splits[by_set, RULE] = FIRST_SET + np.arange(len(by_set))
+    levels = table.edges[splits[by_set[owners], FEATURE], bins].astype(np.intp)
+    return bit_sets(owners, levels, (len(by_set), n_bytes))
+
+
+@compiled(_nrt=False)
+def _grow(
+    table: BinnedRows,
+    stored: SparseBins | None,
+    histograms: Histograms,
+    search: SplitSearch,
+    tree: GrowingTree,
+) -> tuple[int, int]:
+    """Examine each new node, then split a waiting one: the newest, or the one that gains most.
+
+    A sparse table is `stored`, and its bins then have one column, for the feature that is split.
+    The result is the number of splits, and of rows of values.
+    """
+    (min_split, min_gain, max_depth, best_first, nodes, left_bins, waiting, rows, spare, goes_left,
+     pool, holders, splits, thresholds, values, gains) = tree  # fmt: skip
+    totals = histograms.totals
+    _start_node(nodes[0], integer(0), len(rows), integer(0), len(splits) - 1)
+    if len(pool):
+        nodes[0].place = 0
+        write_pooled(table, rows, len(totals), pool[0])
+    n_nodes = integer(1)
+    n_examined = n_waiting = n_splits = integer(0)
+    while n_splits + 1 < len(waiting):
+        for number in range(n_examined, n_nodes):
+            node = nodes[number]
+            own = rows[node.start : node.stop]
+            # A node holds on to its place only if it will be split, and is large.
+            place, node.place = node.place, -1
+            if node.depth >= max_depth or len(own) < min_split:
+                continue
+            pooled = pool[place] if place >= 0 else totals[:0]
+            total = _add_up_bins(pooled, totals) if place >= 0 else _add_up(table, own, totals)
+            if len(totals) == 2 and not (totals[0] and totals[1]):
+                continue
+            if stored is not None:
+                open_node(stored, own, search.max_features)
+            gain, feature, threshold, n_left, n_bins, left_weight = find_split(
+                table, stored, histograms, search, own, pooled, total
+            )
+            column = feature
+            if stored is not None:
+                close_node(stored, own, feature, table.bins)
+                column = integer(0)
+            if gain < min_gain:
+                continue
+            node.place = place if len(own) >= MANY_ROWS else -1
+            node.feature, node.gain, node.threshold = feature, gain, threshold
+            order, is_category = search.best_order[:n_bins], search.level_counts[feature] > 0
+            node.rule = _route_bins(order, n_left, 2 * left_weight > total, is_category, goes_left)
+            if is_category:
+                node.rule, node.threshold = FIRST_SET + number, 0.0
+                for at in order:
+                    left_bins[number, at >> 3] |= goes_left[at] << (at & 7)
+            node.middle = node.start + _partition(table.bins, column, goes_left, own, spare)
+            waiting[n_waiting] = number
+            n_waiting += 1
+        n_examined = n_nodes
+        if not n_waiting:
+            break
+
+        n_waiting -= 1
+        number = waiting[n_waiting]
+        for i in range(n_waiting if best_first else 0):
+            if nodes[waiting[i]].gain > nodes[number].gain:
+                number, waiting[i] = waiting[i], number
+        node, fields = nodes[number], 4 * n_splits
+        splits[fields + FEATURE], splits[fields + RULE] = node.feature, node.rule
+        splits[node.link], thresholds[n_splits], node.link = n_splits, node.threshold, -1
+        gains[node.feature] += node.gain
+        _start_node(nodes[n_nodes], node.start, node.middle, node.depth + 1, fields + LEFT)
+        _start_node(nodes[n_nodes + 1], node.middle, node.stop, node.depth + 1, fields + LEFT + 1)
+        if node.place >= 0:
+            _hand_down(table, rows, len(totals), nodes, number, n_nodes, pool, holders)
+        n_nodes, n_splits = n_nodes + 2, n_splits + 1
+    return n_splits, _link_leaves(table, rows, nodes[:n_nodes], histograms, splits, values)
+
+
+@inner
+def _start_node(node: Any, start: int, stop: int, depth: int, link: int) -> None:
+    node.start, node.stop, node.depth, node.link, node.place = start, stop, depth, link, -1
+
+
+@inner
+def _route_bins(
+    order: np.ndarray, n_left: int, is_heavier: bool, is_category: bool, goes_left: np.ndarray
+) -> int:
+    """Write the side of each bin, and give the rule for missing values.
+
+    If the node has none, they will follow the heavier side. A set of categories lists the side
+    without them, so that unseen categories go with them.
+    """
+    missing_left, last = is_heavier, np.uint8(order[n_left - 1])
+    for i, at in enumerate(order):
+        if at == MISSING:
+            missing_left = i < n_left
+    for at in range(N_BINS):
+        goes_left[at] = np.uint8(at) <= last
+    goes_left[MISSING] = missing_left
+    for i in range(len(order) if is_category else 0):
+        goes_left[order[i]] = (i < n_left) != missing_left
+    return GAPS_LEFT if missing_left else GAPS_RIGHT
 
 
 @inner
@@ -141,14 +300,13 @@ def _partition(
 
 
 @inner
-def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> float:
+def _add_up(table: BinnedRows, rows: np.ndarray, totals: np.ndarray) -> float:
+    _, codes, weights = table
     if len(totals) == 2:  # In registers, no sum waits for the one before to be stored.
         first = second = 0.0
         for row in rows:
-            first, second = (
-                first + weights[row] * (1 - codes[row]),
-                second + weights[row] * codes[row],
-            )
+            first += weights[row] * (1 - codes[row])
+            second += weights[row] * codes[row]
         totals[0], totals[1] = first, second
         return first + second
     for k in range(len(totals)):
@@ -162,221 +320,65 @@ def _add_up(codes: np.ndarray, weights: np.ndarray, rows: np.ndarray, totals: np
 
 
 @inner
-def _add_up_bins(kept: np.ndarray, totals: np.ndarray) -> float:
+def _add_up_bins(pooled: np.ndarray, totals: np.ndarray) -> float:
     total = 0.0
     for k in range(len(totals)):
         totals[k] = 0.0
         for at in range(N_BINS):
-            totals[k] += kept[at * len(totals) + k]
+            totals[k] += pooled[at * len(totals) + k]
         total += totals[k]
     return total
 
 
 @inner
 def _hand_down(
-    bins: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
+    table: BinnedRows,
     rows: np.ndarray,
     n_classes: int,
     nodes: np.ndarray,
-    parent: int,
+    number: int,
     left: int,
     pool: np.ndarray,
     holders: np.ndarray,
 ) -> None:
     """Divide a node's histograms between its children, if the pool has a free place."""
-    place, free = nodes[parent, _PLACE], 0
-    while free < len(pool) and nodes[holders[free], _PLACE] == free:
+    parent, free = nodes[number], 0
+    while free < len(pool) and nodes[holders[free]].place == free:
         free += 1
-    nodes[parent, _PLACE] = -1
+    place, parent.place = parent.place, -1
     if free == len(pool):
         return
-    left_is_larger = 2 * nodes[parent, _MIDDLE] > nodes[parent, _START] + nodes[parent, _STOP]
+    left_is_larger = 2 * parent.middle > parent.start + parent.stop
     smaller, larger = left + left_is_larger, left + 1 - left_is_larger
-    own = rows[nodes[smaller, _START] : nodes[smaller, _STOP]]
-    write_all_histograms(bins, codes, weights, own, n_classes, pool[free])
+    write_pooled(table, rows[nodes[smaller].start : nodes[smaller].stop], n_classes, pool[free])
     for cell in range(pool.shape[1]):
         pool[place, cell] -= pool[free, cell]
-    nodes[smaller, _PLACE], nodes[larger, _PLACE] = free, place
+    nodes[smaller].place, nodes[larger].place = free, place
     holders[free], holders[place] = smaller, larger
 
 
-@compiled
-def _grow(
-    bins: np.ndarray,
-    stored: SparseBins | None,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    level_counts: np.ndarray,
-    first_bins: np.ndarray,
-    edges: np.ndarray,
-    ranges: np.ndarray,
-    rows: np.ndarray,
-    pool: np.ndarray,
-    workspace: np.ndarray,
-    n_classes: int,
-    max_features: int,
-    min_leaf: int,
-    min_split: int,
-    lightest: float,
-    min_gain: float,
-    max_depth: int,
-    max_leaves: int,
-    best_first: bool,
-    at_random: bool,
-    measure: int,
-    state: np.ndarray,
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Examine each new node, then split a waiting one: the newest, or the one that gains most.
-
-    A sparse table is `stored`, and `bins` then has one column, for the feature that is split.
-    """
-    n_features = len(level_counts)
-    # These are sized for the largest possible tree, but only written pages take up memory.
-    nodes = np.empty((2 * max_leaves, 8), np.int64)
-    node_gains, node_thresholds = np.empty(2 * max_leaves), np.empty(2 * max_leaves)
-    node_bins = np.empty((2 * max_leaves, N_BINS // 8), np.uint8)
-    waiting = np.empty(max_leaves, np.int64)
-    splits = np.empty(4 * max_leaves, np.int32)
-    thresholds = np.empty(max_leaves)
-    left_bins = np.empty((max_leaves, N_BINS // 8), np.uint8)
-    gains = np.zeros(n_features)
-
-    features, spare = np.empty(n_features, np.uint32), np.empty(len(rows), np.uint32)
-    for feature in range(n_features):
-        features[feature] = feature
-    histograms = np.zeros(min(BATCH, max_features) * STRIDE * (n_classes + 1))
-    marks, slots = np.zeros(BATCH * WORDS, np.int64), np.empty(n_classes, np.int64)
-    totals, shares, scratch = np.empty(n_classes), np.empty(n_classes), np.empty(N_BINS + n_classes)
-    order, best_order = np.empty(N_BINS, np.int64), np.empty(N_BINS, np.int64)
-    goes_left = np.zeros(N_BINS, np.uint8)
-
-    root_link = len(splits) - 1
-    nodes[0, _START], nodes[0, _STOP], nodes[0, _DEPTH], nodes[0, _LINK] = (
-        0,
-        len(rows),
-        0,
-        root_link,
-    )
-    nodes[0, _PLACE] = -1
-    holders, nothing = np.zeros(len(pool), np.int64), np.empty(0)
-    if len(pool):
-        nodes[0, _PLACE] = 0
-        write_all_histograms(bins, codes, weights, rows, n_classes, pool[0])
-    n_nodes, n_examined, n_waiting, n_splits, n_sets = 1, 0, 0, 0, 0
-    while n_splits + 1 < max_leaves:
-        for node in range(n_examined, n_nodes):
-            own = rows[nodes[node, _START] : nodes[node, _STOP]]
-            # A node holds on to its place only if it will be split, and is large.
-            place, nodes[node, _PLACE] = nodes[node, _PLACE], -1
-            if nodes[node, _DEPTH] >= max_depth or len(own) < min_split:
-                continue
-            kept = pool[place] if place >= 0 else nothing
-            total = (
-                _add_up_bins(kept, totals) if place >= 0 else _add_up(codes, weights, own, totals)
-            )
-            if len(totals) == 2 and not (totals[0] and totals[1]):
-                continue
-            if stored is not None:
-                open_node(stored, own, max_features)
-            gain, feature, threshold, n_left, n_bins, left_weight = find_split(
-                bins, stored, codes, weights, level_counts, first_bins, edges, ranges, own, kept,
-                totals, total, max_features, min_leaf, at_random, measure, lightest, state,
-                features, histograms, marks, slots, shares, scratch, order, best_order, workspace,
-            )  # fmt: skip
-            column = feature
-            if stored is not None:
-                close_node(stored, own, feature, bins)
-                column = integer(0)
-            if gain < min_gain:
-                continue
-            if len(own) >= MANY_ROWS:
-                nodes[node, _PLACE] = place
-            # Gaps that this node has not seen will follow the heavier side.
-            gaps_left = 2 * left_weight > total
-            for i in range(n_bins):
-                if best_order[i] == GAP:
-                    gaps_left = i < n_left
-            # A set lists the side without the gaps, so that unseen categories go with them.
-            is_category = level_counts[feature] > 0
-            below = best_order[n_left - 1]
-            for at in range(N_BINS):
-                goes_left[at] = np.uint8(at) <= np.uint8(below)
-            goes_left[GAP] = gaps_left
-            for i in range(n_bins if is_category else 0):
-                goes_left[best_order[i]] = (i < n_left) != gaps_left
-            rule = GAPS_LEFT if gaps_left else GAPS_RIGHT
-            if is_category:
-                rule, threshold = FIRST_SET, 0.0
-                for byte in range(N_BINS // 8):
-                    node_bins[node, byte] = 0
-                for at in best_order[:n_bins]:
-                    node_bins[node, at >> 3] |= goes_left[at] << (at & 7)
-            middle = nodes[node, _START] + _partition(bins, column, goes_left, own, spare)
-            nodes[node, _MIDDLE], nodes[node, _FEATURE], nodes[node, _RULE] = middle, feature, rule
-            node_gains[node], node_thresholds[node] = gain, threshold
-            waiting[n_waiting] = node
-            n_waiting += 1
-        n_examined = n_nodes
-        if not n_waiting:
-            break
-
-        n_waiting -= 1
-        node = waiting[n_waiting]
-        for i in range(n_waiting if best_first else 0):
-            if node_gains[waiting[i]] > node_gains[node]:
-                node, waiting[i] = waiting[i], node
-        rule = nodes[node, _RULE]
-        if rule == FIRST_SET:
-            for byte in range(N_BINS // 8):
-                left_bins[n_sets, byte] = node_bins[node, byte]
-            rule += n_sets
-            n_sets += 1
-        splits[4 * n_splits + FEATURE], splits[4 * n_splits + RULE] = nodes[node, _FEATURE], rule
-        splits[nodes[node, _LINK]], thresholds[n_splits] = n_splits, node_thresholds[node]
-        gains[nodes[node, _FEATURE]] += node_gains[node]
-        nodes[node, _LINK] = -1
-        for side in range(2):
-            nodes[n_nodes, _START] = nodes[node, _MIDDLE if side else _START]
-            nodes[n_nodes, _STOP] = nodes[node, _STOP if side else _MIDDLE]
-            nodes[n_nodes, _DEPTH] = nodes[node, _DEPTH] + 1
-            nodes[n_nodes, _LINK] = 4 * n_splits + LEFT + side
-            nodes[n_nodes, _PLACE] = -1
-            n_nodes += 1
-        if nodes[node, _PLACE] >= 0:
-            _hand_down(
-                bins, codes, weights, rows, n_classes, nodes, node, n_nodes - 2, pool, holders
-            )
-        n_splits += 1
-
-    values = _link_leaves(codes, weights, rows, nodes[:n_nodes], totals, splits)
-    fields = splits[: 4 * n_splits]
-    return splits[root_link], fields, thresholds[:n_splits], left_bins[:n_sets], values, gains
-
-
-@compiled
+@inner
 def _link_leaves(
-    codes: np.ndarray,
-    weights: np.ndarray,
+    table: BinnedRows,
     rows: np.ndarray,
     nodes: np.ndarray,
-    totals: np.ndarray,
+    histograms: Histograms,
     splits: np.ndarray,
-) -> np.ndarray:
-    """The class shares in the nodes left unsplit. The pure leaves of a class share one row."""
-    values = np.empty((len(nodes) // 2 + 1, len(totals)))
-    pure_links = np.zeros(len(totals), np.int64)
+    values: np.ndarray,
+) -> int:
+    """Write the class shares of the nodes left unsplit. The pure leaves of a class share a row."""
+    _, _, pure_links, totals = histograms
+    for k in range(len(totals)):
+        pure_links[k] = 0
     n_values = 0
-    for node in range(len(nodes)):
-        if nodes[node, _LINK] < 0:
+    for node in nodes:
+        if node.link < 0:
             continue
-        total = _add_up(codes, weights, rows[nodes[node, _START] : nodes[node, _STOP]], totals)
-        link = ~n_values
-        for k in range(len(totals)):
-            values[n_values, k] = totals[k] / total
-            if totals[k] == total:
+        total, link = _add_up(table, rows[node.start : node.stop], totals), ~n_values
+        for k, weight in enumerate(totals):
+            values[n_values, k] = weight / total
+            if weight == total:
                 link = pure_links[k] = pure_links[k] or link
         n_values += link == ~n_values
-        splits[nodes[node, _LINK]] = link
-    return values[:n_values]
+        splits[node.link] = link
+    return n_values

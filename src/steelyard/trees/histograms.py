@@ -5,10 +5,12 @@ then read, and the larger child has what remains.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from steelyard.numerics.bits import index, inner, integer, lowest_bit, prefetch
+from steelyard.numerics.bits import index, integer, lowest_bit, prefetch
+from steelyard.numerics.compiled import inner
 from steelyard.trees.binning import N_BINS
 
 #: How many features share one pass over a node's rows.
@@ -18,15 +20,34 @@ STRIDE = N_BINS + 4
 WORDS = N_BINS // 64
 #: With fewer rows, reading them costs about as much as subtracting histograms.
 MANY_ROWS = 1024
+#: In a node with fewer rows, marking the bins it uses costs less than looking through them all.
+FEW_ROWS = 512
 
-# In a node with fewer rows, marking the bins it uses costs less than looking through them all.
-_FEW_ROWS = 512
 # A node's rows are scattered, and a large table is not in the cache.
 _ROWS_AHEAD = 6
 _MOST_PLACES = 24
 _BYTES_A_ROW_FOR_PLACES = 64
 # Rounding may change a weight by one part in this many.
 _PRECISION = 2.0**24
+
+
+class BinnedRows(NamedTuple):
+    bins: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+
+
+class Histograms(NamedTuple):
+    """Those of one node, for a batch of features. Whoever reads one leaves it empty."""
+
+    #: (features, STRIDE, width) as one row. A bin has a slot for each class in the node, and one
+    #: that counts rows if leaves have a least size.
+    cells: np.ndarray
+    #: A bit for each occupied bin.
+    marks: np.ndarray
+    #: By class: its slot, and its weight in the node.
+    slots: np.ndarray
+    totals: np.ndarray
 
 
 def pool_size(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
@@ -48,17 +69,11 @@ def pool_size(weights: np.ndarray, rows: np.ndarray, cells: int) -> int:
 
 
 @inner
-def write_all_histograms(
-    bins: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    n_classes: int,
-    kept: np.ndarray,
-) -> None:
+def write_pooled(table: BinnedRows, rows: np.ndarray, n_classes: int, pooled: np.ndarray) -> None:
     """Write the histograms of every feature, with a slot for every class."""
-    for cell in range(len(kept)):
-        kept[cell] = 0.0
+    bins, codes, weights = table
+    for cell in range(len(pooled)):
+        pooled[cell] = 0.0
     for first in range(0, bins.shape[1], BATCH):
         for position, row in enumerate(rows):
             if position + _ROWS_AHEAD < len(rows):
@@ -70,53 +85,32 @@ def write_all_histograms(
             weight, code = weights[row], codes[row]
             for feature in range(first, min(first + BATCH, bins.shape[1])):
                 at = feature * STRIDE + bins[row, index(feature)]
-                kept[index(at * n_classes + code)] += weight
+                pooled[index(at * n_classes + code)] += weight
 
 
 @inner
-def copy_histograms(
-    kept: np.ndarray,
-    features: np.ndarray,
-    totals: np.ndarray,
-    slots: np.ndarray,
-    width: int,
-    histograms: np.ndarray,
-    marks: np.ndarray,
-) -> None:
-    """What `fill_histograms` would find, from the pool."""
-    for j in range(len(features)):
-        for k in range(len(totals)):
-            for at in range(N_BINS if totals[k] > 0 else 0):
-                weight = kept[index((features[j] * STRIDE + at) * len(totals) + k)]
-                histograms[index((j * STRIDE + at) * width + slots[k])] = weight
-    _mark_occupied(histograms, len(features), width, marks)
-
-
-@inner
-def _mark_occupied(histograms: np.ndarray, count: int, width: int, marks: np.ndarray) -> None:
-    for word in range(count * WORDS):
-        first, bits = word // WORDS * STRIDE + word % WORDS * 64, 0
-        for slot in range(width):
-            for bit in range(64):
-                bits |= integer(histograms[index((first + bit) * width + slot)] > 0) << bit
-        marks[word] = bits
+def copy_pooled(pooled: np.ndarray, batch: np.ndarray, histograms: Histograms, width: int) -> None:
+    cells, _, slots, totals = histograms
+    for j, feature in enumerate(batch):
+        for k, total in enumerate(totals):
+            for at in range(N_BINS if total > 0 else 0):
+                weight = pooled[index((feature * STRIDE + at) * len(totals) + k)]
+                cells[index((j * STRIDE + at) * width + slots[k])] = weight
 
 
 @inner
 def fill_histograms(
-    bins: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
+    table: BinnedRows,
     rows: np.ndarray,
-    features: np.ndarray,
-    slots: np.ndarray,
+    batch: np.ndarray,
+    histograms: Histograms,
     width: int,
-    count_rows: bool,
-    histograms: np.ndarray,
-    marks: np.ndarray,
+    counts_rows: bool,
 ) -> None:
-    """Add each row's weight to its class's slot in a bin of `width` slots; the last may count."""
-    few = len(rows) < _FEW_ROWS
+    """The bins are marked only if the rows are few."""
+    bins, codes, weights = table
+    cells, marks, slots, _ = histograms
+    few = len(rows) < FEW_ROWS
     for position, row in enumerate(rows):
         if position + _ROWS_AHEAD < len(rows):
             coming = integer(rows[index(position + _ROWS_AHEAD)])
@@ -124,15 +118,23 @@ def fill_histograms(
             prefetch(bins, (coming + 1) * bins.shape[1] - 1)
             prefetch(weights, coming)
         weight, slot = weights[row], slots[index(codes[row])]
-        for j in range(len(features)):
-            at = integer(bins[row, features[j]])
-            histograms[index((j * STRIDE + at) * width + slot)] += weight
+        for j in range(len(batch)):
+            at = integer(bins[row, batch[j]])
+            cells[index((j * STRIDE + at) * width + slot)] += weight
             if few:
                 marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
-            if count_rows:
-                histograms[index((j * STRIDE + at + 1) * width - 1)] += 1
-    if not few:
-        _mark_occupied(histograms, len(features), width, marks)
+            if counts_rows:
+                cells[index((j * STRIDE + at + 1) * width - 1)] += 1
+
+
+@inner
+def mark_occupied(cells: np.ndarray, marks: np.ndarray, count: int, width: int) -> None:
+    for word in range(count * WORDS):
+        first, bits = word // WORDS * STRIDE + word % WORDS * 64, 0
+        for slot in range(width):
+            for bit in range(64):
+                bits |= integer(cells[index((first + bit) * width + slot)] > 0) << bit
+        marks[word] = bits
 
 
 @inner

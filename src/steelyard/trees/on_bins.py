@@ -10,17 +10,19 @@ import numpy as np
 from steelyard.numerics.bits import aligned_zeros, bytes_above, index
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
-from steelyard.trees.binning import GAP, BinnedTable
-from steelyard.trees.bitvector_scoring import BLOCK, WORDS, empty_nodes, empty_sets, pass_down
+from steelyard.trees.binning import MISSING, BinnedTable
+from steelyard.trees.bitvector_scoring import BLOCK, WORDS, BitvectorPass, pass_down, start_pass
 from steelyard.trees.forest import Forest
 from steelyard.trees.walking import FEATURE, GAPS_LEFT, LEFT, RULE
 
-_MOST_SPLITS = 2500  # Beyond that, a walk is quicker.
+_MOST_SPLITS, _FEWEST_ROWS = 2500, 2048  # Beyond these, a walk is quicker.
 _STEPS_A_TASK = 2**15
 
 
-def suits_bins(tree: Forest) -> bool:
-    return len(tree.splits) <= _MOST_SPLITS and not len(tree.category_sets)
+def suits_bins(tree: Forest, n_rows: int) -> bool:
+    return (
+        n_rows >= _FEWEST_ROWS and len(tree.splits) <= _MOST_SPLITS and not len(tree.category_sets)
+    )
 
 
 def by_feature(bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -41,11 +43,10 @@ def add_scores(tree: Forest, table: BinnedTable, blocks: np.ndarray, sums: np.nd
     limits = _first_bins_right(tree, table)
     steps = tree.splits.copy()
     steps[:, :LEFT] = np.arange(len(steps))[:, None]  # Each split has its own set in the table.
-    parts = tree.splits, limits, tree.roots, tree.columns, tree.sizes, steps, tree.values
 
     def add(start: int, stop: int) -> None:
-        sets = empty_sets(len(steps)), empty_nodes(tree.sizes)
-        _add(blocks[start:stop], *parts, *sets, sums[start * BLOCK : stop * BLOCK])
+        own = sums[start * BLOCK : stop * BLOCK]
+        _add(blocks[start:stop], tree.splits, limits, start_pass(tree, steps, len(steps)), own)
 
     run_blocks(add, len(blocks), _STEPS_A_TASK // (len(tree.splits) + 128))
 
@@ -56,32 +57,26 @@ def _first_bins_right(tree: Forest, table: BinnedTable) -> np.ndarray:
     edges = table.edges.reshape(-1, 16, 16)[features, coarse // 16]
     within = coarse + (edges >= thresholds[:, None]).argmax(axis=1)
     firsts = within + (table.ranges[0, features, within] <= thresholds)
-    return np.where(thresholds == np.inf, GAP, firsts)
+    return np.where(thresholds == np.inf, MISSING, firsts)
 
 
-@compiled
+@compiled(_nrt=False)
 def _add(
     blocks: np.ndarray,
     splits: np.ndarray,
     firsts: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    steps: np.ndarray,
-    values: np.ndarray,
-    table: np.ndarray,
-    reached: np.ndarray,
+    trees: BitvectorPass,
     sums: np.ndarray,
 ) -> None:
+    table = trees.table
     for block in range(len(blocks)):
         for split in range(len(splits)):
             start = (block * blocks.shape[1] + splits[split, FEATURE]) * BLOCK
-            # Gaps have the last bin, so adding 1 makes it the first.
+            # Missing values have the last bin, so adding 1 makes it the first.
             shift = splits[split, RULE] == GAPS_LEFT
             limit = firsts[split] - 1 + shift
             for word in range(WORDS):
                 table[index(split * WORDS + word)] = bytes_above(
                     blocks, start + 64 * word, shift, limit
                 )
-        own = sums[block * BLOCK : (block + 1) * BLOCK]
-        pass_down(roots, columns, sizes, steps, values, table, reached, own)
+        pass_down(trees, sums[block * BLOCK : (block + 1) * BLOCK])

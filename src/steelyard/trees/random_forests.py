@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from steelyard.numerics.threads import thread_map
-from steelyard.trees.binning import GAP, BinnedTable
+from steelyard.trees.binning import MISSING, BinnedTable
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
 from steelyard.trees.walking import FEATURE
@@ -40,7 +40,7 @@ def _with_few_thresholds(forest: Forest, table: BinnedTable) -> Forest:
     order = np.argsort(features, kind="stable")
     groups = np.split(order, np.searchsorted(features[order], range(1, forest.n_features)))
     for feature in np.flatnonzero(table.level_counts == 0):
-        lows, highs = table.ranges[:, feature, :GAP]
+        lows, highs = table.ranges[:, feature, :MISSING]
         ends, own = np.unique([lows[lows <= highs], highs[lows <= highs]]), groups[feature]
         if len(ends) > 1:
             own = own[(thresholds[own] >= ends[0]) & (thresholds[own] < ends[-1])]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from steelyard.numerics.bits import index, inner, integer
-from steelyard.trees.histograms import STRIDE, WORDS
+from steelyard.numerics.bits import index, integer
+from steelyard.numerics.compiled import inner
+from steelyard.trees.histograms import STRIDE, WORDS, BinnedRows, Histograms
 
 # Sorting a node's own cells by feature costs about as much as reading this many times as many.
 _SORTING = 3
@@ -94,19 +95,17 @@ def close_node(table: SparseBins, rows: np.ndarray, feature: int, column: np.nda
 
 @inner
 def fill_sparse_histograms(
+    rows: BinnedRows,
     table: SparseBins,
-    codes: np.ndarray,
-    weights: np.ndarray,
     n_rows: int,
-    totals: np.ndarray,
     features: np.ndarray,
-    slots: np.ndarray,
+    histograms: Histograms,
     width: int,
-    count_rows: bool,
-    histograms: np.ndarray,
-    marks: np.ndarray,
+    counts_rows: bool,
 ) -> int:
     """As `fill_histograms`, for the features with a cell in the node: they move to the front."""
+    _, codes, weights = rows
+    cells, marks, slots, totals = histograms
     spans, stored, j = table.spans[table.source[0]], table.stored, integer(0)
     for place, feature in enumerate(features):
         n_zeros = n_rows
@@ -114,10 +113,10 @@ def fill_sparse_histograms(
             row = table.rows[index(cell)]
             if table.in_node[row]:
                 at, code = integer(table.bins[index(cell)]), index(codes[row])
-                histograms[index((j * STRIDE + at) * width + slots[code])] += weights[row]
+                cells[index((j * STRIDE + at) * width + slots[code])] += weights[row]
                 marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
-                if count_rows:
-                    histograms[index((j * STRIDE + at + 1) * width - 1)] += 1
+                if counts_rows:
+                    cells[index((j * STRIDE + at + 1) * width - 1)] += 1
                 stored[code] += weights[row]
                 n_zeros -= 1
         if n_zeros == n_rows:
@@ -125,12 +124,12 @@ def fill_sparse_histograms(
         at = integer(table.zero_bins[feature])
         for k in range(len(totals)):
             if n_zeros and totals[k] > stored[k]:
-                histograms[index((j * STRIDE + at) * width + slots[k])] += totals[k] - stored[k]
+                cells[index((j * STRIDE + at) * width + slots[k])] += totals[k] - stored[k]
             stored[k] = 0.0
         if n_zeros:
             marks[index(j * WORDS + (at >> 6))] |= 1 << (at & 63)
-            if count_rows:
-                histograms[index((j * STRIDE + at + 1) * width - 1)] += n_zeros
+            if counts_rows:
+                cells[index((j * STRIDE + at + 1) * width - 1)] += n_zeros
         features[place], features[j] = features[j], feature
         j += 1
     return j

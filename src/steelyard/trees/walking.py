@@ -1,9 +1,11 @@
 """A forest's splits, and scoring by walking down them, which suits any number of rows."""
 
+from typing import Any
+
 import numpy as np
 
-from steelyard.numerics.bits import either, index, inner, integer, prefetch
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.bits import either, index, integer, prefetch
+from steelyard.numerics.compiled import compiled, inner
 
 #: The columns of `Forest.splits`.
 FEATURE, RULE, LEFT, RIGHT = range(4)
@@ -22,29 +24,43 @@ def walking_cycles(sizes: np.ndarray) -> float:
     return float((10 + 10 * np.log2(splits + 1) + splits / 10).sum())
 
 
-@compiled
-def add_walked(
-    X: np.ndarray,
+def add_walked(forest: Any, X: np.ndarray, sums: np.ndarray) -> None:
+    """Add a `Forest`'s leaf values to the sums of the rows that reach them."""
+    nodes = forest.splits.ravel(), forest.thresholds, forest.category_sets, forest.values
+    _walk(
+        X.ravel(),
+        X.shape[1],
+        forest.roots,
+        forest.columns,
+        *nodes,
+        sums,
+        np.empty((4, _WALKS), np.int64),
+    )
+
+
+@compiled(_nrt=False)
+def _walk(
+    table: np.ndarray,
+    width: int,
     roots: np.ndarray,
     columns: np.ndarray,
-    splits: np.ndarray,
+    fields: np.ndarray,
     thresholds: np.ndarray,
     category_sets: np.ndarray,
     values: np.ndarray,
     sums: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Walk many (row, tree) pairs a level at a time, then add their leaves in the trees' order.
 
     One walk at a time would stall on each unpredictable branch.
     """
-    links, offsets = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
-    walks, leaves = np.empty(_WALKS, np.int64), np.empty(_WALKS, np.int64)
-    fields = splits.reshape(-1)
+    links, offsets, walks, leaves = scratch[0], scratch[1], scratch[2], scratch[3]
     # Walks read a row in no order that the processor could foresee.
-    reads_most_cells = X.shape[1] < min(len(splits), 64 * len(roots))
-    for first_row in range(0, len(X), _WALKS):
-        n_rows = min(_WALKS, len(X) - first_row)
-        cells = X[first_row : first_row + n_rows].reshape(-1)
+    reads_most_cells = width < min(len(thresholds), 64 * len(roots))
+    for first_row in range(0, len(sums), _WALKS):
+        n_rows = min(_WALKS, len(sums) - first_row)
+        cells = table[first_row * width : (first_row + n_rows) * width]
         together = _WALKS // n_rows
         ahead = len(cells) if reads_most_cells else 2 * len(cells)
         for first_tree in range(0, len(roots), together):
@@ -53,10 +69,10 @@ def add_walked(
                 root = roots[first_tree + tree]
                 for row in range(n_rows):
                     walk = index(tree * n_rows + row)
-                    links[walk], offsets[walk], walks[walk] = root, row * X.shape[1], walk
+                    links[walk], offsets[walk], walks[walk] = root, row * width, walk
             n = n_trees * n_rows
             while n:
-                n_finished = 0 if len(splits) else n
+                n_finished = 0 if len(thresholds) else n
                 # Setting the finished walks aside costs about as much as a step.
                 while 3 * n_finished < n:
                     n_finished = _step(
