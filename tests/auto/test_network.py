@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.special import log_softmax
 
+from steelyard.auto.search.learners.models import Network
 from steelyard.numerics.network import network_scores, train_network
 
 
@@ -44,3 +45,14 @@ def test_it_learns_what_no_line_can():
     (layers,) = train_network(X, codes, np.ones(600), 2, stops=[500], batch=32, seed=0)
     layers = [layer.astype(float) for layer in layers]
     assert np.mean(network_scores(layers, X).argmax(axis=1) == codes) > 0.95
+
+
+def test_single_precision_is_close_and_does_not_depend_on_the_batch():
+    rng = np.random.default_rng(0)
+    shapes = [(37, 50), (50,), (50, 64), (64,), (64, 3), (3,)]
+    layers = tuple((rng.normal(size=shape) / 5).astype(np.float32) for shape in shapes)
+    network, X = Network(layers), rng.normal(size=(23, 37))
+    scores = network.scores(X)
+    np.testing.assert_allclose(scores, network_scores(layers, X), atol=5e-6)
+    for start, stop in [(0, 0), (0, 1), (5, 6), (3, 10), (21, 23)]:
+        np.testing.assert_array_equal(network.scores(X[start:stop]), scores[start:stop])

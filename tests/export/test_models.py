@@ -119,7 +119,7 @@ def test_the_stored_cuts_decide(model, capacity):
 
 
 def test_a_model_with_no_skill_still_prices_each_row(model):
-    model.blend_ = replace(model.blend_, voices=(), intercepts=np.log([0.1, 0.9]))
+    model.blend_ = replace(model.blend_, members=(), intercepts=np.log([0.1, 0.9]))
     assert len(set(assert_same(model))) > 1
 
 

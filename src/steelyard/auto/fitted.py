@@ -11,7 +11,6 @@ from steelyard._support.frames import is_frame, to_pandas
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.auto.explanations import Explainer
-from steelyard.auto.id_rates import ID_RATES
 from steelyard.auto.novelty import Novelty
 from steelyard.auto.partial_dependence import PartialDependence
 from steelyard.auto.provenance import Origin
@@ -158,8 +157,8 @@ class FittedModel(CostClassifier):
 
     @property
     def member_weights_(self) -> dict[str, float]:
-        # The rates of ids are added to the others' log odds, and take no share of them.
-        members = [x for x in self.blend_.voices if x.name != ID_RATES] or self.blend_.voices
+        blend = self.blend_
+        members = blend.members or (blend.returning.blend.members if blend.returning else ())
         total = sum(member.weight for member in members)
         return {member.name: member.weight / total for member in members}
 

@@ -18,11 +18,11 @@ from steelyard.auto.estimate import (
 )
 from steelyard.auto.explanations import Explainer
 from steelyard.auto.fitted import FittedModel
-from steelyard.auto.id_rates import fit_id_rates
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
+from steelyard.auto.returning_ids import search_with_ids
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import (
     SearchPlan,
@@ -130,11 +130,12 @@ class TrainableModel(FittedModel):
         if any(member.derives for member in search_plan.members):
             derived = with_derived_features(anonymous, self._blend_schema, search_seed)
         found = search(derived, search_plan, runner, search_seed)
-        rates = fit_id_rates(rows, self._blend_schema, found, search_seed)
-        if rates is not None:
-            voices = (*found.blend.voices, rates.member)
-            found = replace(found, blend=replace(found.blend, voices=voices))
-        if not found.blend.voices:
+        with_ids = search_with_ids(
+            rows, self._blend_schema, found, search_plan, runner, search_seed
+        )
+        if with_ids is not None:
+            found = replace(found, blend=replace(found.blend, returning=with_ids.blend))
+        if not found.blend.has_skill:
             warn(why_no_skill(self.validation_, rows))
         held, scored = score_held_out(training, rows, found.held_out, local)
         self.blend_, self.novelty_ = found.blend, None
@@ -150,7 +151,7 @@ class TrainableModel(FittedModel):
                 training.weights.sum(),
             )
             policy = policy.meeting_requirements(scored, codes, units, total)
-        elif policy.pricing.costs.columns and not found.blend.voices:
+        elif policy.pricing.costs.columns and not found.blend.has_skill:
             policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
 
         self.policy_, self.held_out_, self.promise_ = estimate_cost(policy, training, held, scored)
@@ -161,10 +162,11 @@ class TrainableModel(FittedModel):
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
         self.returning_ = None
-        if rates is not None:
-            self.returning_ = estimate_returning(policy, training, rows, rates.returning, local)
+        if with_ids is not None:
+            self.returning_ = estimate_returning(policy, training, rows, with_ids.held_out, local)
         if rows.ids:
-            training, rows = self._keep_only_ids(rates.ids if rates else (), training, rows)
+            paying = tuple(with_ids.blend.ids) if with_ids else ()
+            training, rows = self._keep_only_ids(paying, training, rows)
         self._learn_to_explain(replace(training, weights=given.weights), rows, source)
         self.without_ = self._savings_without(plan, rows, search_plan, local, search_seed)
 

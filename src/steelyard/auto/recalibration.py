@@ -210,9 +210,7 @@ def recalibrate(
     gains = policy.expected(final).gains
 
     # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
-    voices = tuple(replace(x, weight=slope * x.weight) for x in model.blend_.voices if slope)
-    intercepts = slope * model.blend_.intercepts + shifts
-    model.blend_ = replace(model.blend_, voices=voices, intercepts=intercepts)
+    model.blend_ = model.blend_.recalibrated(slope, shifts)
     model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
     model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
     profile = model.profile_.with_scores(final.risks(policy.negative), weights)

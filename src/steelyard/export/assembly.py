@@ -99,7 +99,7 @@ def _obstacles(model: AutoCostClassifier) -> Iterator[str]:
                 "such as --capacity 2% to steelyard recalibrate or fit (set_params(capacity=0.02) "
                 "in Python), and count the flags in your own program."
             )
-    for member in model.blend_.voices:
+    for member in model.blend_.members:
         if all(map(can_score, member.models)):
             continue
         if member.name == model.method:

@@ -164,7 +164,7 @@ def synthetic_table(decider: Predictor) -> pd.DataFrame:
 def _thresholds(model: FittedModel) -> dict[int, list[float]]:
     """By feature of the schema. Other steps than a subset only add features before a forest."""
     found: dict[int, list[float]] = defaultdict(list)
-    for member in (x for own in model.blend_.voices for x in own.models):
+    for member in (x for own in model.blend_.members for x in own.models):
         features = np.arange(len(model.schema_.sources))
         if isinstance(member, TransformedModel) and isinstance(member.step, Subset):
             features = member.step.features

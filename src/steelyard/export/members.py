@@ -31,7 +31,7 @@ def probabilities(blend: Blend, matrix: Tensor) -> Tensor:
     logits = matrix.for_each_row(blend.intercepts)
     for step in blend.steps:
         matrix = transformed(step, matrix)
-    for member in blend.voices:
+    for member in blend.members:
         logits = logits + _calibrated_logits(member, matrix) * float(member.weight)
     return logits.then("Softmax", axis=1)
 

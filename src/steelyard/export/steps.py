@@ -90,13 +90,13 @@ def _arithmetic(step: Arithmetic, matrix: Tensor) -> Tensor:
 
 @transformed.register
 def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
-    values, for_gaps = matrix.columns(step.features), step.n_bins - 1.0
-    has_cuts = np.array([len(cuts) > 0 for cuts in step.cuts])
+    values, for_missing = matrix.columns(step.features), step.n_bins - 1.0
+    has_edges = np.array([len(edges) > 0 for edges in step.edges])
     bins = where(
-        matrix.graph.constant(has_cuts), count_below(values, step.cuts).cast(DOUBLE), values
+        matrix.graph.constant(has_edges), count_below(values, step.edges).cast(DOUBLE), values
     )
-    known = ~values.is_missing() & (bins >= 0.0) & (bins < for_gaps)
-    keys = (where(known, bins, for_gaps).then("Floor") @ step.strides.astype(float)).cast(INT64)
+    known = ~values.is_missing() & (bins >= 0.0) & (bins < for_missing)
+    keys = (where(known, bins, for_missing).then("Floor") @ step.strides.astype(float)).cast(INT64)
     figures = []
     for cross, (seen, table) in enumerate(zip(step.keys, step.tables, strict=True)):
         rows = {key: row for row, key in enumerate(seen.tolist())} or {-1: 0}

@@ -66,7 +66,7 @@ class Arithmetic:
         )
 
 
-def cuts_of(column: Floats, n_levels: int) -> Floats:
+def bin_edges(column: Floats, n_levels: int) -> Floats:
     """Where to divide a number into bins: between its values if they are few, else at quantiles."""
     known = column[:0] if n_levels else column[~np.isnan(column)]
     values, counts = np.unique(known, return_counts=True)
@@ -76,18 +76,18 @@ def cuts_of(column: Floats, n_levels: int) -> Floats:
     return np.unique(coarsened(quantiles, np.sort(known)))
 
 
-def count_bins(cuts: Floats, n_levels: int) -> int:
+def count_bins(edges: Floats, n_levels: int) -> int:
     """The last bin is for missing values."""
-    return int(n_levels or len(cuts) + 1) + 1
+    return int(n_levels or len(edges) + 1) + 1
 
 
 @compiled
-def find_bins(column: Floats, cuts: Floats, n_bins: int) -> Ints:
-    """How many cuts lie below each value; with no cuts, the value is a category's code."""
+def find_bins(column: Floats, edges: Floats, n_bins: int) -> Ints:
+    """How many edges lie below each value; with no edges, the value is a category's code."""
     bins = np.empty(len(column), np.int64)
-    count_below(cuts, column, len(column), bins)
+    count_below(edges, column, len(column), bins)
     for row in range(len(column)):
-        at = bins[row] if len(cuts) else column[row]
+        at = bins[row] if len(edges) else column[row]
         bins[row] = at if column[row] == column[row] and 0 <= at < n_bins - 1 else n_bins - 1
     return bins
 
@@ -98,14 +98,14 @@ class Crosses:
 
     Attributes
     ----------
-    features, cuts, n_bins : the features that take part, and how `find_bins` divides each.
+    features, edges, n_bins : the features that take part, and how `find_bins` divides each.
     strides : (features, crosses). A row's bins times these are its key in each cross.
     keys : for each cross, the ascending keys of the combinations that training saw.
     tables : for each cross, a row of figures for each key, and a last one for any other.
     """
 
     features: Ints
-    cuts: tuple[Floats, ...]
+    edges: tuple[Floats, ...]
     n_bins: Ints
     strides: Ints
     keys: tuple[Ints, ...]
@@ -117,13 +117,13 @@ class Crosses:
     ) -> "Crosses":
         """With bins for the features of each cross, and as yet no keys or tables."""
         features = np.unique(np.concatenate(list(crosses)))
-        cuts = tuple(cuts_of(matrix[:, f], level_counts[f]) for f in features.tolist())
-        n_bins = np.array(list(map(count_bins, cuts, level_counts[features])))
+        edges = tuple(bin_edges(matrix[:, f], level_counts[f]) for f in features.tolist())
+        n_bins = np.array(list(map(count_bins, edges, level_counts[features])))
         strides = np.zeros((len(features), len(crosses)), np.int64)
         for number, cross in enumerate(crosses):
             parts = np.searchsorted(features, cross)
             strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
-        return cls(features, cuts, n_bins, strides, (), ())
+        return cls(features, edges, n_bins, strides, (), ())
 
     @classmethod
     def fit(
@@ -159,7 +159,7 @@ class Crosses:
     def row_keys(self, matrix: Floats) -> Ints:
         """(crosses, rows)"""
         columns = np.ascontiguousarray(matrix.T[self.features])
-        return np.asarray(self.strides.T @ list(map(find_bins, columns, self.cuts, self.n_bins)))
+        return np.asarray(self.strides.T @ list(map(find_bins, columns, self.edges, self.n_bins)))
 
     def transform(self, matrix: Floats) -> Floats:
         require(self.features.max() < matrix.shape[1], "the crossed features exist")
@@ -168,9 +168,9 @@ class Crosses:
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, ...]:
-        """Cuts, keys and tables end to end, then where each one's cuts and keys start."""
-        starts = (np.cumsum([0, *map(len, parts)]) for parts in (self.cuts, self.keys))
-        return *map(np.concatenate, (self.cuts, self.keys, self.tables)), *starts
+        """Cuts, keys and tables end to end, then where each one's edges and keys start."""
+        starts = (np.cumsum([0, *map(len, parts)]) for parts in (self.edges, self.keys))
+        return *map(np.concatenate, (self.edges, self.keys, self.tables)), *starts
 
     def _check_state(self) -> None:
         require_array(self.features, "the crossed features", kind="i")
@@ -179,11 +179,11 @@ class Crosses:
         shape = len(self.features), len(self.keys)
         require_array(self.strides, "the crosses' strides", kind="i", shape=shape)
         require(
-            (len(self.cuts), len(self.tables)) == shape and len(self.keys),
+            (len(self.edges), len(self.tables)) == shape and len(self.keys),
             "each crossed feature has bin edges, and each cross a table",
         )
-        for cuts in self.cuts:
-            require_array(cuts, "a crossed feature's bin edges")
+        for edges in self.edges:
+            require_array(edges, "a crossed feature's bin edges")
         for keys, table in zip(self.keys, self.tables, strict=True):
             require_array(keys, "a cross's keys", kind="i")
             require_array(table, "a cross's figures", shape=(len(keys) + 1, None))
@@ -196,10 +196,10 @@ def _extend(
     features: Ints,
     n_bins: Ints,
     strides: Ints,
-    cuts: Floats,
+    edges: Floats,
     keys: Ints,
     tables: Floats,
-    cut_starts: Ints,
+    edge_starts: Ints,
     key_starts: Ints,
 ) -> Floats:
     (n_rows, width), n_crosses, n_figures = matrix.shape, strides.shape[1], tables.shape[1]
@@ -212,7 +212,7 @@ def _extend(
     for j in range(len(features)):
         for row in range(n_rows):
             column[row] = matrix[row, features[j]]
-        bins = find_bins(column, cuts[cut_starts[j] : cut_starts[j + 1]], n_bins[j])
+        bins = find_bins(column, edges[edge_starts[j] : edge_starts[j + 1]], n_bins[j])
         for cross in range(n_crosses):
             for row in range(n_rows):
                 row_keys[cross, row] += strides[j, cross] * bins[row]

@@ -179,7 +179,12 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 # From format 2 to format 3.
 
 
-TO_3.add("auto.Blend", steps=())
+@TO_3.step("auto.Blend")
+def _a_blend_has_members(old: Record) -> None:
+    old.update(members=old.pop("voices"), steps=(), returning=None)
+
+
+TO_3.add("auto.Network", in_float32=False)
 TO_3.add("features.TableEncoder", rates_=None)
 TO_3.add("auto.AutoCostClassifier", returning_=None)
 

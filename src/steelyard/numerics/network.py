@@ -7,27 +7,58 @@ from numpy.typing import NDArray
 
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
+from steelyard.numerics.simd import WIDE, load_wide, repeat_wide, store, where_below
 
 Singles = NDArray[np.float32]
 #: The weights and the biases of each layer, in turn.
 Layers = tuple[Singles, ...]
 
 
-def network_scores(layers: Sequence[Floats], X: Floats) -> Floats:
-    """Class logits, from layers in float64 so that a row scores the same in any batch."""
-    signal = np.ascontiguousarray(X, dtype=np.float64)
+def network_scores(layers: Layers, X: Floats) -> Floats:
+    """Class logits, in double precision."""
     for at in range(0, len(layers), 2):
-        signal = _layer(signal, layers[at], layers[at + 1], at + 2 < len(layers))
+        X = (np.maximum(X, 0) if at else X) @ layers[at].astype(float) + layers[at + 1]
+    return X
+
+
+def padded_layers(layers: Layers) -> Layers:
+    """With idle units that fill each layer up to whole vectors, as `fast_scores` needs it."""
+    return tuple(
+        np.pad(
+            x.astype(np.float32, order="C"), [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % WIDE)]
+        )
+        for x in layers
+    )
+
+
+def fast_scores(padded: Layers, X: Floats) -> Singles:
+    """Class logits in single precision, then those of the idle units."""
+    signal = np.ascontiguousarray(X, np.float32)
+    for at in range(0, len(padded), 2):
+        least = np.float32(0 if at + 2 < len(padded) else -np.inf)
+        signal = _layer(signal, padded[at], padded[at + 1], least)
     return signal
 
 
 @compiled
-def _layer(signal: Floats, weights: Floats, biases: Floats, is_hidden: bool) -> Floats:
-    passed, least = np.dot(signal, weights), 0.0 if is_hidden else -np.inf
-    for i in range(len(passed)):
-        for j in range(len(biases)):
-            passed[i, j] = max(passed[i, j] + biases[j], least)
-    return passed
+def _layer(signal: Singles, weights: Singles, biases: Singles, least: np.float32) -> Singles:
+    """Every row is summed in one order. BLAS would round it by its place in the batch."""
+    width, last, floor = len(biases), len(signal) - 1, repeat_wide(least)
+    passed = np.empty((len(signal) + 3, width), np.float32)
+    for i in range(0, len(signal), 4):  # Four rows share each load of the weights.
+        x0, x1 = signal[i], signal[min(i + 1, last)]
+        x2, x3 = signal[min(i + 2, last)], signal[min(i + 3, last)]
+        for j in range(0, width, WIDE):
+            sum0 = sum1 = sum2 = sum3 = load_wide(biases, j)
+            for k in range(len(weights)):
+                own = load_wide(weights, k * width + j)
+                sum0 += own * repeat_wide(x0[k])
+                sum1 += own * repeat_wide(x1[k])
+                sum2 += own * repeat_wide(x2[k])
+                sum3 += own * repeat_wide(x3[k])
+            for row, total in enumerate((sum0, sum1, sum2, sum3)):
+                store(passed, (i + row) * width + j, where_below(total, floor, floor, total))
+    return passed[: len(signal)]
 
 
 def train_network(

@@ -9,6 +9,7 @@ from awkward_tables import ledger, ledger_tables
 
 from steelyard import AutoCostClassifier, Costs, load
 from steelyard.auto.predictor import encode
+from steelyard.auto.search.blend import ReturningBlend
 from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
@@ -47,25 +48,25 @@ def three_classes():
 def with_a_prior():
     """A member is the prior only where its rows have one class, which no small table leads to."""
     model = auto().fit(X, y)
-    (voice,) = model.blend_.voices
+    (member,) = model.blend_.members
     prior = entries()["auto.Prior"].import_class()(np.log([0.7, 0.3]))
-    model.blend_ = replace(model.blend_, voices=(replace(voice, models=(*voice.models, prior)),))
+    model.blend_ = replace(model.blend_, members=(replace(member, models=(*member.models, prior)),))
     return model
 
 
 def with_a_formula():
     model = auto().fit(X[NUMBERS], y)
-    ratio, (member,) = Arithmetic(np.array([[1, 1, 0]]), np.zeros(1)), model.blend_.voices
+    ratio, (member,) = Arithmetic(np.array([[1, 1, 0]]), np.zeros(1)), model.blend_.members
     scaling = Scaling.fit(ratio.transform(encode(model, X)), np.zeros(3, int), "log")
     own = TransformedModel(scaling, Linear(np.ones((1, scaling.width)), np.zeros(1)))
-    model.blend_ = replace(model.blend_, voices=(replace(member, models=(own,)),), steps=(ratio,))
+    model.blend_ = replace(model.blend_, members=(replace(member, models=(own,)),), steps=(ratio,))
     return model
 
 
 def with_crosses():
     """Only a wide table is narrowed, and no derived feature pays on so small a one."""
     model = auto().fit(X[["amount", "channel", "risk", "abroad"]], y)
-    (voice,) = model.blend_.voices
+    (member,) = model.blend_.members
     subset = Subset(np.array([1, 2, 3]))
     matrix = subset.transform(encode(model, X))
     levels, folds = model.schema_.level_counts[subset.features], np.arange(len(y)) % 5
@@ -74,7 +75,18 @@ def with_crosses():
         Subset(np.arange(3, 7)), Linear(np.array([[1.0, 0.1, 0.5, -0.1]]), np.zeros(1))
     )
     crossed = TransformedModel(subset, TransformedModel(crosses, rates))
-    model.blend_ = replace(model.blend_, voices=(replace(voice, models=(*voice.models, crossed)),))
+    model.blend_ = replace(
+        model.blend_, members=(replace(member, models=(*member.models, crossed)),)
+    )
+    return model
+
+
+def with_returning_ids():
+    """No id pays on so small a table."""
+    table = X[["risk", "code"]]
+    model, second = (auto(recurring="code").fit(table, labels) for labels in (y, y | X["abroad"]))
+    returning = ReturningBlend(second.blend_, np.array([1]), np.array([np.nan]), np.array([0.7]))
+    model.blend_ = replace(model.blend_, returning=returning)
     return model
 
 
@@ -118,6 +130,7 @@ _ON_THE_LEDGER = {
 
 FITTED = {
     **{name: (fit, ledger_tables) for name, fit in _ON_THE_LEDGER.items()},
+    "returning-ids": (with_returning_ids, ledger_tables),
     "formula": (with_a_formula, ledger_tables),
     "hashed-ids": (lambda: auto(recurring="code").fit(X[["risk", "code"]], y), ledger_tables),
     "model-committee": on_numbers(

@@ -54,22 +54,20 @@ def _add_bounded(
 
 
 @compiled
-def _to_probabilities(logits: Floats, intercepts: Floats) -> None:
+def _probabilities(logits: Floats) -> Floats:
     """Softmax in place. For two classes, in a form whose rounding never turns an order round."""
-    for row in range(len(logits)):
-        top, total = -np.inf, 0.0
-        for k in range(len(intercepts)):
-            logits[row, k] += intercepts[k]
-            top = max(top, logits[row, k])
-        if len(intercepts) == 2:
-            odds = np.exp(logits[row, 1] - logits[row, 0])
-            logits[row, 0], logits[row, 1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+    for row in logits:
+        if len(row) == 2:
+            odds = np.exp(row[1] - row[0])
+            row[0], row[1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
             continue
-        for k in range(len(intercepts)):
-            logits[row, k] = np.exp(logits[row, k] - top)
-            total += logits[row, k]
-        for k in range(len(intercepts)):
-            logits[row, k] /= total
+        top, total = max(row), 0.0
+        for k in range(len(row)):
+            row[k] = np.exp(row[k] - top)
+            total += row[k]
+        for k in range(len(row)):
+            row[k] /= total
+    return logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,25 +93,43 @@ class BlendMember:
 class Blend:
     """The weighted sum of the members' calibrated log odds. With no members it is the prior."""
 
-    voices: Sequence[BlendMember]
+    members: Sequence[BlendMember]
     intercepts: Floats
     #: What the matrix goes through for all members: above all, to gain its derived features.
     steps: tuple[Subset | Arithmetic | Crosses, ...] = ()
+    returning: "ReturningBlend | None" = None
 
     def probabilities(self, matrix: Floats) -> Floats:
         """Class probabilities for rows of the schema's matrix."""
-        proba = np.zeros((len(matrix), len(self.intercepts)))
+        proba = np.empty((len(matrix), len(self.intercepts)))
 
         def fill(start: int, stop: int) -> None:
-            rows, own = matrix[start:stop], proba[start:stop]
-            for step in self.steps:
-                rows = step.transform(rows)
-            for member in self.voices:
-                member.add_logits(rows, own)
-            _to_probabilities(own, self.intercepts)
+            proba[start:stop] = _probabilities(self.logits(matrix[start:stop]))
 
         run_blocks(fill, len(matrix), _ROWS_PER_BLOCK)
         return proba
+
+    def logits(self, matrix: Floats) -> Floats:
+        for step in self.steps:
+            matrix = step.transform(matrix)
+        logits = np.zeros((len(matrix), len(self.intercepts)))
+        for member in self.members:
+            member.add_logits(matrix, logits)
+        logits += self.intercepts
+        return self.returning.mixed_into(logits, matrix) if self.returning else logits
+
+    @property
+    def has_skill(self) -> bool:
+        return bool(self.members or self.returning)
+
+    def recalibrated(self, slope: float, shifts: Floats) -> "Blend":
+        """The blend whose logits are these times the slope, plus the shifts."""
+        members = tuple(replace(x, weight=slope * x.weight) for x in self.members if slope)
+        blend = replace(self, members=members, intercepts=slope * self.intercepts + shifts)
+        if self.returning is None:
+            return blend
+        second = self.returning.blend.recalibrated(slope, shifts)
+        return replace(blend, returning=replace(self.returning, blend=second))
 
     def _places(self, width: int) -> tuple[Ints, tuple[Any, ...]]:
         """Where each of the members' own features is in the matrix, and the steps that derive."""
@@ -141,6 +157,41 @@ class Blend:
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")
+        require(isinstance(self.returning, ReturningBlend | None), "ids have a blend of their own")
+
+
+@dataclass(frozen=True, eq=False)
+class ReturningBlend:
+    """The blend that knows ids, of which a row takes a share for each known id that it has.
+
+    Attributes
+    ----------
+    ids, rare_codes : the features that are ids, and each one's code for an id that is not known.
+    """
+
+    blend: Blend
+    ids: Ints
+    rare_codes: Floats
+    shares: Floats
+
+    def share(self, matrix: Floats) -> Floats:
+        """(rows, 1)"""
+        codes = matrix[:, self.ids]
+        known = np.isfinite(codes) & (codes != self.rare_codes)
+        return np.asarray((known * self.shares).sum(axis=1, keepdims=True).clip(max=1))
+
+    def mixed_into(self, logits: Floats, matrix: Floats) -> Floats:
+        share = self.share(matrix)
+        if len(rows := np.flatnonzero(share)):
+            own = self.blend.logits(matrix[rows])
+            logits[rows] = (1 - share[rows]) * logits[rows] + share[rows] * own
+        return logits
+
+    def _check_state(self) -> None:
+        require(isinstance(self.blend, Blend), "ids have a blend of their own")
+        require_array(self.ids, "the ids", kind="i")
+        require_array(self.rare_codes, "the ids' rare codes", shape=self.ids.shape)
+        require_array(self.shares, "the ids' shares", shape=self.ids.shape)
 
 
 class Formulas(NamedTuple):

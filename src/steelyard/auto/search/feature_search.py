@@ -22,8 +22,8 @@ from steelyard.features.derived import (
     OPERATORS,
     Arithmetic,
     Crosses,
+    bin_edges,
     count_bins,
-    cuts_of,
     find_bins,
 )
 from steelyard.features.kinds import Text
@@ -43,10 +43,10 @@ _MOST_TERMS, _MOST_CROSSED = 4, 3
 _PROBE_FOLDS, _PROBE_ROUNDS, _PROBE_ROWS = 3, 40, 6000
 # All formulas are tried on a sample of the rows, and the best few on all of them.
 _SAMPLED_ROWS, _SHORTLIST, _CELLS_AT_ONCE = 500, 24, 200_000
-_BINS, _ROWS_FOR_CUTS = 16, 128
+_BINS, _ROWS_FOR_EDGES = 16, 128
 _PRIOR_CURVATURE = 3.0
 # In standard deviations. A feature that passes by luck costs far less than one that is missed.
-_SURE_CROSS, _SURE_FORMULA = 3.5, 3.0
+_SURE_CROSS, _SURE_FORMULA, _SURE_ID = 3.5, 3.0, 2.5
 # The share of the rows that a sparse cross must have figures for.
 _LEAST_COVERED = 0.1
 _CROSS = -1
@@ -86,7 +86,7 @@ class _Residuals:
 
     def binned_gains(self, values: Floats) -> Floats:
         """For each row of `values`, which are one feature's."""
-        return _binned_gains(values, _cuts(values), self.errors, self.curvatures, self.folds)  # type: ignore[no-any-return]
+        return _binned_gains(values, _rough_edges(values), self.errors, self.curvatures, self.folds)  # type: ignore[no-any-return]
 
 
 def with_derived_features(rows: Rows, schema: TableSchema, seed: int) -> Rows:
@@ -105,6 +105,21 @@ def with_derived_features(rows: Rows, schema: TableSchema, seed: int) -> Rows:
 
     found = thread_map(search, [*(train for train, _ in rows.splits), np.arange(len(rows))])
     return replace(rows, derived=tuple(found)) if any(x.steps for x in found) else rows
+
+
+def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, seed: int) -> bool:
+    """Whether the `known` rows that share a level also share their errors, in any class."""
+    judged = np.flatnonzero(known & ~np.isnan(proba[:, 0]))
+    levels = rows.matrix[judged, feature].astype(np.intp)
+    # Rows of one level must fall in different folds. In time, they must agree across periods.
+    folds = inner_folds(replace(rows, inner_units=np.arange(len(rows))), seed, by_time=True)[judged]
+    weights, codes = rows.weights[judged], rows.codes[judged]
+    for code, chances in enumerate(proba[judged].T):
+        errors = weights * ((codes == code) - chances)
+        gain, deviation = _gain(levels, errors, weights * chances * (1 - chances), folds)
+        if gain > _SURE_ID * deviation:
+            return True
+    return False
 
 
 def _is_rare(rows: Rows) -> Flags:
@@ -202,9 +217,9 @@ class _Search:
             return numbers[:_MOST_NUMBERS], []
         for feature in [*discrete[:_MOST_CATEGORIES], *others[: _MOST_CATEGORIES // 3]]:
             column, n_levels = self._values[feature].copy(), rows.level_counts[feature]
-            cuts = cuts_of(column, n_levels)
-            if n_levels or len(cuts):
-                self._bins[feature] = find_bins(column, cuts, count_bins(cuts, n_levels))
+            edges = bin_edges(column, n_levels)
+            if n_levels or len(edges):
+                self._bins[feature] = find_bins(column, edges, count_bins(edges, n_levels))
         return numbers[:_MOST_NUMBERS], list(self._bins)
 
     def _is_sparse(self, cross: _Proposal) -> bool:
@@ -320,7 +335,7 @@ def _sure_among(n_pairs: int) -> float:
     return max(_SURE_FORMULA, float(np.sqrt(2 * np.log1p(n_pairs))) - 0.5)
 
 
-def _cuts(values: Floats, rows: int = _ROWS_FOR_CUTS) -> Floats:
+def _rough_edges(values: Floats, rows: int = _ROWS_FOR_EDGES) -> Floats:
     """Rough quantiles of each row. Missing values sort last, and so leave bins unused."""
     ordered = np.sort(values[:, :: 1 + (values.shape[1] - 1) // rows], axis=1)
     return ordered.take(np.arange(1, _BINS) * ordered.shape[1] // _BINS, axis=1)
@@ -328,16 +343,16 @@ def _cuts(values: Floats, rows: int = _ROWS_FOR_CUTS) -> Floats:
 
 def _binned(values: Floats) -> Ints:
     values = np.ascontiguousarray(values)
-    return find_bins(values, _cuts(values[None], 32 * _ROWS_FOR_CUTS)[0], _BINS + 1)  # type: ignore[no-any-return]
+    return find_bins(values, _rough_edges(values[None], 32 * _ROWS_FOR_EDGES)[0], _BINS + 1)  # type: ignore[no-any-return]
 
 
 @compiled
 def _binned_gains(
-    values: Floats, cuts: Floats, errors: Floats, curvatures: Floats, folds: Ints
+    values: Floats, edges: Floats, errors: Floats, curvatures: Floats, folds: Ints
 ) -> Floats:
     gains = np.empty(len(values))
     for at in range(len(values)):
-        gains[at] = _gain(find_bins(values[at], cuts[at], _BINS + 1), errors, curvatures, folds)[0]
+        gains[at] = _gain(find_bins(values[at], edges[at], _BINS + 1), errors, curvatures, folds)[0]
     return gains
 
 

@@ -27,8 +27,8 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
 from steelyard.numerics.threads import thread_map
 
-# On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
-_NATS_BY_CHANCE = 4.0
+#: On pure noise, chance alone gains a blend up to about this much held-out log likelihood.
+NATS_BY_CHANCE = 4.0
 _FEWEST_ROWS_TO_JUDGE = 50
 
 
@@ -95,12 +95,12 @@ def _fit_blend(rows: Rows, candidates: list[Candidate], final: Stack, runner: Ru
     rows = rows.derived[-1].added_to(rows) if steps else rows
     models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
     parts = zip(candidates, final.n_models, final.calibrators, final.weights.tolist(), strict=True)
-    voices = tuple(
+    members = tuple(
         BlendMember(candidate.task.member.name, tuple(islice(models, count)), calibrator, weight)
         for candidate, count, calibrator, weight in parts
         if count
     )
-    return Blend(voices, final.intercepts, steps)
+    return Blend(members, final.intercepts, steps)
 
 
 def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
@@ -115,7 +115,7 @@ def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
         # The first period that is judged was calibrated on one other, which may have been calm.
         first, *later = (_gain_within(logits, rows, held) for _, held in rows.splits[1:])
         gain = max(gain, max(first, 0) + sum(later))
-    return bool(gain > _NATS_BY_CHANCE * rows.one_row)
+    return bool(gain > NATS_BY_CHANCE * rows.one_row)
 
 
 def _gain_within(logits: Floats, rows: Rows, period: Ints) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.network import Layers, network_scores
+from steelyard.numerics.network import Layers, fast_scores, network_scores, padded_layers
 from steelyard.trees.forest import Forest
 
 _HALVES = np.array([-0.5, 0.5])
@@ -108,16 +108,23 @@ class Voting:
 @dataclass(frozen=True, eq=False)
 class Network:
     layers: Layers
+    #: Whether it scores in single precision. One that was saved in format 1 or 2 does not.
+    in_float32: bool = True
 
     def scores(self, matrix: Floats) -> Floats:
-        return network_scores(self._doubles, matrix)
+        require(matrix.shape[1] == len(self.layers[0]), "each feature has its weights")
+        if not self.in_float32:
+            return network_scores(self.layers, matrix)
+        return fast_scores(self._padded, matrix)[:, : len(self.layers[-1])].astype(np.float64)
 
     @cached_property
-    def _doubles(self) -> list[Floats]:
-        return [np.ascontiguousarray(layer, np.float64) for layer in self.layers]
+    def _padded(self) -> Layers:
+        return padded_layers(self.layers)
 
     def _check_state(self) -> None:
         require(len(self.layers) > 0 and len(self.layers) % 2 == 0, "layers come with biases")
         for weights, biases in zip(self.layers[::2], self.layers[1::2], strict=True):
             require_array(biases, "a layer's biases")
             require_array(weights, "a layer's weights", shape=(None, len(biases)))
+        links = zip(self.layers[1::2], self.layers[2::2], strict=False)
+        require(all(len(biases) == len(weights) for biases, weights in links), "layers connect")

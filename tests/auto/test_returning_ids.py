@@ -1,4 +1,4 @@
-"""An id shifts the odds where it returns, and a new one changes nothing."""
+"""An id counts where it returns, and a new one changes nothing."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from steelyard import AutoCostClassifier, InputError, load, save
+from steelyard.auto.predictor import encode
 from steelyard.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -61,6 +62,23 @@ def test_a_new_id_scores_as_without_the_column(model):
     np.testing.assert_array_equal(model.predict_proba(new), model.predict_proba(absent))
 
 
+def test_a_known_id_counts_beside_a_new_one(model):
+    new, labels, _ = orders(8000, 1)
+    strangers = new.assign(customer_id="new", device_id="new")
+    without = log_loss(labels, model.predict_proba(strangers))
+    for name in ("customer_id", "device_id"):
+        one_known = strangers.assign(**{name: new[name]})
+        assert log_loss(labels, model.predict_proba(one_known)) < 0.98 * without
+
+
+def test_recalibration_reaches_the_rows_with_known_ids(model):
+    matrix, shifts = encode(model, orders(50, 1)[0]), np.array([0.3, -0.2])
+    np.testing.assert_allclose(
+        model.blend_.recalibrated(0.5, shifts).logits(matrix),
+        0.5 * model.blend_.logits(matrix) + shifts,
+    )
+
+
 def test_ids_are_saved_as_hashes_which_an_export_refuses(model, tmp_path):
     save(model, tmp_path / "model")
     loaded, new = load(tmp_path / "model"), orders(50, 1)[0]
@@ -73,7 +91,8 @@ def test_ids_are_saved_as_hashes_which_an_export_refuses(model, tmp_path):
 def test_drift_names_no_hash(model):
     new = orders(1000, 1)[0]
     busiest = orders(4000, 0)[0]["customer_id"].mode()[0]
-    (finding,) = model.drift(new.assign(customer_id=busiest))
+    finding, *of_scores = model.drift(new.assign(customer_id=busiest))
+    assert not any("customer_id" in text for text in of_scores)
     assert "'customer_id'" in finding and "one id" in finding
 
 
