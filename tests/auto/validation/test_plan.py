@@ -225,7 +225,6 @@ NAMES = [
 def test_renaming_a_measurement_changes_nothing(kind, name, effect, is_sorted, seed):
     rng = np.random.default_rng(seed)
     X, values = readings(rng, 1500), MEASUREMENTS[kind](rng, 1500)
-    is_sorted &= name not in ("time", "day", "timestamp")  # Order and name together do say time.
     X["x"] = np.sort(values) if is_sorted else values
     y = draw(rng, X["a"] + effect((X["x"] - X["x"].mean()) / X["x"].std()) - 3)
     plain, named = planned(X, y), planned(X.rename(columns={"x": name}), y)
@@ -252,6 +251,24 @@ def test_a_change_over_time_is_found_under_any_name_and_format(written, is_shuff
     order = rng.permutation(3000) if is_shuffled else np.arange(3000)
     found = chosen(X.assign(**{name: written(days)}).iloc[order], y[order])
     assert (found["kind"], found["clock"]) == ("forward", name)
+
+
+@pytest.mark.parametrize("name", ["time", "step", "x_id", "customer"])
+def test_a_name_alone_makes_no_time_column_and_no_identifier(name):
+    rng = np.random.default_rng(0)
+    X, spread = readings(rng), np.sort(rng.choice(10**7, 3000, replace=False))
+    calm = chosen(X.assign(**{name: spread / 7}), draw(rng, X["a"] - 3))
+    assert (calm["kind"], calm["left_out"]) == ("stratified", {})
+    spread = rng.permutation(spread)
+    y = draw(rng, X["a"] + spread / 3e6 - 4.5)
+    assert chosen(X.assign(**{name: spread}), y)["left_out"] == {}
+
+
+def test_sizes_with_labels_of_their_own_are_no_id_under_its_name():
+    rng = np.random.default_rng(0)
+    sizes = rng.lognormal(5, 1.2, 3000).round()
+    X = readings(rng).assign(customer_id=sizes)
+    assert chosen(X, draw(rng, X["a"] + 4 * (sizes % 10 == 0) - 4))["kind"] == "stratified"
 
 
 def test_a_date_that_may_be_a_time_or_an_age_is_validated_by_and_stays_a_feature():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.auto.rows import Rows, bounded
+from steelyard.auto.validation.label_tests import is_rare, settles_label
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.pricing import miss_costs
 from steelyard.errors import warn
@@ -106,12 +107,9 @@ def _tempered(weights: Floats, patterns: Ints) -> Floats:
 
 def labels_differ(patterns: Ints, codes: Ints) -> bool:
     """Whether equal rows are common and often of different classes, which copies never are."""
-    sizes = np.bincount(patterns)[patterns]
-    rare = (sizes > 1) & (codes != np.bincount(codes).argmax())
-    if np.mean(sizes > 1) < 0.5 or not rare.any():
-        return False
-    alike = pd.factorize(patterns * (codes.max() + 1) + codes)[0]
-    return bool(np.mean((np.bincount(alike)[alike] < sizes)[rare]) >= 0.25)
+    repeats = np.bincount(patterns)[patterns] > 1
+    are_common = 2 * repeats.sum() >= len(codes) and (repeats & is_rare(codes)).any()
+    return bool(are_common) and not settles_label(patterns, codes)
 
 
 def find_copies(matrix: Floats, level_counts: Ints, codes: Ints) -> Ints:

@@ -4,14 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.auto.validation.fields import Field, depends_on
-from steelyard.auto.validation.label_tests import agree_within, has_trend, settles_label
+from steelyard.auto.validation.fields import Field, depends_on, ends_abruptly
+from steelyard.auto.validation.label_tests import (
+    FEWEST,
+    LEAST_GAIN,
+    agree_within,
+    clearly_better,
+    equal_blocks,
+    has_trend,
+    is_rare,
+    leave_one_out,
+    settles_label,
+)
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.estimator.folds import group_codes, join_by_copies
 from steelyard.numerics.arrays import Floats, Ints
 
-_FEWEST_NAMED = 15
-_FEWEST_UNNAMED = 50
+_FEWEST_VALUES, _MANY_VALUES = 15, 50
 #: A label that only a few levels have is given away by them, and is no trait of individuals.
 _FEWEST_OWNERS = 3
 #: A value that this share of the rows have stands for nobody, like a guest's 0.
@@ -59,49 +68,45 @@ def _is_named_category(field: Field) -> bool:
 
 
 def _entity(field: Field, codes: Ints) -> Entity | None:
-    if field.kind == "other" or len(field.distinct) < _FEWEST_NAMED:
+    if field.kind == "other" or len(field.distinct) < _FEWEST_VALUES:
         return None
     nobody = np.isnan(field.distinct)
-    if len(field.distinct) >= _FEWEST_UNNAMED:
+    if len(field.distinct) >= _MANY_VALUES:
         nobody |= field.counts > _PLACEHOLDER * len(codes)
     known = ~nobody[field.places]
     individuals, labels = field.places[known], codes[known]
-    is_category, is_proposed = field.kind == "category", field.named_as_individual
+    is_category, is_named = field.kind == "category", field.named_as_individual
     # In a sample of a large table, only the rare class may still have several rows of each.
     repeats = np.bincount(labels, field.counts[individuals] > 1, codes.max() + 1)
     repeated = (repeats / np.maximum(np.bincount(codes), 1)).max()
-    if repeated < (0.02 if is_category or is_proposed else 0.6):
+    if repeated < (0.02 if is_category else 0.6):
         return None
-    rare_ones = np.unique(individuals[labels != np.bincount(codes).argmax()])
+    rare_ones = np.unique(individuals[is_rare(codes)[known]])
     owns_label = len(rare_ones) >= _FEWEST_OWNERS and settles_label(individuals, labels)
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
-    many = (~nobody).sum() >= _FEWEST_UNNAMED and typical < 0.8 * np.sqrt(len(codes))
-    is_entity = (
-        (many or owns_label)
-        and (is_category or (repeated >= 0.6 and _sizes_are_unrelated(field.counts[~nobody])))
-        and agree_within(individuals, labels, ordered=not is_category)
-    )
-    if is_proposed and not is_entity:
-        # A name is enough for text, which measures nothing. A number must agree strongly, and not
-        # just in its commonest values: a measurement's default often has labels of its own.
-        others = ~np.isin(individuals, np.argsort(-field.counts)[:5])
-        is_entity = is_category or (
-            field.is_whole and agree_within(individuals[others], labels[others], True, least=0.1)
-        )
-    if not is_entity:
-        return None
+    many = (~nobody).sum() >= _MANY_VALUES and typical < 0.8 * np.sqrt(len(codes))
     is_name = is_category or (field.is_whole and not has_trend(individuals, labels))
+    if is_category:
+        is_proposed = many or owns_label
+    elif is_named and is_name and ends_abruptly(field.distinct):
+        is_proposed = True
+    else:
+        is_proposed = (many or owns_label) and not _is_bunched(field.counts[~nobody])
+    # Text measures nothing, so its name may be trusted: held-out rows later decide on its rates.
+    is_trusted = is_category and is_named
+    # Some values of a measure tell a little by themselves, as a rate of 1/3 does of its count.
+    by = LEAST_GAIN if is_name else 5 * LEAST_GAIN
+    if not (is_trusted or (is_proposed and agree_within(individuals, labels, not is_category, by))):
+        return None
     return Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))
 
 
-def _sizes_are_unrelated(counts: Ints) -> bool:
+def _is_bunched(counts: Ints) -> bool:
     """A measurement that is common lies among common ones. An id says nothing of the next one's."""
-    if len(counts) < _FEWEST_NAMED:
-        return False
     sizes = np.log(counts)
-    ranges = [part.mean() for part in np.array_split(sizes, 10)]
-    return bool(np.var(ranges) <= (0.03 + 30 / len(sizes)) * sizes.var() + 1e-12)
+    nearby = leave_one_out(equal_blocks(np.arange(len(sizes)), FEWEST), sizes)
+    return clearly_better((sizes - nearby) ** 2, than=(sizes - sizes.mean()) ** 2)
 
 
 def individuals(table: TrainingTable, entity: Entity) -> Ints:

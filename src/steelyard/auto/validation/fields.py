@@ -103,13 +103,6 @@ class Field:
         known = self.distinct[~np.isnan(self.distinct)]
         return self.kind == "number" and bool((np.isfinite(known) & (known == known.round())).all())
 
-    @property
-    def ends_abruptly(self) -> bool:
-        """Times and serial numbers go on until the data was taken. A measurement thins out."""
-        known = self.values[np.isfinite(self.values)]
-        lower, upper, high, highest = np.quantile(known, [0.25, 0.75, 0.9, 0.99])
-        return bool(highest - high <= 0.28 * (upper - lower))
-
     @cached_property
     def words(self) -> list[str]:
         return [word.casefold() for word in _WORD.findall(self.name)]
@@ -141,6 +134,12 @@ class Field:
     @property
     def named_as_attribute(self) -> bool:
         return bool(_ATTRIBUTES.intersection(self.words))
+
+
+def ends_abruptly(values: Floats) -> bool:
+    """Times and serial numbers go on until the data was taken. A measurement thins out."""
+    lower, upper, high, highest = np.quantile(values[np.isfinite(values)], [0.25, 0.75, 0.9, 0.99])
+    return bool(highest - high <= 0.28 * (upper - lower))
 
 
 def depends_on(field: Field, other: Field) -> bool:

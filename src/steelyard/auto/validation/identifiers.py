@@ -3,8 +3,9 @@
 import numpy as np
 
 from steelyard._support.frames import has_names
-from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.label_tests import has_trend
+from steelyard.auto.validation.fields import Field, ends_abruptly
+from steelyard.auto.validation.label_tests import FEWEST, NEARLY_ALL
+from steelyard.auto.validation.probe import helps
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError, listed, warn
@@ -12,11 +13,7 @@ from steelyard.numerics.arrays import Floats, Ints
 
 #: The columns that `resample` adds.
 PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
-_FEWEST_ROWS = 12
-_FEWEST_STEPS = 20
-_FEWEST_BATCHES = 15
-_FEW_RUNS = 6
-_NEARLY_ALL = 0.95
+_FEWEST_STEPS = 40
 
 
 def leave_out_unfit(table: TrainingTable) -> None:
@@ -44,7 +41,7 @@ def leave_out_identifiers(table: TrainingTable, spared: set[str]) -> None:
     """Identifiers and row numbers. A model would learn the order of the file from them."""
     fields = [field for field in table.tested if field.name not in spared | table.recurring]
     if has_names(table.training.features):
-        found = [field.name for field in fields if names_rows(field, table.sample.codes)]
+        found = [field.name for field in fields if _names_rows(field, table)]
         found = found if len(found) <= len(table.columns) - table.fewest else []
         if found := [name for name in found if table.leave_out(name, "identifier")]:
             warn(
@@ -52,7 +49,7 @@ def leave_out_identifiers(table: TrainingTable, spared: set[str]) -> None:
                 "nearly every row, that is an identifier, which says nothing of new rows."
             )
     for field in fields:
-        evidence = field.name in table.columns and counts_rows(field, table.sample.codes)
+        evidence = field.name in table.columns and _counts_rows(field, table.sample.codes)
         if evidence and table.leave_out(field.name, "row number"):
             table.say(
                 f"{field.name!r} is left out, for it only follows the file's order: {evidence}. "
@@ -63,72 +60,56 @@ def leave_out_identifiers(table: TrainingTable, spared: set[str]) -> None:
         table.resample()
 
 
-def names_rows(field: Field, codes: Ints) -> bool:
+def _names_rows(field: Field, table: TrainingTable) -> bool:
     """Whether the column has a value for (nearly) each row, and they look like names or serials."""
-    serials = field.distinct[~np.isnan(field.distinct)]
-    count = len(serials)
-    if field.kind == "category" and 2 * count > len(codes):  # Each class may start them anew.
-        known = ~np.isnan(field.values)
-        count = len(np.unique((field.places * (codes.max() + 1) + codes)[known]))
-    if count < _NEARLY_ALL * len(codes) or len(codes) < _FEWEST_ROWS:
+    codes, known = table.sample.codes, ~np.isnan(field.values)
+    if len(codes) < FEWEST or 2 * len(field.distinct) <= len(codes):
         return False
-    if not field.is_whole:
-        return field.kind == "category"
-    # Measurements that crowd a range this closely would repeat; serial numbers do not.
-    crowded = np.ptp(serials) < len(serials) * np.clip(len(serials) / 20, 1, 4)
+    if field.kind == "category":  # Each class may start them anew.
+        names = np.unique((field.places * (codes.max() + 1) + codes)[known])
+        return len(names) >= NEARLY_ALL * len(codes)
+    serials = np.unique(field.values[known])
+    if not field.is_whole or len(serials) < NEARLY_ALL * len(codes):
+        return False
     # Prices can be as long as account numbers, but hardly ever as long as card numbers.
-    of_one_length = serials[0] >= 1e8 and np.ptp(np.log10(serials).astype(int)) == 0
-    if crowded or (of_one_length and serials[0] >= 1e12):
+    are_cards = serials[0] >= 1e12 and np.ptp(np.log10(serials).astype(int)) == 0
+    if are_cards or _are_serial(field.values[known], np.zeros_like(codes[known])):
         return True
-    is_proposed = field.named_as_id or (of_one_length and field.named_as_individual)
-    return is_proposed and (
-        field.ends_abruptly
-        or _is_serial_by_class(field.values, codes)
-        or not has_trend(field.places, codes)
-    )
+    # Ids that were drawn at random are spread evenly. Their name proposes, and the rows decide.
+    is_proposed = (field.named_as_id or field.named_as_individual) and ends_abruptly(serials)
+    return is_proposed and not helps(field, [x for x in table.tested if x is not field], codes)
 
 
-def counts_rows(field: Field, codes: Ints) -> str | None:
+def _counts_rows(field: Field, codes: Ints) -> str | None:
     """The evidence that the column only follows the file's order, if it does.
 
-    A measurement by which the file was sorted is no such column: it has ties and uneven steps.
+    Held-out rows cannot tell, as they come from the same file. A measurement by which the file was
+    sorted is no such column: it has ties and uneven steps.
     """
-    if len(field.distinct) < _FEWEST_BATCHES or not field.is_whole or np.isnan(field.distinct[-1]):
+    if len(field.distinct) < FEWEST or not field.is_whole or np.isnan(field.distinct[-1]):
         return None
-    if len(field.distinct) >= 2 * _FEWEST_STEPS and (runs := _even_runs(field.values, codes)):
-        again = f", and starts again {runs - 1:,} time" + "s" * (runs > 2) if runs > 1 else ""
-        return f"it goes on by the same step from each row to the next{again}"
-    steps = np.diff(field.values)
-    stacked = np.count_nonzero(np.diff(codes)) < np.count_nonzero(np.bincount(codes))
-    if stacked and (steps.min() >= 0 or steps.max() <= 0):
+    steps, changes = np.diff(field.values), np.diff(codes) != 0
+    step = np.median(steps)
+    if step and np.mean(steps == step) >= NEARLY_ALL and len(field.distinct) >= _FEWEST_STEPS:
+        restarts = steps * step < 0
+        # Many runs with mixed labels count something real, such as each machine's cycles.
+        if 2 * restarts.sum() < FEWEST or not changes[~restarts].any():
+            return "it goes on by the same step from each row to the next, or starts again"
+    if changes.sum() < len(np.unique(codes)) and (steps.min() >= 0 or steps.max() <= 0):
         return "it runs on from the first row to the last, and the classes lie one above the other"
-    if _is_serial_by_class(field.values, codes):
+    if _are_serial(field.values, codes):
         return "within each class it holds serial numbers, close together and never repeated"
     return None
 
 
-def _even_runs(values: Floats, codes: Ints) -> int:
-    """How many runs of one constant step the column is made of; 0 if it is not such a count."""
-    steps = np.diff(values)
-    step = np.median(steps)
-    if step == 0 or np.mean(steps == step) < _NEARLY_ALL:
-        return 0
-    runs = np.r_[0, np.cumsum(steps * step < 0)]
-    if runs[-1] < _FEW_RUNS:
-        return int(runs[-1]) + 1
-    # Many runs with mixed labels count something real, such as each machine's cycles.
-    changes = (np.diff(codes) != 0) & (np.diff(runs) == 0)
-    return 0 if changes.any() else int(runs[-1]) + 1
-
-
-def _is_serial_by_class(values: Floats, codes: Ints) -> bool:
+def _are_serial(values: Floats, classes: Ints) -> bool:
     """Measurements that often lie one apart also coincide, about half as often. Serials do not.
 
     This needs no order, so it holds after the rows have been shuffled or sampled.
     """
-    order = np.lexsort((values, codes))
-    gaps = np.diff(values[order])[np.diff(codes[order]) == 0]
-    if not gaps.any() or gaps.max() >= 2**53:
+    order = np.lexsort((values, classes))
+    steps = np.diff(values[order])[np.diff(classes[order]) == 0]
+    if not steps.any() or steps.max() >= 2**53:
         return False
-    ties, closest = (gaps == 0).sum(), (gaps == np.gcd.reduce(gaps.astype(np.int64))).sum()
-    return bool(closest >= 2 * _FEWEST_STEPS and ties <= (1 - _NEARLY_ALL) * closest)
+    ties, closest = (steps == 0).sum(), (steps == np.gcd.reduce(steps.astype(np.int64))).sum()
+    return bool(closest >= min(_FEWEST_STEPS, len(steps)) and ties <= (1 - NEARLY_ALL) * closest)

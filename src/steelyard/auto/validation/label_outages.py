@@ -1,20 +1,22 @@
 """Label outages: stretches of time in which a class was not recorded."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.label_tests import equal_blocks
-from steelyard.auto.validation.probe import Probe, log_losses, probe_rows
+from steelyard.auto.validation.label_tests import FEWEST, equal_blocks, log_losses
+from steelyard.auto.validation.probe import Probe, probe_rows
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.auto.validation.time_column import RowTimes
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
-_FEWEST_MISSING = 15
 #: In a log, one entity's trouble makes dozens of positives, so that many may be absent by chance.
 _FEWEST_MISSING_IN_A_LOG = 100
-_SHORTEST, _LONGEST = 0.02, 0.85
+#: Of the rows, the least that an outage takes and the least that it leaves.
+_SHORTEST, _LEAST_LEFT = 0.02, 0.15
 #: A stray row of the class is made up for by this many that should have been there and are not.
-_STRAY = 12
+_STRAY = 10
 _MOST_STRETCHES = 3
 
 
@@ -25,12 +27,12 @@ def leave_out_outages(table: TrainingTable, times: RowTimes, of_time: list[str])
     moments = np.unique(instants, return_inverse=True)[1]
     fields = [field for field in table.tested if field.name not in of_time]
     kept, sizes = np.ones(len(codes), dtype=bool), np.bincount(codes)
-    for code in np.flatnonzero(sizes >= _FEWEST_MISSING).tolist():
+    for code in np.flatnonzero(sizes >= FEWEST).tolist():
         own = codes == code
         for stretch in _lulls(moments, own, sample.weights):
             rest = kept & ~stretch
             left = np.bincount(codes[rest], minlength=len(sizes))
-            if (left < np.minimum(sizes, _FEWEST_MISSING)).any() or rest.mean() < 1 - _LONGEST:
+            if (left < np.minimum(sizes, FEWEST)).any() or rest.mean() < _LEAST_LEFT:
                 continue
             due = (
                 np.average(own[rest], weights=sample.weights[rest]) * sample.weights[stretch].sum()
@@ -56,40 +58,28 @@ def leave_out_outages(table: TrainingTable, times: RowTimes, of_time: list[str])
         table.set_weights(weights)
 
 
-def _lulls(moments: Ints, own: Flags, weights: Floats) -> list[Flags]:
-    """The longest runs without the class, if they dwarf its other pauses."""
+def _lulls(moments: Ints, own: Flags, weights: Floats) -> Iterator[Flags]:
+    """The stretches in which most rows of the class are lacking, the worst first."""
     totals, hits = np.bincount(moments, weights), np.bincount(moments, own)
     # In rows of the class that would be there at its usual rate, outside the longest pause.
     longest = np.bincount(np.cumsum(hits > 0), totals * (hits == 0)).max()
     due = totals * hits.sum() / (totals.sum() - longest)
-    gains, spans = due - _STRAY * hits, []
-    for _ in range(_MOST_STRETCHES + 1):
-        sums = np.r_[0, np.cumsum(gains)]
+    lacking = due - _STRAY * hits
+    for _ in range(_MOST_STRETCHES):
+        sums = np.r_[0, np.cumsum(lacking)]
         stop = int((sums - np.minimum.accumulate(sums)).argmax())
         start = int(sums[: stop + 1].argmin())
-        spans.append((start, stop, sums[stop] - sums[start]))
-        gains[start:stop] = -np.abs(gains).sum() / max(stop - start, 1)
-    # A class that comes in bursts has many long pauses, and none of them is a fault.
-    least = max(_FEWEST_MISSING, 4 * spans[-1][2])
-    return [
-        (moments >= start) & (moments < stop)
-        for start, stop, missing in spans[:-1]
-        if missing >= least and totals[start:stop].sum() >= _SHORTEST * totals.sum()
-    ]
+        if totals[start:stop].sum() >= _SHORTEST * totals.sum():
+            yield (moments >= start) & (moments < stop)
+        lacking[start:stop] = -np.abs(lacking).sum()
 
 
-def _is_calm(
-    moments: Ints,
-    own: Flags,
-    weights: Floats,
-    rest: Flags,
-    stretch: Flags,
-) -> bool:
+def _is_calm(moments: Ints, own: Flags, weights: Floats, rest: Flags, stretch: Flags) -> bool:
     """Whether the stretch is much like a quiet period. Bursts raise the mean far above that."""
-    blocks = equal_blocks(moments[rest], int(np.clip(own[rest].sum() // 8, 1, 30)))
+    blocks = equal_blocks(moments[rest], min(own[rest].sum() // FEWEST, 30))
     shares = np.bincount(blocks, (weights * own)[rest]) / np.bincount(blocks, weights[rest])
     due = np.quantile(shares, 0.3) * weights[stretch].sum() / weights[own].mean()
-    return bool(due < _FEWEST_MISSING * 2 / 3 + _STRAY / 2 * own[stretch].sum())
+    return bool(due < 2 * FEWEST + _STRAY * own[stretch].sum())
 
 
 def _better_without(

@@ -1,88 +1,114 @@
-"""Whether rows that belong together have the same labels more often than chance would give."""
+"""How a suspicion is decided: two models score the same held-out rows, and one test compares them.
+
+The models here know one column. Each row is held out in turn, and scored from the others with its
+value, in its range or in its period. `probe` has the model of many columns.
+"""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
-import scipy
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import xlogy
 
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
-_DEVIATIONS = 5.0
-_LEAP = 3.3
-_FEWEST_OF_A_CLASS = 10
+#: A clear gain is this many standard errors, and this share of the loss.
+_ERRORS, LEAST_GAIN = 2.5, 0.01
+#: The share that counts as nearly all, of whatever is counted.
+NEARLY_ALL = 0.95
+#: No check rests on fewer rows of a class, values of a column, or periods.
+FEWEST = 10
 _MOST_CLASSES = 5
+#: How many rows the overall share counts for in a group's: for strong effects, and for weak ones.
+_PRIOR_ROWS = (2, 20)
+
+
+def clearly_better(losses: Floats, than: Floats, by: float = LEAST_GAIN) -> bool:
+    """The test of significance. Each loss is that of an independent unit, such as a row or an id.
+
+    The error is that of gains whose signs are random, so a few large ones never make a case.
+    """
+    gains = than - losses
+    return bool(gains.sum() > max(_ERRORS * np.sqrt(gains @ gains), by * than.sum()))
+
+
+def log_losses(chances: Floats | float, truth: Floats | Flags) -> Floats:
+    """`truth` may be a share of positive rows."""
+    return np.asarray(-xlogy(truth, chances) - xlogy(1.0 - truth, 1 - chances))
+
+
+def leave_one_out(groups: Ints, truth: Floats, prior_rows: float = 1) -> Floats:
+    """For each row the mean of the others in its group, shrunk to the mean of all."""
+    others = np.bincount(groups, truth)[groups] - truth + prior_rows * truth.mean()
+    return np.asarray(others / (np.bincount(groups)[groups] - 1 + prior_rows))
 
 
 def indicators(codes: Ints) -> Iterator[Floats]:
     """0 or 1 for each row, for each of the larger classes but the commonest."""
     counts = np.bincount(codes)
     for code in np.argsort(-counts, kind="stable")[1 : 1 + _MOST_CLASSES]:
-        if counts[code] >= _FEWEST_OF_A_CLASS:
+        if counts[code] >= FEWEST:
             yield (codes == code).astype(np.float64)
 
 
-def agree_within(levels: Ints, codes: Ints, ordered: bool = False, least: float = 0.03) -> bool:
-    """Whether labels are correlated within levels, by at `least` so much and beyond chance.
+def is_rare(codes: Ints) -> Flags:
+    """Whether each row is of any class but the commonest."""
+    return np.asarray(codes != np.bincount(codes).argmax())
 
-    With `ordered` levels, the correlation must be gone between a level and the next. A
-    measurement's neighbouring values are alike; neighbouring customer numbers are not.
+
+def tells_label(groups: Ints, truth: Floats, by: float = LEAST_GAIN) -> bool:
+    """Whether the others in its group score a row better than the overall share does."""
+    by_group = leave_one_out(groups, truth)
+    return clearly_better(log_losses(by_group, truth), log_losses(truth.mean(), truth), by)
+
+
+def settles_label(groups: Ints, codes: Ints) -> bool:
+    """Whether the others in its group have a rare row's very label, as a patient's do."""
+    sizes = np.bincount(groups)[groups]
+    pairs = np.unique(groups * (codes.max() + 1) + codes, return_inverse=True)[1]
+    alike, rare = np.bincount(pairs)[pairs], (sizes > 1) & is_rare(codes)
+    return bool(rare.any() and np.mean((alike[rare] - 1) / (sizes[rare] - 1)) >= NEARLY_ALL)
+
+
+def has_trend(places: Ints, codes: Ints) -> bool:
+    """Whether a value's labels can be told from those of other values in its range."""
+    places, sizes = np.unique(places, return_inverse=True, return_counts=True)[1:]
+    ranges = equal_blocks(np.arange(len(sizes)), 5)
+    # A slope that moves the loss little can still take later rows far from earlier ones.
+    shares = (np.bincount(places, own) / sizes for own in indicators(codes))
+    return any(tells_label(ranges, x, by=LEAST_GAIN / 10) for x in shares)
+
+
+def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = LEAST_GAIN) -> bool:
+    """Whether a row is scored better from its own group than from other ones, as in grouped folds.
+
+    For `ordered` groups the other model is a running median, which follows any slope or step: a
+    measurement's values are like their neighbours, and customer numbers or bad days are not.
     """
-    levels, sizes = np.unique(levels, return_inverse=True, return_counts=True)[1:]
-    # Each pair counts by 1 / its level's size, so that one large level does not speak for all.
-    pairs, next_pairs = (sizes - 1).sum(), np.sqrt(sizes[1:] * sizes[:-1])
-    if pairs < _FEWEST_OF_A_CLASS or len(sizes) < 3:
+    repeats = np.bincount(groups)[groups] > 1
+    groups, sizes = np.unique(groups[repeats], return_inverse=True, return_counts=True)[1:]
+    if len(sizes) < FEWEST:
         return False
-    error = np.sqrt(2 * (1 - 1 / sizes).sum()) / pairs
-    for own in indicators(codes):
-        scores = (own - own.mean()) / own.std()
-        sums = np.bincount(levels, scores)
-        within = ((sums**2 - np.bincount(levels, scores**2)) / sizes).sum() / pairs
-        between = 0.0
+    for own, prior_rows in product(indicators(codes[repeats]), _PRIOR_ROWS):
+        chances, without = leave_one_out(groups, own, prior_rows), own.mean()
         if ordered:
-            between = max(0.0, (sums[1:] * sums[:-1] / next_pairs).sum() / next_pairs.sum())
-        # With a very rare class, a few coincidences would pass for many deviations.
-        together = own[np.bincount(levels, own)[levels] > 1].sum()
-        margin = max(least, _DEVIATIONS * error, between)
-        if together >= _FEWEST_OF_A_CLASS and within - between > margin:
+            shares = (np.bincount(groups, own) + prior_rows * own.mean()) / (sizes + prior_rows)
+            around = sliding_window_view(np.pad(shares, 2, constant_values=np.inf), 5)
+            low, high = np.sort(around[:, [0, 1, 3, 4]])[groups, 1:3].T
+            without = np.where(np.isfinite(around).all(1)[groups], chances.clip(low, high), chances)
+        losses, than = log_losses(chances, own), log_losses(without, own)
+        # One group is no case: a measurement may peak, or have a default with labels of its own.
+        rest = groups != np.bincount(groups, than - losses).argmax()
+        if clearly_better(losses[rest], than[rest], by):
             return True
     return False
 
 
-def settles_label(levels: Ints, codes: Ints) -> bool:
-    """Whether its level's other rows tell a rare row's label, as a patient's do a diagnosis."""
-    sizes = np.bincount(levels)[levels]
-    rare = (sizes > 1) & (codes != np.bincount(codes).argmax())
-    pairs = levels * (codes.max() + 1) + codes
-    alike = np.bincount(pairs)[pairs]
-    return bool(rare.any() and np.mean((alike[rare] - 1) / (sizes[rare] - 1)) >= 0.95)
-
-
-def has_trend(places: Ints, codes: Ints) -> bool:
-    """Whether class shares differ much between ranges of a column. Each value is one witness."""
-    places, sizes = np.unique(places, return_inverse=True, return_counts=True)[1:]
-    for own in indicators(codes):
-        ranges = np.array_split(np.bincount(places, own) / sizes, 5)
-        varied = min(map(len, ranges)) > 1 and any(map(np.ptp, ranges))
-        if varied and scipy.stats.f_oneway(*ranges).pvalue < 1e-3:
-            shares = [part.mean() for part in ranges]
-            if np.ptp(shares) > np.mean(shares) / 4:
-                return True
-    return False
-
-
 def has_bursts(places: Ints | Floats, codes: Ints) -> bool:
-    """Whether a class's share leaps up and down again, twice or more, along a column."""
-    for count in (15, 40, 120):
-        blocks = equal_blocks(places, min(count, len(codes) // 10))
-        sizes = np.bincount(blocks)
-        errors = np.sqrt(1 / sizes[1:] + 1 / sizes[:-1]) / 2
-        for own in indicators(codes):
-            # The arcsine steadies the variance of a share, at 1 / (4 * rows).
-            steady = np.arcsin(np.sqrt((np.bincount(blocks, own) + 0.375) / (sizes + 0.75)))
-            steps = np.diff(steady) / errors
-            if np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > _LEAP]))) >= 3:
-                return True
-    return False
+    """Whether stretches of a column, long or short, have labels unlike those on either side."""
+    counts = {min(count, len(codes) // FEWEST) for count in (15, 40, 120)}
+    return any(agree_within(equal_blocks(places, x), codes, ordered=True) for x in counts)
 
 
 def equal_blocks(values: Ints | Floats, count: int) -> Ints:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.auto.validation.label_tests import FEWEST, clearly_better
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
@@ -88,10 +89,10 @@ def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floa
     """How far apart each class's near-duplicates lie (squared), and the most that a cluster has."""
     count = int(np.clip(len(codes) // 25, 8, _LARGEST_CLUSTER))
     largest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
-    reaches, sizes, agree = np.full(codes.max() + 1, np.nan), [], False
+    reaches, sizes, losses = np.full(codes.max() + 1, np.nan), [], []
     for code in largest:
         probes = rng.permutation(np.flatnonzero(codes == code))[:_PROBES]
-        if len(probes) < 20:
+        if len(probes) < 2 * FEWEST:
             continue
         found, squares = nearest(points, probes, np.arange(len(codes)), count)
         inside = _cluster_sizes(squares)
@@ -104,11 +105,12 @@ def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floa
         within = np.arange(count) < inside[:, None]
         # Against the rows just outside: a smooth signal makes those agree nearly as well.
         beyond = ~within & (np.arange(count) < 4 * inside[:, None])
-        excess = (same * within).sum(axis=1) / inside - (same * beyond).sum(axis=1) / beyond.sum(1)
-        agree |= bool(excess.mean() > max(0.15, 4 * excess.std() / np.sqrt(len(excess))))
+        shares = [((same * x).sum(axis=1) + 0.5) / (x.sum(axis=1) + 1) for x in (within, beyond)]
+        losses.append(-np.log(shares))
         reaches[code] = 2.5 * np.quantile(squares[clustered, inside - 1], 0.9)
         sizes.append(np.quantile(inside, 0.9))
-    if not agree:
+    # Rows that are merely alike, as those of one shop are, tell a little of each other too.
+    if not (losses and clearly_better(*np.hstack(losses), by=0.5)):
         return None
     return np.nan_to_num(reaches, nan=np.nanmax(reaches)), int(1.5 * max(sizes)) + 2
 

@@ -1,12 +1,12 @@
 """A quick model with which suspicions are tried on held-out rows. It is no part of the result."""
 
 import numpy as np
-import scipy
 from scipy.special import expit, logit, softmax
 
 from steelyard.auto.search.learners.models import by_class
 from steelyard.auto.validation.fields import Field
-from steelyard.estimator.folds import Split, out_of_time_splits
+from steelyard.auto.validation.label_tests import clearly_better, is_rare, log_losses
+from steelyard.estimator.folds import out_of_time_splits
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.numerics.arrays import Flags, Floats, Ints
@@ -17,8 +17,6 @@ from steelyard.trees.random_forests import extra_trees
 _TREES = 20
 _MOST_COLUMNS = 200
 _MOST_OF_A_SIDE = 3000
-#: A clear gain is this many standard errors, and this share of the loss.
-_ERRORS, _LEAST_GAIN = 3.0, 0.02
 
 
 class Probe:
@@ -58,6 +56,13 @@ class Probe:
         """Of the second of two classes."""
         return self.probabilities(train, np.ones(len(train)), held)[:, -1]
 
+    def cross_fitted(self) -> Floats:
+        """Each row's `chances`, from the other half of the rows."""
+        chances, rows = np.zeros(len(self._codes)), np.arange(len(self._codes))
+        for train, held in ((rows[::2], rows[1::2]), (rows[1::2], rows[::2])):
+            chances[held] = self.chances(train, held)
+        return chances
+
 
 def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
     """At most so many of the positive rows, and of the others, in random order."""
@@ -66,8 +71,12 @@ def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
     return rng.permutation(np.concatenate(list(sides)))
 
 
-def log_losses(chances: Floats, positive: Flags) -> Floats:
-    return -np.log(np.where(positive, chances, 1 - chances))
+def helps(field: Field, others: list[Field], codes: Ints) -> bool:
+    """Whether a model with this column does clearly better than one with the others alone."""
+    rows = probe_rows(positive := is_rare(codes))
+    truth = positive[rows].astype(np.intp)
+    with_it, without = (Probe.of(x, rows, truth).cross_fitted() for x in ([*others, field], others))
+    return clearly_better(log_losses(with_it, truth), than=log_losses(without, truth))
 
 
 def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
@@ -76,40 +85,20 @@ def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
     Both learn from as many rows of each class, never from the very times that they are judged on,
     and are told each period's class shares. So only a change in what the columns mean counts.
     """
-    rows, positive, times, splits = _periods(times, codes)
+    rows = probe_rows(is_rare(codes))
+    positive, times = is_rare(codes)[rows], np.unique(times[rows], return_inverse=True)[1]
     probe, losses = Probe.of(fields, rows, positive.astype(np.intp)), []
-    for earlier, period in splits:
+    for earlier, period in out_of_time_splits(
+        times, np.quantile(times, [0.4, 0.7], method="lower")
+    ):
         held = period[times[period] % 2 == 0]
         if len(np.unique(positive[held])) < 2:
             continue
         others = np.setdiff1d(np.arange(len(rows)), held)
         sides = [others[positive[others] == x][: np.sum(positive[earlier] == x)] for x in (0, 1)]
-        chances = (probe.chances(train, held) for train in (earlier, np.concatenate(sides)))
+        chances = (probe.chances(train, held) for train in (np.concatenate(sides), earlier))
         losses.append([log_losses(_levelled(x, positive[held]), positive[held]) for x in chances])
-    if not losses:
-        return False
-    forward, shuffled = np.hstack(losses)
-    gains = forward - shuffled
-    return bool(gains.mean() > max(_ERRORS * scipy.stats.sem(gains), _LEAST_GAIN * forward.mean()))
-
-
-def helps_out_of_time(date: Field, others: list[Field], codes: Ints) -> bool:
-    """Whether a model of earlier rows does better on later ones with the date as a feature."""
-    rows, positive, _, splits = _periods(date.places, codes)
-    losses = []
-    for fields in (others, [*others, date]):
-        probe = Probe.of(fields, rows, positive.astype(np.intp))
-        losses.append(sum(log_losses(probe.chances(*x), positive[x[1]]).sum() for x in splits))
-    return bool(losses[1] < (1 - _LEAST_GAIN) * losses[0])
-
-
-def _periods(times: Ints, codes: Ints) -> tuple[Ints, Flags, Ints, list[Split]]:
-    """Some rows, whether each is of a rare class, their ranks in time, and two later periods."""
-    positive = codes != np.bincount(codes).argmax()
-    rows = probe_rows(positive)
-    ranks = np.unique(times[rows], return_inverse=True)[1]
-    starts = np.quantile(ranks, [0.4, 0.7], method="lower")
-    return rows, positive[rows], ranks, out_of_time_splits(ranks, starts)
+    return bool(losses) and clearly_better(*np.hstack(losses))
 
 
 def _levelled(chances: Floats, positive: Flags) -> Floats:

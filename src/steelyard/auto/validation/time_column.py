@@ -8,9 +8,16 @@ import pandas as pd
 
 from steelyard._support.frames import column_names, refuse_name
 from steelyard.auto.validation.entities import find_entities
-from steelyard.auto.validation.fields import Field, depends_on
-from steelyard.auto.validation.label_tests import agree_within, has_bursts, has_trend
-from steelyard.auto.validation.probe import helps_out_of_time, worse_out_of_time
+from steelyard.auto.validation.fields import Field, depends_on, ends_abruptly
+from steelyard.auto.validation.label_tests import (
+    FEWEST,
+    NEARLY_ALL,
+    agree_within,
+    has_bursts,
+    has_trend,
+    is_rare,
+)
+from steelyard.auto.validation.probe import worse_out_of_time
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import ROW, InputError, warn
 from steelyard.estimator.base import Training
@@ -26,11 +33,10 @@ from steelyard.features.time_column import (
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
-_FEWEST_TIMES = 8
 #: With fewer values, a number may be an age, or a week that comes round again.
 _MANY_TIMES = 100
 _MOST_TRIED = 3
-_ROWS_COMPARED, _CLOSELY = 2000, 0.96
+_ROWS_COMPARED = 2000
 #: In days. Birth dates span more than the first, and few logs more than the second.
 _LONG_SPAN, _SHORT_SPAN = 15 * 365, 5 * 365
 #: Out of time only the later rows are judged, which a small table can afford only with a reason.
@@ -129,7 +135,7 @@ def time_candidates(fields: list[Field]) -> list[Field]:
         field
         for field in [*fields, *split_dates(fields)]
         if field.kind in ("date", "number")
-        and len(field.distinct) >= _FEWEST_TIMES
+        and len(field.distinct) >= FEWEST
         and np.isfinite(field.values).mean() >= 0.9
         and (field.days is not None or field.named_as_time or _is_sorted(field))
         and np.nanmax(field.values) > 12  # A month comes round again.
@@ -172,36 +178,32 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     is_number, is_sorted = field.days is None, _is_sorted(field)
     has_many = len(field.distinct) >= _MANY_TIMES
     if is_number and not is_sorted:  # Only its name speaks for it.
-        is_log = has_many and not _is_time_of_day(field) and has_bursts(times, codes)
-        return (_BURSTS, False) if is_log else None
+        is_proposed = has_many and ends_abruptly(field.values) and not _is_time_of_day(field)
+        return (_BURSTS, False) if is_proposed and has_bursts(times, codes) else None
 
     of_ids, trend = _stands_for_ids(table, field), has_trend(times, codes)
-    is_presumed = field.named_as_time if is_number else _is_plain_date(field, trend) and not of_ids
-    if trend and not (is_presumed or field.ends_abruptly):
+    is_plain = _is_plain_date(field, trend) and not of_ids
+    if trend and not (is_plain or ends_abruptly(field.values)):
         return None
     if has_bursts(times, codes) and not of_ids:
         return _BURSTS, False
     others = [x.take(known) for x in table.tested if not moves_with(x, field.values)]
     if worse_out_of_time(others, times, codes):
-        return _CHANGES, trend and (is_number or not is_presumed)
-    if not trend:
-        return (_DATES, False) if is_presumed else None
-    if is_number:
-        return (_TREND, True) if is_presumed or (has_many and not of_ids) else None
-    if not is_presumed:
-        return None
-    is_proposed = is_sorted or field.named_as_time
-    return _TREND, not is_proposed and helps_out_of_time(field.take(known), others, codes)
+        return _CHANGES, trend and not is_plain
+    if trend and (is_plain or (is_number and has_many and not of_ids)):
+        return _TREND, is_number or not (is_sorted or field.named_as_time)
+    return (_DATES, False) if is_plain else None
 
 
-def _is_plain_date(date: Field, has_effect: bool) -> bool:
-    """Whether it spans no more than a log would, and is not named like a birthday."""
-    is_proposed = date.named_as_time or _is_sorted(date)
-    if not has_effect and (date.named_as_time or date.kind == "number"):
+def _is_plain_date(field: Field, has_effect: bool) -> bool:
+    """Whether it is a date that spans no more than a log would, and is not named as a birthday."""
+    if field.days is None:
+        return False
+    is_proposed = field.named_as_time or _is_sorted(field)
+    if not has_effect and (field.named_as_time or field.kind == "number"):
         return is_proposed  # Serial numbers of ten digits pass for Unix times.
     longest = _LONG_SPAN if is_proposed else _SHORT_SPAN
-    assert date.days is not None
-    return not date.named_as_attribute and TimeSpan.of(date.days).length <= longest
+    return not field.named_as_attribute and TimeSpan.of(field.days).length <= longest
 
 
 def _stands_for_ids(table: TrainingTable, field: Field) -> bool:
@@ -235,7 +237,7 @@ def moves_with(field: Field, times: Floats) -> bool:
     known = np.isfinite(values) & np.isfinite(times)
     one, other = _centred_ranks(values[known]), _centred_ranks(times[known])
     # Spearman's correlation, written out since wide tables call this thousands of times.
-    is_close = abs(one @ other) > _CLOSELY * np.sqrt(one @ one * (other @ other))
+    is_close = abs(one @ other) > NEARLY_ALL * np.sqrt(one @ one * (other @ other))
     return bool(is_close and known.mean() >= 0.5)
 
 
@@ -249,7 +251,7 @@ def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str |
     rows, codes = table.sample.rows, table.sample.codes
     ranks = np.unique(times.instants[rows], return_inverse=True)[1]
     is_calm = times.evidence == _DATES and not _is_sorted(Field("", "date", times.instants[rows]))
-    if _rare_rows(codes) < (_FEWEST_IF_CALM if is_calm else _FEWEST_RARE_ROWS):
+    if is_rare(codes).sum() < (_FEWEST_IF_CALM if is_calm else _FEWEST_RARE_ROWS):
         return "there are too few rare rows"
     try:
         splits = plan_splits(codes, rows if groups is None else groups[rows], ranks, 5, 1, 0)
@@ -258,10 +260,6 @@ def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str |
     if any(len(train) < 0.3 * np.sum(ranks < ranks[held].min()) for train, held in splits):
         return "the groups span its periods"
     judged = np.concatenate([held for _, held in splits[1:]])
-    if min(_rare_rows(codes[splits[1][0]]), _rare_rows(codes[judged])) < 5:
+    if 2 * min(is_rare(codes[x]).sum() for x in (splits[1][0], judged)) < FEWEST:
         return "the classes lie in different periods"
     return None
-
-
-def _rare_rows(codes: Ints) -> int:
-    return int(len(codes) - np.bincount(codes).max())
