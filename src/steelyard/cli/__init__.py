@@ -1,26 +1,23 @@
 """The `steelyard` command. Each command imports its work when it runs, so `--help` is quick."""
 
+import gc
 import io
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
 from steelyard._support.version import __version__
 from steelyard.cli import commands, upkeep
 from steelyard.cli.console import print_error, showing_warnings
-from steelyard.cli.options import with_option_groups
-from steelyard.cli.running import spare_last_collection
+from steelyard.cli.options import option, with_option_groups
 from steelyard.cli.serve import serve, store_commands
 from steelyard.errors import InputError
 
 BAD_INPUT = 2
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-for _command in (
+_COMMANDS = (
     commands.demo,
     commands.fit,
     commands.predict,
@@ -34,9 +31,7 @@ for _command in (
     commands.compare,
     commands.resample,
     commands.precompile,
-):
-    app.command()(with_option_groups(_command))
-app.add_typer(store_commands)
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -45,19 +40,29 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _steelyard(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: bool = option(
+        "--version", "Print the version.", default=False, callback=_print_version
+    ),
 ) -> None:
     """The cheapest decisions when one class is rare and mistakes have unequal prices."""
+
+
+def application(first_word: str = "") -> typer.Typer:
+    """Setting up every command takes Typer a while, so one that is asked for stands alone."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_steelyard)
+    for command in [x for x in _COMMANDS if x.__name__ == first_word] or _COMMANDS:
+        app.command()(with_option_groups(command))
+    app.add_typer(store_commands)
+    return app
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and give its exit status."""
     try:
         with showing_warnings():
+            app = application(*arguments[:1])
             app(list(arguments), prog_name="steelyard", obj=list(arguments))
     except InputError as error:
         print_error(str(error))
@@ -73,5 +78,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a label's script.
     status = run(sys.argv[1:])
-    spare_last_collection()
+    gc.freeze()  # All memory is about to be freed anyway, which needs no last collection.
     sys.exit(status)

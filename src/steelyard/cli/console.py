@@ -5,10 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
-
 from steelyard._support.formatting import inert, without_passwords
 from steelyard.errors import SteelyardWarning, warnings_sent_to
 
@@ -23,16 +19,15 @@ def note(text: str) -> None:
     print(inert(text), file=sys.stderr, flush=True)
 
 
-def print_warning(text: str) -> None:
-    _labelled("Warning", "bold yellow", text)
-
-
 def print_error(text: str) -> None:
     # A URL may have been given in place of any file.
     _labelled("Error", "bold red", " ".join(map(without_passwords, text.split(" "))))
 
 
 def _labelled(label: str, style: str, text: str) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
     Console(stderr=True, soft_wrap=True).print(Text.assemble((f"{label}: ", style), inert(text)))
 
 
@@ -44,7 +39,7 @@ def showing_warnings() -> Iterator[None]:
     def show(message: SteelyardWarning) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print_warning(str(message))
+            _labelled("Warning", "bold yellow", str(message))
 
     with warnings_sent_to(show):
         yield
@@ -53,6 +48,12 @@ def showing_warnings() -> Iterator[None]:
 @contextmanager
 def progress_bars(first_stage: str) -> Iterator[Callable[[str, int, int], None]]:
     """A bar for the stage in hand, on a terminal only. A total of 0 means that it is unknown."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     bars = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -61,7 +62,6 @@ def progress_bars(first_stage: str) -> Iterator[Callable[[str, int, int], None]]
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
     )
     tasks = {first_stage: bars.add_task(first_stage, total=None, count="")}
     lock = threading.Lock()

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -24,11 +24,20 @@ COMPARISONS, OUTPUT = "Comparisons and breakdowns", "Output"
 #: As `--help` shows them, after the options that have no group.
 _PANELS = (COSTS, LIMITS, ROWS, LOGS, COMPARISONS, SEARCH, OUTPUT, READING)
 
+#: The values of an option that can be repeated.
+Words = list[str] | None
 
-def option(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
+
+def option(
+    usage: str, text: str, panel: str | None = None, default: Any = None, **more: Any
+) -> Any:
+    """`usage` is as in `--seed N`. With `...` for its default, the option must be given."""
+    names = [word for word in usage.split() if word.startswith("-")]
+    metavar = " " if usage.endswith(names[-1]) else usage.split()[-1]
     return typer.Option(
-        *name.split(),
-        metavar=metavar or " ",
+        default,
+        *names,
+        metavar=metavar,
         help=text,
         rich_help_panel=panel,
         show_default=False,
@@ -36,107 +45,59 @@ def option(name: str, metavar: str | None, text: str, panel: str | None = None, 
     )
 
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA",
-        help="CSV, Parquet, xlsx, a database's file or URL, or - for standard input.",
-    ),
-]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
-Target = Annotated[str, option("--target", "COL", "The column of labels: a name or a position.")]
-Report = Annotated[
-    Path | None, option("--report", "PAGE.html", "Also write a report page.", OUTPUT)
-]
-Json = Annotated[bool, option("--json", None, "Print the result as one JSON object.", OUTPUT)]
-Seed = Annotated[
-    int, option("--seed", "N", "One seed, one result. Default: 0.", min=0, max=2**32 - 1)
-]
-Capacity = Annotated[
-    list[str] | None,
-    option(
-        "--capacity",
-        "LIMIT",
-        "Flag at most so many rows: 10%, 50, 100/day, review=100/day. Repeatable.",
-        LIMITS,
-    ),
-]
-Audit = Annotated[
-    str | None,
-    option("--audit", "2%", "Mark this random share of rows, to follow up in any case.", OUTPUT),
-]
-InOrder = Annotated[
-    bool,
-    option("--in-order", None, "Decide each row as it comes, as a live system must.", LIMITS),
-]
-DefaultDecision = Annotated[
-    str | None,
-    option(
-        "--default-decision",
-        "NAME",
-        "The label or action for rows that are not flagged. Default: the commonest class's.",
-        LIMITS,
-    ),
-]
-History = Annotated[
-    str | None,
-    option("--history", "DATA", "The log before these rows, or none for a cold start.", LOGS),
-]
-Cluster = Annotated[
-    str | None, option("--cluster", "ADDRESS", "Work on a Dask cluster; 'local' starts one.")
-]
-KnownTarget = Annotated[
-    str | None, option("--target", "COL", "The column of labels. Default: as in fit.", ROWS)
-]
-KnownGroup = Annotated[
-    str | None, option("--group", "COL", "Groups for the interval. Default: as in fit.", ROWS)
-]
+def output_option(metavar: str, text: str) -> Any:
+    return option(f"--output -o {metavar}", text, default=...)
+
+
+DATA = typer.Argument(
+    metavar="DATA", help="CSV, Parquet, xlsx, a database's file or URL, or - for standard input."
+)
+MODEL = typer.Argument(metavar="MODEL", help="A file written by fit.")
+TARGET = option("--target COL", "The column of labels: a name or a position.", default=...)
+JSON = option("--json", "Print the result as one JSON object.", OUTPUT, False)
+SEED = option("--seed N", "One seed, one result. Default: 0.", default=0, min=0, max=2**32 - 1)
+CLUSTER = option("--cluster ADDRESS", "Work on a Dask cluster; 'local' starts one.")
+AUDIT = option("--audit 2%", "Mark this random share of rows, to follow up in any case.", OUTPUT)
+IN_ORDER = option(
+    "--in-order", "Decide each row as it comes, as a live system must.", LIMITS, False
+)
+CAPACITY = option(
+    "--capacity LIMIT",
+    "Flag at most so many rows: 10%, 50, 100/day, review=100/day. Repeatable.",
+    LIMITS,
+)
 
 
 @dataclass
-class QuestionFlags:
-    incumbent: Annotated[
-        str | None,
-        option("--incumbent", "COL", "Today's decisions or score, to compare with.", COMPARISONS),
-    ] = None
-    by: Annotated[
-        list[str] | None,
-        option(
-            "--by", "COL", "Figures by level, or by band: age:25,40,60. Repeatable.", COMPARISONS
-        ),
-    ] = None
-    reference: Annotated[
-        list[str] | None,
-        option(
-            "--reference", "COL=LEVEL", "The level that --by compares the others with.", COMPARISONS
-        ),
-    ] = None
+class ComparisonFlags:
+    incumbent: str | None = option(
+        "--incumbent COL", "Today's decisions or score, to compare with.", COMPARISONS
+    )
+    by: Words = option(
+        "--by COL", "Figures by level, or by band: age:25,40,60. Repeatable.", COMPARISONS
+    )
+    reference: Words = option(
+        "--reference COL=LEVEL", "The level that --by compares the others with.", COMPARISONS
+    )
 
-    def questions(self) -> "EvaluationOptions":
+    def options(self) -> "EvaluationOptions":
         from steelyard.jobs.labelled import EvaluationOptions
 
-        return EvaluationOptions(self.incumbent, self.by, self.reference)
+        return EvaluationOptions(**vars(self))
 
 
 @dataclass
 class CostFlags:
-    positive: Annotated[
-        list[str] | None,
-        option("--positive", "LABEL", "A label to catch. Repeatable. Default: the rarer.", COSTS),
-    ] = None
-    fn: Annotated[
-        str | None,
-        option("--fn", "CELL", "Cost of a miss: a number, a column or a formula.", COSTS),
-    ] = None
-    fp: Annotated[str | None, option("--fp", "CELL", "Cost of a false alarm.", COSTS)] = None
-    tp: Annotated[str | None, option("--tp", "CELL", "Cost of a catch. Default: 0.", COSTS)] = None
-    tn: Annotated[
-        str | None, option("--tn", "CELL", "Cost of rightly passing a row. Default: 0.", COSTS)
-    ] = None
-    costs: Annotated[
-        Path | None,
-        option("--costs", "FILE", "A table of costs: classes by labels or actions.", COSTS),
-    ] = None
+    positive: Words = option(
+        "--positive LABEL", "A label to catch. Repeatable. Default: the rarer.", COSTS
+    )
+    fn: str | None = option("--fn CELL", "Cost of a miss: a number, a column or a formula.", COSTS)
+    fp: str | None = option("--fp CELL", "Cost of a false alarm.", COSTS)
+    tp: str | None = option("--tp CELL", "Cost of a catch. Default: 0.", COSTS)
+    tn: str | None = option("--tn CELL", "Cost of rightly passing a row. Default: 0.", COSTS)
+    costs: Path | None = option(
+        "--costs FILE", "A table of costs: classes by labels or actions.", COSTS
+    )
 
     def request(self, reading: "ReadFlags") -> "CostRequest":
         from steelyard.jobs.costs import CostRequest
@@ -146,137 +107,155 @@ class CostFlags:
 
 
 @dataclass
-class RequirementFlags:
-    min_recall: Annotated[
-        str | None, option("--min-recall", "90%", "Flag at least this share of positives.", LIMITS)
-    ] = None
-    min_precision: Annotated[
-        str | None, option("--min-precision", "50%", "At least so many flags are right.", LIMITS)
-    ] = None
-    max_fpr: Annotated[
-        str | None, option("--max-fpr", "1%", "Flag at most this share of negatives.", LIMITS)
-    ] = None
-    confidence: Annotated[
-        str | None,
-        option("--confidence", "90%", "How surely those hold on new rows. Default: 90%.", LIMITS),
-    ] = None
+class DecisionFlags:
+    """What a fitted model's decisions must keep to."""
 
-    def settings(self) -> dict[str, float | None]:
-        given = {name: text for name, text in vars(self).items() if text is not None}
-        if list(given) == ["confidence"]:
+    capacity: Words = CAPACITY
+    default_decision: str | None = option(
+        "--default-decision NAME",
+        "The label or action for rows that are not flagged. Default: the commonest class's.",
+        LIMITS,
+    )
+    min_recall: str | None = option(
+        "--min-recall 90%", "Flag at least this share of positives.", LIMITS
+    )
+    min_precision: str | None = option(
+        "--min-precision 50%", "At least so many flags are right.", LIMITS
+    )
+    max_fpr: str | None = option("--max-fpr 1%", "Flag at most this share of negatives.", LIMITS)
+    confidence: str | None = option(
+        "--confidence 90%", "How surely those hold on new rows. Default: 90%.", LIMITS
+    )
+    audit: str | None = AUDIT
+
+    def parameters(self) -> dict[str, Any]:
+        if self.confidence and not (self.min_recall or self.min_precision or self.max_fpr):
             raise InputError("--confidence needs --min-recall, --min-precision or --max-fpr.")
-        return {name: read_share(x, "--" + name.replace("_", "-")) for name, x in given.items()}
+        return _parameters(self) | {"capacity": read_capacity(self.capacity)}
+
+
+@dataclass
+class SearchFlags:
+    method: str = option(
+        "--method NAME", "One learner, such as logistic, not the blend.", SEARCH, "auto"
+    )
+    budget: float | None = option("--budget SECONDS", "About how long to search.", SEARCH)
+    increasing: Words = option(
+        "--increasing COL", "More of it never lowers the risk. Repeatable.", SEARCH
+    )
+    decreasing: Words = option(
+        "--decreasing COL", "More of it never raises the risk. Repeatable.", SEARCH
+    )
+    novelty: str | None = option(
+        "--novelty LABEL", "Also flag rows that are unlike this normal class.", SEARCH
+    )
+    novelty_action: str | None = option(
+        "--novelty-action ACTION", "What those rows get. Default: least regret.", SEARCH
+    )
+    alarm_budget: str | None = option(
+        "--alarm-budget 2%", "Normal rows that --novelty may flag. Default: 2%.", SEARCH
+    )
+
+    def parameters(self) -> dict[str, Any]:
+        given = _parameters(self)
+        for name in ("alarm_budget", "novelty_action"):
+            if name in given and self.novelty is None:
+                raise InputError(
+                    f"{_flag(name)} needs --novelty LABEL, which names the normal class."
+                )
+        up, down = given.pop("increasing", ()), given.pop("decreasing", ())
+        for name in (x for x in up if x in down):
+            raise InputError(f"Column {name!r} cannot be both increasing and decreasing.")
+        return given | {"monotone": (dict.fromkeys(up, 1) | dict.fromkeys(down, -1)) or None}
+
+
+def _parameters(flags: Any) -> dict[str, Any]:
+    """The options that were given, as the model's parameters. A usage such as `2%` is a share's."""
+    shares = {x.name for x in dataclasses.fields(flags) if "%" in getattr(x.default, "metavar", "")}
+    given = {name: x for name, x in vars(flags).items() if x is not None}
+    return {name: read_share(x, _flag(name)) if name in shares else x for name, x in given.items()}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 @dataclass
 class RowFlags:
-    drop: Annotated[
-        list[str] | None,
-        option("--drop", "COL", "Not a feature; it can still be a cost. Repeatable.", ROWS),
-    ] = None
-    group: Annotated[
-        str | None, option("--group", "COL", "Rows with the same value share a fold.", ROWS)
-    ] = None
-    time: Annotated[
-        str | None,
-        option("--time", "COL", "The time column, or none. Default: look for one.", ROWS),
-    ] = None
-    recurring: Annotated[
-        list[str] | None,
-        option("--recurring", "COL", "Its ids will return in new rows. Repeatable.", ROWS),
-    ] = None
-    text: Annotated[
-        list[str] | None,
-        option("--text", "COL", "Free text, if that is not found by itself. Repeatable.", ROWS),
-    ] = None
-    keep: Annotated[
-        list[str] | None,
-        option("--keep", "COL", "A feature, whatever the checks find. Repeatable.", ROWS),
-    ] = None
+    drop: Words = option("--drop COL", "Not a feature; it can still be a cost. Repeatable.", ROWS)
+    group: str | None = option("--group COL", "Rows with the same value share a fold.", ROWS)
+    time: str | None = option(
+        "--time COL", "The time column, or none. Default: look for one.", ROWS
+    )
+    recurring: Words = option(
+        "--recurring COL", "Its ids will return in new rows. Repeatable.", ROWS
+    )
+    text: Words = option(
+        "--text COL", "Free text, if that is not found by itself. Repeatable.", ROWS
+    )
+    keep: Words = option("--keep COL", "A feature, whatever the checks find. Repeatable.", ROWS)
 
-    def roles(self, log: "LogFlags | None" = None, incumbent: str | None = None) -> ColumnRoles:
+    def parameters(self, incumbent: str | None = None) -> dict[str, Any]:
         """Each option is the role of its name. Groups and the current rule are no features."""
-        given = dataclasses.asdict(self) | (dataclasses.asdict(log) if log else {})
+        given = dataclasses.asdict(self)
         group = given.pop("group")
         unused = [*(self.drop or ()), None if group in (self.keep or ()) else group, incumbent]
         given["drop"] = list(dict.fromkeys(filter(None, unused)))
         given["time"] = False if (self.time or "").casefold() == "none" else self.time
-        return ColumnRoles(**given)
+        return ColumnRoles(**given).parameters()
 
 
 @dataclass
-class LogFlags:
-    entities: Annotated[
-        list[str] | None,
-        option("--entity", "COL", "Learn from each card's or machine's past. Repeatable.", LOGS),
-    ] = None
-    label_delay: Annotated[
-        str | None, option("--label-delay", "7d", "How long until a row's label is known.", LOGS)
-    ] = None
-    label_time: Annotated[
-        str | None, option("--label-time", "COL", "Or: when each label became known.", LOGS)
-    ] = None
+class LogRowFlags(RowFlags):
+    entities: Words = option(
+        "--entity COL", "Learn from each card's or machine's past. Repeatable.", LOGS
+    )
+    label_delay: str | None = option(
+        "--label-delay 7d", "How long until a row's label is known.", LOGS
+    )
+    label_time: str | None = option("--label-time COL", "Or: when each label became known.", LOGS)
 
 
 @dataclass
 class ReadFlags:
-    table: Annotated[str | None, option("--table", "NAME", "A database's table.", READING)] = None
-    query: Annotated[
-        str | None, option("--query", "SQL", "A SELECT, on a database or over files.", READING)
-    ] = None
-    sheet: Annotated[str | None, option("--sheet", "NAME", "A workbook's sheet.", READING)] = None
-    separator: Annotated[
-        str | None, option("--separator", "CHAR", "What separates cells, or 'tab'.", READING)
-    ] = None
-    encoding: Annotated[
-        str | None, option("--encoding", "NAME", "Such as utf-8, gbk or cp1251.", READING)
-    ] = None
-    header: Annotated[
-        bool | None,
-        option("--header/--no-header", None, "Whether the first row holds names.", READING),
-    ] = None
-    decimal: Annotated[
-        str | None, option("--decimal", "point|comma", "The decimal mark.", READING)
-    ] = None
-    date_order: Annotated[
-        str | None, option("--date-order", "dmy|mdy", "How to read 03/04/2026.", READING)
-    ] = None
-    missing: Annotated[
-        list[str] | None,
-        option("--missing", "WORD", "Another word for a missing value. Repeatable.", READING),
-    ] = None
-    category: Annotated[
-        list[str] | None,
-        option("--category", "COL", "Read this column as categories. Repeatable.", READING),
-    ] = None
+    table: str | None = option("--table NAME", "A database's table.", READING)
+    query: str | None = option("--query SQL", "A SELECT, on a database or over files.", READING)
+    sheet: str | None = option("--sheet NAME", "A workbook's sheet.", READING)
+    separator: str | None = option("--separator CHAR", "What separates cells, or 'tab'.", READING)
+    encoding: str | None = option("--encoding NAME", "Such as utf-8, gbk or cp1251.", READING)
+    header: bool | None = option(
+        "--header/--no-header", "Whether the first row holds names.", READING
+    )
+    decimal: str | None = option("--decimal point|comma", "The decimal mark.", READING)
+    date_order: str | None = option("--date-order dmy|mdy", "How to read 03/04/2026.", READING)
+    missing: Words = option(
+        "--missing WORD", "Another word for a missing value. Repeatable.", READING
+    )
+    categories: Words = option(
+        "--category COL", "Read this column as categories. Repeatable.", READING
+    )
 
     def options(self) -> "ReadOptions":
         from steelyard.tables import ReadOptions
 
-        given = dataclasses.asdict(self)
-        missing, categories = given.pop("missing") or (), given.pop("category") or ()
-        return ReadOptions(**given, missing=tuple(missing), categories=tuple(categories))
+        return ReadOptions(**{name: x for name, x in vars(self).items() if name != "history"})
 
 
 @dataclass
-class LogReadFlags(ReadFlags):
-    """For the commands that take a history."""
+class HistoryReadFlags(ReadFlags):
+    history: str | None = option(
+        "--history DATA", "The log before these rows, or none for a cold start.", LOGS
+    )
+    history_table: str | None = option("--history-table NAME", "As --table, for --history.", LOGS)
+    history_query: str | None = option("--history-query SQL", "As --query, for --history.", LOGS)
 
-    history_table: Annotated[
-        str | None, option("--history-table", "NAME", "As --table, for --history.", LOGS)
-    ] = None
-    history_query: Annotated[
-        str | None, option("--history-query", "SQL", "As --query, for --history.", LOGS)
-    ] = None
-
-    def check_history(self, history: str | None) -> None:
-        if history is None and (self.history_table or self.history_query):
+    def __post_init__(self) -> None:
+        if self.history is None and (self.history_table or self.history_query):
             raise InputError("--history-table and --history-query need --history, the database.")
 
 
 def _place_in_help(parameter: inspect.Parameter) -> int:
-    (declared,) = getattr(parameter.annotation, "__metadata__", [None])
-    panel = getattr(declared, "rich_help_panel", None)
+    panel = getattr(parameter.default, "rich_help_panel", None)
     return _PANELS.index(panel) if panel in _PANELS else -1
 
 
@@ -286,19 +265,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
     }
-    flat = [parameter for name, parameter in own.items() if name not in groups]
-    for group in groups.values():
-        flat += inspect.signature(group).parameters.values()
+    parts = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [x for name in own for x in parts.get(name, {name: own[name]}).values()]
     flat.sort(key=_place_in_help)
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        built = {
-            name: group(
-                **{field.name: given.pop(field.name) for field in dataclasses.fields(group)}
-            )
-            for name, group in groups.items()
-        }
+        built = {name: groups[name](**{x: given.pop(x) for x in parts[name]}) for name in groups}
         command(**given, **built)
 
     signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
@@ -321,14 +294,9 @@ def read_share(text: str | None, name: str) -> float | None:
     return share
 
 
-def read_directions(increasing: list[str], decreasing: list[str]) -> dict[str, int] | None:
-    for name in increasing:
-        if name in decreasing:
-            raise InputError(f"Column {name!r} cannot be both increasing and decreasing.")
-    return (dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)) or None
-
-
-def read_capacity(texts: list[str] | None) -> Any:
+def read_capacity(texts: Words) -> Any:
+    if texts is None:
+        return None
     from steelyard.decisions.limits import as_capacity, read_limits
 
     try:

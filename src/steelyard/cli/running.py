@@ -2,18 +2,54 @@
 
 import gc
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steelyard._support.atomic import all_or_none
 from steelyard.cli.console import progress_bars, say
-from steelyard.errors import InputError, warn
+from steelyard.cli.options import (
+    CAPACITY,
+    CLUSTER,
+    JSON,
+    MODEL,
+    OUTPUT,
+    CostFlags,
+    ReadFlags,
+    Words,
+    option,
+    read_capacity,
+)
+from steelyard.errors import InputError, recorded_warnings, warn
 
 if TYPE_CHECKING:
     from steelyard.estimator.runner import Runner
+    from steelyard.jobs.scoring import ScoringRun
+
+
+@dataclass
+class ModelFlags(CostFlags):
+    """A model's file, and the costs and limits that are to replace its own."""
+
+    model: Path = MODEL
+    capacity: Words = CAPACITY
+
+    def __post_init__(self) -> None:
+        self.limits, self.files = read_capacity(self.capacity), [self.model, self.costs]
+
+    def run(
+        self, data: str, reading: ReadFlags, in_order: bool = False, audit: float | None = None
+    ) -> "ScoringRun":
+        with loading():
+            from steelyard.jobs.scoring import ScoringRun, load_model
+
+            request, model = self.request(reading), load_model(self.model)
+        costs, history = request.for_model(model), getattr(reading, "history", None)
+        return ScoringRun(
+            model, costs, self.limits, in_order, history, audit, data, reading.options()
+        )
 
 
 @contextmanager
@@ -27,44 +63,51 @@ def working(cluster: str | None) -> Iterator["Runner"]:
             yield runner
 
 
-def refuse_one_file(report: Path | None, output: Path) -> None:
-    if report and report.resolve() == output.resolve():
-        raise InputError("The model needs a file of its own. Name one with -o.")
+@dataclass
+class ResultFlags:
+    """Where a job with figures for its result runs, and how those are given."""
 
+    report: Path | None = option("--report PAGE.html", "Also write a report page.", OUTPUT)
+    as_json: bool = JSON
+    cluster: str | None = CLUSTER
 
-def present(
-    result: Any,
-    warned: list[str],
-    report: Path | None,
-    as_json: bool,
-    to_save: tuple[Any, Path] | None = None,
-    differing: tuple[Any, Path] | None = None,
-) -> None:
-    """Write the report and any other file, all or none, and print the result."""
-    from steelyard.jobs.evaluate import write_differences
-    from steelyard.modelfile import save
-    from steelyard.report import as_dict, as_text, write_report
-    from steelyard.report.summary import summarise
+    @contextmanager
+    def working(self) -> Iterator["Runner"]:
+        with recorded_warnings() as self._warned, working(self.cluster) as runner:
+            yield runner
 
-    result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *warned])))
-    done = []
-    with all_or_none():
-        if to_save is not None:
-            save(*to_save)
-            done.append(f"Wrote the model to {to_save[1]}")
-        if differing is not None:
-            (rival,), (source, path) = result.findings.rivals.values(), differing
-            write_differences(rival, source.table, path)
-            done.append(f"Wrote the rows that differ to {path}")
-        if report is not None:
-            write_report(result, report)
-            done.append(f"Wrote the report to {report}")
-    if as_json:
-        print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
-    else:
-        say("\n".join([as_text(result), *([""] if done else []), *done]))
-    for warning in result.warnings if as_json else summarise(result).cautions:
-        warn(warning)
+    def check_outputs(self, inputs: Sequence[Path | None], model: Path | None = None) -> None:
+        from steelyard.tables import check_model_output, check_report_output
+
+        if model is not None:
+            if self.report and self.report.resolve() == model.resolve():
+                raise InputError("The model needs a file of its own. Name one with -o.")
+            check_model_output(model, inputs)
+        check_report_output(self.report, inputs)
+
+    def present(
+        self, result: Any, model: Path | None = None, write: Callable[[], str] | None = None
+    ) -> None:
+        """Write the model, the report and any other file, all or none, and print the result."""
+        from steelyard.modelfile import save
+        from steelyard.report import as_dict, as_text, write_report
+        from steelyard.report.summary import summarise
+
+        result = replace(result, warnings=list(dict.fromkeys([*result.warnings, *self._warned])))
+        with all_or_none():
+            done = [write()] if write else []
+            if model is not None:
+                save(result.model, model)
+                done.append(f"Wrote the model to {model}")
+            if self.report is not None:
+                write_report(result, self.report)
+                done.append(f"Wrote the report to {self.report}")
+        if self.as_json:
+            print(json.dumps(as_dict(result), indent=2, allow_nan=False), flush=True)
+        else:
+            say("\n".join([as_text(result), *([""] if done else []), *done]))
+        for warning in result.warnings if self.as_json else summarise(result).cautions:
+            warn(warning)
 
 
 @contextmanager
@@ -79,8 +122,3 @@ def loading() -> Iterator[None]:
         gc.unfreeze()  # The pair moves them to the oldest generation without a search.
         if was_on:
             gc.enable()
-
-
-def spare_last_collection() -> None:
-    """Call just before the process ends, when all memory is about to be freed anyway."""
-    gc.freeze()

@@ -2,68 +2,55 @@
 
 import os
 from contextlib import closing
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from steelyard.cli.console import note, say
-from steelyard.cli.options import (
-    Audit,
-    Capacity,
-    CostFlags,
-    LogReadFlags,
-    Model,
-    option,
-    read_capacity,
-    read_share,
-)
+from steelyard.cli.options import AUDIT, HistoryReadFlags, option, output_option, read_share
+from steelyard.cli.running import ModelFlags
 from steelyard.errors import InputError
 
 LISTENING, STATE, LOOP = "Listening", "State", "Measuring the decisions"
 
 
+@dataclass
+class _HistoryFlags(HistoryReadFlags):
+    history: str | None = option(
+        "--history DATA", "Earlier rows for the store, or 'none' to start cold.", STATE
+    )
+
+
 def serve(
-    model: Model,
     *,
-    host: Annotated[
-        str,
-        option("--host", "ADDRESS", "Default: 127.0.0.1. Others need STEELYARD_TOKEN.", LISTENING),
-    ] = "127.0.0.1",
-    port: Annotated[
-        int,
-        option("--port", "N", "Default: 8000; 0 takes a free one.", LISTENING, min=0, max=65535),
-    ] = 8000,
-    store: Annotated[
-        str | None,
-        option("--store", "STORE", "A file or postgresql://... Default: beside the model.", STATE),
-    ] = None,
-    id_column: Annotated[
-        str | None, option("--id", "COL", "Each event's id, so that a repeat counts once.", STATE)
-    ] = None,
-    remember: Annotated[
-        str, option("--remember", "TIME", "How long an id's answer is kept. Default: 1d.", STATE)
-    ] = "1d",
-    history: Annotated[
-        str | None,
-        option("--history", "DATA", "Earlier rows for the store, or 'none' to start cold.", STATE),
-    ] = None,
-    record: Annotated[
-        str | None,
-        option("--record", "TIME", "Keep rows, answers and labels this long, as in 180d.", LOOP),
-    ] = None,
-    shadow: Annotated[
-        Path | None,
-        option("--shadow", "MODEL", "A challenger that scores each row and decides none.", LOOP),
-    ] = None,
-    capacity: Capacity = None,
-    audit: Audit = None,
-    costs: CostFlags,
-    reading: LogReadFlags,
+    model: ModelFlags,
+    host: str = option(
+        "--host ADDRESS", "Default: 127.0.0.1. Others need STEELYARD_TOKEN.", LISTENING, "127.0.0.1"
+    ),
+    port: int = option(
+        "--port N", "Default: 8000; 0 takes a free one.", LISTENING, 8000, min=0, max=65535
+    ),
+    store: str | None = option(
+        "--store STORE", "A file or postgresql://... Default: beside the model.", STATE
+    ),
+    id_column: str | None = option(
+        "--id COL", "Each event's id, so that a repeat counts once.", STATE
+    ),
+    remember: str = option(
+        "--remember TIME", "How long an id's answer is kept. Default: 1d.", STATE, "1d"
+    ),
+    reading: _HistoryFlags,
+    record: str | None = option(
+        "--record TIME", "Keep rows, answers and labels this long, as in 180d.", LOOP
+    ),
+    shadow: Path | None = option(
+        "--shadow MODEL", "A challenger that scores each row and decides none.", LOOP
+    ),
+    audit: str | None = AUDIT,
 ) -> None:
     """Decide rows over HTTP, each as it comes."""
-    reading.check_history(history)
     if reading.table or reading.query:
         raise InputError("serve reads only a history. Give --history-table or --history-query.")
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
@@ -74,18 +61,9 @@ def serve(
     from steelyard.serve.startup import Settings, open_service, reload_models
 
     check_exposure(host, token := os.environ.get(TOKEN, "").strip())
-    terms = read_capacity(capacity), costs.request(reading), reading.options()
-    settings = Settings(
-        model,
-        store,
-        id_column,
-        remember,
-        history,
-        *terms,
-        record,
-        shadow,
-        read_share(audit, "--audit"),
-    )
+    terms = reading.history, model.limits, model.request(reading), reading.options()
+    share = read_share(audit, "--audit")
+    settings = Settings(model.model, store, id_column, remember, *terms, record, shadow, share)
     with open_service(settings) as service, closing(Application(service, token)) as application:
         if kept := service.store:
             events = kept.facts.get("events", 0)
@@ -103,13 +81,12 @@ def serve(
 store_commands = typer.Typer(
     name="store", help="Back up, restore or export a service's store.", no_args_is_help=True
 )
-StoreName = Annotated[str, typer.Argument(metavar="STORE", help="A file, or postgresql://...")]
+_STORE = typer.Argument(metavar="STORE", help="A file, or postgresql://...")
+_BACKUP = typer.Argument(metavar="FILE", help="What store backup wrote.")
 
 
 @store_commands.command()
-def backup(
-    store: StoreName, output: Annotated[Path, option("--output -o", "FILE", "The copy to write.")]
-) -> None:
+def backup(store: str = _STORE, output: Path = output_option("FILE", "The copy to write.")) -> None:
     """Copy a store to one file, also while it serves."""
     from steelyard.serve.transfer import back_up
 
@@ -119,9 +96,9 @@ def backup(
 
 @store_commands.command()
 def restore(
-    backup: Annotated[str, typer.Argument(metavar="FILE", help="What store backup wrote.")],
-    output: Annotated[str, option("--output -o", "STORE", "A file, or postgresql://...")],
-    replace: Annotated[bool, option("--replace", None, "Replace a store that exists.")] = False,
+    backup: str = _BACKUP,
+    output: str = output_option("STORE", "A file, or postgresql://..."),
+    replace: bool = option("--replace", "Replace a store that exists.", default=False),
 ) -> None:
     """Make a store from a backup. Its service must be stopped."""
     from steelyard.serve.transfer import restore
@@ -132,7 +109,7 @@ def restore(
 
 @store_commands.command()
 def export(
-    store: StoreName, output: Annotated[str, option("--output -o", "TABLE", "The table to write.")]
+    store: str = _STORE, output: str = output_option("TABLE", "The table to write.")
 ) -> None:
     """Write the recorded rows with their answers and labels, for evaluate and refit."""
     from steelyard.serve.transfer import export

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.formulas import Cell
 from steelyard.errors import InputError, listed
@@ -95,6 +96,16 @@ class CostRequest:
         at = labels.index(positive)
         notes.append(BALANCED)
         return Costs.binary(positive, fn=balanced[at, 1 - at], fp=balanced[1 - at, at]), notes
+
+    def for_model(self, model: AutoCostClassifier) -> Costs | None:
+        """In place of a fitted model's own, with its positive class unless one is named."""
+        if self.positive and self.fn is None:
+            raise InputError("To change the model's costs, give --fn and --fp with --positive.")
+        own, positive = model.pricing_.costs, model.pricing_.costs.positive
+        if positive is None and len(own.labels) == 2:
+            positive = own.labels[1 - model.policy_.negative]
+        shares = dict(zip(own.labels, model.pricing_.priors, strict=True))
+        return self.costs(shares, positive, model.pooled_labels_)[0]
 
     def _positive_class(self, labels: list[Any], pooled: Mapping[str, str]) -> Any:
         names = list(dict.fromkeys([*pooled, *labels]))

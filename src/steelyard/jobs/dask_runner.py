@@ -42,7 +42,7 @@ class DaskRunner(Runner):
     def __init__(self, client: Client, progress: Progress | None = None) -> None:
         super().__init__(progress=progress)
         self._client = client
-        self._parcels: dict[str, Any] = {}
+        self._plugins: dict[str, Any] = {}
         with self._contact():
             if not client.nthreads():
                 # An adaptive cluster starts its first worker only when a task is waiting.
@@ -54,9 +54,9 @@ class DaskRunner(Runner):
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._parcels and self._client.status == "running":
+        while self._plugins and self._client.status == "running":
             with suppress(OSError, KeyError):  # A lost worker has let go of it already.
-                self._client.unregister_worker_plugin(self._parcels.popitem()[0])
+                self._client.unregister_worker_plugin(self._plugins.popitem()[0])
 
     def run(
         self, stage: str, function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any]
@@ -80,10 +80,10 @@ class DaskRunner(Runner):
         running: deque[Future] = deque()
         try:
             with self._contact():
-                parcel = self._send(shared)
+                plugin = self._send(shared)
             for task in tasks:
                 with self._contact():
-                    running.append(self._submit(function, parcel, task))
+                    running.append(self._submit(function, plugin, task))
                     # Asked anew each time, since an adaptive cluster grows with the tasks out.
                     most = ahead or 2 * max(sum(self._client.nthreads().values()), 1)
                 if len(running) > most:
@@ -94,11 +94,11 @@ class DaskRunner(Runner):
             for future in running:
                 future.release()
 
-    def _submit(self, function: Callable[..., Any], parcel: str, task: Any) -> Future:
+    def _submit(self, function: Callable[..., Any], plugin: str, task: Any) -> Future:
         # Dask would take dataclasses and lists apart in search of its own collections.
         packed = [x if isinstance(x, Delayed) else _Packed(x) for x in task]
         key = f"steelyard-task-{uuid.uuid4().hex}"
-        call = delayed(_run_task)(__version__, function, parcel, *packed, dask_key_name=key)
+        call = delayed(_run_task)(__version__, function, plugin, *packed, dask_key_name=key)
         return self._client.compute(call)
 
     def _result(self, running: deque[Future]) -> Any:
@@ -133,10 +133,10 @@ class DaskRunner(Runner):
 
     def _send(self, shared: Any) -> str:
         """As a plugin, data goes once to each worker, also to one that joins or restarts later."""
-        for name, sent in self._parcels.items():
+        for name, sent in self._plugins.items():
             if sent is shared:
                 return name
-        self._parcels[name := f"steelyard-{self._client.id}-{uuid.uuid4().hex}"] = shared
+        self._plugins[name := f"steelyard-{self._client.id}-{uuid.uuid4().hex}"] = shared
         self._client.register_plugin(_Packed(shared), name=name)
         return name
 
@@ -216,10 +216,10 @@ def _check_version(address: str, found: str | None, needed: str) -> None:
         )
 
 
-def _run_task(version: str, function: Callable[..., Any], parcel: str, *fields: Any) -> Any:
+def _run_task(version: str, function: Callable[..., Any], plugin: str, *fields: Any) -> Any:
     worker = get_worker()
     _check_version(worker.address, __version__, version)
-    shared = cast(_Packed, worker.plugins[parcel]).value
+    shared = cast(_Packed, worker.plugins[plugin]).value
     with one_thread():
         return function(shared, *(x.value if isinstance(x, _Packed) else x for x in fields))
 

@@ -33,7 +33,7 @@ from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_sou
 from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
-from steelyard.tables import Batch, ReadOptions, Table, open_writer
+from steelyard.tables import Batch, Table, open_writer
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -255,7 +255,7 @@ def _diverted_share(model: AutoCostClassifier, rows: LabelledRows | None) -> flo
 class OldModel:
     """A model, which is left as it is, or its file, set to decide on the terms of a new one."""
 
-    def __init__(self, old: Any, new: ScoringRun, history: Any = None) -> None:
+    def __init__(self, old: Any, new: ScoringRun) -> None:
         is_file = isinstance(old, str | PurePath)
         self._name, old = (PurePath(old).name, load_model(old)) if is_file else ("", old)
         if not (isinstance(old, AutoCostClassifier) and hasattr(old, "policy_")):
@@ -267,21 +267,14 @@ class OldModel:
                 f"{self._name or 'The old model'} has the classes {listed(labels)}, and the new "
                 f"one has {listed(costs.labels)}. Only models of the same classes can be compared."
             )
-        default = costs.decisions[policy.default]
-        terms = {
-            "costs": costs,
-            "capacity": as_capacity(policy.limits),
-            "default_decision": default,
-        }
-        if not old.recipe_:
-            new.predictor.check_history(history)
+        capacity, default = as_capacity(policy.limits), costs.decisions[policy.default]
+        old = copy(old).set_params(costs=costs, capacity=capacity, default_decision=default)
         with self._naming():
             self.run = ScoringRun(
-                copy(old).set_params(**terms),
-                in_order=new.in_order,
-                history=history,
-                shares_history=True,
+                old, in_order=new.in_order, history=new.history, options=new.options
             )
+            if old.recipe_:
+                self.run.predictor.check_history(new.history)
         self._has_other_terms = self.run.policy is not old.policy_
         self._places = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
 
@@ -319,19 +312,20 @@ def evaluate_source(
     options = options or EvaluationOptions()
     plan = options.read(runner, source, reader.labels, costs.actions, costs.labels)
     rival = against.decide(runner, others[0], reader, run.weights) if against else None
-    batches = SpooledBatches[LabelledRows]()
+    batches, diverted = SpooledBatches[LabelledRows](), 0
     decided = run.decide(runner, source, replace(reader, plan=plan))
     for _, known, scored, made in decided:
         if policy.has_periods:  # A Unix time has become seconds.
             known["local"] = scored.times
         batches.append(LabelledRows.of(scored, **known, decided=made.codes))
+        diverted += int(made.novel.sum())
         run.watch.add_risks(scored.risks(model.policy_.negative))
     found = evaluate_decided(
         model, policy, batches, in_order=run.in_order, against=rival, plan=plan
     )
     return replace(
         found,
-        diverted_share=None if model.novelty_ is None else run.diverted / run.rows,
+        diverted_share=None if model.novelty_ is None else diverted / run.rows,
         grouped=bool(reader.group),
         warnings=[
             *source.notes,
@@ -368,7 +362,7 @@ def evaluate(
     Parameters
     ----------
     model : a fitted `AutoCostClassifier`
-    X, y : rows that it was not fitted on, all of them, with a gap in `y` where no label is known.
+    X, y : rows that it was not fitted on, all of them; `y` is missing where no label is known.
         If X has the columns `decision` and `audit` of `decisions`, the audit is weighed.
     sample_weight : array, optional
         How many real rows each row stands for.
@@ -400,10 +394,9 @@ def evaluate(
             "model's decisions with steelyard.metrics, as in savings(y, model.predict(X), costs), "
             "or blend it in with AutoCostClassifier(estimators={'mine': model})."
         )
-    run = ScoringRun(
-        model, costs, capacity, in_order, history, against is not None, (X, ReadOptions())
-    )
-    old = None if against is None else OldModel(against, run, history)
+    run = ScoringRun(model, costs, capacity, in_order, history, data=X)
+    old = None if against is None else OldModel(against, run)
+    run.check_history(old.run if old else None)
     given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
     key = None
     if not isinstance(by, str | list | tuple | dict | None):
@@ -418,13 +411,14 @@ def evaluate(
     return evaluate_source(run, source, names.get("groups"), Runner(), options, old)
 
 
-def write_differences(comparison: PairedComparison, table: Table, output: Path) -> None:
-    """The rows on which the model and its rival differ, with their own columns."""
+def write_differences(found: Evaluation, table: Table, output: Path) -> None:
+    """The rows on which the model and its one champion differ, with their own columns."""
+    (comparison,) = found.findings.rivals.values()
     differences = comparison.differences.drop(columns="actual")
     named = differences.select_dtypes("category").columns
     with open_writer(output, like=table) as writer:
         for batch in table.batches():
-            found = differences.index.get_indexer(batch.rows)
-            at = np.flatnonzero(found >= 0)
-            added = differences.iloc[found[at]].astype(dict.fromkeys(named, "str"))
+            places = differences.index.get_indexer(batch.rows)
+            at = np.flatnonzero(places >= 0)
+            added = differences.iloc[places[at]].astype(dict.fromkeys(named, "str"))
             writer.write(added, Batch(batch.frame.iloc[at], batch.cells.take(at), batch.rows[at]))

@@ -24,8 +24,8 @@ def fit(
     asked = options.read(runner, source, labels, model.costs.actions if model.costs else None)
     with source.naming():
         model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
-    clock = time_column_in(rows["X"], model.clock_)
-    found = evaluate_held_out(model, clock.local if clock else None, asked, rows["X"])
+    times = time_column_in(rows["X"], model.clock_)
+    found = evaluate_held_out(model, times.local if times else None, asked, rows["X"])
     return replace(
         found,
         class_counts=labels.counts,

@@ -46,7 +46,7 @@ def read_events(
     said = set()
 
     def batches() -> Iterator[Events]:
-        for part in source.each(runner, _read, (log, source.target, labels, name)):
+        for part in source.each(runner, partial(_read, log, source.target, labels, name)):
             part_rows.append(0)
             for events, warnings in part:
                 for warning in (x for x in warnings if (x.code, x.column) not in said):
@@ -62,9 +62,8 @@ def read_events(
 
 
 def _read(
-    shared: tuple[Log, str | None, Labels | None, str], batches: Iterable[Batch], _: None
+    log: Log, target: str | None, labels: Labels | None, name: str, batches: Iterable[Batch]
 ) -> Iterator[tuple[Events, list[SteelyardWarning]]]:
-    log, target, labels, name = shared
     for batch in batches:
         y = log.labels_in(batch.frame) if target is None else batch.frame[target]
         if labels is not None and y is not None:

@@ -1,8 +1,9 @@
 """A source's labelled rows, as a fitted model is evaluated or recalibrated on them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,8 @@ class EvaluationOptions:
             )
         if not (names := list(dict.fromkeys(filter(None, [incumbent, *by])))):
             return EvaluationPlan()
-        parts = source.each(runner, _count_values, (str(source.target), labels.classes, names))
-        counted = [counts for part in parts for counts in part]
+        spelled = {spelling: str(label) for spelling, label in labels.classes.items()}
+        counted = list(source.map(runner, partial(_count_values, source.target, spelled, names)))
         found = {name: ValueCounts.of(name, [x[name] for x in counted]) for name in names}
         rule = None
         with source.naming():
@@ -104,13 +105,10 @@ def _by_column(given: Any, mark: str, source: Source) -> dict[str, Any]:
 
 
 def _count_values(
-    shared: tuple[str, dict[str, Any], Sequence[str]], batches: Iterable[Batch], _: None
-) -> Iterator[dict[str, pd.DataFrame]]:
-    target, classes, names = shared
-    spelled = {spelling: str(label) for spelling, label in classes.items()}
-    for batch in batches:
-        labels = batch.frame[target].astype(str).map(spelled).astype(str)
-        yield {name: ValueCounts.count(batch.frame[name], labels) for name in names}
+    target: str | None, classes: dict[str, str], names: Sequence[str], batch: Batch
+) -> dict[str, pd.DataFrame]:
+    labels = batch.frame[target].astype(str).map(classes).astype(str)
+    return {name: ValueCounts.count(batch.frame[name], labels) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +122,7 @@ class LabelReader:
     pricing: Pricing
     target: str
     group: str | None
-    clock: Date | Number | None
+    time_column: Date | Number | None
     width: int | None
     added: list[str]
     notes: list[str]
@@ -159,13 +157,13 @@ class LabelReader:
         for name, column in amounts.items():
             if name not in self.pricing.typical and labelled.any():  # The fit has checked those.
                 refuse_leakage(name, column[labelled], codes[labelled], costs.labels)
-        clock = time_column_in(frame, self.clock)
+        times = time_column_in(frame, self.time_column)
         return frame, {
             "codes": codes,
             "groups": units,
             "rows": batch.rows,
-            "instants": clock and clock.instants,
-            "local": clock and clock.local,
+            "instants": times and times.instants,
+            "local": times and times.local,
             "amounts": np.column_stack(list(amounts.values())) if amounts else None,
             "values": values,
             **marks,
@@ -181,11 +179,7 @@ def open_labelled(
     """
     model, pricing, target = runs[0].model, runs[0].policy.pricing, str(source.target)
     refuse_target_as_cost(source, pricing.costs.columns)
-    if (
-        group is None
-        and model.group_name_
-        and None not in locate([model.group_name_], source.columns)
-    ):
+    if group is None and None not in locate([model.group_name_ or ""], source.columns):
         group = model.group_name_
     group = group and source.column(group)
     added = [name for name in added_by_predict(source.columns) if name not in (target, group)]
@@ -209,9 +203,8 @@ def open_labelled(
     with source.naming():
         labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
-    return LabelReader(
-        labels, pricing, target, group, model.clock_, width, added, immature
-    ), sources
+    reader = LabelReader(labels, pricing, target, group, model.clock_, width, added, immature)
+    return reader, sources
 
 
 def labelled_source(
@@ -236,6 +229,6 @@ def labelled_source(
 
 
 def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:
-    # A column is whole numbers in one batch and floats in the next, if that has a gap.
+    # A column is whole numbers in one batch and floats in the next, if that has a missing value.
     frame = frame.astype(dict.fromkeys(frame.select_dtypes("int64").columns, float))
     return np.asarray(pd.util.hash_pandas_object(frame, index=False))

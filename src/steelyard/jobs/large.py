@@ -110,9 +110,8 @@ def predict_large(
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     >>> summary = predict_large(model, "payments.csv", "decisions.parquet")
     """
-    table = data, ReadOptions(**options)
-    run = ScoringRun(model, costs, capacity, in_order, history, table=table, audit=audit)
-    source = run.open(*table)
+    run = ScoringRun(model, costs, capacity, in_order, history, audit, data, ReadOptions(**options))
+    source = run.open()
     if (source.table is None) != (output is None):
         raise InputError("Give `output` for a file, and none for a Dask frame, which is returned.")
     place = TableOutput.of(output, output_table, replace) if output else None
@@ -158,10 +157,9 @@ def evaluate_large(
     >>> round(evaluate_large(model, "new.csv", "outcome").rows)
     500
     """
-    table = data, ReadOptions(**options)
-    run = ScoringRun(model, costs, capacity, in_order, history, against is not None, table)
-    old = None if against is None else OldModel(against, run, history)
-    source = run.open(*table, target, old.run if old else None)
+    run = ScoringRun(model, costs, capacity, in_order, history, None, data, ReadOptions(**options))
+    old = None if against is None else OldModel(against, run)
+    source = run.open(target, old.run if old else None)
     with runner_for(client) as runner:
         asked = EvaluationOptions(incumbent, by, reference)
         evaluation = evaluate_source(run, source, group, runner, asked, old)

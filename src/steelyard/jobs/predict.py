@@ -1,20 +1,25 @@
 """Decide the rows of a table, and write them with their decisions."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from steelyard._support.atomic import atomic_path
 from steelyard.auto.predictor import Predictor
+from steelyard.decisions.audit import AuditForecast
 from steelyard.decisions.limits import Limits
+from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Decisions, added_by_predict
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
@@ -29,22 +34,36 @@ from steelyard.tables import (
     renamed_inputs,
 )
 
+#: The number of a batch's part, the batch if it was carried along, and its decisions.
+_Decided = tuple[int, Batch | None, Decisions]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Predicted:
     """What was written. `diverted` is None for a model without a novelty check."""
 
-    rows: int
-    decided: dict[Any, int]
-    flagged: int
-    worth_flagging: int
-    diverted: int | None
     limits: Limits
-    expected_cost_per_row: float
-    warnings: list[str]
     in_order: bool
-    audit: dict[str, Any] | None
+    diverted: int | None
+    rows: int = 0
+    decided: dict[Any, int] = field(default_factory=dict)
+    flagged: int = 0
+    worth_flagging: int = 0
+    expected_cost_per_row: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+    audit: dict[str, Any] | None = None
     frame: Any = None
+
+    def add(self, made: Decisions, policy: Policy) -> None:
+        self.rows += (rows := len(made.codes))
+        self.flagged += int((made.codes != policy.default).sum())
+        self.worth_flagging += int((made.gain > 0).sum())
+        if self.diverted is not None:
+            self.diverted += int(made.novel.sum())
+        counts = zip(policy.pricing.costs.decisions, np.bincount(made.codes).tolist(), strict=False)
+        self.decided = dict((Counter(self.decided) + Counter(dict(counts))).most_common())
+        excess = float(made.expected_cost.sum()) - rows * self.expected_cost_per_row
+        self.expected_cost_per_row += excess / self.rows
 
 
 def predict(
@@ -56,37 +75,37 @@ def predict(
     contributions: bool = False,
 ) -> Predicted:
     """Write a file's rows with their decisions; a Dask frame comes back with them instead."""
-    table, frame = source.table, None
+    table, policy, audit = source.table, run.policy, AuditForecast(run.predictor.audit)
     if output is not None:
         check_table_output(output, [*source.files, *run.history_files])
     source, _ = run.follow(runner, source)
     columns = _Added(run.predictor, run.ranks, reasons, contributions)
+    total = Predicted(policy.limits, run.in_order, None if run.model.novelty_ is None else 0)
+    is_here = table is not None and not source.is_spread_by(runner)
+    # Under a capacity no row is decided until all are scored, so the table is read twice.
+    once = is_here and not run.ranks
+
+    def decided() -> Iterator[_Decided]:
+        for part, batch, scored, made in run.decide(runner, source, _with_batch if once else _bare):
+            total.add(made, policy)
+            if audit.share:
+                audit.add(policy, scored, made.codes)
+            yield part, batch, made
+
     if table is None or output is None:
-        frame = _beside_each_part(source.data, _added_by_part(run, source, columns, runner))
-    elif source.is_spread_by(runner):
-        added = chain.from_iterable(_added_by_part(run, source, columns, runner))
+        total.frame = _beside_each_part(source.data, _by_part(decided(), source, columns, runner))
+    elif not is_here:
+        added = chain.from_iterable(_by_part(decided(), source, columns, runner))
         _write_on_a_worker(table, added, output, runner)
     else:
-        # Under a capacity no row is decided until all are scored, so the table is read twice.
-        once, again = not run.ranks, source.batches()
-        stale, prepare = earlier_output(table.columns), _with_batch if once else _bare
+        again, stale = source.batches(), earlier_output(table.columns)
         with open_writer(output, like=table) as writer:
-            for _, carried, _, made in run.decide(runner, source, prepare):
-                batch = carried if once else next(again)
+            for _, carried, made in decided():
+                batch = carried or next(again)
                 writer.write(columns(batch, made), batch, stale)
-    return Predicted(
-        run.rows,
-        dict(run.decided.most_common()),
-        run.flagged,
-        run.worth_flagging,
-        None if run.model.novelty_ is None else run.diverted,
-        run.policy.limits,
-        run.expected_cost / run.rows,
-        [*source.notes, *run.warnings()],
-        run.in_order,
-        run.audit.figures(run.rows) if run.audit.share else None,
-        frame,
-    )
+    total.warnings = [*source.notes, *run.warnings()]
+    total.audit = audit.figures(run.rows) if audit.share else None
+    return total
 
 
 def earlier_output(columns: list[str]) -> list[str]:
@@ -104,13 +123,10 @@ class _Added:
     contributions: bool
 
     def __call__(self, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-        rows, history_values = (
-            (None, None) if batch is None else (batch.frame, batch.history_values)
-        )
         columns = self.predictor.added_columns(
             decisions,
-            rows,
-            history_values,
+            batch.frame if batch else None,
+            batch.history_values if batch else None,
             ranks=self.ranks,
             reasons=self.reasons,
             contributions=self.contributions,
@@ -118,27 +134,21 @@ class _Added:
         return pd.DataFrame(columns)
 
 
-def _added_by_part(
-    run: ScoringRun, source: Source, columns: _Added, runner: Runner
+def _by_part(
+    decided: Iterable[_Decided], source: Source, columns: _Added, runner: Runner
 ) -> Iterator[Iterable[pd.DataFrame]]:
     """For each part of the data, the columns to add to each of its batches."""
 
     def decisions_by_part() -> Iterator[list[Decisions]]:
         following = 0
-        for part, group in groupby(run.decide(runner, source, _bare), itemgetter(0)):
+        for part, group in groupby(decided, itemgetter(0)):
             yield from repeat([], part - following)  # Parts without rows.
             yield [made for *_, made in group]
             following = part + 1
 
     if columns.reasons or columns.contributions:
-        return source.each(runner, _explain, columns, decisions_by_part())
+        return source.each(runner, partial(map, columns), decisions_by_part())
     return ([columns(None, x) for x in part] for part in decisions_by_part())
-
-
-def _explain(
-    columns: _Added, batches: Iterable[Batch], decisions: list[Decisions]
-) -> Iterator[pd.DataFrame]:
-    return (columns(*pair) for pair in zip(batches, decisions, strict=True))
 
 
 def _write_on_a_worker(

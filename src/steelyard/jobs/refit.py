@@ -60,11 +60,9 @@ def refit(
     target, census = str(source.target), take_census(runner, source)
     with source.naming():
         labels = Labels.known(census.spellings, target, old.classes_, old.pooled_labels_)
-    if source.table and sum(census.part_rows) <= census.room:
-        X, weights, notes = source.table.read().frame, None, list[str]()
-    else:  # Rows without a label are sampled too: an audit stands for them.
-        classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
-        X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)
+    # Rows without a label are sampled too: an audit stands for them.
+    classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
+    X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)
     y = as_classes(X.pop(target), labels)
     X, read = with_categories(X), training_source(source, labels, runner)
     with source.naming():

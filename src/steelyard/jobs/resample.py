@@ -18,15 +18,7 @@ from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.numerics.extremes import usual_range
 from steelyard.sampling import Plan, Sampler
 from steelyard.sampling.base import is_cleaner
-from steelyard.tables import (
-    Batch,
-    Labels,
-    ReadOptions,
-    Table,
-    check_table_output,
-    count_labels,
-    open_writer,
-)
+from steelyard.tables import Batch, Labels, Table, check_table_output, count_labels, open_writer
 from steelyard.tables.files import Location
 from steelyard.values.times import holds_durations
 
@@ -44,21 +36,13 @@ class Resampled:
 
 
 def resample_file(
-    data: Location,
+    sampler: Sampler,
+    table: Table,
     output: Location,
-    *,
-    target: str,
-    method: str,
-    reading: ReadOptions,
     costs: CostRequest,
-    ratio: float | None = None,
-    neighbours: int | None = None,
-    drop: Sequence[str] = (),
-    scale: bool = True,
-    seed: int = 0,
+    drop: Sequence[str],
+    scale: bool,
 ) -> Resampled:
-    sampler = _sampler(method, ratio, neighbours, costs, seed)
-    table = Table(data, reading, target=target)
     check_table_output(output, [*table.files, costs.file])
     unmixed = {str(table.target), *map(table.column, drop)}
     if len(unmixed) == len(table.columns):
@@ -91,7 +75,7 @@ def resample_file(
     return Resampled(labels.counts, after, int(plan.synthetic.sum()))
 
 
-def _sampler(
+def make_sampler(
     method: str, ratio: float | None, neighbours: int | None, costs: CostRequest, seed: int
 ) -> Sampler:
     name = _method_named(method)
@@ -105,7 +89,7 @@ def _sampler(
             raise InputError("--ratio must be above 0, such as 50% for one rare row to two common.")
         settings["sampling_strategy"] = ratio
     if neighbours is not None and "smote" in takes:
-        settings["smote"] = _sampler("smote", None, neighbours, costs, seed)
+        settings["smote"] = make_sampler("smote", None, neighbours, costs, seed)
     elif neighbours is not None:
         if not takes.keys() & {"k_neighbors", "n_neighbors"}:
             raise InputError(f"{name} has no number of neighbours to set. Leave out --neighbours.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from numbers import Integral
 from typing import Any
@@ -35,32 +36,30 @@ class Census:
 def take_census(runner: Runner, source: Source) -> Census:
     target = str(source.target)
     part_rows, spellings = [], Counter[str]()
-    for part in source.labels_only().each(runner, _count, target):
+    for part in source.labels_only().each(runner, partial(_count, target)):
         part_rows.append(0)
         for counts in part:
             part_rows[-1] += counts.total()
             spellings += counts
             check_spellings(spellings, target)
             runner.progress("Counting labels", spellings.total(), 0)
-    return Census(part_rows, spellings, _room(runner, source))
-
-
-def _count(target: str, batches: Iterable[Batch], _: None) -> Iterator[Counter[str]]:
-    return (count_labels(batch.frame[target]) for batch in batches)
-
-
-def _room(runner: Runner, source: Source) -> int:
     by_size = int(MOST_TEXT_BYTES / max(1, source.text_bytes(runner)))
-    return min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size)
+    return Census(part_rows, spellings, min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size))
+
+
+def _count(target: str, batches: Iterable[Batch]) -> Iterator[Counter[str]]:
+    return (count_labels(batch.frame[target]) for batch in batches)
 
 
 def draw_sample(
     runner: Runner, source: Source, census: Census, classes: Mapping[str, Any], random_state: Any
 ) -> tuple[pd.DataFrame, Floats | None, list[str]]:
-    """Labelled rows in order, their weights unless all are there, and notes.
+    """The rows in order, their weights if they are a sample of the labelled ones, and notes.
 
     `classes` gives the class of each spelling that is a label; "" is that of an empty cell.
     """
+    if source.table and sum(census.part_rows) <= census.room:
+        return source.table.read().frame, None, []
     target = str(source.target)
     seed = int(random_state) if isinstance(random_state, Integral) else seeds(random_state, 1)[0]
     counts: Counter[Any] = Counter()
@@ -71,7 +70,7 @@ def draw_sample(
 
     frames, seen = [], 0
     starts = accumulate(census.part_rows, initial=0)
-    for part in source.each(runner, _draw, (target, rates, seed), starts):
+    for part in source.each(runner, partial(_draw, target, rates, seed), starts):
         for frame, rows in part:
             frames.append(frame)
             runner.progress("Sampling rows", seen := seen + rows, sum(census.part_rows))
@@ -103,14 +102,11 @@ def _most_of_a_class(counts: list[int], room: int) -> float:
 
 
 def _draw(
-    shared: tuple[str, dict[str, float], int], batches: Iterable[Batch], start: int
+    target: str, rates: dict[str, float], seed: int, batches: Iterable[Batch], start: int
 ) -> Iterator[tuple[pd.DataFrame, int]]:
-    target, rates, seed = shared
     for batch in batches:
         codes, spellings = pd.factorize(batch.frame[target])
-        chances = np.array(
-            [*(rates.get(str(text), 0.0) for text in spellings), rates.get("", 0.0)]
-        )[codes]
+        chances = np.array([rates.get(str(text), 0.0) for text in (*spellings, "")])[codes]
         # A row's draw follows from its place in the whole table: not from its part, and not from
         # its content, which would keep or drop all of a row's copies at once.
         draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(batch))

@@ -1,15 +1,13 @@
 """Decide a stream of batches, with one capacity across all of them."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, has_names
@@ -17,7 +15,6 @@ from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.allocation import Ranking
-from steelyard.decisions.audit import AuditForecast
 from steelyard.decisions.cost_checks import CostColumnCheck
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions, Scored
@@ -25,7 +22,6 @@ from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
 from steelyard.history.checks import history_warnings
-from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.history_join import (
     SourceEvents,
     follow,
@@ -36,7 +32,7 @@ from steelyard.jobs.history_join import (
 )
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import background
 from steelyard.tables import Batch, ReadOptions
 from steelyard.tables.database import Database
@@ -60,8 +56,7 @@ def load_model(path: Any) -> AutoCostClassifier:
 class ScoringRun:
     """One run of a model over a source, under its own costs and capacity or under others.
 
-    With `shares_history`, the history may be meant for another model alone. Other costs are
-    read for the columns of `table`, the data with its options: `fee/month` may be one of them.
+    `options` say how to read `data`. Other costs may name its columns, such as `fee/month`.
     """
 
     def __init__(
@@ -71,49 +66,23 @@ class ScoringRun:
         capacity: Any = None,
         in_order: bool = False,
         history: Any = None,
-        shares_history: bool = False,
-        table: tuple[Any, ReadOptions] | None = None,
         audit: float | None = None,
+        data: Any = None,
+        options: ReadOptions | None = None,
     ) -> None:
-        names = getattr(model, "feature_names_in_", None)
-        if table and isinstance(costs, Costs) and costs.columns:
-            names = _names_in(*table) or names
+        options, names = options or ReadOptions(), getattr(model, "feature_names_in_", None)
+        if isinstance(costs, Costs) and costs.columns:
+            names = _names_in(data, options) or names
         like = pd.DataFrame(columns=names)
         self.model, self.predictor = model, Predictor(model, costs, capacity, like, audit)
         self.policy, self.in_order = self.predictor.policy, in_order
-        self.rows = self.flagged = self.diverted = self.worth_flagging = 0
-        self.decided: Counter[Any] = Counter()
-        self.expected_cost, self.audit = 0.0, AuditForecast(self.predictor.audit)
+        self.history, self._data = history, data
+        self.options = replace(options, missing=(*model.missing_words_, *options.missing))
+        self.rows = 0
         self.weights: Floats | None = None  # Of all the rows, in order.
         self.watch = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
-        if model.recipe_ or not shares_history:
-            self.predictor.check_history(history)
-        self._history, self._options, self._cautions = history, ReadOptions(), list[str]()
-
-    @classmethod
-    def from_file(
-        cls,
-        path: Path,
-        request: CostRequest,
-        capacity: Any,
-        in_order: bool = False,
-        history: Any = None,
-        shares_history: bool = False,
-        table: tuple[Any, ReadOptions] | None = None,
-        audit: float | None = None,
-    ) -> "ScoringRun":
-        model = load_model(path)
-        labels = model.pricing_.costs.labels
-        shares = dict(zip(labels, model.pricing_.priors, strict=True))
-        flagged = labels[1 - model.policy_.negative] if len(labels) == 2 else None
-        if request.positive and request.fn is None:
-            raise InputError("To change the model's costs, give --fn and --fp with --positive.")
-        positive = model.pricing_.costs.positive
-        costs, _ = request.costs(
-            shares, flagged if positive is None else positive, model.pooled_labels_
-        )
-        return cls(model, costs, capacity, in_order, history, shares_history, table, audit)
+        self._cautions: list[str] = []
 
     @property
     def ranks(self) -> bool:
@@ -122,25 +91,21 @@ class ScoringRun:
 
     @property
     def history_files(self) -> list[Path]:
-        return history_files(self._history)
+        return history_files(self.history)
 
-    def reading(self, options: ReadOptions) -> ReadOptions:
-        return replace(options, missing=(*self.model.missing_words_, *options.missing))
+    def check_history(self, other: "ScoringRun | None") -> None:
+        """The history may be meant for the other run's model alone."""
+        if self.model.recipe_ or not (other and other.model.recipe_):
+            self.predictor.check_history(self.history)
 
-    def open(
-        self,
-        data: Any,
-        options: ReadOptions,
-        target: str | None = None,
-        other: "ScoringRun | None" = None,
-    ) -> Source:
-        """A source that has the model's columns, and any other's, read as they were for the fit."""
-        options, runs = self.reading(options), [x for x in (other, self) if x]
+    def open(self, target: str | None = None, other: "ScoringRun | None" = None) -> Source:
+        """The data, with the model's columns, and any other's, read as they were for the fit."""
+        runs = [x for x in (other, self) if x]
+        self.check_history(other)
         kinds = {name: kind for x in runs for name, kind in x.predictor.kinds.items()}
-        source = Source.open(data, options, target, kinds, infer=False)
-        for run in runs:
-            run._options, spec = options, run.model.recipe_
-            source = open_with(spec.log, source) if spec else source
+        source = Source.open(self._data, self.options, target, kinds, infer=False)
+        for spec in filter(None, (x.model.recipe_ for x in runs)):
+            source = open_with(spec.log, source)
         return source
 
     def follow(self, runner: Runner, source: Source) -> tuple[Source, SourceEvents | None]:
@@ -148,7 +113,7 @@ class ScoringRun:
         if (spec := self.model.recipe_) is None:
             return source, None
         with held_warnings() as held:
-            history = read_earlier(runner, spec.log, self._history, self._options, source.target)
+            history = read_earlier(runner, spec.log, self.history, self.options, source.target)
             rows = read_events(runner, source, spec.log, name=source.name)
         source = follow(runner, spec, source, rows, history)
         self._cautions = list(map(str, (*held, *history_warnings(spec, history, rows.events))))
@@ -166,7 +131,7 @@ class ScoringRun:
             online = self.policy.online_allocator()
             for part, carried, scored in batches:
                 codes = online.take(scored)
-                yield part, carried, scored, self._settle(scored, codes, 0 * codes)
+                yield part, carried, scored, self.predictor.settle(scored, codes, 0 * codes)
             return
         allocator, ranking = self.policy.batch_allocator(), Ranking()
         waiting, done = SpooledBatches[_Waiting](), 0
@@ -175,14 +140,15 @@ class ScoringRun:
             allocator.add(scored := batch[-1])
             ranking.add(self.policy.expected(scored).gains)
         for part, carried, scored in waiting:
-            made = self._settle(scored, allocator.take(scored), ranking.take(len(scored)))
+            made = self.predictor.settle(scored, allocator.take(scored), ranking.take(len(scored)))
             yield part, carried, scored, made
             done += len(scored)
             runner.progress("Deciding within the capacity", done, self.rows)
 
     def score(self, runner: Runner, source: Source, prepare: Prepare) -> Iterator[_Waiting]:
         """Each batch's part, what it carried and its scores, with no decisions."""
-        for part, batches in enumerate(source.each(runner, _score, (self.predictor, prepare))):
+        parts = source.each(runner, partial(_score, self.predictor, prepare))
+        for part, batches in enumerate(parts):
             for carried, scored, watch, amounts in batches:
                 self.watch.merge(watch)
                 self._cost_columns.add(amounts)
@@ -191,18 +157,6 @@ class ScoringRun:
                 self.rows += len(scored)
                 runner.progress("Scoring rows", self.rows, 0)
                 yield part, carried, scored
-
-    def _settle(self, scored: Scored, codes: Ints, ranks: Ints) -> Decisions:
-        made = self.predictor.settle(scored, codes, ranks)
-        self.flagged += int((codes != self.policy.default).sum())
-        self.worth_flagging += int((made.gain > 0).sum())
-        self.diverted += int(made.novel.sum())
-        names = self.policy.pricing.costs.decisions
-        self.decided += Counter(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
-        self.expected_cost += float(made.expected_cost.sum())
-        if self.audit.share:
-            self.audit.add(self.policy, scored, codes)
-        return made
 
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
@@ -218,13 +172,17 @@ def _names_in(data: Any, options: ReadOptions) -> list[str]:
 
 
 def _score(
-    shared: tuple[Predictor, Prepare], batches: Iterable[Batch], _: None
+    predictor: Predictor, prepare: Prepare, batches: Iterable[Batch]
 ) -> Iterator[tuple[Any, Scored, DriftMonitor, dict[str, Floats]]]:
-    predictor, prepare = shared
-
     def scores(batch: Batch, frame: pd.DataFrame) -> Scored:
-        with held_warnings(), _numbered(batch, frame):  # The run speaks for all batches.
-            return predictor.score(frame, batch.history_values)
+        try:
+            with held_warnings():  # The run speaks for all batches.
+                return predictor.score(frame, batch.history_values)
+        except InputError as error:  # The model counts from the batch's start, and a file does not.
+            if batch.cells is not None and error.row is not None:
+                number = batch.rows[frame.index[error.row - 1]]
+                error.at_row(number, f"row {number}")
+            raise
 
     def finished(frame: pd.DataFrame, carried: Any, scoring: Future[Scored]) -> Any:
         scored = scoring.result()
@@ -242,15 +200,3 @@ def _score(
                 earlier = started
         if earlier:
             yield finished(*earlier)
-
-
-@contextmanager
-def _numbered(batch: Batch, frame: pd.DataFrame) -> Iterator[None]:
-    """The model counts rows from the start of the batch; a file has numbers of its own."""
-    try:
-        yield
-    except InputError as error:
-        if batch.cells is not None and error.row is not None:
-            number = batch.rows[frame.index[error.row - 1]]
-            error.at_row(number, f"row {number}")
-        raise

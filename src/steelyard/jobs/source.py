@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, chain, islice, pairwise, repeat
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,9 @@ from steelyard._support.frames import find_columns
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.tables import Batch, ReadOptions, Table
-from steelyard.tables.files import reading
 
 _LONG_TEXT = 128
 
-#: Takes what all parts share, a part's batches, and the part's own argument.
-PartWork = Callable[[Any, Iterable[Batch], Any], Iterable[Any]]
 #: Changes a batch, given its rows' share of some values.
 Amend = Callable[[Batch, Any], Batch]
 
@@ -99,7 +97,7 @@ class Source:
 
     def batches(self) -> Iterator[Batch]:
         """Read here and in order."""
-        return chain.from_iterable(self.each(Runner(), lambda _, batches, __: batches, None))
+        return chain.from_iterable(self.each(Runner(), iter))
 
     def labels_only(self) -> "Source":
         narrow = self.table.labels_only() if self.table else self.data[[self.target]]
@@ -110,30 +108,33 @@ class Source:
     def text_bytes(self, runner: Runner) -> float:
         """What a row's long texts weigh, judged by the first rows."""
         if self.table:
-            with reading(self.name):
-                first = [cells.table for cells in islice(self.table.source.batches(), 1)]
+            first = [cells.table for cells in islice(self.table.cells(), 1)]
             sizes = [x.nbytes / len(x) for table in first for x in table.columns if len(x)]
         else:
             head = Source(self.data.partitions[0]) if hasattr(self.data, "to_delayed") else self
-            sizes = [size for part in head.each(runner, _cell_bytes, None) for size in part]
+            sizes = list(chain.from_iterable(head.map(runner, _cell_bytes)))
         return float(sum(size for size in sizes if size > _LONG_TEXT))
 
     def is_spread_by(self, runner: Runner) -> bool:
         """Whether other processes will read the rows."""
         return runner.is_remote and (self.table is None or self.table.divisible)
 
+    def map(self, runner: Runner, work: Callable[[Batch], Any]) -> Iterator[Any]:
+        """What `work` gives for each batch, in order."""
+        return chain.from_iterable(self.each(runner, partial(map, work)))
+
     def each(
-        self, runner: Runner, work: PartWork, shared: Any, arguments: Iterable[Any] | None = None
+        self, runner: Runner, work: Callable[..., Iterable[Any]], *arguments: Iterable[Any]
     ) -> Iterator[Iterable[Any]]:
-        """What `work` gives for each part, in order."""
+        """`work(batches, ...)` for each part in order, which gets one of each of `arguments`."""
         is_spread, parts = self.is_spread_by(runner), [self.data]
         if hasattr(self.data, "to_delayed"):
             parts = list(self.data.to_delayed())
         elif self.table and is_spread:
             parts = self.table.parts()
         amendments = self._amendments_by_part(is_spread)
-        tasks = zip(repeat(work), parts, amendments, arguments or repeat(None), strict=False)
-        return (runner if is_spread else Runner()).stream(_work_on_part, shared, tasks)
+        tasks = zip(parts, amendments, *arguments, strict=False)
+        return (runner if is_spread else Runner()).stream(_work_on_part, work, tasks)
 
     def _amendments_by_part(self, is_spread: bool) -> Iterator[list[_Amendment]]:
         """Other processes are sent their part's values, and this one reads them as it goes."""
@@ -155,13 +156,12 @@ class Source:
             raise
 
 
-def _cell_bytes(_: None, batches: Iterable[Batch], __: None) -> Iterator[float]:
-    for batch in batches:
-        yield from batch.frame.memory_usage(index=False, deep=True) / len(batch)
+def _cell_bytes(batch: Batch) -> pd.Series:
+    return batch.frame.memory_usage(index=False, deep=True) / len(batch)
 
 
 def _work_on_part(
-    shared: Any, work: PartWork, part: Any, amendments: list[_Amendment], argument: Any
+    work: Callable[..., Iterable[Any]], part: Any, amendments: list[_Amendment], *arguments: Any
 ) -> Iterable[Any]:
     batches: Iterable[Batch]
     if isinstance(part, Table):
@@ -171,4 +171,4 @@ def _work_on_part(
         batches = [Batch(frame, None, np.arange(1, len(frame) + 1))] if len(frame) else []
     for amendment in amendments:
         batches = amendment.applied(batches)
-    return work(shared, batches, argument)
+    return work(batches, *arguments)

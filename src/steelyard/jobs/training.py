@@ -43,7 +43,9 @@ def open_training(
     log_roles(model)
     roles, cost_columns = ColumnRoles.of(model), _cost_columns(model, request)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
-    computed = {fold(name) for name in (*cost_columns, _clock(model, request)) if name is not None}
+    computed = {
+        fold(name) for name in (*cost_columns, _time_column(model, request)) if name is not None
+    }
     names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
     kinds = {name: "category" for name in names if fold(name) not in computed}
     source = Source.open(data, options, request.target, kinds)
@@ -78,37 +80,24 @@ def read_training(
     target = str(source.target)
     census = take_census(runner, source)
     with source.naming():
-        labels = Labels.found(
-            census.spellings,
-            target,
-            as_text=source.has_text_labels,
-            positive=request.costs.positive,
-        )
+        as_text, positive = source.has_text_labels, request.costs.positive
+        labels = Labels.found(census.spellings, target, as_text=as_text, positive=positive)
         costs, notes = request.costs.costs(labels.counts, pooled=labels.pooled)
     model.costs = costs or model.costs
-    if source.table and sum(census.part_rows) <= census.room:
-        X, weights = source.table.read().frame, None
-    else:
-        X, weights, sampled = draw_sample(
-            runner, source, census, labels.classes, model.random_state
-        )
-        notes += sampled
+    X, weights, sampled = draw_sample(runner, source, census, labels.classes, model.random_state)
     y = X.pop(target)
     if source.table or y.dtype.kind not in "biuf":
         classes, labelled = labels.clean(y)
         y = pd.Series(classes, name=target, dtype=classes.dtype)
         X = X if labelled.all() else X[labelled].reset_index(drop=True)
     X = with_categories(X) if source.table else X
-    groups, time = request.group and X[source.column(request.group)], _clock(model, request)
+    groups, time = request.group and X[source.column(request.group)], _time_column(model, request)
     with source.naming():
-        clock = named_times(X, time, "which --time names") if time else None
-        times = clock if request.time else None
-        _check_roles(X, _cost_columns(model, request), clock)
-    return (
-        {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times},
-        labels,
-        notes,
-    )
+        cells = named_times(X, time, "which --time names") if time else None
+        times = cells if request.time else None
+        _check_roles(X, _cost_columns(model, request), cells)
+    rows = {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times}
+    return rows, labels, notes + sampled
 
 
 def with_categories(X: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +117,7 @@ def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingS
     )
 
 
-def _clock(model: AutoCostClassifier, request: FitRequest) -> str | None:
+def _time_column(model: AutoCostClassifier, request: FitRequest) -> str | None:
     return request.time or (model.time if isinstance(model.time, str) else None)
 
 
@@ -149,8 +138,8 @@ def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> No
                     f"cost column {name!r} should hold numbers, but has {words}. Name a column of "
                     "amounts, or correct those values."
                 ) from None
-    if times is not None and (gaps := int(times.isna().sum())):
+    if times is not None and (empty := int(times.isna().sum())):
         raise InputError(
-            f"{times.name!r} is empty in {gaps:,} of {len(times):,} rows; with --time, each row "
+            f"{times.name!r} is empty in {empty:,} of {len(times):,} rows; with --time, each row "
             "needs its time. Fill it in, or remove those rows."
         )

@@ -12,7 +12,7 @@ from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.scoring import ScoringRun
+from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.serve.backfill import Seed, open_event_store, read_seed
 from steelyard.serve.idempotency import Answers
 from steelyard.serve.openapi import example_row
@@ -121,10 +121,10 @@ def _seconds(text: str, option: str) -> float:
 def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
     """All that needs no store."""
     history = settings.history or "none"
-    run = ScoringRun.from_file(
-        path, settings.costs, settings.capacity, True, history, True, audit=settings.audit
-    )
-    if not settings.shadow:  # Otherwise the history may be meant for the other model.
+    model = load_model(path)
+    terms = settings.costs.for_model(model), settings.capacity
+    run = ScoringRun(model, *terms, audit=settings.audit, options=settings.reading)
+    if model.recipe_ or not settings.shadow:  # Or the history may be meant for the other model.
         run.predictor.check_history(history)
     run.policy.required_thresholds()
     for limit in run.policy.limits:
@@ -132,8 +132,7 @@ def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
             warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
     served = ServedModel(run.predictor, sha256(path.read_bytes()).hexdigest(), settings.id_column)
     _warm(served)
-    options = run.reading(settings.reading)
-    return served, read_seed(run.model, settings.history, options, settings.id_column)
+    return served, read_seed(run.model, settings.history, run.options, settings.id_column)
 
 
 def _load_shadow(settings: Settings, served: ServedModel) -> tuple[ServedModel | None, Seed | None]:
