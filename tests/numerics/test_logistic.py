@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from steelyard.numerics.logistic import fit_signed_logistic
+from steelyard.numerics.logistic import fit_logistic
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -18,6 +18,7 @@ def test_it_finds_the_optimum_that_a_bounded_optimiser_finds(seed):
 
     bounds = [(0 if s > 0 else None, 0 if s < 0 else None) for s in [*signs, 0]]
     expected = minimize(loss, np.zeros(7), bounds=bounds, tol=1e-13).x
-    found = fit_signed_logistic(X, codes, weights, signs, alpha=2)
+    fit = fit_logistic(X, codes, weights, 2, alpha=2, signs=signs)
+    found = np.append(fit.coef, fit.intercept)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert (signs * found[:-1] >= 0).all()

@@ -67,7 +67,10 @@ def column_ranges(X: Floats, leap: float = LEAP) -> tuple[Floats, Floats]:
     first, middle, last = sample[np.array([1, 2, 3]) * len(sample) // 4]
     bulk = np.minimum(middle - first, last - middle)
     usual = outline.copy()
-    for column in np.flatnonzero(np.abs(outline - middle).max(axis=0) > leap * bulk):
+    is_suspect = np.abs(outline - middle).max(axis=0) > leap * bulk
+    if is_suspect.any():  # Neither of two values is extreme.
+        is_suspect &= ((sample > outline[0]) & (sample < outline[1])).any(axis=0)
+    for column in np.flatnonzero(is_suspect):
         if usual_range(sample[:, column], leap) != tuple(outline[:, column]):
             usual[:, column] = usual_range(np.sort(X[:, column]), leap)
     return outline, usual

@@ -1,8 +1,8 @@
 """Logistic regression by damped Newton steps.
 
 A model with few parameters solves for each step exactly. A larger one finds it by preconditioned
-conjugate gradients, which need only products with the Hessian. Under an L1 penalty it is found by
-coordinate descent.
+conjugate gradients, which need only products with the Hessian. Under an L1 penalty, or with
+fixed signs, it is found by coordinate descent.
 """
 
 from collections.abc import Callable
@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
-from scipy.special import expit
 
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.pooling import bounded_step
 from steelyard.numerics.softmax_loss import (
     Iterate,
+    Penalty,
     SoftmaxLoss,
     importance_sample,
     inner,
@@ -26,12 +25,13 @@ from steelyard.numerics.softmax_loss import (
 )
 from steelyard.numerics.threads import serial_blas, thread_map
 
-_MOST_EXACT_PARAMETERS = 128
+# A whole Hessian costs a pass over the rows for every ten parameters, which tells on a long table.
+_MOST_EXACT_PARAMETERS, _MOST_EXACT_IF_LONG = 128, 40
 _MOST_SKETCHED_CELLS = 2**23
 _MOST_CONJUGATE_STEPS = 200
 _MOST_HALVINGS = 60
-_FEWEST_ROWS_TO_REUSE = 5000
-_MOST_SWEEPS = 1000
+_FEWEST_LONG_ROWS = 5000
+_MOST_SWEEPS, _RELAXATION = 1000, 1.4
 _DIAGONAL_SHARE = 0.01
 
 
@@ -58,6 +58,7 @@ def fit_logistic(
     *,
     alpha: float = 1.0,
     l1: float = 0.0,
+    signs: Ints | None = None,
     fit_intercept: bool = True,
     tol: float = 1e-8,
     max_iter: int = 100,
@@ -65,22 +66,25 @@ def fit_logistic(
 ) -> LogisticFit:
     """Minimise `sum(weights * log loss) + alpha / 2 * |coef|^2 + l1 * |coef|`, dense or CSR.
 
-    The last step is the first that promises less than `tol` of the loss. `start` is a fit to
-    similar rows or under another penalty. A class without rows gets a vanishing probability.
+    With `signs`, `signs * coef` stays at 0 or more. The last step is the first that promises less
+    than `tol` of the loss. `start` is a fit to similar rows or under another penalty. A class
+    without rows gets a vanishing probability.
     """
     if not weights.all():
         kept = np.flatnonzero(weights)
         X, codes, weights = X[kept], codes[kept], weights[kept]
     n_features, used = X.shape[1], None
+    signs = np.zeros(n_features, np.intp) if signs is None else signs
     if sparse.issparse(X) and X.nnz < 4 * n_features * n_classes and not start:
         # Hashed features leave most columns empty, and each step would pass over them all.
         is_used = np.zeros(n_features, bool)
         is_used[X.indices] = True
         if 0 < np.count_nonzero(is_used) < 0.75 * n_features:
             used = np.flatnonzero(is_used)
-            X = X[:, used]
+            X, signs = X[:, used], signs[used]
     with serial_blas:
-        model = n_classes, (alpha, l1), fit_intercept, working_type(X, weights, alpha + l1, tol)
+        dtype = working_type(X, weights, alpha + l1, tol)
+        model = n_classes, Penalty(alpha, l1, signs), fit_intercept, dtype
         objective = SoftmaxLoss(X, codes, weights, *model)
         class_weights = np.bincount(codes, weights, n_classes)
         parameters, prior_loss = _prior_model(class_weights, objective.shape, fit_intercept)
@@ -108,13 +112,15 @@ def _descend(
     n_iter, converged, drifting = 0, False, False
     parameters, loss = point.parameters, point.loss
     negligible = 1e-10 * objective.weights.min()  # Ends a descent in which the loss tends to 0.
+    is_long, is_rounded = objective.n_rows >= _FEWEST_LONG_ROWS, objective.dtype == np.float32
+    most_exact = _MOST_EXACT_IF_LONG if is_long and is_rounded else _MOST_EXACT_PARAMETERS
     steps: _ExactSteps | _ConjugateSteps | _CoordinateSteps
-    if objective.l1[0]:
+    if objective.l1[0] or objective.signs.any():
         steps = _CoordinateSteps(objective, tol / 1000)
-    elif parameters.size <= _MOST_EXACT_PARAMETERS:
+    elif parameters.size <= most_exact:
         steps = _ExactSteps(objective)
     else:
-        steps = _ConjugateSteps(objective, tol / (10 if objective.dtype == np.float32 else 1000))
+        steps = _ConjugateSteps(objective, tol / (10 if is_rounded else 1000))
     last_progress = 1.0
     while n_iter < max_iter and not converged:
         n_iter += 1
@@ -122,8 +128,7 @@ def _descend(
         softened = objective.softened(point, min(0.2, 10 * progress))
         # Curvature is dear on a large table, and changes little while the steps shrink fast.
         settled = progress < min(steps.settled_below, last_progress * steps.shrinking)
-        is_large = objective.n_rows >= _FEWEST_ROWS_TO_REUSE or objective.dtype == np.float32
-        if n_iter == 1 or not (is_large and settled):
+        if n_iter == 1 or not (settled and (is_long or is_rounded)):
             steps.measure(softened)
         step = steps.solve(softened, min(0.3, progress**0.25))
         l1_change = objective.l1_penalty(parameters + step) - objective.l1_penalty(parameters)
@@ -195,16 +200,14 @@ class _ConjugateSteps:
     def __init__(self, objective: SoftmaxLoss, tol: float) -> None:
         self.objective = objective
         self.tol = tol
-        self.sketch_rows_per_column = 16
+        self.sketch_size = 16  # In rows for each column.
         # The diagonal serves until it has taken as many passes as the sketches would cost.
         self.passes_before_sketching = _sketching_cost(objective)
 
     def measure(self, point: Iterate) -> None:
         self.is_sketched = self.passes_before_sketching <= 0
         if self.is_sketched:
-            self.precondition = _sketched_inverse(
-                self.objective, point, self.sketch_rows_per_column
-            )
+            self.precondition = _sketched_inverse(self.objective, point, self.sketch_size)
         else:
             self.precondition = _diagonal_inverse(self.objective, point)
 
@@ -226,12 +229,14 @@ class _ConjugateSteps:
             residual -= bent if self.objective.l2[0] else _without_shift(bent)
             guess = _without_shift(precondition(residual))
             size, last_size = inner(residual, guess), size
-            if size <= max(accuracy**2 * first_size, min(self.tol * point.loss, first_size / 10)):
+            # The next Newton step forgets these directions, so a slow search had best go further.
+            wanted = accuracy**2 * first_size / (1 + count / 2)
+            if size <= max(wanted, min(self.tol * point.loss, first_size / 10)):
                 break
             direction *= size / last_size
             direction += guess
             if count == 15 and self.is_sketched:  # Later steps deserve a better sketch.
-                self.sketch_rows_per_column = min(4 * self.sketch_rows_per_column, 512)
+                self.sketch_size = min(4 * self.sketch_size, 512)
         return step.astype(np.float64)
 
 
@@ -252,10 +257,11 @@ class _CoordinateSteps:
         may_move = (point.parameters != 0) | (np.abs(point.gradient) > objective.l1)
         chosen = scores, columns = np.nonzero(may_move & (self.diagonal > 1e-300))
         values = point.parameters[chosen]
+        proba, factors = (np.hstack(parts) for parts in objective.hessian_factors(point))
         _coordinate_descent(
             *objective.columns,
-            np.hstack(point.proba).astype(objective.dtype),
-            objective.weights.astype(objective.dtype),
+            factors,
+            proba if len(proba) > 1 else None,
             scores.copy(),
             columns.copy(),
             values,
@@ -263,6 +269,7 @@ class _CoordinateSteps:
             self.diagonal[chosen],
             objective.l2,
             objective.l1,
+            objective.signs,
             accuracy**2 / 10,
             self.tol * point.loss,
         )
@@ -276,8 +283,8 @@ def _coordinate_descent(
     starts: Ints,
     rows: np.ndarray | None,
     cells: np.ndarray,
-    proba: np.ndarray,
-    weights: np.ndarray,
+    factors: np.ndarray,
+    proba: np.ndarray | None,
     scores: Ints,
     columns: Ints,
     values: Floats,
@@ -285,6 +292,7 @@ def _coordinate_descent(
     diagonal: Floats,
     l2: Floats,
     l1: Floats,
+    signs: Ints,
     share: float,
     enough: float,
 ) -> None:
@@ -293,36 +301,41 @@ def _coordinate_descent(
     It stops when a sweep gains less than `share` of what all have gained, or than `enough`.
     """
     first = values.copy()
-    # How each score has moved in each row, and the mean of that under the row's probabilities.
-    changes, means = np.zeros_like(proba), np.zeros_like(weights)
+    # How each score has moved in each row, times its factor; and with many classes, the mean of
+    # those moves under the row's probabilities.
+    pulls, means = np.zeros_like(factors), np.zeros_like(factors[0])
     total, state, order = 0.0, 1, np.arange(len(values))
     for sweep in range(_MOST_SWEEPS):
-        gained = 0.0
-        for k in range(len(order)):  # In a fixed order, correlated columns converge far later.
-            state = state * 48_271 % 2_147_483_647
-            other = k + state % (len(order) - k)
-            order[k], order[other] = order[other], order[k]
+        gained, relaxation = 0.0, _RELAXATION if sweep else 1.0
+        for k in range(len(order)):
+            if sweep % 16 == 0:  # In their own order, correlated columns converge far later.
+                state = state * 48_271 % 2_147_483_647
+                other = k + state % (len(order) - k)
+                order[k], order[other] = order[other], order[k]
             at = order[k]
             if values[at] == 0 and sweep % 4:
                 continue
-            column, chance, change = columns[at], proba[scores[at]], changes[scores[at]]
-            start = starts[column]
+            column, score = columns[at], scores[at]
+            start, factor, pull = starts[column], factors[score], pulls[score]
             own = cells[start : starts[column + 1]]
             bent = cells.dtype.type(0)
             for i in range(len(own)):
-                row = i if rows is None else np.uint32(rows[start + i])
-                bent += own[i] * weights[row] * chance[row] * (change[row] - means[row])
+                row = np.uint64(i if rows is None else rows[np.uint64(start + i)])
+                net = pull[row] if proba is None else pull[row] - factor[row] * means[row]
+                bent += own[i] * net
             slope = gradient[at] + bent + l2[column] * (values[at] - first[at])
-            free, shrink = values[at] - slope / diagonal[at], l1[column] / diagonal[at]
-            moved = free - min(max(free, -shrink), shrink)
+            length = relaxation / diagonal[at]
+            free, shrink = values[at] - length * slope, length * l1[column]
+            moved = free - min(max(free, -shrink), shrink) if signs[column] * free >= 0 else 0.0
             if moved != values[at]:
                 gained += diagonal[at] * (moved - values[at]) ** 2
                 amount = cells.dtype.type(moved - values[at])
                 values[at] = moved
                 for i in range(len(own)):
-                    row = i if rows is None else np.uint32(rows[start + i])
-                    change[row] += amount * own[i]
-                    means[row] += amount * own[i] * chance[row]
+                    row = np.uint64(i if rows is None else rows[np.uint64(start + i)])
+                    pull[row] += amount * own[i] * factor[row]
+                    if proba is not None:
+                        means[row] += amount * own[i] * proba[score, row]
         total += gained
         if sweep % 4 == 0 and gained <= max(share * total, enough):
             break
@@ -416,42 +429,3 @@ def _pilot_rows(
     picks = [importance_sample(weights * (codes == code), per_class) for code in range(n_classes)]
     rows, chance = (np.concatenate(part) for part in zip(*picks, strict=True))
     return rows, weights[rows] / chance
-
-
-def fit_signed_logistic(
-    X: Floats,
-    codes: Ints,
-    weights: Floats,
-    signs: Ints,
-    *,
-    alpha: float,
-    tol: float = 1e-8,
-    start: Floats | None = None,
-) -> Floats:
-    """The coefficients, then the intercept, by Newton steps that stay within the bounds.
-
-    Minimises `sum(weights * log loss) + alpha / 2 * |coef|^2` subject to `signs * coef >= 0`.
-    """
-    turns = np.r_[np.where(signs < 0, -1.0, 1.0), 1.0]
-    X = np.column_stack([X, np.ones(len(X))]) * turns
-    lower = np.r_[np.where(signs, 0.0, -np.inf), -np.inf]
-    penalty = np.r_[np.full(len(signs), alpha), 1e-9]
-
-    def loss_at(point: Floats) -> float:
-        logits = X @ point
-        return float(weights @ (np.logaddexp(0, logits) - codes * logits) + penalty @ point**2 / 2)
-
-    point = np.zeros(len(turns)) if start is None else start * turns
-    loss = loss_at(point)
-    for _ in range(100):
-        proba = expit(X @ point)
-        gradient = (weights * (proba - codes)) @ X + penalty * point
-        curved = X * np.sqrt(weights * proba * (1 - proba))[:, None]
-        step = bounded_step(curved.T @ curved + np.diag(penalty), gradient, lower - point)
-        promised = -gradient @ step
-        while (trial := loss_at(point + step)) > loss and np.abs(step).max() > 1e-12:
-            step /= 2
-        point, loss = np.maximum(point + step, lower), trial
-        if promised <= tol * loss:
-            break
-    return point * turns

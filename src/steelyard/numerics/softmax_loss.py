@@ -7,7 +7,7 @@ have one score, the log odds; more have one each. Per-row arrays are class-major
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,14 @@ _CELLS_PER_BLOCK = 2**18  # Stays in the cache between the two products of a pas
 _FEWEST_FLOAT32_CELLS = 2**17
 # Products in float32 resolve a Hessian whose largest curvature is up to this times its least.
 _FLOAT32_CONDITION = 1e9
+
+
+class Penalty(NamedTuple):
+    """`l2 / 2 * |coef|^2 + l1 * |coef|`, and no coefficient of the other sign than its column's."""
+
+    l2: float
+    l1: float
+    signs: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,14 @@ class _Block:
     def combine(self, factors: np.ndarray) -> np.ndarray:
         return factors.astype(self.rows.dtype, copy=False) @ self.rows
 
+    @property
+    def squares(self) -> Any:
+        """The squared cells. Dense ones are made again sooner than they are read from memory."""
+        return self._sparse_squares if sparse.issparse(self.rows) else np.square(self.rows)
+
     @cached_property
-    def squares(self) -> "_Block":
-        return replace(self, rows=self.rows**2)
+    def _sparse_squares(self) -> Any:
+        return self.rows**2
 
 
 def working_type(X: Any, weights: np.ndarray, alpha: float, tol: float) -> type[np.floating]:
@@ -61,7 +74,7 @@ def working_type(X: Any, weights: np.ndarray, alpha: float, tol: float) -> type[
 
 
 class SoftmaxLoss:
-    """`sum(weight * -log p(class)) + l2 / 2 * |coef|^2 + l1 * |coef|`, on a copy of the rows.
+    """`sum(weight * -log p(class))` plus the penalty, on a copy of the rows.
 
     Dense rows are centred. Products with the rows are in `dtype`, and all else in float64.
     """
@@ -72,13 +85,14 @@ class SoftmaxLoss:
         codes: np.ndarray,
         weights: np.ndarray,
         n_classes: int,
-        penalties: tuple[float, float],
+        penalty: Penalty,
         fit_intercept: bool,
         dtype: type[np.floating],
     ) -> None:
         self.n_rows, n_features = X.shape
         self.shape = (1 if n_classes == 2 else n_classes, n_features + fit_intercept)
-        self.l2, self.l1 = np.outer(penalties, np.arange(self.shape[1]) < n_features)
+        self.l2, self.l1 = np.outer(penalty[:2], np.arange(self.shape[1]) < n_features)
+        self.signs = np.append(penalty.signs, 0).astype(np.intp)
         self.dtype, self.weights = dtype, weights
         self.is_sparse = sparse.issparse(X)
         self.n_cells = self.n_rows + (X.nnz if self.is_sparse else X.size)
@@ -158,13 +172,21 @@ class SoftmaxLoss:
 
         return self._total(part, point) + np.diag(np.tile(self.l2, n_scores))
 
+    def hessian_factors(self, point: Iterate) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For each block, in `dtype`, the probabilities and what a change of score is weighed by.
+
+        With many classes, that change is first centred under the probabilities.
+        """
+        factors = [
+            _curvature(block, proba) if len(proba) == 1 else proba * block.weights
+            for block, proba in zip(self._blocks, point.proba, strict=True)
+        ]
+        return [x.astype(self.dtype) for x in point.proba], [x.astype(self.dtype) for x in factors]
+
     def hessian_operator(self, point: Iterate) -> Callable[[np.ndarray], np.ndarray]:
         """A function that multiplies by the Hessian, in `dtype`."""
         l2, is_binary = self.l2.astype(self.dtype), self.shape[0] == 1
-        terms = []
-        for block, proba in zip(self._blocks, point.proba, strict=True):
-            factors = _curvature(block, proba) if is_binary else proba * block.weights
-            terms.append((block, proba.astype(self.dtype), factors.astype(self.dtype)))
+        terms = list(zip(self._blocks, *self.hessian_factors(point), strict=True))
 
         def times(direction: np.ndarray) -> np.ndarray:
             def part(term: tuple[_Block, np.ndarray, np.ndarray]) -> np.ndarray:
@@ -190,24 +212,27 @@ class SoftmaxLoss:
         """The Hessian's diagonal, less the penalty."""
 
         def part(block: _Block, proba: np.ndarray) -> np.ndarray:
-            if self.is_sparse:
-                return block.squares.combine(_curvature(block, proba))
-            return _curvature(block, proba).astype(self.dtype) @ np.square(block.rows)
+            return _curvature(block, proba).astype(self.dtype) @ block.squares
 
         return self._total(part, point)
 
+    @cached_property
+    def _leverage(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's weighted mean square, and each row's squared length in those units."""
+        sums = thread_map(lambda x: x.weights.astype(self.dtype) @ x.squares, self._blocks)
+        scales = np.sum(sums, axis=0, dtype=np.float64) / self.weights.sum()
+        least = max(self.l2[0] / self.weights.sum(), np.sqrt(np.finfo(self.dtype).tiny))
+        units = (1 / (scales + least)).astype(self.dtype)
+        return scales, np.hstack(thread_map(lambda block: block.squares @ units, self._blocks))
+
     def sketched_hessians(self, point: Iterate, n_rows: int) -> list[np.ndarray]:
         """Each score's own part of the Hessian, from about `n_rows` rows that shape it most."""
-        diagonal = self.data_diagonal(point) + self.l2
-        units = np.divide(1, diagonal, out=np.zeros(self.shape), where=diagonal > 1e-300)
-        units = units.astype(self.dtype) if self.l2[0] else units
-        pairs = list(zip(self._blocks, point.proba, strict=True))
-        curvatures = np.hstack([_curvature(*pair) for pair in pairs])
-        lengths = np.hstack(thread_map(lambda block: units @ (block.rows**2).T, self._blocks))
+        scales, lengths = self._leverage
+        curvatures = np.hstack(list(map(_curvature, self._blocks, point.proba)))
         starts = np.cumsum([len(block.codes) for block in self._blocks])
 
         def sketch(score: int) -> np.ndarray:
-            chosen, chance = importance_sample(curvatures[score] * lengths[score], n_rows)
+            chosen, chance = importance_sample(curvatures[score] * lengths, n_rows)
             by_block = np.split(chosen, np.searchsorted(chosen, starts[:-1]))
             rows = [
                 dense(block.rows[mine - (stop - len(block.codes))])
@@ -215,8 +240,8 @@ class SoftmaxLoss:
             ]
             matrix = _gram(np.vstack(rows), curvatures[score, chosen] / chance)
             # Top up only the columns that the sample missed: any more would hide collinearity.
-            sampled = matrix.diagonal() + self.l2
-            np.fill_diagonal(matrix, np.maximum(sampled, diagonal[score] / 2))
+            missed = (matrix.diagonal() == 0) * scales * curvatures[score].sum()
+            matrix.flat[:: len(matrix) + 1] += self.l2 + missed
             return matrix
 
         return thread_map(sketch, range(self.shape[0]))

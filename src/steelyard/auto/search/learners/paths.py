@@ -8,7 +8,7 @@ import numpy as np
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.models import Linear, Network, Voting
 from steelyard.numerics.discriminant import fit_discriminant, measure_scatter
-from steelyard.numerics.logistic import fit_logistic, fit_signed_logistic
+from steelyard.numerics.logistic import fit_logistic
 from steelyard.numerics.network import train_network
 from steelyard.trees import random_forests
 from steelyard.trees.binning import BinnedTable, bin_table
@@ -20,24 +20,9 @@ _TREES = 100
 
 
 def logistic(rows: Rows, seed: int) -> Iterator[Linear]:
-    return _signed_logistic(rows) if rows.signs.any() else _free_logistic(rows)
-
-
-def _signed_logistic(rows: Rows) -> Iterator[Linear]:
-    fit = None
+    fit, data = None, (rows.matrix, rows.codes, rows.weights, rows.n_classes)
     for alpha in _PENALTIES:
-        fit = fit_signed_logistic(
-            rows.matrix, rows.codes, rows.weights, rows.signs, alpha=alpha, tol=1e-3, start=fit
-        )
-        yield Linear(fit[None, :-1], fit[-1:])
-
-
-def _free_logistic(rows: Rows) -> Iterator[Linear]:
-    fit = None
-    for alpha in _PENALTIES:
-        fit = fit_logistic(
-            rows.matrix, rows.codes, rows.weights, rows.n_classes, alpha=alpha, tol=1e-3, start=fit
-        )
+        fit = fit_logistic(*data, alpha=alpha, signs=rows.signs, tol=1e-3, start=fit)
         yield Linear(fit.coef, fit.intercept)
 
 
