@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import compiled, inner
 
 _LONGEST_RUN, _PASSES_AN_ORDER = 16, 20
 # Steps grow to this multiple of the best for one row (successive over-relaxation). In a steady
@@ -87,6 +87,7 @@ class DualDescent:
             self.overlaps,
             self.coefficients,
             self.weights,
+            *np.empty((2, len(self.rows)), np.intp),
             constant,
             self.intercept,
             total or 0.0,
@@ -103,7 +104,7 @@ class DualDescent:
         return self.weights - total * self.mean, float(self.intercept - score_of_mean)
 
 
-@compiled(fastmath=True, forceinline=True, _nrt=False)
+@inner(fastmath=True, forceinline=True)
 def _dot(start: int, stop: int, columns: Any, cells: Any, vector: np.ndarray) -> float:
     # Unsigned positions need no check for wrapping round.
     total, first = vector.dtype.type(0), np.uint64(start)
@@ -113,7 +114,7 @@ def _dot(start: int, stop: int, columns: Any, cells: Any, vector: np.ndarray) ->
     return total
 
 
-@compiled(fastmath=True, forceinline=True, _nrt=False)
+@inner(fastmath=True, forceinline=True)
 def _add(
     start: int, stop: int, columns: Any, cells: Any, metric: Any, amount: float, vector: np.ndarray
 ) -> None:
@@ -124,7 +125,7 @@ def _add(
         vector[column] += change if metric is None else change * metric[column]
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=True, _nrt=False)
 def add_gram_product(
     starts: np.ndarray,
     columns: Any,
@@ -140,7 +141,7 @@ def add_gram_product(
         _add(start, stop, columns, cells, None, amount, out)
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=True, _nrt=False)
 def _measure(
     starts: np.ndarray,
     columns: Any,
@@ -167,7 +168,7 @@ def _measure(
         overlaps[at] = factors[at] * _dot(start, stop, columns, cells, mean)
 
 
-@compiled(fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"}, _nrt=False)
 def _descend(
     starts: np.ndarray,
     columns: Any,
@@ -183,6 +184,8 @@ def _descend(
     overlaps: Floats,
     coefficients: Floats,
     weights: np.ndarray,
+    active: Ints,
+    runs: Ints,
     constant: float,
     intercept: float,
     wanted_total: float,
@@ -191,7 +194,6 @@ def _descend(
     visits: int,
 ) -> tuple[int, float]:
     n = len(rows)
-    active, runs = np.empty(n, np.int64), np.empty(n, np.int64)
     total = score_of_mean = mean_squared = 0.0
     for at in range(n):
         total += coefficients[at]

@@ -12,7 +12,7 @@ _TERMS = tuple(log(2) ** k / factorial(k) for k in range(12, -1, -1))
 _LOWEST_POWER = -500.0  # Keeps products away from subnormal numbers, which are slow.
 
 
-@compiled(fastmath={"contract", "nnan", "nsz"})
+@compiled(fastmath={"contract", "nnan", "nsz"}, _nrt=False)
 def exp2_in_place(values: np.ndarray, scale: float, left: np.ndarray, right: np.ndarray) -> None:
     """2 ** (scale * (value - its row's left - its column's right)), in float64 and at most 1.
 
@@ -78,7 +78,7 @@ def row_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return out
 
 
-@compiled
+@compiled(_nrt=False)
 def exp2_panels(
     rows: np.ndarray, panels: np.ndarray, weights: np.ndarray, sums: np.ndarray, block: np.ndarray
 ) -> None:
@@ -86,7 +86,7 @@ def exp2_panels(
 
     All is float32 but the sums, and there are `GROUP` rows or more.
     """
-    tile, group_sums, width = panels_a_tile(rows.shape[1]), np.empty(GROUP), block.shape[1]
+    tile, width = panels_a_tile(rows.shape[1]), block.shape[1]
     for first in range(0, len(panels), tile):
         for start in range(0, len(rows), GROUP):
             top = min(start, len(rows) - GROUP)
@@ -105,7 +105,6 @@ def exp2_panels(
                 d += values[3] * factors
                 e += values[4] * factors
                 f += values[5] * factors
-            group_sums[0], group_sums[1], group_sums[2] = lane_sum(a), lane_sum(b), lane_sum(c)
-            group_sums[3], group_sums[4], group_sums[5] = lane_sum(d), lane_sum(e), lane_sum(f)
+            totals = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d), lane_sum(e), lane_sum(f)
             for row in range(start, min(top + GROUP, len(sums))):
-                sums[row] += group_sums[row - top]
+                sums[row] += totals[row - top]

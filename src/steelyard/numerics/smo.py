@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import compiled, inner
 from steelyard.numerics.kernels import CachedPoints, KernelPoints
 from steelyard.numerics.linear_svm import solve_by_newton
 from steelyard.numerics.qp import Problem, Solution, residual_range
@@ -151,7 +151,8 @@ class _Subproblem:
 
     def _solve_dense(self, kernel: np.ndarray, tol: float, max_steps: int) -> int:
         patience = _STEPS_PER_ROW * len(kernel)
-        state = (self.coefficients, self.residuals, self.lower, self.upper)
+        scratch = np.empty((3, len(kernel)))
+        state = self.coefficients, self.residuals, self.lower, self.upper, scratch
         steps = smo(kernel, *state, tol, min(patience, max_steps))
         if steps == patience < max_steps:
             self._take_newton_steps(kernel.astype(np.float64, copy=False), tol)
@@ -187,19 +188,20 @@ def _working_set(rising: np.ndarray, falling: np.ndarray, recent: np.ndarray) ->
     return np.sort(np.concatenate(chosen))
 
 
-@compiled
+@inner
 def _ranked(score: float, row: int) -> np.int64:
     bits = np.float64(score).view(np.int64)
     return ((bits ^ ((bits >> 63) & _MAGNITUDE)) & ~_ROW_BITS) | row
 
 
-@compiled
+@compiled(_nrt=False)
 def smo(
     kernel: np.ndarray,
     coefficients: np.ndarray,
     residuals: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    scratch: np.ndarray,
     tol: float,
     max_steps: int,
 ) -> int:
@@ -208,7 +210,7 @@ def smo(
     Pairs are chosen by second-order gain (Fan, Chen and Lin, 2005). At most 2,048 rows.
     """
     n = len(coefficients)
-    diagonal, bar_rise, bar_fall = np.empty(n), np.empty(n), np.empty(n)
+    diagonal, bar_rise, bar_fall = scratch[0], scratch[1], scratch[2]
     for k in range(n):
         diagonal[k] = kernel[k, k]
         bar_rise[k] = 0.0 if coefficients[k] < upper[k] else np.inf
