@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from steelyard.estimator.folds import Split
 from steelyard.estimator.runner import Runner
 from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.threads import serial_blas, thread_map, workers_for
 
 
 class Folded(Protocol):
@@ -47,8 +47,8 @@ def each_split(
     work: Callable[[Ints, Ints], Result], splits: Sequence[Split], n_jobs: int | None = None
 ) -> list[Result]:
     """`cross_fit` of one method on this machine, where `work` may hold the rows itself."""
-    rows = SimpleNamespace(splits=splits)
-    return cross_fit(lambda _, __, *split: work(*split), rows, [None], Runner(n_jobs))[0]
+    with serial_blas:
+        return thread_map(lambda split: work(*split), splits, workers_for(n_jobs))
 
 
 def held_rows(splits: Sequence[Split]) -> Ints:
@@ -56,8 +56,10 @@ def held_rows(splits: Sequence[Split]) -> Ints:
     return np.concatenate([held for _, held in splits])
 
 
-def in_row_order(splits: Sequence[Split], parts: Sequence[Floats]) -> tuple[Ints, Floats]:
-    """The held-out rows in order, and the values that each split gave for them."""
-    rows = held_rows(splits)
+def cross_predict(
+    score: Callable[[Ints, Ints], Floats], splits: Sequence[Split], n_jobs: int | None = None
+) -> tuple[Ints, Floats]:
+    """The held-out rows in order, and `score(training rows, held-out rows)` for each."""
+    rows, scores = held_rows(splits), np.concatenate(each_split(score, splits, n_jobs))
     order = np.argsort(rows, kind="stable")
-    return rows[order], np.concatenate(parts)[order]
+    return rows[order], scores[order]

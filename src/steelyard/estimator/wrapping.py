@@ -21,7 +21,7 @@ from steelyard._support.state import require, require_array
 from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import Classifier, Training
-from steelyard.estimator.crossfit import each_split, held_rows, in_row_order
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -116,9 +116,9 @@ def _over_all_classes(values: Floats, member: Any, classes: NDArray[Any], absent
     return spread
 
 
-def predicted_codes(member: Any, X: Any, classes: NDArray[Any]) -> Ints:
-    """The position of each row's predicted label among the sorted `classes`."""
-    return np.searchsorted(classes, np.ravel(member.predict(X)))
+def predicted_labels(member: Any, X: Any, classes: NDArray[Any]) -> NDArray[Any]:
+    """The member's `predict`, as a vector of the type that `classes` has."""
+    return np.ravel(member.predict(X)).astype(classes.dtype, copy=False)
 
 
 def class_votes(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
@@ -200,9 +200,9 @@ def require_members(members: Any, count: int) -> None:
 
 
 def last_step(estimator: Any) -> Any:
-    return (
-        last_step(estimator[-1]) if isinstance(estimator, sklearn.pipeline.Pipeline) else estimator
-    )
+    while isinstance(estimator, sklearn.pipeline.Pipeline):
+        estimator = estimator[-1]
+    return estimator
 
 
 def with_member_inputs(tags: Tags, *members: Any) -> Tags:
@@ -228,14 +228,6 @@ def defer(work: Callable[[Training], Any], training: Training) -> Deferred[Any]:
     return deferred
 
 
-def fit_fold(estimator: Any, training: Training, rows: Ints, seed: int | None) -> Any:
-    """A member fitted on these rows of the training table."""
-    if not (weights := training.weights[rows]).any():
-        raise InputError("A training fold has no row with a weight above zero.")
-    X, y = take_rows(training.features, rows), training.classes[training.codes[rows]]
-    return fit_or_constant(estimator, X, y, weights, seed)
-
-
 def out_of_fold(
     estimator: Any,
     training: Training,
@@ -243,40 +235,27 @@ def out_of_fold(
     seed: int | None = None,
     n_jobs: int | None = None,
     score: ScoreFunction = class_scores,
+    refitted: Any = None,
 ) -> tuple[Ints, Floats]:
-    """The held-out rows in order, and their scores from models that did not train on them."""
-
-    def score_fold(train: Ints, held: Ints) -> Floats:
-        member = fit_fold(estimator, training, train, seed)
-        return score(member, take_rows(training.features, held), training.classes)
-
-    return in_row_order(splits, each_split(score_fold, splits, n_jobs))
-
-
-def held_out_margins(
-    template: Any,
-    refitted: Any,
-    training: Training,
-    splits: list[Split],
-    seed: int,
-    n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Held-out rows and their scores, each fold's moved onto the scale of the refitted model.
+    """The held-out rows in order, and their scores from models that did not train on them.
 
     Margins have no common unit: with a rare class, a linear SVM's can be a thousand times wider
-    in one fold than in the next. Mean and spread are matched on rows that both models trained on.
+    in one fold than in the next. So if the `refitted` model has no probabilities, each fold's
+    scores are given its mean and spread, as measured on rows that both trained on.
     """
+    X, classes, y = training.features, training.classes, training.y
 
-    def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
-        X, classes = training.features, training.classes
-        member = fit_fold(template, training, train, seed)
-        scores = class_scores(member, take_rows(X, held), classes)
-        if not np.array_equal(member.classes_, refitted.classes_):
+    def score_fold(train: Ints, held: Ints) -> Floats:
+        if not (weights := training.weights[train]).any():
+            raise InputError("A training fold has no row with a weight above zero.")
+        member = fit_or_constant(estimator, take_rows(X, train), y[train], weights, seed)
+        scores = score(member, take_rows(X, held), classes)
+        if has_probabilities(refitted) or not np.array_equal(member.classes_, refitted.classes_):
             return scores
-        train = train[training.weights[train] > 0]
+        train = train[weights > 0]
         shared = take_rows(X, train[:: 1 + len(train) // _ROWS_COMPARED])
-        own, wanted = (class_scores(model, shared, classes) for model in (member, refitted))
+        own, wanted = (score(model, shared, classes) for model in (member, refitted))
         stretch = np.sqrt(wanted.var(axis=0).sum() / (own.var(axis=0).sum() or np.inf))
         return wanted.mean(axis=0) + stretch * (scores - own.mean(axis=0))
 
-    return held_rows(splits), np.concatenate(each_split(score_fold, splits, n_jobs))
+    return cross_predict(score_fold, splits, n_jobs)

@@ -13,10 +13,9 @@ from steelyard.estimator.inputs import seeds
 from steelyard.estimator.wrapping import (
     ScoreFunction,
     fit_member,
-    has_probabilities,
-    held_out_margins,
     last_step,
     out_of_fold,
+    require_members,
     with_member_inputs,
 )
 from steelyard.multiclass.default_member import member_template
@@ -29,17 +28,12 @@ class CostWrapper(CostClassifier):
     n_jobs: int | None
     random_state: Any
 
-    def _default_estimator(self, training: Training) -> Any:
-        return member_template(None, training.features)
-
     def _template_to_refit(self, training: Training) -> Any:
         if isinstance(self.estimator, FrozenEstimator):
             raise InputError(
                 f"{type(self).__name__} works by refitting, which a frozen model ignores. "
                 "Pass it unfrozen, or use LeastCostClassifier."
             )
-        if self.estimator is None:
-            return self._default_estimator(training)
         return member_template(self.estimator, training.features)
 
     def _refuse_costs_twice(self) -> None:
@@ -86,6 +80,8 @@ class DecisionWrapper(CostWrapper):
             return np.arange(len(training.codes)), score(self.estimator_, X, self.classes_)
         splits = make_splits(self.cv, X, training.codes, groups, seed)
         template = member_template(self.estimator, X)
-        if not has_probabilities(self.estimator_):
-            return held_out_margins(template, self.estimator_, training, splits, seed, self.n_jobs)
-        return out_of_fold(template, training, splits, seed, self.n_jobs, score)
+        return out_of_fold(template, training, splits, seed, self.n_jobs, score, self.estimator_)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_members([self.estimator_], 1)

@@ -12,12 +12,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option, check_priors
-from steelyard.estimator.wrapping import (
-    class_proba,
-    class_scores,
-    has_probabilities,
-    require_members,
-)
+from steelyard.estimator.wrapping import class_proba, class_scores, has_probabilities
 from steelyard.meta.base import DecisionWrapper
 
 
@@ -113,6 +108,5 @@ class LeastCostClassifier(DecisionWrapper):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require_members([self.estimator_], 1)
         require(isinstance(self.calibrator_, Calibrator | None), "calibrator_ is a calibrator")
         require_array(self.priors_, "priors_", shape=self.classes_.shape)

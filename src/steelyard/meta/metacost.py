@@ -20,7 +20,7 @@ from steelyard.estimator.wrapping import (
     class_votes,
     fit_or_constant,
     has_probabilities,
-    predicted_codes,
+    predicted_labels,
     require_members,
 )
 from steelyard.meta.base import CostWrapper
@@ -95,7 +95,9 @@ class MetaCostClassifier(CostWrapper):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _default_estimator(self, training: Training) -> Any:
+    def _template_to_refit(self, training: Training) -> Any:
+        if self.estimator is not None:
+            return super()._template_to_refit(training)
         # A tree grown to single rows would hand every training label back unchanged.
         counts = np.bincount(training.codes[training.weights > 0])
         return TreeClassifier(min_samples_leaf=math.isqrt(counts[counts > 0].min()))
@@ -173,7 +175,7 @@ class MetaCostClassifier(CostWrapper):
     def predict(self, X: Any) -> np.ndarray:
         """The refitted model's label, which already allows for the costs."""
         features = self._features(X)
-        return self.classes_[predicted_codes(self.estimator_, features, self.classes_)]
+        return predicted_labels(self.estimator_, features, self.classes_)
 
     @available_if(lambda self: has_probabilities(self.estimator))
     def predict_proba(self, X: Any) -> np.ndarray:

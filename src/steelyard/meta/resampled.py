@@ -18,7 +18,7 @@ from steelyard.estimator.wrapping import (
     class_scores,
     fit_or_constant,
     last_step,
-    predicted_codes,
+    predicted_labels,
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
@@ -111,9 +111,8 @@ class ResampledClassifier(ShiftedClassifier):
         return sampler
 
     def _predict_needs_probabilities(self) -> bool:
-        return (
-            self.costs is not None or getattr(last_step(self.estimator), "costs", None) is not None
-        )
+        own = getattr(last_step(self.estimator), "costs", None)
+        return self.costs is not None or own is not None
 
     def _member_features(self, features: Any) -> Any:
         is_ours = isinstance(self.sampler_, Sampler)
@@ -137,7 +136,7 @@ class ResampledClassifier(ShiftedClassifier):
         if isinstance(learner := last_step(member), CostClassifier) and learner.costs is not None:
             proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
             return learner._cheapest(features, proba)
-        return self.classes_[predicted_codes(member, features, self.classes_)]
+        return predicted_labels(member, features, self.classes_)
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -1,11 +1,10 @@
 """Real probabilities from a model that was trained on weighted or resampled rows."""
 
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import take_rows
@@ -14,7 +13,7 @@ from steelyard._support.names import locate
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.estimator.base import Training
-from steelyard.estimator.crossfit import each_split, held_rows
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split, make_splits
 from steelyard.estimator.inputs import check_option, seeds
 from steelyard.estimator.wrapping import defer, has_probabilities
@@ -59,9 +58,10 @@ class ShiftedClassifier(CostWrapper):
         if groups is not None or not (isinstance(cv, int) and cv > 1):  # They may change.
             cv = make_splits(cv, training.features, training.codes, groups, seed)
         # The folds must see the parameters as they are now, whatever is set later.
-        given = clone(self.get_params(deep=False) | {"cv": None}, safe=False)
-        snapshot = copy(self).set_params(**given)
-        both = defer(partial(snapshot._calibrate, clone(template), cv, seed), training)
+        snapshot = copy(self)
+        template, given = deepcopy((template, self.get_params(deep=False) | {"cv": None}))
+        vars(snapshot).update(given)
+        both = defer(partial(snapshot._calibrate, template, cv, seed), training)
         self.calibrator_, self.row_share_ = both.split()
         if self._predict_needs_probabilities():
             both.result()
@@ -75,22 +75,22 @@ class ShiftedClassifier(CostWrapper):
     ) -> tuple[Calibrator, float]:
         """`calibrator_` and `row_share_`, from out-of-fold scores."""
 
-        def score_fold(train: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
+        def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
             seen = np.unique(training.codes[train][training.weights[train] > 0])
             if len(seen) < 2:
-                return [np.zeros((len(held), len(self.classes_)))]
+                return np.zeros((len(held), len(self.classes_), 2))
             # Costs and samplers name every class, so one that the fold lacks is lent to it.
             train = np.append(train, np.flatnonzero(~np.isin(training.codes, seen)))
             fold = copy(self)
             fold._fit_rows(template, training, train, seed)
-            return fold._unshifted(take_rows(training.table, held))
+            versions = fold._unshifted(take_rows(training.table, held))
+            return np.stack([versions[0], versions[-1]], axis=2)
 
         splits = make_splits(cv, training.features, training.codes, None, seed)
-        folds, held = each_split(score_fold, splits, self.n_jobs), held_rows(splits)
-        by_class, by_row = (np.vstack([versions[end] for versions in folds]) for end in (0, -1))
+        held, scores = cross_predict(score_fold, splits, self.n_jobs)
+        by_class, by_row = np.moveaxis(scores, 2, 0)
         codes, weights = training.codes[held], training.weights[held]
-        if any(len(versions) > 1 for versions in folds):
-            scores = np.stack([by_class, by_row], axis=2)
+        if not np.array_equal(by_class, by_row):
             least = scores[scores > RULED_OUT].min() - np.log(2)
             slopes, _ = fit_pool(np.maximum(scores, least), codes, weights)
             self.row_share_ = float(slopes[1] / slopes.sum()) if slopes.any() else 0.0

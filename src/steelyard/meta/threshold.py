@@ -15,12 +15,7 @@ from steelyard.errors import InputError, warn
 from steelyard.estimator.base import parameters
 from steelyard.estimator.folds import group_codes
 from steelyard.estimator.inputs import check_number
-from steelyard.estimator.wrapping import (
-    class_proba,
-    class_scores,
-    has_probabilities,
-    require_members,
-)
+from steelyard.estimator.wrapping import class_proba, class_scores, has_probabilities
 from steelyard.meta.base import DecisionWrapper
 
 
@@ -110,13 +105,8 @@ class ThresholdClassifier(DecisionWrapper):
         prices = costs_of_truth(cells, codes)
         otherwise = self._other_merits(outputs, cells).argmax(axis=1)
         scores, weights = self._positive_score(outputs), training.weights[rows]
-        self.cuts_ = ThresholdCurve.measure(
-            scores,
-            codes == positive,
-            weights,
-            prices[:, positive],
-            prices[np.arange(len(rows)), otherwise],
-        )
+        if_flagged, if_not = prices[:, positive], prices[np.arange(len(rows)), otherwise]
+        self.cuts_ = ThresholdCurve.measure(scores, codes == positive, weights, if_flagged, if_not)
         if wanted is None:
             self.best_index_ = self.cuts_.cheapest(np.arange(len(self.cuts_.cost)))
         else:
@@ -190,6 +180,5 @@ class ThresholdClassifier(DecisionWrapper):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require_members([self.estimator_], 1)
         require(self.positive_ in self.classes_.tolist(), "the positive label is a class")
         require(isinstance(self.threshold_, float), "the threshold is a number")

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import laplacian
 from scipy.special import expit
 
 from steelyard._support.frames import take_rows
@@ -17,7 +16,7 @@ from steelyard.estimator.wrapping import (
     class_scores,
     class_votes,
     fit_or_constant,
-    predicted_codes,
+    predicted_labels,
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
@@ -145,13 +144,14 @@ class CostWeightedClassifier(ShiftedClassifier):
 
     def _decide(self, features: Any) -> np.ndarray:
         if len(self.estimators_) == 1:
-            return predicted_codes(self.estimator_, features, self.classes_)
+            return predicted_labels(self.estimator_, features, self.classes_)
         pairs = list(zip(self.estimators_, self._class_groups(), strict=True))
         margins, votes = (
             np.hstack([np.diff(output(one, features, self.classes_[two])) for one, two in pairs])
             for output in (class_scores, class_votes)
         )
-        return code_scores(one_vs_one_code(len(self.classes_)), margins, votes=votes).argmax(axis=1)
+        scores = code_scores(one_vs_one_code(len(self.classes_)), margins, votes=votes)
+        return self.classes_[scores.argmax(axis=1)]
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted model's decision, unless a row's costs make one best whatever the truth."""
@@ -159,8 +159,9 @@ class CostWeightedClassifier(ShiftedClassifier):
         if self.pricing_.costs.columns:
             cells = self.pricing_.cells(X)
             never_worse = (cells <= cells.min(axis=2, keepdims=True)).all(axis=1)
-            decided = np.where(never_worse.sum(axis=1) == 1, never_worse.argmax(axis=1), decided)
-        return self.classes_[decided]
+            best = self.classes_[never_worse.argmax(axis=1)]
+            decided = np.where(never_worse.sum(axis=1) == 1, best, decided)
+        return decided
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -181,7 +182,8 @@ def rescaling_weights(regrets: np.ndarray) -> np.ndarray | None:
         return None
     logs = np.log(np.where(priced, regrets, 1.0))
     ratios = logs - logs.T
-    log_weights = np.linalg.lstsq(laplacian(priced.astype(float)), ratios.sum(axis=1))[0]
+    laplacian = np.diag(priced.sum(axis=1)) - priced
+    log_weights = np.linalg.lstsq(laplacian, ratios.sum(axis=1))[0]
     if not np.allclose((log_weights[:, None] - log_weights)[priced], ratios[priced], atol=1e-6):
         return None
     return np.exp(log_weights - log_weights.min())

@@ -126,10 +126,12 @@ def _distinct(columns: np.ndarray) -> np.ndarray:
 
 
 def _separation(code: np.ndarray) -> tuple[bool, float, int]:
-    opposed = (code > 0).astype(float) @ (code < 0).astype(float).T
-    all_opposed = np.count_nonzero(opposed + opposed.T) == len(code) * (len(code) - 1)
-    distances = row_distances(code)
-    return bool(all_opposed), distances.min(), -int(np.sum(distances == distances.min()))
+    """Higher if every two classes are opposed, if the nearest are farther, and if they are few."""
+    signs = code.astype(np.float32)
+    agreement, meetings = signs @ signs.T, np.abs(signs) @ np.abs(signs).T
+    agreement.flat[:: len(code) + 1] = -np.inf
+    most = agreement.max()
+    return bool((agreement < meetings).all()), -most, -np.count_nonzero(agreement == most)
 
 
 def _binary_digits(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -25,8 +25,8 @@ from steelyard.estimator.wrapping import (
     defer,
     fit_or_constant,
     has_probabilities,
-    held_out_margins,
     last_step,
+    out_of_fold,
     require_members,
     seeded,
     with_member_inputs,
@@ -81,7 +81,7 @@ class CodeClassifier(Classifier):
                 return None
             part = _two_class_problem(rows, column)
             splits = make_splits(cv, part.features, part.codes, None, seed)
-            held, scores = held_out_margins(template, member, part, splits, seed)
+            held, scores = out_of_fold(template, part, splits, seed, refitted=member)
             return Calibrator.fit(scores, part.codes[held], real[column[rows.codes] != 0][held])
 
         self.calibrators_ = defer(

@@ -1,6 +1,7 @@
 """A classifier that learns one class, and uses the other rows only to place its threshold."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training, parameters
-from steelyard.estimator.crossfit import each_split, held_rows
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import as_labels, seeds
 from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
@@ -93,15 +94,15 @@ class OneClassClassifier(CostClassifier):
             )
         training = self._start_fit(X, y, sample_weight)
         (seed,) = seeds(self.random_state, 1)
-        target = self._target(training)
-        self.estimator_ = self._describe(training, target, np.arange(len(training.codes)), seed)
+        target, template = self._target(training), self._description(training.features)
+        describe = partial(self._describe, training, target, template, seed)
+        self.estimator_ = describe(np.arange(len(training.codes)))
 
         def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
-            description = self._describe(training, target, train, seed)
-            return description.decision_function(take_rows(training.features, held))
+            return describe(train).decision_function(take_rows(training.features, held))
 
         splits = make_splits(self.cv, training.features, training.codes, None, seed)
-        held, scores = held_rows(splits), np.concatenate(each_split(score_fold, splits))
+        held, scores = cross_predict(score_fold, splits)
         counted = training.weights[held] > 0
         self._choose_threshold(training, target, held[counted], scores[counted])
         return self
@@ -112,7 +113,9 @@ class OneClassClassifier(CostClassifier):
             return label_position(self.target_class, labels, "target_class")
         return int(sizes.argmax()) if self.target_class == "common" else self.pricing_.rarest
 
-    def _describe(self, training: Training, target: int, among: np.ndarray, seed: int) -> Any:
+    def _describe(
+        self, training: Training, target: int, template: Any, seed: int, among: np.ndarray
+    ) -> Any:
         rows = among[(training.codes[among] == target) & (training.weights[among] > 0)]
         if len(rows) < 2:
             raise InputError(
@@ -125,21 +128,21 @@ class OneClassClassifier(CostClassifier):
         if isinstance(final, DensityDescription) and final.method == "parzen":
             # Choosing a bandwidth and an offset again would take longer than the scoring.
             return final._with_windows_on(X)
-        return fit_member(self._description(X), X, training.y[rows], weights, seed)
+        return fit_member(template, X, training.y[rows], weights, seed)
 
     def _choose_threshold(
         self, training: Training, target: int, rows: np.ndarray, scores: np.ndarray
     ) -> None:
         """Choose the threshold, and the label for rows beyond it, that cost these rows least."""
         prices = costs_of_truth(training.cells, training.codes)[rows]
-        strange, weights = training.codes[rows] != target, training.weights[rows]
+        is_other, weights = training.codes[rows] != target, training.weights[rows]
         choices = []
         for other in np.delete(np.arange(len(self.classes_)), target):
-            cuts = ThresholdCurve.measure(
-                -scores, strange, weights, prices[:, other], prices[:, target]
+            curve = ThresholdCurve.measure(
+                -scores, is_other, weights, prices[:, other], prices[:, target]
             )
-            best = cuts.cheapest(np.arange(len(cuts.cost)))
-            choices.append((cuts.cost[best], other, -cuts.threshold[best]))
+            best = curve.cheapest(np.arange(len(curve.cost)))
+            choices.append((curve.cost[best], other, -curve.threshold[best]))
         _, other, threshold = min(choices)
         # A threshold that rejects no row, or all, lies beyond the scores but stays finite.
         reach = float(np.ptp(scores)) or 1.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import parameters
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.inputs import check_count, check_option, seeds
 from steelyard.numerics.distances import nearest_centre, squared_distances, squared_norms
 from steelyard.numerics.kmeans import kmeans, lloyd
@@ -14,8 +15,8 @@ from steelyard.numerics.threads import serial_blas
 from steelyard.oneclass.description import (
     Description,
     at_most_distinct,
-    held_out_scores,
     holdout_groups,
+    holdout_splits,
     without_outliers,
 )
 from steelyard.oneclass.support import SVDD
@@ -103,7 +104,7 @@ class ClusterDescription(Description):
                 count = check_count("n_clusters", self.n_clusters, otherwise="'auto' or ")
                 centres = _centres(X, count, rng)
             self.clusters_ = self._describe(X, centres, seed)
-            self._set_offset(held_out_scores(score_fold, X, seed)[1], outlier_share)
+            self._set_offset(cross_predict(score_fold, holdout_splits(X, seed))[1], outlier_share)
         return self
 
     def _describe(self, X: np.ndarray, centres: np.ndarray, seed: int) -> Clusters:

@@ -9,6 +9,7 @@ import numpy as np
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import parameters
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.inputs import (
     check_count,
     check_extremes,
@@ -23,7 +24,6 @@ from steelyard.oneclass.description import (
     ENOUGH_SCORES,
     Description,
     at_most_distinct,
-    held_out_scores,
     holdout_groups,
     holdout_splits,
     sample_rows,
@@ -107,15 +107,16 @@ class DensityDescription(Description):
             count = self._best_count(X[sample_rows(len(X), ENOUGH_SCORES, seed)], seed)
         else:
             count = check_count("n_components", self.n_components, otherwise="'auto' or ")
+        splits = holdout_splits(X, seed)
         if count > 1:
 
             def score_fold(train: np.ndarray, held: np.ndarray) -> np.ndarray:
                 # From scratch: a start from the final mixture would flatter the held-out rows.
                 return self._mixture(X[train], count, seed).log_density(X[held])
 
-            return self._mixture(X, count, seed), held_out_scores(score_fold, X, seed)[1]
+            return self._mixture(X, count, seed), cross_predict(score_fold, splits)[1]
         total, scores = moments(X), []
-        for _, held in holdout_splits(X, seed):
+        for _, held in splits:
             fold = Mixture.from_moments(total - moments(X[held]), self.reg_covar)
             scores.append(fold.log_density(X[held]))
         return Mixture.from_moments(total, self.reg_covar), np.concatenate(scores)

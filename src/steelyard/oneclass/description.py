@@ -1,6 +1,5 @@
 """What all novelty detectors share: scikit-learn's outlier conventions, and the threshold."""
 
-from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -10,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.estimator.crossfit import each_split, held_rows
 from steelyard.estimator.folds import Split, copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
     align_columns,
@@ -20,7 +18,6 @@ from steelyard.estimator.inputs import (
     remember_columns,
     require_columns,
 )
-from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import column_ranges
 
 #: This many held-out scores fix the rejected share to within about a third of a per cent.
@@ -118,14 +115,6 @@ def holdout_splits(X: Any, seed: int) -> list[Split]:
     folds = stratified_folds(np.zeros(X.shape[0], np.intp), _FOLDS, holdout_groups(X), seed)
     n_folds = 1 + int(np.bincount(folds).cumsum().searchsorted(ENOUGH_SCORES))
     return list(islice(splits_of(folds), n_folds))
-
-
-def held_out_scores(
-    score: Callable[[Ints, Ints], Floats], X: Any, seed: int
-) -> tuple[Ints, Floats]:
-    """Rows, and `score(training rows, those rows)`, from folds until there are enough."""
-    splits = holdout_splits(X, seed)
-    return held_rows(splits), np.concatenate(each_split(score, splits))
 
 
 def at_most_distinct(count: int, X: np.ndarray) -> int:

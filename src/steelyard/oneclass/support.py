@@ -8,12 +8,13 @@ import numpy as np
 from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.inputs import check_weights
 from steelyard.numerics.distances import dense, is_very_sparse, squared_distances
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import CachedPoints, kernel_variance
 from steelyard.numerics.qp import Problem, with_sum
-from steelyard.oneclass.description import Description, held_out_scores
+from steelyard.oneclass.description import Description, holdout_splits
 from steelyard.svm.kernel_estimator import KernelEstimator
 
 # New rows are rejected about as often as training rows are support vectors. With
@@ -86,7 +87,7 @@ class SupportDescription(KernelEstimator, Description):
             duals = replace(solver, tol=tol).solve(points[train], problem).coefficients
             return points[held].times(points[train[duals > 0]], duals[duals > 0] / total)
 
-        rows, scores = held_out_scores(score, X, seed=0)
+        rows, scores = cross_predict(score, holdout_splits(X, seed=0))
         return -float(np.quantile(scores, self.nu, weights=weights[rows], method="inverted_cdf"))
 
     def _bounds(self, weights: np.ndarray) -> tuple[np.ndarray, float]:

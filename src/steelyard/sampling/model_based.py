@@ -8,7 +8,7 @@ import numpy as np
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training, parameters
-from steelyard.estimator.crossfit import each_split, in_row_order
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split, make_splits
 from steelyard.estimator.inputs import check_number
 from steelyard.estimator.wrapping import class_proba, fit_member, out_of_fold, seeded
@@ -167,4 +167,4 @@ def _forest_proba(sample: Sample, splits: list[Split], seed: int) -> tuple[np.nd
     def score(train: np.ndarray, held: np.ndarray) -> np.ndarray:
         return random_forest(table, train, _TREES, seed).scores(matrix[held]) / _TREES
 
-    return in_row_order(splits, each_split(score, splits))
+    return cross_predict(score, splits)

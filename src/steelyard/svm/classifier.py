@@ -13,7 +13,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import costs_of_truth, regrets, take_cells
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training, best_class
-from steelyard.estimator.crossfit import each_split, in_row_order
+from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import (
     as_numbers,
@@ -146,7 +146,7 @@ class CostSVC(KernelEstimator, CostClassifier):
             return machine(X[held])
 
         for problem in columns:
-            _, scores = in_row_order(splits, each_split(partial(score_fold, problem), splits))
+            _, scores = cross_predict(partial(score_fold, problem), splits)
             codes = (problem.signs > 0).astype(np.intp)
             self.calibrators_.append(
                 Calibrator.fit(scores[problem.rows], codes, problem.weights)
