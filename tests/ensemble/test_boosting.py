@@ -66,7 +66,7 @@ def test_adacost_is_adac2(exponent, power):
 def test_smoteboost_is_m2_on_the_original_rows(member):
     X, y = three_classes()
     model = SMOTEBoostClassifier(member, 6, random_state=0).fit(X, y)
-    pairs, tally = (1 - np.eye(3)[y]) / 480, 0
+    pairs, tally = (1 - np.eye(3)[y]) / (6 * np.bincount(y)[y, None]), 0
     for member, weight in zip(model.estimators_, model.estimator_weights_, strict=True):
         h = member.predict_proba(X)
         own = h[np.arange(240), y][:, None]
@@ -98,6 +98,22 @@ def test_smoteboosts_new_rows_never_outweigh_the_real_ones(rare, new_weight):
     weights = np.ones(200) if member.weights_ is None else member.weights_
     np.testing.assert_allclose(np.bincount(member.y_, weights), 100)
     assert weights[is_new].sum() == pytest.approx(new_weight)
+
+
+def test_smoteboost_keeps_the_weight_that_boosting_gives_a_class():
+    X, y = three_classes()
+    first, second = (
+        SMOTEBoostClassifier(Recorder(max_depth=1), 2, random_state=0).fit(X, y).estimators_
+    )
+    h = first.predict_proba(X)
+    pairs, losses = (
+        (1 - np.eye(3)[y]) / (6 * np.bincount(y)[y, None]),
+        (1 - h[range(240), y, None] + h) / 2,
+    )
+    loss = (pairs * losses).sum()
+    due = np.bincount(y, (pairs * (loss / (1 - loss)) ** (1 - losses)).sum(axis=1))
+    given = np.bincount(second.y_, second.weights_)
+    np.testing.assert_allclose(given / given.sum(), due / due.sum())
 
 
 def test_rusboost_redraws_instead_of_stopping():

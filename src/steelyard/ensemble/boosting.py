@@ -14,13 +14,12 @@ from steelyard.decisions.pricing import miss_costs
 from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
 from steelyard.ensemble.boost_loop import PairWeights, Resample, RowWeights, Rule, boost
 from steelyard.ensemble.draws import (
-    balanced_bag,
     class_sizes,
     draw_rows,
     neighbourhoods,
     under_sizes,
 )
-from steelyard.ensemble.priors import prior_shift
+from steelyard.ensemble.priors import prior_shift, restore_shares
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer, TreeTrainer
 from steelyard.errors import InputError
@@ -210,10 +209,12 @@ class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
 class SMOTEBoostClassifier(_OneChain, RareEnsemble):
     """AdaBoost.M2 in which each member also gets fresh SMOTE rows.
 
-    Chawla et al. (2003). The new rows are discarded after each round, and the error is measured
-    on the original rows only. M2 steps by a member's confidence, which in a stump is too low to
-    get anywhere, so the default stump's class shares are stretched to run from 0 to 1. A small,
-    pure leaf would leave no room for that, so it splits by least error instead of by Gini.
+    Chawla et al. (2003). Classes start with the weights of their sizes after SMOTE. The new rows
+    are discarded after each round, and the error is measured on the original rows only.
+
+    M2 steps by a member's confidence, which in a stump is too low to get anywhere, so the default
+    stump's class shares are stretched to run from 0 to 1. A small, pure leaf would leave no room
+    for that, so it splits by least error instead of by Gini.
 
     Parameters
     ----------
@@ -252,7 +253,9 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
         return super()._fit_members(trainer, seed)
 
     def _rule(self, trainer: Trainer) -> Rule:
-        return PairWeights(trainer.codes, trainer.weights, trainer.counts > 0)
+        sizes = class_sizes(trainer, self.sampling_strategy, OVER)
+        weights = restore_shares(trainer.codes, trainer.weights, sizes)
+        return PairWeights(trainer.codes, weights, trainer.counts > 0)
 
     def _resample(self, trainer: Trainer) -> Resample | None:
         added = class_sizes(trainer, self.sampling_strategy, OVER) - trainer.counts
@@ -266,7 +269,9 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
                 # Mixtures blur their class, so together they weigh at most as its real rows do.
                 share = min(1.0, trainer.counts[code] / added[code])
                 parts.append(share * weights.take(plans[-1].source))
-            return balanced_bag(trainer, Plan.join(plans), np.concatenate(parts))
+            # Each class keeps its weight. Balancing them anew would undo what boosting has learnt.
+            plan, totals = Plan.join(plans), np.bincount(trainer.codes, weights)
+            return Bag(plan, restore_shares(plan.take(trainer.codes), np.hstack(parts), totals))
 
         return resample if partners else None
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from sklearn.base import clone
 
 from steelyard._support.frames import take_rows
+from steelyard.ensemble.priors import restore_shares
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
 from steelyard.sampling import Neighbourhood, Plan, is_sampler
@@ -71,16 +72,10 @@ def draw_rows(pools: Sequence[np.ndarray], sizes: Any, replace: Any, rng: Genera
     )
 
 
-def balanced_bag(trainer: Trainer, plan: Plan, weights: np.ndarray | None = None) -> Bag:
-    """Weights count within each class; between classes only the plan's counts do.
-
-    `weights` has one for each of the plan's rows, and is rescaled in place.
-    """
-    weights = trainer.weights.take(plan.source) if weights is None else weights
-    codes = trainer.codes.take(plan.source)
-    totals = np.bincount(codes, weights)
-    weights *= (np.bincount(codes) / np.where(totals > 0, totals, 1.0)).take(codes)
-    return Bag(plan, weights)
+def balanced_bag(trainer: Trainer, plan: Plan) -> Bag:
+    """Weights count within each class; between classes only the plan's counts do."""
+    codes, weights = trainer.codes.take(plan.source), trainer.weights.take(plan.source)
+    return Bag(plan, restore_shares(codes, weights, np.bincount(codes)))
 
 
 def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Neighbourhood]:

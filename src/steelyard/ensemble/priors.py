@@ -27,7 +27,8 @@ def judged_rows(codes: np.ndarray, seed: int) -> np.ndarray:
 
 def restore_shares(codes: np.ndarray, weights: np.ndarray, real: np.ndarray) -> np.ndarray:
     """Weights with which a sample's classes weigh what the real ones do."""
-    return weights * real[codes] / np.bincount(codes, weights)[codes]
+    totals = np.bincount(codes, weights, len(real))
+    return weights * (real / np.where(totals > 0, totals, 1.0)).take(codes)
 
 
 def prior_shift(trained: np.ndarray, real: np.ndarray) -> Calibrator:
