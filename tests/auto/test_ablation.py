@@ -53,8 +53,14 @@ def test_it_is_saved_and_shown_beside_the_saving(model, tmp_path):
     assert "carries most of the saving" in page[: page.index("</section>")]
 
 
-def test_a_comparison_with_the_blend_gives_it_too():
-    blend = {"blend": AutoCostClassifier(method="logistic")}
-    found = compare(HONEST.assign(result=RESULT), Y, methods=["lda"], estimators=blend, folds=2)
+def test_a_count_that_comes_with_the_result_goes_with_it_and_is_named():
+    faults = np.random.default_rng(1).poisson(np.where(FAILED, 2.0, 0.02))
+    model = fitted(HONEST.assign(result=RESULT, faults=faults))
+    assert model.without_["result"].savings < fitted(HONEST).promise_.savings + 0.04
+    assert "known as late: 'faults'" in report.as_dict(model)["notes"][-1]
+
+
+def test_a_comparison_gives_it_too():
+    found = compare(HONEST.assign(result=RESULT), Y, methods=["lda"], folds=2)
     assert report.as_dict(found)["without"]["result"]["savings"] < found.best.savings / 2
     assert "'result' carries most of the saving" in report.as_text(found)

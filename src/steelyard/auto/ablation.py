@@ -9,7 +9,7 @@ from steelyard.auto.estimate import estimate_cost, score_held_out
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.model_search import search
-from steelyard.auto.validation.fields import Field, depends_on
+from steelyard.auto.validation.label_tests import clearly_better, leave_one_out, log_losses
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.policy import Policy
 from steelyard.errors import held_warnings
@@ -20,44 +20,56 @@ from steelyard.features.schema import TableSchema
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Floats, Ints
 
-_MOST_COMPARED = 6
-#: A column is tried if it has this share of the importances, with those that follow from it.
-_LEADING = 0.4
+_MOST_TRIED = 3
+#: A column leads if it has this share of the importances, with those that go with it. Another goes
+#: with it if it explains this share of that one's loss.
+_MUCH = 0.4
 _QUICK_MEMBERS = ("logistic", "shallow-boosting", "text")
 _FOLDS, _MOST_ROWS = 4, 5000
 
 
-def leading_column(
+def leading_columns(
     schema: TableSchema,
     history: HistorySpec | None,
-    matrix: Floats,
+    rows: Rows,
     importances: Floats,
     known: Container[str],
-) -> tuple[str, Ints] | None:
-    """The column on which a model mostly rests, and the features that would go with it.
+) -> tuple[list[str], Ints]:
+    """The column on which a model mostly rests, if any, then those that go with it; their features.
 
     `schema` is the blend's, with the history's features last. `known` columns are surely in time.
     """
     about = [feature.column for feature in history.features] if history else []
     own = len(schema.columns) - len(about)
     about = [column.name for column in schema.columns[:own]] + about
-    tops = [at for at in np.argsort(-importances[:own])[:_MOST_COMPARED] if about[at] not in known]
-    firsts = np.searchsorted(schema.sources, tops)
-    fields = [Field(about[at], "number", matrix[:, x]) for at, x in zip(tops, firsts, strict=True)]
-    best, share = None, _LEADING * importances.sum()
-    for field in fields:
-        names = [other.name for other in fields if other is field or _follows(other, field)]
-        going = np.isin(about, names)
-        if importances[going].sum() > share:
-            best = field.name, np.flatnonzero(going[schema.sources])
-            share = importances[going].sum()
-    return best
+    doubted = [at for at in np.argsort(-importances[:own]) if about[at] not in known]
+    some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
+    columns = rows.matrix[np.ix_(some, np.searchsorted(schema.sources, doubted))].T
+    places = {
+        about[at]: np.unique(values, return_inverse=True)[1]
+        for at, values in zip(doubted, columns, strict=True)
+    }
+    best, share = list[str](), _MUCH * importances.sum()
+    for name in list(places)[:_MOST_TRIED]:
+        others = (x for x in places if x != name)
+        names = [
+            name,
+            *(x for x in others if _goes_with(places[x], places[name], rows.codes[some])),
+        ]
+        if (together := importances[np.isin(about, names)].sum()) > share:
+            best, share = names, together
+    return best, np.flatnonzero(np.isin(about, best)[schema.sources])
 
 
-def _follows(field: Field, other: Field) -> bool:
-    """Like a flag for `failed` from a result. From a value for each row, anything would."""
-    varies = int(field.counts.max()) < 0.95 * len(field.values)
-    return varies and 10 * len(other.distinct) < len(other.values) and depends_on(field, other)
+def _goes_with(places: Ints, leader: Ints, codes: Ints) -> bool:
+    """Whether the leader tells a column's half far better than the label does.
+
+    Leaks come in sets, as an inspection's result does with its flags and its counts of faults.
+    """
+    truth = 1.0 * (places > min(np.median(places), places.max() - 1))
+    groups = leader * (codes.max() + 1) + codes
+    with_it, without = (log_losses(leave_one_out(x, truth), truth) for x in (groups, codes))
+    return clearly_better(with_it, than=without, by=_MUCH)
 
 
 def estimate_without(

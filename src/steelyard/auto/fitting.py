@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.frames import column_names, select_columns
-from steelyard.auto.ablation import estimate_without, leading_column
+from steelyard.auto.ablation import estimate_without, leading_columns
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import (
     estimate_cost,
@@ -43,7 +43,7 @@ from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
 from steelyard.decisions.results import Scored
-from steelyard.errors import held_warnings, recorded_warnings, warn
+from steelyard.errors import held_warnings, listed, recorded_warnings, warn
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
@@ -183,16 +183,22 @@ class TrainableModel(FittedModel):
         is_id = np.isin(list(schema.kinds), plan.ids)  # The estimate is without those.
         importances = self.explainer_.importances * ~is_id
         known = {*self.pricing_.costs.columns, plan.summary["clock"]}
-        leading = leading_column(schema, self.recipe_, rows.matrix, importances, known)
-        if leading is None or saving <= 0:
+        names, features = leading_columns(schema, self.recipe_, rows, importances, known)
+        if not names or saving <= 0:
             return {}
-        name, features = leading
         features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
         runner = Runner(self.n_jobs)  # Too small a job to send the rows to a cluster again.
         left = estimate_without(
             features, rows, search_plan, self.policy_, plan.training, local, runner, seed
         )
-        return {name: left} if left.saving_per_row < saving / 2 else {}
+        if left.saving_per_row >= saving / 2:
+            return {}
+        if names[1:]:
+            self.validation_["choices"].append(
+                f"The saving without {names[0]!r} is also without what goes with it, and may be "
+                f"known as late: {listed(names[1:])}."
+            )
+        return {names[0]: left}
 
     def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
         self.schema_, self.used_columns_ = (

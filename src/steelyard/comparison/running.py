@@ -1,15 +1,14 @@
 """Every family of methods on the same folds, to see which of them helps on one table."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import column_names, take_rows, to_pandas
+from steelyard._support.frames import column_at, column_names, take_rows, to_pandas
 from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.search.budget import check_budget
 from steelyard.auto.validation import ValidationPlan, plan_validation
@@ -42,26 +41,15 @@ from steelyard.values.roles import ColumnRoles
 
 
 @dataclass(frozen=True, eq=False)
-class _Protected:
-    """The table as every method gets it, with nothing that `fit` would not learn.
+class _Setting:
+    """What every method needs besides the rows. The columns in `drop` are no features.
 
-    `drop` are its columns that are no features. `settings` tell the automatic blend what was chosen
-    on the whole table, so that no fold chooses otherwise.
+    `auto` tells the blend what was chosen on the whole table, so that no fold chooses otherwise.
     """
 
-    training: Training
-    drop: list[str]
-    settings: dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class _Entry:
-    """A method, with what it needs besides the rows. The columns in `drop` are no features."""
-
-    contender: Contender
     costs: Costs
     drop: list[str]
-    auto_settings: dict[str, Any]
+    auto: dict[str, Any]
     recency: Floats | None
     seed: int
 
@@ -74,7 +62,6 @@ class _Run:
     decided: Ints | None = None
     scores: Floats | None = None
     are_probabilities: bool = False
-    without: dict[str, Assessment] | None = None
     fault: str | None = None
 
 
@@ -145,16 +132,12 @@ def compare(
         for train, held in plan.splits(folds or (5 if len(rows) < 5000 else 3), 1, fold_seed)
     ]
     grouped = groups is not None or plan.summary["kind"] == "grouped"
-    protected = _protect(plan, roles, pricing.costs.columns)
-    training = replace(protected.training, groups=units if grouped else None, splits=splits)
-    recency = None if rows.recency is None else rows.recency[rows.places]
+    training, setting = _protect(plan, roles, pricing.costs, fit_seed)
+    training = replace(training, groups=units if grouped else None, splits=splits)
 
     skipped = {c.name: why for c in contenders if (why := _too_long(c, training, budget or 300))}
     running = [c for c in contenders if c.name not in skipped]
-    entries = [
-        _Entry(c, pricing.costs, protected.drop, protected.settings, recency, fit_seed)
-        for c in running
-    ]
+    entries = [(contender, setting) for contender in running]
     runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
     results, best = _rank(running, runs, training, Policy.of(pricing), units)
     results += [
@@ -163,8 +146,10 @@ def compare(
         if c.name in skipped
     ]
     validation = plan.summary | {"folds": len(splits)}
-    without = next((own[-1].without for own in runs if own[-1].without), {})
-    return Comparison(tuple(results), best, validation, warned, without)
+    quick = AutoCostClassifier(costs, method="logistic", n_jobs=n_jobs, random_state=random_state)
+    with held_warnings():  # The plan has given them.
+        quick.set_params(**roles.parameters()).fit(X, y, sample_weight, groups, times)
+    return Comparison(tuple(results), best, validation, warned, quick.without_, quick.returning_)
 
 
 def check_comparison(
@@ -177,26 +162,25 @@ def check_comparison(
         check_count("folds", folds, 2)
 
 
-def _protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[str]) -> _Protected:
-    training = plan.training
+def _protect(
+    plan: ValidationPlan, roles: ColumnRoles, costs: Costs, seed: int
+) -> tuple[Training, _Setting]:
+    """The table as every method gets it, with nothing that `fit` would not learn."""
+    training, schema, rows = plan.training, plan.schema, plan.rows
     names = column_names(training.table)
     # The estimate is for new ids, and a method must not learn the old ones by heart.
     features = [name for name in plan.schema.kinds if name not in plan.ids]
     changes: dict[str, Any] = {}
     settings: dict[str, Any] = {"time": False}
-    schema = plan.schema
-    plan_matrix = cache(lambda: schema.encode(plan.training.features))
     for at, column in enumerate(schema.columns):
-        is_time = isinstance(column, Date) and column.parts != DATE_PARTS
-        if is_time or (column.levels and roles.recurring and column.name in features):
-            cells = to_pandas(training.table).iloc[:, names.index(column.name)]
-            if is_time:
-                parts = [f"{column.name} ({part})" for part in column.parts]
-                encoded = plan_matrix()[:, schema.sources == at]
-                changes |= zip(parts, encoded.T, strict=True)
-                features = [*(name for name in features if name != column.name), *parts]
-            elif column.name not in cost_columns:
-                changes[column.name] = pd.Categorical(cells)
+        if isinstance(column, Date) and column.parts != DATE_PARTS:
+            parts = [f"{column.name} ({part})" for part in column.parts]
+            changes |= zip(parts, rows.matrix[:, schema.sources == at][rows.places].T, strict=True)
+            features = [*(name for name in features if name != column.name), *parts]
+        elif column.levels and roles.recurring and column.name in {*features} - {*costs.columns}:
+            changes[column.name] = pd.Categorical(
+                column_at(training.table, names.index(column.name))
+            )
     if training.times is not None:
         settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
         changes[settings["time"]] = np.asarray(training.times)
@@ -205,7 +189,9 @@ def _protect(plan: ValidationPlan, roles: ColumnRoles, cost_columns: Collection[
         training, names = replace(training, table=table, features=table[features]), list(table)
     drop = [name for name in names if name not in set(features)]
     text = [column.name for column in plan.schema.columns if isinstance(column, Text)]
-    return _Protected(training, drop, settings | {"keep": features, "text": text})
+    recency = None if rows.recency is None else rows.recency[rows.places]
+    settings |= {"keep": features, "text": text}
+    return training, _Setting(costs, drop, settings, recency, seed)
 
 
 def _too_long(contender: Contender, training: Training, budget: float) -> str | None:
@@ -217,11 +203,11 @@ def _too_long(contender: Contender, training: Training, budget: float) -> str | 
     return f"skipped: it would take about {seconds:,.0f} s, and the budget is {budget:,.4g} s"
 
 
-def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
+def _run(training: Training, entry: tuple[Contender, _Setting], train: Ints, held: Ints) -> _Run:
     started = perf_counter()
     try:
         with held_warnings():  # What is worth saying of the table is said once, not for each fold.
-            found = _fit_and_decide(training, entry, train, held)
+            found = _fit_and_decide(training, *entry, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
         return _Run(perf_counter() - started, fault=fault)
@@ -229,17 +215,16 @@ def _run(training: Training, entry: _Entry, train: Ints, held: Ints) -> _Run:
 
 
 def _fit_and_decide(
-    training: Training, entry: _Entry, train: Ints, held: Ints
-) -> tuple[Ints, Floats, bool, dict[str, Assessment] | None]:
-    contender = entry.contender
+    training: Training, contender: Contender, setting: _Setting, train: Ints, held: Ints
+) -> tuple[Ints, Floats, bool]:
     estimator = contender.build()
     sees_costs = contender.takes_costs or (
         contender.family == "yours" and "costs" in estimator.get_params()
     )
-    X, drop = (training.table, entry.drop) if sees_costs else (training.features, [])
+    X, drop = (training.table, setting.drop) if sees_costs else (training.features, [])
     if contender.needs_numbers:
         encoder = TableEncoder("log").fit(take_rows(training.features, train))
-        prices = read_cost_columns(entry.costs, training.table) if sees_costs else {}
+        prices = read_cost_columns(setting.costs, training.table) if sees_costs else {}
         X = (
             pd.DataFrame(encoder.transform(training.features))
             .add_prefix("encoded ")
@@ -247,7 +232,7 @@ def _fit_and_decide(
         )
         drop = list(prices)
     if contender.takes_costs:
-        estimator.set_params(costs=_among(entry.costs, training.codes[train]), drop=drop)
+        estimator.set_params(costs=_among(setting.costs, training.codes[train]), drop=drop)
     elif sees_costs and "drop" in estimator.get_params():
         own = np.delete(names := column_names(X), undropped_columns(names, estimator.drop))
         estimator.set_params(drop=[*own.tolist(), *drop])
@@ -256,14 +241,14 @@ def _fit_and_decide(
     groups = None if training.groups is None else training.groups[train]
     weights = training.weights[train]
     if isinstance(estimator, AutoCostClassifier):
-        estimator.set_params(**entry.auto_settings)
+        estimator.set_params(**setting.auto)
         if contender.family == "yours":  # It may drop columns that the others keep.
             estimator.set_params(keep=[x for x in estimator.keep if x not in estimator.drop])
-    elif entry.recency is not None:
-        fading = entry.recency[train] / entry.recency[train].max()
+    elif setting.recency is not None:
+        fading = setting.recency[train] / setting.recency[train].max()
         weights = weights * fading * fading.sum() / (fading @ fading)
     fitted = fit_member(
-        estimator, take_rows(X, train), training.y[train], weights, entry.seed, groups
+        estimator, take_rows(X, train), training.y[train], weights, setting.seed, groups
     )
     X_held, classes = take_rows(X, held), training.classes
     decided = pd.Index(classes).get_indexer(np.asarray(fitted.predict(X_held)))
@@ -271,8 +256,7 @@ def _fit_and_decide(
         raise InputError("It predicted labels that the table does not have.")
     has_proba = hasattr(fitted, "predict_proba")
     scores = (class_proba if has_proba else class_scores)(fitted, X_held, classes)
-    without = fitted.without_ if isinstance(fitted, AutoCostClassifier) else None
-    return decided, scores, has_proba, without
+    return decided, scores, has_proba
 
 
 def _among(costs: Costs, codes: Ints) -> Costs:

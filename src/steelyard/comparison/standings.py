@@ -30,7 +30,7 @@ class MethodResult:
     tied : whether that interval includes 0. The cheapest method is tied with itself.
     recall, precision, average_precision : of the positive class; with many classes, the mean over
         all but the default one.
-    calibration_error : the mean gap between probability and frequency in ten equal-sized bins, for
+    calibration_error : the mean distance of probability from frequency in ten equal bins, for
         the same classes. None for a method without probabilities.
     """
 
@@ -59,7 +59,8 @@ class Comparison:
     best : the cheapest method's assessment, which also names the baseline and its cost. Being the
         best of many, it flatters; `AutoCostClassifier.promise_` is the figure to quote.
     validation : `kind` (stratified, grouped or forward), `folds`, and `copies` held out together.
-    without : `AutoCostClassifier.without_` of the last fold, if the blend is among the methods.
+    without, returning : as `without_` and `returning_` of `AutoCostClassifier`, from one quick fit
+        of the whole table. The methods themselves are judged on new ids.
     """
 
     methods: tuple[MethodResult, ...]
@@ -67,6 +68,7 @@ class Comparison:
     validation: dict[str, Any]
     warnings: list[str]
     without: dict[str, Assessment] = field(default_factory=dict)
+    returning: Assessment | None = None
 
     @property
     def tied(self) -> list[str]:
@@ -109,12 +111,12 @@ def score_figures(
     ]
     figures = {"average_precision": float(np.mean(ranking))}
     if are_probabilities:
-        gaps = [_calibration_error(scores[:, k], codes == k, weights) for k in flags]
-        figures["calibration_error"] = float(np.mean(gaps))
+        errors = [_calibration_error(scores[:, k], codes == k, weights) for k in flags]
+        figures["calibration_error"] = float(np.mean(errors))
     return figures
 
 
 def _calibration_error(proba: Floats, happened: NDArray[np.bool_], weights: Floats) -> float:
     edges = np.quantile(proba, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
-    gaps = np.bincount(np.searchsorted(edges, proba), weights * (proba - happened))
-    return float(np.abs(gaps).sum() / weights.sum())
+    errors = np.bincount(np.searchsorted(edges, proba), weights * (proba - happened))
+    return float(np.abs(errors).sum() / weights.sum())
