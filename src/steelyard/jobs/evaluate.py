@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,12 +16,14 @@ from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.recalibration import label_coverage
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.audit import AuditForecast
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity, as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import check_weights
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.discrimination import Discrimination
 from steelyard.evaluation.findings import EvaluationPlan, Findings, find, find_champions
 from steelyard.evaluation.paired import Champion, PairedComparison
 from steelyard.evaluation.partial_labels import AUDITED, COMPLETE, SELECTIVE, LabelCoverage, Weighed
@@ -34,6 +37,8 @@ from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
 from steelyard.tables import Batch, Table, open_writer
+
+_ROWS_FORECAST = 10_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -99,6 +104,29 @@ class Evaluation(Assessment):
     @property
     def assessment(self) -> Assessment:
         return self
+
+    @cached_property
+    def discrimination(self) -> Discrimination | None:
+        return None if self.sample is None else Discrimination(self.sample, self.usual)
+
+    @property
+    def diverted_cost_per_row(self) -> float | None:
+        """What the diverted rows cost beyond being passed as normal, spread over all rows."""
+        policy, rows = self.policy, self.sample
+        if policy.normal is None or rows is None:
+            return None
+        outcomes, passed = rows.outcomes(self.usual), self.fitting[policy.normal]
+        extra = outcomes.cost_of(rows.decided) - outcomes.prices[:, passed]
+        return float(extra @ policy.expected(rows).novel / rows.weights.sum())
+
+    @property
+    def audit(self) -> dict[str, Any] | None:
+        """For a fit: what its audit should cost and show, as in `AuditForecast.figures`."""
+        if self.realised or not self.model.audit or self.sample is None:
+            return None
+        forecast = AuditForecast(self.model.audit)
+        forecast.add(self.policy, self.sample, self.sample.decided)
+        return forecast.figures(_ROWS_FORECAST)
 
     @property
     def estimate(self) -> Assessment:

@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.provenance import Origin
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.pricing import default_class
+from steelyard.evaluation.bootstrap import Estimate
+from steelyard.evaluation.breakdowns import Slice
+from steelyard.evaluation.paired import PairedComparison
 from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
-from steelyard.report.breakdowns import breakdowns_as_data
-from steelyard.report.rivals import rivals_as_data
-from steelyard.report.rules import rules_as_data
+from steelyard.report import wording
 from steelyard.report.summary import Result, resolved, summarise
-from steelyard.report.validation import validation_as_data
-from steelyard.report.wording import expected_figures, labels_in_words, verdict_as_data
+from steelyard.report.wording import spelled_times
 
+_LISTED_ROWS = 20
+_RATES = ("recall", "precision", "false_positive_rate")
 #: The keys that need the outcomes of the flagged rows, of the passed ones, or of any.
 _NEEDS = {
     "flagged": ("caught", "precision"),
@@ -72,21 +76,14 @@ def assessment_dict(assessment: Assessment) -> dict[str, Any]:
     labels, counts, costs = assessment.labels, assessment.counts, assessment.costs
     decisions = assessment.decisions
     return {
-        "cost_per_row": assessment.cost_per_row,
-        "cost_interval": assessment.cost_interval,
-        "baseline": assessment.baseline,
-        "baseline_cost_per_row": assessment.baseline_cost_per_row,
-        "saving_per_row": assessment.saving_per_row,
-        "savings": assessment.savings,
-        "savings_interval": assessment.savings_interval,
+        **_fields(assessment, "cost_per_row", "cost_interval", "baseline", "baseline_cost_per_row"),
+        **_fields(assessment, "saving_per_row", "savings", "savings_interval"),
         "default_decision": str(decisions[assessment.default]),
         "flagged": round(assessment.flagged_share * assessment.rows),
         "flagged_share": assessment.flagged_share,
         "caught": round(assessment.true_positives),
         "missed": round(assessment.positives - assessment.true_positives),
-        "precision": assessment.precision,
-        "recall": assessment.recall,
-        "false_positive_rate": assessment.false_positive_rate,
+        **_fields(assessment, *_RATES),
         "by_class": {
             label: {
                 "rows": round(rows.sum()),
@@ -98,10 +95,27 @@ def assessment_dict(assessment: Assessment) -> dict[str, Any]:
     }
 
 
+def origins_dict(model: AutoCostClassifier) -> dict[str, Any]:
+    def described(origin: Origin) -> dict[str, Any]:
+        first, last = spelled_times(model, origin.span) if origin.span else (None, None)
+        counts = zip(model.pricing_.costs.labels, map(round, origin.rows), strict=False)
+        return {
+            "source": origin.source or None,
+            "rows": round(origin.rows.sum()),
+            "class_counts": dict(counts),
+            "from": first,
+            "to": last,
+            "version": origin.version,
+        }
+
+    origins = {"fitted_on": model.origin_, "recalibrated_on": model.recalibration_}
+    return {key: origin and described(origin) for key, origin in origins.items()}
+
+
 def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
-    model, costs = evaluation.model, evaluation.policy.pricing.costs
-    limits = (evaluation.policy if evaluation.realised else model.policy_).limits
-    negative = default_class(costs, evaluation.policy.pricing.priors)
+    model, policy, costs = evaluation.model, evaluation.policy, evaluation.policy.pricing.costs
+    limits, wanted = (policy if evaluation.realised else model.policy_).limits, policy.requirements
+    negative = default_class(costs, policy.pricing.priors)
     shared = {
         "positive": str(costs.labels[1 - negative]) if len(costs.labels) == 2 else None,
         "costs": {
@@ -112,27 +126,22 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
             for actual, row in zip(costs.labels, costs.cells, strict=True)
         },
         "capacity": as_capacity(limits),
-        **rules_as_data(evaluation),
-        **rivals_as_data(evaluation),
-        **breakdowns_as_data(evaluation),
-        **validation_as_data(evaluation),
+        "requirements": wanted and asdict(wanted) | _fields(evaluation, *_RATES),
+        **_fields(evaluation, "diverted_share", "diverted_cost_per_row", "audit"),
+        **_findings(evaluation),
+        **_scores(evaluation),
+        **origins_dict(model),
         **_labels(evaluation),
     }
     if isinstance(evaluation, Backtest):
         shared["refits"] = evaluation.refits
     if evaluation.realised:
-        return (
-            shared
-            | {
-                "promised": assessment_dict(evaluation.estimate),
-                "returning_share": evaluation.returning_share,
-            }
-            | verdict_as_data(evaluation)
-        )
-    cuts = model.policy_.thresholds or ()
+        shared["promised"] = assessment_dict(evaluation.estimate)
+        return shared | _fields(evaluation, "returning_share") | _verdict(evaluation)
+    thresholds = model.policy_.thresholds or ()
     return shared | {
-        "gain_cut": cuts[0] if len(cuts) == 1 else None,
-        "cuts": dict(zip(limits, cuts, strict=False)),
+        "gain_cut": thresholds[0] if len(thresholds) == 1 else None,
+        "cuts": dict(zip(limits, thresholds, strict=False)),
         "in_order": model.promise_in_order_ and assessment_dict(model.promise_in_order_),
         "returning": model.returning_ and assessment_dict(model.returning_),
         "without": {name: assessment_dict(x) for name, x in model.without_.items()},
@@ -147,10 +156,10 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
 def _labels(evaluation: Evaluation) -> dict[str, Any]:
     if (coverage := evaluation.coverage) is None:
         return {}
-    expected = expected_figures(evaluation)
+    expected = wording.expected_figures(evaluation)
     found = {
         "labels": coverage.kind,
-        "label_notes": labels_in_words(evaluation),
+        "label_notes": wording.labels_in_words(evaluation),
         "labelled_rows": sum(evaluation.class_counts.values()),
         "expected_by_model": [
             key for side, keys in _NEEDS.items() if side in expected for key in keys
@@ -163,6 +172,122 @@ def _labels(evaluation: Evaluation) -> dict[str, Any]:
     return found
 
 
+def _verdict(evaluation: Evaluation) -> dict[str, Any]:
+    if (verdict := evaluation.verdict) is None:
+        return {}
+    code, period = verdict.moved_class, verdict.moved_period
+    moved = {
+        "class": None if code is None else str(evaluation.labels[code]),
+        "period": period
+        and dict(
+            zip(
+                ("from", "to"),
+                spelled_times(evaluation.model, (period.first, period.last)),
+                strict=True,
+            )
+        ),
+    }
+    return {
+        "verdict": verdict.word,
+        "moved": moved,
+        "verdict_notes": wording.verdict_in_words(evaluation),
+    }
+
+
+def _findings(evaluation: Evaluation) -> dict[str, Any]:
+    findings, names = evaluation.findings, evaluation.decisions
+    found: dict[str, Any] = {
+        role: _champion(x, evaluation.realised) for role, x in findings.rivals.items()
+    }
+    if findings.by:
+        found["by"] = {
+            name: {
+                level: _slice(x, names)
+                | _estimate("adverse_ratio", by.adverse_ratio(level))
+                | _estimate("favourable_ratio", by.impact_ratio(level))
+                for level, x in by.levels.items()
+            }
+            for name, by in findings.by.items()
+        }
+        found["by_reference"] = {name: by.reference for name, by in findings.by.items()}
+        found["by_features"] = [name for name, by in findings.by.items() if by.is_feature]
+    if findings.periods:
+        found["period"] = findings.period
+        found["periods"] = {name: _slice(x, names) for name, x in findings.periods.items()}
+    if workload := findings.workload:
+        found["workload"] = {
+            str(day): dict(zip(names, map(round, rows), strict=True))
+            for day, rows in zip(workload.days, workload.decided, strict=True)
+        }
+    return found
+
+
+def _slice(part: Slice, decisions: tuple[Any, ...]) -> dict[str, Any]:
+    positives = part.observed.value * part.rows
+    caught = part.recall.value * positives if part.recall else 0.0
+    return {
+        "rows": round(part.rows),
+        "cost_per_row": part.cost.value,
+        "cost_interval": part.cost[1:],
+        "baseline_cost_per_row": part.baseline_cost,
+        "saving_per_row": part.baseline_cost - part.cost.value,
+        **_estimate("savings", part.savings),
+        **{f"{role}_cost_per_row": cost for role, cost in part.champion_costs.items()},
+        "flagged": round(part.flagged.value * part.rows),
+        "caught": round(caught),
+        "missed": round(positives - caught),
+        "decided": dict(zip(decisions, map(round, part.decided), strict=True)),
+        **_estimate("flagged_share", part.flagged),
+        **_estimate("catch_rate", part.recall),
+        **_estimate("false_alarm_rate", part.false_positive_rate),
+        "predicted_rate": part.predicted,
+        **_estimate("observed_rate", part.observed),
+        **_estimate("adverse_rate", part.adverse),
+    }
+
+
+def _champion(paired: PairedComparison, has_numbers: bool) -> dict[str, Any]:
+    changes: dict[str, dict[str, Any]] = {
+        kind: {"rows": round(x.rows), "saving": x.saving} for kind, x in paired.changes.items()
+    }
+    if has_numbers:  # Held-out rows are numbered as the fit saw them, and not as the file does.
+        for kind, change in changes.items():
+            stakes = paired.differences["saving"][paired.differences["change"] == kind].abs()
+            change["largest"] = stakes.nlargest(_LISTED_ROWS).index.tolist()
+    return {
+        **_fields(paired, "name", "cost_per_row", "saving_per_row", "savings", "savings_interval"),
+        "saving_per_row_interval": paired.saving_interval,
+        "total_saving": paired.saving_per_row * paired.rows,
+        "advice": paired.verdict,
+        "switch": paired.verdict == "switch",
+        "flagged": round(paired.flagged),
+        "caught": round(paired.caught),
+        "newly_caught": changes["newly_caught"]["rows"],
+        "newly_missed": changes["newly_missed"]["rows"],
+        "changes": changes,
+        "refusals_without_outcome": paired.is_partial,
+        "notes": paired.notes,
+    }
+
+
+def _scores(evaluation: Evaluation) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if scores := evaluation.discrimination:
+        for key, estimate in scores.measures().items():
+            found |= _estimate(key, estimate)
+        found["score_bands"] = [
+            {"sought" if key == "positives" else key: value for key, value in asdict(x).items()}
+            | _estimate("observed", x.observed)
+            for x in scores.bands()
+        ]
+    if stability := evaluation.stability:
+        found["psi"] = {
+            "score": stability.score and stability.score.index,
+            "columns": {name: x.index for name, x in stability.columns.items()},
+        }
+    return found
+
+
 def _comparison(compared: Compared) -> dict[str, Any]:
     comparison = compared.comparison
     return {
@@ -171,6 +296,14 @@ def _comparison(compared: Compared) -> dict[str, Any]:
         "without": {name: assessment_dict(x) for name, x in comparison.without.items()},
         "validation": comparison.validation,
     }
+
+
+def _fields(of: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(of, name) for name in names}
+
+
+def _estimate(key: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {key: estimate and estimate.value, f"{key}_interval": estimate and estimate[1:]}
 
 
 def as_json_data(value: Any) -> Any:

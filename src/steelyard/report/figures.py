@@ -2,9 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from steelyard._support.formatting import inert
 from steelyard.decisions.limits import Limit
@@ -20,6 +19,26 @@ class Grid:
     head: list[str]
     rows: list[list[str]]
     marked: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, rows: dict[str, dict[str, str]]) -> "Grid":
+        """From each row's cells by heading. `name` heads the rows' own names."""
+        head = next(iter(rows.values()))
+        return cls([name, *head], [[row, *cells.values()] for row, cells in rows.items()])
+
+
+@dataclass(frozen=True)
+class Tile:
+    name: str
+    figure: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: list[str]
+    tables: list[Grid]
 
 
 def amount(value: float, like: float | None = None) -> str:
@@ -68,8 +87,10 @@ def with_interval(estimate: Estimate | None, spell: Callable[[float], str]) -> s
     return value if low == high else f"{value}\n{low.removesuffix('%')} to {high}"
 
 
-def estimate_as_data(key: str, estimate: Estimate | None) -> dict[str, Any]:
-    return {key: estimate and estimate.value, f"{key}_interval": estimate and estimate[1:]}
+def some(texts: Iterable[str], most: int, joint: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    shown = list(texts)
+    return joint.join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
 
 
 def wrapped(text: str, first: str = "") -> str:

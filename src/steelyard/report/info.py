@@ -1,23 +1,22 @@
 """What a model file is: its settings as a command, its data, columns, estimate and version."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from steelyard._support.formatting import inert
+from steelyard._support.formatting import grouped_number, inert
+from steelyard._support.version import __version__
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.costs import Costs
-from steelyard.decisions.limits import read_limits
+from steelyard.decisions.limits import as_capacity, read_limits
 from steelyard.report import wording
-from steelyard.report.data import as_json_data, assessment_dict
-from steelyard.report.figures import aligned, amount, share
-from steelyard.report.validation import origin_as_data, origin_in_words
+from steelyard.report.data import as_json_data, assessment_dict, origins_dict
+from steelyard.report.figures import aligned, amount, count, share, short, some
 from steelyard.values.roles import ColumnRoles
 
-_OWN_OPTIONS = {"random_state": "--seed"}
 #: The parameters that are spelled apart, or that no command takes.
 _APART = ("costs", "capacity", "monotone", "estimators", "n_jobs")
 
@@ -33,8 +32,7 @@ def info_as_data(model: Any, written_by: str, file_format: int) -> dict[str, Any
             "command": shlex.join(fit_command(model)),
             "costs_file": _costs_file(costs) if _needs_file(model) else None,
             "own_estimators": list(model.estimators or ()),
-            "fitted_on": model.origin_ and origin_as_data(model, model.origin_),
-            "recalibrated_on": model.recalibration_ and origin_as_data(model, model.recalibration_),
+            **origins_dict(model),
             "features": model.schema_.kinds,
             "history_features": list(model.recipe_.names) if model.recipe_ else [],
             "left_out": model.validation_.get("left_out", {}),
@@ -56,9 +54,8 @@ def info_as_text(model: Any, written_by: str, file_format: int) -> str:
     saving = f"{share(estimate.savings)} against {estimate.baseline}"
     if estimate.savings_interval:
         saving += f" (95% interval {' to '.join(map(share, estimate.savings_interval))})"
-    origins = {"Fitted on": model.origin_, "Recalibrated on": model.recalibration_}
     lines = {
-        **{name: origin_in_words(model, x) for name, x in origins.items() if x},
+        **{f"{verb} on": _origin_in_words(x) for verb, x in _origins(model).items()},
         **{kind: ", ".join(names) for kind, names in by_kind.items()},
         "From the history": ", ".join(about["history_features"]),
         "Left out": ", ".join(f"{name} ({why})" for name, why in about["left_out"].items()),
@@ -77,21 +74,63 @@ def info_as_text(model: Any, written_by: str, file_format: int) -> str:
     return inert("\n\n".join(parts))
 
 
+def provenance(model: AutoCostClassifier) -> dict[str, str]:
+    """For the page: what the model was fitted on, with which options and version."""
+    costs, lines = model.policy_.pricing.costs, {}
+    if model.origin_ is None:
+        lines["Fitted by"] = "Steelyard 0.1.0, whose files do not say on which rows"
+    for verb, origin in _origins(model).items():
+        lines[f"{verb} on"] = _origin_in_words(origin)
+        lines[f"{verb} by"] = f"Steelyard {origin['version']}"
+    cells = (
+        f"{short(actual)} decided {short(decided)}: "
+        f"{cell.text if cell.columns else grouped_number(cell.constant)}"
+        for actual, row in zip(costs.labels, costs.cells, strict=True)
+        for decided, cell in zip(costs.decisions, row, strict=True)
+        if cell.columns or cell.constant
+    )
+    options = {"method": model.method} | _changed_parameters(model, ("costs", "capacity", "n_jobs"))
+    if model.policy_.limits:
+        options["capacity"] = as_capacity(model.policy_.limits)
+    return lines | {
+        "Target": str(model.target_name_ or "not named"),
+        "Features": some((f"{short(x)} ({kind})" for x, kind in model.schema_.kinds.items()), 60),
+        "Costs": some(cells, 40, "; "),
+        "Options": "; ".join(f"{name} = {_spelled(value)}" for name, value in options.items()),
+        "Reported by": f"Steelyard {__version__}",
+    }
+
+
+def _origins(model: AutoCostClassifier) -> dict[str, dict[str, Any]]:
+    both = zip(("Fitted", "Recalibrated"), origins_dict(model).values(), strict=True)
+    return {verb: origin for verb, origin in both if origin}
+
+
+def _origin_in_words(origin: dict[str, Any]) -> str:
+    classes = (f"{count(n)} {short(x)!r}" for x, n in origin["class_counts"].items())
+    where = f" of {origin['source']}" if origin["source"] else ""
+    when = f", from {origin['from']} to {origin['to']}" if origin["from"] else ""
+    return f"{count(origin['rows'])} rows{where}{when}: {some(classes, 12)}"
+
+
+def _changed_parameters(model: AutoCostClassifier, but: Container[str]) -> dict[str, Any]:
+    defaults, own = (x.get_params(deep=False) for x in (AutoCostClassifier(), model))
+    return {k: x for k, x in own.items() if k not in but and repr(x) != repr(defaults[k])}
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{key}: {item}" for key, item in value.items()]
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 def fit_command(model: AutoCostClassifier) -> list[str]:
     data = (model.origin_ and model.origin_.source) or "DATA"
     if data.endswith(")"):  # A table or a query is described, and its address is not kept.
         data = "DATA"
     options = [word for pair in _options(model) for word in map(str, pair)]
-    return [
-        "steelyard",
-        "fit",
-        data,
-        "--target",
-        model.target_name_ or "COL",
-        *options,
-        "-o",
-        "MODEL",
-    ]
+    target = model.target_name_ or "COL"
+    return ["steelyard", "fit", data, "--target", target, *options, "-o", "MODEL"]
 
 
 def _options(model: AutoCostClassifier) -> Iterator[tuple[str, Any]]:
@@ -111,11 +150,9 @@ def _options(model: AutoCostClassifier) -> Iterator[tuple[str, Any]]:
     yield from (("--missing", word) for word in model.missing_words_)
     for name, sign in (model.monotone or {}).items():
         yield "--increasing" if sign > 0 else "--decreasing", name
-    defaults = AutoCostClassifier().get_params(deep=False)
     apart = {*_APART, *roles.parameters()} - {"label_delay"}
-    for name, value in model.get_params(deep=False).items():
-        if name not in apart and value != defaults[name]:
-            yield _OWN_OPTIONS.get(name, f"--{name.replace('_', '-')}"), value
+    for name, value in _changed_parameters(model, apart).items():
+        yield "--seed" if name == "random_state" else f"--{name.replace('_', '-')}", value
 
 
 def _needs_file(model: AutoCostClassifier) -> bool:
@@ -129,21 +166,13 @@ def _cost_options(model: AutoCostClassifier) -> Iterator[tuple[str, Any]]:
     elif model.costs is not None:
         labels = [label for label, name in pooled.items() if name == costs.positive]
         yield from (("--positive", label) for label in labels or [costs.positive])
-        yes = costs.labels.index(costs.positive)
-        places = {
-            "fn": (yes, 1 - yes),
-            "fp": (1 - yes, yes),
-            "tp": (yes, yes),
-            "tn": (1 - yes,) * 2,
-        }
-        for name, (actual, decided) in places.items():
-            if (text := costs.cells[actual][decided].text) != "0" or name in ("fn", "fp"):
-                yield f"--{name}", text
+        way = 1 if costs.labels[1] == costs.positive else -1
+        (tn, fp), (fn, tp) = (row[::way] for row in costs.cells[::way])
+        yield from (("--fn", fn.text), ("--fp", fp.text))
+        yield from ((name, x.text) for name, x in (("--tp", tp), ("--tn", tn)) if x.text != "0")
 
 
 def _costs_file(costs: Costs) -> str:
-    rows = [
-        [label, *(x.text for x in row)]
-        for label, row in zip(costs.labels, costs.cells, strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["actual", *costs.decisions]).to_csv(index=False).strip()
+    texts = [[cell.text for cell in row] for row in costs.cells]
+    table = pd.DataFrame(texts, list(costs.labels), list(costs.decisions))
+    return str(table.to_csv(index_label="actual")).strip()

@@ -16,25 +16,25 @@ from markupsafe import Markup, escape
 
 from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
-from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import Limits
 from steelyard.evaluation.discrimination import class_curves
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
-from steelyard.report import breakdowns, drawing, rivals, validation, wording
+from steelyard.report import champions, drawing, info, tables, wording
 from steelyard.report.drawing import as_svg
-from steelyard.report.figures import amount, count, limit, share, short
-from steelyard.report.summary import Result, Summary, resolved, summarise
+from steelyard.report.figures import Tile, amount, count, limit, share, short
+from steelyard.report.summary import (
+    Result,
+    Summary,
+    leading_columns,
+    leading_members,
+    resolved,
+    summarise,
+)
 
 _MOST_CLASSES_IN_A_MATRIX = 30
 _AN_OPTION = re.compile(r"(?<![\w-])--[a-z]|\b[a-z_]+=|in Python")
-
-_RIVAL_LINES = {
-    "incumbent": "The incumbent",
-    "against": "The old model",
-    "never_refitted": "No refits",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,23 +104,19 @@ def as_html(result: Result) -> str:
         chart = as_svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
         name, details = "comparison.html", {"chart": chart}
     else:
-        name, details = "outcome.html", _details(found)
-        details |= _for_a_manager(found) | _for_a_validator(found)
-    return (
-        _templates()
-        .get_template(name)
-        .render(
-            summary=summary,
-            verdict=wording.tone(summary.assessment) if summary.is_measured else "unsure",
-            tiles=_tiles(summary),
-            money=_money(found) if isinstance(found, Evaluation) else "",
-            cautions=_for_a_reader_without_a_terminal(summary.cautions),
-            cost_bars=_cost_bars(summary),
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            version=__version__,
-            **details,
-        )
+        name, details = "outcome.html", _for_a_manager(found) | _what_if(found)
+        details |= _for_a_validator(found)
+    page = _templates().get_template(name)
+    return page.render(
+        summary=summary,
+        tiles=_tiles(summary),
+        money=_money(found) if isinstance(found, Evaluation) else "",
+        cautions=_for_a_reader_without_a_terminal(summary.cautions),
+        cost_bars=_cost_bars(summary),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=__version__,
+        **details,
     )
 
 
@@ -139,14 +135,14 @@ def _templates() -> Environment:
 
 def _money(evaluation: Evaluation) -> str:
     """The headline's saving as an amount. Balanced costs are no money."""
-    rival = next(iter(evaluation.findings.rivals.values()), evaluation)
-    total, workload = rival.saving_per_row * rival.rows, evaluation.findings.workload
+    first = next(iter(evaluation.findings.rivals.values()), evaluation)
+    total, workload = first.saving_per_row * first.rows, evaluation.findings.workload
     if evaluation.policy.pricing.balanced or not evaluation.is_measured or total <= 0:
         return ""
     if workload and len(workload.days) > 1:
         days = len(workload.days)
         return f"{amount(total)} over {count(days)} days, or {amount(total / days)} a day"
-    return f"{amount(total)} in all, or {amount(1000 * rival.saving_per_row)} per 1,000 rows"
+    return f"{amount(total)} in all, or {amount(1000 * first.saving_per_row)} per 1,000 rows"
 
 
 def _for_a_reader_without_a_terminal(warnings: list[str]) -> list[str]:
@@ -158,7 +154,7 @@ def _for_a_reader_without_a_terminal(warnings: list[str]) -> list[str]:
     return [f"{text}." if text else "See the warnings at the end of this page." for text in kept]
 
 
-def _tiles(summary: Summary) -> list[wording.Tile]:
+def _tiles(summary: Summary) -> list[Tile]:
     flagged, caught, missed, alarms = wording.tiles(summary.assessment)
     if summary.expected:
         caught = replace(caught, detail=f"the model expects that to be {caught.detail}")
@@ -171,20 +167,12 @@ def _tiles(summary: Summary) -> list[wording.Tile]:
 
 def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     """Bars from 0 to each total cost, as percentages of one shared scale."""
-    own = summary.assessment
-    bars: list[tuple[str, str, float, tuple[float, float] | None]] = [
+    own, compared = summary.assessment, (x for x in summary.contests if x.cost_per_row is not None)
+    own_interval = own.cost_interval if summary.is_measured else None
+    bars: list[tuple[str, str, Any, tuple[float, float] | None]] = [
         ("Without a model", "muted", own.baseline_cost_per_row, None),
-        *(
-            (x.name[0].upper() + x.name[1:], "rival", x.cost_per_row, None)
-            for x in summary.contests
-            if x.cost_per_row is not None
-        ),
-        (
-            "With the model",
-            "model",
-            own.cost_per_row,
-            own.cost_interval if summary.is_measured else None,
-        ),
+        *(("T" + x.name[1:], "champion", x.cost_per_row, None) for x in compared),
+        ("With the model", "model", own.cost_per_row, own_interval),
     ]
     if estimate := summary.estimate:
         bars.append(
@@ -206,56 +194,27 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     ]
 
 
-def _details(evaluation: Evaluation) -> dict[str, Any]:
-    assessment, sample = evaluation.assessment, evaluation.sample
-    details: dict[str, Any] = {
-        "labels": [short(label) for label in assessment.labels],
-        "decisions": [short(name) for name in assessment.decisions],
-        "matrices": len(assessment.labels) <= _MOST_CLASSES_IN_A_MATRIX and _matrices(assessment),
-        "scenarios": None,
-    }
-    if sample is None:
-        return details
-    by_class = class_curves(sample, assessment)
-    what_if = WhatIf(sample, evaluation.policy, assessment)
-    charts = {
-        "cost": as_svg(drawing.cost_curve, *what_if.cost_by_share(), assessment),
-        "what_if": as_svg(drawing.what_if, what_if.by_miss_cost()),
-        "precision": as_svg(drawing.precision_recall, by_class, assessment),
-        "calibration": as_svg(drawing.calibration, by_class),
-    }
-    factors, (limits, own_limit) = FACTORS, what_if.capacities()
-    cases = what_if.scenarios(product(factors, factors), limits)
-    table = [
-        [
-            [
-                _worded(case, miss, alarm, x)
-                for case, x in zip(cases[miss, alarm], limits, strict=True)
-            ]
-            for alarm in factors
-        ]
-        for miss in factors
+def _what_if(evaluation: Evaluation) -> dict[str, Any]:
+    if evaluation.sample is None:
+        return {"scenarios": None}
+    what_if = WhatIf(evaluation.sample, evaluation.policy, evaluation)
+    limits, own_limit = what_if.capacities()
+    cases = what_if.scenarios(product(FACTORS, FACTORS), limits)
+    worded = [
+        _worded(case, *pair, limits[at]) for pair in cases for at, case in enumerate(cases[pair])
     ]
-    stated = factors.index(1)
-    return details | {
-        "charts": charts,
-        "scenarios": table,
-        "stated": table[stated][stated][own_limit],
+    table, stated = np.reshape(np.array(worded), (len(FACTORS), len(FACTORS), -1)), FACTORS.index(1)
+    by_miss_cost = {miss: cases[miss, 1][own_limit] for miss in FACTORS}
+    return {
+        "cost_chart": as_svg(drawing.cost_curve, *what_if.cost_by_share(), evaluation),
+        "what_if_chart": as_svg(drawing.what_if, by_miss_cost),
+        "scenarios": table.tolist(),
+        "stated": table[stated, stated, own_limit],
         "controls": [
-            ("miss", "A miss costs", len(factors), stated),
-            ("alarm", "A false alarm costs", len(factors), stated),
+            ("miss", "A miss costs", len(FACTORS), stated),
+            ("alarm", "A false alarm costs", len(FACTORS), stated),
             ("capacity", "Capacity:", len(limits), own_limit),
         ],
-    }
-
-
-def _matrices(assessment: Assessment) -> dict[str, Any]:
-    return {
-        name: [
-            list(zip(texts, shades, strict=True))
-            for texts, shades in zip(*drawing.confusion_cells(assessment, in_cost), strict=True)
-        ]
-        for name, in_cost in (("counts", False), ("costs", True))
     }
 
 
@@ -282,22 +241,27 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
     if len(periods := findings.periods.values()) > 1:
         lines = {"Without a model": [x.baseline_cost * x.rows for x in periods]}
         for role in evaluation.champions_on_all_rows:
-            lines[_RIVAL_LINES[role]] = [x.champion_costs[role] * x.rows for x in periods]
+            lines[champions.SHORT_NAMES[role]] = [x.champion_costs[role] * x.rows for x in periods]
         lines["This model"] = [x.cost.value * x.rows for x in periods]
         charts["periods"] = as_svg(drawing.by_period, list(findings.periods), lines)
     days = findings.workload.days if findings.workload else np.empty(0)
     if len(days) > 1:
-        charts["workload"] = as_svg(drawing.workload, days, breakdowns.daily_loads(evaluation))
+        charts["workload"] = as_svg(drawing.workload, days, tables.daily_loads(evaluation))
     return {
         "span": " to ".join(map(str, np.unique([*days[:1], *days[-1:]]))),
         "rows": f"{count(evaluation.rows)} {'rows' if evaluation.realised else 'held-out rows'}",
-        "totals": rivals.totals(evaluation),
+        "totals": champions.totals(evaluation),
         "timelines": charts,
+        "workload": tables.workload_in_words(evaluation),
+        "periods": tables.period_section(evaluation),
+        "matrices": len(evaluation.labels) <= _MOST_CLASSES_IN_A_MATRIX
+        and [drawing.confusion_cells(evaluation, in_cost) for in_cost in (False, True)],
     }
 
 
 def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
-    model, own, scores = evaluation.model, evaluation.assessment, validation.scores_of(evaluation)
+    model, own, scores = evaluation.model, evaluation, evaluation.discrimination
+    curves = class_curves(own.sample, own) if own.sample else []
     levels = {column.name: column.levels for column in model.schema_.columns}
     changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
     span = 1.1 * changes.min(), 1.1 * changes.max()
@@ -310,12 +274,17 @@ def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "positives": positives(own.usual),
         "odds_of": positives(model.policy_.negative),
-        "measures": scores and validation.measure_tiles(scores),
-        "bands": scores and validation.band_table(scores),
-        "stability": validation.stability_table(evaluation),
+        "measures": scores and tables.measure_tiles(scores),
+        "bands": scores and tables.band_table(scores),
+        "precision_chart": scores and as_svg(drawing.precision_recall, curves, own),
+        "calibration_chart": scores and as_svg(drawing.calibration, curves),
+        "levels": tables.level_sections(evaluation),
+        "importances": leading_columns(model),
+        "members": leading_members(model),
+        "stability": tables.stability_table(evaluation),
         "effects": {
             name: as_svg(drawing.effect, effect, levels.get(name, ()), span, width=3.3, height=2.2)
             for name, effect in model.effects_.items()
         },
-        "provenance": validation.provenance(model),
+        "provenance": info.provenance(model),
     }

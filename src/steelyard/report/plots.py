@@ -43,7 +43,7 @@ def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_confusion(model)
     """
-    assessment = as_evaluation(result).assessment
+    assessment = as_evaluation(result)
     drawing.confusion(ax := _axes(ax), assessment, in_cost)
     return ax
 

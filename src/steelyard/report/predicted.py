@@ -1,9 +1,11 @@
 """What `predict` prints. It stands apart, since the other summaries are slow to import."""
 
+from typing import Any
+
 from steelyard._support.formatting import inert
+from steelyard.decisions.requirements import percent
 from steelyard.jobs.predict import Predicted
 from steelyard.report.figures import aligned, amount, count, limit, rows_of, share
-from steelyard.report.rules import audit_in_words
 
 
 def predicted_text(predicted: Predicted) -> str:
@@ -30,3 +32,17 @@ def predicted_text(predicted: Predicted) -> str:
     if predicted.audit:
         figures["Audit"] = audit_in_words(predicted.audit)
     return inert(aligned(figures))
+
+
+def audit_in_words(figures: dict[str, Any]) -> str:
+    """From `AuditForecast.figures`."""
+    passed, flagged = figures["passed"], figures["flagged"]
+    return (
+        f"{percent(figures['share'])} of the rows at random, about "
+        f"{count(figures['share'] * figures['rows'])} of {rows_of(figures['rows'])}. If you learn "
+        f"only of flagged rows, checking the other marked ones should cost "
+        f"{amount(passed['cost_per_row'])} per row, and tell the cost per row to within "
+        f"±{amount(passed['margin'])}. If you learn only of passed rows, passing the other marked "
+        f"ones should cost {amount(flagged['cost_per_row'])}, and tell it to within "
+        f"±{amount(flagged['margin'])}."
+    )

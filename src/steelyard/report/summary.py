@@ -17,11 +17,8 @@ from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.report import wording
-from steelyard.report.breakdowns import Section, level_sections, period_section, workload_in_words
+from steelyard.report.champions import Contest, contests
 from steelyard.report.figures import Grid, amount, count, limit, share
-from steelyard.report.rivals import Contest, contests
-from steelyard.report.rules import rules_in_words
-from steelyard.report.validation import stability_in_words
 
 #: Anything that can be reported on.
 Result = AutoCostClassifier | Evaluation | Comparison | Compared
@@ -49,23 +46,21 @@ class Summary:
     setting: list[str]
     method: list[str]
     warnings: list[str]
+    #: How rows were held out and which columns were used.
+    choices: list[str]
+    #: What the saving would be under other assumptions, to be shown right beside it.
+    alternatives: list[str]
     estimate: Assessment | None = None
-    importances: dict[str, float] = field(default_factory=dict)
-    members: dict[str, float] = field(default_factory=dict)
-    #: How rows were held out and which columns were used, or how the estimate has fared.
-    choices: list[str] = field(default_factory=list)
     verdict: list[str] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
-    levels: list[Section] = field(default_factory=list)
-    periods: Section | None = None
-    workload: str = ""
-    stability: str = ""
     #: How partial labels were used, and `wording.expected_figures`.
     labels: list[str] = field(default_factory=list)
     expected: set[str] = field(default_factory=set)
     is_measured: bool = True
-    #: What the saving would be under other assumptions, to be shown right beside it.
-    alternatives: list[str] = field(default_factory=list)
+
+    @property
+    def tone(self) -> str:
+        return wording.tone(self.assessment) if self.is_measured else "unsure"
 
     @property
     def cautions(self) -> list[str]:
@@ -100,45 +95,38 @@ def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
     return dict(islice(used, _MOST_COLUMNS))
 
 
+def leading_members(model: AutoCostClassifier) -> dict[str, float]:
+    return dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1]))
+
+
 def _of_evaluation(evaluation: Evaluation) -> Summary:
-    model, assessment = evaluation.model, evaluation.assessment
-    estimate = evaluation.estimate if evaluation.realised else None
+    model, estimate = evaluation.model, evaluation.estimate if evaluation.realised else None
     what = "Realised cost" if evaluation.realised else "Estimated cost"
     what = "Backtest" if isinstance(evaluation, Backtest) else what
-    opening = (
-        wording.headline(assessment),
-        wording.against(assessment),
-        wording.confidence(assessment),
-    )
+    opening = [say(evaluation) for say in (wording.headline, wording.against, wording.confidence)]
     if not evaluation.is_measured:
-        what, basis = (
-            "Decisions",
-            "By its own expectation" if evaluation.expected else "On these rows alone",
-        )
-        claim = f"{basis} the model's saving is {share(assessment.savings)} {opening[1]}"
-        opening = "The saving cannot be measured", claim, ""
+        basis = "By its own expectation" if evaluation.expected else "On these rows alone"
+        claim = f"{basis} the model's saving is {share(evaluation.savings)} {opening[1]}"
+        what, opening = "Decisions", ["The saving cannot be measured", claim, ""]
+    is_fit = not (evaluation.realised or model.recalibration_)
     return Summary(
-        _title(what, evaluation.source, sum(evaluation.class_counts.values())),
-        assessment,
-        *opening,
-        [_by_class(assessment, estimate, bool(evaluation.expected))],
-        _setting(evaluation),
-        _method(evaluation),
-        evaluation.warnings,
-        estimate,
-        leading_columns(model),
-        dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1])),
-        [] if evaluation.realised or model.recalibration_ else model.validation_.get("choices", []),
-        wording.verdict_in_words(evaluation),
-        contests(evaluation),
-        level_sections(evaluation),
-        period_section(evaluation),
-        workload_in_words(evaluation),
-        stability_in_words(evaluation),
-        wording.labels_in_words(evaluation),
-        wording.expected_figures(evaluation),
-        evaluation.is_measured,
-        wording.alternatives(evaluation),
+        title=_title(what, evaluation.source, sum(evaluation.class_counts.values())),
+        assessment=evaluation,
+        headline=opening[0],
+        against=opening[1],
+        confidence=opening[2],
+        tables=[_by_class(evaluation, estimate)],
+        setting=_setting(evaluation),
+        method=_method(evaluation),
+        warnings=evaluation.warnings,
+        choices=model.validation_.get("choices", []) if is_fit else [],
+        alternatives=wording.alternatives(model) if is_fit else [],
+        estimate=estimate,
+        verdict=wording.verdict_in_words(evaluation),
+        contests=contests(evaluation),
+        labels=wording.labels_in_words(evaluation),
+        expected=wording.expected_figures(evaluation),
+        is_measured=evaluation.is_measured,
     )
 
 
@@ -154,10 +142,10 @@ def _setting(evaluation: Evaluation) -> list[str]:
     if policy.limits not in ((), read_limits(1.0)):
         is_plain = len(policy.limits) == 1 and policy.limits[0].action is None
         is_plain &= policy.operating_point is None
-        cut = max(policy.thresholds or [0.0]) if is_plain and not evaluation.realised else 0.0
+        least = max(policy.thresholds or [0.0]) if is_plain and not evaluation.realised else 0.0
         lines.append(
             f"The capacity is {limit(policy.limits)}"
-            + (f", so a flag must be expected to save over {amount(cut)}." if cut else ".")
+            + (f", so a flag must be expected to save over {amount(least)}." if least else ".")
         )
     if evaluation.in_order:
         lines.append("Each row was decided as it came, against the stored thresholds.")
@@ -170,10 +158,12 @@ def _setting(evaluation: Evaluation) -> list[str]:
         lines += wording.recalibration_in_words(again)
     elif not evaluation.realised:
         lines += _time_note(model.validation_)
-    return lines + rules_in_words(evaluation)
+    return lines + wording.rules_in_words(evaluation)
 
 
 def _method(evaluation: Evaluation) -> list[str]:
+    if not evaluation.is_measured:
+        return ["The saved model decided these rows.", *wording.labels_in_words(evaluation)]
     if isinstance(evaluation, Backtest):
         lines = ["Each period was decided by a model of the rows and labels known before it."]
     elif evaluation.realised:
@@ -192,11 +182,9 @@ def _method(evaluation: Evaluation) -> list[str]:
     units = "whole groups" if evaluation.grouped else "the rows, with copies as one"
     if any(evaluation.period_spread):
         units += ", and allows for the spread between periods"
-    if not evaluation.is_measured:
-        return ["The saved model decided these rows.", *wording.labels_in_words(evaluation)]
     lines += [
         *wording.labels_in_words(evaluation),
-        wording.baseline_in_words(evaluation.assessment, bool(evaluation.policy.limits)),
+        wording.baseline_in_words(evaluation, bool(evaluation.policy.limits)),
         f"The 95% interval comes from resampling {units}. It assumes that later rows are like "
         "these and that the costs are right.",
     ]
@@ -213,7 +201,7 @@ def _method(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def _by_class(assessment: Assessment, estimate: Assessment | None, is_expected: bool) -> Grid:
+def _by_class(evaluation: Evaluation, estimate: Assessment | None) -> Grid:
     def figures(of: Assessment) -> list[list[str]]:
         rows = np.r_[of.counts.sum(axis=1), of.rows]
         right = np.r_[of.right, of.right.sum()]
@@ -223,44 +211,34 @@ def _by_class(assessment: Assessment, estimate: Assessment | None, is_expected: 
             for n, hits, cost in zip(rows, right, costs, strict=True)
         ]
 
-    names = [*map(str, assessment.labels), "All rows"]
-    rows = [[name, *own] for name, own in zip(names, figures(assessment), strict=True)]
+    names = [*map(str, evaluation.labels), "All rows"]
+    head = ["Expected class" if evaluation.expected else "Actual class", "Rows", "Decided right"]
+    rows = [[name, *own] for name, own in zip(names, figures(evaluation), strict=True)]
     if estimate is None:
-        return Grid(["Actual class", "Rows", "Decided right", "Cost per row"], rows)
-    return Grid(
-        [
-            "Expected class" if is_expected else "Actual class",
-            "Rows",
-            "Decided right",
-            "Estimated",
-            "Cost per row",
-            "Estimated",
-        ],
-        [
-            [*row[:3], then[1], row[3], then[2]]
-            for row, then in zip(rows, figures(estimate), strict=True)
-        ],
-    )
+        return Grid([*head, "Cost per row"], rows)
+    both = zip(rows, figures(estimate), strict=True)
+    rows = [
+        [*own, right_then, cost, cost_then] for (*own, cost), (_, right_then, cost_then) in both
+    ]
+    return Grid([*head, "Estimated", "Cost per row", "Estimated"], rows)
 
 
 def _of_comparison(compared: Compared) -> Summary:
     comparison = compared.comparison
     best, (first, *others) = comparison.best, comparison.tied
-    ties = (
-        f"These rows cannot tell it from {listed(others, 3)}."
-        if others
-        else "No other method is tied with it."
-    )
+    ties = "No other method is tied with it."
+    if others:
+        ties = f"These rows cannot tell it from {listed(others, 3)}."
+    costs = [] if compared.pricing is None else wording.costs_in_words(compared.pricing)
+    rows = sum(compared.class_counts.values()) or best.rows
     return Summary(
-        _title(
-            "Methods compared", compared.source, sum(compared.class_counts.values()) or best.rows
-        ),
+        _title("Methods compared", compared.source, rows),
         best,
         f"Cheapest: {first}",
         f"{wording.headline(best)} {wording.against(best)}",
         f"{wording.confidence(best)} {ties}",
         _by_method(comparison),
-        _comparison_setting(compared),
+        [*compared.notes, *costs, *_time_note(comparison.validation)],
         [
             "Every method was fitted and judged on the same folds, resampling included.",
             *wording.validation_in_words(comparison.validation),
@@ -273,11 +251,6 @@ def _of_comparison(compared: Compared) -> Summary:
         choices=comparison.validation["choices"],
         alternatives=wording.savings_without(comparison.without),
     )
-
-
-def _comparison_setting(compared: Compared) -> list[str]:
-    costs = [] if compared.pricing is None else wording.costs_in_words(compared.pricing)
-    return [*compared.notes, *costs, *_time_note(compared.comparison.validation)]
 
 
 def _time_note(validation: dict[str, Any]) -> list[str]:

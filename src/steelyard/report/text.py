@@ -1,18 +1,24 @@
 """A result as plain text, for a terminal or a log."""
 
+from collections.abc import Iterator
 from itertools import zip_longest
 
 from rich.cells import cell_len
 
 from steelyard._support.formatting import inert
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
-from steelyard.report import wording
+from steelyard.report import tables, wording
+from steelyard.report.champions import Contest
 from steelyard.report.figures import Grid, aligned, amount, short, wrapped
-from steelyard.report.rivals import Contest
-from steelyard.report.summary import Result, Summary, resolved, summarise
-from steelyard.report.validation import scores_of
+from steelyard.report.summary import (
+    Result,
+    Summary,
+    leading_columns,
+    leading_members,
+    resolved,
+    summarise,
+)
 
 #: Whose outcomes each figure needs.
 _NEEDS = {"Cost per row": "any", "Baseline": "any", "Recall": "any", "Precision": "flagged"}
@@ -45,22 +51,26 @@ def as_text(result: Result) -> str:
         f"{wrapped(_opening(summary))}\n{wrapped(summary.confidence)}".strip(),
         *map(wrapped, summary.alternatives),
         wrapped(" ".join(summary.verdict)),
-        aligned(_figures(summary, found)),
+        aligned(_figures(summary) | (_scores(found) if isinstance(found, Evaluation) else {})),
         *map(_table, summary.tables),
+        *(_details(found) if isinstance(found, Evaluation) else ()),
     ]
-    for section in summary.levels:
-        parts += [wrapped(" ".join([f"{section.title}.", *section.notes]))]
-        parts += map(_table, section.tables)
-    # Periods come unasked, and would fill the screen.
-    if summary.periods and (summary.levels or isinstance(found, Backtest)):
-        (grid,) = summary.periods.tables
-        bare = [[cell.partition("\n")[0] for cell in row] for row in grid.rows]
-        parts += [f"{summary.periods.title}. The report and --json have the intervals."]
-        parts += [_table(Grid(grid.head, bare))]
-    if summary.importances and summary.estimate is None:
-        lists = {"Columns that matter": summary.importances, "Members": summary.members}
-        parts.append(aligned({name: _leading(shares) for name, shares in lists.items()}))
     return inert("\n\n".join(filter(None, parts)))
+
+
+def _details(evaluation: Evaluation) -> Iterator[str]:
+    for section in tables.level_sections(evaluation):
+        yield wrapped(" ".join([f"{section.title}.", *section.notes]))
+        yield from map(_table, section.tables)
+    # Periods come unasked, and would fill the screen.
+    is_wanted = evaluation.findings.by or isinstance(evaluation, Backtest)
+    if is_wanted and (periods := tables.period_section(evaluation)):
+        (grid,) = periods.tables
+        yield f"{periods.title}. The report and --json have the intervals."
+        yield _table(Grid(grid.head, [[x.partition("\n")[0] for x in row] for row in grid.rows]))
+    if not evaluation.realised and (columns := leading_columns(evaluation.model)):
+        lists = {"Columns that matter": columns, "Members": leading_members(evaluation.model)}
+        yield aligned({name: _leading(shares) for name, shares in lists.items()})
 
 
 def _contest(contest: Contest) -> str:
@@ -73,7 +83,7 @@ def _opening(summary: Summary) -> str:
     return summary.headline + joint + summary.against
 
 
-def _figures(summary: Summary, result: Evaluation | Compared) -> dict[str, str]:
+def _figures(summary: Summary) -> dict[str, str]:
     assessment, estimate = summary.assessment, summary.estimate
     cost = amount(assessment.cost_per_row)
     if summary.is_measured:
@@ -87,12 +97,17 @@ def _figures(summary: Summary, result: Evaluation | Compared) -> dict[str, str]:
     for name, needs in _NEEDS.items():
         if needs in summary.expected:
             figures[name] = f"the model expects {figures[name]}"
-    scores = scores_of(result) if isinstance(result, Evaluation) else None
+    return figures
+
+
+def _scores(evaluation: Evaluation) -> dict[str, str]:
+    figures, scores = {}, evaluation.discrimination
     if scores and (found := scores.measures(resamples=1)):
         auc, precision = found["auc"].value, found["average_precision"].value
         figures["AUC"] = f"{auc:.3f} (average precision {precision:.3f})"
-    more = {"Workload": summary.workload, "Stability": summary.stability}
-    return figures | {name: text for name, text in more.items() if text}
+    figures["Workload"] = tables.workload_in_words(evaluation)
+    figures["Stability"] = tables.stability_in_words(evaluation)
+    return {name: text for name, text in figures.items() if text}
 
 
 def _leading(shares: dict[str, float]) -> str:

@@ -1,21 +1,24 @@
 """Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from steelyard._support.formatting import grouped_number
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.predictor import Predictor
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
+from steelyard.decisions.requirements import percent
 from steelyard.errors import listed
 from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE
-from steelyard.evaluation.tally import Period
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import spell_time
 from steelyard.jobs.costs import BALANCED
 from steelyard.jobs.evaluate import Evaluation
-from steelyard.report.figures import amount, count, share
+from steelyard.report.figures import Tile, amount, count, share
+from steelyard.report.predicted import audit_in_words
 
 _VERDICTS = {
     "kept": "The fit's estimate holds: what differs from it may be chance.",
@@ -25,19 +28,9 @@ _VERDICTS = {
 }
 
 
-@dataclass(frozen=True)
-class Tile:
-    name: str
-    figure: str
-    detail: str
-
-
 def tone(assessment: Assessment) -> str:
     """`saves` or `loses` where the whole interval says so, else `unsure`."""
-    low, high = assessment.savings_interval or (
-        -assessment.cost_interval[1],
-        -assessment.cost_interval[0],
-    )
+    low, high = assessment.savings_interval or [-x for x in reversed(assessment.cost_interval)]
     return "saves" if low > 0 else "loses" if high < 0 else "unsure"
 
 
@@ -50,13 +43,18 @@ def headline(assessment: Assessment) -> str:
 
 
 def against(assessment: Assessment) -> str:
-    saving, baseline = assessment.saving_per_row, assessment.baseline_cost_per_row
-    rows = f"{count(assessment.rows)} rows"
-    difference = "the same cost"
-    if saving:
-        word, total = "less" if saving > 0 else "more", amount(abs(saving) * assessment.rows)
-        difference = f"{amount(abs(saving), baseline)} {word} per row, or {total} over these {rows}"
-    return f"against {assessment.baseline}: {difference}."
+    saved = difference(assessment.saving_per_row, assessment.baseline_cost_per_row, assessment.rows)
+    return f"against {assessment.baseline}: {saved}."
+
+
+def difference(saving: float, cost: float, rows: float, which: str = "these {} rows") -> str:
+    """A saving per row, with the digits of the cost that it is saved on, and in total."""
+    if not saving:
+        return "the same cost"
+    word, total = "less" if saving > 0 else "more", amount(abs(saving) * rows)
+    return (
+        f"{amount(abs(saving), cost)} {word} per row, or {total} over {which.format(count(rows))}"
+    )
 
 
 def confidence(assessment: Assessment) -> str:
@@ -68,11 +66,8 @@ def confidence(assessment: Assessment) -> str:
     return f"95% interval of the saving: {share(low)} to {share(high)}.{doubt}"
 
 
-def alternatives(evaluation: Evaluation) -> list[str]:
+def alternatives(model: AutoCostClassifier) -> list[str]:
     """What the fit's saving would be on known ids, and without a column that may leak."""
-    model = evaluation.model
-    if evaluation.realised or model.recalibration_:
-        return []
     lines = []
     if model.returning_ is not None:
         ids = listed(name for name in model.validation_["entities"] if name in model.schema_.kinds)
@@ -113,17 +108,12 @@ def tiles(assessment: Assessment) -> list[Tile]:
     negative, default = assessment.usual, assessment.default
     caught, positives = assessment.true_positives, assessment.positives
     rare, passed = _positives_in_words(assessment), str(assessment.decisions[default])
-    flagged = assessment.flagged_share * assessment.rows
+    flagged = 0 if assessment.precision is None else assessment.flagged_share * assessment.rows
+    of_all = f"{share(assessment.flagged_share)} of the {count(assessment.rows)} rows"
     misses = np.delete(assessment.costs[:, default], negative).sum()
     alarms = np.delete(assessment.costs[negative], default).sum()
     return [
-        Tile(
-            "Flagged",
-            count(flagged),
-            f"{share(assessment.flagged_share)} of the {count(assessment.rows)} rows"
-            if assessment.precision is not None
-            else "nothing is flagged",
-        ),
+        Tile("Flagged", count(flagged), of_all if flagged else "nothing is flagged"),
         Tile("Caught", count(caught), f"{share(assessment.recall)} of {count(positives)} {rare}"),
         Tile(
             "Missed",
@@ -180,6 +170,40 @@ def costs_in_words(pricing: Pricing) -> list[str]:
     return [*lines, ", ".join(prices) + "."]
 
 
+def rules_in_words(evaluation: Evaluation) -> list[str]:
+    lines, model = [], evaluation.model
+    if wanted := evaluation.policy.requirements:
+        sure = "on the held-out rows"
+        if wanted.confidence:
+            sure = f"on new rows like the fit's, with {percent(wanted.confidence)} confidence"
+        lines.append(
+            f"The flags are set for {wanted} {sure}. Here recall is {share(evaluation.recall)}, "
+            f"precision {share(evaluation.precision)} and the false positive rate "
+            f"{share(evaluation.false_positive_rate)}."
+        )
+        live = None if evaluation.realised else model.promise_in_order_
+        if live and wanted.min_recall and (live.recall or 0) < wanted.min_recall:
+            lines[-1] += (
+                " Rows that are decided as they come can find the capacity used up, and then "
+                f"recall is only {share(live.recall)}."
+            )
+    if evaluation.diverted_share is not None:
+        lines.append(
+            f"{share(evaluation.diverted_share)} of the rows were diverted for being unlike the "
+            f"{str(model.novelty)!r} rows of training."
+        )
+        if price := evaluation.diverted_cost_per_row:
+            lines[-1] += (
+                f" That guard {'costs' if price > 0 else 'saves'} {amount(abs(price))} per row: "
+                f"without it the cost would be {amount(evaluation.cost_per_row - price)}."
+            )
+    if figures := evaluation.audit:
+        lines.append(f"The audit marks {audit_in_words(figures)}")
+        if model.rows_repeat_ and not Predictor(model).audit_columns:
+            lines[-1] += " Many rows are alike and would share a mark: give the table an id column."
+    return lines
+
+
 def validation_in_words(validation: dict[str, Any]) -> list[str]:
     folds, repeats = validation["folds"], validation.get("repeats", 1)
     times = f", {repeats} times over" if repeats > 1 else ""
@@ -230,7 +254,7 @@ def verdict_in_words(evaluation: Evaluation) -> list[str]:
         return []
     if evaluation.coverage and evaluation.coverage.kind == SELECTIVE:
         return ["Not comparable with the fit's estimate: the labels follow the decisions."]
-    now, then = evaluation.assessment, evaluation.estimate
+    now, then = evaluation, evaluation.estimate
     changes = [
         f"a row costs {amount(now.cost_per_row)} against {amount(then.cost_per_row)}"
         if figure == "cost"
@@ -246,24 +270,13 @@ def verdict_in_words(evaluation: Evaluation) -> list[str]:
     if verdict.moved_class is not None:
         lines.append(_class_in_words(now, then, verdict.moved_class))
     if period := verdict.moved_period:
-        first, last = _ends(evaluation, period)
+        first, last = spelled_times(evaluation.model, (period.first, period.last))
         when = f"at {first}" if first == last else f"from {first} to {last}"
         saving = "" if period.savings is None else f" and the saving was {share(period.savings)}"
         lines.append(
             f"One period stands out: {when} a row cost {amount(period.cost_per_row)}{saving}."
         )
     return lines
-
-
-def verdict_as_data(evaluation: Evaluation) -> dict[str, Any]:
-    if (verdict := evaluation.verdict) is None:
-        return {}
-    code, period = verdict.moved_class, verdict.moved_period
-    moved = {
-        "class": None if code is None else str(evaluation.labels[code]),
-        "period": period and dict(zip(("from", "to"), _ends(evaluation, period), strict=True)),
-    }
-    return {"verdict": verdict.word, "moved": moved, "verdict_notes": verdict_in_words(evaluation)}
 
 
 def _class_in_words(now: Assessment, then: Assessment, code: int) -> str:
@@ -278,6 +291,5 @@ def _class_in_words(now: Assessment, then: Assessment, code: int) -> str:
     )
 
 
-def _ends(evaluation: Evaluation, period: Period) -> list[str]:
-    dated = isinstance(evaluation.model.clock_, Date)
-    return [spell_time(instant, dated) for instant in (period.first, period.last)]
+def spelled_times(model: AutoCostClassifier, instants: Iterable[float]) -> list[str]:
+    return [spell_time(instant, isinstance(model.clock_, Date)) for instant in instants]
