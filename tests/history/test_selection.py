@@ -1,10 +1,14 @@
 """Which history features a short or drifting log gets."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from numpy.testing import assert_array_equal
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.validation import recency
+from steelyard.auto.validation import entity_history, recency
+from steelyard.history.online import OnlineAggregator
 
 DAY = 86_400
 
@@ -50,6 +54,59 @@ def test_a_mean_that_tells_the_date_is_no_feature(fit_log):
     log["fraud"] = (rng.random(5000) < np.linspace(0.02, 0.3, 5000)).astype(int)
     model = fit_log(log, entities="customer")
     assert not {("mean", "customer"), ("rate", "")} & kinds(model)
+
+
+def test_selection_so_far_is_the_same_whatever_the_later_labels(fit_log, monkeypatch):
+    log, found = make_log(4000, 210), []
+    log[[f"x{at}" for at in range(20)]] = np.random.default_rng(1).normal(size=(4000, 20))
+    log["fraud"] |= log.groupby("customer")["x0"].diff() > 2
+    other, select = log.copy(), entity_history.select_features
+    other.loc[2600:, "fraud"] = log["fraud"][2600:].to_numpy()[::-1]
+    monkeypatch.setattr(
+        entity_history, "select_features", lambda *x: found.append(select(*x)) or found[-1]
+    )
+    for rows in (log, other):
+        fit_log(rows, entities="customer", method="lda")
+    so_far = [x < log["time"][2600].value / 1000 for x in found]
+    assert np.isfinite(found[0][so_far[0]]).any()
+    assert_array_equal(*so_far)
+
+
+def test_a_split_sees_only_the_features_that_were_selected_before_it():
+    ones, order = np.ones(9), np.arange(9)
+    rows = Rows(np.ones((9, 4)), np.zeros(4, int), order % 2, 2, ones, order, ones, order)
+    splits = [(order[:start], order[start : start + 3]) for start in (3, 6)]
+    rows = replace(rows, splits=splits, selected_after=np.array([-1, 5, 8]))
+    seen = [np.isfinite(rows.seen_by(held).matrix[0]).tolist() for _, held in splits]
+    assert seen == [[True, True, False, False], [True, True, True, False]]
+
+
+def test_a_sender_is_judged_by_its_past_as_a_receiver(fit_log):
+    log, rng = make_log(5000, 400), np.random.default_rng(1)
+    log["payee"] = rng.integers(400, size=5000)
+    was_paid = [
+        (log["payee"][max(0, at - 70) : at] == payer).any()
+        for at, payer in enumerate(log["customer"])
+    ]
+    log["fraud"] = (rng.random(5000) < np.where(was_paid, 0.4, 0.02)).astype(int)
+    model = fit_log(log[:4500], entities=["customer", "payee"])
+    assert model.promise_.savings > 0.2
+    spec, new = model.recipe_, log[4500:]
+    assert "customer as payee: " in model.reasons(new, 1, history=log[:4500])[:, 0].sum()
+    memory, events = OnlineAggregator(spec), spec.log.read(log, log["fraud"])
+    is_new = np.arange(5000) >= 4500
+    memory.load(events.where(~is_new))
+    whole = spec.measure(events, events)
+    assert_array_equal(memory.measure(events.where(is_new)), whole[is_new])
+
+
+def test_a_column_that_only_names_the_month_or_week_is_no_feature(fit_log):
+    log = make_log(3000, 50)
+    dates, weather = log["time"].dt, np.random.default_rng(0).integers(5, size=201)
+    log = log.assign(a=dates.month_name(), b=dates.isocalendar().week.astype(int) % 9)
+    log = log.assign(c=dates.day_of_week, d=weather[dates.day_of_year])
+    left_out = fit_log(log, entities="customer").validation_["left_out"]
+    assert {"a", "b", "c", "d"} & {*left_out} == {"a", "b"}
 
 
 def half_lives(changes):

@@ -70,6 +70,8 @@ class Rows:
     #: What each row counts for in learning, against the latest, if old rows should fade.
     recency: Floats | None = None
     by_split: SplitFeatures | None = None
+    #: For each of the last features, the last rank in time whose labels helped to select it.
+    selected_after: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     #: For each split and then for all rows, if any of them found a derived feature.
     derived: tuple[DerivedFeatures, ...] = ()
     #: How many of the matrix's last features are derived.
@@ -114,12 +116,16 @@ class Rows:
 
     def seen_by(self, held: Ints) -> "Rows":
         """With features that know no label of the split that holds out these rows."""
-        if self.by_split is None and not self.derived:
+        is_early = self.times is not None and self.selected_after >= self.times[held].min()
+        unselected = np.flatnonzero(is_early) - len(self.selected_after)
+        if self.by_split is None and not self.derived and not len(unselected):
             return self
         split = [np.array_equal(own, held) for _, own in self.splits].index(True)
         rows = self
-        if self.by_split is not None:
+        if self.by_split is not None or len(unselected):
             rows = replace(self, matrix=self.matrix.copy())
+            rows.matrix[:, unselected] = np.nan
+        if self.by_split is not None:
             rows.matrix[:, self.by_split.features] = self.by_split.values[split]
         return self.derived[split].added_to(rows) if self.derived else rows
 

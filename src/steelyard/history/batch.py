@@ -75,12 +75,16 @@ def _pack(keys: Longs, filled: Any, order: Longs, low_bits: int, packed: Longs) 
 
 
 class BatchAggregator:
-    """What the events of each asking row's ids in the columns `by` were, as known at its time."""
+    """What the events of each asking row's ids were, as known at its time.
 
-    def __init__(self, events: Events, asking: Events, by: Sequence[str], delay: int) -> None:
+    It serves the aggregates that go by the same columns as `like`.
+    """
+
+    def __init__(self, events: Events, asking: Events, like: Aggregate, delay: int) -> None:
         self._events, self._delay = events, delay
-        self._entries = Sorted(events, by)
-        self._asking = self._entries if asking is events else Sorted(asking, by)
+        self._entries = self._asking = Sorted(events, like.by)
+        if like.asked_by or asking is not events:
+            self._asking = Sorted(asking, like.asked_by or like.by)
 
     def fill(self, readings: Sequence[WindowMeasures], out: Values, places: Longs) -> None:
         """Put the readings' measures, in the order of their asks, in these columns of `out`.

@@ -35,33 +35,35 @@ class Feature:
     baseline: int = 0
 
     @property
+    def role(self) -> str:
+        """The other entity in whose column the id is looked up: a sender's past as a receiver."""
+        return "" if "{column}" in KINDS[self.kind].name else self.column
+
+    @property
+    def subject(self) -> str:
+        return f"{self.entity} as {self.role}" if self.role else self.entity or "whole log"
+
+    @property
     def measures(self) -> list[Measure]:
         """What its formula takes."""
-        by = (self.entity,) if self.entity else ()
-        pair = tuple(sorted((*by, self.column)))
-        aggregates = {
-            "events": Aggregate(by, "events"),
-            "known": Aggregate(by, "known"),
-            "positives": Aggregate(by, "positives"),
-            "pair": Aggregate(pair, "events"),
-            "pair-known": Aggregate(pair, "known"),
-            "pair-positives": Aggregate(pair, "positives"),
-            "numbers": Aggregate(by, "numbers", self.column),
-        }
+        own = (self.entity,) if self.entity else ()
+        by, asked_by = ((self.role,), own) if self.role else (own, ())
         measures = []
         for need in KINDS[self.kind].needs:
             if need == OWN:
                 measures.append(Measure(Aggregate((), OWN, self.column), "last", 0))
-            else:
-                aggregate, statistic, *longer = need.split()
-                window = self.baseline if longer else self.window
-                measures.append(Measure(aggregates[aggregate], statistic, window))
+                continue
+            of, statistic, *others = need.split()
+            columns = tuple(sorted((*by, self.column))) if "pair" in others else by
+            aggregate = Aggregate(columns, of, self.column if of == "numbers" else "", asked_by)
+            window = self.baseline if "baseline" in others else self.window
+            measures.append(Measure(aggregate, statistic, window))
         return measures
 
     @property
     def topic(self) -> str:
         """Features of one topic say much the same, and make one reason."""
-        entity, column = self.entity or "whole log", self.column
+        entity, column = self.subject, "" if self.role else self.column
         if self.measures[0].aggregate.counts_labels:
             return f"{entity}{column and ' and '}{column}: known labels"
         return f"{entity}: past {column}" if column else f"{entity}: earlier events"
@@ -77,7 +79,7 @@ class Feature:
             window=timeline.short(self.window),
             baseline=timeline.short(self.baseline),
         )
-        return f"{self.entity or 'whole log'}: {words}"
+        return f"{self.subject}: {words}"
 
     def _check_state(self) -> None:
         require(
@@ -106,7 +108,8 @@ class Constants:
 
 @dataclass(frozen=True)
 class FeatureKind:
-    """`needs` are an aggregate and a statistic each, over the window or else over the baseline."""
+    """Each of `needs` is what is counted and a statistic, of the entity and over the window; or
+    with a third word, of the `pair` of entity and column, or over the `baseline`."""
 
     name: str
     needs: tuple[str, ...]
@@ -165,27 +168,27 @@ KINDS = {
         ("numbers mean", "numbers mean baseline", "numbers spread baseline"),
         _score,
     ),
-    "seen": FeatureKind("events with this {column} in {window}", ("pair count",)),
+    "seen": FeatureKind("events with this {column} in {window}", ("events count pair",)),
     "new": FeatureKind(
         "this {column} is new in {window}",
-        ("pair count",),
+        ("events count pair",),
         lambda _, seen: 1 - np.minimum(seen, 1),
     ),
     "share": FeatureKind(
         "share of events with this {column} in {window}",
-        ("pair count", "events count"),
+        ("events count pair", "events count"),
         lambda _, seen, count: _over(seen, count),
     ),
     "acquainted": FeatureKind(
         "time since first event with this {column}, up to {window}",
-        ("pair age", "pair count"),
+        ("events age pair", "events count pair"),
         lambda _, age, seen: np.where(seen == 0, 0, age),
     ),
     "positives": FeatureKind("positives in {window}", _LABELS, lambda _, count, known: count),
     "rate": FeatureKind("rate of positives in {window}", _LABELS, _rate),
     "joint": FeatureKind(
         "rate of positives with this {column} in {window}",
-        ("pair-positives count", "pair-known count"),
+        ("positives count pair", "known count pair"),
         _rate,
     ),
     "latest": FeatureKind(

@@ -39,8 +39,8 @@ class OnlineAggregator:
     def load(self, events: Events) -> None:
         """Hold these events and no others. For many, this is far quicker than `add`."""
         self._groups = []
-        for by, readings in self._spec.readings_by_columns.items():
-            grouped = Sorted(events, by)[:]
+        for readings in self._spec.readings_by_columns:
+            grouped = Sorted(events, readings[0].aggregate.by)[:]
             columns = counted_columns(events, [x.aggregate for x in readings])
             own = {field: values[grouped.rows] for field, values in columns.items()}
             for x in readings:
@@ -63,7 +63,8 @@ class OnlineAggregator:
         for row, record in zip(measures, events.records(), strict=True):
             for groups in self._groups:
                 x = groups.reading
-                if GAP not in (key := tuple([record[name] for name in x.aggregate.by])):
+                key = tuple([record[name] for name in x.aggregate.asked_by or x.aggregate.by])
+                if GAP not in key:
                     group = groups[key]
                     read_one(group.table, group.count, record[TIME], x.asks, x.lag, x.units, row)
             for place, column in spec.own_numbers.items():

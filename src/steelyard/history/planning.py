@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _FEWEST_STRETCHES = 60
 # The rows before this share of the log have had less than the longest window behind them.
 _LONGEST_SHARE = 0.27
 _MANY_NUMBERS = 6
+_LEAST_SHARED, _IDS_COMPARED = 0.1, 100_000
 _FINEST_PART_OF_THE_DELAY = 8
 
 
@@ -63,6 +65,21 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
     pause = np.sort(pauses)[-3:][0]  # An outage or two is not ordinary.
     distinct = tuple(dict.fromkeys(features))
     return HistorySpec(log, distinct, float(prior), int(pause), profile_log(log, events))
+
+
+def with_roles(spec: HistorySpec, events: Events) -> HistorySpec:
+    """Where two entities share ids, as senders and receivers do: each one's past as the other."""
+    step, more = 1 + len(events) // _IDS_COMPARED, list[Feature]()
+    for entity, role in permutations(spec.log.entities, 2):
+        ids, others = events[entity][::step], events[role][::step]
+        if np.isin(ids, others[others != GAP]).mean() >= _LEAST_SHARED:
+            own = (x for x in spec.features if x.entity == role and not x.column)
+            more += (
+                replace(x, entity=entity, column=role)
+                for x in own
+                if x.kind in ("count", "since", "rate", "latest")
+            )
+    return replace(spec, features=(*spec.features, *more))
 
 
 def with_whole_past(spec: HistorySpec, events: Events) -> HistorySpec:

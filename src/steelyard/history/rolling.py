@@ -25,12 +25,14 @@ BITS = 31
 class Aggregate(NamedTuple):
     """What is counted for each value of the columns `by`.
 
-    That is `events`, `known` labels, `positives`, or the `numbers` of a column.
+    That is `events`, `known` labels, `positives`, or the `numbers` of a column. A row gets the
+    entries of its own ids in `by`, or those of its ids in `asked_by`, if that names other columns.
     """
 
     by: tuple[str, ...]
     of: str
     column: str = ""
+    asked_by: tuple[str, ...] = ()
 
     @property
     def counts_labels(self) -> bool:

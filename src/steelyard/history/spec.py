@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
 from statistics import median_high
 
 import numpy as np
@@ -105,17 +104,19 @@ class HistorySpec:
         measures = _nan_table(len(rows), max(least_width, len(self.measures)))
         for place, column in self.own_numbers.items():
             measures[:, place] = rows[column]
-        for by, readings in self.readings_by_columns.items():
+        for readings in self.readings_by_columns:
             places = np.concatenate([reading.asks[:, 2] for reading in readings])
-            BatchAggregator(events, rows, by, self.delay).fill(readings, measures, places)
+            BatchAggregator(events, rows, readings[0].aggregate, self.delay).fill(
+                readings, measures, places
+            )
         return measures
 
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
         """The same in little memory: an aggregate's positions and its measures, each in turn."""
         for place, column in self.own_numbers.items():
             yield [place], rows[column][:, None]
-        for by, readings in self.readings_by_columns.items():
-            aggregator = BatchAggregator(events, rows, by, self.delay)
+        for readings in self.readings_by_columns:
+            aggregator = BatchAggregator(events, rows, readings[0].aggregate, self.delay)
             for reading in readings:
                 block = _nan_table(len(rows), len(reading.asks))
                 aggregator.fill([reading], block, np.arange(block.shape[1]))
@@ -124,9 +125,12 @@ class HistorySpec:
             del aggregator
 
     @cached_property
-    def readings_by_columns(self) -> dict[tuple[str, ...], list[WindowMeasures]]:
-        found = groupby(self.readings, lambda reading: reading.aggregate.by)
-        return {by: list(readings) for by, readings in found}
+    def readings_by_columns(self) -> list[list[WindowMeasures]]:
+        """Those that can share one sort of the rows."""
+        found: dict[object, list[WindowMeasures]] = {}
+        for x in self.readings:
+            found.setdefault((x.aggregate.by, x.aggregate.asked_by), []).append(x)
+        return list(found.values())
 
     def values(self, measures: Values) -> Values:
         """(rows, features), with NaN where a row has no entity or its past says nothing."""
@@ -173,7 +177,7 @@ class HistorySpec:
         keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names
         require(
             all(
-                keyed.issuperset(aggregate.by)
+                keyed.issuperset(aggregate.by + aggregate.asked_by)
                 and (aggregate.of not in ("numbers", OWN) or aggregate.column in numbers)
                 and (self.log.uses_labels or not aggregate.counts_labels)
                 for aggregate, _, _ in self.measures

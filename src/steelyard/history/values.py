@@ -1,7 +1,7 @@
 """The history of some rows, as a model takes it and as a reason tells it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan
 from typing import Any
@@ -68,6 +68,8 @@ class HistoryValues:
 
 def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
     """Such as `terminal: 4 of 11 known outcomes in 7 days were fraud`."""
+    subject = feature.subject
+    feature = replace(feature, column="") if feature.role else feature
     if all(map(isnan, measures)) and feature.measures[0].statistic == "count":
         return f"{feature.entity} or {feature.column} is missing".replace(" or  is", " is")
     aggregate = feature.measures[-1].aggregate
@@ -75,7 +77,7 @@ def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
         _of_labels if aggregate.counts_labels else _of_numbers if aggregate.column else _of_events
     )
     also = f" and {feature.column}" if aggregate.counts_labels and feature.column else ""
-    return f"{feature.entity or 'whole log'}{also}: {words(log, feature, *measures)}"
+    return f"{subject}{also}: {words(log, feature, *measures)}"
 
 
 def positive_word(outcomes: LogLabels) -> str:

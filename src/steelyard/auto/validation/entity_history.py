@@ -12,22 +12,24 @@ from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import Training, named_columns
-from steelyard.estimator.folds import group_codes
+from steelyard.estimator.folds import group_codes, out_of_time_splits
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.history.events import GAP, LABEL, POSITIVE, TIME
 from steelyard.history.label_maturity import known_at
-from steelyard.history.planning import plan, with_whole_past
+from steelyard.history.planning import plan, with_roles, with_whole_past
 from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Ints
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 from steelyard.values.roles import ColumnRoles
 
 #: An entity with more values than this is no category, and its ids stay out of the model.
 MOST_IDS = 200
-_MOST_TRIED_OF_A_CLASS = 25_000
+_MOST_TRIED_OF_A_CLASS = 12_000
 _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
+#: The periods of selection, as shares of the rows. Two end just before one of the search's starts.
+_STARTS = (0.25, 0.4, 0.63)
 _LONGEST_WARM_UP = 1 / 3
 
 
@@ -72,11 +74,24 @@ def warm_up_share(training: Training, logged: LogRows, spec: HistorySpec) -> flo
     return min(float(np.average(early, weights=training.weights)), _LONGEST_WARM_UP)
 
 
-def choose_history(logged: LogRows, table: TrainingTable, most: int, seed: int) -> HistorySpec:
-    """The history that helps beside the table's remaining columns, and is made from those alone."""
+def with_selection_times(rows: Rows, logged: LogRows, selected: Floats) -> Rows:
+    """The search's rows, knowing when each of the history's features was selected."""
+    assert rows.times is not None
+    ticks = logged.rows[TIME][rows.originals].astype(np.float64)
+    ranks = [rows.times[ticks <= time].max(initial=-1) for time in selected]
+    return replace(rows, selected_after=np.array(ranks))
+
+
+def choose_history(
+    logged: LogRows, table: TrainingTable, most: int, seed: int
+) -> tuple[HistorySpec, Floats]:
+    """The history that helps beside the table's remaining columns, and is made from those alone.
+
+    With it comes the time after which each feature was selected.
+    """
     numbers = logged.log.number_names  # One that has turned out to be an id has no mean.
     followed = [name for name, x in table.columns.items() if x.is_amount or name not in numbers]
-    windowed = plan(logged.log.narrowed(followed), logged.events)
+    windowed = with_roles(plan(logged.log.narrowed(followed), logged.events), logged.events)
     spec = with_whole_past(windowed, logged.events)
     codes = (logged.rows[LABEL] == POSITIVE).astype(np.intp)
     most = min(most, _MOST_TRIED_OF_A_CLASS)
@@ -92,14 +107,16 @@ def choose_history(logged: LogRows, table: TrainingTable, most: int, seed: int) 
     levels = np.minimum(levels, MANY_LEVELS)
     rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
     whole_past = np.arange(len(spec.features)) >= len(windowed.features)
-    helped, core = select_features(
-        spec, whole_past, candidates, replace(rows, arrivals=known), seed
-    )
+    starts = np.quantile(logged.rows[TIME], _STARTS, method="lower")
+    rows = replace(rows, splits=out_of_time_splits(events[TIME], starts, known))
+    selected = select_features(spec, whole_past, candidates, rows, seed)
     # A model of a log always takes a history, so that a refit breaks no program that uses it.
-    chosen = spec.keeping(np.flatnonzero(helped | core).tolist() or [0])
-    for sentence in _choices(logged, chosen, len(spec.features), bool(helped.any())):
+    selected[0] = -np.inf if (selected == np.inf).all() else selected[0]
+    kept = np.flatnonzero(selected < np.inf)
+    chosen, helped = spec.keeping(kept.tolist()), bool(np.isfinite(selected).any())
+    for sentence in _choices(logged, chosen, len(spec.features), helped):
         table.say(sentence)
-    return chosen
+    return chosen, selected[kept]
 
 
 def _choices(logged: LogRows, spec: HistorySpec, tried: int, helped: bool) -> list[str]:

@@ -1,4 +1,8 @@
-"""Feature selection for a log: which of its history's many candidates help out of time."""
+"""Feature selection for a log: which of its history's many candidates help out of time.
+
+Features are selected period by period, and a split sees only those that were selected before the
+rows that it holds out. So no row of the estimate has a say in the features that judge it.
+"""
 
 from typing import Any
 
@@ -8,81 +12,103 @@ from scipy.special import expit
 
 from steelyard.auto.rows import Rows, bounded
 from steelyard.auto.search.learners.boosting import start_booster
-from steelyard.estimator.folds import out_of_time_splits
 from steelyard.history.rolling import Values
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.threads import thread_map
 
-_STARTS = (0.4, 0.6, 0.8)
-_MOST_ROUNDS, _PATIENCE = 120, 12
+_MOST_ROUNDS, _ROUNDS_AT_ONCE, _ROWS_FOR_BINS = 120, 12, 3000
 _NATS_BY_CHANCE = 3.0
-_MOST_KEPT = 40
-_LEAST_SHARE = 0.0005
+_MOST_SELECTED = 30
+_LEAST_SHARE = 0.002
 #: A model that reads the whole past needs all of it as history, so that must bring this share.
 _LEAST_SHARE_OF_THE_WHOLE_PAST = 0.05
 #: With fewer events than this in the longest window, only the whole past has a rate to speak of.
 _FEW_EVENTS = 3
-_PERIODS, _MOST_TOLD_BY_THE_PERIOD, _ROWS_RANKED = 6, 0.2, 4000
+_PERIODS, _MOST_TOLD_BY_THE_PERIOD, _ROWS_RANKED = 6, 0.2, 3000
+_MOST_CORRELATED = 0.98
 
 
 def select_features(
     spec: HistorySpec, whole_past: Flags, candidates: Values, rows: Rows, seed: int
-) -> tuple[Flags, Flags]:
-    """The candidates that helped on held-out rows, and the core that is kept in any case.
+) -> Floats:
+    """The time after which each candidate is selected: -inf for the core, and inf for never.
 
-    `rows` have the table's own features, two classes, times and arrivals. `whole_past` marks the
-    candidates whose window is the whole log.
+    `rows` have the table's own features, two classes, times and out-of-time splits. `whole_past`
+    marks the candidates whose window is the whole log.
     """
-    assert rows.times is not None
-    stationary, gains = _are_stationary(candidates, rows.times), np.zeros(len(spec.features))
-    if stationary.any():
-        matrix = bounded(np.c_[rows.matrix, candidates[:, stationary]])
-        found = _held_out_gains(rows.with_features(matrix, rows.level_counts), seed)
-        gains[stationary] = found[len(rows.level_counts) :]
+    times = np.asarray(rows.times)
+    some = np.argsort(times, kind="stable")[:: max(1, len(rows) // _ROWS_RANKED)]
+    own, ranks = _ranks(rows.matrix[some]), _ranks(candidates[some])
+    stationary = _are_stationary(ranks)
+    core = _core(spec, whole_past, candidates, stationary)
+    tried = np.flatnonzero(stationary)[np.argsort(~core[stationary], kind="stable")]
+    tried = tried[_are_distinct(np.c_[own, ranks[:, tried]])[own.shape[1] :]]
+    rows = rows.with_features(bounded(np.c_[rows.matrix, candidates[:, tried]]), rows.level_counts)
+
+    splits = [split for split in rows.splits if len(tried) and np.ptp(rows.codes[split[0]])]
+    found = thread_map(lambda split: _gains(rows, *split, seed), splits)
+    selected, gains = np.where(core, -np.inf, np.inf), np.zeros(len(core))
+    for (_, held), more in zip(splits, found, strict=True):
+        gains[tried] += more[own.shape[1] :]
+        best = _best(spec, whole_past, core, gains.copy())
+        selected[best] = np.minimum(selected[best], times[held].max())
+    return selected
+
+
+def _ranks(matrix: Floats | Values) -> Floats:
+    """Each column's, centred and of length 1. A missing value lies in the middle."""
+    ranks = pd.DataFrame(matrix).rank()
+    centred = (ranks - ranks.mean()).fillna(0).to_numpy()
+    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9))
+
+
+def _are_stationary(ranks: Floats) -> Flags:
+    """Not those whose ranks, in order of time, mostly tell the period: a model would learn that."""
+    periods = np.array_split(ranks, min(_PERIODS, len(ranks)))
+    between = sum(x.sum(axis=0) ** 2 / np.maximum((x != 0).sum(axis=0), 1) for x in periods)
+    return np.asarray(between <= _MOST_TOLD_BY_THE_PERIOD)
+
+
+def _are_distinct(ranks: Floats) -> Flags:
+    """Not near-copies of an earlier column, which would share its credit and fill the places."""
+    alike, kept = np.abs(ranks.T @ ranks) > _MOST_CORRELATED, np.zeros(ranks.shape[1], bool)
+    for at in range(len(kept)):
+        kept[at] = not alike[at, kept].any()
+    return kept
+
+
+def _core(spec: HistorySpec, whole_past: Flags, candidates: Values, stationary: Flags) -> Flags:
+    """Each entity's rate, count and recency. A linear member gains from them on a short log too."""
+    kinds = np.array([feature.kind for feature in spec.features])
+    windows = np.array([feature.window for feature in spec.features])
+    core = np.zeros(len(kinds), bool)
+    for entity in spec.log.entities:
+        own = np.array([feature.subject == entity for feature in spec.features])
+        windowed = own & ~whole_past
+        longest = windowed & (windows == windows[windowed & (kinds == "since")].max())
+        core |= longest & ((kinds == "rate") | (np.isin(kinds, ["count", "since"]) & stationary))
+        if np.nanmedian(np.append(candidates[:, longest & (kinds == "count")], 0)) < _FEW_EVENTS:
+            core |= own & whole_past & (kinds == "rate")
+    return core
+
+
+def _best(spec: HistorySpec, whole_past: Flags, core: Flags, gains: Floats) -> Flags:
     # A topic's features stand in for each other, so it is judged as a whole before any of them is.
     for topic in spec.topics:
         if gains[topic].sum() < _NATS_BY_CHANCE:
             gains[topic] = 0
-    total, core = np.maximum(gains, 0).sum(), np.zeros(len(gains), bool)
-
-    kinds = np.array([feature.kind for feature in spec.features])
-    windows = np.array([feature.window for feature in spec.features])
+    total, best = np.maximum(gains, 0).sum(), np.zeros(len(gains), bool)
+    is_rate = np.array([feature.kind == "rate" for feature in spec.features])
     for entity in spec.log.entities:
-        own = np.array([feature.entity == entity for feature in spec.features])
-        windowed, whole = own & ~whole_past, own & whole_past
-        # Trees find little on a short log, where a linear member still gains from these three.
-        longest = windowed & (windows == windows[windowed & (kinds == "since")].max())
-        core |= longest & ((kinds == "rate") | (np.isin(kinds, ["count", "since"]) & stationary))
-        usual_count = np.nanmedian(np.append(candidates[:, longest & (kinds == "count")], 0))
-        pays = gains[whole].sum() > max(_NATS_BY_CHANCE, _LEAST_SHARE_OF_THE_WHOLE_PAST * total)
-        if pays or usual_count < _FEW_EVENTS:
-            core |= whole & (kinds == "rate")
-        else:
+        whole = whole_past & [feature.entity == entity for feature in spec.features]
+        if gains[whole].sum() > max(_NATS_BY_CHANCE, _LEAST_SHARE_OF_THE_WHOLE_PAST * total):
+            best |= whole & is_rate
+        elif not core[whole].any():
             gains[whole] = 0
-
-    helped = np.zeros(len(gains), bool)
-    helped[np.argsort(-gains, kind="stable")[:_MOST_KEPT]] = True
-    return helped & (gains > _LEAST_SHARE * total), core
-
-
-def _are_stationary(candidates: Values, times: Ints) -> Flags:
-    """Not those whose ranks mostly tell the period, which a model would learn by heart."""
-    some = np.argsort(times, kind="stable")[:: max(1, len(times) // _ROWS_RANKED)]
-    ranks = pd.DataFrame(candidates[some]).rank()
-    ranks -= ranks.mean()
-    by_period = ranks.groupby(np.arange(len(some)) * _PERIODS // len(some))
-    between = (by_period.sum() ** 2 / by_period.count()).sum()
-    return np.asarray(between <= _MOST_TOLD_BY_THE_PERIOD * (ranks**2).sum())
-
-
-def _held_out_gains(rows: Rows, seed: int) -> Floats:
-    assert rows.times is not None
-    starts = np.quantile(rows.times, _STARTS, method="lower")
-    splits = out_of_time_splits(rows.times, starts, rows.arrivals)
-    splits = [split for split in splits if len(np.unique(rows.codes[split[0]])) == 2]
-    found = thread_map(lambda split: _gains(rows, *split, seed), splits)
-    return sum(found, np.zeros(rows.matrix.shape[1]))
+    top = np.argsort(-gains, kind="stable")[:_MOST_SELECTED]
+    best[top] |= gains[top] > _LEAST_SHARE * total
+    return best
 
 
 def _gains(rows: Rows, train: Ints, held: Ints, seed: int) -> Floats:
@@ -95,25 +121,27 @@ def _gains(rows: Rows, train: Ints, held: Ints, seed: int) -> Floats:
         learning_rate=0.12,
         lambda_l2=10,
         max_bin=63,
+        bin_construct_sample_cnt=_ROWS_FOR_BINS,
         feature_fraction=min(0.35, 60 / width),
     )
     matrix, codes, share = rows.matrix[held], rows.codes[held], rows.codes[train].mean()
     prior = np.log(share / (1 - share))
     scores, gains = np.full(len(held), prior), [np.zeros(width)]
-    for number in range(_MOST_ROUNDS):
-        if booster.update():
+    for start in range(0, _MOST_ROUNDS, _ROUNDS_AT_ONCE):
+        if any(booster.update() for _ in range(_ROUNDS_AT_ONCE)) and booster.num_trees() <= start:
             break
-        [tree] = booster.dump_model(1, number)["tree_info"]
-        leaves = booster.predict(matrix, number, 1, pred_leaf=True, num_threads=1).ravel()
-        chances, size = expit(scores), tree["num_leaves"]
-        slopes = np.bincount(leaves, codes - chances, size)
-        curves = np.bincount(leaves, chances * (1 - chances), size)
-        gains.append(gains[-1].copy())
-        bias = 0 if number else prior  # The first tree holds the prior too.
-        _credit(tree["tree_structure"], np.c_[slopes, curves], bias, gains[-1])
-        values = np.array([booster.get_leaf_output(number, leaf) for leaf in range(size)])
-        scores += values[leaves] - bias
-        if len(gains) - np.sum(gains, axis=1).argmax() > _PATIENCE:
+        reached = booster.predict(matrix, start, pred_leaf=True, num_threads=1)
+        trees = booster.dump_model(start_iteration=start)["tree_info"]
+        for tree, leaves in zip(trees, reached.reshape(len(held), -1).T, strict=True):
+            number, chances, size = len(gains) - 1, expit(scores), tree["num_leaves"]
+            slopes = np.bincount(leaves, codes - chances, size)
+            curves = np.bincount(leaves, chances * (1 - chances), size)
+            gains.append(gains[-1].copy())
+            bias = 0 if number else prior  # The first tree holds the prior too.
+            _credit(tree["tree_structure"], np.c_[slopes, curves], bias, gains[-1])
+            values = np.array([booster.get_leaf_output(number, leaf) for leaf in range(size)])
+            scores += values[leaves] - bias
+        if np.sum(gains, axis=1).argmax() <= start:
             break
     return max(gains, key=np.sum)
 

@@ -19,9 +19,36 @@ _TWICE_ROUND = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
 
 
 def columns_of_time(table: TrainingTable, times: RowTimes) -> list[str]:
-    """The time column among the features, and those that move with it."""
+    """The time column among the features, those that move with it, and its month, week or year."""
     instants = times.instants[table.sample.rows]
-    return [x.name for x in table.tested if x.name == times.name or moves_with(x, instants)]
+    order = np.argsort(instants, kind="stable")
+    days = (np.nan_to_num(instants[order]) // 86_400).astype(np.int64)
+    turns = [_changes(days, x) for x in _unrepeated_periods(days)] if times.dated else []
+
+    def names_periods(values: Floats) -> bool:
+        own = _changes(days, values[order])  # A time zone may move each by a day.
+        return any(0 < len(x) == len(own) and np.abs(x - own).max() <= 1 for x in turns)
+
+    return [
+        x.name
+        for x in table.tested
+        if x.name == times.name
+        or moves_with(x, instants)
+        or ((x.kind == "category" or x.is_whole) and names_periods(x.values))
+    ]
+
+
+def _unrepeated_periods(days: Ints) -> list[Ints]:
+    """Each day's year; and its month and week, unless those have come round twice."""
+    years, months = (days.view("M8[D]").astype(x).view(np.int64) for x in ("M8[Y]", "M8[M]"))
+    if TimeSpan.of(days).length >= _TWICE_ROUND["month"]:
+        return [years]
+    # Weeks start on Monday or on Sunday, and their numbers may start anew with the year.
+    return [years, months, *((days + 3 + x) // 7 + y for x in (0, 1) for y in (0, years))]
+
+
+def _changes(days: Ints, values: Floats | Ints) -> Ints:
+    return np.asarray(days[1:][values[1:] != values[:-1]])
 
 
 def say_out_of_time(table: TrainingTable, times: RowTimes) -> None:

@@ -135,7 +135,7 @@ def plan_validation(
     training = blended = replace(table.training, features=features, groups=groups, times=instants)
     history, warm_up, half_life = None, 0.0, None
     if logged:
-        history = entity_history.choose_history(logged, table, most, seed)
+        history, selected = entity_history.choose_history(logged, table, most, seed)
         blend_schema = TableSchema((*schema.columns, *map(Number, history.names)))
         blended = entity_history.widened(training, logged, history)
         warm_up = entity_history.warm_up_share(training, logged, history)
@@ -144,6 +144,8 @@ def plan_validation(
     rows, weights, copies = prepare(blended, blend_schema, left_out, row_names, most, seed)
     is_id = np.isin([column.name for column in schema.columns], ids)[schema.sources]
     rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
+    if logged:
+        rows = entity_history.with_selection_times(rows, logged, selected)
     if clusters is not None:  # They make the estimate cautious, and must not starve the model.
         rows = replace(rows, inner_units=np.arange(len(rows)))
     if forward and not forward.may_be_attribute:
