@@ -39,10 +39,14 @@ def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[fl
     probe = Probe(rows.matrix[some], rows.level_counts, codes)
     starts = np.array([times[periods == x].min() for x in range(_FIRST_JUDGED, periods.max() + 1)])
     splits = out_of_time_splits(times[some], starts, None if arrivals is None else arrivals[some])
-    losses = [[_loss(probe, codes, places, *split, life) for life in lives] for split in splits]
-    if len(losses) < 3:
+    if len(splits) < 3:
         return []
-    gains = np.array(losses)[:, :1] - losses
+    losses = []
+    for life in lives:
+        losses.append(np.array([_loss(probe, codes, places, *split, life) for split in splits]))
+        if losses[-1].sum() > losses[0].sum():  # A shorter life would do worse still.
+            break
+    gains = (losses[0] - losses).T
     totals = gains.sum(axis=0)
     # The probe is simpler than the blend and misses old rows less, so lean to the longer life.
     best = int((totals >= _NEARLY_AS_GOOD * totals.max()).argmax())
@@ -52,7 +56,7 @@ def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[fl
     by_chance = max(_NATS_BY_CHANCE, (2.5 if bursts else 1.5) * error)
     # A change in the last period or two is too young to be steady, but can be too large to doubt.
     lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0 and not bursts
-    large = totals[best] > 0.005 * np.sum(losses, axis=0)[0]
+    large = totals[best] > 0.005 * losses[0].sum()
     if not (large and (totals[best] > by_chance or lately)):
         return []
     behind = gains[:, [best]] - gains[:, : best + 1]

@@ -40,7 +40,11 @@ def _binned(rows: Rows) -> BinnedTable:
 def extra_trees(rows: Rows, seed: int) -> Iterator[Voting]:
     n_features = rows.matrix.shape[1]
     tried = max(int(n_features**0.5), min(16, round(0.3 * n_features)))
-    forest = random_forests.extra_trees(_binned(rows), _TREES, max_features=tried, seed=seed)
+    # Leaves of one row learn accidents of their time, which later rows do not repeat.
+    leaf = 1 if rows.times is None else int(np.clip(rows.class_counts.min() // 20, 1, 10))
+    forest = random_forests.extra_trees(
+        _binned(rows), _TREES, max_features=tried, min_samples_leaf=leaf, seed=seed
+    )
     yield Voting.of(forest, rows.class_weights)
 
 
