@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from steelyard import InputError, SteelyardWarning, load, save
-from steelyard.auto import classifier
+from steelyard.auto import fitting
 from steelyard.auto.validation import entity_history
 from steelyard.report import evaluate
 
@@ -59,8 +59,8 @@ def test_labels_of_new_rows_count_only_after_their_delay(card_log, log_model):
 
 @pytest.mark.parametrize("own_times", [False, True])
 def test_validation_waits_for_labels(card_log, fit_log, monkeypatch, own_times):
-    log, seen, search = card_log[0].drop_duplicates("time"), [], classifier.search
-    monkeypatch.setattr(classifier, "search", lambda x, *more: seen.append(x) or search(x, *more))
+    log, seen, search = card_log[0].drop_duplicates("time"), [], fitting.search
+    monkeypatch.setattr(fitting, "search", lambda x, *more: seen.append(x) or search(x, *more))
     known, roles = log["time"] + 2 * DAY, {}
     if own_times:
         known = log["time"] + DAY * np.random.default_rng(0).integers(1, 5, len(log))
@@ -155,7 +155,9 @@ def test_a_log_with_nothing_but_times_ids_and_labels(card_log, fit_log, tmp_path
 
 def test_a_decreasing_column_stays_so_through_its_history(card_log, fit_log, monkeypatch):
     earlier, new = card_log
-    monkeypatch.setattr(entity_history, "select_features", lambda _, whole, *__: (~whole, ~whole))
+    monkeypatch.setattr(
+        entity_history, "select_features", lambda _, x, *__: np.where(x, np.inf, -np.inf)
+    )
     model = fit_log(earlier, monotone={"amount": -1})  # Against the data.
     assert any(x.rises_with_row for x in model.recipe_.features)
     row = new[:1]
@@ -208,7 +210,7 @@ def test_a_season_before_the_judged_rows_widens_the_interval(card_log, fit_log, 
     earlier = card_log[0]
     calm = earlier.drop(earlier.index[(earlier.index < 2600) & (earlier["fraud"] == 1)][4:])
     low, high = fit_log(calm).promise_.cost_interval
-    monkeypatch.setattr(classifier, "widen_for_seasonality", lambda promised, *_: promised)
+    monkeypatch.setattr(fitting, "widen_for_seasonality", lambda promised, *_: promised)
     plain_low, plain_high = fit_log(calm).promise_.cost_interval
     assert low <= plain_low
     assert high - low > 1.2 * (plain_high - plain_low)

@@ -66,7 +66,7 @@ def test_selection_so_far_is_the_same_whatever_the_later_labels(fit_log, monkeyp
         entity_history, "select_features", lambda *x: found.append(select(*x)) or found[-1]
     )
     for rows in (log, other):
-        fit_log(rows, entities="customer", method="lda")
+        fit_log(rows, entities="customer", method="lda", label_delay=None)
     so_far = [x < log["time"][2600].value / 1000 for x in found]
     assert np.isfinite(found[0][so_far[0]]).any()
     assert_array_equal(*so_far)

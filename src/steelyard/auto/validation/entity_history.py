@@ -28,8 +28,8 @@ from steelyard.values.roles import ColumnRoles
 MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 12_000
 _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
-#: The periods of selection, as shares of the rows. Two end just before one of the search's starts.
-_STARTS = (0.25, 0.4, 0.63)
+#: The periods of selection, as shares of the rows. They end just before starts of the search's.
+_STARTS = (0.16, 0.29, 0.52, 0.75)
 _LONGEST_WARM_UP = 1 / 3
 
 

@@ -1,7 +1,7 @@
 """Feature selection for a log: which of its history's many candidates help out of time.
 
 Features are selected period by period, and a split sees only those that were selected before the
-rows that it holds out. So no row of the estimate has a say in the features that judge it.
+rows that it holds out. So no feature is judged on the labels for which it was selected.
 """
 
 from typing import Any
