@@ -61,7 +61,7 @@ def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
         raise InputError(
             f"Found inconsistent numbers of samples: X has {n_rows:,} rows, y {len(labels):,}."
         )
-    codes, classes = pd.factorize(labels, sort=True)
+    codes, classes = pd.factorize(labels)
     if classes.dtype == object and not all(isinstance(label, str) for label in classes):
         if not all(isinstance(label, int | float | np.number | np.bool_) for label in classes):
             raise InputError(
@@ -70,17 +70,15 @@ def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
         classes = np.array(classes.tolist())
     elif labels.dtype != object:
         classes = classes.astype(labels.dtype)
-    if (
-        classes.dtype.kind == "f"
-        and not (np.isfinite(classes) & (classes == classes.round())).all()
-    ):
+    if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
         raise InputError(
             "Unknown label type: continuous. The target holds fractions or infinity, which makes "
             "this regression; classification needs a label for each row."
         )
     if len(classes) < 2:
         raise InputError(f"The target has only one class, {listed(classes)}; two are needed.")
-    return classes, codes.astype(np.intp, copy=False)
+    order = np.argsort(classes)  # pandas' own sorting takes a tenth of a small fit.
+    return classes[order], np.argsort(order)[codes]
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:

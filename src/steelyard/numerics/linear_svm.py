@@ -101,22 +101,23 @@ def solve_by_newton(
         shift = line_minimum(total, 0.0, ones, unclipped, gains, lower, upper)
         intercept += shift
         unclipped -= shift * gains
-        before, coefficients = coefficients, np.clip(unclipped, lower, upper)
+        before, coefficients = coefficients, np.minimum(np.maximum(unclipped, lower), upper)
         implied += _combined(X, coefficients - before)
         gradient = weights - implied
         sides = (unclipped >= upper).view(np.int8) - (unclipped <= lower).view(np.int8)
 
         # A Newton step that leaves every row on its side has hit the minimum, whatever
         # rounding makes of the gradient.
-        exact = solved_sides is not None and np.array_equal(sides, solved_sides)
-        residual_error = 0.0 if exact else longest * float(np.linalg.norm(gradient))
-        highest, lowest = residual_range(coefficients, residuals, lower, upper)
-        if max(highest - lowest, residual_error) <= tol or steps >= max_steps:
-            return Solution(problem, coefficients, residuals, steps, residual_error), weights
+        exact = solved_sides is not None and bool((sides == solved_sides).all())
+        square, moved = float(gradient @ gradient), coefficients - anchor
+        error = 0.0 if exact else longest * square**0.5
+        solution = Solution(problem, coefficients, residuals, steps, error)
+        if steps >= max_steps or (error <= tol and solution.gap <= tol):
+            return solution, weights
 
         steps += 1
-        progress = np.sum((coefficients - anchor) ** 2 / gains)
-        if highest - lowest > tol and (exact or gradient @ gradient <= 0.1 * progress):
+        is_solved = exact or square <= 0.1 * (moved @ (moved / gains))
+        if is_solved and np.subtract(*solution.residual_range()) > tol:
             anchor, solved_sides = coefficients, None
             corner = max(corner / _NARROWING, narrowest)
             gains = problem.bounds / corner
