@@ -160,7 +160,9 @@ def linear_scores(X: Any, coef: Floats, intercept: Floats, *, sparse: bool = Tru
         products = rows @ coef.T.astype(rows.dtype, copy=False)
     if not float(np.vdot(products, products)) < LARGEST_NUMBER:
         products = as_numbers(X, sparse=sparse) @ coef.T
-    return products + intercept
+    scores = products.astype(np.float64, copy=False)
+    scores += intercept
+    return scores
 
 
 def remember_columns(estimator: Any, X: Any) -> Any:

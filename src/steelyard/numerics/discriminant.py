@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Literal
 
 import numpy as np
@@ -44,24 +46,25 @@ def measure_scatter(
 ) -> Scatter:
     """Sum the scatter of dense rows about their class means, a block at a time."""
     n_rows, n_features = X.shape
-    block = max(4 * n_features, 2**18 // n_features)
     class_weights = np.bincount(codes, weights, n_classes)
-    # Measuring from a row of the data keeps a constant column at exactly 0.
-    origin = X[np.argmax(weights)].astype(float)
+    # Measuring from a row of the class keeps a column that is constant in it at exactly 0.
+    origins = X[[np.argmax(weights * (codes == code)) for code in range(n_classes)]].astype(float)
+    roots = np.sqrt(weights)
 
-    def sums(start: int, stop: int) -> np.ndarray:
-        members = weights[start:stop], codes[start:stop], np.arange(stop - start + 1)
-        return sparse.csc_array(members, (n_classes, stop - start)) @ (X[start:stop] - origin)
-
-    def squares(start: int, stop: int) -> np.ndarray:
-        gaps = X[start:stop] - origin
-        gaps -= means[codes[start:stop]]
-        gaps *= np.sqrt(weights[start:stop])[:, None]
-        return gaps.T @ gaps
+    def block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = origins[codes[start:stop]]
+        np.subtract(X[start:stop], rows, out=rows)
+        rows *= roots[start:stop, None]
+        members = roots[start:stop], codes[start:stop], np.arange(stop - start + 1)
+        return sparse.csc_array(members, (n_classes, stop - start)) @ rows, rows.T @ rows
 
     with serial_blas:
-        means = sum(run_blocks(sums, n_rows, block)) / np.maximum(class_weights, 1e-300)[:, None]
-        within = np.sum(run_blocks(squares, n_rows, block), axis=0)
+        parts = run_blocks(block, n_rows, max(4 * n_features, 2**17 // n_features))
+        sums, within = (reduce(iadd, each) for each in zip(*parts, strict=True))
+        shifts = sums / np.maximum(class_weights, 1e-300)[:, None]
+        within -= sums.T @ shifts
+        origin = origins[class_weights.argmax()]
+        means = origins - origin + shifts
         mean = class_weights @ means / class_weights.sum()
         offsets = (means - mean) * (class_weights > 0)[:, None]
         between = (offsets.T * class_weights) @ offsets
@@ -82,7 +85,8 @@ def fit_discriminant(
     # The floor lets a column that is constant within each class, yet tells them apart, count.
     variances = np.maximum(scatter.within.diagonal(), 1e-12 * scatter.between.diagonal()) / total
     units = np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0)
-    correlation = scatter.within / total * units * units[:, None]
+    correlation = scatter.within * (units / total)
+    correlation *= units[:, None]
     offsets = scatter.offsets * units
     with serial_blas:
         solve, amount = _solver(correlation, offsets, shrinkage, scatter.n_rows)
@@ -104,7 +108,7 @@ def fit_discriminant(
 def _solver(
     correlation: np.ndarray, offsets: np.ndarray, shrinkage: Shrinkage, n_rows: float
 ) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
-    """A function that divides by the shrunk correlation matrix, and the shrinkage used."""
+    """What divides by the shrunk correlations, which it may overwrite, and the shrinkage used."""
     if not shrinkage and np.count_nonzero(correlation.diagonal()) < n_rows:
         values, vectors = np.linalg.eigh(correlation)
         varies = values > 1e-12 * max(values[-1], 1.0)
@@ -116,8 +120,9 @@ def _solver(
     if not shrinkage or shrinkage == "auto":
         shrinkage = _oracle_shrinkage(correlation, n_rows)
     amount = max(float(shrinkage), 1e-10)
-    shrunk = (1 - amount) * correlation + amount * np.eye(len(correlation))
-    factor = cho_factor(shrunk, check_finite=False)
+    correlation *= 1 - amount
+    correlation.flat[:: len(correlation) + 1] += amount
+    factor = cho_factor(correlation.T, overwrite_a=True, check_finite=False)
     return lambda right: cho_solve(factor, right, check_finite=False), amount
 
 

@@ -268,9 +268,6 @@ class StoredPoints(KernelPoints):
     def times(self, other: Self, weights: np.ndarray) -> np.ndarray:
         return combine_rows(self.matrix, other._matrix_rows(), weights)[self.index]
 
-    def diagonal(self) -> np.ndarray:
-        return self.matrix[self._matrix_rows(), self.index]
-
 
 class CachedPoints(StoredPoints):
     """A kernel matrix whose rows are computed when they are first needed, and then kept."""
@@ -377,12 +374,11 @@ def squared_distances_from_mean(X: Any, weights: np.ndarray) -> np.ndarray:
 def kernel_variance(kernel: Kernel, X: Any, rows: np.ndarray) -> float:
     """Roughly, the rows' typical squared distance from their mean in the kernel's space."""
     rows = rows[:: 1 + len(rows) // 100]
-    if kernel.form == "precomputed":
-        sample = kernel.points(X)[rows]
-    else:
-        sample = X[rows] if kernel.form == "linear" else kernel.points(X[rows])
+    if kernel.form == "linear":
+        return float(np.median(squared_distances_from_mean(X[rows], np.ones(len(rows))))) or 1.0
+    sample = kernel.points(X)[rows] if kernel.form == "precomputed" else kernel.points(X[rows])
     with serial_blas:
-        squares = squared_distances_from_mean(sample, np.ones(len(rows)))
+        gram = sample.block(sample)
+    squares = gram.diagonal() - 2 * gram.mean(axis=1) + gram.mean()
     # Rows that are all alike leave only rounding, which is no scale to measure a gap by.
-    rounding = 1e-9 * np.abs(sample.diagonal()).max() if isinstance(sample, KernelPoints) else 0.0
-    return float(max(np.median(squares), rounding)) or 1.0
+    return float(max(np.median(squares), 1e-9 * np.abs(gram.diagonal()).max())) or 1.0

@@ -189,9 +189,8 @@ def products(X: Any, vector: np.ndarray) -> np.ndarray:
     if sparse.issparse(X):
         return X @ vector
     block = 1 + _TASK_ENTRIES // X.shape[1]
-    if len(X) <= block:
-        return row_products(X, vector)
-    return np.concatenate(run_blocks(lambda a, b: row_products(X[a:b], vector), len(X), block))
+    times = np.matmul if X.dtype == np.float64 else row_products
+    return np.concatenate(run_blocks(lambda a, b: times(X[a:b], vector), len(X), block))
 
 
 def _combined(X: Any, coefficients: np.ndarray) -> np.ndarray:
