@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from steelyard.features import TableEncoder, TableSchema
 from steelyard.features.text.characters import Characters
 from steelyard.numerics.ngrams import SPELLED, find_grams, most_grams
-from steelyard.numerics.sparse_linear import Bags
+from steelyard.numerics.sparse_linear import BinaryRows
 
 SHOPS = ["TESCO STORES", "SHELL", "AMZN Mktp UK", "Pret A Manger", "UBER *TRIP", "IKEA", "Boots"]
 MESSAGES = messages(400)[0]["message"]
@@ -98,7 +98,7 @@ def test_the_sparse_machine_is_liblinears():
     ones = sparse.csr_matrix(rng.random((200, 60)) < 0.1, dtype=float)
     y = ones @ rng.normal(size=60) + rng.normal(size=200) > 0.5
     scales, weights, rows = rng.uniform(0, 2, 60), rng.uniform(0.5, 2, 200), np.arange(200)
-    bags = Bags(ones.indices, ones.indptr.astype(np.intp), 60)
+    bags = BinaryRows(ones.indices, ones.indptr.astype(np.intp), 60)
     terms, intercept = bags.fit(rows, y, 0.7 * weights, scales, tol=1e-6)
 
     X = normalize(ones @ sparse.diags(scales)).toarray()

@@ -66,7 +66,7 @@ class Training:
     #: A value a row, if the user gave any: rows to hold out together, and their order in time.
     groups: Any = None
     times: Any = None
-    #: When each row's label arrived, in the clock's seconds or numbers, if later than the row.
+    #: When each row's label arrived, in the time column's units, if later than the row.
     arrivals: Floats | None = None
     splits: Sequence[Split] = ()
 

@@ -20,7 +20,7 @@ Split = tuple[Ints, Ints]
 # In a table with this many rows for each possible pattern of values, rows are alike by chance.
 _ROWS_PER_PATTERN_BY_CHANCE = 4
 _MOST_SETTLING = 4
-_USUAL_FOLDS = 5
+_DEFAULT_FOLDS = 5
 _LARGEST_JOINED_SHARE = 0.1
 
 
@@ -169,7 +169,7 @@ def plan_splits(
 
 def make_splits(cv: Any, X: Any, codes: Ints, groups: Any, seed: int) -> list[Split]:
     """(training rows, held-out rows) for `cv`: a number of folds, a splitter, or such pairs."""
-    cv = _USUAL_FOLDS if cv is None else cv
+    cv = _DEFAULT_FOLDS if cv is None else cv
     if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
         raise InputError(
             f"cv must be a number of folds, a splitter or pairs of positions, not {cv!r}. To use "

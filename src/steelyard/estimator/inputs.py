@@ -328,7 +328,7 @@ def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
     cells = X.data[:, None] if sparse.issparse(X) else X
     if not cells.size or (are_harmless and float(np.vdot(cells, cells)) < LARGEST_NUMBER**2):
         return
-    whole, usual = np.array(column_ranges(cells, RULING_LEAP), dtype=np.float64)
+    whole, inliers = np.array(column_ranges(cells, RULING_LEAP), dtype=np.float64)
 
     def first(marked: np.ndarray) -> tuple[str, float]:
         end, column = np.argwhere(marked)[0]
@@ -341,8 +341,8 @@ def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
             f"Column {first(huge)[0]!r} holds a value of {LARGEST_NUMBER:g} or more in size, too "
             f"large to square. {_ADVICE}"
         )
-    if not are_harmless and (whole != usual).any():
-        name, value = first(whole != usual)
+    if not are_harmless and (whole != inliers).any():
+        name, value = first(whole != inliers)
         warn(
             f"Column {name!r} holds {value:g}, so far from its other values that it can rule the "
             f"fit. {_ADVICE}"

@@ -87,5 +87,5 @@ def _is_plain_numbers(X: Any) -> bool:
         return not np.isnan(rows.data).any()
     if np.isnan(rows).any():
         return False
-    whole, usual = column_ranges(rows)
-    return bool((whole == usual).all() and np.abs(whole).max() < LARGEST_NUMBER)
+    whole, inliers = column_ranges(rows)
+    return bool((whole == inliers).all() and np.abs(whole).max() < LARGEST_NUMBER)

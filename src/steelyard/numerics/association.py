@@ -13,16 +13,16 @@ _SAMPLED_ROWS = 128
 def association(X: Floats, codes: Ints, n_classes: int) -> tuple[Floats, Floats]:
     """Each column's p-value, and a strength that still orders those whose p-values vanish.
 
-    One test is on the counts in a few bins, with one for gaps, and finds any shape. The other is
-    on the classes' mean bins, and finds a fainter trend.
+    One test is on the counts in a few bins, with one for missing values, and finds any shape. The
+    other is on the classes' mean bins, and finds a fainter trend.
     """
     sample = np.sort(X[np.linspace(0, len(X) - 1, _SAMPLED_ROWS).astype(np.intp)], axis=0)
     n_known = np.count_nonzero(sample == sample, axis=0)
     places = np.arange(1, _BINS)[:, None] * n_known // _BINS
-    cuts = np.take_along_axis(sample, places, axis=0)
-    # The first cut lies just under a value, so that a column which is mostly its largest is cut.
-    cuts[0] = np.nextafter(cuts[0], -np.inf)
-    counts = _count(np.ascontiguousarray(X), cuts.T.copy(), codes.astype(np.int64), n_classes)
+    edges = np.take_along_axis(sample, places, axis=0)
+    # The first edge lies just under a value, so that a column which is mostly its largest is split.
+    edges[0] = np.nextafter(edges[0], -np.inf)
+    counts = _count(np.ascontiguousarray(X), edges.T.copy(), codes.astype(np.int64), n_classes)
 
     by_class, by_bin = counts.sum(axis=2), counts.sum(axis=0)
     other_classes = np.count_nonzero(by_class[:, 0]) - 1
@@ -42,13 +42,13 @@ def association(X: Floats, codes: Ints, n_classes: int) -> tuple[Floats, Floats]
 
 
 @compiled
-def _count(X: Floats, cuts: Floats, codes: Ints, n_classes: int) -> Floats:
-    """(classes, columns, bins and one for gaps) counts of rows."""
+def _count(X: Floats, edges: Floats, codes: Ints, n_classes: int) -> Floats:
+    """(classes, columns, bins and one for missing values) counts of rows."""
     counts = np.zeros((n_classes, X.shape[1], _BINS + 1))
     for row in range(len(X)):
         for column in range(X.shape[1]):
             value, at = X[row, column], 0
-            for cut in range(_BINS - 1):
-                at += value > cuts[column, cut]
+            for edge in range(_BINS - 1):
+                at += value > edges[column, edge]
             counts[codes[row], column, at if value == value else _BINS] += 1
     return counts

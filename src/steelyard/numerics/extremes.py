@@ -34,8 +34,8 @@ def usual_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
         n_codes = np.cumprod(sizes >= max(FEWEST_ROWS, _SHARE_OF_A_CODE * len(ordered))).sum()
         needed[len(needed) - n_codes :] = _LEAP_TO_A_CODE
     leaps = np.flatnonzero(outer[1:] / needed > outer[:-1])
-    usual = distinct[distances <= outer[leaps[0]]] if len(leaps) else distinct
-    return float(usual[0]), float(usual[-1])
+    inliers = distinct[distances <= outer[leaps[0]]] if len(leaps) else distinct
+    return float(inliers[0]), float(inliers[-1])
 
 
 def far_codes(ordered: Floats) -> dict[float, float]:
@@ -61,16 +61,16 @@ def column_ranges(X: Floats, leap: float = LEAP) -> tuple[Floats, Floats]:
         return np.vstack([rows.min(axis=0), rows.max(axis=0)]).reshape(-1, width)
 
     found = np.vstack(run_blocks(ends, len(X), 128 * fold))
-    outline = np.array([found.min(axis=0), found.max(axis=0)])
+    whole = np.array([found.min(axis=0), found.max(axis=0)])
     # A sample, with each column's ends, clears most columns and spares sorting them.
-    sample = np.sort(np.vstack([X[:: 1 + len(X) // _SAMPLE], outline]), axis=0)
+    sample = np.sort(np.vstack([X[:: 1 + len(X) // _SAMPLE], whole]), axis=0)
     first, middle, last = sample[np.array([1, 2, 3]) * len(sample) // 4]
     bulk = np.minimum(middle - first, last - middle)
-    usual = outline.copy()
-    is_suspect = np.abs(outline - middle).max(axis=0) > leap * bulk
+    inliers = whole.copy()
+    is_suspect = np.abs(whole - middle).max(axis=0) > leap * bulk
     if is_suspect.any():  # Neither of two values is extreme.
-        is_suspect &= ((sample > outline[0]) & (sample < outline[1])).any(axis=0)
+        is_suspect &= ((sample > whole[0]) & (sample < whole[1])).any(axis=0)
     for column in np.flatnonzero(is_suspect):
-        if usual_range(sample[:, column], leap) != tuple(outline[:, column]):
-            usual[:, column] = usual_range(np.sort(X[:, column]), leap)
-    return outline, usual
+        if usual_range(sample[:, column], leap) != tuple(whole[:, column]):
+            inliers[:, column] = usual_range(np.sort(X[:, column]), leap)
+    return whole, inliers

@@ -12,22 +12,25 @@ FEWEST_ROWS = 5
 Rounding = Callable[[Floats], Floats]
 
 
-def coarsened(marks: Floats, ordered: Floats, rounding: Rounding = np.round) -> Floats:
+def coarsened(quantiles: Floats, ordered: Floats, rounding: Rounding = np.round) -> Floats:
     """Quantiles or ends of a column, each rounded about as widely as its neighbours lie.
 
     `ordered` has the column's finite values, sorted. A value that enough rows share stays.
     """
     if not len(ordered):
-        return marks
-    first, after = np.searchsorted(ordered, marks), np.searchsorted(ordered, marks, side="right")
+        return quantiles
+    first, after = (
+        np.searchsorted(ordered, quantiles),
+        np.searchsorted(ordered, quantiles, side="right"),
+    )
     below = ordered[np.maximum(first - FEWEST_ROWS, 0)]
     above = ordered[np.minimum(after + FEWEST_ROWS, len(ordered)) - 1]
     half_width = np.where(above > below, above / 2 - below / 2, np.abs(below) / 2)
-    stays = (after - first >= FEWEST_ROWS) | ~np.isfinite(marks)
+    stays = (after - first >= FEWEST_ROWS) | ~np.isfinite(quantiles)
     # Steps go by the mean size, so that a change of units changes nothing.
     largest = np.abs(ordered[[0, -1]]).max()
     unit = 1.0 if hardly_varies(ordered) else np.abs(ordered / largest).mean() * largest
-    return np.where(stays, marks, _rounded(marks, half_width, rounding, unit))
+    return np.where(stays, quantiles, _rounded(quantiles, half_width, rounding, unit))
 
 
 def hardly_varies(ordered: Floats) -> bool:

@@ -16,9 +16,9 @@ def between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndar
     if start.dtype.kind == "f":
         with np.errstate(invalid="ignore", over="ignore"):
             mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
-        gaps = ~np.isfinite(mixed)
-        if gaps.any():
-            mixed[gaps] = np.where(fraction > 0.5, end, start)[gaps]
+        odd = ~np.isfinite(mixed)
+        if odd.any():
+            mixed[odd] = np.where(fraction > 0.5, end, start)[odd]
         return mixed
     near, far = np.where(fraction > 0.5, end, start), np.where(fraction > 0.5, start, end)
     if start.dtype.kind not in "iu":

@@ -18,7 +18,7 @@ _CONSTANT_SQUARED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Bags:
+class BinaryRows:
     """Row i has the distinct features `members[bounds[i] : bounds[i + 1]]`, out of `width`."""
 
     members: Int32s

@@ -15,7 +15,7 @@ def thinned_weights(codes: Ints, weights: Floats, most: int, seed: int) -> Float
     priorities = weights / (1 - np.random.default_rng(seed).random(len(weights)))
     for code in np.flatnonzero(np.bincount(codes) > most):
         own = codes == code
-        cut = np.partition(priorities[own], -most - 1)[-most - 1]
-        kept = np.where(priorities[own] > cut, np.maximum(weights[own], cut), 0.0)
+        threshold = np.partition(priorities[own], -most - 1)[-most - 1]
+        kept = np.where(priorities[own] > threshold, np.maximum(weights[own], threshold), 0.0)
         thinned[own] = kept * (weights[own].sum() / kept.sum())
     return thinned

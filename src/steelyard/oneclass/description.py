@@ -58,7 +58,7 @@ class Description(OutlierMixin, BaseEstimator):
         raise NotImplementedError
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """How typical each row is: the lower, the stranger."""
+        """How typical each row is: the lower, the more abnormal."""
         return self._scores(self._features(X))
 
     def decision_function(self, X: Any) -> np.ndarray:

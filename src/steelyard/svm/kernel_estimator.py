@@ -111,12 +111,12 @@ class KernelEstimator:
             return 1 / int(X.shape[1])
         X = X if weights.all() else X[np.flatnonzero(weights)]
         variance = _variance(X)
-        # An offset or an extreme cell swells that variance, but sets no usual rows apart.
-        usual = _usual_variance(X) if _may_be_inflated(X, variance) else variance
-        if variance > _MAX_VARIANCE_INFLATION * usual > 0:
+        # An offset or an extreme cell swells that variance, but sets no typical rows apart.
+        robust = _robust_variance(X) if _may_be_inflated(X, variance) else variance
+        if variance > _MAX_VARIANCE_INFLATION * robust > 0:
             if self.kernel == "rbf" and not is_very_sparse(X):
-                variance = usual
-            elif variance > _MAX_VARIANCE_INFLATION**2 * usual:
+                variance = robust
+            elif variance > _MAX_VARIANCE_INFLATION**2 * robust:
                 raise InputError(
                     "An extreme value, or a column's distance from 0, drowns the differences "
                     "between rows in this kernel. Put steelyard.features.TableEncoder before it."
@@ -198,7 +198,7 @@ def _variance(X: Any) -> float:
 
 
 def _may_be_inflated(X: Any, variance: float) -> bool:
-    """False if a few pairs of rows show that, which spares most tables `_usual_variance`."""
+    """False if a few pairs of rows show that, which spares most tables `_robust_variance`."""
     if sparse.issparse(X) or len(X) < 64:
         return True
     sample = X[:: len(X) // 64]
@@ -206,8 +206,8 @@ def _may_be_inflated(X: Any, variance: float) -> bool:
     return bool(variance > _MAX_VARIANCE_INFLATION / 10 * np.mean(differences[8] ** 2))
 
 
-def _usual_variance(X: Any) -> float:
-    """The columns' mean variance, with extreme values drawn in to the usual ones."""
+def _robust_variance(X: Any) -> float:
+    """The columns' mean variance, with extreme values drawn in to the others."""
     if is_very_sparse(X):
         return float(mean_variance_axis(X, 0)[1].mean())
     X = dense(X)

@@ -13,7 +13,7 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.logistic import fit_logistic
 from steelyard.numerics.ngrams import ALONE, BUCKETS, LETTER, SPACE, Int32s, find_grams, most_grams
 from steelyard.numerics.privacy import FEWEST_ROWS
-from steelyard.numerics.sparse_linear import Bags, Float32s
+from steelyard.numerics.sparse_linear import BinaryRows, Float32s
 
 MOST_CLASSES = 50
 _MOST_WEIGHTS = 1_000_000
@@ -32,7 +32,7 @@ _LEAST_SHARE, _SHARE_TO_JOIN = 0.25, 0.4
 class Corpus:
     """Labelled texts as bags of n-grams. Feature j is `buckets[j]`, and the last is any other."""
 
-    bags: Bags
+    bags: BinaryRows
     buckets: Int32s
     codes: Ints
     weights: Floats
@@ -45,7 +45,7 @@ class Corpus:
         parts, bounds, counts = [], [np.zeros(1, np.intp)], np.zeros(BUCKETS, np.int32)
         for block in in_blocks(texts):
             members, ends = block.bags()
-            counts += Bags(members, ends, BUCKETS).counts(np.arange(len(ends) - 1))
+            counts += BinaryRows(members, ends, BUCKETS).counts(np.arange(len(ends) - 1))
             parts.append(members)
             bounds.append(bounds[-1][-1] + ends[1:])
             if bounds[-1][-1] >= most_grams:
@@ -54,7 +54,7 @@ class Corpus:
         places = _places(buckets)
         for part in parts:
             part[:] = places[part]
-        bags = Bags(np.concatenate(parts), np.concatenate(bounds), len(buckets) + 1)
+        bags = BinaryRows(np.concatenate(parts), np.concatenate(bounds), len(buckets) + 1)
         return cls(bags, buckets, codes[: len(bags)], weights[: len(bags)], scored_classes(codes))
 
     def fit(self, rows: Ints) -> tuple[Float32s, Floats]:
@@ -123,7 +123,7 @@ class TextScorer:
 
     Attributes
     ----------
-    terms : (buckets + 1, machines, 2), as `Bags.fit` gives them. Any other bucket has the last.
+    terms : (buckets + 1, machines, 2), from `BinaryRows.fit`. Any other bucket has the last.
     classes : the class that each machine's score speaks for.
     blank : the scores of an empty text, which speak for no class.
     """
@@ -156,7 +156,7 @@ class TextScorer:
         return self.scores(*texts.bags())
 
     def scores(self, buckets: Int32s, bounds: Ints) -> Floats:
-        bags = Bags(self.places.take(buckets), bounds, len(self.terms))
+        bags = BinaryRows(self.places.take(buckets), bounds, len(self.terms))
         scores = bags.scores(np.arange(len(bags)), self.terms) + self.intercepts
         return np.where(np.diff(bounds)[:, None] > 0, scores, self.blank)
 
