@@ -165,8 +165,8 @@ class SliceSums:
         costs = cost / rows, *interval(resampled.cost / resampled.weight)
         rates = {name: _rate(*x) for name, x in sums.rates().items() if x[1].sum() > 1e-9 * rows}
         if self._sums.has_unseen(at):  # The few audited rows are less sure than their weight says.
-            for name, (value, low, high) in rates.items():
-                hits, totals, _ = resampled.rates()[name]
+            for name in rates.keys() - {"flagged", "adverse"}:  # Those need no label.
+                (value, low, high), (hits, totals, _) = rates[name], resampled.rates()[name]
                 least, most = interval(np.clip(hits / np.maximum(totals, 1e-9 * rows), 0, 1))
                 rates[name] = Estimate(value, min(low, least), max(high, most))
         return Slice(

@@ -31,8 +31,8 @@ T = TypeVar("T")
 MOST_REQUESTS = 1000
 #: Small requests that wait together are scored and stored together, in little more time than one.
 _MOST_TOGETHER, _SMALL_BYTES = 16, 16_384
-#: `/health` and `/metrics` wait no longer than this for the store and the figures.
-_SECONDS_OF_PATIENCE = 2
+#: `/health` and `/metrics` wait no more seconds than this for the store and the figures.
+_LONGEST_WAIT = 2
 #: They tell nothing of the model's columns or of any row, so they need no token.
 _OPEN_PATHS = ("/health", "/docs")
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
@@ -61,7 +61,7 @@ class Application:
         self._turn = Lock()
         self._waiting: deque[_Waiting] = deque()
         self._page = files(__package__).joinpath("page.html").read_bytes()
-        self._in_hand = 0
+        self._in_flight = 0
         self._routes: dict[str, tuple[str, Callable[[Request], Awaitable[Response]]]] = {
             "/decide": ("POST", self._decide),
             "/labels": ("POST", self._labels),
@@ -78,7 +78,7 @@ class Application:
             return
         request, start = Request(scope, receive), time.perf_counter()
         path = scope["path"].rstrip("/") or "/docs"
-        self._in_hand += 1
+        self._in_flight += 1
         try:
             response = await self._answer(request, path)
         except Exception as error:
@@ -86,7 +86,7 @@ class Application:
             if response.status_code == 405:
                 response.headers["Allow"] = self._routes[path][0]
         finally:
-            self._in_hand -= 1
+            self._in_flight -= 1
         if path in self._routes:
             self._service.metrics.answered(path, response.status_code, time.perf_counter() - start)
         if response.status_code not in (200, 408):
@@ -100,7 +100,7 @@ class Application:
         method, route = self._routes[path]
         if request.method.replace("HEAD", "GET") != method:
             raise Refusal(405, f"Use {method} for {path}.")
-        if self._in_hand > MOST_REQUESTS and path != "/health":
+        if self._in_flight > MOST_REQUESTS and path != "/health":
             raise Refusal(503, f"{MOST_REQUESTS:,} requests are waiting. Send it again later.")
         return await route(request)
 
@@ -147,9 +147,8 @@ class Application:
     def _decide_waiting(self) -> None:
         if not self._waiting:  # It went with an earlier one.
             return
-        group, most = [self._waiting.popleft()], _MOST_TOGETHER
-        if self._service.model.limits_each_request:
-            most = 1
+        group = [self._waiting.popleft()]
+        most = 1 if self._service.model.limits_each_request else _MOST_TOGETHER
         while len(group) < most and self._waiting and _go_together(group[0], self._waiting[0]):
             group.append(self._waiting.popleft())
         self._decide_together(group)
@@ -181,7 +180,7 @@ class Application:
         store = self._service.store
         if store and (store.is_shared or store.is_failing):
             with suppress(TimeoutError):  # It must not wait behind a large batch.
-                await asyncio.wait_for(self._work(self._service.is_well), _SECONDS_OF_PATIENCE)
+                await asyncio.wait_for(self._work(self._service.is_healthy), _LONGEST_WAIT)
         if store and store.is_failing:
             raise Refusal(503, "The store cannot be written.")
         return _json(json.dumps({"status": "ready", "model": self._service.model.checksum}))
@@ -197,7 +196,7 @@ class Application:
     async def _metrics(self, request: Request) -> Response:
         if self._performance.is_due():
             with suppress(TimeoutError, StoreError):
-                await asyncio.wait_for(self._get_performance(request), _SECONDS_OF_PATIENCE)
+                await asyncio.wait_for(self._get_performance(request), _LONGEST_WAIT)
         text = await self._work(self._service.metrics.text, self._performance.latest)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

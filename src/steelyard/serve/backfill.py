@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,19 +37,12 @@ _FEWEST_KEPT = 100_000
 _WRITTEN_AT_ONCE = 20_000
 
 
-class Seed(NamedTuple):
-    """A history's events that a window can still reach, with their ids as text; None if cold."""
-
-    events: Events | None
-
-
 def read_seed(
     model: FittedModel, history: Any, options: ReadOptions, id_column: str | None
-) -> Seed | None:
-    if history is None or (spec := model.recipe_) is None:
+) -> Events | None:
+    """A history's events that a window can still reach, with their ids as text."""
+    if (spec := model.recipe_) is None or is_cold_start(history):
         return None
-    if is_cold_start(history):
-        return Seed(None)
     blocks, zone = list[Events](), ""
     for block in _blocks(model, spec, history, options, id_column):
         blocks.append(block)
@@ -59,7 +53,7 @@ def read_seed(
             edge = min(edge, np.partition(times, -_FEWEST_KEPT)[-_FEWEST_KEPT])
             blocks = [picked(x, x[TIME] >= edge) for x in blocks if x[TIME].max() >= edge]
     if not blocks:
-        return Seed(None)
+        return None
     events = concatenated(blocks)
     ids = pd.Series(events[ID]).dropna()
     for repeated in ids[ids.duplicated()][:1]:
@@ -67,7 +61,7 @@ def read_seed(
             f"In the history, {id_column!r} has {repeated!r} twice. --id must name a column that "
             "tells each event from all others."
         )
-    return Seed(Events.of({x: events[x] for x in events.fields}, zone))
+    return replace(events, zone=zone)
 
 
 def _blocks(
@@ -89,17 +83,19 @@ def _blocks(
         yield with_fields(events, {ID: ids})
 
 
-def open_event_store(store: Store, spec: HistorySpec, seed: Seed | None) -> EventStore:
+def open_event_store(
+    store: Store, spec: HistorySpec, seed: Events | None, has_history: bool
+) -> EventStore:
     """The store's events, with those of the seed that it lacks and with what its own lack."""
     opened = EventStore(spec, store)
     # Most starts have nothing to add, and other replicas need not wait while that is found out.
     with store.transaction(write=False):
-        backfill, facts = _Backfill(store, spec, seed), dict(store.facts)
+        backfill, facts = _Backfill(store, spec, seed, has_history), dict(store.facts)
         opened.load(backfill.stored)
     if backfill.has_events or facts != facts | backfill.facts:
         with store.transaction():
             if store.facts.get("last event") != facts.get("last event"):
-                backfill = _Backfill(store, spec, seed)
+                backfill = _Backfill(store, spec, seed, has_history)
             backfill.write()
     for note in backfill.notes:
         warn(note)
@@ -112,33 +108,35 @@ def open_event_store(store: Store, spec: HistorySpec, seed: Seed | None) -> Even
 class _Backfill:
     """What a seed would change in a store. Nothing is changed until `write`."""
 
-    def __init__(self, store: Store, spec: HistorySpec, seed: Seed | None) -> None:
+    def __init__(
+        self, store: Store, spec: HistorySpec, seed: Events | None, has_history: bool
+    ) -> None:
         self._store, self._table = store, EventTable(store, spec.log)
         self._absent: dict[str, list[int]] = {}
         self.stored = self._table.select_all(self._absent)
         self.notes: list[str] = []
         self.has_events = False
         timeline, outcomes = spec.log.timeline, spec.log.outcomes
-        clock = "dates" if timeline.timed else f"numbers in steps of {1 / timeline.scale:g}"
-        self.facts: dict[str, Any] = {"clock": clock}
+        unit = "dates" if timeline.timed else f"numbers in steps of {1 / timeline.scale:g}"
+        self.facts: dict[str, Any] = {"clock": unit}
         if spec.log.uses_labels:
             self.facts["usual class"] = str(outcomes.classes[outcomes.usual])
         if len(self.stored):
-            self._check_fit(seed is not None)
-        if seed and seed.events:
-            self._merge(spec, seed.events)
+            self._check_fit(has_history)
+        if seed:
+            self._merge(spec, seed)
 
-    def _check_fit(self, has_seed: bool) -> None:
+    def _check_fit(self, has_history: bool) -> None:
         ours, theirs, name = self.facts, self._store.facts, self._store.name
-        usual, their_usual = ours.get("usual class"), theirs.get("usual class")
+        negative, their_negative = ours.get("usual class"), theirs.get("usual class")
         problem = None
         if theirs["clock"] != ours["clock"]:
             problem = f"times that are {theirs['clock']}, and this model's are {ours['clock']}"
-        elif usual and their_usual and locate([usual], [their_usual]) == [None]:
-            problem = f"{their_usual!r} as their negative class, and this model has {usual!r}"
+        elif negative and their_negative and locate([negative], [their_negative]) == [None]:
+            problem = f"{their_negative!r} as their negative class, and this model has {negative!r}"
         if problem:
             raise InputError(f"The events in {name} have {problem}. Name a new one with --store.")
-        if not has_seed and (self._absent or (usual and not their_usual)):
+        if not has_history and (self._absent or (negative and not their_negative)):
             raise InputError(
                 f"The events in {name} were stored for a model that did not use "
                 f"{listed(self._absent) or 'labels'}, or not as this one does. Give --history with "

@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from statistics import median_low
 
@@ -27,7 +28,6 @@ from steelyard.history.online import OnlineAggregator
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS, check_same_zone
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Flags
 from steelyard.numerics.time_span import TimeSpan
 from steelyard.serve.events import (
     CELLS,
@@ -41,8 +41,8 @@ from steelyard.serve.events import (
 )
 from steelyard.serve.store import Store
 
-#: The service's clock is the end of the span of so many of the latest events.
-_EVENTS_ON_THE_CLOCK = 10_000
+#: The watermark is the end of the span of so many of the latest events.
+_WATERMARK_EVENTS = 10_000
 _RECENT_LABELS, _FEWEST_LABELS = 1000, 20
 _RECENT_REQUESTS = 255
 #: A replica that is more writes behind than this loads its memory anew.
@@ -89,26 +89,23 @@ class EventStore:
     def load(self, events: Events | None = None) -> None:
         """Start again from the store's events, which the caller may have read already."""
         facts = self._store.facts
-        if events is None:
-            events = self._table.select_all()
+        events = self._table.select_all() if events is None else events
         self._memory = OnlineAggregator(self._spec)
         self._memory.load(events)
         times = np.sort(events[TIME])
         if len(sent := events[TIME][events[SEEDED] == 0]):
             times = times[times <= sent.max()]
-        self._times = deque(times[-_EVENTS_ON_THE_CLOCK:].tolist(), _EVENTS_ON_THE_CLOCK)
+        self._times = deque(times[-_WATERMARK_EVENTS:].tolist(), _WATERMARK_EVENTS)
         self._lateness = [deque[int](maxlen=_RECENT_LABELS) for _ in range(2)]
         self._late_labels: list[str] = []
         self._last_labelled = -MOST_TICKS
         self._note_lateness(events)
         self._check = None
         if "seeded until" in facts and len(events):  # A cold start was asked for as such.
-            history = Events.of({x: events[x] for x in events.fields}, facts["zone"])
+            history = replace(events, zone=facts["zone"])
             self._check = HistoryCheck(self._spec, history, [facts["seeded until"]])
-        self._last_seen, self._pruned_before = (
-            facts.get("last event", 0),
-            facts.get("pruned before"),
-        )
+        self._last_seen = facts.get("last event", 0)
+        self._pruned_before = facts.get("pruned before")
 
     def catch_up(self) -> None:
         facts, seen = self._store.facts, self._last_seen
@@ -116,12 +113,11 @@ class EventStore:
             self.load()
         elif seen < facts.get("last event", 0):
             added = self._table.select("steelyard_events WHERE number > ? ORDER BY number", seen)
-            is_new = np.ones(len(added), bool)
             if facts.get("last replacement", 0) > seen:
                 where = "steelyard_replaced_events WHERE replaced_at > ? AND number <= ?"
-                is_new = self._take_back(self._table.select(where, seen, seen), added)
                 self._note_lateness(added)
-            if len(added := picked(added, is_new)):
+                added = self._take_back(self._table.select(where, seen, seen), added)
+            if len(added):
                 self._memory.add(added)
                 self._note_times(added)
             self._last_seen = facts["last event"]
@@ -129,14 +125,14 @@ class EventStore:
             self._pruned_before = facts["pruned before"]
             self._memory.forget(self._pruned_before + self._spec.reach)
 
-    def _take_back(self, old: Events, new: Events) -> Flags:
+    def _take_back(self, old: Events, new: Events) -> Events:
         """Forget replaced events. Of the new ones, gives those that are more than relabelled."""
         before, after = (list(zip(x[ID].tolist(), x[CELLS], strict=True)) for x in (old, new))
         same = {key for key in set(before) & set(after) if key[0] != GAP}
         stays, stayed = (np.array([x in same for x in keys], bool) for keys in (before, after))
         self._memory.remove(picked(old, ~stays))
         self._memory.relabel(picked(old, stays), picked(new, stayed))
-        return ~stayed
+        return picked(new, ~stayed)
 
     def measure(self, events: Events, ids: Longs) -> tuple[HistoryValues, list[list[str]]]:
         """Add the events, each once, and give their history and the warnings on it."""
@@ -161,7 +157,8 @@ class EventStore:
         self._insert(written, list(compress(cells, changed)))
         measures = self._memory.measure(events)
         undo.callback(self._memory.remove, events)
-        return HistoryValues(self._spec, measures), self._note_times(events)
+        self._note_times(events)
+        return HistoryValues(self._spec, measures), self._row_warnings(events)
 
     def _candidates(self, events: Events) -> Events | None:
         """The stored events of which these may be copies: by id, or those of a history by time."""
@@ -182,7 +179,7 @@ class EventStore:
         """Gives the ids that are held. `labels` has ID, LABEL, and as TIME when each was known."""
         if (old := self._table.select_among("id IN", sorted(set(labels[ID].tolist())))) is None:
             return set()
-        held, log, now = old[ID].tolist(), self._spec.log, self.clock()
+        held, log, now = old[ID].tolist(), self._spec.log, self.watermark()
         places = {key: at for at, key in enumerate(held)}
         fields: dict[Field, Longs] = {
             x: old[x].copy() for x in (LABEL, ARRIVAL, REPORTED) if x in old.fields
@@ -208,14 +205,14 @@ class EventStore:
             self._note_lateness(new)
         return set(held)
 
-    def clock(self) -> int:
+    def watermark(self) -> int:
         """The time of the latest event, in ticks, whatever a few wrong times say."""
         return int(TimeSpan.of(np.array(self._times)).last) if self._times else -MOST_TICKS
 
-    def clock_text(self) -> str | None:
+    def watermark_text(self) -> str | None:
         """As the log would write it."""
         zone = self._store.facts.get("zone", "")
-        return self._spec.log.timeline.moment(self.clock(), zone) if self._times else None
+        return self._spec.log.timeline.moment(self.watermark(), zone) if self._times else None
 
     def _note_lateness(self, events: Events) -> None:
         """Positives count apart too, since they often come later, as corrections."""
@@ -223,32 +220,26 @@ class EventStore:
         due = events[ARRIVAL] if ARRIVAL in events.fields else events[TIME] + spec.delay
         due = np.where(due == NEVER, events[TIME] + spec.delay, due)
         posted = (events[REPORTED] != NEVER) & (events[REPORTED] > events[TIME])
-        for recent, counted in zip(
-            self._lateness, (events[LABEL] != UNLABELLED, events[LABEL] == POSITIVE), strict=True
-        ):
+        kinds = events[LABEL] != UNLABELLED, events[LABEL] == POSITIVE
+        for recent, counted in zip(self._lateness, kinds, strict=True):
             recent.extend((events[REPORTED] - due)[posted & counted][-_RECENT_LABELS:].tolist())
         self._last_labelled = _last_labelled(events, self._last_labelled)
         self._late_labels = []
-        if spec.log.uses_labels and self.label_lateness() > max(
-            spec.delay / 2, spec.usual_reach / 100
-        ):
+        lateness = max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
+        if spec.log.uses_labels and lateness > max(spec.delay / 2, spec.usual_reach / 100):
             spoken = spec.log.timeline.spoken
             self._late_labels = [
-                f"Labels reach the service about {spoken(self.label_lateness())} later than the "
+                f"Labels reach the service about {spoken(lateness)} later than the "
                 "model assumes, so it misses recent outcomes and the estimated cost may not hold. "
                 "Send them sooner, or refit with the true --label-delay."
             ]
-
-    def label_lateness(self) -> int:
-        """The median of the ticks by which recent labels were overdue."""
-        return max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
 
     def warnings(self) -> list[str]:
         """What is wrong with the history that the next event will be decided from."""
         spec, found = self._spec, self._check.warnings() if self._check else []
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
         if any(x.aggregate.counts_labels for x in spec.measures) and (
-            (wait := self.clock() - since) > spec.delay + spec.usual_reach // 8
+            (wait := self.watermark() - since) > spec.delay + spec.usual_reach // 8
         ):
             found.append(
                 f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
@@ -256,11 +247,13 @@ class EventStore:
             )
         return [*found, *self._late_labels]
 
-    def _note_times(self, events: Events) -> list[list[str]]:
-        """Move the clock on, and give the warnings of each event."""
-        times = events[TIME].tolist()
-        self._times.extend(times)
+    def _note_times(self, events: Events) -> None:
+        """Move the watermark on."""
+        self._times.extend(events[TIME].tolist())
         self._last_labelled = _last_labelled(events, self._last_labelled)
+
+    def _row_warnings(self, events: Events) -> list[list[str]]:
+        times = events[TIME].tolist()
         found = self._check.row_warnings(events) if self._check else [list[str]()] * len(times)
         edge = -MOST_TICKS if self._pruned_before is None else self._pruned_before
         return [

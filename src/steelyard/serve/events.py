@@ -14,7 +14,7 @@ from steelyard.history.log import Log
 from steelyard.serve.store import Store
 
 #: More fields of stored events. NUMBER rises with each write. CELLS is the JSON of all columns,
-#: also those that another model stored. REPORTED is the service's clock when `/labels` last
+#: also those that another model stored. REPORTED is the watermark when `/labels` last
 #: changed the label, or NEVER. SEEDED is for an event of a history that no request has sent yet.
 NUMBER, CELLS, REPORTED, SEEDED = range(ID + 1, ID + 5)
 _COLUMNS: dict[Field, type] = {
@@ -115,14 +115,13 @@ class EventTable:
     def _events(
         self, rows: Sequence[tuple[Any, ...]], absent: dict[str, list[int]] | None = None
     ) -> Events:
-        fields: dict[Field, NDArray[Any]] = {
-            field: np.array([row[at] for row in rows], dtype)
-            for at, (field, dtype) in enumerate(_COLUMNS.items())
-        }
+        columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
+        typed = zip(_COLUMNS.items(), columns, strict=False)  # Replaced events have one more.
+        fields = {field: np.array(values, dtype) for (field, dtype), values in typed}
         cells = json.loads(f"[{','.join(fields[CELLS])}]")
         for cell, name in self._cells.items():
-            gap, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (GAP, np.int64)
-            fields[name] = np.array([row.get(cell, gap) for row in cells], dtype)
+            missing, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (GAP, np.int64)
+            fields[name] = np.array([row.get(cell, missing) for row in cells], dtype)
             if absent is not None and any(lacking := [cell not in row for row in cells]):
                 absent.setdefault(name, []).extend(fields[NUMBER][lacking].tolist())
         arrivals = fields.pop(ARRIVAL)

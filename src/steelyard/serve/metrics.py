@@ -108,9 +108,8 @@ class Metrics:
     def drift(self) -> dict[str, str | None]:
         """For each watched column, how recent rows differ from training's."""
         self._fold()
-        recent = DriftMonitor(
-            self._served.predictor.model.profile_, self._served.predictor.model.schema_
-        )
+        model = self._served.predictor.model
+        recent = DriftMonitor(model.profile_, model.schema_)
         for _, watch in self._blocks:
             recent.merge(watch)
         return recent.changes()

@@ -46,21 +46,21 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
             typical[column.name] = float(np.median(ordinary[np.isfinite(ordinary)]))
     columns = _columns(served)
     for name, kind in served.inputs.kinds.items():
-        synthetic_values = columns[name].synthetic_values(1, rng) if name in columns else None
-        if synthetic_values or kind not in ("number", "date"):
-            row[name] = (synthetic_values or ["example-1"])[0]
+        made_up = columns[name].synthetic_values(1, rng) if name in columns else None
+        if made_up or kind not in ("number", "date"):
+            row[name] = (made_up or ["example-1"])[0]
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
-    clock = model.clock_
+    time = model.clock_
     span = (origin := model.recalibration_ or model.origin_) and origin.span
-    if isinstance(clock, Number) and clock.name in row and span:
-        row[clock.name] = span[1]
-    if isinstance(clock, SplitDate):  # The typical values of its parts need not make a date.
+    if isinstance(time, Number) and time.name in row and span:
+        row[time.name] = span[1]
+    if isinstance(time, SplitDate):  # The typical values of its parts need not make a date.
         last = pd.Timestamp(span[1] if span else 0, unit="s")
-        parts = zip(clock.made_of, (last.year, last.month, last.day), strict=False)
+        parts = zip(time.made_of, (last.year, last.month, last.day), strict=False)
         row |= {name: part for name, part in parts if name in row}
-    elif isinstance(clock, Date) and zone and not clock.zone:  # To go with the history's times.
-        row[clock.name] += f"T12:00:00{'+01:00' if fixed_offset(zone) is None else zone}"
+    elif isinstance(time, Date) and zone and not time.zone:  # To go with the history's times.
+        row[time.name] += f"T12:00:00{'+01:00' if fixed_offset(zone) is None else zone}"
     return row
 
 

@@ -4,8 +4,8 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,22 +36,19 @@ MOST_RECORDS = 200_000
 #: `/metrics` works them out anew only if that takes under a second, or this share of the time.
 _SHARE_OF_TIME = 0.05
 _VERDICT = ("verdict", "moved", "verdict_notes")
+_NOTHING: dict[str, Any] = {"rows": 0, "cost_per_row": None, "savings": None, "warnings": []}
+_NOTHING |= {"verdict": NOT_COMPARABLE.word, "notes": ["No recorded row has a mature label."]}
 
 
-class _Window(NamedTuple):
-    """Recorded rows, the model that decided each, and the challenger's decisions or -1."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ServedRows(LabelledRows):
+    """With the model that decided each, and the challenger's decisions or -1."""
 
-    rows: LabelledRows
     models: NDArray[Any]
     shadow: Ints
 
-
-class _Recorded(NamedTuple):
-    """How many rows are recorded, those that can be judged, and the drift of the last ones."""
-
-    total: int
-    window: _Window | None = None
-    stability: Stability | None = None
+    def only(self, kept: Flags) -> "_ServedRows":
+        return replace(self.take(kept), rows=np.arange(kept.sum()), seen=int(kept.sum()))
 
 
 class Performance:
@@ -74,108 +71,103 @@ class Performance:
             with closing(service.store.reader()) as store, store.transaction(write=False):
                 changes = store.facts.get("last record"), store.facts.get("record changes")
                 state = *changes, model.checksum, shadow and shadow.checksum
-                recorded = None if state == self._state else _read(store, model, shadow)
-            if recorded:
-                self.latest, self._state = _figures(recorded, model, shadow), state
+                if state == self._state:
+                    return self.latest
+                total = store.value("SELECT count(*) FROM steelyard_records")
+                judged = _read(store, model, shadow)
+            found: dict[str, Any] = {"model": model.checksum, "recorded": total}
+            if shadow:
+                found["shadow"] = {"model": shadow.checksum, "rows": 0, "against": None}
+            self.latest = _figures(*judged, model, found) if judged else _NOTHING | found
+            self._state = state
         finally:
             took = time.monotonic() - start
             self._due = start + took / _SHARE_OF_TIME if took > 1 else 0.0
         return self.latest
 
 
-def _read(store: Store, model: ServedModel, shadow: ServedModel | None) -> _Recorded:
-    """The rows whose labels have had time to come, if there are any, and how many are recorded."""
-    recorded = store.value("SELECT count(*) FROM steelyard_records")
+def _read(
+    store: Store, served: ServedModel, shadow: ServedModel | None
+) -> tuple[_ServedRows, Stability | None] | None:
+    """The rows whose labels have had time to come, if there are any, and the last ones' drift."""
     last = store.value("SELECT max(number) FROM steelyard_records WHERE label IS NOT NULL") or 0
-    parts, latest = list[_Window](), deque[RecordedRow](maxlen=RECENT_ROWS)
+    parts, latest = list[_ServedRows](), deque[RecordedRow](maxlen=RECENT_ROWS)
     for block in read_records(store, last - MOST_RECORDS, last):
-        parts += _windows(block, model, shadow)
+        parts += _readable(block, served, shadow)
         latest.extend(block)
-    if not parts:
-        return _Recorded(recorded)
-    rows = LabelledRows.stacked([x.rows for x in parts])
+    size = sum(map(len, parts))
     # Of the later rows, which have no label, the last show what time it is.
-    later = read_records(store, max(last, store.facts["last record"] - 100))
-    waiting = [x.rows for block in later for x in _windows(block, model, shadow)]
-    kept = np.flatnonzero(_are_mature(LabelledRows.stacked([rows, *waiting]), model)[: len(rows)])
-    if not (rows.codes[kept] != NO_LABEL).any():
-        return _Recorded(recorded)
-    models, theirs = (np.concatenate([part[at] for part in parts])[kept] for at in (1, 2))
-    window = _Window(_taken(rows, kept), models, theirs)
-    return _Recorded(recorded, window, _stability(latest, window, model))
-
-
-def _stability(
-    latest: Sequence[RecordedRow], window: _Window, served: ServedModel
-) -> Stability | None:
+    for block in read_records(store, max(last, store.facts.get("last record", 0) - 100)):
+        parts += _readable(block, served, shadow)
+    if not size:
+        return None
+    rows = _ServedRows.stacked(parts)
+    rows = rows.only(_are_mature(rows, served) & (np.arange(len(rows)) < size))
+    if (rows.codes == NO_LABEL).all():
+        return None
     model, inputs = served.predictor.model, served.inputs
     with suppress(InputError):  # As when they were sent for a model with other columns.
         watch = served.predictor.watch(inputs.frame(inputs.aligned([x.row for x in latest])))
-        watch.add_risks(window.rows.risks(model.policy_.negative)[window.models == served.checksum])
-        return watch.stability(model.clock_.name if model.clock_ else None)
-    return None
+        watch.add_risks(rows.risks(model.policy_.negative)[rows.models == served.checksum])
+        return rows, watch.stability(model.clock_.name if model.clock_ else None)
+    return rows, None
 
 
-def _taken(rows: LabelledRows, kept: Ints) -> LabelledRows:
-    return replace(rows.take(kept), rows=np.arange(len(kept)), seen=len(kept))
-
-
-def _windows(
+def _readable(
     records: Sequence[RecordedRow], served: ServedModel, shadow: ServedModel | None
-) -> Iterator[_Window]:
+) -> Iterator[_ServedRows]:
     """Rows of an earlier model that this one cannot read or price are left out."""
-    costs = served.predictor.policy.pricing.costs
     codes = {str(name): at for at, name in enumerate(served.predictor.decision_names.tolist())}
-    chances = [f"p_{label}" for label in costs.labels]
+    chances = [f"p_{label}" for label in served.predictor.policy.pricing.costs.labels]
     records = [
         x for x in records if str(x.answer["decision"]) in codes and x.answer.keys() >= {*chances}
     ]
     try:
         if records:
-            yield _window(records, served, codes, chances, shadow.checksum if shadow else None)
+            yield _as_rows(records, served, codes, chances, shadow.checksum if shadow else None)
     except InputError:
         middle = len(records) // 2
         for half in (records[:middle], records[middle:]) if middle else ():
-            yield from _windows(half, served, shadow)
+            yield from _readable(half, served, shadow)
 
 
-def _window(
+def _as_rows(
     records: Sequence[RecordedRow],
     served: ServedModel,
     codes: dict[str, int],
     chances: list[str],
     challenger: str | None,
-) -> _Window:
+) -> _ServedRows:
     predictor, model = served.predictor, served.predictor.model
     pricing, group = predictor.policy.pricing, model.group_name_
     names = [*pricing.costs.columns, *(time_kinds(model.clock_) if model.clock_ else ())]
     inputs = Inputs({}, [*names, *filter(None, [group])])
     frame = inputs.frame(inputs.aligned([x.row for x in records]))
-    clock = time_column_in(frame, model.clock_)
-    if clock and np.isnan(clock.instants).all():  # Callers need not send a time that is not read.
-        clock = None
-    seconds = np.array([x.received for x in records])
+    times = time_column_in(frame, model.clock_)
+    if times and np.isnan(times.instants).all():  # Callers need not send a time that is not read.
+        times = None
+    received = np.array([x.received for x in records]) if model.clock_ else None
     scored = Scored(
         probabilities=np.array([[x.answer[name] for name in chances] for x in records], float),
         cells=pricing.cells(frame, predictor.formats),
-        times=clock.calendar_times if clock and predictor.policy.has_periods else None,
+        times=times.calendar_times if times and predictor.policy.has_periods else None,
     )
     groups = np.array([x.number for x in records], np.uint64)
     if group:
         hashes = pd.util.hash_pandas_object(frame[group].astype(str), index=False)
         groups = np.where(frame[group].isna(), groups, hashes)
-    rows = LabelledRows.of(
+    shadows = (x.shadow if x.shadow and x.shadow["model"] == challenger else None for x in records)
+    return _ServedRows.of(
         scored,
         codes=np.array([model.label_map_.code(x.label) for x in records]),
         decided=np.array([codes[str(x.answer["decision"])] for x in records]),
         audit=np.array([x.answer.get("audit", False) for x in records], bool),
         groups=groups,
-        instants=clock.instants if clock else seconds if model.clock_ else None,
-        local=clock.local if clock else seconds if model.clock_ else None,
+        instants=times.instants if times else received,
+        local=times.local if times else received,
+        models=np.array([x.answer["model"] for x in records], object),
+        shadow=np.array([codes[str(x["decision"])] if x else -1 for x in shadows]),
     )
-    shadows = (x.shadow if x.shadow and x.shadow["model"] == challenger else None for x in records)
-    theirs = [codes[str(x["decision"])] if x else -1 for x in shadows]
-    return _Window(rows, np.array([x.answer["model"] for x in records], object), np.array(theirs))
 
 
 def _are_mature(rows: LabelledRows, served: ServedModel) -> Flags:
@@ -183,9 +175,9 @@ def _are_mature(rows: LabelledRows, served: ServedModel) -> Flags:
     spec = served.predictor.model.recipe_
     if not (spec and spec.log.uses_labels and rows.instants is not None):
         return np.ones(len(rows), bool)
-    is_missing, is_usual = rows.codes == NO_LABEL, rows.codes == served.predictor.policy.negative
+    is_missing, is_negative = rows.codes == NO_LABEL, rows.codes == served.predictor.policy.negative
     ticks = np.nan_to_num(rows.instants * spec.log.timeline.scale).astype(np.int64)
-    signs = np.select([is_missing, is_usual], [UNLABELLED, NEGATIVE], POSITIVE)
+    signs = np.select([is_missing, is_negative], [UNLABELLED, NEGATIVE], POSITIVE)
     events = Events.of({TIME: ticks, LABEL: signs})
     # With label times, the delay is the longest that is awaited, and twice the usual.
     wait = usual_wait(spec.log, events) // (2 if spec.log.outcomes.arrival else 1)
@@ -199,36 +191,25 @@ def _are_mature(rows: LabelledRows, served: ServedModel) -> Flags:
 
 
 def _figures(
-    recorded: _Recorded, served: ServedModel, shadow: ServedModel | None
+    rows: _ServedRows, stability: Stability | None, served: ServedModel, about: dict[str, Any]
 ) -> dict[str, Any]:
     """The cost is that of all decisions. Only this model's are held against its estimate."""
-    nothing: dict[str, Any] = {"rows": 0, "cost_per_row": None, "savings": None, "warnings": []}
-    nothing |= {"verdict": NOT_COMPARABLE.word, "notes": ["No recorded row has a mature label."]}
-    found: dict[str, Any] = {"model": served.checksum, "recorded": recorded.total}
-    if shadow:
-        found["shadow"] = {"model": shadow.checksum, "rows": 0, "against": None}
-    if (window := recorded.window) is None:
-        return nothing | found
+    model, policy = served.predictor.model, served.predictor.policy
 
-    def evaluated(chosen: Flags, challenger: bool = False) -> dict[str, Any] | None:
-        rows, rival = _taken(window.rows, np.flatnonzero(chosen)), None
-        if not (rows.codes != NO_LABEL).any():
-            return None
-        if challenger:
-            rival = Champion("the model in use", rows.decided)
-            rows = replace(rows, decided=window.shadow[chosen], acted=rows.decided)
-        model, policy = served.predictor.model, served.predictor.policy
-        evaluation = evaluate_decided(model, policy, [rows], in_order=True, against=rival)
-        return as_dict(replace(evaluation, stability=recorded.stability))
+    def evaluated(some: _ServedRows, against: Champion | None = None) -> dict[str, Any]:
+        if (some.codes == NO_LABEL).all():
+            return _NOTHING
+        evaluation = evaluate_decided(model, policy, [some], in_order=True, against=against)
+        return as_dict(replace(evaluation, stability=stability))
 
-    is_own = window.models == served.checksum
-    found = (evaluated(np.ones(len(is_own), bool)) or nothing) | found
-    found["models"] = Counter(window.models.tolist())
-    if not is_own.all():
-        own = evaluated(is_own) or nothing
+    found = evaluated(rows) | about | {"models": Counter(rows.models.tolist())}
+    if not (is_own := rows.models == served.checksum).all():
+        own = evaluated(rows.only(is_own))
         found |= {key: own.get(key) for key in _VERDICT}
         found["notes"].append(f"The verdict is on the {is_own.sum():,} rows of the model in use.")
-    if shadow and (theirs := evaluated(window.shadow >= 0, challenger=True)):
+    both = rows.only(rows.shadow >= 0)
+    challenged = replace(both, decided=both.shadow, acted=both.decided)
+    if (theirs := evaluated(challenged, Champion("the model in use", both.decided)))["rows"]:
         shown = ("rows", "cost_per_row", "savings", "flagged", "labels", "against")
         found["shadow"] |= {key: theirs.get(key) for key in shown}
     return found

@@ -14,7 +14,7 @@ from psycopg.types.numeric import Int8BinaryDumper
 from steelyard.serve.store import Store, StoreError
 
 #: A database that has gone silent is noticed, unless the URL says otherwise.
-_PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 _FACTS = "SELECT facts FROM steelyard_facts"
 # Writers take turns on the row of facts. One that hangs with it is cut off.
 _WRITE = (
@@ -33,6 +33,8 @@ class PostgresStore(Store):
         # Whatever may be a password is left out, even of a URL that is written wrongly.
         super().__init__("postgresql://" + url.partition("://")[2].rpartition("@")[2].split("?")[0])
         self._url, self._settings = url, _settings(url)
+        #: In a transaction, by table, the writes that are to be sent as one statement.
+        self._unsent: dict[str, tuple[str, Sequence[Any]]] | None = None
         with self.reporting_failures():
             self._connect()
         try:
@@ -79,6 +81,7 @@ class PostgresStore(Store):
         return PostgresStore(self._url)
 
     def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
+        self._send()
         with self._db.cursor("blocks") as cursor:  # Its rows wait on the server.
             cursor.execute(_numbered(query), values)
             while block := cursor.fetchmany(self.rows_in_a_block):
@@ -93,7 +96,29 @@ class PostgresStore(Store):
         self._db.adapters.register_dumper(int, Int8BinaryDumper)
 
     def _execute(self, statement: str, values: Sequence[Any] = ()) -> psycopg.Cursor[Any]:
+        self._send()
         return self._db.execute(_numbered(statement), values or None)
+
+    def _write_soon(self, table: str, statement: str, values: Sequence[Any]) -> None:
+        if self._unsent is None:
+            self.write(statement, *values)
+            return
+        if table in self._unsent:  # The parts of one statement do not see each other's rows.
+            self._send()
+        self._unsent[table] = statement, values
+
+    def _send(self) -> None:
+        """A round trip takes longer than a row's writes, and other replicas wait meanwhile."""
+        if unsent := self._unsent:
+            self._unsent = {}
+            parts = ", ".join(f"to_{table} AS ({text})" for table, (text, _) in unsent.items())
+            self.write(f"WITH {parts} SELECT 1", *(x for _, own in unsent.values() for x in own))
+
+    def _end(self, verb: str) -> None:
+        if verb == "COMMIT":
+            self._send()
+        self._unsent = None
+        self._execute(verb)
 
     def _begin(self, write: bool) -> str:
         cursor = None
@@ -105,7 +130,7 @@ class PostgresStore(Store):
             cursor = self._execute(_WRITE if write else _READ)
         while cursor.nextset():
             pass
-        [(facts,)] = cursor.fetchall()
+        [(facts,)], self._unsent = cursor.fetchall(), {}
         return str(facts)
 
     def close(self) -> None:
@@ -117,7 +142,7 @@ def _settings(url: str) -> dict[str, Any]:
     with suppress(psycopg.Error):
         given = conninfo_to_dict("postgresql://" + url.partition("://")[2])
         if not any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
-            return _PATIENCE | {"application_name": "steelyard"} | given
+            return _TIMEOUTS | {"application_name": "steelyard"} | given
     raise StoreError(
         "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
         "%40 for an @ and %2F for a / in the password."

@@ -23,7 +23,6 @@ from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
 
 _MERGED_IDS = "merged_ids"
-
 _REFUND = "Cost column {!r} is below 0, which would reward a mistake. It was priced as 0."
 
 
@@ -36,10 +35,14 @@ class Decided(NamedTuple):
 
 
 class ServedModel:
-    """One model file in a service. `history` and `quotas` are set once the store is open."""
+    """One model file in a service.
+
+    `seed` has the events of a history until the store opens, which sets `history` and `quotas`.
+    """
 
     def __init__(self, predictor: Predictor, checksum: str, id_column: str | None) -> None:
         self.predictor, self.checksum = predictor, checksum
+        self.seed: Events | None = None
         self.history: EventStore | None = None
         self.quotas: Quotas | None = None
         model, optional = predictor.model, []
@@ -101,9 +104,8 @@ class ServedModel:
         predictor, frame, history_values = self.predictor, self.inputs.frame(rows), None
         if spec := predictor.model.recipe_:
             self._events(frame, rows)
-            history_values = HistoryValues(
-                spec, np.zeros((len(rows), len(spec.measures)), np.float32)
-            )
+            nothing = np.zeros((len(rows), len(spec.measures)), np.float32)
+            history_values = HistoryValues(spec, nothing)
         scored, policy = predictor.score(frame, history_values), predictor.policy
         made = predictor.settle(scored, policy.expected(scored).flags)
         return predictor.added_columns(made, frame, history_values, reasons=reasons)

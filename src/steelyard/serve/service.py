@@ -221,20 +221,20 @@ class DecisionService:
         served, held, now = self._labelled_model, set[int](), None
         if served and served.history:
             served.history.catch_up()
-            held, now = served.history.relabel(labels), served.history.clock_text()
+            held, now = served.history.relabel(labels), served.history.watermark_text()
         if self.records:
             given = zip(labels[ID].tolist(), rows, strict=True)
             timed = [(key, x["label"], now if x["time"] is None else x["time"]) for key, x in given]
             held |= self.records.label(timed)
         return held
 
-    def is_well(self) -> bool:
+    def is_healthy(self) -> bool:
         """Whether the store can be written. A replica that is idle also catches up here."""
         if self.store and self.store.is_shared:
             with suppress(StoreError), self.store.transaction(write=False):
                 if self.model.history:
                     self.model.history.catch_up()
-        return self.store is None or self.store.is_well()
+        return self.store is None or self.store.is_healthy()
 
     def _transaction(self) -> AbstractContextManager[None]:
         return self.store.transaction() if self.store else nullcontext()

@@ -13,7 +13,7 @@ from steelyard.history.online import OnlineAggregator
 from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.scoring import ScoringRun, load_model
-from steelyard.serve.backfill import Seed, open_event_store, read_seed
+from steelyard.serve.backfill import open_event_store, read_seed
 from steelyard.serve.idempotency import Answers
 from steelyard.serve.openapi import example_row
 from steelyard.serve.quotas import Quotas
@@ -51,8 +51,8 @@ def open_service(settings: Settings) -> Iterator[DecisionService]:
     remembered, id_column = _seconds(settings.remember, "--remember"), settings.id_column
     if settings.record:
         _seconds(settings.record, "--record")
-    served, seed = _load(settings.model, settings)
-    shadow, shadow_seed = _load_shadow(settings, served)
+    served = _load(settings.model, settings)
+    shadow = _load_shadow(settings.shadow, settings, served) if settings.shadow else None
     has_state = served.has_state or (shadow and shadow.has_state)
     with ExitStack() as stack:
         store = answers = records = None
@@ -64,10 +64,9 @@ def open_service(settings: Settings) -> Iterator[DecisionService]:
             store = stack.enter_context(held_store(location))
             answers = Answers(store, id_column, remembered) if id_column else None
             records = Records(store) if settings.record else None
-        _attach(served, store, seed, settings)
+        _attach(served, store, settings)
         if shadow:
-            _attach(shadow, store, shadow_seed, None)
-        del seed, shadow_seed
+            _attach(shadow, store, settings, is_shadow=True)
         if (has_state or records) and not id_column:
             warn("Without --id COL, a request that is sent again counts again.")
         yield DecisionService(served, shadow, store, answers, records)
@@ -81,26 +80,26 @@ def reload_models(
     The files are read and warmed in this thread. `submit` is for the service's own.
     """
 
-    def switch(new: ServedModel, seed: Seed | None) -> None:
+    def switch(new: ServedModel) -> None:
         if service.sent_columns:
             new.inputs.aligned([dict.fromkeys(service.sent_columns)])
-        _attach(new, service.store, seed, settings)
+        _attach(new, service.store, settings)
         if service.shadow and _difference(service.shadow, new):
             service.shadow = None
         service.model = new
         service.metrics.watch(new)
 
-    def switch_shadow(new: ServedModel, seed: Seed | None) -> None:
-        _attach(new, service.store, seed, None)
+    def switch_shadow(new: ServedModel) -> None:
+        _attach(new, service.store, settings, is_shadow=True)
         service.shadow = new
 
     for path in filter(None, [settings.model, settings.shadow]):
         try:
             with held_warnings() as held:
                 if path is settings.model:
-                    submit(switch, *_load(path, settings)).result()
+                    submit(switch, _load(path, settings)).result()
                 else:
-                    submit(switch_shadow, *_load_shadow(settings, service.model)).result()
+                    submit(switch_shadow, _load_shadow(path, settings, service.model)).result()
         except Exception as error:
             service.metrics.reloads.labels("refused").inc()
             cause = error if isinstance(error, InputError) else type(error).__name__
@@ -118,7 +117,7 @@ def _seconds(text: str, option: str) -> float:
     return seconds
 
 
-def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
+def _load(path: Path, settings: Settings) -> ServedModel:
     """All that needs no store."""
     history = settings.history or "none"
     model = load_model(path)
@@ -132,14 +131,13 @@ def _load(path: Path, settings: Settings) -> tuple[ServedModel, Seed | None]:
             warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
     served = ServedModel(run.predictor, sha256(path.read_bytes()).hexdigest(), settings.id_column)
     _warm(served)
-    return served, read_seed(run.model, settings.history, run.options, settings.id_column)
+    served.seed = read_seed(model, history, run.options, settings.id_column)
+    return served
 
 
-def _load_shadow(settings: Settings, served: ServedModel) -> tuple[ServedModel | None, Seed | None]:
-    if settings.shadow is None:
-        return None, None
+def _load_shadow(path: Path, settings: Settings, served: ServedModel) -> ServedModel:
     try:
-        shadow, seed = _load(settings.shadow, settings)
+        shadow = _load(path, settings)
     except InputError as error:
         raise error.within("For --shadow") from None
     if difference := _difference(shadow, served):
@@ -150,7 +148,7 @@ def _load_shadow(settings: Settings, served: ServedModel) -> tuple[ServedModel |
         raise InputError("A --shadow model with history needs --id, so that events count once.")
     if not settings.record:
         warn("Without --record, only /metrics shows how often the --shadow model differs.")
-    return shadow, seed
+    return shadow
 
 
 def _difference(shadow: ServedModel, served: ServedModel) -> str | None:
@@ -178,21 +176,22 @@ def _warm(served: ServedModel) -> None:
 
 
 def _attach(
-    served: ServedModel, store: Store | None, seed: Seed | None, settings: Settings | None
+    served: ServedModel, store: Store | None, settings: Settings, is_shadow: bool = False
 ) -> None:
-    """Give a model its state. A challenger has no `settings`, and counts its places apart."""
+    """Give a model its state. A challenger counts its places apart."""
     if store is None:
         if served.has_state:
             raise InputError("This model needs a store, and the service has none. Restart it.")
         return
     model = served.predictor.model
     if model.recipe_:
-        if seed is None and "clock" not in store.facts:  # No model has kept events in it.
+        if not settings.history and "clock" not in store.facts:  # No model has kept events in it.
             served.predictor.check_history(None)
-        served.history = open_event_store(store, model.recipe_, seed)
+        served.history = open_event_store(store, model.recipe_, served.seed, bool(settings.history))
+        served.seed = None
     if served.predictor.policy.has_periods:
-        served.quotas = Quotas(served.predictor, store, "" if settings else "shadow:")
-    if settings:
+        served.quotas = Quotas(served.predictor, store, "shadow:" if is_shadow else "")
+    if not is_shadow:
         with store.transaction():
             store.facts["inputs"] = list(served.inputs.kinds)
             if settings.record:

@@ -88,6 +88,13 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def _end(self, verb: str) -> None:
+        self._execute(verb)
+
+    def _write_soon(self, table: str, statement: str, values: Sequence[Any]) -> None:
+        """A statement whose result nobody needs, so it may wait for others to go with."""
+        self.write(statement, *values)
+
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
         """Once it has ended it is on the disk, whatever happens to the process or the power."""
@@ -97,11 +104,11 @@ class Store(ABC):
                 self.facts = json.loads(before := self._begin(write))
                 yield
                 if (after := json.dumps(self.facts)) != before:
-                    self.write("UPDATE steelyard_facts SET facts = ?", after)
-                self._execute("COMMIT")
+                    self._write_soon("facts", "UPDATE steelyard_facts SET facts = ?", [after])
+                self._end("COMMIT")
             except BaseException:
                 with suppress(self.errors):
-                    self._execute("ROLLBACK")
+                    self._end("ROLLBACK")
                 raise
             self.undo.pop_all()
         if self._has_written:
@@ -116,7 +123,7 @@ class Store(ABC):
             cause = str(error).partition("\n")[0].rstrip(".")
             raise StoreError(f"Cannot use the store {self.name}: {cause}.") from None
 
-    def is_well(self) -> bool:
+    def is_healthy(self) -> bool:
         """After a failure this tries a write, since a service taken out of use gets no other."""
         if self.is_failing:
             with suppress(StoreError), self.transaction():
@@ -151,8 +158,8 @@ class Store(ABC):
         for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
             part = rows[start : start + _ROWS_IN_AN_INSERT]
             marks = ",".join([_marks(len(part[0]))] * len(part))
-            values = chain.from_iterable(part)
-            self.write(f"INSERT INTO steelyard_{table} VALUES {marks} {clause}", *values)
+            statement = f"INSERT INTO steelyard_{table} VALUES {marks} {clause}"
+            self._write_soon(table, statement, list(chain.from_iterable(part)))
 
     def create_tables(self) -> None:
         for table, columns in TABLES.items():
