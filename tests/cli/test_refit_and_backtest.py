@@ -96,6 +96,20 @@ def test_a_refit_refuses_labels_that_follow_the_decisions(steelyard, tmp_path):
     assert load("new").predict(X).mean() == pytest.approx(load("m").predict(X).mean(), abs=0.07)
 
 
+def test_a_refit_under_a_requirement_leaves_no_audited_side_out(steelyard):
+    X, y = drifting(2400, 45)
+    X.assign(y=y)[:1200].to_csv("old.csv", index=False)
+    steelyard("fit old.csv -o m --min-recall 50%", FIT)
+    rows = X[1200:].join(load("m").decisions(X[1200:]).to_frame())
+    rows["audit"] = np.random.default_rng(0).random(1200) < 0.2
+    rows.assign(y=pd.Series(y)[1200:].where(rows["audit"] | (rows["decision"] == 1))).to_csv(
+        "audited.csv", index=False
+    )
+    said = steelyard("refit m audited.csv -o new --json").json["warnings"]
+    assert any("stand for them all" in text for text in said)
+    assert not any("Left out" in text for text in said)
+
+
 def test_a_backtest_is_the_loop_that_one_would_write(steelyard):
     X, y = drifting()
     model = fitted(X[:800], y[:800])

@@ -173,6 +173,15 @@ def test_a_refit_on_an_audit_does_no_harm_and_knows_its_cost(desk, hidden, fille
     assert new.target_name_ == "outcome"
 
 
+def test_a_refit_under_a_requirement_allows_for_misses_that_the_audit_did_not_meet(desk):
+    old = clone(desk).set_params(capacity=None, min_recall=0.3).fit(*month(3000, 0))
+    out, seen = given_back(old, X, Y, "good", share=0.01)
+    out["audit"] &= Y == "good"
+    new = old.refit(out, seen.where(out["audit"] | (out["decision"] == "bad")))
+    later, y = month(20_000, 4)
+    assert new.promise_.cost_interval[1] > paid(later, y, new.predict(later)).mean()
+
+
 def test_rows_from_before_the_model_may_come_with_its_output(desk):
     out, seen = given_back(desk, X, Y, "good", "good")
     old, y = month(3000, 0)

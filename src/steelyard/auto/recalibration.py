@@ -55,10 +55,8 @@ def recent_rows(
         raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
     weights, history_values = as_row_counts(check_weights(weights, size)), None
     if spec := model.recipe_:
-        history_values, events = (
-            HistoryValues.of(spec, X, history, labels),
-            spec.log.read(X, labels),
-        )
+        history_values = HistoryValues.of(spec, X, history, labels)
+        events = spec.log.read(X, labels)
         if immature := find_immature_labels(spec.log, events, spec.prior):
             codes[events[TIME] > immature.after] = NO_LABEL
             warn(immature.note)
@@ -70,14 +68,14 @@ def recent_rows(
         marks = read_marks(to_pandas(X), predictor.policy.pricing.costs.decisions)
         table = to_pandas(X).drop(columns=added)
     units = copy_groups(table) if groups is None else group_codes(groups, size)
-    clock, amounts = time_column_in(X, model.clock_), list(predictor.amounts(X).values())
+    times, amounts = time_column_in(X, model.clock_), list(predictor.amounts(X).values())
     return LabelledRows.of(
         predictor.score(X, history_values),
         weights=weights,
         codes=codes,
         groups=units,
-        instants=clock and clock.instants,
-        local=clock and clock.local,
+        instants=times and times.instants,
+        local=times and times.local,
         amounts=np.column_stack(amounts) if amounts else None,
         **marks,
     ).take(np.flatnonzero(weights))
@@ -138,6 +136,8 @@ def fit_successor(
     new.fit(X, labels, sample_weight=weights, groups=groups, **more)
     if is_steadied:
         _estimate_from_real_labels(new, rows, weights)
+    elif coverage.counts_all:
+        _widen_for_audit(new, rows)
     return coverage
 
 
@@ -156,6 +156,16 @@ def _estimate_from_real_labels(model: FittedModel, rows: LabelledRows, given: Fl
     model.held_out_ = held = replace(held, decided=policy.choose(held))
     model.promise_ = Tally(policy, [held]).assessment(stretches=2)
     model.promise_in_order_ = estimate_in_order(model.policy_, held)
+
+
+def _widen_for_audit(model: FittedModel, rows: LabelledRows) -> None:
+    """The fit took the audit's weights for counts of rows, which would be far surer."""
+    held, estimate = model.held_out_, model.promise_
+    real = rows.take(np.searchsorted(rows.rows, held.rows))
+    model.held_out_ = held = replace(held, audit_weights=real.label_weights)
+    audited = Tally(model.policy_.for_part(held.weights.sum()), [held]).assessment(stretches=2)
+    ends = *audited.cost_interval, *estimate.cost_interval  # A log's also allows for seasons.
+    model.promise_ = replace(audited, cost_interval=(min(ends), max(ends)))
 
 
 def recalibrate(

@@ -45,6 +45,7 @@ class LabelledRows(Scored):
     label_weights : for how many rows each label stands; 0 if it is missing or not to be used.
     stands_for : for how many it would stand if it were known. If this is given, rows with no
         label count too, by their probabilities, and the labels correct that expectation.
+    audit_weights : the factor that an audit has in `weights`, if only labelled rows are here.
     """
 
     weights: Floats
@@ -63,6 +64,7 @@ class LabelledRows(Scored):
     acted: Ints | None = None
     label_weights: Floats | None = None
     stands_for: Floats | None = None
+    audit_weights: Floats | None = None
 
     @classmethod
     def of(cls, scored: Scored, **known: Any) -> Self:
@@ -79,6 +81,11 @@ class LabelledRows(Scored):
         if self.label_weights is None or self.stands_for is not None:
             return self.weights
         return np.asarray(self.weights * self.label_weights)
+
+    @property
+    def counts_unlabelled(self) -> bool:
+        """Whether the figures are also for rows that have no label."""
+        return self.stands_for is not None or self.audit_weights is not None
 
     def class_weights(self) -> Floats:
         """(rows, classes): how each row's counted weight is shared out.
@@ -99,14 +106,18 @@ class LabelledRows(Scored):
     def unseen_outcomes(self, negative: int) -> Iterator[tuple[Outcomes, Floats]]:
         """For a negative and a positive outcome that an audit could have found in each row: how
         it would have changed the `outcomes`, and how many such go unseen."""
-        if self.stands_for is None:
+        if self.stands_for is not None:
+            each, weights = self.stands_for, self.weights * self.stands_for
+        elif self.audit_weights is not None:
+            each, weights = self.audit_weights, self.weights
+        else:
             return
         is_negative = np.arange(self.cells.shape[1]) == negative
         for classes in (is_negative, ~is_negative):
             chance = self.probabilities @ classes
             found = self.probabilities * classes / np.maximum(chance, 1e-300)[:, None]
-            change = (found - self.probabilities) * (self.weights * self.stands_for)[:, None]
-            unseen = chance * np.maximum(self.stands_for - 1, 0)
+            change = (found - self.probabilities) * weights[:, None]
+            unseen = chance * np.maximum(each - 1, 0)
             yield self._outcomes(np.zeros(len(self)), change, negative), unseen
 
     def _outcomes(self, weights: Floats, by_class: Floats, negative: int) -> Outcomes:

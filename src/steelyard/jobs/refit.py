@@ -73,7 +73,7 @@ def refit(
     found = evaluate_held_out(new, clock.local if clock else None)
     rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
     findings = replace(found.findings, rivals=rivals)
-    label_notes = labels.notes if new.held_out_.stands_for is None else labels.spelling_notes
+    label_notes = labels.spelling_notes if new.held_out_.counts_unlabelled else labels.notes
     return replace(
         found,
         findings=findings,
