@@ -55,15 +55,17 @@ class Predicted:
     frame: Any = None
 
     def add(self, made: Decisions, policy: Policy) -> None:
-        self.rows += (rows := len(made.codes))
+        self.rows += len(made.codes)
         self.flagged += int((made.codes != policy.default).sum())
         self.worth_flagging += int((made.gain > 0).sum())
         if self.diverted is not None:
             self.diverted += int(made.novel.sum())
         counts = zip(policy.pricing.costs.decisions, np.bincount(made.codes).tolist(), strict=False)
         self.decided = dict((Counter(self.decided) + Counter(dict(counts))).most_common())
-        excess = float(made.expected_cost.sum()) - rows * self.expected_cost_per_row
-        self.expected_cost_per_row += excess / self.rows
+        # A diverted row is priced as surely not normal, which most of them are all the same.
+        costs, ordinary = made.expected_cost[~made.novel], self.rows - (self.diverted or 0)
+        excess = float(costs.sum()) - len(costs) * self.expected_cost_per_row
+        self.expected_cost_per_row += excess / max(ordinary, 1)
 
 
 def predict(

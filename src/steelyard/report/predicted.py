@@ -25,6 +25,8 @@ def predicted_text(predicted: Predicted) -> str:
         "Flagged": flagged,
         "Expected cost": f"{amount(predicted.expected_cost_per_row)} per row",
     }
+    if predicted.diverted:
+        figures["Expected cost"] += " that is not diverted"
     if predicted.diverted is not None:
         figures["Diverted"] = (
             f"{share(predicted.diverted, rows)} of the rows, as unlike normal ones"
