@@ -98,6 +98,5 @@ def estimate_in_order(policy: Policy, rows: LabelledRows) -> Assessment | None:
     if rows.times is not None:
         rows = rows.take(rows.times.argsort(kind="stable"))
     held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.thresholds)
-    return Tally(held, [replace(rows, decided=held.online_allocator().take(rows))]).assessment(
-        stretches=2
-    )
+    rows = replace(rows, decided=held.online_allocator().take(rows))
+    return Tally(held, [rows]).assessment(stretches=2)

@@ -76,8 +76,8 @@ class Explainer:
     ) -> "Explainer":
         rng = np.random.default_rng(0)
         n_columns = len(schema.columns)
-        usual = np.flatnonzero(codes == default) if default in codes else np.arange(len(codes))
-        sample = matrix[rng.permutation(usual)[:5000]].astype(np.float64)
+        passed = np.flatnonzero(codes == default) if default in codes else np.arange(len(codes))
+        sample = matrix[rng.permutation(passed)[:5000]].astype(np.float64)
         count = int(np.clip(64 // n_columns, 1, 4))
         features = zip(sample.T, schema.level_counts > 0, strict=True)
         ordinary = np.column_stack([rng.permutation(_spread(*x, count)) for x in features])
@@ -87,7 +87,7 @@ class Explainer:
         size = int(np.clip(20_000 // n_columns, 4, 256))
         rows, donors = matrix[rng.choice(len(codes), (2, size), p=chances / chances.sum())]
         before = _centred_logs(proba(rows))[:, None]
-        after = _centred_logs(_swapped(proba, rows, donors, schema, np.arange(n_columns)))
+        after = _centred_logs(_swapped(proba, rows, donors, schema))
         moved = np.square(after - before).mean(axis=(0, 2))
         moved[moved < 1e-18] = 0
         return cls(ordinary, moved / (moved.sum() or 1))
@@ -109,7 +109,7 @@ class Explainer:
         n_players, rng = players.max() + 1, np.random.default_rng(0)
         orders = [rng.permutation(n_players) for _ in self.ordinary]
         walks = [(at, order[::way]) for at, order in enumerate(orders) for way in (1, -1)]
-        if not both_ways and len(self.ordinary) % 2 == 0:
+        if not both_ways and len(self.ordinary) > 1:
             walks = [(at, walks[at][1]) for at in range(len(self.ordinary))]
         starts = _log_odds(proba(self.ordinary), sides[:, None])
         ends, totals = _log_odds(proba(matrix), sides), np.zeros((len(matrix), n_players))
@@ -132,7 +132,7 @@ class Explainer:
         count: int,
         history_values: HistoryValues | None = None,
     ) -> Reasons:
-        """For flagged rows. `stakes` is (rows, classes): what the flag usually saves on each."""
+        """For flagged rows. `stakes` is (rows, classes): what the flag saves on average on each."""
         matrix = bounded(schema.encode(frame))
         if formulas := blend.apart_from_formulas(schema.feature_names, matrix):
             # A formula is a reason in its own right, as if it were a column.
@@ -199,18 +199,13 @@ def _spread(values: Floats, is_coded: bool, count: int) -> Floats:
     return spread
 
 
-def _swapped(
-    proba: Probabilities, rows: Floats, donors: Floats, schema: TableSchema, columns: Codes
-) -> Floats:
+def _swapped(proba: Probabilities, rows: Floats, donors: Floats, schema: TableSchema) -> Floats:
     """(rows, columns, classes) probabilities, with one column at a time taken from the donor."""
-    sources = schema.sources
-    row_of, column_of = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
-    step = max(1, _CELLS_AT_ONCE // len(sources))
-    parts = []
-    for start in range(0, len(row_of), step):
-        at, column = row_of[start : start + step], columns[column_of[start : start + step]]
-        parts.append(proba(np.where(sources == column[:, None], donors[at], rows[at])))
-    return np.concatenate(parts).reshape(len(rows), len(columns), -1)
+    sources, n_columns = schema.sources, len(schema.columns)
+    pairs, step = np.arange(len(rows) * n_columns), max(1, _CELLS_AT_ONCE // len(sources))
+    blocks = (np.divmod(pairs[start : start + step], n_columns) for start in pairs[::step])
+    mixed = (np.where(sources == column[:, None], donors[at], rows[at]) for at, column in blocks)
+    return np.concatenate(list(map(proba, mixed))).reshape(len(rows), n_columns, -1)
 
 
 def _walk(proba: Probabilities, start: Floats, ends: Floats, turns: Codes, sides: Floats) -> Floats:

@@ -95,8 +95,8 @@ class Predictor:
     @property
     def audit_columns(self) -> list[str]:
         """Those, and the time column if that goes in too."""
-        clock = self.model.clock_ if self.model.rows_repeat_ else None
-        return [*self.audit_ids, *(time_kinds(clock) if clock else ())]
+        time = self.model.clock_ if self.model.rows_repeat_ else None
+        return [*self.audit_ids, *(time_kinds(time) if time else ())]
 
     def _draw_audit(self, X: Any, matrix: Floats) -> Flags:
         model = self.model
@@ -193,18 +193,16 @@ class Predictor:
         self, X: Any, min_gain: float | None, in_order: bool, history_values: HistoryValues | None
     ) -> tuple[Scored, Ints]:
         scored = self.score(X, history_values)
-        if min_gain is None:
-            codes = (
-                self.policy.online_allocator().take(scored)
-                if in_order
-                else self.policy.choose(scored)
-            )
-        elif in_order:
+        if min_gain is not None and in_order:
             raise InputError(
                 "min_gain takes the place of the thresholds that in_order uses. Give one."
             )
-        else:
+        if min_gain is not None:
             codes = self.policy.choose_above(scored, min_gain)
+        elif in_order:
+            codes = self.policy.online_allocator().take(scored)
+        else:
+            codes = self.policy.choose(scored)
         if len(scored) >= _FEWEST_WATCHED:
             for change in self.watch(X, scored).warnings():
                 warn(change)
@@ -223,12 +221,12 @@ class Predictor:
         if not len(flagged):
             return found
         frame = to_pandas(features) if history_values is None else history_values.beside(features)
-        usual = np.nan_to_num(policy.pricing.mean_cells).T
+        mean_costs = np.nan_to_num(policy.pricing.mean_cells).T
         found.texts[flagged], found.codes[flagged] = model.explainer_.reasons(
             model.blend_,
             model._blend_schema,
             frame.iloc[flagged],
-            usual[policy.default] - usual[decisions.codes[flagged]],
+            mean_costs[policy.default] - mean_costs[decisions.codes[flagged]],
             count,
             None if history_values is None else history_values[flagged],
         )
@@ -237,7 +235,7 @@ class Predictor:
             novel = decisions.novel & (decisions.codes != policy.pricing.fitting[normal])
             found.put_first(novel, f"unlike the {model.classes_[normal]} rows in training", "novel")
         for row, name, value in self._deciding_stakes(X, decisions, flagged):
-            amount = Number(name).worded(value, usual[policy.default])
+            amount = Number(name).worded(value, mean_costs[policy.default])
             found.put_last(row, f"{amount}, which raises the stake", f"{name}:stake")
         return found
 

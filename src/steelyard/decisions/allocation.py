@@ -112,8 +112,8 @@ class BatchAllocator:
             rows = np.array([self._load.by_period[at][x] for x in present.tolist()], dtype=float)
             ranks = limit.can_rank(rows, self._load.total) | self._strict
             if not ranks.all():
-                cut = self._policy.required_thresholds()[at]
-                gains = gains - cut * np.outer(~ranks[places], covers[at])
+                threshold = self._policy.required_thresholds()[at]
+                gains = gains - threshold * np.outer(~ranks[places], covers[at])
             periods.append(places)
             rooms.append(np.where(ranks, limit.room(rows), np.inf))
         return allot(gains, weights, covers, periods, rooms)

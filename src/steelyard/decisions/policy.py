@@ -46,7 +46,7 @@ class Policy:
     novelty_action : the position of the decision for such a row, if the user named one.
     minimax : whether, among actions, it otherwise gets the one with the least worst-case regret.
     mean_cells : (actual, decided) costs that stand for every row's own, where those misled.
-    operating_point : the rule that meets the `requirements`, once `meeting` has found it.
+    operating_point : the rule that meets the `requirements`, once that has been found.
     """
 
     pricing: Pricing
@@ -295,7 +295,7 @@ class Policy:
             and (self.mean_cells is None or self.mean_cells.shape == (size, len(decisions)))
             and all(x.action in (None, *decisions) for x in self.limits)
             and (self.sketch is None or self.sketch.probabilities.shape[1] == size)
-            and all(cut >= 0 for cut in self.stored_cuts or ())
+            and all(x >= 0 for x in self.stored_cuts or ())
             and (self.stored_cuts is None or len(self.stored_cuts) == len(self.limits)),
             "a policy has a default among its decisions, and a threshold for each limit",
         )

@@ -159,7 +159,7 @@ class Pricing:
         # By row, for the mean of a formula such as abs(amount) is not its value at the mean.
         totals = np.bincount(codes, weights * miss_costs(cells, codes), len(self.priors))
         miss = {at: totals[at] / (self.priors[at] * weights.sum()) for at in (rare, common)}
-        if miss[rare] < miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
+        if miss[rare] < 0.999 * miss[common] and self.priors[rare] < 0.8 * self.priors[common]:
             labels = self.costs.labels
             warn(
                 f"Missing the rare class {labels[rare]!r} costs {plain_number(miss[rare], 4)}, "

@@ -23,7 +23,7 @@ class Sketch:
     """Weighted points that stand for all training rows. They hold no features and no labels.
 
     `amounts` has the cost columns, rounded to a hundredth and further where rows are few.
-    `period_rows` has the rows in a usual hour, day, week and month, if they had dates.
+    `period_rows` has the rows in a typical hour, day, week and month, if they had dates.
     """
 
     probabilities: Floats
@@ -47,8 +47,8 @@ class Sketch:
         rounded = {name: _rounded(values[kept], values) for name, values in amounts.items()}
         weights, times = scored.row_weights, scored.times
         totals = np.add.reduceat(weights[order], starts) * (total / weights.sum())
-        usual = {} if times is None else {x: _usual_rows(times, weights, x) for x in PERIODS}
-        return cls(points.probabilities, points.outside, totals, rounded, usual)
+        sizes = {} if times is None else {x: _typical_rows(times, weights, x) for x in PERIODS}
+        return cls(points.probabilities, points.outside, totals, rounded, sizes)
 
     def room(self, limit: Limit) -> float:
         """How much of the points' weight a limit has room for, on average."""
@@ -84,8 +84,8 @@ class Sketch:
             require_array(self.outside, "a sketch's novel points", kind="b", shape=(size,))
 
 
-def _usual_rows(times: Floats, weights: Floats, period: str) -> float:
-    """The size of a usual row's period, which a part of one at either end hardly moves."""
+def _typical_rows(times: Floats, weights: Floats, period: str) -> float:
+    """The size of a typical row's period, which a part of one at either end hardly moves."""
     sizes = np.bincount(np.unique(period_numbers(times, period), return_inverse=True)[1], weights)
     return float(np.average(sizes, weights=sizes))
 
