@@ -155,3 +155,15 @@ def test_the_encoder_loses_nothing_to_one_hot_coding_of_many_levels():
     assert ours > theirs - 0.005
     encoder, noise = TableEncoder().set_output(transform="pandas"), rng.permutation(y)
     assert abs(np.corrcoef(encoder.fit_transform(X, noise)["shop (rate 1)"], noise)[0, 1]) < 0.03
+
+
+def test_the_encoder_crosses_categories_of_many_levels_unless_one_settles_the_other():
+    rng = np.random.default_rng(0)
+    shops, goods = rng.integers(50, size=(2, 300))
+    pairs, risky = rng.integers(300, size=6000), rng.random(300) < 0.2
+    table = pd.DataFrame({"shop": shops[pairs], "good": goods[pairs], "owner": shops[pairs] + 7})
+    table = table.map("type {}".format).assign(amount=rng.random(6000))
+    encoder = TableEncoder().set_output(transform="pandas")
+    encoded = encoder.fit_transform(table, risky[pairs])
+    assert np.corrcoef(encoded["shop & good (rate 1)"], risky[pairs])[0, 1] > 0.9
+    assert "shop & owner (rate 1)" not in encoded

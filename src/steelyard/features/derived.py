@@ -16,6 +16,7 @@ from steelyard.numerics.privacy import FEWEST_ROWS, coarsened
 
 MOST_VALUES = 64
 _BANDS = 8
+_LEAST_COVERED = 0.1
 #: A cross adds a feature for each class.
 MOST_CLASSES_TO_CROSS = 8
 OPERATORS = {"-": np.subtract, "/": np.divide, "*": np.multiply, "+": np.add}
@@ -90,6 +91,17 @@ def find_bins(column: Floats, edges: Floats, n_bins: int) -> Ints:
         at = bins[row] if len(edges) else column[row]
         bins[row] = at if column[row] == column[row] and 0 <= at < n_bins - 1 else n_bins - 1
     return bins
+
+
+def is_sparse_pair(left: Floats, right: Floats, fewest: int = FEWEST_ROWS) -> bool:
+    """Whether two categories of many levels are worth crossing, by their codes alone.
+
+    Neither may settle the other, and combinations of `fewest` rows must cover enough of the rows.
+    """
+    firsts, seconds = (pd.factorize(codes, use_na_sentinel=False)[0] for codes in (left, right))
+    sizes = np.bincount(pd.factorize(firsts * (seconds.max() + 1) + seconds)[0])
+    is_nested = len(sizes) == max(firsts.max(), seconds.max()) + 1
+    return not is_nested and bool(sizes[sizes >= fewest].sum() >= _LEAST_COVERED * len(left))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A scikit-learn transformer from a raw table to scaled numbers."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from steelyard._support.state import require
 from steelyard.errors import InputError, listed
 from steelyard.estimator.folds import copy_groups
 from steelyard.estimator.inputs import align_columns, check_option, remember_columns
-from steelyard.features.derived import MOST_CLASSES_TO_CROSS, Crosses
+from steelyard.features.derived import MOST_CLASSES_TO_CROSS, Crosses, is_sparse_pair
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS
@@ -21,6 +22,7 @@ from steelyard.numerics.arrays import Floats
 from steelyard.numerics.privacy import FEWEST_ROWS
 
 _FOLDS = 10
+_MOST_PAIRED = 8
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -32,8 +34,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     apart from the rest such as 99999, is drawn in to them and marked in a column of its own.
 
     Given labels, a category with more levels is also target encoded, by each level's shrunk class
-    rates and its count. Use `fit_transform` on the training rows, as a pipeline does: it takes each
-    row's rates from other folds, which `transform` cannot.
+    rates and its count, as are pairs of such categories. Use `fit_transform` on the training rows,
+    as a pipeline does: it takes each row's rates from other folds, which `transform` cannot.
 
     Parameters
     ----------
@@ -68,8 +70,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.schema_, self.rates_ = TableSchema.fit(X, codes, to_be_saved=True), None
         matrix, levels = self.schema_.encode(X), self.schema_.level_counts
         encoded = np.flatnonzero(levels > MANY_LEVELS).tolist()
-        many: dict[tuple[int, ...], int] = {(at,): FEWEST_ROWS for at in encoded}
-        if many and codes is not None and 0 < codes.max() < MOST_CLASSES_TO_CROSS:
+        if encoded and codes is not None and 0 < codes.max() < MOST_CLASSES_TO_CROSS:
+            pairs = combinations(encoded[:_MOST_PAIRED], 2)
+            crosses: list[tuple[int, ...]] = [(at,) for at in encoded]
+            crosses += [pair for pair in pairs if is_sparse_pair(*matrix[:, pair].T)]
+            many = dict.fromkeys(crosses, FEWEST_ROWS)
             folds = copy_groups(matrix) % _FOLDS  # A sampler's copies must not tell on each other.
             self.rates_, rates = Crosses.fit(matrix, many, levels, codes, folds)
             matrix, levels = np.hstack([matrix, rates]), np.pad(levels, (0, rates.shape[1]))
@@ -91,7 +96,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ]
         if self.rates_ is not None:
             parts = [*(f"rate {k}" for k in range(1, self.rates_.tables[0].shape[1])), "count"]
-            features += [f"{features[at]} ({x})" for at in self.rates_.features for x in parts]
+            features += [f"{name} ({x})" for name in self.rates_.names(features) for x in parts]
         maps = zip(self.scaling_.numbers, self.scaling_.marks, strict=True)
         names = [f"{features[at]} is extreme" if mark else features[at] for at, mark in maps]
         for feature, code in self.scaling_.indicators:

@@ -25,6 +25,7 @@ from steelyard.features.derived import (
     bin_edges,
     count_bins,
     find_bins,
+    is_sparse_pair,
 )
 from steelyard.features.kinds import Text
 from steelyard.features.schema import TableSchema
@@ -47,8 +48,6 @@ _BINS, _ROWS_FOR_EDGES = 16, 128
 _PRIOR_CURVATURE = 3.0
 # In standard deviations. A feature that passes by luck costs far less than one that is missed.
 _SURE_CROSS, _SURE_FORMULA, _SURE_ID = 3.5, 3.0, 2.5
-# The share of the rows that a sparse cross must have figures for.
-_LEAST_COVERED = 0.1
 _CROSS = -1
 
 
@@ -144,8 +143,8 @@ def _probe_logits(rows: Rows, folds: Ints, seed: int) -> Floats:
 
 
 def _prior_logit(rows: Rows) -> float:
-    usual, rare = np.bincount(_is_rare(rows), rows.weights, 2) + 0.5
-    return float(np.log(rare / usual))
+    common, rare = np.bincount(_is_rare(rows), rows.weights, 2) + 0.5
+    return float(np.log(rare / common))
 
 
 def _strongest(rows: Rows, folds: Ints, seed: int) -> Ints:
@@ -223,16 +222,10 @@ class _Search:
         return numbers[:_MOST_NUMBERS], list(self._bins)
 
     def _is_sparse(self, cross: _Proposal) -> bool:
-        """A pair of categories with many levels each, neither of which settles the other.
-
-        Its cells are too small for a test to pass, and no member could make it, so it is kept.
-        """
-        if self._rows.level_counts[list(cross.parents)].min() <= MANY_LEVELS:
-            return False
-        left, right = (self._bins[parent] for parent in cross.parents)
-        n_cells = len(pd.unique(left * (right.max() + 1) + right))
-        is_nested = n_cells == max(len(pd.unique(left)), len(pd.unique(right)))
-        return not is_nested and bool(np.mean(self._cells(cross) > 0) >= _LEAST_COVERED)
+        """Its cells are too small for a test to pass, and no member could make it, so it stays."""
+        left, right = (self._values[parent] for parent in cross.parents)
+        has_many_levels = self._rows.level_counts[list(cross.parents)].min() > MANY_LEVELS
+        return bool(has_many_levels) and is_sparse_pair(left, right, self._fewest(cross))
 
     def _is_open(self, proposal: _Proposal) -> bool:
         """Trees cross flags and quantities well enough themselves."""
@@ -318,8 +311,8 @@ class _Search:
         rows, width = self._rows, whole.matrix.shape[1]
         arithmetic, crosses, rates = None, None, np.empty((len(whole), 0), np.float32)
         if formulas := [(x.operator, *x.parents) for x in kept if x.operator != _CROSS]:
-            usual = ~_is_rare(rows)
-            typical = [coarse_median(values[usual]) for values in self._values[width:]]
+            common = ~_is_rare(rows)
+            typical = [coarse_median(values[common]) for values in self._values[width:]]
             arithmetic = Arithmetic(np.array(formulas), np.array(typical))
         if chosen := {x.parents: self._fewest(x) for x in kept if x.operator == _CROSS}:
             crosses, out_of_fold = Crosses.fit(
