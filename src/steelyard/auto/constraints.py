@@ -29,9 +29,9 @@ def feature_signs(model: FittedModel, training: Training) -> Ints:
             )
     features = model.recipe_.features if model.recipe_ else ()
     rising = np.array([directions.get(x.column, 0) * x.rises_with_row for x in features], np.intp)
-    usual = default_class(model.pricing_.costs, model.pricing_.priors)
+    negative = default_class(model.pricing_.costs, model.pricing_.priors)
     # The constraint is on the class that is flagged, which may be the first.
-    return np.asarray(np.r_[signs[schema.sources], rising] * (1 if usual == 0 else -1))
+    return np.asarray(np.r_[signs[schema.sources], rising] * (1 if negative == 0 else -1))
 
 
 def _directions(monotone: Any, training: Training) -> dict[str, int]:

@@ -27,7 +27,7 @@ from steelyard.values.zones import as_datetimes, rules_of
 TOLERANCE = 1e-5
 _ERRORS_ONLY = 3
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 200, 2_000_000
-_SHARE_OF_GAPS = 0.1
+_SHARE_MISSING = 0.1
 _FARTHEST_DAY = 50_000
 
 
@@ -49,8 +49,9 @@ class Agreement:
 
     @property
     def holds(self) -> bool:
-        gaps = self.probability_gap, self.cost_gap
-        return all(gap <= TOLERANCE for gap in gaps) and not self.differing
+        return (
+            self.probability_gap <= TOLERANCE and self.cost_gap <= TOLERANCE and not self.differing
+        )
 
 
 def check(graph: ModelProto, predictor: Predictor) -> Agreement:
@@ -141,23 +142,23 @@ def _decision_prices(policy: Policy) -> Floats:
     return prices
 
 
-def synthetic_table(decider: Predictor) -> pd.DataFrame:
+def synthetic_table(predictor: Predictor) -> pd.DataFrame:
     """A column for each of the graph's inputs, as a frame would hold it."""
-    model, inputs, rng = decider.model, inputs_of(decider), np.random.default_rng(0)
+    model, inputs, rng = predictor.model, inputs_of(predictor), np.random.default_rng(0)
     rows = int(np.clip(_MOST_CELLS // len(inputs), _FEWEST_ROWS, _MOST_ROWS))
     thresholds, sources = _thresholds(model), model.schema_.sources
     table, profiles = {}, model.profile_.columns
     for at, column in enumerate(x.column for x in inputs):
         sizes = profiles[at].bins.edges if at < len(profiles) else np.ones(1)
-        usual, edges = sizes, []
+        typical, edges = sizes, []
         if at < len(model.schema_.columns):
             feature = int(np.searchsorted(sources, at))
-            usual, edges = model.explainer_.ordinary[:, feature], thresholds[feature]
+            typical, edges = model.explainer_.ordinary[:, feature], thresholds[feature]
         if isinstance(column, Category):
             cells = _levels(column, rows, rng)
         else:
-            cells = _typed(column, _numbers(usual, sizes, np.array(edges), rows, rng), rng)
-        table[column.name] = cells.mask(rng.random(rows) < _SHARE_OF_GAPS)
+            cells = _typed(column, _numbers(typical, sizes, np.array(edges), rows, rng), rng)
+        table[column.name] = cells.mask(rng.random(rows) < _SHARE_MISSING)
     return pd.DataFrame(table)
 
 
@@ -178,12 +179,12 @@ def _thresholds(model: FittedModel) -> dict[int, list[float]]:
 
 
 def _numbers(
-    usual: Floats, sizes: Floats, edges: Floats, rows: int, rng: np.random.Generator
+    typical: Floats, sizes: Floats, edges: Floats, rows: int, rng: np.random.Generator
 ) -> Floats:
-    usual = np.r_[usual[np.isfinite(usual)], 0.0][: max(1, np.isfinite(usual).sum())]
+    typical = np.r_[typical[np.isfinite(typical)], 0.0][: max(1, np.isfinite(typical).sum())]
     sizes = np.r_[sizes[np.isfinite(sizes)], 0.0, 1.0]
-    edges = np.r_[edges[np.isfinite(edges)], usual]
-    ordinary, on_edge = rng.choice(usual, rows), rng.choice(edges, rows)
+    edges = np.r_[edges[np.isfinite(edges)], typical]
+    ordinary, on_edge = rng.choice(typical, rows), rng.choice(edges, rows)
     choices = [
         ordinary,
         on_edge,

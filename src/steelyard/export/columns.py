@@ -78,11 +78,11 @@ class Input:
         return graph.input(self.name, STRING if self.is_text else DOUBLE, self.holds)
 
 
-def inputs_of(decider: Predictor) -> list[Input]:
+def inputs_of(predictor: Predictor) -> list[Input]:
     """The features in their order, then the other columns that the costs read."""
-    columns = list(decider.model.schema_.columns)
+    columns = list(predictor.model.schema_.columns)
     names = [column.name for column in columns]
-    columns += [Number(name) for name in decider.formats if locate([name], names) == [None]]
+    columns += [Number(name) for name in predictor.formats if locate([name], names) == [None]]
     names = renamed_inputs([column.name for column in columns], [*OUTPUTS, ""])
     return list(map(Input, names, columns))
 

@@ -68,6 +68,6 @@ def _checked_graph(
     from steelyard.export.checking import check
 
     refuse_what_no_graph_holds(model)
-    decider = Predictor(model)
-    graph = assemble(decider, metadata)
-    return graph, check(graph, decider)
+    predictor = Predictor(model)
+    graph = assemble(predictor, metadata)
+    return graph, check(graph, predictor)

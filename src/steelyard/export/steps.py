@@ -122,23 +122,23 @@ def _target_encoding(step: TargetEncoding, matrix: Tensor) -> Tensor:
 
 
 def _exact_near_means(away: Tensor, numbers: Tensor, rows: Tensor, means: Floats) -> Tensor:
-    """With NumPy's own distances for the doubles around each level's usual value.
+    """With NumPy's own distances for the doubles around each level's typical value.
 
     Where a level has one value, format 1 learnt from the rounding error of that distance, and a
     graph's logarithm has another.
     """
-    usual = np.sinh(means)
-    bit, reach = np.abs(np.spacing(usual)), min(_MOST_BITS, _MOST_DISTANCES // means.size // 2)
-    doubles = usual[..., None] + bit[..., None] * np.arange(-reach, reach + 1)
+    typical = np.sinh(means)
+    bit, reach = np.abs(np.spacing(typical)), min(_MOST_BITS, _MOST_DISTANCES // means.size // 2)
+    doubles = typical[..., None] + bit[..., None] * np.arange(-reach, reach + 1)
     distances = np.arcsinh(doubles) - means[..., None]
     middles = np.arange(means.size).reshape(means.shape) * (2 * reach + 1) + reach
 
-    bits = ((numbers - rows.look_up(usual)) / rows.look_up(bit)).then("Round")
+    bits = ((numbers - rows.look_up(typical)) / rows.look_up(bit)).then("Round")
     is_near = bits.then("Abs") < reach + 0.5
     places = rows.look_up(middles) + where(is_near, bits, 0.0).cast(INT64)
     away = where(is_near, places.look_up(distances.ravel()), away)
     # The mean of many rows strays further, but a short decimal can still be told from it.
-    short = np.vectorize(lambda x: float(f"{x:.10g}"))(usual)
+    short = np.vectorize(lambda x: float(f"{x:.10g}"))(typical)
     return where(numbers.equals(rows.look_up(short)), rows.look_up(np.arcsinh(short) - means), away)
 
 

@@ -210,7 +210,7 @@ def _columns(
     """Each column, its numbers or level codes, and where it is empty."""
     for column, (_, cells) in zip(schema.columns, to_pandas(features).items(), strict=True):
         values = column.first_part(cells)
-        yield column, values, column.gaps(cells, values)
+        yield column, values, column.is_missing(cells, values)
     for name in others:
         values = cost_values.get(name, np.empty(0))
         yield Number(name), values, np.isnan(values)

@@ -111,29 +111,29 @@ def _common_levels(codes: Floats, has_missing: bool) -> list[int]:
 
 
 def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
-    """A map of the usual values if they vary, and one that marks any others.
+    """A map of the inliers if they vary, and one that marks any others.
 
-    Left among the usual values, one 99999 would squeeze them all into a point.
+    Left among the inliers, one 99999 would squeeze them all into a point.
     """
     finite = ordered[np.isfinite(ordered)]
     low, high = usual_range(finite) if len(finite) else (0.0, 0.0)
     below, above = ordered[0] < low, ordered[-1] > high
-    # In units of the largest usual value, no square, difference or slope overflows.
+    # In units of the largest inlier, no square, difference or slope overflows.
     unit = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1) if low or high else 1.0
-    usual = finite[(finite >= low) & (finite <= high)] / unit
-    usual[np.abs(usual) < _NEGLIGIBLE] = 0
-    maps = [_fit_map(usual, scale)] if low < high else []
+    inliers = finite[(finite >= low) & (finite <= high)] / unit
+    inliers[np.abs(inliers) < _NEGLIGIBLE] = 0
+    maps = [_fit_map(inliers, scale)] if low < high else []
     is_line = low < high and scale == "standard"
-    low = coarsened(np.array([low / unit]), usual, np.floor).item()
-    high = coarsened(np.array([high / unit]), usual, np.ceil).item()
-    if len(usual) < len(ordered) and ordered[0] < ordered[-1]:
-        # A new value a little past the usual ones gets only a little of the mark.
+    low = coarsened(np.array([low / unit]), inliers, np.floor).item()
+    high = coarsened(np.array([high / unit]), inliers, np.ceil).item()
+    if len(inliers) < len(ordered) and ordered[0] < ordered[-1]:
+        # A new value a little past them gets only a little of the mark.
         reach = 2 * (high - low) or abs(high) or 1.0
         knots = np.array([low - reach, low, high, high + reach])
         marks = np.array([-float(below), 0.0, 0.0, float(above)])
         maps.append(_padded(knots, marks, 0.0))
     farthest = _LARGEST / max(unit, 1.0)
-    if is_line:  # Its line would run on past the usual values.
+    if is_line:  # Its line would run on past the inliers.
         knots, values, fill = maps[0]
         ends = knots[:2].clip(low if below else -farthest, high if above else farthest)
         maps[0] = _padded(ends, np.interp(ends, knots[:2], values[:2]), fill)

@@ -58,7 +58,7 @@ class Field:
             return cls(column.name, "other", np.where(gaps, np.nan, pd.factorize(cells)[0]), column)
         codes = column.encode(cells)[:, 0]
         # A schema keeps only so many levels.
-        beyond = np.isnan(codes) & ~column.gaps(cells, codes)
+        beyond = np.isnan(codes) & ~column.is_missing(cells, codes)
         codes[beyond] = len(column.levels) + pd.factorize(cells[beyond])[0]
         return cls(column.name, "category", codes, column)
 

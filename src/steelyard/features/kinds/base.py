@@ -76,14 +76,14 @@ class Column:
         """What drift looks at. A kind whose other features are dear can skip them."""
         return self.encode(values)[:, 0]
 
-    def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
+    def is_missing(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
         return np.isnan(first_part)
 
     def shown(self, values: pd.Series) -> list[Any]:
         """The cells as a reason shows them, which is the same however a file wrote them."""
-        gaps = self.gaps(values, self.first_part(values))
-        cells = zip(values.tolist(), gaps, strict=True)
-        return [None if gap else _without_form(cell) for cell, gap in cells]
+        missing = self.is_missing(values, self.first_part(values))
+        cells = zip(values.tolist(), missing, strict=True)
+        return [None if is_missing else _without_form(cell) for cell, is_missing in cells]
 
     def worded(self, cell: Any, stakes: Floats) -> str:
         """The cell as a reason for a decision, which is expected to save `stakes` on each class."""

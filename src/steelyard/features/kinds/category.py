@@ -64,19 +64,19 @@ class Category(Column):
         for spelling in sorted(counts.keys() - {""}, key=lambda text: (-counts[text], text)):
             words.setdefault(plain(spelling), []).append(spelling)
 
-        rivals = [x for word in words.values() if len(x := _common(word, counts)) > 1]
+        variants = [x for word in words.values() if len(x := _common(word, counts)) > 1]
         if (
-            rivals
+            variants
             and codes is not None
-            and not _classes_differ(rivals, spellings, positions, codes)
+            and not _classes_differ(variants, spellings, positions, codes)
         ):
-            rivals = []
-        apart = {spelling for rival in rivals for spelling in rival}
+            variants = []
+        apart = {spelling for own in variants for spelling in own}
         sizes: Counter[str] = Counter()
         for word in words.values():
-            usual = word[0] if word[0] in apart else fold(word[0])
+            main = word[0] if word[0] in apart else fold(word[0])
             for spelling in word:
-                sizes[spelling if spelling in apart else usual] += counts[spelling]
+                sizes[spelling if spelling in apart else main] += counts[spelling]
         _warn_of_merging(name, list(words.values()), apart, counts)
         levels = tuple(sorted(sizes, key=lambda x: (-sizes[x], x))[:MOST_LEVELS])
         column = cls(name, levels, sizes=tuple(sizes[level] for level in levels))
@@ -155,12 +155,12 @@ class Category(Column):
             return next((code for code in found if code is not None), np.nan)
         return code
 
-    def gaps(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
-        gaps = np.isnan(first_part)
-        uncoded = values[gaps].astype(object)
+    def is_missing(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
+        missing = np.isnan(first_part)
+        uncoded = values[missing].astype(object)
         words = uncoded.astype(str).str.strip(BLANKS).isin(self.missing_texts)
-        gaps[gaps.copy()] = uncoded.isna() | words
-        return gaps
+        missing[missing.copy()] = uncoded.isna() | words
+        return missing
 
     def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         common = self.named_levels[:20] or ("example-1",)
@@ -219,10 +219,10 @@ def _warn_of_merging(
     if not strays:
         return
     merged = f"{len(strays):,} in all"
-    quoted = [(x, usual) for x, usual in strays if counts[usual] >= FEWEST_ROWS]
+    quoted = [(x, main) for x, main in strays if counts[main] >= FEWEST_ROWS]
     if quoted and len(words) <= _MOST_LEVELS_TO_QUOTE:
-        others, usuals = zip(*quoted, strict=True)
-        merged = f"{listed(others, 3)} with {listed(usuals[:3])}"
+        others, mains = zip(*quoted, strict=True)
+        merged = f"{listed(others, 3)} with {listed(mains[:3])}"
     warn(
         f"In column {name!r}, other spellings of a category are merged with it: {merged}.",
         code="merged_spellings",
@@ -241,21 +241,24 @@ def _common(spellings: list[str], counts: Counter[str]) -> list[str]:
 
 
 def _classes_differ(
-    rivals: list[list[str]], spellings: NDArray[Any], positions: Ints, codes: Ints
+    variants: list[list[str]], spellings: NDArray[Any], positions: Ints, codes: Ints
 ) -> bool:
     """Pearson's test that the spellings of one word differ in their classes, over all words.
 
     It is passed as well by any one word that is that much surer for being one of many.
     """
-    index = pd.Index([spelling for rival in rivals for spelling in rival], dtype=object)
+    index = pd.Index([spelling for own in variants for spelling in own], dtype=object)
     rows = index.get_indexer(spellings)[positions]
     table = np.zeros((len(index) + 1, codes.max() + 1))
     np.add.at(table, (rows, codes), 1)
     statistics, freedom = [], []
-    for seen in np.split(table[:-1], np.cumsum([len(rival) for rival in rivals])[:-1]):
+    for seen in np.split(table[:-1], np.cumsum([len(own) for own in variants])[:-1]):
         seen = seen[:, seen.any(axis=0)]
         expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
         statistics.append((np.square(seen - expected) / expected).sum())
         freedom.append(max(1, (len(seen) - 1) * (seen.shape[1] - 1)))
-    chances = chdtrc(sum(freedom), sum(statistics)), chdtrc(freedom, statistics).min() * len(rivals)
+    chances = (
+        chdtrc(sum(freedom), sum(statistics)),
+        chdtrc(freedom, statistics).min() * len(variants),
+    )
     return bool(min(chances) < _BY_CHANCE)

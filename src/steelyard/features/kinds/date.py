@@ -90,10 +90,10 @@ class Date(Column):
     def seconds(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Seconds since 1970: in UTC, and by the clock on the wall."""
         local, offsets = self._read(values)
-        usual = np.zeros(len(local))
+        of_zone = np.zeros(len(local))
         if self.zone and np.isnan(offsets).any():
-            usual = offsets_in(self.zone, local - offsets_in(self.zone, local))
-        return (local - np.where(np.isnan(offsets), usual, offsets)) / 1e6, local / 1e6
+            of_zone = offsets_in(self.zone, local - offsets_in(self.zone, local))
+        return (local - np.where(np.isnan(offsets), of_zone, offsets)) / 1e6, local / 1e6
 
     def _read(self, values: pd.Series) -> tuple[Floats, Floats]:
         """Microseconds by the local clock, and how far it was ahead of UTC, if the cell says."""

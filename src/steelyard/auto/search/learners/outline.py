@@ -21,7 +21,7 @@ _RIDGE = 0.03
 
 @dataclass(frozen=True, eq=False)
 class RobustScaling:
-    """How far each value is from the usual. Unlike a `Scaling`, it has no ceiling.
+    """How far each value is from the median. Unlike a `Scaling`, it has no ceiling.
 
     A column that never varied is kept, since any other value there is news. A level is told by
     its rarity, and the commonest also by a column each.
@@ -62,8 +62,8 @@ class RobustScaling:
         return np.hstack([numbers, np.where(codes < 0, np.isnan(values), values == codes)])
 
     def _check_state(self) -> None:
-        require_array(self.centres, "the usual values")
-        require_array(self.units, "the usual spreads", shape=self.centres.shape)
+        require_array(self.centres, "the medians")
+        require_array(self.units, "the spreads", shape=self.centres.shape)
         require_array(self.indicators, "the indicators", kind="i", shape=(None, 2))
         for rarity in self.rarities.values():
             require_array(rarity, "the levels' rarities")
