@@ -61,7 +61,7 @@ def fitted(task):
 def hidings(policy, rows, side, runs):
     """For each run: the estimate, the naive one and the interval's ends, over the true cost."""
     from steelyard.evaluation.partial_labels import LabelCoverage
-    from steelyard.evaluation.tally import Tally
+    from steelyard.evaluation.totals import CostTotals
 
     prices = np.broadcast_to(rows.cells, (len(rows), 2, 2))[np.arange(len(rows)), :, rows.decided]
     true = prices[np.arange(len(rows)), rows.codes].mean()
@@ -69,7 +69,7 @@ def hidings(policy, rows, side, runs):
         audit = np.random.default_rng(run).random(len(rows)) < AUDIT
         codes = np.where((rows.decided == side) & ~audit, -(run % 2), rows.codes)
         seen = replace(rows, codes=codes, audit=audit)
-        found = Tally(policy, [LabelCoverage.of(policy, [seen]).weigh(seen)]).assessment()
+        found = CostTotals(policy, [LabelCoverage.of(policy, [seen]).weigh(seen)]).assessment()
         naive = prices[np.arange(len(rows)), codes][codes >= 0].mean()
         yield np.array([found.cost_per_row, naive, *found.cost_interval]) / true
 

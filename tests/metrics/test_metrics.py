@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from steelyard import Costs, InputError
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally, assess
+from steelyard.evaluation.totals import CostTotals, assess
 from steelyard.metrics import (
     average_cost,
     cost_curve,
@@ -105,9 +105,9 @@ def test_the_interval_resamples_groups_and_batches_add_up():
     y, decided = noisy_decisions(600, np.random.default_rng(0))
     policy, rows = priced(FIVE_TO_ONE, 600)
     once = assess(policy, rows, y, decided)
-    tally = Tally(policy, [LabelledRows.of(rows, codes=y, decided=decided)] * 9)
-    assert tally.assessment().rows == 5400
-    assert tally.assessment().savings_interval == pytest.approx(once.savings_interval)
+    totals = CostTotals(policy, [LabelledRows.of(rows, codes=y, decided=decided)] * 9)
+    assert totals.assessment().rows == 5400
+    assert totals.assessment().savings_interval == pytest.approx(once.savings_interval)
 
 
 def test_booleans_and_ones_are_the_same_labels():

@@ -11,7 +11,7 @@ from steelyard.decisions.limits import read_limits
 from steelyard.evaluation.discrimination import class_curves
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.scenarios import WhatIf
-from steelyard.evaluation.tally import assess
+from steelyard.evaluation.totals import assess
 from steelyard.report import wording
 from steelyard.report.figures import amount, share
 from support import blobs, payments, priced

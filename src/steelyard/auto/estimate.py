@@ -12,7 +12,7 @@ from steelyard.decisions.results import Scored
 from steelyard.errors import held_warnings, warn
 from steelyard.estimator.base import Training
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.totals import CostTotals
 from steelyard.numerics.arrays import Floats, Ints
 
 
@@ -56,7 +56,7 @@ def estimate_cost(
         rows=given,
         instants=None if training.times is None else training.times[given],
     )
-    return policy, rows, Tally(held, [rows]).assessment(stretches=2)
+    return policy, rows, CostTotals(held, [rows]).assessment(stretches=2)
 
 
 def estimate_returning(
@@ -99,4 +99,4 @@ def estimate_in_order(policy: Policy, rows: LabelledRows) -> Assessment | None:
         rows = rows.take(rows.times.argsort(kind="stable"))
     held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.thresholds)
     rows = replace(rows, decided=held.online_allocator().take(rows))
-    return Tally(held, [rows]).assessment(stretches=2)
+    return CostTotals(held, [rows]).assessment(stretches=2)

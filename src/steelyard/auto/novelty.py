@@ -60,7 +60,9 @@ def fit_novelty(
     anomaly = np.full(len(rows), np.nan)
     anomaly[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
     anomaly, own = anomaly[rows.places[given]], rows.codes[rows.places[given]] == normal
-    passed = policy.expected(scored).penalised.argmin(axis=1) == policy.pricing.fitting[normal]
+    passed = (
+        policy.expected(scored).penalised.argmin(axis=1) == policy.pricing.right_decisions[normal]
+    )
     threshold = threshold_within_budget(anomaly[own], scored.row_weights[own], passed[own], budget)
     novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), threshold)
     return novelty, replace(scored, outside=anomaly > threshold)

@@ -232,7 +232,7 @@ class Predictor:
         )
         if model.novelty_ is not None:
             normal = model.novelty_.normal
-            novel = decisions.novel & (decisions.codes != policy.pricing.fitting[normal])
+            novel = decisions.novel & (decisions.codes != policy.pricing.right_decisions[normal])
             found.put_first(novel, f"unlike the {model.classes_[normal]} rows in training", "novel")
         for row, name, value in self._deciding_stakes(X, decisions, flagged):
             amount = Number(name).worded(value, mean_costs[policy.default])

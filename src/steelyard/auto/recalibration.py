@@ -25,7 +25,7 @@ from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_spli
 from steelyard.estimator.inputs import as_labels, check_weights
 from steelyard.evaluation.partial_labels import LabelCoverage, read_marks, steadied_labels
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.totals import CostTotals
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import TimeColumn, time_column_in
 from steelyard.history.events import TIME
@@ -154,7 +154,7 @@ def _estimate_from_real_labels(model: FittedModel, rows: LabelledRows, given: Fl
     )
     policy = model.policy_.for_part(held.weights.sum())
     model.held_out_ = held = replace(held, decided=policy.choose(held))
-    model.promise_ = Tally(policy, [held]).assessment(stretches=2)
+    model.promise_ = CostTotals(policy, [held]).assessment(stretches=2)
     model.promise_in_order_ = estimate_in_order(model.policy_, held)
 
 
@@ -163,7 +163,7 @@ def _widen_for_audit(model: FittedModel, rows: LabelledRows) -> None:
     held, estimate = model.held_out_, model.promise_
     real = rows.take(np.searchsorted(rows.rows, held.rows))
     model.held_out_ = held = replace(held, audit_weights=real.label_weights)
-    audited = Tally(model.policy_.for_part(held.weights.sum()), [held]).assessment(stretches=2)
+    audited = CostTotals(model.policy_.for_part(held.weights.sum()), [held]).assessment(stretches=2)
     ends = *audited.cost_interval, *estimate.cost_interval  # A log's also allows for seasons.
     model.promise_ = replace(audited, cost_interval=(min(ends), max(ends)))
 

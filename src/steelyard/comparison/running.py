@@ -32,7 +32,7 @@ from steelyard.estimator.inputs import check_count, seeds, training_table
 from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.evaluation.bootstrap import BootstrapSums, interval
-from steelyard.evaluation.tally import assess
+from steelyard.evaluation.totals import assess
 from steelyard.features import TableEncoder
 from steelyard.features.kinds import Date, Text
 from steelyard.features.kinds.date import DATE_PARTS

@@ -136,7 +136,7 @@ class Policy:
             if normal is None:
                 raise InputError("novelty_action needs novelty, which names the normal class.")
             at = self.pricing.costs.position_of(action, "novelty action")
-            if at == self.pricing.fitting[normal]:
+            if at == self.pricing.right_decisions[normal]:
                 raise InputError(
                     f"The novelty action {action!r} is what normal rows get anyway. Name another."
                 )
@@ -176,7 +176,7 @@ class Policy:
     @property
     def negative(self) -> int:
         """The commonest class for which the default is right; failing that, the commonest."""
-        fits = np.array(self.pricing.fitting) == self.default
+        fits = np.array(self.pricing.right_decisions) == self.default
         return int((self.pricing.priors + 2 * fits).argmax())
 
     @cached_property
@@ -220,7 +220,7 @@ class Policy:
             penalised = self.operating_point.penalised(costs, risks, self.default)
         novel = np.zeros(len(scored), dtype=bool)
         if self.normal is not None and scored.outside is not None:
-            passed = self.pricing.fitting[self.normal]
+            passed = self.pricing.right_decisions[self.normal]
             others = scored.probabilities * (np.arange(cells.shape[1]) != self.normal)
             given_not = expected_costs(others / others.sum(axis=1, keepdims=True), cells)
             diverted = self._diversions(given_not, cells, passed)

@@ -138,7 +138,7 @@ class Pricing:
         )
 
     @cached_property
-    def fitting(self) -> tuple[int, ...]:
+    def right_decisions(self) -> tuple[int, ...]:
         """For each class, the decision that is right for it: its label, or its cheapest action."""
         if not self.costs.actions:
             return tuple(range(len(self.priors)))
@@ -147,7 +147,7 @@ class Pricing:
     @property
     def default(self) -> int:
         """What an unflagged row gets: what is right for the negative class, else the commonest."""
-        return self.fitting[default_class(self.costs, self.priors)]
+        return self.right_decisions[default_class(self.costs, self.priors)]
 
     @property
     def rarest(self) -> int:

@@ -86,7 +86,7 @@ class Training:
         X = self.features
         pricing = Pricing.fit(costs, X, self.classes, self.codes, self.weights, takes_actions)
         offered = pricing.cells(X)
-        cells = offered[:, :, pricing.fitting] if pricing.costs.actions else offered
+        cells = offered[:, :, pricing.right_decisions] if pricing.costs.actions else offered
         features = select_columns(X, used_columns)
         return replace(self, features=features, cells=cells, table=X, offered=offered), pricing
 
@@ -175,7 +175,7 @@ class CostClassifier(Classifier):
         if not (self._takes_actions and self.costs and self.costs.actions):
             return y
         pricing = self.pricing_.with_costs(self.costs, X)
-        suited = pricing.costs.names(np.array(pricing.fitting))
+        suited = pricing.costs.names(np.array(pricing.right_decisions))
         return pd.Series(as_labels(y)).map(dict(zip(self.classes_.tolist(), suited, strict=True)))
 
     def _decision_names(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:

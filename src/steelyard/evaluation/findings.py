@@ -17,7 +17,7 @@ from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, 
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
 from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.totals import CostTotals
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.time_span import TimeSpan
 
@@ -89,12 +89,12 @@ class Findings(Displayed):
 def find(
     policy: Policy,
     batches: Iterable[LabelledRows],
-    tally: Tally,
+    totals: CostTotals,
     plan: EvaluationPlan,
     stretches: int = 1,
     coverage: LabelCoverage | None = None,
 ) -> Findings:
-    """`tally` is of the same batches, and `stretches` is as in its `assessment`."""
+    """`totals` is of the same batches, and `stretches` is as in its `assessment`."""
     champions = find_champions(policy, batches, plan, coverage)
     calendar = plan.calendar or _calendar(policy, batches, plan.dated)
     if not (champions or calendar or plan.by):
@@ -105,7 +105,7 @@ def find(
     levels = [plan.levels(column) for column in plan.by]
     by_level = [SliceSums(policy, x.names) for x, _ in levels]
     by_period, start = SliceSums(policy, [*calendar.names, MISSING] if calendar else []), 0
-    for rows, baseline in tally.with_baseline():
+    for rows, baseline in totals.with_baseline():
         theirs = {role: x.decided[start : start + len(rows)] for role, x in champions.items()}
         start += len(rows)
         for role, sums in paired.items():

@@ -105,7 +105,7 @@ class Incumbent:
             decided = np.array(locate(self.names, names))[decided]
         elif self.kind == "labels":
             classes = np.array(locate(self.names, policy.pricing.costs.labels))
-            decided = np.array(policy.pricing.fitting)[classes[decided]]
+            decided = np.array(policy.pricing.right_decisions)[classes[decided]]
             notes.append(f"Each label in {column.name!r} is read as the action that suits it.")
         else:
             answers = np.maximum(self.values, 0)

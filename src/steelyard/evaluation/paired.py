@@ -137,7 +137,7 @@ class PairedSums:
         self._differences.append(pd.DataFrame(frame, index)[seen > 0])
 
     def comparison(self, champion: Champion, stretches: int = 1) -> PairedComparison:
-        """`stretches` is as in `Tally.assessment`."""
+        """`stretches` is as in `CostTotals.assessment`."""
         sums = self._sums.by_unit()
         weight, saved, cost, flagged, caught = sums.sum(axis=0).tolist()
         weights, savings, costs, *_ = self._sums.resampled().T

@@ -11,7 +11,7 @@ from steelyard.decisions.limits import Limit, Limits, read_limits
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.totals import CostTotals
 from steelyard.numerics.arrays import Floats
 
 FACTORS = (0.2, 0.5, 1.0, 2.0, 5.0)
@@ -79,9 +79,11 @@ class WhatIf:
                 if pair == (1, 1) and policy.limits == self.policy.limits:
                     found[pair].append(Scenario(own, own.cost_per_row))
                     continue
-                tally = Tally(policy, [replace(rows, decided=policy.choose(rows, strict=True))])
+                totals = CostTotals(
+                    policy, [replace(rows, decided=policy.choose(rows, strict=True))]
+                )
                 cost = rows.outcomes(own.usual).cost_of(unchanged).sum() / rows.weights.sum()
-                found[pair].append(Scenario(tally.assessment(), float(cost)))
+                found[pair].append(Scenario(totals.assessment(), float(cost)))
         return found
 
     def by_miss_cost(self) -> dict[float, Scenario]:

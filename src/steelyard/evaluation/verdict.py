@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.decisions.assessment import Assessment
-from steelyard.evaluation.tally import Period
+from steelyard.evaluation.totals import Period
 
 _SHORTEST_SHARE = 1 / 50
 #: The most of an estimated interval's side, in `period_spread`s, that the periods can account for.

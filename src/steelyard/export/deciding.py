@@ -131,7 +131,7 @@ def _novelty(
     normal = policy.normal or 0
     others = proba * (np.arange(len(cells)) != normal).astype(float)
     given_not = _expected(others / others.across("Sum", keep=True), cells)
-    passed = policy.pricing.fitting[normal]
+    passed = policy.pricing.right_decisions[normal]
     diverted = _diversions(policy, given_not, cells, passed)
     novel = outside & penalised.cheapest().equals(passed) & ~diverted.cheapest().equals(passed)
     return novel.as_column(), given_not, diverted

@@ -28,7 +28,7 @@ from steelyard.evaluation.findings import EvaluationPlan, Findings, find, find_c
 from steelyard.evaluation.paired import Champion, PairedComparison
 from steelyard.evaluation.partial_labels import AUDITED, COMPLETE, SELECTIVE, LabelCoverage, Weighed
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.tally import Tally
+from steelyard.evaluation.totals import CostTotals
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
 from steelyard.features.drift import Stability
 from steelyard.features.kinds import Date
@@ -58,7 +58,7 @@ class Evaluation(Assessment):
     in_order : whether each row was decided as it came.
     returning_share : the share of new rows with a known id, if the estimate depends on that.
     verdict : how new rows stand to the fit's estimate.
-    findings : the rivals, the breakdowns and the periods.
+    findings : the champions, the breakdowns and the periods.
     coverage : whether the labels follow the decisions, and how they were weighed.
     expected : the decisions whose rows' outcomes are the model's own expectation.
     stability : how far new rows lie from those of training.
@@ -144,8 +144,8 @@ class Evaluation(Assessment):
             facts["Labels"] = self.coverage.kind
         if self.verdict:
             facts["Verdict"] = self.verdict.word
-        for role, rival in self.findings.rivals.items():
-            facts[f"Advice ({role})"] = rival.verdict
+        for role, champion in self.findings.rivals.items():
+            facts[f"Advice ({role})"] = champion.verdict
         return facts | ({"Warnings": str(len(self.warnings))} if self.warnings else {})
 
     def _table(self) -> pd.DataFrame | None:
@@ -171,7 +171,7 @@ def evaluate_held_out(
         )
         if rows.values is not None:
             rows = replace(rows, values=rows.values[held.rows])
-        findings = find(policy, [rows], Tally(policy, [rows]), plan, stretches=2)
+        findings = find(policy, [rows], CostTotals(policy, [rows]), plan, stretches=2)
     totals = estimate.counts.sum(axis=1)
     return Evaluation(
         **vars(estimate),
@@ -207,13 +207,13 @@ def evaluate_decided(
         raise InputError("No row has a label, so there is nothing to evaluate.")
     coverage = label_coverage(model, policy, batches)
     if coverage.counts_all and coverage.kind != AUDITED and not coverage.unseen:
-        rivals = find_champions(policy, Weighed(batches, coverage.weigh), plan, coverage)
-        if any(rival.is_partial for rival in rivals.values()):
+        champions = find_champions(policy, Weighed(batches, coverage.weigh), plan, coverage)
+        if any(x.is_partial for x in champions.values()):
             # The current rule's refusals are what is missing: the model is judged on top of it.
             coverage = replace(coverage, counts_all=False)
     batches = Weighed(batches, coverage.weigh)
-    tally = Tally(policy, batches)
-    findings = find(policy, batches, tally, plan, coverage=coverage)
+    totals = CostTotals(policy, batches)
+    findings = find(policy, batches, totals, plan, coverage=coverage)
     sample = None if coverage.unseen else _sample(batches, policy.default)
     class_counts = dict(zip(labels, np.asarray(counts).tolist(), strict=True))
     warnings = [*coverage.warnings, *findings.warnings]
@@ -223,7 +223,7 @@ def evaluate_decided(
             "bettered, and the saving says little. Evaluate on rows of every class."
         )
     found = Evaluation(
-        **vars(tally.assessment()),
+        **vars(totals.assessment()),
         model=model,
         policy=policy,
         class_counts=class_counts,
@@ -241,8 +241,8 @@ def evaluate_decided(
     if policy is not model.policy_ or coverage.kind == SELECTIVE:
         return found
     # One audited row is enough to make its period stand out.
-    periods = tally.periods() if coverage.kind == COMPLETE else []
-    return replace(found, verdict=judge(found.estimate, tally.assessment(stretches=0), periods))
+    periods = totals.periods() if coverage.kind == COMPLETE else []
+    return replace(found, verdict=judge(found.estimate, totals.assessment(stretches=0), periods))
 
 
 def _sample(batches: Iterable[LabelledRows], default: int) -> LabelledRows | None:
@@ -339,7 +339,7 @@ def evaluate_source(
     reader, (source, *others) = open_labelled(runs, source, group, runner)
     options = options or EvaluationOptions()
     plan = options.read(runner, source, reader.labels, costs.actions, costs.labels)
-    rival = against.decide(runner, others[0], reader, run.weights) if against else None
+    champion = against.decide(runner, others[0], reader, run.weights) if against else None
     batches, diverted = SpooledBatches[LabelledRows](), 0
     decided = run.decide(runner, source, replace(reader, plan=plan))
     for _, known, scored, made in decided:
@@ -349,7 +349,7 @@ def evaluate_source(
         diverted += int(made.novel.sum())
         run.watch.add_risks(scored.risks(model.policy_.negative))
     found = evaluate_decided(
-        model, policy, batches, in_order=run.in_order, against=rival, plan=plan
+        model, policy, batches, in_order=run.in_order, against=champion, plan=plan
     )
     return replace(
         found,

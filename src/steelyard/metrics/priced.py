@@ -23,7 +23,7 @@ from steelyard.decisions.pricing import (
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels, check_weights
-from steelyard.evaluation.tally import assess
+from steelyard.evaluation.totals import assess
 from steelyard.metrics.counting import encode
 from steelyard.numerics.arrays import Floats, Ints
 

@@ -33,7 +33,7 @@ class Period:
     rows: float
 
 
-class Tally:
+class CostTotals:
     """Adds up batches of decided rows in constant memory. They may be read several times."""
 
     def __init__(self, policy: Policy, batches: Iterable[LabelledRows]) -> None:
@@ -92,7 +92,7 @@ class Tally:
             policy.pricing.costs.decisions,
             policy.default,
             policy.negative,
-            policy.pricing.fitting,
+            policy.pricing.right_decisions,
             counts,
             costs,
             self._baseline_in_words(),
@@ -147,7 +147,7 @@ def assess(
     With `times`, the intervals foretell a later stretch, which has periods of its own.
     """
     rows = LabelledRows.of(scored, codes=codes, decided=decided, groups=units, instants=times)
-    return Tally(policy, [rows]).assessment(stretches=2)
+    return CostTotals(policy, [rows]).assessment(stretches=2)
 
 
 def _columns(decided: Ints, staked: Ints, outcomes: Outcomes) -> list[Floats]:
