@@ -1,7 +1,7 @@
 """Resample a file of training rows, and record where each output row comes from."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from steelyard.sampling import Plan, Sampler
 from steelyard.sampling.base import is_cleaner
 from steelyard.tables import Batch, Labels, Table, check_table_output, count_labels, open_writer
 from steelyard.tables.files import Location
-from steelyard.values.times import holds_durations
+from steelyard.values.column_format import ColumnFormat
 
 _FARTHEST = 1e6
 _SHORT_NAMES = {"tomek": "tomek-links", "enn": "edited-nearest-neighbours"}
@@ -66,10 +66,9 @@ def resample_file(
         warn(note)
 
     plan = sampler.fit(features, y).plan_
+    planned = _planned(rows, plan, list(features), unmixed, table.inference.formats)
     with open_writer(output, like=table) as writer:
-        writer.write(
-            _provenance(plan, rows.rows), beside=_planned(rows, plan, list(features), unmixed)
-        )
+        writer.write(_provenance(plan, rows.rows), beside=planned)
     counts = count_labels(pd.Series(plan.take(y)))
     after = {label: counts[label] for label in labels.counts}
     return Resampled(labels.counts, after, int(plan.synthetic.sum()))
@@ -136,7 +135,13 @@ def _standardised(values: np.ndarray) -> np.ndarray:
         return ((values - low) / unit / spread).clip(-_FARTHEST, _FARTHEST)
 
 
-def _planned(rows: Batch, whole: Plan, features: list[str], unmixed: Collection[str]) -> Batch:
+def _planned(
+    rows: Batch,
+    whole: Plan,
+    features: list[str],
+    unmixed: set[str],
+    formats: dict[str, ColumnFormat],
+) -> Batch:
     """The plan's rows. Cells keep their spelling, except in a column whose numbers were mixed."""
     typed, cells = {}, {}
     for name, column in rows.frame.items():
@@ -144,7 +149,7 @@ def _planned(rows: Batch, whole: Plan, features: list[str], unmixed: Collection[
         plan = (
             Plan.of_rows(whole.source) if name in unmixed else whole.of_column(features.index(name))
         )
-        mixable = column.dtype.kind in "iuf" and not holds_durations(given)
+        mixable = column.dtype.kind in "iuf" and formats[name].content != "duration"
         if mixable and plan.synthetic.any():
             if not pa.types.is_floating(given.type) and not np.isinf(column).any():
                 column = column.convert_dtypes()  # Missing values made floats of integers.

@@ -29,8 +29,6 @@ class Census:
 
     part_rows: list[int]
     spellings: Counter[str]
-    #: How many rows like these are read whole.
-    room: int
 
 
 def take_census(runner: Runner, source: Source) -> Census:
@@ -43,8 +41,7 @@ def take_census(runner: Runner, source: Source) -> Census:
             spellings += counts
             check_spellings(spellings, target)
             runner.progress("Counting labels", spellings.total(), 0)
-    by_size = int(MOST_TEXT_BYTES / max(1, source.text_bytes(runner)))
-    return Census(part_rows, spellings, min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size))
+    return Census(part_rows, spellings)
 
 
 def _count(target: str, batches: Iterable[Batch]) -> Iterator[Counter[str]]:
@@ -58,14 +55,16 @@ def draw_sample(
 
     `classes` gives the class of each spelling that is a label; "" is that of an empty cell.
     """
-    if source.table and sum(census.part_rows) <= census.room:
+    by_size = int(MOST_TEXT_BYTES / max(1, source.text_bytes(runner)))
+    room = min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size)
+    if source.table and sum(census.part_rows) <= room:
         return source.table.read().frame, None, []
     target = str(source.target)
     seed = int(random_state) if isinstance(random_state, Integral) else seeds(random_state, 1)[0]
     counts: Counter[Any] = Counter()
     for spelling, label in classes.items():
         counts[label] += census.spellings[spelling]
-    most = _most_of_a_class(list(counts.values()), census.room)
+    most = _most_of_a_class(list(counts.values()), room)
     rates = {spelling: most / counts[label] for spelling, label in classes.items()}
 
     frames, seen = [], 0

@@ -7,6 +7,7 @@ import math
 import re
 import zipfile
 from dataclasses import dataclass
+from functools import lru_cache
 from os import PathLike
 from typing import Any, BinaryIO
 
@@ -139,10 +140,16 @@ def _read_json(archive: zipfile.ZipFile, name: str) -> Any:
         return json.loads(stream.read(size))
 
 
+@lru_cache(256)  # Parsing one is slow, and a wide model has thousands that are alike.
+def _header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(text))
+
+
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as stream:
         require(np.lib.format.read_magic(stream) == (1, 0), f"the version of {name}")
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        length = stream.read(2)
+        shape, is_fortran, dtype = _header(length + stream.read(int.from_bytes(length, "little")))
         require(is_plain(dtype), f"the type of {name}")
         size = math.prod(shape) * dtype.itemsize
         require(stream.tell() + size == archive.getinfo(name).file_size, f"the size of {name}")

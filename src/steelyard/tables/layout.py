@@ -84,6 +84,8 @@ def _lacks_row_names(names: list[str], body: list[list[str]]) -> bool:
 
 def _count_captions(rows: list[list[str]]) -> int:
     """How many rows under a header hold units, questions or types, and no data."""
+    if any(map(_FIGURE.fullmatch, rows[0])):
+        return 0
     body = rows[_MOST_CAPTIONS:] if len(rows) > 2 * _MOST_CAPTIONS else rows[1:]
     columns = [_below(body, -1, position) for position in range(min(len(rows[0]), 500))]
     values = [[cell for cell in cells if cell.lower() not in FIGURE_WORDS] for cells in columns]
@@ -107,7 +109,7 @@ def _is_title(row: list[str], width: int) -> bool:
 
 
 def _numbered(count: int, wanted: Collection[str]) -> list[str]:
-    """Names by position. A file of just a model's columns has closed the gap left by the target."""
+    """Names by position. A file of just a model's columns has no place left for the target."""
     if len(set(wanted)) == count and all(re.fullmatch(r"column_\d+", name) for name in wanted):
         return sorted(set(wanted), key=lambda name: (len(name), name))
     return list(map(position_name, range(count)))

@@ -27,6 +27,7 @@ from steelyard.values.cells import (
     is_text,
     mask_of,
     matches,
+    text_buffer,
     value_text,
 )
 
@@ -56,7 +57,7 @@ def csv_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wri
     def write(table: pa.Table) -> None:
         fields = [_csv_fields(column, style) for column in table.columns]
         fields[-1] = _join(fields[-1], _text("\n"), between="")
-        stream.write(_bytes(_join(*fields, between=style.separator)))
+        stream.write(text_buffer(_join(*fields, between=style.separator)))
 
     stream.write(b"\xef\xbb\xbf" if style.marked_utf8 else b"")
     write(pa.table([[name] for name in schema.names], names=schema.names))
@@ -71,19 +72,12 @@ def _join(*parts: Any, between: str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, _text(between))
 
 
-def _bytes(text: pa.Array) -> bytes:
-    """All the strings end to end, which is how Arrow stores them."""
-    _, offsets, data = text.buffers()
-    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    return data[start:stop].to_pybytes() if stop > start else b""
-
-
 def _csv_fields(column: pa.ChunkedArray, style: Style) -> pa.Array:
     text = as_text(column).fill_null("")
     is_number = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
     if is_number and style.decimal != ".":
         text = pc.replace_substring(text, ".", style.decimal)
-    content, quoted = _bytes(text), np.zeros(len(text), bool)
+    content, quoted = bytes(text_buffer(text)), np.zeros(len(text), bool)
     if not (is_number or _are_figures(text, content)) and (quoted := _formulas(text)).any():
         text = pc.if_else(quoted, _join(_text("'"), text, between=""), text)
     # A spreadsheet may split at any usual separator, and a formula could start right after it.

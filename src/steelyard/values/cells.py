@@ -123,12 +123,21 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return _text_by_value(column)
     if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
         text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
-    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    if isinstance(text, pa.ChunkedArray):  # Combining copies even a single chunk.
+        return text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+    return text
 
 
 def _text_by_value(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     texts = [None if value is None else value_text(value) for value in column.to_pylist()]
     return pa.array(texts, pa.large_string())
+
+
+def text_buffer(text: pa.Array) -> memoryview:
+    """All the strings of `as_text` end to end, which is how Arrow stores them."""
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return memoryview(data[start:stop] if stop > start else b"")
 
 
 def mask_of(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import BLANKS, mask_of, matches
+from steelyard.values.cells import BLANKS, mask_of, matches, text_buffer
 
 # Missing among numbers and dates, in any letter case. Among words, most are words.
 MISSING_WORDS = frozenset(
@@ -68,8 +68,7 @@ def plain_numbers(text: pa.Array) -> tuple[np.ndarray, set[str]] | None:
 
 
 def _holds_point(text: pa.Array) -> bool:
-    data = text.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(".")).any())
+    return bool((np.frombuffer(text_buffer(text), np.uint8) == ord(".")).any())
 
 
 def written_numbers(

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import is_text, mask_of, matches
+from steelyard.values.cells import mask_of
 
 DAY_SECONDS = 86_400
 WHOLE_DAYS = r"^-?\d{1,5} days?$"
@@ -59,12 +59,6 @@ def written_seconds(text: pa.Array, whole_days: bool = True) -> np.ndarray:
             sign = np.where(mask_of(pc.equal(parts["minus"], "-")), -1, 1)
             seconds = np.fmax(seconds, sign * (DAY_SECONDS * parts["days"] + clock_seconds(parts)))
     return np.round(seconds, 6)
-
-
-def holds_durations(column: pa.Array | pa.ChunkedArray) -> bool:
-    if not is_text(column):
-        return bool(pa.types.is_duration(column.type))
-    return bool(matches(column, f"{LIKE_A_TIME}|{WHOLE_DAYS}").any())
 
 
 def stored_seconds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -46,8 +46,9 @@ class Mark:
 
     def shares(self, own: Flags, weights: Floats) -> tuple[float, float]:
         """The share that it marks of a class's `own` rows, and of the others."""
-        inside, outside = (float(np.average(self.rows[x], weights=weights[x])) for x in (own, ~own))
-        return inside, outside
+        inside = weights * own
+        outside = weights - inside
+        return float(inside @ self.rows / inside.sum()), float(outside @ self.rows / outside.sum())
 
 
 def leave_out_leaks(table: TrainingTable, spared: Container[str]) -> None:
@@ -157,24 +158,25 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
         some = " or ".join(dict.fromkeys(_spelt(field, x) for x in pure[:3]))
         more = " or the like" if len(pure) > 3 else ""
         yield Mark(field, "levels", f"is {some}{more}", marked)
-    elif not is_common and (marked := _range_apart(field.values, own)).any():
+    elif not is_common and (marked := _range_apart(field, own)).any():
         first, last = (_spelt(field, end(places[marked])) for end in (np.min, np.max))
         yield Mark(field, "range", f"is from {first} to {last}", marked)
 
 
-def _range_apart(values: Floats, own: Flags) -> Flags:
+def _range_apart(field: Field, own: Flags) -> Flags:
     """The rows of the range with most of a class, among ranges that clear ground lies between.
 
     However strong an honest measurement is, the class crowds the border with the others.
     """
-    known = np.isfinite(values)
-    ordered, crowd = np.sort(values[known]), 1 + own.sum() // 6
+    known, crowd = np.isfinite(field.values), 1 + own.sum() // 6
+    ordered = np.repeat(field.distinct, field.counts * np.isfinite(field.distinct))
     steps = np.diff(ordered)
     if not steps.any():
         return np.zeros_like(own)
     padded = np.pad(ordered, crowd, "edge")
     beside = padded[2 * crowd + 1 :] - padded[: -2 * crowd - 1] - steps
-    ranges = np.searchsorted(ordered[:-1][steps > beside + 2 * steps[steps > 0].min()], values)
+    borders = ordered[:-1][steps > beside + 2 * steps[steps > 0].min()]
+    ranges = np.searchsorted(borders, field.distinct)[field.places]
     return np.asarray(known & (ranges == np.bincount(ranges, own & known).argmax()))
 
 
