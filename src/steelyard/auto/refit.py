@@ -115,7 +115,7 @@ def compare_with_old(
             events = source.whole_log(spec.log) if source and source.whole_log else rows
             history_values = HistoryValues(spec, spec.measure(events, rows))
         scored, codes = predictor.score(X, history_values), old.label_map_.codes(y)
-    is_unseen, doubts = _unseen(old, X, codes, scored)
+    is_unseen, warnings = _unseen(old, X, codes, scored)
     held = new.held_out_.take(np.flatnonzero(is_unseen[new.held_out_.rows]))
     if np.count_nonzero(held.counted) < _FEWEST_COMPARED:
         warn(
@@ -132,15 +132,15 @@ def compare_with_old(
         "The old model has not seen these rows. For the new one, each was decided by a model "
         "fitted without it, on fewer rows than the final one."
     )
-    return sums.comparison(Champion("", decided, [] if doubts else [note], doubts))
+    return sums.comparison(Champion("", decided, [] if warnings else [note], warnings))
 
 
 def _unseen(old: FittedModel, X: Any, codes: Ints, scored: Scored) -> tuple[Flags, list[str]]:
     """A model holds no rows, so they are told by their times, or by their place and number."""
     origins = [x for x in (old.origin_, old.recalibration_) if x is not None]
-    clock, spans = time_column_in(X, old.clock_), [x.span for x in origins if x.span]
-    if clock and spans:
-        return (clock.local < np.min(spans)) | (clock.local > np.max(spans)), []
+    times, spans = time_column_in(X, old.clock_), [x.span for x in origins if x.span]
+    if times and spans:
+        return (times.local < np.min(spans)) | (times.local > np.max(spans)), []
     is_unseen, labelled = np.ones(len(codes), bool), np.flatnonzero(codes >= 0)
     for origin in origins:  # New rows are usually put after the old ones, or before.
         left, size = labelled[is_unseen[labelled]], round(origin.rows.sum())
@@ -152,8 +152,8 @@ def _unseen(old: FittedModel, X: Any, codes: Ints, scored: Scored) -> tuple[Flag
         return np.zeros_like(is_unseen), []
     if len(old.marks_) or not is_unseen.all():
         return is_unseen, []
-    doubt = (
+    warning = (
         "Nothing shows whether the old model was fitted on some of these rows. If it was, it "
         "looks better here than it is."
     )
-    return is_unseen, [doubt]
+    return is_unseen, [warning]

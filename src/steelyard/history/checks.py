@@ -94,7 +94,7 @@ class HistoryCheck:
         self._ids = {}
         if len(recent) >= _ENOUGH_IDS:
             self._ids = {x: pd.Index(pd.unique(history[x])) for x in spec.log.entities}
-        self._strangers: dict[str, set[int]] = {name: set() for name in self._ids}
+        self._unknown_ids: dict[str, set[int]] = {name: set() for name in self._ids}
 
     def row_warnings(self, events: Events) -> list[list[str]]:
         """For each of these new events, which are history from now on."""
@@ -155,14 +155,14 @@ class HistoryCheck:
     def _note(self, events: Events) -> None:
         self._note_times(events[TIME])
         for name, known in list(self._ids.items()):
-            ids, strangers = pd.unique(events[name][: 100 * _ENOUGH_IDS]), self._strangers[name]
+            ids, unknown = pd.unique(events[name][: 100 * _ENOUGH_IDS]), self._unknown_ids[name]
             ids = ids[ids != GAP]
-            strangers.update(ids.tolist())
+            unknown.update(ids.tolist())
             if (known.get_indexer(ids) >= 0).any():
                 del self._ids[name]
                 self._findings = [x for x in self._findings if x != self._no_shared_id(name)]
-            elif len(strangers) >= min(_ENOUGH_IDS, max(len(known), 2)):
-                strangers.clear()
+            elif len(unknown) >= min(_ENOUGH_IDS, max(len(known), 2)):
+                unknown.clear()
                 self._findings = [*dict.fromkeys([*self._findings, self._no_shared_id(name)])]
 
     def _no_shared_id(self, name: str) -> _Finding:

@@ -125,8 +125,8 @@ def _rate(constants: Constants, positives: Values, known: Values) -> Any:
     return (positives + PRIOR_LABELS * constants.prior) / (known + PRIOR_LABELS)
 
 
-def _pace(constants: Constants, recent: Values, usual: Values) -> Any:
-    return (recent + 1) / (usual * (constants.window / constants.baseline) + 1)
+def _pace(constants: Constants, recent: Values, longer: Values) -> Any:
+    return (recent + 1) / (longer * (constants.window / constants.baseline) + 1)
 
 
 def _over(top: Values, bottom: Values) -> Any:

@@ -91,7 +91,9 @@ def merge_copies(
     for compared, their_part, our_part in rounds:
         theirs, ours = their_free & their_part, our_free & our_part
         if theirs.any() and ours.any():
-            found = _matches(_marks(compared, earlier, theirs), _marks(compared, rows, ours))
+            found = _matches(
+                _fingerprints(compared, earlier, theirs), _fingerprints(compared, rows, ours)
+            )
             theirs, ours = np.flatnonzero(theirs)[found[0]], np.flatnonzero(ours)[found[1]]
             their_free[theirs] = our_free[ours] = False
             pairs.append(np.array([theirs, ours]))
@@ -104,20 +106,20 @@ def merge_copies(
     return rows, theirs, ours
 
 
-def _marks(fields: Sequence[Field], events: Events, chosen: Flags) -> Longs:
+def _fingerprints(fields: Sequence[Field], events: Events, chosen: Flags) -> Longs:
     """A number for each chosen row that equal rows share."""
-    marks = np.zeros(int(chosen.sum()), np.int64)
+    hashes = np.zeros(int(chosen.sum()), np.int64)
     for field in fields:
         values = events[field][chosen]
         if values.dtype.kind == "f":  # Adding 0 makes -0 and 0 the same bits.
             values = (values + np.float32(0)).view(np.int32).astype(np.int64)
-        mix_into(marks, values)
-    return marks
+        mix_into(hashes, values)
+    return hashes
 
 
 def _matches(theirs: Longs, ours: Longs) -> tuple[Longs, Longs]:
-    """Positions of equal marks, paired off in order: of three and two, one is left over."""
-    their_order, our_order = (np.argsort(marks, kind="stable") for marks in (theirs, ours))
+    """Positions of equal fingerprints, paired off in order: of three and two, one is left over."""
+    their_order, our_order = (np.argsort(hashes, kind="stable") for hashes in (theirs, ours))
     theirs, ours = theirs[their_order], ours[our_order]
     partners = np.searchsorted(theirs, ours)
     partners += np.arange(len(ours)) - np.searchsorted(ours, ours)

@@ -50,14 +50,14 @@ class IdFormat:
         texts = [x for x in distinct if isinstance(x, str) and key_of(x) != GAP]
         padded = [len(x) for x in texts if len(x) > 1 and x[0] == "0" and x.isdigit()]
         found = cls(False, any(x.isupper() for x in texts), min(padded, default=0))
-        return found if all(map(found.is_usual, texts)) else replace(found, exact=True)
+        return found if all(map(found.is_canonical, texts)) else replace(found, exact=True)
 
-    def is_usual(self, text: str) -> bool:
+    def is_canonical(self, text: str) -> bool:
         """Whether the id is the one of its look-alikes that training would have written."""
-        usual = _folded(text)
-        if _WHOLE_NUMBER.fullmatch(usual):
-            return text.removesuffix(".0") == str(int(usual)).zfill(self.width)
-        return text == (usual.upper() if self.upper else usual)
+        folded = _folded(text)
+        if _WHOLE_NUMBER.fullmatch(folded):
+            return text.removesuffix(".0") == str(int(folded)).zfill(self.width)
+        return text == (folded.upper() if self.upper else folded)
 
 
 def keys_of(values: pd.Series, missing: Sequence[str] = (), exact: bool = False) -> Longs:
@@ -130,16 +130,16 @@ def check_ids(name: str, ids: pd.Series, written: IdFormat, rows: Sequence[int] 
         distinct, width = _factorized(ids)[1], written.width
         digits = rf"\d{{{width}}}|[1-9]\d{{{width},17}}" if 0 < width < 18 else r"0|[1-9]\d*"
         suspects = [] if _all_match(distinct, digits) else distinct.tolist()
-    firsts = {_doubt(cell, written): cell for cell in reversed(suspects)}
-    for doubt, cell in firsts.items():
-        if doubt:
-            _warn_of_id(name, doubt, rows[int(ids.isin([cell]).argmax())])
+    firsts = {_id_fault(cell, written): cell for cell in reversed(suspects)}
+    for fault, cell in firsts.items():
+        if fault:
+            _warn_of_id(name, fault, rows[int(ids.isin([cell]).argmax())])
 
 
 def check_id(name: str, cell: Any, written: IdFormat) -> None:
     """The same for a single row."""
-    if doubt := _doubt(cell, written):
-        _warn_of_id(name, doubt, 1)
+    if fault := _id_fault(cell, written):
+        _warn_of_id(name, fault, 1)
 
 
 _ROUNDED = "is a floating-point number that has lost its last digits"
@@ -148,21 +148,21 @@ _RESPELLED = "differs from training's ids in its case, blanks or leading zeros, 
 
 
 @lru_cache(maxsize=1 << 18, typed=True)
-def _doubt(cell: Any, written: IdFormat) -> str | None:
+def _id_fault(cell: Any, written: IdFormat) -> str | None:
     if key_of(cell) == GAP:
         return None
     if isinstance(cell, str):
         if _SCIENTIFIC.fullmatch(cell):
             return _ROUNDED
-        return None if written.exact or written.is_usual(cell) else _RESPELLED
+        return None if written.exact or written.is_canonical(cell) else _RESPELLED
     if isinstance(cell, float) and abs(cell) >= 2**53:
         return _ROUNDED
     return _UNPADDED if written.exact and written.width and isinstance(cell, int | float) else None
 
 
-def _warn_of_id(name: str, doubt: str, row: int) -> None:
+def _warn_of_id(name: str, fault: str, row: int) -> None:
     warn(
-        f"The id {name!r} in {ROW} {doubt}, so different ids may share one history. Export and "
+        f"The id {name!r} in {ROW} {fault}, so different ids may share one history. Export and "
         "read the ids as text, exactly as they are.",
         code="merged_ids",
         column=name,

@@ -56,7 +56,7 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
             features += _of_pairs(log, entity, own)
             features += _of_numbers(log, events, entity, own)
             if not windows and 2 * own[-1] <= span / 2:
-                features += _against_habit(log, events, entity, 2 * own[-1])
+                features += _against_longer_past(log, events, entity, 2 * own[-1])
     labels = events[LABEL]
     prior = int((labels == POSITIVE).sum()) / max(1, int((labels >= NEGATIVE).sum()))
     times = events[TIME]
@@ -121,19 +121,21 @@ def _round_lengths(timeline: Timeline) -> Longs:
 
 
 def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
-    """Round lengths: one for a burst, then from the usual gap to the longest that can be learnt."""
+    """Round lengths: one for a burst, then from the median interval to the longest of use."""
     ladder = _round_lengths(timeline)
     same = grouped.keys[1:] == grouped.keys[:-1]
-    gaps = np.diff(grouped.times)[same]
-    gaps = gaps[gaps > 0]
+    intervals = np.diff(grouped.times)[same]
+    intervals = intervals[intervals > 0]
     sizes = np.diff(np.flatnonzero(np.r_[True, ~same, True])).astype(np.float64)
     effective_values = sizes.sum() ** 2 / np.square(sizes).sum()
     longest = span * min(_LONGEST_SHARE, effective_values / _FEWEST_STRETCHES)
-    least, short, usual = np.quantile(gaps, [0, 0.05, 0.5]) if len(gaps) else [longest] * 3
+    least, short, median = (
+        np.quantile(intervals, [0, 0.05, 0.5]) if len(intervals) else [longest] * 3
+    )
     # Whatever else, one window must be long enough to hold an event.
     ladder = ladder[: max(np.searchsorted(ladder, least) + 1, (ladder <= longest).sum())]
     # Shorter windows are mostly empty, so one of them is enough to show a burst.
-    burst, first = np.minimum(np.searchsorted(ladder, [short, usual]), len(ladder) - 1)
+    burst, first = np.minimum(np.searchsorted(ladder, [short, median]), len(ladder) - 1)
     return [int(ladder[burst]), *ladder[first:].tolist()]
 
 
@@ -176,8 +178,8 @@ def _of_numbers(log: Log, events: Events, entity: str, windows: list[int]) -> It
             yield Feature("trend", entity, window, column, longest)
 
 
-def _against_habit(log: Log, events: Events, entity: str, window: int) -> Iterator[Feature]:
-    """A long spell of trouble shifts a shorter window's mean, and then looks usual."""
+def _against_longer_past(log: Log, events: Events, entity: str, window: int) -> Iterator[Feature]:
+    """A long spell of trouble shifts a shorter window's mean, and then looks normal."""
     for column in log.number_names:
         yield from (Feature(kind, entity, window, column) for kind in _comparisons(events, column))
 

@@ -114,12 +114,22 @@ class Timeline:
         return round(min(length * (TICKS_A_SECOND if has_unit else self.scale), MOST_TICKS))
 
     def short(self, ticks: float) -> str:
-        return short_duration(ticks / self.unit) if self.timed else f"{ticks / self.unit:.12g}"
+        """Such as `7d`, exactly."""
+        length = ticks / self.unit
+        if not self.timed:
+            return f"{length:.12g}"
+        unit = next((x for x in _WORDS if length and length % _UNITS[x] == 0), "s")
+        return f"{length / _UNITS[unit]:.12g}{unit}"
 
     def spoken(self, ticks: float, up: bool = False) -> str:
-        if self.timed:
-            return spoken_duration(ticks / self.unit, up)
-        return f"{ticks / self.unit:,.6g} of {self.column.name}"
+        """Such as `7 days`, to two figures or so, or rounded `up` to a whole number."""
+        length = ticks / self.unit
+        if not self.timed:
+            return f"{length:,.6g} of {self.column.name}"
+        unit = next((x for x in _WORDS if length >= _UNITS[x]), "s")
+        count = max(1, math.ceil(length / _UNITS[unit] - 1e-6)) if up else length / _UNITS[unit]
+        shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+        return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")
 
     def moment(self, ticks: int, zone: str = "") -> str:
         if not isinstance(self.column, Date):
@@ -153,20 +163,6 @@ def read_duration(value: Any, what: str) -> tuple[float, bool]:
     raise InputError(
         f"{what} must be a number and s, min, h, d or w, such as 7d or 90min, not {value!r}."
     )
-
-
-def short_duration(seconds: float) -> str:
-    """Such as `7d`, exactly."""
-    unit = next((x for x in _WORDS if seconds and seconds % _UNITS[x] == 0), "s")
-    return f"{seconds / _UNITS[unit]:.12g}{unit}"
-
-
-def spoken_duration(seconds: float, up: bool = False) -> str:
-    """Such as `7 days`, to two figures or so, or rounded `up` to a whole number."""
-    unit = next((x for x in _WORDS if seconds >= _UNITS[x]), "s")
-    count = max(1, math.ceil(seconds / _UNITS[unit] - 1e-6)) if up else seconds / _UNITS[unit]
-    shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
-    return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")
 
 
 def zone_of(dates: pd.Series, name: str, format: ColumnFormat) -> str:

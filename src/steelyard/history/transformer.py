@@ -10,16 +10,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.frames import as_table, find_columns
-from steelyard.errors import InputError, warn
+from steelyard._support.frames import find_columns
+from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import remember_columns
-from steelyard.history.checks import history_warnings
 from steelyard.history.events import Events
-from steelyard.history.joining import joined, read_history
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan
 from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.values import events_and_rows
 
 
 @parameters
@@ -107,14 +106,8 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         "none" for a cold start.
         """
         check_is_fitted(self)
-        X, spec, log = as_table(X), self.recipe_, self.recipe_.log
-        rows = log.read(X, log.labels_in(X) if y is None else y)
-        earlier = self.events_ if history is None else read_history(log, history)
-        events = joined(log, earlier, rows, spec.reach)
-        if history is not None:
-            for warning in history_warnings(spec, earlier, rows):
-                warn(warning)
-        return self._frame(X, events, rows)
+        history = self.events_ if history is None else history
+        return self._frame(X, *events_and_rows(self.recipe_, X, y, history))
 
     def _frame(self, X: Any, events: Events, rows: Events) -> pd.DataFrame:
         values = self.recipe_.values_for(events, rows)

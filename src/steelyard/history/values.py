@@ -13,6 +13,7 @@ from steelyard._support.frames import as_table, to_pandas
 from steelyard._support.names import ANSWERS, fold
 from steelyard.errors import warn
 from steelyard.history.checks import history_warnings
+from steelyard.history.events import Events
 from steelyard.history.features import Feature
 from steelyard.history.joining import joined, read_history
 from steelyard.history.log import Log, LogLabels
@@ -21,6 +22,17 @@ from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Floats
 
 _MERE_LABELS = {"label", "labels", "target", "class", "y", "outcome"}
+
+
+def events_and_rows(spec: HistorySpec, X: Any, y: Any, history: Any) -> tuple[Events, Events]:
+    """All that matters to some rows, and those rows. A history is checked unless it is `Events`."""
+    X, log, is_trusted = as_table(X), spec.log, isinstance(history, Events)
+    rows = log.read(X, log.labels_in(X) if y is None else y)
+    earlier = history if is_trusted else read_history(log, history)
+    events = joined(log, earlier, rows, spec.reach)
+    for warning in () if is_trusted else history_warnings(spec, earlier, rows):
+        warn(warning)
+    return events, rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +45,7 @@ class HistoryValues:
     @classmethod
     def of(cls, spec: HistorySpec, X: Any, history: Any, y: Any = None) -> "HistoryValues":
         """Of rows in memory, which are also each other's history, with `y` or their own labels."""
-        X, log = as_table(X), spec.log
-        rows = log.read(X, log.labels_in(X) if y is None else y)
-        earlier = read_history(log, history)
-        events = joined(log, earlier, rows, spec.reach)
-        for warning in history_warnings(spec, earlier, rows):
-            warn(warning)
-        return cls(spec, spec.measure(events, rows))
+        return cls(spec, spec.measure(*events_and_rows(spec, X, y, history)))
 
     def __getitem__(self, rows: Any) -> "HistoryValues":
         return HistoryValues(self.spec, self.measures[rows])
@@ -53,11 +59,12 @@ class HistoryValues:
         own = to_pandas(features).reset_index(drop=True)
         return pd.concat([own, pd.DataFrame(self.values, columns=self.spec.names)], axis=1)
 
-    def by_topic(self, pushes: Floats) -> Floats:
-        """(rows, features) pushes, with each topic's total given to its strongest feature."""
-        totals, rows = np.zeros_like(pushes), np.arange(len(pushes))
+    def by_topic(self, attributions: Floats) -> Floats:
+        """With each topic's total given to its strongest feature."""
+        totals, rows = np.zeros_like(attributions), np.arange(len(attributions))
         for own in self.spec.topics:
-            totals[rows, own[pushes[:, own].argmax(axis=1)]] = pushes[:, own].sum(axis=1)
+            part = attributions[:, own]
+            totals[rows, own[part.argmax(axis=1)]] = part.sum(axis=1)
         return totals
 
     def sentence(self, row: int, feature: int) -> str:
@@ -80,7 +87,7 @@ def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
     return f"{subject}{also}: {words(log, feature, *measures)}"
 
 
-def positive_word(outcomes: LogLabels) -> str:
+def _positive_word(outcomes: LogLabels) -> str:
     """The rare label; or for one such as 1, the name of its column if that says something."""
     rare = [label for at, label in enumerate(outcomes.classes) if at != outcomes.usual]
     if len(rare) != 1:
@@ -94,7 +101,7 @@ def positive_word(outcomes: LogLabels) -> str:
 
 
 def _of_labels(log: Log, feature: Feature, positives: float, known: float, *times: float) -> str:
-    window, word = log.timeline.spoken(feature.window), positive_word(log.outcomes)
+    window, word = log.timeline.spoken(feature.window), _positive_word(log.outcomes)
     if not known:
         return f"no outcome became known in {window}"
     text = (
@@ -144,15 +151,15 @@ def _of_numbers(log: Log, feature: Feature, first: float, *others: float) -> str
         return f"{text}, against {_number(others[0])} in {longer}" if others else text
     if isnan(first):
         return f"{column} is missing"
-    if isnan(usual := others[0]):
+    if isnan(before := others[0]):
         return f"no earlier {column} in {window}"
     if kind == "change":
-        return f"{column} went from {_number(usual)} to {_number(first)} since the last event"
-    if usual > 0 and first >= 1.5 * usual:
-        relation = f"{_number(round(first / usual, 1))} times"
+        return f"{column} went from {_number(before)} to {_number(first)} since the last event"
+    if before > 0 and first >= 1.5 * before:
+        relation = f"{_number(round(first / before, 1))} times"
     else:
-        relation = "above" if first > usual else "below" if first < usual else "equal to"
-    return f"{column} {_number(first)} is {relation} its mean of {_number(usual)} in {window}"
+        relation = "above" if first > before else "below" if first < before else "equal to"
+    return f"{column} {_number(first)} is {relation} its mean of {_number(before)} in {window}"
 
 
 def _spoken(log: Log, time: float) -> str:

@@ -166,12 +166,12 @@ class _Log:
         if len(self.codes) != len(self.X):
             raise InputError(f"y has {len(self.codes):,} labels, but X has {len(self.X):,} rows.")
         cells = named_times(self.X, name, "which gives each row's time")
-        self.clock = read_time_column(cells, name, model.clock_)
+        self.column = read_time_column(cells, name, model.clock_)
         self._log = log = model.recipe_.log if model.recipe_ else None
         self.timeline = log.timeline if log else Timeline.fit(name, cells)
         self.times = self.timeline.read(cells, name)
-        if gaps := int((self.times == NEVER).sum()):
-            warn(f"Left out: {gaps:,} rows in which {name!r} is empty.")
+        if missing := int((self.times == NEVER).sum()):
+            warn(f"Left out: {missing:,} rows in which {name!r} is empty.")
         self.span = TimeSpan.of(self.times[self.times != NEVER])
 
         self._events = log.read(self.X, self.labels(self.codes)) if log else None
@@ -185,11 +185,12 @@ class _Log:
 
     def wait(self, moment: int) -> int:
         """How long labels took, by those that had arrived before the moment."""
-        if self._log is None or self._events is None or not self._log.uses_labels:
+        log, events = self._log, self._events
+        if log is None or events is None or not log.uses_labels:
             return self._delay
-        if ARRIVAL not in self._events.fields:
-            return usual_wait(self._log, self._events)
-        return usual_wait(self._log, self._events.where(self._events[ARRIVAL] < moment))
+        if ARRIVAL in events.fields:
+            events = events.where(events[ARRIVAL] < moment)
+        return usual_wait(log, events)
 
     def known_at(self, moment: int) -> tuple[pd.DataFrame, pd.Series]:
         """The rows before the moment, with the labels that could be learnt from by then."""
@@ -212,14 +213,14 @@ class _Log:
         spans = [x.span for x in (self.model.origin_, self.model.recalibration_) if x and x.span]
         if not spans:
             return None
-        is_seen = self.clock.local <= np.max(spans)
+        is_seen = self.column.local <= np.max(spans)
         if not is_seen.any():
             return int(self.span.first)
         last = int(self.times[is_seen].max())
         return last + self.wait(last) + 1
 
     def spelled(self, rows: Ints) -> str:
-        return spell_time(self.clock.local[rows].min(), self.clock.dated)
+        return spell_time(self.column.local[rows].min(), self.column.dated)
 
 
 def replay(
@@ -244,7 +245,7 @@ def replay(
                 decided = _decide(models[0], log, decided, schedule.in_order)
             first_decided.append(decided.decided)
     refits, names = len(set(map(id, models))) - 1, [f"from {log.spelled(x)}" for x in periods]
-    starts = np.array([log.clock.local[rows].min() for rows in periods])
+    starts = np.array([log.column.local[rows].min() for rows in periods])
     kept = np.concatenate(first_decided)
     found = evaluate_decided(
         model,
@@ -318,7 +319,7 @@ def _periods(log: _Log, start: int, every: int) -> tuple[list[int], list[Ints]]:
     numbers = (np.minimum(log.times[rows], log.span.last) - start) // every
     # One model decides the whole of a day that has a limit, or the limit would be spent twice.
     for period in {limit.period for limit in Predictor(log.model).policy.limits} - {None}:
-        limited = period_numbers(log.clock.calendar_times[rows], str(period))
+        limited = period_numbers(log.column.calendar_times[rows], str(period))
         numbers = np.minimum(numbers, pd.Series(numbers).groupby(limited).transform("min"))
     numbers = np.asarray(numbers)
     used = np.unique(numbers)

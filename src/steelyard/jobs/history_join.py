@@ -134,10 +134,10 @@ def follow(
 ) -> Source:
     """The source with a `history_values` in each batch."""
     events = joined(spec.log, history, rows.events, spec.reach)
-    measures = _Measures(len(spec.measures))
+    measures, done = _Measures(len(spec.measures), []), 0
     for places, values in spec.measure_blocks(events, rows.events):
         measures.blocks.append((places, Spool().append(values)))
-        runner.progress("Working out the history", measures.done, measures.width)
+        runner.progress("Working out the history", done := done + len(places), measures.width)
         del values
     return source.amended(partial(_with_history, spec), measures, rows.part_rows)
 
@@ -163,15 +163,12 @@ def _with_history(spec: HistorySpec, batch: Batch, measures: Values) -> Batch:
     return replace(batch, history_values=HistoryValues(spec, measures))
 
 
+@dataclass(frozen=True)
 class _Measures:
     """(rows, measures) on disk, a few measures to a file."""
 
-    def __init__(self, width: int) -> None:
-        self.width, self.blocks = width, list[tuple[list[int], Spool]]()
-
-    @property
-    def done(self) -> int:
-        return sum(len(places) for places, _ in self.blocks)
+    width: int
+    blocks: list[tuple[list[int], Spool]]
 
     def __getitem__(self, rows: slice) -> Values:
         measures = np.empty((rows.stop - rows.start, self.width), np.float32, order="F")

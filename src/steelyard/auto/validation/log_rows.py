@@ -112,17 +112,16 @@ def open_log(
     frame = frame.iloc[kept]
     return LogRows(log, events, rows.where(thinned > 0), kept, sizes, choices), {
         "X": frame,
-        "y": _without_gaps(labels).iloc[kept],
+        "y": _as_classes(labels).iloc[kept],
         "sample_weight": thinned[kept],
         "groups": None if groups is None else np.asarray(groups)[kept],
         "times": None if model.time else time_cells(frame, log.timeline.column),
     }
 
 
-def _without_gaps(labels: pd.Series) -> pd.Series:
+def _as_classes(labels: pd.Series) -> pd.Series:
     """pandas makes floats of whole numbers to hold NaN; the classes are still 0 and 1."""
-    has_gaps = labels.dtype.kind == "f" and labels.hasnans
-    return labels.convert_dtypes() if has_gaps else labels
+    return labels.convert_dtypes() if labels.dtype.kind == "f" and labels.hasnans else labels
 
 
 def _named_time(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:

@@ -1,13 +1,11 @@
-"""What follows from a time column: which dates are features, and how much old rows count."""
+"""What follows from a time column: which dates and parts of dates are features."""
 
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from steelyard.auto.rows import Rows
 from steelyard.auto.validation.label_tests import has_bursts, indicators
-from steelyard.auto.validation.recency import choose_half_lives, positions
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.auto.validation.time_column import RowTimes, moves_with
 from steelyard.features.kinds import Date
@@ -116,33 +114,3 @@ def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
         if not any(map(np.ptp, by_value)) or scipy.stats.f_oneway(*by_value).pvalue < 0.01:
             return True
     return False
-
-
-def prefer_recent(
-    table: TrainingTable, times: RowTimes, rows: Rows, warm_up: float = 0.0
-) -> tuple[Rows, float | None]:
-    """The rows with weights that fade, if that does better; and the half-life in real rows.
-
-    The first `warm_up` share of the rows had too short a history. That is no sign of change.
-    """
-    assert rows.times is not None
-    warm = np.flatnonzero(positions(rows) >= warm_up)
-    arrivals = None if rows.arrivals is None else rows.arrivals[warm]
-    lives = choose_half_lives(rows.take(warm) if warm_up else rows, rows.times[warm], arrivals)
-    if not lives:
-        foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
-        return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
-    rates = 1 / np.array(lives) / (1 - warm_up)
-    life, weights = 1 / rates.mean(), table.training.weights
-    count, span = (
-        life * weights.sum(),
-        np.ptp(np.quantile(times.instants[weights > 0], [0.1, 0.9])),
-    )
-    days = life * span / 0.8 / 86_400
-    about = f" ({days:,.0f} days)" if times.dated and days >= 2 else ""
-    table.say(
-        "Recent rows count for more, because that did better out of time: a row's weight "
-        f"halves after about {count:,.0f} later rows{about}."
-    )
-    recency = np.mean(0.5 ** np.outer(1 - positions(rows), rates), axis=1)
-    return replace(rows, recency=recency), round(float(count))

@@ -32,9 +32,9 @@ from steelyard.auto.validation.near_duplicates import group_near_duplicates
 from steelyard.auto.validation.out_of_time import (
     columns_of_time,
     leave_out_dates,
-    prefer_recent,
     say_out_of_time,
 )
+from steelyard.auto.validation.recency import prefer_recent
 from steelyard.auto.validation.table import TrainingTable, as_text_or_not
 from steelyard.auto.validation.time_column import RowTimes, find_times, given_times, why_not
 from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn

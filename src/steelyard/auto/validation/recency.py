@@ -1,10 +1,14 @@
 """Whether recent rows should count for more, as tried out of time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
 from steelyard.auto.validation.probe import Probe
+from steelyard.auto.validation.table import TrainingTable
+from steelyard.auto.validation.time_column import RowTimes
 from steelyard.estimator.folds import out_of_time_splits
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -15,6 +19,33 @@ _MOST_PROBED = 12_000
 _FEWEST_RARE = 12
 _NATS_BY_CHANCE = 4.0
 _NEARLY_AS_GOOD = 0.9
+
+
+def prefer_recent(
+    table: TrainingTable, times: RowTimes, rows: Rows, warm_up: float = 0.0
+) -> tuple[Rows, float | None]:
+    """The rows with weights that fade, if that does better; and the half-life in real rows.
+
+    The first `warm_up` share of the rows had too short a history. That is no sign of change.
+    """
+    assert rows.times is not None
+    warm = np.flatnonzero(_positions(rows) >= warm_up)
+    arrivals = None if rows.arrivals is None else rows.arrivals[warm]
+    lives = choose_half_lives(rows.take(warm) if warm_up else rows, rows.times[warm], arrivals)
+    if not lives:
+        foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
+        return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
+    rates = 1 / np.array(lives) / (1 - warm_up)
+    life, weights = 1 / rates.mean(), table.training.weights
+    count, spread = life * weights.sum(), np.quantile(times.instants[weights > 0], [0.1, 0.9])
+    days = life * np.ptp(spread) / 0.8 / 86_400
+    about = f" ({days:,.0f} days)" if times.dated and days >= 2 else ""
+    table.say(
+        "Recent rows count for more, because that did better out of time: a row's weight "
+        f"halves after about {count:,.0f} later rows{about}."
+    )
+    recency = np.mean(0.5 ** np.outer(1 - _positions(rows), rates), axis=1)
+    return replace(rows, recency=recency), round(float(count))
 
 
 def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[float]:
@@ -30,7 +61,7 @@ def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[fl
             for code in range(rows.n_classes)
         ]
     )
-    codes, places, periods = rows.codes[some], positions(rows)[some], equal_blocks(times, _PERIODS)
+    codes, places, periods = rows.codes[some], _positions(rows)[some], equal_blocks(times, _PERIODS)
     # Fading must leave enough rare rows to learn from.
     rare = len(rows) - rows.class_counts.max()
     lives = [np.inf, *(life for life in _HALF_LIVES if life * rare >= _FEWEST_RARE)]
@@ -72,7 +103,7 @@ def _loss(probe: Probe, codes: Ints, places: Floats, train: Ints, held: Ints, li
     return float(-np.log(proba[np.arange(len(held)), codes[held]]).sum())
 
 
-def positions(rows: Rows) -> Floats:
+def _positions(rows: Rows) -> Floats:
     """How far through the table each row lies in time, from 0 to 1. One wild date moves nothing."""
     assert rows.times is not None
     totals = np.bincount(rows.times, rows.weights)
