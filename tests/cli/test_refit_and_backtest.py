@@ -191,6 +191,19 @@ def test_rows_that_the_history_also_has_are_replayed_once(steelyard):
     assert overlapping == apart
 
 
+def test_unix_times_are_shown_and_given_as_dates():
+    X, y = drifting(600)
+    X["when"] = (X["when"] - pd.Timestamp(0)).dt.total_seconds()
+    model = fitted(X[:300], y[:300])
+    day = pd.Timestamp(X["when"][400], unit="s").normalize()
+    by_date, by_number = (
+        backtest(model, X, y, every="300d", start=start).replayed
+        for start in (str(day.date()), day.timestamp())
+    )
+    assert by_date.equals(by_number)
+    assert by_date["period"].iloc[0].startswith(f"from {day.date()}")
+
+
 def test_what_a_backtest_refuses():
     X, y = drifting(600)
     model = fitted(X, y)

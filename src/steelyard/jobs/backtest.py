@@ -21,10 +21,11 @@ from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.levels import Calendar
 from steelyard.evaluation.paired import Champion, PairedComparison
 from steelyard.evaluation.rows import LabelledRows
+from steelyard.features.kinds import Date
 from steelyard.features.time_column import named_times, read_time_column, spell_time
 from steelyard.history.events import ARRIVAL, NEVER
 from steelyard.history.label_maturity import usual_wait
-from steelyard.history.timeline import Timeline
+from steelyard.history.timeline import TICKS_A_SECOND, Timeline
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.cluster import runner_for
 from steelyard.jobs.evaluate import Evaluation, evaluate_decided
@@ -220,7 +221,11 @@ class _Log:
         return last + self.wait(last) + 1
 
     def spelled(self, rows: Ints) -> str:
-        return spell_time(self.column.local[rows].min(), self.column.dated)
+        """The first of their times; a Unix time as its date."""
+        first = rows[self.times[rows].argmin()]
+        if np.isfinite(date := self.column.calendar_times[first]):
+            return spell_time(date, dated=True)
+        return spell_time(self.column.local[first], dated=False)
 
 
 def replay(
@@ -299,11 +304,15 @@ def _start(log: _Log, given: Any, every: int) -> tuple[int, bool]:
 
 
 def _read_start(log: _Log, given: Any) -> int:
-    with suppress(InputError):
-        [start] = log.timeline.read(pd.Series([given]), "start").tolist()
-        if start != NEVER:
-            return int(start)
-    example = log.spelled(np.flatnonzero(log.times != NEVER))
+    timeline, cells = log.timeline, pd.Series([given])
+    timelines = [timeline]
+    if timeline.timed and not log.column.dated:  # A log of Unix times takes a date too.
+        timelines.append(Timeline(Date("start"), TICKS_A_SECOND, timed=True))
+    for own in timelines:
+        with suppress(InputError):
+            if (start := int(own.read(cells, "start")[0])) != NEVER:
+                return start
+    example = spell_time(np.nanmin(log.column.local), log.column.dated)
     raise InputError(f"The start {given!r} is no time like the log's, such as {example}.")
 
 

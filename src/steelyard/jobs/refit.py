@@ -69,8 +69,8 @@ def refit(
         groups = X[source.column(group)] if group else None
         new = refitting.refit(old, X, y, weights, groups, runner, read)
         comparison = refitting.compare_with_old(new, old, X, y, read)
-    clock = time_column_in(X, new.clock_)
-    found = evaluate_held_out(new, clock.local if clock else None)
+    times = time_column_in(X, new.clock_)
+    found = evaluate_held_out(new, times.local if times else None)
     rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
     findings = replace(found.findings, rivals=rivals)
     label_notes = labels.spelling_notes if new.held_out_.counts_unlabelled else labels.notes
