@@ -24,7 +24,7 @@ from steelyard.numerics.threads import run_blocks, serial_blas
 
 _WIDEST_HESSIAN = 1024  # with more features, conjugate gradients replace the factorisation
 _TASK_ENTRIES = 2**22
-_MOST_SMALL_CELLS = 2**17  # up to here, a Newton step takes mostly the interpreter's time
+_MOST_FEW_ROWS = 2000  # up to here, a Newton step takes mostly the interpreter's time
 # About what Newton's method would take in place of coordinate descent, in visits to each row.
 _VISITS_IF_TALL, _VISITS_IF_WIDE = 80, 500
 _MOST_NEWTON_STEPS = 1000
@@ -39,7 +39,7 @@ def solve_linear(
     n_rows, width = X.shape
     is_wide, most = sparse.issparse(X) or n_rows <= 4 * width, max_steps or np.inf
     with serial_blas:
-        if is_wide or n_rows * width <= _MOST_SMALL_CELLS:
+        if is_wide or n_rows <= _MOST_FEW_ROWS:
             visits = int(min(most, _VISITS_IF_WIDE if is_wide else _VISITS_IF_TALL))
             solution, weights = _by_coordinates(X, problem, tol, visits * n_rows)
             if solution.gap <= tol and solution.steps <= most:
