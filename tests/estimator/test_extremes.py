@@ -18,7 +18,7 @@ from steelyard.features import TableEncoder
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.meta import LeastCostClassifier, ResampledClassifier
 from steelyard.multiclass import OneVsRestClassifier
-from steelyard.numerics.extremes import column_ranges, usual_range
+from steelyard.numerics.extremes import column_ranges, inlier_range
 from steelyard.oneclass import (
     SVDD,
     ClusterDescription,
@@ -76,7 +76,7 @@ def auc(estimator, training, test=None):
 
 
 @pytest.mark.parametrize(
-    ("values", "usual"),
+    ("values", "inliers"),
     [
         ([0, 1, 99999], (0, 1)),
         ([-999, *range(50), 9999, 99999], (0, 49)),
@@ -86,17 +86,17 @@ def auc(estimator, training, test=None):
         ([*range(50), *range(10_000, 10_030)], (0, 10_029)),
     ],
 )
-def test_what_is_extreme(values, usual):
-    assert usual_range(np.array(values, dtype=float)) == usual
+def test_what_is_extreme(values, inliers):
+    assert inlier_range(np.array(values, dtype=float)) == inliers
 
 
 @pytest.mark.parametrize("shape", [(40, 3), (1500, 1), (5000, 7), (600, 600)])
 def test_the_sample_misses_no_extreme_cell(shape):
     X = np.random.default_rng(0).normal(size=shape)
     X[1, 0], X[-1, -1] = 1e4, -1e4
-    whole, usual = column_ranges(X)
+    whole, inliers = column_ranges(X)
     assert whole.tolist() == [X.min(axis=0).tolist(), X.max(axis=0).tolist()]
-    assert list(map(tuple, usual.T)) == [usual_range(column) for column in np.sort(X, axis=0).T]
+    assert list(map(tuple, inliers.T)) == [inlier_range(column) for column in np.sort(X, axis=0).T]
 
 
 @pytest.mark.parametrize("estimator", ENCODING, ids=str)

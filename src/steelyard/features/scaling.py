@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from steelyard._support.state import require, require_array
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.extremes import usual_range
+from steelyard.numerics.extremes import inlier_range
 from steelyard.numerics.privacy import FEWEST_ROWS, coarsened, hardly_varies
 
 SCALES = ("standard", "quantile", "log")
@@ -116,7 +116,7 @@ def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
     Left among the inliers, one 99999 would squeeze them all into a point.
     """
     finite = ordered[np.isfinite(ordered)]
-    low, high = usual_range(finite) if len(finite) else (0.0, 0.0)
+    low, high = inlier_range(finite) if len(finite) else (0.0, 0.0)
     below, above = ordered[0] < low, ordered[-1] > high
     # In units of the largest inlier, no square, difference or slope overflows.
     unit = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1) if low or high else 1.0

@@ -15,7 +15,7 @@ from steelyard.auto.validation.identifiers import PROVENANCE
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.features.kinds import KINDS
 from steelyard.jobs.costs import BALANCED, CostRequest
-from steelyard.numerics.extremes import usual_range
+from steelyard.numerics.extremes import inlier_range
 from steelyard.sampling import Plan, Sampler
 from steelyard.sampling.base import is_cleaner
 from steelyard.tables import Batch, Labels, Table, check_table_output, count_labels, open_writer
@@ -127,7 +127,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     finite = np.sort(values[np.isfinite(values)])
     if not len(finite):
         return values
-    low, high = usual_range(finite)
+    low, high = inlier_range(finite)
     # Extreme values stay far off, but neither set the unit nor overflow a distance.
     unit = high - low or 1.0
     spread = ((finite[(finite >= low) & (finite <= high)] - low) / unit).std() or 1.0

@@ -15,7 +15,7 @@ _LEAP_TO_A_CODE, _SHARE_OF_A_CODE, _MOST_CODES, _FEWEST_VALUES_BESIDE_CODES = 2.
 _SAMPLE = 256
 
 
-def usual_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
+def inlier_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
     """The least and the greatest of a column's sorted, finite values that are not extreme.
 
     Each distinct value counts once, so a code is found however many rows hold it. A long tail has
@@ -42,7 +42,7 @@ def far_codes(ordered: Floats) -> dict[float, float]:
     """The extreme values that many rows repeat, each with its share of the rows."""
     if not len(ordered):
         return {}
-    low, high = usual_range(ordered)
+    low, high = inlier_range(ordered)
     if len(np.unique(ordered)) < _FEWEST_VALUES_BESIDE_CODES:  # A few wide steps are no codes.
         return {}
     values, sizes = np.unique(ordered[(ordered < low) | (ordered > high)], return_counts=True)
@@ -71,6 +71,6 @@ def column_ranges(X: Floats, leap: float = LEAP) -> tuple[Floats, Floats]:
     if is_suspect.any():  # Neither of two values is extreme.
         is_suspect &= ((sample > whole[0]) & (sample < whole[1])).any(axis=0)
     for column in np.flatnonzero(is_suspect):
-        if usual_range(sample[:, column], leap) != tuple(whole[:, column]):
-            inliers[:, column] = usual_range(np.sort(X[:, column]), leap)
+        if inlier_range(sample[:, column], leap) != tuple(whole[:, column]):
+            inliers[:, column] = inlier_range(np.sort(X[:, column]), leap)
     return whole, inliers
