@@ -107,6 +107,17 @@ def test_scoring_does_not_load_what_only_fitting_needs():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.parametrize("slip", ["--fn 5", "--capacity ten", "--audit 300%", "--colour red"])
+def test_a_slip_in_an_option_is_refused_before_the_slow_imports(slip):
+    code = """if True:
+        import sys
+        from steelyard.cli import run
+        assert run(sys.argv[1:]) == 2 and "sklearn" not in sys.modules
+    """
+    command = [sys.executable, "-c", code, *f"predict m t.csv -o o.csv {slip}".split()]
+    subprocess.run(command, check=True, capture_output=True)
+
+
 def test_precompile_compiles_the_engines_and_writes_nothing(tmp_path, monkeypatch, capsys):
     from steelyard.cli import run
     from steelyard.trees.growing import _grow

@@ -99,11 +99,16 @@ class CostFlags:
         "--costs FILE", "A table of costs: classes by labels or actions.", COSTS
     )
 
-    def request(self, reading: "ReadFlags") -> "CostRequest":
+    def __post_init__(self) -> None:
+        self.request(None)  # Refuses a slip before the slow imports.
+
+    def request(self, reading: "ReadFlags | None") -> "CostRequest":
         from steelyard.jobs.costs import CostRequest
 
         cells = self.fn, self.fp, self.tp, self.tn
-        return CostRequest(tuple(self.positive or ()), *cells, self.costs, reading.decimal)
+        return CostRequest(
+            tuple(self.positive or ()), *cells, self.costs, reading.decimal if reading else None
+        )
 
 
 @dataclass

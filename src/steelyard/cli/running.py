@@ -37,6 +37,7 @@ class ModelFlags(CostFlags):
     capacity: Words = CAPACITY
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.limits, self.files = read_capacity(self.capacity), [self.model, self.costs]
 
     def run(

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.formulas import Cell
 from steelyard.errors import InputError, listed
-from steelyard.tables import ReadOptions, read_costs
+
+if TYPE_CHECKING:
+    from steelyard.auto import AutoCostClassifier
 
 BALANCED = "No costs were given, so they are balanced: each class matters equally."
 _DRESSED_NUMBER = re.compile(r"-?[$€£¥]?[\d.,]+ ?[$€£¥%]?")
@@ -56,6 +57,8 @@ class CostRequest:
     def _matrix(self) -> Costs | None:
         if self.file is None:
             return None
+        from steelyard.tables import ReadOptions, read_costs  # A slip in an option does not wait.
+
         return read_costs(self.file, ReadOptions(decimal=self.decimal))
 
     @property
@@ -97,7 +100,7 @@ class CostRequest:
         notes.append(BALANCED)
         return Costs.binary(positive, fn=balanced[at, 1 - at], fp=balanced[1 - at, at]), notes
 
-    def for_model(self, model: AutoCostClassifier) -> Costs | None:
+    def for_model(self, model: "AutoCostClassifier") -> Costs | None:
         """In place of a fitted model's own, with its positive class unless one is named."""
         if self.positive and self.fn is None:
             raise InputError("To change the model's costs, give --fn and --fp with --positive.")

@@ -347,7 +347,7 @@ def evaluate_source(
             known["local"] = scored.times
         batches.append(LabelledRows.of(scored, **known, decided=made.codes))
         diverted += int(made.novel.sum())
-        run.watch.add_risks(scored.risks(model.policy_.negative))
+        run.drift.add_risks(scored.risks(model.policy_.negative))
     found = evaluate_decided(
         model, policy, batches, in_order=run.in_order, against=champion, plan=plan
     )
@@ -362,7 +362,7 @@ def evaluate_source(
             *found.warnings,
         ],
         source=source.name,
-        stability=run.watch.stability(model.clock_.name if model.clock_ else None),
+        stability=run.drift.stability(model.clock_.name if model.clock_ else None),
     )
 
 

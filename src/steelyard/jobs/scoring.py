@@ -80,7 +80,7 @@ class ScoringRun:
         self.options = replace(options, missing=(*model.missing_words_, *options.missing))
         self.rows = 0
         self.weights: Floats | None = None  # Of all the rows, in order.
-        self.watch = DriftMonitor(model.profile_, model.schema_)
+        self.drift = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
         self._cautions: list[str] = []
 
@@ -149,8 +149,8 @@ class ScoringRun:
         """Each batch's part, what it carried and its scores, with no decisions."""
         parts = source.each(runner, partial(_score, self.predictor, prepare))
         for part, batches in enumerate(parts):
-            for carried, scored, watch, amounts in batches:
-                self.watch.merge(watch)
+            for carried, scored, drift, amounts in batches:
+                self.drift.merge(drift)
                 self._cost_columns.add(amounts)
                 if self.weights is not None:
                     scored = replace(scored, weights=self.weights[self.rows :][: len(scored)])
@@ -161,7 +161,7 @@ class ScoringRun:
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
         of_costs = map(str, self._cost_columns.warnings())
-        return [*self._cautions, *self.watch.warnings(), *of_costs]
+        return [*self._cautions, *self.drift.warnings(), *of_costs]
 
 
 def _names_in(data: Any, options: ReadOptions) -> list[str]:

@@ -15,7 +15,7 @@ from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import Kind
-from steelyard.values.numbers import is_gap_word
+from steelyard.values.numbers import is_missing_word
 from steelyard.values.records import JsonObject, flattened
 
 Row = dict[str, Any]
@@ -193,4 +193,4 @@ def cell_warnings(
 def _is_missing(cell: object, missing: Sequence[str]) -> bool:
     if missing and locate([value_text(cell)], missing) != [None]:
         return True
-    return cell is None or cell != cell or (isinstance(cell, str) and is_gap_word(cell))
+    return cell is None or cell != cell or (isinstance(cell, str) and is_missing_word(cell))

@@ -43,7 +43,7 @@ _COMMA_GROUPS = r"^[-+(]? ?(US|CA?|AU?|NZ|HK|S)?[$£¥￥₹].*,\d{3}\)?$"
 _FEW = 200
 
 
-def is_gap_word(cell: object) -> bool:
+def is_missing_word(cell: object) -> bool:
     return str(cell).strip(BLANKS).lower() in MISSING_WORDS
 
 
