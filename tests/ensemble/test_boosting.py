@@ -126,6 +126,14 @@ def test_rusboost_redraws_instead_of_stopping():
     assert model.estimator_errors_[0] == pytest.approx(1 - model.estimators_[0].score(X, y))
 
 
+def test_rusboost_learns_where_its_first_members_flag_most_rows():
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) % 20 == 0
+    X = 1.0 * (rng.random((3000, 12)) < np.where(y, 0.95, 0.7)[:, None])
+    model = RUSBoostClassifier(n_estimators=20, random_state=0).fit(X[:2000], y[:2000])
+    assert roc_auc_score(y[2000:], model.predict_proba(X[2000:])[:, 1]) > 0.9
+
+
 def test_a_perfect_member_ends_boosting_aloud_unless_samples_differ():
     X, y = blobs(60, 20)
     with pytest.warns(SteelyardWarning, match="after 1 of 50 rounds: a member makes no error"):

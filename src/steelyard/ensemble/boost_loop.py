@@ -122,11 +122,13 @@ def boost(
     n_rounds: int,
     rate: float,
     rng: Generator,
+    fallback: tuple[Rule, Resample] | None = None,
 ) -> BoostingRun:
     """Fit members in turn, each on the weights that the one before has left.
 
     Where a second try can differ, a useless member is redrawn, and after several the weights
-    start afresh. The loop ends early only when going on would repeat itself.
+    start afresh. The loop ends early only when going on would repeat itself. A `fallback` takes
+    over at the first useless member.
     """
     chain, every_row = BoostingRun(), Plan.of_rows(np.arange(len(trainer)))
     total_weight = trainer.weights.sum()
@@ -151,6 +153,9 @@ def boost(
             chain.add(member, bag, rate * _member_weight(error, rule.chance), error)
             rule.update(chain.weights[-1])
             failures, is_fresh = 0, False
+        elif fallback:
+            (rule, resample), fallback = fallback, None
+            is_fresh, chain.redraws = True, chain.redraws + 1
         elif can_differ and failures + 1 < _TRIES:
             rule.update(0.0)
             failures, chain.redraws = failures + 1, chain.redraws + 1

@@ -26,7 +26,7 @@ from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_positive
 from steelyard.sampling import Plan
-from steelyard.sampling.strategy import OVER
+from steelyard.sampling.strategy import OVER, UNDER
 
 
 class Boosted(Ensemble):
@@ -55,10 +55,17 @@ class _OneChain(Boosted):
     def _resample(self, trainer: Trainer) -> Resample | None:
         return None
 
+    def _fallback(self, trainer: Trainer) -> tuple[Rule, Resample] | None:
+        """The rule and the resampling from the first useless member on, if they differ."""
+        return None
+
     def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
         rate = check_positive("learning_rate", self.learning_rate)
         rule, resample = self._rule(trainer), self._resample(trainer)
-        chain = boost(trainer, rule, resample, self.n_estimators, rate, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        chain = boost(
+            trainer, rule, resample, self.n_estimators, rate, rng, self._fallback(trainer)
+        )
         attributes = {
             "estimator_errors_": np.array(chain.errors),
             "n_redraws_": chain.redraws,
@@ -152,8 +159,10 @@ class AdaBoostClassifier(_OneChain):
 class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
     """AdaBoost in which each member is trained on a random under-sample.
 
-    Seiffert et al. (2010). Errors are measured on all rows. A member no better than chance is
-    redrawn, so all `n_estimators` rounds are run.
+    Seiffert et al. (2010). Errors are measured on all rows. Members trained on balanced samples
+    soon do no better than chance on the unbalanced whole, where imbalanced-learn stops. Here
+    boosting then starts afresh with the classes weighted as they are sampled, and so runs all
+    `n_estimators` rounds.
 
     Parameters
     ----------
@@ -203,6 +212,16 @@ class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
             return Bag(Plan.of_rows(rows), weights[rows], origin=MemberRows(rows))
 
         return resample
+
+    def _fallback(self, trainer: Trainer) -> tuple[Rule, Resample]:
+        codes, draw = trainer.codes, self._resample(trainer)
+        sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
+
+        def resample(weights: np.ndarray, rng: Generator) -> Bag:
+            bag, totals = draw(weights, rng), np.bincount(codes, weights)
+            return bag._replace(weights=restore_shares(bag.plan.take(codes), bag.weights, totals))
+
+        return RowWeights(codes, restore_shares(codes, trainer.weights, sizes)), resample
 
 
 @parameters
