@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from steelyard._support.frames import take_rows
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.base import Ensemble, FittedMembers
-from steelyard.ensemble.priors import enough_to_calibrate, judged_rows, restore_shares
+from steelyard.ensemble.priors import enough_to_calibrate, restore_shares
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import listed, warn
 from steelyard.numerics.threads import thread_map, workers_for
@@ -19,57 +19,6 @@ from steelyard.numerics.threads import thread_map, workers_for
 Draw = Callable[[int, Generator], Bag]
 
 _ROWS_PER_TASK = 2560
-
-
-def fit_bags(
-    trainer: Trainer, draw: Draw, numbers: range, seed: int, workers: int
-) -> FittedMembers:
-    def fit(number: int) -> tuple[Any, ...]:
-        rng = np.random.default_rng([seed, number])
-        bag = draw(number, rng)
-        plan = bag.plan
-        seen = np.zeros(len(trainer), np.bool_)
-        seen[plan.source] = seen[plan.partner] = True
-        codes = bag.built[1] if bag.built else trainer.codes.take(plan.source)
-        trained = np.bincount(codes, bag.weights, trainer.n_classes)
-        added = len(plan) - len(trainer)
-        copied = max(0.0, 1 - np.count_nonzero(plan.synthetic) / added) if added > 0 else 0.0
-        member = trainer.fit(bag, int(rng.integers(2**31)))
-        return member, np.packbits(seen), trained, copied, bag.origin
-
-    results = thread_map(fit, numbers, workers)
-    members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
-    committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, axis=0)
-    return FittedMembers(committee, mean, float(np.mean(copied)), seen, members, origins=origins)
-
-
-def left_out(trainer: Trainer, seen: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """(members, rows): whether the member saw nothing of the row, no copy and no mixture."""
-    groups = trainer.copies()
-    unseen = np.empty((len(seen), len(rows)), np.bool_)
-    for member, bits in enumerate(seen):
-        in_bag = np.unpackbits(bits, count=len(trainer)).view(np.bool_)
-        if groups is not None:
-            in_bag = (np.bincount(groups, in_bag) > 0)[groups]
-        unseen[member] = ~in_bag[rows]
-    return unseen
-
-
-def mean_shares(
-    trainer: Trainer, members: list[Any], rows: np.ndarray, unseen: np.ndarray, workers: int
-) -> np.ndarray:
-    """Each row's class shares over the members that left it out; NaN if none did."""
-
-    def average(start: int) -> np.ndarray:
-        block = slice(start, start + _ROWS_PER_TASK)
-        part = trainer.subset(rows[block])
-        total = np.zeros((trainer.n_classes, len(part)))
-        for member, counts in zip(members, unseen[:, block], strict=True):
-            total += part.outputs(member, voting=False).T * counts
-        with np.errstate(invalid="ignore"):
-            return (total / unseen[:, block].sum(axis=0)).T
-
-    return np.concatenate(thread_map(average, range(0, len(rows), _ROWS_PER_TASK), workers))
 
 
 class Bagged(Ensemble):
@@ -84,7 +33,46 @@ class Bagged(Ensemble):
         return self._fit_some(trainer, seed, range(self.n_estimators))
 
     def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
-        return fit_bags(trainer, self._draw(trainer), numbers, seed, workers_for(self.n_jobs))
+        draw = self._draw(trainer)
+
+        def fit(number: int) -> tuple[Any, ...]:
+            rng = np.random.default_rng([seed, number])
+            bag = draw(number, rng)
+            plan = bag.plan
+            seen = np.zeros(len(trainer), np.bool_)
+            seen[plan.source] = seen[plan.partner] = True
+            codes = bag.built[1] if bag.built else trainer.codes.take(plan.source)
+            trained = np.bincount(codes, bag.weights, trainer.n_classes)
+            added = len(plan) - len(trainer)
+            copied = max(0.0, 1 - np.count_nonzero(plan.synthetic) / added) if added > 0 else 0.0
+            member = trainer.fit(bag, int(rng.integers(2**31)))
+            return member, np.packbits(seen), trained, copied, bag.origin
+
+        results = thread_map(fit, numbers, workers_for(self.n_jobs))
+        members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
+        committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, 0)
+        return FittedMembers(committee, mean, float(np.mean(copied)), seen, members, origins)
+
+    def _out_of_bag(self, trainer: Trainer, fitted: FittedMembers, rows: np.ndarray) -> np.ndarray:
+        """Each row's mean class shares over the members that saw nothing of it, no copy and no
+        mixture; NaN if there is none.
+        """
+        groups, unseen = trainer.copies(), np.empty((len(fitted.seen), len(rows)), np.bool_)
+        for member, bits in enumerate(fitted.seen):
+            in_bag = np.unpackbits(bits, count=len(trainer)).view(np.bool_)
+            if groups is not None:
+                in_bag = (np.bincount(groups, in_bag) > 0)[groups]
+            unseen[member] = ~in_bag[rows]
+
+        def average(start: int) -> np.ndarray:
+            block = slice(start, start + _ROWS_PER_TASK)
+            part = trainer.subset(rows[block])
+            total = sum(map(part.shares_where, fitted.members, unseen[:, block]))
+            with np.errstate(invalid="ignore"):
+                return (total / unseen[:, block].sum(axis=0)).T
+
+        starts = range(0, len(rows), _ROWS_PER_TASK)
+        return np.concatenate(thread_map(average, starts, workers_for(self.n_jobs)))
 
     def _calibrates_at_once(self, trainer: Trainer) -> bool:
         return bool(self.oob_score) or super()._calibrates_at_once(trainer)
@@ -92,37 +80,34 @@ class Bagged(Ensemble):
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int
     ) -> tuple[str, Calibrator]:
-        self._score_out_of_bag(trainer, fitted)
-        rows = judged_rows(trainer.codes, seed)
-        unseen = left_out(trainer, fitted.seen, rows)
-        rows, unseen = rows[unseen.any(axis=0)], unseen[:, unseen.any(axis=0)]
-        codes = trainer.codes[rows]
+        rows = trainer.judged_rows(seed)
+        if self.oob_score:
+            shares = self._score_out_of_bag(trainer, fitted)[rows]
+        else:
+            shares = self._out_of_bag(trainer, fitted, rows)
+        known = ~np.isnan(shares[:, 0])
+        rows, shares, codes = rows[known], shares[known], trainer.codes[rows[known]]
         if not enough_to_calibrate(codes, trainer.counts):
             return super()._calibrate(trainer, fitted, seed)
-        shares = mean_shares(trainer, fitted.members, rows, unseen, workers_for(self.n_jobs))
         scores = self._shift_by_row(
             log_scores(shares), take_rows(trainer.source, trainer.rows[rows])
         )
         weights = restore_shares(codes, trainer.weights[rows], trainer.class_weights)
         return "out-of-bag", Calibrator.fit(scores, codes, weights)
 
-    def _score_out_of_bag(self, trainer: Trainer, fitted: FittedMembers) -> None:
-        if not self.oob_score:
-            return
-        rows = np.arange(len(trainer))
-        unseen = left_out(trainer, fitted.seen, rows)
-        shares = mean_shares(trainer, fitted.members, rows, unseen, workers_for(self.n_jobs))
+    def _score_out_of_bag(self, trainer: Trainer, fitted: FittedMembers) -> np.ndarray:
+        """Set the attributes of `oob_score`, and give the shares of the trainer's rows."""
+        shares = self._out_of_bag(trainer, fitted, np.arange(len(trainer)))
         self.oob_decision_function_ = np.full((len(trainer.training.codes), len(shares.T)), np.nan)
         self.oob_decision_function_[trainer.rows] = shares
-        known = unseen.any(axis=0)
-        labels = self.classes_[trainer.codes]
+        known, labels = ~np.isnan(shares[:, 0]), self.classes_[trainer.codes]
         if lacking := sorted(set(labels).difference(labels[known])):
             warn(
                 f"Every row of class {listed(lacking)} is in every bag, so oob_score_ is NaN. "
                 "Judge this model by cross-validation."
             )
             self.oob_score_ = np.nan
-            return
+            return shares
         if not known.all():
             warn(
                 f"{np.count_nonzero(~known):,} rows are in every bag, so they have NaN in "
@@ -134,6 +119,7 @@ class Bagged(Ensemble):
         else:
             weights = trainer.weights[known]
             self.oob_score_ = float(accuracy_score(truth, decided, sample_weight=weights))
+        return shares
 
     def _tally(self, inputs: Any) -> np.ndarray:
         """The members' votes. Where they are level, the mean class shares decide."""

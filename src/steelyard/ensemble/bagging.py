@@ -112,10 +112,11 @@ class BaggingClassifier(Bagged):
     def _calibrate(
         self, trainer: Trainer, fitted: FittedMembers, seed: int
     ) -> tuple[str, Calibrator]:
-        if self.sampler_ is None:
+        if self.sampler_ is not None:
+            return super()._calibrate(trainer, fitted, seed)
+        if self.oob_score:
             self._score_out_of_bag(trainer, fitted)
-            return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
-        return super()._calibrate(trainer, fitted, seed)
+        return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
 
     def _shift_by_row(self, scores: np.ndarray, X: Any) -> np.ndarray:
         if self.sampler_ is None or not hasattr(self.sampler_, "pricing_"):

@@ -17,7 +17,6 @@ from steelyard.calibration import Calibrator, log_scores
 from steelyard.ensemble.committees import Committee, on_users_columns, spread_importances
 from steelyard.ensemble.priors import (
     enough_to_calibrate,
-    judged_rows,
     measured_shift,
     prior_shift,
     restore_shares,
@@ -49,11 +48,11 @@ class FittedMembers:
     #: For each member, the rows that it was trained on, as packed bits.
     seen: list[np.ndarray] = field(default_factory=list)
     members: list[Any] = field(default_factory=list)
+    #: For each member or stage, where its rows came from, if the method shows that.
+    origins: list[MemberRows | None] = field(default_factory=list)
     #: Fitted attributes of the method's own.
     attributes: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    #: For each member or stage, where its rows came from, if the method shows that.
-    origins: list[MemberRows | None] = field(default_factory=list)
 
 
 class Ensemble(Classifier):
@@ -147,7 +146,7 @@ class Ensemble(Classifier):
         real = trainer.class_weights
         if fitted.trained is not None and not fitted.copied:
             return prior_shift(fitted.trained, real)
-        part = trainer.subset(judged_rows(trainer.codes, seed))
+        part = trainer.subset(trainer.judged_rows(seed))
         scores = self._scores(fitted.committee, part.inputs)
         weights = restore_shares(part.codes, part.weights, real)
         if fitted.trained is None:

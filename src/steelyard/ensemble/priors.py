@@ -8,7 +8,6 @@ from scipy.optimize import minimize
 from steelyard.calibration import Calibrator, correct_priors, log_scores
 
 _FEWEST_ROWS_OF_A_CLASS = 5
-_FEWEST_JUDGED_ROWS_OF_A_CLASS = 3000
 _LEAST_SLOPE = 1e-3
 
 
@@ -16,13 +15,6 @@ def enough_to_calibrate(codes: np.ndarray, counts: np.ndarray) -> bool:
     """Whether these rows hold a few of every class that the training rows count."""
     found = np.bincount(codes, minlength=len(counts))
     return bool((found[counts > 0] >= _FEWEST_ROWS_OF_A_CLASS).all())
-
-
-def judged_rows(codes: np.ndarray, seed: int) -> np.ndarray:
-    """Enough rows to calibrate on: all of a small class, and a sample of a large one."""
-    counts = np.maximum(np.bincount(codes), 1)
-    chances = max(_FEWEST_JUDGED_ROWS_OF_A_CLASS, len(codes) / 40) / counts
-    return np.flatnonzero(np.random.default_rng(seed).random(len(codes)) < chances[codes])
 
 
 def restore_shares(codes: np.ndarray, weights: np.ndarray, real: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Unlike members under one combiner, which learns from their out-of-fold scores."""
 
 from collections import Counter
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -129,7 +129,7 @@ class StackingClassifier(CostClassifier):
         members = thread_map(refit, recipes, workers_for(self.n_jobs))
         self.members_ = dict(zip(named, members, strict=True))
         splits = make_splits(self.cv, training.features, training.codes, groups, seed)
-        cross_validate = partial(copy(self)._held_out, clone(recipes, safe=False), splits)
+        cross_validate = partial(copy(self)._held_out, deepcopy(recipes), splits)
         if not isinstance(self.final_estimator, str):
             top, rows = cross_validate(training)
             self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)

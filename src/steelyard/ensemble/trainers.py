@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin, clone
@@ -68,6 +68,8 @@ class Trainer:
     source: Any
     #: The positions of its rows in `training`, ascending.
     rows: np.ndarray
+    #: How many rows of a large class its members score for calibration, at least.
+    judged_of_a_class: ClassVar[int] = 2000
 
     def subset(self, rows: np.ndarray) -> Self:
         return replace(self, rows=self.rows[rows])
@@ -113,6 +115,11 @@ class Trainer:
         """Its rows as a committee takes them."""
         return self.table
 
+    def judged_rows(self, seed: int) -> np.ndarray:
+        """Enough rows to calibrate on: all of a small class, and a sample of a large one."""
+        chances = max(self.judged_of_a_class, len(self) / 40) / np.maximum(self.counts, 1)
+        return np.flatnonzero(np.random.default_rng(seed).random(len(self)) < chances[self.codes])
+
     def copies(self) -> np.ndarray | None:
         """A number for each row that its copies share; None if no row has any."""
         groups = copy_groups(self.table)
@@ -129,6 +136,13 @@ class Trainer:
     def outputs(self, member: Any, voting: bool) -> np.ndarray:
         """A member's votes or class shares on these rows."""
         return (class_votes if voting else class_proba)(member, self.table, self.training.classes)
+
+    def shares_where(self, member: Any, wanted: np.ndarray) -> np.ndarray:
+        """(classes, rows): a member's class shares on the wanted rows, and 0 on the others."""
+        shares, rows = np.zeros((self.n_classes, len(self))), np.flatnonzero(wanted)
+        if len(rows):
+            shares[:, rows] = self.subset(rows).outputs(member, voting=False).T
+        return shares
 
     def add_shares(self, member: Any, sums: np.ndarray) -> None:
         sums += self.outputs(member, voting=False)
@@ -148,6 +162,7 @@ class TreeTrainer(Trainer):
     #: Whether every member that it will score was grown on these bins.
     grew_all: bool
     stretches_leaves: bool = False
+    judged_of_a_class = 3000
 
     @cached_property
     def inputs(self) -> Any:
@@ -169,9 +184,8 @@ class TreeTrainer(Trainer):
 
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
         tree, gains = grow_tree(self._table_of(bag), self.growth, seed)
-        return stretched(tree) if self.stretches_leaves else tree, column_importances(
-            gains, self.schema
-        )
+        importances = column_importances(gains, self.schema)
+        return stretched(tree) if self.stretches_leaves else tree, importances
 
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag.plan, bag.weights
@@ -211,6 +225,9 @@ class TreeTrainer(Trainer):
         sums = np.zeros((len(self), self.n_classes))
         self.add_shares((as_votes(member[0]), member[1]) if voting else member, sums)
         return sums
+
+    def shares_where(self, member: tuple[Forest, np.ndarray], wanted: np.ndarray) -> np.ndarray:
+        return self.outputs(member, voting=False).T * wanted  # Picking rows out would take longer.
 
     def add_shares(self, member: tuple[Forest, np.ndarray], sums: np.ndarray) -> None:
         between_bins = self.grew_all and not self.growth.random_thresholds

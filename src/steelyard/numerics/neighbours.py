@@ -74,7 +74,7 @@ def surrounded(points: Points, rows: np.ndarray, others: np.ndarray, k: int) -> 
 def _without_itself(
     distances: np.ndarray, places: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    found = np.append(among, -1)[places]
+    found = np.append(among, -1).take(places)
     if found.shape[1] > k:
         # Past the row itself, each neighbour moves up by one.
         moved = np.logical_or.accumulate(found[:, :k] == queries[:, None], axis=1)
@@ -86,15 +86,16 @@ def _without_itself(
 def _by_tree(
     numbers: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    quickly = {"balanced_tree": False, "compact_nodes": False}
+    quickly = {"leafsize": 40, "balanced_tree": False, "compact_nodes": False}
     tree, asked = KDTree(numbers.take(among, axis=0), **quickly), numbers.take(queries, axis=0)
     # Queries that lie near each other take the same branches, and find them in the cache.
     is_same = np.array_equal(queries, among)
-    order = tree.indices if is_same else KDTree(asked, leafsize=32, **quickly).indices
+    order = tree.indices if is_same else KDTree(asked, **quickly).indices
     count = k + (is_same or np.isin(queries, among).any())
-    distances, places = np.empty((len(order), count)), np.empty((len(order), count), np.intp)
-    ranks = range(1, count + 1)
-    distances[order], places[order] = tree.query(asked[order], ranks, workers=thread_count())
+    found = tree.query(asked.take(order, axis=0), range(1, count + 1), workers=thread_count())
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    distances, places = (values.take(back, axis=0) for values in found)
     return _without_itself(distances, places, queries, among, k)
 
 

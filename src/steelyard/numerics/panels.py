@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.bits import index
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.bits import aligned_zeros, index
+from steelyard.numerics.compiled import compiled, inner
 from steelyard.numerics.simd import WIDE, load_wide, repeat_wide
 
 #: The rows whose sums take twelve vector registers.
@@ -13,28 +13,29 @@ GROUP = 6
 _TILE_CELLS = 2**13
 
 
-@compiled
 def pack_panels(table: np.ndarray, rows: np.ndarray, padding: float) -> np.ndarray:
     """These rows as (panels, columns, WIDE), starting at a line of the cache."""
     shape = -(-len(rows) // WIDE), table.shape[1], WIDE
-    size = shape[0] * shape[1] * WIDE
-    cells = np.empty(size + WIDE, np.float32)
-    start = -np.int64(cells.ctypes.data) // 4 % WIDE
-    panels = cells[start : start + size].reshape(shape)
+    panels = aligned_zeros(shape[0] * shape[1] * WIDE, np.float32).reshape(shape)
     panels[-1:] = padding
-    for at, row in enumerate(rows):
-        for column in range(table.shape[1]):
-            panels[at // WIDE, column, at % WIDE] = table[index(row), column]
+    _pack(table, rows, panels)
     return panels
 
 
-@compiled(inline="always")
+@compiled(_nrt=False)
+def _pack(table: np.ndarray, rows: np.ndarray, panels: np.ndarray) -> None:
+    for at, row in enumerate(rows):
+        for column in range(table.shape[1]):
+            panels[at // WIDE, column, at % WIDE] = table[index(row), column]
+
+
+@inner
 def panels_a_tile(width: int) -> int:
     """As many as stay in the first-level cache while all rows pass."""
     return max(2, _TILE_CELLS // (width * WIDE))
 
 
-@compiled(forceinline=True, _nrt=False)  # Threads would contend for counts of references.
+@inner(forceinline=True)
 def products(rows: np.ndarray, top: int, panels: np.ndarray, panel: int) -> Any:
     """`rows[top : top + GROUP] @ panels[panel]`, as the lanes of each row."""
     width = rows.shape[1]

@@ -1,4 +1,4 @@
-"""Rows of numbers, categories and gaps, as points with distances between them."""
+"""Rows of numbers, categories and missing values, as points with distances between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,18 +35,18 @@ class Points:
     def from_features(cls, features: Any, level_counts: np.ndarray | None = None) -> Self:
         """Columns with levels are categories: a difference counts as one typical deviation.
 
-        A gap stands at its column's median (zero if sparse), or is a category of its own.
+        A missing value stands at its column's median (zero if sparse), or is a category of its own.
         """
         no_codes = np.empty((features.shape[0], 0), dtype=np.int32)
         if sparse.issparse(features):
             numbers = sparse.csr_array(features, dtype=np.float64, copy=True)
             numbers.sum_duplicates()
-            np.nan_to_num(numbers.data, copy=False)
+            numbers.data[np.isnan(numbers.data)] = 0.0
             return cls(numbers, no_codes, 0.0)
         if level_counts is None or not np.any(level_counts):
-            return cls(_without_gaps(features), no_codes, 0.0)
+            return cls(_imputed(features), no_codes, 0.0)
         is_category = np.asarray(level_counts) > 0
-        numbers = _without_gaps(features[:, ~is_category])
+        numbers = _imputed(features[:, ~is_category])
         codes = np.nan_to_num(features[:, is_category], nan=-1).astype(np.int32, order="C")
         variances = numbers.var(axis=0)
         varied = variances[variances > 0]
@@ -119,15 +119,15 @@ class Points:
         return sketch, unit * unit
 
 
-def _without_gaps(features: np.ndarray) -> np.ndarray:
+def _imputed(features: np.ndarray) -> np.ndarray:
     numbers = np.require(features, np.float64, ["C", "W"])
-    gaps = np.isnan(numbers)
-    if not gaps.any():
+    missing = np.isnan(numbers)
+    if not missing.any():
         return numbers
     numbers = numbers.copy()
-    for column in np.flatnonzero(gaps.any(axis=0)):
-        known = numbers[~gaps[:, column], column]
-        numbers[gaps[:, column], column] = np.median(known) if len(known) else 0.0
+    for column in np.flatnonzero(missing.any(axis=0)):
+        known = numbers[~missing[:, column], column]
+        numbers[missing[:, column], column] = np.median(known) if len(known) else 0.0
     return numbers
 
 

@@ -104,7 +104,7 @@ def near_miss_order(
 ) -> np.ndarray:
     """`rows` from the first to keep to the last, by their distances to k of the `rare` rows."""
     search = farthest if version == 2 else nearest
-    distances = np.sqrt(search(points, rows, rare, k)[1]).sum(axis=1)
+    distances = np.einsum("ij->i", np.sqrt(search(points, rows, rare, k)[1]))
     if version != 3:
         return rows[np.argsort(distances, kind="stable")]
     points, k = listing

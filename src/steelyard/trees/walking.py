@@ -14,6 +14,8 @@ GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)
 
 
 _WALKS = 256
+# A block of rows is read by every tree, so it must stay in the cache.
+_CELLS_A_BLOCK = 2**15
 #: Cells in a cache line.
 _LINE = 8
 
@@ -58,8 +60,9 @@ def _walk(
     links, offsets, walks, leaves = scratch[0], scratch[1], scratch[2], scratch[3]
     # Walks read a row in no order that the processor could foresee.
     reads_most_cells = width < min(len(thresholds), 64 * len(roots))
-    for first_row in range(0, len(sums), _WALKS):
-        n_rows = min(_WALKS, len(sums) - first_row)
+    block = min(_WALKS, 1 + _CELLS_A_BLOCK // width)
+    for first_row in range(0, len(sums), block):
+        n_rows = min(block, len(sums) - first_row)
         cells = table[first_row * width : (first_row + n_rows) * width]
         together = _WALKS // n_rows
         ahead = len(cells) if reads_most_cells else 2 * len(cells)
