@@ -157,8 +157,7 @@ class EventStore:
         self._insert(written, list(compress(cells, changed)))
         measures = self._memory.measure(events)
         undo.callback(self._memory.remove, events)
-        self._note_times(events)
-        return HistoryValues(self._spec, measures), self._row_warnings(events)
+        return HistoryValues(self._spec, measures), self._note_times(events)
 
     def _candidates(self, events: Events) -> Events | None:
         """The stored events of which these may be copies: by id, or those of a history by time."""
@@ -247,13 +246,11 @@ class EventStore:
             )
         return [*found, *self._late_labels]
 
-    def _note_times(self, events: Events) -> None:
-        """Move the watermark on."""
-        self._times.extend(events[TIME].tolist())
-        self._last_labelled = _last_labelled(events, self._last_labelled)
-
-    def _row_warnings(self, events: Events) -> list[list[str]]:
+    def _note_times(self, events: Events) -> list[list[str]]:
+        """Move the watermark and the history's check on, and give the warnings of each event."""
         times = events[TIME].tolist()
+        self._times.extend(times)
+        self._last_labelled = _last_labelled(events, self._last_labelled)
         found = self._check.row_warnings(events) if self._check else [list[str]()] * len(times)
         edge = -MOST_TICKS if self._pruned_before is None else self._pruned_before
         return [
