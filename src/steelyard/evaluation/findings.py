@@ -75,6 +75,15 @@ class Findings(Displayed):
         found = {"Compared with": self.rivals, "By": self.by, "Periods": self.periods}
         return {name: listed(x) if x else "none" for name, x in found.items()}
 
+    def _table(self) -> pd.DataFrame | None:
+        slices = {
+            (name, level): x for name, by in self.by.items() for level, x in by.levels.items()
+        }
+        slices |= {(self.period or "period", name): x for name, x in self.periods.items()}
+        rows = [(round(x.rows), x.cost.value, x.flagged.value) for x in slices.values()]
+        head = ["rows", "cost_per_row", "flagged_share"]
+        return pd.DataFrame(rows, pd.MultiIndex.from_tuples([*slices]), head) if rows else None
+
     @property
     def warnings(self) -> list[str]:
         of_champions = (text for x in self.rivals.values() for text in x.warnings)

@@ -89,7 +89,8 @@ class PairedComparison(Displayed, Champion):
         }
 
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(map(vars, self.changes.values()), index=list(self.changes))
+        table = pd.DataFrame(map(vars, self.changes.values()), index=list(self.changes))
+        return table.round({"rows": 0}).astype({"rows": int})
 
 
 class PairedSums:
