@@ -24,12 +24,11 @@ from steelyard.datasets import simulate_card_log
 from steelyard.jobs import dask_runner
 from steelyard.jobs.cluster import connect
 from steelyard.jobs.dask_runner import DaskRunner
-from steelyard.jobs.fit import fit
+from steelyard.jobs.fit import FitRequest, fit
 from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 from steelyard.jobs.predict import predict
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import FitRequest
 from steelyard.tables.parquet import Parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")

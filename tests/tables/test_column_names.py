@@ -65,3 +65,8 @@ def test_a_nameless_column_is_read_if_it_ever_holds_something(saved, small_batch
 
 def test_row_names_need_no_note(saved):
     assert list(read_table(saved(",a,b\n0,1.5,x\n1,2.5,y\n"))) == ["column_1", "a", "b"]
+
+
+def test_a_header_retyped_with_spaces_is_the_same_column(saved):
+    table = Table(saved("Card Age,y\n5,a\n7,b\n"), kinds={"card_age": "number"})
+    assert table.column("card_age") == "Card Age"

@@ -48,16 +48,21 @@ def by_value(name: object) -> str:
     return str(int(number)) if number == int(number) else f"{float(number):.7g}"
 
 
+def _as_words(name: object) -> str:
+    """Also `card_age` and `Card Age`, as a header is retyped."""
+    return plain(str(name).replace("_", " "))
+
+
 class Names:
     """Finds a name by its exact spelling, else by the strictest key that only one name has."""
 
-    def __init__(self, names: Iterable[object]) -> None:
-        self._names = list(map(str, names))
+    def __init__(self, names: Iterable[object], *looser: Callable[[object], str]) -> None:
+        self._names, self._keys = list(map(str, names)), (tidy, fold, plain, by_value, *looser)
         self._exact = {name: position for position, name in enumerate(self._names)}
 
     @cached_property
     def _by_key(self) -> dict[Callable[[object], str], dict[str, int | None]]:
-        return {key: only_positions(self._names, key) for key in (tidy, fold, plain, by_value)}
+        return {key: only_positions(self._names, key) for key in self._keys}
 
     def find(self, name: object) -> int | None:
         if (position := self._exact.get(str(name))) is not None:
@@ -81,7 +86,7 @@ def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None
     if None not in positions:
         return positions
     unclaimed = sorted(set(range(len(names))).difference(positions))
-    others = Names(names[position] for position in unclaimed)
+    others = Names((names[position] for position in unclaimed), _as_words)
     for index, name in enumerate(wanted):
         if positions[index] is None and (found := others.find(name)) is not None:
             positions[index] = unclaimed[found]

@@ -58,8 +58,8 @@ def fit(
     with result.working() as runner:
         with loading():
             from steelyard.auto import AutoCostClassifier
+            from steelyard.jobs.fit import FitRequest, open_training
             from steelyard.jobs.fit import fit as job
-            from steelyard.jobs.training import FitRequest, open_training
 
         model = AutoCostClassifier(**parameters, random_state=seed)
         request = FitRequest(target, rows.group, None, costs.request(reading), asked.incumbent)
@@ -149,7 +149,7 @@ def compare(
         from steelyard.auto import AutoCostClassifier
         from steelyard.comparison.running import check_comparison
         from steelyard.jobs.compare import compare as job
-        from steelyard.jobs.training import FitRequest, open_training
+        from steelyard.jobs.fit import FitRequest, open_training
 
         check_comparison(**settings)
         model = AutoCostClassifier(**rows.parameters(), random_state=seed)

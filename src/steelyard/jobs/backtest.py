@@ -29,9 +29,9 @@ from steelyard.history.timeline import TICKS_A_SECOND, Timeline
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.cluster import runner_for
 from steelyard.jobs.evaluate import Evaluation, evaluate_decided
+from steelyard.jobs.fit import with_categories
 from steelyard.jobs.refit import as_classes
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import with_categories
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.time_span import TimeSpan
 from steelyard.tables import Labels, count_labels

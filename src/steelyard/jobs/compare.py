@@ -11,8 +11,8 @@ from steelyard.comparison.standings import Comparison
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing
 from steelyard.estimator.runner import Runner
+from steelyard.jobs.fit import FitRequest, read_training
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import FitRequest, read_training
 from steelyard.values.roles import ColumnRoles
 
 

@@ -1,7 +1,7 @@
 """A source's labelled rows, as a fitted model is evaluated or recalibrated on them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.frames import as_table, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import fold, locate
 from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.cost_checks import refuse_leakage
 from steelyard.decisions.pricing import Pricing, read_cost_columns
@@ -29,7 +29,6 @@ from steelyard.jobs.history_join import without_immature_labels
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import refuse_target_as_cost
 from steelyard.tables import Batch, Labels, renamed_inputs
 from steelyard.values.labels import NO_LABEL
 
@@ -205,6 +204,11 @@ def open_labelled(
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
     reader = LabelReader(labels, pricing, target, group, model.clock_, width, added, immature)
     return reader, sources
+
+
+def refuse_target_as_cost(source: Source, cost_columns: Iterable[str]) -> None:
+    if fold(source.target) in map(fold, cost_columns):
+        raise InputError(f"{source.target!r} is the target: a cost must be known when deciding.")
 
 
 def labelled_source(

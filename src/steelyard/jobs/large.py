@@ -9,11 +9,10 @@ from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.jobs.cluster import runner_for
 from steelyard.jobs.evaluate import Evaluation, OldModel, evaluate_source
-from steelyard.jobs.fit import fit
+from steelyard.jobs.fit import FitRequest, fit, open_training
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import ScoringRun
-from steelyard.jobs.training import FitRequest, open_training
 from steelyard.tables import ReadOptions, TableOutput
 from steelyard.values.roles import ColumnRoles
 

@@ -15,9 +15,9 @@ from steelyard.decisions.limits import as_capacity
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import time_column_in
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
+from steelyard.jobs.fit import training_source, with_categories
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
-from steelyard.jobs.training import training_source, with_categories
 from steelyard.tables import Labels, ReadOptions
 from steelyard.values.roles import ColumnRoles
 
