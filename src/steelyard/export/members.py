@@ -24,7 +24,7 @@ from steelyard.export.graph import DOUBLE, Tensor, side_by_side
 from steelyard.export.steps import transformed
 from steelyard.numerics.densities import Mixture
 from steelyard.trees.forest import Forest
-from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, FIRST_SET, LEFT, MISSING_LEFT, RULE
 
 
 def probabilities(blend: Blend, matrix: Tensor) -> Tensor:
@@ -157,7 +157,7 @@ def _attributes(number: int, tree: Forest) -> Iterator[tuple[str, np.ndarray]]:
     yield "nodes_values", with_leaves(thresholds)
     yield "nodes_truenodeids", with_leaves(left)
     yield "nodes_falsenodeids", with_leaves(np.where(on_level, np.arange(1, n_tests + 1), right))
-    yield "nodes_missing_value_tracks_true", with_leaves(splits[owners, RULE] == GAPS_LEFT)
+    yield "nodes_missing_value_tracks_true", with_leaves(splits[owners, RULE] == MISSING_LEFT)
 
     # Zeros are left out, but every leaf needs an entry.
     leaves, outputs = np.nonzero((values != 0) | ~values.any(axis=1, keepdims=True))

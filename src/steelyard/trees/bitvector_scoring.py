@@ -22,7 +22,7 @@ from steelyard.numerics.bits import (
     lowest_bit,
 )
 from steelyard.numerics.compiled import compiled, inner
-from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, FIRST_SET, LEFT, MISSING_RIGHT, RULE
 
 #: Words in a set: one cache line.
 WORDS = 8
@@ -130,7 +130,7 @@ def make_bitvectors(
     distinct, ranks = np.unique(thresholds[~by_set], return_inverse=True)
     keys, above = np.unique(features * len(distinct) + ranks, return_inverse=True)
     starts = np.searchsorted(keys, np.arange(n_features + 1) * len(distinct))
-    missing = np.where(splits[~by_set, RULE] == GAPS_RIGHT, len(keys) + features, above)
+    missing = np.where(splits[~by_set, RULE] == MISSING_RIGHT, len(keys) + features, above)
     steps[~by_set, :LEFT] = np.column_stack([above, missing])
 
     features = splits[by_set, FEATURE]

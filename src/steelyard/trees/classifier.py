@@ -17,7 +17,7 @@ from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
-from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_RIGHT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, FIRST_SET, LEFT, MISSING_RIGHT, RULE
 
 _MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO = 2**18, 10
 
@@ -198,7 +198,7 @@ def paths(tree: Forest, X: Any) -> sparse.csr_matrix:
 
 def _goes_right(tree: Forest, splits: np.ndarray, values: np.ndarray) -> np.ndarray:
     rules = tree.splits[splits, RULE]
-    right = np.where(np.isnan(values), rules == GAPS_RIGHT, values > tree.thresholds[splits])
+    right = np.where(np.isnan(values), rules == MISSING_RIGHT, values > tree.thresholds[splits])
     right |= rules >= FIRST_SET
     listed = (rules >= FIRST_SET) & (values >= 0) & (values < 8 * tree.category_sets.shape[1])
     codes = values[listed].astype(np.intp)

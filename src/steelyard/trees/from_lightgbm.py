@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.errors import InputError
 from steelyard.trees.forest import Forest, bit_sets
-from steelyard.trees.walking import FIRST_SET, GAPS_LEFT, GAPS_RIGHT
+from steelyard.trees.walking import FIRST_SET, MISSING_LEFT, MISSING_RIGHT
 
 # JSON has no infinity, so the dump writes this in its place.
 _DUMPED_INFINITY = 1e300
@@ -31,11 +31,11 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
             sets.append([int(code) for code in str(threshold).split("||")])
             threshold = 0.0
         elif missing == "NaN":
-            rule = GAPS_LEFT if node["default_left"] else GAPS_RIGHT
+            rule = MISSING_LEFT if node["default_left"] else MISSING_RIGHT
         elif (
             missing == "None"
         ):  # Training saw no missing value here, so LightGBM reads one as zero.
-            rule = GAPS_LEFT if threshold >= 0 else GAPS_RIGHT
+            rule = MISSING_LEFT if threshold >= 0 else MISSING_RIGHT
         else:
             raise InputError("Zeros cannot be exported as missing. Train without zero_as_missing.")
         split = len(thresholds)

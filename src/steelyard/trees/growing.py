@@ -23,7 +23,7 @@ from steelyard.trees.histograms import (
 from steelyard.trees.screening import MOST_ROWS, MOST_UNEQUAL, WORKSPACE
 from steelyard.trees.sparse_histograms import SparseBins, close_node, open_node, sparse_bins
 from steelyard.trees.splitting import ENTROPY, EVEN, GINI, SplitSearch, find_split
-from steelyard.trees.walking import FEATURE, FIRST_SET, GAPS_LEFT, GAPS_RIGHT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, FIRST_SET, LEFT, MISSING_LEFT, MISSING_RIGHT, RULE
 
 # A node's stretch of the rows and where its best split divides them; the field of the splits that
 # links to it, or -1 once it is split itself; and its place in the pool of histograms, or -1.
@@ -279,7 +279,7 @@ def _route_bins(
     goes_left[MISSING] = missing_left
     for i in range(len(order) if is_category else 0):
         goes_left[order[i]] = (i < n_left) != missing_left
-    return GAPS_LEFT if missing_left else GAPS_RIGHT
+    return MISSING_LEFT if missing_left else MISSING_RIGHT
 
 
 @inner

@@ -13,7 +13,7 @@ from steelyard.numerics.threads import run_blocks
 from steelyard.trees.binning import MISSING, BinnedTable
 from steelyard.trees.bitvector_scoring import BLOCK, WORDS, BitvectorPass, pass_down, start_pass
 from steelyard.trees.forest import Forest
-from steelyard.trees.walking import FEATURE, GAPS_LEFT, LEFT, RULE
+from steelyard.trees.walking import FEATURE, LEFT, MISSING_LEFT, RULE
 
 _MOST_SPLITS, _FEWEST_ROWS = 2500, 2048  # Beyond these, a walk is quicker.
 _STEPS_A_TASK = 2**15
@@ -73,7 +73,7 @@ def _add(
         for split in range(len(splits)):
             start = (block * blocks.shape[1] + splits[split, FEATURE]) * BLOCK
             # Missing values have the last bin, so adding 1 makes it the first.
-            shift = splits[split, RULE] == GAPS_LEFT
+            shift = splits[split, RULE] == MISSING_LEFT
             limit = firsts[split] - 1 + shift
             for word in range(WORDS):
                 table[index(split * WORDS + word)] = bytes_above(

@@ -10,7 +10,7 @@ from steelyard.numerics.compiled import compiled, inner
 #: The columns of `Forest.splits`.
 FEATURE, RULE, LEFT, RIGHT = range(4)
 # From FIRST_SET on, a rule names a row of `Forest.category_sets`.
-GAPS_LEFT, GAPS_RIGHT, FIRST_SET = range(3)
+MISSING_LEFT, MISSING_RIGHT, FIRST_SET = range(3)
 
 
 _WALKS = 256
