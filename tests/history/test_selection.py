@@ -4,9 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import expit
 
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.cross_fitting import Candidate, Task
+from steelyard.auto.search.learners import BLENDED
+from steelyard.auto.search.stacking import averaged_over_periods, fit_stack
 from steelyard.auto.validation import entity_history, recency
 from steelyard.history.online import OnlineAggregator
 
@@ -107,6 +112,20 @@ def test_a_column_that_only_names_the_month_or_week_is_no_feature(fit_log):
     log = log.assign(c=dates.day_of_week, d=weather[dates.day_of_year])
     left_out = fit_log(log, entities="customer").validation_["left_out"]
     assert {"a", "b", "c", "d"} & {*left_out} == {"a", "b"}
+
+
+def test_one_bad_period_does_not_set_the_level_of_all_later_rows():
+    rng, ones, order = np.random.default_rng(0), np.ones(12_000), np.arange(12_000)
+    x = rng.normal(size=12_000)
+    codes = (rng.random(12_000) < expit(x - 3 + 2.5 * (order // 2000 == 1))).astype(np.intp)
+    splits = [(order[:0], held) for held in np.split(order, 6)]
+    rows = Rows(x[:, None], np.zeros(1, int), codes, 2, ones, order, ones, order, splits=splits)
+    candidates = [Candidate(Task(BLENDED[0], 0), np.c_[0 * x, x], 0.0)]
+    pooled = fit_stack(candidates, rows, order, 1)
+    averaged = averaged_over_periods(pooled, candidates, rows, order)
+    level = np.diff(averaged.logits(candidates, order)).ravel()
+    assert np.polyfit(x, level, 1) == pytest.approx([1, -3 + 2.5 / 6], abs=0.1)
+    assert np.diff(pooled.logits(candidates, order)).mean() > level.mean() + 0.25
 
 
 def half_lives(changes):

@@ -18,7 +18,7 @@ from steelyard.auto.search.cross_fitting import (
     validation_sample,
 )
 from steelyard.auto.search.racing import race
-from steelyard.auto.search.stacking import Stack, fit_stack, log_prior
+from steelyard.auto.search.stacking import Stack, averaged_over_periods, fit_stack, log_prior
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import seeds
@@ -50,8 +50,10 @@ def search(rows: Rows, plan: SearchPlan, runner: Runner, seed: int) -> SearchRes
 
     def stacked(train: Ints, known: Ints) -> Stack:
         found = fit_stack(candidates, validation, known, plan.scale)
-        if not rows.in_bursts:
+        if rows.times is None:
             return found
+        if not rows.in_bursts:
+            return averaged_over_periods(found, candidates, validation, known)
         # The scored periods hold few bursts, so all the rows tell the class shares better.
         shift = log_prior(rows, train) - log_prior(validation, known)
         return replace(found, intercepts=found.intercepts + shift)

@@ -1,7 +1,7 @@
 """Which candidates are blended, and with what weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -18,6 +18,7 @@ _LEAST_SHARE = 0.02
 # A member may take its share of this time on a row. To take more, it must show a gain.
 _MICROSECONDS_TO_SHARE = 15.0
 _DEVIATIONS_OF_NOISE = 2.0
+_FEWEST_IN_A_PERIOD, _PULL_ON_A_PERIOD = 10, 25.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,30 @@ def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, sc
     paid_for = weights / np.maximum(time_shares * weights.sum(), 1e-9)
     n_models = np.clip(paid_for.round(), weights > 0, [c.task.member.refits for c in candidates])
     return Stack(calibrators, weights, intercepts, n_models.astype(np.intp))
+
+
+def averaged_over_periods(
+    stack: Stack, candidates: Sequence[Candidate], validation: Rows, known: Ints
+) -> Stack:
+    """With the mean of the calibrations that suit each out-of-time period.
+
+    In one calibration for all, a period with many rare rows outvotes the others, and the slope
+    also has to explain how the periods' class shares differ.
+    """
+    periods = [np.intersect1d(held, known, assume_unique=True) for _, held in validation.splits]
+    samples = [(own, validation.take(own)) for own in periods if len(own)]
+    fewest = min(rows.class_counts.min() for _, rows in samples)
+    if fewest < _FEWEST_IN_A_PERIOD or not stack.weights.any():
+        return stack
+    fits = []
+    for own, rows in samples:
+        logits = stack.logits(candidates, own)[:, :, None]
+        pull = np.full((1, 1), _PULL_ON_A_PERIOD * rows.one_row)
+        fits.append(np.concatenate(fit_pool(logits, rows.codes, rows.weights, pull, np.ones(1))))
+    slope, *shifts = np.mean(fits, axis=0)
+    return replace(
+        stack, weights=slope * stack.weights, intercepts=slope * stack.intercepts + shifts
+    )
 
 
 def _fit_weights(logits: Floats, rows: Rows) -> tuple[Floats, Floats]:
