@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -22,3 +23,15 @@ def test_it_finds_the_optimum_that_a_bounded_optimiser_finds(seed):
     found = np.append(fit.coef, fit.intercept)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert (signs * found[:-1] >= 0).all()
+
+
+def test_signs_hold_on_sparse_rows_with_empty_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 400)) * (rng.random((60, 400)) < 0.01)
+    codes, signs = rng.integers(2, size=60), rng.integers(-1, 2, 400)
+    dense, stored = (
+        fit_logistic(rows, codes, np.ones(60), 2, signs=signs).coef
+        for rows in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(stored, dense, atol=1e-4)
+    assert (signs * stored >= 0).all()

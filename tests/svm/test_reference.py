@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from steelyard import Costs, InputError
@@ -177,3 +178,12 @@ def test_many_sparse_rows_with_empty_ones_and_cells_stored_twice(kernel):
     ours = BiasedPenaltySVC(COSTS, kernel=kernel, tol=1e-6).fit(X, y)
     theirs = SVC(class_weight={1: 5}, kernel=kernel, tol=1e-6).fit(X.toarray(), y)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X.toarray()), atol=1e-3)
+
+
+def test_one_hot_rows_whose_columns_are_collinear():
+    rng = np.random.default_rng(0)
+    X = OneHotEncoder().fit_transform(rng.integers([3, 10, 60, 200], size=(1200, 4)))
+    y = (X @ rng.normal(size=X.shape[1]) + rng.logistic(size=1200) > 2).astype(int)
+    ours = BiasedPenaltySVC(kernel="linear", tol=1e-5).fit(X, y)
+    theirs = SVC(kernel="linear", class_weight="balanced", tol=1e-5).fit(X, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=2e-3)

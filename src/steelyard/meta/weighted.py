@@ -20,8 +20,7 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.multiclass.codes import code_scores, one_vs_one_code
-from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.codes import code_scores, couple, one_vs_one_code
 from steelyard.numerics.threads import thread_map, workers_for
 
 

@@ -1,7 +1,6 @@
 """Many classes from two-class models, by one code-matrix engine."""
 
-from steelyard.multiclass.codes import code_distances
-from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.codes import code_distances, couple
 from steelyard.multiclass.reductions import ECOCClassifier, OneVsOneClassifier, OneVsRestClassifier
 
 __all__ = [

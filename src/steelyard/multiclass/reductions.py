@@ -33,8 +33,7 @@ from steelyard.estimator.wrapping import (
 )
 from steelyard.linear.base import LinearStack
 from steelyard.multiclass import codes
-from steelyard.multiclass.codes import DECODINGS, LOSSES, code_scores
-from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.codes import DECODINGS, LOSSES, code_scores, couple
 from steelyard.multiclass.default_member import member_template
 from steelyard.numerics.threads import thread_map, workers_for
 

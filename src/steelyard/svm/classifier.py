@@ -23,8 +23,13 @@ from steelyard.estimator.inputs import (
     check_positive,
     linear_scores,
 )
-from steelyard.multiclass.codes import code_scores, one_vs_one_code, one_vs_rest_code, random_code
-from steelyard.multiclass.coupling import couple
+from steelyard.multiclass.codes import (
+    code_scores,
+    couple,
+    one_vs_one_code,
+    one_vs_rest_code,
+    random_code,
+)
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.qp import Problem
 from steelyard.numerics.threads import serial_blas
