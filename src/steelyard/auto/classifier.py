@@ -40,7 +40,7 @@ class AutoCostClassifier(TrainableModel):
     text : list of str, optional
         Columns of free text, besides those that are found.
     time : str or False, optional
-        The column that puts rows in order, or False if they are exchangeable. By default a clock
+        The column that puts rows in order, or False if they are exchangeable. By default one
         is looked for.
     entities : list of str, optional
         In a log, the columns such as a card or a machine whose history is learnt from. The scoring
@@ -117,7 +117,7 @@ class AutoCostClassifier(TrainableModel):
     identifiers_ : list of str
         The columns that were left out for naming the rows.
     missing_words_ : tuple of str
-        The codes for a gap, such as `-999`, that the training file was read with. Later rows
+        The codes for no value, such as `-999`, that the training file was read with. Later rows
         are read with them too.
     cost_habits_ : dict
         How each cost column was written, such as its decimal mark, to read a lone cell alike.
@@ -201,7 +201,7 @@ class AutoCostClassifier(TrainableModel):
         ----------
         X : frame or array
         y : labels
-            With `entities`, a gap marks a row that is only history.
+            With `entities`, a missing label marks a row that is only history.
         sample_weight : array, optional
             How many real rows each row stands for.
         groups : array, optional
@@ -222,7 +222,7 @@ class AutoCostClassifier(TrainableModel):
     def recalibrate(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, history: Any = None
     ) -> "AutoCostClassifier":
-        """Refresh the calibration, the cuts and `promise_` from recent labelled rows, in place.
+        """Refresh the calibration, the thresholds and `promise_` from recent rows, in place.
 
         The members are not refitted. Give rows that they were not fitted on. A model of a log
         leaves out the rows whose labels are missing or still due.

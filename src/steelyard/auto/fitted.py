@@ -147,8 +147,8 @@ class FittedModel(CostClassifier):
 
     @property
     def gain_cut_(self) -> float | None:
-        cuts = self._policy().thresholds
-        return cuts[0] if cuts and len(cuts) == 1 else None
+        thresholds = self._policy().thresholds
+        return thresholds[0] if thresholds and len(thresholds) == 1 else None
 
     @property
     def cuts_(self) -> dict[str, float]:
@@ -221,7 +221,7 @@ class FittedModel(CostClassifier):
         require(
             isinstance(self.clock_, Date | Number | None), "the time column is a date or a number"
         )
-        require_array(self.marks_, "the marks of training rows", shape=(None, n_classes))
+        require_array(self.marks_, "the fingerprints of training rows", shape=(None, n_classes))
         require(
             all(isinstance(x, Origin | None) for x in (self.origin_, self.recalibration_))
             and all(isinstance(x, PartialDependence) for x in self.effects_.values())

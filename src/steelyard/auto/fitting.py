@@ -253,13 +253,13 @@ class TrainableModel(FittedModel):
 
     def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
-        proba, held, usual = self.blend_.probabilities, self.held_out_, self.policy_.negative
+        proba, held, negative = self.blend_.probabilities, self.held_out_, self.policy_.negative
         schema = self._blend_schema
         self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
-        self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, usual)
-        scores = held.risks(usual), held.weights
+        self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, negative)
+        scores = held.risks(negative), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
-            scores = training_scores(proba, rows, usual)
+            scores = training_scores(proba, rows, negative)
         inferred = cost_formats(self.pricing_.costs, training.table)
         self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
         importances, times = self.explainer_.importances, training.times
@@ -269,10 +269,10 @@ class TrainableModel(FittedModel):
         self.profile_ = profile.with_scores(*scores).with_flags(
             np.asarray(held.gains) > 0, held.weights, held.instants
         )
-        self.effects_ = partial_dependence(proba, schema, rows, importances, usual)
-        clock = time_column_in(training.table, self.clock_)
+        self.effects_ = partial_dependence(proba, schema, rows, importances, negative)
+        time_column = time_column_in(training.table, self.clock_)
         self.origin_ = Origin.of(
-            training.class_weights, clock.local if clock else None, source.name
+            training.class_weights, time_column.local if time_column else None, source.name
         )
         self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
 

@@ -36,9 +36,9 @@ def partial_dependence(
     schema: TableSchema,
     rows: Rows,
     importances: Floats,
-    usual: int,
+    negative: int,
 ) -> dict[str, PartialDependence]:
-    """On the odds against the usual class, for the main columns that are numbers or categories."""
+    """On the odds against the negative class, for the main columns that are numbers or categories."""
     rng, matrix, weights = np.random.default_rng(0), rows.matrix, rows.weights
     drawn = rng.choice(len(matrix), 4000, p=weights / weights.sum())
     size = int(
@@ -48,8 +48,8 @@ def partial_dependence(
 
     def log_odds(some: Floats) -> Floats:
         own = proba(some)
-        others = np.delete(own, usual, axis=1).sum(axis=1)
-        return np.log(others + 1e-12) - np.log(own[:, usual] + 1e-12)
+        others = np.delete(own, negative, axis=1).sum(axis=1)
+        return np.log(others + 1e-12) - np.log(own[:, negative] + 1e-12)
 
     before, sources = log_odds(sample).mean(), schema.sources
     for at in np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)]:
@@ -74,11 +74,9 @@ def _values(seen: Floats, column: Floats, is_coded: bool) -> Floats:
     if is_coded:
         return np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
     if len(distinct) <= len(_QUANTILES):
-        marks = distinct
+        grid = distinct
     else:
-        marks = np.quantile(seen, _QUANTILES, method="nearest")
-    marks = coarsened(marks, np.sort(column[np.isfinite(column)]))
-    digits = (
-        3 + int(np.log10(1 + np.abs(marks).max() / np.ptp(marks))) if len(set(marks)) > 1 else 3
-    )
-    return np.unique([float(f"{mark:.{digits}g}") for mark in marks])
+        grid = np.quantile(seen, _QUANTILES, method="nearest")
+    grid = coarsened(grid, np.sort(column[np.isfinite(column)]))
+    digits = 3 + int(np.log10(1 + np.abs(grid).max() / np.ptp(grid))) if len(set(grid)) > 1 else 3
+    return np.unique([float(f"{value:.{digits}g}") for value in grid])

@@ -28,7 +28,7 @@ class Origin:
     Attributes
     ----------
     rows : by class.
-    span : the first and the last time, outliers apart, if the rows had a clock.
+    span : the first and the last time, outliers apart, if the rows had a time column.
     source : the file's name, if they came from one.
     version : Steelyard's.
     """
@@ -82,11 +82,11 @@ def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> 
 
 
 def training_scores(
-    proba: Callable[[Floats], Floats], rows: Rows, usual: int
+    proba: Callable[[Floats], Floats], rows: Rows, negative: int
 ) -> tuple[Floats, Floats]:
     """The scores of a sample of the training rows, and their weights."""
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
-    return 1 - proba(rows.matrix[sample])[:, usual], rows.weights[sample]
+    return 1 - proba(rows.matrix[sample])[:, negative], rows.weights[sample]
 
 
 def holds_training_rows(fingerprints: Floats, proba: Floats) -> bool:

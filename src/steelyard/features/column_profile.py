@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
-from scipy.special import gammaln
+from scipy.special import rel_entr
 
 from steelyard._support.formatting import grouped_number
 from steelyard._support.state import require, require_array
@@ -84,11 +83,11 @@ def _number_edges(values: Floats, weights: Floats) -> Floats:
         kept = np.random.default_rng(0).integers(len(values), size=_MOST_ROWS_FOR_EDGES)
         values, weights = values[kept], weights[kept]
     deciles = np.quantile(values, _DECILES, weights=weights, method="inverted_cdf")
-    marks, repeats = np.unique(deciles, return_counts=True)
+    cut_points, repeats = np.unique(deciles, return_counts=True)
     # Edges lie between round numbers, so no row's value is kept and none sits on an edge.
-    gap = np.diff(marks).min() if len(marks) > 1 else abs(marks[0]) or 1e-6
-    step = 10 ** np.floor(np.log10(np.maximum(gap / 100, 1e-6 * np.abs(marks)) + 1e-300))
-    rounded = np.round(marks / step)
+    spacing = np.diff(cut_points).min() if len(cut_points) > 1 else abs(cut_points[0]) or 1e-6
+    step = 10 ** np.floor(np.log10(np.maximum(spacing / 100, 1e-6 * np.abs(cut_points)) + 1e-300))
+    rounded = np.round(cut_points / step)
     # A value that fills a tenth by itself gets a bin of its own.
     return np.unique(np.r_[(rounded + 0.5) * step, ((rounded - 0.5) * step)[repeats > 1]])
 
@@ -267,9 +266,9 @@ class ColumnCounts:
             return None
         test = _DriftTest(self, chance, effect)
         return (
-            test.missing()
-            or test.unseen()
-            or test.more_zeros()
+            test.share_rose("missing", _LARGE_SHIFT, "is empty")
+            or test.share_rose("unseen", _MANY_UNSEEN, "has a category that training never saw")
+            or test.share_rose("zeros", _MANY_ZEROS, "is 0")
             or test.constant()
             or test.sign()
             or test.units()
@@ -301,28 +300,18 @@ class _DriftTest:
         return self._is_unusual(deviation, least) and weighed > least / 2
 
     def _share_differs(self, deviation: str, of: int = _ROWS) -> bool:
-        now, then = (self._now[deviation], self._new[of]), (self._then[deviation], self._old[of])
-        return beyond_chance(*max(now, then), *min(now, then), self._chance)
+        now, then = self._now[deviation], self._then[deviation]
+        return beyond_chance(now, self._new[of], then, self._old[of], self._chance)
 
-    def _share_rose(self, deviation: str, least: float, state: str) -> str | None:
+    def share_rose(self, deviation: str, least: float, state: str) -> str | None:
         now, then = self._now[deviation], self._then[deviation]
         is_dead = now == 1 or (now >= _NEARLY_ALL and now - then > least)
         # No tolerance reaches 100% unless training's periods did.
         is_dead = is_dead and then + self._tolerance[deviation] / _TOLERANCE < _NEARLY_ALL
-        if now <= then or not (is_dead or self._matters(deviation, least)):
-            return None
-        if not self._share_differs(deviation):
+        is_large = now > then and (is_dead or self._matters(deviation, least))
+        if not (is_large and self._share_differs(deviation)):
             return None
         return f"{state} in {now:.0%} of the rows, against {then:.0%} in training. {_CHECK}"
-
-    def missing(self) -> str | None:
-        return self._share_rose("missing", _LARGE_SHIFT, "is empty")
-
-    def unseen(self) -> str | None:
-        return self._share_rose("unseen", _MANY_UNSEEN, "has a category that training never saw")
-
-    def more_zeros(self) -> str | None:
-        return self._share_rose("zeros", _MANY_ZEROS, "is 0")
 
     def fewer_zeros(self) -> str | None:
         now, then = self._now["zeros"], self._then["zeros"]
@@ -336,8 +325,8 @@ class _DriftTest:
             return None
         if self._filled[0] < 20 or not self._filled[1] or not (levels or self._column.is_amount):
             return None
-        usual = min(1.0, bins.counts[np.searchsorted(bins.edges, value)] / self._filled[1])
-        if not beyond_chance(1.0, self._filled[0], usual, self._filled[1], self._chance):
+        share = min(1.0, bins.counts[np.searchsorted(bins.edges, value)] / self._filled[1])
+        if not beyond_chance(1.0, self._filled[0], share, self._filled[1], self._chance):
             return None
         shown = _spoken_level(self._column, int(value)) if levels else grouped_number(value)
         return f"has become one constant: it is {shown} wherever it is filled in. {_CHECK}"
@@ -415,20 +404,14 @@ def _rounded(size: float) -> str:
     return grouped_number(float(f"{size:.3g}"))
 
 
-def beyond_chance(high: float, rows: float, low: float, other_rows: float, chance: float) -> bool:
-    """Fisher's exact test that the share `high` of some rows exceeds the share `low` of others."""
-    rows, other_rows = round(rows), round(other_rows)
-    hits, other_hits = round(high * rows), round(low * other_rows)
-    everyone, all_hits = rows + other_rows, hits + other_hits
-    # The tail's first term settles most small batches, which then need not load `scipy.stats`.
-    first = _log_ways(rows, hits) + _log_ways(other_rows, other_hits)
-    if np.exp(first - _log_ways(everyone, all_hits)) >= chance:
-        return False
-    return bool(scipy.stats.hypergeom.sf(hits - 1, everyone, all_hits, rows) < chance)
-
-
-def _log_ways(count: int, chosen: int) -> float:
-    return float(gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1))
+def beyond_chance(
+    share: float, rows: float, other: float, other_rows: float, chance: float
+) -> bool:
+    """Whether two sets of rows differ in a share: the G-test, with Chernoff's bound on its tail."""
+    shares, sizes = np.clip([share, other], 0, 1), np.array([rows, other_rows])
+    pooled = np.clip(shares @ sizes / sizes.sum(), 0, 1)
+    nats = sizes @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
+    return bool(nats > -np.log(chance))
 
 
 def _spoken_level(column: Column, code: int) -> str:

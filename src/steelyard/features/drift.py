@@ -191,11 +191,10 @@ class DriftMonitor:
         if not self._decided:
             return []
         rows, trained = self._decided, self._profile.columns[0].rows
-        now, then, chance = self._flagged / rows, self._profile.flag_share, FALSE_WARNING_RATE / 4
+        now, then = self._flagged / rows, self._profile.flag_share
         least, most = self._profile.flag_range
-        rose = now > 2 * max(then, most) and beyond_chance(now, rows, then, trained, chance)
-        fell = 2 * now < min(then, least) and beyond_chance(then, trained, now, rows, chance)
-        if not (rose or fell):
+        is_near = min(then, least) / 2 <= now <= 2 * max(then, most)
+        if is_near or not beyond_chance(now, rows, then, trained, FALSE_WARNING_RATE):
             return []
         return [
             f"The flag rate is far from that of the fit: {now:.1%} of these rows are worth "

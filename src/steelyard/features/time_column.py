@@ -67,7 +67,7 @@ class SplitDate(Date):
 
 @dataclass(frozen=True, eq=False)
 class TimeColumn:
-    """Each row's time, with NaN for a gap: seconds since 1970 if `dated`, else plain numbers.
+    """Each row's time, NaN if missing: seconds since 1970 if `dated`, else plain numbers.
 
     `instants` gives order and distance. `local` is what a clock on the wall showed, so that
     `local // 86_400` is the day in the column's own zone.
@@ -161,17 +161,17 @@ def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | 
     if column is None or (times := time_column_in(X, column)) is None:
         return None
     local = times.calendar_times
-    gaps = np.flatnonzero(np.isnan(local))
-    if len(gaps) and needed:
-        state = "is empty" if np.isnan(times.local[gaps[0]]) else "is no date or Unix time"
+    missing = np.flatnonzero(np.isnan(local))
+    if len(missing) and needed:
+        state = "is empty" if np.isnan(times.local[missing[0]]) else "is no date or Unix time"
         advice = ", and a capacity per period needs each row's date."
         raise InputError(
             f"The time column {column.name!r} {state} in {ROW}{advice}",
             code="bad_value",
             column=column.name,
-            row=gaps[0] + 1,
+            row=missing[0] + 1,
         )
-    return None if len(gaps) else local
+    return None if len(missing) else local
 
 
 def spell_time(instant: float, dated: bool) -> str:

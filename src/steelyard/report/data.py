@@ -293,6 +293,7 @@ def _comparison(compared: Compared) -> dict[str, Any]:
     return {
         "methods": [asdict(method) for method in comparison.methods],
         "tied": comparison.tied,
+        "returning": comparison.returning and assessment_dict(comparison.returning),
         "without": {name: assessment_dict(x) for name, x in comparison.without.items()},
         "validation": comparison.validation,
     }

@@ -249,7 +249,9 @@ def _of_comparison(compared: Compared) -> Summary:
         ],
         compared.warnings,
         choices=comparison.validation["choices"],
-        alternatives=wording.savings_without(comparison.without),
+        alternatives=wording.other_savings(
+            comparison.validation["entities"], comparison.returning, comparison.without
+        ),
     )
 
 

@@ -68,21 +68,21 @@ def confidence(assessment: Assessment) -> str:
 
 def alternatives(model: AutoCostClassifier) -> list[str]:
     """What the fit's saving would be on known ids, and without a column that may leak."""
-    lines = []
-    if model.returning_ is not None:
-        ids = listed(name for name in model.validation_["entities"] if name in model.schema_.kinds)
-        lines.append(
-            f"That is for new values of {ids}. On rows whose id training saw, "
-            f"{_saving(model.returning_)}."
-        )
-    return lines + savings_without(model.without_)
+    ids = [name for name in model.validation_["entities"] if name in model.schema_.kinds]
+    return other_savings(ids, model.returning_, model.without_)
 
 
-def savings_without(without: dict[str, Assessment]) -> list[str]:
-    return [
+def other_savings(
+    ids: list[str], returning: Assessment | None, without: dict[str, Assessment]
+) -> list[str]:
+    lines = [
         f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}."
         for name, left in without.items()
     ]
+    if returning is None:
+        return lines
+    known = f"On rows whose id training saw, {_saving(returning)}."
+    return [f"That is for new values of {listed(ids)}. {known}", *lines]
 
 
 def _saving(assessment: Assessment) -> str:

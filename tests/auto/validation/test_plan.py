@@ -168,6 +168,9 @@ def test_a_comparison_has_the_same_protection(name):
     found = compare(*table(name, 2500), COSTS, methods="boosting + least cost", random_state=0)
     assert found.validation["choices"]
     assert found.best.savings < 0.4
+    if name == "customer ids as text":
+        assert report.as_dict(found)["returning"]["savings"] > found.best.savings
+        assert "On rows whose id training saw" in " ".join(report.as_text(found).split())
 
 
 @pytest.mark.parametrize("name", ["customer numbers", "stacked classes", "filled in afterwards"])

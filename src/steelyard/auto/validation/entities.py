@@ -79,7 +79,7 @@ def _entity(field: Field, codes: Ints) -> Entity | None:
     # In a sample of a large table, only the rare class may still have several rows of each.
     repeats = np.bincount(labels, field.counts[individuals] > 1, codes.max() + 1)
     repeated = (repeats / np.maximum(np.bincount(codes), 1)).max()
-    if repeated < (0.02 if is_category else 0.6):
+    if not repeated or (repeated < 0.6 and not is_category):
         return None
     rare_ones = np.unique(individuals[is_rare(codes)[known]])
     owns_label = len(rare_ones) >= _FEWEST_OWNERS and settles_label(individuals, labels)

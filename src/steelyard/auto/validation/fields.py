@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from steelyard.auto.validation.label_tests import NEARLY_ALL
 from steelyard.features.kinds import Column, Date
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
@@ -37,9 +38,9 @@ _ATTRIBUTES = _words("birth birthdate born dob since opened signup joined hired 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """One column. `values` are its numbers, days or level codes, with NaN for a gap.
+    """One column. `values` are its numbers, days or level codes, NaN where missing.
 
-    `kind` is `number`, `date`, `category`, or `other` if only its gaps are looked at.
+    `kind` is `number`, `date`, `category`, or `other` if only its presence and repeats count.
     """
 
     name: str
@@ -54,8 +55,10 @@ class Field:
         if column.is_amount:
             return cls(column.name, "number", column.encode(cells)[:, 0], column)
         if not column.levels or len(column.parts) > 1:
-            gaps = cells.isna() | (cells.astype(object) == "")
-            return cls(column.name, "other", np.where(gaps, np.nan, pd.factorize(cells)[0]), column)
+            empty = cells.isna() | (cells.astype(object) == "")
+            return cls(
+                column.name, "other", np.where(empty, np.nan, pd.factorize(cells)[0]), column
+            )
         codes = column.encode(cells)[:, 0]
         # A schema keeps only so many levels.
         beyond = np.isnan(codes) & ~column.is_missing(cells, codes)
@@ -86,7 +89,7 @@ class Field:
 
     @property
     def distinct(self) -> Floats:
-        """The values in order. A gap is one of them, and comes last."""
+        """The values in order. NaN is one of them, and comes last."""
         return self._counted[0]
 
     @property
@@ -144,6 +147,6 @@ def ends_abruptly(values: Floats) -> bool:
 
 def depends_on(field: Field, other: Field) -> bool:
     """Whether nearly every row has the value of `field` that its value of `other` usually has."""
-    usual = np.zeros(len(other.distinct), dtype=np.intp)
-    usual[other.places] = field.places
-    return bool(np.mean(usual[other.places] == field.places) >= 0.98)
+    typical = np.zeros(len(other.distinct), dtype=np.intp)
+    typical[other.places] = field.places
+    return bool(np.mean(typical[other.places] == field.places) >= NEARLY_ALL)

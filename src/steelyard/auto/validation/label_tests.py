@@ -24,13 +24,15 @@ _MOST_CLASSES = 5
 _PRIOR_ROWS = (2, 20)
 
 
-def clearly_better(losses: Floats, than: Floats, by: float = LEAST_GAIN) -> bool:
+def clearly_better(
+    losses: Floats, than: Floats, by: float = LEAST_GAIN, errors: float = _ERRORS
+) -> bool:
     """The test of significance. Each loss is that of an independent unit, such as a row or an id.
 
     The error is that of gains whose signs are random, so a few large ones never make a case.
     """
     gains = than - losses
-    return bool(gains.sum() > max(_ERRORS * np.sqrt(gains @ gains), by * than.sum()))
+    return bool(gains.sum() > max(errors * np.sqrt(gains @ gains), by * than.sum()))
 
 
 def log_losses(chances: Floats | float, truth: Floats | Flags) -> Floats:
@@ -57,10 +59,10 @@ def is_rare(codes: Ints) -> Flags:
     return np.asarray(codes != np.bincount(codes).argmax())
 
 
-def tells_label(groups: Ints, truth: Floats, by: float = LEAST_GAIN) -> bool:
+def tells_label(groups: Ints, truth: Floats, **margins: float) -> bool:
     """Whether the others in its group score a row better than the overall share does."""
     by_group = leave_one_out(groups, truth)
-    return clearly_better(log_losses(by_group, truth), log_losses(truth.mean(), truth), by)
+    return clearly_better(log_losses(by_group, truth), log_losses(truth.mean(), truth), **margins)
 
 
 def settles_label(groups: Ints, codes: Ints) -> bool:
@@ -75,9 +77,9 @@ def has_trend(places: Ints, codes: Ints) -> bool:
     """Whether a value's labels can be told from those of other values in its range."""
     places, sizes = np.unique(places, return_inverse=True, return_counts=True)[1:]
     ranges = equal_blocks(np.arange(len(sizes)), 5)
-    # A slope that moves the loss little can still take later rows far from earlier ones.
     shares = (np.bincount(places, own) / sizes for own in indicators(codes))
-    return any(tells_label(ranges, x, by=LEAST_GAIN / 10) for x in shares)
+    # A slight slope can still take later rows far off, and to assume one wrongly costs little.
+    return any(tells_label(ranges, x, by=LEAST_GAIN / 10, errors=1) for x in shares)
 
 
 def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = LEAST_GAIN) -> bool:

@@ -124,8 +124,8 @@ def _cluster_sizes(squares: Floats) -> Ints:
     jumps = np.diff(np.log(squares + 1e-12), axis=1) / 2
     steps = jumps * np.arange(1, squares.shape[1])
     # On a grid of few values most distances tie, and the median says nothing.
-    usual = np.median(steps) / np.log(2) or steps.mean()
-    edges = (steps > _SURPRISE * usual) & (jumps > _LEAST_JUMP)
+    scale = np.median(steps) / np.log(2) or steps.mean()
+    edges = (steps > _SURPRISE * scale) & (jumps > _LEAST_JUMP)
     return np.where(edges.any(axis=1), (jumps * edges).argmax(axis=1) + 1, 0)
 
 

@@ -33,6 +33,7 @@ from steelyard.features.time_column import (
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
+_FEWEST_TIMES = 8
 #: With fewer values, a number may be an age, or a week that comes round again.
 _MANY_TIMES = 100
 _MOST_TRIED = 3
@@ -135,16 +136,17 @@ def time_candidates(fields: list[Field]) -> list[Field]:
         field
         for field in [*fields, *split_dates(fields)]
         if field.kind in ("date", "number")
-        and len(field.distinct) >= FEWEST
+        and len(field.distinct) >= _FEWEST_TIMES
         and np.isfinite(field.values).mean() >= 0.9
         and (field.days is not None or field.named_as_time or _is_sorted(field))
         and np.nanmax(field.values) > 12  # A month comes round again.
     ]
 
     def likelihood(field: Field) -> tuple[bool, bool, bool, bool, float]:
-        # Of several dates, the event comes after those that describe it, such as a sign-up.
-        last = len(field.distinct) if field.days is None else np.nanmedian(field.days)
-        is_date = field.days is not None
+        # Of several dates, the event comes after those that describe it, such as a sign-up. Of
+        # several numbers, the file follows the time most closely.
+        is_date, falls = field.days is not None, np.mean(np.diff(field.values) < 0)
+        last = abs(2 * falls - 1) if field.days is None else np.nanmedian(field.days)
         return not field.named_as_attribute, is_date, field.named_as_time, _is_sorted(field), last
 
     return sorted(found, key=likelihood, reverse=True)
