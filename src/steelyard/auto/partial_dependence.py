@@ -38,7 +38,7 @@ def partial_dependence(
     importances: Floats,
     negative: int,
 ) -> dict[str, PartialDependence]:
-    """On the odds against the negative class, for the main columns that are numbers or categories."""
+    """On the odds against the negative class, for the main numbers and categories."""
     rng, matrix, weights = np.random.default_rng(0), rows.matrix, rows.weights
     drawn = rng.choice(len(matrix), 4000, p=weights / weights.sum())
     size = int(

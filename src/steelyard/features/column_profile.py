@@ -409,7 +409,7 @@ def beyond_chance(
 ) -> bool:
     """Whether two sets of rows differ in a share: the G-test, with Chernoff's bound on its tail."""
     shares, sizes = np.clip([share, other], 0, 1), np.array([rows, other_rows])
-    pooled = np.clip(shares @ sizes / sizes.sum(), 0, 1)
+    pooled = np.clip(shares @ sizes / sizes.sum(), 1e-12, 1 - 1e-12)
     nats = sizes @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
     return bool(nats > -np.log(chance))
 
