@@ -11,10 +11,9 @@ from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, proce
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from steelyard._support.frames import take_rows
 from steelyard.errors import InputError
 from steelyard.sampling import Sampler, is_sampler
-from steelyard.sampling.base import indexable, resample_requests
+from steelyard.sampling.base import follow_rows, resample_requests
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -188,7 +187,7 @@ class Pipeline(pipeline.Pipeline):
             sampler, result = check_memory(self.memory).cache(_fitted)(clone(sampler), X, y, own)
             self.steps[at] = name, sampler
         for key in following:
-            params[key] = _followed(key, params[key], sampler, len(result[1]))
+            params[key] = follow_rows(params[key], sampler, len(result[1]), key)
         return tuple(result)
 
     def _check(self, params: dict[str, Any]) -> None:
@@ -261,14 +260,3 @@ def _for_new_rows(step: Any) -> Any:
 
 def _fitted(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, Any]:
     return sampler, sampler.fit_resample(X, y, **params)
-
-
-def _followed(name: str, values: Any, sampler: Any, n_rows: int) -> Any:
-    if hasattr(sampler, "sample_indices_"):
-        return take_rows(indexable(values), sampler.sample_indices_)
-    if len(np.unique(values)) > 1:
-        raise InputError(
-            f"{type(sampler).__name__} does not say where its rows come from, so {name} cannot "
-            "follow them. Use a sampler from steelyard.sampling."
-        )
-    return np.full(n_rows, np.asarray(values)[0])

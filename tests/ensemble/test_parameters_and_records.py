@@ -130,6 +130,13 @@ def test_class_weights_reach_the_trees(class_weight, share):
     assert tree.predict_proba(X)[0, 1] == pytest.approx(share)
 
 
+def test_a_class_of_no_weight_is_never_picked():
+    labels = np.where(X[:, 0] > np.quantile(X[:, 0], 0.9), 2, y)
+    forest = BalancedRandomForestClassifier(10, class_weight={2: 0}, random_state=0).fit(X, labels)
+    assert set(forest.predict(X)) == {0, 1}
+    np.testing.assert_allclose(forest.predict_proba(X).sum(axis=1), 1)
+
+
 def test_the_forests_bootstrap_and_paths():
     forest = BalancedRandomForestClassifier(3, bootstrap=True, max_samples=0.15).fit(X, y)
     assert np.bincount(y[forest.estimators_samples_[0]]).tolist() == [15, 15]

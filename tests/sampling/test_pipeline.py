@@ -11,13 +11,14 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_valid
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from steelyard import Costs, InputError
+from steelyard import Costs, InputError, load, save
 from steelyard.datasets import make_imbalance
 from steelyard.model_selection import InstanceHardnessCV
 from steelyard.pipeline import Pipeline, make_pipeline
 from steelyard.sampling import (
     SMOTE,
     BaseSampler,
+    BorderlineSMOTE,
     CostProportionateSampler,
     FunctionSampler,
     TomekLinks,
@@ -163,3 +164,10 @@ def test_routing_reaches_a_users_sampler(alias, key):
             Dearest().set_fit_resample_request(price=True)
     assert [x[0].prices_.min() for x in found["estimator"]] == [20, 0]
     assert [x[1].class_count_.sum() for x in found["estimator"]] == [20, 16]
+
+
+def test_a_sampler_with_routing_requests_can_be_saved(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        sampler = BorderlineSMOTE().set_fit_resample_request(sample_weight=True).fit(X, y)
+    save(sampler, tmp_path / "sampler.model")
+    np.testing.assert_array_equal(load(tmp_path / "sampler.model").class_factors_, [1, 4.5])

@@ -29,10 +29,7 @@ class Bagged(Ensemble):
     def _draw(self, trainer: Trainer) -> Draw:
         raise NotImplementedError
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
-        return self._fit_some(trainer, seed, range(self.n_estimators))
-
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         draw = self._draw(trainer)
 
         def fit(number: int) -> tuple[Any, ...]:
@@ -121,7 +118,7 @@ class Bagged(Ensemble):
             self.oob_score_ = float(accuracy_score(truth, decided, sample_weight=weights))
         return shares
 
-    def _tally(self, inputs: Any) -> np.ndarray:
+    def _totals(self, inputs: Any) -> np.ndarray:
         """The members' votes. Where they are level, the mean class shares decide."""
         workers = workers_for(self.n_jobs)
         votes = self.committee_.total(inputs, True, workers)

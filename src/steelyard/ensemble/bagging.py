@@ -126,8 +126,8 @@ class BaggingClassifier(Bagged):
         excess = np.log(np.divide(by_row, by_class, out=np.ones(by_row.shape), where=known))
         return np.where(scores > RULED_OUT, scores - excess, scores)
 
-    def _tally(self, inputs: Any) -> np.ndarray:
-        return Ensemble._tally(self, inputs) if self.sampler_ is None else super()._tally(inputs)
+    def _totals(self, inputs: Any) -> np.ndarray:
+        return Ensemble._totals(self, inputs) if self.sampler_ is None else super()._totals(inputs)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -208,12 +208,12 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
 
     def _sampler(self) -> Any:
         sampler = reseeded(RandomUnderSampler() if self.sampler is None else self.sampler, 0)
-        for name, usual in {"sampling_strategy": "auto", "replacement": False}.items():
-            if (value := getattr(self, name)) == usual:
+        for name, default in {"sampling_strategy": "auto", "replacement": False}.items():
+            if (value := getattr(self, name)) == default:
                 continue
             if not hasattr(sampler, name) or isinstance(sampler, FunctionSampler):
                 raise InputError(f"{name} is set, but {type(sampler).__name__} has no use for it.")
-            if getattr(sampler, name) not in (usual, value):
+            if getattr(sampler, name) not in (default, value):
                 raise InputError(f"{name} is set both here and in the sampler. Keep one.")
             setattr(sampler, name, value)
         if self.drop is not None and hasattr(sampler, "costs"):
@@ -243,8 +243,8 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
         bag = super()._resampled(trainer, rows, sampler)
         return bag._replace(origin=MemberRows(rows, sampler=sampler))
 
-    def _tally(self, inputs: Any) -> np.ndarray:
-        return Ensemble._tally(self, inputs)
+    def _totals(self, inputs: Any) -> np.ndarray:
+        return Ensemble._totals(self, inputs)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:

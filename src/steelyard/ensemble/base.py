@@ -71,7 +71,8 @@ class Ensemble(Classifier):
     n_jobs: int | None
     random_state: Any
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+        """The members or stages with these numbers, which begin at 0 except in a warm start."""
         raise NotImplementedError
 
     def _member(self) -> Any:
@@ -83,17 +84,11 @@ class Ensemble(Classifier):
 
     def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
         """The members that the model keeps, where `_fit_members` also serves folds."""
-        return self._fit_members(trainer, seed)
+        return self._fit_members(trainer, seed, range(self.n_estimators))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_count("n_estimators", self.n_estimators)
-        for name in (
-            *self._not_saved,
-            "oob_score_",
-            "used_columns_",
-            "calibration_",
-            "calibrator_",
-        ):
+        for name in (*self._not_saved, "oob_score_", "used_columns_"):
             self.__dict__.pop(name, None)
         training = self._start_fit(X, y, sample_weight)
         self.__dict__.setdefault("used_columns_", np.arange(self.n_features_in_))
@@ -117,6 +112,9 @@ class Ensemble(Classifier):
 
     def _defer_calibration(self, trainer: Trainer, fitted: FittedMembers, seed: int) -> None:
         as_fitted, rows = copy(self), trainer.rows
+        vars(as_fitted).update(
+            calibration_=None, calibrator_=None
+        )  # An earlier fit's may be large.
 
         def calibrate(training: Training) -> tuple[str, Calibrator]:
             own = Trainer(None, training, training.features, rows)
@@ -164,7 +162,7 @@ class Ensemble(Classifier):
             train, held = map(trainer.subset, split)
             if np.count_nonzero(train.counts) < np.count_nonzero(trainer.counts):
                 return None  # All rows of a class are copies of one.
-            fitted = self._fit_members(train, seed)
+            fitted = self._fit_members(train, seed, range(self.n_estimators))
             scores = self._scores(fitted.committee, held.inputs)
             # A measured shift differs from fit to fit, so each fit is first given its own.
             if fitted.trained is None:
@@ -208,19 +206,19 @@ class Ensemble(Classifier):
         """Undo the part of the sampling that depended on the row, not only on its class."""
         return scores
 
-    def _tally(self, inputs: Any) -> np.ndarray:
-        """The published rule picks the class with the largest tally."""
+    def _totals(self, inputs: Any) -> np.ndarray:
+        """The published rule picks the class with the largest total."""
         return self.committee_.total(inputs, self._voting, workers_for(self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class that the method's published rule picks."""
-        return self._winners(self._tally(self._inputs(X)))
+        return self._winners(self._totals(self._inputs(X)))
 
-    def _winners(self, tally: np.ndarray) -> np.ndarray:
+    def _winners(self, totals: np.ndarray) -> np.ndarray:
         # A tie goes to the rarer class, unless there is no member with a vote.
         order = np.argsort(self.priors_ if self.committee_.weights.any() else -self.priors_)
         order = order[self.priors_[order] > 0]
-        return self.classes_[order[tally[:, order].argmax(axis=1)]]
+        return self.classes_[order[totals[:, order].argmax(axis=1)]]
 
     @property
     def n_classes_(self) -> int:

@@ -54,9 +54,11 @@ class PairWeights:
         classes = np.flatnonzero(present)
         others = np.arange(len(classes) - 1)[:, None]
         # (wrong classes, rows)
-        self._rivals = classes[others + (others >= np.searchsorted(classes, codes))]
+        self._wrong_classes = classes[others + (others >= np.searchsorted(classes, codes))]
         self._codes = codes
-        self._start = np.broadcast_to(weights / (weights.sum() * len(others)), self._rivals.shape)
+        self._start = np.broadcast_to(
+            weights / (weights.sum() * len(others)), self._wrong_classes.shape
+        )
         self.restart()
 
     def restart(self) -> None:
@@ -68,7 +70,7 @@ class PairWeights:
 
     def judge(self, shares: np.ndarray) -> float:
         """The member's pseudo-loss. `update` then acts on this member."""
-        lead = _of_own_class(shares, self._codes) - _of_own_class(shares, self._rivals)
+        lead = _of_own_class(shares, self._codes) - _of_own_class(shares, self._wrong_classes)
         self._losses = (1 - lead) / 2
         return float((self._pairs * self._losses).sum())
 
@@ -130,11 +132,11 @@ def boost(
     start afresh. The loop ends early only when going on would repeat itself. A `fallback` takes
     over at the first useless member.
     """
-    chain, every_row = BoostingRun(), Plan.of_rows(np.arange(len(trainer)))
+    run, every_row = BoostingRun(), Plan.of_rows(np.arange(len(trainer)))
     total_weight = trainer.weights.sum()
     can_differ = resample is not None or rule.drifts
     failures, is_fresh = 0, True
-    while len(chain.members) < n_rounds:
+    while len(run.members) < n_rounds:
         bag = resample(rule.weights, rng) if resample else Bag(every_row, rule.weights)
         # A penalised member should see weights of the size that the user gave.
         scale = total_weight * len(bag.plan) / (len(trainer) * bag.weights.sum())
@@ -144,30 +146,30 @@ def boost(
         if error < _ROUNDING:
             # The formula's infinite weight becomes that of getting half a row wrong.
             weight = rate * _member_weight(rule.chance / (len(trainer) + 1), rule.chance)
-            chain.add(member, bag, weight if resample else weight + sum(chain.weights), error)
+            run.add(member, bag, weight if resample else weight + sum(run.weights), error)
             if not resample:
-                chain.end(n_rounds, "a member makes no error on the training rows, so there is "
+                run.end(n_rounds, "a member makes no error on the training rows, so there is "
                           "nothing to boost. Use a weaker one, or look for a leak.")  # fmt: skip
                 break
         elif error < rule.chance - _ROUNDING:
-            chain.add(member, bag, rate * _member_weight(error, rule.chance), error)
-            rule.update(chain.weights[-1])
+            run.add(member, bag, rate * _member_weight(error, rule.chance), error)
+            rule.update(run.weights[-1])
             failures, is_fresh = 0, False
         elif fallback:
             (rule, resample), fallback = fallback, None
-            is_fresh, chain.redraws = True, chain.redraws + 1
+            is_fresh, run.redraws = True, run.redraws + 1
         elif can_differ and failures + 1 < _TRIES:
             rule.update(0.0)
-            failures, chain.redraws = failures + 1, chain.redraws + 1
+            failures, run.redraws = failures + 1, run.redraws + 1
         elif can_differ and not is_fresh:
             rule.restart()
-            failures, is_fresh, chain.restarts = 0, True, chain.restarts + 1
+            failures, is_fresh, run.restarts = 0, True, run.restarts + 1
         else:
-            if not chain.members:
-                chain.add(member, bag, 0.0, error)
-            chain.end(n_rounds, "the next member is no better than chance. Use a stronger one.")
+            if not run.members:
+                run.add(member, bag, 0.0, error)
+            run.end(n_rounds, "the next member is no better than chance. Use a stronger one.")
             break
-    return chain
+    return run
 
 
 def _member_weight(error: float, chance: float) -> float:

@@ -36,15 +36,15 @@ class Boosted(Ensemble):
     _voting = True
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The published rule's tally by class; with two classes, the second's lead."""
-        return _lead(self._tally(self._inputs(X)))
+        """The published rule's total by class; with two classes, the second's lead."""
+        return _lead(self._totals(self._inputs(X)))
 
 
-def _lead(tally: np.ndarray) -> np.ndarray:
-    return tally[:, 1] - tally[:, 0] if tally.shape[1] == 2 else tally
+def _lead(totals: np.ndarray) -> np.ndarray:
+    return totals[:, 1] - totals[:, 0] if totals.shape[1] == 2 else totals
 
 
-class _OneChain(Boosted):
+class _OneRun(Boosted):
     """One run of the boosting loop. A method supplies its rule and its resampling."""
 
     learning_rate: float
@@ -59,46 +59,44 @@ class _OneChain(Boosted):
         """The rule and the resampling from the first useless member on, if they differ."""
         return None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         rate = check_positive("learning_rate", self.learning_rate)
         rule, resample = self._rule(trainer), self._resample(trainer)
         rng = np.random.default_rng(seed)
-        chain = boost(
-            trainer, rule, resample, self.n_estimators, rate, rng, self._fallback(trainer)
-        )
+        run = boost(trainer, rule, resample, len(numbers), rate, rng, self._fallback(trainer))
         attributes = {
-            "estimator_errors_": np.array(chain.errors),
-            "n_redraws_": chain.redraws,
-            "n_restarts_": chain.restarts,
+            "estimator_errors_": np.array(run.errors),
+            "n_redraws_": run.redraws,
+            "n_restarts_": run.restarts,
         }
-        committee = trainer.committee(chain.members, np.array(chain.weights))
+        committee = trainer.committee(run.members, np.array(run.weights))
         return FittedMembers(
-            committee, None, attributes=attributes, warnings=chain.warnings, origins=chain.origins
+            committee, None, attributes=attributes, warnings=run.warnings, origins=run.origins
         )
 
     @property
     def estimator_weights_(self) -> np.ndarray:
         return self.committee_.weights
 
-    def _staged_tallies(self, X: Any) -> Iterator[np.ndarray]:
-        inputs, tally = self._inputs(X), np.zeros(1)
+    def _staged_totals(self, X: Any) -> Iterator[np.ndarray]:
+        inputs, totals = self._inputs(X), np.zeros(1)
         for at in range(len(self.committee_.weights)):
-            tally = tally + self.committee_.part(at, at + 1).total(inputs, self._voting)
-            yield tally
+            totals = totals + self.committee_.part(at, at + 1).total(inputs, self._voting)
+            yield totals
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each round."""
-        return map(_lead, self._staged_tallies(X))
+        return map(_lead, self._staged_totals(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round, with the correction that was found for the last."""
-        return map(self._probabilities, self._staged_tallies(X))
+        return map(self._probabilities, self._staged_totals(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
         if isinstance(self, RareEnsemble) and self.costs is not None:
             return (self._cheapest(X, proba) for proba in self.staged_predict_proba(X))
-        return map(self._winners, self._staged_tallies(X))
+        return map(self._winners, self._staged_totals(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each round."""
@@ -106,7 +104,7 @@ class _OneChain(Boosted):
 
 
 @parameters
-class AdaBoostClassifier(_OneChain):
+class AdaBoostClassifier(_OneRun):
     """Discrete AdaBoost, as SAMME (Zhu et al., 2009) for more than two classes.
 
     It ends early, with a warning, at a member that is perfect or no better than chance.
@@ -156,7 +154,7 @@ class AdaBoostClassifier(_OneChain):
 
 
 @parameters
-class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
+class RUSBoostClassifier(_OneRun, Undersampled, RareEnsemble):
     """AdaBoost in which each member is trained on a random under-sample.
 
     Seiffert et al. (2010). Errors are measured on all rows. Members trained on balanced samples
@@ -225,7 +223,7 @@ class RUSBoostClassifier(_OneChain, Undersampled, RareEnsemble):
 
 
 @parameters
-class SMOTEBoostClassifier(_OneChain, RareEnsemble):
+class SMOTEBoostClassifier(_OneRun, RareEnsemble):
     """AdaBoost.M2 in which each member also gets fresh SMOTE rows.
 
     Chawla et al. (2003). Classes start with the weights of their sizes after SMOTE. The new rows
@@ -265,11 +263,11 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
             growth = replace(trainer.growth, even_sides=True)
             trainer = replace(trainer, growth=growth, stretches_leaves=True)
-        return super()._fit_members(trainer, seed)
+        return super()._fit_members(trainer, seed, numbers)
 
     def _rule(self, trainer: Trainer) -> Rule:
         sizes = class_sizes(trainer, self.sampling_strategy, OVER)
@@ -296,7 +294,7 @@ class SMOTEBoostClassifier(_OneChain, RareEnsemble):
 
 
 @parameters
-class AdaCostClassifier(_OneChain, RareEnsemble):
+class AdaCostClassifier(_OneRun, RareEnsemble):
     """AdaBoost in which every round multiplies each row's weight by its cost.
 
     This is the variant AdaC2 (Sun et al., 2007). A row's cost is the mean cost of getting a row of

@@ -28,8 +28,6 @@ class TreeCommittee:
     importances: np.ndarray
     weights: np.ndarray
 
-    _not_saved = ("_shares", "_votes")
-
     def inputs(self, X: Any) -> Any:
         return tree_matrix(self.schema, X)
 
@@ -52,10 +50,8 @@ class TreeCommittee:
     def estimators(self, inputs: dict[str, Any]) -> list[Any]:
         """The members as classifiers, given the attributes that describe their inputs."""
         trees = [clone(self.template) for _ in self.weights]
-        for number, tree in enumerate(trees):
-            vars(tree).update(inputs)
-            tree.schema_, tree.forest_ = self.schema, self.forest.part(number, number + 1)
-            tree.feature_importances_ = self.importances[number]
+        for tree, (forest, own) in zip(trees, self.members(), strict=True):
+            vars(tree).update(inputs, schema_=self.schema, forest_=forest, feature_importances_=own)
         return trees
 
     @cached_property

@@ -17,15 +17,12 @@ from steelyard.estimator.inputs import align_columns, check_count
 
 
 class Extensible(Recorded):
-    """Base of those ensembles. A method supplies `_fit_some`."""
+    """Base of those ensembles."""
 
     warm_start: bool
     verbose: int
     #: During a warm start, the model as it was.
     _before: Any = None
-
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
-        raise NotImplementedError
 
     def _size(self) -> int:
         """The members or stages that there are."""
@@ -59,7 +56,7 @@ class Extensible(Recorded):
 
     def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
         started, first = time.perf_counter(), self._before._size() if self._before else 0
-        fitted = self._fit_some(trainer, seed, range(first, self.n_estimators))
+        fitted = self._fit_members(trainer, seed, range(first, self.n_estimators))
         if self.verbose:
             seconds = time.perf_counter() - started
             which = f"{first + 1} to {self.n_estimators}"

@@ -1,6 +1,5 @@
 """The balanced random forest."""
 
-from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.random import Generator
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
-from steelyard.decisions.costs import Costs, label_position
+from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import apportion, balanced_bag, count_of, draw_rows, under_sizes
@@ -18,7 +17,7 @@ from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option, check_positive
+from steelyard.estimator.inputs import check_class_weight
 from steelyard.sampling import Plan
 from steelyard.trees import TreeClassifier
 
@@ -115,16 +114,16 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
     def _draw(self, trainer: Trainer) -> Draw:
         sizes, again = under_sizes(trainer, self.sampling_strategy, self.replacement)
         final = self._bootstrap_sizes(trainer, sizes)
-        factors = self._class_factors(trainer, final)
+        by_tree = self.class_weight == "balanced_subsample"
+        asked, counts = ("balanced", final) if by_tree else (self.class_weight, trainer.counts)
+        factors = np.repeat(check_class_weight(asked, self.classes_, counts), final)
 
         def draw(_: int, rng: Generator) -> Bag:
             rows = kept = draw_rows(trainer.pools, sizes, again, rng)
             if self.bootstrap:
                 rows = draw_rows(np.split(kept, np.cumsum(sizes)[:-1]), final, True, rng)
-            plan, weights = balanced_bag(trainer, Plan.of_rows(rows))[:2]
-            if factors is not None:
-                weights *= np.repeat(factors, final)
-            return Bag(plan, weights, origin=MemberRows(rows, kept))
+            bag = balanced_bag(trainer, Plan.of_rows(rows))
+            return Bag(bag.plan, bag.weights * factors, origin=MemberRows(rows, kept))
 
         return draw
 
@@ -138,19 +137,6 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
         whole = int(np.count_nonzero(trainer.training.weights))
         most = count_of("max_samples", self.max_samples, whole, "rows") * len(trainer) // whole
         return apportion(min(most, sizes.sum()), sizes)
-
-    def _class_factors(self, trainer: Trainer, sizes: np.ndarray) -> np.ndarray | None:
-        if self.class_weight is None:
-            return None
-        if isinstance(self.class_weight, Mapping):
-            factors = np.ones(len(sizes))
-            for label, factor in self.class_weight.items():
-                code = label_position(label, self.classes_.tolist(), "class_weight's class")
-                factors[code] = check_positive("class_weight", factor)
-            return factors
-        check_option("class_weight", self.class_weight, ("balanced", "balanced_subsample"))
-        counts = trainer.counts if self.class_weight == "balanced" else sizes
-        return counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
 
     @property
     def n_outputs_(self) -> int:

@@ -96,7 +96,6 @@ class StackingClassifier(CostClassifier):
     [0, 1]
     """
 
-    _not_saved = ("estimators_",)
     calibrator_ = DeferredAttribute()
 
     estimators: Any

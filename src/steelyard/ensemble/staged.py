@@ -1,6 +1,7 @@
 """Ensembles that work through the common rows in stages, a balanced sample at a time."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.draws import smallest, under_sizes
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
-from steelyard.ensemble.stages import Stage, cascade, independent_stages, self_paced
+from steelyard.ensemble.stages import Stage, cascade, self_paced
 from steelyard.ensemble.trainers import Trainer
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_positive
-from steelyard.numerics.threads import workers_for
+from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.trees import TreeClassifier
 
 
@@ -57,16 +58,16 @@ class _BoostedStages(Boosted, RareEnsemble):
         return Stage(check_count("n_rounds", booster.n_estimators), rate, *draws)
 
     def _pooled(
-        self, trainer: Trainer, chains: list[BoostingRun], trained: np.ndarray | None, **more: Any
+        self, trainer: Trainer, runs: list[BoostingRun], trained: np.ndarray | None, **more: Any
     ) -> FittedMembers:
-        members = [member for chain in chains for member in chain.members]
-        committee = trainer.committee(members, np.concatenate([c.weights for c in chains]))
-        sizes = np.array([len(chain.members) for chain in chains])
+        members = [member for run in runs for member in run.members]
+        committee = trainer.committee(members, np.concatenate([c.weights for c in runs]))
+        sizes = np.array([len(run.members) for run in runs])
         warnings = []
-        if ended := [chain.warnings[0] for chain in chains if chain.warnings]:
-            warnings = [f"{len(ended)} of {len(chains)} stages ended early. In one: {ended[0]}"]
+        if ended := [run.warnings[0] for run in runs if run.warnings]:
+            warnings = [f"{len(ended)} of {len(runs)} stages ended early. In one: {ended[0]}"]
         attributes = {"stage_sizes_": sizes, **more}
-        origins = [chain.origins[0] for chain in chains]
+        origins = [run.origins[0] for run in runs]
         return FittedMembers(
             committee, trained, attributes=attributes, warnings=warnings, origins=origins
         )
@@ -153,16 +154,15 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
         # 25 of these do better than the 50 stumps of other libraries, in less time.
         return TreeClassifier(max_depth=2) if self.estimator is None else self.estimator
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
-        return self._fit_some(trainer, seed, range(self.n_estimators))
-
-    def _fit_some(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         stage = self._stage(*under_sizes(trainer, self.sampling_strategy, self.replacement))
-        chains = independent_stages(trainer, stage, numbers, seed, workers_for(self.n_jobs))
+        generators = np.random.default_rng(seed).spawn(numbers.stop)[numbers.start :]
+        fit = partial(stage.fit, trainer, trainer.pools)
+        runs = thread_map(fit, generators, workers_for(self.n_jobs))
         # Boosted scores follow a shift in priors only loosely, so any shift is measured.
         present = trainer.counts > 0
         is_shifted = np.ptp(trainer.class_weights[present]) or np.ptp(stage.sizes[present])
-        return self._pooled(trainer, chains, None if is_shifted else 1.0 * present)
+        return self._pooled(trainer, runs, None if is_shifted else 1.0 * present)
 
     def _size(self) -> int:
         return len(self.stage_sizes_)
@@ -209,13 +209,13 @@ class BalanceCascadeClassifier(_BoostedStages):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         stage = self._stage(smallest(trainer))
-        chains, sizes, thresholds = cascade(trainer, stage, self.n_estimators, seed)
-        return self._pooled(trainer, chains, None, pool_sizes_=sizes, thresholds_=thresholds)
+        runs, sizes, thresholds = cascade(trainer, stage, len(numbers), seed)
+        return self._pooled(trainer, runs, None, pool_sizes_=sizes, thresholds_=thresholds)
 
-    def _tally(self, inputs: Any) -> np.ndarray:
-        return super()._tally(inputs) + self.thresholds_.sum(axis=0)
+    def _totals(self, inputs: Any) -> np.ndarray:
+        return super()._totals(inputs) + self.thresholds_.sum(axis=0)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -258,7 +258,7 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
         n_bins = check_count("k_bins", self.k_bins)
-        members, trained = self_paced(trainer, self.n_estimators, n_bins, seed)
+        members, trained = self_paced(trainer, len(numbers), n_bins, seed)
         return FittedMembers(trainer.committee(members, np.ones(len(members))), trained)

@@ -12,7 +12,6 @@ from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
 from steelyard.ensemble.trainers import MemberRows, Trainer
 from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
-from steelyard.numerics.threads import thread_map
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import rarest
 
@@ -32,18 +31,9 @@ class Stage:
         rows, places = np.unique(drawn, return_inverse=True)
         weights = np.bincount(places, balanced_bag(trainer, Plan.of_rows(drawn)).weights)
         sample = trainer.subset(rows)
-        chain = boost(
-            sample, RowWeights(sample.codes, weights), None, self.n_rounds, self.rate, rng
-        )
-        return replace(chain, origins=[MemberRows(drawn)])
-
-
-def independent_stages(
-    trainer: Trainer, stage: Stage, numbers: range, seed: int, workers: int
-) -> list[BoostingRun]:
-    pools = trainer.pools
-    generators = np.random.default_rng(seed).spawn(numbers.stop)[numbers.start :]
-    return thread_map(lambda rng: stage.fit(trainer, pools, rng), generators, workers)
+        rule = RowWeights(sample.codes, weights)
+        run = boost(sample, rule, None, self.n_rounds, self.rate, rng)
+        return replace(run, origins=[MemberRows(drawn)])
 
 
 def cascade(
@@ -52,25 +42,25 @@ def cascade(
     """The stages, and by stage and class the size of the pool and the threshold."""
     rng, pools = np.random.default_rng(seed), list(trainer.pools)
     rare, size = rarest(trainer.counts), smallest(trainer)
-    chains, sizes = [], np.empty((n_stages, len(pools)), np.intp)
+    runs, sizes = [], np.empty((n_stages, len(pools)), np.intp)
     thresholds = np.zeros(sizes.shape)
     for number in range(n_stages):
         sizes[number] = [len(pool) for pool in pools]
-        chain = stage.fit(trainer, pools, rng)
-        chains.append(chain)
-        committee = trainer.committee(chain.members, np.array(chain.weights))
+        run = stage.fit(trainer, pools, rng)
+        runs.append(run)
+        committee = trainer.committee(run.members, np.array(run.weights))
         for code in np.flatnonzero(trainer.counts > size) if n_stages > 1 else ():
             pool, count = pools[code], trainer.counts[code]
-            tally = committee.total(trainer.subset(pool).inputs, voting=True)
+            totals = committee.total(trainer.subset(pool).inputs, voting=True)
             n_kept = max(1, round(count * (size / count) ** ((number + 1) / (n_stages - 1))))
             if n_kept < len(pool):
-                kept, threshold = _largest(tally[:, rare] - tally[:, code], n_kept, rng)
+                kept, threshold = _largest(totals[:, rare] - totals[:, code], n_kept, rng)
                 pools[code], thresholds[number, code] = pool[kept], threshold
-    return chains, sizes, thresholds
+    return runs, sizes, thresholds
 
 
 def _largest(leads: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray, float]:
-    """A mask of the `count` largest leads, with ties drawn by lot, and the cut below them."""
+    """A mask of the `count` largest leads, with ties drawn by lot, and the threshold below them."""
     below, above = np.sort(leads)[[-count - 1, -count]]
     kept = leads > above
     kept[rng.choice(np.flatnonzero(leads == above), count - kept.sum(), replace=False)] = True
@@ -87,24 +77,24 @@ def self_paced(
     rates = np.zeros(len(trainer))
     for number in range(n_members):
         pace = math.tan(math.pi * number / (2 * n_members))
-        rows = [
+        drawn = [
             _draw_by_error(_bin_errors(summed, code, pool, number, n_bins), size, pace, rng)
             if number and len(pool) > size
             else draw_rows([pool], size, True, rng)
-            if len(pool)
-            else pool
             for code, pool in enumerate(trainer.pools)
+            if len(pool)
         ]
-        np.add.at(rates, np.concatenate(rows), 1 / n_members)
-        bag = balanced_bag(trainer, Plan.of_rows(np.concatenate(rows)))
+        rows = np.concatenate(drawn)
+        np.add.at(rates, rows, 1 / n_members)
+        bag = balanced_bag(trainer, Plan.of_rows(rows))
         members.append(trainer.fit(bag, int(rng.integers(2**31))))
         trainer.add_shares(members[-1], summed)
     # The shift that matters is the rate at which rows were drawn where the classes overlap.
     errors = 1 - summed[np.arange(len(trainer)), trainer.codes] / n_members + 1e-9
-    drawn, mass = (
+    rate, mass = (
         np.bincount(trainer.codes, x, trainer.n_classes) for x in (errors * rates, errors)
     )
-    return members, trainer.counts * drawn / np.where(mass > 0, mass, 1.0)
+    return members, trainer.counts * rate / np.where(mass > 0, mass, 1.0)
 
 
 @compiled(fastmath={"nnan", "nsz", "reassoc"})

@@ -4,57 +4,14 @@ import inspect
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
-from steelyard._support.names import locate
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import as_labels, check_number, check_option, check_weights
-from steelyard.metrics.counting import confusion, encode
-from steelyard.numerics.arrays import Floats
-
-
-class ConfusionCounts(NamedTuple):
-    """The weight of each outcome, for each class against the rest."""
-
-    labels: list[Any]
-    hits: Floats
-    misses: Floats
-    false_alarms: Floats
-    passes: Floats
-
-    @property
-    def support(self) -> Floats:
-        return self.hits + self.misses
-
-
-def tally(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> ConfusionCounts:
-    """Of these labels, or else of all that occur, sorted."""
-    found, counts = confusion(y_true, y_pred, sample_weight)
-    if labels is None:
-        labels = sorted(found, key=lambda label: (isinstance(label, str), label))
-    labels = np.asarray(labels, dtype=object).tolist()
-    places = [len(found) if at is None else at for at in locate(labels, found)]
-    if all(at == len(found) for at in places) and len(found) > 1:
-        raise InputError(f"labels names none of those that occur, which are {listed(found)}.")
-    errors = counts - np.diag(np.diag(counts))
-    outcomes = np.diag(counts), errors.sum(axis=1), errors.sum(axis=0)
-    # Summed and not subtracted, so that no rows gives exactly 0 under any weights.
-    passes = np.array([np.delete(counts.sum(axis=1) - counts[:, at], at).sum() for at in places])
-    hits, misses, false_alarms = (values[places] for values in outcomes)
-    return ConfusionCounts(labels, hits, misses, false_alarms, passes)
-
-
-def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
-    """`part / (part + rest)`. Given its name, a share of no rows gets a warning."""
-    whole = part + rest
-    if name and not whole.all():
-        message = f"{name.capitalize()} is ill-defined for a class, for lack of rows, and set to 0."
-        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return np.divide(part, whole, out=np.full(len(whole), otherwise), where=whole > 0)
+from steelyard.metrics.counting import ConfusionCounts, counts_by_class, encode, share
 
 
 def _positive_label(y_true: Any, y_pred: Any, pos_label: Any) -> Any:
@@ -108,12 +65,12 @@ def sensitivity_specificity_support(
     _warn_if_unused(pos_label, average)
     if average == "binary":
         labels = [_positive_label(y_true, y_pred, pos_label)]
-    counts = tally(y_true, y_pred, labels, sample_weight)
+    counts = counts_by_class(y_true, y_pred, labels, sample_weight)
     if average == "micro":
         counts = ConfusionCounts([None], *(values.sum(keepdims=True) for values in counts[1:]))
     named = {name: name for name in warn_for}
-    found = share(counts.hits, counts.misses, named.get("sensitivity"))
-    passed = share(counts.passes, counts.false_alarms, named.get("specificity"))
+    found = share(counts.true_positives, counts.false_negatives, named.get("sensitivity"))
+    passed = share(counts.true_negatives, counts.false_positives, named.get("specificity"))
     support = counts.support
     if average is None:
         return found, passed, support.astype(np.int64) if sample_weight is None else support

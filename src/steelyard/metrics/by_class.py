@@ -6,7 +6,7 @@ import numpy as np
 
 from steelyard.errors import InputError
 from steelyard.estimator.inputs import check_count, check_option
-from steelyard.metrics.averaged import share, tally
+from steelyard.metrics.counting import counts_by_class, share
 
 _TOTAL = "avg / total"
 
@@ -46,23 +46,23 @@ def classification_report_imbalanced(
     0.5
     """
     check_option("zero_division", zero_division, ("warn", 0, 1))
-    counts = tally(y_true, y_pred, labels, sample_weight)
+    counts = counts_by_class(y_true, y_pred, labels, sample_weight)
     names = [str(name) for name in (counts.labels if target_names is None else target_names)]
     if len(names) != len(counts.labels):
         raise InputError(f"target_names has {len(names)} names for {len(counts.labels)} labels.")
 
-    def of_hits(rest: np.ndarray, name: str) -> np.ndarray:
+    def of_true_positives(rest: np.ndarray, name: str) -> np.ndarray:
         if zero_division == "warn":
-            return share(counts.hits, rest, name)
-        return share(counts.hits, rest, None, float(zero_division))
+            return share(counts.true_positives, rest, name)
+        return share(counts.true_positives, rest, None, float(zero_division))
 
-    found = share(counts.hits, counts.misses, None)
-    passed = share(counts.passes, counts.false_alarms, None)
+    found = share(counts.true_positives, counts.false_negatives, None)
+    passed = share(counts.true_negatives, counts.false_positives, None)
     scores = {
-        "pre": of_hits(counts.false_alarms, "precision"),
-        "rec": of_hits(counts.misses, "recall"),
+        "pre": of_true_positives(counts.false_positives, "precision"),
+        "rec": of_true_positives(counts.false_negatives, "recall"),
         "spe": passed,
-        "f1": of_hits((counts.misses + counts.false_alarms) / 2, "F1"),
+        "f1": of_true_positives((counts.false_negatives + counts.false_positives) / 2, "F1"),
         "geo": np.sqrt(found * passed),
         "iba": (1 + alpha * (found - passed)) * found * passed,
     }

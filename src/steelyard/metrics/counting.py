@@ -1,12 +1,14 @@
 """Truth and decisions, matched by label and counted."""
 
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import UndefinedMetricWarning
 
 from steelyard._support.names import locate
-from steelyard.errors import InputError
+from steelyard.errors import InputError, listed
 from steelyard.estimator.inputs import as_labels, check_weights
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -32,3 +34,44 @@ def confusion(y: Any, decided: Any, sample_weight: Any) -> tuple[list[Any], Floa
     counts = np.zeros((len(labels) + 1, len(labels) + 1))
     np.add.at(counts, (actual, chosen), check_weights(sample_weight, len(actual)))
     return labels, counts
+
+
+class ConfusionCounts(NamedTuple):
+    """The weight of each outcome, for each class against the rest."""
+
+    labels: list[Any]
+    true_positives: Floats
+    false_negatives: Floats
+    false_positives: Floats
+    true_negatives: Floats
+
+    @property
+    def support(self) -> Floats:
+        return self.true_positives + self.false_negatives
+
+
+def counts_by_class(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -> ConfusionCounts:
+    """Of these labels, or else of all that occur, sorted."""
+    found, counts = confusion(y_true, y_pred, sample_weight)
+    if labels is None:
+        labels = sorted(found, key=lambda label: (isinstance(label, str), label))
+    labels = np.asarray(labels, dtype=object).tolist()
+    places = [len(found) if at is None else at for at in locate(labels, found)]
+    if all(at == len(found) for at in places) and len(found) > 1:
+        raise InputError(f"labels names none of those that occur, which are {listed(found)}.")
+    errors = counts - np.diag(np.diag(counts))
+    outcomes = np.diag(counts), errors.sum(axis=1), errors.sum(axis=0)
+    # Summed and not subtracted, so that no rows gives exactly 0 under any weights.
+    true_negatives = np.array(
+        [np.delete(counts.sum(axis=1) - counts[:, at], at).sum() for at in places]
+    )
+    return ConfusionCounts(labels, *(values[places] for values in outcomes), true_negatives)
+
+
+def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
+    """`part / (part + rest)`. Given its name, a share of no rows gets a warning."""
+    whole = part + rest
+    if name and not whole.all():
+        message = f"{name.capitalize()} is ill-defined for a class, for lack of rows, and set to 0."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    return np.divide(part, whole, out=np.full(len(whole), otherwise), where=whole > 0)

@@ -118,7 +118,7 @@ class _CostScorer:
         return -average_cost(y, decided, self.costs, data, sample_weight=sample_weight)
 
     def _prices(self, estimator: Any, X: Any, y: Any) -> Any:
-        """The cost columns, with gaps filled if the estimator knows their training means."""
+        """The cost columns, imputed if the estimator knows their training means."""
         typical = estimator.pricing_.typical if hasattr(estimator, "pricing_") else {}
         if not (typical and set(self.costs.columns) <= set(typical)):
             return X

@@ -52,11 +52,11 @@ def farthest(
             return _by_inverted_index(points, queries, among, k, sign=-1)
         return _farthest_by_blocks(points, queries, among, k)
 
-    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        distances, places = finder(queries[start:stop], among, len(among))
-        return _without_itself(distances[:, ::-1], places[:, ::-1], queries[start:stop], among, k)
+    def search(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distances, places = finder(rows, among, len(among))
+        return _without_itself(distances[:, ::-1], places[:, ::-1], rows, among, k)
 
-    return _in_blocks(search, len(queries), len(among))
+    return in_blocks(search, queries, 1 + BLOCK_CELLS // len(among))
 
 
 def surrounded(points: Points, rows: np.ndarray, others: np.ndarray, k: int) -> np.ndarray:
@@ -154,24 +154,30 @@ def _farthest_by_blocks(
     numbers = points.numbers - points.centre
     norms, columns = np.einsum("ij,ij->i", numbers, numbers), numbers[among].T
 
-    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = queries[start:stop]
+    def search(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys = 2 * (numbers[rows] @ columns)
         keys -= norms[among]
         keys -= norms[rows, None]
         for codes in points.codes.T:
             keys -= points.mismatch * (codes[rows, None] != codes[among])
         keys[rows[:, None] == among] = np.inf
-        best = np.argpartition(keys, k - 1, axis=1)[:, :k]
-        best = np.take_along_axis(best, np.take_along_axis(keys, best, 1).argsort(axis=1), 1)
-        return among[best], np.maximum(-np.take_along_axis(keys, best, 1), 0)
+        keys, places = smallest_of_each(keys, k)
+        return among[places], np.maximum(-keys, 0)
 
-    return _in_blocks(search, len(queries), len(among))
+    return in_blocks(search, queries, 1 + BLOCK_CELLS // len(among))
 
 
-def _in_blocks(search: Any, n_queries: int, n_among: int) -> tuple[np.ndarray, np.ndarray]:
-    blocks = run_blocks(search, n_queries, max(1, BLOCK_CELLS // n_among))
-    return np.vstack([rows for rows, _ in blocks]), np.vstack([squares for _, squares in blocks])
+def smallest_of_each(keys: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's k smallest keys in ascending order, and their places."""
+    places = np.argpartition(keys, k - 1, axis=1)[:, :k]
+    places = np.take_along_axis(places, np.take_along_axis(keys, places, 1).argsort(axis=1), 1)
+    return np.take_along_axis(keys, places, 1), places
+
+
+def in_blocks(search: Any, queries: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    blocks = run_blocks(lambda start, stop: search(queries[start:stop]), len(queries), size)
+    first, second = map(np.vstack, zip(*blocks, strict=True))
+    return first, second
 
 
 def _by_bounds(

@@ -4,7 +4,6 @@ from steelyard.sampling.base import Sampler, is_sampler
 from steelyard.sampling.clustering import ClusterCentroids, KMeansSMOTE
 from steelyard.sampling.combined import SMOTEENN, SMOTETomek
 from steelyard.sampling.condensing import CondensedNearestNeighbour, OneSidedSelection
-from steelyard.sampling.drawing import Neighbourhood, draw_in_proportion
 from steelyard.sampling.editing import (
     AllKNN,
     EditedNearestNeighbours,
@@ -13,6 +12,7 @@ from steelyard.sampling.editing import (
 )
 from steelyard.sampling.functions import BaseSampler, FunctionSampler
 from steelyard.sampling.model_based import SVMSMOTE, InstanceHardnessThreshold
+from steelyard.sampling.neighbourhood import Neighbourhood, check_neighbors_object
 from steelyard.sampling.nominal import SMOTEN, SMOTENC
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.pruning import NearMiss, TomekLinks
@@ -20,8 +20,8 @@ from steelyard.sampling.random_sampling import (
     CostProportionateSampler,
     RandomOverSampler,
     RandomUnderSampler,
+    draw_in_proportion,
 )
-from steelyard.sampling.searching import check_neighbors_object
 from steelyard.sampling.smote import ADASYN, SMOTE, BorderlineSMOTE
 from steelyard.sampling.strategy import check_sampling_strategy, check_target_type
 

@@ -115,27 +115,15 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make `plan_` without building its rows. Rows of zero weight are left out of it."""
-        table = remember_columns(self, X)
-        classes, codes = check_target(check_target_type(y), table.shape[0])
-        weights = check_weights(sample_weight, len(codes))
-        used = np.flatnonzero(weights > 0)
-        sample = Sample(table, classes, codes, weights, used)
-        if len(used) < len(codes):
-            sample = Sample(take_rows(table, used), classes, codes[used], weights[used], used)
-        if np.count_nonzero(sample.counts) < 2:
-            raise InputError("Only one class has a sample weight above zero; two are needed.")
-        kind, strategy = self._sampling_type, self._strategy()
+        sample, n_rows = self._read(X, y, sample_weight)
+        classes, kind, strategy = sample.classes, self._sampling_type, self._strategy()
         strategy = strategy(sample.labels) if callable(strategy) else strategy
         wanted = wanted_counts(strategy, kind, classes, sample.counts, classes)
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
-
-        copies = np.bincount(plan.source, minlength=len(used))
-        before = np.bincount(sample.codes, sample.weights, len(classes))
-        after = np.bincount(sample.codes, sample.weights * copies, len(classes))
-        self.classes_ = classes
-        self.plan_ = plan if len(used) == len(codes) else plan.renumbered(used)
-        self.class_factors_ = np.divide(after, before, out=np.ones(len(classes)), where=before > 0)
+        self.plan_ = plan if len(sample.given) == n_rows else plan.renumbered(sample.given)
+        copies = np.bincount(plan.source, minlength=len(sample.given))
+        after = self._note_factors(sample, sample.codes, sample.weights * copies)
         self.sampling_strategy_ = by_label(wanted, kind, classes, sample.counts)
         if lost := [classes[code] for code, count in wanted.items() if count and not after[code]]:
             warn(
@@ -143,6 +131,26 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
                 "whole, leave it out of sampling_strategy."
             )
         return self
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, int]:
+        """The rows that count, and how many there were in all."""
+        table = remember_columns(self, X)
+        self.classes_, codes = check_target(check_target_type(y), table.shape[0])
+        weights = check_weights(sample_weight, n_rows := len(codes))
+        used = np.flatnonzero(weights > 0)
+        if len(used) < n_rows:
+            table, codes, weights = take_rows(table, used), codes[used], weights[used]
+        sample = Sample(table, self.classes_, codes, weights, used)
+        if np.count_nonzero(sample.counts) < 2:
+            raise InputError("Only one class has a sample weight above zero; two are needed.")
+        return sample, n_rows
+
+    def _note_factors(self, sample: Sample, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Set `class_factors_` from the output's rows, and give each class's weight there."""
+        before = np.bincount(sample.codes, sample.weights, len(sample.classes))
+        after = np.bincount(codes, weights, len(before))
+        self.class_factors_ = np.divide(after, before, out=np.ones(len(before)), where=before > 0)
+        return after
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         """The resampled `X` and `y` in the types that came in, and the weights if any did.
@@ -278,15 +286,20 @@ def resample_with(sampler: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> t
         return sampler.fit_resample(X, y, weights)
     kept = np.flatnonzero(weights)
     X, y = sampler.fit_resample(take_rows(X, kept), y[kept])
-    y, weights = np.asarray(y), weights[kept]
-    if (weights == weights[0]).all():
-        return X, y, np.full(len(y), weights[0])
-    if not hasattr(sampler, "sample_indices_"):
+    return X, np.asarray(y), follow_rows(weights[kept], sampler, row_count(y))
+
+
+def follow_rows(values: Any, sampler: Any, n_rows: int, name: str = "sample weights") -> Any:
+    """Values of the input's rows, for the rows that any library's sampler has just given."""
+    if hasattr(sampler, "sample_indices_"):
+        return take_rows(indexable(values), sampler.sample_indices_)
+    if len(np.unique(values)) > 1:
         raise InputError(
-            f"{type(sampler).__name__} does not say where its rows come from, so sample weights "
-            "cannot follow them. Use a sampler from steelyard.sampling."
+            f"{type(sampler).__name__} does not say where its rows come from, so {name} cannot "
+            "follow them. Use a sampler from steelyard.sampling; a FunctionSampler must validate, "
+            "and return only rows that it was given."
         )
-    return X, y, weights[sampler.sample_indices_]
+    return np.full(n_rows, np.asarray(values)[0])
 
 
 def own_sampler(name: str, given: Any, kind: str) -> Sampler:

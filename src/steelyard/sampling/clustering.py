@@ -15,13 +15,12 @@ from steelyard.estimator.wrapping import seeded
 from steelyard.numerics.distances import squared_norms
 from steelyard.numerics.kmeans import kmeans
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.drawing import Neighbourhood, spread
+from steelyard.sampling.neighbourhood import Neighbourhood, neighbour_count, search_of, spread
 from steelyard.sampling.plan import CentroidPlan, Plan
-from steelyard.sampling.searching import neighbour_count, search_of
 from steelyard.sampling.smote import Interpolator, own_class
 from steelyard.sampling.strategy import UNDER
 
-_USUAL_CLUSTERS, _ROWS_TO_MEASURE_SPREAD = 8, 256
+_DEFAULT_CLUSTERS, _ROWS_TO_MEASURE_SPREAD = 8, 256
 
 
 @parameters
@@ -58,7 +57,7 @@ class KMeansSMOTE(Interpolator):
     [10, 10]
     """
 
-    _not_saved = ("plan_", "kmeans_estimator_", "_clusters")
+    _not_saved = (*Sampler._not_saved, "kmeans_estimator_", "_clusters")
     nn_k_ = search_of("k_neighbors")
 
     _: KW_ONLY
@@ -78,14 +77,14 @@ class KMeansSMOTE(Interpolator):
             self.kmeans_estimator_ = seeded(given, int(rng.integers(2**31)))
             self._clusters = np.asarray(self.kmeans_estimator_.fit_predict(matrix))
             return
-        count = _USUAL_CLUSTERS if given is None else given
+        count = _DEFAULT_CLUSTERS if given is None else given
         count = check_count("kmeans_estimator", count, otherwise="a clusterer or ")
         self.kmeans_estimator_ = kmeans(matrix, min(count, len(sample.codes)), rng)
         self._clusters = self.kmeans_estimator_.labels_
 
-    def _number(self, name: str, usual: float, most: float = np.inf) -> float:
+    def _number(self, name: str, default: float, most: float = np.inf) -> float:
         value = getattr(self, name)
-        return usual if value == "auto" else check_number(name, value, 0, most, "'auto' or ")
+        return default if value == "auto" else check_number(name, value, 0, most, "'auto' or ")
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         k, rows = neighbour_count("k_neighbors", self.k_neighbors), sample.rows_of(code)
@@ -103,8 +102,8 @@ class KMeansSMOTE(Interpolator):
                 "from all of it, as in SMOTE. Lower cluster_balance_threshold, or add clusters."
             )
             return own_class(sample, code, self.k_neighbors).draw(count, rng)
-        gaps = np.array([_mean_distance(sample, own, rng) for own in groups])
-        thinness = (gaps / gaps.max() if gaps.any() else gaps + 1) ** exponent
+        distances = np.array([_mean_distance(sample, own, rng) for own in groups])
+        thinness = (distances / distances.max() if distances.any() else distances + 1) ** exponent
         thinness /= [len(own) for own in groups]
         shares = spread(thinness * (count / thinness.sum()), count, rng)
         features, levels = sample.encoded
@@ -151,7 +150,7 @@ class ClusterCentroids(Sampler):
     """
 
     _sampling_type = UNDER
-    _not_saved = ("plan_", "estimator_")
+    _not_saved = (*Sampler._not_saved, "estimator_")
 
     _: KW_ONLY
     sampling_strategy: Any = "auto"
@@ -161,8 +160,8 @@ class ClusterCentroids(Sampler):
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         check_option("voting", self.voting, ("auto", "soft", "hard"))
-        usual = "hard" if sparse.issparse(sample.table) else "soft"
-        self.voting_ = usual if self.voting == "auto" else self.voting
+        default = "hard" if sparse.issparse(sample.table) else "soft"
+        self.voting_ = default if self.voting == "auto" else self.voting
         self.estimator_: Any = None
         rng, n_rows = generator(self.random_state), len(sample.codes)
         # Each row's leader is the row of its cluster that is nearest to the centre.

@@ -1,7 +1,7 @@
 """SMOTE, then a cleaning of old and new rows alike (Batista, Prati and Monard, 2004)."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
@@ -15,7 +15,9 @@ from steelyard.sampling.strategy import CLEAN, OVER
 
 class _Combined(Sampler):
     _sampling_type = OVER
-    _not_saved = ("plan_", "smote_", "enn_", "tomek_")
+    _not_saved = (*Sampler._not_saved, "smote_", "enn_", "tomek_")
+    #: The parameter that holds the cleaning step, and its default class.
+    _cleaning: ClassVar[tuple[str, Any]]
 
     smote: Any
     random_state: Any
@@ -35,7 +37,13 @@ class _Combined(Sampler):
     def _strategy(self) -> Any:
         return self._adder().sampling_strategy
 
-    def _add_and_clean(self, sample: Sample, cleaner: Sampler) -> Plan:
+    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
+        name, kind = self._cleaning
+        given = getattr(self, name)
+        cleaner = own_sampler(
+            name, kind(sampling_strategy="all") if given is None else given, CLEAN
+        )
+        setattr(self, f"{name}_", cleaner)
         self.smote_ = self._adder()
         cleaner.fit(*self.smote_.fit_resample(sample.table, sample.labels))
         return self.smote_.plan_[cleaner.sample_indices_]
@@ -74,10 +82,7 @@ class SMOTEENN(_Combined):
     enn: Any = None
     n_jobs: int | None = None
 
-    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        usual = EditedNearestNeighbours(sampling_strategy="all")
-        self.enn_ = own_sampler("enn", usual if self.enn is None else self.enn, CLEAN)
-        return self._add_and_clean(sample, self.enn_)
+    _cleaning = "enn", EditedNearestNeighbours
 
 
 @parameters
@@ -108,7 +113,4 @@ class SMOTETomek(_Combined):
     tomek: Any = None
     n_jobs: int | None = None
 
-    def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        usual = TomekLinks(sampling_strategy="all")
-        self.tomek_ = own_sampler("tomek", usual if self.tomek is None else self.tomek, CLEAN)
-        return self._add_and_clean(sample, self.tomek_)
+    _cleaning = "tomek", TomekLinks

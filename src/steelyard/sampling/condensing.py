@@ -12,8 +12,8 @@ from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.neighbour_rules import GONE, misclassified, tomek_linked
+from steelyard.sampling.neighbourhood import with_search
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.searching import with_search
 from steelyard.sampling.strategy import CLEAN, rarest
 
 
@@ -22,7 +22,7 @@ class _Condenser(Sampler):
     """Each class is condensed against the rarest one, which stays whole."""
 
     _sampling_type = CLEAN
-    _not_saved = ("plan_", "estimators_")
+    _not_saved = (*Sampler._not_saved, "estimators_")
     _one_by_one: ClassVar[bool]
 
     _: KW_ONLY

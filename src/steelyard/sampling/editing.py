@@ -1,7 +1,8 @@
 """Samplers that remove the rows whose neighbours disagree with them (Wilson, 1972)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from steelyard.estimator.inputs import check_count, check_number, check_option
 from steelyard.numerics.points import Points
 from steelyard.sampling.base import Sample, Sampler, own_sampler
 from steelyard.sampling.neighbour_rules import GONE, commonest, foreign_neighbours, outvoted
+from steelyard.sampling.neighbourhood import search_of, with_search
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import CLEAN, rarest, wanted_counts
 
 
@@ -72,11 +73,21 @@ class EditedNearestNeighbours(_Editor):
 class _Rounds(_Editor):
     """Editing over and over, each time of what the round before has left."""
 
-    def _round(self, sample: Sample, points: Points, codes: np.ndarray, k: int) -> np.ndarray:
-        # A strategy such as "auto" names its classes by the sizes that they have now.
-        counts, labels = _counts(sample, codes), sample.classes[codes[codes != GONE]]
-        open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, labels)
-        return self._edited(points, codes, open_to, k)
+    def _rounds(
+        self, sample: Sample, points: Points, ks: Iterable[int], allow_minority: bool = False
+    ) -> Iterator[np.ndarray]:
+        """The codes after each, until a class is gone or smaller than the rarest was at first."""
+        codes, counts, rare = sample.codes, sample.counts, rarest(sample.counts)
+        floors = np.minimum(counts, 1 if allow_minority else counts[rare])
+        floors[rare] = 1
+        for k in ks:
+            # A strategy such as "auto" names its classes by the sizes that they have now.
+            labels = sample.classes[codes[codes != GONE]]
+            open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, labels)
+            yield (codes := self._edited(points, codes, open_to, k))
+            counts = np.bincount(codes[codes != GONE], minlength=len(counts))
+            if (counts < floors).any():
+                return
 
     @property
     def enn_(self) -> EditedNearestNeighbours:
@@ -84,18 +95,6 @@ class _Rounds(_Editor):
         check_is_fitted(self)
         names = EditedNearestNeighbours().get_params()
         return EditedNearestNeighbours(**{name: getattr(self, name) for name in names})
-
-
-def _counts(sample: Sample, codes: np.ndarray) -> np.ndarray:
-    return np.bincount(codes[codes != GONE], minlength=len(sample.classes))
-
-
-def _went_too_far(sample: Sample, codes: np.ndarray, allow_minority: bool = False) -> bool:
-    """Whether a class is gone, or has fewer rows than the rarest had at the start."""
-    rare = rarest(sample.counts)
-    floors = np.minimum(sample.counts, 1 if allow_minority else sample.counts[rare])
-    floors[rare] = 1
-    return bool((_counts(sample, codes) < floors).any())
 
 
 @parameters
@@ -130,12 +129,14 @@ class RepeatedEditedNearestNeighbours(_Rounds):
     n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        (points, k), codes = self._search(sample), sample.codes
-        for number in range(check_count("max_iter", self.max_iter)):
-            before, codes = codes, self._round(sample, points, codes, k)
-            self.n_iter_ = number + 1
-            if np.array_equal(before, codes) or _went_too_far(sample, codes):
+        (points, k), before, self.n_iter_ = self._search(sample), sample.codes, 0
+        for codes in self._rounds(
+            sample, points, repeat(k, check_count("max_iter", self.max_iter))
+        ):
+            self.n_iter_ += 1
+            if np.array_equal(before, codes):
                 break
+            before = codes
         return Plan.of_rows(np.flatnonzero(codes != GONE))
 
 
@@ -166,11 +167,8 @@ class AllKNN(_Rounds):
     n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        (points, most), codes = self._search(sample), sample.codes
-        for k in range(1, most + 1):
-            codes = self._round(sample, points, codes, k)
-            if _went_too_far(sample, codes, self.allow_minority):
-                break
+        points, most = self._search(sample)
+        *_, codes = self._rounds(sample, points, range(1, most + 1), self.allow_minority)
         return Plan.of_rows(np.flatnonzero(codes != GONE))
 
 
@@ -204,7 +202,7 @@ class NeighbourhoodCleaningRule(Sampler):
     """
 
     _sampling_type = CLEAN
-    _not_saved = ("plan_", "edited_nearest_neighbours_")
+    _not_saved = (*Sampler._not_saved, "edited_nearest_neighbours_")
     nn_ = search_of("n_neighbors")
 
     _: KW_ONLY

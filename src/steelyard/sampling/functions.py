@@ -18,10 +18,10 @@ from steelyard._support.frames import (
 )
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_target, check_weights, remember_columns
-from steelyard.sampling.base import Sampler, indexable
+from steelyard.estimator.inputs import check_weights
+from steelyard.sampling.base import Sampler, follow_rows, indexable
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.strategy import BYPASS, check_sampling_strategy, check_target_type
+from steelyard.sampling.strategy import BYPASS, check_sampling_strategy
 
 
 @parameters
@@ -61,34 +61,28 @@ class BaseSampler(Sampler):
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         """The resampled `X` and `y` in the types that came in, and the weights if any did."""
         X, y = indexable(X), indexable(y)
-        table, labels = remember_columns(self, X), check_target_type(y)
-        self.classes_, codes = check_target(labels, table.shape[0])
-        weights = check_weights(sample_weight, len(codes))
-        used = np.flatnonzero(weights)
-        given, kind = take_rows(_numbers_if_all(table), used), self._sampling_type
-        self.sampling_strategy_ = check_sampling_strategy(self._strategy(), labels[used], kind)
-        # They get copies, so that one which writes to its input spoils nothing.
-        rows, new_labels = self._fit_resample(given, labels[used])
+        sample, kind = self._read(X, y, sample_weight)[0], self._sampling_type
+        self.sampling_strategy_ = check_sampling_strategy(self._strategy(), sample.labels, kind)
+        table = _numbers_if_all(sample.table)
+        # It gets a copy, so that one which writes to its input spoils nothing.
+        copy = take_rows(table, np.arange(len(sample.codes)))
+        rows, new_labels = self._fit_resample(copy, sample.labels)
         new_codes = pd.Index(self.classes_).get_indexer(np.asarray(new_labels).ravel())
-        if (new_codes < 0).any() or len(new_codes) != row_count(rows):
+        if not np.isin(new_codes, sample.codes).all() or len(new_codes) != row_count(rows):
             raise InputError(f"{type(self).__name__} must give each row one of the labels of y.")
 
-        given = take_rows(_numbers_if_all(table), used)
-        sources = _matches(given, codes[used], rows, new_codes)
+        sources = _matches(table, sample.codes, rows, new_codes)
         self.__dict__.pop("plan_", None)
         if sources is None:
-            followed = _same_for_all(weights[used], len(new_codes), self)
-            of_class = np.unique(codes, return_index=True)[1]
+            weights = follow_rows(sample.weights, self, len(new_codes))
+            of_class = np.zeros(len(self.classes_), np.intp)
+            of_class[sample.codes] = sample.given
             resampled = _like(rows, X), _renumbered(take_rows(y, of_class[new_codes]))
         else:
-            plan = self.plan_ = Plan.of_rows(used[sources])
-            resampled, followed = (plan.take(X), plan.take(y)), plan.take(weights)
-        before, after = (
-            np.bincount(codes, weights),
-            np.bincount(new_codes, followed, codes.max() + 1),
-        )
-        self.class_factors_ = np.divide(after, before, out=np.ones(len(before)), where=before > 0)
-        return resampled if sample_weight is None else (*resampled, followed)
+            plan = self.plan_ = Plan.of_rows(sample.given[sources])
+            resampled, weights = (plan.take(X), plan.take(y)), sample.weights[sources]
+        self._note_factors(sample, new_codes, weights)
+        return resampled if sample_weight is None else (*resampled, weights)
 
 
 @parameters
@@ -136,7 +130,7 @@ class FunctionSampler(BaseSampler):
         if sample_weight is None:
             return rows, labels
         weights = check_weights(sample_weight, row_count(y))
-        return rows, labels, _same_for_all(weights, row_count(labels), self)
+        return rows, labels, follow_rows(weights, self, row_count(labels))
 
 
 def _numbers_if_all(table: Any) -> Any:
@@ -145,15 +139,6 @@ def _numbers_if_all(table: Any) -> Any:
     frame = to_pandas(table)
     numbers = frame.to_numpy()
     return frame.to_numpy(np.float64, na_value=np.nan) if numbers.dtype == object else numbers
-
-
-def _same_for_all(weights: np.ndarray, count: int, sampler: Sampler) -> np.ndarray:
-    if np.ptp(weights):
-        raise InputError(
-            f"{type(sampler).__name__} does not say where its rows come from, so sample weights "
-            "cannot follow them. They can if it validates, and returns only rows that it was given."
-        )
-    return np.full(count, weights[0])
 
 
 def _row_keys(table: Any, codes: np.ndarray) -> np.ndarray:

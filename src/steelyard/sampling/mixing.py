@@ -41,7 +41,7 @@ class Interpolation:
 
     @cached_property
     def nearer(self) -> np.ndarray:
-        """The parent that gives each row whatever cannot be mixed: categories, dates and gaps."""
+        """The parent that gives what cannot be mixed: a category, a date or a missing value."""
         return np.where(self.fraction > 0.5, self.partner, self.source)
 
     def _dense(self, table: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ class Interpolation:
         return rows
 
     def _known(self, numbers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of a column with gaps: the new rows whose parents have a value, and their mixtures."""
+        """Of one column: the new rows whose parents both have a value, and their mixtures."""
         rows = np.flatnonzero(self.synthetic & known[self.source] & known[self.partner])
         return rows, self[rows]._dense(numbers[:, None])[:, 0]
 

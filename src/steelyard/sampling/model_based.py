@@ -14,8 +14,8 @@ from steelyard.estimator.inputs import check_number
 from steelyard.estimator.wrapping import class_proba, fit_member, out_of_fold, seeded
 from steelyard.features import TableSchema
 from steelyard.sampling.base import Sample, Sampler, generator
+from steelyard.sampling.neighbourhood import search_of
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.searching import search_of
 from steelyard.sampling.smote import Interpolator, foreign_shares, own_class, unless_none
 from steelyard.sampling.strategy import UNDER
 from steelyard.svm import BiasedPenaltySVC
@@ -55,7 +55,7 @@ class SVMSMOTE(Interpolator):
     [12, 12]
     """
 
-    _not_saved = ("plan_", "svm_estimator_", "_support")
+    _not_saved = (*Sampler._not_saved, "svm_estimator_", "_support")
     nn_k_, nn_m_ = search_of("k_neighbors"), search_of("m_neighbors")
 
     _: KW_ONLY
@@ -105,7 +105,7 @@ class InstanceHardnessThreshold(Sampler):
     Parameters
     ----------
     estimator : classifier with `predict_proba`, or None, default=None
-        None is a random forest of 100 trees, which takes text, dates and gaps.
+        None is a random forest of 100 trees, which takes text, dates and missing values.
     sampling_strategy, random_state : as in `RandomUnderSampler`
     cv : int or splitter, default=5
         The folds. Given a number, copies of a row share a fold.
@@ -125,7 +125,7 @@ class InstanceHardnessThreshold(Sampler):
     """
 
     _sampling_type = UNDER
-    _not_saved = ("plan_", "estimator_")
+    _not_saved = (*Sampler._not_saved, "estimator_")
 
     _: KW_ONLY
     estimator: Any = None

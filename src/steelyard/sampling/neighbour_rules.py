@@ -53,9 +53,9 @@ def outvoted(points: Points, codes: np.ndarray, code: int, k: int, unanimous: bo
 
 def commonest(votes: np.ndarray) -> np.ndarray:
     """Each row's commonest code. A tie goes to the lowest."""
-    tally = np.zeros((len(votes), votes.max(initial=0) + 1), dtype=np.intp)
-    np.add.at(tally, (np.arange(len(votes))[:, None], votes), 1)
-    return tally.argmax(axis=1)
+    counts = np.zeros((len(votes), votes.max(initial=0) + 1), dtype=np.intp)
+    np.add.at(counts, (np.arange(len(votes))[:, None], votes), 1)
+    return counts.argmax(axis=1)
 
 
 def misclassified(

@@ -20,34 +20,33 @@ from steelyard._support.frames import (
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.features import TableSchema
+from steelyard.numerics.neighbours import in_blocks, smallest_of_each
 from steelyard.numerics.points import Points, class_shares, value_differences
-from steelyard.numerics.threads import run_blocks
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.drawing import Neighbourhood
+from steelyard.sampling.neighbourhood import Neighbourhood, neighbour_count, search_of, with_search
 from steelyard.sampling.plan import Plan, VotedPlan
-from steelyard.sampling.searching import neighbour_count, search_of, with_search
 from steelyard.sampling.strategy import OVER
 
 # What a neighbour search has by default, or for distances that it is handed.
-_USUAL_METRICS = ("minkowski", "euclidean", "precomputed")
+_DEFAULT_METRICS = ("minkowski", "euclidean", "precomputed")
 
 
 class _Voter(Sampler):
     _sampling_type = OVER
-    _not_saved = ("plan_", "categorical_encoder_", "_categories")
+    _not_saved = (*Sampler._not_saved, "categorical_encoder_", "_categories")
     nn_k_ = search_of("k_neighbors")
 
     categorical_encoder: Any
     random_state: Any
 
-    def _usual_encoder(self) -> Any:
+    def _default_encoder(self) -> Any:
         raise NotImplementedError
 
     @cached_property
     def categorical_encoder_(self) -> Any:
-        """The encoder, fitted. The usual one is not needed to sample, so it waits until asked."""
+        """The encoder, fitted. The default one is not needed to sample, so it waits until asked."""
         given = self.categorical_encoder
-        return (self._usual_encoder() if given is None else clone(given)).fit(self._categories)
+        return (self._default_encoder() if given is None else clone(given)).fit(self._categories)
 
     def _remember(self, categories: Any) -> None:
         self.__dict__.pop("categorical_encoder_", None)
@@ -75,7 +74,7 @@ class _Voter(Sampler):
 
 
 def _level_codes(table: Any) -> np.ndarray:
-    """Each cell's number among its column's values. A gap is a value like any other."""
+    """Each cell's number among its column's values. Missing is a value like any other."""
     columns = table.T if isinstance(table, np.ndarray) else (x for _, x in to_pandas(table).items())
     codes = [pd.factorize(column, use_na_sentinel=False)[0] for column in columns]
     return np.array(codes, dtype=np.int32).T
@@ -125,7 +124,7 @@ class SMOTENC(_Voter):
     random_state: Any = None
     k_neighbors: Any = 5
 
-    def _usual_encoder(self) -> Any:
+    def _default_encoder(self) -> Any:
         return OneHotEncoder(handle_unknown="ignore")
 
     @property
@@ -224,12 +223,12 @@ class SMOTEN(_Voter):
     random_state: Any = None
     k_neighbors: Any = 5
 
-    def _usual_encoder(self) -> Any:
+    def _default_encoder(self) -> Any:
         return OrdinalEncoder()
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         k = neighbour_count("k_neighbors", self.k_neighbors)
-        if getattr(self.k_neighbors, "metric", "minkowski") not in _USUAL_METRICS:
+        if getattr(self.k_neighbors, "metric", "minkowski") not in _DEFAULT_METRICS:
             raise InputError("k_neighbors has a metric, but SMOTEN measures by value differences.")
         self._remember(sample.table)
         table = self._categories
@@ -253,11 +252,7 @@ class SMOTEN(_Voter):
 def _nearest_by_shares(shares: np.ndarray, queries: np.ndarray, among: Any, count: int) -> Any:
     others = shares[:, among]
 
-    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        distances = value_differences(shares[:, queries[start:stop]], others, 1, 2)
-        best = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        best = np.take_along_axis(best, np.take_along_axis(distances, best, 1).argsort(axis=1), 1)
-        return np.take_along_axis(distances, best, 1), best
+    def search(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return smallest_of_each(value_differences(shares[:, rows], others, 1, 2), count)
 
-    blocks = run_blocks(search, len(queries), max(16, 2**17 // len(among)))
-    return tuple(map(np.vstack, zip(*blocks, strict=True)))
+    return in_blocks(search, queries, max(16, 2**17 // len(among)))

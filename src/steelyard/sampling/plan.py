@@ -125,7 +125,7 @@ class VotedPlan(Plan):
 
 @dataclass(frozen=True, eq=False)
 class CentroidPlan(Plan):
-    """A plan whose new rows have the means of several rows' numbers, with gaps left out.
+    """A plan whose new rows have the means of several rows' known numbers.
 
     The source and the partner are the two of those rows that are nearest to the centre.
 

@@ -8,10 +8,9 @@ import numpy as np
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
 from steelyard.sampling.base import Sample, Sampler
-from steelyard.sampling.drawing import warn_of_few_rows
 from steelyard.sampling.neighbour_rules import near_miss_order, tomek_linked
+from steelyard.sampling.neighbourhood import search_of, warn_of_few_rows, with_search
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import CLEAN, UNDER, rarest
 
 

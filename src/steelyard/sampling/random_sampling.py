@@ -16,7 +16,6 @@ from steelyard.errors import InputError
 from steelyard.estimator.base import parameters, undropped_columns
 from steelyard.estimator.inputs import align_columns
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.drawing import draw_in_proportion, smoothing_noise
 from steelyard.sampling.mixing import add_noise
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER, check_target_type
@@ -104,7 +103,7 @@ class RandomOverSampler(Sampler):
         is_copy = np.arange(len(labels)) >= len(labels) - added
         shrinkages = self.shrinkage_ or {}
         rng = generator(self.random_state).spawn(1)[0]
-        return add_noise(rows, lambda x: smoothing_noise(x, labels, is_copy, shrinkages, rng))
+        return add_noise(rows, lambda x: _smoothing_noise(x, labels, is_copy, shrinkages, rng))
 
     @property
     def shrinkage_(self) -> dict[Any, float] | None:
@@ -204,3 +203,30 @@ class CostProportionateSampler(Sampler):
             and np.isin(self.used_columns_, np.arange(self.n_features_in_)).all(),
             "the sampler's costs and columns fit its table",
         )
+
+
+def draw_in_proportion(weights: np.ndarray, rng: np.random.Generator) -> Plan:
+    """Keep each row with the chance that is its weight over the largest weight."""
+    chances = weights / weights.max()
+    # Along rows sorted by chance, every range of weights keeps its due number to within one.
+    order = rng.permutation(len(chances))
+    order = order[np.argsort(chances[order], kind="stable")]
+    marks = np.floor(np.cumsum(chances[order]) + rng.random())
+    return Plan.of_rows(np.sort(order[np.diff(marks, prepend=0) > 0]))
+
+
+def _smoothing_noise(
+    numbers: np.ndarray,
+    labels: np.ndarray,
+    is_copy: np.ndarray,
+    shrinkages: dict[Any, float],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Noise for the copies of each class, at a multiple of Silverman's bandwidth."""
+    noise, width = np.zeros(numbers.shape), numbers.shape[1]
+    for label, shrinkage in shrinkages.items():
+        real, copies = numbers[(labels == label) & ~is_copy], (labels == label) & is_copy
+        deviations = np.ma.masked_invalid(real).std(axis=0).filled(0)
+        bandwidths = deviations * (4 / ((width + 2) * len(real))) ** (1 / (width + 4))
+        noise[copies] = shrinkage * bandwidths * rng.standard_normal((copies.sum(), width))
+    return noise

@@ -9,10 +9,9 @@ from steelyard.errors import warn
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.drawing import Neighbourhood
 from steelyard.sampling.neighbour_rules import foreign_neighbours
+from steelyard.sampling.neighbourhood import Neighbourhood, search_of, with_search
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.searching import search_of, with_search
 from steelyard.sampling.strategy import OVER
 
 
@@ -62,7 +61,7 @@ class SMOTE(Interpolator):
     """Add rare rows at random points between a rare row and one of its nearest rare neighbours.
 
     Numbers are mixed, and rounded if their column holds integers. Categories, booleans, dates
-    and gaps all come from the nearer parent. Sparse matrices stay sparse.
+    and missing values all come from the nearer parent. Sparse matrices stay sparse.
 
     Parameters
     ----------
@@ -123,7 +122,7 @@ class BorderlineSMOTE(Interpolator):
     kind: str = "borderline-1"
 
     nn_k_, nn_m_ = search_of("k_neighbors"), search_of("m_neighbors")
-    _not_saved = ("plan_", "_in_danger")
+    _not_saved = (*Sampler._not_saved, "_in_danger")
 
     def _prepare(self, sample: Sample, rng: np.random.Generator) -> None:
         check_option("kind", self.kind, ("borderline-1", "borderline-2"))

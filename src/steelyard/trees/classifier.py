@@ -1,7 +1,7 @@
 """One decision tree as a scikit-learn classifier."""
 
 import math
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
 from steelyard.trees.growing import Growth, grow_tree
-from steelyard.trees.walking import FEATURE, FIRST_SET, LEFT, MISSING_RIGHT, RULE
+from steelyard.trees.walking import LEFT
 
 _MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO = 2**18, 10
 
@@ -26,7 +26,7 @@ _MOST_DENSE_CELLS, _MOST_DENSE_CELLS_A_NONZERO = 2**18, 10
 class TreeClassifier(Classifier):
     """A decision tree grown on histograms.
 
-    It takes numbers, text, dates and gaps as they are. A number is cut into at most 255 bins, in
+    It takes numbers, text, dates and missing values as they are. A number has at most 255 bins, in
     which every class is seen in equal detail. A category is split by subsets of its levels.
 
     Parameters
@@ -112,13 +112,21 @@ class TreeClassifier(Classifier):
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes a node. Splits come first, and then leaves."""
-        features = self._features(X)
-        return paths(self.forest_, tree_matrix(self.schema_, features))
+        nodes = self.apply(X)
+        children, size = _children(self.forest_), 2 * len(self.forest_.splits) + 1
+        parents = np.full(size, -1)
+        parents[children] = np.arange(len(children))[:, None]
+        passed = [np.stack([np.arange(len(nodes)), nodes])]
+        while (below_root := passed[-1][:, passed[-1][1] > 0]).size:
+            passed.append(np.stack([below_root[0], parents[below_root[1]]]))
+        cells = np.hstack(passed)
+        return sparse.csr_matrix((np.ones_like(cells[0]), cells), (len(nodes), size))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches."""
-        passed = self.decision_path(X)
-        return passed.indices[passed.indptr[1:] - 1].astype(np.intp)
+        features = self._features(X)
+        leaves = _numbering_leaves(self.forest_).scores(tree_matrix(self.schema_, features))
+        return leaves[:, 0].astype(np.intp)
 
     def get_n_leaves(self) -> int:
         return len(self.forest_.splits) + 1
@@ -181,28 +189,16 @@ def _feature_count(value: Any, n_features: int) -> int | None:
     return _limit("max_features, unless it is a share of at most 1.0,", value, 1)
 
 
-def paths(tree: Forest, X: Any) -> sparse.csr_matrix:
-    """(rows, nodes). Splits keep their numbers; leaves follow, even those that share values."""
-    n_splits, links = len(tree.splits), tree.splits[:, LEFT:]
-    children = np.where(links < 0, n_splits - 1 + np.cumsum(links < 0).reshape(-1, 2), links)
-    rows, nodes = [np.arange(X.shape[0])], [np.zeros(X.shape[0], np.intp)]
-    while (at_split := nodes[-1] < n_splits).any():
-        going, splits = rows[-1][at_split], nodes[-1][at_split]
-        values = X[going, tree.splits[splits, FEATURE]]
-        rows.append(going)
-        nodes.append(children[splits, 1 * _goes_right(tree, splits, values)])
-    cells = np.concatenate(rows), np.concatenate(nodes)
-    shape = X.shape[0], 2 * n_splits + 1
-    return sparse.csr_matrix((np.ones(len(cells[0]), np.intp), cells), shape)
+def _children(tree: Forest) -> np.ndarray:
+    """(splits, 2). Splits keep their numbers; leaves follow, even those that share values."""
+    links = tree.splits[:, LEFT:]
+    return np.where(links < 0, len(links) - 1 + np.cumsum(links < 0).reshape(-1, 2), links)
 
 
-def _goes_right(tree: Forest, splits: np.ndarray, values: np.ndarray) -> np.ndarray:
-    rules = tree.splits[splits, RULE]
-    right = np.where(np.isnan(values), rules == MISSING_RIGHT, values > tree.thresholds[splits])
-    right |= rules >= FIRST_SET
-    listed = (rules >= FIRST_SET) & (values >= 0) & (values < 8 * tree.category_sets.shape[1])
-    codes = values[listed].astype(np.intp)
-    right[listed] = (
-        tree.category_sets[rules[listed] - FIRST_SET, codes >> 3] >> (codes & 7) & 1 == 0
-    )
-    return right
+def _numbering_leaves(tree: Forest) -> Forest:
+    """The same tree, whose one score is the number of the leaf."""
+    splits, children, n = tree.splits.copy(), _children(tree), len(tree.splits)
+    splits[:, LEFT:] = np.where(children < n, children, ~(children - n))
+    sizes = np.array([[n, n + 1, len(tree.category_sets)]], np.int32)
+    numbers = np.arange(n, 2 * n + 1.0)[:, None]
+    return replace(tree, n_outputs=1, sizes=sizes, splits=splits, values=numbers)

@@ -1,4 +1,4 @@
-"""Any number of trees as a few flat arrays, which can be scored, cut, joined and saved."""
+"""Any number of trees as a few flat arrays, which can be scored, sliced, joined and saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -79,7 +79,7 @@ class Forest:
         # A task must outweigh handing it to a thread, however few the trees.
         task = _ROWS_PER_TASK * max(1, 4 // max(1, self.n_trees))
         index = self._index_for(len(X)) if len(X) >= _FEWEST_ROWS_FOR_BITVECTORS else None
-        if len(X) <= task:
+        if len(X) <= task:  # One row should cost little.
             self._add(X, index, sums)
         else:
             run_blocks(lambda at, end: self._add(X[at:end], index, sums[at:end]), len(X), task)
@@ -187,7 +187,7 @@ class Forest:
             all(a.dtype == np.int32 for a in (self.roots, self.columns, self.sizes, self.splits))
             and self.thresholds.dtype == self.values.dtype == np.float64
             and self.category_sets.dtype == np.uint8,
-            "a forest's arrays have their usual precision",
+            "a forest's arrays have their proper types",
         )
         require(np.isfinite(self.values).all(), "leaf values are finite")
         require(not np.isnan(self.thresholds).any(), "thresholds are numbers")

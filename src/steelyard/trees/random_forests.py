@@ -32,7 +32,7 @@ def extra_trees(
 
 
 def _with_few_thresholds(forest: Forest, table: BinnedTable) -> Forest:
-    """Round each threshold to a grid within its bin, or its gap between bins.
+    """Round each threshold to a grid within its bin, or the space between bins.
 
     No training row changes sides, and the bitvectors of all thresholds fit the processor's cache.
     """
@@ -68,7 +68,6 @@ def balanced_forest(
     table: BinnedTable,
     n_trees: int,
     *,
-    max_features: int | None = None,
     min_samples_leaf: int = 1,
     rows_per_class: int | None = None,
     seed: int = 0,
@@ -91,7 +90,7 @@ def balanced_forest(
         weights /= np.bincount(codes, weights)[codes]
         return replace(table, bins=table.bins.take(rows, axis=0), codes=codes, weights=weights)
 
-    return _grow_all(draw, Growth(max_features or _root(table), min_samples_leaf), n_trees, seed)
+    return _grow_all(draw, Growth(_root(table), min_samples_leaf), n_trees, seed)
 
 
 def _root(table: BinnedTable) -> int:

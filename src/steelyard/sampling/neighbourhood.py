@@ -1,17 +1,22 @@
-"""A neighbour parameter: a count, or an object that searches as `NearestNeighbors` does."""
+"""Neighbours, as a sampler's parameter asks for them, and new rows drawn between them.
 
-from dataclasses import replace
+The parameter is a count, or an object that searches as `NearestNeighbors` does.
+"""
+
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.errors import InputError
+from steelyard.errors import InputError, warn
+from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.points import Points
+from steelyard.sampling.plan import Plan
 
 
 def neighbour_count(name: str, value: Any, counts_itself: bool = True) -> int:
@@ -83,3 +88,66 @@ def search_of(parameter: str, counts_itself: bool = True) -> Any:
         return check_neighbors_object(parameter, getattr(sampler, parameter), counts_itself)
 
     return property(get, doc=f"`{parameter}` as an unfitted neighbour search.")
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhood:
+    """The positions of a class's rows, shape (m,), and of the partners of each, shape (m, k).
+
+    An ensemble can draw a plan for each member without searching again.
+    """
+
+    rows: np.ndarray
+    partners: np.ndarray
+
+    @classmethod
+    def search(
+        cls,
+        features: Any,
+        rows: np.ndarray,
+        k: Any,
+        level_counts: np.ndarray | None = None,
+        label: object = None,
+    ) -> Self:
+        """Find each row's k nearest among `rows`. Too few rows get a warning, given a label.
+
+        `k` is a count or a neighbour search, as SMOTE's `k_neighbors` is.
+        """
+        rows = np.asarray(rows, dtype=np.intp)
+        points = Points.from_features(features[rows], level_counts)
+        return cls.among(rows, *with_search(points, "k_neighbors", k), label)
+
+    @classmethod
+    def among(cls, rows: np.ndarray, points: Points, k: int, label: object = None) -> Self:
+        """As `search`, where `points` are these rows and no others."""
+        if label is not None and len(rows) <= k:
+            warn_of_few_rows(label, len(rows), len(rows) - 1, k)
+        if len(rows) == 1:
+            return cls(rows, rows[:, None])
+        own = np.arange(len(rows))
+        return cls(rows, rows[nearest(points, own, own, min(k, len(rows) - 1))[0]])
+
+    def draw(self, count: int, rng: np.random.Generator, chances: np.ndarray | None = None) -> Plan:
+        """`count` new rows. Each source gets its share by `chances`, to within one row."""
+        shares = np.ones(len(self.rows)) if chances is None else chances
+        picks = spread(shares * (count / shares.sum()), count, rng)
+        places = picks * self.partners.shape[1] + rng.integers(self.partners.shape[1], size=count)
+        source, partner = self.rows.take(picks), self.partners.take(places)
+        return Plan(source, partner, rng.random(count) * (source != partner))
+
+
+def warn_of_few_rows(label: object, rows: int, used: int, asked: int) -> None:
+    has = f"Class {str(label)!r} has only {rows} {'row' if rows == 1 else 'rows'}"
+    if used:
+        neighbours = "neighbour" if used == 1 else "neighbours"
+        warn(f"{has}, so {used} {neighbours} will be used instead of {asked}.")
+    else:
+        warn(f"{has} and so no neighbours: its new rows are copies.")
+
+
+def spread(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: position i comes up `shares[i]` times, rounded up or down."""
+    order = rng.permutation(np.flatnonzero(shares))
+    ends = np.ceil(np.cumsum(shares[order]) - rng.random()).clip(0, count).astype(np.intp)
+    ends[-1:] = count
+    return np.repeat(order, np.diff(ends, prepend=0))
