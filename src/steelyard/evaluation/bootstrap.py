@@ -25,6 +25,15 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @classmethod
+    def of_share(cls, share: float, rows: float) -> "Estimate":
+        """With Wilson's interval, which stays sound at a share of 0 or 1."""
+        pull = scipy.special.ndtri(0.975) ** 2 / rows
+        middle = (share + pull / 2) / (1 + pull)
+        half = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+        low, high = np.clip([middle - half, middle + half], [0, share], [share, 1]).tolist()
+        return cls(share, low, high)
+
 
 class BootstrapSums:
     """Adds up columns of values by unit and by time, in memory that does not grow with the rows.

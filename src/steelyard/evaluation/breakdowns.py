@@ -12,7 +12,6 @@ from steelyard.decisions.policy import Policy
 from steelyard.evaluation.bootstrap import BootstrapSums, Estimate, interval
 from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.shares import share_interval
 
 #: A smaller level is lucky too often to be the one that the others are measured against.
 FEWEST_TO_BE_FAVOURED = 30
@@ -188,7 +187,7 @@ def _rate(hits: Floats, weights: Floats, squares: Floats) -> Estimate:
     variance = np.square(hits - rate * weights).sum() / total**2
     if variance > 0 and 0 < rate < 1:
         rows = min(rows, rate * (1 - rate) / variance)
-    return Estimate(rate, *share_interval(rate, rows))
+    return Estimate.of_share(rate, rows)
 
 
 class Workload(NamedTuple):

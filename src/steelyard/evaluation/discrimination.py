@@ -10,7 +10,6 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.evaluation.bootstrap import Estimate, interval
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Flags, Floats
-from steelyard.numerics.shares import share_interval
 
 MEASURES = ("auc", "gini", "ks", "average_precision")
 _RESAMPLES = 300
@@ -89,7 +88,7 @@ class Discrimination:
                     size,
                     hits,
                     float(rows[own] @ self._risks[own] / size),
-                    Estimate(rate, *share_interval(rate, size**2 / squares[own].sum())),
+                    Estimate.of_share(rate, size**2 / squares[own].sum()),
                     reached[stop - 1] / total,
                     positives[:stop].sum() / all_positives,
                     rate * total / all_positives,

@@ -18,7 +18,6 @@ from steelyard.features.column_profile import (
 from steelyard.features.kinds import Column, Number
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Flags, Floats
-from steelyard.numerics.shares import stability_index
 
 #: Of one table's warnings, over all its columns.
 FALSE_WARNING_RATE = 1e-3
@@ -108,7 +107,13 @@ class Shift:
 
     @classmethod
     def of(cls, bins: Bins, counts: Floats) -> "Shift":
-        return cls(*stability_index(bins.counts, counts))
+        both = np.array([bins.counts, counts], float)
+        both, totals = both[:, both.any(axis=0)], both.sum(axis=1, keepdims=True)
+        shares = both / totals
+        # An empty bin is given half a row, or the other side's share if that is less.
+        then, now = np.where(shares > 0, shares, np.minimum(0.5 / totals, shares[::-1]))
+        by_chance = (len(then) - 1) * (1 / totals).sum()
+        return cls(float((now - then) @ np.log(now / then)), float(by_chance))
 
     @property
     def word(self) -> str:
