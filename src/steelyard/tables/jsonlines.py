@@ -3,18 +3,23 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from steelyard._support.frames import flat_items
+from steelyard._support.spool import SpooledBatches
 from steelyard.errors import InputError
 from steelyard.tables.files import TextFile
-from steelyard.tables.reader import FormatReader, check_width, from_records
+from steelyard.tables.reader import FormatReader, check_width, gathered
 from steelyard.values.cells import BLANKS, Cells, among_text
 from steelyard.values.records import JsonObject, KeyCensus
 
 _DECODER = json.JSONDecoder(object_pairs_hook=JsonObject)
+_BLOCK_ROWS = 256
 _TYPES = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -24,24 +29,35 @@ _TYPES = {
 
 
 class JsonLines(FormatReader):
-    """Arrow's own reader refuses a column that holds both numbers and words, such as "n/a"."""
+    """Arrow's own reader refuses a column that holds both numbers and words, such as "n/a".
+
+    The lines are parsed once, and their values wait on disk until each column's type is known.
+    """
 
     def __init__(self, text: TextFile) -> None:
         super().__init__(text.file)
-        self._text = text
+        self._blocks = SpooledBatches[tuple[tuple[int, ...], dict[str, list[Any]]]]()
         held: defaultdict[str, set[type]] = defaultdict(set)
-        keys = KeyCensus()
-        for _, record in self._objects():
-            keys.add(record)
-            for key, value in record.items():
+        keys, objects = KeyCensus(), self._objects(text)
+        while block := list(islice(objects, _BLOCK_ROWS)):
+            numbers, records = zip(*block, strict=True)
+            keys.add(records)
+            names = dict.fromkeys(chain.from_iterable(records))
+            check_width(len(held.keys() | names), self.file)
+            columns = {name: [record.get(name) for record in records] for name in names}
+            for name, values in columns.items():
+                types = set(map(type, values)) - {type(None)}
                 # A float would lose the end of a long identifier.
-                held[key].add(str if type(value) is int and abs(value) > 2**53 else type(value))
-            check_width(len(held), self.file)
+                is_long = int in types and any(type(x) is int and abs(x) > 2**53 for x in values)
+                held[name] |= {str} if is_long else types
+                if list in types:
+                    columns[name] = list(map(among_text, values))
+            self._blocks.append((numbers, columns))
         self.names, self.formats = list(held), keys.formats()
-        self._types = [_TYPES.get(frozenset(t - {type(None)}), pa.string()) for t in held.values()]
+        self._types = {name: _TYPES.get(frozenset(x), pa.string()) for name, x in held.items()}
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(self._text.lines(), 1):
+    def _objects(self, text: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(text.lines(), 1):
             if not (line := line.strip(BLANKS)):
                 continue
             if number == 1 and line.startswith("["):
@@ -53,7 +69,8 @@ class JsonLines(FormatReader):
                 parsed = _DECODER.decode(line)
                 if not isinstance(parsed, JsonObject):
                     raise ValueError("it is not an object")
-                pairs = list(flat_items(parsed))
+                is_nested = JsonObject in map(type, map(itemgetter(1), parsed.items()))
+                pairs = list(flat_items(parsed)) if is_nested else parsed.items()
             except (ValueError, RecursionError) as error:
                 raise InputError(
                     f"{self.file}, row {number}: not JSON Lines ({getattr(error, 'msg', error)}). "
@@ -65,11 +82,13 @@ class JsonLines(FormatReader):
             yield number, record
 
     def batches(self) -> Iterator[Cells]:
-        texts = [n for n, kind in zip(self.names, self._types, strict=True) if kind == pa.string()]
+        return gathered(self._cells(*block) for block in self._blocks)
 
-        def row(record: dict[str, Any]) -> list[Any]:
-            record |= {name: among_text(record.get(name)) for name in texts}
-            return list(map(record.get, self.names))
-
-        rows = ((number, row(record)) for number, record in self._objects())
-        return from_records(rows, self.names, self.file, self._types)
+    def _cells(self, numbers: tuple[int, ...], columns: dict[str, list[Any]]) -> Cells:
+        arrays = {}
+        for name, kind in self._types.items():
+            values = columns.get(name) or [None] * len(numbers)
+            if kind == pa.string() and not set(map(type, values)) <= {str, type(None)}:
+                values = list(map(among_text, values))
+            arrays[name] = pa.array(values, kind)
+        return Cells(pa.table(arrays), np.array(numbers), self.file)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
@@ -34,6 +35,7 @@ from steelyard.values.cells import (
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*[-+]+\s*$|^\s*[-+] ?\p{Sc}?[\d.,'\pZ]+([eE][-+]?\d+)?(%|\p{Sc}|\pL{0,3})\s*$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
+_PYTHON_ROWS = 5_000  # So many are made Python values at a time.
 _FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.date: "yyyy-mm-dd",
@@ -117,22 +119,22 @@ def parquet_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator
 @contextmanager
 def json_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Write]:
     encode = json.JSONEncoder(ensure_ascii=False, default=value_text).encode
-    keys = [f"{encode(name)}: " for name in schema.names]
+    keys = [f"{', ' if at else '{'}{encode(name)}: " for at, name in enumerate(schema.names)]
 
-    def token(value: Any) -> str:
-        return f"{value:f}" if isinstance(value, Decimal) else encode(value)
+    def tokens(column: pa.ChunkedArray) -> pa.Array:
+        values = _python_values(column)
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):  # All at once.
+            return pa.array(encode(values)[1:-1].split(", "), pa.large_string())
+        texts = [f"{x:f}" if isinstance(x, Decimal) else encode(x) for x in values]
+        return pa.array(texts, pa.large_string())
 
     def write(table: pa.Table) -> None:
-        for row in python_rows(table):
-            pairs = ", ".join(key + token(value) for key, value in zip(keys, row, strict=True))
-            stream.write(f"{{{pairs}}}\n".encode())
+        for start in range(0, len(table), _PYTHON_ROWS):
+            columns = map(tokens, table.slice(start, _PYTHON_ROWS).columns)
+            parts = chain.from_iterable(zip(map(_text, keys), columns, strict=True))
+            stream.write(text_buffer(_join(*parts, _text("}\n"), between="")))
 
     yield write
-
-
-def python_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for start in range(0, len(table), 5_000):
-        yield from zip(*map(_python_values, table.slice(start, 5_000).columns), strict=True)
 
 
 def _python_values(column: pa.ChunkedArray) -> list[Any]:
@@ -140,7 +142,10 @@ def _python_values(column: pa.ChunkedArray) -> list[Any]:
     if pa.types.is_floating(column.type):
         # Widening a short float directly would turn 0.1 into 0.10000000149.
         wide = column if column.type == pa.float64() else as_text(column).cast(pa.float64())
-        values = wide.to_numpy(zero_copy_only=False).tolist()
+        numbers = wide.to_numpy(zero_copy_only=False)
+        values = numbers.tolist()
+        if np.isfinite(numbers).all():
+            return list(values)
         return [x if math.isfinite(x) else str(x) if math.isinf(x) else None for x in values]
     if is_date(column):
         signs = infinite_dates(column)
@@ -209,7 +214,9 @@ class _Sheet:
 
     def write(self, table: pa.Table) -> None:
         figures = [is_text(column) and self._has_no_codes(column) for column in table.columns]
-        for row in python_rows(table):
+        blocks = (table.slice(at, _PYTHON_ROWS) for at in range(0, len(table), _PYTHON_ROWS))
+        rows = (zip(*map(_python_values, block.columns), strict=True) for block in blocks)
+        for row in chain.from_iterable(rows):
             self._row += 1
             for column, value in enumerate(row):
                 if figures[column] and value and self._figure.fullmatch(value):

@@ -1,7 +1,8 @@
 """Records, as JSON and Python hold rows: nested, and with keys that may be absent."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -83,15 +84,14 @@ def read_records(records: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
 class KeyCensus:
     """What flat records show of their keys, which the table made of them no longer does."""
 
-    def __init__(self, rows: Iterable[Mapping[Any, Any]] = ()) -> None:
+    def __init__(self, rows: Sequence[Mapping[Any, Any]] = ()) -> None:
         self._rows, self._present, self._lists = 0, Counter[Any](), set[Any]()
-        for row in rows:
-            self.add(row)
+        self.add(rows)
 
-    def add(self, row: Mapping[Any, Any]) -> None:
-        self._rows += 1
-        self._present.update(row.keys())
-        if list in map(type, row.values()):
+    def add(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+        self._rows += len(rows)
+        self._present.update(chain.from_iterable(rows))
+        for row in (x for x in rows if list in map(type, x.values())):
             self._lists.update(key for key, value in row.items() if type(value) is list)
 
     def formats(self) -> dict[str, ColumnFormat]:
