@@ -53,6 +53,13 @@ def test_changed_units_name_the_column(column, factor):
     assert warning.startswith(f"Column {column!r} may have changed its units")
 
 
+@pytest.mark.parametrize(("column", "warns"), [("product", False), ("town", True)])
+def test_some_new_levels_are_expected_only_among_many(column, warns):
+    new = population(2000, 1)
+    new.loc[:499, column] = [f"new {row}" for row in range(500)]
+    assert bool(warnings_on(new)) == warns
+
+
 def test_one_row_far_outside_is_enough():
     (warning,) = warnings_on(population(1, 1).assign(income=45_000))
     assert "45,000" in warning

@@ -14,6 +14,7 @@ from scipy.special import rel_entr
 from steelyard._support.formatting import grouped_number
 from steelyard._support.state import require, require_array
 from steelyard.features.kinds import Column
+from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 
@@ -265,9 +266,11 @@ class ColumnCounts:
         if not self._totals[_ROWS]:
             return None
         test = _DriftTest(self, chance, effect)
+        # Products and the like keep coming, so among many levels more new ones are to be expected.
+        unseen = _LARGE_SHIFT if len(self.column.levels) > MANY_LEVELS else _MANY_UNSEEN
         return (
             test.share_rose("missing", _LARGE_SHIFT, "is empty")
-            or test.share_rose("unseen", _MANY_UNSEEN, "has a category that training never saw")
+            or test.share_rose("unseen", unseen, "has a category that training never saw")
             or test.share_rose("zeros", _MANY_ZEROS, "is 0")
             or test.constant()
             or test.sign()
