@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from steelyard import AutoCostClassifier, SteelyardWarning
-from steelyard.auto.validation.checks import check_table
 from steelyard.auto.validation.leakage import warn_of_giveaways
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import held_warnings
@@ -15,11 +14,11 @@ RARE, NOISE = CODES == 1, np.random.default_rng(1).normal(size=len(CODES))
 
 
 def findings(codes=CODES, **columns):
-    X, labels = pd.DataFrame(columns), ["ok", "fraud", "error"][: codes.max() + 1]
+    X = pd.DataFrame(columns)
     schema = TableSchema.fit(X)
     with held_warnings() as found:
         warn_of_giveaways(TrainingTable(Training.of(X, codes, None), schema, set(), set()), ())
-    return [*map(str, found), *check_table(schema, schema.encode(X), codes, labels)]
+    return list(map(str, found))
 
 
 @pytest.mark.parametrize(
@@ -49,8 +48,10 @@ def test_a_leak_among_three_classes():
 
 
 def test_few_rare_rows_are_counted_and_chance_is_no_leak():
-    (finding,) = findings(np.repeat([0, 1], [40, 2]), size=np.arange(42.0))
-    assert "'fraud' has only 2 distinct rows" in finding
+    X, y = pd.DataFrame({"size": np.sqrt(np.arange(42))}), np.repeat(["ok", "fraud"], [40, 2])
+    assert findings(np.repeat([0, 1], [40, 2]), size=np.arange(42.0)) == []
+    with pytest.warns(SteelyardWarning, match="'fraud' has only 2 distinct rows"):
+        AutoCostClassifier(method="logistic", random_state=0).fit(X, y)
 
 
 def test_the_model_keeps_its_findings():

@@ -1,33 +1,37 @@
 """Checks on a training table whose findings are shown with the result."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.errors import listed
+from steelyard.errors import listed, warn
+from steelyard.estimator.base import Training
 from steelyard.features.derived import LARGEST_VALUE
 from steelyard.features.schema import TableSchema
-from steelyard.numerics.arrays import Codes, Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import far_codes
 
-FEW_ROWS = 30
+_FEW_ROWS = 30
 _TELLING = ("hindsight", "row number", "time")
 _ROWS_FOR_CODES, _MOST_NAMED = 5000, 5
 
 
-def check_table(
-    schema: TableSchema, matrix: Floats, codes: Codes, labels: Sequence[Any]
-) -> list[str]:
-    """Warnings on the distinct training rows, encoded by `schema`."""
-    return [*_few_rows(codes, labels), *_far_codes(schema, matrix)]
+def warn_of_rows(schema: TableSchema, training: Training, rows: Rows, copies: int) -> None:
+    """Of copies, of classes with few distinct rows, and of codes among a column's numbers."""
+    if copies >= 0.01 * len(training.codes):
+        warn(
+            f"{copies:,} of the {len(training.codes):,} rows are copies of another. "
+            "Copies count as one row with a weight, and are held out together."
+        )
+    _warn_of_few_rows(rows.class_counts, training.classes.tolist())
+    _warn_of_far_codes(schema, rows.matrix[:, : len(schema.sources)])
 
 
 def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
     """The warning for a search in which nothing beat the class shares, with the likeliest cause."""
     left_out = [x for x, why in validation["left_out"].items() if why in _TELLING]
-    if len(rows) - rows.class_counts.max() < FEW_ROWS:
+    if len(rows) - rows.class_counts.max() < _FEW_ROWS:
         cause = "There may be too few distinct rare rows to learn from."
     elif validation["kind"] == "forward":
         cause = "Nothing that earlier periods showed held in later ones."
@@ -45,7 +49,7 @@ def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
     )
 
 
-def _far_codes(schema: TableSchema, matrix: Floats) -> Iterator[str]:
+def _warn_of_far_codes(schema: TableSchema, matrix: Floats) -> None:
     """Scaling marks such a value, but only the user knows whether it means `unknown`."""
     sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_CODES]
     found = []
@@ -55,22 +59,21 @@ def _far_codes(schema: TableSchema, matrix: Floats) -> Iterator[str]:
             found += [f"{x:.15g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
     if found:
         more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
-        yield (
+        warn(
             "A repeated value that lies far from the rest of its column is marked as a code, not "
             f"used as a quantity: {', '.join(found[:_MOST_NAMED])}{more}."
         )
 
 
-def _few_rows(codes: Codes, labels: Sequence[Any]) -> list[str]:
-    counts = np.bincount(codes, minlength=len(labels))
-    few = np.flatnonzero(counts < FEW_ROWS)
+def _warn_of_few_rows(counts: Ints, labels: list[Any]) -> None:
+    few = np.flatnonzero(counts < _FEW_ROWS)
     if not len(few):
-        return []
-    have = f"have under {FEW_ROWS} distinct rows"
+        return
+    have = f"have under {_FEW_ROWS} distinct rows"
     if len(few) == 1:
         have = f"has only {counts[few[0]]} distinct row{'' if counts[few[0]] == 1 else 's'}"
     names = listed(labels[code] for code in few.tolist())
-    return [
+    warn(
         f"Too few rare rows to trust the figure: {names} {have}. "
         "The true cost may lie outside the interval; more labelled rows would help."
-    ]
+    )

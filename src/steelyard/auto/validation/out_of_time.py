@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from steelyard.auto.validation.label_tests import has_bursts, indicators
+from steelyard.auto.validation.label_outages import leave_out_outages
+from steelyard.auto.validation.label_tests import equal_blocks, has_bursts, indicators
 from steelyard.auto.validation.table import TrainingTable, option
-from steelyard.auto.validation.time_column import RowTimes, moves_with
+from steelyard.auto.validation.time_column import RowTimes, moves_with, why_not
 from steelyard.features.kinds import Date
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
+_BLOCKS_OF_TIME, _MOST_DATES_TO_PAIR = 15, 5
 #: Days within which each calendar part has come round twice.
 _TWICE_ROUND = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
 
@@ -49,18 +51,51 @@ def _changes(days: Ints, values: Floats | Ints) -> Ints:
     return np.asarray(days[1:][values[1:] != values[:-1]])
 
 
-def say_out_of_time(table: TrainingTable, times: RowTimes) -> None:
+def add_date_distances(table: TrainingTable, time: str | None) -> None:
+    """Lead time, age and tenure: each date's days from the row's own time, and from other dates."""
+    dates = [
+        column
+        for name, column in table.columns.items()
+        if isinstance(column, Date) and len(table.fields[name].distinct) > 1
+    ]
+    dates.sort(key=lambda column: column.name != time)
+    for at, column in enumerate(dates):
+        others = dates[: at if at < _MOST_DATES_TO_PAIR else 1]
+        table.columns[column.name] = column.with_distances(x.name for x in others)
+
+
+def go_out_of_time(
+    table: TrainingTable, times: RowTimes, of_time: list[str], groups: Ints | None
+) -> bool:
+    """Whether rows can be held out by their times. What misleads about later rows is left out."""
+    if not times.may_be_attribute:
+        leave_out_outages(table, times, of_time)
     how = "each period is decided by a model of the rows before it"
-    if times.evidence is None:
-        table.say(f"Validation is out of time, by {times.name!r}: {how}.")
-    else:
+    if obstacle := times.evidence and why_not(table, times, groups):
+        table.say(
+            f"{times.name!r} looks like the time column, but validation is not out of time: "
+            f"{obstacle}."
+        )
+    elif times.evidence:
         table.say(
             f"{times.name!r} is taken for the time column, as {times.evidence}, so {how}. If the "
             "order of rows means nothing, say so with --time none (time=False in Python)."
         )
+    else:
+        table.say(f"Validation is out of time, by {times.name!r}: {how}.")
+    if not times.may_be_attribute:
+        _leave_out_dates(table, of_time)
+    return not obstacle
 
 
-def leave_out_dates(table: TrainingTable, names: list[str]) -> None:
+def group_bursts(table: TrainingTable, times: RowTimes) -> Ints | None:
+    if not has_bursts(times.instants[table.sample.rows], table.sample.codes):
+        return None
+    table.say("Labels come in bursts, so whole stretches of time are held out together.")
+    return equal_blocks(times.instants, _BLOCKS_OF_TIME)
+
+
+def _leave_out_dates(table: TrainingTable, names: list[str]) -> None:
     """Later rows lie beyond training's, where trees would repeat the last period for ever."""
     sample = table.sample
     for name in (name for name in names if name in table.columns and name not in table.keep):

@@ -10,7 +10,7 @@ from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS
 from steelyard.auto.validation import entity_history
-from steelyard.auto.validation.checks import check_table
+from steelyard.auto.validation.checks import warn_of_rows
 from steelyard.auto.validation.duplicates import prepare
 from steelyard.auto.validation.entities import (
     Entity,
@@ -20,8 +20,6 @@ from steelyard.auto.validation.entities import (
     settle_ids,
 )
 from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_unfit
-from steelyard.auto.validation.label_outages import leave_out_outages
-from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
 from steelyard.auto.validation.leakage import (
     leave_out_leaking_dates,
     leave_out_leaks,
@@ -30,14 +28,15 @@ from steelyard.auto.validation.leakage import (
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.near_duplicates import group_near_duplicates
 from steelyard.auto.validation.out_of_time import (
+    add_date_distances,
     columns_of_time,
-    leave_out_dates,
-    say_out_of_time,
+    go_out_of_time,
+    group_bursts,
 )
 from steelyard.auto.validation.recency import prefer_recent
 from steelyard.auto.validation.table import TrainingTable, as_text_or_not
-from steelyard.auto.validation.time_column import RowTimes, find_times, given_times, why_not
-from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
+from steelyard.auto.validation.time_column import RowTimes, find_times, given_times
+from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import Training, named_columns, undropped_columns
 from steelyard.estimator.folds import Split, group_codes, plan_splits
 from steelyard.features.kinds import Category, Date, Number
@@ -45,9 +44,6 @@ from steelyard.features.schema import TableSchema
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Ints
 from steelyard.values.roles import ColumnRoles
-
-_BLOCKS_OF_TIME = 15
-_MOST_DATES_TO_PAIR = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,14 +103,11 @@ def plan_validation(
     times, of_time, entities = _check_columns(table, given, roles, groups, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
-    _add_date_distances(table, times.name if times else None)
-    forward = times if times and _go_out_of_time(table, times, of_time, groups) else None
-    units = clusters = None
+    add_date_distances(table, times.name if times else None)
+    forward = times if times and go_out_of_time(table, times, of_time, groups) else None
+    units, are_near_duplicates = None, False
     if forward is None:
-        groups = group_entities(table, entities, groups)
-        groups = _group_bursts(table, times) if groups is None and times else groups
-        if groups is None:
-            groups = clusters = group_near_duplicates(table)
+        groups, are_near_duplicates = _group_rows(table, entities, times, groups)
     elif groups is None and entities:
         units = individuals(table, entities[0])
     group_name = entities[0].field.name if entities and data.groups is None else None
@@ -123,12 +116,15 @@ def plan_validation(
     suggested = []
     if times and not logged:
         times.warn_of_outliers()
-        if times.column and not times.has_gaps:  # A log needs each row's time from a column.
+        if times.column and not times.has_missing:  # A log needs each row's time from a column.
             suggested = entity_history.suggest(table, id_names)
     warn_of_giveaways(table, id_names)
     ids = settle_ids(table, entities)
 
-    _warn_of_cells(of_cells, [x for x in names if not isinstance(table.columns.get(x), Category)])
+    uncoded = {x for x in names if not isinstance(table.columns.get(x), Category)}
+    for note in of_cells:  # A model keeps its warnings, so none may quote an id or a text.
+        if note.code != "merged_spellings" or note.column not in uncoded:
+            warn(note)
     schema = blend_schema = TableSchema(tuple(table.columns.values()))
     used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
     features, instants = select_columns(data.table, used.tolist()), forward and forward.instants
@@ -146,7 +142,7 @@ def plan_validation(
     rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
     if logged:
         rows = entity_history.with_selection_times(rows, logged, selected)
-    if clusters is not None:  # They make the estimate cautious, and must not starve the model.
+    if are_near_duplicates:  # They make the estimate cautious, and must not starve the model.
         rows = replace(rows, inner_units=np.arange(len(rows)))
     if forward and not forward.may_be_attribute:
         rows, half_life = prefer_recent(table, forward, rows, warm_up)
@@ -161,7 +157,7 @@ def plan_validation(
         "choices": table.choices,
     }
     # In a log, rows of different entities are often alike without being copies.
-    _warn_of_rows(schema, training, rows, 0 if logged else copies)
+    warn_of_rows(schema, training, rows, 0 if logged else copies)
     units = rows.units[rows.places] if units is None else units
     training = replace(training, weights=weights, groups=units)
     time_column = times.column if times else None
@@ -222,57 +218,14 @@ def _check_columns(
     return None if roles.time is False else times, of_time, entities
 
 
-def _add_date_distances(table: TrainingTable, time: str | None) -> None:
-    """Lead time, age and tenure: each date's days from the row's own time, and from other dates."""
-    dates = [
-        column
-        for name, column in table.columns.items()
-        if isinstance(column, Date) and len(table.fields[name].distinct) > 1
-    ]
-    dates.sort(key=lambda column: column.name != time)
-    for at, column in enumerate(dates):
-        others = dates[: at if at < _MOST_DATES_TO_PAIR else 1]
-        table.columns[column.name] = column.with_distances(x.name for x in others)
-
-
-def _go_out_of_time(
-    table: TrainingTable, times: RowTimes, of_time: list[str], groups: Ints | None
-) -> bool:
-    if not times.may_be_attribute:
-        leave_out_outages(table, times, of_time)
-    obstacle = times.evidence and why_not(table, times, groups)
-    if obstacle:
-        table.say(
-            f"{times.name!r} looks like the time column, but validation is not out of time: "
-            f"{obstacle}."
-        )
-    else:
-        say_out_of_time(table, times)
-    if not times.may_be_attribute:
-        leave_out_dates(table, of_time)
-    return not obstacle
-
-
-def _group_bursts(table: TrainingTable, times: RowTimes) -> Ints | None:
-    if not has_bursts(times.instants[table.sample.rows], table.sample.codes):
-        return None
-    table.say("Labels come in bursts, so whole stretches of time are held out together.")
-    return equal_blocks(times.instants, _BLOCKS_OF_TIME)
-
-
-def _warn_of_cells(notes: list[SteelyardWarning], uncoded: list[str]) -> None:
-    """A model keeps its warnings, so none may quote the spellings of an id or of a text."""
-    for note in notes:
-        if note.code != "merged_spellings" or note.column not in uncoded:
-            warn(note)
-
-
-def _warn_of_rows(schema: TableSchema, training: Training, rows: Rows, copies: int) -> None:
-    if copies >= 0.01 * len(training.codes):
-        warn(
-            f"{copies:,} of the {len(training.codes):,} rows are copies of another. "
-            "Copies count as one row with a weight, and are held out together."
-        )
-    own = rows.matrix[:, : len(schema.sources)]
-    for finding in check_table(schema, own, rows.codes, training.classes.tolist()):
-        warn(finding)
+def _group_rows(
+    table: TrainingTable, entities: list[Entity], times: RowTimes | None, groups: Ints | None
+) -> tuple[Ints | None, bool]:
+    """The rows to hold out together in shuffled folds, and whether those are near-duplicates."""
+    groups = group_entities(table, entities, groups)
+    if groups is None and times:
+        groups = group_bursts(table, times)
+    if groups is not None:
+        return groups, False
+    groups = group_near_duplicates(table)
+    return groups, groups is not None

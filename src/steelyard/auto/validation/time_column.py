@@ -66,7 +66,7 @@ class RowTimes:
     column: Date | Number | None
     evidence: str | None = None
     may_be_attribute: bool = False
-    has_gaps: bool = False
+    has_missing: bool = False
 
     def spell(self, instant: float) -> str:
         return spell_time(instant, self.dated)
