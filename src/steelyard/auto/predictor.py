@@ -120,12 +120,17 @@ class Predictor:
         """Refuse a history that the model has no use for, or the lack of one that it needs."""
         self.model._check_history(history)
 
-    def score(self, X: Any, history_values: HistoryValues | None = None) -> Scored:
-        """Each row's figures, which are the same in any batch."""
+    def score(
+        self,
+        X: Any,
+        history_values: HistoryValues | None = None,
+        amounts: dict[str, Floats] | None = None,
+    ) -> Scored:
+        """Each row's figures, which are the same in any batch. The `amounts` may be at hand."""
         model, matrix = self.model, encode(self.model, X, history_values)
         return Scored(
             probabilities=model.blend_.probabilities(matrix),
-            cells=self.policy.pricing.cells(X, self.formats),
+            cells=self.policy.pricing.checked_cells(amounts or self.amounts(X)),
             outside=None if model.novelty_ is None else model.novelty_.outside(matrix),
             times=local_times(X, model.clock_, needed=True) if self.policy.has_periods else None,
             marked=self._draw_audit(X, matrix) if self.audit else None,

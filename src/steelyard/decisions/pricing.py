@@ -1,6 +1,6 @@
 """Costs met with a table: the numbers that each row's decisions cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -121,10 +121,15 @@ class Pricing:
 
     def cells(self, X: Any, formats: Mapping[str, ColumnFormat] | None = None) -> Floats:
         """(rows, actual, decided) costs; a single row if they are the same for all."""
-        return cost_cells(self.costs, X, self.typical, formats)
+        return self.checked_cells(read_cost_columns(self.costs, X, formats))
+
+    def checked_cells(self, columns: Mapping[str, Floats]) -> Floats:
+        """The same, from the values of the cost columns."""
+        _check_columns(self.costs, columns, self.typical)
+        return self.cells_of(columns)
 
     def cells_of(self, columns: Mapping[str, Floats]) -> Floats:
-        """The same, from the values of the cost columns."""
+        """The same again, with no word on missing values or refunds."""
         return _fill_cells(self.costs, columns, self.typical)
 
     @property
@@ -243,17 +248,19 @@ def cost_formats(costs: Costs, X: Any) -> dict[str, ColumnFormat]:
     return {name: found[1] for name, found in zip(names, infer_kinds(names, columns), strict=True)}
 
 
-def cost_cells(
-    costs: Costs,
-    X: Any,
-    typical: Mapping[str, Floats] | None = None,
-    formats: Mapping[str, ColumnFormat] | None = None,
-) -> Floats:
-    """(rows or 1, actual, decided) costs. `typical` fills missing values, or they are refused."""
-    columns = read_cost_columns(costs, X, formats)
+def cost_cells(costs: Costs, X: Any) -> Floats:
+    """(rows or 1, actual, decided) costs, for rows that come with no training rows."""
+    _check_columns(costs, columns := read_cost_columns(costs, X), ())
+    return _fill_cells(costs, columns, {})
+
+
+def _check_columns(costs: Costs, columns: Mapping[str, Floats], typical: Container[str]) -> None:
+    """Warn of refunds and missing values. Those are refused if there is no `typical` value."""
+    if all((values >= 0).all() for values in columns.values()):
+        return
     for name, values in columns.items():
         missing = np.flatnonzero(np.isnan(values))
-        if len(missing) and name not in (typical or {}):
+        if len(missing) and name not in typical:
             raise InputError(
                 f"Cost column {name!r} is missing in {ROW}, and no training rows have it to "
                 "estimate it from. Fill it in.",
@@ -265,7 +272,6 @@ def cost_cells(
     check.add(columns)
     for warning in check.warnings():
         warn(warning)
-    return _fill_cells(costs, columns, typical or {})
 
 
 def _fill_cells(

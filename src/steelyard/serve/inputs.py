@@ -141,7 +141,7 @@ class Inputs:
     def frame(self, rows: Sequence[Row]) -> pd.DataFrame:
         """Of aligned rows. Each cell keeps its own type, whatever its neighbours have."""
         cells = np.array([list(row.values()) for row in rows], dtype=object)
-        return pd.DataFrame(cells, columns=self._index, dtype=object, copy=False)
+        return pd.DataFrame(cells, columns=self._index, dtype=cells.dtype, copy=False)
 
 
 def readable_parts(
@@ -169,16 +169,9 @@ def _plain(cell: object) -> object:
     return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell
 
 
-def cell_warnings(
-    row: Row, categories: Sequence[Column], cost_columns: Sequence[str], missing: Sequence[str]
-) -> list[str]:
+def category_warnings(row: Row, categories: Sequence[Column], missing: Sequence[str]) -> list[str]:
     """What a file's warnings say of many rows, for one."""
-    found = [
-        f"Cost column {name!r} is missing. It was priced at its mean over the training rows of "
-        "each class."
-        for name in cost_columns
-        if _is_missing(row[name], missing)
-    ]
+    found = []
     for column in categories:
         cell = row[column.name]
         code = column.encode_cell(cell)

@@ -18,11 +18,14 @@ from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
 from steelyard.serve.event_store import EventStore
 from steelyard.serve.events import concatenated, picked, widened
-from steelyard.serve.inputs import Inputs, Row, cell_warnings
+from steelyard.serve.inputs import Inputs, Row, category_warnings
 from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
 
 _MERGED_IDS = "merged_ids"
+_MISSING_COST = (
+    "Cost column {!r} is missing. It was priced at its mean over the training rows of each class."
+)
 _REFUND = "Cost column {!r} is below 0, which would reward a mistake. It was priced as 0."
 
 
@@ -77,12 +80,14 @@ class ServedModel:
             events, doubts = self._events(frame, rows)
             history_values, faults = _measured(self.history, events, np.array(ids), requests)
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
-        scored = predictor.score(frame, history_values)
-        if predictor.formats:
-            found = rewarded_mistakes(predictor.policy.pricing.costs, predictor.amounts(frame))
-            for name, rewarded in found.items():
-                for at in np.flatnonzero(rewarded):
-                    warnings[at] = [*warnings[at], _REFUND.format(name)]
+        amounts = predictor.amounts(frame)
+        scored = predictor.score(frame, history_values, amounts)
+        refunds = rewarded_mistakes(predictor.policy.pricing.costs, amounts)
+        missing = {name: np.isnan(values) for name, values in amounts.items()}
+        for text, found in ((_REFUND, refunds), (_MISSING_COST, missing)):
+            for name, flags in found.items():
+                for at in np.flatnonzero(flags):
+                    warnings[at] = [*warnings[at], text.format(name)]
         if self.quotas:
             codes, far_off = self.quotas.take(scored)
             for at in np.flatnonzero(far_off):
@@ -91,11 +96,10 @@ class ServedModel:
             codes = predictor.policy.online_allocator().take(scored)
         made = predictor.settle(scored, codes, 0 * codes)
         columns = predictor.added_columns(made, frame, history_values, reasons=reasons)
-        priced, missing = predictor.policy.pricing.costs.columns, predictor.model.missing_words_
         answers = []
         for row, own, *values in zip(rows, warnings, *map(_finite, columns.values()), strict=True):
             answer = dict(zip(columns, values, strict=True))
-            own = own + cell_warnings(row, self._categories, priced, missing)
+            own = own + category_warnings(row, self._categories, predictor.model.missing_words_)
             answers.append(json.dumps(answer | {"model": self.checksum, "warnings": own}))
         return Decided(made.codes, made.decision, answers)
 
