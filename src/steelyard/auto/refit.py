@@ -32,7 +32,7 @@ _FEWEST_COMPARED = 30
 def training_kinds(model: FittedModel) -> dict[str, Kind]:
     """How the model's own columns are read for a refit."""
     kinds = {name: x for name, x in Predictor(model).kinds.items() if isinstance(x, Kind)}
-    return {name: Kind.of(x, x.reads, x.format.renewed()) for name, x in kinds.items()}
+    return {name: Kind.of(x, x.reads, x.column_format.renewed()) for name, x in kinds.items()}
 
 
 def refit(

@@ -69,7 +69,7 @@ def class_costs(costs: Costs, actual: int, columns: Mapping[str, Floats]) -> tup
     at_zero = _values(costs, actual, {name: np.maximum(x, 0) for name, x in columns.items()})
     with np.errstate(invalid="ignore"):  # A formula may be undefined at 0.
         regret, at_most = (x - x[:, [right_decision(costs, actual)]] for x in (given, at_zero))
-    refunds = (regret < np.minimum(at_most, 0)).any(axis=1)
+    refunds = np.asarray((regret < np.minimum(at_most, 0)).any(axis=1))
     return np.where(refunds[:, None], at_zero, given), refunds
 
 

@@ -19,7 +19,7 @@ from steelyard.errors import ROW, InputError
 from steelyard.features.kinds import Date, Number, fit_column
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import Kind
-from steelyard.values.epochs import calendar_seconds, in_unix_unit, usual_unix_unit
+from steelyard.values.epochs import calendar_seconds, common_unix_unit, in_unix_unit
 from steelyard.values.series import as_floats
 
 #: The largest year, month and day.
@@ -99,7 +99,7 @@ def read_time_column(values: Any, name: str, column: Date | Number | None = None
         raise InputError(
             f"{name!r} must hold dates or numbers, so that rows can be put in order."
         ) from None
-    if unit := usual_unix_unit(numbers):
+    if unit := common_unix_unit(numbers):
         numbers = in_unix_unit(numbers, unit)
     return TimeColumn(numbers, numbers, dated=False)
 

@@ -18,7 +18,7 @@ from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
 from steelyard.values.column_format import ColumnFormat
-from steelyard.values.epochs import in_unix_unit, usual_unix_unit
+from steelyard.values.epochs import common_unix_unit, in_unix_unit
 from steelyard.values.scalar_parsing import plain_date
 from steelyard.values.series import read_series
 from steelyard.values.zones import HOUR, fixed_offset, offsets_in, only_zone
@@ -56,7 +56,7 @@ class Timeline:
         if times.dated:
             return cls(column, float(TICKS_A_SECOND), True)
         column = Number(name, format=column.format)  # Long digits may have passed for a code.
-        if unit := usual_unix_unit(times.instants):
+        if unit := common_unix_unit(times.instants):
             return cls(column, TICKS_A_SECOND / unit, True)
         numbers = times.instants[np.isfinite(times.instants)]
         numbers = numbers[~TimeSpan.of(numbers).outliers(numbers)] if len(numbers) else numbers

@@ -107,7 +107,7 @@ def backtest(
         raise InputError(f"backtest takes an AutoCostClassifier, not a {type(model).__name__}.")
     schedule = Schedule(every, start, label_delay, in_order)
     with runner_for(client) as runner:
-        formats = {name: kind.format for name, kind in training_kinds(model).items()}
+        formats = {name: kind.column_format for name, kind in training_kinds(model).items()}
         return replay(model, conformed(X, formats), y, schedule, runner)
 
 

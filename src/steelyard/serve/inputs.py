@@ -105,7 +105,9 @@ class Inputs:
     def __init__(self, kinds: Mapping[str, str], others: Sequence[str] = ()) -> None:
         self.kinds = dict(kinds)
         self.names = list(dict.fromkeys([*others, *kinds]))
-        formats = {name: kind.format for name, kind in kinds.items() if isinstance(kind, Kind)}
+        formats = {
+            name: kind.column_format for name, kind in kinds.items() if isinstance(kind, Kind)
+        }
         self._formats = {k: x for k, x in formats.items() if x.optional or x.content == "list"}
         self.required = [x for x in kinds if x not in formats or not formats[x].optional]
         self._index = pd.Index(self.names, dtype=object)

@@ -100,11 +100,14 @@ class Table:
             for name in self.columns
         }
         found = dict(zip(expected, locate(list(expected), self.columns), strict=True))
-        self._absent = [x for x in expected if found[x] is None and expected[x].format.optional]
+        self._absent = [
+            x for x in expected if found[x] is None and expected[x].column_format.optional
+        ]
         expected = {name: kind for name, kind in expected.items() if name not in self._absent}
         for name, kind in zip(self._find(expected), expected.values(), strict=True):
-            words = (*options.missing, *kind.format.missing, *kind.format.missing_in_files)
-            chosen[name], formats[name] = kind.reads, replace(kind.format, missing=words)
+            own = kind.column_format
+            words = (*options.missing, *own.missing, *own.missing_in_files)
+            chosen[name], formats[name] = kind.reads, replace(own, missing=words)
         if self.target is not None:
             chosen[self.target] = "category"
         source = self.source

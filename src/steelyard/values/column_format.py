@@ -75,10 +75,10 @@ class Kind(str):
     """The name of a fitted column's kind, which also tells a reader how to read that column."""
 
     reads: str
-    format: ColumnFormat
+    column_format: ColumnFormat
 
     @classmethod
     def of(cls, name: str, reads: str, format: ColumnFormat) -> Self:
         kind = cls(name)
-        kind.reads, kind.format = reads, format
+        kind.reads, kind.column_format = reads, format
         return kind

@@ -80,7 +80,7 @@ def unix_units(numbers: np.ndarray) -> np.ndarray:
     return np.where((seconds >= _PLAINLY_UNIX[0]) & (seconds < _PLAINLY_UNIX[1]), units, np.nan)
 
 
-def usual_unix_unit(numbers: np.ndarray) -> float | None:
+def common_unix_unit(numbers: np.ndarray) -> float | None:
     """For a time column: the unit of its middle number, if nearly all are Unix times."""
     units = unix_units(numbers[np.isfinite(numbers)])
     known = units[~np.isnan(units)]

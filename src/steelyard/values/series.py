@@ -98,12 +98,12 @@ def read_as_trained(
     declared = {names[at] for at in locate(categories, names) if at is not None}
     for name, (_, values) in zip(names, X.items(), strict=True):
         if (kind := kinds.get(name)) is not None:
-            formats[name] = kind.format
+            formats[name] = kind.column_format
         if kind is not None and kind.reads != "category":
-            reading = read_series(values, name, kind.reads, kind.format)
+            reading = read_series(values, name, kind.reads, kind.column_format)
             columns[name] = pd.Series(reading.column(), X.index)
             if kind.reads == "date":
-                formats[name] = replace(kind.format, years=years_of(reading.values, 0.01))
+                formats[name] = replace(kind.column_format, years=years_of(reading.values, 0.01))
             continue
         if missing:
             words = Names(missing)

@@ -11,7 +11,7 @@ from steelyard.auto.validation.label_tests import NEARLY_ALL
 from steelyard.features.kinds import Column, Date
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
-from steelyard.values.epochs import usual_unix_unit
+from steelyard.values.epochs import common_unix_unit
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 
@@ -78,7 +78,7 @@ class Field:
         """Since 1970, if the values are dates or Unix times."""
         if self.kind != "number":
             return self.values if self.kind == "date" else None
-        if not (unit := usual_unix_unit(self.distinct)):
+        if not (unit := common_unix_unit(self.distinct)):
             return None
         span = TimeSpan.of(self.values)  # Amounts and serial numbers as large vary far more.
         return self.values / unit / 86_400 if span.length < 0.3 * span.first else None
