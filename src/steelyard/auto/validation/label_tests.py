@@ -75,11 +75,18 @@ def settles_label(groups: Ints, codes: Ints) -> bool:
 
 def has_trend(places: Ints, codes: Ints) -> bool:
     """Whether a value's labels can be told from those of other values in its range."""
-    places, sizes = np.unique(places, return_inverse=True, return_counts=True)[1:]
-    ranges = equal_blocks(np.arange(len(sizes)), 5)
-    shares = (np.bincount(places, own) / sizes for own in indicators(codes))
-    # A slight slope can still take later rows far off, and to assume one wrongly costs little.
-    return any(tells_label(ranges, x, by=LEAST_GAIN / 10, errors=1) for x in shares)
+    distinct, places = np.unique(places, return_inverse=True)
+    return differ_between(equal_blocks(np.arange(len(distinct)), 5), places, codes)
+
+
+def differ_between(groups: Ints, units: Ints, codes: Ints) -> bool:
+    """Whether a unit's class shares can be told from those of other units in its group.
+
+    `units` has each row's unit, which counts once whatever its size; `groups` has each unit's.
+    """
+    shares = (np.bincount(units, own) / np.bincount(units) for own in indicators(codes))
+    # A slight difference can still take later rows far off, and to assume one wrongly costs little.
+    return any(tells_label(groups, x, by=LEAST_GAIN / 10, errors=1) for x in shares)
 
 
 def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = LEAST_GAIN) -> bool:

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from steelyard.auto.validation.label_outages import leave_out_outages
-from steelyard.auto.validation.label_tests import equal_blocks, has_bursts, indicators
+from steelyard.auto.validation.label_tests import differ_between, equal_blocks, has_bursts
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.auto.validation.time_column import RowTimes, moves_with, why_not
 from steelyard.features.kinds import Date
@@ -141,11 +140,5 @@ def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
     """Whether a part's values differ in the same way each time round. A visit is one witness."""
     order = np.lexsort((days, values))
     starts = np.r_[True, (np.diff(values[order]) != 0) | (np.diff(days[order]) > cycle / 2)]
-    visits = np.cumsum(starts) - 1
-    visited = values[order][starts]
-    for own in indicators(codes):
-        shares = np.bincount(visits, own[order]) / np.bincount(visits)
-        by_value = [shares[visited == value] for value in np.unique(visited)]
-        if not any(map(np.ptp, by_value)) or scipy.stats.f_oneway(*by_value).pvalue < 0.01:
-            return True
-    return False
+    by_value = np.unique(values[order][starts], return_inverse=True)[1]
+    return differ_between(by_value, np.cumsum(starts) - 1, codes[order])
