@@ -133,6 +133,17 @@ def test_many_classes_and_array_columns_after_a_drop():
     assert reasons[:, 0].tolist() == ["x1 = 3", "x2 = 3", ""]
 
 
+@pytest.mark.parametrize("width", [20, 70])
+def test_many_classes_among_many_columns_get_their_cause_in_any_batch(width):
+    X = np.random.default_rng(0).normal(size=(1500, width))
+    y = np.select([X[:, 11] > 1, X[:, 17] > 1], ["a", "b"], "neither")
+    model = AutoCostClassifier(method="lda", random_state=0).fit(X, y)
+    clear = X[(X[:, 17] > 1.5) & (X[:, 11] < 0)]
+    reasons = model.reasons(clear, 3)
+    assert all(text.startswith("x17 = ") for text in reasons[:, 0])
+    np.testing.assert_array_equal(model.reasons(clear[5:9], 2), reasons[5:9, :2])
+
+
 def test_mistakes_are_named(model):
     X, _ = planted(5, 1)
     with pytest.raises(InputError, match="1 or more"):

@@ -8,6 +8,7 @@ are the exact Shapley values wherever columns interact at most in pairs.
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from steelyard.numerics.privacy import coarsened
 Probabilities = Callable[[Floats], Floats]
 
 _MOST_COLUMNS = 48
+_FEWEST_LEADING = 8
 _CELLS_AT_ONCE = 2_000_000
 _TINY = 1e-300
 # An attribution below this share of the row's largest is noise rather than a reason.
@@ -98,19 +100,17 @@ class Explainer:
         matrix: Floats,
         sides: Floats,
         players: Codes,
-        both_ways: bool = True,
+        n_walks: int | None = None,
     ) -> tuple[Floats, Floats]:
         """Each row's base, and (rows, players) attributions, which add up to its log odds.
 
         `sides` is (rows, classes): the odds are of the classes above 0 against those below, weighed
-        by it. `players` says which player each feature belongs to. Without `both_ways`, the
-        reverse of an order starts from the next ordinary row, at half the work.
+        by it. `players` says which player each feature belongs to.
         """
         n_players, rng = players.max() + 1, np.random.default_rng(0)
         orders = [rng.permutation(n_players) for _ in self.ordinary]
         walks = [(at, order[::way]) for at, order in enumerate(orders) for way in (1, -1)]
-        if not both_ways and len(self.ordinary) > 1:
-            walks = [(at, walks[at][1]) for at in range(len(self.ordinary))]
+        walks = walks[:n_walks]
         starts = _log_odds(proba(self.ordinary), sides[:, None])
         ends, totals = _log_odds(proba(matrix), sides), np.zeros((len(matrix), n_players))
         step = max(1, _CELLS_AT_ONCE // (n_players * len(players)))
@@ -122,6 +122,29 @@ class Explainer:
                 path = pd.DataFrame(np.c_[starts[rows, at], path]).ffill(axis=1).to_numpy()
                 totals[rows, order] += np.diff(np.c_[path, ends[rows]], axis=1)
         return starts.mean(axis=1), totals / len(walks)
+
+    def _leading_attributions(
+        self, proba: Probabilities, matrix: Floats, sides: Floats, players: Codes, count: int
+    ) -> Floats:
+        """Those of each row's `count` strongest players in a first walk, and 0 for the others.
+
+        Further walks, one for each ordinary row, change only those players: in turn from the row
+        toward the ordinary one, and from that toward the row.
+        """
+        _, first = self.attributions(proba, matrix, sides, players, n_walks=1)
+        leading, rows = np.argsort(-first, axis=1, kind="stable")[:, :count], np.arange(len(matrix))
+        totals, rng = np.zeros_like(first), np.random.default_rng(0)
+        totals[rows[:, None], leading] = first[rows[:, None], leading]
+        others = self.ordinary[1:] if len(self.ordinary) > 1 else self.ordinary
+        for way, ordinary in zip(cycle((-1, 1)), others[:, None]):
+            mixed, end = (ordinary, matrix)[::way]
+            before = _log_odds(proba(mixed), sides)
+            for player in rng.permutation(leading.T):
+                mixed = np.where(players == player[:, None], end, mixed)
+                after = _log_odds(proba(mixed), sides)
+                totals[rows, player] += way * (after - before)
+                before = after
+        return totals / (1 + len(others))
 
     def reasons(
         self,
@@ -152,8 +175,11 @@ class Explainer:
         if n_columns > _MOST_COLUMNS:
             players[:] = _MOST_COLUMNS
             players[candidates] = np.arange(_MOST_COLUMNS)
-        is_binary = sides.shape[1] == 2  # With more classes, each row that is scored costs more.
-        _, found = self.attributions(proba, matrix, sides, players[schema.sources], is_binary)
+        game = proba, matrix, sides, players[schema.sources]
+        if sides.shape[1] == 2:
+            _, found = self.attributions(*game)
+        else:  # More rows are flagged, and each takes longer to score.
+            found = self._leading_attributions(*game, max(count, _FEWEST_LEADING))
         strengths = np.zeros((len(matrix), n_columns))
         strengths[:, candidates] = found[:, players[candidates]]
         n_own = n_columns - (0 if history_values is None else len(history_values.spec.features))
