@@ -103,3 +103,12 @@ def test_one_strong_column_is_found_among_many():
     model = AutoCostClassifier(method="logistic", random_state=0).fit(X, y)
     assert next(iter(model.column_importances_)) == "x123"
     assert model.promise_.savings > 0.55
+
+
+def test_a_tight_budget_ends_the_long_paths_and_counts_what_categories_add():
+    codes = np.arange(20_000) % 2
+    numbers, categories = (rows_of(np.zeros((20_000, 10)), codes, levels) for levels in (0, 500))
+    tight, ample = (plan_search(numbers, BLENDED, budget) for budget in (5, 200))
+    lengths = [x.fit_time.lengths[: x.most_stages][-1] for x in tight.members]
+    assert max(lengths) < 2 and all(x.most_stages is None for x in ample.members)
+    assert tight.seconds(categories) > 3 * tight.seconds(numbers)

@@ -19,6 +19,7 @@ _BANDS = 8
 _LEAST_COVERED = 0.1
 #: A cross adds a feature for each class.
 MOST_CLASSES_TO_CROSS = 8
+MOST_CROSSES = 36
 OPERATORS = {"-": np.subtract, "/": np.divide, "*": np.multiply, "+": np.add}
 LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
 

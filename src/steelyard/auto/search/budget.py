@@ -18,6 +18,8 @@ _LARGE, _FEWEST_ROWS_TO_RACE = 20_000, 5000
 # By default a large table gets this long, or twice the time of the members before they grow.
 _DEFAULT_SECONDS = 40.0
 _MOST_DEFAULT_SECONDS = 300.0
+# The rest of a budget is for the checks, the derived features and the blend that knows ids.
+_SHARE_FOR_MEMBERS, _SHARE_BESIDE_IDS = 0.75, 0.5
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ class SearchPlan:
         validated = min(self.most_validated, scaled(self.most_validated))
         return replace(self, members=members, most_validated=validated)
 
+    def with_paths_within(self, seconds: float, rows: Rows) -> "SearchPlan":
+        """On an almost solved table, a path would go on to several times its usual length."""
+        length = max(1.0, seconds / self.seconds(rows))
+        members = (replace(m, most_stages=m.fit_time.stages_within(length)) for m in self.members)
+        return replace(self, members=tuple(members))
+
     def scaled_up(self, scale: int) -> "SearchPlan":
         members = tuple(replace(m, refits=m.refits * scale) for m in self.members)
         return replace(self, members=members, scale=scale)
@@ -68,9 +76,8 @@ def members_named(method: str) -> tuple[Member, ...]:
     """The blend's members, or the one learner of that name."""
     if blended := tuple(member for member in BLENDED if method in ("auto", member.name)):
         return blended
-    from steelyard.auto.search.catalogue import (
-        LEARNERS,  # Only a classic method pays for importing all.
-    )
+    # Only a classic method pays for importing them all.
+    from steelyard.auto.search.catalogue import LEARNERS
 
     known = [*(member.name for member in BLENDED), *(classic.name for classic in LEARNERS)]
     check_option("method", method, dict.fromkeys(["auto", *known]))
@@ -100,20 +107,22 @@ def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -
     if len(members) > 1 and rows.times is None and len(rows) < 5000:
         folds = 10 if len(rows) < 1000 else 7
     plan = SearchPlan(members, folds, min(_MOST_VALIDATED, max(50, 2_000_000 // rows.n_classes**2)))
-    usual, is_large = plan.seconds(rows), len(rows) >= _LARGE
-    seconds = budget or min(max(_DEFAULT_SECONDS, 2 * usual), _MOST_DEFAULT_SECONDS)
-    if usual > seconds:
+    by_default = max(_DEFAULT_SECONDS, 2 * plan.seconds(rows))
+    seconds, is_large = min(by_default, _MOST_DEFAULT_SECONDS), len(rows) >= _LARGE
+    if budget:
+        seconds = budget * (_SHARE_BESIDE_IDS if rows.ids else _SHARE_FOR_MEMBERS)
+    if plan.seconds(rows) > seconds:
         plans = _less(plan, rows, seconds)
-        return next((x for x in plans if x.seconds(rows) <= seconds), plans[-1])
+        plan = next((x for x in plans if x.seconds(rows) <= seconds), plans[-1])
+        return plan.with_paths_within(seconds, rows)
     if budget and is_large:
-        scale = np.clip(budget / max(_DEFAULT_SECONDS, 2 * usual) / 2, 1, _MOST_SCALE_TO_RACE)
-        plan = plan.scaled_up(int(scale))
+        plan = plan.scaled_up(int(np.clip(seconds / by_default / 2, 1, _MOST_SCALE_TO_RACE)))
     elif budget:
         plans = _more(plan, forward=rows.times is not None)
-        plan = [x for x in plans if x.seconds(rows) <= budget][-1]
+        plan = [x for x in plans if x.seconds(rows) <= seconds][-1]
     if is_large or (budget and len(rows) >= _FEWEST_ROWS_TO_RACE):
-        return replace(plan, seconds_to_grow=seconds - plan.seconds(rows))
-    return plan
+        plan = replace(plan, seconds_to_grow=seconds - plan.seconds(rows))
+    return plan.with_paths_within(seconds, rows) if budget else plan
 
 
 def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:

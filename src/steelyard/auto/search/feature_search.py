@@ -18,6 +18,7 @@ from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.views import INNER_FOLDS, inner_folds
 from steelyard.features.derived import (
     MOST_CLASSES_TO_CROSS,
+    MOST_CROSSES,
     MOST_VALUES,
     OPERATORS,
     Arithmetic,
@@ -39,7 +40,7 @@ from steelyard.numerics.threads import thread_map
 _FEWEST_RARE_ROWS = 25
 # Of a wide table, only the columns that say most alone are paired.
 _MOST_NUMBERS, _MOST_CATEGORIES = 100, 12
-_MOST_FORMULAS, _MOST_CROSSES = 8, 36
+_MOST_FORMULAS = 8
 _MOST_TERMS, _MOST_CROSSED = 4, 3
 _PROBE_FOLDS, _PROBE_ROUNDS, _PROBE_ROWS = 3, 40, 6000
 # All formulas are tried on a sample of the rows, and the best few on all of them.
@@ -178,7 +179,7 @@ class _Search:
         numbers, crossable = self._choose_parents(order, is_amount, is_free)
         pairs = list(combinations(numbers, 2))
         crosses = [_Proposal(_CROSS, tuple(sorted(pair))) for pair in combinations(crossable, 2)]
-        kept = list(filter(self._is_sparse, crosses))[:_MOST_CROSSES]
+        kept = list(filter(self._is_sparse, crosses))[:MOST_CROSSES]
         proposals = [*self._shortlist(pairs, _SHORTLIST), *filter(self._is_open, crosses)]
         gains = {proposal: np.inf for proposal in proposals if proposal not in kept}
         while gains:
@@ -186,7 +187,7 @@ class _Search:
             best = max(gains, key=gains.__getitem__)
             is_cross = best.operator == _CROSS
             alike = sum((x.operator == _CROSS) == is_cross for x in kept)
-            has_room = alike < (_MOST_CROSSES if is_cross else _MOST_FORMULAS)
+            has_room = alike < (MOST_CROSSES if is_cross else _MOST_FORMULAS)
             needed = _SURE_CROSS if is_cross else _sure_among(len(pairs))
             gains[best] = self._net_gain(best, needed) if has_room else 0.0
             if gains[best] <= 0:

@@ -6,6 +6,7 @@ The winners grow for as long as that pays, and the losers' time goes to them.
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,6 +56,19 @@ class _Racer:
     def task(self) -> Task:
         return self.result.best.task
 
+    @property
+    def stages(self) -> int:
+        return len(self.result.fold.scores)
+
+
+class _Trial(NamedTuple):
+    """A racer after a move, and the seconds that it is expected to add."""
+
+    racer: _Racer
+    move: Move
+    task: Task
+    seconds: float
+
 
 class _Race:
     def __init__(self, rows: Rows, plan: SearchPlan, runner: Runner) -> None:
@@ -76,7 +90,7 @@ class _Race:
             if share > _WINNING_SHARE / self._plan.scale or (member.starts_small and is_near):
                 racer.moves += member.moves
         racers = self._without_losers(racers, shares)
-        spare -= sum(self._owed(x.task.member, len(x.result.fold.scores)) for x in racers)
+        spare -= sum(self._owed(x.task.member, x.stages) for x in racers)
         self._grow(sorted(racers, key=lambda racer: racer.result.losses.sum()), spare)
         return self._without_losers(racers, self._weigh(racers))
 
@@ -111,43 +125,54 @@ class _Race:
         """The seconds that a member takes on the other splits and on all rows."""
         return member.seconds(self._rows, stages) * (sum(self._shares[:-1]) + member.refits)
 
+    def _seconds(self, racer: _Racer, larger: Member, stages: int) -> tuple[float, float]:
+        """What the larger member takes on the pilot, and how much more than the racer after it."""
+        on_pilot = larger.seconds(self._rows, stages) * self._shares[-1]
+        return on_pilot, self._owed(larger, stages) - self._owed(racer.task.member, racer.stages)
+
     def _grow(self, racers: list[_Racer], spare: float) -> None:
         """Try a move of each racer at a time. One that pays is tried again after the others."""
-
-        def seconds(racer: _Racer, member: Member, stages: int) -> tuple[float, float]:
-            """What the larger member takes on the pilot, and how much more after it."""
-            before = self._owed(racer.task.member, len(racer.result.fold.scores))
-            on_pilot = member.seconds(self._rows, stages) * self._shares[-1]
-            return on_pilot, self._owed(member, stages) - before
-
         while any(racer.moves for racer in racers):
-            planned, unplanned = [], spare
+            trials, unplanned = [], spare
             for racer in racers:
-                while racer.moves:
-                    move = racer.moves.popleft()
-                    if member := move(racer.task.member, self._rows):
-                        stages = len(racer.result.fold.scores) + member.fit_time.extra_stages
-                        stages -= racer.task.member.fit_time.extra_stages
-                        if (needed := sum(seconds(racer, member, stages))) <= unplanned:
-                            unplanned -= needed
-                            planned.append((racer, move, replace(racer.task, member=member)))
-                            break
-            results = self._try([task for _, _, task in planned], "Trying larger members")
-            for (racer, move, task), result in zip(planned, results, strict=True):
-                stages = len(result.fold.scores)
-                spare -= seconds(racer, task.member, stages)[0]
-                # A path that ran on for too long may still pay as far as there is time for it.
-                while stages and seconds(racer, task.member, stages)[1] > max(spare, 0):
-                    stages -= 1
-                if not stages:
-                    continue
-                larger = self._cut_short(result, stages)
-                gains, scale = racer.result.losses - larger.losses, self._plan.scale
-                is_quick = larger.best.microseconds < _MOST_MICROSECONDS
-                if is_quick and _is_sure(gains, _DEVIATIONS_TO_MOVE / scale):
-                    spare -= seconds(racer, task.member, stages)[1]
-                    racer.result = larger
-                    racer.moves.append(move)
+                if trial := self._next_trial(racer, unplanned):
+                    trials.append(trial)
+                    unplanned -= trial.seconds
+            results = self._try([trial.task for trial in trials], "Trying larger members")
+            for trial, result in zip(trials, results, strict=True):
+                spare -= self._adopt_if_better(trial, result, spare)
+
+    def _next_trial(self, racer: _Racer, spare: float) -> _Trial | None:
+        """The racer's next move that there is time for."""
+        member = racer.task.member
+        while racer.moves:
+            move = racer.moves.popleft()
+            if (larger := move(member, self._rows)) is None:
+                continue
+            expected = racer.stages + larger.fit_time.extra_stages - member.fit_time.extra_stages
+            counts = range(expected, max(expected, len(larger.fit_time.lengths)) + 1)
+            needed = {count: sum(self._seconds(racer, larger, count)) for count in counts}
+            if paid_for := [count for count in counts if needed[count] <= spare]:
+                task = replace(racer.task, member=replace(larger, most_stages=max(paid_for)))
+                return _Trial(racer, move, task, needed[expected])
+        return None
+
+    def _adopt_if_better(self, trial: _Trial, result: _Result, spare: float) -> float:
+        """Gives the seconds that the trial took, and any that it commits."""
+        racer, larger, stages = trial.racer, trial.task.member, len(result.fold.scores)
+        spent, _ = self._seconds(racer, larger, stages)
+        # A path that ran on for too long may still pay as far as there is time for it.
+        while stages and self._seconds(racer, larger, stages)[1] > max(spare - spent, 0):
+            stages -= 1
+        if not stages:
+            return spent
+        result = self._cut_short(result, stages)
+        gains, needed = racer.result.losses - result.losses, _DEVIATIONS_TO_MOVE / self._plan.scale
+        if result.best.microseconds < _MOST_MICROSECONDS and _is_sure(gains, needed):
+            spent += self._seconds(racer, larger, stages)[1]
+            racer.result = result
+            racer.moves.append(trial.move)
+        return spent
 
     def _cut_short(self, result: _Result, stages: int) -> _Result:
         task, fold = result.best.task, result.fold

@@ -37,12 +37,10 @@ def slower(member: Member, rows: Rows) -> Member | None:
     path = member.path
     if not isinstance(path, Boosting) or path.rate / 2 < _SLOWEST_RATE:
         return None
-    fit_time = replace(
-        member.fit_time, extra_stages=member.fit_time.extra_stages + 2
-    )  # Twice the rounds.
-    return replace(
-        member, path=replace(path, rate=path.rate / 2, most_rounds=None), fit_time=fit_time
-    )
+    # Twice the rounds are two more stages.
+    fit_time = replace(member.fit_time, extra_stages=member.fit_time.extra_stages + 2)
+    path = replace(path, rate=path.rate / 2, most_rounds=None)
+    return replace(member, path=path, fit_time=fit_time)
 
 
 def wider(member: Member, rows: Rows) -> Member | None:
@@ -65,7 +63,7 @@ BLENDED = (
         (scaled("standard"),),
         fewest_features=4,
         monotone=True,
-        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.5, _PENALTIES),
+        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.5, _PENALTIES, 2e-4),
     ),
     Member(
         "shallow-boosting",
@@ -74,7 +72,7 @@ BLENDED = (
         monotone=True,
         derives=True,
         moves=(more_rows, slower),
-        fit_time=FitTime(0.02, 5e-6, 3e-7, 0.6, _ROUNDS),
+        fit_time=FitTime(0.02, 5e-6, 3e-7, 1.2, _ROUNDS, 1e-3),
     ),
     Member(
         "extra-trees",
@@ -90,7 +88,7 @@ BLENDED = (
         (scaled("log"),),
         fewest_features=500,
         stops_early=False,
-        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.05, _SHRINKAGES),
+        fit_time=FitTime(0.01, 1e-6, 1e-7, 0.05, _SHRINKAGES, 3e-4),
     ),
     Member(
         "balanced-forest",
@@ -108,7 +106,7 @@ BLENDED = (
         refits=3,
         derives=True,
         moves=(more_rows, wider),
-        fit_time=FitTime(0.05, 2e-5, 3e-7, 0.1, _STEPS),
+        fit_time=FitTime(0.05, 2e-5, 3e-7, 0.1, _STEPS, 5e-4),
     ),
     Member(
         "boosting",
@@ -118,7 +116,7 @@ BLENDED = (
         derives=True,
         moves=(more_rows, deeper, slower),
         starts_small=True,
-        fit_time=FitTime(0.05, 1e-5, 3e-7, 0.6, _ROUNDS),
+        fit_time=FitTime(0.05, 1e-5, 3e-7, 1.2, _ROUNDS, 1e-3),
     ),
     Member(
         "additive",
@@ -129,6 +127,6 @@ BLENDED = (
         monotone=True,
         derives=True,
         moves=(more_rows,),
-        fit_time=FitTime(0.02, 5e-6, 3e-7, 0.5, _PENALTIES),
+        fit_time=FitTime(0.02, 5e-6, 3e-7, 0.5, _PENALTIES, 5e-4),
     ),
 )

@@ -1,7 +1,9 @@
 """What the search needs to know of a learner. Times are modelled from sizes, never measured."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,9 @@ from steelyard.auto.search.learners.models import (
     TransformedModel,
     Voting,
 )
+from steelyard.features.derived import MOST_CROSSES
 from steelyard.features.scaling import PiecewiseLinear, Scaling
-from steelyard.features.target_encoding import TargetEncoding
+from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.privacy import between_rows
 from steelyard.trees.bitvector_scoring import bitvector_cycles
@@ -44,7 +47,9 @@ class FitTime:
     start, per_row, per_cell : the seconds for two classes and a path of the usual length.
     per_class : the share of those that each further class adds.
     lengths : how far each stage is along the path, where 1 is the usual length.
+    per_column : what a column takes whatever the rows, for its bins or its scale.
     extra_stages : how much further than at first the path is expected to go.
+    factor : how many times as long it takes for having grown.
     """
 
     start: float = 0.05
@@ -52,16 +57,23 @@ class FitTime:
     per_cell: float = 6e-7
     per_class: float = 0.4
     lengths: tuple[float, ...] = (1.0,)
+    per_column: float = 0.0
     extra_stages: int = 0
+    factor: float = 1.0
 
     def seconds(self, n_rows: float, width: int, n_classes: int, stages: int | None) -> float:
         length = 1.0 if stages is None else self.lengths[min(stages, len(self.lengths)) - 1]
-        for_two = self.start + n_rows * (self.per_row + self.per_cell * width)
-        return for_two * length * (1 + self.per_class * (n_classes - 2))
+        for_two = self.start + n_rows * self.per_row
+        for_two += width * (self.per_column + n_rows * self.per_cell)
+        return self.factor * for_two * length * (1 + self.per_class * (n_classes - 2))
+
+    def stages_within(self, length: float) -> int | None:
+        """How many stages a path of this length has; None if it is the whole path."""
+        count = max(1, bisect_right(self.lengths, length))
+        return count if count < len(self.lengths) else None
 
     def times(self, factor: float) -> "FitTime":
-        start, per_row, per_cell = (factor * x for x in (self.start, self.per_row, self.per_cell))
-        return replace(self, start=start, per_row=per_row, per_cell=per_cell)
+        return replace(self, factor=factor * self.factor)
 
 
 def microseconds(part: Any) -> float:
@@ -131,6 +143,10 @@ class Member:
         preparing = n_rows * 1e-8 * width
         if self.fewest_features is not None:
             width = min(width, MOST_FEATURES // 2)
+        n_encoded = int((rows.level_counts > MANY_LEVELS).sum())
+        width += rows.n_classes * (n_encoded + min(comb(n_encoded, 2), MOST_CROSSES))
+        if self.views:  # One-hot columns.
+            width += int(rows.level_counts.clip(max=MANY_LEVELS).sum())
         return float(preparing + self.fit_time.seconds(n_rows, width, rows.n_classes, stages))
 
 
