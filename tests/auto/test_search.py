@@ -112,3 +112,10 @@ def test_a_tight_budget_ends_the_long_paths_and_counts_what_categories_add():
     lengths = [x.fit_time.lengths[: x.most_stages][-1] for x in tight.members]
     assert max(lengths) < 2 and all(x.most_stages is None for x in ample.members)
     assert tight.seconds(categories) > 3 * tight.seconds(numbers)
+
+
+@pytest.mark.parametrize(("n", "left_out"), [(3000, "boosting"), (12_000, "quantile-network")])
+def test_the_size_of_the_table_picks_deep_trees_or_a_second_network(n, left_out):
+    rows = rows_of(np.zeros((n, 3)), np.arange(n) % 2)
+    assert MEMBERS.keys() - {x.name for x in plan_search(rows, BLENDED, None).members} == {left_out}
+    assert plan_search(rows, (MEMBERS[left_out],), None).members == (MEMBERS[left_out],)

@@ -14,6 +14,7 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.blend import ReturningBlend
 from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.feature_search import explains_residuals, with_derived_features
+from steelyard.auto.search.learners.boosting import Boosting
 from steelyard.auto.search.model_search import NATS_BY_CHANCE, SearchResult, search
 from steelyard.calibration import log_scores
 from steelyard.estimator.folds import plan_splits
@@ -23,7 +24,6 @@ from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Flags, Floats
 from steelyard.numerics.pooling import row_losses, softmax
 
-_MEMBERS = ("logistic", "boosting")
 _MOST_FOLDS = 5
 # One unit in so many is still held out whole, to show the blend a new id beside a known one.
 _ONE_NEW_IN = 10
@@ -54,7 +54,8 @@ def search_with_ids(
     if not ids:
         return None
 
-    members = tuple(x for x in plan.members if x.name in _MEMBERS) or plan.members[:1]
+    trees = [member for member in plan.members[1:] if isinstance(member.path, Boosting)]
+    members = (plan.members[0], *trees[-1:])  # By default, logistic regression and deep trees.
     plan = SearchPlan(members, min(plan.folds, _MOST_FOLDS), plan.most_validated)
     rows = replace(rows, ids=tuple(x for x in rows.ids if x not in ids)).without_ids()
     if rows.times is None:

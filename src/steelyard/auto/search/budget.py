@@ -14,7 +14,7 @@ MOST_ROWS_OF_A_CLASS = 150_000
 _MOST_VALIDATED = 20_000
 _MOST_REPEATS = 6
 _MOST_SCALE_TO_RACE = 3
-_LARGE, _FEWEST_ROWS_TO_RACE = 20_000, 5000
+_LARGE, _FEWEST_ROWS_FOR_DEPTH, _FEWEST_ROWS_TO_RACE = 20_000, 10_000, 5000
 # By default a large table gets this long, or twice the time of the members before they grow.
 _DEFAULT_SECONDS = 40.0
 _MOST_DEFAULT_SECONDS = 300.0
@@ -102,6 +102,7 @@ def rows_to_keep(budget: float | None) -> int:
 
 
 def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -> SearchPlan:
+    members = _suited(members, rows)
     # The fewer the rows, the more a fold's model falls short of the final one.
     folds = 3 if rows.class_counts.min() >= 20_000 else 5
     if len(members) > 1 and rows.times is None and len(rows) < 5000:
@@ -123,6 +124,15 @@ def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -
     if is_large or (budget and len(rows) >= _FEWEST_ROWS_TO_RACE):
         plan = replace(plan, seconds_to_grow=seconds - plan.seconds(rows))
     return plan.with_paths_within(seconds, rows) if budget else plan
+
+
+def _suited(members: tuple[Member, ...], rows: Rows) -> tuple[Member, ...]:
+    """Deep trees need many rows to add to shallow ones. With few, a second network adds more."""
+    for_few, for_many = "quantile-network", "boosting"
+    if not {for_few, for_many} <= {member.name for member in members}:
+        return members
+    left_out = for_many if len(rows) < _FEWEST_ROWS_FOR_DEPTH and rows.times is None else for_few
+    return tuple(member for member in members if member.name != left_out)
 
 
 def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:

@@ -119,6 +119,16 @@ BLENDED = (
         fit_time=FitTime(0.05, 1e-5, 3e-7, 1.2, _ROUNDS, 1e-3),
     ),
     Member(
+        "quantile-network",
+        paths.NetworkPath(rate=5e-3),
+        (scaled("quantile"),),
+        most_rows=15_000,
+        fewest_features=16,
+        refits=3,
+        moves=(wider,),
+        fit_time=FitTime(0.03, 1.5e-5, 1e-7, 0.1, _STEPS, 3e-4),
+    ),
+    Member(
         "additive",
         paths.logistic,
         (scaled("log"), piecewise_linear),

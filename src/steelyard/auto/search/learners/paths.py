@@ -62,11 +62,14 @@ class NetworkPath:
 
     width: int = 64
     length: float = 1.0
+    rate: float = 3e-3
 
     def __call__(self, rows: Rows, seed: int) -> Iterator[Network]:
         batch = int(np.clip(len(rows) // 32, 16, 128))
         longer = self.length * max(1.0, len(rows) / 32 / batch) ** 0.5
         stops = [round(steps * longer) for steps in NETWORK_STEPS]
         given = rows.matrix, rows.codes, rows.weights, rows.n_classes
-        path = train_network(*given, stops=stops, batch=batch, seed=seed, width=self.width)
+        path = train_network(
+            *given, stops=stops, batch=batch, seed=seed, width=self.width, rate=self.rate
+        )
         return map(Network, path)
