@@ -25,8 +25,8 @@ from steelyard.numerics.softmax_loss import (
 )
 from steelyard.numerics.threads import serial_blas, thread_map
 
-# A whole Hessian costs a pass over the rows for every ten parameters, which tells on a long table.
-_MOST_EXACT_PARAMETERS, _MOST_EXACT_IF_LONG = 128, 40
+# A Hessian costs a pass over the rows for every ten parameters: too dear on a large table.
+_MOST_EXACT_PARAMETERS, _MOST_EXACT_IF_LARGE, _FEWEST_LARGE_CELLS = 128, 40, 2**19
 _MOST_SKETCHED_CELLS = 2**23
 _MOST_CONJUGATE_STEPS = 200
 _MOST_HALVINGS = 60
@@ -113,7 +113,8 @@ def _descend(
     parameters, loss = point.parameters, point.loss
     negligible = 1e-10 * objective.weights.min()  # Ends a descent in which the loss tends to 0.
     is_long, is_rounded = objective.n_rows >= _FEWEST_LONG_ROWS, objective.dtype == np.float32
-    most_exact = _MOST_EXACT_IF_LONG if is_long and is_rounded else _MOST_EXACT_PARAMETERS
+    is_large = is_rounded and objective.n_rows * parameters.size > _FEWEST_LARGE_CELLS
+    most_exact = _MOST_EXACT_IF_LARGE if is_large and is_long else _MOST_EXACT_PARAMETERS
     steps: _ExactSteps | _ConjugateSteps | _CoordinateSteps
     if objective.l1[0] or objective.signs.any():
         steps = _CoordinateSteps(objective, tol / 1000)

@@ -54,6 +54,10 @@ class _Block:
     def combine(self, factors: np.ndarray) -> np.ndarray:
         return factors.astype(self.rows.dtype, copy=False) @ self.rows
 
+    @cached_property
+    def arrays(self) -> RowArrays:
+        return RowArrays.of(self.rows)
+
     @property
     def squares(self) -> Any:
         """The squared cells. Dense ones are made again sooner than they are read from memory."""
@@ -193,7 +197,7 @@ class SoftmaxLoss:
                 block, proba, factors = term
                 if is_binary and self.dtype == np.float32:  # Large enough to be worth compiling.
                     out = np.zeros(direction.shape, self.dtype)
-                    add_gram_product(*RowArrays.of(block.rows), factors[0], direction[0], out[0])
+                    add_gram_product(*block.arrays, factors[0], direction[0], out[0])
                     return out
                 change = block.scores(direction)
                 if not is_binary:
