@@ -1,10 +1,11 @@
 """Real probabilities from a model that was trained on weighted or resampled rows."""
 
-from copy import copy, deepcopy
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from steelyard._support.frames import take_rows
@@ -58,10 +59,9 @@ class ShiftedClassifier(CostWrapper):
         if groups is not None or not (isinstance(cv, int) and cv > 1):  # They may change.
             cv = make_splits(cv, training.features, training.codes, groups, seed)
         # The folds must see the parameters as they are now, whatever is set later.
-        snapshot = copy(self)
-        template, given = deepcopy((template, self.get_params(deep=False) | {"cv": None}))
-        vars(snapshot).update(given)
-        both = defer(partial(snapshot._calibrate, template, cv, seed), training)
+        given = self.get_params(deep=False) | {"cv": None, "estimator": template}
+        snapshot = copy(self).set_params(**clone(given, safe=False))
+        both = defer(partial(snapshot._calibrate, cv, seed), training)
         self.calibrator_, self.row_share_ = both.split()
         if self._predict_needs_probabilities():
             both.result()
@@ -71,7 +71,7 @@ class ShiftedClassifier(CostWrapper):
         return False
 
     def _calibrate(
-        self, template: Any, cv: int | list[Split], seed: int, training: Training
+        self, cv: int | list[Split], seed: int, training: Training
     ) -> tuple[Calibrator, float]:
         """`calibrator_` and `row_share_`, from out-of-fold scores."""
 
@@ -82,7 +82,7 @@ class ShiftedClassifier(CostWrapper):
             # Costs and samplers name every class, so one that the fold lacks is lent to it.
             train = np.append(train, np.flatnonzero(~np.isin(training.codes, seen)))
             fold = copy(self)
-            fold._fit_rows(template, training, train, seed)
+            fold._fit_rows(self.estimator, training, train, seed)
             versions = fold._unshifted(take_rows(training.table, held))
             return np.stack([versions[0], versions[-1]], axis=2)
 

@@ -126,13 +126,13 @@ def _distinct(columns: np.ndarray) -> np.ndarray:
     return columns[np.sort(np.unique(as_bytes, return_index=True)[1])]
 
 
-def _separation(code: np.ndarray) -> tuple[bool, float, int]:
+def _separation(code: np.ndarray) -> tuple[Any, ...]:
     """Higher if every two classes are opposed, if the nearest are farther, and if they are few."""
     signs = code.astype(np.float32)
     agreement, meetings = signs @ signs.T, np.abs(signs) @ np.abs(signs).T
     agreement.flat[:: len(code) + 1] = -np.inf
     most = agreement.max()
-    return bool((agreement < meetings).all()), -most, -np.count_nonzero(agreement == most)
+    return (agreement < meetings).all(), -most, -np.count_nonzero(agreement == most)
 
 
 def _binary_digits(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -41,7 +41,7 @@ class KernelPoints(ABC):
     Callers hold `serial_blas`, so that a value rounds alike on any number of threads.
     """
 
-    dtype = np.dtype(np.float64)
+    dtype: np.dtype = np.dtype(np.float64)
     #: Whether reading a kernel value from memory is quicker than computing it.
     is_worth_caching = True
     _tile_rows, _tile_columns = 64, 512
