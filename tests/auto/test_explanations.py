@@ -133,6 +133,7 @@ def test_many_classes_and_array_columns_after_a_drop():
     assert reasons[:, 0].tolist() == ["x1 = 3", "x2 = 3", ""]
 
 
+@pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 @pytest.mark.parametrize("width", [20, 70])
 def test_many_classes_among_many_columns_get_their_cause_in_any_batch(width):
     X = np.random.default_rng(0).normal(size=(1500, width))

@@ -72,7 +72,7 @@ class Findings(Displayed):
     workload: Workload | None = None
 
     def _facts(self) -> dict[str, str]:
-        found = {"Compared with": self.rivals, "By": self.by, "Periods": self.periods}
+        found = {"Compared with": [*self.rivals], "By": [*self.by], "Periods": [*self.periods]}
         return {name: listed(x) if x else "none" for name, x in found.items()}
 
     def _table(self) -> pd.DataFrame | None:

@@ -116,7 +116,7 @@ class LabelCoverage:
     @property
     def warnings(self) -> list[str]:
         if self.kind != SELECTIVE:
-            return {}
+            return []
         found = " ".join(self.findings)
         return [f"The labels follow the decisions. {found} To measure the cost, {HOW_TO_AUDIT}"]
 

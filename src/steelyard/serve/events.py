@@ -117,7 +117,9 @@ class EventTable:
     ) -> Events:
         columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
         typed = zip(_COLUMNS.items(), columns, strict=False)  # Replaced events have one more.
-        fields = {field: np.array(values, dtype) for (field, dtype), values in typed}
+        fields: dict[Field, Any] = {
+            field: np.array(values, dtype) for (field, dtype), values in typed
+        }
         cells = json.loads(f"[{','.join(fields[CELLS])}]")
         for cell, name in self._cells.items():
             missing, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (GAP, np.int64)

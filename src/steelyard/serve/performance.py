@@ -202,7 +202,8 @@ def _figures(
         evaluation = evaluate_decided(model, policy, [some], in_order=True, against=against)
         return as_dict(replace(evaluation, stability=stability))
 
-    found = evaluated(rows) | about | {"models": Counter(rows.models.tolist())}
+    found = evaluated(rows) | about
+    found["models"] = Counter(rows.models.tolist())
     if not (is_own := rows.models == served.checksum).all():
         own = evaluated(rows.only(is_own))
         found |= {key: own.get(key) for key in _VERDICT}
