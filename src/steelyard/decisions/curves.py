@@ -22,7 +22,7 @@ class Sweep:
     """Weighted rows in falling order of score. Rows of one score are flagged together."""
 
     def __init__(self, scores: Floats, weights: Floats) -> None:
-        self._weights, self._order = weights, np.argsort(-scores, kind="stable")
+        self._weights, self._order = weights, np.argsort(-scores)
         ranked = scores[self._order]
         self._ends = np.append(np.flatnonzero(ranked[:-1] > ranked[1:]), len(ranked) - 1)
         self._scores = np.append(np.inf, ranked[self._ends])

@@ -170,10 +170,11 @@ class StackingClassifier(CostClassifier):
     def _outputs(self, member: Any, X: Any, classes: np.ndarray) -> np.ndarray:
         if isinstance(self.final_estimator_, str):
             return _PLAIN[self.final_estimator_](member, X, classes)
-        scores = class_scores(member, X, classes)
         if hasattr(member, "predict_proba") or not hasattr(member, "decision_function"):
             priors = self.pricing_.priors
-            scores = np.log(np.exp(scores) + _FLOOR * priors[priors > 0].min())
+            scores = np.log(class_proba(member, X, classes) + _FLOOR * priors[priors > 0].min())
+        else:
+            scores = class_scores(member, X, classes)
         return scores[:, 1:] - scores[:, :1] if len(classes) == 2 else scores
 
     def _combined(self, outputs: list[np.ndarray]) -> np.ndarray:
