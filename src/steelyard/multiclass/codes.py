@@ -67,7 +67,9 @@ def random_code(
     # Short random codes seldom tell all classes apart. Numbering them in binary always does.
     numbered = _binary_digits(rng.permutation(n_classes), fewest).T
     draws.append(_distinct(np.vstack([numbered, pool]))[:n_columns].T)
-    return max(draws, key=_separation)
+    batches = np.array_split(np.array(draws), min(len(draws), 1 + n_classes**2 // 100))
+    merits = [merit for batch in batches for merit in _separations(batch)]
+    return draws[merits.index(max(merits))]
 
 
 def row_distances(code: np.ndarray) -> np.ndarray:
@@ -126,13 +128,13 @@ def _distinct(columns: np.ndarray) -> np.ndarray:
     return columns[np.sort(np.unique(as_bytes, return_index=True)[1])]
 
 
-def _separation(code: np.ndarray) -> tuple[Any, ...]:
+def _separations(codes: np.ndarray) -> list[list[float]]:
     """Higher if every two classes are opposed, if the nearest are farther, and if they are few."""
-    signs = code.astype(np.float32)
-    agreement, meetings = signs @ signs.T, np.abs(signs) @ np.abs(signs).T
-    agreement.flat[:: len(code) + 1] = -np.inf
-    most = agreement.max()
-    return (agreement < meetings).all(), -most, -np.count_nonzero(agreement == most)
+    signs, (first, second) = codes.astype(np.float32), np.triu_indices(codes.shape[1], 1)
+    agreement, meetings = ((x @ x.mT)[:, first, second] for x in (signs, np.abs(signs)))
+    most = agreement.max(axis=1)
+    n_nearest = (agreement == most[:, None]).sum(axis=1)
+    return np.column_stack([(agreement < meetings).all(axis=1), -most, -n_nearest]).tolist()
 
 
 def _binary_digits(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -26,9 +26,11 @@ def exp2_in_place(values: np.ndarray, scale: float, left: np.ndarray, right: np.
             power = power if power < 0.0 else 0.0
             nearest = np.rint(power)
             fraction = power - nearest
-            series = _TERMS[0]
-            for term in range(1, len(_TERMS)):
-                series = series * fraction + _TERMS[term]
+            # The even and the odd terms are summed apart, so that neither waits for the other.
+            square, even, odd = fraction * fraction, _TERMS[0], _TERMS[1]
+            for term in range(2, len(_TERMS) - 1, 2):
+                even, odd = even * square + _TERMS[term], odd * square + _TERMS[term + 1]
+            series = (even * fraction + odd) * fraction + 1.0
             own[k] = series * np.int64((np.int32(nearest) + 1023) << 52).view(np.float64)
 
 
