@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from served import client_of, records
 from steelyard import AutoCostClassifier, load, save
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.feature_search import with_derived_features
@@ -61,6 +62,17 @@ def test_a_reason_gives_the_formula(model):
     values = {"sales / assets": sales / assets, "assets / sales": assets / sales}[name]
     assert model.reasons(new, 1)[:, 0].tolist() == [*(f"{name} = {x:.4g}" for x in values[:2]), ""]
     assert model.contributions(new).columns.tolist() == ["base", *new.columns]
+
+
+def test_the_service_computes_a_formula_and_gives_it_as_a_reason(model, tmp_path):
+    new = firms(40, 1)[0]
+    save(model, tmp_path / "model.steelyard")
+    with client_of(tmp_path / "model.steelyard") as client:
+        answers = [client.post("/decide?reasons=1", json=row).json() for row in records(new)]
+    assert [str(x["decision"]) for x in answers] == list(map(str, model.predict(new)))
+    reasons = [x["reason_1"] for x in answers if x["reason_1"]]
+    assert reasons == [text for text in model.reasons(new, 1)[:, 0] if text]
+    assert any(model.derived_features_[0] in reason for reason in reasons)
 
 
 def bookings(n, seed, start):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.numerics.arrays import Floats
-from steelyard.numerics.compiled import compiled
+from steelyard.numerics.compiled import compiled, inner
 from steelyard.numerics.simd import WIDE, load_wide, repeat_wide, store, where_below
 
 Singles = NDArray[np.float32]
@@ -154,14 +154,14 @@ def _descend(
         _update(state, steps_before + step + 1, rate, decay)
 
 
-@compiled(fastmath=True)
+@inner(fastmath=True)
 def _activate(signal: Singles, biases: Singles) -> None:
     for i in range(len(signal)):
         for j in range(len(biases)):
             signal[i, j] = max(signal[i, j] + biases[j], np.float32(0))
 
 
-@compiled(fastmath=True)
+@inner(fastmath=True)
 def _pass_back(error: Singles, output: Singles, bias_gradient: Singles) -> None:
     for j in range(len(bias_gradient)):
         bias_gradient[j] = 0
@@ -171,7 +171,7 @@ def _pass_back(error: Singles, output: Singles, bias_gradient: Singles) -> None:
             bias_gradient[j] += error[i, j]
 
 
-@compiled(fastmath=True)
+@inner(fastmath=True)
 def _softmax_error(
     logits: Singles,
     biases: Singles,
