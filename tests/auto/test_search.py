@@ -6,14 +6,18 @@ from scipy.special import expit
 
 from steelyard import AutoCostClassifier
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.blend import BlendMember
 from steelyard.auto.search.budget import SearchPlan, plan_search
 from steelyard.auto.search.cross_fitting import Candidate, Task
 from steelyard.auto.search.learners import BLENDED
 from steelyard.auto.search.learners.member import FitTime
+from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.auto.search.racing import race
 from steelyard.auto.search.stacking import fit_stack
+from steelyard.calibration import Calibrator
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
+from steelyard.features.scaling import Scaling
 
 MEMBERS = {member.name: member for member in BLENDED}
 
@@ -119,3 +123,16 @@ def test_the_size_of_the_table_picks_deep_trees_or_a_second_network(n, left_out)
     rows = rows_of(np.zeros((n, 3)), np.arange(n) % 2)
     assert MEMBERS.keys() - {x.name for x in plan_search(rows, BLENDED, None).members} == {left_out}
     assert plan_search(rows, (MEMBERS[left_out],), None).members == (MEMBERS[left_out],)
+
+
+@pytest.mark.parametrize("second_rows", [slice(None), slice(50)])
+def test_a_member_averages_its_models_whether_or_not_they_scale_alike(second_rows):
+    rng = np.random.default_rng(0)
+    X, logits = rng.lognormal(size=(100, 3)), np.zeros((100, 2))
+    scalings = (Scaling.fit(own, np.zeros(3, int), "log") for own in (X, X[second_rows]))
+    models = tuple(
+        TransformedModel(x, Linear(rng.normal(size=(1, x.width)), np.zeros(1))) for x in scalings
+    )
+    BlendMember("both", models, Calibrator(1.0, np.zeros(2)), 1.0).add_logits(X, logits)
+    expected = np.mean([np.diff(model.scores(X)) for model in models], axis=0)
+    np.testing.assert_allclose(np.diff(logits), expected)

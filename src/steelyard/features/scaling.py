@@ -1,6 +1,6 @@
 """A schema's matrix as numbers on one scale, and piecewise-linear features of those."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,6 +81,11 @@ class Scaling:
     def marks(self) -> NDArray[np.bool_]:
         """Whether each map is a feature's second, which marks its extreme values."""
         return np.diff(self.numbers, prepend=-1) == 0
+
+    def equals(self, other: object) -> bool:
+        if not isinstance(other, Scaling):
+            return False
+        return all(map(np.array_equal, astuple(self), astuple(other)))
 
     def transform(self, matrix: Floats) -> Floats:
         require(matrix.shape[1] == self.n_features, "a scaling gets the features it was fitted on")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.features.derived import Arithmetic, Crosses
+from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
@@ -80,10 +82,20 @@ class BlendMember:
     weight: float
 
     def add_logits(self, matrix: Floats, logits: Floats) -> None:
-        scores = self.models[0].scores(matrix)
-        if others := self.models[1:]:
+        scaling, (first, *others) = self._shared_scaling
+        matrix = matrix if scaling is None else scaling.transform(matrix)
+        scores = first.scores(matrix)
+        if others:
             scores = sum((model.scores(matrix) for model in others), scores) / len(self.models)
         _add_calibrated(self.calibrator, scores, self.weight, logits)
+
+    @cached_property
+    def _shared_scaling(self) -> tuple[Scaling | None, Sequence[Any]]:
+        """Models of the same rows start with the same scaling, which need only be done once."""
+        first, *others = (getattr(model, "step", None) for model in self.models)
+        if isinstance(first, Scaling) and all(map(first.equals, others)):
+            return first, [model.model for model in self.models]
+        return None, self.models
 
     def _check_state(self) -> None:
         require(self.models and all(hasattr(x, "scores") for x in self.models), "a member scores")

@@ -127,7 +127,10 @@ def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -
 
 
 def _suited(members: tuple[Member, ...], rows: Rows) -> tuple[Member, ...]:
-    """Deep trees need many rows to add to shallow ones. With few, a second network adds more."""
+    """The members as they suit a table of this size."""
+    if len(rows) >= _LARGE:  # A third model would add half to the time to score, for little.
+        members = tuple(replace(member, refits=min(member.refits, 2)) for member in members)
+    # Deep trees need many rows to add to shallow ones. With few, a second network adds more.
     for_few, for_many = "quantile-network", "boosting"
     if not {for_few, for_many} <= {member.name for member in members}:
         return members
