@@ -112,9 +112,7 @@ class Ensemble(Classifier):
 
     def _defer_calibration(self, trainer: Trainer, fitted: FittedMembers, seed: int) -> None:
         as_fitted, rows = copy(self), trainer.rows
-        vars(as_fitted).update(
-            calibration_=None, calibrator_=None
-        )  # An earlier fit's may be large.
+        as_fitted.calibration_ = as_fitted.calibrator_ = None  # An earlier fit's may hold its rows.
 
         def calibrate(training: Training) -> tuple[str, Calibrator]:
             own = Trainer(None, training, training.features, rows)

@@ -60,12 +60,12 @@ def counts_by_class(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -
     if all(at == len(found) for at in places) and len(found) > 1:
         raise InputError(f"labels names none of those that occur, which are {listed(found)}.")
     errors = counts - np.diag(np.diag(counts))
-    outcomes = np.diag(counts), errors.sum(axis=1), errors.sum(axis=0)
+    right, missed, wrong = (x[places] for x in (np.diag(counts), errors.sum(1), errors.sum(0)))
     # Summed and not subtracted, so that no rows gives exactly 0 under any weights.
     true_negatives = np.array(
         [np.delete(counts.sum(axis=1) - counts[:, at], at).sum() for at in places]
     )
-    return ConfusionCounts(labels, *(values[places] for values in outcomes), true_negatives)
+    return ConfusionCounts(labels, right, missed, wrong, true_negatives)
 
 
 def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
