@@ -133,7 +133,7 @@ def _find_mark(field: Field, codes: Ints, weights: Floats) -> tuple[Mark, int] |
             is_settled = is_common or (mark.sign == "levels" and len(field.distinct) > MANY_LEVELS)
             least = _LEAST_COVERED[mark.state == _FILLED, is_settled]
             is_pure = covered >= least and strictness * stray <= covered**2
-            if is_pure and tells_label(1 * mark.rows, 1.0 * own):
+            if is_pure and tells_label(1 * mark.rows, own.astype(float)):
                 return mark, code
     return None
 
@@ -153,13 +153,13 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
     sides = shares[(shares == 0) | (shares >= NEARLY_ALL)] > 0
     if field.kind in ("category", "other") or (field.is_whole and np.diff(sides).sum() > 4):
         # Among many levels some are pure by chance, so each row is marked by the others alone.
-        marked = leave_one_out(places, 1.0 * own, 1e-9) >= NEARLY_ALL
+        marked = leave_one_out(places, own.astype(float), 1e-9) >= NEARLY_ALL
         pure = np.unique(places[marked & own])
         some = " or ".join(dict.fromkeys(_spelt(field, x) for x in pure[:3]))
         more = " or the like" if len(pure) > 3 else ""
         yield Mark(field, "levels", f"is {some}{more}", marked)
     elif not is_common and (marked := _range_apart(field, own)).any():
-        first, last = (_spelt(field, end(places[marked])) for end in (np.min, np.max))
+        first, last = (_spelt(field, int(end(places[marked]))) for end in (np.min, np.max))
         yield Mark(field, "range", f"is from {first} to {last}", marked)
 
 

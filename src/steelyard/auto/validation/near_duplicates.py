@@ -110,7 +110,8 @@ def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floa
         reaches[code] = 2.5 * np.quantile(squares[clustered, inside - 1], 0.9)
         sizes.append(np.quantile(inside, 0.9))
     # Rows that are merely alike, as those of one shop are, tell a little of each other too.
-    if not (losses and clearly_better(*np.hstack(losses), by=0.5)):
+    by_inside, by_beyond = np.hstack([np.empty((2, 0)), *losses])
+    if not clearly_better(by_inside, than=by_beyond, by=0.5):
         return None
     return np.nan_to_num(reaches, nan=np.nanmax(reaches)), int(1.5 * max(sizes)) + 2
 

@@ -47,6 +47,7 @@ _CHANGES = "a quick model does clearly worse on later rows than on shuffled ones
 _BURSTS = "labels come in bursts along it"
 _TREND = "the class shares change along it"
 _DATES = "it dates the rows"
+_LOG = "the same individuals come back along it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +195,11 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
         return _CHANGES, trend and not is_plain
     if trend and (is_plain or (is_number and has_many and not of_ids)):
         return _TREND, is_number or not (is_sorted or field.named_as_time)
-    return (_DATES, False) if is_plain else None
+    if is_plain:
+        return _DATES, False
+    # A row number is sorted too, so a name must propose that these are the events of a log.
+    entities = find_entities(table, {field.name}) if is_number and field.named_as_time else []
+    return (_LOG, False) if any(not depends_on(field, x.field) for x in entities) else None
 
 
 def _is_plain_date(field: Field, has_effect: bool) -> bool:
