@@ -72,7 +72,8 @@ def search_with_ids(
         return None
     own_features = Subset(np.arange(rows.matrix.shape[1]))
     blend = replace(second.blend, steps=(own_features, *second.blend.steps))
-    found = ReturningBlend(blend, np.array(ids), np.array([rare_codes[x] for x in ids]), shares)
+    codes = np.array([rare_codes[x] for x in ids], np.float64)
+    found = ReturningBlend(blend, np.array(ids), codes, shares)
     held_out = np.full_like(first.held_out, np.nan)
     held_out[judged] = softmax(start + found.share(rows.matrix[judged]) * (end - start))
     return ReturningResult(found, held_out)
