@@ -61,7 +61,7 @@ def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, sc
 def averaged_over_periods(
     stack: Stack, candidates: Sequence[Candidate], validation: Rows, known: Ints
 ) -> Stack:
-    """With the mean of the calibrations that suit each out-of-time period.
+    """With the mean of the calibrations that suit each out-of-time period, if those differ.
 
     In one calibration for all, a period with many rare rows outvotes the others, and the slope
     also has to explain how the periods' class shares differ.
@@ -71,11 +71,17 @@ def averaged_over_periods(
     fewest = min(rows.class_counts.min() for _, rows in samples)
     if fewest < _FEWEST_IN_A_PERIOD or not stack.weights.any():
         return stack
-    fits = []
+    fits, gain = [], 0.0
     for own, rows in samples:
-        logits = stack.logits(candidates, own)[:, :, None]
-        pull = np.full((1, 1), _PULL_ON_A_PERIOD * rows.one_row)
-        fits.append(np.concatenate(fit_pool(logits, rows.codes, rows.weights, pull, np.ones(1))))
+        logits, pull = stack.logits(candidates, own), np.full((1, 1), _PULL_ON_A_PERIOD)
+        fit = fit_pool(
+            logits[:, :, None], rows.codes, rows.weights, pull * rows.one_row, np.ones(1)
+        )
+        gains = row_losses(logits, rows.codes) - row_losses(fit[0] * logits + fit[1], rows.codes)
+        gain += rows.weights @ gains / rows.one_row
+        fits.append(np.concatenate(fit))
+    if gain <= (len(fits) - 1) * validation.n_classes:  # By Akaike's criterion, they are alike.
+        return stack
     slope, *shifts = np.mean(fits, axis=0)
     return replace(
         stack, weights=slope * stack.weights, intercepts=slope * stack.intercepts + shifts
