@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.blend import ReturningBlend
+from steelyard.auto.search.blend import ReturningBlend, is_known
 from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.feature_search import explains_residuals, with_derived_features
 from steelyard.auto.search.learners.boosting import Boosting
@@ -24,7 +24,8 @@ from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Flags, Floats
 from steelyard.numerics.pooling import row_losses, softmax
 
-_MOST_FOLDS = 5
+# With this many rows, three folds choose as well as five.
+_MANY_ROWS = 10_000
 # One unit in so many is still held out whole, to show the blend a new id beside a known one.
 _ONE_NEW_IN = 10
 
@@ -47,19 +48,18 @@ def search_with_ids(
 ) -> ReturningResult | None:
     """None unless some id adds to the `first` blend, which was found without them."""
     rare_codes = {x: schema.columns[schema.sources[x]].rare_code for x in rows.ids}
-    known = {
-        x: np.isfinite(rows.matrix[:, x]) & (rows.matrix[:, x] != rare_codes[x]) for x in rows.ids
-    }
+    known = {x: is_known(rows.matrix[:, x], rare_codes[x]) for x in rows.ids}
     ids = [x for x in rows.ids if explains_residuals(rows, x, known[x], first.held_out, seed)]
     if not ids:
         return None
 
     trees = [member for member in plan.members[1:] if isinstance(member.path, Boosting)]
     members = (plan.members[0], *trees[-1:])  # By default, logistic regression and deep trees.
-    plan = SearchPlan(members, min(plan.folds, _MOST_FOLDS), plan.most_validated)
+    folds = min(plan.folds, 3 if len(rows) >= _MANY_ROWS else 5)
+    plan = SearchPlan(members, folds, plan.most_validated)
     rows = replace(rows, ids=tuple(x for x in rows.ids if x not in ids)).without_ids()
     if rows.times is None:
-        rows = _with_ids_parted(rows, plan.folds, seed)
+        rows = _with_ids_parted(rows, folds, seed)
     if any(member.derives for member in members):
         rows = with_derived_features(rows, schema, seed)
     second = search(rows, plan, runner, seed)

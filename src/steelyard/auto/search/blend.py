@@ -12,7 +12,7 @@ from steelyard.calibration import Calibrator
 from steelyard.features.derived import Arithmetic, Crosses
 from steelyard.features.scaling import Scaling
 from steelyard.features.subset import Subset
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks
 
@@ -172,6 +172,10 @@ class Blend:
         require(isinstance(self.returning, ReturningBlend | None), "ids have a blend of their own")
 
 
+def is_known(ids: Floats, rare_codes: Floats | float) -> Flags:
+    return np.isfinite(ids) & (ids != rare_codes)
+
+
 @dataclass(frozen=True, eq=False)
 class ReturningBlend:
     """The blend that knows ids, of which a row takes a share for each known id that it has.
@@ -188,8 +192,7 @@ class ReturningBlend:
 
     def share(self, matrix: Floats) -> Floats:
         """(rows, 1)"""
-        codes = matrix[:, self.ids]
-        known = np.isfinite(codes) & (codes != self.rare_codes)
+        known = is_known(matrix[:, self.ids], self.rare_codes)
         return np.asarray((known * self.shares).sum(axis=1, keepdims=True).clip(max=1))
 
     def mixed_into(self, logits: Floats, matrix: Floats) -> Floats:

@@ -145,8 +145,8 @@ class Member:
             width = min(width, MOST_FEATURES // 2)
         n_encoded = int((rows.level_counts > MANY_LEVELS).sum())
         width += rows.n_classes * (n_encoded + min(comb(n_encoded, 2), MOST_CROSSES))
-        if self.views:  # One-hot columns.
-            width += int(rows.level_counts.clip(max=MANY_LEVELS).sum())
+        if self.views:  # A one-hot column needs no scale, and takes about a third of the time.
+            width += int(rows.level_counts.clip(max=MANY_LEVELS).sum()) // 3
         return float(preparing + self.fit_time.seconds(n_rows, width, rows.n_classes, stages))
 
 
