@@ -184,6 +184,11 @@ def _a_blend_has_members(old: Record) -> None:
     old.update(members=old.pop("voices"), steps=(), returning=None)
 
 
+@TO_3.step("features.Crosses")
+def _bins_have_edges(old: Record) -> None:
+    old["edges"] = old.pop("cuts")
+
+
 TO_3.add("auto.Network", in_float32=False)
 TO_3.add("features.TableEncoder", rates_=None)
 TO_3.add("auto.AutoCostClassifier", returning_=None)

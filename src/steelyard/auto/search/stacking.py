@@ -78,7 +78,7 @@ def averaged_over_periods(
             logits[:, :, None], rows.codes, rows.weights, pull * rows.one_row, np.ones(1)
         )
         gains = row_losses(logits, rows.codes) - row_losses(fit[0] * logits + fit[1], rows.codes)
-        gain += rows.weights @ gains / rows.one_row
+        gain += float(rows.weights @ gains) / rows.one_row
         fits.append(np.concatenate(fit))
     if gain <= (len(fits) - 1) * validation.n_classes:  # By Akaike's criterion, they are alike.
         return stack
