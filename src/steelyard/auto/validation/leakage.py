@@ -154,6 +154,8 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
     if field.kind in ("category", "other") or (field.is_whole and np.diff(sides).sum() > 4):
         # Among many levels some are pure by chance, so each row is marked by the others alone.
         marked = leave_one_out(places, own.astype(float), 1e-9) >= NEARLY_ALL
+        if field.kind == "other":  # A text that stands twice is a copy, not a status.
+            marked &= field.counts[places] >= FEWEST
         pure = np.unique(places[marked & own])
         some = " or ".join(dict.fromkeys(_spelt(field, x) for x in pure[:3]))
         more = " or the like" if len(pure) > 3 else ""
