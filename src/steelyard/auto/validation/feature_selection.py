@@ -43,7 +43,9 @@ def select_features(
     stationary = _are_stationary(ranks)
     core = _core(spec, whole_past, candidates, stationary)
     tried = np.flatnonzero(stationary)[np.argsort(~core[stationary], kind="stable")]
-    tried = tried[_are_distinct(np.c_[own, ranks[:, tried]])[own.shape[1] :]]
+    # Features of rare labels are all alike in the many rows that have none, and differ in the rest.
+    of_labels = np.array([x.measures[0].aggregate.counts_labels for x in spec.features])
+    tried = tried[_are_distinct(np.c_[own, ranks[:, tried]])[own.shape[1] :] | of_labels[tried]]
     rows = rows.with_features(bounded(np.c_[rows.matrix, candidates[:, tried]]), rows.level_counts)
 
     splits = [split for split in rows.splits if len(tried) and np.ptp(rows.codes[split[0]])]
