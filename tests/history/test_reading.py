@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from steelyard import InputError
 from steelyard.history import HistoryFeatures
-from steelyard.history.events import GAP
+from steelyard.history.events import NA
 from steelyard.history.keys import keys_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -62,7 +62,7 @@ def test_spellings_of_an_id():
     same = [2134, 2134.0, "2134", " 2134 ", "02134", "2134.0"]
     assert set(keys_of(pd.Series(same, dtype=object))) == {2134}
     assert set(keys_of(pd.Series(["2134", "002134"], dtype="category"))) == {2134}
-    assert set(keys_of(pd.Series([None, "", "?", "-999", np.nan]), ["-999"])) == {GAP}
+    assert set(keys_of(pd.Series([None, "", "?", "-999", np.nan]), ["-999"])) == {NA}
     long = [2**63 - 1, 2**63 - 2]
     assert_array_equal(keys_of(pd.Series(long)), keys_of(pd.Series(long).astype(str)))
     assert len(set(keys_of(pd.Series(long)))) == 2

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.history.events import ARRIVAL, GAP, LABEL, NEVER, TIME, Events, Field, Longs
+from steelyard.history.events import ARRIVAL, LABEL, NA, NEVER, TIME, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.rolling import Aggregate, Values, WindowMeasures, read_all, running_totals
 from steelyard.numerics.compiled import compiled
@@ -35,7 +35,7 @@ class Sorted:
         filled = np.ones(len(events), dtype=bool)
         for name in by:
             mix_into(self._keys, column := events[name])
-            filled &= column != GAP
+            filled &= column != NA
         # Rows of one time come in no particular order, on which no measure depends.
         in_order = (self._times[1:] >= self._times[:-1]).all()
         self._order = np.empty(0, np.int64) if in_order else np.argsort(self._times)

@@ -11,7 +11,7 @@ from steelyard.errors import SteelyardWarning
 from steelyard.features.column_profile import ColumnCounts, ColumnProfile
 from steelyard.features.drift import FALSE_WARNING_RATE
 from steelyard.features.kinds import Category, Column, Number
-from steelyard.history.events import ARRIVAL, GAP, LABEL, TIME, UNLABELLED, Events, Longs
+from steelyard.history.events import ARRIVAL, LABEL, NA, TIME, UNLABELLED, Events, Longs
 from steelyard.history.log import Log
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Flags, Floats
@@ -47,7 +47,7 @@ def _sample(events: Events) -> tuple[Events, int]:
 def _columns(log: Log, events: Events) -> Iterator[tuple[Column, Floats, Flags]]:
     """Each column as drift takes it. Of keys, only whether they are missing can be kept."""
     for name in (*log.entities, *log.categories):
-        missing = events[name] == GAP
+        missing = events[name] == NA
         yield Column(name), np.where(missing, np.nan, 0.0), missing
     for name in log.number_names:
         yield Number(name), events[name].astype(np.float64), np.isnan(events[name])
@@ -156,7 +156,7 @@ class HistoryCheck:
         self._note_times(events[TIME])
         for name, known in list(self._ids.items()):
             ids, unknown = pd.unique(events[name][: 100 * _ENOUGH_IDS]), self._unknown_ids[name]
-            ids = ids[ids != GAP]
+            ids = ids[ids != NA]
             unknown.update(ids.tolist())
             if (known.get_indexer(ids) >= 0).any():
                 del self._ids[name]
@@ -208,7 +208,7 @@ class HistoryCheck:
             f"model looks back {spec.spoken_reach}. Entities will look newer than they are, "
             f"{_ESTIMATE}. Give a longer history."
         )
-        return _Finding(text, GAP, self._warm)
+        return _Finding(text, NA, self._warm)
 
 
 def history_warnings(

@@ -7,7 +7,7 @@ import numpy as np
 
 from steelyard._support.frames import as_table, is_frame
 from steelyard.errors import InputError
-from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, TIME, UNLABELLED, Events, Field, Longs
+from steelyard.history.events import ARRIVAL, ID, LABEL, NA, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
 from steelyard.history.timeline import check_same_zone
@@ -76,11 +76,11 @@ def merge_copies(
     An event is known by its ID, or where either copy has none, by its time and these fields.
     """
     their_free = np.ones(len(earlier), bool)
-    our_free = rows[TIME] <= earlier[TIME].max(initial=GAP)
+    our_free = rows[TIME] <= earlier[TIME].max(initial=NA)
     by_cells: list[Field] = [TIME, *fields]
     rounds: list[tuple[Sequence[Field], Any, Any]] = [(by_cells, True, True)]
     if ID in earlier.fields and ID in rows.fields:
-        theirs_named, ours_named = earlier[ID] != GAP, rows[ID] != GAP
+        theirs_named, ours_named = earlier[ID] != NA, rows[ID] != NA
         our_free |= ours_named
         rounds = [
             ([ID], theirs_named, ours_named),

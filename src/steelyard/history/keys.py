@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from steelyard._support.names import TRUTHS, fold
 from steelyard.errors import ROW, warn
-from steelyard.history.events import GAP, Longs
+from steelyard.history.events import NA, Longs
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.values.cells import BLANKS
@@ -47,7 +47,7 @@ class IdFormat:
     @classmethod
     def fit(cls, ids: pd.Series) -> "IdFormat":
         distinct = ids.unique()[:_MOST_IDS_LOOKED_AT].tolist()
-        texts = [x for x in distinct if isinstance(x, str) and key_of(x) != GAP]
+        texts = [x for x in distinct if isinstance(x, str) and key_of(x) != NA]
         padded = [len(x) for x in texts if len(x) > 1 and x[0] == "0" and x.isdigit()]
         found = cls(False, any(x.isupper() for x in texts), min(padded, default=0))
         return found if all(map(found.is_canonical, texts)) else replace(found, exact=True)
@@ -65,8 +65,8 @@ def keys_of(values: pd.Series, missing: Sequence[str] = (), exact: bool = False)
     positions, distinct = _factorized(values)
     keys = _distinct_keys(distinct, exact)
     if missing:
-        keys = np.where(np.isin(keys, [key_of(x, exact) for x in missing]), GAP, keys)
-    return keys if positions is None else np.append(keys, GAP)[positions]
+        keys = np.where(np.isin(keys, [key_of(x, exact) for x in missing]), NA, keys)
+    return keys if positions is None else np.append(keys, NA)[positions]
 
 
 def _factorized(values: pd.Series) -> tuple[Ints | None, pd.Index]:
@@ -102,12 +102,12 @@ def _all_match(distinct: pd.Index, pattern: str) -> bool:
 def key_of(cell: Any, exact: bool = False) -> int:
     """One key for 2134 and '2134.0'; unless `exact`, also for '02134', and for `ab7` and `AB7`."""
     if pd.isna(cell) or (isinstance(cell, str) and cell.strip(BLANKS) in MISSING_TEXT):
-        return GAP
+        return NA
     text = cell if exact and isinstance(cell, str) else _folded(cell)
     if (_PLAIN_NUMBER if exact else _WHOLE_NUMBER).fullmatch(text):
         return int(text.removesuffix(".0"))
     digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True) if text else GAP
+    return int.from_bytes(digest, signed=True) if text else NA
 
 
 def _folded(cell: Any) -> str:
@@ -149,7 +149,7 @@ _RESPELLED = "differs from training's ids in its case, blanks or leading zeros, 
 
 @lru_cache(maxsize=1 << 18, typed=True)
 def _id_fault(cell: Any, written: IdFormat) -> str | None:
-    if key_of(cell) == GAP:
+    if key_of(cell) == NA:
         return None
     if isinstance(cell, str):
         if _SCIENTIFIC.fullmatch(cell):

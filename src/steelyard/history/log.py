@@ -17,8 +17,8 @@ from steelyard.features.kinds import Column, Date
 from steelyard.features.time_column import time_cells, time_kinds
 from steelyard.history.events import (
     ARRIVAL,
-    GAP,
     LABEL,
+    NA,
     NEGATIVE,
     NEVER,
     POSITIVE,
@@ -209,7 +209,7 @@ class Log:
             exact = name in self.exact_entities
             key = key_of(cells[name], exact)
             is_missing = any(key == key_of(word, exact) for word in self.missing)
-            columns[name] = np.array([GAP if is_missing else key], np.int64)
+            columns[name] = np.array([NA if is_missing else key], np.int64)
         for name, written in self.id_formats.items():
             check_id(name, cells[name], written)
         singles = _as_singles(np.array(numbers, np.float64))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.history.batch import Sorted, counted_columns, counted_entries
-from steelyard.history.events import ARRIVAL, GAP, LABEL, NEVER, TIME, Events, Longs
+from steelyard.history.events import ARRIVAL, LABEL, NA, NEVER, TIME, Events, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.rolling import (
     Values,
@@ -64,7 +64,7 @@ class OnlineAggregator:
             for groups in self._groups:
                 x = groups.reading
                 key = tuple([record[name] for name in x.aggregate.asked_by or x.aggregate.by])
-                if GAP not in key:
+                if NA not in key:
                     group = groups[key]
                     read_one(group.table, group.count, record[TIME], x.asks, x.lag, x.units, row)
             for place, column in spec.own_numbers.items():
@@ -107,7 +107,7 @@ class OnlineAggregator:
                     continue
                 key = tuple([record[name] for name in aggregate.by])
                 number = record.get(aggregate.column, 0.0)
-                if time != NEVER and number == number and GAP not in key:
+                if time != NEVER and number == number and NA not in key:
                     yield groups[key], time, number, groups.reading.units
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from steelyard.errors import InputError
 from steelyard.history.batch import Grouped, Sorted
 from steelyard.history.checks import profile_log
-from steelyard.history.events import GAP, LABEL, NEGATIVE, POSITIVE, TIME, Events, Longs
+from steelyard.history.events import LABEL, NA, NEGATIVE, POSITIVE, TIME, Events, Longs
 from steelyard.history.features import Feature
 from steelyard.history.label_maturity import usual_wait
 from steelyard.history.log import Log
@@ -72,7 +72,7 @@ def with_roles(spec: HistorySpec, events: Events) -> HistorySpec:
     step, more = 1 + len(events) // _IDS_COMPARED, list[Feature]()
     for entity, role in permutations(spec.log.entities, 2):
         ids, others = events[entity][::step], events[role][::step]
-        if np.isin(ids, others[others != GAP]).mean() >= _LEAST_SHARED:
+        if np.isin(ids, others[others != NA]).mean() >= _LEAST_SHARED:
             own = (x for x in spec.features if x.entity == role and not x.column)
             more += (
                 replace(x, entity=entity, column=role)
@@ -97,7 +97,7 @@ def with_whole_past(spec: HistorySpec, events: Events) -> HistorySpec:
 
 def count_values(events: Events, name: str) -> int:
     keys = np.sort(events[name])
-    return int(np.count_nonzero(keys[1:] != keys[:-1]) + (keys[0] != GAP))
+    return int(np.count_nonzero(keys[1:] != keys[:-1]) + (keys[0] != NA))
 
 
 def check_span(log: Log, events: Events) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
 from steelyard.errors import InputError, listed, warn
-from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, UNLABELLED, Events, Field
+from steelyard.history.events import ARRIVAL, ID, LABEL, NA, NEVER, TIME, UNLABELLED, Events, Field
 from steelyard.history.joining import is_cold_start, merge_copies
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS
@@ -148,7 +148,7 @@ class _Backfill:
         store, stored = self._store, self.stored
         if (edge := unneeded_before(store, spec.reach)) is not None:
             seed = picked(seed, seed[TIME] >= min(edge, stored[TIME].min()))
-        ids = np.array([GAP if x is None else store.hashed(x) for x in seed[ID]], np.int64)
+        ids = np.array([NA if x is None else store.hashed(x) for x in seed[ID]], np.int64)
         seed = self._table.as_stored(seed, ids, seeded=True)
         shared = [name for name in spec.log.fields if name not in self._absent]
         seed, theirs, ours = merge_copies(shared, stored, seed)
@@ -159,7 +159,7 @@ class _Backfill:
             for field in (LABEL, ARRIVAL)
             if field in old.fields
         }
-        labels[ID] = np.where(old[ID] == GAP, self._copies[ID], old[ID])
+        labels[ID] = np.where(old[ID] == NA, self._copies[ID], old[ID])
         incomplete = [number for numbers in self._absent.values() for number in numbers]
         changed = np.any([values != old[x] for x, values in labels.items()], axis=0)
         changed |= np.isin(old[NUMBER], incomplete)

@@ -12,9 +12,9 @@ import numpy as np
 from steelyard.history.checks import HistoryCheck
 from steelyard.history.events import (
     ARRIVAL,
-    GAP,
     ID,
     LABEL,
+    NA,
     NEVER,
     POSITIVE,
     TIME,
@@ -128,7 +128,7 @@ class EventStore:
     def _take_back(self, old: Events, new: Events) -> Events:
         """Forget replaced events. Of the new ones, gives those that are more than relabelled."""
         before, after = (list(zip(x[ID].tolist(), x[CELLS], strict=True)) for x in (old, new))
-        same = {key for key in set(before) & set(after) if key[0] != GAP}
+        same = {key for key in set(before) & set(after) if key[0] != NA}
         stays, stayed = (np.array([x in same for x in keys], bool) for keys in (before, after))
         self._memory.remove(picked(old, ~stays))
         self._memory.relabel(picked(old, stays), picked(new, stayed))
@@ -162,7 +162,7 @@ class EventStore:
     def _candidates(self, events: Events) -> Events | None:
         """The stored events of which these may be copies: by id, or those of a history by time."""
         ids, times = events[ID], events[TIME]
-        by_id = self._table.select_among("id IN", ids[ids != GAP].tolist())
+        by_id = self._table.select_among("id IN", ids[ids != NA].tolist())
         seeded = times[times <= self._store.facts.get("seeded until", -MOST_TICKS)]
         by_time = self._table.select_among("seeded = 1 AND time IN", sorted(set(seeded.tolist())))
         if by_id is None or by_time is None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.auto.fitted import FittedModel
-from steelyard.history.events import ARRIVAL, GAP, ID, LABEL, NEVER, TIME, Events, Field, Longs
+from steelyard.history.events import ARRIVAL, ID, LABEL, NA, NEVER, TIME, Events, Field, Longs
 from steelyard.history.log import Log
 from steelyard.serve.store import Store
 
@@ -85,7 +85,7 @@ class EventTable:
 
     def _hashed(self, keys: Longs) -> Longs:
         given = keys.tolist()
-        hashes = {key: self._store.hashed(str(key)) for key in set(given)} | {GAP: GAP}
+        hashes = {key: self._store.hashed(str(key)) for key in set(given)} | {NA: NA}
         return np.array([hashes[key] for key in given], np.int64)
 
     def cells_of(self, events: Events) -> list[dict[str, Any]]:
@@ -122,14 +122,14 @@ class EventTable:
         }
         cells = json.loads(f"[{','.join(fields[CELLS])}]")
         for cell, name in self._cells.items():
-            missing, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (GAP, np.int64)
+            missing, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (NA, np.int64)
             fields[name] = np.array([row.get(cell, missing) for row in cells], dtype)
             if absent is not None and any(lacking := [cell not in row for row in cells]):
                 absent.setdefault(name, []).extend(fields[NUMBER][lacking].tolist())
         arrivals = fields.pop(ARRIVAL)
         if self._log.outcomes.arrival is not None:
             due = fields[TIME] + max(self._log.outcomes.delay or 0, 1)
-            arrivals = np.where(arrivals == GAP, due, arrivals)
+            arrivals = np.where(arrivals == NA, due, arrivals)
             fields[ARRIVAL] = np.where(arrivals <= due, arrivals, NEVER)
         return Events.of(fields)
 
@@ -138,7 +138,7 @@ class EventTable:
         facts, count = self._store.facts, len(events)
         last = facts.get("last event", 0)
         texts = events[CELLS].tolist() if cells is None else list(map(_ENCODER.encode, cells))
-        arrivals = events[ARRIVAL].tolist() if ARRIVAL in events.fields else [GAP] * count
+        arrivals = events[ARRIVAL].tolist() if ARRIVAL in events.fields else [NA] * count
         own = {NUMBER: range(last + 1, last + count + 1), CELLS: texts, ARRIVAL: arrivals}
         columns = [own[x] if x in own else events[x].tolist() for x in _COLUMNS]  # type: ignore[index]
         self._store.insert("events", list(zip(*columns, strict=True)))

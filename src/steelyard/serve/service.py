@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.errors import InputError
-from steelyard.history.events import GAP, ID, LABEL, NEVER, TIME, Events
+from steelyard.history.events import ID, LABEL, NA, NEVER, TIME, Events
 from steelyard.history.log import Log
 from steelyard.serve.event_store import Disagreement, prune_events
 from steelyard.serve.events import picked
@@ -114,7 +114,7 @@ class DecisionService:
     def _identify(self, rows: list[Row]) -> tuple[list[int], list[int]]:
         """Each row's hashed id, and the position of the request's first row with that id."""
         if not (self.answers and self.store):
-            return [GAP] * len(rows), list(range(len(rows)))
+            return [NA] * len(rows), list(range(len(rows)))
         ids = list(map(self.store.hashed, read_ids(rows, self.answers.column)))
         seen: dict[int, int] = {}
         firsts = [seen.setdefault(key, at) for at, key in enumerate(ids)]

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from steelyard.history.events import GAP, NEVER, UNLABELLED
+from steelyard.history.events import NA, NEVER, UNLABELLED
 from steelyard.serve.events import AMOUNT, KEY
 from steelyard.serve.store import VERSION, Store, StoreError
 
@@ -175,11 +175,11 @@ def _upgrade_version_1(store: SQLiteStore) -> None:
             cells = {}
             for name, cell in json.loads(text).items():
                 if isinstance(cell, int):
-                    cells[KEY + name] = GAP if cell == GAP else hashed(str(cell))
+                    cells[KEY + name] = NA if cell == NA else hashed(str(cell))
                 else:
                     cells[AMOUNT + name] = cell
             number += 1
-            key, arrival = GAP if key is None else hashed(key), GAP if arrival is None else arrival
+            key, arrival = NA if key is None else hashed(key), NA if arrival is None else arrival
             # Nothing says which labels were posted, so all stand against a history, as they did.
             reported = NEVER if int(label) == UNLABELLED else time
             events.append(

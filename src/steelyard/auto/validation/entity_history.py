@@ -15,7 +15,7 @@ from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes, out_of_time_splits
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS
-from steelyard.history.events import GAP, LABEL, POSITIVE, TIME
+from steelyard.history.events import LABEL, NA, POSITIVE, TIME
 from steelyard.history.label_maturity import known_at
 from steelyard.history.planning import plan, with_roles, with_whole_past
 from steelyard.history.spec import HistorySpec
@@ -52,7 +52,7 @@ def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     positive, units = rows[LABEL] == POSITIVE, {}
     for name in many:
         units[name] = group_codes(
-            np.where(rows[name] == GAP, np.nan, pd.factorize(rows[name])[0]), len(rows)
+            np.where(rows[name] == NA, np.nan, pd.factorize(rows[name])[0]), len(rows)
         )
     return max(
         units.items(), key=lambda x: np.square(np.bincount(x[1], positive)).sum(), default=None
