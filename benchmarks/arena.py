@@ -40,11 +40,11 @@ def fit_tables(_, clock, paths):
     from sklearn.metrics import roc_auc_score
 
     from steelyard import AutoCostClassifier
-    from steelyard.auto import classifier
+    from steelyard.auto import fitting
 
     warnings.simplefilter("ignore")
     searches, results = [], {}
-    classifier.with_derived_features = _timed_search(searches)
+    fitting.with_derived_features = _timed_search(searches)
     AutoCostClassifier().fit(*_ratio_in_noise(600, 4))
     for path in paths:
         table = pd.read_parquet(path)
@@ -64,11 +64,11 @@ def _ratio_in_noise(rows, columns):
 
 def screen(_, clock, rows, widths):
     from steelyard import AutoCostClassifier
-    from steelyard.auto import classifier
+    from steelyard.auto import fitting
 
     warnings.simplefilter("ignore")
     searches, found = [], []
-    classifier.with_derived_features = _timed_search(searches)
+    fitting.with_derived_features = _timed_search(searches)
     for columns in (4, *widths):
         with clock(str(columns)):
             model = AutoCostClassifier(method="shallow-boosting", random_state=0)
