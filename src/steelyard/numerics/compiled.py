@@ -47,7 +47,7 @@ def inner(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     It has no reference counts, no entry from Python and no machine code of its own, so it compiles
     in half the time and costs less to call.
     """
-    own = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": False}
+    own: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": False}
     decorate = njit(**(_DEFAULTS | own | options), pipeline_class=_InnerCompiler)
     return decorate if function is None else decorate(function)
 

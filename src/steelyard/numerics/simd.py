@@ -75,8 +75,9 @@ def _folded(builder: Any, a: Any, combine: Any) -> Any:
 
 def _makers(count: int) -> tuple[Any, Any]:
     def load(_: Any, array: Any, position: Any) -> Any:
-        def emit(context: Any, builder: Any, *call: Any) -> Any:
-            return builder.load(address(context, builder, *call, _floats(count)), align=4)
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            place = address(context, builder, signature, values, _floats(count))
+            return builder.load(place, align=4)
 
         return _Lanes(count)(array, types.int64), emit
 
