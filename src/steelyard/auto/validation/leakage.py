@@ -31,6 +31,8 @@ _MOST_CLASSES, _MOST_DATES = 20, 8
 _LEAST_COVERED = {(True, False): 0.1, (False, False): 0.3, (True, True): 0.5, (False, True): 0.9}
 #: On held-out rows, the balanced accuracy or AUC at which columns give the label away.
 _GIVEN_AWAY = 0.975
+#: Among few rows, an honest value can look pure by luck: it is charged with so many more strays.
+_UNSEEN_STRAYS = 2
 _FILLED = "has a value"
 
 
@@ -130,6 +132,8 @@ def _find_mark(field: Field, codes: Ints, weights: Floats) -> tuple[Mark, int] |
         strictness = np.clip(4 * (totals.sum() / totals[code] - 1), 40, 200)
         for mark in _marks(field, own, is_common):
             covered, stray = mark.shares(own, weights)
+            if mark.sign != "presence":
+                stray += _UNSEEN_STRAYS / np.count_nonzero(~own)
             is_settled = is_common or (mark.sign == "levels" and len(field.distinct) > MANY_LEVELS)
             least = _LEAST_COVERED[mark.state == _FILLED, is_settled]
             is_pure = covered >= least and strictness * stray <= covered**2
