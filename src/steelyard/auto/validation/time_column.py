@@ -191,10 +191,11 @@ def _evidence(table: TrainingTable, field: Field) -> tuple[str, bool] | None:
     if has_bursts(times, codes) and not of_ids:
         return _BURSTS, False
     others = [x.take(known) for x in table.tested if not moves_with(x, field.values)]
+    may_be_attribute = trend and not (is_plain and (is_sorted or field.named_as_time))
     if worse_out_of_time(others, times, codes):
-        return _CHANGES, trend and not is_plain
+        return _CHANGES, may_be_attribute
     if trend and (is_plain or (is_number and has_many and not of_ids)):
-        return _TREND, is_number or not (is_sorted or field.named_as_time)
+        return _TREND, may_be_attribute
     if is_plain:
         return _DATES, False
     # A row number is sorted too, so a name must propose that these are the events of a log.
