@@ -66,7 +66,7 @@ def _goes_with(places: Ints, leader: Ints, codes: Ints) -> bool:
 
     Leaks come in sets, as an inspection's result does with its flags and its counts of faults.
     """
-    truth = 1.0 * (places > min(np.median(places), places.max() - 1))
+    truth = (places > min(np.median(places), places.max() - 1)).astype(np.float64)
     groups = leader * (codes.max() + 1) + codes
     with_it, without = (log_losses(leave_one_out(x, truth), truth) for x in (groups, codes))
     return clearly_better(with_it, than=without, by=_MUCH)

@@ -63,6 +63,6 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
         sizes=np.diff(np.array(ends, np.int32), axis=0),
         splits=np.array(splits, np.int32).reshape(-1, 4),
         thresholds=bounds,
-        category_sets=bit_sets(owners, codes, (len(sets), codes.max(initial=-1) // 8 + 1)),
+        category_sets=bit_sets(owners, codes, (len(sets), int(codes.max(initial=-1)) // 8 + 1)),
         values=np.array(values, np.float64).reshape(-1, 1),
     )

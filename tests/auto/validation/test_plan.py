@@ -124,6 +124,17 @@ def test_a_date_in_separate_columns_is_a_clock():
     assert chosen(X, y)["clock"] is None
 
 
+def test_a_sign_up_date_stays_a_feature_though_other_effects_vary_along_it():
+    rng = np.random.default_rng(0)
+    X, tenure = readings(rng), rng.random(3000)
+    y = draw(rng, 3 * tenure - 3 + 4 * (tenure - 0.5) * X["a"])
+    X["q"] = pd.Timestamp("2025") - pd.to_timedelta((700 * tenure).round(), "D")
+    model = quick().fit(X, y)
+    assert "clearly worse on later rows" in model.validation_["choices"][0]
+    assert "q" in model.schema_.kinds
+    assert next(iter(model.column_importances_)) == "q"
+
+
 def test_old_rows_fade_only_where_things_change():
     assert chosen(*table("sudden change"))["half_life"] < 2000
     assert chosen(*table("bad days"))["half_life"] is None

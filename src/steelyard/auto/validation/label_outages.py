@@ -76,7 +76,7 @@ def _lulls(moments: Ints, own: Flags, weights: Floats) -> Iterator[Flags]:
 
 def _is_calm(moments: Ints, own: Flags, weights: Floats, rest: Flags, stretch: Flags) -> bool:
     """Whether the stretch is much like a quiet period. Bursts raise the mean far above that."""
-    blocks = equal_blocks(moments[rest], min(own[rest].sum() // FEWEST, 30))
+    blocks = equal_blocks(moments[rest], min(int(own[rest].sum()) // FEWEST, 30))
     shares = np.bincount(blocks, (weights * own)[rest]) / np.bincount(blocks, weights[rest])
     due = np.quantile(shares, 0.3) * weights[stretch].sum() / weights[own].mean()
     return bool(due < 2 * FEWEST + _STRAY * own[stretch].sum())

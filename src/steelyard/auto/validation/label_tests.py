@@ -32,7 +32,8 @@ def clearly_better(
     The error is that of gains whose signs are random, so a few large ones never make a case.
     """
     gains = than - losses
-    return bool(gains.sum() > max(errors * np.sqrt(gains @ gains), by * than.sum()))
+    gain, error = gains.sum(), np.sqrt(gains @ gains)
+    return bool(gain > errors * error and gain > by * than.sum())
 
 
 def log_losses(chances: Floats | float, truth: Floats | Flags) -> Floats:
@@ -100,7 +101,8 @@ def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = L
     if len(sizes) < FEWEST:
         return False
     for own, prior_rows in product(indicators(codes[repeats]), _PRIOR_ROWS):
-        chances, without = leave_one_out(groups, own, prior_rows), own.mean()
+        chances = leave_one_out(groups, own, prior_rows)
+        without: Floats | float = own.mean()
         if ordered:
             shares = (np.bincount(groups, own) + prior_rows * own.mean()) / (sizes + prior_rows)
             around = sliding_window_view(np.pad(shares, 2, constant_values=np.inf), 5)

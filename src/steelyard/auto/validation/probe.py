@@ -76,7 +76,7 @@ def helps(field: Field, others: list[Field], codes: Ints) -> bool:
     rows = probe_rows(positive := is_rare(codes))
     truth = positive[rows].astype(np.intp)
     with_it, without = (Probe.of(x, rows, truth).cross_fitted() for x in ([*others, field], others))
-    return clearly_better(*(log_losses(x, positive[rows]) for x in (with_it, without)))
+    return clearly_better(log_losses(with_it, positive[rows]), log_losses(without, positive[rows]))
 
 
 def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
