@@ -87,7 +87,9 @@ def test_ramps_and_a_network_give_the_same_scores():
     shapes = (scaled.shape[1], 8), (8,), (8, 3), (3,)
     network = Network(tuple(rng.normal(size=shape).astype(np.float32) for shape in shapes))
     np.testing.assert_allclose(on_matrix(transformed, ramps, scaled), ramps.transform(scaled))
-    np.testing.assert_allclose(on_matrix(scores, network, scaled), network.scores(scaled))
+    exported = on_matrix(scores, network, scaled)
+    np.testing.assert_allclose(exported, replace(network, in_float32=False).scores(scaled))
+    np.testing.assert_allclose(exported, network.scores(scaled), atol=1e-5)
 
 
 @pytest.mark.parametrize("grain", ["of today", "of format 1"])
