@@ -43,7 +43,7 @@ def run(bench):
         rows.append(
             {
                 "Table": task.name,
-                "Fit, seconds": found.seconds["fit"],
+                "Fit, CPU s": found.cpu_seconds["fit"],
                 "Rows diverted": f"{diverted:.1%}",
                 "Normal rows diverted": f"{normal_diverted:.1%}",
                 "Plain": f"{plain:.4f}",
