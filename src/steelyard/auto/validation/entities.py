@@ -25,6 +25,8 @@ _FEWEST_VALUES, _MANY_VALUES = 15, 50
 _FEWEST_OWNERS = 3
 #: A value that this share of the rows have stands for nobody, like a guest's 0.
 _PLACEHOLDER = 0.1
+#: Of a serial number, this share of a period's rows lie beyond all earlier ones.
+_BEYOND = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +50,18 @@ class Entity:
         return len(self.field.distinct) - len(self.nobody)
 
 
-def find_entities(table: TrainingTable, exempt: set[str]) -> list[Entity]:
-    """The surest first."""
+def find_entities(
+    table: TrainingTable, exempt: set[str], instants: Floats | None = None
+) -> list[Entity]:
+    """The surest first. `instants` has the time of each row of the table, if that is known."""
+    periods = None if instants is None else equal_blocks(instants[table.sample.rows], FEWEST)
     fields = [field for field in table.tested if field.name not in exempt]
     ordinary = [x for x in fields if x.name in table.recurring or _is_named_category(x)]
     found = [
         entity
         for field in fields
         if field not in ordinary
-        and (entity := _entity(field, table.sample.codes))
+        and (entity := _entity(field, table.sample.codes, periods))
         # A product's price or a shop's size is as ordinary as the product or the shop.
         and (field.named_as_individual or not any(depends_on(field, x) for x in ordinary))
     ]
@@ -67,7 +72,7 @@ def _is_named_category(field: Field) -> bool:
     return field.named_as_category and (field.kind == "category" or field.is_whole)
 
 
-def _entity(field: Field, codes: Ints) -> Entity | None:
+def _entity(field: Field, codes: Ints, periods: Ints | None) -> Entity | None:
     if field.kind == "other" or len(field.distinct) < _FEWEST_VALUES:
         return None
     nobody = np.isnan(field.distinct)
@@ -86,8 +91,10 @@ def _entity(field: Field, codes: Ints) -> Entity | None:
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
     many = (~nobody).sum() >= _MANY_VALUES and typical < 0.8 * np.sqrt(len(codes))
-    is_name = is_category or (field.is_whole and not has_trend(individuals, labels))
-    if is_category:
+    # The class shares change along a serial number because they do over time.
+    is_serial = periods is not None and field.is_whole and _is_serial(field.values, periods)
+    is_name = is_category or is_serial or (field.is_whole and not has_trend(individuals, labels))
+    if is_category or is_serial:
         is_proposed = many or owns_label
     elif is_named and is_name and ends_abruptly(field.distinct):
         is_proposed = True
@@ -100,6 +107,14 @@ def _entity(field: Field, codes: Ints) -> Entity | None:
     if not (is_trusted or (is_proposed and agree_within(individuals, labels, not is_category, by))):
         return None
     return Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))
+
+
+def _is_serial(values: Floats, periods: Ints) -> bool:
+    """Whether the numbers were handed out in turn. A measurement seldom sets a new record."""
+    records = np.full(periods.max() + 1, np.nan)
+    np.fmax.at(records, periods, values)
+    earlier = np.r_[np.nan, np.fmax.accumulate(records)]
+    return bool(np.mean(values > earlier[periods]) > _BEYOND)
 
 
 def _is_bunched(counts: Ints) -> bool:

@@ -212,7 +212,8 @@ def _check_columns(
     # A time may look like a row number. One that might stay a feature must not be that.
     unchecked = spared if times and not times.may_be_attribute else set()
     leave_out_identifiers(table, cost_columns | unchecked)
-    entities = find_entities(table, {*of_time, *cost_columns} - table.recurring)
+    exempt = {*of_time, *cost_columns} - table.recurring
+    entities = find_entities(table, exempt, times.instants if times else None)
     leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
     entities = [entity for entity in entities if entity.field.name in table.columns]
     return None if roles.time is False else times, of_time, entities
