@@ -88,6 +88,24 @@ def test_ids_are_saved_as_hashes_which_an_export_refuses(model, tmp_path):
         to_onnx(model)
 
 
+def test_new_ids_are_no_drift_unless_all_are_new(model):
+    assert model.drift(orders(3000, 1)[0]) == []
+    assert model.drift(orders(3000, 1, first=150)[0]) == []
+    assert "never saw in 100%" in model.drift(orders(3000, 1, first=500)[0])[0]
+
+
+def test_account_numbers_handed_out_in_turn_are_ids():
+    rng, now = np.random.default_rng(0), np.linspace(0, 1, 6000)
+    accounts = (600 * now + 60 * rng.random(6000)).astype(int)
+    table = pd.DataFrame({"q0": accounts, "q1": rng.normal(size=6000)})
+    table["q0"] = np.where(rng.random(6000) < 0.4, rng.integers(accounts + 1), accounts)
+    own = 1.5 * rng.normal(size=700)[table["q0"]]
+    labels = rng.random(6000) < expit(table["q1"] + own + 2 * now - 3.5)
+    table["q2"] = pd.Timestamp("2025") + pd.to_timedelta(300 * now, "D")
+    found = AutoCostClassifier(method="logistic", time="q2", random_state=0).fit(table, labels)
+    assert found.validation_["entities"] == ["q0"]
+
+
 def test_drift_names_no_hash(model):
     new = orders(1000, 1)[0]
     busiest = orders(4000, 0)[0]["customer_id"].mode()[0]

@@ -61,10 +61,10 @@ def estimate_cost(
 
 def estimate_returning(
     policy: Policy, training: Training, rows: Rows, proba: Floats, local: Floats | None
-) -> Assessment:
+) -> tuple[LabelledRows, Assessment]:
     """For the rows whose ids return, which are those that have probabilities."""
     with held_warnings():  # The main estimate has given them.
-        return estimate_cost(policy, training, *score_held_out(training, rows, proba, local))[2]
+        return estimate_cost(policy, training, *score_held_out(training, rows, proba, local))[1:]
 
 
 def widen_for_seasonality(estimate: Assessment, training: Training, given: Ints) -> Assessment:

@@ -161,13 +161,20 @@ class TrainableModel(FittedModel):
             self.promise_ = widen_for_seasonality(self.promise_, training, held)
         if logged and self.promise_in_order_:
             self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
-        self.returning_ = None
+        returned, self.returning_ = None, None
         if with_ids is not None:
-            self.returning_ = estimate_returning(policy, training, rows, with_ids.held_out, local)
+            returned, self.returning_ = estimate_returning(
+                policy, training, rows, with_ids.held_out, local
+            )
         if rows.ids:
             paying = tuple(with_ids.blend.ids) if with_ids else ()
             training, rows = self._keep_only_ids(paying, training, rows)
-        self._learn_to_explain(replace(training, weights=given.weights), rows, source)
+        self._learn_to_explain(replace(training, weights=given.weights), rows, plan.ids, source)
+        if returned is not None:
+            flagged = np.asarray(returned.gains) > 0
+            self.profile_ = self.profile_.allowing_flags(
+                flagged, returned.weights, returned.instants
+            )
         self.without_ = self._savings_without(plan, rows, search_plan, local, search_seed)
 
     def _savings_without(
@@ -251,7 +258,9 @@ class TrainableModel(FittedModel):
         training = replace(training, features=select_columns(training.features, columns))
         return training, rows.with_features(rows.matrix[:, kept], rows.level_counts[kept])
 
-    def _learn_to_explain(self, training: Training, rows: Rows, source: TrainingSource) -> None:
+    def _learn_to_explain(
+        self, training: Training, rows: Rows, ids: list[str], source: TrainingSource
+    ) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
         proba, held, negative = self.blend_.probabilities, self.held_out_, self.policy_.negative
         schema = self._blend_schema
@@ -265,7 +274,9 @@ class TrainableModel(FittedModel):
         importances, times = self.explainer_.importances, training.times
         amounts = read_cost_columns(self.pricing_.costs, training.table)
         features, weights = training.features, training.weights
-        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances)
+        # The estimate is for new ids, so more of them are no threat to it.
+        relied_on = importances * ~np.isin(list(schema.kinds), ids)
+        profile = Profile.fit(self.schema_, features, amounts, weights, times, relied_on)
         self.profile_ = profile.with_scores(*scores).with_flags(
             np.asarray(held.gains) > 0, held.weights, held.instants
         )

@@ -75,12 +75,18 @@ class Profile:
 
     def with_flags(self, flagged: Flags, weights: Floats, times: Floats | None = None) -> "Profile":
         """From the held-out rows that were worth flagging."""
+        share = float(np.average(flagged, weights=weights))
+        profile = replace(self, flag_share=share, flag_range=(share, share))
+        return profile.allowing_flags(flagged, weights, times)
+
+    def allowing_flags(self, flagged: Flags, weights: Floats, times: Floats | None) -> "Profile":
+        """With the flag rate of each period of these rows in the range that is no drift."""
         periods = [np.arange(len(flagged))]
         if times is not None and len(times) >= _PERIODS:
             periods = np.array_split(np.argsort(times, kind="stable"), _PERIODS)
         shares = [float(np.average(flagged[x], weights=weights[x])) for x in periods]
-        share = float(np.average(flagged, weights=weights))
-        return replace(self, flag_share=share, flag_range=(min(shares), max(shares)))
+        shares += self.flag_range
+        return replace(self, flag_range=(min(shares), max(shares)))
 
     def _check_state(self) -> None:
         require(len(self.effects) == len(self.columns), "each column of a profile has an effect")
