@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.harness import at_most
 from benchmarks.harness.field import field_score, field_tasks
 
-BUDGET = 300
+BUDGET = 150
 
 
 def _rows(task, most):

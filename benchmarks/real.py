@@ -57,7 +57,7 @@ def leak_row(task, found):
         "Estimated saving": f"{found['estimate']:.0%}",
         "Left out": ", ".join(left_out),
         "Saving without": ", ".join(f"{x}: {saving:.0%}" for x, saving in found["without"].items()),
-        "Kept with no word": ", ".join(kept),
+        "Other leaks that stay": ", ".join(kept),
     }
 
 
