@@ -102,6 +102,11 @@ def test_each_choice_can_be_overruled(name, settings, column):
     assert model.validation_["kind"] == "stratified"
 
 
+def test_near_duplicates_do_not_vouch_for_derived_features():
+    model = AutoCostClassifier(COSTS, method="additive", random_state=0)
+    assert model.fit(*table("jittered copies")).derived_features_ == []
+
+
 def test_with_a_clock_entities_are_not_grouped():
     X, y = table("customer numbers")
     found = chosen(X.assign(date=pd.date_range("2025", periods=len(X), freq="h")), y)

@@ -96,15 +96,23 @@ def with_derived_features(rows: Rows, schema: TableSchema, seed: int) -> Rows:
     kinds = [schema.columns[source] for source in schema.sources]
     is_amount = np.array([column.is_amount for column in kinds])
     is_free = np.array([not isinstance(column, Text) for column in kinds]) & (rows.signs == 0)
-    folds = inner_folds(rows, seed, by_time=True)
-    logits = _probe_logits(rows, folds, seed)
+    grouped = rows if rows.inner_units is None else _one_of_each_unit(rows)
+    logits = _probe_logits(grouped, inner_folds(grouped, seed, by_time=True), seed)
 
     def search(train: Ints) -> DerivedFeatures:
-        own = _Search(rows.take(train), logits[train], seed)
+        own = _Search(grouped.take(train), logits[train], seed)
         return own.fitted(own.run(is_amount, is_free), rows, train)
 
     found = thread_map(search, [*(train for train, _ in rows.splits), np.arange(len(rows))])
     return replace(rows, derived=tuple(found)) if any(x.steps for x in found) else rows
+
+
+def _one_of_each_unit(rows: Rows) -> Rows:
+    """With each unit's weight on its first row. Near-duplicates would vouch for any formula."""
+    _, first, units = np.unique(rows.units, return_index=True, return_inverse=True)
+    weights = np.zeros(len(rows))
+    weights[first] = np.bincount(units, rows.weights)
+    return replace(rows, weights=weights, inner_units=None)
 
 
 def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, seed: int) -> bool:
