@@ -3,7 +3,8 @@
 Nine two-class tables of TabArena, each fitted with the defaults on folds 1 and 2 and scored by ROC
 AUC on fold 0. Settings were chosen on folds 1 and 2. The other columns are TabArena's published
 figures for that fold, not rerun here: TabPFN-3 and TabICLv2 ran on a GPU, and AutoGluon had four
-hours. One fold is noisy, by 0.01 or more on the smaller tables.
+hours. One fold is noisy, by 0.01 or more on the smaller tables. The checks before the search were
+developed with these tables in view, so this is no independent test of them.
 """
 
 import json
