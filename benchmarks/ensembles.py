@@ -106,8 +106,8 @@ def on_real_tables(bench):
             )
         ],
         "Against imbalanced-ensemble, on the first of three folds of every table with two classes. "
-        f"Training rows are sampled down to {MOST_TRAINING_CELLS:,} cells. SMOTEBoost's weights for "
-        "classes and new rows were picked by AUC on these same tables. "
+        f"Training rows are sampled down to {MOST_TRAINING_CELLS:,} cells. SMOTEBoost's weights "
+        "for classes and new rows were picked by AUC on these same tables. "
         "EasyEnsemble's default stage was picked on the second fold of these tables.",
     )
 
