@@ -11,6 +11,7 @@ from sklearn.metrics import average_precision_score
 
 from steelyard._support.formatting import plain_number
 from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.pricing import Pricing
 from steelyard.numerics.arrays import Floats, Ints
 
 _CALIBRATION_BINS = 10
@@ -61,6 +62,7 @@ class Comparison:
     validation : `kind` (stratified, grouped or forward), `folds`, and `copies` held out together.
     without, returning : as `without_` and `returning_` of `AutoCostClassifier`, from one quick fit
         of the whole table. The methods themselves are judged on new ids.
+    source, class_counts, notes, pricing : what the command knows of the table that it read.
     """
 
     methods: tuple[MethodResult, ...]
@@ -69,6 +71,10 @@ class Comparison:
     warnings: list[str]
     without: dict[str, Assessment] = field(default_factory=dict)
     returning: Assessment | None = None
+    source: str = ""
+    class_counts: dict[Any, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    pricing: Pricing | None = None
 
     @property
     def tied(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Compare the methods on a source's rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,25 +16,13 @@ from steelyard.jobs.source import Source
 from steelyard.values.roles import ColumnRoles
 
 
-@dataclass(frozen=True, eq=False)
-class Compared:
-    """A comparison, with what is known of its table."""
-
-    comparison: Comparison
-    source: str = ""
-    class_counts: dict[Any, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    pricing: Pricing | None = None
-
-
 def compare(
     reader: AutoCostClassifier,
     source: Source,
     request: FitRequest,
     settings: dict[str, Any],
     runner: Runner,
-) -> Compared:
+) -> Comparison:
     """`reader` has the costs, the columns' parts and the seed; `settings` the other options."""
     rows, labels, notes = read_training(reader, source, request, runner)
     roles = {name: x for name, x in ColumnRoles.of(reader).parameters().items() if x is not None}
@@ -43,11 +31,11 @@ def compare(
         comparison = running.compare(**rows, **shared, **settings, runner=runner)
     counts = np.array(list(labels.counts.values()), float)
     balanced = Pricing(Costs.balanced(list(labels.counts), counts), counts / counts.sum(), {}, True)
-    return Compared(
+    return replace(
         comparison,
-        source.name,
-        labels.counts,
-        notes,
-        [*source.notes, *labels.notes, *comparison.warnings],
-        balanced.with_costs(reader.costs, rows["X"]),
+        source=source.name,
+        class_counts=labels.counts,
+        notes=notes,
+        warnings=[*source.notes, *labels.notes, *comparison.warnings],
+        pricing=balanced.with_costs(reader.costs, rows["X"]),
     )

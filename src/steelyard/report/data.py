@@ -8,6 +8,7 @@ import numpy as np
 
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.provenance import Origin
+from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import as_capacity
 from steelyard.decisions.pricing import default_class
@@ -15,7 +16,6 @@ from steelyard.evaluation.bootstrap import Estimate
 from steelyard.evaluation.breakdowns import Slice
 from steelyard.evaluation.paired import PairedComparison
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import wording
 from steelyard.report.summary import Result, resolved, summarise
@@ -58,7 +58,7 @@ def as_dict(result: Result) -> dict[str, Any]:
     150
     """
     found = resolved(result)
-    details = _comparison(found) if isinstance(found, Compared) else _evaluation(found)
+    details = _comparison(found) if isinstance(found, Comparison) else _evaluation(found)
     summary = summarise(found)
     return as_json_data(
         {
@@ -288,8 +288,7 @@ def _scores(evaluation: Evaluation) -> dict[str, Any]:
     return found
 
 
-def _comparison(compared: Compared) -> dict[str, Any]:
-    comparison = compared.comparison
+def _comparison(comparison: Comparison) -> dict[str, Any]:
     return {
         "methods": [asdict(method) for method in comparison.methods],
         "tied": comparison.tied,

@@ -16,10 +16,10 @@ from markupsafe import Markup, escape
 
 from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
+from steelyard.comparison.standings import Comparison
 from steelyard.decisions.limits import Limits
 from steelyard.evaluation.discrimination import class_curves
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
-from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import champions, drawing, info, tables, wording
 from steelyard.report.drawing import as_svg
@@ -99,8 +99,8 @@ def as_html(result: Result) -> str:
     found = resolved(result)
     summary = summarise(found)
     script = (files(__package__) / "templates" / "scenarios.js").read_text(encoding="utf-8")
-    if isinstance(found, Compared):
-        methods = found.comparison.methods
+    if isinstance(found, Comparison):
+        methods = found.methods
         chart = as_svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
         name, details = "comparison.html", {"chart": chart}
     else:

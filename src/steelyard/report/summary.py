@@ -14,14 +14,13 @@ from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.compare import Compared
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.report import wording
 from steelyard.report.champions import Contest, contests
 from steelyard.report.figures import Grid, amount, count, limit, share
 
 #: Anything that can be reported on.
-Result = AutoCostClassifier | Evaluation | Comparison | Compared
+Result = AutoCostClassifier | Evaluation | Comparison
 
 _MOST_COLUMNS = 12
 _SCORES = {
@@ -80,14 +79,12 @@ def as_evaluation(result: Any) -> Evaluation:
     return evaluate_held_out(result)
 
 
-def resolved(result: Result) -> Evaluation | Compared:
-    if isinstance(result, Comparison):
-        return Compared(result, warnings=result.warnings)
-    return result if isinstance(result, Compared) else as_evaluation(result)
+def resolved(result: Result) -> Evaluation | Comparison:
+    return result if isinstance(result, Comparison) else as_evaluation(result)
 
 
-def summarise(result: Evaluation | Compared) -> Summary:
-    return _of_comparison(result) if isinstance(result, Compared) else _of_evaluation(result)
+def summarise(result: Evaluation | Comparison) -> Summary:
+    return _of_comparison(result) if isinstance(result, Comparison) else _of_evaluation(result)
 
 
 def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
@@ -223,22 +220,21 @@ def _by_class(evaluation: Evaluation, estimate: Assessment | None) -> Grid:
     return Grid([*head, "Estimated", "Cost per row", "Estimated"], rows)
 
 
-def _of_comparison(compared: Compared) -> Summary:
-    comparison = compared.comparison
+def _of_comparison(comparison: Comparison) -> Summary:
     best, (first, *others) = comparison.best, comparison.tied
     ties = "No other method is tied with it."
     if others:
         ties = f"These rows cannot tell it from {listed(others, 3)}."
-    costs = [] if compared.pricing is None else wording.costs_in_words(compared.pricing)
-    rows = sum(compared.class_counts.values()) or best.rows
+    costs = [] if comparison.pricing is None else wording.costs_in_words(comparison.pricing)
+    rows = sum(comparison.class_counts.values()) or best.rows
     return Summary(
-        _title("Methods compared", compared.source, rows),
+        _title("Methods compared", comparison.source, rows),
         best,
         f"Cheapest: {first}",
         f"{wording.headline(best)} {wording.against(best)}",
         f"{wording.confidence(best)} {ties}",
         _by_method(comparison),
-        [*compared.notes, *costs, *_time_note(comparison.validation)],
+        [*comparison.notes, *costs, *_time_note(comparison.validation)],
         [
             "Every method was fitted and judged on the same folds, resampling included.",
             *wording.validation_in_words(comparison.validation),
@@ -247,7 +243,7 @@ def _of_comparison(compared: Compared) -> Summary:
             "The cheapest of many methods looks a little better than it is. Quote the figure of "
             "a fit instead.",
         ],
-        compared.warnings,
+        comparison.warnings,
         choices=comparison.validation["choices"],
         alternatives=wording.other_savings(
             comparison.validation["entities"], comparison.returning, comparison.without
