@@ -41,7 +41,8 @@ def read_sql(data, clock, url, table):
 
 
 def streamed(data, clock, url, table):
-    from steelyard.tables import ReadOptions, Table
+    from steelyard.tables import ReadOptions
+    from steelyard.tables.table import Table
 
     with clock("read"):
         return sum(map(len, Table(url, ReadOptions(table=table)).batches()))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from steelyard.errors import InputError, ModelFileError, SteelyardWarning
     from steelyard.jobs.backtest import backtest
     from steelyard.modelfile import load, save
-    from steelyard.tables import read_table
+    from steelyard.tables.table import read_table
 
 __all__ = [
     "AutoCostClassifier",
@@ -40,7 +40,7 @@ _HOMES = {
     "compare": "comparison",
     "decide": "decisions.policy",
     "load": "modelfile",
-    "read_table": "tables",
+    "read_table": "tables.table",
     "save": "modelfile",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

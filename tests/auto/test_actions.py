@@ -24,7 +24,7 @@ from steelyard.ensemble import AdaCostClassifier
 from steelyard.meta import CostWeightedClassifier, LeastCostClassifier, ThresholdClassifier
 from steelyard.sampling import CostProportionateSampler
 from steelyard.svm import BiasedPenaltySVC
-from steelyard.tables import read_costs
+from steelyard.tables.costsfile import read_costs
 from support import payments
 
 ACTIONS = ["decline", "approve", "review"]

@@ -10,7 +10,8 @@ from postgres import PASSWORD, execute
 
 from steelyard import load, read_table
 from steelyard.datasets import simulate_card_log
-from steelyard.tables import TableOutput, open_writer
+from steelyard.tables.database import TableOutput
+from steelyard.tables.writers import open_writer
 
 
 def put(location, name, frame):

@@ -22,7 +22,8 @@ from steelyard import (
 )
 from steelyard.features import TableSchema
 from steelyard.meta import LeastCostClassifier
-from steelyard.tables import Table, open_writer
+from steelyard.tables.table import Table
+from steelyard.tables.writers import open_writer
 
 ROWS = 400
 FIT = "--target y --positive 1 --fn 5 --fp 1 --method logistic --seed 0 -o m"

@@ -14,7 +14,7 @@ from steelyard.cli import run
 from steelyard.cli.console import progress_bars
 from steelyard.cli.options import read_capacity
 from steelyard.datasets import simulate_payments
-from steelyard.tables import Writer
+from steelyard.tables.writers import Writer
 
 
 def test_help_imports_nothing_heavy():

@@ -11,7 +11,8 @@ from steelyard.estimator.runner import Runner
 from steelyard.jobs.large import fit_large
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
-from steelyard.tables import Labels, Table
+from steelyard.tables.labels import Labels
+from steelyard.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from steelyard import SteelyardWarning, read_table
-from steelyard.tables import Table
+from steelyard.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

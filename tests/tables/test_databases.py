@@ -12,10 +12,11 @@ import pytest
 from postgres import PASSWORD, execute
 
 from steelyard import InputError, read_table
-from steelyard.tables import Table, open_writer
 from steelyard.tables.database import Database, TableOutput
 from steelyard.tables.drivers import Server
 from steelyard.tables.options import ReadOptions
+from steelyard.tables.table import Table
+from steelyard.tables.writers import open_writer
 
 LOANS = """
     CREATE TABLE "odd ""name" (

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import Table, open_writer
+from steelyard.tables.table import Table
+from steelyard.tables.writers import open_writer
 
 BODY = [f"{20 + n}.5,{n * 3},{'ab'[n % 2]}" for n in range(10)]
 PLAIN = "\n".join(["heat,speed,y", *BODY, ""])

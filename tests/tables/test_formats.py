@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import Table
+from steelyard.tables.table import Table
 from support import DATA, needs_data, payments
 
 ROWS = [["id", "amount", "label"], ["007", 1.5, 0], ["008", 2, 1], ["009", "n/a", 0]]

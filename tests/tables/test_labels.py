@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from steelyard import Costs, InputError
-from steelyard.tables import Labels, count_labels, read_costs
+from steelyard.tables.costsfile import read_costs
+from steelyard.tables.labels import Labels, count_labels
 
 
 def labels_of(values, known=None):

@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError
-from steelyard.tables import Table, open_writer, read_costs
+from steelyard.tables.costsfile import read_costs
+from steelyard.tables.table import Table
+from steelyard.tables.writers import open_writer
 
 ROUNDS = int(os.environ.get("STEELYARD_FUZZ_ROUNDS", 12))
 WORDS = ["web", "NA", "None", "a, b", "c; d", "e|f", 'the "best"', "two\nlines", "Köln", "O'Neil"]

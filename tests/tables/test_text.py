@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import Table
+from steelyard.tables.table import Table
 
 CLEAN = "city,amount,label\nParis,1.5,no\nRome,-20.25,yes\nOslo,3,no\nBern,4,no\n"
 EXPECTED = {

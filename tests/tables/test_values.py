@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
-from steelyard.tables import Table
+from steelyard.tables.table import Table
 
 NAN = np.nan
 

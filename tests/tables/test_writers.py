@@ -15,7 +15,8 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from steelyard import InputError, read_table
-from steelyard.tables import Table, check_table_output, open_writer
+from steelyard.tables.table import Table
+from steelyard.tables.writers import check_table_output, open_writer
 from steelyard.values.cells import as_text
 
 INPUT = (

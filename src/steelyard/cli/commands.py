@@ -114,7 +114,8 @@ def predict(
             from steelyard.jobs.predict import predict as job
             from steelyard.report.figures import rows_of
             from steelyard.report.predicted import predicted_text
-            from steelyard.tables import TableOutput, check_table_output
+            from steelyard.tables.database import TableOutput
+            from steelyard.tables.writers import check_table_output
 
         place = TableOutput.of(output, table_name, replace)
         check_table_output(place, model.files)
@@ -213,7 +214,7 @@ def resample(
     share = read_share(ratio, "--ratio")
     with loading():
         from steelyard.jobs.resample import make_sampler, resample_file
-        from steelyard.tables import Table
+        from steelyard.tables.table import Table
 
     request = costs.request(reading)
     sampler = make_sampler(method, share, neighbours, request, seed)

@@ -78,7 +78,7 @@ class ResultFlags:
             yield runner
 
     def check_outputs(self, inputs: Sequence[Path | None], model: Path | None = None) -> None:
-        from steelyard.tables import check_model_output, check_report_output
+        from steelyard.tables.writers import check_model_output, check_report_output
 
         if model is not None:
             if self.report and self.report.resolve() == model.resolve():

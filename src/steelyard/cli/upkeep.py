@@ -71,7 +71,7 @@ def evaluate(
     with result.working() as runner:
         run = given.run(given.data, reading, in_order)
         from steelyard.jobs.evaluate import OldModel, evaluate_source, write_differences
-        from steelyard.tables import check_table_output
+        from steelyard.tables.writers import check_table_output
 
         old = None if against is None else OldModel(against, run)
         source = run.open(given.labels_for(run), old.run if old else None)

@@ -26,7 +26,7 @@ from steelyard.features.kinds import Category, Column, Date, Number
 from steelyard.features.kinds.date import TimeOfDay
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
-from steelyard.tables import renamed_inputs
+from steelyard.tables.writers import renamed_inputs
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.columns import missing_codes
 from steelyard.values.dates import DAY

@@ -10,7 +10,7 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
 from steelyard.errors import InputError
 from steelyard.jobs.scoring import load_model
-from steelyard.tables import check_model_output
+from steelyard.tables.writers import check_model_output
 
 if TYPE_CHECKING:
     from onnx import ModelProto

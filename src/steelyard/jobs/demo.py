@@ -7,7 +7,7 @@ import pandas as pd
 from steelyard._support.atomic import all_or_none
 from steelyard.datasets import simulate_card_log, simulate_payments
 from steelyard.errors import InputError
-from steelyard.tables import open_writer
+from steelyard.tables.writers import open_writer
 
 ROWS = 12_000
 _DAYS, _NEW_DAYS = 120, 28

@@ -36,7 +36,8 @@ from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_sou
 from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
-from steelyard.tables import Batch, Table, open_writer
+from steelyard.tables.table import Batch, Table
+from steelyard.tables.writers import open_writer
 
 _ROWS_FORECAST = 10_000
 

@@ -23,8 +23,10 @@ from steelyard.history.spec import HistorySpec
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Flags
-from steelyard.tables import Batch, Labels, ReadOptions
+from steelyard.tables import ReadOptions
 from steelyard.tables.files import find_files, is_url
+from steelyard.tables.labels import Labels
+from steelyard.tables.table import Batch
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,9 @@ from steelyard.jobs.history_join import without_immature_labels
 from steelyard.jobs.sample import take_census
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
-from steelyard.tables import Batch, Labels, renamed_inputs
+from steelyard.tables.labels import Labels
+from steelyard.tables.table import Batch
+from steelyard.tables.writers import renamed_inputs
 from steelyard.values.labels import NO_LABEL
 
 

@@ -13,7 +13,8 @@ from steelyard.jobs.fit import FitRequest, fit, open_training
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import ScoringRun
-from steelyard.tables import ReadOptions, TableOutput
+from steelyard.tables import ReadOptions
+from steelyard.tables.database import TableOutput
 from steelyard.values.roles import ColumnRoles
 
 

@@ -25,14 +25,9 @@ from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
-from steelyard.tables import (
-    Batch,
-    Table,
-    TableOutput,
-    check_table_output,
-    open_writer,
-    renamed_inputs,
-)
+from steelyard.tables.database import TableOutput
+from steelyard.tables.table import Batch, Table
+from steelyard.tables.writers import check_table_output, open_writer, renamed_inputs
 
 #: The number of a batch's part, the batch if it was carried along, and its decisions.
 _Decided = tuple[int, Batch | None, Decisions]

@@ -18,8 +18,10 @@ from steelyard.jobs.costs import BALANCED, CostRequest
 from steelyard.numerics.extremes import inlier_range
 from steelyard.sampling import Plan, Sampler
 from steelyard.sampling.base import is_cleaner
-from steelyard.tables import Batch, Labels, Table, check_table_output, count_labels, open_writer
 from steelyard.tables.files import Location
+from steelyard.tables.labels import Labels, count_labels
+from steelyard.tables.table import Batch, Table
+from steelyard.tables.writers import check_table_output, open_writer
 from steelyard.values.column_format import ColumnFormat
 
 _FARTHEST = 1e6

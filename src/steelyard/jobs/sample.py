@@ -15,7 +15,8 @@ from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
-from steelyard.tables import Batch, check_spellings, count_labels
+from steelyard.tables.labels import check_spellings, count_labels
+from steelyard.tables.table import Batch
 
 #: A table with more rows, cells or text than this is sampled.
 MOST_ROWS = 500_000

@@ -34,8 +34,9 @@ from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.threads import background
-from steelyard.tables import Batch, ReadOptions
+from steelyard.tables import ReadOptions
 from steelyard.tables.database import Database
+from steelyard.tables.table import Batch
 
 #: Gives a batch's rows to score, and whatever should stay with them until they are decided.
 Prepare = Callable[[Batch], tuple[pd.DataFrame, Any]]

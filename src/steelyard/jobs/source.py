@@ -16,7 +16,8 @@ import pandas as pd
 from steelyard._support.frames import find_columns
 from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
-from steelyard.tables import Batch, ReadOptions, Table
+from steelyard.tables import ReadOptions
+from steelyard.tables.table import Batch, Table
 
 _LONG_TEXT = 128
 

@@ -16,7 +16,8 @@ from steelyard.errors import InputError
 from steelyard.serve.records import RecordedRow, read_records
 from steelyard.serve.sqlite import SQLiteStore, drop_foreign_journal, lock_file, locked
 from steelyard.serve.store import TABLES, VERSION, Store, StoreError
-from steelyard.tables import Table, check_table_output, open_writer
+from steelyard.tables.table import Table
+from steelyard.tables.writers import check_table_output, open_writer
 
 if TYPE_CHECKING:
     from steelyard.serve.postgres import PostgresStore
