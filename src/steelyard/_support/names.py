@@ -91,3 +91,9 @@ def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None
         if positions[index] is None and (found := others.find(name)) is not None:
             positions[index] = unclaimed[found]
     return positions
+
+
+def find_spellings(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Each wanted name that `locate` finds, with its spelling among the names."""
+    places = zip(wanted, locate(wanted, names), strict=True)
+    return {name: names[at] for name, at in places if at is not None}

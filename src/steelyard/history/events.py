@@ -1,7 +1,7 @@
 """A log's rows as plain columns, fetched one at a time so that they can live on disk."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,12 @@ class Events:
                 spools[field].append(batch[field])
         return cls(len(spools[TIME]), tuple(spools), lambda field: spools[field][:], batch.zone)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Events"]) -> "Events":
+        """One part or more, in memory, with the last one's zone."""
+        columns = {x: np.concatenate([part[x] for part in parts]) for x in parts[0].fields}
+        return cls.of(columns, parts[-1].zone)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Events.of, ({field: self[field] for field in self.fields}, self.zone)
 
@@ -68,6 +74,10 @@ class Events:
         columns = [self[field].tolist() for field in self.fields]
         return (dict(zip(self.fields, row, strict=True)) for row in zip(*columns, strict=True))
 
+    def take(self, rows: NDArray[Any] | slice) -> "Events":
+        """In memory, whereas `where` fetches a column each time that it is asked for."""
+        return Events.of({x: self[x][rows] for x in self.fields}, self.zone)
+
     def where(self, kept: NDArray[np.bool_]) -> "Events":
         if kept.all():
             return self
@@ -80,4 +90,6 @@ class Events:
         return replace(self, count=count, fetch=lambda x: np.concatenate([self[x], more[x]]))
 
     def replacing(self, columns: Mapping[Field, NDArray[Any]]) -> "Events":
-        return replace(self, fetch=lambda x: columns[x] if x in columns else self[x])
+        """With these columns, in place of its own or after them."""
+        fields = tuple(dict.fromkeys([*self.fields, *columns]))
+        return replace(self, fields=fields, fetch=lambda x: columns[x] if x in columns else self[x])

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,8 @@ from steelyard.history.joining import is_cold_start, merge_copies
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS
 from steelyard.jobs.history_join import open_history
-from steelyard.numerics.time_span import TimeSpan
 from steelyard.serve.event_store import EventStore, unneeded_before
-from steelyard.serve.events import (
-    CELLS,
-    NUMBER,
-    REPORTED,
-    EventTable,
-    concatenated,
-    picked,
-    widened,
-    with_fields,
-)
+from steelyard.serve.events import CELLS, NUMBER, REPORTED, EventTable, widened
 from steelyard.serve.inputs import id_text
 from steelyard.serve.store import Store
 from steelyard.tables import ReadOptions
@@ -43,25 +32,22 @@ def read_seed(
     """A history's events that a window can still reach, with their ids as text."""
     if (spec := model.recipe_) is None or is_cold_start(history):
         return None
-    blocks, zone = list[Events](), ""
+    seed = None
     for block in _blocks(model, spec, history, options, id_column):
-        blocks.append(block)
-        zone = block.zone
-        times = np.concatenate([x[TIME] for x in blocks])
-        if len(times) > _FEWEST_KEPT:
-            edge = TimeSpan.of(times).last - min(spec.reach * 3 // 2, MOST_TICKS)
-            edge = min(edge, np.partition(times, -_FEWEST_KEPT)[-_FEWEST_KEPT])
-            blocks = [picked(x, x[TIME] >= edge) for x in blocks if x[TIME].max() >= edge]
-    if not blocks:
+        seed = block if seed is None else Events.stacked([seed, block])
+        if len(seed) > _FEWEST_KEPT:
+            edge = seed.span.last - min(spec.reach * 3 // 2, MOST_TICKS)
+            edge = min(edge, np.partition(seed[TIME], -_FEWEST_KEPT)[-_FEWEST_KEPT])
+            seed = seed.take(seed[TIME] >= edge)
+    if seed is None:
         return None
-    events = concatenated(blocks)
-    ids = pd.Series(events[ID]).dropna()
+    ids = pd.Series(seed[ID]).dropna()
     for repeated in ids[ids.duplicated()][:1]:
         raise InputError(
             f"In the history, {id_column!r} has {repeated!r} twice. --id must name a column that "
             "tells each event from all others."
         )
-    return replace(events, zone=zone)
+    return seed
 
 
 def _blocks(
@@ -80,7 +66,7 @@ def _blocks(
         ids = np.full(len(frame), None, object)
         if id_column and id_at is not None:
             ids[:] = list(map(id_text, frame[source.columns[id_at]].tolist()))
-        yield with_fields(events, {ID: ids})
+        yield events.replacing({ID: ids})
 
 
 def open_event_store(
@@ -147,12 +133,12 @@ class _Backfill:
         """The seed's label is the newer one, unless the stored one was posted to `/labels`."""
         store, stored = self._store, self.stored
         if (edge := unneeded_before(store, spec.reach)) is not None:
-            seed = picked(seed, seed[TIME] >= min(edge, stored[TIME].min()))
+            seed = seed.take(seed[TIME] >= min(edge, stored[TIME].min()))
         ids = np.array([NA if x is None else store.hashed(x) for x in seed[ID]], np.int64)
         seed = self._table.as_stored(seed, ids, seeded=True)
         shared = [name for name in spec.log.fields if name not in self._absent]
         seed, theirs, ours = merge_copies(shared, stored, seed)
-        old, self._copies = picked(stored, theirs), picked(seed, ours)
+        old, self._copies = stored.take(theirs), seed.take(ours)
         posted = old[REPORTED] != NEVER
         labels: dict[Field, Any] = {
             field: np.where(posted, old[field], self._copies[field])
@@ -173,9 +159,9 @@ class _Backfill:
                 f"{left:,} stored events are not in the history, so they have no "
                 f"{listed(self._absent)}."
             )
-        self._changed = picked(with_fields(old, labels), changed)
-        self._copies = picked(self._copies, changed)
-        self._new = picked(seed, np.setdiff1d(np.arange(len(seed)), ours))
+        self._changed = old.replacing(labels).take(changed)
+        self._copies = self._copies.take(changed)
+        self._new = seed.take(np.setdiff1d(np.arange(len(seed)), ours))
         self.has_events = bool(len(self._changed) or len(self._new))
 
     def write(self) -> None:
@@ -185,12 +171,12 @@ class _Backfill:
             return
         for start in range(0, len(self._changed), _WRITTEN_AT_ONCE):
             part = slice(start, start + _WRITTEN_AT_ONCE)
-            changed, copies = picked(self._changed, part), picked(self._copies, part)
+            changed, copies = self._changed.take(part), self._copies.take(part)
             table.retire(changed)
             both = zip(changed[CELLS], table.cells_of(copies), strict=True)
             table.insert(changed, [given | json.loads(kept) for kept, given in both])
         for start in range(0, len(self._new), _WRITTEN_AT_ONCE):
-            new = picked(self._new, slice(start, start + _WRITTEN_AT_ONCE))
+            new = self._new.take(slice(start, start + _WRITTEN_AT_ONCE))
             table.insert(new, table.cells_of(new))
         facts["zone"], facts["reload before"] = self._new.zone, facts["last event"]
         self._store.write("DELETE FROM steelyard_replaced_events")

@@ -29,16 +29,7 @@ from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import MOST_TICKS, check_same_zone
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.time_span import TimeSpan
-from steelyard.serve.events import (
-    CELLS,
-    NUMBER,
-    REPORTED,
-    SEEDED,
-    EventTable,
-    concatenated,
-    picked,
-    with_fields,
-)
+from steelyard.serve.events import CELLS, REPORTED, SEEDED, EventTable
 from steelyard.serve.store import Store
 
 #: The watermark is the end of the span of so many of the latest events.
@@ -130,17 +121,20 @@ class EventStore:
         before, after = (list(zip(x[ID].tolist(), x[CELLS], strict=True)) for x in (old, new))
         same = {key for key in set(before) & set(after) if key[0] != NA}
         stays, stayed = (np.array([x in same for x in keys], bool) for keys in (before, after))
-        self._memory.remove(picked(old, ~stays))
-        self._memory.relabel(picked(old, stays), picked(new, stayed))
-        return picked(new, ~stayed)
+        self._memory.remove(old.take(~stays))
+        self._memory.relabel(old.take(stays), new.take(stayed))
+        return new.take(~stayed)
 
     def measure(self, events: Events, ids: Longs) -> tuple[HistoryValues, list[list[str]]]:
         """Add the events, each once, and give their history and the warnings on it."""
         undo, events = self._store.undo, self._table.as_stored(events, ids)
         cells, changed = self._table.cells_of(events), np.ones(len(events), bool)
-        if (stored := self._candidates(events)) is not None:
+        until = self._store.facts.get("seeded until", -MOST_TICKS)
+        # A history may lack ids, so the copies of its events are found by their times.
+        stored = self._table.find(ids, {x for x in events[TIME].tolist() if x <= until})
+        if stored is not None:
             events, theirs, ours = merge_copies(self._spec.log.fields, stored, events)
-            copies = picked(stored, theirs)
+            copies = stored.take(theirs)
             for at, time, text in zip(ours, copies[TIME], copies[CELLS], strict=True):
                 kept = json.loads(text)
                 if time != events[TIME][at] or self._table.differ(kept, cells[at]):
@@ -150,24 +144,14 @@ class EventStore:
             events[REPORTED][ours] = copies[REPORTED]
             for field in {ID, LABEL, ARRIVAL, SEEDED}.intersection(events.fields):
                 changed[ours] |= events[field][ours] != copies[field]
-            self._table.retire(picked(copies, changed[ours]))
+            self._table.retire(copies.take(changed[ours]))
             self._memory.remove(copies)
             undo.callback(self._memory.add, copies)
-        written = events if stored is None else picked(events, changed)
+        written = events if stored is None else events.take(changed)
         self._insert(written, list(compress(cells, changed)))
         measures = self._memory.measure(events)
         undo.callback(self._memory.remove, events)
         return HistoryValues(self._spec, measures), self._note_times(events)
-
-    def _candidates(self, events: Events) -> Events | None:
-        """The stored events of which these may be copies: by id, or those of a history by time."""
-        ids, times = events[ID], events[TIME]
-        by_id = self._table.select_among("id IN", ids[ids != NA].tolist())
-        seeded = times[times <= self._store.facts.get("seeded until", -MOST_TICKS)]
-        by_time = self._table.select_among("seeded = 1 AND time IN", sorted(set(seeded.tolist())))
-        if by_id is None or by_time is None:
-            return by_id or by_time
-        return concatenated([by_id, picked(by_time, ~np.isin(by_time[NUMBER], by_id[NUMBER]))])
 
     def _insert(self, events: Events, cells: Sequence[dict[str, object]] | None = None) -> None:
         self._table.insert(events, cells)
@@ -176,7 +160,7 @@ class EventStore:
 
     def relabel(self, labels: Events) -> set[int]:
         """Gives the ids that are held. `labels` has ID, LABEL, and as TIME when each was known."""
-        if (old := self._table.select_among("id IN", sorted(set(labels[ID].tolist())))) is None:
+        if (old := self._table.find(labels[ID])) is None:
             return set()
         held, log, now = old[ID].tolist(), self._spec.log, self.watermark()
         places = {key: at for at, key in enumerate(held)}
@@ -196,7 +180,7 @@ class EventStore:
                 fields[REPORTED][at] = old[TIME][at] if is_repeat else now
         changed = np.any([values != old[field] for field, values in fields.items()], axis=0)
         if changed.any():
-            old, new = picked(old, changed), picked(with_fields(old, fields), changed)
+            old, new = old.take(changed), old.replacing(fields).take(changed)
             self._table.retire(old)
             self._insert(new)
             self._memory.relabel(old, new)

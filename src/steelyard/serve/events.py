@@ -45,20 +45,6 @@ def widened(log: Log, model: FittedModel, among: Collection[str] | None = None) 
     )
 
 
-def with_fields(events: Events, fields: Mapping[Field, NDArray[Any]]) -> Events:
-    """In memory, with these fields added or replaced."""
-    return Events.of({x: events[x] for x in events.fields} | dict(fields), events.zone)
-
-
-def picked(events: Events, rows: NDArray[Any] | slice) -> Events:
-    return Events.of({x: events[x][rows] for x in events.fields}, events.zone)
-
-
-def concatenated(parts: Sequence[Events]) -> Events:
-    fields = parts[0].fields
-    return Events.of({x: np.concatenate([part[x] for part in parts]) for x in fields})
-
-
 class EventTable:
     """Reads and writes events as one log has them, whichever model stored them."""
 
@@ -81,7 +67,7 @@ class EventTable:
             name: self._hashed(events[name]) for name in names if events[name].dtype.kind == "i"
         }
         fields |= {ID: ids, REPORTED: np.full(count, NEVER), SEEDED: np.full(count, int(seeded))}
-        return with_fields(events, fields)
+        return events.replacing(fields)
 
     def _hashed(self, keys: Longs) -> Longs:
         given = keys.tolist()
@@ -102,15 +88,17 @@ class EventTable:
     def select_all(self, absent: dict[str, list[int]] | None = None) -> Events:
         """`absent` gets, by column, the numbers of the events that were stored without it."""
         blocks = self._store.blocks("SELECT * FROM steelyard_events ORDER BY number")
-        return concatenated([self._events([]), *(self._events(x, absent) for x in blocks)])
+        return Events.stacked([self._events([]), *(self._events(x, absent) for x in blocks)])
 
     def select(self, where: str, *values: Any) -> Events:
         return self._events(self._store.rows(f"SELECT * FROM {where}", *values))
 
-    def select_among(self, where: str, among: Sequence[int]) -> Events | None:
-        """None if there are none. `where` ends in `IN`."""
-        rows = self._store.rows_among(f"SELECT * FROM steelyard_events WHERE {where}", among)
-        return self._events(rows) if rows else None
+    def find(self, ids: Longs, seeded_at: Collection[int] = ()) -> Events | None:
+        """Those with these ids, and those of a history at these times. None if there are none."""
+        where = "SELECT * FROM steelyard_events WHERE"
+        rows = self._store.rows_among(f"{where} id IN", sorted(set(ids.tolist()) - {NA}))
+        rows += self._store.rows_among(f"{where} seeded = 1 AND time IN", sorted(seeded_at))
+        return self._events(list(dict.fromkeys(rows))) if rows else None
 
     def _events(
         self, rows: Sequence[tuple[Any, ...]], absent: dict[str, list[int]] | None = None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from steelyard._support.names import locate
+from steelyard._support.names import find_spellings
 from steelyard.serve.inputs import Refusal, Row
 from steelyard.serve.store import Store
 from steelyard.values.cells import value_text
@@ -35,9 +35,8 @@ class Answers:
             if key in kept:
                 columns, digest = kept[key][0].split(":")
                 if columns:  # Version 1 of the store took all cells.
-                    names, cells = self._store.facts["columns"][columns], list(row.values())
-                    places = zip(names, locate(names, list(row)), strict=True)
-                    row = {name: cells[at] for name, at in places if at is not None}
+                    spelt = find_spellings(self._store.facts["columns"][columns], list(row))
+                    row = {name: row[key] for name, key in spelt.items()}
                 if digest != str(self.digest(row)):
                     raise conflict(self.column, number)
         return {key: text for key, (_, text) in kept.items()}

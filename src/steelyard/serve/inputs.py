@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import flat_items
-from steelyard._support.names import locate
+from steelyard._support.names import find_spellings, locate
 from steelyard.errors import InputError, did_you_mean
 from steelyard.features.kinds import Column
 from steelyard.values.cells import value_text
@@ -115,14 +115,14 @@ class Inputs:
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
         """Each row's cells under the model's names. Other columns are passed over."""
         keys: list[str] = []
-        found: dict[str, str | None] = {}
+        found: dict[str, str] = {}
         aligned = []
         for number, row in enumerate(rows, 1):
             row = flattened(row, self._formats) if self._formats else row
             if not found or keys != list(row):
                 keys = list(row)
                 found = self._find(keys, number)
-            cells = {name: None if key is None else row[key] for name, key in found.items()}
+            cells = {name: row[found[name]] if name in found else None for name in self.names}
             for name, cell in cells.items():
                 if isinstance(cell, list):
                     problem = f"column {name!r} must be a number, a text, true, false or null."
@@ -130,11 +130,10 @@ class Inputs:
             aligned.append(cells)
         return aligned
 
-    def _find(self, keys: list[str], number: int) -> dict[str, str | None]:
-        places = zip(self.names, locate(self.names, keys), strict=True)
-        found = {name: None if at is None else keys[at] for name, at in places}
+    def _find(self, keys: list[str], number: int) -> dict[str, str]:
+        found = find_spellings(self.names, keys)
         for name in self.kinds:
-            if found[name] is None:
+            if name not in found:
                 hint = did_you_mean(name, set(keys[:1000]).difference(self.names))
                 problem = f"there is no column {name!r}. Send null for a missing value.{hint}"
                 raise Refusal(422, problem, number, name)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from steelyard._support.names import locate
+from steelyard._support.names import find_spellings
 from steelyard.serve.inputs import Row
 from steelyard.serve.store import Store
 
@@ -102,9 +102,7 @@ def _oldest(store: Store) -> float:
 
 def under_names(row: Row, names: Sequence[str]) -> Row:
     """All of a row's cells, with the model's spelling of the columns that it knows."""
-    keys = list(row)
-    places = zip(names, locate(names, keys), strict=True)
-    spelt = {keys[at]: name for name, at in places if at is not None}
+    spelt = {key: name for name, key in find_spellings(names, list(row)).items()}
     return {spelt.get(key, key): cell for key, cell in row.items()}
 
 

@@ -17,7 +17,7 @@ from steelyard.history.events import TIME, Events, Longs
 from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Ints
 from steelyard.serve.event_store import EventStore
-from steelyard.serve.events import concatenated, picked, widened
+from steelyard.serve.events import widened
 from steelyard.serve.inputs import Inputs, Row, category_warnings
 from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
@@ -131,7 +131,7 @@ class ServedModel:
                     events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
             each.append(self._in_zone(events))
             doubts.append([str(x.at_row(1, "this row")) for x in held if x.code == _MERGED_IDS])
-        return each[0] if len(each) == 1 else concatenated(each), doubts
+        return each[0] if len(each) == 1 else Events.stacked(each), doubts
 
     def _in_zone(self, events: Events) -> Events:
         if self.history:
@@ -150,7 +150,7 @@ def _measured(
     earliest, latest = np.minimum.reduceat(times, edges), np.maximum.reduceat(times, edges)
     starts = compress(edges[1:], earliest[1:] < np.maximum.accumulate(latest)[:-1])
     parts = (slice(*ends) for ends in pairwise([0, *starts, len(times)]))
-    found = [history.measure(picked(events, part), ids[part]) for part in parts]
+    found = [history.measure(events.take(part), ids[part]) for part in parts]
     values = replace(found[0][0], measures=np.vstack([own.measures for own, _ in found]))
     return values, [texts for _, own in found for texts in own]
 

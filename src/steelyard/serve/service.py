@@ -13,7 +13,6 @@ from steelyard.errors import InputError
 from steelyard.history.events import ID, LABEL, NA, NEVER, TIME, Events
 from steelyard.history.log import Log
 from steelyard.serve.event_store import Disagreement, prune_events
-from steelyard.serve.events import picked
 from steelyard.serve.idempotency import Answers, conflict
 from steelyard.serve.inputs import Inputs, Refusal, Row, read_ids, read_rows, readable_parts
 from steelyard.serve.metrics import Metrics
@@ -208,7 +207,7 @@ class DecisionService:
         for start in range(0, len(rows), _LABELS_AT_ONCE):
             part = slice(start, start + _LABELS_AT_ONCE)
             with self.store.transaction():
-                held = self._store_labels(rows[part], picked(labels, part))
+                held = self._store_labels(rows[part], labels.take(part))
             pairs = zip(rows[part], ids[part], strict=True)
             unknown = [row["id"] for row, key in pairs if key not in held]
             answer["unknown"] += unknown
