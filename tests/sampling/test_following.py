@@ -18,8 +18,8 @@ from steelyard.sampling import (
     Plan,
     RandomOverSampler,
     RandomUnderSampler,
-    draw_in_proportion,
 )
+from steelyard.sampling.random_sampling import draw_in_proportion
 from support import blobs, each_sampler
 
 BY_AMOUNT = Costs.binary(positive=1, fn="amount", fp=3, tp=1)

@@ -19,9 +19,9 @@ from steelyard.sampling.strategy import UNDER, wanted_counts
 
 def _asked(trainer: Trainer, strategy: Any, kind: str) -> tuple[np.ndarray, list[int]]:
     training = trainer.training
-    whole = np.bincount(training.codes[training.weights > 0], minlength=trainer.n_classes)
-    labels = training.y[training.weights > 0] if callable(strategy) else training.classes
-    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, labels)
+    codes = training.codes[training.weights > 0]
+    whole = np.bincount(codes, minlength=trainer.n_classes)
+    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, codes)
     sizes[list(wanted)] = list(wanted.values())
     return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp), list(wanted)
 

@@ -20,7 +20,6 @@ from steelyard.sampling.random_sampling import (
     CostProportionateSampler,
     RandomOverSampler,
     RandomUnderSampler,
-    draw_in_proportion,
 )
 from steelyard.sampling.smote import ADASYN, SMOTE, BorderlineSMOTE
 from steelyard.sampling.strategy import check_sampling_strategy, check_target_type
@@ -56,6 +55,5 @@ __all__ = [
     "check_neighbors_object",
     "check_sampling_strategy",
     "check_target_type",
-    "draw_in_proportion",
     "is_sampler",
 ]

@@ -17,13 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.frames import column_names, is_frame, row_count, take_rows
 from steelyard._support.state import require_array
 from steelyard.errors import InputError, listed, warn
-from steelyard.estimator.inputs import (
-    check_target,
-    check_weights,
-    remember_columns,
-    require_columns,
-    seeds,
-)
+from steelyard.estimator.base import Training
+from steelyard.estimator.inputs import check_weights, remember_columns, require_columns, seeds
 from steelyard.features import TableSchema
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points
@@ -115,13 +110,12 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make `plan_` without building its rows. Rows of zero weight are left out of it."""
-        sample, n_rows = self._read(X, y, sample_weight)
-        classes, kind, strategy = sample.classes, self._sampling_type, self._strategy()
-        strategy = strategy(sample.labels) if callable(strategy) else strategy
-        wanted = wanted_counts(strategy, kind, classes, sample.counts, classes)
+        sample = self._read(X, y, sample_weight)
+        classes, kind = sample.classes, self._sampling_type
+        wanted = wanted_counts(self._strategy(), kind, classes, sample.counts, sample.codes)
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
-        self.plan_ = plan if len(sample.given) == n_rows else plan.renumbered(sample.given)
+        self.plan_ = plan if sample_weight is None else plan.renumbered(sample.given)
         copies = np.bincount(plan.source, minlength=len(sample.given))
         after = self._note_factors(sample, sample.codes, sample.weights * copies)
         self.sampling_strategy_ = by_label(wanted, kind, classes, sample.counts)
@@ -132,18 +126,13 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
             )
         return self
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, int]:
-        """The rows that count, and how many there were in all."""
-        table = remember_columns(self, X)
-        self.classes_, codes = check_target(check_target_type(y), table.shape[0])
-        weights = check_weights(sample_weight, n_rows := len(codes))
-        used = np.flatnonzero(weights > 0)
-        if len(used) < n_rows:
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        rows = Training.of(remember_columns(self, X), check_target_type(y), sample_weight)
+        self.classes_, used = rows.classes, np.flatnonzero(rows.weights > 0)
+        table, codes, weights = rows.features, rows.codes, rows.weights
+        if len(used) < len(codes):
             table, codes, weights = take_rows(table, used), codes[used], weights[used]
-        sample = Sample(table, self.classes_, codes, weights, used)
-        if np.count_nonzero(sample.counts) < 2:
-            raise InputError("Only one class has a sample weight above zero; two are needed.")
-        return sample, n_rows
+        return Sample(table, rows.classes, codes, weights, used)
 
     def _note_factors(self, sample: Sample, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Set `class_factors_` from the output's rows, and give each class's weight there."""

@@ -167,10 +167,9 @@ class ClusterCentroids(Sampler):
         # Each row's leader is the row of its cluster that is nearest to the centre.
         leader, partner, chosen = np.arange(n_rows), np.arange(n_rows), {}
         for code, count in wanted.items():
-            rows = chosen[code] = sample.rows_of(code)
-            if not count:
-                chosen[code] = rows[:0]
-            elif count < len(rows):
+            rows = sample.rows_of(code)
+            chosen[code] = rows[:count]
+            if 0 < count < len(rows):
                 matrix = sample.points.matrix(rows)
                 labels, first, second = _central_rows(matrix, *self._cluster(matrix, count, rng))
                 leader[rows], partner[rows[first]] = rows[first][labels], rows[second]

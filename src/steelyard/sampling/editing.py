@@ -12,7 +12,7 @@ from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_number, check_option
 from steelyard.numerics.points import Points
 from steelyard.sampling.base import Sample, Sampler, own_sampler
-from steelyard.sampling.neighbour_rules import GONE, commonest, foreign_neighbours, outvoted
+from steelyard.sampling.neighbour_rules import GONE, commonest, neighbours_of, outvoted
 from steelyard.sampling.neighbourhood import search_of, with_search
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, rarest, wanted_counts
@@ -77,15 +77,17 @@ class _Rounds(_Editor):
         self, sample: Sample, points: Points, ks: Iterable[int], allow_minority: bool = False
     ) -> Iterator[np.ndarray]:
         """The codes after each, until a class is gone or smaller than the rarest was at first."""
-        codes, counts, rare = sample.codes, sample.counts, rarest(sample.counts)
+        codes = left = sample.codes
+        counts, rare = sample.counts, rarest(sample.counts)
         floors = np.minimum(counts, 1 if allow_minority else counts[rare])
         floors[rare] = 1
         for k in ks:
             # A strategy such as "auto" names its classes by the sizes that they have now.
-            labels = sample.classes[codes[codes != GONE]]
-            open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, labels)
-            yield (codes := self._edited(points, codes, open_to, k))
-            counts = np.bincount(codes[codes != GONE], minlength=len(counts))
+            open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, left)
+            codes = self._edited(points, codes, open_to, k)
+            yield codes
+            left = codes[codes != GONE]
+            counts = np.bincount(left, minlength=len(counts))
             if (counts < floors).any():
                 return
 
@@ -129,10 +131,10 @@ class RepeatedEditedNearestNeighbours(_Rounds):
     n_jobs: int | None = None
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        (points, k), before, self.n_iter_ = self._search(sample), sample.codes, 0
-        for codes in self._rounds(
-            sample, points, repeat(k, check_count("max_iter", self.max_iter))
-        ):
+        points, k = self._search(sample)
+        ks = repeat(k, check_count("max_iter", self.max_iter))
+        before, self.n_iter_ = sample.codes, 0
+        for codes in self._rounds(sample, points, ks):
             self.n_iter_ += 1
             if np.array_equal(before, codes):
                 break
@@ -229,8 +231,7 @@ class NeighbourhoodCleaningRule(Sampler):
         large = [code for code in wanted if sample.counts[code] > threshold * sample.counts[rare]]
         self.classes_to_clean_ = sample.classes[large].tolist()
         rows = sample.rows_of(rare)
-        found = foreign_neighbours(points, codes, rows, k)[0]
+        found = neighbours_of(points, codes, rows, k)
         blamed = found[commonest(codes[np.column_stack([rows, found])[:, :k]]) != rare]
-        return Plan.of_rows(
-            np.setdiff1d(editor.sample_indices_, blamed[np.isin(codes[blamed], large)])
-        )
+        removed = blamed[np.isin(codes[blamed], large)]
+        return Plan.of_rows(np.setdiff1d(editor.sample_indices_, removed))

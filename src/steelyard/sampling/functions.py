@@ -61,8 +61,10 @@ class BaseSampler(Sampler):
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         """The resampled `X` and `y` in the types that came in, and the weights if any did."""
         X, y = indexable(X), indexable(y)
-        sample, kind = self._read(X, y, sample_weight)[0], self._sampling_type
-        self.sampling_strategy_ = check_sampling_strategy(self._strategy(), sample.labels, kind)
+        sample, kind = self._read(X, y, sample_weight), self._sampling_type
+        self.sampling_strategy_ = check_sampling_strategy(
+            self.sampling_strategy, sample.labels, kind
+        )
         table = _numbers_if_all(sample.table)
         # It gets a copy, so that one which writes to its input spoils nothing.
         copy = take_rows(table, np.arange(len(sample.codes)))
@@ -112,9 +114,6 @@ class FunctionSampler(BaseSampler):
     kw_args: dict[str, Any] | None = None
     validate: bool = True
 
-    def _strategy(self) -> Any:
-        return "auto"
-
     def _fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         return (X, y) if self.func is None else self.func(X, y, **self.kw_args or {})
 
@@ -125,7 +124,7 @@ class FunctionSampler(BaseSampler):
                 raise TypeError("Sparse data was passed, but accept_sparse is False.")
             return super().fit_resample(X, y, sample_weight)
         self.__dict__.pop("plan_", None)
-        self.sampling_strategy_ = self._strategy()
+        self.sampling_strategy_ = self.sampling_strategy
         rows, labels = self._fit_resample(X, y)
         if sample_weight is None:
             return rows, labels

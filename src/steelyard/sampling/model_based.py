@@ -16,7 +16,7 @@ from steelyard.features import TableSchema
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.neighbourhood import search_of
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.smote import Interpolator, foreign_shares, own_class, unless_none
+from steelyard.sampling.smote import Interpolator, foreign_neighbours, own_class, unless_none
 from steelyard.sampling.strategy import UNDER
 from steelyard.svm import BiasedPenaltySVC
 from steelyard.trees import TreeClassifier
@@ -72,10 +72,8 @@ class SVMSMOTE(Interpolator):
         if svm is None:
             present = sample.classes[sample.counts > 0]
             svm = BiasedPenaltySVC(Costs.matrix(1 - np.eye(len(present)), present), solver="exact")
-        seed = int(rng.integers(2**31))
-        self.svm_estimator_ = svm = fit_member(
-            svm, sample.points.matrix(), sample.labels, None, seed
-        )
+        matrix, seed = sample.points.matrix(), int(rng.integers(2**31))
+        self.svm_estimator_ = svm = fit_member(svm, matrix, sample.labels, seed=seed)
         if hasattr(svm, "machines_"):
             self._support = np.concatenate([machine.support for machine in svm.machines_])
         elif hasattr(svm, "support_"):
@@ -88,7 +86,8 @@ class SVMSMOTE(Interpolator):
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         rows, shares = sample.rows_of(code), np.ones(len(sample.codes))
         support = np.intersect1d(rows, self._support)
-        shares[support] = foreign_shares(sample, support, self.m_neighbors)
+        foreign = foreign_neighbours(sample, support, "m_neighbors", self.m_neighbors)
+        shares[support] = foreign.mean(axis=1)
         lack = "is a support vector with a neighbour of its own class"
         chances = unless_none(shares[rows] < 1, sample.classes[code], lack)
         plan = own_class(sample, code, self.k_neighbors).draw(count, rng, chances)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steelyard.numerics.neighbours import farthest, nearest, surrounded
+from steelyard.numerics.neighbours import nearest, surrounded
 from steelyard.numerics.points import Points
 
 #: The code of a row that has been removed, and so is nobody's neighbour.
@@ -10,13 +10,10 @@ GONE = -1
 _BLOCK = 256
 
 
-def foreign_neighbours(
-    points: Points, codes: np.ndarray, rows: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The k nearest of all rows to each of `rows`, and whether each is of another class."""
+def neighbours_of(points: Points, codes: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+    """The k nearest to each of `rows`, of any class."""
     every = np.flatnonzero(codes != GONE)
-    found = nearest(points, rows, every, min(k, len(every) - 1))[0]
-    return found, codes[found] != codes[rows, None]
+    return nearest(points, rows, every, min(k, len(every) - 1))[0]
 
 
 def tomek_linked(points: Points, codes: np.ndarray) -> np.ndarray:
@@ -48,7 +45,7 @@ def outvoted(points: Points, codes: np.ndarray, code: int, k: int, unanimous: bo
     doubtful = rows[~surrounded(points, rows, others, k)]
     if unanimous:
         return doubtful
-    return doubtful[commonest(codes[foreign_neighbours(points, codes, doubtful, k)[0]]) != code]
+    return doubtful[commonest(codes[neighbours_of(points, codes, doubtful, k)]) != code]
 
 
 def commonest(votes: np.ndarray) -> np.ndarray:
@@ -92,21 +89,3 @@ def misclassified(
             block = block[joined]
         store = np.concatenate([store, block])
     return store[seeded:]
-
-
-def near_miss_order(
-    points: Points,
-    rows: np.ndarray,
-    rare: np.ndarray,
-    version: int,
-    k: int,
-    listing: tuple[Points, int],
-) -> np.ndarray:
-    """`rows` from the first to keep to the last, by their distances to k of the `rare` rows."""
-    search = farthest if version == 2 else nearest
-    distances = np.einsum("ij->i", np.sqrt(search(points, rows, rare, k)[1]))
-    if version != 3:
-        return rows[np.argsort(distances, kind="stable")]
-    points, k = listing
-    shortlisted = np.isin(rows, nearest(points, rare, rows, min(k, len(rows)))[0])
-    return rows[np.lexsort((np.where(shortlisted, -distances, distances), ~shortlisted))]

@@ -114,12 +114,12 @@ class Neighbourhood:
         `k` is a count or a neighbour search, as SMOTE's `k_neighbors` is.
         """
         rows = np.asarray(rows, dtype=np.intp)
-        points = Points.from_features(features[rows], level_counts)
-        return cls.among(rows, *with_search(points, "k_neighbors", k), label)
+        return cls.among(rows, Points.from_features(features[rows], level_counts), k, label)
 
     @classmethod
-    def among(cls, rows: np.ndarray, points: Points, k: int, label: object = None) -> Self:
+    def among(cls, rows: np.ndarray, points: Points, k: Any, label: object = None) -> Self:
         """As `search`, where `points` are these rows and no others."""
+        points, k = with_search(points, "k_neighbors", k)
         if label is not None and len(rows) <= k:
             warn_of_few_rows(label, len(rows), len(rows) - 1, k)
         if len(rows) == 1:

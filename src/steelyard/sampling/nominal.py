@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from steelyard.features import TableSchema
 from steelyard.numerics.neighbours import in_blocks, smallest_of_each
 from steelyard.numerics.points import Points, class_shares, value_differences
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.neighbourhood import Neighbourhood, neighbour_count, search_of, with_search
+from steelyard.sampling.neighbourhood import Neighbourhood, neighbour_count, search_of
 from steelyard.sampling.plan import Plan, VotedPlan
 from steelyard.sampling.strategy import OVER
 
@@ -34,19 +34,17 @@ _DEFAULT_METRICS = ("minkowski", "euclidean", "precomputed")
 class _Voter(Sampler):
     _sampling_type = OVER
     _not_saved = (*Sampler._not_saved, "categorical_encoder_", "_categories")
+    _default_encoder: ClassVar[Any]
     nn_k_ = search_of("k_neighbors")
 
     categorical_encoder: Any
     random_state: Any
 
-    def _default_encoder(self) -> Any:
-        raise NotImplementedError
-
     @cached_property
     def categorical_encoder_(self) -> Any:
         """The encoder, fitted. The default one is not needed to sample, so it waits until asked."""
         given = self.categorical_encoder
-        return (self._default_encoder() if given is None else clone(given)).fit(self._categories)
+        return clone(self._default_encoder if given is None else given).fit(self._categories)
 
     def _remember(self, categories: Any) -> None:
         self.__dict__.pop("categorical_encoder_", None)
@@ -68,9 +66,8 @@ class _Voter(Sampler):
                 levels = _level_codes(take_rows(self._categories, near.rows))
                 donors = np.vstack([donors, near.rows[_winners(levels, places[near.partners])]])
         plan = Plan.join(plans)
-        return VotedPlan(
-            plan.source, plan.partner, plan.fraction, columns, donors, np.hstack(votes)
-        )
+        pairs = plan.source, plan.partner, plan.fraction
+        return VotedPlan(*pairs, columns, donors, np.hstack(votes))
 
 
 def _level_codes(table: Any) -> np.ndarray:
@@ -124,8 +121,7 @@ class SMOTENC(_Voter):
     random_state: Any = None
     k_neighbors: Any = 5
 
-    def _default_encoder(self) -> Any:
-        return OneHotEncoder(handle_unknown="ignore")
+    _default_encoder = OneHotEncoder(handle_unknown="ignore")
 
     @property
     def n_features_(self) -> int:
@@ -135,7 +131,7 @@ class SMOTENC(_Voter):
         columns = self.categorical_features_ = self._categorical(sample.table)
         self.continuous_features_ = np.setdiff1d(np.arange(sample.table.shape[1]), columns)
         self.median_std_: dict[Any, float] = {}
-        self._remember(select_columns(sample.table, columns.tolist()))
+        self._remember(select_columns(sample.table, columns))
         return self._voted(sample, wanted, columns, partial(self._neighbourhood, sample))
 
     def _categorical(self, table: Any) -> np.ndarray:
@@ -165,9 +161,7 @@ class SMOTENC(_Voter):
         rows, label = sample.rows_of(code), sample.classes.tolist()[code]
         numbers, deviation = np.empty((len(rows), 0)), 0.0
         if len(self.continuous_features_):
-            table = select_columns(
-                take_rows(sample.table, rows), self.continuous_features_.tolist()
-            )
+            table = select_columns(take_rows(sample.table, rows), self.continuous_features_)
             numbers = replace(sample, table=table).points.matrix()
             deviation = float(np.median(_deviations(numbers)))
         self.median_std_[label] = deviation
@@ -180,9 +174,7 @@ class SMOTENC(_Voter):
             hot = sparse.csr_array(self.categorical_encoder_.transform(categories))
             parts = [sparse.csr_array(numbers), hot * (mismatch / 2) ** 0.5]
             points = Points.from_features(sparse.hstack(parts))
-        return Neighbourhood.among(
-            rows, *with_search(points, "k_neighbors", self.k_neighbors), label
-        )
+        return Neighbourhood.among(rows, points, self.k_neighbors, label)
 
 
 def _deviations(numbers: Any) -> np.ndarray:
@@ -223,8 +215,7 @@ class SMOTEN(_Voter):
     random_state: Any = None
     k_neighbors: Any = 5
 
-    def _default_encoder(self) -> Any:
-        return OrdinalEncoder()
+    _default_encoder = OrdinalEncoder()
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         k = neighbour_count("k_neighbors", self.k_neighbors)

@@ -7,8 +7,9 @@ import numpy as np
 
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
+from steelyard.numerics.neighbours import farthest, nearest
 from steelyard.sampling.base import Sample, Sampler
-from steelyard.sampling.neighbour_rules import near_miss_order, tomek_linked
+from steelyard.sampling.neighbour_rules import tomek_linked
 from steelyard.sampling.neighbourhood import search_of, warn_of_few_rows, with_search
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, UNDER, rarest
@@ -88,16 +89,22 @@ class NearMiss(Sampler):
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         check_option("version", self.version, (1, 2, 3))
         points, k = with_search(sample.points, "n_neighbors", self.n_neighbors, False)
-        listing = with_search(sample.points, "n_neighbors_ver3", self.n_neighbors_ver3, False)
-        rare_code = rarest(sample.counts)
+        points_3, k_3 = with_search(sample.points, "n_neighbors_ver3", self.n_neighbors_ver3, False)
+        search, rare_code = farthest if self.version == 2 else nearest, rarest(sample.counts)
         rare, chosen = sample.rows_of(rare_code), {}
         if len(rare) < k:
             warn_of_few_rows(sample.classes[rare_code], len(rare), len(rare), k)
+
+        def best_first(rows: np.ndarray, k: int) -> np.ndarray:
+            distances = np.einsum("ij->i", np.sqrt(search(points, rows, rare, k)[1]))
+            if self.version != 3:
+                return rows[np.argsort(distances, kind="stable")]
+            shortlisted = np.isin(rows, nearest(points_3, rare, rows, min(k_3, len(rows)))[0])
+            return rows[np.lexsort((np.where(shortlisted, -distances, distances), ~shortlisted))]
+
         for code, count in wanted.items():
-            if not count:
-                chosen[code] = rare[:0]
-            elif count < sample.counts[code]:
-                rows, used = sample.rows_of(code), min(k, len(rare) - (code == rare_code))
-                order = near_miss_order(points, rows, rare, self.version, used, listing)
-                chosen[code] = order[:count]
+            rows = sample.rows_of(code)
+            if 0 < count < len(rows):
+                rows = best_first(rows, min(k, len(rare) - (code == rare_code)))
+            chosen[code] = rows[:count]
         return sample.keeping(chosen)

@@ -1,14 +1,16 @@
 """Samplers that draw real rows at random."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.frames import column_names
+from steelyard._support.frames import column_names, is_frame
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
@@ -16,7 +18,6 @@ from steelyard.errors import InputError
 from steelyard.estimator.base import parameters, undropped_columns
 from steelyard.estimator.inputs import align_columns
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.mixing import add_noise
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER, check_target_type
 
@@ -103,7 +104,7 @@ class RandomOverSampler(Sampler):
         is_copy = np.arange(len(labels)) >= len(labels) - added
         shrinkages = self.shrinkage_ or {}
         rng = generator(self.random_state).spawn(1)[0]
-        return add_noise(rows, lambda x: _smoothing_noise(x, labels, is_copy, shrinkages, rng))
+        return _add_noise(rows, lambda x: _smoothing_noise(x, labels, is_copy, shrinkages, rng))
 
     @property
     def shrinkage_(self) -> dict[Any, float] | None:
@@ -213,6 +214,29 @@ def draw_in_proportion(weights: np.ndarray, rng: np.random.Generator) -> Plan:
     order = order[np.argsort(chances[order], kind="stable")]
     marks = np.floor(np.cumsum(chances[order]) + rng.random())
     return Plan.of_rows(np.sort(order[np.diff(marks, prepend=0) > 0]))
+
+
+def _add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """X with `noise_for(its float columns)` added. Without floats, it goes to the integers."""
+    if sparse.issparse(X):
+        return type(X)(_add_noise(X.toarray(), noise_for))
+    if is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        floats = [x for x in frame.iter_columns() if x.dtype.is_float()]
+        floats = floats or [
+            x.cast(nw.Float64) for x in frame.iter_columns() if x.dtype.is_integer()
+        ]
+        if floats:
+            noise = noise_for(np.column_stack([column.to_numpy() for column in floats]))
+            noisy = [
+                (column + nw.new_series("", shift, backend=frame.implementation)).cast(column.dtype)
+                for column, shift in zip(floats, noise.T, strict=True)
+            ]
+            return frame.with_columns(noisy).to_native()
+    elif (numbers := np.asarray(X)).dtype.kind in "fiu":
+        noisy = numbers + noise_for(numbers)
+        return noisy.astype(numbers.dtype) if numbers.dtype.kind == "f" else noisy
+    raise InputError("shrinkage adds noise to columns of numbers, and this table has none.")
 
 
 def _smoothing_noise(

@@ -9,7 +9,7 @@ from steelyard.errors import warn
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_option
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.neighbour_rules import foreign_neighbours
+from steelyard.sampling.neighbour_rules import neighbours_of
 from steelyard.sampling.neighbourhood import Neighbourhood, search_of, with_search
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import OVER
@@ -43,10 +43,10 @@ def own_class(sample: Sample, code: int, k: Any) -> Neighbourhood:
     return Neighbourhood.search(features, sample.rows_of(code), k, levels, sample.classes[code])
 
 
-def foreign_shares(sample: Sample, rows: np.ndarray, m_neighbors: Any) -> np.ndarray:
-    """The share of each row's neighbours that are of another class."""
-    points, m = with_search(sample.points, "m_neighbors", m_neighbors)
-    return foreign_neighbours(points, sample.codes, rows, m)[1].mean(axis=1)
+def foreign_neighbours(sample: Sample, rows: np.ndarray, name: str, search: Any) -> np.ndarray:
+    """Whether each of these rows' neighbours, as that parameter finds them, is of another class."""
+    points, k = with_search(sample.points, name, search)
+    return sample.codes[neighbours_of(points, sample.codes, rows, k)] != sample.codes[rows, None]
 
 
 def unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | None:
@@ -135,14 +135,14 @@ class BorderlineSMOTE(Interpolator):
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         rows, label = sample.rows_of(code), sample.classes.tolist()[code]
-        shares = foreign_shares(sample, rows, self.m_neighbors)
+        shares = foreign_neighbours(sample, rows, "m_neighbors", self.m_neighbors).mean(axis=1)
         at_border = (shares >= 0.5) & (shares < 1)
         self._in_danger[label] = np.flatnonzero(at_border)
         chances = unless_none(at_border, label, "lies at the border")
         if self.kind == "borderline-1" or chances is None:
             return own_class(sample, code, self.k_neighbors).draw(count, rng, chances)
         points, k = with_search(sample.points, "k_neighbors", self.k_neighbors)
-        found = foreign_neighbours(points, sample.codes, rows, k)[0]
+        found = neighbours_of(points, sample.codes, rows, k)
         plan = Neighbourhood(rows, found).draw(count, rng, chances)
         reach = np.where(sample.codes[plan.partner] == code, 1.0, 0.5)
         return Plan(plan.source, plan.partner, plan.fraction * reach)
@@ -176,7 +176,6 @@ class ADASYN(Interpolator):
     nn_ = search_of("n_neighbors")
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        points, k = with_search(sample.points, "n_neighbors", self.n_neighbors)
-        foreign = foreign_neighbours(points, sample.codes, sample.rows_of(code), k)[1]
+        foreign = foreign_neighbours(sample, sample.rows_of(code), "n_neighbors", self.n_neighbors)
         chances = unless_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
         return own_class(sample, code, self.n_neighbors).draw(count, rng, chances)

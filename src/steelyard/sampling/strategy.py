@@ -16,15 +16,15 @@ BYPASS = "bypass"
 
 
 def wanted_counts(
-    strategy: Any, kind: str, classes: np.ndarray, counts: np.ndarray, y: np.ndarray
+    strategy: Any, kind: str, classes: np.ndarray, counts: np.ndarray, codes: np.ndarray
 ) -> dict[int, int]:
     """The final count of each class to resample, by its code. Cleaning gets today's counts."""
     if callable(strategy):
-        strategy = strategy(y)
+        strategy = strategy(classes[codes])
     if isinstance(strategy, str):
-        codes = _named_classes(strategy, kind, counts)
+        named = _named_classes(strategy, kind, counts)
         level = {OVER: counts.max(), UNDER: counts[rarest(counts)]}
-        return {code: int(level.get(kind, counts[code])) for code in codes}
+        return {code: int(level.get(kind, counts[code])) for code in named}
     if kind == CLEAN:
         if isinstance(strategy, Iterable) and not isinstance(strategy, Mapping):
             return {code: int(counts[code]) for code in _codes_of(list(strategy), classes)}
@@ -46,8 +46,8 @@ def by_label(
     wanted: dict[int, int], kind: str, classes: np.ndarray, counts: np.ndarray
 ) -> dict[Any, int]:
     """As imbalanced-learn states them: for a sampler that adds, the rows to add."""
-    labels = classes.tolist()
-    return {labels[code]: n - int(counts[code]) * (kind == OVER) for code, n in wanted.items()}
+    labels, already = classes.tolist(), counts if kind == OVER else np.zeros_like(counts)
+    return {labels[code]: count - int(already[code]) for code, count in wanted.items()}
 
 
 def check_sampling_strategy(
@@ -76,7 +76,7 @@ def check_sampling_strategy(
     classes, codes = check_target(labels, len(labels))
     strategy = sampling_strategy(y, **kwargs) if callable(sampling_strategy) else sampling_strategy
     counts = np.bincount(codes)
-    wanted = wanted_counts(strategy, sampling_type, classes, counts, labels)
+    wanted = wanted_counts(strategy, sampling_type, classes, counts, codes)
     return by_label(wanted, sampling_type, classes, counts)
 
 
