@@ -1,21 +1,15 @@
 """What follows from `coef_` and `intercept_`, however they were found."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.utils import Tags
 
 from steelyard._support.state import require_array
-from steelyard.errors import InputError
 from steelyard.estimator.base import Classifier, Training, best_class
 from steelyard.estimator.inputs import as_numbers, check_extremes, linear_scores
 from steelyard.numerics.pooling import softmax
-
-# scikit-learn's classifiers whose margins are linear, and whose probabilities are their softmax.
-_LINEAR_PEERS = ("LogisticRegression", "LinearSVC", "RidgeClassifier")
 
 
 class LinearClassifier(Classifier):
@@ -63,32 +57,3 @@ class LinearClassifier(Classifier):
         n_scores = 1 if len(self.classes_) == 2 else len(self.classes_)
         require_array(self.coef_, "coef_", shape=(n_scores, self.n_features_in_))
         require_array(self.intercept_, "intercept_", shape=(n_scores,))
-
-
-@dataclass(frozen=True, eq=False)
-class LinearStack:
-    """The coefficients of several fitted linear classifiers, so that one product scores all."""
-
-    coef: np.ndarray
-    intercept: np.ndarray
-
-    @classmethod
-    def of(cls, members: Sequence[Any]) -> Self | None:
-        """None unless all are linear."""
-        for kind in set(map(type, members)):
-            is_peer = kind.__module__.startswith("sklearn.") and kind.__name__ in _LINEAR_PEERS
-            if not (is_peer or issubclass(kind, LinearClassifier)):
-                return None
-        coefs = [np.atleast_2d(member.coef_) for member in members]
-        intercepts = [
-            np.broadcast_to(member.intercept_, len(coef))
-            for member, coef in zip(members, coefs, strict=True)
-        ]
-        return cls(np.asfortranarray(np.vstack(coefs), np.float64), np.concatenate(intercepts))
-
-    def scores(self, X: Any) -> np.ndarray | None:
-        """Each member's `decision_function` side by side; None for rows that they must judge."""
-        try:
-            return linear_scores(X, self.coef, self.intercept)
-        except InputError:  # A member may impute a missing value, or refuse it in its own words.
-            return None

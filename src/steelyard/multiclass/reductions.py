@@ -1,6 +1,6 @@
 """One-vs-one, one-vs-rest and output codes: a two-class model for each column of a code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, replace
 from functools import cached_property
 from numbers import Integral
@@ -16,9 +16,16 @@ from steelyard._support.frames import take_rows
 from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
+from steelyard.errors import InputError
 from steelyard.estimator.base import Classifier, Training, parameters
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import check_class_weight, check_count, check_option, seeds
+from steelyard.estimator.inputs import (
+    check_class_weight,
+    check_count,
+    check_option,
+    linear_scores,
+    seeds,
+)
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,
@@ -31,15 +38,18 @@ from steelyard.estimator.wrapping import (
     seeded,
     with_member_inputs,
 )
-from steelyard.linear.base import LinearStack
+from steelyard.linear.base import LinearClassifier
 from steelyard.multiclass import codes
-from steelyard.multiclass.codes import DECODINGS, LOSSES, code_scores, couple
 from steelyard.multiclass.default_member import member_template
 from steelyard.numerics.threads import thread_map, workers_for
 
+# scikit-learn's classifiers whose margins are linear, and whose probabilities are their softmax.
+_LINEAR_PEERS = ("LogisticRegression", "LinearSVC", "RidgeClassifier")
+_Linear = tuple[np.ndarray, np.ndarray]
+
 
 class CodeClassifier(Classifier):
-    """Base of the reductions. A subclass gives the code and turns margins into class scores."""
+    """Base of the reductions. A subclass gives the code, and may decode it its own way."""
 
     estimator: Any
     cv: int | None
@@ -48,9 +58,6 @@ class CodeClassifier(Classifier):
     calibrators_ = DeferredAttribute()
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
-        raise NotImplementedError
-
-    def _decode(self, X: Any) -> np.ndarray:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,7 +75,7 @@ class CodeClassifier(Classifier):
             return fit_or_constant(template, part.features, part.y, part.weights, seed)
 
         self.estimators_ = members = thread_map(fit_column, self.code_.T, workers)
-        self._stack = LinearStack.of(members)
+        self._linear = _stacked(members, self.code_, self.classes_)
         self.calibrators_ = [None] * len(members)
         if has_probabilities(template) or self.cv is None:
             return self
@@ -91,19 +98,22 @@ class CodeClassifier(Classifier):
         return self
 
     @cached_property
-    def _stack(self) -> LinearStack | None:
-        return LinearStack.of(self.estimators_)
+    def _linear(self) -> _Linear | None:
+        return _stacked(self.estimators_, self.code_, self.classes_)
 
     def _linear_margins(self, X: Any) -> np.ndarray | None:
         """`margins` by one product, if the members are linear."""
-        if self._stack is None or (scores := self._stack.scores(X)) is None:
+        try:
+            return linear_scores(X, *self._linear) if self._linear else None
+        except InputError:  # A member may impute a missing value, or refuse it in its own words.
             return None
-        return scores * _orientations(self.code_)
 
-    def _by_column(self, output: Any, X: Any) -> np.ndarray:
+    def _by_column(self, output: Callable[[int, Any, np.ndarray, int], np.ndarray]) -> np.ndarray:
+        """`output(column, its member, *its sides)`, side by side."""
+
         def one(column: int) -> np.ndarray:
-            labels, plus = _sides(self.code_[:, column], self.classes_)
-            return output(column, self.estimators_[column], X, labels, plus)
+            sides = _sides(self.code_[:, column], self.classes_)
+            return output(column, self.estimators_[column], *sides)
 
         columns = range(len(self.estimators_))
         return np.column_stack(thread_map(one, columns, workers_for(self.n_jobs)))
@@ -111,7 +121,7 @@ class CodeClassifier(Classifier):
     def margins(self, X: Any) -> np.ndarray:
         """Each member's margin (else log odds) for the +1 side of its column: (rows, columns)."""
 
-        def margin(_: int, member: Any, X: Any, labels: np.ndarray, plus: int) -> np.ndarray:
+        def margin(_: int, member: Any, labels: np.ndarray, plus: int) -> np.ndarray:
             if hasattr(member, "decision_function"):
                 return np.ravel(member.decision_function(X)) * (2 * plus - 1)
             scores = class_scores(member, X, labels)
@@ -119,19 +129,21 @@ class CodeClassifier(Classifier):
 
         X = self._features(X)
         margins = self._linear_margins(X)
-        return self._by_column(margin, X) if margins is None else margins
+        return self._by_column(margin) if margins is None else margins
 
-    def _votes(self, X: Any, margins: np.ndarray) -> np.ndarray:
-        """A member without margins is asked for its label: under costs it is not the likelier."""
+    def _decode(self, X: Any) -> np.ndarray:
+        """By votes. A member without margins gives its label: under costs, not the likelier."""
+        margins = self.margins(X)
+        if self._linear:
+            return codes.code_scores(self.code_, margins)
+        X = self._features(X)
 
-        def vote(column: int, member: Any, X: Any, labels: np.ndarray, plus: int) -> np.ndarray:
+        def vote(column: int, member: Any, labels: np.ndarray, plus: int) -> np.ndarray:
             if hasattr(member, "decision_function"):
                 return margins[:, column]
             return np.where(member.predict(X) == labels[plus], 1.0, -1.0)
 
-        if self._stack is not None:
-            return margins
-        return self._by_column(vote, self._features(X))
+        return codes.code_scores(self.code_, margins, votes=self._by_column(vote))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A score for each class, highest for the predicted one; one vector for two classes."""
@@ -147,15 +159,15 @@ class CodeClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class probabilities that agree best with the members' own."""
 
-        def chance(column: int, member: Any, X: Any, labels: np.ndarray, plus: int) -> np.ndarray:
+        def chance(column: int, member: Any, labels: np.ndarray, plus: int) -> np.ndarray:
             if calibrator := self.calibrators_[column]:
                 return calibrator.probabilities(class_scores(member, X, labels))[:, plus]
             return class_proba(member, X, labels)[:, plus]
 
         X = self._features(X)
         if any(self.calibrators_) or (margins := self._linear_margins(X)) is None:
-            return couple(self.code_, self._by_column(chance, X))
-        return couple(self.code_, expit(margins))
+            return codes.couple(self.code_, self._by_column(chance))
+        return codes.couple(self.code_, expit(margins))
 
     def __sklearn_tags__(self) -> Tags:
         return with_member_inputs(super().__sklearn_tags__(), self.estimator)
@@ -179,10 +191,15 @@ def _sides(column: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, int]:
     return np.array([0, 1]), 1
 
 
-def _orientations(code: np.ndarray) -> np.ndarray:
-    """For each column, -1 if its member's margin favours the -1 side: see `_sides`."""
-    last = len(code) - 1 - (code[::-1] != 0).argmax(axis=0)
-    return np.where(np.count_nonzero(code, axis=0) == 2, code[last, np.arange(len(last))], 1)
+def _stacked(members: list[Any], code: np.ndarray, classes: np.ndarray) -> _Linear | None:
+    """The members' coefficients and intercepts toward each +1 side; None unless all are linear."""
+    for kind in set(map(type, members)):
+        is_peer = kind.__module__.startswith("sklearn.") and kind.__name__ in _LINEAR_PEERS
+        if not (is_peer or issubclass(kind, LinearClassifier)):
+            return None
+    signs = np.array([2.0 * _sides(column, classes)[1] - 1 for column in code.T])
+    coef = np.vstack([member.coef_ for member in members]) * signs[:, None]
+    return np.asfortranarray(coef), np.hstack([member.intercept_ for member in members]) * signs
 
 
 def _two_class_problem(training: Training, column: np.ndarray) -> Training:
@@ -251,10 +268,6 @@ class OneVsOneClassifier(_FixedCodeClassifier):
 
     def _make_code(self, rng: np.random.Generator) -> np.ndarray:
         return codes.one_vs_one_code(len(self.classes_))
-
-    def _decode(self, X: Any) -> np.ndarray:
-        margins = self.margins(X)
-        return code_scores(self.code_, margins, votes=self._votes(X, margins))
 
 
 class OneVsRestClassifier(_FixedCodeClassifier):
@@ -358,14 +371,14 @@ class ECOCClassifier(CodeClassifier):
         return codes.random_code(len(self.classes_), rng, sparse=sparse, n_columns=self.n_columns)
 
     def _check_decoding(self) -> None:
-        check_option("decoding", self.decoding, DECODINGS)
-        check_option("loss", self.loss, LOSSES)
+        check_option("decoding", self.decoding, codes.DECODINGS)
+        check_option("loss", self.loss, codes.LOSSES)
 
     def _decode(self, X: Any) -> np.ndarray:
         self._check_decoding()  # It can be changed without a refit.
-        margins = self.margins(X)
-        votes = self._votes(X, margins) if self.decoding == "hamming" else None
-        return code_scores(self.code_, margins, self.decoding, self.loss, votes)
+        if self.decoding == "hamming":
+            return super()._decode(X)
+        return codes.code_scores(self.code_, self.margins(X), self.decoding, self.loss)
 
     @property
     def min_distance_(self) -> float:
