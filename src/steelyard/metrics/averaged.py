@@ -24,12 +24,6 @@ def _positive_label(y_true: Any, y_pred: Any, pos_label: Any) -> Any:
     return found[label_position(pos_label, found, "pos_label")] if len(found) == 2 else pos_label
 
 
-def _warn_if_unused(pos_label: Any, average: Any) -> None:
-    if average != "binary" and pos_label not in (None, 1):
-        message = f"pos_label is ignored unless average='binary'. Use labels=[{pos_label!r}]."
-        warnings.warn(message, UserWarning, stacklevel=3)
-
-
 def sensitivity_specificity_support(
     y_true: Any,
     y_pred: Any,
@@ -62,9 +56,11 @@ def sensitivity_specificity_support(
     (0.5, 1.0, None)
     """
     check_option("average", average, (None, "binary", "micro", "macro", "weighted"))
-    _warn_if_unused(pos_label, average)
     if average == "binary":
         labels = [_positive_label(y_true, y_pred, pos_label)]
+    elif pos_label not in (None, 1):
+        message = f"pos_label is ignored unless average='binary'. Use labels=[{pos_label!r}]."
+        warnings.warn(message, UserWarning, stacklevel=2)
     counts = counts_by_class(y_true, y_pred, labels, sample_weight)
     if average == "micro":
         counts = ConfusionCounts([None], *(values.sum(keepdims=True) for values in counts[1:]))
@@ -190,6 +186,7 @@ def make_index_balanced_accuracy(*, alpha: float = 0.1, squared: bool = True) ->
     >>> balanced([0, 0, 1, 1], [0, 0, 0, 1])
     0.5
     """
+    power = 2 if squared else 1
 
     def decorate(score: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(score)
@@ -210,7 +207,7 @@ def make_index_balanced_accuracy(*, alpha: float = 0.1, squared: bool = True) ->
             found, passed, _ = sensitivity_specificity_support(
                 *vectors, average="macro" if average == "multiclass" else average, **options
             )
-            return (1 + alpha * (found - passed)) * score(*positional, **named) ** (1 + squared)
+            return (1 + alpha * (found - passed)) * score(*positional, **named) ** power
 
         return balanced
 

@@ -12,7 +12,7 @@ from steelyard._support.state import require, require_array
 from steelyard.numerics.distances import dense, is_very_sparse
 from steelyard.numerics.kernels import Kernel, KernelPoints
 from steelyard.numerics.linear_svm import products, solve_linear
-from steelyard.numerics.nystroem import Nystroem
+from steelyard.numerics.nystroem import draw_landmarks, nystroem_features
 from steelyard.numerics.qp import Problem, Solution
 from steelyard.numerics.smo import solve_exact
 from steelyard.numerics.threads import run_blocks, serial_blas
@@ -168,14 +168,13 @@ class DualSolver:
 
     def fit(self, X: Any, rows: np.ndarray, problem: Problem) -> tuple[KernelMachine, Solution]:
         """Solve a problem stated over these rows of X, which are in ascending order."""
-        precomputed = self.kernel.form == "precomputed"
+        kernel, precomputed = self.kernel, self.kernel.form == "precomputed"
         if len(rows) < X.shape[0] and not precomputed:
             X = X[rows]
         with serial_blas:
             if self.method == "exact":
-                points = self.kernel.points(X)
-                points = points[rows] if precomputed else points
-                solution = self.solve(points, problem)
+                points = kernel.points(X)
+                solution = self.solve(points[rows] if precomputed else points, problem)
                 used = np.flatnonzero(solution.coefficients)
                 vectors = None if precomputed or not len(used) else X[used]
                 weights = solution.coefficients[used]
@@ -185,13 +184,13 @@ class DualSolver:
                 solution, normal = self._solve_centred(centred, centre, problem)
                 vectors, weights = normal[None], np.ones(1)
             else:
-                basis = Nystroem.draw(self.kernel, X, problem.bounds, self.n_components, self.seed)
-                features = basis.centred_features(X)
-                solution, normal = self._solve_centred(features, basis.centre, problem)
-                vectors, weights = basis.landmarks, basis.whitening @ normal
+                vectors = draw_landmarks(kernel, X, problem.bounds, self.n_components, self.seed)
+                features, centre, whitening = nystroem_features(kernel.points(vectors), X)
+                solution, normal = self._solve_centred(features, centre, problem)
+                weights = whitening @ normal
         used = np.flatnonzero(solution.coefficients)
         machine = KernelMachine(
-            self.kernel,
+            kernel,
             vectors,
             weights,
             solution.intercept,

@@ -41,13 +41,15 @@ class KernelPoints(ABC):
     Callers hold `serial_blas`, so that a value rounds alike on any number of threads.
     """
 
+    #: An entry for each point.
+    rows: Any
     dtype: np.dtype = np.dtype(np.float64)
     #: Whether reading a kernel value from memory is quicker than computing it.
     is_worth_caching = True
     _tile_rows, _tile_columns = 64, 512
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
 
     @abstractmethod
     def __getitem__(self, index: Any) -> Self: ...
@@ -109,9 +111,6 @@ class ProductPoints(KernelPoints):
         else:  # BLAS packs both sides of each product, which on wide rows pays only if it is tall.
             self._tile_rows = min(max(64, 2 * rows.shape[1]), 512)
 
-    def __len__(self) -> int:
-        return len(self.norms)
-
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.rows[index], self.kernel, self.centre, self.norms[index])
 
@@ -137,8 +136,6 @@ class ProductPoints(KernelPoints):
         return self.kernel.from_products(values, self.norms, other.norms)
 
     def diagonal(self) -> np.ndarray:
-        if self.kernel.form == "rbf":
-            return np.ones(len(self))
         return self.kernel.from_products(self.norms.copy(), self.norms, self.norms)
 
     def in_float32(self) -> "tuple[KernelPoints, np.ndarray] | None":
@@ -181,9 +178,6 @@ class Float32GaussianPoints(KernelPoints):
         rows[:, -2], rows[:, -1] = -scale / 2 * points.norms, 1.0
         return cls(rows)
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.rows[index])
 
@@ -223,9 +217,6 @@ class FormulaPoints(KernelPoints):
     def __init__(self, rows: Any, formula: Any) -> None:
         self.rows, self.formula = rows, formula
 
-    def __len__(self) -> int:
-        return int(self.rows.shape[0])
-
     def __getitem__(self, index: Any) -> Self:
         return self.like(self.rows[index])
 
@@ -243,30 +234,27 @@ class FormulaPoints(KernelPoints):
 
 
 class StoredPoints(KernelPoints):
-    """Positions in a symmetric kernel matrix that is already in memory."""
+    """The `rows` are positions in a symmetric kernel matrix that is already in memory."""
 
     is_worth_caching = False
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix, self.index = matrix, np.arange(len(matrix))
+        self.matrix, self.rows = matrix, np.arange(len(matrix))
         self.dtype = matrix.dtype
-
-    def __len__(self) -> int:
-        return len(self.index)
 
     def __getitem__(self, index: Any) -> Self:
         part = copy(self)
-        part.index = self.index[index]
+        part.rows = self.rows[index]
         return part
 
     def _matrix_rows(self) -> np.ndarray:
-        return self.index
+        return self.rows
 
     def block(self, other: Self) -> np.ndarray:
-        return self.matrix.take(self._matrix_rows()[:, None] * len(self.matrix) + other.index)
+        return self.matrix.take(self._matrix_rows()[:, None] * len(self.matrix) + other.rows)
 
     def times(self, other: Self, weights: np.ndarray) -> np.ndarray:
-        return combine_rows(self.matrix, other._matrix_rows(), weights)[self.index]
+        return combine_rows(self.matrix, other._matrix_rows(), weights)[self.rows]
 
 
 class CachedPoints(StoredPoints):
@@ -278,7 +266,7 @@ class CachedPoints(StoredPoints):
         self._points, self._slots = points, np.full(len(points), -1)
 
     def _matrix_rows(self) -> np.ndarray:
-        missing, first = self.index[self._slots[self.index] < 0], self._slots.max() + 1
+        missing, first = self.rows[self._slots[self.rows] < 0], self._slots.max() + 1
         self._slots[missing] = np.arange(first, first + len(missing))
 
         def fill(start: int, stop: int) -> None:
@@ -287,7 +275,7 @@ class CachedPoints(StoredPoints):
                 self.matrix[first + start : first + stop, part] = rows.block(columns)
 
         run_blocks(fill, len(missing), 132)
-        return self._slots[self.index]
+        return self._slots[self.rows]
 
 
 @dataclass(frozen=True)

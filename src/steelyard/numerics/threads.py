@@ -17,8 +17,17 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
 _FIRST_PROCESS = os.getpid()
+_cores = cache(cpu_count)
+
+
+class _ThreadState(threading.local):
+    #: How many threads this one's loops may use; None leaves it to the machine and threadpoolctl.
+    limit: int | None = None
+    is_worker = False
+
+
+_this_thread = _ThreadState()
 
 
 class _BlasHold:
@@ -27,18 +36,16 @@ class _BlasHold:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._threads_before = 1
         self._limits_before: list[int] = []
 
     def threads_allowed(self) -> int:
         with self._lock:
-            return self._threads_before if self._holders else _blas_threads()
+            return min([_cores(), *(self._limits_before if self._holders else _blas_limits())])
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._threads_before = _blas_threads()
-                self._limits_before = [library.num_threads for library in _blas().lib_controllers]
+                self._limits_before = _blas_limits()
                 _set_blas([1] * len(self._limits_before))
             self._holders += 1
 
@@ -58,24 +65,19 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _blas_limits() -> list[int]:
+    return [library.num_threads for library in _blas().lib_controllers]
+
+
 def _set_blas(limits: list[int]) -> None:
     """Set limits that another thread may lift: the last holder is often not the first."""
-    if limits == [library.num_threads for library in _blas().lib_controllers]:
+    if limits == _blas_limits():
         return
     for library, limit in zip(_blas().lib_controllers, limits, strict=True):
         library.set_num_threads(limit)
     # threadpoolctl lets only this thread change them again, until it leaves a block of limits.
     with _blas().limit(limits=None):
         pass
-
-
-@cache
-def _cores() -> int:
-    return int(cpu_count())
-
-
-def _blas_threads() -> int:
-    return min([_cores(), *(library.num_threads for library in _blas().lib_controllers)])
 
 
 @cache
@@ -96,7 +98,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep everything that this thread starts, BLAS included, on this thread."""
-    before = _is_worker()
+    before = _this_thread.is_worker
     _this_thread.is_worker = True
     try:
         with serial_blas:
@@ -108,7 +110,7 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def limited_to(n_jobs: int | None) -> Iterator[None]:
     """Give this thread's loops `n_jobs` threads, whatever other threads are doing."""
-    before = getattr(_this_thread, "limit", None)
+    before = _this_thread.limit
     _this_thread.limit = before if n_jobs is None else workers_for(n_jobs)
     try:
         with nullcontext() if n_jobs is None else serial_blas:
@@ -117,15 +119,11 @@ def limited_to(n_jobs: int | None) -> Iterator[None]:
         _this_thread.limit = before
 
 
-def _is_worker() -> bool:
-    return getattr(_this_thread, "is_worker", False)
-
-
 def thread_count() -> int:
     """How many threads a compiled loop may use here: one inside a worker."""
-    if _is_worker():
+    if _this_thread.is_worker:
         return 1
-    return getattr(_this_thread, "limit", None) or serial_blas.threads_allowed()
+    return _this_thread.limit or serial_blas.threads_allowed()
 
 
 def openmp_thread_count() -> int:
@@ -148,7 +146,7 @@ def thread_map(
     items = list(items)
     if workers is None:
         workers = thread_count() if len(items) > 1 else 1
-    if workers == 1 or len(items) < 2 or _is_worker():
+    if workers == 1 or len(items) < 2 or _this_thread.is_worker:
         return [function(item) for item in items]
     waiting, settings = iter(range(len(items))), sklearn.get_config()
     results: dict[int, Result] = {}
