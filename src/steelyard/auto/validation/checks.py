@@ -69,9 +69,9 @@ def _warn_of_few_rows(counts: Ints, labels: list[Any]) -> None:
     few = np.flatnonzero(counts < _FEW_ROWS)
     if not len(few):
         return
-    have = f"have under {_FEW_ROWS} distinct rows"
+    have, count = f"have under {_FEW_ROWS} distinct rows", counts[few[0]]
     if len(few) == 1:
-        have = f"has only {counts[few[0]]} distinct row{'' if counts[few[0]] == 1 else 's'}"
+        have = f"has only {count} distinct {'row' if count == 1 else 'rows'}"
     names = listed(labels[code] for code in few.tolist())
     warn(
         f"Too few rare rows to trust the figure: {names} {have}. "

@@ -4,58 +4,54 @@ import numpy as np
 import pandas as pd
 
 from steelyard.auto.rows import Rows, bounded
-from steelyard.auto.validation.label_tests import is_rare, settles_label
+from steelyard.auto.validation.label_tests import labels_differ
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.pricing import miss_costs
 from steelyard.errors import warn
-from steelyard.estimator.base import Training
 from steelyard.estimator.folds import (
     copy_groups,
     free_columns,
     join_by_copies,
     whole_repeats,
 )
-from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 
 _MANY_SHARED = 0.25
 
 
-def prepare(
-    training: Training,
-    schema: TableSchema,
-    left_out: Floats,
-    row_names: Floats,
-    most: int,
-    seed: int,
+def merge_duplicates(
+    table: TrainingTable, matrix: Floats, most: int, seed: int
 ) -> tuple[Rows, Floats, int]:
     """At most `most` distinct rows of a class; each given row's real weight; and the copies.
 
-    Rows that differ in a column that was `left_out` are no copies. Nor are those that differ only
-    in their `row_names`, but as copies may have been numbered anew, they are held out together.
+    `matrix` has the table's features, and then those of its history.
     """
+    training, ranks, arrivals = table.training, None, None
     n_rows, groups, times = len(training.codes), training.groups, training.times
     given = np.flatnonzero(training.weights)
-    matrix = bounded(schema.encode(training.features))
-    matrix = matrix if len(given) == n_rows else matrix[given]
+    matrix = bounded(matrix if len(given) == n_rows else matrix[given])
     codes, weights = training.codes[given], as_row_counts(training.weights[given])
 
-    ranks = arrivals = None
-    others = left_out[given]
+    # Rows that differ in a column that was left out are no copies.
+    others = table.left_out_values("entity", "hindsight", "time")[given]
     if times is not None:  # An equal row at another time is another event, as it will be in use.
         moments, ranks = np.unique(times[given], return_inverse=True)
         others = np.c_[others, ranks]
         if training.arrivals is not None:
             arrivals = np.maximum(ranks, np.searchsorted(moments, training.arrivals[given]) - 1)
-    levels = np.r_[schema.level_counts, np.zeros(others.shape[1], np.intp)]
-    units = distinct = patterns = find_copies(
-        np.c_[matrix, others] if others.size else matrix, levels, codes
-    )
+    levels, width = table.schema.level_counts, matrix.shape[1]
+    levels = np.pad(levels, (0, width + others.shape[1] - len(levels)))
+    patterns = _find_copies(np.c_[matrix, others] if others.size else matrix, levels, codes)
+    units = distinct = patterns
     if groups is not None:
         units = join_by_copies(groups[given], patterns)
         _warn_of_shared_rows(units, patterns)
-    names = (pd.factorize(column, use_na_sentinel=False)[0] for column in row_names[given].T)
+    # Nor are those that differ only in an identifier. As copies may have been numbered anew, they
+    # are still held out together.
+    row_names = table.left_out_values("identifier", "row number")[given]
+    names = (pd.factorize(column, use_na_sentinel=False)[0] for column in row_names.T)
     for key in [codes, units, *names] + ([] if ranks is None else [ranks]):
         distinct = pd.factorize(distinct * (key.max() + 1) + key)[0]
     first = np.unique(distinct, return_index=True)[1]
@@ -70,10 +66,10 @@ def prepare(
     places[real > 0] = np.searchsorted(kept, distinct[real[given] > 0])
     rows = Rows(
         matrix[chosen],
-        schema.level_counts,
+        levels[:width],
         codes[chosen],
         len(training.classes),
-        _tempered(sampled[kept], patterns[chosen]),
+        _capped_weights(sampled[kept], patterns[chosen]),
         pd.factorize(units[chosen])[0],
         (stakes / totals)[kept],
         None if ranks is None else ranks[chosen],
@@ -93,7 +89,7 @@ def _warn_of_shared_rows(units: Ints, patterns: Ints) -> None:
         )
 
 
-def _tempered(weights: Floats, patterns: Ints) -> Floats:
+def _capped_weights(weights: Floats, patterns: Ints) -> Floats:
     """Weights to learn by, with a mean of 1 and a cap on what equal features weigh together.
 
     A row with 100,000 copies is one observation, and must not settle a blend alone. Its labels
@@ -105,14 +101,7 @@ def _tempered(weights: Floats, patterns: Ints) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-def labels_differ(patterns: Ints, codes: Ints) -> bool:
-    """Whether equal rows are common and often of different classes, which copies never are."""
-    repeats = np.bincount(patterns)[patterns] > 1
-    are_common = 2 * repeats.sum() >= len(codes) and (repeats & is_rare(codes)).any()
-    return bool(are_common) and not settles_label(patterns, codes)
-
-
-def find_copies(matrix: Floats, level_counts: Ints, codes: Ints) -> Ints:
+def _find_copies(matrix: Floats, level_counts: Ints, codes: Ints) -> Ints:
     """A number for each row, shared by its copies but not by rows that equal it by chance."""
     patterns = copy_groups(matrix)
     if not labels_differ(patterns, codes):

@@ -49,6 +49,11 @@ class Entity:
     def count(self) -> int:
         return len(self.field.distinct) - len(self.nobody)
 
+    def codes(self, table: TrainingTable) -> Ints:
+        """A number for each row of the table. A row of nobody has one of its own."""
+        values = table.fields[self.field.name].values
+        return group_codes(np.where(np.isin(values, self.nobody), np.nan, values), len(values))
+
 
 def find_entities(
     table: TrainingTable, exempt: set[str], instants: Floats | None = None
@@ -73,40 +78,39 @@ def _is_named_category(field: Field) -> bool:
 
 
 def _entity(field: Field, codes: Ints, periods: Ints | None) -> Entity | None:
+    """The spread of its values proposes a column, and labels that agree within them decide."""
     if field.kind == "other" or len(field.distinct) < _FEWEST_VALUES:
         return None
     nobody = np.isnan(field.distinct)
     if len(field.distinct) >= _MANY_VALUES:
         nobody |= field.counts > _PLACEHOLDER * len(codes)
-    known = ~nobody[field.places]
-    individuals, labels = field.places[known], codes[known]
-    is_category, is_named = field.kind == "category", field.named_as_individual
+    known, is_category = ~nobody[field.places], field.kind == "category"
+    ids, labels = field.places[known], codes[known]
     # In a sample of a large table, only the rare class may still have several rows of each.
-    repeats = np.bincount(labels, field.counts[individuals] > 1, codes.max() + 1)
+    repeats = np.bincount(labels, field.counts[ids] > 1, codes.max() + 1)
     repeated = (repeats / np.maximum(np.bincount(codes), 1)).max()
     if not repeated or (repeated < 0.6 and not is_category):
         return None
-    rare_ones = np.unique(individuals[is_rare(codes)[known]])
-    owns_label = len(rare_ones) >= _FEWEST_OWNERS and settles_label(individuals, labels)
+
+    rare_ids = np.unique(ids[is_rare(codes)[known]])
+    owns_label = len(rare_ids) >= _FEWEST_OWNERS and settles_label(ids, labels)
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
     many = (~nobody).sum() >= _MANY_VALUES and typical < 0.8 * np.sqrt(len(codes))
     # The class shares change along a serial number because they do over time.
     is_serial = periods is not None and field.is_whole and _is_serial(field.values, periods)
-    is_name = is_category or is_serial or (field.is_whole and not has_trend(individuals, labels))
-    if is_category or is_serial:
-        is_proposed = many or owns_label
-    elif is_named and is_name and ends_abruptly(field.distinct):
-        is_proposed = True
-    else:
-        is_proposed = (many or owns_label) and not _is_bunched(field.counts[~nobody])
-    # Text measures nothing, so its name may be trusted: held-out rows later decide on its rates.
-    is_trusted = is_category and is_named
+    is_code = is_category or is_serial
+    is_name = is_code or (field.is_whole and not has_trend(ids, labels))
+    entity = Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))
+    if is_category and field.named_as_individual:
+        return entity  # Text measures nothing. Held-out rows later decide on its rates.
+
+    is_proposed = (many or owns_label) and (is_code or not _is_bunched(field.counts[~nobody]))
+    if field.named_as_individual and is_name and not is_code:
+        is_proposed = is_proposed or ends_abruptly(field.distinct)
     # Some values of a measure tell a little by themselves, as a rate of 1/3 does of its count.
     by = LEAST_GAIN if is_name else 5 * LEAST_GAIN
-    if not (is_trusted or (is_proposed and agree_within(individuals, labels, not is_category, by))):
-        return None
-    return Entity(field, field.distinct[nobody], is_name, owns_label and (is_name or many))
+    return entity if is_proposed and agree_within(ids, labels, not is_category, by) else None
 
 
 def _is_serial(values: Floats, periods: Ints) -> bool:
@@ -124,18 +128,11 @@ def _is_bunched(counts: Ints) -> bool:
     return clearly_better((sizes - nearby) ** 2, than=(sizes - sizes.mean()) ** 2)
 
 
-def individuals(table: TrainingTable, entity: Entity) -> Ints:
-    """A number for each row of the table. A row of nobody has one of its own."""
-    values = table.fields[entity.field.name].values
-    return group_codes(np.where(np.isin(values, entity.nobody), np.nan, values), len(values))
-
-
-def group_entities(
-    table: TrainingTable, entities: list[Entity], groups: Ints | None
-) -> Ints | None:
-    """The groups, joined with those of each entity, as far as that leaves many."""
+def group_entities(table: TrainingTable, entities: list[Entity]) -> Ints | None:
+    """The user's groups, joined with those of each entity, as far as that leaves many."""
+    groups: Ints | None = table.training.groups
     for number, entity in enumerate(entities):
-        name, own = entity.field.name, individuals(table, entity)
+        name, own = entity.field.name, entity.codes(table)
         groups = own if groups is None else join_by_copies(groups, own)
         if not (entity.is_name or number == 0):
             continue
@@ -157,10 +154,9 @@ def settle_ids(table: TrainingTable, entities: list[Entity]) -> list[str]:
         if not entity.is_name or name in table.keep:
             continue
         if entity.owns_label and table.leave_out(name, "entity"):
-            table.say(
+            table.warn(
                 f"{name!r} is left out, for the label is each individual's own, and a model would "
-                f"only store it. To overrule that, use {option('recurring', name)}.",
-                loudly=True,
+                f"only store it. To overrule that, use {option('recurring', name)}."
             )
         elif len(ids) + 1 < len(table.columns) or table.is_log:
             if entity.field.kind != "category":

@@ -9,17 +9,15 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.validation.feature_selection import select_features
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.log_rows import LogRows
+from steelyard.auto.validation.probe import common_levels
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import Training, named_columns
 from steelyard.estimator.folds import group_codes, out_of_time_splits
-from steelyard.features.schema import TableSchema
-from steelyard.features.target_encoding import MANY_LEVELS
 from steelyard.history.events import LABEL, NA, POSITIVE, TIME
-from steelyard.history.label_maturity import known_at
+from steelyard.history.log import Log
 from steelyard.history.planning import plan, with_roles, with_whole_past
 from steelyard.history.spec import HistorySpec
-from steelyard.history.values import HistoryValues
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 from steelyard.values.roles import ColumnRoles
@@ -48,24 +46,13 @@ def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> d
 
 def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     """The entity of many ids within which positives bunch most, and a number for each row's id."""
-    rows, many = logged.rows, [name for name, size in logged.sizes.items() if size > MOST_IDS]
-    positive, units = rows[LABEL] == POSITIVE, {}
-    for name in many:
-        units[name] = group_codes(
-            np.where(rows[name] == NA, np.nan, pd.factorize(rows[name])[0]), len(rows)
-        )
+    positive, units = logged.rows[LABEL] == POSITIVE, {}
+    for name in (name for name, size in logged.sizes.items() if size > MOST_IDS):
+        keys = logged.rows[name]
+        units[name] = group_codes(np.where(keys == NA, np.nan, pd.factorize(keys)[0]), len(keys))
     return max(
         units.items(), key=lambda x: np.square(np.bincount(x[1], positive)).sum(), default=None
     )
-
-
-def widened(training: Training, logged: LogRows, spec: HistorySpec) -> Training:
-    """With the history's features after the table's own, and the time at which each label came."""
-    features = HistoryValues(spec, spec.measure(logged.events, logged.rows)).beside(
-        training.features
-    )
-    arrivals = known_at(logged.log, logged.rows) / logged.log.timeline.scale
-    return replace(training, features=features, arrivals=arrivals)
 
 
 def warm_up_share(training: Training, logged: LogRows, spec: HistorySpec) -> float:
@@ -83,11 +70,11 @@ def with_selection_times(rows: Rows, logged: LogRows, selected: Floats) -> Rows:
 
 
 def choose_history(
-    logged: LogRows, table: TrainingTable, most: int, seed: int
+    logged: LogRows, table: TrainingTable, matrix: Floats, most: int, seed: int
 ) -> tuple[HistorySpec, Floats]:
     """The history that helps beside the table's remaining columns, and is made from those alone.
 
-    With it comes the time after which each feature was selected.
+    `matrix` has those columns' features. Also gives the time after which each feature was selected.
     """
     numbers = logged.log.number_names  # One that has turned out to be an id has no mean.
     followed = [name for name, x in table.columns.items() if x.is_amount or name not in numbers]
@@ -98,48 +85,41 @@ def choose_history(
     tried = thinned_weights(codes, table.training.weights, most, seed) > 0
     events, count = logged.rows.where(tried), int(tried.sum())
 
-    own = TableSchema(tuple(x for x in table.columns.values() if x.kind != "text"))
-    cells = pd.DataFrame({x: table.cells[x].array[tried] for x in own.kinds}, range(count))
-    matrix, levels = own.encode(cells), own.level_counts
-    matrix = np.where((levels > 0) & (matrix >= MANY_LEVELS), np.nan, matrix)
-    candidates = spec.values_for(logged.events, events)
-    ones, known = np.ones(count), known_at(logged.log, logged.rows)[tried]
-    levels = np.minimum(levels, MANY_LEVELS)
-    rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
-    whole_past = np.arange(len(spec.features)) >= len(windowed.features)
+    schema, ones = table.schema, np.ones(count)
+    own = np.array([x.kind != "text" for x in schema.columns], bool)[schema.sources]
+    matrix, levels = common_levels(matrix[tried][:, own], schema.level_counts[own])
     starts = np.quantile(logged.rows[TIME], _STARTS, method="lower")
-    rows = replace(rows, splits=out_of_time_splits(events[TIME], starts, known))
+    splits = out_of_time_splits(events[TIME], starts, logged.arrivals[tried])
+    rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
+    rows, candidates = replace(rows, splits=splits), spec.values_for(logged.events, events)
+    whole_past = np.arange(len(spec.features)) >= len(windowed.features)
     selected = select_features(spec, whole_past, candidates, rows, seed)
     # A model of a log always takes a history, so that a refit breaks no program that uses it.
     selected[0] = -np.inf if (selected == np.inf).all() else selected[0]
     kept = np.flatnonzero(selected < np.inf)
-    chosen, helped = spec.keeping(kept.tolist()), bool(np.isfinite(selected).any())
-    for sentence in _choices(logged, chosen, len(spec.features), helped):
-        table.say(sentence)
+    chosen = replace(spec, features=tuple(spec.features[at] for at in kept))
+    entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
+    doubt = " None clearly helped out of time, so a fit without entities may do as well."
+    table.say(
+        f"Of {len(spec.features):,} features of the history of {entities}, {len(kept)} are used. "
+        f"New rows need the {chosen.spoken_reach} before them as --history (history= in Python)."
+        + ("" if np.isfinite(selected).any() else doubt)
+    )
+    table.say(_use_of_labels(spec.log))
     return chosen, selected[kept]
 
 
-def _choices(logged: LogRows, spec: HistorySpec, tried: int, helped: bool) -> list[str]:
-    log, timeline = spec.log, spec.log.timeline
-    entities = ", ".join(f"{name!r} ({size:,} ids)" for name, size in logged.sizes.items())
-    choices = [
-        f"Of {tried:,} features of the history of {entities}, {len(spec.features)} are used. New "
-        f"rows need the {spec.spoken_reach} before them as --history (history= in Python)."
-    ]
-    if not helped:
-        choices[0] += " None clearly helped out of time, so a fit without entities may do as well."
+def _use_of_labels(log: Log) -> str:
     if log.outcomes.arrival is not None:
-        choices.append(f"A label counts from its {log.outcomes.arrival!r} on, also in validation.")
-    elif log.outcomes.delay is not None:
-        wait = timeline.spoken(log.outcomes.delay)
-        choices.append(f"A label counts from {wait} after its row, also in validation.")
-    else:
-        choices.append(
-            "No earlier label is used. Say when labels become known, with --label-delay 7d or "
-            "--label-time COL (label_delay= or label_time= in Python), to add the count, rate and "
-            f"recency of known positives for each {listed(log.entities)}, which often say the most."
-        )
-    return choices
+        return f"A label counts from its {log.outcomes.arrival!r} on, also in validation."
+    if log.outcomes.delay is not None:
+        wait = log.timeline.spoken(log.outcomes.delay)
+        return f"A label counts from {wait} after its row, also in validation."
+    return (
+        "No earlier label is used. Say when labels become known, with --label-delay 7d or "
+        "--label-time COL (label_delay= or label_time= in Python), to add the count, rate and "
+        f"recency of known positives for each {listed(log.entities)}, which often say the most."
+    )
 
 
 def suggest(table: TrainingTable, found: list[str]) -> list[str]:

@@ -51,10 +51,9 @@ def leave_out_identifiers(table: TrainingTable, spared: set[str]) -> None:
     for field in fields:
         evidence = field.name in table.columns and _counts_rows(field, table.sample.codes)
         if evidence and table.leave_out(field.name, "row number"):
-            table.say(
+            table.warn(
                 f"{field.name!r} is left out, for it only follows the file's order: {evidence}. "
-                f"If it is a real measurement, overrule that with {option('keep', field.name)}.",
-                loudly=True,
+                f"If it is a real measurement, overrule that with {option('keep', field.name)}."
             )
     if len(table.fields) < len(table.sample.fields):
         table.resample()

@@ -29,14 +29,13 @@ def leave_out_outages(table: TrainingTable, times: RowTimes, of_time: list[str])
     kept, sizes = np.ones(len(codes), dtype=bool), np.bincount(codes)
     for code in np.flatnonzero(sizes >= FEWEST).tolist():
         own = codes == code
-        for stretch in _lulls(moments, own, sample.weights):
+        for stretch in _suspect_stretches(moments, own, sample.weights):
             rest = kept & ~stretch
             left = np.bincount(codes[rest], minlength=len(sizes))
             if (left < np.minimum(sizes, FEWEST)).any() or rest.mean() < _LEAST_LEFT:
                 continue
-            due = (
-                np.average(own[rest], weights=sample.weights[rest]) * sample.weights[stretch].sum()
-            )
+            share = np.average(own[rest], weights=sample.weights[rest])
+            due = share * sample.weights[stretch].sum()
             if (
                 (table.is_log and due < _FEWEST_MISSING_IN_A_LOG)
                 or _is_calm(moments, own, sample.weights, rest, stretch)
@@ -46,19 +45,18 @@ def leave_out_outages(table: TrainingTable, times: RowTimes, of_time: list[str])
             kept, start, stop = rest, instants[stretch].min(), instants[stretch].max()
             rows = (times.instants >= start) & (times.instants <= stop)
             seen = weights[rows & (table.training.codes == code)].sum()
-            table.say(
+            table.warn(
                 f"From {times.spell(start)} to {times.spell(stop)} there are {seen:,.0f} "
                 f"{str(table.training.classes[code])!r} rows, where about {due:,.0f} were due. "
                 f"They seem not to have been recorded, so the {weights[rows].sum():,.0f} rows of "
-                "that stretch take no part.",
-                loudly=True,
+                "that stretch take no part."
             )
             weights[rows] = 0
     if not kept.all():
         table.set_weights(weights)
 
 
-def _lulls(moments: Ints, own: Flags, weights: Floats) -> Iterator[Flags]:
+def _suspect_stretches(moments: Ints, own: Flags, weights: Floats) -> Iterator[Flags]:
     """The stretches in which most rows of the class are lacking, the worst first."""
     totals, hits = np.bincount(moments, weights), np.bincount(moments, own)
     # In rows of the class that would be there at its usual rate, outside the longest pause.
@@ -87,11 +85,11 @@ def _better_without(
 ) -> bool:
     """Whether the latest of the other rows are scored better by a model without the stretch.
 
-    Not if the columns explain the lull, as a healthy machine's readings or a winter's do.
+    Not if the columns explain the lack, as a healthy machine's readings or a winter's do.
     """
     rows = probe_rows(own)
     moments, own, rest, stretch = moments[rows], own[rows], rest[rows], stretch[rows]
-    probe = Probe.of(fields, rows, own.astype(np.intp))
+    probe = Probe.of(fields, rows, own)
     latest = rest & (moments >= np.quantile(moments[rest], 0.6))
     learnt, aside = rest & ~latest, stretch & (np.arange(len(rows)) % 4 == 0)
     if not (aside.any() and own[learnt].any()) or own[latest].all():

@@ -74,6 +74,13 @@ def settles_label(groups: Ints, codes: Ints) -> bool:
     return bool(rare.any() and np.mean((alike[rare] - 1) / (sizes[rare] - 1)) >= NEARLY_ALL)
 
 
+def labels_differ(patterns: Ints, codes: Ints) -> bool:
+    """Whether equal rows are common and often of different classes, which copies never are."""
+    repeats = np.bincount(patterns)[patterns] > 1
+    are_common = 2 * repeats.sum() >= len(codes) and (repeats & is_rare(codes)).any()
+    return bool(are_common) and not settles_label(patterns, codes)
+
+
 def has_trend(places: Ints, codes: Ints) -> bool:
     """Whether a value's labels can be told from those of other values in its range."""
     distinct, places = np.unique(places, return_inverse=True)

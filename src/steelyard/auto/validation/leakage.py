@@ -62,7 +62,7 @@ def leave_out_leaks(table: TrainingTable, spared: Container[str]) -> None:
     marking = {mark.field for mark, _ in suspects if mark.sign != "range"}
     for mark, code in suspects:
         others = [x for x in fields if x not in marking and x is not mark.field]
-        if mark.sign == "presence" or not _plain_to_see(mark, codes == code, others):
+        if mark.sign == "presence" or not _others_tell_apart(mark, codes == code, others):
             own, other = mark.shares(codes == code, weights)
             rest = "none" if other == 0 else f"{other:.1%}" if other >= 0.001 else "under 0.1%"
             rows = f"{own:.0%} of the {str(table.training.classes[code])!r} rows"
@@ -98,10 +98,9 @@ def leave_out_leaking_dates(table: TrainingTable, time: str | None) -> None:
 
 def _leave_out(table: TrainingTable, name: str, evidence: str) -> None:
     if table.leave_out(name, "hindsight"):
-        table.say(
+        table.warn(
             f"{name!r} is left out, for it gives the label away (target leakage): {evidence}. If "
-            f"it really is known when deciding, overrule that with {option('keep', name)}.",
-            loudly=True,
+            f"it really is known when deciding, overrule that with {option('keep', name)}."
         )
 
 
@@ -150,8 +149,8 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
         yield Mark(field, "presence", "is empty", missing)
     hits = np.bincount(places, own)
     typical, usual = int(hits.argmax()), int((field.counts - hits).argmax())
-    yield Mark(field, "value", f"is {_spelt(field, typical)}", places == typical)
-    yield Mark(field, "value", f"is not {_spelt(field, usual)}", places != usual)
+    yield Mark(field, "value", f"is {_spelled(field, typical)}", places == typical)
+    yield Mark(field, "value", f"is not {_spelled(field, usual)}", places != usual)
     # The values of a measurement that settle a class lie together; those of a code lie anywhere.
     shares = (hits / field.counts)[field.counts >= FEWEST]
     sides = shares[(shares == 0) | (shares >= NEARLY_ALL)] > 0
@@ -161,11 +160,11 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
         if field.kind == "other":  # A text that stands twice is a copy, not a status.
             marked &= field.counts[places] >= FEWEST
         pure = np.unique(places[marked & own])
-        some = " or ".join(dict.fromkeys(_spelt(field, x) for x in pure[:3]))
+        some = " or ".join(dict.fromkeys(_spelled(field, x) for x in pure[:3]))
         more = " or the like" if len(pure) > 3 else ""
         yield Mark(field, "levels", f"is {some}{more}", marked)
     elif not is_common and (marked := _range_apart(field, own)).any():
-        first, last = (_spelt(field, int(end(places[marked]))) for end in (np.min, np.max))
+        first, last = (_spelled(field, int(end(places[marked]))) for end in (np.min, np.max))
         yield Mark(field, "range", f"is from {first} to {last}", marked)
 
 
@@ -186,7 +185,7 @@ def _range_apart(field: Field, own: Flags) -> Flags:
     return np.asarray(known & (ranges == np.bincount(ranges, own & known).argmax()))
 
 
-def _spelt(field: Field, place: int) -> str:
+def _spelled(field: Field, place: int) -> str:
     value = field.distinct[place]
     if np.isnan(value):
         return "empty"
@@ -199,13 +198,13 @@ def _spelt(field: Field, place: int) -> str:
     return grouped_number(value)
 
 
-def _plain_to_see(mark: Mark, own: Flags, others: list[Field]) -> bool:
+def _others_tell_apart(mark: Mark, own: Flags, others: list[Field]) -> bool:
     """Whether the other columns alone tell the marked rows from those of other classes."""
     if not others:
         return True
     compared = np.flatnonzero(~own | mark.rows)
     rows = compared[probe_rows(own[compared], 600)]
-    chances = Probe.of(others, rows, own[rows].astype(np.intp)).cross_fitted()
+    chances = Probe.of(others, rows, own[rows]).cross_fitted()
     return bool(sklearn.metrics.roc_auc_score(own[rows], chances) >= _GIVEN_AWAY)
 
 

@@ -19,7 +19,7 @@ from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
 from steelyard.features.time_column import SplitDate, time_cells
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
-from steelyard.history.label_maturity import find_immature_labels, usual_wait
+from steelyard.history.label_maturity import find_immature_labels, known_at, usual_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
 from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
@@ -40,6 +40,7 @@ class LogRows:
     ----------
     events : every row of the log.
     rows, kept : those to learn from, and their positions among the rows that were given.
+    arrivals : when each of their labels may be learnt from, in ticks.
     sizes : how many values each entity has.
     choices : what was settled on the way, in sentences.
     """
@@ -48,6 +49,7 @@ class LogRows:
     events: Events
     rows: Events
     kept: Ints
+    arrivals: Ints
     sizes: dict[str, int]
     choices: list[str]
 
@@ -109,8 +111,8 @@ def open_log(
     _check_wait(log, events, rows.where(weights > 0))
     thinned = thinned_weights(np.maximum(pd.factorize(labels)[0], 0), weights, most, seed)
     kept, sizes = np.flatnonzero(thinned), {x: count_values(events, x) for x in log.entities}
-    frame = frame.iloc[kept]
-    return LogRows(log, events, rows.where(thinned > 0), kept, sizes, choices), {
+    frame, rows = frame.iloc[kept], rows.where(thinned > 0)
+    return LogRows(log, events, rows, kept, known_at(log, rows), sizes, choices), {
         "X": frame,
         "y": _as_classes(labels).iloc[kept],
         "sample_weight": thinned[kept],

@@ -72,17 +72,15 @@ def find_clusters(fields: list[Field], recurring: Set[str], codes: Ints) -> Ints
 
 
 def _points(fields: list[Field]) -> Points:
-    """Numbers as normal scores, so that no unit and no long tail rules the distance."""
-    columns = [
-        field.places
-        if field.kind == "category"
-        else scipy.stats.norm.ppf((np.cumsum(field.counts) - field.counts / 2) / len(field.values))[
-            field.places
-        ]
-        for field in fields
-    ]
+    columns = [x.places if x.kind == "category" else _normal_scores(x) for x in fields]
     is_category = np.array([field.kind == "category" for field in fields])
     return Points.from_features(np.column_stack(columns).astype(np.float64), is_category)
+
+
+def _normal_scores(field: Field) -> Floats:
+    """So that no unit and no long tail rules the distance."""
+    shares = (np.cumsum(field.counts) - field.counts / 2) / len(field.values)
+    return np.asarray(scipy.stats.norm.ppf(shares)[field.places])
 
 
 def _extent(points: Points, codes: Ints, rng: np.random.Generator) -> tuple[Floats, int] | None:

@@ -7,14 +7,14 @@ import numpy as np
 from steelyard.auto.validation.label_outages import leave_out_outages
 from steelyard.auto.validation.label_tests import differ_between, equal_blocks, has_bursts
 from steelyard.auto.validation.table import TrainingTable, option
-from steelyard.auto.validation.time_column import RowTimes, moves_with, why_not
+from steelyard.auto.validation.time_column import RowTimes, moves_with, why_not_out_of_time
 from steelyard.features.kinds import Date
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 
 _BLOCKS_OF_TIME, _MOST_DATES_TO_PAIR = 15, 5
 #: Days within which each calendar part has come round twice.
-_TWICE_ROUND = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
+_TWO_CYCLES = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
 
 
 def columns_of_time(table: TrainingTable, times: RowTimes) -> list[str]:
@@ -40,7 +40,7 @@ def columns_of_time(table: TrainingTable, times: RowTimes) -> list[str]:
 def _unrepeated_periods(days: Ints) -> list[Ints]:
     """Each day's year; and its month and week, unless those have come round twice."""
     years, months = (days.view("M8[D]").astype(x).view(np.int64) for x in ("M8[Y]", "M8[M]"))
-    if TimeSpan.of(days).length >= _TWICE_ROUND["month"]:
+    if TimeSpan.of(days).length >= _TWO_CYCLES["month"]:
         return [years]
     # Weeks start on Monday or on Sunday, and their numbers may start anew with the year.
     return [years, months, *((days + 3 + x) // 7 + y for x in (0, 1) for y in (0, years))]
@@ -63,14 +63,12 @@ def add_date_distances(table: TrainingTable, time: str | None) -> None:
         table.columns[column.name] = column.with_distances(x.name for x in others)
 
 
-def go_out_of_time(
-    table: TrainingTable, times: RowTimes, of_time: list[str], groups: Ints | None
-) -> bool:
+def go_out_of_time(table: TrainingTable, times: RowTimes, of_time: list[str]) -> bool:
     """Whether rows can be held out by their times. What misleads about later rows is left out."""
     if not times.may_be_attribute:
         leave_out_outages(table, times, of_time)
     how = "each period is decided by a model of the rows before it"
-    if obstacle := times.evidence and why_not(table, times, groups):
+    if obstacle := times.evidence and why_not_out_of_time(table, times):
         table.say(
             f"{times.name!r} looks like the time column, but validation is not out of time: "
             f"{obstacle}."
@@ -130,14 +128,14 @@ def _recurring_parts(days: Floats, parts: dict[str, Floats], codes: Ints) -> lis
     return [
         part
         for part, values in parts.items()
-        if span >= _TWICE_ROUND.get(part, np.inf)
+        if span >= _TWO_CYCLES.get(part, np.inf)
         and np.ptp(values[known])
-        and (not bursty or _repeats(days, values[known], _TWICE_ROUND[part] / 2, codes))
+        and (not bursty or _repeats(days, values[known], _TWO_CYCLES[part] / 2, codes))
     ]
 
 
 def _repeats(days: Floats, values: Floats, cycle: float, codes: Ints) -> bool:
-    """Whether a part's values differ in the same way each time round. A visit is one witness."""
+    """Whether a part's values differ in the same way each time round. Each visit counts once."""
     order = np.lexsort((days, values))
     starts = np.r_[True, (np.diff(values[order]) != 0) | (np.diff(days[order]) > cycle / 2)]
     by_value = np.unique(values[order][starts], return_inverse=True)[1]

@@ -9,32 +9,15 @@ import numpy as np
 from steelyard._support.frames import column_names, select_columns
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import MOST_ROWS_OF_A_CLASS
-from steelyard.auto.validation import entity_history
+from steelyard.auto.validation import entity_history, leakage, out_of_time
 from steelyard.auto.validation.checks import warn_of_rows
-from steelyard.auto.validation.duplicates import prepare
-from steelyard.auto.validation.entities import (
-    Entity,
-    find_entities,
-    group_entities,
-    individuals,
-    settle_ids,
-)
+from steelyard.auto.validation.duplicates import merge_duplicates
+from steelyard.auto.validation.entities import Entity, find_entities, group_entities, settle_ids
 from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_unfit
-from steelyard.auto.validation.leakage import (
-    leave_out_leaking_dates,
-    leave_out_leaks,
-    warn_of_giveaways,
-)
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.near_duplicates import group_near_duplicates
-from steelyard.auto.validation.out_of_time import (
-    add_date_distances,
-    columns_of_time,
-    go_out_of_time,
-    group_bursts,
-)
 from steelyard.auto.validation.recency import prefer_recent
-from steelyard.auto.validation.table import TrainingTable, as_text_or_not
+from steelyard.auto.validation.table import TrainingTable
 from steelyard.auto.validation.time_column import RowTimes, find_times, given_times
 from steelyard.errors import InputError, held_warnings, warn
 from steelyard.estimator.base import Training, named_columns, undropped_columns
@@ -95,21 +78,22 @@ def plan_validation(
 ) -> ValidationPlan:
     """Choose the safe columns, and how to hold rows out. At most `most` of a class are kept."""
     given = given_times(roles.time, data)
-    groups = None if data.groups is None else group_codes(data.groups, len(data.codes))
+    if data.groups is not None:
+        data = replace(data, groups=group_codes(data.groups, len(data.codes)))
     with held_warnings() as of_cells:
         table = _open(data, roles, logged)
     names = list(table.columns)
 
-    times, of_time, entities = _check_columns(table, given, roles, groups, {*cost_columns})
+    times, of_time, entities = _check_columns(table, given, roles, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
-    add_date_distances(table, times.name if times else None)
-    forward = times if times and go_out_of_time(table, times, of_time, groups) else None
-    units, are_near_duplicates = None, False
+    out_of_time.add_date_distances(table, times.name if times else None)
+    forward = times if times and out_of_time.go_out_of_time(table, times, of_time) else None
+    groups, units, are_near_duplicates = data.groups, None, False
     if forward is None:
-        groups, are_near_duplicates = _group_rows(table, entities, times, groups)
+        groups, are_near_duplicates = _group_rows(table, entities, times)
     elif groups is None and entities:
-        units = individuals(table, entities[0])
+        units = entities[0].codes(table)
     group_name = entities[0].field.name if entities and data.groups is None else None
     if logged and groups is None and (clustered := entity_history.clustering(logged)):
         group_name, units = clustered
@@ -118,26 +102,26 @@ def plan_validation(
         times.warn_of_outliers()
         if times.column and not times.has_missing:  # A log needs each row's time from a column.
             suggested = entity_history.suggest(table, id_names)
-    warn_of_giveaways(table, id_names)
+    leakage.warn_of_giveaways(table, id_names)
     ids = settle_ids(table, entities)
 
     uncoded = {x for x in names if not isinstance(table.columns.get(x), Category)}
     for note in of_cells:  # A model keeps its warnings, so none may quote an id or a text.
         if note.code != "merged_spellings" or note.column not in uncoded:
             warn(note)
-    schema = blend_schema = TableSchema(tuple(table.columns.values()))
+    schema = table.schema
     used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
-    features, instants = select_columns(data.table, used.tolist()), forward and forward.instants
-    training = blended = replace(table.training, features=features, groups=groups, times=instants)
-    history, warm_up, half_life = None, 0.0, None
+    features, instants = select_columns(data.table, used), forward and forward.instants
+    arrivals = logged.arrivals / logged.log.timeline.scale if logged else None
+    training = table.training = replace(
+        table.training, features=features, groups=groups, times=instants, arrivals=arrivals
+    )
+    matrix, history, warm_up, half_life = schema.encode(features), None, 0.0, None
     if logged:
-        history, selected = entity_history.choose_history(logged, table, most, seed)
-        blend_schema = TableSchema((*schema.columns, *map(Number, history.names)))
-        blended = entity_history.widened(training, logged, history)
+        history, selected = entity_history.choose_history(logged, table, matrix, most, seed)
+        matrix = np.c_[matrix, history.values_for(logged.events, logged.rows)]
         warm_up = entity_history.warm_up_share(training, logged, history)
-    left_out = table.left_out_values("entity", "hindsight", "time")
-    row_names = table.left_out_values("identifier", "row number")
-    rows, weights, copies = prepare(blended, blend_schema, left_out, row_names, most, seed)
+    rows, weights, copies = merge_duplicates(table, matrix, most, seed)
     is_id = np.isin([column.name for column in schema.columns], ids)[schema.sources]
     rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
     if logged:
@@ -184,48 +168,40 @@ def _open(data: Training, roles: ColumnRoles, logged: LogRows | None) -> Trainin
     fitted = TableSchema.fit(data.features, data.codes).columns
     # An array's columns keep the numbers that they had before `drop`.
     columns = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
-    settled = [
-        as_text_or_not(column, data.features, at, column.name in text, column.name in recurring)
-        for at, column in enumerate(columns)
-    ]
-    table = TrainingTable(data, TableSchema(tuple(settled)), keep, recurring)
+    table = TrainingTable(data, TableSchema(tuple(columns)), keep, recurring, text)
     if logged:
         table.is_log, table.left_out, table.choices = True, withheld, [*logged.choices]
     return table
 
 
 def _check_columns(
-    table: TrainingTable,
-    given: RowTimes | None,
-    roles: ColumnRoles,
-    groups: Ints | None,
-    cost_columns: set[str],
+    table: TrainingTable, given: RowTimes | None, roles: ColumnRoles, cost_columns: set[str]
 ) -> tuple[RowTimes | None, list[str], list[Entity]]:
     """Leave out what is unsafe. Gives the time, the columns that move with it, and the ids."""
     leave_out_unfit(table)
-    leave_out_leaking_dates(table, given.name if given else None)
-    times = given or find_times(table, groups)
+    leakage.leave_out_leaking_dates(table, given.name if given else None)
+    times = given or find_times(table)
     if times and roles.time is False:  # It is then a feature like any other, and only no id.
         times = replace(times, may_be_attribute=True)
-    of_time = columns_of_time(table, times) if times else []
+    of_time = out_of_time.columns_of_time(table, times) if times else []
     spared = {times.name} if times else set()
     # A time may look like a row number. One that might stay a feature must not be that.
     unchecked = spared if times and not times.may_be_attribute else set()
     leave_out_identifiers(table, cost_columns | unchecked)
     exempt = {*of_time, *cost_columns} - table.recurring
     entities = find_entities(table, exempt, times.instants if times else None)
-    leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
+    leakage.leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
     entities = [entity for entity in entities if entity.field.name in table.columns]
     return None if roles.time is False else times, of_time, entities
 
 
 def _group_rows(
-    table: TrainingTable, entities: list[Entity], times: RowTimes | None, groups: Ints | None
+    table: TrainingTable, entities: list[Entity], times: RowTimes | None
 ) -> tuple[Ints | None, bool]:
     """The rows to hold out together in shuffled folds, and whether those are near-duplicates."""
-    groups = group_entities(table, entities, groups)
+    groups = group_entities(table, entities)
     if groups is None and times:
-        groups = group_bursts(table, times)
+        groups = out_of_time.group_bursts(table, times)
     if groups is not None:
         return groups, False
     groups = group_near_duplicates(table)

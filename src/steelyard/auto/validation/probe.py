@@ -24,17 +24,17 @@ class Probe:
 
     def __init__(self, matrix: Floats, level_counts: Ints, codes: Ints) -> None:
         some = np.sort(np.random.default_rng(0).permutation(matrix.shape[1])[:_MOST_COLUMNS])
-        matrix, level_counts = matrix[:, some], level_counts[some]
-        self._matrix = np.where((level_counts > 0) & (matrix >= MANY_LEVELS), np.nan, matrix)
-        self._levels, self._codes = np.minimum(level_counts, MANY_LEVELS), codes
+        self._matrix, self._levels = common_levels(matrix[:, some], level_counts[some])
+        self._codes = codes
         self._scaled = Scaling.fit(self._matrix, self._levels, "log").transform(self._matrix)
 
     @classmethod
-    def of(cls, fields: list[Field], rows: Ints, codes: Ints) -> "Probe":
-        """On these rows, with a code for each. Of a text it sees only whether there is one."""
+    def of(cls, fields: list[Field], rows: Ints, positive: Flags) -> "Probe":
+        """On these rows, with a label for each. Of a text it sees only whether there is one."""
         columns = [x.values[rows] * (x.kind != "other") for x in fields]
         matrix = np.column_stack(columns or [np.zeros(len(rows))])
-        return cls(matrix, np.array([len(field.levels) for field in fields] or [0]), codes)
+        level_counts = np.array([len(field.levels) for field in fields] or [0])
+        return cls(matrix, level_counts, positive.astype(np.intp))
 
     def probabilities(self, train: Ints, weights: Floats, held: Ints) -> Floats:
         """For the rows `held`, from the rows `train` with these weights."""
@@ -64,6 +64,12 @@ class Probe:
         return chances
 
 
+def common_levels(matrix: Floats, level_counts: Ints) -> tuple[Floats, Ints]:
+    """The same with each category's rarer levels missing."""
+    is_rarer = (level_counts > 0) & (matrix >= MANY_LEVELS)
+    return np.where(is_rarer, np.nan, matrix), np.minimum(level_counts, MANY_LEVELS)
+
+
 def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
     """At most so many of the positive rows, and of the others, in random order."""
     rng = np.random.default_rng(0)
@@ -73,10 +79,10 @@ def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
 
 def helps(field: Field, others: list[Field], codes: Ints) -> bool:
     """Whether a model with this column does clearly better than one with the others alone."""
-    rows = probe_rows(positive := is_rare(codes))
-    truth = positive[rows].astype(np.intp)
+    rows = probe_rows(is_rare(codes))
+    truth = is_rare(codes)[rows]
     with_it, without = (Probe.of(x, rows, truth).cross_fitted() for x in ([*others, field], others))
-    return clearly_better(log_losses(with_it, positive[rows]), log_losses(without, positive[rows]))
+    return clearly_better(log_losses(with_it, truth), log_losses(without, truth))
 
 
 def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
@@ -87,21 +93,20 @@ def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
     """
     rows = probe_rows(is_rare(codes))
     positive, times = is_rare(codes)[rows], np.unique(times[rows], return_inverse=True)[1]
-    probe, losses = Probe.of(fields, rows, positive.astype(np.intp)), []
-    for earlier, period in out_of_time_splits(
-        times, np.quantile(times, [0.4, 0.7], method="lower")
-    ):
+    probe, losses = Probe.of(fields, rows, positive), []
+    starts = np.quantile(times, [0.4, 0.7], method="lower")
+    for earlier, period in out_of_time_splits(times, starts):
         held = period[times[period] % 2 == 0]
         if len(np.unique(positive[held])) < 2:
             continue
         others = np.setdiff1d(np.arange(len(rows)), held)
         sides = [others[positive[others] == x][: np.sum(positive[earlier] == x)] for x in (0, 1)]
         chances = (probe.chances(train, held) for train in (np.concatenate(sides), earlier))
-        losses.append([log_losses(_levelled(x, positive[held]), positive[held]) for x in chances])
+        losses.append([log_losses(_shifted(x, positive[held]), positive[held]) for x in chances])
     return bool(losses) and clearly_better(*np.hstack(losses))
 
 
-def _levelled(chances: Floats, positive: Flags) -> Floats:
+def _shifted(chances: Floats, positive: Flags) -> Floats:
     """The chances, shifted to the share of positive rows."""
     for _ in range(10):
         chances = expit(logit(chances) + logit(positive.mean()) - logit(chances.mean()))

@@ -33,8 +33,8 @@ def prefer_recent(
     arrivals = None if rows.arrivals is None else rows.arrivals[warm]
     lives = choose_half_lives(rows.take(warm) if warm_up else rows, rows.times[warm], arrivals)
     if not lives:
-        foretold = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
-        return replace(rows, in_bursts=not foretold and has_bursts(rows.times, rows.codes)), None
+        has_history = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
+        return replace(rows, in_bursts=not has_history and has_bursts(rows.times, rows.codes)), None
     rates = 1 / np.array(lives) / (1 - warm_up)
     life, weights = 1 / rates.mean(), table.training.weights
     count, spread = life * weights.sum(), np.quantile(times.instants[weights > 0], [0.1, 0.9])
@@ -54,13 +54,9 @@ def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[fl
     They are the best and those longer ones, up to infinity, that the periods cannot tell from it.
     Their weights are to be averaged, since a short life that won by luck throws most rows away.
     """
-    rng = np.random.default_rng(0)
-    some = np.concatenate(
-        [
-            rng.permutation(np.flatnonzero(rows.codes == code))[: _MOST_PROBED // rows.n_classes]
-            for code in range(rows.n_classes)
-        ]
-    )
+    rng, most = np.random.default_rng(0), _MOST_PROBED // rows.n_classes
+    classes = (np.flatnonzero(rows.codes == code) for code in range(rows.n_classes))
+    some = np.concatenate([rng.permutation(own)[:most] for own in classes])
     codes, places, periods = rows.codes[some], _positions(rows)[some], equal_blocks(times, _PERIODS)
     # Fading must leave enough rare rows to learn from.
     rare = len(rows) - rows.class_counts.max()

@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from steelyard._support.frames import select_columns, to_pandas
-from steelyard.auto.validation.duplicates import labels_differ
+from steelyard._support.frames import column_at, to_pandas
 from steelyard.auto.validation.fields import Field
+from steelyard.auto.validation.label_tests import labels_differ
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
@@ -38,7 +37,7 @@ class ValidationSample:
     coincide : whether many rows are equal without being copies.
     """
 
-    def __init__(self, fields: list[Field], codes: Ints, weights: Floats, most: int) -> None:
+    def __init__(self, fields: list[Field], codes: Ints, weights: Floats) -> None:
         rows = np.flatnonzero(weights)
         self.originals, self.coincide = np.arange(len(codes)), False
         if fields:
@@ -52,7 +51,7 @@ class ValidationSample:
                 rows = np.sort(rows[first])
         self.distinct = rows
         totals = np.bincount(self.originals, weights)[rows].astype(float)
-        thinned = thinned_weights(codes[rows], totals, most, 0)
+        thinned = thinned_weights(codes[rows], totals, _MOST_TESTED_OF_A_CLASS, 0)
         self.rows, self.weights = rows[thinned > 0], thinned[thinned > 0]
         self.codes = codes[self.rows]
         whole = len(self.rows) == len(codes)
@@ -63,10 +62,18 @@ class TrainingTable:
     """`columns` and `fields` hold the remaining features by name. Those to `keep` remain."""
 
     def __init__(
-        self, training: Training, schema: TableSchema, keep: Set[str], recurring: Set[str]
+        self,
+        training: Training,
+        schema: TableSchema,
+        keep: Set[str],
+        recurring: Set[str],
+        text: Set[str] = frozenset(),
     ) -> None:
         self.training, self.keep, self.recurring = training, keep | recurring, recurring
         self.columns = {column.name: column for column in schema.columns}
+        for at, column in enumerate(schema.columns):
+            if column.name in text or isinstance(column, Text):
+                self._settle_text(column, column_at(training.features, at), column.name in text)
         self.cells: dict[str, pd.Series] = {}
         if not sparse.issparse(training.features):  # Counts of words and the like need no checks.
             series = (values for _, values in to_pandas(training.features).items())
@@ -80,6 +87,24 @@ class TrainingTable:
             if self.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
                 self.make_category(name)
 
+    def _settle_text(self, column: Column, cells: pd.Series, is_named: bool) -> None:
+        """Until the search reads it, a text only tells one row from another."""
+        name, recurs = column.name, column.name in self.recurring
+        if is_named and recurs:
+            raise InputError(f"{name!r} cannot be named by both text and recurring. Choose one.")
+        if is_named and column.reads != Text.reads and cells.notna().any():
+            raise InputError(f"{name!r} is named as text, but holds {column.reads}s, not words.")
+        # A customer's name must not be learnt by heart: as a category, it is checked as an id is.
+        is_about_people = not is_named and Field.of(column, cells[:0]).named_as_individual
+        if recurs or (is_about_people and are_names(cells)):
+            self.columns[name] = replace(Category.fit(name, cells), format=column.format)
+        else:
+            self.columns[name] = Text(name, Fingerprint(), format=column.format)
+
+    @property
+    def schema(self) -> TableSchema:
+        return TableSchema(tuple(self.columns.values()))
+
     @property
     def fewest(self) -> int:
         """The columns that must remain. A log has its history to learn from."""
@@ -87,8 +112,7 @@ class TrainingTable:
 
     @cached_property
     def sample(self) -> ValidationSample:
-        fields, training = list(self.fields.values()), self.training
-        return ValidationSample(fields, training.codes, training.weights, _MOST_TESTED_OF_A_CLASS)
+        return ValidationSample([*self.fields.values()], self.training.codes, self.training.weights)
 
     @property
     def tested(self) -> list[Field]:
@@ -120,29 +144,14 @@ class TrainingTable:
         found = [x for name, x in self._left_out_values.items() if self.left_out[name] in reasons]
         return np.reshape(found, (len(found), len(self.training.codes))).T
 
-    def say(self, choice: str, loudly: bool = False) -> None:
-        """Note a choice. One that takes columns or rows from the user is a warning too."""
+    def say(self, choice: str) -> None:
         self.choices.append(choice)
-        if loudly:
-            warn(choice)
+
+    def warn(self, choice: str) -> None:
+        """A choice that takes columns or rows from the user is a warning too."""
+        self.say(choice)
+        warn(choice)
 
 
 def option(name: str, column: str) -> str:
     return f"--{name} {shlex.quote(column)} ({name}= in Python)"
-
-
-def as_text_or_not(column: Column, features: Any, at: int, is_named: bool, recurs: bool) -> Column:
-    """Until the search reads it, a text only tells one row from another."""
-    if not (is_named or isinstance(column, Text)):
-        return column
-    cells = to_pandas(select_columns(features, [at])).iloc[:, 0]
-    if is_named and recurs:
-        raise InputError(f"{column.name!r} cannot be named by both text and recurring. Choose one.")
-    if is_named and column.reads != Text.reads and cells.notna().any():
-        raise InputError(f"{column.name!r} is named as text, but holds {column.reads}s, not words.")
-    # A customer's name must not be learnt by heart: as a category, it is checked as an id is.
-    if not is_named and (
-        recurs or (Field.of(column, cells[:0]).named_as_individual and are_names(cells))
-    ):
-        return replace(Category.fit(column.name, cells), format=column.format)
-    return Text(column.name, Fingerprint(), format=column.format)

@@ -28,9 +28,9 @@ from steelyard.features.time_column import (
     named_times,
     read_time_column,
     spell_time,
-    time_cells,
+    time_column_in,
 )
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
 
 _FEWEST_TIMES = 8
@@ -108,7 +108,7 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
     return RowTimes(name, read.instants, read.dated, time_column)
 
 
-def find_times(table: TrainingTable, groups: Ints | None) -> RowTimes | None:
+def find_times(table: TrainingTable) -> RowTimes | None:
     """Those of the likeliest column for which the rows give evidence."""
     tried: list[Field] = []
     for field in time_candidates(table.tested):
@@ -118,15 +118,15 @@ def find_times(table: TrainingTable, groups: Ints | None) -> RowTimes | None:
         if not (evidence := _evidence(table, field)):
             continue
         assert isinstance(field.column, Date | Number)
-        read = read_time_column(
-            time_cells(table.training.table, field.column), field.name, field.column
-        )
+        read = time_column_in(table.training.table, field.column)
+        assert read is not None
         known = np.isfinite(read.instants)
         # A row with no time is only learnt from.
         instants = np.where(known, read.instants, TimeSpan.of(read.instants).first)
         found = RowTimes(field.name, instants, read.dated, field.column, *evidence, not known.all())
         # A number that cannot be validated by stays what it was. A date still tells the periods.
-        if field.days is not None or evidence[0] == _BURSTS or not why_not(table, found, groups):
+        tells_periods = field.days is not None or found.evidence == _BURSTS
+        if tells_periods or not why_not_out_of_time(table, found):
             return found
     return None
 
@@ -254,9 +254,9 @@ def _centred_ranks(values: Floats) -> Floats:
     return ordered.searchsorted(values) + ordered.searchsorted(values, "right") - float(len(values))
 
 
-def why_not(table: TrainingTable, times: RowTimes, groups: Ints | None) -> str | None:
+def why_not_out_of_time(table: TrainingTable, times: RowTimes) -> str | None:
     """What keeps a time column that was found, and not asked for, from being validated by."""
-    rows, codes = table.sample.rows, table.sample.codes
+    rows, codes, groups = table.sample.rows, table.sample.codes, table.training.groups
     ranks = np.unique(times.instants[rows], return_inverse=True)[1]
     is_calm = times.evidence == _DATES and not _is_sorted(Field("", "date", times.instants[rows]))
     if is_rare(codes).sum() < (_FEWEST_IF_CALM if is_calm else _FEWEST_RARE_ROWS):
