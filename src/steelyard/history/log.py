@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import as_table, column_names, find_columns, to_pandas
+from steelyard._support.frames import as_table, column_at, column_names, find_columns, to_pandas
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.errors import ROW, InputError
-from steelyard.features.kinds import Column, Date
+from steelyard.features.kinds import Column
 from steelyard.features.time_column import time_cells, time_kinds
 from steelyard.history.events import (
     ARRIVAL,
@@ -30,7 +30,7 @@ from steelyard.history.events import (
 )
 from steelyard.history.keys import IdFormat, check_id, check_ids, key_of, keys_of
 from steelyard.history.rolling import Values
-from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline, zone_of
+from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline
 from steelyard.numerics.arrays import Floats
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.labels import NO_LABEL, LabelMap
@@ -183,16 +183,7 @@ class Log:
         for name, written in self.id_formats.items():
             check_ids(name, cells[name], written, numbered)
         columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
-        columns[LABEL] = np.full(len(frame), UNLABELLED, np.int8)
-        if self.outcomes.arrival is not None:
-            columns[ARRIVAL] = np.full(len(frame), NEVER)
-        time_column = self.timeline.column
-        zone = (
-            zone_of(cells[self.time], self.time, time_column.format)
-            if isinstance(time_column, Date)
-            else ""
-        )
-        events = Events.of(columns, zone)
+        events = self._unlabelled(columns, self.timeline.zone_of(cells[self.time]))
         if labels is None:
             return events
         label_times = _column(frame, self.outcomes.arrival)
@@ -214,10 +205,13 @@ class Log:
             check_id(name, cells[name], written)
         singles = _as_singles(np.array(numbers, np.float64))
         columns |= zip(self.number_names, singles, strict=True)
-        columns[LABEL] = np.array([UNLABELLED], np.int8)
+        return self._unlabelled(columns, time[1])
+
+    def _unlabelled(self, columns: dict[Field, NDArray[Any]], zone: str) -> Events:
+        columns[LABEL] = np.full(len(columns[TIME]), UNLABELLED, np.int8)
         if self.outcomes.arrival is not None:
-            columns[ARRIVAL] = np.array([NEVER])
-        return Events.of(columns, time[1])
+            columns[ARRIVAL] = np.full(len(columns[TIME]), NEVER)
+        return Events.of(columns, zone)
 
     def labelled(
         self,
@@ -260,20 +254,16 @@ class Log:
     def _check_state(self) -> None:
         require_array(self.scales, "the scales of a log's numbers", shape=(len(self.numbers), 2))
         require(
-            isinstance(self.timeline, Timeline)
-            and isinstance(self.outcomes, LogLabels)
-            and all(isinstance(column, Column) for column in self.numbers)
-            and all(isinstance(name, str) for name in self.columns)
-            and len(set(self.columns)) == len(self.columns)
+            len(set(self.columns)) == len(self.columns)
             and np.isfinite(self.scales).all()
             and (self.scales[:, 1] > 0).all(),
-            "a log has a timeline, outcomes and distinct columns",
+            "a log has distinct columns and finite scales",
         )
 
 
 def _column(X: Any, name: str | None) -> pd.Series | None:
     [position] = [None] if name is None else locate([name], column_names(X))
-    return None if position is None else to_pandas(X).iloc[:, position]
+    return None if position is None else column_at(X, position)
 
 
 def as_series(labels: Any) -> pd.Series:

@@ -34,12 +34,12 @@ class OnlineAggregator:
 
     def __init__(self, spec: HistorySpec) -> None:
         self._spec = spec
-        self._groups = [_Groups(reading) for reading in spec.readings]
+        self._groups = [_Groups(x) for readings in spec.readings for x in readings]
 
     def load(self, events: Events) -> None:
         """Hold these events and no others. For many, this is far quicker than `add`."""
         self._groups = []
-        for readings in self._spec.readings_by_columns:
+        for readings in self._spec.readings:
             grouped = Sorted(events, readings[0].aggregate.by)[:]
             columns = counted_columns(events, [x.aggregate for x in readings])
             own = {field: values[grouped.rows] for field, values in columns.items()}
@@ -148,14 +148,10 @@ class _Groups(dict[tuple[int, ...], _Group]):
         return int(self._is_waiting.sum()) + sum(group.count for group in self.values())
 
     def keep_after(self, edge: int) -> None:
-        self._is_waiting &= self._times > edge
-        if 2 * (kept := self._is_waiting).sum() < len(kept):
-            self._keys, self._times, self._is_waiting = (
-                self._keys[kept],
-                self._times[kept],
-                kept[kept],
-            )
-            self._numbers = self._numbers[kept[: len(self._numbers)]]
+        self._is_waiting = kept = self._is_waiting & (self._times > edge)
+        if 2 * kept.sum() < len(kept):
+            self._keys, self._times = self._keys[kept], self._times[kept]
+            self._numbers, self._is_waiting = self._numbers[kept[: len(self._numbers)]], kept[kept]
         for ids, group in list(self.items()):
             if group.count and group.table[0, 0] <= edge:
                 start = int(group.table[: group.count, 0].searchsorted(edge, "right"))

@@ -1,7 +1,7 @@
 """Which features a log gets, and how to work them out. It holds no row and no id."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_high
 
@@ -39,9 +39,6 @@ class HistorySpec:
     pause: int
     profiles: dict[str, ColumnProfile] = field(default_factory=dict)
 
-    def keeping(self, positions: Sequence[int]) -> "HistorySpec":
-        return replace(self, features=tuple(self.features[at] for at in positions))
-
     @cached_property
     def names(self) -> list[str]:
         return [feature.name(self.log.timeline) for feature in self.features]
@@ -51,13 +48,14 @@ class HistorySpec:
         return sorted({measure for feature in self.features for measure in feature.measures})
 
     @cached_property
-    def readings(self) -> list[WindowMeasures]:
-        unit, aggregates = self.log.timeline.unit, dict.fromkeys(x.aggregate for x in self.measures)
-        return [
-            WindowMeasures.of(aggregate, self.measures, (unit, *self._scale_of(aggregate.column)))
-            for aggregate in aggregates
-            if aggregate.of != OWN
-        ]
+    def readings(self) -> list[list[WindowMeasures]]:
+        """One for each aggregate, in groups that can share one sort of the rows."""
+        groups: dict[object, list[WindowMeasures]] = {}
+        for aggregate in dict.fromkeys(x.aggregate for x in self.measures if x.aggregate.of != OWN):
+            units = self.log.timeline.unit, *self._scale_of(aggregate.column)
+            group = groups.setdefault((aggregate.by, aggregate.asked_by), [])
+            group.append(WindowMeasures.of(aggregate, self.measures, units))
+        return list(groups.values())
 
     @cached_property
     def own_numbers(self) -> dict[int, str]:
@@ -104,18 +102,17 @@ class HistorySpec:
         measures = _nan_table(len(rows), max(least_width, len(self.measures)))
         for place, column in self.own_numbers.items():
             measures[:, place] = rows[column]
-        for readings in self.readings_by_columns:
+        for readings in self.readings:
             places = np.concatenate([reading.asks[:, 2] for reading in readings])
-            BatchAggregator(events, rows, readings[0].aggregate, self.delay).fill(
-                readings, measures, places
-            )
+            like = readings[0].aggregate
+            BatchAggregator(events, rows, like, self.delay).fill(readings, measures, places)
         return measures
 
     def measure_blocks(self, events: Events, rows: Events) -> Iterator[tuple[list[int], Values]]:
         """The same in little memory: an aggregate's positions and its measures, each in turn."""
         for place, column in self.own_numbers.items():
             yield [place], rows[column][:, None]
-        for readings in self.readings_by_columns:
+        for readings in self.readings:
             aggregator = BatchAggregator(events, rows, readings[0].aggregate, self.delay)
             for reading in readings:
                 block = _nan_table(len(rows), len(reading.asks))
@@ -124,22 +121,14 @@ class HistorySpec:
                 del block
             del aggregator
 
-    @cached_property
-    def readings_by_columns(self) -> list[list[WindowMeasures]]:
-        """Those that can share one sort of the rows."""
-        found: dict[object, list[WindowMeasures]] = {}
-        for x in self.readings:
-            found.setdefault((x.aggregate.by, x.aggregate.asked_by), []).append(x)
-        return list(found.values())
-
     def values(self, measures: Values) -> Values:
         """(rows, features), with NaN where a row has no entity or its past says nothing."""
         measures = np.asfortranarray(measures)
         values = np.empty((len(measures), len(self.features)), np.float32, order="F")
         with np.errstate(over="ignore"):
-            for at, (feature, constants) in enumerate(self._constants):
+            for at, feature in enumerate(self.features):
                 taken = (measures[:, place] for place in self.inputs[at])
-                values[:, at] = KINDS[feature.kind].formula(constants, *taken)
+                values[:, at] = KINDS[feature.kind].formula(self._constants[at], *taken)
         return values
 
     def values_for(self, events: Events, rows: Events) -> Values:
@@ -154,12 +143,12 @@ class HistorySpec:
         return table[:, :width]
 
     @cached_property
-    def _constants(self) -> list[tuple[Feature, Constants]]:
+    def _constants(self) -> list[Constants]:
         unit = self.log.timeline.unit
+        spreads = (_LEAST_SPREAD * self._scale_of(x.column)[1] for x in self.features)
         return [
-            (x, Constants(x.window / unit, x.baseline / unit, self.prior, _LEAST_SPREAD * step))
-            for x in self.features
-            for _, step in [self._scale_of(x.column)]
+            Constants(x.window / unit, x.baseline / unit, self.prior, least_spread)
+            for x, least_spread in zip(self.features, spreads, strict=True)
         ]
 
     def _scale_of(self, column: str) -> list[float]:
@@ -167,13 +156,7 @@ class HistorySpec:
         return scales.get(column, [0.0, 1.0])
 
     def _check_state(self) -> None:
-        require(
-            isinstance(self.log, Log)
-            and all(isinstance(feature, Feature) for feature in self.features)
-            and 0 <= self.prior <= 1
-            and type(self.pause) is int,
-            "history has a log, features and a share of positives",
-        )
+        require(0 <= self.prior <= 1 and type(self.pause) is int, "history has a prior and a pause")
         keyed, numbers = {*self.log.entities, *self.log.categories}, self.log.number_names
         require(
             all(

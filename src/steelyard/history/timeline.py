@@ -17,7 +17,6 @@ from steelyard.features.time_column import TimeColumn, read_time_column
 from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
-from steelyard.values.column_format import ColumnFormat
 from steelyard.values.epochs import common_unix_unit, in_unix_unit
 from steelyard.values.scalar_parsing import plain_date
 from steelyard.values.series import read_series
@@ -94,6 +93,14 @@ class Timeline:
         is_unix = self.timed and isinstance(self.column, Number)
         return in_unix_unit(numbers, TICKS_A_SECOND / self.scale) if is_unix else numbers
 
+    def zone_of(self, values: pd.Series) -> str:
+        """A zone's name or offset, or "" if the times state none."""
+        if not isinstance(self.column, Date):
+            return ""
+        some = values.iloc[:: max(1, len(values) // _ROWS_LOOKED_AT)]
+        found = read_series(some, self.column.name, "date", self.column.format)
+        return "" if found.offsets is None else found.zone or _SEVERAL
+
     def are_days(self, values: pd.Series) -> bool:
         """Whether they are dates with no time of day."""
         times = self._times(values, str(values.name))
@@ -129,7 +136,7 @@ class Timeline:
         unit = next((x for x in _WORDS if length >= _UNITS[x]), "s")
         count = max(1, math.ceil(length / _UNITS[unit] - 1e-6)) if up else length / _UNITS[unit]
         shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
-        return f"{shown} {_WORDS[unit]}" + "s" * (shown != "1")
+        return f"1 {_WORDS[unit]}" if shown == "1" else f"{shown} {_WORDS[unit]}s"
 
     def moment(self, ticks: int, zone: str = "") -> str:
         if not isinstance(self.column, Date):
@@ -144,10 +151,7 @@ class Timeline:
         )
 
     def _check_state(self) -> None:
-        require(
-            isinstance(self.column, Date | Number) and 0 < self.scale <= TICKS_A_SECOND,
-            "a timeline has a column of dates or numbers, and a scale",
-        )
+        require(0 < self.scale <= TICKS_A_SECOND, "a timeline has a scale")
 
 
 def read_duration(value: Any, what: str) -> tuple[float, bool]:
@@ -163,13 +167,6 @@ def read_duration(value: Any, what: str) -> tuple[float, bool]:
     raise InputError(
         f"{what} must be a number and s, min, h, d or w, such as 7d or 90min, not {value!r}."
     )
-
-
-def zone_of(dates: pd.Series, name: str, format: ColumnFormat) -> str:
-    """A zone's name or offset, or "" if the dates state none."""
-    some = dates.iloc[:: max(1, len(dates) // _ROWS_LOOKED_AT)]
-    found = read_series(some, name, "date", format)
-    return "" if found.offsets is None else found.zone or _SEVERAL
 
 
 def check_same_zone(name: str, theirs: str, ours: str) -> None:

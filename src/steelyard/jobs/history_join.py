@@ -82,12 +82,10 @@ def open_with(log: Log, source: Source) -> Source:
     """Have the labels' times, which a file may lack, read as its other times are."""
     [at] = locate([log.outcomes.arrival], source.columns)
     if source.table and log.outcomes.arrival is not None and at is not None:
-        inference, time_column = source.table.inference, log.timeline.column
-        inference.kinds[source.columns[at]] = time_column.reads
-        if not isinstance(time_column, SplitDate):
-            inference.formats[source.columns[at]] = inference.formats[
-                source.column(time_column.name)
-            ]
+        inference, name = source.table.inference, source.columns[at]
+        inference.kinds[name] = log.timeline.column.reads
+        if not isinstance(log.timeline.column, SplitDate):
+            inference.formats[name] = inference.formats[source.column(log.time)]
     return source
 
 
@@ -115,9 +113,8 @@ def _is_path(history: Any) -> bool:
 
 
 def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:
-    source = open_with(
-        log, Source.open(history, options.of_history(), None, log.kinds, infer=False)
-    )
+    source = Source.open(history, options.of_history(), None, log.kinds, infer=False)
+    source = open_with(log, source)
     if log.uses_labels:
         names = [x for x in (log.outcomes.target, target) if x is not None]
         found = [at for x in names for at in locate([x], source.columns) if at is not None]
@@ -139,7 +136,8 @@ def follow(
     measures, done = _Measures(len(spec.measures), []), 0
     for places, values in spec.measure_blocks(events, rows.events):
         measures.blocks.append((places, Spool().append(values)))
-        runner.progress("Working out the history", done := done + len(places), measures.width)
+        done += len(places)
+        runner.progress("Working out the history", done, measures.width)
         del values
     return source.amended(partial(_with_history, spec), measures, rows.part_rows)
 
