@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from steelyard import AutoCostClassifier, Costs, InputError, report
-from steelyard.auto.recalibration import fit_successor
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -91,7 +90,7 @@ def test_nothing_is_learnt_from_one_side_alone(desk, hidden, filler):
     with pytest.raises(InputError, match="--audit"):
         model.recalibrate(X, seen)
     with pytest.raises(InputError, match="--audit"):
-        fit_successor(clone(desk), model, X, seen)
+        clone(desk)._fit_successor(model, X, seen)
     np.testing.assert_array_equal(model.predict_proba(X), desk.predict_proba(X))
 
 
@@ -164,7 +163,7 @@ def test_recalibrating_weighs_the_audit_where_a_better_judge_chose_the_labels(de
 @WAYS
 def test_a_refit_on_an_audit_does_no_harm_and_knows_its_cost(desk, hidden, filler):
     new = clone(desk)
-    assert fit_successor(new, desk, *given_back(desk, X, Y, hidden, filler)).kind == "audited"
+    assert new._fit_successor(desk, *given_back(desk, X, Y, hidden, filler)).kind == "audited"
     assert list(new.schema_.kinds) == list(X)
     later, y = month(20_000, 4)
     cost, before = (paid(later, y, x.predict(later)).mean() for x in (new, desk))
@@ -187,7 +186,7 @@ def test_rows_from_before_the_model_may_come_with_its_output(desk):
     old, y = month(3000, 0)
     both = pd.concat([old, out], ignore_index=True), pd.concat([y, seen], ignore_index=True)
     new = clone(desk)
-    assert fit_successor(new, desk, *both).kind == "audited"
+    assert new._fit_successor(desk, *both).kind == "audited"
     assert new.predict_proba(X)[:, 0].mean() == pytest.approx((Y == "bad").mean(), rel=0.15)
 
 

@@ -1,24 +1,21 @@
 """The saving without the column that carries it, since no test can rule out target leakage."""
 
-from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 
-from steelyard.auto.estimate import estimate_cost, score_held_out
+from steelyard.auto.estimate import estimate_cost, held_out_rows
+from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.model_search import search
 from steelyard.auto.validation.label_tests import clearly_better, leave_one_out, log_losses
 from steelyard.decisions.assessment import Assessment
-from steelyard.decisions.policy import Policy
 from steelyard.errors import held_warnings
-from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
-from steelyard.features.schema import TableSchema
-from steelyard.history.spec import HistorySpec
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.numerics.arrays import Flags, Ints
 
 _MOST_TRIED = 3
 #: A column leads if it has this share of the importances, with those that go with it. Another goes
@@ -28,37 +25,45 @@ _QUICK_MEMBERS = ("logistic", "shallow-boosting", "text")
 _FOLDS, _MOST_ROWS = 4, 5000
 
 
-def leading_columns(
-    schema: TableSchema,
-    history: HistorySpec | None,
-    rows: Rows,
-    importances: Floats,
-    known: Container[str],
-) -> tuple[list[str], Ints]:
-    """The column on which a model mostly rests, if any, then those that go with it; their features.
+def estimate_without_leader(
+    model: FittedModel, given: LabelledRows, rows: Rows, plan: SearchPlan, is_id: Flags, seed: int
+) -> tuple[list[str], Assessment] | None:
+    """If one column carries most of the saving: it and those that go with it, and what is left.
 
-    `schema` is the blend's, with the history's features last. `known` columns are surely in time.
+    `is_id` marks the blend's columns that the model's own estimate is without.
     """
-    about = [feature.column for feature in history.features] if history else []
-    own = len(schema.columns) - len(about)
-    about = [column.name for column in schema.columns[:own]] + about
-    doubted = [at for at in np.argsort(-importances[:own]) if about[at] not in known]
+    saving = model.promise_.saving_per_row
+    names, features = _leader_and_followers(model, rows, is_id)
+    if not names or saving <= 0:
+        return None
+    rows, plan = _quick_search_without(features, rows, plan, seed)
+    runner = Runner(model.n_jobs)  # Too small a job to send the rows to a cluster again.
+    with held_warnings():
+        held = held_out_rows(given, search(rows, plan, runner, seed).held_out[rows.places])
+        left = estimate_cost(replace(model.policy_, normal=None), held, given)[2]
+    return None if left.saving_per_row >= saving / 2 else (names, left)
+
+
+def _leader_and_followers(model: FittedModel, rows: Rows, is_id: Flags) -> tuple[list[str], Ints]:
+    """The names of those columns, if any leads; and their features, with those of the ids."""
+    schema, importances = model._blend_schema, model.explainer_.importances * ~is_id
+    own, history = list(model.schema_.kinds), model.recipe_.features if model.recipe_ else ()
+    about = [*own, *(feature.column for feature in history)]
+    surely_in_time = {*model.pricing_.costs.columns, model.validation_["clock"]}
+    doubted = [at for at in np.argsort(-importances[: len(own)]) if own[at] not in surely_in_time]
     some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
     columns = rows.matrix[np.ix_(some, np.searchsorted(schema.sources, doubted))].T
     places = {
         about[at]: np.unique(values, return_inverse=True)[1]
         for at, values in zip(doubted, columns, strict=True)
     }
-    best, share = list[str](), _MUCH * importances.sum()
+    best, share, codes = list[str](), _MUCH * importances.sum(), rows.codes[some]
     for name in list(places)[:_MOST_TRIED]:
         others = (x for x in places if x != name)
-        names = [
-            name,
-            *(x for x in others if _goes_with(places[x], places[name], rows.codes[some])),
-        ]
+        names = [name, *(x for x in others if _goes_with(places[x], places[name], codes))]
         if (together := importances[np.isin(about, names)].sum()) > share:
             best, share = names, together
-    return best, np.flatnonzero(np.isin(about, best)[schema.sources])
+    return best, np.flatnonzero((np.isin(about, best) | is_id)[schema.sources])
 
 
 def _goes_with(places: Ints, leader: Ints, codes: Ints) -> bool:
@@ -72,17 +77,10 @@ def _goes_with(places: Ints, leader: Ints, codes: Ints) -> bool:
     return clearly_better(with_it, than=without, by=_MUCH)
 
 
-def estimate_without(
-    features: Ints,
-    rows: Rows,
-    plan: SearchPlan,
-    policy: Policy,
-    training: Training,
-    local_times: Floats | None,
-    runner: Runner,
-    seed: int,
-) -> Assessment:
-    """What quick members save on held-out rows in which these features say nothing."""
+def _quick_search_without(
+    features: Ints, rows: Rows, plan: SearchPlan, seed: int
+) -> tuple[Rows, SearchPlan]:
+    """Rows in which these features say nothing, and a plan of quick members."""
     rows = replace(
         rows, matrix=rows.matrix.copy(), splits=rows.splits[: len(rows.splits) // plan.repeats]
     )
@@ -96,8 +94,4 @@ def estimate_without(
     members = (
         replace(x, most_rows=min(x.most_rows, _MOST_ROWS)) for x in quick or plan.members[:1]
     )
-    plan = SearchPlan(tuple(members), len(rows.splits), min(plan.most_validated, _MOST_ROWS))
-    with held_warnings():
-        held_out = search(rows, plan, runner, seed).held_out
-        given, scored = score_held_out(training, rows, held_out, local_times)
-        return estimate_cost(replace(policy, normal=None), training, given, scored)[2]
+    return rows, SearchPlan(tuple(members), len(rows.splits), min(plan.most_validated, _MOST_ROWS))

@@ -1,6 +1,5 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
-from dataclasses import KW_ONLY
 from typing import Any
 
 import pandas as pd
@@ -8,14 +7,14 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from steelyard._support.frames import as_records
-from steelyard.auto.fitting import TrainableModel
+from steelyard.auto.fitting import FittingMixin
 from steelyard.auto.predictor import Predictor, encode
 from steelyard.auto.provenance import TrainingSource
-from steelyard.auto.recalibration import recalibrate, recent_rows
-from steelyard.auto.refit import compare_with_old, refit
+from steelyard.auto.recalibration import RecalibrationMixin, recent_rows
+from steelyard.auto.refit import RefitMixin, compare_with_old, refit
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions
-from steelyard.estimator.base import parameters, share_right
+from steelyard.estimator.base import share_right
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings
@@ -23,8 +22,7 @@ from steelyard.numerics.arrays import Floats
 from steelyard.values.records import read_records
 
 
-@parameters
-class AutoCostClassifier(TrainableModel):
+class AutoCostClassifier(FittingMixin, RefitMixin, RecalibrationMixin):
     """Blends several learners, calibrates them, and decides by least expected cost.
 
     Parameters
@@ -153,37 +151,7 @@ class AutoCostClassifier(TrainableModel):
     ['ok', 'ok']
     """
 
-    _not_saved = (
-        "held_out_",
-        "findings_",
-    )
-
-    costs: Costs | None = None
-    _: KW_ONLY
-    drop: Any = None
-    keep: Any = None
-    recurring: Any = None
-    text: Any = None
-    time: Any = None
-    entities: Any = None
-    label_delay: Any = None
-    label_time: Any = None
-    method: str = "auto"
-    capacity: Any = None
-    default_decision: Any = None
-    min_recall: float | None = None
-    min_precision: float | None = None
-    max_fpr: float | None = None
-    confidence: float | None = 0.9
-    audit: float | None = None
-    budget: float | None = None
-    monotone: Any = None
-    estimators: Any = None
-    novelty: Any = None
-    novelty_action: Any = None
-    alarm_budget: float = 0.02
-    n_jobs: int | None = None
-    random_state: Any = None
+    _not_saved = ("held_out_", "findings_")
 
     def fit(
         self,
@@ -232,10 +200,11 @@ class AutoCostClassifier(TrainableModel):
         X, y, sample_weight, groups : as in `fit`.
         history : as in `decisions`.
         """
-        predictor = Predictor(self, like=(X := self._as_table(X)))
+        X = self._as_table(X)
+        predictor = Predictor(self, like=X)
         self._check_history(history)
         recent = recent_rows(predictor, X, y, sample_weight, groups, history)
-        recalibrate(self, predictor.policy, recent)
+        self.recalibrate_scored(predictor.policy, recent)
         return self
 
     def refit(
@@ -251,9 +220,10 @@ class AutoCostClassifier(TrainableModel):
             X may be what `predict` wrote, and y may have missing labels.
         sample_weight, groups : as in `fit`. By default the groups are the same column's.
         """
-        new = refit(self, X := self._as_table(X), y, sample_weight, groups)
+        X = self._as_table(X)
+        new = refit(self, X, y, sample_weight, groups)
         if comparison := compare_with_old(new, self, X, y):
-            new.findings_ = Findings({"against": comparison})
+            new.keep_findings(Findings({"against": comparison}))
         return new
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Floats:
@@ -274,7 +244,8 @@ class AutoCostClassifier(TrainableModel):
         ----------
         X, in_order, history : as in `decisions`.
         """
-        predictor = Predictor(self, like=(X := self._as_table(X)))
+        X = self._as_table(X)
+        predictor = Predictor(self, like=X)
         return predictor.names(X, in_order, self._history_values(X, history))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
@@ -286,11 +257,8 @@ class AutoCostClassifier(TrainableModel):
         history : as in `decisions`.
         """
         decided = self.predict(X, history=history)
-        return share_right(
-            self._right_decisions(X, self.label_map_.as_classes(as_labels(y))),
-            decided,
-            sample_weight,
-        )
+        right = self._right_decisions(X, self.label_map_.as_classes(as_labels(y)))
+        return share_right(right, decided, sample_weight)
 
     def decisions(
         self,
@@ -347,14 +315,11 @@ class AutoCostClassifier(TrainableModel):
         codes : bool, default=False
             Give each reason as its stable code, such as `age:low`.
         """
-        predictor = Predictor(self, costs, like=(X := self._as_table(X)))
+        X = self._as_table(X)
+        predictor = Predictor(self, costs, like=X)
         history_values = self._history_values(X, history)
-        found = predictor.reasons(
-            X,
-            count,
-            decisions or predictor.decide(X, history_values=history_values),
-            history_values,
-        )
+        decisions = decisions or predictor.decide(X, history_values=history_values)
+        found = predictor.reasons(X, count, decisions, history_values)
         return found.codes if codes else found.texts
 
     def contributions(self, X: Any, *, history: Any = None) -> pd.DataFrame:
@@ -376,7 +341,8 @@ class AutoCostClassifier(TrainableModel):
         ----------
         X, history : as in `decisions`.
         """
-        predictor = Predictor(self, like=(X := self._as_table(X)))
+        X = self._as_table(X)
+        predictor = Predictor(self, like=X)
         return predictor.watch(X, predictor.score(X, self._history_values(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:

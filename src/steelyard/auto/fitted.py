@@ -1,7 +1,8 @@
-"""What a fitted automatic model holds."""
+"""What an automatic model holds: its parameters, and the parts that a fit leaves behind."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 from sklearn import get_config
@@ -20,7 +21,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.requirements import Requirements
 from steelyard.errors import InputError, listed
-from steelyard.estimator.base import CostClassifier
+from steelyard.estimator.base import CostClassifier, parameters
 from steelyard.evaluation.findings import Findings
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.drift import Profile
@@ -35,27 +36,43 @@ from steelyard.values.labels import LabelMap
 from steelyard.values.records import conformed
 
 
-class FittedModel(CostClassifier):
+@parameters
+class AutoCostParameters(CostClassifier):
+    """The constructor of `AutoCostClassifier`, whose docstring describes them."""
+
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    keep: Any = None
+    recurring: Any = None
+    text: Any = None
+    time: Any = None
+    entities: Any = None
+    label_delay: Any = None
+    label_time: Any = None
+    method: str = "auto"
+    capacity: Any = None
+    default_decision: Any = None
+    min_recall: float | None = None
+    min_precision: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = 0.9
+    audit: float | None = None
+    budget: float | None = None
+    monotone: Any = None
+    estimators: Any = None
+    novelty: Any = None
+    novelty_action: Any = None
+    alarm_budget: float = 0.02
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+class FittedModel(AutoCostParameters):
     """The parts that `AutoCostClassifier.fit` leaves behind, and what can be read off them."""
 
     _takes_actions = True
 
-    capacity: Any
-    default_decision: Any
-    monotone: Any
-    novelty_action: Any
-    min_recall: float | None
-    min_precision: float | None
-    max_fpr: float | None
-    confidence: float | None
-    audit: float | None
-    random_state: Any
-    entities: Any
-    keep: Any
-    label_delay: Any
-    label_time: Any
-    recurring: Any
-    time: Any
     blend_: Blend
     clock_: Date | Number | None
     cost_habits_: dict[str, ColumnFormat]
@@ -82,7 +99,12 @@ class FittedModel(CostClassifier):
     schema_: TableSchema
     target_name_: str | None
     validation_: dict[str, Any]
+    warnings_: list[str]
     without_: dict[str, Assessment]
+
+    def keep_findings(self, findings: Findings, warnings: Iterable[str] = ()) -> None:
+        """Hold what an evaluation of the held-out rows found, for the model's report."""
+        self.findings_, self.warnings_ = findings, [*self.warnings_, *warnings]
 
     def _policy(self, costs: Costs | None = None, capacity: Any = None, X: Any = None) -> Policy:
         """Under the terms given, else the parameters as they are now: neither needs a refit."""

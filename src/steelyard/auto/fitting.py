@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from steelyard._support.frames import column_names, select_columns
-from steelyard.auto.ablation import estimate_without, leading_columns
+from steelyard._support.frames import select_columns
+from steelyard.auto.ablation import estimate_without_leader
 from steelyard.auto.constraints import feature_signs, members_keeping
 from steelyard.auto.estimate import (
     estimate_cost,
     estimate_in_order,
-    estimate_returning,
-    score_held_out,
+    held_out_rows,
+    training_rows,
     widen_for_seasonality,
 )
 from steelyard.auto.explanations import Explainer
@@ -21,11 +21,10 @@ from steelyard.auto.fitted import FittedModel
 from steelyard.auto.novelty import fit_novelty, normal_class
 from steelyard.auto.partial_dependence import partial_dependence
 from steelyard.auto.privacy import anonymise
-from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints, training_scores
+from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints
 from steelyard.auto.returning_ids import search_with_ids
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.budget import (
-    SearchPlan,
     check_search,
     members_named,
     plan_search,
@@ -38,33 +37,27 @@ from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
-from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
-from steelyard.decisions.results import Scored
 from steelyard.errors import held_warnings, listed, recorded_warnings, warn
-from steelyard.estimator.base import Training, named_columns
+from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
 from steelyard.features.time_column import local_times, time_column_in
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags
 from steelyard.numerics.threads import serial_blas
 from steelyard.values.roles import ColumnRoles
 
+_MOST_SCORED = 4000
 
-class TrainableModel(FittedModel):
-    """Sets the fitted attributes. `AutoCostClassifier` adds the parameters and public methods."""
 
-    method: str
-    budget: float | None
-    estimators: Any
-    novelty: Any
-    alarm_budget: float
-    n_jobs: int | None
+class FittingMixin(FittedModel):
+    """`AutoCostClassifier.fit`, which sets all the fitted attributes."""
 
     def _fit(self, given: dict[str, Any], runner: Runner, source: TrainingSource) -> None:
         """`given` has the rows, labels, weights, groups and times, under `fit`'s names."""
@@ -92,7 +85,7 @@ class TrainableModel(FittedModel):
 
     def _learn(
         self,
-        given: Training,
+        data: Training,
         runner: Runner,
         own_seeds: list[int],
         logged: LogRows | None,
@@ -109,10 +102,12 @@ class TrainableModel(FittedModel):
         members += own_members(self.estimators, members)
 
         roles, most = ColumnRoles.of(self), rows_to_keep(self.budget)
-        plan = plan_validation(given, roles, sample_seed, self.pricing_.costs.columns, most, logged)
+        plan = plan_validation(data, roles, sample_seed, self.pricing_.costs.columns, most, logged)
         self._adopt(plan, source)
-        training, rows = plan.training, self._anonymise(plan.training, plan.rows)
+        self.schema_, rows = anonymise(self.schema_, plan, roles)
+        training = plan.training
         local = local_times(training.table, self.clock_, policy.has_periods)
+        given = training_rows(training, policy, local)
         rows = replace(rows, signs=feature_signs(self, training))
         budget = budget_for_members(self.schema_, self.budget)
         search_plan = plan_search(rows, members_keeping(rows.signs, members), budget)
@@ -133,85 +128,49 @@ class TrainableModel(FittedModel):
         with_ids = search_with_ids(
             rows, self._blend_schema, found, search_plan, runner, search_seed
         )
-        if with_ids is not None:
-            found = replace(found, blend=replace(found.blend, returning=with_ids.blend))
-        if not found.blend.has_skill:
+        self.blend_, self.novelty_ = (with_ids or found).blend, None
+        if not self.blend_.has_skill:
             warn(why_no_skill(self.validation_, rows))
-        held, scored = score_held_out(training, rows, found.held_out, local)
-        self.blend_, self.novelty_ = found.blend, None
+
+        held = held_out_rows(given, found.held_out[rows.places])
         if normal is not None:
             once = replace(anonymous, splits=splits[:folds])
-            self.novelty_, scored = fit_novelty(
-                once, held, scored, policy, normal, self.alarm_budget, runner, search_seed
+            self.novelty_, held = fit_novelty(
+                once, held, policy, self.alarm_budget, runner, search_seed
             )
         if policy.requirements:
-            codes, units, total = (
-                training.codes[held],
-                training.groups[held],
-                training.weights.sum(),
-            )
-            policy = policy.meeting_requirements(scored, codes, units, total)
-        elif policy.pricing.costs.columns and not found.blend.has_skill:
-            policy = _at_mean_costs_unless_stakes_help(policy, training, held, scored)
-
-        self.policy_, self.held_out_, self.promise_ = estimate_cost(policy, training, held, scored)
-        self.promise_in_order_ = estimate_in_order(self.policy_, self.held_out_)
-        self.findings_ = None
-        if logged:
-            self.promise_ = widen_for_seasonality(self.promise_, training, held)
-        if logged and self.promise_in_order_:
-            self.promise_in_order_ = widen_for_seasonality(self.promise_in_order_, training, held)
-        returned, self.returning_ = None, None
+            policy = policy.meeting_requirements(held, held.codes, held.groups, given.weights.sum())
+        elif policy.pricing.costs.columns and not self.blend_.has_skill:
+            policy = _at_mean_costs_unless_stakes_help(policy, held, given)
+        self._estimate(policy, held, given)
+        returning, self.returning_ = None, None
         if with_ids is not None:
-            returned, self.returning_ = estimate_returning(
-                policy, training, rows, with_ids.held_out, local
-            )
+            returning = held_out_rows(given, with_ids.held_out[rows.places])
+            with held_warnings():  # The main estimate has given them.
+                _, returning, self.returning_ = estimate_cost(policy, returning, given)
         if rows.ids:
-            paying = tuple(with_ids.blend.ids) if with_ids else ()
-            training, rows = self._keep_only_ids(paying, training, rows)
-        self._learn_to_explain(replace(training, weights=given.weights), rows, plan.ids, source)
-        if returned is not None:
-            flagged = np.asarray(returned.gains) > 0
-            self.profile_ = self.profile_.allowing_flags(
-                flagged, returned.weights, returned.instants
-            )
-        self.without_ = self._savings_without(plan, rows, search_plan, local, search_seed)
+            training, rows = self._keep_paying_ids(training, rows)
 
-    def _savings_without(
-        self,
-        plan: ValidationPlan,
-        rows: Rows,
-        search_plan: SearchPlan,
-        local: Floats | None,
-        seed: int,
-    ) -> dict[str, Assessment]:
-        """The estimate without the leading column, if that carries most of the saving."""
-        schema, saving = self._blend_schema, self.promise_.saving_per_row
-        is_id = np.isin(list(schema.kinds), plan.ids)  # The estimate is without those.
-        importances = self.explainer_.importances * ~is_id
-        known = {*self.pricing_.costs.columns, plan.summary["clock"]}
-        names, features = leading_columns(schema, self.recipe_, rows, importances, known)
-        if not names or saving <= 0:
-            return {}
-        features = np.union1d(features, np.flatnonzero(is_id[schema.sources]))
-        runner = Runner(self.n_jobs)  # Too small a job to send the rows to a cluster again.
-        left = estimate_without(
-            features, rows, search_plan, self.policy_, plan.training, local, runner, seed
-        )
-        if left.saving_per_row >= saving / 2:
-            return {}
-        if names[1:]:
-            self.validation_["choices"].append(
-                f"The saving without {names[0]!r} is also without what goes with it, and may be "
-                f"known as late: {listed(names[1:])}."
+        is_id = np.isin(list(self._blend_schema.kinds), plan.ids)
+        self._learn_to_explain(replace(training, weights=data.weights), rows, is_id, source)
+        if returning is not None:
+            flagged = np.asarray(returning.gains) > 0
+            self.profile_ = self.profile_.allowing_flags(
+                flagged, returning.weights, returning.instants
             )
-        return {names[0]: left}
+        self.without_ = {}
+        if ablated := estimate_without_leader(self, given, rows, search_plan, is_id, search_seed):
+            (leader, *followers), left = ablated
+            self.without_[leader] = left
+            if followers:
+                self.validation_["choices"].append(
+                    f"The saving without {leader!r} is also without what goes with it, and may be "
+                    f"known as late: {listed(followers)}."
+                )
 
     def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
-        self.schema_, self.used_columns_ = (
-            plan.schema.with_formats(source.formats),
-            plan.used_columns,
-        )
+        self.schema_ = plan.schema.with_formats(source.formats)
+        self.used_columns_ = plan.used_columns
         self.clock_ = plan.time_column and plan.time_column.with_formats(source.formats)
         self.recipe_ = None
         if plan.history is not None:
@@ -221,20 +180,17 @@ class TrainableModel(FittedModel):
         self.identifiers_, self.validation_ = plan.identifiers, dict(plan.summary)
         self.group_name_ = plan.group_name or self.group_name_
 
-    def _anonymise(self, training: Training, rows: Rows) -> Rows:
-        roles, names = ColumnRoles.of(self), column_names(training.table)
-        entities, recurring, keep = (
-            {names[at] for at in named_columns(names, getattr(roles, role), role)}
-            for role in ("entities", "recurring", "keep")
-        )
-        ids = entities.union(self.validation_["entities"])
-        self.schema_, rows = anonymise(self.schema_, training.features, rows, ids, recurring, keep)
-        return rows
+    def _estimate(self, policy: Policy, held: LabelledRows, given: LabelledRows) -> None:
+        self.policy_, self.held_out_, estimate = estimate_cost(policy, held, given)
+        in_order = estimate_in_order(self.policy_, self.held_out_)
+        if self.recipe_:
+            estimate = widen_for_seasonality(estimate, held, given)
+            in_order = in_order and widen_for_seasonality(in_order, held, given)
+        self.promise_, self.promise_in_order_, self.findings_ = estimate, in_order, None
 
-    def _keep_only_ids(
-        self, paying: tuple[int, ...], training: Training, rows: Rows
-    ) -> tuple[Training, Rows]:
+    def _keep_paying_ids(self, training: Training, rows: Rows) -> tuple[Training, Rows]:
         """Leave out the other id columns, so that new rows need not have them."""
+        paying = self.blend_.returning.ids if self.blend_.returning else ()
         schema, unused = self.schema_, [x for x in rows.ids if x not in paying]
         kept = np.delete(np.arange(rows.matrix.shape[1]), unused)
         places = np.full(rows.matrix.shape[1], -1)
@@ -259,7 +215,7 @@ class TrainableModel(FittedModel):
         return training, rows.with_features(rows.matrix[:, kept], rows.level_counts[kept])
 
     def _learn_to_explain(
-        self, training: Training, rows: Rows, ids: list[str], source: TrainingSource
+        self, training: Training, rows: Rows, is_id: Flags, source: TrainingSource
     ) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
         proba, held, negative = self.blend_.probabilities, self.held_out_, self.policy_.negative
@@ -268,15 +224,15 @@ class TrainableModel(FittedModel):
         self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, negative)
         scores = held.risks(negative), held.weights
         if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
-            scores = training_scores(proba, rows, negative)
+            sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
+            scores = 1 - proba(rows.matrix[sample])[:, negative], rows.weights[sample]
         inferred = cost_formats(self.pricing_.costs, training.table)
         self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
         importances, times = self.explainer_.importances, training.times
         amounts = read_cost_columns(self.pricing_.costs, training.table)
         features, weights = training.features, training.weights
         # The estimate is for new ids, so more of them are no threat to it.
-        relied_on = importances * ~np.isin(list(schema.kinds), ids)
-        profile = Profile.fit(self.schema_, features, amounts, weights, times, relied_on)
+        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances * ~is_id)
         self.profile_ = profile.with_scores(*scores).with_flags(
             np.asarray(held.gains) > 0, held.weights, held.instants
         )
@@ -289,18 +245,18 @@ class TrainableModel(FittedModel):
 
 
 def _at_mean_costs_unless_stakes_help(
-    policy: Policy, training: Training, given: Ints, scored: Scored
+    policy: Policy, held: LabelledRows, given: LabelledRows
 ) -> Policy:
     """For a model with no skill, which would flag the rows with the most at stake.
 
     That loses if those are the safer rows. At each class's mean costs it decides as the baseline.
     """
-    prices = costs_of_truth(training.offered, training.codes) * training.weights[:, None]
-    totals = np.column_stack([np.bincount(training.codes, column) for column in prices.T])
-    weights = training.class_weights[:, None]
+    prices = costs_of_truth(given.cells, given.codes) * given.weights[:, None]
+    totals = np.column_stack([np.bincount(given.codes, column) for column in prices.T])
+    weights = np.bincount(given.codes, given.weights)[:, None]
     blind = replace(policy, mean_cells=totals / np.where(weights > 0, weights, 1))
     with held_warnings():
-        by_stake, at_means = (estimate_cost(x, training, given, scored)[2] for x in (policy, blind))
+        by_stake, at_means = (estimate_cost(x, held, given)[2] for x in (policy, blind))
     least_saving, _ = by_stake.savings_interval or (0.0, 0.0)
     # Under a capacity the baseline itself may go by the stakes.
     is_baseline = by_stake.saving_per_row >= 0 > at_means.saving_per_row

@@ -12,10 +12,10 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.outline import fit_outline
 from steelyard.decisions.costs import label_position
 from steelyard.decisions.policy import Policy
-from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
-from steelyard.estimator.crossfit import cross_fit
+from steelyard.estimator.crossfit import cross_fit, held_rows
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _FEWEST_NORMAL_ROWS = 20
@@ -46,26 +46,20 @@ def normal_class(label: Any, alarm_budget: float, labels: Sequence[Any]) -> int 
 
 
 def fit_novelty(
-    rows: Rows,
-    given: Ints,
-    scored: Scored,
-    policy: Policy,
-    normal: int,
-    budget: float,
-    runner: Runner,
-    seed: int,
-) -> tuple[Novelty, Scored]:
-    """The check, with its threshold from the held-out rows at `given`; and those, checked."""
+    rows: Rows, held: LabelledRows, policy: Policy, budget: float, runner: Runner, seed: int
+) -> tuple[Novelty, LabelledRows]:
+    """The check, with its threshold from the held-out rows; and those, checked."""
+    normal, places = policy.normal, rows.places[held.rows]
+    assert normal is not None
     (parts,) = cross_fit(_anomaly_scores, rows, [(normal, seed)], runner, "Outlining normal rows")
     anomaly = np.full(len(rows), np.nan)
-    anomaly[np.concatenate([held for _, held in rows.splits])] = np.concatenate(parts)
-    anomaly, own = anomaly[rows.places[given]], rows.codes[rows.places[given]] == normal
-    passed = (
-        policy.expected(scored).penalised.argmin(axis=1) == policy.pricing.right_decisions[normal]
-    )
-    threshold = threshold_within_budget(anomaly[own], scored.row_weights[own], passed[own], budget)
+    anomaly[held_rows(rows.splits)] = np.concatenate(parts)
+    anomaly, own = anomaly[places], rows.codes[places] == normal
+    chosen = policy.expected(held).penalised.argmin(axis=1)
+    passed = chosen == policy.pricing.right_decisions[normal]
+    threshold = threshold_within_budget(anomaly[own], held.weights[own], passed[own], budget)
     novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), threshold)
-    return novelty, replace(scored, outside=anomaly > threshold)
+    return novelty, replace(held, outside=anomaly > threshold)
 
 
 def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:

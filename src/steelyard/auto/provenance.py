@@ -7,7 +7,6 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
-from steelyard.auto.rows import Rows
 from steelyard.history.events import Events
 from steelyard.history.log import Log
 from steelyard.numerics.arrays import Floats
@@ -17,7 +16,6 @@ from steelyard.values.labels import LabelMap
 
 _FINGERPRINTS = 100
 _FEWEST_FEATURES = 3
-_MOST_SCORED = 4000
 _FEWEST_FOUND = 0.08
 
 
@@ -79,14 +77,6 @@ def training_fingerprints(proba: Callable[[Floats], Floats], matrix: Floats) -> 
     """
     count = _FINGERPRINTS if matrix.shape[1] >= _FEWEST_FEATURES else 0
     return proba(matrix[np.random.default_rng(0).permutation(len(matrix))[:count]])
-
-
-def training_scores(
-    proba: Callable[[Floats], Floats], rows: Rows, negative: int
-) -> tuple[Floats, Floats]:
-    """The scores of a sample of the training rows, and their weights."""
-    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
-    return 1 - proba(rows.matrix[sample])[:, negative], rows.weights[sample]
 
 
 def holds_training_rows(fingerprints: Floats, proba: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""Learning from recent labels, which may follow the decisions: recalibrating, and refitting."""
+"""Recalibrating on recent labels, which may follow the decisions."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -6,12 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
-from steelyard._support.frames import column_names, has_names, row_count, to_pandas
+from steelyard._support.frames import column_names, row_count, to_pandas
 from steelyard._support.names import locate
-from steelyard.auto.estimate import estimate_cost, estimate_in_order, widen_for_seasonality
+from steelyard.auto.estimate import (
+    estimate_cost,
+    estimate_in_order,
+    held_out_rows,
+    widen_for_seasonality,
+    with_thresholds,
+)
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import Origin, holds_training_rows
@@ -19,13 +24,11 @@ from steelyard.calibration import log_scores
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import added_by_predict
-from steelyard.errors import InputError, held_warnings, listed, warn
-from steelyard.estimator.base import Training
+from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.folds import Split, copy_groups, group_codes, plan_splits
 from steelyard.estimator.inputs import as_labels, check_weights
-from steelyard.evaluation.partial_labels import LabelCoverage, read_marks, steadied_labels
+from steelyard.evaluation.partial_labels import LabelCoverage, read_marks
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.evaluation.totals import CostTotals
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import TimeColumn, time_column_in
 from steelyard.history.events import TIME
@@ -95,144 +98,63 @@ def label_coverage(
     return LabelCoverage.of(policy, batches, flagged, is_calibrated=not is_training)
 
 
-def _weighed(
+def weigh_labels(
     model: FittedModel, policy: Policy, rows: LabelledRows, verb: str
 ) -> tuple[LabelledRows, LabelCoverage]:
+    """Refuses to `verb` on labels that are of one side of the decisions alone."""
     rows = replace(rows, decided=policy.choose(rows, strict=True))
     coverage = label_coverage(model, policy, [rows])
     coverage.refuse_unseen(verb)
     return coverage.weigh(rows), coverage
 
 
-def fit_successor(
-    new: FittedModel,
-    old: FittedModel,
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
-    **more: Any,
-) -> LabelCoverage:
-    """Fit a new model on rows that the old one may have decided, labelled or not."""
-    with held_warnings():  # The fit speaks for these rows.
-        predictor = Predictor(old, like=X)
-        rows = recent_rows(predictor, X, y, sample_weight, groups, "none" if old.recipe_ else None)
-        rows, coverage = _weighed(old, predictor.policy, rows, "refit")
-    if has_names(X) and (added := added_by_predict(column_names(X))):
-        X = to_pandas(X).drop(columns=[name for name in added if name not in predictor.needed])
-    if rows.label_weights is None or (old.recipe_ and not coverage.counts_all):
-        new.fit(X, y, sample_weight=sample_weight, groups=groups, **more)
+class RecalibrationMixin(FittedModel):
+    """`AutoCostClassifier.recalibrate`, from the point at which the rows are scored."""
+
+    def recalibrate_scored(
+        self, policy: Policy, recent: LabelledRows, source: str = ""
+    ) -> LabelCoverage:
+        """The model changes only once all has gone well. `source` names the rows' file."""
+        if recent.instants is not None and recent.local is not None:
+            column = TimeColumn(recent.instants, recent.local, isinstance(self.clock_, Date))
+            if not np.isnan(column.calendar_times).any():  # Any later limit may need them.
+                recent = replace(recent, times=column.calendar_times)
+        recent, coverage = weigh_labels(self, policy, recent, "recalibrate")
+        logs, weights = log_scores(recent.probabilities), _calibration_weights(policy, recent)
+        known, total = weights > 0, float(recent.weights.sum())
+        _check(self, recent.take(known))
+        splits, is_forward = _splits(self, recent, known)
+        proba = np.full_like(logs, np.nan)
+        for earlier, test in splits:
+            train = earlier[known[earlier]]
+            slope, shifts = _correction(logs[train], recent.codes[train], weights[train])
+            proba[test] = softmax(slope * logs[test] + shifts, axis=1)
+        slope, shifts = _correction(logs[known], recent.codes[known], weights[known])
+        final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
+
+        policy, tested = replace(policy, requirements=self._requirements), final.labelled()
+        policy = policy.meeting_requirements(tested, tested.codes, tested.groups, total)
+        _, held, estimate = estimate_cost(policy, held_out_rows(recent, proba), recent)
+        policy = with_thresholds(policy, final, total)
+        in_order = estimate_in_order(policy, held)
+        if self.recipe_ and is_forward and not coverage.counts_all:
+            estimate = widen_for_seasonality(estimate, held, recent)
+            in_order = in_order and widen_for_seasonality(in_order, held, recent)
+        flagged = policy.expected(final).gains > 0
+
+        # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
+        self.blend_ = self.blend_.recalibrated(slope, shifts)
+        self.policy_, self.pricing_, self.held_out_ = policy, policy.pricing, held
+        self.promise_, self.promise_in_order_, self.findings_ = estimate, in_order, None
+        profile = self.profile_.with_scores(final.risks(policy.negative), recent.weights)
+        self.profile_ = profile.with_flags(flagged, recent.weights, recent.instants)
+        self.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in self.effects_.items()}
+        self.marks_ = softmax(slope * log_scores(self.marks_) + shifts, axis=1)
+        counts = recent.class_weights().sum(axis=0).clip(0)
+        self.recalibration_ = Origin.of(counts, recent.local, source)
+        how = {"forward": is_forward, "folds": len(splits), "slope": slope, "labels": coverage.kind}
+        self.validation_ = self.validation_ | {"recalibration": how}
         return coverage
-    codes, weights = np.zeros(row_count(X), np.intp), np.zeros(row_count(X))
-    codes[rows.rows], weights[rows.rows] = rows.codes, rows.weights * rows.label_weights
-    # No label may be drawn in a log, where it is a feature of later rows, or to vouch for a
-    # requirement.
-    is_steadied = coverage.counts_all and not (old.recipe_ or old.policy_.requirements)
-    if is_steadied:
-        codes[rows.rows], weights[rows.rows] = steadied_labels(rows)
-    labels = pd.Series(old.classes_[codes], name=getattr(y, "name", None))
-    if old.recipe_:
-        labels = labels.astype(object).where(weights > 0)
-    new.fit(X, labels, sample_weight=weights, groups=groups, **more)
-    if is_steadied:
-        _estimate_from_real_labels(new, rows, weights)
-    elif coverage.counts_all:
-        _widen_for_audit(new, rows)
-    return coverage
-
-
-def _estimate_from_real_labels(model: FittedModel, rows: LabelledRows, given: Floats) -> None:
-    """The fit judged itself partly by drawn labels, under the `given` weights."""
-    held = model.held_out_
-    real = rows.take(np.searchsorted(rows.rows, held.rows))
-    held = replace(
-        held,
-        weights=real.weights * held.weights / given[held.rows],
-        codes=real.codes,
-        label_weights=real.label_weights,
-        stands_for=real.stands_for,
-    )
-    policy = model.policy_.for_part(held.weights.sum())
-    model.held_out_ = held = replace(held, decided=policy.choose(held))
-    model.promise_ = CostTotals(policy, [held]).assessment(stretches=2)
-    model.promise_in_order_ = estimate_in_order(model.policy_, held)
-
-
-def _widen_for_audit(model: FittedModel, rows: LabelledRows) -> None:
-    """The fit took the audit's weights for counts of rows, which would be far surer."""
-    held, estimate = model.held_out_, model.promise_
-    real = rows.take(np.searchsorted(rows.rows, held.rows))
-    model.held_out_ = held = replace(held, audit_weights=real.label_weights)
-    audited = CostTotals(model.policy_.for_part(held.weights.sum()), [held]).assessment(stretches=2)
-    ends = *audited.cost_interval, *estimate.cost_interval  # A log's also allows for seasons.
-    model.promise_ = replace(audited, cost_interval=(min(ends), max(ends)))
-
-
-def recalibrate(
-    model: FittedModel, policy: Policy, recent: LabelledRows, source: str = ""
-) -> LabelCoverage:
-    """Change the model in place, once all has gone well."""
-    if recent.instants is not None and recent.local is not None:
-        column = TimeColumn(recent.instants, recent.local, isinstance(model.clock_, Date))
-        if not np.isnan(column.calendar_times).any():  # Any later limit may need them.
-            recent = replace(recent, times=column.calendar_times)
-    amounts = {}
-    if recent.amounts is not None:
-        amounts = dict(zip(policy.pricing.costs.columns, recent.amounts.T, strict=True))
-    recent, coverage = _weighed(model, policy, recent, "recalibrate")
-    calibrating = _calibration_weights(policy, recent)
-    known = calibrating > 0
-    _check(model, recent.take(known))
-    logs, codes, weights = log_scores(recent.probabilities), recent.codes, recent.weights
-    splits, is_forward = _splits(model, recent, known)
-    held = np.full_like(logs, np.nan)
-    for earlier, test in splits:
-        train = earlier[known[earlier]]
-        slope, shifts = _correction(logs[train], codes[train], calibrating[train])
-        held[test] = softmax(slope * logs[test] + shifts, axis=1)
-    given = np.flatnonzero(~np.isnan(held[:, 0]))
-    times = recent.instants if is_forward else None
-    rows = Training(
-        None,
-        model.classes_,
-        codes,
-        weights,
-        recent.cells,
-        amounts,
-        offered=recent.cells,
-        groups=recent.groups,
-        times=times,
-    )
-    slope, shifts = _correction(logs[known], codes[known], calibrating[known])
-    final = replace(recent, probabilities=softmax(slope * logs + shifts, axis=1))
-    policy, tested = replace(policy, requirements=model._requirements), final.labelled()
-    policy = policy.meeting_requirements(tested, tested.codes, tested.groups, float(weights.sum()))
-    _, held_out, estimate = estimate_cost(
-        policy, rows, given, replace(recent, probabilities=held).take(given)
-    )
-
-    policy = policy.with_thresholds(final, amounts, float(weights.sum()))
-    in_order = estimate_in_order(policy, held_out)
-    if model.recipe_ and is_forward and not coverage.counts_all:
-        rows = replace(rows, weights=recent.counted)
-        estimate = widen_for_seasonality(estimate, rows, given)
-        in_order = in_order and widen_for_seasonality(in_order, rows, given)
-    gains = policy.expected(final).gains
-
-    # The blend is a sum of log odds, so the correction goes into its weights and intercepts.
-    model.blend_ = model.blend_.recalibrated(slope, shifts)
-    model.policy_, model.pricing_, model.held_out_ = policy, policy.pricing, held_out
-    model.promise_, model.promise_in_order_, model.findings_ = estimate, in_order, None
-    profile = model.profile_.with_scores(final.risks(policy.negative), weights)
-    model.profile_ = profile.with_flags(gains > 0, weights, recent.instants)
-    model.effects_ = {k: replace(x, changes=slope * x.changes) for k, x in model.effects_.items()}
-    model.marks_ = softmax(slope * log_scores(model.marks_) + shifts, axis=1)
-    model.recalibration_ = Origin.of(
-        recent.class_weights().sum(axis=0).clip(0), recent.local, source
-    )
-    how = {"forward": is_forward, "folds": len(splits), "slope": slope, "labels": coverage.kind}
-    model.validation_ = model.validation_ | {"recalibration": how}
-    return coverage
 
 
 def _calibration_weights(policy: Policy, rows: LabelledRows) -> Floats:

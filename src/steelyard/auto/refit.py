@@ -7,24 +7,27 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from steelyard._support.frames import column_names, has_names, to_pandas
+from steelyard._support.frames import column_names, has_names, row_count, to_pandas
 from steelyard._support.names import locate
+from steelyard.auto.estimate import assess_held_out, estimate_in_order
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import TrainingSource, holds_training_rows
-from steelyard.auto.recalibration import fit_successor
+from steelyard.auto.recalibration import recent_rows, weigh_labels
 from steelyard.decisions.results import Scored, added_by_predict
 from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
+from steelyard.evaluation.partial_labels import LabelCoverage, steadied_labels
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.time_column import named_times, time_column_in
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Flags, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.values.column_format import Kind
 from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import read_as_trained
 
-Model = TypeVar("Model", bound=FittedModel)
+Model = TypeVar("Model", bound="RefitMixin")
 
 _FEWEST_COMPARED = 30
 
@@ -66,9 +69,65 @@ def refit(
     labels = pd.Series(old.classes_[codes], name=old.target_name_)
     labels = labels if (codes >= 0).all() else labels.astype(object).where(codes >= 0)
     more = {"times": times, "runner": runner, "source": source}
-    for finding in fit_successor(new, old, X, labels, sample_weight, groups, **more).findings:
+    for finding in new._fit_successor(old, X, labels, sample_weight, groups, **more).findings:
         warn(finding)
     return new
+
+
+class RefitMixin(FittedModel):
+    """The fit of a model that is to follow another, whose decisions chose which labels are seen."""
+
+    def _fit_successor(
+        self, old: FittedModel, X: Any, y: Any, weights: Any = None, groups: Any = None, **more: Any
+    ) -> LabelCoverage:
+        """The rows need not all have labels. `more` goes to `fit`."""
+        with held_warnings():  # The fit speaks for these rows.
+            predictor = Predictor(old, like=X)
+            rows = recent_rows(predictor, X, y, weights, groups, "none" if old.recipe_ else None)
+            rows, coverage = weigh_labels(old, predictor.policy, rows, "refit")
+        if has_names(X) and (added := added_by_predict(column_names(X))):
+            X = to_pandas(X).drop(columns=[name for name in added if name not in predictor.needed])
+        if rows.label_weights is None or (old.recipe_ and not coverage.counts_all):
+            self.fit(X, y, weights, groups, **more)
+            return coverage
+        codes, weights = np.zeros(row_count(X), np.intp), np.zeros(row_count(X))
+        codes[rows.rows], weights[rows.rows] = rows.codes, rows.weights * rows.label_weights
+        # No label may be drawn in a log, where it is a feature of later rows, or to vouch for a
+        # requirement.
+        is_steadied = coverage.counts_all and not (old.recipe_ or old.policy_.requirements)
+        if is_steadied:
+            codes[rows.rows], weights[rows.rows] = steadied_labels(rows)
+        labels = pd.Series(old.classes_[codes], name=getattr(y, "name", None))
+        if old.recipe_:
+            labels = labels.astype(object).where(weights > 0)
+        self.fit(X, labels, weights, groups, **more)
+        real = rows.take(np.searchsorted(rows.rows, self.held_out_.rows))
+        if is_steadied:
+            self._estimate_from_real_labels(real, weights[real.rows])
+        elif coverage.counts_all:
+            self._widen_for_audit(real)
+        return coverage
+
+    def _estimate_from_real_labels(self, real: LabelledRows, given: Floats) -> None:
+        """The fit judged itself partly by drawn labels, under the `given` weights."""
+        held = replace(
+            self.held_out_,
+            weights=real.weights * self.held_out_.weights / given,
+            codes=real.codes,
+            label_weights=real.label_weights,
+            stands_for=real.stands_for,
+        )
+        decided = self.policy_.for_part(held.weights.sum()).choose(held)
+        self.held_out_ = replace(held, decided=decided)
+        self.promise_ = assess_held_out(self.policy_, self.held_out_)
+        self.promise_in_order_ = estimate_in_order(self.policy_, self.held_out_)
+
+    def _widen_for_audit(self, real: LabelledRows) -> None:
+        """The fit took the audit's weights for counts of rows, which would be far surer."""
+        self.held_out_ = replace(self.held_out_, audit_weights=real.label_weights)
+        audited = assess_held_out(self.policy_, self.held_out_)
+        ends = *audited.cost_interval, *self.promise_.cost_interval  # A log's allows for seasons.
+        self.promise_ = replace(audited, cost_interval=(min(ends), max(ends)))
 
 
 def _groups(old: FittedModel, X: Any) -> pd.Series | None:

@@ -5,7 +5,7 @@ a row with no known id is scored by it alone. The second target encodes the ids 
 on folds that part the rows of an id. Each id that a row has brings in a share of it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -30,14 +30,6 @@ _MANY_ROWS = 10_000
 _ONE_NEW_IN = 10
 
 
-@dataclass(frozen=True, eq=False)
-class ReturningResult:
-    """The blend, and each row's probabilities given the other rows of its ids; NaN if too few."""
-
-    blend: ReturningBlend
-    held_out: Floats
-
-
 def search_with_ids(
     rows: Rows,
     schema: TableSchema,
@@ -45,8 +37,11 @@ def search_with_ids(
     plan: SearchPlan,
     runner: Runner,
     seed: int,
-) -> ReturningResult | None:
-    """None unless some id adds to the `first` blend, which was found without them."""
+) -> SearchResult | None:
+    """The `first` blend, found without ids, joined by the second; None unless some id adds to it.
+
+    A row's held-out probabilities are given the other rows of its ids, and NaN if it has none.
+    """
     rare_codes = {x: schema.columns[schema.sources[x]].rare_code for x in rows.ids}
     known = {x: is_known(rows.matrix[:, x], rare_codes[x]) for x in rows.ids}
     ids = [x for x in rows.ids if explains_residuals(rows, x, known[x], first.held_out, seed)]
@@ -76,7 +71,7 @@ def search_with_ids(
     found = ReturningBlend(blend, np.array(ids), codes, shares)
     held_out = np.full_like(first.held_out, np.nan)
     held_out[judged] = softmax(start + found.share(rows.matrix[judged]) * (end - start))
-    return ReturningResult(found, held_out)
+    return SearchResult(replace(first.blend, returning=found), held_out)
 
 
 def _with_ids_parted(rows: Rows, folds: int, seed: int) -> Rows:

@@ -63,7 +63,7 @@ def fit_large(
             model, source, request, runner, EvaluationOptions(incumbent, by, reference)
         )
     notes = [x for x in (*evaluation.warnings, *evaluation.notes) if x not in model.warnings_]
-    model.warnings_, model.findings_ = model.warnings_ + notes, evaluation.findings
+    model.keep_findings(evaluation.findings, notes)
     _say(notes)
     return model
 

@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from steelyard.auto import recalibration
 from steelyard.decisions.limits import as_capacity
 from steelyard.errors import recorded_warnings
 from steelyard.estimator.runner import Runner
@@ -26,7 +25,7 @@ def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runn
     recent = LabelledRows.stacked([LabelledRows.of(x, **known) for _, known, x in batches])
     recent = replace(recent, groups=pd.factorize(recent.groups)[0])
     with source.naming(), recorded_warnings() as warned:
-        coverage = recalibration.recalibrate(model, policy, recent, PurePath(source.name).name)
+        coverage = model.recalibrate_scored(policy, recent, PurePath(source.name).name)
     if policy.pricing is not own.pricing:
         model.costs = policy.pricing.costs
     if policy.limits != own.limits:
