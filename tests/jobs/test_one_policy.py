@@ -73,9 +73,8 @@ def test_the_promise_and_the_report_decide_held_out_rows_as_new_ones(which, mode
     other = replace(
         outcome, policy=replace(outcome.policy, limits=models[which - 1].policy_.limits)
     )
-    (again,) = WhatIf(other.sample, other.policy, other).scenarios(
-        [(1, 1)], [model.policy_.limits]
-    )[1, 1]
+    what_if = WhatIf(other.sample, other.policy, other)
+    again = what_if.scenarios([(1, 1)], model.policy_.limits)[1, 1]
     np.testing.assert_allclose(again.assessment.costs, model.promise_.costs)
 
 

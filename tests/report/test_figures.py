@@ -8,7 +8,11 @@ from sklearn.metrics import average_precision_score
 
 from steelyard import AutoCostClassifier, Costs, InputError, metrics, report
 from steelyard.decisions.limits import read_limits
-from steelyard.evaluation.discrimination import class_curves
+from steelyard.evaluation.discrimination import (
+    calibration_curve,
+    largest_classes,
+    precision_by_recall,
+)
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.scenarios import WhatIf
 from steelyard.evaluation.totals import assess
@@ -44,13 +48,15 @@ def test_the_cost_curve_passes_through_the_capacities(model, outcome):
 
 
 def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
-    (curve,) = class_curves(outcome.sample, outcome.assessment)
+    (code,) = largest_classes(outcome.sample, outcome.usual)
+    _, precision, average = precision_by_recall(outcome.sample, code)
+    predicted, observed = calibration_curve(outcome.sample, code)
     proba, fraud = model.predict_proba(X)[:, 0], Y == "fraud"
-    assert curve.average_precision == pytest.approx(average_precision_score(fraud, proba))
+    assert average == pytest.approx(average_precision_score(fraud, proba))
     places = np.flatnonzero(fraud[np.argsort(-proba)]) + 1
-    np.testing.assert_allclose(curve.precision[::-1], np.arange(1, len(places) + 1) / places)
-    assert (np.diff(curve.predicted) > 0).all()
-    assert np.abs(curve.predicted - curve.observed).mean() < 0.15
+    np.testing.assert_allclose(precision[::-1], np.arange(1, len(places) + 1) / places)
+    assert (np.diff(predicted) > 0).all()
+    assert np.abs(predicted - observed).mean() < 0.15
 
 
 @pytest.mark.parametrize(
@@ -59,9 +65,8 @@ def test_precision_and_calibration_agree_with_direct_counts(model, outcome):
 def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, alarm, capacity):
     costs = Costs.binary("fraud", fn=f"{miss}*amount", fp=10 * alarm, tp=10)
     real = report.evaluate(model, X, Y, costs=costs, capacity=capacity).assessment
-    (case,) = WhatIf(outcome.sample, outcome.policy, outcome).scenarios(
-        [(miss, alarm)], [read_limits(capacity)]
-    )[miss, alarm]
+    what_if = WhatIf(outcome.sample, outcome.policy, outcome)
+    case = what_if.scenarios([(miss, alarm)], read_limits(capacity))[miss, alarm]
     assert case.assessment.cost_per_row == pytest.approx(real.cost_per_row)
     assert case.assessment.baseline_cost_per_row == pytest.approx(real.baseline_cost_per_row)
     unchanged = model.decisions(X, capacity=capacity).decision
@@ -71,7 +76,7 @@ def test_a_scenario_is_an_evaluation_under_those_costs(model, outcome, miss, ala
 def test_gains_are_scaled_with_the_error_that_forgoes_them(model):
     gains = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-4))
     doubled = report.evaluate(model, X, Y, costs=Costs.binary("fraud", fn=0, fp=1, tp=-8))
-    found = WhatIf(gains.sample, gains.policy, gains).by_miss_cost()[2].assessment
+    found = WhatIf(gains.sample, gains.policy, gains).scenarios([(2, 1)], ())[2, 1].assessment
     assert found.cost_per_row == pytest.approx(doubled.assessment.cost_per_row)
 
 
@@ -112,7 +117,7 @@ def test_the_headline_claims_no_more_than_the_interval(wrong, headline):
     codes = np.repeat([0, 1], [180, 20])
     decided = np.where(np.arange(200) < wrong, 1, codes)
     terms = priced(Costs.matrix(1 - np.eye(2), "ab"), 200)
-    assert wording.headline(assess(*terms, codes, decided)) == headline
+    assert wording.claim(assess(*terms, codes, decided)).headline == headline
 
 
 def test_numbers_keep_their_digits():

@@ -90,12 +90,11 @@ class BootstrapSums:
 
     def resampled(self, part: int = 0) -> Floats:
         """(resamples, columns) totals."""
-        totals = _resample(self.by_unit(part), seed=0)
-        if len(unseen := self._unseen[part, self._unseen[part, :, 0] > 0]):
-            typical = unseen[:, 1:] / unseen[:, :1]
-            rng, shape = np.random.default_rng(2), (RESAMPLES, len(typical))
-            totals += (rng.standard_exponential(shape) * (rng.random(shape) < 0.5)) @ typical
-        return totals
+        unseen = self._unseen[part, self._unseen[part, :, 0] > 0]
+        typical = unseen[:, 1:] / unseen[:, :1]
+        rng, shape = np.random.default_rng(2), (RESAMPLES, len(typical))
+        found = rng.standard_exponential(shape) * (rng.random(shape) < 0.5)
+        return _resample(self.by_unit(part), seed=0) + found @ typical
 
     def resampled_periods(self) -> tuple[Floats, Floats]:
         """The sums of a few periods, none if the rows had no times, and totals from resampling."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -190,16 +190,10 @@ def _rate(hits: Floats, weights: Floats, squares: Floats) -> Estimate:
     return Estimate.of_share(rate, rows)
 
 
-class Workload(NamedTuple):
-    """For each of the `days` that had rows, how many got each decision."""
-
-    days: np.ndarray
-    decided: Floats
-
-    @classmethod
-    def of(cls, batches: Iterable[LabelledRows], n_decisions: int) -> "Workload":
-        """Some of the rows have local times."""
-        timed = ((x.weights, [x.local // _DAY, x.decided]) for x in batches if x.local is not None)
-        sums = pd.concat(pd.Series(weights).groupby(keys).sum() for weights, keys in timed)
-        table = sums.groupby(level=[0, 1]).sum().unstack().reindex(columns=range(n_decisions))
-        return cls(table.index.to_numpy(np.int64).astype("M8[D]"), table.fillna(0).to_numpy())
+def daily_workload(batches: Iterable[LabelledRows], decisions: Sequence[Any]) -> pd.DataFrame:
+    """For each date that had rows, how many got each decision. Some rows must have local times."""
+    timed = ((x.weights, [x.local // _DAY, x.decided]) for x in batches if x.local is not None)
+    sums = pd.concat(pd.Series(weights).groupby(keys).sum() for weights, keys in timed)
+    table = sums.groupby(level=[0, 1]).sum().unstack().reindex(columns=range(len(decisions)))
+    dates = table.index.to_numpy(np.int64).astype("M8[D]").astype(str)
+    return pd.DataFrame(table.fillna(0).to_numpy(), dates, list(map(str, decisions)))

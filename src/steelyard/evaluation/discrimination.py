@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from steelyard.decisions.assessment import Assessment
 from steelyard.evaluation.bootstrap import Estimate, interval
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.numerics.arrays import Flags, Floats
+from steelyard.numerics.arrays import Floats
 
 MEASURES = ("auc", "gini", "ks", "average_precision")
 _RESAMPLES = 300
@@ -58,13 +56,9 @@ class Discrimination:
 
         rng, n_units = np.random.default_rng(0), self._units.max() + 1
         draws = (rng.standard_exponential(n_units)[self._units] for _ in range(resamples))
-        resampled = np.array([under(self._weights * draw) for draw in draws])
-        return {
-            name: Estimate(value, min(value, low), max(value, high))
-            for name, value, (low, high) in zip(
-                MEASURES, under(self._weights), map(interval, resampled.T), strict=True
-            )
-        }
+        intervals = map(interval, np.transpose([under(self._weights * draw) for draw in draws]))
+        found = zip(MEASURES, under(self._weights), intervals, strict=True)
+        return {name: Estimate(x, min(x, low), max(x, high)) for name, x, (low, high) in found}
 
     def bands(self) -> list[Band]:
         """Tenths of the rows, with the top one cut finer, since a rare class gathers there."""
@@ -81,19 +75,18 @@ class Discrimination:
             own = slice(start, stop)
             size, hits = rows[own].sum(), positives[own].sum()
             rate = min(1.0, hits / size)
-            bands.append(
-                Band(
-                    self._risks[stop - 1],
-                    self._risks[start],
-                    size,
-                    hits,
-                    float(rows[own] @ self._risks[own] / size),
-                    Estimate.of_share(rate, size**2 / squares[own].sum()),
-                    reached[stop - 1] / total,
-                    positives[:stop].sum() / all_positives,
-                    rate * total / all_positives,
-                )
+            band = Band(
+                lowest=self._risks[stop - 1],
+                highest=self._risks[start],
+                rows=size,
+                positives=hits,
+                predicted=float(rows[own] @ self._risks[own] / size),
+                observed=Estimate.of_share(rate, size**2 / squares[own].sum()),
+                top=reached[stop - 1] / total,
+                found=positives[:stop].sum() / all_positives,
+                lift=rate * total / all_positives,
             )
+            bands.append(band)
         return bands
 
 
@@ -105,46 +98,32 @@ def _measures(negatives: Floats, positives: Floats) -> list[float]:
     return [auc, 2 * auc - 1, float(np.abs(recall - false_rate).max()), precision]
 
 
-@dataclass(frozen=True, eq=False)
-class ClassCurves:
-    """One class against the rest: precision by recall, and its observed by its predicted share."""
-
-    code: int
-    label: Any
-    recall: Floats
-    precision: Floats
-    average_precision: float
-    predicted: Floats
-    observed: Floats
+def largest_classes(labelled: LabelledRows, negative: int) -> list[int]:
+    """Those that get a curve of their own against the rest."""
+    totals = np.bincount(labelled.codes, labelled.weights)
+    codes = [int(k) for k in np.argsort(-totals, kind="stable") if k != negative and totals[k]]
+    return codes[:_MOST_CLASSES]
 
 
-def class_curves(labelled: LabelledRows, assessment: Assessment) -> list[ClassCurves]:
-    """Curves for the largest classes other than the default one."""
-    labels, default = assessment.labels, assessment.usual
-    totals = np.bincount(labelled.codes, labelled.weights, len(labels))
-    codes = [int(k) for k in np.argsort(-totals, kind="stable") if k != default and totals[k]]
-    return [_curves(labelled, code, labels[code]) for code in codes[:_MOST_CLASSES]]
-
-
-def _curves(labelled: LabelledRows, code: int, label: Any) -> ClassCurves:
+def precision_by_recall(labelled: LabelledRows, code: int) -> tuple[Floats, Floats, float]:
+    """Points of one class's recall and precision, and its average precision."""
     from sklearn.metrics import average_precision_score, precision_recall_curve  # Slow to import.
 
     truth, proba = labelled.codes == code, labelled.probabilities[:, code]
-    weights = labelled.weights
-    precision, recall, _ = precision_recall_curve(truth, proba, sample_weight=weights)
+    precision, recall, _ = precision_recall_curve(truth, proba, sample_weight=labelled.weights)
     # The highest threshold that reaches each step of recall.
     steps = np.linspace(1, 1 / _POINTS, _POINTS)
     kept = np.unique(np.searchsorted(-recall, -steps, side="right") - 1)
-    average = float(average_precision_score(truth, proba, sample_weight=weights))
-    return ClassCurves(
-        code, label, recall[kept], precision[kept], average, *_calibration(truth, proba, weights)
-    )
+    average = float(average_precision_score(truth, proba, sample_weight=labelled.weights))
+    return recall[kept], precision[kept], average
 
 
-def _calibration(truth: Flags, proba: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def calibration_curve(labelled: LabelledRows, code: int) -> Floats:
+    """One class's predicted and its observed share, in bins of its probability."""
+    proba, weights = labelled.probabilities[:, code], labelled.weights
     # Bins of equal size would put every likely row of a rare class into the last one.
     mass = weights * (proba + proba.mean() / 4 + 1e-12)
     edges = np.quantile(proba, np.arange(1, _BINS) / _BINS, weights=mass, method="inverted_cdf")
     bins = np.unique(np.searchsorted(edges, proba), return_inverse=True)[1]
-    rows = np.bincount(bins, weights)
-    return np.bincount(bins, weights * proba) / rows, np.bincount(bins, weights * truth) / rows
+    sums = [np.bincount(bins, weights * x) for x in (proba, labelled.codes == code)]
+    return np.asarray(sums / np.bincount(bins, weights))

@@ -11,7 +11,7 @@ from steelyard._support.display import Displayed
 from steelyard._support.names import fold
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
-from steelyard.evaluation.breakdowns import Breakdown, Slice, SliceSums, Workload
+from steelyard.evaluation.breakdowns import Breakdown, Slice, SliceSums, daily_workload
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
@@ -34,7 +34,7 @@ class EvaluationPlan:
     calendar : the periods, if they are not to be chosen by the rows' span.
     """
 
-    incumbent: Incumbent | None = None
+    incumbent: ValueCounts | None = None
     by: Sequence[ValueCounts] = ()
     bands: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     references: Mapping[str, Any] = field(default_factory=dict)
@@ -44,10 +44,6 @@ class EvaluationPlan:
     dated: bool = False
     calendar: Calendar | None = None
 
-    @property
-    def columns(self) -> list[ValueCounts]:
-        return [*self.by, self.incumbent.column] if self.incumbent else list(self.by)
-
     def levels(self, column: ValueCounts) -> tuple[Levels, str | None]:
         """A column's levels, and the reference among them if one was named."""
         name = column.name
@@ -56,20 +52,21 @@ class EvaluationPlan:
         return levels, levels.find(column, self.references[name]) if is_named else None
 
     def locate(self, table: pd.DataFrame) -> Ints | None:
-        """The `values` of the table's rows."""
-        found = [column.locate(table[column.name]) for column in self.columns]
+        """The `values` of the table's rows: those of `by`, and then the incumbent's."""
+        found = [x.locate(table[x.name]) for x in (*self.by, self.incumbent) if x]
         return np.column_stack(found) if found else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings(Displayed):
-    """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`."""
+    """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`.
+    `workload` has the rows of each decision by date, if the rows have dates."""
 
     rivals: dict[str, PairedComparison] = field(default_factory=dict)
     by: dict[str, Breakdown] = field(default_factory=dict)
     periods: dict[str, Slice] = field(default_factory=dict)
     period: str | None = None
-    workload: Workload | None = None
+    workload: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def _facts(self) -> dict[str, str]:
         found = {"Compared with": [*self.rivals], "By": [*self.by], "Periods": [*self.periods]}
@@ -96,20 +93,19 @@ class Findings(Displayed):
 
 
 def find(
-    policy: Policy,
-    batches: Iterable[LabelledRows],
     totals: CostTotals,
     plan: EvaluationPlan,
     stretches: int = 1,
     coverage: LabelCoverage | None = None,
 ) -> Findings:
-    """`totals` is of the same batches, and `stretches` is as in its `assessment`."""
+    """In the rows of `totals`. `stretches` is as in its `assessment`."""
+    policy, batches = totals.policy, totals.batches
     champions = find_champions(policy, batches, plan, coverage)
     calendar = plan.calendar or _calendar(policy, batches, plan.dated)
     if not (champions or calendar or plan.by):
         return Findings()
     # A model's own expectation would favour it, so against a champion only real outcomes count.
-    is_selective = coverage is not None and coverage.kind == SELECTIVE and coverage.counts_all
+    is_selective = coverage and coverage.is_extrapolated
     paired = {role: PairedSums(policy) for role in champions}
     levels = [plan.levels(column) for column in plan.by]
     by_level = [SliceSums(policy, x.names) for x, _ in levels]
@@ -133,7 +129,7 @@ def find(
         },
         by_period.slices(),
         unit,
-        Workload.of(batches, len(policy.pricing.costs.decisions)) if unit else None,
+        daily_workload(batches, policy.pricing.costs.decisions) if unit else pd.DataFrame(),
     )
 
 
@@ -155,7 +151,7 @@ def find_champions(
             raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
     if plan.incumbent:
         values = np.concatenate([_values(rows, -1) for rows in batches])
-        rule = plan.incumbent.champion(policy, values, batches, kind == AUDITED)
+        rule = Incumbent(plan.incumbent, policy, kind == AUDITED).champion(values, batches)
         if fold(rule.name) in plan.features:
             doubt = (
                 f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "

@@ -1,7 +1,7 @@
 """The rule in use today, read from a column of its decisions or of its score."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.values.series import as_floats
 
-ROLE = "incumbent"
 _MOST_SPELLINGS = 1000
 _MISSING = -1
 _FEWEST_TO_TELL = 30
@@ -29,127 +28,170 @@ _ON_TOP = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class _LabelCounts:
-    """For each value of a column: its negative rows, its positive ones, and those with no label.
+def read_incumbent(
+    column: ValueCounts, labels: Sequence[Any], actions: Sequence[Any] | None
+) -> tuple[str, np.ndarray]:
+    """The column's kind, and each of its values and then a missing one, read as that.
+
+    `decisions` and `labels` become positions, `answers` 1 for yes, and `scores` numbers.
+    """
+    decisions, name = actions or labels, column.name
+    texts = [str(x) for x in column.values[:_MOST_SPELLINGS]]
+    if not any(map(fold, texts)):
+        raise InputError(f"The incumbent {name!r} is empty in every row.")
+    readings: dict[str, Sequence[int | None]] = {
+        "decisions": [locate([text], decisions)[0] for text in texts],
+        "labels": [locate([text], labels)[0] for text in texts],
+        "answers": [ANSWERS.get(fold(text)) for text in texts],
+    }
+    for kind, found in readings.items():
+        found = [at if fold(x) else _MISSING for x, at in zip(texts, found, strict=True)]
+        if None in found or len(texts) < len(column.values):
+            continue
+        if kind == "answers" and len(decisions) > 2:
+            raise InputError(
+                f"The incumbent {name!r} holds {listed(texts)}, which does not say which of "
+                f"{listed(decisions)} a row got. Write those names in it."
+            )
+        return kind, np.array([*found, _MISSING])
+    with suppress(InputError):
+        return "scores", np.r_[as_floats(column.values, name), np.nan]
+    odd = [x for x, at in zip(texts, readings["decisions"], strict=True) if at is None and fold(x)]
+    words = [x for x in odd if pd.isna(pd.to_numeric(fold(x), errors="coerce"))]
+    odd = [x for x in words if fold(x) not in ANSWERS] or odd or texts
+    raise InputError(
+        f"The incumbent {name!r} holds {listed(odd, 4)}.{did_you_mean(odd[0], decisions)} It must "
+        f"hold either decisions ({listed(decisions)}"
+        + (", or yes and no for a flag" if len(decisions) == 2 else "")
+        + ") or a score in numbers. Correct those values, or name the actions in a costs file."
+    )
+
+
+class Incumbent:
+    """Its arrays have an entry for each of the column's values, and then for a missing one.
 
     Under an audit, a missing label casts no doubt on a comparison.
     """
 
-    negatives: Floats
-    positives: Floats
-    unknown: Floats
-    is_audited: bool
+    def __init__(self, column: ValueCounts, policy: Policy, is_audited: bool) -> None:
+        self._name, self._policy, self._is_audited = column.name, policy, is_audited
+        self._costs = costs = policy.pricing.costs
+        self._kind, self._values = read_incumbent(column, costs.labels, costs.actions)
+        self._rows, self._unlabelled = column.rows(), column.rows(pd.isna(column.classes))
+        self._negatives = column.rows(column.classes == str(costs.labels[policy.negative]))
+        self._positives = self._rows - self._unlabelled - self._negatives
 
-    @property
-    def rows(self) -> Floats:
-        return self.negatives + self.positives + self.unknown
-
-
-@dataclass(frozen=True, eq=False)
-class Incumbent:
-    """What a column's values are: `decisions`, `labels`, `answers` (1 for yes) or `scores`.
-
-    Decisions and labels are positions among `names`.
-    """
-
-    column: ValueCounts
-    kind: str
-    values: np.ndarray
-    names: Sequence[Any] = ()
-
-    @classmethod
-    def of(
-        cls, column: ValueCounts, labels: Sequence[Any], actions: Sequence[Any] | None
-    ) -> "Incumbent":
-        """Refuses values that are none of those, which a fit needs to know before its search."""
-        decisions, name = actions or labels, column.name
-        texts = [str(x) for x in column.values[:_MOST_SPELLINGS]]
-        if not any(map(fold, texts)):
-            raise InputError(f"The incumbent {name!r} is empty in every row.")
-        for kind, names, found in (
-            ("decisions", decisions, _among(texts, decisions)),
-            ("labels", labels, _among(texts, labels)),
-            ("answers", (), [ANSWERS.get(fold(x)) for x in texts]),
-        ):
-            found = [at if fold(x) else _MISSING for x, at in zip(texts, found, strict=True)]
-            if None in found or len(texts) < len(column.values):
-                continue
-            if kind == "answers" and len(decisions) > 2:
-                raise InputError(
-                    f"The incumbent {name!r} holds {listed(texts)}, which does not say which of "
-                    f"{listed(decisions)} a row got. Write those names in it."
-                )
-            return cls(column, kind, np.array([*found, _MISSING]), names)
-        try:
-            return cls(column, "scores", np.r_[as_floats(column.values, name), np.nan])
-        except InputError:
-            raise _unknown_values(name, texts, decisions) from None
-
-    def champion(
-        self, policy: Policy, values: Ints, batches: Iterable[LabelledRows], is_audited: bool
-    ) -> Champion:
-        """Its decisions for the batches' rows, which have the column's `values`."""
-        column, negative = self.column, str(policy.pricing.costs.labels[policy.negative])
-        counts = _LabelCounts(
-            column.rows(column.classes == negative),
-            column.rows(pd.notna(column.classes) & (column.classes != negative)),
-            column.rows(pd.isna(column.classes)),
-            is_audited,
-        )
-        if self.kind == "scores":
-            return self._of_scores(policy, counts, values, batches)
-        names, default = policy.pricing.costs.decisions, policy.default
-        missing, decided, notes = self.values == _MISSING, self.values, []
-        if self.kind == "decisions":
-            decided = np.array(locate(self.names, names))[decided]
-        elif self.kind == "labels":
-            classes = np.array(locate(self.names, policy.pricing.costs.labels))
-            decided = np.array(policy.pricing.right_decisions)[classes[decided]]
-            notes.append(f"Each label in {column.name!r} is read as the action that suits it.")
+    def champion(self, places: Ints, batches: Iterable[LabelledRows]) -> Champion:
+        """Its decisions for the batches' rows, whose values have these places in the column's."""
+        if self._kind == "scores":
+            return self._of_scores(places, batches)
+        name, names, default = self._name, self._costs.decisions, self._policy.default
+        missing, notes = self._values == _MISSING, []
+        if self._kind == "decisions":
+            decided = np.where(missing, default, self._values)
+        elif self._kind == "labels":
+            suited = np.array(self._policy.pricing.right_decisions)
+            decided = np.where(missing, default, suited[self._values])
+            notes.append(f"Each label in {name!r} is read as the action that suits it.")
         else:
-            answers = np.maximum(self.values, 0)
-            yes = int(not _means_accepted(answers, counts))
-            decided = np.where(answers == yes, 1 - default, default)
+            answers = np.maximum(self._values, 0)
+            flag, word = (0, "no (0)") if self._means_accepted(answers) else (1, "yes (1)")
+            decided = np.where(answers == flag, 1 - default, default)
             notes.append(
-                f"In {column.name!r}, {('no (0)', 'yes (1)')[yes]} is read as the decision "
-                f"{str(names[1 - default])!r}."
+                f"In {name!r}, {word} is read as the decision {str(names[1 - default])!r}."
             )
-        if self.kind != "answers":
-            decided = np.where(missing, default, decided)
-        if empty := column.rows()[missing].sum():
-            notes.append(
-                f"{column.name!r} is empty in {empty:,.0f} rows, which are read as "
-                f"{str(names[decided[-1]])!r}."
-            )
-        doubts, is_partial = _doubts_of_decisions(column.name, decided, policy, counts)
+        if empty := self._rows[missing].sum():
+            read_as = str(names[decided[-1]])
+            notes.append(f"{name!r} is empty in {empty:,.0f} rows, which are read as {read_as!r}.")
+        doubts, is_partial = ([], False) if self._is_audited else self._doubts_of_refusals(decided)
         flags = (decided != default).astype(np.intp)
-        if not flags[counts.rows > 0].all() and _means_accepted(flags, counts):
+        if not flags[self._rows > 0].all() and self._means_accepted(flags):
             doubts.append(
-                f"{column.name!r} flags most rows, and the safer ones. Its values are read as the "
+                f"{name!r} flags most rows, and the safer ones. Its values are read as the "
                 f"decisions {listed(names)}; if they mean the reverse, swap them."
             )
-        return Champion(column.name, decided[values], notes, doubts, is_partial, ROLE)
+        return Champion(name, decided[places], notes, doubts, is_partial, "incumbent")
 
-    def _of_scores(
-        self, policy: Policy, counts: _LabelCounts, values: Ints, batches: Iterable[LabelledRows]
-    ) -> Champion:
-        name, scores = self.column.name, self.values
-        sign = 1 if _chance_above(scores, counts.positives, counts.negatives) >= 0.5 else -1
+    def _of_scores(self, places: Ints, batches: Iterable[LabelledRows]) -> Champion:
+        name, scores, policy = self._name, self._values, self._policy
         if len(np.unique(scores[~np.isnan(scores)])) < 2:
             raise InputError(
                 f"The incumbent {name!r} holds one number in every row, so it is neither a score "
                 "nor one of the decisions. Name a column that tells rows apart."
             )
-        end = "highest" if sign > 0 else "lowest"
-        notes = [f"{name!r} is read as a score whose {end} values are flagged first."]
-        if empty := self.column.rows()[np.isnan(scores)].sum():
+        end = "highest"
+        if _chance_above(scores, self._positives, self._negatives) < 0.5:
+            scores, end = -scores, "lowest"
+        notes, doubts = [f"{name!r} is read as a score whose {end} values are flagged first."], []
+        if empty := self._rows[np.isnan(scores)].sum():
             notes.append(f"It is empty in {empty:,.0f} rows, which come last.")
-        oriented = np.where(np.isnan(scores), -np.inf, sign * scores)
-        risks = sign * scores * (1 if policy.default == policy.pricing.default else -1)
-        decided, how = _at_the_models_volume(policy, oriented[values], batches)
-        doubts = _doubts_of_score(name, risks, counts)
-        return Champion(name, decided, [*notes, how], doubts, bool(doubts), ROLE)
+        filled = np.where(np.isnan(scores), -np.inf, scores)
+        decided, how = _at_the_models_volume(policy, filled[places], batches)
+        risks = scores if policy.default == policy.pricing.default else -scores
+        if (
+            not self._is_audited
+            and self._unlabelled.sum() >= _FEWEST_TO_TELL
+            and _chance_above(risks, self._unlabelled, self._rows - self._unlabelled)
+            >= _CLEARLY_ABOVE
+        ):
+            doubts.append(
+                f"The {self._unlabelled.sum():,.0f} rows with no outcome lie at the risky end of "
+                f"{name!r}, as its refusals would. They are left out, so the score is judged only "
+                "on the rows that it let through, where it tells least. That may overstate the "
+                "saving against it."
+            )
+        return Champion(name, decided, [*notes, how], doubts, bool(doubts), "incumbent")
+
+    def _means_accepted(self, answers: Ints) -> bool:
+        """Whether yes is for most rows, and clearly for the safer ones, as in `approved`."""
+        yes, no = self._rows[answers == 1].sum(), self._rows[answers == 0].sum()
+        if not 0 < no < yes:
+            return bool(yes and not no)
+        safe = [self._negatives[answers == x].sum() for x in (1, 0)]
+        pooled = sum(safe) / (yes + no)
+        spread = np.sqrt(pooled * (1 - pooled) * (1 / yes + 1 / no))
+        return bool(safe[0] / yes - safe[1] / no > 2 * spread)
+
+    def _doubts_of_refusals(self, decided: Ints) -> tuple[list[str], bool]:
+        """Warnings, and whether the rule's refusals are missing from the comparison."""
+        name, refused = self._name, decided != self._policy.pricing.default
+        total, unlabelled = self._rows[refused].sum(), self._unlabelled[refused].sum()
+        if not total:
+            return [
+                f"{name!r} refuses no row here, as if its refusals had been removed for having no "
+                f"outcome. {_ON_TOP}"
+            ], True
+        negative = str(self._costs.labels[self._policy.negative])
+        rate = self._positives.sum() / (self._positives + self._negatives).sum()
+        elsewhere = self._unlabelled[~refused].sum() / max(self._rows[~refused].sum(), 1)
+        left_out, filled_in = [], []
+        for at in np.unique(decided[refused]):
+            counts = self._rows, self._unlabelled, self._positives
+            rows, lacking, positives = (x[decided == at].sum() for x in counts)
+            which = f"the {rows:,.0f} rows that {name!r} gave {str(self._costs.decisions[at])!r}"
+            if lacking > rows * (min(2 * elsewhere, (1 + elsewhere) / 2) + 0.02):
+                left_out.append(f"{lacking:,.0f} of {which}")
+            # Refusals that all have one label were probably never observed.
+            elif not positives and rows * rate >= 3:
+                filled_in.append(
+                    f"All of {which} are {negative!r}. If they have no real outcome, each counts "
+                    "as a false alarm, which overstates the saving against the rule: leave their "
+                    "labels empty."
+                )
+            elif positives == rows >= _FEWEST_TO_TELL:
+                filled_in.append(
+                    f"None of {which} is {negative!r}. If the refusal gave them their label, the "
+                    "rule cannot be wrong, which understates the saving against it: leave their "
+                    "labels empty."
+                )
+        if not unlabelled:
+            return filled_in, False
+        if left_out:
+            return [f"{' and '.join(left_out)} have no outcome, and are left out. {_ON_TOP}"], True
+        return [
+            f"{unlabelled:,.0f} of the {total:,.0f} rows that {name!r} refused have no outcome. "
+            "They are left out, as are other rows without one."
+        ], False
 
 
 def _at_the_models_volume(
@@ -195,35 +237,6 @@ def cut_to_volume(
     return theirs
 
 
-def _among(texts: list[str], names: Sequence[Any]) -> list[int | None]:
-    return [locate([text], names)[0] for text in texts]
-
-
-def _unknown_values(name: str, texts: list[str], decisions: Sequence[Any]) -> InputError:
-    found = _among(texts, decisions)
-    odd = [x for x, at in zip(texts, found, strict=True) if at is None and fold(x)]
-    words = [x for x in odd if pd.isna(pd.to_numeric(fold(x), errors="coerce"))]
-    odd = [x for x in words if fold(x) not in ANSWERS] or odd or texts
-    return InputError(
-        f"The incumbent {name!r} holds {listed(odd, 4)}.{did_you_mean(odd[0], decisions)} It must "
-        f"hold either decisions ({listed(decisions)}"
-        + (", or yes and no for a flag" if len(decisions) == 2 else "")
-        + ") or a score in numbers. Correct those values, or name the actions in a costs file."
-    )
-
-
-def _means_accepted(answers: Ints, counts: _LabelCounts) -> bool:
-    """Whether yes is for most rows, and clearly for the safer ones, as in a column `approved`."""
-    rows = counts.rows
-    yes, no = rows[answers == 1].sum(), rows[answers == 0].sum()
-    if not 0 < no < yes:
-        return bool(yes and not no)
-    safe = [counts.negatives[answers == x].sum() for x in (1, 0)]
-    pooled = sum(safe) / (yes + no)
-    spread = np.sqrt(pooled * (1 - pooled) * (1 / yes + 1 / no))
-    return bool(safe[0] / yes - safe[1] / no > 2 * spread)
-
-
 def _chance_above(scores: Floats, some: Floats, others: Floats) -> float:
     """The chance that one of some rows has a higher score than one of the others."""
     known = ~np.isnan(scores)
@@ -231,72 +244,3 @@ def _chance_above(scores: Floats, some: Floats, others: Floats) -> float:
     some, others = (np.bincount(places, x[known]).astype(np.float64) for x in (some, others))
     pairs = some.sum() * others.sum()
     return float(some @ (np.cumsum(others) - others / 2) / pairs) if pairs else 0.5
-
-
-def _doubts_of_score(name: str, risks: Floats, counts: _LabelCounts) -> list[str]:
-    """A warning if the rule's refusals are missing from the comparison."""
-    unknown, labelled = counts.unknown.sum(), counts.negatives + counts.positives
-    if (
-        counts.is_audited
-        or unknown < _FEWEST_TO_TELL
-        or _chance_above(risks, counts.unknown, labelled) < _CLEARLY_ABOVE
-    ):
-        return []
-    return [
-        f"The {unknown:,.0f} rows with no outcome lie at the risky end of {name!r}, as its "
-        "refusals would. They are left out, so the score is judged only on the rows that it let "
-        "through, where it tells least. That may overstate the saving against it."
-    ]
-
-
-def _doubts_of_decisions(
-    name: str, decided: Ints, policy: Policy, counts: _LabelCounts
-) -> tuple[list[str], bool]:
-    if counts.is_audited:
-        return [], False
-    refused = decided != policy.pricing.default
-    total, unknown = counts.rows[refused].sum(), counts.unknown[refused].sum()
-    if not total:
-        return [
-            f"{name!r} refuses no row here, as if its refusals had been removed for having no "
-            f"outcome. {_ON_TOP}"
-        ], True
-    if not unknown:
-        return _one_outcome(name, np.where(refused, decided, -1), policy, counts), False
-    elsewhere = counts.unknown[~refused].sum() / max(counts.rows[~refused].sum(), 1)
-    found = []
-    for at in np.unique(decided[refused]):
-        rows, lacking = (x[decided == at].sum() for x in (counts.rows, counts.unknown))
-        if lacking > rows * (min(2 * elsewhere, (1 + elsewhere) / 2) + 0.02):
-            action = str(policy.pricing.costs.decisions[at])
-            found.append(f"{lacking:,.0f} of the {rows:,.0f} rows that {name!r} gave {action!r}")
-    if found:
-        return [f"{' and '.join(found)} have no outcome, and are left out. {_ON_TOP}"], True
-    return [
-        f"{unknown:,.0f} of the {total:,.0f} rows that {name!r} refused have no outcome. They are "
-        "left out, as are other rows without one."
-    ], False
-
-
-def _one_outcome(name: str, refusals: Ints, policy: Policy, counts: _LabelCounts) -> list[str]:
-    """Refusals that all have one label were probably never observed."""
-    costs, found = policy.pricing.costs, []
-    label = repr(str(costs.labels[policy.negative]))
-    rate = counts.positives.sum() / (counts.positives + counts.negatives).sum()
-    for at in np.unique(refusals[refusals >= 0]):
-        negatives, positives = (
-            x[refusals == at].sum() for x in (counts.negatives, counts.positives)
-        )
-        action = str(costs.decisions[at])
-        rows = f"the {negatives + positives:,.0f} rows that {name!r} gave {action!r}"
-        if not positives and negatives * rate >= 3:
-            found.append(
-                f"All of {rows} are {label}. If they have no real outcome, each counts as a false "
-                "alarm, which overstates the saving against the rule: leave their labels empty."
-            )
-        elif not negatives and positives >= _FEWEST_TO_TELL:
-            found.append(
-                f"None of {rows} is {label}. If the refusal gave them their label, the rule cannot "
-                "be wrong, which understates the saving against it: leave their labels empty."
-            )
-    return found

@@ -112,13 +112,12 @@ class PairedSums:
 
         self._sums.add_outcomes(rows, negative, columns, rows.local)
 
-        differ = rows.take(at := np.flatnonzero(ours != theirs))
-        ours, theirs, they_flag = ours[at], theirs[at], they_flag[at]
+        at = np.flatnonzero(ours != theirs)
+        differ, ours, theirs, they_flag = rows.take(at), ours[at], theirs[at], they_flag[at]
         is_negative = np.arange(len(costs.labels)) == negative
-        # (rows, classes): the kind of change, and the saving, if the row is of that class.
-        kinds = np.where(
-            (they_flag & (ours != default))[:, None], 4, they_flag[:, None] + 2 * is_negative
-        )
+        # (rows, classes): the place in `CHANGES`, and the saving, if the row is of that class.
+        kinds = they_flag[:, None] + 2 * is_negative
+        kinds[they_flag & (ours != default)] = CHANGES.index("other_flag")
         own = np.arange(len(differ.cells))
         saved = differ.cells[own, :, theirs] - differ.cells[own, :, ours]
         weights = differ.class_weights()

@@ -1,6 +1,6 @@
 """Selective labels: outcomes that are known only where the decision let them be seen.
 
-A desk learns the outcome of what it flagged, and a lender of what it approved. The rows are
+A fraud team learns the outcome of what it flagged, and a lender of what it approved. The rows are
 grouped by the decision that was acted on, and each group's labels are used in one of three ways:
 all of them, those of a random audit alone, or none.
 """
@@ -18,7 +18,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.numerics.arrays import Flags, Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints
 
 COMPLETE, AUDITED, SELECTIVE = "complete", "audited", "selective"
 HOW_TO_AUDIT = (
@@ -37,7 +37,6 @@ _RISK_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10, 0.25)))
 # With this many audited rows of the rarer outcome, the audit and the old model get equal say.
 _AS_GOOD_AS_THE_MODEL = 20
 _NOT_DECIDED, _OTHER_DECISION = -1, -2
-_ROWS, _LABELLED, _POSITIVES, _EXPECTED = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class LabelCoverage:
         names = [f"decided {str(x)!r}" for x in policy.pricing.costs.decisions] + ["not decided"]
         sums, worth_flagging = _sums(policy, batches)
         totals = sums.sum(axis=2)
-        rows, labelled = totals[..., _ROWS], totals[..., _LABELLED]
+        rows, labelled, positives, _ = np.moveaxis(totals, -1, 0)
         weights, kinds, unseen, findings = np.ones_like(rows), set(), [], []
         for at in np.flatnonzero(rows.sum(axis=1)).tolist():
             total, audited = rows[at].sum(), labelled[at, 1]
@@ -86,7 +85,8 @@ class LabelCoverage:
                 findings.append(
                     f"{lacking:,.0f} of the {total:,.0f} rows {names[at]} have no label."
                 )
-            if not (is_random or labelled[at, 0]):
+            is_hand_picked = not (is_random or labelled[at, 0])
+            if is_hand_picked:
                 findings.append(
                     f"{rows[at, 1] / total:.0%} of the rows {names[at]} are marked as audited, "
                     "which is no random draw. Keep the rows that have no label too."
@@ -95,10 +95,10 @@ class LabelCoverage:
                 kinds.add(AUDITED)
                 weights[at] = 0, total / audited
                 findings.append(
-                    f"The {audited:,.0f} audited ones, with {totals[at, 1, _POSITIVES]:,.0f} "
+                    f"The {audited:,.0f} audited ones, with {positives[at, 1]:,.0f} "
                     "positive among them, stand for them all."
                 )
-            elif filled_in or share < _NO_SAMPLE or not (is_random or labelled[at, 0]):
+            elif filled_in or share < _NO_SAMPLE or is_hand_picked:
                 unseen.append(at)
                 weights[at] = 0
             elif labelled[at].any():
@@ -112,6 +112,11 @@ class LabelCoverage:
         if findings:
             return cls(AUDITED if AUDITED in kinds else COMPLETE, weights, (), tuple(findings))
         return cls(COMPLETE, np.ones_like(weights), counts_all=False)
+
+    @property
+    def is_extrapolated(self) -> bool:
+        """Whether rows without a label count, though no audit vouches for them."""
+        return self.kind == SELECTIVE and self.counts_all
 
     @property
     def warnings(self) -> list[str]:
@@ -171,7 +176,7 @@ def read_marks(table: pd.DataFrame, decisions: Sequence[Any]) -> dict[str, Any]:
     return marks
 
 
-def steadied_labels(rows: LabelledRows, seed: int = 0) -> tuple[Ints, Floats]:
+def steadied_labels(rows: LabelledRows) -> tuple[Ints, Floats]:
     """A class and a weight for each of some weighed rows, for learners that need them all.
 
     Rows without a label get one drawn from their probabilities. The more rare outcomes the audit
@@ -181,7 +186,7 @@ def steadied_labels(rows: LabelledRows, seed: int = 0) -> tuple[Ints, Floats]:
     is_known, is_sampled = rows.label_weights > 0, rows.label_weights > 1
     rare = is_sampled.sum() - np.bincount(rows.codes[is_sampled], minlength=1).max()
     trust = rare / (rare + _AS_GOOD_AS_THE_MODEL)
-    draws = np.random.default_rng(seed).random((len(rows), 1))
+    draws = np.random.default_rng(0).random((len(rows), 1))
     drawn = (draws > rows.probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
     weights = rows.weights * (trust * rows.label_weights + 1 - trust)
     return np.where(is_known, rows.codes, drawn), weights
@@ -190,11 +195,8 @@ def steadied_labels(rows: LabelledRows, seed: int = 0) -> tuple[Ints, Floats]:
 def _acted(rows: LabelledRows, n_decisions: int) -> Ints:
     if rows.acted is None:
         return rows.decided
-    return np.select(
-        [rows.acted == _NOT_DECIDED, rows.acted == _OTHER_DECISION],
-        [n_decisions, rows.decided],
-        rows.acted,
-    )
+    acted = np.where(rows.acted == _OTHER_DECISION, rows.decided, rows.acted)
+    return np.where(acted == _NOT_DECIDED, n_decisions, acted)
 
 
 def _audited(rows: LabelledRows) -> Ints:
@@ -202,24 +204,19 @@ def _audited(rows: LabelledRows) -> Ints:
 
 
 def _sums(policy: Policy, batches: Iterable[LabelledRows]) -> tuple[Floats, float]:
-    """Sums by decision, audit mark and band of risk; and the rows that were or could be flagged."""
+    """By decision, audit mark and band of risk: the rows, those with a label, and the positive
+    and the expected ones among those. Also the rows that were or could be flagged."""
     n_decisions = len(policy.pricing.costs.decisions)
     shape, flagged = (n_decisions + 1, 2, len(_RISK_EDGES) + 1), 0.0
     sums = np.zeros((4, np.prod(shape)))
     for rows in batches:
         risks, labelled = rows.risks(policy.negative), rows.weights * (rows.codes >= 0)
-        bands = np.searchsorted(_RISK_EDGES, risks)
-        places = np.ravel_multi_index((_acted(rows, n_decisions), _audited(rows), bands), shape)
-        columns = (
-            rows.weights,
-            labelled,
-            labelled * (rows.codes != policy.negative),
-            labelled * risks,
-        )
+        acted, bands = _acted(rows, n_decisions), np.searchsorted(_RISK_EDGES, risks)
+        places = np.ravel_multi_index((acted, _audited(rows), bands), shape)
+        positives = labelled * (rows.codes != policy.negative)
+        columns = rows.weights, labelled, positives, labelled * risks
         sums += [np.bincount(places, x, sums.shape[1]) for x in columns]
-        flags: Flags = _acted(rows, n_decisions) != policy.default
-        if rows.acted is None:
-            flags = policy.expected(rows).gains > 0
+        flags = policy.expected(rows).gains > 0 if rows.acted is None else acted != policy.default
         flagged += float(rows.weights[flags].sum())
     return sums.T.reshape(*shape, 4), flagged
 

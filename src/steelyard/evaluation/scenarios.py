@@ -1,6 +1,6 @@
 """What the same rows would cost if the costs or the capacity were different."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,10 +42,8 @@ class WhatIf:
         rows, policy = self.rows, self.policy
         *_, flags, gains = policy.expected(rows)
         prices = costs_of_truth(rows.cells, rows.codes)
-        sweep = Sweep(gains, rows.weights)
-        _, flagged, cost = sweep.costs(
-            prices[np.arange(len(rows)), flags], prices[:, policy.default]
-        )
+        if_flagged, if_passed = prices[np.arange(len(rows)), flags], prices[:, policy.default]
+        _, flagged, cost = Sweep(gains, rows.weights).costs(if_flagged, if_passed)
         # Denser near 0, where the choice lies for a rare class.
         kept = np.unique(np.searchsorted(flagged, np.linspace(0, 1, _POINTS) ** 3 * flagged[-1]))
         return flagged[kept], cost[kept]
@@ -65,30 +63,23 @@ class WhatIf:
         return limits, limits.index(own)
 
     def scenarios(
-        self, factors: Iterable[tuple[float, float]], limits: Sequence[Limits]
-    ) -> dict[tuple[float, float], list[Scenario]]:
-        """For each pair of factors on the costs of a miss and a false alarm, one for each limit."""
-        own, policies = self.assessment, [self.policy.within(x) for x in limits]
-        stated = [policy.choose(self.rows, strict=True) for policy in policies]
+        self, factors: Iterable[tuple[float, float]], limits: Limits
+    ) -> dict[tuple[float, float], Scenario]:
+        """Under these limits, for each pair of factors on the costs of a miss and a false alarm."""
+        own, policy = self.assessment, self.policy.within(limits)
+        stated = policy.choose(self.rows, strict=True)
         # No interval is shown, and one unit is resampled at once.
         bare = replace(self.rows, groups=np.zeros(len(self.rows), np.intp), instants=None)
-        found: dict[tuple[float, float], list[Scenario]] = {}
-        for pair in factors:
-            rows, found[pair] = replace(bare, cells=_scaled(bare.cells, own, *pair)), []
-            for policy, unchanged in zip(policies, stated, strict=True):
-                if pair == (1, 1) and policy.limits == self.policy.limits:
-                    found[pair].append(Scenario(own, own.cost_per_row))
-                    continue
-                totals = CostTotals(
-                    policy, [replace(rows, decided=policy.choose(rows, strict=True))]
-                )
-                cost = rows.outcomes(own.usual).cost_of(unchanged).sum() / rows.weights.sum()
-                found[pair].append(Scenario(totals.assessment(), float(cost)))
-        return found
 
-    def by_miss_cost(self) -> dict[float, Scenario]:
-        found = self.scenarios([(factor, 1) for factor in FACTORS], [self.policy.limits])
-        return {miss: case for (miss, _), (case,) in found.items()}
+        def scenario(miss: float, alarm: float) -> Scenario:
+            if miss == alarm == 1 and limits == self.policy.limits:
+                return Scenario(own, own.cost_per_row)
+            rows = replace(bare, cells=_scaled(bare.cells, own, miss, alarm))
+            totals = CostTotals(policy, [replace(rows, decided=policy.choose(rows, strict=True))])
+            unchanged = costs_of_truth(rows.cells, rows.codes)[np.arange(len(rows)), stated]
+            return Scenario(totals.assessment(), float(np.average(unchanged, weights=rows.weights)))
+
+        return {pair: scenario(*pair) for pair in factors}
 
 
 def _times(limit: Limit, factor: float) -> Limit:

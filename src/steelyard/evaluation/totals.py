@@ -37,7 +37,7 @@ class CostTotals:
     """Adds up batches of decided rows in constant memory. They may be read several times."""
 
     def __init__(self, policy: Policy, batches: Iterable[LabelledRows]) -> None:
-        self._policy, self._batches, costs = policy, batches, policy.pricing.costs
+        self.policy, self.batches, costs = policy, batches, policy.pricing.costs
         # What a team with no model does under a capacity: it flags where most is at stake.
         self._has_stakes = bool(policy.limits and costs.columns)
         self._confusion = np.zeros((2, len(costs.labels), len(costs.decisions)))
@@ -51,15 +51,18 @@ class CostTotals:
             load.add(rows.weights, rows.times)
         self._totals, self._shares = self._sums.by_unit().sum(axis=0), load.shares()
         self._mixes = _random_policies(policy, self._totals[3:], self._shares)
-        self._baseline = _cheapest(self._baselines(self._totals[None])[0])
+        (costs_of_each,) = self._baselines(self._totals[None])
+        least = costs_of_each.min()  # Of costs that differ only by rounding, the first wins.
+        self._baseline = int(np.argmax(costs_of_each <= least + 1e-12 * abs(least)))
+        self._baseline_cost = float(costs_of_each[self._baseline] / self._totals[0])
 
     def _with_decisions_by_stake(self) -> Iterator[tuple[LabelledRows, Ints]]:
-        by_stake = self._policy.without_model.batch_allocator(strict=True)
+        by_stake = self.policy.without_model.batch_allocator(strict=True)
         if self._has_stakes:
-            totals = np.sum([rows.class_weights().sum(axis=0) for rows in self._batches], 0).clip(0)
-            for rows in self._batches:
+            totals = np.sum([rows.class_weights().sum(axis=0) for rows in self.batches], 0).clip(0)
+            for rows in self.batches:
                 by_stake.add(_unscored(rows, totals))
-        for rows in self._batches:
+        for rows in self.batches:
             staked = by_stake.take(_unscored(rows, totals)) if self._has_stakes else rows.decided
             yield rows, staked
 
@@ -83,10 +86,9 @@ class CostTotals:
                 at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
                 repeats = min(stretches * persistence(at_stake), len(periods) + 1.0)
         cost, savings = figures + np.sqrt(repeats) * swings
-        policy, (counts, costs) = self._policy, _possible(self._confusion, self._has_gains)
+        policy, (counts, costs) = self.policy, _possible(self._confusion, self._has_gains)
         if (costs >= 0).all():  # Nothing costs less than nothing.
             cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
-        baseline = self._baselines(self._totals[None])[0, self._baseline]
         return Assessment(
             policy.pricing.costs.labels,
             policy.pricing.costs.decisions,
@@ -96,9 +98,9 @@ class CostTotals:
             counts,
             costs,
             self._baseline_in_words(),
-            float(baseline / self._totals[0]),
+            self._baseline_cost,
             interval(cost),
-            interval(savings.round(12) + 0.0) if baseline else None,
+            interval(savings.round(12) + 0.0) if self._baseline_cost else None,
             (float(swings[0].std()), float(swings[1].std())),
         )
 
@@ -107,10 +109,8 @@ class CostTotals:
         first, last, sums = self._sums.by_time.periods()
         first, last, sums = (x[sums[:, 0] > 0] for x in (first, last, sums))  # Some have no label.
         costs, savings = self._figures(sums).tolist()
-        known = [
-            x if cost else None
-            for x, cost in zip(savings, self._baselines(sums).min(axis=1), strict=True)
-        ]
+        has_baseline = self._baselines(sums).min(axis=1) != 0
+        known = [x if has else None for x, has in zip(savings, has_baseline, strict=True)]
         return list(map(Period, first.tolist(), last.tolist(), costs, known, sums[:, 0].tolist()))
 
     def _baselines(self, sums: Floats) -> Floats:
@@ -126,8 +126,8 @@ class CostTotals:
 
     def _baseline_in_words(self) -> str:
         if self._baseline < len(self._mixes):
-            return _mix_in_words(self._policy, self._mixes[self._baseline])
-        first, *others = limits = self._policy.limits
+            return _mix_in_words(self.policy, self._mixes[self._baseline])
+        first, *others = limits = self.policy.limits
         bound = f"up to {self._shares[0]:.1%} of them"
         if others or first.action is not None or first.period:
             bound = f"within {' and '.join(map(str, limits))}"
@@ -167,11 +167,6 @@ def _possible(confusion: Floats, has_gains: bool) -> Floats:
 def _unscored(rows: Scored, class_totals: Floats) -> Scored:
     guesses = np.broadcast_to(class_totals / class_totals.sum(), (len(rows), len(class_totals)))
     return replace(rows, probabilities=guesses, outside=None)
-
-
-def _cheapest(totals: Floats) -> int:
-    """Of totals that differ only by rounding, the first."""
-    return int(np.argmax(totals <= totals.min() + 1e-12 * abs(totals.min())))
 
 
 def _random_policies(policy: Policy, totals: Floats, shares: list[float]) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.decisions.assessment import Assessment
+from steelyard.evaluation.bootstrap import Estimate
 from steelyard.evaluation.totals import Period
 
 _SHORTEST_SHARE = 1 / 50
@@ -35,7 +36,7 @@ NOT_COMPARABLE = Verdict("not comparable")
 
 def judge(estimate: Assessment, realised: Assessment, periods: list[Period]) -> Verdict:
     """`realised` has the interval of its rows alone: a break among its periods is no excuse."""
-    moves = _moves(estimate, realised, realised.cost_per_row, realised.savings, realised.rows)
+    moves = _moves(estimate, realised, realised)
     # A lower cost with a lower saving means an easier world and a model that does less in it.
     sign = -1 if min(moves.values()) < -1 else 1 if max(moves.values()) > 1 else 0
     word = {-1: "worse", 0: "kept", 1: "better"}[sign]
@@ -44,39 +45,34 @@ def judge(estimate: Assessment, realised: Assessment, periods: list[Period]) -> 
     moved_class = int(np.abs(parts[1] - parts[0]).argmax()) if sign else None
 
     toward = sign or -1
-    sizes = [
-        max(
-            toward * move
-            for move in _moves(estimate, realised, x.cost_per_row, x.savings, x.rows).values()
-        )
-        for x in periods
-    ]
+    sizes = [max(toward * x for x in _moves(estimate, realised, part).values()) for part in periods]
     # Of several periods, one is likelier to look odd by chance, so it must go further.
     stands_out = len(sizes) > 1 and max(sizes) > (1 if sign else 1.5) and min(sizes) < 1
     return Verdict(word, figures, moved_class, periods[np.argmax(sizes)] if stands_out else None)
 
 
 def _moves(
-    estimate: Assessment, realised: Assessment, cost: float, savings: float | None, rows: float
+    estimate: Assessment, realised: Assessment, part: Assessment | Period
 ) -> dict[str, float]:
     """How much better than estimated some of the realised rows did, in margins of chance."""
     # Fewer rows than the estimate was judged on have more luck of their own, and of their period's.
-    luck = np.sqrt(realised.rows / rows)
-    brevity = np.sqrt(1 / np.clip(rows / estimate.rows, _SHORTEST_SHARE, 1) - 1)
+    luck = np.sqrt(realised.rows / part.rows)
+    brevity = np.sqrt(1 / np.clip(part.rows / estimate.rows, _SHORTEST_SHARE, 1) - 1)
 
-    def move(now: float, name: str, interval: str, spread: float) -> float:
-        then, whole = getattr(estimate, name), getattr(realised, name)
-        low, high = getattr(estimate, interval)
-        own_low, own_high = getattr(realised, interval)
+    def move(now: float, spread: float, estimated: Estimate, of_all: Estimate) -> float:
+        (then, low, high), (whole, own_low, own_high) = estimated, of_all
         sides = (high - then, whole - own_low) if now > then else (then - low, own_high - whole)
         # A small batch may hold no costly row at all, and then its own interval shows no doubt.
         of_rows = max(sides[0] ** 2 - (_WIDEST * spread) ** 2, 0)
-        expected = np.sqrt(of_rows * estimate.rows / rows)
+        expected = np.sqrt(of_rows * estimate.rows / part.rows)
         margin = np.linalg.norm([sides[0], max(luck * sides[1], expected), 2 * brevity * spread])
         return float((now - then) / max(margin, 1e-9 * max(abs(then), 1)))
 
     cost_spread, savings_spread = estimate.period_spread
-    moves = {"cost": -move(cost, "cost_per_row", "cost_interval", cost_spread)}
-    if None not in (savings, estimate.savings_interval, realised.savings_interval):
-        moves["saving"] = move(savings or 0.0, "savings", "savings_interval", savings_spread)
+    costs = [Estimate(x.cost_per_row, *x.cost_interval) for x in (estimate, realised)]
+    moves = {"cost": -move(part.cost_per_row, cost_spread, *costs)}
+    if part.savings is not None and estimate.savings_interval and realised.savings_interval:
+        then = Estimate(estimate.savings or 0.0, *estimate.savings_interval)
+        whole = Estimate(realised.savings or 0.0, *realised.savings_interval)
+        moves["saving"] = move(part.savings, savings_spread, then, whole)
     return moves

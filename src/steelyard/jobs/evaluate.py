@@ -57,7 +57,6 @@ class Evaluation(Assessment):
     source : the table's name.
     notes : what was assumed, in sentences.
     in_order : whether each row was decided as it came.
-    returning_share : the share of new rows with a known id, if the estimate depends on that.
     verdict : how new rows stand to the fit's estimate.
     findings : the champions, the breakdowns and the periods.
     coverage : whether the labels follow the decisions, and how they were weighed.
@@ -69,7 +68,6 @@ class Evaluation(Assessment):
     policy: Policy
     class_counts: dict[Any, int]
     sample: LabelledRows | None
-    diverted_share: float | None
     realised: bool
     findings: Findings
     warnings: list[str]
@@ -78,7 +76,7 @@ class Evaluation(Assessment):
     notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     in_order: bool = False
-    returning_share: float | None = None
+    diverted_share: float | None = None
     stability: Stability | None = None
     coverage: LabelCoverage | None = None
     expected: tuple[int, ...] = ()
@@ -86,16 +84,18 @@ class Evaluation(Assessment):
     @property
     def champions_on_all_rows(self) -> dict[str, PairedComparison]:
         """Those whose cost can be set beside the model's total."""
-        coverage = self.coverage
-        is_apart = self.realised and coverage and coverage.kind == SELECTIVE and coverage.counts_all
+        is_apart = self.realised and self.coverage and self.coverage.is_extrapolated
         return {} if is_apart or self.is_refit else self.findings.rivals
+
+    @property
+    def is_fit(self) -> bool:
+        """Whether the rows are those that the fit held out, and not new or recalibrating ones."""
+        return not (self.realised or self.model.recalibration_)
 
     @property
     def is_refit(self) -> bool:
         """Whether an old model is compared on a part of the held-out rows: those new to it."""
-        return "against" in self.findings.rivals and not (
-            self.realised or self.model.recalibration_
-        )
+        return self.is_fit and "against" in self.findings.rivals
 
     @property
     def is_measured(self) -> bool:
@@ -128,6 +128,14 @@ class Evaluation(Assessment):
         forecast = AuditForecast(self.model.audit)
         forecast.add(self.policy, self.sample, self.sample.decided)
         return forecast.figures(_ROWS_FORECAST)
+
+    @property
+    def returning_share(self) -> float | None:
+        """The share of new rows with a known id. A recalibration's estimate has its own mix."""
+        rows = self.sample
+        if not self.realised or self.model.recalibration_ or rows is None or rows.returning is None:
+            return None
+        return float(np.average(rows.returning, weights=rows.counted))
 
     @property
     def estimate(self) -> Assessment:
@@ -164,23 +172,24 @@ def evaluate_held_out(
     policy, findings = model.policy_.for_part(estimate.rows), getattr(model, "findings_", None)
     if held is not None and findings is None:
         plan = _as_read_by(model, plan or EvaluationPlan())
+        values = None if X is None else plan.locate(X)
         rows = replace(
             held,
             instants=None,
             local=held.times if times is None or policy.has_periods else times[held.rows],
-            values=None if X is None else plan.locate(X),
+            values=None if values is None else values[held.rows],
         )
-        if rows.values is not None:
-            rows = replace(rows, values=rows.values[held.rows])
-        findings = find(policy, [rows], CostTotals(policy, [rows]), plan, stretches=2)
-    totals = estimate.counts.sum(axis=1)
+        findings = find(CostTotals(policy, [rows]), plan, stretches=2)
+    totals, diverted = estimate.counts.sum(axis=1), None
+    if held is not None and model.novelty_ is not None:
+        diverted = float(np.average(model.policy_.expected(held).novel, weights=held.weights))
     return Evaluation(
         **vars(estimate),
         model=model,
         policy=policy,
         class_counts=dict(zip(estimate.labels, map(round, totals), strict=True)),
         sample=held and held.labelled().thinned(estimate.default),
-        diverted_share=_diverted_share(model, held),
+        diverted_share=diverted,
         realised=False,
         findings=findings or Findings(),
         warnings=list(model.warnings_),
@@ -214,7 +223,7 @@ def evaluate_decided(
             coverage = replace(coverage, counts_all=False)
     batches = Weighed(batches, coverage.weigh)
     totals = CostTotals(policy, batches)
-    findings = find(policy, batches, totals, plan, coverage=coverage)
+    findings = find(totals, plan, coverage=coverage)
     sample = None if coverage.unseen else _sample(batches, policy.default)
     class_counts = dict(zip(labels, np.asarray(counts).tolist(), strict=True))
     warnings = [*coverage.warnings, *findings.warnings]
@@ -229,12 +238,10 @@ def evaluate_decided(
         policy=policy,
         class_counts=class_counts,
         sample=sample,
-        diverted_share=_diverted_share(model, sample),
         realised=True,
         findings=findings,
         warnings=warnings,
         in_order=in_order,
-        returning_share=_returning_share(model, sample),
         verdict=NOT_COMPARABLE,
         coverage=coverage,
         expected=_expected(batches) if coverage.unseen else (),
@@ -268,19 +275,6 @@ def _as_read_by(model: AutoCostClassifier, plan: EvaluationPlan) -> EvaluationPl
     )
 
 
-def _returning_share(model: AutoCostClassifier, rows: LabelledRows | None) -> float | None:
-    """A recalibration's estimate is already of the mix that it met."""
-    if model.recalibration_ or rows is None or rows.returning is None:
-        return None
-    return float(np.average(rows.returning, weights=rows.counted))
-
-
-def _diverted_share(model: AutoCostClassifier, rows: LabelledRows | None) -> float | None:
-    if model.novelty_ is None or rows is None or rows.novel is None:
-        return None
-    return float(np.average(rows.novel, weights=rows.weights))
-
-
 class OldModel:
     """A model, which is left as it is, or its file, set to decide on the terms of a new one."""
 
@@ -304,7 +298,6 @@ class OldModel:
             )
             if old.recipe_:
                 self.run.predictor.check_history(new.history)
-        self._has_other_terms = self.run.policy is not old.policy_
         self._places = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
 
     def decide(
@@ -313,10 +306,9 @@ class OldModel:
         self.run.weights = weights
         with self._naming():
             codes = [made.codes for *_, made in self.run.decide(runner, source, reader)]
-        notes = ["The old model decided under these costs and limits, which are not its own."]
-        return Champion(
-            self._name, self._places[np.concatenate(codes)], notes * self._has_other_terms
-        )
+        note = "The old model decided under these costs and limits, which are not its own."
+        notes = [] if self.run.policy is self.run.model.policy_ else [note]
+        return Champion(self._name, self._places[np.concatenate(codes)], notes)
 
     @contextmanager
     def _naming(self) -> Iterator[None]:
@@ -331,14 +323,13 @@ def evaluate_source(
     source: Source,
     group: str | None,
     runner: Runner,
-    options: EvaluationOptions | None = None,
-    against: OldModel | None = None,
+    options: EvaluationOptions,
+    against: OldModel | None,
 ) -> Evaluation:
     """The group column is that of the fit, unless it is named."""
     model, policy, costs = run.model, run.policy, run.policy.pricing.costs
     runs = [run, against.run] if against else [run]
     reader, (source, *others) = open_labelled(runs, source, group, runner)
-    options = options or EvaluationOptions()
     plan = options.read(runner, source, reader.labels, costs.actions, costs.labels)
     champion = against.decide(runner, others[0], reader, run.weights) if against else None
     batches, diverted = SpooledBatches[LabelledRows](), 0
@@ -352,16 +343,12 @@ def evaluate_source(
     found = evaluate_decided(
         model, policy, batches, in_order=run.in_order, against=champion, plan=plan
     )
+    notes = [*source.notes, *reader.notes_under(found.coverage), *run.warnings()]
     return replace(
         found,
         diverted_share=None if model.novelty_ is None else diverted / run.rows,
         grouped=bool(reader.group),
-        warnings=[
-            *source.notes,
-            *reader.notes_under(found.coverage),
-            *run.warnings(),
-            *found.warnings,
-        ],
+        warnings=[*notes, *found.warnings],
         source=source.name,
         stability=run.drift.stability(model.clock_.name if model.clock_ else None),
     )

@@ -20,7 +20,7 @@ from steelyard.errors import InputError
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import EvaluationPlan
-from steelyard.evaluation.incumbent import Incumbent
+from steelyard.evaluation.incumbent import read_incumbent
 from steelyard.evaluation.levels import ValueCounts
 from steelyard.evaluation.partial_labels import LabelCoverage, read_marks
 from steelyard.features.kinds import Date, Number
@@ -81,11 +81,11 @@ class EvaluationOptions:
         spelled = {spelling: str(label) for spelling, label in labels.classes.items()}
         counted = list(source.map(runner, partial(_count_values, source.target, spelled, names)))
         found = {name: ValueCounts.of(name, [x[name] for x in counted]) for name in names}
-        rule = None
+        rule = found[incumbent] if incumbent else None
+        plan = EvaluationPlan(rule, [found[name] for name in by], bands, references)
         with source.naming():
-            if incumbent:
-                rule = Incumbent.of(found[incumbent], classes or list(labels.counts), actions)
-            plan = EvaluationPlan(rule, [found[name] for name in by], bands, references)
+            if rule:
+                read_incumbent(rule, classes or list(labels.counts), actions)
             for name in {*bands, *references}:
                 plan.levels(found[name])
         return plan
@@ -135,11 +135,8 @@ class LabelReader:
 
     def notes_under(self, coverage: LabelCoverage | None) -> list[str]:
         """Rows without a label are not said to be left out if they count."""
-        labels = self.labels
-        return [
-            *(labels.spelling_notes if coverage and coverage.counts_all else labels.notes),
-            *self.notes,
-        ]
+        counts_all = coverage and coverage.counts_all
+        return [*(self.labels.spelling_notes if counts_all else self.labels.notes), *self.notes]
 
     def __call__(self, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
         frame, costs = batch.frame.reset_index(drop=True), self.pricing.costs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from steelyard.evaluation.paired import PairedComparison
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.figures import Grid, amount, count, share, short
-from steelyard.report.wording import difference
+from steelyard.report.wording import Claim, difference
 
 _CHANGES = {
     "newly_caught": "Newly caught",
@@ -25,24 +25,16 @@ SHORT_NAMES = {"incumbent": "Incumbent", "against": "Old model", "never_refitted
 
 
 @dataclass(frozen=True)
-class Contest:
-    """`tone` is `saves`, `loses` or `unsure`; `notes` say how the champion was read.
+class Contest(Claim):
+    """`notes` say how the champion was read.
 
     It has no `cost_per_row` if it was compared on other rows than the totals are of.
     """
 
     name: str
-    tone: str
-    headline: str
-    against: str
-    confidence: str
     changes: Grid
     notes: Sequence[str]
     cost_per_row: float | None
-
-
-def contests(evaluation: Evaluation) -> list[Contest]:
-    return [_contest(evaluation, *pair) for pair in evaluation.findings.rivals.items()]
 
 
 def champion_name(evaluation: Evaluation, role: str) -> str:
@@ -56,7 +48,8 @@ def champion_name(evaluation: Evaluation, role: str) -> str:
     return f"the old model {short(paired.name)!r}" if paired.name else "the old model"
 
 
-def _contest(evaluation: Evaluation, role: str, paired: PairedComparison) -> Contest:
+def contest(evaluation: Evaluation, role: str) -> Contest:
+    paired = evaluation.findings.rivals[role]
     saving, total = paired.saving_per_row, amount(abs(paired.saving_per_row) * paired.rows)
     size = total if paired.savings is None else share(abs(paired.savings))
     if paired.is_one_sided:
@@ -83,11 +76,11 @@ def _contest(evaluation: Evaluation, role: str, paired: PairedComparison) -> Con
         if kind != "other_flag" or len(evaluation.decisions) > 2
     ]
     return Contest(
-        name,
         {"switch": "saves", "keep": "loses"}.get(paired.verdict, "unsure"),
         headline,
         f"{relation} {name}: {saved}.",
         f"Paired 95% interval of the saving: {ends}.{advice}",
+        name,
         Grid(["Where they differ", "Rows", "Saving"], changes),
         paired.notes,
         paired.cost_per_row if evaluation.champions_on_all_rows else None,
@@ -101,31 +94,24 @@ def _total_range(paired: PairedComparison) -> str:
 
 def totals(evaluation: Evaluation) -> Grid:
     """What each way of deciding costs over all the rows, and what the model saves on it."""
-    own, workload = evaluation, evaluation.findings.workload
-    rows, baseline = own.rows, own.baseline_cost_per_row
-    like, days = (
-        max(abs(baseline), abs(own.cost_per_row)) * rows,
-        [len(workload.days)] if workload else [],
-    )
+    rows, baseline = evaluation.rows, evaluation.baseline_cost_per_row
+    like = max(abs(baseline), abs(evaluation.cost_per_row)) * rows
+    days = len(evaluation.findings.workload)
 
-    def line(name: str, cost: float, saving: str, *flags: float) -> list[str]:
-        daily = (amount(cost * rows / n, like / n) for n in days)
-        counts = map(count, flags) if flags else "––"
-        return [name, amount(cost * rows, like), saving, *daily, *counts]
+    def costs(name: str, cost: float, saving: str) -> list[str]:
+        daily = [amount(cost * rows / days, like / days)] if days else []
+        return [name, amount(cost * rows, like), saving, *daily]
 
-    saving = amount(own.saving_per_row * rows, like)
-    if own.savings_interval and evaluation.is_measured:
-        ends = (amount(x * abs(baseline) * rows, like) for x in own.savings_interval)
+    saving = amount(evaluation.saving_per_row * rows, like)
+    if evaluation.savings_interval and evaluation.is_measured:
+        ends = (amount(x * abs(baseline) * rows, like) for x in evaluation.savings_interval)
         saving += "\n" + " to ".join(ends)
-    lines = [line("Without a model", baseline, saving)]
-    for role, paired in evaluation.champions_on_all_rows.items():
-        name = champion_name(evaluation, role)
-        saving = f"{amount(paired.saving_per_row * rows, like)}\n{_total_range(paired)}"
-        lines.append(
-            line("T" + name[1:], paired.cost_per_row, saving, paired.flagged, paired.caught)
-        )
-    lines.append(
-        line("This model", own.cost_per_row, "–", own.flagged_share * rows, own.true_positives)
-    )
-    head = ["", "Total cost", "This model saves", *["Cost a day"] * len(days), "Flagged", "Caught"]
-    return Grid(head, lines, (len(lines) - 1,))
+    lines = [[*costs("Without a model", baseline, saving), "–", "–"]]
+    for role, x in evaluation.champions_on_all_rows.items():
+        name = "T" + champion_name(evaluation, role)[1:]
+        saving = f"{amount(x.saving_per_row * rows, like)}\n{_total_range(x)}"
+        lines.append([*costs(name, x.cost_per_row, saving), count(x.flagged), count(x.caught)])
+    flags = map(count, (evaluation.flagged_share * rows, evaluation.true_positives))
+    lines.append([*costs("This model", evaluation.cost_per_row, "–"), *flags])
+    head = ["", "Total cost", "This model saves", *(["Cost a day"] if days else [])]
+    return Grid([*head, "Flagged", "Caught"], lines, (len(lines) - 1,))

@@ -15,6 +15,7 @@ from steelyard.decisions.pricing import default_class
 from steelyard.evaluation.bootstrap import Estimate
 from steelyard.evaluation.breakdowns import Slice
 from steelyard.evaluation.paired import PairedComparison
+from steelyard.evaluation.verdict import Verdict
 from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import wording
@@ -67,7 +68,7 @@ def as_dict(result: Result) -> dict[str, Any]:
             **assessment_dict(summary.assessment),
             **details,
             "notes": [*summary.setting, *summary.choices],
-            "warnings": summary.warnings,
+            "warnings": found.warnings,
         }
     )
 
@@ -135,9 +136,8 @@ def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
     }
     if isinstance(evaluation, Backtest):
         shared["refits"] = evaluation.refits
-    if evaluation.realised:
-        shared["promised"] = assessment_dict(evaluation.estimate)
-        return shared | _fields(evaluation, "returning_share") | _verdict(evaluation)
+    if evaluation.verdict:
+        return shared | _against_the_estimate(evaluation, evaluation.verdict)
     thresholds = model.policy_.thresholds or ()
     return shared | {
         "gain_cut": thresholds[0] if len(thresholds) == 1 else None,
@@ -172,24 +172,19 @@ def _labels(evaluation: Evaluation) -> dict[str, Any]:
     return found
 
 
-def _verdict(evaluation: Evaluation) -> dict[str, Any]:
-    if (verdict := evaluation.verdict) is None:
-        return {}
-    code, period = verdict.moved_class, verdict.moved_period
-    moved = {
-        "class": None if code is None else str(evaluation.labels[code]),
-        "period": period
-        and dict(
-            zip(
-                ("from", "to"),
-                spelled_times(evaluation.model, (period.first, period.last)),
-                strict=True,
-            )
-        ),
-    }
+def _against_the_estimate(evaluation: Evaluation, verdict: Verdict) -> dict[str, Any]:
+    code, period = verdict.moved_class, None
+    if moved := verdict.moved_period:
+        first, last = spelled_times(evaluation.model, (moved.first, moved.last))
+        period = {"from": first, "to": last}
     return {
+        "promised": assessment_dict(evaluation.estimate),
+        "returning_share": evaluation.returning_share,
         "verdict": verdict.word,
-        "moved": moved,
+        "moved": {
+            "class": None if code is None else str(evaluation.labels[code]),
+            "period": period,
+        },
         "verdict_notes": wording.verdict_in_words(evaluation),
     }
 
@@ -214,11 +209,8 @@ def _findings(evaluation: Evaluation) -> dict[str, Any]:
     if findings.periods:
         found["period"] = findings.period
         found["periods"] = {name: _slice(x, names) for name, x in findings.periods.items()}
-    if workload := findings.workload:
-        found["workload"] = {
-            str(day): dict(zip(names, map(round, rows), strict=True))
-            for day, rows in zip(workload.days, workload.decided, strict=True)
-        }
+    if len(findings.workload):
+        found["workload"] = findings.workload.round().astype(int).to_dict("index")
     return found
 
 

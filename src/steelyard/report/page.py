@@ -18,10 +18,9 @@ from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.limits import Limits
-from steelyard.evaluation.discrimination import class_curves
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
 from steelyard.jobs.evaluate import Evaluation
-from steelyard.report import champions, drawing, info, tables, wording
+from steelyard.report import champions, info, plots, tables, wording
 from steelyard.report.drawing import as_svg
 from steelyard.report.figures import Tile, amount, count, limit, share, short
 from steelyard.report.summary import (
@@ -100,17 +99,16 @@ def as_html(result: Result) -> str:
     summary = summarise(found)
     script = (files(__package__) / "templates" / "scenarios.js").read_text(encoding="utf-8")
     if isinstance(found, Comparison):
-        methods = found.methods
-        chart = as_svg(drawing.comparison, methods, height=0.9 + 0.21 * len(methods), width=5.6)
-        name, details = "comparison.html", {"chart": chart}
+        height = 0.9 + 0.21 * len(found.methods)
+        chart = as_svg(plots.plot_comparison, found, height=height, width=5.6)
+        name, details = "comparison.html", {"chart": chart, "money": ""}
     else:
-        name, details = "outcome.html", _for_a_manager(found) | _what_if(found)
+        name, details = "outcome.html", _for_a_manager(found) | _from_the_sample(found)
         details |= _for_a_validator(found)
     page = _templates().get_template(name)
     return page.render(
         summary=summary,
         tiles=_tiles(summary),
-        money=_money(found) if isinstance(found, Evaluation) else "",
         cautions=_for_a_reader_without_a_terminal(summary.cautions),
         cost_bars=_cost_bars(summary),
         script=Markup(script),
@@ -136,11 +134,10 @@ def _templates() -> Environment:
 def _money(evaluation: Evaluation) -> str:
     """The headline's saving as an amount. Balanced costs are no money."""
     first = next(iter(evaluation.findings.rivals.values()), evaluation)
-    total, workload = first.saving_per_row * first.rows, evaluation.findings.workload
+    total, days = first.saving_per_row * first.rows, len(evaluation.findings.workload)
     if evaluation.policy.pricing.balanced or not evaluation.is_measured or total <= 0:
         return ""
-    if workload and len(workload.days) > 1:
-        days = len(workload.days)
+    if days > 1:
         return f"{amount(total)} over {count(days)} days, or {amount(total / days)} a day"
     return f"{amount(total)} in all, or {amount(1000 * first.saving_per_row)} per 1,000 rows"
 
@@ -174,10 +171,8 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
         *(("T" + x.name[1:], "champion", x.cost_per_row, None) for x in compared),
         ("With the model", "model", own.cost_per_row, own_interval),
     ]
-    if estimate := summary.estimate:
-        bars.append(
-            ("Estimated at fitting", "estimated", estimate.cost_per_row, estimate.cost_interval)
-        )
+    if then := summary.estimate:
+        bars.append(("Estimated at fitting", "estimated", then.cost_per_row, then.cost_interval))
     ends = [0.0, *(end for _, _, cost, interval in bars for end in (cost, *(interval or ())))]
     low, scale = min(ends), 100 / (np.ptp(ends) or 1)
 
@@ -194,22 +189,26 @@ def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     ]
 
 
-def _what_if(evaluation: Evaluation) -> dict[str, Any]:
-    if evaluation.sample is None:
+def _from_the_sample(evaluation: Evaluation) -> dict[str, Any]:
+    """The what-ifs and the figures of the score, which need the rows themselves."""
+    if evaluation.sample is None or evaluation.discrimination is None:
         return {"scenarios": None}
-    what_if = WhatIf(evaluation.sample, evaluation.policy, evaluation)
+    what_if, stated = WhatIf(evaluation.sample, evaluation.policy, evaluation), FACTORS.index(1)
     limits, own_limit = what_if.capacities()
-    cases = what_if.scenarios(product(FACTORS, FACTORS), limits)
-    worded = [
-        _worded(case, *pair, limits[at]) for pair in cases for at, case in enumerate(cases[pair])
+    cases = {x: what_if.scenarios(product(FACTORS, FACTORS), x) for x in limits}
+    table = [
+        [[_worded(cases[x][miss, alarm], miss, alarm, x) for x in limits] for alarm in FACTORS]
+        for miss in FACTORS
     ]
-    table, stated = np.reshape(np.array(worded), (len(FACTORS), len(FACTORS), -1)), FACTORS.index(1)
-    by_miss_cost = {miss: cases[miss, 1][own_limit] for miss in FACTORS}
     return {
-        "cost_chart": as_svg(drawing.cost_curve, *what_if.cost_by_share(), evaluation),
-        "what_if_chart": as_svg(drawing.what_if, by_miss_cost),
-        "scenarios": table.tolist(),
-        "stated": table[stated, stated, own_limit],
+        "measures": tables.measure_tiles(evaluation.discrimination),
+        "bands": tables.band_table(evaluation.discrimination),
+        "precision_chart": as_svg(plots.plot_precision_recall, evaluation),
+        "calibration_chart": as_svg(plots.plot_calibration, evaluation),
+        "cost_chart": as_svg(plots.plot_cost_curve, evaluation),
+        "what_if_chart": as_svg(plots.plot_what_if, evaluation),
+        "scenarios": table,
+        "stated": table[stated][stated][own_limit],
         "controls": [
             ("miss", "A miss costs", len(FACTORS), stated),
             ("alarm", "A false alarm costs", len(FACTORS), stated),
@@ -243,48 +242,44 @@ def _for_a_manager(evaluation: Evaluation) -> dict[str, Any]:
         for role in evaluation.champions_on_all_rows:
             lines[champions.SHORT_NAMES[role]] = [x.champion_costs[role] * x.rows for x in periods]
         lines["This model"] = [x.cost.value * x.rows for x in periods]
-        charts["periods"] = as_svg(drawing.by_period, list(findings.periods), lines)
-    days = findings.workload.days if findings.workload else np.empty(0)
+        charts["periods"] = as_svg(plots.draw_periods, list(findings.periods), lines)
+    days = findings.workload.index
     if len(days) > 1:
-        charts["workload"] = as_svg(drawing.workload, days, tables.daily_loads(evaluation))
+        charts["workload"] = as_svg(plots.draw_workload, tables.daily_loads(evaluation))
     return {
-        "span": " to ".join(map(str, np.unique([*days[:1], *days[-1:]]))),
+        "money": _money(evaluation),
+        "span": " to ".join(dict.fromkeys([*days[:1], *days[-1:]])),
         "rows": f"{count(evaluation.rows)} {'rows' if evaluation.realised else 'held-out rows'}",
         "totals": champions.totals(evaluation),
         "timelines": charts,
         "workload": tables.workload_in_words(evaluation),
         "periods": tables.period_section(evaluation),
         "matrices": len(evaluation.labels) <= _MOST_CLASSES_IN_A_MATRIX
-        and [drawing.confusion_cells(evaluation, in_cost) for in_cost in (False, True)],
+        and [tables.confusion_cells(evaluation, in_cost) for in_cost in (False, True)],
     }
 
 
 def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
-    model, own, scores = evaluation.model, evaluation, evaluation.discrimination
-    curves = class_curves(own.sample, own) if own.sample else []
+    model, labels = evaluation.model, evaluation.labels
     levels = {column.name: column.levels for column in model.schema_.columns}
     changes = np.concatenate([[-0.75, 0.75], *(x.changes for x in model.effects_.values())])
     span = 1.1 * changes.min(), 1.1 * changes.max()
 
     def positives(negative: int) -> str:
-        if len(own.labels) == 2:
-            return repr(short(own.labels[1 - negative]))
-        return f"any class but {short(own.labels[negative])!r}"
+        if len(labels) == 2:
+            return repr(short(labels[1 - negative]))
+        return f"any class but {short(labels[negative])!r}"
 
     return {
-        "positives": positives(own.usual),
+        "positives": positives(evaluation.usual),
         "odds_of": positives(model.policy_.negative),
-        "measures": scores and tables.measure_tiles(scores),
-        "bands": scores and tables.band_table(scores),
-        "precision_chart": scores and as_svg(drawing.precision_recall, curves, own),
-        "calibration_chart": scores and as_svg(drawing.calibration, curves),
         "levels": tables.level_sections(evaluation),
         "importances": leading_columns(model),
         "members": leading_members(model),
-        "stability": tables.stability_table(evaluation),
+        "stability": evaluation.stability and tables.stability_table(evaluation.stability),
         "effects": {
-            name: as_svg(drawing.effect, effect, levels.get(name, ()), span, width=3.3, height=2.2)
-            for name, effect in model.effects_.items()
+            name: as_svg(plots.draw_effect, x, levels.get(name, ()), span, width=3.3, height=2.2)
+            for name, x in model.effects_.items()
         },
         "provenance": info.provenance(model),
     }

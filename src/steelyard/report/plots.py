@@ -1,23 +1,43 @@
-"""The report's charts as functions. Each draws on `ax`, or on a new axes, and returns it.
+"""The report's charts. Each `plot_` draws on `ax`, or on a new axes, and returns it.
 
 `result` is a fitted `AutoCostClassifier`, for its held-out rows, or what `evaluate` returns.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from steelyard._support.formatting import grouped_number
 from steelyard._support.frames import as_table, column_names, has_names
+from steelyard.auto.partial_dependence import PartialDependence
 from steelyard.comparison.standings import Comparison
 from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.inputs import as_labels
-from steelyard.evaluation.discrimination import class_curves
-from steelyard.evaluation.scenarios import WhatIf
-from steelyard.report import drawing
+from steelyard.evaluation.discrimination import (
+    calibration_curve,
+    largest_classes,
+    precision_by_recall,
+)
+from steelyard.evaluation.scenarios import FACTORS, WhatIf
+from steelyard.report.drawing import (
+    COLOURS,
+    GREY,
+    INK,
+    as_number,
+    as_percent,
+    label_axes,
+    legend,
+    percent_axes,
+    text,
+)
+from steelyard.report.figures import share, short
 from steelyard.report.summary import as_evaluation, leading_columns
+from steelyard.report.tables import confusion_cells
 from steelyard.values.series import number_column
 
 if TYPE_CHECKING:
@@ -43,8 +63,15 @@ def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_confusion(model)
     """
-    assessment = as_evaluation(result)
-    drawing.confusion(ax := _axes(ax), assessment, in_cost)
+    assessment, ax = as_evaluation(result), _axes(ax)
+    figures, shades = confusion_cells(assessment, in_cost)
+    ax.imshow(shades, cmap="Oranges" if in_cost else "Blues", vmin=0, vmax=1)
+    for (row, column), shade in np.ndenumerate(shades):
+        ink = "white" if shade > 0.6 else INK
+        ax.text(column, row, figures[row][column], ha="center", va="center", color=ink)
+    ax.set_xticks(range(len(assessment.decisions)), [text(x) for x in assessment.decisions])
+    ax.set_yticks(range(len(assessment.labels)), [text(x) for x in assessment.labels])
+    ax.set(xlabel="Decided", ylabel="Actual", title="Total cost" if in_cost else "Rows")
     return ax
 
 
@@ -63,8 +90,26 @@ def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_cost_curve(model)
     """
-    found = _with_rows(result)
-    drawing.cost_curve(ax := _axes(ax), *found.cost_by_share(), found.assessment)
+    found, ax = _with_rows(result), _axes(ax)
+    chosen, (shares, costs) = found.assessment, found.cost_by_share()
+    widest = max(chosen.flagged_share, shares[costs.argmin()])
+    end = min(1.0, max(4 * widest, 0.02))
+    shown = slice(np.searchsorted(shares, end) + 1)
+    (line,) = ax.plot(shares[shown], costs[shown], color=COLOURS[0], linewidth=2)
+    baseline = ax.axhline(chosen.baseline_cost_per_row, color=GREY, linestyle="--", linewidth=1.2)
+    (point,) = ax.plot(chosen.flagged_share, chosen.cost_per_row, "o", color=COLOURS[1], ms=8)
+    point.set_clip_on(False)
+    ax.set_xlim(0, end)
+    # Flagging nothing can cost a hundred times the baseline, which would flatten the saving.
+    marks = costs[shown].min(), chosen.cost_per_row, chosen.baseline_cost_per_row
+    room = 2 * max(np.ptp(marks), 0.25 * abs(chosen.baseline_cost_per_row))
+    if room and costs[shown].max() > max(marks) + 2 * room:
+        ax.set_ylim(min(marks) - room / 10, max(marks) + room)
+    ax.xaxis.set_major_formatter(as_percent)
+    ax.yaxis.set_major_formatter(as_number)
+    label_axes(ax, "Share of rows flagged", "Cost per row")
+    names = ["Largest savings first", "No model", f"Chosen: {share(chosen.flagged_share)}"]
+    legend(ax, [line, baseline, point], names)
     return ax
 
 
@@ -83,8 +128,19 @@ def plot_what_if(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_what_if(model)
     """
-    cases = _with_rows(result).by_miss_cost()
-    drawing.what_if(ax := _axes(ax), cases)
+    found, ax = _with_rows(result), _axes(ax)
+    cases = found.scenarios([(miss, 1) for miss in FACTORS], found.policy.limits).values()
+    lines = [
+        *ax.plot(FACTORS, [x.assessment.cost_per_row for x in cases], "o-", color=COLOURS[0]),
+        *ax.plot(FACTORS, [x.unchanged_cost for x in cases], color=COLOURS[1], zorder=1),
+        *ax.plot(FACTORS, [x.assessment.baseline_cost_per_row for x in cases], "--", color=GREY),
+    ]
+    ax.set_xscale("log")
+    ax.set_xticks(FACTORS, [f"{factor:g}×" for factor in FACTORS])
+    ax.minorticks_off()
+    ax.yaxis.set_major_formatter(as_number)
+    label_axes(ax, "True cost of a miss, against the stated one", "Cost per row")
+    legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "No model"])
     return ax
 
 
@@ -103,9 +159,18 @@ def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_precision_recall(model)
     """
-    found = _with_rows(result)
-    by_class = class_curves(found.rows, found.assessment)
-    drawing.precision_recall(ax := _axes(ax), by_class, found.assessment)
+    found, ax = _with_rows(result), _axes(ax)
+    chosen, lines, names = found.assessment, [], []
+    for code, colour in zip(largest_classes(found.rows, chosen.usual), COLOURS, strict=False):
+        recall, precision, average = precision_by_recall(found.rows, code)
+        lines += ax.plot(recall, precision, color=colour, linewidth=1.8)
+        names.append(f"{text(chosen.labels[code])} (average {average:.0%})")
+        if decided := chosen.counts[:, chosen.fitting[code]].sum():
+            point = chosen.right[code] / chosen.counts[code].sum(), chosen.right[code] / decided
+            ax.plot(*point, "o", color=colour, ms=8, markeredgecolor="white", clip_on=False)
+    percent_axes(ax, 1.0)
+    label_axes(ax, "Recall: share of the class found", "Precision: share that is right")
+    legend(ax, lines, names)
     return ax
 
 
@@ -124,8 +189,15 @@ def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_calibration(model)
     """
-    found = _with_rows(result)
-    drawing.calibration(ax := _axes(ax), class_curves(found.rows, found.assessment))
+    found, ax = _with_rows(result), _axes(ax)
+    codes = largest_classes(found.rows, found.assessment.usual)
+    curves = [calibration_curve(found.rows, code) for code in codes]
+    lines = ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1.2)
+    for curve, colour in zip(curves, COLOURS, strict=False):
+        lines += ax.plot(*curve, "o-", color=colour, ms=4, linewidth=1.5)
+    percent_axes(ax, min(1.0, 1.1 * max(map(np.max, curves), default=1.0)) or 1.0)
+    label_axes(ax, "Predicted probability", "Observed share")
+    legend(ax, lines, ["Perfect", *(text(found.assessment.labels[code]) for code in codes)])
     return ax
 
 
@@ -145,8 +217,7 @@ def plot_importances(result: Any, ax: Axes | None = None) -> Axes:
     >>> ax = plot_importances(model)
     """
     shares = leading_columns(as_evaluation(result).model)
-    drawing.bars(ax := _axes(ax), shares, "Share of the change when shuffled")
-    return ax
+    return _bars(shares, "Share of the change when shuffled", _axes(ax))
 
 
 def plot_members(result: Any, ax: Axes | None = None) -> Axes:
@@ -164,8 +235,15 @@ def plot_members(result: Any, ax: Axes | None = None) -> Axes:
     >>> model = AutoCostClassifier(method="lda", random_state=0).fit(X, y == 2)
     >>> ax = plot_members(model)
     """
-    weights = as_evaluation(result).model.member_weights_
-    drawing.bars(ax := _axes(ax), weights, "Weight in the blend")
+    return _bars(as_evaluation(result).model.member_weights_, "Weight in the blend", _axes(ax))
+
+
+def _bars(shares: Mapping[str, float], what: str, ax: Axes) -> Axes:
+    ax.barh(range(len(shares)), list(shares.values()), color=COLOURS[0])
+    ax.set_yticks(range(len(shares)), [text(name) for name in shares])
+    ax.invert_yaxis()
+    ax.xaxis.set_major_formatter(as_percent)
+    label_axes(ax, what, "")
     return ax
 
 
@@ -184,7 +262,18 @@ def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
     >>> X, y = load_iris(return_X_y=True)
     >>> ax = plot_comparison(compare(X, y == 2, methods=["logistic", "lda"]))
     """
-    drawing.comparison(ax := _axes(ax), comparison.methods)
+    ax = _axes(ax)
+    scored = [method for method in comparison.methods if method.difference_interval is not None]
+    for place, method in enumerate(scored):
+        colour = COLOURS[2] if method.tied else GREY
+        ax.plot(np.array(method.difference_interval), [place, place], color=colour, linewidth=2)
+        ax.plot(method.difference or 0.0, place, "o", color=colour, ms=5)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.set_yticks(range(len(scored)), [text(method.name) for method in scored])
+    ax.set_ylim(len(scored) - 0.4, -0.6)
+    ax.grid(axis="y", color="#eef1f4")
+    ax.xaxis.set_major_formatter(as_number)
+    label_axes(ax, "Cost per row above the cheapest", "")
     return ax
 
 
@@ -229,14 +318,14 @@ def plot_decision_boundary(
     ax = _axes(ax)
     handles = []
     for code, label in enumerate(labels):
-        colour = drawing.COLOURS[code % len(drawing.COLOURS)]
+        colour = COLOURS[code % len(COLOURS)]
         region = (decided == label).reshape(mesh[0].shape).astype(float)
         ax.contourf(*mesh, region, levels=[0.5, 1.5], colors=[colour], alpha=0.18)
         rows = np.flatnonzero(actual == label)
         own = values[0][rows], values[1][rows]
         handles.append(ax.scatter(*own, s=16, color=colour, edgecolor="white", linewidth=0.4))
-    drawing.label_axes(ax, *map(drawing.text, names))
-    drawing.legend(ax, handles, [drawing.text(label) for label in labels])
+    label_axes(ax, *map(text, names))
+    legend(ax, handles, [text(label) for label in labels])
     return ax
 
 
@@ -252,6 +341,67 @@ def _decisions(model: Any, points: Any) -> np.ndarray:
         if getattr(model, "gain_cut_", None) is not None:
             return model.decisions(points, min_gain=model.gain_cut_).decision
         return np.asarray(model.predict(points))
+
+
+def draw_periods(names: Sequence[str], totals: Mapping[str, Sequence[float]], ax: Axes) -> None:
+    """`totals` has the baseline first and the model last."""
+    colours = [GREY, *COLOURS[1 : len(totals) - 1], COLOURS[0]]
+    lines = [
+        ax.plot(costs, "--" if colour == GREY else ".-", color=colour, linewidth=1.6)[0]
+        for costs, colour in zip(totals.values(), colours, strict=True)
+    ]
+    ticks = range(0, len(names), math.ceil(len(names) / (4 if len(names[0]) <= 10 else 3)))
+    ax.set_xticks(ticks, [text(names[at]) for at in ticks], fontsize="small")
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(0, low), high + 0.2 * (high - min(0, low)))
+    ax.yaxis.set_major_formatter(as_number)
+    label_axes(ax, "", "Total cost")
+    legend(ax, lines, list(totals), ncols=2, loc="upper left")
+
+
+def draw_workload(loads: pd.DataFrame, ax: Axes) -> None:
+    days = np.array(loads.index, "M8[D]")
+    places = (days - days[0]).astype(int)
+    edges, below, areas = np.c_[places - 0.5, places + 0.5].ravel(), np.zeros(len(days)), []
+    for rows, colour in zip(loads.to_numpy().T, COLOURS, strict=False):
+        # A step of no height after each day leaves days without rows empty.
+        top, bottom = (np.c_[x, 0 * x].ravel()[:-1] for x in (below + rows, below))
+        areas.append(ax.stairs(top, edges, baseline=bottom, fill=True, color=colour))
+        below = below + rows
+    ticks = np.unique(np.linspace(0, places[-1], 4).round().astype(int))
+    ax.set_xticks(ticks, [str(days[0] + at) for at in ticks], fontsize="small")
+    ax.set_ylim(0, 1.25 * max(below.max(), 1))
+    ax.locator_params(axis="y", integer=True)
+    ax.yaxis.set_major_formatter(as_number)
+    label_axes(ax, "", "Rows a day")
+    legend(ax, areas, list(map(text, loads)), ncols=3, loc="upper left")
+
+
+def draw_effect(
+    effect: PartialDependence, levels: Sequence[str], span: tuple[float, float], ax: Axes
+) -> None:
+    """`span` is of the changes that any of the curves shows, so that they can be compared."""
+    odds, values = np.exp(effect.changes), effect.values
+    if levels:
+        order = np.argsort(odds)
+        ax.hlines(range(len(odds)), 1, odds[order], color=COLOURS[0])
+        ax.plot(odds[order], range(len(odds)), "o", color=COLOURS[0], ms=5)
+        ax.set_yticks(range(len(odds)), [text(short(levels[int(x)], 16)) for x in values[order]])
+        ax.set_ylim(-0.6, len(odds) - 0.4)
+        ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+        ax.set(xscale="log", xlim=np.exp(span))
+    else:
+        ax.plot(values, odds, ".-", color=COLOURS[0], linewidth=1.8)
+        ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
+        ax.set(yscale="log", ylim=np.exp(span))
+        ax.locator_params(axis="x", nbins=4)
+        ax.xaxis.set_major_formatter(as_number)
+    base = 10 if np.ptp(span) > 5 else 2
+    powers = np.arange(np.ceil(span[0] / np.log(base)), span[1] / np.log(base))
+    ticks = float(base) ** powers[powers % (1 + len(powers) // 6) == 0]
+    (ax.xaxis if levels else ax.yaxis).set_ticks(ticks, [f"{grouped_number(x)}×" for x in ticks])
+    ax.minorticks_off()
+    label_axes(ax, "", "")
 
 
 def _with_rows(result: Any) -> WhatIf:

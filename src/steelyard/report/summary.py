@@ -1,11 +1,10 @@
 """A result put into words and tables, which the terminal and the page then lay out."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard.auto import AutoCostClassifier
@@ -15,21 +14,14 @@ from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.backtest import Backtest
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
-from steelyard.report import wording
-from steelyard.report.champions import Contest, contests
+from steelyard.report import tables, wording
+from steelyard.report.champions import Contest, contest
 from steelyard.report.figures import Grid, amount, count, limit, share
 
 #: Anything that can be reported on.
 Result = AutoCostClassifier | Evaluation | Comparison
 
 _MOST_COLUMNS = 12
-_SCORES = {
-    "Recall": "recall",
-    "Precision": "precision",
-    "G-mean": "g_mean",
-    "Avg. precision": "average_precision",
-    "Calibration error": "calibration_error",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +30,7 @@ class Summary:
 
     title: str
     assessment: Assessment
-    headline: str
-    against: str
-    confidence: str
+    claim: wording.Claim
     tables: list[Grid]
     setting: list[str]
     method: list[str]
@@ -56,10 +46,6 @@ class Summary:
     labels: list[str] = field(default_factory=list)
     expected: set[str] = field(default_factory=set)
     is_measured: bool = True
-
-    @property
-    def tone(self) -> str:
-        return wording.tone(self.assessment) if self.is_measured else "unsure"
 
     @property
     def cautions(self) -> list[str]:
@@ -100,27 +86,30 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
     model, estimate = evaluation.model, evaluation.estimate if evaluation.realised else None
     what = "Realised cost" if evaluation.realised else "Estimated cost"
     what = "Backtest" if isinstance(evaluation, Backtest) else what
-    opening = [say(evaluation) for say in (wording.headline, wording.against, wording.confidence)]
+    claim, alternatives = wording.claim(evaluation), []
     if not evaluation.is_measured:
         basis = "By its own expectation" if evaluation.expected else "On these rows alone"
-        claim = f"{basis} the model's saving is {share(evaluation.savings)} {opening[1]}"
-        what, opening = "Decisions", ["The saving cannot be measured", claim, ""]
-    is_fit = not (evaluation.realised or model.recalibration_)
+        guess = f"{basis} the model's saving is {share(evaluation.savings)} {claim.against}"
+        what, claim = (
+            "Decisions",
+            wording.Claim("unsure", "The saving cannot be measured", guess, ""),
+        )
+    if evaluation.is_fit:
+        ids = [name for name in model.validation_["entities"] if name in model.schema_.kinds]
+        alternatives = wording.other_savings(ids, model.returning_, model.without_)
     return Summary(
         title=_title(what, evaluation.source, sum(evaluation.class_counts.values())),
         assessment=evaluation,
-        headline=opening[0],
-        against=opening[1],
-        confidence=opening[2],
-        tables=[_by_class(evaluation, estimate)],
+        claim=claim,
+        tables=[tables.class_table(evaluation, estimate)],
         setting=_setting(evaluation),
         method=_method(evaluation),
         warnings=evaluation.warnings,
-        choices=model.validation_.get("choices", []) if is_fit else [],
-        alternatives=wording.alternatives(model) if is_fit else [],
+        choices=model.validation_.get("choices", []) if evaluation.is_fit else [],
+        alternatives=alternatives,
         estimate=estimate,
         verdict=wording.verdict_in_words(evaluation),
-        contests=contests(evaluation),
+        contests=[contest(evaluation, role) for role in evaluation.findings.rivals],
         labels=wording.labels_in_words(evaluation),
         expected=wording.expected_figures(evaluation),
         is_measured=evaluation.is_measured,
@@ -152,7 +141,11 @@ def _setting(evaluation: Evaluation) -> list[str]:
             f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
     if not evaluation.realised and (again := model.validation_.get("recalibration")):
-        lines += wording.recalibration_in_words(again)
+        lines.append(
+            f"The model was recalibrated, with a slope of {again['slope']:.2f} on the log odds."
+        )
+        if again["forward"]:
+            lines.append("The earliest rows were only calibrated on, and are not in the figures.")
     elif not evaluation.realised:
         lines += _time_note(model.validation_)
     return lines + wording.rules_in_words(evaluation)
@@ -198,30 +191,9 @@ def _method(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def _by_class(evaluation: Evaluation, estimate: Assessment | None) -> Grid:
-    def figures(of: Assessment) -> list[list[str]]:
-        rows = np.r_[of.counts.sum(axis=1), of.rows]
-        right = np.r_[of.right, of.right.sum()]
-        costs = np.r_[of.costs.sum(axis=1), of.costs.sum()]
-        return [
-            [count(n), share(hits, n), amount(cost / n) if n else "n/a"]
-            for n, hits, cost in zip(rows, right, costs, strict=True)
-        ]
-
-    names = [*map(str, evaluation.labels), "All rows"]
-    head = ["Expected class" if evaluation.expected else "Actual class", "Rows", "Decided right"]
-    rows = [[name, *own] for name, own in zip(names, figures(evaluation), strict=True)]
-    if estimate is None:
-        return Grid([*head, "Cost per row"], rows)
-    both = zip(rows, figures(estimate), strict=True)
-    rows = [
-        [*own, right_then, cost, cost_then] for (*own, cost), (_, right_then, cost_then) in both
-    ]
-    return Grid([*head, "Estimated", "Cost per row", "Estimated"], rows)
-
-
 def _of_comparison(comparison: Comparison) -> Summary:
     best, (first, *others) = comparison.best, comparison.tied
+    tone, headline, against, confidence = astuple(wording.claim(best))
     ties = "No other method is tied with it."
     if others:
         ties = f"These rows cannot tell it from {listed(others, 3)}."
@@ -230,10 +202,8 @@ def _of_comparison(comparison: Comparison) -> Summary:
     return Summary(
         _title("Methods compared", comparison.source, rows),
         best,
-        f"Cheapest: {first}",
-        f"{wording.headline(best)} {wording.against(best)}",
-        f"{wording.confidence(best)} {ties}",
-        _by_method(comparison),
+        wording.Claim(tone, f"Cheapest: {first}", f"{headline} {against}", f"{confidence} {ties}"),
+        tables.method_tables(comparison),
         [*comparison.notes, *costs, *_time_note(comparison.validation)],
         [
             "Every method was fitted and judged on the same folds, resampling included.",
@@ -255,22 +225,3 @@ def _time_note(validation: dict[str, Any]) -> list[str]:
     if validation["kind"] != "forward":
         return []
     return ["The earliest rows were only learnt from, and are not in the figures."]
-
-
-def _by_method(comparison: Comparison) -> list[Grid]:
-    like = comparison.best.cost_per_row or comparison.best.baseline_cost_per_row
-    costs, scores = [], []
-    for method in comparison.methods:
-        if method.cost_per_row is None or method.difference_interval is None:
-            costs.append([method.name, method.status])
-            continue
-        gap = " to ".join(amount(end, like) for end in method.difference_interval)
-        amounts = amount(method.cost_per_row, like), amount(method.difference or 0.0, like)
-        costs.append(
-            [method.name, *amounts, gap, "yes" if method.tied else "", f"{method.seconds:.1f}"]
-        )
-        figures = (getattr(method, name) for name in _SCORES.values())
-        scores.append([method.name, *("n/a" if x is None else f"{x:.3f}" for x in figures)])
-    tied = tuple(at for at, method in enumerate(comparison.methods) if method.tied)
-    head = ["Method", "Cost per row", "Above best", "95% interval", "Tied", "Seconds"]
-    return [Grid(head, costs, tied), Grid(["Method", *_SCORES], scores, tied)]

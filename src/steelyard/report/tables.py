@@ -1,12 +1,15 @@
-"""The detailed figures: by level, period and score band, the daily workload, and stability."""
+"""The detailed figures: by class, method, level, period and score band; workload and stability."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from steelyard.comparison.standings import Comparison
+from steelyard.decisions.assessment import Assessment
 from steelyard.evaluation.breakdowns import FEWEST_TO_BE_FAVOURED, Breakdown, Slice
 from steelyard.evaluation.discrimination import Discrimination
-from steelyard.features.drift import Shift
+from steelyard.features.drift import Shift, Stability
 from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.champions import SHORT_NAMES
 from steelyard.report.figures import (
@@ -23,8 +26,67 @@ from steelyard.report.figures import (
 
 _FOUR_FIFTHS = 0.8
 _MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "average_precision": "Avg. precision"}
+_SCORES = {
+    "Recall": "recall",
+    "Precision": "precision",
+    "G-mean": "g_mean",
+    "Avg. precision": "average_precision",
+    "Calibration error": "calibration_error",
+}
 _MOST_SHIFTS = 30
 _MOST_ACTIONS = 6
+
+
+def confusion_cells(assessment: Assessment, in_cost: bool) -> tuple[list[list[str]], np.ndarray]:
+    """Each cell's figure, and its shade: its part in the cost, or in its actual class's rows."""
+    if in_cost:
+        largest = np.abs(assessment.costs).max() or 1
+        like = max(largest, 1000) if np.allclose(assessment.costs % 1, 0) else largest
+        figures = [[amount(x, like) if x else "0" for x in row] for row in assessment.costs]
+        return figures, np.abs(assessment.costs) / largest
+    totals = np.maximum(assessment.counts.sum(axis=1, keepdims=True), 1e-12)
+    return [[count(x) for x in row] for row in assessment.counts], assessment.counts / totals
+
+
+def class_table(evaluation: Evaluation, estimate: Assessment | None) -> Grid:
+    def figures(of: Assessment) -> list[list[str]]:
+        rows = np.r_[of.counts.sum(axis=1), of.rows]
+        right = np.r_[of.right, of.right.sum()]
+        costs = np.r_[of.costs.sum(axis=1), of.costs.sum()]
+        return [
+            [count(n), share(hits, n), amount(cost / n) if n else "n/a"]
+            for n, hits, cost in zip(rows, right, costs, strict=True)
+        ]
+
+    names = [*map(str, evaluation.labels), "All rows"]
+    head = ["Expected class" if evaluation.expected else "Actual class", "Rows", "Decided right"]
+    rows = [[name, *own] for name, own in zip(names, figures(evaluation), strict=True)]
+    if estimate is None:
+        return Grid([*head, "Cost per row"], rows)
+    both = zip(rows, figures(estimate), strict=True)
+    rows = [
+        [*own, right_then, cost, cost_then] for (*own, cost), (_, right_then, cost_then) in both
+    ]
+    return Grid([*head, "Estimated", "Cost per row", "Estimated"], rows)
+
+
+def method_tables(comparison: Comparison) -> list[Grid]:
+    like = comparison.best.cost_per_row or comparison.best.baseline_cost_per_row
+    costs, scores = [], []
+    for method in comparison.methods:
+        if method.cost_per_row is None or method.difference_interval is None:
+            costs.append([method.name, method.status])
+            continue
+        gap = " to ".join(amount(end, like) for end in method.difference_interval)
+        amounts = amount(method.cost_per_row, like), amount(method.difference or 0.0, like)
+        costs.append(
+            [method.name, *amounts, gap, "yes" if method.tied else "", f"{method.seconds:.1f}"]
+        )
+        figures = (getattr(method, name) for name in _SCORES.values())
+        scores.append([method.name, *("n/a" if x is None else f"{x:.3f}" for x in figures)])
+    tied = tuple(at for at, method in enumerate(comparison.methods) if method.tied)
+    head = ["Method", "Cost per row", "Above best", "95% interval", "Tied", "Seconds"]
+    return [Grid(head, costs, tied), Grid(["Method", *_SCORES], scores, tied)]
 
 
 def level_sections(evaluation: Evaluation) -> list[Section]:
@@ -42,8 +104,8 @@ def _by_level(evaluation: Evaluation, name: str, breakdown: Breakdown) -> Sectio
         + ("." if breakdown.reference == breakdown.chosen_reference else ", which gets fewest."),
     ]
     ratios = {level: breakdown.impact_ratio(level) for level in levels}
-    large = (level for level, x in levels.items() if x.rows >= FEWEST_TO_BE_FAVOURED)
-    if below := [level for level in large if (x := ratios[level]) and x.value < _FOUR_FIFTHS]:
+    low = (level for level, x in ratios.items() if x and x.value < _FOUR_FIFTHS)
+    if below := [level for level in low if levels[level].rows >= FEWEST_TO_BE_FAVOURED]:
         names = ", ".join(repr(short(level)) for level in below)
         notes.append(f"Under four fifths of its rate of {benign!r}: {names}.")
     ratio = "{:,.2f}".format
@@ -65,9 +127,8 @@ def period_section(evaluation: Evaluation) -> Section | None:
     if len(periods) < 2:
         return None
     rows = {name: _costs(evaluation, x) | _calibration(x) for name, x in periods.items()}
-    return Section(
-        f"By {unit}", [], [Grid.of("Week from" if unit == "week" else unit.title(), rows)]
-    )
+    head = "Week from" if unit == "week" else unit.title()
+    return Section(f"By {unit}", [], [Grid.of(head, rows)])
 
 
 def _costs(evaluation: Evaluation, part: Slice) -> dict[str, str]:
@@ -86,23 +147,20 @@ def _calibration(part: Slice) -> dict[str, str]:
     return {"Predicted": share(part.predicted), "Observed": with_interval(part.observed, share)}
 
 
-def daily_loads(evaluation: Evaluation) -> dict[str, np.ndarray]:
+def daily_loads(evaluation: Evaluation) -> pd.DataFrame:
     """Each day's rows for each decision but the default; with many decisions, all as one."""
-    if (workload := evaluation.findings.workload) is None:
-        return {}
-    loads = dict(zip(map(str, evaluation.decisions), workload.decided.T, strict=True))
-    del loads[str(evaluation.decisions[evaluation.default])]
-    return loads if 1 < len(loads) <= _MOST_ACTIONS else {"flagged": np.sum([*loads.values()], 0)}
+    loads = evaluation.findings.workload.drop(columns=str(evaluation.decisions[evaluation.default]))
+    return loads if 1 < loads.shape[1] <= _MOST_ACTIONS else loads.sum(axis=1).to_frame("flagged")
 
 
 def workload_in_words(evaluation: Evaluation) -> str:
-    if (workload := evaluation.findings.workload) is None or len(workload.days) < 2:
+    if (days := len(evaluation.findings.workload)) < 2:
         return ""
     parts = [
         f"{name} {rows.mean():,.{int(rows.mean() < 100)}f} a day, at most {count(rows.max())}"
         for name, rows in daily_loads(evaluation).items()
     ]
-    return f"{'; '.join(parts)}, over {count(len(workload.days))} days"
+    return f"{'; '.join(parts)}, over {count(days)} days"
 
 
 def measure_tiles(scores: Discrimination) -> list[Tile]:
@@ -130,24 +188,19 @@ def band_table(scores: Discrimination) -> Grid:
     return Grid.of("From the top", rows)
 
 
-def _shifts(evaluation: Evaluation) -> list[tuple[str, Shift]]:
-    columns = evaluation.stability.columns if evaluation.stability else {}
-    return sorted(columns.items(), key=lambda pair: -pair[1].index)
+def _shifts(stability: Stability) -> list[tuple[str, Shift]]:
+    return sorted(stability.columns.items(), key=lambda pair: -pair[1].index)
 
 
-def stability_table(evaluation: Evaluation) -> Grid | None:
-    if evaluation.stability is None:
-        return None
-    score = evaluation.stability.score
-    shifts = [*([("The score", score)] if score else []), *_shifts(evaluation)[:_MOST_SHIFTS]]
+def stability_table(stability: Stability) -> Grid | None:
+    of_score = [("The score", stability.score)] if stability.score else []
+    shifts = of_score + _shifts(stability)[:_MOST_SHIFTS]
     rows = [[short(name, 60), f"{x.index:.3f}", f"{x.by_chance:.3f}", x.word] for name, x in shifts]
     return Grid(["Column", "PSI", "By chance", "Shift"], rows) if rows else None
 
 
-def stability_in_words(evaluation: Evaluation) -> str:
-    if evaluation.stability is None:
-        return ""
-    score, shifts = evaluation.stability.score, _shifts(evaluation)
+def stability_in_words(stability: Stability) -> str:
+    score, shifts = stability.score, _shifts(stability)
     parts = [f"PSI of the score {score.index:.3f} (shift: {score.word})"] if score else []
     if moved := [f"{short(name)} {x.index:.3f}" for name, x in shifts if x.word != "none"]:
         parts.append(f"columns that shifted: {some(moved, 5)}")

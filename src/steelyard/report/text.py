@@ -48,7 +48,7 @@ def as_text(result: Result) -> str:
         "\n".join(wrapped(choice, "- ") for choice in summary.choices),
         wrapped(" ".join(summary.labels)),
         *map(_contest, summary.contests),
-        f"{wrapped(_opening(summary))}\n{wrapped(summary.confidence)}".strip(),
+        _claim(summary.claim),
         *map(wrapped, summary.alternatives),
         wrapped(" ".join(summary.verdict)),
         aligned(_figures(summary) | (_scores(found) if isinstance(found, Evaluation) else {})),
@@ -74,13 +74,13 @@ def _details(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _contest(contest: Contest) -> str:
-    lines = f"{contest.headline} {contest.against}", contest.confidence, " ".join(contest.notes)
-    return "\n".join([*map(wrapped, filter(None, lines)), "", _table(contest.changes)])
+    said = f"{_claim(contest)}\n{wrapped(' '.join(contest.notes))}".strip()
+    return f"{said}\n\n{_table(contest.changes)}"
 
 
-def _opening(summary: Summary) -> str:
-    joint = " " if summary.against[0].islower() else ". "
-    return summary.headline + joint + summary.against
+def _claim(claim: wording.Claim) -> str:
+    joint = " " if claim.against[0].islower() else ". "
+    return f"{wrapped(claim.headline + joint + claim.against)}\n{wrapped(claim.confidence)}".strip()
 
 
 def _figures(summary: Summary) -> dict[str, str]:
@@ -106,7 +106,8 @@ def _scores(evaluation: Evaluation) -> dict[str, str]:
         auc, precision = found["auc"].value, found["average_precision"].value
         figures["AUC"] = f"{auc:.3f} (average precision {precision:.3f})"
     figures["Workload"] = tables.workload_in_words(evaluation)
-    figures["Stability"] = tables.stability_in_words(evaluation)
+    if evaluation.stability:
+        figures["Stability"] = tables.stability_in_words(evaluation.stability)
     return {name: text for name, text in figures.items() if text}
 
 

@@ -1,6 +1,7 @@
 """Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,53 +29,47 @@ _VERDICTS = {
 }
 
 
-def tone(assessment: Assessment) -> str:
-    """`saves` or `loses` where the whole interval says so, else `unsure`."""
-    low, high = assessment.savings_interval or [-x for x in reversed(assessment.cost_interval)]
-    return "saves" if low > 0 else "loses" if high < 0 else "unsure"
+@dataclass(frozen=True)
+class Claim:
+    """A saving in words. `tone` is `saves` or `loses` if its whole interval is, else `unsure`."""
+
+    tone: str
+    headline: str
+    against: str
+    confidence: str
 
 
-def headline(assessment: Assessment) -> str:
+def claim(assessment: Assessment) -> Claim:
+    """Against the baseline."""
     saving, savings = assessment.saving_per_row, assessment.savings
-    if saving <= 0:
-        return "No saving"
+    low, high = assessment.savings_interval or [-x for x in reversed(assessment.cost_interval)]
+    tone = "saves" if low > 0 else "loses" if high < 0 else "unsure"
     size = f"{amount(saving)} per row" if savings is None else share(savings)
-    return f"Saves {size}" if tone(assessment) == "saves" else f"May save {size}"
-
-
-def against(assessment: Assessment) -> str:
-    saved = difference(assessment.saving_per_row, assessment.baseline_cost_per_row, assessment.rows)
-    return f"against {assessment.baseline}: {saved}."
+    verb = "Saves" if tone == "saves" else "May save"
+    headline = f"{verb} {size}" if saving > 0 else "No saving"
+    saved = difference(saving, assessment.baseline_cost_per_row, assessment.rows)
+    confidence = f"95% interval of the saving: {share(low)} to {share(high)}."
+    if assessment.savings_interval is None:
+        confidence = f"95% interval of the cost per row: {cost_range(assessment)}."
+    elif saving > 0 and low <= 0:
+        confidence += " These rows do not rule out that it saves nothing."
+    return Claim(tone, headline, f"against {assessment.baseline}: {saved}.", confidence)
 
 
 def difference(saving: float, cost: float, rows: float, which: str = "these {} rows") -> str:
     """A saving per row, with the digits of the cost that it is saved on, and in total."""
     if not saving:
         return "the same cost"
-    word, total = "less" if saving > 0 else "more", amount(abs(saving) * rows)
+    word, over = "less" if saving > 0 else "more", which.format(count(rows))
     return (
-        f"{amount(abs(saving), cost)} {word} per row, or {total} over {which.format(count(rows))}"
+        f"{amount(abs(saving), cost)} {word} per row, or {amount(abs(saving) * rows)} over {over}"
     )
-
-
-def confidence(assessment: Assessment) -> str:
-    if assessment.savings_interval is None:
-        return f"95% interval of the cost per row: {cost_range(assessment)}."
-    low, high = assessment.savings_interval
-    unsure = assessment.saving_per_row > 0 and low <= 0
-    doubt = " These rows do not rule out that it saves nothing." if unsure else ""
-    return f"95% interval of the saving: {share(low)} to {share(high)}.{doubt}"
-
-
-def alternatives(model: AutoCostClassifier) -> list[str]:
-    """What the fit's saving would be on known ids, and without a column that may leak."""
-    ids = [name for name in model.validation_["entities"] if name in model.schema_.kinds]
-    return other_savings(ids, model.returning_, model.without_)
 
 
 def other_savings(
     ids: list[str], returning: Assessment | None, without: dict[str, Assessment]
 ) -> list[str]:
+    """What the saving would be on known ids, and without a column that may leak."""
     lines = [
         f"{name!r} carries most of the saving. If it is not known when deciding, {_saving(left)}."
         for name, left in without.items()
@@ -214,12 +209,6 @@ def validation_in_words(validation: dict[str, Any]) -> list[str]:
     }[validation["kind"]]
     copies = f"{count(validation['copies'])} copies of rows stayed in the fold of their original."
     return [split, copies] if validation["copies"] else [split]
-
-
-def recalibration_in_words(how: dict[str, Any]) -> list[str]:
-    left_out = ["The earliest rows were only calibrated on, and are not in the figures."]
-    said = f"The model was recalibrated, with a slope of {how['slope']:.2f} on the log odds."
-    return [said, *left_out * how["forward"]]
 
 
 def baseline_in_words(assessment: Assessment, limited: bool) -> str:
