@@ -217,6 +217,15 @@ def test_each_level_has_the_figures_of_its_rows(lender, book):
     )
 
 
+@pytest.mark.parametrize("name", ["model", "y", "groups", "incumbent"])
+def test_the_values_to_break_down_by_may_have_any_name(lender, book, name):
+    X, y = book
+    given = {"incumbent": X["bureau_score"] < 630, "groups": X.index % 300}
+    found, usual = (figures(lender, X, y, by=by, **given) for by in (X["sex"].rename(name), "sex"))
+    assert list(found["by"].values()) == [usual["by"]["sex"]]
+    assert found["incumbent"] == usual["incumbent"]
+
+
 def test_a_ratios_interval_is_near_the_usual_one_for_large_counts(lender, book):
     levels = figures(lender, *book, by="purpose")["by"]["purpose"].values()
     best, *_, worst = sorted(levels, key=lambda x: x["adverse_rate"])

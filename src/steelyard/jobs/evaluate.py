@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard._support.frames import as_table, to_pandas
 from steelyard._support.names import fold, locate
 from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
@@ -21,7 +22,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity, as_row_counts
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, listed
-from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.inputs import as_labels, check_weights
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.discrimination import Discrimination
 from steelyard.evaluation.findings import EvaluationPlan, Findings, find, find_champions
@@ -32,7 +33,7 @@ from steelyard.evaluation.totals import CostTotals
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
 from steelyard.features.drift import Stability
 from steelyard.features.kinds import Date
-from steelyard.jobs.labelled import EvaluationOptions, LabelReader, labelled_source, open_labelled
+from steelyard.jobs.labelled import EvaluationOptions, LabelReader, open_labelled
 from steelyard.jobs.scoring import ScoringRun, load_model
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats
@@ -413,18 +414,32 @@ def evaluate(
     run = ScoringRun(model, costs, capacity, in_order, history, data=X)
     old = None if against is None else OldModel(against, run)
     run.check_history(old.run if old else None)
-    given = {"groups": groups, "incumbent": None if isinstance(incumbent, str) else incumbent}
-    key = None
+    X = as_table(X)
+    frame = to_pandas(X).reset_index(drop=True)
+    if isinstance(X, np.ndarray) and hasattr(model, "feature_names_in_"):
+        frame.columns = model.feature_names_in_
+    labels = pd.Series(np.asarray(y) if np.ndim(y) == 1 else as_labels(y)).astype("str")
+    target = _add_column(frame, "y", labels)
+    if groups is not None:
+        groups = _add_column(frame, "groups", groups)
+    if not isinstance(incumbent, str | None):
+        incumbent = _add_column(frame, "incumbent", incumbent)
     if not isinstance(by, str | list | tuple | dict | None):
-        key = str(getattr(by, "name", None) or "by")
-        given[key] = by
-    source, names = labelled_source(model, X, y, **given)
+        by = _add_column(frame, str(getattr(by, "name", None) or "by"), by)
     if sample_weight is not None:
-        run.weights = as_row_counts(check_weights(sample_weight, len(source.data)))
-    options = EvaluationOptions(
-        names.get("incumbent", incumbent), names[key] if key else by, reference
-    )
-    return evaluate_source(run, source, names.get("groups"), Runner(), options, old)
+        run.weights = as_row_counts(check_weights(sample_weight, len(frame)))
+    options = EvaluationOptions(incumbent, by, reference)
+    return evaluate_source(run, Source(frame, target), groups, Runner(), options, old)
+
+
+def _add_column(frame: pd.DataFrame, name: str, values: Any) -> str:
+    """Under a name that the frame does not have yet, which is returned."""
+    if np.shape(values) != (len(frame),):
+        raise InputError(f"{name} needs one value for each of {len(frame):,} rows.")
+    while name in frame:
+        name += "_"
+    frame[name] = np.asarray(values)
+    return name
 
 
 def write_differences(found: Evaluation, table: Table, output: Path) -> None:

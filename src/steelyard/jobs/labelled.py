@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.frames import as_table, to_pandas
 from steelyard._support.names import fold, locate
-from steelyard.auto import AutoCostClassifier
 from steelyard.decisions.cost_checks import refuse_leakage
 from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
-from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.incumbent import read_incumbent
@@ -208,27 +205,6 @@ def open_labelled(
 def refuse_target_as_cost(source: Source, cost_columns: Iterable[str]) -> None:
     if fold(source.target) in map(fold, cost_columns):
         raise InputError(f"{source.target!r} is the target: a cost must be known when deciding.")
-
-
-def labelled_source(
-    model: AutoCostClassifier, X: Any, y: Any, **columns: Any
-) -> tuple[Source, dict[str, str]]:
-    """Rows in memory as one frame, with the names under which the other values joined it."""
-    X = as_table(X)
-    frame, names = to_pandas(X).reset_index(drop=True), {}
-    if not hasattr(model, "feature_names_in_") or isinstance(X, np.ndarray):
-        frame = frame.set_axis(getattr(model, "feature_names_in_", frame.columns), axis=1)
-    labels = pd.Series(np.asarray(y) if np.ndim(y) == 1 else as_labels(y)).astype("str")
-    for role, values in {"y": labels, **columns}.items():
-        if values is None:
-            continue
-        if np.shape(values) != (len(frame),):
-            raise InputError(f"{role} needs one value for each of {len(frame):,} rows.")
-        names[role] = role
-        while names[role] in frame:
-            names[role] += "_"
-        frame = frame.assign(**{names[role]: np.asarray(values)})
-    return Source(frame, names["y"]), names
 
 
 def _hashes(frame: pd.DataFrame) -> NDArray[np.uint64]:
