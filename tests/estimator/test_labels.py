@@ -45,6 +45,12 @@ def test_a_member_that_takes_only_codes(wrap, labels):
     np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba(X))
 
 
+def test_such_a_member_scores_the_users_labels():
+    y = np.array(["bad", "fair", "good"])[CODES]
+    member = LeastCostClassifier(TakesOnlyCodes(), random_state=0).fit(X, y).estimator_
+    assert member.score(X, y) == LogisticRegression().fit(X, y).score(X, y)
+
+
 @pytest.mark.parametrize("labels", [[3, 7, 7], [False, True, True], ["a", "b", "c"]])
 @pytest.mark.parametrize("model", [FisherLDA(), AutoCostClassifier(method="lda", n_jobs=1)])
 def test_score_takes_labels_held_as_objects(model, labels):

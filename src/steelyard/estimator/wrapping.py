@@ -20,7 +20,7 @@ from steelyard._support.lazy import Deferred
 from steelyard._support.state import require, require_array
 from steelyard.calibration import RULED_OUT, log_scores
 from steelyard.errors import InputError, listed
-from steelyard.estimator.base import Classifier, Training
+from steelyard.estimator.base import Training, share_right
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
@@ -168,7 +168,8 @@ class CodedMember:
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[self.model.predict(X)]
 
-    score = Classifier.score
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return share_right(y, self.predict(X), sample_weight)
 
     def __getattr__(self, name: str) -> Any:
         if name == "model" or name.startswith("__"):  # Copying and pickling are not the model's.
