@@ -29,7 +29,7 @@ from steelyard.estimator.inputs import (
     remember_columns,
     require_columns,
 )
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 
 Estimator = TypeVar("Estimator", bound=type)
 
@@ -55,7 +55,7 @@ class Training:
 
     features: Any
     classes: NDArray[Any]
-    codes: NDArray[np.intp]
+    codes: Ints
     weights: Floats
     #: (rows or 1, actual, decided) costs; 1 for every error if the classifier takes no costs.
     cells: Floats
@@ -77,10 +77,10 @@ class Training:
         weights = check_weights(sample_weight, len(codes))
         if np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise InputError("Only one class has a sample weight above zero; two are needed.")
-        return cls(X, classes, codes, weights, 1 - np.eye(len(classes))[None])
+        return cls(X, classes, codes, weights, 1 - np.eye(len(classes))[None], table=X)
 
     def priced(
-        self, costs: Costs | None, used_columns: NDArray[np.intp], takes_actions: bool = False
+        self, costs: Costs | None, used_columns: Ints, takes_actions: bool = False
     ) -> tuple["Training", Pricing]:
         """With the costs of each row, and only these columns as features."""
         X = self.features
@@ -116,8 +116,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             check_is_fitted(self)
 
     def _features(self, X: Any) -> Any:
+        """The columns of X that it learnt from: all, unless `fit` set `used_columns_`."""
         self._check_fitted()
-        return align_columns(self, X)
+        return align_columns(self, X, getattr(self, "used_columns_", None))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row."""
@@ -144,7 +145,7 @@ class CostClassifier(Classifier):
     costs: Costs | None
     drop: Any
     pricing_: Pricing
-    used_columns_: NDArray[np.intp]
+    used_columns_: Ints
     #: Whether it only decides from probabilities, so that any actions will do.
     _takes_actions = False
 
@@ -160,10 +161,6 @@ class CostClassifier(Classifier):
     def _stated_costs(self) -> Costs | None:
         return self.costs
 
-    def _features(self, X: Any) -> Any:
-        self._check_fitted()
-        return align_columns(self, X, self.used_columns_)
-
     def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
         pricing = self.pricing_.with_costs(self._stated_costs(), X)
@@ -178,7 +175,7 @@ class CostClassifier(Classifier):
         suited = pricing.costs.names(np.array(pricing.right_decisions))
         return pd.Series(as_labels(y)).map(dict(zip(self.classes_.tolist(), suited, strict=True)))
 
-    def _decision_names(self, costs: Costs, decided: NDArray[np.intp]) -> NDArray[Any]:
+    def _decision_names(self, costs: Costs, decided: Ints) -> NDArray[Any]:
         return costs.names(decided) if costs.actions else self.classes_[decided]
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -187,18 +184,13 @@ class CostClassifier(Classifier):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require_array(self.used_columns_, "used_columns_", kind="i")
-        require(
-            ((self.used_columns_ >= 0) & (self.used_columns_ < self.n_features_in_)).all(),
-            "the used columns are among the training columns",
-        )
         require(
             isinstance(self.pricing_, Pricing) and len(self.pricing_.priors) == len(self.classes_),
             "the costs cover the classes",
         )
 
 
-def best_class(scores: Floats) -> NDArray[np.intp]:
+def best_class(scores: Floats) -> Ints:
     """Positions among the classes, from what a `decision_function` gives."""
     return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
@@ -220,7 +212,7 @@ def named_columns(names: list[str], given: Any, parameter: str) -> list[int]:
     return find_columns(wanted, names, f"which {parameter} names")
 
 
-def undropped_columns(names: list[str], drop: Any) -> NDArray[np.intp]:
+def undropped_columns(names: list[str], drop: Any) -> Ints:
     kept = np.setdiff1d(np.arange(len(names)), named_columns(names, drop, "drop"))
     if not len(kept):
         raise InputError("Every column is dropped, so there is nothing to learn from.")

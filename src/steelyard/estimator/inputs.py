@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
 from scipy.sparse import issparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
@@ -36,7 +34,7 @@ _ENCODE = "Put steelyard.features.TableEncoder before this estimator, or drop th
 _ADVICE = "Correct it, or put steelyard.features.TableEncoder before this estimator."
 
 
-def as_labels(y: Any) -> NDArray[Any]:
+def as_labels(y: Any) -> np.ndarray:
     """Labels as a plain vector; a missing one is refused."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -54,7 +52,7 @@ def as_labels(y: Any) -> NDArray[Any]:
     return np.asarray(labels)
 
 
-def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def check_target(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
     """The sorted classes, and each row's position among them."""
     labels = as_labels(y)
     if len(labels) != n_rows:
@@ -81,7 +79,7 @@ def check_target(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     return classes[order], np.argsort(order)[codes]
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     """One finite, non-negative weight a row, in an array that the caller may change."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -131,16 +129,17 @@ def as_numbers(
     values = numbers.data if issparse(numbers) else numbers.ravel()
     if float(np.vdot(values, values)) < LARGEST_NUMBER**2:
         return numbers
-    if not allow_nan and is_frame(X) and (missing := to_pandas(X).isna().any()).any():
-        names = listed(missing.index[missing])
-        raise InputError(f"Input X contains NaN in column {names}. {_ENCODE}")
-    if not allow_nan and len(odd := np.flatnonzero(~np.isfinite(values))):
+    if not (allow_nan or np.isfinite(values).all()):
+        if is_frame(X) and (missing := to_pandas(X).isna().any()).any():
+            names = listed(missing.index[missing])
+            raise InputError(f"Input X contains NaN in column {names}. {_ENCODE}")
+        first = np.isfinite(values).argmin()
         if issparse(numbers):
-            row, column = (axis[odd[0]] for axis in numbers.tocoo().coords)
+            row, column = (axis[first] for axis in numbers.tocoo().coords)
         else:
-            row, column = divmod(odd[0], numbers.shape[1])
+            row, column = divmod(first, numbers.shape[1])
         raise InputError(
-            f"Input X contains {'NaN' if np.isnan(values[odd[0]]) else 'infinity'} in column "
+            f"Input X contains {'NaN' if np.isnan(values[first]) else 'infinity'} in column "
             f"{column_names(X)[column]!r}, row {row + 1:,}. {_ENCODE}"
         )
     numbers = numbers.astype(np.float64)
@@ -190,11 +189,15 @@ def _refuse_repeats(names: Sequence[str], used: Sequence[str]) -> None:
 
 
 def require_columns(estimator: Any) -> None:
-    """Check what `remember_columns` set, after loading a model file."""
+    """Check what an estimator knows of its columns, after loading a model file."""
     require(isinstance(estimator.n_features_in_, Integral), "n_features_in_ is a count")
     if hasattr(estimator, "feature_names_in_"):
         shape = (estimator.n_features_in_,)
         require_array(estimator.feature_names_in_, "feature_names_in_", kind="UO", shape=shape)
+    if hasattr(estimator, "used_columns_"):
+        require_array(estimator.used_columns_, "used_columns_", kind="i")
+        exist = np.isin(estimator.used_columns_, np.arange(estimator.n_features_in_))
+        require(exist.all(), "the used columns are among the training columns")
 
 
 def align_columns(estimator: Any, X: Any, used: Sequence[int] | Ints | None = None) -> Any:
@@ -279,7 +282,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def check_class_weight(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+def check_class_weight(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
     """A factor for each class, from scikit-learn's `class_weight` and each class's total."""
     factors = np.ones(len(classes))
     if isinstance(class_weight, Mapping):
@@ -325,7 +328,7 @@ def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
 
     X holds `table`'s numbers. Sparse entries are judged together, as a column may have only a few.
     """
-    cells = X.data[:, None] if sparse.issparse(X) else X
+    cells = X.data[:, None] if issparse(X) else X
     if not cells.size or (are_harmless and float(np.vdot(cells, cells)) < LARGEST_NUMBER**2):
         return
     whole, inliers = np.array(column_ranges(cells, RULING_LEAP), dtype=np.float64)
@@ -333,7 +336,7 @@ def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:
     def first(marked: np.ndarray) -> tuple[str, float]:
         end, column = np.argwhere(marked)[0]
         value = whole[end, column]
-        column = X.indices[np.argmax(X.data == value)] if sparse.issparse(X) else column
+        column = X.indices[np.argmax(X.data == value)] if issparse(X) else column
         return column_names(table)[column], value
 
     if (huge := np.abs(whole) >= LARGEST_NUMBER).any():

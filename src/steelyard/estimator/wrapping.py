@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
@@ -25,7 +24,7 @@ from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split
 from steelyard.numerics.arrays import Floats, Ints
 
-ScoreFunction = Callable[[Any, Any, NDArray[Any]], Floats]
+ScoreFunction = Callable[[Any, Any, np.ndarray], Floats]
 
 # What NumPy says when text or dates are read as floats.
 _CANNOT_CONVERT = re.compile(r"could not convert|could not be promoted|float\(\) argument")
@@ -45,7 +44,7 @@ def _weight_parameter(estimator: Any) -> str | None:
     return f"{name}__{inner}" if inner and not resamples else None
 
 
-def draw_by_weight(y: NDArray[Any], weights: Floats, seed: int | None) -> NDArray[np.intp]:
+def draw_by_weight(y: np.ndarray, weights: Floats, seed: int | None) -> Ints:
     """As many rows as there are, each about as often as its weight says, and every class once."""
     ends = np.cumsum(weights) * (len(y) / weights.sum())
     # Systematic draws: a row's count is its expected count, rounded up or down.
@@ -72,16 +71,15 @@ def seeded(estimator: Any, seed: int | None) -> Any:
 def fit_member(
     estimator: Any,
     X: Any,
-    y: NDArray[Any],
+    y: np.ndarray,
     weights: Floats | None = None,
     seed: int | None = None,
-    groups: NDArray[Any] | None = None,
+    groups: np.ndarray | None = None,
 ) -> Any:
     """Fit a clone, seeding it where it has no seed. One that takes no weights gets drawn rows."""
     member = seeded(estimator, seed)
-    by_row = (
-        {"groups": groups} if groups is not None and has_fit_parameter(member, "groups") else {}
-    )
+    takes_groups = groups is not None and has_fit_parameter(member, "groups")
+    by_row: dict[str, Any] = {"groups": groups} if takes_groups else {}
     parameter = None
     if weights is not None and not (weights == 1).all():
         parameter = _weight_parameter(member)
@@ -94,10 +92,11 @@ def fit_member(
         with config_context(enable_metadata_routing=False):  # The arguments name their step.
             return member.fit(X, y, **by_row)
     except (ValueError, TypeError) as error:
-        if _WANTS_CODES in str(error) and not np.array_equal(y, codes := np.unique_inverse(y)[1]):
-            counted = None if not parameter else by_row[parameter]
-            coded = fit_member(estimator, X, codes, counted, seed, by_row.get("groups"))
-            return CodedMember(coded, np.unique(y))
+        classes, codes = np.unique_inverse(y)
+        if _WANTS_CODES in str(error) and not np.array_equal(y, codes):
+            weights = by_row[parameter] if parameter else None
+            coded = fit_member(estimator, X, codes, weights, seed, by_row.get("groups"))
+            return CodedMember(coded, classes)
         if not (is_frame(X) and _CANNOT_CONVERT.search(str(error)) and non_numeric_columns(X)):
             raise
         raise InputError(
@@ -107,7 +106,7 @@ def fit_member(
         ) from error
 
 
-def _over_all_classes(values: Floats, member: Any, classes: NDArray[Any], absent: float) -> Floats:
+def _over_all_classes(values: Floats, member: Any, classes: np.ndarray, absent: float) -> Floats:
     """The member's columns placed among all classes, some of which it may not have seen."""
     if np.array_equal(member.classes_, classes):
         return np.asarray(values, dtype=np.float64)
@@ -116,24 +115,24 @@ def _over_all_classes(values: Floats, member: Any, classes: NDArray[Any], absent
     return spread
 
 
-def predicted_labels(member: Any, X: Any, classes: NDArray[Any]) -> NDArray[Any]:
+def predicted_labels(member: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     """The member's `predict`, as a vector of the type that `classes` has."""
     return np.ravel(member.predict(X)).astype(classes.dtype, copy=False)
 
 
-def class_votes(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+def class_votes(member: Any, X: Any, classes: np.ndarray) -> Floats:
     """1 in the column of the predicted class."""
     return (np.asarray(member.predict(X)).reshape(-1, 1) == classes).astype(np.float64)
 
 
-def class_proba(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+def class_proba(member: Any, X: Any, classes: np.ndarray) -> Floats:
     """Probabilities with one column for each of `classes`; votes if the member has none."""
     if not hasattr(member, "predict_proba"):
         return class_votes(member, X, classes)
     return _over_all_classes(member.predict_proba(X), member, classes, 0.0)
 
 
-def class_scores(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+def class_scores(member: Any, X: Any, classes: np.ndarray) -> Floats:
     """Scores to calibrate, a column a class: log probabilities, else margins, else log votes."""
     if hasattr(member, "predict_proba") or not hasattr(member, "decision_function"):
         return log_scores(class_proba(member, X, classes))

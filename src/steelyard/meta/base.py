@@ -37,7 +37,8 @@ class CostWrapper(CostClassifier):
         return member_template(self.estimator, training.features)
 
     def _refuse_costs_twice(self) -> None:
-        if isinstance(learner := last_step(self.estimator), CostClassifier):
+        learner = last_step(self.estimator)
+        if isinstance(learner, CostClassifier):
             raise InputError(
                 f"{type(learner).__name__} applies costs itself, so inside {type(self).__name__} "
                 "they would count twice. Give it the costs directly, or wrap a plain learner."

@@ -22,7 +22,7 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.sampling import RandomOverSampler, Sampler
+from steelyard.sampling import RandomOverSampler, Sampler, is_sampler
 from steelyard.sampling.base import resample_with
 
 
@@ -90,12 +90,13 @@ class ResampledClassifier(ShiftedClassifier):
 
     def _sampler_for(self, training: Training, rows: np.ndarray, seed: int) -> Any:
         sampler = RandomOverSampler() if self.sampler is None else self.sampler
-        if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
+        if not is_sampler(sampler):
             raise InputError(
                 f"sampler must be an object with fit_resample, such as SMOTE(), not {sampler!r}. "
                 "The sampler comes first: ResampledClassifier(sampler, estimator)."
             )
-        if self.drop is not None and isinstance(costs := getattr(sampler, "costs", None), Costs):
+        costs = getattr(sampler, "costs", None)
+        if self.drop is not None and isinstance(costs, Costs):
             names = column_names(training.features)
             if None in locate(costs.for_columns(names).columns, names):
                 raise InputError(
@@ -118,25 +119,24 @@ class ResampledClassifier(ShiftedClassifier):
         is_ours = isinstance(self.sampler_, Sampler)
         return self.sampler_.kept_columns(features) if is_ours else features
 
-    def _unshifted(self, X: Any) -> list[np.ndarray]:
+    def _unshifted(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         features = self._features(X)
         scores = class_scores(self.estimator_, self._member_features(features), self.classes_)
-        versions = [unshift(scores, self.class_factors_)]
+        by_class = by_row = unshift(scores, self.class_factors_)
         if hasattr(self.sampler_, "pricing_") and sees_cost_columns(self.sampler_):
-            by_row = self.sampler_.class_factors(features)
-            versions.append(unshift(scores, self.class_factors_, by_row))
-        return versions
+            by_row = unshift(scores, self.class_factors_, self.sampler_.class_factors(features))
+        return by_class, by_row
 
     def predict(self, X: Any) -> np.ndarray:
         """The decision of least expected cost if there are costs, else the resampled model's."""
         if self.costs is not None:
             return super().predict(X)
-        features, member = self._member_features(self._features(X)), self.estimator_
+        features, learner = self._member_features(self._features(X)), last_step(self.estimator_)
         # Left to itself, the member would apply its costs on top of the sampler's shift.
-        if isinstance(learner := last_step(member), CostClassifier) and learner.costs is not None:
+        if isinstance(learner, CostClassifier) and learner.costs is not None:
             proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
             return learner._cheapest(features, proba)
-        return predicted_labels(member, features, self.classes_)
+        return predicted_labels(self.estimator_, features, self.classes_)
 
     def _check_state(self) -> None:
         super()._check_state()

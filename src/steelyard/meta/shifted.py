@@ -42,8 +42,8 @@ class ShiftedClassifier(CostWrapper):
         """Fit the members on these rows."""
         raise NotImplementedError
 
-    def _unshifted(self, X: Any) -> list[np.ndarray]:
-        """Class scores less the log factors: of the classes, then of the rows if they differ."""
+    def _unshifted(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Class scores less the log factors of the classes, and less those of the rows."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -83,8 +83,7 @@ class ShiftedClassifier(CostWrapper):
             train = np.append(train, np.flatnonzero(~np.isin(training.codes, seen)))
             fold = copy(self)
             fold._fit_rows(self.estimator, training, train, seed)
-            versions = fold._unshifted(take_rows(training.table, held))
-            return np.stack([versions[0], versions[-1]], axis=2)
+            return np.stack(fold._unshifted(take_rows(training.table, held)), axis=2)
 
         splits = make_splits(cv, training.features, training.codes, None, seed)
         held, scores = cross_predict(score_fold, splits, self.n_jobs)
@@ -104,8 +103,7 @@ class ShiftedClassifier(CostWrapper):
     @available_if(lambda self: self.calibrate or has_probabilities(self.estimator))
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class in the real population, not in the shifted one."""
-        versions = self._unshifted(X)
-        scores = self._mix(versions[0], versions[-1])
+        scores = self._mix(*self._unshifted(X))
         if self.calibrator_ is None:
             return softmax(scores)
         return self.calibrator_.probabilities(scores)

@@ -123,7 +123,7 @@ class CostWeightedClassifier(ShiftedClassifier):
 
         self.estimators_ = thread_map(fit_group, self._class_groups(), workers_for(self.n_jobs))
 
-    def _unshifted(self, X: Any) -> list[np.ndarray]:
+    def _unshifted(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         features = self._features(X)
         cells = self.pricing_.cells(X) if sees_cost_columns(self) else None
         by_class, by_row = [], []
@@ -133,7 +133,8 @@ class CostWeightedClassifier(ShiftedClassifier):
             by_class.append(unshift(scores, factors))
             if cells is not None:
                 by_row.append(unshift(scores, factors, self._factors(group, cells)))
-        return [self._joined(scores) for scores in (by_class, by_row) if scores]
+        joined = self._joined(by_class)
+        return joined, self._joined(by_row) if by_row else joined
 
     def _joined(self, group_scores: list[np.ndarray]) -> np.ndarray:
         if len(group_scores) == 1:
