@@ -9,9 +9,9 @@ from sklearn.metrics import accuracy_score
 
 from steelyard._support.frames import take_rows
 from steelyard.calibration import Calibrator, log_scores
-from steelyard.ensemble.base import Ensemble, FittedMembers
+from steelyard.ensemble.base import Ensemble
 from steelyard.ensemble.priors import enough_to_calibrate, restore_shares
-from steelyard.ensemble.trainers import Bag, Trainer
+from steelyard.ensemble.trainers import Bag, FittedMembers, Trainer
 from steelyard.errors import listed, warn
 from steelyard.numerics.threads import thread_map, workers_for
 
@@ -29,33 +29,33 @@ class Bagged(Ensemble):
     def _draw(self, trainer: Trainer) -> Draw:
         raise NotImplementedError
 
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
         draw = self._draw(trainer)
 
         def fit(number: int) -> tuple[Any, ...]:
-            rng = np.random.default_rng([seed, number])
+            rng = np.random.default_rng([trainer.seed, number])
             bag = draw(number, rng)
             plan = bag.plan
-            seen = np.zeros(len(trainer), np.bool_)
-            seen[plan.source] = seen[plan.partner] = True
+            in_bag = np.zeros(len(trainer), np.bool_)
+            in_bag[plan.source] = in_bag[plan.partner] = True
             codes = bag.built[1] if bag.built else trainer.codes.take(plan.source)
             trained = np.bincount(codes, bag.weights, trainer.n_classes)
             added = len(plan) - len(trainer)
             copied = max(0.0, 1 - np.count_nonzero(plan.synthetic) / added) if added > 0 else 0.0
             member = trainer.fit(bag, int(rng.integers(2**31)))
-            return member, np.packbits(seen), trained, copied, bag.origin
+            return member, trained, bag.origin, np.packbits(in_bag), copied
 
         results = thread_map(fit, numbers, workers_for(self.n_jobs))
-        members, seen, trained, copied, origins = map(list, zip(*results, strict=True))
-        committee, mean = trainer.committee(members, np.ones(len(members))), np.mean(trained, 0)
-        return FittedMembers(committee, mean, float(np.mean(copied)), seen, members, origins)
+        members, trained, origins, in_bag, copied = map(list, zip(*results, strict=True))
+        weights, mean, share = np.ones(len(members)), np.mean(trained, 0), float(np.mean(copied))
+        return FittedMembers(members, weights, mean, origins, in_bag=in_bag, copied=share)
 
     def _out_of_bag(self, trainer: Trainer, fitted: FittedMembers, rows: np.ndarray) -> np.ndarray:
         """Each row's mean class shares over the members that saw nothing of it, no copy and no
         mixture; NaN if there is none.
         """
-        groups, unseen = trainer.copies(), np.empty((len(fitted.seen), len(rows)), np.bool_)
-        for member, bits in enumerate(fitted.seen):
+        groups, unseen = trainer.copies(), np.empty((len(fitted.in_bag), len(rows)), np.bool_)
+        for member, bits in enumerate(fitted.in_bag):
             in_bag = np.unpackbits(bits, count=len(trainer)).view(np.bool_)
             if groups is not None:
                 in_bag = (np.bincount(groups, in_bag) > 0)[groups]
@@ -74,10 +74,8 @@ class Bagged(Ensemble):
     def _calibrates_at_once(self, trainer: Trainer) -> bool:
         return bool(self.oob_score) or super()._calibrates_at_once(trainer)
 
-    def _calibrate(
-        self, trainer: Trainer, fitted: FittedMembers, seed: int
-    ) -> tuple[str, Calibrator]:
-        rows = trainer.judged_rows(seed)
+    def _calibrate(self, trainer: Trainer, fitted: FittedMembers) -> tuple[str, Calibrator]:
+        rows = trainer.calibration_rows()
         if self.oob_score:
             shares = self._score_out_of_bag(trainer, fitted)[rows]
         else:
@@ -85,10 +83,9 @@ class Bagged(Ensemble):
         known = ~np.isnan(shares[:, 0])
         rows, shares, codes = rows[known], shares[known], trainer.codes[rows[known]]
         if not enough_to_calibrate(codes, trainer.counts):
-            return super()._calibrate(trainer, fitted, seed)
-        scores = self._shift_by_row(
-            log_scores(shares), take_rows(trainer.source, trainer.rows[rows])
-        )
+            return super()._calibrate(trainer, fitted)
+        table = take_rows(trainer.training.table, trainer.rows[rows])
+        scores = self._shift_by_row(log_scores(shares), table)
         weights = restore_shares(codes, trainer.weights[rows], trainer.class_weights)
         return "out-of-bag", Calibrator.fit(scores, codes, weights)
 
@@ -119,12 +116,12 @@ class Bagged(Ensemble):
         return shares
 
     def _totals(self, inputs: Any) -> np.ndarray:
-        """The members' votes. Where they are level, the mean class shares decide."""
+        """The members' votes. Where they are tied, the mean class shares decide."""
         workers = workers_for(self.n_jobs)
         votes = self.committee_.total(inputs, True, workers)
         top = np.maximum.reduce(list(votes.T))
-        level = np.flatnonzero(np.add.reduce([column == top for column in votes.T]) > 1)
-        if len(level):
-            shares = self.committee_.total(take_rows(inputs, level), False, workers)
-            votes[level] += shares / (2 * len(self.committee_.weights))
+        tied = np.flatnonzero(np.add.reduce([column == top for column in votes.T]) > 1)
+        if len(tied):
+            shares = self.committee_.total(take_rows(inputs, tied), False, workers)
+            votes[tied] += shares / (2 * len(self.committee_.weights))
         return votes

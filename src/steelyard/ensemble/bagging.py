@@ -8,18 +8,17 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import take_rows
 from steelyard._support.state import require
 from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bagged import Bagged, Draw
-from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
+from steelyard.ensemble.base import Ensemble, RareEnsemble
 from steelyard.ensemble.committees import OnColumns, on_users_columns
-from steelyard.ensemble.draws import apportion, count_of, draw_rows, reseeded
+from steelyard.ensemble.draws import apportion, bag_size, count_of, draw_rows, reseeded
 from steelyard.ensemble.extending import Extensible
-from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
+from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training, parameters
 from steelyard.pipeline import Pipeline
@@ -63,11 +62,11 @@ class BaggingClassifier(Bagged):
     random_state: Any = None
 
     def _sampler(self) -> Any:
-        return self.sampler
+        return None if self.sampler is None else reseeded(self.sampler, 0)
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         training = super()._start_fit(X, y, sample_weight)
-        self.sampler_ = None if (given := self._sampler()) is None else reseeded(given, 0)
+        self.sampler_ = self._sampler()
         if not isinstance(self.sampler_, Sampler):
             return training
         self.sampler_.fit(training.features, training.y, training.weights)
@@ -77,9 +76,7 @@ class BaggingClassifier(Bagged):
         return replace(training, features=self.sampler_.kept_columns(training.features))
 
     def _draw(self, trainer: Trainer) -> Draw:
-        whole = int(np.count_nonzero(trainer.training.weights))
-        count = count_of("max_samples", self.max_samples, whole, "rows")
-        sizes = apportion(count * len(trainer) // whole, trainer.counts)
+        sizes = apportion(bag_size(trainer, self.max_samples), trainer.counts)
 
         def draw(_: int, rng: Generator) -> Bag:
             rows = draw_rows(trainer.pools, sizes, self.bootstrap, rng)
@@ -90,13 +87,13 @@ class BaggingClassifier(Bagged):
         return draw
 
     def _resampled(self, trainer: Trainer, rows: np.ndarray, sampler: Any) -> Bag:
-        source = trainer.source if hasattr(sampler, "costs") else trainer.training.features
+        source = trainer.training.table if hasattr(sampler, "costs") else trainer.training.features
         if type(sampler) is RandomUnderSampler:  # It reads only the labels.
             table = np.broadcast_to(0.0, (len(rows), source.shape[1]))
         else:
             table = take_rows(source, trainer.rows[rows])
         labels, weights = self.classes_[trainer.codes[rows]], trainer.weights[rows]
-        if _plan_says_all(sampler):
+        if _rows_follow_from_plan(sampler):
             plan = sampler.fit(table, labels, weights).plan_
             if type(plan) is Plan:
                 return Bag(plan.renumbered(rows), plan.take(weights))
@@ -109,17 +106,15 @@ class BaggingClassifier(Bagged):
         reads_costs = hasattr(self.sampler_, "pricing_")
         return self.sampler_ is None or reads_costs or super()._calibrates_at_once(trainer)
 
-    def _calibrate(
-        self, trainer: Trainer, fitted: FittedMembers, seed: int
-    ) -> tuple[str, Calibrator]:
+    def _calibrate(self, trainer: Trainer, fitted: FittedMembers) -> tuple[str, Calibrator]:
         if self.sampler_ is not None:
-            return super()._calibrate(trainer, fitted, seed)
+            return super()._calibrate(trainer, fitted)
         if self.oob_score:
             self._score_out_of_bag(trainer, fitted)
         return "none", Calibrator(1.0, np.zeros(trainer.n_classes))
 
     def _shift_by_row(self, scores: np.ndarray, X: Any) -> np.ndarray:
-        if self.sampler_ is None or not hasattr(self.sampler_, "pricing_"):
+        if not hasattr(self.sampler_, "pricing_"):
             return scores
         by_row, by_class = self.sampler_.class_factors(X), self.sampler_.class_factors_
         known = (by_row > 0) & (by_class > 0)
@@ -131,17 +126,12 @@ class BaggingClassifier(Bagged):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require(
-            self.sampler_ is None
-            or (
-                isinstance(self.sampler_, Sampler)
-                and len(self.sampler_.classes_) == len(self.classes_)
-            ),
-            "the sampler has the ensemble's classes",
-        )
+        if self.sampler_ is not None:
+            classes = self.sampler_.classes_ if isinstance(self.sampler_, Sampler) else ()
+            require(len(classes) == self.n_classes_, "the sampler has the ensemble's classes")
 
 
-def _plan_says_all(sampler: Any) -> bool:
+def _rows_follow_from_plan(sampler: Any) -> bool:
     is_planned = isinstance(sampler, Sampler) and not isinstance(sampler, BaseSampler)
     return is_planned and not getattr(sampler, "shrinkage", None)
 
@@ -209,7 +199,8 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
     def _sampler(self) -> Any:
         sampler = reseeded(RandomUnderSampler() if self.sampler is None else self.sampler, 0)
         for name, default in {"sampling_strategy": "auto", "replacement": False}.items():
-            if (value := getattr(self, name)) == default:
+            value = getattr(self, name)
+            if value == default:
                 continue
             if not hasattr(sampler, name) or isinstance(sampler, FunctionSampler):
                 raise InputError(f"{name} is set, but {type(sampler).__name__} has no use for it.")
@@ -225,12 +216,12 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
     def _n_columns(self) -> int:
         return count_of("max_features", self.max_features, len(self.used_columns_), "columns")
 
-    def _shares_bins(self, training: Training) -> bool:
+    def _shares_bins(self) -> bool:
         return self._n_columns() == len(self.used_columns_) and not self.bootstrap_features
 
     def _draw(self, trainer: Trainer) -> Draw:
         of_rows, count = super()._draw(trainer), self._n_columns()
-        if self._shares_bins(trainer.training):
+        if self._shares_bins():
             return of_rows
 
         def draw(number: int, rng: Generator) -> Bag:
@@ -254,18 +245,18 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
 
     @property
     def estimator_(self) -> Pipeline:
-        return _behind(clone(self.sampler_, safe=False), super().estimator_)
+        return _with_sampler(clone(self.sampler_, safe=False), super().estimator_)
 
     @cached_property
     def estimators_(self) -> list[Any]:
-        check_is_fitted(self, "committee_")
+        self._check_fitted()
         drawn = isinstance(self.committee_.members()[0], OnColumns)
         members = (
             self.committee_.estimators({}) if drawn else on_users_columns(self, self._estimators)
         )
         origins = self._record.origins if hasattr(self, "_record") else [None] * len(members)
         samplers = [origin.sampler if origin else self.sampler_ for origin in origins]
-        return list(map(_behind, samplers, members))
+        return list(map(_with_sampler, samplers, members))
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:
@@ -275,7 +266,7 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
         ]
 
 
-def _behind(sampler: Any, member: Any) -> Pipeline:
+def _with_sampler(sampler: Any, member: Any) -> Pipeline:
     """A member takes the columns that a sampler drops, so that one is left out."""
     step = sampler if getattr(sampler, "drop", None) is None else "passthrough"
     return Pipeline([("sampler", step), ("classifier", member)])

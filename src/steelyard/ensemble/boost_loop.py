@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
+from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer
 from steelyard.sampling import Plan
 
 
@@ -31,7 +30,7 @@ class RowWeights:
     def restart(self) -> None:
         self.weights = self._start
 
-    def judge(self, votes: np.ndarray) -> float:
+    def error(self, votes: np.ndarray) -> float:
         """The member's error. `update` then acts on this member."""
         self._wrong = 1 - _of_own_class(votes, self._codes)
         self._at_stake = self.weights * self._costs
@@ -68,7 +67,7 @@ class PairWeights:
     def weights(self) -> np.ndarray:
         return self._pairs.sum(axis=0)
 
-    def judge(self, shares: np.ndarray) -> float:
+    def error(self, shares: np.ndarray) -> float:
         """The member's pseudo-loss. `update` then acts on this member."""
         lead = _of_own_class(shares, self._codes) - _of_own_class(shares, self._wrong_classes)
         self._losses = (1 - lead) / 2
@@ -89,87 +88,69 @@ def _of_own_class(outputs: np.ndarray, codes: np.ndarray) -> np.ndarray:
 #: Gives a round's bag from the rows' current weights.
 Resample = Callable[[np.ndarray, Generator], Bag]
 
+#: A rule for the rows' weights, and how each round's bag is drawn if it is not every row.
+Scheme = tuple[Rule, Resample | None]
+
 _TRIES = 5
 _ROUNDING = 1e-12
-
-
-@dataclass
-class BoostingRun:
-    """The members of one run, and what happened on the way."""
-
-    members: list[Any] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
-    errors: list[float] = field(default_factory=list)
-    origins: list[MemberRows | None] = field(default_factory=list)
-    redraws: int = 0
-    restarts: int = 0
-    warnings: list[str] = field(default_factory=list)
-
-    def add(self, member: Any, bag: Bag, weight: float, error: float) -> None:
-        self.origins.append(bag.origin)
-        self.members.append(member)
-        self.weights.append(weight)
-        self.errors.append(error)
-
-    def end(self, n_rounds: int, reason: str) -> None:
-        if len(self.members) < n_rounds or not any(self.weights):
-            done = np.count_nonzero(self.weights)
-            self.warnings.append(f"Boosting ended after {done} of {n_rounds} rounds: {reason}")
+_PERFECT = (
+    "a member makes no error on the training rows, so there is nothing to boost. "
+    "Use a weaker one, or look for a leak."
+)
+_USELESS = "the next member is no better than chance. Use a stronger one."
 
 
 def boost(
-    trainer: Trainer,
-    rule: Rule,
-    resample: Resample | None,
-    n_rounds: int,
-    rate: float,
-    rng: Generator,
-    fallback: tuple[Rule, Resample] | None = None,
-) -> BoostingRun:
+    trainer: Trainer, schemes: list[Scheme], n_rounds: int, rate: float, rng: Generator
+) -> FittedMembers:
     """Fit members in turn, each on the weights that the one before has left.
 
-    Where a second try can differ, a useless member is redrawn, and after several the weights
-    start afresh. The loop ends early only when going on would repeat itself. A `fallback` takes
-    over at the first useless member.
+    At a useless member the next scheme takes over, if there is one. Else, where a second try can
+    differ, the member is redrawn, and after several the weights start afresh. The loop ends early
+    only when going on would repeat itself.
     """
-    run, every_row = BoostingRun(), Plan.of_rows(np.arange(len(trainer)))
-    total_weight = trainer.weights.sum()
+    (rule, resample), *fallbacks = schemes
+    every_row, total_weight = Plan.of_rows(np.arange(len(trainer))), trainer.weights.sum()
     can_differ = resample is not None or rule.drifts
-    failures, is_fresh = 0, True
-    while len(run.members) < n_rounds:
+    rounds: list[tuple[Any, float, float, MemberRows | None]] = []
+    failures = redraws = restarts = 0
+    is_fresh, ending = True, ""
+    while len(rounds) < n_rounds and not ending:
         bag = resample(rule.weights, rng) if resample else Bag(every_row, rule.weights)
         # A penalised member should see weights of the size that the user gave.
         scale = total_weight * len(bag.plan) / (len(trainer) * bag.weights.sum())
         member = trainer.fit(bag._replace(weights=bag.weights * scale), int(rng.integers(2**31)))
-        error = rule.judge(trainer.outputs(member, rule.voting))
+        error = rule.error(trainer.outputs(member, rule.voting))
 
         if error < _ROUNDING:
             # The formula's infinite weight becomes that of getting half a row wrong.
             weight = rate * _member_weight(rule.chance / (len(trainer) + 1), rule.chance)
-            run.add(member, bag, weight if resample else weight + sum(run.weights), error)
             if not resample:
-                run.end(n_rounds, "a member makes no error on the training rows, so there is "
-                          "nothing to boost. Use a weaker one, or look for a leak.")  # fmt: skip
-                break
+                weight, ending = weight + sum(earlier for _, earlier, _, _ in rounds), _PERFECT
+            rounds.append((member, weight, error, bag.origin))
         elif error < rule.chance - _ROUNDING:
-            run.add(member, bag, rate * _member_weight(error, rule.chance), error)
-            rule.update(run.weights[-1])
+            weight = rate * _member_weight(error, rule.chance)
+            rounds.append((member, weight, error, bag.origin))
+            rule.update(weight)
             failures, is_fresh = 0, False
-        elif fallback:
-            (rule, resample), fallback = fallback, None
-            is_fresh, run.redraws = True, run.redraws + 1
+        elif fallbacks:
+            rule, resample = fallbacks.pop(0)
+            is_fresh, redraws = True, redraws + 1
         elif can_differ and failures + 1 < _TRIES:
             rule.update(0.0)
-            failures, run.redraws = failures + 1, run.redraws + 1
+            failures, redraws = failures + 1, redraws + 1
         elif can_differ and not is_fresh:
             rule.restart()
-            failures, is_fresh, run.restarts = 0, True, run.restarts + 1
+            failures, is_fresh, restarts = 0, True, restarts + 1
         else:
-            if not run.members:
-                run.add(member, bag, 0.0, error)
-            run.end(n_rounds, "the next member is no better than chance. Use a stronger one.")
-            break
-    return run
+            rounds, ending = rounds or [(member, 0.0, error, bag.origin)], _USELESS
+
+    members, weights, errors, origins = map(list, zip(*rounds, strict=True))
+    done, warning = np.count_nonzero(weights), ""
+    if done < n_rounds:
+        warning = f"Boosting ended after {done} of {n_rounds} rounds: {ending}"
+    shown = {"estimator_errors_": np.array(errors), "n_redraws_": redraws, "n_restarts_": restarts}
+    return FittedMembers(members, np.array(weights), None, origins, shown, warning)
 
 
 def _member_weight(error: float, chance: float) -> float:

@@ -11,17 +11,12 @@ from sklearn.metrics import accuracy_score
 from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import miss_costs
-from steelyard.ensemble.base import Ensemble, FittedMembers, RareEnsemble
-from steelyard.ensemble.boost_loop import PairWeights, Resample, RowWeights, Rule, boost
-from steelyard.ensemble.draws import (
-    class_sizes,
-    draw_rows,
-    neighbourhoods,
-    under_sizes,
-)
+from steelyard.ensemble.base import Ensemble, RareEnsemble
+from steelyard.ensemble.boost_loop import PairWeights, RowWeights, Scheme, boost
+from steelyard.ensemble.draws import class_sizes, draw_rows, neighbourhoods
 from steelyard.ensemble.priors import prior_shift, restore_shares
 from steelyard.ensemble.recorded import Undersampled
-from steelyard.ensemble.trainers import Bag, MemberRows, Trainer, TreeTrainer
+from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer, TreeTrainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_positive
@@ -49,30 +44,13 @@ class _OneRun(Boosted):
 
     learning_rate: float
 
-    def _rule(self, trainer: Trainer) -> Rule:
-        return RowWeights(trainer.codes, trainer.weights)
+    def _schemes(self, trainer: Trainer) -> list[Scheme]:
+        return [(RowWeights(trainer.codes, trainer.weights), None)]
 
-    def _resample(self, trainer: Trainer) -> Resample | None:
-        return None
-
-    def _fallback(self, trainer: Trainer) -> tuple[Rule, Resample] | None:
-        """The rule and the resampling from the first useless member on, if they differ."""
-        return None
-
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
         rate = check_positive("learning_rate", self.learning_rate)
-        rule, resample = self._rule(trainer), self._resample(trainer)
-        rng = np.random.default_rng(seed)
-        run = boost(trainer, rule, resample, len(numbers), rate, rng, self._fallback(trainer))
-        attributes = {
-            "estimator_errors_": np.array(run.errors),
-            "n_redraws_": run.redraws,
-            "n_restarts_": run.restarts,
-        }
-        committee = trainer.committee(run.members, np.array(run.weights))
-        return FittedMembers(
-            committee, None, attributes=attributes, warnings=run.warnings, origins=run.origins
-        )
+        rng = np.random.default_rng(trainer.seed)
+        return boost(trainer, self._schemes(trainer), len(numbers), rate, rng)
 
     @property
     def estimator_weights_(self) -> np.ndarray:
@@ -90,7 +68,7 @@ class _OneRun(Boosted):
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round, with the correction that was found for the last."""
-        return map(self._probabilities, self._staged_totals(X))
+        return (self.calibrator_.probabilities(totals) for totals in self._staged_totals(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
@@ -145,11 +123,9 @@ class AdaBoostClassifier(_OneRun):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _calibrate(
-        self, trainer: Trainer, fitted: FittedMembers, seed: int
-    ) -> tuple[str, Calibrator]:
-        if not fitted.committee.weights.any():
-            return super()._calibrate(trainer, fitted, seed)
+    def _calibrate(self, trainer: Trainer, fitted: FittedMembers) -> tuple[str, Calibrator]:
+        if not fitted.weights.any():
+            return super()._calibrate(trainer, fitted)
         return "none", prior_shift(trainer.counts, trainer.counts)
 
 
@@ -198,28 +174,24 @@ class RUSBoostClassifier(_OneRun, Undersampled, RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _resample(self, trainer: Trainer) -> Resample:
+    def _schemes(self, trainer: Trainer) -> list[Scheme]:
         if self.algorithm not in ("deprecated", "SAMME"):
             raise InputError(
                 f"algorithm={self.algorithm!r} is not offered. Leave it out for SAMME."
             )
-        sizes, again = under_sizes(trainer, self.sampling_strategy, self.replacement)
+        codes = trainer.codes
+        sizes, replaced = class_sizes(trainer, self.sampling_strategy, UNDER, self.replacement)
 
-        def resample(weights: np.ndarray, rng: Generator) -> Bag:
-            rows = draw_rows(trainer.pools, sizes, again, rng)
+        def draw(weights: np.ndarray, rng: Generator) -> Bag:
+            rows = draw_rows(trainer.pools, sizes, replaced, rng)
             return Bag(Plan.of_rows(rows), weights[rows], origin=MemberRows(rows))
 
-        return resample
-
-    def _fallback(self, trainer: Trainer) -> tuple[Rule, Resample]:
-        codes, draw = trainer.codes, self._resample(trainer)
-        sizes = class_sizes(trainer, self.sampling_strategy, UNDER)
-
-        def resample(weights: np.ndarray, rng: Generator) -> Bag:
+        def draw_keeping_shares(weights: np.ndarray, rng: Generator) -> Bag:
             bag, totals = draw(weights, rng), np.bincount(codes, weights)
             return bag._replace(weights=restore_shares(bag.plan.take(codes), bag.weights, totals))
 
-        return RowWeights(codes, restore_shares(codes, trainer.weights, sizes)), resample
+        as_sampled = RowWeights(codes, restore_shares(codes, trainer.weights, sizes))
+        return [(RowWeights(codes, trainer.weights), draw), (as_sampled, draw_keeping_shares)]
 
 
 @parameters
@@ -263,19 +235,15 @@ class SMOTEBoostClassifier(_OneRun, RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
             growth = replace(trainer.growth, even_sides=True)
             trainer = replace(trainer, growth=growth, stretches_leaves=True)
-        return super()._fit_members(trainer, seed, numbers)
+        return super()._fit_members(trainer, numbers)
 
-    def _rule(self, trainer: Trainer) -> Rule:
-        sizes = class_sizes(trainer, self.sampling_strategy, OVER)
-        weights = restore_shares(trainer.codes, trainer.weights, sizes)
-        return PairWeights(trainer.codes, weights, trainer.counts > 0)
-
-    def _resample(self, trainer: Trainer) -> Resample | None:
-        added = class_sizes(trainer, self.sampling_strategy, OVER) - trainer.counts
+    def _schemes(self, trainer: Trainer) -> list[Scheme]:
+        sizes, _ = class_sizes(trainer, self.sampling_strategy, OVER)
+        start, added = restore_shares(trainer.codes, trainer.weights, sizes), sizes - trainer.counts
         partners = neighbourhoods(trainer, np.flatnonzero(added), self.k_neighbors)
         real = Plan.of_rows(np.arange(len(trainer)))
 
@@ -290,7 +258,8 @@ class SMOTEBoostClassifier(_OneRun, RareEnsemble):
             plan, totals = Plan.join(plans), np.bincount(trainer.codes, weights)
             return Bag(plan, restore_shares(plan.take(trainer.codes), np.hstack(parts), totals))
 
-        return resample if partners else None
+        rule = PairWeights(trainer.codes, start, trainer.counts > 0)
+        return [(rule, resample if partners else None)]
 
 
 @parameters
@@ -330,8 +299,8 @@ class AdaCostClassifier(_OneRun, RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _rule(self, trainer: Trainer) -> Rule:
+    def _schemes(self, trainer: Trainer) -> list[Scheme]:
         exponent = 1 / self.n_estimators if self.cost_exponent is None else self.cost_exponent
         costs = miss_costs(self.pricing_.mean_cells[None], trainer.codes)
         factors = (costs / (costs.max() or 1.0)) ** check_positive("cost_exponent", exponent)
-        return RowWeights(trainer.codes, trainer.weights, factors)
+        return [(RowWeights(trainer.codes, trainer.weights, factors), None)]

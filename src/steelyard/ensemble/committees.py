@@ -71,7 +71,6 @@ class TreeCommittee:
         require_array(self.importances, "importances", shape=(len(self.weights), n_columns))
 
     def _check_state(self) -> None:
-        require(isinstance(self.template, TreeClassifier), "the members are trees")
         _require_weights(self.weights, self.forest.n_trees)
 
 
@@ -182,7 +181,7 @@ def stretched(tree: Forest) -> Forest:
 
 def _require_weights(weights: np.ndarray, n_members: int) -> None:
     require_array(weights, "member weights", shape=(n_members,))
-    require(n_members and (np.isfinite(weights) & (weights >= 0)).all(), "members have weights")
+    require(n_members and (weights >= 0).all(), "members have weights")
 
 
 _TAKE_A_TABLE = (
@@ -212,7 +211,7 @@ class MemberOnColumns:
             return spread_importances(self, value)
         if name not in _TAKE_A_TABLE:
             return value
-        used = self.used_columns_.tolist()
+        used = self.used_columns_
         return lambda X, *more, **named: value(align_columns(self, X, used), *more, **named)
 
     def __repr__(self) -> str:

@@ -14,27 +14,22 @@ from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
 from steelyard.sampling import Neighbourhood, Plan, is_sampler
 from steelyard.sampling.base import Sample
-from steelyard.sampling.strategy import UNDER, wanted_counts
+from steelyard.sampling.strategy import wanted_counts
 
 
-def _asked(trainer: Trainer, strategy: Any, kind: str) -> tuple[np.ndarray, list[int]]:
+def class_sizes(
+    trainer: Trainer, strategy: Any, kind: str, replacement: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each class that `sampling_strategy` asks for, or a fold's share of them, and
+    whether they are drawn with replacement: a class that it leaves alone is not.
+    """
     training = trainer.training
-    codes = training.codes[training.weights > 0]
-    whole = np.bincount(codes, minlength=trainer.n_classes)
-    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, codes)
+    whole = np.bincount(training.codes[training.weights > 0], minlength=trainer.n_classes)
+    labels = training.y[training.weights > 0] if callable(strategy) else training.classes
+    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, labels)
     sizes[list(wanted)] = list(wanted.values())
-    return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp), list(wanted)
-
-
-def class_sizes(trainer: Trainer, strategy: Any, kind: str) -> np.ndarray:
-    """The rows of each class that `sampling_strategy` asks for; in a fold, that fold's share."""
-    return _asked(trainer, strategy, kind)[0]
-
-
-def under_sizes(trainer: Trainer, strategy: Any, replacement: bool) -> tuple[np.ndarray, ...]:
-    """What `RandomUnderSampler` would draw of each class, and whether with replacement."""
-    sizes, named = _asked(trainer, strategy, UNDER)
-    return sizes, np.isin(np.arange(len(sizes)), named) & bool(replacement)
+    replace = np.isin(np.arange(len(sizes)), list(wanted)) & bool(replacement)
+    return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp), replace
 
 
 def apportion(total: int, counts: np.ndarray) -> np.ndarray:
@@ -54,6 +49,12 @@ def count_of(name: str, value: Any, whole: int, things: str) -> int:
     return max(1, int(float(share) * whole + 1e-6))
 
 
+def bag_size(trainer: Trainer, max_samples: Any) -> int:
+    """The rows that `max_samples` asks for, or a fold's share of them."""
+    whole = int(np.count_nonzero(trainer.training.weights))
+    return count_of("max_samples", max_samples, whole, "rows") * len(trainer) // whole
+
+
 def smallest(trainer: Trainer) -> int:
     return int(trainer.counts[trainer.counts > 0].min())
 
@@ -64,9 +65,9 @@ def draw_rows(pools: Sequence[np.ndarray], sizes: Any, replace: Any, rng: Genera
     return np.concatenate(
         [
             pool.take(rng.integers(len(pool), size=size))
-            if again
+            if with_replacement
             else rng.choice(pool, size, replace=False, shuffle=False)
-            for pool, size, again in zip(pools, sizes, replace, strict=True)
+            for pool, size, with_replacement in zip(pools, sizes, replace, strict=True)
             if len(pool)
         ]
     )
@@ -85,9 +86,8 @@ def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Nei
     for code in codes:
         pool = trainer.pools[code]
         table = take_rows(trainer.training.features, trainer.rows[pool])
-        features, levels = Sample(
-            table, classes, trainer.codes[pool], trainer.weights[pool], pool
-        ).encoded
+        sample = Sample(table, classes, trainer.codes[pool], trainer.weights[pool], pool)
+        features, levels = sample.encoded
         label = None if is_fold else classes[code]  # A small class is warned of only once.
         near = Neighbourhood.search(features, np.arange(len(pool)), k, levels, label)
         found[code] = Neighbourhood(pool, pool[near.partners])

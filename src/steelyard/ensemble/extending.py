@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard.ensemble.base import FittedMembers
 from steelyard.ensemble.committees import TreeCommittee
 from steelyard.ensemble.recorded import Recorded, counted_codes
-from steelyard.ensemble.trainers import Trainer, make_trainer
+from steelyard.ensemble.trainers import FittedMembers, Trainer, TreeTrainer, make_trainer
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import align_columns, check_count
@@ -28,7 +27,7 @@ class Extensible(Recorded):
         """The members or stages that there are."""
         return len(self.committee_.weights)
 
-    def _shares_bins(self, training: Training) -> bool:
+    def _shares_bins(self) -> bool:
         return True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -50,47 +49,43 @@ class Extensible(Recorded):
         self.__dict__ = vars(longer) | {"warm_start": self.warm_start}
         return self
 
-    def _trainer(self, training: Training, source: Any) -> Trainer:
+    def _train(self, training: Training, seed: int) -> tuple[Trainer, FittedMembers]:
         schema = getattr(self._before and self._before.committee_, "schema", None)
-        return make_trainer(self._member(), training, source, self._shares_bins(training), schema)
-
-    def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
+        trainer = make_trainer(self._member(), training, seed, self._shares_bins(), schema)
         started, first = time.perf_counter(), self._before._size() if self._before else 0
-        fitted = self._fit_members(trainer, seed, range(first, self.n_estimators))
+        fitted = self._fit_members(trainer, range(first, self.n_estimators))
         if self.verbose:
             seconds = time.perf_counter() - started
             which = f"{first + 1} to {self.n_estimators}"
             print(f"[{type(self).__name__}] Fitted members {which} in {seconds:.1f} s.")
-        return self._recorded(trainer, self._joined(trainer, fitted) if first else fitted)
+        return trainer, self._joined(trainer, fitted) if first else fitted
 
     def _joined(self, trainer: Trainer, new: FittedMembers) -> FittedMembers:
         before, count = self._before, self._before._size()
         if not (
             np.array_equal(before.classes_, self.classes_)
             and np.array_equal(before.used_columns_, self.used_columns_)
-            and isinstance(before.committee_, TreeCommittee)
-            == isinstance(new.committee, TreeCommittee)
+            and isinstance(before.committee_, TreeCommittee) == isinstance(trainer, TreeTrainer)
         ):
             raise InputError(
                 "warm_start needs the same classes, columns and kind of member as the first fit. "
                 "Set warm_start=False to begin again."
             )
         record = getattr(before, "_record", None)
-        origins, seen = [None] * count, [np.full_like(bits, 255) for bits in new.seen[:1]] * count
-        # Old members may have seen any row of another table, so they then judge none.
-        if record and np.array_equal(record.codes, counted_codes(trainer)):
-            origins, seen = record.origins, record.seen
+        # Old members may have seen any row of another table, and so have none out of bag.
+        origins = [None] * count
+        in_bag = [np.full_like(bits, 255) for bits in new.in_bag[:1]] * count
+        if record and np.array_equal(before._codes, counted_codes(trainer)):
+            origins, in_bag = record.origins, record.in_bag
         trained = new.trained
         if record and record.trained is not None and trained is not None:
             trained = trained + (record.trained - trained) * (count / self.n_estimators)
-        members = [*before.committee_.members(), *new.committee.members()]
-        weights = np.concatenate([before.committee_.weights, new.committee.weights])
         return replace(
             new,
-            committee=trainer.committee(members, weights),
+            members=[*before.committee_.members(), *new.members],
+            weights=np.concatenate([before.committee_.weights, new.weights]),
             trained=trained,
-            members=members,
-            seen=[*seen, *new.seen],
             origins=[*origins, *new.origins],
+            in_bag=[*in_bag, *new.in_bag],
             attributes={k: np.append(getattr(before, k), x) for k, x in new.attributes.items()},
         )

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import RareEnsemble
-from steelyard.ensemble.draws import apportion, balanced_bag, count_of, draw_rows, under_sizes
+from steelyard.ensemble.draws import apportion, bag_size, balanced_bag, class_sizes, draw_rows
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
@@ -19,6 +19,7 @@ from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_class_weight
 from steelyard.sampling import Plan
+from steelyard.sampling.strategy import UNDER
 from steelyard.trees import TreeClassifier
 
 
@@ -112,14 +113,14 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
         )
 
     def _draw(self, trainer: Trainer) -> Draw:
-        sizes, again = under_sizes(trainer, self.sampling_strategy, self.replacement)
+        sizes, replace = class_sizes(trainer, self.sampling_strategy, UNDER, self.replacement)
         final = self._bootstrap_sizes(trainer, sizes)
         by_tree = self.class_weight == "balanced_subsample"
         asked, counts = ("balanced", final) if by_tree else (self.class_weight, trainer.counts)
         factors = np.repeat(check_class_weight(asked, self.classes_, counts), final)
 
         def draw(_: int, rng: Generator) -> Bag:
-            rows = kept = draw_rows(trainer.pools, sizes, again, rng)
+            rows = kept = draw_rows(trainer.pools, sizes, replace, rng)
             if self.bootstrap:
                 rows = draw_rows(np.split(kept, np.cumsum(sizes)[:-1]), final, True, rng)
             bag = balanced_bag(trainer, Plan.of_rows(rows))
@@ -134,9 +135,7 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
             raise InputError(
                 "max_samples needs bootstrap=True. Or set the rows by sampling_strategy."
             )
-        whole = int(np.count_nonzero(trainer.training.weights))
-        most = count_of("max_samples", self.max_samples, whole, "rows") * len(trainer) // whole
-        return apportion(min(most, sizes.sum()), sizes)
+        return apportion(min(bag_size(trainer, self.max_samples), sizes.sum()), sizes)
 
     @property
     def n_outputs_(self) -> int:

@@ -1,35 +1,20 @@
 """Ensembles that remember each member's rows, and show them as imbalanced-learn's do."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from steelyard.ensemble.base import Ensemble, FittedMembers
-from steelyard.ensemble.trainers import MemberRows, Trainer
+from steelyard.ensemble.base import Ensemble
+from steelyard.ensemble.trainers import FittedMembers, MemberRows, Trainer
 from steelyard.pipeline import Pipeline, make_pipeline
 from steelyard.sampling import Plan, RandomUnderSampler
 
 
-@dataclass(frozen=True, eq=False)
-class FitRecord:
-    """What is known of a fit beyond its members. It is not saved to a model file."""
-
-    #: Each training row's class, or -1 if it has no weight.
-    codes: np.ndarray
-    origins: list[MemberRows | None]
-    seen: list[np.ndarray]
-    trained: np.ndarray | None
-
-    def positions(self, rows: np.ndarray) -> np.ndarray:
-        """In the user's table, of rows that count from a trainer's first."""
-        return rows if self.codes.min() >= 0 else np.flatnonzero(self.codes >= 0)[rows]
-
-
 def counted_codes(trainer: Trainer) -> np.ndarray:
+    """Each training row's class, or -1 if it has no weight."""
     codes = trainer.training.codes.astype(np.min_scalar_type(-trainer.n_classes))
     codes[trainer.training.weights == 0] = -1
     return codes
@@ -38,19 +23,18 @@ def counted_codes(trainer: Trainer) -> np.ndarray:
 class Recorded(Ensemble):
     """Base of those ensembles. Their bags have an `origin`."""
 
-    _not_saved = (*Ensemble._not_saved, "_record", "samplers_", "pipelines_")
+    _not_saved = (*Ensemble._not_saved, "_record", "_codes", "samplers_", "pipelines_")
 
-    def _train(self, trainer: Trainer, seed: int) -> FittedMembers:
-        return self._recorded(trainer, super()._train(trainer, seed))
+    def _keep(self, trainer: Trainer, fitted: FittedMembers) -> None:
+        super()._keep(trainer, fitted)
+        self._record, self._codes = replace(fitted, members=[]), counted_codes(trainer)
 
-    def _recorded(self, trainer: Trainer, fitted: FittedMembers) -> FittedMembers:
-        self._record = FitRecord(
-            counted_codes(trainer), fitted.origins, fitted.seen, fitted.trained
-        )
-        return fitted
+    def _positions(self, rows: np.ndarray) -> np.ndarray:
+        """In the user's table, of rows that count from a trainer's first."""
+        return rows if self._codes.min() >= 0 else np.flatnonzero(self._codes >= 0)[rows]
 
     def _origins(self) -> list[MemberRows]:
-        check_is_fitted(self, "committee_")
+        self._check_fitted()
         if not hasattr(self, "_record") or any(x is None for x in self._record.origins):
             raise AttributeError(
                 "The members' rows are not known after loading a model file, or after a warm start "
@@ -61,7 +45,7 @@ class Recorded(Ensemble):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The positions of the rows that were drawn for each of `estimators_`."""
-        return [self._record.positions(origin.drawn) for origin in self._origins()]
+        return [self._positions(origin.drawn) for origin in self._origins()]
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:
@@ -78,7 +62,7 @@ class Undersampled(Recorded):
     @property
     def base_sampler_(self) -> RandomUnderSampler:
         """An unfitted sampler that draws as the ensemble does."""
-        check_is_fitted(self, "committee_")
+        self._check_fitted()
         return RandomUnderSampler(
             sampling_strategy=self.sampling_strategy, replacement=self.replacement
         )
@@ -86,20 +70,17 @@ class Undersampled(Recorded):
     @cached_property
     def samplers_(self) -> list[RandomUnderSampler]:
         """For each member, a sampler whose `sample_indices_` are its under-sample."""
-        origins, codes, samplers = self._origins(), self._record.codes, []
+        origins, codes, samplers = self._origins(), self._codes, []
         fitted = self.base_sampler_.set_params(random_state=0)
         fitted.fit(np.empty((len(codes), 1)), self.classes_[codes], codes >= 0)
         for number, origin in enumerate(origins):
-            rows = self._record.positions(origin.drawn if origin.kept is None else origin.kept)
-            samplers.append(sampler := clone(fitted))
-            vars(sampler).update(
-                vars(fitted), random_state=number, plan_=Plan.of_rows(np.sort(rows))
-            )
-            sampler.n_features_in_ = self.n_features_in_
+            rows = self._positions(origin.drawn if origin.kept is None else origin.kept)
+            sampler = copy(fitted).set_params(random_state=number)
+            sampler.plan_, sampler.n_features_in_ = Plan.of_rows(np.sort(rows)), self.n_features_in_
+            samplers.append(sampler)
         return samplers
 
     @cached_property
     def pipelines_(self) -> list[Pipeline]:
         """Each member behind its sampler."""
-        pairs = zip(self.samplers_, self.estimators_, strict=True)
-        return [make_pipeline(sampler, member) for sampler, member in pairs]
+        return list(map(make_pipeline, self.samplers_, self.estimators_))

@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.base import FittedMembers, RareEnsemble
-from steelyard.ensemble.boost_loop import BoostingRun
+from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
-from steelyard.ensemble.draws import smallest, under_sizes
+from steelyard.ensemble.draws import class_sizes, smallest
 from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
-from steelyard.ensemble.stages import Stage, cascade, self_paced
-from steelyard.ensemble.trainers import Trainer
+from steelyard.ensemble.stages import Stage, cascade, pooled, self_paced
+from steelyard.ensemble.trainers import FittedMembers, Trainer
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_positive
 from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.sampling.strategy import UNDER
 from steelyard.trees import TreeClassifier
 
 
@@ -49,28 +48,13 @@ class _BoostedStages(Boosted, RareEnsemble):
     @property
     def estimator_(self) -> AdaBoostClassifier:
         """An unfitted stage."""
-        check_is_fitted(self, "committee_")
+        self._check_fitted()
         return clone(self._booster())
 
     def _stage(self, *draws: Any) -> Stage:
         booster = self._booster()
         rate = check_positive("learning_rate", booster.learning_rate)
         return Stage(check_count("n_rounds", booster.n_estimators), rate, *draws)
-
-    def _pooled(
-        self, trainer: Trainer, runs: list[BoostingRun], trained: np.ndarray | None, **more: Any
-    ) -> FittedMembers:
-        members = [member for run in runs for member in run.members]
-        committee = trainer.committee(members, np.concatenate([c.weights for c in runs]))
-        sizes = np.array([len(run.members) for run in runs])
-        warnings = []
-        if ended := [run.warnings[0] for run in runs if run.warnings]:
-            warnings = [f"{len(ended)} of {len(runs)} stages ended early. In one: {ended[0]}"]
-        attributes = {"stage_sizes_": sizes, **more}
-        origins = [run.origins[0] for run in runs]
-        return FittedMembers(
-            committee, trained, attributes=attributes, warnings=warnings, origins=origins
-        )
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
         return super()._scores(committee, inputs) / self.n_estimators
@@ -154,15 +138,15 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
         # 25 of these do better than the 50 stumps of other libraries, in less time.
         return TreeClassifier(max_depth=2) if self.estimator is None else self.estimator
 
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
-        stage = self._stage(*under_sizes(trainer, self.sampling_strategy, self.replacement))
-        generators = np.random.default_rng(seed).spawn(numbers.stop)[numbers.start :]
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
+        stage = self._stage(*class_sizes(trainer, self.sampling_strategy, UNDER, self.replacement))
+        generators = np.random.default_rng(trainer.seed).spawn(numbers.stop)[numbers.start :]
         fit = partial(stage.fit, trainer, trainer.pools)
         runs = thread_map(fit, generators, workers_for(self.n_jobs))
         # Boosted scores follow a shift in priors only loosely, so any shift is measured.
         present = trainer.counts > 0
         is_shifted = np.ptp(trainer.class_weights[present]) or np.ptp(stage.sizes[present])
-        return self._pooled(trainer, runs, None if is_shifted else 1.0 * present)
+        return pooled(runs, None if is_shifted else 1.0 * present)
 
     def _size(self) -> int:
         return len(self.stage_sizes_)
@@ -209,10 +193,8 @@ class BalanceCascadeClassifier(_BoostedStages):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
-        stage = self._stage(smallest(trainer))
-        runs, sizes, thresholds = cascade(trainer, stage, len(numbers), seed)
-        return self._pooled(trainer, runs, None, pool_sizes_=sizes, thresholds_=thresholds)
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
+        return cascade(trainer, self._stage(smallest(trainer)), len(numbers))
 
     def _totals(self, inputs: Any) -> np.ndarray:
         return super()._totals(inputs) + self.thresholds_.sum(axis=0)
@@ -258,7 +240,5 @@ class SelfPacedEnsembleClassifier(RareEnsemble):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _fit_members(self, trainer: Trainer, seed: int, numbers: range) -> FittedMembers:
-        n_bins = check_count("k_bins", self.k_bins)
-        members, trained = self_paced(trainer, len(numbers), n_bins, seed)
-        return FittedMembers(trainer.committee(members, np.ones(len(members))), trained)
+    def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
+        return self_paced(trainer, len(numbers), check_count("k_bins", self.k_bins))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from steelyard.ensemble.boost_loop import BoostingRun, RowWeights, boost
+from steelyard.ensemble.boost_loop import RowWeights, boost
 from steelyard.ensemble.draws import balanced_bag, draw_rows, smallest
-from steelyard.ensemble.trainers import MemberRows, Trainer
+from steelyard.ensemble.trainers import FittedMembers, MemberRows, Trainer
 from steelyard.numerics.bits import index
 from steelyard.numerics.compiled import compiled
 from steelyard.sampling import Plan
@@ -24,31 +24,39 @@ class Stage:
     rate: float
     #: The rows to draw of each class, and whether with replacement.
     sizes: Any
-    again: Any = False
+    replacement: Any = False
 
-    def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> BoostingRun:
-        drawn = np.sort(draw_rows(pools, self.sizes, self.again, rng))
+    def fit(self, trainer: Trainer, pools: list[np.ndarray], rng: Generator) -> FittedMembers:
+        drawn = np.sort(draw_rows(pools, self.sizes, self.replacement, rng))
         rows, places = np.unique(drawn, return_inverse=True)
         weights = np.bincount(places, balanced_bag(trainer, Plan.of_rows(drawn)).weights)
         sample = trainer.subset(rows)
         rule = RowWeights(sample.codes, weights)
-        run = boost(sample, rule, None, self.n_rounds, self.rate, rng)
+        run = boost(sample, [(rule, None)], self.n_rounds, self.rate, rng)
         return replace(run, origins=[MemberRows(drawn)])
 
 
-def cascade(
-    trainer: Trainer, stage: Stage, n_stages: int, seed: int
-) -> tuple[list[BoostingRun], np.ndarray, np.ndarray]:
-    """The stages, and by stage and class the size of the pool and the threshold."""
-    rng, pools = np.random.default_rng(seed), list(trainer.pools)
+def pooled(runs: list[FittedMembers], trained: np.ndarray | None, **more: Any) -> FittedMembers:
+    """The weak learners of all stages in one sum."""
+    members = [member for run in runs for member in run.members]
+    weights = np.concatenate([run.weights for run in runs])
+    attributes = {"stage_sizes_": np.array([len(run.members) for run in runs]), **more}
+    origins, warning = [run.origins[0] for run in runs], ""
+    if ended := [run.warning for run in runs if run.warning]:
+        warning = f"{len(ended)} of {len(runs)} stages ended early. In one: {ended[0]}"
+    return FittedMembers(members, weights, trained, origins, attributes, warning)
+
+
+def cascade(trainer: Trainer, stage: Stage, n_stages: int) -> FittedMembers:
+    """Each stage draws from the common rows that those before it found hardest."""
+    rng, pools = np.random.default_rng(trainer.seed), list(trainer.pools)
     rare, size = rarest(trainer.counts), smallest(trainer)
     runs, sizes = [], np.empty((n_stages, len(pools)), np.intp)
     thresholds = np.zeros(sizes.shape)
     for number in range(n_stages):
         sizes[number] = [len(pool) for pool in pools]
-        run = stage.fit(trainer, pools, rng)
-        runs.append(run)
-        committee = trainer.committee(run.members, np.array(run.weights))
+        runs.append(stage.fit(trainer, pools, rng))
+        committee = trainer.committee(runs[-1])
         for code in np.flatnonzero(trainer.counts > size) if n_stages > 1 else ():
             pool, count = pools[code], trainer.counts[code]
             totals = committee.total(trainer.subset(pool).inputs, voting=True)
@@ -56,7 +64,7 @@ def cascade(
             if n_kept < len(pool):
                 kept, threshold = _largest(totals[:, rare] - totals[:, code], n_kept, rng)
                 pools[code], thresholds[number, code] = pool[kept], threshold
-    return runs, sizes, thresholds
+    return pooled(runs, None, pool_sizes_=sizes, thresholds_=thresholds)
 
 
 def _largest(leads: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray, float]:
@@ -67,11 +75,9 @@ def _largest(leads: np.ndarray, count: int, rng: Generator) -> tuple[np.ndarray,
     return kept, float(below + above) / 2
 
 
-def self_paced(
-    trainer: Trainer, n_members: int, n_bins: int, seed: int
-) -> tuple[list[Any], np.ndarray]:
-    """The members, and the weight that each class had in effect in their samples."""
-    rng, size = np.random.default_rng(seed), smallest(trainer)
+def self_paced(trainer: Trainer, n_members: int, n_bins: int) -> FittedMembers:
+    """Each member's common rows are drawn by the errors of those before it."""
+    rng, size = np.random.default_rng(trainer.seed), smallest(trainer)
     members: list[Any] = []
     summed = np.zeros((len(trainer), trainer.n_classes))
     rates = np.zeros(len(trainer))
@@ -91,10 +97,10 @@ def self_paced(
         trainer.add_shares(members[-1], summed)
     # The shift that matters is the rate at which rows were drawn where the classes overlap.
     errors = 1 - summed[np.arange(len(trainer)), trainer.codes] / n_members + 1e-9
-    rate, mass = (
-        np.bincount(trainer.codes, x, trainer.n_classes) for x in (errors * rates, errors)
-    )
-    return members, trainer.counts * rate / np.where(mass > 0, mass, 1.0)
+    rate = np.bincount(trainer.codes, errors * rates, trainer.n_classes)
+    mass = np.bincount(trainer.codes, errors, trainer.n_classes)
+    trained = trainer.counts * rate / np.where(mass > 0, mass, 1.0)
+    return FittedMembers(members, np.ones(n_members), trained)
 
 
 @compiled(fastmath={"nnan", "nsz", "reassoc"})

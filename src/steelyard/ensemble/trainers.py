@@ -1,7 +1,6 @@
 """Training rows from which members are fitted by plan: our trees on one binned table, or any."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -59,17 +58,35 @@ class Bag(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class FittedMembers:
+    """What a method's loop hands back."""
+
+    members: list[Any]
+    weights: np.ndarray
+    #: The weight of each class in the members' samples; None if it changed from round to round.
+    trained: np.ndarray | None = None
+    #: For each member or stage, where its rows came from, if the method shows that.
+    origins: list[MemberRows | None] = field(default_factory=list)
+    #: Fitted attributes of the method's own.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    warning: str = ""
+    #: For each member, the rows that it was trained on, as packed bits.
+    in_bag: list[np.ndarray] = field(default_factory=list)
+    #: Of the rows that were added to the samples, the share that are copies.
+    copied: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Trainer:
     """Some of the training rows, all of positive weight. Plans count from its own first row."""
 
     estimator: Any
     training: Training
-    #: The user's table with its dropped columns, which may hold costs.
-    source: Any
     #: The positions of its rows in `training`, ascending.
     rows: np.ndarray
+    seed: int
     #: How many rows of a large class its members score for calibration, at least.
-    judged_of_a_class: ClassVar[int] = 2000
+    least_calibration_rows: ClassVar[int] = 2000
 
     def subset(self, rows: np.ndarray) -> Self:
         return replace(self, rows=self.rows[rows])
@@ -83,16 +100,16 @@ class Trainer:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        return self.own(self.training.codes)
+        return self._take(self.training.codes)
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return self.own(self.training.weights)
+        return self._take(self.training.weights)
 
     @cached_property
     def table(self) -> Any:
         """Its rows as the user gave them."""
-        return self.own(self.training.features)
+        return self._take(self.training.features)
 
     @cached_property
     def pools(self) -> list[np.ndarray]:
@@ -107,7 +124,7 @@ class Trainer:
     def class_weights(self) -> np.ndarray:
         return np.bincount(self.codes, self.weights, self.n_classes)
 
-    def own(self, values: Any) -> Any:
+    def _take(self, values: Any) -> Any:
         return values if values.shape[0] == len(self) else take_rows(values, self.rows)
 
     @property
@@ -115,10 +132,11 @@ class Trainer:
         """Its rows as a committee takes them."""
         return self.table
 
-    def judged_rows(self, seed: int) -> np.ndarray:
+    def calibration_rows(self) -> np.ndarray:
         """Enough rows to calibrate on: all of a small class, and a sample of a large one."""
-        chances = max(self.judged_of_a_class, len(self) / 40) / np.maximum(self.counts, 1)
-        return np.flatnonzero(np.random.default_rng(seed).random(len(self)) < chances[self.codes])
+        chances = max(self.least_calibration_rows, len(self) / 40) / np.maximum(self.counts, 1)
+        draws = np.random.default_rng(self.seed).random(len(self))
+        return np.flatnonzero(draws < chances[self.codes])
 
     def copies(self) -> np.ndarray | None:
         """A number for each row that its copies share; None if no row has any."""
@@ -133,7 +151,7 @@ class Trainer:
         model = fit_member(self.estimator, drawn_columns(table, bag.columns), *rows)
         return OnColumns(model, bag.columns, table.shape[1])
 
-    def outputs(self, member: Any, voting: bool) -> np.ndarray:
+    def outputs(self, member: Any, voting: bool = False) -> np.ndarray:
         """A member's votes or class shares on these rows."""
         return (class_votes if voting else class_proba)(member, self.table, self.training.classes)
 
@@ -141,14 +159,14 @@ class Trainer:
         """(classes, rows): a member's class shares on the wanted rows, and 0 on the others."""
         shares, rows = np.zeros((self.n_classes, len(self))), np.flatnonzero(wanted)
         if len(rows):
-            shares[:, rows] = self.subset(rows).outputs(member, voting=False).T
+            shares[:, rows] = self.subset(rows).outputs(member).T
         return shares
 
     def add_shares(self, member: Any, sums: np.ndarray) -> None:
-        sums += self.outputs(member, voting=False)
+        sums += self.outputs(member)
 
-    def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
-        return ModelCommittee(list(members), self.training.classes, weights)
+    def committee(self, fitted: FittedMembers) -> Committee:
+        return ModelCommittee(fitted.members, self.training.classes, fitted.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,11 +180,11 @@ class TreeTrainer(Trainer):
     #: Whether every member that it will score was grown on these bins.
     grew_all: bool
     stretches_leaves: bool = False
-    judged_of_a_class = 3000
+    least_calibration_rows = 3000
 
     @cached_property
     def inputs(self) -> Any:
-        return self.own(self.matrix)
+        return self._take(self.matrix)
 
     @cached_property
     def _floats(self) -> np.ndarray:
@@ -179,7 +197,7 @@ class TreeTrainer(Trainer):
     def copies(self) -> np.ndarray | None:
         if self._is_sparse:
             return super().copies()
-        first = np.sort(self.own(self.matrix[:, 0]))  # One column often settles it, and fast.
+        first = np.sort(self._take(self.matrix[:, 0]))  # One column often settles it, and fast.
         return None if (first[1:] > first[:-1]).all() else super().copies()
 
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
@@ -221,13 +239,13 @@ class TreeTrainer(Trainer):
 
         run_blocks(fill, len(plan), max(512, _SYNTHETIC_CELLS_PER_TASK // bins.shape[1]))
 
-    def outputs(self, member: tuple[Forest, np.ndarray], voting: bool) -> np.ndarray:
+    def outputs(self, member: tuple[Forest, np.ndarray], voting: bool = False) -> np.ndarray:
         sums = np.zeros((len(self), self.n_classes))
         self.add_shares((as_votes(member[0]), member[1]) if voting else member, sums)
         return sums
 
     def shares_where(self, member: tuple[Forest, np.ndarray], wanted: np.ndarray) -> np.ndarray:
-        return self.outputs(member, voting=False).T * wanted  # Picking rows out would take longer.
+        return self.outputs(member).T * wanted  # Picking rows out would take longer.
 
     def add_shares(self, member: tuple[Forest, np.ndarray], sums: np.ndarray) -> None:
         between_bins = self.grew_all and not self.growth.random_thresholds
@@ -240,10 +258,10 @@ class TreeTrainer(Trainer):
     def _blocks(self) -> np.ndarray:
         return by_feature(self.binned.bins, self.rows)
 
-    def committee(self, members: Sequence[Any], weights: np.ndarray) -> Committee:
-        forest = Forest.join([tree for tree, _ in members])
-        importances = np.array([own for _, own in members])
-        return TreeCommittee(clone(self.estimator), self.schema, forest, importances, weights)
+    def committee(self, fitted: FittedMembers) -> Committee:
+        trees, importances = zip(*fitted.members, strict=True)
+        template, forest = clone(self.estimator), Forest.join(trees)
+        return TreeCommittee(template, self.schema, forest, np.array(importances), fitted.weights)
 
 
 def _merge_copies(plan: Plan, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -260,7 +278,7 @@ def _merge_copies(plan: Plan, weights: np.ndarray, n_rows: int) -> tuple[np.ndar
 def make_trainer(
     estimator: Any,
     training: Training,
-    source: Any,
+    seed: int,
     shared: bool = True,
     schema: TableSchema | None = None,
 ) -> Trainer:
@@ -274,10 +292,10 @@ def make_trainer(
         )
     rows = np.flatnonzero(training.weights > 0)
     if type(estimator) is not TreeClassifier or not shared:  # A subclass may fit in its own way.
-        return Trainer(estimator, training, source, rows)
+        return Trainer(estimator, training, rows, seed)
     grew_all = schema is None
     schema = schema or TableSchema.fit(training.features, training.codes, to_be_saved=True)
     growth = estimator.growth(len(schema.sources))
     matrix = tree_matrix(schema, training.features)
     binned = bin_table(matrix, schema.level_counts, training.codes, training.weights)
-    return TreeTrainer(estimator, training, source, rows, schema, growth, matrix, binned, grew_all)
+    return TreeTrainer(estimator, training, rows, seed, schema, growth, matrix, binned, grew_all)
