@@ -26,6 +26,7 @@ from served import (
 )
 from steelyard import InputError, save
 from steelyard.datasets import simulate_card_log
+from steelyard.serve.labels import store_labels
 
 UNLABELLED = LATER.drop(columns="fraud")
 ROWS = records(UNLABELLED)
@@ -251,7 +252,7 @@ def test_labels_that_are_later_than_the_model_assumes_are_noticed(log_file, hist
 
 def test_rows_are_decided_between_many_labels(log_file, history):
     with client_of(log_file, history=history, id_column="payment") as client:
-        steps = client.service.label(json.dumps(labels_of(EARLIER[-1000:])).encode())
+        steps = store_labels(client.service, json.dumps(labels_of(EARLIER[-1000:])).encode())
         stored = [(so_far["stored"], decide(client, ROWS[0]))[0] for so_far in steps]
         assert stored[-1] == 1000 and max(np.diff(stored)) <= 100
         bad = [*labels_of(EARLIER[-500:].assign(fraud=1)), {"id": "p1", "label": "perhaps"}]

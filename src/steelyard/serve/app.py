@@ -22,6 +22,7 @@ from starlette.types import Receive, Scope, Send
 from steelyard.errors import warnings_sent_to
 from steelyard.serve.guard import check_caller, discard_body, read_body
 from steelyard.serve.inputs import Refusal
+from steelyard.serve.labels import store_labels
 from steelyard.serve.openapi import MOST_REASONS, describe, openapi
 from steelyard.serve.performance import Performance
 from steelyard.serve.service import DecisionService
@@ -148,7 +149,7 @@ class Application:
         if not self._waiting:  # It went with an earlier one.
             return
         group = [self._waiting.popleft()]
-        most = 1 if self._service.model.limits_each_request else _MOST_TOGETHER
+        most = 1 if self._service.model.request_limits else _MOST_TOGETHER
         while len(group) < most and self._waiting and _go_together(group[0], self._waiting[0]):
             group.append(self._waiting.popleft())
         self._decide_together(group)
@@ -171,7 +172,7 @@ class Application:
                 waiting.answer.set_result(text)
 
     async def _labels(self, request: Request) -> Response:
-        steps, answer = self._service.label(await read_body(request)), None
+        steps, answer = store_labels(self._service, await read_body(request)), None
         while so_far := await self._work(next, steps, None):
             answer = so_far
         return _json(json.dumps(answer))
@@ -180,7 +181,7 @@ class Application:
         store = self._service.store
         if store and (store.is_shared or store.is_failing):
             with suppress(TimeoutError):  # It must not wait behind a large batch.
-                await asyncio.wait_for(self._work(self._service.is_healthy), _LONGEST_WAIT)
+                await asyncio.wait_for(self._work(self._service.check_store, store), _LONGEST_WAIT)
         if store and store.is_failing:
             raise Refusal(503, "The store cannot be written.")
         return _json(json.dumps({"status": "ready", "model": self._service.model.checksum}))

@@ -2,18 +2,19 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 
 from steelyard._support.names import find_spellings
-from steelyard.serve.inputs import Refusal, Row
+from steelyard.serve.inputs import Refusal, Row, SentRow, read_ids
 from steelyard.serve.store import Store
 from steelyard.values.cells import value_text
 
-
-def conflict(column: str, number: int) -> Refusal:
-    problem = f"this {column!r} came before with other values. Give each event an id of its own."
-    return Refusal(409, problem, number, column)
+_CONFLICT = "this {!r} came before with other values. Give each event an id of its own."
+_REPLACE = (
+    "(id) DO UPDATE SET digest = excluded.digest, answer = excluded.answer, "
+    "received = excluded.received"
+)
 
 
 class Answers:
@@ -26,39 +27,43 @@ class Answers:
     def __init__(self, store: Store, column: str, seconds: float) -> None:
         self._store, self.column, self.seconds = store, column, seconds
 
-    def earlier(self, ids: Sequence[int], given: Sequence[Row]) -> dict[int, str]:
-        """The answers that are kept, by id. A row with other values than it had is refused."""
-        query, oldest = "SELECT * FROM steelyard_answers WHERE id IN", time.time() - self.seconds
-        found = self._store.rows_among(query, ids)
-        kept = {key: (digest, text) for key, digest, text, received in found if received >= oldest}
-        for number, (key, row) in enumerate(zip(ids, given, strict=True), 1):
-            if key in kept:
-                columns, digest = kept[key][0].split(":")
-                if columns:  # Version 1 of the store took all cells.
-                    spelt = find_spellings(self._store.facts["columns"][columns], list(row))
-                    row = {name: row[key] for name, key in spelt.items()}
-                if digest != str(self.digest(row)):
-                    raise conflict(self.column, number)
-        return {key: text for key, (_, text) in kept.items()}
+    def identify(self, rows: Sequence[SentRow]) -> None:
+        """Give each row its id and its digest, and mark those that repeat another of these."""
+        firsts: dict[int, SentRow] = {}
+        for row, text in zip(rows, read_ids([x.cells for x in rows], self.column), strict=True):
+            row.id, row.digest = self._store.hashed(text), self._digest(row.cells)
+            first = firsts.setdefault(row.id, row)
+            if first.digest != row.digest:
+                raise self.conflict(row)
+            row.repeat_of = None if first is row else first
 
-    def keep(
-        self, keys: Sequence[tuple[int, int]], names: list[str], answers: Iterable[str]
-    ) -> None:
-        """`keys` are the rows' ids with their digests, which are of the columns in `names`."""
+    def recall(self, rows: Sequence[SentRow]) -> None:
+        """Give the rows that came before their answers. One with other values is refused."""
+        query, oldest = "SELECT * FROM steelyard_answers WHERE id IN", time.time() - self.seconds
+        found = self._store.rows_among(query, [row.id for row in rows])
+        kept = {key: (digest, text) for key, digest, text, received in found if received >= oldest}
+        for row in (x for x in rows if x.id in kept):
+            named_digest, row.answer = kept[row.id]
+            columns, digest = named_digest.split(":")
+            cells = row.given  # Version 1 of the store took them all.
+            if columns:
+                spelt = find_spellings(self._store.facts["columns"][columns], list(cells))
+                cells = {name: cells[key] for name, key in spelt.items()}
+            if digest != str(self._digest(cells)):
+                raise self.conflict(row)
+
+    def keep(self, rows: Sequence[SentRow], names: list[str]) -> None:
+        """The rows' digests are of the columns in `names`."""
         known = self._store.facts.setdefault("columns", {})
         columns = next((key for key, theirs in known.items() if theirs == names), str(len(known)))
         known[columns], now = names, time.time()
-        self._store.insert(
-            "answers",
-            [
-                (key, f"{columns}:{digest}", answer, now)
-                for (key, digest), answer in zip(keys, answers, strict=True)
-            ],
-            "(id) DO UPDATE SET digest = excluded.digest, answer = excluded.answer, "
-            "received = excluded.received",
-        )
+        answers = [(row.id, f"{columns}:{row.digest}", row.answer, now) for row in rows]
+        self._store.insert("answers", answers, _REPLACE)
 
-    def digest(self, row: Row) -> int:
+    def conflict(self, row: SentRow) -> Refusal:
+        return Refusal(409, _CONFLICT.format(self.column), row.number, self.column)
+
+    def _digest(self, row: Row) -> int:
         """The same for rows that differ in order, in nulls left out, or as 12, 12.0 and '12'."""
         cells = sorted((name, value_text(x)) for name, x in row.items() if x is not None and x == x)
         return self._store.hashed(blake2b(json.dumps(cells).encode(), digest_size=12).hexdigest())

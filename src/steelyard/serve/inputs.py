@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from math import isfinite, isnan
 from typing import Any
 
@@ -38,6 +39,33 @@ class Refusal(InputError):
 
     def body(self) -> dict[str, Any]:
         return {"detail": str(self), "row": self.row, "column": self.column}
+
+
+@dataclass(eq=False, slots=True)
+class SentRow:
+    """A row on its way from a request to its answer.
+
+    Attributes
+    ----------
+    number, request : its place, from 1, and its request's, among those that are decided together.
+    given, cells : as it was sent, and as the model reads it.
+    id, digest : keyed hashes of its id and of its cells, if the service has ids.
+    repeat_of : the first of those rows with its id, if that is another.
+    answer : its JSON, once it has one.
+    """
+
+    number: int
+    request: int
+    given: Row
+    cells: Row
+    id: int | None = None
+    digest: int | None = None
+    repeat_of: "SentRow | None" = None
+    answer: str = ""
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.answer or self.repeat_of)
 
 
 def read_rows(body: bytes) -> tuple[list[Row], bool]:
@@ -112,6 +140,12 @@ class Inputs:
         self.required = [x for x in kinds if x not in formats or not formats[x].optional]
         self._index = pd.Index(self.names, dtype=object)
 
+    def sent(self, requests: Sequence[Sequence[Row]]) -> list[SentRow]:
+        """The rows of requests that are to be decided together."""
+        given = [(request, row) for request, rows in enumerate(requests) for row in rows]
+        cells = self.aligned([row for _, row in given])
+        return [SentRow(at + 1, request, row, cells[at]) for at, (request, row) in enumerate(given)]
+
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
         """Each row's cells under the model's names. Other columns are passed over."""
         keys: list[str] = []
@@ -145,22 +179,20 @@ class Inputs:
         return pd.DataFrame(cells, columns=self._index, dtype=cells.dtype, copy=False)
 
 
-def readable_parts(
-    read: Callable[[Sequence[Row]], object], rows: Sequence[Row], places: Sequence[int]
-) -> list[Sequence[int]]:
-    """The rows' places, halved until `read` takes each part. A row that fails alone is refused.
+def readable_parts(read: Callable[[list[Row]], object], rows: list[SentRow]) -> list[list[SentRow]]:
+    """The rows, halved until `read` takes each part's cells. A row that fails alone is refused.
 
     Rows that are each sound may not go into one column, as `5%` and `$12` do not.
     """
     try:
-        read([rows[at] for at in places])
+        read([row.cells for row in rows])
     except InputError as error:
-        if len(places) == 1:
+        if len(rows) == 1:
             problem = str(error.at_row(1, "this row"))
-            raise Refusal(422, problem, places[0] + 1, error.column) from None
-        halves = places[: len(places) // 2], places[len(places) // 2 :]
-        return [part for half in halves for part in readable_parts(read, rows, half)]
-    return [places]
+            raise Refusal(422, problem, rows[0].number, error.column) from None
+        middle = len(rows) // 2
+        return readable_parts(read, rows[:middle]) + readable_parts(read, rows[middle:])
+    return [rows]
 
 
 def _plain(cell: object) -> object:

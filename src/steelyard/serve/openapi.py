@@ -11,6 +11,7 @@ from steelyard.features.kinds import Column, Date, Number
 from steelyard.features.time_column import SplitDate, time_sources
 from steelyard.report.data import assessment_dict
 from steelyard.serve.inputs import MOST_BYTES, MOST_ROWS, Row
+from steelyard.serve.labels import takes_labels
 from steelyard.serve.served_model import ServedModel
 from steelyard.serve.service import DecisionService
 from steelyard.values.zones import fixed_offset
@@ -98,7 +99,7 @@ def openapi(service: DecisionService, has_token: bool) -> dict[str, Any]:
     reasons = {"type": "integer", "minimum": 0, "maximum": MOST_REASONS}
     decide["parameters"] = [{"name": "reasons", "in": "query", "schema": reasons}]
     paths = {"/decide": {"post": decide}}
-    if service.answers and service.takes_labels:
+    if service.answers and takes_labels(service):
         label = {"id": row[service.answers.column], "label": model.classes_.tolist()[0]}
         stored = _object({"stored": {"type": "integer"}, "unknown": {"type": "array"}})
         text = "Give late outcomes and corrections. `unknown` lists the ids that are not held."

@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8BinaryDumper
 
-from steelyard.serve.store import Store, StoreError
+from steelyard.serve.store import ROWS_IN_A_BLOCK, Store, StoreError
 
 #: A database that has gone silent is noticed, unless the URL says otherwise.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
@@ -28,47 +28,42 @@ class PostgresStore(Store):
     """Its tables are in the connection's first schema. A lost connection is made anew."""
 
     long, errors, is_shared = "BIGINT", psycopg.Error, True
+    _db: psycopg.Connection[Any]
 
     def __init__(self, url: str) -> None:
-        # Whatever may be a password is left out, even of a URL that is written wrongly.
-        super().__init__("postgresql://" + url.partition("://")[2].rpartition("@")[2].split("?")[0])
         self._url, self._settings = url, _settings(url)
         #: In a transaction, by table, the writes that are to be sent as one statement.
         self._unsent: dict[str, tuple[str, Sequence[Any]]] | None = None
-        with self.reporting_failures():
-            self._connect()
-        try:
-            if self.has_tables():
-                with self.transaction(write=False):
-                    self.version = self.facts["version"]
-                self.check_version(self.version)
-        except BaseException:
-            self.close()
-            raise
+        # Whatever may be a password is left out, even of a URL that is written wrongly.
+        super().__init__("postgresql://" + url.partition("://")[2].rpartition("@")[2].split("?")[0])
 
-    @classmethod
+    def _read_version(self) -> int:
+        if not self._has_tables():
+            return 0
+        with self.transaction(write=False):
+            return int(self.facts["version"])
+
     @contextmanager
-    def held(cls, url: str) -> Iterator["PostgresStore"]:
-        """With its tables made if need be."""
-        with closing(cls(url)) as store:
-            with store.making_tables() as is_new:
+    def held(self) -> Iterator["PostgresStore"]:
+        """With its tables made if need be, until it is closed."""
+        with closing(self):
+            with self.making_tables() as is_new:
                 if is_new:
-                    store.create_tables()
-            with store.transaction(write=False):
-                store.unlock()
-            yield store
+                    self.create_tables()
+            with self.transaction(write=False):
+                self.unlock()
+            yield self
 
     @contextmanager
     def making_tables(self) -> Iterator[bool]:
         """A transaction in which no other replica makes them. Gives whether there are none."""
         with self.reporting_failures(), self._db.transaction():
             self._execute("SELECT pg_advisory_xact_lock(?)", [int.from_bytes(b"STLY")])
-            yield not self.has_tables()
+            yield not self._has_tables()
 
-    def has_tables(self) -> bool:
+    def _has_tables(self) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
-        with self.reporting_failures():
-            return bool(self.value(query, "steelyard_facts"))
+        return bool(self.value(query, "steelyard_facts"))
 
     def has_other_callers(self) -> bool:
         query = (
@@ -84,7 +79,7 @@ class PostgresStore(Store):
         self._send()
         with self._db.cursor("blocks") as cursor:  # Its rows wait on the server.
             cursor.execute(_numbered(query), values)
-            while block := cursor.fetchmany(self.rows_in_a_block):
+            while block := cursor.fetchmany(ROWS_IN_A_BLOCK):
                 yield block
 
     def _connect(self) -> None:
@@ -121,10 +116,9 @@ class PostgresStore(Store):
         self._execute(verb)
 
     def _begin(self, write: bool) -> str:
-        cursor = None
-        with suppress(psycopg.OperationalError):  # As after a restart of the database.
+        try:
             cursor = self._execute(_WRITE if write else _READ)
-        if cursor is None:
+        except psycopg.OperationalError:  # As after a restart of the database.
             self._db.close()
             self._connect()
             cursor = self._execute(_WRITE if write else _READ)
@@ -132,9 +126,6 @@ class PostgresStore(Store):
             pass
         [(facts,)], self._unsent = cursor.fetchall(), {}
         return str(facts)
-
-    def close(self) -> None:
-        self._db.close()
 
 
 def _settings(url: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from steelyard._support.names import find_spellings
-from steelyard.serve.inputs import Row
+from steelyard.serve.inputs import Row, SentRow
 from steelyard.serve.store import Store
 
 
@@ -32,29 +32,22 @@ class Records:
         """How long a row is kept, by this machine's clock, and the columns of its label."""
         self._store.facts |= {"record seconds": seconds, "label columns": [target, label_time]}
 
-    @property
-    def label_columns(self) -> list[str]:
-        return [name for name in self._store.facts["label columns"] if name]
+    def keep(self, rows: Sequence[SentRow], names: list[str]) -> range:
+        """Gives the rows' numbers. A row with the id and the digest of another is kept once.
 
-    def keep(
-        self, keys: Sequence[tuple[Any, Any]], rows: Sequence[Row], answers: Sequence[str]
-    ) -> range:
-        """Gives the rows' numbers. `keys` are ids and digests: a row that has both is kept once."""
-        facts, now = self._store.facts, time.time()
-        first = facts.get("last record", 0) + 1
-        numbers = range(first, first + len(rows))
-        values = [
-            (number, *key, now, json.dumps(row), answer, *self._own_label(row), None)
-            for number, key, row, answer in zip(numbers, keys, rows, answers, strict=True)
-        ]
+        All its cells are kept, under the model's `names` where those are other spellings.
+        """
+        facts, now, values = self._store.facts, time.time(), []
+        label_columns, first = facts["label columns"], facts.get("last record", 0) + 1
+        known = list(dict.fromkeys([*names, *filter(None, label_columns)]))
+        for number, row in enumerate(rows, first):
+            spelt = {key: name for name, key in find_spellings(known, list(row.given)).items()}
+            cells = {spelt.get(key, key): cell for key, cell in row.given.items()}
+            label = [_text(cells.get(name)) for name in label_columns]  # It may bring its own.
+            values.append((number, row.id, row.digest, now, _text(cells), row.answer, *label, None))
         self._store.insert("records", values, "(id, digest) DO NOTHING")
-        facts["last record"] = numbers[-1]
-        return numbers
-
-    def _own_label(self, row: Row) -> tuple[str | None, ...]:
-        """A row may bring its label, and that label's time."""
-        names = self._store.facts["label columns"]
-        return tuple(_text(row.get(name)) for name in names)
+        facts["last record"] = number
+        return range(first, number + 1)
 
     def label(self, labels: Sequence[tuple[int, Any, Any]]) -> set[int]:
         """Each is an id, a label and its time. Gives the ids that are recorded."""
@@ -70,10 +63,10 @@ class Records:
                 self._note_change()
         return set(latest)
 
-    def add_shadow(self, numbers: Sequence[int], answers: Sequence[str]) -> None:
-        for number, answer in zip(numbers, answers, strict=True):
-            statement = "UPDATE steelyard_records SET shadow = ? WHERE number = ?"
-            self._store.write(statement, answer, number)
+    def add_shadow(self, numbers: Sequence[int], rows: Sequence[SentRow]) -> None:
+        statement = "UPDATE steelyard_records SET shadow = ? WHERE number = ?"
+        for number, row in zip(numbers, rows, strict=True):
+            self._store.write(statement, row.answer, number)
         self._note_change()
 
     def prune(self) -> None:
@@ -98,12 +91,6 @@ def read_records(store: Store, after: int = 0, until: int = 2**62) -> Iterator[l
 
 def _oldest(store: Store) -> float:
     return float(time.time() - store.facts.get("record seconds", 0))
-
-
-def under_names(row: Row, names: Sequence[str]) -> Row:
-    """All of a row's cells, with the model's spelling of the columns that it knows."""
-    spelt = {key: name for name, key in find_spellings(names, list(row)).items()}
-    return {spelt.get(key, key): cell for key, cell in row.items()}
 
 
 def _text(value: Any) -> str | None:

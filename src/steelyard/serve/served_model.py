@@ -4,21 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.cost_checks import rewarded_mistakes
+from steelyard.decisions.results import Decisions
 from steelyard.errors import held_warnings
-from steelyard.history.events import TIME, Events, Longs
+from steelyard.history.events import NA, TIME, Events
 from steelyard.history.values import HistoryValues
-from steelyard.numerics.arrays import Ints
 from steelyard.serve.event_store import EventStore
 from steelyard.serve.events import widened
-from steelyard.serve.inputs import Inputs, Row, category_warnings
+from steelyard.serve.inputs import Inputs, Row, SentRow, category_warnings
 from steelyard.serve.quotas import FAR_OFF, Quotas
 from steelyard.values.scalar_parsing import FEW_ROWS
 
@@ -27,14 +26,6 @@ _MISSING_COST = (
     "Cost column {!r} is missing. It was priced at its mean over the training rows of each class."
 )
 _REFUND = "Cost column {!r} is below 0, which would reward a mistake. It was priced as 0."
-
-
-class Decided(NamedTuple):
-    """Rows' decisions, as positions and by name, and the JSON of each one's answer."""
-
-    codes: Ints
-    names: NDArray[Any]
-    answers: list[str]
 
 
 class ServedModel:
@@ -56,29 +47,25 @@ class ServedModel:
             optional = [f"x{at}" for at in range(model.n_features_in_)]
         features = [name for name in model.schema_.kinds if name in predictor.needed]
         kinds = ({id_column: "id"} if id_column else {}) | predictor.needed
-        # In the schema's order, a frame of the features alone is scored as it is.
         if predictor.audit:  # Its draw reads these too, if a row has them.
             optional += [name for name in predictor.audit_columns if name not in predictor.needed]
+        # In the schema's order, a frame of the features alone is scored as it is.
         self.inputs = Inputs(kinds, [*optional, *features])
         self.has_state = bool(self.log or predictor.policy.has_periods)
-        self.limits_each_request = any(
-            x.amount and not (x.is_share or x.period) for x in predictor.policy.limits
-        )
+        self.request_limits = [
+            x for x in predictor.policy.limits if x.amount and not (x.is_share or x.period)
+        ]
         self._categories = [x for x in model.schema_.columns if x.named_levels]
 
-    def decide(
-        self, rows: Sequence[Row], ids: Sequence[int], requests: Sequence[int], reasons: int
-    ) -> Decided:
-        """History, then probabilities, then the policy within its limits.
-
-        The rows are aligned. `requests` tells apart those that came in different requests.
-        """
+    def decide(self, sent: Sequence[SentRow], reasons: int) -> Decisions:
+        """Give each row its answer: from its history, its probabilities and the policy's limits."""
+        rows = [row.cells for row in sent]
         predictor, frame = self.predictor, self.inputs.frame(rows)
         history_values, warnings = None, [list[str]()] * len(rows)
         if self.history:
             self.history.catch_up()
             events, doubts = self._events(frame, rows)
-            history_values, faults = _measured(self.history, events, np.array(ids), requests)
+            history_values, faults = _measured(self.history, events, sent)
             warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
         amounts = predictor.amounts(frame)
         scored = predictor.score(frame, history_values, amounts)
@@ -96,12 +83,12 @@ class ServedModel:
             codes = predictor.policy.online_allocator().take(scored)
         made = predictor.settle(scored, codes, 0 * codes)
         columns = predictor.added_columns(made, frame, history_values, reasons=reasons)
-        answers = []
-        for row, own, *values in zip(rows, warnings, *map(_finite, columns.values()), strict=True):
+        categories, missing_words = self._categories, predictor.model.missing_words_
+        for row, own, *values in zip(sent, warnings, *map(_finite, columns.values()), strict=True):
             answer = dict(zip(columns, values, strict=True))
-            own = own + category_warnings(row, self._categories, predictor.model.missing_words_)
-            answers.append(json.dumps(answer | {"model": self.checksum, "warnings": own}))
-        return Decided(made.codes, made.decision, answers)
+            own = own + category_warnings(row.cells, categories, missing_words)
+            row.answer = json.dumps(answer | {"model": self.checksum, "warnings": own})
+        return made
 
     def dry_run(self, rows: Sequence[Row], reasons: int = 0) -> dict[str, Any]:
         """The added columns of rows with no history, as if each were flagged. Nothing changes."""
@@ -140,10 +127,11 @@ class ServedModel:
 
 
 def _measured(
-    history: EventStore, events: Events, ids: Longs, requests: Sequence[int]
+    history: EventStore, events: Events, rows: Sequence[SentRow]
 ) -> tuple[HistoryValues, list[list[str]]]:
     """A row must not see a later request's events, so one that is out of order is added apart."""
-    times = events[TIME]
+    times, requests = events[TIME], [row.request for row in rows]
+    ids = np.array([NA if row.id is None else row.id for row in rows])
     if requests[0] == requests[-1] or (np.diff(times) >= 0).all():
         return history.measure(events, ids)
     edges = [0, *np.flatnonzero(np.diff(requests)) + 1]

@@ -1,74 +1,49 @@
 """How a request is decided: repeats get their earlier answers, and new rows go to the model."""
 
 import time
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
+from steelyard.decisions.results import Decisions
 from steelyard.errors import InputError
-from steelyard.history.events import ID, LABEL, NA, NEVER, TIME, Events
-from steelyard.history.log import Log
 from steelyard.serve.event_store import Disagreement, prune_events
-from steelyard.serve.idempotency import Answers, conflict
-from steelyard.serve.inputs import Inputs, Refusal, Row, read_ids, read_rows, readable_parts
+from steelyard.serve.idempotency import Answers
+from steelyard.serve.inputs import Refusal, SentRow, read_rows, readable_parts
 from steelyard.serve.metrics import Metrics
-from steelyard.serve.records import Records, under_names
-from steelyard.serve.served_model import Decided, ServedModel
+from steelyard.serve.records import Records
+from steelyard.serve.served_model import ServedModel
 from steelyard.serve.store import Store, StoreError
-from steelyard.values.labels import NO_LABEL
 
 _ROWS_BETWEEN_PRUNINGS, _SECONDS_BETWEEN_PRUNINGS = 256, 600
-#: Other requests get their turn after so many labels.
-_LABELS_AT_ONCE = 100
-_LABEL = Inputs({"id": "id", "label": "category"}, ["time"])
 
 
 class _Unreadable(Refusal):
-    """The rows at these places cannot be read together."""
-
-    def __init__(self, error: InputError, places: list[int]) -> None:
-        super().__init__(422, str(error), None, error.column)
-        self.places = places
-
-
-class _Batch(NamedTuple):
-    """Rows as they were given and as the model reads them, with their hashed ids and requests."""
-
-    given: list[Row]
-    rows: list[Row]
-    ids: list[int]
-    requests: list[int]
-
-    def take(self, places: list[int]) -> "_Batch":
-        return _Batch._make([values[at] for at in places] for values in self)
+    """The model cannot read some rows together."""
 
 
 class _Accepted(NamedTuple):
     """New rows, their decisions, and their numbers in the record."""
 
-    batch: _Batch
-    decided: Decided
+    rows: list[SentRow]
+    decisions: Decisions
     numbers: Sequence[int]
 
 
+@dataclass(eq=False)
 class DecisionService:
     """One thread at a time. A request's rows are stored all or none, before they are answered."""
 
-    def __init__(
-        self,
-        model: ServedModel,
-        shadow: ServedModel | None,
-        store: Store | None,
-        answers: Answers | None,
-        records: Records | None,
-    ) -> None:
-        self.model, self.shadow, self.store = model, shadow, store
-        self.answers, self.records = answers, records
-        self.metrics = Metrics(model, store)
+    model: ServedModel
+    shadow: ServedModel | None
+    store: Store | None
+    answers: Answers | None
+    records: Records | None
+
+    def __post_init__(self) -> None:
+        self.metrics = Metrics(self.model, self.store)
         #: The columns that callers send, as far as the latest row shows.
         self.sent_columns: list[str] = []
         self._accepted: list[_Accepted] = []
@@ -77,98 +52,74 @@ class DecisionService:
     def decide(self, bodies: Sequence[bytes], reasons: int) -> list[str]:
         """The answers to requests to `/decide`, which are taken or refused together."""
         requests = list(map(read_rows, bodies))
-        given = [row for rows, _ in requests for row in rows]
-        rows = self.model.inputs.aligned(given)
-        ids, firsts = self._identify(rows)
-        numbers = [at for at, (own, _) in enumerate(requests) for _ in own]
-        batch = _Batch(given, rows, ids, numbers)
+        rows = self.model.inputs.sent([given for given, _ in requests])
+        if self.answers:
+            self.answers.identify(rows)
         try:
-            texts = self._answer(batch, firsts, reasons)
-        except _Unreadable as error:
-            parts = readable_parts(self.model.dry_run, rows, error.places)
-            texts = self._answer(batch, firsts, reasons, {part[0] for part in parts})
-        ends = pairwise(accumulate((len(rows) for rows, _ in requests), initial=0))
+            accepted = self._answer([rows], reasons)
+        except _Unreadable:
+            new = [row for row in rows if row.is_new]
+            accepted = self._answer(readable_parts(self.model.dry_run, new), reasons)
+        self._accepted += accepted
+        self.metrics.repeats.inc(len(rows) - sum(len(x.rows) for x in accepted))
+        answers = ((row.repeat_of or row).answer for row in rows)
         return [
-            f"[{','.join(texts[start:stop])}]" if is_list else texts[start]
-            for (_, is_list), (start, stop) in zip(requests, ends, strict=True)
+            f"[{','.join(islice(answers, len(given)))}]" if is_list else next(answers)
+            for given, is_list in requests
         ]
 
-    def _answer(
-        self, batch: _Batch, firsts: list[int], reasons: int, breaks: Container[int] = ()
-    ) -> list[str]:
-        """In one transaction. A row at one of the `breaks` is read apart from those before it."""
+    def _answer(self, parts: list[list[SentRow]], reasons: int) -> list[_Accepted]:
+        """Give every row its answer, in one transaction. Each part is read on its own."""
+        accepted = []
         with self._transaction():
-            earlier = self.answers.earlier(batch.ids, batch.given) if self.answers else {}
-            answers = {at: earlier[key] for at, key in enumerate(batch.ids) if key in earlier}
-            new = [at for at, first in enumerate(firsts) if at == first and at not in answers]
-            starts = [n for n, at in enumerate(new) if n == 0 or at in breaks]
-            accepted = []
-            for part in (new[start:stop] for start, stop in pairwise([*starts, len(new)])):
-                accepted.append(self._accept(batch, part, reasons))
-                answers |= zip(part, accepted[-1].decided.answers, strict=True)
-        self._accepted += accepted
-        self.metrics.repeats.inc(len(firsts) - len(new))
-        return [answers[first] for first in firsts]
+            for rows in parts:
+                if self.answers:
+                    self.answers.recall(rows)
+                if new := [row for row in rows if row.is_new]:
+                    accepted.append(self._accept(new, reasons))
+        return accepted
 
-    def _identify(self, rows: list[Row]) -> tuple[list[int], list[int]]:
-        """Each row's hashed id, and the position of the request's first row with that id."""
-        if not (self.answers and self.store):
-            return [NA] * len(rows), list(range(len(rows)))
-        ids = list(map(self.store.hashed, read_ids(rows, self.answers.column)))
-        seen: dict[int, int] = {}
-        firsts = [seen.setdefault(key, at) for at, key in enumerate(ids)]
-        for at, first in enumerate(firsts):
-            if at != first and self.answers.digest(rows[at]) != self.answers.digest(rows[first]):
-                raise conflict(self.answers.column, at + 1)
-        return ids, firsts
-
-    def _accept(self, batch: _Batch, places: list[int], reasons: int) -> _Accepted:
-        """Decide the rows at these places, and keep their answers."""
-        batch, names = batch.take(places), self.model.inputs.names
-        given, rows, ids, requests = batch
+    def _accept(self, rows: list[SentRow], reasons: int) -> _Accepted:
+        """Decide new rows, and keep their answers."""
         try:
-            decided = self.model.decide(rows, ids, requests, reasons)
+            decisions = self.model.decide(rows, reasons)
         except Disagreement as error:
             assert self.answers is not None
-            raise conflict(self.answers.column, places[error.args[0]] + 1) from None
+            raise self.answers.conflict(rows[error.args[0]]) from None
         except InputError as error:
-            raise _Unreadable(error, places) from None
-        keys: Sequence[tuple[Any, Any]] = [(None, None)] * len(rows)
+            raise _Unreadable(422, str(error), None, error.column) from None
         if self.answers:
-            keys = list(zip(ids, map(self.answers.digest, rows), strict=True))
-            self.answers.keep(keys, names, decided.answers)
-        numbers: Sequence[int] = ()
-        if self.records:
-            known = list(dict.fromkeys([*names, *self.records.label_columns]))
-            whole = [under_names(row, known) for row in given]
-            numbers = self.records.keep(keys, whole, decided.answers)
-        return _Accepted(batch, decided, numbers)
+            self.answers.keep(rows, self.model.inputs.names)
+        numbers = self.records.keep(rows, self.model.inputs.names) if self.records else ()
+        return _Accepted(rows, decisions, numbers)
 
     def follow_up(self) -> None:
         """What need not hold up an answer, and must not spoil one: metrics, shadow and pruning."""
         waiting, self._accepted = self._accepted, []
         for accepted in waiting:
-            self.sent_columns = list(accepted.batch.given[-1])
-            self.metrics.decided(accepted.decided.codes, accepted.batch.rows)
-            self._unpruned += len(accepted.batch.rows)
+            self.sent_columns = list(accepted.rows[-1].given)
+            self.metrics.decided(accepted.decisions.codes, [row.cells for row in accepted.rows])
+            self._unpruned += len(accepted.rows)
             if self.shadow:
                 self._run_shadow(self.shadow, accepted)
         if self.store:
             self._prune(self.store)
 
     def _run_shadow(self, shadow: ServedModel, accepted: _Accepted) -> None:
-        given, _, ids, requests = accepted.batch
+        rows = accepted.rows
         try:
+            cells = shadow.inputs.aligned([row.given for row in rows])
+            rows = [replace(row, cells=own) for row, own in zip(rows, cells, strict=True)]
             with self._transaction():
-                decided = shadow.decide(shadow.inputs.aligned(given), ids, requests, 0)
+                decisions = shadow.decide(rows, reasons=0)
                 if self.records:
-                    self.records.add_shadow(accepted.numbers, decided.answers)
+                    self.records.add_shadow(accepted.numbers, rows)
         except Exception:
-            self.metrics.shadowed.labels("failed").inc(len(ids))
+            self.metrics.shadowed.labels("failed").inc(len(rows))
         else:
-            same = int((decided.names == accepted.decided.names).sum())
+            same = int((decisions.decision == accepted.decisions.decision).sum())
             self.metrics.shadowed.labels("same").inc(same)
-            self.metrics.shadowed.labels("different").inc(len(ids) - same)
+            self.metrics.shadowed.labels("different").inc(len(rows) - same)
 
     def _prune(self, store: Store) -> None:
         # Finding what to prune takes longer in a larger store.
@@ -184,79 +135,13 @@ class DecisionService:
             Records(store).prune()
         self._unpruned, self._next_pruning = 0, time.monotonic() + _SECONDS_BETWEEN_PRUNINGS
 
-    @property
-    def takes_labels(self) -> bool:
-        return bool(self.answers and (self.records or self._labelled_model))
-
-    @property
-    def _labelled_model(self) -> ServedModel | None:
-        """One through which labels reach the stored events. The other then follows the store."""
-        models = (x for x in (self.model, self.shadow) if x and x.log and x.log.uses_labels)
-        return next(models, None)
-
-    def label(self, body: bytes) -> Iterator[dict[str, Any]]:
-        """The answer to `POST /labels` so far, after each step. All are checked before any step."""
-        if not (self.takes_labels and self.store):
-            need = "--record, or a model with a label delay" if self.answers else "--id"
-            raise Refusal(422, f"This service has no use for labels: that takes {need}.")
-        rows, served = _LABEL.aligned(read_rows(body)[0]), self._labelled_model
-        ids = list(map(self.store.hashed, read_ids(rows, "id")))
-        labels = _read_labels(rows, ids, self.model, served.log if served else None)
-        answer: dict[str, Any] = {"stored": 0, "unknown": []}
-        yield answer
-        for start in range(0, len(rows), _LABELS_AT_ONCE):
-            part = slice(start, start + _LABELS_AT_ONCE)
-            with self.store.transaction():
-                held = self._store_labels(rows[part], labels.take(part))
-            pairs = zip(rows[part], ids[part], strict=True)
-            unknown = [row["id"] for row, key in pairs if key not in held]
-            answer["unknown"] += unknown
-            answer["stored"] += len(ids[part]) - len(unknown)
-            self.metrics.labels.inc(len(ids[part]) - len(unknown))
-            yield answer
-
-    def _store_labels(self, rows: list[Row], labels: Events) -> set[int]:
-        """Gives the ids that the history or the record holds."""
-        served, held, now = self._labelled_model, set[int](), None
-        if served and served.history:
-            served.history.catch_up()
-            held, now = served.history.relabel(labels), served.history.watermark_text()
-        if self.records:
-            given = zip(labels[ID].tolist(), rows, strict=True)
-            timed = [(key, x["label"], now if x["time"] is None else x["time"]) for key, x in given]
-            held |= self.records.label(timed)
-        return held
-
-    def is_healthy(self) -> bool:
-        """Whether the store can be written. A replica that is idle also catches up here."""
-        if self.store and self.store.is_shared:
-            with suppress(StoreError), self.store.transaction(write=False):
+    def check_store(self, store: Store) -> None:
+        """Find out whether it is failing. A replica that is idle also catches up here."""
+        if store.is_shared:
+            with suppress(StoreError), store.transaction(write=False):
                 if self.model.history:
                     self.model.history.catch_up()
-        return self.store is None or self.store.is_healthy()
+        store.try_to_recover()
 
     def _transaction(self) -> AbstractContextManager[None]:
         return self.store.transaction() if self.store else nullcontext()
-
-
-def _read_labels(rows: list[Row], ids: list[int], served: ServedModel, log: Log | None) -> Events:
-    """With as their time when they became known, or NEVER if that is not given."""
-    signs, times, classes = [], [], served.predictor.model.label_map_
-    for number, row in enumerate(rows, 1):
-        column = "label"
-        try:
-            if classes.code(row["label"], column) == NO_LABEL:
-                row["label"] = None
-            signs.append(log.outcomes.sign(row["label"]) if log else NO_LABEL)
-            column = "time"
-            is_timed = log and log.outcomes.arrival is not None and row["time"] is not None
-            times.append(_ticks(log, row["time"]) if log and is_timed else NEVER)
-        except InputError as error:
-            raise Refusal(422, str(error.at_row(1, "this row")), number, column) from None
-    fields = {ID: ids, LABEL: signs, TIME: times}
-    return Events.of({field: np.array(values, np.int64) for field, values in fields.items()})
-
-
-def _ticks(log: Log, cell: Any) -> int:
-    plain = log.timeline.plain_ticks(cell)
-    return plain[0] if plain else int(log.timeline.read(pd.Series([cell], dtype=object), "time")[0])

@@ -9,7 +9,7 @@ from typing import Any
 
 from steelyard.history.events import NA, NEVER, UNLABELLED
 from steelyard.serve.events import AMOUNT, KEY
-from steelyard.serve.store import VERSION, Store, StoreError
+from steelyard.serve.store import ROWS_IN_A_BLOCK, VERSION, Store, StoreError
 
 _APPLICATION = int.from_bytes(b"STLY")
 #: A file's header says here how it is journalled: 1 without a write-ahead log.
@@ -20,22 +20,15 @@ class SQLiteStore(Store):
     """This opens a file that exists, and changes nothing. A service takes it with `held`."""
 
     long, errors = "INTEGER", sqlite3.Error
+    _db: sqlite3.Connection
 
     def __init__(self, path: Path) -> None:
-        super().__init__(str(path))
         self.path = path
-        with self.reporting_failures():
-            self._db = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode=rw",
-                uri=True,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-        try:
-            self.version = self._read_version()
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(str(path))
+
+    def _connect(self) -> None:
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
     @classmethod
     @contextmanager
@@ -52,23 +45,22 @@ class SQLiteStore(Store):
                 store._prepare()
             try:
                 yield store
-            finally:
-                store._make_one_file()
+            finally:  # A store that was stopped in good order is one file: a backup of itself.
+                with suppress(sqlite3.Error):
+                    store._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
 
     def _read_version(self) -> int:
         """0 for an empty file."""
         foreign = StoreError(f"{self.name} is not a Steelyard store. Name another.")
-        with self.reporting_failures():
-            try:
-                if not self.value("SELECT count(*) FROM sqlite_master"):
-                    return 0
-            except sqlite3.Error as error:
-                known = {sqlite3.SQLITE_NOTADB: foreign, sqlite3.SQLITE_BUSY: _in_use(self.path)}
-                raise known.get(error.sqlite_errorcode, error) from None
-            if self.value("PRAGMA application_id") != _APPLICATION:
-                raise foreign
-            self.check_version(version := int(self.value("PRAGMA user_version")))
-        return version
+        try:
+            if not self.value("SELECT count(*) FROM sqlite_master"):
+                return 0
+        except sqlite3.Error as error:
+            known = {sqlite3.SQLITE_NOTADB: foreign, sqlite3.SQLITE_BUSY: _in_use(self.path)}
+            raise known.get(error.sqlite_errorcode, error) from None
+        if self.value("PRAGMA application_id") != _APPLICATION:
+            raise foreign
+        return int(self.value("PRAGMA user_version"))
 
     def _prepare(self) -> None:
         # What is deleted is overwritten, so that it is gone from the file when its time is up.
@@ -94,11 +86,6 @@ class SQLiteStore(Store):
             self._execute(f"PRAGMA user_version = {VERSION}")
             yield
 
-    def _make_one_file(self) -> None:
-        """A store that was stopped in good order is a backup of itself."""
-        with suppress(sqlite3.Error):
-            self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
-
     def copy_to(self, empty: Path) -> None:
         """As it is at one moment, while its service goes on."""
         with self.reporting_failures():
@@ -109,7 +96,7 @@ class SQLiteStore(Store):
 
     def blocks(self, query: str, *values: Any) -> Iterator[list[tuple[Any, ...]]]:
         cursor = self._execute(query, values)
-        while block := cursor.fetchmany(self.rows_in_a_block):
+        while block := cursor.fetchmany(ROWS_IN_A_BLOCK):
             yield block
 
     def reader(self) -> "SQLiteStore":
@@ -118,9 +105,6 @@ class SQLiteStore(Store):
     def _begin(self, write: bool) -> str:
         self._execute("BEGIN IMMEDIATE" if write else "BEGIN")
         return str(self.value("SELECT facts FROM steelyard_facts"))
-
-    def close(self) -> None:
-        self._db.close()
 
 
 def lock_file(path: Path) -> Path:

@@ -121,15 +121,14 @@ def _load(path: Path, settings: Settings) -> ServedModel:
     """All that needs no store."""
     history = settings.history or "none"
     model = load_model(path)
-    terms = settings.costs.for_model(model), settings.capacity
-    run = ScoringRun(model, *terms, audit=settings.audit, options=settings.reading)
+    costs, capacity = settings.costs.for_model(model), settings.capacity
+    run = ScoringRun(model, costs, capacity, audit=settings.audit, options=settings.reading)
     if model.recipe_ or not settings.shadow:  # Or the history may be meant for the other model.
         run.predictor.check_history(history)
     run.policy.required_thresholds()
-    for limit in run.policy.limits:
-        if limit.amount and not (limit.is_share or limit.period):
-            warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
     served = ServedModel(run.predictor, sha256(path.read_bytes()).hexdigest(), settings.id_column)
+    for limit in served.request_limits:
+        warn(f"The capacity {limit} limits each request. For a day's, give {limit}/day.")
     _warm(served)
     served.seed = read_seed(model, history, run.options, settings.id_column)
     return served

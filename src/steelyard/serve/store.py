@@ -36,7 +36,7 @@ _INDEXES = [
     ("answers", "received"),
     ("records", "received"),
 ]
-_VALUES_IN_A_QUERY, _ROWS_IN_AN_INSERT = 1000, 200
+ROWS_IN_A_BLOCK, _VALUES_IN_A_QUERY, _ROWS_IN_AN_INSERT = 10_000, 1000, 200
 
 
 class StoreError(InputError):
@@ -61,13 +61,29 @@ class Store(ABC):
     errors: ClassVar[type[Exception]]
     #: Whether other processes may write to it.
     is_shared: ClassVar[bool] = False
-    rows_in_a_block: ClassVar[int] = 10_000
+    _db: Any
 
     def __init__(self, name: str) -> None:
-        self.name, self.version, self.is_failing = name, 0, False
+        self.name, self.is_failing = name, False
         self.facts: dict[str, Any] = {}
         self.undo = ExitStack()
         self._has_written = False
+        with self.reporting_failures(), ExitStack() as on_failure:
+            self._connect()
+            on_failure.callback(self.close)
+            self.version = self._read_version()
+            if self.version > VERSION:
+                raise StoreError(
+                    f"The store {name} has version {self.version}, and this Steelyard reads up to "
+                    f"{VERSION}. Upgrade Steelyard."
+                )
+            on_failure.pop_all()
+
+    @abstractmethod
+    def _connect(self) -> None: ...
+
+    @abstractmethod
+    def _read_version(self) -> int: ...
 
     @abstractmethod
     def _execute(self, statement: str, values: Sequence[Any] = ()) -> Any:
@@ -85,8 +101,8 @@ class Store(ABC):
     def _begin(self, write: bool) -> str:
         """Start a transaction, after any other writer's if it is to write, and give the facts."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._db.close()
 
     def _end(self, verb: str) -> None:
         self._execute(verb)
@@ -101,7 +117,8 @@ class Store(ABC):
         self._has_written = False
         with self.reporting_failures(), ExitStack() as self.undo:
             try:
-                self.facts = json.loads(before := self._begin(write))
+                before = self._begin(write)
+                self.facts = json.loads(before)
                 yield
                 if (after := json.dumps(self.facts)) != before:
                     self._write_soon("facts", "UPDATE steelyard_facts SET facts = ?", [after])
@@ -123,13 +140,13 @@ class Store(ABC):
             cause = str(error).partition("\n")[0].rstrip(".")
             raise StoreError(f"Cannot use the store {self.name}: {cause}.") from None
 
-    def is_healthy(self) -> bool:
+    def try_to_recover(self) -> None:
         """After a failure this tries a write, since a service taken out of use gets no other."""
         if self.is_failing:
+            trial = " " * 2**16
             with suppress(StoreError), self.transaction():
-                self.write("INSERT INTO steelyard_facts VALUES (?)", trial := " " * 2**16)
+                self.write("INSERT INTO steelyard_facts VALUES (?)", trial)
                 self.write("DELETE FROM steelyard_facts WHERE facts = ?", trial)
-        return not self.is_failing
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         return list(self._execute(query, values).fetchall())
@@ -170,13 +187,6 @@ class Store(ABC):
         self.facts = {"version": VERSION, "salt": secrets.token_hex(16)}
         self.unlock()
         self.insert("facts", [[json.dumps(self.facts)]])
-
-    def check_version(self, version: int) -> None:
-        if version > VERSION:
-            raise StoreError(
-                f"The store {self.name} has version {version}, and this Steelyard reads up to "
-                f"{VERSION}. Upgrade Steelyard."
-            )
 
     def unlock(self) -> None:
         """Make the key of `hashed` from the store's salt and the secret, if one is set."""

@@ -30,11 +30,11 @@ def is_url(location: str | Path) -> bool:
 def held_store(location: str | Path) -> AbstractContextManager[Store]:
     """For a service: made or upgraded if need be."""
     if is_url(location):
-        return _postgres(str(location)).held(str(location))
+        return _postgres(str(location)).held()
     return SQLiteStore.held(Path(location))
 
 
-def _postgres(url: str) -> "type[PostgresStore]":
+def _postgres(url: str) -> "PostgresStore":
     scheme = url.partition("://")[0]
     if scheme.partition("+")[0] not in ("postgres", "postgresql"):
         raise InputError(f"A store is a file's name or postgresql://..., not {scheme}://...")
@@ -42,20 +42,19 @@ def _postgres(url: str) -> "type[PostgresStore]":
         raise InputError("A store in PostgreSQL needs an extra: pip install 'steelyard[sql]'")
     from steelyard.serve.postgres import PostgresStore
 
-    return PostgresStore
+    return PostgresStore(url)
 
 
 @contextmanager
 def _existing(location: str) -> Iterator[Store]:
     """Only to be read, so its service may go on."""
-    if not (is_url(location) or Path(location).is_file()):
-        raise InputError(f"There is no store {location}.")
-    store: Store
     if is_url(location):
-        store = _postgres(location)(location)
-    else:
+        store: Store = _postgres(location)
+    elif Path(location).is_file():
         drop_foreign_journal(Path(location))
         store = SQLiteStore(Path(location))
+    else:
+        raise InputError(f"There is no store {location}.")
     with closing(store):
         if not store.version:
             raise InputError(f"There is no store in {store.name}: no service has used it.")
@@ -86,9 +85,10 @@ def restore(backup: str, target: str, replace: bool) -> None:
         with _existing(backup) as source, locked(Path(target)):
             _copy_to_file(source, Path(target))
         return
-    with TemporaryDirectory() as folder, closing(_postgres(target)(target)) as store:
+    with TemporaryDirectory() as folder, closing(_postgres(target)) as store:
+        copy = Path(folder, "store")
         with _existing(backup) as original:
-            _copy_to_file(original, copy := Path(folder, "store"))
+            _copy_to_file(original, copy)
         with closing(SQLiteStore(copy)) as source, store.making_tables() as is_new:
             if not (is_new or replace):
                 raise exists
@@ -127,7 +127,8 @@ def export(location: str, output: str) -> int:
     count = 0
     # As JSON Lines they are read by the rules of any file, and their columns may differ by row.
     with TemporaryDirectory() as folder:
-        with _existing(location) as store, (lines := Path(folder, "rows.jsonl")).open("w") as file:
+        lines = Path(folder, "rows.jsonl")
+        with _existing(location) as store, lines.open("w") as file:
             if store.version == VERSION:
                 with store.transaction(write=False):
                     for block in read_records(store):
