@@ -8,7 +8,7 @@ from steelyard import AutoCostClassifier
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.blend import BlendMember
 from steelyard.auto.search.budget import SearchPlan, plan_search
-from steelyard.auto.search.cross_fitting import Candidate, Task
+from steelyard.auto.search.cross_fitting import Candidate
 from steelyard.auto.search.learners import BLENDED
 from steelyard.auto.search.learners.member import FitTime
 from steelyard.auto.search.learners.models import Linear, TransformedModel
@@ -41,8 +41,8 @@ def categories(strength, n=6000):
 def test_a_winner_grows_if_there_is_time(seconds, grows):
     rows, member = categories(2), replace(MEMBERS["extra-trees"], most_rows=300)
     effort = SearchPlan((member,), 3, 20_000, seconds_to_grow=seconds)
-    (task,), (trials,) = race(rows, [Task(member, 0)], effort, Runner())
-    assert (task.member.most_rows > 300) == grows
+    (grown,), (trials,) = race(rows, [member], effort, Runner())
+    assert (grown.most_rows > 300) == grows
     assert [trial.scores.shape[1] for trial in trials] == [len(held) for _, held in rows.splits]
 
 
@@ -56,8 +56,8 @@ def test_a_path_that_outruns_the_time_is_cut_short():
         small, moves=(longer,), fit_time=FitTime(1, 0, 0, 0, (0.1, 0.2, 0.4, 0.8, *[1] * 10))
     )
     effort = SearchPlan((small,), 3, 20_000, seconds_to_grow=1e-9)
-    (task,), (trials,) = race(rows, [Task(small, 0)], effort, Runner())
-    assert task.member.most_stages == 3
+    (grown,), (trials,) = race(rows, [small], effort, Runner())
+    assert grown.most_stages == 3
     assert [len(trial.scores) for trial in trials] == [3, 3, 3]
 
 
@@ -68,8 +68,8 @@ def test_a_loser_leaves_the_race():
     rows = rows_of(matrix, (rng.random(6000) < chances).astype(np.intp))
     members = MEMBERS["lda"], replace(MEMBERS["additive"], moves=())
     effort = SearchPlan(members, 3, 20_000, seconds_to_grow=1)
-    tasks, _ = race(rows, [Task(member, 0) for member in members], effort, Runner())
-    assert [task.member.name for task in tasks] == ["additive"]
+    left, _ = race(rows, members, effort, Runner())
+    assert [member.name for member in left] == ["additive"]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_slow_member_stays_only_for_a_clear_gain(microseconds, own_signal, kep
     codes = (rng.random(3000) < expit(2 * shared + own_signal * own - 2)).astype(np.intp)
 
     def candidate(score, time):
-        return Candidate(Task(MEMBERS["lda"], 0), np.outer(score, [-0.5, 0.5]), time)
+        return Candidate(MEMBERS["lda"], np.outer(score, [-0.5, 0.5]), time)
 
     quick = candidate(shared + 0.1 * noise, 0.5)
     slow = candidate(shared + own_signal * own + 0.1 * other_noise, microseconds)

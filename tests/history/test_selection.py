@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.cross_fitting import Candidate, Task
+from steelyard.auto.search.cross_fitting import Candidate
 from steelyard.auto.search.learners import BLENDED
 from steelyard.auto.search.stacking import averaged_over_periods, fit_stack
 from steelyard.auto.validation import entity_history, recency
@@ -120,12 +120,12 @@ def test_one_bad_period_does_not_set_the_level_of_all_later_rows():
     codes = (rng.random(12_000) < expit(x - 3 + 2.5 * (order // 2000 == 1))).astype(np.intp)
     splits = [(order[:0], held) for held in np.split(order, 6)]
     rows = Rows(x[:, None], np.zeros(1, int), codes, 2, ones, order, ones, order, splits=splits)
-    candidates = [Candidate(Task(BLENDED[0], 0), np.c_[0 * x, x], 0.0)]
+    candidates = [Candidate(BLENDED[0], np.c_[0 * x, x], 0.0)]
     pooled = fit_stack(candidates, rows, order, 1)
-    averaged = averaged_over_periods(pooled, candidates, rows, order)
-    level = np.diff(averaged.logits(candidates, order)).ravel()
+    averaged = averaged_over_periods(pooled, rows, order)
+    level = np.diff(averaged.logits(order)).ravel()
     assert np.polyfit(x, level, 1) == pytest.approx([1, -3 + 2.5 / 6], abs=0.1)
-    assert np.diff(pooled.logits(candidates, order)).mean() > level.mean() + 0.25
+    assert np.diff(pooled.logits(order)).mean() > level.mean() + 0.25
 
 
 def half_lives(changes):

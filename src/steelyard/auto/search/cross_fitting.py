@@ -10,28 +10,22 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.member import Member, microseconds, settle
-from steelyard.auto.search.learners.models import Prior
+from steelyard.auto.search.learners.member import Member, microseconds
+from steelyard.auto.search.learners.models import BoostedTrees, Prior, TransformedModel, Voting
 from steelyard.auto.search.learners.views import fit_steps
 from steelyard.calibration import Calibrator
 from steelyard.estimator.crossfit import held_rows
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses
+from steelyard.numerics.privacy import between_rows
 from steelyard.numerics.thinning import thinned_weights
+from steelyard.trees.forest import Forest
+from steelyard.trees.walking import FEATURE, FIRST_SET, RULE
 
 _PATIENCE = 2
 _TRAINING_SHARE = 0.8
 # The share of its loss that a larger model must save for each microsecond that it adds to a row.
 PRICE_OF_A_MICROSECOND = 5e-4
-
-
-@dataclass(frozen=True)
-class Task:
-    """One member; for a fit on all rows, up to `stage` of its path."""
-
-    member: Member
-    seed: int
-    stage: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +40,9 @@ class FoldScores:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A member at its best stage, with each row's held-out scores (0 for a row never held out)."""
+    """A member that ends at its best stage, with each row's held-out scores (0 if it has none)."""
 
-    task: Task
+    member: Member
     scores: Floats
     microseconds: float
 
@@ -68,14 +62,14 @@ def priced_losses(scores: Floats, codes: Ints, weights: Floats, time: float) -> 
     return weights * row_losses(logits, codes) * (1 + PRICE_OF_A_MICROSECOND * time)
 
 
-def _sample(rows: Rows, train: Ints, task: Task) -> tuple[Rows, Floats]:
+def _sample(rows: Rows, train: Ints, member: Member) -> tuple[Rows, Floats]:
     """The rows that the member learns from, and the factor by which each class's weights grew.
 
     Large classes are thinned and not weighted back: learners do best when all rows count alike,
     and calibration restores the priors. The rate is that of the whole table, so that the scores
     of a fold and of the final model mean the same.
     """
-    weights = thinned_weights(rows.codes, rows.weights, task.member.most_rows, task.seed)
+    weights = thinned_weights(rows.codes, rows.weights, member.most_rows, member.seed)
     kept = np.bincount(rows.codes[weights > 0], minlength=rows.n_classes)
     factors = np.divide(kept, rows.class_weights, out=np.ones(len(kept)), where=kept > 0)
     weights *= factors[rows.codes]
@@ -85,30 +79,30 @@ def _sample(rows: Rows, train: Ints, task: Task) -> tuple[Rows, Floats]:
     else:
         train, fading = rows.faded(train)
         codes, faded = rows.codes[train], rows.weights[train] * fading
-        faded = thinned_weights(codes, faded, task.member.most_rows, task.seed) * factors[codes]
+        faded = thinned_weights(codes, faded, member.most_rows, member.seed) * factors[codes]
         weights[train] = faded * faded.sum() / (faded @ faded)  # As many rows as they are worth.
     return replace(rows, weights=weights).take(train[weights[train] > 0]), factors
 
 
-def _start(rows: Rows, task: Task) -> tuple[list[Any], Iterator[Any], Floats]:
+def _start(rows: Rows, member: Member) -> tuple[list[Any], Iterator[Any], Floats]:
     """The member's steps and path, and the matrix that the path learns from."""
     if np.count_nonzero(rows.class_counts) < 2:
         return [], iter([Prior(np.log(rows.class_counts + 0.5))]), rows.matrix
-    steps, rows = fit_steps(task.member, rows, task.seed)
-    return steps, task.member.path(rows, task.seed), rows.matrix
+    steps, rows = fit_steps(member, rows)
+    return steps, islice(member.path(rows, member.seed), member.most_stages), rows.matrix
 
 
-def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> FoldScores:
+def score_split(rows: Rows, member: Member, train: Ints, held: Ints) -> FoldScores:
     rows = rows.seen_by(held)
-    sample, factors = _sample(rows, train, task)
-    steps, path, _ = _start(sample, task)
+    sample, factors = _sample(rows, train, member)
+    steps, path, _ = _start(sample, member)
     matrix, codes = rows.matrix[held], rows.codes[held]
     for step in steps:
         matrix = step.transform(matrix)
     weights = rows.weights[held] * factors[codes]
     unseen = np.bincount(rows.codes[train], minlength=rows.n_classes) == 0
     stages, losses, times = [], [], []
-    for model in islice(path, task.member.most_stages):
+    for model in path:
         scores = model.scores(matrix)
         if unseen.any():  # A learner rules such a class out, which would distort calibration.
             rest = logsumexp(scores[:, ~unseen], axis=1, keepdims=True)
@@ -116,20 +110,33 @@ def score_split(rows: Rows, task: Task, train: Ints, held: Ints) -> FoldScores:
         stages.append(scores.astype(np.float32))
         losses.append(weights @ row_losses(scores, codes))
         times.append(sum(map(microseconds, [*steps, model])))
-        if task.member.stops_early and len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
+        if member.stops_early and len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
             break
     return FoldScores(np.stack(stages), np.array(times))
 
 
-def refit(rows: Rows, task: Task) -> Any:
-    """The member's model at the chosen stage, from all rows."""
-    sample, _ = _sample(rows, np.arange(len(rows)), task)
-    steps, path, matrix = _start(sample, task)
-    *_, model = islice(path, task.stage + 1)
-    return settle(steps, model, matrix)
+def refit(rows: Rows, member: Member) -> Any:
+    """The last model of the member's path on all rows, as data to be saved, behind its steps."""
+    sample, _ = _sample(rows, np.arange(len(rows)), member)
+    steps, (*_, model), matrix = _start(sample, member)
+    model = model.as_data() if hasattr(model, "as_data") else model
+    if isinstance(model, BoostedTrees | Voting):
+        model = replace(model, forest=_with_round_thresholds(model.forest, matrix))
+    for step in reversed(steps):
+        model = TransformedModel(step, model)
+    return model
 
 
-def choose_stage(validation: Rows, task: Task, folds: Sequence[FoldScores]) -> Candidate:
+def _with_round_thresholds(forest: Forest, matrix: Floats) -> Forest:
+    thresholds, features = forest.thresholds.copy(), forest.splits[:, FEATURE]
+    on_numbers = forest.splits[:, RULE] < FIRST_SET
+    for feature in np.unique(features[on_numbers]):
+        own, column = on_numbers & (features == feature), matrix[:, feature]
+        thresholds[own] = between_rows(thresholds[own], np.unique(column[~np.isnan(column)]))
+    return replace(forest, thresholds=thresholds)
+
+
+def choose_stage(validation: Rows, member: Member, folds: Sequence[FoldScores]) -> Candidate:
     """The member at the best stage of its path, from its scores on each split.
 
     Stages are compared after calibration, since a model that ranks better may be overconfident.
@@ -160,4 +167,4 @@ def choose_stage(validation: Rows, task: Task, folds: Sequence[FoldScores]) -> C
     by_others = [int((totals - losses[:, held].sum(axis=1)).argmin()) for held in helds]
     # Stages differ in scale, and one calibrator must serve them all: match them to the best.
     scores = gather(by_others, means, spreads[best] / spreads) + means[best]
-    return Candidate(replace(task, stage=best), scores, float(times[best]))
+    return Candidate(replace(member, most_stages=best + 1), scores, float(times[best]))

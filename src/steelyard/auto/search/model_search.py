@@ -9,14 +9,7 @@ from scipy.special import softmax
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.blend import Blend, BlendMember
 from steelyard.auto.search.budget import SearchPlan
-from steelyard.auto.search.cross_fitting import (
-    Candidate,
-    Task,
-    choose_stage,
-    refit,
-    score_split,
-    validation_sample,
-)
+from steelyard.auto.search.cross_fitting import choose_stage, refit, score_split, validation_sample
 from steelyard.auto.search.racing import race
 from steelyard.auto.search.stacking import Stack, averaged_over_periods, fit_stack, log_prior
 from steelyard.estimator.crossfit import cross_fit
@@ -42,7 +35,14 @@ class SearchResult:
 
 def search(rows: Rows, plan: SearchPlan, runner: Runner, seed: int) -> SearchResult:
     validation = validation_sample(rows, plan.most_validated)
-    candidates = _cross_fit(rows, validation, plan, runner, seed)
+    own_seeds = zip(plan.members, seeds(seed, len(plan.members)), strict=True)
+    members = [replace(member, seed=own) for member, own in own_seeds]
+    if plan.seconds_to_grow and len(rows.splits) > 1:
+        members, folds = race(rows, members, plan, runner)
+    else:
+        folds = cross_fit(score_split, rows, members, runner)
+    paths = list(zip(members, folds, strict=True))
+    candidates = thread_map(lambda path: choose_stage(validation, *path), paths)
     scored = np.flatnonzero(validation.weights)
 
     # The same splits again, one level up: calibrate and blend without the rows to be scored.
@@ -53,7 +53,7 @@ def search(rows: Rows, plan: SearchPlan, runner: Runner, seed: int) -> SearchRes
         if rows.times is None:
             return found
         if not rows.in_bursts:
-            return averaged_over_periods(found, candidates, validation, known)
+            return averaged_over_periods(found, validation, known)
         # The scored periods hold few bursts, so all the rows tell the class shares better.
         shift = log_prior(rows, train) - log_prior(validation, known)
         return replace(found, intercepts=found.intercepts + shift)
@@ -62,47 +62,35 @@ def search(rows: Rows, plan: SearchPlan, runner: Runner, seed: int) -> SearchRes
         train, held = split
         known = np.intersect1d(train, scored, assume_unique=True)
         if len(known):
-            logits[held] = stacked(train, known).logits(candidates, held)
+            logits[held] = stacked(train, known).logits(held)
             priors[held] = log_prior(rows, train)
 
     thread_map(blend_without, rows.splits[: len(rows.splits) // plan.repeats])
     if not _has_skill(logits, priors, rows):
         prior = log_prior(rows, np.arange(len(rows)))
-        return SearchResult(
-            Blend((), prior), softmax(np.where(np.isnan(logits), np.nan, prior), axis=1)
-        )
-
-    final = stacked(np.arange(len(rows)), scored)
-    return SearchResult(_fit_blend(rows, candidates, final, runner), softmax(logits, axis=1))
+        held_out = softmax(np.where(np.isnan(logits), np.nan, prior), axis=1)
+        return SearchResult(Blend((), prior), held_out)
+    blend = _fit_blend(rows, stacked(np.arange(len(rows)), scored), runner)
+    return SearchResult(blend, softmax(logits, axis=1))
 
 
-def _cross_fit(
-    rows: Rows, validation: Rows, plan: SearchPlan, runner: Runner, seed: int
-) -> list[Candidate]:
-    tasks = list(map(Task, plan.members, seeds(seed, len(plan.members))))
-    if plan.seconds_to_grow and len(rows.splits) > 1:
-        tasks, folds = race(rows, tasks, plan, runner)
-    else:
-        folds = cross_fit(score_split, rows, tasks, runner)
-    return thread_map(lambda at: choose_stage(validation, tasks[at], folds[at]), range(len(tasks)))
-
-
-def _fit_blend(rows: Rows, candidates: list[Candidate], final: Stack, runner: Runner) -> Blend:
+def _fit_blend(rows: Rows, stack: Stack, runner: Runner) -> Blend:
+    members = [candidate.member for candidate in stack.candidates]
     tasks = [
-        replace(candidate.task, seed=candidate.task.seed + number)
-        for candidate, count in zip(candidates, final.n_models, strict=True)
+        replace(member, seed=member.seed + number)
+        for member, count in zip(members, stack.n_models, strict=True)
         for number in range(count)
     ]
     steps = rows.derived[-1].steps if rows.derived else ()
     rows = rows.derived[-1].added_to(rows) if steps else rows
     models = iter(runner.run("Fitting on all rows", refit, rows, tasks))
-    parts = zip(candidates, final.n_models, final.calibrators, final.weights.tolist(), strict=True)
-    members = tuple(
-        BlendMember(candidate.task.member.name, tuple(islice(models, count)), calibrator, weight)
-        for candidate, count, calibrator, weight in parts
+    parts = zip(members, stack.n_models, stack.calibrators, stack.weights.tolist(), strict=True)
+    blended = tuple(
+        BlendMember(member.name, tuple(islice(models, count)), calibrator, weight)
+        for member, count, calibrator, weight in parts
         if count
     )
-    return Blend(members, final.intercepts, steps)
+    return Blend(blended, stack.intercepts, steps)
 
 
 def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
@@ -122,7 +110,8 @@ def _has_skill(logits: Floats, priors: Floats, rows: Rows) -> bool:
 
 def _gain_within(logits: Floats, rows: Rows, period: Ints) -> float:
     """The gain if a period's class shares were known: bursts in them would drown any skill."""
-    if np.isnan(logits := logits[period]).any():
+    logits = logits[period]
+    if np.isnan(logits).any():
         return 0.0
     codes, weights, prior = rows.codes[period], rows.weights[period], log_prior(rows, period)
     for _ in range(10):

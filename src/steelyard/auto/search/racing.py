@@ -15,7 +15,6 @@ from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.cross_fitting import (
     Candidate,
     FoldScores,
-    Task,
     priced_losses,
     score_split,
     validation_sample,
@@ -37,36 +36,28 @@ _MOST_MICROSECONDS = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class _Result:
-    """A member on the pilot: its scores, then its best stage and that stage's losses."""
+class _Racer:
+    """A member on the pilot: its scores, its best stage with its losses, and its untried moves."""
 
     fold: FoldScores
     best: Candidate
     losses: Floats
-
-
-@dataclass(eq=False)
-class _Racer:
-    """A member as far as it has grown, and the moves that it has yet to try."""
-
-    result: _Result
     moves: deque[Move] = field(default_factory=deque)
 
     @property
-    def task(self) -> Task:
-        return self.result.best.task
+    def member(self) -> Member:
+        return self.best.member
 
     @property
     def stages(self) -> int:
-        return len(self.result.fold.scores)
+        return len(self.fold.scores)
 
 
 class _Trial(NamedTuple):
-    """A racer after a move, and the seconds that it is expected to add."""
+    """A move, the member that it makes, and the seconds that it is expected to add."""
 
-    racer: _Racer
     move: Move
-    task: Task
+    member: Member
     seconds: float
 
 
@@ -80,106 +71,101 @@ class _Race:
         self._validation = validation.take(held[self._sampled])
         self._shares = [len(train) / len(rows) for train, _ in rows.splits]
 
-    def run(self, tasks: Sequence[Task]) -> list[_Racer]:
-        racers = list(map(_Racer, self._try(tasks, "Racing the members")))
-        spare = self._plan.seconds_to_grow + sum(self._owed(task.member) for task in tasks)
-        shares = self._weigh(racers)
-        least = min(racer.result.losses.sum() for racer in racers)
+    def run(self, members: Sequence[Member]) -> list[_Racer]:
+        racers = self._try(members, "Racing the members")
+        shares, least = self._weigh(racers), min(racer.losses.sum() for racer in racers)
         for racer, share in zip(racers, shares, strict=True):
-            member, is_near = racer.task.member, racer.result.losses.sum() < _NEAR * least
-            if share > _WINNING_SHARE / self._plan.scale or (member.starts_small and is_near):
-                racer.moves += member.moves
-        racers = self._without_losers(racers, shares)
-        spare -= sum(self._owed(x.task.member, x.stages) for x in racers)
-        self._grow(sorted(racers, key=lambda racer: racer.result.losses.sum()), spare)
-        return self._without_losers(racers, self._weigh(racers))
+            is_near = racer.member.starts_small and racer.losses.sum() < _NEAR * least
+            if is_near or share > _WINNING_SHARE / self._plan.scale:
+                racer.moves.extend(racer.member.moves)
+        racers = _without_losers(racers, shares)
+        spare = self._plan.seconds_to_grow + sum(map(self._seconds_later, members))
+        self._grow(racers, spare - sum(self._seconds_later(x.member, x.stages) for x in racers))
+        return _without_losers(racers, self._weigh(racers))
 
-    def _try(self, tasks: Sequence[Task], title: str) -> list[_Result]:
-        folds = cross_fit(score_split, self._rows, tasks, self._runner, title, _PILOT)
-        return [self._judge(task, fold) for task, (fold,) in zip(tasks, folds, strict=True)]
+    def _try(self, members: Sequence[Member], title: str) -> list[_Racer]:
+        folds = cross_fit(score_split, self._rows, members, self._runner, title, _PILOT)
+        return [self._judge(member, fold) for member, (fold,) in zip(members, folds, strict=True)]
 
-    def _judge(self, task: Task, fold: FoldScores) -> _Result:
-        results, sample = [], self._validation
+    def _judge(self, member: Member, fold: FoldScores) -> _Racer:
+        by_stage, sample = [], self._validation
         # A path that stops early ends soon after its best stage.
-        for stage in range(len(fold.scores))[-4 if task.member.stops_early else 0 :]:
+        for stage in range(len(fold.scores))[-4 if member.stops_early else 0 :]:
             scores, time = fold.scores[stage, self._sampled].astype(float), fold.microseconds[stage]
             losses = priced_losses(scores, sample.codes, sample.weights, time)
-            results.append(_Result(fold, Candidate(task, scores, time), losses))
-        return min(results, key=lambda result: result.losses.sum())
+            by_stage.append(_Racer(fold, Candidate(member, scores, time), losses))
+        return min(by_stage, key=lambda racer: racer.losses.sum())
 
     def _weigh(self, racers: list[_Racer]) -> Floats:
-        candidates, everyone = [x.result.best for x in racers], np.arange(len(self._validation))
+        candidates, everyone = [x.best for x in racers], np.arange(len(self._validation))
         weights = fit_stack(candidates, self._validation, everyone, self._plan.scale).weights
         return np.asarray(weights / (weights.sum() or 1.0))
 
-    def _without_losers(self, racers: list[_Racer], shares: Floats) -> list[_Racer]:
-        """A loser has no weight in the pilot's blend, and is surely worse than the best."""
-        least = min((racer.result.losses for racer in racers), key=np.sum)
-        return [
-            x
-            for x, share in zip(racers, shares, strict=True)
-            if share or x.moves or not _is_sure(x.result.losses - least, _DEVIATIONS_TO_LOSE)
-        ]
-
-    def _owed(self, member: Member, stages: int | None = None) -> float:
-        """The seconds that a member takes on the other splits and on all rows."""
+    def _seconds_later(self, member: Member, stages: int | None = None) -> float:
+        """After the pilot: on the other splits and on all rows."""
         return member.seconds(self._rows, stages) * (sum(self._shares[:-1]) + member.refits)
 
-    def _seconds(self, racer: _Racer, larger: Member, stages: int) -> tuple[float, float]:
-        """What the larger member takes on the pilot, and how much more than the racer after it."""
-        on_pilot = larger.seconds(self._rows, stages) * self._shares[-1]
-        return on_pilot, self._owed(larger, stages) - self._owed(racer.task.member, racer.stages)
+    def _seconds_added(self, racer: _Racer, larger: Member, stages: int) -> float:
+        """After the pilot, if the larger member takes the racer's place."""
+        before = self._seconds_later(racer.member, racer.stages)
+        return self._seconds_later(larger, stages) - before
 
     def _grow(self, racers: list[_Racer], spare: float) -> None:
         """Try a move of each racer at a time. One that pays is tried again after the others."""
+        best_first = sorted(range(len(racers)), key=lambda at: racers[at].losses.sum())
         while any(racer.moves for racer in racers):
-            trials, unplanned = [], spare
-            for racer in racers:
-                if trial := self._next_trial(racer, unplanned):
-                    trials.append(trial)
+            trials, unplanned = {}, spare
+            for at in best_first:
+                if trial := self._next_trial(racers[at], unplanned):
+                    trials[at] = trial
                     unplanned -= trial.seconds
-            results = self._try([trial.task for trial in trials], "Trying larger members")
-            for trial, result in zip(trials, results, strict=True):
-                spare -= self._adopt_if_better(trial, result, spare)
+            tried = self._try([trial.member for trial in trials.values()], "Trying larger members")
+            for (at, trial), larger in zip(trials.items(), tried, strict=True):
+                racer = racers[at]
+                spent = larger.member.seconds(self._rows, larger.stages) * self._shares[-1]
+                if better := self._if_better(racer, larger, max(spare - spent, 0)):
+                    spent += self._seconds_added(racer, better.member, better.stages)
+                    racers[at] = replace(better, moves=deque([*racer.moves, trial.move]))
+                spare -= spent
 
     def _next_trial(self, racer: _Racer, spare: float) -> _Trial | None:
         """The racer's next move that there is time for."""
-        member = racer.task.member
         while racer.moves:
             move = racer.moves.popleft()
-            if (larger := move(member, self._rows)) is None:
+            if (larger := move(racer.member, self._rows)) is None:
                 continue
-            expected = racer.stages + larger.fit_time.extra_stages - member.fit_time.extra_stages
-            counts = range(expected, max(expected, len(larger.fit_time.lengths)) + 1)
-            needed = {count: sum(self._seconds(racer, larger, count)) for count in counts}
-            if paid_for := [count for count in counts if needed[count] <= spare]:
-                task = replace(racer.task, member=replace(larger, most_stages=max(paid_for)))
-                return _Trial(racer, move, task, needed[expected])
+            further = larger.fit_time.extra_stages - racer.member.fit_time.extra_stages
+            expected = racer.stages + further
+            needed = {}
+            for count in range(expected, max(expected, len(larger.fit_time.lengths)) + 1):
+                on_pilot = larger.seconds(self._rows, count) * self._shares[-1]
+                needed[count] = on_pilot + self._seconds_added(racer, larger, count)
+            if paid_for := [count for count, seconds in needed.items() if seconds <= spare]:
+                return _Trial(move, replace(larger, most_stages=max(paid_for)), needed[expected])
         return None
 
-    def _adopt_if_better(self, trial: _Trial, result: _Result, spare: float) -> float:
-        """Gives the seconds that the trial took, and any that it commits."""
-        racer, larger, stages = trial.racer, trial.task.member, len(result.fold.scores)
-        spent, _ = self._seconds(racer, larger, stages)
-        # A path that ran on for too long may still pay as far as there is time for it.
-        while stages and self._seconds(racer, larger, stages)[1] > max(spare - spent, 0):
+    def _if_better(self, racer: _Racer, larger: _Racer, spare: float) -> _Racer | None:
+        """The larger one as far as there is time for it: a path that ran too long may still pay."""
+        member, fold, stages = larger.member, larger.fold, larger.stages
+        while stages and self._seconds_added(racer, member, stages) > spare:
             stages -= 1
         if not stages:
-            return spent
-        result = self._cut_short(result, stages)
-        gains, needed = racer.result.losses - result.losses, _DEVIATIONS_TO_MOVE / self._plan.scale
-        if result.best.microseconds < _MOST_MICROSECONDS and _is_sure(gains, needed):
-            spent += self._seconds(racer, larger, stages)[1]
-            racer.result = result
-            racer.moves.append(trial.move)
-        return spent
+            return None
+        if stages < larger.stages:
+            shorter = FoldScores(fold.scores[:stages], fold.microseconds[:stages])
+            larger = self._judge(replace(member, most_stages=stages), shorter)
+        pays = _is_sure(racer.losses - larger.losses, _DEVIATIONS_TO_MOVE / self._plan.scale)
+        return larger if pays and larger.best.microseconds < _MOST_MICROSECONDS else None
 
-    def _cut_short(self, result: _Result, stages: int) -> _Result:
-        task, fold = result.best.task, result.fold
-        if stages == len(fold.scores):
-            return result
-        task = replace(task, member=replace(task.member, most_stages=stages))
-        return self._judge(task, FoldScores(fold.scores[:stages], fold.microseconds[:stages]))
+
+def _without_losers(racers: list[_Racer], shares: Floats) -> list[_Racer]:
+    """A loser has no weight in the pilot's blend, and is surely worse than the best."""
+    least = min((racer.losses for racer in racers), key=np.sum)
+    return [
+        racer
+        for racer, share in zip(racers, shares, strict=True)
+        if share or racer.moves or not _is_sure(racer.losses - least, _DEVIATIONS_TO_LOSE)
+    ]
 
 
 def _is_sure(gains: Floats, deviations: float) -> bool:
@@ -187,10 +173,10 @@ def _is_sure(gains: Floats, deviations: float) -> bool:
 
 
 def race(
-    rows: Rows, tasks: Sequence[Task], plan: SearchPlan, runner: Runner
-) -> tuple[list[Task], list[list[FoldScores]]]:
+    rows: Rows, members: Sequence[Member], plan: SearchPlan, runner: Runner
+) -> tuple[list[Member], list[list[FoldScores]]]:
     """The members that stay in the race, as they have grown, and their scores on each split."""
-    racers = _Race(rows, plan, runner).run(tasks)
-    grown = [racer.task for racer in racers]
+    racers = _Race(rows, plan, runner).run(members)
+    grown = [racer.member for racer in racers]
     others = cross_fit(score_split, rows, grown, runner, only=_OTHERS)
-    return grown, [[*own, x.result.fold] for own, x in zip(others, racers, strict=True)]
+    return grown, [[*own, racer.fold] for own, racer in zip(others, racers, strict=True)]

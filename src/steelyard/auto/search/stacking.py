@@ -10,7 +10,7 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.search.blend import calibrated_logits
 from steelyard.auto.search.cross_fitting import PRICE_OF_A_MICROSECOND, Candidate
 from steelyard.calibration import Calibrator
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.pooling import fit_pool, row_losses
 
 _PULL = 50.0
@@ -25,13 +25,14 @@ _FEWEST_IN_A_PERIOD, _PULL_ON_A_PERIOD = 10, 25.0
 class Stack:
     """For each candidate a calibrator, a weight, and how many final models it has time for."""
 
+    candidates: Sequence[Candidate]
     calibrators: list[Calibrator]
     weights: Floats
     intercepts: Floats
     n_models: Ints
 
-    def logits(self, candidates: Sequence[Candidate], rows: Ints) -> Floats:
-        return _logits(candidates, self.calibrators, rows) @ self.weights + self.intercepts
+    def logits(self, rows: Ints) -> Floats:
+        return _logits(self.candidates, self.calibrators, rows) @ self.weights + self.intercepts
 
 
 def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, scale: int) -> Stack:
@@ -43,7 +44,8 @@ def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, sc
     useful = np.array([calibrator.slope > 0 for calibrator in calibrators])
     weights = np.zeros(len(candidates))
     if not useful.any():
-        return Stack(calibrators, weights, log_prior(validation, known), weights.astype(np.intp))
+        prior = log_prior(validation, known)
+        return Stack(candidates, calibrators, weights, prior, weights.astype(np.intp))
     logits = _logits(candidates, calibrators, known)
     weights[useful], intercepts = _fit_weights(logits[:, :, useful], sample)
 
@@ -54,13 +56,11 @@ def fit_stack(candidates: Sequence[Candidate], validation: Rows, known: Ints, sc
         weights[:] = 0
         weights[kept], intercepts = _fit_weights(logits[:, :, kept], sample)
     paid_for = weights / np.maximum(time_shares * weights.sum(), 1e-9)
-    n_models = np.clip(paid_for.round(), weights > 0, [c.task.member.refits for c in candidates])
-    return Stack(calibrators, weights, intercepts, n_models.astype(np.intp))
+    n_models = np.clip(paid_for.round(), weights > 0, [c.member.refits for c in candidates])
+    return Stack(candidates, calibrators, weights, intercepts, n_models.astype(np.intp))
 
 
-def averaged_over_periods(
-    stack: Stack, candidates: Sequence[Candidate], validation: Rows, known: Ints
-) -> Stack:
+def averaged_over_periods(stack: Stack, validation: Rows, known: Ints) -> Stack:
     """With the mean of the calibrations that suit each out-of-time period, if those differ.
 
     In one calibration for all, a period with many rare rows outvotes the others, and the slope
@@ -73,19 +73,16 @@ def averaged_over_periods(
         return stack
     fits, gain = [], 0.0
     for own, rows in samples:
-        logits, pull = stack.logits(candidates, own), np.full((1, 1), _PULL_ON_A_PERIOD)
-        fit = fit_pool(
-            logits[:, :, None], rows.codes, rows.weights, pull * rows.one_row, np.ones(1)
-        )
-        gains = row_losses(logits, rows.codes) - row_losses(fit[0] * logits + fit[1], rows.codes)
+        logits, pull = stack.logits(own), np.full((1, 1), _PULL_ON_A_PERIOD * rows.one_row)
+        slope, shifts = fit_pool(logits[:, :, None], rows.codes, rows.weights, pull, np.ones(1))
+        gains = row_losses(logits, rows.codes) - row_losses(slope * logits + shifts, rows.codes)
         gain += float(rows.weights @ gains) / rows.one_row
-        fits.append(np.concatenate(fit))
+        fits.append(np.r_[slope, shifts])
     if gain <= (len(fits) - 1) * validation.n_classes:  # By Akaike's criterion, they are alike.
         return stack
-    slope, *shifts = np.mean(fits, axis=0)
-    return replace(
-        stack, weights=slope * stack.weights, intercepts=slope * stack.intercepts + shifts
-    )
+    slope, *mean_shifts = np.mean(fits, axis=0)
+    intercepts = slope * stack.intercepts + mean_shifts
+    return replace(stack, weights=slope * stack.weights, intercepts=intercepts)
 
 
 def _fit_weights(logits: Floats, rows: Rows) -> tuple[Floats, Floats]:
@@ -102,12 +99,12 @@ def _fit_weights(logits: Floats, rows: Rows) -> tuple[Floats, Floats]:
 
 def _worth_keeping(
     logits: Floats, weights: Floats, intercepts: Floats, time_shares: Floats, rows: Rows
-) -> np.ndarray:
+) -> Flags:
     """Not those of almost no weight, nor those too slow for theirs that show no clear gain."""
     total = weights.sum()
     kept = weights > _LEAST_SHARE * total
 
-    def losses(members: np.ndarray) -> Floats:
+    def losses(members: Flags) -> Floats:
         shares = weights * members / weights[members].sum()
         return rows.weights * row_losses(logits @ (total * shares) + intercepts, rows.codes)
 
@@ -123,10 +120,8 @@ def _worth_keeping(
 
 
 def _logits(candidates: Sequence[Candidate], calibrators: list[Calibrator], rows: Ints) -> Floats:
-    pairs = zip(candidates, calibrators, strict=True)
-    return np.stack(
-        [calibrated_logits(calibrator, c.scores[rows]) for c, calibrator in pairs], axis=2
-    )
+    scores = (candidate.scores[rows] for candidate in candidates)
+    return np.stack(list(map(calibrated_logits, calibrators, scores)), axis=2)
 
 
 def log_prior(rows: Rows, known: Ints) -> Floats:

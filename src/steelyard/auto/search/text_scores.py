@@ -4,14 +4,14 @@ Each split has a scorer of its own, fitted on its training rows. Those rows are 
 from inner folds, so that members learn how far to trust a score of a text that is new.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import select_columns, to_pandas
+from steelyard._support.frames import column_at
 from steelyard.auto.rows import Rows, SplitFeatures
 from steelyard.auto.search.learners import paths
 from steelyard.auto.search.learners.member import Member
@@ -22,7 +22,7 @@ from steelyard.features.schema import TableSchema
 from steelyard.features.subset import Subset
 from steelyard.features.text.characters import in_blocks
 from steelyard.features.text.scorer import Corpus, TextScorer, scored_classes
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Ints
 
 _INNER_FOLDS = 4
 _DEFAULT_SECONDS = 30.0
@@ -41,30 +41,26 @@ def score_texts(
     schema: TableSchema, features: Any, rows: Rows, budget: float | None, runner: Runner, seed: int
 ) -> tuple[TableSchema, Rows]:
     """The schema with a scorer for each text column, and the rows with scores for fingerprints."""
-    places = [at for at, column in enumerate(schema.columns) if isinstance(column, Text)]
-    if not places:
+    texts = {at: column for at, column in enumerate(schema.columns) if isinstance(column, Text)}
+    if not texts:
         return schema, rows
-    seconds = (_SHARE_OF_A_BUDGET * budget if budget else _DEFAULT_SECONDS) / len(places)
+    seconds = (_SHARE_OF_A_BUDGET * budget if budget else _DEFAULT_SECONDS) / len(texts)
     columns, scores = list(schema.columns), []
-    for at in places:
-        column, cells = columns[at], to_pandas(select_columns(features, [at])).iloc[:, 0]
-        assert isinstance(column, Text)
-        scorer, own = _read(column, cells, rows, seconds, runner, seed)
+    for at, column in texts.items():
+        scorer, own = _fit_scorers(column, column_at(features, at), rows, seconds, runner, seed)
         columns[at] = replace(column, words=scorer)
         scores.append(own)
 
     # A text's last feature was its fingerprint. It makes way for as many as there are scores.
     widths = np.ones(rows.matrix.shape[1], np.intp)
-    widths[np.searchsorted(schema.sources, places, side="right") - 1] = scores[0].shape[2]
+    widths[np.searchsorted(schema.sources, list(texts), side="right") - 1] = scores[0].shape[2]
     sources = np.repeat(np.arange(len(widths)), widths)
-    scored, by_split = np.flatnonzero(widths[sources] > 1), np.concatenate(scores, axis=2)
+    scored, values = np.flatnonzero(widths[sources] > 1), np.concatenate(scores, axis=2)
     matrix = rows.matrix.take(sources, axis=1)
-    matrix[:, scored] = by_split[-1]
+    matrix[:, scored] = values[-1]
     rows = rows.with_features(matrix, rows.level_counts[sources], rows.signs[sources])
     ids, recurring = (tuple(sources.searchsorted(x).tolist()) for x in (rows.ids, rows.recurring))
-    rows = replace(
-        rows, by_split=SplitFeatures(scored, by_split[:-1]), ids=ids, recurring=recurring
-    )
+    rows = replace(rows, by_split=SplitFeatures(scored, values[:-1]), ids=ids, recurring=recurring)
     return TableSchema(tuple(columns)), rows
 
 
@@ -80,13 +76,7 @@ def _only(features: Ints, rows: Rows, seed: int) -> tuple[Subset, Rows]:
     return Subset(features), rows.with_features(rows.matrix[:, features])
 
 
-@dataclass(frozen=True, eq=False)
-class _FoldedCorpus:
-    corpus: Corpus
-    folds: Ints
-
-
-def _read(
+def _fit_scorers(
     column: Text, cells: pd.Series, rows: Rows, seconds: float, runner: Runner, seed: int
 ) -> tuple[TextScorer, np.ndarray]:
     """The final scorer, and (splits + 1, rows, machines) scores, of which the last are for it."""
@@ -94,9 +84,8 @@ def _read(
     trains = [*(train for train, _ in rows.splits), np.arange(len(rows))]
     n_machines, rng = len(scored_classes(rows.codes)), np.random.default_rng(seed)
     whole_fits = _INNER_FOLDS * sum(map(len, trains)) / len(rows)
-    grams = np.clip(
-        seconds / (_SECONDS_A_GRAM * n_machines * whole_fits), _FEWEST_GRAMS, _MOST_GRAMS
-    )
+    affordable = seconds / (_SECONDS_A_GRAM * n_machines * whole_fits)
+    grams = int(np.clip(affordable, _FEWEST_GRAMS, _MOST_GRAMS))
 
     def texts(order: Ints) -> Any:
         return column.texts(map(cells.array.__getitem__, given[order].tolist()))
@@ -105,11 +94,11 @@ def _read(
     order = rng.permutation(len(rows))
     turns = pd.Series(order).groupby(rows.codes[order]).cumcount().to_numpy()
     order = order[np.argsort(turns, kind="stable")]
-    corpus = Corpus.of(texts(order), rows.codes[order], rows.weights[order], int(grams))
-    order = order[: len(corpus.bags)]
     folds = rng.permutation(rows.units.max() + 1)[rows.units[order]] % _INNER_FOLDS
+    corpus = Corpus.of(texts(order), rows.codes[order], rows.weights[order], folds, grams)
+    order = order[: len(corpus.bags)]
     tasks = [np.intersect1d(order, train, return_indices=True)[1] for train in trains]
-    fits = runner.run(f"Reading {column.name!r}", _fit, _FoldedCorpus(corpus, folds), tasks)
+    fits = runner.run(f"Reading {column.name!r}", TextScorer.fit_transform, corpus, tasks)
 
     scores, start = np.empty((len(trains), len(rows), n_machines), np.float32), 0
     for block in in_blocks(texts(np.arange(len(rows)))):
@@ -120,15 +109,3 @@ def _read(
     for own, learnt, (_, inner) in zip(scores, tasks, fits, strict=True):
         own[order[learnt]] = inner
     return fits[-1][0], scores
-
-
-def _fit(folded: _FoldedCorpus, rows: Ints) -> tuple[TextScorer, Floats]:
-    """A scorer of these rows, and each one's scores from the other inner folds."""
-    corpus, folds = folded.corpus, folded.folds[rows]
-    scores = np.zeros((len(rows), len(corpus.classes)))
-    for fold in np.unique(folds):
-        terms, intercepts = corpus.fit(rows[folds != fold])
-        scores[folds == fold] = corpus.bags.scores(rows[folds == fold], terms) + intercepts
-    scorer = TextScorer.fit(corpus, rows, scores)
-    scores[np.diff(corpus.bags.bounds)[rows] == 0] = scorer.blank
-    return scorer, scores

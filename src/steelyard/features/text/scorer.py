@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from steelyard._support.state import require, require_array
+from steelyard.estimator.folds import splits_of
 from steelyard.features.text.characters import Characters, in_blocks
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.logistic import fit_logistic
 from steelyard.numerics.ngrams import ALONE, BUCKETS, LETTER, SPACE, Int32s, find_grams, most_grams
 from steelyard.numerics.privacy import FEWEST_ROWS
@@ -36,11 +37,14 @@ class Corpus:
     buckets: Int32s
     codes: Ints
     weights: Floats
+    folds: Ints
     #: The class that each machine tells from the rest.
     classes: Ints
 
     @classmethod
-    def of(cls, texts: Iterable[str], codes: Ints, weights: Floats, most_grams: int) -> Self:
+    def of(
+        cls, texts: Iterable[str], codes: Ints, weights: Floats, folds: Ints, most_grams: int
+    ) -> Self:
         """Of the first texts, as many as have about `most_grams` n-grams between them."""
         parts, bounds, counts = [], [np.zeros(1, np.intp)], np.zeros(BUCKETS, np.int32)
         for block in in_blocks(texts):
@@ -55,7 +59,8 @@ class Corpus:
         for part in parts:
             part[:] = places[part]
         bags = BinaryRows(np.concatenate(parts), np.concatenate(bounds), len(buckets) + 1)
-        return cls(bags, buckets, codes[: len(bags)], weights[: len(bags)], scored_classes(codes))
+        read = slice(len(bags))
+        return cls(bags, buckets, codes[read], weights[read], folds[read], scored_classes(codes))
 
     def fit(self, rows: Ints) -> tuple[Float32s, Floats]:
         """Terms and intercepts from these rows alone. An n-gram that few have is left out."""
@@ -95,7 +100,7 @@ def _leaning(own: Int32s, counts: Int32s) -> Floats:
     return np.asarray(np.abs(np.log((own / share + 2) / ((counts - own) / (1 - share) + 2))))
 
 
-def _neutral_score(scores: Floats, own: np.ndarray) -> float:
+def _neutral_score(scores: Floats, own: Flags) -> float:
     """The score that is as likely in the class as outside it, by a logistic regression."""
     if own.all() or not own.any():
         return 0.0
@@ -106,7 +111,7 @@ def _neutral_score(scores: Floats, own: np.ndarray) -> float:
     return float(np.clip((prior - fit.intercept.item()) / (slope or 1.0), *ends))
 
 
-def _balanced(weights: Floats, own: np.ndarray) -> Floats:
+def _balanced(weights: Floats, own: Flags) -> Floats:
     sides = own.astype(np.intp)
     return np.asarray(weights * len(weights) / 2 / np.bincount(sides, weights)[sides])
 
@@ -135,13 +140,19 @@ class TextScorer:
     blank: Floats
 
     @classmethod
-    def fit(cls, corpus: Corpus, rows: Ints, held_out: Floats) -> Self:
-        """`held_out` has the scores that these rows got from scorers that had not seen them."""
+    def fit_transform(cls, corpus: Corpus, rows: Ints) -> tuple[Self, Floats]:
+        """A scorer of these rows, and each one's scores from the other folds."""
+        scores = np.zeros((len(rows), len(corpus.classes)))
+        for train, held in splits_of(corpus.folds[rows]):
+            terms, intercepts = corpus.fit(rows[train])
+            scores[held] = corpus.bags.scores(rows[held], terms) + intercepts
+        sides = corpus.codes[rows] == corpus.classes[:, None]
+        blank = np.array(list(map(_neutral_score, scores.T, sides)))
+        scores[np.diff(corpus.bags.bounds)[rows] == 0] = blank
         terms, intercepts = corpus.fit(rows)
         used = np.flatnonzero(terms[:, :, 0].any(axis=1) | terms[:, :, 1].any(axis=1))
-        sides = corpus.codes[rows] == corpus.classes[:, None]
-        blank = np.array(list(map(_neutral_score, held_out.T, sides)))
-        return cls(corpus.buckets[used], terms[np.r_[used, -1]], intercepts, corpus.classes, blank)
+        kept = terms[np.r_[used, -1]]
+        return cls(corpus.buckets[used], kept, intercepts, corpus.classes, blank), scores
 
     @property
     def parts(self) -> tuple[str, ...]:

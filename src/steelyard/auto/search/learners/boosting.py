@@ -98,7 +98,7 @@ class _Growing:
         sizes = np.tile([self._leaves - 1, self._leaves, 0], (self._booster.num_trees(), 1))
         return forest_microseconds(sizes, self._booster.num_feature())
 
-    def settled(self) -> BoostedTrees:
+    def as_data(self) -> BoostedTrees:
         return BoostedTrees(from_lightgbm(self._booster.dump_model()))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,32 +45,25 @@ def _with_categories(matrix: Floats, categories: Ints) -> Any:
     return pd.DataFrame(matrix).astype(dict.fromkeys(categories.tolist(), "category"))
 
 
-def _fitted(estimator: Any, rows: Rows, weights: Floats, seed: int) -> FittedEstimator:
-    categories = np.flatnonzero(rows.level_counts)
-    table = _with_categories(rows.matrix, categories)
-    return FittedEstimator(
-        fit_member(estimator, table, rows.codes, weights, seed), categories, rows.n_classes
-    )
-
-
 def plain(estimator: Any, rows: Rows, seed: int) -> Iterator[FittedEstimator]:
     """An estimator that needs no costs, since they are applied after it is calibrated."""
-    yield _fitted(estimator, rows, rows.weights, seed)
+    categories = np.flatnonzero(rows.level_counts)
+    table = _with_categories(rows.matrix, categories)
+    fitted = fit_member(estimator, table, rows.codes, rows.weights, seed)
+    yield FittedEstimator(fitted, categories, rows.n_classes)
 
 
 def costed(build: Callable[..., Any], rows: Rows, seed: int) -> Iterator[FittedEstimator]:
-    """An estimator that learns from costs. They shape its scores; calibration removes the shift."""
-    costs, weights = class_costs(rows, rows.stakes)
-    yield _fitted(build(costs=costs), rows, weights, seed)
+    """An estimator that learns from costs. They shape its scores; calibration removes the shift.
 
-
-def class_costs(rows: Rows, stakes: Floats) -> tuple[Costs, Floats]:
-    """Each class's mean stake, scaled to a mean of 1, and weights that carry the rest."""
-    stakes = np.maximum(stakes / (np.average(stakes, weights=rows.weights) or 1.0), 1e-3)
+    A class's cost is its mean stake, scaled to a mean of 1, and the weights carry the rest.
+    """
+    stakes = np.maximum(rows.stakes / (np.average(rows.stakes, weights=rows.weights) or 1.0), 1e-3)
     present, codes = np.unique(rows.codes, return_inverse=True)
     means = np.bincount(codes, rows.weights * stakes) / np.bincount(codes, rows.weights)
     costs = Costs.matrix(means[:, None] * (1 - np.eye(len(present))), present)
-    return costs, rows.weights * stakes / means[codes]
+    weights = rows.weights * stakes / means[codes]
+    return plain(build(costs=costs), replace(rows, weights=weights), seed)
 
 
 def own_members(estimators: Any, taken: tuple[Member, ...]) -> tuple[Member, ...]:
@@ -82,7 +76,7 @@ def own_members(estimators: Any, taken: tuple[Member, ...]) -> tuple[Member, ...
     return tuple(
         Member(
             f"{name} (yours)" if name in names else str(name),
-            _Own(str(name), _checked(name, estimator)),
+            partial(_own, str(name), _checked(name, estimator)),
             (scaled("log"),),
             most_rows=100_000,
             is_own=True,
@@ -102,20 +96,16 @@ def _checked(name: str, estimator: Any) -> Any:
     return estimator
 
 
-@dataclass(frozen=True)
-class _Own:
-    name: str
-    estimator: Any
-
-    def __call__(self, rows: Rows, seed: int) -> Iterator[FittedEstimator]:
-        # Equal weights become exactly 1, so one that takes none is not given drawn rows.
-        rows = replace(rows, weights=(rows.weights / rows.weights.mean()).round(9))
-        try:
-            if "costs" in self.estimator.get_params():
-                return iter([*costed(clone(self.estimator).set_params, rows, seed)])
-            return iter([*plain(self.estimator, rows, seed)])
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(
-                f"estimators[{self.name!r}] failed to fit: {error}\nA member is given a matrix of "
-                "scaled numbers without column names, and classes numbered from 0."
-            ) from error
+def _own(name: str, estimator: Any, rows: Rows, seed: int) -> Iterator[FittedEstimator]:
+    # Equal weights become exactly 1, so one that takes none is not given drawn rows.
+    rows = replace(rows, weights=(rows.weights / rows.weights.mean()).round(9))
+    try:
+        if "costs" in estimator.get_params():
+            yield from costed(clone(estimator).set_params, rows, seed)
+        else:
+            yield from plain(estimator, rows, seed)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"estimators[{name!r}] failed to fit: {error}\nA member is given a matrix of scaled "
+            "numbers without column names, and classes numbered from 0."
+        ) from error

@@ -2,31 +2,21 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import comb
 from typing import Any
 
 import numpy as np
 
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.models import (
-    BoostedTrees,
-    Linear,
-    Network,
-    TransformedModel,
-    Voting,
-)
+from steelyard.auto.search.learners.models import Linear, Network, Voting
 from steelyard.features.derived import MOST_CROSSES
 from steelyard.features.scaling import PiecewiseLinear, Scaling
 from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.privacy import between_rows
 from steelyard.trees.bitvector_scoring import bitvector_cycles
-from steelyard.trees.forest import Forest
-from steelyard.trees.walking import FEATURE, FIRST_SET, RULE
 
 #: Yields models of rising complexity, each with `scores(matrix)`: a column for each class. One
-#: that is not yet plain data also has `settled()`, which gives the form to keep.
+#: that is not yet plain data also has `as_data()`, which gives the form to keep.
 Path = Callable[[Rows, int], Iterator[Any]]
 #: Fits a step with `transform(matrix)`, and gives it with the transformed rows.
 View = Callable[[Rows, int], tuple[Any, Rows]]
@@ -79,9 +69,7 @@ class FitTime:
 def microseconds(part: Any) -> float:
     """What a model or a step takes to score a row of a large batch; 0 for one of unknown kind."""
     match part:
-        case TransformedModel():
-            return microseconds(part.step) + microseconds(part.model)
-        case BoostedTrees() | Voting():
+        case Voting():
             return forest_microseconds(part.forest.sizes, part.forest.n_features)
         case Network():
             return 5e-5 * sum(layer.size for layer in part.layers)
@@ -120,6 +108,7 @@ class Member:
     starts_small : it has far to grow, so it tries its moves if it is only near the winners.
     is_own : the user brought it, so no budget leaves it out.
     fit_time : its time to fit, for planning.
+    seed : for all that it draws at random. The search sets it.
     """
 
     name: str
@@ -135,7 +124,8 @@ class Member:
     moves: tuple[Move, ...] = ()
     starts_small: bool = False
     is_own: bool = False
-    fit_time: FitTime = field(default_factory=FitTime)
+    fit_time: FitTime = FitTime()
+    seed: int = 0
 
     def seconds(self, rows: Rows, stages: int | None = None) -> float:
         """Roughly how long it takes to fit on all of these rows, up to so many stages."""
@@ -148,22 +138,3 @@ class Member:
         if self.views:  # A one-hot column needs no scale, and takes about a third of the time.
             width += int(rows.level_counts.clip(max=MANY_LEVELS).sum()) // 3
         return float(preparing + self.fit_time.seconds(n_rows, width, rows.n_classes, stages))
-
-
-def settle(steps: list[Any], model: Any, matrix: Floats) -> Any:
-    """The model that learnt from `matrix` as data to be saved, behind the steps that feed it."""
-    model = model.settled() if hasattr(model, "settled") else model
-    if isinstance(model, BoostedTrees | Voting):
-        model = replace(model, forest=_with_round_thresholds(model.forest, matrix))
-    for step in reversed(steps):
-        model = TransformedModel(step, model)
-    return model
-
-
-def _with_round_thresholds(forest: Forest, matrix: Floats) -> Forest:
-    thresholds, features = forest.thresholds.copy(), forest.splits[:, FEATURE]
-    on_numbers = forest.splits[:, RULE] < FIRST_SET
-    for feature in np.unique(features[on_numbers]):
-        own, column = on_numbers & (features == feature), matrix[:, feature]
-        thresholds[own] = between_rows(thresholds[own], np.unique(column[~np.isnan(column)]))
-    return replace(forest, thresholds=thresholds)

@@ -21,7 +21,7 @@ _FALSE_DISCOVERIES = 0.2
 INNER_FOLDS = 5
 
 
-def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
+def fit_steps(member: Member, rows: Rows) -> tuple[list[Any], Rows]:
     """All that the matrix goes through on its way to the member, and the rows that come out."""
     steps: list[Any] = []
     kept = np.arange(rows.matrix.shape[1])
@@ -32,7 +32,7 @@ def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
         rows = rows.with_features(rows.matrix[:, kept], rows.level_counts[kept], rows.signs[kept])
 
     numbers = np.flatnonzero((rows.level_counts == 0) & (rows.signs == 0) & (kept < n_own))
-    folds = inner_folds(rows, seed)
+    folds = inner_folds(rows, member.seed)
     for feature in np.flatnonzero(rows.level_counts > MANY_LEVELS).tolist():
         fewest = 1 if kept[feature] in rows.recurring else FEWEST_ROWS
         encoding, matrix = TargetEncoding.fit_transform(
@@ -43,17 +43,17 @@ def fit_steps(member: Member, rows: Rows, seed: int) -> tuple[list[Any], Rows]:
     rows = replace(rows, level_counts=np.minimum(rows.level_counts, MANY_LEVELS))
 
     for view in member.views:
-        step, rows = view(rows, seed)
+        step, rows = view(rows, member.seed)
         steps.append(step)
     return steps, rows
 
 
 def _related(rows: Rows, fewest: int) -> Ints:
     """The features that pass Benjamini and Hochberg's test, and every category of many levels."""
-    chances, strengths = association(rows.matrix, rows.codes, rows.n_classes)
-    order = np.lexsort([-strengths, chances])
+    p_values, strengths = association(rows.matrix, rows.codes, rows.n_classes)
+    order = np.lexsort([-strengths, p_values])
     ranks = np.arange(1, len(order) + 1)
-    passed = ranks[chances[order] <= _FALSE_DISCOVERIES * ranks / len(order)].max(initial=0)
+    passed = ranks[p_values[order] <= _FALSE_DISCOVERIES * ranks / len(order)].max(initial=0)
     best = order[: np.clip(passed, fewest, MOST_FEATURES)]
     return np.union1d(best, np.flatnonzero(rows.level_counts > MANY_LEVELS))
 
