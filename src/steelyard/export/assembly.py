@@ -24,7 +24,7 @@ from steelyard.features.kinds import Identifier
 def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
     model, inputs = predictor.model, inputs_of(predictor)
     graph = Graph({*OUTPUTS, *(x.name for x in inputs)})
-    cells = [x.declare(graph) for x in inputs]
+    cells = [graph.input(x.name, STRING if x.is_text else DOUBLE, x.holds) for x in inputs]
     matrix = feature_matrix(model.schema_, cells)
     proba, outside = probabilities(model.blend_, matrix), None
     if (novelty := model.novelty_) is not None:
@@ -49,14 +49,13 @@ def decision_texts(predictor: Predictor) -> list[str]:
 
 def _described(predictor: Predictor, inputs: list[Input]) -> dict[str, str]:
     policy = predictor.policy
+    thresholds = zip(map(str, policy.limits), policy.required_thresholds().tolist(), strict=True)
     lists = {
         "inputs": [x.described() for x in inputs],
         "classes": list(map(str, predictor.model.classes_)),
         "decisions": decision_texts(predictor),
         "costs": [[cell.text for cell in row] for row in policy.pricing.costs.cells],
-        "cuts": dict(
-            zip(map(str, policy.limits), policy.required_thresholds().tolist(), strict=True)
-        ),
+        "cuts": dict(thresholds),
     }
     return {"spelling": SPELLING} | {k: json.dumps(v, ensure_ascii=False) for k, v in lists.items()}
 

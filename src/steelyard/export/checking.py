@@ -33,38 +33,11 @@ _FARTHEST_DAY = 50_000
 
 @dataclass(frozen=True)
 class Agreement:
-    """
-    Attributes
-    ----------
-    probability_gap : the largest difference in a probability.
-    cost_gap : the same for an expected cost, as a share of the row's largest cost.
-    ties, differing : the rows decided otherwise, at the same price or at another.
-    """
-
     rows: int
+    #: The largest difference in a probability.
     probability_gap: float
-    cost_gap: float
+    #: The rows decided otherwise, at the same price.
     ties: int
-    differing: int
-
-    @property
-    def holds(self) -> bool:
-        return (
-            self.probability_gap <= TOLERANCE and self.cost_gap <= TOLERANCE and not self.differing
-        )
-
-
-def check(graph: ModelProto, predictor: Predictor) -> Agreement:
-    found = agreement(open_session(graph), predictor, synthetic_table(predictor))
-    if not found.holds:
-        raise InputError(
-            f"Under ONNX Runtime {onnxruntime.__version__} the graph does not reproduce the model, "
-            f"so there is no export: on {found.rows:,} synthetic rows, probabilities differ by "
-            f"{found.probability_gap:.1g}, expected costs by {found.cost_gap:.1g} of the largest "
-            f"cost, and {found.differing:,} decisions. Fit the model again, or run it with "
-            "steelyard serve."
-        )
-    return found
 
 
 def open_session(graph: ModelProto) -> onnxruntime.InferenceSession:
@@ -89,9 +62,10 @@ def _fed(given: Input, cells: pd.Series) -> Any:
     return cells.to_numpy(float) if given.column.is_amount else given.column.first_part(cells)
 
 
-def agreement(session: Any, predictor: Predictor, table: pd.DataFrame) -> Agreement:
+def check(graph: ModelProto, predictor: Predictor) -> Agreement:
     """Rows that the graph leaves undecided are compared by their probabilities alone."""
-    decided, proba, cost = session.run(None, feeds(predictor, table))
+    table = synthetic_table(predictor)
+    decided, proba, cost = open_session(graph).run(None, feeds(predictor, table))
     priced, policy, table = ~np.isnan(cost), predictor.policy, _as_in_training(predictor, table)
     with held_warnings():
         own = predictor.model.blend_.probabilities(encode(predictor.model, table))
@@ -104,14 +78,15 @@ def agreement(session: Any, predictor: Predictor, table: pd.DataFrame) -> Agreem
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
     charged = expected.penalised + _decision_prices(policy)
     tied = np.abs(charged[rows, theirs] - charged[rows, ours]) <= TOLERANCE * scale
-    return Agreement(
-        rows=len(table),
-        probability_gap=float(np.abs(proba - own).max()),
-        cost_gap=float(
-            (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
-        ),
-        ties=int((tied & (theirs != ours)).sum()),
-        differing=int((~tied).sum()) + left_out,
+    gap, differing = float(np.abs(proba - own).max()), int((~tied).sum()) + left_out
+    cost_gap = (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
+    if gap <= TOLERANCE and cost_gap <= TOLERANCE and not differing:
+        return Agreement(len(table), gap, ties=int((theirs != ours).sum()))
+    raise InputError(
+        f"Under ONNX Runtime {onnxruntime.__version__} the graph does not reproduce the model, so "
+        f"there is no export: on {len(table):,} synthetic rows, probabilities differ by {gap:.1g}, "
+        f"expected costs by {cost_gap:.1g} of the largest cost, and {differing:,} decisions. Fit "
+        "the model again, or run it with steelyard serve."
     )
 
 
@@ -181,7 +156,7 @@ def _thresholds(model: FittedModel) -> dict[int, list[float]]:
 def _numbers(
     typical: Floats, sizes: Floats, edges: Floats, rows: int, rng: np.random.Generator
 ) -> Floats:
-    typical = np.r_[typical[np.isfinite(typical)], 0.0][: max(1, np.isfinite(typical).sum())]
+    typical = typical[np.isfinite(typical)] if np.isfinite(typical).any() else np.zeros(1)
     sizes = np.r_[sizes[np.isfinite(sizes)], 0.0, 1.0]
     edges = np.r_[edges[np.isfinite(edges)], typical]
     ordinary, on_edge = rng.choice(typical, rows), rng.choice(edges, rows)
@@ -204,9 +179,9 @@ def _typed(column: Column, numbers: Floats, rng: np.random.Generator) -> pd.Seri
     moved = rng.uniform(-400, 400, len(numbers)) * (rng.random(len(numbers)) < 0.5)
     days = np.clip(numbers + moved, -_FARTHEST_DAY, _FARTHEST_DAY)
     dates = pd.Series(as_datetimes(np.round(days * 86_400_000) * 1000))
-    return (
-        dates.dt.tz_localize("UTC").dt.tz_convert(rules_of(column.zone)) if column.zone else dates
-    )
+    if not column.zone:
+        return dates
+    return dates.dt.tz_localize("UTC").dt.tz_convert(rules_of(column.zone))
 
 
 def _levels(column: Category, rows: int, rng: np.random.Generator) -> pd.Series:
@@ -214,7 +189,5 @@ def _levels(column: Category, rows: int, rng: np.random.Generator) -> pd.Series:
     known = np.array([*column.levels, *column.spellings, unseen], object)
     common = np.array([*column.levels[:10], unseen], object)
     cells = np.where(rng.random(rows) < 0.5, rng.choice(known, rows), rng.choice(common, rows))
-    shouted = [f" {text.upper()}" if text.isascii() else text for text in cells]
-    return pd.Series(
-        np.where(rng.random(rows) < 0.1, np.array(shouted, object), cells), dtype=object
-    )
+    shouted = np.array([f" {text.upper()}" if text.isascii() else text for text in cells], object)
+    return pd.Series(np.where(rng.random(rows) < 0.1, shouted, cells), dtype=object)

@@ -10,17 +10,7 @@ from steelyard._support.names import locate
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.rows import LARGEST_VALUE
 from steelyard.errors import InputError
-from steelyard.export.graph import (
-    DOUBLE,
-    INT64,
-    STRING,
-    Graph,
-    Tensor,
-    blanked,
-    count_below,
-    side_by_side,
-    where,
-)
+from steelyard.export.graph import DOUBLE, INT64, Tensor, blanked, count_below, side_by_side, where
 from steelyard.export.levels import MISSING, UNSEEN, level_codes
 from steelyard.features.kinds import Category, Column, Date, Number
 from steelyard.features.kinds.date import TimeOfDay
@@ -73,9 +63,6 @@ class Input:
         if isinstance(column, Date):
             return about | {"zone": column.zone or None}
         return about | ({"levels": column.levels} if self.is_text else {})
-
-    def declare(self, graph: Graph) -> Tensor:
-        return graph.input(self.name, STRING if self.is_text else DOUBLE, self.holds)
 
 
 def inputs_of(predictor: Predictor) -> list[Input]:

@@ -11,18 +11,10 @@ from steelyard.decisions.cost_checks import right_decision
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
 from steelyard.decisions.requirements import TIE_BREAK
-from steelyard.export.graph import Tensor, side_by_side, where
+from steelyard.export.graph import ARITHMETIC, Tensor, side_by_side, where
 from steelyard.numerics.arrays import Floats
 
-_OPERATORS = {
-    "+": "Add",
-    "-": "Sub",
-    "*": "Mul",
-    "/": "Div",
-    "min": "Min",
-    "max": "Max",
-    "abs": "Abs",
-}
+_OPERATORS = ARITHMETIC | {"min": "Min", "max": "Max", "abs": "Abs"}
 
 
 def decide(
@@ -34,7 +26,8 @@ def decide(
     """
     cells = _cells(policy.pricing, proba, amounts)
     expected = _expected(proba, cells)
-    unpriced = reduce(or_, map(_is_not_finite, [expected.across("Sum"), *_given(amounts)]))
+    numbers = [expected.across("Sum"), *(values.filled(0.0) for values in amounts.values())]
+    unpriced = reduce(or_, (~(values.then("Abs") < np.inf) for values in numbers))
     if policy.mean_cells is not None:
         cells = [proba.for_each_row(row) for row in policy.mean_cells]
         expected = _expected(proba, cells)
@@ -53,14 +46,6 @@ def group_prices(policy: Policy) -> Floats:
     covers = policy.quota_groups.covers
     closed = covers[[not limit.amount for limit in policy.limits]].any(axis=0)
     return np.where(closed, np.inf, policy.required_thresholds() @ covers)
-
-
-def _given(amounts: Mapping[str, Tensor]) -> list[Tensor]:
-    return [values.filled(0.0) for values in amounts.values()]
-
-
-def _is_not_finite(values: Tensor) -> Tensor:
-    return ~(values.then("Abs") < np.inf)
 
 
 def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> list[Tensor]:

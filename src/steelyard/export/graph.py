@@ -47,17 +47,13 @@ class Graph:
             self._constants[content] = stored
         return Tensor(self, self._constants[content].name)
 
-    def node(self, operator: str, *inputs: Any, **attributes: Any) -> "Tensor":
-        return self.node_with_outputs(1, operator, *inputs, **attributes)[0]
-
-    def node_with_outputs(
-        self, n_outputs: int, operator: str, *inputs: Any, **attributes: Any
-    ) -> list["Tensor"]:
+    def node(self, operator: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> "Tensor":
+        """The node's first output."""
         given = [(x if isinstance(x, Tensor) else self.constant(x)).name for x in inputs]
         made = [next(self._names) for _ in range(n_outputs)]
         domain = _ML if operator in _ML_OPERATORS else None
         self._nodes.append(helper.make_node(operator, given, made, domain=domain, **attributes))
-        return [Tensor(self, name) for name in made]
+        return Tensor(self, made[0])
 
     def finished(self, metadata: Mapping[str, str], **fields: Any) -> onnx.ModelProto:
         constants = list(self._constants.values())

@@ -50,11 +50,12 @@ def level_codes(column: Category, texts: Tensor) -> Tensor:
     keys = _keys(texts.then("Concat", [""], axis=0), n_words)
     lower_keys = keys.then("StringNormalizer", case_change_action="LOWER", locale="C")
     codes = lower_keys.coded(keyed(lowered), UNSEEN)
-    if special := {
+    special = {
         text: code
         for text, code in exact.items()
         if lowered.get(text.lower()) != code or not (text.isascii() or text == text.lower())
-    }:
+    }
+    if special:
         own = keys.coded(keyed(special), UNSEEN)
         codes = where(own.equals(UNSEEN), codes, own)
     return codes.then("Slice", [0], [-1])
@@ -98,7 +99,6 @@ def _key(text: str, n_words: int) -> str:
 
 def _keys(texts: Tensor, n_words: int) -> Tensor:
     """`_key` in the graph. ONNX can split a text at its spaces, but has no way to trim it."""
-    graph, filled = texts.graph, texts.then("StringConcat", f" {_FILLER}" * n_words)
-    words, _ = graph.node_with_outputs(2, "StringSplit", filled, maxsplit=n_words)
-    spaced = words.then("StringConcat", " ")
+    filled = texts.then("StringConcat", f" {_FILLER}" * n_words)
+    spaced = filled.then("StringSplit", n_outputs=2, maxsplit=n_words).then("StringConcat", " ")
     return reduce(lambda a, b: a.then("StringConcat", b), map(spaced.columns, range(n_words)))

@@ -113,10 +113,9 @@ def forest_sums(forest: Forest, matrix: Tensor) -> Tensor:
     """The sums pass through float32, which moves a probability by about 1e-7."""
     if not forest.n_trees:
         return matrix.for_each_row(np.zeros(forest.n_outputs))
-    trees = (forest.part(at, at + 1) for at in range(forest.n_trees))
     attributes: dict[str, Any] = {}
-    for number, tree in enumerate(trees):
-        for name, values in _attributes(number, tree):
+    for number in range(forest.n_trees):
+        for name, values in _attributes(number, forest.part(number, number + 1)):
             attributes.setdefault(name, []).extend(values.tolist())
     for name in ("nodes_values", "target_weights"):
         attributes[f"{name}_as_tensor"] = numpy_helper.from_array(np.array(attributes.pop(name)))

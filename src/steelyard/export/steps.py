@@ -39,9 +39,8 @@ def _subset(step: Subset, matrix: Tensor) -> Tensor:
 @transformed.register
 def _scaling(step: Scaling, matrix: Tensor) -> Tensor:
     parts = [_mapped(step, matrix.columns(step.numbers))] if len(step.numbers) else []
-    return side_by_side(
-        parts + _indicators(step.indicators, matrix) or [matrix.for_each_row([0.0])]
-    )
+    parts += _indicators(step.indicators, matrix)
+    return side_by_side(parts or [matrix.for_each_row([0.0])])
 
 
 def _mapped(step: Scaling, numbers: Tensor) -> Tensor:
@@ -57,9 +56,8 @@ def _mapped(step: Scaling, numbers: Tensor) -> Tensor:
 
     along = (within - of_piece(knots[:, :-1])) / of_piece(np.maximum(np.diff(knots), 5e-324))
     mapped = of_piece(values[:, :-1]) + along * of_piece(np.diff(values))
-    return where(
-        numbers.is_missing(), step.fills, where(within >= last, step.values[:, -1], mapped)
-    )
+    missing = numbers.is_missing()
+    return where(missing, step.fills, where(within >= last, step.values[:, -1], mapped))
 
 
 def _indicators(indicators: Ints, matrix: Tensor) -> list[Tensor]:
@@ -91,10 +89,8 @@ def _arithmetic(step: Arithmetic, matrix: Tensor) -> Tensor:
 @transformed.register
 def _crosses(step: Crosses, matrix: Tensor) -> Tensor:
     values, for_missing = matrix.columns(step.features), step.n_bins - 1.0
-    has_edges = np.array([len(edges) > 0 for edges in step.edges])
-    bins = where(
-        matrix.graph.constant(has_edges), count_below(values, step.edges).cast(DOUBLE), values
-    )
+    has_edges = matrix.graph.constant([len(edges) > 0 for edges in step.edges])
+    bins = where(has_edges, count_below(values, step.edges).cast(DOUBLE), values)
     known = ~values.is_missing() & (bins >= 0.0) & (bins < for_missing)
     keys = (where(known, bins, for_missing).then("Floor") @ step.strides.astype(float)).cast(INT64)
     figures = []
