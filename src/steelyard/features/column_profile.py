@@ -6,7 +6,7 @@ beyond chance, and more than training's own periods of that length showed.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import rel_entr
@@ -48,7 +48,7 @@ class Bins:
     counts: Floats
 
     @classmethod
-    def fit(cls, values: Floats, missing: Flags, weights: Floats, is_coded: bool = False) -> "Bins":
+    def fit(cls, values: Floats, missing: Flags, weights: Floats, is_coded: bool = False) -> Self:
         """Deciles of a number; or the commonest levels, with the rest as one."""
         known = np.isfinite(values)
         edges = (_level_edges if is_coded else _number_edges)(values[known], weights[known])
@@ -111,9 +111,7 @@ class ColumnProfile:
     tolerances: Floats
 
     @classmethod
-    def fit(
-        cls, column: Column, values: Floats, missing: Flags, weights: Floats
-    ) -> "ColumnProfile":
+    def fit(cls, column: Column, values: Floats, missing: Flags, weights: Floats) -> Self:
         """Of rows in order of time, with numbers or level codes as their `values`."""
         rows = effective_weights(weights)
         bins = Bins.fit(values, missing, rows, bool(column.levels))
@@ -133,9 +131,10 @@ class ColumnProfile:
             # Good and Turing: new rows bring unseen levels as often as a level was seen once.
             codes = np.nan_to_num(values + 1).astype(np.intp)
             totals[_UNSEEN] += rows[(np.bincount(codes)[codes] == 1) & (codes > 0)].sum()
-            first_rows = np.unique(codes, return_index=True, return_inverse=True)
-            first_period = np.where(codes > 0, period[first_rows[1]][first_rows[2]], -1)
-        for merged in _period_lengths(count):
+            _, firsts, levels = np.unique(codes, return_index=True, return_inverse=True)
+            first_period = np.where(codes > 0, period[firsts][levels], -1)
+        merged = 1  # How many of the shortest periods make one.
+        while count // merged >= _FEWEST_PERIODS:
             shape = count // merged, merged, -1
             own = by_period.reshape(shape).sum(axis=1)
             if column.levels:  # At first every level is new, so only the later half tells.
@@ -148,13 +147,10 @@ class ColumnProfile:
             ranked = np.sort(np.c_[found, is_constant], axis=0)
             tolerances.append(_TOLERANCE * ranked[-1 - len(ranked) // 20].clip(0))
             periods.append(weights.sum() / len(own))
-        return cls(
-            bins,
-            totals,
-            _limits(values if column.is_amount else values[:0]),
-            np.round(periods),
-            np.round(tolerances, 2).reshape(-1, len(DEVIATIONS)),
-        )
+            merged *= 4
+        limits = _limits(values if column.is_amount else values[:0])
+        by_length = np.round(tolerances, 2).reshape(-1, len(DEVIATIONS))
+        return cls(bins, totals, limits, np.round(periods), by_length)
 
     @property
     def rows(self) -> float:
@@ -178,12 +174,6 @@ class ColumnProfile:
 def effective_weights(weights: Floats) -> Floats:
     """Scaled to the number of rows that they are worth, so that chance is judged rightly."""
     return np.asarray(weights * weights.sum() / np.square(weights).sum())
-
-
-def _period_lengths(count: int) -> list[int]:
-    """How many of the shortest periods make one, for each length."""
-    lengths = (4**power for power in range(count.bit_length()))
-    return [merged for merged in lengths if count // merged >= _FEWEST_PERIODS]
 
 
 def _limits(values: Floats) -> Floats:
@@ -237,24 +227,24 @@ class ColumnCounts:
 
     def __init__(self, column: Column, profile: ColumnProfile) -> None:
         self.column, self.profile = column, profile
-        self.binned, self._mirrored = np.zeros((2, len(profile.bins.counts)))
-        self._totals = np.zeros_like(profile.totals)
-        self._least, self._most = np.inf, -np.inf
+        self.binned, self.mirrored = np.zeros((2, len(profile.bins.counts)))
+        self.totals = np.zeros_like(profile.totals)
+        self.least, self.most = np.inf, -np.inf
 
     def add(self, values: Floats, missing: Flags) -> None:
         """A value that is NaN but not `missing` is a level that training never saw."""
-        self._totals += _totals(self.column, values, missing, np.sum)
+        self.totals += _totals(self.column, values, missing, np.sum)
         self.binned += self.profile.bins.count(values, missing)
         if self.profile.totals[_NEGATIVES]:
-            self._mirrored += self.profile.bins.count(-values, missing)
-        self._least = np.fmin.reduce(values, initial=self._least)
-        self._most = np.fmax.reduce(values, initial=self._most)
+            self.mirrored += self.profile.bins.count(-values, missing)
+        self.least = np.fmin.reduce(values, initial=self.least)
+        self.most = np.fmax.reduce(values, initial=self.most)
 
     def merge(self, other: "ColumnCounts") -> None:
-        self._totals += other._totals
+        self.totals += other.totals
         self.binned += other.binned
-        self._mirrored += other._mirrored
-        self._least, self._most = min(self._least, other._least), max(self._most, other._most)
+        self.mirrored += other.mirrored
+        self.least, self.most = min(self.least, other.least), max(self.most, other.most)
 
     def change(self, chance: float, effect: float = 1.0) -> str | None:
         """The rest of a sentence on what is most wrong with the column, if anything is.
@@ -263,7 +253,7 @@ class ColumnCounts:
         column counts in decisions: a shift must be the larger the less it does. Signs of a broken
         export are reported whatever the effect.
         """
-        if not self._totals[_ROWS]:
+        if not self.totals[_ROWS]:
             return None
         test = _DriftTest(self, chance, effect)
         # Products and the like keep coming, so among many levels more new ones are to be expected.
@@ -286,7 +276,7 @@ class _DriftTest:
     def __init__(self, counts: ColumnCounts, chance: float, effect: float) -> None:
         self._counts, self._column, self._profile = counts, counts.column, counts.profile
         self._chance, self._effect = chance, effect
-        new, old = counts._totals, counts.profile.totals
+        new, old = counts.totals, counts.profile.totals
         self._new, self._old = new.tolist(), old.tolist()
         self._filled = new[_ROWS] - new[_MISSING], old[_ROWS] - old[_MISSING]
         self._now = dict(zip(DEVIATIONS, _means(new).tolist(), strict=False))
@@ -314,24 +304,24 @@ class _DriftTest:
         is_large = now > then and (is_dead or self._matters(deviation, least))
         if not (is_large and self._share_differs(deviation)):
             return None
-        return f"{state} in {now:.0%} of the rows, against {then:.0%} in training. {_CHECK}"
+        return _against_training(f"{state} in", now, then)
 
     def fewer_zeros(self) -> str | None:
         now, then = self._now["zeros"], self._then["zeros"]
         if now < then and self._matters("zeros", _LARGE_SHIFT) and self._share_differs("zeros"):
-            return f"is 0 in only {now:.0%} of the rows, against {then:.0%} in training. {_CHECK}"
+            return _against_training("is 0 in only", now, then)
         return None
 
     def constant(self) -> str | None:
-        value, bins, levels = self._counts._least, self._profile.bins, self._column.levels
-        if value != self._counts._most or self._new[_UNSEEN] or self._tolerance["constant"]:
+        value, bins, levels = self._counts.least, self._profile.bins, self._column.levels
+        if value != self._counts.most or self._new[_UNSEEN] or self._tolerance["constant"]:
             return None
         if self._filled[0] < 20 or not self._filled[1] or not (levels or self._column.is_amount):
             return None
         share = min(1.0, bins.counts[np.searchsorted(bins.edges, value)] / self._filled[1])
         if not beyond_chance(1.0, self._filled[0], share, self._filled[1], self._chance):
             return None
-        shown = _spoken_level(self._column, int(value)) if levels else grouped_number(value)
+        shown = _level_name(self._column, int(value)) if levels else grouped_number(value)
         return f"has become one constant: it is {shown} wherever it is filled in. {_CHECK}"
 
     def sign(self) -> str | None:
@@ -346,7 +336,7 @@ class _DriftTest:
 
     def _is_mirrored(self) -> bool:
         """Whether the rows fit training's far better with their signs reversed."""
-        mirrored, column = self._counts._mirrored, self._column
+        mirrored, column = self._counts.mirrored, self._column
         if not (mirrored.any() and self._is_unusual("distance", self._distance_by_chance())):
             return False
         left = np.abs(_shares(column, mirrored) - _shares(column, self._profile.bins.counts)).max()
@@ -394,13 +384,15 @@ class _DriftTest:
         if self._moved["distance"] <= self._distance_by_chance() + self._then["unseen"]:
             return None
         if column.levels:
-            state = _spoken_level(column, int(edges[at])) if at < len(edges) else "a rare level"
+            state = _level_name(column, int(edges[at])) if at < len(edges) else "a rare level"
         else:
             edge = float(f"{edges[at]:.5g}")
             state = f"{'under' if edge > edges[at] else 'at most'} {grouped_number(edge)}"
-        return (
-            f"is {state} in {now[at]:.0%} of the rows, against {then[at]:.0%} in training. {_CHECK}"
-        )
+        return _against_training(f"is {state} in", now[at], then[at])
+
+
+def _against_training(start: str, now: float, then: float) -> str:
+    return f"{start} {now:.0%} of the rows, against {then:.0%} in training. {_CHECK}"
 
 
 def _rounded(size: float) -> str:
@@ -417,5 +409,5 @@ def beyond_chance(
     return bool(nats > -np.log(chance))
 
 
-def _spoken_level(column: Column, code: int) -> str:
+def _level_name(column: Column, code: int) -> str:
     return repr(column.levels[code]) if code < len(column.named_levels) else "one id"

@@ -1,7 +1,7 @@
 """Derived features: arithmetic on numbers, and the class rates and counts of feature crosses."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -125,20 +125,6 @@ class Crosses:
     tables: tuple[Floats, ...]
 
     @classmethod
-    def laid_out(
-        cls, matrix: Floats, crosses: Collection[tuple[int, ...]], level_counts: Ints
-    ) -> "Crosses":
-        """With bins for the features of each cross, and as yet no keys or tables."""
-        features = np.unique(np.concatenate(list(crosses)))
-        edges = tuple(bin_edges(matrix[:, f], level_counts[f]) for f in features.tolist())
-        n_bins = np.array(list(map(count_bins, edges, level_counts[features])))
-        strides = np.zeros((len(features), len(crosses)), np.int64)
-        for number, cross in enumerate(crosses):
-            parts = np.searchsorted(features, cross)
-            strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
-        return cls(features, edges, n_bins, strides, (), ())
-
-    @classmethod
     def fit(
         cls,
         matrix: Floats,
@@ -151,9 +137,18 @@ class Crosses:
 
         `crosses` has the features of each, and the rows that a combination needs to be kept.
         """
-        layout, classes = cls.laid_out(matrix, crosses, level_counts), rare_classes(codes)
+        features = np.unique(np.concatenate(list(crosses)))
+        columns = np.ascontiguousarray(matrix.T[features])
+        edges = tuple(map(bin_edges, columns, level_counts[features]))
+        n_bins = np.array(list(map(count_bins, edges, level_counts[features])))
+        strides = np.zeros((len(features), len(crosses)), np.int64)
+        for number, cross in enumerate(crosses):
+            parts = np.searchsorted(features, cross)
+            strides[parts, number] = np.cumprod(np.r_[1, n_bins[parts][:-1]])
+        bins, classes = np.array(list(map(find_bins, columns, edges, n_bins))), rare_classes(codes)
+
         keys, tables, appended = [], [], []
-        for row_keys, fewest in zip(layout.row_keys(matrix), crosses.values(), strict=True):
+        for row_keys, fewest in zip(strides.T @ bins, crosses.values(), strict=True):
             seen, counts = np.unique(row_keys, return_counts=True)
             keys.append(seen[counts >= fewest])
             size = len(keys[-1]) + 1
@@ -164,15 +159,11 @@ class Crosses:
                 own = folds == fold
                 figures[own] = class_rates(cells[~own], size, classes[~own])[cells[own]]
             appended.append(figures)
-        return replace(layout, keys=tuple(keys), tables=tuple(tables)), np.hstack(appended)
+        step = cls(features, edges, n_bins, strides, tuple(keys), tuple(tables))
+        return step, np.hstack(appended)
 
     def names(self, features: list[str]) -> list[str]:
         return [" & ".join(features[x] for x in self.features[own > 0]) for own in self.strides.T]
-
-    def row_keys(self, matrix: Floats) -> Ints:
-        """(crosses, rows)"""
-        columns = np.ascontiguousarray(matrix.T[self.features])
-        return np.asarray(self.strides.T @ list(map(find_bins, columns, self.edges, self.n_bins)))
 
     def transform(self, matrix: Floats) -> Floats:
         require(self.features.max() < matrix.shape[1], "the crossed features exist")
@@ -181,7 +172,7 @@ class Crosses:
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, ...]:
-        """Cuts, keys and tables end to end, then where each one's edges and keys start."""
+        """Edges, keys and tables end to end, then where each one's edges and keys start."""
         starts = (np.cumsum([0, *map(len, parts)]) for parts in (self.edges, self.keys))
         return *map(np.concatenate, (self.edges, self.keys, self.tables)), *starts
 

@@ -18,7 +18,7 @@ from steelyard.features.derived import MOST_CLASSES_TO_CROSS, Crosses, is_sparse
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 
 _FOLDS = 10
@@ -130,9 +130,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
 
 
-def _codes_of(y: Any, n_rows: int) -> NDArray[np.intp] | None:
+def _codes_of(y: Any, n_rows: int) -> Ints | None:
     """The classes, if `y` is a label for each row. A pipeline may pass any other target."""
-    if y is None or np.shape(y := np.asarray(y)) != (n_rows,):
+    y = np.asarray(y)
+    if y.shape != (n_rows,):
         return None
     codes, classes = pd.factorize(y, use_na_sentinel=False)
     return codes if len(classes) ** 2 <= n_rows else None

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from steelyard._support.frames import column_names, is_frame, to_pandas
@@ -53,7 +52,7 @@ class TableSchema:
         return {x.name: x.reading for x in self.columns}
 
     @cached_property
-    def sources(self) -> NDArray[np.intp]:
+    def sources(self) -> Ints:
         """For each feature of the matrix, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [len(x.parts) for x in self.columns])
 
@@ -62,7 +61,7 @@ class TableSchema:
         return [f"{x.name} ({part})" if part else x.name for x in self.columns for part in x.parts]
 
     @property
-    def level_counts(self) -> NDArray[np.intp]:
+    def level_counts(self) -> Ints:
         """For each feature of the matrix, how many levels it has; 0 for a number."""
         return np.array([len(column.levels) for column in self.columns], np.intp)[self.sources]
 
@@ -88,7 +87,7 @@ class TableSchema:
         for own, column in dates.values():
             for part, name in column.distances.items():
                 at, reference = dates[name]
-                _, features = found.setdefault(at, (reference.as_days, []))
+                _, features = found.setdefault(at, (replace(reference, parts=("day",)), []))
                 features.append(int(self.sources.searchsorted(own)) + part)
         return found
 

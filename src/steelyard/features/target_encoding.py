@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steelyard._support.state import require, require_array
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 
 MANY_LEVELS = 40
@@ -60,14 +59,12 @@ class TargetEncoding:
         for values in logs.T:  # The mean of one row would be that row's number.
             values[np.bincount(levels, np.isfinite(values))[levels] < FEWEST_ROWS] = np.nan
 
-        def summary(rows: NDArray[np.bool_]) -> "TargetEncoding":
-            table = _summarise(levels[rows], n_levels + 1, classes[rows], logs[rows])
-            return cls(feature, compared, table)
-
-        whole = summary(np.ones(len(codes), dtype=bool))
+        whole = cls(feature, compared, _table(levels, n_levels + 1, classes, logs))
         transformed = whole.transform(matrix)
         for fold in np.unique(folds):
-            transformed[folds == fold] = summary(folds != fold).transform(matrix[folds == fold])
+            own = folds == fold
+            table = _table(levels[~own], n_levels + 1, classes[~own], logs[~own])
+            transformed[own] = cls(feature, compared, table).transform(matrix[own])
         return whole, transformed
 
     def transform(self, matrix: Floats) -> Floats:
@@ -94,12 +91,12 @@ def _level_rows(levels: Floats, n_levels: int) -> Ints:
     return np.where((levels >= 0) & (levels < n_levels), levels, n_levels).astype(np.intp)
 
 
-def rare_classes(codes: Ints) -> NDArray[np.bool_]:
+def rare_classes(codes: Ints) -> Flags:
     """(rows, classes) whether each row is of each class but the commonest."""
     return codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[1:]
 
 
-def class_rates(levels: Ints, size: int, classes: NDArray[np.bool_]) -> Floats:
+def class_rates(levels: Ints, size: int, classes: Flags) -> Floats:
     """For each level, the log of each class's rate over its prior, then the log of its size.
 
     The last level stands for none, and has zeros, as has any level that these rows lack.
@@ -107,17 +104,14 @@ def class_rates(levels: Ints, size: int, classes: NDArray[np.bool_]) -> Floats:
     named = levels < size - 1
     counts = np.bincount(levels[named], minlength=size)
     priors = (classes.sum(axis=0) + 0.5) / (len(levels) + 1)
-    columns = [
-        np.log(
-            (np.bincount(levels[named], own[named], size) / prior + _PRIOR_ROWS)
-            / (counts + _PRIOR_ROWS)
-        )
-        for own, prior in zip(classes.T, priors, strict=True)
-    ]
+    columns = []
+    for own, prior in zip(classes.T, priors, strict=True):
+        over_prior = np.bincount(levels[named], own[named], size) / prior
+        columns.append(np.log((over_prior + _PRIOR_ROWS) / (counts + _PRIOR_ROWS)))
     return np.column_stack([*columns, np.log1p(1000 * counts / max(1, len(levels)))])
 
 
-def _summarise(levels: Ints, size: int, classes: NDArray[np.bool_], logs: Floats) -> Floats:
+def _table(levels: Ints, size: int, classes: Flags, logs: Floats) -> Floats:
     columns = [class_rates(levels, size, classes)]
     for values in logs.T:
         known = (levels < size - 1) & np.isfinite(values)

@@ -19,10 +19,8 @@ def coarsened(quantiles: Floats, ordered: Floats, rounding: Rounding = np.round)
     """
     if not len(ordered):
         return quantiles
-    first, after = (
-        np.searchsorted(ordered, quantiles),
-        np.searchsorted(ordered, quantiles, side="right"),
-    )
+    first = np.searchsorted(ordered, quantiles)
+    after = np.searchsorted(ordered, quantiles, side="right")
     below = ordered[np.maximum(first - FEWEST_ROWS, 0)]
     above = ordered[np.minimum(after + FEWEST_ROWS, len(ordered)) - 1]
     half_width = np.where(above > below, above / 2 - below / 2, np.abs(below) / 2)

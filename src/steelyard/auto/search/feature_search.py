@@ -5,7 +5,7 @@ cells, and is worth what a Newton step for each cell would gain, beyond what its
 gains. Each split has a search of its own, so held-out rows choose nothing.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from scipy.special import expit
 from steelyard.auto.rows import DerivedFeatures, Rows
 from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.views import INNER_FOLDS, inner_folds
+from steelyard.estimator.folds import splits_of
 from steelyard.features.derived import (
     MOST_CLASSES_TO_CROSS,
     MOST_CROSSES,
@@ -57,9 +58,12 @@ class _Proposal(NamedTuple):
     operator: int
     parents: tuple[int, ...]
 
+    @property
+    def is_cross(self) -> bool:
+        return self.operator == _CROSS
 
-@dataclass(frozen=True, eq=False)
-class _Residuals:
+
+class _Residuals(NamedTuple):
     """The slope and the curvature of some rows' log likelihood, and their inner folds."""
 
     errors: Floats
@@ -82,11 +86,11 @@ class _Residuals:
         return rows, _Residuals(*weighted, self.folds[rows])
 
     def gain(self, cells: Ints) -> tuple[float, float]:
-        return _gain(cells, self.errors, self.curvatures, self.folds)  # type: ignore[no-any-return]
+        return _gain(cells, *self)  # type: ignore[no-any-return]
 
     def binned_gains(self, values: Floats) -> Floats:
         """For each row of `values`, which are one feature's."""
-        return _binned_gains(values, _rough_edges(values), self.errors, self.curvatures, self.folds)  # type: ignore[no-any-return]
+        return _binned_gains(values, _rough_edges(values), *self)  # type: ignore[no-any-return]
 
 
 def with_derived_features(rows: Rows, schema: TableSchema, seed: int) -> Rows:
@@ -142,12 +146,11 @@ def _probe_logits(rows: Rows, folds: Ints, seed: int) -> Floats:
     weights = thinned_weights(codes, rows.weights, _PROBE_ROWS, seed)
     rows = replace(rows, codes=codes, n_classes=2, weights=weights, signs=rows.signs * 0)
     logits = np.full(len(rows), _prior_logit(rows))
-    for third in np.unique(thirds):
-        train = rows.take(np.flatnonzero((thirds != third) & (weights > 0)))
-        if train.class_counts.all():
-            held = rows.matrix[thirds == third]
-            booster = probe(train, seed, _PROBE_ROUNDS)
-            logits[thirds == third] = booster.predict(held, raw_score=True, num_threads=1)
+    for train, held in splits_of(thirds):
+        sample = rows.take(train[weights[train] > 0])
+        if sample.class_counts.all():
+            booster = probe(sample, seed, _PROBE_ROUNDS)
+            logits[held] = booster.predict(rows.matrix[held], raw_score=True, num_threads=1)
     return logits
 
 
@@ -158,9 +161,8 @@ def _prior_logit(rows: Rows) -> float:
 
 def _strongest(rows: Rows, folds: Ints, seed: int) -> Ints:
     """The features, by what each says of the class alone."""
-    sample, residuals = _Residuals.of(rows, _prior_logit(rows), folds).sample(
-        4 * _SAMPLED_ROWS, seed
-    )
+    residuals = _Residuals.of(rows, _prior_logit(rows), folds)
+    sample, residuals = residuals.sample(4 * _SAMPLED_ROWS, seed)
     values = np.ascontiguousarray(rows.matrix[sample].T)
     gains = residuals.binned_gains(values)
     for feature in np.flatnonzero(rows.level_counts):
@@ -193,10 +195,9 @@ class _Search:
         while gains:
             # Gains only fall as features are kept, so only the leader is measured again.
             best = max(gains, key=gains.__getitem__)
-            is_cross = best.operator == _CROSS
-            alike = sum((x.operator == _CROSS) == is_cross for x in kept)
-            has_room = alike < (MOST_CROSSES if is_cross else _MOST_FORMULAS)
-            needed = _SURE_CROSS if is_cross else _sure_among(len(pairs))
+            alike = sum(x.is_cross == best.is_cross for x in kept)
+            has_room = alike < (MOST_CROSSES if best.is_cross else _MOST_FORMULAS)
+            needed = _SURE_CROSS if best.is_cross else _sure_among(len(pairs))
             gains[best] = self._net_gain(best, needed) if has_room else 0.0
             if gains[best] <= 0:
                 del gains[best]
@@ -204,7 +205,7 @@ class _Search:
                 del gains[best]
                 kept.append(best)
                 self._keep(best)
-                longer = self._extensions(best, crossable if is_cross else numbers)
+                longer = self._extensions(best, crossable if best.is_cross else numbers)
                 gains |= {x: np.inf for x in longer if x not in kept}
         return kept
 
@@ -238,7 +239,7 @@ class _Search:
 
     def _is_open(self, proposal: _Proposal) -> bool:
         """Trees cross flags and quantities well enough themselves."""
-        if proposal.operator == _CROSS:
+        if proposal.is_cross:
             return not self._discrete.isdisjoint(proposal.parents)
         return self._sign(proposal) is not None
 
@@ -270,7 +271,7 @@ class _Search:
         return list(islice(filter(self._is_open, formulas), count))
 
     def _extensions(self, kept: _Proposal, partners: list[int]) -> list[_Proposal]:
-        if kept.operator == _CROSS:
+        if kept.is_cross:
             longer = (tuple(sorted({*kept.parents, partner})) for partner in partners)
             return [_Proposal(_CROSS, x) for x in longer if len(x) <= _MOST_CROSSED]
         newest, terms = len(self._values) - 1, self._terms[-1]
@@ -282,7 +283,7 @@ class _Search:
 
     def _cells(self, proposal: _Proposal) -> Ints:
         """Each row's cell. For a cross, 0 has the combinations that are too rare to be saved."""
-        if proposal.operator != _CROSS:
+        if not proposal.is_cross:
             return _binned(self._computed(proposal))
         bins = [self._bins[feature] for feature in proposal.parents]
         cells = np.ravel_multi_index(bins, [own.max() + 1 for own in bins])
@@ -294,7 +295,7 @@ class _Search:
 
     def _net_gain(self, proposal: _Proposal, sure: float) -> float:
         """0 unless it is `sure` standard deviations from chance."""
-        is_cross = proposal.operator == _CROSS
+        is_cross = proposal.is_cross
         gain, deviation = self._residuals.gain(self._cells(proposal))
         for parent in proposal.parents:
             if (parent, is_cross) not in self._parent_gains:
@@ -310,7 +311,7 @@ class _Search:
         self._logits = self._logits + steps[cells]
         self._residuals = _Residuals.of(self._rows, self._logits, self._folds)
         self._parent_gains.clear()
-        if proposal.operator != _CROSS:
+        if not proposal.is_cross:
             self._signs.append(self._sign(proposal))
             self._values.append(self._computed(proposal))
             self._terms.append(frozenset().union(*(self._terms[x] for x in proposal.parents)))
@@ -319,11 +320,11 @@ class _Search:
         """The steps, and what they give each row of the `whole`, of which these are the `train`."""
         rows, width = self._rows, whole.matrix.shape[1]
         arithmetic, crosses, rates = None, None, np.empty((len(whole), 0), np.float32)
-        if formulas := [(x.operator, *x.parents) for x in kept if x.operator != _CROSS]:
+        if formulas := [(x.operator, *x.parents) for x in kept if not x.is_cross]:
             common = ~_is_rare(rows)
             typical = [coarse_median(values[common]) for values in self._values[width:]]
             arithmetic = Arithmetic(np.array(formulas), np.array(typical))
-        if chosen := {x.parents: self._fewest(x) for x in kept if x.operator == _CROSS}:
+        if chosen := {x.parents: self._fewest(x) for x in kept if x.is_cross}:
             crosses, out_of_fold = Crosses.fit(
                 rows.matrix, chosen, rows.level_counts, rows.codes, self._folds
             )

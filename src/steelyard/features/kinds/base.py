@@ -7,12 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from steelyard._support.formatting import grouped_number
 from steelyard._support.names import TRUTHS
-from steelyard._support.state import require
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.values.column_format import UNKNOWN_FORMAT, ColumnFormat, Kind
 from steelyard.values.scalar_parsing import plain_number
 from steelyard.values.series import as_floats
@@ -76,7 +74,7 @@ class Column:
         """What drift looks at. A kind whose other features are dear can skip them."""
         return self.encode(values)[:, 0]
 
-    def is_missing(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
+    def is_missing(self, values: pd.Series, first_part: Floats) -> Flags:
         return np.isnan(first_part)
 
     def shown(self, values: pd.Series) -> list[Any]:
@@ -103,10 +101,6 @@ class Column:
     def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None] | None:
         """Cells on which to try a model; None if any number will do."""
         return None
-
-    def _check_state(self) -> None:
-        require(isinstance(self.name, str), "a column's name is text")
-        require(isinstance(self.format, ColumnFormat), "a column has a format")
 
 
 def _as_written(value: float) -> str:

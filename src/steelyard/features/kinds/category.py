@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 from steelyard._support.names import TRUTHS, by_value, fold, only_positions, plain, tidy
 from steelyard.errors import listed, warn
 from steelyard.features.kinds.base import Column
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.values.cells import BLANKS, decoded, value_text
 from steelyard.values.columns import MISSING_TEXT
@@ -64,14 +64,11 @@ class Category(Column):
         for spelling in sorted(counts.keys() - {""}, key=lambda text: (-counts[text], text)):
             words.setdefault(plain(spelling), []).append(spelling)
 
-        variants = [x for word in words.values() if len(x := _common(word, counts)) > 1]
-        if (
-            variants
-            and codes is not None
-            and not _classes_differ(variants, spellings, positions, codes)
-        ):
-            variants = []
-        apart = {spelling for own in variants for spelling in own}
+        common = (_common(word, counts) for word in words.values())
+        variants = [own for own in common if len(own) > 1]
+        apart: set[str] = set()
+        if variants and (codes is None or _classes_differ(variants, spellings, positions, codes)):
+            apart = apart.union(*variants)
         sizes: Counter[str] = Counter()
         for word in words.values():
             main = word[0] if word[0] in apart else fold(word[0])
@@ -149,13 +146,13 @@ class Category(Column):
         return code if code == code or text.strip(BLANKS) in self.missing_texts else self.rare_code
 
     def _known_code(self, text: str) -> float:
-        code = self._codes.get(text)
-        if code is None and (code := self._codes.get(tidy(text))) is None:
-            found = (codes.get(key(text)) for key, codes in self._other_codes.items())
-            return next((code for code in found if code is not None), np.nan)
-        return code
+        spelling = text if text in self._codes else tidy(text)
+        if spelling in self._codes:
+            return self._codes[spelling]
+        found = (codes.get(key(text)) for key, codes in self._other_codes.items())
+        return next((code for code in found if code is not None), np.nan)
 
-    def is_missing(self, values: pd.Series, first_part: Floats) -> NDArray[np.bool_]:
+    def is_missing(self, values: pd.Series, first_part: Floats) -> Flags:
         missing = np.isnan(first_part)
         uncoded = values[missing].astype(object)
         words = uncoded.astype(str).str.strip(BLANKS).isin(self.missing_texts)
@@ -193,7 +190,8 @@ class Identifier(Category):
 
     def worded(self, cell: Any, stakes: Floats) -> str:
         """A service stores its reasons, so a long id shows only its end, as on a receipt."""
-        if pd.isna(cell) or len(text := _spelling(cell)) <= _LONGEST_ID_SHOWN:
+        text = "" if pd.isna(cell) else _spelling(cell)
+        if len(text) <= _LONGEST_ID_SHOWN:
             return super().worded(cell, stakes)
         return f"{self.name} ends in {text[-4:]}"
 
@@ -257,8 +255,5 @@ def _classes_differ(
         expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
         statistics.append((np.square(seen - expected) / expected).sum())
         freedom.append(max(1, (len(seen) - 1) * (seen.shape[1] - 1)))
-    chances = (
-        chdtrc(sum(freedom), sum(statistics)),
-        chdtrc(freedom, statistics).min() * len(variants),
-    )
-    return bool(min(chances) < _BY_CHANCE)
+    overall = chdtrc(sum(freedom), sum(statistics))
+    return bool(min(overall, chdtrc(freedom, statistics).min() * len(variants)) < _BY_CHANCE)

@@ -56,10 +56,6 @@ class Date(Column):
     def with_distances(self, others: Iterable[str]) -> Self:
         return replace(self, parts=self.parts + tuple(_DISTANCE + name for name in others))
 
-    @cached_property
-    def as_days(self) -> "Date":
-        return replace(self, parts=("day",))
-
     def encode(self, values: pd.Series) -> Floats:
         local = self._read(values)[0]
         moments = as_datetimes(local)
@@ -122,7 +118,6 @@ class Date(Column):
         return [str(day) for day in np.datetime64("2020-01-01") + rng.integers(0, 3000, rows)]
 
     def _check_state(self) -> None:
-        super()._check_state()
         known = [x in DATE_PARTS or x.startswith(_DISTANCE) for x in self.parts]
         require(known and all(known), "a date has known parts")
         require(self.zone == "" or rules_of(self.zone), "a date's zone is known")

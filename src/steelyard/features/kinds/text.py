@@ -62,10 +62,8 @@ class Fingerprint:
     parts = ("fingerprint",)
 
     def transform(self, texts: Characters) -> Floats:
-        spans = pairwise(texts.bounds.tolist())
-        return np.array(
-            [[zlib.crc32(texts.points[start:stop].data)] for start, stop in spans], float
-        )
+        spans = (texts.points[start:stop] for start, stop in pairwise(texts.bounds.tolist()))
+        return np.array([[zlib.crc32(points.data)] for points in spans], float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +109,7 @@ class Text(Column):
             return f"{self.name} is missing"
         if isinstance(self.words, TextScorer) and (found := quotes(self.words, text, stakes)):
             return f"{self.name} has " + ", ".join(f'"{quote}"' for quote in found)
-        return f"{self.name} has {len(text):,} character" + "s" * (len(text) > 1)
+        return f"{self.name} has {len(text):,} {'characters' if len(text) > 1 else 'character'}"
 
     def synthetic_values(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         return [_SYNTHETIC[index] for index in rng.integers(0, len(_SYNTHETIC), rows)]
