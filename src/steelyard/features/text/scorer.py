@@ -107,8 +107,8 @@ def _neutral_score(scores: Floats, own: Flags) -> float:
     weights = np.ones(len(own))
     fit = fit_logistic(scores[:, None], own.astype(np.intp), weights, 2, alpha=1e-2, tol=1e-4)
     slope, prior = fit.coef.item(), np.log(own.sum() / (~own).sum())
-    ends = sorted([scores[own].mean(), scores[~own].mean()])
-    return float(np.clip((prior - fit.intercept.item()) / (slope or 1.0), *ends))
+    low, high = sorted([scores[own].mean(), scores[~own].mean()])
+    return float(np.clip((prior - fit.intercept.item()) / (slope or 1.0), low, high))
 
 
 def _balanced(weights: Floats, own: Flags) -> Floats:
