@@ -31,17 +31,17 @@ _ESTIMATE = "and the estimated cost may not hold"
 def profile_log(log: Log, events: Events) -> dict[str, ColumnProfile]:
     """What a history will be checked against, by column."""
     some, step = _sample(events)
-    order, weights = np.argsort(some[TIME], kind="stable"), np.full(len(some), float(step))
+    weights = np.full(len(some), float(step))
     return {
-        column.name: ColumnProfile.fit(column, values[order], missing[order], weights)
+        column.name: ColumnProfile.fit(column, values, missing, weights)
         for column, values, missing in _columns(log, some)
     }
 
 
 def _sample(events: Events) -> tuple[Events, int]:
+    """Every so many events, put in order of time; and how many each stands for."""
     step = max(1, -(-len(events) // _MOST_ROWS))
-    columns = {field: events[field][::step].copy() for field in events.fields}
-    return Events.of(columns, events.zone), step
+    return events.take(step * np.argsort(events[TIME][::step], kind="stable")), step
 
 
 def _columns(log: Log, events: Events) -> Iterator[tuple[Column, Floats, Flags]]:
@@ -83,18 +83,18 @@ class HistoryCheck:
         self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * self._look_back), 1)
         self._first, end = history.span.first, history.span.last
         self._ends, self._latest = [*ends, end], end
-        self._warm = self._first + int((1 - _LONG_PAUSE) * spec.reach)
-        # The spells in which events came without such a pause.
+        self._cold_start = self._too_short()
+        # The stretches in which events came without such a pause.
         self._starts = self._stops = np.empty(0, np.int64)
         self._note_times(history[TIME])
 
         until, times = end if start is None else min(start, end), history[TIME]
         recent = history.where((times >= until - spec.reach) & (times <= until))
         self._findings = list(self._column_findings(_sample(recent)[0], end))
-        self._ids = {}
+        # For each entity until a new row has a known id: the history's ids, and the new rows'.
+        self._ids: dict[str, tuple[pd.Index, set[int]]] = {}
         if len(recent) >= _ENOUGH_IDS:
-            self._ids = {x: pd.Index(pd.unique(history[x])) for x in spec.log.entities}
-        self._unknown_ids: dict[str, set[int]] = {name: set() for name in self._ids}
+            self._ids = {x: (pd.Index(pd.unique(history[x])), set()) for x in spec.log.entities}
 
     def row_warnings(self, events: Events) -> list[list[str]]:
         """For each of these new events, which are history from now on."""
@@ -112,17 +112,15 @@ class HistoryCheck:
         span, times = rows.span, rows[TIME]
         found = [*self._findings, *islice(self._pauses(span.first, span.last), _MOST_PAUSES)]
         # Rows that are their own history need none before them.
-        if self._first < span.first or span.last <= self._warm:
-            found.append(self._too_short())
+        if self._first < span.first or span.last <= self._cold_start.last:
+            found.append(self._cold_start)
         for finding in found:
             if count := int(((times >= finding.first) & (times <= finding.last)).sum()):
                 text = f"{finding.text} This affects {count:,} of the {len(rows):,} rows."
                 yield SteelyardWarning(text, code="history", column=finding.column)
 
     def _texts_at(self, time: int) -> list[str]:
-        found = [*self._findings, *self._pauses(time, time)]
-        if time <= self._warm:
-            found.append(self._too_short())
+        found = [*self._findings, *self._pauses(time, time), self._cold_start]
         return [x.text for x in found if x.first <= time <= x.last]
 
     def _column_findings(self, recent: Events, end: int) -> Iterator[_Finding]:
@@ -132,12 +130,11 @@ class HistoryCheck:
         used = {name for x in spec.features for name in (x.entity, x.column) if name}
         if any(x.aggregate.counts_labels for x in spec.measures):
             used.add(LABELS)
-        order = np.argsort(recent[TIME], kind="stable")
         for column, values, missing in _columns(log, recent):
             if column.name not in spec.profiles or column.name not in used:
                 continue
             is_label = column.name == LABELS
-            due = order[recent[TIME][order] <= (end - wait if is_label else end)]
+            due = np.flatnonzero(recent[TIME] <= (end - wait if is_label else end))
             # A mere shift in another column shows in the new rows too, where it is weighed.
             parts = [("history", due, float(is_label))]
             if is_label:  # Not the other columns, in which a season can look like other units.
@@ -154,8 +151,8 @@ class HistoryCheck:
 
     def _note(self, events: Events) -> None:
         self._note_times(events[TIME])
-        for name, known in list(self._ids.items()):
-            ids, unknown = pd.unique(events[name][: 100 * _ENOUGH_IDS]), self._unknown_ids[name]
+        for name, (known, unknown) in list(self._ids.items()):
+            ids = pd.unique(events[name][: 100 * _ENOUGH_IDS])
             ids = ids[ids != NA]
             unknown.update(ids.tolist())
             if (known.get_indexer(ids) >= 0).any():
@@ -173,7 +170,7 @@ class HistoryCheck:
         return _Finding(text, self._first, self._ends[-1] + self._spec.reach, name)
 
     def _note_times(self, times: Longs) -> None:
-        # Spells do not overlap, so their starts and stops can be sorted apart.
+        # Stretches do not overlap, so their starts and stops can be sorted apart.
         starts, stops = (np.sort(np.concatenate([x, times])) for x in (self._starts, self._stops))
         ends = np.flatnonzero(starts[1:] - stops[:-1] > self._pause)
         self._starts, self._stops = starts[np.append(0, ends + 1)], stops[np.append(ends, -1)]
@@ -208,7 +205,7 @@ class HistoryCheck:
             f"model looks back {spec.spoken_reach}. Entities will look newer than they are, "
             f"{_ESTIMATE}. Give a longer history."
         )
-        return _Finding(text, NA, self._warm)
+        return _Finding(text, NA, self._first + int((1 - _LONG_PAUSE) * spec.reach))
 
 
 def history_warnings(

@@ -49,7 +49,7 @@ def no_labels(log: Log, more: str = "") -> InputError:
     )
 
 
-def joined(log: Log, history: Events | None, rows: Events, reach: int | None = None) -> Events:
+def joined(log: Log, history: Events | None, rows: Events, reach: int) -> Events:
     """All events that can matter to the rows, each once.
 
     A row that is also in the history keeps its own label, or takes the history's if it has none.
@@ -59,7 +59,7 @@ def joined(log: Log, history: Events | None, rows: Events, reach: int | None = N
     check_same_zone(log.time, history.zone, rows.zone)
     times, earlier = rows[TIME], history[TIME]
     first, last = times.min(), times.max()
-    kept = (earlier <= last) & (True if reach is None else earlier >= first - reach)
+    kept = (earlier <= last) & (earlier >= first - reach)
     overlapping = kept & (earlier >= first)
     if overlapping.any():
         del times, earlier

@@ -67,10 +67,12 @@ def find_immature_labels(
     earlier = positive[times <= end - wait]
     if earlier.sum() >= (1 if prior is None else _ENOUGH_POSITIVES):
         prior = float(earlier.mean())
-    for share in _SHARES_OF_THE_DELAY if prior else ():
+    if not prior:
+        return None
+    for share in _SHARES_OF_THE_DELAY:
         after = end - int(share * wait)
         last = positive[times > after]
-        found, due = int(last.sum()), len(last) * (prior or 0)
+        found, due = int(last.sum()), len(last) * prior
         if found >= _FAR_FEWER * due:
             continue
         bunch = _bunching(end - times, positive, end - after, wait)
@@ -91,9 +93,8 @@ def find_immature_labels(
         left_out = int(((events[TIME] > after) & (labels >= NEGATIVE)).sum())
         return ImmatureLabels(
             after,
-            f"Left out: the {left_out:,} rows after "
-            f"{log.timeline.moment(after, events.zone)}, whose labels have not all arrived: "
-            f"{evidence}. They still count as history.",
+            f"Left out: the {left_out:,} rows after {log.timeline.moment(after, events.zone)}, "
+            f"whose labels have not all arrived: {evidence}. They still count as history.",
         )
     return None
 
