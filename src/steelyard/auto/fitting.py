@@ -36,7 +36,7 @@ from steelyard.auto.search.learners.models import TransformedModel
 from steelyard.auto.search.model_search import search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
-from steelyard.auto.validation.log_rows import LogRows, log_roles, open_log
+from steelyard.auto.validation.log_rows import LogRows, open_log
 from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
@@ -71,11 +71,11 @@ class FittingMixin(FittedModel):
             "categories": list(source.categories),
         }
         self.pooled_labels_ = source.labels.pooled if source.labels else {}
-        own_seeds, logged = seeds(self.random_state, 4), None
+        own_seeds, roles, logged = seeds(self.random_state, 4), ColumnRoles.of(self), None
         with recorded_warnings() as self.warnings_, serial_blas:
-            if log_roles(self):
+            if roles.is_log:
                 most = rows_to_keep(self.budget)
-                logged, given = open_log(self, given, source.whole_log, most, own_seeds[3])
+                logged, given = open_log(roles, given, source.whole_log, most, own_seeds[3])
             with logged.numbering() if logged else nullcontext():
                 training = self._start_fit(given["X"], given["y"], given["sample_weight"])
                 training = replace(training, groups=given["groups"], times=given["times"])

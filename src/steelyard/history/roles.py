@@ -1,7 +1,7 @@
 """From what a user names to a `Log`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from steelyard.history.log import Log, LogLabels, read_numbers
 from steelyard.history.rolling import BITS, Values
 from steelyard.history.timeline import A_DAY, MOST_TICKS, Timeline, read_duration
 from steelyard.numerics.arrays import Floats
+from steelyard.values.roles import ColumnRoles
 
-MOST_NUMBERS, MOST_CATEGORIES = 32, 8
+_MOST_NUMBERS, _MOST_CATEGORIES = 32, 8
 _ROWS_LOOKED_AT = 50_000
 # In a window's sums, a number counts up to this many times as far from the median as 99% are.
 _HEADROOM = 2048
@@ -41,37 +42,29 @@ def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
     return pd.Series(counts, np.asarray(distinct, object))[kept]
 
 
-@dataclass(frozen=True)
-class LogRoles:
-    """The columns' parts as a user names them. What needs no rows is checked at once."""
-
-    entities: Any
-    time: Any
-    label_delay: Any
-    label_time: Any
-
-    def __post_init__(self) -> None:
-        if not name_list(self.entities):
-            raise InputError(
-                "History needs an entity, such as a card or a machine, whose past it can follow. "
-                "Name its column with --entity (entities= in Python)."
-            )
-        if self.time is False:
-            raise InputError(
-                "An entity's history needs rows in order of time, so it cannot go with --time "
-                "none (time=False in Python). Name the column of times."
-            )
-        if self.label_delay is not None and self.label_time is not None:
-            raise InputError(
-                "Give one delay for all labels (--label-delay) or a column with each label's own "
-                "time (--label-time), not both."
-            )
-        if self.label_delay is not None:
-            read_duration(self.label_delay, "The label delay")
+def check_log_roles(roles: ColumnRoles) -> None:
+    """What can be refused before any row is read."""
+    if not roles.entities:
+        raise InputError(
+            "History needs an entity, such as a card or a machine, whose past it can follow. "
+            "Name its column with --entity (entities= in Python)."
+        )
+    if roles.time is False:
+        raise InputError(
+            "An entity's history needs rows in order of time, so it cannot go with --time "
+            "none (time=False in Python). Name the column of times."
+        )
+    if roles.label_delay is not None and roles.label_time is not None:
+        raise InputError(
+            "Give one delay for all labels (--label-delay) or a column with each label's own "
+            "time (--label-time), not both."
+        )
+    if roles.label_delay is not None:
+        read_duration(roles.label_delay, "The label delay")
 
 
 def fit_log(
-    rows: pd.DataFrame, roles: LogRoles, target: Any, counts: pd.Series, free: Collection[str]
+    rows: pd.DataFrame, roles: ColumnRoles, target: Any, counts: pd.Series, free: Collection[str]
 ) -> Log:
     """`counts` is the weight of each label, and `free` the columns that may be followed."""
     names = list(rows.columns)
@@ -104,11 +97,11 @@ def fit_log(
     others = (name for name in names if name in free and name not in (*taken, target))
     with held_warnings():  # The model's to say.
         columns = [x for x in (fit_column(name, some[name]) for name in others) if _varies(x, some)]
-    numbers = tuple(column for column in columns if column.is_amount)[:MOST_NUMBERS]
+    numbers = tuple(column for column in columns if column.is_amount)[:_MOST_NUMBERS]
     categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)
     scales = np.reshape([_scale(read_numbers(x, some[x.name])) for x in numbers], (-1, 2))
     id_formats = {name: IdFormat.fit(rows[name]) for name in entities}
-    categories = categories[:MOST_CATEGORIES]
+    categories = categories[:_MOST_CATEGORIES]
     return Log(timeline, entities, categories, numbers, scales, outcomes, id_formats=id_formats)
 
 

@@ -17,8 +17,9 @@ from steelyard.estimator.inputs import remember_columns
 from steelyard.history.events import Events
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan
-from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import check_log_roles, count_labels, fit_log, name_list, named_frame
 from steelyard.history.values import events_and_rows
+from steelyard.values.roles import ColumnRoles
 
 
 @parameters
@@ -70,7 +71,13 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "HistoryFeatures":
         """`y` has a missing value for each label that is not known yet."""
-        roles = LogRoles(self.entities, self.time, self.label_delay, self.label_time)
+        roles = ColumnRoles(
+            entities=self.entities,
+            time=self.time,
+            label_delay=self.label_delay,
+            label_time=self.label_time,
+        )
+        check_log_roles(roles)
         if self.time is None:
             raise InputError("History needs the time of each row. Name its column with time=.")
         rows = named_frame(remember_columns(self, X))

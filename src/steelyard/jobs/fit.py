@@ -11,10 +11,10 @@ from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.search.budget import check_search
-from steelyard.auto.validation.log_rows import log_roles
 from steelyard.errors import InputError, listed
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate, named_times, time_column_in
+from steelyard.history.roles import check_log_roles
 from steelyard.jobs.costs import CostRequest
 from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.history_join import read_events
@@ -66,8 +66,9 @@ def open_training(
     model: AutoCostClassifier, data: Any, request: FitRequest, options: ReadOptions | None
 ) -> Source:
     check_search(model.method, model.budget)
-    log_roles(model)
     roles, cost_columns = ColumnRoles.of(model), _cost_columns(model, request)
+    if roles.is_log:
+        check_log_roles(roles)
     # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
     computed = {
         fold(name) for name in (*cost_columns, _time_column(model, request)) if name is not None

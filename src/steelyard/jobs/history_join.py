@@ -14,6 +14,7 @@ from steelyard._support.spool import Spool
 from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
+from steelyard.history.checks import history_warnings
 from steelyard.history.events import LABEL, TIME, UNLABELLED, Events
 from steelyard.history.joining import is_cold_start, joined, no_labels, read_history
 from steelyard.history.label_maturity import find_immature_labels
@@ -89,16 +90,6 @@ def open_with(log: Log, source: Source) -> Source:
     return source
 
 
-def read_earlier(
-    runner: Runner, log: Log, history: Any, options: ReadOptions, target: str | None
-) -> Events | None:
-    """A history from a path, a Dask frame or memory. `target` is another name for its labels."""
-    if not (_is_path(history) or hasattr(history, "to_delayed")):
-        return read_history(log, history)
-    source = open_history(log, history, options, target)
-    return read_events(runner, source, log, name=_in_history(source)).events
-
-
 def history_files(history: Any) -> list[Path]:
     """Those that no output may replace. A pipe is left unread."""
     if not _is_path(history) or is_url(os.fspath(history)):
@@ -113,6 +104,7 @@ def _is_path(history: Any) -> bool:
 
 
 def open_history(log: Log, history: Any, options: ReadOptions, target: str | None = None) -> Source:
+    """`target` is another name for its labels."""
     source = Source.open(history, options.of_history(), None, log.kinds, infer=False)
     source = open_with(log, source)
     if log.uses_labels:
@@ -128,18 +120,27 @@ def _in_history(source: Source) -> str:
     return f"In the history, {source.name}" if source.name else "In the history"
 
 
-def follow(
-    runner: Runner, spec: HistorySpec, source: Source, rows: SourceEvents, history: Events | None
-) -> Source:
-    """The source with a `history_values` in each batch."""
-    events = joined(spec.log, history, rows.events, spec.reach)
+def join_history(
+    runner: Runner, spec: HistorySpec, source: Source, history: Any, options: ReadOptions
+) -> tuple[Source, SourceEvents, list[str]]:
+    """The source with a `history_values` in each batch, its events, and the warnings on both."""
+    log = spec.log
+    with held_warnings() as held:
+        if not (_is_path(history) or hasattr(history, "to_delayed")):
+            earlier = read_history(log, history)
+        else:
+            opened = open_history(log, history, options, source.target)
+            earlier = read_events(runner, opened, log, name=_in_history(opened)).events
+        rows = read_events(runner, source, log, name=source.name)
+    events = joined(log, earlier, rows.events, spec.reach)
     measures, done = _Measures(len(spec.measures), []), 0
     for places, values in spec.measure_blocks(events, rows.events):
         measures.blocks.append((places, Spool().append(values)))
         done += len(places)
         runner.progress("Working out the history", done, measures.width)
         del values
-    return source.amended(partial(_with_history, spec), measures, rows.part_rows)
+    source = source.amended(partial(_with_history, spec), measures, rows.part_rows)
+    return source, rows, list(map(str, (*held, *history_warnings(spec, earlier, rows.events))))
 
 
 def without_immature_labels(

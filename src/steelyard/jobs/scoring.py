@@ -21,15 +21,7 @@ from steelyard.decisions.results import Decisions, Scored
 from steelyard.errors import InputError, held_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.features.drift import DriftMonitor
-from steelyard.history.checks import history_warnings
-from steelyard.jobs.history_join import (
-    SourceEvents,
-    follow,
-    history_files,
-    open_with,
-    read_earlier,
-    read_events,
-)
+from steelyard.jobs.history_join import SourceEvents, history_files, join_history, open_with
 from steelyard.jobs.source import Source
 from steelyard.modelfile import load
 from steelyard.numerics.arrays import Floats
@@ -113,11 +105,9 @@ class ScoringRun:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
         if (spec := self.model.recipe_) is None:
             return source, None
-        with held_warnings() as held:
-            history = read_earlier(runner, spec.log, self.history, self.options, source.target)
-            rows = read_events(runner, source, spec.log, name=source.name)
-        source = follow(runner, spec, source, rows, history)
-        self._cautions = list(map(str, (*held, *history_warnings(spec, history, rows.events))))
+        source, rows, self._cautions = join_history(
+            runner, spec, source, self.history, self.options
+        )
         return source, rows
 
     def decide(

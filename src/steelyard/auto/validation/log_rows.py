@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 
 from steelyard._support.frames import as_table, has_names, refuse_name
 from steelyard._support.names import locate
-from steelyard.auto.fitted import FittedModel
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.time_column import time_candidates
 from steelyard.errors import InputError, held_warnings, warn
@@ -22,9 +21,10 @@ from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
 from steelyard.history.label_maturity import find_immature_labels, known_at, usual_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
-from steelyard.history.roles import LogRoles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import check_log_roles, count_labels, fit_log, name_list, named_frame
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.thinning import thinned_weights
+from steelyard.values.roles import ColumnRoles
 
 #: Reads every row of a log, of which the rows given to `fit` are a sample.
 WholeLog = Callable[[Log], Events]
@@ -64,17 +64,11 @@ class LogRows:
             raise
 
 
-def log_roles(model: FittedModel) -> LogRoles | None:
-    """None unless the model is told of a log."""
-    if not name_list(model.entities) and model.label_delay is None and model.label_time is None:
-        return None
-    return LogRoles(model.entities, model.time, model.label_delay, model.label_time)
-
-
 def open_log(
-    model: FittedModel, given: dict[str, Any], whole: WholeLog | None, most: int, seed: int
+    roles: ColumnRoles, given: dict[str, Any], whole: WholeLog | None, most: int, seed: int
 ) -> tuple[LogRows, dict[str, Any]]:
     """Narrow `fit`'s arguments to rows with mature labels, and to at most `most` of a class."""
+    check_log_roles(roles)
     X, y, groups = as_table(given["X"]), given["y"], given["groups"]
     if not has_names(X):
         raise InputError("entities names columns, so X must be a frame with named columns.")
@@ -89,14 +83,18 @@ def open_log(
     if len(counts) < 2:
         raise InputError("The log has labels of only one class, or none; two classes are needed.")
 
-    time = _named_time(model, frame, given["times"])
+    time, names = roles.time, list(frame.columns)
+    if not time and given["times"] is not None:
+        time = getattr(given["times"], "name", None)
+        if locate([time], names) == [None] and not SplitDate.named(time, names):
+            raise InputError(
+                "With entities, the time is a column of the table: name it with time=."
+            )
     if time is None:
-        time = _found_time(model, frame)
+        time = _found_time(roles, frame)
         choices.append(f"{time!r} is taken for the time column; --time names another.")
-    names = list(frame.columns)
-    free = np.delete(np.array(names, object), named_columns(names, model.drop, "drop"))
-    roles = LogRoles(model.entities, time, model.label_delay, model.label_time)
-    log = fit_log(frame, roles, model.target_name_, counts, free.tolist())
+    free = np.delete(np.array(names, object), named_columns(names, roles.drop, "drop")).tolist()
+    log = fit_log(frame, replace(roles, time=time), getattr(y, "name", None), counts, free)
     events = whole(log) if whole else None
     rows = log.read(frame, labels)
     events = rows if events is None else events
@@ -117,7 +115,7 @@ def open_log(
         "y": _as_classes(labels).iloc[kept],
         "sample_weight": thinned[kept],
         "groups": None if groups is None else np.asarray(groups)[kept],
-        "times": None if model.time else time_cells(frame, log.timeline.column),
+        "times": None if roles.time else time_cells(frame, log.timeline.column),
     }
 
 
@@ -126,17 +124,8 @@ def _as_classes(labels: pd.Series) -> pd.Series:
     return labels.convert_dtypes() if labels.dtype.kind == "f" and labels.hasnans else labels
 
 
-def _named_time(model: FittedModel, frame: pd.DataFrame, times: Any) -> Any:
-    if times is None or model.time:
-        return model.time
-    name, names = getattr(times, "name", None), list(frame.columns)
-    if locate([name], names) == [None] and not SplitDate.named(name, names):
-        raise InputError("With entities, the time is a column of the table: name it with time=.")
-    return name
-
-
-def _found_time(model: FittedModel, frame: pd.DataFrame) -> str:
-    taken = locate([*name_list(model.entities), *name_list(model.label_time)], list(frame.columns))
+def _found_time(roles: ColumnRoles, frame: pd.DataFrame) -> str:
+    taken = locate([*roles.entities, *name_list(roles.label_time)], list(frame.columns))
     step = -(-len(frame) // _ROWS_LOOKED_AT)
     others = (cells[::step] for at, (_, cells) in enumerate(frame.items()) if at not in taken)
     with held_warnings():
