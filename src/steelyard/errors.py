@@ -35,8 +35,9 @@ class _Message(Exception):
         return self
 
     def within(self, place: str) -> Self:
-        """Put a place, such as a file's name, before the message."""
-        self.args = (f"{place}: {self.args[0]}",)
+        """Put a place, such as a file's name, before the message. An empty one is left out."""
+        if place:
+            self.args = (f"{place}: {self.args[0]}",)
         return self
 
     def __str__(self) -> str:
@@ -72,6 +73,16 @@ class SteelyardWarning(_Message, UserWarning):
     """
 
     code = "warning"
+
+
+@contextmanager
+def errors_within(place: str) -> Iterator[None]:
+    """Put a place before the errors of code that does not know where its input came from."""
+    try:
+        yield
+    except InputError as error:
+        error.within(place)
+        raise
 
 
 Listener = Callable[[SteelyardWarning], None]

@@ -136,7 +136,8 @@ class DaskRunner(Runner):
         for name, sent in self._plugins.items():
             if sent is shared:
                 return name
-        self._plugins[name := f"steelyard-{self._client.id}-{uuid.uuid4().hex}"] = shared
+        name = f"steelyard-{self._client.id}-{uuid.uuid4().hex}"
+        self._plugins[name] = shared
         self._client.register_plugin(_Packed(shared), name=name)
         return name
 

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise, repeat
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import find_columns
-from steelyard.errors import InputError
+from steelyard.errors import InputError, errors_within
 from steelyard.estimator.runner import Runner
 from steelyard.tables import ReadOptions
 from steelyard.tables.table import Batch, Table
@@ -23,20 +22,8 @@ _LONG_TEXT = 128
 
 #: Changes a batch, given its rows' share of some values.
 Amend = Callable[[Batch, Any], Batch]
-
-
-@dataclass(frozen=True)
-class _Amendment:
-    """`values` can be sliced by row, and a part's begin at `start`."""
-
-    amend: Amend
-    values: Any
-    start: int = 0
-
-    def applied(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        start = self.start
-        for batch in batches:
-            yield self.amend(batch, self.values[start : (start := start + len(batch))])
+#: An `Amend` and its values, which can be sliced by row; a part's values begin at the number.
+_Amendment = tuple[Amend, Any, int]
 
 
 class Source:
@@ -51,7 +38,7 @@ class Source:
         self.name = self.table.name if self.table else ""
         self.files: list[Path] = self.table.files if self.table else []
         self.target = self.table.target if self.table else target and self.column(target)
-        self._amendments: tuple[_Amendment, ...] = ()
+        self._amendments: list[tuple[Amend, Any]] = []
         self._part_rows: list[int] = []
 
     @classmethod
@@ -92,7 +79,7 @@ class Source:
     def amended(self, amend: Amend, values: Any, part_rows: list[int]) -> "Source":
         """The same rows, with each batch changed by its slice of `values`."""
         source = copy(self)
-        source._amendments = (*self._amendments, _Amendment(amend, values))
+        source._amendments = [*self._amendments, (amend, values)]
         source._part_rows = part_rows
         return source
 
@@ -141,20 +128,14 @@ class Source:
         """Other processes are sent their part's values, and this one reads them as it goes."""
         for start, stop in pairwise(accumulate(self._part_rows, initial=0)):
             yield [
-                replace(x, values=x.values[start:stop]) if is_spread else replace(x, start=start)
-                for x in self._amendments
+                (amend, values[start:stop], 0) if is_spread else (amend, values, start)
+                for amend, values in self._amendments
             ]
         yield from repeat([])
 
-    @contextmanager
-    def naming(self) -> Iterator[None]:
+    def naming(self) -> AbstractContextManager[None]:
         """Put the file's name before errors from code that sees only its rows."""
-        try:
-            yield
-        except InputError as error:
-            if self.name:
-                error.within(self.name)
-            raise
+        return errors_within(self.name)
 
 
 def _cell_bytes(batch: Batch) -> pd.Series:
@@ -171,5 +152,11 @@ def _work_on_part(
         frame = part if isinstance(part, pd.DataFrame) else part.compute()
         batches = [Batch(frame, None, np.arange(1, len(frame) + 1))] if len(frame) else []
     for amendment in amendments:
-        batches = amendment.applied(batches)
+        batches = _amended(batches, *amendment)
     return work(batches, *arguments)
+
+
+def _amended(batches: Iterable[Batch], amend: Amend, values: Any, start: int) -> Iterator[Batch]:
+    for batch in batches:
+        yield amend(batch, values[start : start + len(batch)])
+        start += len(batch)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from steelyard._support.names import fold, locate
 from steelyard.decisions.costs import Costs
-from steelyard.errors import InputError, did_you_mean, listed
+from steelyard.errors import InputError, did_you_mean, errors_within, listed
 from steelyard.tables.files import Location
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.table import Table
@@ -52,10 +52,8 @@ def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
     by_class = matrix if labels is down else matrix.T
     if len(down) == len(across) and None not in (order := locate(down, labels)):
         by_class, labels = by_class[np.array(order)], down  # Labels go by the first column.
-    try:
+    with errors_within(table.name):
         return Costs.matrix(by_class.tolist(), labels, decisions)
-    except InputError as error:
-        raise InputError(f"{table.name}: {error}") from None
 
 
 def _refuse_slips(file: str, labels: list[str], decisions: list[str]) -> None:
