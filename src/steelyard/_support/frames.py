@@ -96,10 +96,8 @@ def to_pandas(X: Any) -> pd.DataFrame:
     if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
         converted = frame.to_pandas()
-        if any(
-            kind in (nw.Int64, nw.UInt64) and frame[x].null_count()
-            for x, kind in frame.schema.items()
-        ):
+        integers = (name for name, kind in frame.schema.items() if kind in (nw.Int64, nw.UInt64))
+        if any(frame[name].null_count() for name in integers):
             return _exact(converted, lambda name: frame[name].to_list())
         return converted
     return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, columns=column_names(X))

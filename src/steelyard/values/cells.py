@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -146,3 +146,9 @@ def mask_of(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     return mask_of(pc.match_substring_regex(text, pattern))
+
+
+def looked_up(text: pa.Array, numbers: Mapping[str, float]) -> np.ndarray:
+    """The number of each cell's word in small letters, or NaN."""
+    found = pc.index_in(pc.utf8_lower(text), pa.array(list(numbers), text.type))
+    return np.asarray(pa.array(numbers.values(), pa.float64()).take(found))

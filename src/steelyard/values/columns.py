@@ -1,4 +1,4 @@
-"""What one column holds, judged from its own cells. The quick by_convention are tried first."""
+"""What one column holds, judged from its own cells. The quick ways are tried first."""
 
 import re
 from collections.abc import Sequence

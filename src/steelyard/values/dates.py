@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steelyard.values.cells import infinite_dates, mask_of, matches
+from steelyard.values.cells import infinite_dates, looked_up, mask_of, matches
 from steelyard.values.times import clock_seconds, parts_of
 from steelyard.values.zones import CALENDAR, as_datetimes, offsets_in, zone_name
 
@@ -175,8 +175,7 @@ def _parts(text: pa.Array, spelling: str) -> Parts:
     if not parts:
         return {}
     if "name" in parts:
-        known = pc.index_in(parts["name"], pa.array(list(_MONTH_NUMBERS), text.type))
-        parts["month"] = np.asarray(pa.array(_MONTH_NUMBERS.values(), pa.float64()).take(known))
+        parts["month"] = looked_up(parts["name"], _MONTH_NUMBERS)
     zoned = mask_of(pc.not_equal(parts["utc"], "")) | mask_of(pc.not_equal(parts["east"], ""))
     sign = np.where(mask_of(pc.equal(parts["east"], "-")), -1, 1)
     return parts | {

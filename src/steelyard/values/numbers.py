@@ -86,10 +86,8 @@ def written_numbers(
     if matches(text, "^[A-Za-z]{4}").all():  # Spares the long patterns.
         return dict.fromkeys(_DIGITS, np.full(len(text), np.nan))
     found = pc.extract_regex(pc.replace_substring_regex(text, _ACCOUNTING_ZERO, "0"), _WRITTEN)
-    part = {
-        field.name: column.fill_null("")
-        for field, column in zip(found.type, found.flatten(), strict=True)
-    }
+    groups = (group.fill_null("") for group in found.flatten())
+    part = dict(zip(found.type.names, groups, strict=True))
     if unit:
         is_own = pc.equal(pc.utf8_lower(part["word"]), f" {unit}")
         part["word"] = pc.if_else(is_own, "", part["word"])
@@ -140,13 +138,12 @@ def _in_another_unit(
     codes, names = np.asarray(units.indices), units.dictionary.to_pylist()
     worded = mask_of(pc.not_equal(part["word"], ""))
     if any_unit:  # The column is known to hold numbers, and a batch may have one row.
-        scaling = matches(part["word"], _SCALING_WORD)
-        any_unit = not scaling.any()
+        any_unit = not matches(part["word"], _SCALING_WORD).any()
     read = ~np.isnan(values)
     if read.any() and worded[read].all() and np.ptp(codes[read]) == 0:
         return worded & (not any_unit and read.sum() <= 10)
     bare = codes == (names.index("") if "" in names else -1)
-    signed = ~np.isnan(values) & ~worded & ~bare
+    signed = read & ~worded & ~bare
     if not signed.any():
         return worded
     commonest = np.bincount(codes[signed], counts[signed]).argmax()

@@ -15,7 +15,7 @@ from steelyard._support.frames import (
     has_names,
     to_pandas,
 )
-from steelyard._support.names import locate
+from steelyard._support.names import find_spellings, locate
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.series import note_formats
@@ -63,8 +63,8 @@ def conformed(X: Any, formats: Mapping[str, ColumnFormat]) -> Any:
     if not has_names(X := as_table(X)):
         return X
     names = column_names(X)
-    places = zip(formats, locate(list(formats), names), strict=True)
-    absent = [name for name, at in places if at is None]
+    present = find_spellings(list(formats), names)
+    absent = [name for name in formats if name not in present]
     is_nested = not {name.partition(".")[0] for name in absent}.isdisjoint(names)
     if is_nested or any(known.content == "list" for known in formats.values()):
         frame = to_pandas(X)

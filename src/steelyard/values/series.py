@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.frames import column_at, column_names
-from steelyard._support.names import Names, locate
+from steelyard._support.names import Names, find_spellings
 from steelyard.errors import ROW, InputError, warn
 from steelyard.numerics.arrays import Floats
 from steelyard.values.cells import Cells, typed_column
@@ -35,8 +35,8 @@ def infer_kinds(
     names: Sequence[str], columns: Sequence[pd.Series]
 ) -> list[tuple[str, ColumnFormat, pd.Series]]:
     """What each column is read as, its format, and its values: typed, unless they are text."""
-    known, formats = zip(*map(_settled_by_type, columns), strict=True) if columns else ((), ())
-    found = list(zip(known, formats, columns, strict=True))
+    found = [(*_settled_by_type(values), values) for values in columns]
+    known = [kind for kind, _, _ in found]
     unknown: dict[str, int] = {}
     for position, kind in enumerate(known):
         if not kind:  # pandas allows a name twice.
@@ -80,9 +80,8 @@ def read_series(
 
     Given the format of a fitted column, no cell's reading depends on another's.
     """
-    if 0 < len(values) <= FEW_ROWS and (
-        few := read_few(values.tolist(), kind, format or UNKNOWN_FORMAT)
-    ):
+    is_few = 0 < len(values) <= FEW_ROWS
+    if is_few and (few := read_few(values.tolist(), kind, format or UNKNOWN_FORMAT)):
         return few
     cells = _cells({name: values})
     if format is None:
@@ -95,7 +94,7 @@ def read_as_trained(
 ) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
     """A frame as a reader would have made it, and its formats. A fit then finds the same kinds."""
     columns, formats, names = {}, {}, column_names(X)
-    declared = {names[at] for at in locate(categories, names) if at is not None}
+    declared = set(find_spellings(categories, names).values())
     for name, (_, values) in zip(names, X.items(), strict=True):
         if (kind := kinds.get(name)) is not None:
             formats[name] = kind.column_format
@@ -107,13 +106,11 @@ def read_as_trained(
             continue
         if missing:
             words = Names(missing)
-            values = values.mask(
-                values.isin([x for x in values.unique() if words.find(x) is not None])
-            )
-        is_category = kind is not None or name in declared
-        columns[name] = (
-            values.astype("category").cat.remove_unused_categories() if is_category else values
-        )
+            spellings = [x for x in values.unique() if words.find(x) is not None]
+            values = values.mask(values.isin(spellings))
+        if kind is not None or name in declared:
+            values = values.astype("category").cat.remove_unused_categories()
+        columns[name] = values
     return pd.DataFrame(columns), formats
 
 
@@ -158,10 +155,8 @@ def _arrow(values: pd.Series, name: str) -> pa.Array | pa.ChunkedArray:
     dtype = values.dtype
     if isinstance(dtype, pd.PeriodDtype):
         return pa.array(values.dt.start_time)
-    typed = dtype.kind in "biufmM" or isinstance(dtype, pd.ArrowDtype)
-    if (typed or getattr(dtype, "storage", "") == "pyarrow") and not isinstance(
-        dtype, pd.SparseDtype
-    ):
+    is_arrow = isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", "") == "pyarrow"
+    if (is_arrow or dtype.kind in "biufmM") and not isinstance(dtype, pd.SparseDtype):
         return pa.array(values, from_pandas=True)
     objects = values.to_numpy(dtype=object)
     objects = np.where(pd.isna(objects), None, objects)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from steelyard._support.names import TRUTHS
 from steelyard.errors import ROW, InputError, listed
-from steelyard.values.cells import Cells, mask_of, matches
+from steelyard.values.cells import Cells, looked_up, mask_of, matches
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.dates import written_dates
 from steelyard.values.epochs import is_no_date, numbered_dates, possible_dates
@@ -62,7 +62,7 @@ class TextParser:
         if kind is not None:
             return self._reading(kind, self._forced(kind), forced=True)
         # Infinity speaks neither for numbers nor against them: `INF` is also a level of a log.
-        finite = np.isnan(_lookup(self.distinct, INFINITIES))
+        finite = np.isnan(looked_up(self.distinct, INFINITIES))
         if (
             not self._mostly(self._matching(r"[0-9０-９\p{Sc}]")[finite], self.counts[finite])
             or are_identifiers(self.distinct, self.counts)
@@ -73,12 +73,12 @@ class TextParser:
             return replace(self._reading("number", self._forced("number")), durations=True, unit="")
         if self._are_dotted_times():
             return self._reading("time", self._forced("time"))
+        step = len(self.distinct) // _SAMPLE + 1  # Of many distinct cells, a sample is tried first.
         for kind in ("number", "date", "time"):
-            sample = np.arange(0, len(self.distinct), len(self.distinct) // _SAMPLE + 1)
-            parsed = self._parse(kind, sample)
-            if len(sample) < len(self.distinct) and _fitting(parsed).mean() > 0.2:
-                parsed = self._parse(kind, sample := np.arange(len(self.distinct)))
-            if len(sample) == len(self.distinct) and self._mostly(_fitting(parsed), self.counts):
+            if step > 1 and _fitting(self._parse(kind, step)).mean() <= 0.2:
+                continue
+            parsed = self._parse(kind)
+            if self._mostly(_fitting(parsed), self.counts):
                 durations = kind == "time" and self._are_durations(parsed[""])
                 kind = "number" if durations else kind
                 reading = self._as_codes(kind, _fitting(parsed)) or self._reading(kind, parsed)
@@ -88,19 +88,20 @@ class TextParser:
     def _matching(self, pattern: str) -> np.ndarray:
         return matches(self.distinct, pattern)
 
-    def _parse(self, kind: str, chosen: np.ndarray) -> Candidates:
+    def _parse(self, kind: str, step: int = 1) -> Candidates:
+        chosen = np.arange(0, len(self.distinct), step)
         text = self.distinct.take(chosen)
         if kind == "date":
             parsed, self.offsets = written_dates(text, self.name, self.format.last_year)
             return parsed
         if kind == "time":
             return {"": written_seconds(text, bool(self._matching(LIKE_A_TIME).any()))}
-        return _or_else(written_numbers(text, self.counts[chosen]), _lookup(text, INFINITIES))
+        return _or_else(written_numbers(text, self.counts[chosen]), looked_up(text, INFINITIES))
 
     def _forced(self, kind: str) -> Candidates:
         """Also the spellings that would not by themselves make a column one of this kind."""
         if kind == "date":
-            parsed = self._parse(kind, np.arange(len(self.distinct)))
+            parsed = self._parse(kind)
             if _fitting(parsed).all():
                 return parsed
             numbers = self._numbers()
@@ -117,7 +118,7 @@ class TextParser:
         words = INFINITIES | (_TRUTHS if self.format.takes("flag") else {})
         others = pc.if_else(np.isnan(seconds), self.distinct, None).fill_null("")
         written = written_numbers(others, self.counts, True, self.format.unit)
-        return _or_else(written, np.fmax(seconds, _lookup(self.distinct, words)))
+        return _or_else(written, np.fmax(seconds, looked_up(self.distinct, words)))
 
     def _numbers(self) -> np.ndarray:
         """Where the size shows what is meant: `46.053` or `46,053` can only be day 46053."""
@@ -127,7 +128,7 @@ class TextParser:
         """Like `18.00.00` throughout, and not all dates such as `18.04.19` as well."""
         if not (self._matching(DOTTED_TIME).all() and self._matching(r"^\d\d").any()):
             return False
-        return not _fitting(self._parse("date", np.arange(len(self.distinct)))).all()
+        return not _fitting(self._parse("date")).all()
 
     def _are_durations(self, seconds: np.ndarray) -> bool:
         beyond = (seconds < 0) | (seconds >= DAY_SECONDS)
@@ -176,9 +177,8 @@ class TextParser:
         reading.proven = {key for key, x in opposed.items() if (np.isnan(x) & ~self.no_dates).any()}
         start, marks = (r"^\d\d?", "-/.") if kind == "date" else (r"\d", ".,")
         reading.marks = "".join(x for x in marks if self._matching(rf"{start}[{x}] ?\d").any())
-        reading.by_convention = {
-            key: self._by_row(x) for key, x in _or_else(parsed, either).items()
-        }
+        filled = _or_else(parsed, either)
+        reading.by_convention = {key: self._by_row(x) for key, x in filled.items()}
         if (differing := (first < second) | (first > second)).any():
             reading.ambiguity = self._ambiguity(differing, reading.proven)
         return reading
@@ -216,11 +216,6 @@ class TextParser:
             f"stands for no value; if the column holds codes, fit with --category {self.name!r}.",
             **place,
         )
-
-
-def _lookup(text: pa.Array, words: dict[str, float]) -> np.ndarray:
-    found = pc.index_in(pc.utf8_lower(text), pa.array(words, text.type))
-    return np.asarray(pa.array(words.values(), pa.float64()).take(found))
 
 
 def _or_else(parsed: Candidates, others: np.ndarray) -> Candidates:

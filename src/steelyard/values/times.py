@@ -31,12 +31,12 @@ def parts_of(text: pa.Array, pattern: str, words: tuple[str, ...]) -> dict[str, 
     found = pc.extract_regex(text, pattern)
     if found.null_count == len(found):
         return {}
-    return {
-        field.name: column
-        if field.name in words
-        else np.asarray(pc.utf8_lpad(column, 1, "0").cast(pa.float64()))
-        for field, column in zip(found.type, found.flatten(), strict=True)
-    }
+    groups = zip(found.type.names, found.flatten(), strict=True)
+    return {name: group if name in words else group_numbers(group) for name, group in groups}
+
+
+def group_numbers(group: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(pc.utf8_lpad(group, 1, "0").cast(pa.float64()))
 
 
 def clock_seconds(parts: dict[str, np.ndarray]) -> np.ndarray:
