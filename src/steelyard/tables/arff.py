@@ -9,7 +9,7 @@ from functools import cache
 from steelyard._support.names import locate
 from steelyard.errors import InputError, listed
 from steelyard.tables.files import TextFile
-from steelyard.tables.reader import FormatReader, check_width, from_records
+from steelyard.tables.reader import FormatReader, check_width, from_text_rows
 from steelyard.values.cells import BLANKS, Cells
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -143,16 +143,16 @@ class Arff(FormatReader):
                 continue
             row = (self._sparse if line.startswith("{") else self._dense)(line, number)
             for position, pattern in dates.items():
+                cell = row[position]
                 try:
-                    row[position] = (cell := row[position]) and _iso_date(cell, pattern)
+                    row[position] = cell and _iso_date(cell, pattern)
                 except (ValueError, re.error):
                     cause = f"{str(cell)[:40]!r} cannot be read as a date of the form {pattern!r}"
                     raise self._error(number, cause) from None
             yield number, row
 
-    def batches(self) -> Iterator[Cells]:
-        stored = from_records(self._rows(), self._stored, self.file)
-        return (cells.only(self.names) for cells in stored)
+    def pieces(self) -> Iterator[Cells]:
+        return from_text_rows(self._rows(), self._stored, self.file)
 
 
 @cache

@@ -23,8 +23,8 @@ from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.drivers import Driver, DuckDB, Postgres, Server, Sqlite, sql_type
 from steelyard.tables.files import Location, as_path, find_files, first_bytes, is_url
-from steelyard.tables.reader import ArrowSpool, FormatReader, batch_rows, gathered
-from steelyard.values.cells import Cells, as_text
+from steelyard.tables.reader import ArrowSpool, FormatReader, batch_rows
+from steelyard.values.cells import Cells
 
 _FILE_DRIVERS: dict[str, type[Sqlite | DuckDB]] = {"sqlite": Sqlite, "duckdb": DuckDB}
 _FILE_ENDINGS = {"sqlite": (".db", ".sqlite", ".sqlite3"), "duckdb": (".duckdb", ".ddb")}
@@ -148,18 +148,14 @@ class Snapshot(FormatReader):
         self._spool = ArrowSpool()
         for table in tables:
             self.names = self.distinct_names(table.column_names)
-            self._spool.append(table := table.rename_columns(self.names))
-            self.kinds = {
-                x.name: "category" for x in table.schema if pa.types.is_dictionary(x.type)
-            }
+            table = table.rename_columns(self.names)
+            self._spool.append(table)
+        self.kinds = {x.name: "category" for x in table.schema if pa.types.is_dictionary(x.type)}
         self.row_count = self._spool.rows
         if not self.row_count:
             raise InputError(f"{name} has no rows.")
 
-    def batches(self) -> Iterator[Cells]:
-        return gathered(self._pieces())
-
-    def _pieces(self) -> Iterator[Cells]:
+    def pieces(self) -> Iterator[Cells]:
         following, step = 1, batch_rows(len(self.names))
         for table in self._spool:
             for piece in (table.slice(start, step) for start in range(0, len(table), step)):
@@ -294,14 +290,9 @@ class TableOutput:
                     driver.connection.execute(f"DROP TABLE IF EXISTS {name}")
                 columns = ", ".join(f"{column} {kind}" for column, kind in types.items())
                 driver.connection.execute(f"CREATE TABLE {name} ({columns})")
-                driver.fill(name, rows.schema, map(_with_text, rows))
+                driver.fill(name, rows)
                 driver.connection.commit()
         except BaseException:
             if path and is_new:
                 path.unlink(missing_ok=True)
             raise
-
-
-def _with_text(table: pa.Table) -> pa.Table:
-    columns = [as_text(x) if sql_type(x.type) == "TEXT" else x for x in table.columns]
-    return pa.table(columns, names=table.column_names)

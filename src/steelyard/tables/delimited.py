@@ -18,13 +18,7 @@ from steelyard.tables.dialect import Dialect, find_dialect
 from steelyard.tables.files import TextFile, scratch_file
 from steelyard.tables.layout import HEAD_ROWS, find_layout
 from steelyard.tables.options import ReadOptions
-from steelyard.tables.reader import (
-    MOST_LINE_BYTES,
-    FormatReader,
-    gathered,
-    without_empty_rows,
-    without_totals,
-)
+from steelyard.tables.reader import MOST_LINE_BYTES, FormatReader, without_empty_rows
 from steelyard.values.cells import BLANKS, Cells
 
 _END = "end"  # A line put after the last, which an unclosed quote swallows.
@@ -103,12 +97,12 @@ class Delimited(FormatReader):
         except pa.ArrowInvalid:  # The pass on one thread says which row, or finds it harmless.
             return super().whole()
         rows = np.arange(len(table)) + self._lines_above + 1
-        return list(without_totals([self._tidy(table, rows)], self.notes))
+        return list(self.without_totals([self._tidy(table, rows)]))
 
     def batches(self) -> Iterator[Cells]:
-        return without_totals(gathered(self._pieces()), self.notes)
+        return self.without_totals(super().batches())
 
-    def _pieces(self) -> Iterator[Cells]:
+    def pieces(self) -> Iterator[Cells]:
         skipped: list[int] = []
         odd: list[arrow_csv.InvalidRow] = []
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,12 @@ import pyarrow.csv as arrow_csv
 
 from steelyard.errors import InputError
 from steelyard.tables.reader import batch_rows
-from steelyard.values.cells import among_text, as_text, is_text
-from steelyard.values.times import durations_of, interval_durations
+from steelyard.values.cells import among_text, as_text
+from steelyard.values.times import durations_of, group_numbers, interval_durations
 
 _SECONDS_TO_CONNECT = 10
 _COPIED_BYTES = 8_000_000
+_HAVE_READ_ONLY_TRANSACTIONS = ("postgresql", "mysql", "mariadb", "oracle")
 _ONE_SELECT = "--query takes one SELECT statement: reading changes nothing in a database."
 
 
@@ -42,7 +43,7 @@ class Driver(ABC):
     def quoted(self, *names: str) -> str:
         return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
-    def fill(self, table: str, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
+    def fill(self, table: str, batches: Iterable[pa.Table]) -> None:
         """Insert rows into the table of this quoted name."""
         raise NotImplementedError
 
@@ -73,9 +74,9 @@ class Sqlite(Driver):
                     table = table.set_column(at, table.field(at).name, table[at].cast(pa.bool_()))
             yield table
 
-    def fill(self, table: str, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
-        insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(schema))})"
+    def fill(self, table: str, batches: Iterable[pa.Table]) -> None:
         for batch in batches:
+            insert = f"INSERT INTO {table} VALUES ({', '.join('?' * batch.num_columns)})"
             columns = (x if _is_simple(x.type) else as_text(x) for x in batch.columns)
             self.connection.executemany(insert, zip(*(x.to_pylist() for x in columns), strict=True))
 
@@ -115,31 +116,26 @@ class DuckDB(Driver):
             ]
             yield pa.table(columns, names=batch.schema.names)
 
-    def fill(self, table: str, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
+    def fill(self, table: str, batches: Iterable[pa.Table]) -> None:
         for batch in batches:
-            self.connection.register("steelyard_rows", batch)
+            columns = [as_text(x) if sql_type(x.type) == "TEXT" else x for x in batch.columns]
+            self.connection.register("steelyard_rows", pa.table(columns, names=batch.column_names))
             self.connection.execute(f"INSERT INTO {table} SELECT * FROM steelyard_rows")
 
 
 class Server(Driver):
     """Any database for which SQLAlchemy has a dialect."""
 
-    _read_only: ClassVar = ("postgresql", "mysql", "mariadb", "oracle")
-
-    def __init__(self, stack: ExitStack, url: str, writes: bool) -> None:
+    def __init__(self, stack: ExitStack, url: Any, writes: bool) -> None:
         import sqlalchemy
 
-        self.errors = (sqlalchemy.exc.SQLAlchemyError,)
-        engine = sqlalchemy.create_engine(self._address(url), poolclass=sqlalchemy.NullPool)
-        self.errors += (engine.dialect.loaded_dbapi.Error,)
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        self.errors = (sqlalchemy.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self._session = stack.enter_context(engine.connect())
         stack.callback(self._session.invalidate)  # Closing politely fails if it is already lost.
         self.connection = self._session.connection.driver_connection
-        if not writes and engine.name in self._read_only:
+        if not writes and engine.name in _HAVE_READ_ONLY_TRANSACTIONS:
             self._session.exec_driver_sql("SET TRANSACTION READ ONLY")
-
-    def _address(self, url: str) -> Any:
-        return url
 
     def tables(self) -> list[tuple[str, ...]]:
         import sqlalchemy
@@ -164,12 +160,12 @@ class Postgres(Server):
 
     quoted = Driver.quoted
 
-    def _address(self, url: str) -> Any:
+    def __init__(self, stack: ExitStack, url: str, writes: bool) -> None:
         import sqlalchemy
 
         address = sqlalchemy.make_url(url).set(drivername="postgresql+psycopg")
         settings = {"connect_timeout": str(_SECONDS_TO_CONNECT), **address.query}
-        return address.set(query=settings | {"client_encoding": "UTF8"})
+        super().__init__(stack, address.set(query=settings | {"client_encoding": "UTF8"}), writes)
 
     def tables(self) -> list[tuple[str, ...]]:
         found = self.connection.execute(
@@ -209,12 +205,12 @@ class Postgres(Server):
         names = [found.fname(at).decode() for at in positions]
         return names, [_postgres_type(found.ftype(at), found.fmod(at)) for at in positions]
 
-    def fill(self, table: str, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
+    def fill(self, table: str, batches: Iterable[pa.Table]) -> None:
         with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy:
             for batch in batches:
                 columns = [x if _is_simple(x.type) else as_text(x) for x in batch.columns]
                 lines, options = io.BytesIO(), arrow_csv.WriteOptions(include_header=False)
-                arrow_csv.write_csv(pa.table(columns, names=schema.names), lines, options)
+                arrow_csv.write_csv(pa.table(columns, names=batch.column_names), lines, options)
                 copy.write(lines.getbuffer())
 
 
@@ -289,12 +285,8 @@ def _postgres_type(number: int, modifier: int) -> pa.DataType:
 def _from_csv(lines: bytearray, names: list[str], types: list[pa.DataType]) -> pa.Table:
     if not lines:
         return pa.table([pa.array([], kind) for kind in types], names=names)
-    parsed = {
-        str(at): kind
-        if _is_simple(kind) or kind in (pa.float32(), pa.time64("us"))
-        else pa.string()
-        for at, kind in enumerate(types)
-    }
+    trusted = (pa.bool_(), pa.int64(), pa.float32(), pa.float64(), pa.time64("us"))
+    parsed = {str(at): kind if kind in trusted else pa.string() for at, kind in enumerate(types)}
     table = arrow_csv.read_csv(
         pa.py_buffer(lines),
         arrow_csv.ReadOptions(column_names=list(parsed), block_size=len(lines) + 1),
@@ -313,13 +305,11 @@ def _from_csv(lines: bytearray, names: list[str], types: list[pa.DataType]) -> p
 
 def _from_text(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
     """The types whose every value Arrow's CSV reader cannot be trusted to know."""
-    if column.type == kind or not is_text(column):
+    if column.type == kind:
         return column
     if pa.types.is_duration(kind):
         found = pc.extract_regex(column, _INTERVAL).flatten()
-        years, months, days, *clock = (
-            np.asarray(pc.utf8_lpad(x, 1, "0").cast("f8")) for x in found
-        )
+        years, months, days, *clock = map(group_numbers, found)
         return durations_of(12 * years + months, days, np.dot([3600, 60, 1], clock))
     if pa.types.is_binary(kind):
         return pa.array([x and bytes.fromhex(x[2:]) for x in column.to_pylist()], kind)

@@ -116,8 +116,7 @@ def spare_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
             f"{listed(unlike)}. If the first row is data, pass --no-header."
         )
     # A first column without a name is only the usual place of row names.
-    if filled := [
-        n for n in source.nameless if n in doubtful and n not in {*empty, position_name(0)}
-    ]:
+    unremarkable = {*empty, position_name(0)}
+    if filled := [n for n in source.nameless if n in doubtful and n not in unremarkable]:
         source.note(f"{source.file} has values under no name, which are read as {listed(filled)}.")
     return empty | {name for name, others in twins.items() if others}

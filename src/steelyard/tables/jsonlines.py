@@ -14,7 +14,7 @@ from steelyard._support.frames import flat_items
 from steelyard._support.spool import SpooledBatches
 from steelyard.errors import InputError
 from steelyard.tables.files import TextFile
-from steelyard.tables.reader import FormatReader, check_width, gathered
+from steelyard.tables.reader import FormatReader, check_width
 from steelyard.values.cells import BLANKS, Cells, among_text
 from steelyard.values.records import JsonObject, KeyCensus
 
@@ -81,14 +81,12 @@ class JsonLines(FormatReader):
                 record = dict(zip(self.distinct_names(keys), values, strict=True))
             yield number, record
 
-    def batches(self) -> Iterator[Cells]:
-        return gathered(self._cells(*block) for block in self._blocks)
-
-    def _cells(self, numbers: tuple[int, ...], columns: dict[str, list[Any]]) -> Cells:
-        arrays = {}
-        for name, kind in self._types.items():
-            values = columns.get(name) or [None] * len(numbers)
-            if kind == pa.string() and not set(map(type, values)) <= {str, type(None)}:
-                values = list(map(among_text, values))
-            arrays[name] = pa.array(values, kind)
-        return Cells(pa.table(arrays), np.array(numbers), self.file)
+    def pieces(self) -> Iterator[Cells]:
+        for numbers, columns in self._blocks:
+            arrays = {}
+            for name, kind in self._types.items():
+                values = columns.get(name) or [None] * len(numbers)
+                if kind == pa.string() and not set(map(type, values)) <= {str, type(None)}:
+                    values = list(map(among_text, values))
+                arrays[name] = pa.array(values, kind)
+            yield Cells(pa.table(arrays), np.array(numbers), self.file)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from steelyard.errors import InputError
 from steelyard.tables.files import TextFile
-from steelyard.tables.reader import FormatReader, check_width, from_records
+from steelyard.tables.reader import FormatReader, check_width, from_text_rows
 from steelyard.values.cells import BLANKS, Cells
 
 _FEATURE = re.compile(r"feature_(\d{1,9})")
@@ -46,9 +46,9 @@ class Libsvm(FormatReader):
                 values[int(index)] = value
             yield number, label, values
 
-    def batches(self) -> Iterator[Cells]:
+    def pieces(self) -> Iterator[Cells]:
         rows = (
             (number, [label, *(values.get(index, "0") for index in self._indices)])
             for number, label, values in self._rows()
         )
-        return from_records(rows, self.names, self.file)
+        return from_text_rows(rows, self.names, self.file)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from steelyard.errors import InputError, listed
 from steelyard.tables.files import reading
-from steelyard.tables.reader import FormatReader, batch_rows, gathered
+from steelyard.tables.reader import FormatReader, batch_rows
 from steelyard.values.cells import Cells
 from steelyard.values.times import durations_of
 from steelyard.values.zones import zone_name
@@ -97,10 +97,10 @@ class Parquet(FormatReader):
             rows -= group.rows
         return parts
 
-    def batches(self) -> Iterator[Cells]:
-        return gathered(piece for part in self.parts() for piece in part._pieces())
+    def pieces(self) -> Iterator[Cells]:
+        return (piece for part in self.parts() for piece in part._read_groups())
 
-    def _pieces(self) -> Iterator[Cells]:
+    def _read_groups(self) -> Iterator[Cells]:
         first = self._groups[0]
         following = first.first_row
         indices = [group.index for group in self._groups]

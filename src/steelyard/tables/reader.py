@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from steelyard.values.column_format import ColumnFormat
 
 _BATCH_CELLS = 3_000_000
 _BATCH_BYTES = 64_000_000
-_FIRST_RECORDS = 64  # Their size tells how many to take at a time.
+_FIRST_ROWS = 64  # Their size tells how many to take at a time.
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|总计|合計", re.IGNORECASE
 )
@@ -59,9 +59,8 @@ class FormatReader(ABC):
         suffixes: dict[str, Iterator[int]] = {}
         for position, name in enumerate(given):
             if name in suffixes:
-                given[position] = next(
-                    f for n in suffixes[name] if (f := f"{name}.{n}") not in taken
-                )
+                numbered = (f"{name}.{n}" for n in suffixes[name])
+                given[position] = next(x for x in numbered if x not in taken)
                 taken.add(given[position])
                 self.repeats[given[position]] = name
             else:
@@ -69,8 +68,23 @@ class FormatReader(ABC):
         return given
 
     @abstractmethod
-    def batches(self) -> Iterator[Cells]:
+    def pieces(self) -> Iterator[Cells]:
         """Every row once, in order, in pieces of bounded size."""
+
+    def batches(self) -> Iterator[Cells]:
+        """Small pieces are joined, to be worth the fixed cost of handling a batch."""
+        held: list[Cells] = []
+        rows = size = 0
+        for piece in self.pieces():
+            if rows >= batch_rows(piece.table.num_columns) or size >= _BATCH_BYTES:
+                yield joined(held)
+                held, rows, size = [], 0, 0
+            if len(piece):
+                held.append(piece)
+                rows += len(piece)
+                size += piece.table.get_total_buffer_size()
+        if held:
+            yield joined(held)
 
     def whole(self) -> list[Cells]:
         return list(self.batches())
@@ -79,13 +93,31 @@ class FormatReader(ABC):
         """A reader of at least these columns. Most formats must read them all."""
         return self
 
+    def without_totals(self, batches: Iterable[Cells]) -> Iterator[Cells]:
+        """Leave out the row of sums with which a spreadsheet ends."""
+        last = None
+        for batch in filter(len, batches):
+            if last is not None:
+                yield last
+            last = batch
+        if last is None:
+            return
+        ending = [as_text(column[-1:])[0].as_py() or "" for column in last.table.columns]
+        filled = [text for cell in ending if (text := cell.strip(BLANKS + ":"))]
+        words = [text for text in filled if any(map(str.isalpha, text))]
+        if len(words) == 1 and _TOTAL.fullmatch(filled[0]) and len(filled) < len(ending):
+            self.note(f"{self.file}: row {last.rows[-1]} holds totals and was left out.")
+            last = last.keep(last.rows != last.rows[-1])
+        if len(last):
+            yield last
+
 
 class InMemoryReader(FormatReader):
     """A format whose library gives the whole table at once."""
 
     held: list[Cells]
 
-    def batches(self) -> Iterator[Cells]:
+    def pieces(self) -> Iterator[Cells]:
         step = batch_rows(len(self.names))
         for cells in self.held:
             for start in range(0, len(cells), step):
@@ -110,9 +142,8 @@ class ArrowSpool:
 
     def __iter__(self) -> Iterator[pa.Table]:
         for table in self._tables:
-            yield pa.table(
-                list(map(_as_type, table.columns, self.schema.types)), schema=self.schema
-            )
+            columns = list(map(_as_type, table.columns, self.schema.types))
+            yield pa.table(columns, schema=self.schema)
 
 
 def _common_type(*types: pa.DataType) -> pa.DataType:
@@ -134,48 +165,21 @@ def batch_rows(width: int, row_bytes: float = 1.0) -> int:
 
 
 def joined(pieces: Sequence[Cells]) -> Cells:
-    files = {piece.file for piece in pieces}
     rows = np.concatenate([piece.rows for piece in pieces])
     table = pa.concat_tables(piece.table for piece in pieces)
-    return Cells(table, rows, files.pop())
+    return Cells(table, rows, pieces[0].file)
 
 
-def gathered(pieces: Iterable[Cells]) -> Iterator[Cells]:
-    """Join small pieces into batches that are worth the fixed cost of handling one."""
-    held: list[Cells] = []
-    rows = size = 0
-    for piece in pieces:
-        if rows >= batch_rows(piece.table.num_columns) or size >= _BATCH_BYTES:
-            yield joined(held)
-            held, rows, size = [], 0, 0
-        if len(piece):
-            held.append(piece)
-            rows += len(piece)
-            size += piece.table.get_total_buffer_size()
-    if held:
-        yield joined(held)
-
-
-def from_records(
-    records: Iterable[tuple[int, Sequence[Any]]],
-    names: list[str],
-    file: str,
-    types: Sequence[pa.DataType] | None = None,
+def from_text_rows(
+    numbered_rows: Iterator[tuple[int, Sequence[str | None]]], names: list[str], file: str
 ) -> Iterator[Cells]:
-    """Batches from numbered rows of Python values, which are strings unless `types` are given."""
-    remaining = iter(records)
-    types = types or [pa.string()] * len(names)
-
-    def pieces() -> Iterator[Cells]:
-        count = _FIRST_RECORDS
-        while block := list(islice(remaining, count)):
-            numbers, rows = zip(*block, strict=True)
-            columns = list(map(pa.array, zip(*rows, strict=True), types))
-            table = pa.table(columns, names=names)
-            count = batch_rows(len(names), table.nbytes / len(block)) // 10 + 1
-            yield Cells(table, np.array(numbers), file)
-
-    return gathered(pieces())
+    """Pieces of a tenth of a batch, from rows of Python's strings."""
+    count = _FIRST_ROWS
+    while block := list(islice(numbered_rows, count)):
+        numbers, rows = zip(*block, strict=True)
+        table = pa.table([pa.array(x, pa.string()) for x in zip(*rows, strict=True)], names=names)
+        count = batch_rows(len(names), table.nbytes / len(block)) // 10 + 1
+        yield Cells(table, np.array(numbers), file)
 
 
 def check_cell_lengths(cells: Cells) -> None:
@@ -198,25 +202,6 @@ def without_empty_rows(cells: Cells) -> Cells:
         if not len(empty):
             return cells
     return cells.keep(~np.isin(np.arange(len(cells)), empty))
-
-
-def without_totals(batches: Iterable[Cells], notes: dict[str, None]) -> Iterator[Cells]:
-    """Leave out the row of sums with which a spreadsheet ends."""
-    last = None
-    for batch in filter(len, batches):
-        if last is not None:
-            yield last
-        last = batch
-    if last is None:
-        return
-    ending = [as_text(column[-1:])[0].as_py() or "" for column in last.table.columns]
-    filled = [text for cell in ending if (text := cell.strip(BLANKS + ":"))]
-    words = [text for text in filled if any(map(str.isalpha, text))]
-    if len(words) == 1 and _TOTAL.fullmatch(filled[0]) and len(filled) < len(ending):
-        notes[f"{last.file}: row {last.rows[-1]} holds totals and was left out."] = None
-        last = last.keep(last.rows != last.rows[-1])
-    if len(last):
-        yield last
 
 
 def check_width(columns: int, file: str) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.formatting import without_passwords
-from steelyard._support.names import fold, locate
+from steelyard._support.names import find_spellings, fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.tables.database import Database, query_files
 from steelyard.tables.files import Location, find_files, reading, unpacked
@@ -93,16 +93,11 @@ class Table:
             name: self.source.kinds.get(name) if infer else "category" for name in self.columns
         }
         chosen |= dict.fromkeys(self._find(options.categories), "category")
-        formats = {
-            name: replace(
-                self.source.formats.get(name, UNKNOWN_FORMAT), missing=tuple(options.missing)
-            )
-            for name in self.columns
-        }
-        found = dict(zip(expected, locate(list(expected), self.columns), strict=True))
-        self._absent = [
-            x for x in expected if found[x] is None and expected[x].column_format.optional
-        ]
+        formats = dict.fromkeys(self.columns, UNKNOWN_FORMAT) | self.source.formats
+        formats = {name: replace(x, missing=tuple(options.missing)) for name, x in formats.items()}
+        present = find_spellings(list(expected), self.columns)
+        optional = [name for name, kind in expected.items() if kind.column_format.optional]
+        self._absent = [name for name in optional if name not in present]
         expected = {name: kind for name, kind in expected.items() if name not in self._absent}
         for name, kind in zip(self._find(expected), expected.values(), strict=True):
             own = kind.column_format
@@ -162,9 +157,9 @@ class Table:
 
     def _find(self, names: Iterable[str]) -> list[str]:
         names = list(names)
-        positions = locate(names, self.columns)
-        if absent := [n for n, position in zip(names, positions, strict=True) if position is None]:
-            unclaimed = set(self.columns) - {self.columns[p] for p in positions if p is not None}
+        found = find_spellings(names, self.columns)
+        if absent := [name for name in names if name not in found]:
+            unclaimed = set(self.columns).difference(found.values())
             fix = "Add the column, or correct its name."
             if len(self.columns) == 1:
                 fix = "If that is several columns, name what separates them with --separator."
@@ -178,7 +173,7 @@ class Table:
                 )
             advice += "".join(f" {note}" for note in self.source.notes)  # They may hold the cause.
             raise InputError(f"{self.source.file} has no column {listed(absent)}.{advice}")
-        return [self.columns[position] for position in positions if position is not None]
+        return [found[name] for name in names]
 
     def _target(self, asked: str) -> str:
         if locate([asked], self.columns) == [None]:
@@ -198,7 +193,8 @@ class Table:
         with reading(self.name):
             for cells in self._held or (self.source.whole() if at_once else self.source.batches()):
                 count += 1
-                check_cell_lengths(own := cells.only(self.columns))
+                own = cells.only(self.columns)
+                check_cell_lengths(own)
                 yield own
         if not (count or self._settled):
             raise InputError(f"{self.source.file} has no rows. Export the table again.")
@@ -240,23 +236,22 @@ class Table:
         return isinstance(self.source, Parquet)
 
     def parts(self) -> list["Table"]:
-        """Tables that hold this one's rows between them, in order, to be read anywhere."""
+        """Of a divisible table: tables that hold its rows, in order, to be read anywhere."""
+        assert isinstance(self.source, Parquet)
         self._settle(self.cells())
-        if not isinstance(self.source, Parquet):
-            return [self]
         parts = []
         for source in self.source.parts():
-            parts.append(part := copy(self))
+            part = copy(self)
             part.source, part.files = source, []
+            parts.append(part)
         return parts
 
 
 def _typed_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
     """A file's rows for a query. `categories` may name columns of other files too."""
     table = Table(path, replace(options, categories=()))
-    for at in locate(options.categories, table.columns):
-        if at is not None:
-            table.inference.kinds[table.columns[at]] = "category"
+    for name in find_spellings(options.categories, table.columns).values():
+        table.inference.kinds[name] = "category"
     if isinstance(table.source, Parquet):
         yield from (cells.table for cells in table.cells())
     else:

@@ -20,7 +20,6 @@ from steelyard.tables.reader import (
     MOST_WORKBOOK_BYTES,
     InMemoryReader,
     without_empty_rows,
-    without_totals,
 )
 from steelyard.values.cells import Cells, typed_column, value_text
 
@@ -58,13 +57,14 @@ class Workbook(InMemoryReader):
         table = pa.table([typed_column(columns[position]) for position in named], names=self.names)
         first_row = (sheet.start or (0, 0))[0] + layout.start + 1
         cells = without_empty_rows(Cells(table, np.arange(len(table)) + first_row, self.file))
-        self.held = list(without_totals([cells], self.notes))
+        self.held = list(self.without_totals([cells]))
         totals = set(cells.rows[sum(map(len, self.held)) :])
         top = first_row - layout.named
         self._refuse_formulas([c for c in uncalculated if c[0] >= top and c[0] not in totals])
 
     def _refuse_formulas(self, uncalculated: list[tuple[int, str]]) -> None:
-        for row, column in uncalculated:
+        if uncalculated:
+            row, column = uncalculated[0]
             raise InputError(
                 f"{self.file}, cell {column}{row}: its formula was never calculated, so it has no "
                 "value. Open the file in a spreadsheet, recalculate it and save it."
