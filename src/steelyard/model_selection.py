@@ -11,6 +11,7 @@ from steelyard._support.frames import row_count
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import parameters
+from steelyard.estimator.folds import Split, splits_of
 from steelyard.estimator.inputs import check_count, check_target
 
 __all__ = ["InstanceHardnessCV"]
@@ -49,7 +50,7 @@ class InstanceHardnessCV(BaseCrossValidator):
         """The number of folds."""
         return check_count("n_splits", self.n_splits, 2)
 
-    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[Split]:
         """The positions of each fold's training rows and test rows."""
         if groups is not None:
             warn("InstanceHardnessCV ignores groups, so a group can be split among folds.")
@@ -59,8 +60,6 @@ class InstanceHardnessCV(BaseCrossValidator):
         ranking: Any = 1 if len(classes) == 2 else codes
         if self.pos_label is not None:
             ranking = label_position(self.pos_label, classes.tolist(), "pos_label")
-        rows = np.arange(len(codes))
         proba = cross_val_predict(self.estimator, X, y, cv=count, method="predict_proba")
-        folds = np.lexsort((proba[rows, ranking], codes)).argsort() % count
-        for fold in range(count):
-            yield rows[folds != fold], rows[folds == fold]
+        folds = np.lexsort((proba[np.arange(len(codes)), ranking], codes)).argsort() % count
+        yield from splits_of(folds)

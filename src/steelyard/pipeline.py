@@ -169,7 +169,8 @@ class Pipeline(pipeline.Pipeline):
         name, sampler = self.steps[at]
         own, later = _addressed_to(name, params), [step for step, _ in self.steps[at + 1 :]]
         for argument, alias in resample_requests(sampler).items() if _is_routing() else ():
-            if (key := argument if alias is True else alias) in params:
+            key = argument if alias is True else alias
+            if key in params:
                 own[argument] = params[key]
         following = [
             key

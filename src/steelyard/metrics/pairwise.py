@@ -74,7 +74,8 @@ class ValueDifferenceMetric(BaseEstimator):
 
     def _shares(self, X: Any) -> np.ndarray:
         levels = _codes(align_columns(self, X))
-        if len(beyond := np.flatnonzero(levels.max(axis=0) >= self.n_categories_)):
+        beyond = np.flatnonzero(levels.max(axis=0) >= self.n_categories_)
+        if len(beyond):
             raise InputError(f"Column {beyond[0]} has a code that n_categories does not cover.")
         return np.array([x[own] for x, own in zip(self.proba_per_class_, levels.T, strict=True)])
 

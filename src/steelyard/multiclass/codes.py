@@ -91,9 +91,10 @@ def check_code(matrix: Any, labels: Sequence[Any] | np.ndarray) -> np.ndarray:
             f"The code has {len(code)} rows, but y has {len(labels)} classes. "
             "Give a row for each class, in sorted order of the labels."
         )
-    if len(one_sided := np.flatnonzero((code.max(axis=0) < 1) | (code.min(axis=0) > -1))):
+    is_one_sided = (code.max(axis=0) < 1) | (code.min(axis=0) > -1)
+    if is_one_sided.any():
         raise InputError(
-            f"Column {one_sided[0]} of the code needs both a +1 and a -1. "
+            f"Column {is_one_sided.argmax()} of the code needs both a +1 and a -1. "
             "A 0 leaves a class out; write the negative side as -1."
         )
     owners: dict[tuple[float, ...], Any] = {}

@@ -107,9 +107,9 @@ def expectation_maximisation(X: np.ndarray, responsibilities: np.ndarray, ridge:
     for _ in range(_MOST_EM_STEPS):
         mixture = Mixture.from_moments(moments(X, responsibilities), ridge)
         log_densities, responsibilities = mixture.expect(X)
-        if abs((mean := log_densities.mean()) - last) < _EM_TOLERANCE:
+        if abs(log_densities.mean() - last) < _EM_TOLERANCE:
             break
-        last = mean
+        last = log_densities.mean()
     return Mixture.from_moments(moments(X, responsibilities), ridge)
 
 

@@ -17,7 +17,6 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.softmax_loss import (
     Iterate,
-    Penalty,
     SoftmaxLoss,
     importance_sample,
     inner,
@@ -84,7 +83,7 @@ def fit_logistic(
             X, signs = X[:, used], signs[used]
     with serial_blas:
         dtype = working_type(X, weights, alpha + l1, tol)
-        model = n_classes, Penalty(alpha, l1, signs), fit_intercept, dtype
+        model = n_classes, alpha, l1, signs, fit_intercept, dtype
         objective = SoftmaxLoss(X, codes, weights, *model)
         class_weights = np.bincount(codes, weights, n_classes)
         parameters, prior_loss = _prior_model(class_weights, objective.shape, fit_intercept)
@@ -94,7 +93,8 @@ def fit_logistic(
             rows, pilot_weights = pilot
             pilot_objective = SoftmaxLoss(X[rows], codes[rows], pilot_weights, *model)
             start = _descend(pilot_objective, pilot_objective.at(parameters), 1.0, 1e-3, 12)
-        if start and (point := objective.at(_centred(start, objective))).loss < prior_loss:
+        point = objective.at(_centred(start, objective)) if start else None
+        if point and point.loss < prior_loss:
             fit = _descend(objective, point, 1e-4, tol, max_iter)
         else:
             fit = _descend(objective, objective.at(parameters), 1.0, tol, max_iter)

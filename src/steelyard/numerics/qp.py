@@ -76,7 +76,8 @@ def with_sum(total: float, values: np.ndarray, lower: np.ndarray, upper: np.ndar
     """The values moved within their bounds to this sum: the free ones alone, if they have room."""
     lack = total - values.sum()
     room = upper - values if lack > 0 else values - lower
-    if (free_room := room * ((values > lower) & (values < upper))).sum() > abs(lack):
+    free_room = room * ((values > lower) & (values < upper))
+    if free_room.sum() > abs(lack):
         room = free_room
     elif abs(lack) <= 1e-13 * np.abs(values).sum():
         return values.copy()

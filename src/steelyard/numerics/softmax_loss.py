@@ -7,7 +7,7 @@ have one score, the log odds; more have one each. Per-row arrays are class-major
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,14 +20,6 @@ _CELLS_PER_BLOCK = 2**18  # Stays in the cache between the two products of a pas
 _FEWEST_FLOAT32_CELLS = 2**17
 # Products in float32 resolve a Hessian whose largest curvature is up to this times its least.
 _FLOAT32_CONDITION = 1e9
-
-
-class Penalty(NamedTuple):
-    """`l2 / 2 * |coef|^2 + l1 * |coef|`, and no coefficient of the other sign than its column's."""
-
-    l2: float
-    l1: float
-    signs: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -78,9 +70,10 @@ def working_type(X: Any, weights: np.ndarray, alpha: float, tol: float) -> type[
 
 
 class SoftmaxLoss:
-    """`sum(weight * -log p(class))` plus the penalty, on a copy of the rows.
+    """`sum(weight * -log p(class)) + l2 / 2 * |coef|^2 + l1 * |coef|`, on a copy of the rows.
 
-    Dense rows are centred. Products with the rows are in `dtype`, and all else in float64.
+    No coefficient may have the other sign than its column's in `signs`. Dense rows are centred.
+    Products with the rows are in `dtype`, and all else in float64.
     """
 
     def __init__(
@@ -89,14 +82,16 @@ class SoftmaxLoss:
         codes: np.ndarray,
         weights: np.ndarray,
         n_classes: int,
-        penalty: Penalty,
+        l2: float,
+        l1: float,
+        signs: np.ndarray,
         fit_intercept: bool,
         dtype: type[np.floating],
     ) -> None:
         self.n_rows, n_features = X.shape
         self.shape = (1 if n_classes == 2 else n_classes, n_features + fit_intercept)
-        self.l2, self.l1 = np.outer(penalty[:2], np.arange(self.shape[1]) < n_features)
-        self.signs = np.append(penalty.signs, 0).astype(np.intp)
+        self.l2, self.l1 = np.outer([l2, l1], np.arange(self.shape[1]) < n_features)
+        self.signs = np.append(signs, 0).astype(np.intp)
         self.dtype, self.weights = dtype, weights
         self.is_sparse = sparse.issparse(X)
         self.n_cells = self.n_rows + (X.nnz if self.is_sparse else X.size)

@@ -42,7 +42,8 @@ class Description(OutlierMixin, BaseEstimator):
 
     def _start_fit(self, X: Any) -> Any:
         check_positive("nu", self.nu, most=1)
-        rows = self._numbers(table := remember_columns(self, X))
+        table = remember_columns(self, X)
+        rows = self._numbers(table)
         check_extremes(rows, table, are_harmless=self._robust_to_extremes)
         return rows
 

@@ -50,10 +50,9 @@ class SupportDescription(KernelEstimator, Description):
         weights = check_weights(sample_weight, X.shape[0])
         solver = self._make_solver(X, weights)
         machine, square = self._solve(X, weights, solver, ball)
-        if not (self.gamma == "adaptive" and self.kernel == "rbf"):
-            return machine, square
+        is_adaptive = self.gamma == "adaptive" and self.kernel == "rbf"
         most = (self.nu + _TOLERATED_EXCESS) * weights.sum()
-        if weights[machine.support].sum() <= most or len(machine.support) < 2:
+        if not is_adaptive or weights[machine.support].sum() <= most or len(machine.support) < 2:
             return machine, square
         for _ in range(_MOST_HALVINGS):
             solver = replace(solver, kernel=replace(solver.kernel, gamma=solver.kernel.gamma / 2))
@@ -61,7 +60,7 @@ class SupportDescription(KernelEstimator, Description):
             if weights[machine.support].sum() <= most:
                 break
         # An RBF ball has the same boundary as the half-space, and an intercept larger by 1/2.
-        level = self._held_out_level(X, weights, solver, machine) + ball / 2
+        level = self._held_out_level(X, weights, solver, machine) + (0.5 if ball else 0.0)
         return replace(machine, intercept=max(machine.intercept, level)), square
 
     def _held_out_level(
@@ -251,8 +250,8 @@ class SVDD(SupportDescription):
         return np.where(self.score_samples(X, diagonal) >= 0, 1, -1)
 
     def _own_kernel(self, X: Any, diagonal: Any) -> Any:
-        if (kernel := self._expansion.kernel).form != "precomputed":
-            return kernel.diagonal(X)
+        if self._expansion.kernel.form != "precomputed":
+            return self._expansion.kernel.diagonal(X)
         if diagonal is None and self.diagonal_ is not None:
             return self.diagonal_
         if np.shape(diagonal) != (len(X),):

@@ -291,7 +291,7 @@ def follow_rows(values: Any, sampler: Any, n_rows: int, name: str = "sample weig
     return np.full(n_rows, np.asarray(values)[0])
 
 
-def own_sampler(name: str, given: Any, kind: str) -> Sampler:
+def inner_sampler(name: str, given: Any, kind: str) -> Sampler:
     """A clone of a sampler that is a part of another."""
     if not (isinstance(given, Sampler) and given._sampling_type == kind):
         example = "SMOTE()" if kind == OVER else "TomekLinks()"

@@ -15,9 +15,14 @@ from steelyard.estimator.wrapping import seeded
 from steelyard.numerics.distances import squared_norms
 from steelyard.numerics.kmeans import kmeans
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.neighbourhood import Neighbourhood, neighbour_count, search_of, spread
+from steelyard.sampling.neighbourhood import (
+    Neighbourhood,
+    neighbour_count,
+    search_of,
+    systematic_sample,
+)
 from steelyard.sampling.plan import CentroidPlan, Plan
-from steelyard.sampling.smote import Interpolator, own_class
+from steelyard.sampling.smote import Interpolator, smote_neighbours
 from steelyard.sampling.strategy import UNDER
 
 _DEFAULT_CLUSTERS, _ROWS_TO_MEASURE_SPREAD = 8, 256
@@ -101,11 +106,11 @@ class KMeansSMOTE(Interpolator):
                 f"Class {str(sample.classes[code])!r} prevails in no cluster, so new rows come "
                 "from all of it, as in SMOTE. Lower cluster_balance_threshold, or add clusters."
             )
-            return own_class(sample, code, self.k_neighbors).draw(count, rng)
+            return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng)
         distances = np.array([_mean_distance(sample, own, rng) for own in groups])
-        thinness = (distances / distances.max() if distances.any() else distances + 1) ** exponent
-        thinness /= [len(own) for own in groups]
-        shares = spread(thinness * (count / thinness.sum()), count, rng)
+        sparsity = (distances / distances.max() if distances.any() else distances + 1) ** exponent
+        sparsity /= [len(own) for own in groups]
+        shares = systematic_sample(sparsity * (count / sparsity.sum()), count, rng)
         features, levels = sample.encoded
         return Plan.join(
             Neighbourhood.search(features, own, self.k_neighbors, levels).draw(share, rng)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
-from steelyard.sampling.base import Sample, Sampler, own_sampler
+from steelyard.sampling.base import Sample, Sampler, inner_sampler
 from steelyard.sampling.editing import EditedNearestNeighbours
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.pruning import TomekLinks
@@ -23,7 +23,7 @@ class _Combined(Sampler):
     random_state: Any
 
     def _adder(self) -> Sampler:
-        adder = own_sampler("smote", SMOTE() if self.smote is None else self.smote, OVER)
+        adder = inner_sampler("smote", SMOTE() if self.smote is None else self.smote, OVER)
         if self.sampling_strategy != "auto":
             if adder.sampling_strategy not in ("auto", self.sampling_strategy):
                 raise InputError("sampling_strategy is set both here and in smote. Keep one.")
@@ -40,9 +40,8 @@ class _Combined(Sampler):
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         name, kind = self._cleaning
         given = getattr(self, name)
-        cleaner = own_sampler(
-            name, kind(sampling_strategy="all") if given is None else given, CLEAN
-        )
+        cleaner = kind(sampling_strategy="all") if given is None else given
+        cleaner = inner_sampler(name, cleaner, CLEAN)
         setattr(self, f"{name}_", cleaner)
         self.smote_ = self._adder()
         cleaner.fit(*self.smote_.fit_resample(sample.table, sample.labels))

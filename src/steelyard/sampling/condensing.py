@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.neighbour_rules import GONE, misclassified, tomek_linked
+from steelyard.sampling.neighbour_rules import REMOVED, misclassified, tomek_linked
 from steelyard.sampling.neighbourhood import with_search
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, rarest
@@ -101,7 +101,7 @@ class OneSidedSelection(_Condenser):
     _one_by_one = False
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
-        kept, codes = super()._plan(sample, wanted).source, np.full(len(sample.codes), GONE)
+        kept, codes = super()._plan(sample, wanted).source, np.full(len(sample.codes), REMOVED)
         codes[kept] = sample.codes[kept]
         removed = tomek_linked(sample.points, codes) & np.isin(codes, list(wanted))
         return Plan.of_rows(kept[~removed[kept]])

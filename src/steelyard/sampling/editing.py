@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_count, check_number, check_option
 from steelyard.numerics.points import Points
-from steelyard.sampling.base import Sample, Sampler, own_sampler
-from steelyard.sampling.neighbour_rules import GONE, commonest, neighbours_of, outvoted
+from steelyard.sampling.base import Sample, Sampler, inner_sampler
+from steelyard.sampling.neighbour_rules import REMOVED, commonest, neighbours_of, outvoted
 from steelyard.sampling.neighbourhood import search_of, with_search
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, rarest, wanted_counts
@@ -32,7 +32,7 @@ class _Editor(Sampler):
     def _edited(self, points: Points, codes: np.ndarray, open_to: Iterable[int], k: int) -> Any:
         edited = codes.copy()
         for code in open_to:
-            edited[outvoted(points, codes, code, k, self.kind_sel == "all")] = GONE
+            edited[outvoted(points, codes, code, k, self.kind_sel == "all")] = REMOVED
         return edited
 
 
@@ -67,7 +67,8 @@ class EditedNearestNeighbours(_Editor):
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         points, k = self._search(sample)
-        return Plan.of_rows(np.flatnonzero(self._edited(points, sample.codes, wanted, k) != GONE))
+        codes = self._edited(points, sample.codes, wanted, k)
+        return Plan.of_rows(np.flatnonzero(codes != REMOVED))
 
 
 class _Rounds(_Editor):
@@ -86,7 +87,7 @@ class _Rounds(_Editor):
             open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, left)
             codes = self._edited(points, codes, open_to, k)
             yield codes
-            left = codes[codes != GONE]
+            left = codes[codes != REMOVED]
             counts = np.bincount(left, minlength=len(counts))
             if (counts < floors).any():
                 return
@@ -139,7 +140,7 @@ class RepeatedEditedNearestNeighbours(_Rounds):
             if np.array_equal(before, codes):
                 break
             before = codes
-        return Plan.of_rows(np.flatnonzero(codes != GONE))
+        return Plan.of_rows(np.flatnonzero(codes != REMOVED))
 
 
 @parameters
@@ -171,7 +172,7 @@ class AllKNN(_Rounds):
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         points, most = self._search(sample)
         *_, codes = self._rounds(sample, points, range(1, most + 1), self.allow_minority)
-        return Plan.of_rows(np.flatnonzero(codes != GONE))
+        return Plan.of_rows(np.flatnonzero(codes != REMOVED))
 
 
 @parameters
@@ -224,7 +225,7 @@ class NeighbourhoodCleaningRule(Sampler):
                 n_neighbors=self.n_neighbors,
                 kind_sel="mode",
             )
-        editor = own_sampler("edited_nearest_neighbours", editor, CLEAN)
+        editor = inner_sampler("edited_nearest_neighbours", editor, CLEAN)
         self.edited_nearest_neighbours_ = editor.fit(sample.table, sample.labels)
 
         rare, codes = rarest(sample.counts), sample.codes

@@ -16,7 +16,12 @@ from steelyard.features import TableSchema
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.neighbourhood import search_of
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.smote import Interpolator, foreign_neighbours, own_class, unless_none
+from steelyard.sampling.smote import (
+    Interpolator,
+    foreign_neighbours,
+    smote_neighbours,
+    warn_if_none,
+)
 from steelyard.sampling.strategy import UNDER
 from steelyard.svm import BiasedPenaltySVC
 from steelyard.trees import TreeClassifier
@@ -89,8 +94,8 @@ class SVMSMOTE(Interpolator):
         foreign = foreign_neighbours(sample, support, "m_neighbors", self.m_neighbors)
         shares[support] = foreign.mean(axis=1)
         lack = "is a support vector with a neighbour of its own class"
-        chances = unless_none(shares[rows] < 1, sample.classes[code], lack)
-        plan = own_class(sample, code, self.k_neighbors).draw(count, rng, chances)
+        chances = warn_if_none(shares[rows] < 1, sample.classes[code], lack)
+        plan = smote_neighbours(sample, code, self.k_neighbors).draw(count, rng, chances)
         reach = np.where(shares[plan.source] < 0.5, -self.out_step, 1.0)
         return replace(plan, fraction=plan.fraction * reach)
 
@@ -153,8 +158,8 @@ class InstanceHardnessThreshold(Sampler):
         times = np.bincount(held, minlength=len(codes))
         if not times.all():
             raise InputError("cv must hold out every row, or some would have no hardness.")
-        ease = np.bincount(held, proba[np.arange(len(held)), codes[held]]) / times
-        order = np.lexsort((rng.random(len(codes)), -ease))
+        confidence = np.bincount(held, proba[np.arange(len(held)), codes[held]]) / times
+        order = np.lexsort((rng.random(len(codes)), -confidence))
         return sample.keeping({code: order[codes[order] == code][:n] for code, n in wanted.items()})
 
 

@@ -6,20 +6,20 @@ from steelyard.numerics.neighbours import nearest, surrounded
 from steelyard.numerics.points import Points
 
 #: The code of a row that has been removed, and so is nobody's neighbour.
-GONE = -1
+REMOVED = -1
 _BLOCK = 256
 
 
 def neighbours_of(points: Points, codes: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
     """The k nearest to each of `rows`, of any class."""
-    every = np.flatnonzero(codes != GONE)
+    every = np.flatnonzero(codes != REMOVED)
     return nearest(points, rows, every, min(k, len(every) - 1))[0]
 
 
 def tomek_linked(points: Points, codes: np.ndarray) -> np.ndarray:
     """Whether each row and a row of another class are each other's nearest."""
     # Every link has an end outside the largest class, whose rows need only answer back.
-    every = np.flatnonzero(codes != GONE)
+    every = np.flatnonzero(codes != REMOVED)
     in_largest = codes == np.bincount(codes[every]).argmax()
     rows = every[~in_largest[every]]
     if points.suits_bounds and 8 * len(rows) > len(every):
@@ -39,7 +39,8 @@ def tomek_linked(points: Points, codes: np.ndarray) -> np.ndarray:
 
 def outvoted(points: Points, codes: np.ndarray, code: int, k: int, unanimous: bool) -> np.ndarray:
     """The rows of a class whose k nearest are not all, or not mostly, of that class."""
-    rows, others = np.flatnonzero(codes == code), np.flatnonzero((codes != code) & (codes != GONE))
+    rows = np.flatnonzero(codes == code)
+    others = np.flatnonzero((codes != code) & (codes != REMOVED))
     if not len(others):
         return others
     doubtful = rows[~surrounded(points, rows, others, k)]

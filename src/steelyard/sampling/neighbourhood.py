@@ -53,8 +53,9 @@ def _is_plain_euclidean(search: Any) -> bool:
 
 def _ask(search: Any, matrix: Any, queries: np.ndarray, among: np.ndarray, count: int) -> Any:
     search = clone(search, safe=False)
-    votes = isinstance(search, BaseEstimator) and is_classifier(search)
-    search.fit(matrix[among], *[np.zeros(len(among))] * votes)
+    needs_labels = isinstance(search, BaseEstimator) and is_classifier(search)
+    labels = [np.zeros(len(among))] if needs_labels else []
+    search.fit(matrix[among], *labels)
     return search.kneighbors(matrix[queries], n_neighbors=count)
 
 
@@ -130,7 +131,7 @@ class Neighbourhood:
     def draw(self, count: int, rng: np.random.Generator, chances: np.ndarray | None = None) -> Plan:
         """`count` new rows. Each source gets its share by `chances`, to within one row."""
         shares = np.ones(len(self.rows)) if chances is None else chances
-        picks = spread(shares * (count / shares.sum()), count, rng)
+        picks = systematic_sample(shares * (count / shares.sum()), count, rng)
         places = picks * self.partners.shape[1] + rng.integers(self.partners.shape[1], size=count)
         source, partner = self.rows.take(picks), self.partners.take(places)
         return Plan(source, partner, rng.random(count) * (source != partner))
@@ -145,7 +146,7 @@ def warn_of_few_rows(label: object, rows: int, used: int, asked: int) -> None:
         warn(f"{has} and so no neighbours: its new rows are copies.")
 
 
-def spread(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def systematic_sample(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Systematic sampling: position i comes up `shares[i]` times, rounded up or down."""
     order = rng.permutation(np.flatnonzero(shares))
     ends = np.ceil(np.cumsum(shares[order]) - rng.random()).clip(0, count).astype(np.intp)

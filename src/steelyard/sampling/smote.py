@@ -38,7 +38,7 @@ class Interpolator(Sampler):
         return Plan.join([Plan.of_rows(np.arange(len(sample.codes))), *added])
 
 
-def own_class(sample: Sample, code: int, k: Any) -> Neighbourhood:
+def smote_neighbours(sample: Sample, code: int, k: Any) -> Neighbourhood:
     features, levels = sample.encoded
     return Neighbourhood.search(features, sample.rows_of(code), k, levels, sample.classes[code])
 
@@ -49,9 +49,9 @@ def foreign_neighbours(sample: Sample, rows: np.ndarray, name: str, search: Any)
     return sample.codes[neighbours_of(points, sample.codes, rows, k)] != sample.codes[rows, None]
 
 
-def unless_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | None:
+def warn_if_none(chances: np.ndarray, label: object, lack: str) -> np.ndarray | None:
     if chances.any():
-        return chances.astype(np.float64)
+        return chances
     warn(f"No row of class {str(label)!r} {lack}, so new rows come from all of it, as in SMOTE.")
     return None
 
@@ -89,7 +89,7 @@ class SMOTE(Interpolator):
     nn_k_ = search_of("k_neighbors")
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        return own_class(sample, code, self.k_neighbors).draw(count, rng)
+        return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng)
 
 
 @parameters
@@ -138,9 +138,9 @@ class BorderlineSMOTE(Interpolator):
         shares = foreign_neighbours(sample, rows, "m_neighbors", self.m_neighbors).mean(axis=1)
         at_border = (shares >= 0.5) & (shares < 1)
         self._in_danger[label] = np.flatnonzero(at_border)
-        chances = unless_none(at_border, label, "lies at the border")
+        chances = warn_if_none(at_border, label, "lies at the border")
         if self.kind == "borderline-1" or chances is None:
-            return own_class(sample, code, self.k_neighbors).draw(count, rng, chances)
+            return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng, chances)
         points, k = with_search(sample.points, "k_neighbors", self.k_neighbors)
         found = neighbours_of(points, sample.codes, rows, k)
         plan = Neighbourhood(rows, found).draw(count, rng, chances)
@@ -177,5 +177,5 @@ class ADASYN(Interpolator):
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         foreign = foreign_neighbours(sample, sample.rows_of(code), "n_neighbors", self.n_neighbors)
-        chances = unless_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
-        return own_class(sample, code, self.n_neighbors).draw(count, rng, chances)
+        chances = warn_if_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
+        return smote_neighbours(sample, code, self.n_neighbors).draw(count, rng, chances)

@@ -98,7 +98,8 @@ def check_target_type(y: Any, indicate_one_vs_all: bool = False) -> Any:
     one_hot = cells.ndim == 2 and cells.shape[1] > 1
     if one_hot:
         is_set = cells == 1
-        if len(odd := np.flatnonzero((is_set.sum(1) != 1) | (~is_set & (cells != 0)).any(1))):
+        odd = np.flatnonzero((is_set.sum(axis=1) != 1) | (~is_set & (cells != 0)).any(axis=1))
+        if len(odd):
             raise InputError(
                 f"y has {cells.shape[1]} columns but is not one-hot: row {odd[0] + 1:,} is not a "
                 "single 1 among zeros. Multilabel and multioutput targets cannot be resampled."
@@ -151,7 +152,7 @@ def _given_counts(
             raise InputError(f"{asks}. Give a whole number, 0 or more.")
         if count and not counts[code]:
             raise InputError(f"{asks}, but all of its rows have a weight of zero.")
-        if count < counts[code] if kind == OVER else count > counts[code]:
+        if (count < counts[code]) if kind == OVER else (count > counts[code]):
             does, bound = ("adds", "at least") if kind == OVER else ("removes", "at most")
             raise InputError(
                 f"{asks}, which has {counts[code]:,}, but this sampler only {does} rows. "

@@ -110,13 +110,12 @@ class BiasedPenaltySVC(CostSVC):
             plain = problem.solve(X, solver, np.full(len(problem.rows), float(self.C)))
             return np.abs(plain(X[problem.rows]))
         table = solver.kernel.points(X) if self.kernel == "precomputed" else X
-        groups = problem.signs * (self.complexity == "class_centre")
+        groups = problem.signs if self.complexity == "class_centre" else np.zeros(len(problem.rows))
         squares = np.empty(len(groups))
         for group in np.unique(groups):
             own = groups == group
-            squares[own] = squared_distances_from_mean(
-                table[problem.rows[own]], problem.weights[own]
-            )
+            points = table[problem.rows[own]]
+            squares[own] = squared_distances_from_mean(points, problem.weights[own])
         return np.sqrt(squares)
 
     def _membership(self, distances: np.ndarray) -> np.ndarray:
