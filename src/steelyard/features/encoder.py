@@ -1,5 +1,6 @@
 """A scikit-learn transformer from a raw table to scaled numbers."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -89,11 +90,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         check_is_fitted(self)
         columns, sources = self.schema_.columns, self.schema_.sources
-        features = [
-            f"{name} ({part})" if part else name
-            for name, column in zip(self._input_names(input_features), columns, strict=True)
-            for part in column.parts
-        ]
+        renamed = zip(columns, self._input_names(input_features), strict=True)
+        features = TableSchema(tuple(replace(x, name=name) for x, name in renamed)).feature_names
         if self.rates_ is not None:
             parts = [*(f"rate {k}" for k in range(1, self.rates_.tables[0].shape[1])), "count"]
             features += [f"{name} ({x})" for name in self.rates_.names(features) for x in parts]

@@ -3,11 +3,10 @@
 from dataclasses import astuple, dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from steelyard._support.state import require, require_array
-from steelyard.numerics.arrays import Floats, Ints, plain_doubles
+from steelyard.numerics.arrays import Flags, Floats, Ints, plain_doubles
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.extremes import inlier_range
 from steelyard.numerics.privacy import FEWEST_ROWS, coarsened, hardly_varies
@@ -47,7 +46,7 @@ class Scaling:
     indicators: Ints
 
     @classmethod
-    def fit(cls, matrix: Floats, level_counts: NDArray[np.integer], scale: str) -> "Scaling":
+    def fit(cls, matrix: Floats, level_counts: Ints, scale: str) -> "Scaling":
         """`scale` is `standard`, `quantile` (normal scores) or `log` (long tails drawn in)."""
         numbers, maps, indicators = [], [], []
         missing_patterns: set[bytes] = set()
@@ -78,7 +77,7 @@ class Scaling:
         return max(1, len(self.numbers) + len(self.indicators))
 
     @property
-    def marks(self) -> NDArray[np.bool_]:
+    def marks(self) -> Flags:
         """Whether each map is a feature's second, which marks its extreme values."""
         return np.diff(self.numbers, prepend=-1) == 0
 
@@ -109,10 +108,10 @@ class Scaling:
 
 def _common_levels(codes: Floats, has_missing: bool) -> list[int]:
     counts = np.bincount(codes.astype(np.intp), minlength=1)
-    levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     if len(levels) <= 2 and not has_missing:
-        return [int(level) for level in levels[1:]]  # The other level's column adds nothing.
-    return [int(level) for level in levels[:_MOST_INDICATORS_PER_COLUMN]]
+        return levels[1:]  # The other level's column adds nothing.
+    return levels[:_MOST_INDICATORS_PER_COLUMN]
 
 
 def _fit_maps(ordered: Floats, scale: str) -> list[Map]:
@@ -164,9 +163,8 @@ def _fit_map(ordered: Floats, scale: str) -> Map:
             ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
             values = ndtri(ranks.clip(1, 2 * size - 1) / (2 * size))
         else:
-            values = np.arcsinh(
-                (knots - median) / np.median(np.abs(ordered[ordered != median] - median))
-            )
+            spread = np.median(np.abs(ordered[ordered != median] - median))
+            values = np.arcsinh((knots - median) / spread)
         mapped = np.interp(ordered, knots, values)
         values = np.clip((values - mapped.mean()) / mapped.std(), -_FARTHEST, _FARTHEST)
     return _padded(knots, values, float(np.interp(median, knots, values)))

@@ -1,6 +1,7 @@
 """A small neural classifier: two ReLU layers, trained by AdamW with averaged weights."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +24,8 @@ def network_scores(layers: Layers, X: Floats) -> Floats:
 
 def padded_layers(layers: Layers) -> Layers:
     """With idle units that fill each layer up to whole vectors, as `fast_scores` needs it."""
-    return tuple(
-        np.pad(
-            x.astype(np.float32, order="C"), [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % WIDE)]
-        )
-        for x in layers
-    )
+    singles = (x.astype(np.float32, order="C") for x in layers)
+    return tuple(np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % WIDE)]) for x in singles)
 
 
 def fast_scores(padded: Layers, X: Floats) -> Singles:
@@ -81,14 +78,9 @@ def train_network(
     """
     rng = np.random.default_rng(seed)
     X = np.ascontiguousarray(X, dtype=np.float32)
-    shapes = [
-        (X.shape[1], width),
-        (width,),
-        (width, width),
-        (width,),
-        (width, n_classes),
-        (n_classes,),
-    ]
+    shapes: list[tuple[int, ...]] = []
+    for n_inputs, n_units in pairwise([X.shape[1], width, width, n_classes]):
+        shapes += [(n_inputs, n_units), (n_units,)]
     ends = np.cumsum([np.prod(shape) for shape in shapes])
 
     def layers(flat: Singles) -> Layers:

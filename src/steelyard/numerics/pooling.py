@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.special import log_softmax
 
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Codes, Floats
 from steelyard.numerics.threads import serial_blas
 
 _BLOCK_CELLS = 2**16
@@ -32,14 +31,14 @@ def softmax(logits: Floats) -> Floats:
     return proba
 
 
-def row_losses(logits: Floats, codes: NDArray[np.integer]) -> Floats:
+def row_losses(logits: Floats, codes: Codes) -> Floats:
     """Each row's log loss, for logits with the classes on the second axis."""
     return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(codes)), codes])
 
 
 def fit_pool(
     scores: Floats,
-    codes: NDArray[np.integer],
+    codes: Codes,
     weights: Floats,
     penalty: Floats | None = None,
     centre: Floats | None = None,
@@ -77,9 +76,8 @@ def fit_pool(
         point = np.r_[np.zeros(n_members), origin[n_members:]]
         loss, gradient, hessian = objective(point)
         for _ in range(100):
-            step = bounded_step(
-                hessian + 1e-10 * np.diag(np.diag(hessian)), gradient, lower - point
-            )
+            damped = hessian + 1e-10 * np.diag(np.diag(hessian))
+            step = _bounded_step(damped, gradient, lower - point)
             if -gradient @ step <= 1e-9 * max(loss, one_row):
                 break
             while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
@@ -89,7 +87,7 @@ def fit_pool(
     return point[:n_members], point[n_members:] - point[n_members:].mean()
 
 
-def bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
+def _bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
     """The best step on a quadratic that goes nowhere below `least`."""
     step = -np.linalg.solve(hessian, gradient)
     if (step >= least).all():
@@ -100,7 +98,7 @@ def bounded_step(hessian: Floats, gradient: Floats, least: Floats) -> Floats:
 
 
 def _log_loss(
-    scores: Floats, codes: NDArray[np.int64], weights: Floats, softening: Floats
+    scores: Floats, codes: Codes, weights: Floats, softening: Floats
 ) -> Callable[[Floats], tuple[float, Floats, Floats]]:
     """The loss, gradient and Hessian as a function of the slopes, then the intercepts."""
     n_rows, n_classes, n_members = scores.shape

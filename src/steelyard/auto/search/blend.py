@@ -157,15 +157,14 @@ class Blend:
     def apart_from_formulas(self, names: list[str], matrix: Floats) -> "Formulas | None":
         """None if the blend has no formula."""
         places, others = self._places(len(names))
-        if not (others and isinstance(arithmetic := others[0], Arithmetic)):
+        if not (others and isinstance(others[0], Arithmetic)):
             return None
-        count = len(arithmetic.formulas)
+        arithmetic, count = others[0], len(others[0].formulas)
         values = arithmetic.transform(Subset(places).transform(matrix))[:, -count:]
         moved = Subset(np.r_[np.where(places < 0, -1, count + places), np.arange(count)])
         named = arithmetic.names([names[at] for at in places])
-        return Formulas(
-            named, values, arithmetic.typical, replace(self, steps=(moved, *others[1:]))
-        )
+        blend = replace(self, steps=(moved, *others[1:]))
+        return Formulas(named, values, arithmetic.typical, blend)
 
     def _check_state(self) -> None:
         require_array(self.intercepts, "the blend's intercepts")
@@ -197,13 +196,13 @@ class ReturningBlend:
 
     def mixed_into(self, logits: Floats, matrix: Floats) -> Floats:
         share = self.share(matrix)
-        if len(rows := np.flatnonzero(share)):
+        rows = np.flatnonzero(share)
+        if len(rows):
             own = self.blend.logits(matrix[rows])
             logits[rows] = (1 - share[rows]) * logits[rows] + share[rows] * own
         return logits
 
     def _check_state(self) -> None:
-        require(isinstance(self.blend, Blend), "ids have a blend of their own")
         require_array(self.ids, "the ids", kind="i")
         require_array(self.rare_codes, "the ids' rare codes", shape=self.ids.shape)
         require_array(self.shares, "the ids' shares", shape=self.ids.shape)

@@ -44,14 +44,12 @@ class SearchPlan:
         cells = np.minimum(rows.class_counts, self.most_validated).sum() * rows.n_classes
         calibrating = 1e-3 + cells * (1e-7 + 3e-10 * rows.n_classes)
         scoring = len(rows) * self.repeats * (2e-6 + 1e-8 * rows.matrix.shape[1])
-        return float(
-            sum(
-                member.seconds(rows) * ((self.folds - 1) * self.repeats + member.refits)
-                + scoring
-                + calibrating * (min(8, len(member.fit_time.lengths)) + 2 * self.folds)
-                for member in self.members
-            )
-        )
+        total = 0.0
+        for member in self.members:
+            fits = (self.folds - 1) * self.repeats + member.refits
+            calibrations = min(8, len(member.fit_time.lengths)) + 2 * self.folds
+            total += member.seconds(rows) * fits + scoring + calibrating * calibrations
+        return float(total)
 
     def with_rows(self, factor: float, fewest: int = 1) -> "SearchPlan":
         def scaled(count: int) -> int:
@@ -145,9 +143,8 @@ def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:
     plans.append(replace(plan, folds=3).with_rows(0.5, fewest))
 
     def least_seconds(member: Member) -> float:
-        return (
-            replace(plans[-1], members=(member,), most_validated=0).with_rows(0, 300).seconds(rows)
-        )
+        alone = replace(plans[-1], members=(member,), most_validated=0)
+        return alone.with_rows(0, 300).seconds(rows)
 
     # Many classes or columns put some members out of reach. They go first, whatever their order.
     built_in = [member for member in plans[-1].members if not member.is_own]

@@ -325,9 +325,8 @@ class _Search:
             typical = [coarse_median(values[common]) for values in self._values[width:]]
             arithmetic = Arithmetic(np.array(formulas), np.array(typical))
         if chosen := {x.parents: self._fewest(x) for x in kept if x.is_cross}:
-            crosses, out_of_fold = Crosses.fit(
-                rows.matrix, chosen, rows.level_counts, rows.codes, self._folds
-            )
+            levels = rows.level_counts
+            crosses, out_of_fold = Crosses.fit(rows.matrix, chosen, levels, rows.codes, self._folds)
             rates = crosses.transform(whole.matrix)[:, width:].astype(np.float32)
             rates[train] = out_of_fold
         return DerivedFeatures(arithmetic, crosses, rates, np.array(self._signs[width:], np.intp))

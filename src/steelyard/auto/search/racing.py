@@ -69,7 +69,7 @@ class _Race:
         _, held = rows.splits[-1]
         self._sampled = np.flatnonzero(validation.weights[held])
         self._validation = validation.take(held[self._sampled])
-        self._shares = [len(train) / len(rows) for train, _ in rows.splits]
+        self._train_shares = [len(train) / len(rows) for train, _ in rows.splits]
 
     def run(self, members: Sequence[Member]) -> list[_Racer]:
         racers = self._try(members, "Racing the members")
@@ -103,7 +103,7 @@ class _Race:
 
     def _seconds_later(self, member: Member, stages: int | None = None) -> float:
         """After the pilot: on the other splits and on all rows."""
-        return member.seconds(self._rows, stages) * (sum(self._shares[:-1]) + member.refits)
+        return member.seconds(self._rows, stages) * (sum(self._train_shares[:-1]) + member.refits)
 
     def _seconds_added(self, racer: _Racer, larger: Member, stages: int) -> float:
         """After the pilot, if the larger member takes the racer's place."""
@@ -122,7 +122,7 @@ class _Race:
             tried = self._try([trial.member for trial in trials.values()], "Trying larger members")
             for (at, trial), larger in zip(trials.items(), tried, strict=True):
                 racer = racers[at]
-                spent = larger.member.seconds(self._rows, larger.stages) * self._shares[-1]
+                spent = larger.member.seconds(self._rows, larger.stages) * self._train_shares[-1]
                 if better := self._if_better(racer, larger, max(spare - spent, 0)):
                     spent += self._seconds_added(racer, better.member, better.stages)
                     racers[at] = replace(better, moves=deque([*racer.moves, trial.move]))
@@ -138,7 +138,7 @@ class _Race:
             expected = racer.stages + further
             needed = {}
             for count in range(expected, max(expected, len(larger.fit_time.lengths)) + 1):
-                on_pilot = larger.seconds(self._rows, count) * self._shares[-1]
+                on_pilot = larger.seconds(self._rows, count) * self._train_shares[-1]
                 needed[count] = on_pilot + self._seconds_added(racer, larger, count)
             if paid_for := [count for count, seconds in needed.items() if seconds <= spare]:
                 return _Trial(move, replace(larger, most_stages=max(paid_for)), needed[expected])

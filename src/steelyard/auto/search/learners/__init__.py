@@ -27,9 +27,9 @@ def more_rows(member: Member, rows: Rows) -> Member | None:
 
 def deeper(member: Member, rows: Rows) -> Member | None:
     path = member.path
-    if not isinstance(path, Boosting) or (leaves := round(2.5 * path.leaves)) > _MOST_LEAVES:
+    if not isinstance(path, Boosting) or round(2.5 * path.leaves) > _MOST_LEAVES:
         return None
-    path = replace(path, leaves=leaves, most_depth=-1, most_rounds=None)
+    path = replace(path, leaves=round(2.5 * path.leaves), most_depth=-1, most_rounds=None)
     return replace(member, path=path, fit_time=member.fit_time.times(1.6))
 
 
@@ -53,7 +53,7 @@ def wider(member: Member, rows: Rows) -> Member | None:
 
 _ROUNDS = tuple(rounds / 200 for rounds in boosting.ROUNDS)
 _STEPS = tuple(0.3 + 0.7 * steps / 1280 for steps in paths.NETWORK_STEPS)
-_PENALTIES, _SHRINKAGES = (1.0,) * 7, (1.0,) * 5
+_PENALTIES, _SHRINKAGES = (1.0,) * len(paths.PENALTIES), (1.0,) * len(paths.SHRINKAGES)
 
 #: In the order in which a small budget keeps them.
 BLENDED = (
@@ -99,7 +99,7 @@ BLENDED = (
     ),
     Member(
         "network",
-        paths.NetworkPath(),
+        NetworkPath(),
         (scaled("log"), piecewise_linear),
         most_rows=15_000,
         fewest_features=16,
@@ -120,7 +120,7 @@ BLENDED = (
     ),
     Member(
         "quantile-network",
-        paths.NetworkPath(rate=5e-3),
+        NetworkPath(rate=5e-3),
         (scaled("quantile"),),
         most_rows=15_000,
         fewest_features=16,

@@ -13,22 +13,22 @@ from steelyard.numerics.network import train_network
 from steelyard.trees import random_forests
 from steelyard.trees.binning import BinnedTable, bin_table
 
-_PENALTIES = (200.0, 50.0, 15.0, 4.0, 1.0, 0.2, 0.02)
-_SHRINKAGES = (0.9, 0.5, 0.15, 0.03, 0.003)
+PENALTIES = (200.0, 50.0, 15.0, 4.0, 1.0, 0.2, 0.02)
+SHRINKAGES = (0.9, 0.5, 0.15, 0.03, 0.003)
 NETWORK_STEPS = (32, 64, 112, 192, 320, 512, 800, 1280, 2048)
 _TREES = 100
 
 
 def logistic(rows: Rows, seed: int) -> Iterator[Linear]:
     fit, data = None, (rows.matrix, rows.codes, rows.weights, rows.n_classes)
-    for alpha in _PENALTIES:
+    for alpha in PENALTIES:
         fit = fit_logistic(*data, alpha=alpha, signs=rows.signs, tol=1e-3, start=fit)
         yield Linear(fit.coef, fit.intercept)
 
 
 def lda(rows: Rows, seed: int) -> Iterator[Linear]:
     scatter = measure_scatter(rows.matrix, rows.codes, rows.weights, rows.n_classes)
-    for shrinkage in _SHRINKAGES:
+    for shrinkage in SHRINKAGES:
         fit = fit_discriminant(scatter, shrinkage)
         yield Linear(fit.coef, fit.intercept)
 
