@@ -29,6 +29,7 @@ class EvaluationPlan:
     Attributes
     ----------
     bands, references : by column, the upper ends of fixed bands, and the level to compare with.
+    champions : other models that have decided the rows, by their keys among the `rivals`.
     features, categories : the folded names of the model's features, and of those that have levels.
     dated : whether the rows' times are dates.
     calendar : the periods, if they are not to be chosen by the rows' span.
@@ -38,7 +39,7 @@ class EvaluationPlan:
     by: Sequence[ValueCounts] = ()
     bands: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     references: Mapping[str, Any] = field(default_factory=dict)
-    against: Champion | None = None
+    champions: Mapping[str, Champion] = field(default_factory=dict)
     features: Collection[str] = ()
     categories: Collection[str] = ()
     dated: bool = False
@@ -144,8 +145,8 @@ def find_champions(
     plan: EvaluationPlan,
     coverage: LabelCoverage | None,
 ) -> dict[str, Champion]:
-    kind, champions = coverage.kind if coverage else None, {}
-    if coverage and kind == SELECTIVE and (plan.incumbent or plan.against):
+    kind, champions = coverage.kind if coverage else None, dict(plan.champions)
+    if coverage and kind == SELECTIVE and (plan.incumbent or plan.champions):
         batches = Weighed(batches, LabelledRows.observed)
         if not any(rows.counted.any() for rows in batches):
             raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
@@ -158,9 +159,7 @@ def find_champions(
                 f"cannot replace it. To leave it out, fit with --incumbent {rule.name}."
             )
             rule = replace(rule, warnings=[*rule.warnings, doubt])
-        champions[rule.role] = rule
-    if plan.against:
-        champions[plan.against.role] = plan.against
+        champions = {"incumbent": rule, **champions}
     if coverage and coverage.unseen:
         doubt = "The comparison is only on the rows that have an outcome, so it settles nothing."
         return {

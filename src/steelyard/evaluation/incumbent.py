@@ -110,7 +110,7 @@ class Incumbent:
                 f"{name!r} flags most rows, and the safer ones. Its values are read as the "
                 f"decisions {listed(names)}; if they mean the reverse, swap them."
             )
-        return Champion(name, decided[places], notes, doubts, is_partial, "incumbent")
+        return Champion(name, decided[places], notes, doubts, is_partial)
 
     def _of_scores(self, places: Ints, batches: Iterable[LabelledRows]) -> Champion:
         name, scores, policy = self._name, self._values, self._policy
@@ -140,7 +140,7 @@ class Incumbent:
                 "on the rows that it let through, where it tells least. That may overstate the "
                 "saving against it."
             )
-        return Champion(name, decided, [*notes, how], doubts, bool(doubts), "incumbent")
+        return Champion(name, decided, [*notes, how], doubts, bool(doubts))
 
     def _means_accepted(self, answers: Ints) -> bool:
         """Whether yes is for most rows, and clearly for the safer ones, as in `approved`."""

@@ -27,7 +27,6 @@ class Champion:
     decided : its decision for each row, in order.
     notes, warnings : how it was read, and what limits a comparison with it.
     is_partial : whether the rows that it refused have no outcome, and so are not compared.
-    role : its key among the findings.
     is_one_sided : whether only the rows of some decisions have an outcome, which settles nothing.
     """
 
@@ -36,7 +35,6 @@ class Champion:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     is_partial: bool = False
-    role: str = "against"
     is_one_sided: bool = False
 
 

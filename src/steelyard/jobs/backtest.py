@@ -11,6 +11,7 @@ import pandas as pd
 from steelyard._support.frames import has_names, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation, evaluate_decided
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.recalibration import recent_rows
 from steelyard.auto.refit import refit, training_kinds
@@ -28,7 +29,6 @@ from steelyard.history.label_maturity import usual_wait
 from steelyard.history.timeline import TICKS_A_SECOND, Timeline
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.cluster import runner_for
-from steelyard.jobs.evaluate import Evaluation, evaluate_decided
 from steelyard.jobs.fit import with_categories
 from steelyard.jobs.refit import as_classes
 from steelyard.jobs.source import Source
@@ -252,14 +252,9 @@ def replay(
     refits, names = len(set(map(id, models))) - 1, [f"from {log.spelled(x)}" for x in periods]
     starts = np.array([log.column.local[rows].min() for rows in periods])
     kept = np.concatenate(first_decided)
-    found = evaluate_decided(
-        model,
-        predictor.policy,
-        batches,
-        in_order=schedule.in_order,
-        against=Champion("", kept, role="never_refitted"),
-        plan=EvaluationPlan(calendar=Calendar(None, starts, names)),
-    )
+    champions = {"never_refitted": Champion("", kept)}
+    plan = EvaluationPlan(champions=champions, calendar=Calendar(None, starts, names))
+    found = evaluate_decided(model, predictor.policy, batches, plan, schedule.in_order)
     replayed = {
         "period": np.repeat(names, list(map(len, periods))),
         "decision": predictor.decision_names[np.concatenate([x.decided for x in batches])],

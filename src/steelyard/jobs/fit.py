@@ -9,6 +9,7 @@ import pandas as pd
 
 from steelyard._support.names import fold
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation, evaluate_held_out
 from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.search.budget import check_search
 from steelyard.errors import InputError, listed
@@ -16,7 +17,6 @@ from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate, named_times, time_column_in
 from steelyard.history.roles import check_log_roles
 from steelyard.jobs.costs import CostRequest
-from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.history_join import read_events
 from steelyard.jobs.labelled import EvaluationOptions, refuse_target_as_cost
 from steelyard.jobs.sample import draw_sample, take_census

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.jobs.cluster import runner_for
-from steelyard.jobs.evaluate import Evaluation, OldModel, evaluate_source
+from steelyard.jobs.evaluate import OldModel, evaluate_source
 from steelyard.jobs.fit import FitRequest, fit, open_training
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict

@@ -5,13 +5,13 @@ from pathlib import PurePath
 
 import pandas as pd
 
+from steelyard.auto.evaluation import Evaluation, evaluate_held_out
 from steelyard.decisions.limits import as_capacity
 from steelyard.errors import recorded_warnings
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.paired import Champion
 from steelyard.evaluation.rows import LabelledRows
-from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.labelled import open_labelled
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.jobs.source import Source
@@ -33,7 +33,7 @@ def recalibrate(run: ScoringRun, source: Source, group: str | None, runner: Runn
     held = recent.take(model.held_out_.rows)
     before = Champion("", policy.for_part(len(held)).choose(held))
     return replace(
-        evaluate_held_out(model, recent.local, EvaluationPlan(against=before)),
+        evaluate_held_out(model, recent.local, EvaluationPlan(champions={"against": before})),
         class_counts=reader.counts,
         source=source.name,
         coverage=coverage,

@@ -10,11 +10,11 @@ import pandas as pd
 from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto import refit as refitting
+from steelyard.auto.evaluation import Evaluation, evaluate_held_out
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import as_capacity
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import time_column_in
-from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.jobs.fit import training_source, with_categories
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source

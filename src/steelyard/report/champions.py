@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from steelyard.auto.evaluation import Evaluation
 from steelyard.evaluation.paired import PairedComparison
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.figures import Grid, amount, count, share, short
 from steelyard.report.wording import Claim, difference
 

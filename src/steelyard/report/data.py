@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation
 from steelyard.auto.provenance import Origin
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
@@ -17,9 +18,8 @@ from steelyard.evaluation.breakdowns import Slice
 from steelyard.evaluation.paired import PairedComparison
 from steelyard.evaluation.verdict import Verdict
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import wording
-from steelyard.report.summary import Result, resolved, summarise
+from steelyard.report.summary import Result, summarise
 from steelyard.report.wording import spelled_times
 
 _LISTED_ROWS = 20
@@ -58,15 +58,14 @@ def as_dict(result: Result) -> dict[str, Any]:
     >>> as_dict(model)["rows"]
     150
     """
-    found = resolved(result)
-    details = _comparison(found) if isinstance(found, Comparison) else _evaluation(found)
-    summary = summarise(found)
+    summary = summarise(result)
+    found = summary.result
     return as_json_data(
         {
-            "rows": sum(found.class_counts.values()) or round(summary.assessment.rows),
+            "rows": summary.rows,
             "class_counts": found.class_counts,
             **assessment_dict(summary.assessment),
-            **details,
+            **(_comparison(found) if isinstance(found, Comparison) else _evaluation(found)),
             "notes": [*summary.setting, *summary.choices],
             "warnings": found.warnings,
         }

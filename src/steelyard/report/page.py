@@ -16,21 +16,14 @@ from markupsafe import Markup, escape
 
 from steelyard._support.atomic import atomic_path
 from steelyard._support.version import __version__
+from steelyard.auto.evaluation import Evaluation
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.limits import Limits
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import champions, info, plots, tables, wording
 from steelyard.report.drawing import as_svg
 from steelyard.report.figures import Tile, amount, count, limit, share, short
-from steelyard.report.summary import (
-    Result,
-    Summary,
-    leading_columns,
-    leading_members,
-    resolved,
-    summarise,
-)
+from steelyard.report.summary import Result, Summary, summarise
 
 _MOST_CLASSES_IN_A_MATRIX = 30
 _AN_OPTION = re.compile(r"(?<![\w-])--[a-z]|\b[a-z_]+=|in Python")
@@ -95,8 +88,8 @@ def show_report(result: Result, height: int = 820) -> NotebookReport:
 
 
 def as_html(result: Result) -> str:
-    found = resolved(result)
-    summary = summarise(found)
+    summary = summarise(result)
+    found = summary.result
     script = (files(__package__) / "templates" / "scenarios.js").read_text(encoding="utf-8")
     if isinstance(found, Comparison):
         height = 0.9 + 0.21 * len(found.methods)
@@ -274,8 +267,8 @@ def _for_a_validator(evaluation: Evaluation) -> dict[str, Any]:
         "positives": positives(evaluation.usual),
         "odds_of": positives(model.policy_.negative),
         "levels": tables.level_sections(evaluation),
-        "importances": leading_columns(model),
-        "members": leading_members(model),
+        "importances": tables.leading_columns(model),
+        "members": tables.leading_members(model),
         "stability": evaluation.stability and tables.stability_table(evaluation.stability),
         "effects": {
             name: as_svg(plots.draw_effect, x, levels.get(name, ()), span, width=3.3, height=2.2)

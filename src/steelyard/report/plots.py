@@ -36,8 +36,8 @@ from steelyard.report.drawing import (
     text,
 )
 from steelyard.report.figures import share, short
-from steelyard.report.summary import as_evaluation, leading_columns
-from steelyard.report.tables import confusion_cells
+from steelyard.report.summary import as_evaluation
+from steelyard.report.tables import confusion_cells, leading_columns
 from steelyard.values.series import number_column
 
 if TYPE_CHECKING:

@@ -1,19 +1,18 @@
 """A result put into words and tables, which the terminal and the page then lay out."""
 
 from dataclasses import astuple, dataclass, field
-from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation, evaluate_held_out
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.evaluate import Evaluation, evaluate_held_out
 from steelyard.report import tables, wording
 from steelyard.report.champions import Contest, contest
 from steelyard.report.figures import Grid, amount, count, limit, share
@@ -21,20 +20,18 @@ from steelyard.report.figures import Grid, amount, count, limit, share
 #: Anything that can be reported on.
 Result = AutoCostClassifier | Evaluation | Comparison
 
-_MOST_COLUMNS = 12
-
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     """`tables` are by class, or by method; `setting` says what was assumed, `method` how."""
 
-    title: str
+    result: Evaluation | Comparison
+    subject: str
     assessment: Assessment
     claim: wording.Claim
     tables: list[Grid]
     setting: list[str]
     method: list[str]
-    warnings: list[str]
     #: How rows were held out and which columns were used.
     choices: list[str]
     #: What the saving would be under other assumptions, to be shown right beside it.
@@ -48,9 +45,20 @@ class Summary:
     is_measured: bool = True
 
     @property
+    def rows(self) -> int:
+        """The labelled ones, copies included."""
+        return sum(self.result.class_counts.values()) or round(self.assessment.rows)
+
+    @property
+    def title(self) -> str:
+        source = self.result.source
+        where = f" on {PurePath(source).name or source}" if source else ""
+        return f"{self.subject}{where}, {count(self.rows)} labelled rows"
+
+    @property
     def cautions(self) -> list[str]:
         """The warnings that are not among the choices already."""
-        return [warning for warning in self.warnings if warning not in self.choices]
+        return [warning for warning in self.result.warnings if warning not in self.choices]
 
 
 def as_evaluation(result: Any) -> Evaluation:
@@ -65,21 +73,10 @@ def as_evaluation(result: Any) -> Evaluation:
     return evaluate_held_out(result)
 
 
-def resolved(result: Result) -> Evaluation | Comparison:
-    return result if isinstance(result, Comparison) else as_evaluation(result)
-
-
-def summarise(result: Evaluation | Comparison) -> Summary:
-    return _of_comparison(result) if isinstance(result, Comparison) else _of_evaluation(result)
-
-
-def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
-    used = (pair for pair in model.column_importances_.items() if pair[1] > 0)
-    return dict(islice(used, _MOST_COLUMNS))
-
-
-def leading_members(model: AutoCostClassifier) -> dict[str, float]:
-    return dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1]))
+def summarise(result: Result) -> Summary:
+    if isinstance(result, Comparison):
+        return _of_comparison(result)
+    return _of_evaluation(as_evaluation(result))
 
 
 def _of_evaluation(evaluation: Evaluation) -> Summary:
@@ -90,21 +87,19 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
     if not evaluation.is_measured:
         basis = "By its own expectation" if evaluation.expected else "On these rows alone"
         guess = f"{basis} the model's saving is {share(evaluation.savings)} {claim.against}"
-        what, claim = (
-            "Decisions",
-            wording.Claim("unsure", "The saving cannot be measured", guess, ""),
-        )
+        what = "Decisions"
+        claim = wording.Claim("unsure", "The saving cannot be measured", guess, "")
     if evaluation.is_fit:
         ids = [name for name in model.validation_["entities"] if name in model.schema_.kinds]
         alternatives = wording.other_savings(ids, model.returning_, model.without_)
     return Summary(
-        title=_title(what, evaluation.source, sum(evaluation.class_counts.values())),
+        result=evaluation,
+        subject=what,
         assessment=evaluation,
         claim=claim,
         tables=[tables.class_table(evaluation, estimate)],
         setting=_setting(evaluation),
         method=_method(evaluation),
-        warnings=evaluation.warnings,
         choices=model.validation_.get("choices", []) if evaluation.is_fit else [],
         alternatives=alternatives,
         estimate=estimate,
@@ -114,11 +109,6 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
         expected=wording.expected_figures(evaluation),
         is_measured=evaluation.is_measured,
     )
-
-
-def _title(what: str, source: str, rows: float) -> str:
-    where = f" on {PurePath(source).name or source}" if source else ""
-    return f"{what}{where}, {count(rows)} labelled rows"
 
 
 def _setting(evaluation: Evaluation) -> list[str]:
@@ -192,32 +182,29 @@ def _method(evaluation: Evaluation) -> list[str]:
 
 
 def _of_comparison(comparison: Comparison) -> Summary:
-    best, (first, *others) = comparison.best, comparison.tied
+    best, (first, *others), validation = comparison.best, comparison.tied, comparison.validation
     tone, headline, against, confidence = astuple(wording.claim(best))
     ties = "No other method is tied with it."
     if others:
         ties = f"These rows cannot tell it from {listed(others, 3)}."
     costs = [] if comparison.pricing is None else wording.costs_in_words(comparison.pricing)
-    rows = sum(comparison.class_counts.values()) or best.rows
     return Summary(
-        _title("Methods compared", comparison.source, rows),
+        comparison,
+        "Methods compared",
         best,
         wording.Claim(tone, f"Cheapest: {first}", f"{headline} {against}", f"{confidence} {ties}"),
         tables.method_tables(comparison),
-        [*comparison.notes, *costs, *_time_note(comparison.validation)],
+        [*comparison.notes, *costs, *_time_note(validation)],
         [
             "Every method was fitted and judged on the same folds, resampling included.",
-            *wording.validation_in_words(comparison.validation),
+            *wording.validation_in_words(validation),
             wording.baseline_in_words(best, limited=False),
             "A method is tied if the interval of its difference from the cheapest includes 0.",
             "The cheapest of many methods looks a little better than it is. Quote the figure of "
             "a fit instead.",
         ],
-        comparison.warnings,
-        choices=comparison.validation["choices"],
-        alternatives=wording.other_savings(
-            comparison.validation["entities"], comparison.returning, comparison.without
-        ),
+        validation["choices"],
+        wording.other_savings(validation["entities"], comparison.returning, comparison.without),
     )
 
 

@@ -1,16 +1,18 @@
-"""The detailed figures: by class, method, level, period and score band; workload and stability."""
+"""The detailed figures: by class, method, level, period, score band, day and column."""
 
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
 from steelyard.evaluation.breakdowns import FEWEST_TO_BE_FAVOURED, Breakdown, Slice
 from steelyard.evaluation.discrimination import Discrimination
 from steelyard.features.drift import Shift, Stability
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.champions import SHORT_NAMES
 from steelyard.report.figures import (
     Grid,
@@ -33,6 +35,7 @@ _SCORES = {
     "Avg. precision": "average_precision",
     "Calibration error": "calibration_error",
 }
+_MOST_COLUMNS = 12
 _MOST_SHIFTS = 30
 _MOST_ACTIONS = 6
 
@@ -161,6 +164,15 @@ def workload_in_words(evaluation: Evaluation) -> str:
         for name, rows in daily_loads(evaluation).items()
     ]
     return f"{'; '.join(parts)}, over {count(days)} days"
+
+
+def leading_columns(model: AutoCostClassifier) -> dict[str, float]:
+    used = (pair for pair in model.column_importances_.items() if pair[1] > 0)
+    return dict(islice(used, _MOST_COLUMNS))
+
+
+def leading_members(model: AutoCostClassifier) -> dict[str, float]:
+    return dict(sorted(model.member_weights_.items(), key=lambda pair: -pair[1]))
 
 
 def measure_tiles(scores: Discrimination) -> list[Tile]:

@@ -6,19 +6,12 @@ from itertools import zip_longest
 from rich.cells import cell_len
 
 from steelyard._support.formatting import inert
+from steelyard.auto.evaluation import Evaluation
 from steelyard.jobs.backtest import Backtest
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report import tables, wording
 from steelyard.report.champions import Contest
 from steelyard.report.figures import Grid, aligned, amount, short, wrapped
-from steelyard.report.summary import (
-    Result,
-    Summary,
-    leading_columns,
-    leading_members,
-    resolved,
-    summarise,
-)
+from steelyard.report.summary import Result, Summary, summarise
 
 #: Whose outcomes each figure needs.
 _NEEDS = {"Cost per row": "any", "Baseline": "any", "Recall": "any", "Precision": "flagged"}
@@ -40,8 +33,8 @@ def as_text(result: Result) -> str:
     >>> "Saves" in as_text(model)
     True
     """
-    found = resolved(result)
-    summary = summarise(found)
+    summary = summarise(result)
+    found = summary.result
     parts = [
         summary.title,
         wrapped(" ".join(summary.setting)),
@@ -68,9 +61,10 @@ def _details(evaluation: Evaluation) -> Iterator[str]:
         (grid,) = periods.tables
         yield f"{periods.title}. The report and --json have the intervals."
         yield _table(Grid(grid.head, [[x.partition("\n")[0] for x in row] for row in grid.rows]))
-    if not evaluation.realised and (columns := leading_columns(evaluation.model)):
-        lists = {"Columns that matter": columns, "Members": leading_members(evaluation.model)}
-        yield aligned({name: _leading(shares) for name, shares in lists.items()})
+    model = evaluation.model
+    if not evaluation.realised and (columns := tables.leading_columns(model)):
+        members = tables.leading_members(model)
+        yield aligned({"Columns that matter": _leading(columns), "Members": _leading(members)})
 
 
 def _contest(contest: Contest) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from steelyard._support.formatting import grouped_number
 from steelyard.auto import AutoCostClassifier
+from steelyard.auto.evaluation import Evaluation
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
@@ -17,7 +18,6 @@ from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import spell_time
 from steelyard.jobs.costs import BALANCED
-from steelyard.jobs.evaluate import Evaluation
 from steelyard.report.figures import Tile, amount, count, share
 from steelyard.report.predicted import audit_in_words
 

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steelyard.auto.evaluation import evaluate_decided
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
+from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.evaluation.paired import Champion
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.verdict import NOT_COMPARABLE
@@ -20,7 +22,6 @@ from steelyard.features.drift import Stability
 from steelyard.features.time_column import time_column_in, time_kinds
 from steelyard.history.events import LABEL, NEGATIVE, POSITIVE, TIME, UNLABELLED, Events
 from steelyard.history.label_maturity import find_immature_labels, usual_wait
-from steelyard.jobs.evaluate import evaluate_decided
 from steelyard.numerics.arrays import Flags, Ints
 from steelyard.report.data import as_dict
 from steelyard.serve.inputs import Inputs, Refusal
@@ -196,21 +197,24 @@ def _figures(
     """The cost is that of all decisions. Only this model's are held against its estimate."""
     model, policy = served.predictor.model, served.predictor.policy
 
-    def evaluated(some: _ServedRows, against: Champion | None = None) -> dict[str, Any]:
+    def evaluated(some: _ServedRows, **champions: Champion) -> dict[str, Any]:
         if (some.codes == NO_LABEL).all():
             return _NOTHING
-        evaluation = evaluate_decided(model, policy, [some], in_order=True, against=against)
+        plan = EvaluationPlan(champions=champions)
+        evaluation = evaluate_decided(model, policy, [some], plan, in_order=True)
         return as_dict(replace(evaluation, stability=stability))
 
     found = evaluated(rows) | about
     found["models"] = Counter(rows.models.tolist())
-    if not (is_own := rows.models == served.checksum).all():
+    is_own = rows.models == served.checksum
+    if not is_own.all():
         own = evaluated(rows.only(is_own))
         found |= {key: own.get(key) for key in _VERDICT}
         found["notes"].append(f"The verdict is on the {is_own.sum():,} rows of the model in use.")
     both = rows.only(rows.shadow >= 0)
     challenged = replace(both, decided=both.shadow, acted=both.decided)
-    if (theirs := evaluated(challenged, Champion("the model in use", both.decided)))["rows"]:
+    theirs = evaluated(challenged, against=Champion("the model in use", both.decided))
+    if theirs["rows"]:
         shown = ("rows", "cost_per_row", "savings", "flagged", "labels", "against")
         found["shadow"] |= {key: theirs.get(key) for key in shown}
     return found
