@@ -34,7 +34,7 @@ from steelyard.jobs.refit import as_classes
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.time_span import TimeSpan
-from steelyard.tables import Labels, count_labels
+from steelyard.tables.labels import Labels, count_labels
 from steelyard.values.labels import NO_LABEL
 from steelyard.values.records import conformed
 

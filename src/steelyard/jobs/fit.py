@@ -21,7 +21,8 @@ from steelyard.jobs.history_join import read_events
 from steelyard.jobs.labelled import EvaluationOptions, refuse_target_as_cost
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
-from steelyard.tables import Labels, ReadOptions
+from steelyard.tables import ReadOptions
+from steelyard.tables.labels import Labels
 from steelyard.values.reading import TEXT
 from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import as_floats

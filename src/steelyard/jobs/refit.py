@@ -18,7 +18,8 @@ from steelyard.features.time_column import time_column_in
 from steelyard.jobs.fit import training_source, with_categories
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
-from steelyard.tables import Labels, ReadOptions
+from steelyard.tables import ReadOptions
+from steelyard.tables.labels import Labels
 from steelyard.values.roles import ColumnRoles
 
 _NO_LABEL = "unlabelled"
