@@ -8,7 +8,8 @@ from steelyard.errors import InputError, ModelFileError
 from steelyard.trees import Forest
 from steelyard.trees.binning import bin_table
 from steelyard.trees.from_lightgbm import from_lightgbm
-from steelyard.trees.random_forests import balanced_forest, extra_trees
+from steelyard.trees.growing import Growth, grow_tree
+from steelyard.trees.random_forests import extra_trees
 
 
 def table(n_rows, seed):
@@ -67,7 +68,7 @@ def test_parts_join_to_the_whole():
 def test_a_row_scores_the_same_in_a_batch_of_any_size(min_samples_leaf, n_levels):
     X, y = table(600, 0)
     binned = bin_table(X, np.array([0, n_levels, 0, 0]), y)
-    forest = balanced_forest(binned, 20, min_samples_leaf=min_samples_leaf)
+    forest = Forest.join([grow_tree(binned, Growth(2, min_samples_leaf), x)[0] for x in range(20)])
     assert bool(len(forest.category_sets)) == bool(n_levels)
     X = odd_rows(9001)
     in_parts = np.vstack([forest.scores(part) for part in np.array_split(X, 70)])

@@ -152,7 +152,7 @@ def test_extra_trees_are_as_good_as_exact_ones():
 def test_a_balanced_forest_weighs_the_classes_equally():
     y = np.repeat([0, 1, 2], [90, 9, 3])
     table = bin_table(np.zeros((102, 1)), np.zeros(1), y, weights=y + 1.0)
-    np.testing.assert_allclose(balanced_forest(table, 6).scores(np.zeros((1, 1))), [[2, 2, 2]])
+    np.testing.assert_allclose(balanced_forest(table, 6, 3).scores(np.zeros((1, 1))), [[2, 2, 2]])
 
 
 @pytest.mark.parametrize(

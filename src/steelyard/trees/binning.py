@@ -109,7 +109,8 @@ def _bin_sparse(X: sparse.csr_array, row_mass: np.ndarray) -> tuple[Any, ...]:
     firsts = np.cumsum(sizes) - sizes
     opens = np.append(True, values[1:] != values[:-1])
     opens[firsts] = True
-    if len(crowded := np.flatnonzero(np.repeat(np.add.reduceat(opens, firsts) > MISSING, sizes))):
+    crowded = np.flatnonzero(np.repeat(np.add.reduceat(opens, firsts) > MISSING, sizes))
+    if len(crowded):
         mass = mass[crowded] / np.add.reduceat(mass, firsts)[features[crowded]]
         distinct = crowded[opens[crowded]]
         steps = np.floor((np.cumsum(mass) - mass)[opens[crowded]] * _SPARSE_QUANTILES)

@@ -129,8 +129,8 @@ class Forest:
     def depth(self) -> int:
         """The most splits on the way to any leaf."""
         depth, links = 0, self.roots
-        while len(links := links[links >= 0]):
-            depth, links = depth + 1, np.unique(self.splits[links, LEFT:])
+        while (links >= 0).any():
+            depth, links = depth + 1, np.unique(self.splits[links[links >= 0], LEFT:])
         return depth
 
     def part(self, start: int, stop: int) -> "Forest":

@@ -32,9 +32,7 @@ def from_lightgbm(dump: dict[str, Any]) -> Forest:
             threshold = 0.0
         elif missing == "NaN":
             rule = MISSING_LEFT if node["default_left"] else MISSING_RIGHT
-        elif (
-            missing == "None"
-        ):  # Training saw no missing value here, so LightGBM reads one as zero.
+        elif missing == "None":  # Training saw none here, so LightGBM reads one as zero.
             rule = MISSING_LEFT if threshold >= 0 else MISSING_RIGHT
         else:
             raise InputError("Zeros cannot be exported as missing. Train without zero_as_missing.")

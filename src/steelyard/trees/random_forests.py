@@ -56,41 +56,30 @@ def random_forest(table: BinnedTable, rows: np.ndarray, n_trees: int, seed: int 
     """Breiman's forest on some of the rows. The scores are sums of class shares."""
 
     def draw(rng: np.random.Generator) -> BinnedTable:
-        copies = np.bincount(
-            rows[rng.integers(len(rows), size=len(rows))], minlength=len(table.codes)
-        )
+        copies = np.bincount(rng.choice(rows, len(rows)), minlength=len(table.codes))
         return replace(table, weights=table.weights * copies)
 
     return _grow_all(draw, Growth(_root(table)), n_trees, seed)
 
 
-def balanced_forest(
-    table: BinnedTable,
-    n_trees: int,
-    *,
-    min_samples_leaf: int = 1,
-    rows_per_class: int | None = None,
-    seed: int = 0,
-) -> Forest:
-    """Trees on equal draws from every class, by default as many rows as the smallest has.
+def balanced_forest(table: BinnedTable, n_trees: int, rows_per_class: int, seed: int = 0) -> Forest:
+    """Trees on equal draws from every class.
 
     Rows are drawn with replacement and keep their weights, scaled so that the classes weigh the
     same. The scores are sums of class shares under equal priors.
     """
-    pools = [
-        np.flatnonzero((table.codes == k) & (table.weights > 0)) for k in range(table.n_classes)
-    ]
+    counted = table.weights > 0
+    pools = [np.flatnonzero(counted & (table.codes == k)) for k in range(table.n_classes)]
     pools = [pool for pool in pools if len(pool)]
-    size = rows_per_class or min(map(len, pools))
 
     def draw(rng: np.random.Generator) -> BinnedTable:
-        drawn = np.concatenate([pool[rng.integers(len(pool), size=size)] for pool in pools])
+        drawn = np.concatenate([rng.choice(pool, rows_per_class) for pool in pools])
         rows, copies = np.unique(drawn, return_counts=True)
         codes, weights = table.codes[rows], table.weights[rows] * copies
         weights /= np.bincount(codes, weights)[codes]
         return replace(table, bins=table.bins.take(rows, axis=0), codes=codes, weights=weights)
 
-    return _grow_all(draw, Growth(_root(table), min_samples_leaf), n_trees, seed)
+    return _grow_all(draw, Growth(_root(table)), n_trees, seed)
 
 
 def _root(table: BinnedTable) -> int:

@@ -29,15 +29,8 @@ def walking_cycles(sizes: np.ndarray) -> float:
 def add_walked(forest: Any, X: np.ndarray, sums: np.ndarray) -> None:
     """Add a `Forest`'s leaf values to the sums of the rows that reach them."""
     nodes = forest.splits.ravel(), forest.thresholds, forest.category_sets, forest.values
-    _walk(
-        X.ravel(),
-        X.shape[1],
-        forest.roots,
-        forest.columns,
-        *nodes,
-        sums,
-        np.empty((4, _WALKS), np.int64),
-    )
+    scratch = np.empty((4, _WALKS), np.int64)
+    _walk(X.ravel(), X.shape[1], forest.roots, forest.columns, *nodes, sums, scratch)
 
 
 @compiled(_nrt=False)
