@@ -13,7 +13,7 @@ from steelyard._support.state import require, require_array
 from steelyard.estimator.inputs import align_columns
 from steelyard.estimator.wrapping import class_proba, class_votes, require_members
 from steelyard.features import TableSchema
-from steelyard.numerics.threads import thread_map
+from steelyard.numerics.threads import thread_imap
 from steelyard.trees import Forest, TreeClassifier
 from steelyard.trees.classifier import require_forest, tree_matrix
 
@@ -92,12 +92,9 @@ class ModelCommittee:
         def weighted(member: int) -> np.ndarray:
             return self.weights[member] * output(self.models[member], inputs, self.classes)
 
-        # A few at a time, so that memory does not grow with the number of members.
         total = np.zeros((inputs.shape[0], len(self.classes)))
-        for first in range(0, len(self.models), 4 * workers):
-            members = range(len(self.models))[first : first + 4 * workers]
-            for outputs in thread_map(weighted, members, workers):
-                total += outputs
+        for outputs in thread_imap(weighted, range(len(self.models)), workers):
+            total += outputs
         return total
 
     def part(self, start: int, stop: int) -> Self:
@@ -115,13 +112,9 @@ class ModelCommittee:
 
     def check_fits(self, n_columns: int, classes: np.ndarray) -> None:
         require(np.array_equal(self.classes, classes), "the members have the ensemble's classes")
-        require(
-            all(
-                model.n_features_in_ == n_columns and np.isin(model.classes_, classes).all()
-                for model in self.models
-            ),
-            "the members fit the columns and the classes",
-        )
+        for model in self.models:
+            fits = model.n_features_in_ == n_columns and np.isin(model.classes_, classes).all()
+            require(fits, "the members fit the columns and the classes")
 
     def _check_state(self) -> None:
         _require_weights(self.weights, len(self.models))
@@ -171,12 +164,6 @@ def drawn_columns(X: Any, columns: np.ndarray) -> Any:
 def as_votes(forest: Forest) -> Forest:
     """The same trees, with each leaf giving 1 to its largest class."""
     return replace(forest, values=np.eye(forest.n_outputs)[forest.values.argmax(axis=1)])
-
-
-def stretched(tree: Forest) -> Forest:
-    """The same tree, with its class shares spread from 0 to 1 as AdaBoost.M2's plausibilities."""
-    low, span = tree.values.min(), np.ptp(tree.values)
-    return tree if span < 1e-9 else replace(tree, values=(tree.values - low) / span)
 
 
 def _require_weights(weights: np.ndarray, n_members: int) -> None:

@@ -40,7 +40,7 @@ _FLOOR = 0.02
 
 
 class _Resampled(BaseEstimator):
-    """A recipe whose `fit` resamples and returns the fitted member itself."""
+    """A template whose `fit` resamples and returns the fitted member itself."""
 
     def __init__(self, sampler: Any, member: Any, seed: int) -> None:
         self.sampler = sampler
@@ -117,26 +117,27 @@ class StackingClassifier(CostClassifier):
         named = self._named()
         seed, *member_seeds = seeds(self.random_state, 1 + len(named))
         self.final_estimator_ = self.final_estimator
-        recipes = [
+        templates = [
             (member if self.sampler is None else _Resampled(self.sampler, member, own), own)
             for member, own in zip(named.values(), member_seeds, strict=True)
         ]
 
-        def refit(recipe: tuple[Any, int]) -> Any:
-            return fit_member(recipe[0], training.features, training.y, training.weights, recipe[1])
+        def refit(seeded: tuple[Any, int]) -> Any:
+            template, own = seeded
+            return fit_member(template, training.features, training.y, training.weights, own)
 
-        members = thread_map(refit, recipes, workers_for(self.n_jobs))
+        members = thread_map(refit, templates, workers_for(self.n_jobs))
         self.members_ = dict(zip(named, members, strict=True))
         splits = make_splits(self.cv, training.features, training.codes, groups, seed)
-        cross_validate = partial(copy(self)._held_out, deepcopy(recipes), splits)
+        cross_validate = partial(copy(self)._held_out, deepcopy(templates), splits)
         if not isinstance(self.final_estimator, str):
-            top, rows = cross_validate(training)
-            self._fit_top(top, None if groups is None else np.asarray(groups)[rows], seed)
+            stacked, rows = cross_validate(training)
+            self._fit_final(stacked, None if groups is None else np.asarray(groups)[rows], seed)
             return self
 
         def calibrate(rows: Training) -> Calibrator:
-            top = cross_validate(rows)[0]
-            return Calibrator.fit(log_scores(top.features), top.codes, top.weights)
+            stacked = cross_validate(rows)[0]
+            return Calibrator.fit(log_scores(stacked.features), stacked.codes, stacked.weights)
 
         # Without costs a vote needs no probabilities, so its folds wait until they are asked for.
         is_needed = self.costs is not None
@@ -144,28 +145,29 @@ class StackingClassifier(CostClassifier):
         return self
 
     def _held_out(
-        self, recipes: list[tuple[Any, int]], splits: list[Split], training: Training
+        self, templates: list[tuple[Any, int]], splits: list[Split], training: Training
     ) -> tuple[Training, np.ndarray]:
         """The combiner's training rows, and their positions among the members'."""
         held_out = [
             out_of_fold(member, training, splits, own, self.n_jobs, self._outputs)
-            for member, own in recipes
+            for member, own in templates
         ]
         rows, inputs = held_out[0][0], self._combined([outputs for _, outputs in held_out])
         codes, weights = training.codes[rows], training.weights[rows]
         return replace(training, features=inputs, codes=codes, weights=weights), rows
 
-    def _fit_top(self, top: Training, groups: Any, seed: int) -> None:
+    def _fit_final(self, stacked: Training, groups: Any, seed: int) -> None:
         final = self.final_estimator
-        self.calibrator_ = Calibrator(1.0, np.zeros(len(top.classes)))
+        X, codes, weights = stacked.features, stacked.codes, stacked.weights
+        self.calibrator_ = Calibrator(1.0, np.zeros(len(stacked.classes)))
         if final is None:
             final = NewtonLogisticRegression()
         else:  # It may be weighted by class, or have no probabilities at all.
-            units = np.arange(len(top.codes)) if groups is None else groups
-            splits = make_splits(3, top.features, top.codes, units, seed)
-            rows, scores = out_of_fold(final, top, splits, seed, self.n_jobs)
-            self.calibrator_ = Calibrator.fit(scores, top.codes[rows], top.weights[rows])
-        self.final_estimator_ = fit_member(final, top.features, top.y, top.weights, seed)
+            units = np.arange(len(codes)) if groups is None else groups
+            splits = make_splits(3, X, codes, units, seed)
+            rows, scores = out_of_fold(final, stacked, splits, seed, self.n_jobs)
+            self.calibrator_ = Calibrator.fit(scores, codes[rows], weights[rows])
+        self.final_estimator_ = fit_member(final, X, stacked.y, weights, seed)
 
     def _outputs(self, member: Any, X: Any, classes: np.ndarray) -> np.ndarray:
         if isinstance(self.final_estimator_, str):
@@ -181,17 +183,13 @@ class StackingClassifier(CostClassifier):
         is_plain = isinstance(self.final_estimator_, str)
         return np.mean(outputs, axis=0) if is_plain else np.hstack(outputs)
 
-    def _top_inputs(self, X: Any) -> np.ndarray:
-        features = self._features(X)
-
-        def outputs(member: Any) -> np.ndarray:
-            return self._outputs(member, features, self.classes_)
-
+    def _final_inputs(self, X: Any) -> np.ndarray:
+        outputs = partial(self._outputs, X=self._features(X), classes=self.classes_)
         return self._combined(thread_map(outputs, self.members_.values(), workers_for(self.n_jobs)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class in the real population."""
-        inputs, final = self._top_inputs(X), self.final_estimator_
+        inputs, final = self._final_inputs(X), self.final_estimator_
         if isinstance(final, str):
             return self.calibrator_.probabilities(log_scores(inputs))
         return self.calibrator_.probabilities(class_scores(final, inputs, self.classes_))
@@ -202,7 +200,7 @@ class StackingClassifier(CostClassifier):
         if not (self.costs is None and isinstance(self.final_estimator_, str)):
             return super().predict(X)
         rarest_first = np.argsort(self.pricing_.priors)
-        return self.classes_[rarest_first[self._top_inputs(X)[:, rarest_first].argmax(axis=1)]]
+        return self.classes_[rarest_first[self._final_inputs(X)[:, rarest_first].argmax(axis=1)]]
 
     @cached_property
     def estimators_(self) -> list[Any]:
@@ -216,9 +214,8 @@ class StackingClassifier(CostClassifier):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        known = [
-            m.feature_importances_ for m in self.estimators_ if hasattr(m, "feature_importances_")
-        ]
+        found = (getattr(member, "feature_importances_", None) for member in self.estimators_)
+        known = [shares for shares in found if shares is not None]
         if not known:
             raise AttributeError("No member has feature_importances_; use permutation_importance.")
         total = np.sum([shares / (shares.sum() or 1.0) for shares in known], axis=0)

@@ -15,7 +15,6 @@ from steelyard.ensemble.committees import (
     TreeCommittee,
     as_votes,
     drawn_columns,
-    stretched,
 )
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training
@@ -203,7 +202,7 @@ class TreeTrainer(Trainer):
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
         tree, gains = grow_tree(self._table_of(bag), self.growth, seed)
         importances = column_importances(gains, self.schema)
-        return stretched(tree) if self.stretches_leaves else tree, importances
+        return _stretched(tree) if self.stretches_leaves else tree, importances
 
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag.plan, bag.weights
@@ -220,9 +219,8 @@ class TreeTrainer(Trainer):
         positions = rows if len(self) == self.matrix.shape[0] else self.rows.take(rows)
         codes = self.binned.codes.take(positions)
         if self._is_sparse:
-            return replace(
-                self.binned, bins=self.binned.bins[positions], codes=codes, weights=merged
-            )
+            bins = self.binned.bins[positions]
+            return replace(self.binned, bins=bins, codes=codes, weights=merged)
         bins = np.empty((len(rows) + len(mixed), self.matrix.shape[1]), np.uint8)
         self.binned.bins.take(positions, axis=0, out=bins[: len(rows)], mode="clip")
         if len(mixed):
@@ -262,6 +260,12 @@ class TreeTrainer(Trainer):
         trees, importances = zip(*fitted.members, strict=True)
         template, forest = clone(self.estimator), Forest.join(trees)
         return TreeCommittee(template, self.schema, forest, np.array(importances), fitted.weights)
+
+
+def _stretched(tree: Forest) -> Forest:
+    """The same tree, with its class shares spread from 0 to 1 as AdaBoost.M2's plausibilities."""
+    low, span = tree.values.min(), np.ptp(tree.values)
+    return tree if span < 1e-9 else replace(tree, values=(tree.values - low) / span)
 
 
 def _merge_copies(plan: Plan, weights: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ Split = tuple[Ints, Ints]
 
 # In a table with this many rows for each possible pattern of values, rows are alike by chance.
 _ROWS_PER_PATTERN_BY_CHANCE = 4
-_MOST_SETTLING = 4
+_MOST_DETERMINANTS = 4
 _DEFAULT_FOLDS = 5
 _LARGEST_JOINED_SHARE = 0.1
 
@@ -61,18 +61,19 @@ def whole_repeats(patterns: Ints) -> int:
 
 
 def free_columns(columns: list[Ints], is_category: Flags) -> list[Ints]:
-    """The columns of codes, less those that a category settles, as a shop does its floor area.
+    """The columns of codes, less those that a category determines, as a shop its floor area.
 
     A column with no more levels than each has rows counts as a category too.
     """
     free: list[Ints] = []
-    settling: list[Ints] = []
+    determinants: list[Ints] = []
     for at in sorted(range(len(columns)), key=lambda at: (-columns[at].max(), not is_category[at])):
         codes, size = columns[at], columns[at].max() + 1
-        if not any(len(pd.unique(x * size + codes)) == x.max() + 1 for x in settling):
+        if not any(len(pd.unique(x * size + codes)) == x.max() + 1 for x in determinants):
             free.append(codes)
-            if (is_category[at] or size**2 <= len(codes)) and len(settling) < _MOST_SETTLING:
-                settling.append(codes)
+            counts_as_category = is_category[at] or size**2 <= len(codes)
+            if counts_as_category and len(determinants) < _MOST_DETERMINANTS:
+                determinants.append(codes)
     return free
 
 

@@ -246,7 +246,8 @@ def out_of_fold(
     X, classes, y = training.features, training.classes, training.y
 
     def score_fold(train: Ints, held: Ints) -> Floats:
-        if not (weights := training.weights[train]).any():
+        weights = training.weights[train]
+        if not weights.any():
             raise InputError("A training fold has no row with a weight above zero.")
         member = fit_or_constant(estimator, take_rows(X, train), y[train], weights, seed)
         scores = score(member, take_rows(X, held), classes)

@@ -24,7 +24,7 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.base import CostWrapper
-from steelyard.numerics.threads import thread_map, workers_for
+from steelyard.numerics.threads import thread_imap, workers_for
 from steelyard.trees import TreeClassifier
 
 
@@ -147,12 +147,9 @@ class MetaCostClassifier(CostWrapper):
             return output(model, X, self.classes_), may_judge
 
         everyone, judges = np.zeros((2, len(y), len(self.classes_)))
-        workers = workers_for(self.n_jobs)
-        for start in range(0, len(bag_seeds), 4 * workers):  # A batch at a time bounds memory.
-            batch = bag_seeds[start : start + 4 * workers]
-            for proba, may_judge in thread_map(bag_proba, batch, workers):
-                everyone += proba
-                judges += proba * may_judge[:, None]
+        for proba, may_judge in thread_imap(bag_proba, bag_seeds, workers_for(self.n_jobs)):
+            everyone += proba
+            judges += proba * may_judge[:, None]
         totals = np.where(judges.any(axis=1, keepdims=True), judges, everyone)
         return totals / totals.sum(axis=1, keepdims=True)
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
@@ -174,6 +174,14 @@ def thread_map(
     if errors:
         raise errors[min(errors)]
     return [results[at] for at in range(len(items))]
+
+
+def thread_imap(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
+    """`thread_map` a few items at a time, so that memory does not grow with their number."""
+    for start in range(0, len(items), 4 * workers):
+        yield from thread_map(function, items[start : start + 4 * workers], workers)
 
 
 @contextmanager
