@@ -1,7 +1,7 @@
 """The methods that `compare` runs, each as a user of its family would set it up."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,26 +17,6 @@ from steelyard.estimator.inputs import check_option
 from steelyard.features import TableEncoder
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.numerics.threads import openmp_thread_count
-
-
-@dataclass(frozen=True)
-class Contender:
-    """A method to compare.
-
-    Attributes
-    ----------
-    build : makes the estimator; given `costs` and `drop` if it `takes_costs`.
-    needs_numbers : its features are encoded and scaled first, with the cost columns left raw.
-    seconds, power : as in the catalogue's `Method`.
-    """
-
-    name: str
-    family: str
-    build: Callable[..., Any]
-    takes_costs: bool = True
-    needs_numbers: bool = False
-    seconds: float = 1.0
-    power: float = 1.0
 
 
 def _logistic() -> Any:
@@ -57,55 +37,42 @@ def _boosting() -> Any:
     return make_pipeline(TableEncoder("quantile"), trees)
 
 
-def _around(wrapper: Any, learner: Callable[[], Any], **settings: Any) -> Any:
-    return wrapper(estimator=learner(), cv=3, **settings)
+def _around(wrapper: Any, learner: Callable[[], Any]) -> Any:
+    return wrapper(estimator=learner(), cv=3)
 
 
-def _after(sampler: Any, **settings: Any) -> Any:
-    return _around(meta.ResampledClassifier, _boosting, sampler=sampler(), **settings)
+def _after(sampler: Any) -> Any:
+    return meta.ResampledClassifier(sampler=sampler(), estimator=_boosting(), cv=3)
 
 
-def _contender(method: Method) -> Contender:
+def _threshold_moving(name: str, wrapper: Any, learner: Callable[[], Any]) -> Method:
+    return Method(name, "threshold moving", partial(_around, wrapper, learner))
+
+
+def _as_compared(method: Method) -> Method:
     """A classic method as it is, or a sampler before boosting."""
-    name, family, build = method.name, method.family, method.build
-    if family == "samplers":
-        return Contender(f"{name} + least cost", family, partial(_after, build), power=method.power)
-    takes_costs = "costs" in build().get_params()
-    return Contender(
-        name, family, build, takes_costs, method.needs_numbers, method.seconds, method.power
-    )
+    if method.family != "samplers":
+        return method
+    name, build = f"{method.name} + least cost", partial(_after, method.build)
+    return replace(method, name=name, build=build, needs_numbers=False)
 
 
 CONTENDERS = (
-    Contender("auto", "automatic blend", AutoCostClassifier, seconds=0.0),
-    Contender("logistic", "plain", _logistic, takes_costs=False, seconds=0.1),
-    Contender("lda", "plain", FisherLDA, takes_costs=False, needs_numbers=True, seconds=0.1),
-    Contender("boosting", "plain", _boosting, takes_costs=False, seconds=0.2),
-    Contender(
-        "logistic + least cost",
-        "threshold moving",
-        partial(_around, meta.LeastCostClassifier, _logistic),
-    ),
-    Contender(
-        "boosting + least cost",
-        "threshold moving",
-        partial(_around, meta.LeastCostClassifier, _boosting),
-    ),
-    Contender(
-        "boosting + tuned threshold",
-        "threshold moving",
-        partial(_around, meta.ThresholdClassifier, _boosting),
-    ),
-    Contender("cost weights", "weights", partial(_around, meta.CostWeightedClassifier, _boosting)),
-    Contender("smote alone", "samplers", partial(_after, sampling.SMOTE), takes_costs=False),
-    *(_contender(method) for method in LEARNERS if method.compared),
+    Method("auto", "automatic blend", AutoCostClassifier, seconds=0.0),
+    Method("logistic", "plain", _logistic, seconds=0.1),
+    Method("lda", "plain", FisherLDA, needs_numbers=True, seconds=0.1),
+    Method("boosting", "plain", _boosting, seconds=0.2),
+    _threshold_moving("logistic + least cost", meta.LeastCostClassifier, _logistic),
+    _threshold_moving("boosting + least cost", meta.LeastCostClassifier, _boosting),
+    _threshold_moving("boosting + tuned threshold", meta.ThresholdClassifier, _boosting),
+    Method("cost weights", "weights", partial(_around, meta.CostWeightedClassifier, _boosting)),
+    Method("smote alone", "samplers", partial(_after, sampling.SMOTE), given_costs=False),
+    *(_as_compared(method) for method in LEARNERS if method.compared),
 )
-_ON_REQUEST = tuple(_contender(method) for method in LEARNERS if not method.compared)
+_ON_REQUEST = tuple(_as_compared(method) for method in LEARNERS if not method.compared)
 
 
-def choose_contenders(
-    methods: Sequence[str] | None, estimators: Mapping[str, Any]
-) -> list[Contender]:
+def choose_contenders(methods: Sequence[str] | None, estimators: Mapping[str, Any]) -> list[Method]:
     """The built-in methods and families that are named, then the user's own."""
     if not isinstance(estimators, Mapping):
         raise InputError("estimators must be a dict, from a name to a classifier.")
@@ -119,13 +86,7 @@ def choose_contenders(
     chosen = [c for c in CONTENDERS if methods is None or {c.name, c.family} & set(methods)]
     chosen += [c for c in _ON_REQUEST if c.name in (methods or ())]
     taken = {contender.name for contender in chosen}
-    return chosen + [
-        Contender(
-            f"{name} (yours)" if name in taken else name,
-            "yours",
-            partial(clone, own),
-            False,
-            seconds=0,
-        )
-        for name, own in estimators.items()
-    ]
+    for name, own in estimators.items():
+        shown = f"{name} (yours)" if name in taken else name
+        chosen.append(Method(shown, "yours", partial(clone, own), seconds=0))
+    return chosen

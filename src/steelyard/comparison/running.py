@@ -10,10 +10,12 @@ import pandas as pd
 
 from steelyard._support.frames import column_at, column_names, take_rows, to_pandas
 from steelyard.auto.classifier import AutoCostClassifier
+from steelyard.auto.estimate import assess_held_out, training_rows
 from steelyard.auto.search.budget import check_budget
+from steelyard.auto.search.catalogue import Method
 from steelyard.auto.validation import ValidationPlan, plan_validation
-from steelyard.comparison.contenders import Contender, choose_contenders
-from steelyard.comparison.standings import Comparison, MethodResult, class_figures, score_figures
+from steelyard.comparison.contenders import choose_contenders
+from steelyard.comparison.standings import Comparison, MethodResult, method_figures
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
@@ -22,17 +24,16 @@ from steelyard.decisions.pricing import (
     miss_costs,
     read_cost_columns,
     refuse_actions,
-    take_cells,
 )
-from steelyard.decisions.results import Scored
 from steelyard.errors import InputError, held_warnings, recorded_warnings
 from steelyard.estimator.base import Training, undropped_columns
-from steelyard.estimator.crossfit import cross_fit
+from steelyard.estimator.crossfit import cross_fit, held_rows
+from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import check_count, seeds, training_table
 from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.evaluation.bootstrap import BootstrapSums, interval
-from steelyard.evaluation.totals import assess
+from steelyard.evaluation.rows import LabelledRows
 from steelyard.features import TableEncoder
 from steelyard.features.kinds import Date, Text
 from steelyard.features.kinds.date import DATE_PARTS
@@ -42,11 +43,13 @@ from steelyard.values.roles import ColumnRoles
 
 @dataclass(frozen=True, eq=False)
 class _Setting:
-    """What every method needs besides the rows. The columns in `drop` are no features.
+    """What every method gets. The columns in `drop` are no features.
 
     `auto` tells the blend what was chosen on the whole table, so that no fold chooses otherwise.
     """
 
+    training: Training
+    splits: list[Split]
     costs: Costs
     drop: list[str]
     auto: dict[str, Any]
@@ -61,7 +64,7 @@ class _Run:
     seconds: float
     decided: Ints | None = None
     scores: Floats | None = None
-    are_probabilities: bool = False
+    has_probabilities: bool = False
     fault: str | None = None
 
 
@@ -126,20 +129,21 @@ def compare(
         given, pricing = given.priced(costs, undropped_columns(column_names(given.features), drop))
         given = replace(given, groups=groups, times=times)
         plan = plan_validation(given, roles, sample_seed, pricing.costs.columns)
-    rows, units = plan.rows, plan.training.groups
+        policy = Policy.of(pricing)
+        labelled = training_rows(plan.training, policy, None)
+    rows = plan.rows
     splits = [
         (np.flatnonzero(np.isin(rows.places, train)), np.flatnonzero(np.isin(rows.places, held)))
         for train, held in plan.splits(folds or (5 if len(rows) < 5000 else 3), 1, fold_seed)
     ]
-    grouped = groups is not None or plan.summary["kind"] == "grouped"
-    training, setting = _protect(plan, roles, pricing.costs, fit_seed)
-    training = replace(training, groups=units if grouped else None, splits=splits)
+    if groups is None and plan.summary["kind"] != "grouped":
+        plan = replace(plan, training=replace(plan.training, groups=None))
+    setting = _setting_for(plan, splits, roles, pricing.costs, fit_seed)
 
-    skipped = {c.name: why for c in contenders if (why := _too_long(c, training, budget or 300))}
+    skipped = {c.name: why for c in contenders if (why := _too_long(c, setting, budget or 300))}
     running = [c for c in contenders if c.name not in skipped]
-    entries = [(contender, setting) for contender in running]
-    runs = cross_fit(_run, training, entries, runner or Runner(n_jobs), "Comparing methods")
-    results, best = _rank(running, runs, training, Policy.of(pricing), units)
+    runs = cross_fit(_run, setting, running, runner or Runner(n_jobs), "Comparing methods")
+    results, best = _rank(running, runs, labelled.take(held_rows(splits)), policy)
     results += [
         MethodResult(c.name, c.family, skipped[c.name], 0.0)
         for c in contenders
@@ -162,14 +166,14 @@ def check_comparison(
         check_count("folds", folds, 2)
 
 
-def _protect(
-    plan: ValidationPlan, roles: ColumnRoles, costs: Costs, seed: int
-) -> tuple[Training, _Setting]:
+def _setting_for(
+    plan: ValidationPlan, splits: list[Split], roles: ColumnRoles, costs: Costs, seed: int
+) -> _Setting:
     """The table as every method gets it, with nothing that `fit` would not learn."""
     training, schema, rows = plan.training, plan.schema, plan.rows
     names = column_names(training.table)
     # The estimate is for new ids, and a method must not learn the old ones by heart.
-    features = [name for name in plan.schema.kinds if name not in plan.ids]
+    features = [name for name in schema.kinds if name not in plan.ids]
     changes: dict[str, Any] = {}
     settings: dict[str, Any] = {"time": False}
     for at, column in enumerate(schema.columns):
@@ -178,9 +182,8 @@ def _protect(
             changes |= zip(parts, rows.matrix[:, schema.sources == at][rows.places].T, strict=True)
             features = [*(name for name in features if name != column.name), *parts]
         elif column.levels and roles.recurring and column.name in {*features} - {*costs.columns}:
-            changes[column.name] = pd.Categorical(
-                column_at(training.table, names.index(column.name))
-            )
+            cells = column_at(training.table, names.index(column.name))
+            changes[column.name] = pd.Categorical(cells)
     if training.times is not None:
         settings["time"] = "_" * (1 + max(map(len, names)))  # No column has this name.
         changes[settings["time"]] = np.asarray(training.times)
@@ -188,26 +191,26 @@ def _protect(
         table = to_pandas(training.table).set_axis(names, axis=1).assign(**changes)
         training, names = replace(training, table=table, features=table[features]), list(table)
     drop = [name for name in names if name not in set(features)]
-    text = [column.name for column in plan.schema.columns if isinstance(column, Text)]
+    text = [column.name for column in schema.columns if isinstance(column, Text)]
     recency = None if rows.recency is None else rows.recency[rows.places]
     settings |= {"keep": features, "text": text}
-    return training, _Setting(costs, drop, settings, recency, seed)
+    return _Setting(training, splits, costs, drop, settings, recency, seed)
 
 
-def _too_long(contender: Contender, training: Training, budget: float) -> str | None:
-    width = max(1.0, training.features.shape[1] / 30)
-    growth = sum((len(train) / 10_000) ** contender.power for train, _ in training.splits)
+def _too_long(contender: Method, setting: _Setting, budget: float) -> str | None:
+    width = max(1.0, setting.training.features.shape[1] / 30)
+    growth = sum((len(train) / 10_000) ** contender.power for train, _ in setting.splits)
     seconds = contender.seconds * growth * width
     if seconds <= budget:
         return None
     return f"skipped: it would take about {seconds:,.0f} s, and the budget is {budget:,.4g} s"
 
 
-def _run(training: Training, entry: tuple[Contender, _Setting], train: Ints, held: Ints) -> _Run:
+def _run(setting: _Setting, contender: Method, train: Ints, held: Ints) -> _Run:
     started = perf_counter()
     try:
         with held_warnings():  # What is worth saying of the table is said once, not for each fold.
-            found = _fit_and_decide(training, *entry, train, held)
+            found = _fit_and_decide(setting, contender, train, held)
     except Exception as error:  # A method that fails is a result, and the others go on.
         fault = f"failed: {error if isinstance(error, InputError) else repr(error)}"
         return _Run(perf_counter() - started, fault=fault)
@@ -215,26 +218,21 @@ def _run(training: Training, entry: tuple[Contender, _Setting], train: Ints, hel
 
 
 def _fit_and_decide(
-    training: Training, contender: Contender, setting: _Setting, train: Ints, held: Ints
+    setting: _Setting, contender: Method, train: Ints, held: Ints
 ) -> tuple[Ints, Floats, bool]:
-    estimator = contender.build()
-    sees_costs = contender.takes_costs or (
-        contender.family == "yours" and "costs" in estimator.get_params()
-    )
+    training, estimator, is_own = setting.training, contender.build(), contender.family == "yours"
+    sees_costs = contender.given_costs and "costs" in estimator.get_params()
     X, drop = (training.table, setting.drop) if sees_costs else (training.features, [])
     if contender.needs_numbers:
         encoder = TableEncoder("log").fit(take_rows(training.features, train))
         prices = read_cost_columns(setting.costs, training.table) if sees_costs else {}
-        X = (
-            pd.DataFrame(encoder.transform(training.features))
-            .add_prefix("encoded ")
-            .assign(**prices)
-        )
-        drop = list(prices)
-    if contender.takes_costs:
+        encoded = pd.DataFrame(encoder.transform(training.features)).add_prefix("encoded ")
+        X, drop = encoded.assign(**prices), list(prices)
+    if sees_costs and not is_own:
         estimator.set_params(costs=_among(setting.costs, training.codes[train]), drop=drop)
     elif sees_costs and "drop" in estimator.get_params():
-        own = np.delete(names := column_names(X), undropped_columns(names, estimator.drop))
+        names = column_names(X)
+        own = np.delete(names, undropped_columns(names, estimator.drop))
         estimator.set_params(drop=[*own.tolist(), *drop])
     if contender.family == "SVMs":  # Their penalty is C times the cost, whatever its unit.
         estimator.set_params(C=1 / miss_costs(training.cells, training.codes)[train].mean())
@@ -242,7 +240,7 @@ def _fit_and_decide(
     weights = training.weights[train]
     if isinstance(estimator, AutoCostClassifier):
         estimator.set_params(**setting.auto)
-        if contender.family == "yours":  # It may drop columns that the others keep.
+        if is_own:  # It may drop columns that the others keep.
             estimator.set_params(keep=[x for x in estimator.keep if x not in estimator.drop])
     elif setting.recency is not None:
         fading = setting.recency[train] / setting.recency[train].max()
@@ -269,18 +267,9 @@ def _among(costs: Costs, codes: Ints) -> Costs:
 
 
 def _rank(
-    contenders: list[Contender],
-    by_method: list[list[_Run]],
-    training: Training,
-    policy: Policy,
-    units: Ints,
+    contenders: list[Method], by_method: list[list[_Run]], held: LabelledRows, policy: Policy
 ) -> tuple[list[MethodResult], Assessment]:
-    held = np.concatenate([held for _, held in training.splits])
-    units = units[held]
-    codes, weights = training.codes[held], training.weights[held]
-    cells = take_cells(training.cells, held)
-    times = None if training.times is None else training.times[held]
-    prices = costs_of_truth(cells, codes) * weights[:, None]
+    prices = costs_of_truth(held.cells, held.codes) * held.weights[:, None]
     finished, failed = [], []
     for contender, runs in zip(contenders, by_method, strict=True):
         fault = next((run.fault for run in runs if run.fault), None)
@@ -291,14 +280,9 @@ def _rank(
             continue
         decided = np.concatenate([run.decided for run in runs])
         scores = np.concatenate([run.scores for run in runs])
-        scored = Scored(probabilities=scores, cells=cells, weights=weights)
-        assessment = assess(policy, scored, codes, decided, units, times)
-        figures: dict[str, Any] = class_figures(assessment) | score_figures(
-            scores, runs[0].are_probabilities, codes, weights, policy.default
-        )
-        result = replace(
-            result, cost_per_row=assessment.cost_per_row, savings=assessment.savings, **figures
-        )
+        rows = replace(held, probabilities=scores, decided=decided)
+        assessment = assess_held_out(policy, rows)
+        result = replace(result, **method_figures(assessment, rows, runs[0].has_probabilities))
         finished.append((result, assessment, prices[np.arange(len(held)), decided]))
     if not finished:
         faults = "; ".join(f"{result.name} {result.status}" for result in failed[:3])
@@ -306,9 +290,9 @@ def _rank(
 
     finished.sort(key=lambda entry: entry[1].cost_per_row)
     _, best, best_paid = finished[0]
-    extra = np.column_stack([weights, *(paid - best_paid for _, _, paid in finished)])
+    extra = np.column_stack([held.weights, *(paid - best_paid for _, _, paid in finished)])
     sums = BootstrapSums(extra.shape[1])
-    sums.add(extra, units)
+    sums.add(extra, held.groups)
     resampled = sums.resampled()
     ranked = []
     for (result, assessment, _), differences in zip(finished, resampled.T[1:], strict=True):

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from steelyard._support.formatting import plain_number
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.evaluation.rows import LabelledRows
+from steelyard.numerics.arrays import Flags, Floats
 
 _CALIBRATION_BINS = 10
 _SHORT = partial(plain_number, digits=4)
@@ -92,37 +92,32 @@ class Comparison:
         return str(self.to_frame().to_html(index=False, float_format=_SHORT))
 
 
-def class_figures(assessment: Assessment) -> dict[str, float]:
-    counts = assessment.counts
+def method_figures(
+    assessment: Assessment, rows: LabelledRows, has_probabilities: bool
+) -> dict[str, Any]:
+    """Fields of a `MethodResult`. If the method has no probabilities, the rows hold its scores."""
+    figures = {"cost_per_row": assessment.cost_per_row, "savings": assessment.savings}
+    counts, scores, weights = assessment.counts, rows.probabilities, rows.weights
     actual, decided, right = counts.sum(axis=1), counts.sum(axis=0), np.diag(counts)
-    present = actual > 0
-    flags = present & (np.arange(len(counts)) != assessment.default)
-    if not flags.any():
-        return {}
-    return {
-        "recall": float(np.mean(right[flags] / actual[flags])),
-        "precision": float(np.mean(right[flags] / np.maximum(decided[flags], 1e-300))),
-        "g_mean": float(np.prod((right[present] / actual[present]) ** (1 / present.sum()))),
+    present = np.flatnonzero(actual)
+    if not (flags := [code for code in present if code != assessment.default]):
+        return figures
+    by_class: dict[str, Any] = {
+        "recall": right[flags] / actual[flags],
+        "precision": right[flags] / np.maximum(decided[flags], 1e-300),
+        "average_precision": [
+            average_precision_score(rows.codes == k, scores[:, k], sample_weight=weights)
+            for k in flags
+        ],
     }
+    if has_probabilities:
+        errors = [_calibration_error(scores[:, k], rows.codes == k, weights) for k in flags]
+        by_class["calibration_error"] = errors
+    figures["g_mean"] = float(np.prod((right[present] / actual[present]) ** (1 / len(present))))
+    return figures | {name: float(np.mean(values)) for name, values in by_class.items()}
 
 
-def score_figures(
-    scores: Floats, are_probabilities: bool, codes: Ints, weights: Floats, default: int
-) -> dict[str, float]:
-    flags = [code for code in np.unique(codes) if code != default]
-    if not flags:
-        return {}
-    ranking = [
-        average_precision_score(codes == k, scores[:, k], sample_weight=weights) for k in flags
-    ]
-    figures = {"average_precision": float(np.mean(ranking))}
-    if are_probabilities:
-        errors = [_calibration_error(scores[:, k], codes == k, weights) for k in flags]
-        figures["calibration_error"] = float(np.mean(errors))
-    return figures
-
-
-def _calibration_error(proba: Floats, happened: NDArray[np.bool_], weights: Floats) -> float:
+def _calibration_error(proba: Floats, happened: Flags, weights: Floats) -> float:
     edges = np.quantile(proba, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
     errors = np.bincount(np.searchsorted(edges, proba), weights * (proba - happened))
     return float(np.abs(errors).sum() / weights.sum())

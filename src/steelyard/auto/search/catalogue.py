@@ -23,6 +23,7 @@ class Method:
     learns_costs : costs shape what it learns, and not only its decisions.
     needs_numbers : its features must be encoded and scaled first.
     compared : `compare` runs it without being asked for it by name.
+    given_costs : `compare` hands it the costs, if it takes any.
     seconds, power : roughly how long one fit takes on 10,000 rows of 30 columns, and how that
         grows with the rows. They only serve to skip what would take far too long.
     """
@@ -33,6 +34,7 @@ class Method:
     learns_costs: bool = False
     needs_numbers: bool = False
     compared: bool = True
+    given_costs: bool = True
     seconds: float = 1.0
     power: float = 1.0
 
