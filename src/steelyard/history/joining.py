@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from steelyard._support.frames import as_table, is_frame
-from steelyard.errors import InputError
+from steelyard.errors import InputError, errors_within
 from steelyard.history.events import ARRIVAL, ID, LABEL, NA, TIME, UNLABELLED, Events, Field, Longs
 from steelyard.history.keys import mix_into
 from steelyard.history.log import Log
@@ -31,14 +31,12 @@ def read_history(log: Log, history: Any) -> Events | None:
         )
     if not len(rows):
         return None
-    try:
+    with errors_within("In the history"):
         rows = as_table(rows)
         labels = log.labels_in(rows) if labels is None else labels
         if labels is None and log.uses_labels:
             raise no_labels(log, " Or pass a pair: history=(rows, labels).")
         return log.read(rows, labels)
-    except InputError as error:
-        raise error.within("In the history") from None
 
 
 def no_labels(log: Log, more: str = "") -> InputError:

@@ -23,7 +23,7 @@ from steelyard.numerics.arrays import Flags
 _SHARES_OF_THE_DELAY = (1, 0.5, 0.25)
 _FAR_FEWER, _HARDLY_ANY = 0.5, 0.25
 _ENOUGH_POSITIVES = 20
-_STRETCHES, _MOST_BUNCHING = 50, 4.0
+_STRETCHES, _MOST_OVERDISPERSION = 50, 4.0
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ def find_immature_labels(
         found, due = int(last.sum()), len(last) * prior
         if found >= _FAR_FEWER * due:
             continue
-        bunch = _bunching(end - times, positive, end - after, wait)
-        if gammaincc(found / bunch + 1, due / bunch) > (0.01 if found else 0.05):
+        dispersion = _overdispersion(end - times, positive, end - after, wait)
+        if gammaincc(found / dispersion + 1, due / dispersion) > (0.01 if found else 0.05):
             continue
         evidence = (
             f"the last {log.timeline.spoken(end - after)} hold {found:,} positive labels in "
@@ -99,7 +99,7 @@ def find_immature_labels(
     return None
 
 
-def _bunching(ages: Longs, positive: Flags, length: int, wait: int) -> float:
+def _overdispersion(ages: Longs, positive: Flags, length: int, wait: int) -> float:
     """How many positives count as one, by how earlier stretches of this length differ in turn."""
     mature = (ages >= wait) & ((ages - wait) // _STRETCHES < length)
     stretches = (ages[mature] - wait) // max(length, 1)
@@ -108,4 +108,4 @@ def _bunching(ages: Longs, positive: Flags, length: int, wait: int) -> float:
         return 1.0
     due = rows * counts.sum() / rows.sum()
     variance = np.square(np.diff(counts - due)).mean() / 2
-    return float(np.clip(variance / due.mean(), 1, _MOST_BUNCHING))
+    return float(np.clip(variance / due.mean(), 1, _MOST_OVERDISPERSION))

@@ -11,7 +11,7 @@ import numpy as np
 
 from steelyard._support.names import locate
 from steelyard._support.spool import Spool
-from steelyard.errors import InputError, SteelyardWarning, held_warnings, warn
+from steelyard.errors import InputError, SteelyardWarning, errors_within, held_warnings, warn
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
 from steelyard.history.checks import history_warnings
@@ -54,7 +54,7 @@ def read_events(
             for events, warnings in part:
                 for warning in (x for x in warnings if (x.code, x.column) not in said):
                     said.add((warning.code, warning.column))
-                    warn(warning.within(name) if name else warning)
+                    warn(warning.within(name))
                 part_rows[-1] += len(events)
                 runner.progress("Reading the log", sum(part_rows), 0)
                 yield events
@@ -71,11 +71,8 @@ def _read(
         y = log.labels_in(batch.frame) if target is None else batch.frame[target]
         if labels is not None and y is not None:
             y = y.astype(str).map(labels.classes)
-        try:
-            with held_warnings() as held:
-                events = log.read(batch.frame, y, batch.rows)
-        except InputError as error:
-            raise (error.within(name) if name else error) from None
+        with errors_within(name), held_warnings() as held:
+            events = log.read(batch.frame, y, batch.rows)
         yield events, held
 
 

@@ -7,7 +7,7 @@ from steelyard.auto.validation.leakage import warn_of_giveaways
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import held_warnings
 from steelyard.estimator.base import Training
-from steelyard.features import TableSchema
+from steelyard.values.roles import ColumnRoles
 
 CODES = np.random.default_rng(0).permutation(np.repeat([0, 1], [900, 60]))
 RARE, NOISE = CODES == 1, np.random.default_rng(1).normal(size=len(CODES))
@@ -15,9 +15,8 @@ RARE, NOISE = CODES == 1, np.random.default_rng(1).normal(size=len(CODES))
 
 def findings(codes=CODES, **columns):
     X = pd.DataFrame(columns)
-    schema = TableSchema.fit(X)
     with held_warnings() as found:
-        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), schema, set(), set()), ())
+        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), ColumnRoles(), {}), ())
     return list(map(str, found))
 
 

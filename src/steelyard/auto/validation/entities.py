@@ -61,7 +61,9 @@ def find_entities(
     """The surest first. `instants` has the time of each row of the table, if that is known."""
     periods = None if instants is None else equal_blocks(instants[table.sample.rows], FEWEST)
     fields = [field for field in table.tested if field.name not in exempt]
-    ordinary = [x for x in fields if x.name in table.recurring or _is_named_category(x)]
+    ordinary = [
+        x for x in fields if x.name in table.recurring or (x.named_as_category and x.is_discrete)
+    ]
     found = [
         entity
         for field in fields
@@ -71,10 +73,6 @@ def find_entities(
         and (field.named_as_individual or not any(depends_on(field, x) for x in ordinary))
     ]
     return sorted(found, key=lambda x: (not x.field.named_as_individual, not x.is_name, x.count))
-
-
-def _is_named_category(field: Field) -> bool:
-    return field.named_as_category and (field.kind == "category" or field.is_whole)
 
 
 def _entity(field: Field, codes: Ints, periods: Ints | None) -> Entity | None:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation.feature_selection import select_features
-from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.probe import common_levels
 from steelyard.auto.validation.table import TrainingTable
@@ -23,7 +22,7 @@ from steelyard.numerics.thinning import thinned_weights
 from steelyard.values.roles import ColumnRoles
 
 #: An entity with more values than this is no category, and its ids stay out of the model.
-MOST_IDS = 200
+_MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 12_000
 _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
 #: The periods of selection, as shares of the rows. They end just before starts of the search's.
@@ -33,13 +32,15 @@ _LONGEST_WARM_UP = 1 / 3
 
 def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> dict[str, str]:
     """The columns of a log that are never features, with the reason for each."""
-    reasons = {name: "entity" for name, size in logged.sizes.items() if size > MOST_IDS}
+    reasons = {name: "entity" for name, size in logged.sizes.items() if size > _MOST_IDS}
     if logged.log.outcomes.arrival is not None:
         reasons[logged.log.outcomes.arrival] = "label time"
     for role in ("keep", "recurring"):
         for name in (names[at] for at in named_columns(names, getattr(roles, role), role)):
             if name in reasons:
-                why = f"has over {MOST_IDS} ids" if name in logged.sizes else "comes with the label"
+                why = (
+                    f"has over {_MOST_IDS} ids" if name in logged.sizes else "comes with the label"
+                )
                 raise InputError(f"{name!r} {why}, so it is no feature. Do not name it by {role}.")
     return reasons
 
@@ -47,7 +48,7 @@ def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> d
 def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     """The entity of many ids within which positives bunch most, and a number for each row's id."""
     positive, units = logged.rows[LABEL] == POSITIVE, {}
-    for name in (name for name, size in logged.sizes.items() if size > MOST_IDS):
+    for name in (name for name, size in logged.sizes.items() if size > _MOST_IDS):
         keys = logged.rows[name]
         units[name] = group_codes(np.where(keys == NA, np.nan, pd.factorize(keys)[0]), len(keys))
     return max(
@@ -87,7 +88,7 @@ def choose_history(
 
     schema, ones = table.schema, np.ones(count)
     own = np.array([x.kind != "text" for x in schema.columns], bool)[schema.sources]
-    matrix, levels = common_levels(matrix[tried][:, own], schema.level_counts[own])
+    matrix, levels = common_levels(matrix[np.ix_(tried, own)], schema.level_counts[own])
     starts = np.quantile(logged.rows[TIME], _STARTS, method="lower")
     splits = out_of_time_splits(events[TIME], starts, logged.arrivals[tried])
     rows = Rows(matrix, levels, codes[tried], 2, ones, np.arange(count), ones, events[TIME])
@@ -124,7 +125,8 @@ def _use_of_labels(log: Log) -> str:
 
 def suggest(table: TrainingTable, found: list[str]) -> list[str]:
     """In a table with times, the entities to offer: those found, and others named like one."""
-    named = (x.name for x in table.tested if x.named_as_individual and _are_repeated_ids(x))
+    ids = (x for x in table.tested if x.named_as_individual and x.is_discrete)
+    named = (x.name for x in ids if _FEWEST_IDS <= len(x.distinct) <= len(x.values) / 3)
     offered = [name for name in dict.fromkeys([*found, *named]) if name not in table.keep]
     if entities := offered[:_MOST_SUGGESTED]:
         table.say(
@@ -133,8 +135,3 @@ def suggest(table: TrainingTable, found: list[str]) -> list[str]:
             "--entity (entities= in Python)."
         )
     return entities
-
-
-def _are_repeated_ids(field: Field) -> bool:
-    is_id = field.kind == "category" or field.is_whole
-    return is_id and _FEWEST_IDS <= len(field.distinct) <= len(field.values) / 3

@@ -106,6 +106,10 @@ class Field:
         known = self.distinct[~np.isnan(self.distinct)]
         return self.kind == "number" and bool((np.isfinite(known) & (known == known.round())).all())
 
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind == "category" or self.is_whole
+
     @cached_property
     def words(self) -> list[str]:
         return [word.casefold() for word in _WORD.findall(self.name)]

@@ -5,7 +5,7 @@ import numpy as np
 from steelyard._support.frames import has_names
 from steelyard.auto.validation.fields import Field, ends_abruptly
 from steelyard.auto.validation.label_tests import FEWEST, NEARLY_ALL
-from steelyard.auto.validation.probe import helps
+from steelyard.auto.validation.probe import improves_probe
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError, listed, warn
@@ -16,7 +16,7 @@ PROVENANCE = ("source_row", "partner_row", "fraction", "synthetic")
 _FEWEST_STEPS = 40
 
 
-def leave_out_unfit(table: TrainingTable) -> None:
+def leave_out_non_features(table: TrainingTable) -> None:
     if not has_names(table.training.features):
         return
     empty = [name for name, cells in table.cells.items() if cells.isna().all()]
@@ -76,7 +76,9 @@ def _names_rows(field: Field, table: TrainingTable) -> bool:
         return True
     # Ids that were drawn at random are spread evenly. Their name proposes, and the rows decide.
     is_proposed = (field.named_as_id or field.named_as_individual) and ends_abruptly(serials)
-    return is_proposed and not helps(field, [x for x in table.tested if x is not field], codes)
+    return is_proposed and not improves_probe(
+        field, [x for x in table.tested if x is not field], codes
+    )
 
 
 def _counts_rows(field: Field, codes: Ints) -> str | None:

@@ -33,7 +33,7 @@ def columns_of_time(table: TrainingTable, times: RowTimes) -> list[str]:
         for x in table.tested
         if x.name == times.name
         or moves_with(x, instants)
-        or ((x.kind == "category" or x.is_whole) and names_periods(x.values))
+        or (x.is_discrete and names_periods(x.values))
     ]
 
 

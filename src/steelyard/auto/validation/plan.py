@@ -13,14 +13,14 @@ from steelyard.auto.validation import entity_history, leakage, out_of_time
 from steelyard.auto.validation.checks import warn_of_rows
 from steelyard.auto.validation.duplicates import merge_duplicates
 from steelyard.auto.validation.entities import Entity, find_entities, group_entities, settle_ids
-from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_unfit
+from steelyard.auto.validation.identifiers import leave_out_identifiers, leave_out_non_features
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.near_duplicates import group_near_duplicates
 from steelyard.auto.validation.recency import prefer_recent
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.auto.validation.time_column import RowTimes, find_times, given_times
-from steelyard.errors import InputError, held_warnings, warn
-from steelyard.estimator.base import Training, named_columns, undropped_columns
+from steelyard.errors import held_warnings, warn
+from steelyard.estimator.base import Training
 from steelyard.estimator.folds import Split, group_codes, plan_splits
 from steelyard.features.kinds import Category, Date, Number
 from steelyard.features.schema import TableSchema
@@ -80,8 +80,10 @@ def plan_validation(
     given = given_times(roles.time, data)
     if data.groups is not None:
         data = replace(data, groups=group_codes(data.groups, len(data.codes)))
+    all_names = column_names(data.table)
+    withheld = entity_history.withheld_columns(all_names, roles, logged) if logged else {}
     with held_warnings() as of_cells:
-        table = _open(data, roles, logged)
+        table = TrainingTable(data, roles, withheld)
     names = list(table.columns)
 
     times, of_time, entities = _check_columns(table, given, roles, {*cost_columns})
@@ -110,7 +112,7 @@ def plan_validation(
         if note.code != "merged_spellings" or note.column not in uncoded:
             warn(note)
     schema = table.schema
-    used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
+    used = np.flatnonzero(np.isin(all_names, list(table.columns)))
     features, instants = select_columns(data.table, used), forward and forward.instants
     arrivals = logged.arrivals / logged.log.timeline.scale if logged else None
     training = table.training = replace(
@@ -138,7 +140,7 @@ def plan_validation(
         "suggested": suggested,
         "half_life": half_life,
         "left_out": table.left_out,
-        "choices": table.choices,
+        "choices": logged.choices + table.choices if logged else table.choices,
     }
     # In a log, rows of different entities are often alike without being copies.
     warn_of_rows(schema, training, rows, 0 if logged else copies)
@@ -148,37 +150,11 @@ def plan_validation(
     return ValidationPlan(training, rows, schema, used, time_column, history, group_name, summary)
 
 
-def _open(data: Training, roles: ColumnRoles, logged: LogRows | None) -> TrainingTable:
-    all_names = column_names(data.table)
-    withheld = entity_history.withheld_columns(all_names, roles, logged) if logged else {}
-    used = [at for at in undropped_columns(all_names, roles.drop) if all_names[at] not in withheld]
-    if withheld:
-        data = replace(data, features=select_columns(data.table, used))
-    names = [all_names[at] for at in used]
-
-    def named(role: str) -> set[str]:
-        found = {all_names[at] for at in named_columns(all_names, getattr(roles, role), role)}
-        for name in sorted(found.difference(names)):
-            raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
-        return found
-
-    keep, recurring, text = named("keep"), named("recurring"), named("text")
-    if logged:
-        recurring |= {*logged.log.entities}.intersection(names)
-    fitted = TableSchema.fit(data.features, data.codes).columns
-    # An array's columns keep the numbers that they had before `drop`.
-    columns = (replace(column, name=name) for column, name in zip(fitted, names, strict=True))
-    table = TrainingTable(data, TableSchema(tuple(columns)), keep, recurring, text)
-    if logged:
-        table.is_log, table.left_out, table.choices = True, withheld, [*logged.choices]
-    return table
-
-
 def _check_columns(
     table: TrainingTable, given: RowTimes | None, roles: ColumnRoles, cost_columns: set[str]
 ) -> tuple[RowTimes | None, list[str], list[Entity]]:
     """Leave out what is unsafe. Gives the time, the columns that move with it, and the ids."""
-    leave_out_unfit(table)
+    leave_out_non_features(table)
     leakage.leave_out_leaking_dates(table, given.name if given else None)
     times = given or find_times(table)
     if times and roles.time is False:  # It is then a feature like any other, and only no id.

@@ -77,7 +77,7 @@ def probe_rows(positive: Flags, most: int = _MOST_OF_A_SIDE) -> Ints:
     return rng.permutation(np.concatenate(list(sides)))
 
 
-def helps(field: Field, others: list[Field], codes: Ints) -> bool:
+def improves_probe(field: Field, others: list[Field], codes: Ints) -> bool:
     """Whether a model with this column does clearly better than one with the others alone."""
     rows = probe_rows(is_rare(codes))
     truth = is_rare(codes)[rows]

@@ -1,7 +1,6 @@
 """The training table while it is being checked: what is left of it, and what was chosen."""
 
 import shlex
-from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from steelyard._support.frames import column_at, to_pandas
+from steelyard._support.frames import column_at, column_names, select_columns, to_pandas
+from steelyard._support.names import find_spellings
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import labels_differ
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import Training
+from steelyard.estimator.base import Training, named_columns, undropped_columns
 from steelyard.estimator.folds import copy_groups
 from steelyard.features.kinds import Category, Column, Text
 from steelyard.features.kinds.text import Fingerprint
@@ -21,6 +21,7 @@ from steelyard.features.schema import TableSchema
 from steelyard.features.text.prose import are_names
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
+from steelyard.values.roles import ColumnRoles
 
 _MOST_TESTED_OF_A_CLASS = 150_000
 
@@ -59,31 +60,44 @@ class ValidationSample:
 
 
 class TrainingTable:
-    """`columns` and `fields` hold the remaining features by name. Those to `keep` remain."""
+    """`columns` and `fields` hold the remaining features by name. Those to `keep` remain.
 
-    def __init__(
-        self,
-        training: Training,
-        schema: TableSchema,
-        keep: Set[str],
-        recurring: Set[str],
-        text: Set[str] = frozenset(),
-    ) -> None:
-        self.training, self.keep, self.recurring = training, keep | recurring, recurring
-        self.columns = {column.name: column for column in schema.columns}
-        for at, column in enumerate(schema.columns):
-            if column.name in text or isinstance(column, Text):
-                self._settle_text(column, column_at(training.features, at), column.name in text)
+    `withheld` has the columns that are left out from the start, each with its reason.
+    """
+
+    def __init__(self, training: Training, roles: ColumnRoles, withheld: dict[str, str]) -> None:
+        names = column_names(training.table)
+        used = [at for at in undropped_columns(names, roles.drop) if names[at] not in withheld]
+        if withheld:
+            training = replace(training, features=select_columns(training.table, used))
+        features, used_names = training.features, [names[at] for at in used]
+
+        def named(role: str) -> set[str]:
+            found = {names[at] for at in named_columns(names, getattr(roles, role), role)}
+            for name in sorted(found.difference(used_names)):
+                raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
+            return found
+
+        keep, self.recurring, text = named("keep"), named("recurring"), named("text")
+        entities = find_spellings([*map(str, roles.entities)], names).values()
+        self.recurring |= set(used_names).intersection(entities)
+        self.training, self.keep, self.is_log = training, keep | self.recurring, roles.is_log
+        self.columns: dict[str, Column] = {}
+        for at, column in enumerate(TableSchema.fit(features, training.codes).columns):
+            name = used_names[
+                at
+            ]  # An array's columns keep the numbers that they had before `drop`.
+            self.columns[name] = replace(column, name=name)
+            if name in text or isinstance(column, Text):
+                self._settle_text(self.columns[name], column_at(features, at), name in text)
         self.cells: dict[str, pd.Series] = {}
-        if not sparse.issparse(training.features):  # Counts of words and the like need no checks.
-            series = (values for _, values in to_pandas(training.features).items())
+        if not sparse.issparse(features):  # Counts of words and the like need no checks.
+            series = (values for _, values in to_pandas(features).items())
             self.cells = dict(zip(self.columns, series, strict=True))
         self.fields = {name: Field.of(self.columns[name], x) for name, x in self.cells.items()}
-        self.is_log = False
-        self.left_out: dict[str, str] = {}
-        self.choices: list[str] = []
+        self.left_out, self.choices = dict(withheld), list[str]()
         self._left_out_values: dict[str, Floats] = {}
-        for name in sorted(recurring & self.fields.keys()):
+        for name in sorted(self.recurring & self.fields.keys()):
             if self.fields[name].is_whole:  # Such numbers are names, and their order means nothing.
                 self.make_category(name)
 
