@@ -45,9 +45,9 @@ from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.rows import LabelledRows
+from steelyard.features.derived import Subset
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
-from steelyard.features.subset import Subset
 from steelyard.features.time_column import local_times, time_column_in
 from steelyard.numerics.arrays import Flags
 from steelyard.numerics.threads import serial_blas

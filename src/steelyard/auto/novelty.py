@@ -9,7 +9,7 @@ import numpy as np
 
 from steelyard._support.state import require
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.learners.outline import fit_outline
+from steelyard.auto.search.learners.anomaly_score import fit_anomaly_score
 from steelyard.decisions.costs import label_position
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError
@@ -66,7 +66,7 @@ def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
     own = train[rows.codes[train] == normal]
     if len(own) < _FEWEST_NORMAL_ROWS // 2:
         raise InputError(f"Novelty needs at least {_FEWEST_NORMAL_ROWS} distinct normal rows.")
-    return fit_outline(rows.take(own), seed)
+    return fit_anomaly_score(rows.take(own), seed)
 
 
 def _anomaly_scores(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:

@@ -19,8 +19,8 @@ from steelyard.auto.search.model_search import NATS_BY_CHANCE, SearchResult, sea
 from steelyard.calibration import log_scores
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
+from steelyard.features.derived import Subset
 from steelyard.features.schema import TableSchema
-from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Flags, Floats
 from steelyard.numerics.pooling import row_losses, softmax
 

@@ -17,9 +17,9 @@ from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
 from steelyard.export.deciding import group_prices
+from steelyard.features.derived import Subset
 from steelyard.features.kinds import Category, Column, Date
 from steelyard.features.kinds.date import TimeOfDay
-from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Floats
 from steelyard.trees.walking import FEATURE
 from steelyard.values.zones import as_datetimes, rules_of

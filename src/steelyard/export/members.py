@@ -10,6 +10,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from steelyard.auto.search.blend import LEAST_LOG_ODDS, Blend, BlendMember
+from steelyard.auto.search.learners.anomaly_score import AnomalyScore
 from steelyard.auto.search.learners.models import (
     BoostedTrees,
     Linear,
@@ -19,7 +20,6 @@ from steelyard.auto.search.learners.models import (
     Voting,
     by_class,
 )
-from steelyard.auto.search.learners.outline import AnomalyScore
 from steelyard.export.graph import DOUBLE, Tensor, side_by_side
 from steelyard.export.steps import transformed
 from steelyard.numerics.densities import Mixture

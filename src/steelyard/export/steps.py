@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto.search.learners.outline import RobustScaling
+from steelyard.auto.search.learners.anomaly_score import RobustScaling
 from steelyard.export.graph import (
     ARITHMETIC,
     DOUBLE,
@@ -16,9 +16,8 @@ from steelyard.export.graph import (
     side_by_side,
     where,
 )
-from steelyard.features.derived import LARGEST_VALUE, OPERATORS, Arithmetic, Crosses
+from steelyard.features.derived import LARGEST_VALUE, OPERATORS, Arithmetic, Crosses, Subset
 from steelyard.features.scaling import PiecewiseLinear, Scaling
-from steelyard.features.subset import Subset
 from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Floats, Ints
 

@@ -1,4 +1,4 @@
-"""Derived features: arithmetic on numbers, and the class rates and counts of feature crosses."""
+"""Features made from others: a subset, arithmetic, and the class rates of feature crosses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,6 +22,22 @@ MOST_CLASSES_TO_CROSS = 8
 MOST_CROSSES = 36
 OPERATORS = {"-": np.subtract, "/": np.divide, "*": np.multiply, "+": np.add}
 LARGEST_VALUE = 1e30  # Stands in for infinity, and leaves room to square it.
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Takes some of the features, such as the few of a wide matrix that a learner is given."""
+
+    #: -1 gives a feature that is always missing, in the place of one that was withheld.
+    features: Ints
+
+    def transform(self, matrix: Floats) -> Floats:
+        taken = matrix.take(self.features, axis=1)
+        taken[:, self.features < 0] = np.nan
+        return taken
+
+    def _check_state(self) -> None:
+        require_array(self.features, "the chosen features", kind="i")
 
 
 @dataclass(frozen=True, eq=False)

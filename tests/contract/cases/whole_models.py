@@ -14,9 +14,8 @@ from steelyard.auto.search.learners.models import Linear, TransformedModel
 from steelyard.cli import run
 from steelyard.ensemble import UnderBaggingClassifier
 from steelyard.features import TableEncoder
-from steelyard.features.derived import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses, Subset
 from steelyard.features.scaling import Scaling
-from steelyard.features.subset import Subset
 from steelyard.linear import FisherLDA
 from steelyard.meta import MetaCostClassifier
 from steelyard.modelfile.manifest import entries

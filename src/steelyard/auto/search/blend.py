@@ -9,9 +9,8 @@ import numpy as np
 
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
-from steelyard.features.derived import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses, Subset
 from steelyard.features.scaling import Scaling
-from steelyard.features.subset import Subset
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.compiled import compiled
 from steelyard.numerics.threads import run_blocks

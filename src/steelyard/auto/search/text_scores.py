@@ -17,9 +17,9 @@ from steelyard.auto.search.learners import paths
 from steelyard.auto.search.learners.member import Member
 from steelyard.auto.search.learners.views import scaled
 from steelyard.estimator.runner import Runner
+from steelyard.features.derived import Subset
 from steelyard.features.kinds import Text
 from steelyard.features.schema import TableSchema
-from steelyard.features.subset import Subset
 from steelyard.features.text.characters import in_blocks
 from steelyard.features.text.scorer import Corpus, TextScorer, scored_classes
 from steelyard.numerics.arrays import Ints

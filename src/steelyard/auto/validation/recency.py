@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from steelyard.auto.rows import Rows
+from steelyard.auto.search.model_search import NATS_BY_CHANCE
 from steelyard.auto.validation.label_tests import equal_blocks, has_bursts
 from steelyard.auto.validation.probe import Probe
 from steelyard.auto.validation.table import TrainingTable
@@ -17,7 +18,6 @@ _HALF_LIVES = (1 / 3, 1 / 6, 1 / 12, 1 / 24)
 _PERIODS, _FIRST_JUDGED = 12, 5
 _MOST_PROBED = 12_000
 _FEWEST_RARE = 12
-_NATS_BY_CHANCE = 4.0
 _NEARLY_AS_GOOD = 0.9
 
 
@@ -80,15 +80,15 @@ def choose_half_lives(rows: Rows, times: Ints, arrivals: Ints | None) -> list[fl
     # Among bursts, the latest rows are now and then a better guide by luck.
     bursts = has_bursts(times, rows.codes)
     error = gains[:, best].std(ddof=1) * np.sqrt(len(gains))
-    by_chance = max(_NATS_BY_CHANCE, (2.5 if bursts else 1.5) * error)
+    by_chance = max(NATS_BY_CHANCE, (2.5 if bursts else 1.5) * error)
     # A change in the last period or two is too young to be steady, but can be too large to doubt.
-    lately = gains[-2:, best].min() > 3 * _NATS_BY_CHANCE and totals[best] > 0 and not bursts
+    lately = gains[-2:, best].min() > 3 * NATS_BY_CHANCE and totals[best] > 0 and not bursts
     large = totals[best] > 0.005 * losses[0].sum()
     if not (large and (totals[best] > by_chance or lately)):
         return []
     behind = gains[:, [best]] - gains[:, : best + 1]
     errors = behind.std(axis=0, ddof=1) * np.sqrt(len(gains))
-    is_tied = behind.sum(axis=0) <= np.maximum(errors, 2 * _NATS_BY_CHANCE)
+    is_tied = behind.sum(axis=0) <= np.maximum(errors, 2 * NATS_BY_CHANCE)
     return [lives[at] for at in np.flatnonzero(is_tied)]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.member import MOST_FEATURES, Member, View
+from steelyard.features.derived import Subset
 from steelyard.features.scaling import PiecewiseLinear, Scaling
-from steelyard.features.subset import Subset
 from steelyard.features.target_encoding import MANY_LEVELS, TargetEncoding
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.association import association

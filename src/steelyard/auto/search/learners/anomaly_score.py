@@ -82,7 +82,7 @@ class AnomalyScore:
         require(self.mixtures, "an outline is made of mixtures")
 
 
-def fit_outline(rows: Rows, seed: int) -> TransformedModel:
+def fit_anomaly_score(rows: Rows, seed: int) -> TransformedModel:
     """Each distinct row counts once: a flood of copies does not make other rows strange."""
     rng = np.random.default_rng(seed)
     rows = rows.take(rng.permutation(len(rows))[:_MOST_ROWS])
