@@ -87,7 +87,8 @@ class BatchAllocator:
 
     def add(self, scored: Scored) -> None:
         if limits := self._policy.limits:
-            self._load.add(weights := scored.row_weights, scored.times)
+            weights = scored.row_weights
+            self._load.add(weights, scored.times)
             gains = self._policy.quota_groups.offers(self._policy.expected(scored).penalised).gains
             waits = gains.max(axis=1) > 0
             periods = np.array([x.periods(scored.times, len(scored))[waits] for x in limits])

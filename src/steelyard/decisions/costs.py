@@ -93,7 +93,8 @@ class Costs:
                 f"shape is {grid.shape}."
                 + (" To name other columns, pass actions=." if actions is None else "")
             )
-        if len(offered) == len(names) and None not in (order := locate(names, offered)):
+        order = locate(names, offered)
+        if len(offered) == len(names) and None not in order:
             grid, offered = grid[:, np.array(order)], names
         parsed = tuple(
             tuple(
@@ -155,20 +156,14 @@ class Costs:
 
     def position_of(self, decision: Any, role: str) -> int:
         """Where a decision that the user named stands among the columns."""
-        return label_position(
-            decision, self.decisions, role, "actions" if self.actions else "labels"
-        )
+        among = "actions" if self.actions else "labels"
+        return label_position(decision, self.decisions, role, among)
 
     def for_columns(self, names: Sequence[str]) -> "Costs":
         return replace(self, cells=tuple(tuple(c.among(names) for c in row) for row in self.cells))
 
     def _find_positive(self, names: tuple[Any, ...]) -> int:
-        (position,) = locate([self.positive], names)
-        if position is None:
-            raise InputError(
-                f"The positive label {self.positive!r} is not among the data's labels, "
-                f"{listed(names)}.{did_you_mean(self.positive, names)}"
-            )
+        position = label_position(self.positive, names, "positive label", "data's labels")
         if len(names) != 2:
             raise InputError(
                 f"fn and fp price two classes, but the data has {len(names)}: {listed(names)}. "
@@ -200,9 +195,11 @@ class Costs:
             )
         never_worse = np.flatnonzero((cells <= cells.min(axis=2, keepdims=True)).all(axis=(0, 1)))
         if len(never_worse) and not len(rewarded):
+            at = never_worse[0]
+            name = repr(self.actions[at]) if self.actions else self._name(at)
             raise InputError(
                 f"The decision cannot matter under {self!r}: always deciding "
-                f"{self._decision_name(never_worse[0])} is never dearer than anything else, "
+                f"{name} is never dearer than anything else, "
                 "whatever the truth. Give each kind of error a higher cost than the right answer."
             )
 
@@ -210,9 +207,6 @@ class Costs:
         if self.positive is not None and self.labels[position] != self.positive:
             return f"not {self.positive!r}"
         return repr(self.labels[position])
-
-    def _decision_name(self, position: int) -> str:
-        return repr(self.actions[position]) if self.actions else self._name(position)
 
     def __repr__(self) -> str:
         shown = [[repr(c.text) if c.columns else c.text for c in row] for row in self.cells]
@@ -230,7 +224,6 @@ class Costs:
         require(
             len(self.cells) == len(self.labels) > 1
             and all(len(row) == len(self.decisions) > 1 for row in self.cells)
-            and all(isinstance(cell, Cell) for row in self.cells for cell in row)
             and (self.positive is None or (self.positive in self.labels and len(self.labels) == 2)),
             "the costs form a matrix over their labels and decisions",
         )

@@ -219,7 +219,8 @@ class Cell:
         try:
             cell = _number_cell(float(value))
         except ValueError:
-            if len(text := str(value).strip()) > LONGEST:
+            text = str(value).strip()
+            if len(text) > LONGEST:
                 raise InputError(
                     f"The cost {where} has {len(text):,} characters; the limit is {LONGEST:,}. "
                     "Work it out in a column of the table, and give that column's name."

@@ -1,6 +1,6 @@
 """Costs met with a table: the numbers that each row's decisions cost."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -77,7 +77,8 @@ class Pricing:
         stakes = without_refunds(costs, columns).items()
         typical = {name: _class_means(name, x, codes, weights, len(classes)) for name, x in stakes}
         pricing = cls(costs, priors, typical, False)
-        costs.vet(cells := pricing.cells_of(columns))
+        cells = pricing.cells_of(columns)
+        costs.vet(cells)
         if costs.actions:
             warn_of_idle_actions(cells, costs.actions)
         else:
@@ -96,9 +97,8 @@ class Pricing:
         if costs is None:
             if self.balanced:
                 return self
-            return replace(
-                self, costs=Costs.balanced(self.costs.labels, self.priors), balanced=True
-            )
+            balanced = Costs.balanced(self.costs.labels, self.priors)
+            return replace(self, costs=balanced, balanced=True)
         if costs is self._last_meant[0] or self._means(costs):
             self._last_meant[0] = costs
             return self
@@ -124,13 +124,48 @@ class Pricing:
         return self.checked_cells(read_cost_columns(self.costs, X, formats))
 
     def checked_cells(self, columns: Mapping[str, Floats]) -> Floats:
-        """The same, from the values of the cost columns."""
-        _check_columns(self.costs, columns, self.typical)
+        """The same from the cost columns' values, with warnings of refunds and missing values."""
+        if not all((values >= 0).all() for values in columns.values()):
+            for name, values in columns.items():
+                missing = np.flatnonzero(np.isnan(values))
+                if len(missing) and name not in self.typical:
+                    raise InputError(
+                        f"Cost column {name!r} is missing in {ROW}, and no training rows have it "
+                        "to estimate it from. Fill it in.",
+                        code="missing_value",
+                        column=name,
+                        row=missing[0] + 1,
+                    )
+            check = CostColumnCheck(self.costs)
+            check.add(columns)
+            for warning in check.warnings():
+                warn(warning)
         return self.cells_of(columns)
 
     def cells_of(self, columns: Mapping[str, Floats]) -> Floats:
-        """The same again, with no word on missing values or refunds."""
-        return _fill_cells(self.costs, columns, self.typical)
+        """The same again, with no such warnings."""
+        n_rows, typical = max(map(len, columns.values()), default=1), self.typical
+        cells = np.tile(self.costs.constants, (n_rows, 1, 1))
+        for actual, row in enumerate(self.costs.cells if columns else ()):
+            if not any(cell.columns for cell in row):
+                continue
+            filled = {
+                name: np.where(np.isnan(x), typical[name][actual], x) if name in typical else x
+                for name, x in columns.items()
+            }
+            cells[:, actual] = values = class_costs(self.costs, actual, filled)[0]
+            if not np.isfinite(values).all():
+                at, decided = np.argwhere(~np.isfinite(values))[0]
+                cell = row[decided]
+                read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
+                raise InputError(
+                    f"The cost {cell.text!r} is not finite in {ROW}, where {read}. Correct "
+                    "the row, or bound the formula with min or max.",
+                    code="undefined_cost",
+                    column=cell.columns[0],
+                    row=at + 1,
+                )
+        return cells
 
     @property
     def mean_cells(self) -> Floats:
@@ -191,8 +226,8 @@ def match_costs(costs: Costs, labels: Sequence[Any], X: Any) -> Costs:
             f"costs must be made by Costs.binary or Costs.matrix, not a {type(costs).__name__}: "
             "a bare matrix does not say which class each row and column stands for."
         )
-    costs = costs.for_labels(labels)
-    return costs.for_columns(column_names(X)) if has_names(X := _as_frame(X)) else costs
+    costs, X = costs.for_labels(labels), _as_frame(X)
+    return costs.for_columns(column_names(X)) if has_names(X) else costs
 
 
 def refuse_actions(costs: Costs | None, who: str) -> None:
@@ -250,55 +285,8 @@ def cost_formats(costs: Costs, X: Any) -> dict[str, ColumnFormat]:
 
 def cost_cells(costs: Costs, X: Any) -> Floats:
     """(rows or 1, actual, decided) costs, for rows that come with no training rows."""
-    _check_columns(costs, columns := read_cost_columns(costs, X), ())
-    return _fill_cells(costs, columns, {})
-
-
-def _check_columns(costs: Costs, columns: Mapping[str, Floats], typical: Container[str]) -> None:
-    """Warn of refunds and missing values. Those are refused if there is no `typical` value."""
-    if all((values >= 0).all() for values in columns.values()):
-        return
-    for name, values in columns.items():
-        missing = np.flatnonzero(np.isnan(values))
-        if len(missing) and name not in typical:
-            raise InputError(
-                f"Cost column {name!r} is missing in {ROW}, and no training rows have it to "
-                "estimate it from. Fill it in.",
-                code="missing_value",
-                column=name,
-                row=missing[0] + 1,
-            )
-    check = CostColumnCheck(costs)
-    check.add(columns)
-    for warning in check.warnings():
-        warn(warning)
-
-
-def _fill_cells(
-    costs: Costs, columns: Mapping[str, Floats], typical: Mapping[str, Floats]
-) -> Floats:
-    n_rows = max(map(len, columns.values()), default=1)
-    cells = np.tile(costs.constants, (n_rows, 1, 1))
-    for actual, row in enumerate(costs.cells if columns else ()):
-        if not any(cell.columns for cell in row):
-            continue
-        filled = {
-            name: np.where(np.isnan(x), typical[name][actual], x) if name in typical else x
-            for name, x in columns.items()
-        }
-        cells[:, actual] = values = class_costs(costs, actual, filled)[0]
-        if not np.isfinite(values).all():
-            at, decided = np.argwhere(~np.isfinite(values))[0]
-            cell = row[decided]
-            read = ", ".join(f"{x} is {plain_number(filled[x][at])}" for x in cell.columns)
-            raise InputError(
-                f"The cost {cell.text!r} is not finite in {ROW}, where {read}. Correct "
-                "the row, or bound the formula with min or max.",
-                code="undefined_cost",
-                column=cell.columns[0],
-                row=at + 1,
-            )
-    return cells
+    even = np.full(len(costs.labels), 1 / len(costs.labels))
+    return Pricing(costs, priors=even, typical={}, balanced=False).cells(X)
 
 
 def expected_costs(proba: Floats, cells: Floats) -> Floats:
@@ -332,6 +320,5 @@ def _class_means(name: str, values: Floats, codes: Codes, weights: Floats, size:
         raise InputError(f"Cost column {name!r} is empty in every training row.")
     totals = np.bincount(codes[known], (weights * values)[known], size)
     counts = np.bincount(codes[known], weights[known], size)
-    return np.divide(
-        totals, counts, out=np.full(size, totals.sum() / counts.sum()), where=counts > 0
-    )
+    overall = np.full(size, totals.sum() / counts.sum())
+    return np.divide(totals, counts, out=overall, where=counts > 0)
