@@ -76,24 +76,29 @@ def predict(
     if output is not None:
         check_table_output(output, [*source.files, *run.history_files])
     source, _ = run.follow(runner, source)
-    columns = _Added(run.predictor, run.ranks, reasons, contributions)
+    wanted = {"ranks": run.ranks, "reasons": reasons, "contributions": contributions}
+    columns = partial(_added_columns, run.predictor, wanted)
     total = Predicted(policy.limits, run.in_order, None if run.model.novelty_ is None else 0)
     is_here = table is not None and not source.is_spread_by(runner)
     # Under a capacity no row is decided until all are scored, so the table is read twice.
-    once = is_here and not run.ranks
+    prepare = partial(_rows_of, carry=is_here and not run.ranks)
 
     def decided() -> Iterator[_Decided]:
-        for part, batch, scored, made in run.decide(runner, source, _with_batch if once else _bare):
+        for part, batch, scored, made in run.decide(runner, source, prepare):
             total.add(made, policy)
             if audit.share:
                 audit.add(policy, scored, made.codes)
             yield part, batch, made
 
+    def added_by_part() -> Iterator[Iterable[pd.DataFrame]]:
+        if reasons or contributions:  # Only these need the rows again.
+            return source.each(runner, partial(map, columns), _by_part(decided()))
+        return ([columns(None, made) for made in part] for part in _by_part(decided()))
+
     if table is None or output is None:
-        total.frame = _beside_each_part(source.data, _by_part(decided(), source, columns, runner))
+        total.frame = _beside_each_part(source.data, added_by_part())
     elif not is_here:
-        added = chain.from_iterable(_by_part(decided(), source, columns, runner))
-        _write_on_a_worker(table, added, output, runner)
+        _write_on_a_worker(table, chain.from_iterable(added_by_part()), output, runner)
     else:
         again, stale = source.batches(), earlier_output(table.columns)
         with open_writer(output, like=table) as writer:
@@ -110,42 +115,24 @@ def earlier_output(columns: list[str]) -> list[str]:
     return added_by_predict(columns) if "expected_cost" in columns else []
 
 
-@dataclass(frozen=True)
-class _Added:
-    """Gives the columns to add to a batch."""
-
-    predictor: Predictor
-    ranks: bool
-    reasons: int
-    contributions: bool
-
-    def __call__(self, batch: Batch | None, decisions: Decisions) -> pd.DataFrame:
-        columns = self.predictor.added_columns(
-            decisions,
-            batch.frame if batch else None,
-            batch.history_values if batch else None,
-            ranks=self.ranks,
-            reasons=self.reasons,
-            contributions=self.contributions,
-        )
-        return pd.DataFrame(columns)
+def _rows_of(batch: Batch, carry: bool) -> tuple[pd.DataFrame, Batch | None]:
+    return batch.frame, batch if carry else None
 
 
-def _by_part(
-    decided: Iterable[_Decided], source: Source, columns: _Added, runner: Runner
-) -> Iterator[Iterable[pd.DataFrame]]:
-    """For each part of the data, the columns to add to each of its batches."""
+def _added_columns(
+    predictor: Predictor, wanted: dict[str, Any], batch: Batch | None, made: Decisions
+) -> pd.DataFrame:
+    X, history_values = (batch.frame, batch.history_values) if batch else (None, None)
+    return pd.DataFrame(predictor.added_columns(made, X, history_values, **wanted))
 
-    def decisions_by_part() -> Iterator[list[Decisions]]:
-        following = 0
-        for part, group in groupby(decided, itemgetter(0)):
-            yield from repeat([], part - following)  # Parts without rows.
-            yield [made for *_, made in group]
-            following = part + 1
 
-    if columns.reasons or columns.contributions:
-        return source.each(runner, partial(map, columns), decisions_by_part())
-    return ([columns(None, x) for x in part] for part in decisions_by_part())
+def _by_part(decided: Iterable[_Decided]) -> Iterator[list[Decisions]]:
+    """For each part of the data, the decisions of each of its batches."""
+    following = 0
+    for part, group in groupby(decided, itemgetter(0)):
+        yield from repeat([], part - following)  # Parts without rows.
+        yield [made for *_, made in group]
+        following = part + 1
 
 
 def _write_on_a_worker(
@@ -180,14 +167,6 @@ def _join(table: Table, paths: tuple[Path, Path | str | TableOutput]) -> None:
     with open_writer(output, like=table) as writer:
         for number, batch in enumerate(batches):
             writer.write(pd.read_feather(folder / str(number)), batch, stale)
-
-
-def _with_batch(batch: Batch) -> tuple[pd.DataFrame, Batch]:
-    return batch.frame, batch
-
-
-def _bare(batch: Batch) -> tuple[pd.DataFrame, None]:
-    return batch.frame, None
 
 
 def _beside_each_part(frame: Any, added_by_part: Iterable[Iterable[pd.DataFrame]]) -> Any:

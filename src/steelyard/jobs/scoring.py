@@ -126,9 +126,9 @@ class ScoringRun:
             return
         allocator, ranking = self.policy.batch_allocator(), Ranking()
         waiting, done = SpooledBatches[_Waiting](), 0
-        for batch in batches:
-            waiting.append(batch)
-            allocator.add(scored := batch[-1])
+        for part, carried, scored in batches:
+            waiting.append((part, carried, scored))
+            allocator.add(scored)
             ranking.add(self.policy.expected(scored).gains)
         for part, carried, scored in waiting:
             made = self.predictor.settle(scored, allocator.take(scored), ranking.take(len(scored)))

@@ -132,7 +132,7 @@ class Application:
             await self._decide_here()
         if not waiting.answer.done():
             self.submit(self._decide_waiting)
-            return _json(await asyncio.wrap_future(waiting.answer))
+            await asyncio.wrap_future(waiting.answer)
         return _json(waiting.answer.result())
 
     async def _decide_here(self) -> None:
@@ -140,7 +140,7 @@ class Application:
         await asyncio.sleep(0)  # Those that came with it may join.
         if self._turn.acquire(blocking=False):
             try:
-                if self._waiting and (first := self._waiting[0]).is_small and not first.reasons:
+                if self._waiting and self._waiting[0].is_small and not self._waiting[0].reasons:
                     _quietly(self._decide_waiting)
             finally:
                 self._turn.release()

@@ -180,7 +180,8 @@ class _Backfill:
             table.insert(new, table.cells_of(new))
         facts["zone"], facts["reload before"] = self._new.zone, facts["last event"]
         self._store.write("DELETE FROM steelyard_replaced_events")
-        if len(times := self._new[TIME]):
+        times = self._new[TIME]
+        if len(times):
             facts["seeded until"] = max(int(times.max()), facts.get("seeded until", -MOST_TICKS))
             if times.min() < facts.get("pruned before", -MOST_TICKS):
                 del facts["pruned before"]

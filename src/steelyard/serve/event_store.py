@@ -48,25 +48,6 @@ class Disagreement(Exception):
     """The event at this position has the id of another."""
 
 
-def unneeded_before(store: Store, reach: int) -> int | None:
-    """The time before which no event is needed any more, if that is sure.
-
-    Deleting cannot be undone, so this trusts times less than a log's span does. It looks back
-    from the median of all events, which wrong times move only if they are most of the store; and
-    only if events fill that stretch, which those beyond a jump of the clock do not.
-    """
-    latest = "SELECT time FROM steelyard_events WHERE seeded = 0 ORDER BY number DESC LIMIT ?"
-    if not (sent := store.rows(latest, _RECENT_REQUESTS)):
-        return None
-    by_time = "SELECT time FROM steelyard_events ORDER BY time LIMIT 1 OFFSET ?"
-    # A replay may be in the middle of its history.
-    middle = min(store.value(by_time, store.facts["events"] // 2), median_low(sent)[0])
-    third = reach * 3 // 8 + 1
-    between = "SELECT 1 FROM steelyard_events WHERE time >= ? AND time < ? LIMIT 1"
-    starts = [middle - third * count for count in (1, 2, 3)]
-    return starts[-1] if all(store.value(between, x, x + third) for x in starts) else None
-
-
 class EventStore:
     """Its methods belong in a transaction of the store, which begins with `catch_up`.
 
@@ -83,8 +64,8 @@ class EventStore:
         events = self._table.select_all() if events is None else events
         self._memory = OnlineAggregator(self._spec)
         self._memory.load(events)
-        times = np.sort(events[TIME])
-        if len(sent := events[TIME][events[SEEDED] == 0]):
+        times, sent = np.sort(events[TIME]), events[TIME][events[SEEDED] == 0]
+        if len(sent):
             times = times[times <= sent.max()]
         self._times = deque(times[-_WATERMARK_EVENTS:].tolist(), _WATERMARK_EVENTS)
         self._lateness = [deque[int](maxlen=_RECENT_LABELS) for _ in range(2)]
@@ -221,9 +202,9 @@ class EventStore:
         """What is wrong with the history that the next event will be decided from."""
         spec, found = self._spec, self._check.warnings() if self._check else []
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
-        if any(x.aggregate.counts_labels for x in spec.measures) and (
-            (wait := self.watermark() - since) > spec.delay + spec.usual_reach // 8
-        ):
+        counts_labels = any(x.aggregate.counts_labels for x in spec.measures)
+        wait = self.watermark() - since if counts_labels else 0
+        if wait > spec.delay + spec.usual_reach // 8:
             found.append(
                 f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
                 "misses recent outcomes and the estimated cost may not hold. Post them to /labels."
@@ -251,6 +232,25 @@ class EventStore:
 
 def _last_labelled(events: Events, so_far: int) -> int:
     return int(events[TIME][events[LABEL] != UNLABELLED].max(initial=so_far))
+
+
+def unneeded_before(store: Store, reach: int) -> int | None:
+    """The time before which no event is needed any more, if that is sure.
+
+    Deleting cannot be undone, so this trusts times less than a log's span does. It looks back
+    from the median of all events, which wrong times move only if they are most of the store; and
+    only if events fill that stretch, which those beyond a jump of the clock do not.
+    """
+    latest = "SELECT time FROM steelyard_events WHERE seeded = 0 ORDER BY number DESC LIMIT ?"
+    if not (sent := store.rows(latest, _RECENT_REQUESTS)):
+        return None
+    by_time = "SELECT time FROM steelyard_events ORDER BY time LIMIT 1 OFFSET ?"
+    # A replay may be in the middle of its history.
+    middle = min(store.value(by_time, store.facts["events"] // 2), median_low(sent)[0])
+    third = reach * 3 // 8 + 1
+    between = "SELECT 1 FROM steelyard_events WHERE time >= ? AND time < ? LIMIT 1"
+    starts = [middle - third * count for count in (1, 2, 3)]
+    return starts[-1] if all(store.value(between, x, x + third) for x in starts) else None
 
 
 def prune_events(store: Store, reach: int) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from steelyard.auto.fitted import FittedModel
 from steelyard.history.events import ARRIVAL, ID, LABEL, NA, NEVER, TIME, Events, Field, Longs
 from steelyard.history.log import Log
-from steelyard.serve.store import Store
+from steelyard.serve.store import Store, in_lists
 
 #: More fields of stored events. NUMBER rises with each write. CELLS is the JSON of all columns,
 #: also those that another model stored. REPORTED is the watermark when `/labels` last
@@ -112,7 +112,8 @@ class EventTable:
         for cell, name in self._cells.items():
             missing, dtype = (None, np.float32) if cell.startswith(AMOUNT) else (NA, np.int64)
             fields[name] = np.array([row.get(cell, missing) for row in cells], dtype)
-            if absent is not None and any(lacking := [cell not in row for row in cells]):
+            if absent is not None and not all(cell in row for row in cells):
+                lacking = [cell not in row for row in cells]
                 absent.setdefault(name, []).extend(fields[NUMBER][lacking].tolist())
         arrivals = fields.pop(ARRIVAL)
         if self._log.outcomes.arrival is not None:
@@ -140,6 +141,7 @@ class EventTable:
         store.facts["last replacement"] = store.facts["last event"] + 1
         rows = "FROM steelyard_events WHERE number IN"
         keep = f"INSERT INTO steelyard_replaced_events SELECT *, CAST(? AS BIGINT) {rows}"
-        store.write_among(keep, numbers, store.facts["last replacement"])
-        store.write_among(f"DELETE {rows}", numbers)
+        for marks, part in in_lists(numbers):
+            store.write(keep + marks, store.facts["last replacement"], *part)
+            store.write(f"DELETE {rows}{marks}", *part)
         store.facts["events"] -= len(numbers)

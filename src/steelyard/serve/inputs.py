@@ -90,7 +90,8 @@ def _row(given: Any, number: int) -> Row:
             problem = f"column {name!r} is nested more than {DEEPEST} levels deep."
             raise Refusal(422, problem, number, name)
     pairs = [(name, _plain(cell)) for name, cell in flat_items(given)]
-    if len(row := dict(pairs)) < len(pairs):
+    row = dict(pairs)
+    if len(row) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise Refusal(422, f"column {name!r} is given twice.", number, name)
     return row

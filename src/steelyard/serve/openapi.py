@@ -52,8 +52,8 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
             row[name] = (made_up or ["example-1"])[0]
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
-    time = model.clock_
-    span = (origin := model.recalibration_ or model.origin_) and origin.span
+    time, origin = model.clock_, model.recalibration_ or model.origin_
+    span = origin and origin.span
     if isinstance(time, Number) and time.name in row and span:
         row[time.name] = span[1]
     if isinstance(time, SplitDate):  # The typical values of its parts need not make a date.

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from steelyard.errors import InputError, held_warnings, listed, warn
+from steelyard.errors import InputError, errors_within, held_warnings, listed, warn
 from steelyard.history.online import OnlineAggregator
 from steelyard.history.timeline import read_duration
 from steelyard.jobs.costs import CostRequest
@@ -135,10 +135,8 @@ def _load(path: Path, settings: Settings) -> ServedModel:
 
 
 def _load_shadow(path: Path, settings: Settings, served: ServedModel) -> ServedModel:
-    try:
+    with errors_within("For --shadow"):
         shadow = _load(path, settings)
-    except InputError as error:
-        raise error.within("For --shadow") from None
     if difference := _difference(shadow, served):
         raise InputError(
             f"The --shadow model cannot be compared with the one in use: {difference}."

@@ -157,18 +157,13 @@ class Store(ABC):
 
     def rows_among(self, query: str, among: Sequence[Any]) -> list[tuple[Any, ...]]:
         """Of a query that ends in `IN`."""
-        return [row for marks, part in _lists(among) for row in self.rows(query + marks, *part)]
+        return [row for marks, part in in_lists(among) for row in self.rows(query + marks, *part)]
 
     def write(self, statement: str, *values: Any) -> int:
         """The number of rows that it changed."""
         changed = int(self._execute(statement, values).rowcount)
         self._has_written |= changed > 0
         return changed
-
-    def write_among(self, statement: str, among: Sequence[Any], *before: Any) -> None:
-        """With a statement that ends in `IN`."""
-        for marks, part in _lists(among):
-            self.write(statement + marks, *before, *part)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
         clause = on_conflict and f"ON CONFLICT {on_conflict}"
@@ -210,7 +205,8 @@ def _marks(count: int) -> str:
     return f" ({','.join('?' * count)})"
 
 
-def _lists(values: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+def in_lists(values: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    """As many as a statement takes at a time, each with the placeholders to follow its `IN`."""
     for start in range(0, len(values), _VALUES_IN_A_QUERY):
         part = values[start : start + _VALUES_IN_A_QUERY]
         yield _marks(len(part)), part
