@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
-from typing import Self
+from typing import Any, Self
 
 #: Stands in a message where its row is named, so that a caller who knows better can name it anew.
 ROW = "\0row\0"
@@ -138,6 +138,22 @@ def held_warnings() -> Iterator[list[SteelyardWarning]]:
     held: list[SteelyardWarning] = []
     with warnings_sent_to(held.append):
         yield held
+
+
+@contextmanager
+def rows_numbered(numbers: Any) -> Iterator[None]:
+    """Have errors and warnings call each row by its number among these, not by its place."""
+
+    def renumber(message: _Message) -> None:
+        if message.row is not None:
+            message.at_row(numbers[message.row - 1])
+
+    try:
+        with warnings_sent_to(renumber, *_listeners.get()):
+            yield
+    except InputError as error:
+        renumber(error)
+        raise
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -166,3 +166,4 @@ def test_a_split_date_gives_the_history_of_the_whole_date(steelyard):
     with_split_date(NEW).assign(month=13).to_csv("wrong.csv", index=False)
     ran = steelyard("predict m wrong.csv --history none -o out.csv")
     assert ran.status == 2 and "'month'" in ran.err
+    assert "in row 2 it is not" in " ".join(ran.err.split())  # The header is row 1.

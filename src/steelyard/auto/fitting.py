@@ -40,7 +40,7 @@ from steelyard.auto.validation.log_rows import LogRows, open_log
 from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
-from steelyard.errors import held_warnings, listed, recorded_warnings, warn
+from steelyard.errors import held_warnings, listed, recorded_warnings, rows_numbered, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
@@ -76,7 +76,7 @@ class FittingMixin(FittedModel):
             if roles.is_log:
                 most = rows_to_keep(self.budget)
                 logged, given = open_log(roles, given, source.whole_log, most, own_seeds[3])
-            with logged.numbering() if logged else nullcontext():
+            with rows_numbered(logged.kept + 1) if logged else nullcontext():
                 training = self._start_fit(given["X"], given["y"], given["sample_weight"])
                 training = replace(training, groups=given["groups"], times=given["times"])
                 self._learn(training, runner, own_seeds[:3], logged, source)

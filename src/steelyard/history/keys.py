@@ -116,15 +116,15 @@ def _folded(cell: Any) -> str:
     return TRUTHS.get(text, text)
 
 
-def check_ids(name: str, ids: pd.Series, written: IdFormat, rows: Sequence[int] | Longs) -> None:
-    """Warn of the first id of each kind that may be taken for another. `rows` number them."""
+def check_ids(name: str, ids: pd.Series, written: IdFormat) -> None:
+    """Warn of the first id of each kind that may be taken for another."""
     if ids.dtype.kind in "iu":
         suspects = ids.iloc[:1].tolist()
     elif ids.dtype.kind == "f":
         largest = ids.abs().max()
         is_rounded = pd.notna(largest) and largest >= (2**24 if ids.dtype.itemsize < 8 else 2**53)
         if is_rounded:
-            _warn_of_id(name, _ROUNDED, rows[int(ids.abs().argmax())])
+            _warn_of_id(name, _ROUNDED, ids.abs().argmax() + 1)
         suspects = [] if is_rounded else ids.dropna().iloc[:1].tolist()
     else:
         distinct, width = _factorized(ids)[1], written.width
@@ -133,7 +133,7 @@ def check_ids(name: str, ids: pd.Series, written: IdFormat, rows: Sequence[int] 
     firsts = {_id_fault(cell, written): cell for cell in reversed(suspects)}
     for fault, cell in firsts.items():
         if fault:
-            _warn_of_id(name, fault, rows[int(ids.isin([cell]).argmax())])
+            _warn_of_id(name, fault, ids.isin([cell]).argmax() + 1)
 
 
 def check_id(name: str, cell: Any, written: IdFormat) -> None:

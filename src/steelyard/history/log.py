@@ -161,10 +161,9 @@ class Log:
         """The table's column of labels, if it has one and they are used."""
         return _column(X, self.outcomes.target) if self.uses_labels else None
 
-    def read(self, X: Any, labels: Any = None, row_numbers: Longs | None = None) -> Events:
-        """Rows with their labels, if any. Messages use `row_numbers`, by default from 1."""
+    def read(self, X: Any, labels: Any = None) -> Events:
+        """Rows with their labels, if any."""
         frame, names = to_pandas(X), column_names(X)
-        numbered = range(1, len(frame) + 1) if row_numbers is None else row_numbers
         found = find_columns(self.columns, names, "which the history of each entity needs")
         cells = {name: frame.iloc[:, at] for name, at in zip(self.columns, found, strict=True)}
         cells[self.time] = time_cells(frame, self.timeline.column)
@@ -175,19 +174,18 @@ class Log:
                 "time: fill it in, or remove the row.",
                 code="missing_value",
                 column=self.time,
-                row=numbered[row],
+                row=row + 1,
             )
         columns: dict[Field, NDArray[Any]] = {TIME: times}
         for name in (*self.entities, *self.categories):
             columns[name] = keys_of(cells[name], self.missing, name in self.exact_entities)
         for name, written in self.id_formats.items():
-            check_ids(name, cells[name], written, numbered)
+            check_ids(name, cells[name], written)
         columns |= {x.name: read_numbers(x, cells[x.name]) for x in self.numbers}
         events = self._unlabelled(columns, self.timeline.zone_of(cells[self.time]))
         if labels is None:
             return events
-        label_times = _column(frame, self.outcomes.arrival)
-        return self.labelled(events, labels, label_times, row_numbers)
+        return self.labelled(events, labels, _column(frame, self.outcomes.arrival))
 
     def read_row(self, cells: Mapping[str, Any]) -> Events:
         """What `read` gives for one row without a label, but quickly if its cells are plain."""
@@ -213,13 +211,7 @@ class Log:
             columns[ARRIVAL] = np.full(len(columns[TIME]), NEVER)
         return Events.of(columns, zone)
 
-    def labelled(
-        self,
-        events: Events,
-        labels: Any,
-        label_times: Any = None,
-        row_numbers: Longs | None = None,
-    ) -> Events:
+    def labelled(self, events: Events, labels: Any, label_times: Any) -> Events:
         """The same events with these labels, and with their times if each has its own."""
         if not self.outcomes.classes:
             return events
@@ -235,13 +227,12 @@ class Log:
             )
         times, given = events[TIME], self.timeline.read(as_series(label_times), arrival)
         for row in np.flatnonzero(given < times - self.outcomes.slack)[:1]:
-            number = row + 1 if row_numbers is None else row_numbers[row]
             raise InputError(
                 f"{arrival!r} is earlier than {self.time!r} in {ROW}, but a label cannot "
                 "be known before its event. Correct it.",
                 code="bad_value",
                 column=arrival,
-                row=number,
+                row=row + 1,
             )
         return events.replacing({LABEL: signs, ARRIVAL: self.arrivals(times, given)})
 

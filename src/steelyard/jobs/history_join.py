@@ -11,7 +11,14 @@ import numpy as np
 
 from steelyard._support.names import locate
 from steelyard._support.spool import Spool
-from steelyard.errors import InputError, SteelyardWarning, errors_within, held_warnings, warn
+from steelyard.errors import (
+    InputError,
+    SteelyardWarning,
+    errors_within,
+    held_warnings,
+    rows_numbered,
+    warn,
+)
 from steelyard.estimator.runner import Runner
 from steelyard.features.time_column import SplitDate
 from steelyard.history.checks import history_warnings
@@ -71,8 +78,8 @@ def _read(
         y = log.labels_in(batch.frame) if target is None else batch.frame[target]
         if labels is not None and y is not None:
             y = y.astype(str).map(labels.classes)
-        with errors_within(name), held_warnings() as held:
-            events = log.read(batch.frame, y, batch.rows)
+        with errors_within(name), held_warnings() as held, rows_numbered(batch.rows):
+            events = log.read(batch.frame, y)
         yield events, held
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from steelyard._support.names import locate
 from steelyard.auto.fitted import FittedModel
-from steelyard.errors import InputError, listed, warn
+from steelyard.errors import InputError, listed, rows_numbered, warn
 from steelyard.history.events import ARRIVAL, ID, LABEL, NA, NEVER, TIME, UNLABELLED, Events, Field
 from steelyard.history.joining import is_cold_start, merge_copies
 from steelyard.history.spec import HistorySpec
@@ -61,8 +61,8 @@ def _blocks(
         warn(f"The history has no column {id_column!r}, so its rows cannot be given labels later.")
     for batch in filter(len, source.table.batches()):
         frame = batch.frame
-        with source.naming():
-            events = log.read(frame, frame.get(source.target), batch.rows)
+        with source.naming(), rows_numbered(batch.rows):
+            events = log.read(frame, frame.get(source.target))
         ids = np.full(len(frame), None, object)
         if id_column and id_at is not None:
             ids[:] = list(map(id_text, frame[source.columns[id_at]].tolist()))

@@ -1,7 +1,6 @@
 """From a log as it is given, to its events and the rows that can be learnt from."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,16 +51,6 @@ class LogRows:
     arrivals: Ints
     sizes: dict[str, int]
     choices: list[str]
-
-    @contextmanager
-    def numbering(self) -> Iterator[None]:
-        """Name a faulty row by its place among those that were given."""
-        try:
-            yield
-        except InputError as error:
-            if error.row is not None:
-                error.at_row(self.kept[error.row - 1] + 1)
-            raise
 
 
 def open_log(
