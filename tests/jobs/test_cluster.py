@@ -24,7 +24,7 @@ from steelyard.datasets import simulate_card_log
 from steelyard.jobs import dask_runner
 from steelyard.jobs.cluster import connect
 from steelyard.jobs.dask_runner import DaskRunner
-from steelyard.jobs.fit import FitRequest, fit
+from steelyard.jobs.fit import TrainingRun
 from steelyard.jobs.large import evaluate_large, fit_large, predict_large
 from steelyard.jobs.predict import predict
 from steelyard.jobs.scoring import ScoringRun
@@ -241,7 +241,7 @@ def test_a_worker_on_another_version(client):
 def test_a_worker_killed_during_fit(client, rows, folder, model, unfitted):
     killer = Killer(client, "Cross-fitting")
     with DaskRunner(client, killer) as runner:
-        fit(again := unfitted(), Source.open(folder, target="label"), FitRequest("label"), runner)
+        again = TrainingRun(unfitted(), folder, "label").fit(runner).model
     assert killer.victim is None
     np.testing.assert_array_equal(again.predict_proba(rows), model.predict_proba(rows))
 

@@ -58,14 +58,13 @@ def fit(
     with result.working() as runner:
         with loading():
             from steelyard.auto import AutoCostClassifier
-            from steelyard.jobs.fit import FitRequest, open_training
-            from steelyard.jobs.fit import fit as job
+            from steelyard.jobs.fit import TrainingRun
 
         model = AutoCostClassifier(**parameters, random_state=seed)
-        request = FitRequest(target, rows.group, None, costs.request(reading), asked.incumbent)
-        source = open_training(model, data, request, reading.options())
-        result.check_outputs([*source.files, costs.costs], output)
-        outcome = job(model, source, request, runner, asked.options())
+        request, options = costs.request(reading), reading.options()
+        run = TrainingRun(model, data, target, options, rows.group, None, request, asked.options())
+        result.check_outputs([*run.source.files, costs.costs], output)
+        outcome = run.fit(runner)
     result.present(outcome, output)
     if command := _with_entities(context.obj, rows.time, model.validation_):
         delay = "7d" if getattr(model.clock_, "kind", "") == "date" else "7"
@@ -150,14 +149,14 @@ def compare(
         from steelyard.auto import AutoCostClassifier
         from steelyard.comparison.running import check_comparison
         from steelyard.jobs.compare import compare as job
-        from steelyard.jobs.fit import FitRequest, open_training
+        from steelyard.jobs.fit import TrainingRun
 
         check_comparison(**settings)
         model = AutoCostClassifier(**rows.parameters(), random_state=seed)
-        request = FitRequest(target, rows.group, costs=costs.request(reading))
-        source = open_training(model, data, request, reading.options())
-        result.check_outputs([*source.files, costs.costs])
-        compared = job(model, source, request, settings, runner)
+        request, options = costs.request(reading), reading.options()
+        run = TrainingRun(model, data, target, options, rows.group, costs=request)
+        result.check_outputs([*run.source.files, costs.costs])
+        compared = job(run, settings, runner)
     result.present(compared)
 
 

@@ -5,28 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.auto import AutoCostClassifier
 from steelyard.comparison import running
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing
 from steelyard.estimator.runner import Runner
-from steelyard.jobs.fit import FitRequest, read_training
-from steelyard.jobs.source import Source
+from steelyard.jobs.fit import TrainingRun
 from steelyard.values.roles import ColumnRoles
 
 
-def compare(
-    reader: AutoCostClassifier,
-    source: Source,
-    request: FitRequest,
-    settings: dict[str, Any],
-    runner: Runner,
-) -> Comparison:
-    """`reader` has the costs, the columns' parts and the seed; `settings` the other options."""
-    rows, labels, notes = read_training(reader, source, request, runner)
-    roles = {name: x for name, x in ColumnRoles.of(reader).parameters().items() if x is not None}
-    shared = {"costs": reader.costs, "random_state": reader.random_state, **roles}
+def compare(run: TrainingRun, settings: dict[str, Any], runner: Runner) -> Comparison:
+    """The run's model has the costs, the columns' roles and the seed; `settings` the rest."""
+    rows, labels, notes = run.read(runner)
+    model, source = run.model, run.source
+    roles = {name: x for name, x in ColumnRoles.of(model).parameters().items() if x is not None}
+    shared = {"costs": model.costs, "random_state": model.random_state, **roles}
     with source.naming():
         comparison = running.compare(**rows, **shared, **settings, runner=runner)
     counts = np.array(list(labels.counts.values()), float)
@@ -37,5 +30,5 @@ def compare(
         class_counts=labels.counts,
         notes=notes,
         warnings=[*source.notes, *labels.notes, *comparison.warnings],
-        pricing=balanced.with_costs(reader.costs, rows["X"]),
+        pricing=balanced.with_costs(model.costs, rows["X"]),
     )

@@ -14,6 +14,7 @@ from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.search.budget import check_search
 from steelyard.errors import InputError, listed
 from steelyard.estimator.runner import Runner
+from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.features.time_column import SplitDate, named_times, time_column_in
 from steelyard.history.roles import check_log_roles
 from steelyard.jobs.costs import CostRequest
@@ -28,99 +29,94 @@ from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import as_floats
 
 
-@dataclass(frozen=True)
-class FitRequest:
-    """What a fit to a source takes besides the model: columns that become arguments, and costs."""
+@dataclass
+class TrainingRun:
+    """A model, and the `data` that it is to learn from, which is opened at once as `source`.
 
+    `group` and `time` name columns that become arguments of `fit`. `asked` is of the held-out rows.
+    """
+
+    model: AutoCostClassifier
+    data: Any
     target: str
+    options: ReadOptions | None = None
     group: str | None = None
     time: str | None = None
     costs: CostRequest = field(default_factory=CostRequest)
-    incumbent: str | None = None
+    asked: EvaluationOptions = field(default_factory=EvaluationOptions)
+
+    def __post_init__(self) -> None:
+        model, roles = self.model, ColumnRoles.of(self.model)
+        check_search(model.method, model.budget)
+        self._cost_columns = {*self.costs.columns, *getattr(model.costs, "columns", ())}
+        self._time_column = self.time or (roles.time if isinstance(roles.time, str) else None)
+        if roles.is_log:
+            check_log_roles(roles)
+        # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
+        computed = {fold(x) for x in (*self._cost_columns, self._time_column) if x is not None}
+        names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
+        kinds = {name: "category" for name in names if fold(name) not in computed}
+        self.source = source = Source.open(self.data, self.options, self.target, kinds)
+        named = [("--group", self.group), ("--incumbent", self.asked.incumbent)]
+        for role, name in (("--time", self.time), *roles.named_columns()):
+            split = SplitDate.named(name, source.columns) if role == "--time" else None
+            named += [(role, part) for part in (split.made_of if split else [name])]
+        for role, name in named:
+            if name is not None and source.column(name) == source.target:
+                raise InputError(f"{name!r} is the target, so it cannot also be given to {role}.")
+        refuse_target_as_cost(source, self._cost_columns)
+        if len(source.columns) == 1:
+            raise InputError(
+                f"{source.name or 'The frame'} has no column besides the target. If it should, "
+                "name what separates its cells with --separator."
+            )
+
+    def read(self, runner: Runner) -> tuple[dict[str, Any], Labels, list[str]]:
+        """The arguments of `fit` and `compare`, the labels, and notes on what was assumed.
+
+        Rows are sampled if they are too many. Costs that were typed are set on the model.
+        """
+        model, source, target = self.model, self.source, str(self.source.target)
+        census, seed = take_census(runner, source), model.random_state
+        with source.naming():
+            as_text, positive = source.has_text_labels, self.costs.positive
+            labels = Labels.found(census.spellings, target, as_text=as_text, positive=positive)
+            costs, notes = self.costs.costs(labels.counts, pooled=labels.pooled)
+        model.costs = costs or model.costs
+        X, weights, sampled = draw_sample(runner, source, census, labels.classes, seed)
+        y = X.pop(target)
+        if source.table or y.dtype.kind not in "biuf":
+            classes, labelled = labels.clean(y)
+            y = pd.Series(classes, name=target, dtype=classes.dtype)
+            X = X if labelled.all() else X[labelled].reset_index(drop=True)
+        X = with_categories(X) if source.table else X
+        groups, time = self.group and X[source.column(self.group)], self._time_column
+        with source.naming():
+            cells = named_times(X, time, "which --time names") if time else None
+            _check_roles(X, self._cost_columns, cells)
+        times = cells if self.time else None
+        rows = {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times}
+        return rows, labels, notes + sampled
+
+    def fit(self, runner: Runner) -> Evaluation:
+        """Fit in place: past a size, on a weighted sample of the common rows."""
+        rows, labels, notes = self.read(runner)
+        model, source = self.model, self.source
+        plan = self.asked.read(runner, source, labels, model.costs.actions if model.costs else None)
+        with source.naming():
+            model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
+        return replace(evaluate_fit(model, source, rows["X"], labels, plan), notes=notes)
 
 
-def fit(
-    model: AutoCostClassifier,
-    source: Source,
-    request: FitRequest,
-    runner: Runner,
-    options: EvaluationOptions | None = None,
+def evaluate_fit(
+    model: AutoCostClassifier, source: Source, X: pd.DataFrame, labels: Labels, plan: EvaluationPlan
 ) -> Evaluation:
-    """Fit in place: past a size, on a weighted sample of the common rows."""
-    rows, labels, notes = read_training(model, source, request, runner)
-    options = options or EvaluationOptions()
-    asked = options.read(runner, source, labels, model.costs.actions if model.costs else None)
-    with source.naming():
-        model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
-    times = time_column_in(rows["X"], model.clock_)
-    found = evaluate_held_out(model, times.local if times else None, asked, rows["X"])
-    return replace(
-        found,
-        class_counts=labels.counts,
-        source=source.name,
-        notes=notes,
-        warnings=[*source.notes, *labels.notes, *model.warnings_, *found.findings.warnings],
-    )
-
-
-def open_training(
-    model: AutoCostClassifier, data: Any, request: FitRequest, options: ReadOptions | None
-) -> Source:
-    check_search(model.method, model.budget)
-    roles, cost_columns = ColumnRoles.of(model), _cost_columns(model, request)
-    if roles.is_log:
-        check_log_roles(roles)
-    # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
-    computed = {
-        fold(name) for name in (*cost_columns, _time_column(model, request)) if name is not None
-    }
-    names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
-    kinds = {name: "category" for name in names if fold(name) not in computed}
-    source = Source.open(data, options, request.target, kinds)
-    named = [("--group", request.group), ("--incumbent", request.incumbent)]
-    for role, name in (("--time", request.time), *roles.named_columns()):
-        split = SplitDate.named(name, source.columns) if role == "--time" else None
-        named += [(role, part) for part in (split.made_of if split else [name])]
-    for role, name in named:
-        if name is not None and source.column(name) == source.target:
-            raise InputError(f"{name!r} is the target, so it cannot also be given to {role}.")
-    refuse_target_as_cost(source, cost_columns)
-    if len(source.columns) == 1:
-        raise InputError(
-            f"{source.name or 'The frame'} has no column besides the target. If it should, name "
-            "what separates its cells with --separator."
-        )
-    return source
-
-
-def read_training(
-    model: AutoCostClassifier, source: Source, request: FitRequest, runner: Runner
-) -> tuple[dict[str, Any], Labels, list[str]]:
-    """The arguments of `fit` and `compare`, the labels, and notes on what was assumed.
-
-    Rows are sampled if they are too many. Costs that were typed are set on the model.
-    """
-    target = str(source.target)
-    census = take_census(runner, source)
-    with source.naming():
-        as_text, positive = source.has_text_labels, request.costs.positive
-        labels = Labels.found(census.spellings, target, as_text=as_text, positive=positive)
-        costs, notes = request.costs.costs(labels.counts, pooled=labels.pooled)
-    model.costs = costs or model.costs
-    X, weights, sampled = draw_sample(runner, source, census, labels.classes, model.random_state)
-    y = X.pop(target)
-    if source.table or y.dtype.kind not in "biuf":
-        classes, labelled = labels.clean(y)
-        y = pd.Series(classes, name=target, dtype=classes.dtype)
-        X = X if labelled.all() else X[labelled].reset_index(drop=True)
-    X = with_categories(X) if source.table else X
-    groups, time = request.group and X[source.column(request.group)], _time_column(model, request)
-    with source.naming():
-        cells = named_times(X, time, "which --time names") if time else None
-        times = cells if request.time else None
-        _check_roles(X, _cost_columns(model, request), cells)
-    rows = {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times}
-    return rows, labels, notes + sampled
+    """The estimate of a model that has just been fitted to these rows of the source."""
+    times = time_column_in(X, model.clock_)
+    found = evaluate_held_out(model, times.local if times else None, plan, X)
+    label_notes = labels.spelling_notes if model.held_out_.counts_unlabelled else labels.notes
+    warnings = [*source.notes, *label_notes, *model.warnings_, *found.findings.warnings]
+    return replace(found, class_counts=labels.counts, source=source.name, warnings=warnings)
 
 
 def with_categories(X: pd.DataFrame) -> pd.DataFrame:
@@ -138,14 +134,6 @@ def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingS
         labels.map,
         lambda log: read_events(runner, source, log, labels).events,
     )
-
-
-def _time_column(model: AutoCostClassifier, request: FitRequest) -> str | None:
-    return request.time or (model.time if isinstance(model.time, str) else None)
-
-
-def _cost_columns(model: AutoCostClassifier, request: FitRequest) -> set[str]:
-    return {*request.costs.columns, *getattr(model.costs, "columns", ())}
 
 
 def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> None:

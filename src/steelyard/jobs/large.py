@@ -10,7 +10,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError, warn
 from steelyard.jobs.cluster import runner_for
 from steelyard.jobs.evaluate import OldModel, evaluate_source
-from steelyard.jobs.fit import FitRequest, fit, open_training
+from steelyard.jobs.fit import TrainingRun
 from steelyard.jobs.labelled import EvaluationOptions
 from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import ScoringRun
@@ -54,15 +54,13 @@ def fit_large(
     >>> simulate_payments(1000).to_csv("payments.csv", index=False)
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     """
-    request = FitRequest(target, group, time, incumbent=incumbent)
     dropped = list(ColumnRoles.of(model).drop)
     if incumbent is not None and incumbent not in dropped:
         model.set_params(drop=[*dropped, incumbent])
-    source = open_training(model, data, request, ReadOptions(**options))
+    asked = EvaluationOptions(incumbent, by, reference)
+    run = TrainingRun(model, data, target, ReadOptions(**options), group, time, asked=asked)
     with runner_for(client) as runner:
-        evaluation = fit(
-            model, source, request, runner, EvaluationOptions(incumbent, by, reference)
-        )
+        evaluation = run.fit(runner)
     notes = [x for x in (*evaluation.warnings, *evaluation.notes) if x not in model.warnings_]
     model.keep_findings(evaluation.findings, notes)
     _say(notes)

@@ -10,12 +10,12 @@ import pandas as pd
 from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto import refit as refitting
-from steelyard.auto.evaluation import Evaluation, evaluate_held_out
+from steelyard.auto.evaluation import Evaluation
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import as_capacity
 from steelyard.estimator.runner import Runner
-from steelyard.features.time_column import time_column_in
-from steelyard.jobs.fit import training_source, with_categories
+from steelyard.evaluation.findings import EvaluationPlan
+from steelyard.jobs.fit import evaluate_fit, training_source, with_categories
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import ReadOptions
@@ -39,11 +39,9 @@ def open_as_trained(
     model: AutoCostClassifier, data: Any, options: ReadOptions, target: str
 ) -> Source:
     """The model's columns are read in its way, and training's others as its fit read them."""
-    options = replace(
-        options, missing=tuple(dict.fromkeys((*model.missing_words_, *options.missing)))
-    )
+    missing = tuple(dict.fromkeys((*model.missing_words_, *options.missing)))
     kinds = refitting.training_kinds(model)
-    source = Source.open(data, options, target, kinds)
+    source = Source.open(data, replace(options, missing=missing), target, kinds)
     if source.table:
         roles, known = ColumnRoles.of(model), getattr(model, "feature_names_in_", [])
         texts = [*roles.drop, *roles.entities, *model.fit_options_["categories"]]
@@ -70,19 +68,11 @@ def refit(
         groups = X[source.column(group)] if group else None
         new = refitting.refit(old, X, y, weights, groups, runner, read)
         comparison = refitting.compare_with_old(new, old, X, y, read)
-    times = time_column_in(X, new.clock_)
-    found = evaluate_held_out(new, times.local if times else None)
+    found = evaluate_fit(new, source, X, labels, EvaluationPlan())
     rivals = {"against": replace(comparison, name=PurePath(name).name)} if comparison else {}
     findings = replace(found.findings, rivals=rivals)
-    label_notes = labels.spelling_notes if new.held_out_.counts_unlabelled else labels.notes
-    return replace(
-        found,
-        findings=findings,
-        class_counts=labels.counts,
-        source=source.name,
-        notes=notes,
-        warnings=[*source.notes, *label_notes, *new.warnings_, *findings.warnings],
-    )
+    warnings = [*found.warnings, *findings.warnings]
+    return replace(found, findings=findings, notes=notes, warnings=warnings)
 
 
 def as_classes(column: pd.Series, labels: Labels) -> pd.Series:
