@@ -60,10 +60,21 @@ def serve(
     from steelyard.serve.server import check_exposure, listen, on_hangup
     from steelyard.serve.startup import Settings, open_service, reload_models
 
-    check_exposure(host, token := os.environ.get(TOKEN, "").strip())
-    terms = reading.history, model.limits, model.request(reading), reading.options()
-    share = read_share(audit, "--audit")
-    settings = Settings(model.model, store, id_column, remember, *terms, record, shadow, share)
+    token = os.environ.get(TOKEN, "").strip()
+    check_exposure(host, token)
+    settings = Settings(
+        model=model.model,
+        store=store,
+        id_column=id_column,
+        remember=remember,
+        history=reading.history,
+        capacity=model.limits,
+        costs=model.request(reading),
+        reading=reading.options(),
+        record=record,
+        shadow=shadow,
+        audit=read_share(audit, "--audit"),
+    )
     with open_service(settings) as service, closing(Application(service, token)) as application:
         if kept := service.store:
             events = kept.facts.get("events", 0)

@@ -75,7 +75,7 @@ class ScoringRun:
         self.weights: Floats | None = None  # Of all the rows, in order.
         self.drift = DriftMonitor(model.profile_, model.schema_)
         self._cost_columns = CostColumnCheck(self.policy.pricing.costs)
-        self._cautions: list[str] = []
+        self._history_warnings: list[str] = []
 
     @property
     def ranks(self) -> bool:
@@ -105,7 +105,7 @@ class ScoringRun:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
         if (spec := self.model.recipe_) is None:
             return source, None
-        source, rows, self._cautions = join_history(
+        source, rows, self._history_warnings = join_history(
             runner, spec, source, self.history, self.options
         )
         return source, rows
@@ -152,7 +152,7 @@ class ScoringRun:
     def warnings(self) -> list[str]:
         """What the rows so far gave cause to say."""
         of_costs = map(str, self._cost_columns.warnings())
-        return [*self._cautions, *self.drift.warnings(), *of_costs]
+        return [*self._history_warnings, *self.drift.warnings(), *of_costs]
 
 
 def _names_in(data: Any, options: ReadOptions) -> list[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from hashlib import sha256
 from hmac import compare_digest
@@ -46,10 +45,10 @@ async def read_body(request: Request) -> bytes:
     too_large = Refusal(413, f"The body is over {MOST_BYTES >> 20} MiB. Send fewer rows at once.")
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         raise too_large
-    body = bytearray()
+    body, request.state.is_reading = bytearray(), True
     try:
         async with asyncio.timeout(SECONDS_FOR_A_BODY):
-            async for chunk in _chunks(request):
+            async for chunk in request.stream():
                 body += chunk
                 if len(body) > MOST_BYTES:
                     raise too_large
@@ -61,21 +60,11 @@ async def read_body(request: Request) -> bytes:
 async def discard_body(request: Request) -> None:
     """A caller that is still sending would get a reset in place of its refusal."""
     is_waiting = request.headers.get("expect", "").lower() == "100-continue"
-    if "more_body" in request.scope or not is_waiting:
-        with suppress(TimeoutError, ClientDisconnect):
+    if hasattr(request.state, "is_reading") or not is_waiting:
+        with suppress(TimeoutError, ClientDisconnect, RuntimeError):  # The last if it is all read.
             async with asyncio.timeout(SECONDS_FOR_A_BODY):
-                async for _ in _chunks(request):
+                async for _ in request.stream():
                     pass
-
-
-async def _chunks(request: Request) -> AsyncIterator[bytes]:
-    """What is left of the body."""
-    while request.scope.get("more_body", True):
-        message = await request.receive()
-        request.scope["more_body"] = message.get("more_body", False)
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        yield message.get("body", b"")
 
 
 def _name_in(host: str) -> str:

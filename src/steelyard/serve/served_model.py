@@ -64,9 +64,9 @@ class ServedModel:
         history_values, warnings = None, [list[str]()] * len(rows)
         if self.history:
             self.history.catch_up()
-            events, doubts = self._events(frame, rows)
-            history_values, faults = _measured(self.history, events, sent)
-            warnings = [own + more for own, more in zip(faults, doubts, strict=True)]
+            events, id_warnings = self._events(frame, rows)
+            history_values, warnings = _measured(self.history, events, sent)
+            warnings = [own + more for own, more in zip(warnings, id_warnings, strict=True)]
         amounts = predictor.amounts(frame)
         scored = predictor.score(frame, history_values, amounts)
         refunds = rewarded_mistakes(predictor.policy.pricing.costs, amounts)
@@ -102,7 +102,7 @@ class ServedModel:
         return predictor.added_columns(made, frame, history_values, reasons=reasons)
 
     def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> tuple[Events, list[list[str]]]:
-        """With what is doubtful about each row's ids. A few rows are read quickest one by one."""
+        """With the warnings on each row's ids. A few rows are read quickest one by one."""
         log = self.log
         assert log is not None
         if len(rows) > FEW_ROWS:
@@ -110,15 +110,15 @@ class ServedModel:
                 events = log.read(frame, log.labels_in(frame))
             if not any(x.code == _MERGED_IDS for x in held):
                 return self._in_zone(events), [[]] * len(rows)
-        each, doubts = [], []
+        each, warnings = [], []
         for row in rows:
             with held_warnings() as held:
                 events, label = log.read_row(row), row.get(log.outcomes.target or "")
                 if label is not None and log.uses_labels:
                     events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
             each.append(self._in_zone(events))
-            doubts.append([str(x.at_row(1, "this row")) for x in held if x.code == _MERGED_IDS])
-        return each[0] if len(each) == 1 else Events.stacked(each), doubts
+            warnings.append([str(x.at_row(1, "this row")) for x in held if x.code == _MERGED_IDS])
+        return each[0] if len(each) == 1 else Events.stacked(each), warnings
 
     def _in_zone(self, events: Events) -> Events:
         if self.history:
