@@ -65,6 +65,10 @@ class ModelFileError(InputError):
 
     code = "bad_model_file"
 
+    @classmethod
+    def on_loading(cls, path: object, cause: object) -> Self:
+        return cls(f"Cannot load the model {str(path)!r}: {cause}.")
+
 
 class SteelyardWarning(_Message, UserWarning):
     """The result stands, but something about it deserves a look.

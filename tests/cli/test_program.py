@@ -107,15 +107,29 @@ def test_scoring_does_not_load_what_only_fitting_needs():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("slip", ["--fn 5", "--capacity ten", "--audit 300%", "--colour red"])
-def test_a_slip_in_an_option_is_refused_before_the_slow_imports(slip):
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("predict m t.csv -o o.csv --fn 5", "both --fn"),
+        ("predict m t.csv -o o.csv --capacity ten", "--capacity"),
+        ("predict m t.csv -o o.csv --audit 300%", "not a share"),
+        ("predict m t.csv -o o.csv --colour red", "colour"),
+        ("fit t.csv --target y -o m --decimal dot", "--decimal cannot be 'dot'"),
+        ("evaluate m tt.csv", "There is no file tt.csv. Did you mean 't.csv'?"),
+        ("info absent", "Cannot load the model 'absent': No such file"),
+    ],
+)
+def test_a_slip_is_refused_before_the_slow_imports(words, said, tmp_path):
     code = """if True:
         import sys
         from steelyard.cli import run
         assert run(sys.argv[1:]) == 2 and "sklearn" not in sys.modules
     """
-    command = [sys.executable, "-c", code, *f"predict m t.csv -o o.csv {slip}".split()]
-    subprocess.run(command, check=True, capture_output=True)
+    for name in ("m", "t.csv"):
+        (tmp_path / name).touch()
+    command = [sys.executable, "-c", code, *words.split()]
+    done = subprocess.run(command, check=True, capture_output=True, encoding="utf-8", cwd=tmp_path)
+    assert said in done.stderr
 
 
 def test_precompile_compiles_the_engines_and_writes_nothing(tmp_path, monkeypatch, capsys):

@@ -1,17 +1,22 @@
 """The `steelyard` command. Each command imports its work when it runs, so `--help` is quick."""
 
+import dataclasses
+import functools
 import gc
+import inspect
 import io
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import typer
 
 from steelyard._support.version import __version__
 from steelyard.cli import commands, upkeep
 from steelyard.cli.console import print_error, showing_warnings
-from steelyard.cli.options import option, with_option_groups
+from steelyard.cli.options import PANELS, option
+from steelyard.cli.running import loading
 from steelyard.cli.serve import serve, store_commands
 from steelyard.errors import InputError
 
@@ -48,12 +53,39 @@ def _steelyard(
     """The cheapest decisions when one class is rare and mistakes have unequal prices."""
 
 
+def _with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a command's dataclass parameters as an option of its own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    parts = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [x for name in own for x in parts.get(name, {name: own[name]}).values()]
+    flat.sort(key=_place_in_help)
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        with loading():  # A group's checks import what they need.
+            built = {name: groups[name](**{x: given.pop(x) for x in parts[name]}) for name in parts}
+        command(**given, **built)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    gathered.__signature__ = signature  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gathered
+
+
+def _place_in_help(parameter: inspect.Parameter) -> int:
+    panel = getattr(parameter.default, "rich_help_panel", None)
+    return PANELS.index(panel) if panel in PANELS else -1
+
+
 def application(first_word: str = "") -> typer.Typer:
     """Setting up every command takes Typer a while, so one that is asked for stands alone."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_steelyard)
     for command in [x for x in _COMMANDS if x.__name__ == first_word] or _COMMANDS:
-        app.command()(with_option_groups(command))
+        app.command()(_with_option_groups(command))
     app.add_typer(store_commands)
     return app
 

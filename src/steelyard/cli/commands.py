@@ -32,7 +32,7 @@ from steelyard.cli.options import (
     output_option,
     read_share,
 )
-from steelyard.cli.running import ModelFlags, ResultFlags, loading, working
+from steelyard.cli.running import ResultFlags, ScoringFlags, loading, working
 from steelyard.errors import listed, warn
 
 _COSTS = ["--fn", "amount", "--fp", "5", "--tp", "5"]
@@ -79,17 +79,13 @@ def _with_entities(typed: list[str] | None, time: str | None, found: dict[str, A
     if not (typed and found["suggested"]):
         return []
     entities = [word for name in found["suggested"] for word in ("--entity", name)]
-    return [
-        *map(without_passwords, typed),
-        *([] if time else ["--time", found["clock"]]),
-        *entities,
-    ]
+    time_option = [] if time else ["--time", found["clock"]]
+    return [*map(without_passwords, typed), *time_option, *entities]
 
 
 def predict(
     *,
-    model: ModelFlags,
-    data: str = DATA,
+    given: ScoringFlags,
     output: str = output_option("OUT", "A .csv, .parquet or .xlsx file, a database, or -."),
     table_name: str | None = option(
         "--output-table NAME", "The table to write in a database.", OUTPUT
@@ -117,8 +113,8 @@ def predict(
             from steelyard.tables.writers import check_table_output
 
         place = TableOutput.of(output, table_name, replace)
-        check_table_output(place, model.files)
-        run = model.run(data, reading, in_order, share)
+        check_table_output(place, given.files)
+        run = given.run(reading, in_order, share)
         predicted = job(run, run.open(), place, reasons, runner, contributions)
     if output == "-":
         note(predicted_text(predicted))

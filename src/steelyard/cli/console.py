@@ -3,10 +3,11 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 from steelyard._support.formatting import inert, without_passwords
-from steelyard.errors import SteelyardWarning, warnings_sent_to
+from steelyard.errors import warnings_sent_to
 
 
 def say(text: str = "") -> None:
@@ -31,18 +32,10 @@ def _labelled(label: str, style: str, text: str) -> None:
     Console(stderr=True, soft_wrap=True).print(Text.assemble((f"{label}: ", style), inert(text)))
 
 
-@contextmanager
-def showing_warnings() -> Iterator[None]:
+def showing_warnings() -> AbstractContextManager[None]:
     """Print each warning once, as a sentence without a source line."""
-    shown = set()
-
-    def show(message: SteelyardWarning) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            _labelled("Warning", "bold yellow", str(message))
-
-    with warnings_sent_to(show):
-        yield
+    show_once = cache(_labelled)
+    return warnings_sent_to(lambda warning: show_once("Warning", "bold yellow", str(warning)))
 
 
 @contextmanager

@@ -1,28 +1,25 @@
 """Options that several commands share, and how their text is read."""
 
 import dataclasses
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from steelyard.errors import InputError
+from steelyard.errors import InputError, errors_within
+from steelyard.tables import ReadOptions
 from steelyard.values.roles import ColumnRoles
 
 if TYPE_CHECKING:
     from steelyard.jobs.costs import CostRequest
     from steelyard.jobs.labelled import EvaluationOptions
-    from steelyard.tables import ReadOptions
 
 COSTS, ROWS, SEARCH, READING = "Costs", "Rows and columns", "The search", "Reading the table"
 LIMITS, LOGS = "Limits", "Event logs"
 COMPARISONS, OUTPUT = "Comparisons and breakdowns", "Output"
 #: As `--help` shows them, after the options that have no group.
-_PANELS = (COSTS, LIMITS, ROWS, LOGS, COMPARISONS, SEARCH, OUTPUT, READING)
+PANELS = (COSTS, LIMITS, ROWS, LOGS, COMPARISONS, SEARCH, OUTPUT, READING)
 
 #: The values of an option that can be repeated.
 Words = list[str] | None
@@ -105,10 +102,8 @@ class CostFlags:
     def request(self, reading: "ReadFlags | None") -> "CostRequest":
         from steelyard.jobs.costs import CostRequest
 
-        cells = self.fn, self.fp, self.tp, self.tn
-        return CostRequest(
-            tuple(self.positive or ()), *cells, self.costs, reading.decimal if reading else None
-        )
+        positive, cells = tuple(self.positive or ()), (self.fn, self.fp, self.tp, self.tn)
+        return CostRequest(positive, *cells, self.costs, reading.decimal if reading else None)
 
 
 @dataclass
@@ -169,8 +164,8 @@ class SearchFlags:
                     f"{_flag(name)} needs --novelty LABEL, which names the normal class."
                 )
         up, down = given.pop("increasing", ()), given.pop("decreasing", ())
-        for name in (x for x in up if x in down):
-            raise InputError(f"Column {name!r} cannot be both increasing and decreasing.")
+        if both := [name for name in up if name in down]:
+            raise InputError(f"Column {both[0]!r} cannot be both increasing and decreasing.")
         return given | {"monotone": (dict.fromkeys(up, 1) | dict.fromkeys(down, -1)) or None}
 
 
@@ -240,9 +235,10 @@ class ReadFlags:
         "--category COL", "Read this column as categories. Repeatable.", READING
     )
 
-    def options(self) -> "ReadOptions":
-        from steelyard.tables import ReadOptions
+    def __post_init__(self) -> None:
+        self.options()  # Refuses a slip before the slow imports.
 
+    def options(self) -> ReadOptions:
         return ReadOptions(**{name: x for name, x in vars(self).items() if name != "history"})
 
 
@@ -255,34 +251,9 @@ class HistoryReadFlags(ReadFlags):
     history_query: str | None = option("--history-query SQL", "As --query, for --history.", LOGS)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.history is None and (self.history_table or self.history_query):
             raise InputError("--history-table and --history-query need --history, the database.")
-
-
-def _place_in_help(parameter: inspect.Parameter) -> int:
-    panel = getattr(parameter.default, "rich_help_panel", None)
-    return _PANELS.index(panel) if panel in _PANELS else -1
-
-
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a command's dataclass parameters as an option of its own."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
-    }
-    parts = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = [x for name in own for x in parts.get(name, {name: own[name]}).values()]
-    flat.sort(key=_place_in_help)
-
-    @functools.wraps(command)
-    def gathered(**given: Any) -> None:
-        built = {name: groups[name](**{x: given.pop(x) for x in parts[name]}) for name in groups}
-        command(**given, **built)
-
-    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
-    gathered.__signature__ = signature  # type: ignore[attr-defined]
-    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return gathered
 
 
 def read_share(text: str | None, name: str) -> float | None:
@@ -304,7 +275,5 @@ def read_capacity(texts: Words) -> Any:
         return None
     from steelyard.decisions.limits import as_capacity, read_limits
 
-    try:
+    with errors_within("--capacity"):
         return as_capacity(read_limits(texts))
-    except InputError as error:
-        raise error.within("--capacity") from None

@@ -13,6 +13,7 @@ from steelyard.cli.console import progress_bars, say
 from steelyard.cli.options import (
     CAPACITY,
     CLUSTER,
+    DATA,
     JSON,
     MODEL,
     OUTPUT,
@@ -22,7 +23,7 @@ from steelyard.cli.options import (
     option,
     read_capacity,
 )
-from steelyard.errors import InputError, recorded_warnings, warn
+from steelyard.errors import InputError, ModelFileError, recorded_warnings, warn
 
 if TYPE_CHECKING:
     from steelyard.estimator.runner import Runner
@@ -40,8 +41,22 @@ class ModelFlags(CostFlags):
         super().__post_init__()
         self.limits, self.files = read_capacity(self.capacity), [self.model, self.costs]
 
+
+@dataclass
+class ScoringFlags(ModelFlags):
+    """A model, and the table that it is to score."""
+
+    data: str = DATA
+
+    def __post_init__(self) -> None:
+        from steelyard.tables.files import check_exists
+
+        super().__post_init__()
+        check_model_exists(self.model)
+        check_exists(self.data)
+
     def run(
-        self, data: str, reading: ReadFlags, in_order: bool = False, audit: float | None = None
+        self, reading: ReadFlags, in_order: bool = False, audit: float | None = None
     ) -> "ScoringRun":
         with loading():
             from steelyard.jobs.scoring import ScoringRun, load_model
@@ -49,8 +64,16 @@ class ModelFlags(CostFlags):
             request, model = self.request(reading), load_model(self.model)
         costs, history = request.for_model(model), getattr(reading, "history", None)
         return ScoringRun(
-            model, costs, self.limits, in_order, history, audit, data, reading.options()
+            model, costs, self.limits, in_order, history, audit, self.data, reading.options()
         )
+
+
+def check_model_exists(model: Path) -> None:
+    """Loading would say the same, but only after the slow imports."""
+    try:
+        model.stat()
+    except OSError as error:
+        raise ModelFileError.on_loading(model, error.strerror) from error
 
 
 @contextmanager

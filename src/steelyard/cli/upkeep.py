@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from steelyard.cli.console import say
 from steelyard.cli.options import (
     COMPARISONS,
-    DATA,
     IN_ORDER,
     JSON,
     LOGS,
@@ -21,7 +20,7 @@ from steelyard.cli.options import (
     option,
     output_option,
 )
-from steelyard.cli.running import ModelFlags, ResultFlags, loading
+from steelyard.cli.running import ResultFlags, ScoringFlags, check_model_exists, loading
 from steelyard.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,8 +32,7 @@ _NEW_MODEL = output_option("NEW", "The model file to write.")
 
 
 @dataclass
-class LabelledFlags(ModelFlags):
-    data: str = DATA
+class LabelledFlags(ScoringFlags):
     target: str | None = option("--target COL", "The column of labels. Default: as in fit.", ROWS)
 
     def labels_for(self, run: "ScoringRun") -> str:
@@ -69,7 +67,7 @@ def evaluate(
     if str(differences) == "-":
         raise InputError("Standard output takes the summary. Give --differences a file.")
     with result.working() as runner:
-        run = given.run(given.data, reading, in_order)
+        run = given.run(reading, in_order)
         from steelyard.jobs.evaluate import OldModel, evaluate_source, write_differences
         from steelyard.tables.writers import check_table_output
 
@@ -99,7 +97,7 @@ def recalibrate(
 ) -> None:
     """Refresh a model's probabilities and cost estimate from recent labels, with no refit."""
     with result.working() as runner:
-        run = given.run(given.data, reading)
+        run = given.run(reading)
         from steelyard.jobs.recalibrate import recalibrate as job
 
         source = run.open(given.labels_for(run))
@@ -118,7 +116,7 @@ def refit(
 ) -> None:
     """Fit anew with all of a model's settings, and compare with it on rows it has not seen."""
     with result.working() as runner:
-        run = given.run(given.data, reading)
+        run = given.run(reading)
         from steelyard.jobs.refit import open_as_trained, under_terms
         from steelyard.jobs.refit import refit as job
 
@@ -141,7 +139,7 @@ def backtest(
 ) -> None:
     """Replay a log with a refit every so often, and set that against never refitting."""
     with result.working() as runner:
-        run, options = given.run(given.data, reading), reading.options()
+        run, options = given.run(reading), reading.options()
         from steelyard.history.joining import is_cold_start
         from steelyard.jobs.backtest import Schedule, backtest_sources
         from steelyard.jobs.refit import open_as_trained, under_terms
@@ -158,6 +156,7 @@ def backtest(
 
 def info(model: Path = MODEL, as_json: bool = JSON) -> None:
     """Say what a model file is: its settings as a command, data, columns, estimate and version."""
+    check_model_exists(model)
     with loading():
         from steelyard.modelfile import load
         from steelyard.modelfile.archive import written_by

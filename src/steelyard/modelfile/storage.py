@@ -71,9 +71,9 @@ def load(path: str | PathLike[str]) -> Any:
         with Path(path).open("rb") as file:
             return read(file)
     except OSError as error:
-        raise ModelFileError(f"Cannot load the model {str(path)!r}: {error.strerror}.") from error
+        raise ModelFileError.on_loading(path, error.strerror) from error
     except ModelFileError as error:
-        raise ModelFileError(f"Cannot load the model {str(path)!r}: {error}.") from error
+        raise ModelFileError.on_loading(path, error) from error
 
 
 def to_bytes(model: Any) -> bytes:

@@ -105,6 +105,13 @@ def find_files(location: str, owner: object) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
+def check_exists(location: str) -> None:
+    """Refuse a name that stands for no file, without reading any."""
+    with reading(location):
+        if not (location == "-" or is_url(location) or as_path(location).exists()):
+            find_files(location, None)
+
+
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as stream:
         return stream.read(16)
