@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steelyard.evaluation.bootstrap import PeriodSums, persistence
+from steelyard.evaluation.bootstrap import PeriodSums, variance_inflation
 
 
 def test_sums_by_period_do_not_depend_on_the_batches():
@@ -20,5 +20,5 @@ def test_sums_by_period_do_not_depend_on_the_batches():
 def test_a_season_widens_the_interval_and_independent_periods_mostly_do_not():
     noise = np.random.default_rng(0).normal(size=(200, 8))
     season = 4 * np.sin(np.linspace(0, 2 * np.pi, 8))
-    assert np.mean([persistence(series) > 1 for series in noise]) < 0.4
-    assert np.median([persistence(series) for series in noise + season]) > 4
+    assert np.mean([variance_inflation(series) > 1 for series in noise]) < 0.4
+    assert np.median([variance_inflation(series) for series in noise + season]) > 4

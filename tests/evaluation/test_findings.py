@@ -5,7 +5,7 @@ from scipy import stats
 
 from steelyard import AutoCostClassifier, Costs, InputError, report
 from steelyard.datasets import simulate_loans
-from steelyard.evaluation.incumbent import cut_to_volume
+from steelyard.evaluation.incumbent import match_volume
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -120,7 +120,7 @@ def test_a_score_gets_each_actions_volume_in_each_period(lender, book):
 
 def test_equal_scores_do_not_follow_the_files_order():
     decided = np.repeat([1, 0], 500)
-    theirs = cut_to_volume(np.zeros(1000), np.ones(1000), 0 * decided, decided, [1, 0])
+    theirs = match_volume(np.zeros(1000), np.ones(1000), 0 * decided, decided, [1, 0])
     assert theirs.sum() == 500
     assert 200 < theirs[:500].sum() < 300
 

@@ -25,6 +25,10 @@ def grouped_number(value: float, digits: int = 6) -> str:
     return f"{'-' if value < 0 else ''}{int(whole):,}{point}{decimals}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
 def without_passwords(text: object) -> str:
     """The text with `***` for the password of each URL in it, also if that was taken for a path."""
     return _PASSWORD.sub(r"\1\2***", str(text))

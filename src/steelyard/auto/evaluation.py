@@ -18,7 +18,13 @@ from steelyard.errors import InputError, listed
 from steelyard.evaluation.discrimination import Discrimination
 from steelyard.evaluation.findings import EvaluationPlan, Findings, find, find_champions
 from steelyard.evaluation.paired import PairedComparison
-from steelyard.evaluation.partial_labels import AUDITED, COMPLETE, SELECTIVE, LabelCoverage, Weighed
+from steelyard.evaluation.partial_labels import (
+    AUDITED,
+    COMPLETE,
+    SELECTIVE,
+    LabelCoverage,
+    MappedBatches,
+)
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.totals import CostTotals
 from steelyard.evaluation.verdict import NOT_COMPARABLE, Verdict, judge
@@ -202,11 +208,11 @@ def evaluate_decided(
         raise InputError("No row has a label, so there is nothing to evaluate.")
     coverage = label_coverage(model, policy, batches)
     if coverage.counts_all and coverage.kind != AUDITED and not coverage.unseen:
-        champions = find_champions(policy, Weighed(batches, coverage.weigh), plan, coverage)
+        champions = find_champions(policy, MappedBatches(batches, coverage.weigh), plan, coverage)
         if any(x.is_partial for x in champions.values()):
             # The current rule's refusals are what is missing: the model is judged on top of it.
             coverage = replace(coverage, counts_all=False)
-    batches = Weighed(batches, coverage.weigh)
+    batches = MappedBatches(batches, coverage.weigh)
     totals = CostTotals(policy, batches)
     findings = find(totals, plan, coverage=coverage)
     sample = None if coverage.unseen else _sample(batches, policy.default)

@@ -18,7 +18,7 @@ from steelyard.decisions.results import Scored, added_by_predict
 from steelyard.errors import InputError, held_warnings, listed, warn
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
-from steelyard.evaluation.partial_labels import LabelCoverage, steadied_labels
+from steelyard.evaluation.partial_labels import LabelCoverage, imputed_labels
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.time_column import named_times, time_column_in
 from steelyard.history.values import HistoryValues
@@ -94,15 +94,15 @@ class RefitMixin(FittedModel):
         codes[rows.rows], weights[rows.rows] = rows.codes, rows.weights * rows.label_weights
         # No label may be drawn in a log, where it is a feature of later rows, or to vouch for a
         # requirement.
-        is_steadied = coverage.counts_all and not (old.recipe_ or old.policy_.requirements)
-        if is_steadied:
-            codes[rows.rows], weights[rows.rows] = steadied_labels(rows)
+        is_imputed = coverage.counts_all and not (old.recipe_ or old.policy_.requirements)
+        if is_imputed:
+            codes[rows.rows], weights[rows.rows] = imputed_labels(rows)
         labels = pd.Series(old.classes_[codes], name=getattr(y, "name", None))
         if old.recipe_:
             labels = labels.astype(object).where(weights > 0)
         self.fit(X, labels, weights, groups, **more)
         real = rows.take(np.searchsorted(rows.rows, self.held_out_.rows))
-        if is_steadied:
+        if is_imputed:
             self._estimate_from_real_labels(real, weights[real.rows])
         elif coverage.counts_all:
             self._widen_for_audit(real)

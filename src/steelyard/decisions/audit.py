@@ -66,8 +66,8 @@ def _hashes(features: Floats, seed: int) -> NDArray[np.uint64]:
 class AuditForecast:
     """What an audit is expected to cost and to show, by the model's own probabilities.
 
-    A desk never learns of the rows that it passed, and a lender of those that it flagged. To find
-    out is to give such a row the other decision. Each pair of sums is for those two sides.
+    A fraud team never learns of the rows that it passed, and a lender of those that it flagged. To
+    find out is to give such a row the other decision. Each pair of sums is for those two sides.
     """
 
     share: float

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc
 
+from steelyard._support.formatting import percent
 from steelyard._support.state import require
 from steelyard.decisions.curves import Sweep
 from steelyard.errors import InputError
@@ -218,10 +219,6 @@ class OperatingPoint:
 def break_even(gains: Floats, risks: Floats) -> Floats:
     """Minus the multiplier at which each row is just worth flagging."""
     return gains / np.maximum(np.where(gains > 0, 1 - risks, risks), _ROUNDING)
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.6g}%"
 
 
 def _reaches(shares: Floats, size: float, least: float, level: float | None) -> Flags:

@@ -156,7 +156,7 @@ class PeriodSums:
         return first, last, np.column_stack(sums)
 
 
-def period_swings(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats:
+def period_deviations(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats:
     """How a resampled figure moves with the periods, beyond what its rows' luck explains.
 
     `by_periods` comes from resampling whole periods. So few of them understate the variance and
@@ -169,7 +169,7 @@ def period_swings(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats
     return np.asarray(scale * (by_periods - by_periods.mean()))
 
 
-def persistence(series: Floats) -> float:
+def variance_inflation(series: Floats) -> float:
     """How many times the variance of a mean is raised because one period resembles the next.
 
     A short series understates its autocorrelation r by about (1 + 4r) / n (Marriott and Pope 1954).

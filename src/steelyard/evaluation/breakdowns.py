@@ -14,7 +14,7 @@ from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
 
 #: A smaller level is lucky too often to be the one that the others are measured against.
-FEWEST_TO_BE_FAVOURED = 30
+FEWEST_TO_COMPARE = 30
 _BUCKETS = 251
 _DAY = 86_400
 
@@ -86,7 +86,7 @@ class Breakdown:
         """The level to compare with: by default, that with the lowest rate of adverse decisions."""
         if self.chosen_reference in self.levels:
             return str(self.chosen_reference)
-        large = [name for name, x in self.levels.items() if x.rows >= FEWEST_TO_BE_FAVOURED]
+        large = [name for name, x in self.levels.items() if x.rows >= FEWEST_TO_COMPARE]
         return min(large or self.levels, key=lambda name: self.levels[name].adverse.value)
 
     def adverse_ratio(self, level: str) -> Estimate | None:

@@ -91,11 +91,11 @@ class Discrimination:
 
 
 def _measures(negatives: Floats, positives: Floats) -> list[float]:
-    found, alarms = np.cumsum(positives), np.cumsum(negatives)
-    recall, false_rate = found / found[-1], alarms / alarms[-1]
-    auc = float(negatives @ (found - positives / 2) / (found[-1] * alarms[-1]))
-    precision = float(positives @ (found / (found + alarms)) / found[-1])
-    return [auc, 2 * auc - 1, float(np.abs(recall - false_rate).max()), precision]
+    caught, alarms = np.cumsum(positives), np.cumsum(negatives)
+    recall, false_positive_rate = caught / caught[-1], alarms / alarms[-1]
+    auc = float(negatives @ (caught - positives / 2) / (caught[-1] * alarms[-1]))
+    precision = float(positives @ (caught / (caught + alarms)) / caught[-1])
+    return [auc, 2 * auc - 1, float(np.abs(recall - false_positive_rate).max()), precision]
 
 
 def largest_classes(labelled: LabelledRows, negative: int) -> list[int]:

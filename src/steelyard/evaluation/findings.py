@@ -15,7 +15,7 @@ from steelyard.evaluation.breakdowns import Breakdown, Slice, SliceSums, daily_w
 from steelyard.evaluation.incumbent import Incumbent
 from steelyard.evaluation.levels import MISSING, Calendar, Levels, ValueCounts, limited_period
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
-from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE, LabelCoverage, Weighed
+from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE, LabelCoverage, MappedBatches
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.totals import CostTotals
 from steelyard.numerics.arrays import Ints
@@ -147,7 +147,7 @@ def find_champions(
 ) -> dict[str, Champion]:
     kind, champions = coverage.kind if coverage else None, dict(plan.champions)
     if coverage and kind == SELECTIVE and (plan.incumbent or plan.champions):
-        batches = Weighed(batches, LabelledRows.observed)
+        batches = MappedBatches(batches, LabelledRows.observed)
         if not any(rows.counted.any() for rows in batches):
             raise InputError(f"There is no outcome to compare on. {' '.join(coverage.findings)}")
     if plan.incumbent:

@@ -207,10 +207,10 @@ def _at_the_models_volume(
         kept.append((rows.counted, periods, rows.decided, flags, rows.risks(policy.negative)))
     weights, periods, decided, flags, risk = map(np.concatenate, zip(*kept, strict=True))
     size = len(policy.pricing.costs.decisions)
-    gravity = np.bincount(decided, risk, size) / np.bincount(decided, minlength=size).clip(1)
-    gravity[policy.default] = -np.inf
-    order = np.argsort(-gravity, kind="stable").tolist()
-    theirs = cut_to_volume(scores, weights, periods, decided, order)
+    severity = np.bincount(decided, risk, size) / np.bincount(decided, minlength=size).clip(1)
+    severity[policy.default] = -np.inf
+    order = np.argsort(-severity, kind="stable").tolist()
+    theirs = match_volume(scores, weights, periods, decided, order)
     how = "It flags as many rows as the model does" + (f" in each {period}" if period else "")
     if len(policy.pricing.priors) > 2:  # One score cannot say which class a row is of.
         theirs = np.where(theirs == policy.default, theirs, flags)
@@ -220,16 +220,16 @@ def _at_the_models_volume(
     return theirs, how + "."
 
 
-def cut_to_volume(
+def match_volume(
     scores: Floats, weights: Floats, periods: Ints, decided: Ints, order: Sequence[int]
 ) -> Ints:
     """In each period, as many rows for each decision as `decided` has, by falling score.
 
-    `order` has the decisions from the gravest to the mildest. Equal scores come in random order.
+    `order` has the decisions from the most severe down. Equal scores come in random order.
     """
     ties = np.random.default_rng(0).random(len(scores))
-    ranked, gravity = np.lexsort((ties, -scores, periods)), np.argsort(order)[decided]
-    own = np.lexsort((gravity, periods))
+    ranked, severity = np.lexsort((ties, -scores, periods)), np.argsort(order)[decided]
+    own = np.lexsort((severity, periods))
     middles = np.cumsum(weights[ranked]) - weights[ranked] / 2
     theirs = np.empty_like(decided)
     places = np.searchsorted(np.cumsum(weights[own]), middles)

@@ -9,7 +9,7 @@ import pandas as pd
 from steelyard._support.display import Displayed
 from steelyard.decisions.assessment import with_range
 from steelyard.decisions.policy import Policy
-from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_swings
+from steelyard.evaluation.bootstrap import BootstrapSums, interval, period_deviations
 from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
 
@@ -141,12 +141,12 @@ class PairedSums:
         weights, savings, costs, *_ = self._sums.resampled().T
         by_time, periods = self._sums.resampled_periods()
         if len(by_time):
-            # One swing moves both the share and the amount, so that they agree on the sign. It is
-            # that of the share, unless gains bring the champion's cost near 0.
+            # One deviation moves both the share and the amount, so that they agree on the sign. It
+            # is that of the share, unless gains bring the champion's cost near 0.
             is_steady = (periods[:, 2] * cost > 0).all() and (costs * cost > 0).all()
             scale, by_period = (costs, periods[:, 2]) if is_steady else (weights, periods[:, 0])
             shares = savings / abs(scale), periods[:, 1] / abs(by_period)
-            savings += np.sqrt(stretches) * period_swings(*shares, len(by_time)) * abs(scale)
+            savings += np.sqrt(stretches) * period_deviations(*shares, len(by_time)) * abs(scale)
         if (sums[:, 2] >= sums[:, 1]).all():  # The model cannot cost less than nothing.
             savings = np.minimum(savings, costs)
         changes = zip(CHANGES, *self._changes.tolist(), strict=True)

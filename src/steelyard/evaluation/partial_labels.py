@@ -149,7 +149,7 @@ class LabelCoverage:
             )
 
 
-class Weighed:
+class MappedBatches:
     """Batches that can be read several times, each through a function such as `weigh`."""
 
     def __init__(
@@ -176,7 +176,7 @@ def read_marks(table: pd.DataFrame, decisions: Sequence[Any]) -> dict[str, Any]:
     return marks
 
 
-def steadied_labels(rows: LabelledRows) -> tuple[Ints, Floats]:
+def imputed_labels(rows: LabelledRows) -> tuple[Ints, Floats]:
     """A class and a weight for each of some weighed rows, for learners that need them all.
 
     Rows without a label get one drawn from their probabilities. The more rare outcomes the audit

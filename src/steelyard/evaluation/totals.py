@@ -14,8 +14,8 @@ from steelyard.evaluation.bootstrap import (
     RESAMPLES,
     BootstrapSums,
     interval,
-    period_swings,
-    persistence,
+    period_deviations,
+    variance_inflation,
 )
 from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.allotment import mixture
@@ -76,16 +76,16 @@ class CostTotals:
 
     def assessment(self, stretches: int = 1) -> Assessment:
         """The intervals allow for the spread between the periods of this many such stretches."""
-        figures, swings = self._figures(self._sums.resampled()), np.zeros((2, RESAMPLES))
+        figures, deviations = self._figures(self._sums.resampled()), np.zeros((2, RESAMPLES))
         periods, resampled = self._sums.resampled_periods()
         repeats = float(stretches)
         if len(periods):
             pairs = zip(figures, self._figures(resampled), strict=True)
-            swings = np.array([period_swings(*pair, len(periods)) for pair in pairs])
-            if stretches > 1 and (swings.std(axis=1) > 2 * figures.std(axis=1)).any():
+            deviations = np.array([period_deviations(*pair, len(periods)) for pair in pairs])
+            if stretches > 1 and (deviations.std(axis=1) > 2 * figures.std(axis=1)).any():
                 at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
-                repeats = min(stretches * persistence(at_stake), len(periods) + 1.0)
-        cost, savings = figures + np.sqrt(repeats) * swings
+                repeats = min(stretches * variance_inflation(at_stake), len(periods) + 1.0)
+        cost, savings = figures + np.sqrt(repeats) * deviations
         policy, (counts, costs) = self.policy, _possible(self._confusion, self._has_gains)
         if (costs >= 0).all():  # Nothing costs less than nothing.
             cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
@@ -101,7 +101,7 @@ class CostTotals:
             self._baseline_cost,
             interval(cost),
             interval(savings.round(12) + 0.0) if self._baseline_cost else None,
-            (float(swings[0].std()), float(swings[1].std())),
+            (float(deviations[0].std()), float(deviations[1].std())),
         )
 
     def periods(self) -> list[Period]:
@@ -134,20 +134,9 @@ class CostTotals:
         return f"flagging the rows with the most at stake, {bound}"
 
 
-def assess(
-    policy: Policy,
-    scored: Scored,
-    codes: Codes,
-    decided: Codes,
-    units: Codes | None = None,
-    times: Floats | None = None,
-) -> Assessment:
-    """Assess rows that are all in memory. Only their costs and weights are read.
-
-    With `times`, the intervals foretell a later stretch, which has periods of its own.
-    """
-    rows = LabelledRows.of(scored, codes=codes, decided=decided, groups=units, instants=times)
-    return CostTotals(policy, [rows]).assessment(stretches=2)
+def assess(policy: Policy, scored: Scored, codes: Codes, decided: Codes) -> Assessment:
+    """Of independent rows that are all in memory. Only their costs and weights are read."""
+    return CostTotals(policy, [LabelledRows.of(scored, codes=codes, decided=decided)]).assessment()
 
 
 def _columns(decided: Ints, staked: Ints, outcomes: Outcomes) -> list[Floats]:

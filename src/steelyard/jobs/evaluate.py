@@ -1,7 +1,5 @@
 """Evaluate a model on a source's labelled rows, perhaps against an older model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -17,7 +15,7 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation, evaluate_decided
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import as_capacity, as_row_counts
-from steelyard.errors import InputError, listed
+from steelyard.errors import InputError, errors_within, listed
 from steelyard.estimator.inputs import as_labels, check_weights
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.paired import Champion
@@ -38,6 +36,7 @@ class OldModel:
         self._name, old = (PurePath(old).name, load_model(old)) if is_file else ("", old)
         if not (isinstance(old, AutoCostClassifier) and hasattr(old, "policy_")):
             raise InputError("against takes a fitted AutoCostClassifier, or the name of its file.")
+        self._title = f"For the old model {self._name}".strip()
         policy, costs = new.policy, new.policy.pricing.costs
         labels = old.pricing_.costs.labels
         if len(labels) != len(costs.labels) or None in locate(costs.labels, labels):
@@ -47,30 +46,23 @@ class OldModel:
             )
         capacity, default = as_capacity(policy.limits), costs.decisions[policy.default]
         old = copy(old).set_params(costs=costs, capacity=capacity, default_decision=default)
-        with self._naming():
+        with errors_within(self._title):
             self.run = ScoringRun(
                 old, in_order=new.in_order, history=new.history, options=new.options
             )
             if old.recipe_:
                 self.run.predictor.check_history(new.history)
-        self._places = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
+        self._codes = np.array(locate(self.run.policy.pricing.costs.decisions, costs.decisions))
 
     def decide(
         self, runner: Runner, source: Source, reader: LabelReader, weights: Floats | None
     ) -> Champion:
         self.run.weights = weights
-        with self._naming():
+        with errors_within(self._title):
             codes = [made.codes for *_, made in self.run.decide(runner, source, reader)]
         note = "The old model decided under these costs and limits, which are not its own."
         notes = [] if self.run.policy is self.run.model.policy_ else [note]
-        return Champion(self._name, self._places[np.concatenate(codes)], notes)
-
-    @contextmanager
-    def _naming(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise error.within(f"For the old model {self._name}".strip()) from None
+        return Champion(self._name, self._codes[np.concatenate(codes)], notes)
 
 
 def evaluate_source(

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup, escape
 
-from steelyard._support.formatting import grouped_number
-from steelyard.decisions.requirements import percent
+from steelyard._support.formatting import grouped_number, percent
 from steelyard.report.figures import short
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from steelyard._support.formatting import inert
+from steelyard._support.formatting import inert, percent
 from steelyard.decisions.limits import Limit
 from steelyard.evaluation.bootstrap import Estimate
 
@@ -59,15 +59,15 @@ def rows_of(value: float) -> str:
 def share(part: float | None, whole: float = 1.0) -> str:
     if part is None or not whole or math.isnan(part):
         return "n/a"
-    percent = round(100 * part / whole, 6) + 0.0
-    if 0 < abs(percent) < 1:
-        return f"{float(f'{percent:.2g}'):f}".rstrip("0").rstrip(".") + "%"
-    return f"{min(percent, 99.9) if percent < 100 else percent:,.1f}%"  # Nearly all is not all.
+    points = round(100 * part / whole, 6) + 0.0
+    if 0 < abs(points) < 1:
+        return f"{float(f'{points:.2g}'):f}".rstrip("0").rstrip(".") + "%"
+    return f"{min(points, 99.9) if points < 100 else points:,.1f}%"  # Nearly all is not all.
 
 
 def limit(limits: Sequence[Limit]) -> str:
     def worded(one: Limit) -> str:
-        size = f"{100 * one.amount:.6g}%" if one.is_share else rows_of(one.amount)
+        size = percent(one.amount) if one.is_share else rows_of(one.amount)
         period = {None: "", "hour": " an hour"}.get(one.period, f" a {one.period}")
         return size + period + ("" if one.action is None else f" for {str(one.action)!r}")
 

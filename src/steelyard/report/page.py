@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from itertools import product
@@ -22,7 +22,7 @@ from steelyard.decisions.limits import Limits
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
 from steelyard.report import champions, info, plots, tables, wording
 from steelyard.report.drawing import as_svg
-from steelyard.report.figures import Tile, amount, count, limit, share, short
+from steelyard.report.figures import amount, count, limit, share, short
 from steelyard.report.summary import Result, Summary, summarise
 
 _MOST_CLASSES_IN_A_MATRIX = 30
@@ -101,7 +101,7 @@ def as_html(result: Result) -> str:
     page = _templates().get_template(name)
     return page.render(
         summary=summary,
-        tiles=_tiles(summary),
+        tiles=wording.tiles(summary.assessment, summary.expected),
         cautions=_for_a_reader_without_a_terminal(summary.cautions),
         cost_bars=_cost_bars(summary),
         script=Markup(script),
@@ -142,17 +142,6 @@ def _for_a_reader_without_a_terminal(warnings: list[str]) -> list[str]:
         sentences = re.split(r"(?<=[.;]) ", warning)
         kept.append(" ".join(x for x in sentences if not _AN_OPTION.search(x)).rstrip(".;"))
     return [f"{text}." if text else "See the warnings at the end of this page." for text in kept]
-
-
-def _tiles(summary: Summary) -> list[Tile]:
-    flagged, caught, missed, alarms = wording.tiles(summary.assessment)
-    if summary.expected:
-        caught = replace(caught, detail=f"the model expects that to be {caught.detail}")
-    needs = (caught, "flagged"), (missed, "passed"), (alarms, "flagged")
-    marked = (
-        replace(x, name=f"{x.name}, expected") if y in summary.expected else x for x, y in needs
-    )
-    return [flagged, *marked]
 
 
 def _cost_bars(summary: Summary) -> list[dict[str, Any]]:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from steelyard._support.formatting import inert
-from steelyard.decisions.requirements import percent
+from steelyard._support.formatting import inert, percent
 from steelyard.jobs.predict import Predicted
 from steelyard.report.figures import aligned, amount, count, limit, rows_of, share
 

@@ -10,7 +10,7 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
-from steelyard.evaluation.breakdowns import FEWEST_TO_BE_FAVOURED, Breakdown, Slice
+from steelyard.evaluation.breakdowns import FEWEST_TO_COMPARE, Breakdown, Slice
 from steelyard.evaluation.discrimination import Discrimination
 from steelyard.features.drift import Shift, Stability
 from steelyard.report.champions import SHORT_NAMES
@@ -108,7 +108,7 @@ def _by_level(evaluation: Evaluation, name: str, breakdown: Breakdown) -> Sectio
     ]
     ratios = {level: breakdown.impact_ratio(level) for level in levels}
     low = (level for level, x in ratios.items() if x and x.value < _FOUR_FIFTHS)
-    if below := [level for level in low if levels[level].rows >= FEWEST_TO_BE_FAVOURED]:
+    if below := [level for level in low if levels[level].rows >= FEWEST_TO_COMPARE]:
         names = ", ".join(repr(short(level)) for level in below)
         notes.append(f"Under four fifths of its rate of {benign!r}: {names}.")
     ratio = "{:,.2f}".format

@@ -1,18 +1,17 @@
 """Sentences on an assessment, its costs and its verdict, for a reader who is no statistician."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from steelyard._support.formatting import grouped_number
+from steelyard._support.formatting import grouped_number, percent
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.pricing import Pricing
-from steelyard.decisions.requirements import percent
 from steelyard.errors import listed
 from steelyard.evaluation.partial_labels import AUDITED, SELECTIVE
 from steelyard.features.kinds import Date
@@ -60,10 +59,9 @@ def difference(saving: float, cost: float, rows: float, which: str = "these {} r
     """A saving per row, with the digits of the cost that it is saved on, and in total."""
     if not saving:
         return "the same cost"
-    word, over = "less" if saving > 0 else "more", which.format(count(rows))
-    return (
-        f"{amount(abs(saving), cost)} {word} per row, or {amount(abs(saving) * rows)} over {over}"
-    )
+    each, total = amount(abs(saving), cost), amount(abs(saving) * rows)
+    word = "less" if saving > 0 else "more"
+    return f"{each} {word} per row, or {total} over {which.format(count(rows))}"
 
 
 def other_savings(
@@ -98,29 +96,26 @@ def _positives_in_words(assessment: Assessment) -> str:
     return f"{str(labels[1 - assessment.usual])!r} rows"
 
 
-def tiles(assessment: Assessment) -> list[Tile]:
-    """Rows and money, for the page. A false alarm is a flagged negative row, as everywhere."""
+def tiles(assessment: Assessment, expected: Collection[str] = ()) -> list[Tile]:
+    """Rows and money, for the page. `expected` is as `expected_figures` gives it."""
     negative, default = assessment.usual, assessment.default
     caught, positives = assessment.true_positives, assessment.positives
     rare, passed = _positives_in_words(assessment), str(assessment.decisions[default])
     flagged = 0 if assessment.precision is None else assessment.flagged_share * assessment.rows
     of_all = f"{share(assessment.flagged_share)} of the {count(assessment.rows)} rows"
-    misses = np.delete(assessment.costs[:, default], negative).sum()
-    alarms = np.delete(assessment.costs[negative], default).sum()
+    recall = f"{share(assessment.recall)} of {count(positives)} {rare}"
+    if expected:
+        recall = f"the model expects that to be {recall}"
+    misses = f"{rare} that pass as {passed!r}, at a cost of "
+    misses += amount(np.delete(assessment.costs[:, default], negative).sum())
+    alarms = f"flagged but really {str(assessment.labels[negative])!r}, at a cost of "
+    alarms += amount(np.delete(assessment.costs[negative], default).sum())
+    if_flagged, if_passed = (", expected" if x in expected else "" for x in ("flagged", "passed"))
     return [
         Tile("Flagged", count(flagged), of_all if flagged else "nothing is flagged"),
-        Tile("Caught", count(caught), f"{share(assessment.recall)} of {count(positives)} {rare}"),
-        Tile(
-            "Missed",
-            count(abs(positives - caught)),
-            f"{rare} that pass as {passed!r}, at a cost of {amount(misses)}",
-        ),
-        Tile(
-            "False alarms",
-            count(abs(flagged - caught)),
-            f"flagged but really {str(assessment.labels[negative])!r}, at a cost of "
-            f"{amount(alarms)}",
-        ),
+        Tile(f"Caught{if_flagged}", count(caught), recall),
+        Tile(f"Missed{if_passed}", count(abs(positives - caught)), misses),
+        Tile(f"False alarms{if_flagged}", count(abs(flagged - caught)), alarms),
     ]
 
 
