@@ -70,7 +70,7 @@ class BaggingClassifier(Bagged):
         if not isinstance(self.sampler_, Sampler):
             return training
         self.sampler_.fit(training.features, training.y, training.weights)
-        self.sampler_.__dict__.pop("plan_", None)
+        self.sampler_.forget_plan()
         if hasattr(self.sampler_, "used_columns_"):
             self.used_columns_ = self.sampler_.used_columns_
         return replace(training, features=self.sampler_.kept_columns(training.features))

@@ -69,6 +69,13 @@ class Ensemble(Classifier):
         self.priors_ = trainer.class_weights / trainer.class_weights.sum()
         self.__dict__.update(fitted.attributes)
 
+    def _as_stage(self, inputs: dict[str, Any], committee: Committee, priors: np.ndarray) -> Self:
+        """Take, uncalibrated, members that a larger ensemble has fitted."""
+        self.__dict__.update(inputs, used_columns_=np.arange(inputs["n_features_in_"]))
+        self.committee_, self.priors_ = committee, priors
+        self.calibration_, self.calibrator_ = "none", Calibrator(1.0, np.zeros(len(priors)))
+        return self
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_count("n_estimators", self.n_estimators)
         for name in (*self._not_saved, "oob_score_", "used_columns_"):
@@ -233,4 +240,4 @@ class RareEnsemble(Ensemble, CostClassifier):
         """The decision of least expected cost; without `costs`, that of the published rule."""
         if self.costs is None:
             return super().predict(X)
-        return self._cheapest(X, self.predict_proba(X))
+        return self.cheapest_decisions(X, self.predict_proba(X))

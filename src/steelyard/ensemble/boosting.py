@@ -73,7 +73,7 @@ class _OneRun(Boosted):
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
         if isinstance(self, RareEnsemble) and self.costs is not None:
-            return (self._cheapest(X, proba) for proba in self.staged_predict_proba(X))
+            return (self.cheapest_decisions(X, proba) for proba in self.staged_predict_proba(X))
         return map(self._winners, self._staged_totals(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from steelyard._support.frames import is_frame, select_columns, to_pandas
 from steelyard._support.state import require, require_array
@@ -49,10 +48,7 @@ class TreeCommittee:
 
     def estimators(self, inputs: dict[str, Any]) -> list[Any]:
         """The members as classifiers, given the attributes that describe their inputs."""
-        trees = [clone(self.template) for _ in self.weights]
-        for tree, (forest, own) in zip(trees, self.members(), strict=True):
-            vars(tree).update(inputs, schema_=self.schema, forest_=forest, feature_importances_=own)
-        return trees
+        return [self.template.with_tree(inputs, self.schema, *x) for x in self.members()]
 
     @cached_property
     def _shares(self) -> Forest:

@@ -1,6 +1,5 @@
 """Ensembles that remember each member's rows, and show them as imbalanced-learn's do."""
 
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -75,9 +74,8 @@ class Undersampled(Recorded):
         fitted.fit(np.empty((len(codes), 1)), self.classes_[codes], codes >= 0)
         for number, origin in enumerate(origins):
             rows = self._positions(origin.drawn if origin.kept is None else origin.kept)
-            sampler = copy(fitted).set_params(random_state=number)
-            sampler.plan_, sampler.n_features_in_ = Plan.of_rows(np.sort(rows)), self.n_features_in_
-            samplers.append(sampler)
+            sampler = fitted.with_plan(Plan.of_rows(np.sort(rows)), self.n_features_in_)
+            samplers.append(sampler.set_params(random_state=number))
         return samplers
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from sklearn import ensemble
 from sklearn.base import clone
 
 from steelyard._support.state import require, require_array
-from steelyard.calibration import Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
@@ -60,15 +60,9 @@ class _BoostedStages(Boosted, RareEnsemble):
         return super()._scores(committee, inputs) / self.n_estimators
 
     def _estimators(self, inputs: dict[str, Any]) -> list[Any]:
-        stages = []
-        for stop, size in zip(np.cumsum(self.stage_sizes_), self.stage_sizes_, strict=True):
-            stage = self._booster()
-            stage.__dict__.update(inputs, used_columns_=np.arange(inputs["n_features_in_"]))
-            stage.committee_, stage.priors_ = self.committee_.part(stop - size, stop), self.priors_
-            stage.calibration_ = "none"
-            stage.calibrator_ = Calibrator(1.0, np.zeros(len(self.classes_)))
-            stages.append(stage)
-        return stages
+        bounds = pairwise(accumulate(self.stage_sizes_, initial=0))
+        parts = (self.committee_.part(start, stop) for start, stop in bounds)
+        return [self._booster()._as_stage(inputs, part, self.priors_) for part in parts]
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -1,7 +1,6 @@
 """What every estimator here does alike: stating parameters, reading inputs, pricing decisions."""
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeVar, dataclass_transform
@@ -20,7 +19,6 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
 from steelyard.decisions.results import Scored
 from steelyard.errors import InputError
-from steelyard.estimator.folds import Split
 from steelyard.estimator.inputs import (
     align_columns,
     as_labels,
@@ -68,7 +66,6 @@ class Training:
     times: Any = None
     #: When each row's label arrived, in the time column's units, if later than the row.
     arrivals: Floats | None = None
-    splits: Sequence[Split] = ()
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any) -> "Training":
@@ -161,7 +158,7 @@ class CostClassifier(Classifier):
     def _stated_costs(self) -> Costs | None:
         return self.costs
 
-    def _cheapest(self, X: Any, proba: Floats) -> NDArray[Any]:
+    def cheapest_decisions(self, X: Any, proba: Floats) -> NDArray[Any]:
         """Under `costs` as they are now: deciding from probabilities needs no refit."""
         pricing = self.pricing_.with_costs(self._stated_costs(), X)
         scored = Scored(probabilities=proba, cells=pricing.cells(X))
@@ -180,7 +177,7 @@ class CostClassifier(Classifier):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The decision of least expected cost for each row."""
-        return self._cheapest(X, self.predict_proba(X))
+        return self.cheapest_decisions(X, self.predict_proba(X))
 
     def _check_state(self) -> None:
         super()._check_state()

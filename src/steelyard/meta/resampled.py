@@ -135,7 +135,7 @@ class ResampledClassifier(ShiftedClassifier):
         # Left to itself, the member would apply its costs on top of the sampler's shift.
         if isinstance(learner, CostClassifier) and learner.costs is not None:
             proba = self.predict_proba(X)[:, np.isin(self.classes_, learner.classes_)]
-            return learner._cheapest(features, proba)
+            return learner.cheapest_decisions(features, proba)
         return predicted_labels(self.estimator_, features, self.classes_)
 
     def _check_state(self) -> None:

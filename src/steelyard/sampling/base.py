@@ -1,5 +1,6 @@
 """What every sampler does alike: reading its inputs, and carrying out its plan."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
@@ -125,6 +126,16 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
                 "whole, leave it out of sampling_strategy."
             )
         return self
+
+    def forget_plan(self) -> None:
+        """Let go of `plan_`, which has an entry for each row."""
+        self.__dict__.pop("plan_", None)
+
+    def with_plan(self, plan: Plan, n_features: int) -> Self:
+        """A copy of this fitted sampler, as if it had made a plan that an ensemble drew."""
+        new = copy(self)
+        new.plan_, new.n_features_in_ = plan, n_features
+        return new
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         rows = Training.of(remember_columns(self, X), check_target_type(y), sample_weight)

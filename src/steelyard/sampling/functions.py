@@ -74,7 +74,7 @@ class BaseSampler(Sampler):
             raise InputError(f"{type(self).__name__} must give each row one of the labels of y.")
 
         sources = _matches(table, sample.codes, rows, new_codes)
-        self.__dict__.pop("plan_", None)
+        self.forget_plan()
         if sources is None:
             weights = follow_rows(sample.weights, self, len(new_codes))
             of_class = np.zeros(len(self.classes_), np.intp)
@@ -123,7 +123,7 @@ class FunctionSampler(BaseSampler):
             if sparse.issparse(X) and not self.accept_sparse:
                 raise TypeError("Sparse data was passed, but accept_sparse is False.")
             return super().fit_resample(X, y, sample_weight)
-        self.__dict__.pop("plan_", None)
+        self.forget_plan()
         self.sampling_strategy_ = self.sampling_strategy
         rows, labels = self._fit_resample(X, y)
         if sample_weight is None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils import Tags
 
 from steelyard._support.frames import in_canonical_format
@@ -86,6 +87,14 @@ class TreeClassifier(Classifier):
         self.forest_, gains = grow_tree(table, growth, seeds(self.random_state, 1)[0])
         self.feature_importances_ = column_importances(gains, schema)
         return self
+
+    def with_tree(
+        self, inputs: dict[str, Any], schema: TableSchema, tree: Forest, importances: np.ndarray
+    ) -> Self:
+        """A clone with a tree that an ensemble grew. `inputs` has `classes_` and the columns."""
+        new = clone(self)
+        vars(new).update(inputs, schema_=schema, forest_=tree, feature_importances_=importances)
+        return new
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class shares in each row's leaf."""
