@@ -38,15 +38,15 @@ def check_writable(target: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def all_or_none() -> Iterator[None]:
+def all_or_none() -> Iterator[list[_Written]]:
     """Hold back the files that this thread writes in the block, until every one is whole."""
-    if _waiting.get() is not None:
-        yield
+    if (further_out := _waiting.get()) is not None:
+        yield further_out
         return
     waiting: list[_Written] = []
     token = _waiting.set(waiting)
     try:
-        yield
+        yield waiting
         _put_in_place(waiting)
     finally:
         _waiting.reset(token)
@@ -67,9 +67,7 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
             _copy_access(final, written.temporary)  # The block may have put another file there.
             with written.temporary.open("rb+") as file:
                 os.fsync(file.fileno())
-        if (waiting := _waiting.get()) is None:
-            _put_in_place([written])
-        else:
+        with all_or_none() as waiting:
             waiting.append(written)
     except BaseException:
         _remove(written.temporary)

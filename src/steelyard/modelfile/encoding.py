@@ -95,14 +95,13 @@ class Encoder:
 def _saved_state(instance: Any) -> dict[str, Any]:
     # Metadata requests and generators bear only on fitting; caches are rebuilt on use.
     left_out = {*getattr(instance, "_not_saved", ()), "_metadata_request"}
-    return {
-        name: None
-        if isinstance(value, np.random.RandomState | np.random.Generator)
-        else resolved(value)
-        for name, value in sorted(vars(instance).items())
-        if name not in left_out
-        and not isinstance(getattr(type(instance), name, None), cached_property)
-    }
+    state = {}
+    for name, value in sorted(vars(instance).items()):
+        is_cache = isinstance(getattr(type(instance), name, None), cached_property)
+        if name not in left_out and not is_cache:
+            is_generator = isinstance(value, np.random.RandomState | np.random.Generator)
+            state[name] = None if is_generator else resolved(value)
+    return state
 
 
 def decode(node: Any, arrays: list[np.ndarray]) -> Any:

@@ -76,7 +76,7 @@ def value_text(value: object) -> str:
     if isinstance(value, datetime.timedelta):  # As a spreadsheet's [h]:mm:ss.
         hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
         clock = f"{rest.seconds // 60:02}:{rest.seconds % 60:02}.{rest.microseconds:06}"
-        return f"{'-' * (value.days < 0)}{hours}:{clock.rstrip('0').removesuffix('.')}"
+        return f"{'-' if value.days < 0 else ''}{hours}:{clock.rstrip('0').removesuffix('.')}"
     return decoded(value) if isinstance(value, bytes) else str(value)
 
 

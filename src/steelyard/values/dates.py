@@ -78,9 +78,8 @@ def stored_dates(column: pa.Array | pa.ChunkedArray) -> Dates:
     ticks = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
     moments = np.asarray(ticks.cast(pa.float64(), safe=False))
     if (signs := infinite_dates(column)).any():  # The cast overflows.
-        moments = np.select(
-            [signs < 0, signs > 0], [CALENDAR[0], CALENDAR[1] // DAY * DAY], moments
-        )
+        first_day, last_day = CALENDAR[0], CALENDAR[1] // DAY * DAY
+        moments = np.select([signs < 0, signs > 0], [first_day, last_day], moments)
     if not (zone := getattr(column.type, "tz", None)):
         return moments, None
     offsets = offsets_in(zone_name(zone), moments)
@@ -189,10 +188,8 @@ def _parts(text: pa.Array, spelling: str) -> Parts:
 def days_since_1970(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     valid = (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
-    first, following = (
-        m.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-        for m in (months, months + 1)
-    )
+    starts = np.array([months, months + 1]).astype("datetime64[M]")
+    first, following = starts.astype("datetime64[D]").astype(np.int64)
     return np.where(valid & (day <= following - first), first + day - 1, np.nan)
 
 

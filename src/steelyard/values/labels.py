@@ -28,9 +28,8 @@ class LabelMap:
         self.classes = [x.item() if isinstance(x, np.generic) else x for x in classes]
         self.pooled = dict(pooled or {})
         codes = {label: code for code, label in enumerate(self.classes)}
-        known = codes | {label: codes[name] for label, name in self.pooled.items()}
-        self._names, self._codes = Names(known), list(known.values())
-        self._labels = list(known)
+        self._codes = codes | {label: codes[name] for label, name in self.pooled.items()}
+        self._labels, self._names = list(self._codes), Names(self._codes)
 
     def find(self, label: Any) -> Any | None:
         """Training's own spelling of a label, or None."""
@@ -42,19 +41,18 @@ class LabelMap:
 
     def code(self, label: Any, column: str | None = None) -> int:
         """The position of the label's class, or `NO_LABEL`."""
-        if label is not None and (at := self._names.find(label)) is not None:
-            return self._codes[at]
+        if label is not None and (known := self.find(label)) is not None:
+            return self._codes[known]
         if plain(label) in NO_LABEL_WORDS:
             return NO_LABEL
         if self.pooled:
-            return self._codes[self._labels.index(next(reversed(self.pooled)))]
+            return self._codes[next(reversed(self.pooled))]
         raise self._refusal([label], column)
 
     def codes(self, labels: Any, column: str | None = None) -> NDArray[np.intp]:
         """The `code` of each row, with a warning of new labels that count as negative."""
-        places, distinct = pd.factorize(
-            labels if hasattr(labels, "dtype") else np.array(labels, object)
-        )
+        labels = labels if hasattr(labels, "dtype") else np.array(labels, object)
+        places, distinct = pd.factorize(labels)
         if note := self.check(distinct.tolist(), column):
             warn(note, code="unknown_label", column=column)
         return np.array([*map(self.code, distinct.tolist()), NO_LABEL], np.intp)[places]

@@ -44,9 +44,8 @@ def plain_number(cell: Any, format: ColumnFormat) -> float | None:
     elif not (isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < LONG_NUMBER)):
         return None
     number = float(cell)
-    return (
-        np.nan if format.missing and number in missing_codes(format.missing, "number") else number
-    )
+    is_code = format.missing and number in missing_codes(format.missing, "number")
+    return np.nan if is_code else number
 
 
 def plain_time(cell: Any, format: ColumnFormat) -> float | None:
