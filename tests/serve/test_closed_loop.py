@@ -29,6 +29,7 @@ from served import (
 from steelyard import InputError, load, save
 from steelyard.cli import run
 from steelyard.serve.openapi import example_row
+from steelyard.serve.startup import Settings, reload_models
 from support import payments
 
 X, Y = payments(900, seed=4)
@@ -191,6 +192,20 @@ def test_a_hangup_loads_a_new_model_and_drops_no_request(champion, challenger, l
         assert all(caller.result()[0] == old for caller in callers)
     assert answer["model"] == checksum(challenger)
     np.testing.assert_allclose(answer["p_fraud"], load(challenger).predict_proba(X[:1])[0, 0])
+
+
+def test_a_challenger_is_reloaded_or_goes_on(champion, challenger):
+    settings = Settings(champion, shadow=challenger)
+    with client_of(champion, shadow=challenger) as client:
+        service, submit, old = client.service, client.application.submit, checksum(challenger)
+        challenger.write_bytes(b"no model")
+        *_, last = reload_models(service, settings, submit)
+        assert "goes on: For --shadow: " in last and service.shadow.checksum == old
+        shutil.copy(champion, challenger)
+        *_, last = reload_models(service, settings, submit)
+        assert last == f"Loaded {challenger}."
+        decide(client, ORDERS[:40])
+        assert metrics(client)["steelyard_shadow_rows_total", "same"] == 40
 
 
 def test_a_callers_column_named_model_is_still_a_feature_of_the_export(champion, tmp_path):

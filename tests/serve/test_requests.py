@@ -162,6 +162,20 @@ def test_a_page_of_another_site_cannot_post(client, headers, status):
     assert answer.status_code == status and "access-control-allow-origin" not in answer.headers
 
 
+def test_an_unknown_route_or_method_is_refused(client):
+    assert client.get("/predict").status_code == 404
+    answer = client.get("/decide")
+    assert (answer.status_code, answer.headers["allow"]) == (405, "POST")
+
+
+def test_a_count_without_a_period_limits_each_request(plain_file):
+    rows = records(NEW.assign(amount=1e6))
+    with client_of(plain_file, capacity=2) as client:
+        for _ in range(2):
+            answers = client.post("/decide", json=rows).json()
+            assert sum(x["decision"] == "fraud" for x in answers) == 2
+
+
 def test_a_token_guards_all_but_health_and_the_empty_page(plain_file):
     with client_of(plain_file, "s3cret") as client:
         for wrong in ("", "Bearer s3cre", "Basic s3cret", b"Bearer \xe9"):

@@ -131,6 +131,16 @@ def test_pruning_bounds_the_store_and_changes_no_answer(log_file, tmp_path):
     assert "late" in late["warnings"][0]
 
 
+def test_of_a_long_history_only_what_can_be_reached_is_stored(log_file, tmp_path, monkeypatch):
+    monkeypatch.setattr("steelyard.serve.backfill._FEWEST_KEPT", 100)
+    log, history = simulate_card_log(9000, seed=1, days=600), str(tmp_path / "earlier.parquet")
+    log[:8800].to_parquet(history)
+    with client_of(log_file, history=history) as client:
+        assert held(client) < 4000
+        answers = decide(client, records(log[8800:]))
+    assert_same(answers, predicted(tmp_path, log_file, log[8800:], "--history", history))
+
+
 def test_a_new_model_takes_over_the_store(log_file, history, tmp_path):
     store = {"store": tmp_path / "state", "id_column": "payment"}
     save(log_model(entities="customer", drop=("payment", "terminal")), narrow := tmp_path / "old")

@@ -54,7 +54,7 @@ class _Waiting(NamedTuple):
 
 
 class Application:
-    """The service as an ASGI application."""
+    """The service as an ASGI application, for HTTP alone."""
 
     def __init__(self, service: DecisionService, token: str) -> None:
         self._service, self._token, self._worker = service, token, ThreadPoolExecutor(1)
@@ -75,8 +75,6 @@ class Application:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return
         request, start = Request(scope, receive), time.perf_counter()
         path = scope["path"].rstrip("/") or "/docs"
         self._in_flight += 1
