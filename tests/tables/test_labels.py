@@ -7,11 +7,14 @@ import pytest
 from steelyard import Costs, InputError
 from steelyard.tables.costsfile import read_costs
 from steelyard.tables.labels import Labels, count_labels
+from steelyard.values.labels import LabelMap
 
 
 def labels_of(values, known=None):
     counts = count_labels(pd.Series(values, dtype=object))
-    return Labels.found(counts, "y") if known is None else Labels.known(counts, "y", known)
+    return (
+        Labels.found(counts, "y") if known is None else Labels.known(counts, "y", LabelMap(known))
+    )
 
 
 def test_spellings_merge_and_unlabelled_rows_are_counted():

@@ -200,10 +200,8 @@ class FittedModel(AutoCostParameters):
         facts = {"Settings": " ".join(repr(self).split())}
         if not hasattr(self, "promise_"):
             return html_view(f"{type(self).__name__}, not fitted", facts)
-        for name, shares in (
-            ("Columns", self.column_importances_),
-            ("Members", self.member_weights_),
-        ):
+        shown = {"Columns": self.column_importances_, "Members": self.member_weights_}
+        for name, shares in shown.items():
             largest = sorted(shares, key=lambda key: -shares[key])[:5]
             facts[name] = ", ".join(f"{key} {shares[key]:.0%}" for key in largest) or "none"
         title = f"{type(self).__name__}, with its estimate from held-out rows"

@@ -24,12 +24,7 @@ from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints
 from steelyard.auto.returning_ids import search_with_ids
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import (
-    check_search,
-    members_named,
-    plan_search,
-    rows_to_keep,
-)
+from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
 from steelyard.auto.search.feature_search import with_derived_features
 from steelyard.auto.search.learners.estimators import own_members
 from steelyard.auto.search.learners.models import TransformedModel
@@ -93,9 +88,8 @@ class FittingMixin(FittedModel):
     ) -> None:
         policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
         normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
-        policy = replace(
-            policy.diverting(normal, self.novelty_action), requirements=self._requirements
-        )
+        policy = policy.diverting(normal, self.novelty_action)
+        policy = replace(policy, requirements=self._requirements)
         audit_share(self.audit)
         sample_seed, fold_seed, search_seed = own_seeds
         members = members_named(self.method)
@@ -152,7 +146,7 @@ class FittingMixin(FittedModel):
             training, rows = self._keep_paying_ids(training, rows)
 
         is_id = np.isin(list(self._blend_schema.kinds), plan.ids)
-        self._learn_to_explain(replace(training, weights=data.weights), rows, is_id, source)
+        self._describe_training(replace(training, weights=data.weights), rows, is_id, source)
         if returning is not None:
             flagged = np.asarray(returning.gains) > 0
             self.profile_ = self.profile_.allowing_flags(
@@ -214,7 +208,7 @@ class FittingMixin(FittedModel):
         training = replace(training, features=select_columns(training.features, columns))
         return training, rows.with_features(rows.matrix[:, kept], rows.level_counts[kept])
 
-    def _learn_to_explain(
+    def _describe_training(
         self, training: Training, rows: Rows, is_id: Flags, source: TrainingSource
     ) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
@@ -233,14 +227,12 @@ class FittingMixin(FittedModel):
         features, weights = training.features, training.weights
         # The estimate is for new ids, so more of them are no threat to it.
         profile = Profile.fit(self.schema_, features, amounts, weights, times, importances * ~is_id)
-        self.profile_ = profile.with_scores(*scores).with_flags(
-            np.asarray(held.gains) > 0, held.weights, held.instants
-        )
+        profile, flagged = profile.with_scores(*scores), np.asarray(held.gains) > 0
+        self.profile_ = profile.with_flags(flagged, held.weights, held.instants)
         self.effects_ = partial_dependence(proba, schema, rows, importances, negative)
         time_column = time_column_in(training.table, self.clock_)
-        self.origin_ = Origin.of(
-            training.class_weights, time_column.local if time_column else None, source.name
-        )
+        local = time_column.local if time_column else None
+        self.origin_ = Origin.of(training.class_weights, local, source.name)
         self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
 
 

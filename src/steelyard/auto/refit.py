@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from steelyard._support.frames import column_names, has_names, row_count, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import find_spellings, locate
 from steelyard.auto.estimate import assess_held_out, estimate_in_order
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
@@ -61,8 +61,8 @@ def refit(
         X, source = _as_trained(old, to_pandas(X), source)
         dropped = ColumnRoles.of(old).drop
         names = [x if isinstance(x, str) else old.feature_names_in_[x] for x in dropped]
-        present = zip(names, locate(names, column_names(X)), strict=True)
-        new.set_params(drop=[name for name, at in present if at is not None] or None)
+        present = find_spellings(names, column_names(X))
+        new.set_params(drop=[name for name in names if name in present] or None)
         if options["time"]:
             times = named_times(X, options["time"], "which put the model's rows in order")
     codes = old.label_map_.codes(y, old.target_name_)

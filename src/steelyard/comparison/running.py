@@ -140,20 +140,21 @@ def compare(
         plan = replace(plan, training=replace(plan.training, groups=None))
     setting = _setting_for(plan, splits, roles, pricing.costs, fit_seed)
 
-    skipped = {c.name: why for c in contenders if (why := _too_long(c, setting, budget or 300))}
-    running = [c for c in contenders if c.name not in skipped]
+    running, skipped = [], []
+    for contender in contenders:
+        if why := _too_long(contender, setting, budget or 300):
+            skipped.append(MethodResult(contender.name, contender.family, why, 0.0))
+        else:
+            running.append(contender)
     runs = cross_fit(_run, setting, running, runner or Runner(n_jobs), "Comparing methods")
-    results, best = _rank(running, runs, labelled.take(held_rows(splits)), policy)
-    results += [
-        MethodResult(c.name, c.family, skipped[c.name], 0.0)
-        for c in contenders
-        if c.name in skipped
-    ]
+    ranked, best = _rank(running, runs, labelled.take(held_rows(splits)), policy)
     validation = plan.summary | {"folds": len(splits)}
     quick = AutoCostClassifier(costs, method="logistic", n_jobs=n_jobs, random_state=random_state)
     with held_warnings():  # The plan has given them.
         quick.set_params(**roles.parameters()).fit(X, y, sample_weight, groups, times)
-    return Comparison(tuple(results), best, validation, warned, quick.without_, quick.returning_)
+    return Comparison(
+        (*ranked, *skipped), best, validation, warned, quick.without_, quick.returning_
+    )
 
 
 def check_comparison(

@@ -54,12 +54,12 @@ def simulate_payments(rows: int, seed: int = 0) -> pd.DataFrame:
         table[column] = np.where(odd, fraudulent, honest)
     typical = table["merchant"].map(_TYPICAL_AMOUNT).fillna(28).to_numpy()
     table["amount"] = (typical * rng.lognormal(0.6 * odd, 0.8)).round(2)
-    table["km_from_home"] = _with_gaps(rng.lognormal(1.8 + 1.1 * odd, 1.2).round(1), 0.10, rng)
-    table["card_age_months"] = _with_gaps(rng.gamma(2, np.where(odd, 11, 20)).round(), 0.03, rng)
+    table["km_from_home"] = _with_nans(rng.lognormal(1.8 + 1.1 * odd, 1.2).round(1), 0.10, rng)
+    table["card_age_months"] = _with_nans(rng.gamma(2, np.where(odd, 11, 20)).round(), 0.03, rng)
     table["payments_last_day"] = rng.poisson(np.where(odd, 3.2, 1.5))
     table["outcome"] = np.where(fraud, "fraud", "ok")
     return table
 
 
-def _with_gaps(values: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def _with_nans(values: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(len(values)) < share, np.nan, values)

@@ -130,9 +130,7 @@ def backtest_sources(
         frame = pd.concat([batch.frame for batch in source.batches()], ignore_index=True)
         column, target = frame.pop(source.target), str(source.target)
         with source.naming():
-            labels = Labels.known(
-                count_labels(column), target, model.classes_, model.pooled_labels_
-            )
+            labels = Labels.known(count_labels(column), target, model.label_map_)
         frames.append(frame.set_index(as_classes(column, labels)))
         notes += source.notes
     *earlier, latest = frames
@@ -193,7 +191,7 @@ class _Log:
             events = events.where(events[ARRIVAL] < moment)
         return usual_wait(log, events)
 
-    def known_at(self, moment: int) -> tuple[pd.DataFrame, pd.Series]:
+    def training_rows_at(self, moment: int) -> tuple[pd.DataFrame, pd.Series]:
         """The rows before the moment, with the labels that could be learnt from by then."""
         before = self.times < moment
         codes = np.where(self.times < moment - self.wait(moment), self.codes, NO_LABEL)
@@ -245,7 +243,8 @@ def replay(
         batches, first_decided = [], []
         for done, (own, rows) in enumerate(zip(models, periods, strict=True)):
             runner.progress("Deciding", done, len(periods))
-            batches.append(decided := _decide(own, log, known.take(rows), schedule.in_order))
+            decided = _decide(own, log, known.take(rows), schedule.in_order)
+            batches.append(decided)
             if own is not models[0]:
                 decided = _decide(models[0], log, decided, schedule.in_order)
             first_decided.append(decided.decided)
@@ -331,7 +330,7 @@ def _periods(log: _Log, start: int, every: int) -> tuple[list[int], list[Ints]]:
 
 
 def _fit_at(log: _Log, moment: int) -> AutoCostClassifier | InputError:
-    X, y = log.known_at(moment)
+    X, y = log.training_rows_at(moment)
     try:
         with held_warnings():
             return refit(log.model, X, y, runner=Runner(1))

@@ -196,7 +196,7 @@ def open_labelled(
             break
     spellings = take_census(runner, sources[0]).spellings - Counter({"": due})
     with source.naming():
-        labels = Labels.known(spellings, target, model.classes_, model.pooled_labels_)
+        labels = Labels.known(spellings, target, model.label_map_)
     width = None if source.table or hasattr(model, "feature_names_in_") else model.n_features_in_
     reader = LabelReader(labels, pricing, target, group, model.clock_, width, added, immature)
     return reader, sources

@@ -58,7 +58,7 @@ def refit(
     """The estimate of a new model, beside the old one, whose file has this name."""
     target, census = str(source.target), take_census(runner, source)
     with source.naming():
-        labels = Labels.known(census.spellings, target, old.classes_, old.pooled_labels_)
+        labels = Labels.known(census.spellings, target, old.label_map_)
     # Rows without a label are sampled too: an audit stands for them.
     classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
     X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)

@@ -73,7 +73,8 @@ def draw_sample(
     for part in source.each(runner, partial(_draw, target, rates, seed), starts):
         for frame, rows in part:
             frames.append(frame)
-            runner.progress("Sampling rows", seen := seen + rows, sum(census.part_rows))
+            seen += rows
+            runner.progress("Sampling rows", seen, sum(census.part_rows))
     frame = pd.concat(frames, ignore_index=True)
     if max(counts.values()) <= most:
         return frame, None, []

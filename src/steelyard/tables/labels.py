@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,21 +113,15 @@ class Labels:
         return cls(spellings, column, classes, notes, pooled)
 
     @classmethod
-    def known(
-        cls,
-        spellings: Mapping[str, int],
-        column: str,
-        classes: Iterable[Any],
-        pooled: Mapping[str, str] | None = None,
-    ) -> "Labels":
-        """By a model's `classes` and `pooled` labels. Unless it pools, others are refused."""
-        labels, texts = LabelMap(classes, pooled), _commonest_first(spellings)
+    def known(cls, spellings: Mapping[str, int], column: str, labels: LabelMap) -> "Labels":
+        """By a model's labels. Unless it pools them, others are refused."""
+        texts = _commonest_first(spellings)
         note = labels.check(texts, column)
         named = {text: label for text in texts if (label := labels.find(text)) is not None}
         codes = {text: code for text in texts if (code := labels.code(text)) != NO_LABEL}
         found = {text: labels.classes[code] for text, code in codes.items()}
         notes = _merged(named, column) + ([note] if note else [])
-        return cls(spellings, column, found, notes, pooled)
+        return cls(spellings, column, found, notes, labels.pooled)
 
     @property
     def map(self) -> LabelMap:
