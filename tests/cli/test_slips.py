@@ -134,6 +134,9 @@ def test_a_bad_option_is_refused_before_the_table_is_opened(steelyard):
     for command, said in [
         ("fit -o m.steelyard --method logistik", "Did you mean 'logistic'?"),
         ("fit -o m.steelyard --budget 0", "budget"),
+        ("fit -o m.steelyard --confidence 90%", "--confidence needs"),
+        ("fit -o m.steelyard --min-recall most", "'most' is not a share"),
+        ("fit -o m.steelyard --increasing a --decreasing a", "'a' cannot be both"),
         ("compare --method smot", "method must be"),
         ("compare --folds 1", "folds"),
     ]:

@@ -222,3 +222,29 @@ def test_files_are_joined_by_their_names(tmp_path):
         read_table(tmp_path, query="FROM lons")
     with pytest.raises(InputError, match="one SELECT"):
         read_table(tmp_path, query=f"COPY (SELECT 1) TO '{tmp_path}/applications.csv'")
+
+
+def test_categories_hold_for_the_files_of_a_query(saved):
+    path = saved("zip,n\n1234,1\n")
+    found = read_table(path, query="SELECT zip, typeof(zip) kind FROM data", categories="ZIP")
+    assert found["kind"][0] == "VARCHAR"
+
+
+def test_intervals_and_bytes(store):
+    if store.kind == "sqlite":
+        query, expected = "SELECT 129600 took, x'ff00' raw", [129_600, "ff00"]
+    else:
+        query, expected = "SELECT INTERVAL '36 hours' took, 'ab'::BYTEA AS raw", [129_600, "ab"]
+    assert read_table(store.location, query=query).iloc[0].tolist() == expected
+
+
+def test_places_that_are_no_database_are_refused(tmp_path):
+    with pytest.raises(InputError, match="There is no file"):
+        read_table(f"sqlite:///{tmp_path}/absent.db")
+    for output, table, message in [
+        ("out.csv", "t", "are for a database"),
+        ("s3://bucket/out.csv", None, "local copy"),
+        ("mysql://127.0.0.1/none", "t", "PostgreSQL, SQLite and DuckDB"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            TableOutput.of(output, table)

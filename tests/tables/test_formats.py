@@ -311,7 +311,10 @@ def test_libsvm(saved):
         (b"\xd0\xcf\x11\xe0 and no more", "not a readable workbook"),
         ("@relation t\n@attribute a date yy-MM\n@data\nMay\n", "row 4: 'May' cannot be read as"),
         ('{"a": ' + "[" * 100_000 + "\n", "row 1: not JSON Lines"),
+        ('{"a": 1}\n[2]\n', "row 2: .*not an object"),
         ("@relation t\n@attribute a real\n", "no @data"),
+        ("@relation t\n@attribute a\n@data\n", "row 2: an attribute needs a name and a type"),
+        ("@relation t\n@attribute a real\n@data\n{0 1\n", "row 4: a sparse row must end"),
         ("@relation t\n@attribute a real\n@data\n1,2\n", "row 4: 2 values for 1"),
         ("@relation t\n@attribute a real\n@data\n{5 1}\n", "row 4: '5 1'"),
         ("1 1:1\n" * 5 + "1 1:1 1:2\n", "row 6: '1:2'"),
@@ -347,3 +350,15 @@ def test_public_files(name, target, counts, numbers):
     frame = table.read().frame
     assert frame[table.target].value_counts().to_dict() == counts
     assert frame.select_dtypes("number").shape[1] == numbers
+
+
+def test_a_folder_must_hold_one_table(tmp_path):
+    with pytest.raises(InputError, match="holds no table"):
+        read_table(tmp_path)
+    for name, cell in {"a": 1, "b": "x"}.items():
+        pq.write_table(pa.table({"n": [cell]}), tmp_path / name)
+    with pytest.raises(InputError, match="disagree about a column"):
+        read_table(tmp_path)
+    (tmp_path / "b").write_text("n\n1\n")
+    with pytest.raises(InputError, match=r"2 files, and .*b is not Parquet"):
+        read_table(tmp_path)

@@ -266,3 +266,26 @@ def test_a_backslash_escapes_only_what_needs_it(saved):
     frame = read_table(saved('n,note\n1,"say \\"hi\\", twice"\n\\N,E:\\new\n3,"a\\\\b"\n'))
     assert frame["note"].tolist() == ['say "hi", twice', "E:\\new", "a\\b"]
     assert frame["n"].isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"table": "t", "query": "q"}, "not both"),
+        ({"table": "t"}, "names a table in a database"),
+        ({"date_order": "ymd"}, "--date-order cannot be 'ymd'"),
+        ({"separator": ";;"}, "--separator cannot be ';;'"),
+        ({"encoding": "klingon"}, "'klingon' is unknown"),
+        ({"separator": "tab", "target": "y"}, "name what separates them"),
+        ({"header": False, "target": "y"}, "seems to have no header"),
+        ({"target": 4}, "positions run from 1 to 3"),
+        ({"kinds": {"city": "town"}}, "kind is one of"),
+    ],
+)
+def test_options_that_do_not_suit_are_refused(saved, options, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(CLEAN), **options)
+
+
+def test_a_kind_of_a_models_schema_may_be_named(saved):
+    assert read_table(saved(CLEAN), kinds={"amount": "text"})["amount"][0] == "1.5"

@@ -161,3 +161,11 @@ def test_unusable_outputs(saved, tmp_path):
         copy_with_scores(saved(INPUT), tmp_path / "absent" / "out.csv")
     with pytest.raises(InputError, match="32,767 characters"):
         copy_with_scores(saved("a,b\n1," + "x" * 40_000), tmp_path / "out.xlsx")
+
+
+def test_a_sheet_holds_truths_and_has_early_dates_as_text(tmp_path):
+    with open_writer(tmp_path / "out.xlsx") as writer:
+        writer.write(pd.DataFrame({"paid": [True], "born": [datetime.date(1850, 1, 2)]}))
+    with CalamineWorkbook.from_path(tmp_path / "out.xlsx") as book:
+        rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert rows[1] == [True, "1850-01-02"]

@@ -9,6 +9,7 @@ import pytest
 
 from steelyard import InputError, SteelyardWarning, read_table
 from steelyard.features import TableSchema
+from steelyard.values.series import read_series
 
 
 def reader(training):
@@ -99,3 +100,20 @@ def test_zones_as_arrow_carries_them(zone, hour):
     column = pd.arrays.ArrowExtensionArray(pa.array([0, 86_400], pa.timestamp("s", zone)))
     frame = pd.DataFrame({"c": column})
     np.testing.assert_equal(TableSchema.fit(frame).encode(frame)[:, -1], [hour, hour])
+
+
+@pytest.mark.parametrize(
+    ("cells", "number"),
+    [
+        (pa.array(["1.5"]).dictionary_encode(), 1.5),
+        (pa.array([pa.MonthDayNano([1, 2, 3 * 10**9])]), 32 * 86_400 + 3),
+    ],
+)
+def test_arrows_dictionaries_and_intervals_in_a_frame(cells, number):
+    column = pd.Series(pd.arrays.ArrowExtensionArray(cells.take([0] * 20)))
+    assert read_series(column, "c", "number").values[0] == number
+
+
+def test_a_time_of_day_on_a_spreadsheets_day_zero():
+    column = pd.Series([pd.Timestamp("1899-12-30 18:00")] * 20)
+    assert read_series(column, "c", "time").values[0] == 18 * 3600
