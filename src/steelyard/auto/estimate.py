@@ -55,7 +55,7 @@ def estimate_cost(
                 f"{100 * limit.amount / total:.2g}%. If that is not what you meant, give a share."
             )
     made = policy.for_part(held.weights.sum()).decide(held)
-    held = replace(held, decided=made.codes, gains=made.gain)
+    held = replace(held, decided=made.codes, gains=made.gain, novel=made.novel)
     return policy, held, assess_held_out(policy, held)
 
 

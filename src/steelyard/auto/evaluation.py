@@ -174,8 +174,8 @@ def evaluate_held_out(
         )
         findings = find(CostTotals(policy, [rows]), plan, stretches=2)
     totals, diverted = estimate.counts.sum(axis=1), None
-    if held is not None and model.novelty_ is not None:
-        diverted = float(np.average(model.policy_.expected(held).novel, weights=held.weights))
+    if held is not None and held.novel is not None and model.novelty_ is not None:
+        diverted = float(np.average(held.novel, weights=held.weights))
     return Evaluation(
         **vars(estimate),
         model=model,

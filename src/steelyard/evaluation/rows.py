@@ -36,7 +36,7 @@ class LabelledRows(Scored):
     groups : equal for rows that are resampled together: one group, or copies.
     rows : their positions in the table.
     seen : how many rows these stand for, if they are a sample.
-    gains : as `Decisions.gain`.
+    gains, novel : as in `Decisions`.
     instants, local : as in `TimeColumn`.
     amounts : (rows, cost columns).
     values : (rows, columns that were asked about), as positions among their distinct values.
@@ -55,6 +55,7 @@ class LabelledRows(Scored):
     rows: Ints
     seen: int
     gains: Floats | None = None
+    novel: Flags | None = None
     instants: Floats | None = None
     local: Floats | None = None
     amounts: Floats | None = None
