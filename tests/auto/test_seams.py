@@ -39,8 +39,8 @@ def test_periods_of_a_limit_are_days_in_any_unit_of_unix_time():
     model = fitted(*table(), time="ts", capacity="5/day")
     found = report.evaluate(model, *table(seed=1)).findings
     assert (found.period, next(iter(found.periods))) == ("day", "2025-02-20")
-    assert len(found.workload.days) == 30
-    assert found.workload.decided[:, 1].max() == 5
+    assert len(found.workload) == 30
+    assert found.workload.iloc[:, 1].max() == 5
 
 
 def test_the_promise_in_order_allows_for_the_spread_between_periods():

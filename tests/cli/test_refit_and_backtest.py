@@ -110,6 +110,45 @@ def test_a_refit_under_a_requirement_leaves_no_audited_side_out(steelyard):
     assert not any("Left out" in text for text in said)
 
 
+@pytest.mark.parametrize("command", ["refit", "recalibrate"])
+def test_the_costs_and_capacity_of_the_command_become_the_new_models(steelyard, command):
+    X, y = drifting(900, 45)
+    X.assign(y=y).to_csv("t.csv", index=False)
+    steelyard(f"fit t.csv {FIT} -o m")
+    assert steelyard(f"{command} m t.csv --fn 9 --fp 2 --capacity 10% -o new").status == 0
+    new = load("new")
+    assert new.costs.constants.tolist() == [[0, 2], [9, 0]]
+    assert (new.capacity, list(new.cuts_)) == (0.1, ["10%"])
+
+
+def test_a_refit_needs_the_columns_that_gave_the_groups_and_the_times():
+    X, y = drifting(900, 45)
+    model = AutoCostClassifier(COSTS, method="logistic", random_state=0)
+    shops = pd.Series(X.index // 6, name="shop")
+    model.fit(X, y, groups=shops, times=X["when"])
+    with pytest.raises(InputError, match="groups from 'shop', which these rows lack"):
+        model.refit(X, y)
+    assert model.refit(X, y, groups=shops).fit_options_ == model.fit_options_
+
+
+def test_the_refit_of_a_log_weighs_an_audit_and_is_compared_on_the_later_rows():
+    X, y = drifting()
+    old = fitted(X[:900], y[:900], entities="branch", label_delay="1d", audit=0.3)
+    out = pd.concat([X, old.decisions(X, history="none").to_frame()], axis=1)
+    new = old.refit(out, y.where(out["audit"] | (out["decision"] == 1)))
+    assert new.held_out_.counts_unlabelled
+    assert new.findings_.rivals["against"].differences.index.min() >= 900
+
+
+def test_a_backtest_keeps_the_last_model_where_a_refit_fails():
+    X, y = drifting()
+    model = fitted(X[:300], y[:300], capacity=30)
+    found = backtest(model, X[300:], y[300:].where(X.index[300:] >= 1300, 0), every="40d")
+    assert found.refits == 1
+    assert any(x.startswith("No refit at") for x in found.warnings)
+    assert any(x.startswith("A capacity with no period") for x in found.notes)
+
+
 def test_a_backtest_is_the_loop_that_one_would_write(steelyard):
     X, y = drifting()
     model = fitted(X[:800], y[:800])

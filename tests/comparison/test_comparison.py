@@ -21,6 +21,14 @@ def test_every_method_runs_on_a_raw_frame_with_per_row_costs():
     assert len(result.to_frame()) == len(CONTENDERS)
 
 
+def test_a_comparison_with_nothing_to_rank_says_why():
+    X, y = blobs(40, 10)
+    with pytest.raises(InputError, match=r"No method ran to the end\. broken failed"):
+        compare(X, y, methods=[], estimators={"broken": LogisticRegression(max_iter=-1)})
+    with pytest.raises(InputError, match="must be a dict"):
+        compare(X, y, estimators=[LogisticRegression()])
+
+
 def test_figures_of_a_method_whose_decisions_are_known():
     X, y = blobs(160, 40, shift=9)
     own = {
