@@ -47,6 +47,11 @@ class CostWrapper(CostClassifier):
     def __sklearn_tags__(self) -> Tags:
         return with_member_inputs(super().__sklearn_tags__(), self.estimator)
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        if hasattr(self, "estimator_"):  # Else there is one for each pair of classes.
+            require_members([self.estimator_], 1)
+
 
 class DecisionWrapper(CostWrapper):
     """Base of the wrappers that leave the model as it is, and so also take a fitted one."""
@@ -82,7 +87,3 @@ class DecisionWrapper(CostWrapper):
         splits = make_splits(self.cv, X, training.codes, groups, seed)
         template = member_template(self.estimator, X)
         return out_of_fold(template, training, splits, seed, self.n_jobs, score, self.estimator_)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        require_members([self.estimator_], 1)

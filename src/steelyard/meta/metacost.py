@@ -21,7 +21,6 @@ from steelyard.estimator.wrapping import (
     fit_or_constant,
     has_probabilities,
     predicted_labels,
-    require_members,
 )
 from steelyard.meta.base import CostWrapper
 from steelyard.numerics.threads import thread_imap, workers_for
@@ -179,7 +178,3 @@ class MetaCostClassifier(CostWrapper):
         """The probability of each *new* label: not that of the class in the real population."""
         features = self._features(X)
         return class_proba(self.estimator_, features, self.classes_)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        require_members([self.estimator_], 1)

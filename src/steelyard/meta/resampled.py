@@ -14,13 +14,7 @@ from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training, parameters
-from steelyard.estimator.wrapping import (
-    class_scores,
-    fit_or_constant,
-    last_step,
-    predicted_labels,
-    require_members,
-)
+from steelyard.estimator.wrapping import class_scores, fit_or_constant, last_step, predicted_labels
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.sampling import RandomOverSampler, Sampler, is_sampler
 from steelyard.sampling.base import resample_with
@@ -141,7 +135,6 @@ class ResampledClassifier(ShiftedClassifier):
     def _check_state(self) -> None:
         super()._check_state()
         require(isinstance(self.sampler_, Sampler), "sampler_ is a sampler")
-        require_members([self.estimator_], 1)
         require_array(self.class_factors_, "class_factors_", shape=self.classes_.shape)
 
 
