@@ -131,3 +131,21 @@ def test_a_tiny_class_is_named_once(name, rare):
 def test_a_bad_option_is_named(name, option):
     with pytest.raises(InputError, match=next(iter(option))):
         getattr(ensemble, name)(**option).fit(*blobs(20, 10))
+
+
+def test_a_class_of_copies_of_one_row_cannot_be_held_out():
+    X, y = blobs(200, 8)
+    X[y == 1] = 5.0
+    model = build("RUSBoostClassifier", costs=Costs.binary(positive=1, fn=10, fp=1)).fit(X, y)
+    assert model.calibration_ == "prior shift"
+    assert model.predict(X)[y == 1].all()
+
+
+def test_a_generator_seeds_as_well_as_a_number():
+    X, y = blobs(200, 30)
+    model = build("UnderBaggingClassifier")
+    first, second = (
+        model.set_params(random_state=np.random.default_rng(1)).fit(X, y).predict_proba(X)
+        for _ in range(2)
+    )
+    np.testing.assert_array_equal(first, second)

@@ -164,3 +164,18 @@ def test_stages_lead_to_the_whole(costs):
     assert list(model.staged_score(X, y))[-1] == model.score(X, y)
     shorter = clone(model).set_params(n_estimators=2).fit(X, y)
     np.testing.assert_allclose(stages[1], shorter.decision_function(X))
+
+
+def test_sampling_parameters_reach_the_sampler_once():
+    model = BalancedBaggingClassifier(n_estimators=2, sampling_strategy=0.5, random_state=0)
+    assert model.fit(X, y).estimator_["sampler"].sampling_strategy == 0.5
+    assert len(model.estimators_[0]["sampler"].sample_indices_) == 120
+    with pytest.raises(InputError, match="both here and in the sampler"):
+        model.set_params(sampler=RandomOverSampler(sampling_strategy=0.7)).fit(X, y)
+
+
+def test_the_unfitted_member_and_each_members_columns():
+    forest = BalancedRandomForestClassifier(2, max_depth=3, drop=0).fit(X, y)
+    assert forest.estimator_.max_depth == 3
+    assert [own.tolist() for own in forest.estimators_features_] == [[1], [1]]
+    assert EasyEnsembleClassifier(n_estimators=1, n_rounds=2).fit(X, y).estimator_.n_estimators == 2

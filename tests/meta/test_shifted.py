@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from steelyard import Costs, InputError, SteelyardWarning
+from steelyard import Costs, InputError, SteelyardWarning, load, save
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.meta import CostWeightedClassifier, LeastCostClassifier, ResampledClassifier
 from steelyard.meta.weighted import rescaling_weights
@@ -206,3 +206,14 @@ def test_deferred_calibration_keeps_what_fit_saw(wrapper):
     rows[:] = 0
     model.set_params(estimator__C=1e-6, cv=2, random_state=1)
     np.testing.assert_array_equal(model.predict_proba(X), expected)
+
+
+def test_many_classes_with_costs_by_row_vote_in_pairs(tmp_path):
+    X, y = three_blobs()
+    table = pd.DataFrame(X, columns=list("abc")).assign(amount=2.0 + np.arange(len(y)) % 9)
+    costs = Costs.matrix([[0, 1, 1], [2, 0, 1], ["amount", "amount", 0]], [0, 1, 2])
+    model = CostWeightedClassifier(costs=costs, cv=2, random_state=0).fit(table, y)
+    assert len(model.estimators_) == 3 and not hasattr(model, "estimator_")
+    assert_allclose(model.predict_proba(table).mean(axis=0), [0.6, 0.3, 0.1], atol=0.025)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").predict(table), model.predict(table))
