@@ -110,6 +110,13 @@ def test_a_bad_history_is_refused(steelyard, files, verb, spoil, message):
     assert message in " ".join(ran.err.split())
 
 
+def test_an_id_that_may_be_merged_is_named_by_its_row_in_the_file(steelyard, files):
+    ids = NEW["customer"].astype(str)
+    NEW.assign(customer=ids.mask(ids.index == 5003, "0" + ids)).to_csv("ids.csv", index=False)
+    ran = steelyard("predict", files[0], "ids.csv --history none -o out.csv")
+    assert "ids.csv: The id 'customer' in row 5 differs" in " ".join((ran.out + ran.err).split())
+
+
 def test_the_history_is_not_overwritten(steelyard, files):
     ran = steelyard("predict", *files[:2], "--history", files[2], "-o", files[2])
     assert (ran.status, len(pd.read_csv(files[2]))) == (2, len(EARLIER))

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from steelyard import InputError, SteelyardWarning, load, save
+from steelyard import AutoCostClassifier, Costs, InputError, SteelyardWarning, load, save
 from steelyard.auto import fitting
 from steelyard.auto.validation import entity_history
 from steelyard.report import evaluate
@@ -163,6 +163,16 @@ def test_a_decreasing_column_stays_so_through_its_history(card_log, fit_log, mon
     row = new[:1]
     chances = [model.predict_proba(row.assign(amount=x), history=earlier)[0, 1] for x in (5, 500)]
     assert chances[1] <= chances[0]
+
+
+def test_a_bad_row_keeps_its_number_when_others_are_left_out(card_log):
+    X = card_log[0].assign(fee=1.0)
+    X.loc[50, "fee"] = np.inf
+    y = X.pop("fraud").mask(X.index < 20)
+    model = AutoCostClassifier(Costs.binary(1, fn=30, fp="fee"), entities="customer", time="time")
+    with pytest.raises(InputError, match="row 51") as refusal:
+        model.fit(X, y)
+    assert refusal.value.row == 51
 
 
 def test_a_stale_history_is_pointed_out(card_log, log_model):

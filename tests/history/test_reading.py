@@ -100,6 +100,23 @@ def test_a_label_with_only_a_date_counts_from_the_end_of_that_day():
         fitted(LOG.assign(reported=days - pd.Timedelta(days=2)), **settings)
 
 
+@pytest.mark.parametrize(
+    ("settings", "spoilt", "message"),
+    [
+        ({"time": None}, {}, "needs the time of each row"),
+        ({"windows": ["0h"]}, {}, "each above 0"),
+        ({"entities": "time"}, {}, "given two parts"),
+        ({"label_time": "reported"}, {"reported": pd.NaT}, "empty in every labelled row"),
+        ({}, {"card": None}, "'card' is empty in every row"),
+        ({}, {"time": START}, "the same in every row"),
+    ],
+)
+def test_a_log_that_has_no_history_is_refused(settings, spoilt, message):
+    model = HistoryFeatures(**{"entities": "card", "time": "time", **settings})
+    with pytest.raises(InputError, match=message):
+        model.fit(LOG.assign(**spoilt), LOG["fraud"])
+
+
 def test_the_transformer_works_in_a_pipeline_and_can_be_pickled():
     model, whole = fitted(LOG)
     pipeline = make_pipeline(clone(model), SimpleImputer(strategy="constant", fill_value=-1))

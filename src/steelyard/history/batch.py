@@ -34,7 +34,8 @@ class Sorted:
         self._times, self._keys = events[TIME], np.zeros(len(events), np.int64)
         filled = np.ones(len(events), dtype=bool)
         for name in by:
-            mix_into(self._keys, column := events[name])
+            column = events[name]
+            mix_into(self._keys, column)
             filled &= column != NA
         # Rows of one time come in no particular order, on which no measure depends.
         in_order = (self._times[1:] >= self._times[:-1]).all()

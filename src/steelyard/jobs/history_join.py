@@ -115,7 +115,7 @@ def open_history(log: Log, history: Any, options: ReadOptions, target: str | Non
         names = [x for x in (log.outcomes.target, target) if x is not None]
         found = [at for x in names for at in locate([x], source.columns) if at is not None]
         if not found:
-            raise InputError(f"{_in_history(source)}: {no_labels(log)}")
+            raise no_labels(log).within(_in_history(source))
         source.target = source.columns[found[0]]
     return source
 

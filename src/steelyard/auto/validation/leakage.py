@@ -40,7 +40,6 @@ _FILLED = "has a value"
 class Mark:
     """Some rows that a column sets apart. `sign` is `presence`, `value`, `levels` or `range`."""
 
-    field: Field
     sign: str
     #: What marks them, as in "is empty".
     state: str
@@ -57,17 +56,17 @@ def leave_out_leaks(table: TrainingTable, spared: Container[str]) -> None:
     """The columns that give a class away, unless the other columns show it to be that easy."""
     codes, weights = table.sample.codes, table.sample.weights
     fields = [field for field in table.tested if field.name not in spared]
-    suspects = [found for field in fields if (found := _find_mark(field, codes, weights))]
+    suspects = {field: found for field in fields if (found := _find_mark(field, codes, weights))}
     # Marks often come in sets (a dispute's date and its reason), and must not vouch for each other.
-    marking = {mark.field for mark, _ in suspects if mark.sign != "range"}
-    for mark, code in suspects:
-        others = [x for x in fields if x not in marking and x is not mark.field]
+    marking = {field for field, (mark, _) in suspects.items() if mark.sign != "range"}
+    for field, (mark, code) in suspects.items():
+        others = [x for x in fields if x not in marking and x is not field]
         if mark.sign == "presence" or not _others_tell_apart(mark, codes == code, others):
             own, other = mark.shares(codes == code, weights)
             rest = "none" if other == 0 else f"{other:.1%}" if other >= 0.001 else "under 0.1%"
             rows = f"{own:.0%} of the {str(table.training.classes[code])!r} rows"
             evidence = f"it {mark.state} in {rows} and in {rest} of the others"
-            _leave_out(table, mark.field.name, evidence)
+            _leave_out(table, field.name, evidence)
 
 
 def leave_out_leaking_dates(table: TrainingTable, time: str | None) -> None:
@@ -145,12 +144,12 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
     """The ways in which a column might set a class's `own` rows apart."""
     places, missing = field.places, np.isnan(field.values)
     if missing.any():
-        yield Mark(field, "presence", _FILLED, ~missing)
-        yield Mark(field, "presence", "is empty", missing)
+        yield Mark("presence", _FILLED, ~missing)
+        yield Mark("presence", "is empty", missing)
     hits = np.bincount(places, own)
     typical, usual = int(hits.argmax()), int((field.counts - hits).argmax())
-    yield Mark(field, "value", f"is {_spelled(field, typical)}", places == typical)
-    yield Mark(field, "value", f"is not {_spelled(field, usual)}", places != usual)
+    yield Mark("value", f"is {_spelled(field, typical)}", places == typical)
+    yield Mark("value", f"is not {_spelled(field, usual)}", places != usual)
     # The values of a measurement that settle a class lie together; those of a code lie anywhere.
     shares = (hits / field.counts)[field.counts >= FEWEST]
     sides = shares[(shares == 0) | (shares >= NEARLY_ALL)] > 0
@@ -162,10 +161,10 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
         pure = np.unique(places[marked & own])
         some = " or ".join(dict.fromkeys(_spelled(field, x) for x in pure[:3]))
         more = " or the like" if len(pure) > 3 else ""
-        yield Mark(field, "levels", f"is {some}{more}", marked)
+        yield Mark("levels", f"is {some}{more}", marked)
     elif not is_common and (marked := _range_apart(field, own)).any():
         first, last = (_spelled(field, int(end(places[marked]))) for end in (np.min, np.max))
-        yield Mark(field, "range", f"is from {first} to {last}", marked)
+        yield Mark("range", f"is from {first} to {last}", marked)
 
 
 def _range_apart(field: Field, own: Flags) -> Flags:
