@@ -116,7 +116,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         wanted = wanted_counts(self._strategy(), kind, classes, sample.counts, sample.codes)
         with limited_to(getattr(self, "n_jobs", None)):
             plan = self._plan(sample, wanted)
-        self.plan_ = plan if sample_weight is None else plan.renumbered(sample.given)
+        skips_rows = sample.given[-1] >= len(sample.given)
+        self.plan_ = plan.renumbered(sample.given) if skips_rows else plan
         copies = np.bincount(plan.source, minlength=len(sample.given))
         after = self._note_factors(sample, sample.codes, sample.weights * copies)
         self.sampling_strategy_ = by_label(wanted, kind, classes, sample.counts)

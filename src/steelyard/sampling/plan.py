@@ -222,10 +222,8 @@ class CentroidPlan(Plan):
         return replace(super().__getitem__(rows), members=self.members[rows])
 
     def renumbered(self, rows: np.ndarray) -> Self:
-        old = self.members
-        moved = sparse.csr_array(
-            (old.data, rows[old.indices], old.indptr), (len(self), rows.max() + 1)
-        )
+        old, shape = self.members, (len(self), rows.max() + 1)
+        moved = sparse.csr_array((old.data, rows[old.indices], old.indptr), shape)
         return replace(super().renumbered(rows), members=moved)
 
     def _means(self, table: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import column_names, is_frame
-from steelyard._support.state import require, require_array
+from steelyard._support.state import require
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
@@ -104,7 +104,17 @@ class RandomOverSampler(Sampler):
         is_copy = np.arange(len(labels)) >= len(labels) - added
         shrinkages = self.shrinkage_ or {}
         rng = generator(self.random_state).spawn(1)[0]
-        return _add_noise(rows, lambda x: _smoothing_noise(x, labels, is_copy, shrinkages, rng))
+
+        def noise_for(numbers: np.ndarray) -> np.ndarray:
+            noise, width = np.zeros(numbers.shape), numbers.shape[1]
+            for label, shrinkage in shrinkages.items():
+                real, copies = numbers[(labels == label) & ~is_copy], (labels == label) & is_copy
+                deviations = np.ma.masked_invalid(real).std(axis=0).filled(0)
+                silverman = deviations * (4 / ((width + 2) * len(real))) ** (1 / (width + 4))
+                noise[copies] = shrinkage * silverman * rng.standard_normal((copies.sum(), width))
+            return noise
+
+        return _add_noise(rows, noise_for)
 
     @property
     def shrinkage_(self) -> dict[Any, float] | None:
@@ -196,12 +206,10 @@ class CostProportionateSampler(Sampler):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require_array(self.used_columns_, "used_columns_", kind="i")
         require(
             isinstance(self.pricing_, Pricing)
             and len(self.pricing_.priors) == len(self.classes_)
-            and self.largest_cost_ > 0
-            and np.isin(self.used_columns_, np.arange(self.n_features_in_)).all(),
+            and self.largest_cost_ > 0,
             "the sampler's costs and columns fit its table",
         )
 
@@ -237,20 +245,3 @@ def _add_noise(X: Any, noise_for: Callable[[np.ndarray], np.ndarray]) -> Any:
         noisy = numbers + noise_for(numbers)
         return noisy.astype(numbers.dtype) if numbers.dtype.kind == "f" else noisy
     raise InputError("shrinkage adds noise to columns of numbers, and this table has none.")
-
-
-def _smoothing_noise(
-    numbers: np.ndarray,
-    labels: np.ndarray,
-    is_copy: np.ndarray,
-    shrinkages: dict[Any, float],
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Noise for the copies of each class, at a multiple of Silverman's bandwidth."""
-    noise, width = np.zeros(numbers.shape), numbers.shape[1]
-    for label, shrinkage in shrinkages.items():
-        real, copies = numbers[(labels == label) & ~is_copy], (labels == label) & is_copy
-        deviations = np.ma.masked_invalid(real).std(axis=0).filled(0)
-        bandwidths = deviations * (4 / ((width + 2) * len(real))) ** (1 / (width + 4))
-        noise[copies] = shrinkage * bandwidths * rng.standard_normal((copies.sum(), width))
-    return noise
