@@ -117,3 +117,26 @@ def test_value_differences():
     y = [1] * 8 + [0] * 5 + [1] * 7 + [0] * 9 + [1]
     distances = ValueDifferenceMetric().fit(colours, y).pairwise([[1], [2], [0]])
     np.testing.assert_allclose(distances, (2 * np.subtract.outer(*[[0.8, 0.7, 0.1]] * 2)) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("score", "words"),
+    [
+        (lambda: sensitivity_score([0, 1], [0, 1, 1]), "the same rows, at least one; got 2 and 3"),
+        (lambda: sensitivity_score([0, 1], [0, 1], labels=[7], average=None), "names none"),
+        (lambda: classification_report_imbalanced([0, 1], [0, 1], target_names=["a"]), "1 names"),
+        (lambda: macro_averaged_mean_absolute_error(["a", "b"], ["a", "b"]), "that are numbers"),
+        (lambda: ValueDifferenceMetric().fit([[0.5], [1]], [0, 1]), "codes from 0"),
+        (lambda: ValueDifferenceMetric().fit([[0], [1]], [0, 1]).pairwise([[2]]), "not cover"),
+    ],
+)
+def test_bad_input_is_explained(score, words):
+    with pytest.raises(InputError, match=words):
+        score()
+
+
+def test_an_option_without_effect_is_warned_of():
+    with pytest.warns(UserWarning, match="pos_label is ignored"):
+        sensitivity_score([0, 1], [0, 1], pos_label=0, average="macro")
+    with pytest.warns(UserWarning, match="correction is ignored"):
+        geometric_mean_score([0, 1], [0, 1], correction=0.1, average="macro")

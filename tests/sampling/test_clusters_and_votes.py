@@ -2,11 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import KMeans
+from sklearn.preprocessing import OneHotEncoder
 
 from steelyard import SteelyardWarning
+from steelyard.numerics import points
 from steelyard.numerics.kmeans import kmeans
 from steelyard.sampling import SMOTEN, SMOTENC, ClusterCentroids, KMeansSMOTE
 from support import blobs
@@ -90,3 +94,43 @@ def test_smote_n_votes_among_the_nearest_by_value_differences(sizes):
     for source, row in zip(sampler.sample_indices_[len(y) :], rows[len(y) :], strict=True):
         for column, value in zip(X.T, row, strict=True):
             assert_voted(column, 150 + distances[source].argsort()[1:6], value)
+
+
+def with_codes():
+    numbers, y = blobs(90, 30)
+    return np.column_stack([numbers, np.random.default_rng(0).integers(3, size=120)]), y
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, sparse.csr_array, list])
+def test_votes_are_the_same_in_every_container(container):
+    X, y = with_codes()
+    sampler = SMOTENC([2], random_state=0)
+    expected = sampler.fit_resample(X, y)[0]
+    rows = sampler.fit_resample(container(X), y)[0]
+    np.testing.assert_allclose(rows.toarray() if sparse.issparse(rows) else rows, expected)
+    mixed = sampler.plan_.apply(pl.Series(X[:, 0]))
+    np.testing.assert_allclose(mixed, expected[:, 0])
+
+
+def test_a_plain_one_hot_encoder_changes_no_neighbour():
+    X, y = with_codes()
+    given = SMOTENC([2], categorical_encoder=OneHotEncoder(), random_state=0).fit(X, y)
+    default = SMOTENC([2], random_state=0).fit(X, y)
+    np.testing.assert_array_equal(given.plan_.partner, default.plan_.partner)
+    assert default.categorical_encoder_.categories_[0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        KMeansSMOTE(kmeans_estimator=KMeans(4, random_state=0), random_state=0),
+        ClusterCentroids(estimator=KMeans(random_state=0), voting="soft", random_state=0),
+    ],
+)
+def test_rows_too_wide_to_make_dense_give_the_same_rows(sampler, monkeypatch):
+    X, y = blobs(90, 30, shift=3)
+    expected = sampler.fit_resample(sparse.csr_array(X), y)[0].toarray()
+    monkeypatch.setattr(points, "MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(points, "MOST_DENSE_COLUMNS", 0)
+    found = sampler.fit_resample(sparse.csr_array(X), y)[0].toarray()
+    np.testing.assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0))

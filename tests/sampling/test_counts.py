@@ -130,6 +130,13 @@ def test_a_neighbour_search_object_gives_its_count():
     np.testing.assert_array_equal(given.partner, counted.partner)
 
 
+def test_a_search_object_also_finds_the_farthest_rows():
+    X, y = blobs(50, 20)
+    search = NearestNeighbors(n_neighbors=3, metric="l2")
+    given = NearMiss(version=2, n_neighbors=search).fit(X, y).sample_indices_
+    np.testing.assert_array_equal(given, NearMiss(version=2).fit(X, y).sample_indices_)
+
+
 @pytest.mark.parametrize(
     ("sampler", "words"),
     [
@@ -153,6 +160,9 @@ def test_a_neighbour_search_object_gives_its_count():
         (BorderlineSMOTE(kind="borderline1"), "Did you mean 'borderline-1'"),
         (EditedNearestNeighbours(kind_sel="any"), "kind_sel"),
         (NearMiss(version=4), "version"),
+        (sampling.SMOTEENN(sampling_strategy=1, smote=SMOTE(sampling_strategy=0.5)), "set both"),
+        (sampling.SMOTEENN(smote=RandomOverSampler(shrinkage=1)), "a plan cannot hold"),
+        (sampling.SMOTEN(k_neighbors=NearestNeighbors(metric="cosine")), "value differences"),
         (RandomOverSampler(shrinkage={"a": 1}), "shrinkage for class 'b'"),
     ],
 )

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -49,3 +50,11 @@ def test_a_subclass_gets_its_strategy_read():
             return X[start:], y[start:]
 
     assert First(0.5).fit(*blobs(40, 10)).sample_indices_.tolist() == list(range(20, 50))
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, list])
+def test_rows_that_a_function_makes_up_come_in_the_same_container(container):
+    X, y = blobs(40, 10)
+    rows, _ = FunctionSampler(func=lambda X, y: (X + 1, y)).fit_resample(container(X), y)
+    assert type(rows) is container
+    np.testing.assert_array_equal(rows, X + 1)

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -101,6 +102,15 @@ def test_the_linear_kernel_takes_unscaled_columns():
     hinge = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
     primal = np.sum(model.coef_**2) / 2 + np.where(y, 4, 1) @ hinge
     assert primal == pytest.approx(-model.objective_, rel=1e-4)
+
+
+@pytest.mark.parametrize("width", [200, 1100])
+def test_newton_steps_finish_a_sparse_problem(width):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((600, width), density=5 / width, rng=rng).toarray()
+    X[:, 0], y = rng.normal(scale=1000, size=600), (rng.random(600) < 0.3).astype(int)
+    model = BiasedPenaltySVC(COSTS, kernel="linear").fit(sparse.csr_array(X), y)
+    check_optimal(model, X, y, np.ones(600))
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "linear"}, {"solver": "low_rank"}])
