@@ -154,6 +154,24 @@ def test_a_flag_does_not_say_which_action(lender, book):
         report.evaluate(lender, *book, costs=ACTIONS, incumbent=book[0]["arrears"] > 0)
 
 
+def test_under_actions_a_label_is_the_action_that_suits_it(lender, book):
+    X, y = book
+    refused = X["bureau_score"] < 630
+    labels = refused.map({True: "default", False: "repaid"}).mask(X.index % 9 == 0)
+    actions = labels.map({"default": "decline", "repaid": "approve"}).fillna("approve")
+    found, same = (figures(lender, X, y, costs=ACTIONS, incumbent=x) for x in (labels, actions))
+    assert found["incumbent"]["changes"] == same["incumbent"]["changes"]
+    assert "read as the action that suits it" in found["incumbent"]["notes"][0]
+
+
+def test_rows_without_a_score_are_flagged_last(lender, book):
+    X, y = book
+    score = X["bureau_score"].mask(X.index % 9 == 0)
+    found, same = (figures(lender, X, y, incumbent=x) for x in (score, score.fillna(9999)))
+    assert found["incumbent"]["changes"] == same["incumbent"]["changes"]
+    assert "It is empty in 223 rows, which come last." in found["incumbent"]["notes"]
+
+
 def test_labels_the_wrong_way_round_are_priced_as_written_and_pointed_out(lender, book):
     reversed_rule = np.where(book[0]["bureau_score"] < 630, "repaid", "default")
     found = figures(lender, *book, incumbent=reversed_rule)
@@ -176,6 +194,8 @@ def test_a_rule_with_no_refusals_or_one_that_is_a_feature_is_pointed_out(lender,
     refused = X["bureau_score"] < 620
     found = figures(lender, X, y.mask(refused, "repaid"), incumbent=refused)
     assert any("no real outcome" in x for x in found["warnings"])
+    found = figures(lender, X, y.mask(refused, "default"), incumbent=refused)
+    assert any("the rule cannot be wrong" in x for x in found["warnings"])
 
 
 def test_an_old_model_decides_on_the_new_ones_terms(lender, book):
@@ -191,6 +211,14 @@ def test_an_old_model_decides_on_the_new_ones_terms(lender, book):
 def test_models_of_other_classes_are_not_compared(lender, three_classes, book):
     with pytest.raises(InputError, match="same classes"):
         report.evaluate(lender, *book, against=three_classes)
+
+
+def test_an_old_models_errors_are_said_to_be_its_own(lender, book):
+    X, y = book
+    with pytest.raises(InputError, match=r"For the old model: .*'term'"):
+        report.evaluate(lender, X[FEATURES], y, against=fitted(["applied", "amount", "term"]))
+    with pytest.raises(InputError, match="against takes a fitted"):
+        report.evaluate(lender, X, y, against=AutoCostClassifier())
 
 
 def test_each_level_has_the_figures_of_its_rows(lender, book):

@@ -81,6 +81,9 @@ def test_without_an_audit_only_what_is_known_is_called_measured(desk, hidden, fi
     assert (found["flagged"], found["psi"]) == (whole["flagged"], whole["psi"])
     assert not any("Left out" in x for x in found["warnings"])
     assert "Saves" not in report.as_text(result) + report.show_report(result).html
+    assert "Cost: not known; Labels: selective" in repr(result)
+    with pytest.raises(InputError, match="nothing to draw"):
+        report.plot_cost_curve(result)
 
 
 @SIDES

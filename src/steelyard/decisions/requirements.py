@@ -133,15 +133,14 @@ class ThresholdTests:
         return passes & (p_values[start] <= level / _LOOKS_AT_PRECISION)
 
     def needed(self, wanted: Requirements) -> Ints:
-        """The same, or an error that says what can be had instead."""
-        if len(allowed := self.allowed(wanted)):
+        """The `allowed` thresholds, or an error that says what can be had instead."""
+        allowed = self.allowed(wanted)
+        if len(allowed):
             return allowed
         nearest = [self._loosened(wanted, name) for name in wanted.rates]
         if not any(nearest):
-            alone = (
-                Requirements(confidence=wanted.confidence, **{k: v})
-                for k, v in wanted.rates.items()
-            )
+            rates, confidence = wanted.rates.items(), wanted.confidence
+            alone = (Requirements(confidence=confidence, **{name: x}) for name, x in rates)
             nearest = [self._loosened(x, *x.rates) for x in alone]
         offers = "; or ".join(str(x) for x in nearest if x)
         best = f" The best that can be met is {offers}." if offers else ""
