@@ -116,14 +116,14 @@ def test_a_local_cluster_listens_on_loopback_only(client):
 def test_the_cluster_gives_the_same_model_and_the_client_reads_only_a_first_batch(
     client, rows, folder, model, unfitted, tmp_path, monkeypatch
 ):
-    read_here, pieces = set(), Parquet._pieces
+    read_here, pieces = set(), Parquet.pieces
 
     def watched(source):
         for piece in pieces(source):
             read_here.update(piece.rows)
             yield piece
 
-    monkeypatch.setattr(Parquet, "_pieces", watched)
+    monkeypatch.setattr(Parquet, "pieces", watched)
     again = fit_large(unfitted(), folder, "label", client=client)
     predict_large(again, folder, tmp_path / "there.csv", capacity=0.01, reasons=1, client=client)
     found = evaluate_large(again, folder, "label", client=client)
@@ -158,13 +158,13 @@ def test_compare_runs_as_tasks(client, rows):
 
 
 def test_the_rows_are_sent_once_and_taken_back(client, rows, unfitted, monkeypatch):
-    sizes, pack = [], dask_runner._Packed.__init__
+    sizes, pack = [], dask_runner._Pickled.__init__
 
     def measured(self, value):
         pack(self, value)
         sizes.append(len(self._pickled))
 
-    monkeypatch.setattr(dask_runner._Packed, "__init__", measured)
+    monkeypatch.setattr(dask_runner._Pickled, "__init__", measured)
     with DaskRunner(client) as runner:
         unfitted().fit(rows.drop(columns="label"), rows["label"], runner=runner)
         assert list(map(len, parcels(client))) == [1, 1]

@@ -103,7 +103,7 @@ def test_a_format_1_file_opens_without_an_attribute_that_a_program_added():
         assert not hasattr(reread(contents), "note")
 
 
-def test_loading_imports_only_the_rooms_that_the_model_needs(tmp_path):
+def test_loading_imports_only_the_packages_that_the_model_needs(tmp_path):
     save(FisherLDA().fit(X, y), tmp_path / "model")
     script = "import sys, steelyard; steelyard.load(sys.argv[1]); print(*sys.modules)"
     command = [sys.executable, "-c", script, tmp_path / "model"]

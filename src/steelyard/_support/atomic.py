@@ -58,9 +58,9 @@ def all_or_none() -> Iterator[list[_Written]]:
 def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path to write to, which replaces `target` if the block succeeds."""
     final = check_writable(target)
-    written = _Written(target, final, _beside(final))
+    written = _Written(target, final, _temporary_beside(final))
     try:
-        with _blaming(target):
+        with _write_errors(target):
             written.temporary.touch(exist_ok=False)
             _copy_access(final, written.temporary)
             yield written.temporary
@@ -79,9 +79,9 @@ def _put_in_place(files: list[_Written]) -> None:
     if not files:
         return
     (target, final, temporary), *later = files
-    old = _beside(final)
+    old = _temporary_beside(final)
     try:
-        with _blaming(target):
+        with _write_errors(target):
             if later and final.exists():
                 try:
                     old.hardlink_to(final)
@@ -97,7 +97,7 @@ def _put_in_place(files: list[_Written]) -> None:
         _remove(old)
 
 
-def _beside(final: Path) -> Path:
+def _temporary_beside(final: Path) -> Path:
     # Hidden and without the target's ending, so that what a killed process leaves matches no glob.
     return final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.partial")
 
@@ -122,7 +122,7 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def _blaming(target: object) -> Iterator[None]:
+def _write_errors(target: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -4,7 +4,7 @@ import math
 import re
 
 # Control characters other than the line feed, lone surrogates, and overrides of text direction.
-_STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202d\u202e\ufffe\uffff]")
+_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202d\u202e\ufffe\uffff]")
 _PASSWORD = re.compile(r"(?i)(?<=:/)(/?[^\s:/]*:).*(?=@)|((?:password|pwd)(?:=|%3D))[^\s&;']+")
 
 
@@ -35,5 +35,5 @@ def without_passwords(text: object) -> str:
 
 
 def inert(text: object) -> str:
-    """The text with every character that could steer a terminal spelled out."""
-    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    """The text with every character that could control a terminal escaped."""
+    return _CONTROL_CODES.sub(lambda found: ascii(found[0])[1:-1], str(text))

@@ -43,7 +43,7 @@ class DaskRunner(Runner):
         super().__init__(progress=progress)
         self._client = client
         self._plugins: dict[str, Any] = {}
-        with self._contact():
+        with self._cluster_errors():
             if not client.nthreads():
                 # An adaptive cluster starts its first worker only when a task is waiting.
                 self._result(deque([client.submit(int, pure=False)]))
@@ -79,10 +79,10 @@ class DaskRunner(Runner):
         """Results in order, each once. Only `ahead` tasks are out, so results cannot pile up."""
         running: deque[Future] = deque()
         try:
-            with self._contact():
+            with self._cluster_errors():
                 plugin = self._send(shared)
             for task in tasks:
-                with self._contact():
+                with self._cluster_errors():
                     running.append(self._submit(function, plugin, task))
                     # Asked anew each time, since an adaptive cluster grows with the tasks out.
                     most = ahead or 2 * max(sum(self._client.nthreads().values()), 1)
@@ -96,14 +96,14 @@ class DaskRunner(Runner):
 
     def _submit(self, function: Callable[..., Any], plugin: str, task: Any) -> Future:
         # Dask would take dataclasses and lists apart in search of its own collections.
-        packed = [x if isinstance(x, Delayed) else _Packed(x) for x in task]
+        pickled = [x if isinstance(x, Delayed) else _Pickled(x) for x in task]
         key = f"steelyard-task-{uuid.uuid4().hex}"
-        call = delayed(_run_task)(__version__, function, plugin, *packed, dask_key_name=key)
+        call = delayed(_run_task)(__version__, function, plugin, *pickled, dask_key_name=key)
         return self._client.compute(call)
 
     def _result(self, running: deque[Future]) -> Any:
         future, last_moving = running[0], time.monotonic()
-        with self._contact():
+        with self._cluster_errors():
             while not future.done():
                 with suppress(TimeoutError):
                     future.exception(timeout=1)  # Waits without fetching.
@@ -138,7 +138,7 @@ class DaskRunner(Runner):
                 return name
         name = f"steelyard-{self._client.id}-{uuid.uuid4().hex}"
         self._plugins[name] = shared
-        self._client.register_plugin(_Packed(shared), name=name)
+        self._client.register_plugin(_Pickled(shared), name=name)
         return name
 
     def _await_workers(self, future: Future) -> None:
@@ -166,7 +166,7 @@ class DaskRunner(Runner):
             _check_version(address, found, __version__)
 
     @contextmanager
-    def _contact(self) -> Iterator[None]:
+    def _cluster_errors(self) -> Iterator[None]:
         """Turn the ways in which a cluster can fail into our error."""
         try:
             yield
@@ -181,8 +181,8 @@ class DaskRunner(Runner):
             ) from None
 
 
-class _Packed(WorkerPlugin):
-    """A value that a worker unpacks on first use, in a task and not in its event loop."""
+class _Pickled(WorkerPlugin):
+    """A value that a worker unpickles on first use, in a task and not in its event loop."""
 
     def __init__(self, value: Any) -> None:
         self._pickled = cloudpickle.dumps(value)
@@ -220,9 +220,9 @@ def _check_version(address: str, found: str | None, needed: str) -> None:
 def _run_task(version: str, function: Callable[..., Any], plugin: str, *fields: Any) -> Any:
     worker = get_worker()
     _check_version(worker.address, __version__, version)
-    shared = cast(_Packed, worker.plugins[plugin]).value
+    shared = cast(_Pickled, worker.plugins[plugin]).value
     with one_thread():
-        return function(shared, *(x.value if isinstance(x, _Packed) else x for x in fields))
+        return function(shared, *(x.value if isinstance(x, _Pickled) else x for x in fields))
 
 
 def _listed(shared: Any, function: Callable[..., Iterable[Any]], *task: Any) -> list[Any]:

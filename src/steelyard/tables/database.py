@@ -28,7 +28,7 @@ from steelyard.values.cells import Cells
 
 _FILE_DRIVERS: dict[str, type[Sqlite | DuckDB]] = {"sqlite": Sqlite, "duckdb": DuckDB}
 _FILE_ENDINGS = {"sqlite": (".db", ".sqlite", ".sqlite3"), "duckdb": (".duckdb", ".ddb")}
-_FILE_STARTS = {"sqlite": rb"SQLite format 3\0", "duckdb": rb"(?s).{8}DUCK"}
+_FILE_SIGNATURES = {"sqlite": rb"SQLite format 3\0", "duckdb": rb"(?s).{8}DUCK"}
 _NO_DATABASES = ("http", "https", "ftp", "s3", "s3a", "gs", "az", "abfs", "abfss", "hdfs", "file")
 _TABLE_ENDING = (
     r"(?i)\.(csv|tsv|txt|parquet|xlsx?|jsonl|arff|dat|sav|dta|sas7bdat|log|zip)(\.\w+)?$"
@@ -60,7 +60,7 @@ class Database:
             return cls(location, "postgresql" if kind == "postgres" else kind)
         path = as_path(location)
         start = first_bytes(path) if os.path.isfile(path) else b""  # noqa: PTH113
-        for kind, mark in _FILE_STARTS.items():
+        for kind, mark in _FILE_SIGNATURES.items():
             is_new = may_be_new and not start and path.suffix.lower() in _FILE_ENDINGS[kind]
             if is_new or re.match(mark, start):
                 return cls(location, kind, path)
@@ -156,11 +156,11 @@ class Snapshot(FormatReader):
             raise InputError(f"{name} has no rows.")
 
     def pieces(self) -> Iterator[Cells]:
-        following, step = 1, batch_rows(len(self.names))
+        next_row, step = 1, batch_rows(len(self.names))
         for table in self._spool:
             for piece in (table.slice(start, step) for start in range(0, len(table), step)):
-                yield Cells(piece, np.arange(len(piece)) + following, self.file)
-                following += len(piece)
+                yield Cells(piece, np.arange(len(piece)) + next_row, self.file)
+                next_row += len(piece)
 
 
 def query_files(location: str, query: str, read: FileReader) -> tuple[Snapshot, list[Path]]:

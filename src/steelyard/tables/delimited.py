@@ -36,7 +36,7 @@ class Delimited(FormatReader):
         self._dialect = find_dialect(sample, text.lines(), options.separator, wanted, self.file)
         self.separator, self._aligned = self._dialect.separator, bool(self._dialect.aligned)
         codec = codecs.lookup(text.encoding).name
-        self.marked_utf8 = codec not in ("utf-8", "ascii")
+        self.needs_bom = codec not in ("utf-8", "ascii")
         if not self._dialect.is_plain or codec not in ("utf-8", "utf-8-sig"):
             text = self._plain_copy(text)
         self._text = text
@@ -72,9 +72,9 @@ class Delimited(FormatReader):
 
     def _arrow(self, read: Any, on_odd_row: Any = None) -> Any:
         names = [str(position) for position in range(self._layout.width)]
-        packing = "gzip" if self._text.packed else None
+        compression = "gzip" if self._text.gzipped else None
         return read(
-            pa.input_stream(self._text.path, compression=packing),
+            pa.input_stream(self._text.path, compression=compression),
             arrow_csv.ReadOptions(
                 use_threads=on_odd_row is None,  # Arrow numbers rows only on one thread.
                 block_size=_BLOCK_BYTES,
@@ -112,13 +112,13 @@ class Delimited(FormatReader):
                 odd.append(row)
             return "skip" if len(odd) <= _MOST_FOOTNOTES else "error"
 
-        following = self._lines_above + 1
+        next_row = self._lines_above + 1
         try:
             for block in self._arrow(arrow_csv.open_csv, on_odd_row):
-                ahead = [number for number in skipped if number >= following]
-                rows = np.arange(following, following + len(block) + len(ahead))
+                ahead = [number for number in skipped if number >= next_row]
+                rows = np.arange(next_row, next_row + len(block) + len(ahead))
                 rows = rows[~np.isin(rows, ahead)][: len(block)]
-                following = rows[-1] + 1 if len(rows) else following
+                next_row = rows[-1] + 1 if len(rows) else next_row
                 cells = self._tidy(pa.Table.from_batches([block]), rows)
                 if odd and len(cells) and odd[0].number < cells.rows[-1]:
                     raise self._ragged(odd[0])
@@ -127,9 +127,9 @@ class Delimited(FormatReader):
             if odd:
                 raise self._ragged(odd[0]) from None
             if "UTF8" in str(error):
-                raise UnicodeError(f"bytes that are not UTF-8, after row {following}") from None
+                raise UnicodeError(f"bytes that are not UTF-8, after row {next_row}") from None
             raise InputError(
-                f"{self.file}: after row {following - 1}, a quote is never closed or a row is "
+                f"{self.file}: after row {next_row - 1}, a quote is never closed or a row is "
                 f"longer than the limit of {MOST_LINE_BYTES:,} bytes. Mend that row."
             ) from None
         for row in odd:

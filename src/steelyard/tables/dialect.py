@@ -223,5 +223,5 @@ def as_tsv(text: TextFile) -> TextFile:
             elif line and not line.startswith("#"):
                 cells = ["" if x in _UNSET else x for x in re.split(separator, line)]
             writer.writerow(cells)
-    text.path, text.encoding, text.packed = path, "utf-8", False
+    text.path, text.encoding, text.gzipped = path, "utf-8", False
     return text

@@ -1,4 +1,4 @@
-"""From what a user typed to files, unpacked, and from a file's bytes to lines of text."""
+"""From what a user typed to files, decompressed, and from a file's bytes to lines of text."""
 
 import bz2
 import csv
@@ -34,8 +34,8 @@ _VERSIONED = {
     "an Apache Hudi": ".hoodie",
     "an Apache Iceberg": "metadata/*.metadata.json*",
 }
-_BADLY_PACKED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_UNPACKERS: dict[bytes, Callable[[Path], Any]] = {rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSION_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
 _BESIDE_A_TABLE = re.compile(r"(?i)(readme|licen[cs]e)\b.*|.*\.(names|md|pdf)")
 _MOST_BYTES = 8_000_000
 # A table has too few words to tell one single-byte code page from another.
@@ -55,7 +55,7 @@ def reading(file: str) -> Iterator[None]:
             f"{file} is not text in one encoding ({error}). Name the encoding with --encoding, "
             "or save the file as UTF-8."
         ) from None
-    except (OSError, csv.Error, pa.ArrowException, *_BADLY_PACKED) as e:
+    except (OSError, csv.Error, pa.ArrowException, *_DECOMPRESSION_ERRORS) as e:
         if isinstance(e, MemoryError):
             raise
         if isinstance(e, OSError) and e.errno:
@@ -94,7 +94,7 @@ def find_files(location: str, owner: object) -> list[Path]:
     if path.is_file():
         return [path]
     matches = [str(path)] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    found = [match for match in map(Path, matches) if not _passes_aside(match, path)]
+    found = [match for match in map(Path, matches) if not _enters_hidden_folder(match, path)]
     files = {file for match in found for file in _data_files(match)}
     _refuse_versioned_tables(files, location)
     if not files or not location:
@@ -117,7 +117,7 @@ def first_bytes(path: Path) -> bytes:
         return stream.read(16)
 
 
-def unpacked(path: Path, file: str, owner: object) -> Path:
+def decompressed(path: Path, file: str, owner: object) -> Path:
     """The one table in a zip, bzip2 or xz file. Any other file, and a workbook, is itself."""
     start = first_bytes(path)
     with ExitStack() as stack:
@@ -126,7 +126,7 @@ def unpacked(path: Path, file: str, owner: object) -> Path:
             archive = stack.enter_context(zipfile.ZipFile(path))
             if "xl/workbook.xml" not in archive.namelist():
                 packed = _only_table(archive, file)
-        elif opener := next((x for mark, x in _UNPACKERS.items() if re.match(mark, start)), None):
+        elif opener := next((x for mark, x in _OPENERS.items() if re.match(mark, start)), None):
             packed = opener(path)
         if packed is None:
             return path
@@ -140,7 +140,7 @@ def _only_table(archive: zipfile.ZipFile, file: str) -> IO[bytes]:
     names = [
         name
         for name, path in paths.items()
-        if not (any(map(_is_aside, path.parts)) or _BESIDE_A_TABLE.fullmatch(path.name))
+        if not (any(map(_is_hidden, path.parts)) or _BESIDE_A_TABLE.fullmatch(path.name))
     ]
     if len(names) != 1:
         raise InputError(
@@ -160,16 +160,16 @@ def _only_table(archive: zipfile.ZipFile, file: str) -> IO[bytes]:
         raise InputError(f"Cannot unpack {file}: {error}. Unpack it first.") from None
 
 
-def _is_aside(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     """Spark and Dask leave markers, checksums and unfinished work beside the data."""
     return name.startswith(("_", ".")) and "=" not in name
 
 
-def _passes_aside(match: Path, pattern: Path) -> bool:
+def _enters_hidden_folder(match: Path, pattern: Path) -> bool:
     """Whether a wildcard has led into such a folder, which the pattern did not ask for."""
-    asked = list(filter(_is_aside, pattern.parts))
+    asked = list(filter(_is_hidden, pattern.parts))
     return any(
-        _is_aside(part) and part not in asked and not any(fnmatch(part, name) for name in asked)
+        _is_hidden(part) and part not in asked and not any(fnmatch(part, name) for name in asked)
         for part in match.parts
     )
 
@@ -179,7 +179,7 @@ def _data_files(path: Path) -> Iterator[Path]:
         yield path
     elif path.is_dir():
         for inner in path.iterdir():
-            if not _is_aside(inner.name):
+            if not _is_hidden(inner.name):
                 yield from _data_files(inner)
 
 
@@ -201,17 +201,17 @@ def _natural_order(path: Path) -> list[str]:
 
 
 class TextFile:
-    """A text file, packed with gzip or not."""
+    """A text file, compressed with gzip or not."""
 
     def __init__(self, path: Path, file: str, encoding: str | None) -> None:
         self.path = path
         self.file = file
         self.note: str | None = None
-        self.packed = first_bytes(path).startswith(b"\x1f\x8b")
+        self.gzipped = first_bytes(path).startswith(b"\x1f\x8b")
         self.encoding = encoding or self._encoding()
 
     def _bytes(self) -> IO[bytes]:
-        return cast(IO[bytes], gzip.open(self.path)) if self.packed else self.path.open("rb")
+        return cast(IO[bytes], gzip.open(self.path)) if self.gzipped else self.path.open("rb")
 
     def _encoding(self) -> str:
         with self._bytes() as stream:

@@ -24,7 +24,7 @@ from steelyard.tables.workbook import Workbook
 from steelyard.values.cells import as_text
 
 _SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")
-_STATS_FILES = {
+_STATS_SIGNATURES = {
     "SPSS": rb"\$FL[23]",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
     "SAS": rb"\x00{12}\xc2\xea\x81\x60",
@@ -53,7 +53,7 @@ def open_reader(
         )
     if starts[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return Workbook(paths[0], file, options, wanted, zipped=starts[0].startswith(b"PK"))
-    for program, start in _STATS_FILES.items():
+    for program, start in _STATS_SIGNATURES.items():
         if re.match(start, starts[0]):
             return StatsFile(paths[0], file, program, options.encoding, numbers)
 
@@ -88,7 +88,7 @@ def _is_label(line: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.]+", line) is not None
 
 
-def spare_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
+def redundant_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
     """The copies of other columns and the empty nameless ones. Those that stay get a note.
 
     A wanted column stays whatever it holds: in the file that a model learnt from, it mattered.

@@ -31,7 +31,7 @@ class _RowGroup:
     index: int
     first_row: int  # Counted from 1 through all the files.
     rows: int
-    keys: dict[str, str | None]  # Values that folders such as `year=2026` stand for.
+    keys: dict[str, str | None]  # Of Hive partitions: folders such as `year=2026`.
 
 
 class Parquet(FormatReader):
@@ -41,12 +41,12 @@ class Parquet(FormatReader):
         super().__init__(file)
         self._groups: list[_RowGroup] = []
         schemas: list[pa.Schema] = []
-        following = 1
+        next_row = 1
         for path in paths:
             with reading(file if len(paths) == 1 else str(path)), _open(path) as parquet:
                 stored, metadata = self._fields(parquet), parquet.metadata
             names = {field.name for field in stored}
-            keys = {k: v for k, v in _folder_keys(path, root).items() if k not in names}
+            keys = {k: v for k, v in _partition_keys(path, root).items() if k not in names}
             fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
             self.kinds |= {f.name: "category" for f in fields if pa.types.is_dictionary(f.type)}
             schema = pa.schema([*map(_plain, fields), *((key, pa.string()) for key in keys)])
@@ -58,15 +58,15 @@ class Parquet(FormatReader):
             schemas.append(schema)
             for index in range(metadata.num_row_groups):
                 if rows := metadata.row_group(index).num_rows:
-                    self._groups.append(_RowGroup(path.absolute(), index, following, rows, keys))
-                    following += rows
+                    self._groups.append(_RowGroup(path.absolute(), index, next_row, rows, keys))
+                    next_row += rows
         try:
             self._schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(
                 f"The files of {file} disagree about a column ({error}). Give them one schema."
             ) from None
-        self.names, self.row_count = self._schema.names, following - 1
+        self.names, self.row_count = self._schema.names, next_row - 1
         self._batch_rows = batch_rows(len(self.names))
 
     def _fields(self, parquet: pq.ParquetFile) -> list[pa.Field]:
@@ -102,7 +102,7 @@ class Parquet(FormatReader):
 
     def _read_groups(self) -> Iterator[Cells]:
         first = self._groups[0]
-        following = first.first_row
+        next_row = first.first_row
         indices = [group.index for group in self._groups]
         stored = [name for name in self.names if name not in first.keys]
         with _open(first.path) as parquet:
@@ -121,8 +121,8 @@ class Parquet(FormatReader):
                 ]
                 table = pa.table(columns, names=self.names).cast(self._schema)
                 table.validate(full=True)  # Arrow's kernels trust text to be UTF-8.
-                yield Cells(table, np.arange(len(block)) + following, self.file)
-                following += len(block)
+                yield Cells(table, np.arange(len(block)) + next_row, self.file)
+                next_row += len(block)
 
 
 def _open(path: Path) -> pq.ParquetFile:
@@ -162,7 +162,7 @@ def _plain(field: pa.Field) -> pa.Field:
     return pa.field(field.name, pa.large_string() if stored == pa.string_view() else stored)
 
 
-def _folder_keys(path: Path, root: Path) -> dict[str, str | None]:
+def _partition_keys(path: Path, root: Path) -> dict[str, str | None]:
     folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else path.parts[:-1]
     pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}

@@ -34,7 +34,7 @@ class FormatReader(ABC):
 
     names: list[str]
     separator = ","
-    marked_utf8 = False  # Whether a CSV made from this one needs a byte-order mark.
+    needs_bom = False  # Whether a CSV made from this one needs a byte-order mark.
     named = True  # Whether the column names are the file's own.
     keeps_types = False  # Whether digits that are stored as text were meant as text.
     nameless: tuple[str, ...] = ()  # Columns that have a place in the header but no name.

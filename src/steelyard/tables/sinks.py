@@ -1,4 +1,4 @@
-"""Arrow tables into files, a batch at a time, with users' text kept inert."""
+"""Arrow tables into files, a batch at a time, guarded against formula injection."""
 
 import datetime
 import json
@@ -48,7 +48,7 @@ _FORMATS = {
 class Style:
     separator: str = ","
     decimal: str = "."
-    marked_utf8: bool = False
+    needs_bom: bool = False
 
 
 Write = Callable[[pa.Table], None]
@@ -61,7 +61,7 @@ def csv_sink(stream: IO[bytes], schema: pa.Schema, style: Style) -> Iterator[Wri
         fields[-1] = _join(fields[-1], _text("\n"), between="")
         stream.write(text_buffer(_join(*fields, between=style.separator)))
 
-    stream.write(b"\xef\xbb\xbf" if style.marked_utf8 else b"")
+    stream.write(b"\xef\xbb\xbf" if style.needs_bom else b"")
     write(pa.table([[name] for name in schema.names], names=schema.names))
     yield write
 

@@ -40,7 +40,7 @@ class StatsFile(InMemoryReader):
     `numbers` are columns that the caller expects to be numbers, labelled or not.
     """
 
-    marked_utf8 = True
+    needs_bom = True
 
     def __init__(
         self, path: Path, file: str, program: str, encoding: str | None, numbers: Collection[str]

@@ -17,8 +17,8 @@ from steelyard._support.formatting import without_passwords
 from steelyard._support.names import find_spellings, fold, locate
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.tables.database import Database, query_files
-from steelyard.tables.files import Location, find_files, reading, unpacked
-from steelyard.tables.formats import open_reader, spare_columns
+from steelyard.tables.files import Location, decompressed, find_files, reading
+from steelyard.tables.formats import open_reader, redundant_columns
 from steelyard.tables.labels import Labels, count_labels
 from steelyard.tables.options import ReadOptions
 from steelyard.tables.parquet import Parquet
@@ -117,7 +117,7 @@ class Table:
     ) -> None:
         self.name = "standard input" if location == "-" else without_passwords(location)
         self.source: FormatReader
-        spare: set[str] = set()
+        redundant: set[str] = set()
         with reading(self.name):
             if database := Database.at(location):
                 self.source = database.read(options.table, options.query)
@@ -132,10 +132,10 @@ class Table:
                         f"--table names a table in a database, and {self.name} is none. A "
                         "workbook has --sheet, and --query can pick from files."
                     )
-                paths = [unpacked(path, self.name, owner=self) for path in self.files]
+                paths = [decompressed(path, self.name, owner=self) for path in self.files]
                 self.source = open_reader(paths, self.name, options, wanted, numbers)
-                spare = spare_columns(self.source, wanted)
-        self.columns = [name for name in self.source.names if name not in spare]
+                redundant = redundant_columns(self.source, wanted)
+        self.columns = [name for name in self.source.names if name not in redundant]
         self.source = self.source.only(self.columns)
         self._held: list[Cells] = []  # All the rows, once it is known that they are one batch.
 

@@ -31,7 +31,7 @@ _FORMULA = re.compile(
 
 
 class Workbook(InMemoryReader):
-    marked_utf8 = True
+    needs_bom = True
 
     def __init__(
         self, path: Path, file: str, options: ReadOptions, wanted: Collection[str], zipped: bool

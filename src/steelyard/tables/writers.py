@@ -125,7 +125,9 @@ class Writer:
             write = self._stack.enter_context(self._sink(self._schema, self._style()))
             self._write = self._stack.enter_context(_in_background(write))
         if len(table):
-            self._write(_as_begun(table, self._schema) if self._ending == ".parquet" else table)
+            if self._ending == ".parquet":
+                table = _cast_to_schema(table, self._schema)
+            self._write(table)
 
     def _typed_cells(self, batch: Batch) -> Iterator[Any]:
         """Cells that were read as numbers or dates go into a typed format as such."""
@@ -147,9 +149,7 @@ class Writer:
         if self._like is None:
             return sinks.Style(tabs or ",")
         source = self._like.source
-        return sinks.Style(
-            tabs or source.separator, self._like.inference.decimal, source.marked_utf8
-        )
+        return sinks.Style(tabs or source.separator, self._like.inference.decimal, source.needs_bom)
 
 
 @contextmanager
@@ -167,7 +167,7 @@ def _in_background(write: sinks.Write) -> Iterator[sinks.Write]:
         writing.result()
 
 
-def _as_begun(table: pa.Table, schema: pa.Schema) -> pa.Table:
+def _cast_to_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
     for field, column in zip(schema, table.columns, strict=True):
         if pa.types.is_timestamp(field.type) and is_text(column):
             raise InputError(

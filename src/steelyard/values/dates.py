@@ -1,6 +1,6 @@
 """Dates as people write them: microseconds since 1970 in floats, NaN for none.
 
-A date is what the clock on the wall showed. Its offset, if it has one, is how far that clock was
+A date is in wall-clock time. Its offset, if it has one, is how far that clock was
 ahead of UTC.
 """
 

@@ -30,7 +30,7 @@ def numbered_dates(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Dates and offsets. NaN for a number that has no reading, or two that are equally near.
 
-    If training's dates were `zoned`, a Unix time is in UTC; else it shows the clock on the wall.
+    If training's dates were `zoned`, a Unix time is in UTC; else it is wall-clock time.
     """
     readings = _readings(numbers)
     dates = np.array(list(readings.values()))

@@ -29,7 +29,7 @@ class Ambiguity:
 
 @dataclass
 class Reading:
-    """Numbers, seconds, microseconds on the wall's clock, or text, as `kind` has it."""
+    """Numbers, seconds, microseconds of wall-clock time, or text, as `kind` has it."""
 
     kind: str | None  # None while there is nothing but missing values.
     values: np.ndarray | pa.Array

@@ -57,7 +57,7 @@ def plain_time(cell: Any, format: ColumnFormat) -> float | None:
 
 
 def plain_date(cell: Any, format: ColumnFormat) -> tuple[float, float] | None:
-    """Microseconds by the clock on the wall, and how far that was ahead of UTC."""
+    """Microseconds of wall-clock time, and how far that was ahead of UTC."""
     if _is_missing(cell):
         return np.nan, np.nan
     if any(word[:4].isdecimal() for word in format.missing):  # Perhaps a date that means none.
