@@ -97,11 +97,11 @@ class Profile:
 def column_effects(
     names: Sequence[str], importances: Floats | None, priced: Sequence[str]
 ) -> tuple[float, ...]:
-    """Each column's sway on the log odds against the strongest's. A cost column counts in full."""
+    """Each column's effect on the log odds over the strongest's. A cost column counts in full."""
     if importances is None or not importances.any():
         return (1.0,) * len(names)
-    sways = np.sqrt(importances / importances.max()).tolist()
-    return tuple(1.0 if name in priced else sways[at] for at, name in enumerate(names))
+    relative = np.sqrt(importances / importances.max()).tolist()
+    return tuple(1.0 if name in priced else relative[at] for at, name in enumerate(names))
 
 
 @dataclass(frozen=True)

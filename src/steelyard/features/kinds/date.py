@@ -77,7 +77,8 @@ class Date(Column):
 
     def remark(self, features: Floats) -> str:
         for at, other in self.distances.items():
-            if np.isfinite(days := features[at]):
+            days = features[at]
+            if np.isfinite(days):
                 count = f"{abs(days):,.0f}" if abs(days) >= 10 else f"{abs(days):.2g}"
                 unit = "day" if count == "1" else "days"
                 return f", {count} {unit} {'before' if days < 0 else 'after'} {other}"

@@ -14,7 +14,8 @@ from steelyard._support.state import require, require_array
 from steelyard.features.kinds.base import Column
 from steelyard.features.text.characters import MEASURES, Characters, in_blocks, text_of
 from steelyard.features.text.prose import is_prose
-from steelyard.features.text.scorer import TextScorer, quotes
+from steelyard.features.text.quotes import quotes
+from steelyard.features.text.scorer import TextScorer
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.ngrams import BUCKETS, Int32s
 from steelyard.numerics.privacy import FEWEST_ROWS

@@ -1,4 +1,4 @@
-"""Scores for texts from linear models of their hashed n-grams, and the words behind a score."""
+"""Scores for texts from linear models of their hashed n-grams."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from steelyard.estimator.folds import splits_of
 from steelyard.features.text.characters import Characters, in_blocks
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.logistic import fit_logistic
-from steelyard.numerics.ngrams import ALONE, BUCKETS, LETTER, SPACE, Int32s, find_grams, most_grams
+from steelyard.numerics.ngrams import BUCKETS, Int32s
 from steelyard.numerics.privacy import FEWEST_ROWS
 from steelyard.numerics.sparse_linear import BinaryRows, Float32s
 
@@ -21,12 +21,9 @@ _MOST_WEIGHTS = 1_000_000
 _MOST_BUCKETS = 200_000
 # Runs of characters are many, and would otherwise drown the words.
 _WORD_EMPHASIS = 2.0
-# How far an n-gram is scaled by its leaning to the class rather than by its rarity, and C. A
+# How far an n-gram is scaled by its naive Bayes log ratio rather than by its rarity, and C. A
 # close fit suits clean signals and a loose one noisy signals, so two classes get both.
 _FOR_TWO_CLASSES, _FOR_MORE = ((0.0, 0.7), (1.0, 0.07)), ((0.5, 0.3),)
-_MOST_QUOTES, _MOST_WORDS, _LONGEST_QUOTE = 3, 12, 40
-# Of the strongest word's push, what another needs to be quoted, or to join a quote beside it.
-_LEAST_SHARE, _SHARE_TO_JOIN = 0.25, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +72,12 @@ class Corpus:
         emphasis = np.where(self.buckets[known] % 2, 1.0, _WORD_EMPHASIS)
         terms = np.zeros((self.bags.width, n_machines, 2), np.float32)
         intercepts = np.zeros(n_machines)
-        recipes = _FOR_MORE * n_machines if np.ptp(self.classes) else _FOR_TWO_CLASSES
-        for at, (code, (power, C)) in enumerate(zip(self.classes, recipes, strict=True)):
+        settings = _FOR_MORE * n_machines if np.ptp(self.classes) else _FOR_TWO_CLASSES
+        for at, (code, (power, C)) in enumerate(zip(self.classes, settings, strict=True)):
             own = codes == code
             if own.any() and not own.all():
-                leaning = _leaning(self.bags.counts(rows[own])[known], counts) if power else 1.0
-                scales[known] = emphasis * leaning**power * rarity ** (1 - power)
+                ratio = _log_ratio(self.bags.counts(rows[own])[known], counts) if power else 1.0
+                scales[known] = emphasis * ratio**power * rarity ** (1 - power)
                 penalties = C * _balanced(self.weights[rows], own)
                 terms[:, at], intercepts[at] = self.bags.fit(rows, own, penalties, scales)
         return terms, intercepts
@@ -94,7 +91,7 @@ def scored_classes(codes: Ints) -> Ints:
     return np.sort(present[np.argsort(-counts, kind="stable")[:MOST_CLASSES]])
 
 
-def _leaning(own: Int32s, counts: Int32s) -> Floats:
+def _log_ratio(own: Int32s, counts: Int32s) -> Floats:
     """The size of naive Bayes' log ratio (Wang and Manning, 2012), drawn towards 0 if rare."""
     share = (own.sum() + 1) / (counts.sum() + 2)
     return np.asarray(np.abs(np.log((own / share + 2) / ((counts - own) / (1 - share) + 2))))
@@ -182,53 +179,3 @@ class TextScorer:
             ((self.buckets >= 0) & (self.buckets < BUCKETS)).all() and len(self.classes) > 0,
             "a scorer has machines, and buckets that exist",
         )
-
-
-def quotes(scorer: TextScorer, text: str, stakes: Floats) -> list[str]:
-    """Strongest first, as they are written. `stakes` is what the decision saves on each class."""
-    leanings = (scorer.classes == stakes.argmax()) * 1.0 - (scorer.classes == stakes.argmin())
-    characters = Characters.of([text])
-    sorts = characters.sorts.copy()
-    is_apostrophe = characters.points[1:-1] == ord("'")
-    sorts[1:-1][is_apostrophe & (sorts[:-2] == LETTER) & (sorts[2:] == LETTER)] = LETTER
-    visible = sorts != SPACE
-    starts = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[True, sorts[:-1] < LETTER]))
-    stops = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[sorts[1:] < LETTER, True])) + 1
-    if not len(starts):
-        return []
-    sums = np.r_[0, np.cumsum(_attributions(scorer, characters, leanings))]
-    attributions = sums[stops] - sums[starts]
-
-    taken = np.zeros(len(starts), dtype=bool)
-    found: dict[str, str] = {}
-    for word in np.argsort(-attributions, kind="stable")[:_MOST_WORDS].tolist():
-        if attributions[word] <= max(0, _LEAST_SHARE * attributions.max()):
-            break
-        if taken[word]:
-            continue
-        first = last = word
-        joins = ~taken & (attributions > _SHARE_TO_JOIN * attributions[word])
-        while first > max(0, word - 3) and joins[first - 1]:
-            first -= 1
-        while last < min(len(starts) - 1, word + 3) and joins[last + 1]:
-            last += 1
-        taken[first : last + 1] = True
-        quote = " ".join(text[starts[first] : stops[last]].split())
-        if len(quote) > _LONGEST_QUOTE:
-            quote = text[starts[word] : stops[word]][:_LONGEST_QUOTE]
-        found.setdefault(quote.casefold(), quote)
-    return list(found.values())[:_MOST_QUOTES]
-
-
-def _attributions(scorer: TextScorer, text: Characters, leanings: Floats) -> Floats:
-    """Each character's part of the score: an n-gram's is spread over all that spell it."""
-    grams = np.empty((most_grams(len(text.points)), 3), np.int32)
-    buckets, starts, stops = grams[: find_grams(text.points, text.sorts, grams)].T
-    distinct, places, repeats = np.unique(buckets, return_inverse=True, return_counts=True)
-    terms = scorer.terms[scorer.places[distinct]]
-    lengths = np.sqrt(terms[:, :, 1].sum(axis=0, dtype=float))
-    own = terms[:, :, 0] @ (leanings / np.where(lengths > 0, lengths, 1)) / repeats
-    visible = np.r_[0, np.cumsum(text.sorts != SPACE)]
-    each = own[places] / np.maximum(1, visible[stops] - visible[starts])
-    size = len(text.points) + 1
-    return np.cumsum(np.bincount(starts, each, size) - np.bincount(stops, each, size))[:-1]
