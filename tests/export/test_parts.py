@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from steelyard.auto.rows import bounded
-from steelyard.auto.search.learners.models import BoostedTrees, Network, Voting
+from steelyard.auto.search.learners.models import BoostedTrees, Network, Prior, Voting
 from steelyard.export.checking import open_session
 from steelyard.export.columns import date_features
 from steelyard.export.graph import DOUBLE, INT64, STRING, Graph, side_by_side
 from steelyard.export.levels import level_codes
 from steelyard.export.members import scores
 from steelyard.export.steps import transformed
-from steelyard.features.derived import Arithmetic, Crosses
+from steelyard.features.derived import Arithmetic, Crosses, Subset
 from steelyard.features.kinds import Category, Date
 from steelyard.features.scaling import SCALES, PiecewiseLinear, Scaling
 from steelyard.features.target_encoding import TargetEncoding
@@ -70,6 +70,8 @@ FOLDS = np.arange(len(CODES)) % 5
     [
         *(Scaling.fit(MATRIX, LEVELS, scale) for scale in SCALES),
         Scaling.fit(np.ones_like(MATRIX), 0 * LEVELS, "log"),
+        Subset(np.array([3, -1, 0])),
+        PiecewiseLinear.fit(np.ones_like(MATRIX), np.arange(6.0)),
         Crosses.fit(MATRIX, {(0, 4): 5, (2, 3, 5): 1, (4, 5): 2}, LEVELS, CODES, FOLDS)[0],
         Arithmetic(np.array([[0, 0, 1], [1, 2, 6], [2, 7, 3], [3, 1, 2], [1, 3, 3]]), np.zeros(5)),
         TargetEncoding.fit_transform(MATRIX, 5, 90, np.arange(4), CODES, FOLDS)[0],
@@ -78,6 +80,11 @@ FOLDS = np.arange(len(CODES)) % 5
 )
 def test_a_step_gives_the_same_features(step):
     np.testing.assert_allclose(on_matrix(transformed, step, NEW), step.transform(NEW), atol=1e-12)
+
+
+def test_a_prior_gives_the_same_scores():
+    prior = Prior(np.log([0.7, 0.3]))
+    np.testing.assert_array_equal(on_matrix(scores, prior, NEW), prior.scores(NEW))
 
 
 def test_ramps_and_a_network_give_the_same_scores():

@@ -218,3 +218,10 @@ def test_a_shift_is_weighed_by_the_columns_effect(importance, warnings):
     watch = watching(old, importances=np.array([importance, 1 - importance]))
     watch.add(new.assign(centred=new["centred"] + 1.5), {})
     assert len(watch.warnings()) == warnings
+
+
+def test_only_a_dozen_changed_columns_are_named():
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(300, 15))).add_prefix("x")
+    watch = watching(X)
+    watch.add(1000 * X, {})
+    assert watch.warnings()[12:] == ["3 more columns have changed."]

@@ -6,6 +6,7 @@ from sklearn.svm import SVC
 
 from steelyard import AutoCostClassifier, Costs, InputError, load, save
 from steelyard.errors import ModelFileError
+from steelyard.svm import BiasedPenaltySVC
 from steelyard.trees import TreeClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
@@ -22,7 +23,11 @@ def beside_logistic(**estimators):
     return AutoCostClassifier(EQUAL, method="logistic", estimators=estimators, random_state=0)
 
 
-@pytest.mark.parametrize("estimator", [SVC(), KNeighborsClassifier()], ids=["margins", "votes"])
+@pytest.mark.parametrize(
+    "estimator",
+    [SVC(), KNeighborsClassifier(), BiasedPenaltySVC()],
+    ids=["margins", "votes", "costs"],
+)
 def test_an_own_member_is_blended_and_calibrated(estimator):
     model, (X, y) = beside_logistic(mine=estimator).fit(*ring()), ring(2000, seed=1)
     assert model.member_weights_["mine"] > 0.5

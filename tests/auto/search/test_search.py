@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.metrics import log_loss
 
 from steelyard import AutoCostClassifier
 from steelyard.auto.rows import Rows
@@ -10,8 +11,9 @@ from steelyard.auto.search.blend import BlendMember
 from steelyard.auto.search.budget import SearchPlan, plan_search
 from steelyard.auto.search.cross_fitting import Candidate
 from steelyard.auto.search.learners import BLENDED
-from steelyard.auto.search.learners.member import FitTime
+from steelyard.auto.search.learners.member import FitTime, Member
 from steelyard.auto.search.learners.models import Linear, TransformedModel
+from steelyard.auto.search.model_search import search
 from steelyard.auto.search.racing import race
 from steelyard.auto.search.stacking import fit_stack
 from steelyard.calibration import Calibrator
@@ -59,6 +61,44 @@ def test_a_path_that_outruns_the_time_is_cut_short():
     (grown,), (trials,) = race(rows, [small], effort, Runner())
     assert grown.most_stages == 3
     assert [len(trial.scores) for trial in trials] == [3, 3, 3]
+
+
+def test_a_larger_member_that_runs_on_is_kept_as_far_as_there_is_time():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(3000, 8))
+    rows = rows_of(matrix, (rng.random(3000) < expit(matrix.sum(axis=1))).astype(np.intp))
+
+    def path(length):
+        return lambda rows, seed: (Linear(x[None], np.zeros(1)) for x in np.tri(8)[:length])
+
+    def longer(member, rows):
+        return replace(member, path=path(8), moves=()) if member.moves else None
+
+    # Two such racers are each allowed the whole path, but there is time for only one to have it.
+    small = Member("small", path(1), moves=(longer,), fit_time=FitTime(1, 0, 0, 0, range(1, 9)))
+    plan = SearchPlan((small, small), 3, 20_000, seconds_to_grow=33)
+    _, (first, second) = race(rows, plan.members, plan, Runner())
+    assert [len(fold.scores) for fold in first] == [8, 8, 8]
+    assert [len(fold.scores) for fold in second] == [3, 3, 3]
+
+
+@pytest.mark.parametrize("member", BLENDED, ids=lambda member: member.name)
+def test_each_move_takes_longer_and_comes_to_an_end(member):
+    rows = rows_of(np.zeros((80_000, 2)), np.arange(80_000) % 2)
+    for move in member.moves:
+        grown = [member]
+        while len(grown) < 6 and (larger := move(grown[-1], rows)):
+            grown.append(larger)
+        seconds = [x.seconds(rows, 1 + x.fit_time.extra_stages) for x in grown]
+        assert 1 < len(grown) < 6 and (np.diff(seconds) > 0).all()
+
+
+def test_a_search_blends_the_member_as_it_has_grown():
+    rows, member = categories(2), replace(MEMBERS["extra-trees"], most_rows=300)
+    plans = (SearchPlan((member,), 3, 20_000, seconds_to_grow=x) for x in (0, 100))
+    blends = (search(rows, plan, Runner(), 0).blend for plan in plans)
+    small, grown = (log_loss(rows.codes, x.probabilities(rows.matrix)) for x in blends)
+    assert grown < 0.8 * small
 
 
 def test_a_loser_leaves_the_race():
