@@ -7,7 +7,7 @@ import numpy as np
 
 from steelyard.estimator.folds import Split
 from steelyard.features.derived import LARGEST_VALUE, Arithmetic, Crosses
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Flags, Floats, Ints
 
 _FADED = 0.01
 
@@ -171,6 +171,11 @@ def _padded(values: Ints | None, length: int) -> Ints:
     if values is not None:
         padded[: len(values)] = values
     return padded
+
+
+def is_rare(codes: Ints) -> Flags:
+    """Whether each row is of any class but the commonest."""
+    return np.asarray(codes != np.bincount(codes).argmax())
 
 
 def bounded(matrix: Floats) -> Floats:

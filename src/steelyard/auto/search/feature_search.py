@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from steelyard.auto.rows import DerivedFeatures, Rows
+from steelyard.auto.rows import DerivedFeatures, Rows, is_rare
 from steelyard.auto.search.learners.boosting import probe
 from steelyard.auto.search.learners.views import INNER_FOLDS, inner_folds
 from steelyard.estimator.folds import splits_of
@@ -73,7 +73,7 @@ class _Residuals(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, logits: Floats | float, folds: Ints) -> "_Residuals":
         chances = expit(logits)
-        errors = rows.weights * (_is_rare(rows) - chances)
+        errors = rows.weights * (is_rare(rows.codes) - chances)
         return cls(errors, rows.weights * chances * (1 - chances), folds)
 
     def sample(self, size: int, seed: int) -> tuple[Ints, "_Residuals"]:
@@ -134,19 +134,15 @@ def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, se
     return False
 
 
-def _is_rare(rows: Rows) -> Flags:
-    return np.asarray(rows.codes != rows.class_counts.argmax())
-
-
 def _probe_logits(rows: Rows, folds: Ints, seed: int) -> Floats:
     """Each row's log odds against the commonest class, from small trees that did not see it."""
     used = np.sort(_strongest(rows, folds, seed)[:_MOST_NUMBERS])
     rows = rows.with_features(rows.matrix[:, used], rows.level_counts[used], rows.signs[used])
-    codes, thirds = _is_rare(rows).astype(np.intp), inner_folds(rows, seed, False, _PROBE_FOLDS)
+    codes = is_rare(rows.codes).astype(np.intp)
     weights = thinned_weights(codes, rows.weights, _PROBE_ROWS, seed)
     rows = replace(rows, codes=codes, n_classes=2, weights=weights, signs=rows.signs * 0)
     logits = np.full(len(rows), _prior_logit(rows))
-    for train, held in splits_of(thirds):
+    for train, held in splits_of(inner_folds(rows, seed, count=_PROBE_FOLDS)):
         sample = rows.take(train[weights[train] > 0])
         if sample.class_counts.all():
             booster = probe(sample, seed, _PROBE_ROUNDS)
@@ -155,7 +151,7 @@ def _probe_logits(rows: Rows, folds: Ints, seed: int) -> Floats:
 
 
 def _prior_logit(rows: Rows) -> float:
-    common, rare = np.bincount(_is_rare(rows), rows.weights, 2) + 0.5
+    common, rare = np.bincount(is_rare(rows.codes), rows.weights, 2) + 0.5
     return float(np.log(rare / common))
 
 
@@ -321,7 +317,7 @@ class _Search:
         rows, width = self._rows, whole.matrix.shape[1]
         arithmetic, crosses, rates = None, None, np.empty((len(whole), 0), np.float32)
         if formulas := [(x.operator, *x.parents) for x in kept if not x.is_cross]:
-            common = ~_is_rare(rows)
+            common = ~is_rare(rows.codes)
             typical = [coarse_median(values[common]) for values in self._values[width:]]
             arithmetic = Arithmetic(np.array(formulas), np.array(typical))
         if chosen := {x.parents: self._fewest(x) for x in kept if x.is_cross}:

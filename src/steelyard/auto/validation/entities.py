@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steelyard.auto.rows import is_rare
 from steelyard.auto.validation.fields import Field, depends_on, ends_abruptly
 from steelyard.auto.validation.label_tests import (
     FEWEST,
@@ -12,7 +13,6 @@ from steelyard.auto.validation.label_tests import (
     clearly_better,
     equal_blocks,
     has_trend,
-    is_rare,
     leave_one_out,
     settles_label,
 )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import xlogy
 
+from steelyard.auto.rows import is_rare
 from steelyard.numerics.arrays import Flags, Floats, Ints
 
 #: A clear gain is this many standard errors, and this share of the loss.
@@ -53,11 +54,6 @@ def indicators(codes: Ints) -> Iterator[Floats]:
     for code in np.argsort(-counts, kind="stable")[1 : 1 + _MOST_CLASSES]:
         if counts[code] >= FEWEST:
             yield (codes == code).astype(np.float64)
-
-
-def is_rare(codes: Ints) -> Flags:
-    """Whether each row is of any class but the commonest."""
-    return np.asarray(codes != np.bincount(codes).argmax())
 
 
 def tells_label(groups: Ints, truth: Floats, **margins: float) -> bool:

@@ -8,13 +8,13 @@ import numpy as np
 import sklearn
 
 from steelyard._support.formatting import grouped_number
+from steelyard.auto.rows import is_rare
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import (
     FEWEST,
     NEARLY_ALL,
     equal_blocks,
     indicators,
-    is_rare,
     leave_one_out,
     tells_label,
 )

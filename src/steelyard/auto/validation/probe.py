@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
+from steelyard.auto.rows import is_rare
 from steelyard.auto.search.learners.models import by_class
 from steelyard.auto.validation.fields import Field
-from steelyard.auto.validation.label_tests import clearly_better, is_rare, log_losses
+from steelyard.auto.validation.label_tests import clearly_better, log_losses
 from steelyard.estimator.folds import out_of_time_splits
 from steelyard.features.scaling import Scaling
 from steelyard.features.target_encoding import MANY_LEVELS

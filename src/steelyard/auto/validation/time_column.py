@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import column_names, refuse_name
+from steelyard.auto.rows import is_rare
 from steelyard.auto.validation.entities import find_entities
 from steelyard.auto.validation.fields import Field, depends_on, ends_abruptly
 from steelyard.auto.validation.label_tests import (
@@ -15,7 +16,6 @@ from steelyard.auto.validation.label_tests import (
     agree_within,
     has_bursts,
     has_trend,
-    is_rare,
 )
 from steelyard.auto.validation.probe import worse_out_of_time
 from steelyard.auto.validation.table import TrainingTable
