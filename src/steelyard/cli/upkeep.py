@@ -73,7 +73,8 @@ def evaluate(
 
         old = None if against is None else OldModel(against, run)
         source = run.open(given.labels_for(run), old.run if old else None)
-        result.check_outputs(inputs := [*source.files, *run.history_files, *given.files, against])
+        inputs = [*source.files, *run.history_files, *given.files, against]
+        result.check_outputs(inputs)
         if differences:
             check_table_output(differences, inputs)
         outcome = evaluate_source(run, source, group, runner, asked.options(), old)

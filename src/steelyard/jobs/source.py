@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
-from itertools import accumulate, chain, islice, pairwise, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -96,8 +96,8 @@ class Source:
     def text_bytes(self, runner: Runner) -> float:
         """What a row's long texts weigh, judged by the first rows."""
         if self.table:
-            first = [cells.table for cells in islice(self.table.cells(), 1)]
-            sizes = [x.nbytes / len(x) for table in first for x in table.columns if len(x)]
+            first = next(self.table.cells()).table
+            sizes = [column.nbytes / len(first) for column in first.columns]
         else:
             head = Source(self.data.partitions[0]) if hasattr(self.data, "to_delayed") else self
             sizes = list(chain.from_iterable(head.map(runner, _cell_bytes)))

@@ -3,7 +3,7 @@
 import codecs
 import csv
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
@@ -70,7 +70,7 @@ class Delimited(FormatReader):
                 self._dialect = Dialect(self.separator)
         return TextFile(path, self.file, "utf-8")
 
-    def _arrow(self, read: Any, on_odd_row: Any = None) -> Any:
+    def _arrow(self, read: Callable[..., Any], on_odd_row: Callable[..., str] | None = None) -> Any:
         names = [str(position) for position in range(self._layout.width)]
         compression = "gzip" if self._text.gzipped else None
         return read(
@@ -164,7 +164,7 @@ class Delimited(FormatReader):
         if any(swallowed) and not self._quotes_close:
             raise self._unclosed(rows[-1])
         for position in set(range(table.num_columns)).difference(self._layout.columns):
-            if len(found := without_empty_rows(Cells(table.select([position]), rows, self.file))):
+            if found := without_empty_rows(Cells(table.select([position]), rows, self.file)):
                 raise InputError(
                     f"{self.file}, row {found.rows[0]}: column {position + 1} has a value but no "
                     "name. Name the column in the header, or remove the value."

@@ -197,7 +197,8 @@ class Postgres(Server):
         from psycopg import errors, pq
 
         link = self.connection.pgconn
-        if (prepared := link.prepare(b"", query.encode())).status != pq.ExecStatus.COMMAND_OK:
+        prepared = link.prepare(b"", query.encode())
+        if prepared.status != pq.ExecStatus.COMMAND_OK:
             raise errors.error_from_result(prepared)
         found = link.describe_prepared(b"")
         if not (positions := range(found.nfields)):

@@ -14,7 +14,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fnmatch import fnmatch
 from io import TextIOWrapper
 from itertools import groupby
@@ -73,6 +73,13 @@ def scratch_file(owner: object) -> Path:
     return Path(name)
 
 
+def _scratch_copy(opened: AbstractContextManager[IO[bytes]], owner: object) -> Path:
+    copy = scratch_file(owner)
+    with opened as stream, copy.open("wb") as sink:
+        shutil.copyfileobj(stream, sink)
+    return copy
+
+
 def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
 
@@ -86,11 +93,8 @@ def find_files(location: str, owner: object) -> list[Path]:
     path = as_path(location)
     if location == "-" or path.is_fifo() or (path.is_char_device() and path.name == "stdin"):
         # A pipe can be read only once, and a table is read more often.
-        copy = scratch_file(owner)
         pipe = nullcontext(sys.stdin.buffer) if location == "-" else path.open("rb")
-        with pipe as stream, copy.open("wb") as sink:
-            shutil.copyfileobj(stream, sink)
-        return [copy]
+        return [_scratch_copy(pipe, owner)]
     if path.is_file():
         return [path]
     matches = [str(path)] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
@@ -120,19 +124,12 @@ def first_bytes(path: Path) -> bytes:
 def decompressed(path: Path, file: str, owner: object) -> Path:
     """The one table in a zip, bzip2 or xz file. Any other file, and a workbook, is itself."""
     start = first_bytes(path)
-    with ExitStack() as stack:
-        packed: IO[bytes] | None = None
-        if start.startswith(b"PK\x03\x04"):
-            archive = stack.enter_context(zipfile.ZipFile(path))
-            if "xl/workbook.xml" not in archive.namelist():
-                packed = _only_table(archive, file)
-        elif opener := next((x for mark, x in _OPENERS.items() if re.match(mark, start)), None):
-            packed = opener(path)
-        if packed is None:
-            return path
-        with packed, (copy := scratch_file(owner)).open("wb") as sink:
-            shutil.copyfileobj(packed, sink)
-    return copy
+    if start.startswith(b"PK\x03\x04"):
+        with zipfile.ZipFile(path) as archive:
+            is_workbook = "xl/workbook.xml" in archive.namelist()
+            return path if is_workbook else _scratch_copy(_only_table(archive, file), owner)
+    opener = next((x for mark, x in _OPENERS.items() if re.match(mark, start)), None)
+    return _scratch_copy(opener(path), owner) if opener else path
 
 
 def _only_table(archive: zipfile.ZipFile, file: str) -> IO[bytes]:

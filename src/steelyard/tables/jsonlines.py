@@ -76,7 +76,8 @@ class JsonLines(FormatReader):
                     f"{self.file}, row {number}: not JSON Lines ({getattr(error, 'msg', error)}). "
                     'Each line must be one whole object, such as {"amount": 12.5}.'
                 ) from None
-            if len(record := dict(pairs)) < len(pairs):
+            record = dict(pairs)
+            if len(record) < len(pairs):
                 keys, values = zip(*pairs, strict=True)
                 record = dict(zip(self.distinct_names(keys), values, strict=True))
             yield number, record

@@ -179,7 +179,8 @@ class Table:
         if locate([asked], self.columns) == [None]:
             number = {"first": "1", "last": "-1"}.get(fold(asked), asked)
             if number.removeprefix("-").isdecimal() and len(number) < 9:
-                if not 1 <= abs(position := int(number)) <= len(self.columns):
+                position = int(number)
+                if not 1 <= abs(position) <= len(self.columns):
                     raise InputError(
                         f"{self.name} has no column {asked}: positions run from 1 to "
                         f"{len(self.columns)}."

@@ -60,7 +60,8 @@ def conformed(X: Any, formats: Mapping[str, ColumnFormat]) -> Any:
     """As `as_table`, with the records, or a frame made of them, `flattened`."""
     if records := as_records(X):
         return as_table([flattened(record, formats) for record in records])
-    if not has_names(X := as_table(X)):
+    X = as_table(X)
+    if not has_names(X):
         return X
     names = column_names(X)
     present = find_spellings(list(formats), names)
