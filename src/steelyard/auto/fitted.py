@@ -215,51 +215,28 @@ class FittedModel(AutoCostParameters):
 
     def _check_state(self) -> None:
         super()._check_state()
-        n_classes = len(self.classes_)
+        n_classes, n_columns = len(self.classes_), len(self.schema_.columns)
+        blended = self._blend_schema
         require(
-            isinstance(self.schema_, TableSchema)
-            and len(self.schema_.columns) == len(self.used_columns_)
-            and isinstance(self.blend_, Blend)
-            and len(self.blend_.intercepts) == n_classes
-            and all(isinstance(x, Assessment) for x in (self.promise_, *self.without_.values()))
-            and len(self.policy_.pricing.priors) == n_classes
+            n_columns == len(self.used_columns_)
+            and len(self.blend_.intercepts) == len(self.policy_.pricing.priors) == n_classes
             and (self.novelty_ is None or self.novelty_.normal in range(n_classes)),
             "the schema, the blend and the policy cover the model's columns and classes",
         )
-        require(self.fit_options_.keys() == {"group", "time", "categories"}, "the fit's options")
-        require(
-            all(isinstance(word, str) for word in self.missing_words_),
-            "missing-value codes are text",
-        )
-        require(
-            {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
-        )
-        require(
-            all(isinstance(x, ColumnFormat) for x in self.cost_habits_.values()),
-            "cost columns have formats",
-        )
-        require(
-            isinstance(self.clock_, Date | Number | None), "the time column is a date or a number"
-        )
-        require_array(self.marks_, "the fingerprints of training rows", shape=(None, n_classes))
-        require(
-            all(isinstance(x, Origin | None) for x in (self.origin_, self.recalibration_))
-            and all(isinstance(x, PartialDependence) for x in self.effects_.values())
-            and self.effects_.keys() <= self._blend_schema.kinds.keys(),
-            "a model has its origin, and effects of its own columns",
-        )
-        require(
-            self.recipe_ is None
-            or (
-                isinstance(self.recipe_, HistorySpec)
-                and {*self.recipe_.log.columns} <= {*getattr(self, "feature_names_in_", ())}
-            ),
-            "history is made from the training columns",
-        )
-        n_columns, blended = len(self.schema_.columns), self._blend_schema
         require(
             self.explainer_.ordinary.shape[1] == len(blended.sources)
             and len(self.explainer_.importances) == len(blended.columns)
+            and self.effects_.keys() <= blended.kinds.keys()
             and len(self.profile_.columns) == n_columns + len(self.profile_.cost_columns),
-            "the explainer and the profile cover the model's columns",
+            "the explainer, the effects and the profile cover the model's columns",
+        )
+        require(self.fit_options_.keys() == {"group", "time", "categories"}, "the fit's options")
+        require(
+            {*self.pooled_labels_.values()} <= {*self.classes_.tolist()}, "labels pool into classes"
+        )
+        require_array(self.marks_, "the fingerprints of training rows", shape=(None, n_classes))
+        require(
+            self.recipe_ is None
+            or {*self.recipe_.log.columns} <= {*getattr(self, "feature_names_in_", ())},
+            "history is made from the training columns",
         )

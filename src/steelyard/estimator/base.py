@@ -181,10 +181,7 @@ class CostClassifier(Classifier):
 
     def _check_state(self) -> None:
         super()._check_state()
-        require(
-            isinstance(self.pricing_, Pricing) and len(self.pricing_.priors) == len(self.classes_),
-            "the costs cover the classes",
-        )
+        require(len(self.pricing_.priors) == len(self.classes_), "the costs cover the classes")
 
 
 def best_class(scores: Floats) -> Ints:

@@ -88,11 +88,12 @@ def check_object(instance: Any, entry: Entry, where: str) -> None:
     fields = vars(instance)
     for name in sorted(entry.finite & fields.keys()):
         require(np.isfinite(fields[name]).all(), f"{where}.{name} must be finite")
-    if entry.parameters is None:
-        for name, annotation in ChainMap(*map(get_annotations, type(instance).__mro__)).items():
-            fits = name not in fields or _is_of_type(fields[name], annotation)
-            require(fits, f"{where}.{name} has the wrong type")
-    else:
+    is_estimator = entry.parameters is not None
+    for name, annotation in ChainMap(*map(get_annotations, type(instance).__mro__)).items():
+        # An estimator's parameters hold whatever the user gave.
+        if name in fields and (name.endswith("_") or not is_estimator):
+            require(_is_of_type(fields[name], annotation), f"{where}.{name} has the wrong type")
+    if is_estimator:
         for name, holds in _CONVENTIONS.items():
             value = fields.get(name)
             require(value is None or holds(value), f"{where}.{name} is not valid")
@@ -113,5 +114,7 @@ def _is_of_type(value: Any, annotation: Any) -> bool:
         if kind is tuple and parts and ... not in parts:
             return len(value) == len(parts) and all(map(_is_of_type, value, parts))
         return not parts or all(_is_of_type(item, parts[0]) for item in value)
+    if kind is dict and parts:
+        return isinstance(value, dict) and all(_is_of_type(x, parts[1]) for x in value.values())
     unchecked = kind is Any or not isinstance(kind, type) or Protocol in kind.__bases__
     return unchecked or isinstance(value, kind)

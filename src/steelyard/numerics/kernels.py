@@ -331,7 +331,7 @@ class Kernel:
         return np.exp(-self.gamma * scipy.spatial.distance.cdist(dense(A), dense(B), "sqeuclidean"))
 
     def _check_state(self) -> None:
-        require(isinstance(self.form, str) and self.form in KERNELS, "the kernel is known")
+        require(self.form in KERNELS, "the kernel is known")
         require(isinstance(self.gamma, float) and self.gamma > 0, "gamma is positive")
         require(isinstance(self.degree, int) and 0 <= self.degree <= 1000, "the degree is whole")
 

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.folds import Split, copy_groups, splits_of, stratified_folds
 from steelyard.estimator.inputs import (
@@ -82,7 +81,6 @@ class Description(OutlierMixin, BaseEstimator):
 
     def _check_state(self) -> None:
         require_columns(self)
-        require(isinstance(self.offset_, float), "offset_ is a number")
 
 
 def without_outliers(X: np.ndarray) -> tuple[np.ndarray, float]:
