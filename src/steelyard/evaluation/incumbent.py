@@ -1,6 +1,6 @@
 """The rule in use today, read from a column of its decisions or of its score."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -37,26 +37,26 @@ def read_incumbent(
     """
     decisions, name = actions or labels, column.name
     texts = [str(x) for x in column.values[:_MOST_SPELLINGS]]
-    if not any(map(fold, texts)):
+    filled = list(filter(fold, texts))
+    if not filled:
         raise InputError(f"The incumbent {name!r} is empty in every row.")
-    readings: dict[str, Sequence[int | None]] = {
-        "decisions": [locate([text], decisions)[0] for text in texts],
-        "labels": [locate([text], labels)[0] for text in texts],
-        "answers": [ANSWERS.get(fold(text)) for text in texts],
+    readers: dict[str, Callable[[str], int | None]] = {
+        "decisions": lambda text: locate([text], decisions)[0],
+        "labels": lambda text: locate([text], labels)[0],
+        "answers": lambda text: ANSWERS.get(fold(text)),
     }
-    for kind, found in readings.items():
-        found = [at if fold(x) else _MISSING for x, at in zip(texts, found, strict=True)]
-        if None in found or len(texts) < len(column.values):
+    for kind, read in readers.items():
+        if len(texts) < len(column.values) or any(read(x) is None for x in filled):
             continue
         if kind == "answers" and len(decisions) > 2:
             raise InputError(
                 f"The incumbent {name!r} holds {listed(texts)}, which does not say which of "
                 f"{listed(decisions)} a row got. Write those names in it."
             )
-        return kind, np.array([*found, _MISSING])
+        return kind, np.array([read(x) if fold(x) else _MISSING for x in (*texts, "")])
     with suppress(InputError):
         return "scores", np.r_[as_floats(column.values, name), np.nan]
-    odd = [x for x, at in zip(texts, readings["decisions"], strict=True) if at is None and fold(x)]
+    odd = [x for x in filled if readers["decisions"](x) is None]
     words = [x for x in odd if pd.isna(pd.to_numeric(fold(x), errors="coerce"))]
     odd = [x for x in words if fold(x) not in ANSWERS] or odd or texts
     raise InputError(
@@ -128,14 +128,11 @@ class Incumbent:
         filled = np.where(np.isnan(scores), -np.inf, scores)
         decided, how = _at_the_models_volume(policy, filled[places], batches)
         risks = scores if policy.default == policy.pricing.default else -scores
-        if (
-            not self._is_audited
-            and self._unlabelled.sum() >= _FEWEST_TO_TELL
-            and _chance_above(risks, self._unlabelled, self._rows - self._unlabelled)
-            >= _CLEARLY_ABOVE
-        ):
+        unlabelled, labelled = self._unlabelled, self._rows - self._unlabelled
+        can_tell = not self._is_audited and unlabelled.sum() >= _FEWEST_TO_TELL
+        if can_tell and _chance_above(risks, unlabelled, labelled) >= _CLEARLY_ABOVE:
             doubts.append(
-                f"The {self._unlabelled.sum():,.0f} rows with no outcome lie at the risky end of "
+                f"The {unlabelled.sum():,.0f} rows with no outcome lie at the risky end of "
                 f"{name!r}, as its refusals would. They are left out, so the score is judged only "
                 "on the rows that it let through, where it tells least. That may overstate the "
                 "saving against it."
