@@ -29,6 +29,7 @@ def new_values(rare, dtype):
         (-(2**63), 2**63 - 1, np.int64),
         (2**64 - 9, 2**64 - 1, np.uint64),
         (0.25, 0.5, np.float32),
+        (0.25, 0.5, np.float16),
     ],
 )
 def test_new_values_lie_between_their_parents(low, high, dtype):

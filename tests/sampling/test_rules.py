@@ -10,6 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
+from steelyard.numerics.points import Points
 from steelyard.sampling import (
     ADASYN,
     SMOTE,
@@ -21,13 +22,13 @@ from steelyard.sampling import (
     EditedNearestNeighbours,
     InstanceHardnessThreshold,
     NearMiss,
-    Neighbourhood,
     NeighbourhoodCleaningRule,
     OneSidedSelection,
     RepeatedEditedNearestNeighbours,
     SMOTETomek,
     TomekLinks,
 )
+from steelyard.sampling.neighbourhood import Neighbourhood
 
 
 @pytest.fixture(params=[(2, 0), (2, 1), (15, 2), (15, 3)], ids=str)
@@ -118,7 +119,8 @@ def test_adasyn_shares_rows_by_foreign_neighbours(table):
 
 def test_one_search_serves_many_different_draws(table):
     X, y, _, _ = table
-    hood, rng = Neighbourhood.search(X, np.flatnonzero(y == 2), 5), np.random.default_rng(0)
+    rows, rng = np.flatnonzero(y == 2), np.random.default_rng(0)
+    hood = Neighbourhood.among(rows, Points.from_features(X[rows]), 5, label=2)
     plans = [hood.draw(3, rng) for _ in range(200)]
     assert {len(plan) for plan in plans} == {3}
     assert {row for plan in plans for row in plan.source} == set(np.flatnonzero(y == 2))

@@ -12,8 +12,9 @@ from steelyard._support.frames import take_rows
 from steelyard.ensemble.priors import restore_shares
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
-from steelyard.sampling import Neighbourhood, Plan, is_sampler
+from steelyard.sampling import Plan, is_sampler
 from steelyard.sampling.base import Sample
+from steelyard.sampling.neighbourhood import Neighbourhood
 from steelyard.sampling.strategy import wanted_counts
 
 
@@ -87,9 +88,8 @@ def neighbourhoods(trainer: Trainer, codes: np.ndarray, k: Any) -> dict[int, Nei
         pool = trainer.pools[code]
         table = take_rows(trainer.training.features, trainer.rows[pool])
         sample = Sample(table, classes, trainer.codes[pool], trainer.weights[pool], pool)
-        features, levels = sample.encoded
-        label = None if is_fold else classes[code]  # A small class is warned of only once.
-        near = Neighbourhood.search(features, np.arange(len(pool)), k, levels, label)
+        # A small class is warned of only once.
+        near = Neighbourhood.search(sample, np.arange(len(pool)), k, warns=not is_fold)
         found[code] = Neighbourhood(pool, pool[near.partners])
     return found
 

@@ -13,14 +13,11 @@ def between(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndar
 
     A negative fraction leads away from `end`.
     """
+    near, far = np.where(fraction > 0.5, end, start), np.where(fraction > 0.5, start, end)
     if start.dtype.kind == "f":
         with np.errstate(invalid="ignore", over="ignore"):
             mixed = (start + fraction * (end - start)).astype(start.dtype, copy=False)
-        odd = ~np.isfinite(mixed)
-        if odd.any():
-            mixed[odd] = np.where(fraction > 0.5, end, start)[odd]
-        return mixed
-    near, far = np.where(fraction > 0.5, end, start), np.where(fraction > 0.5, start, end)
+        return np.where(np.isfinite(mixed), mixed, near)
     if start.dtype.kind not in "iu":
         return near
     # Unsigned 64-bit steps are exact across any integer type's whole range. A step from the

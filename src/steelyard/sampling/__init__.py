@@ -12,7 +12,7 @@ from steelyard.sampling.editing import (
 )
 from steelyard.sampling.functions import BaseSampler, FunctionSampler
 from steelyard.sampling.model_based import SVMSMOTE, InstanceHardnessThreshold
-from steelyard.sampling.neighbourhood import Neighbourhood, check_neighbors_object
+from steelyard.sampling.neighbourhood import check_neighbors_object
 from steelyard.sampling.nominal import SMOTEN, SMOTENC
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.pruning import NearMiss, TomekLinks
@@ -42,7 +42,6 @@ __all__ = [
     "InstanceHardnessThreshold",
     "KMeansSMOTE",
     "NearMiss",
-    "Neighbourhood",
     "NeighbourhoodCleaningRule",
     "OneSidedSelection",
     "Plan",

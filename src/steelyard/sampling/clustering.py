@@ -22,7 +22,7 @@ from steelyard.sampling.neighbourhood import (
     systematic_sample,
 )
 from steelyard.sampling.plan import CentroidPlan, Plan
-from steelyard.sampling.smote import Interpolator, smote_neighbours
+from steelyard.sampling.smote import Interpolator
 from steelyard.sampling.strategy import UNDER
 
 _DEFAULT_CLUSTERS, _ROWS_TO_MEASURE_SPREAD = 8, 256
@@ -106,14 +106,13 @@ class KMeansSMOTE(Interpolator):
                 f"Class {str(sample.classes[code])!r} prevails in no cluster, so new rows come "
                 "from all of it, as in SMOTE. Lower cluster_balance_threshold, or add clusters."
             )
-            return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng)
+            return Neighbourhood.search(sample, rows, self.k_neighbors).draw(count, rng)
         distances = np.array([_mean_distance(sample, own, rng) for own in groups])
         sparsity = (distances / distances.max() if distances.any() else distances + 1) ** exponent
         sparsity /= [len(own) for own in groups]
         shares = systematic_sample(sparsity * (count / sparsity.sum()), count, rng)
-        features, levels = sample.encoded
         return Plan.join(
-            Neighbourhood.search(features, own, self.k_neighbors, levels).draw(share, rng)
+            Neighbourhood.search(sample, own, self.k_neighbors).draw(share, rng)
             for own, share in zip(groups, np.bincount(shares).tolist(), strict=False)
             if share
         )

@@ -14,14 +14,9 @@ from steelyard.estimator.inputs import check_number
 from steelyard.estimator.wrapping import class_proba, fit_member, out_of_fold, seeded
 from steelyard.features import TableSchema
 from steelyard.sampling.base import Sample, Sampler, generator
-from steelyard.sampling.neighbourhood import search_of
+from steelyard.sampling.neighbourhood import Neighbourhood, search_of
 from steelyard.sampling.plan import Plan
-from steelyard.sampling.smote import (
-    Interpolator,
-    foreign_neighbours,
-    smote_neighbours,
-    warn_if_none,
-)
+from steelyard.sampling.smote import Interpolator, foreign_neighbours, warn_if_none
 from steelyard.sampling.strategy import UNDER
 from steelyard.svm import BiasedPenaltySVC
 from steelyard.trees import TreeClassifier
@@ -60,7 +55,7 @@ class SVMSMOTE(Interpolator):
     [12, 12]
     """
 
-    _not_saved = (*Sampler._not_saved, "svm_estimator_", "_support")
+    _not_saved = (*Sampler._not_saved, "svm_estimator_")
     nn_k_, nn_m_ = search_of("k_neighbors"), search_of("m_neighbors")
 
     _: KW_ONLY
@@ -79,23 +74,19 @@ class SVMSMOTE(Interpolator):
             svm = BiasedPenaltySVC(Costs.matrix(1 - np.eye(len(present)), present), solver="exact")
         matrix, seed = sample.points.matrix(), int(rng.integers(2**31))
         self.svm_estimator_ = svm = fit_member(svm, matrix, sample.labels, seed=seed)
-        if hasattr(svm, "machines_"):
-            self._support = np.concatenate([machine.support for machine in svm.machines_])
-        elif hasattr(svm, "support_"):
-            self._support = svm.support_
-        else:
+        if not hasattr(svm, "support_"):
             raise InputError(
                 f"svm_estimator must have support_ once it is fitted; {svm!r} has not."
             )
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
         rows, shares = sample.rows_of(code), np.ones(len(sample.codes))
-        support = np.intersect1d(rows, self._support)
+        support = np.intersect1d(rows, self.svm_estimator_.support_)
         foreign = foreign_neighbours(sample, support, "m_neighbors", self.m_neighbors)
         shares[support] = foreign.mean(axis=1)
         lack = "is a support vector with a neighbour of its own class"
         chances = warn_if_none(shares[rows] < 1, sample.classes[code], lack)
-        plan = smote_neighbours(sample, code, self.k_neighbors).draw(count, rng, chances)
+        plan = Neighbourhood.search(sample, rows, self.k_neighbors).draw(count, rng, chances)
         reach = np.where(shares[plan.source] < 0.5, -self.out_step, 1.0)
         return replace(plan, fraction=plan.fraction * reach)
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard.errors import InputError, warn
 from steelyard.numerics.neighbours import nearest
 from steelyard.numerics.points import Points
+from steelyard.sampling.base import Sample
 from steelyard.sampling.plan import Plan
 
 
@@ -102,24 +103,15 @@ class Neighbourhood:
     partners: np.ndarray
 
     @classmethod
-    def search(
-        cls,
-        features: Any,
-        rows: np.ndarray,
-        k: Any,
-        level_counts: np.ndarray | None = None,
-        label: object = None,
-    ) -> Self:
-        """Find each row's k nearest among `rows`. Too few rows get a warning, given a label.
-
-        `k` is a count or a neighbour search, as SMOTE's `k_neighbors` is.
-        """
-        rows = np.asarray(rows, dtype=np.intp)
-        return cls.among(rows, Points.from_features(features[rows], level_counts), k, label)
+    def search(cls, sample: Sample, rows: np.ndarray, k: Any, warns: bool = True) -> Self:
+        """Each row's k nearest among `rows`, which are of one class. `k` is as `k_neighbors`."""
+        features, levels = sample.encoded
+        label = sample.classes[sample.codes[rows[0]]] if warns else None
+        return cls.among(rows, Points.from_features(features[rows], levels), k, label)
 
     @classmethod
-    def among(cls, rows: np.ndarray, points: Points, k: Any, label: object = None) -> Self:
-        """As `search`, where `points` are these rows and no others."""
+    def among(cls, rows: np.ndarray, points: Points, k: Any, label: object) -> Self:
+        """The same where `points` are these rows alone. Given a label, too few get a warning."""
         points, k = with_search(points, "k_neighbors", k)
         if label is not None and len(rows) <= k:
             warn_of_few_rows(label, len(rows), len(rows) - 1, k)

@@ -38,11 +38,6 @@ class Interpolator(Sampler):
         return Plan.join([Plan.of_rows(np.arange(len(sample.codes))), *added])
 
 
-def smote_neighbours(sample: Sample, code: int, k: Any) -> Neighbourhood:
-    features, levels = sample.encoded
-    return Neighbourhood.search(features, sample.rows_of(code), k, levels, sample.classes[code])
-
-
 def foreign_neighbours(sample: Sample, rows: np.ndarray, name: str, search: Any) -> np.ndarray:
     """Whether each of these rows' neighbours, as that parameter finds them, is of another class."""
     points, k = with_search(sample.points, name, search)
@@ -89,7 +84,7 @@ class SMOTE(Interpolator):
     nn_k_ = search_of("k_neighbors")
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng)
+        return Neighbourhood.search(sample, sample.rows_of(code), self.k_neighbors).draw(count, rng)
 
 
 @parameters
@@ -140,7 +135,7 @@ class BorderlineSMOTE(Interpolator):
         self._in_danger[label] = np.flatnonzero(at_border)
         chances = warn_if_none(at_border, label, "lies at the border")
         if self.kind == "borderline-1" or chances is None:
-            return smote_neighbours(sample, code, self.k_neighbors).draw(count, rng, chances)
+            return Neighbourhood.search(sample, rows, self.k_neighbors).draw(count, rng, chances)
         points, k = with_search(sample.points, "k_neighbors", self.k_neighbors)
         found = neighbours_of(points, sample.codes, rows, k)
         plan = Neighbourhood(rows, found).draw(count, rng, chances)
@@ -176,6 +171,7 @@ class ADASYN(Interpolator):
     nn_ = search_of("n_neighbors")
 
     def _new_rows(self, sample: Sample, code: int, count: int, rng: np.random.Generator) -> Plan:
-        foreign = foreign_neighbours(sample, sample.rows_of(code), "n_neighbors", self.n_neighbors)
+        rows = sample.rows_of(code)
+        foreign = foreign_neighbours(sample, rows, "n_neighbors", self.n_neighbors)
         chances = warn_if_none(foreign.sum(axis=1), sample.classes[code], "has foreign neighbours")
-        return smote_neighbours(sample, code, self.n_neighbors).draw(count, rng, chances)
+        return Neighbourhood.search(sample, rows, self.n_neighbors).draw(count, rng, chances)
