@@ -378,7 +378,8 @@ class ECOCClassifier(CodeClassifier):
         self._check_decoding()  # It can be changed without a refit.
         if self.decoding == "hamming":
             return super()._decode(X)
-        return codes.code_scores(self.code_, self.margins(X), self.decoding, self.loss)
+        margins = self.margins(X)
+        return codes.code_scores(self.code_, margins, self.decoding, self.loss)
 
     @property
     def min_distance_(self) -> float:
