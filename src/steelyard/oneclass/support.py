@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from steelyard._support.state import require
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
 from steelyard.estimator.crossfit import cross_predict
@@ -216,6 +215,9 @@ class SVDD(SupportDescription):
     [1, -1]
     """
 
+    radius_squared_: float
+    diagonal_: float | None
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X = given = self._start_fit(X)
         # A ball moves with its rows, and squares of far-off rows would swamp their differences.
@@ -270,13 +272,6 @@ class SVDD(SupportDescription):
     def centre_(self) -> np.ndarray:
         self._check_fitted()
         return self._primal_weights(self.n_features_in_)[0]
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        require(
-            isinstance(self.radius_squared_, float) and isinstance(self.diagonal_, float | None),
-            "the radius and the kernel's diagonal are numbers",
-        )
 
 
 def _constant(values: np.ndarray) -> float | None:

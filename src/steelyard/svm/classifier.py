@@ -93,6 +93,7 @@ class CostSVC(KernelEstimator, CostClassifier):
     probability: bool
     multiclass: str
     class_weight: Any
+    calibrators_: list[Calibrator]
 
     def _fit_machine(self, X: Any, problem: BinaryProblem, solver: DualSolver) -> KernelMachine:
         raise NotImplementedError
@@ -124,7 +125,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         with serial_blas:
             self._set_machines([self._fit_machine(X, problem, solver) for problem in columns], X)
         gap = self.gap_
-        self.calibrators_: list[Calibrator] = []
+        self.calibrators_ = []
         if self.probability:
             gap = max(gap, self._calibrate(X, training, columns, solver))
         self._warn_if_not_converged(gap)
@@ -225,8 +226,6 @@ class CostSVC(KernelEstimator, CostClassifier):
         self._check_machines(self.code_.shape[1], len(self.used_columns_))
         require(
             len(self.calibrators_) in (0, len(self.machines_))
-            and all(
-                isinstance(c, Calibrator) and len(c.intercepts) == 2 for c in self.calibrators_
-            ),
+            and all(len(each.intercepts) == 2 for each in self.calibrators_),
             "each machine has a two-class calibrator",
         )

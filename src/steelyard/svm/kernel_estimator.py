@@ -180,9 +180,7 @@ class KernelEstimator:
 
     def _check_machines(self, count: int, n_features: int) -> None:
         require(
-            isinstance(self.machines_, list)
-            and len(self.machines_) == count
-            and all(isinstance(m, KernelMachine) and m.takes(n_features) for m in self.machines_),
+            len(self.machines_) == count and all(m.takes(n_features) for m in self.machines_),
             "the machines match the classes and the features",
         )
         require(self.solver_ in ("exact", "linear", "low_rank"), "the solver is known")
