@@ -15,9 +15,10 @@ from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.decisions.costs import Costs
 from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import Ensemble, RareEnsemble
-from steelyard.ensemble.committees import OnColumns, on_users_columns
+from steelyard.ensemble.committees import OnColumns
 from steelyard.ensemble.draws import apportion, bag_size, count_of, draw_rows, reseeded
 from steelyard.ensemble.extending import Extensible
+from steelyard.ensemble.members import on_users_columns
 from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer
 from steelyard.errors import InputError
 from steelyard.estimator.base import Training, parameters
@@ -250,10 +251,9 @@ class BalancedBaggingClassifier(BaggingClassifier, Extensible, RareEnsemble):
     @cached_property
     def estimators_(self) -> list[Any]:
         self._check_fitted()
-        drawn = isinstance(self.committee_.members()[0], OnColumns)
-        members = (
-            self.committee_.estimators({}) if drawn else on_users_columns(self, self._estimators)
-        )
+        members = self._estimators()
+        if not isinstance(self.committee_.members()[0], OnColumns):
+            members = on_users_columns(self, members)
         origins = self._record.origins if hasattr(self, "_record") else [None] * len(members)
         samplers = [origin.sampler if origin else self.sampler_ for origin in origins]
         return list(map(_with_sampler, samplers, members))

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, log_scores
-from steelyard.ensemble.committees import Committee, on_users_columns, spread_importances
+from steelyard.ensemble.committees import Committee
+from steelyard.ensemble.members import input_attributes, on_users_columns, spread_importances
 from steelyard.ensemble.priors import (
     enough_to_calibrate,
     measured_shift,
@@ -24,7 +25,7 @@ from steelyard.ensemble.priors import (
 from steelyard.ensemble.trainers import FittedMembers, Trainer, TreeTrainer, make_trainer
 from steelyard.errors import warn
 from steelyard.estimator.base import Classifier, CostClassifier, Training
-from steelyard.estimator.crossfit import each_split, held_rows
+from steelyard.estimator.crossfit import cross_predict, held_rows
 from steelyard.estimator.folds import make_splits
 from steelyard.estimator.inputs import check_count, seeds
 from steelyard.estimator.wrapping import defer, with_member_inputs
@@ -148,8 +149,8 @@ class Ensemble(Classifier):
                 scores = self._shift(train, fitted, committee).logits(scores)
             return scores
 
-        rows, scores = held_rows(splits), np.concatenate(each_split(score, splits, self.n_jobs))
-        return Calibrator.fit(scores, trainer.codes[rows], trainer.weights[rows])
+        rows, (_, scores) = held_rows(splits), cross_predict(score, splits, self.n_jobs)
+        return Calibrator.fit(scores[rows], trainer.codes[rows], trainer.weights[rows])
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
         """A column a class, on the scale of log probabilities."""
@@ -206,10 +207,10 @@ class Ensemble(Classifier):
     def estimators_(self) -> list[Any]:
         """The members, which take the same tables as the ensemble and give the same labels."""
         self._check_fitted()
-        return on_users_columns(self, self._estimators)
+        return on_users_columns(self, self._estimators())
 
-    def _estimators(self, inputs: dict[str, Any]) -> list[Any]:
-        return self.committee_.estimators(inputs)
+    def _estimators(self) -> list[Any]:
+        return self.committee_.estimators(input_attributes(self, self.used_columns_))
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -17,9 +17,8 @@ from steelyard.ensemble.draws import class_sizes, draw_rows, neighbourhoods
 from steelyard.ensemble.priors import prior_shift, restore_shares
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer, TreeTrainer
-from steelyard.errors import InputError
 from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_positive
+from steelyard.estimator.inputs import check_option, check_positive
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import OVER, UNDER
 
@@ -175,10 +174,7 @@ class RUSBoostClassifier(_OneRun, Undersampled, RareEnsemble):
     random_state: Any = None
 
     def _schemes(self, trainer: Trainer) -> list[Scheme]:
-        if self.algorithm not in ("deprecated", "SAMME"):
-            raise InputError(
-                f"algorithm={self.algorithm!r} is not offered. Leave it out for SAMME."
-            )
+        check_option("algorithm", self.algorithm, ("deprecated", "SAMME"))
         codes = trainer.codes
         sizes, replaced = class_sizes(trainer, self.sampling_strategy, UNDER, self.replacement)
 
@@ -202,7 +198,7 @@ class SMOTEBoostClassifier(_OneRun, RareEnsemble):
     are discarded after each round, and the error is measured on the original rows only.
 
     M2 steps by a member's confidence, which in a stump is too low to get anywhere, so the default
-    stump's class shares are stretched to run from 0 to 1. A small, pure leaf would leave no room
+    stump's class shares are rescaled to run from 0 to 1. A small, pure leaf would leave no room
     for that, so it splits by least error instead of by Gini.
 
     Parameters
@@ -238,7 +234,7 @@ class SMOTEBoostClassifier(_OneRun, RareEnsemble):
     def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
         if self.estimator is None and isinstance(trainer, TreeTrainer):
             growth = replace(trainer.growth, even_sides=True)
-            trainer = replace(trainer, growth=growth, stretches_leaves=True)
+            trainer = replace(trainer, growth=growth, rescales_leaves=True)
         return super()._fit_members(trainer, numbers)
 
     def _schemes(self, trainer: Trainer) -> list[Scheme]:
@@ -279,7 +275,7 @@ class AdaCostClassifier(_OneRun, RareEnsemble):
     drop : column names or None, default=None
     cost_exponent : float or None, default=None
         Each round multiplies by the cost to this power. None is 1 / `n_estimators`, so that over
-        all rounds the costs count once. At 1 they compound, and soon only the dearest class counts.
+        all rounds the costs count once. At 1 they compound, and soon only the costliest counts.
 
     Examples
     --------

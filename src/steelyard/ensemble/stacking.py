@@ -15,8 +15,8 @@ from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require
 from steelyard.calibration import Calibrator, log_scores
 from steelyard.decisions.costs import Costs
-from steelyard.ensemble.committees import on_users_columns, spread_importances
 from steelyard.ensemble.draws import reseeded
+from steelyard.ensemble.members import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training, parameters
 from steelyard.estimator.folds import Split, make_splits
@@ -39,13 +39,13 @@ _PLAIN = {"vote": class_votes, "mean": class_proba}
 _FLOOR = 0.02
 
 
+@parameters
 class _Resampled(BaseEstimator):
     """A template whose `fit` resamples and returns the fitted member itself."""
 
-    def __init__(self, sampler: Any, member: Any, seed: int) -> None:
-        self.sampler = sampler
-        self.member = member
-        self.seed = seed
+    sampler: Any
+    member: Any
+    seed: int
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None) -> Any:
         weights = check_weights(sample_weight, len(y))
@@ -205,7 +205,7 @@ class StackingClassifier(CostClassifier):
     @cached_property
     def estimators_(self) -> list[Any]:
         check_is_fitted(self, "members_")
-        return on_users_columns(self, lambda _: list(self.members_.values()))
+        return on_users_columns(self, list(self.members_.values()))
 
     @property
     def named_estimators_(self) -> Bunch:

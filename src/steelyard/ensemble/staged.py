@@ -16,6 +16,7 @@ from steelyard.ensemble.boosting import AdaBoostClassifier, Boosted
 from steelyard.ensemble.committees import Committee
 from steelyard.ensemble.draws import class_sizes, smallest
 from steelyard.ensemble.extending import Extensible
+from steelyard.ensemble.members import input_attributes
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.stages import Stage, cascade, pooled, self_paced
 from steelyard.ensemble.trainers import FittedMembers, Trainer
@@ -51,15 +52,16 @@ class _BoostedStages(Boosted, RareEnsemble):
         self._check_fitted()
         return clone(self._booster())
 
-    def _stage(self, *draws: Any) -> Stage:
+    def _stage(self, sizes: Any, replacement: Any = False) -> Stage:
         booster = self._booster()
         rate = check_positive("learning_rate", booster.learning_rate)
-        return Stage(check_count("n_rounds", booster.n_estimators), rate, *draws)
+        return Stage(check_count("n_rounds", booster.n_estimators), rate, sizes, replacement)
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:
         return super()._scores(committee, inputs) / self.n_estimators
 
-    def _estimators(self, inputs: dict[str, Any]) -> list[Any]:
+    def _estimators(self) -> list[Any]:
+        inputs = input_attributes(self, self.used_columns_)
         bounds = pairwise(accumulate(self.stage_sizes_, initial=0))
         parts = (self.committee_.part(start, stop) for start, stop in bounds)
         return [self._booster()._as_stage(inputs, part, self.priors_) for part in parts]

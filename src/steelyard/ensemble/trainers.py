@@ -178,7 +178,7 @@ class TreeTrainer(Trainer):
     binned: BinnedTable
     #: Whether every member that it will score was grown on these bins.
     grew_all: bool
-    stretches_leaves: bool = False
+    rescales_leaves: bool = False
     least_calibration_rows = 3000
 
     @cached_property
@@ -202,7 +202,7 @@ class TreeTrainer(Trainer):
     def fit(self, bag: Bag, seed: int) -> tuple[Forest, np.ndarray]:
         tree, gains = grow_tree(self._table_of(bag), self.growth, seed)
         importances = column_importances(gains, self.schema)
-        return _stretched(tree) if self.stretches_leaves else tree, importances
+        return _rescaled(tree) if self.rescales_leaves else tree, importances
 
     def _table_of(self, bag: Bag) -> BinnedTable:
         plan, weights = bag.plan, bag.weights
@@ -262,7 +262,7 @@ class TreeTrainer(Trainer):
         return TreeCommittee(template, self.schema, forest, np.array(importances), fitted.weights)
 
 
-def _stretched(tree: Forest) -> Forest:
+def _rescaled(tree: Forest) -> Forest:
     """The same tree, with its class shares spread from 0 to 1 as AdaBoost.M2's plausibilities."""
     low, span = tree.values.min(), np.ptp(tree.values)
     return tree if span < 1e-9 else replace(tree, values=(tree.values - low) / span)

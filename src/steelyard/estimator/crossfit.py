@@ -43,14 +43,6 @@ def _on_split(work: Callable[..., Any], rows: Folded, task: tuple[Any, int]) -> 
     return work(rows, method, *rows.splits[split])
 
 
-def each_split(
-    work: Callable[[Ints, Ints], Result], splits: Sequence[Split], n_jobs: int | None = None
-) -> list[Result]:
-    """`cross_fit` of one method on this machine, where `work` may hold the rows itself."""
-    with serial_blas:
-        return thread_map(lambda split: work(*split), splits, workers_for(n_jobs))
-
-
 def held_rows(splits: Sequence[Split]) -> Ints:
     """The held-out rows, split after split."""
     return np.concatenate([held for _, held in splits])
@@ -60,6 +52,8 @@ def cross_predict(
     score: Callable[[Ints, Ints], Floats], splits: Sequence[Split], n_jobs: int | None = None
 ) -> tuple[Ints, Floats]:
     """The held-out rows in order, and `score(training rows, held-out rows)` for each."""
-    rows, scores = held_rows(splits), np.concatenate(each_split(score, splits, n_jobs))
+    with serial_blas:
+        by_split = thread_map(lambda split: score(*split), splits, workers_for(n_jobs))
+    rows, scores = held_rows(splits), np.concatenate(by_split)
     order = np.argsort(rows, kind="stable")
     return rows[order], scores[order]

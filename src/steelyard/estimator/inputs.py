@@ -130,9 +130,6 @@ def as_numbers(
     if float(np.vdot(values, values)) < LARGEST_NUMBER**2:
         return numbers
     if not (allow_nan or np.isfinite(values).all()):
-        if is_frame(X) and (missing := to_pandas(X).isna().any()).any():
-            names = listed(missing.index[missing])
-            raise InputError(f"Input X contains NaN in column {names}. {_ENCODE}")
         first = np.isfinite(values).argmin()
         if issparse(numbers):
             row, column = (axis[first] for axis in numbers.tocoo().coords)
@@ -276,6 +273,11 @@ def check_count(name: str, value: Any, least: int = 1, otherwise: str = "") -> i
             f"{name} must be {otherwise}a whole number of {least} or more, not {value!r}."
         )
     return int(value)
+
+
+def is_share(value: Any) -> bool:
+    """Whether a parameter that may be a count is instead a share: a float above 0, up to 1."""
+    return _is_number(value) and not isinstance(value, Integral) and 0 < value <= 1
 
 
 def _is_number(value: object) -> bool:

@@ -256,7 +256,7 @@ def out_of_fold(
         train = train[weights > 0]
         shared = take_rows(X, train[:: 1 + len(train) // _ROWS_COMPARED])
         own, wanted = (score(model, shared, classes) for model in (member, refitted))
-        stretch = np.sqrt(wanted.var(axis=0).sum() / (own.var(axis=0).sum() or np.inf))
-        return wanted.mean(axis=0) + stretch * (scores - own.mean(axis=0))
+        scale = np.sqrt(wanted.var(axis=0).sum() / (own.var(axis=0).sum() or np.inf))
+        return wanted.mean(axis=0) + scale * (scores - own.mean(axis=0))
 
     return cross_predict(score_fold, splits, n_jobs)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from steelyard._support.frames import take_rows
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import expected_costs
-from steelyard.errors import InputError, listed, warn
+from steelyard.errors import listed, warn
 from steelyard.estimator.base import Training, parameters
-from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.inputs import check_count, check_option, is_share, seeds
 from steelyard.estimator.wrapping import (
     class_proba,
     class_votes,
@@ -122,14 +121,9 @@ class MetaCostClassifier(CostWrapper):
         return self
 
     def _resample_size(self, n_rows: int) -> int:
-        size = self.max_samples
-        if isinstance(size, Integral) and size >= 1:
-            return int(size)
-        if isinstance(size, Real) and 0 < size <= 1:
-            return max(1, round(size * n_rows))
-        raise InputError(
-            f"max_samples must be a count of rows, or a share above 0 and up to 1.0, not {size!r}."
-        )
+        if is_share(self.max_samples):
+            return max(1, round(self.max_samples * n_rows))
+        return check_count("max_samples", self.max_samples, otherwise="a share of the rows or ")
 
     def _bagged_proba(self, template: Any, training: Training, bag_seeds: list[int]) -> np.ndarray:
         """Each row's class probabilities, averaged over its judges."""

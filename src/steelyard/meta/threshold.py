@@ -97,7 +97,8 @@ class ThresholdClassifier(DecisionWrapper):
         counted = training.weights[rows] > 0
         rows, outputs = rows[counted], outputs[counted]
         codes, cells = training.codes[rows], take_cells(training.cells, rows)
-        if (codes == positive).all() or not (codes == positive).any():
+        is_positive = codes == positive
+        if is_positive.all() or not is_positive.any():
             raise InputError(
                 f"A threshold needs held-out rows both of {str(self.positive_)!r} and of another "
                 "class. Check cv and the sample weights."
@@ -106,12 +107,12 @@ class ThresholdClassifier(DecisionWrapper):
         otherwise = self._other_merits(outputs, cells).argmax(axis=1)
         scores, weights = self._positive_score(outputs), training.weights[rows]
         if_flagged, if_not = prices[:, positive], prices[np.arange(len(rows)), otherwise]
-        self.cuts_ = ThresholdCurve.measure(scores, codes == positive, weights, if_flagged, if_not)
+        self.cuts_ = ThresholdCurve.measure(scores, is_positive, weights, if_flagged, if_not)
         if wanted is None:
             self.best_index_ = self.cuts_.cheapest(np.arange(len(self.cuts_.cost)))
         else:
             units = None if groups is None else group_codes(groups, len(training.codes))[rows]
-            tests = ThresholdTests(scores, codes == positive, weights, units)
+            tests = ThresholdTests(scores, is_positive, weights, units)
             if self.costs is None:
                 self.best_index_ = tests.best_without_costs(wanted)
             else:

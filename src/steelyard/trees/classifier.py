@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY, replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.utils import Tags
 from steelyard._support.frames import in_canonical_format
 from steelyard._support.state import require, require_array
 from steelyard.estimator.base import Classifier, parameters
-from steelyard.estimator.inputs import check_count, check_number, check_option, seeds
+from steelyard.estimator.inputs import check_count, check_number, check_option, is_share, seeds
 from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest
@@ -180,8 +179,8 @@ def column_importances(gains: np.ndarray, schema: TableSchema) -> np.ndarray:
 
 
 def _rows(name: str, value: Any, least: int) -> float:
-    if isinstance(value, float) and 0 < value <= 1:
-        return value
+    if is_share(value):
+        return float(value)
     return check_count(name, value, least, otherwise="a share of the rows or ")
 
 
@@ -193,7 +192,7 @@ def _feature_count(value: Any, n_features: int) -> int | None:
     if isinstance(value, str):
         check_option("max_features", value, ("sqrt", "log2"))
         return max(1, int((math.sqrt if value == "sqrt" else math.log2)(n_features)))
-    if isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1:
+    if is_share(value):
         return max(1, int(float(value) * n_features))
     return _limit("max_features, unless it is a share of at most 1.0,", value, 1)
 
