@@ -179,3 +179,14 @@ def test_the_unfitted_member_and_each_members_columns():
     assert forest.estimator_.max_depth == 3
     assert [own.tolist() for own in forest.estimators_features_] == [[1], [1]]
     assert EasyEnsembleClassifier(n_estimators=1, n_rounds=2).fit(X, y).estimator_.n_estimators == 2
+
+
+@pytest.mark.parametrize("method", [*EXTENSIBLE[1:], RUSBoostClassifier])
+def test_a_callable_strategy_gets_the_labels_of_the_rows_that_count(method):
+    def as_many_as_yes(labels):
+        return {"no": np.count_nonzero(labels == "yes")}
+
+    labels, weights = np.array(["no", "yes"])[y], np.arange(200) % 5 > 0
+    model = method(n_estimators=2, sampling_strategy=as_many_as_yes, random_state=0)
+    rows = model.fit(X, labels, weights).estimators_samples_[0]
+    assert np.bincount(y[rows]).tolist() == [np.count_nonzero(weights & y)] * 2

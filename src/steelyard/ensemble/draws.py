@@ -25,9 +25,9 @@ def class_sizes(
     whether they are drawn with replacement: a class that it leaves alone is not.
     """
     training = trainer.training
-    whole = np.bincount(training.codes[training.weights > 0], minlength=trainer.n_classes)
-    labels = training.y[training.weights > 0] if callable(strategy) else training.classes
-    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, labels)
+    codes = training.codes[training.weights > 0]
+    whole = np.bincount(codes, minlength=trainer.n_classes)
+    sizes, wanted = whole.copy(), wanted_counts(strategy, kind, training.classes, whole, codes)
     sizes[list(wanted)] = list(wanted.values())
     replace = np.isin(np.arange(len(sizes)), list(wanted)) & bool(replacement)
     return np.ceil(sizes * trainer.counts / np.maximum(whole, 1)).astype(np.intp), replace
