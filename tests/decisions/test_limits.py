@@ -1,6 +1,6 @@
 """Limits by period and by action, against an integer programme and a plain loop."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pytest
 from scipy.optimize import LinearConstraint, milp
 
 from steelyard import Costs, InputError, decide, metrics
+from steelyard.decisions.allocation import BatchAllocator
 from steelyard.decisions.limits import as_capacity, local_seconds, read_limits
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import Pricing
@@ -84,15 +85,15 @@ def with_thresholds(capacity, seed=0, rows=400):
 def test_batches_and_single_rows_change_nothing(capacity):
     policy, scored = with_thresholds(capacity)
     parts = [scored.take(rows) for rows in np.split(np.arange(400), [2, 130, 132, 300])]
-    queue, line = policy.batch_allocator(), policy.online_allocator()
+    allocator, ledger = BatchAllocator(policy), defaultdict(float)
     for part in parts:
-        queue.add(part)
-    assert np.concatenate([*map(queue.take, parts)]).tolist() == policy.choose(scored).tolist()
-    one_by_one = [line.take(scored.take([row]))[0] for row in range(400)]
-    assert one_by_one == policy.online_allocator().take(scored).tolist()
+        allocator.add(part)
+    assert np.concatenate([*map(allocator.take, parts)]).tolist() == policy.choose(scored).tolist()
+    one_by_one = [policy.choose_in_order(scored.take([row]), ledger)[0] for row in range(400)]
+    assert one_by_one == policy.choose_in_order(scored).tolist()
     for row in range(0, 400, 9):
         lone = scored.take([row])
-        assert policy.choose(lone) == policy.online_allocator().take(lone)
+        assert policy.choose(lone) == policy.choose_in_order(lone)
 
 
 def test_in_order_a_row_takes_its_best_action_that_has_room():
@@ -105,7 +106,7 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
         code = next(x for x in prices.argsort() if used[time.date(), x] < [400, 4, 3][x])
         used[time.date(), code] += 1
         expected.append(code)
-    assert policy.online_allocator().take(scored).tolist() == expected
+    assert policy.choose_in_order(scored).tolist() == expected
     assert max(rows for (_, code), rows in used.items() if code == 1) == 4
 
 
@@ -114,7 +115,7 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
 )
 def test_the_cuts_let_through_the_share_that_the_limits_do(capacity):
     policy, scored = with_thresholds(capacity, rows=20_000)
-    by_cuts, by_rank = policy.online_allocator().take(scored), policy.choose(scored)
+    by_cuts, by_rank = policy.choose_in_order(scored), policy.choose(scored)
     np.testing.assert_allclose(np.bincount(by_cuts), np.bincount(by_rank), rtol=0.05)
 
 

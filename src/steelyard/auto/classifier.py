@@ -246,7 +246,8 @@ class AutoCostClassifier(FittingMixin, RefitMixin, RecalibrationMixin):
         """
         X = self._as_table(X)
         predictor = Predictor(self, like=X)
-        return predictor.names(X, in_order, self._history_values(X, history))
+        _, codes = predictor.choose(X, None, in_order, self._history_values(X, history))
+        return predictor.decision_names[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, history: Any = None) -> float:
         """The share of rows for which `predict` gives the label, or the action that suits it.
@@ -343,7 +344,7 @@ class AutoCostClassifier(FittingMixin, RefitMixin, RecalibrationMixin):
         """
         X = self._as_table(X)
         predictor = Predictor(self, like=X)
-        return predictor.watch(X, predictor.score(X, self._history_values(X, history))).warnings()
+        return predictor.drift(X, predictor.score(X, self._history_values(X, history))).warnings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -54,8 +54,9 @@ def estimate_cost(
                 f"it was spread over all {total:,.0f} training rows, where it amounts to "
                 f"{100 * limit.amount / total:.2g}%. If that is not what you meant, give a share."
             )
-    made = policy.for_part(held.weights.sum()).decide(held)
-    held = replace(held, decided=made.codes, gains=made.gain, novel=made.novel)
+    scaled = policy.for_part(held.weights.sum())
+    expected = scaled.expected(held)
+    held = replace(held, decided=scaled.choose(held), gains=expected.gains, novel=expected.novel)
     return policy, held, assess_held_out(policy, held)
 
 
@@ -95,5 +96,5 @@ def estimate_in_order(policy: Policy, rows: LabelledRows) -> Assessment | None:
     if rows.times is not None:
         rows = rows.take(rows.times.argsort(kind="stable"))
     held = replace(policy.for_part(rows.weights.sum()), stored_cuts=policy.thresholds)
-    rows = replace(rows, decided=held.online_allocator().take(rows))
+    rows = replace(rows, decided=held.choose_in_order(rows))
     return assess_held_out(held, rows)

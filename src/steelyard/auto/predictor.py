@@ -16,7 +16,7 @@ from steelyard._support.names import locate
 from steelyard.auto.explanations import Reasons
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.rows import bounded
-from steelyard.decisions.assessment import Assessment
+from steelyard.decisions.allocation import gain_ranks
 from steelyard.decisions.audit import audit_share, draw_audit
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import read_cost_columns
@@ -32,7 +32,7 @@ from steelyard.values.roles import ColumnRoles
 from steelyard.values.series import number_column
 
 # Fewer rows say little about a population, and a service's single row should stay quick.
-_FEWEST_WATCHED = 30
+_FEWEST_ROWS_FOR_DRIFT = 30
 
 
 def encode(model: FittedModel, X: Any, history_values: HistoryValues | None = None) -> Floats:
@@ -112,10 +112,6 @@ class Predictor:
         costs = self.policy.pricing.costs
         return self.model._decision_names(costs, np.arange(len(costs.decisions)))
 
-    def estimate(self, in_order: bool) -> Assessment:
-        """The fit's figures for this way of deciding."""
-        return (in_order and self.model.promise_in_order_) or self.model.promise_
-
     def check_history(self, history: Any) -> None:
         """Refuse a history that the model has no use for, or the lack of one that it needs."""
         self.model._check_history(history)
@@ -149,9 +145,20 @@ class Predictor:
         """The columns that the costs read."""
         return read_cost_columns(self.policy.pricing.costs, X, self.formats)
 
-    def settle(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
-        made = self.policy.decide(scored, codes, ranks)
-        return replace(made, decision=self.decision_names[made.codes])
+    def with_figures(self, scored: Scored, codes: Ints, ranks: Ints | None = None) -> Decisions:
+        """The decisions at these positions. Rows that were not ranked have the rank 0."""
+        expected = self.policy.expected(scored)
+        return Decisions(
+            self.decision_names[codes],
+            codes,
+            scored.probabilities,
+            expected.costs[np.arange(len(codes)), codes],
+            expected.gains,
+            np.zeros_like(codes) if ranks is None else ranks,
+            expected.novel,
+            self.policy.pricing.costs.labels,
+            scored.marked,
+        )
 
     def added_columns(
         self,
@@ -163,7 +170,7 @@ class Predictor:
         reasons: int = 0,
         contributions: bool = False,
     ) -> dict[str, Any]:
-        """What `predict` adds and the service answers. Only explanations need X and its past."""
+        """What `predict` adds and the service answers. Only explanations need X and its history."""
         wanted = {"gain": self.policy.limits, "rank": ranks, "novel": self.model.novelty_}
         columns: dict[str, Any] = {
             k: v for k, v in decisions.columns().items() if wanted.get(k, True)
@@ -186,17 +193,14 @@ class Predictor:
         in_order: bool = False,
         history_values: HistoryValues | None = None,
     ) -> Decisions:
-        made = self.settle(*self._choose(X, min_gain, in_order, history_values))
+        scored, codes = self.choose(X, min_gain, in_order, history_values)
+        made = self.with_figures(scored, codes, gain_ranks(self.policy.expected(scored).gains))
         return replace(made, index=X.index) if isinstance(X, pd.DataFrame) else made
 
-    def names(self, X: Any, in_order: bool, history_values: HistoryValues | None) -> NDArray[Any]:
-        """The decisions alone, without the work of their figures."""
-        _, codes = self._choose(X, None, in_order, history_values)
-        return self.decision_names[codes]
-
-    def _choose(
+    def choose(
         self, X: Any, min_gain: float | None, in_order: bool, history_values: HistoryValues | None
     ) -> tuple[Scored, Ints]:
+        """The scores and the decisions' positions, without the work of their figures."""
         scored = self.score(X, history_values)
         if min_gain is not None and in_order:
             raise InputError(
@@ -205,11 +209,11 @@ class Predictor:
         if min_gain is not None:
             codes = self.policy.choose_above(scored, min_gain)
         elif in_order:
-            codes = self.policy.online_allocator().take(scored)
+            codes = self.policy.choose_in_order(scored)
         else:
             codes = self.policy.choose(scored)
-        if len(scored) >= _FEWEST_WATCHED:
-            for change in self.watch(X, scored).warnings():
+        if len(scored) >= _FEWEST_ROWS_FOR_DRIFT:
+            for change in self.drift(X, scored).warnings():
                 warn(change)
         return scored, codes
 
@@ -287,14 +291,14 @@ class Predictor:
     def _probabilities(self, matrix: Floats) -> Floats:
         return self.model.blend_.probabilities(bounded(matrix))
 
-    def watch(self, X: Any, scored: Scored | None = None) -> DriftMonitor:
+    def drift(self, X: Any, scored: Scored | None = None) -> DriftMonitor:
         """How these rows compare with training's. The flag rate counts only under its costs."""
         model, policy = self.model, self.policy
-        watch = DriftMonitor(model.profile_, model.schema_)
+        monitor = DriftMonitor(model.profile_, model.schema_)
         X, names = as_table(X), model.profile_.cost_columns
         found = zip(names, locate(names, column_names(X)), strict=True)
         amounts = {n: number_column(X, p, model._format_of(n)) for n, p in found if p is not None}
-        watch.add(model._features(X), amounts)
+        monitor.add(model._features(X), amounts)
         if scored is not None and policy.pricing is model.policy_.pricing:
-            watch.add_gains(policy.expected(scored).gains)
-        return watch
+            monitor.add_gains(policy.expected(scored).gains)
+        return monitor

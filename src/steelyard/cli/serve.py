@@ -56,8 +56,8 @@ def serve(
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
         raise InputError("The service is an extra: pip install 'steelyard[serve]'")
     from steelyard.serve.app import Application
-    from steelyard.serve.guard import TOKEN
-    from steelyard.serve.server import check_exposure, listen, on_hangup
+    from steelyard.serve.guard import TOKEN, check_exposure
+    from steelyard.serve.server import listen, on_hangup
     from steelyard.serve.startup import Settings, open_service, reload_models
 
     token = os.environ.get(TOKEN, "").strip()

@@ -63,7 +63,7 @@ class QuotaGroups:
         return Offers(fallback, best, expected[rows, fallback[:, None]] - expected[rows, best])
 
 
-class Terms(Protocol):
+class PolicyLike(Protocol):
     """What an allocator asks of a policy."""
 
     @property
@@ -77,10 +77,11 @@ class Terms(Protocol):
 class BatchAllocator:
     """The rows of one call, competing for the room: `add` every batch, then `take` each in turn.
 
-    Only the gains of rows that want a limited decision are held.
+    Only the gains of rows that want a limited decision are held. With `strict`, no stored
+    threshold is ever used.
     """
 
-    def __init__(self, policy: Terms, strict: bool) -> None:
+    def __init__(self, policy: PolicyLike, strict: bool = False) -> None:
         self._policy, self._strict, self._load = policy, strict, Load(policy.limits)
         self._waiting: list[tuple[Floats, Floats, Ints]] = []
         self._taken = 0
@@ -120,38 +121,32 @@ class BatchAllocator:
         return allot(gains, weights, covers, periods, rooms)
 
 
-class OnlineAllocator:
+def allocate_online(policy: PolicyLike, scored: Scored, ledger: Ledger) -> Ints:
     """Rows decided as they come: against the thresholds, until a count's period is full.
 
     A share has no count until its period ends, so only its threshold applies.
     """
-
-    def __init__(self, policy: Terms, ledger: Ledger) -> None:
-        self._policy, self._ledger = policy, ledger
-
-    def take(self, scored: Scored) -> Ints:
-        policy, ledger = self._policy, self._ledger
-        expected = policy.expected(scored).penalised
-        if not policy.limits:
-            return expected.argmin(axis=1)
-        covers, offers = policy.quota_groups.covers, policy.quota_groups.offers(expected)
-        counted = [
-            (covered, x.name, x.periods(scored.times, len(scored)).tolist(), x.amount)
-            for x, covered in zip(policy.limits, covers, strict=True)
-            if not (x.is_share and x.amount)
-        ]
-        gains = offers.gains - policy.required_thresholds() @ covers
-        weights, groups = scored.row_weights, np.full(len(scored), NO_GROUP)
-        waiting = np.flatnonzero(gains.max(axis=1) > 0)
-        for row, wishes in zip(waiting, np.argsort(-gains[waiting], kind="stable"), strict=True):
-            for group in wishes[gains[row, wishes] > 0]:
-                needs = [((name, at[row]), room) for own, name, at, room in counted if own[group]]
-                if all(ledger[key] + weights[row] <= room for key, room in needs):
-                    for key in {key for key, _ in needs}:
-                        ledger[key] += float(weights[row])
-                    groups[row] = group
-                    break
-        return offers.chosen(groups)
+    expected = policy.expected(scored).penalised
+    if not policy.limits:
+        return expected.argmin(axis=1)
+    covers, offers = policy.quota_groups.covers, policy.quota_groups.offers(expected)
+    counted = [
+        (covered, x.name, x.periods(scored.times, len(scored)).tolist(), x.amount)
+        for x, covered in zip(policy.limits, covers, strict=True)
+        if not (x.is_share and x.amount)
+    ]
+    gains = offers.gains - policy.required_thresholds() @ covers
+    weights, groups = scored.row_weights, np.full(len(scored), NO_GROUP)
+    waiting = np.flatnonzero(gains.max(axis=1) > 0)
+    for row, best_first in zip(waiting, np.argsort(-gains[waiting], kind="stable"), strict=True):
+        for group in best_first[gains[row, best_first] > 0]:
+            needs = [((name, at[row]), room) for own, name, at, room in counted if own[group]]
+            if all(ledger[key] + weights[row] <= room for key, room in needs):
+                for key in {key for key, _ in needs}:
+                    ledger[key] += float(weights[row])
+                groups[row] = group
+                break
+    return offers.chosen(groups)
 
 
 def by_gain(gains: Floats) -> Ints:

@@ -154,10 +154,10 @@ def refuse_leakage(name: str, values: Floats, codes: Codes, labels: Sequence[Any
             and scipy.stats.hypergeom.cdf(inside, len(codes), len(own), total) < 1e-4
         ):
             raise InputError(
-                f"Cost column {name!r} gives the label away: it is recorded for {outside:,} rows "
-                f"of other classes and for {inside:,} of the {len(own):,} {labels[code]!r} rows. A "
-                "cost must be known when deciding: use what is at stake in every row, such as "
-                "the amount, or a fixed number."
+                f"Cost column {name!r} gives the label away (target leakage): it is recorded for "
+                f"{outside:,} rows of other classes and for {inside:,} of the {len(own):,} "
+                f"{labels[code]!r} rows. A cost must be known when deciding: use what is at stake "
+                "in every row, such as the amount, or a fixed number."
             )
 
 
@@ -166,19 +166,19 @@ def warn_of_idle_actions(cells: Floats, actions: Sequence[Any]) -> None:
     by_stake = np.argsort(np.ptp(cells, axis=(1, 2)), kind="stable")
     tried = cells[by_stake[np.unique(np.linspace(0, len(cells) - 1, _ROWS_TRIED).astype(int))]]
     for at, action in enumerate(actions):
-        if not any(_widest_lead(matrix, at) > 1e-9 for matrix in tried[::-1]):
+        if not any(_largest_margin(matrix, at) > 1e-9 for matrix in tried[::-1]):
             warn(
                 f"The action {action!r} is never worth taking: whatever the probabilities, another "
                 "is as cheap or cheaper. It can be decided only where a limit bars the others."
             )
 
 
-def _widest_lead(matrix: Floats, action: int) -> float:
+def _largest_margin(matrix: Floats, action: int) -> float:
     """The most by which an action can undercut all others, as a share of the costs' range."""
     from scipy.optimize import linprog  # Slow to import, and only a fit needs it.
 
     excess = (matrix[:, [action]] - np.delete(matrix, action, axis=1)).T / (np.ptp(matrix) or 1)
-    # The unknowns are the probabilities, then the lead.
+    # The unknowns are the probabilities, then the margin.
     sums_to_one = np.r_[np.ones(len(matrix)), 0]
     best = linprog(
         sums_to_one - 1,

@@ -133,7 +133,12 @@ class Costs:
         """These costs in the order and spelling of the data's labels, which must match."""
         names = tuple(_plain(label) for label in labels)
         if self.positive is not None:
-            positive = self._find_positive(names)
+            positive = label_position(self.positive, names, "positive label", "data's labels")
+            if len(names) != 2:
+                raise InputError(
+                    f"fn and fp price two classes, but the data has {len(names)}: {listed(names)}. "
+                    "Give a cost matrix (Costs.matrix, or a file with --costs)."
+                )
             same_order = self.labels[positive] == self.positive
             return self._reordered([0, 1] if same_order else [1, 0], names, names[positive])
         order = locate(names, self.labels)
@@ -161,15 +166,6 @@ class Costs:
 
     def for_columns(self, names: Sequence[str]) -> "Costs":
         return replace(self, cells=tuple(tuple(c.among(names) for c in row) for row in self.cells))
-
-    def _find_positive(self, names: tuple[Any, ...]) -> int:
-        position = label_position(self.positive, names, "positive label", "data's labels")
-        if len(names) != 2:
-            raise InputError(
-                f"fn and fp price two classes, but the data has {len(names)}: {listed(names)}. "
-                "Give a cost matrix (Costs.matrix, or a file with --costs)."
-            )
-        return position
 
     def _reordered(self, order: Sequence[Any], labels: tuple[Any, ...], positive: Any) -> "Costs":
         across = range(len(self.actions)) if self.actions else order

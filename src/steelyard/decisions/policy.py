@@ -10,13 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard._support.state import require
-from steelyard.decisions.allocation import (
-    BatchAllocator,
-    Ledger,
-    OnlineAllocator,
-    QuotaGroups,
-    gain_ranks,
-)
+from steelyard.decisions.allocation import BatchAllocator, Ledger, QuotaGroups, allocate_online
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.limits import Limit, Limits, local_seconds, read_limits
 from steelyard.decisions.pricing import Pricing, cost_cells, expected_costs, match_costs
@@ -26,7 +20,7 @@ from steelyard.decisions.requirements import (
     ThresholdTests,
     break_even,
 )
-from steelyard.decisions.results import Decisions, Expected, Scored
+from steelyard.decisions.results import Expected, Scored
 from steelyard.decisions.sketch import Sketch
 from steelyard.errors import InputError
 from steelyard.numerics.allotment import prices
@@ -41,7 +35,7 @@ class Policy:
     ----------
     default : the position of the default decision.
     normal : the class that a row with `Scored.outside` is taken not to be.
-    sketch : held-out rows in outline, from which the thresholds are found.
+    sketch : a summary of the held-out rows, from which the thresholds are found.
     stored_cuts : the thresholds, if they were found already.
     novelty_action : the position of the decision for such a row, if the user named one.
     minimax : whether, among actions, it otherwise gets the one with the least worst-case regret.
@@ -249,42 +243,20 @@ class Policy:
         allowed = (decisions == chosen[:, None]) | (decisions == passed)
         return np.where(allowed, given_not, given_not[:, [passed]] + 1)
 
-    def batch_allocator(self, strict: bool = False) -> BatchAllocator:
-        """For the batches of one call. With `strict`, no stored threshold is ever used."""
-        return BatchAllocator(self, strict)
-
-    def online_allocator(self, ledger: Ledger | None = None) -> OnlineAllocator:
-        """For rows that are decided as they come. `ledger` has the places taken before them."""
-        return OnlineAllocator(self, defaultdict(float) if ledger is None else ledger)
-
     def choose(self, scored: Scored, strict: bool = False) -> Ints:
         """The positions of the cheapest decisions that keep the limits, for the rows of a call."""
-        allocator = self.batch_allocator(strict)
+        allocator = BatchAllocator(self, strict)
         allocator.add(scored)
         return allocator.take(scored)
+
+    def choose_in_order(self, scored: Scored, ledger: Ledger | None = None) -> Ints:
+        """The same for rows that are decided as they come. `ledger` has the places taken so far."""
+        return allocate_online(self, scored, defaultdict(float) if ledger is None else ledger)
 
     def choose_above(self, scored: Scored, least: float) -> Ints:
         """Each row on its own: flagged if its gain is above `least`."""
         expected = self.expected(scored)
         return np.where(expected.gains > max(least, 0.0), expected.flags, self.default)
-
-    def decide(
-        self, scored: Scored, codes: Ints | None = None, ranks: Ints | None = None
-    ) -> Decisions:
-        """Decisions with their figures. A stream of batches brings its own codes and ranks."""
-        expected = self.expected(scored)
-        codes = self.choose(scored) if codes is None else codes
-        return Decisions(
-            self.pricing.costs.names(codes),
-            codes,
-            scored.probabilities,
-            expected.costs[np.arange(len(codes)), codes],
-            expected.gains,
-            gain_ranks(expected.gains) if ranks is None else ranks,
-            expected.novel,
-            self.pricing.costs.labels,
-            scored.marked,
-        )
 
     def _check_state(self) -> None:
         size, decisions = len(self.pricing.priors), self.pricing.costs.decisions

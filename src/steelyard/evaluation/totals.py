@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from steelyard.decisions.allocation import BatchAllocator
 from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.limits import Load
 from steelyard.decisions.policy import Policy
@@ -57,7 +58,7 @@ class CostTotals:
         self._baseline_cost = float(costs_of_each[self._baseline] / self._totals[0])
 
     def _with_decisions_by_stake(self) -> Iterator[tuple[LabelledRows, Ints]]:
-        by_stake = self.policy.without_model.batch_allocator(strict=True)
+        by_stake = BatchAllocator(self.policy.without_model, strict=True)
         if self._has_stakes:
             totals = np.sum([rows.class_weights().sum(axis=0) for rows in self.batches], 0).clip(0)
             for rows in self.batches:

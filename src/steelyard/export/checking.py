@@ -73,7 +73,7 @@ def check(graph: ModelProto, predictor: Predictor) -> Agreement:
         scored = predictor.score(table[priced])
     texts = decision_texts(predictor)
     theirs = np.array([texts.index(name) for name in decided[priced]], np.intp)
-    ours, rows = policy.online_allocator().take(scored), np.arange(len(theirs))
+    ours, rows = policy.choose_in_order(scored), np.arange(len(theirs))
     expected = policy.expected(scored)
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
     charged = expected.penalised + _decision_prices(policy)

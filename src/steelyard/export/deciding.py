@@ -1,4 +1,4 @@
-"""From probabilities to decisions, as an `OnlineAllocator` takes rows that no count limits."""
+"""From probabilities to decisions, as `allocate_online` takes rows that no count limits."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce

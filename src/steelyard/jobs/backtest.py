@@ -362,7 +362,7 @@ def _decide(
             events = spec.log.read(log.X[so_far], log.labels(log.codes[so_far]))
             history_values = HistoryValues(spec, spec.measure(events, spec.log.read(X)))
         scored, policy = predictor.score(X, history_values), predictor.policy
-    decided = policy.online_allocator().take(scored) if in_order else policy.choose(scored)
+    decided = policy.choose_in_order(scored) if in_order else policy.choose(scored)
     return replace(
         period, probabilities=scored.probabilities, outside=scored.outside, decided=decided
     )

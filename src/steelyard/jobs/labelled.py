@@ -187,9 +187,9 @@ def open_labelled(
                 column=name,
             )
         added.remove(name)
-    followed = [run.follow(runner, source) for run in runs]
-    sources, due, immature = [own for own, _ in followed], 0, list[str]()
-    for run, (_, events) in zip(runs, followed, strict=True):
+    joined = [run.with_history(runner, source) for run in runs]
+    sources, due, immature = [own for own, _ in joined], 0, list[str]()
+    for run, (_, events) in zip(runs, joined, strict=True):
         if (spec := run.model.recipe_) and events:  # One log says for all what is still due.
             mature = [without_immature_labels(spec, own, events) for own in sources]
             sources, (_, due, immature) = [own for own, *_ in mature], mature[0]

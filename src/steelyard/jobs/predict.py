@@ -75,7 +75,7 @@ def predict(
     table, policy, audit = source.table, run.policy, AuditForecast(run.predictor.audit)
     if output is not None:
         check_table_output(output, [*source.files, *run.history_files])
-    source, _ = run.follow(runner, source)
+    source, _ = run.with_history(runner, source)
     wanted = {"ranks": run.ranks, "reasons": reasons, "contributions": contributions}
     columns = partial(_added_columns, run.predictor, wanted)
     total = Predicted(policy.limits, run.in_order, None if run.model.novelty_ is None else 0)

@@ -1,6 +1,7 @@
 """Decide a stream of batches, with one capacity across all of them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
@@ -14,7 +15,7 @@ from steelyard._support.frames import column_names, has_names
 from steelyard._support.spool import SpooledBatches
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
-from steelyard.decisions.allocation import Ranking
+from steelyard.decisions.allocation import BatchAllocator, Ledger, Ranking
 from steelyard.decisions.cost_checks import CostColumnCheck
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions, Scored
@@ -101,7 +102,7 @@ class ScoringRun:
             source = open_with(spec.log, source)
         return source
 
-    def follow(self, runner: Runner, source: Source) -> tuple[Source, SourceEvents | None]:
+    def with_history(self, runner: Runner, source: Source) -> tuple[Source, SourceEvents | None]:
         """The source as `decide` needs it: for a model of a log, with each row's history."""
         if (spec := self.model.recipe_) is None:
             return source, None
@@ -119,20 +120,20 @@ class ScoringRun:
         """
         batches = self.score(runner, source, prepare)
         if not self.ranks:
-            online = self.policy.online_allocator()
+            ledger: Ledger = defaultdict(float)
             for part, carried, scored in batches:
-                codes = online.take(scored)
-                yield part, carried, scored, self.predictor.settle(scored, codes, 0 * codes)
+                codes = self.policy.choose_in_order(scored, ledger)
+                yield part, carried, scored, self.predictor.with_figures(scored, codes)
             return
-        allocator, ranking = self.policy.batch_allocator(), Ranking()
+        allocator, ranking = BatchAllocator(self.policy), Ranking()
         waiting, done = SpooledBatches[_Waiting](), 0
         for part, carried, scored in batches:
             waiting.append((part, carried, scored))
             allocator.add(scored)
             ranking.add(self.policy.expected(scored).gains)
         for part, carried, scored in waiting:
-            made = self.predictor.settle(scored, allocator.take(scored), ranking.take(len(scored)))
-            yield part, carried, scored, made
+            codes, ranks = allocator.take(scored), ranking.take(len(scored))
+            yield part, carried, scored, self.predictor.with_figures(scored, codes, ranks)
             done += len(scored)
             runner.progress("Deciding within the capacity", done, self.rows)
 
@@ -171,13 +172,13 @@ def _score(
                 return predictor.score(frame, batch.history_values)
         except InputError as error:  # The model counts from the batch's start, and a file does not.
             if batch.cells is not None and error.row is not None:
-                number = batch.rows[frame.index[error.row - 1]]
+                number = batch.rows[error.row - 1]
                 error.at_row(number, f"row {number}")
             raise
 
     def finished(frame: pd.DataFrame, carried: Any, scoring: Future[Scored]) -> Any:
         scored = scoring.result()
-        return carried, scored, predictor.watch(frame, scored), predictor.amounts(frame)
+        return carried, scored, predictor.drift(frame, scored), predictor.amounts(frame)
 
     # While a batch is scored, the one before it is checked for drift and the next one is read.
     with background() as submit:

@@ -233,4 +233,5 @@ def _refused(error: Exception) -> Response:
     if not isinstance(error, Refusal):
         _log_fault(error)
         error = Refusal(500, "Steelyard has a fault. The service's log says where.")
-    return _json(json.dumps(error.body()), error.status)
+    body = {"detail": str(error), "row": error.row, "column": error.column}
+    return _json(json.dumps(body), error.status)

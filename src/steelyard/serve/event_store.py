@@ -69,7 +69,6 @@ class EventStore:
             times = times[times <= sent.max()]
         self._times = deque(times[-_WATERMARK_EVENTS:].tolist(), _WATERMARK_EVENTS)
         self._lateness = [deque[int](maxlen=_RECENT_LABELS) for _ in range(2)]
-        self._late_labels: list[str] = []
         self._last_labelled = -MOST_TICKS
         self._note_lateness(events)
         self._check = None
@@ -128,8 +127,7 @@ class EventStore:
             self._table.retire(copies.take(changed[ours]))
             self._memory.remove(copies)
             undo.callback(self._memory.add, copies)
-        written = events if stored is None else events.take(changed)
-        self._insert(written, list(compress(cells, changed)))
+        self._insert(events.take(changed), list(compress(cells, changed)))
         measures = self._memory.measure(events)
         undo.callback(self._memory.remove, events)
         return HistoryValues(self._spec, measures), self._note_times(events)
@@ -188,7 +186,7 @@ class EventStore:
         for recent, counted in zip(self._lateness, kinds, strict=True):
             recent.extend((events[REPORTED] - due)[posted & counted][-_RECENT_LABELS:].tolist())
         self._last_labelled = _last_labelled(events, self._last_labelled)
-        self._late_labels = []
+        self._late_labels: list[str] = []
         lateness = max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
         if spec.log.uses_labels and lateness > max(spec.delay / 2, spec.usual_reach / 100):
             spoken = spec.log.timeline.spoken
@@ -239,7 +237,7 @@ def unneeded_before(store: Store, reach: int) -> int | None:
 
     Deleting cannot be undone, so this trusts times less than a log's span does. It looks back
     from the median of all events, which wrong times move only if they are most of the store; and
-    only if events fill that stretch, which those beyond a jump of the clock do not.
+    only if events fill that period, which those beyond a jump of the clock do not.
     """
     latest = "SELECT time FROM steelyard_events WHERE seeded = 0 ORDER BY number DESC LIMIT ?"
     if not (sent := store.rows(latest, _RECENT_REQUESTS)):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 
+from steelyard.errors import InputError
 from steelyard.serve.inputs import MOST_BYTES, Refusal
 
 TOKEN = "STEELYARD_TOKEN"
@@ -20,6 +21,14 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def check_exposure(host: str, token: str) -> None:
+    if not (token or is_loopback(host)):
+        raise InputError(
+            f"--host {host!r} is not a loopback address, so other machines could call the "
+            f"service. Set {TOKEN} to a long random text, for callers to send as a bearer token."
+        )
 
 
 def check_caller(request: Request, token: str, is_open: bool) -> None:

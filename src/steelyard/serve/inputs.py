@@ -4,19 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import isfinite, isnan
+from math import isfinite
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import flat_items
-from steelyard._support.names import find_spellings, locate
+from steelyard._support.names import find_spellings
 from steelyard.errors import InputError, did_you_mean
-from steelyard.features.kinds import Column
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import Kind
-from steelyard.values.numbers import is_missing_word
 from steelyard.values.records import JsonObject, flattened
 
 Row = dict[str, Any]
@@ -36,9 +34,6 @@ class Refusal(InputError):
         text = detail if row is None else f"Row {row:,}: {detail}"
         super().__init__(text, row=row, column=column)
         self.status = status
-
-    def body(self) -> dict[str, Any]:
-        return {"detail": str(self), "row": self.row, "column": self.column}
 
 
 @dataclass(eq=False, slots=True)
@@ -149,12 +144,10 @@ class Inputs:
 
     def aligned(self, rows: Sequence[Row]) -> list[Row]:
         """Each row's cells under the model's names. Other columns are passed over."""
-        keys: list[str] = []
-        found: dict[str, str] = {}
-        aligned = []
+        keys, found, aligned = None, {}, []
         for number, row in enumerate(rows, 1):
             row = flattened(row, self._formats) if self._formats else row
-            if not found or keys != list(row):
+            if keys != list(row):
                 keys = list(row)
                 found = self._find(keys, number)
             cells = {name: row[found[name]] if name in found else None for name in self.names}
@@ -201,23 +194,3 @@ def _plain(cell: object) -> object:
     if isinstance(cell, str):
         return cell.encode(errors="replace").decode()
     return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell
-
-
-def category_warnings(row: Row, categories: Sequence[Column], missing: Sequence[str]) -> list[str]:
-    """What a file's warnings say of many rows, for one."""
-    found = []
-    for column in categories:
-        cell = row[column.name]
-        code = column.encode_cell(cell)
-        if code and not code[0] < len(column.named_levels) and not _is_missing(cell, missing):
-            found.append(
-                f"Column {column.name!r} has a category that training never saw, or too seldom. "
-                f"It was read as {'a missing value' if isnan(code[0]) else 'a rare level'}."
-            )
-    return found
-
-
-def _is_missing(cell: object, missing: Sequence[str]) -> bool:
-    if missing and locate([value_text(cell)], missing) != [None]:
-        return True
-    return cell is None or cell != cell or (isinstance(cell, str) and is_missing_word(cell))

@@ -34,7 +34,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
-    """Drift is watched a block of rows at a time, since one row would take longer than deciding."""
+    """Drift is counted a block of rows at a time, since one row would take longer than deciding."""
 
     def __init__(self, served: ServedModel, store: Store | None) -> None:
         self._registry = CollectorRegistry()
@@ -57,9 +57,9 @@ class Metrics:
         self._realised = {key: new(Gauge, *named) for key, named in _REALISED.items()}
         self._verdict = new(Gauge, "verdict", "1 for the verdict of /performance.", "verdict")
         self._saving = new(Gauge, "shadow_saving_per_row", "What the challenger would have saved.")
-        self.watch(served)
+        self.switch_to(served)
 
-    def watch(self, served: ServedModel) -> None:
+    def switch_to(self, served: ServedModel) -> None:
         """Counts go on under a new model. What is measured against its training starts again."""
         self._served, predictor = served, served.predictor
         self._blocks: deque[tuple[int, DriftMonitor]] = deque()
@@ -70,9 +70,7 @@ class Metrics:
         self._drift.clear()
         self._model.clear()
         self._model.labels(served.checksum).set(1)
-        is_as_fitted = predictor.policy is predictor.model.policy_
-        estimated = predictor.estimate(in_order=True).flagged_share
-        self._estimated_rate.set(estimated if is_as_fitted else np.nan)
+        self._estimated_rate.set(served.estimate.flagged_share if served.estimate else np.nan)
 
     def _new(self, kind: Any, name: str, text: str, *labels: str, **more: Any) -> Any:
         return kind(name, text, labels, namespace="steelyard", registry=self._registry, **more)
@@ -88,30 +86,30 @@ class Metrics:
         self._waiting += rows
         self._waiting_text += sum(len(x) for row in rows for x in row.values() if type(x) is str)
         if len(self._waiting) >= _ROWS_IN_A_BLOCK or self._waiting_text >= _TEXT_IN_A_BLOCK:
-            self._fold()
+            self._count_drift()
 
-    def _fold(self) -> None:
+    def _count_drift(self) -> None:
         rows, self._waiting, self._waiting_text = self._waiting, [], 0
         if not rows:
             return
         # Rows that could each be read may still not go together, as 5% and $12 do not.
         with suppress(InputError):
-            watch, count = self._served.predictor.watch(self._served.inputs.frame(rows)), len(rows)
+            block, count = self._served.predictor.drift(self._served.inputs.frame(rows)), len(rows)
             if self._blocks and self._blocks[-1][0] < _ROWS_IN_A_BLOCK:
-                earlier, their_watch = self._blocks.pop()
-                watch.merge(their_watch)
+                earlier, short_block = self._blocks.pop()
+                block.merge(short_block)
                 count += earlier
-            self._blocks.append((count, watch))
+            self._blocks.append((count, block))
         while sum(count for count, _ in list(self._blocks)[1:]) >= RECENT_ROWS:
             self._blocks.popleft()
 
     def drift(self) -> dict[str, str | None]:
-        """For each watched column, how recent rows differ from training's."""
-        self._fold()
+        """For each column, how recent rows differ from training's."""
+        self._count_drift()
         model = self._served.predictor.model
         recent = DriftMonitor(model.profile_, model.schema_)
-        for _, watch in self._blocks:
-            recent.merge(watch)
+        for _, block in self._blocks:
+            recent.merge(block)
         return recent.changes()
 
     def text(self, performance: dict[str, Any]) -> bytes:

@@ -37,7 +37,7 @@ _REFUSALS = {
 
 
 def example_row(served: ServedModel, zone: str | None = None) -> Row:
-    """An ordinary row that is made up: the model keeps no real one."""
+    """An ordinary, synthetic row: the model keeps no real one."""
     model, rng = served.predictor.model, np.random.default_rng(0)
     schema, row = model.schema_, dict[str, Any]()
     typical = {k: float(x @ model.pricing_.priors) for k, x in model.pricing_.typical.items()}
@@ -47,9 +47,9 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
             typical[column.name] = float(np.median(ordinary[np.isfinite(ordinary)]))
     columns = _columns(served)
     for name, kind in served.inputs.kinds.items():
-        made_up = columns[name].synthetic_values(1, rng) if name in columns else None
-        if made_up or kind not in ("number", "date"):
-            row[name] = (made_up or ["example-1"])[0]
+        synthetic = columns[name].synthetic_values(1, rng) if name in columns else None
+        if synthetic or kind not in ("number", "date"):
+            row[name] = (synthetic or ["example-1"])[0]
         else:
             row[name] = float(f"{typical.get(name, 1):.4g}")
     time, origin = model.clock_, model.recalibration_ or model.origin_
@@ -68,7 +68,7 @@ def example_row(served: ServedModel, zone: str | None = None) -> Row:
 def describe(service: DecisionService) -> dict[str, Any]:
     served = service.model
     model, policy = served.predictor.model, served.predictor.policy
-    estimate, spec = served.predictor.estimate(in_order=True), model.recipe_
+    estimate, spec = served.estimate, model.recipe_
     return {
         "model": served.checksum,
         "version": __version__,
@@ -77,7 +77,7 @@ def describe(service: DecisionService) -> dict[str, Any]:
         "decisions": _decisions(served),
         "default_decision": _decisions(served)[policy.default],
         "cuts": dict(zip(map(str, policy.limits), policy.thresholds or (), strict=True)),
-        "promised": assessment_dict(estimate) if policy is model.policy_ else None,
+        "promised": assessment_dict(estimate) if estimate else None,
         "id": service.answers and service.answers.column,
         "ids_kept_seconds": service.answers and service.answers.seconds,
         "looks_back": spec and spec.log.timeline.short(spec.reach),

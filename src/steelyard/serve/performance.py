@@ -108,9 +108,9 @@ def _read(
         return None
     model, inputs = served.predictor.model, served.inputs
     with suppress(InputError):  # As when they were sent for a model with other columns.
-        watch = served.predictor.watch(inputs.frame(inputs.aligned([x.row for x in latest])))
-        watch.add_risks(rows.risks(model.policy_.negative)[rows.models == served.checksum])
-        return rows, watch.stability(model.clock_.name if model.clock_ else None)
+        drift = served.predictor.drift(inputs.frame(inputs.aligned([x.row for x in latest])))
+        drift.add_risks(rows.risks(model.policy_.negative)[rows.models == served.checksum])
+        return rows, drift.stability(model.clock_.name if model.clock_ else None)
     return rows, None
 
 

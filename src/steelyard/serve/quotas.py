@@ -71,6 +71,6 @@ class Quotas:
             local_now = (datetime.fromtimestamp(now) - datetime(1970, 1, 1)).total_seconds()
             scored = replace(scored, times=np.where(far_off, local_now, scored.times))
         ledger = QuotaLedger(self._store, self._kept)
-        codes = self._policy.online_allocator(ledger).take(scored)
+        codes = self._policy.choose_in_order(scored, ledger)
         ledger.save()
         return codes, np.array(far_off)

@@ -1,14 +1,16 @@
 """How rows are decided: what `predict --in-order` does, with its state in the store."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, pairwise
+from math import isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from steelyard._support.names import locate
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.cost_checks import rewarded_mistakes
 from steelyard.decisions.results import Decisions
@@ -17,8 +19,10 @@ from steelyard.history.events import NA, TIME, Events
 from steelyard.history.values import HistoryValues
 from steelyard.serve.event_store import EventStore
 from steelyard.serve.events import widened
-from steelyard.serve.inputs import Inputs, Row, SentRow, category_warnings
+from steelyard.serve.inputs import Inputs, Row, SentRow
 from steelyard.serve.quotas import FAR_OFF, Quotas
+from steelyard.values.cells import value_text
+from steelyard.values.numbers import is_missing_word
 from steelyard.values.scalar_parsing import FEW_ROWS
 
 _MERGED_IDS = "merged_ids"
@@ -45,16 +49,18 @@ class ServedModel:
             optional = [x for x in (self.log.outcomes.target, self.log.outcomes.arrival) if x]
         if not hasattr(model, "feature_names_in_"):  # Its columns go by position.
             optional = [f"x{at}" for at in range(model.n_features_in_)]
-        features = [name for name in model.schema_.kinds if name in predictor.needed]
         kinds = ({id_column: "id"} if id_column else {}) | predictor.needed
         if predictor.audit:  # Its draw reads these too, if a row has them.
             optional += [name for name in predictor.audit_columns if name not in predictor.needed]
         # In the schema's order, a frame of the features alone is scored as it is.
-        self.inputs = Inputs(kinds, [*optional, *features])
+        self.inputs = Inputs(kinds, [*optional, *model.schema_.kinds])
         self.has_state = bool(self.log or predictor.policy.has_periods)
         self.request_limits = [
             x for x in predictor.policy.limits if x.amount and not (x.is_share or x.period)
         ]
+        is_as_fitted = predictor.policy is model.policy_
+        #: The fit's figures for rows that are decided as they come, under its own costs and limits.
+        self.estimate = (model.promise_in_order_ or model.promise_) if is_as_fitted else None
         self._categories = [x for x in model.schema_.columns if x.named_levels]
 
     def decide(self, sent: Sequence[SentRow], reasons: int) -> Decisions:
@@ -65,7 +71,7 @@ class ServedModel:
         if self.history:
             self.history.catch_up()
             events, id_warnings = self._events(frame, rows)
-            history_values, warnings = _measured(self.history, events, sent)
+            history_values, warnings = _history_values(self.history, events, sent)
             warnings = [own + more for own, more in zip(warnings, id_warnings, strict=True)]
         amounts = predictor.amounts(frame)
         scored = predictor.score(frame, history_values, amounts)
@@ -80,13 +86,12 @@ class ServedModel:
             for at in np.flatnonzero(far_off):
                 warnings[at] = [FAR_OFF, *warnings[at]]
         else:
-            codes = predictor.policy.online_allocator().take(scored)
-        made = predictor.settle(scored, codes, 0 * codes)
+            codes = predictor.policy.choose_in_order(scored)
+        made = predictor.with_figures(scored, codes)
         columns = predictor.added_columns(made, frame, history_values, reasons=reasons)
-        categories, missing_words = self._categories, predictor.model.missing_words_
         for row, own, *values in zip(sent, warnings, *map(_finite, columns.values()), strict=True):
             answer = dict(zip(columns, values, strict=True))
-            own = own + category_warnings(row.cells, categories, missing_words)
+            own = [*own, *self._category_warnings(row.cells)]
             row.answer = json.dumps(answer | {"model": self.checksum, "warnings": own})
         return made
 
@@ -98,7 +103,7 @@ class ServedModel:
             nothing = np.zeros((len(rows), len(spec.measures)), np.float32)
             history_values = HistoryValues(spec, nothing)
         scored, policy = predictor.score(frame, history_values), predictor.policy
-        made = predictor.settle(scored, policy.expected(scored).flags)
+        made = predictor.with_figures(scored, policy.expected(scored).flags)
         return predictor.added_columns(made, frame, history_values, reasons=reasons)
 
     def _events(self, frame: pd.DataFrame, rows: Sequence[Row]) -> tuple[Events, list[list[str]]]:
@@ -118,15 +123,33 @@ class ServedModel:
                     events = log.labelled(events, [label], [row.get(log.outcomes.arrival or "")])
             each.append(self._in_zone(events))
             warnings.append([str(x.at_row(1, "this row")) for x in held if x.code == _MERGED_IDS])
-        return each[0] if len(each) == 1 else Events.stacked(each), warnings
+        return Events.stacked(each), warnings
 
     def _in_zone(self, events: Events) -> Events:
         if self.history:
             self.history.check_zone(events)
         return events
 
+    def _category_warnings(self, row: Row) -> Iterator[str]:
+        """What a file's warnings say of many rows, for one."""
+        missing = self.predictor.model.missing_words_
+        for column in self._categories:
+            cell = row[column.name]
+            code = column.encode_cell(cell)
+            if code and not code[0] < len(column.named_levels) and not _is_missing(cell, missing):
+                yield (
+                    f"Column {column.name!r} has a category that training never saw, or too seldom."
+                    f" It was read as {'a missing value' if isnan(code[0]) else 'a rare level'}."
+                )
 
-def _measured(
+
+def _is_missing(cell: object, missing: Sequence[str]) -> bool:
+    if missing and locate([value_text(cell)], missing) != [None]:
+        return True
+    return cell is None or cell != cell or (isinstance(cell, str) and is_missing_word(cell))
+
+
+def _history_values(
     history: EventStore, events: Events, rows: Sequence[SentRow]
 ) -> tuple[HistoryValues, list[list[str]]]:
     """A row must not see a later request's events, so one that is out of order is added apart."""

@@ -14,7 +14,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from steelyard.errors import InputError
 from steelyard.serve.app import MOST_REQUESTS, Application
-from steelyard.serve.guard import SECONDS_FOR_A_BODY, TOKEN, is_loopback
+from steelyard.serve.guard import SECONDS_FOR_A_BODY
 
 _SECONDS_IDLE = 10
 
@@ -57,14 +57,6 @@ class _Connection(H11Protocol):
         if is_idle:
             self.transport.close()
         return is_idle
-
-
-def check_exposure(host: str, token: str) -> None:
-    if not (token or is_loopback(host)):
-        raise InputError(
-            f"--host {host!r} is not a loopback address, so other machines could call the "
-            f"service. Set {TOKEN} to a long random text, for callers to send as a bearer token."
-        )
 
 
 def listen(application: Application, host: str, port: int, ready: Callable[[str], None]) -> None:

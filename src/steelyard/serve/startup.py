@@ -87,7 +87,7 @@ def reload_models(
         if service.shadow and _difference(service.shadow, new):
             service.shadow = None
         service.model = new
-        service.metrics.watch(new)
+        service.metrics.switch_to(new)
 
     def switch_shadow(new: ServedModel) -> None:
         _attach(new, service.store, settings, is_shadow=True)
@@ -165,7 +165,7 @@ def _warm(served: ServedModel) -> None:
     with held_warnings():
         for count in (1, 2, 300):
             served.dry_run([row] * count, reasons=int(count < 3))
-        served.predictor.watch(served.inputs.frame([row] * count)).changes()
+        served.predictor.drift(served.inputs.frame([row] * count)).changes()
         if spec := served.predictor.model.recipe_:
             memory, events = OnlineAggregator(spec), spec.log.read_row(row)
             memory.measure(events)
