@@ -72,7 +72,7 @@ class Training:
         """From a `training_table` and its labels, with every error costing 1."""
         classes, codes = check_target(y, X.shape[0])
         weights = check_weights(sample_weight, len(codes))
-        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        if sample_weight is not None and np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise InputError("Only one class has a sample weight above zero; two are needed.")
         return cls(X, classes, codes, weights, 1 - np.eye(len(classes))[None], table=X)
 
