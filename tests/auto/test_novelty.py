@@ -37,6 +37,10 @@ def test_a_new_kind_is_diverted_within_the_budget(tmp_path):
     save(model, tmp_path / "model.steelyard")
     assert (load(tmp_path / "model.steelyard").predict(X) == decided.decision).all()
 
+    weights = np.where(y == "unseen", 1.0, 10.0)
+    found = report.evaluate(model, X, np.where(y == "unseen", "scan", y), sample_weight=weights)
+    assert found.diverted_share == pytest.approx(np.average(decided.novel, weights=weights))
+
 
 @pytest.mark.parametrize(("named", "given"), [(None, "alert"), ("block", "block")])
 def test_among_actions_a_diverted_row_gets_the_least_regret_or_the_named_one(named, given):

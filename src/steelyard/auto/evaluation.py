@@ -173,16 +173,14 @@ def evaluate_held_out(
             values=None if values is None else values[held.rows],
         )
         findings = find(CostTotals(policy, [rows]), plan, stretches=2)
-    totals, diverted = estimate.counts.sum(axis=1), None
-    if held is not None and held.novel is not None and model.novelty_ is not None:
-        diverted = float(np.average(held.novel, weights=held.weights))
+    totals = estimate.counts.sum(axis=1)
     return Evaluation(
         **vars(estimate),
         model=model,
         policy=policy,
         class_counts=dict(zip(estimate.labels, map(round, totals), strict=True)),
         sample=held and held.labelled().thinned(estimate.default),
-        diverted_share=diverted,
+        diverted_share=_diverted_share(model, [held] if held else []),
         realised=False,
         findings=findings or Findings(),
         warnings=list(model.warnings_),
@@ -229,6 +227,7 @@ def evaluate_decided(
         policy=policy,
         class_counts=class_counts,
         sample=sample,
+        diverted_share=_diverted_share(model, batches),
         realised=True,
         findings=findings,
         warnings=warnings,
@@ -249,6 +248,13 @@ def _sample(batches: Iterable[LabelledRows], default: int) -> LabelledRows | Non
     for rows in filter(len, map(LabelledRows.labelled, batches)):
         sample = (rows if sample is None else sample.joined(rows)).thinned(default)
     return sample
+
+
+def _diverted_share(model: AutoCostClassifier, batches: Iterable[LabelledRows]) -> float | None:
+    if model.novelty_ is None:
+        return None
+    sums = [((x.novel * x.weights).sum(), x.weights.sum()) for x in batches if x.novel is not None]
+    return float(np.divide(*np.sum(sums, axis=0))) if sums else None
 
 
 def _expected(batches: Iterable[LabelledRows]) -> tuple[int, ...]:

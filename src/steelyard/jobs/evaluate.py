@@ -79,20 +79,17 @@ def evaluate_source(
     reader, (source, *others) = open_labelled(runs, source, group, runner)
     plan = options.read(runner, source, reader.labels, costs.actions, costs.labels)
     champion = against.decide(runner, others[0], reader, run.weights) if against else None
-    batches, diverted = SpooledBatches[LabelledRows](), 0
-    decided = run.decide(runner, source, replace(reader, plan=plan))
-    for _, known, scored, made in decided:
+    batches = SpooledBatches[LabelledRows]()
+    for _, known, scored, made in run.decide(runner, source, replace(reader, plan=plan)):
         if policy.has_periods:  # A Unix time has become seconds.
             known["local"] = scored.times
-        batches.append(LabelledRows.of(scored, **known, decided=made.codes))
-        diverted += int(made.novel.sum())
+        batches.append(LabelledRows.of(scored, **known, decided=made.codes, novel=made.novel))
         run.drift.add_risks(scored.risks(model.policy_.negative))
     plan = replace(plan, champions={"against": champion} if champion else {})
     found = evaluate_decided(model, policy, batches, plan, run.in_order)
     notes = [*source.notes, *reader.notes_under(found.coverage), *run.warnings()]
     return replace(
         found,
-        diverted_share=None if model.novelty_ is None else diverted / run.rows,
         grouped=bool(reader.group),
         warnings=[*notes, *found.warnings],
         source=source.name,
