@@ -45,12 +45,18 @@ class Answers:
         for row in (x for x in rows if x.id in kept):
             named_digest, row.answer = kept[row.id]
             columns, digest = named_digest.split(":")
-            cells = row.given  # Version 1 of the store took them all.
-            if columns:
-                spelt = find_spellings(self._store.facts["columns"][columns], list(cells))
-                cells = {name: cells[key] for name, key in spelt.items()}
-            if digest != str(self._digest(cells)):
+            if digest != str(self._digest_under(columns, row)):
                 raise self.conflict(row)
+
+    def _digest_under(self, columns: str, row: SentRow) -> int | None:
+        """As the model that read these columns had it. Version 1 of the store took all cells."""
+        if not columns:
+            return self._digest(row.given)
+        names = self._store.facts["columns"][columns]
+        if names == list(row.cells):
+            return row.digest
+        spelt = find_spellings(names, list(row.given))
+        return self._digest({name: row.given[key] for name, key in spelt.items()})
 
     def keep(self, rows: Sequence[SentRow], names: list[str]) -> None:
         """The rows' digests are of the columns in `names`."""
