@@ -117,7 +117,7 @@ def test_no_cell_is_a_fault_of_the_service(client, column):
     assert client.get("/metrics").status_code == 200
 
 
-def test_made_up_requests_keep_to_the_contract(log_file, history):
+def test_generated_requests_keep_to_the_contract(log_file, history):
     with client_of(log_file, history=history, id_column="payment") as client:
         schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
         modes = list(schemathesis.GenerationMode)
@@ -236,7 +236,7 @@ def test_metrics_follow_recent_rows(plain_file):
         assert metrics(client)["steelyard_drift", "amount"] == 0
 
 
-def test_a_code_for_a_gap_is_warned_of_as_a_gap(tmp_path):
+def test_a_missing_value_code_is_warned_of_as_missing(tmp_path):
     model = deepcopy(plain_model())
     model.missing_words_ = ("-999",)
     formats = {x.name: replace(x.format, missing=("-999",)) for x in model.schema_.columns}

@@ -95,7 +95,7 @@ def rewarded_mistakes(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, 
 
 def without_refunds(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Floats]:
     """Training's cost columns, with 0 for refunds. Amounts that are mostly below 0 are refused."""
-    settled = dict(columns)
+    stakes = dict(columns)
     for name, refunds in rewarded_mistakes(costs, columns).items():
         if refunds.mean() > 0.5:
             raise InputError(
@@ -104,8 +104,8 @@ def without_refunds(costs: Costs, columns: Mapping[str, Floats]) -> dict[str, Fl
                 code="negative_cost",
                 column=name,
             )
-        settled[name] = np.where(refunds, 0.0, columns[name])
-    return settled
+        stakes[name] = np.where(refunds, 0.0, columns[name])
+    return stakes
 
 
 def refuse_scaled(name: str, values: Floats, X: Any) -> None:
