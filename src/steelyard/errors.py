@@ -160,6 +160,12 @@ def rows_numbered(numbers: Any) -> Iterator[None]:
         raise
 
 
+def refuse_rows(faulty: Any, message: str, column: str, code: str = "bad_value") -> None:
+    """Raise for the first row that the mask marks, if any. `ROW` stands for it in the message."""
+    if faulty.any():
+        raise InputError(message, code=code, column=column, row=faulty.argmax() + 1)
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     texts = [repr(str(item)) for item in items]

@@ -10,6 +10,7 @@ from steelyard.history import HistoryFeatures
 from steelyard.history.events import TIME
 from steelyard.history.features import KINDS
 from steelyard.history.online import OnlineAggregator
+from steelyard.history.values import HistoryValues
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 HOUR = pd.Timedelta(hours=1)
@@ -88,9 +89,13 @@ def test_nothing_beyond_the_reach_matters(case):
     assert_array_equal(recipe.values(recipe.measure(near, events.where(last))), whole[last])
 
 
+def empty_memory(model):
+    return OnlineAggregator(model.recipe_, model.events_.take(slice(0)))
+
+
 def test_a_memory_that_forgets_gives_the_same_bits(case):
     model, log, whole = case
-    recipe, memory = model.recipe_, OnlineAggregator(model.recipe_)
+    recipe, memory = model.recipe_, empty_memory(model)
     for row in log.sort_values("time").index:
         bare, labelled = (recipe.log.read(log.loc[[row]], y) for y in (None, log["fraud"][[row]]))
         memory.forget(int(bare[TIME][0]))
@@ -102,8 +107,8 @@ def test_a_memory_that_forgets_gives_the_same_bits(case):
 
 def test_a_loaded_memory_gives_the_same_bits_and_forgets_as_well(case):
     model, log, whole = case
-    recipe, memory, log = model.recipe_, OnlineAggregator(model.recipe_), log.sort_values("time")
-    memory.load(recipe.log.read(log[:50], log["fraud"][:50]))
+    recipe, log = model.recipe_, log.sort_values("time")
+    memory = OnlineAggregator(recipe, recipe.log.read(log[:50], log["fraud"][:50]))
     for row in log.index[50:]:
         event = recipe.log.read(log.loc[[row]], log["fraud"][[row]])
         memory.forget(int(event[TIME][0]))
@@ -114,10 +119,20 @@ def test_a_loaded_memory_gives_the_same_bits_and_forgets_as_well(case):
 
 def test_a_memory_takes_late_events_and_takes_events_back(case):
     model, log, whole = case
-    recipe, memory, stray = model.recipe_, OnlineAggregator(model.recipe_), awkward_log(99)
+    recipe, memory, stray = model.recipe_, empty_memory(model), awkward_log(99)
     strays = recipe.log.read(stray, stray["fraud"])
     memory.add(strays)
     memory.add(recipe.log.read(log[:50], log["fraud"][:50]))
     memory.remove(strays)
     measures = memory.measure(recipe.log.read(log[50:], log["fraud"][50:]))
     assert_array_equal(recipe.values(measures), whole[50:])
+
+
+@pytest.mark.parametrize("kind", ["count", "since", "acquainted"])
+def test_a_reason_names_the_missing_id(case, kind):
+    model, log, _ = case
+    features = model.recipe_.features
+    at = next(at for at, x in enumerate(features) if (x.kind, x.entity) == (kind, "card"))
+    values = HistoryValues.of(model.recipe_, log[:1].assign(card=None), "none")
+    expected = "card or shop is missing" if kind == "acquainted" else "card is missing"
+    assert values.sentence(0, at) == expected

@@ -98,9 +98,9 @@ def test_a_sender_is_judged_by_its_past_as_a_receiver(fit_log):
     assert model.promise_.savings > 0.2
     spec, new = model.recipe_, log[4500:]
     assert "customer as payee: " in model.reasons(new, 1, history=log[:4500])[:, 0].sum()
-    memory, events = OnlineAggregator(spec), spec.log.read(log, log["fraud"])
+    events = spec.log.read(log, log["fraud"])
     is_new = np.arange(5000) >= 4500
-    memory.load(events.where(~is_new))
+    memory = OnlineAggregator(spec, events.where(~is_new))
     whole = spec.measure(events, events)
     assert_array_equal(memory.measure(events.where(is_new)), whole[is_new])
 

@@ -131,6 +131,12 @@ def refuse_name(role: str, values: Any) -> None:
         raise InputError(f"{role} takes a value for each row, not a name: pass table[{values!r}].")
 
 
+def check_length(role: str, values: Any, n_rows: int) -> None:
+    refuse_name(role, values)
+    if len(values) != n_rows:
+        raise InputError(f"{role} has {len(values):,} values for {n_rows:,} rows.")
+
+
 def find_columns(wanted: Sequence[str], names: Sequence[str], why: str) -> list[int]:
     """The positions of the wanted columns. `why` finishes the sentence 'no column X, ...'."""
     positions = locate(wanted, names)

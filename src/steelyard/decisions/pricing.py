@@ -29,7 +29,7 @@ from steelyard.decisions.cost_checks import (
     without_refunds,
 )
 from steelyard.decisions.costs import Costs
-from steelyard.errors import ROW, InputError, listed, warn
+from steelyard.errors import ROW, InputError, listed, refuse_rows, warn
 from steelyard.numerics.arrays import Codes, Floats
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.series import infer_kinds, number_column
@@ -265,13 +265,7 @@ def read_cost_columns(
         for name, position in zip(costs.columns, positions, strict=True)
     }
     for name, values in columns.items():
-        for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise InputError(
-                f"Cost column {name!r} is not finite in {ROW}.",
-                code="bad_value",
-                column=name,
-                row=row + 1,
-            )
+        refuse_rows(np.isinf(values), f"Cost column {name!r} is not finite in {ROW}.", name)
     return columns
 
 

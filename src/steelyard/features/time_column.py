@@ -15,15 +15,15 @@ from steelyard._support.frames import (
 )
 from steelyard._support.names import locate
 from steelyard._support.state import require
-from steelyard.errors import ROW, InputError
+from steelyard.errors import ROW, InputError, refuse_rows
 from steelyard.features.kinds import Date, Number, fit_column
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Flags, Floats
 from steelyard.values.column_format import Kind
 from steelyard.values.epochs import calendar_seconds, common_unix_unit, in_unix_unit
 from steelyard.values.series import as_floats
 
-#: The largest year, month and day.
-_LARGEST_PARTS = (9999, 12, 31)
+#: Each with its largest value.
+_DATE_PARTS = (("year", 9999), ("month", 12), ("day", 31))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +45,14 @@ class SplitDate(Date):
         """The dates, which are missing where a part is."""
         numbers = np.ones((3, len(parts[0])))
         for at, (name, cells) in enumerate(zip(self.made_of, parts, strict=True)):
+            part, largest = _DATE_PARTS[at]
             numbers[at] = as_floats(cells, name)
-            wrong = (numbers[at] < 1) | (numbers[at] > _LARGEST_PARTS[at]) | (numbers[at] % 1 > 0)
-            if wrong.any():
-                raise InputError(
-                    f"{name!r} is the {('year', 'month', 'day')[at]} of {self.name!r}, so it must "
-                    f"be a whole number from 1 to {_LARGEST_PARTS[at]}, and in {ROW} it is not.",
-                    code="bad_value",
-                    column=name,
-                    row=int(wrong.argmax()) + 1,
-                )
+            wrong = (numbers[at] < 1) | (numbers[at] > largest) | (numbers[at] % 1 > 0)
+            message = (
+                f"{name!r} is the {part} of {self.name!r}, so it must be a whole number from 1 to "
+                f"{largest}, and in {ROW} it is not."
+            )
+            refuse_rows(wrong, message, name)
         year, month, day = np.nan_to_num(numbers, nan=1).astype(np.int64)
         months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
         dates = pd.Series((months + (day - 1).astype("timedelta64[D]")).astype("datetime64[s]"))
@@ -69,7 +67,7 @@ class SplitDate(Date):
 class TimeColumn:
     """Each row's time, NaN if missing: seconds since 1970 if `dated`, else plain numbers.
 
-    `instants` gives order and distance. `local` is what a clock on the wall showed, so that
+    `instants` gives order and distance. `local` is the wall-clock time, so that
     `local // 86_400` is the day in the column's own zone.
     """
 
@@ -83,9 +81,10 @@ class TimeColumn:
         return self.local if self.dated else calendar_seconds(self.local)
 
 
-def read_time_column(values: Any, name: str, column: Date | Number | None = None) -> TimeColumn:
+def read_time_column(
+    values: pd.Series, name: str, column: Date | Number | None = None
+) -> TimeColumn:
     """Read times as the fitted `column` does, or as whatever they turn out to be."""
-    values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
     if column is None and isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     found = column or fit_column(name, values)
@@ -146,6 +145,11 @@ def time_column_in(X: Any, column: Date | Number | None) -> TimeColumn | None:
     if column is None or (cells := time_cells(X, column)) is None:
         return None
     return read_time_column(cells, column.name, column)
+
+
+def refuse_missing_times(name: str, missing: Flags) -> None:
+    message = f"{name!r} is empty in {ROW}. Each row needs its time: fill it in, or remove the row."
+    refuse_rows(missing, message, name, code="missing_value")
 
 
 def local_times(X: Any, column: Date | Number | None, needed: bool) -> Floats | None:

@@ -83,7 +83,7 @@ class HistoryCheck:
         self._first, end = history.span.first, history.span.last
         self._ends, self._latest = [*ends, end], end
         self._cold_start = self._too_short()
-        # The stretches in which events came without such a pause.
+        # The periods in which events came without such a pause.
         self._starts = self._stops = np.empty(0, np.int64)
         self._note_times(history[TIME])
 
@@ -169,7 +169,7 @@ class HistoryCheck:
         return _Finding(text, self._first, self._ends[-1] + self._spec.reach, name)
 
     def _note_times(self, times: Longs) -> None:
-        # Stretches do not overlap, so their starts and stops can be sorted apart.
+        # The periods do not overlap, so their starts and stops can be sorted apart.
         starts, stops = (np.sort(np.concatenate([x, times])) for x in (self._starts, self._stops))
         ends = np.flatnonzero(starts[1:] - stops[:-1] > self._pause)
         self._starts, self._stops = starts[np.append(0, ends + 1)], stops[np.append(ends, -1)]

@@ -65,7 +65,7 @@ class Feature:
         """Features of one topic say much the same, and make one reason."""
         entity, column = self.subject, "" if self.role else self.column
         if self.measures[0].aggregate.counts_labels:
-            return f"{entity}{column and ' and '}{column}: known labels"
+            return f"{entity} and {column}: known labels" if column else f"{entity}: known labels"
         return f"{entity}: past {column}" if column else f"{entity}: earlier events"
 
     @property

@@ -23,7 +23,7 @@ from steelyard.numerics.arrays import Flags
 _SHARES_OF_THE_DELAY = (1, 0.5, 0.25)
 _FAR_FEWER, _HARDLY_ANY = 0.5, 0.25
 _ENOUGH_POSITIVES = 20
-_STRETCHES, _MOST_OVERDISPERSION = 50, 4.0
+_BLOCKS, _MOST_OVERDISPERSION = 50, 4.0
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ def find_immature_labels(
 
 
 def _overdispersion(ages: Longs, positive: Flags, length: int, wait: int) -> float:
-    """How many positives count as one, by how earlier stretches of this length differ in turn."""
-    mature = (ages >= wait) & ((ages - wait) // _STRETCHES < length)
-    stretches = (ages[mature] - wait) // max(length, 1)
-    rows, counts = np.bincount(stretches), np.bincount(stretches, positive[mature])
+    """How many positives count as one, by how earlier blocks of this length differ in turn."""
+    mature = (ages >= wait) & ((ages - wait) // _BLOCKS < length)
+    blocks = (ages[mature] - wait) // max(length, 1)
+    rows, counts = np.bincount(blocks), np.bincount(blocks, positive[mature])
     if len(rows) < 3 or not counts.any():
         return 1.0
     due = rows * counts.sum() / rows.sum()

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from steelyard._support.frames import as_table, column_at, column_names, find_columns, to_pandas
 from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
-from steelyard.errors import ROW, InputError
+from steelyard.errors import ROW, InputError, refuse_rows
 from steelyard.features.kinds import Column
-from steelyard.features.time_column import time_cells, time_kinds
+from steelyard.features.time_column import refuse_missing_times, time_cells, time_kinds
 from steelyard.history.events import (
     ARRIVAL,
     LABEL,
@@ -168,14 +168,7 @@ class Log:
         cells = {name: frame.iloc[:, at] for name, at in zip(self.columns, found, strict=True)}
         cells[self.time] = time_cells(frame, self.timeline.column)
         times = self.timeline.read(cells[self.time], self.time)
-        for row in np.flatnonzero(times == NEVER)[:1]:
-            raise InputError(
-                f"{self.time!r} is empty in {ROW}. In a log each row needs its "
-                "time: fill it in, or remove the row.",
-                code="missing_value",
-                column=self.time,
-                row=row + 1,
-            )
+        refuse_missing_times(self.time, times == NEVER)
         columns: dict[Field, NDArray[Any]] = {TIME: times}
         for name in (*self.entities, *self.categories):
             columns[name] = keys_of(cells[name], self.missing, name in self.exact_entities)
@@ -226,14 +219,11 @@ class Log:
                 "column, or leave the labels out."
             )
         times, given = events[TIME], self.timeline.read(as_series(label_times), arrival)
-        for row in np.flatnonzero(given < times - self.outcomes.slack)[:1]:
-            raise InputError(
-                f"{arrival!r} is earlier than {self.time!r} in {ROW}, but a label cannot "
-                "be known before its event. Correct it.",
-                code="bad_value",
-                column=arrival,
-                row=row + 1,
-            )
+        message = (
+            f"{arrival!r} is earlier than {self.time!r} in {ROW}, but a label cannot be known "
+            "before its event. Correct it."
+        )
+        refuse_rows(given < times - self.outcomes.slack, message, arrival)
         return events.replacing({LABEL: signs, ARRIVAL: self.arrivals(times, given)})
 
     def arrivals(self, times: Longs, given: Longs) -> Longs:
@@ -257,8 +247,8 @@ def _column(X: Any, name: str | None) -> pd.Series | None:
     return None if position is None else column_at(X, position)
 
 
-def as_series(labels: Any) -> pd.Series:
-    return labels if isinstance(labels, pd.Series) else pd.Series(np.ravel(np.asarray(labels)))
+def as_series(values: Any) -> pd.Series:
+    return values if isinstance(values, pd.Series) else pd.Series(np.ravel(np.asarray(values)))
 
 
 def read_numbers(column: Column, values: pd.Series) -> Values:

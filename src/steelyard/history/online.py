@@ -32,20 +32,16 @@ class OnlineAggregator:
         memory.forget(oldest_time_to_come)   # from time to time
     """
 
-    def __init__(self, spec: HistorySpec) -> None:
-        self._spec = spec
-        self._groups = [_Groups(x) for readings in spec.readings for x in readings]
-
-    def load(self, events: Events) -> None:
-        """Hold these events and no others. For many, this is far quicker than `add`."""
-        self._groups = []
-        for readings in self._spec.readings:
+    def __init__(self, spec: HistorySpec, events: Events) -> None:
+        """Start with these events. For many, that is far quicker than `add`."""
+        self._spec, self._groups = spec, list[_Groups]()
+        for readings in spec.readings:
             grouped = Sorted(events, readings[0].aggregate.by)[:]
             columns = counted_columns(events, [x.aggregate for x in readings])
             own = {field: values[grouped.rows] for field, values in columns.items()}
             for x in readings:
-                entries = counted_entries(x.aggregate, own, grouped, self._spec.delay)
-                self._groups.append(_Groups(x, entries))
+                entries = counted_entries(x.aggregate, own, grouped, spec.delay)
+                self._groups.append(_Groups(x, *entries))
 
     def add(self, events: Events, labels_only: bool = False) -> None:
         """Remember events without measuring them. In time order, this is quickest."""
@@ -125,10 +121,9 @@ class _Groups(dict[tuple[int, ...], _Group]):
     Most loaded ids never come again, so a group stays in the sorted columns until it is asked for.
     """
 
-    def __init__(self, reading: WindowMeasures, loaded: tuple[Longs, Longs, Values] | None = None):
-        self.reading, none = reading, np.empty(0, np.int64)
-        self._keys, self._times, self._numbers = loaded or (none, none, np.empty(0, np.float32))
-        self._is_waiting = np.ones(len(self._keys), bool)
+    def __init__(self, reading: WindowMeasures, keys: Longs, times: Longs, numbers: Values) -> None:
+        self.reading, self._keys, self._times, self._numbers = reading, keys, times, numbers
+        self._is_waiting = np.ones(len(keys), bool)
 
     def __missing__(self, ids: tuple[int, ...]) -> _Group:
         key, width = np.zeros(1, np.int64), 4 if self.reading.aggregate.column else 1

@@ -27,7 +27,7 @@ _ROUND_NUMBERS = tuple(digit * 10.0**power for power in range(-6, 18) for digit 
 _MOST_WINDOWS = 6
 # A window that fits into the log fewer times than this, over all of an entity's values, only
 # tells the periods apart, which a model would learn by heart.
-_FEWEST_STRETCHES = 60
+_FEWEST_BLOCKS = 60
 # The rows before this share of the log have had less than the longest window behind them.
 _LONGEST_SHARE = 0.27
 _MANY_NUMBERS = 6
@@ -128,7 +128,7 @@ def _windows(timeline: Timeline, grouped: Grouped, span: int) -> list[int]:
     intervals = intervals[intervals > 0]
     sizes = np.diff(np.flatnonzero(np.r_[True, ~same, True])).astype(np.float64)
     effective_values = sizes.sum() ** 2 / np.square(sizes).sum()
-    longest = span * min(_LONGEST_SHARE, effective_values / _FEWEST_STRETCHES)
+    longest = span * min(_LONGEST_SHARE, effective_values / _FEWEST_BLOCKS)
     least, short, median = (
         np.quantile(intervals, [0, 0.05, 0.5]) if len(intervals) else [longest] * 3
     )
@@ -155,7 +155,8 @@ def _of_labels(log: Log, entity: str, windows: list[int]) -> Iterator[Feature]:
     for window in windows:
         yield from (Feature(kind, entity, window) for kind in ("positives", "rate"))
     yield from (Feature(kind, entity, windows[-1]) for kind in ("latest", "earliest", "cleared"))
-    for other in log.entities[log.entities.index(entity) + 1 :] if entity else ():
+    later_entities = log.entities[log.entities.index(entity) + 1 :] if entity else ()
+    for other in later_entities:
         yield from (Feature("joint", entity, window, other) for window in _thinned(windows, 4))
 
 
@@ -179,7 +180,7 @@ def _of_numbers(log: Log, events: Events, entity: str, windows: list[int]) -> It
 
 
 def _against_longer_past(log: Log, events: Events, entity: str, window: int) -> Iterator[Feature]:
-    """A long spell of trouble shifts a shorter window's mean, and then looks normal."""
+    """Trouble that lasts shifts a shorter window's mean, and then looks normal."""
     for column in log.number_names:
         yield from (Feature(kind, entity, window, column) for kind in _comparisons(events, column))
 

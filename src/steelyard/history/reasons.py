@@ -15,7 +15,7 @@ def sentence(log: Log, feature: Feature, measures: Sequence[float]) -> str:
     """Such as `terminal: 4 of 11 known outcomes in 7 days were fraud`."""
     subject, aggregate = feature.subject, feature.measures[-1].aggregate
     feature = replace(feature, column="") if feature.role else feature
-    if all(map(isnan, measures)) and feature.measures[0].statistic == "count":
+    if all(map(isnan, measures)) and not aggregate.column:
         also = f" or {feature.column}" if feature.column else ""
         return f"{feature.entity}{also} is missing"
     if aggregate.counts_labels:
@@ -56,8 +56,6 @@ def _of_labels(log: Log, feature: Feature, positives: float, known: float, *time
 
 def _of_events(log: Log, feature: Feature, first: float, second: float = 0) -> str:
     window, column = log.timeline.spoken(feature.window), feature.column
-    if isnan(first) and isnan(second):
-        return f"{column or 'its id'} is missing"
     if column:
         if isnan(first) and feature.kind == "share":
             return f"{column} is missing"

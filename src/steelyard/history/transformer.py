@@ -43,7 +43,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
     columns : list of str, optional
         The numbers and categories to compare with each entity's past. By default all others.
     windows : list of durations, optional
-        How far to look back. By default they are chosen for each entity, from its gaps in time.
+        How far to look back. By default they suit the time between each entity's events.
 
     Attributes
     ----------

@@ -37,8 +37,8 @@ def association(X: Floats, codes: Ints, n_classes: int) -> tuple[Floats, Floats]
     ranks = (by_bin.cumsum(axis=1) - by_bin / 2) / len(X) - 0.5
     between = ((counts * ranks).sum(axis=2) ** 2 / np.maximum(by_class, 1)).sum(axis=0)
     trend = between / np.maximum((by_bin * ranks**2).sum(axis=1) / len(X), 1e-12)
-    chances = np.minimum(chdtrc(freedom, np.maximum(shape, 0)), chdtrc(other_classes, trend))
-    return np.minimum(1.0, 2 * chances), shape
+    p_values = np.minimum(chdtrc(freedom, np.maximum(shape, 0)), chdtrc(other_classes, trend))
+    return np.minimum(1.0, 2 * p_values), shape
 
 
 @compiled

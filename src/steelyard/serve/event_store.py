@@ -62,8 +62,7 @@ class EventStore:
         """Start again from the store's events, which the caller may have read already."""
         facts = self._store.facts
         events = self._table.select_all() if events is None else events
-        self._memory = OnlineAggregator(self._spec)
-        self._memory.load(events)
+        self._memory = OnlineAggregator(self._spec, events)
         times, sent = np.sort(events[TIME]), events[TIME][events[SEEDED] == 0]
         if len(sent):
             times = times[times <= sent.max()]

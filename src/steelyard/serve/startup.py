@@ -167,7 +167,8 @@ def _warm(served: ServedModel) -> None:
             served.dry_run([row] * count, reasons=int(count < 3))
         served.predictor.drift(served.inputs.frame([row] * count)).changes()
         if spec := served.predictor.model.recipe_:
-            memory, events = OnlineAggregator(spec), spec.log.read_row(row)
+            events = spec.log.read_row(row)
+            memory = OnlineAggregator(spec, events)
             memory.measure(events)
             memory.remove(events)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from steelyard import AutoCostClassifier, SteelyardWarning
-from steelyard.auto.validation.leakage import warn_of_giveaways
+from steelyard.auto.validation.leakage import warn_of_possible_leaks
 from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import held_warnings
 from steelyard.estimator.base import Training
@@ -16,7 +16,7 @@ RARE, NOISE = CODES == 1, np.random.default_rng(1).normal(size=len(CODES))
 def findings(codes=CODES, **columns):
     X = pd.DataFrame(columns)
     with held_warnings() as found:
-        warn_of_giveaways(TrainingTable(Training.of(X, codes, None), ColumnRoles(), {}), ())
+        warn_of_possible_leaks(TrainingTable(Training.of(X, codes, None), ColumnRoles(), {}), ())
     return list(map(str, found))
 
 

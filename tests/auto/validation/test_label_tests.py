@@ -47,5 +47,5 @@ def test_a_smooth_effect_is_a_trend_and_has_no_bursts(effect):
     assert has_trend(PLACES, labels(effect)) and not has_bursts(PLACES, labels(effect))
 
 
-def test_bad_stretches_are_bursts():
+def test_bad_periods_are_bursts():
     assert has_bursts(PLACES, labels(3.5 * (PLACES // 50 % 20 == 9) - 3.5))

@@ -11,10 +11,10 @@ from steelyard.auto.validation.label_tests import (
     LEAST_GAIN,
     agree_within,
     clearly_better,
+    determines_label,
     equal_blocks,
     has_trend,
     leave_one_out,
-    settles_label,
 )
 from steelyard.auto.validation.table import TrainingTable, option
 from steelyard.estimator.folds import group_codes, join_by_copies
@@ -91,7 +91,7 @@ def _entity(field: Field, codes: Ints, periods: Ints | None) -> Entity | None:
         return None
 
     rare_ids = np.unique(ids[is_rare(codes)[known]])
-    owns_label = len(rare_ids) >= _FEWEST_OWNERS and settles_label(ids, labels)
+    owns_label = len(rare_ids) >= _FEWEST_OWNERS and determines_label(ids, labels)
     # A category has few levels with many rows each. Individuals are many, with few rows each.
     typical = np.quantile(field.counts[field.places[~np.isnan(field.values)]], 0.6)
     many = (~nobody).sum() >= _MANY_VALUES and typical < 0.8 * np.sqrt(len(codes))

@@ -9,9 +9,9 @@ from steelyard.auto.rows import Rows
 from steelyard.auto.validation.feature_selection import select_features
 from steelyard.auto.validation.log_rows import LogRows
 from steelyard.auto.validation.probe import common_levels
-from steelyard.auto.validation.table import TrainingTable
-from steelyard.errors import InputError, listed
-from steelyard.estimator.base import Training, named_columns
+from steelyard.auto.validation.table import MOST_IDS, TrainingTable
+from steelyard.errors import listed
+from steelyard.estimator.base import Training
 from steelyard.estimator.folds import group_codes, out_of_time_splits
 from steelyard.history.events import LABEL, NA, POSITIVE, TIME
 from steelyard.history.log import Log
@@ -19,10 +19,7 @@ from steelyard.history.planning import plan, with_roles, with_whole_past
 from steelyard.history.spec import HistorySpec
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
-from steelyard.values.roles import ColumnRoles
 
-#: An entity with more values than this is no category, and its ids stay out of the model.
-_MOST_IDS = 200
 _MOST_TRIED_OF_A_CLASS = 12_000
 _FEWEST_IDS, _MOST_SUGGESTED = 10, 4
 #: The periods of selection, as shares of the rows. They end just before starts of the search's.
@@ -30,25 +27,18 @@ _STARTS = (0.16, 0.29, 0.52, 0.75)
 _LONGEST_WARM_UP = 1 / 3
 
 
-def withheld_columns(names: list[str], roles: ColumnRoles, logged: LogRows) -> dict[str, str]:
+def withheld_columns(logged: LogRows) -> dict[str, str]:
     """The columns of a log that are never features, with the reason for each."""
-    reasons = {name: "entity" for name, size in logged.sizes.items() if size > _MOST_IDS}
+    reasons = {name: "entity" for name, size in logged.sizes.items() if size > MOST_IDS}
     if logged.log.outcomes.arrival is not None:
         reasons[logged.log.outcomes.arrival] = "label time"
-    for role in ("keep", "recurring"):
-        for name in (names[at] for at in named_columns(names, getattr(roles, role), role)):
-            if name in reasons:
-                why = (
-                    f"has over {_MOST_IDS} ids" if name in logged.sizes else "comes with the label"
-                )
-                raise InputError(f"{name!r} {why}, so it is no feature. Do not name it by {role}.")
     return reasons
 
 
 def clustering(logged: LogRows) -> tuple[str, Ints] | None:
     """The entity of many ids within which positives bunch most, and a number for each row's id."""
     positive, units = logged.rows[LABEL] == POSITIVE, {}
-    for name in (name for name, size in logged.sizes.items() if size > _MOST_IDS):
+    for name in (name for name, size in logged.sizes.items() if size > MOST_IDS):
         keys = logged.rows[name]
         units[name] = group_codes(np.where(keys == NA, np.nan, pd.factorize(keys)[0]), len(keys))
     return max(

@@ -135,9 +135,9 @@ def _gains(rows: Rows, train: Ints, held: Ints, seed: int) -> Floats:
         reached = booster.predict(matrix, start, pred_leaf=True, num_threads=1)
         trees = booster.dump_model(start_iteration=start)["tree_info"]
         for tree, leaves in zip(trees, reached.reshape(len(held), -1).T, strict=True):
-            number, chances, size = len(gains) - 1, expit(scores), tree["num_leaves"]
-            slopes = np.bincount(leaves, codes - chances, size)
-            curves = np.bincount(leaves, chances * (1 - chances), size)
+            number, proba, size = len(gains) - 1, expit(scores), tree["num_leaves"]
+            slopes = np.bincount(leaves, codes - proba, size)
+            curves = np.bincount(leaves, proba * (1 - proba), size)
             gains.append(gains[-1].copy())
             bias = 0 if number else prior  # The first tree holds the prior too.
             _credit(tree["tree_structure"], np.c_[slopes, curves], bias, gains[-1])

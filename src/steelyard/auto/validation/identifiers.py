@@ -76,9 +76,8 @@ def _names_rows(field: Field, table: TrainingTable) -> bool:
         return True
     # Ids that were drawn at random are spread evenly. Their name proposes, and the rows decide.
     is_proposed = (field.named_as_id or field.named_as_individual) and ends_abruptly(serials)
-    return is_proposed and not improves_probe(
-        field, [x for x in table.tested if x is not field], codes
-    )
+    others = [x for x in table.tested if x is not field]
+    return is_proposed and not improves_probe(field, others, codes)
 
 
 def _counts_rows(field: Field, codes: Ints) -> str | None:

@@ -37,9 +37,9 @@ def clearly_better(
     return bool(gain > errors * error and gain > by * than.sum())
 
 
-def log_losses(chances: Floats | float, truth: Floats | Flags) -> Floats:
+def log_losses(proba: Floats | float, truth: Floats | Flags) -> Floats:
     """`truth` may be a share of positive rows."""
-    return np.asarray(-xlogy(truth, chances) - xlogy(1.0 - truth, 1 - chances))
+    return np.asarray(-xlogy(truth, proba) - xlogy(1.0 - truth, 1 - proba))
 
 
 def leave_one_out(groups: Ints, truth: Floats, prior_rows: float = 1) -> Floats:
@@ -56,13 +56,13 @@ def indicators(codes: Ints) -> Iterator[Floats]:
             yield (codes == code).astype(np.float64)
 
 
-def tells_label(groups: Ints, truth: Floats, **margins: float) -> bool:
+def predicts_label(groups: Ints, truth: Floats, **margins: float) -> bool:
     """Whether the others in its group score a row better than the overall share does."""
     by_group = leave_one_out(groups, truth)
     return clearly_better(log_losses(by_group, truth), log_losses(truth.mean(), truth), **margins)
 
 
-def settles_label(groups: Ints, codes: Ints) -> bool:
+def determines_label(groups: Ints, codes: Ints) -> bool:
     """Whether the others in its group have a rare row's very label, as a patient's do."""
     sizes = np.bincount(groups)[groups]
     pairs = np.unique(groups * (codes.max() + 1) + codes, return_inverse=True)[1]
@@ -74,7 +74,7 @@ def labels_differ(patterns: Ints, codes: Ints) -> bool:
     """Whether equal rows are common and often of different classes, which copies never are."""
     repeats = np.bincount(patterns)[patterns] > 1
     are_common = 2 * repeats.sum() >= len(codes) and (repeats & is_rare(codes)).any()
-    return bool(are_common) and not settles_label(patterns, codes)
+    return bool(are_common) and not determines_label(patterns, codes)
 
 
 def has_trend(places: Ints, codes: Ints) -> bool:
@@ -90,7 +90,7 @@ def differ_between(groups: Ints, units: Ints, codes: Ints) -> bool:
     """
     shares = (np.bincount(units, own) / np.bincount(units) for own in indicators(codes))
     # A slight difference can still take later rows far off, and to assume one wrongly costs little.
-    return any(tells_label(groups, x, by=LEAST_GAIN / 10, errors=1) for x in shares)
+    return any(predicts_label(groups, x, by=LEAST_GAIN / 10, errors=1) for x in shares)
 
 
 def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = LEAST_GAIN) -> bool:
@@ -104,14 +104,14 @@ def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = L
     if len(sizes) < FEWEST:
         return False
     for own, prior_rows in product(indicators(codes[repeats]), _PRIOR_ROWS):
-        chances = leave_one_out(groups, own, prior_rows)
+        proba = leave_one_out(groups, own, prior_rows)
         without: Floats | float = own.mean()
         if ordered:
             shares = (np.bincount(groups, own) + prior_rows * own.mean()) / (sizes + prior_rows)
             around = sliding_window_view(np.pad(shares, 2, constant_values=np.inf), 5)
             low, high = np.sort(around[:, [0, 1, 3, 4]])[groups, 1:3].T
-            without = np.where(np.isfinite(around).all(1)[groups], chances.clip(low, high), chances)
-        losses, than = log_losses(chances, own), log_losses(without, own)
+            without = np.where(np.isfinite(around).all(1)[groups], proba.clip(low, high), proba)
+        losses, than = log_losses(proba, own), log_losses(without, own)
         # One group is no case: a measurement may peak, or have a default with labels of its own.
         rest = groups != np.bincount(groups, than - losses).argmax()
         if clearly_better(losses[rest], than[rest], by):
@@ -120,7 +120,7 @@ def agree_within(groups: Ints, codes: Ints, ordered: bool = False, by: float = L
 
 
 def has_bursts(places: Ints | Floats, codes: Ints) -> bool:
-    """Whether stretches of a column, long or short, have labels unlike those on either side."""
+    """Whether blocks of a column, long or short, have labels unlike those on either side."""
     counts = {min(count, len(codes) // FEWEST) for count in (15, 40, 120)}
     return any(agree_within(equal_blocks(places, x), codes, ordered=True) for x in counts)
 

@@ -16,7 +16,7 @@ from steelyard.auto.validation.label_tests import (
     equal_blocks,
     indicators,
     leave_one_out,
-    tells_label,
+    predicts_label,
 )
 from steelyard.auto.validation.probe import Probe, probe_rows
 from steelyard.auto.validation.table import TrainingTable, option
@@ -103,7 +103,7 @@ def _leave_out(table: TrainingTable, name: str, evidence: str) -> None:
         )
 
 
-def warn_of_giveaways(table: TrainingTable, spared: Container[str]) -> None:
+def warn_of_possible_leaks(table: TrainingTable, spared: Container[str]) -> None:
     """Of columns that stay, since an honest one could be as strong, but that may leak."""
     fields = [x for x in table.tested if x.name not in table.keep and x.name not in spared]
     rows = probe_rows(is_rare(table.sample.codes))
@@ -135,7 +135,7 @@ def _find_mark(field: Field, codes: Ints, weights: Floats) -> tuple[Mark, int] |
             is_settled = is_common or (mark.sign == "levels" and len(field.distinct) > MANY_LEVELS)
             least = _LEAST_COVERED[mark.state == _FILLED, is_settled]
             is_pure = covered >= least and strictness * stray <= covered**2
-            if is_pure and tells_label(1 * mark.rows, own.astype(float)):
+            if is_pure and predicts_label(1 * mark.rows, own.astype(float)):
                 return mark, code
     return None
 
@@ -147,9 +147,9 @@ def _marks(field: Field, own: Flags, is_common: bool) -> Iterator[Mark]:
         yield Mark("presence", _FILLED, ~missing)
         yield Mark("presence", "is empty", missing)
     hits = np.bincount(places, own)
-    typical, usual = int(hits.argmax()), int((field.counts - hits).argmax())
-    yield Mark("value", f"is {_spelled(field, typical)}", places == typical)
-    yield Mark("value", f"is not {_spelled(field, usual)}", places != usual)
+    of_class, of_others = int(hits.argmax()), int((field.counts - hits).argmax())
+    yield Mark("value", f"is {_spelled(field, of_class)}", places == of_class)
+    yield Mark("value", f"is not {_spelled(field, of_others)}", places != of_others)
     # The values of a measurement that settle a class lie together; those of a code lie anywhere.
     shares = (hits / field.counts)[field.counts >= FEWEST]
     sides = shares[(shares == 0) | (shares >= NEARLY_ALL)] > 0
@@ -203,8 +203,8 @@ def _others_tell_apart(mark: Mark, own: Flags, others: list[Field]) -> bool:
         return True
     compared = np.flatnonzero(~own | mark.rows)
     rows = compared[probe_rows(own[compared], 600)]
-    chances = Probe.of(others, rows, own[rows]).cross_fitted()
-    return bool(sklearn.metrics.roc_auc_score(own[rows], chances) >= _GIVEN_AWAY)
+    proba = Probe.of(others, rows, own[rows]).cross_fitted()
+    return bool(sklearn.metrics.roc_auc_score(own[rows], proba) >= _GIVEN_AWAY)
 
 
 def _accuracy_alone(field: Field, codes: Ints) -> float:

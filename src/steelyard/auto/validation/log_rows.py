@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import as_table, has_names, refuse_name
+from steelyard._support.frames import as_table, check_length, has_names, refuse_name
 from steelyard._support.names import locate
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.time_column import time_candidates
 from steelyard.errors import InputError, held_warnings, warn
-from steelyard.estimator.base import named_columns
+from steelyard.estimator.base import undropped_columns
 from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
 from steelyard.features.time_column import SplitDate, time_cells
@@ -63,10 +63,9 @@ def open_log(
         raise InputError("entities names columns, so X must be a frame with named columns.")
     refuse_name("y", y)
     frame, labels = named_frame(X), as_series(y)
-    for name, values in (("y", labels), ("groups", groups)):
-        refuse_name(name, values)
-        if values is not None and len(values) != len(frame):
-            raise InputError(f"{name} has {len(values):,} values for {len(frame):,} rows.")
+    check_length("y", labels, len(frame))
+    if groups is not None:
+        check_length("groups", groups, len(frame))
     weights, choices = check_weights(given["sample_weight"], len(frame)), list[str]()
     counts = count_labels(labels, weights)
     if len(counts) < 2:
@@ -82,7 +81,7 @@ def open_log(
     if time is None:
         time = _found_time(roles, frame)
         choices.append(f"{time!r} is taken for the time column; --time names another.")
-    free = np.delete(np.array(names, object), named_columns(names, roles.drop, "drop")).tolist()
+    free = [names[at] for at in undropped_columns(names, roles.drop)]
     log = fit_log(frame, replace(roles, time=time), getattr(y, "name", None), counts, free)
     events = whole(log) if whole else None
     rows = log.read(frame, labels)

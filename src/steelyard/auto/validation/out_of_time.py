@@ -17,7 +17,7 @@ _BLOCKS_OF_TIME, _MOST_DATES_TO_PAIR = 15, 5
 _TWO_CYCLES = {"month": 700, "day of month": 58, "weekday": 13, "hour": 1.9}
 
 
-def columns_of_time(table: TrainingTable, times: RowTimes) -> list[str]:
+def time_like_columns(table: TrainingTable, times: RowTimes) -> list[str]:
     """The time column among the features, those that move with it, and its month, week or year."""
     instants = times.instants[table.sample.rows]
     order = np.argsort(instants, kind="stable")
@@ -63,10 +63,10 @@ def add_date_distances(table: TrainingTable, time: str | None) -> None:
         table.columns[column.name] = column.with_distances(x.name for x in others)
 
 
-def go_out_of_time(table: TrainingTable, times: RowTimes, of_time: list[str]) -> bool:
+def go_out_of_time(table: TrainingTable, times: RowTimes, time_like: list[str]) -> bool:
     """Whether rows can be held out by their times. What misleads about later rows is left out."""
     if not times.may_be_attribute:
-        leave_out_outages(table, times, of_time)
+        leave_out_outages(table, times, time_like)
     how = "each period is decided by a model of the rows before it"
     if obstacle := times.evidence and why_not_out_of_time(table, times):
         table.say(
@@ -81,14 +81,14 @@ def go_out_of_time(table: TrainingTable, times: RowTimes, of_time: list[str]) ->
     else:
         table.say(f"Validation is out of time, by {times.name!r}: {how}.")
     if not times.may_be_attribute:
-        _leave_out_dates(table, of_time)
+        _leave_out_dates(table, time_like)
     return not obstacle
 
 
 def group_bursts(table: TrainingTable, times: RowTimes) -> Ints | None:
     if not has_bursts(times.instants[table.sample.rows], table.sample.codes):
         return None
-    table.say("Labels come in bursts, so whole stretches of time are held out together.")
+    table.say("Labels come in bursts, so whole blocks of time are held out together.")
     return equal_blocks(times.instants, _BLOCKS_OF_TIME)
 
 

@@ -80,17 +80,16 @@ def plan_validation(
     given = given_times(roles.time, data)
     if data.groups is not None:
         data = replace(data, groups=group_codes(data.groups, len(data.codes)))
-    all_names = column_names(data.table)
-    withheld = entity_history.withheld_columns(all_names, roles, logged) if logged else {}
+    withheld = entity_history.withheld_columns(logged) if logged else {}
     with held_warnings() as of_cells:
         table = TrainingTable(data, roles, withheld)
     names = list(table.columns)
 
-    times, of_time, entities = _check_columns(table, given, roles, {*cost_columns})
+    times, time_like, entities = _check_columns(table, given, roles, {*cost_columns})
     id_names = [entity.field.name for entity in entities if entity.is_name]
 
     out_of_time.add_date_distances(table, times.name if times else None)
-    forward = times if times and out_of_time.go_out_of_time(table, times, of_time) else None
+    forward = times if times and out_of_time.go_out_of_time(table, times, time_like) else None
     groups, units, are_near_duplicates = data.groups, None, False
     if forward is None:
         groups, are_near_duplicates = _group_rows(table, entities, times)
@@ -104,7 +103,7 @@ def plan_validation(
         times.warn_of_outliers()
         if times.column and not times.has_missing:  # A log needs each row's time from a column.
             suggested = entity_history.suggest(table, id_names)
-    leakage.warn_of_giveaways(table, id_names)
+    leakage.warn_of_possible_leaks(table, id_names)
     ids = settle_ids(table, entities)
 
     uncoded = {x for x in names if not isinstance(table.columns.get(x), Category)}
@@ -112,7 +111,7 @@ def plan_validation(
         if note.code != "merged_spellings" or note.column not in uncoded:
             warn(note)
     schema = table.schema
-    used = np.flatnonzero(np.isin(all_names, list(table.columns)))
+    used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
     features, instants = select_columns(data.table, used), forward and forward.instants
     arrivals = logged.arrivals / logged.log.timeline.scale if logged else None
     training = table.training = replace(
@@ -159,16 +158,16 @@ def _check_columns(
     times = given or find_times(table)
     if times and roles.time is False:  # It is then a feature like any other, and only no id.
         times = replace(times, may_be_attribute=True)
-    of_time = out_of_time.columns_of_time(table, times) if times else []
+    time_like = out_of_time.time_like_columns(table, times) if times else []
     spared = {times.name} if times else set()
     # A time may look like a row number. One that might stay a feature must not be that.
     unchecked = spared if times and not times.may_be_attribute else set()
     leave_out_identifiers(table, cost_columns | unchecked)
-    exempt = {*of_time, *cost_columns} - table.recurring
+    exempt = {*time_like, *cost_columns} - table.recurring
     entities = find_entities(table, exempt, times.instants if times else None)
     leakage.leave_out_leaks(table, spared | {x.field.name for x in entities if x.owns_label})
     entities = [entity for entity in entities if entity.field.name in table.columns]
-    return None if roles.time is False else times, of_time, entities
+    return None if roles.time is False else times, time_like, entities
 
 
 def _group_rows(

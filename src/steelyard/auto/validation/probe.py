@@ -53,16 +53,16 @@ class Probe:
         proba[:, : votes.shape[1]] += 0.49 * votes / _TREES
         return proba
 
-    def chances(self, train: Ints, held: Ints) -> Floats:
+    def positive_proba(self, train: Ints, held: Ints) -> Floats:
         """Of the second of two classes."""
         return self.probabilities(train, np.ones(len(train)), held)[:, -1]
 
     def cross_fitted(self) -> Floats:
-        """Each row's `chances`, from the other half of the rows."""
-        chances, rows = np.zeros(len(self._codes)), np.arange(len(self._codes))
+        """Each row's `positive_proba`, from the other half of the rows."""
+        proba, rows = np.zeros(len(self._codes)), np.arange(len(self._codes))
         for train, held in ((rows[::2], rows[1::2]), (rows[1::2], rows[::2])):
-            chances[held] = self.chances(train, held)
-        return chances
+            proba[held] = self.positive_proba(train, held)
+        return proba
 
 
 def common_levels(matrix: Floats, level_counts: Ints) -> tuple[Floats, Ints]:
@@ -102,13 +102,13 @@ def worse_out_of_time(fields: list[Field], times: Ints, codes: Ints) -> bool:
             continue
         others = np.setdiff1d(np.arange(len(rows)), held)
         sides = [others[positive[others] == x][: np.sum(positive[earlier] == x)] for x in (0, 1)]
-        chances = (probe.chances(train, held) for train in (np.concatenate(sides), earlier))
-        losses.append([log_losses(_shifted(x, positive[held]), positive[held]) for x in chances])
+        proba = (probe.positive_proba(train, held) for train in (np.concatenate(sides), earlier))
+        losses.append([log_losses(_shifted(x, positive[held]), positive[held]) for x in proba])
     return bool(losses) and clearly_better(*np.hstack(losses))
 
 
-def _shifted(chances: Floats, positive: Flags) -> Floats:
-    """The chances, shifted to the share of positive rows."""
+def _shifted(proba: Floats, positive: Flags) -> Floats:
+    """The probabilities, shifted to the share of positive rows."""
     for _ in range(10):
-        chances = expit(logit(chances) + logit(positive.mean()) - logit(chances.mean()))
-    return chances
+        proba = expit(logit(proba) + logit(positive.mean()) - logit(proba.mean()))
+    return proba

@@ -32,9 +32,9 @@ def prefer_recent(
     warm = np.flatnonzero(_positions(rows) >= warm_up)
     arrivals = None if rows.arrivals is None else rows.arrivals[warm]
     lives = choose_half_lives(rows.take(warm) if warm_up else rows, rows.times[warm], arrivals)
-    if not lives:
-        has_history = rows.matrix.shape[1] > sum(len(x.parts) for x in table.columns.values())
-        return replace(rows, in_bursts=not has_history and has_bursts(rows.times, rows.codes)), None
+    if not lives:  # A log's history foretells its bursts.
+        in_bursts = not table.is_log and has_bursts(rows.times, rows.codes)
+        return replace(rows, in_bursts=in_bursts), None
     rates = 1 / np.array(lives) / (1 - warm_up)
     life, weights = 1 / rates.mean(), table.training.weights
     count, spread = life * weights.sum(), np.quantile(times.instants[weights > 0], [0.1, 0.9])

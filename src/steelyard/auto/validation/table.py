@@ -23,7 +23,10 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.thinning import thinned_weights
 from steelyard.values.roles import ColumnRoles
 
+#: A log's entity with more values than this is no category, and its ids stay out of the model.
+MOST_IDS = 200
 _MOST_TESTED_OF_A_CLASS = 150_000
+_WHY_WITHHELD = {"entity": f"has over {MOST_IDS} ids", "label time": "comes with the label"}
 
 
 class ValidationSample:
@@ -75,7 +78,8 @@ class TrainingTable:
         def named(role: str) -> set[str]:
             found = {names[at] for at in named_columns(names, getattr(roles, role), role)}
             for name in sorted(found.difference(used_names)):
-                raise InputError(f"{name!r} is dropped, so it cannot also be named by {role}.")
+                why = _WHY_WITHHELD[withheld[name]] if name in withheld else "is dropped"
+                raise InputError(f"{name!r} {why}, so it is no feature. Do not name it by {role}.")
             return found
 
         keep, self.recurring, text = named("keep"), named("recurring"), named("text")
@@ -84,9 +88,7 @@ class TrainingTable:
         self.training, self.keep, self.is_log = training, keep | self.recurring, roles.is_log
         self.columns: dict[str, Column] = {}
         for at, column in enumerate(TableSchema.fit(features, training.codes).columns):
-            name = used_names[
-                at
-            ]  # An array's columns keep the numbers that they had before `drop`.
+            name = used_names[at]  # An array's columns keep their numbers from before `drop`.
             self.columns[name] = replace(column, name=name)
             if name in text or isinstance(column, Text):
                 self._settle_text(self.columns[name], column_at(features, at), name in text)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import column_names, refuse_name
+from steelyard._support.frames import check_length, column_names, refuse_name
 from steelyard.auto.rows import is_rare
 from steelyard.auto.validation.entities import find_entities
 from steelyard.auto.validation.fields import Field, depends_on, ends_abruptly
@@ -19,7 +19,7 @@ from steelyard.auto.validation.label_tests import (
 )
 from steelyard.auto.validation.probe import worse_out_of_time
 from steelyard.auto.validation.table import TrainingTable
-from steelyard.errors import ROW, InputError, warn
+from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
 from steelyard.features.kinds import Date, Number, fit_column
@@ -27,9 +27,11 @@ from steelyard.features.time_column import (
     SplitDate,
     named_times,
     read_time_column,
+    refuse_missing_times,
     spell_time,
     time_column_in,
 )
+from steelyard.history.log import as_series
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
 
@@ -93,14 +95,10 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
     if times is None:
         return None
     refuse_name("times", times)
-    if len(times) != len(training.codes):
-        raise InputError(f"times has {len(times):,} values for {len(training.codes):,} rows.")
-    name = str(getattr(times, "name", None) or "times")
-    times = times if isinstance(times, pd.Series) else pd.Series(np.asarray(times))
+    name, times = str(getattr(times, "name", None) or "times"), as_series(times)
+    check_length("times", times, len(training.codes))
     read = read_time_column(times, name)
-    for row in np.flatnonzero(np.isnan(read.instants))[:1]:
-        message = f"{name!r} is empty in {ROW}; each row needs its time."
-        raise InputError(message, code="missing_value", column=name, row=row + 1)
+    refuse_missing_times(name, np.isnan(read.instants))
     column = fit_column(name, times) if name in names else SplitDate.named(name, names)
     if column and not read.dated:  # Long digits may have passed for a code.
         column = Number(name, format=column.format)
