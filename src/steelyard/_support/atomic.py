@@ -91,7 +91,10 @@ def _put_in_place(files: list[_Written]) -> None:
         try:
             _put_in_place(later)
         except BaseException:
-            old.replace(final) if old.exists() else final.unlink()
+            if old.exists():
+                old.replace(final)
+            else:
+                final.unlink()
             raise
     finally:
         _remove(old)

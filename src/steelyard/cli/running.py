@@ -137,12 +137,10 @@ class ResultFlags:
 @contextmanager
 def loading() -> Iterator[None]:
     """For imports and a model: they make very many objects, and next to no garbage to collect."""
-    was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.unfreeze()  # The pair moves them to the oldest generation without a search.
-        if was_on:
-            gc.enable()
+        gc.enable()

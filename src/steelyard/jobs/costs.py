@@ -57,10 +57,9 @@ class CostRequest:
     def _matrix(self) -> Costs | None:
         if self.file is None:
             return None
-        from steelyard.tables import ReadOptions
         from steelyard.tables.costsfile import read_costs  # A slip in an option does not wait.
 
-        return read_costs(self.file, ReadOptions(decimal=self.decimal))
+        return read_costs(self.file, self.decimal)
 
     @property
     def columns(self) -> set[str]:

@@ -16,10 +16,9 @@ from steelyard.values.type_inference import TypeInference
 _CORNERS = ("actual", "decided", "predicted")
 
 
-def read_costs(path: Location, options: ReadOptions | None = None) -> Costs:
-    """Read a matrix of costs. Of the data's `options`, only the decimal mark carries over."""
-    options = ReadOptions(header=True, decimal=options.decimal if options else None)
-    table = Table(path, options, infer=False)
+def read_costs(path: Location, decimal: str | None = None) -> Costs:
+    """Read a matrix of costs. `decimal` is the mark that the user named for the data."""
+    table = Table(path, ReadOptions(header=True, decimal=decimal), infer=False)
     corner, *across = table.columns
     if fold(corner) not in _CORNERS:
         found = "empty" if corner == "column_1" else repr(corner)

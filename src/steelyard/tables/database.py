@@ -148,9 +148,9 @@ class Snapshot(FormatReader):
         self._spool = ArrowSpool()
         for table in tables:
             self.names = self.distinct_names(table.column_names)
-            table = table.rename_columns(self.names)
-            self._spool.append(table)
-        self.kinds = {x.name: "category" for x in table.schema if pa.types.is_dictionary(x.type)}
+            self._spool.append(table.rename_columns(self.names))
+            types = zip(self.names, table.schema.types, strict=True)
+            self.kinds = {x: "category" for x, kind in types if pa.types.is_dictionary(kind)}
         self.row_count = self._spool.rows
         if not self.row_count:
             raise InputError(f"{name} has no rows.")
@@ -181,7 +181,8 @@ def query_files(location: str, query: str, read: FileReader) -> tuple[Snapshot, 
                 pq.write_table(table, copies / f"{part:09}.parquet", compression=None)
             rows = driver.connection.read_parquet(f"{copies}/*.parquet", union_by_name=True)
             rows.create_view(name)
-            used += [] if os.fspath(path) == "-" else find_files(os.fspath(path), scratch)
+            if str(path) != "-":
+                used += find_files(str(path), scratch)
         try:
             return Snapshot(driver.read(query), f"{location} (query)"), used
         except driver.errors as error:

@@ -38,7 +38,7 @@ class Driver(ABC):
 
     @abstractmethod
     def read(self, query: str) -> Iterator[pa.Table]:
-        """At least one table, even if there are no rows. A column's type may vary among them."""
+        """The rows in batches, among which a column's type may vary."""
 
     def quoted(self, *names: str) -> str:
         return ".".join('"' + name.replace('"', '""') + '"' for name in names)
@@ -108,9 +108,7 @@ class DuckDB(Driver):
     def read(self, query: str) -> Iterator[pa.Table]:
         if [x.type.name for x in self.connection.extract_statements(query)] != ["SELECT"]:
             raise InputError(_ONE_SELECT)
-        reader = pa.RecordBatchReader.from_stream(self.connection.sql(query))
-        yield reader.schema.empty_table()
-        for batch in reader:
+        for batch in pa.RecordBatchReader.from_stream(self.connection.sql(query)):
             columns = [
                 interval_durations(x) if pa.types.is_interval(x.type) else x for x in batch.columns
             ]
@@ -190,7 +188,8 @@ class Postgres(Server):
                 if len(lines) > _COPIED_BYTES:
                     yield _from_csv(lines, names, types)
                     lines = bytearray()
-        yield _from_csv(lines, names, types)
+        if lines:
+            yield _from_csv(lines, names, types)
 
     def _describe(self, query: str) -> tuple[list[str], list[pa.DataType]]:
         """Preparing a statement does not run it, and fails if the text holds two."""
@@ -239,7 +238,6 @@ def _is_simple(stored: pa.DataType) -> bool:
 
 def _fetched(cursor: Any, names: list[str]) -> Iterator[pa.Table]:
     """From a cursor that gives Python values."""
-    yield pa.table([pa.nulls(0)] * len(names), names=names)
     while rows := cursor.fetchmany(batch_rows(len(names)) // 10 + 1):
         yield pa.table(list(map(_column_of, zip(*rows, strict=True))), names=names)
 
@@ -284,8 +282,6 @@ def _postgres_type(number: int, modifier: int) -> pa.DataType:
 
 
 def _from_csv(lines: bytearray, names: list[str], types: list[pa.DataType]) -> pa.Table:
-    if not lines:
-        return pa.table([pa.array([], kind) for kind in types], names=names)
     trusted = (pa.bool_(), pa.int64(), pa.float32(), pa.float64(), pa.time64("us"))
     parsed = {str(at): kind if kind in trusted else pa.string() for at, kind in enumerate(types)}
     table = arrow_csv.read_csv(

@@ -23,7 +23,8 @@ from steelyard.tables.statsfile import StatsFile
 from steelyard.tables.workbook import Workbook
 from steelyard.values.cells import as_text
 
-_SPARSE_LINE = re.compile(r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?")
+_PAIRS = r"([^\s:,;|]++\s++)?(qid:\d++\s++)?(\d++:[^\s:,;|]++\s*+)++(#.*)?"
+_LIBSVM_LINE = re.compile(rf"{_PAIRS}|[-+]?[\d.]+")  # A row of zeros has only its label.
 _STATS_SIGNATURES = {
     "SPSS": rb"\$FL[23]",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
@@ -45,7 +46,7 @@ def open_reader(
     starts = list(map(first_bytes, paths))
     others = [path for path, start in zip(paths, starts, strict=True) if start[:4] != b"PAR1"]
     if not others:
-        return Parquet(paths, file, Path(file))
+        return Parquet(paths, file)
     if len(paths) > 1:
         raise InputError(
             f"{file} stands for {len(paths)} files, and {others[0]} is not Parquet. Name one file, "
@@ -78,14 +79,9 @@ def _text_source(text: TextFile, options: ReadOptions, wanted: Collection[str]) 
         raise InputError(
             f"{text.file} is HTML or XML. Open it in a spreadsheet and save it as xlsx or CSV."
         )
-    sparse = [line for line in head if ":" in line]
-    if sparse and all(_SPARSE_LINE.fullmatch(line) or _is_label(line) for line in head):
+    if any(":" in line for line in head) and all(map(_LIBSVM_LINE.fullmatch, head)):
         return Libsvm(text, wanted)
     return Delimited(text, options, wanted)
-
-
-def _is_label(line: str) -> bool:
-    return re.fullmatch(r"[-+]?[\d.]+", line) is not None
 
 
 def redundant_columns(source: FormatReader, wanted: Collection[str]) -> set[str]:
@@ -115,7 +111,7 @@ def redundant_columns(source: FormatReader, wanted: Collection[str]) -> set[str]
             f"{source.file} has unlike columns under one name, so the later ones are called "
             f"{listed(unlike)}. If the first row is data, pass --no-header."
         )
-    # A first column without a name is only the usual place of row names.
+    # A first column without a name is only where row names are often put.
     unremarkable = {*empty, position_name(0)}
     if filled := [n for n in source.nameless if n in doubtful and n not in unremarkable]:
         source.note(f"{source.file} has values under no name, which are read as {listed(filled)}.")

@@ -37,7 +37,7 @@ class _RowGroup:
 class Parquet(FormatReader):
     keeps_types = True
 
-    def __init__(self, paths: list[Path], file: str, root: Path) -> None:
+    def __init__(self, paths: list[Path], file: str) -> None:
         super().__init__(file)
         self._groups: list[_RowGroup] = []
         schemas: list[pa.Schema] = []
@@ -46,7 +46,7 @@ class Parquet(FormatReader):
             with reading(file if len(paths) == 1 else str(path)), _open(path) as parquet:
                 stored, metadata = self._fields(parquet), parquet.metadata
             names = {field.name for field in stored}
-            keys = {k: v for k, v in _partition_keys(path, root).items() if k not in names}
+            keys = {k: v for k, v in _partition_keys(path, Path(file)).items() if k not in names}
             fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
             self.kinds |= {f.name: "category" for f in fields if pa.types.is_dictionary(f.type)}
             schema = pa.schema([*map(_plain, fields), *((key, pa.string()) for key in keys)])

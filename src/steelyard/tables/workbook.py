@@ -37,10 +37,10 @@ class Workbook(InMemoryReader):
         self, path: Path, file: str, options: ReadOptions, wanted: Collection[str], zipped: bool
     ) -> None:
         if zipped:
-            check_size(path, file)
+            _check_size(path, file)
         sheet, rows = _read_sheet(path, options.sheet, wanted, file)
         super().__init__(f"{file} (sheet {sheet.name!r})")
-        uncalculated = uncalculated_cells(path, sheet.name) if zipped else []
+        uncalculated = _uncalculated_cells(path, sheet.name) if zipped else []
         if len(rows) < 2:
             self._refuse_formulas(uncalculated)
         head = [list(map(value_text, row)) for row in rows[:HEAD_ROWS]]
@@ -127,7 +127,7 @@ def _rank(head: list[list[str]], keys: set[str]) -> tuple[int, bool, bool]:
     return most, wide, 2 * figures >= len(head) > 1
 
 
-def check_size(path: Path, file: str) -> None:
+def _check_size(path: Path, file: str) -> None:
     """The workbook's reader does not tell this before it has loaded a sheet."""
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
@@ -159,7 +159,7 @@ def check_size(path: Path, file: str) -> None:
                 )
 
 
-def uncalculated_cells(path: Path, sheet: str) -> list[tuple[int, str]]:
+def _uncalculated_cells(path: Path, sheet: str) -> list[tuple[int, str]]:
     """The row and the column's letters of each formula that has no result.
 
     Programs that cannot calculate store none, or store 0 and ask for a calculation on loading.

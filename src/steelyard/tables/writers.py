@@ -207,9 +207,10 @@ def open_writer(output: Location | TableOutput, like: Table | None = None) -> It
             stream: Any = stack.enter_context(_standard_output())
         else:
             stream = stack.enter_context(Path(stack.enter_context(atomic_path(output))).open("wb"))
-        if _ending(output).endswith(".gz"):
+        ending = _ending(output)
+        if ending.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 4, stream, mtime=0))
-        yield Writer(partial(_SINKS[_ending(output)], stream), _ending(output), like, stack)
+        yield Writer(partial(_SINKS[ending], stream), ending, like, stack)
 
 
 @contextmanager

@@ -202,20 +202,19 @@ class TextParser:
             more = f"{more if count > 1 else ''}, which could be {readings}"
         elif count == 1:
             more = ""
-        place = {"code": "bad_value", "column": self.name, "row": self.cells.rows[first]}
-        if not self.cells.file:
-            codes = "" if forced else "; if the column holds codes, give it the category dtype"
-            return InputError(
-                f"Column {self.name!r} should hold {kind}s, but {ROW} has "
-                f"{word!r}{more}. Correct the value or leave it empty{codes}.",
-                **place,
+        if self.cells.file:
+            message = (
+                f"{self.cells.place(self.name, first)}: {word!r} is not a {kind} like the rest of "
+                f"the column{more}. Correct it, or pass --missing {word!r} if it stands for no "
+                f"value; if the column holds codes, fit with --category {self.name!r}."
             )
-        return InputError(
-            f"{self.cells.place(self.name, first)}: {word!r} is not a {kind} like the rest of the "
-            f"column{more}. Correct it, or pass --missing {word!r} if it "
-            f"stands for no value; if the column holds codes, fit with --category {self.name!r}.",
-            **place,
-        )
+        else:
+            codes = "" if forced else "; if the column holds codes, give it the category dtype"
+            message = (
+                f"Column {self.name!r} should hold {kind}s, but {ROW} has {word!r}{more}. "
+                f"Correct the value or leave it empty{codes}."
+            )
+        return InputError(message, code="bad_value", column=self.name, row=self.cells.rows[first])
 
 
 def _or_else(parsed: Candidates, others: np.ndarray) -> Candidates:
