@@ -13,7 +13,7 @@ from typing import Any
 import typer
 
 from steelyard._support.version import __version__
-from steelyard.cli import commands, upkeep
+from steelyard.cli import commands, maintenance
 from steelyard.cli.console import print_error, showing_warnings
 from steelyard.cli.options import PANELS, option
 from steelyard.cli.running import loading
@@ -26,11 +26,11 @@ _COMMANDS = (
     commands.demo,
     commands.fit,
     commands.predict,
-    upkeep.evaluate,
-    upkeep.recalibrate,
-    upkeep.refit,
-    upkeep.backtest,
-    upkeep.info,
+    maintenance.evaluate,
+    maintenance.recalibrate,
+    maintenance.refit,
+    maintenance.backtest,
+    maintenance.info,
     serve,
     commands.export,
     commands.compare,

@@ -96,7 +96,7 @@ TO_2.add("ensemble.RUSBoostClassifier", algorithm="deprecated")
 
 
 @TO_2.step("features.Column")
-def _a_class_for_each_kind(old: Record) -> None:
+def _split_column_by_kind(old: Record) -> None:
     """Format 1 moved times to UTC, ended two-digit years with 2068, and only folded levels."""
     old.tag, levels = f"features.{old.pop('kind').title()}", old.pop("levels")
     old["habits"] = Record(
@@ -117,7 +117,7 @@ def _a_class_for_each_kind(old: Record) -> None:
 
 
 @TO_2.step("auto.AutoCostClassifier")
-def _files_had_rules_of_their_own(old: Record) -> None:
+def _keep_file_reading_rules(old: Record) -> None:
     """A model that a command fitted, which always had text for labels, has seen only those."""
     old["pooled_labels_"] = {}
     if old["classes_"].dtype.kind in "OU":
@@ -127,9 +127,9 @@ def _files_had_rules_of_their_own(old: Record) -> None:
 
 
 @TO_2.step("auto.AutoCostClassifier")
-def _gather_the_policy(old: Record) -> None:
-    """Format 1 kept one cut, and nothing from which to find another."""
-    cut, limits = old.pop("gain_cut_"), read_limits(old["capacity"])
+def _build_policy(old: Record) -> None:
+    """Format 1 kept one threshold, and nothing from which to find another."""
+    threshold, limits = old.pop("gain_cut_"), read_limits(old["capacity"])
     old["policy_"] = Record(
         "core.Policy",
         pricing=old["pricing_"],
@@ -137,7 +137,7 @@ def _gather_the_policy(old: Record) -> None:
         limits=tuple(Record("core.Limit", **asdict(x)) for x in limits),
         normal=None if old["novelty_"] is None else old["novelty_"]["normal"],
         sketch=None,
-        stored_cuts=(cut,) if limits and cut is not None else None,
+        stored_cuts=(threshold,) if limits and threshold is not None else None,
     )
 
 
@@ -149,25 +149,25 @@ TO_2.add("features.Profile", bands=(), score_bands=None)
 
 
 @TO_2.step("auto.AutoCostClassifier")
-def _nothing_on_its_origin(old: Record) -> None:
+def _add_empty_origin(old: Record) -> None:
     marks = np.empty((0, len(old["classes_"])))
     old.update(effects_={}, marks_=marks, origin_=None, recalibration_=None)
 
 
 @TO_2.step("core.Cell")
-def _a_cell_is_a_formula(old: Record) -> None:
+def _convert_cell_to_formula(old: Record) -> None:
     column, scale, constant = (old.pop(name) for name in ("column", "scale", "constant"))
     old["steps"] = linear_steps(column, scale, constant) if column else (("number", constant),)
 
 
 @TO_2.step("core.Assessment")
-def _decisions_were_labels(old: Record) -> None:
+def _take_labels_as_decisions(old: Record) -> None:
     labels = old["labels"]
     old.update(decisions=labels, usual=old["default"], fitting=tuple(range(len(labels))))
 
 
 @TO_2.step("features.Profile")
-def _no_shares_to_watch(old: Record) -> None:
+def _add_unknown_drift_shares(old: Record) -> None:
     old["shares"] = np.full((len(old["edges"]), 41), np.nan)
 
 
@@ -180,12 +180,12 @@ TO_2.add("core.Assessment", period_spread=(0.0, 0.0))
 
 
 @TO_3.step("auto.Blend")
-def _a_blend_has_members(old: Record) -> None:
+def _rename_voices_to_members(old: Record) -> None:
     old.update(members=old.pop("voices"), steps=(), returning=None)
 
 
 @TO_3.step("features.Crosses")
-def _bins_have_edges(old: Record) -> None:
+def _rename_cuts_to_edges(old: Record) -> None:
     old["edges"] = old.pop("cuts")
 
 
@@ -195,7 +195,7 @@ TO_3.add("auto.AutoCostClassifier", returning_=None)
 
 
 @TO_3.step("features.Reader")
-def _an_empty_text_scored_its_intercepts(old: Record) -> None:
+def _score_empty_text_by_intercepts(old: Record) -> None:
     old["blank"] = old["intercepts"]
 
 
@@ -204,12 +204,12 @@ _KINDS = ("Category", "Date", "Identifier", "Number", "Text", "TimeOfDay")
 
 
 @TO_3.step(*(f"features.{kind}" for kind in _KINDS), "history.SplitDate")
-def _a_column_has_a_format(old: Record) -> None:
+def _rename_habits_to_format(old: Record) -> None:
     old["format"] = old.pop("habits")
 
 
 @TO_3.step("features.Habits")
-def _only_the_middle_of_its_years(old: Record) -> None:
+def _infer_year_range(old: Record) -> None:
     """Format 2 kept the year 50 years after it. Format 1, which read no days as seconds, none."""
     last_year = old["days_as_seconds"] and old["last_year"]
     old["years"] = (last_year - 90, last_year - 10) if last_year else None
@@ -233,7 +233,7 @@ TO_3.add("history.Log", id_formats={})
 
 
 @TO_3.step("auto.AutoCostClassifier")
-def _a_profile_for_each_column(old: Record) -> None:
+def _split_profile_by_column(old: Record) -> None:
     """Format 2 kept quantiles of sizes beside the bins, and nothing of periods or of a history."""
     from steelyard.features.drift import column_effects  # Other models load sooner without it.
 
@@ -280,7 +280,8 @@ def _column_profile(totals: Any, sizes: Any, shares: Any, bins: Record | None) -
 
 
 @TO_3.step("auto.AutoCostClassifier")
-def _a_group_was_given_unless_it_was_found(old: Record) -> None:
+def _infer_fit_options(old: Record) -> None:
+    """A group was given by the user, unless it is an entity."""
     found = {*old["validation_"].get("entities", ()), *np.atleast_1d(old["entities"]).tolist()}
     group = None if old["group_name_"] in found else old["group_name_"]
     old["fit_options_"] = {"group": group, "time": None, "categories": []}

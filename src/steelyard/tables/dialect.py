@@ -78,9 +78,8 @@ def find_dialect(
         raise InputError(f"{file} is empty. Export the table again.")
     unquoted = "".join(max(lines, key=len).split('"')[::2])
     check_width(max(map(unquoted.count, ",;\t|")) + 1, file)  # Before a slow sniff.
-    if (separator == " " or (separator is None and _only_blanks_separate(lines, wanted))) and (
-        aligned := _alignment(lines)
-    ):
+    by_blanks = separator == " " or (separator is None and _only_blanks_separate(lines, wanted))
+    if by_blanks and (aligned := _alignment(lines)):
         return Dialect(separator or ",", aligned=aligned)
 
     sniffed, quote, escape = _sniff(lines, file)
@@ -115,7 +114,7 @@ def _sniff(lines: list[str], file: str) -> tuple[str, str, str]:
         path = Path(folder, "sample")
         path.write_text(sample, encoding="utf-8", newline="")
         try:
-            with _database().cursor() as database:
+            with _sniffer().cursor() as database:
                 return database.execute(_SNIFF, [str(path)]).fetchall()[0]
         except duckdb.Error:
             raise InputError(
@@ -125,7 +124,7 @@ def _sniff(lines: list[str], file: str) -> tuple[str, str, str]:
 
 
 @cache
-def _database() -> Any:
+def _sniffer() -> Any:
     import duckdb
 
     return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
@@ -179,7 +178,8 @@ def _requoted(lines: Iterable[str], separator: str, width: int) -> Iterator[tupl
         elif '"' in line and not sound.fullmatch(line):
             ends = following is None or following.count(separator) == width - 1
             inside = opening.fullmatch(line) is not None
-            if bare := line.count(separator) == width - 1 and (ends or not inside):
+            bare = line.count(separator) == width - 1 and (ends or not inside)
+            if bare:
                 cells = map(_unwrapped, line.rstrip("\r\n").split(separator))
                 line = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
                 inside = False
@@ -217,7 +217,8 @@ def as_tsv(text: TextFile) -> TextFile:
             if fields := _FIELDS.match(line):
                 names = line[fields.end() :].strip()
                 # Labels are often appended to Zeek's lines after runs of spaces.
-                separator = " " if "\t" not in names else "\t|  +" if "  " in names else "\t"
+                tabs = "\t|  +" if "  " in names else "\t"
+                separator = tabs if "\t" in names else " "
                 if names != header:  # Logs that were joined repeat it.
                     cells, header = re.split(separator, names), names
             elif line and not line.startswith("#"):

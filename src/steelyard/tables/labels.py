@@ -157,8 +157,8 @@ def _pooled(positive: Sequence[str], labels: list[str]) -> dict[str, str]:
     if not (rest := [label for label in labels if label not in chosen]):
         raise InputError("--positive names every label. Leave out those of the negative class.")
     name = " or ".join(chosen)
-    other = rest[0] if len(rest) == 1 else "other" if fold(name) != "other" else "not other"
-    return dict.fromkeys(chosen, name) | dict.fromkeys(rest, other)
+    other = "not other" if fold(name) == "other" else "other"
+    return dict.fromkeys(chosen, name) | dict.fromkeys(rest, rest[0] if len(rest) == 1 else other)
 
 
 def _check_classes(counts: Mapping[str, int], column: str) -> None:

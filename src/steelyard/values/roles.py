@@ -30,7 +30,7 @@ class ColumnRoles:
     def __post_init__(self) -> None:
         for role in fields(self):
             if role.default == ():
-                object.__setattr__(self, role.name, column_keys(getattr(self, role.name)))
+                object.__setattr__(self, role.name, _column_keys(getattr(self, role.name)))
 
     @classmethod
     def of(cls, estimator: object) -> Self:
@@ -46,7 +46,7 @@ class ColumnRoles:
         """Each column that a role gives by name, after that role's option on the command line."""
         for role in fields(self):
             if option := role.metadata.get("option"):
-                keys = column_keys(getattr(self, role.name))
+                keys = _column_keys(getattr(self, role.name))
                 yield from ((option, key) for key in keys if isinstance(key, str))
 
     @property
@@ -55,7 +55,7 @@ class ColumnRoles:
         return bool(self.entities) or self.label_delay is not None or self.label_time is not None
 
 
-def column_keys(given: Any) -> tuple[ColumnKey, ...]:
+def _column_keys(given: Any) -> tuple[ColumnKey, ...]:
     """From None, one name or position, or several."""
     if given is None:
         return ()

@@ -69,8 +69,8 @@ class TypeInference:
         votes = [mark for proven in self._proven.values() for mark in proven]
         return self.context.decimal or ("," if votes.count(",") > votes.count(".") else ".")
 
-    def only(self, *names: str) -> "TypeInference":
-        return TypeInference({name: self.kinds[name] for name in names}, self.formats, self.context)
+    def only(self, name: str) -> "TypeInference":
+        return TypeInference({name: self.kinds[name]}, self.formats, self.context)
 
     def settle(self, batches: Iterable[Cells], numbers_beside: bool = False) -> dict[str, Reading]:
         """Learn from the first batch, and from later ones while a column is still ambiguous.
@@ -136,7 +136,7 @@ class TypeInference:
         if self._proven[name] or not (reading.by_convention or found) or self._given(name):
             return False
         # A file sorted by date shows its order only on the 13th.
-        return reading.kind == "date" or (found is not None and not self._customary(name, found))
+        return reading.kind == "date" or (found is not None and not self._default(name, found))
 
     def _read(self, cells: Cells, names: list[str]) -> dict[str, Reading]:
         def read(name: str) -> Reading:
@@ -149,7 +149,7 @@ class TypeInference:
         return self.context.date_order if self.kinds[name] == "date" else self.context.decimal
 
     def _convention(self, name: str, found: Ambiguity) -> str | None:
-        """An option decides; then the column's own cells; the other columns; training; custom."""
+        """By an option, else the column's cells, the other columns, training or the default."""
         if given := self._given(name):
             return given
         settled = {self._settled[name]} if name in self._settled else set()
@@ -158,13 +158,13 @@ class TypeInference:
         if found.likely:
             return found.likely
         others = set().union(*self._proven.values()) & {*CONVENTIONS[self.kinds[name] or "number"]}
-        format, customary = self.formats[name], self._customary(name, found)
+        format, default = self.formats[name], self._default(name, found)
         trained = format.convention if found.mark in format.mark else None
         if len(others) != 1:
-            choice, source = trained or (None if others else customary), "in training"
+            choice, source = trained or (None if others else default), "in training"
         else:
             choice, source = others.pop(), "in other columns"
-        if choice and choice != customary and (found.in_file or choice != trained):
+        if choice and choice != default and (found.in_file or choice != trained):
             self.notes.setdefault(
                 name,
                 f"{found.place}: {found.cell!r} can be read in two ways, and the column does not "
@@ -172,7 +172,8 @@ class TypeInference:
             )
         return choice
 
-    def _customary(self, name: str, found: Ambiguity) -> str | None:
+    def _default(self, name: str, found: Ambiguity) -> str | None:
+        """The convention that a cell with this mark has where nothing speaks for another."""
         if self.kinds[name] == "date":
             return "dmy" if found.mark == "." else None
         # Semicolons come from places where a point may group thousands.
