@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from steelyard._support.frames import column_names, row_count, to_pandas
+from steelyard._support.frames import check_length, column_names, row_count, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto.estimate import (
     estimate_cost,
@@ -54,8 +54,7 @@ def recent_rows(
     model, size = predictor.model, row_count(X)
     labels = np.asarray(y) if np.ndim(y) == 1 else as_labels(y)
     codes = model.label_map_.codes(labels)
-    if len(labels) != size:
-        raise InputError(f"y has {len(labels):,} labels, but X has {size:,} rows.")
+    check_length("y", labels, size)
     weights, history_values = as_row_counts(check_weights(weights, size)), None
     if spec := model.recipe_:
         history_values = HistoryValues.of(spec, X, history, labels)

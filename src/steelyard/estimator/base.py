@@ -64,8 +64,6 @@ class Training:
     #: A value a row, if the user gave any: rows to hold out together, and their order in time.
     groups: Any = None
     times: Any = None
-    #: When each row's label arrived, in the time column's units, if later than the row.
-    arrivals: Floats | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any) -> "Training":

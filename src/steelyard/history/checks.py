@@ -79,7 +79,7 @@ class HistoryCheck:
     ) -> None:
         self._spec, self._zone = spec, history.zone
         # A feature of the whole past must not blind the check to what the shorter windows miss.
-        self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * spec.usual_reach), 1)
+        self._pause = max(2 * spec.pause, int(_SHORT_PAUSE * spec.typical_reach), 1)
         self._first, end = history.span.first, history.span.last
         self._ends, self._latest = [*ends, end], end
         self._cold_start = self._too_short()
@@ -182,7 +182,7 @@ class HistoryCheck:
         for at in range(low, high):
             start, stop = int(self._stops[at - 1]), int(self._starts[at])
             is_at_an_end = any(start <= end < stop for end in self._ends)
-            if not (is_at_an_end or stop - start > _LONG_PAUSE * self._spec.usual_reach):
+            if not (is_at_an_end or stop - start > _LONG_PAUSE * self._spec.typical_reach):
                 continue
             until = stop + min(seen_for, int((stop - start) / _SHORT_PAUSE))
             if until < first:

@@ -34,7 +34,7 @@ class ImmatureLabels:
     note: str
 
 
-def usual_wait(log: Log, events: Events) -> int:
+def typical_wait(log: Log, events: Events) -> int:
     """The ticks within which nearly all positives become known."""
     if ARRIVAL not in events.fields:
         return log.outcomes.delay or 0
@@ -46,11 +46,11 @@ def usual_wait(log: Log, events: Events) -> int:
 
 
 def known_at(log: Log, events: Events) -> Longs:
-    """When each row's label may be learnt from. One with no time of its own takes the usual."""
-    usual = events[TIME] + usual_wait(log, events)
+    """When each row's label may be learnt from. One with no time takes the typical wait."""
+    typical = events[TIME] + typical_wait(log, events)
     if ARRIVAL not in events.fields:
-        return usual
-    return np.where(events[ARRIVAL] == NEVER, usual, events[ARRIVAL])
+        return typical
+    return np.where(events[ARRIVAL] == NEVER, typical, events[ARRIVAL])
 
 
 def find_immature_labels(
@@ -60,7 +60,7 @@ def find_immature_labels(
 
     `prior` is the share to expect if there are too few rows before them to tell.
     """
-    wait, labels, times = usual_wait(log, events), events[LABEL], events[TIME]
+    wait, labels, times = typical_wait(log, events), events[LABEL], events[TIME]
     end = events.span.last
     labelled = (labels >= NEGATIVE) & ~events.span.outliers(times)
     times, positive = times[labelled], labels[labelled] == POSITIVE

@@ -11,7 +11,7 @@ from steelyard.history.batch import Grouped, Sorted
 from steelyard.history.checks import profile_log
 from steelyard.history.events import LABEL, NA, NEGATIVE, POSITIVE, TIME, Events, Longs
 from steelyard.history.features import Feature
-from steelyard.history.label_maturity import usual_wait
+from steelyard.history.label_maturity import typical_wait
 from steelyard.history.log import Log
 from steelyard.history.spec import HistorySpec
 from steelyard.history.timeline import Timeline
@@ -49,7 +49,7 @@ def plan(log: Log, events: Events, windows: Sequence[int] | None = None) -> Hist
         features += _of_events(entity, own)
         if log.uses_labels:
             # Labels that come a week late say nothing of the last hour.
-            least = min(usual_wait(log, events) // _FINEST_PART_OF_THE_DELAY, own[-1])
+            least = min(typical_wait(log, events) // _FINEST_PART_OF_THE_DELAY, own[-1])
             slow = _thinned([x for x in ladder if x >= least], _MOST_WINDOWS + 1)
             features += _of_labels(log, entity, own if windows else slow)
         if entity:

@@ -88,7 +88,7 @@ class HistorySpec:
         return max(spans, default=0)
 
     @cached_property
-    def usual_reach(self) -> int:
+    def typical_reach(self) -> int:
         """The reach of most features. A few may look back over an entity's whole past."""
         windows = [feature.window for feature in self.features]
         return min(self.reach, 4 * median_high(windows) + self.delay)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.frames import has_names, to_pandas
+from steelyard._support.frames import check_length, has_names, to_pandas
 from steelyard._support.names import locate
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation, evaluate_decided
@@ -25,7 +25,7 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.kinds import Date
 from steelyard.features.time_column import named_times, read_time_column, spell_time
 from steelyard.history.events import ARRIVAL, NEVER
-from steelyard.history.label_maturity import usual_wait
+from steelyard.history.label_maturity import typical_wait
 from steelyard.history.timeline import TICKS_A_SECOND, Timeline
 from steelyard.history.values import HistoryValues
 from steelyard.jobs.cluster import runner_for
@@ -162,8 +162,7 @@ class _Log:
             )
         self.model, self.X, name = model, to_pandas(X).reset_index(drop=True), model.clock_.name
         self.codes = model.label_map_.codes(y, model.target_name_)
-        if len(self.codes) != len(self.X):
-            raise InputError(f"y has {len(self.codes):,} labels, but X has {len(self.X):,} rows.")
+        check_length("y", self.codes, len(self.X))
         cells = named_times(self.X, name, "which gives each row's time")
         self.column = read_time_column(cells, name, model.clock_)
         self._log = log = model.recipe_.log if model.recipe_ else None
@@ -189,7 +188,7 @@ class _Log:
             return self._delay
         if ARRIVAL in events.fields:
             events = events.where(events[ARRIVAL] < moment)
-        return usual_wait(log, events)
+        return typical_wait(log, events)
 
     def training_rows_at(self, moment: int) -> tuple[pd.DataFrame, pd.Series]:
         """The rows before the moment, with the labels that could be learnt from by then."""

@@ -187,7 +187,7 @@ class EventStore:
         self._last_labelled = _last_labelled(events, self._last_labelled)
         self._late_labels: list[str] = []
         lateness = max([0, *(median_low(x) for x in self._lateness if len(x) >= _FEWEST_LABELS)])
-        if spec.log.uses_labels and lateness > max(spec.delay / 2, spec.usual_reach / 100):
+        if spec.log.uses_labels and lateness > max(spec.delay / 2, spec.typical_reach / 100):
             spoken = spec.log.timeline.spoken
             self._late_labels = [
                 f"Labels reach the service about {spoken(lateness)} later than the "
@@ -201,7 +201,7 @@ class EventStore:
         since = max(self._last_labelled, self._times[0]) if self._times else MOST_TICKS
         counts_labels = any(x.aggregate.counts_labels for x in spec.measures)
         wait = self.watermark() - since if counts_labels else 0
-        if wait > spec.delay + spec.usual_reach // 8:
+        if wait > spec.delay + spec.typical_reach // 8:
             found.append(
                 f"No event of the last {spec.log.timeline.spoken(wait)} has a label, so the model "
                 "misses recent outcomes and the estimated cost may not hold. Post them to /labels."

@@ -21,7 +21,7 @@ from steelyard.evaluation.verdict import NOT_COMPARABLE
 from steelyard.features.drift import Stability
 from steelyard.features.time_column import time_column_in, time_kinds
 from steelyard.history.events import LABEL, NEGATIVE, POSITIVE, TIME, UNLABELLED, Events
-from steelyard.history.label_maturity import find_immature_labels, usual_wait
+from steelyard.history.label_maturity import find_immature_labels, typical_wait
 from steelyard.numerics.arrays import Flags, Ints
 from steelyard.report.data import as_dict
 from steelyard.serve.inputs import Inputs, Refusal
@@ -181,7 +181,7 @@ def _are_mature(rows: LabelledRows, served: ServedModel) -> Flags:
     signs = np.select([is_missing, is_negative], [UNLABELLED, NEGATIVE], POSITIVE)
     events = Events.of({TIME: ticks, LABEL: signs})
     # With label times, the delay is the longest that is awaited, and twice the usual.
-    wait = usual_wait(spec.log, events) // (2 if spec.log.outcomes.arrival else 1)
+    wait = typical_wait(spec.log, events) // (2 if spec.log.outcomes.arrival else 1)
     is_mature = ticks <= events.span.last - wait
     try:
         if not (is_missing[~is_mature].any() or find_immature_labels(spec.log, events, spec.prior)):

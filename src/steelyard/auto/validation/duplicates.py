@@ -22,11 +22,12 @@ _MANY_SHARED = 0.25
 
 
 def merge_duplicates(
-    table: TrainingTable, matrix: Floats, most: int, seed: int
+    table: TrainingTable, matrix: Floats, label_times: Floats | None, most: int, seed: int
 ) -> tuple[Rows, Floats, int]:
     """At most `most` distinct rows of a class; each given row's real weight; and the copies.
 
-    `matrix` has the table's features, and then those of its history.
+    `matrix` has the table's features, and then those of its history. `label_times` say when each
+    row's label arrived, in the unit of the rows' times.
     """
     training, ranks, arrivals = table.training, None, None
     n_rows, groups, times = len(training.codes), training.groups, training.times
@@ -39,8 +40,8 @@ def merge_duplicates(
     if times is not None:  # An equal row at another time is another event, as it will be in use.
         moments, ranks = np.unique(times[given], return_inverse=True)
         others = np.c_[others, ranks]
-        if training.arrivals is not None:
-            arrivals = np.maximum(ranks, np.searchsorted(moments, training.arrivals[given]) - 1)
+        if label_times is not None:
+            arrivals = np.maximum(ranks, np.searchsorted(moments, label_times[given]) - 1)
     levels, width = table.schema.level_counts, matrix.shape[1]
     levels = np.pad(levels, (0, width + others.shape[1] - len(levels)))
     patterns = _find_copies(np.c_[matrix, others] if others.size else matrix, levels, codes)

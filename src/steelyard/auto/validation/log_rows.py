@@ -17,7 +17,7 @@ from steelyard.estimator.inputs import check_weights
 from steelyard.features.kinds import fit_column
 from steelyard.features.time_column import SplitDate, time_cells
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
-from steelyard.history.label_maturity import find_immature_labels, known_at, usual_wait
+from steelyard.history.label_maturity import find_immature_labels, known_at, typical_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
 from steelyard.history.roles import check_log_roles, count_labels, fit_log, name_list, named_frame
@@ -128,7 +128,7 @@ def _found_time(roles: ColumnRoles, frame: pd.DataFrame) -> str:
 
 
 def _check_wait(log: Log, events: Events, mature: Events) -> None:
-    wait, timeline = usual_wait(log, events), log.timeline
+    wait, timeline = typical_wait(log, events), log.timeline
     span = mature.span.length if len(mature) else 0
     if wait > _LONGEST_WAIT * span:
         raise InputError(

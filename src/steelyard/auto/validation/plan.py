@@ -113,22 +113,21 @@ def plan_validation(
     schema = table.schema
     used = np.flatnonzero(np.isin(column_names(data.table), list(table.columns)))
     features, instants = select_columns(data.table, used), forward and forward.instants
-    arrivals = logged.arrivals / logged.log.timeline.scale if logged else None
-    training = table.training = replace(
-        table.training, features=features, groups=groups, times=instants, arrivals=arrivals
-    )
-    matrix, history, warm_up, half_life = schema.encode(features), None, 0.0, None
+    table.training = replace(table.training, features=features, groups=groups, times=instants)
+    matrix, history, label_times, warm_up = schema.encode(features), None, None, 0.0
     if logged:
         history, selected = entity_history.choose_history(logged, table, matrix, most, seed)
         matrix = np.c_[matrix, history.values_for(logged.events, logged.rows)]
-        warm_up = entity_history.warm_up_share(training, logged, history)
-    rows, weights, copies = merge_duplicates(table, matrix, most, seed)
+        label_times = logged.arrivals / logged.log.timeline.scale
+        warm_up = entity_history.warm_up_share(table.training, logged, history)
+    rows, weights, copies = merge_duplicates(table, matrix, label_times, most, seed)
     is_id = np.isin([column.name for column in schema.columns], ids)[schema.sources]
     rows = replace(rows, ids=tuple(np.flatnonzero(is_id).tolist()))
     if logged:
         rows = entity_history.with_selection_times(rows, logged, selected)
     if are_near_duplicates:  # They make the estimate cautious, and must not starve the model.
         rows = replace(rows, inner_units=np.arange(len(rows)))
+    half_life = None
     if forward and not forward.may_be_attribute:
         rows, half_life = prefer_recent(table, forward, rows, warm_up)
     summary = {
@@ -142,9 +141,9 @@ def plan_validation(
         "choices": logged.choices + table.choices if logged else table.choices,
     }
     # In a log, rows of different entities are often alike without being copies.
-    warn_of_rows(schema, training, rows, 0 if logged else copies)
+    warn_of_rows(schema, table.training, rows, 0 if logged else copies)
     units = rows.units[rows.places] if units is None else units
-    training = replace(training, weights=weights, groups=units)
+    training = replace(table.training, weights=weights, groups=units)
     time_column = times.column if times else None
     return ValidationPlan(training, rows, schema, used, time_column, history, group_name, summary)
 
