@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from steelyard import SteelyardWarning, read_table
+from steelyard import InputError, SteelyardWarning, read_table
 from steelyard.tables.table import Table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -70,3 +70,9 @@ def test_row_names_need_no_note(saved):
 def test_a_header_retyped_with_spaces_is_the_same_column(saved):
     table = Table(saved("Card Age,y\n5,a\n7,b\n"), kinds={"card_age": "number"})
     assert table.column("card_age") == "Card Age"
+
+
+def test_a_column_that_a_file_lacks_has_the_same_code_as_in_a_frame(saved):
+    with pytest.raises(InputError, match="has no column 'amount'") as refusal:
+        read_table(saved("age,y\n5,a\n7,b\n"), kinds={"amount": "number"})
+    assert (refusal.value.code, refusal.value.column) == ("missing_column", "amount")

@@ -172,7 +172,8 @@ class Table:
                     "a target can be a position from 1, or 'last'. If it has one, pass --header."
                 )
             advice += "".join(f" {note}" for note in self.source.notes)  # They may hold the cause.
-            raise InputError(f"{self.source.file} has no column {listed(absent)}.{advice}")
+            message = f"{self.source.file} has no column {listed(absent)}.{advice}"
+            raise InputError(message, code="missing_column", column=absent[0])
         return [found[name] for name in names]
 
     def _target(self, asked: str) -> str:
