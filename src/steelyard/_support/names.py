@@ -93,6 +93,10 @@ def locate(wanted: Sequence[object], names: Sequence[object]) -> list[int | None
     return positions
 
 
+def locate_one(wanted: object, names: Sequence[object]) -> int | None:
+    return locate([wanted], names)[0]
+
+
 def find_spellings(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     """Each wanted name that `locate` finds, with its spelling among the names."""
     places = zip(wanted, locate(wanted, names), strict=True)

@@ -9,7 +9,7 @@ from sklearn import get_config
 
 from steelyard._support.display import html_view
 from steelyard._support.frames import is_frame, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard._support.state import require, require_array
 from steelyard.auto.explanations import Explainer
 from steelyard.auto.novelty import Novelty
@@ -127,9 +127,9 @@ class FittedModel(AutoCostParameters):
     def _format_of(self, cost_column: str) -> ColumnFormat:
         """A cost column is read as in training, whether or not it is a feature."""
         known = {x.name: x.format for x in self.schema_.columns}
-        if (at := locate([cost_column], list(known))[0]) is not None:
+        if (at := locate_one(cost_column, list(known))) is not None:
             return list(known.values())[at]
-        (at,) = locate([cost_column], list(self.cost_habits_))
+        at = locate_one(cost_column, list(self.cost_habits_))
         format = UNKNOWN_FORMAT if at is None else list(self.cost_habits_.values())[at]
         return replace(format, missing=self.missing_words_)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from steelyard._support.frames import check_length, column_names, row_count, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.auto.estimate import (
     estimate_cost,
     estimate_in_order,
@@ -62,7 +62,7 @@ def recent_rows(
         if immature := find_immature_labels(spec.log, events, spec.prior):
             codes[events[TIME] > immature.after] = NO_LABEL
             warn(immature.note)
-    (at,) = locate([model.group_name_], column_names(X))
+    at = locate_one(model.group_name_, column_names(X))
     if groups is None and model.group_name_ and at is not None:
         groups = to_pandas(X).iloc[:, at]
     marks, table = {}, X

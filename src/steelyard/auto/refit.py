@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from steelyard._support.frames import column_names, has_names, row_count, to_pandas
-from steelyard._support.names import find_spellings, locate
+from steelyard._support.names import find_spellings, locate, locate_one
 from steelyard.auto.estimate import assess_held_out, estimate_in_order
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
@@ -133,7 +133,7 @@ class RefitMixin(FittedModel):
 def _groups(old: FittedModel, X: Any) -> pd.Series | None:
     if (name := old.fit_options_["group"]) is None:
         return None
-    if (at := locate([name], column_names(X))[0]) is None:
+    if (at := locate_one(name, column_names(X))) is None:
         raise InputError(
             f"The model was fitted with groups{f' from {name!r}' if name else ''}, which these "
             "rows lack. Give them with --group (groups= in Python)."

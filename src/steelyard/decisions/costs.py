@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate, locate_one
 from steelyard._support.state import require
 from steelyard.decisions.formulas import Cell
 from steelyard.errors import InputError, did_you_mean, listed, warn
@@ -227,7 +227,7 @@ class Costs:
 
 def label_position(label: Any, labels: Sequence[Any], role: str, among: str = "labels") -> int:
     """Where a label that the user named stands among the classes."""
-    (position,) = locate([label], labels)
+    position = locate_one(label, labels)
     if position is None:
         raise InputError(
             f"The {role} {label!r} is not among the {among}, {listed(labels)}."

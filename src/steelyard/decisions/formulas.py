@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from steelyard._support.formatting import plain_number
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard._support.state import require
 from steelyard.errors import InputError, did_you_mean
 
@@ -287,7 +287,7 @@ def _read(text: str, names: tuple[str, ...]) -> Steps:
     if text in names:
         return (("column", text),)
     linear = _linear(text)
-    return linear if None not in locate([linear[0][1]], names) else parse(text, names)
+    return linear if locate_one(linear[0][1], names) is not None else parse(text, names)
 
 
 @lru_cache(256)  # A matrix of many classes repeats a few numbers.

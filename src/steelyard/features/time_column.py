@@ -13,7 +13,7 @@ from steelyard._support.frames import (
     column_names,
     find_columns,
 )
-from steelyard._support.names import locate
+from steelyard._support.names import locate, locate_one
 from steelyard._support.state import require
 from steelyard.errors import ROW, InputError, refuse_rows
 from steelyard.features.kinds import Date, Number, fit_column
@@ -36,7 +36,7 @@ class SplitDate(Date):
     def named(cls, name: Any, columns: Sequence[str]) -> Self | None:
         """None unless the name is no column's, and joins those of two or three with hyphens."""
         parts = str(name).split("-")
-        if len(parts) not in (2, 3) or locate([str(name)], columns) != [None]:
+        if len(parts) not in (2, 3) or locate_one(str(name), columns) is not None:
             return None
         found = tuple(columns[at] for at in locate(parts, columns) if at is not None)
         return cls("-".join(found), made_of=found) if len(found) == len(parts) else None

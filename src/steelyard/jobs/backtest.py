@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import check_length, has_names, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation, evaluate_decided
 from steelyard.auto.predictor import Predictor
@@ -202,7 +202,7 @@ class _Log:
             is_silent = ((codes != NO_LABEL) & (arrivals == NEVER)).any()
             unreported = self.model.policy_.negative if is_silent else NO_LABEL
             codes = np.where(is_late & (codes != NO_LABEL), unreported, codes)
-            column = X.columns[locate([column], X.columns)[0]]
+            column = X.columns[locate_one(column, X.columns)]
             X = X.assign(**{column: X[column].mask((is_late | (codes == NO_LABEL))[before])})
         return X, self.labels(codes[before])
 

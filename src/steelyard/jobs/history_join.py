@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate, locate_one
 from steelyard._support.spool import Spool
 from steelyard.errors import (
     InputError,
@@ -85,7 +85,7 @@ def _read(
 
 def open_with(log: Log, source: Source) -> Source:
     """Have the labels' times, which a file may lack, read as its other times are."""
-    [at] = locate([log.outcomes.arrival], source.columns)
+    at = locate_one(log.outcomes.arrival, source.columns)
     if source.table and log.outcomes.arrival is not None and at is not None:
         inference, name = source.table.inference, source.columns[at]
         inference.kinds[name] = log.timeline.column.reads

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, listed
 from steelyard.metrics.counting import confusion
@@ -14,7 +14,7 @@ from steelyard.numerics.arrays import Floats
 def _positive(labels: list[Any], counts: Floats, positive: Any) -> int:
     """Its position. A sample of one class may lack it, and then it is the spare one."""
     if positive is not None:
-        if len(labels) == 1 and locate([positive], labels) == [None]:
+        if len(labels) == 1 and locate_one(positive, labels) is None:
             return 1
         return label_position(positive, labels, "positive label")
     if len(labels) > 2:

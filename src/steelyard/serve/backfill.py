@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.auto.fitted import FittedModel
 from steelyard.errors import InputError, listed, rows_numbered, warn
 from steelyard.history.events import ARRIVAL, ID, LABEL, NA, NEVER, TIME, UNLABELLED, Events, Field
@@ -55,8 +55,8 @@ def _blocks(
 ) -> Iterator[Events]:
     wide, source = widened(spec.log, model), open_history(spec.log, history, options)
     assert source.table is not None
-    has = [name for name in wide.columns if locate([name], source.columns) != [None]]
-    log, [id_at] = widened(spec.log, model, has), locate([id_column], source.columns)
+    has = [name for name in wide.columns if locate_one(name, source.columns) is not None]
+    log, id_at = widened(spec.log, model, has), locate_one(id_column, source.columns)
     if id_column and id_at is None and log.uses_labels:
         warn(f"The history has no column {id_column!r}, so its rows cannot be given labels later.")
     for batch in filter(len, source.table.batches()):
@@ -118,7 +118,7 @@ class _Backfill:
         problem = None
         if theirs["clock"] != ours["clock"]:
             problem = f"times that are {theirs['clock']}, and this model's are {ours['clock']}"
-        elif negative and their_negative and locate([negative], [their_negative]) == [None]:
+        elif negative and their_negative and locate_one(negative, [their_negative]) is None:
             problem = f"{their_negative!r} as their negative class, and this model has {negative!r}"
         if problem:
             raise InputError(f"The events in {name} have {problem}. Name a new one with --store.")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.auto.predictor import Predictor
 from steelyard.decisions.cost_checks import rewarded_mistakes
 from steelyard.decisions.results import Decisions
@@ -144,7 +144,7 @@ class ServedModel:
 
 
 def _is_missing(cell: object, missing: Sequence[str]) -> bool:
-    if missing and locate([value_text(cell)], missing) != [None]:
+    if missing and locate_one(value_text(cell), missing) is not None:
         return True
     return cell is None or cell != cell or (isinstance(cell, str) and is_missing_word(cell))
 

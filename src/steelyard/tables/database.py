@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from steelyard._support.atomic import check_writable
 from steelyard._support.formatting import without_passwords
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.drivers import Driver, DuckDB, Postgres, Server, Sqlite, sql_type
 from steelyard.tables.files import Location, as_path, find_files, first_bytes, is_url
@@ -131,7 +131,7 @@ class Database:
                 f"{self.name} is a database. {has} Name the rows with --table or --query; those of "
                 "a history with --history-table or --history-query."
             )
-        if (at := locate([asked], names)[0]) is not None:
+        if (at := locate_one(asked, names)) is not None:
             return tables[at]
         if "." in asked:  # The list names the default schema's tables without it.
             return tuple(asked.split(".", 1))
@@ -221,7 +221,7 @@ def _files_by_name(location: str) -> dict[str, list[Path]]:
 def _file_named(name: str, found: dict[str, list[Path]], location: str) -> Path | None:
     """None for any other name, such as one that the query itself defines."""
     by_full_name = {path.name: path for same in found.values() for path in same}
-    [at] = locate([name], list(found))
+    at = locate_one(name, list(found))
     same = [] if at is None else list(found.values())[at]
     if name.lower() == "data" and not (same and Path(location).is_dir() and same[0].is_file()):
         return Path(location)

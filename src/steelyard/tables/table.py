@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard._support.formatting import without_passwords
-from steelyard._support.names import find_spellings, fold, locate
+from steelyard._support.names import find_spellings, fold, locate, locate_one
 from steelyard.errors import InputError, did_you_mean, listed, warn
 from steelyard.tables.database import Database, query_files
 from steelyard.tables.files import Location, decompressed, find_files, reading
@@ -177,7 +177,7 @@ class Table:
         return [found[name] for name in names]
 
     def _target(self, asked: str) -> str:
-        if locate([asked], self.columns) == [None]:
+        if locate_one(asked, self.columns) is None:
             number = {"first": "1", "last": "-1"}.get(fold(asked), asked)
             if number.removeprefix("-").isdecimal() and len(number) < 9:
                 position = int(number)

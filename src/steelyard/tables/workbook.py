@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from steelyard._support.names import fold, locate
+from steelyard._support.names import fold, locate_one
 from steelyard.errors import InputError, did_you_mean, listed
 from steelyard.tables.layout import HEAD_ROWS, find_layout, position_name
 from steelyard.tables.options import ReadOptions
@@ -93,7 +93,7 @@ def _choose_sheet(
 ) -> Any:
     names = book.sheet_names
     if asked is not None:
-        [index] = locate([asked], names)
+        index = locate_one(asked, names)
         if index is None and str(asked).isdecimal() and 1 <= int(asked) <= len(names):
             index = int(asked) - 1
         if index is None:

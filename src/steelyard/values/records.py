@@ -15,7 +15,7 @@ from steelyard._support.frames import (
     has_names,
     to_pandas,
 )
-from steelyard._support.names import find_spellings, locate
+from steelyard._support.names import find_spellings, locate_one
 from steelyard.values.cells import value_text
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.series import note_formats
@@ -46,7 +46,7 @@ def flattened(record: Mapping[Any, Any], formats: Mapping[str, ColumnFormat]) ->
             row[name] = value_text(row[name])
         elif name not in row:
             may_be_absent = known.optional or _is_within_none(name, row, formats)
-            if may_be_absent and locate([name], list(row)) == [None]:
+            if may_be_absent and locate_one(name, list(row)) is None:
                 row[name] = None
     return row
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.frames import as_table, check_length, has_names, refuse_name
-from steelyard._support.names import locate
+from steelyard._support.names import locate, locate_one
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.time_column import time_candidates
 from steelyard.errors import InputError, held_warnings, warn
@@ -74,7 +74,7 @@ def open_log(
     time, names = roles.time, list(frame.columns)
     if not time and given["times"] is not None:
         time = getattr(given["times"], "name", None)
-        if locate([time], names) == [None] and not SplitDate.named(time, names):
+        if locate_one(time, names) is None and not SplitDate.named(time, names):
             raise InputError(
                 "With entities, the time is a column of the table: name it with time=."
             )
