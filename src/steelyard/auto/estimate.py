@@ -61,8 +61,8 @@ def estimate_cost(
 
 
 def assess_held_out(policy: Policy, held: LabelledRows) -> Assessment:
-    """The intervals foretell a later stretch of time, which has periods of its own."""
-    return CostTotals(policy.for_part(held.weights.sum()), [held]).assessment(stretches=2)
+    """The intervals are for a later span of time, which has periods of its own."""
+    return CostTotals(policy.for_part(held.weights.sum()), [held]).assessment(spans=2)
 
 
 def widen_for_seasonality(

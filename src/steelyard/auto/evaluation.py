@@ -172,7 +172,7 @@ def evaluate_held_out(
             local=held.times if times is None or policy.has_periods else times[held.rows],
             values=None if values is None else values[held.rows],
         )
-        findings = find(CostTotals(policy, [rows]), plan, stretches=2)
+        findings = find(CostTotals(policy, [rows]), plan, spans=2)
     totals = estimate.counts.sum(axis=1)
     return Evaluation(
         **vars(estimate),
@@ -240,7 +240,7 @@ def evaluate_decided(
         return found
     # One audited row is enough to make its period stand out.
     periods = totals.periods() if coverage.kind == COMPLETE else []
-    return replace(found, verdict=judge(found.estimate, totals.assessment(stretches=0), periods))
+    return replace(found, verdict=judge(found.estimate, totals.assessment(spans=0), periods))
 
 
 def _sample(batches: Iterable[LabelledRows], default: int) -> LabelledRows | None:

@@ -9,10 +9,10 @@ import scipy
 from steelyard.evaluation.rows import LabelledRows, Outcomes
 from steelyard.numerics.arrays import Floats, Ints
 
-RESAMPLES = 1000
+_RESAMPLES = 1000
 # Beyond this many, units are pooled for resampling, which bounds memory and changes no variance.
 _BUCKETS = 4093
-MOST_PERIODS = 8
+_MOST_PERIODS = 8
 _FEWEST_PERIODS = 3
 _MOST_SLOTS = 512
 _DAY = 86_400.0
@@ -28,9 +28,9 @@ class Estimate(NamedTuple):
     @classmethod
     def of_share(cls, share: float, rows: float) -> "Estimate":
         """With Wilson's interval, which stays sound at a share of 0 or 1."""
-        pull = scipy.special.ndtri(0.975) ** 2 / rows
-        middle = (share + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+        shrinkage = scipy.special.ndtri(0.975) ** 2 / rows
+        middle = (share + shrinkage / 2) / (1 + shrinkage)
+        half = np.sqrt(shrinkage * (share * (1 - share) + shrinkage / 4)) / (1 + shrinkage)
         low, high = np.clip([middle - half, middle + half], [0, share], [share, 1]).tolist()
         return cls(share, low, high)
 
@@ -92,7 +92,7 @@ class BootstrapSums:
         """(resamples, columns) totals."""
         unseen = self._unseen[part, self._unseen[part, :, 0] > 0]
         typical = unseen[:, 1:] / unseen[:, :1]
-        rng, shape = np.random.default_rng(2), (RESAMPLES, len(typical))
+        rng, shape = np.random.default_rng(2), (_RESAMPLES, len(typical))
         found = rng.standard_exponential(shape) * (rng.random(shape) < 0.5)
         return _resample(self.by_unit(part), seed=0) + found @ typical
 
@@ -104,7 +104,7 @@ class BootstrapSums:
 
 def _resample(sums: Floats, seed: int) -> Floats:
     """Column totals of (units, columns) under seeded Bayesian bootstrap weights (Rubin 1981)."""
-    draws = np.random.default_rng(seed).standard_exponential((RESAMPLES, len(sums)))
+    draws = np.random.default_rng(seed).standard_exponential((_RESAMPLES, len(sums)))
     return np.einsum("ru,uc->rc", draws, sums)
 
 
@@ -141,11 +141,11 @@ class PeriodSums:
             return self._merged(weights)
         days = self._first // _DAY
         # Whole days make better periods, where there are enough of them.
-        keys = days if len(np.unique(days)) >= 2 * MOST_PERIODS else self._first
+        keys = days if len(np.unique(days)) >= 2 * _MOST_PERIODS else self._first
         slots = np.unique(keys, return_inverse=True)[1]
         totals = np.bincount(slots, weights)
         middles = (np.cumsum(totals) - totals / 2) / totals.sum()
-        return self._merged((middles * MOST_PERIODS // 1)[slots])
+        return self._merged((middles * _MOST_PERIODS // 1)[slots])
 
     def _merged(self, keys: Floats) -> tuple[Floats, Floats, Floats]:
         distinct, slots = np.unique(keys, return_inverse=True)
@@ -157,7 +157,7 @@ class PeriodSums:
 
 
 def period_deviations(by_rows: Floats, by_periods: Floats, n_periods: int) -> Floats:
-    """How a resampled figure moves with the periods, beyond what its rows' luck explains.
+    """How a resampled figure moves with the periods, beyond what sampling its rows explains.
 
     `by_periods` comes from resampling whole periods. So few of them understate the variance and
     leave it uncertain, which the factors of the bootstrap and of Student's t make up for.

@@ -61,7 +61,7 @@ class Discrimination:
         return {name: Estimate(x, min(x, low), max(x, high)) for name, x, (low, high) in found}
 
     def bands(self) -> list[Band]:
-        """Tenths of the rows, with the top one cut finer, since a rare class gathers there."""
+        """Tenths of the rows, with the top one split finer, since a rare class gathers there."""
         weights = self._weights
         rows, positives, squares = (
             np.bincount(self._steps, x) for x in (weights, weights * self._positive, weights**2)
@@ -91,10 +91,10 @@ class Discrimination:
 
 
 def _measures(negatives: Floats, positives: Floats) -> list[float]:
-    caught, alarms = np.cumsum(positives), np.cumsum(negatives)
-    recall, false_positive_rate = caught / caught[-1], alarms / alarms[-1]
-    auc = float(negatives @ (caught - positives / 2) / (caught[-1] * alarms[-1]))
-    precision = float(positives @ (caught / (caught + alarms)) / caught[-1])
+    hits, false_positives = np.cumsum(positives), np.cumsum(negatives)
+    recall, false_positive_rate = hits / hits[-1], false_positives / false_positives[-1]
+    auc = float(negatives @ (hits - positives / 2) / (hits[-1] * false_positives[-1]))
+    precision = float(positives @ (hits / (hits + false_positives)) / hits[-1])
     return [auc, 2 * auc - 1, float(np.abs(recall - false_positive_rate).max()), precision]
 
 

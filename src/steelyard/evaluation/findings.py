@@ -60,8 +60,8 @@ class EvaluationPlan:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings(Displayed):
-    """`rivals` may have an `incumbent` and an `against`. `period` is the unit of `periods`.
-    `workload` has the rows of each decision by date, if the rows have dates."""
+    """`rivals` has the champions, such as `incumbent` and `against`. `period` is the unit of
+    `periods`. `workload` has the rows of each decision by date, if the rows have dates."""
 
     rivals: dict[str, PairedComparison] = field(default_factory=dict)
     by: dict[str, Breakdown] = field(default_factory=dict)
@@ -96,10 +96,10 @@ class Findings(Displayed):
 def find(
     totals: CostTotals,
     plan: EvaluationPlan,
-    stretches: int = 1,
+    spans: int = 1,
     coverage: LabelCoverage | None = None,
 ) -> Findings:
-    """In the rows of `totals`. `stretches` is as in its `assessment`."""
+    """In the rows of `totals`. `spans` is as in its `assessment`."""
     policy, batches = totals.policy, totals.batches
     champions = find_champions(policy, batches, plan, coverage)
     calendar = plan.calendar or _calendar(policy, batches, plan.dated)
@@ -123,7 +123,7 @@ def find(
             by_period.add(rows, baseline, calendar.parts(rows.local), theirs)
     unit = calendar.unit if calendar else None
     return Findings(
-        {role: paired[role].comparison(x, stretches) for role, x in champions.items()},
+        {role: paired[role].comparison(x, spans) for role, x in champions.items()},
         {
             column.name: Breakdown(sums.slices(), fold(column.name) in plan.features, reference)
             for column, sums, (_, reference) in zip(plan.by, by_level, levels, strict=True)
@@ -154,16 +154,16 @@ def find_champions(
         values = np.concatenate([_values(rows, -1) for rows in batches])
         rule = Incumbent(plan.incumbent, policy, kind == AUDITED).champion(values, batches)
         if fold(rule.name) in plan.features:
-            doubt = (
+            warning = (
                 f"The model has {rule.name!r} as a feature, so it builds on the incumbent and "
                 f"cannot replace it. To leave it out, fit with --incumbent {rule.name}."
             )
-            rule = replace(rule, warnings=[*rule.warnings, doubt])
+            rule = replace(rule, warnings=[*rule.warnings, warning])
         champions = {"incumbent": rule, **champions}
     if coverage and coverage.unseen:
-        doubt = "The comparison is only on the rows that have an outcome, so it settles nothing."
+        warning = "The comparison is only on the rows that have an outcome, so it settles nothing."
         return {
-            role: replace(x, warnings=[doubt], is_partial=True, is_one_sided=True)
+            role: replace(x, warnings=[warning], is_partial=True, is_one_sided=True)
             for role, x in champions.items()
         }
     return champions

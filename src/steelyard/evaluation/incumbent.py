@@ -103,14 +103,14 @@ class Incumbent:
         if empty := self._rows[missing].sum():
             read_as = str(names[decided[-1]])
             notes.append(f"{name!r} is empty in {empty:,.0f} rows, which are read as {read_as!r}.")
-        doubts, is_partial = ([], False) if self._is_audited else self._doubts_of_refusals(decided)
+        warnings, is_partial = ([], False) if self._is_audited else self._refusal_warnings(decided)
         flags = (decided != default).astype(np.intp)
         if not flags[self._rows > 0].all() and self._means_accepted(flags):
-            doubts.append(
+            warnings.append(
                 f"{name!r} flags most rows, and the safer ones. Its values are read as the "
                 f"decisions {listed(names)}; if they mean the reverse, swap them."
             )
-        return Champion(name, decided[places], notes, doubts, is_partial)
+        return Champion(name, decided[places], notes, warnings, is_partial)
 
     def _of_scores(self, places: Ints, batches: Iterable[LabelledRows]) -> Champion:
         name, scores, policy = self._name, self._values, self._policy
@@ -120,9 +120,9 @@ class Incumbent:
                 "nor one of the decisions. Name a column that tells rows apart."
             )
         end = "highest"
-        if _chance_above(scores, self._positives, self._negatives) < 0.5:
+        if _auc(scores, self._positives, self._negatives) < 0.5:
             scores, end = -scores, "lowest"
-        notes, doubts = [f"{name!r} is read as a score whose {end} values are flagged first."], []
+        notes, warnings = [f"{name!r} is read as a score whose {end} values are flagged first."], []
         if empty := self._rows[np.isnan(scores)].sum():
             notes.append(f"It is empty in {empty:,.0f} rows, which come last.")
         filled = np.where(np.isnan(scores), -np.inf, scores)
@@ -130,14 +130,14 @@ class Incumbent:
         risks = scores if policy.default == policy.pricing.default else -scores
         unlabelled, labelled = self._unlabelled, self._rows - self._unlabelled
         can_tell = not self._is_audited and unlabelled.sum() >= _FEWEST_TO_TELL
-        if can_tell and _chance_above(risks, unlabelled, labelled) >= _CLEARLY_ABOVE:
-            doubts.append(
+        if can_tell and _auc(risks, unlabelled, labelled) >= _CLEARLY_ABOVE:
+            warnings.append(
                 f"The {unlabelled.sum():,.0f} rows with no outcome lie at the risky end of "
                 f"{name!r}, as its refusals would. They are left out, so the score is judged only "
                 "on the rows that it let through, where it tells least. That may overstate the "
                 "saving against it."
             )
-        return Champion(name, decided, [*notes, how], doubts, bool(doubts))
+        return Champion(name, decided, [*notes, how], warnings, bool(warnings))
 
     def _means_accepted(self, answers: Ints) -> bool:
         """Whether yes is for most rows, and clearly for the safer ones, as in `approved`."""
@@ -149,7 +149,7 @@ class Incumbent:
         spread = np.sqrt(pooled * (1 - pooled) * (1 / yes + 1 / no))
         return bool(safe[0] / yes - safe[1] / no > 2 * spread)
 
-    def _doubts_of_refusals(self, decided: Ints) -> tuple[list[str], bool]:
+    def _refusal_warnings(self, decided: Ints) -> tuple[list[str], bool]:
         """Warnings, and whether the rule's refusals are missing from the comparison."""
         name, refused = self._name, decided != self._policy.pricing.default
         total, unlabelled = self._rows[refused].sum(), self._unlabelled[refused].sum()
@@ -234,7 +234,7 @@ def match_volume(
     return theirs
 
 
-def _chance_above(scores: Floats, some: Floats, others: Floats) -> float:
+def _auc(scores: Floats, some: Floats, others: Floats) -> float:
     """The chance that one of some rows has a higher score than one of the others."""
     known = ~np.isnan(scores)
     places = np.unique(scores[known], return_inverse=True)[1]

@@ -28,7 +28,7 @@ _DAY = 86_400
 _MOST_PERIODS = {"hour": 48, "day": 35, "week": 30, "month": 48}
 _MOST_OF_A_LIMIT = 62
 _MOST_YEARS = 100
-_STRETCHES = 8
+_BLOCKS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Levels:
         if len(edges):
             banded = _fixed_bands(column, edges)
         elif len(rows) > _MOST_NUMBERS and not is_category:
-            banded = _fifths(column, rows)
+            banded = _quintiles(column, rows)
         names, places = banded or _commonest(column.values, rows)
         places = np.r_[places, -1].astype(np.intp)
         names = list(dict.fromkeys([*names, MISSING]))
@@ -122,7 +122,7 @@ class Levels:
         return known[fold(text)]
 
 
-def _fifths(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
+def _quintiles(column: ValueCounts, rows: Floats) -> tuple[list[str], Ints] | None:
     """If the values are numbers or dates."""
     try:
         read = read_time_column(column.values, column.name)
@@ -198,7 +198,7 @@ def _in_order(key: str) -> tuple[float, str]:
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
-    """`unit` is an hour, day, week, month or year, or None for equal stretches of a number.
+    """`unit` is an hour, day, week, month or year, or None for equal blocks of a number.
 
     A period lasts from its entry in `starts` to the next one's.
     """
@@ -212,7 +212,7 @@ class Calendar:
         """By the period that is `limited`, or else the finest that gives few enough to read."""
         first, last = span.first, span.last
         if not dated:
-            ends = np.linspace(first, last, (_STRETCHES if last > first else 1) + 1)
+            ends = np.linspace(first, last, (_BLOCKS if last > first else 1) + 1)
             whole = first % 1 == last % 1 == 0
             starts = np.unique(np.ceil(ends[:-1]) if whole else ends[:-1])
             return cls(None, starts, [f"from {spell_time(x, False)}" for x in starts])

@@ -38,14 +38,6 @@ class Champion:
     is_one_sided: bool = False
 
 
-@dataclass(frozen=True)
-class Change:
-    """The rows that differ in one way, and what the model saves on them in total."""
-
-    rows: float
-    saving: float
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PairedComparison(Displayed, Champion):
     """What a champion's decisions cost, and what the model saves on them.
@@ -55,7 +47,7 @@ class PairedComparison(Displayed, Champion):
     cost_per_row, flagged, caught : the champion's.
     saving_per_row, saving_interval : its cost less the model's, with a paired 95% interval.
     savings_interval : the same for `savings`; None if the champion costs nothing.
-    changes : by each of `CHANGES`.
+    changes : for each of `CHANGES`, its `rows` and the total `saving` on them.
     differences : the rows on which the two differ, under their numbers in the table.
     """
 
@@ -66,7 +58,7 @@ class PairedComparison(Displayed, Champion):
     saving_per_row: float
     saving_interval: tuple[float, float]
     savings_interval: tuple[float, float] | None
-    changes: dict[str, Change]
+    changes: pd.DataFrame
     differences: pd.DataFrame
 
     @property
@@ -87,8 +79,7 @@ class PairedComparison(Displayed, Champion):
         }
 
     def _table(self) -> pd.DataFrame:
-        table = pd.DataFrame(map(vars, self.changes.values()), index=list(self.changes))
-        return table.round({"rows": 0}).astype({"rows": int})
+        return self.changes
 
 
 class PairedSums:
@@ -134,8 +125,8 @@ class PairedSums:
         frame["saving"], index = saved[actual] * seen, pd.Index(differ.rows, name="row")
         self._differences.append(pd.DataFrame(frame, index)[seen > 0])
 
-    def comparison(self, champion: Champion, stretches: int = 1) -> PairedComparison:
-        """`stretches` is as in `CostTotals.assessment`."""
+    def comparison(self, champion: Champion, spans: int = 1) -> PairedComparison:
+        """`spans` is as in `CostTotals.assessment`."""
         sums = self._sums.by_unit()
         weight, saved, cost, flagged, caught = sums.sum(axis=0).tolist()
         weights, savings, costs, *_ = self._sums.resampled().T
@@ -146,10 +137,10 @@ class PairedSums:
             is_steady = (periods[:, 2] * cost > 0).all() and (costs * cost > 0).all()
             scale, by_period = (costs, periods[:, 2]) if is_steady else (weights, periods[:, 0])
             shares = savings / abs(scale), periods[:, 1] / abs(by_period)
-            savings += np.sqrt(stretches) * period_deviations(*shares, len(by_time)) * abs(scale)
+            savings += np.sqrt(spans) * period_deviations(*shares, len(by_time)) * abs(scale)
         if (sums[:, 2] >= sums[:, 1]).all():  # The model cannot cost less than nothing.
             savings = np.minimum(savings, costs)
-        changes = zip(CHANGES, *self._changes.tolist(), strict=True)
+        changes = {"rows": self._changes[0].clip(0).round().astype(int), "saving": self._changes[1]}
         return PairedComparison(
             **vars(champion),
             rows=weight,
@@ -159,6 +150,6 @@ class PairedSums:
             saving_per_row=saved / weight,
             saving_interval=interval(savings / weights),
             savings_interval=interval(savings / abs(costs)) if cost else None,
-            changes={kind: Change(max(rows, 0.0), saving) for kind, rows, saving in changes},
+            changes=pd.DataFrame(changes, CHANGES),
             differences=pd.concat(self._differences),
         )

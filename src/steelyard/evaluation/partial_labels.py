@@ -26,7 +26,7 @@ HOW_TO_AUDIT = (
     "back with its `decision` and `audit` columns."
 )
 
-_CHANCE = 1e-4
+_SIGNIFICANCE = 1e-4
 # A decision's labelled share, against the best-labelled decision's, below which its labels are
 # weighed up; are selective, or give way to an audit's; and are no sample, but complaints or such.
 _UNEVEN, _SELECTIVE, _NO_SAMPLE = 0.9, 2 / 3, 0.2
@@ -226,8 +226,8 @@ def _is_random(rows: Floats, at: int) -> bool:
     others = np.delete(rows[:-1], at, axis=0).sum(axis=0) if at < len(rows) - 1 else np.zeros(2)
     if not (others.any() and rows[at, 1]):
         return True
-    chance = _chance_of_so_few(others[1], others.sum(), rows[at, 1], rows[at].sum())
-    return bool(chance > _CHANCE**2)
+    p_value = _fisher_p_value(others[1], others.sum(), rows[at, 1], rows[at].sum())
+    return bool(p_value > _SIGNIFICANCE**2)
 
 
 def _labelled_share(rows: Floats, labelled: Floats, at: int) -> float:
@@ -236,12 +236,12 @@ def _labelled_share(rows: Floats, labelled: Floats, at: int) -> float:
     if own == size:
         return 1.0
     others, sizes = labelled[labelled > 0], rows[labelled > 0]
-    is_better = _chance_of_so_few(own, size, others, sizes) < _CHANCE
+    is_better = _fisher_p_value(own, size, others, sizes) < _SIGNIFICANCE
     return float(own / size / (others / sizes)[is_better].max()) if is_better.any() else 1.0
 
 
-def _chance_of_so_few(hits: float, rows: float, other_hits: Floats, other_rows: Floats) -> Floats:
-    """Fisher's exact test, one-sided."""
+def _fisher_p_value(hits: float, rows: float, other_hits: Floats, other_rows: Floats) -> Floats:
+    """The chance of so few hits, if both sets of rows have one rate."""
     counts = hits, rows + other_rows, hits + other_hits, rows
     return np.asarray(scipy.stats.hypergeom.cdf(*(np.round(np.asarray(x)) for x in counts)))
 
@@ -256,17 +256,17 @@ def _filled_in(sums: Floats, at: int, name: str) -> str:
         # that are least likely to be of that class fall short of the model's expectation too.
         others = [np.delete(x[:-1], at, axis=0).sum(axis=(0, 1)) for x in (observed, predicted)]
         least_likely = np.cumsum(others[1]) - others[1] < max(others[1].sum() / 10, 5)
-        found, due = (x[least_likely].sum() + 1 for x in others)
+        found, foreseen = (x[least_likely].sum() + 1 for x in others)
         (own, audited), (size, audit_size) = observed[at].sum(axis=1), rows[at].sum(axis=1)
-        wanted = predicted[at, 0].sum()
-        likely = wanted * min(1.0, found / due)
+        by_model = predicted[at, 0].sum()
+        likely = by_model * min(1.0, found / foreseen)
         fewest = _FEWEST_EXPECTED_BESIDE_AN_AUDIT if audit_size else _FEWEST_EXPECTED
         if (likely >= fewest and own <= _FEW * likely) or (
-            audited and size and _chance_of_so_few(own, size, audited, audit_size) < _CHANCE
+            audited and size and _fisher_p_value(own, size, audited, audit_size) < _SIGNIFICANCE
         ):
             return (
                 f"{own:,.0f} of the {size:,.0f} labels of rows {name} are {side}, where the "
-                f"model expects {wanted:,.0f}, as if they had been filled in unchecked."
+                f"model expects {by_model:,.0f}, as if they had been filled in unchecked."
             )
     return ""
 

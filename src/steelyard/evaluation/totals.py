@@ -12,7 +12,6 @@ from steelyard.decisions.limits import Load
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import Scored
 from steelyard.evaluation.bootstrap import (
-    RESAMPLES,
     BootstrapSums,
     interval,
     period_deviations,
@@ -75,19 +74,20 @@ class CostTotals:
             else:
                 yield rows, np.eye(self._mixes.shape[1])[staked]
 
-    def assessment(self, stretches: int = 1) -> Assessment:
-        """The intervals allow for the spread between the periods of this many such stretches."""
-        figures, deviations = self._figures(self._sums.resampled()), np.zeros((2, RESAMPLES))
+    def assessment(self, spans: int = 1) -> Assessment:
+        """The intervals allow for the spread between the periods of so many time spans like this
+        one: 1 for a confidence interval, 2 for a prediction interval of a later span, or 0."""
+        figures = self._figures(self._sums.resampled())
         periods, resampled = self._sums.resampled_periods()
-        repeats = float(stretches)
+        deviations, repeats = np.zeros_like(figures), float(spans)
         if len(periods):
             pairs = zip(figures, self._figures(resampled), strict=True)
             deviations = np.array([period_deviations(*pair, len(periods)) for pair in pairs])
-            if stretches > 1 and (deviations.std(axis=1) > 2 * figures.std(axis=1)).any():
+            if spans > 1 and (deviations.std(axis=1) > 2 * figures.std(axis=1)).any():
                 at_stake = self._baselines(periods)[:, 0] / periods[:, 0]
-                repeats = min(stretches * variance_inflation(at_stake), len(periods) + 1.0)
+                repeats = min(spans * variance_inflation(at_stake), len(periods) + 1.0)
         cost, savings = figures + np.sqrt(repeats) * deviations
-        policy, (counts, costs) = self.policy, _possible(self._confusion, self._has_gains)
+        policy, (counts, costs) = self.policy, self._clipped_confusion()
         if (costs >= 0).all():  # Nothing costs less than nothing.
             cost, savings = np.maximum(cost, 0), np.minimum(savings, 1)
         return Assessment(
@@ -113,6 +113,14 @@ class CostTotals:
         has_baseline = self._baselines(sums).min(axis=1) != 0
         known = [x if has else None for x, has in zip(savings, has_baseline, strict=True)]
         return list(map(Period, first.tolist(), last.tolist(), costs, known, sums[:, 0].tolist()))
+
+    def _clipped_confusion(self) -> tuple[Floats, Floats]:
+        """An estimate from a small audit can give a cell a negative count, or a negative cost."""
+        counts, costs = self._confusion
+        if (counts < 0).any():
+            kept = counts.clip(0)
+            counts = kept * counts.sum(axis=0) / np.maximum(kept.sum(axis=0), 1e-300)
+        return counts, costs if self._has_gains else costs.clip(0)
 
     def _baselines(self, sums: Floats) -> Floats:
         """For each row of sums, the cost of each policy that needs no model."""
@@ -143,15 +151,6 @@ def assess(policy: Policy, scored: Scored, codes: Codes, decided: Codes) -> Asse
 def _columns(decided: Ints, staked: Ints, outcomes: Outcomes) -> list[Floats]:
     """For each row: its weight, and the cost of its decision, of that by stake, and of each."""
     return [outcomes.weights, *map(outcomes.cost_of, (decided, staked)), outcomes.prices]
-
-
-def _possible(confusion: Floats, has_gains: bool) -> Floats:
-    """An estimate from a small audit can put under no rows in a cell, or under no cost."""
-    counts, costs = confusion.copy()
-    if (counts < 0).any():
-        kept = counts.clip(0)
-        counts = kept * counts.sum(axis=0) / np.maximum(kept.sum(axis=0), 1e-300)
-    return np.array([counts, costs if has_gains else costs.clip(0)])
 
 
 def _unscored(rows: Scored, class_totals: Floats) -> Scored:

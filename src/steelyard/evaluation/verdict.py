@@ -54,19 +54,19 @@ def judge(estimate: Assessment, realised: Assessment, periods: list[Period]) -> 
 def _moves(
     estimate: Assessment, realised: Assessment, part: Assessment | Period
 ) -> dict[str, float]:
-    """How much better than estimated some of the realised rows did, in margins of chance."""
-    # Fewer rows than the estimate was judged on have more luck of their own, and of their period's.
-    luck = np.sqrt(realised.rows / part.rows)
-    brevity = np.sqrt(1 / np.clip(part.rows / estimate.rows, _SHORTEST_SHARE, 1) - 1)
+    """How much better than estimated some of the realised rows did, in margins of error."""
+    # A part's standard error is larger than that of all rows, and so is that of a short span.
+    row_scale = np.sqrt(realised.rows / part.rows)
+    time_scale = np.sqrt(1 / np.clip(part.rows / estimate.rows, _SHORTEST_SHARE, 1) - 1)
 
     def move(now: float, spread: float, estimated: Estimate, of_all: Estimate) -> float:
         (then, low, high), (whole, own_low, own_high) = estimated, of_all
         sides = (high - then, whole - own_low) if now > then else (then - low, own_high - whole)
-        # A small batch may hold no costly row at all, and then its own interval shows no doubt.
+        # A small batch may hold no costly row at all, and then its own interval is too narrow.
         of_rows = max(sides[0] ** 2 - (_WIDEST * spread) ** 2, 0)
         expected = np.sqrt(of_rows * estimate.rows / part.rows)
-        margin = np.linalg.norm([sides[0], max(luck * sides[1], expected), 2 * brevity * spread])
-        return float((now - then) / max(margin, 1e-9 * max(abs(then), 1)))
+        errors = [sides[0], max(row_scale * sides[1], expected), 2 * time_scale * spread]
+        return float((now - then) / max(np.linalg.norm(errors), 1e-9 * max(abs(then), 1)))
 
     cost_spread, savings_spread = estimate.period_spread
     costs = [Estimate(x.cost_per_row, *x.cost_interval) for x in (estimate, realised)]

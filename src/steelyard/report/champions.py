@@ -25,7 +25,7 @@ SHORT_NAMES = {"incumbent": "Incumbent", "against": "Old model", "never_refitted
 
 
 @dataclass(frozen=True)
-class Contest(Claim):
+class ChampionClaim(Claim):
     """`notes` say how the champion was read.
 
     It has no `cost_per_row` if it was compared on other rows than the totals are of.
@@ -48,7 +48,7 @@ def champion_name(evaluation: Evaluation, role: str) -> str:
     return f"the old model {short(paired.name)!r}" if paired.name else "the old model"
 
 
-def contest(evaluation: Evaluation, role: str) -> Contest:
+def champion_claim(evaluation: Evaluation, role: str) -> ChampionClaim:
     paired = evaluation.findings.rivals[role]
     saving, total = paired.saving_per_row, amount(abs(paired.saving_per_row) * paired.rows)
     size = total if paired.savings is None else share(abs(paired.savings))
@@ -64,18 +64,18 @@ def contest(evaluation: Evaluation, role: str) -> Contest:
     is_apart = paired.is_partial or not (evaluation.champions_on_all_rows or evaluation.is_refit)
     which = "the {} rows that have an outcome" if is_apart else "these {} rows"
     saved = difference(saving, paired.cost_per_row, paired.rows, which)
-    largest = max(abs(change.saving) for change in paired.changes.values())
+    largest = paired.changes["saving"].abs().max()
     ends = f"in total, {_total_range(paired)}"
     if paired.savings_interval is not None:
         ends = f"{' to '.join(map(share, paired.savings_interval))}; {ends}"
     relation = "on top of" if paired.is_partial and not paired.is_one_sided else "against"
     advice = " " + _ADVICE[paired.verdict] if role == "against" else ""
     changes = [
-        [_CHANGES[kind], count(x.rows), amount(x.saving, largest) if x.saving else "0"]
-        for kind, x in paired.changes.items()
+        [_CHANGES[kind], count(rows), amount(gain, largest) if gain else "0"]
+        for kind, rows, gain in paired.changes.itertuples()
         if kind != "other_flag" or len(evaluation.decisions) > 2
     ]
-    return Contest(
+    return ChampionClaim(
         {"switch": "saves", "keep": "loses"}.get(paired.verdict, "unsure"),
         headline,
         f"{relation} {name}: {saved}.",

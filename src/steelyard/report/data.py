@@ -238,12 +238,10 @@ def _slice(part: Slice, decisions: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _champion(paired: PairedComparison, has_numbers: bool) -> dict[str, Any]:
-    changes: dict[str, dict[str, Any]] = {
-        kind: {"rows": round(x.rows), "saving": x.saving} for kind, x in paired.changes.items()
-    }
+    changes, differences = paired.changes.to_dict("index"), paired.differences
     if has_numbers:  # Held-out rows are numbered as the fit saw them, and not as the file does.
         for kind, change in changes.items():
-            stakes = paired.differences["saving"][paired.differences["change"] == kind].abs()
+            stakes = differences["saving"][differences["change"] == kind].abs()
             change["largest"] = stakes.nlargest(_LISTED_ROWS).index.tolist()
     return {
         **_fields(paired, "name", "cost_per_row", "saving_per_row", "savings", "savings_interval"),

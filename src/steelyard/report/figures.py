@@ -2,12 +2,11 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from steelyard._support.formatting import inert, percent
 from steelyard.decisions.limits import Limit
-from steelyard.evaluation.bootstrap import Estimate
 
 _WIDTH = 96
 
@@ -32,13 +31,6 @@ class Tile:
     name: str
     figure: str
     detail: str
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    notes: list[str]
-    tables: list[Grid]
 
 
 def amount(value: float, like: float | None = None) -> str:
@@ -80,13 +72,6 @@ def short(name: object, most: int = 32) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def with_interval(estimate: Estimate | None, spell: Callable[[float], str]) -> str:
-    if estimate is None:
-        return "n/a"
-    value, low, high = map(spell, estimate)
-    return value if low == high else f"{value}\n{low.removesuffix('%')} to {high}"
-
-
 def some(texts: Iterable[str], most: int, joint: str = ", ") -> str:
     """The first few, and how many more there are."""
     shown = list(texts)
@@ -101,5 +86,7 @@ def wrapped(text: str, first: str = "") -> str:
 
 
 def aligned(pairs: dict[str, str]) -> str:
-    width = max(map(len, pairs))
-    return "\n".join(wrapped(text, f"  {name:{width}}  ") for name, text in pairs.items())
+    """Names and their texts in two columns. A name with no text is left out."""
+    shown = {name: text for name, text in pairs.items() if text}
+    width = max(map(len, shown))
+    return "\n".join(wrapped(text, f"  {name:{width}}  ") for name, text in shown.items())

@@ -26,21 +26,19 @@ def info_as_data(model: Any, written_by: str, file_format: int) -> dict[str, Any
     if not isinstance(model, AutoCostClassifier):
         return about | {"settings": " ".join(repr(model).split())}
     costs = model.policy_.pricing.costs
-    return as_json_data(
-        about
-        | {
-            "command": shlex.join(fit_command(model)),
-            "costs_file": _costs_file(costs) if _needs_file(model) else None,
-            "own_estimators": list(model.estimators or ()),
-            **origins_dict(model),
-            "features": model.schema_.kinds,
-            "history_features": list(model.recipe_.names) if model.recipe_ else [],
-            "left_out": model.validation_.get("left_out", {}),
-            "validation": model.validation_["kind"],
-            "members": model.member_weights_,
-            "estimate": assessment_dict(model.promise_),
-        }
-    )
+    about |= {
+        "command": shlex.join(fit_command(model)),
+        "costs_file": _costs_file(costs) if _needs_file(model) else None,
+        "own_estimators": list(model.estimators or ()),
+        **origins_dict(model),
+        "features": model.schema_.kinds,
+        "history_features": list(model.recipe_.names) if model.recipe_ else [],
+        "left_out": model.validation_.get("left_out", {}),
+        "validation": model.validation_["kind"],
+        "members": model.member_weights_,
+        "estimate": assessment_dict(model.promise_),
+    }
+    return as_json_data(about)
 
 
 def info_as_text(model: Any, written_by: str, file_format: int) -> str:
@@ -70,8 +68,7 @@ def info_as_text(model: Any, written_by: str, file_format: int) -> str:
         parts.append(
             f"Only Python can add its own estimators: {', '.join(about['own_estimators'])}."
         )
-    parts.append(aligned({name: text for name, text in lines.items() if text}))
-    return inert("\n\n".join(parts))
+    return inert("\n\n".join([*parts, aligned(lines)]))
 
 
 def provenance(model: AutoCostClassifier) -> dict[str, str]:

@@ -21,9 +21,9 @@ from steelyard.comparison.standings import Comparison
 from steelyard.decisions.limits import Limits
 from steelyard.evaluation.scenarios import FACTORS, Scenario, WhatIf
 from steelyard.report import champions, info, plots, tables, wording
-from steelyard.report.drawing import as_svg
 from steelyard.report.figures import amount, count, limit, share, short
 from steelyard.report.summary import Result, Summary, summarise
+from steelyard.report.svg import as_svg
 
 _MOST_CLASSES_IN_A_MATRIX = 30
 _AN_OPTION = re.compile(r"(?<![\w-])--[a-z]|\b[a-z_]+=|in Python")
@@ -146,7 +146,7 @@ def _for_a_reader_without_a_terminal(warnings: list[str]) -> list[str]:
 
 def _cost_bars(summary: Summary) -> list[dict[str, Any]]:
     """Bars from 0 to each total cost, as percentages of one shared scale."""
-    own, compared = summary.assessment, (x for x in summary.contests if x.cost_per_row is not None)
+    own, compared = summary.assessment, (x for x in summary.champions if x.cost_per_row is not None)
     own_interval = own.cost_interval if summary.is_measured else None
     bars: list[tuple[str, str, Any, tuple[float, float] | None]] = [
         ("Without a model", "muted", own.baseline_cost_per_row, None),

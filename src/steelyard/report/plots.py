@@ -6,13 +6,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard._support.formatting import grouped_number
+from steelyard._support.formatting import grouped_number, percent
 from steelyard._support.frames import as_table, column_names, has_names
 from steelyard.auto.partial_dependence import PartialDependence
 from steelyard.comparison.standings import Comparison
@@ -24,24 +24,19 @@ from steelyard.evaluation.discrimination import (
     precision_by_recall,
 )
 from steelyard.evaluation.scenarios import FACTORS, WhatIf
-from steelyard.report.drawing import (
-    COLOURS,
-    GREY,
-    INK,
-    as_number,
-    as_percent,
-    label_axes,
-    legend,
-    percent_axes,
-    text,
-)
 from steelyard.report.figures import share, short
 from steelyard.report.summary import as_evaluation
+from steelyard.report.svg import GREY, INK, text
 from steelyard.report.tables import confusion_cells, leading_columns
 from steelyard.values.series import number_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Told apart with the common kinds of colour blindness too.
+COLOURS = ("#1f5f8b", "#d9730d", "#2a9d78", "#a4508b", "#6fb1d8", "#8c6d1f")
+#: Writes the number at a tick.
+_Spell = Callable[[float], str] | None
 
 
 def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False) -> Axes:
@@ -105,11 +100,9 @@ def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
     room = 2 * max(np.ptp(marks), 0.25 * abs(chosen.baseline_cost_per_row))
     if room and costs[shown].max() > max(marks) + 2 * room:
         ax.set_ylim(min(marks) - room / 10, max(marks) + room)
-    ax.xaxis.set_major_formatter(as_percent)
-    ax.yaxis.set_major_formatter(as_number)
-    label_axes(ax, "Share of rows flagged", "Cost per row")
+    _label_axes(ax, "Share of rows flagged", "Cost per row", percent, _number)
     names = ["Largest savings first", "No model", f"Chosen: {share(chosen.flagged_share)}"]
-    legend(ax, [line, baseline, point], names)
+    _legend(ax, [line, baseline, point], names)
     return ax
 
 
@@ -138,9 +131,8 @@ def plot_what_if(result: Any, ax: Axes | None = None) -> Axes:
     ax.set_xscale("log")
     ax.set_xticks(FACTORS, [f"{factor:g}×" for factor in FACTORS])
     ax.minorticks_off()
-    ax.yaxis.set_major_formatter(as_number)
-    label_axes(ax, "True cost of a miss, against the stated one", "Cost per row")
-    legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "No model"])
+    _label_axes(ax, "True cost of a miss, against the stated one", "Cost per row", spell_y=_number)
+    _legend(ax, lines, ["Decided for the true cost", "Decided for the stated cost", "No model"])
     return ax
 
 
@@ -168,9 +160,8 @@ def plot_precision_recall(result: Any, ax: Axes | None = None) -> Axes:
         if decided := chosen.counts[:, chosen.fitting[code]].sum():
             point = chosen.right[code] / chosen.counts[code].sum(), chosen.right[code] / decided
             ax.plot(*point, "o", color=colour, ms=8, markeredgecolor="white", clip_on=False)
-    percent_axes(ax, 1.0)
-    label_axes(ax, "Recall: share of the class found", "Precision: share that is right")
-    legend(ax, lines, names)
+    _share_axes(ax, "Recall: share of the class found", "Precision: share that is right", 1.0)
+    _legend(ax, lines, names)
     return ax
 
 
@@ -195,9 +186,9 @@ def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
     lines = ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1.2)
     for curve, colour in zip(curves, COLOURS, strict=False):
         lines += ax.plot(*curve, "o-", color=colour, ms=4, linewidth=1.5)
-    percent_axes(ax, min(1.0, 1.1 * max(map(np.max, curves), default=1.0)) or 1.0)
-    label_axes(ax, "Predicted probability", "Observed share")
-    legend(ax, lines, ["Perfect", *(text(found.assessment.labels[code]) for code in codes)])
+    end = min(1.0, 1.1 * max(map(np.max, curves), default=1.0)) or 1.0
+    _share_axes(ax, "Predicted probability", "Observed share", end)
+    _legend(ax, lines, ["Perfect", *(text(found.assessment.labels[code]) for code in codes)])
     return ax
 
 
@@ -242,8 +233,7 @@ def _bars(shares: Mapping[str, float], what: str, ax: Axes) -> Axes:
     ax.barh(range(len(shares)), list(shares.values()), color=COLOURS[0])
     ax.set_yticks(range(len(shares)), [text(name) for name in shares])
     ax.invert_yaxis()
-    ax.xaxis.set_major_formatter(as_percent)
-    label_axes(ax, what, "")
+    _label_axes(ax, what, "", percent)
     return ax
 
 
@@ -272,8 +262,7 @@ def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
     ax.set_yticks(range(len(scored)), [text(method.name) for method in scored])
     ax.set_ylim(len(scored) - 0.4, -0.6)
     ax.grid(axis="y", color="#eef1f4")
-    ax.xaxis.set_major_formatter(as_number)
-    label_axes(ax, "Cost per row above the cheapest", "")
+    _label_axes(ax, "Cost per row above the cheapest", "", _number)
     return ax
 
 
@@ -324,8 +313,8 @@ def plot_decision_boundary(
         rows = np.flatnonzero(actual == label)
         own = values[0][rows], values[1][rows]
         handles.append(ax.scatter(*own, s=16, color=colour, edgecolor="white", linewidth=0.4))
-    label_axes(ax, *map(text, names))
-    legend(ax, handles, [text(label) for label in labels])
+    _label_axes(ax, text(names[0]), text(names[1]))
+    _legend(ax, handles, [text(label) for label in labels])
     return ax
 
 
@@ -354,9 +343,8 @@ def draw_periods(names: Sequence[str], totals: Mapping[str, Sequence[float]], ax
     ax.set_xticks(ticks, [text(names[at]) for at in ticks], fontsize="small")
     low, high = ax.get_ylim()
     ax.set_ylim(min(0, low), high + 0.2 * (high - min(0, low)))
-    ax.yaxis.set_major_formatter(as_number)
-    label_axes(ax, "", "Total cost")
-    legend(ax, lines, list(totals), ncols=2, loc="upper left")
+    _label_axes(ax, "", "Total cost", spell_y=_number)
+    _legend(ax, lines, list(totals), ncols=2, loc="upper left")
 
 
 def draw_workload(loads: pd.DataFrame, ax: Axes) -> None:
@@ -372,9 +360,8 @@ def draw_workload(loads: pd.DataFrame, ax: Axes) -> None:
     ax.set_xticks(ticks, [str(days[0] + at) for at in ticks], fontsize="small")
     ax.set_ylim(0, 1.25 * max(below.max(), 1))
     ax.locator_params(axis="y", integer=True)
-    ax.yaxis.set_major_formatter(as_number)
-    label_axes(ax, "", "Rows a day")
-    legend(ax, areas, list(map(text, loads)), ncols=3, loc="upper left")
+    _label_axes(ax, "", "Rows a day", spell_y=_number)
+    _legend(ax, areas, list(map(text, loads)), ncols=3, loc="upper left")
 
 
 def draw_effect(
@@ -395,13 +382,12 @@ def draw_effect(
         ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
         ax.set(yscale="log", ylim=np.exp(span))
         ax.locator_params(axis="x", nbins=4)
-        ax.xaxis.set_major_formatter(as_number)
     base = 10 if np.ptp(span) > 5 else 2
     powers = np.arange(np.ceil(span[0] / np.log(base)), span[1] / np.log(base))
     ticks = float(base) ** powers[powers % (1 + len(powers) // 6) == 0]
     (ax.xaxis if levels else ax.yaxis).set_ticks(ticks, [f"{grouped_number(x)}×" for x in ticks])
     ax.minorticks_off()
-    label_axes(ax, "", "")
+    _label_axes(ax, "", "", None if levels else _number)
 
 
 def _with_rows(result: Any) -> WhatIf:
@@ -422,3 +408,26 @@ def _axes(ax: Axes | None) -> Axes:
 
         ax = plt.subplots(layout="constrained")[1]
     return ax
+
+
+def _label_axes(ax: Axes, x: str, y: str, spell_x: _Spell = None, spell_y: _Spell = None) -> None:
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    if spell_x:
+        ax.xaxis.set_major_formatter(lambda value, _: spell_x(value))
+    if spell_y:
+        ax.yaxis.set_major_formatter(lambda value, _: spell_y(value))
+
+
+def _share_axes(ax: Axes, x: str, y: str, end: float) -> None:
+    ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.02 * end))
+    _label_axes(ax, x, y, percent, percent)
+
+
+def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **layout: Any) -> None:
+    # Names are passed outright, since Matplotlib hides a label that starts with an underscore.
+    ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small", **layout)
+
+
+def _number(value: float) -> str:
+    return grouped_number(round(value, 10))

@@ -14,7 +14,7 @@ from steelyard.decisions.limits import read_limits
 from steelyard.errors import InputError, listed
 from steelyard.jobs.backtest import Backtest
 from steelyard.report import tables, wording
-from steelyard.report.champions import Contest, contest
+from steelyard.report.champions import ChampionClaim, champion_claim
 from steelyard.report.figures import Grid, amount, count, limit, share
 
 #: Anything that can be reported on.
@@ -38,7 +38,7 @@ class Summary:
     alternatives: list[str]
     estimate: Assessment | None = None
     verdict: list[str] = field(default_factory=list)
-    contests: list[Contest] = field(default_factory=list)
+    champions: list[ChampionClaim] = field(default_factory=list)
     #: How partial labels were used, and `wording.expected_figures`.
     labels: list[str] = field(default_factory=list)
     expected: set[str] = field(default_factory=set)
@@ -104,7 +104,7 @@ def _of_evaluation(evaluation: Evaluation) -> Summary:
         alternatives=alternatives,
         estimate=estimate,
         verdict=wording.verdict_in_words(evaluation),
-        contests=[contest(evaluation, role) for role in evaluation.findings.rivals],
+        champions=[champion_claim(evaluation, role) for role in evaluation.findings.rivals],
         labels=wording.labels_in_words(evaluation),
         expected=wording.expected_figures(evaluation),
         is_measured=evaluation.is_measured,
@@ -130,14 +130,8 @@ def _setting(evaluation: Evaluation) -> list[str]:
             "The figures are for picking each period's best rows. Deciding each row as it comes "
             f"(--in-order) costs {amount(live.cost_per_row)} a row and saves {share(live.savings)}."
         )
-    if not evaluation.realised and (again := model.validation_.get("recalibration")):
-        lines.append(
-            f"The model was recalibrated, with a slope of {again['slope']:.2f} on the log odds."
-        )
-        if again["forward"]:
-            lines.append("The earliest rows were only calibrated on, and are not in the figures.")
-    elif not evaluation.realised:
-        lines += _time_note(model.validation_)
+    if not evaluation.realised:
+        lines += _validation_notes(model.validation_)
     return lines + wording.rules_in_words(evaluation)
 
 
@@ -194,7 +188,7 @@ def _of_comparison(comparison: Comparison) -> Summary:
         best,
         wording.Claim(tone, f"Cheapest: {first}", f"{headline} {against}", f"{confidence} {ties}"),
         tables.method_tables(comparison),
-        [*comparison.notes, *costs, *_time_note(validation)],
+        [*comparison.notes, *costs, *_validation_notes(validation)],
         [
             "Every method was fitted and judged on the same folds, resampling included.",
             *wording.validation_in_words(validation),
@@ -208,7 +202,11 @@ def _of_comparison(comparison: Comparison) -> Summary:
     )
 
 
-def _time_note(validation: dict[str, Any]) -> list[str]:
-    if validation["kind"] != "forward":
-        return []
-    return ["The earliest rows were only learnt from, and are not in the figures."]
+def _validation_notes(validation: dict[str, Any]) -> list[str]:
+    notes, is_forward, use = [], validation["kind"] == "forward", "learnt from"
+    if again := validation.get("recalibration"):
+        slope, is_forward, use = again["slope"], again["forward"], "calibrated on"
+        notes.append(f"The model was recalibrated, with a slope of {slope:.2f} on the log odds.")
+    if is_forward:
+        notes.append(f"The earliest rows were only {use}, and are not in the figures.")
+    return notes

@@ -1,5 +1,7 @@
 """The detailed figures: by class, method, level, period, score band, day and column."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -10,21 +12,12 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation
 from steelyard.comparison.standings import Comparison
 from steelyard.decisions.assessment import Assessment
+from steelyard.evaluation.bootstrap import Estimate
 from steelyard.evaluation.breakdowns import FEWEST_TO_COMPARE, Breakdown, Slice
 from steelyard.evaluation.discrimination import Discrimination
 from steelyard.features.drift import Shift, Stability
 from steelyard.report.champions import SHORT_NAMES
-from steelyard.report.figures import (
-    Grid,
-    Section,
-    Tile,
-    amount,
-    count,
-    share,
-    short,
-    some,
-    with_interval,
-)
+from steelyard.report.figures import Grid, Tile, amount, count, share, short, some
 
 _FOUR_FIFTHS = 0.8
 _MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "average_precision": "Avg. precision"}
@@ -38,6 +31,13 @@ _SCORES = {
 _MOST_COLUMNS = 12
 _MOST_SHIFTS = 30
 _MOST_ACTIONS = 6
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: list[str]
+    tables: list[Grid]
 
 
 def confusion_cells(assessment: Assessment, in_cost: bool) -> tuple[list[list[str]], np.ndarray]:
@@ -80,10 +80,10 @@ def method_tables(comparison: Comparison) -> list[Grid]:
         if method.cost_per_row is None or method.difference_interval is None:
             costs.append([method.name, method.status])
             continue
-        gap = " to ".join(amount(end, like) for end in method.difference_interval)
+        ends = " to ".join(amount(end, like) for end in method.difference_interval)
         amounts = amount(method.cost_per_row, like), amount(method.difference or 0.0, like)
         costs.append(
-            [method.name, *amounts, gap, "yes" if method.tied else "", f"{method.seconds:.1f}"]
+            [method.name, *amounts, ends, "yes" if method.tied else "", f"{method.seconds:.1f}"]
         )
         figures = (getattr(method, name) for name in _SCORES.values())
         scores.append([method.name, *("n/a" if x is None else f"{x:.3f}" for x in figures)])
@@ -115,9 +115,9 @@ def _by_level(evaluation: Evaluation, name: str, breakdown: Breakdown) -> Sectio
     fairness = {
         level: _calibration(x)
         | {
-            "Adverse": with_interval(x.adverse, share),
-            "Relative rate": with_interval(breakdown.adverse_ratio(level), ratio),
-            "Adverse impact ratio": with_interval(ratios[level], ratio),
+            "Adverse": _with_interval(x.adverse, share),
+            "Relative rate": _with_interval(breakdown.adverse_ratio(level), ratio),
+            "Adverse impact ratio": _with_interval(ratios[level], ratio),
         }
         for level, x in levels.items()
     }
@@ -138,16 +138,23 @@ def _costs(evaluation: Evaluation, part: Slice) -> dict[str, str]:
     money, roles = partial(amount, like=evaluation.cost_per_row), evaluation.champions_on_all_rows
     return {
         "Rows": count(part.rows),
-        "Cost per row": with_interval(part.cost, money),
+        "Cost per row": _with_interval(part.cost, money),
         **{SHORT_NAMES[role]: money(part.champion_costs[role]) for role in roles},
-        "Flagged": with_interval(part.flagged, share),
-        "Recall": with_interval(part.recall, share),
-        "FPR": with_interval(part.false_positive_rate, share),
+        "Flagged": _with_interval(part.flagged, share),
+        "Recall": _with_interval(part.recall, share),
+        "FPR": _with_interval(part.false_positive_rate, share),
     }
 
 
 def _calibration(part: Slice) -> dict[str, str]:
-    return {"Predicted": share(part.predicted), "Observed": with_interval(part.observed, share)}
+    return {"Predicted": share(part.predicted), "Observed": _with_interval(part.observed, share)}
+
+
+def _with_interval(estimate: Estimate | None, spell: Callable[[float], str]) -> str:
+    if estimate is None:
+        return "n/a"
+    value, low, high = map(spell, estimate)
+    return value if low == high else f"{value}\n{low.removesuffix('%')} to {high}"
 
 
 def daily_loads(evaluation: Evaluation) -> pd.DataFrame:

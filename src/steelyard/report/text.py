@@ -9,7 +9,7 @@ from steelyard._support.formatting import inert
 from steelyard.auto.evaluation import Evaluation
 from steelyard.jobs.backtest import Backtest
 from steelyard.report import tables, wording
-from steelyard.report.champions import Contest
+from steelyard.report.champions import ChampionClaim
 from steelyard.report.figures import Grid, aligned, amount, short, wrapped
 from steelyard.report.summary import Result, Summary, summarise
 
@@ -40,7 +40,7 @@ def as_text(result: Result) -> str:
         wrapped(" ".join(summary.setting)),
         "\n".join(wrapped(choice, "- ") for choice in summary.choices),
         wrapped(" ".join(summary.labels)),
-        *map(_contest, summary.contests),
+        *map(_champion, summary.champions),
         _claim(summary.claim),
         *map(wrapped, summary.alternatives),
         wrapped(" ".join(summary.verdict)),
@@ -67,9 +67,9 @@ def _details(evaluation: Evaluation) -> Iterator[str]:
         yield aligned({"Columns that matter": _leading(columns), "Members": _leading(members)})
 
 
-def _contest(contest: Contest) -> str:
-    said = f"{_claim(contest)}\n{wrapped(' '.join(contest.notes))}".strip()
-    return f"{said}\n\n{_table(contest.changes)}"
+def _champion(claim: ChampionClaim) -> str:
+    said = f"{_claim(claim)}\n{wrapped(' '.join(claim.notes))}".strip()
+    return f"{said}\n\n{_table(claim.changes)}"
 
 
 def _claim(claim: wording.Claim) -> str:
@@ -102,7 +102,7 @@ def _scores(evaluation: Evaluation) -> dict[str, str]:
     figures["Workload"] = tables.workload_in_words(evaluation)
     if evaluation.stability:
         figures["Stability"] = tables.stability_in_words(evaluation.stability)
-    return {name: text for name, text in figures.items() if text}
+    return figures
 
 
 def _leading(shares: dict[str, float]) -> str:

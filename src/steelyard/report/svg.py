@@ -1,27 +1,19 @@
-"""What all charts share: colours, labels, and the way into a page as SVG."""
-
-from __future__ import annotations
+"""A chart as SVG for a page, with users' names in any script."""
 
 import io
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup, escape
 
-from steelyard._support.formatting import grouped_number, percent
 from steelyard.report.figures import short
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-# Told apart with the common kinds of colour blindness too.
-COLOURS = ("#1f5f8b", "#d9730d", "#2a9d78", "#a4508b", "#6fb1d8", "#8c6d1f")
 GREY, INK = "#7b8794", "#1c2733"
 #: Gives what is drawn in place of a name, for a chart whose text something else will set.
-stand_ins: ContextVar[Callable[[str], str] | None] = ContextVar("stand_ins", default=None)
+_stand_ins: ContextVar[Callable[[str], str] | None] = ContextVar("_stand_ins", default=None)
 # Text stays text, so that the browser's fonts show any script; the salt makes pages repeatable.
 _CHART_STYLE = {
     "svg.fonttype": "none",
@@ -52,7 +44,7 @@ def as_svg(
 
     with _one_chart_at_a_time, style.context(["default", _CHART_STYLE]):
         figure, context = Figure(figsize=(width, height), layout="constrained"), copy_context()
-        context.run(stand_ins.set, stand_in)
+        context.run(_stand_ins.set, stand_in)
         context.run(draw, *data, figure.subplots())
         text = io.StringIO()
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -66,30 +58,5 @@ def as_svg(
 
 def text(name: object) -> str:
     """A user's name that Matplotlib will not read as mathematics."""
-    stand_in = stand_ins.get() or str
+    stand_in = _stand_ins.get() or str
     return stand_in(short(name)).replace("$", r"\$")
-
-
-def label_axes(ax: Axes, x: str, y: str) -> None:
-    ax.set_xlabel(x)
-    ax.set_ylabel(y)
-    ax.spines[["top", "right"]].set_visible(False)
-
-
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **layout: Any) -> None:
-    # Names are passed outright, since Matplotlib hides a label that starts with an underscore.
-    ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small", **layout)
-
-
-def as_number(value: float, _: object) -> str:
-    return grouped_number(round(value, 10))
-
-
-def percent_axes(ax: Axes, end: float) -> None:
-    ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.02 * end))
-    ax.xaxis.set_major_formatter(as_percent)
-    ax.yaxis.set_major_formatter(as_percent)
-
-
-def as_percent(value: float, _: object) -> str:
-    return percent(value)
