@@ -146,10 +146,10 @@ def held_warnings() -> Iterator[list[SteelyardWarning]]:
 
 @contextmanager
 def rows_numbered(numbers: Any) -> Iterator[None]:
-    """Have errors and warnings call each row by its number among these, not by its place."""
+    """Have errors and warnings call each row by its number among these, if there are any."""
 
     def renumber(message: _Message) -> None:
-        if message.row is not None:
+        if message.row is not None and numbers is not None:
             message.at_row(numbers[message.row - 1])
 
     try:

@@ -157,3 +157,14 @@ def test_bad_input_is_named_and_touches_no_file(steelyard, tables, options, comp
     assert (ran.status, ran.out) == (2, "")
     assert complaint in ran.err
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m.steelyard", "old")]
+
+
+@pytest.mark.parametrize("command", [f"fit {FIT}", "compare --target label --method lda"])
+@pytest.mark.parametrize(("column", "cell"), [("amount", np.inf), ("when", None)])
+def test_a_bad_row_is_numbered_as_in_the_file(steelyard, train, command, column, cell):
+    train.loc[:99, "label"] = None
+    train.loc[149, column] = cell
+    train.to_csv("t.csv", index=False)
+    ran = steelyard(command, "t.csv --fn amount --fp 1 --time when")
+    assert ran.status == 2
+    assert "in row 151" in " ".join(ran.err.split())

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from steelyard.errors import InputError
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.large import fit_large
 from steelyard.jobs.sample import draw_sample, take_census
@@ -45,6 +46,16 @@ def test_the_sample_depends_on_the_seed_and_not_on_the_parts(rows, folder, tmp_p
     expected = sample_of(rows).frame["risk"].tolist()
     assert all(sample_of(form).frame["risk"].tolist() == expected for form in forms)
     assert sample_of(rows, seed=1).frame["risk"].tolist() != expected
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_bad_row_of_a_sample_is_numbered_as_in_the_whole(rows, unfitted, tmp_path, in_parts):
+    last = np.flatnonzero(rows["label"] == "fraud")[-1]
+    rows = rows.assign(day=np.where(np.arange(len(rows)) == last, np.nan, np.arange(len(rows))))
+    rows.to_parquet(tmp_path / "rows.parquet")
+    data = dd.from_pandas(rows, npartitions=7) if in_parts else tmp_path / "rows.parquet"
+    with pytest.raises(InputError, match=f"'day' is empty in row {last + 1:,}[.]"):
+        fit_large(unfitted(), data, "label", time="day")
 
 
 def test_a_row_with_many_copies_keeps_its_share_in_every_sample():

@@ -1,6 +1,5 @@
 """The steps of a fit: validation plan, search, policy, estimate, and what explains the model."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -71,7 +70,7 @@ class FittingMixin(FittedModel):
             if roles.is_log:
                 most = rows_to_keep(self.budget)
                 logged, given = open_log(roles, given, source.whole_log, most, own_seeds[3])
-            with rows_numbered(logged.kept + 1) if logged else nullcontext():
+            with rows_numbered(source.row_numbers), rows_numbered(logged and logged.kept + 1):
                 training = self._start_fit(given["X"], given["y"], given["sample_weight"])
                 training = replace(training, groups=given["groups"], times=given["times"])
                 self._learn(training, runner, own_seeds[:3], logged, source)

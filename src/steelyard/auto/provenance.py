@@ -9,7 +9,7 @@ from steelyard._support.state import require, require_array
 from steelyard._support.version import __version__
 from steelyard.history.events import Events
 from steelyard.history.log import Log
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.time_span import TimeSpan
 from steelyard.values.column_format import ColumnFormat
 from steelyard.values.labels import LabelMap
@@ -59,6 +59,7 @@ class TrainingSource:
     missing : the words and codes that stood for no value.
     categories : the columns that were said to be categories, whatever they hold.
     labels : the labels that each class is made of.
+    row_numbers : what the file calls each row, for messages.
     whole_log : reads every event of a log, of which the training rows may be a sample.
     """
 
@@ -67,6 +68,7 @@ class TrainingSource:
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     labels: LabelMap | None = None
+    row_numbers: Ints | None = None
     whole_log: Callable[[Log], Events] | None = None
 
 

@@ -12,7 +12,7 @@ from steelyard.auto import AutoCostClassifier
 from steelyard.auto.evaluation import Evaluation, evaluate_held_out
 from steelyard.auto.provenance import TrainingSource
 from steelyard.auto.search.budget import check_search
-from steelyard.errors import InputError, listed
+from steelyard.errors import InputError, listed, rows_numbered
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import EvaluationPlan
 from steelyard.features.time_column import SplitDate, named_times, time_column_in
@@ -22,6 +22,7 @@ from steelyard.jobs.history_join import read_events
 from steelyard.jobs.labelled import EvaluationOptions, refuse_target_as_cost
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
+from steelyard.numerics.arrays import Ints
 from steelyard.tables import ReadOptions
 from steelyard.tables.labels import Labels
 from steelyard.values.reading import TEXT
@@ -49,11 +50,11 @@ class TrainingRun:
         model, roles = self.model, ColumnRoles.of(self.model)
         check_search(model.method, model.budget)
         self._cost_columns = {*self.costs.columns, *getattr(model.costs, "columns", ())}
-        self._time_column = self.time or (roles.time if isinstance(roles.time, str) else None)
         if roles.is_log:
             check_log_roles(roles)
         # Columns that nothing computes with stay text, so that no odd cell can refuse the file.
-        computed = {fold(x) for x in (*self._cost_columns, self._time_column) if x is not None}
+        computed = {*self._cost_columns, self.time or roles.time}
+        computed = {fold(name) for name in computed if isinstance(name, str)}
         names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
         kinds = {name: "category" for name in names if fold(name) not in computed}
         self.source = source = Source.open(self.data, self.options, self.target, kinds)
@@ -71,8 +72,8 @@ class TrainingRun:
                 "name what separates its cells with --separator."
             )
 
-    def read(self, runner: Runner) -> tuple[dict[str, Any], Labels, list[str]]:
-        """The arguments of `fit` and `compare`, the labels, and notes on what was assumed.
+    def read(self, runner: Runner) -> tuple[dict[str, Any], Ints, Labels, list[str]]:
+        """The arguments of `fit` and `compare`, the rows' numbers, the labels, and notes.
 
         Rows are sampled if they are too many. Costs that were typed are set on the model.
         """
@@ -84,27 +85,29 @@ class TrainingRun:
             costs, notes = self.costs.costs(labels.counts, pooled=labels.pooled)
         model.costs = costs or model.costs
         X, weights, sampled = draw_sample(runner, source, census, labels.classes, seed)
-        y = X.pop(target)
+        y = X.pop(target).reset_index(drop=True)
         if source.table or y.dtype.kind not in "biuf":
             classes, labelled = labels.clean(y)
             y = pd.Series(classes, name=target, dtype=classes.dtype)
-            X = X if labelled.all() else X[labelled].reset_index(drop=True)
+            X = X if labelled.all() else X[labelled]
+        numbers, X = X.index.to_numpy(), X.reset_index(drop=True)
         X = with_categories(X) if source.table else X
-        groups, time = self.group and X[source.column(self.group)], self._time_column
-        with source.naming():
-            cells = named_times(X, time, "which --time names") if time else None
-            _check_roles(X, self._cost_columns, cells)
-        times = cells if self.time else None
+        groups = self.group and X[source.column(self.group)]
+        with source.naming(), rows_numbered(numbers):
+            times = named_times(X, self.time, "which --time names") if self.time else None
+            _refuse_words_as_costs(X, self._cost_columns)
         rows = {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times}
-        return rows, labels, notes + sampled
+        return rows, numbers, labels, notes + sampled
 
     def fit(self, runner: Runner) -> Evaluation:
         """Fit in place: past a size, on a weighted sample of the common rows."""
-        rows, labels, notes = self.read(runner)
+        rows, numbers, labels, notes = self.read(runner)
         model, source = self.model, self.source
         plan = self.asked.read(runner, source, labels, model.costs.actions if model.costs else None)
         with source.naming():
-            model.fit(**rows, runner=runner, source=training_source(source, labels, runner))
+            model.fit(
+                **rows, runner=runner, source=training_source(source, numbers, labels, runner)
+            )
         return replace(evaluate_fit(model, source, rows["X"], labels, plan), notes=notes)
 
 
@@ -124,7 +127,9 @@ def with_categories(X: pd.DataFrame) -> pd.DataFrame:
     return X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
 
 
-def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingSource:
+def training_source(
+    source: Source, numbers: Ints, labels: Labels, runner: Runner
+) -> TrainingSource:
     options = source.table.options if source.table else ReadOptions()
     return TrainingSource(
         PurePath(source.name).name,
@@ -132,12 +137,13 @@ def training_source(source: Source, labels: Labels, runner: Runner) -> TrainingS
         tuple(options.missing),
         tuple(options.categories),
         labels.map,
+        numbers,
         lambda log: read_events(runner, source, log, labels).events,
     )
 
 
-def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> None:
-    """The model would refuse these too, but by a position that is not the file's row number."""
+def _refuse_words_as_costs(X: pd.DataFrame, cost_columns: Iterable[str]) -> None:
+    """The model would refuse them too, but with advice that is for a feature in a frame."""
     keys = set(map(fold, cost_columns))
     for name, values in X.select_dtypes("category").items():
         if fold(name) in keys:
@@ -149,8 +155,3 @@ def _check_roles(X: pd.DataFrame, cost_columns: Iterable[str], times: Any) -> No
                     f"cost column {name!r} should hold numbers, but has {words}. Name a column of "
                     "amounts, or correct those values."
                 ) from None
-    if times is not None and (empty := int(times.isna().sum())):
-        raise InputError(
-            f"{times.name!r} is empty in {empty:,} of {len(times):,} rows; with --time, each row "
-            "needs its time. Fill it in, or remove those rows."
-        )

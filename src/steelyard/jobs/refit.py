@@ -62,8 +62,9 @@ def refit(
     # Rows without a label are sampled too: an audit stands for them.
     classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
     X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)
-    y = as_classes(X.pop(target), labels)
-    X, read = with_categories(X), training_source(source, labels, runner)
+    read = training_source(source, X.index.to_numpy(), labels, runner)
+    X = X.reset_index(drop=True)
+    y, X = as_classes(X.pop(target), labels), with_categories(X)
     with source.naming():
         groups = X[source.column(group)] if group else None
         new = refitting.refit(old, X, y, weights, groups, runner, read)

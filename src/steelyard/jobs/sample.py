@@ -54,12 +54,14 @@ def draw_sample(
 ) -> tuple[pd.DataFrame, Floats | None, list[str]]:
     """The rows in order, their weights if they are a sample of the labelled ones, and notes.
 
-    `classes` gives the class of each spelling that is a label; "" is that of an empty cell.
+    The frame's index has each row's number in the source. `classes` gives the class of each
+    spelling that is a label; "" is that of an empty cell.
     """
     by_size = int(MOST_TEXT_BYTES / max(1, source.text_bytes(runner)))
     room = min(MOST_ROWS, MOST_CELLS // len(source.columns), by_size)
     if source.table and sum(census.part_rows) <= room:
-        return source.table.read().frame, None, []
+        whole = source.table.read()
+        return whole.frame.set_axis(whole.rows), None, []
     target = str(source.target)
     seed = int(random_state) if isinstance(random_state, Integral) else seeds(random_state, 1)[0]
     counts: Counter[Any] = Counter()
@@ -75,7 +77,7 @@ def draw_sample(
             frames.append(frame)
             seen += rows
             runner.progress("Sampling rows", seen, sum(census.part_rows))
-    frame = pd.concat(frames, ignore_index=True)
+    frame = pd.concat(frames)
     if max(counts.values()) <= most:
         return frame, None, []
 
@@ -111,5 +113,6 @@ def _draw(
         # A row's draw follows from its place in the whole table: not from its part, and not from
         # its content, which would keep or drop all of a row's copies at once.
         draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(batch))
+        numbers = start + batch.rows if batch.cells is None else batch.rows
         start += len(batch)
-        yield batch.frame[draws < chances], len(batch)
+        yield batch.frame.set_axis(numbers)[draws < chances], len(batch)
