@@ -105,7 +105,7 @@ def test_a_label_with_only_a_date_counts_from_the_end_of_that_day():
     [
         ({"time": None}, {}, "needs the time of each row"),
         ({"windows": ["0h"]}, {}, "each above 0"),
-        ({"entities": "time"}, {}, "given two parts"),
+        ({"entities": "time"}, {}, "given two roles"),
         ({"label_time": "reported"}, {"reported": pd.NaT}, "empty in every labelled row"),
         ({}, {"card": None}, "'card' is empty in every row"),
         ({}, {"time": START}, "the same in every row"),

@@ -17,7 +17,7 @@ Longs = NDArray[np.int64]
 #: The key of an empty cell, and the arrival of a label that never counts.
 NA, NEVER = -(2**63), 2**63 - 1
 UNLABELLED, NEGATIVE, POSITIVE = -1, 0, 1
-#: Beside the watched columns, which go by their names. Only a service's events have an ID.
+#: Beside the log's own columns, which go by their names. Only a service's events have an ID.
 TIME, LABEL, ARRIVAL, ID = 0, 1, 2, 3
 
 Field = int | str

@@ -137,7 +137,7 @@ def check_ids(name: str, ids: pd.Series, written: IdFormat) -> None:
 
 
 def check_id(name: str, cell: Any, written: IdFormat) -> None:
-    """The same for a single row."""
+    """`check_ids` for a single row."""
     if fault := _id_fault(cell, written):
         _warn_of_id(name, fault, 1)
 

@@ -1,4 +1,4 @@
-"""The part that each column of a log plays, and its rows as events."""
+"""The role of each column of a log, and its rows as events."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -80,7 +80,7 @@ class LogLabels:
             self.delay is None or (type(self.delay) is int and 0 <= self.delay <= MOST_TICKS),
             "a label delay is a count of ticks",
         )
-        require(self.delay is None or self.usual in range(len(self.classes)), "a class is usual")
+        require(self.delay is None or self.usual in range(len(self.classes)), "a class is negative")
         require(
             self.slack in (0, A_DAY) and {*self.pooled.values()} <= {*self.classes},
             "a label's time is exact or a day, and labels pool into classes",

@@ -34,7 +34,7 @@ def named_frame(X: Any) -> pd.DataFrame:
     return to_pandas(X).set_axis(column_names(X), axis=1)
 
 
-def count_labels(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
+def label_weights(labels: pd.Series, weights: Floats | None = None) -> pd.Series:
     """The weight of each label, missing ones apart."""
     positions, distinct = pd.factorize(labels)
     counts = np.bincount(positions + 1, weights, len(distinct) + 1)[1:]
@@ -79,7 +79,7 @@ def fit_log(
     taken = [*entities, time, arrival, *(split.made_of if split else ())]
     if twice := [name for name in (time, arrival) if taken.count(name) > 1]:
         raise InputError(
-            f"{twice[0]!r} is given two parts. The time, the label time and the entities must be "
+            f"{twice[0]!r} is given two roles. The time, the label time and the entities must be "
             "different columns."
         )
     timeline = Timeline.fit(time, times)
@@ -89,13 +89,13 @@ def fit_log(
         delay = timeline.ticks_in(roles.label_delay, "The label delay")
     elif arrival is not None:
         delay, slack = _waits(timeline, times, rows[arrival])
-    usual = int(counts.argmax()) if len(counts) else 0
+    negative = int(counts.argmax()) if len(counts) else 0
     target = None if target in (None, "") else str(target)
-    outcomes = LogLabels(target, tuple(counts.index.tolist()), usual, arrival, delay, slack)
+    outcomes = LogLabels(target, tuple(counts.index.tolist()), negative, arrival, delay, slack)
 
     some = rows.iloc[:: -(-len(rows) // _ROWS_LOOKED_AT)]
     others = (name for name in names if name in free and name not in (*taken, target))
-    with held_warnings():  # The model's to say.
+    with held_warnings():  # The model warns of these cells when it reads them.
         columns = [x for x in (fit_column(name, some[name]) for name in others) if _varies(x, some)]
     numbers = tuple(column for column in columns if column.is_amount)[:_MOST_NUMBERS]
     categories = tuple(x.name for x in columns if 0 < len(x.levels) <= len(some) / 2)

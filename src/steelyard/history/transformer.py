@@ -17,7 +17,7 @@ from steelyard.estimator.inputs import remember_columns
 from steelyard.history.events import Events
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan
-from steelyard.history.roles import check_log_roles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import check_log_roles, fit_log, label_weights, name_list, named_frame
 from steelyard.history.values import events_and_rows
 from steelyard.values.roles import ColumnRoles
 
@@ -89,7 +89,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         if self.columns is not None:
             found = find_columns(name_list(self.columns), names, "which columns names")
             names = [names[at] for at in found]
-        log = fit_log(rows, roles, getattr(y, "name", None), count_labels(labels), names)
+        log = fit_log(rows, roles, getattr(y, "name", None), label_weights(labels), names)
         windows = None
         if self.windows is not None:
             given = np.atleast_1d(np.asarray(self.windows, object))

@@ -13,7 +13,8 @@ from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import far_codes
 
 _FEW_ROWS = 30
-_TELLING = ("hindsight", "row number", "time")
+#: Reasons to leave out a column that may have predicted the label.
+_PREDICTIVE = ("hindsight", "row number", "time")
 _ROWS_FOR_CODES, _MOST_NAMED = 5000, 5
 
 
@@ -30,7 +31,7 @@ def warn_of_rows(schema: TableSchema, training: Training, rows: Rows, copies: in
 
 def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
     """The warning for a search in which nothing beat the class shares, with the likeliest cause."""
-    left_out = [x for x, why in validation["left_out"].items() if why in _TELLING]
+    left_out = [x for x, why in validation["left_out"].items() if why in _PREDICTIVE]
     if len(rows) - rows.class_counts.max() < _FEW_ROWS:
         cause = "There may be too few distinct rare rows to learn from."
     elif validation["kind"] == "forward":

@@ -20,7 +20,7 @@ from steelyard.history.events import LABEL, NEGATIVE, TIME, Events
 from steelyard.history.label_maturity import find_immature_labels, known_at, typical_wait
 from steelyard.history.log import Log, as_series
 from steelyard.history.planning import check_span, count_values
-from steelyard.history.roles import check_log_roles, count_labels, fit_log, name_list, named_frame
+from steelyard.history.roles import check_log_roles, fit_log, label_weights, name_list, named_frame
 from steelyard.numerics.arrays import Ints
 from steelyard.numerics.thinning import thinned_weights
 from steelyard.values.roles import ColumnRoles
@@ -67,7 +67,7 @@ def open_log(
     if groups is not None:
         check_length("groups", groups, len(frame))
     weights, choices = check_weights(given["sample_weight"], len(frame)), list[str]()
-    counts = count_labels(labels, weights)
+    counts = label_weights(labels, weights)
     if len(counts) < 2:
         raise InputError("The log has labels of only one class, or none; two classes are needed.")
 
