@@ -10,9 +10,9 @@ from sklearn.model_selection import BaseCrossValidator, cross_val_predict
 from steelyard._support.frames import row_count
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import parameters
 from steelyard.estimator.folds import Split, splits_of
-from steelyard.estimator.inputs import check_count, check_target
+from steelyard.estimator.inputs import check_target
+from steelyard.estimator.parameters import check_count, parameters
 
 __all__ = ["InstanceHardnessCV"]
 

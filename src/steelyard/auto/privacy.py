@@ -7,7 +7,7 @@ import numpy as np
 from steelyard._support.frames import column_at, column_names
 from steelyard.auto.rows import Rows
 from steelyard.auto.validation import ValidationPlan
-from steelyard.estimator.base import named_columns
+from steelyard.estimator.parameters import named_columns
 from steelyard.features.kinds import Category, Identifier
 from steelyard.features.schema import TableSchema
 from steelyard.features.target_encoding import MANY_LEVELS

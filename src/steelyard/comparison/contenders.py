@@ -13,7 +13,7 @@ from steelyard.auto.classifier import AutoCostClassifier
 from steelyard.auto.search.catalogue import LEARNERS, SAMPLERS, Method
 from steelyard.auto.search.learners.boosting import import_lightgbm
 from steelyard.errors import InputError
-from steelyard.estimator.inputs import check_option
+from steelyard.estimator.parameters import check_option
 from steelyard.features import TableEncoder
 from steelyard.linear import FisherLDA, NewtonLogisticRegression
 from steelyard.numerics.threads import openmp_thread_count

@@ -26,10 +26,11 @@ from steelyard.decisions.pricing import (
     refuse_actions,
 )
 from steelyard.errors import InputError, held_warnings, recorded_warnings
-from steelyard.estimator.base import Training, undropped_columns
+from steelyard.estimator.base import Training
 from steelyard.estimator.crossfit import cross_fit, held_rows
 from steelyard.estimator.folds import Split
-from steelyard.estimator.inputs import check_count, seeds, training_table
+from steelyard.estimator.inputs import training_table
+from steelyard.estimator.parameters import check_count, seeds, undropped_columns
 from steelyard.estimator.runner import Runner
 from steelyard.estimator.wrapping import class_proba, class_scores, fit_member
 from steelyard.evaluation.bootstrap import BootstrapSums, interval

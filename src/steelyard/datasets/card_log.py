@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from steelyard.estimator.inputs import check_count
+from steelyard.estimator.parameters import check_count
 
 _DAY = 86_400
 _PAYMENTS_A_DAY = 1.5

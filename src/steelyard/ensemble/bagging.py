@@ -21,7 +21,8 @@ from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.members import on_users_columns
 from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer
 from steelyard.errors import InputError
-from steelyard.estimator.base import Training, parameters
+from steelyard.estimator.base import Training
+from steelyard.estimator.parameters import parameters
 from steelyard.pipeline import Pipeline
 from steelyard.sampling import BaseSampler, FunctionSampler, Plan, RandomUnderSampler, Sampler
 from steelyard.sampling.base import resample_with

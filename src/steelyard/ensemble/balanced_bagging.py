@@ -11,7 +11,7 @@ from steelyard.ensemble.bagged import Bagged, Draw
 from steelyard.ensemble.base import RareEnsemble
 from steelyard.ensemble.draws import balanced_bag, draw_rows, neighbourhoods, smallest
 from steelyard.ensemble.trainers import Bag, Trainer
-from steelyard.estimator.base import parameters
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import rarest
 

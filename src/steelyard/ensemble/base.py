@@ -27,7 +27,7 @@ from steelyard.errors import warn
 from steelyard.estimator.base import Classifier, CostClassifier, Training
 from steelyard.estimator.crossfit import cross_predict, held_rows
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import check_count, seeds
+from steelyard.estimator.parameters import check_count, seeds
 from steelyard.estimator.wrapping import defer, with_member_inputs
 from steelyard.numerics.threads import workers_for
 from steelyard.trees import TreeClassifier

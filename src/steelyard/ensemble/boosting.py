@@ -17,8 +17,7 @@ from steelyard.ensemble.draws import class_sizes, draw_rows, neighbourhoods
 from steelyard.ensemble.priors import prior_shift, restore_shares
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, FittedMembers, MemberRows, Trainer, TreeTrainer
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option, check_positive
+from steelyard.estimator.parameters import check_option, check_positive, parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import OVER, UNDER
 

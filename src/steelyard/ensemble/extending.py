@@ -12,7 +12,8 @@ from steelyard.ensemble.recorded import Recorded, counted_codes
 from steelyard.ensemble.trainers import FittedMembers, Trainer, TreeTrainer, make_trainer
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
-from steelyard.estimator.inputs import align_columns, check_count
+from steelyard.estimator.inputs import align_columns
+from steelyard.estimator.parameters import check_count
 
 
 class Extensible(Recorded):

@@ -16,8 +16,7 @@ from steelyard.ensemble.extending import Extensible
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.trainers import Bag, MemberRows, Trainer
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_class_weight
+from steelyard.estimator.parameters import check_class_weight, parameters
 from steelyard.sampling import Plan
 from steelyard.sampling.strategy import UNDER
 from steelyard.trees import TreeClassifier

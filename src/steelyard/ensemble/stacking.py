@@ -18,9 +18,10 @@ from steelyard.decisions.costs import Costs
 from steelyard.ensemble.draws import reseeded
 from steelyard.ensemble.members import on_users_columns, spread_importances
 from steelyard.errors import InputError, listed
-from steelyard.estimator.base import CostClassifier, Training, parameters
+from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.folds import Split, make_splits
-from steelyard.estimator.inputs import check_option, check_weights, seeds
+from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.parameters import check_option, parameters, seeds
 from steelyard.estimator.wrapping import (
     class_proba,
     class_scores,

@@ -20,8 +20,7 @@ from steelyard.ensemble.members import input_attributes
 from steelyard.ensemble.recorded import Undersampled
 from steelyard.ensemble.stages import Stage, cascade, pooled, self_paced
 from steelyard.ensemble.trainers import FittedMembers, Trainer
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_count, check_positive
+from steelyard.estimator.parameters import check_count, check_positive, parameters
 from steelyard.numerics.threads import thread_map, workers_for
 from steelyard.sampling.strategy import UNDER
 from steelyard.trees import TreeClassifier

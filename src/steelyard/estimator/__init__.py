@@ -1,1 +1,1 @@
-"""What estimators share: base classes, input checks, folds, cross-fitting and wrapping."""
+"""What estimators share: base classes, parameters, input checks, folds, cross-fitting, wrapping."""

@@ -1,9 +1,7 @@
-"""What every estimator here does alike: stating parameters, reading inputs, pricing decisions."""
+"""What every estimator here does alike: reading its inputs, and pricing its decisions."""
 
-import inspect
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.frames import column_names, find_columns, select_columns
+from steelyard._support.frames import column_names, select_columns
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
@@ -27,24 +25,10 @@ from steelyard.estimator.inputs import (
     remember_columns,
     require_columns,
 )
+from steelyard.estimator.parameters import named_columns as named_columns
+from steelyard.estimator.parameters import parameters as parameters
+from steelyard.estimator.parameters import undropped_columns as undropped_columns
 from steelyard.numerics.arrays import Floats, Ints
-
-Estimator = TypeVar("Estimator", bound=type)
-
-
-@dataclass_transform(eq_default=False)
-def parameters(cls: Estimator) -> Estimator:
-    """Write the `__init__` that scikit-learn asks for, from the class's own annotated names.
-
-    Those after `_: KW_ONLY` are keywords. The class does not stay a dataclass, because Dask and
-    others copy and hash one by its fields alone, which would lose all that was fitted.
-    """
-    dataclass(cls, eq=False, repr=False, match_args=False)
-    delattr(cls, "__dataclass_fields__")
-    # Every clone reads the signature several times, which can take longer than a small fit.
-    constructor = vars(cls)["__init__"]
-    constructor.__signature__ = inspect.signature(constructor)
-    return cls
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +67,7 @@ class Training:
         offered = pricing.cells(X)
         cells = offered[:, :, pricing.right_decisions] if pricing.costs.actions else offered
         features = select_columns(X, used_columns)
-        return replace(self, features=features, cells=cells, table=X, offered=offered), pricing
+        return replace(self, features=features, cells=cells, offered=offered), pricing
 
     @property
     def y(self) -> NDArray[Any]:
@@ -190,22 +174,3 @@ def best_class(scores: Floats) -> Ints:
 def share_right(y: Any, decided: NDArray[Any], sample_weight: Any) -> float:
     labels = pd.Series(as_labels(y)).infer_objects()
     return float(sklearn.metrics.accuracy_score(labels, decided, sample_weight=sample_weight))
-
-
-def named_columns(names: list[str], given: Any, parameter: str) -> list[int]:
-    """The positions that a parameter names: by one name or position, or by several."""
-    entries = [] if given is None else [given] if isinstance(given, str | Integral) else list(given)
-    wanted = [
-        names[int(entry)]
-        if isinstance(entry, Integral) and -len(names) <= int(entry) < len(names)
-        else str(entry)
-        for entry in entries
-    ]
-    return find_columns(wanted, names, f"which {parameter} names")
-
-
-def undropped_columns(names: list[str], drop: Any) -> Ints:
-    kept = np.setdiff1d(np.arange(len(names)), named_columns(names, drop, "drop"))
-    if not len(kept):
-        raise InputError("Every column is dropped, so there is nothing to learn from.")
-    return kept.astype(np.intp)

@@ -1,16 +1,14 @@
-"""Checks on what an estimator is handed: the table, the labels, the weights and the options."""
+"""Checks on what an estimator is handed: the table, the labels and the weights."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
-from numbers import Integral, Real
+from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import check_array, column_or_1d
 
 from steelyard._support.frames import (
     as_table,
@@ -25,8 +23,14 @@ from steelyard._support.frames import (
     to_pandas,
 )
 from steelyard._support.state import require, require_array
-from steelyard.decisions.costs import label_position
-from steelyard.errors import InputError, did_you_mean, listed, warn
+from steelyard.errors import InputError, listed, warn
+from steelyard.estimator.parameters import check_class_weight as check_class_weight
+from steelyard.estimator.parameters import check_count as check_count
+from steelyard.estimator.parameters import check_number as check_number
+from steelyard.estimator.parameters import check_option as check_option
+from steelyard.estimator.parameters import check_positive as check_positive
+from steelyard.estimator.parameters import check_priors as check_priors
+from steelyard.estimator.parameters import seeds as seeds
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import LARGEST_NUMBER, RULING_LEAP, column_ranges
 
@@ -225,104 +229,6 @@ def align_columns(estimator: Any, X: Any, used: Sequence[int] | Ints | None = No
     if [names[position] for position in positions] != wanted:
         X = to_pandas(X).set_axis(wanted, axis=1)
     return X
-
-
-def seeds(random_state: Any, count: int) -> list[int]:
-    """Seeds drawn up front, so that results do not depend on the order in which work runs."""
-    if isinstance(random_state, np.random.Generator):
-        return list(map(int, random_state.integers(2**31 - 1, size=count)))
-    draw = _cached_seeds if isinstance(random_state, Integral) else _drawn_seeds
-    return list(draw(random_state, count))
-
-
-def _drawn_seeds(random_state: Any, count: int) -> tuple[int, ...]:
-    return tuple(check_random_state(random_state).randint(2**31 - 1, size=count).tolist())
-
-
-_cached_seeds = lru_cache(16)(_drawn_seeds)  # Seeding a RandomState is a fifth of a small fit.
-
-
-def check_option(name: str, value: object, options: Collection[object]) -> None:
-    if not any(value == option for option in options):
-        raise InputError(
-            f"{name} must be one of {listed(options, most=40)}, not {value!r}."
-            + did_you_mean(value, options)
-        )
-
-
-def check_number(
-    name: str, value: Any, low: float, high: float = np.inf, otherwise: str = ""
-) -> float:
-    """A finite number within bounds. `otherwise`, such as "'auto' or ", names other choices."""
-    if not (_is_number(value) and low <= value <= high):
-        bounds = f"from {low:g} to {high:g}" if high < np.inf else f"of {low:g} or more"
-        raise InputError(f"{name} must be {otherwise}a number {bounds}, not {value!r}.")
-    return float(value)
-
-
-def check_positive(name: str, value: Any, most: float = np.inf, otherwise: str = "") -> float:
-    if not (_is_number(value) and 0 < value <= most):
-        limit = f" and at most {most:g}" if most < np.inf else ""
-        raise InputError(f"{name} must be {otherwise}a number above 0{limit}, not {value!r}.")
-    return float(value)
-
-
-def check_count(name: str, value: Any, least: int = 1, otherwise: str = "") -> int:
-    if not (_is_number(value) and isinstance(value, Integral) and int(value) >= least):
-        raise InputError(
-            f"{name} must be {otherwise}a whole number of {least} or more, not {value!r}."
-        )
-    return int(value)
-
-
-def is_share(value: Any) -> bool:
-    """Whether a parameter that may be a count is instead a share: a float above 0, up to 1."""
-    return _is_number(value) and not isinstance(value, Integral) and 0 < value <= 1
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def check_class_weight(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
-    """A factor for each class, from scikit-learn's `class_weight` and each class's total."""
-    factors = np.ones(len(classes))
-    if isinstance(class_weight, Mapping):
-        for label, factor in class_weight.items():
-            code = label_position(label, classes.tolist(), "class_weight's class")
-            factors[code] = check_number("class_weight", factor, 0)
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        np.divide(totals.sum() / len(totals), totals, out=factors, where=totals > 0)
-    elif class_weight is not None:
-        raise InputError(
-            f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}."
-        )
-    if np.count_nonzero(factors * totals) < 2:
-        raise InputError("Only one class has a class_weight above zero; two are needed.")
-    return factors
-
-
-def check_priors(priors: Any, classes: np.ndarray) -> np.ndarray:
-    """Class shares that sum to 1, from "uniform", a mapping by label, or a sequence."""
-    if isinstance(priors, str) and priors == "uniform":
-        priors = np.ones(len(classes))
-    elif isinstance(priors, Mapping | pd.Series):
-        labels = classes.tolist()
-        given = {label_position(key, labels, "prior's class"): x for key, x in priors.items()}
-        if missing := [label for code, label in enumerate(labels) if code not in given]:
-            raise InputError(f"priors has no share for {listed(missing)}. Give one for each class.")
-        priors = [given[code] for code in range(len(labels))]
-    shares = np.asarray(priors)
-    if (
-        shares.shape != classes.shape
-        or shares.dtype.kind not in "iuf"
-        or not (np.isfinite(shares) & (shares > 0)).all()
-    ):
-        raise InputError(
-            f"priors must be 'uniform' or a share above 0 for each of {listed(classes)}, "
-            f"not {priors!r}."
-        )
-    return shares / shares.sum()
 
 
 def check_extremes(X: Any, table: Any, *, are_harmless: bool = False) -> None:

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.frames import find_columns
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import remember_columns
+from steelyard.estimator.parameters import parameters
 from steelyard.history.events import Events
 from steelyard.history.log import as_series
 from steelyard.history.planning import check_span, plan

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard.estimator.inputs import seeds
+from steelyard.estimator.parameters import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
 from steelyard.numerics.arrays import Floats

@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steelyard._support.state import require_array
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_count, check_number, check_priors
+from steelyard.estimator.parameters import check_count, check_number, check_priors, parameters
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.discriminant import Shrinkage, fit_discriminant, measure_scatter
 

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_class_weight, check_count, check_number
+from steelyard.estimator.parameters import check_class_weight, check_count, check_number, parameters
 from steelyard.linear.base import LinearClassifier
 from steelyard.numerics.logistic import fit_logistic
 

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from steelyard.errors import InputError, listed
 from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import seeds
+from steelyard.estimator.parameters import seeds
 from steelyard.estimator.wrapping import (
     ScoreFunction,
     fit_member,

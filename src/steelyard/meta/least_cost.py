@@ -10,8 +10,7 @@ from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator, correct_priors
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option, check_priors
+from steelyard.estimator.parameters import check_option, check_priors, parameters
 from steelyard.estimator.wrapping import class_proba, class_scores, has_probabilities
 from steelyard.meta.base import DecisionWrapper
 

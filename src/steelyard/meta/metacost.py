@@ -12,8 +12,8 @@ from steelyard._support.frames import take_rows
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import expected_costs
 from steelyard.errors import listed, warn
-from steelyard.estimator.base import Training, parameters
-from steelyard.estimator.inputs import check_count, check_option, is_share, seeds
+from steelyard.estimator.base import Training
+from steelyard.estimator.parameters import check_count, check_option, is_share, parameters, seeds
 from steelyard.estimator.wrapping import (
     class_proba,
     class_votes,

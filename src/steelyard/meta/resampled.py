@@ -13,7 +13,8 @@ from steelyard._support.names import locate
 from steelyard._support.state import require, require_array
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.estimator.base import CostClassifier, Training, parameters
+from steelyard.estimator.base import CostClassifier, Training
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import class_scores, fit_or_constant, last_step, predicted_labels
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
 from steelyard.sampling import RandomOverSampler, Sampler, is_sampler

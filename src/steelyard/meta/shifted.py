@@ -16,7 +16,7 @@ from steelyard.calibration import RULED_OUT, Calibrator
 from steelyard.estimator.base import Training
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split, make_splits
-from steelyard.estimator.inputs import check_option, seeds
+from steelyard.estimator.parameters import check_option, seeds
 from steelyard.estimator.wrapping import defer, has_probabilities
 from steelyard.meta.base import CostWrapper
 from steelyard.numerics.pooling import fit_pool, softmax

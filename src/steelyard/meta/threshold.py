@@ -12,9 +12,8 @@ from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth, expected_costs, take_cells
 from steelyard.decisions.requirements import Requirements, ThresholdTests
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import parameters
 from steelyard.estimator.folds import group_codes
-from steelyard.estimator.inputs import check_number
+from steelyard.estimator.parameters import check_number, parameters
 from steelyard.estimator.wrapping import class_proba, class_scores, has_probabilities
 from steelyard.meta.base import DecisionWrapper
 

@@ -8,14 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import (
-    align_columns,
-    as_numbers,
-    check_positive,
-    check_target,
-    remember_columns,
-)
+from steelyard.estimator.inputs import align_columns, as_numbers, check_target, remember_columns
+from steelyard.estimator.parameters import check_positive, parameters
 from steelyard.numerics.points import class_shares, value_differences
 
 

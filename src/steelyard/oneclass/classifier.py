@@ -16,10 +16,11 @@ from steelyard.decisions.costs import Costs, label_position
 from steelyard.decisions.curves import ThresholdCurve
 from steelyard.decisions.pricing import costs_of_truth
 from steelyard.errors import InputError
-from steelyard.estimator.base import CostClassifier, Training, parameters
+from steelyard.estimator.base import CostClassifier, Training
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import as_labels, seeds
+from steelyard.estimator.inputs import as_labels
+from steelyard.estimator.parameters import parameters, seeds
 from steelyard.estimator.wrapping import fit_member, last_step, with_member_inputs
 from steelyard.oneclass.density import DensityDescription
 from steelyard.oneclass.support import OneClassSVM

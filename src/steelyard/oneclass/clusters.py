@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard._support.state import require, require_array
-from steelyard.estimator.base import parameters
 from steelyard.estimator.crossfit import cross_predict
-from steelyard.estimator.inputs import check_count, check_option, seeds
+from steelyard.estimator.parameters import check_count, check_option, parameters, seeds
 from steelyard.numerics.distances import nearest_centre, squared_distances, squared_norms
 from steelyard.numerics.kmeans import kmeans, lloyd
 from steelyard.numerics.threads import serial_blas

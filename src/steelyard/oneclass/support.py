@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.parameters import parameters
 from steelyard.numerics.distances import dense, is_very_sparse, squared_distances
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import CachedPoints, kernel_variance

@@ -9,8 +9,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import pairwise_distances, pairwise_distances_argmin
 
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_count, check_number, check_option
+from steelyard.estimator.parameters import check_count, check_number, check_option, parameters
 from steelyard.estimator.wrapping import seeded
 from steelyard.numerics.distances import squared_norms
 from steelyard.numerics.kmeans import kmeans

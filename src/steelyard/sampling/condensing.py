@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_count
+from steelyard.estimator.parameters import check_count, parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.neighbour_rules import REMOVED, misclassified, tomek_linked
 from steelyard.sampling.neighbourhood import with_search

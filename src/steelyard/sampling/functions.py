@@ -17,8 +17,8 @@ from steelyard._support.frames import (
     to_pandas,
 )
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
 from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sampler, follow_rows, indexable
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import BYPASS, check_sampling_strategy

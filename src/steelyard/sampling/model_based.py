@@ -7,10 +7,10 @@ import numpy as np
 
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.estimator.base import Training, parameters
+from steelyard.estimator.base import Training
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import Split, make_splits
-from steelyard.estimator.inputs import check_number
+from steelyard.estimator.parameters import check_number, parameters
 from steelyard.estimator.wrapping import class_proba, fit_member, out_of_fold, seeded
 from steelyard.features import TableSchema
 from steelyard.sampling.base import Sample, Sampler, generator

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option
+from steelyard.estimator.parameters import check_option, parameters
 from steelyard.numerics.neighbours import farthest, nearest
 from steelyard.sampling.base import Sample, Sampler
 from steelyard.sampling.neighbour_rules import tomek_linked

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import warn
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option
+from steelyard.estimator.parameters import check_option, parameters
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.neighbour_rules import neighbours_of
 from steelyard.sampling.neighbourhood import Neighbourhood, search_of, with_search

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from steelyard.decisions.costs import Costs
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_option, check_positive
+from steelyard.estimator.parameters import check_option, check_positive, parameters
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.kernels import squared_distances_from_mean
 from steelyard.svm.classifier import BinaryProblem, CostSVC

@@ -7,8 +7,7 @@ import numpy as np
 
 from steelyard.decisions.costs import Costs
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_positive
+from steelyard.estimator.parameters import check_positive, parameters
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.svm.classifier import BinaryProblem, CostSVC
 

@@ -13,7 +13,8 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from steelyard._support.state import require
 from steelyard.errors import InputError, SteelyardWarning, listed, warn
-from steelyard.estimator.inputs import as_numbers, check_count, check_option, check_positive, seeds
+from steelyard.estimator.inputs import as_numbers
+from steelyard.estimator.parameters import check_count, check_option, check_positive, seeds
 from steelyard.numerics.distances import dense, is_very_sparse, squared_norms
 from steelyard.numerics.extremes import column_ranges
 from steelyard.numerics.kernel_machine import DualSolver, KernelExpansion, KernelMachine

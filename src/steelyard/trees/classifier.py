@@ -11,8 +11,15 @@ from sklearn.utils import Tags
 
 from steelyard._support.frames import in_canonical_format
 from steelyard._support.state import require, require_array
-from steelyard.estimator.base import Classifier, parameters
-from steelyard.estimator.inputs import check_count, check_number, check_option, is_share, seeds
+from steelyard.estimator.base import Classifier
+from steelyard.estimator.parameters import (
+    check_count,
+    check_number,
+    check_option,
+    is_share,
+    parameters,
+    seeds,
+)
 from steelyard.features import TableSchema
 from steelyard.trees.binning import bin_table
 from steelyard.trees.forest import Forest

@@ -14,7 +14,7 @@ from steelyard.auto.search.racing import race
 from steelyard.auto.search.stacking import Stack, averaged_over_periods, fit_stack, log_prior
 from steelyard.estimator.crossfit import cross_fit
 from steelyard.estimator.folds import Split
-from steelyard.estimator.inputs import seeds
+from steelyard.estimator.parameters import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.pooling import row_losses

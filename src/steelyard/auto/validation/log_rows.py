@@ -12,8 +12,8 @@ from steelyard._support.names import locate, locate_one
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.time_column import time_candidates
 from steelyard.errors import InputError, held_warnings, warn
-from steelyard.estimator.base import undropped_columns
 from steelyard.estimator.inputs import check_weights
+from steelyard.estimator.parameters import undropped_columns
 from steelyard.features.kinds import fit_column
 from steelyard.features.time_column import SplitDate, time_cells
 from steelyard.history.events import LABEL, NEGATIVE, TIME, Events

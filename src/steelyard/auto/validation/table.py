@@ -13,8 +13,9 @@ from steelyard._support.names import find_spellings
 from steelyard.auto.validation.fields import Field
 from steelyard.auto.validation.label_tests import labels_differ
 from steelyard.errors import InputError, warn
-from steelyard.estimator.base import Training, named_columns, undropped_columns
+from steelyard.estimator.base import Training
 from steelyard.estimator.folds import copy_groups
+from steelyard.estimator.parameters import named_columns, undropped_columns
 from steelyard.features.kinds import Category, Column, Text
 from steelyard.features.kinds.text import Fingerprint
 from steelyard.features.schema import TableSchema
