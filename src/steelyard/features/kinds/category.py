@@ -146,9 +146,11 @@ class Category(Column):
         return code if code == code or text.strip(BLANKS) in self.missing_texts else self.rare_code
 
     def _known_code(self, text: str) -> float:
-        spelling = text if text in self._codes else tidy(text)
-        if spelling in self._codes:
-            return self._codes[spelling]
+        code = self._codes.get(text)
+        if code is None:
+            code = self._codes.get(tidy(text))
+        if code is not None:
+            return code
         found = (codes.get(key(text)) for key, codes in self._other_codes.items())
         return next((code for code in found if code is not None), np.nan)
 
