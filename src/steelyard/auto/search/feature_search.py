@@ -49,7 +49,7 @@ _SAMPLED_ROWS, _SHORTLIST, _CELLS_AT_ONCE = 500, 24, 200_000
 _BINS, _ROWS_FOR_EDGES = 16, 128
 _PRIOR_CURVATURE = 3.0
 # In standard deviations. A feature that passes by luck costs far less than one that is missed.
-_SURE_CROSS, _SURE_FORMULA, _SURE_ID = 3.5, 3.0, 2.5
+_Z_FOR_CROSSES, _Z_FOR_FORMULAS, _Z_FOR_IDS = 3.5, 3.0, 2.5
 _CROSS = -1
 
 
@@ -129,7 +129,7 @@ def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, se
     for code, chances in enumerate(proba[judged].T):
         errors = weights * ((codes == code) - chances)
         gain, deviation = _gain(levels, errors, weights * chances * (1 - chances), folds)
-        if gain > _SURE_ID * deviation:
+        if gain > _Z_FOR_IDS * deviation:
             return True
     return False
 
@@ -178,7 +178,6 @@ class _Search:
         self._terms = [frozenset([feature]) for feature in range(len(self._values))]
         self._bins: dict[int, Ints] = {}
         self._discrete: set[int] = set()
-        self._parent_gains: dict[tuple[int, bool], float] = {}
 
     def run(self, is_amount: Flags, is_free: Flags) -> list[_Proposal]:
         order = _strongest(self._rows, self._folds, self._seed)
@@ -193,8 +192,8 @@ class _Search:
             best = max(gains, key=gains.__getitem__)
             alike = sum(x.is_cross == best.is_cross for x in kept)
             has_room = alike < (MOST_CROSSES if best.is_cross else _MOST_FORMULAS)
-            needed = _SURE_CROSS if best.is_cross else _sure_among(len(pairs))
-            gains[best] = self._net_gain(best, needed) if has_room else 0.0
+            least_z = _Z_FOR_CROSSES if best.is_cross else _sure_among(len(pairs))
+            gains[best] = self._net_gain(best, least_z) if has_room else 0.0
             if gains[best] <= 0:
                 del gains[best]
             elif gains[best] >= max(gains.values()):
@@ -289,16 +288,15 @@ class _Search:
     def _fewest(self, cross: _Proposal) -> int:
         return 1 if {*cross.parents} <= {*self._rows.recurring} else FEWEST_ROWS
 
-    def _net_gain(self, proposal: _Proposal, sure: float) -> float:
-        """0 unless it is `sure` standard deviations from chance."""
-        is_cross = proposal.is_cross
+    def _net_gain(self, proposal: _Proposal, least_z: float) -> float:
+        """Beyond its best parent's gain; 0 unless it is `least_z` deviations from chance."""
         gain, deviation = self._residuals.gain(self._cells(proposal))
-        for parent in proposal.parents:
-            if (parent, is_cross) not in self._parent_gains:
-                cells = self._bins[parent] if is_cross else _binned(self._values[parent])
-                self._parent_gains[parent, is_cross] = max(0.0, self._residuals.gain(cells)[0])
-        gain -= max(self._parent_gains[parent, is_cross] for parent in proposal.parents)
-        return gain if gain > sure * deviation else 0.0
+        parents = (
+            self._bins[parent] if proposal.is_cross else _binned(self._values[parent])
+            for parent in proposal.parents
+        )
+        gain -= max(0.0, *(self._residuals.gain(cells)[0] for cells in parents))
+        return gain if gain > least_z * deviation else 0.0
 
     def _keep(self, proposal: _Proposal) -> None:
         cells, residuals = self._cells(proposal), self._residuals
@@ -306,7 +304,6 @@ class _Search:
         steps = (np.bincount(cells, residuals.errors) / curvatures).clip(-2, 2)
         self._logits = self._logits + steps[cells]
         self._residuals = _Residuals.of(self._rows, self._logits, self._folds)
-        self._parent_gains.clear()
         if not proposal.is_cross:
             self._signs.append(self._sign(proposal))
             self._values.append(self._computed(proposal))
@@ -330,7 +327,7 @@ class _Search:
 
 def _sure_among(n_pairs: int) -> float:
     """In standard deviations, a little short of where the best of so many lies by luck."""
-    return max(_SURE_FORMULA, float(np.sqrt(2 * np.log1p(n_pairs))) - 0.5)
+    return max(_Z_FOR_FORMULAS, float(np.sqrt(2 * np.log1p(n_pairs))) - 0.5)
 
 
 def _rough_edges(values: Floats, rows: int = _ROWS_FOR_EDGES) -> Floats:
