@@ -18,8 +18,7 @@ from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
 from steelyard.export.deciding import group_prices
 from steelyard.features.derived import Subset
-from steelyard.features.kinds import Category, Column, Date
-from steelyard.features.kinds.date import TimeOfDay
+from steelyard.features.kinds import Category, Column, Date, TimeOfDay
 from steelyard.numerics.arrays import Floats
 from steelyard.trees.walking import FEATURE
 from steelyard.values.zones import as_datetimes, rules_of

@@ -12,8 +12,7 @@ from steelyard.auto.rows import LARGEST_VALUE
 from steelyard.errors import InputError
 from steelyard.export.graph import DOUBLE, INT64, Tensor, blanked, count_below, side_by_side, where
 from steelyard.export.levels import MISSING, UNSEEN, level_codes
-from steelyard.features.kinds import Category, Column, Date, Number
-from steelyard.features.kinds.date import TimeOfDay
+from steelyard.features.kinds import Category, Column, Date, Number, TimeOfDay
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats
 from steelyard.tables.writers import renamed_inputs

@@ -55,9 +55,8 @@ class Bins:
         counts = np.bincount(_bin_of(edges, values, missing), weights, len(edges) + 2)
         return cls(edges, counts.astype(np.float64))
 
-    def count(self, values: Floats, missing: Flags) -> Floats:
-        counts = np.bincount(_bin_of(self.edges, values, missing), minlength=len(self.counts))
-        return counts.astype(np.float64)
+    def count(self, values: Floats, missing: Flags) -> Ints:
+        return np.bincount(_bin_of(self.edges, values, missing), minlength=len(self.counts))
 
     def _check_state(self) -> None:
         require_array(self.edges, "the edges of bins")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard._support.state import require, require_array
+from steelyard.estimator.folds import splits_of
 from steelyard.features.target_encoding import class_rates, rare_classes
 from steelyard.numerics.arrays import Floats, Ints, plain_doubles
 from steelyard.numerics.bits import count_below
@@ -171,9 +172,8 @@ class Crosses:
             cells = pd.Index(keys[-1]).get_indexer(row_keys) % size
             tables.append(class_rates(cells, size, classes))
             figures = np.empty((len(matrix), tables[-1].shape[1]))
-            for fold in np.unique(folds):
-                own = folds == fold
-                figures[own] = class_rates(cells[~own], size, classes[~own])[cells[own]]
+            for train, held in splits_of(folds):
+                figures[held] = class_rates(cells[train], size, classes[train])[cells[held]]
             appended.append(figures)
         step = cls(features, edges, n_bins, strides, tuple(keys), tuple(tables))
         return step, np.hstack(appended)

@@ -191,15 +191,13 @@ class DriftMonitor:
         return {name: change and f"Column {name!r} {change}" for name, change in found.items()}
 
     def warnings(self) -> list[str]:
-        if not self._columns:
-            return []
         found = list(filter(None, self.changes().values()))
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"{len(found) - _MOST_WARNINGS:,} more columns have changed."]
         return found + self._flag_rate_warning()
 
     def _flag_rate_warning(self) -> list[str]:
-        if not self._decided:
+        if not (self._decided and self._columns):
             return []
         rows, trained = self._decided, self._profile.columns[0].rows
         now, then = self._flagged / rows, self._profile.flag_share

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard._support.state import require, require_array
+from steelyard.estimator.folds import splits_of
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.privacy import FEWEST_ROWS
 
@@ -61,10 +62,9 @@ class TargetEncoding:
 
         whole = cls(feature, compared, _table(levels, n_levels + 1, classes, logs))
         transformed = whole.transform(matrix)
-        for fold in np.unique(folds):
-            own = folds == fold
-            table = _table(levels[~own], n_levels + 1, classes[~own], logs[~own])
-            transformed[own] = cls(feature, compared, table).transform(matrix[own])
+        for train, held in splits_of(folds):
+            table = _table(levels[train], n_levels + 1, classes[train], logs[train])
+            transformed[held] = cls(feature, compared, table).transform(matrix[held])
         return whole, transformed
 
     def transform(self, matrix: Floats) -> Floats:

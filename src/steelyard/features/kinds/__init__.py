@@ -20,6 +20,7 @@ __all__ = [
     "Identifier",
     "Number",
     "Text",
+    "TimeOfDay",
     "fit_column",
     "fit_columns",
 ]

@@ -31,14 +31,14 @@ def import_lightgbm() -> Any:
     return lightgbm
 
 
-def start_booster(rows: Rows, seed: int, **settings: Any) -> Any:
+def start_booster(rows: Rows, seed: int, rows_a_leaf: int = 20, **settings: Any) -> Any:
     """A booster with no rounds yet, whose trees depend on the seed and not on the threads."""
     lightgbm = import_lightgbm()
     many = rows.n_classes > 2
     parameters = {
         "objective": "multiclass" if many else "binary",
         "num_class": rows.n_classes if many else 1,
-        "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
+        "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, rows_a_leaf)),
         "min_data_in_bin": 1 if len(rows) < 200 else 3,
         "min_data_per_group": 30,
         # Without a cap, the first leaves of a class with a handful of rows take huge steps.
@@ -127,7 +127,7 @@ class Boosting:
             feature_fraction=min(self.share_of_columns, self.most_columns / rows.matrix.shape[1]),
             bagging_fraction=self.share_of_rows,
             bagging_freq=int(self.share_of_rows < 1),
-            min_data_in_leaf=int(np.clip(len(rows) // 20, 1, self.rows_a_leaf)),
+            rows_a_leaf=self.rows_a_leaf,
         )
         model = _Growing(booster, self.leaves)
         stops = [rounds for rounds in ROUNDS if rounds <= (self.most_rounds or rounds)]
