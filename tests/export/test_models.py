@@ -18,8 +18,12 @@ from steelyard.auto.search.learners import BLENDED
 from steelyard.cli import run
 from steelyard.datasets import simulate_card_log
 from steelyard.export import deciding, to_onnx
-from steelyard.features.kinds import Text
+from steelyard.export.columns import amounts
+from steelyard.export.graph import STRING, Graph
+from steelyard.features.kinds import Category, Text
+from steelyard.features.kinds.category import RARE
 from steelyard.linear import NewtonLogisticRegression
+from steelyard.values.column_format import UNKNOWN_FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
 
@@ -196,6 +200,13 @@ def test_the_command_keeps_codes_for_gaps_and_describes_the_graph(tmp_path, monk
 def test_a_limit_that_needs_counting_is_refused(model, capacity, named):
     with pytest.raises(InputError, match=f"(?s){named}.*--capacity 2%.*steelyard serve"):
         to_onnx(model.set_params(capacity=capacity))
+
+
+@pytest.mark.parametrize("levels", [("low", "high"), ("1", "2", RARE)])
+def test_costs_that_read_a_category_need_each_level_as_a_number(levels):
+    cells = Graph(["tier"]).input("tier", STRING, "")
+    with pytest.raises(InputError, match=r"costs read 'tier'.*column of their own"):
+        amounts(Category("tier", levels), cells, UNKNOWN_FORMAT)
 
 
 def test_history_text_and_other_methods_are_refused_by_name(model):

@@ -21,7 +21,7 @@ from steelyard.export.members import can_score, probabilities, scores
 from steelyard.features.kinds import Identifier
 
 
-def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
+def assemble(predictor: Predictor) -> ModelProto:
     model, inputs = predictor.model, inputs_of(predictor)
     graph = Graph({*OUTPUTS, *(x.name for x in inputs)})
     cells = [graph.input(x.name, STRING if x.is_text else DOUBLE, x.holds) for x in inputs]
@@ -39,7 +39,7 @@ def assemble(predictor: Predictor, metadata: dict[str, str]) -> ModelProto:
     graph.output("decision", codes.look_up([*decision_texts(predictor), ""]), STRING)
     graph.output("probabilities", proba, DOUBLE, len(model.classes_))
     graph.output("expected_cost", cost, DOUBLE)
-    about = _described(predictor, inputs) | metadata
+    about = _described(predictor, inputs)
     return graph.finished(about, producer_name="steelyard", producer_version=__version__)
 
 

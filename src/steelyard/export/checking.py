@@ -12,11 +12,10 @@ from onnx import ModelProto
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor, encode
 from steelyard.auto.search.learners.models import BoostedTrees, TransformedModel, Voting
-from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, held_warnings
 from steelyard.export.assembly import decision_texts
 from steelyard.export.columns import Input, inputs_of
-from steelyard.export.deciding import group_prices
+from steelyard.export.deciding import decision_prices
 from steelyard.features.derived import Subset
 from steelyard.features.kinds import Category, Column, Date, TimeOfDay
 from steelyard.numerics.arrays import Floats
@@ -75,7 +74,7 @@ def check(graph: ModelProto, predictor: Predictor) -> Agreement:
     ours, rows = policy.choose_in_order(scored), np.arange(len(theirs))
     expected = policy.expected(scored)
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
-    charged = expected.penalised + _decision_prices(policy)
+    charged = expected.penalised + decision_prices(policy)
     tied = np.abs(charged[rows, theirs] - charged[rows, ours]) <= TOLERANCE * scale
     gap, differing = float(np.abs(proba - own).max()), int((~tied).sum()) + left_out
     cost_gap = (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
@@ -106,14 +105,6 @@ def _is_priced(predictor: Predictor, row: pd.DataFrame) -> bool:
     except InputError:
         return False
     return True
-
-
-def _decision_prices(policy: Policy) -> Floats:
-    prices = np.zeros(len(policy.pricing.costs.decisions))
-    if policy.limits:
-        for members, price in zip(policy.quota_groups.members, group_prices(policy), strict=True):
-            prices[members] = price
-    return prices
 
 
 def synthetic_table(predictor: Predictor) -> pd.DataFrame:

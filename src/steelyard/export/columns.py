@@ -95,17 +95,12 @@ def amounts(column: Column, cells: Tensor, format: ColumnFormat) -> Tensor:
     """A column as the costs read it. A level that is no known number is infinite."""
     if not isinstance(column, Category):
         return blanked(cells, missing_codes(format.missing, "number"))
-    if not np.isnan(column.rare_code):
-        raise InputError(
-            f"The costs read {column.name!r}, a category whose rare levels the model does not "
-            "hold. Put the costs in a column of their own."
-        )
     try:
         numbers = as_floats(pd.Series(column.levels, dtype=object), column.name, format)
     except InputError:
         raise InputError(
-            f"The costs read {column.name!r}, a category whose levels are not all numbers. Put "
-            "the costs in a column of their own."
+            f"The costs read {column.name!r}, a category with levels that are not numbers or are "
+            "too rare for the model to hold. Put the costs in a column of their own."
         ) from None
     known = level_codes(column, cells).look_up(np.r_[numbers, np.inf])
     return where(cells.equals(""), np.nan, known)

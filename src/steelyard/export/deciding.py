@@ -41,11 +41,16 @@ def decide(
     return where(unpriced, none, codes), where(unpriced, np.nan, expected.at(codes))
 
 
-def group_prices(policy: Policy) -> Floats:
-    """The gain that a row must exceed in each group. A limit of 0 closes its groups."""
-    covers = policy.quota_groups.covers
-    closed = covers[[not limit.amount for limit in policy.limits]].any(axis=0)
-    return np.where(closed, np.inf, policy.required_thresholds() @ covers)
+def decision_prices(policy: Policy) -> Floats:
+    """The gain that a row must exceed to get each decision. A limit of 0 closes its decisions."""
+    prices = np.zeros(len(policy.pricing.costs.decisions))
+    if policy.limits:
+        groups = policy.quota_groups
+        closed = groups.covers[[not limit.amount for limit in policy.limits]].any(axis=0)
+        by_group = np.where(closed, np.inf, policy.required_thresholds() @ groups.covers)
+        for members, price in zip(groups.members, by_group, strict=True):
+            prices[members] = price
+    return prices
 
 
 def _cells(pricing: Pricing, proba: Tensor, amounts: Mapping[str, Tensor]) -> list[Tensor]:
@@ -139,10 +144,10 @@ def _within_limits(policy: Policy, expected: Tensor) -> Tensor:
     def best_of(decisions: np.ndarray) -> Tensor:
         return expected.columns(decisions).cheapest().look_up(decisions)
 
-    chosen = best_of(policy.quota_groups.free)
+    chosen, prices = best_of(policy.quota_groups.free), decision_prices(policy)
     fallback, best_gain = expected.at(chosen), expected.graph.constant(0.0)
-    for members, price in zip(policy.quota_groups.members, group_prices(policy), strict=True):
+    for members in policy.quota_groups.members:
         offer = best_of(members)
-        gain = fallback - expected.at(offer) - price
+        gain = fallback - expected.at(offer) - prices[members[0]]
         chosen, best_gain = where(gain > best_gain, offer, chosen), gain.at_least(best_gain)
     return chosen

@@ -43,23 +43,22 @@ def to_onnx(model: AutoCostClassifier) -> "ModelProto":
     >>> [column.name for column in graph.graph.input]
     ['channel', 'amount']
     """
-    return _checked_graph(model, {})[0]
+    return _checked_graph(model)[0]
 
 
 def export_file(model: Path, output: Path) -> tuple["ModelProto", "Agreement"]:
     if output.suffix.lower() != ".onnx":
         raise InputError(f"{output} is no name for a graph. Choose one such as model.onnx.")
     check_model_output(output, [model])
-    fitted = load_model(model)
-    graph, agreement = _checked_graph(fitted, {"model": sha256(model.read_bytes()).hexdigest()})
+    fitted, checksum = load_model(model), sha256(model.read_bytes()).hexdigest()
+    graph, agreement = _checked_graph(fitted)
+    graph.metadata_props.add(key="model", value=checksum)
     with atomic_path(output) as temporary:
         temporary.write_bytes(graph.SerializeToString())
     return graph, agreement
 
 
-def _checked_graph(
-    model: AutoCostClassifier, metadata: dict[str, str]
-) -> tuple["ModelProto", "Agreement"]:
+def _checked_graph(model: AutoCostClassifier) -> tuple["ModelProto", "Agreement"]:
     try:
         import_module("onnx"), import_module("onnxruntime")
     except ImportError:
@@ -69,5 +68,5 @@ def _checked_graph(
 
     refuse_what_no_graph_holds(model)
     predictor = Predictor(model)
-    graph = assemble(predictor, metadata)
+    graph = assemble(predictor)
     return graph, check(graph, predictor)
