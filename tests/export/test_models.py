@@ -218,6 +218,9 @@ def test_history_text_and_other_methods_are_refused_by_name(model):
     own = {"mine": NewtonLogisticRegression()}
     with pytest.raises(InputError, match="own member 'mine'"):
         to_onnx(fit(None, X[["risk"]].fillna(0), method="balanced-forest", estimators=own))
+    namesake = {"balanced-forest": own["mine"]}
+    with pytest.raises(InputError, match=r"own member 'balanced-forest \(yours\)'"):
+        to_onnx(fit(None, X[["risk"]].fillna(0), method="balanced-forest", estimators=namesake))
     notes = pd.Series(["please call me back about my order"] * 9)
     model.schema_ = replace(model.schema_, columns=(Text.fit("note", notes),))
     with pytest.raises(InputError, match=r"text column 'note'.*--drop 'note'"):

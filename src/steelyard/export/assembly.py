@@ -104,7 +104,5 @@ def _obstacles(model: AutoCostClassifier) -> Iterator[str]:
         if member.name == model.method:
             names = listed(member.name for member in BLENDED)
             yield f"The method {member.name!r}. Fit without --method, or with one of {names}."
-        elif member.name in (model.estimators or ()):
-            yield f"Your own member {member.name!r}. Fit without it in estimators=."
         else:
-            yield f"The member {member.name!r}. Fit without the columns that it alone reads."
+            yield f"Your own member {member.name!r}. Fit without it in estimators=."
