@@ -71,7 +71,7 @@ def test_a_stray_message_is_no_level_of_a_category():
 def grams_of(text):
     characters = Characters.of([text])
     grams = np.empty((most_grams(len(text)) + 50, 3), np.int32)
-    return grams[: find_grams(characters.points, characters.sorts, grams)]
+    return grams[: find_grams(characters.points, characters.types, grams)]
 
 
 def test_grams_are_those_of_a_plain_reference():

@@ -76,15 +76,15 @@ def check(graph: ModelProto, predictor: Predictor) -> Agreement:
     scale = np.maximum(np.abs(scored.cells).max(axis=(1, 2), initial=0), np.finfo(float).tiny)
     charged = expected.penalised + decision_prices(policy)
     tied = np.abs(charged[rows, theirs] - charged[rows, ours]) <= TOLERANCE * scale
-    gap, differing = float(np.abs(proba - own).max()), int((~tied).sum()) + left_out
-    cost_gap = (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
-    if gap <= TOLERANCE and cost_gap <= TOLERANCE and not differing:
-        return Agreement(len(table), gap, ties=int((theirs != ours).sum()))
+    error, differing = float(np.abs(proba - own).max()), int((~tied).sum()) + left_out
+    cost_error = (np.abs(cost[priced] - expected.costs[rows, theirs]) / scale).max(initial=0)
+    if error <= TOLERANCE and cost_error <= TOLERANCE and not differing:
+        return Agreement(len(table), error, ties=int((theirs != ours).sum()))
     raise InputError(
         f"Under ONNX Runtime {onnxruntime.__version__} the graph does not reproduce the model, so "
-        f"there is no export: on {len(table):,} synthetic rows, probabilities differ by {gap:.1g}, "
-        f"expected costs by {cost_gap:.1g} of the largest cost, and {differing:,} decisions. Fit "
-        "the model again, or run it with steelyard serve."
+        f"there is no export: on {len(table):,} synthetic rows, probabilities differ by "
+        f"{error:.1g}, expected costs by {cost_error:.1g} of the largest cost, and {differing:,} "
+        "decisions. Fit the model again, or run it with steelyard serve."
     )
 
 

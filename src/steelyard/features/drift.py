@@ -123,7 +123,7 @@ class Shift:
 
     @property
     def word(self) -> str:
-        """By the customary marks of 0.1 and 0.25, unless chance could have passed them."""
+        """By the customary thresholds of 0.1 and 0.25, unless chance could have passed them."""
         if self.index < max(0.1, 4 * self.by_chance):
             return "none"
         return "moderate" if self.index < 0.25 else "large"
@@ -146,7 +146,7 @@ class DriftMonitor:
         self._scores = np.zeros(len(profile.score_bins.counts) if profile.score_bins else 0)
 
     def add(self, features: Any, cost_values: Mapping[str, Floats]) -> None:
-        """A cost column that is absent from `cost_values` is not watched."""
+        """A cost column that is absent from `cost_values` is not monitored."""
         columns = _columns(self._schema, features, self._profile.cost_columns, cost_values)
         for counts, (_, values, missing) in zip(self._columns, columns, strict=True):
             counts.add(values, missing)

@@ -13,7 +13,7 @@ Int32s = NDArray[np.int32]
 
 #: Words fall in the even buckets and runs of characters in the odd ones.
 BUCKETS = 1 << 21
-#: What a character is. One that stands `ALONE` is a word: an ideograph, an emoji, a comma.
+#: A character's type. One that stands `ALONE` is a word: an ideograph, an emoji, a comma.
 SPACE, ALONE, LETTER, DIGIT = range(4)
 #: Words are read to the end of a text, and runs of characters only this far.
 SPELLED = 1500
@@ -40,27 +40,27 @@ def most_grams(length: int) -> int:
 
 
 @compiled
-def find_grams(points: Int32s, sorts: NDArray[np.uint8], grams: Int32s) -> int:
+def find_grams(points: Int32s, types: NDArray[np.uint8], grams: Int32s) -> int:
     """Fill rows of `grams` with the bucket, start and stop of a text's n-grams, and count them."""
-    count = _find_words(points, sorts, grams)
-    return _find_runs(points[:SPELLED], sorts, grams, count) if count else 0
+    count = _find_words(points, types, grams)
+    return _find_runs(points[:SPELLED], types, grams, count) if count else 0
 
 
 @compiled
-def _find_words(points: Int32s, sorts: NDArray[np.uint8], grams: Int32s) -> int:
+def _find_words(points: Int32s, types: NDArray[np.uint8], grams: Int32s) -> int:
     """Each word, each pair of words, the shape of each word with a digit, and the whole text."""
     count = stop = start_before = 0
     before, whole = _PAIR, _WHOLE
     while stop < len(points):
         start, stop = stop, stop + 1
-        if sorts[start] == SPACE:
+        if types[start] == SPACE:
             continue
-        while sorts[start] >= LETTER and stop < len(points) and sorts[stop] >= LETTER:
+        while types[start] >= LETTER and stop < len(points) and types[stop] >= LETTER:
             stop += 1
         word, shape, has_digit = _WORD, _SHAPE, False
         for at in range(start, stop):
-            word, shape = _mixed(word, points[at]), _mixed(shape, sorts[at])
-            has_digit |= sorts[at] == DIGIT
+            word, shape = _mixed(word, points[at]), _mixed(shape, types[at])
+            has_digit |= types[at] == DIGIT
         count = _put(grams, count, word, 0, start, stop)
         count = _put(grams, count, _mixed(before, word), 0, start_before, stop)
         if has_digit:
@@ -70,13 +70,13 @@ def _find_words(points: Int32s, sorts: NDArray[np.uint8], grams: Int32s) -> int:
 
 
 @compiled
-def _find_runs(points: Int32s, sorts: NDArray[np.uint8], grams: Int32s, count: int) -> int:
+def _find_runs(points: Int32s, types: NDArray[np.uint8], grams: Int32s, count: int) -> int:
     """Runs of 2 to 5 characters within a word and the spaces round it."""
     for start in range(-1, len(points)):
         state = _mixed(_RUN, 32 if start < 0 else points[start])
         for at in range(start + 1, min(start + _LONGEST_RUN, len(points) + 1)):
-            is_space = at == len(points) or sorts[at] == SPACE
-            if is_space and at == start + 1 and (start < 0 or sorts[start] == SPACE):
+            is_space = at == len(points) or types[at] == SPACE
+            if is_space and at == start + 1 and (start < 0 or types[start] == SPACE):
                 break
             state = _mixed(state, 32 if is_space else points[at])
             count = _put(grams, count, state, 1, max(start, 0), min(at + 1, len(points)))
@@ -86,14 +86,14 @@ def _find_runs(points: Int32s, sorts: NDArray[np.uint8], grams: Int32s, count: i
 
 
 @compiled
-def find_bags(points: Int32s, sorts: NDArray[np.uint8], bounds: Ints) -> tuple[Int32s, Ints]:
+def find_bags(points: Int32s, types: NDArray[np.uint8], bounds: Ints) -> tuple[Int32s, Ints]:
     """The distinct buckets of each text between `bounds`, and the bounds of those."""
     sizes = np.array([most_grams(length) for length in np.diff(bounds)])
     grams, buckets = np.empty((sizes.max(), 3), np.int32), np.empty(sizes.sum(), np.int32)
     ends, seen, filled = np.zeros(len(bounds), np.int64), np.zeros(BUCKETS // 8, np.uint8), 0
     for text in range(len(sizes)):
         start, stop = bounds[text], bounds[text + 1]
-        for at in range(find_grams(points[start:stop], sorts[start:stop], grams)):
+        for at in range(find_grams(points[start:stop], types[start:stop], grams)):
             bucket = grams[at, 0]
             if not seen[bucket >> 3] & (1 << (bucket & 7)):
                 seen[bucket >> 3] |= 1 << (bucket & 7)

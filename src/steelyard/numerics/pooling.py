@@ -60,9 +60,9 @@ def fit_pool(
     origin = np.zeros(size)
     origin[:n_members] = 0.0 if centre is None else centre
     origin[n_members:] = np.log((totals + 0.5 * one_row) / totals.sum())
-    # A faint pull fixes what the loss leaves free: equal scores, or a shift of all intercepts.
-    pull = 1e-6 * one_row * np.eye(size)
-    pull[:n_members, :n_members] += 0.0 if penalty is None else penalty
+    # A faint ridge fixes what the loss leaves free: equal scores, or a shift of all intercepts.
+    ridge = 1e-6 * one_row * np.eye(size)
+    ridge[:n_members, :n_members] += 0.0 if penalty is None else penalty
     lower = np.r_[np.zeros(n_members), np.full(n_classes, -np.inf)]
 
     with serial_blas:
@@ -71,7 +71,7 @@ def fit_pool(
         def objective(point: Floats) -> tuple[float, Floats, Floats]:
             loss, gradient, hessian = derivatives(point)
             away = point - origin
-            return loss + float(away @ pull @ away) / 2, gradient + pull @ away, hessian + pull
+            return loss + float(away @ ridge @ away) / 2, gradient + ridge @ away, hessian + ridge
 
         point = np.r_[np.zeros(n_members), origin[n_members:]]
         loss, gradient, hessian = objective(point)
@@ -80,8 +80,10 @@ def fit_pool(
             step = _bounded_step(damped, gradient, lower - point)
             if -gradient @ step <= 1e-9 * max(loss, one_row):
                 break
-            while (trial := objective(point + step))[0] > loss and np.abs(step).max() > 1e-12:
+            trial = objective(point + step)
+            while trial[0] > loss and np.abs(step).max() > 1e-12:
                 step /= 2
+                trial = objective(point + step)
             point = np.maximum(point + step, lower)
             loss, gradient, hessian = trial
     return point[:n_members], point[n_members:] - point[n_members:].mean()

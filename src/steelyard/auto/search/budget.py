@@ -60,7 +60,7 @@ class SearchPlan:
         return replace(self, members=members, most_validated=validated)
 
     def with_paths_within(self, seconds: float, rows: Rows) -> "SearchPlan":
-        """On an almost solved table, a path would go on to several times its usual length."""
+        """On an almost solved table, a path would go on to several times its typical length."""
         length = max(1.0, seconds / self.seconds(rows))
         members = (replace(m, most_stages=m.fit_time.stages_within(length)) for m in self.members)
         return replace(self, members=tuple(members))
@@ -111,13 +111,13 @@ def plan_search(rows: Rows, members: tuple[Member, ...], budget: float | None) -
     if budget:
         seconds = budget * (_SHARE_BESIDE_IDS if rows.ids else _SHARE_FOR_MEMBERS)
     if plan.seconds(rows) > seconds:
-        plans = _less(plan, rows, seconds)
+        plans = _cheaper_plans(plan, rows, seconds)
         plan = next((x for x in plans if x.seconds(rows) <= seconds), plans[-1])
         return plan.with_paths_within(seconds, rows)
     if budget and is_large:
         plan = plan.scaled_up(int(np.clip(seconds / by_default / 2, 1, _MOST_SCALE_TO_RACE)))
     elif budget:
-        plans = _more(plan, forward=rows.times is not None)
+        plans = _dearer_plans(plan, forward=rows.times is not None)
         plan = [x for x in plans if x.seconds(rows) <= seconds][-1]
     if is_large or (budget and len(rows) >= _FEWEST_ROWS_TO_RACE):
         plan = replace(plan, seconds_to_grow=seconds - plan.seconds(rows))
@@ -136,8 +136,8 @@ def _suited(members: tuple[Member, ...], rows: Rows) -> tuple[Member, ...]:
     return tuple(member for member in members if member.name != left_out)
 
 
-def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:
-    """Ever cheaper plans: fewer folds, then fewer members, then fewer rows."""
+def _cheaper_plans(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:
+    """Each cheaper than the last: fewer folds, then fewer members, then fewer rows."""
     fewest = max(8, 600 // rows.n_classes)
     plans = [replace(plan, folds=min(5, plan.folds))]
     plans.append(replace(plan, folds=3).with_rows(0.5, fewest))
@@ -159,8 +159,8 @@ def _less(plan: SearchPlan, rows: Rows, seconds: float) -> list[SearchPlan]:
     return plans
 
 
-def _more(plan: SearchPlan, forward: bool) -> list[SearchPlan]:
-    """Ever dearer plans: more rows, more final models to average, and repeated folds."""
+def _dearer_plans(plan: SearchPlan, forward: bool) -> list[SearchPlan]:
+    """Each dearer than the last: more rows, more final models to average, and repeated folds."""
     plans = [plan]
     for level in range(2, _MOST_REPEATS + 1):
         repeats = 1 if forward else level - 1  # Time allows only one way to split.

@@ -61,8 +61,8 @@ def _costed(name: str, family: str, build: Any, **needs: Any) -> Method:
     return Method(name, family, build, learns_costs=True, needs_numbers=True, **needs)
 
 
-def _one_class(name: str, outline: Any, **needs: Any) -> Method:
-    return _costed(name, "one-class", partial(oneclass.OneClassClassifier, outline()), **needs)
+def _one_class(name: str, detector: Any, **needs: Any) -> Method:
+    return _costed(name, "one-class", partial(oneclass.OneClassClassifier, detector()), **needs)
 
 
 def _reduction(name: str, reduction: Any) -> Method:

@@ -64,7 +64,7 @@ class _Proposal(NamedTuple):
 
 
 class _Residuals(NamedTuple):
-    """The slope and the curvature of some rows' log likelihood, and their inner folds."""
+    """The gradient and the Hessian of some rows' log likelihood, and their inner folds."""
 
     errors: Floats
     curvatures: Floats
@@ -72,9 +72,9 @@ class _Residuals(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, logits: Floats | float, folds: Ints) -> "_Residuals":
-        chances = expit(logits)
-        errors = rows.weights * (is_rare(rows.codes) - chances)
-        return cls(errors, rows.weights * chances * (1 - chances), folds)
+        proba = expit(logits)
+        errors = rows.weights * (is_rare(rows.codes) - proba)
+        return cls(errors, rows.weights * proba * (1 - proba), folds)
 
     def sample(self, size: int, seed: int) -> tuple[Ints, "_Residuals"]:
         """Rows drawn by the size of their errors, and weighted back."""
@@ -104,7 +104,7 @@ def with_derived_features(rows: Rows, schema: TableSchema, seed: int) -> Rows:
     logits = _probe_logits(grouped, inner_folds(grouped, seed, by_time=True), seed)
 
     def search(train: Ints) -> DerivedFeatures:
-        own = _Search(grouped.take(train), logits[train], seed)
+        own = _FeatureSearch(grouped.take(train), logits[train], seed)
         return own.fitted(own.run(is_amount, is_free), rows, train)
 
     found = thread_map(search, [*(train for train, _ in rows.splits), np.arange(len(rows))])
@@ -119,16 +119,16 @@ def _one_of_each_unit(rows: Rows) -> Rows:
     return replace(rows, weights=weights, inner_units=None)
 
 
-def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, seed: int) -> bool:
+def explains_residuals(rows: Rows, feature: int, known: Flags, held_out: Floats, seed: int) -> bool:
     """Whether the `known` rows that share a level also share their errors, in any class."""
-    judged = np.flatnonzero(known & ~np.isnan(proba[:, 0]))
+    judged = np.flatnonzero(known & ~np.isnan(held_out[:, 0]))
     levels = rows.matrix[judged, feature].astype(np.intp)
     # Rows of one level must fall in different folds. In time, they must agree across periods.
     folds = inner_folds(replace(rows, inner_units=np.arange(len(rows))), seed, by_time=True)[judged]
     weights, codes = rows.weights[judged], rows.codes[judged]
-    for code, chances in enumerate(proba[judged].T):
-        errors = weights * ((codes == code) - chances)
-        gain, deviation = _gain(levels, errors, weights * chances * (1 - chances), folds)
+    for code, proba in enumerate(held_out[judged].T):
+        errors = weights * ((codes == code) - proba)
+        gain, deviation = _gain(levels, errors, weights * proba * (1 - proba), folds)
         if gain > _Z_FOR_IDS * deviation:
             return True
     return False
@@ -136,7 +136,7 @@ def explains_residuals(rows: Rows, feature: int, known: Flags, proba: Floats, se
 
 def _probe_logits(rows: Rows, folds: Ints, seed: int) -> Floats:
     """Each row's log odds against the commonest class, from small trees that did not see it."""
-    used = np.sort(_strongest(rows, folds, seed)[:_MOST_NUMBERS])
+    used = np.sort(_ranked_features(rows, folds, seed)[:_MOST_NUMBERS])
     rows = rows.with_features(rows.matrix[:, used], rows.level_counts[used], rows.signs[used])
     codes = is_rare(rows.codes).astype(np.intp)
     weights = thinned_weights(codes, rows.weights, _PROBE_ROWS, seed)
@@ -155,8 +155,8 @@ def _prior_logit(rows: Rows) -> float:
     return float(np.log(rare / common))
 
 
-def _strongest(rows: Rows, folds: Ints, seed: int) -> Ints:
-    """The features, by what each says of the class alone."""
+def _ranked_features(rows: Rows, folds: Ints, seed: int) -> Ints:
+    """Best first, by what each says of the class alone."""
     residuals = _Residuals.of(rows, _prior_logit(rows), folds)
     sample, residuals = residuals.sample(4 * _SAMPLED_ROWS, seed)
     values = np.ascontiguousarray(rows.matrix[sample].T)
@@ -166,7 +166,7 @@ def _strongest(rows: Rows, folds: Ints, seed: int) -> Ints:
     return np.argsort(-gains, kind="stable")
 
 
-class _Search:
+class _FeatureSearch:
     """Keeps the best proposal, takes its gain out of the residuals, and goes on."""
 
     def __init__(self, rows: Rows, logits: Floats, seed: int) -> None:
@@ -180,12 +180,12 @@ class _Search:
         self._discrete: set[int] = set()
 
     def run(self, is_amount: Flags, is_free: Flags) -> list[_Proposal]:
-        order = _strongest(self._rows, self._folds, self._seed)
+        order = _ranked_features(self._rows, self._folds, self._seed)
         numbers, crossable = self._choose_parents(order, is_amount, is_free)
         pairs = list(combinations(numbers, 2))
         crosses = [_Proposal(_CROSS, tuple(sorted(pair))) for pair in combinations(crossable, 2)]
         kept = list(filter(self._is_sparse, crosses))[:MOST_CROSSES]
-        proposals = [*self._shortlist(pairs, _SHORTLIST), *filter(self._is_open, crosses)]
+        proposals = [*self._shortlist(pairs, _SHORTLIST), *filter(self._is_candidate, crosses)]
         gains = {proposal: np.inf for proposal in proposals if proposal not in kept}
         while gains:
             # Gains only fall as features are kept, so only the leader is measured again.
@@ -208,7 +208,8 @@ class _Search:
         self, order: Ints, is_amount: Flags, is_free: Flags
     ) -> tuple[list[int], list[int]]:
         """The numbers to combine, and the features to cross, whose bins are noted."""
-        rows, numbers, discrete, others = self._rows, list[int](), list[int](), list[int]()
+        rows = self._rows
+        numbers, discrete, others = list[int](), list[int](), list[int]()
         for feature in order[: 2 * _MOST_NUMBERS].tolist():
             n_values = len(np.unique(self._values[feature][:: 1 + len(rows) // 2000]))
             if is_amount[feature] and n_values > 2:
@@ -230,9 +231,9 @@ class _Search:
         """Its cells are too small for a test to pass, and no member could make it, so it stays."""
         left, right = (self._values[parent] for parent in cross.parents)
         has_many_levels = self._rows.level_counts[list(cross.parents)].min() > MANY_LEVELS
-        return bool(has_many_levels) and is_sparse_pair(left, right, self._fewest(cross))
+        return bool(has_many_levels) and is_sparse_pair(left, right, self._fewest_rows(cross))
 
-    def _is_open(self, proposal: _Proposal) -> bool:
+    def _is_candidate(self, proposal: _Proposal) -> bool:
         """Trees cross flags and quantities well enough themselves."""
         if proposal.is_cross:
             return not self._discrete.isdisjoint(proposal.parents)
@@ -263,7 +264,7 @@ class _Search:
         gains -= residuals.binned_gains(values).clip(0)[places].max(axis=1)
         order = np.argsort(-gains, axis=None, kind="stable")
         formulas = (_Proposal(at // len(pairs), pairs[at % len(pairs)]) for at in order.tolist())
-        return list(islice(filter(self._is_open, formulas), count))
+        return list(islice(filter(self._is_candidate, formulas), count))
 
     def _extensions(self, kept: _Proposal, partners: list[int]) -> list[_Proposal]:
         if kept.is_cross:
@@ -283,9 +284,9 @@ class _Search:
         bins = [self._bins[feature] for feature in proposal.parents]
         cells = np.ravel_multi_index(bins, [own.max() + 1 for own in bins])
         cells = pd.factorize(cells)[0] if cells.max() > len(cells) else cells
-        return np.where(np.bincount(cells)[cells] >= self._fewest(proposal), cells + 1, 0)
+        return np.where(np.bincount(cells)[cells] >= self._fewest_rows(proposal), cells + 1, 0)
 
-    def _fewest(self, cross: _Proposal) -> int:
+    def _fewest_rows(self, cross: _Proposal) -> int:
         return 1 if {*cross.parents} <= {*self._rows.recurring} else FEWEST_ROWS
 
     def _net_gain(self, proposal: _Proposal, least_z: float) -> float:
@@ -317,7 +318,7 @@ class _Search:
             common = ~is_rare(rows.codes)
             typical = [coarse_median(values[common]) for values in self._values[width:]]
             arithmetic = Arithmetic(np.array(formulas), np.array(typical))
-        if chosen := {x.parents: self._fewest(x) for x in kept if x.is_cross}:
+        if chosen := {x.parents: self._fewest_rows(x) for x in kept if x.is_cross}:
             levels = rows.level_counts
             crosses, out_of_fold = Crosses.fit(rows.matrix, chosen, levels, rows.codes, self._folds)
             rates = crosses.transform(whole.matrix)[:, width:].astype(np.float32)

@@ -13,12 +13,12 @@ from steelyard.calibration import Calibrator
 from steelyard.numerics.arrays import Flags, Floats, Ints
 from steelyard.numerics.pooling import fit_pool, row_losses
 
-_PULL = 50.0
+_RIDGE = 50.0
 _LEAST_SHARE = 0.02
 # A member may take its share of this time on a row. To take more, it must show a gain.
 _MICROSECONDS_TO_SHARE = 15.0
 _DEVIATIONS_OF_NOISE = 2.0
-_FEWEST_IN_A_PERIOD, _PULL_ON_A_PERIOD = 10, 25.0
+_FEWEST_IN_A_PERIOD, _RIDGE_OF_A_PERIOD = 10, 25.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,8 @@ def averaged_over_periods(stack: Stack, validation: Rows, known: Ints) -> Stack:
         return stack
     fits, gain = [], 0.0
     for own, rows in samples:
-        logits, pull = stack.logits(own), np.full((1, 1), _PULL_ON_A_PERIOD * rows.one_row)
-        slope, shifts = fit_pool(logits[:, :, None], rows.codes, rows.weights, pull, np.ones(1))
+        logits, ridge = stack.logits(own), np.full((1, 1), _RIDGE_OF_A_PERIOD * rows.one_row)
+        slope, shifts = fit_pool(logits[:, :, None], rows.codes, rows.weights, ridge, np.ones(1))
         gains = row_losses(logits, rows.codes) - row_losses(slope * logits + shifts, rows.codes)
         gain += float(rows.weights @ gains) / rows.one_row
         fits.append(np.r_[slope, shifts])
@@ -88,13 +88,13 @@ def averaged_over_periods(stack: Stack, validation: Rows, known: Ints) -> Stack:
 def _fit_weights(logits: Floats, rows: Rows) -> tuple[Floats, Floats]:
     """Each member's weight and each class's intercept, from (rows, classes, members) logits.
 
-    A few rare rows cannot tell eight members apart, so the weights are pulled toward a guess: equal
+    A few rare rows cannot tell eight members apart, so the weights are shrunk toward a guess: equal
     for members with the same loss, and a third as much for each tenth more.
     """
     losses = rows.weights @ row_losses(logits, rows.codes)
     guess = softmax(-10 * np.log(losses + 1e-9))
-    pull = _PULL * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
-    return fit_pool(logits, rows.codes, rows.weights, pull, guess)
+    ridge = _RIDGE * rows.one_row * (np.eye(len(guess)) - 1 / len(guess))
+    return fit_pool(logits, rows.codes, rows.weights, ridge, guess)
 
 
 def _worth_keeping(

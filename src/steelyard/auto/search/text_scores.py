@@ -27,7 +27,7 @@ from steelyard.numerics.arrays import Ints
 _INNER_FOLDS = 4
 _DEFAULT_SECONDS = 30.0
 _SHARE_OF_A_BUDGET = 0.5
-# To fit one machine, for each n-gram of each row.
+# To fit one classifier, for each n-gram of each row.
 _SECONDS_A_GRAM = 1.2e-8
 _FEWEST_GRAMS, _MOST_GRAMS = 300_000, 50_000_000
 
@@ -79,12 +79,12 @@ def _only(features: Ints, rows: Rows, seed: int) -> tuple[Subset, Rows]:
 def _fit_scorers(
     column: Text, cells: pd.Series, rows: Rows, seconds: float, runner: Runner, seed: int
 ) -> tuple[TextScorer, np.ndarray]:
-    """The final scorer, and (splits + 1, rows, machines) scores, of which the last are for it."""
+    """The final scorer, and (splits + 1, rows, scores) values, of which the last are for it."""
     given = rows.originals
     trains = [*(train for train, _ in rows.splits), np.arange(len(rows))]
-    n_machines, rng = len(scored_classes(rows.codes)), np.random.default_rng(seed)
+    n_scores, rng = len(scored_classes(rows.codes)), np.random.default_rng(seed)
     whole_fits = _INNER_FOLDS * sum(map(len, trains)) / len(rows)
-    affordable = seconds / (_SECONDS_A_GRAM * n_machines * whole_fits)
+    affordable = seconds / (_SECONDS_A_GRAM * n_scores * whole_fits)
     grams = int(np.clip(affordable, _FEWEST_GRAMS, _MOST_GRAMS))
 
     def texts(order: Ints) -> Any:
@@ -100,7 +100,7 @@ def _fit_scorers(
     tasks = [np.intersect1d(order, train, return_indices=True)[1] for train in trains]
     fits = runner.run(f"Reading {column.name!r}", TextScorer.fit_transform, corpus, tasks)
 
-    scores, start = np.empty((len(trains), len(rows), n_machines), np.float32), 0
+    scores, start = np.empty((len(trains), len(rows), n_scores), np.float32), 0
     for block in in_blocks(texts(np.arange(len(rows)))):
         bags, stop = block.bags(), start + len(block.bounds) - 1
         for own, (scorer, _) in zip(scores, fits, strict=True):

@@ -34,22 +34,22 @@ def text_of(cell: Any) -> str:
 
 @cache
 def _tables() -> tuple[Int32s, NDArray[np.uint8], NDArray[np.bool_]]:
-    """For each character of the first plane: its folded form, its sort, and if it is a capital."""
+    """For each character of the first plane: its folded form, its type, and if it is a capital."""
     characters = list(map(chr, range(_PLANE)))
     forms = (unicodedata.normalize("NFKC", x).casefold() for x in characters)
     folded = np.array([ord(x) if len(x) == 1 else at for at, x in enumerate(forms)], np.int32)
     folded[[0x2018, 0x2019]] = ord("'")
     categories = np.array(list(map(unicodedata.category, characters)))
     major = categories.astype("U1")
-    sorts = np.full(_PLANE, ALONE, np.uint8)
-    sorts[(major == "L") | (major == "M")] = LETTER
+    types = np.full(_PLANE, ALONE, np.uint8)
+    types[(major == "L") | (major == "M")] = LETTER
     for first, last in UNSPACED:
-        sorts[first : last + 1] = ALONE
-    sorts[categories == "Nd"] = DIGIT
-    sorts[(major == "Z") | (categories == "Cc") | (categories == "Cf")] = SPACE
-    sorts = sorts[np.minimum(folded, _PLANE - 1)]
-    folded[sorts == SPACE] = ord(" ")
-    return folded, sorts, categories == "Lu"
+        types[first : last + 1] = ALONE
+    types[categories == "Nd"] = DIGIT
+    types[(major == "Z") | (categories == "Cc") | (categories == "Cf")] = SPACE
+    types = types[np.minimum(folded, _PLANE - 1)]
+    folded[types == SPACE] = ord(" ")
+    return folded, types, categories == "Lu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +57,26 @@ class Characters:
     """Some texts end to end, with their `bounds`. A character keeps its place when it is folded."""
 
     points: Int32s
-    sorts: NDArray[np.uint8]
+    types: NDArray[np.uint8]
     capitals: NDArray[np.bool_]
     bounds: Ints
 
     @classmethod
     def of(cls, texts: list[str]) -> Self:
         raw = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
-        (folded, sorts, capitals), at = _tables(), np.minimum(raw, _PLANE - 1)
+        (folded, types, capitals), at = _tables(), np.minimum(raw, _PLANE - 1)
         points = np.where(raw < _PLANE, folded[at], raw)
-        return cls(points, sorts[at], capitals[at], np.cumsum([0, *map(len, texts)]))
+        return cls(points, types[at], capitals[at], np.cumsum([0, *map(len, texts)]))
 
     def bags(self) -> tuple[Int32s, Ints]:
         """The distinct buckets of each text's n-grams, and their bounds."""
-        return find_bags(self.points, self.sorts, self.bounds)  # type: ignore[no-any-return]
+        return find_bags(self.points, self.types, self.bounds)  # type: ignore[no-any-return]
 
     def measures(self) -> Floats:
         """The log of each text's length, and its shares of digits and capitals; NaN if empty."""
         visible, digits, capitals = (
             np.diff(np.searchsorted(np.flatnonzero(marked), self.bounds))
-            for marked in (self.sorts != SPACE, self.sorts == DIGIT, self.capitals)
+            for marked in (self.types != SPACE, self.types == DIGIT, self.capitals)
         )
         length = np.where(visible > 0, visible, np.nan)
         return np.column_stack([np.log(length), digits / length, capitals / length])

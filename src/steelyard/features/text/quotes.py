@@ -16,12 +16,12 @@ def quotes(scorer: TextScorer, text: str, stakes: Floats) -> list[str]:
     """Strongest first, as they are written. `stakes` is what the decision saves on each class."""
     directions = (scorer.classes == stakes.argmax()) * 1.0 - (scorer.classes == stakes.argmin())
     characters = Characters.of([text])
-    sorts = characters.sorts.copy()
+    types = characters.types.copy()
     is_apostrophe = characters.points[1:-1] == ord("'")
-    sorts[1:-1][is_apostrophe & (sorts[:-2] == LETTER) & (sorts[2:] == LETTER)] = LETTER
-    visible = sorts != SPACE
-    starts = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[True, sorts[:-1] < LETTER]))
-    stops = np.flatnonzero(visible & ((sorts == ALONE) | np.r_[sorts[1:] < LETTER, True])) + 1
+    types[1:-1][is_apostrophe & (types[:-2] == LETTER) & (types[2:] == LETTER)] = LETTER
+    visible = types != SPACE
+    starts = np.flatnonzero(visible & ((types == ALONE) | np.r_[True, types[:-1] < LETTER]))
+    stops = np.flatnonzero(visible & ((types == ALONE) | np.r_[types[1:] < LETTER, True])) + 1
     if not len(starts):
         return []
     sums = np.r_[0, np.cumsum(_attributions(scorer, characters, directions))]
@@ -51,12 +51,12 @@ def quotes(scorer: TextScorer, text: str, stakes: Floats) -> list[str]:
 def _attributions(scorer: TextScorer, text: Characters, directions: Floats) -> Floats:
     """Each character's part of the score: an n-gram's is spread over all that spell it."""
     grams = np.empty((most_grams(len(text.points)), 3), np.int32)
-    buckets, starts, stops = grams[: find_grams(text.points, text.sorts, grams)].T
+    buckets, starts, stops = grams[: find_grams(text.points, text.types, grams)].T
     distinct, places, repeats = np.unique(buckets, return_inverse=True, return_counts=True)
     terms = scorer.terms[scorer.places[distinct]]
     lengths = np.sqrt(terms[:, :, 1].sum(axis=0, dtype=float))
     own = terms[:, :, 0] @ (directions / np.where(lengths > 0, lengths, 1)) / repeats
-    visible = np.r_[0, np.cumsum(text.sorts != SPACE)]
+    visible = np.r_[0, np.cumsum(text.types != SPACE)]
     each = own[places] / np.maximum(1, visible[stops] - visible[starts])
     size = len(text.points) + 1
     return np.cumsum(np.bincount(starts, each, size) - np.bincount(stops, each, size))[:-1]

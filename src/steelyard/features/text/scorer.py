@@ -21,7 +21,7 @@ _MOST_WEIGHTS = 1_000_000
 _MOST_BUCKETS = 200_000
 # Runs of characters are many, and would otherwise drown the words.
 _WORD_EMPHASIS = 2.0
-# How far an n-gram is scaled by its naive Bayes log ratio rather than by its rarity, and C. A
+# How far an n-gram is scaled by its naive Bayes log ratio rather than by its IDF, and C. A
 # close fit suits clean signals and a loose one noisy signals, so two classes get both.
 _FOR_TWO_CLASSES, _FOR_MORE = ((0.0, 0.7), (1.0, 0.07)), ((0.5, 0.3),)
 
@@ -35,7 +35,7 @@ class Corpus:
     codes: Ints
     weights: Floats
     folds: Ints
-    #: The class that each machine tells from the rest.
+    #: The class that each classifier tells from the rest.
     classes: Ints
 
     @classmethod
@@ -61,23 +61,23 @@ class Corpus:
 
     def fit(self, rows: Ints) -> tuple[Float32s, Floats]:
         """Terms and intercepts from these rows alone. An n-gram that few have is left out."""
-        counts, codes, n_machines = self.bags.counts(rows), self.codes[rows], len(self.classes)
+        counts, codes, n_scores = self.bags.counts(rows), self.codes[rows], len(self.classes)
         counts[-1] = 0
-        most = min(_MOST_BUCKETS, _MOST_WEIGHTS // n_machines)
+        most = min(_MOST_BUCKETS, _MOST_WEIGHTS // n_scores)
         known = np.flatnonzero(counts >= FEWEST_ROWS)
         if len(known) > most:
             known = known[np.argpartition(-counts[known], most)[:most]]
         counts, scales = counts[known], np.zeros(self.bags.width)
-        rarity = 1 + np.log((1 + len(rows)) / (1 + counts))
+        idf = 1 + np.log((1 + len(rows)) / (1 + counts))
         emphasis = np.where(self.buckets[known] % 2, 1.0, _WORD_EMPHASIS)
-        terms = np.zeros((self.bags.width, n_machines, 2), np.float32)
-        intercepts = np.zeros(n_machines)
-        settings = _FOR_MORE * n_machines if np.ptp(self.classes) else _FOR_TWO_CLASSES
+        terms = np.zeros((self.bags.width, n_scores, 2), np.float32)
+        intercepts = np.zeros(n_scores)
+        settings = _FOR_MORE * n_scores if np.ptp(self.classes) else _FOR_TWO_CLASSES
         for at, (code, (power, C)) in enumerate(zip(self.classes, settings, strict=True)):
             own = codes == code
             if own.any() and not own.all():
                 ratio = _log_ratio(self.bags.counts(rows[own])[known], counts) if power else 1.0
-                scales[known] = emphasis * ratio**power * rarity ** (1 - power)
+                scales[known] = emphasis * ratio**power * idf ** (1 - power)
                 penalties = C * _balanced(self.weights[rows], own)
                 terms[:, at], intercepts[at] = self.bags.fit(rows, own, penalties, scales)
         return terms, intercepts
@@ -121,12 +121,12 @@ def _places(buckets: Int32s) -> Int32s:
 
 @dataclass(frozen=True, eq=False)
 class TextScorer:
-    """Linear machines over buckets of n-grams. It holds no word.
+    """Linear classifiers over buckets of n-grams. It holds no word.
 
     Attributes
     ----------
-    terms : (buckets + 1, machines, 2), from `BinaryRows.fit`. Any other bucket has the last.
-    classes : the class that each machine's score speaks for.
+    terms : (buckets + 1, scores, 2), from `BinaryRows.fit`. Any other bucket has the last.
+    classes : the class that each classifier's score speaks for.
     blank : the scores of an empty text, which speak for no class.
     """
 
@@ -177,5 +177,5 @@ class TextScorer:
         require_array(self.terms, "a scorer's terms", shape=shape)
         require(
             ((self.buckets >= 0) & (self.buckets < BUCKETS)).all() and len(self.classes) > 0,
-            "a scorer has machines, and buckets that exist",
+            "a scorer has classifiers, and buckets that exist",
         )

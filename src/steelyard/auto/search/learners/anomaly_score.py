@@ -23,8 +23,8 @@ _RIDGE = 0.03
 class RobustScaling:
     """How far each value is from the median. Unlike a `Scaling`, it has no ceiling.
 
-    A column that never varied is kept, since any other value there is news. A level is told by
-    its rarity, and the commonest also by a column each.
+    A column that never varied is kept, since any other value there is anomalous. A level
+    becomes its rarity, and the commonest are also one-hot encoded.
     """
 
     centres: Floats
@@ -79,11 +79,11 @@ class AnomalyScore:
         return -np.mean([mixture.log_density(matrix) for mixture in self.mixtures], axis=0)[:, None]
 
     def _check_state(self) -> None:
-        require(self.mixtures, "an outline is made of mixtures")
+        require(self.mixtures, "an anomaly score has mixtures")
 
 
 def fit_anomaly_score(rows: Rows, seed: int) -> TransformedModel:
-    """Each distinct row counts once: a flood of copies does not make other rows strange."""
+    """Each distinct row counts once: a flood of copies does not make other rows anomalous."""
     rng = np.random.default_rng(seed)
     rows = rows.take(rng.permutation(len(rows))[:_MOST_ROWS])
     scaling = RobustScaling.fit(rows)

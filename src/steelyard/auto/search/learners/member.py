@@ -34,9 +34,9 @@ class FitTime:
 
     Attributes
     ----------
-    start, per_row, per_cell : the seconds for two classes and a path of the usual length.
+    start, per_row, per_cell : the seconds for two classes and a path of the typical length.
     per_class : the share of those that each further class adds.
-    lengths : how far each stage is along the path, where 1 is the usual length.
+    lengths : how far each stage is along the path, where 1 is the typical length.
     per_column : what a column takes whatever the rows, for its bins or its scale.
     extra_stages : how much further than at first the path is expected to go.
     factor : how many times as long it takes for having grown.

@@ -27,7 +27,7 @@ def fit_steps(member: Member, rows: Rows) -> tuple[list[Any], Rows]:
     kept = np.arange(rows.matrix.shape[1])
     n_own = len(kept) - rows.n_derived
     if member.fewest_features is not None and n_own > _WIDE:
-        kept = np.union1d(_related(rows, member.fewest_features), kept[n_own:])
+        kept = np.union1d(_select_features(rows, member.fewest_features), kept[n_own:])
         steps.append(Subset(kept))
         rows = rows.with_features(rows.matrix[:, kept], rows.level_counts[kept], rows.signs[kept])
 
@@ -48,8 +48,8 @@ def fit_steps(member: Member, rows: Rows) -> tuple[list[Any], Rows]:
     return steps, rows
 
 
-def _related(rows: Rows, fewest: int) -> Ints:
-    """The features that pass Benjamini and Hochberg's test, and every category of many levels."""
+def _select_features(rows: Rows, fewest: int) -> Ints:
+    """Feature selection by Benjamini and Hochberg's test. Categories of many levels all stay."""
     p_values, strengths = association(rows.matrix, rows.codes, rows.n_classes)
     order = np.lexsort([-strengths, p_values])
     ranks = np.arange(1, len(order) + 1)
@@ -79,7 +79,7 @@ def scaled(scale: str) -> View:
 
 
 def piecewise_linear(rows: Rows, seed: int) -> tuple[PiecewiseLinear, Rows]:
-    """Ramps, with emphasis on what a few boosted trees find telling.
+    """Ramps, with each feature scaled by its importance to a few boosted trees.
 
     Unlike trees, a network has no way of its own to pass over columns of noise.
     """
