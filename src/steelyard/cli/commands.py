@@ -168,7 +168,7 @@ def export(
     say(
         f"On {found.rows:,} synthetic rows with missing values and unseen levels, ONNX Runtime "
         f"decides as predict --in-order does{ties}. Probabilities differ by at most "
-        f"{found.probability_gap:.1g}.\n\nInputs, with one value a row:"
+        f"{found.probability_error:.1g}.\n\nInputs, with one value a row:"
     )
     by_content: dict[str, list[str]] = {}
     for given in graph.graph.input:

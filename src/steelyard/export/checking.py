@@ -33,7 +33,7 @@ _FARTHEST_DAY = 50_000
 class Agreement:
     rows: int
     #: The largest difference in a probability.
-    probability_gap: float
+    probability_error: float
     #: The rows decided otherwise, at the same price.
     ties: int
 
