@@ -52,7 +52,8 @@ class Sample:
 
     def keeping(self, chosen: dict[int, np.ndarray]) -> Plan:
         """The chosen rows of some classes and all rows of the rest, in their order."""
-        whole = np.flatnonzero(~np.isin(self.codes, list(chosen)))
+        stays_whole = np.array([code not in chosen for code in range(len(self.classes))])
+        whole = np.flatnonzero(stays_whole.take(self.codes))
         return Plan.of_rows(np.sort(np.concatenate([whole, *chosen.values()])))
 
     @cached_property
@@ -182,10 +183,10 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator):
         return self
 
     def __sklearn_clone__(self) -> Self:
-        copy = super().__sklearn_clone__()
+        new = super().__sklearn_clone__()
         if requests := resample_requests(self):
-            copy._resample_requests = requests
-        return copy
+            new._resample_requests = requests
+        return new
 
     @property
     def sample_indices_(self) -> np.ndarray:
