@@ -8,11 +8,14 @@ from scipy.special import softmax
 
 from steelyard import InputError
 from steelyard.multiclass import code_distances, codes, couple
-from steelyard.multiclass.codes import code_scores
 
 
 def signs(*rows):
     return np.array([["-0+".index(sign) - 1 for sign in row] for row in rows])
+
+
+def row_distances(code):
+    return np.array([np.sum(a != b) for a, b in combinations(code, 2)])
 
 
 def test_the_binary_decoding_example():
@@ -43,20 +46,20 @@ def test_loss_decoding_sums_the_loss(name, loss):
 
 def test_hinge_decoding_of_one_vs_rest_is_the_highest_score():
     margins = 3 * np.random.default_rng(0).normal(size=(200, 5))
-    scores = code_scores(codes.one_vs_rest_code(5), margins, "loss")
+    scores = -code_distances(codes.one_vs_rest_code(5), margins, "loss")
     assert_array_equal(scores.argmax(axis=1), margins.argmax(axis=1))
 
 
 def test_a_tie_goes_to_the_larger_margins_then_to_the_first_class():
     code = codes.one_vs_one_code(3)
     cycles = np.array([[1, -1, 5], [5, -1, 1], [1, -1, 1], [-0.1, -0.1, 99]])
-    assert code_scores(code, cycles).argmax(axis=1).tolist() == [2, 1, 0, 0]
+    assert codes.vote_scores(code, cycles, cycles).argmax(axis=1).tolist() == [2, 1, 0, 0]
 
 
 def test_a_code_corrects_up_to_half_its_distance():
     code = codes.exhaustive_code(5)
     assert code.shape == (5, 15)
-    assert set(codes.row_distances(code)) == {8}
+    assert set(row_distances(code)) == {8}
     for flipped in combinations(range(15), 3):
         outputs = code * np.where(np.isin(np.arange(15), flipped), -1, 1)
         assert code_distances(code, outputs).argmin(axis=1).tolist() == [0, 1, 2, 3, 4]
@@ -86,8 +89,8 @@ def test_random_codes_are_long_and_well_separated():
     dense, sparse = codes.random_code(10, rng), codes.random_code(10, rng, sparse=True)
     assert (dense.shape, sparse.shape) == ((10, 34), (10, 50))
     assert 0.4 < np.mean(sparse == 0) < 0.55
-    blind = [codes.row_distances(rng.choice([-1, 1], (10, 34))).min() for _ in range(100)]
-    assert codes.row_distances(dense).min() >= max(blind)
+    blind = [row_distances(rng.choice([-1, 1], (10, 34))).min() for _ in range(100)]
+    assert row_distances(dense).min() >= max(blind)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from steelyard.estimator.wrapping import (
     require_members,
 )
 from steelyard.meta.shifted import ShiftedClassifier, sees_cost_columns, unshift
-from steelyard.multiclass.codes import code_scores, couple, one_vs_one_code
+from steelyard.multiclass.codes import couple, one_vs_one_code, vote_scores
 from steelyard.numerics.threads import thread_map, workers_for
 
 
@@ -150,7 +150,7 @@ class CostWeightedClassifier(ShiftedClassifier):
             np.hstack([np.diff(output(one, features, self.classes_[two])) for one, two in pairs])
             for output in (class_scores, class_votes)
         )
-        scores = code_scores(one_vs_one_code(len(self.classes_)), margins, votes=votes)
+        scores = vote_scores(one_vs_one_code(len(self.classes_)), margins, votes)
         return self.classes_[scores.argmax(axis=1)]
 
     def predict(self, X: Any) -> np.ndarray:

@@ -72,12 +72,6 @@ def random_code(
     return draws[merits.index(max(merits))]
 
 
-def row_distances(code: np.ndarray) -> np.ndarray:
-    """The Hamming distance of each pair of rows, a zero entry counting one half."""
-    signs, order = code.astype(float), np.arange(len(code))
-    return (code.shape[1] - signs @ signs.T)[order[:, None] < order] / 2
-
-
 def check_code(matrix: Any, labels: Sequence[Any] | np.ndarray) -> np.ndarray:
     """A user's matrix as a code for these labels, or an error that says what is wrong with it."""
     try:
@@ -172,24 +166,15 @@ def code_distances(
     return price(outputs) @ (code > 0).T + price(-outputs) @ (code < 0).T + left_out
 
 
-def code_scores(
-    code: np.ndarray,
-    margins: np.ndarray,
-    decoding: str = "hamming",
-    loss: str = "hinge",
-    votes: np.ndarray | None = None,
-) -> np.ndarray:
-    """Scores whose first maximum is the decoded class: (rows, classes).
+def vote_scores(code: np.ndarray, margins: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Hamming decoding of the signs of `votes`, as scores: (rows, classes).
 
-    Hamming decoding counts `votes`, by default the signs of the margins. Its ties go to the
-    class with the largest sum of margins in its favour.
+    Ties go to the class with the largest sum of margins in its favour.
     """
-    if decoding != "hamming":
-        return -code_distances(code, margins, decoding, loss)
     support = margins @ code.T
     # Hamming distances differ by at least 1/2, which this term cannot bridge.
     tie_break = support / (np.abs(support) + 1) / 5
-    return tie_break - code_distances(code, margins if votes is None else votes)
+    return tie_break - code_distances(code, votes)
 
 
 def couple(code: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -135,7 +135,7 @@ class CodeClassifier(Classifier):
         """By votes. A member without margins gives its label: under costs, not the likelier."""
         margins = self.margins(X)
         if self._linear:
-            return codes.code_scores(self.code_, margins)
+            return codes.vote_scores(self.code_, margins, votes=margins)
         X = self._features(X)
 
         def vote(column: int, member: Any, labels: np.ndarray, plus: int) -> np.ndarray:
@@ -143,7 +143,7 @@ class CodeClassifier(Classifier):
                 return margins[:, column]
             return np.where(member.predict(X) == labels[plus], 1.0, -1.0)
 
-        return codes.code_scores(self.code_, margins, votes=self._by_column(vote))
+        return codes.vote_scores(self.code_, margins, votes=self._by_column(vote))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A score for each class, highest for the predicted one; one vector for two classes."""
@@ -379,8 +379,9 @@ class ECOCClassifier(CodeClassifier):
         if self.decoding == "hamming":
             return super()._decode(X)
         margins = self.margins(X)
-        return codes.code_scores(self.code_, margins, self.decoding, self.loss)
+        return -codes.code_distances(self.code_, margins, self.decoding, self.loss)
 
     @property
     def min_distance_(self) -> float:
-        return float(codes.row_distances(self.code_).min())
+        distances = codes.code_distances(self.code_, self.code_)
+        return float(distances[np.triu_indices_from(distances, 1)].min())

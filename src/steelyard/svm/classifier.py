@@ -23,13 +23,7 @@ from steelyard.estimator.inputs import (
     check_positive,
     linear_scores,
 )
-from steelyard.multiclass.codes import (
-    code_scores,
-    couple,
-    one_vs_one_code,
-    one_vs_rest_code,
-    random_code,
-)
+from steelyard.multiclass import codes
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.qp import Problem
 from steelyard.numerics.threads import serial_blas
@@ -55,14 +49,14 @@ class BinaryProblem:
     def of(cls, training: Training, column: np.ndarray) -> Self:
         """The problem that a column of the code matrix sets."""
         rows = np.flatnonzero(column[training.codes] * training.weights)
-        codes, opposed = training.codes[rows], np.outer(column, column) < 0
+        actual, opposed = training.codes[rows], np.outer(column, column) < 0
         shares = opposed / np.maximum(opposed.sum(axis=1, keepdims=True), 1)
         cells = take_cells(training.cells, rows)
         price, regret = (
-            costs_of_truth(np.einsum("nad,ad->na", each, shares), codes)
+            costs_of_truth(np.einsum("nad,ad->na", each, shares), actual)
             for each in (cells, regrets(cells))
         )
-        return cls(rows, column[codes].astype(np.float64), training.weights[rows], price, regret)
+        return cls(rows, column[actual].astype(np.float64), training.weights[rows], price, regret)
 
     def __getitem__(self, index: np.ndarray) -> Self:
         return type(self)(*(field[index] for field in vars(self).values()))
@@ -134,10 +128,10 @@ class CostSVC(KernelEstimator, CostClassifier):
     def _code(self, seed: int) -> np.ndarray:
         n_classes = len(self.classes_)
         if self.multiclass == "ovo" or n_classes == 2:
-            return one_vs_one_code(n_classes)
+            return codes.one_vs_one_code(n_classes)
         if self.multiclass == "ovr":
-            return one_vs_rest_code(n_classes)
-        return random_code(n_classes, np.random.default_rng(seed))
+            return codes.one_vs_rest_code(n_classes)
+        return codes.random_code(n_classes, np.random.default_rng(seed))
 
     def _calibrate(
         self, X: Any, training: Training, columns: list[BinaryProblem], solver: DualSolver
@@ -153,10 +147,10 @@ class CostSVC(KernelEstimator, CostClassifier):
 
         for problem in columns:
             _, scores = cross_predict(partial(score_fold, problem), splits)
-            codes = (problem.signs > 0).astype(np.intp)
+            sides = (problem.signs > 0).astype(np.intp)
             self.calibrators_.append(
-                Calibrator.fit(scores[problem.rows], codes, problem.weights)
-                if len(codes)
+                Calibrator.fit(scores[problem.rows], sides, problem.weights)
+                if len(sides)
                 else Calibrator(0.0, np.zeros(2))
             )
         return max(gaps)
@@ -175,7 +169,9 @@ class CostSVC(KernelEstimator, CostClassifier):
         margins = self._margins(X)
         if len(self.classes_) == 2:
             return margins[:, 0]
-        return code_scores(self.code_, margins, "loss" if self.code_.all() else "hamming")
+        if self.code_.all():
+            return -codes.code_distances(self.code_, margins, "loss")
+        return codes.vote_scores(self.code_, margins, votes=margins)
 
     def _has_probabilities(self) -> bool:
         if not self.probability:
@@ -191,7 +187,7 @@ class CostSVC(KernelEstimator, CostClassifier):
         pairs = [c.probabilities(m) for c, m in zip(self.calibrators_, margins.T, strict=True)]
         if len(self.classes_) == 2:
             return pairs[0]
-        return couple(self.code_, np.column_stack([pair[:, 1] for pair in pairs]))
+        return codes.couple(self.code_, np.column_stack([pair[:, 1] for pair in pairs]))
 
     def predict(self, X: Any) -> np.ndarray:
         """The side of the margin; with `probability=True`, the decision of least expected cost."""
@@ -213,11 +209,11 @@ class CostSVC(KernelEstimator, CostClassifier):
         support = self.support_
         if (np.count_nonzero(self.code_, axis=0) > 2).any():
             raise AttributeError("Support vectors are counted by class under multiclass='ovo'.")
-        codes = np.zeros(support.max(initial=0) + 1, np.intp)
+        class_of = np.zeros(support.max(initial=0) + 1, np.intp)
         for machine, column in zip(self.machines_, self.code_.T, strict=True):
             is_plus = machine.coefficients > 0
-            codes[machine.support] = np.where(is_plus, column.argmax(), column.argmin())
-        return np.bincount(codes[support], minlength=len(self.classes_))
+            class_of[machine.support] = np.where(is_plus, column.argmax(), column.argmin())
+        return np.bincount(class_of[support], minlength=len(self.classes_))
 
     def _check_state(self) -> None:
         super()._check_state()
