@@ -34,7 +34,7 @@ def sensitivity_specificity_support(
     warn_for: Any = ("sensitivity", "specificity"),
     sample_weight: Any = None,
 ) -> tuple[Any, Any, Any]:
-    """The shares of a class's rows that are found and of the others that are passed, and its size.
+    """Each class's true positive rate, its true negative rate, and its size.
 
     Parameters
     ----------
@@ -64,14 +64,14 @@ def sensitivity_specificity_support(
     counts = counts_by_class(y_true, y_pred, labels, sample_weight)
     if average == "micro":
         counts = ConfusionCounts([None], *(values.sum(keepdims=True) for values in counts[1:]))
-    named = {name: name for name in warn_for}
-    found = share(counts.true_positives, counts.false_negatives, named.get("sensitivity"))
-    passed = share(counts.true_negatives, counts.false_positives, named.get("specificity"))
+    _, tp, fn, fp, tn = counts
+    tpr = share(tp, fn, "Sensitivity", "warn" if "sensitivity" in warn_for else 0)
+    tnr = share(tn, fp, "Specificity", "warn" if "specificity" in warn_for else 0)
     support = counts.support
     if average is None:
-        return found, passed, support.astype(np.int64) if sample_weight is None else support
+        return tpr, tnr, support.astype(np.int64) if sample_weight is None else support
     weights = support if average == "weighted" and support.any() else None
-    return float(np.average(found, None, weights)), float(np.average(passed, None, weights)), None
+    return float(np.average(tpr, weights=weights)), float(np.average(tnr, weights=weights)), None
 
 
 def sensitivity_score(
@@ -158,14 +158,14 @@ def geometric_mean_score(
     check_option("average", average, ("multiclass", None, "binary", "micro", "macro", "weighted"))
     check_number("correction", correction, 0, 1)
     if average == "multiclass":
-        found = sensitivity_score(
+        tpr = sensitivity_score(
             y_true, y_pred, labels=labels, average=None, sample_weight=sample_weight
         )
-        return float(np.prod(np.where(found > 0, found, correction) ** (1 / len(found))))
+        return float(np.prod(np.where(tpr > 0, tpr, correction) ** (1 / len(tpr))))
     if correction:
         warnings.warn("correction is ignored unless average='multiclass'.", stacklevel=2)
-    found, passed, _ = sensitivity_specificity_support(y_true, y_pred, average=average, **options)
-    return (found * passed) ** 0.5
+    tpr, tnr, _ = sensitivity_specificity_support(y_true, y_pred, average=average, **options)
+    return (tpr * tnr) ** 0.5
 
 
 def make_index_balanced_accuracy(*, alpha: float = 0.1, squared: bool = True) -> Callable[..., Any]:
@@ -204,10 +204,10 @@ def make_index_balanced_accuracy(*, alpha: float = 0.1, squared: bool = True) ->
             vectors = given["y_true"], given["y_pred"]
             average = given.get("average", "binary" if len(encode(*vectors)[0]) < 3 else "macro")
             options = {x: given[x] for x in ("labels", "pos_label", "sample_weight") if x in given}
-            found, passed, _ = sensitivity_specificity_support(
+            tpr, tnr, _ = sensitivity_specificity_support(
                 *vectors, average="macro" if average == "multiclass" else average, **options
             )
-            return (1 + alpha * (found - passed)) * score(*positional, **named) ** power
+            return (1 + alpha * (tpr - tnr)) * score(*positional, **named) ** power
 
         return balanced
 

@@ -50,21 +50,15 @@ def classification_report_imbalanced(
     names = [str(name) for name in (counts.labels if target_names is None else target_names)]
     if len(names) != len(counts.labels):
         raise InputError(f"target_names has {len(names)} names for {len(counts.labels)} labels.")
-
-    def of_true_positives(rest: np.ndarray, name: str) -> np.ndarray:
-        if zero_division == "warn":
-            return share(counts.true_positives, rest, name)
-        return share(counts.true_positives, rest, None, float(zero_division))
-
-    found = share(counts.true_positives, counts.false_negatives, None)
-    passed = share(counts.true_negatives, counts.false_positives, None)
+    _, tp, fn, fp, tn = counts
+    tpr, tnr = share(tp, fn, "Recall", 0), share(tn, fp, "Specificity", 0)
     scores = {
-        "pre": of_true_positives(counts.false_positives, "precision"),
-        "rec": of_true_positives(counts.false_negatives, "recall"),
-        "spe": passed,
-        "f1": of_true_positives((counts.false_negatives + counts.false_positives) / 2, "F1"),
-        "geo": np.sqrt(found * passed),
-        "iba": (1 + alpha * (found - passed)) * found * passed,
+        "pre": share(tp, fp, "Precision", zero_division),
+        "rec": share(tp, fn, "Recall", zero_division),
+        "spe": tnr,
+        "f1": share(tp, (fn + fp) / 2, "F1", zero_division),
+        "geo": np.sqrt(tpr * tnr),
+        "iba": (1 + alpha * (tpr - tnr)) * tpr * tnr,
     }
     sizes = counts.support.astype(np.int64) if sample_weight is None else counts.support
     weights = sizes if sizes.any() else None

@@ -68,10 +68,11 @@ def counts_by_class(y_true: Any, y_pred: Any, labels: Any, sample_weight: Any) -
     return ConfusionCounts(labels, right, missed, wrong, true_negatives)
 
 
-def share(part: Floats, rest: Floats, name: str | None, otherwise: float = 0.0) -> Floats:
-    """`part / (part + rest)`. Given its name, a share of no rows gets a warning."""
-    whole = part + rest
-    if name and not whole.all():
-        message = f"{name.capitalize()} is ill-defined for a class, for lack of rows, and set to 0."
+def share(part: Floats, rest: Floats, name: str, zero_division: Any) -> Floats:
+    """`part / (part + rest)`. A share of no rows is `zero_division`; "warn" is 0 and a warning."""
+    whole, warns = part + rest, zero_division == "warn"
+    if warns and not whole.all():
+        message = f"{name} is ill-defined for a class, for lack of rows, and set to 0."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return np.divide(part, whole, out=np.full(len(whole), otherwise), where=whole > 0)
+    undefined = np.full(len(whole), 0.0 if warns else float(zero_division))
+    return np.divide(part, whole, out=undefined, where=whole > 0)

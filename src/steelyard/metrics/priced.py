@@ -30,17 +30,17 @@ from steelyard.numerics.arrays import Floats, Ints
 
 def _price(costs: Costs, data: Any, *vectors: Any) -> tuple[Costs, Floats, list[Ints]]:
     """The costs in the order of the labels, each row's cells, and the vectors as positions."""
-    actions = getattr(costs, "actions", None)
-    labels, encoded = encode(*vectors[: 1 if actions else None])
-    for decided in vectors[1:] if actions else ():
-        taken, (codes,) = encode(decided)
-        if len(codes) != len(encoded[0]):
-            raise InputError(f"y has {len(encoded[0]):,} rows, the decisions {len(codes):,}.")
-        encoded.append(np.array([costs.position_of(x, "decision") for x in taken])[codes])
-    # A sample may lack a class that the costs cover.
-    covered = [label for label in getattr(costs, "labels", ()) if label is not None]
-    absent = [x for x, at in zip(covered, locate(covered, labels), strict=True) if at is None]
-    if len(labels) < len(getattr(costs, "labels", ())):
+    if getattr(costs, "actions", None):
+        labels, (actual,) = encode(vectors[0])
+        taken, (codes,) = encode(vectors[1])
+        if len(codes) != len(actual):
+            raise InputError(f"y has {len(actual):,} rows, the decisions {len(codes):,}.")
+        encoded = [actual, np.array([costs.position_of(x, "decision") for x in taken])[codes]]
+    else:
+        labels, encoded = encode(*vectors)
+    if len(labels) < len(getattr(costs, "labels", ())):  # A sample may lack a class.
+        covered = [label for label in costs.labels if label is not None]
+        absent = [x for x, at in zip(covered, locate(covered, labels), strict=True) if at is None]
         labels += absent or [f"not {labels[0]}"]
     costs = match_costs(costs, labels, data)
     cells = cost_cells(costs, data)
