@@ -111,7 +111,7 @@ class Pipeline(pipeline.Pipeline):
         for caller in ("fit", "fit_transform", "fit_predict"):
             mapping.add(caller=caller, callee="fit")
         for name, step in self.steps:
-            if is_sampler(step) and not isinstance(step, pipeline.Pipeline):
+            if _is_single_sampler(step):
                 request = MetadataRequest(owner=name)
                 for argument, alias in resample_requests(step).items():
                     request.fit.add_request(param=argument, alias=alias)
@@ -132,7 +132,7 @@ class Pipeline(pipeline.Pipeline):
             started, is_last = time.perf_counter(), at == len(self.steps) - 1
             if method == "fit_resample" and step in (None, "passthrough"):
                 result = X, y
-            elif not is_sampler(step) or isinstance(step, pipeline.Pipeline):
+            elif not _is_single_sampler(step):
                 result = X = self._fit_step(at, method if is_last else None, X, y, params)
             else:
                 result = self._resample(at, X, y, params)
@@ -158,17 +158,17 @@ class Pipeline(pipeline.Pipeline):
         self.steps[at] = alone.steps[0]
         if at < len(self.steps) - 1:
             for key in params.keys() & set(self.transform_input or ()):
-                value = params[key]
-                is_many = isinstance(value, tuple)
-                params[key] = (
-                    tuple(map(alone.transform, value)) if is_many else alone.transform(value)
-                )
+                if isinstance(params[key], tuple):
+                    params[key] = tuple(map(alone.transform, params[key]))
+                else:
+                    params[key] = alone.transform(params[key])
         return result
 
     def _resample(self, at: int, X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...]:
         name, sampler = self.steps[at]
         own, later = _addressed_to(name, params), [step for step, _ in self.steps[at + 1 :]]
-        for argument, alias in resample_requests(sampler).items() if _is_routing() else ():
+        requests = resample_requests(sampler) if _is_routing() else {}
+        for argument, alias in requests.items():
             key = argument if alias is True else alias
             if key in params:
                 own[argument] = params[key]
@@ -243,6 +243,11 @@ def _addressed_to(name: str, params: dict[str, Any]) -> dict[str, Any]:
     return {key.removeprefix(prefix): x for key, x in params.items() if key.startswith(prefix)}
 
 
+def _is_single_sampler(step: Any) -> bool:
+    """A pipeline may have `fit_resample` too."""
+    return is_sampler(step) and not isinstance(step, pipeline.Pipeline)
+
+
 def _holds_sampler(step: Any) -> bool:
     return isinstance(step, pipeline.Pipeline) and any(
         is_sampler(inner) or _holds_sampler(inner) for _, inner in step.steps
@@ -250,7 +255,7 @@ def _holds_sampler(step: Any) -> bool:
 
 
 def _for_new_rows(step: Any) -> Any:
-    if not is_sampler(step) or isinstance(step, pipeline.Pipeline):
+    if not _is_single_sampler(step):
         return step
     if isinstance(step, Sampler) and getattr(step, "drop", None) is not None:
         return FunctionTransformer(

@@ -11,16 +11,17 @@ LARGEST_NUMBER = 1e150  # Its square is still finite.
 LEAP = 8.0
 #: Beyond such a leap, one value among a few hundred outweighs all the others in a sum of squares.
 RULING_LEAP = 30.0
-_LEAP_TO_A_CODE, _SHARE_OF_A_CODE, _MOST_CODES, _FEWEST_VALUES_BESIDE_CODES = 2.0, 0.005, 3, 20
+_SENTINEL_LEAP, _SENTINEL_SHARE, _MOST_SENTINELS = 2.0, 0.005, 3
+_FEWEST_DISTINCT = 20  # Among fewer values, a few wide steps are no sign of a sentinel.
 _SAMPLE = 256
 
 
 def inlier_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
     """The least and the greatest of a column's sorted, finite values that are not extreme.
 
-    Each distinct value counts once, so a code is found however many rows hold it. A long tail has
+    Each distinct value counts once, so one is found however many rows hold it. A long tail has
     no leap, and only three values, or a tenth of them, can be extreme: more are a second group.
-    A value that many rows repeat, such as -999 among scores, is extreme beyond a far smaller leap.
+    A sentinel, which many rows repeat, such as -999 among scores, needs a far smaller leap.
     """
     starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
     distinct, count = ordered[starts], len(starts)
@@ -28,25 +29,23 @@ def inlier_range(ordered: Floats, leap: float = LEAP) -> tuple[float, float]:
     fewest = max(count // 2 + 1, count - max(3, count // 10))
     outer = np.sort(distances)[fewest - 1 :]
     needed = np.full(len(outer) - 1, leap)
-    if leap <= LEAP and count >= _FEWEST_VALUES_BESIDE_CODES:
-        farthest = np.argpartition(distances, range(count - _MOST_CODES, count))[-_MOST_CODES:]
-        sizes = np.diff(starts, append=len(ordered))[farthest[::-1]]
-        n_codes = np.cumprod(sizes >= max(FEWEST_ROWS, _SHARE_OF_A_CODE * len(ordered))).sum()
-        needed[len(needed) - n_codes :] = _LEAP_TO_A_CODE
+    if leap <= LEAP and count >= _FEWEST_DISTINCT:
+        farthest = np.argpartition(distances, range(count - _MOST_SENTINELS, count))[::-1]
+        sizes = np.diff(starts, append=len(ordered))[farthest[:_MOST_SENTINELS]]
+        n_sentinels = np.cumprod(sizes >= max(FEWEST_ROWS, _SENTINEL_SHARE * len(ordered))).sum()
+        needed[len(needed) - n_sentinels :] = _SENTINEL_LEAP
     leaps = np.flatnonzero(outer[1:] / needed > outer[:-1])
     inliers = distinct[distances <= outer[leaps[0]]] if len(leaps) else distinct
     return float(inliers[0]), float(inliers[-1])
 
 
-def far_codes(ordered: Floats) -> dict[float, float]:
+def sentinel_values(ordered: Floats) -> dict[float, float]:
     """The extreme values that many rows repeat, each with its share of the rows."""
-    if not len(ordered):
+    if len(np.unique(ordered)) < _FEWEST_DISTINCT:
         return {}
     low, high = inlier_range(ordered)
-    if len(np.unique(ordered)) < _FEWEST_VALUES_BESIDE_CODES:  # A few wide steps are no codes.
-        return {}
     values, sizes = np.unique(ordered[(ordered < low) | (ordered > high)], return_counts=True)
-    repeated = sizes >= max(FEWEST_ROWS, _SHARE_OF_A_CODE * len(ordered))
+    repeated = sizes >= max(FEWEST_ROWS, _SENTINEL_SHARE * len(ordered))
     return dict(zip(values[repeated].tolist(), sizes[repeated] / len(ordered), strict=True))
 
 

@@ -22,20 +22,20 @@ class _Combined(Sampler):
     smote: Any
     random_state: Any
 
-    def _adder(self) -> Sampler:
-        adder = inner_sampler("smote", SMOTE() if self.smote is None else self.smote, OVER)
+    def _oversampler(self) -> Sampler:
+        oversampler = inner_sampler("smote", SMOTE() if self.smote is None else self.smote, OVER)
         if self.sampling_strategy != "auto":
-            if adder.sampling_strategy not in ("auto", self.sampling_strategy):
+            if oversampler.sampling_strategy not in ("auto", self.sampling_strategy):
                 raise InputError("sampling_strategy is set both here and in smote. Keep one.")
-            adder.sampling_strategy = self.sampling_strategy
-        if getattr(adder, "shrinkage", None):
+            oversampler.sampling_strategy = self.sampling_strategy
+        if getattr(oversampler, "shrinkage", None):
             raise InputError("smote has shrinkage, whose noise a plan cannot hold. Leave it out.")
-        if getattr(adder, "random_state", 0) is None:
-            adder.set_params(random_state=self.random_state)
-        return adder
+        if getattr(oversampler, "random_state", 0) is None:
+            oversampler.set_params(random_state=self.random_state)
+        return oversampler
 
     def _strategy(self) -> Any:
-        return self._adder().sampling_strategy
+        return self._oversampler().sampling_strategy
 
     def _plan(self, sample: Sample, wanted: dict[int, int]) -> Plan:
         name, kind = self._cleaning
@@ -43,7 +43,7 @@ class _Combined(Sampler):
         cleaner = kind(sampling_strategy="all") if given is None else given
         cleaner = inner_sampler(name, cleaner, CLEAN)
         setattr(self, f"{name}_", cleaner)
-        self.smote_ = self._adder()
+        self.smote_ = self._oversampler()
         cleaner.fit(*self.smote_.fit_resample(sample.table, sample.labels))
         return self.smote_.plan_[cleaner.sample_indices_]
 

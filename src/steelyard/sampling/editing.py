@@ -29,9 +29,9 @@ class _Editor(Sampler):
         check_option("kind_sel", self.kind_sel, ("all", "mode"))
         return with_search(sample.points, "n_neighbors", self.n_neighbors)
 
-    def _edited(self, points: Points, codes: np.ndarray, open_to: Iterable[int], k: int) -> Any:
+    def _edited(self, points: Points, codes: np.ndarray, targeted: Iterable[int], k: int) -> Any:
         edited = codes.copy()
-        for code in open_to:
+        for code in targeted:
             edited[outvoted(points, codes, code, k, self.kind_sel == "all")] = REMOVED
         return edited
 
@@ -84,8 +84,8 @@ class _Rounds(_Editor):
         floors[rare] = 1
         for k in ks:
             # A strategy such as "auto" names its classes by the sizes that they have now.
-            open_to = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, left)
-            codes = self._edited(points, codes, open_to, k)
+            targeted = wanted_counts(self.sampling_strategy, CLEAN, sample.classes, counts, left)
+            codes = self._edited(points, codes, targeted, k)
             yield codes
             left = codes[codes != REMOVED]
             counts = np.bincount(left, minlength=len(counts))
@@ -233,6 +233,6 @@ class NeighbourhoodCleaningRule(Sampler):
         self.classes_to_clean_ = sample.classes[large].tolist()
         rows = sample.rows_of(rare)
         found = neighbours_of(points, codes, rows, k)
-        blamed = found[commonest(codes[np.column_stack([rows, found])[:, :k]]) != rare]
-        removed = blamed[np.isin(codes[blamed], large)]
+        outvoters = found[commonest(codes[np.column_stack([rows, found])[:, :k]]) != rare]
+        removed = outvoters[np.isin(codes[outvoters], large)]
         return Plan.of_rows(np.setdiff1d(editor.sample_indices_, removed))

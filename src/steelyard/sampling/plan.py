@@ -1,4 +1,4 @@
-"""Where each of a sampler's rows comes from, and building them in the types that came in."""
+"""A sampler's plan: where each output row comes from, and how a table of any type follows it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -16,7 +15,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
 from steelyard.estimator.base import parameters, undropped_columns
-from steelyard.estimator.inputs import align_columns
+from steelyard.estimator.inputs import align_columns, check_number
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER, check_target_type
@@ -124,11 +123,7 @@ class RandomOverSampler(Sampler):
 
     def _shrinkage_of(self, label: Any) -> float:
         value = self.shrinkage.get(label) if isinstance(self.shrinkage, Mapping) else self.shrinkage
-        if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-            raise InputError(
-                f"shrinkage for class {str(label)!r} must be a number, 0 or more, not {value!r}."
-            )
-        return float(value)
+        return check_number(f"shrinkage for class {str(label)!r}", value, 0)
 
 
 @parameters

@@ -10,7 +10,7 @@ from steelyard.estimator.base import Training
 from steelyard.features.derived import LARGEST_VALUE
 from steelyard.features.schema import TableSchema
 from steelyard.numerics.arrays import Floats, Ints
-from steelyard.numerics.extremes import far_codes
+from steelyard.numerics.extremes import sentinel_values
 
 _FEW_ROWS = 30
 #: Reasons to leave out a column that may have predicted the label.
@@ -26,7 +26,7 @@ def warn_of_rows(schema: TableSchema, training: Training, rows: Rows, copies: in
             "Copies count as one row with a weight, and are held out together."
         )
     _warn_of_few_rows(rows.class_counts, training.classes.tolist())
-    _warn_of_far_codes(schema, rows.matrix[:, : len(schema.sources)])
+    _warn_of_sentinels(schema, rows.matrix[:, : len(schema.sources)])
 
 
 def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
@@ -50,13 +50,13 @@ def why_no_skill(validation: dict[str, Any], rows: Rows) -> str:
     )
 
 
-def _warn_of_far_codes(schema: TableSchema, matrix: Floats) -> None:
+def _warn_of_sentinels(schema: TableSchema, matrix: Floats) -> None:
     """Scaling marks such a value, but only the user knows whether it means `unknown`."""
     sample = matrix[:: 1 + len(matrix) // _ROWS_FOR_CODES]
     found = []
     for values, source in zip(sample.T, schema.sources, strict=True):
         if (column := schema.columns[source]).is_amount:
-            codes = far_codes(np.sort(values[np.abs(values) < LARGEST_VALUE]))
+            codes = sentinel_values(np.sort(values[np.abs(values) < LARGEST_VALUE]))
             found += [f"{x:.15g} in {column.name!r} ({codes[x]:.0%} of rows)" for x in codes if x]
     if found:
         more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
