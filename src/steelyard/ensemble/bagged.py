@@ -119,7 +119,7 @@ class Bagged(Ensemble):
         """The members' votes. Where they are tied, the mean class shares decide."""
         workers = workers_for(self.n_jobs)
         votes = self.committee_.total(inputs, True, workers)
-        top = np.maximum.reduce(list(votes.T))
+        top = np.maximum.reduce(list(votes.T))  # NumPy is slow along short rows.
         tied = np.flatnonzero(np.add.reduce([column == top for column in votes.T]) > 1)
         if len(tied):
             shares = self.committee_.total(take_rows(inputs, tied), False, workers)

@@ -149,7 +149,8 @@ class Ensemble(Classifier):
                 scores = self._shift(train, fitted, committee).logits(scores)
             return scores
 
-        rows, (_, scores) = held_rows(splits), cross_predict(score, splits, self.n_jobs)
+        _, scores = cross_predict(score, splits, self.n_jobs)
+        rows = held_rows(splits)
         return Calibrator.fit(scores[rows], trainer.codes[rows], trainer.weights[rows])
 
     def _scores(self, committee: Committee, inputs: Any) -> np.ndarray:

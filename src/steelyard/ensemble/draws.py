@@ -1,7 +1,6 @@
 """How the rows of a bag are drawn. Every draw is made within each class."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from steelyard._support.frames import take_rows
 from steelyard.ensemble.priors import restore_shares
 from steelyard.ensemble.trainers import Bag, Trainer
 from steelyard.errors import InputError
+from steelyard.estimator.parameters import check_count, is_share
 from steelyard.sampling import Plan, is_sampler
 from steelyard.sampling.base import Sample
 from steelyard.sampling.neighbourhood import Neighbourhood
@@ -41,13 +41,11 @@ def apportion(total: int, counts: np.ndarray) -> np.ndarray:
 
 def count_of(name: str, value: Any, whole: int, things: str) -> int:
     """A parameter that is a count, or as a float a share of the whole."""
-    share = value / whole if isinstance(value, Integral) else value
-    if not isinstance(share, Real) or not 0 < float(share) <= 1:
-        raise InputError(
-            f"{name} must be a count of at most the {whole:,} {things}, or a share above 0 and at "
-            f"most 1.0, not {value!r}."
-        )
-    return max(1, int(float(share) * whole + 1e-6))
+    if is_share(value):
+        return max(1, int(float(value) * whole + 1e-6))
+    if check_count(name, value, otherwise=f"a share of the {things} or ") > whole:
+        raise InputError(f"{name} must be at most the {whole:,} {things}, not {value}.")
+    return int(value)
 
 
 def bag_size(trainer: Trainer, max_samples: Any) -> int:

@@ -138,6 +138,7 @@ class BalancedRandomForestClassifier(Bagged, Extensible, Undersampled, RareEnsem
 
     @property
     def n_outputs_(self) -> int:
+        """Always 1: there is one target."""
         return self.classes_.ndim
 
     def apply(self, X: Any) -> np.ndarray:

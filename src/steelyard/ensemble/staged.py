@@ -37,10 +37,7 @@ class _BoostedStages(Boosted, RareEnsemble):
         if isinstance(given, AdaBoostClassifier | ensemble.AdaBoostClassifier):
             rate = given.learning_rate
             return AdaBoostClassifier(given.estimator, given.n_estimators, learning_rate=rate)
-        return AdaBoostClassifier(self._weak_learner(), self.n_rounds)
-
-    def _weak_learner(self) -> Any:
-        return self.estimator
+        return AdaBoostClassifier(given, self.n_rounds)
 
     def _member(self) -> Any:
         return self._booster()._member()
@@ -129,9 +126,11 @@ class EasyEnsembleClassifier(_BoostedStages, Extensible, Undersampled):
     n_jobs: int | None = None
     random_state: Any = None
 
-    def _weak_learner(self) -> Any:
+    def _booster(self) -> AdaBoostClassifier:
+        if self.estimator is not None:
+            return super()._booster()
         # 25 of these do better than the 50 stumps of other libraries, in less time.
-        return TreeClassifier(max_depth=2) if self.estimator is None else self.estimator
+        return AdaBoostClassifier(TreeClassifier(max_depth=2), self.n_rounds)
 
     def _fit_members(self, trainer: Trainer, numbers: range) -> FittedMembers:
         stage = self._stage(*class_sizes(trainer, self.sampling_strategy, UNDER, self.replacement))
