@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from steelyard._support.state import require
 from steelyard.errors import InputError, listed
 from steelyard.estimator.folds import copy_groups
-from steelyard.estimator.inputs import align_columns, check_option, remember_columns
+from steelyard.estimator.inputs import align_columns, remember_columns
+from steelyard.estimator.parameters import check_option
 from steelyard.features.derived import MOST_CLASSES_TO_CROSS, Crosses, is_sparse_pair
 from steelyard.features.scaling import SCALES, Scaling
 from steelyard.features.schema import TableSchema

@@ -7,7 +7,7 @@ import numpy as np
 from steelyard.auto.rows import Rows
 from steelyard.auto.search.learners import BLENDED
 from steelyard.auto.search.learners.member import Member
-from steelyard.estimator.inputs import check_option, check_positive
+from steelyard.estimator.parameters import check_option, check_positive
 
 #: Beyond this many distinct rows, a class is sampled and weighted back, unless the budget is large.
 MOST_ROWS_OF_A_CLASS = 150_000
