@@ -159,12 +159,20 @@ def test_bad_input_is_named_and_touches_no_file(steelyard, tables, options, comp
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m.steelyard", "old")]
 
 
-@pytest.mark.parametrize("command", [f"fit {FIT}", "compare --target label --method lda"])
+@pytest.mark.parametrize("verb", ["fit", "compare", "refit"])
 @pytest.mark.parametrize(("column", "cell"), [("amount", np.inf), ("when", None)])
-def test_a_bad_row_is_numbered_as_in_the_file(steelyard, train, command, column, cell):
-    train.loc[:99, "label"] = None
+def test_a_bad_row_is_numbered_as_in_the_file(steelyard, tables, train, verb, column, cell):
+    train.loc[:9, "label"] = None
     train.loc[149, column] = cell
     train.to_csv("t.csv", index=False)
-    ran = steelyard(command, "t.csv --fn amount --fp 1 --time when")
+    options = "--target label --method logistic --fn amount --fp 1 --time when"
+    if verb == "refit":
+        steelyard("fit", tables / "train.csv", options, "-o m.steelyard")
+    words = {
+        "fit": f"t.csv {options} -o new.steelyard",
+        "compare": f"t.csv {options}",
+        "refit": "m.steelyard t.csv -o new.steelyard",
+    }
+    ran = steelyard(verb, words[verb])
     assert ran.status == 2
     assert "in row 151" in " ".join(ran.err.split())

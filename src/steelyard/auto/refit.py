@@ -15,7 +15,7 @@ from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import TrainingSource, holds_training_rows
 from steelyard.auto.recalibration import recent_rows, weigh_labels
 from steelyard.decisions.results import Scored, added_by_predict
-from steelyard.errors import InputError, held_warnings, listed, warn
+from steelyard.errors import InputError, held_warnings, listed, rows_numbered, warn
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.paired import Champion, PairedComparison, PairedSums
 from steelyard.evaluation.partial_labels import LabelCoverage, imputed_labels
@@ -81,7 +81,8 @@ class RefitMixin(FittedModel):
         self, old: FittedModel, X: Any, y: Any, weights: Any = None, groups: Any = None, **more: Any
     ) -> LabelCoverage:
         """The rows need not all have labels. `more` goes to `fit`."""
-        with held_warnings():  # The fit speaks for these rows.
+        source = more.get("source") or TrainingSource()
+        with held_warnings(), rows_numbered(source.row_numbers):  # The fit warns of these rows.
             predictor = Predictor(old, like=X)
             rows = recent_rows(predictor, X, y, weights, groups, "none" if old.recipe_ else None)
             rows, coverage = weigh_labels(old, predictor.policy, rows, "refit")
