@@ -28,6 +28,11 @@ def test_arrow_columns_and_periods_are_read_as_their_plain_kin():
         model.predict(pd.concat([X["amount"] * 0, X], axis=1))
 
 
+def test_a_mistyped_parameter_is_refused_under_the_public_name():
+    with pytest.raises(TypeError, match=r"^AutoCostClassifier.__init__.*'capcity'"):
+        AutoCostClassifier(capcity=0.1)
+
+
 def test_what_is_no_table_or_no_column_is_refused_with_the_fix():
     X, y = payments(200)
     for role in ("y", "groups", "times", "sample_weight"):

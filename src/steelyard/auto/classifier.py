@@ -1,5 +1,6 @@
 """The estimator that takes a raw table and its costs, and decides at the least cost."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from steelyard.auto.recalibration import RecalibrationMixin, recent_rows
 from steelyard.auto.refit import RefitMixin, compare_with_old, refit
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions
-from steelyard.estimator.base import share_right
+from steelyard.estimator.base import parameters, share_right
 from steelyard.estimator.inputs import as_labels
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings
@@ -22,6 +23,7 @@ from steelyard.numerics.arrays import Floats
 from steelyard.values.records import read_records
 
 
+@parameters
 class AutoCostClassifier(FittingMixin, RefitMixin, RecalibrationMixin):
     """Blends several learners, calibrates them, and decides by least expected cost.
 
@@ -152,6 +154,33 @@ class AutoCostClassifier(FittingMixin, RefitMixin, RecalibrationMixin):
     """
 
     _not_saved = ("held_out_", "findings_")
+
+    costs: Costs | None = None
+    _: KW_ONLY
+    drop: Any = None
+    keep: Any = None
+    recurring: Any = None
+    text: Any = None
+    time: Any = None
+    entities: Any = None
+    label_delay: Any = None
+    label_time: Any = None
+    method: str = "auto"
+    capacity: Any = None
+    default_decision: Any = None
+    min_recall: float | None = None
+    min_precision: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = 0.9
+    audit: float | None = None
+    budget: float | None = None
+    monotone: Any = None
+    estimators: Any = None
+    novelty: Any = None
+    novelty_action: Any = None
+    alarm_budget: float = 0.02
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(
         self,

@@ -1,8 +1,8 @@
-"""What an automatic model holds: its parameters, and the parts that a fit leaves behind."""
+"""What a fitted automatic model holds."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from typing import Any
 
 from sklearn import get_config
@@ -21,7 +21,7 @@ from steelyard.decisions.costs import Costs
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.requirements import Requirements
 from steelyard.errors import InputError, listed
-from steelyard.estimator.base import CostClassifier, parameters
+from steelyard.estimator.base import CostClassifier
 from steelyard.evaluation.findings import Findings
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.drift import Profile
@@ -36,42 +36,28 @@ from steelyard.values.labels import LabelMap
 from steelyard.values.records import conformed
 
 
-@parameters
-class AutoCostParameters(CostClassifier):
-    """The constructor of `AutoCostClassifier`, whose docstring describes them."""
-
-    costs: Costs | None = None
-    _: KW_ONLY
-    drop: Any = None
-    keep: Any = None
-    recurring: Any = None
-    text: Any = None
-    time: Any = None
-    entities: Any = None
-    label_delay: Any = None
-    label_time: Any = None
-    method: str = "auto"
-    capacity: Any = None
-    default_decision: Any = None
-    min_recall: float | None = None
-    min_precision: float | None = None
-    max_fpr: float | None = None
-    confidence: float | None = 0.9
-    audit: float | None = None
-    budget: float | None = None
-    monotone: Any = None
-    estimators: Any = None
-    novelty: Any = None
-    novelty_action: Any = None
-    alarm_budget: float = 0.02
-    n_jobs: int | None = None
-    random_state: Any = None
-
-
-class FittedModel(AutoCostParameters):
+class FittedModel(CostClassifier):
     """The parts that `AutoCostClassifier.fit` leaves behind, and what can be read off them."""
 
     _takes_actions = True
+
+    # The parameters that are read outside `AutoCostClassifier`, which has their defaults.
+    alarm_budget: float
+    audit: float | None
+    budget: float | None
+    capacity: Any
+    confidence: float | None
+    default_decision: Any
+    estimators: Any
+    max_fpr: float | None
+    method: str
+    min_precision: float | None
+    min_recall: float | None
+    monotone: Any
+    n_jobs: int | None
+    novelty: Any
+    novelty_action: Any
+    random_state: Any
 
     blend_: Blend
     clock_: Date | Number | None
