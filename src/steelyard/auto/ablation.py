@@ -11,7 +11,7 @@ from steelyard.auto.search.budget import SearchPlan
 from steelyard.auto.search.model_search import search
 from steelyard.auto.validation.label_tests import clearly_better, leave_one_out, log_losses
 from steelyard.decisions.assessment import Assessment
-from steelyard.errors import held_warnings
+from steelyard.errors import held_warnings, listed
 from steelyard.estimator.folds import plan_splits
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.rows import LabelledRows
@@ -27,25 +27,32 @@ _FOLDS, _MOST_ROWS = 4, 5000
 
 def estimate_without_leader(
     model: FittedModel, given: LabelledRows, rows: Rows, plan: SearchPlan, is_id: Flags, seed: int
-) -> tuple[list[str], Assessment] | None:
-    """If one column carries most of the saving: it and those that go with it, and what is left.
+) -> tuple[dict[str, Assessment], list[str]]:
+    """The model's `without_`, and a note if other columns were left out with the leader.
 
     `is_id` marks the blend's columns that the model's own estimate is without.
     """
     saving = model.promise_.saving_per_row
     names, features = _leader_and_followers(model, rows, is_id)
     if not names or saving <= 0:
-        return None
+        return {}, []
     rows, plan = _quick_search_without(features, rows, plan, seed)
     runner = Runner(model.n_jobs)  # Too small a job to send the rows to a cluster again.
     with held_warnings():
         held = held_out_rows(given, search(rows, plan, runner, seed).held_out[rows.places])
-        left = estimate_cost(replace(model.policy_, normal=None), held, given)[2]
-    return None if left.saving_per_row >= saving / 2 else (names, left)
+        _, _, left = estimate_cost(replace(model.policy_, normal=None), held, given)
+    if left.saving_per_row >= saving / 2:
+        return {}, []
+    leader, *followers = names
+    note = (
+        f"The saving without {leader!r} is also without what goes with it, and may be known as "
+        f"late: {listed(followers)}."
+    )
+    return {leader: left}, [note] if followers else []
 
 
 def _leader_and_followers(model: FittedModel, rows: Rows, is_id: Flags) -> tuple[list[str], Ints]:
-    """The names of those columns, if any leads; and their features, with those of the ids."""
+    """The leading column, if any, and those that go with it; and their and the ids' features."""
     schema, importances = model._blend_schema, model.explainer_.importances * ~is_id
     own, history = list(model.schema_.kinds), model.recipe_.features if model.recipe_ else ()
     about = [*own, *(feature.column for feature in history)]
@@ -53,25 +60,25 @@ def _leader_and_followers(model: FittedModel, rows: Rows, is_id: Flags) -> tuple
     doubted = [at for at in np.argsort(-importances[: len(own)]) if own[at] not in surely_in_time]
     some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
     columns = rows.matrix[np.ix_(some, np.searchsorted(schema.sources, doubted))].T
-    places = {
+    ranks = {
         about[at]: np.unique(values, return_inverse=True)[1]
         for at, values in zip(doubted, columns, strict=True)
     }
     best, share, codes = list[str](), _MUCH * importances.sum(), rows.codes[some]
-    for name in list(places)[:_MOST_TRIED]:
-        others = (x for x in places if x != name)
-        names = [name, *(x for x in others if _goes_with(places[x], places[name], codes))]
+    for name in list(ranks)[:_MOST_TRIED]:
+        others = (x for x in ranks if x != name)
+        names = [name, *(x for x in others if _goes_with(ranks[x], ranks[name], codes))]
         if (together := importances[np.isin(about, names)].sum()) > share:
             best, share = names, together
     return best, np.flatnonzero((np.isin(about, best) | is_id)[schema.sources])
 
 
-def _goes_with(places: Ints, leader: Ints, codes: Ints) -> bool:
-    """Whether the leader tells a column's half far better than the label does.
+def _goes_with(ranks: Ints, leader: Ints, codes: Ints) -> bool:
+    """Whether the leader predicts if a column is above its median far better than the label does.
 
     Leaks come in sets, as an inspection's result does with its flags and its counts of faults.
     """
-    truth = (places > min(np.median(places), places.max() - 1)).astype(np.float64)
+    truth = (ranks > min(np.median(ranks), ranks.max() - 1)).astype(np.float64)
     groups = leader * (codes.max() + 1) + codes
     with_it, without = (log_losses(leave_one_out(x, truth), truth) for x in (groups, codes))
     return clearly_better(with_it, than=without, by=_MUCH)

@@ -12,16 +12,18 @@ from steelyard.errors import warn
 from steelyard.estimator.base import Training
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.evaluation.totals import CostTotals
+from steelyard.features.kinds import Date, Number
+from steelyard.features.time_column import local_times
 from steelyard.numerics.arrays import Floats
 
 
-def training_rows(training: Training, policy: Policy, local: Floats | None) -> LabelledRows:
+def training_rows(training: Training, policy: Policy, time: Date | Number | None) -> LabelledRows:
     """The rows as they were given, which have no probabilities yet."""
     amounts = list(read_cost_columns(policy.pricing.costs, training.table).values())
     return LabelledRows.of(
         Scored(probabilities=np.empty((len(training.codes), 0)), cells=training.offered),
         weights=training.weights,
-        times=local,
+        times=local_times(training.table, time, policy.has_periods),
         codes=training.codes,
         groups=training.groups,
         instants=training.times,
@@ -68,23 +70,23 @@ def assess_held_out(policy: Policy, held: LabelledRows) -> Assessment:
 def widen_for_seasonality(
     estimate: Assessment, held: LabelledRows, given: LabelledRows
 ) -> Assessment:
-    """Widen the cost's interval if the rows that were never judged had another level of trouble.
+    """Widen the cost's interval if the rows that were never held out cost more, or less.
 
     Neighbouring periods are alike, so their spread misses slow changes such as seasons. The early
-    rows against the judged ones are one look at those, and get as much say as the periods.
+    rows against the held-out ones are one sample of those, and weigh as much as the periods.
     """
     cost, (low, high) = estimate.cost_per_row, estimate.cost_interval
-    weights, judged = given.counted, np.isin(np.arange(len(given)), held.rows)
-    unaided = costs_of_truth(given.cells, given.codes)[:, estimate.default]
+    weights, is_held = given.counted, np.isin(np.arange(len(given)), held.rows)
+    at_default = costs_of_truth(given.cells, given.codes)[:, estimate.default]
     means, noise = [], 0.0
-    for rows in (judged, ~judged):
+    for rows in (is_held, ~is_held):
         shares = weights[rows] / weights[rows].sum()
-        means.append(float(shares @ unaided[rows]))
-        noise += np.square(shares * (unaided[rows] - means[-1])).sum()
+        means.append(float(shares @ at_default[rows]))
+        noise += np.square(shares * (at_default[rows] - means[-1])).sum()
     if min(cost, low, *means) < 0 or not means[0]:  # With gains, cost is not in proportion.
         return estimate
-    seen = (np.diff(means)[0] ** 2 - noise) * (cost / means[0]) ** 2
-    extra = max(0.0, seen * 1.96**2 - ((high - low) / 2) ** 2) / 2
+    variance = (np.diff(means)[0] ** 2 - noise) * (cost / means[0]) ** 2
+    extra = max(0.0, variance * 1.96**2 - ((high - low) / 2) ** 2) / 2
     below, above = np.sqrt(np.square([cost - low, high - cost]) + extra).tolist()
     return replace(estimate, cost_interval=(max(0.0, cost - below), cost + above))
 

@@ -23,18 +23,26 @@ from steelyard.auto.privacy import anonymise
 from steelyard.auto.provenance import Origin, TrainingSource, training_fingerprints
 from steelyard.auto.returning_ids import search_with_ids
 from steelyard.auto.rows import Rows
-from steelyard.auto.search.budget import check_search, members_named, plan_search, rows_to_keep
+from steelyard.auto.search.budget import (
+    SearchPlan,
+    check_search,
+    members_named,
+    plan_search,
+    rows_to_keep,
+)
 from steelyard.auto.search.feature_search import with_derived_features
 from steelyard.auto.search.learners.estimators import own_members
+from steelyard.auto.search.learners.member import Member
 from steelyard.auto.search.learners.models import TransformedModel
-from steelyard.auto.search.model_search import search
+from steelyard.auto.search.model_search import SearchResult, search
 from steelyard.auto.search.text_scores import budget_for_members, score_texts, text_members
 from steelyard.auto.validation import ValidationPlan, plan_validation, why_no_skill
 from steelyard.auto.validation.log_rows import LogRows, open_log
+from steelyard.decisions.assessment import Assessment
 from steelyard.decisions.audit import audit_share, rows_repeat
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
-from steelyard.errors import held_warnings, listed, recorded_warnings, rows_numbered, warn
+from steelyard.errors import held_warnings, recorded_warnings, rows_numbered, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.inputs import seeds
 from steelyard.estimator.runner import Runner
@@ -42,7 +50,7 @@ from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.derived import Subset
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
-from steelyard.features.time_column import local_times, time_column_in
+from steelyard.features.time_column import time_column_in
 from steelyard.numerics.arrays import Flags
 from steelyard.numerics.threads import serial_blas
 from steelyard.values.roles import ColumnRoles
@@ -85,81 +93,40 @@ class FittingMixin(FittedModel):
         logged: LogRows | None,
         source: TrainingSource,
     ) -> None:
-        policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
-        normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
-        policy = policy.diverting(normal, self.novelty_action)
-        policy = replace(policy, requirements=self._requirements)
-        audit_share(self.audit)
-        sample_seed, fold_seed, search_seed = own_seeds
-        members = members_named(self.method)
+        sample_seed, fold_seed, seed = own_seeds
+        policy, members = self._checked_policy(), members_named(self.method)
         members += own_members(self.estimators, members)
 
+        # Choose the safe columns, and how rows are held out.
         roles, most = ColumnRoles.of(self), rows_to_keep(self.budget)
         plan = plan_validation(data, roles, sample_seed, self.pricing_.costs.columns, most, logged)
         self._adopt(plan, source)
         self.schema_, rows = anonymise(self.schema_, plan, roles)
-        training = plan.training
-        local = local_times(training.table, self.clock_, policy.has_periods)
-        given = training_rows(training, policy, local)
-        rows = replace(rows, signs=feature_signs(self, training))
-        budget = budget_for_members(self.schema_, self.budget)
-        search_plan = plan_search(rows, members_keeping(rows.signs, members), budget)
-        splits = plan.splits(search_plan.folds, search_plan.repeats, fold_seed)
-        rows, folds = replace(rows, splits=splits), len(splits) // search_plan.repeats
-        self.validation_ |= {"folds": folds, "repeats": search_plan.repeats}
+        given = training_rows(plan.training, policy, self.clock_)
 
-        self.schema_, rows = score_texts(
-            self.schema_, training.features, rows, self.budget, runner, search_seed
-        )
-        if self.method == "auto":
-            search_plan = replace(search_plan, members=search_plan.members + text_members(rows))
-
-        derived = anonymous = rows.without_ids()
-        if any(member.derives for member in search_plan.members):
-            derived = with_derived_features(anonymous, self._blend_schema, search_seed)
-        found = search(derived, search_plan, runner, search_seed)
-        with_ids = search_with_ids(
-            rows, self._blend_schema, found, search_plan, runner, search_seed
-        )
-        self.blend_, self.novelty_ = (with_ids or found).blend, None
-        if not self.blend_.has_skill:
-            warn(why_no_skill(self.validation_, rows))
-
+        # Find the blend, and what its decisions cost on the held-out rows.
+        rows, search_plan = self._plan_search(plan, rows, members, fold_seed)
+        rows, search_plan = self._add_text_scores(plan.training, rows, search_plan, runner, seed)
+        found, with_ids = self._fit_blend(rows, search_plan, runner, seed)
         held = held_out_rows(given, found.held_out[rows.places])
-        if normal is not None:
-            once = replace(anonymous, splits=splits[:folds])
-            self.novelty_, held = fit_novelty(
-                once, held, policy, self.alarm_budget, runner, search_seed
-            )
-        if policy.requirements:
-            policy = policy.meeting_requirements(held, held.codes, held.groups, given.weights.sum())
-        elif policy.pricing.costs.columns and not self.blend_.has_skill:
-            policy = _at_mean_costs_unless_stakes_help(policy, held, given)
-        self._estimate(policy, held, given)
-        returning, self.returning_ = None, None
-        if with_ids is not None:
-            returning = held_out_rows(given, with_ids.held_out[rows.places])
-            with held_warnings():  # The main estimate has given them.
-                _, returning, self.returning_ = estimate_cost(policy, returning, given)
-        if rows.ids:
-            training, rows = self._keep_paying_ids(training, rows)
+        held = self._fit_novelty(rows, held, policy, runner, seed)
+        self._fit_policy(policy, held, given)
 
+        # Keep what explains the model, and two more estimates to set beside the main one.
+        training, rows = self._drop_unused_ids(plan.training, rows)
         is_id = np.isin(list(self._blend_schema.kinds), plan.ids)
         self._describe_training(replace(training, weights=data.weights), rows, is_id, source)
-        if returning is not None:
-            flagged = np.asarray(returning.gains) > 0
-            self.profile_ = self.profile_.allowing_flags(
-                flagged, returning.weights, returning.instants
-            )
-        self.without_ = {}
-        if ablated := estimate_without_leader(self, given, rows, search_plan, is_id, search_seed):
-            (leader, *followers), left = ablated
-            self.without_[leader] = left
-            if followers:
-                self.validation_["choices"].append(
-                    f"The saving without {leader!r} is also without what goes with it, and may be "
-                    f"known as late: {listed(followers)}."
-                )
+        self.returning_ = self._estimate_returning(with_ids, rows, given) if with_ids else None
+        self.without_, notes = estimate_without_leader(self, given, rows, search_plan, is_id, seed)
+        self.validation_["choices"] += notes
+
+    def _checked_policy(self) -> Policy:
+        """With no thresholds yet. Bad options are refused here, before the long work."""
+        policy = Policy.of(self.pricing_, self.default_decision, self.capacity)
+        normal = normal_class(self.novelty, self.alarm_budget, self.pricing_.costs.labels)
+        policy = policy.diverting(normal, self.novelty_action)
+        audit_share(self.audit)
+        return replace(policy, requirements=self._requirements)
 
     def _adopt(self, plan: ValidationPlan, source: TrainingSource) -> None:
         self.schema_ = plan.schema.with_formats(source.formats)
@@ -173,7 +140,56 @@ class FittingMixin(FittedModel):
         self.identifiers_, self.validation_ = plan.identifiers, dict(plan.summary)
         self.group_name_ = plan.group_name or self.group_name_
 
-    def _estimate(self, policy: Policy, held: LabelledRows, given: LabelledRows) -> None:
+    def _plan_search(
+        self, plan: ValidationPlan, rows: Rows, members: tuple[Member, ...], seed: int
+    ) -> tuple[Rows, SearchPlan]:
+        """The rows with their monotone constraints and splits, and what the budget buys."""
+        rows = replace(rows, signs=feature_signs(self, plan.training))
+        budget = budget_for_members(self.schema_, self.budget)
+        search_plan = plan_search(rows, members_keeping(rows.signs, members), budget)
+        splits = plan.splits(search_plan.folds, search_plan.repeats, seed)
+        folds = len(splits) // search_plan.repeats
+        self.validation_ |= {"folds": folds, "repeats": search_plan.repeats}
+        return replace(rows, splits=splits), search_plan
+
+    def _add_text_scores(
+        self, training: Training, rows: Rows, plan: SearchPlan, runner: Runner, seed: int
+    ) -> tuple[Rows, SearchPlan]:
+        features = training.features
+        self.schema_, rows = score_texts(self.schema_, features, rows, self.budget, runner, seed)
+        if self.method == "auto":
+            plan = replace(plan, members=plan.members + text_members(rows))
+        return rows, plan
+
+    def _fit_blend(
+        self, rows: Rows, plan: SearchPlan, runner: Runner, seed: int
+    ) -> tuple[SearchResult, SearchResult | None]:
+        """What the search found without ids, and with them if they help."""
+        anonymous = rows.without_ids()
+        if any(member.derives for member in plan.members):
+            anonymous = with_derived_features(anonymous, self._blend_schema, seed)
+        found = search(anonymous, plan, runner, seed)
+        with_ids = search_with_ids(rows, self._blend_schema, found, plan, runner, seed)
+        self.blend_ = (with_ids or found).blend
+        if not self.blend_.has_skill:
+            warn(why_no_skill(self.validation_, rows))
+        return found, with_ids
+
+    def _fit_novelty(
+        self, rows: Rows, held: LabelledRows, policy: Policy, runner: Runner, seed: int
+    ) -> LabelledRows:
+        self.novelty_ = None
+        if policy.normal is not None:
+            rows = replace(rows.without_ids(), splits=rows.splits[: self.validation_["folds"]])
+            self.novelty_, held = fit_novelty(rows, held, policy, self.alarm_budget, runner, seed)
+        return held
+
+    def _fit_policy(self, policy: Policy, held: LabelledRows, given: LabelledRows) -> None:
+        """Learn the thresholds from the held-out rows, and estimate the cost on them."""
+        if policy.requirements:
+            policy = policy.meeting_requirements(held, held.codes, held.groups, given.weights.sum())
+        elif policy.pricing.costs.columns and not self.blend_.has_skill:
+            policy = _at_mean_costs_unless_stakes_help(policy, held, given)
         self.policy_, self.held_out_, estimate = estimate_cost(policy, held, given)
         in_order = estimate_in_order(self.policy_, self.held_out_)
         if self.recipe_:
@@ -181,10 +197,12 @@ class FittingMixin(FittedModel):
             in_order = in_order and widen_for_seasonality(in_order, held, given)
         self.promise_, self.promise_in_order_, self.findings_ = estimate, in_order, None
 
-    def _keep_paying_ids(self, training: Training, rows: Rows) -> tuple[Training, Rows]:
-        """Leave out the other id columns, so that new rows need not have them."""
-        paying = self.blend_.returning.ids if self.blend_.returning else ()
-        schema, unused = self.schema_, [x for x in rows.ids if x not in paying]
+    def _drop_unused_ids(self, training: Training, rows: Rows) -> tuple[Training, Rows]:
+        """Leave out the id columns that did not help, so that new rows need not have them."""
+        if not rows.ids:
+            return training, rows
+        used = self.blend_.returning.ids if self.blend_.returning else ()
+        schema, unused = self.schema_, [x for x in rows.ids if x not in used]
         kept = np.delete(np.arange(rows.matrix.shape[1]), unused)
         places = np.full(rows.matrix.shape[1], -1)
         places[kept] = np.arange(len(kept))
@@ -233,6 +251,17 @@ class FittingMixin(FittedModel):
         local = time_column.local if time_column else None
         self.origin_ = Origin.of(training.class_weights, local, source.name)
         self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
+
+    def _estimate_returning(
+        self, with_ids: SearchResult, rows: Rows, given: LabelledRows
+    ) -> Assessment:
+        """For rows whose ids training saw. Their flag rate is then no sign of drift either."""
+        held = held_out_rows(given, with_ids.held_out[rows.places])
+        with held_warnings():  # The main estimate has given them.
+            _, held, estimate = estimate_cost(self.policy_, held, given)
+        flagged = np.asarray(held.gains) > 0
+        self.profile_ = self.profile_.allowing_flags(flagged, held.weights, held.instants)
+        return estimate
 
 
 def _at_mean_costs_unless_stakes_help(

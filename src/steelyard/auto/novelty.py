@@ -48,21 +48,21 @@ def normal_class(label: Any, alarm_budget: float, labels: Sequence[Any]) -> int 
 def fit_novelty(
     rows: Rows, held: LabelledRows, policy: Policy, budget: float, runner: Runner, seed: int
 ) -> tuple[Novelty, LabelledRows]:
-    """The check, with its threshold from the held-out rows; and those, checked."""
+    """The detector, with its threshold from the held-out rows; and those, with what it found."""
     normal, places = policy.normal, rows.places[held.rows]
     assert normal is not None
-    (parts,) = cross_fit(_anomaly_scores, rows, [(normal, seed)], runner, "Outlining normal rows")
+    (parts,) = cross_fit(_anomaly_scores, rows, [(normal, seed)], runner, "Fitting normal rows")
     anomaly = np.full(len(rows), np.nan)
     anomaly[held_rows(rows.splits)] = np.concatenate(parts)
     anomaly, own = anomaly[places], rows.codes[places] == normal
     chosen = policy.expected(held).penalised.argmin(axis=1)
     passed = chosen == policy.pricing.right_decisions[normal]
     threshold = threshold_within_budget(anomaly[own], held.weights[own], passed[own], budget)
-    novelty = Novelty(normal, _outline(rows, np.arange(len(rows)), normal, seed), threshold)
+    novelty = Novelty(normal, _fit_scorer(rows, np.arange(len(rows)), normal, seed), threshold)
     return novelty, replace(held, outside=anomaly > threshold)
 
 
-def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
+def _fit_scorer(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
     own = train[rows.codes[train] == normal]
     if len(own) < _FEWEST_NORMAL_ROWS // 2:
         raise InputError(f"Novelty needs at least {_FEWEST_NORMAL_ROWS} distinct normal rows.")
@@ -71,7 +71,7 @@ def _outline(rows: Rows, train: Ints, normal: int, seed: int) -> Any:
 
 def _anomaly_scores(rows: Rows, task: tuple[int, int], train: Ints, held: Ints) -> Floats:
     rows = rows.seen_by(held)
-    return np.asarray(_outline(rows, train, *task).scores(rows.matrix[held])[:, 0])
+    return np.asarray(_fit_scorer(rows, train, *task).scores(rows.matrix[held])[:, 0])
 
 
 def threshold_within_budget(
