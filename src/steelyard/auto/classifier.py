@@ -15,8 +15,9 @@ from steelyard.auto.recalibration import RecalibrationMixin, recent_rows
 from steelyard.auto.refit import RefitMixin, compare_with_old, refit
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.results import Decisions
-from steelyard.estimator.base import parameters, share_right
+from steelyard.estimator.base import share_right
 from steelyard.estimator.inputs import as_labels
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import Findings
 from steelyard.numerics.arrays import Floats

@@ -44,7 +44,7 @@ from steelyard.decisions.policy import Policy
 from steelyard.decisions.pricing import cost_formats, costs_of_truth, read_cost_columns
 from steelyard.errors import held_warnings, recorded_warnings, rows_numbered, warn
 from steelyard.estimator.base import Training
-from steelyard.estimator.inputs import seeds
+from steelyard.estimator.parameters import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.rows import LabelledRows
 from steelyard.features.derived import Subset

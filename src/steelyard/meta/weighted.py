@@ -11,7 +11,8 @@ from steelyard._support.state import require, require_array
 from steelyard.calibration import log_scores
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import regrets
-from steelyard.estimator.base import Training, parameters
+from steelyard.estimator.base import Training
+from steelyard.estimator.parameters import parameters
 from steelyard.estimator.wrapping import (
     class_scores,
     class_votes,

@@ -10,7 +10,8 @@ import numpy as np
 
 from steelyard.decisions.costs import label_position
 from steelyard.errors import InputError, listed
-from steelyard.estimator.inputs import as_labels, check_number, check_option, check_weights
+from steelyard.estimator.inputs import as_labels, check_weights
+from steelyard.estimator.parameters import check_number, check_option
 from steelyard.metrics.counting import ConfusionCounts, counts_by_class, encode, share
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import InputError
-from steelyard.estimator.inputs import check_count, check_option
+from steelyard.estimator.parameters import check_count, check_option
 from steelyard.metrics.counting import counts_by_class, share
 
 _TOTAL = "avg / total"

@@ -17,13 +17,14 @@ from steelyard._support.lazy import DeferredAttribute
 from steelyard._support.state import require, require_array
 from steelyard.calibration import Calibrator
 from steelyard.errors import InputError
-from steelyard.estimator.base import Classifier, Training, parameters
+from steelyard.estimator.base import Classifier, Training
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import (
+from steelyard.estimator.inputs import linear_scores
+from steelyard.estimator.parameters import (
     check_class_weight,
     check_count,
     check_option,
-    linear_scores,
+    parameters,
     seeds,
 )
 from steelyard.estimator.wrapping import (

@@ -8,13 +8,13 @@ import numpy as np
 
 from steelyard._support.frames import as_table
 from steelyard._support.state import require, require_array
-from steelyard.estimator.base import parameters
 from steelyard.estimator.crossfit import cross_predict
-from steelyard.estimator.inputs import (
+from steelyard.estimator.inputs import check_extremes
+from steelyard.estimator.parameters import (
     check_count,
-    check_extremes,
     check_option,
     check_positive,
+    parameters,
     seeds,
 )
 from steelyard.numerics.densities import Mixture, Parzen, expectation_maximisation, moments

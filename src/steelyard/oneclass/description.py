@@ -13,10 +13,10 @@ from steelyard.estimator.inputs import (
     align_columns,
     as_numbers,
     check_extremes,
-    check_positive,
     remember_columns,
     require_columns,
 )
+from steelyard.estimator.parameters import check_positive
 from steelyard.numerics.extremes import column_ranges
 
 #: This many held-out scores fix the rejected share to within about a third of a per cent.

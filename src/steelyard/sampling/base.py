@@ -19,7 +19,8 @@ from steelyard._support.frames import column_names, is_frame, row_count, take_ro
 from steelyard._support.state import require_array
 from steelyard.errors import InputError, listed, warn
 from steelyard.estimator.base import Training
-from steelyard.estimator.inputs import check_weights, remember_columns, require_columns, seeds
+from steelyard.estimator.inputs import check_weights, remember_columns, require_columns
+from steelyard.estimator.parameters import seeds
 from steelyard.features import TableSchema
 from steelyard.numerics.extremes import LARGEST_NUMBER
 from steelyard.numerics.points import Points

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
+from steelyard.estimator.parameters import parameters
 from steelyard.sampling.base import Sample, Sampler, inner_sampler
 from steelyard.sampling.editing import EditedNearestNeighbours
 from steelyard.sampling.plan import Plan

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard.estimator.base import parameters
-from steelyard.estimator.inputs import check_count, check_number, check_option
+from steelyard.estimator.parameters import check_count, check_number, check_option, parameters
 from steelyard.numerics.points import Points
 from steelyard.sampling.base import Sample, Sampler, inner_sampler
 from steelyard.sampling.neighbour_rules import REMOVED, commonest, neighbours_of, outvoted

@@ -18,7 +18,7 @@ from steelyard._support.frames import (
     to_pandas,
 )
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters
+from steelyard.estimator.parameters import parameters
 from steelyard.features import TableSchema
 from steelyard.numerics.neighbours import in_blocks, smallest_of_each
 from steelyard.numerics.points import Points, class_shares, value_differences

@@ -14,8 +14,8 @@ from steelyard._support.state import require
 from steelyard.decisions.costs import Costs
 from steelyard.decisions.pricing import Pricing, miss_costs, regrets
 from steelyard.errors import InputError
-from steelyard.estimator.base import parameters, undropped_columns
-from steelyard.estimator.inputs import align_columns, check_number
+from steelyard.estimator.inputs import align_columns
+from steelyard.estimator.parameters import check_number, parameters, undropped_columns
 from steelyard.sampling.base import Sample, Sampler, generator
 from steelyard.sampling.plan import Plan
 from steelyard.sampling.strategy import CLEAN, OVER, UNDER, check_target_type

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from steelyard._support.names import locate
 from steelyard.errors import InputError, did_you_mean, listed
-from steelyard.estimator.inputs import as_labels, check_option, check_target
+from steelyard.estimator.inputs import as_labels, check_target
+from steelyard.estimator.parameters import check_option
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 BYPASS = "bypass"

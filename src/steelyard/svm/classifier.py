@@ -15,14 +15,8 @@ from steelyard.errors import InputError
 from steelyard.estimator.base import CostClassifier, Training, best_class
 from steelyard.estimator.crossfit import cross_predict
 from steelyard.estimator.folds import make_splits
-from steelyard.estimator.inputs import (
-    as_numbers,
-    check_class_weight,
-    check_extremes,
-    check_option,
-    check_positive,
-    linear_scores,
-)
+from steelyard.estimator.inputs import as_numbers, check_extremes, linear_scores
+from steelyard.estimator.parameters import check_class_weight, check_option, check_positive
 from steelyard.multiclass import codes
 from steelyard.numerics.kernel_machine import DualSolver, KernelMachine
 from steelyard.numerics.qp import Problem
