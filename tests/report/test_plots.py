@@ -1,4 +1,5 @@
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ def test_each_plot_draws_any_names_on_the_given_axes(plot, hostile_model, ax):
     assert plot(hostile_model, ax) is ax
     assert ax.has_data()
     ax.figure.savefig(io.BytesIO(), format="svg")
+    assert pickle.loads(pickle.dumps(ax)).has_data()
 
 
 def test_the_chosen_point_and_the_matrix_are_the_promise(model, ax):

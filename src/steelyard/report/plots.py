@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 
 # Told apart with the common kinds of colour blindness too.
 COLOURS = ("#1f5f8b", "#d9730d", "#2a9d78", "#a4508b", "#6fb1d8", "#8c6d1f")
-#: Writes the number at a tick.
-_Spell = Callable[[float], str] | None
+#: Writes a tick, given its value and position.
+_Spell = Callable[[float, object], str] | None
 
 
 def plot_confusion(result: Any, ax: Axes | None = None, *, in_cost: bool = False) -> Axes:
@@ -100,7 +100,7 @@ def plot_cost_curve(result: Any, ax: Axes | None = None) -> Axes:
     room = 2 * max(np.ptp(marks), 0.25 * abs(chosen.baseline_cost_per_row))
     if room and costs[shown].max() > max(marks) + 2 * room:
         ax.set_ylim(min(marks) - room / 10, max(marks) + room)
-    _label_axes(ax, "Share of rows flagged", "Cost per row", percent, _number)
+    _label_axes(ax, "Share of rows flagged", "Cost per row", _percent, _number)
     names = ["Largest savings first", "No model", f"Chosen: {share(chosen.flagged_share)}"]
     _legend(ax, [line, baseline, point], names)
     return ax
@@ -233,7 +233,7 @@ def _bars(shares: Mapping[str, float], what: str, ax: Axes) -> Axes:
     ax.barh(range(len(shares)), list(shares.values()), color=COLOURS[0])
     ax.set_yticks(range(len(shares)), [text(name) for name in shares])
     ax.invert_yaxis()
-    _label_axes(ax, what, "", percent)
+    _label_axes(ax, what, "", _percent)
     return ax
 
 
@@ -414,14 +414,14 @@ def _label_axes(ax: Axes, x: str, y: str, spell_x: _Spell = None, spell_y: _Spel
     ax.set(xlabel=x, ylabel=y)
     ax.spines[["top", "right"]].set_visible(False)
     if spell_x:
-        ax.xaxis.set_major_formatter(lambda value, _: spell_x(value))
+        ax.xaxis.set_major_formatter(spell_x)
     if spell_y:
-        ax.yaxis.set_major_formatter(lambda value, _: spell_y(value))
+        ax.yaxis.set_major_formatter(spell_y)
 
 
 def _share_axes(ax: Axes, x: str, y: str, end: float) -> None:
     ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.02 * end))
-    _label_axes(ax, x, y, percent, percent)
+    _label_axes(ax, x, y, _percent, _percent)
 
 
 def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **layout: Any) -> None:
@@ -429,5 +429,9 @@ def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **layout: An
     ax.legend(handles, names, edgecolor="none", framealpha=0.85, fontsize="small", **layout)
 
 
-def _number(value: float) -> str:
+def _number(value: float, _: object) -> str:
     return grouped_number(round(value, 10))
+
+
+def _percent(value: float, _: object) -> str:
+    return percent(value)
