@@ -25,9 +25,7 @@ from steelyard.estimator.inputs import (
     remember_columns,
     require_columns,
 )
-from steelyard.estimator.parameters import named_columns as named_columns
-from steelyard.estimator.parameters import parameters as parameters
-from steelyard.estimator.parameters import undropped_columns as undropped_columns
+from steelyard.estimator.parameters import undropped_columns
 from steelyard.numerics.arrays import Floats, Ints
 
 

@@ -24,13 +24,6 @@ from steelyard._support.frames import (
 )
 from steelyard._support.state import require, require_array
 from steelyard.errors import InputError, listed, warn
-from steelyard.estimator.parameters import check_class_weight as check_class_weight
-from steelyard.estimator.parameters import check_count as check_count
-from steelyard.estimator.parameters import check_number as check_number
-from steelyard.estimator.parameters import check_option as check_option
-from steelyard.estimator.parameters import check_positive as check_positive
-from steelyard.estimator.parameters import check_priors as check_priors
-from steelyard.estimator.parameters import seeds as seeds
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.extremes import LARGEST_NUMBER, RULING_LEAP, column_ranges
 
