@@ -56,7 +56,8 @@ class InstanceHardnessCV(BaseCrossValidator):
             warn("InstanceHardnessCV ignores groups, so a group can be split among folds.")
         if not hasattr(self.estimator, "predict_proba"):
             raise InputError(f"estimator must have predict_proba; {self.estimator!r} has not.")
-        (classes, codes), count = check_target(y, row_count(X)), self.get_n_splits()
+        classes, codes = check_target(y, row_count(X))
+        count = self.get_n_splits()
         ranking: Any = 1 if len(classes) == 2 else codes
         if self.pos_label is not None:
             ranking = label_position(self.pos_label, classes.tolist(), "pos_label")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.cluster import KMeans
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
@@ -171,3 +172,28 @@ def test_a_sampler_with_routing_requests_can_be_saved(tmp_path):
         sampler = BorderlineSMOTE().set_fit_resample_request(sample_weight=True).fit(X, y)
     save(sampler, tmp_path / "sampler.model")
     np.testing.assert_array_equal(load(tmp_path / "sampler.model").class_factors_, [1, 4.5])
+
+
+def test_a_last_step_that_clusters_labels_the_resampled_rows(capsys):
+    clustering = make_pipeline(SMOTE(), KMeans(2, n_init=1), verbose=True)
+    assert len(clustering.fit_predict(X, y)) == 180
+    assert "(step 2 of 2) Processing kmeans" in capsys.readouterr().out
+
+
+def test_a_pipeline_can_be_the_last_sampler():
+    nested = make_pipeline(MinMaxScaler(), make_pipeline(StandardScaler(), SMOTE()))
+    assert np.bincount(nested.fit_resample(X, y)[1]).tolist() == [90, 90]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: Pipeline([("a", SMOTE()), ("a", GaussianNB())]).fit(X, y), "distinct names"),
+        (lambda: make_pipeline(GaussianNB(), transform_input=["a"]).fit(X, y), "routing=True"),
+        (lambda: make_pipeline(GaussianNB()).set_callbacks(), "Set them on the steps"),
+        (lambda: next(InstanceHardnessCV(RidgeClassifier()).split(X, y)), "predict_proba"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_its_cause(call, words):
+    with pytest.raises(InputError, match=words):
+        call()

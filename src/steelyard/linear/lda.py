@@ -85,15 +85,13 @@ class FisherLDA(TransformerMixin, LinearClassifier):
 
     def _component_count(self) -> int:
         most = min(len(self.classes_) - 1, self.n_features_in_)
-        if self.n_components is None:
-            return most
-        check_count("n_components", self.n_components)
-        if self.n_components > most:
+        kept = most if self.n_components is None else check_count("n_components", self.n_components)
+        if kept > most:
             raise InputError(
-                f"n_components={self.n_components} is too many: {len(self.classes_)} classes in "
+                f"n_components={kept} is too many: {len(self.classes_)} classes in "
                 f"{self.n_features_in_} columns have at most {most}."
             )
-        return self.n_components
+        return kept
 
     @property
     def directions_(self) -> np.ndarray:

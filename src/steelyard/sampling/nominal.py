@@ -136,8 +136,8 @@ class SMOTENC(_Voter):
 
     def _categorical(self, table: Any) -> np.ndarray:
         names, given = column_names(table), self.categorical_features
-        is_category = TableSchema.fit(table).kinds.values()
-        mask = np.array([kind not in ("number", "date") for kind in is_category])
+        kinds = TableSchema.fit(table).kinds.values()
+        mask = np.array([kind not in ("number", "date") for kind in kinds])
         entries = np.atleast_1d([] if isinstance(given, str) and given == "auto" else given)
         if entries.dtype.kind == "b" and entries.shape == mask.shape:
             mask |= entries

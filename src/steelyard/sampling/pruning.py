@@ -89,7 +89,8 @@ class NearMiss(Sampler):
         check_option("version", self.version, (1, 2, 3))
         points, k = with_search(sample.points, "n_neighbors", self.n_neighbors, False)
         points_3, k_3 = with_search(sample.points, "n_neighbors_ver3", self.n_neighbors_ver3, False)
-        search, rare_code = farthest if self.version == 2 else nearest, rarest(sample.counts)
+        search = farthest if self.version == 2 else nearest
+        rare_code = rarest(sample.counts)
         rare, chosen = sample.rows_of(rare_code), {}
         if len(rare) < k:
             warn_of_few_rows(sample.classes[rare_code], len(rare), len(rare), k)

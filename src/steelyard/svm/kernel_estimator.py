@@ -84,14 +84,16 @@ class KernelEstimator:
         check_option("solver", self.solver, ("auto", "exact", "low_rank"))
         if not (isinstance(self.coef0, Real) and np.isfinite(self.coef0)):
             raise InputError(f"coef0 must be a finite number, not {self.coef0!r}.")
-        # The sigmoid kernel is indefinite, so no inner products of features approximate it.
-        many = np.count_nonzero(weights) > MOST_EXACT_ROWS and self.kernel != "sigmoid"
-        method = self.solver if self.solver != "auto" else "low_rank" if many else "exact"
+        method = self.solver
         if self.kernel == "linear":
             method = "linear"
         elif self.kernel == "precomputed":
             _check_kernel_matrix(X, self.solver)
             method = "exact"
+        elif method == "auto":
+            # The sigmoid kernel is indefinite, so no inner products of features approximate it.
+            many = np.count_nonzero(weights) > MOST_EXACT_ROWS and self.kernel != "sigmoid"
+            method = "low_rank" if many else "exact"
         degree = check_count("degree", self.degree, 0)
         kernel = Kernel(self.kernel, self._gamma(X, weights), degree, float(self.coef0))
         self.solver_, is_limited = method, self.max_iter != -1
