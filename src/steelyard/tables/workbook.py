@@ -76,7 +76,11 @@ def _read_sheet(
 ) -> tuple[Any, list[list[Any]]]:
     try:
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            sheet = _choose_sheet(book, asked, wanted, file)
+            if asked is None:
+                name = _likeliest_sheet(book, wanted, file)
+            else:
+                name = _sheet_named(asked, book.sheet_names, file)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             return sheet, sheet.to_python()
     except BaseException as error:
         # A damaged file can make the Rust library panic, which has no class to import.
@@ -88,21 +92,16 @@ def _read_sheet(
         ) from None
 
 
-def _choose_sheet(
-    book: CalamineWorkbook, asked: str | None, wanted: Collection[str], file: str
-) -> Any:
-    names = book.sheet_names
-    if asked is not None:
-        index = locate_one(asked, names)
-        if index is None and str(asked).isdecimal() and 1 <= int(asked) <= len(names):
-            index = int(asked) - 1
-        if index is None:
-            raise InputError(
-                f"{file} has no sheet {asked!r}; it has {listed(names)}."
-                + did_you_mean(asked, names)
-            )
-        return book.get_sheet_by_name(names[index], load_merged_cells=False)
+def _sheet_named(asked: str, names: list[str], file: str) -> str:
+    if (index := locate_one(asked, names)) is not None:
+        return names[index]
+    if str(asked).isdecimal() and 1 <= int(asked) <= len(names):
+        return names[int(asked) - 1]
+    hint = did_you_mean(asked, names)
+    raise InputError(f"{file} has no sheet {asked!r}; it has {listed(names)}.{hint}")
 
+
+def _likeliest_sheet(book: CalamineWorkbook, wanted: Collection[str], file: str) -> str:
     keys = set(map(fold, wanted))
     ranks = {}
     for about in book.sheets_metadata:
@@ -114,7 +113,7 @@ def _choose_sheet(
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and any(ranks[best[0]]):
         raise InputError(f"{file} has tables on the sheets {listed(best)}. Name one with --sheet.")
-    return book.get_sheet_by_name(best[0], load_merged_cells=False)
+    return best[0]
 
 
 def _rank(head: list[list[str]], keys: set[str]) -> tuple[int, bool, bool]:
