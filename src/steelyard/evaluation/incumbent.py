@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import ANSWERS, fold, locate
+from steelyard._support.names import ANSWERS, fold, locate_one
 from steelyard.decisions.limits import period_numbers
 from steelyard.decisions.policy import Policy
 from steelyard.errors import InputError, did_you_mean, listed
@@ -41,8 +41,8 @@ def read_incumbent(
     if not filled:
         raise InputError(f"The incumbent {name!r} is empty in every row.")
     readers: dict[str, Callable[[str], int | None]] = {
-        "decisions": lambda text: locate([text], decisions)[0],
-        "labels": lambda text: locate([text], labels)[0],
+        "decisions": lambda text: locate_one(text, decisions),
+        "labels": lambda text: locate_one(text, labels),
         "answers": lambda text: ANSWERS.get(fold(text)),
     }
     for kind, read in readers.items():

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from steelyard._support.names import ANSWERS, fold, locate
+from steelyard._support.names import ANSWERS, fold, locate_one
 from steelyard.decisions.policy import Policy
 from steelyard.decisions.results import added_by_predict
 from steelyard.errors import InputError
@@ -170,7 +170,7 @@ def read_marks(table: pd.DataFrame, decisions: Sequence[Any]) -> dict[str, Any]:
         marks["audit"] = np.array([*answers, False])[places]
     if added:
         places, texts = pd.factorize(table["decision"])
-        found = [locate([text], decisions)[0] if fold(text) else _NOT_DECIDED for text in texts]
+        found = [locate_one(text, decisions) if fold(text) else _NOT_DECIDED for text in texts]
         known = [_OTHER_DECISION if at is None else at for at in found]
         marks["acted"] = np.array([*known, _NOT_DECIDED])[places]
     return marks

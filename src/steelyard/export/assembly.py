@@ -7,7 +7,7 @@ from typing import Any
 from onnx import ModelProto
 from sklearn.utils.validation import check_is_fitted
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard._support.version import __version__
 from steelyard.auto import AutoCostClassifier
 from steelyard.auto.predictor import Predictor
@@ -32,7 +32,7 @@ def assemble(predictor: Predictor) -> ModelProto:
 
     names, priced = [x.column.name for x in inputs], {}
     for name, format in predictor.formats.items():
-        at = locate([name], names)[0] or 0
+        at = locate_one(name, names) or 0
         priced[name] = amounts(inputs[at].column, cells[at], format)
     codes, cost = decide(predictor.policy, proba, priced, outside)
 

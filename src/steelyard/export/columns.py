@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.rows import LARGEST_VALUE
 from steelyard.errors import InputError
@@ -68,7 +68,7 @@ def inputs_of(predictor: Predictor) -> list[Input]:
     """The features in their order, then the other columns that the costs read."""
     columns = list(predictor.model.schema_.columns)
     names = [column.name for column in columns]
-    columns += [Number(name) for name in predictor.formats if locate([name], names) == [None]]
+    columns += [Number(name) for name in predictor.formats if locate_one(name, names) is None]
     names = renamed_inputs([column.name for column in columns], [*OUTPUTS, ""])
     return list(map(Input, names, columns))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steelyard._support.frames import as_table, column_at, column_names, find_columns, to_pandas
-from steelyard._support.names import locate
+from steelyard._support.names import locate_one
 from steelyard._support.state import require, require_array
 from steelyard.errors import ROW, InputError, refuse_rows
 from steelyard.features.kinds import Column
@@ -243,7 +243,7 @@ class Log:
 
 
 def _column(X: Any, name: str | None) -> pd.Series | None:
-    [position] = [None] if name is None else locate([name], column_names(X))
+    position = None if name is None else locate_one(name, column_names(X))
     return None if position is None else column_at(X, position)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steelyard._support.names import fold, locate
+from steelyard._support.names import fold, locate_one
 from steelyard.decisions.cost_checks import refuse_leakage
 from steelyard.decisions.pricing import Pricing, read_cost_columns
 from steelyard.decisions.results import added_by_predict
@@ -96,7 +96,7 @@ def _by_column(given: Any, mark: str, source: Source) -> dict[str, Any]:
     for text in [given] if isinstance(given, str) else given or ():
         # A name may hold the mark too, so the longest that is a column wins.
         ends = [len(text), *(at for at in range(len(text))[::-1] if text[at] == mark)]
-        named = (at for at in ends if None not in locate([text[:at]], source.columns))
+        named = (at for at in ends if locate_one(text[:at], source.columns) is not None)
         end = next(named, ends[-1])
         found[source.column(text[:end])] = text[end + 1 :] if end < len(text) else None
     return found
@@ -174,7 +174,7 @@ def open_labelled(
     """
     model, pricing, target = runs[0].model, runs[0].policy.pricing, str(source.target)
     refuse_target_as_cost(source, pricing.costs.columns)
-    if group is None and None not in locate([model.group_name_ or ""], source.columns):
+    if group is None and locate_one(model.group_name_ or "", source.columns) is not None:
         group = model.group_name_
     group = group and source.column(group)
     added = [name for name in added_by_predict(source.columns) if name not in (target, group)]
