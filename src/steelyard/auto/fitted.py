@@ -126,7 +126,6 @@ class FittedModel(CostClassifier):
         return conformed(X, formats)
 
     def _history_values(self, X: Any, history: Any) -> HistoryValues | None:
-        self._check_fitted()
         self._check_history(history)
         return None if self.recipe_ is None else HistoryValues.of(self.recipe_, X, history)
 

@@ -51,7 +51,7 @@ from steelyard.features.derived import Subset
 from steelyard.features.drift import Profile
 from steelyard.features.schema import TableSchema
 from steelyard.features.time_column import time_column_in
-from steelyard.numerics.arrays import Flags
+from steelyard.numerics.arrays import Flags, Floats
 from steelyard.numerics.threads import serial_blas
 from steelyard.values.roles import ColumnRoles
 
@@ -229,28 +229,32 @@ class FittingMixin(FittedModel):
         self, training: Training, rows: Rows, is_id: Flags, source: TrainingSource
     ) -> None:
         """Keep what reasons, drift warnings and the report need, which is no training row."""
-        proba, held, negative = self.blend_.probabilities, self.held_out_, self.policy_.negative
+        proba, negative = self.blend_.probabilities, self.policy_.negative
         schema = self._blend_schema
-        self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
         self.explainer_ = Explainer.fit(proba, schema, rows.matrix, rows.codes, negative)
-        scores = held.risks(negative), held.weights
-        if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
-            sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED]
-            scores = 1 - proba(rows.matrix[sample])[:, negative], rows.weights[sample]
+        importances = self.explainer_.importances
+        self.effects_ = partial_dependence(proba, schema, rows, importances, negative)
+        # The estimate is for new ids, so more of them are no threat to it.
+        self.profile_ = self._drift_profile(training, rows, importances * ~is_id)
         inferred = cost_formats(self.pricing_.costs, training.table)
         self.cost_habits_ = {name: source.formats.get(name, x) for name, x in inferred.items()}
-        importances, times = self.explainer_.importances, training.times
-        amounts = read_cost_columns(self.pricing_.costs, training.table)
-        features, weights = training.features, training.weights
-        # The estimate is for new ids, so more of them are no threat to it.
-        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances * ~is_id)
-        profile, flagged = profile.with_scores(*scores), np.asarray(held.gains) > 0
-        self.profile_ = profile.with_flags(flagged, held.weights, held.instants)
-        self.effects_ = partial_dependence(proba, schema, rows, importances, negative)
-        time_column = time_column_in(training.table, self.clock_)
-        local = time_column.local if time_column else None
+        times = time_column_in(training.table, self.clock_)
+        local = times.local if times else None
         self.origin_ = Origin.of(training.class_weights, local, source.name)
         self.marks_, self.recalibration_ = training_fingerprints(proba, rows.matrix), None
+        self.rows_repeat_ = rows_repeat(rows.matrix, len(training.codes))
+
+    def _drift_profile(self, training: Training, rows: Rows, importances: Floats) -> Profile:
+        held, negative = self.held_out_, self.policy_.negative
+        scores = held.risks(negative), held.weights
+        if self.validation_["kind"] == "forward":  # Models of the early rows score unlike the last.
+            sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MOST_SCORED])
+            scores = 1 - self.blend_.probabilities(sample.matrix)[:, negative], sample.weights
+        amounts = read_cost_columns(self.pricing_.costs, training.table)
+        features, weights, times = training.features, training.weights, training.times
+        profile = Profile.fit(self.schema_, features, amounts, weights, times, importances)
+        flagged = np.asarray(held.gains) > 0
+        return profile.with_scores(*scores).with_flags(flagged, held.weights, held.instants)
 
     def _estimate_returning(
         self, with_ids: SearchResult, rows: Rows, given: LabelledRows

@@ -20,6 +20,7 @@ from steelyard.auto.estimate import (
 from steelyard.auto.fitted import FittedModel
 from steelyard.auto.predictor import Predictor
 from steelyard.auto.provenance import Origin, holds_training_rows
+from steelyard.auto.rows import is_rare
 from steelyard.calibration import log_scores
 from steelyard.decisions.limits import as_row_counts
 from steelyard.decisions.policy import Policy
@@ -42,7 +43,8 @@ _FOLDS = 5
 _FEWEST_PERIODS = 4
 _FEWEST_RARE_ROWS = 10
 _ENOUGH_RARE_ROWS = 30
-_FEW_STRANGE_FLAGS = 0.01
+# If more flags than this share are not worth it to this model, another rule made them.
+_MOST_FOREIGN_FLAGS = 0.01
 # A few rare rows say more of the rate than of the slope, which is held to 1, give or take 0.2.
 _PULL_ON_SLOPE = 25.0
 
@@ -121,7 +123,9 @@ class RecalibrationMixin(FittedModel):
         recent, coverage = weigh_labels(self, policy, recent, "recalibrate")
         logs, weights = log_scores(recent.probabilities), _calibration_weights(policy, recent)
         known, total = weights > 0, float(recent.weights.sum())
-        _check(self, recent.take(known))
+        _check_recent(self, recent.take(known))
+
+        # For the estimate, each row is corrected by other rows. The model learns from them all.
         splits, is_forward = _splits(self, recent, known)
         proba = np.full_like(logs, np.nan)
         for earlier, test in splits:
@@ -161,23 +165,23 @@ def _calibration_weights(policy: Policy, rows: LabelledRows) -> Floats:
     score to outcome, and an audit's weights would only add noise. Another's choice does bend it."""
     if rows.acted is not None and rows.label_weights is not None:
         flags = (rows.acted >= 0) & (rows.acted != policy.default)
-        if (policy.expected(rows).gains[flags] <= 0).sum() > _FEW_STRANGE_FLAGS * flags.sum():
+        if (policy.expected(rows).gains[flags] <= 0).sum() > _MOST_FOREIGN_FLAGS * flags.sum():
             return np.asarray(rows.weights * rows.label_weights)
     return rows.observed().counted
 
 
-def _check(model: FittedModel, recent: LabelledRows) -> None:
+def _check_recent(model: FittedModel, recent: LabelledRows) -> None:
     counts = np.bincount(recent.codes, minlength=len(model.classes_))
-    if (rare := _rare_rows(recent.codes)) < _FEWEST_RARE_ROWS:
+    if (rare := counts.sum() - counts.max()) < _FEWEST_RARE_ROWS:
         raise InputError(
             f"Recalibrating needs at least {_FEWEST_RARE_ROWS} labelled rows that are not "
             f"{str(model.classes_[counts.argmax()])!r}, and these have {rare}. Take a longer "
-            "stretch of recent rows."
+            "period of recent rows."
         )
     if (few := counts < _ENOUGH_RARE_ROWS).any():
         warn(
             f"There are under {_ENOUGH_RARE_ROWS} recent rows of {listed(model.classes_[few])}, so "
-            "the new calibration and its figure are unsure. A longer stretch would be safer."
+            "the new calibration and its figure are unsure. A longer period would be safer."
         )
     if holds_training_rows(model.marks_, recent.probabilities):
         warn(
@@ -185,10 +189,6 @@ def _check(model: FittedModel, recent: LabelledRows) -> None:
             "it can be of new rows, so the new calibration and estimate flatter it. Recalibrate "
             "on later rows only."
         )
-
-
-def _rare_rows(codes: Ints) -> int:
-    return int(len(codes) - np.bincount(codes, minlength=1).max())
 
 
 def _splits(model: FittedModel, recent: LabelledRows, known: Flags) -> tuple[list[Split], bool]:
@@ -203,7 +203,7 @@ def _splits(model: FittedModel, recent: LabelledRows, known: Flags) -> tuple[lis
         for arrivals in (np.maximum(ranks, np.searchsorted(moments, times + delay) - 1), ranks):
             with suppress(InputError):
                 splits = plan_splits(codes, np.arange(len(codes)), ranks, _FOLDS, 1, 0, arrivals)
-                splits = [x for x in splits if _rare_rows(codes[x[0]]) >= _FEWEST_RARE_ROWS]
+                splits = [x for x in splits if is_rare(codes[x[0]]).sum() >= _FEWEST_RARE_ROWS]
                 if len(splits) >= _FEWEST_PERIODS:
                     return splits, True
     return plan_splits(codes, units, None, _FOLDS, 1, 0), False

@@ -86,7 +86,7 @@ class RefitMixin(FittedModel):
             predictor = Predictor(old, like=X)
             rows = recent_rows(predictor, X, y, weights, groups, "none" if old.recipe_ else None)
             rows, coverage = weigh_labels(old, predictor.policy, rows, "refit")
-        if has_names(X) and (added := added_by_predict(column_names(X))):
+        if added := added_by_predict(column_names(X)):
             X = to_pandas(X).drop(columns=[name for name in added if name not in predictor.needed])
         if rows.label_weights is None or (old.recipe_ and not coverage.counts_all):
             self.fit(X, y, weights, groups, **more)

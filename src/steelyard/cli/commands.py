@@ -54,7 +54,7 @@ def fit(
     result: ResultFlags,
 ) -> None:
     """Fit the model that decides most cheaply, and say what its decisions will cost."""
-    parameters = search.parameters() | deciding.parameters() | rows.parameters(asked.incumbent)
+    parameters = search.parameters() | deciding.parameters() | rows.parameters()
     with result.working() as runner:
         with loading():
             from steelyard.auto import AutoCostClassifier
@@ -235,9 +235,9 @@ def demo(
 ) -> None:
     """Simulate a table of card payments, then fit a model to it and write a report."""
     from steelyard.cli import application
-    from steelyard.jobs.demo import ROWS, write_demo, write_demo_log
+    from steelyard.jobs.demo import ROWS, write_demo
 
-    old, new = map(str, (write_demo_log if log else write_demo)(folder))
+    old, new = map(str, write_demo(folder, log))
     if log:
         say(f"{old} is a log of simulated card payments, about 2% of them fraud; none is real.")
         model, history, limit = str(folder / "log.steelyard"), ["--history", old], []

@@ -195,11 +195,11 @@ class RowFlags:
     )
     keep: Words = option("--keep COL", "A feature, whatever the checks find. Repeatable.", ROWS)
 
-    def parameters(self, incumbent: str | None = None) -> dict[str, Any]:
-        """Each option is the role of its name. Groups and the current rule are no features."""
+    def parameters(self) -> dict[str, Any]:
+        """Each option is the role of its name. Groups are no features."""
         given = dataclasses.asdict(self)
         group = given.pop("group")
-        unused = [*(self.drop or ()), None if group in (self.keep or ()) else group, incumbent]
+        unused = [*(self.drop or ()), None if group in (self.keep or ()) else group]
         given["drop"] = list(dict.fromkeys(filter(None, unused)))
         given["time"] = False if (self.time or "").casefold() == "none" else self.time
         return ColumnRoles(**given).parameters()

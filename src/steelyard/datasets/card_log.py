@@ -7,7 +7,7 @@ from steelyard.estimator.parameters import check_count
 
 _DAY = 86_400
 _PAYMENTS_A_DAY = 1.5
-_HAUNTS = 12
+_NEARBY = 12  # The terminals that a customer uses most.
 # Chances a day, and how long the trouble lasts.
 _SKIMMER_FITTED, _SKIMMER_DAYS = 0.0005, 28
 _CARD_STOLEN, _SPREE_HOURS, _SPREE_PAYMENTS = 0.002, 9, 5
@@ -42,7 +42,7 @@ def simulate_card_log(rows: int, seed: int = 0, *, days: int = 120) -> pd.DataFr
     customer = rng.choice(customers, rows, p=activity / activity.sum())
     hour = rng.normal(14.5, 4, rows) % 24
     second = rng.integers(0, days, rows) * _DAY + (3600 * hour).astype(np.int64)
-    haunt = rng.integers(terminals, size=customers)[customer] + rng.integers(_HAUNTS, size=rows)
+    regular = rng.integers(terminals, size=customers)[customer] + rng.integers(_NEARBY, size=rows)
     away = rng.random(rows) < 0.08
 
     stolen = np.arange(rows) < round(_CARD_STOLEN * _SPREE_PAYMENTS / _PAYMENTS_A_DAY * rows)
@@ -51,14 +51,14 @@ def simulate_card_log(rows: int, seed: int = 0, *, days: int = 120) -> pd.DataFr
     customer[stolen] = customer[theft]
     second[stolen] = (second[theft] + rng.integers(_SPREE_HOURS * 3600, size=count)) % span
     away[stolen] = rng.random(count) < 0.85
-    terminal = np.where(away, rng.integers(terminals, size=rows), haunt % terminals)
+    terminal = np.where(away, rng.integers(terminals, size=rows), regular % terminals)
 
     lasting = _SKIMMER_DAYS * _DAY
     skimmed = rng.permutation(terminals) < _SKIMMER_FITTED * (days + _SKIMMER_DAYS) * terminals
     since = second - rng.integers(-lasting, span, terminals)[terminal]
     skimming = skimmed[terminal] & (since >= 0) & (since < lasting) & (rng.random(rows) < 0.9)
 
-    usual = rng.lognormal(3.5, 0.7, customers)[customer]
+    typical = rng.lognormal(3.5, 0.7, customers)[customer]
     online = rng.random(rows) < np.where(stolen, 0.55, 0.25)
     log = pd.DataFrame(
         {
@@ -66,7 +66,7 @@ def simulate_card_log(rows: int, seed: int = 0, *, days: int = 120) -> pd.DataFr
             "customer": 10_000 + customer,
             "terminal": 1 + terminal,
             "channel": pd.Categorical.from_codes(online.astype(np.int8), ["in person", "online"]),
-            "amount": (usual * rng.lognormal(0.9 * stolen, 0.45)).round(2),
+            "amount": (typical * rng.lognormal(0.9 * stolen, 0.45)).round(2),
             "fraud": (stolen | skimming).astype(np.int8),
         }
     )

@@ -47,6 +47,8 @@ def make_imbalance(
         )
     sampler = sampling.RandomUnderSampler(sampling_strategy=counts, random_state=random_state)
     rows, labels = sampler.fit_resample(X, y)
-    for when, values in {"before": y, "after": labels}.items() if verbose else ():
-        print(f"Rows by class {when}: {dict(Counter(sampling.check_target_type(values).tolist()))}")
+    if verbose:
+        for when, values in (("before", y), ("after", labels)):
+            sizes = Counter(sampling.check_target_type(values).tolist())
+            print(f"Rows by class {when}: {dict(sizes)}")
     return rows, labels

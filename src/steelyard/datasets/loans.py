@@ -12,8 +12,8 @@ def simulate_loans(
 ) -> pd.DataFrame:
     """A year's applications, of which about 8% default.
 
-    `bureau_score` knows the arrears and the debts alone, and `decision_today` cuts it twice. Unlike
-    a real book, this one has the outcome of every application, also of a declined one.
+    `bureau_score` knows the arrears and the debts alone, and `decision_today` puts two thresholds
+    on it. Unlike a real book, this one has the outcome of every application, even a declined one.
 
     Parameters
     ----------

@@ -17,11 +17,11 @@ from steelyard.values.roles import ColumnRoles
 
 def compare(run: TrainingRun, settings: dict[str, Any], runner: Runner) -> Comparison:
     """The run's model has the costs, the columns' roles and the seed; `settings` the rest."""
-    rows, numbers, labels, notes = run.read(runner)
+    rows, read, labels, notes = run.read(runner)
     model, source = run.model, run.source
     roles = {name: x for name, x in ColumnRoles.of(model).parameters().items() if x is not None}
     shared = {"costs": model.costs, "random_state": model.random_state, **roles}
-    with source.naming(), rows_numbered(numbers):
+    with source.naming(), rows_numbered(read.row_numbers):
         comparison = running.compare(**rows, **shared, **settings, runner=runner)
     counts = np.array(list(labels.counts.values()), float)
     balanced = Pricing(Costs.balanced(list(labels.counts), counts), counts / counts.sum(), {}, True)

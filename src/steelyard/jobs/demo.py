@@ -13,20 +13,15 @@ ROWS = 12_000
 _DAYS, _NEW_DAYS = 120, 28
 
 
-def write_demo(folder: Path) -> list[Path]:
+def write_demo(folder: Path, as_log: bool) -> list[Path]:
     """Write a table to learn from and a smaller one of new payments; give their paths."""
-    payments, new = simulate_payments(ROWS, 0), simulate_payments(ROWS // 2, 1)
-    return _write(folder, {"payments.csv": payments, "new_payments.csv": new})
-
-
-def write_demo_log(folder: Path) -> list[Path]:
-    """The same for a log, whose new payments are those of its last weeks."""
-    log = simulate_card_log(5 * ROWS, days=_DAYS + _NEW_DAYS)
-    is_new = log["time"] >= log["time"].min().normalize() + pd.Timedelta(days=_DAYS)
-    return _write(folder, {"log.csv": log[~is_new], "new.csv": log[is_new]})
-
-
-def _write(folder: Path, tables: dict[str, pd.DataFrame]) -> list[Path]:
+    if as_log:
+        log = simulate_card_log(5 * ROWS, days=_DAYS + _NEW_DAYS)
+        is_new = log["time"] >= log["time"].min().normalize() + pd.Timedelta(days=_DAYS)
+        tables = {"log.csv": log[~is_new], "new.csv": log[is_new]}
+    else:
+        payments, new = simulate_payments(ROWS, 0), simulate_payments(ROWS // 2, 1)
+        tables = {"payments.csv": payments, "new_payments.csv": new}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

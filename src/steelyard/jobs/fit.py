@@ -22,7 +22,6 @@ from steelyard.jobs.history_join import read_events
 from steelyard.jobs.labelled import EvaluationOptions, refuse_target_as_cost
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
-from steelyard.numerics.arrays import Ints
 from steelyard.tables import ReadOptions
 from steelyard.tables.labels import Labels
 from steelyard.values.reading import TEXT
@@ -47,7 +46,9 @@ class TrainingRun:
     asked: EvaluationOptions = field(default_factory=EvaluationOptions)
 
     def __post_init__(self) -> None:
-        model, roles = self.model, ColumnRoles.of(self.model)
+        model, roles, incumbent = self.model, ColumnRoles.of(self.model), self.asked.incumbent
+        if incumbent is not None and incumbent not in roles.drop:  # The current rule is no feature.
+            roles = ColumnRoles.of(model.set_params(drop=[*roles.drop, incumbent]))
         check_search(model.method, model.budget)
         self._cost_columns = {*self.costs.columns, *getattr(model.costs, "columns", ())}
         if roles.is_log:
@@ -58,7 +59,7 @@ class TrainingRun:
         names = [x for x in (*roles.drop, *roles.entities) if isinstance(x, str)]
         kinds = {name: "category" for name in names if fold(name) not in computed}
         self.source = source = Source.open(self.data, self.options, self.target, kinds)
-        named = [("--group", self.group), ("--incumbent", self.asked.incumbent)]
+        named = [("--group", self.group), ("--incumbent", incumbent)]
         for role, name in (("--time", self.time), *roles.named_columns()):
             split = SplitDate.named(name, source.columns) if role == "--time" else None
             named += [(role, part) for part in (split.made_of if split else [name])]
@@ -72,8 +73,8 @@ class TrainingRun:
                 "name what separates its cells with --separator."
             )
 
-    def read(self, runner: Runner) -> tuple[dict[str, Any], Ints, Labels, list[str]]:
-        """The arguments of `fit` and `compare`, the rows' numbers, the labels, and notes.
+    def read(self, runner: Runner) -> tuple[dict[str, Any], TrainingSource, Labels, list[str]]:
+        """The arguments of `fit` and `compare`, how they were read, the labels, and notes.
 
         Rows are sampled if they are too many. Costs that were typed are set on the model.
         """
@@ -90,24 +91,21 @@ class TrainingRun:
             classes, labelled = labels.clean(y)
             y = pd.Series(classes, name=target, dtype=classes.dtype)
             X = X if labelled.all() else X[labelled]
-        numbers, X = X.index.to_numpy(), X.reset_index(drop=True)
-        X = with_categories(X) if source.table else X
+        X, read = training_frame(X, source, labels, runner)
         groups = self.group and X[source.column(self.group)]
-        with source.naming(), rows_numbered(numbers):
+        with source.naming(), rows_numbered(read.row_numbers):
             times = named_times(X, self.time, "which --time names") if self.time else None
             _refuse_words_as_costs(X, self._cost_columns)
         rows = {"X": X, "y": y, "sample_weight": weights, "groups": groups, "times": times}
-        return rows, numbers, labels, notes + sampled
+        return rows, read, labels, notes + sampled
 
     def fit(self, runner: Runner) -> Evaluation:
         """Fit in place: past a size, on a weighted sample of the common rows."""
-        rows, numbers, labels, notes = self.read(runner)
+        rows, read, labels, notes = self.read(runner)
         model, source = self.model, self.source
         plan = self.asked.read(runner, source, labels, model.costs.actions if model.costs else None)
         with source.naming():
-            model.fit(
-                **rows, runner=runner, source=training_source(source, numbers, labels, runner)
-            )
+            model.fit(**rows, runner=runner, source=read)
         return replace(evaluate_fit(model, source, rows["X"], labels, plan), notes=notes)
 
 
@@ -127,17 +125,19 @@ def with_categories(X: pd.DataFrame) -> pd.DataFrame:
     return X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype == TEXT})
 
 
-def training_source(
-    source: Source, numbers: Ints, labels: Labels, runner: Runner
-) -> TrainingSource:
+def training_frame(
+    sample: pd.DataFrame, source: Source, labels: Labels, runner: Runner
+) -> tuple[pd.DataFrame, TrainingSource]:
+    """What `draw_sample` drew, as `fit` takes it, and what the frame then no longer shows."""
+    X = (with_categories(sample) if source.table else sample).reset_index(drop=True)
     options = source.table.options if source.table else ReadOptions()
-    return TrainingSource(
+    return X, TrainingSource(
         PurePath(source.name).name,
         source.table.inference.formats if source.table else {},
         tuple(options.missing),
         tuple(options.categories),
         labels.map,
-        numbers,
+        sample.index.to_numpy(),
         lambda log: read_events(runner, source, log, labels).events,
     )
 

@@ -16,7 +16,6 @@ from steelyard.jobs.predict import Predicted, predict
 from steelyard.jobs.scoring import ScoringRun
 from steelyard.tables import ReadOptions
 from steelyard.tables.database import TableOutput
-from steelyard.values.roles import ColumnRoles
 
 
 def fit_large(
@@ -54,9 +53,6 @@ def fit_large(
     >>> simulate_payments(1000).to_csv("payments.csv", index=False)
     >>> model = fit_large(AutoCostClassifier(method="lda"), "payments.csv", "outcome")
     """
-    dropped = list(ColumnRoles.of(model).drop)
-    if incumbent is not None and incumbent not in dropped:
-        model.set_params(drop=[*dropped, incumbent])
     asked = EvaluationOptions(incumbent, by, reference)
     run = TrainingRun(model, data, target, ReadOptions(**options), group, time, asked=asked)
     with runner_for(client) as runner:

@@ -15,7 +15,7 @@ from steelyard.auto.predictor import Predictor
 from steelyard.decisions.limits import as_capacity
 from steelyard.estimator.runner import Runner
 from steelyard.evaluation.findings import EvaluationPlan
-from steelyard.jobs.fit import evaluate_fit, training_source, with_categories
+from steelyard.jobs.fit import evaluate_fit, training_frame
 from steelyard.jobs.sample import draw_sample, take_census
 from steelyard.jobs.source import Source
 from steelyard.tables import ReadOptions
@@ -62,9 +62,8 @@ def refit(
     # Rows without a label are sampled too: an audit stands for them.
     classes = {text: labels.classes.get(text, _NO_LABEL) for text in census.spellings}
     X, weights, notes = draw_sample(runner, source, census, classes, old.random_state)
-    read = training_source(source, X.index.to_numpy(), labels, runner)
-    X = X.reset_index(drop=True)
-    y, X = as_classes(X.pop(target), labels), with_categories(X)
+    y = as_classes(X.pop(target), labels).reset_index(drop=True)
+    X, read = training_frame(X, source, labels, runner)
     with source.naming():
         groups = X[source.column(group)] if group else None
         new = refitting.refit(old, X, y, weights, groups, runner, read)
