@@ -304,6 +304,8 @@ def _mix_series(series: pd.Series, plan: Plan) -> pd.Series:
 
 
 def _mix_column(column: nw.Series[Any], plan: Plan) -> nw.Series[Any]:
+    if not plan.synthetic.any():  # A column that is voted on.
+        return column[plan.source]
     values = column[plan.nearer]
     if not (column.dtype.is_float() or column.dtype.is_integer()):
         return values
