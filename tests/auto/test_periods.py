@@ -1,4 +1,4 @@
-"""Limits per period, read from a fitted model's clock."""
+"""Limits per period, read from a fitted model's time column."""
 
 import pandas as pd
 import pytest
@@ -18,9 +18,11 @@ def fitted(table, time="when"):
 
 
 @pytest.mark.parametrize(
-    ("table", "zone"), [(X, "Asia/Tokyo"), (UNIX, "UTC")], ids=["date", "unix"]
+    ("table", "zone"),
+    [(X, "Asia/Tokyo"), (UNIX, "UTC"), (X.astype({"when": "category"}), "Asia/Tokyo")],
+    ids=["date", "unix", "categorical"],
 )
-def test_a_day_is_that_of_the_clocks_zone(table, zone):
+def test_a_day_is_that_of_the_time_columns_zone(table, zone):
     model, days = fitted(table), X["when"].dt.tz_convert(zone).dt.date
     made = model.decisions(table)
     best = pd.Series(made.gain).groupby(days).rank(ascending=False) <= 2

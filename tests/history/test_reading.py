@@ -22,6 +22,7 @@ SECONDS = (LOG["time"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
 ZONED = LOG["time"].dt.tz_localize("UTC")
 TIME_COLUMNS = {
     "text": LOG["time"].astype(str),
+    "categories": LOG["time"].astype(str).astype("category"),
     "offsets": ZONED.dt.tz_convert("Asia/Kolkata").map(pd.Timestamp.isoformat),
     "zoned": ZONED.dt.tz_convert("Europe/Paris"),
     "seconds": SECONDS,

@@ -16,7 +16,7 @@ from steelyard._support.frames import (
 from steelyard._support.names import locate, locate_one
 from steelyard._support.state import require
 from steelyard.errors import ROW, InputError, refuse_rows
-from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.features.kinds import Column, Date, Number, fit_column
 from steelyard.numerics.arrays import Flags, Floats
 from steelyard.values.column_format import Kind
 from steelyard.values.epochs import calendar_seconds, common_unix_unit, in_unix_unit
@@ -81,13 +81,15 @@ class TimeColumn:
         return self.local if self.dated else calendar_seconds(self.local)
 
 
-def read_time_column(
-    values: pd.Series, name: str, column: Date | Number | None = None
-) -> TimeColumn:
+def fit_time_column(name: str, values: pd.Series) -> Column:
+    """By what the cells are: a column that is named as the time may be typed as categories."""
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    return fit_column(name, values.astype(object) if is_categorical else values)
+
+
+def read_time_column(values: pd.Series, name: str, column: Column | None = None) -> TimeColumn:
     """Read times as the fitted `column` does, or as whatever they turn out to be."""
-    if column is None and isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(object)
-    found = column or fit_column(name, values)
+    found = column or fit_time_column(name, values)
     if isinstance(found, Date):
         return TimeColumn(*found.seconds(values), dated=True)
     try:  # Digits that are too long or too tidy to be a quantity still give an order.

@@ -12,8 +12,8 @@ import pandas as pd
 
 from steelyard._support.state import require
 from steelyard.errors import InputError
-from steelyard.features.kinds import Date, Number, fit_column
-from steelyard.features.time_column import TimeColumn, read_time_column
+from steelyard.features.kinds import Date, Number
+from steelyard.features.time_column import TimeColumn, fit_time_column, read_time_column
 from steelyard.history.events import NEVER, TIME, Events, Longs
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.time_span import TimeSpan
@@ -50,7 +50,7 @@ class Timeline:
 
     @classmethod
     def fit(cls, name: str, values: pd.Series) -> "Timeline":
-        column: Any = fit_column(name, values)
+        column: Any = fit_time_column(name, values)
         times = read_time_column(values, name, column)
         if times.dated:
             return cls(column, float(TICKS_A_SECOND), True)

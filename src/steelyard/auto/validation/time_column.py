@@ -22,9 +22,10 @@ from steelyard.auto.validation.table import TrainingTable
 from steelyard.errors import InputError, warn
 from steelyard.estimator.base import Training
 from steelyard.estimator.folds import plan_splits
-from steelyard.features.kinds import Date, Number, fit_column
+from steelyard.features.kinds import Date, Number
 from steelyard.features.time_column import (
     SplitDate,
+    fit_time_column,
     named_times,
     read_time_column,
     refuse_missing_times,
@@ -99,7 +100,7 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
     check_length("times", times, len(training.codes))
     read = read_time_column(times, name)
     refuse_missing_times(name, np.isnan(read.instants))
-    column = fit_column(name, times) if name in names else SplitDate.named(name, names)
+    column = fit_time_column(name, times) if name in names else SplitDate.named(name, names)
     if column and not read.dated:  # Long digits may have passed for a code.
         column = Number(name, format=column.format)
     time_column = column if isinstance(column, Date | Number) else None
