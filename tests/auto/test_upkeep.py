@@ -101,7 +101,7 @@ def test_rows_that_will_not_do_leave_the_model_as_it_was(model, fitted):
     for rows, labels, message in (
         (X[:40], y[:40], "at least 10 labelled rows"),
         (X, y.replace("default", "late"), "holds 'late', but the model knows only"),
-        (X, y[:400], "400 labels"),
+        (X, y[:400], "400 values"),
     ):
         with pytest.raises(InputError, match=message):
             model.recalibrate(rows, labels)
