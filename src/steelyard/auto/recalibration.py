@@ -192,7 +192,7 @@ def _check_recent(model: FittedModel, recent: LabelledRows) -> None:
 
 
 def _splits(model: FittedModel, recent: LabelledRows, known: Flags) -> tuple[list[Split], bool]:
-    """Forward in time if the fit went so and the rows allow it; else folds of whole units."""
+    """Out of time if the fit's were and the rows allow it; else folds of whole groups."""
     codes = np.where(known, recent.codes, np.bincount(recent.codes[known]).argmax())
     units, times = recent.groups, recent.instants
     if model.validation_["kind"] == "forward" and times is not None and np.isfinite(times).all():

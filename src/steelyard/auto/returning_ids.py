@@ -2,7 +2,7 @@
 
 The first blend never sees an id, and is judged on new ones: its estimate is the cautious one, and
 a row with no known id is scored by it alone. The second target encodes the ids and their crosses,
-on folds that part the rows of an id. Each id that a row has brings in a share of it.
+on folds that split the rows of an id. Each id that a row has brings in a share of it.
 """
 
 from dataclasses import replace
@@ -54,7 +54,7 @@ def search_with_ids(
     plan = SearchPlan(members, folds, plan.most_validated)
     rows = replace(rows, ids=tuple(x for x in rows.ids if x not in ids)).without_ids()
     if rows.times is None:
-        rows = _with_ids_parted(rows, folds, seed)
+        rows = _with_ids_across_folds(rows, folds, seed)
     if any(member.derives for member in members):
         rows = with_derived_features(rows, schema, seed)
     second = search(rows, plan, runner, seed)
@@ -62,7 +62,7 @@ def search_with_ids(
     has_id = np.column_stack([known[x] for x in ids])
     judged = has_id.any(axis=1) & ~np.isnan(first.held_out + second.held_out).any(axis=1)
     start, end = (log_scores(found.held_out[judged]) for found in (first, second))
-    shares = _shares_that_pay(start, end, has_id[judged], rows.take(np.flatnonzero(judged)))
+    shares = _fit_shares(start, end, has_id[judged], rows.take(np.flatnonzero(judged)))
     if shares is None:
         return None
     own_features = Subset(np.arange(rows.matrix.shape[1]))
@@ -74,7 +74,7 @@ def search_with_ids(
     return SearchResult(replace(first.blend, returning=found), held_out)
 
 
-def _with_ids_parted(rows: Rows, folds: int, seed: int) -> Rows:
+def _with_ids_across_folds(rows: Rows, folds: int, seed: int) -> Rows:
     rng = np.random.default_rng(seed)
     stays_whole = rng.integers(_ONE_NEW_IN, size=rows.units.max() + 1)[rows.units] == 0
     units = np.where(stays_whole, rows.units, rows.units.max() + 1 + np.arange(len(rows)))
@@ -83,7 +83,7 @@ def _with_ids_parted(rows: Rows, folds: int, seed: int) -> Rows:
     return replace(rows, units=units, inner_units=None, splits=splits, by_split=None)
 
 
-def _shares_that_pay(start: Floats, end: Floats, has_id: Flags, rows: Rows) -> Floats | None:
+def _fit_shares(start: Floats, end: Floats, has_id: Flags, rows: Rows) -> Floats | None:
     """How far each id moves a row's logits from `start` to `end`; None if luck gains as much."""
     if not len(rows):
         return None

@@ -82,7 +82,7 @@ class Rows:
     in_bursts: bool = False
     #: The schema's features whose levels the user said will return, so that each one is learnt.
     recurring: tuple[int, ...] = ()
-    #: The schema's features that name individuals. No member sees them.
+    #: The schema's features that are ids of entities. No member sees them.
     ids: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:

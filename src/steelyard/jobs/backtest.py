@@ -199,8 +199,8 @@ class _Log:
             arrivals = self._events[ARRIVAL]
             is_late = (arrivals >= moment) & (arrivals != NEVER)
             # Where only positives are reported, a row that is still to be reported looks negative.
-            is_silent = ((codes != NO_LABEL) & (arrivals == NEVER)).any()
-            unreported = self.model.policy_.negative if is_silent else NO_LABEL
+            only_positives = ((codes != NO_LABEL) & (arrivals == NEVER)).any()
+            unreported = self.model.policy_.negative if only_positives else NO_LABEL
             codes = np.where(is_late & (codes != NO_LABEL), unreported, codes)
             column = X.columns[locate_one(column, X.columns)]
             X = X.assign(**{column: X[column].mask((is_late | (codes == NO_LABEL))[before])})
@@ -234,8 +234,9 @@ def replay(
         every = log.timeline.ticks_in(schedule.every, "The time between refits")
         start, is_ready = _start(log, schedule.start, every)
         moments, periods = _periods(log, start, every)
-        fitted = runner.run("Refitting", _fit_at, log, moments[is_ready:])
-        models = _models_in_use([model] * is_ready + fitted, list(map(log.spelled, periods)))
+        given, dates = [model] if is_ready else [], list(map(log.spelled, periods))
+        fitted = runner.run("Refitting", _fit_at, log, moments[len(given) :])
+        models = _models_in_use(given + fitted, dates)
 
         predictor, cold = Predictor(model), "none" if model.recipe_ else None
         known = recent_rows(predictor, log.X, log.labels(log.codes), None, None, cold)
@@ -247,7 +248,7 @@ def replay(
             if own is not models[0]:
                 decided = _decide(models[0], log, decided, schedule.in_order)
             first_decided.append(decided.decided)
-    refits, names = len(set(map(id, models))) - 1, [f"from {log.spelled(x)}" for x in periods]
+    refits, names = len(set(map(id, models))) - 1, [f"from {date}" for date in dates]
     starts = np.array([log.column.local[rows].min() for rows in periods])
     kept = np.concatenate(first_decided)
     champions = {"never_refitted": Champion("", kept)}
@@ -258,7 +259,7 @@ def replay(
         "decision": predictor.decision_names[np.concatenate([x.decided for x in batches])],
         "never_refitted": predictor.decision_names[kept],
     }
-    notes = [*_in_words(log, periods[0], is_ready, refits, every), *notes]
+    notes = [*_in_words(log, dates[0], is_ready, refits, every), *notes]
     found = replace(found, notes=[*notes, *found.notes], warnings=[*warned, *found.warnings])
     return Backtest(
         **vars(found),
@@ -322,8 +323,7 @@ def _periods(log: _Log, start: int, every: int) -> tuple[list[int], list[Ints]]:
     # One model decides the whole of a day that has a limit, or the limit would be spent twice.
     for period in {limit.period for limit in Predictor(log.model).policy.limits} - {None}:
         limited = period_numbers(log.column.calendar_times[rows], str(period))
-        numbers = np.minimum(numbers, pd.Series(numbers).groupby(limited).transform("min"))
-    numbers = np.asarray(numbers)
+        numbers = pd.Series(numbers).groupby(limited).transform("min").to_numpy()
     used = np.unique(numbers)
     return (start + every * used).tolist(), [rows[numbers == number] for number in used]
 
@@ -367,14 +367,12 @@ def _decide(
     )
 
 
-def _in_words(log: _Log, first: Ints, is_ready: bool, refits: int, every: int) -> list[str]:
-    start, spoken = log.spelled(first), log.timeline.spoken
+def _in_words(log: _Log, start: str, is_ready: bool, refits: int, every: int) -> list[str]:
+    anew = "a model fitted to the rows before, as the given one may have seen later rows"
+    count = "once" if refits == 1 else f"{refits} times"
     notes = [
-        f"The replay starts at {start} with the given model."
-        if is_ready
-        else f"The replay starts at {start} with a model fitted to the rows before, as the given "
-        "one may have seen later rows.",
-        f"It was refitted {'once' if refits == 1 else f'{refits} times'}, every {spoken(every)}.",
+        f"The replay starts at {start} with {'the given model' if is_ready else anew}.",
+        f"It was refitted {count}, every {log.timeline.spoken(every)}.",
     ]
     if not log.knows_delay:
         notes.append("Labels were taken to be known at once; if they are not, give --label-delay.")
