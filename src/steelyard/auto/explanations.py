@@ -1,8 +1,8 @@
 """Which columns moved a row's risk, and which matter overall, for any model of probabilities.
 
-Attributions are Shapley values, by antithetic permutation sampling: a background row is turned into
-the row at hand one column at a time, in one order and then in its reverse. They add up exactly, and
-are the exact Shapley values wherever columns interact at most in pairs.
+Attributions are Shapley values (SHAP), by antithetic permutation sampling: a background row is
+turned into the row at hand one column at a time, in one order and then in its reverse. They add up
+exactly, and are the exact Shapley values wherever columns interact at most in pairs.
 """
 
 import statistics
@@ -65,8 +65,8 @@ class Explainer:
     Attributes
     ----------
     ordinary : a few synthetic background rows, from each feature's quantiles in the negative class.
-    importances : for each column, its share of the squared change in the log probabilities when one
-        column at a time is shuffled.
+    importances : permutation importance: each column's share of the squared change in the log
+        probabilities when one column at a time is shuffled.
     """
 
     ordinary: Floats

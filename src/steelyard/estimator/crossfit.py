@@ -1,4 +1,4 @@
-"""The one loop that fits on some rows and scores the others."""
+"""Cross-validation: the one loop that fits on some rows and scores the others, out of fold."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Folds that do not leak: copies of a row, and rows of one group, stay together."""
+"""Cross-validation folds that do not leak: copies of a row, and a group's rows, stay together."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A schema's matrix as numbers on one scale, and piecewise-linear features of those."""
+"""Scaling, imputation and one-hot encoding of a schema's matrix, and piecewise-linear features."""
 
 from dataclasses import astuple, dataclass
 

@@ -137,7 +137,7 @@ def _with_round_thresholds(forest: Forest, matrix: Floats) -> Forest:
 
 
 def choose_stage(validation: Rows, member: Member, folds: Sequence[FoldScores]) -> Candidate:
-    """The member at the best stage of its path, from its scores on each split.
+    """Early stopping and hyperparameter tuning: the member at the best stage of its path.
 
     Stages are compared after calibration, since a model that ranks better may be overconfident.
     A split's rows are scored at the stage that the other rows prefer, never at their own best.

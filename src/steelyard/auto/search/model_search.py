@@ -1,4 +1,4 @@
-"""The search: cross-fit the members, blend them, and score every row with what did not see it."""
+"""Model selection: cross-fit the members, blend them, and score every row out of fold."""
 
 from dataclasses import dataclass, replace
 from itertools import islice

@@ -1,4 +1,4 @@
-"""Which candidates are blended, and with what weights."""
+"""Stacking: which candidates are blended, and with what weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -96,7 +96,7 @@ def leave_out_leaking_dates(table: TrainingTable, time: str | None) -> None:
 
 
 def _leave_out(table: TrainingTable, name: str, evidence: str) -> None:
-    if table.leave_out(name, "hindsight"):
+    if table.leave_out(name, "hindsight"):  # What saved models call target leakage.
         table.warn(
             f"{name!r} is left out, for it gives the label away (target leakage): {evidence}. If "
             f"it really is known when deciding, overrule that with {option('keep', name)}."
