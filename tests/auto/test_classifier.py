@@ -28,7 +28,7 @@ def model():
     return AutoCostClassifier(BY_AMOUNT, random_state=0).fit(*payments())
 
 
-def test_the_blend_saves_on_new_rows_about_what_it_promised(model):
+def test_the_blend_saves_on_new_rows_about_what_it_estimated(model):
     X, y = payments(5000, seed=1)
     low, high = model.promise_.savings_interval
     assert 0 < low < savings(y, model.predict(X), BY_AMOUNT, X) < high
@@ -119,7 +119,7 @@ def test_sampled_rows_keep_each_class_total_and_the_probabilities():
     assert np.abs(proba - truth).mean() < 0.008
 
 
-def test_a_capacity_binds_a_batch_and_its_cut_decides_a_single_row():
+def test_a_capacity_binds_a_batch_and_its_threshold_decides_a_single_row():
     X, y = blobs(400, 100)
     model = quick(capacity=0.1).fit(X, y)
     decided = model.decisions(X)

@@ -1,4 +1,4 @@
-"""The promised cost is not optimistic."""
+"""The estimated cost is not optimistic."""
 
 import numpy as np
 import pytest

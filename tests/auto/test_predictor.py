@@ -26,7 +26,7 @@ def capped(capacity, weights=None, times=None):
     return model.fit(*blobs(160, 40), weights, times=times)
 
 
-def test_a_capacity_set_after_a_fit_moves_the_cut_for_single_rows():
+def test_a_capacity_set_after_a_fit_moves_the_threshold_for_single_rows():
     model = capped(0.02)
     assert model.set_params(capacity=0.15).gain_cut_ == capped(0.15).gain_cut_
     assert model.set_params(capacity=None).gain_cut_ is None

@@ -43,7 +43,7 @@ def test_periods_of_a_limit_are_days_in_any_unit_of_unix_time():
     assert found.workload.iloc[:, 1].max() == 5
 
 
-def test_the_promise_in_order_allows_for_the_spread_between_periods():
+def test_the_estimate_in_order_allows_for_the_spread_between_periods():
     model = fitted(*table(3000, tide=2.0), time="ts", capacity="20/day")
     spread = model.promise_.period_spread[0]
     assert spread > 0
@@ -83,7 +83,7 @@ def test_an_action_is_right_if_it_suits_the_label():
         assert model.score(X[["x"]], y) == right.mean() > 0.5
 
 
-def test_a_batch_has_no_warning_of_its_own_and_a_code_for_a_gap_counts():
+def test_a_batch_has_no_warning_of_its_own_and_a_code_for_a_missing_value_counts():
     X, y = table(400)
     X = X[["x"]].assign(fee=10.0 + np.arange(400) % 7)
     model = fitted(X, y, Costs.binary(1, fn="fee", fp=1), drop=["fee"])
@@ -102,7 +102,7 @@ def by_command(folder, X, y, *options):
     return load(folder / "m")
 
 
-def test_the_clock_keeps_the_date_order_of_the_training_file(tmp_path):
+def test_the_time_column_keeps_the_date_order_of_the_training_file(tmp_path):
     X, y = table(600)
     X["ts"] = pd.to_datetime(X["ts"], unit="ms").dt.strftime("%d/%m/%Y")
     model = by_command(tmp_path, X, y, "--capacity", "20/month", "--drop", "ts")
@@ -112,7 +112,7 @@ def test_the_clock_keeps_the_date_order_of_the_training_file(tmp_path):
     assert predict_large(model, tmp_path / "april.csv", tmp_path / "out.csv").flagged == 20
 
 
-def test_a_unix_time_that_is_as_long_as_a_code_is_a_clock(tmp_path):
+def test_a_unix_time_that_is_as_long_as_a_code_is_a_time_column(tmp_path):
     X, y = table(600)
     X["ts"] = X["ts"] * 1_000_000 + 1
     model = by_command(tmp_path, X, y, "--capacity", "1/day")

@@ -14,7 +14,7 @@ def train(tables):
     return pd.read_csv(tables / "train.csv", dtype={"id": str})
 
 
-def test_json_is_the_models_promise(steelyard, tables, train):
+def test_json_is_the_models_estimate(steelyard, tables, train):
     found = steelyard("fit", tables / "train.csv", FIT, "--fn 5 --fp 1 --json").json
     model = load("m.steelyard")
     counts = train["label"].value_counts().to_dict()

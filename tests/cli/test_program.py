@@ -37,7 +37,7 @@ def test_the_demo_says_what_it_does_and_its_next_steps_work(steelyard, monkeypat
     assert [run(command) for command in commands[1:]] == [0, 0]
 
 
-def test_the_demo_table_has_gaps_and_one_percent_fraud():
+def test_the_demo_table_has_missing_values_and_one_percent_fraud():
     table = simulate_payments(2000)
     assert (table["outcome"] == "fraud").sum() == 20
     assert table["km_from_home"].isna().any()

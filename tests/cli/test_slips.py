@@ -65,7 +65,7 @@ def test_fitting_a_resampled_table_is_called_out(steelyard, tables):
     assert any("written by resample" in warning for warning in fitted["warnings"])
 
 
-def test_evaluate_refuses_costs_known_only_in_hindsight(steelyard, model, train):
+def test_evaluate_refuses_costs_that_leak_the_target(steelyard, model, train):
     train.assign(loss=train["amount"] * (train["label"] == "fraud")).to_csv("t.csv", index=False)
     for column, complaint in [("loss", "gives the label away"), ("label", "is the target")]:
         ran = steelyard("evaluate", model, "t.csv --fp 1 --fn", column)
@@ -101,7 +101,7 @@ def test_a_comparison_states_its_costs_and_the_rows_left_out(steelyard, tables):
     assert "earliest rows" in notes
 
 
-def test_the_model_remembers_what_stood_for_a_gap(steelyard, train):
+def test_the_model_remembers_what_stood_for_a_missing_value(steelyard, train):
     train.to_csv("gaps.csv", index=False)
     train.to_csv("coded.csv", index=False, na_rep="-999")
     train.fillna(-999).to_csv("floats.csv", index=False)

@@ -29,7 +29,7 @@ def judged(model, rows, **terms):
     return report.as_dict(report.evaluate(model, rows[["date", "risk"]], rows["label"], **terms))
 
 
-def test_rows_like_training_keep_the_promise_whatever_their_number(model):
+def test_rows_like_training_meet_the_estimate_whatever_their_number(model):
     for seed, count in enumerate([100, 500, 4000, 4000], 1):
         assert judged(model, log(seed, "2026")[:count])["verdict"] == "kept"
 

@@ -113,7 +113,7 @@ def test_in_order_a_row_takes_its_best_action_that_has_room():
 @pytest.mark.parametrize(
     "capacity", ["review=5%", ["review=5%", "decline=3%"], ["8%", "review=2%"]]
 )
-def test_the_cuts_let_through_the_share_that_the_limits_do(capacity):
+def test_the_thresholds_let_through_the_share_that_the_limits_do(capacity):
     policy, scored = with_thresholds(capacity, rows=20_000)
     by_cuts, by_rank = policy.choose_in_order(scored), policy.choose(scored)
     np.testing.assert_allclose(np.bincount(by_cuts), np.bincount(by_rank), rtol=0.05)

@@ -129,7 +129,7 @@ def test_the_interval_allows_for_misses_that_a_small_audit_did_not_meet(desk):
     assert found["missed"] >= 0
 
 
-def test_rivals_are_compared_on_all_rows_only_under_an_audit(desk):
+def test_champions_are_compared_on_all_rows_only_under_an_audit(desk):
     rule = np.where(X["b"] < -1, "bad", "good")
     true = figures(desk, X, Y, incumbent=rule)["incumbent"]["saving_per_row"]
     found = figures(desk, *given_back(desk, X, Y, "good", share=0.2), incumbent=rule)["incumbent"]

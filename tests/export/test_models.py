@@ -117,7 +117,7 @@ def test_a_blend_of_three_classes_with_a_novelty_guard_is_reproduced():
     [0.05, 0, {"review": 0.03}, {"decline": 0}, ["10%", "review=4%"], ["review=2%", "decline=2%"]],
     ids=str,
 )
-def test_the_stored_cuts_decide(model, capacity):
+def test_the_stored_thresholds_decide(model, capacity):
     unlimited = model.predict(NEW)
     assert (assert_same(model.set_params(capacity=capacity)) != unlimited).any()
 
@@ -177,7 +177,9 @@ def test_a_format_1_model_is_exported(name, tmp_path):
     assert names >= set(load(path).schema_.kinds)
 
 
-def test_the_command_keeps_codes_for_gaps_and_describes_the_graph(tmp_path, monkeypatch, capsys):
+def test_the_command_keeps_codes_for_missing_values_and_describes_the_graph(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     X.drop(columns="at").assign(y=y).to_csv("orders.csv", index=False, na_rep="-999")
     options = "--target y --positive bad --fn amount+fee --fp 9 --drop fee --method logistic"

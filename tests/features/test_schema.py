@@ -54,7 +54,7 @@ def test_date_parts():
     assert TableSchema.fit(frame).encode(frame).tolist() == [[33.25, 2, 3, 1, 6]]
 
 
-def test_categories_match_across_spellings_and_unseen_ones_are_gaps():
+def test_categories_match_across_spellings_and_unseen_ones_are_missing_values():
     schema = TableSchema.fit(pd.DataFrame({"a": ["Yes", "yes", "No"], "b": [True, True, False]}))
     got = schema.encode(pd.DataFrame({"a": [" YES ", "no", "maybe"], "b": [1, 0, 1]}))
     np.testing.assert_array_equal(got, [[0, 0], [1, 1], [np.nan, 0]])

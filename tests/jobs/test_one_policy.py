@@ -65,7 +65,7 @@ def test_every_route_decides_alike(seed, models, tmp_path):
 
 
 @pytest.mark.parametrize("which", range(3))
-def test_the_promise_and_the_report_decide_held_out_rows_as_new_ones(which, models):
+def test_the_estimate_and_the_report_decide_held_out_rows_as_new_ones(which, models):
     model = models[which]
     held, outcome = model.held_out_, as_evaluation(model)
     assert (model.policy_.choose(held) == held.decided).all()
@@ -78,7 +78,7 @@ def test_the_promise_and_the_report_decide_held_out_rows_as_new_ones(which, mode
     np.testing.assert_allclose(again.assessment.costs, model.promise_.costs)
 
 
-def test_a_share_is_hard_where_there_is_room_and_a_cut_where_there_is_none(models):
+def test_a_share_is_hard_where_there_is_room_and_a_threshold_where_there_is_none(models):
     frauds = X.head(40).assign(risk=4.0, amount=500.0)
     assert (models[1].predict(frauds[:5]) == "fraud").all()
     assert (models[1].predict(frauds) == "fraud").sum() == 2
@@ -90,7 +90,7 @@ def test_a_share_is_hard_where_there_is_room_and_a_cut_where_there_is_none(model
     assert (models[2].decisions(slight[:2], capacity=5).decision == "fraud").all()
 
 
-def test_a_loaded_model_finds_its_cut_again(models, tmp_path):
+def test_a_loaded_model_finds_its_threshold_again(models, tmp_path):
     loaded = reloaded(models[1], tmp_path)
     assert loaded.set_params(capacity=0.12).gain_cut_ == fitted(capacity=0.12).gain_cut_
     gains = np.sort(fitted(DEARER).held_out_.gains)[::-1]
@@ -98,7 +98,7 @@ def test_a_loaded_model_finds_its_cut_again(models, tmp_path):
     assert not np.isin(X["amount"], loaded.policy_.sketch.amounts["amount"]).mean() > 0.1
 
 
-def test_a_cut_on_another_cost_column_is_refused_only_where_it_is_needed(models):
+def test_a_threshold_on_another_cost_column_is_refused_only_where_it_is_needed(models):
     costs = Costs.binary("fraud", fn="fee", fp=10)
     assert (models[1].decisions(X.assign(fee=900), costs).decision == "fraud").sum() == 45
     with pytest.raises(InputError, match="costs on a column that the fit's costs did not read"):

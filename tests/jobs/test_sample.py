@@ -74,7 +74,7 @@ def test_spellings_are_one_class_and_unlabelled_rows_are_never_drawn():
     assert sample.weights.sum() == pytest.approx(4_150)
 
 
-def test_probabilities_and_the_promise_speak_of_the_whole_table(rows, model, unfitted):
+def test_probabilities_and_the_estimate_speak_of_the_whole_table(rows, model, unfitted):
     X, y = rows.drop(columns="label"), rows["label"]
     whole = unfitted().fit(X, y).promise_
     assert model.predict_proba(X)[:, 0].mean() == pytest.approx((y == "fraud").mean(), rel=0.1)

@@ -55,7 +55,7 @@ def test_evaluate(rows, model, tmp_path, capacity):
         assert found.savings == pytest.approx(metrics.savings(*given))
 
 
-def test_drift_and_gaps_are_counted_across_batches(rows, model, tmp_path):
+def test_drift_and_missing_values_are_counted_across_batches(rows, model, tmp_path):
     changed = rows.assign(age=rows["age"] * 365, amount=rows["amount"].mask(rows.index % 500 == 0))
     changed.to_parquet(tmp_path / "rows.parquet")
     with pytest.warns(UserWarning) as caught:
@@ -85,7 +85,9 @@ def test_other_data_is_refused(rows, folder, model):
         predict_large(model, folder)
 
 
-def test_a_gap_in_a_new_cost_column_is_named_by_its_row_in_the_file(rows, model, tmp_path):
+def test_a_missing_value_in_a_new_cost_column_is_named_by_its_row_in_the_file(
+    rows, model, tmp_path
+):
     fees = rows["amount"].mask(rows.index == 5_000)
     rows.assign(fee=fees).to_csv(tmp_path / "rows.csv", index=False)
     costs = Costs.binary("fraud", fn="fee", fp=10)
@@ -94,7 +96,7 @@ def test_a_gap_in_a_new_cost_column_is_named_by_its_row_in_the_file(rows, model,
 
 
 @pytest.mark.filterwarnings("ignore::steelyard.SteelyardWarning")
-def test_large_tables_take_rivals_and_breakdowns(rows, folder, model, unfitted):
+def test_large_tables_take_champions_and_breakdowns(rows, folder, model, unfitted):
     asked = {"incumbent": "amount", "by": {"abroad": None, "age": [40]}}
     large = report.as_dict(evaluate_large(model, folder, "label", against=model, **asked))
     small = report.evaluate(model, rows.drop(columns="label"), rows["label"], **asked)

@@ -95,7 +95,7 @@ def test_every_distinct_score_is_tried():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_cuts_match_a_count_by_hand(seed):
+def test_thresholds_match_a_count_by_hand(seed):
     rng = np.random.default_rng(seed)
     scores = 1 + rng.integers(12, size=60) * np.finfo(float).eps
     truth, (weights, flagging, passing) = rng.random(60) < 0.3, rng.random((3, 60))

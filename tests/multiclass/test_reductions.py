@@ -146,7 +146,7 @@ def test_class_weights_by_label_reach_members_that_face_groups(reduction, as_num
 
 
 @pytest.mark.parametrize("container", [np.asarray, pl.DataFrame, sparse.csr_array])
-def test_the_default_member_takes_gaps_that_training_did_not_have(container):
+def test_the_default_member_takes_missing_values_that_training_did_not_have(container):
     X, y = blobs(60, 20)
     model = OneVsOneClassifier().fit(container(X), y)
     found = model.predict_proba(container(np.array([[np.nan, 2], [X[:, 0].mean(), 2]])))

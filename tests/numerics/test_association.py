@@ -3,7 +3,7 @@ import numpy as np
 from steelyard.numerics.association import association
 
 
-def test_a_trend_a_bend_and_a_gap_stand_out_and_noise_passes_at_most_by_its_chance():
+def test_a_trend_a_bend_and_a_missing_value_stand_out_and_noise_passes_at_most_by_its_chance():
     rng = np.random.default_rng(0)
     X, codes = rng.normal(size=(600, 2000)), (np.arange(600) % 4 == 0).astype(int)
     X[:, 0] += 0.7 * codes

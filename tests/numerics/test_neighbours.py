@@ -85,7 +85,7 @@ def test_ties_fall_the_same_way_on_any_number_of_threads():
         np.testing.assert_array_equal(nearest(points, rows, rows, 5)[0], alone)
 
 
-def test_gaps_stand_at_the_median_and_a_mismatch_is_one_typical_deviation():
+def test_missing_values_stand_at_the_median_and_a_mismatch_is_one_typical_deviation():
     X = np.array([[0, 0], [2, 1], [np.nan, np.nan], [10, 0]])
     points = Points.from_features(X, np.array([0, 2]))
     assert points.numbers[:, 0].tolist() == [0, 2, 2, 10]

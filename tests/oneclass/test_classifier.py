@@ -28,7 +28,7 @@ def test_any_description_of_either_class(description, target, label):
     assert_array_equal(model.predict(new), model.decision_function(new) > 0)
 
 
-def test_other_rows_move_only_the_cut():
+def test_other_rows_move_only_the_threshold():
     X, y = blobs(200, 3, shift=3)
     near = OneClassClassifier(random_state=0).fit(X, y)
     far = OneClassClassifier(random_state=0).fit(X + 5 * y[:, None], y)
@@ -37,7 +37,7 @@ def test_other_rows_move_only_the_cut():
 
 
 @pytest.mark.parametrize("miss", [1, 20])
-def test_the_cut_is_near_the_cheapest_for_new_rows(miss):
+def test_the_threshold_is_near_the_cheapest_for_new_rows(miss):
     (X, y), (new, truth) = blobs(1800, 200, shift=2), blobs(9000, 1000, seed=1, shift=2)
     costs = Costs.binary(positive=1, fn=miss, fp=1)
     model = OneClassClassifier(DensityDescription(), costs, random_state=0).fit(X, y)
@@ -67,7 +67,7 @@ def test_a_raw_frame_with_per_row_costs():
     assert flagged(1) > 0.5 > flagged(30)
 
 
-def test_scores_stay_finite_when_no_cut_pays():
+def test_scores_stay_finite_when_no_threshold_pays():
     X, y = blobs(200, 5, shift=0)
     X[y == 1] /= 100
     model = OneClassClassifier(DensityDescription(), Costs.binary(1, fn=1, fp=1), random_state=0)

@@ -41,7 +41,7 @@ def test_the_mixture_finds_its_components():
     assert_allclose(model.score_samples(X), expected, atol=1e-3)
 
 
-def test_parzen_scores_and_their_left_out_cut():
+def test_parzen_scores_and_their_left_out_threshold():
     X = clustered(59)
     X /= X.std(axis=0)
     model = DensityDescription(method="parzen", bandwidth=0.3).fit(X)

@@ -35,7 +35,7 @@ def test_each_plot_draws_any_names_on_the_given_axes(plot, hostile_model, ax):
     assert pickle.loads(pickle.dumps(ax)).has_data()
 
 
-def test_the_chosen_point_and_the_matrix_are_the_promise(model, ax):
+def test_the_chosen_point_and_the_matrix_are_the_estimate(model, ax):
     promise = model.promise_
     point = report.plot_cost_curve(model, ax).lines[-1].get_xydata()
     np.testing.assert_allclose(point, [[promise.flagged_share, promise.cost_per_row]])

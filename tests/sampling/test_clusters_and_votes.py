@@ -34,7 +34,7 @@ def test_centroids_are_those_of_the_given_clusterer():
     assert set(hard[:12]) == set(cdist(centres, X[y == 0]).argmin(axis=1))
 
 
-def test_a_centroid_leaves_gaps_out_and_keeps_types():
+def test_a_centroid_leaves_missing_values_out_and_keeps_types():
     X = pd.DataFrame(
         {"size": [0.0, 1, 5, 900, 901, 902, 50, 60], "count": pd.array([1, None, 4] * 2 + [0, 0])}
     ).assign(town=list("aaabbbcc"))

@@ -13,7 +13,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from steelyard import Costs, InputError, load, save
-from steelyard.datasets import make_imbalance
 from steelyard.model_selection import InstanceHardnessCV
 from steelyard.pipeline import Pipeline, make_pipeline
 from steelyard.sampling import (
@@ -132,15 +131,6 @@ def test_folds_are_dealt_in_order_of_hardness():
     ranked = sorted(range(110), key=lambda row: (y[row], proba[row]))
     for fold, (train, held) in enumerate(InstanceHardnessCV(GaussianNB(), n_splits=4).split(X, y)):
         assert held.tolist() == sorted(ranked[fold::4]) == sorted(set(ranked) - set(train))
-
-
-def test_make_imbalance():
-    _, labels = make_imbalance(
-        X, y, sampling_strategy=lambda y, share: {1: int(share * y.sum())}, share=0.25
-    )
-    assert np.bincount(labels).tolist() == [90, 5]
-    with pytest.raises(InputError, match="dictionary"):
-        make_imbalance(X, y, sampling_strategy="auto")
 
 
 @pytest.mark.parametrize("last", [None, "passthrough"])

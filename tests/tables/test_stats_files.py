@@ -48,7 +48,7 @@ def test_labelled_codes_are_words_and_quantities_stay_numbers(tmp_path, form):
     assert read_table(tmp_path / "t").to_dict("list") == expected
 
 
-def test_declared_missing_values_are_gaps(tmp_path):
+def test_declared_missing_values_are_missing_values(tmp_path):
     frame = pd.DataFrame({"age": [30, 98, 99]})
     labels = {"age": {98: "refused", 99: "not asked"}}
     ranges = {"age": [{"lo": 98, "hi": 99}]}

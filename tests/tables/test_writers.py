@@ -66,7 +66,9 @@ def test_formulas_are_inert_and_negative_numbers_are_not_touched(tmp_path):
     assert [cell for (cell,) in rows] == ["=name", *formulas, -5, *others[1:]]
 
 
-def test_batches_with_different_gaps_share_one_parquet_schema(saved, tmp_path, small_batches):
+def test_batches_with_different_missing_values_share_one_parquet_schema(
+    saved, tmp_path, small_batches
+):
     source = saved("n,note\n" + "1,\n" * 3_000 + ",late\n2.5,\n")
     frame = pd.read_parquet(copy_with_scores(source, tmp_path / "out.parquet"))
     assert (len(frame), frame["n"].sum(), frame["note"][3_000]) == (3_002, 3_002.5, "late")

@@ -82,7 +82,7 @@ def test_each_kind_of_table_is_held_out_in_its_own_way(name, kind, left_out):
 
 
 @pytest.mark.parametrize("name", ["customer ids as text", "slow change", "late positives"])
-def test_the_promise_holds_on_fresh_rows(name):
+def test_the_estimate_holds_on_fresh_rows(name):
     _, low, high, realised, plain = try_trap(BY_NAME[name], 0, method="logistic")
     assert low - 0.05 <= realised <= high + 0.05
     assert realised > plain - 0.06
@@ -107,7 +107,7 @@ def test_near_duplicates_do_not_vouch_for_derived_features():
     assert model.fit(*table("jittered copies")).derived_features_ == []
 
 
-def test_with_a_clock_entities_are_not_grouped():
+def test_with_a_time_column_entities_are_not_grouped():
     X, y = table("customer numbers")
     found = chosen(X.assign(date=pd.date_range("2025", periods=len(X), freq="h")), y)
     assert (found["kind"], found["entities"]) == ("forward", ["customer"])
@@ -121,7 +121,7 @@ def test_a_calendar_part_must_have_come_round_again():
     assert model.schema_.columns[-1].parts == ("weekday", "hour")
 
 
-def test_a_date_in_separate_columns_is_a_clock():
+def test_a_date_in_separate_columns_is_a_time_column():
     X, y = table("bad days")
     dates = X.pop("date").dt
     X = X.assign(month=dates.month, day=dates.day)
@@ -157,7 +157,7 @@ def test_bursts_widen_the_interval_and_do_not_drown_the_skill():
     assert model.promise_.period_spread[0] > 0.1 * model.promise_.cost_per_row
 
 
-def test_a_measurement_that_parts_the_classes_is_no_hindsight_unless_it_is_the_label():
+def test_a_measurement_that_parts_the_classes_is_no_leakage_unless_it_is_the_label():
     rng = np.random.default_rng(0)
     y, X = np.arange(2000) % 10 == 0, pd.DataFrame(rng.normal(size=(2000, 2)), columns=["a", "b"])
     assert not chosen(X.assign(a=X["a"] + 6 * y), 1 * y)["left_out"]

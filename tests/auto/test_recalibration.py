@@ -30,7 +30,7 @@ def log_odds(model, X):
     return np.diff(-np.log(model.predict_proba(X)))
 
 
-def test_it_is_platt_scaling_and_its_promise_holds(model, fitted, tmp_path):
+def test_it_is_platt_scaling_and_its_estimate_holds(model, fitted, tmp_path):
     (X, y), later = loans(8000, 1, stress=1.2), loans(8000, 2, stress=1.2)
     assert model.recalibrate(X, y) is model
     platt = LogisticRegression().fit(log_odds(fitted, X), y)
@@ -56,7 +56,7 @@ def test_no_held_out_probability_has_seen_its_own_label(model, monkeypatch):
     assert moved.tolist() == [False] * 300 + [True] * 300
 
 
-def test_the_cut_fills_the_capacity_again(model):
+def test_the_threshold_fills_the_capacity_again(model):
     model.set_params(capacity=0.05)
     later, before = loans(4000, 2, stress=1.5)[0], model.gain_cut_
     model.recalibrate(*loans(4000, 1, stress=1.5))

@@ -209,7 +209,7 @@ def test_several_positive_labels_make_one_class(steelyard, nights, rng):
 
 
 @pytest.mark.parametrize("drop", ["", "--drop amount"])
-def test_a_cost_column_keeps_its_code_for_a_gap(steelyard, nights, rng, drop):
+def test_a_cost_column_keeps_its_code_for_a_missing_value(steelyard, nights, rng, drop):
     nights["amount"] = np.where(rng.random(ROWS) < 0.1, -999, rng.integers(3, 20, ROWS))
     nights.to_csv("t.csv", index=False)
     steelyard("fit t.csv --missing -999", drop, FIT.replace("--fn 5", "--fn amount"))
