@@ -176,3 +176,11 @@ def test_a_bad_row_is_numbered_as_in_the_file(steelyard, tables, train, verb, co
     ran = steelyard(verb, words[verb])
     assert ran.status == 2
     assert "in row 151" in " ".join(ran.err.split())
+
+
+@pytest.mark.parametrize("command", [f"fit {FIT}", "compare --target label --method lda"])
+def test_a_parquet_file_without_rows_is_refused(steelyard, train, command):
+    train[:0].to_parquet("t.parquet")
+    ran = steelyard(command, "t.parquet")
+    assert ran.status == 2
+    assert "t.parquet: Column 'label' holds no labels" in " ".join(ran.err.split())
