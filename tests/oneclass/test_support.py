@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.metrics.pairwise import pairwise_kernels, polynomial_kernel, rbf_kernel
 
-from steelyard import InputError
+from steelyard import InputError, load, save
 from steelyard.oneclass import SVDD, OneClassSVM
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -71,6 +71,14 @@ def test_svdd_with_any_kernel_is_libsvm_on_shifted_distances():
     assert_allclose(stored.score_samples(gram, diagonal=gram.diagonal()), expected, atol=1e-4)
     with pytest.raises(InputError, match="diagonal="):
         stored.predict(gram)
+
+
+def test_svdd_on_a_precomputed_kernel_with_any_diagonal_can_be_saved(tmp_path):
+    gram = polynomial_kernel(normal(40))
+    model = SVDD(kernel="precomputed").fit(gram)
+    save(model, tmp_path / "ball.steelyard")
+    found = load(tmp_path / "ball.steelyard").score_samples(gram, gram.diagonal())
+    assert_allclose(found, model.score_samples(gram, gram.diagonal()))
 
 
 def test_with_a_constant_diagonal_svdd_scores_twice_the_one_class_svm():

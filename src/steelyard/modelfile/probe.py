@@ -77,9 +77,13 @@ def _score(model: Any, method: str, probe: dict[str, Any]) -> np.ndarray:
         rows = pd.DataFrame(rows, columns=names)
         for position, texts in probe["texts"].items():
             rows.isetitem(position, np.array(texts, dtype=object))
+    given: dict[str, Any] = {}
+    if getattr(model, "recipe_", None) is not None:
+        given["history"] = "none"
+    if hasattr(model, "diagonal_") and model.diagonal_ is None:  # A precomputed SVDD needs one.
+        given["diagonal"] = np.ones(len(rows))
     with held_warnings(), np.errstate(all="ignore"):
-        cold = {} if getattr(model, "recipe_", None) is None else {"history": "none"}
-        return np.asarray(getattr(model, method)(rows, **cold))
+        return np.asarray(getattr(model, method)(rows, **given))
 
 
 def _columns(model: Any) -> dict[int, Any]:
