@@ -183,4 +183,4 @@ def test_a_parquet_file_without_rows_is_refused(steelyard, train, command):
     train[:0].to_parquet("t.parquet")
     ran = steelyard(command, "t.parquet")
     assert ran.status == 2
-    assert "t.parquet: Column 'label' holds no labels" in " ".join(ran.err.split())
+    assert "t.parquet has no rows" in " ".join(ran.err.split())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard.errors import InputError
 from steelyard.estimator.parameters import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
@@ -42,6 +43,8 @@ def take_census(runner: Runner, source: Source) -> Census:
             spellings += counts
             check_spellings(spellings, target)
             runner.progress("Counting labels", spellings.total(), 0)
+    if not sum(part_rows):
+        raise InputError(f"{source.name or 'The frame'} has no rows.")
     return Census(part_rows, spellings)
 
 

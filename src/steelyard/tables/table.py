@@ -149,8 +149,7 @@ class Table:
         """Whether the format stores the target as text, though it could have stored numbers."""
         if not self.source.keeps_types:
             return False
-        first = next(self.labels_only().cells(), None)
-        return first is not None and is_text(first.table[self.target])
+        return is_text(next(self.labels_only().cells()).table[self.target])
 
     def column(self, name: str) -> str:
         """The file's own spelling of a column name."""
