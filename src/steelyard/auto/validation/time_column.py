@@ -98,9 +98,10 @@ def given_times(time: Any, training: Training) -> RowTimes | None:
     refuse_name("times", times)
     name, times = str(getattr(times, "name", None) or "times"), as_series(times)
     check_length("times", times, len(training.codes))
-    read = read_time_column(times, name)
+    fitted = fit_time_column(name, times)
+    read = read_time_column(times, name, fitted)
     refuse_missing_times(name, np.isnan(read.instants))
-    column = fit_time_column(name, times) if name in names else SplitDate.named(name, names)
+    column = fitted if name in names else SplitDate.named(name, names)
     if column and not read.dated:  # Long digits may have passed for a code.
         column = Number(name, format=column.format)
     time_column = column if isinstance(column, Date | Number) else None
