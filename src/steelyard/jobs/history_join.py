@@ -12,7 +12,6 @@ import numpy as np
 from steelyard._support.names import locate, locate_one
 from steelyard._support.spool import Spool
 from steelyard.errors import (
-    InputError,
     SteelyardWarning,
     errors_within,
     held_warnings,
@@ -65,8 +64,7 @@ def read_events(
                 part_rows[-1] += len(events)
                 runner.progress("Reading the log", sum(part_rows), 0)
                 yield events
-        if not sum(part_rows):
-            raise InputError(f"{source.name or 'The frame'} has no rows.")
+        source.refuse_empty(sum(part_rows))
 
     return SourceEvents(Events.spilled(batches()), part_rows)
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steelyard.errors import InputError
 from steelyard.estimator.parameters import seeds
 from steelyard.estimator.runner import Runner
 from steelyard.jobs.source import Source
@@ -43,8 +42,7 @@ def take_census(runner: Runner, source: Source) -> Census:
             spellings += counts
             check_spellings(spellings, target)
             runner.progress("Counting labels", spellings.total(), 0)
-    if not sum(part_rows):
-        raise InputError(f"{source.name or 'The frame'} has no rows.")
+    source.refuse_empty(sum(part_rows))
     return Census(part_rows, spellings)
 
 

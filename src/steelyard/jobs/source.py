@@ -76,6 +76,11 @@ class Source:
             return self.table.column(name)
         return self.columns[find_columns([name], self.columns, "which was asked for")[0]]
 
+    def refuse_empty(self, rows: int) -> None:
+        """Once its rows are counted. A part may be empty, so no reader of one can tell."""
+        if not rows:
+            raise InputError(f"{self.name or 'The frame'} has no rows.")
+
     def amended(self, amend: Amend, values: Any, part_rows: list[int]) -> "Source":
         """The same rows, with each batch changed by its slice of `values`."""
         source = copy(self)
